@@ -1,0 +1,3 @@
+from tensorwire.cli import app
+
+app(prog_name="tensorwire")

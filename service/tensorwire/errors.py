@@ -1,0 +1,86 @@
+"""The error codes, and the one exception that carries them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+
+class Meaning(NamedTuple):
+    status: int
+    text: str
+
+
+CODES: dict[str, Meaning] = {
+    "MALFORMED_BODY": Meaning(400, "The body is not valid JSON, or a file or stream is damaged."),
+    "UNAUTHORIZED": Meaning(401, "The bearer key is missing or wrong."),
+    "FORBIDDEN_ORIGIN": Meaning(403, "A web page of another site sent the request."),
+    "NOT_FOUND": Meaning(404, "There is no such route."),
+    "UNKNOWN_OP": Meaning(404, "There is no such op; the nearest name is suggested."),
+    "METHOD_NOT_ALLOWED": Meaning(405, "The route does not take this HTTP method."),
+    "REQUEST_TIMEOUT": Meaning(408, "The request stopped arriving."),
+    "BODY_TOO_LARGE": Meaning(413, "The body is over the limit, as sent or after decompression."),
+    "UNSUPPORTED_MEDIA_TYPE": Meaning(415, "The file format or content encoding is not supported."),
+    "INVALID_REQUEST": Meaning(422, "A field is missing, unknown, repeated or of the wrong type."),
+    "INVALID_TENSOR": Meaning(422, "A tensor contradicts itself, or holds a value that it cannot."),
+    "UNSUPPORTED_DTYPE": Meaning(422, "The dtype is unknown, or the op does not take it."),
+    "DTYPE_MISMATCH": Meaning(422, "Inputs that must share a dtype do not."),
+    "SHAPE_MISMATCH": Meaning(422, "A shape or rank does not suit the op."),
+    "INVALID_AXIS": Meaning(422, "An axis is out of range, repeated or missing."),
+    "INVALID_SEGMENT_IDS": Meaning(422, "A segment id is negative, too large or breaks `strict`."),
+    "INDEX_OUT_OF_RANGE": Meaning(422, "An index lies outside its axis."),
+    "SINGULAR_MATRIX": Meaning(422, "A matrix is singular to working precision."),
+    "NOT_POSITIVE_DEFINITE": Meaning(422, "A matrix is not symmetric and positive definite."),
+    "NON_FINITE_INPUT": Meaning(422, "The input holds NaN or infinity, which the op cannot use."),
+    "NUMERIC_OVERFLOW": Meaning(422, "The result does not fit its dtype."),
+    "LIMIT_EXCEEDED": Meaning(
+        422, "Result size, rank, nesting, count, work or memory is too large."
+    ),
+    "INTERNAL": Meaning(500, "A bug in the service."),
+    "OVERLOADED": Meaning(503, "There is no room just now; retry after `Retry-After` seconds."),
+    "DEADLINE_EXCEEDED": Meaning(504, "Queueing and compute outlasted the deadline."),
+}
+
+
+class TensorwireError(Exception):
+    """A refusal: `code` is for programs, `detail` for people.
+
+    `pointer` is the JSON pointer of the field at fault, and `context` holds the values involved.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        pointer: str | None = None,
+        context: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(code, detail, pointer, context)
+        self.code = code
+        self.detail = detail
+        self.pointer = pointer
+        self.context = context or {}
+
+    @property
+    def status(self) -> int:
+        return CODES.get(self.code, CODES["INTERNAL"]).status
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.detail}"
+
+
+def quote(value: object, limit: int = 48) -> str:
+    """A caller's value as it may appear in a message: short, and with control codes escaped."""
+    if isinstance(value, str):
+        return repr(value if len(value) <= limit else value[:limit] + "...")
+    text = repr(value)
+    return text if len(text) <= limit else text[:limit] + "..."
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence, led by a space, that offers the nearest known name; empty if none is near."""
+    nearest = get_close_matches(name[:64].lower(), list(known), n=1, cutoff=0.5)
+    return f" Did you mean {quote(nearest[0])}?" if nearest else ""
+
+
+def pointer_to(*path: str | int) -> str:
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)

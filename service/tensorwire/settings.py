@@ -1,0 +1,142 @@
+"""The server's settings, from environment variables that start with `TENSORWIRE_`."""
+
+import ipaddress
+import os
+import re
+import socket
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from tensorwire import machine
+
+PREFIX = "TENSORWIRE_"
+_DOCKER_SECRET = Path("/run/secrets/tensorwire_api_keys")
+# The command line's own variables, which may be set in the same shell.
+_CLIENT_VARIABLES = ("URL", "API_KEY")
+_LEAST_BUDGET_BYTES = 1 << 20
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+")
+_Seconds = Annotated[float, Field(gt=0, le=1e6)]
+_Bytes = Annotated[ByteSize, Field(gt=0)]
+
+
+class SettingsError(Exception):
+    pass
+
+
+def _split(text: str) -> list[str]:
+    return [item for item in re.split(r"[,\s]+", text) if item]
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    except (OSError, UnicodeError):
+        raise ValueError(f"{PREFIX}HOST: {host!r} is not an address or a known name") from None
+    return all(ipaddress.ip_address(address[4][0]).is_loopback for address in found)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, str_strip_whitespace=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on.")
+    workers: int = Field(1, ge=1, le=1024, description="Server processes.")
+    threads: int = Field(
+        default_factory=machine.usable_cpus,
+        ge=1,
+        le=4096,
+        description="Compute threads, shared among the workers.",
+    )
+    max_body_bytes: _Bytes = Field(
+        ByteSize(256 << 20), description="The largest body, as sent and after decompression."
+    )
+    max_result_bytes: _Bytes = Field(ByteSize(1 << 30), description="The largest result.")
+    memory_budget_bytes: _Bytes = Field(
+        default_factory=lambda: ByteSize(machine.usable_memory() // 2),
+        description="Memory for all requests in flight, shared among the workers.",
+    )
+    read_timeout_s: _Seconds = Field(30, description="How long a client may stall.")
+    deadline_s: _Seconds = Field(60, description="How long a request may queue and compute.")
+    api_keys: Annotated[tuple[SecretStr, ...] | None, NoDecode] = None
+    api_keys_file: Path | None = Field(
+        default_factory=lambda: _DOCKER_SECRET if _DOCKER_SECRET.exists() else None,
+        description="A file of bearer keys, one to a line.",
+    )
+    allow_anonymous: bool = Field(False, description="Listen beyond loopback without keys.")
+    cors_origins: Annotated[tuple[str, ...], NoDecode] = Field(
+        (), description="Sites whose pages may call the service, separated by commas."
+    )
+    access_log: bool = Field(True, description="Log a line for each request.")
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, value: Any) -> Any:
+        """Kubernetes sets TENSORWIRE_PORT=tcp://... in every pod beside a Service of this name."""
+        return cls.model_fields["port"].default if str(value).startswith("tcp://") else value
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _split_keys(cls, value: Any) -> Any:
+        return _split(value) if isinstance(value, str) else value
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _split_origins(cls, value: Any) -> Any:
+        origins = [
+            item.lower().rstrip("/")
+            for item in (_split(value) if isinstance(value, str) else value)
+        ]
+        if not all(_ORIGIN.fullmatch(origin) for origin in origins):
+            raise ValueError("each origin must look like https://app.example.com")
+        return [
+            re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin) for origin in origins
+        ]
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.api_keys == ():
+            raise ValueError(f"{PREFIX}API_KEYS is set but empty; give a key, or unset it")
+        if self.api_keys_file is not None:
+            self.api_keys = (*(self.api_keys or ()), *self._read_keys(self.api_keys_file))
+        if not (_is_loopback(self.host) or self.api_keys or self.allow_anonymous):
+            raise ValueError(
+                f"listening on {self.host!r} would let anyone on the network submit work. Set "
+                f"{PREFIX}API_KEYS, or set {PREFIX}ALLOW_ANONYMOUS=true if that is what you want"
+            )
+        if self.memory_budget_bytes < _LEAST_BUDGET_BYTES * self.workers:
+            raise ValueError(f"{PREFIX}MEMORY_BUDGET_BYTES must give each worker at least 1 MiB")
+        return self
+
+    @staticmethod
+    def _read_keys(path: Path) -> list[SecretStr]:
+        try:
+            keys = _split(path.read_text("utf-8-sig"))
+        except (OSError, UnicodeError):
+            raise ValueError(f"{PREFIX}API_KEYS_FILE: cannot read {path} as UTF-8 text") from None
+        if not keys:
+            raise ValueError(f"{PREFIX}API_KEYS_FILE: {path} is empty; put a key in it")
+        return [SecretStr(key) for key in keys]
+
+
+def load_settings() -> Settings:
+    """Read the environment. The error names each bad setting, and never shows a value."""
+    known = [name.upper() for name in Settings.model_fields]
+    for variable in os.environ:
+        name = variable.upper().removeprefix(PREFIX)
+        if variable.upper().startswith(PREFIX) and name not in (*known, *_CLIENT_VARIABLES):
+            # Other names are left alone: Kubernetes adds many.
+            for nearest in get_close_matches(name, known, n=1, cutoff=0.8):
+                raise SettingsError(f"{variable} is not a setting. Did you mean {PREFIX}{nearest}?")
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = [
+            "".join(f"{PREFIX}{str(name).upper()}: " for name in problem["loc"][:1])
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        ]
+        raise SettingsError(".\n".join(problems) + ".") from None
