@@ -1,0 +1,43 @@
+"""Chooses the fast method for a matrix's size."""
+
+import numpy as np
+
+from tensorwire.job import Job
+from tensorwire.kernels.inverse import blocked, lanes, rows
+from tensorwire.kernels.inverse.trust import DOUBT_LIMIT, PROBE
+from tensorwire.tensor import FLOAT32, FLOAT64, Array
+
+_LARGEST_BY_ROWS = 192
+_PROBES = {dtype: PROBE.astype(dtype) for dtype in (FLOAT32, FLOAT64)}
+
+
+def scratch_bytes(n: int) -> int:
+    if n <= lanes.LARGEST:
+        return 0
+    return 8 * (n + 48) * (n + rows.EXTRA_ROWS + 4 * min(n, blocked.block_width(n)))
+
+
+def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
+    """Fill `out`. Returns each answer's doubt, and whether any is over the limit."""
+    count, n, _ = matrices.shape
+    probe, doubts = _PROBES[out.dtype], np.empty(count, out.dtype)
+    if n <= lanes.LARGEST:
+        return doubts, lanes.invert_in_lanes(matrices, out, probe, doubts)
+
+    # An odd number of cache lines to a row keeps a column out of any one cache set.
+    line = 64 // out.itemsize
+    pitch = (-(-n // line) | (n > 64)) * line
+    room = job.empty(((n + rows.EXTRA_ROWS) * pitch + line,), out.dtype)
+    work = room[-room.ctypes.data % 64 // out.itemsize :][: room.size - line].reshape(-1, pitch)
+    order = np.empty(n, np.int64)
+    if n <= _LARGEST_BY_ROWS:
+        every_stage = rows.SCALE | rows.ELIMINATE | rows.FINISH
+        rows.invert_by_rows(matrices, out, probe, doubts, work, order, every_stage)
+    else:
+        for index in range(count):
+            one = slice(index, index + 1)
+            arguments = matrices[one], out[one], probe, doubts[one], work, order
+            rows.invert_by_rows(*arguments, rows.SCALE)
+            work[-1, 1] = max(work[-1, 1], blocked.eliminate(job, work[:n, :n], order))
+            rows.invert_by_rows(*arguments, rows.FINISH)
+    return doubts, bool(doubts.max() > DOUBT_LIMIT)

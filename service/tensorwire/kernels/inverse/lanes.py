@@ -1,0 +1,140 @@
+"""Small matrices, one to a SIMD lane. Each lane picks its own pivots; masks swap its rows."""
+
+import math
+
+from numba import float32, float64
+
+from tensorwire.kernels.compiler import kernel, reads, writes
+from tensorwire.kernels.inverse.trust import DOUBT_LIMIT, PROBE_SLACK, USUAL_PIVOT, limits
+from tensorwire.kernels.shuffles import transpose_vectors
+from tensorwire.kernels.simd import (
+    as_vectors,
+    lane_count,
+    larger,
+    mask_bits,
+    move_bytes,
+    multiply_add,
+    on_stack,
+    select,
+    splat,
+    start_of,
+    store_first,
+    unit_scale,
+)
+from tensorwire.tensor import Array
+
+LARGEST = 16
+_MATRIX_ROOM = (LARGEST * LARGEST + 1) * 16
+_VECTOR_ROOM = 4 * LARGEST * 16
+
+
+@kernel(*[(reads(t, 3), writes(t, 3), reads(t), writes(t)) for t in (float32, float64)])
+def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) -> bool:
+    """Fill `out` and `doubts`, and return whether any of those is over the limit."""
+    count, n, _ = matrices.shape
+    size, lanes = n * n, lane_count(out)
+    epsilon, pivot_limit, scale_limit, entry_limit = limits(out, n)
+    zero, one = splat(0, out), splat(1, out)
+    spare, elements = on_stack(out, _MATRIX_ROOM), on_stack(out, _MATRIX_ROOM)
+    a = as_vectors(elements)
+    row_scale = as_vectors(on_stack(out, _VECTOR_ROOM))
+    column_scale, image, pivot_row = row_scale + n, row_scale + 2 * n, row_scale + 3 * n
+    any_doubtful = False
+
+    for first in range(0, count, lanes):
+        source, target = start_of(matrices) + first * size, start_of(out) + first * size
+        # Whole vectors would reach past the last matrices, so those go through spare room.
+        members = min(lanes, count - first)
+        at_end = (count - first - lanes) * size < lanes
+        if at_end:
+            for lane in range(lanes):
+                move_bytes(spare + lane * size, source + lane % members * size, size * out.itemsize)
+            source = spare
+        for block in range(0, size, lanes):
+            entry = max(0, min(block, size - lanes))
+            transpose_vectors(elements + entry * lanes, lanes, source + entry, size)
+
+        largest_row_scale = zero
+        for i in range(n):
+            largest = zero
+            for j in range(n):
+                largest = larger(abs(a[i * n + j]), largest)
+            row_scale[i] = unit_scale(largest)
+            largest_row_scale = larger(row_scale[i], largest_row_scale)
+        trusted = largest_row_scale > 0
+        for j in range(n):
+            largest = zero
+            for i in range(n):
+                largest = larger(abs(a[i * n + j] * row_scale[i]), largest)
+            column_scale[j] = unit_scale(largest)
+            trusted = trusted & (column_scale[j] <= scale_limit)
+            trusted = trusted & (row_scale[j] * scale_limit >= largest_row_scale)
+        norm = zero
+        for i in range(n):
+            total, product = zero, zero
+            for j in range(n):
+                value = a[i * n + j] * row_scale[i] * column_scale[j]
+                a[i * n + j] = value
+                total = total + abs(value)
+                product = multiply_add(value, probe[j], product)
+            norm, image[i] = larger(total, norm), product
+
+        growth = splat(USUAL_PIVOT, out)
+        for k in range(n):
+            pivot = a + k * n
+            best, chosen = abs(pivot[k]), splat(k, out)
+            for i in range(k + 1, n):
+                better = abs(a[i * n + k]) > best
+                best, chosen = larger(abs(a[i * n + k]), best), select(better, i, chosen)
+            growth, pivot_row[k] = larger(best, growth), chosen
+            if mask_bits(chosen != k):
+                for i in range(k + 1, n):
+                    row, swap = a + i * n, chosen == i
+                    for j in range(n):
+                        row[j], pivot[j] = (
+                            select(swap, pivot[j], row[j]),
+                            select(swap, row[j], pivot[j]),
+                        )
+            reciprocal = one / pivot[k]
+            pivot[k] = one
+            for j in range(n):
+                pivot[j] = pivot[j] * reciprocal
+            for i in range(n):
+                if i != k:
+                    row = a + i * n
+                    factor = zero - row[k]
+                    row[k] = zero
+                    for j in range(n):
+                        row[j] = multiply_add(pivot[j], factor, row[j])
+        for k in range(n - 2, -1, -1):
+            if mask_bits(pivot_row[k] != k):
+                for j in range(k + 1, n):
+                    swap = pivot_row[k] == j
+                    for i in range(n):
+                        row = a + i * n
+                        row[j], row[k] = select(swap, row[k], row[j]), select(swap, row[j], row[k])
+
+        inverse_norm, residual = zero, zero
+        for i in range(n):
+            total, product = zero, zero
+            for j in range(n):
+                value = a[i * n + j]
+                total = total + abs(value)
+                product = multiply_add(value, image[j], product)
+                a[i * n + j] = value * column_scale[i] * row_scale[j]
+            inverse_norm = larger(total, inverse_norm)
+            residual = residual + abs(product - probe[i])
+            trusted = trusted & (total * column_scale[i] * largest_row_scale <= entry_limit)
+        doubt = norm * inverse_norm * epsilon
+        trusted = trusted & (growth <= pivot_limit) & (residual <= doubt * (PROBE_SLACK * n))
+        doubt = select(trusted, doubt * growth / USUAL_PIVOT, splat(math.inf, out))
+        store_first(start_of(doubts) + first, members, doubt)
+        any_doubtful |= mask_bits(doubt > DOUBT_LIMIT) != 0
+
+        for block in range(0, size, lanes):
+            entry = max(0, min(block, size - lanes))
+            place = spare if at_end else target
+            transpose_vectors(place + entry, size, elements + entry * lanes, lanes)
+        if at_end:
+            move_bytes(target, spare, members * size * out.itemsize)
+    return any_doubtful

@@ -1,0 +1,158 @@
+"""One matrix at a time, vectorised along its rows.
+
+`work` holds the scaled matrix in rows padded to whole vectors, then six more rows: the row scales,
+the column scales, the probe's image, a spare row, a second spare row, and (norm, largest pivot).
+"""
+
+import math
+
+from numba import float32, float64, int64
+
+from tensorwire.kernels.compiler import kernel, reads, writes
+from tensorwire.kernels.inverse.trust import (
+    DOUBT_LIMIT,
+    PROBE_PERIOD,
+    PROBE_SLACK,
+    USUAL_PIVOT,
+    limits,
+)
+from tensorwire.kernels.simd import (
+    as_vectors,
+    first_lane,
+    lane_count,
+    larger,
+    largest_lane,
+    load,
+    load_first,
+    multiply_add,
+    splat,
+    start_of,
+    store_first,
+    sum_lanes,
+    unit_scale,
+)
+from tensorwire.tensor import Array
+
+EXTRA_ROWS = 6
+SCALE, ELIMINATE, FINISH = 1, 2, 4
+
+
+@kernel(
+    *[
+        (reads(t, 3), writes(t, 3), reads(t), writes(t), writes(t, 2), writes(int64), int64)
+        for t in (float32, float64)
+    ]
+)
+def invert_by_rows(
+    matrices: Array,
+    out: Array,
+    probe: Array,
+    doubts: Array,
+    work: Array,
+    order: Array,
+    stages: int,
+) -> bool:
+    """Run `stages` on each matrix; `order` records which row each pivot came from.
+
+    Fills `doubts`, and returns whether any of them is over the limit.
+    """
+    count, n, _ = matrices.shape
+    lanes, pitch = lane_count(out), work.shape[1]
+    width, step = (n + lanes - 1) // lanes, pitch // lanes
+    epsilon, pivot_limit, scale_limit, entry_limit = limits(out, n)
+    zero = splat(0, out)
+    a = start_of(work)
+    row_scale = a + n * pitch
+    column_scale, image = row_scale + pitch, row_scale + 2 * pitch
+    column, spare, figures = row_scale + 3 * pitch, row_scale + 4 * pitch, row_scale + 5 * pitch
+    vectors, column_scales = as_vectors(a), as_vectors(column_scale)
+    origin = start_of(order)
+    any_doubtful = False
+
+    for index in range(count):
+        if stages & SCALE:
+            for v in range(width):
+                column_scales[v] = zero
+                as_vectors(column)[v] = zero
+            for i in range(n):
+                source, row = start_of(matrices) + (index * n + i) * n, vectors + i * step
+                largest = zero
+                for v in range(width):
+                    row[v] = load_first(source + v * lanes, n - v * lanes, zero)
+                    largest = larger(abs(row[v]), largest)
+                scale = unit_scale(splat(largest_lane(largest), out))
+                row_scale[i], origin[i] = first_lane(scale), i
+                for v in range(width):
+                    row[v] = row[v] * scale
+                    column_scales[v] = larger(abs(row[v]), column_scales[v])
+            for v in range(width):
+                column_scales[v] = unit_scale(column_scales[v])
+            figures[0], figures[1] = 0, USUAL_PIVOT
+            for i in range(n):
+                row, total, product = vectors + i * step, zero, zero
+                for v in range(width):
+                    row[v] = row[v] * column_scales[v]
+                    total = total + abs(row[v])
+                    weights = load(start_of(probe) + v * lanes % PROBE_PERIOD)
+                    product = multiply_add(row[v], weights, product)
+                figures[0], image[i] = max(figures[0], sum_lanes(total)), sum_lanes(product)
+
+        for k in range(n if stages & ELIMINATE else 0):
+            chosen, best = k, abs(a[k * pitch + k])
+            for i in range(n):
+                column[i], a[i * pitch + k] = -a[i * pitch + k], 0
+            for i in range(k + 1, n):
+                if abs(column[i]) > best:
+                    chosen, best = i, abs(column[i])
+            figures[1] = max(figures[1], best)
+            reciprocal = splat(-1, out) / column[chosen]
+            a[chosen * pitch + k] = 1
+            pivot, row = vectors + k * step, vectors + chosen * step
+            for v in range(width):
+                row[v], pivot[v] = pivot[v], row[v] * reciprocal
+            column[chosen], column[k] = column[k], 0
+            origin[chosen], origin[k] = origin[k], origin[chosen]
+            for v in range(0, width - 1, 2):
+                left, right = pivot[v], pivot[v + 1]
+                for i in range(n):
+                    row = vectors + (i * step + v)
+                    row[0] = multiply_add(left, column[i], row[0])
+                    row[1] = multiply_add(right, column[i], row[1])
+            if width & 1:
+                left = pivot[width - 1]
+                for i in range(n):
+                    row = vectors + (i * step + width - 1)
+                    row[0] = multiply_add(left, column[i], row[0])
+
+        if stages & FINISH:
+            # The columns of the answer are still in the order of the pivots.
+            trusted, swapped, largest_row_scale = True, False, row_scale[0]
+            for j in range(n):
+                column[j] = image[origin[j]]
+                swapped |= origin[j] != j
+                trusted &= column_scale[j] <= scale_limit
+                largest_row_scale = max(largest_row_scale, row_scale[j])
+            inverse_norm, residual = 0.0, 0.0
+            for i in range(n):
+                row, total, product = vectors + i * step, zero, zero
+                for v in range(width):
+                    total = total + abs(row[v])
+                    product = multiply_add(row[v], as_vectors(column)[v], product)
+                row_norm = float64(sum_lanes(total))
+                inverse_norm = max(inverse_norm, row_norm)
+                residual += abs(sum_lanes(product) - probe[i % PROBE_PERIOD])
+                trusted &= row_scale[i] * scale_limit >= largest_row_scale
+                trusted &= row_norm * column_scale[i] * largest_row_scale <= entry_limit
+                if swapped:
+                    for j in range(n):
+                        spare[origin[j]] = a[i * pitch + j]
+                    row = as_vectors(spare)
+                target = start_of(out) + (index * n + i) * n
+                for v in range(width):
+                    value = row[v] * column_scale[i] * as_vectors(row_scale)[v]
+                    store_first(target + v * lanes, n - v * lanes, value)
+            doubt, growth = figures[0] * inverse_norm * epsilon, figures[1]
+            trusted &= growth <= pivot_limit and residual <= doubt * PROBE_SLACK * n
+            doubts[index] = doubt * growth / USUAL_PIVOT if trusted else math.inf
+            any_doubtful |= doubts[index] > DOUBT_LIMIT
+    return any_doubtful

@@ -1,0 +1,32 @@
+"""When the answer of a fast method is trusted. B is the scaled matrix and Y its computed inverse.
+
+The error of Y is about ‖Y‖·‖B‖·epsilon while the pivots stay small, and grows with them. That
+product must be under `DOUBT_LIMIT`, and Y must also bring a probe vector back from B.
+"""
+
+import numpy as np
+
+from tensorwire.kernels.compiler import inlined
+from tensorwire.kernels.simd import Pointer, element_bytes
+
+DOUBT_LIMIT = 5e-4
+# Pivots of this size are usual, and are part of the limit above.
+USUAL_PIVOT = 4.0
+# How many times the expected error the probe may be off.
+PROBE_SLACK = 8.0
+PROBE_PERIOD = 64
+# Repeated once, so that a vector can be loaded at any phase. Signs and sizes follow no pattern.
+_STEPS = np.arange(1, PROBE_PERIOD + 1) ** 2 * 0.6180339887 % 1
+PROBE = np.tile(np.where(_STEPS < 0.5, _STEPS - 1, _STEPS), 2)
+
+
+@inlined
+def limits(like: Pointer, n: int) -> tuple[float, float, float, float]:
+    """Epsilon; the largest pivot; the widest spread of scales; the largest entry of the inverse.
+
+    Undoing scales that lie far apart magnifies the errors of small entries, so such a matrix needs
+    more digits or a better scaling.
+    """
+    if element_bytes(like) == 4:
+        return 2.0**-23, 8.0 + n, 2.0**10, 2.0**126
+    return 2.0**-52, 8.0 + n, 2.0**40, 2.0**1022
