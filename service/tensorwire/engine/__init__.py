@@ -1,0 +1,80 @@
+"""The ops in process, with no HTTP."""
+
+import contextlib
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tensorwire import machine
+from tensorwire.engine import calls
+from tensorwire.engine.buffers import BufferPool
+from tensorwire.engine.planner import Limits, Planner
+from tensorwire.engine.pool import Pool
+from tensorwire.engine.pooled_job import PooledJob
+from tensorwire.kernels import blas
+from tensorwire.ops import find_op
+from tensorwire.tensor import Array
+
+__all__ = ["Engine"]
+
+# Buffers that have been idle for longer are freed at the next call.
+IDLE_BUFFER_S = 10
+
+
+class Engine:
+    """Runs ops on NumPy arrays, with the service's rules and errors. Safe to share among threads.
+
+    While any engine is open, the process's BLAS is held to one thread.
+    """
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        *,
+        max_result_bytes: int = 1 << 30,
+        memory_budget_bytes: int | None = None,
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise ValueError(f"threads must be 1 or more, not {threads}")
+        self.limits = Limits(max_result_bytes, memory_budget_bytes or machine.usable_memory() // 2)
+        self.pool = Pool(threads or machine.usable_cpus())
+        self.buffers = BufferPool(self.limits.memory_bytes)
+        resources = contextlib.ExitStack()
+        resources.enter_context(blas.single_threaded())
+        resources.callback(self.pool.close)
+        resources.callback(self.buffers.close)
+        self._release = weakref.finalize(self, resources.close)
+
+    def run(self, op: str, /, **fields: Any) -> Array:
+        """Run one op. The result is C-contiguous and the caller's to keep."""
+        return self._execute(calls.single_op(find_op(op), fields))[calls.RESULT]
+
+    def pipeline(
+        self,
+        inputs: Mapping[str, Any],
+        steps: Sequence[Mapping[str, Any]],
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """Run several ops; `outputs` defaults to the last step."""
+        return self._execute(calls.pipeline({"inputs": inputs, "steps": steps, "outputs": outputs}))
+
+    def _execute(self, call: calls.Call) -> dict[str, Array]:
+        if not self._release.alive:
+            raise RuntimeError("This engine is closed.")
+        self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
+        job = PooledJob(self.pool, self.buffers)
+        with job, np.errstate(all="ignore"):
+            program = Planner(job, call, self.limits).plan()
+            program.load(job)
+            return program.run(job)
+
+    def close(self) -> None:
+        self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,138 @@
+"""Ops that factor each square matrix, in float64."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorwire.casts import assign, first_true
+from tensorwire.errors import TensorwireError
+from tensorwire.job import Job
+from tensorwire.kernels.determinants import determinants
+from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, float_result
+from tensorwire.ops.inverse import square_side
+from tensorwire.tensor import FLOAT64, NUMBERS, Array, DType, Shape, float_info, unravel
+
+_TASK_ELEMENTS = 1 << 15
+# However ill conditioned a matrix is, more asymmetry than this is not rounding.
+_MOST_ASYMMETRY = 0.1
+
+
+class _MemberError(Exception):
+    """The (position in its task, code, problem) of a matrix that has no answer."""
+
+
+def _plan_each_matrix(
+    op: str, x: Operand, dtype: DType, shape: Shape, apply: Callable[[Array, Array], None]
+) -> Plan:
+    """`apply(out, matrices)` gets a stack of finite float64 matrices, which it may overwrite."""
+    n, batch = square_side(op, x), x.shape[:-2]
+    count, step = math.prod(batch), max(1, _TASK_ELEMENTS // max(1, n * n))
+
+    def fill(job: Job, out: Array, x: Array) -> None:
+        stack, results = x.reshape(count, n, n), out.reshape(count, *shape[len(batch) :])
+
+        def task(start: int, stop: int) -> None:
+            matrices = stack[start:stop].astype(FLOAT64)
+            bad = first_true(~np.isfinite(matrices).all(axis=(1, 2)))
+            try:
+                apply(results[start:stop][:bad], matrices[:bad])
+                if bad is not None:
+                    raise _MemberError(
+                        bad, "NON_FINITE_INPUT", "holds NaN or infinity; remove them"
+                    )
+            except _MemberError as error:
+                position, code, problem = error.args
+                index = unravel(start + position, batch)
+                raise TensorwireError(
+                    code, f"x{index or ''} {problem}.", "/x", {"index": index}
+                ) from None
+
+        job.split_range(count, step, task)
+
+    return Plan(
+        dtype,
+        shape,
+        fill,
+        task_bytes=64 * min(count, step) * (n + 1) ** 2,
+        tasks=-(-count // step),
+        work=count * (n**3 / 3 + 256 * n * n),
+    )
+
+
+class Det(Op):
+    """Take the determinant of a matrix, or of each matrix of a batch.
+
+    The result is always `float64`. One that overflows even that, or underflows to zero, is refused.
+    """
+
+    name = "det"
+    inputs = (Input("x", "Matrices, of shape `[..., n, n]`.", NUMBERS),)
+    example = {"x": example_tensor("float32", [2, 2], [4, 2, 2, 2])}
+    errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NUMERIC_OVERFLOW")
+
+    def plan(self, x: Operand) -> Plan:
+        def apply(out: Array, matrices: Array) -> None:
+            fractions, powers = determinants(matrices)
+            out[...] = np.ldexp(fractions, powers) + 0.0
+            if (
+                first := first_true(~np.isfinite(out) | ((out == 0) & (fractions != 0)))
+            ) is not None:
+                size = f"about 1e{powers[first] * math.log10(2):.0f}"
+                problem = (
+                    f"has a determinant of {size}, which float64 cannot hold; scale the matrix"
+                )
+                raise _MemberError(first, "NUMERIC_OVERFLOW", problem)
+
+        return _plan_each_matrix("det", x, FLOAT64, x.shape[:-2], apply)
+
+
+def _factor_until_failure(matrices: Array) -> Array:
+    """The lower factors of the matrices before the first that is not positive definite."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1:
+            return matrices[:0]
+    half = len(matrices) // 2
+    factors = _factor_until_failure(matrices[:half])
+    if len(factors) < half:
+        return factors
+    return np.concatenate([factors, _factor_until_failure(matrices[half:])])
+
+
+def _cholesky(epsilon: float, out: Array, matrices: Array) -> None:
+    skews = matrices.mT / 2 - matrices / 2
+    factors = _factor_until_failure(matrices + skews)
+    good = len(factors)
+    roots = np.sqrt(matrices[:good].diagonal(axis1=1, axis2=2))
+    asymmetry = 2 * (np.abs(skews[:good]) / roots[:, :, None] / roots[:, None, :]).max(axis=(1, 2))
+    # A computed inverse is as asymmetric as it is ill conditioned, which the pivots give away.
+    condition = np.square(roots / factors.diagonal(axis1=1, axis2=2)).max(axis=1)
+    tolerance = np.clip(64 * matrices.shape[1] * epsilon * condition, None, _MOST_ASYMMETRY)
+    if (first := first_true(asymmetry > np.maximum(tolerance, math.sqrt(epsilon)))) is not None:
+        problem = "is not symmetric; give both of its triangles"
+        raise _MemberError(first, "NOT_POSITIVE_DEFINITE", problem)
+    if good < len(matrices):
+        problem = "is not positive definite; if rounding is to blame, add a little to its diagonal"
+        raise _MemberError(good, "NOT_POSITIVE_DEFINITE", problem)
+    assign(out, factors)
+
+
+class Cholesky(Op):
+    """Factor a symmetric positive definite matrix as `L @ Lᵀ`, and give the lower factor.
+
+    Integers give `float64`. Asymmetry from rounding, measured against √(aᵢᵢaⱼⱼ), is averaged away;
+    any more is refused.
+    """
+
+    name = "cholesky"
+    inputs = (Input("x", "Matrices, of shape `[..., n, n]`.", NUMBERS),)
+    example = {"x": example_tensor("float64", [2, 2], [4, 2, 2, 2])}
+    errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NOT_POSITIVE_DEFINITE")
+
+    def plan(self, x: Operand) -> Plan:
+        dtype = float_result(x.dtype)
+        apply = functools.partial(_cholesky, float(float_info(dtype).eps))
+        return _plan_each_matrix("cholesky", x, dtype, x.shape, apply)

@@ -1,0 +1,82 @@
+from pydantic import Field
+
+from tensorwire.kernels.copying import join
+from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, shape_mismatch
+from tensorwire.tensor import resolve_axis
+from tensorwire.validation import Int
+
+
+def _check_alike(action: str, tensors: tuple[Operand, ...], except_axis: int | None) -> None:
+    first = tensors[0].shape
+    for index, tensor in enumerate(tensors):
+        if tensor.shape == first:
+            continue
+        shapes = f"{action}: tensors[{index}] has shape {list(tensor.shape)} but tensors[0] has"
+        pointer = f"/tensors/{index}"
+        if len(tensor.shape) != len(first):
+            detail = f"{shapes} {list(first)}; they must have the same rank."
+            raise shape_mismatch(detail, pointer, expected=len(first), got=len(tensor.shape))
+        for axis, (expected, got) in enumerate(zip(first, tensor.shape, strict=True)):
+            if expected != got and axis != except_axis:
+                detail = f"{shapes} {list(first)}; they must agree on axis {axis}."
+                raise shape_mismatch(detail, pointer, axis=axis, expected=expected, got=got)
+
+
+class Concat(Op):
+    """Join tensors along an existing axis.
+
+    They must have one dtype and rank, and agree on every other axis. Dtypes are never promoted.
+    """
+
+    name = "concat"
+    inputs = (Input("tensors", "One or more tensors, of rank 1 or more.", variadic=True),)
+    example = {
+        "tensors": [
+            example_tensor("float32", [2, 2], [1, 2, 3, 4]),
+            example_tensor("float32", [2, 1], [5, 6]),
+        ],
+        "axis": 1,
+    }
+    errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "INVALID_AXIS")
+
+    axis: Int = Field(0, description="The axis to join along; may be negative.")
+
+    def plan(self, *tensors: Operand) -> Plan:
+        first = tensors[0]
+        if not first.shape:
+            detail = (
+                "concat needs tensors of rank 1 or more, but tensors[0] is a scalar; use stack."
+            )
+            raise shape_mismatch(detail, "/tensors/0")
+        axis = resolve_axis(self.axis, len(first.shape))
+        _check_alike(f"concat along axis {axis}", tensors, axis)
+        length = sum(tensor.shape[axis] for tensor in tensors)
+        shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
+        return Plan(first.dtype, shape, lambda job, out, *arrays: join(job, out, arrays, axis))
+
+
+class Stack(Op):
+    """Join tensors of one shape and dtype along a new axis."""
+
+    name = "stack"
+    inputs = (Input("tensors", "One or more tensors.", variadic=True),)
+    example = {
+        "tensors": [example_tensor("float32", [2], [1, 2]), example_tensor("float32", [2], [3, 4])],
+        "axis": 1,
+    }
+    errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "INVALID_AXIS")
+
+    axis: Int = Field(0, description="The new axis's place in the result; may be negative.")
+
+    def plan(self, *tensors: Operand) -> Plan:
+        first = tensors[0]
+        axis = resolve_axis(self.axis, len(first.shape) + 1)
+        _check_alike("stack", tensors, None)
+        before, after = first.shape[:axis], first.shape[axis:]
+        return Plan(
+            first.dtype,
+            (*before, len(tensors), *after),
+            lambda job, out, *arrays: join(
+                job, out, [a.reshape(*before, 1, *after) for a in arrays], axis
+            ),
+        )

@@ -1,0 +1,39 @@
+"""Numeric parameters, in the dtype of the tensor that they meet."""
+
+import math
+
+import numpy as np
+
+from tensorwire.casts import convert
+from tensorwire.errors import quote
+from tensorwire.fields import invalid_request
+from tensorwire.tensor import BOOL, DTYPE_NAMES, Array, DType, is_float
+
+
+def as_float(value: float) -> float:
+    """An integer too large for any float is infinite."""
+    return (
+        float(value)
+        if abs(value) < 2**1024 - 2**970 or value != value
+        else math.inf * (1 if value > 0 else -1)
+    )
+
+
+def exact_scalar(value: float, dtype: DType, name: str) -> Array:
+    """Floats round to the nearest; every other dtype must hold the value as it is."""
+    scalar = np.zeros(1, dtype)
+    if isinstance(value, bool) and dtype != BOOL:
+        fits = False
+    elif is_float(dtype):
+        given = as_float(value)
+        fits = convert(scalar, np.array([given])) is None and (
+            math.isfinite(given) or isinstance(value, float)
+        )
+    else:
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        fits = low <= value <= high and value == int(value)
+        scalar[0] = int(value) if fits else 0
+    if not fits:
+        detail = f"{name} is {quote(value)}, which {DTYPE_NAMES[dtype]} cannot hold."
+        raise invalid_request(detail, f"/{name}")
+    return scalar.reshape(())

@@ -1,0 +1,132 @@
+import math
+
+import numpy as np
+
+from tensorwire.casts import assign, first_true
+from tensorwire.job import Job
+from tensorwire.kernels import inverse, products
+from tensorwire.ops.base import (
+    Input,
+    Op,
+    Operand,
+    Plan,
+    broadcast,
+    example_tensor,
+    float_result,
+    shape_mismatch,
+)
+from tensorwire.ops.inverse import OnSingular, fault_error, square_side, working_dtype
+from tensorwire.tensor import FLOAT64, NUMBERS, Array, Shape, window
+
+# Each makes up for most of what multiplying by an inverse loses against solving directly.
+_REFINEMENTS = 2
+_TASK_ELEMENTS = 1 << 15
+
+
+class Solve(Op):
+    """Solve `a @ x = b` for `x`.
+
+    Batch axes broadcast, and integers give `float64`. Singular matrices are judged as in `inverse`.
+    With a batch of matrices, a `b` with one axis fewer than `a` could be vectors or matrices, and
+    is refused: give each vector a last axis of length 1.
+    """
+
+    name = "solve"
+    inputs = (
+        Input("a", "Matrices, of shape `[..., n, n]`.", NUMBERS),
+        Input("b", "One vector `[n]`, or right-hand sides `[..., n, k]`.", NUMBERS),
+    )
+    example = {
+        "a": example_tensor("float64", [2, 2], [4, 2, 2, 2]),
+        "b": example_tensor("float64", [2], [10, 6]),
+    }
+    errors = (
+        "DTYPE_MISMATCH",
+        "SHAPE_MISMATCH",
+        "SINGULAR_MATRIX",
+        "NON_FINITE_INPUT",
+        "NUMERIC_OVERFLOW",
+    )
+
+    on_singular: OnSingular = "error"
+
+    def plan(self, a: Operand, b: Operand) -> Plan:
+        n = square_side("solve", a, "a")
+        shapes = f"solve: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        if 2 <= len(b.shape) == len(a.shape) - 1:
+            detail = (
+                f"{shapes}, which could be vectors or matrices. Reshape b to [..., {n}, 1] for "
+                "vectors, or give it a leading axis of length 1 for matrices."
+            )
+            raise shape_mismatch(detail, "/b")
+        rows, columns = b.shape[-2:] if len(b.shape) > 1 else (*b.shape, 1, 1)[:2]
+        if not b.shape or rows != n:
+            raise shape_mismatch(f"{shapes}; b must be [{n}] or [..., {n}, k].", "/b", expected=n)
+        batch = broadcast("solve", a.shape[:-2], b.shape[:-2], "batch shapes")
+        matrices, systems = math.prod(a.shape[:-2]), math.prod(batch)
+        inverting = inverse.scratch_bytes(min(matrices, inverse.redone_at_once(n)), n) if n else 0
+        return Plan(
+            float_result(a.dtype),
+            (*batch, n, columns) if len(b.shape) > 1 else (*batch, n),
+            lambda job, out, a, b: self._fill(job, out.reshape(*batch, n, columns), a, b),
+            scratch_bytes=(8 * n * n + 1) * matrices + 4 * systems,
+            task_bytes=inverting
+            + 64 * min(systems * n * (n + columns), max(_TASK_ELEMENTS, 64 * n)),
+            tasks=systems * n * (n + columns) // (_TASK_ELEMENTS // 4) + 1,
+            work=2 * matrices * (n**3 + 512 * n * n) + 10 * systems * n * n * columns,
+        )
+
+    def _invert(self, job: Job, a: Array) -> tuple[Array, Array]:
+        n = a.shape[-1]
+        matrices = a.reshape(-1, n, n)
+        inverses, faults = job.empty(matrices.shape, FLOAT64), np.empty(len(matrices), np.int8)
+
+        def task(start: int, stop: int) -> None:
+            given = matrices[start:stop].astype(working_dtype(a.dtype), copy=False)
+            inverses[start:stop], faults[start:stop] = inverse.invert_wide(job, given)
+
+        job.split_range(len(matrices), inverse.redone_at_once(n), task)
+        return inverses.reshape(a.shape), faults.reshape(a.shape[:-2])
+
+    def _refuse(self, faults: Array, out: Array, field: str) -> None:
+        if self.on_singular == "error" and (first := first_true(faults != 0)) is not None:
+            dtype = out.dtype
+            raise fault_error(faults.flat[first], first, faults.shape, dtype, field)
+
+    def _fill(self, job: Job, out: Array, a: Array, b: Array) -> None:
+        inverses, faults = self._invert(job, a)
+        self._refuse(faults, out, "a")
+        batch: Shape = out.shape[:-2]
+        n, columns = out.shape[-2:]
+        a, inverses = (np.broadcast_to(stack, (*batch, n, n)) for stack in (a, inverses))
+        b = np.broadcast_to(b if b.ndim > 1 else b[:, None], out.shape)
+        bad_input, overflows = np.zeros(batch, bool), np.zeros(batch, bool)
+        width = min(columns, max(64, _TASK_ELEMENTS // n))
+        boxes = products.stack_boxes(batch, _TASK_ELEMENTS // (n * (n + width)), (columns, width))
+
+        def task(index: int) -> None:
+            *members, across = boxes[index]
+            box = (*members, slice(None), across)
+            matrix, target = window(a, members).astype(FLOAT64, copy=False), b[box].astype(FLOAT64)
+            inverted = window(inverses, members)
+            solution = inverted @ target
+            for _ in range(_REFINEMENTS):
+                correction = inverted @ (target - matrix @ solution)
+                np.add(solution, correction, out=solution, where=np.isfinite(correction))
+            assign(out[box], solution)
+            for marks, values in ((bad_input, target), (overflows, out[box])):
+                np.copyto(
+                    window(marks, members), True, where=~np.isfinite(values).all(axis=(-2, -1))
+                )
+
+        job.split(len(boxes), task)
+        self._refuse(
+            np.where(bad_input, np.int8(inverse.NON_FINITE), overflows * np.int8(inverse.OVERFLOW)),
+            out,
+            "b",
+        )
+        np.copyto(
+            out,
+            np.array(np.nan, out.dtype),
+            where=(bad_input | overflows | (faults != 0))[..., None, None],
+        )
