@@ -1,0 +1,1 @@
+"""The HTTP service. A request is read, decoded, planned, admitted, run and encoded."""

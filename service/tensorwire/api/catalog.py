@@ -1,0 +1,90 @@
+"""Describes the ops from their declarations, for `GET /v1/ops` and the manual."""
+
+import functools
+
+from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, PipelineExample
+from tensorwire.ops import OPS, Op
+from tensorwire.ops.base import example_tensor
+from tensorwire.tensor import DTYPE_NAMES
+from tensorwire.validation import parameter_kinds
+
+PIPELINES = [
+    PipelineExample(
+        name="gram_inverse",
+        summary="Invert the Gram matrix of a tall matrix.",
+        example={
+            "inputs": {"a": example_tensor("float64", [3, 2], [1, 0, 1, 1, 1, 2])},
+            "steps": [
+                {"id": "at", "op": "transpose", "x": "a"},
+                {"id": "gram", "op": "matmul", "a": "at", "b": "a"},
+                {"id": "inv", "op": "inverse", "x": "gram"},
+            ],
+            "outputs": ["inv"],
+        },
+    ),
+    PipelineExample(
+        name="normalize_images",
+        summary="Turn uint8 images into channels-first float32 between 0 and 1.",
+        example={
+            "inputs": {
+                "images": example_tensor("uint8", [1, 2, 3, 3], list(range(0, 256, 15))),
+                "scale": example_tensor("float32", [], [255]),
+            },
+            "steps": [
+                {"id": "planes", "op": "transpose", "x": "images", "perm": [0, 3, 1, 2]},
+                {"id": "floats", "op": "cast", "x": "planes", "dtype": "float32"},
+                {"id": "scaled", "op": "divide", "a": "floats", "b": "scale"},
+            ],
+        },
+    ),
+    PipelineExample(
+        name="pool_embeddings",
+        summary="Average token embeddings by document, and scale each to unit length.",
+        example={
+            "inputs": {
+                "tokens": example_tensor("float32", [4, 2], [1, 0, 5, 8, 0, 2, 0, 4]),
+                "documents": example_tensor("int64", [4], [0, 0, 1, 1]),
+            },
+            "steps": [
+                {"id": "pooled", "op": "segment_mean", "x": "tokens", "segment_ids": "documents"},
+                {"id": "unit", "op": "normalize", "x": "pooled"},
+            ],
+        },
+    ),
+]
+
+
+def describe(op: type[Op]) -> OpInfo:
+    inputs = [
+        InputInfo(
+            name=input_.name,
+            description=input_.description,
+            dtypes=[DTYPE_NAMES[dtype] for dtype in input_.dtypes],
+            variadic=input_.variadic,
+        )
+        for input_ in op.inputs
+    ]
+    parameters = [
+        ParameterInfo(
+            name=name,
+            description=schema["description"],
+            type=parameter_kinds(op)[name],
+            required=op.model_fields[name].is_required(),
+            default=schema.get("default"),
+            choices=schema.get("enum"),
+        )
+        for name, schema in op.model_json_schema().get("properties", {}).items()
+    ]
+    return OpInfo(
+        name=op.name,
+        summary=op.summary(),
+        inputs=inputs,
+        parameters=parameters,
+        dtypes=inputs[0].dtypes,
+        example=op.example,
+    )
+
+
+@functools.cache
+def op_list() -> OpList:
+    return OpList(ops=[describe(op) for op in OPS.values()], pipelines=PIPELINES)

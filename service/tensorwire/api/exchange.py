@@ -1,0 +1,76 @@
+"""One request and its reply, as the endpoints see them."""
+
+import itertools
+import os
+import re
+import time
+from typing import Protocol
+
+from starlette.types import Message, Receive, Scope, Send
+
+from tensorwire.formats.reply import Piece
+
+Headers = list[tuple[bytes, bytes]]
+
+# The ASGI extension through which our own connections offer a `Link`.
+LINK = "tensorwire.link"
+PHASES = ("queue", "decode", "compute", "encode")
+_PLAIN_ID = re.compile(rb"[A-Za-z0-9._:=/+-]{1,128}")
+_PROCESS_ID = os.urandom(6).hex()
+_COUNTER = itertools.count(1)
+
+
+def new_request_id() -> str:
+    return f"{_PROCESS_ID}-{next(_COUNTER):x}"
+
+
+class Link(Protocol):
+    """What ASGI lacks."""
+
+    def client_gone(self) -> bool: ...
+
+    def shutting_down(self) -> bool: ...
+
+    async def read_into(self, buffer: memoryview) -> None:
+        """Read a body of known length straight from the socket."""
+
+    async def write(self, pieces: list[Piece], more: bool) -> None:
+        """Send body pieces uncopied, and wait until the socket has taken them all."""
+
+
+class Exchange:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope = scope
+        self.receive = receive
+        self._send = send
+        self.began = time.perf_counter()
+        self.link: Link = scope["extensions"][LINK]
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given_id = self.headers.get(b"x-request-id")
+        plain = given_id and _PLAIN_ID.fullmatch(given_id)
+        self.request_id = given_id.decode() if given_id and plain else new_request_id()
+        self.reply_headers: Headers = [(b"x-request-id", self.request_id.encode())]
+        # For the log and the metrics.
+        self.op = ""
+        self.status = 0
+        self.code = "OK"
+        self.bytes_in = self.bytes_out = 0
+        self.phases: tuple[float, ...] = ()
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    async def send(self, message: Message) -> None:
+        if "status" in message:
+            self.status = message["status"]
+            message["headers"] = [*message.get("headers", ()), *self.reply_headers]
+        else:
+            self.bytes_out += len(message.get("body", b""))
+        await self._send(message)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, pieces: list[Piece], more: bool = False) -> None:
+        self.bytes_out += sum(map(len, pieces))
+        await self.link.write(pieces, more)

@@ -1,0 +1,124 @@
+"""The shapes of replies and tensors, as the published specification shows them."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tensorwire.tensor import ALL_DTYPES, list_dtypes
+from tensorwire.validation import Int, IntList
+
+_DType = Annotated[str, Field(description=f"One of {list_dtypes(ALL_DTYPES)}.")]
+_Shape = Annotated[IntList, Field(description="The length of each axis; `[]` for a scalar.")]
+
+
+class _Reply(BaseModel):
+    """Later releases may add fields, which generated clients must not refuse."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Tensor(_Reply):
+    """A tensor, with its elements in either `data` or `base64`."""
+
+    dtype: _DType
+    shape: _Shape
+    # Untyped items: with a type, Go's generator picks float32 and Java's misreads large integers.
+    data: list[Any] | None = Field(
+        None,
+        description="The elements in row-major order, flat or nested. "
+        'Non-finite values are "NaN", "Infinity" and "-Infinity".',
+    )
+    base64: str | None = Field(None, description="The little-endian, row-major bytes.")
+
+
+class TensorSpec(_Reply):
+    """A tensor without its elements."""
+
+    dtype: _DType
+    shape: _Shape
+
+
+class OpReply(_Reply):
+    """The result of one op."""
+
+    result: Tensor
+
+
+class PipelineReply(_Reply):
+    """The outputs of a pipeline, by name."""
+
+    outputs: dict[str, Tensor]
+
+
+class PlanReply(_Reply):
+    """What a pipeline would make, and the memory that it would take."""
+
+    tensors: dict[str, TensorSpec] = Field(description="Every input and step, by name.")
+    peak_bytes: Int = Field(description="The most that inputs, results and scratch space take.")
+
+
+class Problem(_Reply):
+    """An error, as in RFC 9457."""
+
+    type: str
+    title: str
+    status: Int
+    code: str = Field(description="What went wrong, for programs, such as `SHAPE_MISMATCH`.")
+    detail: str = Field(description="What went wrong and what to change, for people.")
+    pointer: str | None = Field(None, description="The JSON pointer of the field at fault.")
+    context: dict[str, Any] = Field(description="The values involved.")
+    request_id: str
+
+
+class InputInfo(_Reply):
+    """A tensor that an op takes."""
+
+    name: str
+    description: str
+    dtypes: list[str]
+    variadic: bool = Field(description="Whether it is a list of tensors.")
+
+
+class ParameterInfo(_Reply):
+    """A parameter that an op takes."""
+
+    name: str
+    description: str
+    type: str = Field(
+        description="`array` (of integers), `integer`, `number`, `boolean` or `string`."
+    )
+    required: bool
+    default: Any = None
+    choices: list[str] | None = None
+
+
+class OpInfo(_Reply):
+    """An op, as it was declared."""
+
+    name: str
+    summary: str
+    inputs: list[InputInfo]
+    parameters: list[ParameterInfo]
+    dtypes: list[str] = Field(description="The dtypes that its first input may have.")
+    example: dict[str, Any] = Field(description="A whole request body.")
+
+
+class PipelineExample(_Reply):
+    """A pipeline to start from."""
+
+    name: str
+    summary: str
+    example: dict[str, Any] = Field(description="A whole request body.")
+
+
+class OpList(_Reply):
+    """All that the service can run."""
+
+    ops: list[OpInfo]
+    pipelines: list[PipelineExample]
+
+
+class Health(_Reply):
+    """A probe's answer."""
+
+    status: str

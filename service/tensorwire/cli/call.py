@@ -1,0 +1,2 @@
+def call() -> None:
+    pass

@@ -1,0 +1,139 @@
+"""The Python client: arrays in, arrays out, binary on the wire."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, Self
+
+import httpx
+
+from tensorwire.client.messages import (
+    DROPPED,
+    Message,
+    Progress,
+    Result,
+    Transfer,
+    pipeline_message,
+    run_message,
+)
+from tensorwire.errors import TensorwireError
+from tensorwire.tensor import Array
+
+__all__ = ["DEFAULT_URL", "AsyncClient", "Client"]
+
+DEFAULT_URL = "http://localhost:8000"
+_CONNECT_TIMEOUT_S = 10.0
+
+
+class _Base:
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        api_key: str | None = None,
+        *,
+        timeout: float | None = 120.0,
+        retries: int = 4,
+        progress: Progress | None = None,
+    ) -> None:
+        """`timeout` is the longest silence in seconds. A call is tried `retries` more times while
+        the server is overloaded or the connection drops; after that its last error is raised."""
+        headers = {"accept-encoding": "identity"}
+        if api_key:
+            headers["authorization"] = f"Bearer {api_key.strip()}"
+        self._retries = retries
+        self._progress = progress
+        self._open(
+            base_url=url if "://" in url else f"http://{url}",
+            headers=headers,
+            timeout=httpx.Timeout(timeout, connect=_CONNECT_TIMEOUT_S),
+        )
+
+    def _open(self, **options: Any) -> None:
+        raise NotImplementedError
+
+
+class Client(_Base):
+    """Calls a Tensorwire server over reused connections. Safe to share among threads."""
+
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    def run(self, op: str, /, **fields: Any) -> Array:
+        """Run one op. The result is C-contiguous and the caller's to keep."""
+        return self.send(run_message(op, fields))
+
+    def pipeline(
+        self,
+        inputs: Mapping[str, Any],
+        steps: Sequence[Mapping[str, Any]],
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """Run several ops in one request; `outputs` defaults to the last step."""
+        return self.send(pipeline_message(inputs, steps, outputs))
+
+    def send(self, message: Message[Result]) -> Result:
+        transfer = Transfer(message, self._retries, self._progress)
+        while True:
+            try:
+                with self._http.stream(**transfer.request(), content=transfer.upload()) as response:
+                    transfer.begin(response)
+                    for piece in response.iter_bytes():
+                        transfer.receive(piece)
+                return transfer.finish()
+            except (TensorwireError, *DROPPED) as error:
+                time.sleep(transfer.delay_after(error))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Base):
+    """`Client` for asyncio."""
+
+    def _open(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def run(self, op: str, /, **fields: Any) -> Array:
+        """Run one op. The result is C-contiguous and the caller's to keep."""
+        return await self.send(run_message(op, fields))
+
+    async def pipeline(
+        self,
+        inputs: Mapping[str, Any],
+        steps: Sequence[Mapping[str, Any]],
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """Run several ops in one request; `outputs` defaults to the last step."""
+        return await self.send(pipeline_message(inputs, steps, outputs))
+
+    async def send(self, message: Message[Result]) -> Result:
+        transfer = Transfer(message, self._retries, self._progress)
+
+        async def upload() -> AsyncIterator[bytes]:
+            for piece in transfer.upload():
+                yield piece
+
+        while True:
+            try:
+                async with self._http.stream(**transfer.request(), content=upload()) as response:
+                    transfer.begin(response)
+                    async for piece in response.aiter_bytes():
+                        transfer.receive(piece)
+                return transfer.finish()
+            except (TensorwireError, *DROPPED) as error:
+                await asyncio.sleep(transfer.delay_after(error))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

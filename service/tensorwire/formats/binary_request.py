@@ -1,0 +1,80 @@
+"""The binary routes' bodies and queries, as fields."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+from urllib.parse import parse_qsl
+
+from tensorwire.errors import TensorwireError, pointer_to
+from tensorwire.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.formats import json_text, npy, safetensors
+from tensorwire.formats.json_request import JsonReader
+from tensorwire.formats.reply import Piece
+from tensorwire.job import Job
+from tensorwire.ops.base import Op
+from tensorwire.sources import ArraySource, LiteralSource, Source
+from tensorwire.tensor import BOOL, FLOAT64, INT64, Array
+
+Writer: TypeAlias = Callable[[Mapping[str, Array]], list[Piece]]
+
+
+def _unknown_format(wanted: str) -> TensorwireError:
+    detail = (
+        f"The body is not {wanted}. Send the file's own bytes (curl --data-binary @file); "
+        "JSON goes to the route without /binary."
+    )
+    return TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail)
+
+
+def _read_safetensors(job: Job, body: Array, under: str) -> tuple[Fields, dict[str, str]]:
+    arrays, metadata = safetensors.read(job, body)
+    sources: dict[str, Source] = {}
+    untyped = set(metadata.get(safetensors.UNTYPED, "").split("\n"))
+    for name, array in arrays.items():
+        pointer = under + pointer_to(*([name] if under else name.split(".", 1)))
+        literal = name in untyped and array.dtype in (BOOL, INT64, FLOAT64)
+        sources[name] = (LiteralSource if literal else ArraySource)(array, pointer)
+    return sources, metadata
+
+
+def _write_npy(outputs: Mapping[str, Array]) -> list[Piece]:
+    return npy.write(*outputs.values())
+
+
+def _query_fields(query: str) -> list[tuple[str, Text]]:
+    return [(name, Text(value)) for name, value in parse_qsl(query, keep_blank_values=True)]
+
+
+def op_fields(job: Job, body: Array, query: str, op: type[Op]) -> tuple[Fields, Writer]:
+    """The fields, and the writer of a reply in the request's format."""
+    first = op.inputs[0]
+    metadata: dict[str, str] = {}
+    if npy.is_npy(body):
+        if len(op.inputs) > 1:
+            names = " and ".join(input_.name for input_ in op.inputs)
+            raise invalid_request(f"{op.name} needs {names}; send them in one safetensors file.")
+        tensors: Fields = {"": ArraySource(npy.read(body), "")}
+    elif safetensors.is_safetensors(body):
+        tensors, metadata = _read_safetensors(job, body, "")
+    else:
+        raise _unknown_format("a .npy or safetensors file")
+
+    candidates = [name for name in tensors if len(tensors) == 1 or name not in op.model_fields]
+    # A writer that marks untyped values knows the names of the fields, and means them.
+    if len(op.inputs) == len(candidates) == 1 and safetensors.UNTYPED not in metadata:
+        lone = tensors.pop(candidates[0])
+        lone.pointer = pointer_to(first.name, *[0] * first.variadic)
+        tensors[first.name] = [lone] if first.variadic else lone
+    fields = unique([*group_numbered(tensors).items(), *_query_fields(query)])
+    return fields, _write_npy if npy.is_npy(body) else safetensors.write
+
+
+def pipeline_fields(job: Job, body: Array, query: str) -> Fields:
+    if not safetensors.is_safetensors(body):
+        raise _unknown_format("a safetensors file")
+    inputs, metadata = _read_safetensors(job, body, "/inputs")
+    recipe = json_text.parse_string(job, metadata.get("pipeline", "null"))
+    if not isinstance(recipe, dict):
+        raise invalid_request('Put {"steps": [...]}, as JSON text, under __metadata__.pipeline.')
+    return unique(
+        [("inputs", inputs), *JsonReader(job).recipe(recipe).items(), *_query_fields(query)]
+    )

@@ -1,0 +1,107 @@
+"""safetensors files, read in place. The library's NumPy side copies, and has no bfloat16."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, TypeGuard
+
+from tensorwire.errors import TensorwireError, quote
+from tensorwire.fields import invalid_request, unique
+from tensorwire.formats.reply import Piece
+from tensorwire.job import Job
+from tensorwire.tensor import (
+    ALL_DTYPES,
+    BFLOAT16,
+    BOOL,
+    MAX_TENSORS,
+    Array,
+    check_shape,
+    raw_bytes,
+    unsupported_dtype,
+)
+
+# Metadata: the tensors, one to a line, that were written as plain numbers with no dtype.
+UNTYPED = "untyped"
+_METADATA = "__metadata__"
+_LONGEST_HEADER = 4 << 20
+# What a byte of header may take once it is Python objects.
+_OBJECT_BYTES = 40
+_NAMES = {dtype: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in ALL_DTYPES}
+_NAMES |= {BOOL: "BOOL", BFLOAT16: "BF16"}
+_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+
+
+def is_safetensors(body: Array) -> bool:
+    """There is no magic number: only a header's length, under 4 GiB, and its opening brace."""
+    return bytes(body.data[4:9]) == b"\0\0\0\0{"
+
+
+def _damaged(problem: str) -> TensorwireError:
+    return TensorwireError("MALFORMED_BODY", f"The safetensors file {problem}.")
+
+
+def _lengths(value: Any) -> TypeGuard[list[int]]:
+    return isinstance(value, list) and all(type(item) is int and item >= 0 for item in value)
+
+
+def _read_header(job: Job, body: Array) -> tuple[dict[str, Any], Array]:
+    length = int.from_bytes(body.data[:8], "little")
+    if 8 + length > body.size:
+        raise _damaged(f"is cut short: its header should have {length} bytes")
+    if length > _LONGEST_HEADER:
+        detail = f"The safetensors header has {length} bytes, over the limit of {_LONGEST_HEADER}."
+        raise TensorwireError("LIMIT_EXCEEDED", detail)
+    job.reserve(_OBJECT_BYTES * length)
+    try:
+        header = json.loads(str(body.data[8 : 8 + length], "utf-8"), object_pairs_hook=unique)
+    except (ValueError, RecursionError):
+        raise _damaged("has a header that is not valid JSON") from None
+    return header, body[8 + length :]
+
+
+def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
+    """Views of the file's tensors, which may be unaligned, and its metadata."""
+    header, data = _read_header(job, body)
+    metadata = header.pop(_METADATA, None) or {}
+    if not (isinstance(metadata, dict) and all(isinstance(v, str) for v in metadata.values())):
+        raise _damaged("has metadata whose values are not all strings")
+    if len(header) > MAX_TENSORS + 1:
+        detail = f"A request may have {MAX_TENSORS} tensors, not {len(header)}; split it."
+        raise TensorwireError("LIMIT_EXCEEDED", detail)
+
+    tensors, extents = {}, []
+    for name, entry in header.items():
+        fields = entry if isinstance(entry, dict) else {}
+        dtype_name, shape, offsets = (fields.get(key) for key in ("dtype", "shape", "data_offsets"))
+        if not (isinstance(dtype_name, str) and _lengths(shape) and _lengths(offsets)):
+            raise _damaged(f"gives no valid dtype, shape and data_offsets for {quote(name)}")
+        if (dtype := _DTYPES.get(dtype_name)) is None:
+            raise unsupported_dtype(dtype_name, None)
+        nbytes = math.prod(check_shape(shape)) * dtype.itemsize
+        if len(offsets) != 2 or offsets[1] - offsets[0] != nbytes:
+            raise _damaged(f"has offsets for {quote(name)} that do not span its {nbytes} bytes")
+        if offsets[1] > data.size:
+            raise _damaged(f"is cut short: the data ends at byte {data.size}, inside {quote(name)}")
+        tensors[name] = data[offsets[0] : offsets[1]].view(dtype).reshape(shape)
+        extents.append(offsets)
+    extents.sort()
+    if [0, *(stop for _, stop in extents)] != [*(start for start, _ in extents), data.size]:
+        raise _damaged("has tensors that overlap, or bytes that belong to none")
+    return tensors, metadata
+
+
+def write(tensors: Mapping[str, Array], metadata: Mapping[str, str] | None = None) -> list[Piece]:
+    """The header, then the C-contiguous arrays' own memory, widest first to keep them aligned."""
+    if _METADATA in tensors:
+        raise invalid_request(f"safetensors reserves the name {_METADATA}; choose another.")
+    header: dict[str, Any] = {_METADATA: dict(metadata)} if metadata else {}
+    header |= dict.fromkeys(tensors)
+    pieces: list[Piece] = []
+    offset = 0
+    for name, array in sorted(tensors.items(), key=lambda item: -item[1].itemsize):
+        offsets = [offset, offset := offset + array.nbytes]
+        header[name] = {"dtype": _NAMES[array.dtype], "shape": array.shape, "data_offsets": offsets}
+        pieces.append(raw_bytes(array))
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % 64)
+    return [len(text).to_bytes(8, "little") + text, *pieces]
