@@ -1,0 +1,53 @@
+# Every target sets up what it needs from python3 and make alone.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+RUNTIME := $(VENV)/runtime.stamp
+DEV := $(VENV)/dev.stamp
+
+.PHONY: run test test-ecosystem lint format generate lock
+
+run: $(RUNTIME)
+	exec $(BIN)/tensorwire serve $(ARGS)
+
+test: $(DEV)
+	$(BIN)/tensorwire compile
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# Tests that need more than Python. Each file in make/ adds its own.
+test-ecosystem:
+
+lint: $(DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+
+format: $(DEV)
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+
+# Rewrites the files that derive from the op declarations.
+generate: $(DEV)
+	$(BIN)/tensorwire openapi > openapi/openapi.json
+
+# Pins each requirements/*.in, for every supported Python. ARGS=--upgrade moves the pins on.
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock: $(RUNTIME)
+	$(INSTALL) uv
+	$(LOCK) $(ARGS) pyproject.toml -c requirements/constraints.in -o requirements/runtime.txt
+	for list in $(filter-out %/constraints.in,$(wildcard requirements/*.in)); do \
+		$(LOCK) $(ARGS) $$list -o $${list%.in}.txt || exit; done
+
+$(RUNTIME): pyproject.toml requirements/runtime.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) -r requirements/runtime.txt
+	$(INSTALL) -e .
+	touch $@
+
+$(DEV): $(RUNTIME) requirements/dev.txt
+	$(INSTALL) -r requirements/dev.txt
+	touch $@
+
+include $(wildcard make/*.mk)
