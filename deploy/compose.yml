@@ -1,0 +1,42 @@
+# nginx in front of several replicas:
+#   TENSORWIRE_API_KEYS=... REPLICAS=4 docker compose -f deploy/compose.yml up --build
+name: tensorwire-replicas
+
+x-hardened: &hardened
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  # The lame duck (1 s), DEADLINE_S (60 s), and time to move the body and the reply.
+  stop_grace_period: 100s
+  restart: unless-stopped
+
+services:
+  tensorwire:
+    <<: *hardened
+    build: ..
+    deploy:
+      replicas: ${REPLICAS:-2}
+    environment:
+      TENSORWIRE_API_KEYS: ${TENSORWIRE_API_KEYS:?set it to one or more keys, separated by commas}
+    # The thread count follows the first limit, and the memory budget the second.
+    cpus: ${REPLICA_CPUS:-2}
+    mem_limit: ${REPLICA_MEMORY:-1g}
+    memswap_limit: ${REPLICA_MEMORY:-1g}
+    # PID 1 ignores a SIGTERM that arrives before it has set its handler.
+    init: true
+
+  nginx:
+    <<: *hardened
+    image: nginx:1.30-alpine
+    user: "101:101"
+    entrypoint: [nginx, -p, /tmp, -e, stderr, -c, /etc/nginx/tensorwire.conf]
+    ports:
+      - ${PUBLISH:-127.0.0.1:8000}:8080
+    volumes:
+      - ./nginx.conf:/etc/nginx/tensorwire.conf:ro
+      # Bodies are spooled here. On a tmpfs they would count as memory.
+      - /tmp
+    mem_limit: 256m
+    depends_on:
+      tensorwire:
+        condition: service_healthy
