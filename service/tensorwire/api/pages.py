@@ -4,21 +4,44 @@ from pathlib import Path
 
 import fastapi_offline
 from fastapi import FastAPI
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
+
+_PLAYGROUND = Path(__file__).parent / "playground"
+_SWAGGER = Path(fastapi_offline.__file__).parent / "static"
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; img-src 'self'"
+)
+_HEADERS = {
+    "content-security-policy": _POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    # Asset names carry no version, and an upgrade must not mix old modules with new.
+    "cache-control": "no-cache",
+}
+# Swagger UI's style sheet holds its icons as data URLs.
+_DOCS_HEADERS = _HEADERS | {"content-security-policy": f"{_POLICY} data:"}
+
+
+class _Assets(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        return response
+
+
+def _add_page(app: FastAPI, path: str, file_name: str, headers: dict[str, str]) -> None:
+    html = (_PLAYGROUND / file_name).read_bytes()
+
+    @app.api_route(path, methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> HTMLResponse:
+        return HTMLResponse(html, headers=headers)
 
 
 def add_to(app: FastAPI) -> None:
-    swagger_assets = Path(fastapi_offline.__file__).parent / "static"
-    app.mount("/static/swagger", StaticFiles(directory=swagger_assets))
-
-    @app.get("/docs", include_in_schema=False)
-    async def swagger_ui() -> HTMLResponse:
-        return get_swagger_ui_html(
-            openapi_url="openapi.json",
-            title="Tensorwire API",
-            swagger_js_url="static/swagger/swagger-ui-bundle.js",
-            swagger_css_url="static/swagger/swagger-ui.css",
-            swagger_favicon_url="static/swagger/favicon.png",
-        )
+    app.mount("/static/playground", _Assets(directory=_PLAYGROUND))
+    app.mount("/static/swagger", _Assets(directory=_SWAGGER))
+    _add_page(app, "/", "index.html", _HEADERS)
+    _add_page(app, "/docs", "docs.html", _DOCS_HEADERS)

@@ -1,0 +1,123 @@
+// Draws a plane: as a table of values if it is small, else as a picture.
+//
+// Either is `{node, note, cellAt(event), highlight(row, column)}`.
+
+import { cssColor, inkOn, markOf } from "./colors.js";
+import { element } from "./dom.js";
+import { exactText, fittedText } from "./tensor.js";
+
+const TABLE_ROWS = 16;
+const TABLE_COLUMNS = 12;
+const TABLE_CHARACTERS = 46;
+const MOST_BLOCKS = 256;
+const CANVAS_PIXELS = 768;
+// In canvas pixels: a lone NaN must catch the eye however small its cell is.
+const SMALLEST_MARK = 12;
+
+function table(plane, scale) {
+  const { dtype } = plane.tensor;
+  const room = Math.floor(TABLE_CHARACTERS / plane.columns) - 2;
+  const grid = element("table");
+  for (let row = 0; row < plane.rows; row++) {
+    const line = grid.insertRow();
+    for (let column = 0; column < plane.columns; column++) {
+      const value = plane.valueAt(row, column);
+      const color = scale.colorOf(value);
+      const cell = Object.assign(line.insertCell(), {
+        textContent: fittedText(dtype, value, room),
+        title: exactText(dtype, value),
+      });
+      cell.classList.toggle("marked", markOf(value) !== null);
+      Object.assign(cell.style, { backgroundColor: cssColor(color), color: inkOn(color) });
+    }
+  }
+  return {
+    node: grid,
+    note: "",
+    cellAt({ target }) {
+      return target.matches("td") ? [target.parentNode.rowIndex, target.cellIndex] : null;
+    },
+    highlight(row, column) {
+      grid.querySelector(".current")?.classList.remove("current");
+      const cell = grid.rows[row].cells[column];
+      cell.classList.add("current");
+      return cell;
+    },
+  };
+}
+
+function paint(canvas, values, down, across, scale) {
+  const blocks = new ImageData(across, down);
+  values.forEach((value, index) => {
+    blocks.data.set(scale.colorOf(value), 4 * index);
+    blocks.data[4 * index + 3] = 255;
+  });
+  const small = new OffscreenCanvas(across, down);
+  small.getContext("2d").putImageData(blocks, 0, 0);
+  const pen = canvas.getContext("2d");
+  pen.imageSmoothingEnabled = false;
+  pen.drawImage(small, 0, 0, canvas.width, canvas.height);
+
+  const [cellWidth, cellHeight] = [canvas.width / across, canvas.height / down];
+  const [width, height] = [cellWidth, cellHeight].map((side) => Math.max(side, SMALLEST_MARK));
+  const glyphSize = Math.min(cellWidth, cellHeight);
+  Object.assign(pen, { font: `${glyphSize}px sans-serif`, textAlign: "center", textBaseline: "middle" });
+  values.forEach((value, index) => {
+    const mark = markOf(value);
+    if (!mark) return;
+    const x = ((index % across) + 0.5) * cellWidth;
+    const y = (Math.floor(index / across) + 0.5) * cellHeight;
+    pen.fillStyle = cssColor(mark.color);
+    pen.fillRect(x - width / 2, y - height / 2, width, height);
+    if (glyphSize < SMALLEST_MARK) return;
+    pen.fillStyle = inkOn(mark.color);
+    pen.fillText(mark.glyph, x, y);
+  });
+}
+
+async function picture(plane, scale, signal) {
+  const { rows, columns } = plane;
+  const [down, across] = [rows, columns].map((length) => Math.min(length, MOST_BLOCKS));
+  const cells = await plane.standouts(down, across, signal);
+  if (!cells) return null;
+
+  // Cells are square, unless the picture would be a sliver.
+  const pixels = (length) => Math.round(CANVAS_PIXELS * Math.max(length / Math.max(rows, columns), 1 / 8));
+  const canvas = element("canvas", {
+    width: Math.max(pixels(columns), across),
+    height: Math.max(pixels(rows), down),
+    role: "img",
+    ariaLabel: `Heat map of ${rows} by ${columns} values`,
+  });
+  paint(canvas, cells.map((cell) => plane.valueAt(...cell)), down, across, scale);
+  const cursor = element("div", { className: "cursor", hidden: true });
+  const node = element("div", { className: "picture" }, canvas, cursor);
+  node.style.setProperty("--aspect", canvas.width / canvas.height);
+  const block = `${Math.ceil(rows / down)} × ${Math.ceil(columns / across)}`;
+  return {
+    node,
+    note: cells.length < rows * columns ? `Each dot shows the value farthest from 0, or a NaN, in a block of up to ${block}.` : "",
+    cellAt({ clientX, clientY }) {
+      const { left, top, width, height } = canvas.getBoundingClientRect();
+      const x = Math.floor(((clientX - left) / width) * across);
+      const y = Math.floor(((clientY - top) / height) * down);
+      return x >= 0 && x < across ? cells[y * across + x] : null;
+    },
+    highlight(row, column) {
+      cursor.hidden = false;
+      Object.assign(cursor.style, {
+        left: `${(100 * (column + 0.5)) / columns}%`,
+        top: `${(100 * (row + 0.5)) / rows}%`,
+        width: `${100 / columns}%`,
+        height: `${100 / rows}%`,
+      });
+      return cursor;
+    },
+  };
+}
+
+/** Null if it was aborted. */
+export async function heatMap(plane, scale, signal) {
+  const small = plane.rows <= TABLE_ROWS && plane.columns <= TABLE_COLUMNS;
+  return small ? table(plane, scale) : picture(plane, scale, signal);
+}

@@ -1,0 +1,57 @@
+// What came of the last run: tensors and the time of each phase, or an error.
+
+import { byId, element } from "./dom.js";
+import { Gallery } from "./gallery.js";
+
+const gallery = new Gallery(byId("results"));
+
+function setState(state, text) {
+  byId("workspace").dataset.state = state;
+  byId("status").textContent = text;
+}
+
+function duration(ms) {
+  if (ms >= 1000) return `${(ms / 1000).toFixed(2)} s`;
+  return ms < 1 ? `${Math.round(ms * 1000)} µs` : `${ms.toFixed(ms < 100 ? 1 : 0)} ms`;
+}
+
+function showTiming(serverTiming, totalMs) {
+  const bar = element("div", { className: "phases" });
+  const list = element("dl");
+  const addRow = (name, ms, className) => {
+    const term = element("dt", { className }, name);
+    list.append(element("div", {}, term, element("dd", {}, duration(ms))));
+  };
+  for (const [, name, ms] of serverTiming.matchAll(/(\w+);dur=([\d.]+)/g)) {
+    const part = element("span", { className: `phase-${name}` });
+    // Factors that add up to less than 1 would leave the bar part empty.
+    part.style.flexGrow = ms * 1000;
+    bar.append(part);
+    addRow(name, Number(ms), `phase-${name}`);
+  }
+  addRow("round trip", totalMs, "total");
+  byId("timing").replaceChildren(bar, list);
+  byId("timing").hidden = false;
+}
+
+export function clearResult() {
+  gallery.show([]);
+  byId("timing").hidden = true;
+}
+
+export const showRunning = () => setState("running", "Running…");
+export const showOutdated = () => setState("outdated", "Request changed: run it again");
+
+export function showResult({ tensors, serverTiming, totalMs }) {
+  gallery.show([...tensors]);
+  showTiming(serverTiming, totalMs);
+  setState("done", "Done");
+}
+
+export function showFailure({ message, code, requestId }) {
+  clearResult();
+  const heading = element("strong", {}, code ?? "No result");
+  const trace = requestId && element("p", { className: "hint" }, `Request ${requestId}`);
+  byId("results").append(element("div", { className: "failure" }, heading, element("p", {}, message), trace));
+  setState("failed", "Failed");
+}
