@@ -2,9 +2,10 @@
 
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
@@ -22,6 +23,12 @@ _DESCRIPTION = (
     "Tensor operations over HTTP. An answer is right, or it is an error that names the cause. "
     "The Open Inference Protocol is served under `/v2`, as its own specification describes."
 )
+_TAGS = {
+    "ops": "One op, with its tensors in JSON.",
+    "pipelines": "Several ops in one request.",
+    "binary": "The same ops and pipelines, on .npy and safetensors files.",
+    "service": "The list of ops, probes and metrics.",
+}
 _ANY_REQUEST = (
     "MALFORMED_BODY", "UNAUTHORIZED", "FORBIDDEN_ORIGIN", "REQUEST_TIMEOUT", "BODY_TOO_LARGE",
     "UNSUPPORTED_MEDIA_TYPE", "INVALID_REQUEST", "INVALID_TENSOR", "UNSUPPORTED_DTYPE",
@@ -33,6 +40,16 @@ _ENCODING = {
     "description": "The reply's form. Left out: `base64` if any input was, else `flat`.",
 }
 _FILE = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
+# In a query, a list is text. Given an array, the Python and TypeScript clients would repeat the
+# key whatever `explode` says, and drop an empty one, which turns "no axes" into "all axes".
+_QUERY_LIST = {"type": "string", "pattern": "^(-?[0-9]+(,-?[0-9]+)*)?$"}
+_HEADERS = {
+    "X-Request-ID": "Names the request in the log: the caller's own, if it is short and plain.",
+    "Server-Timing": "The milliseconds spent in `queue`, `decode`, `compute` and `encode`.",
+    "Retry-After": "The seconds to wait before trying again.",
+}
+# Errors that are alone in their status, and so read the same on every route.
+_SHARED_ERRORS = [code for code in _ANY_REQUEST if CODES[code].status != 422]
 
 
 def _reference(model: str) -> Schema:
@@ -113,15 +130,32 @@ def _component_schemas() -> Schema:
     }
 
 
-def _errors(codes: Iterable[str]) -> Schema:
+def _headers(*names: str) -> Schema:
+    return {name: {"$ref": f"#/components/headers/{name}"} for name in ("X-Request-ID", *names)}
+
+
+def _response_name(code: str) -> str:
+    return code.title().replace("_", "")
+
+
+def _error(codes: list[str]) -> Schema:
+    return {
+        "description": "\n\n".join(f"`{code}`: {CODES[code].text}" for code in codes),
+        "headers": _headers("Retry-After") if "OVERLOADED" in codes else _headers(),
+        "content": {problems.MEDIA_TYPE: {"schema": _reference("Problem")}},
+    }
+
+
+def _errors(codes: Collection[str]) -> Schema:
     by_status: dict[str, list[str]] = {}
     for code, meaning in CODES.items():
         if code in codes:
-            by_status.setdefault(str(meaning.status), []).append(f"`{code}`")
-    content = {problems.MEDIA_TYPE: {"schema": _reference("Problem")}}
+            by_status.setdefault(str(meaning.status), []).append(code)
     return {
-        status: {"description": ", ".join(names), "content": content}
-        for status, names in by_status.items()
+        status: {"$ref": f"#/components/responses/{_response_name(group[0])}"}
+        if len(group) == 1 and group[0] in _SHARED_ERRORS
+        else _error(group)
+        for status, group in by_status.items()
     }
 
 
@@ -129,14 +163,14 @@ def _post(
     name: str, tag: str, text: str, request: Schema, reply: Schema, codes: Iterable[str]
 ) -> Schema:
     summary, _, description = text.partition("\n\n")
+    answer = {"description": "The answer.", "headers": _headers("Server-Timing"), "content": reply}
     operation = {
         "operationId": name,
         "tags": [tag],
         "summary": summary,
         "description": description or summary,
         "requestBody": {"required": True, "content": request},
-        "responses": {"200": {"description": "The answer.", "content": reply}}
-        | _errors({*_ANY_REQUEST, *codes}),
+        "responses": {"200": answer} | _errors({*_ANY_REQUEST, *codes}),
     }
     return {"post": operation}
 
@@ -145,25 +179,62 @@ def _json(model: str, example: Schema | None = None) -> Schema:
     return {JSON: {"schema": _reference(model)} | ({"example": example} if example else {})}
 
 
+def _array_code(tensor: Schema) -> str:
+    values = np.array(tensor["data"], object).reshape(tensor["shape"]).tolist()
+    return f"np.array({values}, {tensor['dtype']!r})"
+
+
+def _file_code(tensors: Schema, metadata: dict[str, str]) -> str:
+    if len(tensors) == 1 and not metadata:
+        return f"import numpy as np\nnp.save('example.npy', {_array_code(*tensors.values())})"
+    entries = "".join(f"    {name!r}: {_array_code(tensor)},\n" for name, tensor in tensors.items())
+    return (
+        "import numpy as np\nfrom safetensors.numpy import save_file\n"
+        f"save_file({{\n{entries}}}, 'example.safetensors'{f', {metadata}' if metadata else ''})"
+    )
+
+
+def _post_file(
+    name: str, text: str, tensors: Schema, metadata: dict[str, str], codes: Iterable[str]
+) -> Schema:
+    """The example is Python that writes the file. JSON cannot hold the bytes, Swagger UI only
+    offers a file chooser, and openapi-typescript fails on a `data:` URL in `externalValue`."""
+    text += f" This writes a file to try:\n\n```python\n{_file_code(tensors, metadata)}\n```"
+    return _post(f"{name}_binary", "binary", text, _FILE, _FILE, codes)
+
+
+def _query_parameter(name: str, schema: Schema, required: bool, example: object) -> Schema:
+    description, schema = schema["description"], schema.get("anyOf", [schema])[0]
+    if schema["type"] == "array":
+        description, schema = description + " Integers, separated by commas.", _QUERY_LIST
+    if isinstance(example, list):
+        example = ",".join(map(str, example))
+    return {
+        "name": name,
+        "in": "query",
+        "required": required,
+        "description": description,
+        "schema": {key: value for key, value in schema.items() if key != "description"},
+    } | ({} if example is None else {"example": example})
+
+
 def _binary_operation(op: type[Op]) -> Schema:
     names = [f"`{i.name}.0`, `{i.name}.1`, ..." if i.variadic else f"`{i.name}`" for i in op.inputs]
     files = (
         "a .npy file, or " * (len(names) == 1) + "a safetensors file with " + " and ".join(names)
     )
     text = f"{op.summary()[:-1]}, from a file.\n\nThe body is {files}. The reply has its format."
-    path = _post(f"{op.name}_binary", "binary", text, _FILE, _FILE, op.errors)
+    tensors = {}
+    for input_ in op.inputs:
+        given = op.example[input_.name]
+        if input_.variadic:
+            tensors |= {f"{input_.name}.{index}": tensor for index, tensor in enumerate(given)}
+        else:
+            tensors[input_.name] = given
+    path = _post_file(op.name, text, tensors, {}, op.errors)
     parameters, required = _parameters(op)
     path["post"]["parameters"] = [
-        {
-            "name": name,
-            "in": "query",
-            "required": name in required,
-            "description": schema["description"],
-            "schema": _plain(schema.get("anyOf", [schema])[0]),
-            "style": "form",
-            "explode": False,
-        }
-        | ({"example": op.example[name]} if name in op.example else {})
+        _query_parameter(name, schema, name in required, op.example.get(name))
         for name, schema in parameters.items()
     ]
     return path
@@ -188,6 +259,7 @@ def _work_paths() -> Schema:
         "Run several ops, from a file.\n\nThe body is a safetensors file of the inputs, with "
         '`{"steps", "outputs"}` as JSON text under `__metadata__.pipeline`.'
     )
+    recipe = {"pipeline": json.dumps({key: example[key] for key in ("steps", "outputs")})}
     return paths | {
         "/v1/pipeline": _post(
             "pipeline",
@@ -197,7 +269,7 @@ def _work_paths() -> Schema:
             _json("PipelineReply"),
             codes,
         ),
-        "/v1/pipeline/binary": _post("pipeline_binary", "binary", binary, _FILE, _FILE, codes),
+        "/v1/pipeline/binary": _post_file("pipeline", binary, example["inputs"], recipe, codes),
         "/v1/plan": _post(
             "plan",
             "pipelines",
@@ -234,10 +306,15 @@ def specification() -> Schema:
         "description": "Needed if the server has API_KEYS.",
     }
     return spec | {
-        "tags": [{"name": tag} for tag in ("ops", "pipelines", "binary", "service")],
+        "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
         "paths": _work_paths() | spec["paths"],
         "components": {
             "schemas": dict(sorted(components.items())),
+            "responses": {_response_name(code): _error([code]) for code in _SHARED_ERRORS},
+            "headers": {
+                name: {"description": text, "schema": {"type": "string"}}
+                for name, text in _HEADERS.items()
+            },
             "securitySchemes": {"bearer": bearer},
         },
         "security": [{"bearer": []}, {}],
