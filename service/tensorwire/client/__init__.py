@@ -7,15 +7,8 @@ from typing import Any, Self
 
 import httpx
 
-from tensorwire.client.messages import (
-    DROPPED,
-    Message,
-    Progress,
-    Result,
-    Transfer,
-    pipeline_message,
-    run_message,
-)
+from tensorwire.client.messages import Message, Result, pipeline_message, run_message
+from tensorwire.client.transfer import DROPPED, Link, Progress, Transfer
 from tensorwire.errors import TensorwireError
 from tensorwire.tensor import Array
 
@@ -23,6 +16,8 @@ __all__ = ["DEFAULT_URL", "AsyncClient", "Client"]
 
 DEFAULT_URL = "http://localhost:8000"
 _CONNECT_TIMEOUT_S = 10.0
+# httpx keeps fewer than it opens by default, so a busy client would reconnect at each call.
+_CONNECTIONS = httpx.Limits(max_connections=32, max_keepalive_connections=32)
 
 
 class _Base:
@@ -37,15 +32,20 @@ class _Base:
     ) -> None:
         """`timeout` is the longest silence in seconds. A call is tried `retries` more times while
         the server is overloaded or the connection drops; after that its last error is raised."""
-        headers = {"accept-encoding": "identity"}
-        if api_key:
-            headers["authorization"] = f"Bearer {api_key.strip()}"
-        self._retries = retries
-        self._progress = progress
+        headers = {b"accept-encoding": b"identity"}
+        if key := (api_key or "").strip():
+            # httpx would refuse it later, with the key in its message.
+            if not key.isprintable():
+                raise ValueError("The API key holds a line break or a control character.")
+            headers[b"authorization"] = f"Bearer {key}".encode()
+        self._link = Link(retries, progress)
         self._open(
             base_url=url if "://" in url else f"http://{url}",
             headers=headers,
-            timeout=httpx.Timeout(timeout, connect=_CONNECT_TIMEOUT_S),
+            timeout=httpx.Timeout(
+                timeout, connect=min(timeout or _CONNECT_TIMEOUT_S, _CONNECT_TIMEOUT_S), pool=None
+            ),
+            limits=_CONNECTIONS,
         )
 
     def _open(self, **options: Any) -> None:
@@ -72,7 +72,8 @@ class Client(_Base):
         return self.send(pipeline_message(inputs, steps, outputs))
 
     def send(self, message: Message[Result]) -> Result:
-        transfer = Transfer(message, self._retries, self._progress)
+        """Send any request, with the retries and errors of `run`."""
+        transfer = Transfer(message, self._link)
         while True:
             try:
                 with self._http.stream(**transfer.request(), content=transfer.upload()) as response:
@@ -113,7 +114,7 @@ class AsyncClient(_Base):
         return await self.send(pipeline_message(inputs, steps, outputs))
 
     async def send(self, message: Message[Result]) -> Result:
-        transfer = Transfer(message, self._retries, self._progress)
+        transfer = Transfer(message, self._link)
 
         async def upload() -> AsyncIterator[bytes]:
             for piece in transfer.upload():

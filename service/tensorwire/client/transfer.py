@@ -1,0 +1,135 @@
+"""Moves one message's bytes and decides on retries, with no I/O: both clients share it."""
+
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic
+
+import httpx
+import numpy as np
+import orjson
+
+from tensorwire.client.messages import Message, Result
+from tensorwire.errors import TensorwireError
+from tensorwire.tensor import UINT8, Array
+
+# Told ("send" or "receive", bytes so far, bytes in all if known).
+Progress = Callable[[str, int, int | None], None]
+
+DROPPED = (httpx.NetworkError, httpx.RemoteProtocolError)
+_SLICE_BYTES = 1 << 20
+_FIRST_DELAY_S = 0.1
+_LONGEST_DELAY_S = 10.0
+# For replies that are not the service's own, such as a proxy's.
+_CODES = {401: "UNAUTHORIZED", 404: "NOT_FOUND", 413: "BODY_TOO_LARGE", 504: "DEADLINE_EXCEEDED"}
+_CODES |= dict.fromkeys((429, 502, 503), "OVERLOADED")
+
+
+@dataclass
+class Link:
+    """What the transfers of one client share."""
+
+    retries: int
+    progress: Progress | None
+    # A server that was there may be restarting. One that never was is a wrong address.
+    reached: bool = False
+
+
+def _foreign_reply(response: httpx.Response) -> TensorwireError:
+    status = response.status_code
+    detail = (
+        f"The answer, {status} {response.reason_phrase}, is not Tensorwire's; "
+        "check the URL, and any proxy on the way."
+    )
+    return TensorwireError(_CODES.get(status, "INTERNAL"), detail, None, {"status": status})
+
+
+def _error_from(response: httpx.Response, body: Array) -> TensorwireError:
+    try:
+        problem = orjson.loads(body.data)
+    except ValueError:
+        problem = None
+    match problem:
+        case {"code": str(code), "detail": str(detail)}:
+            return TensorwireError(code, detail, problem.get("pointer"), problem.get("context"))
+    return _foreign_reply(response)
+
+
+class Transfer(Generic[Result]):
+    """One message's attempts: the bytes out, the bytes in, and when to try again."""
+
+    def __init__(self, message: Message[Result], link: Link) -> None:
+        self._message = message
+        self._link = link
+        self._progress = link.progress or (lambda *_: None)
+        self._length = sum(map(len, message.pieces))
+        self._failures = 0
+        self._backoff_s = _FIRST_DELAY_S
+        self._retry_after_s = 0.0
+
+    def request(self) -> dict[str, Any]:
+        """The arguments of httpx's `stream`, but for the content."""
+        message = self._message
+        headers = {"content-type": message.media_type, "content-length": str(self._length)}
+        return {
+            "method": message.method,
+            "url": message.path,
+            "params": message.query,
+            "headers": headers,
+        }
+
+    def upload(self) -> Iterator[bytes]:
+        if self._length <= _SLICE_BYTES:
+            yield b"".join(self._message.pieces)
+            return
+        sent = 0
+        for piece in self._message.pieces:
+            for start in range(0, len(piece), _SLICE_BYTES):
+                part = bytes(piece[start : start + _SLICE_BYTES])
+                yield part
+                sent += len(part)
+                self._progress("send", sent, self._length)
+
+    def begin(self, response: httpx.Response) -> None:
+        self._response = response
+        self._link.reached = True
+        length = (
+            None
+            if "content-encoding" in response.headers
+            else response.headers.get("content-length")
+        )
+        self._expected = int(length) if length else None
+        self._body, self._received = np.empty(self._expected or 0, UINT8), 0
+
+    def receive(self, piece: bytes) -> None:
+        start, self._received = self._received, self._received + len(piece)
+        if self._received > self._body.size:
+            self._body = np.concatenate([self._body[:start], np.empty(self._received, UINT8)])
+        self._body.data[start : self._received] = piece
+        self._progress("receive", self._received, self._expected)
+
+    def finish(self) -> Result:
+        body = self._body[: self._received]
+        if self._response.status_code == 200:
+            try:
+                return self._message.read(body)
+            except (TensorwireError, ValueError, LookupError, TypeError) as error:
+                raise _foreign_reply(self._response) from error
+        asked = self._response.headers.get("retry-after", "")
+        self._retry_after_s = float(asked) if asked.isdecimal() else 0
+        raise _error_from(self._response, body)
+
+    def delay_after(self, error: Exception) -> float:
+        """The pause before the next attempt. Raises the error if there is to be none."""
+        if isinstance(error, TensorwireError):
+            passing = error.code == "OVERLOADED"
+        else:
+            self._link.reached |= not isinstance(error, httpx.ConnectError)
+            passing = self._link.reached
+        if not passing or self._failures >= self._link.retries:
+            raise error
+        delay = self._retry_after_s + self._backoff_s * random.uniform(0.5, 1)
+        self._failures += 1
+        self._backoff_s = min(2 * self._backoff_s, _LONGEST_DELAY_S)
+        self._retry_after_s = 0
+        return min(delay, _LONGEST_DELAY_S)
