@@ -1,0 +1,60 @@
+"""Results as text for people."""
+
+import math
+import shutil
+from collections.abc import Mapping
+
+import numpy as np
+
+from tensorwire.cli.failure import plain
+from tensorwire.cli.requests import Plan
+from tensorwire.tensor import BFLOAT16, FLOAT32, Array, is_float
+
+_MOST_WHOLE = 400
+_MOST_IN_SUMMARY = 250
+
+
+def heading(name: str, array: Array) -> str:
+    return f"{plain(name)}: {array.dtype.name} {list(array.shape)}"
+
+
+def _matrix(array: Array, edge: int = 3) -> str:
+    width = shutil.get_terminal_size((100, 24)).columns
+    return np.array2string(array, max_line_width=width, threshold=_MOST_WHOLE, edgeitems=edge)
+
+
+def _corners(array: Array) -> str:
+    for edge in (3, 2, 1):
+        if math.prod(min(length, 2 * edge) for length in array.shape) <= _MOST_IN_SUMMARY:
+            return _matrix(array, edge)
+    # So many short axes that even their ends would fill pages.
+    return "flattened: " + _matrix(array.reshape(-1))
+
+
+def _extremes(array: Array) -> str:
+    flat = array.reshape(-1)
+    text = f"{array.size:,} elements from {np.fmin.reduce(flat)!s} to {np.fmax.reduce(flat)!s}"
+    if is_float(array.dtype) and (missing := np.count_nonzero(np.isnan(flat))):
+        text += f", {missing:,} of them NaN"
+    return text + ". Use -o FILE to get them all."
+
+
+def show_tensors(tensors: Mapping[str, Array]) -> str:
+    blocks = []
+    for name, array in tensors.items():
+        values = array.astype(FLOAT32) if array.dtype == BFLOAT16 else array
+        # NumPy's printer does arithmetic on the values, which half types overflow.
+        with np.errstate(all="ignore"):
+            whole = array.size <= _MOST_WHOLE
+            lines = [_matrix(values)] if whole else [_corners(values), _extremes(values)]
+        blocks.append("\n".join([heading(name, array), *lines]))
+    return "\n\n".join(blocks)
+
+
+def show_plan(plan: Plan) -> str:
+    width = max(map(len, plan.tensors), default=0)
+    rows = [
+        plain(f"{name:{width}}  {spec['dtype']:8}  {spec['shape']}")
+        for name, spec in plan.tensors.items()
+    ]
+    return "\n".join([*rows, f"Peak memory: {plan.peak_bytes:,} bytes"])

@@ -1,0 +1,129 @@
+"""One run of `tensorwire call`: read the words, ask the server, deliver the answer or the error."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, get_args
+
+import httpx
+import orjson
+import typer
+
+from tensorwire.cli import arguments, display, requests
+from tensorwire.cli.failure import CallError, plain
+from tensorwire.cli.output import STDOUT, SUFFIXES, Output
+from tensorwire.cli.progress import progress_bar
+from tensorwire.client import Client
+from tensorwire.errors import TensorwireError, quote, suggest
+from tensorwire.fields import Fields
+from tensorwire.formats.json_reply import Encoding
+
+_KEY_VARIABLE = "TENSORWIRE_API_KEY"
+_PIPELINE, _PLAN = "pipeline", "plan"
+
+
+class _Server(NamedTuple):
+    url: httpx.URL
+    timeout: float
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Client]:
+        shown = self.url.copy_with(userinfo=b"")
+        with progress_bar() as progress:
+            try:
+                key = os.environ.get(_KEY_VARIABLE)
+                client = Client(str(self.url), key, timeout=self.timeout, progress=progress)
+            except ValueError as error:
+                raise CallError(str(error)) from None
+            try:
+                with client:
+                    yield client
+            except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                raise CallError(
+                    f"No server answers at {shown} ({error}). Start one with `tensorwire serve`, "
+                    "or name another with --url or TENSORWIRE_URL."
+                ) from None
+            except httpx.TimeoutException:
+                raise CallError(
+                    f"{shown} was silent for {self.timeout:g} s; --timeout allows it longer."
+                ) from None
+            except httpx.HTTPError as error:
+                reason = str(error) or type(error).__name__
+                raise CallError(f"The connection to {shown} failed: {reason}") from None
+
+
+def _parse_url(text: str) -> httpx.URL:
+    text = text.strip()
+    with contextlib.suppress(httpx.InvalidURL, UnicodeError):
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 1 << 16:
+            return url
+    raise CallError("The server's URL is not valid; write it like http://localhost:8000.")
+
+
+def _take_encoding(fields: Fields) -> Encoding:
+    """The form of a JSON output. It is not sent: results always travel as bytes."""
+    asked = fields.pop("encoding", None) or "nested"
+    known: tuple[Encoding, ...] = get_args(Encoding)
+    if not (isinstance(asked, str) and asked in known):
+        raise CallError(f"encoding must be one of {', '.join(known)}.")
+    return known[known.index(asked)]
+
+
+def _signature(client: Client, op: str) -> arguments.Signature:
+    signatures = client.send(requests.signatures_message())
+    if op not in signatures:
+        names = [*signatures, _PIPELINE, _PLAN]
+        advice = suggest(op, names) or f" The choices are {', '.join(names)}."
+        raise TensorwireError("UNKNOWN_OP", f"There is no op {quote(op)}.{advice}")
+    return signatures[op]
+
+
+def _plan(server: _Server, words: Sequence[str], output: Output | None) -> None:
+    fields = arguments.pipeline_fields(words)
+    _take_encoding(fields)
+    with server.connect() as client:
+        plan = client.send(requests.plan_message(fields))
+    if output:
+        output.write([orjson.dumps(plan._asdict(), option=orjson.OPT_APPEND_NEWLINE)])
+    else:
+        typer.echo(display.show_plan(plan))
+
+
+def _compute(server: _Server, op: str, words: Sequence[str], output: Output | None) -> None:
+    with server.connect() as client:
+        if op == _PIPELINE:
+            fields = arguments.pipeline_fields(words)
+            encoding = _take_encoding(fields)
+            tensors = client.send(requests.pipeline_message(fields))
+        else:
+            signature = _signature(client, op)
+            fields = arguments.op_fields(signature, words)
+            encoding = _take_encoding(fields)
+            tensors = {"result": client.send(requests.op_message(signature, fields))}
+    if not output:
+        typer.echo(display.show_tensors(tensors))
+        return
+    output.write_tensors(tensors, encoding, "outputs" if op == _PIPELINE else None)
+    if output.name != STDOUT:
+        for name, array in tensors.items():
+            typer.echo(f"{display.heading(name, array)} -> {plain(output.name)}")
+
+
+def run(op: str, words: Sequence[str], output: str | None, url: str, timeout: float) -> int:
+    """Returns the exit status."""
+    try:
+        server = _Server(_parse_url(url), timeout)
+        if op == _PLAN:
+            _plan(server, words, None if output is None else Output(output, [".json"]))
+        else:
+            _compute(server, op, words, None if output is None else Output(output, SUFFIXES))
+    except (CallError, TensorwireError) as error:
+        unauthorized = isinstance(error, TensorwireError) and error.code == "UNAUTHORIZED"
+        message = f"{error} This command takes it from {_KEY_VARIABLE}." if unauthorized else error
+    except (UnicodeEncodeError, httpx.InvalidURL):
+        message = "A parameter is far too long, or is not valid text."
+    else:
+        return 0
+    typer.echo(plain(f"tensorwire: {message}"), err=True)
+    return 1

@@ -1,0 +1,150 @@
+"""Reads the value that a word stands for: inline JSON, or the contents of a file."""
+
+import json
+import mmap
+import re
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from tensorwire.cli.failure import CallError
+from tensorwire.errors import TensorwireError, quote, suggest
+from tensorwire.fields import Fields, unique
+from tensorwire.formats import npy, safetensors
+from tensorwire.job import Job
+from tensorwire.tensor import UINT8, Array
+
+_FILE = re.compile(r"@.*|-|.*\.(npy|json|safetensors)", re.IGNORECASE)
+_MEMBER = re.compile(r"(.*?\.(?:json|safetensors)):(.+)", re.IGNORECASE)
+_JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false")
+_NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.I)
+_MOST_NAMES_SHOWN = 8
+
+
+class Archive(NamedTuple):
+    """Named tensors: a safetensors file, or a reply that was saved as JSON."""
+
+    tensors: Fields
+    # The JSON text of the steps, if the file is a binary pipeline.
+    recipe: str | None = None
+
+    def pick(self, name: str, origin: str) -> Any:
+        if name in self.tensors:
+            return self.tensors[name]
+        names = ", ".join(map(quote, list(self.tensors)[:_MOST_NAMES_SHOWN])) or "nothing"
+        more = ", ..." * (len(self.tensors) > _MOST_NAMES_SHOWN)
+        raise CallError(
+            f"{origin} holds {names}{more}, but no {quote(name)}; choose a tensor as "
+            f"{origin}:NAME.{suggest(name, self.tensors)}"
+        )
+
+
+def is_json(word: str) -> bool:
+    return word.lstrip().startswith(("[", "{"))
+
+
+def names_file(word: str) -> bool:
+    return bool(_FILE.fullmatch(word) or _MEMBER.fullmatch(word))
+
+
+def is_tensor_object(value: Any) -> bool:
+    return isinstance(value, dict) and ("data" in value or "base64" in value)
+
+
+def parse_json(text: str | bytes, origin: str) -> Any:
+    """Numbers keep their text, so that the server rounds each just once, to its dtype."""
+    try:
+        return json.loads(
+            text,
+            parse_int=orjson.Fragment,
+            parse_float=orjson.Fragment,
+            parse_constant=orjson.Fragment,
+            object_pairs_hook=unique,
+        )
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise CallError(f"{origin} is not valid JSON at {place}: {error.msg}.") from None
+    except RecursionError:
+        raise CallError(f"{origin} is nested too deeply.") from None
+    except TensorwireError as error:
+        raise CallError(f"{origin}: {error.detail}") from None
+
+
+def _bytes_of(name: str) -> Array:
+    if name == "-":
+        return np.frombuffer(sys.stdin.buffer.read(), UINT8)
+    try:
+        path = Path(name).expanduser()
+        with path.open("rb") as file:
+            # Mapped, so that only the tensors that are sent are read. A pipe has no size.
+            if path.stat().st_size and file.seekable():
+                return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), UINT8)
+            return np.frombuffer(file.read(), UINT8)
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or "No such home directory"
+        raise CallError(f"Cannot read {quote(name, 200)}: {reason}.") from None
+
+
+def _read_file(name: str) -> Any:
+    body = _bytes_of(name)
+    origin = "The standard input" if name == "-" else name
+    try:
+        if npy.is_npy(body):
+            return npy.read(body)
+        if safetensors.is_safetensors(body):
+            tensors, metadata = safetensors.read(Job(), body)
+            return Archive(tensors, metadata.get("pipeline"))
+    except TensorwireError as error:
+        raise CallError(f"{origin}: {error.detail}") from None
+    if not body.size:
+        raise CallError(f"{origin} is empty.")
+    try:
+        value = parse_json(body.tobytes(), origin)
+    except UnicodeDecodeError:
+        raise CallError(f"{origin} is not a .npy file, safetensors or UTF-8 JSON.") from None
+    match value:
+        case {"result": dict(), **others} if not others:
+            return Archive(value)
+        case {"outputs": dict(tensors), **others} if not others:
+            return Archive(tensors)
+    return value
+
+
+def _numbers(word: str) -> Any:
+    """`255` or `0,0,1`; None for anything else. The server reads what JSON cannot spell."""
+    items = [item.strip() for item in word.removesuffix(",").split(",")]
+    if not all(_JSON_SCALAR.fullmatch(item) or _NUMBER.fullmatch(item) for item in items):
+        return None
+    values = [orjson.Fragment(item) if _JSON_SCALAR.fullmatch(item) else item for item in items]
+    return values if "," in word else values[0]
+
+
+def is_inline(word: str) -> bool:
+    return is_json(word) or _numbers(word) is not None
+
+
+def read_value(word: str) -> Any:
+    """An array, an `Archive` or a JSON value."""
+    if is_json(word):
+        return parse_json(word, quote(word))
+    if (numbers := _numbers(word)) is not None:
+        return numbers
+    name = word.removeprefix("@")
+    if not (member := _MEMBER.fullmatch(name)):
+        return _read_file(name)
+    holder = _read_file(member[1])
+    if not isinstance(holder, Archive):
+        holder = Archive(holder if isinstance(holder, dict) else {})
+    return holder.pick(member[2], member[1])
+
+
+def one_tensor(value: Any, name: str, word: str) -> Any:
+    """Of an archive, its only tensor, or else the one that has the field's name."""
+    if not isinstance(value, Archive):
+        return value
+    if len(value.tensors) == 1:
+        return next(iter(value.tensors.values()))
+    return value.pick(name, word)
