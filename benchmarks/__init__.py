@@ -1,0 +1,1 @@
+"""Measures Tensorwire beside its peers. docs/performance.md gives the method."""

@@ -1,0 +1,88 @@
+"""Gives the contestants their turns at each case."""
+
+import contextlib
+import json
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks import processes, reference
+from benchmarks.errors import BenchmarkError, WrongResultError
+from benchmarks.kernels.cases import HEADLINE, MORE, Case
+from benchmarks.options import LABELS, OURS, Options
+
+PEERS = ("numpy", "torch", "onnxruntime")
+_ROUNDS = 5
+_TURN_S = 0.05
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    seconds: dict[str, float]
+    formulations: dict[str, str]
+
+    @property
+    def ratio(self) -> float | None:
+        peers = [self.seconds[name] for name in PEERS if name in self.seconds]
+        return min(peers) / self.seconds[OURS] if peers else None
+
+    @property
+    def share_of_copy(self) -> float | None:
+        return self.seconds["copy"] / self.seconds[OURS] if "copy" in self.seconds else None
+
+
+def run(options: Options) -> Iterator[Result]:
+    cases = [case for case in HEADLINE + MORE if options.wants(case.name)]
+    if not cases:
+        return
+    with contextlib.ExitStack() as stack:
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "case.pickle")
+        workers = {
+            name: stack.enter_context(_start(name, options.threads))
+            for name in options.among([OURS, *PEERS, "copy"])
+        }
+        for case in cases:
+            fields = case.fields()
+            with path.open("wb") as file:
+                pickle.dump((case.op, fields, reference.expect(case.op, fields)), file, protocol=5)
+            yield _measure(case, path, workers, options)
+
+
+def _start(name: str, threads: int) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
+    python = processes.peer_venv("kernels") / "bin/python" if name in PEERS else sys.executable
+    return processes.running(
+        [python, "-m", "benchmarks.kernels.worker", name, threads],
+        processes.environment(threads),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+
+
+def _measure(
+    case: Case, path: Path, workers: dict[str, subprocess.Popen[bytes]], options: Options
+) -> Result:
+    def ask(name: str, method: str, argument: object) -> Any:
+        worker = workers[name]
+        with contextlib.suppress(BrokenPipeError):
+            worker.stdin.write(json.dumps([method, argument]).encode() + b"\n")
+            worker.stdin.flush()
+        if not (line := worker.stdout.readline()):
+            raise BenchmarkError(f"{LABELS[name]} stopped during {case.name}.")
+        if "wrong" in (reply := json.loads(line)):
+            raise WrongResultError(f"{LABELS[name]} is wrong at {case.name}: {reply['wrong']}.")
+        processes.wait_until_idle(worker.pid)
+        return reply["value"]
+
+    names = [name for name in workers if name != "copy" or case.moves_data]
+    formulations = {name: ask(name, "load", str(path)) for name in names}
+    turns: dict[str, list[float]] = {name: [] for name in names}
+    for name in options.turns(names, _ROUNDS):
+        turns[name].append(statistics.median(ask(name, "turn", options.seconds or _TURN_S)))
+    return Result(case, {name: statistics.median(turns[name]) for name in names}, formulations)

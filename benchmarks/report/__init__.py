@@ -1,0 +1,1 @@
+"""Figures as Markdown tables and a chart, for the terminal and the docs."""

@@ -1,0 +1,1 @@
+"""Requests a second under wrk, against Triton, MLServer and a textbook service."""

@@ -1,0 +1,1 @@
+"""What runs inside the other servers. Each file is loaded by its own server alone."""
