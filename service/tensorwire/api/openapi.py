@@ -224,7 +224,7 @@ def _binary_operation(op: type[Op]) -> Schema:
         "a .npy file, or " * (len(names) == 1) + "a safetensors file with " + " and ".join(names)
     )
     text = f"{op.summary()[:-1]}, from a file.\n\nThe body is {files}. The reply has its format."
-    tensors = {}
+    tensors: Schema = {}
     for input_ in op.inputs:
         given = op.example[input_.name]
         if input_.variadic:

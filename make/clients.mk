@@ -1,0 +1,80 @@
+# Clients generated from the committed spec, and an example program for each.
+CLIENTS := build/clients
+CLIENT_LANGUAGES := java go typescript python
+CLIENT_VENV := .venv-clients
+CLIENT_TOOLS := $(CLIENT_VENV)/tools.stamp
+CLIENT_SPEC := openapi/openapi.json
+GENERATOR_JAR = $$(echo $(CLIENT_VENV)/lib/*/site-packages/openapi_generator_cli/openapi-generator.jar)
+# These JVMs end too soon to gain from the optimising compiler.
+QUICK_JVM := -XX:TieredStopAtLevel=1
+OPENAPI_GENERATOR = java $(QUICK_JVM) -Dlog.level=warn -jar $(GENERATOR_JAR) generate -i $(CLIENT_SPEC)
+# The generator's jar holds Jackson, so the Java example builds without Maven.
+ANNOTATIONS_JAR ?= /usr/share/java/geronimo-annotation-1.3-spec.jar
+CLIENT_CLASSPATH = $(CLIENTS)/java/classes:$(ANNOTATIONS_JAR):$(GENERATOR_JAR)
+
+.PHONY: clients examples test-clients $(CLIENT_LANGUAGES:%=example-%)
+
+clients: $(CLIENT_LANGUAGES:%=$(CLIENTS)/%/generated.stamp)
+
+examples: clients $(CLIENTS)/java/classes/Example.class $(CLIENTS)/go/example \
+		$(CLIENTS)/typescript/example.js
+
+test-ecosystem: test-clients
+
+test-clients: $(DEV)
+	$(MAKE) --no-print-directory -j 2 examples
+	$(BIN)/tensorwire compile
+	$(BIN)/pytest -n 2 --dist loadfile \
+		tests/ecosystem/test_schemathesis.py tests/ecosystem/test_generated_clients.py $(ARGS)
+
+# Each builds an example and runs it against TENSORWIRE_URL.
+example-python: $(CLIENTS)/python/generated.stamp
+	@PYTHONPATH=$(CLIENTS)/python $(CLIENT_VENV)/bin/python openapi/python/example.py $(ARGS)
+
+example-typescript: $(CLIENTS)/typescript/example.js
+	@node $< $(ARGS)
+
+example-java: $(CLIENTS)/java/classes/Example.class
+	@java $(QUICK_JVM) -cp $(CLIENT_CLASSPATH) Example $(ARGS)
+
+example-go: $(CLIENTS)/go/example
+	@$< $(ARGS)
+
+$(CLIENT_TOOLS): requirements/clients.txt
+	test -x $(CLIENT_VENV)/bin/python || $(PYTHON) -m venv $(CLIENT_VENV)
+	$(CLIENT_VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps \
+		--no-compile -r $<
+	touch $@
+
+$(CLIENTS)/python/generated.stamp: openapi/python/config.yaml $(CLIENT_SPEC) $(CLIENT_TOOLS)
+	rm -rf $(@D) && mkdir -p $(CLIENTS)
+	PATH="$(abspath $(CLIENT_VENV))/bin:$$PATH" openapi-python-client generate --fail-on-warning \
+		--path $(CLIENT_SPEC) --config $< --meta setup --output-path $(@D)
+	touch $@
+
+$(CLIENTS)/typescript/installed.stamp: $(addprefix openapi/typescript/,package.json package-lock.json)
+	mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+	touch $@
+
+$(CLIENTS)/typescript/generated.stamp: $(CLIENT_SPEC) $(CLIENTS)/typescript/installed.stamp
+	$(@D)/node_modules/.bin/openapi-typescript $< -o $(@D)/tensorwire.ts
+	touch $@
+
+$(CLIENTS)/java/generated.stamp $(CLIENTS)/go/generated.stamp: \
+$(CLIENTS)/%/generated.stamp: openapi/%/config.yaml $(CLIENT_SPEC) $(CLIENT_TOOLS)
+	rm -rf $(@D)
+	$(OPENAPI_GENERATOR) -c $< -o $(@D)
+	touch $@
+
+$(CLIENTS)/typescript/example.js: $(addprefix openapi/typescript/,example.ts tsconfig.json) \
+		$(CLIENTS)/typescript/generated.stamp
+	cp $(filter openapi/%,$^) $(@D)
+	$(@D)/node_modules/.bin/tsc -p $(@D)
+
+$(CLIENTS)/java/classes/Example.class: openapi/java/Example.java $(CLIENTS)/java/generated.stamp
+	javac -J$(QUICK_JVM) -proc:none -encoding UTF-8 -cp $(CLIENT_CLASSPATH) -d $(@D) \
+		$< $$(find $(CLIENTS)/java/src/main -name '*.java')
+
+$(CLIENTS)/go/example: openapi/go/main.go openapi/go/go.mod $(CLIENTS)/go/generated.stamp
+	cd openapi/go && go build -buildvcs=false -o $(abspath $@) .
