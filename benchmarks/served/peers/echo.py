@@ -14,7 +14,7 @@ import uvloop
 
 _HEAD_BYTES = 4096
 _LARGE_BYTES = 64 << 10
-_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_LENGTH = re.compile(rb"\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
 class Exchange:
