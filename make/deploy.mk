@@ -1,5 +1,5 @@
 DEPLOY := $(VENV)/deploy.stamp
-# docker-compose and kustomize, which need no engine or cluster to check a file.
+# Validators that need no engine or cluster, and the nginx release that deploy/compose.yml runs.
 DEPLOY_TOOLS := build/deploy-tools
 
 .PHONY: test-deploy test-image
@@ -9,7 +9,7 @@ test-ecosystem: test-deploy
 # Needs nginx and micromamba.
 test-deploy: $(DEV) $(DEPLOY) $(DEPLOY_TOOLS)/tools.stamp
 	$(BIN)/tensorwire compile
-	PATH="$(abspath $(BIN)):$(abspath $(DEPLOY_TOOLS))/bin:$$PATH:/usr/sbin" \
+	PATH="$(abspath $(BIN)):$$PATH:/usr/sbin" \
 		$(BIN)/pytest tests/ecosystem/test_manifests.py tests/ecosystem/test_nginx.py $(ARGS)
 
 # Needs root, buildah and debootstrap.
@@ -23,5 +23,5 @@ $(DEPLOY): $(RUNTIME) requirements/deploy.txt
 
 $(DEPLOY_TOOLS)/tools.stamp: make/deploy.mk
 	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels \
-		--channel conda-forge docker-compose=5.5.1 kustomize=5.8.1
+		--channel conda-forge docker-compose=5.5.1 kustomize=5.8.1 nginx=1.30.0
 	touch $@

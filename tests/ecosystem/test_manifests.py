@@ -14,6 +14,7 @@ from tensorwire.settings import PREFIX, Settings
 from tests.server import clean_environment
 
 ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / "build/deploy-tools/bin"
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 NGINX = (ROOT / "deploy/nginx.conf").read_text()
 DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
@@ -33,7 +34,8 @@ def output(*command, **variables):
 
 
 def compose_command(file):
-    return "docker-compose", "--env-file", os.devnull, "-f", file, "config", "--format", "json"
+    program = TOOLS / "docker-compose"
+    return program, "--env-file", os.devnull, "-f", file, "config", "--format", "json"
 
 
 def compose(file, **variables):
@@ -102,7 +104,7 @@ def test_nginx_waits_for_the_servers_deadline():
 
 @pytest.fixture(scope="module")
 def rendered():
-    return output("kustomize", "build", "deploy/kubernetes")
+    return output(TOOLS / "kustomize", "build", "deploy/kubernetes")
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,9 @@ import json
 import os
 import re
 import signal
+import socket
+import socketserver
+import struct
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +23,8 @@ import pytest
 from tests.server import Server, free_port, wait_until
 
 CONFIG = Path(__file__).parents[2] / "deploy/nginx.conf"
+# The release that deploy/compose.yml runs. Debian's is too old to follow DNS.
+RECENT_NGINX = Path(__file__).parents[2] / "build/deploy-tools/sbin/nginx"
 KEY = "a-key-for-tests"
 SMALL = {"x": [[1, 2]]}
 CLIENTS = 6
@@ -34,19 +39,24 @@ def replace_once(pattern, replacement, text):
 class Proxy:
     """Runs the committed configuration, with only its addresses changed."""
 
-    def __init__(self, folder, replica_ports):
+    def __init__(self, folder, replica_ports, dns_port=None):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         text = replace_once("listen 8080;", f"listen 127.0.0.1:{port};", CONFIG.read_text())
-        text = replace_once(r"resolver .*;", "", text)
-        servers = "".join(rf"server 127.0.0.1:{each}\1" for each in replica_ports)
-        text = replace_once(r"server tensorwire:8000 resolve(.*;)", servers, text)
+        if dns_port:
+            text = replace_once("127.0.0.11", f"127.0.0.1:{dns_port}", text)
+            text = replace_once("tensorwire:8000", f"tensorwire:{replica_ports[0]}", text)
+        else:
+            text = replace_once(r"resolver .*;", "", text)
+            servers = "".join(rf"server 127.0.0.1:{each}\1" for each in replica_ports)
+            text = replace_once(r"server tensorwire:8000 resolve(.*;)", servers, text)
+        self._program = RECENT_NGINX if dns_port else "nginx"
         self._folder = folder
         (folder / "nginx.conf").write_text(text)
 
     def __enter__(self):
         folder = self._folder
-        command = ["nginx", "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf"]
+        command = [self._program, "-p", folder, "-e", "stderr", "-c", folder / "nginx.conf"]
         if os.geteuid() == 0:
             # The workers would become nobody, who may not enter the folder.
             command += ["-g", "user root;"]
@@ -54,16 +64,16 @@ class Proxy:
             self._process = subprocess.Popen(command, stdout=access, stderr=errors)
         self.http = self.client()
         try:
-            wait_until(self._answers)
+            wait_until(self.answers)
         except BaseException:
             self.__exit__()
             raise
         return self
 
-    def _answers(self):
+    def answers(self):
         assert self._process.poll() is None, (self._folder / "errors").read_text()
         with contextlib.suppress(httpx.TransportError):
-            return self.http.get("/health/live")
+            return self.http.get("/health/live", timeout=1).is_success
 
     def __exit__(self, *_):
         self.http.close()
@@ -191,6 +201,45 @@ def test_killing_a_replica_under_load_loses_no_request(pair, victim):
         victim.process.kill()
     assert served(victim) > 0
     assert "502, 200" in pair.replica_statuses()
+
+
+@contextlib.contextmanager
+def name_server(addresses):
+    """Stands in for Docker's DNS: any name has the addresses now in the list. Yields its port."""
+
+    def answer(request, client, _server):
+        query, channel = request
+        record = struct.pack(">HHHIH", 0xC00C, 1, 1, 600, 4)
+        records = [record + socket.inet_aton(address) for address in addresses]
+        counts = struct.pack(">5H", 0x8180, 1, len(records), 0, 0)
+        channel.sendto(b"".join([query[:2], counts, query[12:], *records]), client)
+
+    with socketserver.UDPServer(("127.0.0.1", 0), answer) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def test_a_request_outlives_a_change_in_the_list_of_replicas(tmp_path, survivor):
+    addresses = ["127.0.0.2"]
+    victim = replica(host=addresses[0], port=survivor.port)
+    victim.url = f"http://{addresses[0]}:{victim.port}"
+    with (
+        ThreadPoolExecutor() as pool,
+        victim,
+        name_server(addresses) as dns_port,
+        Proxy(tmp_path, [victim.port], dns_port) as proxy,
+    ):
+        victim.process.send_signal(signal.SIGSTOP)
+        call = pool.submit(large_upload, proxy.http, 1)
+        wait_until(lambda: has_unread_request(victim))
+        addresses[0] = "127.0.0.1"
+        wait_until(proxy.answers)
+        victim.process.kill()
+        call.result()
+        assert wait_until(proxy.replica_statuses)[0].startswith("502")
 
 
 def test_a_reply_cut_short_by_a_kill_is_an_error_and_so_is_having_no_replica(tmp_path, victim):
