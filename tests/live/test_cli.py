@@ -186,6 +186,9 @@ def test_a_small_result_is_a_matrix(call):
     assert call("inverse 'x=[[4, 2], [2, 2]]'") == (
         "result: float64 [2, 2]\n[[ 0.5 -0.5]\n [-0.5  1. ]]\n"
     )
+    assert call("transpose x=1.5,4000").endswith("[   1.5 4000. ]\n")
+    assert call("transpose x=1,1e-18").endswith("[1.e+00 1.e-18]\n")
+    assert call("transpose x=true,false").endswith("[ True False]\n")
     assert call("sum x=1,2") == "result: int64 []\n3\n"
     assert call("transpose x=[[]]") == "result: float64 [0, 1]\n[]\n"
 
@@ -276,6 +279,7 @@ def test_a_refusal_is_the_servers_sentence(process, server):
         ("transpose x=absent.npy", "Cannot read 'absent.npy': No such file"),
         ("transpose x=.", "Is a directory"),
         ("transpose x=[1,2", "not valid JSON at line 1, column 5"),
+        ("transpose x=[1;2]", "unexpected ';2]'"),
         ("transpose x=" + "[" * 5000, "nested too deeply"),
         ("transpose x=[[1],[2,3]]", "make it rectangular"),
         ("transpose x=list.safetensors", "choose a tensor as list.safetensors:NAME"),

@@ -12,6 +12,7 @@ from tensorwire.tensor import BFLOAT16, FLOAT32, Array, is_float
 
 _MOST_WHOLE = 400
 _MOST_IN_SUMMARY = 250
+_TINY = 1e-4
 
 
 def heading(name: str, array: Array) -> str:
@@ -20,7 +21,11 @@ def heading(name: str, array: Array) -> str:
 
 def _matrix(array: Array, edge: int = 3) -> str:
     width = shutil.get_terminal_size((100, 24)).columns
-    return np.array2string(array, max_line_width=width, threshold=_MOST_WHOLE, edgeitems=edge)
+    # NumPy turns to exponents as soon as values differ a thousandfold. Only tiny ones need them.
+    fixed = array.size <= _MOST_WHOLE and not ((array != 0) & (np.abs(array) < _TINY)).any()
+    return np.array2string(
+        array, max_line_width=width, threshold=_MOST_WHOLE, edgeitems=edge, suppress_small=fixed
+    )
 
 
 def _corners(array: Array) -> str:

@@ -66,7 +66,9 @@ def parse_json(text: str | bytes, origin: str) -> Any:
         )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise CallError(f"{origin} is not valid JSON at {place}: {error.msg}.") from None
+        found = error.doc[error.pos : error.pos + 12]
+        problem = f"unexpected {quote(found)}" if found else "the text ends too soon"
+        raise CallError(f"{origin} is not valid JSON at {place}: {problem}.") from None
     except RecursionError:
         raise CallError(f"{origin} is nested too deeply.") from None
     except TensorwireError as error:
