@@ -1,6 +1,7 @@
 """A real `tensorwire serve` process on a free loopback port."""
 
 import contextlib
+import http.client
 import json
 import os
 import signal
@@ -32,6 +33,19 @@ def wait_until(condition, timeout=30):
 def clean_environment(**settings):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("TENSORWIRE_")}
     return kept | {f"TENSORWIRE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def request_head(path, length, headers=None):
+    """The start of a POST, for tests that need the socket itself."""
+    fields = {"Host": "localhost", "Content-Length": length} | (headers or {})
+    lines = [f"{name}: {value}\r\n" for name, value in fields.items() if value is not None]
+    return f"POST {path} HTTP/1.1\r\n{''.join(lines)}\r\n".encode()
+
+
+def read_reply(client):
+    with http.client.HTTPResponse(client) as reply:
+        reply.begin()
+        return httpx.Response(reply.status, headers=reply.getheaders(), content=reply.read())
 
 
 class Server:

@@ -49,7 +49,8 @@ class Connection(asyncio.BufferedProtocol):
         self._parser = zttp.Connection(zttp.SERVER)
         self._cycle: Cycle | None = None
         self._head_begun = False
-        self._early_bytes = 0
+        # Bytes of later requests, sent before this one was answered.
+        self._early = b""
         self._linger_until = 0.0
         self._deadline = math.inf
         self._unsent = 0
@@ -113,6 +114,7 @@ class Connection(asyncio.BufferedProtocol):
         return self._unsent > 0 and not self.closed
 
     def set_reading(self, wanted: bool) -> None:
+        wanted = wanted and len(self._early) < len(_SCRATCH)
         if wanted == self._paused and not self.transport.is_closing():
             self._paused = not wanted
             if wanted:
@@ -132,15 +134,16 @@ class Connection(asyncio.BufferedProtocol):
         elif self._linger_until:
             self._deadline = min(self.loop.time() + _LINGER_SILENCE_S, self._linger_until)
         elif cycle and cycle.body_complete:
-            # The next request, sent early. The parser keeps it.
-            self._early_bytes += nbytes
-            self.set_reading(self._early_bytes < len(_SCRATCH))
-            self._parse(bytes(_SCRATCH[:nbytes]))
+            self._early += _SCRATCH[:nbytes]
+            self.set_reading(True)
         else:
-            self._parse(bytes(_SCRATCH[:nbytes]))
-            if self._cycle is None and not (self._head_begun or self._linger_until):
-                self._head_begun = True
-                self.wait_for_client(self.patience_s)
+            self._receive(bytes(_SCRATCH[:nbytes]))
+
+    def _receive(self, data: bytes) -> None:
+        self._parse(data)
+        if self._cycle is None and not (self._head_begun or self._linger_until):
+            self._head_begun = True
+            self.wait_for_client(self.patience_s)
 
     def _parse(self, data: bytes | None) -> None:
         try:
@@ -180,7 +183,7 @@ class Connection(asyncio.BufferedProtocol):
         }
         self._cycle = cycle = Cycle(self, request, keep_alive=not self._parser.should_close())
         scope["extensions"] = {LINK: cycle}
-        self._head_begun, self._early_bytes, self._deadline = False, 0, math.inf
+        self._head_begun, self._deadline = False, math.inf
         task = self.loop.create_task(self._serve(scope, cycle))
         self.server_state.tasks.add(task)
         task.add_done_callback(self.server_state.tasks.discard)
@@ -206,10 +209,16 @@ class Connection(asyncio.BufferedProtocol):
             self.transport.close()
         else:
             self.wait_for_client(self._keep_alive_s)
-            self.set_reading(True)
             if not cycle.read_directly:
                 self._parser.start_next_cycle()
-            self._parse(None)
+            self._next_request()
+
+    def _next_request(self) -> None:
+        self._parse(None)
+        if self._early and not (self._cycle and self._cycle.body_complete):
+            early, self._early = self._early, b""
+            self._receive(early)
+        self.set_reading(True)
 
     def _refuse(self, error: TensorwireError) -> None:
         """Answer something that never became a request."""
@@ -221,7 +230,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _linger(self) -> None:
         """Closing with unread bytes would reset the connection, and the client lose the reply."""
-        self._linger_until = self.loop.time() + _LINGER_S
+        self._linger_until, self._early = self.loop.time() + _LINGER_S, b""
         self.wait_for_client(min(_LINGER_SILENCE_S, self.patience_s))
         self.set_reading(True)
         self.transport.write_eof()

@@ -9,13 +9,14 @@ import hashlib
 import os
 import pickle
 import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import numba
 from numba.core import caching, compiler, serialize, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.cpython import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,16 +62,27 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
             partial.replace(path)
 
 
+@contextlib.contextmanager
+def _wrapping_integers() -> Iterator[None]:
+    """numba tells LLVM that signed arithmetic never overflows. The bit tricks here rely on it
+    wrapping, and LLVM would drop their overflow checks as dead code."""
+    with global_compiler_lock:
+        original, numbers._int_arith_flags = numbers._int_arith_flags, lambda _type: []
+        try:
+            yield
+        finally:
+            numbers._int_arith_flags = original
+
+
 class _Kernel:
     def __init__(self, function: Callable[..., Any], signatures: tuple[Any, ...]) -> None:
         self._signatures = signatures
         self._dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
         self._dispatcher._cache = _DiskCache(function.__name__)
-        self._lock = threading.Lock()
         self._compiled = False
 
     def compile(self) -> None:
-        with self._lock:
+        with _wrapping_integers():
             if not self._compiled:
                 for signature in self._signatures:
                     self._dispatcher.compile(signature)

@@ -170,8 +170,9 @@ class Clip(Op):
             if bound is None:
                 continue
             # A bound beyond the dtype's range still stops infinity, at the last finite value.
-            if sign * bound > sign * int(end) and not (floats and np.isinf(as_float(bound))):
-                bound = int(end)
+            last = float(end) if floats else int(end)
+            if sign * bound > sign * last and not (floats and np.isinf(as_float(bound))):
+                bound = last
             bounds.append((function, exact_scalar(bound, x.dtype, name)))
 
         def apply(out: Array, x: Array) -> None:

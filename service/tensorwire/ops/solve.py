@@ -18,9 +18,22 @@ from tensorwire.ops.base import (
 from tensorwire.ops.inverse import OnSingular, fault_error, square_side, working_dtype
 from tensorwire.tensor import FLOAT64, NUMBERS, Array, Shape, window
 
-# Each makes up for most of what multiplying by an inverse loses against solving directly.
-_REFINEMENTS = 2
+_MOST_REFINEMENTS = 12
 _TASK_ELEMENTS = 1 << 15
+
+
+def _refined(job: Job, matrices: Array, inverses: Array, targets: Array) -> Array:
+    """Multiplying by an inverse leaves a larger residual than solving does, until it is refined."""
+    solutions, before = inverses @ targets, np.array(np.inf)
+    for _ in range(_MOST_REFINEMENTS):
+        job.check()
+        residuals = targets - matrices @ solutions
+        sizes = np.abs(residuals).max(axis=(-2, -1))
+        if not (sizes < before / 4).any():
+            break
+        corrections, before = inverses @ residuals, np.minimum(sizes, before)
+        np.add(solutions, corrections, out=solutions, where=np.isfinite(corrections))
+    return np.asarray(solutions)
 
 
 class Solve(Op):
@@ -82,11 +95,12 @@ class Solve(Op):
         inverses, faults = job.empty(matrices.shape, FLOAT64), np.empty(len(matrices), np.int8)
 
         def task(start: int, stop: int) -> None:
-            given = matrices[start:stop].astype(working_dtype(a.dtype), copy=False)
+            # Through the transpose: that makes A·X, and so each residual, as close as can be.
+            given = matrices[start:stop].mT.astype(working_dtype(a.dtype), order="C")
             inverses[start:stop], faults[start:stop] = inverse.invert_wide(job, given)
 
         job.split_range(len(matrices), inverse.redone_at_once(n), task)
-        return inverses.reshape(a.shape), faults.reshape(a.shape[:-2])
+        return inverses.reshape(a.shape).mT, faults.reshape(a.shape[:-2])
 
     def _refuse(self, faults: Array, out: Array, field: str) -> None:
         if self.on_singular == "error" and (first := first_true(faults != 0)) is not None:
@@ -108,12 +122,7 @@ class Solve(Op):
             *members, across = boxes[index]
             box = (*members, slice(None), across)
             matrix, target = window(a, members).astype(FLOAT64, copy=False), b[box].astype(FLOAT64)
-            inverted = window(inverses, members)
-            solution = inverted @ target
-            for _ in range(_REFINEMENTS):
-                correction = inverted @ (target - matrix @ solution)
-                np.add(solution, correction, out=solution, where=np.isfinite(correction))
-            assign(out[box], solution)
+            assign(out[box], _refined(job, matrix, window(inverses, members), target))
             for marks, values in ((bad_input, target), (overflows, out[box])):
                 np.copyto(
                     window(marks, members), True, where=~np.isfinite(values).all(axis=(-2, -1))

@@ -1,0 +1,186 @@
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from tensorwire.engine import Engine, buffers, calls
+from tensorwire.engine.planner import Limits, Planner
+from tensorwire.job import Job
+from tensorwire.ops import OPS
+from tensorwire.tensor import BFLOAT16
+from tests.support import assert_same_bits, random_values, refused
+
+A = np.array([[1.0, 0], [1, 1], [1, 2]])
+MEGABYTE = np.zeros((512, 512), "f4")
+
+
+def step(name, op, **fields):
+    return {"id": name, "op": op, **fields}
+
+
+def plan(inputs, steps, outputs=None, threads=1, deadline_s=math.inf):
+    job = Job()
+    job.threads = threads
+    call = calls.pipeline({"inputs": inputs, "steps": steps, "outputs": outputs})
+    return Planner(job, call, Limits(2**40, 2**40, deadline_s)).plan()
+
+
+def test_steps_chain_and_any_name_can_be_returned(engine):
+    steps = [
+        step("at", "transpose", x="a"),
+        step("gram", "matmul", a="at", b="a"),
+        step("inv", "inverse", x="gram"),
+    ]
+    assert list(engine.pipeline({"a": A}, steps)) == ["inv"]
+    out = engine.pipeline({"a": A}, steps, ["inv", "a", "at"])
+    assert list(out) == ["inv", "a", "at"]
+    np.testing.assert_allclose(out["inv"], np.linalg.inv(A.T @ A))
+    assert_same_bits(out["a"], A)
+    assert not np.shares_memory(out["a"], A)
+
+
+def test_one_constant_serves_steps_of_different_dtypes(engine):
+    steps = [step("h", "add", a="half", b="two"), step("i", "multiply", a="two", b="byte")]
+    out = engine.pipeline(
+        {"half": np.ones(1, "f2"), "byte": np.ones(1, "u1"), "two": 2}, steps, ["h", "i"]
+    )
+    assert_same_bits(out["h"], np.array([3], "f2"))
+    assert_same_bits(out["i"], np.array([2], "u1"))
+
+
+@pytest.mark.parametrize(
+    ("last", "code", "pointer"),
+    [
+        (step("z", "transpose", x="nobody"), "INVALID_REQUEST", "/steps/1/x"),
+        (step("z", "transpose", x="z"), "INVALID_REQUEST", "/steps/1/x"),
+        (step("z", "transpose", x=[1, 2]), "INVALID_REQUEST", "/steps/1/x"),
+        (step("z", "concat", tensors=["a", "later"]), "INVALID_REQUEST", "/steps/1/tensors/1"),
+        (step("a", "transpose", x="a"), "INVALID_REQUEST", "/steps/1/id"),
+        (step("first", "transpose", x="a"), "INVALID_REQUEST", "/steps/1/id"),
+        (step("z", "invert", x="a"), "UNKNOWN_OP", "/steps/1/op"),
+        (step("z", "transpose", x="a", prem=[0]), "INVALID_REQUEST", "/steps/1/prem"),
+        (step("z", "transpose", x="a", perm=[0, 5]), "INVALID_AXIS", "/steps/1/perm/1"),
+        (step("z", "inverse", x="a"), "SHAPE_MISMATCH", "/steps/1/x"),
+        (step("z", "add", a="a", b="first"), "DTYPE_MISMATCH", "/steps/1/b"),
+        (step("z", "expand", x="a", shape=[2**45, 3, 2]), "LIMIT_EXCEEDED", "/steps/1"),
+    ],
+)
+def test_errors_name_their_step_before_any_step_runs(engine, last, code, pointer):
+    # The first step would fail too, but only once it ran.
+    steps = [step("first", "inverse", x="zero"), last, step("later", "transpose", x="a")]
+    with refused(code, step=last["id"]) as caught:
+        engine.pipeline(
+            {"a": A, "zero": np.zeros((1, 1), "f4")}, steps, sorted({"first", last["id"]})
+        )
+    assert caught.value.pointer == pointer
+
+
+def test_unneeded_steps_are_checked_but_not_run(engine):
+    steps = [step("bad", "inverse", x="zero"), step("good", "transpose", x="zero")]
+    assert list(engine.pipeline({"zero": [[0]]}, steps)) == ["good"]
+    with refused("SINGULAR_MATRIX", step="bad", index=[]):
+        engine.pipeline({"zero": [[0]]}, steps, ["bad"])
+    with refused("SHAPE_MISMATCH", step="bad"):
+        engine.pipeline({"zero": [0]}, steps)
+
+
+def test_outputs_and_counts_are_checked(engine):
+    steps = [step("t", "transpose", x="a")]
+    for outputs in (["t", "t"], ["nobody"], [], "t"):
+        with refused("INVALID_REQUEST", "outputs"):
+            engine.pipeline({"a": A}, steps, outputs)
+    chain = [step(f"s{i + 1}", "transpose", x=f"s{i}") for i in range(1001)]
+    assert_same_bits(engine.pipeline({"s0": A}, chain[:1000])["s1000"], A)
+    with refused("LIMIT_EXCEEDED", "1000 steps"):
+        engine.pipeline({"s0": A}, chain)
+
+
+def test_ids_from_a_step_need_num_segments(engine):
+    steps = [step("ids", "argmax", x="a"), step("sums", "segment_sum", x="a", segment_ids="ids")]
+    with refused("INVALID_REQUEST", "num_segments", step="sums"):
+        engine.pipeline({"a": A}, steps)
+    steps[1]["num_segments"] = 2
+    assert engine.pipeline({"a": A}, steps)["sums"].tolist() == [[2, 1], [1, 2]]
+
+
+def test_views_take_no_memory():
+    steps = [
+        step("flat", "reshape", x="x", shape=[1, -1]),
+        step("wide", "expand", x="flat", shape=[10**6, -1]),
+        step("part", "slice", x="wide", starts=[0, 0], stops=[4, 10**9], steps=[1, 1024]),
+        step("sum", "add", a="part", b="part"),
+        step("out", "reshape", x="sum", shape=[-1]),
+    ]
+    program = plan({"x": MEGABYTE}, steps)
+    assert [value.is_view for value in program.steps] == [True, True, True, False, True]
+    assert program.working_bytes < MEGABYTE.nbytes // 8
+    assert program.run(Job())["out"].shape == (1024,)
+
+
+def test_outputs_never_share_memory(engine):
+    steps = [
+        step("t", "transpose", x="a"),
+        *(step(name, "reshape", x="t", shape=[-1]) for name in "uv"),
+    ]
+    for names in (["t", "u"], ["u", "v"]):
+        assert not np.shares_memory(*engine.pipeline({"a": A}, steps, names).values())
+
+
+def test_work_that_cannot_end_in_time_is_refused():
+    big = np.broadcast_to(np.float32(1), (20_000, 20_000))
+    plan({"x": big}, [step("inv", "inverse", x="x")], threads=4, deadline_s=60)
+    with refused("LIMIT_EXCEEDED", "deadline", step="inv"):
+        plan({"x": big}, [step("inv", "inverse", x="x")], threads=1, deadline_s=60)
+
+
+def assert_within_plan(monkeypatch, inputs, steps):
+    monkeypatch.setattr(buffers, "SMALLEST_POOLED", 2**62)
+    with Engine(threads=2) as engine:
+        engine.pipeline(inputs, steps)
+        tracemalloc.start()
+        engine.pipeline(inputs, steps)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    # Python's own objects are not part of the plan.
+    assert peak <= plan(inputs, steps, threads=2).working_bytes + 150_000
+    return peak
+
+
+def test_intermediates_are_freed_after_their_last_use(monkeypatch):
+    chain = [step(f"s{i + 1}", "transpose", x=f"s{i}") for i in range(20)]
+    assert assert_within_plan(monkeypatch, {"s0": MEGABYTE}, chain) < 2.2 * MEGABYTE.nbytes
+
+
+FIELDS = {
+    "cast": {"dtype": "bfloat16"},
+    "clip": {"min": 0, "max": 1},
+    "expand": {"shape": [2, -1, -1, -1]},
+    "gather": {"indices": "ids", "axis": 1},
+    "inverse": {"on_singular": "nan"},
+    "pad": {"before": [0, 1, 1], "after": [0, 0, 2]},
+    "reshape": {"shape": [-1]},
+    "slice": {"starts": [0, 1], "stops": [9999, 9999]},
+    "solve": {"on_singular": "nan"},
+    "tile": {"repeats": [2]},
+}
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("f8", (1, 300, 300)), ("i8", (30_000, 3, 3)), (BFLOAT16, (200, 40, 40))]
+)
+def test_every_op_stays_within_its_plan(monkeypatch, op, dtype, shape):
+    random = np.random.default_rng(7)
+    x = random_values(random, shape, dtype)
+    # Singular matrices take the slowest and largest path.
+    x[:, 0] = x[:, 1]
+    if op in ("cholesky", "det"):
+        x = np.broadcast_to(np.eye(shape[1]), shape).astype(dtype, order="C")
+    inputs = {"x": x, "ids": np.arange(shape[1]), "segments": random.permutation(shape[0])}
+    fields = {i.name: ["x", "x"] if i.variadic else "x" for i in OPS[op].inputs} | FIELDS.get(
+        op, {}
+    )
+    if op.startswith("segment_"):
+        fields |= {"segment_ids": "segments", "num_segments": shape[0]}
+    assert_within_plan(monkeypatch, inputs, [step("out", op, **fields)])

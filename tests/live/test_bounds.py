@@ -1,0 +1,197 @@
+"""Limits, overload, deadlines, and clients that stall or leave."""
+
+import contextlib
+import gzip
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.server import Server, read_reply, request_head, wait_until
+from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes
+
+MIB = 1 << 20
+BINARY = "/v1/ops/transpose/binary"
+SMALL = {"x": [[4, 2], [2, 2]]}
+
+
+def endless_pipeline():
+    """A small request whose steps each fit the deadline, but which would run for minutes."""
+    steps = [{"id": "s0", "op": "expand", "x": "zero", "shape": [1000, 1000]}]
+    steps += [{"id": f"s{i + 1}", "op": "matmul", "a": f"s{i}", "b": f"s{i}"} for i in range(999)]
+    return json.dumps({"inputs": {"zero": 0}, "steps": steps}).encode()
+
+
+def reserved(server):
+    return server.metric("tensorwire_reserved_bytes")
+
+
+@pytest.fixture(scope="module")
+def tight():
+    with Server(
+        memory_budget_bytes="64MiB", max_body_bytes="48MiB", max_result_bytes="100MiB", threads=2
+    ) as server:
+        yield server
+        assert "INTERNAL" not in server.log
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with Server(read_timeout_s=0.5, deadline_s=0.5, threads=2) as server:
+        yield server
+        assert "INTERNAL" not in server.log
+
+
+@contextlib.contextmanager
+def holding_memory(server, nbytes):
+    with server.connect() as client:
+        client.sendall(request_head(BINARY, nbytes) + b"\x93")
+        wait_until(lambda: reserved(server) >= nbytes)
+        yield client
+    wait_until(lambda: reserved(server) == 0)
+
+
+def test_a_body_over_the_limit_however_it_comes(tight):
+    with tight.connect() as client:
+        client.sendall(request_head(BINARY, 10**15, {"Expect": "100-continue"}))
+        assert_problem(read_reply(client), 413, "BODY_TOO_LARGE", "MAX_BODY_BYTES")
+    body = bytes(49 * MIB)
+    assert_problem(tight.http.post(BINARY, content=body), 413, "BODY_TOO_LARGE")
+    assert_problem(tight.http.post(BINARY, content=iter([body])), 413, "BODY_TOO_LARGE")
+    bomb = gzip.compress(body, 1) * 40
+    reply = tight.http.post(BINARY, content=bomb, headers={"content-encoding": "gzip"})
+    assert_problem(reply, 413, "BODY_TOO_LARGE", "decompressed")
+    assert reserved(tight) == 0
+
+
+@pytest.mark.parametrize(
+    ("mebibytes", "mentions"), [(101, "over the limit"), (70, "budget"), (63, "budget")]
+)
+def test_what_can_never_fit_is_refused_even_when_busy(tight, mebibytes, mentions):
+    with holding_memory(tight, 40 * MIB):
+        reply = tight.http.post("/v1/ops/expand", json={"x": True, "shape": [mebibytes * MIB]})
+    assert_problem(reply, 422, "LIMIT_EXCEEDED", mentions)
+
+
+def test_overload_is_readable_mid_upload_and_spares_small_requests(tight):
+    x = np.ones((2000, 1500))
+    with holding_memory(tight, 40 * MIB), ThreadPoolExecutor() as clients:
+        large = clients.submit(tight.http.post, BINARY, content=npy_bytes(x))
+        wait_until(lambda: tight.metric("tensorwire_queue_depth") == 1)
+        assert tight.http.post("/v1/ops/inverse", json=SMALL).status_code == 200
+        assert_problem(large.result(), 503, "OVERLOADED")
+        assert large.result().headers["retry-after"] == "1"
+    assert_same_bits(from_npy(tight.http.post(BINARY, content=npy_bytes(x)).content), x.T)
+
+
+def test_a_waiting_request_goes_on_when_memory_is_freed(tight):
+    with ThreadPoolExecutor() as clients:
+        with holding_memory(tight, 40 * MIB):
+            body = {"x": 1, "shape": [MIB], "encoding": "base64"}
+            waiting = clients.submit(tight.http.post, "/v1/ops/expand", json=body)
+            wait_until(lambda: tight.metric("tensorwire_queue_depth") == 1)
+        assert waiting.result().status_code == 200
+
+
+def test_crowds_get_their_own_answers_or_a_503(tight):
+    """Each upload is small and each result large, so all hold some memory while wanting more."""
+
+    def call(number):
+        x = np.full((1, 300_000 + 1000 * (number % 3)), number, "i4")
+        reply = tight.http.post("/v1/ops/expand/binary?shape=24,-1", content=npy_bytes(x))
+        if reply.status_code == 200:
+            assert (from_npy(reply.content) == number).all()
+        return reply.status_code
+
+    with ThreadPoolExecutor(12) as clients:
+        statuses = list(clients.map(call, range(36)))
+    assert {200} <= set(statuses) <= {200, 503}
+    wait_until(lambda: reserved(tight) == 0)
+
+
+def test_long_jobs_share_the_cpu_and_stop_when_their_clients_leave(server):
+    before = server.metric('tensorwire_requests_total{code="CLIENT_GONE",op="pipeline"}')
+    body, x = endless_pipeline(), np.ones((500, 400))
+    with contextlib.ExitStack() as stack:
+        for _ in range(4):
+            stack.enter_context(server.connect()).sendall(
+                request_head("/v1/pipeline", len(body)) + body
+            )
+        wait_until(lambda: reserved(server) > 64 * MIB)
+        assert server.http.post("/v1/ops/inverse", json=SMALL).status_code == 200
+        assert_same_bits(from_npy(server.http.post(BINARY, content=npy_bytes(x)).content), x.T)
+    wait_until(lambda: reserved(server) == 0)
+    assert (
+        server.metric('tensorwire_requests_total{code="CLIENT_GONE",op="pipeline"}') == before + 4
+    )
+
+
+def test_the_deadline(impatient):
+    assert_problem(
+        impatient.http.post("/v1/pipeline", content=endless_pipeline()), 504, "DEADLINE_EXCEEDED"
+    )
+    steps = [
+        {"id": "big", "op": "expand", "x": "one", "shape": [6000, 6000]},
+        {"id": "inv", "op": "inverse", "x": "big"},
+    ]
+    reply = impatient.http.post("/v1/pipeline", json={"inputs": {"one": 1}, "steps": steps})
+    assert_problem(reply, 422, "LIMIT_EXCEEDED", "deadline")
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"POST /v1/ops/inverse HTTP/1.1\r\nHost:",
+        request_head(BINARY, 50 * MIB) + b"some",
+        request_head(BINARY, None, {"Transfer-Encoding": "chunked"}) + b"9\r\nsome",
+    ],
+    ids=["headers", "body", "chunk"],
+)
+def test_a_stalled_request_gets_408(impatient, start):
+    with impatient.connect() as client:
+        client.sendall(start)
+        assert_problem(read_reply(client), 408, "REQUEST_TIMEOUT")
+        assert client.recv(1) == b""
+    assert reserved(impatient) == 0
+
+
+@pytest.mark.parametrize(
+    "start", [b"POST / HTTP/1.1\r\nX: ", request_head(BINARY, 50 * MIB)], ids=["headers", "body"]
+)
+def test_a_trickle_does_not_hold_its_place(impatient, start):
+    with impatient.connect() as client:
+        client.sendall(start)
+        client.settimeout(0.1)
+        for _ in range(200):
+            client.sendall(b"a")
+            with contextlib.suppress(TimeoutError):
+                assert client.recv(12) == b"HTTP/1.1 408"
+                return
+    pytest.fail("the trickle was never cut off")
+
+
+def test_silence_closes_a_new_connection_but_not_a_kept_one(impatient):
+    body = json.dumps(SMALL).encode()
+    with impatient.connect() as kept:
+        for _ in range(2):
+            kept.sendall(request_head("/v1/ops/inverse", len(body)) + body)
+            assert read_reply(kept).status_code == 200
+            with impatient.connect() as silent:
+                assert silent.recv(1) == b""
+            time.sleep(0.3)
+
+
+@pytest.mark.parametrize("route", ["", "/binary?shape=50000000"])
+def test_a_client_that_stops_reading_is_cut_off(impatient, route):
+    body = npy_bytes(np.array(True)) if route else b'{"x": true, "shape": [50000000]}'
+    with impatient.connect() as client:
+        client.sendall(request_head("/v1/ops/expand" + route, len(body)) + body)
+        assert client.recv(12) == b"HTTP/1.1 200"
+        wait_until(lambda: reserved(impatient) == 0)
+        received = 0
+        with contextlib.suppress(ConnectionResetError):
+            while piece := client.recv(MIB):
+                received += len(piece)
+    assert received < 50_000_000

@@ -1,0 +1,150 @@
+"""The Open Inference Protocol, through NVIDIA's own client."""
+
+import json
+
+import numpy as np
+import pytest
+import tritonclient.http as triton
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from tensorwire.ops import OPS
+from tensorwire.tensor import ALL_DTYPES, BFLOAT16
+from tests.support import assert_same_bits, random_values
+
+
+@pytest.fixture
+def client(server):
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+        yield client
+
+
+def tensor(name, array, binary=True):
+    datatype = np_to_triton_dtype(array.dtype)
+    return triton.InferInput(name, array.shape, datatype).set_data_from_numpy(array, binary)
+
+
+def test_health_and_metadata(client):
+    assert client.is_server_live()
+    assert client.is_server_ready()
+    assert client.is_model_ready("inverse", "1")
+    assert not client.is_model_ready("inverse", "2")
+    assert not client.is_model_ready("invert")
+    metadata = client.get_server_metadata()
+    assert metadata.keys() == {"name", "version", "extensions"}
+    assert {"binary_tensor_data", "parameters"} <= set(metadata["extensions"])
+    index = client.get_model_repository_index()
+    assert [(m["name"], m["version"], m["state"]) for m in index] == [
+        (n, "1", "READY") for n in (*OPS, "pipeline")
+    ]
+    for name in OPS:
+        metadata, config = client.get_model_metadata(name), client.get_model_config(name, "1")
+        assert metadata.keys() == {"name", "versions", "platform", "inputs", "outputs"}
+        assert [i["name"] for i in metadata["inputs"]] == [i["name"] for i in config["input"]]
+        assert [output["name"] for output in metadata["outputs"]] == ["result"]
+    assert [i["name"] for i in client.get_model_metadata("transpose")["inputs"]] == ["x", "perm"]
+
+
+@pytest.mark.parametrize("dtype", ALL_DTYPES)
+@pytest.mark.parametrize("binary_in", [True, False])
+@pytest.mark.parametrize("binary_out", [True, False])
+def test_every_dtype_in_either_direction(client, dtype, binary_in, binary_out):
+    x = random_values(np.random.default_rng(10), (3, 5), dtype)
+    # The client itself refuses BF16 in JSON.
+    binary_in, binary_out = (wanted or dtype == BFLOAT16 for wanted in (binary_in, binary_out))
+    inputs = [tensor("perm", np.array([1, 0], "i1")), tensor("x", x, binary_in)]
+    outputs = [triton.InferRequestedOutput("result", binary_data=binary_out)]
+    assert_same_bits(client.infer("transpose", inputs, outputs=outputs).as_numpy("result"), x.T)
+
+
+def test_bf16_in_json(server):
+    request = {
+        "id": "7",
+        "inputs": [{"name": "x", "datatype": "BF16", "shape": [1, 2], "data": [[0.3, "NaN"]]}],
+    }
+    assert server.http.post("/v2/models/transpose/versions/1/infer", json=request).json() == {
+        "model_name": "transpose",
+        "model_version": "1",
+        "id": "7",
+        "outputs": [
+            {"name": "result", "datatype": "BF16", "shape": [2, 1], "data": [0.30078125, "NaN"]}
+        ],
+    }
+
+
+@pytest.mark.parametrize("coding", [None, "gzip", "deflate"])
+@pytest.mark.parametrize("side", [2, 700])
+@pytest.mark.parametrize("binary", [True, False])
+def test_compression_and_reserved_parameters(client, coding, side, binary):
+    x = random_values(np.random.default_rng(11), (side, side), "f4")
+    reply = client.infer(
+        "transpose",
+        [tensor("x", x)],
+        outputs=None if binary else [triton.InferRequestedOutput("result", binary_data=False)],
+        request_id="first",
+        priority=1,
+        timeout=10**7,
+        sequence_id=3,
+        request_compression_algorithm=coding,
+        response_compression_algorithm=coding,
+    )
+    assert_same_bits(reply.as_numpy("result"), x.T)
+    assert reply.get_response()["id"] == "first"
+
+
+def test_empty_and_scalar(client):
+    for x in (np.zeros((0, 3), "f4"), np.array(2, "i2")):
+        assert_same_bits(client.infer("transpose", [tensor("x", x)]).as_numpy("result"), x.T)
+
+
+def test_a_pipeline_with_outputs_of_both_kinds(client):
+    a = np.array([[1.0, 0], [1, 1], [1, 2]])
+    steps = [
+        {"id": "at", "op": "transpose", "x": "a"},
+        {"id": "gram", "op": "matmul", "a": "at", "b": "a"},
+    ]
+    outputs = [
+        triton.InferRequestedOutput("at", binary_data=False),
+        triton.InferRequestedOutput("gram"),
+    ]
+    reply = client.infer(
+        "pipeline", [tensor("a", a)], outputs=outputs, parameters={"steps": json.dumps(steps)}
+    )
+    assert_same_bits(reply.as_numpy("at"), a.T)
+    assert_same_bits(reply.as_numpy("gram"), a.T @ a)
+    last = client.infer("pipeline", [tensor("a", a)], parameters={"steps": json.dumps(steps)})
+    assert_same_bits(last.as_numpy("gram"), a.T @ a)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "status", "code"),
+    [
+        ("inverse", {}, "400", "SINGULAR_MATRIX"),
+        ("inverse", {"response_compression_algorithm": "gzip"}, "400", "SINGULAR_MATRIX"),
+        ("inverse", {"parameters": {"on_singlar": "nan"}}, "400", "INVALID_REQUEST"),
+        ("inverse", {"outputs": [triton.InferRequestedOutput("y")]}, "400", "INVALID_REQUEST"),
+        (
+            "inverse",
+            {"outputs": [triton.InferRequestedOutput("result", class_count=1)]},
+            "400",
+            "INVALID_REQUEST",
+        ),
+        ("inverse", {"model_version": "2"}, "404", "NOT_FOUND"),
+        ("invert", {}, "404", "UNKNOWN_OP"),
+        ("pipeline", {}, "400", "INVALID_REQUEST"),
+    ],
+)
+def test_errors(client, model, options, status, code):
+    with pytest.raises(InferenceServerException) as caught:
+        client.infer(model, [tensor("x", np.zeros((2, 2)))], **options)
+    assert (caught.value.status(), caught.value.message().partition(": ")[0]) == (status, code)
+
+
+@pytest.mark.parametrize("length", ["abc", "-1", "999"])
+def test_a_bad_header_length(server, length):
+    headers = {"inference-header-content-length": length}
+    reply = server.http.post("/v2/models/inverse/infer", content="{}", headers=headers)
+    assert (reply.status_code, reply.json().keys(), reply.json()["code"]) == (
+        400,
+        {"error", "code"},
+        "MALFORMED_BODY",
+    )

@@ -1,0 +1,155 @@
+"""Starting, settings, several workers, and stopping."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tensorwire.settings import Settings, load_settings
+from tests.server import Server, clean_environment, read_reply, request_head, wait_until
+
+BODY = b'{"x": [[4]]}'
+
+
+def serve(*flags, **settings):
+    command = [sys.executable, "-m", "tensorwire", "serve", *flags]
+    return subprocess.run(
+        command, env=clean_environment(**settings), capture_output=True, text=True, timeout=60
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"host": "0.0.0.0"}, "TENSORWIRE_ALLOW_ANONYMOUS"),
+        ({"host": ""}, "TENSORWIRE_API_KEYS"),
+        ({"api_keys": " , "}, "TENSORWIRE_API_KEYS"),
+        ({"api_keys": ""}, "TENSORWIRE_API_KEYS"),
+        ({"api_keys_file": "/no/such/file"}, "TENSORWIRE_API_KEYS_FILE"),
+        ({"threads": "0", "api_keys": "hush"}, "TENSORWIRE_THREADS"),
+        ({"deadline_s": "nan"}, "TENSORWIRE_DEADLINE_S"),
+        ({"max_body_bytes": "lots"}, "TENSORWIRE_MAX_BODY_BYTES"),
+        ({"cors_origins": "example.com"}, "TENSORWIRE_CORS_ORIGINS"),
+        ({"max_body_byte": "1"}, "TENSORWIRE_MAX_BODY_BYTES"),
+    ],
+)
+def test_a_bad_setting_stops_start_up_with_its_name(settings, named):
+    ended = serve(**settings)
+    assert ended.returncode == 2
+    assert named in ended.stderr
+    assert "Traceback" not in ended.stderr
+    assert "hush" not in ended.stderr
+
+
+def test_every_setting_but_the_keys_is_a_flag():
+    usage = serve("--help").stdout
+    assert [
+        name for name in Settings.model_fields if f"--{name.replace('_', '-')} " not in usage
+    ] == ["api_keys"]
+    assert "TENSORWIRE_WORKERS" in serve("--workers", "0", workers=1).stderr
+
+
+def test_what_kubernetes_injects_is_ignored(monkeypatch):
+    monkeypatch.setenv("TENSORWIRE_PORT", "tcp://127.0.0.9:80")
+    for name in (
+        "SERVICE_HOST",
+        "SERVICE_PORT",
+        "SERVICE_PORT_HTTP",
+        "PORT_80_TCP",
+        "PORT_80_TCP_PORT",
+    ):
+        monkeypatch.setenv(f"TENSORWIRE_{name}", "1")
+    assert load_settings().port == 8000
+
+
+def test_a_port_in_use_is_a_failure(server):
+    ended = serve(port=server.port)
+    assert ended.returncode != 0
+    assert "address already in use" in ended.stdout.lower()
+
+
+def test_with_no_usable_cache_it_is_live_at_once_and_ready_later(tmp_path):
+    (tmp_path / "file").touch()
+    with Server(
+        env={"NUMBA_CACHE_DIR": str(tmp_path / "file/cache")}, wait_for="/health/live"
+    ) as server:
+        assert server.http.get("/health/ready").status_code == 503
+        assert server.http.post("/v1/ops/inverse", content=BODY).json()["result"]["data"] == [
+            [0.25]
+        ]
+        wait_until(lambda: server.answers("/health/ready"), timeout=180)
+
+
+def group_is_gone(leader):
+    try:
+        os.killpg(leader, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+def refuses_connections(server):
+    try:
+        server.connect().close()
+    except ConnectionError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_fails_readiness_and_finishes_what_has_begun(workers):
+    request = request_head("/v1/ops/inverse", len(BODY)) + BODY
+    with (
+        Server(workers=workers) as server,
+        server.connect() as in_head,
+        server.connect() as in_body,
+        server.connect() as idle,
+    ):
+        in_head.sendall(request[:20])
+        in_body.sendall(request[:-3])
+        wait_until(lambda: server.metric("tensorwire_reserved_bytes") > 0)
+        server.process.send_signal(signal.SIGTERM)
+        wait_until(
+            lambda: "shutting down" in httpx.get(server.url + "/health/ready", trust_env=False).text
+        )
+        wait_until(lambda: refuses_connections(server) or workers > 1)
+        assert idle.recv(1) == b""
+        for client, rest in ((in_head, request[20:]), (in_body, request[-3:])):
+            client.sendall(rest)
+            reply = read_reply(client)
+            assert (reply.json()["result"]["data"], reply.headers["connection"]) == (
+                [[0.25]],
+                "close",
+            )
+        assert server.process.wait(30) == 0
+        wait_until(lambda: group_is_gone(server.process.pid))
+
+
+def test_metrics_add_up_over_workers():
+    with Server("--no-access-log", workers=2, memory_budget_bytes="200MiB") as server:
+        wait_until(lambda: server.log.count('"Ready"') == 2)
+
+        def call(_):
+            reply = server.http.post(
+                "/v1/ops/inverse", content=BODY, headers={"connection": "close"}
+            )
+            return reply.headers["x-request-id"].partition("-")[0]
+
+        processes = []
+        with ThreadPoolExecutor(8) as clients:
+            wait_until(
+                lambda: processes.extend(clients.map(call, range(40))) or len(set(processes)) == 2
+            )
+        for sample in (
+            'requests_total{code="OK",op="inverse"}',
+            'phase_seconds_count{phase="compute"}',
+        ):
+            wait_until(
+                lambda sample=sample: server.metric(f"tensorwire_{sample}") == len(processes)
+            )
+        assert server.metric("tensorwire_budget_bytes") == 200 << 20
+        assert "request_id" not in server.log
