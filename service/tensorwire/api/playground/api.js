@@ -40,9 +40,9 @@ async function readReply(response) {
       await reader.cancel();
       throw new Problem("The result is too large for a page. Copy the call as Python to get it.");
     }
-    pieces.push(new Blob([read.value]));
+    pieces.push(read.value);
   }
-  return decodeReply(new Blob(pieces));
+  return pieces;
 }
 
 export const fetchCatalog = async () => (await request("/v1/ops")).json();
@@ -52,11 +52,15 @@ export async function send(call, signal) {
   const body = bodyOf(new Map([...call.fields, ["encoding", stringNode("base64")]]));
   const started = performance.now();
   const response = await request(pathOf(call), { method: "POST", body, signal });
-  const tensors = await readReply(response).catch((error) => {
-    throw error instanceof Problem ? error : new Problem(`The reply broke off: ${error.message}`);
-  });
   const serverTiming = response.headers.get("server-timing") ?? "";
-  return { tensors, serverTiming, totalMs: performance.now() - started };
+  try {
+    const pieces = await readReply(response);
+    const totalMs = performance.now() - started;
+    return { tensors: await decodeReply(pieces), serverTiming, totalMs };
+  } catch (error) {
+    if (error instanceof Problem) throw error;
+    throw new Problem(`The reply could not be read: ${error.message}.`);
+  }
 }
 
 /** A typed tensor as the server reads it, so that the page never rounds a number on its own. */

@@ -16,7 +16,11 @@ function block(opener, entries, closer, indent) {
 function partsOf(value, indent) {
   const inner = (child) => partsOf(child, `${indent}  `);
   if (value instanceof Map) {
-    const members = [...value].map(([name, child]) => [JSON.stringify(name), ": ", ...inner(child)]);
+    const members = [...value].map(([name, child]) => [
+      JSON.stringify(name),
+      ": ",
+      ...inner(child),
+    ]);
     return block("{", members, "}", indent);
   }
   if (Array.isArray(value)) return block("[", value.map(inner), "]", indent);

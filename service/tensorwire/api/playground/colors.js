@@ -4,13 +4,25 @@ export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
 // From the most negative value, through zero, to the most positive.
 const RAMPS = {
-  light: [[150, 58, 8], [242, 163, 94], [240, 243, 247], [112, 174, 228], [18, 58, 140]],
-  dark: [[255, 205, 150], [190, 98, 30], [32, 38, 50], [46, 112, 200], [178, 220, 255]],
+  light: [
+    [150, 58, 8],
+    [242, 163, 94],
+    [240, 243, 247],
+    [112, 174, 228],
+    [18, 58, 140],
+  ],
+  dark: [
+    [255, 205, 150],
+    [190, 98, 30],
+    [32, 38, 50],
+    [46, 112, 200],
+    [178, 220, 255],
+  ],
 };
 
 export const MARKS = {
   nan: { label: "NaN", glyph: "×", color: [214, 20, 140] },
-  positiveInfinity: { label: "Infinity", glyph: "+", color: [0, 135, 70] },
+  positiveInfinity: { label: "Infinity", glyph: "+", color: [0, 125, 65] },
   negativeInfinity: { label: "-Infinity", glyph: "−", color: [125, 60, 230] },
 };
 
@@ -25,14 +37,16 @@ export const cssColor = (color) => `rgb(${color.join(" ")})`;
 /** Black or white, whichever reads better on a colour. */
 export function inkOn(color) {
   const [red, green, blue] = color.map((level) => (level / 255) ** 2.2);
-  return 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 ? "#000" : "#fff";
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.185 ? "#000" : "#fff";
 }
 
 function rampColor(ramp, level) {
   const position = ((level + 1) / 2) * (ramp.length - 1);
   const stop = Math.min(Math.floor(position), ramp.length - 2);
   const share = position - stop;
-  return ramp[stop].map((from, channel) => Math.round(from + share * (ramp[stop + 1][channel] - from)));
+  return ramp[stop].map((from, channel) =>
+    Math.round(from + share * (ramp[stop + 1][channel] - from)),
+  );
 }
 
 /** A function from a finite value to its level on the ramp, between -1 and 1. */

@@ -86,7 +86,8 @@ class RequestForm {
     for (const [name, field] of this.fields) {
       const value = await attempt(() => {
         if (field instanceof TensorField) return tensors.get(field);
-        if (field instanceof TensorGroup) return field.combine(field.members.map((member) => tensors.get(member)));
+        if (field instanceof TensorGroup)
+          return field.combine(field.members.map((member) => tensors.get(member)));
         return field.read();
       });
       if (value) fields.set(name, value);

@@ -31,7 +31,8 @@ export class Gallery {
     // Moving a node that stays would take the focus from it.
     for (const child of [...this.root.children]) if (!nodes.includes(child)) child.remove();
     nodes.forEach((node, index) => {
-      if (this.root.children[index] !== node) this.root.insertBefore(node, this.root.children[index] ?? null);
+      if (this.root.children[index] !== node)
+        this.root.insertBefore(node, this.root.children[index] ?? null);
     });
   }
 }

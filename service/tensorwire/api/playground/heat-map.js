@@ -13,6 +13,7 @@ const MOST_BLOCKS = 256;
 const CANVAS_PIXELS = 768;
 // In canvas pixels: a lone NaN must catch the eye however small its cell is.
 const SMALLEST_MARK = 12;
+const POINTING_NOTE = "Point at a cell for its exact value.";
 
 function table(plane, scale) {
   const { dtype } = plane.tensor;
@@ -33,7 +34,7 @@ function table(plane, scale) {
   }
   return {
     node: grid,
-    note: "",
+    note: grid.textContent.includes("≈") ? POINTING_NOTE : "",
     cellAt({ target }) {
       return target.matches("td") ? [target.parentNode.rowIndex, target.cellIndex] : null;
     },
@@ -60,13 +61,18 @@ function paint(canvas, values, down, across, scale) {
 
   const [cellWidth, cellHeight] = [canvas.width / across, canvas.height / down];
   const [width, height] = [cellWidth, cellHeight].map((side) => Math.max(side, SMALLEST_MARK));
+  const inside = (at, margin, length) => Math.max(margin, Math.min(at, length - margin));
   const glyphSize = Math.min(cellWidth, cellHeight);
-  Object.assign(pen, { font: `${glyphSize}px sans-serif`, textAlign: "center", textBaseline: "middle" });
+  Object.assign(pen, {
+    font: `${glyphSize}px sans-serif`,
+    textAlign: "center",
+    textBaseline: "middle",
+  });
   values.forEach((value, index) => {
     const mark = markOf(value);
     if (!mark) return;
-    const x = ((index % across) + 0.5) * cellWidth;
-    const y = (Math.floor(index / across) + 0.5) * cellHeight;
+    const x = inside(((index % across) + 0.5) * cellWidth, width / 2, canvas.width);
+    const y = inside((Math.floor(index / across) + 0.5) * cellHeight, height / 2, canvas.height);
     pen.fillStyle = cssColor(mark.color);
     pen.fillRect(x - width / 2, y - height / 2, width, height);
     if (glyphSize < SMALLEST_MARK) return;
@@ -82,21 +88,29 @@ async function picture(plane, scale, signal) {
   if (!cells) return null;
 
   // Cells are square, unless the picture would be a sliver.
-  const pixels = (length) => Math.round(CANVAS_PIXELS * Math.max(length / Math.max(rows, columns), 1 / 8));
+  const pixels = (length) =>
+    Math.round(CANVAS_PIXELS * Math.max(length / Math.max(rows, columns), 1 / 8));
   const canvas = element("canvas", {
     width: Math.max(pixels(columns), across),
     height: Math.max(pixels(rows), down),
     role: "img",
     ariaLabel: `Heat map of ${rows} by ${columns} values`,
   });
-  paint(canvas, cells.map((cell) => plane.valueAt(...cell)), down, across, scale);
+  paint(
+    canvas,
+    cells.map((cell) => plane.valueAt(...cell)),
+    down,
+    across,
+    scale,
+  );
   const cursor = element("div", { className: "cursor", hidden: true });
   const node = element("div", { className: "picture" }, canvas, cursor);
   node.style.setProperty("--aspect", canvas.width / canvas.height);
   const block = `${Math.ceil(rows / down)} × ${Math.ceil(columns / across)}`;
+  const blockNote = `A dot is the NaN, or else the value farthest from 0, among up to ${block}.`;
   return {
     node,
-    note: cells.length < rows * columns ? `Each dot shows the value farthest from 0, or a NaN, in a block of up to ${block}.` : "",
+    note: cells.length < rows * columns ? blockNote : POINTING_NOTE,
     cellAt({ clientX, clientY }) {
       const { left, top, width, height } = canvas.getBoundingClientRect();
       const x = Math.floor(((clientX - left) / width) * across);

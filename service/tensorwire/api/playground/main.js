@@ -36,6 +36,11 @@ function notify(text) {
   Object.assign(byId("notice"), { textContent: text, hidden: text === "" });
 }
 
+function dismissNotice() {
+  notify("");
+  byId("key").ariaInvalid = null;
+}
+
 function askForKey() {
   notify(
     hasKey()
@@ -128,8 +133,7 @@ async function start() {
 byId("key").oninput = ({ target }) => useKey(target.value);
 byId("key-form").onsubmit = (event) => {
   event.preventDefault();
-  byId("key").ariaInvalid = null;
-  notify("");
+  dismissNotice();
   if (form) run();
   else start();
 };
@@ -145,8 +149,7 @@ byId("fields").oninput = () => {
 };
 byId("request").onsubmit = (event) => {
   event.preventDefault();
-  byId("key").ariaInvalid = null;
-  notify("");
+  dismissNotice();
   run({ reveal: true });
 };
 addEventListener("keydown", (event) => {
@@ -155,5 +158,6 @@ addEventListener("keydown", (event) => {
   byId("request").requestSubmit();
 });
 addEventListener("hashchange", () => form && openFromAddress());
+byId("loading").remove();
 acceptDrops(() => form?.tensorFields ?? []);
 start();

@@ -52,6 +52,8 @@ export function showFailure({ message, code, requestId }) {
   clearResult();
   const heading = element("strong", {}, code ?? "No result");
   const trace = requestId && element("p", { className: "hint" }, `Request ${requestId}`);
-  byId("results").append(element("div", { className: "failure" }, heading, element("p", {}, message), trace));
+  byId("results").append(
+    element("div", { className: "failure" }, heading, element("p", {}, message), trace),
+  );
   setState("failed", "Failed");
 }

@@ -22,7 +22,9 @@ export class SliceChooser {
     const menus = this.drawn.map((axis) => select(names, names[axis]));
     const update = () => {
       menus.forEach((menu, side) => (menu.selectedIndex = this.drawn[side]));
-      sliders.forEach((slider, axis) => (slider.hidden = this.drawn.includes(axis)));
+      sliders.forEach((slider, axis) => {
+        slider.hidden = this.drawn.includes(axis) || this.tensor.shape[axis] === 1;
+      });
     };
     menus.forEach((menu, side) => {
       menu.ariaLabel = side ? "columns" : "rows";
@@ -40,7 +42,7 @@ export class SliceChooser {
 
   #slider(name, axis) {
     const max = this.tensor.shape[axis] - 1;
-    const bounds = { min: 0, max, value: 0, disabled: max === 0 };
+    const bounds = { min: 0, max, value: 0 };
     const slider = element("input", { type: "range", ...bounds, ariaLabel: `Slice along ${name}` });
     const box = element("input", { type: "number", ...bounds, ariaLabel: `Position on ${name}` });
     slider.oninput = box.oninput = ({ target }) => {

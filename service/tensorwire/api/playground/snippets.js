@@ -62,7 +62,8 @@ function pythonArray({ dtype, shape, values }, indent, imports) {
 
 function pythonValue(value, indent, imports) {
   const inner = (child) => pythonValue(child, `${indent}    `, imports);
-  const pairs = (members) => [...members].map(([name, child]) => `${quoted(name)}: ${inner(child)}`);
+  const pairs = (members) =>
+    [...members].map(([name, child]) => `${quoted(name)}: ${inner(child)}`);
   const block = (items) => `\n${items.map((item) => `${indent}    ${item},\n`).join("")}${indent}`;
   if (value instanceof Map) return `{${block(pairs(value))}}`;
   if (Array.isArray(value)) return `[${block(value.map(inner))}]`;

@@ -18,7 +18,7 @@ export class TensorField extends Field {
     super("");
     const texts = data.flat(Infinity).map((value) => JSON.stringify(value));
     this.dtype = select(DTYPES, dtype);
-    this.shape = codeBox("input", { placeholder: "as nested" });
+    this.shape = codeBox("input", { placeholder: "from values" });
     this.values = fitRows(codeBox("textarea", { value: nestedText(texts, shape), wrap: "off" }));
     this.picker = element("input", { type: "file", accept: ".npy", hidden: true });
     this.picker.oninput = (event) => {
@@ -27,7 +27,7 @@ export class TensorField extends Field {
       // Otherwise choosing the same file again, once it is mended, would go unnoticed.
       this.picker.value = "";
     };
-    this.pick = button("Open .npy", () => this.picker.click(), { title: "Or drop a file here" });
+    this.pick = button("Drop or open .npy", () => this.picker.click());
     this.title = element("span", { className: "name" });
     this.heading = element("div", { className: "heading" }, this.title, this.pick);
     this.typing = element(
@@ -42,7 +42,12 @@ export class TensorField extends Field {
       this.#setFile(null);
       this.values.focus();
     });
-    this.fileCard = element("div", { className: "file", hidden: true }, this.fileText, this.discard);
+    this.fileCard = element(
+      "div",
+      { className: "file", hidden: true },
+      this.fileText,
+      this.discard,
+    );
     this.root = element(
       "div",
       { className: "field tensor-field", role: "group" },
@@ -60,7 +65,7 @@ export class TensorField extends Field {
     Object.assign(this, { label, pointer });
     this.title.textContent = this.root.ariaLabel = label;
     for (const part of ["values", "dtype", "shape"]) this[part].ariaLabel = `${label} ${part}`;
-    this.pick.ariaLabel = `Open .npy for ${label}`;
+    this.pick.ariaLabel = `Drop or open .npy for ${label}`;
     return this;
   }
 

@@ -23,7 +23,12 @@ export class TensorGroup extends Field {
     });
     const hint = element("span", { className: "hint" }, ...prose(description));
     const footer = element("div", { className: "heading" }, hint, this.control);
-    this.root = element("div", {}, this.list, element("div", { className: "field" }, footer, this.error));
+    this.root = element(
+      "div",
+      {},
+      this.list,
+      element("div", { className: "field" }, footer, this.error),
+    );
     for (const [key, example] of Object.entries(examples)) this.#add(key, example);
     this.#placeMembers();
   }
@@ -37,7 +42,11 @@ export class TensorGroup extends Field {
   #add(name, example) {
     const member = new TensorField(example);
     if (this.named) {
-      member.nameBox = codeBox("input", { className: "name", value: name, ariaLabel: "Input name" });
+      member.nameBox = codeBox("input", {
+        className: "name",
+        value: name,
+        ariaLabel: "Input name",
+      });
       member.title.replaceWith(member.nameBox);
     }
     member.remover = button("Remove", () => {
@@ -66,7 +75,9 @@ export class TensorGroup extends Field {
     const byName = new Map();
     this.members.forEach(({ label }, index) => {
       if (byName.has(label)) {
-        throw new Problem(`Two inputs are named “${label}”; rename one.`, { pointer: this.pointer });
+        throw new Problem(`Two inputs are named “${label}”; rename one.`, {
+          pointer: this.pointer,
+        });
       }
       byName.set(label, values[index]);
     });

@@ -11,12 +11,20 @@ const LEGEND_CHARACTERS = 12;
 
 function legendParts({ dtype, range: { min, max, counts } }, scale) {
   const parts = [];
-  if (min !== null) {
-    const end = (value) =>
-      element("span", { title: exactText(dtype, value) }, fittedText(dtype, value, LEGEND_CHARACTERS));
+  const end = (value) =>
+    element(
+      "span",
+      { title: exactText(dtype, value) },
+      fittedText(dtype, value, LEGEND_CHARACTERS),
+    );
+  if (min !== max) {
     const bar = element("span", { className: "ramp" });
     bar.style.backgroundImage = scale.gradient();
     parts.push(element("div", { className: "scale" }, end(min), bar, end(max)));
+  } else if (min !== null) {
+    const swatch = element("span", { className: "swatch" });
+    swatch.style.backgroundColor = cssColor(scale.colorOf(min));
+    parts.push(element("div", {}, swatch, end(min)));
   }
   for (const [kind, { label, glyph, color }] of Object.entries(MARKS)) {
     if (counts[kind] === 0) continue;
@@ -42,7 +50,10 @@ export class TensorView {
       caption.append(" ", element("span", { className: "facts" }, facts));
     }
     if (tensor?.values.length) this.#build();
-    else this.root.append(element("p", { className: "blank" }, tensor ? "No elements" : "Nothing to show yet"));
+    else
+      this.root.append(
+        element("p", { className: "blank" }, tensor ? "No elements" : "Nothing to show yet"),
+      );
   }
 
   #build() {
@@ -55,12 +66,11 @@ export class TensorView {
       onkeydown: (event) => this.#move(event),
       onfocus: () => this.#select(this.#cell ?? [0, 0]),
     });
-    this.plot.onpointermove = this.plot.onpointerdown = (event) => this.#select(this.#shown?.cellAt(event));
+    this.plot.onpointermove = this.plot.onpointerdown = (event) =>
+      this.#select(this.#shown?.cellAt(event));
     this.legend = element("div", { className: "legend" });
-    const invitation = element("span", { className: "hint" }, "Point at a cell for its exact value");
-    this.readout = element("p", { className: "readout", ariaLive: "polite" }, invitation);
-    this.note = element("p", { className: "hint" });
-    this.root.append(this.plot, this.legend, this.chooser.root ?? "", this.readout, this.note);
+    this.readout = element("p", { className: "readout", ariaLive: "polite" });
+    this.root.append(this.plot, this.legend, this.readout, this.chooser.root ?? "");
     this.draw();
   }
 
@@ -77,7 +87,7 @@ export class TensorView {
     this.#shown = { ...map, plane };
     this.plot.replaceChildren(map.node);
     this.plot.ariaBusy = "false";
-    this.note.textContent = map.note;
+    this.readout.replaceChildren(element("span", { className: "hint" }, map.note));
     this.#select(this.#cell);
   }
 

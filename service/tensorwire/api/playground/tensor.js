@@ -63,7 +63,9 @@ export function exactText(dtype, value) {
   if (dtype === "float32" && !(Number.isInteger(value) && Math.abs(value) < 1e10)) {
     for (let digits = 1; digits <= 9; digits++) {
       const shorter = Number(value.toPrecision(digits));
-      if (Math.fround(shorter) === value) return numberText(shorter);
+      // Digits that land midway between two float32s read differently from parser to parser.
+      const around = [1 - Number.EPSILON, 1 + Number.EPSILON].map((nudge) => shorter * nudge);
+      if (around.every((near) => Math.fround(near) === value)) return numberText(shorter);
     }
   }
   return isFloat(dtype) ? numberText(value) : String(value);

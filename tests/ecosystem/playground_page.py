@@ -1,0 +1,96 @@
+"""Chromium, and the playground as a user works it."""
+
+import contextlib
+import io
+import shutil
+
+import numpy as np
+from playwright.sync_api import expect, sync_playwright
+
+# Generous, because an op's first run may compile its kernel.
+PATIENCE_MS = 60_000
+KEY = "sésame-1234"
+
+
+@contextlib.contextmanager
+def chromium():
+    executable = shutil.which("chromium")
+    assert executable, "Install Chromium, so that `chromium` is on PATH."
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
+        yield browser
+        browser.close()
+
+
+def npy_bytes(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+class Playground:
+    def __init__(self, page):
+        self.page = page
+        self.workspace = page.locator("#workspace")
+
+    def open(self, url, choice=""):
+        self.page.goto(f"{url}/#{choice}")
+        self.wait_for("done")
+        return self
+
+    def wait_for(self, state):
+        self.page.wait_for_selector(
+            "[data-state=done], [data-state=failed]", state="attached", timeout=PATIENCE_MS
+        )
+        found = self.workspace.get_attribute("data-state")
+        assert found == state, self.page.locator("#results").inner_text()
+        expect(self.page.locator("[aria-busy=true]")).to_have_count(0, timeout=PATIENCE_MS)
+
+    def control(self, label):
+        return self.page.get_by_label(label, exact=True)
+
+    def choose(self, choice):
+        self.control("Op or pipeline").select_option(choice)
+        self.wait_for("done")
+
+    def type_tensor(self, name, values, dtype=None, shape=None):
+        self.control(f"{name} values").fill(values)
+        if dtype:
+            self.control(f"{name} dtype").select_option(dtype)
+        if shape:
+            self.control(f"{name} shape").fill(shape)
+
+    def field(self, name):
+        return self.page.locator("#fields").get_by_role("group", name=name, exact=True)
+
+    def pick_file(self, name, content, file_name="array.npy"):
+        file = {"name": file_name, "mimeType": "application/octet-stream", "buffer": content}
+        self.field(name).locator("[type=file]").set_input_files(file)
+
+    def enter_key(self, key):
+        self.control("API key").fill(key)
+        self.control("API key").press("Enter")
+
+    def run(self, state="done"):
+        self.page.keyboard.press("Control+Enter")
+        self.wait_for(state)
+
+    def input(self, name):
+        return self.page.locator("#inputs").get_by_role("figure", name=name, exact=True)
+
+    def result(self, name="result"):
+        return self.page.locator("#results").get_by_role("figure", name=name, exact=True)
+
+    def copy(self, language):
+        self.page.get_by_role("radio", name=language).check()
+        self.page.get_by_role("button", name="Copy").click()
+        expect(self.page.locator("#copied")).to_have_text("Copied")
+        return self.page.evaluate("navigator.clipboard.readText()")
+
+
+def cells(figure):
+    return figure.locator("td").all_text_contents()
+
+
+def exact_cells(figure):
+    return figure.locator("td").evaluate_all("cells => cells.map(cell => cell.title)")
