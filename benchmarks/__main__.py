@@ -1,11 +1,10 @@
 """Runs the chosen parts, prints their tables and, if asked, writes them into the docs."""
 
-import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import memory, pipeline
+from benchmarks import memory, pipeline, processes
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.cases import HEADLINE
@@ -70,15 +69,5 @@ def _bars(results: Sequence[kernels.Result | served.Result]) -> list[chart.Bar]:
     ]
 
 
-def main() -> None:
-    # Each of these must unwind the stack, which is what stops the contestants.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
-    try:
-        benchmark(parse())
-    except BenchmarkError as error:
-        sys.exit(f"The benchmark failed. {error}")
-
-
 if __name__ == "__main__":
-    main()
+    processes.run_to_end(lambda: benchmark(parse()))

@@ -4,8 +4,9 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,16 @@ from benchmarks.errors import BenchmarkError
 
 ROOT = Path(__file__).resolve().parent.parent
 _GRACE_S = 5
+
+
+def run_to_end(main: Callable[[], None]) -> None:
+    # Each of these must unwind the stack, which is what stops the contestants.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        main()
+    except BenchmarkError as error:
+        sys.exit(f"The run failed. {error}")
 
 
 def peer_venv(name: str) -> Path:

@@ -9,7 +9,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,14 +28,25 @@ class Server:
     url: str
     pid: int
 
+    def wait_for(self, path: str, running: Callable[[], bool] = lambda: True) -> bool:
+        """Whether `path` came to answer 200."""
+        deadline = time.monotonic() + _START_S
+        with httpx.Client(trust_env=False) as http:
+            while running() and time.monotonic() < deadline:
+                with contextlib.suppress(httpx.TransportError):
+                    if http.get(self.url + path).status_code == 200:
+                        return True
+                time.sleep(0.05)
+        return False
+
 
 Starting = contextlib.AbstractContextManager[Server]
 
 
-def tensorwire(threads: int) -> Starting:
+def tensorwire(threads: int, *more_flags: object, probe: str = "/health/ready") -> Starting:
     port = _free_port()
-    flags = ["--port", port, "--threads", threads, "--no-access-log"]
-    return _serving([sys.executable, "-m", "tensorwire", "serve", *flags], port)
+    flags = ["--port", port, "--threads", threads, "--no-access-log", *more_flags]
+    return _serving([sys.executable, "-m", "tensorwire", "serve", *flags], port, probe)
 
 
 def textbook() -> Starting:
@@ -128,24 +139,13 @@ def _serving(
 ) -> Iterator[Server]:
     # Servers get their parallelism from requests; BLAS threads on top only slow them.
     env = {**processes.environment(blas_threads=1), **(env or {})}
-    url = f"http://{_HOST}:{port}"
     with (
         tempfile.TemporaryDirectory() as folder,
         (log := Path(folder, "log")).open("wb") as output,
         processes.running(command, env, cwd=folder, stdout=output, stderr=output) as process,
-        httpx.Client(trust_env=False) as http,
     ):
-        deadline = time.monotonic() + _START_S
-        while not _answers(http, url + ready):
-            if process.poll() is not None or time.monotonic() > deadline:
-                words = " ".join(map(str, command))
-                raise BenchmarkError(f"`{words}` did not start:\n{log.read_text()[-3000:]}")
-            time.sleep(0.1)
-        yield Server(url, process.pid)
-
-
-def _answers(http: httpx.Client, url: str) -> bool:
-    try:
-        return http.get(url).status_code == 200
-    except httpx.TransportError:
-        return False
+        server = Server(f"http://{_HOST}:{port}", process.pid)
+        if not server.wait_for(ready, lambda: process.poll() is None):
+            words = " ".join(map(str, command))
+            raise BenchmarkError(f"`{words}` did not start:\n{log.read_text()[-3000:]}")
+        yield server

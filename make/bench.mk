@@ -3,11 +3,15 @@ BENCH_PEERS := $(foreach peer,kernels triton mlserver,.venv-bench-$(peer)/peer.s
 BENCH_INSTALL := -m pip install --quiet --disable-pip-version-check --no-deps
 BENCH_TORCH ?= torch==2.13.0+cpu
 
-.PHONY: bench
+.PHONY: bench stress
 
 bench: $(RUNTIME) $(BENCH_PEERS) .venv-bench-kernels/torch.stamp
 	$(BIN)/tensorwire compile
 	exec $(BIN)/python -m benchmarks $(ARGS)
+
+stress: $(DEV)
+	$(BIN)/tensorwire compile
+	exec $(BIN)/python -m benchmarks.stress $(ARGS)
 
 .venv-bench-%/peer.stamp: requirements/bench-%.txt
 	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)

@@ -41,7 +41,7 @@ def request_for(server: str, case: Case, x: np.ndarray) -> Request:
         tensor["base64"] = base64.b64encode(x.tobytes()).decode()
     else:
         tensor["data"] = _numbers(x)
-    return Request(f"/v1/ops/{case.op}", _text({"x": tensor}), _read_result)
+    return Request(f"/v1/ops/{case.op}", _text({"x": tensor}), lambda r: read_result(r.content))
 
 
 def _inference_request(case: Case, x: np.ndarray) -> Request:
@@ -66,8 +66,8 @@ def _text(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _read_result(response: httpx.Response) -> np.ndarray:
-    tensor = response.json()["result"]
+def read_result(reply: bytes) -> np.ndarray:
+    tensor = json.loads(reply)["result"]
     if "base64" in tensor:
         values = np.frombuffer(base64.b64decode(tensor["base64"]), tensor["dtype"])
     else:
