@@ -31,6 +31,7 @@ format: $(DEV)
 # Rewrites the files that derive from the op declarations.
 generate: $(DEV)
 	$(BIN)/tensorwire openapi > openapi/openapi.json
+	$(BIN)/python -m docs.reference
 
 # Pins each requirements/*.in, for every supported Python. ARGS=--upgrade moves the pins on.
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

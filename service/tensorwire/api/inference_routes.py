@@ -60,7 +60,7 @@ async def server_live() -> dict[str, Any]:
 @router.get("/health/ready")
 async def server_ready(request: Request) -> dict[str, Any]:
     check_ready(request)
-    return {"ready": True}
+    return {"live": True, "ready": True}
 
 
 @router.get("/models/{name}/ready")

@@ -167,7 +167,8 @@ def _post(
     operation = {
         "operationId": name,
         "tags": [tag],
-        "summary": summary,
+        # Summaries are plain text, unlike descriptions.
+        "summary": summary.replace("`", ""),
         "description": description or summary,
         "requestBody": {"required": True, "content": request},
         "responses": {"200": answer} | _errors({*_ANY_REQUEST, *codes}),
