@@ -41,9 +41,9 @@ def _call(name: str, single: bool, *arguments: Any) -> None:
 
 
 def add_product(target: Array, left: Array, right: Array) -> None:
-    """`target += left @ right`, with `left` column-major and the others row-major."""
+    """`target += left @ right`, all row-major."""
     sizes = *target.T.shape, len(right)
-    _call("gemm", target.itemsize == 4, b"N", b"T", *sizes, 1.0, right.T, left, 1.0, target.T)
+    _call("gemm", target.itemsize == 4, b"N", b"N", *sizes, 1.0, right.T, left.T, 1.0, target.T)
 
 
 def factor(panel: Array) -> Array:
@@ -51,18 +51,6 @@ def factor(panel: Array) -> Array:
     swaps = np.empty(min(panel.shape), np.int32)
     _call("getrf", panel.itemsize == 4, *panel.shape, panel, swaps, 0)
     return swaps - 1
-
-
-def divide_by_upper(target: Array, factors: Array) -> None:
-    """`target = target @ inv(U)`, column-major."""
-    _call("trsm", target.itemsize == 4, b"R", b"U", b"N", b"N", *target.shape, 1.0, factors, target)
-
-
-def divide_by_lower(target: Array, factors: Array, scale: float) -> None:
-    """`target = scale * target @ inv(L)`, column-major, where L has a unit diagonal."""
-    _call(
-        "trsm", target.itemsize == 4, b"R", b"L", b"N", b"U", *target.shape, scale, factors, target
-    )
 
 
 class _Pin:

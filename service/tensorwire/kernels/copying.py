@@ -19,6 +19,8 @@ _TILE_BYTES = 32 << 10
 _STREAM_BYTES = 12 << 20
 _LONG_RUN_BYTES = 256
 _TABLE_ELEMENTS = 256
+# A transposed tile's least columns, by element width.
+_TILE_COLUMNS = {1: 512, 2: 256, 4: 256, 8: 128}
 _NO_TABLE = np.zeros(0, np.int64)
 
 
@@ -73,14 +75,18 @@ def _element_method(axes: list[_Axis], width: int) -> _Method | None:
         if columns.length in WAYS and rows.target == columns.length * width:
             return _Method(loops.ZIP, plane, per_tile // 2, columns.length)
         if rows.length in WAYS and columns.source == rows.length * width:
-            return _Method(loops.UNZIP, plane, rows.length, per_tile // 2)
+            return _Method(loops.UNZIP, plane, rows.length, per_tile // 8)
     if columns.source == 0 and columns.length > 4:
         tile_columns = min(columns.length, per_tile)
         return _Method(loops.FILL, [_SINGLE, *axes], per_tile // tile_columns, tile_columns)
     if transposed and min(rows.length, columns.length) >= 4 and rows.length * columns.length >= 64:
         room = loops.STAGE_BYTES // width
-        tile_columns = min(columns.length, max(512 // width, room // rows.length // 64 * 64))
-        return _Method(loops.TRANSPOSE, plane, room // tile_columns // 16 * 16 or 4, tile_columns)
+        tile_columns = min(
+            columns.length, max(_TILE_COLUMNS[width], room // rows.length // 64 * 64)
+        )
+        fit = room // tile_columns
+        tile_rows = rows.length if rows.length <= fit else fit // 16 * 16
+        return _Method(loops.TRANSPOSE, plane, tile_rows, tile_columns)
     return _table_method(axes, width) if columns.length <= 16 else None
 
 
@@ -126,7 +132,7 @@ def copy(job: Job, target: Array, source: Array) -> None:
 
     tiles = math.prod(axis.length for axis in plane[:-2])
     tiles *= -(-plane[-2].length // tile_rows) * -(-plane[-1].length // tile_columns)
-    long_lines = tile_columns * width >= 512 or code in (loops.ZIP, loops.UNZIP)
+    long_lines = tile_columns * width >= 512 or plane[-2].target == tile_columns * width
     streaming = target.nbytes >= _STREAM_BYTES and long_lines
     layout = code, address, source.ctypes.data, np.array(plane, np.int64), table, width
     job.split_range(

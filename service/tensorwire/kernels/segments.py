@@ -13,7 +13,7 @@ from tensorwire.kernels import segment_loops as loops
 from tensorwire.tensor import FLOAT64, INT64, Array, DType, unravel
 
 _FOLDS = {loops.SUM: np.add, loops.MIN: np.minimum, loops.MAX: np.maximum}
-_TASK_ELEMENTS = 1 << 19
+_TASK_ELEMENTS = 1 << 20
 _CONVERTED_ELEMENTS = 1 << 16
 _TILE_COLUMNS = 1 << 10
 
@@ -105,8 +105,12 @@ def fold(job: Job, mode: int, x: Array, ids: Ids, segments: int, terms: Terms) -
             number, tile = divmod(index, tiles)
             start = number * step
             values, columns = block(start, start + step, tile)
-            marks = ids.values[start:], ids.changes[start // 64 :]
-            loops.fold_runs(mode, values, *marks, totals[:, columns], heads[number, columns])
+            these, head = ids.values[start:], heads[number, columns]
+            if values.shape[1] == 1:
+                changes = ids.changes[start // 64 :]
+                loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
+            else:
+                loops.fold_rows(mode, values, these, totals[:, columns], head)
 
         job.split(blocks * tiles, fold_block)
         loops.scatter(mode, heads, np.ascontiguousarray(ids.values[::step]), totals, 0)
@@ -125,9 +129,8 @@ def fold(job: Job, mode: int, x: Array, ids: Ids, segments: int, terms: Terms) -
         for start in range(rows * layer // layers, end, step):
             job.check()
             values, columns = block(start, min(end, start + step), tile)
-            loops.scatter(
-                mode, values, ids.values[start:], stack[layer, first:last, columns], first
-            )
+            part = stack[layer, first:last, columns]
+            loops.scatter(mode, values, ids.values[start:], part, first)
 
     def merge(start: int, stop: int) -> None:
         first, *others = stack.reshape(layers, -1)[:, start:stop]

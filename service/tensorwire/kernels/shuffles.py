@@ -153,18 +153,18 @@ def zip_vectors(*_arguments: Any) -> Emitter:
 
 @primitive
 def unzip_vectors(*_arguments: Any) -> Emitter:
-    """(target, its stride, source, ways, width, streaming): deal `ways` vectors out to rows."""
+    """(target, its stride, source, ways, width): deal `ways` vectors out to rows."""
 
     def emit(_context: Any, builder: Any, *values: Any) -> None:
-        target, stride, source, given_ways, given_width, streaming = values
+        target, stride, source, given_ways, given_width = values
         for ways in _cases(builder, given_ways, WAYS):
             starts = [_row(builder, source, I64(VECTOR_BYTES), way) for way in range(ways)]
             places = [_row(builder, target, stride, way) for way in range(ways)]
             for width in _cases(builder, given_width, WIDTHS):
                 order = list(range(ways * VECTOR_BYTES // width))
                 vectors = [emit_load(builder, start, _vector(width)) for start in starts]
-                rows = [_pick(builder, vectors, order[way::ways]) for way in range(ways)]
-                _write(builder, streaming, places, rows)
+                for way, place in enumerate(places):
+                    emit_store(builder, place, _pick(builder, vectors, order[way::ways]))
 
     return types.void, emit
 

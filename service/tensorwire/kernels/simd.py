@@ -309,10 +309,15 @@ def load_first(pointer: Any, _count: Any, rest: VectorType) -> Emitter:
 @primitive
 def store_first(_pointer: Any, _count: Any, vector: VectorType) -> Emitter:
     def emit(_context: Any, builder: Any, address: Any, count: Any, value: Any) -> None:
-        mask = _first_lanes(builder, count, vector.lanes)
-        name = f"llvm.masked.store.{_suffix(value.type)}.p0"
-        address = builder.bitcast(address, value.type.as_pointer())
-        call_llvm(builder, name, ir.VoidType(), value, address, I32(1), mask)
+        # AMD's masked stores cost as much as a dozen plain ones.
+        with builder.if_else(builder.icmp_signed(">=", count, I64(vector.lanes))) as (whole, part):
+            with whole:
+                emit_store(builder, address, value)
+            with part:
+                mask = _first_lanes(builder, count, vector.lanes)
+                name = f"llvm.masked.store.{_suffix(value.type)}.p0"
+                place = builder.bitcast(address, value.type.as_pointer())
+                call_llvm(builder, name, ir.VoidType(), value, place, I32(1), mask)
 
     return types.void, emit
 

@@ -14,11 +14,11 @@ from tensorwire.tensor import FLOAT64, Array
 
 SINGULAR, NON_FINITE, OVERFLOW = 1, 2, 3
 # The elements that are redone at a time, which bounds the slow paths' memory.
-_REDO_ELEMENTS = 1 << 14
+_REDO_ELEMENTS = 1 << 16
 
 
 def redone_at_once(n: int) -> int:
-    return max(1, _REDO_ELEMENTS // (n * n))
+    return max(1, _REDO_ELEMENTS // (n + 2) ** 2)
 
 
 def scratch_bytes(count: int, n: int) -> int:

@@ -1,76 +1,61 @@
-"""Large matrices: Gauss-Jordan elimination a block of columns at a time, on LAPACK and BLAS.
+"""Large matrices: Gauss-Jordan elimination a block of columns at a time, on BLAS.
 
+An eliminated block holds what its pivots do to every other block, which is one matrix product.
 The blocks are fixed by the matrix's size alone, so the bits do not depend on the thread count.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorwire.job import Job
 from tensorwire.kernels import blas
-from tensorwire.kernels.copying import copy
+from tensorwire.kernels.inverse.rows import ELIMINATE
 from tensorwire.tensor import Array
 
-_SERIAL = Job()
-
-
-def block_width(n: int) -> int:
-    return 64 if n <= 640 else 128
+WIDTH = 128
 
 
 class _Step(NamedTuple):
-    """How one block's pivots change any other block: move rows, then add `update @ pivot rows`."""
-
     pivots: slice
     moved_to: Array
     moved_from: Array
-    update: Array
-    largest_pivot: float
 
 
-def _factor(a: Array, pivots: slice, room: Array) -> _Step:
-    n, first = len(a), pivots.start
-    width = pivots.stop - first
-    panel = room[:width, :n].T
-    copy(_SERIAL, panel.T, a[:, pivots].T)
-    order = list(range(first, n))
-    for row, other in enumerate(blas.factor(panel[first:]).tolist()):
-        order[row], order[other] = order[other], order[row]
-    moved_to = np.flatnonzero(np.array(order) != np.arange(first, n))
-    factors = panel[pivots].copy(order="F")
-    panel[pivots] = -np.eye(width, dtype=a.dtype)
-    blas.divide_by_upper(panel[: pivots.stop], factors)
-    blas.divide_by_lower(panel, factors, -1.0)
-    copy(_SERIAL, a[:, pivots], panel)
-    largest = float(np.abs(factors.diagonal()).max())
-    return _Step(pivots, moved_to + first, np.array(order)[moved_to], panel, largest)
-
-
-def _apply(step: _Step, block: Array) -> None:
+def _apply(step: _Step, a: Array, columns: slice) -> None:
+    block = a[:, columns]
     block[step.moved_to] = block[step.moved_from]
     pivot_rows = block[step.pivots].copy()
     block[step.pivots] = 0
-    blas.add_product(block, step.update, pivot_rows)
+    blas.add_product(block, a[:, step.pivots], pivot_rows)
 
 
-def eliminate(job: Job, a: Array, order: Array) -> float:
-    """Invert `a` in place, leaving its columns in pivot `order`. Returns the largest pivot."""
-    n, width = len(a), block_width(len(a))
-    blocks = [slice(start, min(n, start + width)) for start in range(0, n, width)]
-    rooms = job.empty((2, width, n + 16), a.dtype)
-    steps = [_factor(a, blocks[0], rooms[0])]
+def eliminate(job: Job, a: Array, by_rows: Callable[[Array, int, int, int], object]) -> Array:
+    """Invert `a` in place, and return the order in which that leaves its columns.
 
+    `by_rows(order, stages, start, stop)` runs `invert_by_rows` on it.
+    """
+    n = len(a)
+    blocks = [slice(start, min(n, start + WIDTH)) for start in range(0, n, WIDTH)]
+
+    def factor(pivots: slice) -> _Step:
+        origins = np.arange(n)
+        by_rows(origins, ELIMINATE, pivots.start, pivots.stop)
+        moved = np.flatnonzero(origins != np.arange(n))
+        return _Step(pivots, moved, origins[moved])
+
+    order, steps = np.arange(n), [factor(blocks[0])]
     for number in range(len(blocks)):
         step = steps[number]
         order[step.moved_to] = order[step.moved_from]
         others = blocks[number + 1 :] + blocks[:number]
 
         def task(index: int, step: _Step = step, others: list[slice] = others) -> None:
-            _apply(step, a[:, others[index]])
+            _apply(step, a, others[index])
             # The next block is factored while the other threads finish this step.
             if others[index].start == step.pivots.stop:
-                steps.append(_factor(a, others[index], rooms[len(steps) % 2]))
+                steps.append(factor(others[index]))
 
         job.split(len(others), task)
-    return max(step.largest_pivot for step in steps)
+    return order

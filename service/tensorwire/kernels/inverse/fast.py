@@ -1,5 +1,7 @@
 """Chooses the fast method for a matrix's size."""
 
+import functools
+
 import numpy as np
 
 from tensorwire.job import Job
@@ -7,14 +9,14 @@ from tensorwire.kernels.inverse import blocked, lanes, rows
 from tensorwire.kernels.inverse.trust import DOUBT_LIMIT, PROBE
 from tensorwire.tensor import FLOAT32, FLOAT64, Array
 
-_LARGEST_BY_ROWS = 192
+_LARGEST_BY_ROWS = 320
 _PROBES = {dtype: PROBE.astype(dtype) for dtype in (FLOAT32, FLOAT64)}
 
 
 def scratch_bytes(n: int) -> int:
     if n <= lanes.LARGEST:
         return 0
-    return 8 * (n + 48) * (n + rows.EXTRA_ROWS + 4 * min(n, blocked.block_width(n)))
+    return 8 * (n + 48) * (n + rows.EXTRA_ROWS + 2 * blocked.WIDTH)
 
 
 def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
@@ -32,12 +34,15 @@ def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
     order = np.empty(n, np.int64)
     if n <= _LARGEST_BY_ROWS:
         every_stage = rows.SCALE | rows.ELIMINATE | rows.FINISH
-        rows.invert_by_rows(matrices, out, probe, doubts, work, order, every_stage)
-    else:
-        for index in range(count):
-            one = slice(index, index + 1)
-            arguments = matrices[one], out[one], probe, doubts[one], work, order
-            rows.invert_by_rows(*arguments, rows.SCALE)
-            work[-1, 1] = max(work[-1, 1], blocked.eliminate(job, work[:n, :n], order))
-            rows.invert_by_rows(*arguments, rows.FINISH)
+        return doubts, rows.invert_by_rows(
+            matrices, out, probe, doubts, work, order, every_stage, 0, n
+        )
+    for index in range(count):
+        one = slice(index, index + 1)
+        run = functools.partial(
+            rows.invert_by_rows, matrices[one], out[one], probe, doubts[one], work
+        )
+        if not run(order, rows.SCALE, 0, n):
+            pivots = blocked.eliminate(job, work[:n, :n], run)
+            run(pivots, rows.FINISH, 0, n)
     return doubts, bool(doubts.max() > DOUBT_LIMIT)

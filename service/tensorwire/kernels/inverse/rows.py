@@ -1,7 +1,7 @@
 """One matrix at a time, vectorised along its rows.
 
-`work` holds the scaled matrix in rows padded to whole vectors, then six more rows: the row scales,
-the column scales, the probe's image, a spare row, a second spare row, and (norm, largest pivot).
+`work` holds the scaled matrix in rows padded to whole vectors, then more rows: the row scales, the
+column scales, the probe's image, two spare rows, (norm, largest pivot), and room for a panel.
 """
 
 import math
@@ -9,7 +9,9 @@ import math
 from numba import float32, float64, int64
 
 from tensorwire.kernels.compiler import kernel, reads, writes
+from tensorwire.kernels.inverse.panels import DEPTH, eliminate
 from tensorwire.kernels.inverse.trust import (
+    DENSE_NORM,
     DOUBT_LIMIT,
     PROBE_PERIOD,
     PROBE_SLACK,
@@ -33,13 +35,13 @@ from tensorwire.kernels.simd import (
 )
 from tensorwire.tensor import Array
 
-EXTRA_ROWS = 6
+EXTRA_ROWS = 6 + 2 * DEPTH
 SCALE, ELIMINATE, FINISH = 1, 2, 4
 
 
 @kernel(
     *[
-        (reads(t, 3), writes(t, 3), reads(t), writes(t), writes(t, 2), writes(int64), int64)
+        (reads(t, 3), writes(t, 3), reads(t), writes(t), writes(t, 2), writes(int64), *[int64] * 3)
         for t in (float32, float64)
     ]
 )
@@ -51,10 +53,13 @@ def invert_by_rows(
     work: Array,
     order: Array,
     stages: int,
+    start: int,
+    stop: int,
 ) -> bool:
     """Run `stages` on each matrix; `order` records which row each pivot came from.
 
-    Fills `doubts`, and returns whether any of them is over the limit.
+    Only columns `start:stop` are eliminated. Fills `doubts`, and returns whether any of them is
+    over the limit.
     """
     count, n, _ = matrices.shape
     lanes, pitch = lane_count(out), work.shape[1]
@@ -64,7 +69,8 @@ def invert_by_rows(
     a = start_of(work)
     row_scale = a + n * pitch
     column_scale, image = row_scale + pitch, row_scale + 2 * pitch
-    column, spare, figures = row_scale + 3 * pitch, row_scale + 4 * pitch, row_scale + 5 * pitch
+    column, spare = row_scale + 3 * pitch, row_scale + 4 * pitch
+    figures, panel = row_scale + 5 * pitch, row_scale + 6 * pitch
     vectors, column_scales = as_vectors(a), as_vectors(column_scale)
     origin = start_of(order)
     any_doubtful = False
@@ -96,33 +102,13 @@ def invert_by_rows(
                     weights = load(start_of(probe) + v * lanes % PROBE_PERIOD)
                     product = multiply_add(row[v], weights, product)
                 figures[0], image[i] = max(figures[0], sum_lanes(total)), sum_lanes(product)
+            doubts[index] = math.inf if out.itemsize == 4 and figures[0] > DENSE_NORM else 0
+            if doubts[index]:
+                any_doubtful = True
+                continue
 
-        for k in range(n if stages & ELIMINATE else 0):
-            chosen, best = k, abs(a[k * pitch + k])
-            for i in range(n):
-                column[i], a[i * pitch + k] = -a[i * pitch + k], 0
-            for i in range(k + 1, n):
-                if abs(column[i]) > best:
-                    chosen, best = i, abs(column[i])
-            figures[1] = max(figures[1], best)
-            reciprocal = splat(-1, out) / column[chosen]
-            a[chosen * pitch + k] = 1
-            pivot, row = vectors + k * step, vectors + chosen * step
-            for v in range(width):
-                row[v], pivot[v] = pivot[v], row[v] * reciprocal
-            column[chosen], column[k] = column[k], 0
-            origin[chosen], origin[k] = origin[k], origin[chosen]
-            for v in range(0, width - 1, 2):
-                left, right = pivot[v], pivot[v + 1]
-                for i in range(n):
-                    row = vectors + (i * step + v)
-                    row[0] = multiply_add(left, column[i], row[0])
-                    row[1] = multiply_add(right, column[i], row[1])
-            if width & 1:
-                left = pivot[width - 1]
-                for i in range(n):
-                    row = vectors + (i * step + width - 1)
-                    row[0] = multiply_add(left, column[i], row[0])
+        if stages & ELIMINATE:
+            figures[1] = max(figures[1], eliminate(a, n, pitch, start, stop, panel, origin))
 
         if stages & FINISH:
             # The columns of the answer are still in the order of the pivots.

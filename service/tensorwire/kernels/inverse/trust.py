@@ -10,6 +10,8 @@ from tensorwire.kernels.compiler import inlined
 from tensorwire.kernels.simd import Pointer, element_bytes
 
 DOUBT_LIMIT = 5e-4
+# A float32 matrix with a larger ‖B‖ is seldom within that limit, so it is not even tried.
+DENSE_NORM = 32.0
 # Pivots of this size are usual, and are part of the limit above.
 USUAL_PIVOT = 4.0
 # How many times the expected error the probe may be off.
