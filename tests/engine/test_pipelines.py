@@ -115,7 +115,7 @@ def test_views_take_no_memory():
     program = plan({"x": MEGABYTE}, steps)
     assert [value.is_view for value in program.steps] == [True, True, True, False, True]
     assert program.working_bytes < MEGABYTE.nbytes // 8
-    assert program.run(Job())["out"].shape == (1024,)
+    assert program.run(Job(), {program.inputs[0]: MEGABYTE})["out"].shape == (1024,)
 
 
 def test_outputs_never_share_memory(engine):

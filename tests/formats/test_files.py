@@ -204,11 +204,10 @@ def test_damage_gives_a_result_or_a_refusal_and_takes_no_memory(decode, original
     decode(as_body(original))["x"].load(Job(), X.dtype)
     tracemalloc.start()
     try:
-        program = Planner(
-            Job(), calls.single_op(OPS["transpose"], decode(body)), Limits(2**40, 2**40)
-        ).plan()
-        program.load(Job())
-        status = 200 if program.run(Job())["result"].size < 100 else 500
+        call, arrays = calls.single_op(OPS["transpose"], decode(body)), {}
+        program = Planner(Job(), call, Limits(2**40, 2**40)).plan()
+        program.load(Job(), call.inputs, arrays)
+        status = 200 if program.run(Job(), arrays)["result"].size < 100 else 500
     except TensorwireError as error:
         status = error.status
     finally:

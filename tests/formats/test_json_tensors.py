@@ -92,6 +92,47 @@ def test_ties_and_their_neighbours(dtype, random):
     check_rounding(dtype, tokens)
 
 
+@given(float_dtype, generators)
+def test_plain_decimals_of_every_length(dtype, random):
+    def digits(most):
+        return "".join(map(str, random.integers(0, 10, random.integers(1, most))))
+
+    tokens = []
+    for _ in range(100):
+        whole = random.choice(["0", str(int(digits(4))), str(int(digits(27)))])
+        fraction = random.choice(["", f".{digits(27)}", f".00000{digits(20)}"])
+        tokens.append(random.choice(["", "-"]) + whole + fraction)
+    check_rounding(dtype, tokens)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_floats_are_written_in_their_fewest_digits(dtype):
+    info, random = np.finfo(dtype), np.random.default_rng(7)
+    twos = np.ldexp(np.ones(1, dtype), np.arange(info.minexp - info.nmant, info.maxexp))
+    tens = (10.0 ** np.arange(-37, 38)).astype(dtype)
+    edges = np.concatenate([twos, tens, [info.max / 2]], dtype=dtype)
+    x = np.concatenate(
+        [
+            *(np.nextafter(edges, toward, dtype=dtype) for toward in (0, edges, np.inf)),
+            np.arange(2000, dtype=f"u{info.bits // 8}").view(dtype),
+            random.standard_normal(20_000).round(3),
+            random_bits(random, (40_000,), dtype),
+        ],
+        dtype=dtype,
+    )
+    x = x[np.isfinite(x)]
+    written = json.loads(write(x, "flat"), parse_float=Decimal)["data"]
+    assert written == [Decimal(str(value)) for value in x]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_integers_of_every_length_are_written(dtype):
+    limits = np.iinfo(dtype)
+    near_tens = [sign * 10**n + step for sign in (1, -1) for n in range(20) for step in (-1, 0, 1)]
+    values = [limits.min, limits.max, *(v for v in near_tens if limits.min <= v <= limits.max)]
+    assert json.loads(write(np.array(values, dtype), "flat"))["data"] == values
+
+
 def test_what_python_writes_reads_back():
     x = random_bits(np.random.default_rng(6), (200_000,), "f8")
     x = x[np.isfinite(x)]

@@ -1,7 +1,6 @@
 """The application: FastAPI's routes, behind one gate that every request passes."""
 
 import contextlib
-import functools
 import logging
 import re
 from collections.abc import AsyncIterator
@@ -15,8 +14,9 @@ from starlette.types import Receive, Scope, Send
 from tensorwire import __version__
 from tensorwire.api import inference_routes, info_routes, openapi, pages, problems
 from tensorwire.api.body import BodyReader
-from tensorwire.api.compute import Computation
+from tensorwire.api.compute import Computation, Workshop
 from tensorwire.api.exchange import Exchange
+from tensorwire.api.known_forms import KnownForms
 from tensorwire.api.log import log_request
 from tensorwire.api.runtime import Runtime
 from tensorwire.api.work_routes import inference_header_length, work_routes
@@ -79,8 +79,9 @@ class Service(FastAPI):
     @contextlib.asynccontextmanager
     async def _lifespan(self, _app: FastAPI) -> AsyncIterator[dict[str, Runtime]]:
         async with Runtime.running(self._settings) as self._runtime:
-            budget = self._runtime.scheduler.budget
-            self._reader = BodyReader(int(self._settings.max_body_bytes), budget.total)
+            scheduler = self._runtime.scheduler
+            reader = BodyReader(int(self._settings.max_body_bytes), scheduler.budget.total)
+            self._workshop = Workshop(scheduler, reader, KnownForms())
             yield {"runtime": self._runtime}
 
     def openapi(self) -> dict[str, Any]:
@@ -90,13 +91,13 @@ class Service(FastAPI):
         if scope["type"] != "http":
             await super().__call__(scope, receive, send)
             return
-        exchange, runtime = Exchange(scope, receive, send), self._runtime
+        exchange, runtime = Exchange(scope, receive), self._runtime
         route = self._work_routes.get(scope["path"])
         exchange.op = route.op if route else ""
         try:
             if preflight := runtime.access.check(exchange):
                 exchange.op = ""
-                await exchange.start(204, preflight)
+                exchange.start(204, preflight)
                 await exchange.write([])
             elif route is None:
                 scope["state"] = {"runtime": runtime, "exchange": exchange}
@@ -105,10 +106,8 @@ class Service(FastAPI):
             elif scope["method"] != "POST":
                 raise _wrong_method(exchange, "POST")
             else:
-                await Computation(exchange, runtime.scheduler, self._reader).serve(
-                    functools.partial(route.decode, exchange),
-                    inference_header_length(exchange) or 0,
-                )
+                align_at = inference_header_length(exchange) or 0
+                await Computation(self._workshop, route, exchange).serve(align_at)
         except ClientGoneError:
             exchange.code = "CLIENT_GONE"
         except TensorwireError as error:
@@ -127,7 +126,7 @@ async def _refuse(exchange: Exchange, error: TensorwireError) -> None:
     exchange.code = error.code
     if not exchange.status:
         status, headers, body = problems.render(error, exchange.scope["path"], exchange.request_id)
-        await exchange.start(status, headers)
+        exchange.start(status, headers)
         await exchange.write([body])
 
 

@@ -37,11 +37,12 @@ class BodyReader:
         self._check_size(length)
         # A result is mostly about as large as the body. Room for it now saves a wasted upload.
         await job.admit(REQUEST_BYTES + length, spare=length + REQUEST_BYTES)
-        if shift := -align_at % _ALIGNMENT:
-            body = job.empty((shift + length,), UINT8)[shift:]
+        if not align_at and (arrived := exchange.link.arrived_body()) is not None:
+            body = np.frombuffer(arrived, UINT8)
         else:
-            body = job.empty((length,), UINT8)
-        await exchange.link.read_into(body.data)
+            shift = -align_at % _ALIGNMENT
+            body = job.empty((shift + length,), UINT8)[shift:]
+            await exchange.link.read_into(body.data)
         exchange.bytes_in = length
         return body
 

@@ -9,12 +9,14 @@ import orjson
 
 from tensorwire.api.body import BodyReader, content_coding
 from tensorwire.api.exchange import Exchange
+from tensorwire.api.known_forms import KnownForms
 from tensorwire.engine.calls import Call
 from tensorwire.engine.planner import Planner
-from tensorwire.engine.program import Program
+from tensorwire.engine.program import Arrays, Program
 from tensorwire.engine.scheduler import REQUEST_BYTES, ClientGoneError, Scheduler, ServedJob
 from tensorwire.formats.reply import JSON, Piece, Reply
 from tensorwire.job import Job
+from tensorwire.sources import Source
 from tensorwire.tensor import DTYPE_NAMES, Array
 
 # A request is small if its body, its result and its work (about a millisecond) all are.
@@ -28,14 +30,28 @@ _TEXT_PER_BYTE = 48
 _TIMING = b"queue;dur=%.3f, decode;dur=%.3f, compute;dur=%.3f, encode;dur=%.3f"
 
 
+Writer: TypeAlias = Callable[[Mapping[str, Array]], Reply]
+
+
 class Decoded(NamedTuple):
     call: Call
     # Writes the outputs. None: answer with the plan, and run nothing.
-    write: Callable[[Mapping[str, Array]], Reply] | None
+    write: Writer | None
     writes_text: bool = True
 
 
-Decoder: TypeAlias = Callable[[Job, Array], Decoded]
+class WorkRoute(NamedTuple):
+    # Its name in the log and the metrics.
+    op: str
+    decode: Callable[[Exchange, Job, Array], Decoded]
+    # Whether a JSON body alone decides what `decode` gives, so that its plan can be used again.
+    plain_json: bool = False
+
+
+class Prepared(NamedTuple):
+    program: Program
+    write: Writer
+    writes_text: bool
 
 
 class _Answer(NamedTuple):
@@ -56,36 +72,45 @@ def _next_batch(pieces: Iterator[Piece]) -> tuple[list[Piece], bool]:
     return batch, False
 
 
-def _plan_reply(planner: Planner, program: Program) -> Reply:
+def _plan_only(planner: Planner, program: Program) -> Prepared:
+    """An empty program, whose reply describes this one."""
     tensors = {
         name: {"dtype": DTYPE_NAMES[spec.dtype], "shape": spec.shape}
         for name, spec in planner.specs().items()
     }
-    return Reply(JSON, [orjson.dumps({"tensors": tensors, "peak_bytes": program.peak_bytes})])
+    text = orjson.dumps({"tensors": tensors, "peak_bytes": program.peak_bytes})
+    return Prepared(Program([], [], {}, 0, 0, 0, 0), lambda _: Reply(JSON, [text]), False)
+
+
+class Workshop(NamedTuple):
+    """What all of a server's computations share."""
+
+    scheduler: Scheduler
+    reader: BodyReader
+    forms: KnownForms[Prepared]
 
 
 class Computation:
     """One request's way through the scheduler."""
 
-    def __init__(self, exchange: Exchange, scheduler: Scheduler, reader: BodyReader) -> None:
-        self._exchange = exchange
-        self._scheduler = scheduler
-        self._reader = reader
-        self._job = ServedJob(scheduler, exchange.link.client_gone)
-        self._body: Array | None = None
-        self._kept_bytes = 0
+    _body: Array | None = None
+    _kept_bytes = 0
 
-    async def serve(self, decode: Decoder, align_at: int = 0) -> None:
+    def __init__(self, workshop: Workshop, route: WorkRoute, exchange: Exchange) -> None:
+        self._scheduler, self._reader, self._forms = workshop
+        self._route = route
+        self._exchange = exchange
+        self._job = ServedJob(workshop.scheduler, exchange.link.client_gone)
+
+    async def serve(self, align_at: int) -> None:
         job = self._job
         try:
-            coding = content_coding(self._exchange)
+            self._coding, self._align_at = content_coding(self._exchange), align_at
             self._body = await self._reader.read(self._exchange, job, align_at)
-            job.small = coding is None and self._body.size <= _SMALL_BYTES
+            job.small = self._coding is None and self._body.size <= _SMALL_BYTES
             job.start_clock()
-            queued = time.perf_counter() - job.queued_s
-            answer = await self._scheduler.run(
-                job, lambda: self._work(decode, coding, align_at, queued)
-            )
+            self._queued = time.perf_counter() - job.queued_s
+            answer = await self._scheduler.run(job, self._work)
             self._body = None
             if not job.small:
                 job.keep_only(self._kept_bytes)
@@ -94,47 +119,57 @@ class Computation:
             self._body = None
             job.keep_only(0)
 
-    def _work(self, decode: Decoder, coding: str | None, align_at: int, queued: float) -> _Answer:
+    def _prepare(self, body: Array) -> tuple[Prepared, Mapping[str, Source], Arrays]:
+        """The plan, the inputs, and those of them that planning has loaded."""
+        job, scope = self._job, self._exchange.scope
+        familiar = job.small and self._route.plain_json and not scope["query_string"]
+        if familiar and (known := self._forms.recall(scope["path"], body)):
+            return *known, {}
+        call, write, writes_text = self._route.decode(self._exchange, job, body)
+        planner = Planner(job, call, self._scheduler.limits)
+        program = planner.plan()
+        if write is None:
+            return _plan_only(planner, program), {}, {}
+        prepared = Prepared(program, write, writes_text)
+        if familiar and not planner.loaded:
+            self._forms.remember(scope["path"], body, call.inputs, prepared)
+        return prepared, call.inputs, planner.loaded
+
+    def _work(self) -> _Answer:
         """On a worker thread."""
         job, began, body = self._job, time.perf_counter(), self._body
         assert body is not None
         job.queued_s = 0.0
         job.check()
-        if coding:
+        if self._coding:
             packed_bytes = body.size
-            body = self._body = self._reader.decompress(job, coding, body, align_at)
+            body = self._body = self._reader.decompress(job, self._coding, body, self._align_at)
             job.claimed -= packed_bytes
-        call, write, writes_text = decode(job, body)
-        planner = Planner(job, call, self._scheduler.limits)
-        program = planner.plan()
-        if write is None:
-            decoded = computed = time.perf_counter()
-            reply = _plan_reply(planner, program)
-        else:
-            self._admit(program, writes_text)
-            program.load(job)
-            decoded = time.perf_counter()
-            outputs = program.run(job)
-            computed, claimed = time.perf_counter(), job.claimed
-            reply = write(outputs)
-            self._kept_bytes += job.claimed - claimed
+        (program, write, writes_text), sources, arrays = self._prepare(body)
+        self._admit(program, writes_text)
+        program.load(job, sources, arrays)
+        decoded = time.perf_counter()
+        outputs = program.run(job, arrays)
+        computed, claimed = time.perf_counter(), job.claimed
+        media_type, pieces, headers = write(outputs)
+        self._kept_bytes += job.claimed - claimed
 
-        if isinstance(reply.pieces, list):
-            ready, rest = reply.pieces, None
+        if isinstance(pieces, list):
+            ready, rest = pieces, None
         else:
-            pieces = iter(reply.pieces)
+            pieces = iter(pieces)
             ready, more = _next_batch(pieces)
             rest = pieces if more else None
         self._exchange.phases = (
-            began - queued + job.queued_s,
+            began - self._queued + job.queued_s,
             max(0.0, decoded - began - job.queued_s),
             computed - decoded,
             time.perf_counter() - computed,
         )
-        return _Answer(reply.media_type, reply.headers, ready, rest)
+        return _Answer(media_type, headers, ready, rest)
 
     def _admit(self, program: Program, writes_text: bool) -> None:
-        result_bytes = sum([value.nbytes for value in program.outputs.values()])
+        result_bytes = program.result_bytes
         if program.work > _SMALL_WORK or result_bytes > _SMALL_BYTES:
             self._job.needs_a_turn()
         encoding_bytes = min(_ENCODING_BYTES, _TEXT_PER_BYTE * result_bytes) if writes_text else 0
@@ -152,7 +187,7 @@ class Computation:
         ]
         if rest is None:
             headers.append((b"content-length", b"%d" % sum(map(len, batch))))
-        await exchange.start(200, headers)
+        exchange.start(200, headers)
 
         job.deadline, job.small = math.inf, False
         more = rest is not None

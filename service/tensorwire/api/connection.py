@@ -60,7 +60,14 @@ class Connection(asyncio.BufferedProtocol):
         self.transport = cast("asyncio.Transport", transport)
         self.transport.set_write_buffer_limits(0)
         self.server_state.connections.add(self)  # type: ignore[arg-type]
-        self._addresses = [transport.get_extra_info(end) for end in ("sockname", "peername")]
+        self._scope: dict[str, Any] = {
+            "type": "http",
+            "asgi": _ASGI,
+            "server": transport.get_extra_info("sockname"),
+            "client": transport.get_extra_info("peername"),
+            "scheme": "http",
+            "root_path": "",
+        }
         self.wait_for_client(self.patience_s)
         self._watch()
 
@@ -167,26 +174,18 @@ class Connection(asyncio.BufferedProtocol):
 
     def _begin(self, request: zttp.Request) -> None:
         path = request.path.decode("latin-1")
-        scope = {
-            "type": "http",
-            "asgi": _ASGI,
-            "http_version": request.http_version.decode(),
-            "server": self._addresses[0],
-            "client": self._addresses[1],
-            "scheme": "http",
-            "method": request.method.decode("latin-1"),
-            "root_path": "",
-            "path": unquote(path) if "%" in path else path,
-            "raw_path": request.path,
-            "query_string": request.query,
-            "headers": cast("zttp.HeaderBlock", request.headers).to_list(lowercase_names=True),
-        }
-        self._cycle = cycle = Cycle(self, request, keep_alive=not self._parser.should_close())
+        self._cycle = cycle = Cycle(self, request, not self._parser.should_close())
+        scope = self._scope.copy()
+        scope["http_version"] = request.http_version.decode()
+        scope["method"] = request.method.decode("latin-1")
+        scope["path"] = unquote(path) if "%" in path else path
+        scope["raw_path"] = request.path
+        scope["query_string"] = request.query
+        scope["headers"] = request.headers.to_list(lowercase_names=True)  # type: ignore[union-attr]
         scope["extensions"] = {LINK: cycle}
         self._head_begun, self._deadline = False, math.inf
-        task = self.loop.create_task(self._serve(scope, cycle))
-        self.server_state.tasks.add(task)
-        task.add_done_callback(self.server_state.tasks.discard)
+        self._task = self.loop.create_task(self._serve(scope, cycle))
+        self.server_state.tasks.add(self._task)
 
     async def _serve(self, scope: dict[str, Any], cycle: Cycle) -> None:
         try:
@@ -195,6 +194,7 @@ class Connection(asyncio.BufferedProtocol):
             _logger.exception("A request failed outside its handler")
         finally:
             scope.clear()
+            self.server_state.tasks.discard(self._task)
             self._cycle = None
             self._finish(cycle)
 
@@ -218,7 +218,8 @@ class Connection(asyncio.BufferedProtocol):
         if self._early and not (self._cycle and self._cycle.body_complete):
             early, self._early = self._early, b""
             self._receive(early)
-        self.set_reading(True)
+        if self._paused:
+            self.set_reading(True)
 
     def _refuse(self, error: TensorwireError) -> None:
         """Answer something that never became a request."""

@@ -122,6 +122,9 @@ class Cycle:
             self._connection.set_reading(True)
         return data
 
+    def arrived_body(self) -> bytes | None:
+        return self._take_pieces() if self.body_complete else None
+
     async def read_into(self, buffer: memoryview) -> None:
         data = self._take_pieces()
         buffer[: len(data)] = data
@@ -150,11 +153,14 @@ class Cycle:
         }
 
     async def send(self, message: Message) -> None:
-        if "status" not in message:
+        if "status" in message:
+            self.start(message["status"], message["headers"])
+        else:
             await self.write([message.get("body", b"")], message.get("more_body", False))
-            return
-        status, state = message["status"], self._connection.server_state
-        headers = message["headers"] + state.default_headers
+
+    def start(self, status: int, headers: Headers) -> None:
+        state = self._connection.server_state
+        headers = headers + state.default_headers
         self._head_only |= status in (204, 304)
         if not (self._head_only or self._old_protocol or b"content-length" in dict(headers)):
             self._chunked = True
@@ -169,12 +175,12 @@ class Cycle:
         if connection.transport.is_closing():
             raise ClientGoneError
         size = 0 if self._head_only else sum(map(len, pieces))
-        opening, closing, self._head = self._head, b"", b""
+        framed, self._head = [self._head, *pieces] if size else [self._head], b""
         if self._chunked and size:
-            opening, closing = opening + b"%x\r\n" % size, b"\r\n"
+            framed.insert(1, b"%x\r\n" % size)
+            framed.append(b"\r\n")
         if self._chunked and not more:
-            closing += b"0\r\n\r\n"
-        framed = [opening, *(pieces if size else ()), closing]
+            framed.append(b"0\r\n\r\n")
         if size <= _JOINED_BYTES:
             connection.transport.write(b"".join(framed))
         else:

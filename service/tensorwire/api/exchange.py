@@ -4,9 +4,10 @@ import itertools
 import os
 import re
 import time
+from collections.abc import Awaitable
 from typing import Protocol
 
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope
 
 from tensorwire.formats.reply import Piece
 
@@ -31,18 +32,29 @@ class Link(Protocol):
 
     def shutting_down(self) -> bool: ...
 
+    def arrived_body(self) -> bytes | None:
+        """The whole body, if it came with the head."""
+
     async def read_into(self, buffer: memoryview) -> None:
         """Read a body of known length straight from the socket."""
+
+    def start(self, status: int, headers: Headers) -> None:
+        """The reply's head, which goes out with its first pieces."""
 
     async def write(self, pieces: list[Piece], more: bool) -> None:
         """Send body pieces uncopied, and wait until the socket has taken them all."""
 
 
 class Exchange:
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    # For the log and the metrics.
+    op = ""
+    status = bytes_in = bytes_out = 0
+    code = "OK"
+    phases: tuple[float, ...] = ()
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
         self.scope = scope
         self.receive = receive
-        self._send = send
         self.began = time.perf_counter()
         self.link: Link = scope["extensions"][LINK]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -50,27 +62,21 @@ class Exchange:
         plain = given_id and _PLAIN_ID.fullmatch(given_id)
         self.request_id = given_id.decode() if given_id and plain else new_request_id()
         self.reply_headers: Headers = [(b"x-request-id", self.request_id.encode())]
-        # For the log and the metrics.
-        self.op = ""
-        self.status = 0
-        self.code = "OK"
-        self.bytes_in = self.bytes_out = 0
-        self.phases: tuple[float, ...] = ()
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
 
     async def send(self, message: Message) -> None:
+        """ASGI's `send`, for FastAPI's routes."""
         if "status" in message:
-            self.status = message["status"]
-            message["headers"] = [*message.get("headers", ()), *self.reply_headers]
+            self.start(message["status"], [*message.get("headers", ())])
         else:
-            self.bytes_out += len(message.get("body", b""))
-        await self._send(message)
+            await self.write([message.get("body", b"")], message.get("more_body", False))
 
-    async def start(self, status: int, headers: Headers) -> None:
-        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+    def start(self, status: int, headers: Headers) -> None:
+        self.status = status
+        self.link.start(status, headers + self.reply_headers)
 
-    async def write(self, pieces: list[Piece], more: bool = False) -> None:
+    def write(self, pieces: list[Piece], more: bool = False) -> Awaitable[None]:
         self.bytes_out += sum(map(len, pieces))
-        await self.link.write(pieces, more)
+        return self.link.write(pieces, more)

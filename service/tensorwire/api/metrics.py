@@ -1,9 +1,11 @@
 """Prometheus metrics. Labels come from fixed sets, never from a request's text."""
 
+import collections
 import functools
 import os
 from pathlib import Path
 
+import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -24,10 +26,11 @@ class Metrics:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._registry = registry = CollectorRegistry()
-        requests = Counter(
+        self._outcomes: list[tuple[str, str]] = []
+        self._timings: list[tuple[float, ...]] = []
+        self._requests = Counter(
             "tensorwire_requests", "Requests, by op and outcome.", ["op", "code"], registry=registry
         )
-        self._requests = functools.cache(requests.labels)
         phases = Histogram(
             "tensorwire_phase_seconds",
             "Time in each phase.",
@@ -43,12 +46,22 @@ class Metrics:
         gauge("tensorwire_budget_bytes", "The memory budget.").set(scheduler.budget.total)
 
     def record(self, exchange: Exchange) -> None:
+        """Noted here, and counted in bulk: one at a time would be a tenth of a small request."""
         if exchange.op or exchange.code != "OK":
-            self._requests(exchange.op or "none", exchange.code).inc()
-        for histogram, seconds in zip(self._phases, exchange.phases, strict=False):
-            histogram.observe(seconds)
+            self._outcomes.append((exchange.op or "none", exchange.code))
+        if exchange.phases:
+            self._timings.append(exchange.phases)
 
     def refresh(self) -> None:
+        for labels, count in collections.Counter(self._outcomes).items():
+            self._requests.labels(*labels).inc(count)
+        for histogram, seconds in zip(self._phases, np.array(self._timings).T, strict=False):
+            # A histogram has no public way to take many values at once.
+            histogram._sum.inc(float(seconds.sum()))
+            for bucket, count in enumerate(np.bincount(np.searchsorted(_BUCKETS, seconds))):
+                histogram._buckets[bucket].inc(int(count))
+        self._outcomes.clear()
+        self._timings.clear()
         self._queue.set(self._scheduler.queue_depth)
         self._reserved.set(self._scheduler.budget.reserved)
         self._idle.set(self._scheduler.engine.buffers.idle_bytes)

@@ -1,27 +1,20 @@
 """The routes that run ops. Each only says how its format maps to a call and back."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from tensorwire.api.compute import Decoded
+from tensorwire.api.compute import Decoded, WorkRoute
 from tensorwire.api.exchange import Exchange
 from tensorwire.engine import calls
 from tensorwire.errors import TensorwireError
 from tensorwire.fields import invalid_request
 from tensorwire.formats import binary_request, compression, oip, safetensors
-from tensorwire.formats.json_reply import write_tensors
+from tensorwire.formats.json_reply import write_result, write_tensors
 from tensorwire.formats.json_request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Reply
 from tensorwire.job import Job
 from tensorwire.ops import OPS, Op
 from tensorwire.tensor import Array
-
-
-class WorkRoute(NamedTuple):
-    # Its name in the log and the metrics.
-    op: str
-    decode: Callable[[Exchange, Job, Array], Decoded]
 
 
 def _refuse_query(exchange: Exchange) -> None:
@@ -34,14 +27,16 @@ def _json_op(op: type[Op], exchange: Exchange, job: Job, body: Array) -> Decoded
     _refuse_query(exchange)
     reader = JsonReader(job)
     call = calls.single_op(op, reader.op_fields(body, op.inputs))
-    return Decoded(call, lambda outputs: Reply(JSON, write_tensors(outputs, reader.encoding)))
+    encoding = reader.encoding
+    return Decoded(call, lambda out: Reply(JSON, write_result(out[calls.RESULT], encoding)))
 
 
 def _json_pipeline(exchange: Exchange, job: Job, body: Array) -> Decoded:
     _refuse_query(exchange)
     reader = JsonReader(job)
     call = calls.pipeline(reader.pipeline_fields(body))
-    return Decoded(call, lambda out: Reply(JSON, write_tensors(out, reader.encoding, "outputs")))
+    encoding = reader.encoding
+    return Decoded(call, lambda out: Reply(JSON, write_tensors(out, encoding, "outputs")))
 
 
 def _plan(exchange: Exchange, job: Job, body: Array) -> Decoded:
@@ -97,12 +92,14 @@ def _infer(model: str, exchange: Exchange, job: Job, body: Array) -> Decoded:
 def work_routes() -> dict[str, WorkRoute]:
     """Every path that takes work by POST."""
     routes = {
-        "/v1/pipeline": WorkRoute("pipeline", _json_pipeline),
+        "/v1/pipeline": WorkRoute("pipeline", _json_pipeline, plain_json=True),
         "/v1/pipeline/binary": WorkRoute("pipeline", _binary_pipeline),
         "/v1/plan": WorkRoute("plan", _plan),
     }
     for name, op in OPS.items():
-        routes[f"/v1/ops/{name}"] = WorkRoute(name, functools.partial(_json_op, op))
+        routes[f"/v1/ops/{name}"] = WorkRoute(
+            name, functools.partial(_json_op, op), plain_json=True
+        )
         routes[f"/v1/ops/{name}/binary"] = WorkRoute(name, functools.partial(_binary_op, op))
     for model in (*OPS, oip.PIPELINE):
         for version in ("", f"/versions/{oip.VERSION}"):

@@ -11,8 +11,7 @@ from pathlib import Path
 from tensorwire.cli.failure import CallError
 from tensorwire.errors import quote
 from tensorwire.formats import npy, safetensors
-from tensorwire.formats.json_reply import Encoding, write_tensors
-from tensorwire.formats.reply import Piece
+from tensorwire.formats.reply import Encoding, Piece
 from tensorwire.tensor import Array
 
 STDOUT = "-"
@@ -72,6 +71,9 @@ class Output:
     ) -> None:
         """JSON has the form of the service's reply, with the tensors `under` a key or none."""
         if self._suffix == ".json":
+            # Only here, since it brings in numba.
+            from tensorwire.formats.json_reply import write_tensors
+
             self.write(chain(write_tensors(tensors, encoding, under), [b"\n"]))
         elif self._suffix == ".safetensors":
             self.write(safetensors.write(tensors))

@@ -16,7 +16,7 @@ from tensorwire.cli.progress import progress_bar
 from tensorwire.client import Client
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.fields import Fields
-from tensorwire.formats.json_reply import Encoding
+from tensorwire.formats.reply import Encoding
 
 _KEY_VARIABLE = "TENSORWIRE_API_KEY"
 _PIPELINE, _PLAN = "pipeline", "plan"

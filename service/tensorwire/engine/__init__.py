@@ -66,9 +66,10 @@ class Engine:
         self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
         job = PooledJob(self.pool, self.buffers)
         with job, np.errstate(all="ignore"):
-            program = Planner(job, call, self.limits).plan()
-            program.load(job)
-            return program.run(job)
+            planner = Planner(job, call, self.limits)
+            program = planner.plan()
+            program.load(job, call.inputs, planner.loaded)
+            return program.run(job, planner.loaded)
 
     def close(self) -> None:
         self._release()

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from tensorwire.engine.calls import Argument, Call, Step, blame
-from tensorwire.engine.program import Program, Value
+from tensorwire.engine.program import Arrays, Program, Value
 from tensorwire.errors import TensorwireError
 from tensorwire.job import Job
 from tensorwire.ops.base import Operand, Plan
@@ -60,6 +60,8 @@ class Planner:
                     if not argument.input.strided:
                         self._dense.add(argument.name)
         self._returned: list[Value] = []
+        # Inputs whose elements decided a shape, and so have been read already.
+        self.loaded: Arrays = {}
 
     def plan(self) -> Program:
         steps = []
@@ -88,9 +90,8 @@ class Planner:
     def _input(self, name: str, dtype: DType, step: Step | None) -> Value:
         value = self._inputs.get((name, dtype))
         if value is None:
-            source = self._call.inputs[name]
-            value = self._inputs[name, dtype] = Value(dtype, source.shape, step)
-            value.source = source
+            value = self._inputs[name, dtype] = Value(dtype, self._call.inputs[name].shape, step)
+            value.input = name
         return value
 
     def _copy_of_input(self, name: str) -> Value:
@@ -128,11 +129,14 @@ class Planner:
         return _INFERRED_ORDER[inferred] if shared is None else shared
 
     def _load_early(self, value: Value) -> Array:
-        if value.array is None and value.source and not value.source.in_place:
-            if value.nbytes > self._limits.memory_bytes:
-                raise memory_exceeded(value.nbytes, self._limits.memory_bytes)
-            self._job.reserve(value.nbytes)
-        return value.load(self._job)
+        if value not in self.loaded:
+            source = self._call.inputs[value.input]
+            if not source.in_place:
+                if value.nbytes > self._limits.memory_bytes:
+                    raise memory_exceeded(value.nbytes, self._limits.memory_bytes)
+                self._job.reserve(value.nbytes)
+            self.loaded[value] = source.load(self._job, value.dtype)
+        return self.loaded[value]
 
     def _plan_step(self, step: Step) -> Value:
         shared = self._shared_dtype(step)
@@ -142,7 +146,8 @@ class Planner:
             if dtype not in argument.input.dtypes:
                 raise _unsupported(step, argument, dtype)
             value = self._results.get(argument.name) or self._input(argument.name, dtype, step)
-            at_hand = argument.input.indices and value.source and value.source.has_data
+            source = self._call.inputs.get(value.input)
+            at_hand = argument.input.indices and source and source.has_data
             load = functools.partial(self._load_early, value) if at_hand else None
             contiguous = not (value.is_view and value.plan and not value.plan.view_is_contiguous)
             arguments.append(value)
@@ -160,7 +165,7 @@ class Planner:
     def _make_view(self, value: Value, returned: bool) -> None:
         owner = value.arguments[0].owner or value.arguments[0]
         # What is returned must not share memory with an input or another output, or pin more.
-        if returned and (owner.source or owner.nbytes != value.nbytes or owner in self._returned):
+        if returned and (owner.input or owner.nbytes != value.nbytes or owner in self._returned):
             return
         value.is_view, value.owner = True, owner
 
@@ -169,11 +174,16 @@ class Planner:
         for position, value in enumerate(steps):
             for argument in value.arguments:
                 argument.last_use = (argument.owner or argument).last_use = position
-                if argument.source:
+                if argument.input:
                     inputs[argument] = None
         for value in outputs.values():
             value.last_use = (value.owner or value).last_use = len(steps)
-        self._check_result_size(outputs)
+        result_bytes = self._checked_result_size(outputs)
+        load_bytes = sum(
+            value.nbytes
+            for value in inputs
+            if not (value in self.loaded or self._call.inputs[value.input].in_place)
+        )
 
         freed = [0] * (len(steps) + 1)
         live = peak = 0
@@ -190,9 +200,9 @@ class Planner:
                 self._check_step(value, live + scratch, work)
                 total_work += work
             live -= freed[position]
-        return Program(list(inputs), steps, outputs, peak, total_work)
+        return Program(list(inputs), steps, outputs, load_bytes, peak, result_bytes, total_work)
 
-    def _check_result_size(self, outputs: dict[str, Value]) -> None:
+    def _checked_result_size(self, outputs: dict[str, Value]) -> int:
         limit, total = self._limits.result_bytes, 0
         for value in outputs.values():
             total += value.nbytes
@@ -203,6 +213,7 @@ class Planner:
                 )
                 context = {"limit": limit, "got": total}
                 raise value.blame(TensorwireError("LIMIT_EXCEEDED", detail, None, context))
+        return total
 
     def _check_step(self, value: Value, nbytes: int, work: float) -> None:
         if nbytes > self._limits.memory_bytes:

@@ -18,12 +18,13 @@ _TIME_SLICE_S = 0.02
 class PooledJob(Job):
     """Enter it, on the thread that runs it, to take a turn on the CPU."""
 
+    _owner: int | None = None
+    _turn_ends = 0.0
+
     def __init__(self, pool: Pool, buffers: BufferPool) -> None:
         self.threads = pool.threads
         self._pool = pool
         self._buffers = buffers
-        self._owner: int | None = None
-        self._turn_ends = 0.0
 
     def __enter__(self) -> None:
         self._pool.take_turn()

@@ -11,7 +11,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,9 @@ Result = TypeVar("Result")
 # What any request takes beyond its tensors: headers, Python objects, the parser's usual room.
 REQUEST_BYTES = 32 << 10
 _LEAST_RUNNERS = 16
+_BATCH_JOBS = 16
+# A small job's work, or later its outcome, and the future that awaits it.
+_Errand: TypeAlias = tuple[Any, asyncio.Future[Any]]
 
 
 class ClientGoneError(Exception):
@@ -128,21 +131,36 @@ class Scheduler:
             self._runner_count, "tensorwire-runner", _ignore_float_warnings
         )
         self._running = 0
-        self._small: queue.SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None]
-        self._small = queue.SimpleQueue()
+        # Small jobs cross to their thread and back in batches: a crossing costs more than a job.
+        self._small: queue.SimpleQueue[list[_Errand]] = queue.SimpleQueue()
+        self._gathered: list[_Errand] = []
+        self._small_waiting = 0
         threading.Thread(target=self._serve_small, name="tensorwire-small", daemon=True).start()
 
     @property
     def queue_depth(self) -> int:
         """Requests that wait for memory, for a thread or for a turn on the CPU."""
-        unstarted = max(0, self._running - self._runner_count) + self._small.qsize()
+        unstarted = max(0, self._running - self._runner_count) + self._small_waiting
         return self.budget.waiting + unstarted + self.engine.pool.waiting
+
+    def _send_small(self) -> None:
+        batch, self._gathered = self._gathered, []
+        self._small_waiting += len(batch)
+        for start in range(0, len(batch), _BATCH_JOBS):
+            self._small.put(batch[start : start + _BATCH_JOBS])
 
     def _serve_small(self) -> None:
         _ignore_float_warnings()
-        while item := self._small.get():
-            self._loop.call_soon_threadsafe(_settle, item[1], _outcome(item[0]))
-            del item
+        while batch := self._small.get():
+            batch = [(_outcome(work), future) for work, future in batch]
+            self._loop.call_soon_threadsafe(self._settle_small, batch)
+            del batch
+
+    def _settle_small(self, outcomes: list[_Errand]) -> None:
+        self._small_waiting -= len(outcomes)
+        for outcome, future in outcomes:
+            if not future.cancelled():
+                future.set_result(outcome)
 
     async def run(
         self, job: ServedJob, work: Callable[[], Result], refusable: bool = True
@@ -150,7 +168,9 @@ class Scheduler:
         """Run `work` on a worker thread. If the job is `small`, `work` may be started twice."""
         if job.small:
             claimed, future = job.claimed, self._loop.create_future()
-            self._small.put((work, future))
+            if not self._gathered:
+                self._loop.call_soon(self._send_small)
+            self._gathered.append((work, future))
             result, error = await future
             if isinstance(error, _NotSmallError):
                 job.small, job.claimed = False, claimed
@@ -172,10 +192,5 @@ class Scheduler:
         return result  # type: ignore[no-any-return]
 
     def close(self) -> None:
-        self._small.put(None)
+        self._small.put([])
         self._runners.shutdown()
-
-
-def _settle(future: asyncio.Future[Any], outcome: object) -> None:
-    if not future.cancelled():
-        future.set_result(outcome)

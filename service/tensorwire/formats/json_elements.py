@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json_text import Span
 from tensorwire.job import Job
@@ -9,7 +11,6 @@ from tensorwire.kernels.json import numbers
 from tensorwire.kernels.json.tokens import BOOLEAN, INTEGER
 from tensorwire.sources import Source, label_of, out_of_range
 from tensorwire.tensor import (
-    ALL_DTYPES,
     BOOL,
     DTYPE_NAMES,
     FLOAT64,
@@ -19,17 +20,8 @@ from tensorwire.tensor import (
     DType,
     Shape,
     check_rank,
-    float_info,
-    is_float,
 )
 
-_KINDS = {"b": numbers.BOOL, "i": numbers.SIGNED, "u": numbers.UNSIGNED}
-_LAYOUTS = {
-    dtype: (numbers.FLOAT, dtype.itemsize, int(float_info(dtype).nmant))
-    if is_float(dtype)
-    else (_KINDS[dtype.kind], dtype.itemsize, 0)
-    for dtype in ALL_DTYPES
-}
 _TOKEN = re.compile(r'"[^"]*"?|[^\s,\]}]*')
 
 
@@ -75,7 +67,7 @@ class NumberList(Source):
             pointer,
             typed,
         )
-        self._span = span
+        self.span = span
         if shape is not None and not _fits(span, shape, self.size):
             nested = len(span.dimensions) > 1
             found = f"is nested as {list(span.dimensions)}" if nested else f"has {span.count}"
@@ -87,21 +79,23 @@ class NumberList(Source):
             raise TensorwireError("INVALID_TENSOR", detail, pointer, context)
 
     def load(self, job: Job, dtype: DType) -> Array:
-        span = self._span
+        span = self.span
         flat = job.empty((span.count * dtype.itemsize,), UINT8)
-        marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
 
-        def task(index: int) -> None:
-            (at, start), (_, stop) = marks[index : index + 2]
-            found = numbers.read_numbers(span.text, at, flat, start, stop, *_LAYOUTS[dtype])
+        def read(at: int, start: int, stop: int) -> None:
+            found = numbers.read_numbers(span.text, at, flat, start, stop, *numbers.LAYOUTS[dtype])
             if found[0] != numbers.OK:
                 raise self._refusal(dtype, *found)
 
-        job.split(len(marks) - 1, task)
-        return flat.view(dtype).reshape(self.shape)
+        if span.marks:
+            marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
+            job.split(len(marks) - 1, lambda i: read(marks[i][0], marks[i][1], marks[i + 1][1]))
+        else:
+            read(span.start, 0, span.count)
+        return np.ndarray(self.shape, dtype, flat)
 
     def _refusal(self, dtype: DType, outcome: int, element: int, at: int) -> TensorwireError:
-        text = self._span.text[at : at + 64].tobytes().decode(errors="replace")
+        text = self.span.text[at : at + 64].tobytes().decode(errors="replace")
         shown = quote(_TOKEN.findall(text)[0], 40)[1:-1]
         name = DTYPE_NAMES[dtype] + (
             "" if self.typed else ", taken from the values and other inputs"

@@ -1,74 +1,59 @@
 """Writes tensors as JSON a slice at a time, so that neither the GIL nor the whole text is held."""
 
-from collections.abc import Iterator, Mapping
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import orjson
 import pybase64
 
-from tensorwire.formats.reply import Piece
-from tensorwire.tensor import BFLOAT16, DTYPE_NAMES, FLOAT16, FLOAT32, Array, raw_bytes
+from tensorwire.formats.reply import Encoding, Piece
+from tensorwire.kernels.json.numbers import FLOAT, LAYOUTS
+from tensorwire.kernels.json.writer import LONGEST_ELEMENT, SLACK, write_elements
+from tensorwire.tensor import DTYPE_NAMES, FLOAT32, INT64, UINT8, Array, raw_bytes
 
-Encoding: TypeAlias = Literal["flat", "nested", "base64"]
-
-_SLICE_ELEMENTS = 1 << 16
 _SLICE_BYTES = 3 << 18
-_NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], dtype=object)
-# The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
-_AMBIGUOUS, _UNAMBIGUOUS = b"7.038531e-26", b"7.0385307e-26"
-_AMBIGUOUS_BITS = 0x15AE43FD
-_FEW_ELEMENTS = 256
+_FEW_ELEMENTS = 1024
+_NAMES = {dtype: name.encode() for dtype, name in DTYPE_NAMES.items()}
 
 
-def _list(values: Array) -> bytes:
-    if values.dtype in (FLOAT16, BFLOAT16):
-        values = values.astype(FLOAT32)
-    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
-    if values.dtype.kind != "f":
-        return text
-    if values.dtype == FLOAT32 and (
-        values.size < _FEW_ELEMENTS or (values.view(np.uint32) << 1 == _AMBIGUOUS_BITS << 1).any()
-    ):
-        text = text.replace(_AMBIGUOUS, _UNAMBIGUOUS)
-    # orjson writes `null` for all three non-finite values.
-    if b"n" in text:
-        special = values[~np.isfinite(values)]
-        text = text.replace(b"null", b"%b") % tuple(_NON_FINITE[(special > 0) + 2 * (special < 0)])
-    return text
+def _text(values: Array, shape: Array, start: int) -> bytes:
+    kind, width, _ = LAYOUTS[values.dtype]
+    if kind == FLOAT and width == 2:
+        values, width = values.astype(FLOAT32), 4
+    room = np.empty(values.size * (LONGEST_ELEMENT + 2 * shape.size) + SLACK, UINT8)
+    return room.data[
+        : write_elements(values.view(UINT8), kind, width, shape, start, room)
+    ].tobytes()
 
 
-def write_list(values: Array) -> Iterator[Piece]:
-    """A C-contiguous array of rank 1 or more, as nested lists."""
-    # Each further axis may add two brackets to an element.
-    most = _SLICE_ELEMENTS * 4 // (3 + values.ndim)
-    if values.size <= most:
-        yield _list(values) if values.size else b"[]"
-        return
-    step = most * len(values) // values.size
-    for start in range(0, len(values), max(step, 1)):
-        yield b"," if start else b"["
-        if step:
-            yield memoryview(_list(values[start : start + step]))[1:-1]
-        else:
-            yield from write_list(values[start])
-    yield b"]"
+def write_list(array: Array, nested: bool = False) -> Iterator[Piece]:
+    """A C-contiguous array, as one list or as nested ones."""
+    flat, shape = array.ravel(), _listed_shape(array, nested)
+    step = _SLICE_BYTES // (LONGEST_ELEMENT + 2 * shape.size)
+    if not flat.size:
+        yield b"[]"
+    for start in range(0, flat.size, step):
+        yield _text(flat[start : start + step], shape, start)
+
+
+def _listed_shape(array: Array, nested: bool) -> Array:
+    return np.array(array.shape if nested and array.ndim else (array.size,), INT64)
+
+
+def _head(array: Array) -> bytes:
+    return b'{"dtype":"%b","shape":%b,' % (_NAMES[array.dtype], orjson.dumps(array.shape))
 
 
 def _write_tensor(array: Array, encoding: Encoding) -> Iterator[Piece]:
-    head = b'{"dtype":"%b","shape":%b,' % (
-        DTYPE_NAMES[array.dtype].encode(),
-        orjson.dumps(array.shape),
-    )
     if encoding == "base64":
-        yield head + b'"base64":"'
+        yield _head(array) + b'"base64":"'
         raw = raw_bytes(array)
         for start in range(0, len(raw), _SLICE_BYTES):
             yield pybase64.b64encode(raw[start : start + _SLICE_BYTES])
         yield b'"}'
     else:
-        yield head + b'"data":'
-        yield from write_list(array if encoding == "nested" and array.ndim else array.reshape(-1))
+        yield _head(array) + b'"data":'
+        yield from write_list(array, encoding == "nested")
         yield b"}"
 
 
@@ -82,3 +67,11 @@ def write_tensors(
         yield from _write_tensor(array, encoding)
         opening = b","
     yield b"}}" if under else b"}"
+
+
+def write_result(array: Array, encoding: Encoding) -> Iterable[Piece]:
+    """One op's reply. A small one is ready at once."""
+    if encoding == "base64" or not 0 < array.size < _FEW_ELEMENTS:
+        return write_tensors({"result": array}, encoding)
+    text = _text(array.ravel(), _listed_shape(array, encoding == "nested"), 0)
+    return [b'{"result":%b"data":%b}}' % (_head(array), text)]

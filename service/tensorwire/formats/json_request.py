@@ -1,7 +1,7 @@
 """The JSON routes' bodies, as fields."""
 
 import json
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,8 +10,8 @@ from tensorwire.fields import Fields, invalid_request
 from tensorwire.formats import json_text
 from tensorwire.formats.json_base64 import Base64
 from tensorwire.formats.json_elements import NumberList
-from tensorwire.formats.json_reply import Encoding
 from tensorwire.formats.json_text import Span
+from tensorwire.formats.reply import Encoding
 from tensorwire.job import Job
 from tensorwire.ops.base import Input
 from tensorwire.sources import Source, label_of
@@ -27,7 +27,7 @@ class _TensorHeader(BaseModel):
 
 
 class _ReplyOptions(BaseModel):
-    encoding: Literal["flat", "nested", "base64"]
+    encoding: Encoding
 
 
 def _reads_as_number(text: str) -> bool:

@@ -18,6 +18,7 @@ from tensorwire.tensor import MAX_RANK, MAX_STEPS, MAX_TENSORS, UINT8, Array
 # The envelope's bytes and the records' words: for most requests, and at the limits.
 _USUAL_ROOM = (4 << 10, 1 << 9)
 _MOST_ROOM = (4 << 20, 1 << 19)
+_SHORT_BYTES = 64 << 10
 # What a byte of envelope may take once it is Python objects.
 _OBJECT_BYTES = 40
 
@@ -103,6 +104,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields if len(fields) == len(pairs) else unique(pairs)
 
 
+def _room_for_marks(nbytes: int) -> Array:
+    return np.empty(2 + nbytes // scanner.MARK_SPACING, np.int64)
+
+
 class _Parser(threading.local):
     """A thread's own decoder and room, since making them anew is much of a small request."""
 
@@ -112,15 +117,26 @@ class _Parser(threading.local):
         self.decoder = json.JSONDecoder(
             object_pairs_hook=_object, parse_constant=lambda _: spans.pop()
         )
-        self.room = np.empty(_USUAL_ROOM[0], UINT8), np.empty(_USUAL_ROOM[1], np.int64)
+        envelope, records = np.empty(_USUAL_ROOM[0], UINT8), np.empty(_USUAL_ROOM[1], np.int64)
+        self.room = envelope, records, _room_for_marks(_SHORT_BYTES)
 
 
 _PARSER = _Parser()
 
 
+def _spans(text: Array, words: list[int], marks: Array) -> list[Span]:
+    spans, at = [], 0
+    while at < len(words):
+        after = at + scanner.DIMENSIONS + words[at + scanner.RANK]
+        spans.append(Span(text, words[at:after], marks))
+        at = after
+    return spans
+
+
 def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
-    marks = np.empty(2 + (stop - start) // scanner.MARK_SPACING, np.int64)
-    envelope, records = _PARSER.room
+    envelope, records, marks = _PARSER.room
+    if stop - start > _SHORT_BYTES:
+        marks = _room_for_marks(stop - start)
     found = scanner.scan(text, start, stop, open_top, envelope, records, marks)
     if found[0] == scanner.FULL:
         sizes = [min(most, 9 * (stop - start) + 256) for most in _MOST_ROOM]
@@ -137,16 +153,22 @@ def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
         detail = f"The JSON is nested too deeply; a tensor has at most {MAX_RANK} axes."
         raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": MAX_RANK})
 
-    words, spans, at = records[:record_words].tolist(), _PARSER.spans, 0
     try:
-        while at < record_words:
-            after = at + scanner.DIMENSIONS + words[at + scanner.RANK]
-            spans.append(Span(text, words[at:after], marks))
-            at = after
-        spans.reverse()
+        _PARSER.spans += reversed(_spans(text, records[:record_words].tolist(), marks))
         return _PARSER.decoder.raw_decode(_decode(envelope.data[:envelope_bytes]))[0]
     finally:
-        spans.clear()
+        _PARSER.spans.clear()
+
+
+def outline(text: Array) -> tuple[bytes, list[Span]] | None:
+    """The unparsed envelope and the spans of a text that is short, valid and not unusual."""
+    envelope, records, marks = _PARSER.room
+    if text.size > _SHORT_BYTES:
+        return None
+    outcome, _, size, words = scanner.scan(text, 0, text.size, False, envelope, records, marks)
+    if outcome != scanner.DONE:
+        return None
+    return envelope.data[:size].tobytes(), _spans(text, records.data[:words].tolist(), marks)
 
 
 def parse(job: Job, text: Array) -> Any:

@@ -189,7 +189,7 @@ class Inference:
                 )
             else:
                 yield head + orjson.dumps(entry)[:-1] + b',"data":'
-                yield from write_list(array.reshape(-1))
+                yield from write_list(array)
                 yield b"}"
             head = b","
         yield b"]}"

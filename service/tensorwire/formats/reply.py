@@ -1,9 +1,10 @@
 """An encoded reply, before HTTP."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Piece: TypeAlias = bytes | memoryview
+Encoding: TypeAlias = Literal["flat", "nested", "base64"]
 
 JSON = "application/json"
 BINARY = "application/octet-stream"

@@ -437,9 +437,10 @@ def high_product(_first: Any, _second: Any) -> Emitter:
 
 
 @primitive
-def load_word(_pointer: Any) -> Emitter:
-    """Eight bytes at any address."""
-    return types.int64, lambda _, b, pointer: emit_load(b, pointer, I64)
+def load_bytes(_pointer: Any, count: Any) -> Emitter:
+    """`count` bytes at any address, as the low ones of an integer."""
+    kind = ir.IntType(8 * count.literal_value)
+    return types.int64, lambda _, b, pointer, __: b.zext(emit_load(b, pointer, kind), I64)
 
 
 @primitive

@@ -1,3 +1,4 @@
+import functools
 import math
 from typing import Annotated, Literal
 
@@ -73,11 +74,10 @@ def fault_error(
 
 
 def _invert_as_given(job: Job, matrices: Array, out: Array) -> Array | None:
-    working = working_dtype(out.dtype)
-    if out.dtype == working:
-        return inverse.invert(job, matrices.astype(working, copy=False), out)
-    wide = np.empty(out.shape, working)
-    faults = inverse.invert(job, matrices.astype(working), wide)
+    if out.itemsize > 2:
+        return inverse.invert(job, matrices.astype(out.dtype, copy=False), out)
+    wide = np.empty(out.shape, FLOAT32)
+    faults = inverse.invert(job, matrices.astype(FLOAT32), wide)
     out[...] = wide
     overflows = np.where(np.isinf(out).any(axis=(1, 2)), inverse.OVERFLOW, 0)
     all_faults = overflows if faults is None else np.where(faults, faults, overflows)
@@ -115,13 +115,13 @@ class Inverse(Op):
         return Plan(
             dtype,
             x.shape,
-            self._fill,
+            functools.partial(self._fill, step),
             task_bytes=converted + inverse.scratch_bytes(at_once, n) if n else 0,
             tasks=-(-count // step),
             work=count * (n**3 + 128 * n * n) * (2 if dtype == FLOAT64 else 1),
         )
 
-    def _fill(self, job: Job, out: Array, x: Array) -> None:
+    def _fill(self, step: int, job: Job, out: Array, x: Array) -> None:
         n = x.shape[-1]
         matrices, inverses = x.reshape(-1, n, n), out.reshape(-1, n, n)
 
@@ -134,4 +134,4 @@ class Inverse(Op):
                 raise fault_error(faults[first], start + first, x.shape[:-2], out.dtype)
             inverses[start:stop][faults != 0] = np.nan
 
-        job.split_range(len(matrices), matrices_per_task(n), task)
+        job.split_range(len(matrices), step, task)

@@ -22,21 +22,75 @@ from tensorwire.kernels.json.tokens import (
     word_at,
 )
 from tensorwire.kernels.simd import (
+    VECTOR_BYTES,
     Pointer,
     high_product,
+    load,
+    load_bytes,
+    mask_bits,
     shift_down,
     start_of,
     store_bytes,
     trailing_zeros,
 )
-from tensorwire.tensor import Array
+from tensorwire.tensor import ALL_DTYPES, Array, float_info, is_float
 
 FLOAT, SIGNED, UNSIGNED, BOOL = range(4)
+# Each dtype's kind, width and fraction bits.
+LAYOUTS = {
+    dtype: (FLOAT, dtype.itemsize, int(float_info(dtype).nmant))
+    if is_float(dtype)
+    else ({"b": BOOL, "i": SIGNED, "u": UNSIGNED}[dtype.kind], dtype.itemsize, 0)
+    for dtype in ALL_DTYPES
+}
 OK, NOT_A_NUMBER, NOT_WHOLE, OUT_OF_RANGE, BOOLEAN_AMONG_NUMBERS = range(5)
 _IS_FILLER = np.isin(np.arange(256), list(b"[], \t\r\n"))
 _EVERY_BYTE = 0x0101010101010101
 _TOP_BITS = 0x80 * _EVERY_BYTE - 2**64
+# How far `_read_usual` looks back, and for a token's end.
+_REACH = 24
+# For a count from -_REACH on: the digits' bits in that many of a word's last bytes.
+_LAST_DIGITS = np.array(
+    [0x0F * _EVERY_BYTE & -1 << 8 * max(8 - count, 0) for count in range(-_REACH, _REACH + 1)]
+)
 _LOWER_INFINITY, _LOWER_NAN = INFINITY | LOWER * _EVERY_BYTE, NAN | 0x202020
+
+
+@inlined
+def _value_of(word: int) -> int:
+    """Eight digits, one to a byte."""
+    word = shift_down(word * (10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
+    word = shift_down(word * (100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
+    return int(shift_down(word * (10000 << 32 | 1), 32))
+
+
+@inlined
+def _digits_before(stop: Pointer, count: int) -> int:
+    return _value_of(load_bytes(stop + -8, 8) & start_of(_LAST_DIGITS)[count + _REACH])
+
+
+@inlined
+def _read_usual(text: Pointer, expect_long: bool) -> tuple[int, int, int]:
+    """A checked number of up to 18 digits, as far as any exponent, with hardly a branch.
+
+    Returns its length (0 for any other token), its digits, and how many follow the point.
+    """
+    chunk = load(text)
+    negative = mask_bits(chunk == MINUS) & 1
+    others = ~(mask_bits(chunk - ZERO < 10) | negative) | 1 << _REACH
+    points = mask_bits(chunk == POINT) & ~(1 << _REACH)
+    point, length = trailing_zeros(others), trailing_zeros(others & ~points)
+    # Without a point, the tail is all the digits.
+    places = max(length - point - 1, 0)
+    head, tail = (point - negative, places) if places else (0, length - negative)
+    before, top = _digits_before(text + point, head), 0
+    if expect_long or tail > 16:
+        top = _digits_before(text + (length - 16), tail - 16)
+    digits = (top * 10**8 + _digits_before(text + (length - 8), tail - 8)) * 10**8
+    digits += _digits_before(text + length, tail)
+    digits += before * start_of(POWERS_OF_TEN)[min(places, 18)]
+    fits = (head <= 8) & (top < 100) & ((before == 0) | (head + tail <= 18))
+    return length if fits & (tail > 0) & (length < _REACH) else 0, digits, places
 
 
 @inlined
@@ -49,10 +103,7 @@ def _read_digits(text: Pointer, at: int, end: int, digits: int) -> tuple[int, in
             return at, digits, 0
         if digits >= POWERS_OF_TEN[18 - count]:
             break
-        word <<= 64 - 8 * count
-        word = shift_down(word * (10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
-        word = shift_down(word * (100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
-        digits = digits * POWERS_OF_TEN[count] + shift_down(word * (10000 << 32 | 1), 32)
+        digits = digits * POWERS_OF_TEN[count] + _value_of(word << 64 - 8 * count)
         at += count
         if count < 8:
             return at, digits, 0
@@ -100,18 +151,25 @@ def read_numbers(
     for index in range(start, stop):
         while _IS_FILLER[text[at]]:
             at += 1
-        token = at
-        quoted = text[at] == QUOTE
-        at += quoted
-        negative = text[at] == MINUS
-        at += negative | (text[at] == PLUS)
-        first = at
-        at, digits, cut = _read_digits(text, at, end, 0)
-        whole, power, written = at - first, cut, at - first
-        if byte_at(text, at, end) == POINT:
-            point = at + 1
-            at, digits, more_cut = _read_digits(text, point, end, digits)
-            power, cut, written = power - (at - point - more_cut), cut + more_cut, at - first - 1
+        token, length, digits, places = at, 0, 0, 0
+        if _REACH <= at <= end - VECTOR_BYTES:
+            length, digits, places = _read_usual(text + at, width == 8)
+        if length:
+            quoted, negative = False, text[at] == MINUS
+            first, at, cut, power = at + negative, at + length, 0, -places
+            written = whole = at - first - places - (places > 0)
+        else:
+            quoted = text[at] == QUOTE
+            at += quoted
+            negative = text[at] == MINUS
+            at += negative | (text[at] == PLUS)
+            first = at
+            at, digits, cut = _read_digits(text, at, end, 0)
+            whole, power, written = at - first, cut, at - first
+            if byte_at(text, at, end) == POINT:
+                point = at + 1
+                at, digits, more = _read_digits(text, point, end, digits)
+                power, cut, written = power - (at - point - more), cut + more, at - first - 1
         last = at
 
         outcome, bits = OK, digits
@@ -144,7 +202,7 @@ def read_numbers(
                     bits += side > 0 or (side == 0 and bits & 1 == 1)
                 if bits < 0 or bits >= infinity:
                     outcome = OUT_OF_RANGE
-                bits |= negative * sign_bit
+                bits |= -int(negative) & sign_bit
             else:
                 if (power or cut) and outcome == OK:
                     outcome, bits = _exact_integer(text, first, last, whole)

@@ -82,6 +82,7 @@ def estimate(
     excess = (product & (2 * half - 1)) - half
     bits = ((exponent + bias - 1) << fraction_bits) + kept
     # The product is low by less than 2, and by less than 2^shift more if digits were cut off.
-    if -(2 + (cut_short << shift)) < excess <= 0:
+    # Compared unsigned, as one test that is nearly always false.
+    if -excess ^ -(2**63) < 2 + (cut_short << shift) ^ -(2**63):
         return bits, 2 * kept + 1, twos + dropped - 1
     return bits + (excess > 0), 0, 0

@@ -9,7 +9,7 @@ from tensorwire.kernels.simd import (
     Pointer,
     leading_zeros,
     load,
-    load_word,
+    load_bytes,
     mask_bits,
     trailing_zeros,
 )
@@ -37,7 +37,7 @@ def word_at(text: Pointer, position: int, end: int) -> int:
     """The next eight bytes, with zeros past the end."""
     word = 0
     if position + 8 <= end:
-        word = load_word(text + position)
+        word = load_bytes(text + position, 8)
     else:
         while end > position:
             end -= 1
