@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from tensorwire import machine
 from tensorwire.engine import calls
 from tensorwire.engine.buffers import BufferPool
+from tensorwire.engine.forms import form_of
 from tensorwire.engine.planner import Limits, Planner
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
+from tensorwire.engine.program import Arrays, Program
 from tensorwire.kernels import blas
 from tensorwire.ops import find_op
 from tensorwire.tensor import Array
@@ -21,6 +23,7 @@ __all__ = ["Engine"]
 
 # Buffers that have been idle for longer are freed at the next call.
 IDLE_BUFFER_S = 10
+_MOST_PROGRAMS = 128
 
 
 class Engine:
@@ -41,6 +44,7 @@ class Engine:
         self.limits = Limits(max_result_bytes, memory_budget_bytes or machine.usable_memory() // 2)
         self.pool = Pool(threads or machine.usable_cpus())
         self.buffers = BufferPool(self.limits.memory_bytes)
+        self._programs: dict[Hashable, Program] = {}
         resources = contextlib.ExitStack()
         resources.enter_context(blas.single_threaded())
         resources.callback(self.pool.close)
@@ -49,7 +53,14 @@ class Engine:
 
     def run(self, op: str, /, **fields: Any) -> Array:
         """Run one op. The result is C-contiguous and the caller's to keep."""
-        return self._execute(calls.single_op(find_op(op), fields))[calls.RESULT]
+        declared = find_op(op)
+        form, inputs = form_of(declared, fields) or (None, {})
+        if program := self._programs.get(form):
+            with self._job() as job:
+                arrays: Arrays = {}
+                program.load(job, inputs, arrays)
+                return program.run(job, arrays)[calls.RESULT]
+        return self._execute(calls.single_op(declared, fields), form)[calls.RESULT]
 
     def pipeline(
         self,
@@ -60,14 +71,24 @@ class Engine:
         """Run several ops; `outputs` defaults to the last step."""
         return self._execute(calls.pipeline({"inputs": inputs, "steps": steps, "outputs": outputs}))
 
-    def _execute(self, call: calls.Call) -> dict[str, Array]:
+    @contextlib.contextmanager
+    def _job(self) -> Iterator[PooledJob]:
         if not self._release.alive:
             raise RuntimeError("This engine is closed.")
         self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
         job = PooledJob(self.pool, self.buffers)
         with job, np.errstate(all="ignore"):
+            yield job
+
+    def _execute(self, call: calls.Call, form: Hashable = None) -> dict[str, Array]:
+        """Given a `form`, the plan is kept for the next call like this one."""
+        with self._job() as job:
             planner = Planner(job, call, self.limits)
             program = planner.plan()
+            if form and not planner.loaded:
+                if len(self._programs) >= _MOST_PROGRAMS:
+                    self._programs.clear()
+                self._programs[form] = program
             program.load(job, call.inputs, planner.loaded)
             return program.run(job, planner.loaded)
 

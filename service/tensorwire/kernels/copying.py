@@ -1,5 +1,6 @@
 """Threaded copies between any two layouts: merges axes, picks a method and splits the work."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from tensorwire.job import Job
 from tensorwire.kernels import copy_loops as loops
 from tensorwire.kernels.shuffles import WAYS, WIDTHS
-from tensorwire.tensor import Array
+from tensorwire.tensor import Array, Shape
 
 # Under this many elements, NumPy's copy is over before ours is planned.
 _FEW_ELEMENTS = 4096
@@ -41,10 +42,9 @@ class _Method(NamedTuple):
     table: Array = _NO_TABLE
 
 
-def _merged_axes(target: Array, source: Array) -> list[_Axis]:
+def _merged_axes(given: list[_Axis], itemsize: int) -> list[_Axis]:
     """The axes in bytes, ending with the element's own and merged wherever they can be."""
-    given = [*zip(target.shape, source.strides, target.strides, strict=True)]
-    axes = [_Axis(target.itemsize, 1, 1)]
+    axes = [_Axis(itemsize, 1, 1)]
     for length, stride, to_stride in reversed(given):
         inner = axes[-1]
         if stride == inner.length * inner.source and to_stride == inner.length * inner.target:
@@ -116,31 +116,45 @@ def _byte_method(axes: list[_Axis], run: _Axis) -> _Method:
     return _Method(loops.ITEMS, [*rest, rows, columns], per_tile // tile_columns, tile_columns)
 
 
-def copy(job: Job, target: Array, source: Array) -> None:
-    """Copy between views of one dtype and shape that do not overlap."""
-    if target.size < _FEW_ELEMENTS:
-        target[...] = source
-        return
-    *axes, run = _merged_axes(target, source)
-    address = target.ctypes.data
-    aligned = all(offset % run.length == 0 for offset in (address, *(axis.target for axis in axes)))
+class _Recipe(NamedTuple):
+    method: int
+    # The kernel's arguments from `axes` to `tile_columns`.
+    layout: tuple[Array, Array, int, int, int]
+    tiles: int
+    long_lines: bool
+
+
+@functools.lru_cache(64)
+def _recipe(shape: Shape, strides: Shape, to_strides: Shape, itemsize: int, offset: int) -> _Recipe:
+    """`offset` is the target's distance from an aligned address."""
+    *axes, run = _merged_axes([*map(_Axis, shape, strides, to_strides)], itemsize)
+    aligned = all(each % run.length == 0 for each in (offset, *(axis.target for axis in axes)))
     method = (
         _element_method(axes, run.length) if axes and run.length in WIDTHS and aligned else None
     )
     code, plane, tile_rows, tile_columns, table = method or _byte_method(axes, run)
     width = 1 if code == loops.RUNS else run.length
-
     tiles = math.prod(axis.length for axis in plane[:-2])
     tiles *= -(-plane[-2].length // tile_rows) * -(-plane[-1].length // tile_columns)
     long_lines = tile_columns * width >= 512 or plane[-2].target == tile_columns * width
+    layout = np.array(plane, np.int64), table, width, tile_rows, tile_columns
+    return _Recipe(code, layout, tiles, long_lines)
+
+
+def copy(job: Job, target: Array, source: Array) -> None:
+    """Copy between views of one dtype and shape that do not overlap."""
+    if target.size < _FEW_ELEMENTS:
+        target[...] = source
+        return
+    to, origin = target.ctypes.data, source.ctypes.data
+    method, layout, tiles, long_lines = _recipe(
+        target.shape, source.strides, target.strides, target.itemsize, to % max(WIDTHS)
+    )
     streaming = target.nbytes >= _STREAM_BYTES and long_lines
-    layout = code, address, source.ctypes.data, np.array(plane, np.int64), table, width
     job.split_range(
         tiles,
         -(-tiles // _task_count(target.nbytes)),
-        lambda start, stop: loops.copy_tiles(
-            *layout, tile_rows, tile_columns, start, stop, streaming
-        ),
+        lambda start, stop: loops.copy_tiles(method, to, origin, *layout, start, stop, streaming),
     )
 
 

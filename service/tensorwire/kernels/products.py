@@ -4,15 +4,56 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from numba import float32, float64
 
 from tensorwire.casts import first_true, misfits
 from tensorwire.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.kernels import limbs
+from tensorwire.kernels.compiler import kernel, reads, writes
+from tensorwire.kernels.simd import (
+    lane_count,
+    load_first,
+    multiply_add,
+    splat,
+    start_of,
+    store_first,
+)
 from tensorwire.tensor import FLOAT32, FLOAT64, INT64, UINT64, Array, DType, Shape, is_float
 
 _BLOCK = 256
 # The stretch of the inner axis that is converted at a time.
 _DEPTH = 512
+_TINY_PRODUCT = 12**3
+
+
+@kernel(*[(reads(t, 3, "A"), reads(t, 3), writes(t, 3)) for t in (float32, float64)])
+def _multiply_tiny(left: Array, right: Array, out: Array) -> None:
+    count, rows, columns = out.shape
+    depth, lanes, zero = left.shape[2], lane_count(out), splat(0, out)
+    for member in range(count):
+        for row in range(rows):
+            for column in range(0, columns, lanes):
+                total, source = zero, start_of(right) + (member * depth * columns + column)
+                for step in range(depth):
+                    values = load_first(source + step * columns, columns - column, zero)
+                    total = multiply_add(values, left[member, row, step], total)
+                target = start_of(out) + ((member * rows + row) * columns + column)
+                store_first(target, columns - column, total)
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """`left @ right`, for float32 or float64 stacks of one batch shape.
+
+    BLAS takes a lock for each matrix, so on tiny ones a second thread would halve its speed.
+    """
+    *batch, rows, depth = left.shape
+    columns = right.shape[-1]
+    if not 0 < rows * depth * columns <= _TINY_PRODUCT:
+        return np.asarray(left @ right)
+    out = np.empty((*batch, rows, columns), left.dtype)
+    right = np.ascontiguousarray(right).reshape(-1, depth, columns)
+    _multiply_tiny(left.reshape(-1, rows, depth), right, out.reshape(-1, rows, columns))
+    return out
 
 
 def multiply(job: Job, left: Array, right: Array) -> Array:
@@ -55,11 +96,11 @@ def _depth_slices(job: Job, left: Array, right: Array) -> Iterator[tuple[Array, 
 def float_product(job: Job, out: Array, left: Array, right: Array) -> int | None:
     """Returns the first position at which finite factors gave a result that is not."""
     if out.itemsize >= 4:
-        np.matmul(left, right, out=out)
+        out[...] = matmul(left, right)
     else:
         total = np.zeros(out.shape, FLOAT32)
         for a, b in _depth_slices(job, left, right):
-            total += a.astype(FLOAT32) @ b.astype(FLOAT32)
+            total += matmul(a.astype(FLOAT32), b.astype(FLOAT32))
         out[...] = total
     lost = ~np.isfinite(out)
     if lost.any():
@@ -88,7 +129,7 @@ def integer_product(job: Job, out: Array, left: Array, right: Array) -> int | No
             enumerate(_digits(a)), enumerate(_digits(b))
         ):
             places += [np.zeros(out.shape, INT64) for _ in range(i + j + 2 - len(places))]
-            places[i + j] += (first @ second).astype(INT64)
+            places[i + j] += matmul(first, second).astype(INT64)
         for lower, upper in itertools.pairwise(places):
             upper += lower >> 16
             lower &= 0xFFFF

@@ -331,6 +331,20 @@ def select(_mask: Any, chosen: Any, other: VectorType) -> Emitter:
 
 
 @primitive
+def swap_lanes(mask: VectorType, first: Any, _second: Any) -> Emitter:
+    """Swap the masked lanes of two vectors in memory. `select` would become a masked store."""
+    bits = ir.VectorType(ir.IntType(first.dtype.dtype.bitwidth), mask.lanes)
+
+    def emit(_context: Any, builder: Any, chosen: Any, *places: Any) -> None:
+        values = [emit_load(builder, place, bits) for place in places]
+        difference = builder.and_(builder.xor(*values), builder.sext(chosen, bits))
+        for place, value in zip(places, values, strict=True):
+            emit_store(builder, place, builder.xor(value, difference))
+
+    return types.void, emit
+
+
+@primitive
 def multiply_add(vector: VectorType, factor: Any, _addend: Any) -> Emitter:
     def emit(context: Any, builder: Any, first: Any, second: Any, addend: Any) -> Any:
         second = _as_vector(context, builder, second, factor, vector)

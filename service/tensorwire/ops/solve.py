@@ -5,6 +5,7 @@ import numpy as np
 from tensorwire.casts import assign, first_true
 from tensorwire.job import Job
 from tensorwire.kernels import inverse, products
+from tensorwire.kernels.products import matmul
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -24,14 +25,14 @@ _TASK_ELEMENTS = 1 << 15
 
 def _refined(job: Job, matrices: Array, inverses: Array, targets: Array) -> Array:
     """Multiplying by an inverse leaves a larger residual than solving does, until it is refined."""
-    solutions, before = inverses @ targets, np.array(np.inf)
+    solutions, before = matmul(inverses, targets), np.array(np.inf)
     for _ in range(_MOST_REFINEMENTS):
         job.check()
-        residuals = targets - matrices @ solutions
+        residuals = targets - matmul(matrices, solutions)
         sizes = np.abs(residuals).max(axis=(-2, -1))
         if not (sizes < before / 4).any():
             break
-        corrections, before = inverses @ residuals, np.minimum(sizes, before)
+        corrections, before = matmul(inverses, residuals), np.minimum(sizes, before)
         np.add(solutions, corrections, out=solutions, where=np.isfinite(corrections))
     return np.asarray(solutions)
 

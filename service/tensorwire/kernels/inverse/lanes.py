@@ -19,6 +19,7 @@ from tensorwire.kernels.simd import (
     splat,
     start_of,
     store_first,
+    swap_lanes,
     unit_scale,
 )
 from tensorwire.tensor import Array
@@ -91,10 +92,7 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                 for i in range(k + 1, n):
                     row, swap = a + i * n, chosen == i
                     for j in range(n):
-                        row[j], pivot[j] = (
-                            select(swap, pivot[j], row[j]),
-                            select(swap, row[j], pivot[j]),
-                        )
+                        swap_lanes(swap, row + j, pivot + j)
             reciprocal = one / pivot[k]
             pivot[k] = one
             for j in range(n):
@@ -111,8 +109,7 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                 for j in range(k + 1, n):
                     swap = pivot_row[k] == j
                     for i in range(n):
-                        row = a + i * n
-                        row[j], row[k] = select(swap, row[k], row[j]), select(swap, row[j], row[k])
+                        swap_lanes(swap, a + (i * n + j), a + (i * n + k))
 
         inverse_norm, residual = zero, zero
         for i in range(n):
