@@ -92,6 +92,13 @@ def group_is_gone(leader):
     return False
 
 
+def test_sigterm_while_compiling_leaves_no_process(tmp_path):
+    with Server(env={"NUMBA_CACHE_DIR": str(tmp_path)}, wait_for="/health/live") as server:
+        server.process.terminate()
+        assert server.process.wait(120) == 0
+        assert group_is_gone(server.process.pid)
+
+
 def refuses_connections(server):
     try:
         server.connect().close()

@@ -11,7 +11,7 @@ from tensorwire.api.access import Access
 from tensorwire.api.metrics import Metrics
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.scheduler import Scheduler
-from tensorwire.kernels.compiler import compile_all
+from tensorwire.kernels.warm_up import compile_all
 from tensorwire.settings import Settings
 
 _logger = logging.getLogger("tensorwire")
@@ -29,7 +29,7 @@ class Runtime:
 
     async def _warm_up(self) -> None:
         try:
-            await asyncio.to_thread(compile_all, lambda: self._stopping)
+            await asyncio.to_thread(compile_all, lambda: self._stopping, self.settings.workers > 1)
         except Exception:
             _logger.exception("The kernels did not compile")
             signal.raise_signal(signal.SIGTERM)

@@ -41,20 +41,20 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def path(self, signature: Any, codegen: Any) -> Path:
         key = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()[:16]
         return cache_directory() / _build_digest() / f"{self._name}-{key}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            saved = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
+            saved = pickle.loads(self.path(sig, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
         target_context.refresh()
         return compiler.CompileResult._rebuild(target_context, *saved)
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        path = self._path(sig, cres.codegen)
+        path = self.path(sig, cres.codegen)
         partial = path.with_suffix(f".{os.getpid()}")
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +80,11 @@ class _Kernel:
         self._dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
         self._dispatcher._cache = _DiskCache(function.__name__)
         self._compiled = False
+        self.name = f"{function.__module__}.{function.__name__}"
+
+    def is_cached(self) -> bool:
+        cache, codegen = self._dispatcher._cache, self._dispatcher.targetctx.codegen()
+        return all(os.access(cache.path(each, codegen), os.R_OK) for each in self._signatures)
 
     def compile(self) -> None:
         with _wrapping_integers():
@@ -95,35 +100,37 @@ class _Kernel:
         return self._dispatcher(*arguments)
 
 
-_KERNELS: list[_Kernel] = []
+KERNELS: list[_Kernel] = []
 
 
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
     """An entry point from Python, which runs without the GIL. Compiled at its first use."""
 
     def register(function: Function) -> Function:
-        _KERNELS.append(_Kernel(function, signatures))
-        return cast("Function", _KERNELS[-1])
+        KERNELS.append(_Kernel(function, signatures))
+        return cast("Function", KERNELS[-1])
 
     return register
 
 
+def _callee(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    # numba would compile it again for each constant that it is called with.
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: resolve(
+        tuple(map(types.unliteral, given)), named
+    )
+    return cast("Function", dispatcher)
+
+
 def helper(function: Function) -> Function:
     """A function that only kernels call."""
-    return cast("Function", numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _callee(function)
 
 
 def inlined(function: Function) -> Function:
     """A helper for an inner loop, where a call would cost more than the work."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast("Function", numba.njit(**options)(function))
-
-
-def compile_all(should_stop: Callable[[], bool] = lambda: False) -> None:
-    """Compile, or load from the cache, every kernel that has been imported."""
-    for entry in _KERNELS:
-        if not should_stop():
-            entry.compile()
+    return _callee(function, forceinline=True)
 
 
 def reads(dtype: Any, rank: int = 1, layout: Literal["C", "A"] = "C") -> Any:
