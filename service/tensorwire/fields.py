@@ -17,7 +17,7 @@ _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 _NUMBERED = re.compile(r"tensors\.([0-9]{1,9})")
 
 
-def _integer_or_text(text: str) -> int | str:
+def integer_or_text(text: str) -> int | str:
     return int(text.partition(".")[0]) if _INTEGER.fullmatch(text) else text
 
 
@@ -31,9 +31,9 @@ class Text(str):
         text = self.strip()
         if kind == "array":
             items = re.split(r"\s*,\s*|\s+", text.strip("[]() ").removesuffix(","))
-            return [] if items == [""] else [_integer_or_text(item) for item in items]
+            return [] if items == [""] else [integer_or_text(item) for item in items]
         if kind == "integer":
-            return _integer_or_text(text)
+            return integer_or_text(text)
         if kind == "boolean" or (kind == "number" and text.isalpha()):
             return _BOOLEANS.get(text.lower(), text)
         return text

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
 
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
-from tensorwire.fields import MAX_LIST_PARAMETER, Text, list_too_long
+from tensorwire.fields import MAX_LIST_PARAMETER, Text, integer_or_text, list_too_long
 from tensorwire.job import Job
 from tensorwire.sources import Source, as_source, label_of
 from tensorwire.tensor import INT64, is_float
@@ -19,6 +19,9 @@ _PLAIN = (int, str, bool, float)
 
 
 def _whole(value: object) -> object:
+    """Protobuf and some JSON libraries write 64-bit integers in quotes."""
+    if isinstance(value, str):
+        return integer_or_text(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -21,6 +21,15 @@ BODY = b'{"x": [[1, 2]]}'
 ANSWER = {"result": {"dtype": "int64", "shape": [2, 1], "data": [[1], [2]]}}
 
 
+def test_integers_in_quotes_serve_as_parameters(server):
+    body = {
+        "x": {"shape": ["1", "2"], "data": ["1", "2"]},
+        "perm": ["1", "0"],
+        "encoding": "nested",
+    }
+    assert server.http.post(TRANSPOSE, json=body).json() == ANSWER
+
+
 def test_the_headline_request(server):
     form = {"content-type": "application/x-www-form-urlencoded", "accept": "text/html"}
     reply = server.http.post("/v1/ops/inverse", content='{"x": [[4, 2], [2, 2]]}', headers=form)

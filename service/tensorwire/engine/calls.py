@@ -82,7 +82,8 @@ def single_op(op: type[Op], fields: Fields) -> Call:
 def _name(value: object, pointer: str) -> str:
     if not (isinstance(value, str) and 0 < len(value) <= _LONGEST_NAME and value.isprintable()):
         rule = f"a name: 1 to {_LONGEST_NAME} printable characters in a string"
-        raise invalid_request(f"{label_of(pointer)} must be {rule}.", pointer)
+        problem = "is missing; give" if value is None else "must be"
+        raise invalid_request(f"{label_of(pointer)} {problem} {rule}.", pointer)
     return value
 
 

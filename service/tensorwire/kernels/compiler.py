@@ -118,7 +118,7 @@ def _callee(function: Function, **options: bool) -> Function:
     # numba would compile it again for each constant that it is called with.
     resolve = dispatcher.get_call_template
     dispatcher.get_call_template = lambda given, named: resolve(
-        tuple(map(types.unliteral, given)), named
+        tuple(map(numba.types.unliteral, given)), named
     )
     return cast("Function", dispatcher)
 
