@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 from tensorwire.errors import TensorwireError, pointer_to, quote
@@ -19,6 +20,14 @@ _NUMBERED = re.compile(r"tensors\.([0-9]{1,9})")
 
 def integer_or_text(text: str) -> int | str:
     return int(text.partition(".")[0]) if _INTEGER.fullmatch(text) else text
+
+
+def read_decimal(text: str) -> int | float:
+    """A float, unless that would round a 64-bit integer."""
+    value = float(text)
+    if 2**53 <= abs(value) <= 2**64 and (exact := Decimal(text)) == int(exact):
+        return int(exact)
+    return value
 
 
 class Text(str):

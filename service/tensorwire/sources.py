@@ -13,6 +13,7 @@ from tensorwire.tensor import (
     DTYPE_NAMES,
     FLOAT64,
     INT64,
+    UINT64,
     Array,
     DType,
     Shape,
@@ -123,13 +124,14 @@ class ArraySource(Source):
 
 
 class LiteralSource(Source):
-    """Values that were written with no dtype, held as bool, int64 or float64."""
+    """Values that were written with no dtype, held as bool, int64, uint64 or float64."""
 
     has_data = True
 
     def __init__(self, values: Array, pointer: str) -> None:
         check_rank(values.ndim, pointer)
-        super().__init__(values.dtype if values.size else None, values.shape, pointer, typed=False)
+        suggested = INT64 if values.dtype == UINT64 else values.dtype
+        super().__init__(suggested if values.size else None, values.shape, pointer, typed=False)
         self.array = values
 
     def load(self, job: Job, dtype: DType) -> Array:
@@ -172,10 +174,11 @@ def _literal_array(value: Any, pointer: str) -> Array:
         if issubclass(kind, bool) or not issubclass(kind, int | float | np.integer | np.floating):
             raise refuse(f"holds a {kind.__name__} among its elements; give numbers only")
     integers = all(issubclass(kind, int | np.integer) for kind in kinds)
+    unsigned = integers and elements.size and elements.min() >= 0 and elements.max() >= 2**63
     try:
-        return elements.astype(INT64 if integers else FLOAT64)
+        return elements.astype(UINT64 if unsigned else INT64 if integers else FLOAT64)
     except OverflowError as error:
-        raise refuse("holds an integer outside the range of int64; give a typed array") from error
+        raise refuse("holds integers that no 64-bit dtype can; write them as floats") from error
 
 
 def as_source(value: Any, pointer: str) -> Source:

@@ -18,6 +18,7 @@ Box: TypeAlias = tuple[slice, ...]
 MAX_RANK = 32
 MAX_TENSORS = 10_000
 MAX_STEPS = 1_000
+MAX_ARGUMENTS = 20_000
 
 BOOL: DType = np.dtype("bool")
 UINT8: DType = np.dtype("uint8")

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
 
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
-from tensorwire.fields import MAX_LIST_PARAMETER, Text, integer_or_text, list_too_long
+from tensorwire.fields import MAX_LIST_PARAMETER, Text, integer_or_text, list_too_long, read_decimal
 from tensorwire.job import Job
-from tensorwire.sources import Source, as_source, label_of
+from tensorwire.sources import LiteralSource, Source, as_source, label_of
 from tensorwire.tensor import INT64, is_float
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -29,7 +29,7 @@ def _spelled_out(value: object) -> object:
     """JSON has no NaN or infinity, so they may come as text, as may any other number."""
     if not isinstance(value, str):
         return value
-    return int(value) if value.lstrip("+-").isdigit() else float(value)
+    return int(value) if value.lstrip("+-").isdigit() else read_decimal(value)
 
 
 _INT64_SCHEMA = WithJsonSchema({"type": "integer", "format": "int64"})
@@ -52,6 +52,8 @@ def parameter_kinds(model: type[BaseModel]) -> dict[str, str]:
 def _from_tensor(source: Source, kind: str | None) -> object:
     size = source.size
     if kind != "array" and size == 1:
+        if isinstance(source, LiteralSource):
+            return source.array.item()
         return source.load(Job(), source.dtype or INT64).item()
     dtype = source.dtype if source.typed and source.dtype else INT64
     if kind != "array" or len(source.shape) != 1 or is_float(dtype) or dtype.kind == "b":

@@ -152,6 +152,23 @@ def test_intermediates_are_freed_after_their_last_use(monkeypatch):
     assert assert_within_plan(monkeypatch, {"s0": MEGABYTE}, chain) < 2.2 * MEGABYTE.nbytes
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        {"op": "reshape", "shape": [-1]},
+        {"op": "slice", "starts": [1], "stops": [10**9]},
+        {"op": "expand", "shape": [1], "mode": "bidirectional"},
+        {"op": "cast", "dtype": "float32"},
+    ],
+    ids=lambda view: view["op"],
+)
+def test_so_are_those_last_used_through_a_view(monkeypatch, view):
+    chain = []
+    for i in range(20):
+        chain += [step(f"v{i}", x=f"s{i}", **view), step(f"s{i + 1}", "add", a=f"v{i}", b=f"v{i}")]
+    assert assert_within_plan(monkeypatch, {"s0": MEGABYTE}, chain) < 2.2 * MEGABYTE.nbytes
+
+
 FIELDS = {
     "cast": {"dtype": "bfloat16"},
     "clip": {"min": 0, "max": 1},

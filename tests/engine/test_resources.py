@@ -105,7 +105,9 @@ def test_inputs_in_any_layout_are_read_and_left_unchanged(engine):
         [1, None],
         [1, True],
         ["1"],
+        [2**63],
         [2**64],
+        [-1, 2**63],
         np.ma.masked_invalid([np.nan]),
     ):
         with refused("INVALID_TENSOR"):
@@ -128,14 +130,14 @@ def budget():
 def test_small_requests_pass_waiting_large_ones(budget):
     first, second = holding(budget, 100), holding(budget, 50)
     waiting = budget.enqueue(Share(), 60 * MIB)
-    assert not budget.try_grow(Share(), 2 * MIB)
-    holding(budget, 0.5)
+    assert not budget.try_grow(Share(), 4 * MIB + 1)
+    holding(budget, 4)
     budget.shrink(second, 0)
     assert not waiting.done()
     assert not budget.try_grow(Share(), 20 * MIB)
     budget.shrink(first, 0)
     assert waiting.result(0)
-    assert budget.reserved == 60.5 * MIB
+    assert budget.reserved == 64 * MIB
 
 
 def test_holders_that_wait_on_each_other_do_not_deadlock(budget):

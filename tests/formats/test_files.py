@@ -19,6 +19,7 @@ from tensorwire.errors import TensorwireError
 from tensorwire.formats import binary_request, compression, npy, oip
 from tensorwire.formats import safetensors as our_safetensors
 from tensorwire.job import Job
+from tensorwire.kernels.warm_up import compile_all
 from tensorwire.ops import OPS
 from tensorwire.sources import ArraySource
 from tensorwire.tensor import BFLOAT16
@@ -196,6 +197,12 @@ ORIGINALS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def loaded_kernels():
+    compile_all()
+
+
+@pytest.mark.usefixtures("loaded_kernels")
 @pytest.mark.parametrize(("decode", "original"), ORIGINALS, ids=["npy", "safetensors", "inference"])
 @settings(max_examples=500)
 @given(st.data())

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorwire.errors import TensorwireError
+from tensorwire.fields import read_decimal
 from tensorwire.formats import json_text
 from tensorwire.job import Job
 from tests.support import as_body, damaged, generators, refused
@@ -37,7 +38,7 @@ def resolved(value):
 
 def check_agreement(text):
     try:
-        expected = json.dumps(json.loads(text.decode()))
+        expected = json.dumps(json.loads(text.decode(), parse_float=read_decimal))
     except ValueError:
         expected = None
     try:
@@ -51,7 +52,7 @@ def check_agreement(text):
 
 @given(texts)
 def test_valid_text(text):
-    expected = json.dumps(json.loads(text))
+    expected = json.dumps(json.loads(text, parse_float=read_decimal))
     assert json.dumps(resolved(json_text.parse(Job(), as_body(text)))) == expected
 
 

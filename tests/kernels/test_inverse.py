@@ -91,7 +91,17 @@ def test_scaling_rows_and_columns_changes_nothing(engine, n, dtype, pattern, spr
     rows, columns = 2.0 ** random.integers(-most, most, (2, count, n, 1))
     got = engine.run("inverse", x=(core * rows * columns.mT).astype(dtype))
     unscaled = got.astype("f8") * columns * rows.mT
-    assert errors(unscaled, by_qr(core)).max() < (1e-3 if dtype == "f4" else 1e-9)
+    assert_accurate(unscaled, core, 10 * np.finfo(dtype).eps)
+
+
+@given(sizes.filter(lambda n: 1 < n <= 100), wide_float, st.integers(1, 45), generators)
+def test_one_large_column_does_not_mislead_the_pivoting(engine, n, dtype, power, random):
+    shape = batch_of(random, n), n, n
+    core = np.eye(n) + random.uniform(-1, 1, shape) * 2.0 ** -random.integers(4, 50, shape) / n
+    core = core[:, random.permutation(n)].astype(dtype).astype("f8")
+    columns = np.where(np.arange(n) == random.integers(n), 2.0**power, 1)
+    got = engine.run("inverse", x=(core * columns).astype(dtype))
+    assert_accurate(got * columns[:, None], core, np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("n", [12, 40, 120])

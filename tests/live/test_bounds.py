@@ -2,7 +2,9 @@
 
 import contextlib
 import gzip
+import http.client
 import json
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,6 +86,52 @@ def test_overload_is_readable_mid_upload_and_spares_small_requests(tight):
         assert_problem(large.result(), 503, "OVERLOADED")
         assert large.result().headers["retry-after"] == "1"
     assert_same_bits(from_npy(tight.http.post(BINARY, content=npy_bytes(x)).content), x.T)
+
+
+def test_small_requests_have_room_beside_the_largest_upload():
+    with Server(memory_budget_bytes="512MiB") as server, holding_memory(server, 250 * MIB):
+        for x in (np.eye(50), np.eye(150, dtype=bool)):
+            assert server.http.post("/v1/ops/transpose", json={"x": x.tolist()}).status_code == 200
+        assert server.http.post(BINARY, content=npy_bytes(np.eye(300))).status_code == 200
+
+
+@pytest.mark.parametrize(("steps", "each"), [(1000, 2800), (30, 2800)])
+def test_a_pipelines_arguments_are_counted_as_they_come(server, steps, each):
+    listed = [{"id": f"s{i}", "op": "concat", "tensors": ["a"] * each} for i in range(steps)]
+    reply = server.http.post("/v1/pipeline", json={"inputs": {"a": [1]}, "steps": listed})
+    problem = assert_problem(reply, 422, "LIMIT_EXCEEDED")
+    assert problem["context"].get("got", 0) <= 20_000 + each
+
+
+def test_a_slow_job_with_a_small_body_leaves_the_small_thread(server):
+    steps = [{"id": f"s{i}", "op": "inverse", "x": "a", "on_singular": "nan"} for i in range(800)]
+    body = json.dumps(
+        {
+            "inputs": {"a": np.ones((3, 3)).tolist()},
+            "steps": steps,
+            "outputs": [step["id"] for step in steps],
+        },
+        separators=(",", ":"),
+    ).encode()
+    gone = 'tensorwire_requests_total{code="CLIENT_GONE",op="pipeline"}'
+    before = server.metric(gone)
+    with server.connect() as client:
+        client.sendall(request_head("/v1/pipeline", len(body)) + body)
+        client.shutdown(socket.SHUT_WR)
+        # Only large jobs notice that their client has left.
+        wait_until(lambda: server.metric(gone) == before + 1)
+
+
+def test_a_slow_but_steady_reader_is_served(impatient):
+    body = npy_bytes(np.array(True))
+    with impatient.connect() as client:
+        client.sendall(request_head("/v1/ops/expand/binary?shape=30000000", len(body)) + body)
+        with http.client.HTTPResponse(client) as reply:
+            reply.begin()
+            for _ in range(40):
+                assert len(reply.read(1 << 16)) == 1 << 16
+                time.sleep(0.04)
+            assert len(reply.read()) > 30_000_000 - (40 << 16)
 
 
 def test_a_waiting_request_goes_on_when_memory_is_freed(tight):

@@ -5,6 +5,8 @@ import gzip
 import http.client
 import json
 import re
+import socket
+import struct
 import zlib
 
 import numpy as np
@@ -13,7 +15,7 @@ import safetensors.numpy
 
 from tensorwire.api.catalog import PIPELINES
 from tensorwire.tensor import BFLOAT16
-from tests.server import read_reply, request_head
+from tests.server import read_reply, request_head, wait_until
 from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes, random_bits
 
 TRANSPOSE = "/v1/ops/transpose"
@@ -280,6 +282,47 @@ def test_requests_sent_back_to_back_or_a_byte_at_a_time(server):
         for byte in request_head(TRANSPOSE, len(BODY)) + BODY:
             client.send(bytes([byte]))
         assert read_reply(client).json() == ANSWER
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"\r\n" + request_head(TRANSPOSE, len(BODY)),
+        request_head("http://localhost:1" + TRANSPOSE, len(BODY)),
+        request_head(TRANSPOSE, "0" * 5000 + str(len(BODY))),
+    ],
+    ids=["empty line", "absolute", "zeros"],
+)
+def test_rare_but_valid_heads_and_a_half_close(server, head):
+    with server.connect() as client:
+        client.sendall(head + BODY)
+        client.shutdown(socket.SHUT_WR)
+        assert read_reply(client).json() == ANSWER
+        assert client.recv(1) == b""
+
+
+def test_a_refusal_that_nobody_reads_is_still_logged(server):
+    for number in range(20):
+        with server.connect() as client:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            client.sendall(
+                request_head(TRANSPOSE, 3, {"X-Request-ID": f"unread-{number}"}) + b"{x}"
+            )
+    wait_until(lambda: server.log.count('"unread-') == 20)
+    assert "traceback" not in server.log
+
+
+def test_a_range_of_an_asset_is_ignored(server):
+    reply = server.http.get("/static/playground/main.js", headers={"range": "bytes=9-1"})
+    assert reply.status_code == 200
+
+
+@pytest.mark.parametrize(
+    "spelling", ["9007199254740993.0", '"9007199254740993.0"', "9.007199254740993e15"]
+)
+def test_an_integer_parameter_is_exact_in_any_spelling(server, spelling):
+    body = f'{{"x": [9007199254740999], "max": {spelling}}}'
+    assert server.http.post("/v1/ops/clip", content=body).json()["result"]["data"] == [2**53 + 1]
 
 
 def test_http_1_0_and_head(server):

@@ -112,6 +112,42 @@ def test_det(engine, batch, n, dtype, random):
     )
 
 
+@pytest.mark.parametrize("n", [5, 12, 13, 30, 100])
+def test_det_of_a_shuffled_triangle_is_its_diagonal(engine, n):
+    x = np.eye(n) + np.triu(np.arange(n * n).reshape(n, n) * 7 % 100, 1)
+    order = np.random.default_rng(n).permutation(n)
+    assert engine.run("det", x=[x, x.T, x[order][:, order]]).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("n", [12, 40, 50, 90])
+def test_det_survives_pivot_growth(engine, n):
+    x = np.eye(n) - np.tri(n, k=-1)
+    x[:, -1], x[:, -2] = 1, np.linspace(0.5, 1, n)
+    q, r = np.linalg.qr(x)
+    expected = np.sign(np.linalg.det(q)) * r.diagonal().prod()
+    np.testing.assert_allclose(engine.run("det", x=[x, x.T]), expected, 1e-9)
+
+
+def test_det_keeps_entries_of_any_size(engine):
+    large, small = 2.0**600, 2.0**-600
+    assert engine.run("det", x=[[small, large, 0], [0, small, large], [0, 0, large]]) == small
+    x = [[large, small, small], [large, 0, 0], [0, large, 2 * large]]
+    assert engine.run("det", x=x) == -large
+
+
+def test_solve_at_the_edges(engine):
+    huge = 2.0**1020
+    assert engine.run("solve", a=[[1, 1], [1, 1 + 2**-10]], b=[huge, huge]).tolist() == [huge, 0]
+    with refused("SINGULAR_MATRIX"):
+        engine.run("solve", a=np.ones((2, 2)), b=np.ones((2, 0)))
+
+
+def test_one_ill_conditioned_block_excuses_no_other(engine):
+    x = np.float32([[1, 0.99999, 0, 0], [0.99999, 1, 0, 0], [0, 0, 1, 0.09], [0, 0, 0, 1]])
+    with refused("NOT_POSITIVE_DEFINITE", "symmetric"):
+        engine.run("cholesky", x=x)
+
+
 def test_det_at_the_edges(engine):
     assert engine.run("det", x=[[2, 0], [0, 3]]) == 6
     assert engine.run("det", x=[[1, 2], [2, 4]]) == engine.run("det", x=np.zeros((20, 20))) == 0

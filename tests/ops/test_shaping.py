@@ -75,6 +75,7 @@ def test_pad_values_are_exact(engine):
 
     assert padding("u8", 2**64 - 1) == 2**64 - 1
     assert padding("i8", -(2**53) - 1) == -(2**53) - 1
+    assert padding("f4", 2**60 + 2**36 + 1) == 2**60 + 2**37
     assert padding("f2", "-Infinity") == -np.inf
     assert padding("?", True) is True
     for dtype, value in [

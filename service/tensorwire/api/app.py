@@ -127,7 +127,8 @@ async def _refuse(exchange: Exchange, error: TensorwireError) -> None:
     if not exchange.status:
         status, headers, body = problems.render(error, exchange.scope["path"], exchange.request_id)
         exchange.start(status, headers)
-        await exchange.write([body])
+        with contextlib.suppress(ClientGoneError):
+            await exchange.write([body])
 
 
 def create_app() -> Service:

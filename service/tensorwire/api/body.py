@@ -33,7 +33,7 @@ class BodyReader:
         """The body, placed so that its byte `align_at` suits any dtype."""
         if b"transfer-encoding" in exchange.headers:
             return await self._read_chunks(exchange, job, align_at)
-        length = int(exchange.headers.get(b"content-length", 0))
+        length = int(exchange.headers.get(b"content-length", b"").lstrip(b"0") or 0)
         self._check_size(length)
         # A result is mostly about as large as the body. Room for it now saves a wasted upload.
         await job.admit(REQUEST_BYTES + length, spare=length + REQUEST_BYTES)

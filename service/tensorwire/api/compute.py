@@ -24,8 +24,9 @@ _SMALL_BYTES = 64 << 10
 _SMALL_WORK = 2e7
 # Text is encoded this far ahead of the socket. A reply that ends within it has a Content-Length.
 _BATCH_BYTES = 1 << 20
-# The most that encoding holds, and what one byte of a small result may become.
-_ENCODING_BYTES = 8 << 20
+# The most that encoding holds, which leaves a small request's share small, and what one byte of
+# a small result may become.
+_ENCODING_BYTES = 7 << 19
 _TEXT_PER_BYTE = 48
 _TIMING = b"queue;dur=%.3f, decode;dur=%.3f, compute;dur=%.3f, encode;dur=%.3f"
 

@@ -6,8 +6,13 @@ deadline in every state in which it waits for the client.
 """
 
 import asyncio
+import contextlib
+import fcntl
 import logging
 import math
+import re
+import sys
+import termios
 from typing import Any, cast
 from urllib.parse import unquote
 
@@ -22,6 +27,7 @@ from tensorwire.errors import TensorwireError
 
 _logger = logging.getLogger("tensorwire")
 _ASGI = {"version": "3.0", "spec_version": "2.4"}
+_SCHEME_AND_HOST = re.compile(r"^https?://[^/]*", re.IGNORECASE)
 # Every connection reads into this, and has parsed it before the next one reads.
 _SCRATCH = memoryview(bytearray(1 << 16))
 # A large transfer must also keep up this pace, or it could hold its memory for days.
@@ -44,6 +50,8 @@ class Connection(asyncio.BufferedProtocol):
         self.server_state = server_state
         self.patience_s: float = app_state["runtime"].settings.read_timeout_s
         self.closed = False
+        # It has stopped sending, and has most likely left.
+        self.hung_up = False
         self._app = config.loaded_app
         self._keep_alive_s = config.timeout_keep_alive
         self._parser = zttp.Connection(zttp.SERVER)
@@ -72,12 +80,19 @@ class Connection(asyncio.BufferedProtocol):
         self._watch()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.closed = True
+        self.closed = self.hung_up = True
         self._timer.cancel()
         self.server_state.connections.discard(self)
         if self._cycle:
             self._cycle.wake()
             self._cycle = None
+
+    def eof_received(self) -> bool:
+        """A client may close its half and still read. Only large work is given up for that."""
+        self.hung_up = True
+        if self._cycle:
+            self._cycle.keep_alive = False
+        return bool(self._cycle and self._cycle.body_complete)
 
     def wait_for_client(self, seconds: float) -> None:
         self._deadline = self.loop.time() + seconds
@@ -86,10 +101,17 @@ class Connection(asyncio.BufferedProtocol):
         earned = self._deadline + nbytes / _LEAST_BYTES_PER_S if total > _PACED_BYTES else math.inf
         self._deadline = min(self.loop.time() + self.patience_s, earned)
 
+    def _undelivered(self) -> int:
+        """The kernel's queue counts too: a slow reader may take a minute to make room in it."""
+        queued = bytearray(4)
+        with contextlib.suppress(OSError, ValueError):
+            fcntl.ioctl(self.transport.get_extra_info("socket"), termios.TIOCOUTQ, queued)
+        return self.transport.get_write_buffer_size() + int.from_bytes(queued, sys.byteorder)
+
     def _watch(self) -> None:
         self._timer = self.loop.call_later(min(1.0, self.patience_s / 4), self._watch)
         if self._unsent:
-            left = self.transport.get_write_buffer_size()
+            left = self._undelivered()
             if left < self._unsent:
                 self.note_progress(self._unsent - left, math.inf)
                 self._unsent = max(left, 1)
@@ -107,7 +129,7 @@ class Connection(asyncio.BufferedProtocol):
             self.transport.close()
 
     def pause_writing(self) -> None:
-        self._unsent = max(self.transport.get_write_buffer_size(), 1)
+        self._unsent = max(self._undelivered(), 1)
         self.wait_for_client(self.patience_s)
 
     def resume_writing(self) -> None:
@@ -147,8 +169,10 @@ class Connection(asyncio.BufferedProtocol):
             self._receive(bytes(_SCRATCH[:nbytes]))
 
     def _receive(self, data: bytes) -> None:
+        if not (self._cycle or self._head_begun):
+            data = data.lstrip(b"\r\n")
         self._parse(data)
-        if self._cycle is None and not (self._head_begun or self._linger_until):
+        if data and self._cycle is None and not (self._head_begun or self._linger_until):
             self._head_begun = True
             self.wait_for_client(self.patience_s)
 
@@ -174,6 +198,8 @@ class Connection(asyncio.BufferedProtocol):
 
     def _begin(self, request: zttp.Request) -> None:
         path = request.path.decode("latin-1")
+        if not path.startswith("/"):
+            path = _SCHEME_AND_HOST.sub("", path)
         self._cycle = cycle = Cycle(self, request, not self._parser.should_close())
         scope = self._scope.copy()
         scope["http_version"] = request.http_version.decode()

@@ -51,7 +51,7 @@ class Cycle:
         self.body_complete = request.end_stream
 
     def client_gone(self) -> bool:
-        return self._connection.closed
+        return self._connection.hung_up
 
     def shutting_down(self) -> bool:
         return self._connection.server_state.lame_duck

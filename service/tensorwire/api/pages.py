@@ -27,6 +27,8 @@ _DOCS_HEADERS = _HEADERS | {"content-security-policy": f"{_POLICY} data:"}
 
 class _Assets(StaticFiles):
     async def get_response(self, path: str, scope: Scope) -> Response:
+        # Assets are small, and a bad range would be refused in plain text.
+        scope["headers"] = [header for header in scope["headers"] if header[0] != b"range"]
         response = await super().get_response(path, scope)
         response.headers.update(_HEADERS)
         return response

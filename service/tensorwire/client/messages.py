@@ -29,8 +29,6 @@ class Message(NamedTuple, Generic[Result]):
 def _pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) -> list[Piece]:
     arrays, untyped = {}, []
     for name, value in tensors.items():
-        if type(value) is int and 2**63 <= value < 2**64:
-            value = np.uint64(value)
         pointer = under + pointer_to(*([name] if under else name.split(".", 1)))
         source = as_source(value, pointer)
         assert isinstance(source, ArraySource | LiteralSource)

@@ -15,7 +15,7 @@ from tensorwire.errors import TensorwireError
 # How long a request waits for memory, and how many may.
 MAX_WAIT_S = 2.0
 MAX_WAITING = 256
-_SMALL_BYTES = 1 << 20
+_SMALL_BYTES = 4 << 20
 
 
 def overloaded() -> TensorwireError:

@@ -8,7 +8,7 @@ from tensorwire.fields import Fields, invalid_request
 from tensorwire.ops import Op, find_op
 from tensorwire.ops.base import Input
 from tensorwire.sources import Source, as_source, label_of
-from tensorwire.tensor import MAX_STEPS, MAX_TENSORS
+from tensorwire.tensor import MAX_ARGUMENTS, MAX_STEPS, MAX_TENSORS
 from tensorwire.validation import unknown_field, validate
 
 RESULT = "result"
@@ -134,11 +134,12 @@ def pipeline(fields: Fields) -> Call:
 
     known = set(inputs)
     step_ids = [step.get("id") for step in given_steps if isinstance(step, Mapping)]
-    steps = []
+    steps, arguments = [], 0
     for index, given in enumerate(given_steps):
         steps.append(_step(given, f"/steps/{index}", known, step_ids))
         known.add(steps[-1].id)
-    _check_count(sum(len(step.arguments) for step in steps), 2 * MAX_TENSORS, "arguments", "/steps")
+        arguments += len(steps[-1].arguments)
+        _check_count(arguments, MAX_ARGUMENTS, "arguments in all its steps", "/steps")
 
     if outputs is None:
         return Call(inputs, steps, [steps[-1].id])

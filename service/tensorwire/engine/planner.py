@@ -66,6 +66,7 @@ class Planner:
     def plan(self) -> Program:
         steps = []
         for step in self._call.steps:
+            self._job.check()
             try:
                 value = self._results[step.id] = self._plan_step(step)
             except TensorwireError as error:

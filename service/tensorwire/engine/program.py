@@ -95,4 +95,6 @@ class Program(NamedTuple):
             for argument in value.arguments:
                 if argument.last_use == position:
                     arrays.pop(argument, None)
+                    if argument.owner and argument.owner.last_use == position:
+                        arrays.pop(argument.owner, None)
         return {name: arrays.pop(value) for name, value in self.outputs.items()}

@@ -26,6 +26,8 @@ Result = TypeVar("Result")
 REQUEST_BYTES = 32 << 10
 _LEAST_RUNNERS = 16
 _BATCH_JOBS = 16
+# A job that seemed small is moved to the large ones once it has run for about twice this.
+_SMALL_S = 0.005
 # A small job's work, or later its outcome, and the future that awaits it.
 _Errand: TypeAlias = tuple[Any, asyncio.Future[Any]]
 
@@ -51,21 +53,29 @@ class ServedJob(PooledJob):
         # What the request uses. Its share may be more, taken early for the result to come.
         self.claimed = 0
         self.small = False
-        self.queued_s = 0.0
+        self.queued_s = self._watched_from = self._small_until = 0.0
 
     def start_clock(self) -> None:
-        self.deadline = time.monotonic() + self._deadline_s
+        now = time.monotonic()
+        self.deadline, self._watched_from = now + self._deadline_s, now + _SMALL_S
 
     def check(self) -> None:
-        if self._client_gone():
-            raise ClientGoneError
-        if time.monotonic() > self.deadline:
+        now = time.monotonic()
+        if now > self.deadline:
             detail = (
                 f"The request was not done within the deadline of {self._deadline_s:g} s. "
                 "Send less at a time, or raise DEADLINE_S."
             )
             raise TensorwireError("DEADLINE_EXCEEDED", detail)
-        if not self.small:
+        if self.small:
+            # CPU time, so that a busy machine moves nobody. Most jobs end before it is read.
+            if now > self._watched_from:
+                self._small_until = self._small_until or time.thread_time() + _SMALL_S
+                if time.thread_time() > self._small_until:
+                    raise _NotSmallError
+        elif self._client_gone():
+            raise ClientGoneError
+        else:
             super().check()
 
     def needs_a_turn(self) -> None:

@@ -12,7 +12,7 @@ from tensorwire.formats.reply import Piece
 from tensorwire.job import Job
 from tensorwire.ops.base import Op
 from tensorwire.sources import ArraySource, LiteralSource, Source
-from tensorwire.tensor import BOOL, FLOAT64, INT64, Array
+from tensorwire.tensor import BOOL, FLOAT64, INT64, UINT64, Array
 
 Writer: TypeAlias = Callable[[Mapping[str, Array]], list[Piece]]
 
@@ -31,7 +31,7 @@ def _read_safetensors(job: Job, body: Array, under: str) -> tuple[Fields, dict[s
     untyped = set(metadata.get(safetensors.UNTYPED, "").split("\n"))
     for name, array in arrays.items():
         pointer = under + pointer_to(*([name] if under else name.split(".", 1)))
-        literal = name in untyped and array.dtype in (BOOL, INT64, FLOAT64)
+        literal = name in untyped and array.dtype in (BOOL, INT64, UINT64, FLOAT64)
         sources[name] = (LiteralSource if literal else ArraySource)(array, pointer)
     return sources, metadata
 

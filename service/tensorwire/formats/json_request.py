@@ -18,6 +18,9 @@ from tensorwire.sources import Source, label_of
 from tensorwire.tensor import MAX_TENSORS, Array, DType, Shape, check_shape, parse_dtype
 from tensorwire.validation import IntList, validate
 
+# More than every tensor's shape and every step's lists can need.
+_MOST_LISTED = 500_000
+
 
 class _TensorHeader(BaseModel):
     model_config = ConfigDict(strict=True)
@@ -46,6 +49,7 @@ class JsonReader:
         self._needs_data = needs_data
         self._asked: Encoding | None = None
         self._saw_base64 = self._saw_shape = False
+        self._listed = 0
 
     @property
     def encoding(self) -> Encoding:
@@ -113,6 +117,12 @@ class JsonReader:
                 raise invalid_request(f"{label_of(pointer)} cannot be a ragged list.", pointer)
             if len(value.dimensions) > 1 or value.count > MAX_TENSORS + 1:
                 return NumberList(value, None, None, pointer)
+            self._listed += value.count
+            if self._listed > _MOST_LISTED:
+                detail = (
+                    f"Apart from tensors, a request's lists may have {_MOST_LISTED} items in all."
+                )
+                raise TensorwireError("LIMIT_EXCEEDED", detail, pointer, {"limit": _MOST_LISTED})
             return value.to_python(self._job)
         if isinstance(value, dict) and ("data" in value or "base64" in value):
             return self._tensor(value, pointer)

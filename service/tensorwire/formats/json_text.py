@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.fields import unique
+from tensorwire.fields import read_decimal, unique
 from tensorwire.job import Job
 from tensorwire.kernels.json import scanner
 from tensorwire.kernels.json.tokens import INTEGER, OPEN_LIST, QUOTE
@@ -53,7 +53,11 @@ class Span:
         if len(raw) > 256:
             job.reserve(4 * len(raw) + 64 * self.count)
         # Python refuses to read very long integers, and no parameter needs one.
-        return json.loads(_decode(raw), parse_int=lambda s: int(s) if len(s) < 40 else float(s))
+        return json.loads(
+            _decode(raw),
+            parse_int=lambda s: int(s) if len(s) < 40 else float(s),
+            parse_float=read_decimal,
+        )
 
 
 def _decode(raw: memoryview) -> str:

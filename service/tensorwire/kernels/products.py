@@ -61,7 +61,7 @@ def multiply(job: Job, left: Array, right: Array) -> Array:
     out = np.empty((*left.shape[:2], right.shape[2]), left.dtype)
 
     def task(start: int, stop: int) -> None:
-        np.matmul(left[:, start:stop], right, out=out[:, start:stop])
+        out[:, start:stop] = matmul(left[:, start:stop], right)
 
     job.split_range(left.shape[1], _BLOCK, task)
     return out

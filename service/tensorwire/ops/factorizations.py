@@ -10,6 +10,7 @@ from tensorwire.casts import assign, first_true
 from tensorwire.errors import TensorwireError
 from tensorwire.job import Job
 from tensorwire.kernels.determinants import determinants
+from tensorwire.kernels.inverse import fast
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, float_result
 from tensorwire.ops.inverse import square_side
 from tensorwire.tensor import FLOAT64, NUMBERS, Array, DType, Shape, float_info, unravel
@@ -24,9 +25,9 @@ class _MemberError(Exception):
 
 
 def _plan_each_matrix(
-    op: str, x: Operand, dtype: DType, shape: Shape, apply: Callable[[Array, Array], None]
+    op: str, x: Operand, dtype: DType, shape: Shape, apply: Callable[[Job, Array, Array], None]
 ) -> Plan:
-    """`apply(out, matrices)` gets a stack of finite float64 matrices, which it may overwrite."""
+    """`apply(job, out, matrices)` gets a stack of finite float64 matrices."""
     n, batch = square_side(op, x), x.shape[:-2]
     count, step = math.prod(batch), max(1, _TASK_ELEMENTS // max(1, n * n))
 
@@ -37,7 +38,7 @@ def _plan_each_matrix(
             matrices = stack[start:stop].astype(FLOAT64)
             bad = first_true(~np.isfinite(matrices).all(axis=(1, 2)))
             try:
-                apply(results[start:stop][:bad], matrices[:bad])
+                apply(job, results[start:stop][:bad], matrices[:bad])
                 if bad is not None:
                     raise _MemberError(
                         bad, "NON_FINITE_INPUT", "holds NaN or infinity; remove them"
@@ -55,7 +56,7 @@ def _plan_each_matrix(
         dtype,
         shape,
         fill,
-        task_bytes=64 * min(count, step) * (n + 1) ** 2,
+        task_bytes=80 * min(count, step) * (n + 1) ** 2,
         tasks=-(-count // step),
         work=count * (n**3 / 3 + 256 * n * n),
     )
@@ -73,8 +74,8 @@ class Det(Op):
     errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NUMERIC_OVERFLOW")
 
     def plan(self, x: Operand) -> Plan:
-        def apply(out: Array, matrices: Array) -> None:
-            fractions, powers = determinants(matrices)
+        def apply(job: Job, out: Array, matrices: Array) -> None:
+            fractions, powers = determinants(job, matrices)
             out[...] = np.ldexp(fractions, powers) + 0.0
             if (
                 first := first_true(~np.isfinite(out) | ((out == 0) & (fractions != 0)))
@@ -102,16 +103,28 @@ def _factor_until_failure(matrices: Array) -> Array:
     return np.concatenate([factors, _factor_until_failure(matrices[half:])])
 
 
-def _cholesky(epsilon: float, out: Array, matrices: Array) -> None:
+def _rounding_reach(job: Job, factors: Array) -> Array:
+    """By how much inverting would magnify rounding in each entry, given a unit diagonal's factor.
+
+    A computed inverse is as asymmetric as that, but only in the rows that are ill conditioned.
+    """
+    inverses = np.empty_like(factors)
+    fast.invert(job, factors, inverses)
+    rows = np.abs(factors @ factors.mT) @ np.linalg.norm(inverses, axis=1)[:, :, None]
+    return np.asarray(rows * rows.mT)
+
+
+def _cholesky(epsilon: float, job: Job, out: Array, matrices: Array) -> None:
     skews = matrices.mT / 2 - matrices / 2
     factors = _factor_until_failure(matrices + skews)
     good = len(factors)
-    roots = np.sqrt(matrices[:good].diagonal(axis1=1, axis2=2))
-    asymmetry = 2 * (np.abs(skews[:good]) / roots[:, :, None] / roots[:, None, :]).max(axis=(1, 2))
-    # A computed inverse is as asymmetric as it is ill conditioned, which the pivots give away.
-    condition = np.square(roots / factors.diagonal(axis1=1, axis2=2)).max(axis=1)
-    tolerance = np.clip(64 * matrices.shape[1] * epsilon * condition, None, _MOST_ASYMMETRY)
-    if (first := first_true(asymmetry > np.maximum(tolerance, math.sqrt(epsilon)))) is not None:
+    roots = np.sqrt(matrices[:good].diagonal(axis1=1, axis2=2))[:, :, None]
+    asymmetry = 2 * np.abs(skews[:good]) / roots / roots.mT
+    tolerance = np.array(math.sqrt(epsilon))
+    if (asymmetry > tolerance).any():
+        reach = _rounding_reach(job, factors / roots)
+        tolerance = np.fmax(tolerance, np.fmin(64 * epsilon * reach, _MOST_ASYMMETRY))
+    if (first := first_true((asymmetry > tolerance).any(axis=(1, 2)))) is not None:
         problem = "is not symmetric; give both of its triangles"
         raise _MemberError(first, "NOT_POSITIVE_DEFINITE", problem)
     if good < len(matrices):

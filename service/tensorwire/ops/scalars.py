@@ -25,7 +25,8 @@ def exact_scalar(value: float, dtype: DType, name: str) -> Array:
     if isinstance(value, bool) and dtype != BOOL:
         fits = False
     elif is_float(dtype):
-        given = as_float(value)
+        # An integer that went through float64 would be rounded twice.
+        given = value if isinstance(value, int) and -(2**63) <= value < 2**64 else as_float(value)
         fits = convert(scalar, np.array([given])) is None and (
             math.isfinite(given) or isinstance(value, float)
         )

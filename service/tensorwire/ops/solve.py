@@ -17,10 +17,11 @@ from tensorwire.ops.base import (
     shape_mismatch,
 )
 from tensorwire.ops.inverse import OnSingular, fault_error, square_side, working_dtype
-from tensorwire.tensor import FLOAT64, NUMBERS, Array, Shape, window
+from tensorwire.tensor import FLOAT64, NUMBERS, Array, DType, Shape, window
 
 _MOST_REFINEMENTS = 12
 _TASK_ELEMENTS = 1 << 15
+_HEADROOM = 2.0**128
 
 
 def _refined(job: Job, matrices: Array, inverses: Array, targets: Array) -> Array:
@@ -35,6 +36,15 @@ def _refined(job: Job, matrices: Array, inverses: Array, targets: Array) -> Arra
         corrections, before = matmul(inverses, residuals), np.minimum(sizes, before)
         np.add(solutions, corrections, out=solutions, where=np.isfinite(corrections))
     return np.asarray(solutions)
+
+
+def _solved(job: Job, matrices: Array, inverses: Array, targets: Array) -> Array:
+    solutions = _refined(job, matrices, inverses, targets)
+    # Terms that cancel may overflow although their sum does not.
+    if (lost := ~np.isfinite(solutions)).any():
+        smaller = _refined(job, matrices, inverses, targets / _HEADROOM)
+        np.copyto(solutions, smaller * _HEADROOM, where=lost)
+    return solutions
 
 
 class Solve(Op):
@@ -83,6 +93,7 @@ class Solve(Op):
             float_result(a.dtype),
             (*batch, n, columns) if len(b.shape) > 1 else (*batch, n),
             lambda job, out, a, b: self._fill(job, out.reshape(*batch, n, columns), a, b),
+            check_if_empty=lambda job, a, _: a.size and self._invert(job, a),
             scratch_bytes=(8 * n * n + 1) * matrices + 4 * systems,
             task_bytes=inverting
             + 64 * min(systems * n * (n + columns), max(_TASK_ELEMENTS, 64 * n)),
@@ -101,16 +112,15 @@ class Solve(Op):
             inverses[start:stop], faults[start:stop] = inverse.invert_wide(job, given)
 
         job.split_range(len(matrices), inverse.redone_at_once(n), task)
+        self._refuse(faults.reshape(a.shape[:-2]), float_result(a.dtype), "a")
         return inverses.reshape(a.shape).mT, faults.reshape(a.shape[:-2])
 
-    def _refuse(self, faults: Array, out: Array, field: str) -> None:
+    def _refuse(self, faults: Array, dtype: DType, field: str) -> None:
         if self.on_singular == "error" and (first := first_true(faults != 0)) is not None:
-            dtype = out.dtype
             raise fault_error(faults.flat[first], first, faults.shape, dtype, field)
 
     def _fill(self, job: Job, out: Array, a: Array, b: Array) -> None:
         inverses, faults = self._invert(job, a)
-        self._refuse(faults, out, "a")
         batch: Shape = out.shape[:-2]
         n, columns = out.shape[-2:]
         a, inverses = (np.broadcast_to(stack, (*batch, n, n)) for stack in (a, inverses))
@@ -123,7 +133,7 @@ class Solve(Op):
             *members, across = boxes[index]
             box = (*members, slice(None), across)
             matrix, target = window(a, members).astype(FLOAT64, copy=False), b[box].astype(FLOAT64)
-            assign(out[box], _refined(job, matrix, window(inverses, members), target))
+            assign(out[box], _solved(job, matrix, window(inverses, members), target))
             for marks, values in ((bad_input, target), (overflows, out[box])):
                 np.copyto(
                     window(marks, members), True, where=~np.isfinite(values).all(axis=(-2, -1))
@@ -132,7 +142,7 @@ class Solve(Op):
         job.split(len(boxes), task)
         self._refuse(
             np.where(bad_input, np.int8(inverse.NON_FINITE), overflows * np.int8(inverse.OVERFLOW)),
-            out,
+            out.dtype,
             "b",
         )
         np.copyto(

@@ -32,34 +32,47 @@ def invert(job: Job, matrices: Array, out: Array) -> Array | None:
     doubts, any_doubtful = fast.invert(job, matrices, out)
     if not any_doubtful:
         return None
-    doubtful = np.flatnonzero(doubts > DOUBT_LIMIT)
+    doubtful = np.flatnonzero(fast.unsettled(doubts))
     faults = np.zeros(len(matrices), np.int8)
     step = redone_at_once(matrices.shape[1])
     for start in range(0, len(doubtful), step):
         job.check()
         chosen = doubtful[start : start + step]
-        inverses, found = invert_wide(job, matrices[chosen], skip_fast=matrices.dtype == FLOAT64)
+        tried = (out[chosen], doubts[chosen]) if matrices.dtype == FLOAT64 else None
+        inverses, found = invert_wide(job, matrices[chosen], tried)
         out[chosen] = inverses
         found[(found == 0) & ~np.isfinite(out[chosen]).all(axis=(1, 2))] = OVERFLOW
         faults[chosen] = found
     return faults if faults.any() else None
 
 
-def invert_wide(job: Job, matrices: Array, skip_fast: bool = False) -> tuple[Array, Array]:
-    """float64 inverses and their faults, with singularity judged in the matrices' own precision."""
+def invert_wide(
+    job: Job, matrices: Array, tried: tuple[Array, Array] | None = None
+) -> tuple[Array, Array]:
+    """float64 inverses and their faults, with singularity judged in the matrices' own precision.
+
+    `tried` is the fast method's inverses and doubts, if it has already run in float64.
+    """
     epsilon = float(np.finfo(matrices.dtype).eps)
     matrices = matrices.astype(FLOAT64, copy=False)
-    inverses = np.zeros_like(matrices)
-    unsettled = np.isfinite(matrices).all(axis=(1, 2))
-    faults = np.where(unsettled, 0, NON_FINITE).astype(np.int8)
-    if not skip_fast:
-        doubts, _ = fast.invert(job, matrices, inverses)
-        trusted = doubts <= DOUBT_LIMIT
-        # A doubt over float64's epsilon already bounds the radius, and mostly well enough.
-        if (close := trusted & (doubts * epsilon >= careful.EPSILON)).any():
-            radii, _ = careful.bound_radius(inverses[close], matrices[close], enough=1 / epsilon)
-            faults[close] = np.where(radii * epsilon < 1, 0, SINGULAR)
-        unsettled &= ~trusted
+    if tried is None:
+        inverses = np.empty_like(matrices)
+        tried = inverses, fast.invert(job, matrices, inverses)[0]
+    inverses, doubts = tried[0], np.abs(tried[1])
+    trusted = doubts <= DOUBT_LIMIT
+    if (lopsided := trusted & (tried[1] < 0)).any():
+        inverses[lopsided], trusted[lopsided] = careful.polish(
+            job, inverses[lopsided], matrices[lopsided]
+        )
+    faults = np.zeros(len(matrices), np.int8)
+    # A doubt over float64's epsilon already bounds the radius, and mostly well enough.
+    if (close := trusted & (doubts * epsilon >= careful.EPSILON)).any():
+        radii, _ = careful.bound_radius(inverses[close], matrices[close], enough=1 / epsilon)
+        faults[close] = np.where(radii * epsilon < 1, 0, SINGULAR)
+    if trusted.all():
+        return inverses, faults
+    finite = np.isfinite(matrices).all(axis=(1, 2))
+    faults[~finite], unsettled = NON_FINITE, finite & ~trusted
     if unsettled.any():
         chosen = slice(None) if unsettled.all() else unsettled
         inverses[chosen], regular = careful.invert(job, matrices[chosen], epsilon)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorwire.job import Job
+from tensorwire.kernels.balancing import balance
 from tensorwire.kernels.inverse import fast
-from tensorwire.kernels.inverse.matching import match
+from tensorwire.kernels.inverse.trust import ENTRY_SLACK
 from tensorwire.kernels.products import multiply
 from tensorwire.tensor import Array
 
@@ -31,22 +32,6 @@ def bound_radius(inverses: Array, matrices: Array, enough: float = 0) -> tuple[A
     return radii, weights
 
 
-def _triangular_order(job: Job, pattern: Array) -> Array:
-    """An order of rows and columns that makes each matrix block upper triangular.
-
-    Pivots then stay inside their blocks, so the zeros of the inverse come out as exact zeros.
-    """
-    reach = pattern | np.eye(pattern.shape[1], dtype=bool)
-    while not reach.all():
-        steps = reach.astype(np.float32)
-        further = multiply(job, steps, steps) > 0
-        if np.array_equal(further, reach):
-            break
-        reach = further
-    block = (reach & reach.mT).argmax(axis=2)
-    return np.lexsort((block, -reach.sum(axis=2)), axis=1)
-
-
 def _by_elimination(job: Job, matrices: Array) -> Array:
     inverses = np.empty_like(matrices)
     fast.invert(job, matrices, inverses)
@@ -60,50 +45,57 @@ def _by_reflections(job: Job, matrices: Array) -> Array:
     return multiply(job, _by_elimination(job, np.ascontiguousarray(r)), q.mT)
 
 
+def _residuals(job: Job, inverses: Array, matrices: Array, slack: int) -> tuple[Array, Array]:
+    """Also says where an entry is beyond rounding, the one test that no scaling changes."""
+    residuals = multiply(job, inverses, matrices)
+    np.subtract(np.eye(matrices.shape[1], dtype=bool), residuals, out=residuals)
+    rounding = multiply(job, np.abs(inverses), np.abs(matrices))
+    rounding *= slack * EPSILON
+    return residuals, np.asarray(~(np.abs(residuals) <= rounding).all(axis=(1, 2)))
+
+
+def _refine(job: Job, inverses: Array, residuals: Array, chosen: Array) -> None:
+    np.add(inverses, multiply(job, residuals, inverses), inverses, where=chosen[:, None, None])
+
+
+def polish(job: Job, inverses: Array, matrices: Array) -> tuple[Array, Array]:
+    """Refine good inverses until they are so in any scaling. Also says where that succeeded."""
+    for refinements_left in (2, 1, 0):
+        residuals, rough = _residuals(job, inverses, matrices, ENTRY_SLACK + matrices.shape[1])
+        if not (refinements_left and rough.any()):
+            break
+        _refine(job, inverses, residuals, rough)
+    return inverses, ~rough
+
+
 def _settle(
     job: Job, matrices: Array, epsilon: float, method: Callable[[Job, Array], Array]
 ) -> tuple[Array, Array, Array]:
     """Invert by `method` and refine. Also says where it held up, and what is regular."""
     inverses = method(job, matrices)
-    identity = np.eye(matrices.shape[1], dtype=bool)
     for refinements_left in range(_REFINEMENTS, -1, -1):
         radii, weights = bound_radius(inverses, matrices)
-        residuals = multiply(job, inverses, matrices)
-        np.subtract(identity, residuals, out=residuals)
+        residuals, rough = _residuals(job, inverses, matrices, 16)
         # A singular matrix leaves a residual of 1 or more, whatever it is multiplied by.
         errors = (np.abs(residuals) @ weights / weights).max(axis=(1, 2))
         converges = errors < 0.5
-        # Entry by entry, because that test alone is the same in every scaling.
-        rounding = multiply(job, np.abs(inverses), np.abs(matrices))
-        rounding *= 16 * EPSILON
-        rough = converges & (np.abs(residuals) > rounding).any(axis=(1, 2))
-        del rounding
-        if not (refinements_left and rough.any()):
+        if not (refinements_left and (rough & converges).any()):
             break
-        np.add(inverses, multiply(job, residuals, inverses), inverses, where=rough[:, None, None])
+        _refine(job, inverses, residuals, rough & converges)
     stable = np.isfinite(radii) & (errors <= 64 * radii * EPSILON)
     return inverses, stable, stable & converges & (radii * epsilon < 1)
 
 
 def invert(job: Job, matrices: Array, epsilon: float) -> tuple[Array, Array]:
     """The inverses of finite matrices, and which of them are regular to precision `epsilon`."""
-    row_powers, column_powers, matched_rows = match(job, matrices)
-    each = np.arange(len(matrices))[:, None]
-    columns = _triangular_order(job, (matrices != 0)[each, matched_rows])
-    rows = matched_rows[each, columns]
-    row_powers = row_powers[each, rows].clip(-(2**29), 2**29).astype(np.int32)
-    column_powers = column_powers[each, columns].clip(-(2**29), 2**29).astype(np.int32)
-    scaled = matrices[each[:, :, None], rows[:, :, None], columns[:, None, :]]
-    np.ldexp(scaled, row_powers[:, :, None] + column_powers[:, None, :], out=scaled)
-
+    scaled, rows, columns, row_powers, column_powers = balance(job, matrices)
     inverses, stable, regular = _settle(job, scaled, epsilon, _by_elimination)
-    # With a zero matched, every term of the determinant is zero.
     full_rank_pattern = scaled.diagonal(axis1=1, axis2=2).all(axis=1)
     if (retry := full_rank_pattern & ~stable).any():
         scaled = scaled[retry]
         inverses[retry], _, regular[retry] = _settle(job, scaled, epsilon, _by_reflections)
 
     np.ldexp(inverses, column_powers[:, :, None] + row_powers[:, None, :], out=inverses)
-    restored = np.empty_like(inverses)
-    restored[each[:, :, None], columns[:, :, None], rows[:, None, :]] = inverses
+    restored, each = np.empty_like(inverses), np.arange(len(inverses))[:, None, None]
+    restored[each, columns[:, :, None], rows[:, None, :]] = inverses
     return restored, regular & full_rank_pattern

@@ -19,8 +19,12 @@ def scratch_bytes(n: int) -> int:
     return 8 * (n + 48) * (n + rows.EXTRA_ROWS + 2 * blocked.WIDTH)
 
 
+def unsettled(doubts: Array) -> Array:
+    return np.asarray(~((doubts >= 0) & (doubts <= DOUBT_LIMIT)))
+
+
 def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
-    """Fill `out`. Returns each answer's doubt, and whether any is over the limit."""
+    """Fill `out`. Returns each answer's doubt, and whether any is unsettled."""
     count, n, _ = matrices.shape
     probe, doubts = _PROBES[out.dtype], np.empty(count, out.dtype)
     if n <= lanes.LARGEST:
@@ -45,4 +49,4 @@ def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
         if not run(order, rows.SCALE, 0, n):
             pivots = blocked.eliminate(job, work[:n, :n], run)
             run(pivots, rows.FINISH, 0, n)
-    return doubts, bool(doubts.max() > DOUBT_LIMIT)
+    return doubts, bool(unsettled(doubts).any())

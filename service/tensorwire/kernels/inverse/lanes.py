@@ -4,10 +4,20 @@ import math
 
 from numba import float32, float64
 
-from tensorwire.kernels.compiler import kernel, reads, writes
-from tensorwire.kernels.inverse.trust import DOUBT_LIMIT, PROBE_SLACK, USUAL_PIVOT, limits
+from tensorwire.kernels.compiler import helper, kernel, reads, writes
+from tensorwire.kernels.inverse.trust import (
+    DOUBT_LIMIT,
+    ENTRY_SLACK,
+    EVEN_SCALES,
+    PROBE_SLACK,
+    USUAL_PIVOT,
+    limits,
+)
 from tensorwire.kernels.shuffles import transpose_vectors
 from tensorwire.kernels.simd import (
+    VECTOR_BYTES,
+    Pointer,
+    Vector,
     as_vectors,
     lane_count,
     larger,
@@ -29,15 +39,30 @@ _MATRIX_ROOM = (LARGEST * LARGEST + 1) * 16
 _VECTOR_ROOM = 4 * LARGEST * 16
 
 
+@helper
+def _is_rough(inverse: Pointer, matrix: Pointer, n: int, slack: float) -> Vector:
+    """The lanes in which an entry of the product is off by more than `slack` times its terms."""
+    zero = splat(0, inverse[0])
+    excess = zero
+    for i in range(n):
+        for j in range(n):
+            residual, terms = zero - (i == j), zero
+            for k in range(n):
+                term = inverse[i * n + k] * matrix[k * n + j]
+                residual, terms = residual + term, terms + abs(term)
+            excess = larger(abs(residual) - terms * slack, excess)
+    return excess > 0
+
+
 @kernel(*[(reads(t, 3), writes(t, 3), reads(t), writes(t)) for t in (float32, float64)])
 def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) -> bool:
-    """Fill `out` and `doubts`, and return whether any of those is over the limit."""
+    """Fill `out` and `doubts`, and return whether any of those is not settled."""
     count, n, _ = matrices.shape
     size, lanes = n * n, lane_count(out)
     epsilon, pivot_limit, scale_limit, entry_limit = limits(out, n)
     zero, one = splat(0, out), splat(1, out)
     spare, elements = on_stack(out, _MATRIX_ROOM), on_stack(out, _MATRIX_ROOM)
-    a = as_vectors(elements)
+    a, given = as_vectors(elements), as_vectors(on_stack(out, _MATRIX_ROOM))
     row_scale = as_vectors(on_stack(out, _VECTOR_ROOM))
     column_scale, image, pivot_row = row_scale + n, row_scale + 2 * n, row_scale + 3 * n
     any_doubtful = False
@@ -62,15 +87,14 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                 largest = larger(abs(a[i * n + j]), largest)
             row_scale[i] = unit_scale(largest)
             largest_row_scale = larger(row_scale[i], largest_row_scale)
-        trusted = largest_row_scale > 0
+        spread = one
         for j in range(n):
             largest = zero
             for i in range(n):
                 largest = larger(abs(a[i * n + j] * row_scale[i]), largest)
             column_scale[j] = unit_scale(largest)
-            trusted = trusted & (column_scale[j] <= scale_limit)
-            trusted = trusted & (row_scale[j] * scale_limit >= largest_row_scale)
-        norm = zero
+            spread = larger(larger(column_scale[j], largest_row_scale / row_scale[j]), spread)
+        trusted, norm = (largest_row_scale > 0) & (spread <= scale_limit), zero
         for i in range(n):
             total, product = zero, zero
             for j in range(n):
@@ -79,6 +103,10 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                 total = total + abs(value)
                 product = multiply_add(value, probe[j], product)
             norm, image[i] = larger(total, norm), product
+
+        lopsided = spread > EVEN_SCALES
+        if mask_bits(lopsided):
+            move_bytes(given, a, size * VECTOR_BYTES)
 
         growth = splat(USUAL_PIVOT, out)
         for k in range(n):
@@ -111,6 +139,8 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                     for i in range(n):
                         swap_lanes(swap, a + (i * n + j), a + (i * n + k))
 
+        if mask_bits(lopsided):
+            lopsided = lopsided & _is_rough(a, given, n, (ENTRY_SLACK + n) * epsilon)
         inverse_norm, residual = zero, zero
         for i in range(n):
             total, product = zero, zero
@@ -125,8 +155,8 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
         doubt = norm * inverse_norm * epsilon
         trusted = trusted & (growth <= pivot_limit) & (residual <= doubt * (PROBE_SLACK * n))
         doubt = select(trusted, doubt * growth / USUAL_PIVOT, splat(math.inf, out))
-        store_first(start_of(doubts) + first, members, doubt)
-        any_doubtful |= mask_bits(doubt > DOUBT_LIMIT) != 0
+        store_first(start_of(doubts) + first, members, select(lopsided, zero - doubt, doubt))
+        any_doubtful |= mask_bits((doubt > DOUBT_LIMIT) | lopsided) != 0
 
         for block in range(0, size, lanes):
             entry = max(0, min(block, size - lanes))

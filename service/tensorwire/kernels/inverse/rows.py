@@ -13,6 +13,7 @@ from tensorwire.kernels.inverse.panels import DEPTH, eliminate
 from tensorwire.kernels.inverse.trust import (
     DENSE_NORM,
     DOUBT_LIMIT,
+    EVEN_SCALES,
     PROBE_PERIOD,
     PROBE_SLACK,
     USUAL_PIVOT,
@@ -59,7 +60,7 @@ def invert_by_rows(
     """Run `stages` on each matrix; `order` records which row each pivot came from.
 
     Only columns `start:stop` are eliminated. Fills `doubts`, and returns whether any of them is
-    over the limit.
+    not settled.
     """
     count, n, _ = matrices.shape
     lanes, pitch = lane_count(out), work.shape[1]
@@ -112,11 +113,10 @@ def invert_by_rows(
 
         if stages & FINISH:
             # The columns of the answer are still in the order of the pivots.
-            trusted, swapped, largest_row_scale = True, False, row_scale[0]
+            trusted, swapped, largest_row_scale, spread = True, False, row_scale[0], 1.0
             for j in range(n):
                 column[j] = image[origin[j]]
                 swapped |= origin[j] != j
-                trusted &= column_scale[j] <= scale_limit
                 largest_row_scale = max(largest_row_scale, row_scale[j])
             inverse_norm, residual = 0.0, 0.0
             for i in range(n):
@@ -127,7 +127,7 @@ def invert_by_rows(
                 row_norm = float64(sum_lanes(total))
                 inverse_norm = max(inverse_norm, row_norm)
                 residual += abs(sum_lanes(product) - probe[i % PROBE_PERIOD])
-                trusted &= row_scale[i] * scale_limit >= largest_row_scale
+                spread = max(spread, column_scale[i], largest_row_scale / row_scale[i])
                 trusted &= row_norm * column_scale[i] * largest_row_scale <= entry_limit
                 if swapped:
                     for j in range(n):
@@ -139,6 +139,7 @@ def invert_by_rows(
                     store_first(target + v * lanes, n - v * lanes, value)
             doubt, growth = figures[0] * inverse_norm * epsilon, figures[1]
             trusted &= growth <= pivot_limit and residual <= doubt * PROBE_SLACK * n
-            doubts[index] = doubt * growth / USUAL_PIVOT if trusted else math.inf
-            any_doubtful |= doubts[index] > DOUBT_LIMIT
+            doubt = doubt * growth / USUAL_PIVOT if trusted and spread <= scale_limit else math.inf
+            doubts[index] = -doubt if spread > EVEN_SCALES else doubt
+            any_doubtful |= not 0 <= doubts[index] <= DOUBT_LIMIT
     return any_doubtful
