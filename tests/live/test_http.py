@@ -325,6 +325,11 @@ def test_an_integer_parameter_is_exact_in_any_spelling(server, spelling):
     assert server.http.post("/v1/ops/clip", content=body).json()["result"]["data"] == [2**53 + 1]
 
 
+def test_a_parameter_just_past_int64_is_not_rounded_into_it(server):
+    body = {"x": [1], "before": [1], "after": [0], "value": -(2**63) - 1}
+    assert_problem(server.http.post("/v1/ops/pad", json=body), 422, "INVALID_REQUEST", "value")
+
+
 def test_http_1_0_and_head(server):
     body = b'{"x": 7, "shape": [1000000]}'
     with server.connect() as client:

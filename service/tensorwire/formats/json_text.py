@@ -46,7 +46,8 @@ class Span:
 
     def to_python(self, job: Job) -> Any:
         raw = self.text.data[self.start : self.stop]
-        if len(raw) < 256 and self.kinds == INTEGER and not self.ragged:
+        # orjson reads integers past 64 bits as floats, but none is as short as this.
+        if len(raw) < 20 and self.kinds == INTEGER and not self.ragged:
             return orjson.loads(raw)
         if len(raw) > _MOST_ROOM[0]:
             raise _too_much_structure()
