@@ -17,6 +17,14 @@ def well_conditioned(shape: tuple[int, ...], dtype: str = "float32") -> np.ndarr
     return noise(shape, dtype) + (4 + 3 * math.sqrt(n)) * np.eye(n, dtype=dtype)
 
 
+def poses(count: int) -> np.ndarray:
+    """Rigid transforms, whose translations dwarf their rotations."""
+    matrices = np.tile(np.eye(4, dtype="float32"), (count, 1, 1))
+    matrices[:, :3, :3] = np.linalg.qr(noise((count, 3, 3))).Q
+    matrices[:, :3, 3] = 100 * noise((count, 3), seed=1)
+    return matrices
+
+
 def segment_ids(rows: int, segments: int, dtype: str, *, shuffled: bool) -> np.ndarray:
     """Segments of uneven length, none empty: ONNX Runtime's SegmentSum refuses gaps."""
     random = np.random.default_rng(1)

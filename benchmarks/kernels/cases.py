@@ -101,6 +101,7 @@ MORE = (
     _inverse(101, 99, 99),
     _inverse(100000, 4, 4, dtype="float64"),
     _inverse(701, 701, dtype="float64"),
+    Case("inverse", "100000x4x4 poses", lambda: {"x": inputs.poses(100000)}),
     _inverse(100000, 4, 4, gaussian=True),
     _inverse(20000, 8, 8, gaussian=True),
     _inverse(1000, 32, 32, gaussian=True),

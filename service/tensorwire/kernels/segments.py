@@ -40,18 +40,18 @@ def survey_bytes(rows: int, dtype: DType) -> int:
 
 def survey(job: Job, ids: Array) -> Ids:
     """Read the ids once. Unsigned ones past the range of int64 show as negative."""
-    if ids.itemsize == 8:
-        values = ids.view(INT64)
-    else:
-        values = job.empty(ids.shape, INT64)
-        job.split_tiles(ids.shape, lambda at: np.copyto(values[at], ids[at]))
+    narrow = ids.itemsize < 8
+    values = job.empty(ids.shape, INT64) if narrow else ids.view(INT64)
     changes = job.empty((-(-ids.size // 64),), INT64)
     found: list[tuple[int, int, bool]] = []
-    job.split_range(
-        ids.size,
-        1 << 18,
-        lambda start, stop: found.append(loops.survey(values, changes, start, stop)),
-    )
+
+    def task(start: int, stop: int) -> None:
+        if narrow:
+            # The loop looks one id back, which another task may not have widened yet.
+            values[max(start - 1, 0) : stop] = ids[max(start - 1, 0) : stop]
+        found.append(loops.survey(values, changes, start, stop))
+
+    job.split_range(ids.size, 1 << 17, task)
     lows, highs, descents = zip(*found or [(0, -1, False)], strict=True)
     return Ids(values, min(lows), max(highs), not any(descents), changes)
 

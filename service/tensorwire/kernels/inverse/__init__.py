@@ -39,9 +39,10 @@ def invert(job: Job, matrices: Array, out: Array) -> Array | None:
         job.check()
         chosen = doubtful[start : start + step]
         tried = (out[chosen], doubts[chosen]) if matrices.dtype == FLOAT64 else None
-        inverses, found = invert_wide(job, matrices[chosen], tried)
-        out[chosen] = inverses
-        found[(found == 0) & ~np.isfinite(out[chosen]).all(axis=(1, 2))] = OVERFLOW
+        inverses, found = invert_wide(job, matrices.take(chosen, 0), tried)
+        out[chosen] = inverses = inverses.astype(out.dtype, copy=False)
+        if not (finite := np.isfinite(inverses)).all():
+            found[(found == 0) & ~finite.all(axis=(1, 2))] = OVERFLOW
         faults[chosen] = found
     return faults if faults.any() else None
 
@@ -54,15 +55,15 @@ def invert_wide(
     `tried` is the fast method's inverses and doubts, if it has already run in float64.
     """
     epsilon = float(np.finfo(matrices.dtype).eps)
-    matrices = matrices.astype(FLOAT64, copy=False)
+    matrices, leeway = matrices.astype(FLOAT64, copy=False), epsilon / careful.EPSILON
     if tried is None:
         inverses = np.empty_like(matrices)
-        tried = inverses, fast.invert(job, matrices, inverses)[0]
+        tried = inverses, fast.invert(job, matrices, inverses, leeway)[0]
     inverses, doubts = tried[0], np.abs(tried[1])
     trusted = doubts <= DOUBT_LIMIT
     if (lopsided := trusted & (tried[1] < 0)).any():
         inverses[lopsided], trusted[lopsided] = careful.polish(
-            job, inverses[lopsided], matrices[lopsided]
+            job, inverses[lopsided], matrices[lopsided], leeway
         )
     faults = np.zeros(len(matrices), np.int8)
     # A doubt over float64's epsilon already bounds the radius, and mostly well enough.

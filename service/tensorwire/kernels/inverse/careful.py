@@ -45,7 +45,7 @@ def _by_reflections(job: Job, matrices: Array) -> Array:
     return multiply(job, _by_elimination(job, np.ascontiguousarray(r)), q.mT)
 
 
-def _residuals(job: Job, inverses: Array, matrices: Array, slack: int) -> tuple[Array, Array]:
+def _residuals(job: Job, inverses: Array, matrices: Array, slack: float) -> tuple[Array, Array]:
     """Also says where an entry is beyond rounding, the one test that no scaling changes."""
     residuals = multiply(job, inverses, matrices)
     np.subtract(np.eye(matrices.shape[1], dtype=bool), residuals, out=residuals)
@@ -58,10 +58,11 @@ def _refine(job: Job, inverses: Array, residuals: Array, chosen: Array) -> None:
     np.add(inverses, multiply(job, residuals, inverses), inverses, where=chosen[:, None, None])
 
 
-def polish(job: Job, inverses: Array, matrices: Array) -> tuple[Array, Array]:
+def polish(job: Job, inverses: Array, matrices: Array, leeway: float) -> tuple[Array, Array]:
     """Refine good inverses until they are so in any scaling. Also says where that succeeded."""
+    slack = (ENTRY_SLACK + matrices.shape[1]) * leeway
     for refinements_left in (2, 1, 0):
-        residuals, rough = _residuals(job, inverses, matrices, ENTRY_SLACK + matrices.shape[1])
+        residuals, rough = _residuals(job, inverses, matrices, slack)
         if not (refinements_left and rough.any()):
             break
         _refine(job, inverses, residuals, rough)

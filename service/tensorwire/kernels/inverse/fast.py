@@ -23,12 +23,15 @@ def unsettled(doubts: Array) -> Array:
     return np.asarray(~((doubts >= 0) & (doubts <= DOUBT_LIMIT)))
 
 
-def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
-    """Fill `out`. Returns each answer's doubt, and whether any is unsettled."""
+def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> tuple[Array, bool]:
+    """Fill `out`. Returns each answer's doubt, and whether any is unsettled.
+
+    `leeway` is how many times coarser than `out` the dtype is in which the answers will end.
+    """
     count, n, _ = matrices.shape
     probe, doubts = _PROBES[out.dtype], np.empty(count, out.dtype)
     if n <= lanes.LARGEST:
-        return doubts, lanes.invert_in_lanes(matrices, out, probe, doubts)
+        return doubts, lanes.invert_in_lanes(matrices, out, probe, doubts, leeway)
 
     # An odd number of cache lines to a row keeps a column out of any one cache set.
     line = 64 // out.itemsize
@@ -39,12 +42,12 @@ def invert(job: Job, matrices: Array, out: Array) -> tuple[Array, bool]:
     if n <= _LARGEST_BY_ROWS:
         every_stage = rows.SCALE | rows.ELIMINATE | rows.FINISH
         return doubts, rows.invert_by_rows(
-            matrices, out, probe, doubts, work, order, every_stage, 0, n
+            matrices, out, probe, doubts, work, leeway, order, every_stage, 0, n
         )
     for index in range(count):
         one = slice(index, index + 1)
         run = functools.partial(
-            rows.invert_by_rows, matrices[one], out[one], probe, doubts[one], work
+            rows.invert_by_rows, matrices[one], out[one], probe, doubts[one], work, leeway
         )
         if not run(order, rows.SCALE, 0, n):
             pivots = blocked.eliminate(job, work[:n, :n], run)

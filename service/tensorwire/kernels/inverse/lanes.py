@@ -54,8 +54,10 @@ def _is_rough(inverse: Pointer, matrix: Pointer, n: int, slack: float) -> Vector
     return excess > 0
 
 
-@kernel(*[(reads(t, 3), writes(t, 3), reads(t), writes(t)) for t in (float32, float64)])
-def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) -> bool:
+@kernel(*[(reads(t, 3), writes(t, 3), reads(t), writes(t), float64) for t in (float32, float64)])
+def invert_in_lanes(
+    matrices: Array, out: Array, probe: Array, doubts: Array, leeway: float
+) -> bool:
     """Fill `out` and `doubts`, and return whether any of those is not settled."""
     count, n, _ = matrices.shape
     size, lanes = n * n, lane_count(out)
@@ -104,7 +106,7 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                 product = multiply_add(value, probe[j], product)
             norm, image[i] = larger(total, norm), product
 
-        lopsided = spread > EVEN_SCALES
+        lopsided = spread > EVEN_SCALES * math.sqrt(leeway)
         if mask_bits(lopsided):
             move_bytes(given, a, size * VECTOR_BYTES)
 
@@ -140,7 +142,7 @@ def invert_in_lanes(matrices: Array, out: Array, probe: Array, doubts: Array) ->
                         swap_lanes(swap, a + (i * n + j), a + (i * n + k))
 
         if mask_bits(lopsided):
-            lopsided = lopsided & _is_rough(a, given, n, (ENTRY_SLACK + n) * epsilon)
+            lopsided = lopsided & _is_rough(a, given, n, (ENTRY_SLACK + n) * epsilon * leeway)
         inverse_norm, residual = zero, zero
         for i in range(n):
             total, product = zero, zero

@@ -42,7 +42,16 @@ SCALE, ELIMINATE, FINISH = 1, 2, 4
 
 @kernel(
     *[
-        (reads(t, 3), writes(t, 3), reads(t), writes(t), writes(t, 2), writes(int64), *[int64] * 3)
+        (
+            reads(t, 3),
+            writes(t, 3),
+            reads(t),
+            writes(t),
+            writes(t, 2),
+            float64,
+            writes(int64),
+            *[int64] * 3,
+        )
         for t in (float32, float64)
     ]
 )
@@ -52,6 +61,7 @@ def invert_by_rows(
     probe: Array,
     doubts: Array,
     work: Array,
+    leeway: float,
     order: Array,
     stages: int,
     start: int,
@@ -140,6 +150,6 @@ def invert_by_rows(
             doubt, growth = figures[0] * inverse_norm * epsilon, figures[1]
             trusted &= growth <= pivot_limit and residual <= doubt * PROBE_SLACK * n
             doubt = doubt * growth / USUAL_PIVOT if trusted and spread <= scale_limit else math.inf
-            doubts[index] = -doubt if spread > EVEN_SCALES else doubt
+            doubts[index] = -doubt if spread > EVEN_SCALES * math.sqrt(leeway) else doubt
             any_doubtful |= not 0 <= doubts[index] <= DOUBT_LIMIT
     return any_doubtful
