@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from tensorwire.api.known_forms import KnownForms
+from tensorwire.formats.json_forms import KnownForms
 from tensorwire.formats.json_request import JsonReader
 from tensorwire.job import Job
 from tensorwire.ops import OPS
@@ -75,11 +75,11 @@ def test_forms_are_recalled_with_new_elements_and_are_few():
 
     def remember(body, plan):
         fields = JsonReader(Job()).op_fields(body, OPS["softmax"].inputs)
-        forms.remember("/", body, {"x": fields["x"]}, plan)
+        forms.remember("/", body, plan, [(fields["x"], fields["x"].dtype)])
 
     remember(request([1, 2]), "first")
-    plan, inputs = forms.recall("/", request([30, 40]))
-    assert (plan, inputs["x"].load(Job(), inputs["x"].dtype).tolist()) == ("first", [30, 40])
+    plan, (x,) = forms.recall("/", request([30, 40]))
+    assert (plan, x.tolist()) == ("first", [30, 40])
     assert forms.recall("/other", request([1, 2])) is None
     for axis in range(1, 200):
         remember(request([1, 2], axis), "later")

@@ -16,12 +16,12 @@ from tensorwire.api import inference_routes, info_routes, openapi, pages, proble
 from tensorwire.api.body import BodyReader
 from tensorwire.api.compute import Computation, Workshop
 from tensorwire.api.exchange import Exchange
-from tensorwire.api.known_forms import KnownForms
 from tensorwire.api.log import log_request
 from tensorwire.api.runtime import Runtime
 from tensorwire.api.work_routes import inference_header_length, work_routes
 from tensorwire.engine.scheduler import ClientGoneError
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.formats.json_forms import KnownForms
 from tensorwire.ops import find_op
 from tensorwire.settings import Settings, load_settings
 

@@ -9,14 +9,13 @@ import orjson
 
 from tensorwire.api.body import BodyReader, content_coding
 from tensorwire.api.exchange import Exchange
-from tensorwire.api.known_forms import KnownForms
 from tensorwire.engine.calls import Call
 from tensorwire.engine.planner import Planner
 from tensorwire.engine.program import Arrays, Program
 from tensorwire.engine.scheduler import REQUEST_BYTES, ClientGoneError, Scheduler, ServedJob
+from tensorwire.formats.json_forms import KnownForms
 from tensorwire.formats.reply import JSON, Piece, Reply
 from tensorwire.job import Job
-from tensorwire.sources import Source
 from tensorwire.tensor import DTYPE_NAMES, Array
 
 # A request is small if its body, its result and its work (about a millisecond) all are.
@@ -52,7 +51,7 @@ class WorkRoute(NamedTuple):
 class Prepared(NamedTuple):
     program: Program
     write: Writer
-    writes_text: bool
+    encoding_bytes: int
 
 
 class _Answer(NamedTuple):
@@ -80,7 +79,7 @@ def _plan_only(planner: Planner, program: Program) -> Prepared:
         for name, spec in planner.specs().items()
     }
     text = orjson.dumps({"tensors": tensors, "peak_bytes": program.peak_bytes})
-    return Prepared(Program([], [], {}, 0, 0, 0, 0), lambda _: Reply(JSON, [text]), False)
+    return Prepared(Program([], [], {}, 0, 0, 0, 0), lambda _: Reply(JSON, [text]), 0)
 
 
 class Workshop(NamedTuple):
@@ -120,21 +119,26 @@ class Computation:
             self._body = None
             job.keep_only(0)
 
-    def _prepare(self, body: Array) -> tuple[Prepared, Mapping[str, Source], Arrays]:
-        """The plan, the inputs, and those of them that planning has loaded."""
+    def _prepare(self, body: Array) -> tuple[Prepared, Arrays]:
+        """Plan, claim the memory, and read the inputs."""
         job, scope = self._job, self._exchange.scope
         familiar = job.small and self._route.plain_json and not scope["query_string"]
         if familiar and (known := self._forms.recall(scope["path"], body)):
-            return *known, {}
+            self._admit(known[0])
+            return known[0], dict(zip(known[0].program.inputs, known[1], strict=True))
         call, write, writes_text = self._route.decode(self._exchange, job, body)
         planner = Planner(job, call, self._scheduler.limits)
-        program = planner.plan()
+        program, arrays = planner.plan(), planner.loaded
         if write is None:
-            return _plan_only(planner, program), {}, {}
-        prepared = Prepared(program, write, writes_text)
-        if familiar and not planner.loaded:
-            self._forms.remember(scope["path"], body, call.inputs, prepared)
-        return prepared, call.inputs, planner.loaded
+            return _plan_only(planner, program), {}
+        encoding_bytes = min(_ENCODING_BYTES, _TEXT_PER_BYTE * program.result_bytes) * writes_text
+        prepared = Prepared(program, write, encoding_bytes)
+        self._admit(prepared)
+        if familiar and not arrays:
+            wanted = [(call.inputs[value.input], value.dtype) for value in program.inputs]
+            self._forms.remember(scope["path"], body, prepared, wanted)
+        program.load(job, call.inputs, arrays)
+        return prepared, arrays
 
     def _work(self) -> _Answer:
         """On a worker thread."""
@@ -146,9 +150,7 @@ class Computation:
             packed_bytes = body.size
             body = self._body = self._reader.decompress(job, self._coding, body, self._align_at)
             job.claimed -= packed_bytes
-        (program, write, writes_text), sources, arrays = self._prepare(body)
-        self._admit(program, writes_text)
-        program.load(job, sources, arrays)
+        (program, write, _), arrays = self._prepare(body)
         decoded = time.perf_counter()
         outputs = program.run(job, arrays)
         computed, claimed = time.perf_counter(), job.claimed
@@ -169,13 +171,12 @@ class Computation:
         )
         return _Answer(media_type, headers, ready, rest)
 
-    def _admit(self, program: Program, writes_text: bool) -> None:
-        result_bytes = program.result_bytes
-        if program.work > _SMALL_WORK or result_bytes > _SMALL_BYTES:
+    def _admit(self, prepared: Prepared) -> None:
+        program, _, encoding_bytes = prepared
+        if program.work > _SMALL_WORK or program.result_bytes > _SMALL_BYTES:
             self._job.needs_a_turn()
-        encoding_bytes = min(_ENCODING_BYTES, _TEXT_PER_BYTE * result_bytes) if writes_text else 0
         self._job.reserve(program.load_bytes + program.working_bytes + encoding_bytes)
-        self._kept_bytes = REQUEST_BYTES + result_bytes + encoding_bytes
+        self._kept_bytes = REQUEST_BYTES + program.result_bytes + encoding_bytes
 
     async def _send(self, answer: _Answer) -> None:
         exchange, job = self._exchange, self._job

@@ -18,7 +18,6 @@ from tensorwire.tensor import MAX_RANK, MAX_STEPS, MAX_TENSORS, UINT8, Array
 # The envelope's bytes and the records' words: for most requests, and at the limits.
 _USUAL_ROOM = (4 << 10, 1 << 9)
 _MOST_ROOM = (4 << 20, 1 << 19)
-_SHORT_BYTES = 64 << 10
 # What a byte of envelope may take once it is Python objects.
 _OBJECT_BYTES = 40
 
@@ -109,10 +108,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields if len(fields) == len(pairs) else unique(pairs)
 
 
-def _room_for_marks(nbytes: int) -> Array:
-    return np.empty(2 + nbytes // scanner.MARK_SPACING, np.int64)
-
-
 class _Parser(threading.local):
     """A thread's own decoder and room, since making them anew is much of a small request."""
 
@@ -122,8 +117,7 @@ class _Parser(threading.local):
         self.decoder = json.JSONDecoder(
             object_pairs_hook=_object, parse_constant=lambda _: spans.pop()
         )
-        envelope, records = np.empty(_USUAL_ROOM[0], UINT8), np.empty(_USUAL_ROOM[1], np.int64)
-        self.room = envelope, records, _room_for_marks(_SHORT_BYTES)
+        self.room = np.empty(_USUAL_ROOM[0], UINT8), np.empty(_USUAL_ROOM[1], np.int64)
 
 
 _PARSER = _Parser()
@@ -139,9 +133,8 @@ def _spans(text: Array, words: list[int], marks: Array) -> list[Span]:
 
 
 def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
-    envelope, records, marks = _PARSER.room
-    if stop - start > _SHORT_BYTES:
-        marks = _room_for_marks(stop - start)
+    marks = np.empty(2 + (stop - start) // scanner.MARK_SPACING, np.int64)
+    envelope, records = _PARSER.room
     found = scanner.scan(text, start, stop, open_top, envelope, records, marks)
     if found[0] == scanner.FULL:
         sizes = [min(most, 9 * (stop - start) + 256) for most in _MOST_ROOM]
@@ -163,17 +156,6 @@ def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
         return _PARSER.decoder.raw_decode(_decode(envelope.data[:envelope_bytes]))[0]
     finally:
         _PARSER.spans.clear()
-
-
-def outline(text: Array) -> tuple[bytes, list[Span]] | None:
-    """The unparsed envelope and the spans of a text that is short, valid and not unusual."""
-    envelope, records, marks = _PARSER.room
-    if text.size > _SHORT_BYTES:
-        return None
-    outcome, _, size, words = scanner.scan(text, 0, text.size, False, envelope, records, marks)
-    if outcome != scanner.DONE:
-        return None
-    return envelope.data[:size].tobytes(), _spans(text, records.data[:words].tolist(), marks)
 
 
 def parse(job: Job, text: Array) -> Any:
