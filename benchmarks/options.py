@@ -56,7 +56,7 @@ def parse() -> Options:
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} [all]")
     add("-k", "--match", action="append", default=[], metavar="TEXT", help="cases named so; repeat")
     add("-c", "--contestants", metavar="A,B", help=f"beside Tensorwire: {', '.join([*LABELS][1:])}")
-    add("-r", "--rounds", type=int, help="turns for each contestant [kernels 5, others 3]")
+    add("-r", "--rounds", type=int, help="turns for each contestant [5]")
     add("-s", "--seconds", type=float, help="of one turn [kernels 0.05, served 2, pipeline 1]")
     add("-t", "--threads", type=int, default=machine.usable_cpus(), help="for everyone [the CPUs]")
     add("--write", action="store_true", help="rewrite the tables and chart of the parts that ran")

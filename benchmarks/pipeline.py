@@ -16,7 +16,7 @@ from tensorwire.client import Client
 
 TARGET = 3
 COUNT, SIDE = 32, 224
-_ROUNDS = 3
+_ROUNDS = 5
 _TURN_S = 1
 _TENSOR_FIELDS = ("x", "a", "b")
 _NUMPY = {

@@ -22,7 +22,7 @@ examples: clients $(CLIENTS)/java/classes/Example.class $(CLIENTS)/go/example \
 test-ecosystem: test-clients
 
 test-clients: $(DEV)
-	$(MAKE) --no-print-directory -j 2 examples
+	$(MAKE) --no-print-directory examples
 	$(BIN)/tensorwire compile
 	$(BIN)/pytest -n 2 --dist loadfile \
 		tests/ecosystem/test_schemathesis.py tests/ecosystem/test_generated_clients.py $(ARGS)

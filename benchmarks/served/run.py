@@ -15,7 +15,7 @@ from benchmarks.options import LABELS, OURS, Options
 from benchmarks.served import messages, wrk
 from benchmarks.served.cases import CASES, Case
 
-_ROUNDS = 3
+_ROUNDS = 5
 _TURN_S = 2
 
 
