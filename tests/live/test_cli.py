@@ -280,7 +280,7 @@ def test_a_refusal_is_the_servers_sentence(process, server):
         ("transpose x=.", "Is a directory"),
         ("transpose x=[1,2", "not valid JSON at line 1, column 5"),
         ("transpose x=[1;2]", "unexpected ';2]'"),
-        ("transpose x=" + "[" * 5000, "nested too deeply"),
+        ("transpose x=" + "[" * 200_000, "nested too deeply"),
         ("transpose x=[[1],[2,3]]", "make it rectangular"),
         ("transpose x=list.safetensors", "choose a tensor as list.safetensors:NAME"),
         ("transpose x=a.npy encoding=hex", "encoding must be one of"),
