@@ -31,7 +31,7 @@ class Options:
     parts: Sequence[str]
     match: Sequence[str]
     contestants: Sequence[str]
-    rounds: int | None
+    rounds: int
     seconds: float | None
     threads: int
     write: bool
@@ -43,9 +43,9 @@ class Options:
     def among(self, contestants: Sequence[str]) -> list[str]:
         return [name for name in contestants if name in self.contestants]
 
-    def turns(self, contestants: Sequence[T], default_rounds: int) -> Iterator[T]:
+    def turns(self, contestants: Sequence[T]) -> Iterator[T]:
         """Every contestant once a round, with a different one going first each time."""
-        for number in range(self.rounds or default_rounds):
+        for number in range(self.rounds):
             first = number % len(contestants)
             yield from (*contestants[first:], *contestants[:first])
 
@@ -56,7 +56,7 @@ def parse() -> Options:
     add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} [all]")
     add("-k", "--match", action="append", default=[], metavar="TEXT", help="cases named so; repeat")
     add("-c", "--contestants", metavar="A,B", help=f"beside Tensorwire: {', '.join([*LABELS][1:])}")
-    add("-r", "--rounds", type=int, help="turns for each contestant [5]")
+    add("-r", "--rounds", type=int, default=5, help="turns for each contestant [5]")
     add("-s", "--seconds", type=float, help="of one turn [kernels 0.05, served 2, pipeline 1]")
     add("-t", "--threads", type=int, default=machine.usable_cpus(), help="for everyone [the CPUs]")
     add("--write", action="store_true", help="rewrite the tables and chart of the parts that ran")

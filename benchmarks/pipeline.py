@@ -16,7 +16,6 @@ from tensorwire.client import Client
 
 TARGET = 3
 COUNT, SIDE = 32, 224
-_ROUNDS = 5
 _TURN_S = 1
 _TENSOR_FIELDS = ("x", "a", "b")
 _NUMPY = {
@@ -49,7 +48,7 @@ def run(options: Options) -> Result:
         times: dict[str, list[float]] = {name: [] for name in ways}
         for way in ways.values():
             way()
-        for name in options.turns([*ways], _ROUNDS):
+        for name in options.turns([*ways]):
             end = time.perf_counter() + (options.seconds or _TURN_S)
             while True:
                 start = time.perf_counter()

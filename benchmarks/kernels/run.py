@@ -18,7 +18,6 @@ from benchmarks.kernels.cases import HEADLINE, MORE, Case
 from benchmarks.options import LABELS, OURS, Options
 
 PEERS = ("numpy", "torch", "onnxruntime")
-_ROUNDS = 5
 _TURN_S = 0.05
 
 
@@ -83,6 +82,6 @@ def _measure(
     names = [name for name in workers if name != "copy" or case.moves_data]
     formulations = {name: ask(name, "load", str(path)) for name in names}
     turns: dict[str, list[float]] = {name: [] for name in names}
-    for name in options.turns(names, _ROUNDS):
+    for name in options.turns(names):
         turns[name].append(statistics.median(ask(name, "turn", options.seconds or _TURN_S)))
     return Result(case, {name: statistics.median(turns[name]) for name in names}, formulations)

@@ -15,7 +15,6 @@ from benchmarks.options import LABELS, OURS, Options
 from benchmarks.served import messages, wrk
 from benchmarks.served.cases import CASES, Case
 
-_ROUNDS = 5
 _TURN_S = 2
 
 
@@ -123,7 +122,7 @@ def _measure(case: Case, options: Options) -> Result:
             server = stack.enter_context(_start(name, case.op, x, request, options.threads))
             contestants[name] = _Contestant(name, case, server, request)
             contestants[name].warm_up(expected)
-        for contestant in options.turns([*contestants.values()], _ROUNDS):
+        for contestant in options.turns([*contestants.values()]):
             contestant.turn(math.ceil(options.seconds or _TURN_S))
         return Result(case, {name: each.figures() for name, each in contestants.items()})
 

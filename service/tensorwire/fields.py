@@ -48,6 +48,10 @@ class Text(str):
         return text
 
 
+def is_tensor_object(value: Any) -> bool:
+    return isinstance(value, dict) and ("data" in value or "base64" in value)
+
+
 def invalid_request(detail: str, pointer: str | None = None) -> TensorwireError:
     return TensorwireError("INVALID_REQUEST", detail, pointer)
 

@@ -64,6 +64,13 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind in "fV"
 
 
+def is_dtype(value: object) -> bool:
+    """Whether a parameter was given as a dtype, or as a scalar type such as `np.int8`."""
+    return isinstance(value, np.dtype) or (
+        isinstance(value, type) and issubclass(value, np.generic)
+    )
+
+
 def list_dtypes(dtypes: Sequence[DType]) -> str:
     return ", ".join(DTYPE_NAMES[dtype] for dtype in dtypes)
 

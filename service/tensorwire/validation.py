@@ -12,7 +12,7 @@ from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
 from tensorwire.fields import MAX_LIST_PARAMETER, Text, integer_or_text, list_too_long, read_decimal
 from tensorwire.job import Job
 from tensorwire.sources import LiteralSource, Source, as_source, label_of
-from tensorwire.tensor import INT64, is_float
+from tensorwire.tensor import INT64, is_dtype, is_float
 
 Model = TypeVar("Model", bound=BaseModel)
 _PLAIN = (int, str, bool, float)
@@ -72,7 +72,7 @@ def _plain(value: Any, kind: str | None, pointer: str) -> object:
         if len(value) > MAX_LIST_PARAMETER:
             raise list_too_long(pointer)
         return [item.item() if isinstance(item, np.generic) else item for item in value]
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+    if is_dtype(value):
         return np.dtype(value).name
     if isinstance(value, Source | np.ndarray | np.generic):
         return _from_tensor(as_source(value, pointer), kind)

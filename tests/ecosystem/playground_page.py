@@ -1,10 +1,8 @@
 """Chromium, and the playground as a user works it."""
 
 import contextlib
-import io
 import shutil
 
-import numpy as np
 from playwright.sync_api import expect, sync_playwright
 
 # Generous, because an op's first run may compile its kernel.
@@ -20,12 +18,6 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
         yield browser
         browser.close()
-
-
-def npy_bytes(array, version=None):
-    file = io.BytesIO()
-    np.lib.format.write_array(file, array, version)
-    return file.getvalue()
 
 
 class Playground:

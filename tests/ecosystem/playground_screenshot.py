@@ -4,8 +4,9 @@ import sys
 
 import numpy as np
 
-from tests.ecosystem.playground_page import Playground, chromium, npy_bytes
+from tests.ecosystem.playground_page import Playground, chromium
 from tests.server import Server
+from tests.support import npy_bytes
 
 
 def low_pass_filters():

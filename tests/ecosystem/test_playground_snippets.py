@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.ecosystem.playground_page import Playground, npy_bytes
+from tests.ecosystem.playground_page import Playground
 from tests.server import clean_environment
+from tests.support import npy_bytes
 
 pytest_plugins = ["tests.ecosystem.playground_fixtures"]
 

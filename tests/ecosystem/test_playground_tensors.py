@@ -5,7 +5,8 @@ import io
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.ecosystem.playground_page import cells, exact_cells, npy_bytes
+from tests.ecosystem.playground_page import cells, exact_cells
+from tests.support import npy_bytes
 
 pytest_plugins = ["tests.ecosystem.playground_fixtures"]
 NAN_COLOR = [214, 20, 140, 255]

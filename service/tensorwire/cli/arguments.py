@@ -12,14 +12,13 @@ from tensorwire.cli.values import (
     Archive,
     is_inline,
     is_json,
-    is_tensor_object,
     names_file,
     one_tensor,
     parse_json,
     read_value,
 )
 from tensorwire.errors import quote
-from tensorwire.fields import Fields, Text, group_numbered, unique
+from tensorwire.fields import Fields, Text, group_numbered, is_tensor_object, unique
 
 _NAMED = re.compile(r"(?:inputs\.[^=]+|[^=/@\[{]+)=")
 _SPEC = re.compile(r"([A-Za-z]+[0-9]*)(\[[-0-9, ]*\])")

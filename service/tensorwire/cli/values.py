@@ -50,10 +50,6 @@ def names_file(word: str) -> bool:
     return bool(_FILE.fullmatch(word) or _MEMBER.fullmatch(word))
 
 
-def is_tensor_object(value: Any) -> bool:
-    return isinstance(value, dict) and ("data" in value or "base64" in value)
-
-
 def parse_json(text: str | bytes, origin: str) -> Any:
     """Numbers keep their text, so that the server rounds each just once, to its dtype."""
     try:

@@ -12,7 +12,7 @@ from tensorwire.formats import safetensors
 from tensorwire.formats.reply import BINARY, Piece
 from tensorwire.job import Job
 from tensorwire.sources import ArraySource, LiteralSource, as_source
-from tensorwire.tensor import FLOAT64, Array
+from tensorwire.tensor import FLOAT64, Array, is_dtype
 
 Result = TypeVar("Result")
 
@@ -49,12 +49,6 @@ def _read_tensors(body: Array) -> dict[str, Array]:
     }
 
 
-def _is_dtype(value: object) -> bool:
-    return isinstance(value, np.dtype) or (
-        isinstance(value, type) and issubclass(value, np.generic)
-    )
-
-
 def op_path(op: str) -> str:
     return "/v1/ops/" + quote(op, safe="").replace(".", "%2E")
 
@@ -64,7 +58,7 @@ def run_message(op: str, fields: Mapping[str, Any]) -> Message[Array]:
     tensors: dict[str, Any] = {}
     query = {}
     for name, value in fields.items():
-        if isinstance(value, str) or _is_dtype(value):
+        if isinstance(value, str) or is_dtype(value):
             query[name] = value if isinstance(value, str) else np.dtype(value).name
         elif name == "tensors" and isinstance(value, list | tuple):
             tensors |= {f"tensors.{index}": item for index, item in enumerate(value)}
@@ -83,7 +77,7 @@ def _jsonable(value: Any) -> Any:
         return dict(value)
     if isinstance(value, range):
         return list(value)
-    if _is_dtype(value):
+    if is_dtype(value):
         return np.dtype(value).name
     raise TensorwireError("INVALID_REQUEST", f"A step cannot hold a {type(value).__name__}.")
 

@@ -81,17 +81,15 @@ class NumberList(Source):
     def load(self, job: Job, dtype: DType) -> Array:
         span = self.span
         flat = job.empty((span.count * dtype.itemsize,), UINT8)
+        marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
 
-        def read(at: int, start: int, stop: int) -> None:
+        def task(index: int) -> None:
+            (at, start), (_, stop) = marks[index : index + 2]
             found = numbers.read_numbers(span.text, at, flat, start, stop, *numbers.LAYOUTS[dtype])
             if found[0] != numbers.OK:
                 raise self._refusal(dtype, *found)
 
-        if span.marks:
-            marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
-            job.split(len(marks) - 1, lambda i: read(marks[i][0], marks[i][1], marks[i + 1][1]))
-        else:
-            read(span.start, 0, span.count)
+        job.split(len(marks) - 1, task)
         return np.ndarray(self.shape, dtype, flat)
 
     def _refusal(self, dtype: DType, outcome: int, element: int, at: int) -> TensorwireError:

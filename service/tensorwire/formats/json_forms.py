@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tensorwire.formats.json_elements import NumberList
+from tensorwire.formats.json_text import spans_of
 from tensorwire.kernels.json import numbers, scanner
 from tensorwire.kernels.json.scanner import DIMENSIONS, KINDS, RAGGED, RANK, START, STOP
 from tensorwire.kernels.json.tokens import QUOTE
@@ -80,11 +81,10 @@ class KnownForms(Generic[Plan]):
         """Does nothing unless every wanted input is a span of the body itself."""
         if (found := self._scan(route, body)) is None:
             return
-        (outline, words), starts, lengths, at = found, [], [], 0
-        while at < len(words):
-            starts.append(words[at + START])
-            lengths.append(words[at + STOP] - words[at + START])
-            at += DIMENSIONS + words[at + RANK]
+        outline, words = found
+        spans = spans_of(body, words, self._marks)
+        starts = [span.start for span in spans]
+        lengths = [span.stop - span.start for span in spans]
         roles, slots = [False] * len(starts), []
         for source, dtype in wanted:
             span = source.span if isinstance(source, NumberList) else None

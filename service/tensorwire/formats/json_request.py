@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from tensorwire.errors import TensorwireError, pointer_to
-from tensorwire.fields import Fields, invalid_request
+from tensorwire.fields import Fields, invalid_request, is_tensor_object
 from tensorwire.formats import json_text
 from tensorwire.formats.json_base64 import Base64
 from tensorwire.formats.json_elements import NumberList
@@ -124,7 +124,7 @@ class JsonReader:
                 )
                 raise TensorwireError("LIMIT_EXCEEDED", detail, pointer, {"limit": _MOST_LISTED})
             return value.to_python(self._job)
-        if isinstance(value, dict) and ("data" in value or "base64" in value):
+        if is_tensor_object(value):
             return self._tensor(value, pointer)
         return value
 

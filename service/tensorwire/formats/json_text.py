@@ -123,7 +123,7 @@ class _Parser(threading.local):
 _PARSER = _Parser()
 
 
-def _spans(text: Array, words: list[int], marks: Array) -> list[Span]:
+def spans_of(text: Array, words: list[int], marks: Array) -> list[Span]:
     spans, at = [], 0
     while at < len(words):
         after = at + scanner.DIMENSIONS + words[at + scanner.RANK]
@@ -152,7 +152,7 @@ def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
         raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": MAX_RANK})
 
     try:
-        _PARSER.spans += reversed(_spans(text, records[:record_words].tolist(), marks))
+        _PARSER.spans += reversed(spans_of(text, records[:record_words].tolist(), marks))
         return _PARSER.decoder.raw_decode(_decode(envelope.data[:envelope_bytes]))[0]
     finally:
         _PARSER.spans.clear()

@@ -73,17 +73,21 @@ def stack_boxes(batch: Shape, members: int, *axes: tuple[int, int]) -> list[tupl
     return list(itertools.product(*tile_cuts(batch, max(1, members)), *cuts))
 
 
+def _tile(rows: int, depth: int, columns: int) -> tuple[int, int, int]:
+    """The height and width of one task's part of a product, and the elements that it touches."""
+    height, width = min(rows, _BLOCK), min(columns, 2 * _BLOCK)
+    return height, width, (height + width) * min(depth, _DEPTH) + height * width
+
+
 def boxes(batch: Shape, rows: int, depth: int, columns: int) -> list[tuple[slice, ...]]:
     """Cut a stack of products into tasks, by its shape alone."""
-    height, width = min(rows, _BLOCK), min(columns, 2 * _BLOCK)
-    members = TILE_ELEMENTS // ((height + width) * min(depth, _DEPTH) + height * width)
-    return stack_boxes(batch, members, (rows, height), (columns, width))
+    height, width, elements = _tile(rows, depth, columns)
+    return stack_boxes(batch, TILE_ELEMENTS // elements, (rows, height), (columns, width))
 
 
 def task_bytes(count: int, rows: int, depth: int, columns: int, dtype: DType) -> int:
     """The most that one task's temporary arrays take."""
-    height, width = min(rows, _BLOCK), min(columns, 2 * _BLOCK)
-    one = (height + width) * min(depth, _DEPTH) + height * width
+    *_, one = _tile(rows, depth, columns)
     return min(count * one, max(one, TILE_ELEMENTS)) * (16 if is_float(dtype) else 128)
 
 

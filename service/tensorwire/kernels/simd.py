@@ -221,12 +221,6 @@ def splat(scalar: Any, like: Any) -> Emitter:
 
 
 @primitive
-def lane_numbers(like: Any) -> Emitter:
-    vector = _full_vector(like.dtype)
-    return vector, lambda c, *_: c.get_value_type(vector)(list(range(vector.lanes)))
-
-
-@primitive
 def load(pointer: Any) -> Emitter:
     vector = _full_vector(pointer.dtype)
     return vector, lambda c, b, value: emit_load(b, value, c.get_value_type(vector))

@@ -108,8 +108,7 @@ def _rounding_reach(job: Job, factors: Array) -> Array:
 
     A computed inverse is as asymmetric as that, but only in the rows that are ill conditioned.
     """
-    inverses = np.empty_like(factors)
-    fast.invert(job, factors, inverses)
+    inverses = fast.invert_unjudged(job, factors)
     rows = np.abs(factors @ factors.mT) @ np.linalg.norm(inverses, axis=1)[:, :, None]
     return np.asarray(rows * rows.mT)
 

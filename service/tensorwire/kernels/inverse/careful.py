@@ -32,17 +32,11 @@ def bound_radius(inverses: Array, matrices: Array, enough: float = 0) -> tuple[A
     return radii, weights
 
 
-def _by_elimination(job: Job, matrices: Array) -> Array:
-    inverses = np.empty_like(matrices)
-    fast.invert(job, matrices, inverses)
-    return inverses
-
-
 def _by_reflections(job: Job, matrices: Array) -> Array:
     """Through QR, which has no pivots to grow."""
     q, r = np.linalg.qr(matrices)
     job.check()
-    return multiply(job, _by_elimination(job, np.ascontiguousarray(r)), q.mT)
+    return multiply(job, fast.invert_unjudged(job, np.ascontiguousarray(r)), q.mT)
 
 
 def _residuals(job: Job, inverses: Array, matrices: Array, slack: float) -> tuple[Array, Array]:
@@ -90,7 +84,7 @@ def _settle(
 def invert(job: Job, matrices: Array, epsilon: float) -> tuple[Array, Array]:
     """The inverses of finite matrices, and which of them are regular to precision `epsilon`."""
     scaled, rows, columns, row_powers, column_powers = balance(job, matrices)
-    inverses, stable, regular = _settle(job, scaled, epsilon, _by_elimination)
+    inverses, stable, regular = _settle(job, scaled, epsilon, fast.invert_unjudged)
     full_rank_pattern = scaled.diagonal(axis1=1, axis2=2).all(axis=1)
     if (retry := full_rank_pattern & ~stable).any():
         scaled = scaled[retry]

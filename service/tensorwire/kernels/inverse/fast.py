@@ -53,3 +53,10 @@ def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> tuple[
             pivots = blocked.eliminate(job, work[:n, :n], run)
             run(pivots, rows.FINISH, 0, n)
     return doubts, bool(unsettled(doubts).any())
+
+
+def invert_unjudged(job: Job, matrices: Array) -> Array:
+    """float64 inverses, for a caller that checks them itself or needs only their size."""
+    inverses = np.empty_like(matrices)
+    invert(job, matrices, inverses)
+    return inverses
