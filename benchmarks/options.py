@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.processes import ROOT
-from tensorwire import machine
+from tensorwire.core import machine
 
 T = TypeVar("T")
 

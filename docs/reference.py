@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tensorwire.api.catalog import describe
 from tensorwire.api.schemas import InputInfo, ParameterInfo
+from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES, FLOATS, INTEGERS, NUMBERS
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS, Op
-from tensorwire.tensor import ALL_DTYPES, DTYPE_NAMES, FLOATS, INTEGERS, NUMBERS
 
 FOLDER = Path(__file__).parent
 MARK = "<!-- `make generate` writes the rest of this page. -->\n"

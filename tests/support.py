@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from tensorwire.core.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, float_info, is_float
 from tensorwire.errors import TensorwireError
-from tensorwire.tensor import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, float_info, is_float
 
 any_dtype = st.sampled_from(ALL_DTYPES)
 number_dtype = st.sampled_from(NUMBERS)

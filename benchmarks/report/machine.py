@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.processes import ROOT
 from benchmarks.report.tables import table
-from tensorwire import machine
+from tensorwire.core import machine
 
 _PEERS = {
     "kernels": ("numpy", "torch", "onnxruntime", "onnxruntime-extensions"),

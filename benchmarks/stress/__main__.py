@@ -6,7 +6,7 @@ from benchmarks import processes
 from benchmarks.errors import BenchmarkError
 from benchmarks.report import page, tables
 from benchmarks.stress import endurance, overload, scaling, start
-from tensorwire import machine
+from tensorwire.core import machine
 
 _PARTS = {"overload": overload, "endurance": endurance, "scaling": scaling, "start": start}
 

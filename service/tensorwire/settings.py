@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from tensorwire import machine
+from tensorwire.core import machine
 
 PREFIX = "TENSORWIRE_"
 _DOCKER_SECRET = Path("/run/secrets/tensorwire_api_keys")

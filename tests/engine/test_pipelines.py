@@ -4,11 +4,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.core.job import Job
 from tensorwire.engine import Engine, buffers, calls
 from tensorwire.engine.planner import Limits, Planner
-from tensorwire.job import Job
 from tensorwire.ops import OPS
-from tensorwire.tensor import BFLOAT16
 from tests.support import assert_same_bits, random_values, refused
 
 A = np.array([[1.0, 0], [1, 1], [1, 2]])

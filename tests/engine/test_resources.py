@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from tensorwire import machine
+from tensorwire.core import machine
+from tensorwire.core.dtypes import UINT8
 from tensorwire.engine import Engine
 from tensorwire.engine.budget import MAX_WAITING, Budget, Share
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
-from tensorwire.tensor import UINT8
 from tests.support import assert_same_bits, refused
 
 MIB = 1 << 20

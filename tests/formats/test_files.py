@@ -13,16 +13,16 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.engine.planner import Limits, Planner
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import binary_request, compression, npy, oip
 from tensorwire.formats import safetensors as our_safetensors
-from tensorwire.job import Job
-from tensorwire.kernels.warm_up import compile_all
+from tensorwire.graph.sources import ArraySource
+from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.ops import OPS
-from tensorwire.sources import ArraySource
-from tensorwire.tensor import BFLOAT16
 from tests.support import (
     any_dtype,
     as_body,

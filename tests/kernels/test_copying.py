@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorwire.job import Job
-from tensorwire.kernels import copying
+from tensorwire.core.job import Job
+from tensorwire.kernels.copy import copying
 from tests.support import any_dtype, assert_same_bits, generators, random_bits, refused, shapes
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensorwire.core.dtypes import BFLOAT16, float_info, is_float
 from tensorwire.engine import Engine
-from tensorwire.tensor import BFLOAT16, float_info, is_float
 from tests.support import assert_same_bits, generators, number_dtype, refused
 
 # Each method's sizes, and those on both sides of each change of method.

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensorwire.core.dtypes import FLOATS, INTEGERS, float_info, is_float
 from tensorwire.engine import Engine
-from tensorwire.tensor import FLOATS, INTEGERS, float_info, is_float
 from tests.support import (
     assert_same_bits,
     float_dtype,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tensorwire.tensor import parse_dtype
+from tensorwire.core.dtypes import parse_dtype
 
 LINES = (Path(__file__).parents[1] / "cases.jsonl").read_text().splitlines()
 CASES = [json.loads(line) for line in LINES]

@@ -19,9 +19,9 @@ import pytest
 
 import tensorwire.client
 from tensorwire.client import AsyncClient, Client
+from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import safetensors
-from tensorwire.tensor import ALL_DTYPES
 from tests.server import Server, free_port
 
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)

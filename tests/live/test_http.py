@@ -14,7 +14,7 @@ import pytest
 import safetensors.numpy
 
 from tensorwire.api.catalog import PIPELINES
-from tensorwire.tensor import BFLOAT16
+from tensorwire.core.dtypes import BFLOAT16
 from tests.server import read_reply, request_head, wait_until
 from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes, random_bits
 

@@ -7,8 +7,8 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from tensorwire.core.dtypes import ALL_DTYPES, BFLOAT16
 from tensorwire.ops import OPS
-from tensorwire.tensor import ALL_DTYPES, BFLOAT16
 from tests.support import assert_same_bits, random_values
 
 

@@ -6,9 +6,9 @@ import json
 
 import pytest
 
-from tensorwire.formats.json_forms import KnownForms
-from tensorwire.formats.json_request import JsonReader
-from tensorwire.job import Job
+from tensorwire.core.job import Job
+from tensorwire.formats.json.forms import KnownForms
+from tensorwire.formats.json.request import JsonReader
 from tensorwire.ops import OPS
 from tests.support import as_body
 

@@ -11,9 +11,9 @@ import tritonclient.http as triton
 from tritonclient.utils import np_to_triton_dtype
 
 from tensorwire.client import Client
+from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS
-from tensorwire.tensor import ALL_DTYPES, DTYPE_NAMES
 from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes
 
 every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorwire.tensor import ALL_DTYPES, BFLOAT16, is_float
+from tensorwire.core.dtypes import ALL_DTYPES, BFLOAT16, is_float
 from tests.support import (
     assert_same_bits,
     float_dtype,

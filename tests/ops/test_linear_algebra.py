@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorwire.tensor import float_info, is_float
+from tensorwire.core.dtypes import float_info, is_float
 from tests.support import (
     assert_same_bits,
     float_dtype,

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tensorwire.core.dtypes import FLOATS, float_info, is_float
 from tensorwire.engine import Engine
-from tensorwire.tensor import FLOATS, float_info, is_float
 from tests.support import (
     any_dtype,
     assert_same_bits,

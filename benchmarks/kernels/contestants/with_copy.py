@@ -10,7 +10,7 @@ from benchmarks.kernels.contestants import Formulations
 from benchmarks.reference import expect
 from tensorwire.engine import Engine
 from tensorwire.engine.pooled_job import PooledJob
-from tensorwire.kernels import copying
+from tensorwire.kernels.copy import copying
 
 _engine = functools.cache(Engine)
 _CACHED_BYTES = 16 << 10

@@ -21,7 +21,7 @@ from tensorwire.api.runtime import Runtime
 from tensorwire.api.work_routes import inference_header_length, work_routes
 from tensorwire.engine.scheduler import ClientGoneError
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.formats.json_forms import KnownForms
+from tensorwire.formats.json.forms import KnownForms
 from tensorwire.ops import find_op
 from tensorwire.settings import Settings, load_settings
 

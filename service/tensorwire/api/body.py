@@ -3,11 +3,12 @@
 import numpy as np
 
 from tensorwire.api.exchange import Exchange
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8
 from tensorwire.engine.buffers import map_pages
 from tensorwire.engine.scheduler import REQUEST_BYTES, ClientGoneError, ServedJob
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import compression
-from tensorwire.tensor import UINT8, Array
 
 _ALIGNMENT = 64
 

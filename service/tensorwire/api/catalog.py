@@ -3,10 +3,10 @@
 import functools
 
 from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, PipelineExample
+from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS, Op
 from tensorwire.ops.base import example_tensor
-from tensorwire.tensor import DTYPE_NAMES
-from tensorwire.validation import parameter_kinds
 
 PIPELINES = [
     PipelineExample(

@@ -9,14 +9,15 @@ import orjson
 
 from tensorwire.api.body import BodyReader, content_coding
 from tensorwire.api.exchange import Exchange
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.core.job import Job
 from tensorwire.engine.calls import Call
 from tensorwire.engine.planner import Planner
 from tensorwire.engine.program import Arrays, Program
 from tensorwire.engine.scheduler import REQUEST_BYTES, ClientGoneError, Scheduler, ServedJob
-from tensorwire.formats.json_forms import KnownForms
+from tensorwire.formats.json.forms import KnownForms
 from tensorwire.formats.reply import JSON, Piece, Reply
-from tensorwire.job import Job
-from tensorwire.tensor import DTYPE_NAMES, Array
 
 # A request is small if its body, its result and its work (about a millisecond) all are.
 _SMALL_BYTES = 64 << 10

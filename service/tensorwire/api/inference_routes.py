@@ -8,8 +8,8 @@ from tensorwire import __version__
 from tensorwire.api.info_routes import check_ready
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import oip
+from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS, find_op
-from tensorwire.validation import parameter_kinds
 
 router = APIRouter(prefix="/v2", include_in_schema=False)
 _PLATFORM = "tensorwire"

@@ -11,7 +11,7 @@ from tensorwire.api.access import Access
 from tensorwire.api.metrics import Metrics
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.scheduler import Scheduler
-from tensorwire.kernels.warm_up import compile_all
+from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.settings import Settings
 
 _logger = logging.getLogger("tensorwire")

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 
 from tensorwire.api.compute import Decoded, WorkRoute
 from tensorwire.api.exchange import Exchange
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.errors import TensorwireError
-from tensorwire.fields import invalid_request
 from tensorwire.formats import binary_request, compression, oip, safetensors
-from tensorwire.formats.json_reply import write_result, write_tensors
-from tensorwire.formats.json_request import JsonReader
+from tensorwire.formats.json.reply import write_result, write_tensors
+from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Reply
-from tensorwire.job import Job
+from tensorwire.graph.fields import invalid_request
 from tensorwire.ops import OPS, Op
-from tensorwire.tensor import Array
 
 
 def _refuse_query(exchange: Exchange) -> None:

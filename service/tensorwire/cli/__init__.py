@@ -74,8 +74,8 @@ def openapi() -> None:
 def compile_kernels() -> None:
     """Fill the kernel cache, so that the next server is ready at once."""
     import tensorwire.api.work_routes  # noqa: F401 - importing a kernel registers it
-    from tensorwire.kernels.compiler import cache_directory
-    from tensorwire.kernels.warm_up import compile_all
+    from tensorwire.kernels.jit.cache import cache_directory
+    from tensorwire.kernels.jit.warm_up import compile_all
 
     compile_all()
     typer.echo(f"The kernels are in {cache_directory()}")

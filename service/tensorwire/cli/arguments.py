@@ -18,7 +18,7 @@ from tensorwire.cli.values import (
     read_value,
 )
 from tensorwire.errors import quote
-from tensorwire.fields import Fields, Text, group_numbered, is_tensor_object, unique
+from tensorwire.graph.fields import Fields, Text, group_numbered, is_tensor_object, unique
 
 _NAMED = re.compile(r"(?:inputs\.[^=]+|[^=/@\[{]+)=")
 _SPEC = re.compile(r"([A-Za-z]+[0-9]*)(\[[-0-9, ]*\])")

@@ -8,7 +8,8 @@ import numpy as np
 
 from tensorwire.cli.failure import plain
 from tensorwire.cli.requests import Plan
-from tensorwire.tensor import BFLOAT16, FLOAT32, Array, is_float
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_float
 
 _MOST_WHOLE = 400
 _MOST_IN_SUMMARY = 250

@@ -9,10 +9,10 @@ from itertools import chain
 from pathlib import Path
 
 from tensorwire.cli.failure import CallError
+from tensorwire.core.arrays import Array
 from tensorwire.errors import quote
 from tensorwire.formats import npy, safetensors
 from tensorwire.formats.reply import Encoding, Piece
-from tensorwire.tensor import Array
 
 STDOUT = "-"
 SUFFIXES = (".npy", ".safetensors", ".json")
@@ -72,7 +72,7 @@ class Output:
         """JSON has the form of the service's reply, with the tensors `under` a key or none."""
         if self._suffix == ".json":
             # Only here, since it brings in numba.
-            from tensorwire.formats.json_reply import write_tensors
+            from tensorwire.formats.json.reply import write_tensors
 
             self.write(chain(write_tensors(tensors, encoding, under), [b"\n"]))
         elif self._suffix == ".safetensors":

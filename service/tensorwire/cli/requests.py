@@ -15,9 +15,10 @@ import pybase64
 from tensorwire.cli.arguments import Signature
 from tensorwire.cli.failure import CallError
 from tensorwire.client.messages import Message, Result, op_path, recipe_message, run_message
-from tensorwire.fields import Fields, Text
+from tensorwire.core.arrays import Array, raw_bytes
+from tensorwire.core.dtypes import parse_dtype
 from tensorwire.formats.reply import JSON
-from tensorwire.tensor import Array, parse_dtype, raw_bytes
+from tensorwire.graph.fields import Fields, Text
 
 
 class Plan(NamedTuple):

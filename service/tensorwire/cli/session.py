@@ -15,8 +15,8 @@ from tensorwire.cli.output import STDOUT, SUFFIXES, Output
 from tensorwire.cli.progress import progress_bar
 from tensorwire.client import Client
 from tensorwire.errors import TensorwireError, quote, suggest
-from tensorwire.fields import Fields
 from tensorwire.formats.reply import Encoding
+from tensorwire.graph.fields import Fields
 
 _KEY_VARIABLE = "TENSORWIRE_API_KEY"
 _PIPELINE, _PLAN = "pipeline", "plan"

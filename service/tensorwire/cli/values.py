@@ -11,11 +11,12 @@ import numpy as np
 import orjson
 
 from tensorwire.cli.failure import CallError
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8
+from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
-from tensorwire.fields import Fields, unique
 from tensorwire.formats import npy, safetensors
-from tensorwire.job import Job
-from tensorwire.tensor import UINT8, Array
+from tensorwire.graph.fields import Fields, unique
 
 _FILE = re.compile(r"@.*|-|.*\.(npy|json|safetensors)", re.IGNORECASE)
 _MEMBER = re.compile(r"(.*?\.(?:json|safetensors)):(.+)", re.IGNORECASE)

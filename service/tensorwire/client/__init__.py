@@ -9,8 +9,8 @@ import httpx
 
 from tensorwire.client.messages import Message, Result, pipeline_message, run_message
 from tensorwire.client.transfer import DROPPED, Link, Progress, Transfer
+from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
-from tensorwire.tensor import Array
 
 __all__ = ["DEFAULT_URL", "AsyncClient", "Client"]
 

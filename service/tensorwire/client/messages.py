@@ -7,12 +7,13 @@ from urllib.parse import quote
 
 import numpy as np
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT64, is_dtype
+from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import safetensors
 from tensorwire.formats.reply import BINARY, Piece
-from tensorwire.job import Job
-from tensorwire.sources import ArraySource, LiteralSource, as_source
-from tensorwire.tensor import FLOAT64, Array, is_dtype
+from tensorwire.graph.sources import ArraySource, LiteralSource, as_source
 
 Result = TypeVar("Result")
 

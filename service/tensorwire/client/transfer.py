@@ -10,8 +10,9 @@ import numpy as np
 import orjson
 
 from tensorwire.client.messages import Message, Result
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8
 from tensorwire.errors import TensorwireError
-from tensorwire.tensor import UINT8, Array
 
 # Told ("send" or "receive", bytes so far, bytes in all if known).
 Progress = Callable[[str, int, int | None], None]

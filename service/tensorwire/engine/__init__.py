@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensorwire import machine
+from tensorwire.core import machine
+from tensorwire.core.arrays import Array
 from tensorwire.engine import calls
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.forms import form_of
@@ -15,9 +16,8 @@ from tensorwire.engine.planner import Limits, Planner
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.engine.program import Arrays, Program
-from tensorwire.kernels import blas
+from tensorwire.kernels.linalg import blas
 from tensorwire.ops import find_op
-from tensorwire.tensor import Array
 
 __all__ = ["Engine"]
 

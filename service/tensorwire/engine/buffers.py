@@ -10,7 +10,9 @@ from collections import deque
 
 import numpy as np
 
-from tensorwire.tensor import UINT8, Array, DType, Shape
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8, DType
+from tensorwire.core.shapes import Shape
 
 SMALLEST_POOLED = 256 << 10
 _HUGE_PAGE = 2 << 20

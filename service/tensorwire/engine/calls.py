@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
-from tensorwire.fields import Fields, invalid_request
+from tensorwire.graph.fields import Fields, invalid_request
+from tensorwire.graph.limits import MAX_ARGUMENTS, MAX_STEPS, MAX_TENSORS
+from tensorwire.graph.sources import Source, as_source, label_of
+from tensorwire.graph.validation import unknown_field, validate
 from tensorwire.ops import Op, find_op
 from tensorwire.ops.base import Input
-from tensorwire.sources import Source, as_source, label_of
-from tensorwire.tensor import MAX_ARGUMENTS, MAX_STEPS, MAX_TENSORS
-from tensorwire.validation import unknown_field, validate
 
 RESULT = "result"
 _LONGEST_NAME = 128

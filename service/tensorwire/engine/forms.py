@@ -4,9 +4,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from tensorwire.fields import Fields
+from tensorwire.graph.fields import Fields
+from tensorwire.graph.sources import ArraySource, Source
 from tensorwire.ops import Op
-from tensorwire.sources import ArraySource, Source
 
 _MOST_TENSORS = 16
 _LISTS = (list, tuple)

@@ -4,23 +4,15 @@ import functools
 import math
 from typing import NamedTuple
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64, DType, list_dtypes
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec, check_shape
 from tensorwire.engine.calls import Argument, Call, Step, blame
 from tensorwire.engine.program import Arrays, Program, Value
 from tensorwire.errors import TensorwireError
-from tensorwire.job import Job
+from tensorwire.graph.sources import label_of
 from tensorwire.ops.base import Operand, Plan
-from tensorwire.sources import label_of
-from tensorwire.tensor import (
-    BOOL,
-    DTYPE_NAMES,
-    FLOAT64,
-    INT64,
-    Array,
-    DType,
-    TensorSpec,
-    check_shape,
-    list_dtypes,
-)
 
 # Generous for one thread, so that only work which cannot finish in time is refused.
 _WORK_PER_SECOND = 8e10

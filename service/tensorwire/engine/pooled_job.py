@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable
 from types import TracebackType
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
-from tensorwire.job import Job
-from tensorwire.kernels import copying
-from tensorwire.tensor import Array, DType, Shape
+from tensorwire.kernels.copy import copying
 
 # How long a job keeps its turn while others wait for one.
 _TIME_SLICE_S = 0.02

@@ -7,12 +7,14 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape
 from tensorwire.engine.calls import Step, blame
 from tensorwire.errors import TensorwireError
-from tensorwire.job import Job
+from tensorwire.graph.sources import Source
 from tensorwire.ops.base import Plan
-from tensorwire.sources import Source
-from tensorwire.tensor import Array, DType, Shape
 
 
 class Value:

@@ -4,15 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 from urllib.parse import parse_qsl
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT64
+from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to
-from tensorwire.fields import Fields, Text, group_numbered, invalid_request, unique
-from tensorwire.formats import json_text, npy, safetensors
-from tensorwire.formats.json_request import JsonReader
+from tensorwire.formats import npy, safetensors
+from tensorwire.formats.json import text as json_text
+from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import Piece
-from tensorwire.job import Job
+from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.graph.sources import ArraySource, LiteralSource, Source
 from tensorwire.ops.base import Op
-from tensorwire.sources import ArraySource, LiteralSource, Source
-from tensorwire.tensor import BOOL, FLOAT64, INT64, UINT64, Array
 
 Writer: TypeAlias = Callable[[Mapping[str, Array]], list[Piece]]
 

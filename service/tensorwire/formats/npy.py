@@ -6,16 +6,11 @@ import math
 import numpy as np
 from numpy.lib import format as npy_format
 
+from tensorwire.core.arrays import Array, raw_bytes
+from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, unsupported_dtype
+from tensorwire.core.shapes import check_shape
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.reply import Piece
-from tensorwire.tensor import (
-    BFLOAT16,
-    DTYPE_NAMES,
-    Array,
-    check_shape,
-    raw_bytes,
-    unsupported_dtype,
-)
 
 _LONGEST_HEADER = 10_000
 _NO_BFLOAT16 = ".npy files cannot hold bfloat16; use safetensors or JSON."

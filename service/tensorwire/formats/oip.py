@@ -6,32 +6,23 @@ from typing import Any
 
 import orjson
 
+from tensorwire.core.arrays import Array, raw_bytes
+from tensorwire.core.dtypes import DTYPES, parse_dtype
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec, check_shape
 from tensorwire.errors import TensorwireError, pointer_to, quote
-from tensorwire.fields import Fields, Text, group_numbered, invalid_request, unique
-from tensorwire.formats import json_text
-from tensorwire.formats.json_reply import write_list
-from tensorwire.formats.json_request import JsonReader
+from tensorwire.formats.json import text as json_text
+from tensorwire.formats.json.reply import write_list
+from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Piece, Reply
-from tensorwire.job import Job
-from tensorwire.sources import ArraySource, Source, label_of
-from tensorwire.tensor import (
-    ALL_DTYPES,
-    BFLOAT16,
-    DTYPE_NAMES,
-    Array,
-    TensorSpec,
-    check_shape,
-    parse_dtype,
-    raw_bytes,
-)
-from tensorwire.validation import unknown_field
+from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.graph.sources import ArraySource, Source, label_of
+from tensorwire.graph.validation import unknown_field
 
 PIPELINE = "pipeline"
 VERSION = "1"
 HEADER_LENGTH = b"inference-header-content-length"
-DATATYPES = {d: DTYPE_NAMES[d].upper().replace("FLOAT", "FP") for d in ALL_DTYPES} | {
-    BFLOAT16: "BF16"
-}
+DATATYPES = {dtype: info.datatype for dtype, info in DTYPES.items()}
 
 # The protocol's own parameters, and the hint that KServe and MLServer clients add.
 _RESERVED = {

@@ -5,20 +5,14 @@ import math
 from collections.abc import Mapping
 from typing import Any, TypeGuard
 
+from tensorwire.core.arrays import Array, raw_bytes
+from tensorwire.core.dtypes import DTYPES, unsupported_dtype
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import check_shape
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.fields import invalid_request, unique
 from tensorwire.formats.reply import Piece
-from tensorwire.job import Job
-from tensorwire.tensor import (
-    ALL_DTYPES,
-    BFLOAT16,
-    BOOL,
-    MAX_TENSORS,
-    Array,
-    check_shape,
-    raw_bytes,
-    unsupported_dtype,
-)
+from tensorwire.graph.fields import invalid_request, unique
+from tensorwire.graph.limits import MAX_TENSORS
 
 # Metadata: the tensors, one to a line, that were written as plain numbers with no dtype.
 UNTYPED = "untyped"
@@ -26,8 +20,7 @@ _METADATA = "__metadata__"
 _LONGEST_HEADER = 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
-_NAMES = {dtype: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in ALL_DTYPES}
-_NAMES |= {BOOL: "BOOL", BFLOAT16: "BF16"}
+_NAMES = {dtype: info.safetensors for dtype, info in DTYPES.items()}
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
 

@@ -11,20 +11,11 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from tensorwire.core.arrays import Array, window
+from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES, FLOAT64, DType, is_float
+from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.core.shapes import Box, Shape, unravel
 from tensorwire.errors import TensorwireError
-from tensorwire.job import TILE_ELEMENTS, Job
-from tensorwire.tensor import (
-    ALL_DTYPES,
-    DTYPE_NAMES,
-    FLOAT64,
-    Array,
-    Box,
-    DType,
-    Shape,
-    is_float,
-    unravel,
-    window,
-)
 
 # What NumPy's temporary arrays may take for each element of a tile.
 _TEMPORARY_BYTES = 64

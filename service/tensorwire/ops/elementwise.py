@@ -6,9 +6,22 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from tensorwire.casts import convert, first_true
-from tensorwire.fields import invalid_request
-from tensorwire.job import Job
+from tensorwire.core.arrays import Array, window
+from tensorwire.core.casts import convert, first_true
+from tensorwire.core.dtypes import (
+    ALL_DTYPES,
+    FLOAT64,
+    NUMBERS,
+    DType,
+    float_info,
+    is_float,
+    list_dtypes,
+    parse_dtype,
+)
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Box, Shape
+from tensorwire.graph.fields import invalid_request
+from tensorwire.graph.validation import Number
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -21,21 +34,6 @@ from tensorwire.ops.base import (
     tiled_plan,
 )
 from tensorwire.ops.scalars import as_float, exact_scalar
-from tensorwire.tensor import (
-    ALL_DTYPES,
-    FLOAT64,
-    NUMBERS,
-    Array,
-    Box,
-    DType,
-    Shape,
-    float_info,
-    is_float,
-    list_dtypes,
-    parse_dtype,
-    window,
-)
-from tensorwire.validation import Number
 
 _VALUES = example_tensor("float32", [4], [-1.5, 0.5, 1.5, 2.7])
 

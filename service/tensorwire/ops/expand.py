@@ -4,8 +4,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from tensorwire.graph.validation import IntList
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, shape_mismatch
-from tensorwire.validation import IntList
 
 
 class Expand(Op):

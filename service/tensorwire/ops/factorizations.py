@@ -6,14 +6,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorwire.casts import assign, first_true
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign, first_true
+from tensorwire.core.dtypes import FLOAT64, NUMBERS, DType, float_info
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape, unravel
 from tensorwire.errors import TensorwireError
-from tensorwire.job import Job
-from tensorwire.kernels.determinants import determinants
-from tensorwire.kernels.inverse import fast
+from tensorwire.kernels.linalg.determinants import determinants
+from tensorwire.kernels.linalg.inverse import fast
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, float_result
 from tensorwire.ops.inverse import square_side
-from tensorwire.tensor import FLOAT64, NUMBERS, Array, DType, Shape, float_info, unravel
 
 _TASK_ELEMENTS = 1 << 15
 # However ill conditioned a matrix is, more asymmetry than this is not rounding.

@@ -5,9 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT32, FLOAT64, NUMBERS, DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape, unravel
 from tensorwire.errors import TensorwireError
-from tensorwire.job import Job
-from tensorwire.kernels import inverse
+from tensorwire.kernels.linalg import inverse
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -16,16 +19,6 @@ from tensorwire.ops.base import (
     example_tensor,
     float_result,
     shape_mismatch,
-)
-from tensorwire.tensor import (
-    DTYPE_NAMES,
-    FLOAT32,
-    FLOAT64,
-    NUMBERS,
-    Array,
-    DType,
-    Shape,
-    unravel,
 )
 
 OnSingular = Annotated[

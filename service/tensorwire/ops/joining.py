@@ -1,9 +1,9 @@
 from pydantic import Field
 
-from tensorwire.kernels.copying import join
+from tensorwire.core.shapes import resolve_axis
+from tensorwire.graph.validation import Int
+from tensorwire.kernels.copy.copying import join
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, shape_mismatch
-from tensorwire.tensor import resolve_axis
-from tensorwire.validation import Int
 
 
 def _check_alike(action: str, tensors: tuple[Operand, ...], except_axis: int | None) -> None:

@@ -2,8 +2,10 @@ import math
 
 import numpy as np
 
-from tensorwire.job import Job
-from tensorwire.kernels import products
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, NUMBERS, is_float
+from tensorwire.core.job import Job
+from tensorwire.kernels.linalg import products
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -14,7 +16,6 @@ from tensorwire.ops.base import (
     refuse_overflow,
     shape_mismatch,
 )
-from tensorwire.tensor import FLOAT32, NUMBERS, Array, is_float
 
 
 class Matmul(Op):

@@ -7,11 +7,15 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from tensorwire.casts import assign, convert, first_true
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign, convert, first_true
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, NUMBERS, UINT64, DType, is_float
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError
-from tensorwire.job import Job
-from tensorwire.kernels import limbs
-from tensorwire.kernels.sweep import Group, sweep
+from tensorwire.graph.validation import Int, IntList
+from tensorwire.kernels.reduce import limbs
+from tensorwire.kernels.reduce.sweep import Group, sweep
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -23,20 +27,6 @@ from tensorwire.ops.base import (
     shape_mismatch,
     tiled_plan,
 )
-from tensorwire.tensor import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    NUMBERS,
-    UINT64,
-    Array,
-    DType,
-    Shape,
-    is_float,
-    resolve_axes,
-    resolve_axis,
-)
-from tensorwire.validation import Int, IntList
 
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 2, 4, 0, 3])
 _KEEPDIMS = "Keep each reduced axis, with length 1."

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from tensorwire.casts import convert
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import convert
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType, is_float
 from tensorwire.errors import quote
-from tensorwire.fields import invalid_request
-from tensorwire.tensor import BOOL, DTYPE_NAMES, Array, DType, is_float
+from tensorwire.graph.fields import invalid_request
 
 
 def as_float(value: float) -> float:

@@ -8,12 +8,25 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from tensorwire.casts import assign, convert, first_true
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign, convert, first_true
+from tensorwire.core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    NUMBERS,
+    UINT64,
+    DType,
+    is_float,
+)
+from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
-from tensorwire.job import Job
-from tensorwire.kernels import limbs, segments
-from tensorwire.kernels.segment_loops import MAX, MIN, SUM
-from tensorwire.kernels.segments import Ids, Terms
+from tensorwire.graph.validation import Int
+from tensorwire.kernels.reduce import limbs
+from tensorwire.kernels.segments import folding as segments
+from tensorwire.kernels.segments.folding import Ids, Terms
+from tensorwire.kernels.segments.loops import MAX, MIN, SUM
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -24,18 +37,6 @@ from tensorwire.ops.base import (
     refuse_overflow,
     shape_mismatch,
 )
-from tensorwire.tensor import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    INTEGERS,
-    NUMBERS,
-    UINT64,
-    Array,
-    DType,
-    is_float,
-)
-from tensorwire.validation import Int
 
 _BLOCK = 1 << 16
 _SIGN_BIT = np.int64(-(2**63))

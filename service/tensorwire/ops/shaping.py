@@ -5,23 +5,16 @@ import math
 import numpy as np
 from pydantic import Field
 
-from tensorwire.casts import first_true
+from tensorwire.core.arrays import Array, window
+from tensorwire.core.casts import first_true
+from tensorwire.core.dtypes import INT64, INTEGERS
+from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.core.shapes import Box, resolve_axes, resolve_axis, unravel
 from tensorwire.errors import TensorwireError
-from tensorwire.fields import invalid_request
-from tensorwire.job import TILE_ELEMENTS, Job
+from tensorwire.graph.fields import invalid_request
+from tensorwire.graph.validation import Int, IntList, Number
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, shape_mismatch, tiled_plan
 from tensorwire.ops.scalars import exact_scalar
-from tensorwire.tensor import (
-    INT64,
-    INTEGERS,
-    Array,
-    Box,
-    resolve_axes,
-    resolve_axis,
-    unravel,
-    window,
-)
-from tensorwire.validation import Int, IntList, Number
 
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
 

@@ -2,10 +2,13 @@ import math
 
 import numpy as np
 
-from tensorwire.casts import assign, first_true
-from tensorwire.job import Job
-from tensorwire.kernels import inverse, products
-from tensorwire.kernels.products import matmul
+from tensorwire.core.arrays import Array, window
+from tensorwire.core.casts import assign, first_true
+from tensorwire.core.dtypes import FLOAT64, NUMBERS, DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape
+from tensorwire.kernels.linalg import inverse, products
+from tensorwire.kernels.linalg.products import matmul
 from tensorwire.ops.base import (
     Input,
     Op,
@@ -17,7 +20,6 @@ from tensorwire.ops.base import (
     shape_mismatch,
 )
 from tensorwire.ops.inverse import OnSingular, fault_error, square_side, working_dtype
-from tensorwire.tensor import FLOAT64, NUMBERS, Array, DType, Shape, window
 
 _MOST_REFINEMENTS = 12
 _TASK_ELEMENTS = 1 << 15

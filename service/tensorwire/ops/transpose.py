@@ -1,9 +1,9 @@
 from pydantic import Field
 
+from tensorwire.core.shapes import resolve_axes
 from tensorwire.errors import TensorwireError
+from tensorwire.graph.validation import IntList
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor
-from tensorwire.tensor import resolve_axes
-from tensorwire.validation import IntList
 
 
 class Transpose(Op):

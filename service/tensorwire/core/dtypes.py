@@ -1,0 +1,102 @@
+"""The one table of dtypes, with their names in every format."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from tensorwire.errors import TensorwireError, quote
+
+DType: TypeAlias = np.dtype[Any]
+Kind: TypeAlias = Literal["bool", "signed", "unsigned", "float", "complex"]
+
+
+class DTypeInfo(NamedTuple):
+    name: str
+    kind: Kind
+    # Its names in safetensors and in the Open Inference Protocol.
+    safetensors: str
+    datatype: str
+
+
+BOOL: DType = np.dtype("bool")
+UINT8: DType = np.dtype("uint8")
+INT64: DType = np.dtype("int64")
+UINT64: DType = np.dtype("uint64")
+FLOAT16: DType = np.dtype("float16")
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
+
+DTYPES: dict[DType, DTypeInfo] = {
+    np.dtype(info.name): info
+    for info in (
+        DTypeInfo("bool", "bool", "BOOL", "BOOL"),
+        DTypeInfo("int8", "signed", "I8", "INT8"),
+        DTypeInfo("int16", "signed", "I16", "INT16"),
+        DTypeInfo("int32", "signed", "I32", "INT32"),
+        DTypeInfo("int64", "signed", "I64", "INT64"),
+        DTypeInfo("uint8", "unsigned", "U8", "UINT8"),
+        DTypeInfo("uint16", "unsigned", "U16", "UINT16"),
+        DTypeInfo("uint32", "unsigned", "U32", "UINT32"),
+        DTypeInfo("uint64", "unsigned", "U64", "UINT64"),
+        DTypeInfo("float16", "float", "F16", "FP16"),
+        DTypeInfo("bfloat16", "float", "BF16", "BF16"),
+        DTypeInfo("float32", "float", "F32", "FP32"),
+        DTypeInfo("float64", "float", "F64", "FP64"),
+    )
+}
+
+
+def of_kinds(*kinds: Kind) -> tuple[DType, ...]:
+    return tuple(dtype for dtype, info in DTYPES.items() if info.kind in kinds)
+
+
+ALL_DTYPES = tuple(DTYPES)
+INTEGERS = of_kinds("signed", "unsigned")
+FLOATS = of_kinds("float")
+NUMBERS = INTEGERS + FLOATS
+
+# `dtype.name` is computed in Python at each use, which shows in small requests.
+DTYPE_NAMES = {dtype: info.name for dtype, info in DTYPES.items()}
+_BY_NAME = {
+    name: dtype for dtype, info in DTYPES.items() for name in (info.name, info.datatype.lower())
+}
+
+
+def is_float(dtype: DType) -> bool:
+    """NumPy's own tests do not count bfloat16 as a float."""
+    return dtype.kind in "fV"
+
+
+def is_dtype(value: object) -> bool:
+    """Whether a parameter was given as a dtype, or as a scalar type such as `np.int8`."""
+    return isinstance(value, np.dtype) or (
+        isinstance(value, type) and issubclass(value, np.generic)
+    )
+
+
+def list_dtypes(dtypes: Sequence[DType]) -> str:
+    return ", ".join(DTYPE_NAMES[dtype] for dtype in dtypes)
+
+
+def unsupported_dtype(name: str, pointer: str | None) -> TensorwireError:
+    return TensorwireError(
+        "UNSUPPORTED_DTYPE",
+        f"The dtype {quote(name)} is not supported; use one of {list_dtypes(ALL_DTYPES)}.",
+        pointer,
+        {"supported": list(DTYPE_NAMES.values())},
+    )
+
+
+def parse_dtype(name: str, pointer: str | None = None) -> DType:
+    dtype = _BY_NAME.get(name.strip().lower())
+    if dtype is None:
+        raise unsupported_dtype(name, pointer)
+    return dtype
+
+
+def float_info(dtype: DType) -> Any:
+    """`numpy.finfo`, for bfloat16 too."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

@@ -1,0 +1,65 @@
+"""What decoders and kernels may ask of whoever runs them: threads, memory and a chance to stop."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.core.shapes import Box, Shape
+
+# Elements that one task hands to NumPy: long enough to hide the call, short enough for the cache.
+TILE_ELEMENTS = 1 << 17
+
+
+class Job:
+    """One request's work. This base runs it on the calling thread, with no limits."""
+
+    threads = 1
+
+    def split(self, count: int, task: Callable[[int], object]) -> None:
+        """Run `task(0)` to `task(count - 1)`. If several fail, the first one's error is raised."""
+        for index in range(count):
+            task(index)
+
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        """An array with stale contents, of which the caller must write every element."""
+        return np.empty(shape, dtype)
+
+    def copy(self, target: Array, source: Array) -> None:
+        """Copy between views of one dtype and shape, in any layouts."""
+        target[...] = source
+
+    def reserve(self, nbytes: int) -> None:
+        """Claim memory that no plan foresaw, until the request ends."""
+
+    def check(self) -> None:
+        """Raise if the deadline has passed or the caller has gone."""
+
+    def split_range(self, length: int, step: int, task: Callable[[int, int], object]) -> None:
+        """Run `task(start, stop)` over `range(length)` in pieces of `step`."""
+        if length > step:
+            self.split(
+                -(-length // step),
+                lambda index: task(index * step, min(length, (index + 1) * step)),
+            )
+        elif length:
+            task(0, length)
+
+    def split_tiles(self, shape: Shape, task: Callable[[Box], object]) -> None:
+        """Run `task(index)` over boxes that cover `shape` in row-major order."""
+        if math.prod(shape):
+            boxes = list(itertools.product(*tile_cuts(shape)))
+            self.split(len(boxes), lambda index: task(boxes[index]))
+
+
+def tile_cuts(shape: Shape, elements: int = TILE_ELEMENTS) -> list[list[slice]]:
+    """Each axis's slices, for boxes of at most `elements` that are whole on the last axes."""
+    cuts = []
+    for length in reversed(shape):
+        step = max(1, min(length, elements))
+        cuts.append([slice(start, start + step) for start in range(0, length, step)])
+        elements //= step
+    return cuts[::-1]

@@ -1,0 +1,1 @@
+"""Tensors in JSON: requests, replies, and the kernels that read and write numbers."""

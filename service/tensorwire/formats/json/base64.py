@@ -1,0 +1,112 @@
+"""A tensor whose bytes are base64 text."""
+
+import binascii
+import json
+import string
+from collections.abc import Iterator
+
+import pybase64
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, UINT8, DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape
+from tensorwire.errors import TensorwireError, quote
+from tensorwire.graph.sources import Source
+
+# Characters decoded at a time: a multiple of 4 that stays in the cache.
+_SLICE = 1 << 19
+_ALPHABET = (string.ascii_letters + string.digits + "+/=").encode()
+_TO_STANDARD = bytes.maketrans(b"-_", b"+/")
+_LONGEST_ESCAPE = len("\\u0000")
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+class Base64(Source):
+    has_data = True
+
+    def __init__(self, text: memoryview, dtype: DType, shape: Shape, pointer: str) -> None:
+        """`text` is the inside of a JSON string, escapes and all."""
+        super().__init__(dtype, shape, pointer)
+        self._text = text
+        self._nbytes = self.size * dtype.itemsize
+        self._described = f"{DTYPE_NAMES[dtype]} of shape {list(shape)} is {self._nbytes} bytes"
+        if len(text) * 3 // 4 < self._nbytes:
+            raise self._refusal(f"is too short: {self._described}")
+
+    def _refusal(self, problem: str) -> TensorwireError:
+        detail = f"The base64 of {self.label} {problem}."
+        return TensorwireError("INVALID_TENSOR", detail, self.pointer + "/base64")
+
+    def load(self, job: Job, dtype: DType) -> Array:
+        flat = job.empty((self._nbytes,), UINT8)
+        try:
+            self._decode_plain(job, flat.data)
+        except (_NotPlainError, binascii.Error):
+            self._decode_any(job, flat.data)
+        array = flat.view(dtype).reshape(self.shape)
+        if dtype == BOOL:
+            self.check_booleans(job, array)
+        return array
+
+    def _decode_plain(self, job: Job, out: memoryview) -> None:
+        """The standard form, whose slices can be decoded apart."""
+        if len(self._text) != -(-self._nbytes // 3) * 4:
+            raise _NotPlainError
+
+        def task(start: int, stop: int) -> None:
+            decoded = pybase64.b64decode(self._text[start:stop], validate=True)
+            place = out[start // 4 * 3 : stop // 4 * 3]
+            if len(decoded) != len(place):
+                raise _NotPlainError
+            place[:] = decoded
+
+        job.split_range(len(self._text), _SLICE, task)
+
+    def _standard_slices(self) -> Iterator[bytes]:
+        start = 0
+        while start < len(self._text):
+            piece = bytes(self._text[start : start + _SLICE // 4])
+            last_escape = piece.rfind(b"\\", -_LONGEST_ESCAPE)
+            if last_escape > 0 and start + len(piece) < len(self._text):
+                piece = piece[:last_escape]
+            start += len(piece)
+            if b"\\" in piece:
+                try:
+                    piece = json.loads(f'"{piece.decode()}"').encode()
+                except ValueError:
+                    raise self._refusal("holds a character that is not base64") from None
+            piece = piece.translate(_TO_STANDARD, b"\r\n")
+            if stray := piece.translate(None, _ALPHABET):
+                character = stray[:4].decode(errors="replace")[0]
+                raise self._refusal(f"holds {quote(character)}, which is not base64")
+            yield piece
+
+    def _decode_any(self, job: Job, out: memoryview) -> None:
+        written = padding = 0
+        pending = b""
+
+        def put(text: bytes) -> int:
+            decoded = pybase64.b64decode(text, validate=True)
+            if written + len(decoded) <= len(out):
+                out[written : written + len(decoded)] = decoded
+            return len(decoded)
+
+        for piece in self._standard_slices():
+            job.check()
+            digits = piece.rstrip(b"=")
+            if b"=" in digits or (padding and digits):
+                raise self._refusal("has padding before its end")
+            padding += len(piece) - len(digits)
+            pending += digits
+            whole = len(pending) // 4 * 4
+            written, pending = written + put(pending[:whole]), pending[whole:]
+        missing = -len(pending) % 4
+        if missing == 3 or padding > missing:
+            raise self._refusal("ends with a stray character or too much padding")
+        written += put(pending + b"=" * missing)
+        if written != self._nbytes:
+            raise self._refusal(f"holds {written} bytes, but {self._described}")

@@ -1,0 +1,184 @@
+"""The JSON routes' bodies, as fields."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType, parse_dtype
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape, check_shape
+from tensorwire.errors import TensorwireError, pointer_to
+from tensorwire.formats.json import text as json_text
+from tensorwire.formats.json.base64 import Base64
+from tensorwire.formats.json.elements import NumberList
+from tensorwire.formats.json.text import Span
+from tensorwire.formats.reply import Encoding
+from tensorwire.graph.fields import Fields, invalid_request, is_tensor_object
+from tensorwire.graph.limits import MAX_TENSORS
+from tensorwire.graph.sources import Source, label_of
+from tensorwire.graph.validation import IntList, validate
+from tensorwire.ops.base import Input
+
+# More than every tensor's shape and every step's lists can need.
+_MOST_LISTED = 500_000
+
+
+class _TensorHeader(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    dtype: str | None = None
+    shape: IntList | None = None
+
+
+class _ReplyOptions(BaseModel):
+    encoding: Encoding
+
+
+def _reads_as_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+class JsonReader:
+    """Reads one request, and notes how its tensors were written so that the reply can match."""
+
+    def __init__(self, job: Job, needs_data: bool = True) -> None:
+        self._job = job
+        self._needs_data = needs_data
+        self._asked: Encoding | None = None
+        self._saw_base64 = self._saw_shape = False
+        self._listed = 0
+
+    @property
+    def encoding(self) -> Encoding:
+        return self._asked or (
+            "base64" if self._saw_base64 else "flat" if self._saw_shape else "nested"
+        )
+
+    def parse_object(self, body: Array) -> Fields:
+        fields = json_text.parse(self._job, body)
+        if not isinstance(fields, dict):
+            raise invalid_request('The body must be a JSON object, such as {"x": [1, 2]}.', "")
+        return fields
+
+    def _request(self, body: Array) -> Fields:
+        fields = self.parse_object(body)
+        if (asked := fields.pop("encoding", None)) is not None:
+            asked = self.parameter(asked, "/encoding")
+            self._asked = validate(_ReplyOptions, {"encoding": asked}, "").encoding
+        return fields
+
+    def op_fields(self, body: Array, inputs: tuple[Input, ...]) -> Fields:
+        fields = self._request(body)
+        variadic = {input_.name: input_.variadic for input_ in inputs}
+        for name, value in fields.items():
+            if name not in variadic:
+                fields[name] = self.parameter(value, pointer_to(name))
+            elif variadic[name]:
+                if isinstance(items := json_text.items_of(self._job, value), list):
+                    fields[name] = [
+                        self._input(item, f"/{name}/{i}") for i, item in enumerate(items)
+                    ]
+            elif value is not None:
+                fields[name] = self._input(value, "/" + name)
+        return fields
+
+    def pipeline_fields(self, body: Array) -> Fields:
+        fields = self.recipe(self._request(body))
+        if isinstance(inputs := fields.get("inputs"), dict):
+            fields["inputs"] = {
+                name: self._input(value, pointer_to("inputs", name))
+                for name, value in inputs.items()
+            }
+        return fields
+
+    def recipe(self, fields: Fields) -> Fields:
+        """Convert a pipeline's steps and outputs."""
+        if isinstance(steps := json_text.items_of(self._job, fields.get("steps")), list):
+            fields["steps"] = [
+                {
+                    name: self.parameter(v, pointer_to("steps", index, name))
+                    for name, v in step.items()
+                }
+                if isinstance(step, dict)
+                else step
+                for index, step in enumerate(steps)
+            ]
+        if "outputs" in fields:
+            fields["outputs"] = self.parameter(fields["outputs"], "/outputs")
+        return fields
+
+    def parameter(self, value: Any, pointer: str) -> Any:
+        """A plain Python value, or a source for what is written as a tensor or is too large."""
+        if isinstance(value, Span):
+            if value.ragged:
+                raise invalid_request(f"{label_of(pointer)} cannot be a ragged list.", pointer)
+            if len(value.dimensions) > 1 or value.count > MAX_TENSORS + 1:
+                return NumberList(value, None, None, pointer)
+            self._listed += value.count
+            if self._listed > _MOST_LISTED:
+                detail = (
+                    f"Apart from tensors, a request's lists may have {_MOST_LISTED} items in all."
+                )
+                raise TensorwireError("LIMIT_EXCEEDED", detail, pointer, {"limit": _MOST_LISTED})
+            return value.to_python(self._job)
+        if is_tensor_object(value):
+            return self._tensor(value, pointer)
+        return value
+
+    def _input(self, value: Any, pointer: str) -> Source:
+        if isinstance(value, dict):
+            source = self._tensor(value, pointer)
+            self._saw_base64 |= isinstance(source, Base64)
+            self._saw_shape |= value.get("shape") is not None
+            return source
+        is_text = isinstance(value, Span) and value.is_string
+        if value is None or is_text or (isinstance(value, str) and not _reads_as_number(value)):
+            detail = (
+                f"{label_of(pointer)} must be a tensor: a list, a number, or an object with data."
+            )
+            raise invalid_request(detail, pointer)
+        return self.elements(value, None, None, pointer)
+
+    def _tensor(self, value: Fields, pointer: str) -> Source:
+        data, text = value.pop("data", None), value.pop("base64", None)
+        if "shape" in value:
+            value["shape"] = self.parameter(value["shape"], pointer + "/shape")
+        header = validate(_TensorHeader, value, pointer, ("data", "base64"))
+        dtype = None if header.dtype is None else parse_dtype(header.dtype, pointer + "/dtype")
+        shape = None if header.shape is None else check_shape(header.shape, pointer + "/shape")
+        if data is not None:
+            if text is None:
+                return self.elements(data, dtype, shape, pointer)
+            detail = f"{label_of(pointer)} has both data and base64; keep one."
+            raise TensorwireError("INVALID_TENSOR", detail, pointer)
+        if text is None and self._needs_data:
+            raise invalid_request(f"{label_of(pointer)} needs data or base64.", pointer)
+        if dtype is None or shape is None:
+            missing = "dtype" if dtype is None else "shape"
+            detail = f"{label_of(pointer)} needs a {missing}, which only data can stand in for."
+            raise invalid_request(detail, f"{pointer}/{missing}")
+        if text is None:
+            return Source(dtype, shape, pointer)
+        if isinstance(text, Span) and text.is_string:
+            return Base64(text.text.data[text.start + 1 : text.stop - 1], dtype, shape, pointer)
+        if isinstance(text, str):
+            return Base64(memoryview(json.dumps(text).encode())[1:-1], dtype, shape, pointer)
+        raise invalid_request(f"{label_of(pointer)}.base64 must be a string.", pointer + "/base64")
+
+    def elements(self, data: Any, dtype: DType | None, shape: Shape | None, pointer: str) -> Source:
+        if isinstance(data, dict | list):
+            detail = (
+                f"The data of {label_of(pointer)} holds an object where numbers belong. "
+                "(In JavaScript, pass a typed array through Array.from.)"
+            )
+            raise TensorwireError("INVALID_TENSOR", detail, pointer)
+        if not isinstance(data, Span):
+            data = json_text.parse_string(self._job, json.dumps([data]))
+            data.dimensions = ()
+        return NumberList(data, dtype, shape, pointer)
