@@ -36,12 +36,49 @@ def test_health_and_metadata(client):
     assert [(m["name"], m["version"], m["state"]) for m in index] == [
         (n, "1", "READY") for n in (*OPS, "pipeline")
     ]
-    for name in OPS:
-        metadata, config = client.get_model_metadata(name), client.get_model_config(name, "1")
-        assert metadata.keys() == {"name", "versions", "platform", "inputs", "outputs"}
-        assert [i["name"] for i in metadata["inputs"]] == [i["name"] for i in config["input"]]
-        assert [output["name"] for output in metadata["outputs"]] == ["result"]
     assert [i["name"] for i in client.get_model_metadata("transpose")["inputs"]] == ["x", "perm"]
+    assert client.get_model_metadata("inverse")["inputs"][0]["shape"] == [-1, -1]
+    assert client.get_model_metadata("argmax")["outputs"][0]["datatype"] == "INT64"
+
+
+def from_config(tensors):
+    return [
+        {"name": t["name"], "datatype": t["data_type"].removeprefix("TYPE_"), "shape": t["dims"]}
+        for t in tensors
+    ]
+
+
+def agrees(described, shape):
+    return len(described) == len(shape) and all(
+        length in (-1, actual) for length, actual in zip(described, shape, strict=True)
+    )
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("route", ["metadata", "config"])
+def test_a_request_built_from_a_models_description_works(server, op, route):
+    """Names, datatypes, ranks and parameters are the description's; only the values are ours."""
+    example = OPS[op].example
+    if route == "metadata":
+        model = server.http.get(f"/v2/models/{op}").json()
+        inputs, outputs, parameters = model["inputs"], model["outputs"], model["parameters"]
+    else:
+        model = server.http.get(f"/v2/models/{op}/versions/1/config").json()
+        inputs = from_config(t for t in model["input"] if t["name"] in example or not t["optional"])
+        outputs = from_config(model["output"])
+        parameters = {name: value["string_value"] for name, value in model["parameters"].items()}
+    for described in inputs:
+        field, _, number = described["name"].partition(".")
+        given = example[field][int(number)] if number else example[field]
+        given = given if isinstance(given, dict) else {"shape": [len(given)], "data": given}
+        assert agrees(described["shape"], given["shape"])
+        described.update(shape=given["shape"], data=given["data"])
+    request = {"inputs": inputs, "parameters": parameters}
+    reply = server.http.post(f"/v2/models/{op}/infer", json=request)
+    assert reply.status_code == 200, reply.text
+    for described, got in zip(outputs, reply.json()["outputs"], strict=True):
+        assert (described["name"], described["datatype"]) == (got["name"], got["datatype"])
+        assert agrees(described["shape"], got["shape"])
 
 
 @pytest.mark.parametrize("dtype", ALL_DTYPES)

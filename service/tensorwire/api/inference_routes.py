@@ -1,14 +1,15 @@
 """The Open Inference Protocol's health and metadata routes. Each op is a model."""
 
+import json
 from typing import Any
 
 from fastapi import APIRouter, Request
 
 from tensorwire import __version__
 from tensorwire.api.info_routes import check_ready
+from tensorwire.api.signatures import ModelTensor, Signature, signature_of
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import oip
-from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS, find_op
 
 router = APIRouter(prefix="/v2", include_in_schema=False)
@@ -29,21 +30,11 @@ def _model(request: Request) -> str:
     return name
 
 
-def _signature(model: str) -> tuple[list[tuple[str, str, bool]], list[tuple[str, str, bool]]]:
-    """Each input's and output's name, a datatype that it takes, and whether it is optional."""
+def _signature(request: Request, model: str) -> Signature:
+    """This may run an op, so the routes that call it are plain functions, off the event loop."""
     if model == oip.PIPELINE:
-        return [], []
-    op = OPS[model]
-    inputs = [
-        (input_.name + ".0" * input_.variadic, "INT64" if input_.indices else "FP32", False)
-        for input_ in op.inputs
-    ]
-    inputs += [
-        (name, "INT64", not op.model_fields[name].is_required())
-        for name, kind in parameter_kinds(op).items()
-        if kind == "array"
-    ]
-    return inputs, [("result", "FP32", False)]
+        return Signature([], {}, [], [])
+    return signature_of(OPS[model], request.state.runtime.scheduler.engine)
 
 
 @router.get("")
@@ -73,12 +64,12 @@ async def model_ready(request: Request) -> dict[str, Any]:
 
 @router.get("/models/{name}")
 @router.get("/models/{name}/versions/{version}")
-async def model_metadata(request: Request) -> dict[str, Any]:
-    """The protocol cannot say "any dtype, any rank", so this shows one that works."""
+def model_metadata(request: Request) -> dict[str, Any]:
     name = _model(request)
+    signature = _signature(request, name)
     inputs, outputs = (
-        [{"name": tensor, "datatype": datatype, "shape": [-1]} for tensor, datatype, _ in tensors]
-        for tensors in _signature(name)
+        [{"name": each.name, "datatype": each.datatype, "shape": each.shape} for each in tensors]
+        for tensors in (signature.inputs, signature.outputs)
     )
     return {
         "name": name,
@@ -86,27 +77,31 @@ async def model_metadata(request: Request) -> dict[str, Any]:
         "platform": _PLATFORM,
         "inputs": inputs,
         "outputs": outputs,
+        "parameters": signature.parameters,
     }
+
+
+def _configured(tensor: ModelTensor) -> dict[str, Any]:
+    return {"name": tensor.name, "data_type": f"TYPE_{tensor.datatype}", "dims": tensor.shape}
 
 
 @router.get("/models/{name}/config")
 @router.get("/models/{name}/versions/{version}/config")
-async def model_config(request: Request) -> dict[str, Any]:
+def model_config(request: Request) -> dict[str, Any]:
     name = _model(request)
-    inputs, outputs = _signature(name)
+    signature = _signature(request, name)
+    inputs = signature.inputs + signature.further_inputs
     return {
         "name": name,
         "platform": _PLATFORM,
         "backend": _PLATFORM,
         "max_batch_size": 0,
-        "input": [
-            {"name": tensor, "data_type": f"TYPE_{datatype}", "dims": [-1], "optional": optional}
-            for tensor, datatype, optional in inputs
-        ],
-        "output": [
-            {"name": tensor, "data_type": f"TYPE_{datatype}", "dims": [-1]}
-            for tensor, datatype, _ in outputs
-        ],
+        "input": [_configured(tensor) | {"optional": tensor.optional} for tensor in inputs],
+        "output": [_configured(tensor) for tensor in signature.outputs],
+        "parameters": {
+            key: {"string_value": value if isinstance(value, str) else json.dumps(value)}
+            for key, value in signature.parameters.items()
+        },
     }
 
 

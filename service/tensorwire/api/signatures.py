@@ -1,0 +1,69 @@
+"""Each op as the Open Inference Protocol describes a model.
+
+The protocol cannot say "any dtype, any rank", so a signature shows the op's example.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DTYPES, parse_dtype
+from tensorwire.engine import Engine, calls
+from tensorwire.graph.validation import parameter_kinds
+from tensorwire.ops import Op
+
+_ANY_LENGTH = -1
+
+
+class ModelTensor(NamedTuple):
+    name: str
+    datatype: str
+    shape: list[int]
+    optional: bool = False
+
+
+class Signature(NamedTuple):
+    """The tensors and the scalar parameters of a request that works, and what it gives."""
+
+    inputs: list[ModelTensor]
+    parameters: dict[str, Any]
+    outputs: list[ModelTensor]
+    # List parameters that the example leaves out.
+    further_inputs: list[ModelTensor]
+
+
+def _array(tensor: dict[str, Any]) -> Array:
+    return np.array(tensor["data"], parse_dtype(tensor["dtype"])).reshape(tensor["shape"])
+
+
+def _any_size(name: str, array: Array) -> ModelTensor:
+    return ModelTensor(name, DTYPES[array.dtype].datatype, [_ANY_LENGTH] * array.ndim)
+
+
+@functools.lru_cache(1024)
+def signature_of(op: type[Op], engine: Engine) -> Signature:
+    """Runs the example, to learn the true outputs."""
+    signature = Signature([], {}, [], [])
+    fields = dict(op.example)
+    for input_ in op.inputs:
+        name = input_.name
+        if input_.variadic:
+            fields[name] = [_array(tensor) for tensor in fields[name]]
+            signature.inputs.extend(_any_size(f"{name}.{i}", x) for i, x in enumerate(fields[name]))
+        elif name in fields:
+            fields[name] = _array(fields[name])
+            signature.inputs.append(_any_size(name, fields[name]))
+    for name, kind in parameter_kinds(op).items():
+        optional = not op.model_fields[name].is_required()
+        if kind == "array" and name in fields:
+            signature.inputs.append(ModelTensor(name, "INT64", [len(fields[name])], optional))
+        elif kind == "array":
+            signature.further_inputs.append(ModelTensor(name, "INT64", [_ANY_LENGTH], optional))
+        elif name in fields:
+            signature.parameters[name] = fields[name]
+    results = engine.run(op.name, **fields)
+    named = results if isinstance(results, dict) else {calls.RESULT: results}
+    signature.outputs.extend(_any_size(name, array) for name, array in named.items())
+    return signature
