@@ -8,7 +8,8 @@ from typing import Any, Self
 import httpx
 
 from tensorwire.client.messages import Message, Result, pipeline_message, run_message
-from tensorwire.client.transfer import DROPPED, Link, Progress, Transfer
+from tensorwire.client.network import proxy_for, tls_context_for
+from tensorwire.client.transfer import DROPPED, ClientState, Progress, Transfer
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
 
@@ -38,9 +39,13 @@ class _Base:
             if not key.isprintable():
                 raise ValueError("The API key holds a line break or a control character.")
             headers[b"authorization"] = f"Bearer {key}".encode()
-        self._link = Link(retries, progress)
+        address = httpx.URL(url if "://" in url else f"http://{url}")
+        self._state = ClientState(retries, progress, proxy_for(address))
         self._open(
-            base_url=url if "://" in url else f"http://{url}",
+            base_url=address,
+            trust_env=False,
+            proxy=self._state.proxy,
+            verify=tls_context_for(address),
             headers=headers,
             timeout=httpx.Timeout(
                 timeout, connect=min(timeout or _CONNECT_TIMEOUT_S, _CONNECT_TIMEOUT_S), pool=None
@@ -73,7 +78,7 @@ class Client(_Base):
 
     def send(self, message: Message[Result]) -> Result:
         """Send any request, with the retries and errors of `run`."""
-        transfer = Transfer(message, self._link)
+        transfer = Transfer(message, self._state)
         while True:
             try:
                 with self._http.stream(**transfer.request(), content=transfer.upload()) as response:
@@ -114,7 +119,7 @@ class AsyncClient(_Base):
         return await self.send(pipeline_message(inputs, steps, outputs))
 
     async def send(self, message: Message[Result]) -> Result:
-        transfer = Transfer(message, self._link)
+        transfer = Transfer(message, self._state)
 
         async def upload() -> AsyncIterator[bytes]:
             for piece in transfer.upload():

@@ -27,11 +27,12 @@ _CODES |= dict.fromkeys((429, 502, 503), "OVERLOADED")
 
 
 @dataclass
-class Link:
+class ClientState:
     """What the transfers of one client share."""
 
     retries: int
     progress: Progress | None
+    proxy: httpx.Proxy | None
     # A server that was there may be restarting. One that never was is a wrong address.
     reached: bool = False
 
@@ -59,10 +60,10 @@ def _error_from(response: httpx.Response, body: Array) -> TensorwireError:
 class Transfer(Generic[Result]):
     """One message's attempts: the bytes out, the bytes in, and when to try again."""
 
-    def __init__(self, message: Message[Result], link: Link) -> None:
+    def __init__(self, message: Message[Result], client: ClientState) -> None:
         self._message = message
-        self._link = link
-        self._progress = link.progress or (lambda *_: None)
+        self._client = client
+        self._progress = client.progress or (lambda *_: None)
         self._length = sum(map(len, message.pieces))
         self._failures = 0
         self._backoff_s = _FIRST_DELAY_S
@@ -93,7 +94,7 @@ class Transfer(Generic[Result]):
 
     def begin(self, response: httpx.Response) -> None:
         self._response = response
-        self._link.reached = True
+        self._client.reached = True
         length = (
             None
             if "content-encoding" in response.headers
@@ -120,15 +121,21 @@ class Transfer(Generic[Result]):
         self._retry_after_s = float(asked) if asked.isdecimal() else 0
         raise _error_from(self._response, body)
 
+    def _naming_the_proxy(self, error: Exception) -> Exception:
+        if isinstance(error, httpx.ConnectError) and (proxy := self._client.proxy):
+            message = f"{error}, on the way through the proxy {proxy.url}"
+            return httpx.ConnectError(message, request=error.request)
+        return error
+
     def delay_after(self, error: Exception) -> float:
         """The pause before the next attempt. Raises the error if there is to be none."""
         if isinstance(error, TensorwireError):
             passing = error.code == "OVERLOADED"
         else:
-            self._link.reached |= not isinstance(error, httpx.ConnectError)
-            passing = self._link.reached
-        if not passing or self._failures >= self._link.retries:
-            raise error
+            self._client.reached |= not isinstance(error, httpx.ConnectError)
+            passing = self._client.reached
+        if not passing or self._failures >= self._client.retries:
+            raise self._naming_the_proxy(error)
         delay = self._retry_after_s + self._backoff_s * random.uniform(0.5, 1)
         self._failures += 1
         self._backoff_s = min(2 * self._backoff_s, _LONGEST_DELAY_S)
