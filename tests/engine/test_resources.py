@@ -180,8 +180,18 @@ def test_one_request_may_have_it_all_and_the_queue_is_bounded(budget):
                 "memory/box/memory.limit_in_bytes": "1048576",
             },
         ),
+        ("0::/", {"cpu.max": "1 1", "memory.max": "2097152", "memory.high": "1048576"}),
+        (
+            "3:cpu:/task/box\n2:memory:/task/box",
+            {
+                "cpu/cpu.cfs_quota_us": "100000",
+                "cpu/cpu.cfs_period_us": "100000",
+                "memory/memory.limit_in_bytes": "9223372036854771712",
+                "memory/memory.stat": "cache 4096\nhierarchical_memory_limit 1048576\nrss 1",
+            },
+        ),
     ],
-    ids=["v2", "v1"],
+    ids=["v2", "v1", "v2 throttled", "v1 with a hidden parent"],
 )
 def test_cgroup_limits_are_seen(tmp_path, membership, files):
     for name, text in (

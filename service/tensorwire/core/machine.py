@@ -39,10 +39,19 @@ def usable_cpus(root: Path = _ROOT) -> int:
     return cpus
 
 
+def _memory_limits(folder: Path) -> Iterator[str]:
+    # Past `memory.high` nothing is killed, but the process is slowed to a crawl.
+    for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+        yield _read(folder / name)
+    # In v1, the only trace of an ancestor's limit that a container can see, as on Amazon ECS.
+    for line in _read(folder / "memory.stat").splitlines():
+        name, _, value = line.partition(" ")
+        if name == "hierarchical_memory_limit":
+            yield value
+
+
 def usable_memory(root: Path = _ROOT) -> int:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for folder in _cgroup_folders(root, "memory"):
-        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
-        if limit.isdigit():
-            memory = min(memory, int(limit))
-    return memory
+        limits += [int(limit) for limit in _memory_limits(folder) if limit.isdigit()]
+    return min(limits)
