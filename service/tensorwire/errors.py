@@ -1,8 +1,9 @@
 """The error codes, and the one exception that carries them."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 
 class Meaning(NamedTuple):
@@ -68,11 +69,47 @@ class TensorwireError(Exception):
         return f"{self.code}: {self.detail}"
 
 
-def quote(value: object, limit: int = 48) -> str:
-    """A caller's value as it may appear in a message: short, and with control codes escaped."""
+@runtime_checkable
+class Describable(Protocol):
+    """A part of a request that has no plain value, and so words itself for `quote`."""
+
+    def in_words(self) -> str: ...
+
+
+def _spelled(value: object, room: int) -> str:
+    """A value as JSON writes it, or in words. It may stop once it is longer than `room`."""
+    if isinstance(value, Describable):
+        return value.in_words()
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, int) and value.bit_length() > 1024:
+        return "a number of over 300 digits"
+    if value is None or isinstance(value, int | float):
+        return json.dumps(value)
+    if isinstance(value, complex):
+        return f"{value.real}{value.imag:+}j"
     if isinstance(value, str):
-        return repr(value if len(value) <= limit else value[:limit] + "...")
-    text = repr(value)
+        return json.dumps(value[: room + 1])
+    if isinstance(value, Mapping):
+        return "an object"
+    if isinstance(value, list | tuple | range):
+        text = "["
+        for item in value:
+            if len(text) > room:
+                break
+            text += ", " * (text != "[") + _spelled(item, room - len(text))
+        return text + "]"
+    return f"a value of type {type(value).__name__}"
+
+
+def quote(value: object, limit: int = 48) -> str:
+    """A caller's value as it may appear in a message: short, and with control codes escaped.
+
+    Callers write many languages, so nothing is shown in Python's own spelling.
+    """
+    if isinstance(value, str):
+        return repr(str(value) if len(value) <= limit else value[:limit] + "...")
+    text = _spelled(value, limit)
     return text if len(text) <= limit else text[:limit] + "..."
 
 
