@@ -20,7 +20,8 @@ COPY service service
 RUN /opt/tools/bin/hatchling build --target wheel \
     && /opt/tools/bin/pip --python /opt/tensorwire install --no-deps --no-index dist/*.whl
 
-COPY deploy/image /opt/tensorwire/image
+# A clone made under a strict umask, or on Windows, has other modes.
+COPY --chmod=755 deploy/image /opt/tensorwire/image
 ENV PATH=/opt/tensorwire/bin:$PATH NUMBA_CACHE_DIR=/opt/tensorwire/cache
 RUN /opt/tensorwire/image/compile-kernels
 

@@ -27,13 +27,17 @@ services:
 
   nginx:
     <<: *hardened
-    image: nginx:1.30-alpine
+    # Copied in: a mounted file keeps the clone's mode, which may hide it from this user.
+    build:
+      context: .
+      dockerfile_inline: |
+        FROM nginx:1.30-alpine
+        COPY --chmod=644 nginx.conf /etc/nginx/tensorwire.conf
     user: "101:101"
     entrypoint: [nginx, -p, /tmp, -e, stderr, -c, /etc/nginx/tensorwire.conf]
     ports:
       - ${PUBLISH:-127.0.0.1:8000}:8080
     volumes:
-      - ./nginx.conf:/etc/nginx/tensorwire.conf:ro
       # Bodies are spooled here. On a tmpfs they would count as memory.
       - /tmp
     mem_limit: 256m

@@ -4,9 +4,11 @@ import os
 import sys
 from http.client import HTTPConnection
 
+# On Linux, a connection to 0.0.0.0 or :: goes to that family's loopback address.
+host = os.environ.get("TENSORWIRE_HOST", "").strip() or "127.0.0.1"
 # The server also ignores the tcp:// value that a container link gives this variable.
 port = os.environ.get("TENSORWIRE_PORT", "").strip()
-connection = HTTPConnection("127.0.0.1", int(port) if port.isdigit() else 8000, timeout=4)
+connection = HTTPConnection(host, int(port) if port.isdigit() else 8000, timeout=4)
 try:
     connection.request("GET", "/health/ready")
     reply = connection.getresponse()

@@ -64,6 +64,13 @@ def test_the_dockerfile_passes_hadolint_and_opens_nothing():
     assert "ALLOW_ANONYMOUS" not in DOCKERFILE
 
 
+def test_a_checkout_for_windows_keeps_the_line_ends(tmp_path):
+    files = output("git", "ls-files", "Dockerfile", "deploy").split()
+    output("git", "-c", "core.autocrlf=true", "checkout-index", f"--prefix={tmp_path}/", *files)
+    assert "deploy/image/entrypoint" in files
+    assert [name for name in files if b"\r" in (tmp_path / name).read_bytes()] == []
+
+
 def test_compose_serves_on_loopback_only():
     (service,) = compose("docker-compose.yml").values()
     assert_confined(service)
@@ -88,8 +95,9 @@ def test_replicas_are_reached_only_through_nginx():
     assert "ports" not in replicas
     assert f"server tensorwire:{DEFAULTS['port']} " in NGINX
     assert published(nginx) == [("127.0.0.1", "8000", int(re.search(r"listen (\d+)", NGINX)[1]))]
-    mounts = {volume["target"]: volume.get("source") for volume in nginx["volumes"]}
-    assert mounts[nginx["entrypoint"][-1]] == str(ROOT / "deploy/nginx.conf")
+    assert nginx["build"]["context"] == str(ROOT / "deploy")
+    copied = f"COPY --chmod=644 nginx.conf {nginx['entrypoint'][-1]}"
+    assert copied in nginx["build"]["dockerfile_inline"]
 
 
 def test_replicas_need_keys():

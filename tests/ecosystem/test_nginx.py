@@ -20,7 +20,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.server import Server, free_port, wait_until
+from tests.server import Server, free_port, read_reply, request_head, wait_until
 
 CONFIG = Path(__file__).parents[2] / "deploy/nginx.conf"
 # The release that deploy/compose.yml runs. Debian's is too old to follow DNS.
@@ -222,7 +222,9 @@ def name_server(addresses):
             server.shutdown()
 
 
-def test_a_request_outlives_a_change_in_the_list_of_replicas(tmp_path, survivor):
+@pytest.mark.parametrize("send", [small_call, large_upload])
+def test_a_request_outlives_a_change_in_the_list_of_replicas(tmp_path, survivor, send):
+    """The replica dies with a small request, or with the check of a large one's key."""
     addresses = ["127.0.0.2"]
     victim = replica(host=addresses[0], port=survivor.port)
     victim.url = f"http://{addresses[0]}:{victim.port}"
@@ -233,13 +235,13 @@ def test_a_request_outlives_a_change_in_the_list_of_replicas(tmp_path, survivor)
         Proxy(tmp_path, [victim.port], dns_port) as proxy,
     ):
         victim.process.send_signal(signal.SIGSTOP)
-        call = pool.submit(large_upload, proxy.http, 1)
+        call = pool.submit(send, proxy.http, 1)
         wait_until(lambda: has_unread_request(victim))
         addresses[0] = "127.0.0.1"
         wait_until(proxy.answers)
         victim.process.kill()
         call.result()
-        assert wait_until(proxy.replica_statuses)[0].startswith("502")
+        assert "recv() failed" in (tmp_path / "errors").read_text()
 
 
 def test_a_reply_cut_short_by_a_kill_is_an_error_and_so_is_having_no_replica(tmp_path, victim):
@@ -250,9 +252,10 @@ def test_a_reply_cut_short_by_a_kill_is_an_error_and_so_is_having_no_replica(tmp
             assert reply.status_code == 200
             with pytest.raises(httpx.RemoteProtocolError):
                 reply.read()
-        reply = proxy.http.post("/v1/ops/transpose", json=SMALL)
-        assert (reply.status_code, reply.json()["code"]) == (503, "OVERLOADED")
-        assert reply.headers["retry-after"] == "1"
+        for size in (1, 1 << 20):
+            reply = proxy.http.post("/v1/ops/transpose", content=bytes(size))
+            assert (reply.status_code, reply.json()["code"]) == (503, "OVERLOADED")
+            assert reply.headers["retry-after"] == "1"
 
 
 def test_a_full_replica_passes_its_work_on(tmp_path, survivor):
@@ -265,6 +268,8 @@ def test_a_full_replica_passes_its_work_on(tmp_path, survivor):
         with Proxy(tmp_path, [full.port, survivor.port]) as proxy:
             for number in range(2):
                 large_upload(proxy.http, number)
+                # The check of the key and the upload take a turn each; this swaps their replicas.
+                small_call(proxy.http, number)
             wait_until(lambda: "503, 200" in proxy.replica_statuses())
 
 
@@ -290,10 +295,28 @@ def test_the_body_limit_is_the_servers_and_the_refusal_has_its_form(proxy, survi
 def test_the_servers_refusals_pass_through_once(proxy):
     reply = proxy.http.post("/v1/ops/inverse", json={"x": [[0]]})
     assert (reply.status_code, reply.json()["code"]) == (422, "SINGULAR_MATRIX")
-    # The server refuses this while nginx is still sending it.
-    reply = proxy.http.post("/v1/ops/sum", content=bytes(20 << 20), headers={"authorization": "x"})
+    reply = proxy.http.post("/v1/ops/sum", json=SMALL, headers={"authorization": "x"})
     assert (reply.status_code, reply.json()["code"]) == (401, "UNAUTHORIZED")
     wait_until(lambda: sorted(proxy.replica_statuses()) == ["401", "422"])
+
+
+@pytest.mark.parametrize("length", [60_000, 200 << 20, None])
+@pytest.mark.parametrize("path", ["/v1/ops/sum", "/v2/models/sum/infer", "/health/live"])
+def test_a_body_without_a_key_is_refused_before_it_is_read(proxy, survivor, path, length):
+    headers = {"Authorization": "Bearer wrong", "Transfer-Encoding": None if length else "chunked"}
+    with socket.create_connection(("127.0.0.1", httpx.URL(proxy.url).port), 10) as sender:
+        sender.sendall(request_head(path, length, headers))
+        ours = read_reply(sender)
+    theirs = survivor.http.post(path.replace("/health/live", "/v1/plan"))
+    assert ours.status_code == theirs.status_code == 401
+    for name in ("content-type", "www-authenticate"):
+        assert ours.headers[name] == theirs.headers[name]
+    assert ours.json() | {"request_id": ""} == theirs.json() | {"request_id": ""}
+
+
+def test_a_body_of_unknown_length_passes_with_a_key(proxy):
+    reply = proxy.http.post("/v1/ops/sum", content=iter([b'{"x": ', b"[1, 2]}"]))
+    assert reply.json()["result"]["data"] == [3]
 
 
 def test_the_proxys_own_pages_may_call_and_other_sites_may_not(proxy):

@@ -74,7 +74,7 @@ class Container(Server):
     def check_health(self):
         kind, *command = CONFIG["Healthcheck"]["Test"]
         assert kind == "CMD"
-        return run(command, TENSORWIRE_PORT=self.port).returncode
+        return run(command, TENSORWIRE_HOST="127.0.0.1", TENSORWIRE_PORT=self.port).returncode
 
     def call(self, op, **tensors):
         body = safetensors.numpy.save(tensors)
