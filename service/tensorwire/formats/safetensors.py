@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, TypeGuard
 
@@ -20,13 +21,14 @@ _METADATA = "__metadata__"
 _LONGEST_HEADER = 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
+_OPENING = re.compile(rb"\0{4}[ \t\r\n]*\{")
 _NAMES = {dtype: info.safetensors for dtype, info in DTYPES.items()}
 _DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
 
 def is_safetensors(body: Array) -> bool:
     """There is no magic number: only a header's length, under 4 GiB, and its opening brace."""
-    return bytes(body.data[4:9]) == b"\0\0\0\0{"
+    return _OPENING.match(body.data[4 : 8 + _LONGEST_HEADER]) is not None
 
 
 def _damaged(problem: str) -> TensorwireError:

@@ -13,6 +13,7 @@ from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import MAX_RANK
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.formats.json import mistakes
 from tensorwire.formats.json.kernels import scanner
 from tensorwire.formats.json.kernels.tokens import INTEGER, OPEN_LIST, QUOTE
 from tensorwire.graph.fields import read_decimal, unique
@@ -45,6 +46,11 @@ class Span:
     @property
     def is_string(self) -> bool:
         return self.text.data[self.start] == QUOTE
+
+    def in_words(self) -> str:
+        """The start of the text, as it was written but on one line."""
+        written = self.text[self.start : min(self.stop, self.start + 256)].tobytes()
+        return quote(" ".join(written.decode(errors="replace").split()), 256)[1:-1]
 
     def to_python(self, job: Job) -> Any:
         raw = self.text.data[self.start : self.stop]
@@ -91,13 +97,9 @@ def _line_and_column(text: Array, position: int) -> tuple[int, int]:
 
 def _syntax_error(text: Array, position: int) -> TensorwireError:
     line, column = _line_and_column(text, position)
-    found = text[position : position + 12].tobytes()
-    if not found:
-        problem = "the text ends too soon" if position else "the body is empty"
-    elif found[0] == 0 or (found[0] >= 0x80 and position == 0):
-        problem = "this is not UTF-8 text. Save it as UTF-8; files go to the /binary routes"
-    else:
-        problem = f"unexpected {quote(found.decode(errors='replace'))}"
+    before = text[max(_after_bom(text), position - mistakes.CONTEXT) : position].tobytes()
+    after = text[position : position + mistakes.CONTEXT].tobytes()
+    problem = mistakes.explain(before.decode(errors="replace"), after.decode(errors="replace"))
     detail = f"Invalid JSON at line {line}, column {column}: {problem}."
     return TensorwireError("MALFORMED_BODY", detail, None, {"line": line, "column": column})
 
