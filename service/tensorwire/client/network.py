@@ -56,5 +56,5 @@ def tls_context_for(url: httpx.URL) -> ssl.SSLContext:
             problem = f"SSL_CERT_FILE names {file}, which gives no certificates ({error.strerror})"
             raise ValueError(f"{problem}; correct it or unset it.") from None
     if folder and not any(Path(each).is_dir() for each in folder.split(os.pathsep)):
-        raise ValueError(f"SSL_CERT_DIR names {folder}, which is no folder; correct it or unset it.")
+        raise ValueError(f"SSL_CERT_DIR names {folder}, which is no folder; correct or unset it.")
     return httpx.create_ssl_context()

@@ -28,7 +28,7 @@ _MISTAKES = (
     _Mistake(
         r"\A",
         r"%(7B|5B|22)|[\w.%\[\]-]+=",
-        "this is form-encoded. Send JSON text, such as {\"x\": [1, 2]} (in Python's requests, "
+        'this is form-encoded. Send JSON text, such as {"x": [1, 2]} (in Python\'s requests, '
         "json= in place of data=)",
     ),
     _Mistake(r"\A", r"@", "this is a file's name. Send its contents (curl -d @file)"),
@@ -63,7 +63,7 @@ _MISTAKES = (
     _Mistake("", r"[-+\d.e]*\d\.?[ij]\b", "write a complex number as a pair, [real, imaginary]"),
     _Mistake(
         "",
-        r"-?(\.\d|\d+\.(?!\d)|0[\dx])|\+\.?\d|\u2212",
+        r"-?(\.\d|\d+\.\D|0[\dx])|\+\.?\d|\u2212",
         "write a number as in 0.5, -1.0 or 2e-3: digits on both sides of a point, "
         "and no plus sign or zero in front",
     ),
