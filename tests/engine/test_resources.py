@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
 
 from tensorwire.core import machine
 from tensorwire.core.dtypes import UINT8
@@ -81,10 +80,6 @@ def test_results_stay_the_callers_across_calls_and_closing():
         assert result.flags.writeable
     with pytest.raises(RuntimeError, match="closed"):
         engine.run("transpose", x=[1])
-
-
-def test_blas_has_one_thread_while_an_engine_is_open(engine):
-    assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}
 
 
 def test_inputs_in_any_layout_are_read_and_left_unchanged(engine):

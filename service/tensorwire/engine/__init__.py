@@ -16,7 +16,6 @@ from tensorwire.engine.planner import Limits, Planner
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.engine.program import Arrays, Program
-from tensorwire.kernels.linalg import blas
 from tensorwire.ops import find_op
 
 __all__ = ["Engine"]
@@ -27,10 +26,7 @@ _MOST_PROGRAMS = 128
 
 
 class Engine:
-    """Runs ops on NumPy arrays, with the service's rules and errors. Safe to share among threads.
-
-    While any engine is open, the process's BLAS is held to one thread.
-    """
+    """Runs ops on NumPy arrays, with the service's rules and errors. Threads may share it."""
 
     def __init__(
         self,
@@ -46,7 +42,6 @@ class Engine:
         self.buffers = BufferPool(self.limits.memory_bytes)
         self._programs: dict[Hashable, Program] = {}
         resources = contextlib.ExitStack()
-        resources.enter_context(blas.single_threaded())
         resources.callback(self.pool.close)
         resources.callback(self.buffers.close)
         self._release = weakref.finalize(self, resources.close)

@@ -12,8 +12,10 @@ from tensorwire.core.dtypes import FLOAT64, NUMBERS, DType, float_info
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, unravel
 from tensorwire.errors import TensorwireError
+from tensorwire.kernels.linalg import lapack
 from tensorwire.kernels.linalg.determinants import determinants
 from tensorwire.kernels.linalg.inverse import fast
+from tensorwire.kernels.linalg.products import matmul
 from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, float_result
 from tensorwire.ops.inverse import square_side
 
@@ -93,16 +95,8 @@ class Det(Op):
 
 def _factor_until_failure(matrices: Array) -> Array:
     """The lower factors of the matrices before the first that is not positive definite."""
-    try:
-        return np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        if len(matrices) == 1:
-            return matrices[:0]
-    half = len(matrices) // 2
-    factors = _factor_until_failure(matrices[:half])
-    if len(factors) < half:
-        return factors
-    return np.concatenate([factors, _factor_until_failure(matrices[half:])])
+    factors, completed = lapack.cholesky(matrices)
+    return factors[: first_true(~completed)]
 
 
 def _rounding_reach(job: Job, factors: Array) -> Array:
@@ -111,7 +105,8 @@ def _rounding_reach(job: Job, factors: Array) -> Array:
     A computed inverse is as asymmetric as that, but only in the rows that are ill conditioned.
     """
     inverses = fast.invert_unjudged(job, factors)
-    rows = np.abs(factors @ factors.mT) @ np.linalg.norm(inverses, axis=1)[:, :, None]
+    lengths = np.sqrt(np.square(inverses).sum(axis=1))
+    rows = matmul(np.abs(matmul(factors, factors.mT)), lengths[:, :, None])
     return np.asarray(rows * rows.mT)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
-from tensorwire.kernels.linalg import blas
+from tensorwire.kernels.linalg import blas, lapack
 from tensorwire.kernels.linalg.balancing import balance
 
 _LARGEST_BATCHED = 12
@@ -31,7 +31,7 @@ def _by_elimination(matrices: Array) -> tuple[Array, Array]:
 
 def _by_reflections(matrices: Array) -> Array:
     """Through QR, in which nothing grows."""
-    packed, reflected = np.linalg.qr(matrices, "raw")
+    packed, reflected = lapack.reflect(matrices)
     return np.asarray(packed.diagonal(axis1=1, axis2=2) * np.where(reflected, -1, 1))
 
 

@@ -1,4 +1,4 @@
-"""Matrix products on NumPy's BLAS, cut into fixed blocks that threads share."""
+"""Matrix products on BLAS, cut into fixed blocks that threads share."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from tensorwire.kernels.jit.simd import (
     start_of,
     store_first,
 )
+from tensorwire.kernels.linalg import blas
 from tensorwire.kernels.reduce import limbs
 
 _BLOCK = 256
@@ -50,9 +51,11 @@ def matmul(left: Array, right: Array) -> Array:
     """
     *batch, rows, depth = left.shape
     columns = right.shape[-1]
-    if not 0 < rows * depth * columns <= _TINY_PRODUCT:
-        return np.asarray(left @ right)
     out = np.empty((*batch, rows, columns), left.dtype)
+    if not 0 < rows * depth * columns <= _TINY_PRODUCT:
+        for member in np.ndindex(*batch[:-1]):
+            blas.multiply(out[member], left[member], right[member])
+        return out
     right = np.ascontiguousarray(right).reshape(-1, depth, columns)
     _multiply_tiny(left.reshape(-1, rows, depth), right, out.reshape(-1, rows, columns))
     return out

@@ -6,10 +6,11 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
+from tensorwire.kernels.linalg import lapack
 from tensorwire.kernels.linalg.balancing import balance
 from tensorwire.kernels.linalg.inverse import fast
 from tensorwire.kernels.linalg.inverse.trust import ENTRY_SLACK
-from tensorwire.kernels.linalg.products import multiply
+from tensorwire.kernels.linalg.products import matmul, multiply
 
 EPSILON = float(np.finfo(np.float64).eps)
 _POWER_STEPS = 8
@@ -25,7 +26,7 @@ def bound_radius(inverses: Array, matrices: Array, enough: float = 0) -> tuple[A
     image = np.ones((*matrices.shape[:2], 1))
     for _ in range(_POWER_STEPS):
         weights = np.maximum(image / image.max(axis=1, keepdims=True), 1e-290)
-        image = left @ (right @ weights)
+        image = matmul(left, matmul(right, weights))
         radii = (image / weights).max(axis=(1, 2))
         if (radii < enough).all():
             break
@@ -34,7 +35,7 @@ def bound_radius(inverses: Array, matrices: Array, enough: float = 0) -> tuple[A
 
 def _by_reflections(job: Job, matrices: Array) -> Array:
     """Through QR, which has no pivots to grow."""
-    q, r = np.linalg.qr(matrices)
+    q, r = lapack.qr(matrices)
     job.check()
     return multiply(job, fast.invert_unjudged(job, np.ascontiguousarray(r)), q.mT)
 
@@ -72,7 +73,7 @@ def _settle(
         radii, weights = bound_radius(inverses, matrices)
         residuals, rough = _residuals(job, inverses, matrices, 16)
         # A singular matrix leaves a residual of 1 or more, whatever it is multiplied by.
-        errors = (np.abs(residuals) @ weights / weights).max(axis=(1, 2))
+        errors = (matmul(np.abs(residuals), weights) / weights).max(axis=(1, 2))
         converges = errors < 0.5
         if not (refinements_left and (rough & converges).any()):
             break
