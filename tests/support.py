@@ -114,3 +114,18 @@ def damaged(draw, originals, alphabet=bytes(range(256))):
         stop = len(data) if random.random() < 0.1 else at + random.integers(0, 3)
         data[at:stop] = bytes(random.choice(list(alphabet), random.integers(0, 3)).tolist())
     return bytes(data)
+
+
+def example_array(tensor):
+    """A tensor in JSON's full form, as an array."""
+    dtype = np.dtype(tensor["dtype"])
+    parts = np.array(tensor["data"], object).astype(
+        np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+    )
+    return parts.view(dtype).reshape(tensor["shape"]).copy()
+
+
+def results_of(runner, op, fields):
+    """All of an op's results by name, from an engine or a client."""
+    results = runner.run(op.name, **fields)
+    return results if len(op.outputs) > 1 else {"result": results}

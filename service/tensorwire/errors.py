@@ -113,10 +113,29 @@ def quote(value: object, limit: int = 48) -> str:
     return text if len(text) <= limit else text[:limit] + "..."
 
 
+# Ours first, then what other libraries call the same op or field.
+_SYNONYMS = (
+    "inverse inv invert", "concat concatenate cat join", "expand broadcast broadcast_to",
+    "transpose permute permute_dims", "gather take index_select", "cast astype convert to",
+    "multiply mul times", "subtract sub minus", "divide div true_divide", "pow power",
+    "matmul dot mm bmm gemm", "clip clamp", "det determinant", "mean average avg", "reshape view",
+    "top_k topk", "arange range", "max amax", "min amin", "norm vector_norm",
+    "segment_sum index_add scatter_add", "cumulative_sum cumsum", "cumulative_prod cumprod",
+    "axes axis dim dims", "axis axes dim", "perm axes dims", "keepdims keepdim keep_dims",
+    "x input data tensor matrix", "a x1 left", "b x2 y other right", "segment_ids ids segments",
+    "dtype type to", "value constant_values fill_value", "repeats reps", "shape size newshape",
+)  # fmt: skip
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence, led by a space, that offers the nearest known name; empty if none is near."""
-    nearest = get_close_matches(name[:64].lower(), list(known), n=1, cutoff=0.5)
-    return f" Did you mean {quote(nearest[0])}?" if nearest else ""
+    """A sentence, led by a space, that offers a synonym or a near spelling; empty if none fits."""
+    name, known = name[:64].lower(), list(known)
+    meant = [
+        ours for ours, *others in map(str.split, _SYNONYMS) if name in others and ours in known
+    ]
+    meant += [each for each in known if sorted(each) == sorted(name)]
+    meant += get_close_matches(name, known, n=1, cutoff=0.76)
+    return f" Did you mean {quote(meant[0])}?" if meant else ""
 
 
 def pointer_to(*path: str | int) -> str:

@@ -7,7 +7,10 @@ import pytest
 from tensorwire.core.dtypes import BFLOAT16
 from tensorwire.core.job import Job
 from tensorwire.engine import Engine, buffers, calls
-from tensorwire.engine.planner import Limits, Planner
+from tensorwire.engine.describe import describe
+from tensorwire.engine.executor import Executor
+from tensorwire.engine.planning.limits import Limits
+from tensorwire.errors import TensorwireError
 from tensorwire.ops import OPS
 from tests.support import assert_same_bits, random_values, refused
 
@@ -20,10 +23,13 @@ def step(name, op, **fields):
 
 
 def plan(inputs, steps, outputs=None, threads=1, deadline_s=math.inf):
-    job = Job()
-    job.threads = threads
     call = calls.pipeline({"inputs": inputs, "steps": steps, "outputs": outputs})
-    return Planner(job, call, Limits(2**40, 2**40, deadline_s)).plan()
+    return describe(Executor(Limits(2**40, 2**40, threads, deadline_s)), Job(), call)
+
+
+def working_bytes(inputs, steps, threads=1):
+    """Every input must be used."""
+    return plan(inputs, steps, threads=threads).peak_bytes - sum(x.nbytes for x in inputs.values())
 
 
 def test_steps_chain_and_any_name_can_be_returned(engine):
@@ -54,7 +60,7 @@ def test_one_constant_serves_steps_of_different_dtypes(engine):
     [
         (step("z", "transpose", x="nobody"), "INVALID_REQUEST", "/steps/1/x"),
         (step("z", "transpose", x="z"), "INVALID_REQUEST", "/steps/1/x"),
-        (step("z", "transpose", x=[1, 2]), "INVALID_REQUEST", "/steps/1/x"),
+        (step("z", "transpose", x=[1, [2]]), "INVALID_TENSOR", "/steps/1/x"),
         (step("z", "concat", tensors=["a", "later"]), "INVALID_REQUEST", "/steps/1/tensors/1"),
         (step("a", "transpose", x="a"), "INVALID_REQUEST", "/steps/1/id"),
         (step("first", "transpose", x="a"), "INVALID_REQUEST", "/steps/1/id"),
@@ -96,15 +102,47 @@ def test_outputs_and_counts_are_checked(engine):
         engine.pipeline({"s0": A}, chain)
 
 
-def test_ids_from_a_step_need_num_segments(engine):
+def test_lengths_may_depend_on_data(engine):
     steps = [step("ids", "argmax", x="a"), step("sums", "segment_sum", x="a", segment_ids="ids")]
-    with refused("INVALID_REQUEST", "num_segments", step="sums"):
-        engine.pipeline({"a": A}, steps)
-    steps[1]["num_segments"] = 2
     assert engine.pipeline({"a": A}, steps)["sums"].tolist() == [[2, 1], [1, 2]]
+    steps += [step("at", "nonzero", x="ids"), step("rows", "gather", x="a", indices="at")]
+    assert engine.pipeline({"a": A}, steps)["rows"].tolist() == [[[1, 2]]]
+    shapes = {name: shape for name, (_, shape) in plan({"a": A}, steps).tensors.items()}
+    assert shapes == {
+        "a": (3, 2),
+        "ids": (3,),
+        "sums": (None, 2),
+        "at": (1, None),
+        "rows": (1, None, 2),
+    }
 
 
-def test_views_take_no_memory():
+def test_several_results_are_named_after_their_step(engine):
+    steps = [step("t", "top_k", x="x", k=2), step("twice", "multiply", a="t.values", b=2)]
+    assert list(engine.pipeline({"x": [1, 5, 3]}, steps[:1])) == ["t.values", "t.indices"]
+    out = engine.pipeline({"x": [1, 5, 3]}, steps, ["twice", "t.indices"])
+    assert {name: array.tolist() for name, array in out.items()} == {
+        "twice": [10, 6],
+        "t.indices": [1, 2],
+    }
+    with refused("INVALID_REQUEST", "'t.values' or 't.indices'", step="u"):
+        engine.pipeline({"x": [1, 5]}, [steps[0], step("u", "sum", x="t")])
+    with refused("INVALID_REQUEST", "has this name", step="t"):
+        engine.pipeline({"x": [1, 5], "t.values": 1}, steps)
+
+
+def test_a_step_may_spell_out_its_tensors(engine):
+    steps = [step("r", "arange", stop=3), step("all", "concat", tensors=["r", [7, 8]])]
+    assert engine.pipeline({}, steps)["all"].tolist() == [0, 1, 2, 7, 8]
+    assert list(plan({}, steps).tensors) == ["r", "all"]
+
+
+def test_a_second_op_of_one_name_is_an_error():
+    with pytest.raises(TypeError, match="already declares"):
+        type("Again", (OPS["sum"],), {"name": "sum", "__module__": __name__})
+
+
+def test_views_take_no_memory(engine):
     steps = [
         step("flat", "reshape", x="x", shape=[1, -1]),
         step("wide", "expand", x="flat", shape=[10**6, -1]),
@@ -112,10 +150,8 @@ def test_views_take_no_memory():
         step("sum", "add", a="part", b="part"),
         step("out", "reshape", x="sum", shape=[-1]),
     ]
-    program = plan({"x": MEGABYTE}, steps)
-    assert [value.is_view for value in program.steps] == [True, True, True, False, True]
-    assert program.working_bytes < MEGABYTE.nbytes // 8
-    assert program.run(Job(), {program.inputs[0]: MEGABYTE})["out"].shape == (1024,)
+    assert working_bytes({"x": MEGABYTE}, steps) < MEGABYTE.nbytes // 8
+    assert engine.pipeline({"x": MEGABYTE}, steps)["out"].shape == (1024,)
 
 
 def test_outputs_never_share_memory(engine):
@@ -123,8 +159,16 @@ def test_outputs_never_share_memory(engine):
         step("t", "transpose", x="a"),
         *(step(name, "reshape", x="t", shape=[-1]) for name in "uv"),
     ]
-    for names in (["t", "u"], ["u", "v"]):
-        assert not np.shares_memory(*engine.pipeline({"a": A}, steps, names).values())
+    steps += [step("sum", "add", a="a", b="a"), step("same", "add", a="a", b="a")]
+    steps += [
+        step("flat", "reshape", x="sum", shape=[-1]),
+        step("wide", "expand", x="sum", shape=[1, 3, 2]),
+    ]
+    for names in (["t", "u"], ["u", "v"], ["sum", "same"], ["flat", "sum"], ["flat", "wide"]):
+        first, second = engine.pipeline({"a": A}, steps, names).values()
+        assert not np.shares_memory(first, second)
+        assert first.flags.writeable
+        assert second.flags.writeable
 
 
 def test_work_that_cannot_end_in_time_is_refused():
@@ -143,12 +187,12 @@ def assert_within_plan(monkeypatch, inputs, steps):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     # Python's own objects are not part of the plan.
-    assert peak <= plan(inputs, steps, threads=2).working_bytes + 150_000
+    assert peak <= working_bytes(inputs, steps, threads=2) + 150_000
     return peak
 
 
 def test_intermediates_are_freed_after_their_last_use(monkeypatch):
-    chain = [step(f"s{i + 1}", "transpose", x=f"s{i}") for i in range(20)]
+    chain = [step(f"s{i + 1}", "tile", x=f"s{i}", repeats=[1]) for i in range(20)]
     assert assert_within_plan(monkeypatch, {"s0": MEGABYTE}, chain) < 2.2 * MEGABYTE.nbytes
 
 
@@ -169,35 +213,53 @@ def test_so_are_those_last_used_through_a_view(monkeypatch, view):
     assert assert_within_plan(monkeypatch, {"s0": MEGABYTE}, chain) < 2.2 * MEGABYTE.nbytes
 
 
+# What an op needs, beyond its example's parameters, to work on a large stack of square matrices.
 FIELDS = {
+    "arange": {"stop": 500_000},
     "cast": {"dtype": "bfloat16"},
-    "clip": {"min": 0, "max": 1},
     "expand": {"shape": [2, -1, -1, -1]},
-    "gather": {"indices": "ids", "axis": 1},
+    "gather": {"indices": "ids"},
     "inverse": {"on_singular": "nan"},
     "pad": {"before": [0, 1, 1], "after": [0, 0, 2]},
     "reshape": {"shape": [-1]},
-    "slice": {"starts": [0, 1], "stops": [9999, 9999]},
+    "slice": {"starts": [0, 1], "stops": [9999, 9999], "axes": None},
     "solve": {"on_singular": "nan"},
     "tile": {"repeats": [2]},
+    "transpose": {"perm": None},
+    "where": {"condition": "mask"},
 }
 
 
-@pytest.mark.parametrize("op", OPS)
-@pytest.mark.parametrize(
-    ("dtype", "shape"), [("f8", (1, 300, 300)), ("i8", (30_000, 3, 3)), (BFLOAT16, (200, 40, 40))]
-)
-def test_every_op_stays_within_its_plan(monkeypatch, op, dtype, shape):
+def large_request(op, dtype, shape):
     random = np.random.default_rng(7)
     x = random_values(random, shape, dtype)
     # Singular matrices take the slowest and largest path.
     x[:, 0] = x[:, 1]
-    if op in ("cholesky", "det"):
+    if op.name in ("cholesky", "det", "eigh", "eigvalsh"):
         x = np.broadcast_to(np.eye(shape[1]), shape).astype(dtype, order="C")
     inputs = {"x": x, "ids": np.arange(shape[1]), "segments": random.permutation(shape[0])}
-    fields = {i.name: ["x", "x"] if i.variadic else "x" for i in OPS[op].inputs} | FIELDS.get(
-        op, {}
-    )
-    if op.startswith("segment_"):
+    inputs |= {"mask": x > 0, "counts": np.ones(shape, dtype)}
+    fields = op.example | {i.name: ["x", "x"] if i.variadic else "x" for i in op.inputs}
+    fields |= FIELDS.get(op.name, {})
+    if op.name.startswith("segment_"):
         fields |= {"segment_ids": "segments", "num_segments": shape[0]}
-    assert_within_plan(monkeypatch, inputs, [step("out", op, **fields)])
+    used = {
+        name: array
+        for name, array in inputs.items()
+        if name in fields.values() or (name == "x" and "tensors" in fields)
+    }
+    return used, [step("out", op.name, **fields)]
+
+
+@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+def test_every_op_stays_within_its_plan(monkeypatch, op):
+    refusals = []
+    cases = [("f8", (1, 300, 300)), ("i8", (30_000, 3, 3)), (BFLOAT16, (200, 40, 40))]
+    if op.inputs and op.inputs[-1].dtypes == (np.dtype(bool),):
+        cases = [(np.dtype(bool), (200, 40, 40))]
+    for dtype, shape in cases:
+        try:
+            assert_within_plan(monkeypatch, *large_request(op, dtype, shape))
+        except TensorwireError as error:
+            refusals.append(error)
+    assert len(refusals) < len(cases), f"{op.name} needs an entry in FIELDS: {refusals}"

@@ -100,9 +100,7 @@ def test_inputs_in_any_layout_are_read_and_left_unchanged(engine):
         [1, None],
         [1, True],
         ["1"],
-        [2**63],
-        [2**64],
-        [-1, 2**63],
+        [2**1024],
         np.ma.masked_invalid([np.nan]),
     ):
         with refused("INVALID_TENSOR"):

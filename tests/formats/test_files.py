@@ -12,11 +12,11 @@ import safetensors
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tensorwire.engine.planner import Limits, Planner
 
 from tensorwire.core.dtypes import BFLOAT16
 from tensorwire.core.job import Job
 from tensorwire.engine import calls
-from tensorwire.engine.planner import Limits, Planner
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import binary_request, compression, npy, oip
 from tensorwire.formats import safetensors as our_safetensors

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from tensorwire.core.job import Job
-from tensorwire.formats.json.forms import KnownForms
+from tensorwire.formats.json.forms import KnownOutlines
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.ops import OPS
 from tests.support import as_body
@@ -18,6 +18,9 @@ VALUES = [
     "[1, 0]",
     "[0, 5]",
     "[1.5, 2]",
+    "[1.0, 2]",
+    "[1000000000000000000, 2]",
+    "[10000000000000000000, 2]",
     "[true, false]",
     '["1", "NaN"]',
     "[null, 1]",
@@ -67,20 +70,20 @@ def test_a_known_form_still_refuses_a_query(server):
         assert server.http.post("/v1/ops/transpose" + query, json={"x": [1]}).status_code == status
 
 
-def test_forms_are_recalled_with_new_elements_and_are_few():
-    forms = KnownForms()
+def test_outlines_are_recalled_with_new_elements_and_are_few():
+    outlines = KnownOutlines()
 
     def request(values, axis=0):
         return as_body(json.dumps({"x": values, "axis": axis}))
 
-    def remember(body, plan):
+    def remember(body, decoded):
         fields = JsonReader(Job()).op_fields(body, OPS["softmax"].inputs)
-        forms.remember("/", body, plan, [(fields["x"], fields["x"].dtype)])
+        outlines.remember("/", body, decoded, {"x": fields["x"]})
 
     remember(request([1, 2]), "first")
-    plan, (x,) = forms.recall("/", request([30, 40]))
-    assert (plan, x.tolist()) == ("first", [30, 40])
-    assert forms.recall("/other", request([1, 2])) is None
-    for axis in range(1, 200):
+    decoded, inputs = outlines.recall(Job(), "/", request([30, 40]))
+    assert (decoded, inputs["x"].load(Job(), inputs["x"].dtype).tolist()) == ("first", [30, 40])
+    assert outlines.recall(Job(), "/other", request([1, 2])) is None
+    for axis in range(1, 300):
         remember(request([1, 2], axis), "later")
-    assert forms.recall("/", request([1, 2])) is None
+    assert outlines.recall(Job(), "/", request([1, 2])) is None

@@ -11,16 +11,22 @@ import tritonclient.http as triton
 from tritonclient.utils import np_to_triton_dtype
 
 from tensorwire.client import Client
-from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES
+from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import CODES
+from tensorwire.graph.tracer import Composite
+from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS
-from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes
+from tests.support import (
+    assert_problem,
+    assert_same_bits,
+    example_array,
+    from_npy,
+    npy_bytes,
+    refused,
+    results_of,
+)
 
 every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
-
-
-def to_array(tensor):
-    return np.array(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
 
 
 def parts(op):
@@ -29,53 +35,81 @@ def parts(op):
     for input_ in op.inputs:
         given = parameters.pop(input_.name)
         if input_.variadic:
-            fields[input_.name] = [to_array(tensor) for tensor in given]
+            fields[input_.name] = [example_array(tensor) for tensor in given]
             named |= {f"{input_.name}.{i}": array for i, array in enumerate(fields[input_.name])}
         else:
-            named[input_.name] = fields[input_.name] = to_array(given)
+            named[input_.name] = fields[input_.name] = example_array(given)
     return named, fields | parameters, parameters
 
 
 def test_the_list_has_every_op(server):
     listed = server.http.get("/v1/ops").json()["ops"]
     assert [op["name"] for op in listed] == list(OPS)
-    assert len(listed) == 33
     for op in listed:
-        assert op.keys() == {"name", "summary", "inputs", "parameters", "dtypes", "example"}
+        assert op.keys() == {
+            "name",
+            "summary",
+            "inputs",
+            "parameters",
+            "outputs",
+            "dtypes",
+            "example",
+        }
         assert op["summary"].endswith(".")
         assert set(OPS[op["name"]].errors) <= set(CODES)
 
 
-@every_op
-def test_every_way_in_gives_the_same_bits(server, engine, op):
-    named, fields, parameters = parts(op)
-    expected, path = engine.run(op.name, **fields), f"/v1/ops/{op.name}"
+def assert_same_results(got, expected):
+    assert got.keys() == expected.keys()
+    for name, array in expected.items():
+        assert_same_bits(got[name], array)
 
-    assert_same_bits(to_array(server.http.post(path, json=op.example).json()["result"]), expected)
+
+def tensors_in(reply):
+    answer = reply.raise_for_status().json()
+    return answer.get("outputs", answer)
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with Client(server.url) as connected:
+        yield connected
+
+
+@every_op
+def test_every_way_in_gives_the_same_bits(server, engine, client, op):
+    named, fields, parameters = parts(op)
+    expected, path = results_of(engine, op, fields), f"/v1/ops/{op.name}"
+    assert tuple(expected) == op.outputs
+
+    reply = tensors_in(server.http.post(path, json=op.example))
+    assert_same_results({name: example_array(tensor) for name, tensor in reply.items()}, expected)
     packed = gzip.compress(json.dumps(op.example | {"encoding": "base64"}).encode())
-    reply = server.http.post(path, content=packed, headers={"content-encoding": "gzip"})
-    assert base64.b64decode(reply.json()["result"]["base64"]) == expected.tobytes()
+    reply = tensors_in(server.http.post(path, content=packed, headers={"content-encoding": "gzip"}))
+    for name, array in expected.items():
+        assert base64.b64decode(reply[name]["base64"]) == array.tobytes()
 
     query = {k: ",".join(map(str, v)) if isinstance(v, list) else v for k, v in parameters.items()}
     reply = server.http.post(path + "/binary", params=query, content=safetensors.numpy.save(named))
-    assert_same_bits(safetensors.numpy.load(reply.content)["result"], expected)
+    assert_same_results(safetensors.numpy.load(reply.content), expected)
     if len(named) == 1:
         reply = server.http.post(path + "/binary", params=query, content=npy_bytes(*named.values()))
-        assert_same_bits(from_npy(reply.content), expected)
+        if len(expected) == 1:
+            assert_same_bits(from_npy(reply.content), expected["result"])
+        else:
+            assert_same_results(safetensors.numpy.load(reply.content), expected)
 
+    assert_same_results(results_of(client, op, fields), expected)
     names = {i.name: list(named) if i.variadic else i.name for i in op.inputs}
     steps = [{"id": "out", "op": op.name, **names, **parameters}]
-    with Client(server.url) as client:
-        assert_same_bits(client.run(op.name, **fields), expected)
-        assert_same_bits(client.pipeline(named, steps)["out"], expected)
+    expected = {"out" if n == "result" else f"out.{n}": array for n, array in expected.items()}
+    assert_same_results(client.pipeline(named, steps), expected)
     specs = {name: {"dtype": a.dtype.name, "shape": a.shape} for name, a in named.items()}
-    if op.name.startswith("segment_"):
-        steps[0]["num_segments"] = len(expected)
-    planned = server.http.post("/v1/plan", json={"inputs": specs, "steps": steps}).json()
-    assert planned["tensors"]["out"] == {
-        "dtype": expected.dtype.name,
-        "shape": list(expected.shape),
-    }
+    planned = server.http.post("/v1/plan", json={"inputs": specs, "steps": steps}).json()["tensors"]
+    for name, array in expected.items():
+        assert planned[name]["dtype"] == array.dtype.name
+        for length, real in zip(planned[name]["shape"], array.shape, strict=True):
+            assert length == real or (length is None and issubclass(op, Composite))
 
 
 @every_op
@@ -93,23 +127,29 @@ def test_tritons_client(server, engine, op, binary):
         reply = client.infer(
             op.name,
             inputs,
-            outputs=[triton.InferRequestedOutput("result", binary_data=binary)],
+            outputs=[triton.InferRequestedOutput(name, binary_data=binary) for name in op.outputs],
             parameters={name: value for name, value in parameters.items() if name not in named},
         )
-    assert_same_bits(reply.as_numpy("result"), engine.run(op.name, **fields))
+    got = {name: reply.as_numpy(name) for name in op.outputs}
+    assert_same_results(got, results_of(engine, op, fields))
 
 
 @every_op
 def test_missing_and_unknown_fields(server, op):
-    path, first = f"/v1/ops/{op.name}", op.inputs[0].name
-    problem = assert_problem(
-        server.http.post(path, json=op.example | {first: None}), 422, "INVALID_REQUEST"
-    )
-    assert problem["pointer"] == f"/{first}"
+    path = f"/v1/ops/{op.name}"
+    for input_ in op.inputs:
+        reply = server.http.post(path, json=op.example | {input_.name: None})
+        assert assert_problem(reply, 422, "INVALID_REQUEST")["pointer"] == f"/{input_.name}"
     assert_problem(
         server.http.post(path, json=op.example | {"bogus": [[1]]}), 422, "INVALID_REQUEST", "bogus"
     )
-    nulls = {name: None for name in (*op.model_fields, "encoding") if name not in op.example}
+    # Null for a number with a default may be JavaScript's infinity, and is refused.
+    optional = [
+        name
+        for name, kind in parameter_kinds(op).items()
+        if kind != "number" or op.model_fields[name].default is None
+    ]
+    nulls = {name: None for name in (*optional, "encoding") if name not in op.example}
     assert (
         server.http.post(path, json=op.example | nulls).text
         == server.http.post(path, json=op.example).text
@@ -117,21 +157,23 @@ def test_missing_and_unknown_fields(server, op):
 
 
 @every_op
-def test_the_listed_dtypes_are_the_ones_taken(server, op):
-    for dtype in ALL_DTYPES:
-        body = json.loads(json.dumps(op.example))
-        for input_ in op.inputs:
-            for tensor in body[input_.name] if input_.variadic else [body[input_.name]]:
-                if not input_.indices:
-                    # Ones and zeros that are a regular, positive definite matrix when there are 4.
-                    tensor |= {
-                        "dtype": DTYPE_NAMES[dtype],
-                        "data": [1, 0, 0, 1, 0, 0][: len(tensor["data"])],
-                    }
-        if op.name == "subtract":
-            body["b"]["data"] = [0, 0]
-        reply = server.http.post(f"/v1/ops/{op.name}", json=body)
-        if dtype in op.inputs[0].dtypes:
-            assert reply.status_code == 200, reply.text
+def test_the_listed_dtypes_are_the_ones_taken(engine, op):
+    sharing = [input_ for input_ in op.inputs if not input_.own_dtype]
+    alone = len(sharing) == 1 or op.name == "solve"
+    for dtype in ALL_DTYPES if sharing else ():
+
+        def plain(array, dtype=dtype):
+            """Ones, or where the shape allows, regular and positive definite matrices."""
+            square = array.ndim > 1 and array.shape[-1] == array.shape[-2] and alone
+            values = np.eye(array.shape[-1]) if square else 1
+            return np.broadcast_to(values, array.shape).astype(dtype)
+
+        fields = parts(op)[1]
+        for name in (input_.name for input_ in sharing):
+            given = fields[name]
+            fields[name] = [*map(plain, given)] if isinstance(given, list) else plain(given)
+        if dtype in sharing[0].dtypes:
+            assert tuple(results_of(engine, op, fields)) == op.outputs
         else:
-            assert_problem(reply, 422, "UNSUPPORTED_DTYPE")
+            with refused("UNSUPPORTED_DTYPE"):
+                engine.run(op.name, **fields)

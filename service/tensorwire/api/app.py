@@ -21,7 +21,7 @@ from tensorwire.api.runtime import Runtime
 from tensorwire.api.work_routes import inference_header_length, work_routes
 from tensorwire.engine.scheduler import ClientGoneError
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.formats.json.forms import KnownForms
+from tensorwire.formats.json.forms import KnownOutlines
 from tensorwire.ops import find_op
 from tensorwire.settings import Settings, load_settings
 
@@ -81,7 +81,7 @@ class Service(FastAPI):
         async with Runtime.running(self._settings) as self._runtime:
             scheduler = self._runtime.scheduler
             reader = BodyReader(int(self._settings.max_body_bytes), scheduler.budget.total)
-            self._workshop = Workshop(scheduler, reader, KnownForms())
+            self._workshop = Workshop(scheduler, reader, KnownOutlines())
             yield {"runtime": self._runtime}
 
     def openapi(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, Pip
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS, Op
-from tensorwire.ops.base import example_tensor
+from tensorwire.ops.rules import example_tensor
 
 PIPELINES = [
     PipelineExample(
@@ -80,7 +80,8 @@ def describe(op: type[Op]) -> OpInfo:
         summary=op.summary(),
         inputs=inputs,
         parameters=parameters,
-        dtypes=inputs[0].dtypes,
+        outputs=list(op.outputs),
+        dtypes=inputs[0].dtypes if inputs else [],
         example=op.example,
     )
 

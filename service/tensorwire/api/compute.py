@@ -12,16 +12,18 @@ from tensorwire.api.exchange import Exchange
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.core.job import Job
-from tensorwire.engine.calls import Call
-from tensorwire.engine.planner import Planner
-from tensorwire.engine.program import Arrays, Program
-from tensorwire.engine.scheduler import REQUEST_BYTES, ClientGoneError, Scheduler, ServedJob
-from tensorwire.formats.json.forms import KnownForms
+from tensorwire.engine.describe import Description, describe
+from tensorwire.engine.scheduler import (
+    REQUEST_BYTES,
+    SMALL_BYTES,
+    ClientGoneError,
+    Scheduler,
+    ServedJob,
+)
+from tensorwire.formats.json.forms import KnownOutlines
 from tensorwire.formats.reply import JSON, Piece, Reply
+from tensorwire.graph.tracer import Call
 
-# A request is small if its body, its result and its work (about a millisecond) all are.
-_SMALL_BYTES = 64 << 10
-_SMALL_WORK = 2e7
 # Text is encoded this far ahead of the socket. A reply that ends within it has a Content-Length.
 _BATCH_BYTES = 1 << 20
 # The most that encoding holds, which leaves a small request's share small, and what one byte of
@@ -45,14 +47,8 @@ class WorkRoute(NamedTuple):
     # Its name in the log and the metrics.
     op: str
     decode: Callable[[Exchange, Job, Array], Decoded]
-    # Whether a JSON body alone decides what `decode` gives, so that its plan can be used again.
+    # Whether a JSON body alone decides what `decode` gives, so that it can be remembered.
     plain_json: bool = False
-
-
-class Prepared(NamedTuple):
-    program: Program
-    write: Writer
-    encoding_bytes: int
 
 
 class _Answer(NamedTuple):
@@ -73,14 +69,12 @@ def _next_batch(pieces: Iterator[Piece]) -> tuple[list[Piece], bool]:
     return batch, False
 
 
-def _plan_only(planner: Planner, program: Program) -> Prepared:
-    """An empty program, whose reply describes this one."""
+def _plan_reply(description: Description) -> Reply:
     tensors = {
-        name: {"dtype": DTYPE_NAMES[spec.dtype], "shape": spec.shape}
-        for name, spec in planner.specs().items()
+        name: {"dtype": DTYPE_NAMES[dtype], "shape": shape}
+        for name, (dtype, shape) in description.tensors.items()
     }
-    text = orjson.dumps({"tensors": tensors, "peak_bytes": program.peak_bytes})
-    return Prepared(Program([], [], {}, 0, 0, 0, 0), lambda _: Reply(JSON, [text]), 0)
+    return Reply(JSON, [orjson.dumps({"tensors": tensors, "peak_bytes": description.peak_bytes})])
 
 
 class Workshop(NamedTuple):
@@ -88,7 +82,7 @@ class Workshop(NamedTuple):
 
     scheduler: Scheduler
     reader: BodyReader
-    forms: KnownForms[Prepared]
+    forms: KnownOutlines[Decoded]
 
 
 class Computation:
@@ -108,7 +102,7 @@ class Computation:
         try:
             self._coding, self._align_at = content_coding(self._exchange), align_at
             self._body = await self._reader.read(self._exchange, job, align_at)
-            job.small = self._coding is None and self._body.size <= _SMALL_BYTES
+            job.small = self._coding is None and self._body.size <= SMALL_BYTES
             job.start_clock()
             self._queued = time.perf_counter() - job.queued_s
             answer = await self._scheduler.run(job, self._work)
@@ -120,26 +114,17 @@ class Computation:
             self._body = None
             job.keep_only(0)
 
-    def _prepare(self, body: Array) -> tuple[Prepared, Arrays]:
-        """Plan, claim the memory, and read the inputs."""
+    def _decode(self, body: Array) -> Decoded:
         job, scope = self._job, self._exchange.scope
         familiar = job.small and self._route.plain_json and not scope["query_string"]
-        if familiar and (known := self._forms.recall(scope["path"], body)):
-            self._admit(known[0])
-            return known[0], dict(zip(known[0].program.inputs, known[1], strict=True))
-        call, write, writes_text = self._route.decode(self._exchange, job, body)
-        planner = Planner(job, call, self._scheduler.limits)
-        program, arrays = planner.plan(), planner.loaded
-        if write is None:
-            return _plan_only(planner, program), {}
-        encoding_bytes = min(_ENCODING_BYTES, _TEXT_PER_BYTE * program.result_bytes) * writes_text
-        prepared = Prepared(program, write, encoding_bytes)
-        self._admit(prepared)
-        if familiar and not arrays:
-            wanted = [(call.inputs[value.input], value.dtype) for value in program.inputs]
-            self._forms.remember(scope["path"], body, prepared, wanted)
-        program.load(job, call.inputs, arrays)
-        return prepared, arrays
+        if familiar and (known := self._forms.recall(job, scope["path"], body)):
+            (call, write, writes_text), inputs = known
+            return Decoded(Call(call.recipe, inputs), write, writes_text)
+        decoded = self._route.decode(self._exchange, job, body)
+        if familiar:
+            bare = decoded._replace(call=Call(decoded.call.recipe, {}))
+            self._forms.remember(scope["path"], body, bare, decoded.call.inputs)
+        return decoded
 
     def _work(self) -> _Answer:
         """On a worker thread."""
@@ -151,11 +136,19 @@ class Computation:
             packed_bytes = body.size
             body = self._body = self._reader.decompress(job, self._coding, body, self._align_at)
             job.claimed -= packed_bytes
-        (program, write, _), arrays = self._prepare(body)
-        decoded = time.perf_counter()
-        outputs = program.run(job, arrays)
-        computed, claimed = time.perf_counter(), job.claimed
-        media_type, pieces, headers = write(outputs)
+        call, write, writes_text = self._decode(body)
+        if write is None:
+            reply = _plan_reply(describe(self._scheduler.executor, job, call))
+            decoded = computed = time.perf_counter()
+            claimed = job.claimed
+        else:
+            execution = self._scheduler.executor.prepare(job, call)
+            self._reserve_reply(execution.plan.result_bytes, writes_text)
+            decoded = time.perf_counter()
+            outputs = execution.finish()
+            computed, claimed = time.perf_counter(), job.claimed
+            reply = write(outputs)
+        media_type, pieces, headers = reply
         self._kept_bytes += job.claimed - claimed
 
         if isinstance(pieces, list):
@@ -172,12 +165,10 @@ class Computation:
         )
         return _Answer(media_type, headers, ready, rest)
 
-    def _admit(self, prepared: Prepared) -> None:
-        program, _, encoding_bytes = prepared
-        if program.work > _SMALL_WORK or program.result_bytes > _SMALL_BYTES:
-            self._job.needs_a_turn()
-        self._job.reserve(program.load_bytes + program.working_bytes + encoding_bytes)
-        self._kept_bytes = REQUEST_BYTES + program.result_bytes + encoding_bytes
+    def _reserve_reply(self, result_bytes: int, writes_text: bool) -> None:
+        encoding_bytes = min(_ENCODING_BYTES, _TEXT_PER_BYTE * result_bytes) * writes_text
+        self._job.reserve(encoding_bytes)
+        self._kept_bytes = REQUEST_BYTES + result_bytes + encoding_bytes
 
     async def _send(self, answer: _Answer) -> None:
         exchange, job = self._exchange, self._job

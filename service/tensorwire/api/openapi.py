@@ -225,6 +225,10 @@ def _binary_operation(op: type[Op]) -> Schema:
         "a .npy file, or " * (len(names) == 1) + "a safetensors file with " + " and ".join(names)
     )
     text = f"{op.summary()[:-1]}, from a file.\n\nThe body is {files}. The reply has its format."
+    if not op.inputs:
+        text = f"{op.summary()[:-1]}, as a file.\n\nThe body is empty, or a safetensors file."
+    if len(op.outputs) > 1:
+        text = text.replace("has its format", "is a safetensors file")
     tensors: Schema = {}
     for input_ in op.inputs:
         given = op.example[input_.name]
@@ -245,9 +249,8 @@ def _work_paths() -> Schema:
     paths = {}
     for name, op in OPS.items():
         request = _json(f"{op.__name__}Request", op.example)
-        paths[f"/v1/ops/{name}"] = _post(
-            name, "ops", op.description(), request, _json("OpReply"), op.errors
-        )
+        reply = _json("OpReply" if len(op.outputs) == 1 else "PipelineReply")
+        paths[f"/v1/ops/{name}"] = _post(name, "ops", op.description(), request, reply, op.errors)
         paths[f"/v1/ops/{name}/binary"] = _binary_operation(op)
     codes = {"UNKNOWN_OP", *(code for op in OPS.values() for code in op.errors)}
     example = PIPELINES[0].example

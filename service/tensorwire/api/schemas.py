@@ -35,7 +35,7 @@ class TensorSpec(_Reply):
     """A tensor without its elements."""
 
     dtype: _DType
-    shape: _Shape
+    shape: list[Int | None] = Field(description="Each axis's length; null if it depends on data.")
 
 
 class OpReply(_Reply):
@@ -99,6 +99,7 @@ class OpInfo(_Reply):
     summary: str
     inputs: list[InputInfo]
     parameters: list[ParameterInfo]
+    outputs: list[str] = Field(description="The names of its results.")
     dtypes: list[str] = Field(description="The dtypes that its first input may have.")
     example: dict[str, Any] = Field(description="A whole request body.")
 

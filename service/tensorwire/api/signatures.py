@@ -10,7 +10,8 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPES, parse_dtype
-from tensorwire.engine import Engine, calls
+from tensorwire.engine import Engine
+from tensorwire.graph.fields import RESULT
 from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import Op
 
@@ -64,6 +65,6 @@ def signature_of(op: type[Op], engine: Engine) -> Signature:
         elif name in fields:
             signature.parameters[name] = fields[name]
     results = engine.run(op.name, **fields)
-    named = results if isinstance(results, dict) else {calls.RESULT: results}
+    named = results if isinstance(results, dict) else {RESULT: results}
     signature.outputs.extend(_any_size(name, array) for name, array in named.items())
     return signature

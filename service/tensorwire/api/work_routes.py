@@ -10,7 +10,7 @@ from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import binary_request, compression, oip, safetensors
-from tensorwire.formats.json.reply import write_result, write_tensors
+from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Reply
 from tensorwire.graph.fields import invalid_request
@@ -28,7 +28,7 @@ def _json_op(op: type[Op], exchange: Exchange, job: Job, body: Array) -> Decoded
     reader = JsonReader(job)
     call = calls.single_op(op, reader.op_fields(body, op.inputs))
     encoding = reader.encoding
-    return Decoded(call, lambda out: Reply(JSON, write_result(out[calls.RESULT], encoding)))
+    return Decoded(call, lambda out: Reply(JSON, write_results(out, encoding)))
 
 
 def _json_pipeline(exchange: Exchange, job: Job, body: Array) -> Decoded:

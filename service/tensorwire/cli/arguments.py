@@ -18,11 +18,17 @@ from tensorwire.cli.values import (
     read_value,
 )
 from tensorwire.errors import quote
-from tensorwire.graph.fields import Fields, Text, group_numbered, is_tensor_object, unique
+from tensorwire.graph.fields import (
+    TENSOR_LIST,
+    Fields,
+    Text,
+    group_numbered,
+    is_tensor_object,
+    unique,
+)
 
 _NAMED = re.compile(r"(?:inputs\.[^=]+|[^=/@\[{]+)=")
 _SPEC = re.compile(r"([A-Za-z]+[0-9]*)(\[[-0-9, ]*\])")
-_VARIADIC = "tensors"
 
 
 class Signature(NamedTuple):
@@ -61,13 +67,13 @@ def _tensor_list(texts: Sequence[str]) -> list[Any]:
     ]
     tensors = []
     for word in words:
-        value = read_value(word) if word else _tensor(_VARIADIC, word)
+        value = read_value(word) if word else _tensor(TENSOR_LIST, word)
         if isinstance(value, list) and len(words) == 1:
             return value
-        if isinstance(value, Archive) and f"{_VARIADIC}.0" in value.tensors:
-            tensors += group_numbered(value.tensors)[_VARIADIC]
+        if isinstance(value, Archive) and f"{TENSOR_LIST}.0" in value.tensors:
+            tensors += group_numbered(value.tensors)[TENSOR_LIST]
         else:
-            tensors.append(one_tensor(value, _VARIADIC, word))
+            tensors.append(one_tensor(value, TENSOR_LIST, word))
     return tensors
 
 
@@ -75,14 +81,14 @@ def _named_fields(signature: Signature, named: Sequence[tuple[str, str]]) -> Fie
     pairs: list[tuple[str, Any]] = []
     listed = []
     for name, text in named:
-        if name == _VARIADIC and name in signature.inputs:
+        if name == TENSOR_LIST and name in signature.inputs:
             listed.append(text)
         elif name.partition(".")[0] in signature.inputs or names_file(text) or text[:1] == "{":
             pairs.append((name, _tensor(name, text)))
         else:
             pairs.append((name, Text(text)))
     if listed:
-        pairs.append((_VARIADIC, _tensor_list(listed)))
+        pairs.append((TENSOR_LIST, _tensor_list(listed)))
     return group_numbered(unique(pairs))
 
 
@@ -107,12 +113,12 @@ def op_fields(signature: Signature, words: Sequence[str]) -> Fields:
     fields = group_numbered(unique(from_files)) | _named_fields(signature, named)
 
     free = [name for name in signature.inputs if name not in fields]
-    if loose and free == [_VARIADIC]:
-        return fields | {_VARIADIC: [value for _, value in loose]}
+    if loose and free == [TENSOR_LIST]:
+        return fields | {TENSOR_LIST: [value for _, value in loose]}
     if len(loose) > len(free):
         raise CallError(
             f"{quote(loose[len(free)][0], 200)} is one tensor too many: {signature.op} takes "
-            f"{' and '.join(signature.inputs)}. Write a parameter as NAME=VALUE."
+            f"{' and '.join(signature.inputs) or 'none'}. Write a parameter as NAME=VALUE."
         )
     return fields | {name: value for name, (_, value) in zip(free, loose, strict=False)}
 

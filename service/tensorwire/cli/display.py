@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorwire.cli.failure import plain
-from tensorwire.cli.requests import Plan
+from tensorwire.cli.requests import PlanReply
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_float
 
@@ -57,10 +57,14 @@ def show_tensors(tensors: Mapping[str, Array]) -> str:
     return "\n\n".join(blocks)
 
 
-def show_plan(plan: Plan) -> str:
+def _shape_text(shape: list[int | None]) -> str:
+    return f"[{', '.join('?' if length is None else str(length) for length in shape)}]"
+
+
+def show_plan(plan: PlanReply) -> str:
     width = max(map(len, plan.tensors), default=0)
     rows = [
-        plain(f"{name:{width}}  {spec['dtype']:8}  {spec['shape']}")
+        plain(f"{name:{width}}  {spec['dtype']:8}  {_shape_text(spec['shape'])}")
         for name, spec in plan.tensors.items()
     ]
     return "\n".join([*rows, f"Peak memory: {plan.peak_bytes:,} bytes"])

@@ -20,8 +20,10 @@ from tensorwire.core.dtypes import parse_dtype
 from tensorwire.formats.reply import JSON
 from tensorwire.graph.fields import Fields, Text
 
+_MOST_ID_BYTES = 128 << 20
 
-class Plan(NamedTuple):
+
+class PlanReply(NamedTuple):
     # Each tensor's dtype and shape.
     tensors: dict[str, Fields]
     peak_bytes: int
@@ -40,6 +42,10 @@ def _as_base64(array: Array) -> Fields:
 def _from_base64(tensor: Fields) -> Array:
     raw = pybase64.b64decode(tensor["base64"], validate=True)
     return np.frombuffer(raw, parse_dtype(tensor["dtype"])).reshape(tensor["shape"])
+
+
+def _read_outputs(reply: Fields) -> dict[str, Array]:
+    return {name: _from_base64(tensor) for name, tensor in reply.get("outputs", reply).items()}
 
 
 def _dump(fields: Fields) -> bytes:
@@ -79,42 +85,39 @@ def signatures_message() -> Message[dict[str, Signature]]:
     return Message("/v1/ops", [], read, media_type=JSON, method="GET")
 
 
-def op_message(signature: Signature, fields: Fields) -> Message[Array]:
+def op_message(signature: Signature, fields: Fields) -> Message[dict[str, Array]]:
     if all(isinstance(value, Text) or _is_binary(value) for value in fields.values()):
         return run_message(signature.op, fields)
     body = {
         name: _parameter(value, signature.kinds.get(name)) if isinstance(value, Text) else value
         for name, value in fields.items()
     }
-    return _json_message(
-        op_path(signature.op),
-        body | {"encoding": "base64"},
-        lambda reply: _from_base64(reply["result"]),
-    )
+    return _json_message(op_path(signature.op), body | {"encoding": "base64"}, _read_outputs)
 
 
 def pipeline_message(fields: Fields) -> Message[dict[str, Array]]:
     if all(map(_is_binary, fields["inputs"].values())):
         recipe = {name: value for name, value in fields.items() if name != "inputs"}
         return recipe_message(fields["inputs"], _dump(recipe).decode())
-    return _json_message(
-        "/v1/pipeline",
-        fields | {"encoding": "base64"},
-        lambda reply: {name: _from_base64(tensor) for name, tensor in reply["outputs"].items()},
-    )
+    return _json_message("/v1/pipeline", fields | {"encoding": "base64"}, _read_outputs)
 
 
-def plan_message(fields: Fields) -> Message[Plan]:
-    """Of files, only segment ids are sent whole: the shape of a result may depend on them."""
-    steps = fields.get("steps")
-    listed = steps if isinstance(steps, list) else []
-    ids = [step.get("segment_ids") for step in listed if isinstance(step, dict)]
+def _may_decide_a_shape(array: Array) -> bool:
+    """Ids may, and so may a single number."""
+    ids = array.ndim == 1 and array.dtype.kind in "iu" and array.nbytes <= _MOST_ID_BYTES
+    return ids or array.size == 1
+
+
+def plan_message(fields: Fields) -> Message[PlanReply]:
+    """Of most files, only the dtype and shape are sent."""
     inputs = {
-        name: _spec(value) if isinstance(value, np.ndarray) and name not in ids else value
+        name: _spec(value)
+        if isinstance(value, np.ndarray) and not _may_decide_a_shape(value)
+        else value
         for name, value in fields["inputs"].items()
     }
     return _json_message(
         "/v1/plan",
         fields | {"inputs": inputs},
-        lambda reply: Plan(reply["tensors"], reply["peak_bytes"]),
+        lambda reply: PlanReply(reply["tensors"], reply["peak_bytes"]),
     )

@@ -100,11 +100,13 @@ def _compute(server: _Server, op: str, words: Sequence[str], output: Output | No
             signature = _signature(client, op)
             fields = arguments.op_fields(signature, words)
             encoding = _take_encoding(fields)
-            tensors = {"result": client.send(requests.op_message(signature, fields))}
+            tensors = client.send(requests.op_message(signature, fields))
     if not output:
         typer.echo(display.show_tensors(tensors))
         return
-    output.write_tensors(tensors, encoding, "outputs" if op == _PIPELINE else None)
+    output.write_tensors(
+        tensors, encoding, "outputs" if op == _PIPELINE or len(tensors) > 1 else None
+    )
     if output.name != STDOUT:
         for name, array in tensors.items():
             typer.echo(f"{display.heading(name, array)} -> {plain(output.name)}")

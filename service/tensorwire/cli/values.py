@@ -16,7 +16,7 @@ from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.formats import npy, safetensors
-from tensorwire.graph.fields import Fields, unique
+from tensorwire.graph.fields import RESULT, Fields, unique
 
 _FILE = re.compile(r"@.*|-|.*\.(npy|json|safetensors)", re.IGNORECASE)
 _MEMBER = re.compile(r"(.*?\.(?:json|safetensors)):(.+)", re.IGNORECASE)
@@ -105,7 +105,7 @@ def _read_file(name: str) -> Any:
     except UnicodeDecodeError:
         raise CallError(f"{origin} is not a .npy file, safetensors or UTF-8 JSON.") from None
     match value:
-        case {"result": dict(), **others} if not others:
+        case dict() if value.keys() == {RESULT} and isinstance(value[RESULT], dict):
             return Archive(value)
         case {"outputs": dict(tensors), **others} if not others:
             return Archive(tensors)

@@ -12,6 +12,7 @@ from tensorwire.client.network import proxy_for, tls_context_for
 from tensorwire.client.transfer import DROPPED, ClientState, Progress, Transfer
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
+from tensorwire.graph.fields import lone_or_all
 
 __all__ = ["DEFAULT_URL", "AsyncClient", "Client"]
 
@@ -63,9 +64,9 @@ class Client(_Base):
     def _open(self, **options: Any) -> None:
         self._http = httpx.Client(**options)
 
-    def run(self, op: str, /, **fields: Any) -> Array:
-        """Run one op. The result is C-contiguous and the caller's to keep."""
-        return self.send(run_message(op, fields))
+    def run(self, op: str, /, **fields: Any) -> Any:
+        """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
+        return lone_or_all(self.send(run_message(op, fields)))
 
     def pipeline(
         self,
@@ -105,9 +106,9 @@ class AsyncClient(_Base):
     def _open(self, **options: Any) -> None:
         self._http = httpx.AsyncClient(**options)
 
-    async def run(self, op: str, /, **fields: Any) -> Array:
-        """Run one op. The result is C-contiguous and the caller's to keep."""
-        return await self.send(run_message(op, fields))
+    async def run(self, op: str, /, **fields: Any) -> Any:
+        """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
+        return lone_or_all(await self.send(run_message(op, fields)))
 
     async def pipeline(
         self,

@@ -13,6 +13,7 @@ from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import safetensors
 from tensorwire.formats.reply import BINARY, Piece
+from tensorwire.graph.fields import TENSOR_LIST
 from tensorwire.graph.sources import ArraySource, LiteralSource, as_source
 
 Result = TypeVar("Result")
@@ -54,21 +55,19 @@ def op_path(op: str) -> str:
     return "/v1/ops/" + quote(op, safe="").replace(".", "%2E")
 
 
-def run_message(op: str, fields: Mapping[str, Any]) -> Message[Array]:
+def run_message(op: str, fields: Mapping[str, Any]) -> Message[dict[str, Array]]:
     """Text goes in the query. The rest goes as tensors, which serve as parameters too."""
     tensors: dict[str, Any] = {}
     query = {}
     for name, value in fields.items():
         if isinstance(value, str) or is_dtype(value):
             query[name] = value if isinstance(value, str) else np.dtype(value).name
-        elif name == "tensors" and isinstance(value, list | tuple):
-            tensors |= {f"tensors.{index}": item for index, item in enumerate(value)}
+        elif name == TENSOR_LIST and isinstance(value, list | tuple):
+            tensors |= {f"{name}.{index}": item for index, item in enumerate(value)}
         elif value is not None:
             tensors[name] = value
     pieces = _pack(tensors, "", {})
-    return Message(
-        op_path(op) + "/binary", pieces, lambda body: _read_tensors(body)["result"], query
-    )
+    return Message(op_path(op) + "/binary", pieces, _read_tensors, query)
 
 
 def _jsonable(value: Any) -> Any:

@@ -35,6 +35,9 @@ class Job:
     def reserve(self, nbytes: int) -> None:
         """Claim memory that no plan foresaw, until the request ends."""
 
+    def expect(self, work: float, result_bytes: int) -> None:
+        """Be told the size of a plan that is about to run."""
+
     def check(self) -> None:
         """Raise if the deadline has passed or the caller has gone."""
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from tensorwire.engine.planner import memory_exceeded
+from tensorwire.engine.planning.limits import memory_exceeded
 from tensorwire.errors import TensorwireError
 
 # How long a request waits for memory, and how many may.

@@ -1,157 +1,160 @@
-"""From a request's fields to a call: named inputs, and steps whose names and parameters hold."""
+"""From a request's fields to a call of one op, or of a pipeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
 from tensorwire.graph.fields import Fields, invalid_request
-from tensorwire.graph.limits import MAX_ARGUMENTS, MAX_STEPS, MAX_TENSORS
+from tensorwire.graph.limits import MAX_ARGUMENTS, MAX_TENSORS, check_count
+from tensorwire.graph.nodes import Origin
+from tensorwire.graph.op import Op
+from tensorwire.graph.pipeline import PipelineFields, StepFields
 from tensorwire.graph.sources import Source, as_source, label_of
-from tensorwire.graph.validation import unknown_field, validate
-from tensorwire.ops import Op, find_op
-from tensorwire.ops.base import Input
+from tensorwire.graph.tracer import Call, Tracer, Value
+from tensorwire.graph.validation import validate, validate_envelope
+from tensorwire.ops import find_op
+from tensorwire.ops.untyped import apply_to_untyped
 
-RESULT = "result"
-_LONGEST_NAME = 128
-
-
-class Argument(NamedTuple):
-    input: Input
-    # The request's input or the earlier step that it refers to.
-    name: str
-    pointer: str
+# About what a step takes as Python objects.
+_STEP_BYTES = 1 << 10
 
 
-class Step(NamedTuple):
-    id: str
+class NamedStep(NamedTuple):
     op: Op
-    arguments: list[Argument]
-    # Where the step stands in a pipeline; empty for a single op.
-    pointer: str
+    # Inputs, or results of earlier steps.
+    arguments: tuple[str, ...]
+    results: tuple[str, ...]
+    origin: Origin
 
 
-class Call(NamedTuple):
-    inputs: dict[str, Source]
-    steps: list[Step]
-    outputs: list[str]
+class Pipeline:
+    """The recipe of named steps. A single op is a pipeline of one."""
+
+    def __init__(self, steps: Sequence[NamedStep], outputs: Sequence[str]) -> None:
+        self._steps = steps
+        self._outputs = tuple(outputs)
+        self._key: Hashable = (self._outputs, *[(step.op.key, *step[1:]) for step in steps])
+        self._hash = hash(self._key)
+        self.nbytes = _STEP_BYTES * len(steps)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pipeline) and self._key == other._key
+
+    def trace(self, tracer: Tracer) -> dict[str, Value]:
+        values: dict[str, Value] = {}
+        last_use = {name: step for step in self._steps for name in (*step.results, *step.arguments)}
+        for step in self._steps:
+            tracer.origin = step.origin
+            arguments = [values.get(name) or tracer.input(name) for name in step.arguments]
+            try:
+                results = apply_to_untyped(tracer, step.op, arguments)
+            except TensorwireError as error:
+                raise step.origin.blame(error) from None
+            values |= zip(step.arguments, arguments, strict=True)
+            for name, result in zip(step.results, results, strict=True):
+                values[name], tracer.named[name] = result, result.spec
+            for name in (*step.arguments, *step.results):
+                if last_use[name] is step and name not in self._outputs:
+                    values.pop(name, None)
+        tracer.origin = Origin()
+        return {name: values.get(name) or tracer.input(name) for name in self._outputs}
 
 
-def blame(error: TensorwireError, step_id: str, pointer: str) -> TensorwireError:
-    """Add to an error the pipeline step that it came from."""
-    if pointer and "step" not in error.context:
-        error.context["step"] = step_id
-        error.detail = f"Step {quote(step_id)}: {error.detail}"
-        if not (error.pointer or "").startswith(("/inputs/", "/steps/")):
-            error.pointer = pointer + (error.pointer or "")
-    return error
-
-
-def _check_count(count: int, limit: int, things: str, pointer: str) -> None:
-    if count > limit:
-        detail = f"A request may have {limit} {things}, not {count}; split it."
-        raise TensorwireError("LIMIT_EXCEEDED", detail, pointer, {"limit": limit, "got": count})
-
-
-def _take_inputs(op: type[Op], fields: Fields) -> tuple[Op, list[tuple[Input, Any, str]]]:
-    """Split an op's fields into its validated parameters and each input's (value, pointer)."""
+def _take_inputs(op: type[Op], fields: Fields) -> tuple[Op, dict[str, Any]]:
+    """Split an op's fields into its validated parameters and its arguments, by pointer."""
     parameters = dict(fields)
     given = {input_.name: parameters.pop(input_.name, None) for input_ in op.inputs}
     instance = validate(op, parameters, "", given)
-    taken = []
+    arguments = {}
     for input_ in op.inputs:
         value, pointer = given[input_.name], "/" + input_.name
         if value is None:
             raise invalid_request(f"{op.name} needs the input {input_.name}; add it.", pointer)
         if not input_.variadic:
-            taken.append((input_, value, pointer))
+            arguments[pointer] = value
         elif isinstance(value, list | tuple) and value:
-            _check_count(len(value), MAX_TENSORS, "tensors", pointer)
-            taken += [(input_, item, f"{pointer}/{index}") for index, item in enumerate(value)]
+            check_count(len(value), MAX_TENSORS, "tensors", pointer)
+            arguments |= {f"{pointer}/{index}": item for index, item in enumerate(value)}
         else:
             raise invalid_request(f"{input_.name} must be a list of one or more tensors.", pointer)
-    return instance, taken
+    return instance, arguments
 
 
 def single_op(op: type[Op], fields: Fields) -> Call:
-    instance, taken = _take_inputs(op, fields)
-    inputs = {pointer: as_source(value, pointer) for _, value, pointer in taken}
-    arguments = [Argument(input_, pointer, pointer) for input_, _, pointer in taken]
-    return Call(inputs, [Step(RESULT, instance, arguments, "")], [RESULT])
+    instance, arguments = _take_inputs(op, fields)
+    inputs = {pointer: as_source(value, pointer) for pointer, value in arguments.items()}
+    step = NamedStep(instance, tuple(inputs), op.outputs, Origin())
+    return Call(Pipeline([step], op.outputs), inputs)
 
 
-def _name(value: object, pointer: str) -> str:
-    if not (isinstance(value, str) and 0 < len(value) <= _LONGEST_NAME and value.isprintable()):
-        rule = f"a name: 1 to {_LONGEST_NAME} printable characters in a string"
-        problem = "is missing; give" if value is None else "must be"
-        raise invalid_request(f"{label_of(pointer)} {problem} {rule}.", pointer)
-    return value
+class _PipelineReader:
+    def __init__(self, given: PipelineFields) -> None:
+        self.inputs: dict[str, Source] = {
+            name: as_source(value, pointer_to("inputs", name))
+            for name, value in given.inputs.items()
+        }
+        self._step_ids = {step.id for step in given.steps}
+        # The tensors that each name stands for: the id of a step with several outputs has them all.
+        self._known: dict[str, tuple[str, ...]] = {name: (name,) for name in self.inputs}
 
+    def tensors_named(self, name: str, pointer: str) -> tuple[str, ...]:
+        if name in self._known:
+            return self._known[name]
+        if name in self._step_ids:
+            problem = "a step that has not run yet; put that step earlier."
+        else:
+            problem = f"which is neither an input nor a step.{suggest(name, self._known)}"
+        raise invalid_request(f"{label_of(pointer)} names {quote(name)}, {problem}", pointer)
 
-def _reference(value: object, pointer: str, known: set[str], step_ids: Sequence[object]) -> str:
-    name = _name(value, pointer)
-    if name in known:
-        return name
-    if name in step_ids:
-        problem = "a step that has not run yet; put that step earlier."
-    else:
-        problem = f"which is neither an input nor a step.{suggest(name, known)}"
-    raise invalid_request(f"{label_of(pointer)} names {quote(name)}, {problem}", pointer)
+    def _argument(self, value: Any, pointer: str, origin: Origin) -> str:
+        if not isinstance(value, str):
+            # No caller's name can hold a line break.
+            name = f"\n{origin.pointer}{pointer}"
+            self.inputs[name] = as_source(value, origin.pointer + pointer)
+            return name
+        first, *others = self.tensors_named(value, pointer)
+        if others:
+            choices = " or ".join(map(quote, (first, *others)))
+            detail = f"{label_of(pointer)} names a step with several results; write {choices}."
+            raise invalid_request(detail, pointer)
+        return first
 
+    def step(self, given: StepFields, pointer: str) -> NamedStep:
+        origin = Origin(given.id, pointer)
+        try:
+            op, taken = _take_inputs(find_op(given.op, "/op"), given.model_extra or {})
+            arguments = tuple(self._argument(value, at, origin) for at, value in taken.items())
+            several = len(op.outputs) > 1
+            results = tuple(f"{given.id}.{name}" for name in op.outputs) if several else (given.id,)
+            if not self._known.keys().isdisjoint((given.id, *results)):
+                detail = "An input or another step has this name; choose another."
+                raise invalid_request(detail, "/id")
+        except TensorwireError as error:
+            raise origin.blame(error) from None
+        self._known |= {name: (name,) for name in results} | {given.id: results}
+        return NamedStep(op, arguments, results, origin)
 
-def _step(given: object, pointer: str, known: set[str], step_ids: Sequence[object]) -> Step:
-    if not isinstance(given, Mapping):
-        raise invalid_request(f"{label_of(pointer)} must be an object with id and op.", pointer)
-    fields = dict(given)
-    step_id = _name(fields.pop("id", None), f"{pointer}/id")
-    try:
-        if step_id in known:
-            raise invalid_request("An input or another step has this name; choose another.", "/id")
-        op, taken = _take_inputs(find_op(_name(fields.pop("op", None), "/op"), "/op"), fields)
-        arguments = [
-            Argument(input_, _reference(value, at, known, step_ids), at)
-            for input_, value, at in taken
-        ]
-    except TensorwireError as error:
-        raise blame(error, step_id, pointer) from None
-    return Step(step_id, op, arguments, pointer)
+    def outputs(self, names: Sequence[str]) -> Iterator[str]:
+        seen = set()
+        for index, given in enumerate(names):
+            for name in self.tensors_named(given, f"/outputs/{index}"):
+                if name in seen:
+                    detail = f"outputs names {quote(name)} twice; keep one."
+                    raise invalid_request(detail, f"/outputs/{index}")
+                seen.add(name)
+                yield name
 
 
 def pipeline(fields: Fields) -> Call:
-    for name in fields:
-        if name not in ("inputs", "steps", "outputs"):
-            raise unknown_field(name, ("inputs", "steps", "outputs"), "")
-    tensors, given_steps, outputs = fields.get("inputs"), fields.get("steps"), fields.get("outputs")
-    if not isinstance(tensors, Mapping):
-        raise invalid_request("inputs must be an object that maps names to tensors.", "/inputs")
-    if not (isinstance(given_steps, list | tuple) and given_steps):
-        raise invalid_request("steps must be a list of one or more steps.", "/steps")
-    _check_count(len(tensors), MAX_TENSORS, "tensors", "/inputs")
-    _check_count(len(given_steps), MAX_STEPS, "steps", "/steps")
-    inputs = {
-        _name(name, "/inputs"): as_source(value, pointer_to("inputs", name))
-        for name, value in tensors.items()
-    }
-
-    known = set(inputs)
-    step_ids = [step.get("id") for step in given_steps if isinstance(step, Mapping)]
+    given = validate_envelope(PipelineFields, fields)
+    reader = _PipelineReader(given)
     steps, arguments = [], 0
-    for index, given in enumerate(given_steps):
-        steps.append(_step(given, f"/steps/{index}", known, step_ids))
-        known.add(steps[-1].id)
+    for index, step in enumerate(given.steps):
+        steps.append(reader.step(step, f"/steps/{index}"))
         arguments += len(steps[-1].arguments)
-        _check_count(arguments, MAX_ARGUMENTS, "arguments in all its steps", "/steps")
-
-    if outputs is None:
-        return Call(inputs, steps, [steps[-1].id])
-    if not (isinstance(outputs, list | tuple) and outputs):
-        raise invalid_request(
-            "outputs must be a list of one or more names, or left out.", "/outputs"
-        )
-    names: dict[str, None] = {}
-    for index, value in enumerate(outputs):
-        if (name := _reference(value, f"/outputs/{index}", known, ())) in names:
-            raise invalid_request(
-                f"outputs names {quote(name)} twice; keep one.", f"/outputs/{index}"
-            )
-        names[name] = None
-    return Call(inputs, steps, list(names))
+        check_count(arguments, MAX_ARGUMENTS, "arguments in all its steps", "/steps")
+    outputs = list(reader.outputs(given.outputs or [given.steps[-1].id]))
+    return Call(Pipeline(steps, outputs), reader.inputs)

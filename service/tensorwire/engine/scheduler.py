@@ -17,6 +17,7 @@ import numpy as np
 
 from tensorwire.engine import Engine
 from tensorwire.engine.budget import MAX_WAIT_S, MAX_WAITING, Budget, Share, overloaded
+from tensorwire.engine.executor import Executor
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
 
@@ -24,6 +25,9 @@ Result = TypeVar("Result")
 
 # What any request takes beyond its tensors: headers, Python objects, the parser's usual room.
 REQUEST_BYTES = 32 << 10
+# A request is small if its body, its result and its work (about a millisecond) all are.
+SMALL_BYTES = 64 << 10
+_SMALL_WORK = 2e7
 _LEAST_RUNNERS = 16
 _BATCH_JOBS = 16
 # A job that seemed small is moved to the large ones once it has run for about twice this.
@@ -77,6 +81,10 @@ class ServedJob(PooledJob):
             raise ClientGoneError
         else:
             super().check()
+
+    def expect(self, work: float, result_bytes: int) -> None:
+        if work > _SMALL_WORK or result_bytes > SMALL_BYTES:
+            self.needs_a_turn()
 
     def needs_a_turn(self) -> None:
         """Called once the plan shows that the work is not small."""
@@ -133,6 +141,7 @@ class Scheduler:
     def __init__(self, engine: Engine, deadline_s: float) -> None:
         self.engine = engine
         self.limits = engine.limits._replace(deadline_s=deadline_s)
+        self.executor = Executor(self.limits)
         self._loop = asyncio.get_running_loop()
         self.budget = Budget(engine.limits.memory_bytes, engine.buffers.make_way)
         # More threads than turns: they share the CPU in slices, so no job waits out a long one.

@@ -13,8 +13,8 @@ from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import Piece
 from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.graph.op import Op
 from tensorwire.graph.sources import ArraySource, LiteralSource, Source
-from tensorwire.ops.base import Op
 
 Writer: TypeAlias = Callable[[Mapping[str, Array]], list[Piece]]
 
@@ -48,26 +48,29 @@ def _query_fields(query: str) -> list[tuple[str, Text]]:
 
 def op_fields(job: Job, body: Array, query: str, op: type[Op]) -> tuple[Fields, Writer]:
     """The fields, and the writer of a reply in the request's format."""
-    first = op.inputs[0]
     metadata: dict[str, str] = {}
     if npy.is_npy(body):
+        if not op.inputs:
+            raise invalid_request(f"{op.name} takes no tensor; send an empty body.")
         if len(op.inputs) > 1:
             names = " and ".join(input_.name for input_ in op.inputs)
             raise invalid_request(f"{op.name} needs {names}; send them in one safetensors file.")
         tensors: Fields = {"": ArraySource(npy.read(body), "")}
     elif safetensors.is_safetensors(body):
         tensors, metadata = _read_safetensors(job, body, "")
+    elif not (body.size or op.inputs):
+        tensors = {}
     else:
         raise _unknown_format("a .npy or safetensors file")
 
     candidates = [name for name in tensors if len(tensors) == 1 or name not in op.model_fields]
     # A writer that marks untyped values knows the names of the fields, and means them.
     if len(op.inputs) == len(candidates) == 1 and safetensors.UNTYPED not in metadata:
-        lone = tensors.pop(candidates[0])
+        lone, first = tensors.pop(candidates[0]), op.inputs[0]
         lone.pointer = pointer_to(first.name, *[0] * first.variadic)
         tensors[first.name] = [lone] if first.variadic else lone
     fields = unique([*group_numbered(tensors).items(), *_query_fields(query)])
-    return fields, _write_npy if npy.is_npy(body) else safetensors.write
+    return fields, _write_npy if npy.is_npy(body) and len(op.outputs) == 1 else safetensors.write
 
 
 def pipeline_fields(job: Job, body: Array, query: str) -> Fields:

@@ -18,6 +18,7 @@ from tensorwire.formats.reply import BINARY, JSON, Piece, Reply
 from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
 from tensorwire.graph.sources import ArraySource, Source, label_of
 from tensorwire.graph.validation import unknown_field
+from tensorwire.ops import find_op
 
 PIPELINE = "pipeline"
 VERSION = "1"
@@ -103,11 +104,13 @@ class Inference:
                 parameters["steps"] = json_text.parse_string(self._job, steps)
             fixed = [("inputs", inputs), ("outputs", list(self._binary) or None)]
             return unique([*fixed, *self._reader.recipe(parameters).items()])
+        known = find_op(self._model).outputs
         for name in self._binary:
-            if name != "result":
-                raise invalid_request(
-                    f"The only output is 'result', not {quote(name)}.", "/outputs"
+            if name not in known:
+                detail = (
+                    f"{self._model} gives {' and '.join(map(quote, known))}, not {quote(name)}."
                 )
+                raise invalid_request(detail, "/outputs")
         texts = [(name, Text(v) if isinstance(v, str) else v) for name, v in parameters.items()]
         return unique([*group_numbered(inputs).items(), *texts])
 
@@ -186,6 +189,8 @@ class Inference:
         yield b"]}"
 
     def write(self, outputs: Mapping[str, Array]) -> Reply:
+        if self._binary and self._model != PIPELINE:
+            outputs = {name: outputs[name] for name in self._binary}
         data = [raw_bytes(array) for name, array in outputs.items() if self._is_binary(name)]
         if not data:
             return Reply(JSON, self._write_json(outputs))

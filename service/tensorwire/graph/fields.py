@@ -1,7 +1,8 @@
 """What every format decodes a request to: named fields, which hold tensors and parameters."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -11,20 +12,26 @@ from tensorwire.graph.sources import label_of
 
 Fields: TypeAlias = dict[str, Any]
 
+# The wire's conventions: the name of an op's only output, and of an input that is a list.
+RESULT = "result"
+TENSOR_LIST = "tensors"
+
 # Every list parameter has at most an entry an axis. The slack lets ops name a smaller excess.
 MAX_LIST_PARAMETER = 2 * MAX_RANK
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}(\.0*)?")
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
-_NUMBERED = re.compile(r"tensors\.([0-9]{1,9})")
+_NUMBERED = re.compile(TENSOR_LIST + r"\.([0-9]{1,9})")
 
 
 def integer_or_text(text: str) -> int | str:
     return int(text.partition(".")[0]) if _INTEGER.fullmatch(text) else text
 
 
-def read_decimal(text: str) -> int | float:
-    """A float, unless that would round a 64-bit integer."""
+def read_decimal(text: str) -> int | float | str:
+    """A float, unless that would round a 64-bit integer. What no float can hold stays text."""
     value = float(text)
+    if value in (0, math.inf, -math.inf) and re.search("[1-9]", text.lower().partition("e")[0]):
+        return text
     if 2**53 <= abs(value) <= 2**64 and (exact := Decimal(text)) == int(exact):
         return int(exact)
     return value
@@ -46,6 +53,11 @@ class Text(str):
         if kind == "boolean" or (kind == "number" and text.isalpha()):
             return _BOOLEANS.get(text.lower(), text)
         return text
+
+
+def lone_or_all(outputs: Mapping[str, Any]) -> Any:
+    """What `run` returns: an op's only result, or all of them by name."""
+    return outputs.get(RESULT, outputs)
 
 
 def is_tensor_object(value: Any) -> bool:
@@ -76,10 +88,9 @@ def group_numbered(tensors: Fields) -> Fields:
     numbered = sorted((int(match[1]), name) for name, match in matches.items() if match)
     for expected, (number, name) in enumerate(numbered):
         if number != expected:
-            detail = (
-                f"Found {quote(name)} where tensors.{expected} belongs; number them 0, 1, 2, ..."
-            )
-            raise invalid_request(detail, pointer_to("tensors", expected))
+            due = f"{TENSOR_LIST}.{expected}"
+            detail = f"Found {quote(name)} where {due} belongs; number them 0, 1, 2, ..."
+            raise invalid_request(detail, pointer_to(TENSOR_LIST, expected))
     others = [(name, tensors[name]) for name, match in matches.items() if not match]
-    grouped = [("tensors", [tensors[name] for _, name in numbered])] if numbered else []
+    grouped = [(TENSOR_LIST, [tensors[name] for _, name in numbered])] if numbered else []
     return unique(others + grouped)

@@ -1,7 +1,7 @@
 """Tensors as they arrive: their dtype and shape are known, but their elements may be undecoded."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,28 @@ class Source:
         job.split_range(flat.size, 1 << 20, task)
 
 
+class Probe(NamedTuple):
+    """A question about an untyped source's values, on which planning depends."""
+
+    # Whether this dtype holds them all: integers exactly, and floats unless they would become 0 or
+    # infinite. None: whether all are so small that float64 has rounded no whole number.
+    dtype: DType | None
+
+    def __call__(self, job: Job, source: Source) -> bool:
+        job.reserve(2 * FLOAT64.itemsize * source.size)
+        try:
+            values = source.load(job, self.dtype or FLOAT64)
+        except TensorwireError as error:
+            if error.code != "INVALID_TENSOR":
+                raise
+            return False
+        if self.dtype is None:
+            return not (np.abs(values) >= 2.0**53).any()
+        if not is_float(self.dtype) or self.dtype == FLOAT64 or values.all():
+            return True
+        return bool(np.count_nonzero(values) == np.count_nonzero(source.load(job, FLOAT64)))
+
+
 def label_of(pointer: str) -> str:
     """A JSON pointer as people write it: `/tensors/1` is `tensors[1]`."""
     parts = [quote(part)[1:-1] for part in pointer.split("/")[1:]]
@@ -127,8 +149,7 @@ class LiteralSource(Source):
 
     def __init__(self, values: Array, pointer: str) -> None:
         check_rank(values.ndim, pointer)
-        suggested = INT64 if values.dtype == UINT64 else values.dtype
-        super().__init__(suggested if values.size else None, values.shape, pointer, typed=False)
+        super().__init__(values.dtype if values.size else None, values.shape, pointer, typed=False)
         self.array = values
 
     def load(self, job: Job, dtype: DType) -> Array:
@@ -171,11 +192,16 @@ def _literal_array(value: Any, pointer: str) -> Array:
         if issubclass(kind, bool) or not issubclass(kind, int | float | np.integer | np.floating):
             raise refuse(f"holds a {kind.__name__} among its elements; give numbers only")
     integers = all(issubclass(kind, int | np.integer) for kind in kinds)
-    unsigned = integers and elements.size and elements.min() >= 0 and elements.max() >= 2**63
+    whole = [dtype for dtype in (INT64, UINT64) if integers and _within(elements, dtype)]
     try:
-        return elements.astype(UINT64 if unsigned else INT64 if integers else FLOAT64)
+        return elements.astype(whole[0] if whole else FLOAT64)
     except OverflowError as error:
-        raise refuse("holds integers that no 64-bit dtype can; write them as floats") from error
+        raise refuse("holds an integer that is too large even for float64") from error
+
+
+def _within(integers: Array, dtype: DType) -> bool:
+    limits = np.iinfo(dtype)
+    return not integers.size or limits.min <= integers.min() <= integers.max() <= limits.max
 
 
 def as_source(value: Any, pointer: str) -> Source:

@@ -1,12 +1,12 @@
 """Validates fields of any format against a pydantic model, and words what is wrong."""
 
 import functools
-import typing
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
+from pydantic_core import ErrorDetails
 
 from tensorwire.core.dtypes import INT64, is_dtype, is_float
 from tensorwire.core.job import Job
@@ -15,13 +15,18 @@ from tensorwire.graph.fields import (
     MAX_LIST_PARAMETER,
     Text,
     integer_or_text,
+    invalid_request,
     list_too_long,
     read_decimal,
 )
+from tensorwire.graph.limits import too_many
 from tensorwire.graph.sources import LiteralSource, Source, as_source, label_of
 
 Model = TypeVar("Model", bound=BaseModel)
 _PLAIN = (int, str, bool, float)
+_ALIASES = {"axis": "axes"}
+# In JSON's words, where pydantic's are Python's.
+_RULES = {"dict_type": "should be an object", "model_type": "should be an object"}
 
 
 def _whole(value: object) -> object:
@@ -35,7 +40,15 @@ def _spelled_out(value: object) -> object:
     """JSON has no NaN or infinity, so they may come as text, as may any other number."""
     if not isinstance(value, str):
         return value
-    return int(value) if value.lstrip("+-").isdigit() else read_decimal(value)
+    try:
+        return int(value) if value.lstrip("+-").isdigit() else read_decimal(value)
+    except ValueError:
+        return value
+
+
+def _listed(value: object) -> object:
+    """A lone integer serves for a list."""
+    return [value] if isinstance(_whole(value), int) and not isinstance(value, bool) else value
 
 
 _INT64_SCHEMA = WithJsonSchema({"type": "integer", "format": "int64"})
@@ -57,7 +70,7 @@ def parameter_kinds(model: type[BaseModel]) -> dict[str, str]:
 
 def _from_tensor(source: Source, kind: str | None) -> object:
     size = source.size
-    if kind != "array" and size == 1:
+    if size == 1 and not (kind == "array" and source.shape):
         if isinstance(source, LiteralSource):
             return source.array.item()
         return source.load(Job(), source.dtype or INT64).item()
@@ -98,24 +111,62 @@ def validate(
     """`siblings` are the fields beside these that the caller has already taken."""
     kinds = parameter_kinds(model)
     values = {}
-    for name, value in fields.items():
+    for given_name, value in fields.items():
+        name = given_name if given_name in kinds else _ALIASES.get(given_name, given_name)
         if name not in kinds:
-            raise unknown_field(name, [*siblings, *kinds], pointer)
-        if type(value) in _PLAIN:
-            values[name] = value
-        elif value is not None:
-            values[name] = _plain(value, kinds[name], f"{pointer}/{name}")
+            raise unknown_field(given_name, [*siblings, *kinds], pointer)
+        if value is None:
+            _check_null(model, name, pointer)
+            continue
+        if name in values:
+            raise invalid_request(
+                f"{name} is given under two names; keep one.", f"{pointer}/{name}"
+            )
+        if type(value) not in _PLAIN:
+            value = _plain(value, kinds[name], f"{pointer}/{name}")
+        values[name] = _listed(value) if kinds[name] == "array" else value
     try:
-        return typing.cast("Model", model.__pydantic_validator__.validate_python(values))
+        return model.model_validate(values)
     except ValidationError as error:
         first = error.errors(include_url=False)[0]
         field, *rest = first["loc"]
-        at = pointer + pointer_to(field, *(part for part in rest if isinstance(part, int)))
-        if first["type"] == "missing":
-            detail = f"{label_of(at)} is missing; add it."
-        elif kinds[str(field)] == "number":
-            detail = f"{label_of(at)} should be a number, not {quote(first['input'])}."
-        else:
-            rule = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
-            detail = f"{label_of(at)} {rule}, not {quote(first['input'])}."
-        raise TensorwireError("INVALID_REQUEST", detail, at) from None
+        first["loc"] = (field, *(part for part in rest if isinstance(part, int)))
+        if kinds[str(field)] == "number" and first["type"] != "missing":
+            first["msg"] = "should be a number that float64 can hold"
+        raise _explain(first, pointer) from None
+
+
+def _check_null(model: type[BaseModel], name: str, pointer: str) -> None:
+    """Null leaves a field out, unless a number that has a default may have been meant."""
+    if parameter_kinds(model)[name] == "number" and model.model_fields[name].default is not None:
+        detail = (
+            f'{name} is null, which is how JavaScript writes an infinity. Write "Infinity", '
+            f'"-Infinity" or "NaN" in quotes, or leave {name} out.'
+        )
+        raise invalid_request(detail, f"{pointer}/{name}")
+
+
+def _explain(problem: ErrorDetails, pointer: str) -> TensorwireError:
+    is_key = problem["loc"][-1:] == ("[key]",)
+    at = pointer + pointer_to(*problem["loc"][: -2 if is_key else None])
+    label = ("A key of " if is_key else "") + label_of(at)
+    if problem["type"] == "missing":
+        return invalid_request(f"{label} is missing; add it.", at)
+    if problem["type"] == "too_short":
+        return invalid_request(f"{label} is empty; give one or more.", at)
+    if problem["type"] == "too_long":
+        return too_many(len(problem["input"]), problem["ctx"]["max_length"], label, at)
+    rule = _RULES.get(problem["type"], problem["msg"])
+    rule = rule.removeprefix("Input ").removeprefix("Value error, ")
+    return invalid_request(f"{label} {rule}, not {quote(problem['input'])}.", at)
+
+
+def validate_envelope(model: type[Model], fields: Mapping[str, Any]) -> Model:
+    """For a request's own structure, whose tensors and parameters are checked later."""
+    for name in fields:
+        if name not in model.model_fields:
+            raise unknown_field(name, model.model_fields, "")
+    try:
+        return model.model_validate({name: v for name, v in fields.items() if v is not None})
+    except ValidationError as error:
+        raise _explain(error.errors(include_url=False)[0], "") from None

@@ -4,12 +4,12 @@ import importlib
 import pkgutil
 
 from tensorwire.errors import TensorwireError, quote, suggest
-from tensorwire.ops.base import OPS, Op
+from tensorwire.graph.op import OPS, Op
 
 __all__ = ["OPS", "Op", "find_op"]
 
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
 for _name in sorted(OPS):
     OPS[_name] = OPS.pop(_name)
 

@@ -8,16 +8,20 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import FLOAT64, NUMBERS, DType, float_info
+from tensorwire.core.dtypes import FLOAT64, NUMBERS, float_info
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, unravel
+from tensorwire.core.shapes import Shape, TensorSpec, unravel
 from tensorwire.errors import TensorwireError
+from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.kernels.linalg import lapack
 from tensorwire.kernels.linalg.determinants import determinants
 from tensorwire.kernels.linalg.inverse import fast
 from tensorwire.kernels.linalg.products import matmul
-from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, float_result
 from tensorwire.ops.inverse import square_side
+from tensorwire.ops.rules import (
+    example_tensor,
+    float_result,
+)
 
 _TASK_ELEMENTS = 1 << 15
 # However ill conditioned a matrix is, more asymmetry than this is not rounding.
@@ -28,11 +32,9 @@ class _MemberError(Exception):
     """The (position in its task, code, problem) of a matrix that has no answer."""
 
 
-def _plan_each_matrix(
-    op: str, x: Operand, dtype: DType, shape: Shape, apply: Callable[[Job, Array, Array], None]
-) -> Plan:
+def _each_matrix(x: TensorSpec, shape: Shape, apply: Callable[[Job, Array, Array], None]) -> Kernel:
     """`apply(job, out, matrices)` gets a stack of finite float64 matrices."""
-    n, batch = square_side(op, x), x.shape[:-2]
+    n, batch = x.shape[-1], x.shape[:-2]
     count, step = math.prod(batch), max(1, _TASK_ELEMENTS // max(1, n * n))
 
     def fill(job: Job, out: Array, x: Array) -> None:
@@ -56,9 +58,7 @@ def _plan_each_matrix(
 
         job.split_range(count, step, task)
 
-    return Plan(
-        dtype,
-        shape,
+    return Kernel(
         fill,
         task_bytes=80 * min(count, step) * (n + 1) ** 2,
         tasks=-(-count // step),
@@ -66,7 +66,7 @@ def _plan_each_matrix(
     )
 
 
-class Det(Op):
+class Det(Primitive):
     """Take the determinant of a matrix, or of each matrix of a batch.
 
     The result is always `float64`. One that overflows even that, or underflows to zero, is refused.
@@ -77,7 +77,11 @@ class Det(Op):
     example = {"x": example_tensor("float32", [2, 2], [4, 2, 2, 2])}
     errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NUMERIC_OVERFLOW")
 
-    def plan(self, x: Operand) -> Plan:
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        square_side("det", x)
+        return TensorSpec(FLOAT64, x.shape[:-2])
+
+    def lower(self, x: TensorSpec) -> Kernel:
         def apply(job: Job, out: Array, matrices: Array) -> None:
             fractions, powers = determinants(job, matrices)
             out[...] = np.ldexp(fractions, powers) + 0.0
@@ -90,7 +94,7 @@ class Det(Op):
                 )
                 raise _MemberError(first, "NUMERIC_OVERFLOW", problem)
 
-        return _plan_each_matrix("det", x, FLOAT64, x.shape[:-2], apply)
+        return _each_matrix(x, x.shape[:-2], apply)
 
 
 def _factor_until_failure(matrices: Array) -> Array:
@@ -129,7 +133,7 @@ def _cholesky(epsilon: float, job: Job, out: Array, matrices: Array) -> None:
     assign(out, factors)
 
 
-class Cholesky(Op):
+class Cholesky(Primitive):
     """Factor a symmetric positive definite matrix as `L @ Lᵀ`, and give the lower factor.
 
     Integers give `float64`. Asymmetry from rounding, measured against √(aᵢᵢaⱼⱼ), is averaged away;
@@ -141,7 +145,11 @@ class Cholesky(Op):
     example = {"x": example_tensor("float64", [2, 2], [4, 2, 2, 2])}
     errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NOT_POSITIVE_DEFINITE")
 
-    def plan(self, x: Operand) -> Plan:
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        square_side("cholesky", x)
+        return TensorSpec(float_result(x.dtype), x.shape)
+
+    def lower(self, x: TensorSpec) -> Kernel:
         dtype = float_result(x.dtype)
         apply = functools.partial(_cholesky, float(float_info(dtype).eps))
-        return _plan_each_matrix("cholesky", x, dtype, x.shape, apply)
+        return _each_matrix(x, x.shape, apply)

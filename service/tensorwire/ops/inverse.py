@@ -8,14 +8,11 @@ from pydantic import Field
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT32, FLOAT64, NUMBERS, DType
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, unravel
+from tensorwire.core.shapes import Shape, TensorSpec, unravel
 from tensorwire.errors import TensorwireError
+from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.kernels.linalg import inverse
-from tensorwire.ops.base import (
-    Input,
-    Op,
-    Operand,
-    Plan,
+from tensorwire.ops.rules import (
     example_tensor,
     float_result,
     shape_mismatch,
@@ -27,7 +24,7 @@ OnSingular = Annotated[
 ]
 
 
-def square_side(op: str, x: Operand, field: str = "x") -> int:
+def square_side(op: str, x: TensorSpec, field: str = "x") -> int:
     if len(x.shape) < 2 or x.shape[-1] != x.shape[-2]:
         detail = f"{op} needs square matrices, [..., n, n], but {field} has shape {list(x.shape)}."
         raise shape_mismatch(detail, f"/{field}", got=list(x.shape))
@@ -77,7 +74,7 @@ def _invert_as_given(job: Job, matrices: Array, out: Array) -> Array | None:
     return all_faults if all_faults.any() else None
 
 
-class Inverse(Op):
+class Inverse(Primitive):
     """Invert a matrix, or each matrix of a batch.
 
     Floats keep their dtype, and integers give `float64`. Half types are computed and judged as
@@ -100,14 +97,16 @@ class Inverse(Op):
 
     on_singular: OnSingular = "error"
 
-    def plan(self, x: Operand) -> Plan:
-        n = square_side("inverse", x)
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        square_side("inverse", x)
+        return TensorSpec(float_result(x.dtype), x.shape)
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        n = x.shape[-1]
         count, step = math.prod(x.shape[:-2]), matrices_per_task(n)
         dtype, at_once = float_result(x.dtype), min(count, step)
         converted = 0 if x.dtype in (FLOAT32, FLOAT64) else 9 * at_once * n * n
-        return Plan(
-            dtype,
-            x.shape,
+        return Kernel(
             functools.partial(self._fill, step),
             task_bytes=converted + inverse.scratch_bytes(at_once, n) if n else 0,
             tasks=-(-count // step),

@@ -1,12 +1,18 @@
+"""Ops that join several tensors into one."""
+
 from pydantic import Field
 
-from tensorwire.core.shapes import resolve_axis
+from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int
 from tensorwire.kernels.copy.copying import join
-from tensorwire.ops.base import Input, Op, Operand, Plan, example_tensor, shape_mismatch
+from tensorwire.ops.rules import (
+    example_tensor,
+    shape_mismatch,
+)
 
 
-def _check_alike(action: str, tensors: tuple[Operand, ...], except_axis: int | None) -> None:
+def _check_alike(action: str, tensors: tuple[TensorSpec, ...], except_axis: int | None) -> None:
     first = tensors[0].shape
     for index, tensor in enumerate(tensors):
         if tensor.shape == first:
@@ -22,14 +28,14 @@ def _check_alike(action: str, tensors: tuple[Operand, ...], except_axis: int | N
                 raise shape_mismatch(detail, pointer, axis=axis, expected=expected, got=got)
 
 
-class Concat(Op):
+class Concat(Primitive):
     """Join tensors along an existing axis.
 
     They must have one dtype and rank, and agree on every other axis. Dtypes are never promoted.
     """
 
     name = "concat"
-    inputs = (Input("tensors", "One or more tensors, of rank 1 or more.", variadic=True),)
+    inputs = (Input("tensors", "One or more tensors, of rank 1 or more."),)
     example = {
         "tensors": [
             example_tensor("float32", [2, 2], [1, 2, 3, 4]),
@@ -41,7 +47,7 @@ class Concat(Op):
 
     axis: Int = Field(0, description="The axis to join along; may be negative.")
 
-    def plan(self, *tensors: Operand) -> Plan:
+    def infer(self, *tensors: TensorSpec) -> TensorSpec:
         first = tensors[0]
         if not first.shape:
             detail = (
@@ -52,14 +58,18 @@ class Concat(Op):
         _check_alike(f"concat along axis {axis}", tensors, axis)
         length = sum(tensor.shape[axis] for tensor in tensors)
         shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
-        return Plan(first.dtype, shape, lambda job, out, *arrays: join(job, out, arrays, axis))
+        return TensorSpec(first.dtype, shape)
+
+    def lower(self, *tensors: TensorSpec) -> Kernel:
+        axis = self.axis % len(tensors[0].shape)
+        return Kernel(lambda job, out, *arrays: join(job, out, arrays, axis))
 
 
-class Stack(Op):
+class Stack(Primitive):
     """Join tensors of one shape and dtype along a new axis."""
 
     name = "stack"
-    inputs = (Input("tensors", "One or more tensors.", variadic=True),)
+    inputs = (Input("tensors", "One or more tensors."),)
     example = {
         "tensors": [example_tensor("float32", [2], [1, 2]), example_tensor("float32", [2], [3, 4])],
         "axis": 1,
@@ -68,15 +78,14 @@ class Stack(Op):
 
     axis: Int = Field(0, description="The new axis's place in the result; may be negative.")
 
-    def plan(self, *tensors: Operand) -> Plan:
+    def infer(self, *tensors: TensorSpec) -> TensorSpec:
         first = tensors[0]
         axis = resolve_axis(self.axis, len(first.shape) + 1)
         _check_alike("stack", tensors, None)
-        before, after = first.shape[:axis], first.shape[axis:]
-        return Plan(
-            first.dtype,
-            (*before, len(tensors), *after),
-            lambda job, out, *arrays: join(
-                job, out, [a.reshape(*before, 1, *after) for a in arrays], axis
-            ),
-        )
+        return TensorSpec(first.dtype, (*first.shape[:axis], len(tensors), *first.shape[axis:]))
+
+    def lower(self, *tensors: TensorSpec) -> Kernel:
+        shape = tensors[0].shape
+        axis = self.axis % (len(shape) + 1)
+        one = (*shape[:axis], 1, *shape[axis:])
+        return Kernel(lambda job, out, *each: join(job, out, [a.reshape(one) for a in each], axis))

@@ -5,20 +5,18 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, NUMBERS, is_float
 from tensorwire.core.job import Job
+from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.kernels.linalg import products
-from tensorwire.ops.base import (
-    Input,
-    Op,
-    Operand,
-    Plan,
+from tensorwire.ops.rules import (
     broadcast,
     example_tensor,
-    refuse_overflow,
     shape_mismatch,
 )
 
 
-class Matmul(Op):
+class Matmul(Primitive):
     """Multiply matrices, or batches of them.
 
     Batch axes broadcast. A vector counts as one row of `a` or one column of `b`, and that axis is
@@ -36,8 +34,9 @@ class Matmul(Op):
         "b": example_tensor("float32", [2, 1], [5, 6]),
     }
     errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
+    untyped = Untyped.FACTOR
 
-    def plan(self, a: Operand, b: Operand) -> Plan:
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         shapes = f"matmul: a has shape {list(a.shape)} and b has {list(b.shape)}"
         if not (a.shape and b.shape):
             raise shape_mismatch(
@@ -53,6 +52,12 @@ class Matmul(Op):
         batch = broadcast("matmul", a.shape[:-2], b.shape[:-2], "batch shapes")
         has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
         shape = batch + (rows,) * has_rows + (columns,) * has_columns
+        return TensorSpec(a.dtype, shape)
+
+    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
+        has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
+        rows, columns = a.shape[-2] if has_rows else 1, b.shape[-1] if has_columns else 1
+        batch, depth = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]
         product = products.float_product if is_float(a.dtype) else products.integer_product
 
         def fill(job: Job, out: Array, a: Array, b: Array) -> None:
@@ -69,9 +74,7 @@ class Matmul(Op):
             job.split(len(boxes), task)
 
         count = math.prod(batch)
-        return Plan(
-            a.dtype,
-            shape,
+        return Kernel(
             fill,
             task_bytes=products.task_bytes(count, rows, depth, columns, a.dtype),
             tasks=count * (rows // 256 + 1) * (columns // 256 + 1),

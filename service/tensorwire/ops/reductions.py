@@ -11,21 +11,18 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, convert, first_true
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, NUMBERS, UINT64, DType, is_float
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, resolve_axes, resolve_axis
+from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError
+from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int, IntList
 from tensorwire.kernels.reduce import limbs
 from tensorwire.kernels.reduce.sweep import Group, sweep
-from tensorwire.ops.base import (
-    Input,
-    Op,
-    Operand,
-    Plan,
+from tensorwire.ops.rules import (
     example_tensor,
     float_result,
-    refuse_overflow,
     shape_mismatch,
-    tiled_plan,
+    tiled_kernel,
 )
 
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 2, 4, 0, 3])
@@ -38,25 +35,27 @@ def _native(values: Array) -> Array:
     return values.astype(FLOAT32) if values.itemsize == 2 and is_float(values.dtype) else values
 
 
-def _plan_reduction(
-    x: Operand,
-    axes: Shape,
-    keepdims: bool,
-    dtype: DType,
-    reduce: Callable[[Group, Array], int | None],
-    of_nothing: float | None,
-) -> Plan:
-    """`reduce(group, out)` fills the group's box, and returns the first position that overflows."""
-    kept = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
-    shape = kept if keepdims else tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+def _reduced_shape(x: TensorSpec, axes: Shape, keepdims: bool, of_nothing: float | None) -> Shape:
     for axis in axes:
         if of_nothing is None and x.shape[axis] == 0:
             detail = f"Axis {axis} of x, of shape {list(x.shape)}, is empty, so there is no answer."
             raise shape_mismatch(detail, "/x", axis=axis)
+    return tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
+
+
+def _reduction_kernel(
+    x: TensorSpec,
+    axes: Shape,
+    keepdims: bool,
+    reduce: Callable[[Group, Array], int | None],
+    of_nothing: float | None,
+) -> Kernel:
+    """`reduce(group, out)` fills the group's box, and returns the first position that overflows."""
+    kept = _reduced_shape(x, axes, True, of_nothing)
 
     def fill(job: Job, out: Array, x: Array) -> None:
         if not x.size:
-            job.copy(out, np.broadcast_to(np.array(of_nothing, dtype), shape))
+            job.copy(out, np.broadcast_to(np.array(of_nothing, out.dtype), out.shape))
             return
         results = out.reshape(kept or 1)
 
@@ -68,10 +67,10 @@ def _plan_reduction(
 
         sweep(job, np.atleast_1d(x), axes, task)
 
-    return tiled_plan(dtype, shape, fill, math.prod(x.shape))
+    return tiled_kernel(fill, x.size)
 
 
-class _Reduction(Op):
+class _Reduction(Primitive):
     inputs: ClassVar[tuple[Input, ...]] = (Input("x", "The tensor."),)
     example = {"x": _MATRIX, "axes": [1]}
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS", "NUMERIC_OVERFLOW")
@@ -83,15 +82,20 @@ class _Reduction(Op):
     )
     keepdims: bool = Field(False, description=_KEEPDIMS)
 
-    def plan(self, x: Operand) -> Plan:
+    def _axes(self, x: TensorSpec) -> Shape:
         if self.axes == []:
             detail = (
                 "axes is empty, on which libraries disagree; name some, or leave it out for all."
             )
             raise TensorwireError("INVALID_AXIS", detail, "/axes")
-        axes = resolve_axes(self.axes or range(len(x.shape)), len(x.shape), "/axes")
-        dtype = self._result_dtype(x.dtype)
-        return _plan_reduction(x, axes, self.keepdims, dtype, self._reduce, self.of_nothing)
+        return resolve_axes(self.axes or range(len(x.shape)), len(x.shape), "/axes")
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        shape = _reduced_shape(x, self._axes(x), self.keepdims, self.of_nothing)
+        return TensorSpec(self._result_dtype(x.dtype), shape)
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        return _reduction_kernel(x, self._axes(x), self.keepdims, self._reduce, self.of_nothing)
 
     def _result_dtype(self, dtype: DType) -> DType:
         return float_result(dtype)
@@ -217,7 +221,7 @@ class Norm(_Reduction):
         return first_true(lost)
 
 
-class Argmax(Op):
+class Argmax(Primitive):
     """Find the position of the greatest element along an axis.
 
     The result is `int64`. The first of equal elements wins, and NaN beats any number. An empty axis
@@ -232,8 +236,12 @@ class Argmax(Op):
     axis: Int = Field(-1, description=_AXIS)
     keepdims: bool = Field(False, description=_KEEPDIMS)
 
-    def plan(self, x: Operand) -> Plan:
+    def infer(self, x: TensorSpec) -> TensorSpec:
         axis = resolve_axis(self.axis, len(x.shape))
+        return TensorSpec(INT64, _reduced_shape(x, (axis,), self.keepdims, None))
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        axis = self.axis % len(x.shape)
 
         def reduce(group: Group, out: Array) -> None:
             best = None
@@ -246,18 +254,22 @@ class Argmax(Op):
                 np.copyto(out, places + tile[axis].start, where=better)
                 best = tops if best is None else np.where(better, tops, best)
 
-        return _plan_reduction(x, (axis,), self.keepdims, INT64, reduce, None)
+        return _reduction_kernel(x, (axis,), self.keepdims, reduce, None)
 
 
-class _Scaling(Op):
+class _Scaling(Primitive):
     inputs = (Input("x", "The tensor.", NUMBERS),)
     example = {"x": _MATRIX}
     errors = ("INVALID_AXIS",)
 
     axis: Int = Field(-1, description=_AXIS)
 
-    def plan(self, x: Operand) -> Plan:
-        axes = (resolve_axis(self.axis, len(x.shape)),)
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        resolve_axis(self.axis, len(x.shape))
+        return TensorSpec(float_result(x.dtype), x.shape)
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        axes = (self.axis % len(x.shape),)
 
         def task(group: Group, out: Array) -> None:
             scale = self._scaler(group)
@@ -265,10 +277,8 @@ class _Scaling(Op):
                 group.job.check()
                 assign(out[tile], scale(group.x[tile]))
 
-        return tiled_plan(
-            float_result(x.dtype),
-            x.shape,
-            lambda job, out, x: sweep(job, x, axes, lambda group: task(group, out)),
+        return tiled_kernel(
+            lambda job, out, x: sweep(job, x, axes, lambda group: task(group, out)), x.size
         )
 
     def _scaler(self, group: Group) -> Callable[[Array], Array]:

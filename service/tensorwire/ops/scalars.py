@@ -20,8 +20,13 @@ def as_float(value: float) -> float:
     )
 
 
+def is_fraction(value: float | None) -> bool:
+    """NaN counts too, since no integer holds it."""
+    return isinstance(value, float) and not (value.is_integer() or math.isinf(value))
+
+
 def exact_scalar(value: float, dtype: DType, name: str) -> Array:
-    """Floats round to the nearest; every other dtype must hold the value as it is."""
+    """Floats round to the nearest, but never to 0. Other dtypes must hold the value exactly."""
     scalar = np.zeros(1, dtype)
     if isinstance(value, bool) and dtype != BOOL:
         fits = False
@@ -31,6 +36,7 @@ def exact_scalar(value: float, dtype: DType, name: str) -> Array:
         fits = convert(scalar, np.array([given])) is None and (
             math.isfinite(given) or isinstance(value, float)
         )
+        fits &= bool(scalar[0]) or not value
     else:
         low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         fits = low <= value <= high and value == int(value)

@@ -6,20 +6,17 @@ from tensorwire.core.arrays import Array, window
 from tensorwire.core.casts import assign, first_true
 from tensorwire.core.dtypes import FLOAT64, NUMBERS, DType
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape
+from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.kernels.linalg import inverse, products
 from tensorwire.kernels.linalg.products import matmul
-from tensorwire.ops.base import (
-    Input,
-    Op,
-    Operand,
-    Plan,
+from tensorwire.ops.inverse import OnSingular, fault_error, square_side, working_dtype
+from tensorwire.ops.rules import (
     broadcast,
     example_tensor,
     float_result,
     shape_mismatch,
 )
-from tensorwire.ops.inverse import OnSingular, fault_error, square_side, working_dtype
 
 _MOST_REFINEMENTS = 12
 _TASK_ELEMENTS = 1 << 15
@@ -49,7 +46,7 @@ def _solved(job: Job, matrices: Array, inverses: Array, targets: Array) -> Array
     return solutions
 
 
-class Solve(Op):
+class Solve(Primitive):
     """Solve `a @ x = b` for `x`.
 
     Batch axes broadcast, and integers give `float64`. Singular matrices are judged as in `inverse`.
@@ -74,9 +71,11 @@ class Solve(Op):
         "NUMERIC_OVERFLOW",
     )
 
+    untyped = Untyped.FACTOR
+
     on_singular: OnSingular = "error"
 
-    def plan(self, a: Operand, b: Operand) -> Plan:
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         n = square_side("solve", a, "a")
         shapes = f"solve: a has shape {list(a.shape)} and b has {list(b.shape)}"
         if 2 <= len(b.shape) == len(a.shape) - 1:
@@ -89,11 +88,15 @@ class Solve(Op):
         if not b.shape or rows != n:
             raise shape_mismatch(f"{shapes}; b must be [{n}] or [..., {n}, k].", "/b", expected=n)
         batch = broadcast("solve", a.shape[:-2], b.shape[:-2], "batch shapes")
+        shape = (*batch, n, columns) if len(b.shape) > 1 else (*batch, n)
+        return TensorSpec(float_result(a.dtype), shape)
+
+    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
+        n, columns = a.shape[-1], b.shape[-1] if len(b.shape) > 1 else 1
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         matrices, systems = math.prod(a.shape[:-2]), math.prod(batch)
         inverting = inverse.scratch_bytes(min(matrices, inverse.redone_at_once(n)), n) if n else 0
-        return Plan(
-            float_result(a.dtype),
-            (*batch, n, columns) if len(b.shape) > 1 else (*batch, n),
+        return Kernel(
             lambda job, out, a, b: self._fill(job, out.reshape(*batch, n, columns), a, b),
             check_if_empty=lambda job, a, _: a.size and self._invert(job, a),
             scratch_bytes=(8 * n * n + 1) * matrices + 4 * systems,

@@ -5,14 +5,14 @@ import re
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64, UINT8, DType
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64, UINT8, UINT64, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, check_rank
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json.kernels import numbers
-from tensorwire.formats.json.kernels.tokens import BOOLEAN, INTEGER
+from tensorwire.formats.json.kernels.tokens import BOOLEAN, INTEGER, LONG_INTEGER
 from tensorwire.formats.json.text import Span
-from tensorwire.graph.sources import Source, label_of, out_of_range
+from tensorwire.graph.sources import Probe, Source, label_of, out_of_range
 
 _TOKEN = re.compile(r'"[^"]*"?|[^\s,\]}]*')
 
@@ -22,7 +22,7 @@ def _inferred_dtype(span: Span) -> DType | None:
         return None
     if span.kinds == BOOLEAN:
         return BOOL
-    return INT64 if span.kinds & ~BOOLEAN == INTEGER else FLOAT64
+    return FLOAT64 if span.kinds & ~(BOOLEAN | INTEGER | LONG_INTEGER) else INT64
 
 
 def _ragged(span: Span, pointer: str) -> TensorwireError:
@@ -48,7 +48,9 @@ def _fits(span: Span, shape: Shape, size: int) -> bool:
 class NumberList(Source):
     has_data = True
 
-    def __init__(self, span: Span, dtype: DType | None, shape: Shape | None, pointer: str) -> None:
+    def __init__(
+        self, job: Job, span: Span, dtype: DType | None, shape: Shape | None, pointer: str
+    ) -> None:
         if span.ragged:
             raise _ragged(span, pointer)
         check_rank(len(span.dimensions), pointer)
@@ -69,6 +71,8 @@ class NumberList(Source):
             )
             context = {"expected": self.size, "got": span.count}
             raise TensorwireError("INVALID_TENSOR", detail, pointer, context)
+        if not typed and self.dtype == INT64 and span.kinds & LONG_INTEGER:
+            self.dtype = next((d for d in (INT64, UINT64) if Probe(d)(job, self)), FLOAT64)
 
     def load(self, job: Job, dtype: DType) -> Array:
         span = self.span

@@ -1,54 +1,55 @@
-"""Remembers the plans of small JSON requests, since callers mostly vary only the elements.
+"""Remembers what small JSON requests decoded to, since callers mostly vary only the elements.
 
-A request's form is all of it but its tensors' elements. Parsing, validating and planning that is
-most of a small request's cost. Elements and results are never kept.
+A request's outline is all of it but its tensors' elements. Parsing and validating that is most of
+a small request's cost. Elements are never kept.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT8, DType
+from tensorwire.core.job import Job
+from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import Shape
 from tensorwire.formats.json.elements import NumberList
-from tensorwire.formats.json.kernels import numbers, scanner
-from tensorwire.formats.json.kernels.scanner import DIMENSIONS, KINDS, RAGGED, RANK, START, STOP
-from tensorwire.formats.json.kernels.tokens import QUOTE
-from tensorwire.formats.json.text import spans_of
+from tensorwire.formats.json.kernels import scanner
+from tensorwire.formats.json.text import Span, spans_of
 from tensorwire.graph.sources import Source
 
-Plan = TypeVar("Plan")
+Decoded = TypeVar("Decoded")
 
 MOST_BODY_BYTES = 64 << 10
-_MOST_FORMS = 128
-_MOST_FORM_BYTES = 2048
+_MOST_OUTLINE_BYTES = 2048
+_CACHE_BYTES = 8 << 20
+# About what one outline's Python objects take, at most.
+_ITEM_BYTES = 32 << 10
 
 
 class _Slot(NamedTuple):
-    """An array to read, and the number of the span that holds its elements."""
+    """An input, and the number of the span that holds its elements."""
 
+    name: str
     span: int
-    dtype: DType
+    dtype: DType | None
     shape: Shape
-    size: int
-    layout: tuple[int, int, int]
+    pointer: str
 
 
-class KnownForms(Generic[Plan]):
+class KnownOutlines(Generic[Decoded]):
     """For one thread."""
 
     def __init__(self) -> None:
         # Which spans hold elements follows from the route and the envelope.
-        self._roles: dict[Hashable, list[bool]] = {}
-        self._plans: dict[Hashable, tuple[Plan, list[_Slot]]] = {}
-        self._envelope, self._records = np.empty(_MOST_FORM_BYTES, UINT8), np.empty(512, INT64)
+        self._roles: LruCache[list[bool]] = LruCache(_CACHE_BYTES)
+        self._decoded: LruCache[tuple[Decoded, list[_Slot]]] = LruCache(_CACHE_BYTES)
+        self._envelope, self._records = np.empty(_MOST_OUTLINE_BYTES, UINT8), np.empty(512, INT64)
         self._marks = np.empty(2 + MOST_BODY_BYTES // scanner.MARK_SPACING, INT64)
-        self._envelope_view, self._words = self._envelope.data, self._records.data
 
-    def _scan(self, route: str, body: Array) -> tuple[Hashable, list[int]] | None:
-        """The route with the envelope, and the scanner's records."""
+    def _scan(self, route: str, body: Array) -> tuple[Hashable, list[Span]] | None:
+        """The route with the envelope, and the spans that were lifted out of that."""
         if body.size > MOST_BODY_BYTES:
             return None
         outcome, _, size, words = scanner.scan(
@@ -56,66 +57,50 @@ class KnownForms(Generic[Plan]):
         )
         if outcome != scanner.DONE:
             return None
-        return (route, self._envelope_view[:size].tobytes()), self._words[:words].tolist()
+        spans = spans_of(body, self._records[:words].tolist(), self._marks)
+        return (route, self._envelope[:size].tobytes()), spans
 
-    def recall(self, route: str, body: Array) -> tuple[Plan, list[Array]] | None:
-        """The plan of a request of this form, and the arrays that it wanted, read from this one.
-
-        None too if an element is bad, which is for the usual path to explain.
-        """
-        found = self._scan(route, body)
-        if found is None or (roles := self._roles.get(found[0])) is None:
+    def recall(self, job: Job, route: str, body: Array) -> tuple[Decoded, dict[str, Source]] | None:
+        """What a request with this outline decoded to, and this one's inputs."""
+        if (found := self._scan(route, body)) is None:
             return None
-        form, starts = _form(*found, body.tobytes(), roles)
-        if (known := self._plans.get(form)) is None:
+        envelope, spans = found
+        roles = self._roles.get(envelope)
+        if roles is None or (known := self._decoded.get(_outline(envelope, spans, roles))) is None:
             return None
-        arrays = []
-        for span, dtype, shape, size, layout in known[1]:
-            raw = np.empty(size * layout[1], UINT8)
-            if numbers.read_numbers(body, starts[span], raw, 0, size, *layout)[0] != numbers.OK:
-                return None
-            arrays.append(np.ndarray(shape, dtype, raw))
-        return known[0], arrays
+        return known[0], {
+            name: NumberList(job, spans[number], dtype, shape, pointer)
+            for name, number, dtype, shape, pointer in known[1]
+        }
 
     def remember(
-        self, route: str, body: Array, plan: Plan, wanted: list[tuple[Source, DType]]
+        self, route: str, body: Array, decoded: Decoded, inputs: Mapping[str, Source]
     ) -> None:
-        """Does nothing unless every wanted input is a span of the body itself."""
+        """Does nothing unless every input is a span of the body itself."""
         if (found := self._scan(route, body)) is None:
             return
-        outline, words = found
-        spans = spans_of(body, words, self._marks)
-        starts = [span.start for span in spans]
-        lengths = [span.stop - span.start for span in spans]
-        roles, slots = [False] * len(starts), []
-        for source, dtype in wanted:
+        envelope, spans = found
+        numbers = {span.start: number for number, span in enumerate(spans)}
+        roles, slots = [False] * len(spans), []
+        for name, source in inputs.items():
             span = source.span if isinstance(source, NumberList) else None
-            if span is None or span.text is not body or span.start not in starts:
+            if span is None or span.text is not body or span.start not in numbers:
                 return
-            number = starts.index(span.start)
-            roles[number], lengths[number] = True, 0
-            slots.append(_Slot(number, dtype, source.shape, span.count, numbers.LAYOUTS[dtype]))
-        if sum(lengths) > _MOST_FORM_BYTES:
-            return
-        if len(self._plans) >= _MOST_FORMS:
-            self._roles.clear()
-            self._plans.clear()
-        self._roles[outline] = roles
-        self._plans[_form(outline, words, body.tobytes(), roles)[0]] = plan, slots
+            roles[numbers[span.start]] = True
+            dtype = source.dtype if source.typed else None
+            slots.append(_Slot(name, numbers[span.start], dtype, source.shape, source.pointer))
+        kept = [
+            span for span, holds_elements in zip(spans, roles, strict=True) if not holds_elements
+        ]
+        if sum(span.stop - span.start for span in kept) <= _MOST_OUTLINE_BYTES:
+            self._roles.put(envelope, roles, _ITEM_BYTES)
+            self._decoded.put(_outline(envelope, spans, roles), (decoded, slots), _ITEM_BYTES)
 
 
-def _form(
-    outline: Hashable, words: list[int], text: bytes, roles: list[bool]
-) -> tuple[Hashable, list[int]]:
-    """Also returns where each span starts."""
-    form, starts, at = [outline], [], 0
-    for holds_elements in roles:
-        start, after = words[at + START], at + DIMENSIONS + words[at + RANK]
-        if holds_elements:
-            kinds = words[at + KINDS], words[at + RAGGED], text[start] == QUOTE
-            form.append((*kinds, *words[at + DIMENSIONS : after]))
-        else:
-            form.append(text[start : words[at + STOP]])
-        starts.append(start)
-        at = after
-    return tuple(form), starts
+def _outline(envelope: Hashable, spans: list[Span], roles: list[bool]) -> Hashable:
+    return envelope, *[
+        (span.kinds, span.ragged, span.is_string, span.dimensions)
+        if holds_elements
+        else span.text[span.start : span.stop].tobytes()
+        for span, holds_elements in zip(spans, roles, strict=True)
+    ]

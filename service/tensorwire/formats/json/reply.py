@@ -15,6 +15,7 @@ from tensorwire.core.shapes import Shape
 from tensorwire.formats.json.kernels.numbers import FLOAT, LAYOUTS
 from tensorwire.formats.json.kernels.writer import LONGEST_ELEMENT, SLACK, write_elements
 from tensorwire.formats.reply import Encoding, Piece
+from tensorwire.graph.fields import RESULT
 
 _SLICE_BYTES = 3 << 18
 _FEW_ELEMENTS = 1024
@@ -80,9 +81,12 @@ def write_tensors(
     yield b"}}" if under else b"}"
 
 
-def write_result(array: Array, encoding: Encoding) -> Iterable[Piece]:
+def write_results(results: Mapping[str, Array], encoding: Encoding) -> Iterable[Piece]:
     """One op's reply. A small one is ready at once."""
+    if (array := results.get(RESULT)) is None:
+        return write_tensors(results, encoding, "outputs")
     if encoding == "base64" or not 0 < array.size < _FEW_ELEMENTS:
-        return write_tensors({"result": array}, encoding)
+        return write_tensors(results, encoding)
     listing = _listing(array.dtype, array.shape, encoding == "nested")
-    return [b'{"result":%b"data":%b}}' % (listing.head, _text(array.ravel(), listing, 0))]
+    text = _text(array.ravel(), listing, 0)
+    return [b'{"%b":%b"data":%b}}' % (RESULT.encode(), listing.head, text)]

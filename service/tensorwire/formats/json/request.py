@@ -1,6 +1,7 @@
 """The JSON routes' bodies, as fields."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -17,9 +18,10 @@ from tensorwire.formats.json.text import Span
 from tensorwire.formats.reply import Encoding
 from tensorwire.graph.fields import Fields, invalid_request, is_tensor_object
 from tensorwire.graph.limits import MAX_TENSORS
+from tensorwire.graph.op import Input
 from tensorwire.graph.sources import Source, label_of
 from tensorwire.graph.validation import IntList, validate
-from tensorwire.ops.base import Input
+from tensorwire.ops import OPS
 
 # More than every tensor's shape and every step's lists can need.
 _MOST_LISTED = 500_000
@@ -74,18 +76,21 @@ class JsonReader:
         return fields
 
     def op_fields(self, body: Array, inputs: tuple[Input, ...]) -> Fields:
-        fields = self._request(body)
+        return self._op_fields(self._request(body), inputs, "", self._input)
+
+    def _op_fields(
+        self, fields: Fields, inputs: tuple[Input, ...], under: str, read: Callable[[Any, str], Any]
+    ) -> Fields:
         variadic = {input_.name: input_.variadic for input_ in inputs}
         for name, value in fields.items():
+            pointer = under + pointer_to(name)
             if name not in variadic:
-                fields[name] = self.parameter(value, pointer_to(name))
+                fields[name] = self.parameter(value, pointer)
             elif variadic[name]:
                 if isinstance(items := json_text.items_of(self._job, value), list):
-                    fields[name] = [
-                        self._input(item, f"/{name}/{i}") for i, item in enumerate(items)
-                    ]
+                    fields[name] = [read(item, f"{pointer}/{i}") for i, item in enumerate(items)]
             elif value is not None:
-                fields[name] = self._input(value, "/" + name)
+                fields[name] = read(value, pointer)
         return fields
 
     def pipeline_fields(self, body: Array) -> Fields:
@@ -101,17 +106,21 @@ class JsonReader:
         """Convert a pipeline's steps and outputs."""
         if isinstance(steps := json_text.items_of(self._job, fields.get("steps")), list):
             fields["steps"] = [
-                {
-                    name: self.parameter(v, pointer_to("steps", index, name))
-                    for name, v in step.items()
-                }
-                if isinstance(step, dict)
-                else step
+                self._step(step, f"/steps/{index}") if isinstance(step, dict) else step
                 for index, step in enumerate(steps)
             ]
         if "outputs" in fields:
             fields["outputs"] = self.parameter(fields["outputs"], "/outputs")
         return fields
+
+    def _step(self, fields: Fields, pointer: str) -> Fields:
+        op = OPS.get(name) if isinstance(name := fields.get("op"), str) else None
+        return self._op_fields(fields, op.inputs if op else (), pointer, self._name_or_input)
+
+    def _name_or_input(self, value: Any, pointer: str) -> Any:
+        if isinstance(value, str) or (isinstance(value, Span) and value.is_string):
+            return self.parameter(value, pointer)
+        return self._input(value, pointer)
 
     def parameter(self, value: Any, pointer: str) -> Any:
         """A plain Python value, or a source for what is written as a tensor or is too large."""
@@ -119,7 +128,7 @@ class JsonReader:
             if value.ragged:
                 raise invalid_request(f"{label_of(pointer)} cannot be a ragged list.", pointer)
             if len(value.dimensions) > 1 or value.count > MAX_TENSORS + 1:
-                return NumberList(value, None, None, pointer)
+                return NumberList(self._job, value, None, None, pointer)
             self._listed += value.count
             if self._listed > _MOST_LISTED:
                 detail = (
@@ -181,4 +190,4 @@ class JsonReader:
         if not isinstance(data, Span):
             data = json_text.parse_string(self._job, json.dumps([data]))
             data.dimensions = ()
-        return NumberList(data, dtype, shape, pointer)
+        return NumberList(self._job, data, dtype, shape, pointer)

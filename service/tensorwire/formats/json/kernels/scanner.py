@@ -13,7 +13,7 @@ from tensorwire.formats.json.kernels.tokens import (
     COLON,
     COMMA,
     FRACTIONAL,
-    INTEGER,
+    LONG_INTEGER,
     MINUS,
     NAN,
     OPEN_LIST,
@@ -165,7 +165,7 @@ def scan(
                 lifted = not wants_key and after - at > _LONGEST_KEPT_STRING
             else:
                 minus_zero = byte == MINUS and text[at + 1] == ZERO
-                lifted = kind == FRACTIONAL or (kind == INTEGER and (after - at > 18 or minus_zero))
+                lifted = kind in (FRACTIONAL, LONG_INTEGER) or minus_zero
             record[STOP], record[COUNT], record[KINDS] = after, 1, kind
             record[RAGGED] = record[RANK] = 0
 

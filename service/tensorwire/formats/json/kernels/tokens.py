@@ -20,7 +20,9 @@ LETTER_A, LETTER_E, LETTER_F, LETTER_U = b"aefu"
 # Or-ing this into a letter makes it lower case.
 LOWER = 0x20
 # What a token says about the dtype, as bits.
-BOOLEAN, INTEGER, FRACTIONAL, OTHER = 1, 2, 4, 8
+BOOLEAN, INTEGER, FRACTIONAL, OTHER, LONG_INTEGER = 1, 2, 4, 8, 16
+# From this many digits on, an integer may not fit int64.
+_LONG_DIGITS = 19
 TRUE, FALSE, NULL, NAN, INFINITY = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
@@ -57,6 +59,19 @@ def _skip_digits(text: Pointer, position: int, end: int) -> int:
     while position < end and ZERO <= text[position] <= NINE:
         position += 1
     return position
+
+
+@inlined
+def _integer_kind(digits: int) -> int:
+    return LONG_INTEGER if digits >= _LONG_DIGITS else INTEGER
+
+
+@inlined
+def _has_long_run(bits: int) -> bool:
+    """Whether `_LONG_DIGITS` bits in a row are set."""
+    for distance in (1, 2, 4, 8, _LONG_DIGITS - 16):
+        bits &= bits >> distance
+    return bits != 0
 
 
 @helper
@@ -97,7 +112,7 @@ def skip_scalar(text: Pointer, position: int, end: int) -> tuple[int, int]:
         after = skip_string(text, position, end)
         signed = byte_at(text, position + 1, end) in (MINUS, PLUS)
         whole = _skip_digits(text, position + 1 + signed, end) == after - 1
-        return after, INTEGER if whole else FRACTIONAL
+        return after, _integer_kind(after - position - 2) if whole else FRACTIONAL
     first = position + (byte == MINUS)
     after = _skip_digits(text, first, end)
     if after == first:
@@ -111,7 +126,7 @@ def skip_scalar(text: Pointer, position: int, end: int) -> tuple[int, int]:
         return position + 5 if word & 0xFFFFFFFFFF == FALSE else ~first, BOOLEAN
     if text[first] == ZERO and after > first + 1:
         return ~(first + 1), OTHER
-    kind = INTEGER
+    kind = _integer_kind(after - first)
     if byte_at(text, after, end) == POINT:
         first, kind = after + 1, FRACTIONAL
         after = _skip_digits(text, first, end)
@@ -153,4 +168,6 @@ def skip_numbers(text: Pointer) -> tuple[int, int, int]:
     at = at & ~exponents | (part + digits) & ~digits
     if wrong or at != commas:
         length = 0
-    return length, commas, FRACTIONAL if (points | exponents) & inside else INTEGER
+    if (points | exponents) & inside:
+        return length, commas, FRACTIONAL
+    return length, commas, LONG_INTEGER if _has_long_run(digits & inside) else INTEGER

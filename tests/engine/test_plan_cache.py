@@ -6,17 +6,18 @@ import weakref
 import numpy as np
 import pytest
 
-from tensorwire.engine import Engine
+from tensorwire.core.lru import LruCache
+from tensorwire.engine.calls import Pipeline
 from tensorwire.ops import OPS
-from tests.support import assert_same_bits, refused
+from tests.support import assert_same_bits, example_array, refused, results_of
 
 
 def fields_of(op, arrays):
     def to_array(tensor):
-        arrays.append(np.array(tensor["data"], tensor["dtype"]).reshape(tensor["shape"]).copy())
+        arrays.append(example_array(tensor))
         return arrays[-1]
 
-    fields = dict(op.example) | ({"num_segments": 2} if "num_segments" in op.model_fields else {})
+    fields = dict(op.example)
     for input_ in op.inputs:
         given = fields[input_.name]
         fields[input_.name] = [*map(to_array, given)] if input_.variadic else to_array(given)
@@ -24,16 +25,16 @@ def fields_of(op, arrays):
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)
-def test_a_kept_plan_gives_the_same_and_holds_no_input(op):
-    with Engine(1) as engine:
-        arrays = []
-        first = engine.run(op.name, **fields_of(op, arrays))
-        assert len(engine._programs) == 1
-        assert_same_bits(engine.run(op.name, **fields_of(op, arrays)), first)
-        references = [*map(weakref.ref, arrays)]
-        arrays.clear()
-        gc.collect(0)
-        assert [reference() for reference in references] == [None] * len(references)
+def test_a_kept_plan_gives_the_same_and_holds_no_input(engine, monkeypatch, op):
+    arrays = []
+    first = results_of(engine, op, fields_of(op, arrays))
+    monkeypatch.delattr(Pipeline, "trace")
+    for name, again in results_of(engine, op, fields_of(op, arrays)).items():
+        assert_same_bits(again, first[name])
+    references = [*map(weakref.ref, arrays)]
+    arrays.clear()
+    gc.collect(0)
+    assert [reference() for reference in references] == [None] * len(references)
 
 
 def test_look_alikes_get_their_own_plans(engine):
@@ -59,3 +60,25 @@ def test_changing_a_parameter_list_later_changes_no_plan(engine):
     shape.reverse()
     assert engine.run("reshape", x=x, shape=shape).shape == (3, 2)
     assert engine.run("reshape", x=x, shape=[2, 3]).shape == (2, 3)
+
+
+def test_lengths_from_data_are_part_of_the_key(engine, monkeypatch):
+    steps = [{"id": "at", "op": "nonzero", "x": "x"}, {"id": "y", "op": "add", "a": "at", "b": 1}]
+
+    def check_all():
+        for x in ([1, 0, 1], [0, 1, 0], [0, 1, 1], [0, 0, 0]):
+            assert_same_bits(engine.pipeline({"x": x}, steps)["y"], np.array(np.nonzero(x)) + 1)
+
+    check_all()
+    monkeypatch.delattr(Pipeline, "trace")
+    check_all()
+
+
+def test_the_cache_drops_what_was_least_recently_used():
+    cache = LruCache(30)
+    for key in "abc":
+        cache.put(key, key.upper(), 10)
+    cache.get("a")
+    cache.put("d", "D", 10)
+    cache.put("e", "too large", 31)
+    assert ([*map(cache.get, "abcde")], cache.nbytes) == (["A", None, "C", "D", None], 30)

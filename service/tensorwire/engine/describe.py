@@ -1,0 +1,98 @@
+"""Plans a call without running it, for `/v1/plan`.
+
+A length that depends on data is assumed. The call is traced under several assumptions, and a
+dimension on which they disagree is reported as unknown.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.engine.executor import Execution, Executor
+from tensorwire.engine.planning.planner import plan_outputs
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.nodes import Node
+from tensorwire.graph.sources import Probe
+from tensorwire.graph.tracer import Call, Tracer
+
+# From the most that a length can be. The first is the worst case, which gives the memory.
+_ASSUMPTIONS: tuple[Callable[[int], int], ...] = (
+    lambda most: most,
+    lambda most: max(most - 1, 0),
+    lambda most: min(most, 1),
+    lambda most: 0,
+)
+# A dtype and a shape, in which None is a length that depends on data.
+Outline = tuple[DType, tuple[int | None, ...]]
+
+
+class Description(NamedTuple):
+    tensors: dict[str, Outline]
+    # For a program, the tensors that each line gives.
+    lines: dict[int, dict[str, Outline]]
+    peak_bytes: int
+
+
+class _Assumer:
+    """An oracle that assumes lengths, and reads the rest from the inputs that came with data."""
+
+    def __init__(self, execution: Execution, assume: Callable[[int], int]) -> None:
+        self._execution = execution
+        self._assume = assume
+        self.assumed = False
+
+    def probe(self, input_name: str, probe: Probe) -> bool:
+        return self._execution.probe(input_name, probe)
+
+    def read(self, node: Node, held: Sequence[Node]) -> Array:
+        return self._execution.read(node, held)
+
+    def length(self, node: Node, held: Sequence[Node], most: int) -> int:
+        self.assumed = True
+        return self._assume(most)
+
+
+def _outlines(traces: Sequence[Mapping[str, TensorSpec]]) -> dict[str, Outline]:
+    outlines: dict[str, Outline] = {}
+    for name, (dtype, shape) in traces[0].items():
+        shapes = [trace[name].shape for trace in traces if name in trace]
+        agreed = [
+            all(other[axis : axis + 1] == (n,) for other in shapes) for axis, n in enumerate(shape)
+        ]
+        outlines[name] = (
+            dtype,
+            tuple(n if ok else None for n, ok in zip(shape, agreed, strict=True)),
+        )
+    return outlines
+
+
+def describe(executor: Executor, job: Job, call: Call) -> Description:
+    tracers, failures, peak_bytes = [], [], 0
+    for assume in _ASSUMPTIONS:
+        # Answers that follow an assumption are not to be cached as true ones.
+        oracle = _Assumer(Execution(Executor(executor.limits), job, call), assume)
+        tracer = Tracer(job, call.inputs, oracle)
+        try:
+            outputs = {name: value.node for name, value in call.recipe.trace(tracer).items()}
+            peak_bytes = max(peak_bytes, plan_outputs(outputs, (), executor.limits).peak_bytes)
+            tracers.append(tracer)
+        except TensorwireError as error:
+            if not oracle.assumed or error.status != 422:
+                raise
+            failures.append(error)
+        if not oracle.assumed:
+            break
+    if not tracers:
+        raise failures[0]
+    inputs = {name: tracers[0].input(name).spec for name in call.inputs}
+    # Tensors that a step spells out have no name to show.
+    named = [
+        {n: s for n, s in (inputs | each.named).items() if n.isprintable()} for each in tracers
+    ]
+    lines = {
+        line: _outlines([each.lines.get(line, {}) for each in tracers]) for line in tracers[0].lines
+    }
+    return Description(_outlines(named), lines, peak_bytes)

@@ -1,0 +1,152 @@
+"""Runs calls, for `Engine` and the server alike: trace, plan, admit, load, run.
+
+Where tracing needs to know something of the data, such as how many elements a mask picks, the
+steps behind that run first, as a stage, and tracing goes on with the answer. The cache is keyed by
+the recipe, the inputs' dtypes and shapes, and the answers so far. So it holds what comes next:
+another question, or the plan that ends the call.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.core.lru import LruCache
+from tensorwire.engine.planning.limits import Limits
+from tensorwire.engine.planning.plan import Arrays, Plan
+from tensorwire.engine.planning.planner import ANSWER, Stage, plan_outputs, plan_stage
+from tensorwire.graph.nodes import Node
+from tensorwire.graph.sources import Probe
+from tensorwire.graph.tracer import Call, Tracer
+
+PLAN_CACHE_BYTES = 32 << 20
+# About what the cache's Python objects take: for an item, and for each step or input.
+_ITEM_BYTES = 4 << 10
+_STEP_BYTES = 2 << 10
+
+
+class _Question(NamedTuple):
+    input: str
+    probe: Probe
+
+
+class Executor:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.plans: LruCache[Plan | Stage | _Question] = LruCache(PLAN_CACHE_BYTES)
+
+    def prepare(self, job: Job, call: Call) -> "Execution":
+        """Plan a call, claim its memory and load its inputs."""
+        execution = Execution(self, job, call)
+        execution.prepare()
+        return execution
+
+    def run(self, job: Job, call: Call) -> dict[str, Array]:
+        return self.prepare(job, call).finish()
+
+
+class Execution:
+    """One call on its way through the executor. It is the oracle of its own tracer."""
+
+    plan: Plan
+
+    def __init__(self, executor: Executor, job: Job, call: Call) -> None:
+        self._limits = executor.limits
+        self._cache = executor.plans
+        self._job = job
+        self._call = call
+        self._key: tuple[Hashable, ...] = (
+            call.recipe,
+            *[(name, s.dtype, s.shape, s.typed) for name, s in call.inputs.items()],
+        )
+        self._answers: list[Hashable] = []
+        # How many of the answers the tracer has been given.
+        self._told = 0
+        self._arrays: Arrays = {}
+        self._claimed = 0
+
+    def prepare(self) -> None:
+        self.plan = self._recall() or self._trace()
+        self._load(self.plan)
+
+    def finish(self) -> dict[str, Array]:
+        try:
+            return self.plan.run(self._job, self._arrays)
+        finally:
+            self._arrays.clear()
+
+    def _recall(self) -> Plan | None:
+        """Follow the cache as far as it goes."""
+        while (known := self._cache.get((self._key, *self._answers))) is not None:
+            plan = known.plan if isinstance(known, Stage) else known
+            # The stage before may have been planned again since, to keep other arrays.
+            if isinstance(plan, Plan) and not plan.carried <= self._arrays.keys():
+                break
+            if isinstance(known, Plan):
+                return known
+            self._answers.append(self._answer(known))
+        return None
+
+    def _trace(self) -> Plan:
+        outputs = self._call.recipe.trace(Tracer(self._job, self._call.inputs, self))
+        nodes = {name: value.node for name, value in outputs.items()}
+        plan = plan_outputs(nodes, self._arrays, self._limits)
+        self._remember(plan, plan)
+        return plan
+
+    def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
+        parts = len(self._call.inputs) + len(self._answers) + (len(plan.actions) if plan else 0)
+        constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
+        nbytes = _ITEM_BYTES + _STEP_BYTES * parts + constants + self._call.recipe.nbytes
+        self._cache.put((self._key, *self._answers), item, nbytes)
+
+    def _load(self, plan: Plan) -> None:
+        sources, arrays = self._call.inputs, self._arrays
+        needed = plan.working_bytes + sum([array.nbytes for array in arrays.values()])
+        for number, name, spec, _ in plan.loads:
+            if not (number in arrays or sources[name].in_place):
+                needed += spec.nbytes
+        self._job.expect(plan.work, plan.result_bytes)
+        if needed > self._claimed:
+            self._limits.check_memory(needed)
+            self._job.reserve(needed - self._claimed)
+            self._claimed = needed
+        plan.load(self._job, sources, arrays)
+
+    def _answer(self, asked: Stage | _Question) -> Hashable:
+        if isinstance(asked, _Question):
+            return asked.probe(self._job, self._call.inputs[asked.input])
+        self._load(asked.plan)
+        answer = asked.plan.run(self._job, self._arrays)[ANSWER]
+        sources = self._call.inputs
+        borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
+        kept = (asked.keeps - borrowed) & self._arrays.keys()
+        self._arrays = {number: self._arrays[number] for number in kept}
+        return answer.tobytes()
+
+    def _tell(self, asked: Stage | _Question | None) -> Hashable:
+        """The next answer. None is asked where following the cache has given it already."""
+        if asked is not None:
+            self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
+            self._answers.append(self._answer(asked))
+        self._told += 1
+        return self._answers[self._told - 1]
+
+    @property
+    def _answered(self) -> bool:
+        return self._told < len(self._answers)
+
+    def probe(self, input_name: str, probe: Probe) -> bool:
+        return bool(self._tell(None if self._answered else _Question(input_name, probe)))
+
+    def read(self, node: Node, held: Sequence[Node]) -> Array:
+        answer = self._tell(
+            None if self._answered else plan_stage(node, held, self._arrays, self._limits)
+        )
+        assert isinstance(answer, bytes)
+        return np.frombuffer(answer, node.spec.dtype).reshape(node.spec.shape)
+
+    def length(self, node: Node, held: Sequence[Node], most: int) -> int:
+        return int(self.read(node, held))

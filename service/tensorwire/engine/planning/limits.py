@@ -1,0 +1,56 @@
+"""What a plan may take, and the refusals of one that would take more."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.nodes import Node
+
+# Generous for one thread, so that only work which cannot finish in time is refused.
+_WORK_PER_SECOND = 8e10
+
+
+def memory_exceeded(needed: int, limit: int) -> TensorwireError:
+    detail = (
+        f"The request needs {needed:,} bytes of memory, more than the whole budget of {limit:,}. "
+        "Send less at a time, or raise MEMORY_BUDGET_BYTES."
+    )
+    return TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": limit, "got": needed})
+
+
+class Limits(NamedTuple):
+    result_bytes: int
+    memory_bytes: int
+    threads: int = 1
+    deadline_s: float = math.inf
+
+    def check_results(self, results: Iterable[Node]) -> int:
+        """Returns their size."""
+        total = 0
+        for node in results:
+            dtype, shape = node.spec
+            total += node.spec.nbytes
+            if total > self.result_bytes:
+                detail = (
+                    f"A {DTYPE_NAMES[dtype]} result of shape {list(shape)} makes the reply "
+                    f"{total:,} bytes, over the limit of {self.result_bytes:,}. "
+                    "Ask for less at a time."
+                )
+                context = {"limit": self.result_bytes, "got": total}
+                raise node.origin.blame(TensorwireError("LIMIT_EXCEEDED", detail, None, context))
+        return total
+
+    def check_memory(self, nbytes: int) -> None:
+        if nbytes > self.memory_bytes:
+            raise memory_exceeded(nbytes, self.memory_bytes)
+
+    def check_work(self, work: float) -> None:
+        seconds = work / (_WORK_PER_SECOND * self.threads)
+        if seconds > self.deadline_s:
+            detail = (
+                f"The work would take at least {seconds:.3g} s, over the deadline of "
+                f"{self.deadline_s:g} s. Send less at a time, or raise DEADLINE_S."
+            )
+            raise TensorwireError("LIMIT_EXCEEDED", detail)

@@ -1,0 +1,72 @@
+"""A plan: the steps of a graph in order, each with its kernel, and when each array is freed.
+
+It holds none of a request's data, so it serves any inputs of the same dtypes and shapes.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.nodes import Origin
+from tensorwire.graph.sources import Source
+
+# By their nodes' numbers.
+Arrays: TypeAlias = dict[int, Array]
+
+
+class Load(NamedTuple):
+    number: int
+    input: str
+    spec: TensorSpec
+    origin: Origin
+
+
+class Action(NamedTuple):
+    """`run(job, *arguments)` returns the results."""
+
+    run: Callable[..., list[Array]]
+    arguments: tuple[int, ...]
+    results: tuple[int, ...]
+    frees: tuple[int, ...]
+    origin: Origin
+
+
+class Plan(NamedTuple):
+    loads: list[Load]
+    constants: Arrays
+    # What it takes from the earlier stages of its request.
+    carried: frozenset[int]
+    actions: list[Action]
+    outputs: dict[str, int]
+    # The most that results and scratch space take at any one time.
+    working_bytes: int
+    result_bytes: int
+    work: float
+
+    @property
+    def peak_bytes(self) -> int:
+        return self.working_bytes + sum(load.spec.nbytes for load in self.loads)
+
+    def load(self, job: Job, sources: Mapping[str, Source], arrays: Arrays) -> None:
+        arrays |= self.constants
+        for number, name, spec, origin in self.loads:
+            if number not in arrays:
+                try:
+                    arrays[number] = sources[name].load(job, spec.dtype)
+                except TensorwireError as error:
+                    raise origin.blame(error) from None
+
+    def run(self, job: Job, arrays: Arrays) -> dict[str, Array]:
+        """Takes each array out of `arrays` after its last use."""
+        for run, arguments, results, frees, origin in self.actions:
+            job.check()
+            try:
+                arrays.update(zip(results, run(job, *map(arrays.get, arguments)), strict=True))
+            except TensorwireError as error:
+                raise origin.blame(error) from None
+            for number in frees:
+                del arrays[number]
+        return {name: arrays[number] for name, number in self.outputs.items()}

@@ -1,0 +1,53 @@
+"""The shape, dtype and cost rules that many ops share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorwire.core.dtypes import FLOAT64, DType, is_float
+from tensorwire.core.job import TILE_ELEMENTS
+from tensorwire.core.shapes import Shape
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.op import Kernel
+
+# What NumPy's temporary arrays may take for each element of a tile.
+_TEMPORARY_BYTES = 64
+
+
+def float_result(dtype: DType) -> DType:
+    """Floats keep their dtype; integers give float64."""
+    return dtype if is_float(dtype) else FLOAT64
+
+
+def shape_mismatch(detail: str, pointer: str, **context: Any) -> TensorwireError:
+    return TensorwireError("SHAPE_MISMATCH", detail, pointer, context)
+
+
+def broadcast(
+    op: str, a: Shape, b: Shape, what: str = "shapes", names: tuple[str, str] = ("a", "b")
+) -> Shape:
+    rank = max(len(a), len(b))
+    pairs = list(zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b, strict=True))
+    for axis, (left, right) in enumerate(pairs):
+        if left != right and 1 not in (left, right):
+            detail = (
+                f"{op}: {' and '.join(names)} have the {what} {list(a)} and {list(b)}. Aligned "
+                f"from the right, each pair must be equal or hold a 1, but axis {axis} has "
+                f"{left} and {right}."
+            )
+            raise shape_mismatch(detail, f"/{names[1]}", axis=axis, expected=left, got=right)
+    return tuple(right if left == 1 else left for left, right in pairs)
+
+
+def tiled_kernel(fill: Callable[..., None], elements: int) -> Kernel:
+    """For NumPy code that works through `elements` a tile at a time."""
+    return Kernel(
+        fill,
+        task_bytes=_TEMPORARY_BYTES * min(elements, TILE_ELEMENTS),
+        tasks=2 * elements // TILE_ELEMENTS + 1,
+        work=8 * elements,
+    )
+
+
+def example_tensor(dtype: str, shape: list[int], data: list[Any]) -> dict[str, Any]:
+    """The full form, which is the one that the published schema shows."""
+    return {"dtype": dtype, "shape": shape, "data": data}

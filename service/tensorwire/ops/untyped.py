@@ -1,0 +1,143 @@
+"""Gives a dtype to numbers that came with none: the other operand's, unless that damages them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorwire.core.casts import convert
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, INTEGERS, UINT64, DType, is_float
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.op import Input, Op, Untyped
+from tensorwire.graph.sources import Probe
+from tensorwire.graph.tracer import Tracer, Value
+from tensorwire.ops.elementwise import Cast, Narrow
+
+_SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
+
+
+def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
+    """Whether integers would stay exact in `dtype`, or floats become neither 0 nor infinite.
+
+    A program may have rearranged an input, which is judged as a whole.
+    """
+    for value in values:
+        node = value.node
+        while node.step:
+            node = node.step.arguments[0]
+        if node.spec.dtype == dtype or not node.spec.size:
+            continue
+        if node.input is not None:
+            fits = tracer.probe(node.input, Probe(dtype))
+        else:
+            assert node.constant is not None
+            given, taken = np.atleast_1d(node.constant), np.empty(node.spec.shape or 1, dtype)
+            overflows = convert(taken, given) is not None
+            lost = (taken == 0) & (given != 0) if is_float(dtype) else taken != given
+            fits = not (overflows or lost.any())
+        if not fits:
+            return False
+    return True
+
+
+def in_dtype(tracer: Tracer, value: Value, dtype: DType) -> Value:
+    """An untyped input is read straight into `dtype`, so that it is rounded once."""
+    if value.untyped and value.node.input is not None:
+        return tracer.input(value.node.input, dtype)
+    if value.dtype == dtype:
+        return tracer.handle(value.node)
+    if value.untyped and value.node.constant is not None:
+        taken = np.empty(value.shape, dtype)
+        if convert(taken, value.node.constant) is None:
+            return tracer.constant(taken)
+    return tracer.apply(Cast(dtype=dtype.name), value)
+
+
+def _suggested(values: Sequence[Value], default: DType) -> DType:
+    """Empty lists have no say."""
+    dtypes = [value.dtype for value in values if value.spec.size]
+    unusual = [dtype for dtype in dtypes if dtype not in _SUGGESTION_ORDER]
+    return unusual[0] if unusual else max(dtypes, key=_SUGGESTION_ORDER.index, default=default)
+
+
+def _alone(tracer: Tracer, op: Op, untyped: Sequence[Value]) -> DType:
+    """The dtype of inputs of which none has one."""
+    suggested = _suggested(untyped, FLOAT64)
+    if suggested == UINT64 and not holds(tracer, UINT64, untyped):
+        suggested = FLOAT64
+    preferred = op.preferred_dtype(suggested)
+    if preferred == suggested or holds(tracer, preferred, untyped):
+        return preferred
+    if suggested == FLOAT64 and preferred in (INT64, UINT64):
+        _refuse_rounded_integers(tracer, untyped)
+    return suggested
+
+
+def _refuse_rounded_integers(tracer: Tracer, untyped: Sequence[Value]) -> None:
+    for name in (value.node.input for value in untyped):
+        if name is not None and not tracer.probe(name, Probe(None)):
+            source = tracer.sources[name]
+            detail = (
+                f"{source.label} holds numbers from 2^53 on beside ones that are not whole, and "
+                "float64 would round them; give it a dtype, or send those apart."
+            )
+            raise TensorwireError("INVALID_TENSOR", detail, source.pointer)
+
+
+def beside(tracer: Tracer, role: Untyped, typed: DType, untyped: Sequence[Value]) -> DType:
+    """The dtype in which a tensor of dtype `typed` meets numbers that have none."""
+    suggested = _suggested(untyped, typed)
+    if role is Untyped.ELEMENT or BOOL in (typed, suggested):
+        return typed
+    if is_float(typed):
+        wider = [dtype for dtype in (FLOAT32, FLOAT64) if dtype.itemsize >= typed.itemsize]
+        choices = [typed, *wider] if role is Untyped.COMPARAND else wider
+    elif typed not in INTEGERS:
+        return typed
+    elif role is Untyped.FLOAT_OPERAND:
+        return FLOAT64
+    elif role is Untyped.COMPARAND:
+        choices = [typed, UINT64 if typed == UINT64 else INT64, FLOAT64]
+    elif suggested == FLOAT64:
+        whole = holds(tracer, INT64, untyped) or holds(tracer, UINT64, untyped)
+        return typed if whole else FLOAT64
+    else:
+        return typed
+    # No integer is too large or too small for float32.
+    safe = (FLOAT64,) if suggested == FLOAT64 else (FLOAT32, FLOAT64)
+    return next(dtype for dtype in choices if dtype in safe or holds(tracer, dtype, untyped))
+
+
+def _own_dtype(tracer: Tracer, input_: Input, value: Value) -> Value:
+    if not value.untyped:
+        return value
+    default = INT64 if INT64 in input_.dtypes else input_.dtypes[0]
+    only = input_.dtypes[0] if len(input_.dtypes) == 1 else None
+    return in_dtype(tracer, value, only or _suggested([value], default))
+
+
+def apply_to_untyped(tracer: Tracer, op: Op, arguments: Sequence[Value]) -> tuple[Value, ...]:
+    """Apply an op to arguments of which some may have no dtype. The others are never promoted."""
+    if not any(value.untyped for value in arguments):
+        return tracer.apply_all(op, *arguments)
+    inputs = [input_ for input_, _ in op.places(len(arguments))]
+    sharing = [v for input_, v in zip(inputs, arguments, strict=True) if not input_.own_dtype]
+    untyped = [value for value in sharing if value.untyped]
+    typed = [value.dtype for value in sharing if not value.untyped]
+    if not typed:
+        dtype = _alone(tracer, op, untyped)
+    elif untyped and len(set(typed)) == 1:
+        dtype = beside(tracer, op.untyped, typed[0], untyped)
+    else:
+        dtype = typed[0]
+    widened = bool(typed) and dtype != typed[0]
+
+    def settle(input_: Input, value: Value) -> Value:
+        if input_.own_dtype:
+            return _own_dtype(tracer, input_, value)
+        return in_dtype(tracer, value, dtype) if value.untyped or widened else value
+
+    results = tracer.apply_all(op, *map(settle, inputs, arguments))
+    if not (widened and is_float(typed[0])):
+        return results
+    rounding = (Cast if op.untyped is Untyped.FACTOR else Narrow)(dtype=typed[0].name)
+    return tuple(tracer.apply(rounding, each) if each.dtype == dtype else each for each in results)
