@@ -3,20 +3,67 @@ import math
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, NUMBERS, is_float
+from tensorwire.core.dtypes import ALL_DTYPES, BOOL, DType, parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
-from tensorwire.core.shapes import TensorSpec
+from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
-from tensorwire.kernels.linalg import products
-from tensorwire.ops.rules import (
-    broadcast,
-    example_tensor,
-    shape_mismatch,
-)
+from tensorwire.kernels.linalg.products import Product, Sizes
+from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
+
+_FACTORS = tuple(dtype for dtype in ALL_DTYPES if dtype != BOOL)
 
 
-class Matmul(Primitive):
+def _as_matrices(a: Shape, b: Shape) -> tuple[Shape, Shape]:
+    """The factors' shapes, with one batch shape and with each vector made a matrix."""
+    a, b = a if len(a) > 1 else (1, *a), b if len(b) > 1 else (*b, 1)
+    batch = broadcast("matmul", a[:-2], b[:-2], "batch shapes")
+    return batch + a[-2:], batch + b[-2:]
+
+
+def _broadcast(x: Array, shape: Shape) -> Array:
+    return x if x.shape == shape else np.broadcast_to(x, shape)
+
+
+class MatrixProduct(Primitive):
+    def result_dtype(self, a: TensorSpec) -> DType:
+        return a.dtype
+
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
+        shapes = f"matmul: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        if not (a.shape and b.shape):
+            raise shape_mismatch(
+                f"{shapes}; for a scalar, use multiply.", "/b" if a.shape else "/a"
+            )
+        depth, other_depth = a.shape[-1], b.shape[-2:][0]
+        if depth != other_depth:
+            detail = (
+                f"{shapes}; a's rows have {depth} elements, but b's columns have {other_depth}."
+            )
+            raise shape_mismatch(detail, "/b", expected=depth, got=other_depth)
+        left, _ = _as_matrices(a.shape, b.shape)
+        columns = b.shape[-1:] if len(b.shape) > 1 else ()
+        return TensorSpec(self.result_dtype(a), left[:-2] + a.shape[-2:-1] + columns)
+
+    def product(self, a: TensorSpec, b: TensorSpec) -> Product:
+        """Its `fill` also computes any block of rows or of the batch, with the same bits."""
+        left, right = _as_matrices(a.shape, b.shape)
+        sizes = Sizes(math.prod(left[:-2]), left[-2], left[-1], right[-1])
+        return Product(sizes, self.result_dtype(a))
+
+    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
+        product, (left, right) = self.product(a, b), _as_matrices(a.shape, b.shape)
+
+        def fill(job: Job, out: Array, a: Array, b: Array) -> None:
+            results = out.reshape(*left[:-1], right[-1])
+            factors = _broadcast(a, left), _broadcast(b if b.ndim > 1 else b[:, None], right)
+            if lost := product.fill(job, results, *factors):
+                refuse_overflow(int(np.ravel_multi_index(lost, results.shape)), out)
+
+        return Kernel(fill, task_bytes=product.task_bytes, tasks=product.tasks, work=product.work)
+
+
+class Matmul(MatrixProduct):
     """Multiply matrices, or batches of them.
 
     Batch axes broadcast. A vector counts as one row of `a` or one column of `b`, and that axis is
@@ -26,8 +73,8 @@ class Matmul(Primitive):
 
     name = "matmul"
     inputs = (
-        Input("a", "Of shape `[..., m, k]` or `[k]`.", NUMBERS),
-        Input("b", "Of shape `[..., k, n]` or `[k]`.", NUMBERS),
+        Input("a", "Of shape `[..., m, k]` or `[k]`.", _FACTORS, strided=True),
+        Input("b", "Of shape `[..., k, n]` or `[k]`.", _FACTORS, strided=True),
     )
     example = {
         "a": example_tensor("float32", [2, 2], [1, 2, 3, 4]),
@@ -36,47 +83,17 @@ class Matmul(Primitive):
     errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
     untyped = Untyped.FACTOR
 
-    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
-        shapes = f"matmul: a has shape {list(a.shape)} and b has {list(b.shape)}"
-        if not (a.shape and b.shape):
-            raise shape_mismatch(
-                f"{shapes}; for a scalar, use multiply.", "/b" if a.shape else "/a"
-            )
-        rows, depth = a.shape[-2:] if len(a.shape) > 1 else (1, *a.shape)
-        other_depth, columns = b.shape[-2:] if len(b.shape) > 1 else (*b.shape, 1)
-        if depth != other_depth:
-            detail = (
-                f"{shapes}; a's rows have {depth} elements, but b's columns have {other_depth}."
-            )
-            raise shape_mismatch(detail, "/b", expected=depth, got=other_depth)
-        batch = broadcast("matmul", a.shape[:-2], b.shape[:-2], "batch shapes")
-        has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
-        shape = batch + (rows,) * has_rows + (columns,) * has_columns
-        return TensorSpec(a.dtype, shape)
 
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
-        rows, columns = a.shape[-2] if has_rows else 1, b.shape[-1] if has_columns else 1
-        batch, depth = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-1]
-        product = products.float_product if is_float(a.dtype) else products.integer_product
+class MixedMatmul(MatrixProduct):
+    """For programs: factors of any dtypes that NumPy promotes to `dtype`, `bool` included."""
 
-        def fill(job: Job, out: Array, a: Array, b: Array) -> None:
-            left = np.broadcast_to(a, (*batch, rows, depth))
-            right = np.broadcast_to(b if has_columns else b[:, None], (*batch, depth, columns))
-            results = out.reshape(*batch, rows, columns)
-            boxes = products.boxes(batch, rows, depth, columns)
+    inputs = tuple(each._replace(dtypes=ALL_DTYPES, own_dtype=True) for each in Matmul.inputs)
 
-            def task(index: int) -> None:
-                *members, down, across = box = boxes[index]
-                lost = product(job, results[box], left[*members, down], right[*members, :, across])
-                refuse_overflow(lost, out, (*members, *[down] * has_rows, *[across] * has_columns))
+    dtype: str
 
-            job.split(len(boxes), task)
+    @classmethod
+    def label(cls) -> str:
+        return Matmul.name
 
-        count = math.prod(batch)
-        return Kernel(
-            fill,
-            task_bytes=products.task_bytes(count, rows, depth, columns, a.dtype),
-            tasks=count * (rows // 256 + 1) * (columns // 256 + 1),
-            work=count * (rows * depth * columns + 512) * (1 if a.dtype == FLOAT32 else 2),
-        )
+    def result_dtype(self, a: TensorSpec) -> DType:
+        return parse_dtype(self.dtype)

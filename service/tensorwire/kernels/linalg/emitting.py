@@ -1,0 +1,264 @@
+"""Kernels that are written straight to LLVM at their first use, one for each variant.
+
+numba would take half a second for each size and dtype, and this takes some milliseconds. The
+Python function runs once, to emit the code: its own loops are unrolled and its lists are registers.
+"""
+
+import contextlib
+import ctypes
+import struct
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from llvmlite import binding, ir
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BFLOAT16, FLOAT16, DType, is_float
+from tensorwire.kernels.jit.simd import I32, I64, call_llvm, emit_load, emit_store, shuffle
+
+Operand: TypeAlias = "Value | float"
+
+_FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
+_BYTE = ir.IntType(8)
+_HAS_HALVES = binding.get_host_cpu_features().get("f16c", True)
+
+
+def is_loadable(dtype: DType) -> bool:
+    return dtype.kind != "c" and (dtype != FLOAT16 or _HAS_HALVES)
+
+
+def _stored_type(dtype: DType) -> Any:
+    return _FLOAT_TYPES[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
+
+
+def _operator(on_floats: str, on_integers: str) -> Callable[["Value", Operand], "Value"]:
+    def apply(left: "Value", right: Operand) -> "Value":
+        builder, pair = left.builder, (left.raw, left.like(right).raw)
+        if on_floats.rstrip("_").isalpha():
+            return left.new(getattr(builder, on_floats if left.is_float else on_integers)(*pair))
+        compare = builder.fcmp_ordered if left.is_float else builder.icmp_signed
+        return left.new(compare(on_floats, *pair))
+
+    return apply
+
+
+class Value:
+    """An integer, or a vector of floats or of truth values. A number may stand to its right."""
+
+    def __init__(self, builder: Any, raw: Any) -> None:
+        self.builder = builder
+        self.raw = raw
+
+    __add__, __sub__ = _operator("fadd", "add"), _operator("fsub", "sub")
+    __mul__, __truediv__ = _operator("fmul", "mul"), _operator("fdiv", "sdiv")
+    __and__, __or__ = _operator("and_", "and_"), _operator("or_", "or_")
+    __lt__, __le__ = _operator("<", "<"), _operator("<=", "<=")
+    __gt__, __ge__ = _operator(">", ">"), _operator(">=", ">=")
+
+    @property
+    def is_float(self) -> bool:
+        return not isinstance(getattr(self.raw.type, "element", I64), ir.IntType)
+
+    def new(self, raw: Any) -> "Value":
+        return Value(self.builder, raw)
+
+    def like(self, other: Operand) -> "Value":
+        """A number as a constant of this type."""
+        if isinstance(other, Value):
+            return other
+        kind = self.raw.type
+        return self.new(kind([other] * kind.count if isinstance(kind, ir.VectorType) else other))
+
+    def _intrinsic(self, name: str, *others: "Value") -> "Value":
+        kind, values = self.raw.type, [value.raw for value in (self, *others)]
+        name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        return self.new(call_llvm(self.builder, name, kind, *values))
+
+    def __neg__(self) -> "Value":
+        return self.new(self.builder.fneg(self.raw))
+
+    def __invert__(self) -> "Value":
+        return self.new(self.builder.not_(self.raw))
+
+    def __abs__(self) -> "Value":
+        return self._intrinsic("fabs")
+
+    def sqrt(self) -> "Value":
+        return self._intrinsic("sqrt")
+
+    def times_plus(self, factor: "Value", addend: "Value") -> "Value":
+        return self._intrinsic("fmuladd", factor, addend)
+
+    def where(self, mask: "Value", other: Operand) -> "Value":
+        """This where `mask` holds, and `other` elsewhere."""
+        return self.new(self.builder.select(mask.raw, self.raw, self.like(other).raw))
+
+    def at_most(self, other: Operand) -> "Value":
+        return self.where(self < other, other)
+
+    def at_least(self, other: Operand) -> "Value":
+        return self.where(self > other, other)
+
+    def lanes(self, order: list[int]) -> "Value":
+        return self.new(shuffle(self.builder, self.raw, self.raw, order))
+
+    def with_lane(self, lane: int, single: "Value") -> "Value":
+        element = self.builder.extract_element(single.raw, I32(0))
+        return self.new(self.builder.insert_element(self.raw, element, I32(lane)))
+
+    def any(self) -> "Value":
+        bits = self.builder.bitcast(self.raw, ir.IntType(self.raw.type.count))
+        return self.new(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
+
+
+class Variable:
+    """A value that a loop or a branch changes."""
+
+    def __init__(self, initial: Value) -> None:
+        self._builder = initial.builder
+        with self._builder.goto_entry_block():
+            self._slot = self._builder.alloca(initial.raw.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(self._builder, self._builder.load(self._slot))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self._builder.store(new.raw, self._slot)
+
+
+class View(NamedTuple):
+    """An array, with no bounds checks. A vector's lanes lie side by side in memory."""
+
+    start: Value
+    dtype: DType
+    shape: tuple[Value, ...]
+    strides: tuple[Value, ...]
+
+    def _address(self, index: tuple[Operand, ...]) -> Any:
+        address = self.start.raw
+        for stride, position in zip(self.strides, index, strict=True):
+            address = self.start.builder.gep(address, [(stride * position).raw])
+        return address
+
+    def dense(self, axis: int = -1) -> "View":
+        """The same, with the promise that one axis has no gaps."""
+        strides = list(self.strides)
+        strides[axis] = strides[axis].like(self.dtype.itemsize)
+        return self._replace(strides=tuple(strides))
+
+    def load(self, *index: Operand, lanes: int = 1, dtype: DType | None = None) -> Value:
+        """`dtype`, if given, is float32 or float64, and holds this array's values."""
+        builder = self.start.builder
+        raw = emit_load(
+            builder, self._address(index), ir.VectorType(_stored_type(self.dtype), lanes)
+        )
+        wanted = ir.VectorType(_stored_type(dtype or self.dtype), lanes)
+        if self.dtype == BFLOAT16:
+            words = ir.VectorType(I32, lanes)
+            raw = builder.shl(builder.zext(raw, words), words([16] * lanes))
+            raw = builder.bitcast(raw, ir.VectorType(ir.FloatType(), lanes))
+        if raw.type != wanted:
+            from_integers = builder.sitofp if self.dtype.kind == "i" else builder.uitofp
+            raw = (builder.fpext if is_float(self.dtype) else from_integers)(raw, wanted)
+        return self.start.new(raw)
+
+    def store(self, value: Value, *index: Operand) -> None:
+        emit_store(self.start.builder, self._address(index), value.raw)
+
+    def prefetch(self, *index: Operand) -> None:
+        arguments = self._address(index), I32(0), I32(3), I32(1)
+        call_llvm(self.start.builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+
+class Code:
+    """The function that is being written."""
+
+    def __init__(self) -> None:
+        self.module = ir.Module()
+        function = ir.Function(self.module, ir.FunctionType(I64, [I64.as_pointer()]), "kernel")
+        self.builder = ir.IRBuilder(function.append_basic_block())
+        self._words_read = 0
+
+    def _next_word(self) -> Value:
+        place = self.builder.gep(self.builder.function.args[0], [I64(self._words_read)])
+        self._words_read += 1
+        return Value(self.builder, self.builder.load(place))
+
+    def next_argument(self, dtype: DType, rank: int) -> View:
+        start = self.builder.inttoptr(self._next_word().raw, _BYTE.as_pointer())
+        shape, strides = (tuple(self._next_word() for _ in range(rank)) for _ in range(2))
+        return View(Value(self.builder, start), dtype, shape, strides)
+
+    def integer(self, value: int) -> Value:
+        return Value(self.builder, I64(value))
+
+    def zeros(self, dtype: DType, lanes: int) -> Value:
+        return Value(self.builder, ir.VectorType(_stored_type(dtype), lanes)(None))
+
+    def room(self, dtype: DType, rows: int, columns: int) -> View:
+        """A row-major matrix on the stack."""
+        with self.builder.goto_entry_block():
+            start = self.builder.alloca(_BYTE, rows * columns * dtype.itemsize)
+        start.align = 64
+        shape = self.integer(rows), self.integer(columns)
+        strides = self.integer(columns * dtype.itemsize), self.integer(dtype.itemsize)
+        return View(Value(self.builder, start), dtype, shape, strides)
+
+    @contextlib.contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self.builder.if_then(condition.raw):
+            yield
+
+    def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+        """A loop in the emitted code. The body of Python's `for` runs once."""
+        index = Variable(self.integer(0).like(start))
+        body, done = self.builder.append_basic_block(), self.builder.append_basic_block()
+        self.builder.cbranch((index.value < stop).raw, body, done)
+        self.builder.position_at_end(body)
+        yield index.value
+        index.value += step
+        self.builder.cbranch((index.value < stop).raw, body, done)
+        self.builder.position_at_end(done)
+
+
+class _Compiled:
+    def __init__(self, module: Any) -> None:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+            binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+        )
+        parsed = binding.parse_assembly(str(module))
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(parsed, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+        self._engine = binding.create_mcjit_compiler(parsed, machine)
+        self._engine.finalize_object()
+        address = self._engine.get_function_address("kernel")
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)
+
+
+def emitted(write: Callable[..., Value | None]) -> Callable[..., bool]:
+    """Turn `write(code, *views, **constants)` into `kernel(*arrays, **constants)`.
+
+    The kernel runs without the GIL, and returns the truth value that `write` does.
+    """
+    variants: dict[Hashable, _Compiled] = {}
+
+    def run(*arrays: Array, **constants: Hashable) -> bool:
+        key = *[(array.dtype, array.ndim) for array in arrays], *constants.items()
+        if (variant := variants.get(key)) is None:
+            code = Code()
+            views = [code.next_argument(array.dtype, array.ndim) for array in arrays]
+            result = write(code, *views, **constants)
+            code.builder.ret(code.builder.zext(result.raw, I64) if result else I64(0))
+            variant = variants.setdefault(key, _Compiled(code.module))
+        words: list[int] = []
+        for array in arrays:
+            words += array.ctypes.data, *array.shape, *array.strides
+        return bool(variant.run(struct.pack(f"{len(words)}q", *words)))
+
+    return run

@@ -1,0 +1,138 @@
+"""Products in floating point, as IEEE 754 has them: an overflow is an infinity.
+
+The shape alone chooses the method and the order of summation, so neither the thread count nor the
+factors' layout or dtype changes a bit. No sum is over about 1,000 terms long, which bounds the
+error by 6e-5 (float32) or 2e-13 (float64) of the sum of the terms' sizes.
+"""
+
+import enum
+import functools
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.core.job import Job
+from tensorwire.kernels.linalg import blas
+from tensorwire.kernels.linalg.products import tiles, vectors
+from tensorwire.kernels.linalg.products.blocks import (
+    Sizes,
+    add_spans,
+    even_step,
+    pending_sums,
+    sizes_of,
+    split_blocks,
+    with_members,
+)
+from tensorwire.kernels.linalg.products.conversion import converted, is_read_as
+
+# A task takes some tenths of a millisecond, and what it converts stays in the cache.
+_TASK_WORK = 2**24
+_TASK_ELEMENTS = 2**20
+# The elements of `right` that `tiles` keeps packed, in the second cache.
+_PACKED_ELEMENTS = 2**15
+_LEAST_VECTOR_DEPTH = 16
+_LEAST_BLAS_SIDE = 512
+_LONGEST_BLAS_SUM = 1024
+
+
+class Method(enum.Enum):
+    TILES = enum.auto()
+    VECTORS = enum.auto()
+    BLAS = enum.auto()
+
+
+def tile_block(whole: Sizes) -> Sizes:
+    _, rows, depth, columns = whole
+    width = even_step(columns, min(2048, _PACKED_ELEMENTS // min(depth, tiles.RUN)), 32)
+    least_height = min(rows, 192)
+    longest = min(_TASK_WORK // (least_height * width), _TASK_ELEMENTS // (least_height + width))
+    span = even_step(depth, min(max(longest, 4 * tiles.RUN), 256 * tiles.RUN), tiles.RUN)
+    tallest = min(_TASK_WORK // (span * width), _TASK_ELEMENTS // (span + width))
+    height = even_step(rows, max(tallest, least_height), 24)
+    return with_members(whole, Sizes(1, height, span, width), _TASK_ELEMENTS, _TASK_WORK)
+
+
+def _vector_block(whole: Sizes) -> Sizes:
+    outputs = max(whole.rows, whole.columns)
+    longest = max(vectors.RUN, _TASK_ELEMENTS // (outputs + 1))
+    span = even_step(whole.depth, longest, vectors.RUN)
+    step = even_step(outputs, 2 * _TASK_ELEMENTS // span, 16)
+    block = Sizes(1, min(step, whole.rows), span, min(step, whole.columns))
+    return with_members(whole, block, 2 * _TASK_ELEMENTS, _TASK_WORK)
+
+
+def _blas_block(whole: Sizes, dtype: DType) -> Sizes:
+    # Each block repacks its factors, so blocks grow once there are enough to share.
+    side = 512 if whole.result_elements >= 2**20 else 256
+    span = even_step(whole.depth, _LONGEST_BLAS_SUM // (2 if dtype.kind == "c" else 1))
+    return Sizes(1, even_step(whole.rows, side, 8), span, even_step(whole.columns, 512, 16))
+
+
+class FloatProduct:
+    """The plan for products of some sizes, none 0, in float32, float64 or a complex dtype."""
+
+    def __init__(self, whole: Sizes, dtype: DType) -> None:
+        self.dtype = dtype
+        self._whole = whole
+        has_vector = 1 in (whole.rows, whole.columns)
+        if min(whole[1:]) >= _LEAST_BLAS_SIDE:
+            self.method, self.block = Method.BLAS, _blas_block(whole, dtype)
+        elif has_vector and whole.depth >= _LEAST_VECTOR_DEPTH and dtype.kind == "f":
+            self.method, self.block = Method.VECTORS, _vector_block(whole)
+        else:
+            self.method, self.block = Method.TILES, tile_block(whole)
+
+    @property
+    def task_bytes(self) -> int:
+        """For factors that are gathered, converted and packed, and for partial results."""
+        results = (1 + pending_sums(self._whole, self.block)) * self.block.result_elements
+        return (3 * self.block.factor_elements + results) * self.dtype.itemsize + 2**14
+
+    def fill_block(self, job: Job, out: Array, left: Array, right: Array) -> bool:
+        """False means that every result is finite."""
+        return add_spans(job, self.block.depth, self._fill_span, out, left, right)
+
+    def _fill_span(self, out: Array, left: Array, right: Array) -> bool:
+        if self.method is Method.VECTORS:
+            if self._whole.columns > 1:
+                out, left, right = out.mT, right.mT, left.mT
+            matrices = left if is_read_as(left.dtype, self.dtype) else converted(left, self.dtype)
+            vectors.multiply(out[..., 0], matrices, converted(right.mT, self.dtype)[:, 0])
+            return True
+        left, right = converted(left, self.dtype), converted(right, self.dtype)
+        if self.method is Method.TILES:
+            return tiles.multiply(out, left, right)
+        if not blas.ignores_layout(out.shape[1], out.shape[2], left.shape[2]):
+            left, right = _row_major(left), _row_major(right)
+        blas.multiply(out, left, right)
+        return True
+
+
+def _row_major(matrices: Array) -> Array:
+    return matrices if matrices.strides[2] == matrices.itemsize else np.array(matrices, order="C")
+
+
+float_product = functools.lru_cache(256)(FloatProduct)
+
+
+def multiply(job: Job, left: Array, right: Array) -> Array:
+    """`left @ right` on the job's threads, for matrices or stacks of one batch shape.
+
+    The result has `left`'s dtype, which is float32, float64 or complex.
+    """
+    out = np.empty((*left.shape[:-1], right.shape[-1]), left.dtype)
+    if not (out.size and left.size):
+        return np.zeros_like(out)
+    product = float_product(sizes_of(out, left), out.dtype)
+
+    def task(*stacks: Array) -> None:
+        product.fill_block(job, *stacks)
+
+    split_blocks(job, product.block, task, out, left, right)
+    return out
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """`multiply`, on the calling thread."""
+    return multiply(Job(), left, right)

@@ -1,0 +1,150 @@
+"""Small and narrow products, a tile of the result at a time in registers.
+
+BLAS would take a lock, clear the result and repack both factors for each of them, and on small
+matrices its order of summation depends on their layout. Here each element is summed in one order
+whatever the layout or the tile: runs of `RUN` terms from first to last, then the runs.
+"""
+
+import functools
+import operator
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.kernels.jit.simd import VECTOR_BYTES
+from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, emitted
+
+RUN = 256
+# A tile is two vectors wide. Its sums, one row of `right` and one factor fill 15 of 16 registers.
+_TILE_BYTES = 2 * VECTOR_BYTES
+_TILE_ROWS = 6
+_TINY = 4
+
+
+def _padded(width: int) -> int:
+    return 1 << (width - 1).bit_length()
+
+
+def _load_row(matrices: View, index: tuple[Operand, ...], width: int, dense: bool) -> Value:
+    """`width` elements of a row, with the last repeated to fill a vector."""
+    order = [min(lane, width - 1) for lane in range(_padded(width))]
+    if dense:
+        return matrices.load(*index, lanes=width).lanes(order)
+    row = matrices.load(*index).lanes([0] * width)
+    for lane in range(1, width):
+        row = row.with_lane(lane, matrices.load(*index[:-1], index[-1] + lane))
+    return row.lanes(order)
+
+
+def _poison(so_far: Variable, values: list[Value]) -> None:
+    """Turn `so_far` from 0 into NaN if a value is not finite, or their sum is not."""
+    total = functools.reduce(operator.add, values)
+    so_far.value += total - total
+
+
+@emitted
+def _multiply_tiny(
+    code: Code, out: View, left: View, right: View, sizes: tuple[int, int, int], dense: bool
+) -> Value:
+    rows, depth, width = sizes
+    zero = code.zeros(out.dtype, _padded(width))
+    poison = Variable(zero)
+    for member in code.range(0, out.shape[0]):
+        factors = [_load_row(right, (member, k, 0), width, dense) for k in range(depth)]
+        sums = [zero] * rows
+        for row in range(rows):
+            for k, factor in enumerate(factors):
+                scalar = left.load(member, row, k).lanes([0] * _padded(width))
+                sums[row] = scalar.times_plus(factor, sums[row])
+            out.store(sums[row].lanes(list(range(width))), member, row, 0)
+        _poison(poison, sums)
+    return (~(poison.value <= 0)).any()
+
+
+@emitted
+def _multiply_tiles(
+    code: Code,
+    out: View,
+    left: View,
+    right: View,
+    packed: View,
+    tile: tuple[int, int],
+    dense: bool,
+    distances: bool,
+) -> Value:
+    """The columns are a multiple of the tile's. `packed` is room for a run of each strip."""
+    (count, rows, columns), depth, (height, width) = out.shape, left.shape[2], tile
+    lanes, out = _padded(width), out.dense()
+    zero = code.zeros(out.dtype, lanes)
+    poison = Variable(zero)
+
+    def sum_run(member: Value, lines: list[Value], strip: Value, run: slice) -> list[Variable]:
+        sums = [Variable(zero) for _ in lines]
+        for k in code.range(run.start, run.stop):
+            factor = packed.load(strip, k - run.start, 0, lanes=lanes)
+            for line, total in zip(lines, sums, strict=True):
+                scalar = left.load(member, line, k).lanes([0] * lanes)
+                pair = [scalar - factor] * 2 if distances else [scalar, factor]
+                total.value = pair[0].times_plus(pair[1], total.value)
+        return sums
+
+    for member in code.range(0, count):
+        for start in code.range(0, depth, RUN):
+            run = slice(start, (start + RUN).at_most(depth))
+            for k in code.range(run.start, run.stop):
+                for strip in code.range(0, columns / width):
+                    values = _load_row(right, (member, k, strip * width), width, dense)
+                    packed.store(values, strip, k - start, 0)
+            for row in code.range(0, rows, height):
+                # Past the end, a tile repeats the last row.
+                lines = [(row + i).at_most(rows - 1) for i in range(height)]
+                for strip in code.range(0, columns / width):
+                    sums = sum_run(member, lines, strip, run)
+                    places = [(member, line, strip * width) for line in lines]
+                    with code.when(start > 0):
+                        for total, place in zip(sums, places, strict=True):
+                            total.value += _load_row(out, place, width, dense=True)
+                    for total, place in zip(sums, places, strict=True):
+                        out.store(total.value.lanes(list(range(width))), *place)
+                    _poison(poison, [total.value for total in sums])
+    return (~(poison.value <= 0)).any()
+
+
+def _as_real(out: Array, left: Array, right: Array) -> tuple[Array, Array, Array]:
+    """Real parts of `left` meet the rows of `right`, and imaginary parts those rows times i."""
+    count, depth, columns = right.shape
+    both = np.empty((count, depth, 2, columns), right.dtype)
+    both[:, :, 0], both.imag[:, :, 1] = right, right.real
+    np.negative(right.imag, out=both.real[:, :, 1])
+    real = out.real.dtype
+    right = both.reshape(count, 2 * depth, columns)
+    return out.view(real), np.ascontiguousarray(left).view(real), right.view(real)
+
+
+def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> bool:
+    """Fill a stack whose rows have no gaps. False means that every result is finite.
+
+    With `distances`, the terms are squared differences in place of products.
+    """
+    if out.dtype.kind == "c":
+        out, left, right = _as_real(out, left, right)
+    (_, rows, columns), depth = out.shape, left.shape[2]
+    dense = right.strides[2] == right.itemsize or columns == 1
+    if max(rows, depth, columns) <= _TINY and not distances:
+        return _multiply_tiny(out, left, right, sizes=(rows, depth, columns), dense=dense)
+    full, doubtful = _TILE_BYTES // out.itemsize, False
+    edge = columns - columns % full
+    for part, width in (slice(0, edge), full), (slice(edge, columns), columns - edge):
+        if part.start < part.stop:
+            strips = (part.stop - part.start) // width
+            packed = _aligned((strips, min(depth, RUN), _padded(width)), out)
+            tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else 8), width
+            arrays = out[..., part], left, right[..., part], packed
+            doubtful |= _multiply_tiles(*arrays, tile=tile, dense=dense, distances=distances)
+    return doubtful
+
+
+def _aligned(shape: tuple[int, int, int], like: Array) -> Array:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    room = np.empty(shape[0] * shape[1] * shape[2] * like.itemsize + 64, np.uint8)
+    return np.ndarray(shape, like.dtype, room, -room.ctypes.data % 64)
