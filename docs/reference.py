@@ -24,7 +24,7 @@ def _input_row(input_: InputInfo) -> list[str]:
     groups = {tuple(DTYPE_NAMES[dtype] for dtype in each): name for name, each in _GROUPS.items()}
     dtypes = groups.get(tuple(input_.dtypes)) or ", ".join(input_.dtypes)
     kind = f"{'tensors' if input_.variadic else 'tensor'}: {dtypes}"
-    return [f"`{input_.name}`", kind, "required", input_.description]
+    return [f"`{input_.name}`", kind, "required" if input_.required else "", input_.description]
 
 
 def _parameter_row(parameter: ParameterInfo) -> list[str]:

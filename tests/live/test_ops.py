@@ -139,6 +139,9 @@ def test_missing_and_unknown_fields(server, op):
     path = f"/v1/ops/{op.name}"
     for input_ in op.inputs:
         reply = server.http.post(path, json=op.example | {input_.name: None})
+        if input_.optional:
+            assert reply.status_code == 200
+            continue
         assert assert_problem(reply, 422, "INVALID_REQUEST")["pointer"] == f"/{input_.name}"
     assert_problem(
         server.http.post(path, json=op.example | {"bogus": [[1]]}), 422, "INVALID_REQUEST", "bogus"

@@ -61,6 +61,7 @@ def describe(op: type[Op]) -> OpInfo:
             description=input_.description,
             dtypes=[DTYPE_NAMES[dtype] for dtype in input_.dtypes],
             variadic=input_.variadic,
+            required=not input_.optional,
         )
         for input_ in op.inputs
     ]

@@ -87,8 +87,9 @@ def _op_schema(op: type[Op], tensor: Schema, before: Schema, after: Schema) -> S
         for input_ in op.inputs
     }
     parameters, required = _parameters(op)
+    needed = [input_.name for input_ in op.inputs if not input_.optional]
     return _object(
-        op.summary(), before | inputs | parameters | after, [*before, *inputs, *required]
+        op.summary(), before | inputs | parameters | after, [*before, *needed, *required]
     )
 
 

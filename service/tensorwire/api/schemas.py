@@ -77,6 +77,7 @@ class InputInfo(_Reply):
     description: str
     dtypes: list[str]
     variadic: bool = Field(description="Whether it is a list of tensors.")
+    required: bool
 
 
 class ParameterInfo(_Reply):

@@ -55,7 +55,8 @@ def signature_of(op: type[Op], engine: Engine) -> Signature:
             signature.inputs.extend(_any_size(f"{name}.{i}", x) for i, x in enumerate(fields[name]))
         elif name in fields:
             fields[name] = _array(fields[name])
-            signature.inputs.append(_any_size(name, fields[name]))
+            tensor = _any_size(name, fields[name])
+            signature.inputs.append(tensor._replace(optional=input_.optional))
     for name, kind in parameter_kinds(op).items():
         optional = not op.model_fields[name].is_required()
         if kind == "array" and name in fields:

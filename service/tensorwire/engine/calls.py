@@ -71,6 +71,8 @@ def _take_inputs(op: type[Op], fields: Fields) -> tuple[Op, dict[str, Any]]:
     arguments = {}
     for input_ in op.inputs:
         value, pointer = given[input_.name], "/" + input_.name
+        if value is None and input_.optional:
+            continue
         if value is None:
             raise invalid_request(f"{op.name} needs the input {input_.name}; add it.", pointer)
         if not input_.variadic:

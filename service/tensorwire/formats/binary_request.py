@@ -49,11 +49,12 @@ def _query_fields(query: str) -> list[tuple[str, Text]]:
 def op_fields(job: Job, body: Array, query: str, op: type[Op]) -> tuple[Fields, Writer]:
     """The fields, and the writer of a reply in the request's format."""
     metadata: dict[str, str] = {}
+    needed = [input_.name for input_ in op.inputs if not input_.optional]
     if npy.is_npy(body):
         if not op.inputs:
             raise invalid_request(f"{op.name} takes no tensor; send an empty body.")
-        if len(op.inputs) > 1:
-            names = " and ".join(input_.name for input_ in op.inputs)
+        if len(needed) > 1:
+            names = " and ".join(needed)
             raise invalid_request(f"{op.name} needs {names}; send them in one safetensors file.")
         tensors: Fields = {"": ArraySource(npy.read(body), "")}
     elif safetensors.is_safetensors(body):
@@ -65,7 +66,7 @@ def op_fields(job: Job, body: Array, query: str, op: type[Op]) -> tuple[Fields, 
 
     candidates = [name for name in tensors if len(tensors) == 1 or name not in op.model_fields]
     # A writer that marks untyped values knows the names of the fields, and means them.
-    if len(op.inputs) == len(candidates) == 1 and safetensors.UNTYPED not in metadata:
+    if len(needed) == len(candidates) == 1 and safetensors.UNTYPED not in metadata:
         lone, first = tensors.pop(candidates[0]), op.inputs[0]
         lone.pointer = pointer_to(first.name, *[0] * first.variadic)
         tensors[first.name] = [lone] if first.variadic else lone

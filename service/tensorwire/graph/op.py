@@ -26,6 +26,8 @@ class Input(NamedTuple):
     own_dtype: bool = False
     # Takes a view with any strides. Every other input is C-contiguous.
     strided: bool = False
+    # May be left out, and then the op gets one argument fewer. Only the last input can be.
+    optional: bool = False
 
     @property
     def variadic(self) -> bool:
@@ -106,7 +108,7 @@ class Op(BaseModel):
         for position, input_ in enumerate(cls.inputs):
             if input_.variadic:
                 yield from ((input_, f"/{input_.name}/{i}") for i in range(count - position))
-            else:
+            elif position < count or not input_.optional:
                 yield input_, f"/{input_.name}"
 
     @property
