@@ -12,11 +12,12 @@ import safetensors
 import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensorwire.engine.planner import Limits, Planner
 
 from tensorwire.core.dtypes import BFLOAT16
 from tensorwire.core.job import Job
 from tensorwire.engine import calls
+from tensorwire.engine.executor import Executor
+from tensorwire.engine.planning.limits import Limits
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import binary_request, compression, npy, oip
 from tensorwire.formats import safetensors as our_safetensors
@@ -211,10 +212,9 @@ def test_damage_gives_a_result_or_a_refusal_and_takes_no_memory(decode, original
     decode(as_body(original))["x"].load(Job(), X.dtype)
     tracemalloc.start()
     try:
-        call, arrays = calls.single_op(OPS["transpose"], decode(body)), {}
-        program = Planner(Job(), call, Limits(2**40, 2**40)).plan()
-        program.load(Job(), call.inputs, arrays)
-        status = 200 if program.run(Job(), arrays)["result"].size < 100 else 500
+        call = calls.single_op(OPS["transpose"], decode(body))
+        result = Executor(Limits(2**40, 2**40)).run(Job(), call)["result"]
+        status = 200 if result.size < 100 else 500
     except TensorwireError as error:
         status = error.status
     finally:

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensorwire.ops.base import Input
 
 from tensorwire.core.dtypes import FLOATS, is_float
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.reply import write_tensors
 from tensorwire.formats.json.request import JsonReader
+from tensorwire.graph.op import Input
 from tests.support import (
     any_dtype,
     as_body,
