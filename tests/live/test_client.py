@@ -168,7 +168,7 @@ def test_parameters_take_pythons_usual_forms(client, op, fields, expected):
     ("op", "fields", "code", "pointer"),
     [
         ("add", {"a": np.uint8([1]), "b": 300}, "INVALID_TENSOR", "/b"),
-        ("add", {"a": np.uint8([1]), "b": 0.5}, "INVALID_TENSOR", "/b"),
+        ("concat", {"tensors": [np.uint8([1]), [0.5]]}, "INVALID_TENSOR", "/tensors/1"),
         ("add", {"a": GRID, "b": np.float64(1)}, "DTYPE_MISMATCH", "/b"),
         ("transpose", {"x": [[1], [2, 3]]}, "INVALID_TENSOR", "/x"),
         ("transpose", {"x": np.complex64([1])}, "UNSUPPORTED_DTYPE", "/x"),

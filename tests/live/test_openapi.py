@@ -152,7 +152,7 @@ def test_file_example_gives_the_json_examples_answer(server, path, tmp_path, mon
 
     reply = server.http.post(path, params=query, content=file.read_bytes())
     check_reply(path, reply, 200)
-    if file.suffix == ".npy":
+    if reply.content.startswith(b"\x93NUMPY"):
         got = {"result": np.load(io.BytesIO(reply.content))}
     else:
         got = safetensors.numpy.load(reply.content)
