@@ -6,13 +6,19 @@ from pathlib import Path
 
 from tensorwire.api.catalog import describe
 from tensorwire.api.schemas import InputInfo, ParameterInfo
-from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES, FLOATS, INTEGERS, NUMBERS
+from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES, FLOATS, INTEGERS, NUMBERS, REALS
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS, Op
 
 FOLDER = Path(__file__).parent
 MARK = "<!-- `make generate` writes the rest of this page. -->\n"
-_GROUPS = {"any": ALL_DTYPES, "number": NUMBERS, "integer": INTEGERS, "float": FLOATS}
+_GROUPS = {
+    "any": ALL_DTYPES,
+    "real": REALS,
+    "number": NUMBERS,
+    "integer": INTEGERS,
+    "float": FLOATS,
+}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

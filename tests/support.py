@@ -9,10 +9,22 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from tensorwire.core.dtypes import ALL_DTYPES, FLOATS, INTEGERS, NUMBERS, float_info, is_float
+from tensorwire.core.arrays import from_pairs
+from tensorwire.core.dtypes import (
+    ALL_DTYPES,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    REALS,
+    float_info,
+    is_complex,
+    is_float,
+    real_dtype,
+)
 from tensorwire.errors import TensorwireError
 
 any_dtype = st.sampled_from(ALL_DTYPES)
+real_or_bool_dtype = st.sampled_from(REALS)
 number_dtype = st.sampled_from(NUMBERS)
 float_dtype = st.sampled_from(FLOATS)
 integer_dtype = st.sampled_from(INTEGERS)
@@ -45,6 +57,8 @@ def random_bits(random, shape, dtype):
 def random_values(random, shape, dtype, largest=3):
     """Small values, whose sums and products fit."""
     dtype = np.dtype(dtype)
+    if is_complex(dtype):
+        return from_pairs(random_values(random, (*shape, 2), real_dtype(dtype), largest)).copy()
     if is_float(dtype):
         return np.asarray(random.uniform(-largest, largest, shape)).astype(dtype)
     low = -largest if dtype.kind == "i" else 0

@@ -77,6 +77,16 @@ def test_npy_files_of_every_layout(playground):
             assert list(map(read, exact_cells(figure))) == expected[1].ravel().tolist()
 
 
+def test_complex_numbers_are_shown_as_pairs(playground):
+    playground.type_tensor("x", "[[1, 2], [3, -0.1]]", "complex64")
+    playground.run()
+    expect(playground.result()).to_contain_text("complex64 [2], with a last axis")
+    assert exact_cells(playground.result()) == ["1", "2", "3", "-0.1"]
+    playground.pick_file("x", npy_bytes(np.array([5 + 6j, 7 - 8j], ">c16")))
+    playground.run()
+    assert exact_cells(playground.result()) == ["5", "6", "7", "-8"]
+
+
 def test_any_two_axes_can_be_drawn(playground):
     array = np.arange(120).reshape(2, 3, 4, 5)
     playground.pick_file("x", npy_bytes(array))
@@ -102,7 +112,7 @@ def test_other_files_are_refused_with_the_reason(playground):
         (good + b"\0", "has bytes to spare"),
         (good[:6] + b"\4" + good[7:], "format version 4"),
         (good.replace(b"(4,)", b"(-4)"), "damaged"),
-        (npy_bytes(np.zeros(2, complex)), "complex numbers"),
+        (npy_bytes(np.zeros(2, np.clongdouble)), "the dtype c32"),
         (npy_bytes(np.array([{}])), "pickled"),
         (npy_bytes(np.array(["a"])), "holds text"),
         (npy_bytes(np.zeros(2, "M8[ns]")), "holds dates"),

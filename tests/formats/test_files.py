@@ -140,7 +140,7 @@ BAD_FILES = {
         npy_bytes(np.zeros(1, [("é", "f4"), ("中", "i4")]), (3, 0)),
         "UNSUPPORTED_DTYPE",
     ),
-    "complex": (npy_bytes(np.zeros(1, "c8")), "UNSUPPORTED_DTYPE"),
+    "long complex": (npy_bytes(np.zeros(1, np.clongdouble)), "UNSUPPORTED_DTYPE"),
     "bfloat16 as npy": (npy_bytes(np.zeros(1, BFLOAT16)), "UNSUPPORTED_DTYPE"),
     "npy cut short": (npy_bytes(X)[:-1], "MALFORMED_BODY"),
     "npy too long": (npy_bytes(X) + b"\0", "MALFORMED_BODY"),

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensorwire.core.arrays import as_pairs
 from tensorwire.core.dtypes import FLOATS, is_float
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
@@ -263,17 +264,18 @@ def test_the_first_bad_element_of_a_long_list_is_named(engine):
 @given(shapes(most=200_000), any_dtype, st.sampled_from(["flat", "nested", "base64"]), generators)
 def test_round_trip(shape, dtype, encoding, random):
     x = random_bits(random, shape, dtype)
-    if is_float(dtype):
-        x[np.isnan(x)] = np.nan
+    parts = as_pairs(x)
+    if is_float(parts.dtype):
+        parts[np.isnan(parts)] = np.nan
     text = write(x, encoding)
     assert_same_bits(read(text), x)
     written = json.loads(text, parse_constant=pytest.fail)
     if encoding != "base64":
         data = np.array(written["data"], object)
-        assert data.shape == (shape if encoding == "nested" and shape and x.size else (x.size,))
-        assert_same_bits(
-            data.astype("f8" if is_float(dtype) else dtype).astype(dtype).reshape(shape), x
-        )
+        nested = encoding == "nested" and parts.shape and parts.size
+        assert data.shape == (parts.shape if nested else (parts.size,))
+        values = data.astype("f8" if is_float(parts.dtype) else dtype).astype(parts.dtype)
+        assert_same_bits(values.reshape(parts.shape), parts)
 
 
 @pytest.mark.parametrize("count", [1, 5000])

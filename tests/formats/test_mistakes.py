@@ -1,5 +1,7 @@
 """JSON as people mistype it, and as other languages write it unasked."""
 
+import json
+
 import pytest
 
 from tensorwire.core.job import Job
@@ -62,3 +64,37 @@ SYNTAX = [
 def test_a_syntax_error_names_its_cause(text, advice):
     with refused("MALFORMED_BODY", advice):
         json_text.parse(Job(), as_body(text))
+
+
+BUFFER = {"type": "Buffer", "data": [1, 2]}
+BYTES = {"dtype": "uint8", "shape": [3]}
+LOOKALIKES = [
+    ({"x": {"dtype": ["float32"], "data": [1]}}, "no list around it"),
+    ({"x": [1], "keepdims": [True]}, "no list around it"),
+    ({"x": [1], "encoding": ["flat"]}, "auto_unbox"),
+    ({"x": BYTES | {"base64": ["AQIE"]}}, 'one string, not ["AQIE"]'),
+    ({"x": BYTES | {"data": "AQIE"}}, "field base64"),
+    ({"x": BYTES | {"data": "1234"}}, "field base64"),
+    ({"x": {"data": "AQIE" * 100}}, "field base64"),
+    ({"x": {"0": 1.5, "1": 2}}, "Array.from"),
+    ({"x": {"data": {"0": 1.5}}}, "Array.from"),
+    ({"x": [{"0": 1.5}, {"0": 2}]}, "Array.from"),
+    ({"x": {"shape": {"0": 1}, "data": [1]}}, "Array.from"),
+    ({"x": [1], "axes": {"0": 0}}, "Array.from"),
+    ({"x": dict.fromkeys(range(100_000), 0.5)}, "Array.from"),
+    ({"x": BUFFER}, "Node.js Buffer"),
+    ({"x": BYTES | {"data": BUFFER}}, "Node.js Buffer"),
+    ({"x": BYTES | {"base64": BUFFER}}, "Node.js Buffer"),
+    (BUFFER, "Node.js Buffer"),
+    (json.dumps({"x": [1]}), "encoded twice"),
+    (json.dumps({"x": [1] * 100}), "encoded twice"),
+    ({"x": "[1, 2]"}, "encoded twice"),
+    ({"x": {"data": str([1] * 100)}}, "encoded twice"),
+]
+
+
+@pytest.mark.parametrize(("body", "advice"), LOOKALIKES, ids=range(len(LOOKALIKES)))
+def test_what_a_language_writes_unasked_is_named(server, body, advice):
+    reply = server.http.post("/v1/ops/sum", json=body)
+    assert reply.status_code == 422
+    assert advice in reply.json()["detail"]

@@ -7,7 +7,7 @@ import pytest
 import tritonclient.http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from tensorwire.core.dtypes import ALL_DTYPES, BFLOAT16
+from tensorwire.core.dtypes import BFLOAT16, REALS
 from tensorwire.ops import OPS
 from tests.support import assert_same_bits, random_values
 
@@ -81,7 +81,7 @@ def test_a_request_built_from_a_models_description_works(server, op, route):
         assert agrees(described["shape"], got["shape"])
 
 
-@pytest.mark.parametrize("dtype", ALL_DTYPES)
+@pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("binary_in", [True, False])
 @pytest.mark.parametrize("binary_out", [True, False])
 def test_every_dtype_in_either_direction(client, dtype, binary_in, binary_out):

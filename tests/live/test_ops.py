@@ -171,7 +171,8 @@ def test_the_listed_dtypes_are_the_ones_taken(engine, op):
             values = np.eye(array.shape[-1]) if square else 1
             return np.broadcast_to(values, array.shape).astype(dtype)
 
-        fields = parts(op)[1]
+        # bool is the one dtype that every other can be cast to.
+        fields = parts(op)[1] | ({"dtype": "bool"} if op.name == "cast" else {})
         for name in (input_.name for input_ in sharing):
             given = fields[name]
             fields[name] = [*map(plain, given)] if isinstance(given, list) else plain(given)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorwire.core.dtypes import ALL_DTYPES, BFLOAT16, is_float
+from tensorwire.core.dtypes import BFLOAT16, REALS, is_float
 from tests.support import (
     assert_same_bits,
     float_dtype,
@@ -92,7 +92,7 @@ def cast_one(value, dtype):
     return int(value) if fits else None
 
 
-@pytest.mark.parametrize("source", ALL_DTYPES)
+@pytest.mark.parametrize("source", REALS)
 def test_cast_to_every_dtype(engine, source):
     random = np.random.default_rng(4)
     edges = [
@@ -105,7 +105,7 @@ def test_cast_to_every_dtype(engine, source):
     if is_float(source):
         x = np.concatenate([x, np.array([*edges, np.nan, np.inf]).astype(source)])
     values = (x.astype("f8") if is_float(source) else x).tolist()
-    for target in ALL_DTYPES:
+    for target in REALS:
         expected = [cast_one(value, target) for value in values]
         fits = np.array([value is not None for value in expected])
         got = engine.run("cast", x=x[fits], dtype=target)

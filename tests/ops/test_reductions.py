@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from tensorwire.core.dtypes import FLOATS, float_info, is_float
 from tensorwire.engine import Engine
 from tests.support import (
-    any_dtype,
     assert_same_bits,
     generators,
     integer_dtype,
     number_dtype,
     random_bits,
     random_values,
+    real_or_bool_dtype,
     refused,
     shapes,
 )
@@ -37,7 +37,7 @@ def assert_close(got, expected, source):
     )
 
 
-@given(full_shapes, any_dtype, st.booleans(), generators)
+@given(full_shapes, real_or_bool_dtype, st.booleans(), generators)
 def test_against_numpy(engine, shape, dtype, keepdims, random):
     x, axes = random_values(random, shape, dtype), random_axes(random, len(shape))
     wide, options = x.astype("f8"), {"keepdims": keepdims}

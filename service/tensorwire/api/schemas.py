@@ -26,7 +26,8 @@ class Tensor(_Reply):
     data: list[Any] | None = Field(
         None,
         description="The elements in row-major order, flat or nested. "
-        'Non-finite values are "NaN", "Infinity" and "-Infinity".',
+        'Non-finite values are "NaN", "Infinity" and "-Infinity". '
+        "A complex element is two numbers, real then imaginary.",
     )
     base64: str | None = Field(None, description="The little-endian, row-major bytes.")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPES, parse_dtype
+from tensorwire.core.dtypes import DTYPES, is_complex, parse_dtype, real_dtype
 from tensorwire.engine import Engine
 from tensorwire.graph.fields import RESULT
 from tensorwire.graph.validation import parameter_kinds
@@ -36,11 +36,13 @@ class Signature(NamedTuple):
 
 
 def _array(tensor: dict[str, Any]) -> Array:
-    return np.array(tensor["data"], parse_dtype(tensor["dtype"])).reshape(tensor["shape"])
+    dtype = parse_dtype(tensor["dtype"])
+    return np.array(tensor["data"], real_dtype(dtype)).view(dtype).reshape(tensor["shape"])
 
 
 def _any_size(name: str, array: Array) -> ModelTensor:
-    return ModelTensor(name, DTYPES[array.dtype].datatype, [_ANY_LENGTH] * array.ndim)
+    pair = [2] if is_complex(array.dtype) else []
+    return ModelTensor(name, DTYPES[array.dtype].datatype, [_ANY_LENGTH] * array.ndim + pair)
 
 
 @functools.lru_cache(1024)
@@ -48,15 +50,19 @@ def signature_of(op: type[Op], engine: Engine) -> Signature:
     """Runs the example, to learn the true outputs."""
     signature = Signature([], {}, [], [])
     fields = dict(op.example)
+    arrays: dict[str, Array] = {}
     for input_ in op.inputs:
         name = input_.name
         if input_.variadic:
             fields[name] = [_array(tensor) for tensor in fields[name]]
-            signature.inputs.extend(_any_size(f"{name}.{i}", x) for i, x in enumerate(fields[name]))
+            arrays |= {f"{name}.{index}": array for index, array in enumerate(fields[name])}
         elif name in fields:
-            fields[name] = _array(fields[name])
-            tensor = _any_size(name, fields[name])
-            signature.inputs.append(tensor._replace(optional=input_.optional))
+            arrays[name] = fields[name] = _array(fields[name])
+    spare = {input_.name for input_ in op.inputs if input_.optional}
+    for name, array in arrays.items():
+        signature.inputs.append(_any_size(name, array)._replace(optional=name in spare))
+    if paired := [name for name, array in arrays.items() if is_complex(array.dtype)]:
+        signature.parameters["complex_inputs"] = ",".join(paired)
     for name, kind in parameter_kinds(op).items():
         optional = not op.model_fields[name].is_required()
         if kind == "array" and name in fields:

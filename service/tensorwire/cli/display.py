@@ -8,8 +8,8 @@ import numpy as np
 
 from tensorwire.cli.failure import plain
 from tensorwire.cli.requests import PlanReply
-from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_float
+from tensorwire.core.arrays import Array, as_pairs
+from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_complex, is_float
 
 _MOST_WHOLE = 400
 _MOST_IN_SUMMARY = 250
@@ -23,7 +23,8 @@ def heading(name: str, array: Array) -> str:
 def _matrix(array: Array, edge: int = 3) -> str:
     width = shutil.get_terminal_size((100, 24)).columns
     # NumPy turns to exponents as soon as values differ a thousandfold. Only tiny ones need them.
-    fixed = array.size <= _MOST_WHOLE and not ((array != 0) & (np.abs(array) < _TINY)).any()
+    parts = as_pairs(array)
+    fixed = array.size <= _MOST_WHOLE and not ((parts != 0) & (np.abs(parts) < _TINY)).any()
     return np.array2string(
         array, max_line_width=width, threshold=_MOST_WHOLE, edgeitems=edge, suppress_small=fixed
     )
@@ -39,8 +40,11 @@ def _corners(array: Array) -> str:
 
 def _extremes(array: Array) -> str:
     flat = array.reshape(-1)
-    text = f"{array.size:,} elements from {np.fmin.reduce(flat)!s} to {np.fmax.reduce(flat)!s}"
-    if is_float(array.dtype) and (missing := np.count_nonzero(np.isnan(flat))):
+    text = f"{array.size:,} elements"
+    if is_complex(array.dtype):
+        flat, text = np.abs(flat), text + " of magnitude"
+    text += f" from {np.fmin.reduce(flat)!s} to {np.fmax.reduce(flat)!s}"
+    if is_float(flat.dtype) and (missing := np.count_nonzero(np.isnan(flat))):
         text += f", {missing:,} of them NaN"
     return text + ". Use -o FILE to get them all."
 
@@ -63,8 +67,9 @@ def _shape_text(shape: list[int | None]) -> str:
 
 def show_plan(plan: PlanReply) -> str:
     width = max(map(len, plan.tensors), default=0)
+    dtype_width = max([8, *(len(spec["dtype"]) for spec in plan.tensors.values())])
     rows = [
-        plain(f"{name:{width}}  {spec['dtype']:8}  {_shape_text(spec['shape'])}")
+        plain(f"{name:{width}}  {spec['dtype']:{dtype_width}}  {_shape_text(spec['shape'])}")
         for name, spec in plan.tensors.items()
     ]
     return "\n".join([*rows, f"Peak memory: {plan.peak_bytes:,} bytes"])

@@ -14,8 +14,15 @@ import pybase64
 
 from tensorwire.cli.arguments import Signature
 from tensorwire.cli.failure import CallError
-from tensorwire.client.messages import Message, Result, op_path, recipe_message, run_message
-from tensorwire.core.arrays import Array, raw_bytes
+from tensorwire.client.messages import (
+    Message,
+    Result,
+    as_base64,
+    op_path,
+    recipe_message,
+    run_message,
+)
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import parse_dtype
 from tensorwire.formats.reply import JSON
 from tensorwire.graph.fields import Fields, Text
@@ -33,12 +40,6 @@ def _spec(array: Array) -> Fields:
     return {"dtype": array.dtype.name, "shape": array.shape}
 
 
-def _as_base64(array: Array) -> Fields:
-    native = np.asarray(array, array.dtype.newbyteorder("="), order="C")
-    text = b'"%b"' % pybase64.b64encode(raw_bytes(native))
-    return _spec(array) | {"base64": orjson.Fragment(text)}
-
-
 def _from_base64(tensor: Fields) -> Array:
     raw = pybase64.b64decode(tensor["base64"], validate=True)
     return np.frombuffer(raw, parse_dtype(tensor["dtype"])).reshape(tensor["shape"])
@@ -50,7 +51,7 @@ def _read_outputs(reply: Fields) -> dict[str, Array]:
 
 def _dump(fields: Fields) -> bytes:
     try:
-        return orjson.dumps(fields, default=_as_base64)
+        return orjson.dumps(fields, default=as_base64)
     except orjson.JSONEncodeError as error:
         raise CallError(f"The request cannot be written as JSON: {error}.") from None
 

@@ -16,6 +16,7 @@ from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.formats import npy, safetensors
+from tensorwire.formats.json import mistakes
 from tensorwire.graph.fields import RESULT, Fields, unique
 
 _FILE = re.compile(r"@.*|-|.*\.(npy|json|safetensors)", re.IGNORECASE)
@@ -63,8 +64,8 @@ def parse_json(text: str | bytes, origin: str) -> Any:
         )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        found = error.doc[error.pos : error.pos + 12]
-        problem = f"unexpected {quote(found)}" if found else "the text ends too soon"
+        before = error.doc[max(error.pos - mistakes.CONTEXT, 0) : error.pos]
+        problem = mistakes.explain(before, error.doc[error.pos : error.pos + mistakes.CONTEXT])
         raise CallError(f"{origin} is not valid JSON at {place}: {problem}.") from None
     except RecursionError:
         raise CallError(f"{origin} is nested too deeply.") from None

@@ -6,8 +6,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import numpy as np
+import pybase64
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, raw_bytes
 from tensorwire.core.dtypes import FLOAT64, is_dtype
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to
@@ -82,9 +83,41 @@ def _jsonable(value: Any) -> Any:
     raise TensorwireError("INVALID_REQUEST", f"A step cannot hold a {type(value).__name__}.")
 
 
+def _holds_complex(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_complex, value))
+    return isinstance(value, complex | np.complexfloating)
+
+
+def as_base64(array: Array) -> dict[str, Any]:
+    """A tensor in JSON's full form."""
+    native = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    text = pybase64.b64encode_as_string(raw_bytes(native))
+    return {"dtype": array.dtype.name, "shape": array.shape, "base64": text}
+
+
+def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
+    """Arrays keep their dtype. JSON has no untyped complex numbers, so those join `inputs`."""
+    if isinstance(value, np.ndarray | np.number):
+        source = as_source(value, pointer)
+        return as_base64(source.load(Job(), source.dtype or FLOAT64))
+    if pointer.endswith("/" + TENSOR_LIST) and isinstance(value, list | tuple):
+        return [_step_value(item, f"{pointer}/{index}", inputs) for index, item in enumerate(value)]
+    if _holds_complex(value):
+        inputs[pointer] = value
+        return pointer
+    return value
+
+
 def pipeline_message(
     inputs: Mapping[str, Any], steps: Sequence[Mapping[str, Any]], outputs: Sequence[str] | None
 ) -> Message[dict[str, Array]]:
+    inputs = dict(inputs)
+    if isinstance(steps, list | tuple) and all(isinstance(step, Mapping) for step in steps):
+        steps = [
+            {name: _step_value(v, pointer_to("steps", i, name), inputs) for name, v in step.items()}
+            for i, step in enumerate(steps)
+        ]
     recipe = json.dumps({"steps": steps, "outputs": outputs}, default=_jsonable)
     return recipe_message(inputs, recipe)
 

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorwire.core.dtypes import complex_dtype, is_complex, real_dtype
+
 Array: TypeAlias = NDArray[Any]
 
 
@@ -13,6 +15,16 @@ def window(array: Array, box: Sequence[slice]) -> Array:
     """`array[box]`, but a view even of a scalar."""
     index: Any = (*box, ...)
     return np.asarray(array[index])
+
+
+def as_pairs(array: Array) -> Array:
+    """A view of a complex array with a last axis of real and imaginary. Others are as they are."""
+    return array[..., None].view(real_dtype(array.dtype)) if is_complex(array.dtype) else array
+
+
+def from_pairs(pairs: Array) -> Array:
+    """The complex view of float32 or float64 whose last axis is contiguous and of length 2."""
+    return pairs.view(complex_dtype(pairs.dtype))[..., 0]
 
 
 def raw_bytes(array: Array) -> memoryview:

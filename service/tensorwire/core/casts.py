@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BFLOAT16, FLOAT32, FLOAT64, UINT64, DType, is_float
+from tensorwire.core.dtypes import BFLOAT16, FLOAT32, FLOAT64, UINT64, DType, is_complex, is_float
 
 
 def _to_float32_sticky(values: Array) -> Array:
@@ -24,6 +24,8 @@ def _to_float32_sticky(values: Array) -> Array:
 
 def assign(out: Array, values: Array) -> None:
     """`out[...] = values`, except that bfloat16 is not rounded twice on its way through float32."""
+    if is_complex(values.dtype) and out.dtype.kind not in "bc":
+        raise TypeError("This would drop the imaginary parts.")
     if out.dtype == BFLOAT16 and values.itemsize >= 4 and values.dtype != FLOAT32:
         values = _to_float32_sticky(np.atleast_1d(values)).reshape(values.shape)
     out[...] = values
@@ -50,11 +52,26 @@ def first_true(marks: Array) -> int | None:
     return int(np.argmax(marks)) if marks.any() else None
 
 
+def _convert_parts(out: Array, values: Array) -> int | None:
+    """`convert`, where either side is complex."""
+    lost = [convert(out.real, values.real)]
+    if not is_complex(out.dtype):
+        lost.append(first_true(values.imag != 0))
+    elif is_complex(values.dtype):
+        lost.append(convert(out.imag, values.imag))
+    else:
+        out.imag = 0
+    return min((position for position in lost if position is not None), default=None)
+
+
 def convert(out: Array, values: Array) -> int | None:
     """Fill `out`; floats truncate toward 0 as integers, and only 0 is false.
 
-    Returns the row-major position of the first value that does not fit, if there is one.
+    Returns the row-major position of the first value that does not fit, if there is one. No real
+    dtype fits a value that has an imaginary part.
     """
+    if out.dtype.kind != "b" and (is_complex(out.dtype) or is_complex(values.dtype)):
+        return _convert_parts(out, values)
     assign(out, values)
     if out.dtype.kind == "b" or out.dtype == values.dtype or _always_fits(values.dtype, out.dtype):
         return None

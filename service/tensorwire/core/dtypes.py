@@ -15,7 +15,8 @@ Kind: TypeAlias = Literal["bool", "signed", "unsigned", "float", "complex"]
 class DTypeInfo(NamedTuple):
     name: str
     kind: Kind
-    # Its names in safetensors and in the Open Inference Protocol.
+    # Its names in safetensors and in the Open Inference Protocol. Where a format lacks a complex
+    # dtype, this is the name of its parts.
     safetensors: str
     datatype: str
 
@@ -28,6 +29,8 @@ FLOAT16: DType = np.dtype("float16")
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
 
 DTYPES: dict[DType, DTypeInfo] = {
     np.dtype(info.name): info
@@ -45,6 +48,8 @@ DTYPES: dict[DType, DTypeInfo] = {
         DTypeInfo("bfloat16", "float", "BF16", "BF16"),
         DTypeInfo("float32", "float", "F32", "FP32"),
         DTypeInfo("float64", "float", "F64", "FP64"),
+        DTypeInfo("complex64", "complex", "C64", "FP32"),
+        DTypeInfo("complex128", "complex", "F64", "FP64"),
     )
 }
 
@@ -56,18 +61,36 @@ def of_kinds(*kinds: Kind) -> tuple[DType, ...]:
 ALL_DTYPES = tuple(DTYPES)
 INTEGERS = of_kinds("signed", "unsigned")
 FLOATS = of_kinds("float")
+COMPLEXES = of_kinds("complex")
+# Real numbers; and every dtype that is not complex.
 NUMBERS = INTEGERS + FLOATS
+REALS = (BOOL, *NUMBERS)
 
 # `dtype.name` is computed in Python at each use, which shows in small requests.
 DTYPE_NAMES = {dtype: info.name for dtype, info in DTYPES.items()}
-_BY_NAME = {
-    name: dtype for dtype, info in DTYPES.items() for name in (info.name, info.datatype.lower())
-}
+_BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()}
+_BY_NAME |= {DTYPES[dtype].datatype.lower(): dtype for dtype in REALS}
 
 
 def is_float(dtype: DType) -> bool:
     """NumPy's own tests do not count bfloat16 as a float."""
     return dtype.kind in "fV"
+
+
+def is_complex(dtype: DType) -> bool:
+    return dtype.kind == "c"
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a complex dtype's two parts. Any other dtype is its own."""
+    if not is_complex(dtype):
+        return dtype
+    return FLOAT32 if dtype == COMPLEX64 else FLOAT64
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """complex64 for floats of up to 32 bits; complex128 for float64, integers and bool."""
+    return COMPLEX64 if dtype in (FLOAT16, BFLOAT16, FLOAT32, COMPLEX64) else COMPLEX128
 
 
 def is_dtype(value: object) -> bool:

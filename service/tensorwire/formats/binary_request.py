@@ -5,16 +5,16 @@ from typing import TypeAlias
 from urllib.parse import parse_qsl
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT64
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import npy, safetensors
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.request import JsonReader
+from tensorwire.formats.naming import name_lone_tensor
 from tensorwire.formats.reply import Piece
 from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
 from tensorwire.graph.op import Op
-from tensorwire.graph.sources import ArraySource, LiteralSource, Source
+from tensorwire.graph.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source
 
 Writer: TypeAlias = Callable[[Mapping[str, Array]], list[Piece]]
 
@@ -33,7 +33,7 @@ def _read_safetensors(job: Job, body: Array, under: str) -> tuple[Fields, dict[s
     untyped = set(metadata.get(safetensors.UNTYPED, "").split("\n"))
     for name, array in arrays.items():
         pointer = under + pointer_to(*([name] if under else name.split(".", 1)))
-        literal = name in untyped and array.dtype in (BOOL, INT64, UINT64, FLOAT64)
+        literal = name in untyped and array.dtype in LITERAL_DTYPES
         sources[name] = (LiteralSource if literal else ArraySource)(array, pointer)
     return sources, metadata
 
@@ -64,12 +64,9 @@ def op_fields(job: Job, body: Array, query: str, op: type[Op]) -> tuple[Fields, 
     else:
         raise _unknown_format("a .npy or safetensors file")
 
-    candidates = [name for name in tensors if len(tensors) == 1 or name not in op.model_fields]
     # A writer that marks untyped values knows the names of the fields, and means them.
-    if len(needed) == len(candidates) == 1 and safetensors.UNTYPED not in metadata:
-        lone, first = tensors.pop(candidates[0]), op.inputs[0]
-        lone.pointer = pointer_to(first.name, *[0] * first.variadic)
-        tensors[first.name] = [lone] if first.variadic else lone
+    if safetensors.UNTYPED not in metadata:
+        tensors = name_lone_tensor(op, tensors)
     fields = unique([*group_numbered(tensors).items(), *_query_fields(query)])
     return fields, _write_npy if npy.is_npy(body) and len(op.outputs) == 1 else safetensors.write
 

@@ -36,7 +36,7 @@ def read(body: Array) -> Array:
         raise _damaged("has a damaged or cut-off header; save it again with numpy.save") from None
     if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names:
         raise TensorwireError("UNSUPPORTED_DTYPE", _NO_BFLOAT16)
-    if dtype.kind not in "biuf" or dtype.newbyteorder("=") not in DTYPE_NAMES:
+    if dtype.kind not in "biufc" or dtype.newbyteorder("=") not in DTYPE_NAMES:
         raise unsupported_dtype(str(dtype), None)
     if any(type(length) is not int or length < 0 for length in shape):
         raise _damaged("has a shape that is not a list of lengths")

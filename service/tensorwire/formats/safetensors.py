@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import DTYPES, unsupported_dtype
+from tensorwire.core.dtypes import COMPLEX128, DTYPES, FLOAT64, unsupported_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import check_shape
 from tensorwire.errors import TensorwireError, quote
@@ -17,13 +17,15 @@ from tensorwire.graph.limits import MAX_TENSORS
 
 # Metadata: the tensors, one to a line, that were written as plain numbers with no dtype.
 UNTYPED = "untyped"
+# Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
+_PAIRED = "complex128"
 _METADATA = "__metadata__"
 _LONGEST_HEADER = 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
 _OPENING = re.compile(rb"\0{4}[ \t\r\n]*\{")
 _NAMES = {dtype: info.safetensors for dtype, info in DTYPES.items()}
-_DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+_DTYPES = {name: dtype for dtype, name in _NAMES.items() if dtype != COMPLEX128}
 
 
 def is_safetensors(body: Array) -> bool:
@@ -64,6 +66,7 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
         detail = f"A request may have {MAX_TENSORS} tensors, not {len(header)}; split it."
         raise TensorwireError("LIMIT_EXCEEDED", detail)
 
+    paired = set(metadata.pop(_PAIRED, "").split("\n")) - {""}
     tensors, extents = {}, []
     for name, entry in header.items():
         fields = entry if isinstance(entry, dict) else {}
@@ -72,6 +75,10 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
             raise _damaged(f"gives no valid dtype, shape and data_offsets for {quote(name)}")
         if (dtype := _DTYPES.get(dtype_name)) is None:
             raise unsupported_dtype(dtype_name, None)
+        if name in paired:
+            if dtype != FLOAT64 or shape[-1:] != [2]:
+                raise _damaged(f"marks {quote(name)} as complex128, but it is not F64 [..., 2]")
+            dtype, shape = COMPLEX128, shape[:-1]
         nbytes = math.prod(check_shape(shape)) * dtype.itemsize
         if len(offsets) != 2 or offsets[1] - offsets[0] != nbytes:
             raise _damaged(f"has offsets for {quote(name)} that do not span its {nbytes} bytes")
@@ -79,6 +86,8 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
             raise _damaged(f"is cut short: the data ends at byte {data.size}, inside {quote(name)}")
         tensors[name] = data[offsets[0] : offsets[1]].view(dtype).reshape(shape)
         extents.append(offsets)
+    if absent := paired - tensors.keys():
+        raise _damaged(f"marks {quote(min(absent))} as complex128, but has no such tensor")
     extents.sort()
     if [0, *(stop for _, stop in extents)] != [*(start for start, _ in extents), data.size]:
         raise _damaged("has tensors that overlap, or bytes that belong to none")
@@ -89,13 +98,16 @@ def write(tensors: Mapping[str, Array], metadata: Mapping[str, str] | None = Non
     """The header, then the C-contiguous arrays' own memory, widest first to keep them aligned."""
     if _METADATA in tensors:
         raise invalid_request(f"safetensors reserves the name {_METADATA}; choose another.")
+    if paired := [name for name, array in tensors.items() if array.dtype == COMPLEX128]:
+        metadata = {**(metadata or {}), _PAIRED: "\n".join(paired)}
     header: dict[str, Any] = {_METADATA: dict(metadata)} if metadata else {}
     header |= dict.fromkeys(tensors)
     pieces: list[Piece] = []
     offset = 0
     for name, array in sorted(tensors.items(), key=lambda item: -item[1].itemsize):
         offsets = [offset, offset := offset + array.nbytes]
-        header[name] = {"dtype": _NAMES[array.dtype], "shape": array.shape, "data_offsets": offsets}
+        shape = (*array.shape, 2) if array.dtype == COMPLEX128 else array.shape
+        header[name] = {"dtype": _NAMES[array.dtype], "shape": shape, "data_offsets": offsets}
         pieces.append(raw_bytes(array))
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % 64)

@@ -5,21 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorwire.core.arrays import Array, window
+from tensorwire.core.arrays import Array, as_pairs, window
 from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import (
     BOOL,
+    COMPLEX128,
     DTYPE_NAMES,
     FLOAT64,
     INT64,
     UINT64,
     DType,
+    is_complex,
     is_float,
     unsupported_dtype,
 )
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, check_rank, unravel
 from tensorwire.errors import TensorwireError, quote
+
+# What Python's numbers are held in until an op gives them a dtype.
+LITERAL_DTYPES = (BOOL, INT64, UINT64, FLOAT64, COMPLEX128)
 
 
 class Source:
@@ -58,6 +63,9 @@ class Source:
     def label(self) -> str:
         return label_of(self.pointer)
 
+    def in_words(self) -> str:
+        return "a tensor"
+
     def bad_element(self, position: int, problem: str) -> TensorwireError:
         index = unravel(position, self.shape)
         return TensorwireError(
@@ -86,7 +94,8 @@ class Probe(NamedTuple):
     dtype: DType | None
 
     def __call__(self, job: Job, source: Source) -> bool:
-        job.reserve(2 * FLOAT64.itemsize * source.size)
+        widest = COMPLEX128 if self.dtype and is_complex(self.dtype) else FLOAT64
+        job.reserve(2 * widest.itemsize * source.size)
         try:
             values = source.load(job, self.dtype or FLOAT64)
         except TensorwireError as error:
@@ -95,9 +104,11 @@ class Probe(NamedTuple):
             return False
         if self.dtype is None:
             return not (np.abs(values) >= 2.0**53).any()
-        if not is_float(self.dtype) or self.dtype == FLOAT64 or values.all():
+        parts = as_pairs(values)
+        if not is_float(parts.dtype) or self.dtype == widest or parts.all():
             return True
-        return bool(np.count_nonzero(values) == np.count_nonzero(source.load(job, FLOAT64)))
+        exact = as_pairs(source.load(job, widest))
+        return bool(np.count_nonzero(parts) == np.count_nonzero(exact))
 
 
 def label_of(pointer: str) -> str:
@@ -143,7 +154,7 @@ class ArraySource(Source):
 
 
 class LiteralSource(Source):
-    """Values that were written with no dtype, held as bool, int64, uint64 or float64."""
+    """Values that were written with no dtype, held in one of `LITERAL_DTYPES`."""
 
     has_data = True
 
@@ -161,14 +172,18 @@ class LiteralSource(Source):
             name = DTYPE_NAMES[dtype]
             if given.dtype == BOOL and dtype != BOOL:
                 raise self.bad_element(start, f"is a boolean, but the dtype is {name}")
+            if is_complex(given.dtype) and not is_complex(dtype):
+                problem = f"is complex, but the dtype is {name}; cast the other inputs"
+                raise self.bad_element(start + int(np.argmax(given.imag != 0)), problem)
             if (lost := convert(taken, given)) is not None:
-                raise self.bad_element(start + lost, out_of_range(str(given[lost]), dtype, False))
-            if not is_float(dtype):
+                raise self.bad_element(start + lost, out_of_range(quote(given[lost]), dtype, False))
+            if not (is_float(dtype) or is_complex(dtype)):
                 # From 2**53 on, a float may be an integer that its list has already rounded.
                 vague = (taken != given) | (is_float(given.dtype) and np.abs(given) >= 2.0**53)
                 if vague.any():
                     first = int(np.argmax(vague))
-                    raise self.bad_element(start + first, f"is {given[first]}, not an exact {name}")
+                    problem = f"is {quote(given[first])}, not an exact {name}"
+                    raise self.bad_element(start + first, problem)
 
         job.split_range(flat.size, 1 << 14, task)
         return out
@@ -189,12 +204,14 @@ def _literal_array(value: Any, pointer: str) -> Array:
     for kind in kinds:
         if issubclass(kind, list | tuple | np.ndarray):
             raise refuse("is ragged; its rows must have one length")
-        if issubclass(kind, bool) or not issubclass(kind, int | float | np.integer | np.floating):
-            raise refuse(f"holds a {kind.__name__} among its elements; give numbers only")
+        if issubclass(kind, bool) or not issubclass(kind, int | float | complex | np.number):
+            example = next(element for element in elements.flat if type(element) is kind)
+            raise refuse(f"holds {quote(example)} among its elements; give numbers only")
     integers = all(issubclass(kind, int | np.integer) for kind in kinds)
     whole = [dtype for dtype in (INT64, UINT64) if integers and _within(elements, dtype)]
+    complexes = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
     try:
-        return elements.astype(whole[0] if whole else FLOAT64)
+        return elements.astype(whole[0] if whole else COMPLEX128 if complexes else FLOAT64)
     except OverflowError as error:
         raise refuse("holds an integer that is too large even for float64") from error
 

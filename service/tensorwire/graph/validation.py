@@ -150,6 +150,8 @@ def _explain(problem: ErrorDetails, pointer: str) -> TensorwireError:
     is_key = problem["loc"][-1:] == ("[key]",)
     at = pointer + pointer_to(*problem["loc"][: -2 if is_key else None])
     label = ("A key of " if is_key else "") + label_of(at)
+    if problem["type"] == "unknown_field":
+        return unknown_field(problem["ctx"]["name"], problem["ctx"]["known"], at)
     if problem["type"] == "missing":
         return invalid_request(f"{label} is missing; add it.", at)
     if problem["type"] == "too_short":
@@ -158,15 +160,21 @@ def _explain(problem: ErrorDetails, pointer: str) -> TensorwireError:
         return too_many(len(problem["input"]), problem["ctx"]["max_length"], label, at)
     rule = _RULES.get(problem["type"], problem["msg"])
     rule = rule.removeprefix("Input ").removeprefix("Value error, ")
-    return invalid_request(f"{label} {rule}, not {quote(problem['input'])}.", at)
+    detail = f"{label} {rule}, not {quote(problem['input'])}."
+    if isinstance(problem["input"], list) and len(problem["input"]) == 1:
+        detail += " Write the value with no list around it (in R's jsonlite, auto_unbox = TRUE)."
+    return invalid_request(detail, at)
 
 
-def validate_envelope(model: type[Model], fields: Mapping[str, Any]) -> Model:
+def validate_envelope(
+    model: type[Model], fields: Mapping[str, Any], context: object = None
+) -> Model:
     """For a request's own structure, whose tensors and parameters are checked later."""
     for name in fields:
         if name not in model.model_fields:
             raise unknown_field(name, model.model_fields, "")
     try:
-        return model.model_validate({name: v for name, v in fields.items() if v is not None})
+        given = {name: value for name, value in fields.items() if value is not None}
+        return model.model_validate(given, context=context)
     except ValidationError as error:
         raise _explain(error.errors(include_url=False)[0], "") from None

@@ -16,6 +16,7 @@ from tensorwire.core.dtypes import (
     NUMBERS,
     DType,
     float_info,
+    is_complex,
     is_float,
     list_dtypes,
     parse_dtype,
@@ -23,6 +24,7 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, Shape, TensorSpec
+from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.graph.validation import Number
@@ -129,6 +131,7 @@ class Cast(Primitive):
 
     To an integer dtype, floats truncate toward 0; to a float dtype, values round to the nearest; as
     `bool`, all but 0 are true. A value that does not fit, such as NaN as an integer, is refused.
+    So is a cast from a complex dtype to a real one, other than `bool`.
     """
 
     name = "cast"
@@ -139,7 +142,14 @@ class Cast(Primitive):
     dtype: str = Field(description=f"The result's dtype: one of {list_dtypes(ALL_DTYPES)}.")
 
     def infer(self, x: TensorSpec) -> TensorSpec:
-        return TensorSpec(parse_dtype(self.dtype, "/dtype"), x.shape)
+        dtype = parse_dtype(self.dtype, "/dtype")
+        if is_complex(x.dtype) and dtype in NUMBERS:
+            detail = (
+                f"A cast from {x.dtype.name} to {dtype.name} would drop the imaginary parts; "
+                "take real, imag or abs first."
+            )
+            raise TensorwireError("UNSUPPORTED_DTYPE", detail, "/dtype")
+        return TensorSpec(dtype, x.shape)
 
     def preferred_dtype(self, suggested: DType) -> DType:
         return parse_dtype(self.dtype, "/dtype")

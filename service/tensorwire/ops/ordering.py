@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from tensorwire.core.dtypes import BOOL, INT64, NUMBERS
+from tensorwire.core.dtypes import INT64, REALS
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int
@@ -20,7 +20,7 @@ class TopK(Primitive):
     """
 
     name = "top_k"
-    inputs = (Input("x", "The tensor.", (BOOL, *NUMBERS)),)
+    inputs = (Input("x", "The tensor.", REALS),)
     outputs = ("values", "indices")
     example = {"x": example_tensor("float32", [2, 3], [1, 5, 3, 6, 4, 6]), "k": 2}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, convert, first_true
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, NUMBERS, UINT64, DType, is_float
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, NUMBERS, REALS, UINT64, DType, is_float
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
@@ -71,7 +71,7 @@ def _reduction_kernel(
 
 
 class _Reduction(Primitive):
-    inputs: ClassVar[tuple[Input, ...]] = (Input("x", "The tensor."),)
+    inputs: ClassVar[tuple[Input, ...]] = (Input("x", "The tensor.", REALS),)
     example = {"x": _MATRIX, "axes": [1]}
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS", "NUMERIC_OVERFLOW")
     # The result over no elements; None if there is none.
@@ -229,7 +229,7 @@ class Argmax(Primitive):
     """
 
     name = "argmax"
-    inputs = (Input("x", "The tensor."),)
+    inputs = (Input("x", "The tensor.", REALS),)
     example = {"x": _MATRIX}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import convert
-from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType, is_float
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType, is_complex, is_float, real_dtype
 from tensorwire.errors import quote
 from tensorwire.graph.fields import invalid_request
 
@@ -27,6 +27,8 @@ def is_fraction(value: float | None) -> bool:
 
 def exact_scalar(value: float, dtype: DType, name: str) -> Array:
     """Floats round to the nearest, but never to 0. Other dtypes must hold the value exactly."""
+    if is_complex(dtype):
+        return exact_scalar(value, real_dtype(dtype), name).astype(dtype)
     scalar = np.zeros(1, dtype)
     if isinstance(value, bool) and dtype != BOOL:
         fits = False

@@ -5,7 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorwire.core.casts import convert
-from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, INTEGERS, UINT64, DType, is_float
+from tensorwire.core.dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    UINT64,
+    DType,
+    complex_dtype,
+    is_complex,
+    is_float,
+)
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Input, Op, Untyped
 from tensorwire.graph.sources import Probe
@@ -32,7 +44,8 @@ def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
             assert node.constant is not None
             given, taken = np.atleast_1d(node.constant), np.empty(node.spec.shape or 1, dtype)
             overflows = convert(taken, given) is not None
-            lost = (taken == 0) & (given != 0) if is_float(dtype) else taken != given
+            rounds = is_float(dtype) or is_complex(dtype)
+            lost = (taken == 0) & (given != 0) if rounds else taken != given
             fits = not (overflows or lost.any())
         if not fits:
             return False
@@ -88,6 +101,9 @@ def beside(tracer: Tracer, role: Untyped, typed: DType, untyped: Sequence[Value]
     suggested = _suggested(untyped, typed)
     if role is Untyped.ELEMENT or BOOL in (typed, suggested):
         return typed
+    if is_complex(typed) or is_complex(suggested):
+        narrow = complex_dtype(typed)
+        return narrow if narrow == COMPLEX128 or holds(tracer, narrow, untyped) else COMPLEX128
     if is_float(typed):
         wider = [dtype for dtype in (FLOAT32, FLOAT64) if dtype.itemsize >= typed.itemsize]
         choices = [typed, *wider] if role is Untyped.COMPARAND else wider
@@ -137,7 +153,8 @@ def apply_to_untyped(tracer: Tracer, op: Op, arguments: Sequence[Value]) -> tupl
         return in_dtype(tracer, value, dtype) if value.untyped or widened else value
 
     results = tracer.apply_all(op, *map(settle, inputs, arguments))
-    if not (widened and is_float(typed[0])):
+    if not (widened and (is_float(typed[0]) or is_complex(dtype))):
         return results
-    rounding = (Cast if op.untyped is Untyped.FACTOR else Narrow)(dtype=typed[0].name)
+    narrow = complex_dtype(typed[0]) if is_complex(dtype) else typed[0]
+    rounding = (Cast if op.untyped is Untyped.FACTOR else Narrow)(dtype=narrow.name)
     return tuple(tracer.apply(rounding, each) if each.dtype == dtype else each for each in results)

@@ -3,12 +3,11 @@
 import { DTYPES, sizeOf } from "./tensor.js";
 
 const MAGIC = "\x93NUMPY";
-const KINDS = { i: "int", u: "uint", f: "float" };
+const KINDS = { i: "int", u: "uint", f: "float", c: "complex" };
 const OTHER_KINDS = {
   O: "pickled Python objects",
   U: "text",
   S: "text",
-  c: "complex numbers",
   M: "dates",
   m: "durations",
   V: "raw bytes, as numpy.save writes bfloat16",
@@ -17,7 +16,7 @@ const DAMAGED = "has a damaged or cut-off header; save it again with numpy.save"
 const HIGHEST_RANK = 32;
 
 function unsupported(contents) {
-  return new Error(`holds ${contents}; save booleans, integers or floats of up to 64 bits`);
+  return new Error(`holds ${contents}; save booleans, integers, or floats of up to 64 bits, real or complex`);
 }
 
 function splitFile(bytes) {
@@ -96,6 +95,6 @@ export function readNpy(buffer) {
     throw new Error(`${fault}: its header promises ${promised} bytes, but ${data.length} follow`);
   }
   const bytes = fortran ? toRowMajor(data, shape, width) : data.slice();
-  if (bigEndian) swapBytes(bytes, width);
+  if (bigEndian) swapBytes(bytes, dtype.startsWith("complex") ? width / 2 : width);
   return { dtype, shape, bytes };
 }

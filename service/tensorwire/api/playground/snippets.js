@@ -2,7 +2,7 @@
 
 import { SERVICE_URL } from "./address.js";
 import { pathOf } from "./body.js";
-import { exactText, isFloat, listText, nestedText } from "./tensor.js";
+import { asPairs, exactText, isFloat, listText, nestedText } from "./tensor.js";
 
 export const BODY_FILE = "request.json";
 const KEY_VARIABLE = "TENSORWIRE_API_KEY";
@@ -60,6 +60,12 @@ function pythonArray({ dtype, shape, values }, indent, imports) {
   return `np.array(\n${indent}    ${rows},\n${indent}    ${type},\n${indent})`;
 }
 
+function pythonTensor(tensor, indent, imports) {
+  const pairs = asPairs(tensor);
+  const array = pythonArray(pairs, indent, imports);
+  return pairs === tensor ? array : `${array}.view(np.${tensor.dtype})[..., 0]`;
+}
+
 function pythonValue(value, indent, imports) {
   const inner = (child) => pythonValue(child, `${indent}    `, imports);
   const pairs = (members) =>
@@ -71,7 +77,7 @@ function pythonValue(value, indent, imports) {
     case "file":
       return `np.load(${quoted(value.name)})`;
     case "typed":
-      return pythonArray(value.tensor, indent, imports);
+      return pythonTensor(value.tensor, indent, imports);
     case "object":
       return `{${pairs(value.members).join(", ")}}`;
     case "list": {

@@ -6,7 +6,7 @@ import { button, codeBox, element, prose, select } from "./dom.js";
 import { Field, announceEdit, fitRows } from "./field.js";
 import { parseJson, parseList } from "./json.js";
 import { Problem, isWithin } from "./problem.js";
-import { DTYPES, listText, nestedText } from "./tensor.js";
+import { DTYPES, asPairs, listText, nestedText } from "./tensor.js";
 
 export class TensorField extends Field {
   /** The chosen file: `{name}` while it is read, then with its contents or its `failure`. */
@@ -19,7 +19,8 @@ export class TensorField extends Field {
     const texts = data.flat(Infinity).map((value) => JSON.stringify(value));
     this.dtype = select(DTYPES, dtype);
     this.shape = codeBox("input", { placeholder: "from values" });
-    this.values = fitRows(codeBox("textarea", { value: nestedText(texts, shape), wrap: "off" }));
+    const nested = nestedText(texts, asPairs({ dtype, shape }).shape);
+    this.values = fitRows(codeBox("textarea", { value: nested, wrap: "off" }));
     this.picker = element("input", { type: "file", accept: ".npy", hidden: true });
     this.picker.oninput = (event) => {
       event.stopPropagation();

@@ -4,7 +4,7 @@ import { MARKS, colorScale, cssColor } from "./colors.js";
 import { element } from "./dom.js";
 import { heatMap } from "./heat-map.js";
 import { SliceChooser } from "./slice-chooser.js";
-import { exactText, fittedText, listText } from "./tensor.js";
+import { asPairs, exactText, fittedText, listText } from "./tensor.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const LEGEND_CHARACTERS = 12;
@@ -42,11 +42,12 @@ export class TensorView {
 
   /** `tensor` is null if it could not be read. */
   constructor(label, tensor) {
-    Object.assign(this, { label, tensor });
+    Object.assign(this, { label, tensor, drawn: tensor && asPairs(tensor) });
     const caption = element("figcaption", {}, element("span", { className: "name" }, label));
     this.root = element("figure", { className: "tensor", ariaLabel: label }, caption);
     if (tensor) {
-      const facts = `${tensor.dtype} ${listText(tensor.shape)}`;
+      const pairs = this.drawn === tensor ? "" : ", with a last axis of real and imaginary";
+      const facts = `${tensor.dtype} ${listText(tensor.shape)}${pairs}`;
       caption.append(" ", element("span", { className: "facts" }, facts));
     }
     if (tensor?.values.length) this.#build();
@@ -57,7 +58,7 @@ export class TensorView {
   }
 
   #build() {
-    this.chooser = new SliceChooser(this.tensor, () => this.draw());
+    this.chooser = new SliceChooser(this.drawn, () => this.draw());
     this.plot = element("div", {
       className: "plot",
       tabIndex: 0,
@@ -79,8 +80,8 @@ export class TensorView {
     this.stop();
     const { signal } = (this.#drawing = new AbortController());
     const { plane } = this.chooser;
-    const scale = colorScale(this.tensor.range);
-    this.legend.replaceChildren(...legendParts(this.tensor, scale));
+    const scale = colorScale(this.drawn.range);
+    this.legend.replaceChildren(...legendParts(this.drawn, scale));
     this.plot.ariaBusy = "true";
     const map = await heatMap(plane, scale, signal);
     if (signal.aborted) return;
@@ -112,7 +113,7 @@ export class TensorView {
     const limits = [plane.rows, plane.columns];
     this.#cell = cell.map((at, side) => Math.max(0, Math.min(at, limits[side] - 1)));
     const index = plane.indexAt(...this.#cell);
-    const value = exactText(this.tensor.dtype, plane.valueAt(...this.#cell));
+    const value = exactText(this.drawn.dtype, plane.valueAt(...this.#cell));
     this.readout.textContent = `${this.label}${index.length ? listText(index) : ""} = ${value}`;
     return highlight(...this.#cell);
   }

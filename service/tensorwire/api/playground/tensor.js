@@ -1,4 +1,5 @@
 // Tensors in memory: `{dtype, shape, values, range}`, with 64-bit integers held as BigInt.
+// A complex element is two values: real, then imaginary.
 
 const ARRAY_TYPES = {
   bool: Uint8Array,
@@ -15,8 +16,9 @@ const ARRAY_TYPES = {
   float32: Float32Array,
   float64: Float64Array,
 };
+const PARTS = { complex64: "float32", complex128: "float64" };
 
-export const DTYPES = Object.keys(ARRAY_TYPES);
+export const DTYPES = [...Object.keys(ARRAY_TYPES), ...Object.keys(PARTS)];
 // As base64, anything larger would not fit in one JavaScript string.
 export const LARGEST_BYTES = 360 * 2 ** 20;
 
@@ -24,6 +26,12 @@ export const isFloat = (dtype) => dtype.includes("float");
 export const sizeOf = (shape) => shape.reduce((size, length) => size * length, 1);
 export const stridesOf = (shape) => shape.map((_, axis) => sizeOf(shape.slice(axis + 1)));
 export const listText = (items) => `[${items.join(", ")}]`;
+
+/** A complex tensor as floats, with a last axis of real and imaginary. Others are as they are. */
+export const asPairs = (tensor) =>
+  tensor.dtype in PARTS
+    ? { ...tensor, dtype: PARTS[tensor.dtype], shape: [...tensor.shape, 2] }
+    : tensor;
 
 /** A bfloat16 is the upper half of a float32. */
 function widenBfloat16(halves) {
@@ -50,7 +58,7 @@ function rangeOf(values) {
 
 /** `bytes` are little-endian and row-major, and fill their buffer. */
 export function tensorFromBytes(dtype, shape, bytes) {
-  const stored = new ARRAY_TYPES[dtype](bytes.buffer);
+  const stored = new ARRAY_TYPES[PARTS[dtype] ?? dtype](bytes.buffer);
   const values = dtype === "bfloat16" ? widenBfloat16(stored) : stored;
   return { dtype, shape, values, range: rangeOf(values) };
 }

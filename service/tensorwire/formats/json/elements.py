@@ -1,11 +1,22 @@
 """A tensor whose elements are a JSON list of numbers."""
 
+import math
 import re
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64, UINT8, UINT64, DType
+from tensorwire.core.dtypes import (
+    BOOL,
+    DTYPE_NAMES,
+    FLOAT64,
+    INT64,
+    UINT8,
+    UINT64,
+    DType,
+    is_complex,
+    real_dtype,
+)
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, check_rank
 from tensorwire.errors import TensorwireError, quote
@@ -38,55 +49,82 @@ def _ragged(span: Span, pointer: str) -> TensorwireError:
     return TensorwireError("INVALID_TENSOR", detail, pointer, {"index": index})
 
 
-def _fits(span: Span, shape: Shape, size: int) -> bool:
+def _fits(span: Span, written: Shape) -> bool:
     if len(span.dimensions) <= 1:
-        return span.count == size
+        return span.count == math.prod(written)
     # Nesting cannot show the axes after an empty one.
-    return span.dimensions == (shape if span.count else shape[: len(span.dimensions)])
+    return span.dimensions == (written if span.count else written[: len(span.dimensions)])
+
+
+def _shape_of_pairs(span: Span, pointer: str) -> Shape:
+    """Of complex elements: two numbers each, interleaved if flat and a last axis if nested."""
+    if not span.count:
+        return span.dimensions
+    if len(span.dimensions) == 1 and span.count % 2 == 0:
+        return (span.count // 2,)
+    if span.dimensions[-1:] == (2,):
+        return span.dimensions[:-1]
+    detail = (
+        f"{label_of(pointer)} is complex, but its data has the shape {list(span.dimensions)}. "
+        "Write each element as two numbers, real then imaginary: [[1, 0], [0, 1]] is 1 and i."
+    )
+    raise TensorwireError("INVALID_TENSOR", detail, pointer)
 
 
 class NumberList(Source):
     has_data = True
+    null_advice = 'write a missing value as "NaN"'
 
     def __init__(
         self, job: Job, span: Span, dtype: DType | None, shape: Shape | None, pointer: str
     ) -> None:
         if span.ragged:
             raise _ragged(span, pointer)
-        check_rank(len(span.dimensions), pointer)
-        typed = dtype is not None
-        super().__init__(
-            dtype if typed else _inferred_dtype(span),
-            span.dimensions if shape is None else shape,
-            pointer,
-            typed,
-        )
         self.span = span
-        if shape is not None and not _fits(span, shape, self.size):
-            nested = len(span.dimensions) > 1
-            found = f"is nested as {list(span.dimensions)}" if nested else f"has {span.count}"
-            detail = (
-                f"{self.label} has shape {list(shape)}, or {self.size} elements, but its data "
-                f"{found}; make them agree."
-            )
-            context = {"expected": self.size, "got": span.count}
-            raise TensorwireError("INVALID_TENSOR", detail, pointer, context)
+        self._in_pairs = dtype is not None and is_complex(dtype)
+        check_rank(len(span.dimensions) - self._in_pairs, pointer)
+        if shape is None:
+            shape = _shape_of_pairs(span, pointer) if self._in_pairs else span.dimensions
+        typed = dtype is not None
+        super().__init__(dtype if typed else _inferred_dtype(span), shape, pointer, typed)
+        if not _fits(span, (*shape, 2) if self._in_pairs else shape):
+            raise self._disagreement()
         if not typed and self.dtype == INT64 and span.kinds & LONG_INTEGER:
             self.dtype = next((d for d in (INT64, UINT64) if Probe(d)(job, self)), FLOAT64)
 
+    def _disagreement(self) -> TensorwireError:
+        span, expected = self.span, 2 * self.size if self._in_pairs else self.size
+        nested = len(span.dimensions) > 1
+        found = f"is nested as {list(span.dimensions)}" if nested else f"has {span.count}"
+        things = "numbers in pairs of real and imaginary" if self._in_pairs else "elements"
+        detail = (
+            f"{self.label} has shape {list(self.shape)}, or {expected} {things}, but its data "
+            f"{found}; make them agree."
+        )
+        context = {"expected": expected, "got": span.count}
+        return TensorwireError("INVALID_TENSOR", detail, self.pointer, context)
+
     def load(self, job: Job, dtype: DType) -> Array:
-        span = self.span
-        flat = job.empty((span.count * dtype.itemsize,), UINT8)
+        span, part = self.span, real_dtype(dtype)
+        raw = job.empty((self.size * dtype.itemsize,), UINT8)
         marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
+        # Real numbers beside a complex tensor.
+        widened = is_complex(dtype) and not self._in_pairs
 
         def task(index: int) -> None:
             (at, start), (_, stop) = marks[index : index + 2]
-            found = numbers.read_numbers(span.text, at, flat, start, stop, *numbers.LAYOUTS[dtype])
-            if found[0] != numbers.OK:
-                raise self._refusal(dtype, *found)
+            room = raw[start * (dtype if widened else part).itemsize :]
+            outcome, number, at = numbers.read_numbers(
+                span.text, at, room, 0, stop - start, *numbers.LAYOUTS[part]
+            )
+            if outcome != numbers.OK:
+                position = (start + number) // 2 if self._in_pairs else start + number
+                raise self._refusal(dtype, outcome, position, at)
+            if widened:
+                raw.view(dtype)[start:stop] = room.view(part)[: stop - start].copy()
 
         job.split(len(marks) - 1, task)
-        return np.ndarray(self.shape, dtype, flat)
+        return np.ndarray(self.shape, dtype, raw)
 
     def _refusal(self, dtype: DType, outcome: int, element: int, at: int) -> TensorwireError:
         text = self.span.text[at : at + 64].tobytes().decode(errors="replace")
@@ -101,5 +139,5 @@ class NumberList(Source):
             numbers.BOOLEAN_AMONG_NUMBERS: f"is {shown}, a boolean, but the dtype is {name}",
         }[outcome]
         if shown == "null":
-            problem += '; write a missing value as "NaN"'
+            problem += f"; {self.null_advice}"
         return self.bad_element(element, problem)

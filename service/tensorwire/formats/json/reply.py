@@ -9,8 +9,8 @@ import numpy as np
 import orjson
 import pybase64
 
-from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT32, INT64, UINT8, DType
+from tensorwire.core.arrays import Array, as_pairs, raw_bytes
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT32, INT64, UINT8, DType, is_complex
 from tensorwire.core.shapes import Shape
 from tensorwire.formats.json.kernels.numbers import FLOAT, LAYOUTS
 from tensorwire.formats.json.kernels.writer import LONGEST_ELEMENT, SLACK, write_elements
@@ -32,8 +32,15 @@ class _Listing(NamedTuple):
 @functools.lru_cache(256)
 def _listing(dtype: DType, shape: Shape, nested: bool) -> _Listing:
     head = b'{"dtype":"%b","shape":%b,' % (DTYPE_NAMES[dtype].encode(), orjson.dumps(shape))
+    if is_complex(dtype):
+        shape = (*shape, 2)
     lengths = shape if nested and shape else (math.prod(shape),)
     return _Listing(head, np.array(lengths, INT64), LONGEST_ELEMENT + 2 * len(lengths))
+
+
+def _numbers(array: Array) -> Array:
+    """A C-contiguous array, flat, with a complex element as two numbers."""
+    return as_pairs(array).ravel()
 
 
 def _text(values: Array, listing: _Listing, start: int) -> bytes:
@@ -47,7 +54,7 @@ def _text(values: Array, listing: _Listing, start: int) -> bytes:
 
 def write_list(array: Array, nested: bool = False) -> Iterator[Piece]:
     """A C-contiguous array, as one list or as nested ones."""
-    flat, listing = array.ravel(), _listing(array.dtype, array.shape, nested)
+    flat, listing = _numbers(array), _listing(array.dtype, array.shape, nested)
     step = _SLICE_BYTES // listing.element_bytes
     if not flat.size:
         yield b"[]"
@@ -88,5 +95,5 @@ def write_results(results: Mapping[str, Array], encoding: Encoding) -> Iterable[
     if encoding == "base64" or not 0 < array.size < _FEW_ELEMENTS:
         return write_tensors(results, encoding)
     listing = _listing(array.dtype, array.shape, encoding == "nested")
-    text = _text(array.ravel(), listing, 0)
+    text = _text(_numbers(array), listing, 0)
     return [b'{"%b":%b"data":%b}}' % (RESULT.encode(), listing.head, text)]

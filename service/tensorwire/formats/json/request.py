@@ -1,6 +1,7 @@
 """The JSON routes' bodies, as fields."""
 
 import json
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,11 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, check_shape
-from tensorwire.errors import TensorwireError, pointer_to
+from tensorwire.errors import TensorwireError, pointer_to, quote
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.base64 import Base64
 from tensorwire.formats.json.elements import NumberList
+from tensorwire.formats.json.lookalikes import opening_of, refuse_lookalike, refuse_wrapped_body
 from tensorwire.formats.json.text import Span
 from tensorwire.formats.reply import Encoding
 from tensorwire.graph.fields import Fields, invalid_request, is_tensor_object
@@ -38,12 +40,30 @@ class _ReplyOptions(BaseModel):
     encoding: Encoding
 
 
-def _reads_as_number(text: str) -> bool:
+def _is_text(value: Any) -> bool:
+    """Whether it is a string, other than a number in quotes."""
+    if not isinstance(value, str):
+        return isinstance(value, Span) and value.is_string
     try:
-        float(text)
+        float(value)
     except ValueError:
-        return False
-    return True
+        return True
+    return False
+
+
+def _not_elements(data: Any, pointer: str) -> TensorwireError:
+    refuse_lookalike(data, pointer + "/data")
+    if opening_of(data) is None:
+        problem = (
+            "holds an object where numbers belong. "
+            "(In JavaScript, pass a typed array through Array.from.)"
+        )
+    else:
+        problem = (
+            "is a string, which is how Go and Java write bytes. If it is base64, send it in the "
+            "field base64; otherwise send a list of numbers."
+        )
+    return TensorwireError("INVALID_TENSOR", f"The data of {label_of(pointer)} {problem}", pointer)
 
 
 class JsonReader:
@@ -64,6 +84,7 @@ class JsonReader:
 
     def parse_object(self, body: Array) -> Fields:
         fields = json_text.parse(self._job, body)
+        refuse_wrapped_body(fields)
         if not isinstance(fields, dict):
             raise invalid_request('The body must be a JSON object, such as {"x": [1, 2]}.', "")
         return fields
@@ -138,6 +159,8 @@ class JsonReader:
             return value.to_python(self._job)
         if is_tensor_object(value):
             return self._tensor(value, pointer)
+        if isinstance(value, dict):
+            refuse_lookalike(value, pointer)
         return value
 
     def _input(self, value: Any, pointer: str) -> Source:
@@ -146,8 +169,8 @@ class JsonReader:
             self._saw_base64 |= isinstance(source, Base64)
             self._saw_shape |= value.get("shape") is not None
             return source
-        is_text = isinstance(value, Span) and value.is_string
-        if value is None or is_text or (isinstance(value, str) and not _reads_as_number(value)):
+        if value is None or _is_text(value):
+            refuse_lookalike(value, pointer)
             detail = (
                 f"{label_of(pointer)} must be a tensor: a list, a number, or an object with data."
             )
@@ -155,9 +178,11 @@ class JsonReader:
         return self.elements(value, None, None, pointer)
 
     def _tensor(self, value: Fields, pointer: str) -> Source:
+        refuse_lookalike(value, pointer)
         data, text = value.pop("data", None), value.pop("base64", None)
-        if "shape" in value:
-            value["shape"] = self.parameter(value["shape"], pointer + "/shape")
+        for name in ("dtype", "shape"):
+            if name in value:
+                value[name] = self.parameter(value[name], f"{pointer}/{name}")
         header = validate(_TensorHeader, value, pointer, ("data", "base64"))
         dtype = None if header.dtype is None else parse_dtype(header.dtype, pointer + "/dtype")
         shape = None if header.shape is None else check_shape(header.shape, pointer + "/shape")
@@ -178,15 +203,16 @@ class JsonReader:
             return Base64(text.text.data[text.start + 1 : text.stop - 1], dtype, shape, pointer)
         if isinstance(text, str):
             return Base64(memoryview(json.dumps(text).encode())[1:-1], dtype, shape, pointer)
-        raise invalid_request(f"{label_of(pointer)}.base64 must be a string.", pointer + "/base64")
+        refuse_lookalike(text, pointer + "/base64")
+        detail = f"{label_of(pointer)}.base64 must be one string, not {quote(text)}."
+        raise invalid_request(detail, pointer + "/base64")
 
-    def elements(self, data: Any, dtype: DType | None, shape: Shape | None, pointer: str) -> Source:
-        if isinstance(data, dict | list):
-            detail = (
-                f"The data of {label_of(pointer)} holds an object where numbers belong. "
-                "(In JavaScript, pass a typed array through Array.from.)"
-            )
-            raise TensorwireError("INVALID_TENSOR", detail, pointer)
+    def elements(
+        self, data: Any, dtype: DType | None, shape: Shape | None, pointer: str
+    ) -> NumberList:
+        is_bytes = isinstance(data, str) and math.prod(shape or ()) != 1
+        if isinstance(data, dict | list) or is_bytes or _is_text(data):
+            raise _not_elements(data, pointer)
         if not isinstance(data, Span):
             data = json_text.parse_string(self._job, json.dumps([data]))
             data.dimensions = ()

@@ -79,7 +79,8 @@ def _decode(raw: memoryview) -> str:
 def _too_much_structure() -> TensorwireError:
     detail = (
         f"Apart from its tensors' elements, the JSON is too large. A request may have "
-        f"{MAX_TENSORS} tensors and {MAX_STEPS} steps, and data holds numbers, not objects."
+        f"{MAX_TENSORS} tensors and {MAX_STEPS} steps, and data holds numbers, not objects. "
+        "(In JavaScript, pass a typed array through Array.from.)"
     )
     return TensorwireError("LIMIT_EXCEEDED", detail)
 

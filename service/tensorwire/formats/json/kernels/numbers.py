@@ -4,7 +4,7 @@ import numpy as np
 from numba import int64, uint8
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import ALL_DTYPES, float_info, is_float
+from tensorwire.core.dtypes import REALS, float_info, is_float
 from tensorwire.formats.json.kernels.rounding import POWERS_OF_TEN, compare_with_tie, estimate
 from tensorwire.formats.json.kernels.tokens import (
     FALSE,
@@ -42,7 +42,7 @@ LAYOUTS = {
     dtype: (FLOAT, dtype.itemsize, int(float_info(dtype).nmant))
     if is_float(dtype)
     else ({"b": BOOL, "i": SIGNED, "u": UNSIGNED}[dtype.kind], dtype.itemsize, 0)
-    for dtype in ALL_DTYPES
+    for dtype in REALS
 }
 OK, NOT_A_NUMBER, NOT_WHOLE, OUT_OF_RANGE, BOOLEAN_AMONG_NUMBERS = range(5)
 _IS_FILLER = np.isin(np.arange(256), list(b"[], \t\r\n"))

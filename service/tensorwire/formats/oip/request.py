@@ -1,0 +1,133 @@
+"""From an inference request to an op's or a pipeline's fields."""
+
+from collections.abc import Mapping
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, complex_dtype, parse_dtype
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec, check_shape
+from tensorwire.errors import TensorwireError, pointer_to, quote
+from tensorwire.formats.json import text as json_text
+from tensorwire.formats.json.elements import NumberList
+from tensorwire.formats.json.request import JsonReader
+from tensorwire.formats.naming import name_lone_tensor
+from tensorwire.formats.oip.envelope import PIPELINE, InferenceRequest, RequestInput
+from tensorwire.formats.oip.response import write_response
+from tensorwire.formats.reply import Reply
+from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.graph.sources import ArraySource, Source
+from tensorwire.graph.validation import validate_envelope
+from tensorwire.ops import find_op
+
+_NULL_ADVICE = (
+    "KServe's and MLServer's clients write NaN and infinity so. Send the tensor as binary data, "
+    'or write "NaN", "Infinity" or "-Infinity"'
+)
+
+
+def _malformed(detail: str) -> TensorwireError:
+    return TensorwireError("MALFORMED_BODY", detail)
+
+
+def _spec_of(given: RequestInput, is_complex: bool, pointer: str) -> TensorSpec:
+    dtype, shape = parse_dtype(given.datatype, pointer + "/datatype"), given.shape
+    if is_complex:
+        if dtype not in (FLOAT32, FLOAT64) or shape[-1:] != [2]:
+            detail = f"{quote(given.name)} is complex, so it must be FP32 or FP64 [..., 2]."
+            raise TensorwireError("INVALID_TENSOR", detail, pointer)
+        dtype, shape = complex_dtype(dtype), shape[:-1]
+    return TensorSpec(dtype, check_shape(shape, pointer + "/shape"))
+
+
+class Inference:
+    """One request: `read` gives its fields, and then `write` answers it as it asked."""
+
+    def __init__(self, job: Job, model: str) -> None:
+        self._job = job
+        self._model = model
+        self._reader = JsonReader(job)
+
+    def read(self, body: Array, header_length: int | None) -> Fields:
+        if header_length is not None and header_length > body.size:
+            raise _malformed(
+                f"Inference-Header-Content-Length is more than the {body.size} bytes sent."
+            )
+        split = body.size if header_length is None else header_length
+        given = self._reader.parse_object(body[:split])
+        self._request = request = validate_envelope(InferenceRequest, given, self._job)
+        self._outputs = unique((output.name, output) for output in request.outputs)
+        parameters = {
+            name: self._reader.parameter(value, pointer_to(name))
+            for name, value in request.parameters.of_the_model().items()
+        }
+        inputs = self._inputs(body[split:])
+        read_fields = self._pipeline_fields if self._model == PIPELINE else self._op_fields
+        return read_fields(inputs, parameters)
+
+    def _pipeline_fields(self, inputs: Fields, parameters: Fields) -> Fields:
+        if isinstance(steps := parameters.get("steps"), str):
+            parameters["steps"] = json_text.parse_string(self._job, steps)
+        fixed = [("inputs", inputs), ("outputs", list(self._outputs) or None)]
+        return unique([*fixed, *self._reader.recipe(parameters).items()])
+
+    def _op_fields(self, inputs: Fields, parameters: Fields) -> Fields:
+        op = find_op(self._model)
+        for name in self._outputs:
+            if name not in op.outputs:
+                known = " and ".join(map(quote, op.outputs))
+                raise invalid_request(f"{op.name} gives {known}, not {quote(name)}.", "/outputs")
+        texts = [(name, Text(v) if isinstance(v, str) else v) for name, v in parameters.items()]
+        return unique([*group_numbered(name_lone_tensor(op, inputs)).items(), *texts])
+
+    def _complex_names(self) -> set[str]:
+        at = "/parameters/complex_inputs"
+        listed = self._reader.parameter(self._request.parameters.complex_inputs, at)
+        if listed is None:
+            return set()
+        if not isinstance(listed, str):
+            raise invalid_request("complex_inputs must be names, in one string with commas.", at)
+        names = {name.strip() for name in listed.split(",")} - {""}
+        if unknown := names - {given.name for given in self._request.inputs}:
+            raise invalid_request(f"complex_inputs names {quote(min(unknown))}, no input.", at)
+        return names
+
+    def _inputs(self, binary: Array) -> Fields:
+        sources: list[tuple[str, Source]] = []
+        complex_names = self._complex_names()
+        for index, given in enumerate(self._request.inputs):
+            at, name, size = f"/inputs/{index}", given.name, given.parameters.binary_data_size
+            spec = _spec_of(given, given.parameters.complex or name in complex_names, at)
+            pointer = pointer_to("inputs", name) if self._model == PIPELINE else pointer_to(name)
+            if (size is None) == (given.data is None):
+                raise invalid_request(f"{quote(name)} needs either data or binary_data_size.", at)
+            if size is None:
+                sources.append((name, self._listed(given, spec, pointer)))
+                continue
+            if size != spec.nbytes:
+                detail = (
+                    f"{quote(name)} has binary_data_size {quote(size)}, but "
+                    f"{given.datatype.strip()} of shape {given.shape} is {spec.nbytes} bytes."
+                )
+                raise TensorwireError("INVALID_TENSOR", detail, at)
+            if size > binary.size:
+                raise _malformed(f"The body is cut short inside the binary data of {quote(name)}.")
+            array, binary = binary[:size].view(spec.dtype).reshape(spec.shape), binary[size:]
+            sources.append((name, ArraySource(array, pointer)))
+        if binary.size:
+            raise _malformed(f"The body ends with {binary.size} bytes that belong to no input.")
+        return unique(sources)
+
+    def _listed(self, given: RequestInput, spec: TensorSpec, pointer: str) -> NumberList:
+        source = self._reader.elements(given.data, *spec, pointer)
+        source.null_advice = _NULL_ADVICE
+        return source
+
+    def write(self, outputs: Mapping[str, Array]) -> Reply:
+        if self._outputs and self._model != PIPELINE:
+            outputs = {name: outputs[name] for name in self._outputs}
+        binary = {name for name in outputs if self._is_binary(name)}
+        return write_response(self._job, self._model, self._request.id, outputs, binary)
+
+    def _is_binary(self, name: str) -> bool:
+        asked = self._outputs[name].parameters.binary_data if name in self._outputs else None
+        return bool(self._request.parameters.binary_data_output) if asked is None else asked
