@@ -13,7 +13,7 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.core.dtypes import BFLOAT16, COMPLEX128
 from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.engine.executor import Executor
@@ -58,7 +58,10 @@ def test_npy(shape, dtype, version, order, byte_order, random):
     assert_same_bits(from_npy(b"".join(npy.write(loaded))), x)
 
 
-@given(st.lists(st.tuples(small_shapes, any_dtype), max_size=4), generators)
+library_dtype = any_dtype.filter(lambda dtype: dtype != COMPLEX128)
+
+
+@given(st.lists(st.tuples(small_shapes, library_dtype), max_size=4), generators)
 def test_safetensors(specs, random):
     tensors = {f"é{i}": random_bits(random, *spec) for i, spec in enumerate(specs)}
     theirs = safetensors.numpy.save(tensors, {"note": "hello"})
@@ -68,6 +71,15 @@ def test_safetensors(specs, random):
         assert_same_bits(loaded[name], tensor)
     ours = b"".join(our_safetensors.write(tensors))
     assert dict(safetensors.deserialize(ours)) == dict(safetensors.deserialize(theirs))
+
+
+@pytest.mark.parametrize("space", [b" ", b"\r\n\t " * 1000], ids=["one", "many"])
+def test_a_safetensors_header_may_start_with_space(space):
+    plain = safetensors.numpy.save({"x": X})
+    length = int.from_bytes(plain[:8], "little") + len(space)
+    spaced = length.to_bytes(8, "little") + space + plain[8:]
+    assert_same_bits(safetensors.numpy.load(spaced)["x"], X)
+    assert_same_bits(decode_file(as_body(spaced))["x"].load(Job(), X.dtype), X)
 
 
 def inference_body(**changes):

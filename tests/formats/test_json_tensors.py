@@ -234,7 +234,7 @@ def test_shorthand(text, expected):
         ("[[1, 2], 3]", "INVALID_TENSOR", "x[1] is a single value"),
         ("[[1, [2]]]", "INVALID_TENSOR", "x[0, 1] is a list where a single value"),
         ("[1, true]", "INVALID_TENSOR", "x[1] is true"),
-        ("[100000000000000000000]", "INVALID_TENSOR", "give the tensor a dtype"),
+        ("[1e999]", "INVALID_TENSOR", "give the tensor a dtype"),
         ('{"data": [[1, 2, 3], [4, 5, 6]], "shape": [3, 2]}', "INVALID_TENSOR", "nested as [2, 3]"),
         ('{"data": [], "shape": [-1]}', "INVALID_TENSOR", "0 or more"),
         ('{"data": [1], "shape": [1000000000000]}', "INVALID_TENSOR", "has 1"),

@@ -55,7 +55,7 @@ SYNTAX = [
     (" \n", "empty"),
     ('{"x": [1, 2', "ends too soon."),
     ('{"x": [1, 2.', "ends too soon."),
-    ('{"x": [1, tr', "unexpected 'tr'."),
+    ('{"x": [1, ?]}', "unexpected '?]}'."),
     ('{"x": [1}', "unexpected '}'."),
 ]
 

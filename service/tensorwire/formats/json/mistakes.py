@@ -90,5 +90,5 @@ def explain(before: str, after: str) -> str:
     before, after = before.removesuffix(word), word + after
     for mistake in _MISTAKES:
         if re.match(mistake.after, after) and re.search(rf"({mistake.before})\Z", before, re.S):
-            return f"unexpected {quote(after[:12])}; {mistake.advice}"
+            return f"{found}; {mistake.advice}"
     return found
