@@ -71,6 +71,8 @@ def test_a_request_built_from_a_models_description_works(server, op, route):
         field, _, number = described["name"].partition(".")
         given = example[field][int(number)] if number else example[field]
         given = given if isinstance(given, dict) else {"shape": [len(given)], "data": given}
+        if "complex" in given.get("dtype", ""):
+            given = given | {"shape": [*given["shape"], 2]}
         assert agrees(described["shape"], given["shape"])
         described.update(shape=given["shape"], data=given["data"])
     request = {"inputs": inputs, "parameters": parameters}
@@ -126,6 +128,50 @@ def test_compression_and_reserved_parameters(client, coding, side, binary):
     )
     assert_same_bits(reply.as_numpy("result"), x.T)
     assert reply.get_response()["id"] == "first"
+
+
+def mlservers_request(data):
+    """As its NumpyRequestCodec encodes a matrix, and its models dump that."""
+    hints = {"content_type": "np", "headers": None}
+    tensor = {"name": "input-1", "shape": [1, 2], "datatype": "FP64", "parameters": hints}
+    return {"id": None, "parameters": hints, "inputs": [tensor | {"data": data}], "outputs": None}
+
+
+@pytest.mark.parametrize("op", ["transpose", "stack"])
+def test_mlservers_request(server, op):
+    reply = server.http.post(f"/v2/models/{op}/infer", json=mlservers_request([1, 2]))
+    assert reply.json()["outputs"][0]["data"] == [1, 2]
+
+
+def test_a_lone_input_of_any_name_beside_a_parameter(client):
+    x = np.arange(6.0).reshape(1, 2, 3)
+    reply = client.infer("transpose", [tensor("perm", np.int64([0, 2, 1])), tensor("images", x)])
+    assert_same_bits(reply.as_numpy("result"), x.mT)
+    with pytest.raises(InferenceServerException, match="'images' is not a field"):
+        client.infer("matmul", [tensor("images", x)])
+
+
+def test_null_in_data_points_to_binary_data(server):
+    reply = server.http.post("/v2/models/sum/infer", json=mlservers_request([1, None]))
+    assert reply.json()["error"].startswith("INVALID_TENSOR: x[0, 1] is null")
+    assert "binary data" in reply.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"shape": None}, "inputs[0].shape is missing"),
+        ({"shape": [1, 2.5]}, "inputs[0].shape[1] should be a valid integer, not 2.5"),
+        ({"shape": [1] * 99}, "a tensor has at most 32 axes"),
+        ({"dtype": "FP64"}, "'dtype' is not a field here"),
+        ({"parameters": {"shared_memory_region": "a"}}, "'shared_memory_region' is not a field"),
+    ],
+)
+def test_a_bad_envelope(server, change, said):
+    request = mlservers_request([1, 2])
+    request["inputs"][0] |= change
+    reply = server.http.post("/v2/models/sum/infer", json=request)
+    assert (reply.status_code, said in reply.json()["error"]) == (400, True), reply.text
 
 
 def test_empty_and_scalar(client):

@@ -1,9 +1,9 @@
 """What the client sends and how it reads the answers, with no I/O: both clients share it."""
 
 import json
+import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
-from urllib.parse import quote
 
 import numpy as np
 import pybase64
@@ -11,10 +11,10 @@ import pybase64
 from tensorwire.core.arrays import Array, raw_bytes
 from tensorwire.core.dtypes import FLOAT64, is_dtype
 from tensorwire.core.job import Job
-from tensorwire.errors import TensorwireError, pointer_to
+from tensorwire.errors import pointer_to, quote
 from tensorwire.formats import safetensors
 from tensorwire.formats.reply import BINARY, Piece
-from tensorwire.graph.fields import TENSOR_LIST
+from tensorwire.graph.fields import TENSOR_LIST, invalid_request
 from tensorwire.graph.sources import ArraySource, LiteralSource, as_source
 
 Result = TypeVar("Result")
@@ -53,7 +53,7 @@ def _read_tensors(body: Array) -> dict[str, Array]:
 
 
 def op_path(op: str) -> str:
-    return "/v1/ops/" + quote(op, safe="").replace(".", "%2E")
+    return "/v1/ops/" + urllib.parse.quote(op, safe="").replace(".", "%2E")
 
 
 def run_message(op: str, fields: Mapping[str, Any]) -> Message[dict[str, Array]]:
@@ -80,7 +80,7 @@ def _jsonable(value: Any) -> Any:
         return list(value)
     if is_dtype(value):
         return np.dtype(value).name
-    raise TensorwireError("INVALID_REQUEST", f"A step cannot hold a {type(value).__name__}.")
+    raise invalid_request(f"A step cannot hold {quote(value)}.")
 
 
 def _holds_complex(value: Any) -> bool:
@@ -112,6 +112,8 @@ def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
 def pipeline_message(
     inputs: Mapping[str, Any], steps: Sequence[Mapping[str, Any]], outputs: Sequence[str] | None
 ) -> Message[dict[str, Array]]:
+    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+        raise invalid_request("inputs must map names to tensors.", "/inputs")
     inputs = dict(inputs)
     if isinstance(steps, list | tuple) and all(isinstance(step, Mapping) for step in steps):
         steps = [

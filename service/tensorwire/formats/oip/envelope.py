@@ -7,7 +7,7 @@ from pydantic_core import PydanticCustomError
 
 from tensorwire.core.job import Job
 from tensorwire.formats.json.text import Span
-from tensorwire.graph.fields import MAX_LIST_PARAMETER
+from tensorwire.graph.fields import MAX_LIST_PARAMETER, list_too_long
 from tensorwire.graph.limits import MAX_TENSORS
 
 PIPELINE = "pipeline"
@@ -38,15 +38,19 @@ class _Part(BaseModel):
             if name not in known:
                 raise PydanticCustomError("unknown_field", "", {"name": name, "known": [*known]})
             if isinstance(value, Span) and name != "data":
-                plain[name] = _short_value(value, info.context)
+                plain[name] = _short_value(name, value, info.context)
             elif value is not None:
                 plain[name] = value
         return plain
 
 
-def _short_value(span: Span, job: Any) -> Any:
-    assert isinstance(job, Job)
-    return span if span.ragged or span.count > MAX_LIST_PARAMETER else span.to_python(job)
+def _short_value(name: str, span: Span, job: Job | None) -> Any:
+    """A ragged or a long list stays a span, which no field takes."""
+    assert job is not None
+    too_long = span.count > MAX_LIST_PARAMETER and not span.ragged
+    if too_long and name == "shape":
+        raise list_too_long("/shape")
+    return span if span.ragged or too_long else span.to_python(job)
 
 
 class _TensorParameters(_Part):
