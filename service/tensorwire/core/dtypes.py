@@ -93,6 +93,11 @@ def complex_dtype(dtype: DType) -> DType:
     return COMPLEX64 if dtype in (FLOAT16, BFLOAT16, FLOAT32, COMPLEX64) else COMPLEX128
 
 
+def widest_of_kind(dtype: DType) -> DType:
+    """int64, uint64, float64 or complex128. bool stays as it is."""
+    return {"b": BOOL, "i": INT64, "u": UINT64, "c": COMPLEX128}.get(dtype.kind, FLOAT64)
+
+
 def is_dtype(value: object) -> bool:
     """Whether a parameter was given as a dtype, or as a scalar type such as `np.int8`."""
     return isinstance(value, np.dtype) or (

@@ -1,11 +1,14 @@
 """Evenly spaced values."""
 
+import math
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.casts import assign
+from tensorwire.core.casts import assign, convert
 from tensorwire.core.dtypes import FLOAT64, UINT64, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.core.overflow import refuse_overflow
 
 
 def fill_range(start: float, step: float, job: Job, out: Array) -> None:
@@ -22,3 +25,34 @@ def fill_range(start: float, step: float, job: Job, out: Array) -> None:
         out[first:stop] = origin + np.arange(first, stop, dtype=UINT64) * distance
 
     job.split_range(out.size, TILE_ELEMENTS, floats if is_float(out.dtype) else integers)
+
+
+def fill_linspace(start: float, stop: float, endpoint: bool, job: Job, out: Array) -> None:
+    """NumPy's values, rounded down in an integer dtype. Both ends must be known to fit `out`."""
+    intervals = max(out.size - endpoint, 1)
+    # Only ends so large that halving them is exact can be too far apart for float64.
+    unit = 1 if math.isfinite(2 * (stop - start)) else 2
+    origin, span = start / unit, stop / unit - start / unit
+
+    def task(first: int, end: int) -> None:
+        counts, step = np.arange(first, end, dtype=FLOAT64), span / intervals
+        values = ((counts * step if step else counts / intervals * span) + origin) * unit
+        if not first:
+            values[0] = start
+        if endpoint and end == out.size > 1:
+            values[-1] = stop
+        assign(out[first:end], np.floor(values) if out.dtype.kind in "iu" else values)
+
+    job.split_range(out.size, TILE_ELEMENTS, task)
+
+
+def fill_frequencies(n: int, spacing: float, first_negative: int, job: Job, out: Array) -> None:
+    step = 1 / (n * spacing)
+
+    def task(first: int, stop: int) -> None:
+        cycles = np.arange(first, stop)
+        cycles[max(first_negative - first, 0) :] -= n
+        values = cycles * step if 0 < abs(step) < math.inf else cycles / n / spacing
+        refuse_overflow(convert(out[first:stop], values), out, (slice(first, stop),))
+
+    job.split_range(out.size, TILE_ELEMENTS, task)

@@ -5,9 +5,11 @@ from typing import Any
 
 from tensorwire.core.dtypes import FLOAT64, DType, is_float
 from tensorwire.core.job import TILE_ELEMENTS
-from tensorwire.core.shapes import Shape
-from tensorwire.errors import TensorwireError
+from tensorwire.core.shapes import Shape, resolve_axes
+from tensorwire.errors import TensorwireError, quote
+from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Kernel
+from tensorwire.graph.sources import label_of
 
 # What NumPy's temporary arrays may take for each element of a tile.
 _TEMPORARY_BYTES = 64
@@ -36,6 +38,25 @@ def broadcast(
             )
             raise shape_mismatch(detail, f"/{names[1]}", axis=axis, expected=left, got=right)
     return tuple(right if left == 1 else left for left, right in pairs)
+
+
+def axes_or_all(axes: list[int] | None, rank: int) -> Shape:
+    if axes == []:
+        detail = "axes is empty, on which libraries disagree; name some, or leave it out for all."
+        raise TensorwireError("INVALID_AXIS", detail, "/axes")
+    return resolve_axes(axes or range(rank), rank, "/axes")
+
+
+def check_at_least(least: int, value: float, pointer: str) -> None:
+    if not value >= least:
+        detail = f"{label_of(pointer)} is {quote(value)}; it must be {least} or more."
+        raise invalid_request(detail, pointer)
+
+
+def check_matrices(op: str, x: Shape) -> None:
+    if len(x) < 2:
+        detail = f"{op} needs matrices, [..., m, n], but x has shape {list(x)}."
+        raise shape_mismatch(detail, "/x", got=list(x))
 
 
 def tiled_kernel(fill: Callable[..., None], elements: int) -> Kernel:

@@ -2,16 +2,18 @@
 
 import functools
 import itertools
+from typing import Literal
 
 from pydantic import Field
 
 from tensorwire.core.dtypes import FLOAT64, INTEGERS, DType
-from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int, IntList, Number
 from tensorwire.kernels.copy import borders, gathering
 from tensorwire.ops.rules import (
+    check_at_least,
     example_tensor,
     shape_mismatch,
     tiled_kernel,
@@ -23,9 +25,7 @@ _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
 
 def _refuse_negative(name: str, values: list[int]) -> None:
     for position, value in enumerate(values):
-        if value < 0:
-            detail = f"{name}[{position}] is {value}; it must be 0 or more."
-            raise invalid_request(detail, f"/{name}/{position}")
+        check_at_least(0, value, f"/{name}/{position}")
 
 
 class Gather(Primitive):
@@ -81,7 +81,12 @@ class Tile(Primitive):
 
 
 class Pad(Primitive):
-    """Surround a tensor with a constant."""
+    """Surround a tensor with a constant, or with its own elements.
+
+    The modes are NumPy's. Padded by two on each side, `1 2 3` becomes `1 1 1 2 3 3 3` in `edge`,
+    `3 2 1 2 3 2 1` in `reflect`, `2 1 1 2 3 3 2` in `symmetric` and `2 3 1 2 3 1 2` in `wrap`. The
+    pattern goes on for as long as the padding does.
+    """
 
     name = "pad"
     inputs = (Input("x", "The tensor.", strided=True),)
@@ -91,6 +96,9 @@ class Pad(Primitive):
     before: IntList = Field(description="The padding at the start of each axis.")
     after: IntList = Field(description="The padding at the end of each axis.")
     value: Number = Field(0, description="The constant, which the dtype must be able to hold.")
+    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = Field(
+        "constant", description="What to pad with. Only `constant` takes a `value`."
+    )
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         for name, widths in (("before", self.before), ("after", self.after)):
@@ -99,12 +107,25 @@ class Pad(Primitive):
                 raise shape_mismatch(detail, f"/{name}", expected=len(x.shape), got=len(widths))
             _refuse_negative(name, widths)
         exact_scalar(self.value, x.dtype, "value")
-        sides = zip(self.before, x.shape, self.after, strict=True)
-        return TensorSpec(x.dtype, tuple(map(sum, sides)))
+        shape = tuple(map(sum, zip(self.before, x.shape, self.after, strict=True)))
+        if self.mode != "constant":
+            self._check_extension(x.shape, shape)
+        return TensorSpec(x.dtype, shape)
+
+    def _check_extension(self, given: Shape, padded: Shape) -> None:
+        if self.value:
+            detail = f"value has no use in mode '{self.mode}'; leave one of them out."
+            raise invalid_request(detail, "/value")
+        for axis, length in enumerate(given):
+            if padded[axis] and not length:
+                detail = f"Axis {axis} of x is empty, so mode '{self.mode}' has nothing to repeat."
+                raise shape_mismatch(detail, "/x", axis=axis)
 
     def preferred_dtype(self, suggested: DType) -> DType:
         return FLOAT64 if is_fraction(self.value) or abs(self.value) >= 2**64 else suggested
 
     def lower(self, x: TensorSpec) -> Kernel:
+        if self.mode != "constant":
+            return Kernel(functools.partial(borders.extend, self.before, self.mode))
         value = exact_scalar(self.value, x.dtype, "value")
         return Kernel(functools.partial(borders.pad, self.before, value))

@@ -4,15 +4,16 @@ import math
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from pydantic import Field
 
 from tensorwire.core.arrays import Array, window
-from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes
+from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, View
-from tensorwire.graph.validation import IntList
-from tensorwire.ops.rules import example_tensor, shape_mismatch
+from tensorwire.graph.validation import Int, IntList
+from tensorwire.ops.rules import axes_or_all, check_matrices, example_tensor, shape_mismatch
 
 _ANY_LAYOUT = (Input("x", "The tensor.", strided=True),)
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
@@ -180,3 +181,85 @@ class Slice(View):
 
     def view(self, x: Array, shape: Shape) -> Array:
         return window(x, self._index(x.ndim))
+
+
+class Flip(View):
+    """Reverse the order of the elements along axes."""
+
+    name = "flip"
+    inputs = _ANY_LAYOUT
+    example = {"x": _MATRIX, "axes": [1]}
+    errors = ("INVALID_AXIS",)
+
+    axes: IntList | None = Field(
+        None, description="The axes to reverse; may be negative. Left out: all. Never empty."
+    )
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        axes_or_all(self.axes, len(x.shape))
+        return x
+
+    def view(self, x: Array, shape: Shape) -> Array:
+        axes = axes_or_all(self.axes, x.ndim)
+        return window(x, [slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim)])
+
+
+class Diagonal(View):
+    """Take a diagonal of a matrix, or of each matrix of a batch.
+
+    The two axes are removed, and the diagonal becomes the last axis.
+    """
+
+    name = "diagonal"
+    inputs = (Input("x", "The tensor, of rank 2 or more.", strided=True),)
+    example = {"x": _MATRIX, "offset": 1}
+    errors = ("SHAPE_MISMATCH", "INVALID_AXIS")
+
+    offset: Int = Field(0, description="How far above the main diagonal; below it if negative.")
+    axis1: Int = Field(-2, description="The axis that counts the rows.")
+    axis2: Int = Field(-1, description="The axis that counts the columns.")
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        check_matrices(self.name, x.shape)
+        down = resolve_axis(self.axis1, len(x.shape), "/axis1")
+        across = resolve_axis(self.axis2, len(x.shape), "/axis2")
+        if down == across:
+            detail = f"axis1 and axis2 both name axis {down}; they must differ."
+            raise TensorwireError("INVALID_AXIS", detail, "/axis2", {"axis": down})
+        length = min(x.shape[down] + min(self.offset, 0), x.shape[across] - max(self.offset, 0))
+        batch = [n for axis, n in enumerate(x.shape) if axis not in (down, across)]
+        return TensorSpec(x.dtype, (*batch, max(length, 0)))
+
+    def view(self, x: Array, shape: Shape) -> Array:
+        # NumPy's own diagonal is read-only, which a result that is handed out must not be.
+        matrices = np.moveaxis(x, (self.axis1, self.axis2), (-2, -1))
+        *batch, down, across = matrices.strides
+        corner = matrices[..., max(-self.offset, 0) :, max(self.offset, 0) :]
+        return as_strided(corner, shape, (*batch, down + across))
+
+
+class Rearrange(View):
+    """Send each axis to a place in the result, without the copy that a reshape may need.
+
+    Axes that share a place give their diagonal. An axis with no place must have length 1, and a
+    place with no axis gets that length.
+    """
+
+    inputs = _ANY_LAYOUT
+
+    targets: tuple[int | None, ...]
+    rank: int
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        lengths = dict(zip(self.targets, x.shape, strict=True))
+        return TensorSpec(x.dtype, tuple(lengths.get(place, 1) for place in range(self.rank)))
+
+    def changes_nothing(self, x: TensorSpec) -> bool:
+        return self.targets == tuple(range(self.rank))
+
+    def view(self, x: Array, shape: Shape) -> Array:
+        strides = [0] * self.rank
+        for place, stride in zip(self.targets, x.strides, strict=True):
+            if place is not None:
+                strides[place] += stride
+        return as_strided(x, shape, strides)

@@ -1,10 +1,10 @@
-"""Surrounds a tensor with a constant, or with copies of itself."""
+"""Surrounds a tensor with a constant or with copies of itself, or rolls it round."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, window
 from tensorwire.core.job import Job
 
 
@@ -22,3 +22,45 @@ def pad(before: Sequence[int], value: Array, job: Job, out: Array, x: Array) -> 
         for border in borders:
             job.copy(border, np.broadcast_to(value, border.shape))
     job.copy(out, x)
+
+
+def extend(before: Sequence[int], mode: str, job: Job, out: Array, x: Array) -> None:
+    """Pad with the tensor's own elements, an axis at a time."""
+    inner = [slice(start, start + length) for start, length in zip(before, x.shape, strict=True)]
+    job.copy(window(out, inner), x)
+    for axis in reversed(range(x.ndim)):
+        lines, start, length = window(out, inner[:axis]), before[axis], x.shape[axis]
+        _extend_end(job, mode, lines, axis, start, length)
+        _extend_end(job, mode, np.flip(lines, axis), axis, out.shape[axis] - start - length, length)
+
+
+def _extend_end(job: Job, mode: str, out: Array, axis: int, start: int, length: int) -> None:
+    """Fill what follows the `length` positions from `start`."""
+    filled, end = start + length, out.shape[axis]
+
+    def part(first: int, count: int) -> Array:
+        return out[*[slice(None)] * axis, first : first + count]
+
+    if mode == "edge" or length == 1:
+        border = part(filled, end - filled)
+        job.copy(border, np.broadcast_to(part(filled - 1, 1), border.shape))
+        return
+    period = length
+    if mode != "wrap":
+        skipped = int(mode == "reflect")
+        period = 2 * (length - skipped)
+        count = min(period - length, end - filled)
+        job.copy(part(filled, count), np.flip(part(filled - skipped - count, count), axis))
+        filled += count
+    # One period is in place. Each copy doubles what there is.
+    while filled < end:
+        count = min(filled - start, end - filled)
+        job.copy(part(filled, count), part(start, count))
+        filled += count
+
+
+def roll(axis: int, shift: int, job: Job, out: Array, x: Array) -> None:
+    """`shift` is more than 0, and less than the axis's length."""
+    leading = [slice(None)] * axis
+    job.copy(out[*leading, shift:], x[*leading, :-shift])
+    job.copy(out[*leading, :shift], x[*leading, -shift:])
