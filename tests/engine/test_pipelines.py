@@ -216,19 +216,28 @@ def test_so_are_those_last_used_through_a_view(monkeypatch, view):
 # What an op needs, beyond its example's parameters, to work on a large stack of square matrices.
 FIELDS = {
     "arange": {"stop": 500_000},
+    "bincount": {"x": "segments", "weights": None},
     "cast": {"dtype": "bfloat16"},
     "expand": {"shape": [2, -1, -1, -1]},
     "eye": {"n_rows": 700},
     "fftfreq": {"n": 500_000},
     "full": {"shape": [500_000]},
     "gather": {"indices": "ids"},
+    "histogram": {"bins": 1000},
+    "interp": {"xp": "ids", "fp": "ids"},
     "inverse": {"on_singular": "nan"},
     "linspace": {"num": 500_000},
+    "non_max_suppression": {"boxes": "boxes", "scores": "segments"},
     "pad": {"before": [0, 1, 1], "after": [0, 0, 2]},
+    "quantile": {"q": [0.1, 0.5]},
+    "repeat": {"repeats": [2]},
     "reshape": {"shape": [-1]},
     "rfftfreq": {"n": 500_000},
+    "resize_image": {"size": [50, 60]},
+    "searchsorted": {"a": "ids"},
     "slice": {"starts": [0, 1], "stops": [9999, 9999], "axes": None},
     "solve": {"on_singular": "nan"},
+    "take_along_axis": {"indices": [[[2, 0, 1]]]},
     "tile": {"repeats": [2]},
     "transpose": {"perm": None},
     "where": {"condition": "mask"},
@@ -244,6 +253,7 @@ def large_request(op, dtype, shape):
         x = np.broadcast_to(np.eye(shape[1]), shape).astype(dtype, order="C")
     inputs = {"x": x, "ids": np.arange(shape[1]), "segments": random.permutation(shape[0])}
     inputs |= {"mask": x > 0, "counts": np.ones(shape, dtype)}
+    inputs["boxes"] = random_values(random, (shape[0], 4), dtype)
     fields = op.example | {i.name: ["x", "x"] if i.variadic else "x" for i in op.inputs}
     fields |= FIELDS.get(op.name, {})
     if op.name.startswith("segment_"):

@@ -1,7 +1,7 @@
 """Ops that put elements in order."""
 
 import functools
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -9,8 +9,57 @@ from tensorwire.core.dtypes import INT64, REALS
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int
-from tensorwire.kernels import ordering
+from tensorwire.kernels.ordering import permutations, selecting, sorting
+from tensorwire.kernels.ordering.rows import along_axis
 from tensorwire.ops.rules import example_tensor, shape_mismatch
+
+_AXIS = "The axis to work along; may be negative."
+_MATRIX = example_tensor("float32", [2, 3], [1, 5, 3, 6, 4, 6])
+
+
+class _Ordering(Primitive):
+    inputs = (Input("x", "The tensor."),)
+    example = {"x": _MATRIX}
+    errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS",)
+
+    axis: Int = Field(-1, description=_AXIS)
+    descending: bool = Field(False, description="Put the largest first.")
+
+
+class Sort(_Ordering):
+    """Sort the elements along an axis.
+
+    Equal elements keep their order, and NaN comes last in either direction. Complex numbers are
+    ordered by their real parts, and then by their imaginary parts.
+    """
+
+    name = "sort"
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        resolve_axis(self.axis, len(x.shape))
+        return x
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        fill = functools.partial(sorting.sort, self.descending)
+        return along_axis(fill, self.axis % len(x.shape), [x], x, sorting.long_row_bytes(x.dtype))
+
+
+class Argsort(_Ordering):
+    """Find the positions that would sort the elements along an axis.
+
+    The result is `int64`, and the order is that of `sort`.
+    """
+
+    name = "argsort"
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        resolve_axis(self.axis, len(x.shape))
+        return TensorSpec(INT64, x.shape)
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        fill = functools.partial(permutations.argsort, self.descending)
+        scratch = permutations.long_row_bytes(x.dtype)
+        return along_axis(fill, self.axis % len(x.shape), [self.infer(x)], x, scratch)
 
 
 class TopK(Primitive):
@@ -22,11 +71,11 @@ class TopK(Primitive):
     name = "top_k"
     inputs = (Input("x", "The tensor.", REALS),)
     outputs = ("values", "indices")
-    example = {"x": example_tensor("float32", [2, 3], [1, 5, 3, 6, 4, 6]), "k": 2}
+    example = {"x": _MATRIX, "k": 2}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
 
     k: Int = Field(description="How many to take, from 0 to the length of the axis.")
-    axis: Int = Field(-1, description="The axis to work along; may be negative.")
+    axis: Int = Field(-1, description=_AXIS)
     mode: Literal["largest", "smallest"] = Field("largest", description="Which end to take.")
 
     def infer(self, x: TensorSpec) -> tuple[TensorSpec, ...]:
@@ -38,10 +87,7 @@ class TopK(Primitive):
         return TensorSpec(x.dtype, shape), TensorSpec(INT64, shape)
 
     def lower(self, x: TensorSpec) -> Kernel:
-        axis = self.axis % len(x.shape)
-        return Kernel(
-            functools.partial(ordering.top_k, axis, self.mode == "largest"),
-            task_bytes=ordering.task_bytes(x.size, x.shape[axis]),
-            tasks=x.size // max(1, x.shape[axis]),
-            work=64 * x.size,
+        fill = functools.partial(selecting.top_k, self.mode == "largest")
+        return along_axis(
+            fill, self.axis % len(x.shape), self.infer(x), x, selecting.LONG_ROW_BYTES
         )

@@ -1,0 +1,1 @@
+"""Resizing images, and thinning out the boxes that a detector finds."""

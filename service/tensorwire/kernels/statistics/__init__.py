@@ -1,0 +1,1 @@
+"""Running totals, counts in bins, quantiles and interpolation."""

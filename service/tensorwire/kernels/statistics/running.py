@@ -1,0 +1,138 @@
+"""Running sums and products.
+
+Each line is worked through from its start by one thread. Blocks summed apart would be faster on one
+long line, but the running sum of positive floats could then fall, which breaks a search in it.
+"""
+
+import itertools
+import math
+
+import numpy as np
+from numba import float32, float64, int64
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign, first_true
+from tensorwire.core.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, is_complex
+from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
+from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.shapes import Box, unravel
+from tensorwire.kernels.jit.compiler import kernel, reads, writes
+from tensorwire.kernels.jit.simd import start_of
+
+# An integer total that wrapped from below this is above it, so smaller ones are right.
+_SAFE_INTEGER = 2**62
+_SAFE_TOTALS = {FLOAT32: float(np.finfo(FLOAT32).max), FLOAT64: math.inf}
+# Lines side by side: enough for long vector loops, and few enough for their totals to stay cached.
+_FEWEST_LINES, _MOST_LINES = 256, 4096
+
+
+@kernel(
+    *[
+        (writes(kind, 3, "A"), reads(kind, 3, "A"), writes(wide, 2), wide)
+        for kind, wide in ((float32, float64), (float64, float64), (int64, int64))
+    ]
+)
+def add_up(out: Array, x: Array, totals: Array, safe: float) -> bool:
+    """Carry `totals` along axis 1. Returns whether any reached `safe` in size."""
+    count, length, lines = x.shape
+    risky = False
+    for outer in range(count):
+        carried = start_of(totals) + outer * lines
+        source = start_of(x) + outer * (x.strides[0] // x.itemsize)
+        target = start_of(out) + outer * (out.strides[0] // x.itemsize)
+        step = x.strides[1] // x.itemsize
+        if lines == 1:
+            total = carried[0]
+            for position in range(length):
+                total += source[position * step]
+                target[position * step] = total
+                risky |= (total >= safe) | (total <= -safe)
+            carried[0] = total
+            continue
+        for position in range(length):
+            for line in range(lines):
+                total = carried[line] + source[position * step + line]
+                carried[line] = target[position * step + line] = total
+                risky |= (total >= safe) | (total <= -safe)
+    return risky
+
+
+def _add_quickly(out: Array, x: Array, totals: Array) -> bool:
+    """Returns False, with `totals` unchanged, for a tile that needs more care."""
+    carried = totals.copy()
+    if x.dtype in _SAFE_TOTALS:
+        risky = add_up(out, x, carried, _SAFE_TOTALS[x.dtype])
+    elif x.dtype == INT64 or (x.dtype.kind in "biu" and x.itemsize < 8):
+        if x.dtype != INT64:
+            out[...] = x
+            x = out.view(INT64)
+        risky = add_up(out.view(INT64), x, carried.view(INT64), _SAFE_INTEGER)
+    else:
+        return False
+    if not risky:
+        totals[...] = carried
+    return not risky
+
+
+def _accumulate(function: np.ufunc, out: Array, x: Array, totals: Array, first: bool) -> int | None:
+    """Carry `totals` through a tile. Returns the first position whose result does not fit."""
+    wide = x.astype(totals.dtype)
+    if not first:
+        function(totals, wide[:, 0], out=wide[:, 0])
+    function.accumulate(wide, axis=1, out=wide)
+    assign(out, wide)
+    exact = out.dtype.kind in "iu"
+    lost = None
+    if exact or not np.isfinite(out).all():
+        before = np.concatenate((totals[:, None], wide[:, :-1]), axis=1)
+        if exact:
+            # A result that wrapped is off by 2^64 or more, which float64's rounding cannot hide.
+            lost = np.abs(function(before, x, dtype=FLOAT64) - wide) > _SAFE_INTEGER
+        else:
+            lost = ~np.isfinite(out) & np.isfinite(before) & np.isfinite(x)
+    totals[...] = wide[:, -1]
+    return None if lost is None else first_true(lost)
+
+
+def _wide_dtype(dtype: DType) -> DType:
+    return dtype if dtype.kind in "iu" else COMPLEX128 if is_complex(dtype) else FLOAT64
+
+
+def _cuts(job: Job, count: int, length: int, lines: int) -> list[list[slice]]:
+    """Lines are independent, so the way that they are shared out changes no result."""
+    shares = job.threads if count < job.threads and length * lines > TILE_ELEMENTS else 1
+    width = min(lines, _MOST_LINES, max(_FEWEST_LINES, -(-lines // shares)))
+    across = [slice(start, start + width) for start in range(0, lines, width)]
+    return [*tile_cuts((count, length), TILE_ELEMENTS // width), across]
+
+
+def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> None:
+    """`out` may be one longer than `x`, and then starts with the function's identity."""
+    count, lines = math.prod(out.shape[:axis]), math.prod(out.shape[axis + 1 :])
+    whole, source = out.reshape(count, -1, lines), x.reshape(count, -1, lines)
+    initial = whole.shape[1] - source.shape[1]
+    whole[:, :initial] = function.identity
+    target = whole[:, initial:]
+    outer, along, across = _cuts(job, *source.shape)
+    groups = list(itertools.product(outer, across))
+
+    def refuse(position: int, box: Box) -> None:
+        corner = np.add([part.start for part in box], (0, initial, 0))
+        index = corner + unravel(position, source[box].shape)
+        refuse_overflow(int(np.ravel_multi_index(tuple(index), whole.shape)), out)
+
+    def task(number: int) -> None:
+        rows, columns = groups[number]
+        # Only -0.0 leaves every float as it is when added to it.
+        start = -0.0 if function is np.add else 1
+        totals = np.full(source[rows, 0, columns].shape, start).astype(_wide_dtype(out.dtype))
+        for part in along:
+            job.check()
+            box = rows, part, columns
+            if function is np.add and _add_quickly(target[box], source[box], totals):
+                continue
+            lost = _accumulate(function, target[box], source[box], totals, not part.start)
+            if lost is not None:
+                refuse(lost, box)
+
+    job.split(len(groups) if along else 0, task)
