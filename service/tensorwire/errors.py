@@ -139,4 +139,4 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def pointer_to(*path: str | int) -> str:
-    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+    return "".join(["/" + str(part).replace("~", "~0").replace("/", "~1") for part in path])

@@ -160,9 +160,10 @@ def test_null_in_data_points_to_binary_data(server):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"shape": None}, "inputs[0].shape is missing"),
+        ({"shape": None}, "inputs[0].shape should be a valid list, not null"),
         ({"shape": [1, 2.5]}, "inputs[0].shape[1] should be a valid integer, not 2.5"),
-        ({"shape": [1] * 99}, "a tensor has at most 32 axes"),
+        ({"shape": [1] * 99}, "inputs[0].shape should hold at most 32 numbers"),
+        ({"shape": [1] * 33}, "over the limit of 32 axes"),
         ({"dtype": "FP64"}, "'dtype' is not a field here"),
         ({"parameters": {"shared_memory_region": "a"}}, "'shared_memory_region' is not a field"),
     ],

@@ -7,11 +7,11 @@ from tensorwire.graph.op import Op
 
 def name_lone_tensor(op: type[Op], sources: Fields) -> Fields:
     """For an op that needs one input, the only source that is no parameter is that input."""
-    needed = sum(not input_.optional for input_ in op.inputs)
-    if needed != 1 or op.inputs[0].name in sources:
+    if not op.inputs or op.inputs[0].name in sources:
         return sources
+    needed = sum(not input_.optional for input_ in op.inputs)
     candidates = [name for name in sources if len(sources) == 1 or name not in op.model_fields]
-    if len(candidates) != 1:
+    if needed != 1 or len(candidates) != 1:
         return sources
     others, input_ = dict(sources), op.inputs[0]
     lone = others.pop(candidates[0])

@@ -166,15 +166,14 @@ def _explain(problem: ErrorDetails, pointer: str) -> TensorwireError:
     return invalid_request(detail, at)
 
 
-def validate_envelope(
-    model: type[Model], fields: Mapping[str, Any], context: object = None
-) -> Model:
+def validate_envelope(model: type[Model], fields: Mapping[str, Any]) -> Model:
     """For a request's own structure, whose tensors and parameters are checked later."""
+    known = model.__pydantic_fields__
     for name in fields:
-        if name not in model.model_fields:
-            raise unknown_field(name, model.model_fields, "")
+        if name not in known:
+            raise unknown_field(name, known, "")
     try:
         given = {name: value for name, value in fields.items() if value is not None}
-        return model.model_validate(given, context=context)
+        return model.model_validate(given)
     except ValidationError as error:
         raise _explain(error.errors(include_url=False)[0], "") from None

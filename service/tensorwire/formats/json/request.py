@@ -84,7 +84,8 @@ class JsonReader:
 
     def parse_object(self, body: Array) -> Fields:
         fields = json_text.parse(self._job, body)
-        refuse_wrapped_body(fields)
+        if not isinstance(fields, dict) or "type" in fields:
+            refuse_wrapped_body(fields)
         if not isinstance(fields, dict):
             raise invalid_request('The body must be a JSON object, such as {"x": [1, 2]}.', "")
         return fields

@@ -1,14 +1,14 @@
 """The structure of an inference request. Tensors' elements stay text, to be decoded later."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, model_validator
 from pydantic_core import PydanticCustomError
 
 from tensorwire.core.job import Job
+from tensorwire.core.shapes import MAX_RANK
 from tensorwire.formats.json.text import Span
-from tensorwire.graph.fields import MAX_LIST_PARAMETER, list_too_long
-from tensorwire.graph.limits import MAX_TENSORS
+from tensorwire.graph.fields import MAX_LIST_PARAMETER
 
 PIPELINE = "pipeline"
 VERSION = "1"
@@ -21,36 +21,30 @@ _WITHOUT_EFFECT = {
 }  # fmt: skip
 
 
-class _Part(BaseModel):
-    """Validate with the `Job` as context."""
+def _plain(value: Any) -> Any:
+    """Reads what the scanner lifted. A ragged list stays a span, which no field takes."""
+    if not isinstance(value, Span) or value.ragged:
+        return value
+    if value.count > MAX_LIST_PARAMETER:
+        raise ValueError(f"should hold at most {MAX_RANK} numbers")
+    return value.to_python(Job())
 
-    model_config = ConfigDict(strict=True, frozen=True)
+
+_Text = Annotated[str, BeforeValidator(_plain)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _as_plain_values(cls, given: Any, info: ValidationInfo) -> Any:
-        """Null leaves a field out, and what the scanner lifted is read, apart from data."""
-        if not isinstance(given, dict):
-            return given
-        known, plain = cls.__pydantic_fields__, {}
-        for name, value in given.items():
-            # Not extra="forbid", which would build an error for each of any number of keys.
-            if name not in known:
-                raise PydanticCustomError("unknown_field", "", {"name": name, "known": [*known]})
-            if isinstance(value, Span) and name != "data":
-                plain[name] = _short_value(name, value, info.context)
-            elif value is not None:
-                plain[name] = value
-        return plain
-
-
-def _short_value(name: str, span: Span, job: Job | None) -> Any:
-    """A ragged or a long list stays a span, which no field takes."""
-    assert job is not None
-    too_long = span.count > MAX_LIST_PARAMETER and not span.ragged
-    if too_long and name == "shape":
-        raise list_too_long("/shape")
-    return span if span.ragged or too_long else span.to_python(job)
+    def _refuse_unknown(cls, given: Any) -> Any:
+        """extra="forbid" would not say which fields there are, and would list any number."""
+        known = cls.__pydantic_fields__
+        if isinstance(given, dict) and not given.keys() <= known.keys():
+            name = next(name for name in given if name not in known)
+            raise PydanticCustomError("unknown_field", "", {"name": name, "known": [*known]})
+        return given
 
 
 class _TensorParameters(_Part):
@@ -61,7 +55,7 @@ class _TensorParameters(_Part):
 
 class InputParameters(_TensorParameters):
     binary_data_size: int | None = None
-    complex: bool = False
+    complex: bool | None = None
 
 
 class OutputParameters(_TensorParameters):
@@ -69,22 +63,22 @@ class OutputParameters(_TensorParameters):
 
 
 class RequestInput(_Part):
-    name: str
-    shape: list[int]
+    name: _Text
+    shape: Annotated[list[int], BeforeValidator(_plain)]
     datatype: str
-    parameters: InputParameters = InputParameters.model_construct()
+    parameters: InputParameters | None = None
     data: Any = None
 
 
 class RequestOutput(_Part):
-    name: str
-    parameters: OutputParameters = OutputParameters.model_construct()
+    name: _Text
+    parameters: OutputParameters | None = None
 
 
 class RequestParameters(BaseModel):
     """Any further ones are the model's."""
 
-    model_config = ConfigDict(strict=True, frozen=True, extra="allow")
+    model_config = ConfigDict(strict=True, extra="allow")
 
     binary_data_output: bool | None = None
     # Names, separated by commas. Triton's client cannot give one tensor a parameter.
@@ -99,10 +93,10 @@ class RequestParameters(BaseModel):
 
 
 class InferenceRequest(_Part):
-    id: str | None = None
-    parameters: RequestParameters = RequestParameters()
-    inputs: list[RequestInput] = Field(max_length=MAX_TENSORS + MAX_LIST_PARAMETER, fail_fast=True)
-    outputs: list[RequestOutput] = Field(default_factory=list, fail_fast=True)
+    id: _Text | None = None
+    parameters: RequestParameters | None = None
+    inputs: Annotated[list[RequestInput], FailFast(), BeforeValidator(_plain)]
+    outputs: Annotated[list[RequestOutput] | None, FailFast(), BeforeValidator(_plain)] = None
     # The URL decides both.
     model_name: Any = None
     model_version: Any = None

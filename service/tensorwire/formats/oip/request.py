@@ -11,7 +11,13 @@ from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.elements import NumberList
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.naming import name_lone_tensor
-from tensorwire.formats.oip.envelope import PIPELINE, InferenceRequest, RequestInput
+from tensorwire.formats.oip.envelope import (
+    PIPELINE,
+    InferenceRequest,
+    InputParameters,
+    RequestInput,
+    RequestParameters,
+)
 from tensorwire.formats.oip.response import write_response
 from tensorwire.formats.reply import Reply
 from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
@@ -19,6 +25,7 @@ from tensorwire.graph.sources import ArraySource, Source
 from tensorwire.graph.validation import validate_envelope
 from tensorwire.ops import find_op
 
+_NO_REQUEST_PARAMETERS, _NO_INPUT_PARAMETERS = RequestParameters(), InputParameters()
 _NULL_ADVICE = (
     "KServe's and MLServer's clients write NaN and infinity so. Send the tensor as binary data, "
     'or write "NaN", "Infinity" or "-Infinity"'
@@ -54,11 +61,12 @@ class Inference:
             )
         split = body.size if header_length is None else header_length
         given = self._reader.parse_object(body[:split])
-        self._request = request = validate_envelope(InferenceRequest, given, self._job)
-        self._outputs = unique((output.name, output) for output in request.outputs)
+        self._request = request = validate_envelope(InferenceRequest, given)
+        self._parameters = request.parameters or _NO_REQUEST_PARAMETERS
+        self._outputs = unique([(output.name, output) for output in request.outputs or ()])
         parameters = {
             name: self._reader.parameter(value, pointer_to(name))
-            for name, value in request.parameters.of_the_model().items()
+            for name, value in self._parameters.of_the_model().items()
         }
         inputs = self._inputs(body[split:])
         read_fields = self._pipeline_fields if self._model == PIPELINE else self._op_fields
@@ -76,14 +84,19 @@ class Inference:
             if name not in op.outputs:
                 known = " and ".join(map(quote, op.outputs))
                 raise invalid_request(f"{op.name} gives {known}, not {quote(name)}.", "/outputs")
+        inputs = name_lone_tensor(op, inputs)
+        if op.inputs and op.inputs[-1].variadic:
+            inputs = group_numbered(inputs)
+        if not parameters:
+            return inputs
         texts = [(name, Text(v) if isinstance(v, str) else v) for name, v in parameters.items()]
-        return unique([*group_numbered(name_lone_tensor(op, inputs)).items(), *texts])
+        return unique([*inputs.items(), *texts])
 
     def _complex_names(self) -> set[str]:
         at = "/parameters/complex_inputs"
-        listed = self._reader.parameter(self._request.parameters.complex_inputs, at)
-        if listed is None:
+        if (listed := self._parameters.complex_inputs) is None:
             return set()
+        listed = self._reader.parameter(listed, at)
         if not isinstance(listed, str):
             raise invalid_request("complex_inputs must be names, in one string with commas.", at)
         names = {name.strip() for name in listed.split(",")} - {""}
@@ -95,8 +108,9 @@ class Inference:
         sources: list[tuple[str, Source]] = []
         complex_names = self._complex_names()
         for index, given in enumerate(self._request.inputs):
-            at, name, size = f"/inputs/{index}", given.name, given.parameters.binary_data_size
-            spec = _spec_of(given, given.parameters.complex or name in complex_names, at)
+            options = given.parameters or _NO_INPUT_PARAMETERS
+            at, name, size = f"/inputs/{index}", given.name, options.binary_data_size
+            spec = _spec_of(given, options.complex or name in complex_names, at)
             pointer = pointer_to("inputs", name) if self._model == PIPELINE else pointer_to(name)
             if (size is None) == (given.data is None):
                 raise invalid_request(f"{quote(name)} needs either data or binary_data_size.", at)
@@ -129,5 +143,7 @@ class Inference:
         return write_response(self._job, self._model, self._request.id, outputs, binary)
 
     def _is_binary(self, name: str) -> bool:
-        asked = self._outputs[name].parameters.binary_data if name in self._outputs else None
-        return bool(self._request.parameters.binary_data_output) if asked is None else asked
+        own = self._outputs[name].parameters if name in self._outputs else None
+        if own is None or own.binary_data is None:
+            return bool(self._parameters.binary_data_output)
+        return bool(own.binary_data)

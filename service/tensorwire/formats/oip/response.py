@@ -1,13 +1,15 @@
 """Writes an inference response: JSON, and after it the bytes of the binary outputs."""
 
+import functools
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import orjson
 
 from tensorwire.core.arrays import Array, as_pairs, raw_bytes
-from tensorwire.core.dtypes import DTYPES, is_complex
+from tensorwire.core.dtypes import DTYPES, DType, is_complex
 from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.formats.json.reply import write_list
 from tensorwire.formats.oip.envelope import HEADER_LENGTH, VERSION
 from tensorwire.formats.reply import BINARY, JSON, Piece, Reply
@@ -16,12 +18,16 @@ from tensorwire.formats.reply import BINARY, JSON, Piece, Reply
 _TEXT_BYTES = 26
 
 
-def _described(name: str, array: Array, binary: bool) -> bytes:
-    entry = {"name": name, "datatype": DTYPES[array.dtype].datatype, "shape": as_pairs(array).shape}
-    parameters: dict[str, Any] = {"complex": True} if is_complex(array.dtype) else {}
-    if binary:
-        parameters["binary_data_size"] = array.nbytes
-    return orjson.dumps(entry | {"parameters": parameters} if parameters else entry)
+@functools.lru_cache(256)
+def _opening(name: str, dtype: DType, shape: Shape, binary: bool) -> bytes:
+    """An output's object: whole if it is binary, and otherwise up to its data."""
+    entry: dict[str, Any] = {"name": name, "datatype": DTYPES[dtype].datatype, "shape": shape}
+    if is_complex(dtype):
+        entry |= {"shape": (*shape, 2), "parameters": {"complex": True}}
+    if not binary:
+        return orjson.dumps(entry).removesuffix(b"}") + b',"data":'
+    entry.setdefault("parameters", {})["binary_data_size"] = TensorSpec(dtype, shape).nbytes
+    return orjson.dumps(entry)
 
 
 def _write_json(
@@ -32,10 +38,8 @@ def _write_json(
         head += b'"id":%b,' % orjson.dumps(request_id.encode(errors="replace").decode())
     head += b'"outputs":['
     for name, array in outputs.items():
-        if name in binary:
-            yield head + _described(name, array, True)
-        else:
-            yield head + _described(name, array, False).removesuffix(b"}") + b',"data":'
+        yield head + _opening(name, array.dtype, array.shape, name in binary)
+        if name not in binary:
             yield from write_list(array)
             yield b"}"
         head = b","
