@@ -50,6 +50,7 @@ SYNTAX = [
     ("x=1&x=2", "form-encoded"),
     ("%7B%22x%22%3A1%7D=", "form-encoded"),
     ("------1f\r\nContent-Disposition: form-data", "multipart"),
+    ('```json\n{"x": [1]}\n```', "code fence"),
     ("@body.json", "file's name"),
     ("[object Object]", "JSON.stringify"),
     (" \n", "empty"),

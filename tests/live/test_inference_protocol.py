@@ -151,6 +151,13 @@ def test_a_lone_input_of_any_name_beside_a_parameter(client):
         client.infer("matmul", [tensor("images", x)])
 
 
+def test_a_shape_may_be_written_as_protobuf_or_lua_does(server):
+    request = mlservers_request([1, 2])
+    request["inputs"][0]["shape"] = ["1", 2.0]
+    reply = server.http.post("/v2/models/transpose/infer", json=request)
+    assert reply.json()["outputs"][0]["shape"] == [2, 1]
+
+
 def test_null_in_data_points_to_binary_data(server):
     reply = server.http.post("/v2/models/sum/infer", json=mlservers_request([1, None]))
     assert reply.json()["error"].startswith("INVALID_TENSOR: x[0, 1] is null")

@@ -29,7 +29,7 @@ _ALIASES = {"axis": "axes"}
 _RULES = {"dict_type": "should be an object", "model_type": "should be an object"}
 
 
-def _whole(value: object) -> object:
+def whole_number(value: object) -> object:
     """Protobuf and some JSON libraries write 64-bit integers in quotes."""
     if isinstance(value, str):
         return integer_or_text(value)
@@ -48,11 +48,13 @@ def _spelled_out(value: object) -> object:
 
 def _listed(value: object) -> object:
     """A lone integer serves for a list."""
-    return [value] if isinstance(_whole(value), int) and not isinstance(value, bool) else value
+    return (
+        [value] if isinstance(whole_number(value), int) and not isinstance(value, bool) else value
+    )
 
 
 _INT64_SCHEMA = WithJsonSchema({"type": "integer", "format": "int64"})
-Int = Annotated[int, Field(ge=-(2**63), lt=2**63), BeforeValidator(_whole), _INT64_SCHEMA]
+Int = Annotated[int, Field(ge=-(2**63), lt=2**63), BeforeValidator(whole_number), _INT64_SCHEMA]
 IntList = list[Int]
 Number = Annotated[
     bool | int | float,

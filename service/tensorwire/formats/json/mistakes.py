@@ -31,6 +31,7 @@ _MISTAKES = (
         'this is form-encoded. Send JSON text, such as {"x": [1, 2]} (in Python\'s requests, '
         "json= in place of data=)",
     ),
+    _Mistake("", "```", "this is a Markdown code fence. Send only the JSON inside it"),
     _Mistake(r"\A", r"@", "this is a file's name. Send its contents (curl -d @file)"),
     _Mistake(r"\A\s*", r"'\s*\{", "the shell left its single quotes in. Send the JSON from a file"),
     _Mistake(r"\[", r"object \w+\]", "this is a JavaScript object's name. Use JSON.stringify"),

@@ -9,6 +9,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import MAX_RANK
 from tensorwire.formats.json.text import Span
 from tensorwire.graph.fields import MAX_LIST_PARAMETER
+from tensorwire.graph.validation import whole_number
 
 PIPELINE = "pipeline"
 VERSION = "1"
@@ -28,6 +29,12 @@ def _plain(value: Any) -> Any:
     if value.count > MAX_LIST_PARAMETER:
         raise ValueError(f"should hold at most {MAX_RANK} numbers")
     return value.to_python(Job())
+
+
+def _lengths(value: Any) -> Any:
+    """Protobuf writes 64-bit integers in quotes, and some languages write 2 as 2.0."""
+    lengths = _plain(value)
+    return list(map(whole_number, lengths)) if isinstance(lengths, list) else lengths
 
 
 _Text = Annotated[str, BeforeValidator(_plain)]
@@ -64,7 +71,7 @@ class OutputParameters(_TensorParameters):
 
 class RequestInput(_Part):
     name: _Text
-    shape: Annotated[list[int], BeforeValidator(_plain)]
+    shape: Annotated[list[int], BeforeValidator(_lengths)]
     datatype: str
     parameters: InputParameters | None = None
     data: Any = None
