@@ -6,7 +6,10 @@ Python function runs once, to emit the code: its own loops are unrolled and its 
 
 import contextlib
 import ctypes
+import functools
+import hashlib
 import struct
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,10 +17,26 @@ from llvmlite import binding, ir
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16, FLOAT16, DType, is_float
-from tensorwire.kernels.jit.simd import I32, I64, call_llvm, emit_load, emit_store, shuffle
+from tensorwire.kernels.jit.cache import (
+    cache_directory,
+    read_verified,
+    source_digest,
+    write_checksummed,
+)
+from tensorwire.kernels.jit.simd import (
+    I32,
+    I64,
+    VECTOR_BYTES,
+    call_llvm,
+    emit_load,
+    emit_store,
+    shuffle,
+)
 
 Operand: TypeAlias = "Value | float"
+Writer: TypeAlias = Callable[..., "Value | None"]
 
+_building = threading.Lock()
 _FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _BYTE = ir.IntType(8)
 _HAS_HALVES = binding.get_host_cpu_features().get("f16c", True)
@@ -137,11 +156,18 @@ class View(NamedTuple):
     shape: tuple[Value, ...]
     strides: tuple[Value, ...]
 
-    def _address(self, index: tuple[Operand, ...]) -> Any:
+    def at(self, *index: Operand) -> "View":
+        """What is left once the first axes are indexed."""
         address = self.start.raw
-        for stride, position in zip(self.strides, index, strict=True):
-            address = self.start.builder.gep(address, [(stride * position).raw])
-        return address
+        for stride, position in zip(self.strides, index, strict=False):
+            if isinstance(position, Value) or position:
+                address = self.start.builder.gep(address, [(stride * position).raw])
+        used = len(index)
+        return View(self.start.new(address), self.dtype, self.shape[used:], self.strides[used:])
+
+    def starting(self, *index: Operand) -> "View":
+        """The same axes, counted from `index`."""
+        return self._replace(start=self.at(*index).start)
 
     def dense(self, axis: int = -1) -> "View":
         """The same, with the promise that one axis has no gaps."""
@@ -153,7 +179,7 @@ class View(NamedTuple):
         """`dtype`, if given, is float32 or float64, and holds this array's values."""
         builder = self.start.builder
         raw = emit_load(
-            builder, self._address(index), ir.VectorType(_stored_type(self.dtype), lanes)
+            builder, self.at(*index).start.raw, ir.VectorType(_stored_type(self.dtype), lanes)
         )
         wanted = ir.VectorType(_stored_type(dtype or self.dtype), lanes)
         if self.dtype == BFLOAT16:
@@ -166,19 +192,19 @@ class View(NamedTuple):
         return self.start.new(raw)
 
     def store(self, value: Value, *index: Operand) -> None:
-        emit_store(self.start.builder, self._address(index), value.raw)
+        emit_store(self.start.builder, self.at(*index).start.raw, value.raw)
 
     def prefetch(self, *index: Operand) -> None:
-        arguments = self._address(index), I32(0), I32(3), I32(1)
+        arguments = self.at(*index).start.raw, I32(0), I32(3), I32(1)
         call_llvm(self.start.builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
 
 class Code:
     """The function that is being written."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(I64, [I64.as_pointer()]), "kernel")
+        function = ir.Function(self.module, ir.FunctionType(I64, [I64.as_pointer()]), name)
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._words_read = 0
 
@@ -224,41 +250,60 @@ class Code:
         self.builder.position_at_end(done)
 
 
-class _Compiled:
-    def __init__(self, module: Any) -> None:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-            binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
-        )
-        parsed = binding.parse_assembly(str(module))
-        passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.run(parsed, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
-        self._engine = binding.create_mcjit_compiler(parsed, machine)
-        self._engine.finalize_object()
-        address = self._engine.get_function_address("kernel")
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(address)
+@functools.cache
+def _linker() -> tuple[Any, Any, str]:
+    """This processor's code generator, the engine that holds every variant, and their name."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    target = binding.Target.from_triple(binding.get_process_triple())
+    machine = target.create_target_machine(*processor, jit=True)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    return machine, engine, f"{processor} {VECTOR_BYTES}"
 
 
-def emitted(write: Callable[..., Value | None]) -> Callable[..., bool]:
+def _object_code(code: Code, machine: Any) -> bytes:
+    module = binding.parse_assembly(str(code.module), binding.create_context())
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
+    return bytes(machine.emit_object(module))
+
+
+def _build(
+    write: Writer, arrays: tuple[Array, ...], constants: dict[str, Any], key: Hashable
+) -> Callable[[bytes], int]:
+    machine, engine, processor = _linker()
+    name = f"{write.__name__}_{hashlib.sha256(f'{key} {processor}'.encode()).hexdigest()[:16]}"
+    path = cache_directory() / source_digest(write.__module__) / name
+    if (object_code := read_verified(path)) is None:
+        code = Code(name)
+        views = [code.next_argument(array.dtype, array.ndim) for array in arrays]
+        result = write(code, *views, **constants)
+        code.builder.ret(code.builder.zext(result.raw, I64) if result else I64(0))
+        write_checksummed(path, object_code := _object_code(code, machine))
+    engine.add_object_file(binding.ObjectFileRef.from_data(object_code))
+    engine.finalize_object()
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(engine.get_function_address(name))
+
+
+def emitted(write: Writer) -> Callable[..., bool]:
     """Turn `write(code, *views, **constants)` into `kernel(*arrays, **constants)`.
 
-    The kernel runs without the GIL, and returns the truth value that `write` does.
+    The kernel runs without the GIL, and returns the truth value that `write` does. Variants are
+    never dropped, so the constants must come from a small set.
     """
-    variants: dict[Hashable, _Compiled] = {}
+    variants: dict[Hashable, Callable[[bytes], int]] = {}
 
     def run(*arrays: Array, **constants: Hashable) -> bool:
         key = *[(array.dtype, array.ndim) for array in arrays], *constants.items()
-        if (variant := variants.get(key)) is None:
-            code = Code()
-            views = [code.next_argument(array.dtype, array.ndim) for array in arrays]
-            result = write(code, *views, **constants)
-            code.builder.ret(code.builder.zext(result.raw, I64) if result else I64(0))
-            variant = variants.setdefault(key, _Compiled(code.module))
+        if key not in variants:
+            with _building:
+                if key not in variants:
+                    variants[key] = _build(write, arrays, constants, key)
         words: list[int] = []
         for array in arrays:
             words += array.ctypes.data, *array.shape, *array.strides
-        return bool(variant.run(struct.pack(f"{len(words)}q", *words)))
+        return bool(variants[key](struct.pack(f"{len(words)}q", *words)))
 
     return run

@@ -7,6 +7,7 @@ error by 6e-5 (float32) or 2e-13 (float64) of the sum of the terms' sizes.
 
 import enum
 import functools
+import math
 
 import numpy as np
 
@@ -32,7 +33,8 @@ _TASK_ELEMENTS = 2**20
 # The elements of `right` that `tiles` keeps packed, in the second cache.
 _PACKED_ELEMENTS = 2**15
 _LEAST_VECTOR_DEPTH = 16
-_LEAST_BLAS_SIDE = 512
+_LEAST_BLAS_SIDE = 256
+_LEAST_BLAS_WORK = 640**3
 _LONGEST_BLAS_SUM = 1024
 
 
@@ -45,12 +47,14 @@ class Method(enum.Enum):
 def tile_block(whole: Sizes) -> Sizes:
     _, rows, depth, columns = whole
     width = even_step(columns, min(2048, _PACKED_ELEMENTS // min(depth, tiles.RUN)), 32)
-    least_height = min(rows, 192)
-    longest = min(_TASK_WORK // (least_height * width), _TASK_ELEMENTS // (least_height + width))
+    # A small product is still shared, down to tasks that take as long as waking a thread.
+    work = min(_TASK_WORK, max(math.prod(whole) // 2, _TASK_WORK // 4))
+    least_height = min(rows, 144)
+    longest = min(work // (least_height * width), _TASK_ELEMENTS // (least_height + width))
     span = even_step(depth, min(max(longest, 4 * tiles.RUN), 256 * tiles.RUN), tiles.RUN)
-    tallest = min(_TASK_WORK // (span * width), _TASK_ELEMENTS // (span + width))
+    tallest = min(work // (span * width), _TASK_ELEMENTS // (span + width))
     height = even_step(rows, max(tallest, least_height), 24)
-    return with_members(whole, Sizes(1, height, span, width), _TASK_ELEMENTS, _TASK_WORK)
+    return with_members(whole, Sizes(1, height, span, width), _TASK_ELEMENTS, work)
 
 
 def _vector_block(whole: Sizes) -> Sizes:
@@ -76,7 +80,7 @@ class FloatProduct:
         self.dtype = dtype
         self._whole = whole
         has_vector = 1 in (whole.rows, whole.columns)
-        if min(whole[1:]) >= _LEAST_BLAS_SIDE:
+        if min(whole[1:]) >= _LEAST_BLAS_SIDE and math.prod(whole[1:]) >= _LEAST_BLAS_WORK:
             self.method, self.block = Method.BLAS, _blas_block(whole, dtype)
         elif has_vector and whole.depth >= _LEAST_VECTOR_DEPTH and dtype.kind == "f":
             self.method, self.block = Method.VECTORS, _vector_block(whole)

@@ -18,6 +18,8 @@ RUN = 256
 # A tile is two vectors wide. Its sums, one row of `right` and one factor fill 15 of 16 registers.
 _TILE_BYTES = 2 * VECTOR_BYTES
 _TILE_ROWS = 6
+_NARROW_TILE_ROWS = 8
+_FEW_ROWS = 32
 _TINY = 4
 
 
@@ -25,15 +27,13 @@ def _padded(width: int) -> int:
     return 1 << (width - 1).bit_length()
 
 
-def _load_row(matrices: View, index: tuple[Operand, ...], width: int, dense: bool) -> Value:
-    """`width` elements of a row, with the last repeated to fill a vector."""
-    order = [min(lane, width - 1) for lane in range(_padded(width))]
-    if dense:
-        return matrices.load(*index, lanes=width).lanes(order)
-    row = matrices.load(*index).lanes([0] * width)
-    for lane in range(1, width):
-        row = row.with_lane(lane, matrices.load(*index[:-1], index[-1] + lane))
-    return row.lanes(order)
+def _load_row(row: View, first: Operand, width: int, dense: bool) -> Value:
+    """`width` elements, with the last repeated to fill a vector."""
+    row = row.starting(first)
+    values = row.load(lanes=width) if dense else row.load().lanes([0] * width)
+    for lane in () if dense else range(1, width):
+        values = values.with_lane(lane, row.load(lane))
+    return values.lanes([min(lane, width - 1) for lane in range(_padded(width))])
 
 
 def _poison(so_far: Variable, values: list[Value]) -> None:
@@ -50,7 +50,7 @@ def _multiply_tiny(
     zero = code.zeros(out.dtype, _padded(width))
     poison = Variable(zero)
     for member in code.range(0, out.shape[0]):
-        factors = [_load_row(right, (member, k, 0), width, dense) for k in range(depth)]
+        factors = [_load_row(right.at(member, k), 0, width, dense) for k in range(depth)]
         sums = [zero] * rows
         for row in range(rows):
             for k, factor in enumerate(factors):
@@ -74,38 +74,45 @@ def _multiply_tiles(
 ) -> Value:
     """The columns are a multiple of the tile's. `packed` is room for a run of each strip."""
     (count, rows, columns), depth, (height, width) = out.shape, left.shape[2], tile
-    lanes, out = _padded(width), out.dense()
+    lanes, strips, out = _padded(width), columns / width, out.dense()
     zero = code.zeros(out.dtype, lanes)
     poison = Variable(zero)
 
-    def sum_run(member: Value, lines: list[Value], strip: Value, run: slice) -> list[Variable]:
+    def sum_run(lines: list[View], factors: View, length: Value, coming: View) -> list[Variable]:
         sums = [Variable(zero) for _ in lines]
-        for k in code.range(run.start, run.stop):
-            factor = packed.load(strip, k - run.start, 0, lanes=lanes)
+        for k in code.range(0, length):
+            factor = factors.load(k, lanes=lanes)
+            # A narrow tile has so little to compute that it would wait for `left`.
+            if height == _NARROW_TILE_ROWS:
+                coming.prefetch(k & (height - 1), k)
             for line, total in zip(lines, sums, strict=True):
-                scalar = left.load(member, line, k).lanes([0] * lanes)
+                scalar = line.load(k).lanes([0] * lanes)
                 pair = [scalar - factor] * 2 if distances else [scalar, factor]
                 total.value = pair[0].times_plus(pair[1], total.value)
         return sums
 
     for member in code.range(0, count):
         for start in code.range(0, depth, RUN):
-            run = slice(start, (start + RUN).at_most(depth))
-            for k in code.range(run.start, run.stop):
-                for strip in code.range(0, columns / width):
-                    values = _load_row(right, (member, k, strip * width), width, dense)
-                    packed.store(values, strip, k - start, 0)
+            length = (depth - start).at_most(RUN)
+            for strip in code.range(0, strips):
+                for k in code.range(0, length):
+                    values = _load_row(right.at(member, start + k), strip * width, width, dense)
+                    packed.store(values, strip, k)
             for row in code.range(0, rows, height):
                 # Past the end, a tile repeats the last row.
-                lines = [(row + i).at_most(rows - 1) for i in range(height)]
-                for strip in code.range(0, columns / width):
-                    sums = sum_run(member, lines, strip, run)
-                    places = [(member, line, strip * width) for line in lines]
+                numbers = [(row + i).at_most(rows - 1) for i in range(height)]
+                lines = [left.at(member, number).starting(start) for number in numbers]
+                coming = left.at(member).starting(row + height, start)
+                for strip in code.range(0, strips):
+                    places = [out.at(member, number).starting(strip * width) for number in numbers]
+                    for place in places:
+                        place.prefetch(width - 1)
+                    sums = sum_run(lines, packed.at(strip), length, coming)
                     with code.when(start > 0):
                         for total, place in zip(sums, places, strict=True):
-                            total.value += _load_row(out, place, width, dense=True)
+                            total.value += _load_row(place, 0, width, dense=True)
                     for total, place in zip(sums, places, strict=True):
-                        out.store(total.value.lanes(list(range(width))), *place)
+                        place.store(total.value.lanes(list(range(width))))
                     _poison(poison, [total.value for total in sums])
     return (~(poison.value <= 0)).any()
 
@@ -129,6 +136,12 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
     if out.dtype.kind == "c":
         out, left, right = _as_real(out, left, right)
     (_, rows, columns), depth = out.shape, left.shape[2]
+    if rows < _FEW_ROWS < columns and right.strides[1] == right.itemsize != right.strides[2]:
+        # Packing the wide factor would cost more than the product, whose transpose has its bits.
+        transposed = np.empty(out.mT.shape, out.dtype)
+        doubtful = multiply(transposed, right.mT, left.mT, distances)
+        out[...] = transposed.mT
+        return doubtful
     dense = right.strides[2] == right.itemsize or columns == 1
     if max(rows, depth, columns) <= _TINY and not distances:
         return _multiply_tiny(out, left, right, sizes=(rows, depth, columns), dense=dense)
@@ -138,7 +151,7 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
         if part.start < part.stop:
             strips = (part.stop - part.start) // width
             packed = _aligned((strips, min(depth, RUN), _padded(width)), out)
-            tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else 8), width
+            tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
             arrays = out[..., part], left, right[..., part], packed
             doubtful |= _multiply_tiles(*arrays, tile=tile, dense=dense, distances=distances)
     return doubtful

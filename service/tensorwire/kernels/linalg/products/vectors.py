@@ -13,7 +13,7 @@ from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View, emit
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
 _ROWS_AT_ONCE = 4
-_PREFETCH_BYTES = 4096
+_PREFETCH_BYTES = 8192
 # A column-major matrix's partial sums stay in the first cache, for this many vectors of rows.
 _STRIP_VECTORS = 64
 
@@ -31,35 +31,38 @@ def _sum_in_halves(values: list[Value]) -> Value:
 
 
 @emitted
-def _by_rows(code: Code, out: View, matrices: View, vectors: View) -> None:
+def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) -> None:
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
-    rows_ahead = (code.integer(_PREFETCH_BYTES) / (depth * matrices.dtype.itemsize)).at_least(
-        _ROWS_AT_ONCE
-    )
+    # The processor sees a long row coming by itself, but not the next few short ones.
+    reach = code.integer(_PREFETCH_BYTES // matrices.dtype.itemsize)
+    coming = matrices.starting(0, (reach / depth).at_least(height).where(depth < reach, 0))
     for member in code.range(0, count):
-        for row in code.range(0, rows, _ROWS_AT_ONCE):
-            lines = [(row + i).at_most(rows - 1) for i in range(_ROWS_AT_ONCE)]
+        vector = vectors.at(member)
+        for row in code.range(0, rows, height):
+            numbers = [(row + i).at_most(rows - 1) for i in range(height)]
+            lines = [matrices.at(member, number) for number in numbers]
+            later_lines = [coming.at(member, number) for number in numbers]
             totals = [Variable(code.zeros(dtype, 1)) for _ in lines]
             for start in code.range(0, depth, RUN):
                 stop = (start + RUN).at_most(depth)
-                whole = stop / lanes * lanes
+                whole = stop & -lanes
                 sums = [Variable(code.zeros(dtype, lanes)) for _ in lines]
                 for k in code.range(start, whole, lanes):
-                    factor = vectors.load(member, k, lanes=lanes)
-                    for line, partial in zip(lines, sums, strict=True):
-                        matrices.prefetch(member, line + rows_ahead, k)
-                        values = matrices.load(member, line, k, lanes=lanes, dtype=dtype)
+                    factor = vector.load(k, lanes=lanes)
+                    for line, later, partial in zip(lines, later_lines, sums, strict=True):
+                        later.prefetch(k)
+                        values = line.load(k, lanes=lanes, dtype=dtype)
                         partial.value = values.times_plus(factor, partial.value)
                 sums = [Variable(_sum_lanes(partial.value, lanes)) for partial in sums]
                 for k in code.range(whole, stop):
                     for line, partial in zip(lines, sums, strict=True):
-                        value = matrices.load(member, line, k, dtype=dtype)
-                        partial.value = value.times_plus(vectors.load(member, k), partial.value)
+                        value = line.load(k, dtype=dtype)
+                        partial.value = value.times_plus(vector.load(k), partial.value)
                 for total, partial in zip(totals, sums, strict=True):
                     total.value += partial.value
-            for line, total in zip(lines, totals, strict=True):
-                out.store(total.value, member, line)
+            for number, total in zip(numbers, totals, strict=True):
+                out.store(total.value, member, number)
 
 
 @emitted
@@ -82,7 +85,7 @@ def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
                 totals.store(zero, 0, i)
             for start in code.range(0, depth, RUN):
                 stop = (start + RUN).at_most(depth)
-                whole = stop / lanes * lanes
+                whole = stop & -lanes
                 for i in code.range(0, height, lanes):
                     for lane in range(lanes):
                         sums.store(zero, lane, i)
@@ -108,7 +111,8 @@ def multiply(out: Array, matrices: Array, vectors: Array) -> None:
     if across != matrices.itemsize and down == matrices.itemsize and fills_a_vector:
         _by_columns(out, matrices, vectors)
     else:
-        _by_rows(out, _with_dense_rows(matrices), _with_dense_rows(vectors))
+        height = _ROWS_AT_ONCE if out.shape[1] > 1 else 1
+        _by_rows(out, _with_dense_rows(matrices), _with_dense_rows(vectors), height=height)
 
 
 def _with_dense_rows(array: Array) -> Array:
