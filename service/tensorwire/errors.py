@@ -31,6 +31,7 @@ CODES: dict[str, Meaning] = {
     "INDEX_OUT_OF_RANGE": Meaning(422, "An index lies outside its axis."),
     "SINGULAR_MATRIX": Meaning(422, "A matrix is singular to working precision."),
     "NOT_POSITIVE_DEFINITE": Meaning(422, "A matrix is not symmetric and positive definite."),
+    "NOT_SYMMETRIC": Meaning(422, "A matrix is further from symmetric than rounding explains."),
     "NON_FINITE_INPUT": Meaning(422, "The input holds NaN or infinity, which the op cannot use."),
     "NUMERIC_OVERFLOW": Meaning(422, "The result does not fit its dtype."),
     "LIMIT_EXCEEDED": Meaning(

@@ -178,6 +178,15 @@ def test_work_that_cannot_end_in_time_is_refused():
         plan({"x": big}, [step("inv", "inverse", x="x")], threads=1, deadline_s=60)
 
 
+@pytest.mark.parametrize("op", ["svd", "eigh", "eig", "pinv"])
+def test_threads_do_not_excuse_one_call_that_cannot_end_in_time(op):
+    many, one = (np.broadcast_to(1.0, shape) for shape in ((64, 500, 500), (4000, 4000)))
+    limits = {"threads": 64, "deadline_s": 5}
+    plan({"x": many}, [step("out", op, x="x")], **limits)
+    with refused("LIMIT_EXCEEDED", "deadline", step="out"):
+        plan({"x": one}, [step("out", op, x="x")], **limits)
+
+
 def assert_within_plan(monkeypatch, inputs, steps):
     monkeypatch.setattr(buffers, "SMALLEST_POOLED", 2**62)
     with Engine(threads=2) as engine:

@@ -153,6 +153,14 @@ def test_the_first_overflow_is_named_whatever_the_blocks():
     assert product(left, right)[1] == (3, 1000)
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_a_complex_column_at_any_stride(dtype):
+    whole = np.random.default_rng(4).integers(-9, 9, (9, 18)).astype("f4").view("c8").astype(dtype)
+    for step in range(1, 9):
+        column = whole.reshape(-1, 1)[::step][:9]
+        assert_same_bits(product(whole, column)[0], whole @ column)
+
+
 def test_truth_values_and_mixed_integers():
     random = np.random.default_rng(3)
     left, right = random.random((40, 300)) < 0.05, random.random((300, 9)) < 0.05

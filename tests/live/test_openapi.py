@@ -16,6 +16,7 @@ from tensorwire.api.work_routes import work_routes
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS
 from tests.server import Server
+from tests.support import example_array
 
 JSON, BINARY = "application/json", "application/octet-stream"
 SPEC = json.loads(specification_text())
@@ -161,8 +162,7 @@ def test_file_example_gives_the_json_examples_answer(server, path, tmp_path, mon
     expected = answer.get("outputs", answer)
     assert got.keys() == expected.keys()
     for name, tensor in expected.items():
-        array = np.array(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
-        np.testing.assert_array_equal(got[name], array, strict=True)
+        np.testing.assert_array_equal(got[name], example_array(tensor), strict=True)
     check_reply(path, server.http.post(path, params=query, content=b"not a tensor file"), 415)
 
 

@@ -11,6 +11,7 @@ import tritonclient.http as triton
 from tritonclient.utils import np_to_triton_dtype
 
 from tensorwire.client import Client
+from tensorwire.core.arrays import as_pairs
 from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import CODES
 from tensorwire.graph.tracer import Composite
@@ -131,7 +132,8 @@ def test_tritons_client(server, engine, op, binary):
             parameters={name: value for name, value in parameters.items() if name not in named},
         )
     got = {name: reply.as_numpy(name) for name in op.outputs}
-    assert_same_results(got, results_of(engine, op, fields))
+    expected = results_of(engine, op, fields)
+    assert_same_results(got, {name: as_pairs(array) for name, array in expected.items()})
 
 
 @every_op

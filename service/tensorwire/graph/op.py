@@ -64,6 +64,8 @@ class Kernel(NamedTuple):
     tasks: int = 1
     # float32 multiply-adds at full speed, beyond reading and writing each byte once.
     work: float = 0
+    # The longest part of `work` that threads cannot share and the deadline cannot stop.
+    serial_work: float = 0
 
 
 OPS: dict[str, type["Op"]] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tensorwire.core.dtypes import FLOAT64, DType, is_float
+from tensorwire.core.dtypes import FLOAT64, DType, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS
 from tensorwire.core.shapes import Shape, resolve_axes
 from tensorwire.errors import TensorwireError, quote
@@ -16,8 +16,8 @@ _TEMPORARY_BYTES = 64
 
 
 def float_result(dtype: DType) -> DType:
-    """Floats keep their dtype; integers give float64."""
-    return dtype if is_float(dtype) else FLOAT64
+    """Floats and complex numbers keep their dtype; integers give float64."""
+    return dtype if is_float(dtype) or is_complex(dtype) else FLOAT64
 
 
 def shape_mismatch(detail: str, pointer: str, **context: Any) -> TensorwireError:

@@ -46,8 +46,8 @@ class Limits(NamedTuple):
         if nbytes > self.memory_bytes:
             raise memory_exceeded(nbytes, self.memory_bytes)
 
-    def check_work(self, work: float) -> None:
-        seconds = work / (_WORK_PER_SECOND * self.threads)
+    def check_work(self, work: float, serial_work: float = 0) -> None:
+        seconds = max(work / self.threads, serial_work) / _WORK_PER_SECOND
         if seconds > self.deadline_s:
             detail = (
                 f"The work would take at least {seconds:.3g} s, over the deadline of "

@@ -103,7 +103,7 @@ def _schedule(
             touched = sum(node.spec.nbytes for node in (*owned, *step.arguments)) - 2 * reused
             work = (kernel.work if kernel else 0) + (_WORK_PER_BYTE * touched if owned else 0)
             limits.check_memory(needed)
-            limits.check_work(work)
+            limits.check_work(work, kernel.serial_work if kernel else 0)
         except TensorwireError as error:
             raise step.origin.blame(error) from None
         peak, total_work, live = max(peak, needed), total_work + work, live - freed_bytes[position]

@@ -397,18 +397,18 @@ def mask_bits(mask: VectorType) -> Emitter:
     return types.int64, emit
 
 
+def emit_unit_scale(builder: Any, value: Any) -> Any:
+    width, lanes = 32 if value.type.element == ir.FloatType() else 64, value.type.count
+    exponent_field, twice_bias = {32: (0xFF << 23, 254 << 23), 64: (0x7FF << 52, 2046 << 52)}[width]
+    bits = ir.VectorType(ir.IntType(width), lanes)
+    exponent = builder.and_(builder.bitcast(value, bits), bits([exponent_field] * lanes))
+    return builder.bitcast(builder.sub(bits([twice_bias] * lanes), exponent), value.type)
+
+
 @primitive
 def unit_scale(vector: VectorType) -> Emitter:
     """The power of two that brings each positive lane into [1, 2); 0 or infinite if none does."""
-    width = vector.dtype.bitwidth
-    exponent_field, twice_bias = {32: (0xFF << 23, 254 << 23), 64: (0x7FF << 52, 2046 << 52)}[width]
-
-    def emit(_context: Any, builder: Any, value: Any) -> Any:
-        bits = ir.VectorType(ir.IntType(width), vector.lanes)
-        exponent = builder.and_(builder.bitcast(value, bits), bits([exponent_field] * vector.lanes))
-        return builder.bitcast(builder.sub(bits([twice_bias] * vector.lanes), exponent), value.type)
-
-    return vector, emit
+    return vector, lambda _, builder, value: emit_unit_scale(builder, value)
 
 
 @primitive

@@ -30,6 +30,7 @@ from tensorwire.kernels.jit.simd import (
     call_llvm,
     emit_load,
     emit_store,
+    emit_unit_scale,
     shuffle,
 )
 
@@ -104,6 +105,10 @@ class Value:
 
     def sqrt(self) -> "Value":
         return self._intrinsic("sqrt")
+
+    def unit_scale(self) -> "Value":
+        """The power of two that brings each lane into [1, 2); the largest one for a subnormal."""
+        return self.new(emit_unit_scale(self.builder, self.raw))
 
     def times_plus(self, factor: "Value", addend: "Value") -> "Value":
         return self._intrinsic("fmuladd", factor, addend)
@@ -238,15 +243,22 @@ class Code:
         with self.builder.if_then(condition.raw):
             yield
 
-    def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
-        """A loop in the emitted code. The body of Python's `for` runs once."""
+    def range(
+        self, start: Operand, stop: "Operand | Variable", step: Operand = 1
+    ) -> Iterator[Value]:
+        """A loop in the emitted code, which may move its `stop`. Python runs the body once."""
         index = Variable(self.integer(0).like(start))
         body, done = self.builder.append_basic_block(), self.builder.append_basic_block()
-        self.builder.cbranch((index.value < stop).raw, body, done)
+
+        def branch() -> None:
+            goes_on = index.value < (stop.value if isinstance(stop, Variable) else stop)
+            self.builder.cbranch(goes_on.raw, body, done)
+
+        branch()
         self.builder.position_at_end(body)
         yield index.value
         index.value += step
-        self.builder.cbranch((index.value < stop).raw, body, done)
+        branch()
         self.builder.position_at_end(done)
 
 

@@ -122,7 +122,8 @@ def _as_real(out: Array, left: Array, right: Array) -> tuple[Array, Array, Array
     count, depth, columns = right.shape
     both = np.empty((count, depth, 2, columns), right.dtype)
     both[:, :, 0], both.imag[:, :, 1] = right, right.real
-    np.negative(right.imag, out=both.real[:, :, 1])
+    # NumPy 2.4's `negative` misreads some strides when `out` has gaps.
+    np.multiply(right.imag, -1, out=both.real[:, :, 1])
     real = out.real.dtype
     right = both.reshape(count, 2 * depth, columns)
     return out.view(real), np.ascontiguousarray(left).view(real), right.view(real)

@@ -1,0 +1,1 @@
+"""QR, singular values, eigenvalues, and what is computed from them."""
