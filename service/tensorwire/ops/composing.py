@@ -1,5 +1,8 @@
 """Small steps that many composite ops take."""
 
+from typing import Any
+
+from tensorwire.graph.op import OPS
 from tensorwire.graph.tracer import Tracer, Value
 from tensorwire.ops.views import Reshape, Slice
 
@@ -17,3 +20,8 @@ def length_from(tracer: Tracer, count: Value, given: Value, assumed: int) -> int
     """A length that follows from `given`, which a plan knows too if `given` came with its data."""
     at_hand = tracer.has_data(given) or given.node.constant is not None
     return int(tracer.read(count)) if at_hand else tracer.length(count, assumed)
+
+
+def apply_named(tracer: Tracer, name: str, *values: Value, **parameters: Any) -> Value:
+    """For the ops that are rows of a table, and so have no class to import."""
+    return tracer.apply(OPS[name](**parameters), *values)

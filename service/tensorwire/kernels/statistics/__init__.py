@@ -1,1 +1,1 @@
-"""Running totals, counts in bins, quantiles and interpolation."""
+"""Running totals, differences, covariances, counts in bins, quantiles and interpolation."""

@@ -1,0 +1,1 @@
+"""Products beyond `matmul`. All but `cross` are contractions of labelled axes."""

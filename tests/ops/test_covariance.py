@@ -1,0 +1,71 @@
+"""cov and corrcoef against NumPy, and against exact arithmetic where NumPy cancels."""
+
+import warnings
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from tensorwire.core.dtypes import ALL_DTYPES
+from tests.support import random_values, refused
+
+
+@pytest.mark.parametrize("dtype", ALL_DTYPES, ids=str)
+def test_as_numpy(engine, dtype):
+    random = np.random.default_rng(2)
+    for shape in [(), (9,), (1, 5), (4, 30), (0, 3), (2, 0)]:
+        x = random_values(random, shape, dtype)
+        if dtype.kind == "c":
+            x.imag = random.normal(size=shape)
+        wide = x.astype(complex if dtype.kind == "c" else float)
+        for rowvar in (True, False):
+            with warnings.catch_warnings(action="ignore"):
+                cases = [
+                    ("cov", {}, np.cov(wide, rowvar=rowvar)),
+                    ("cov", {"correction": 0}, np.cov(wide, rowvar=rowvar, ddof=0)),
+                    ("corrcoef", {}, np.corrcoef(wide, rowvar=rowvar)),
+                ]
+            for op, fields, expected in cases:
+                got = engine.run(op, x=x, rowvar=rowvar, **fields)
+                assert got.dtype == wide.dtype
+                assert got.shape == expected.shape
+                np.testing.assert_allclose(got, expected, 1e-12, 1e-14)
+                np.testing.assert_array_equal(got, got.conj().T)
+
+
+def test_variables_longer_than_a_tile(engine):
+    x = np.random.default_rng(3).normal(5, 2, (3, 140_001))
+    np.testing.assert_allclose(engine.run("cov", x=x), np.cov(x), 0, 1e-12)
+    np.testing.assert_allclose(engine.run("cov", x=x.T, rowvar=False), np.cov(x), 0, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [("f4", 2**23), ("f8", 2**52), ("i8", -(2**63)), ("u8", 2**64 - 10)]
+)
+def test_values_far_from_zero(engine, dtype, offset):
+    small = np.random.default_rng(4).integers(0, 9, (3, 7)).astype(object)
+    deviations = small - small.sum(axis=1, keepdims=True) * Fraction(1, 7)
+    exact = (deviations @ deviations.T / 6).astype(float)
+    x = (small + offset).astype(dtype)
+    np.testing.assert_allclose(engine.run("cov", x=x), exact, 0, 1e-13)
+    spreads = np.sqrt(exact.diagonal())
+    np.testing.assert_allclose(
+        engine.run("corrcoef", x=x), exact / np.outer(spreads, spreads), 0, 1e-14
+    )
+
+
+def test_constants_have_no_variance(engine):
+    x = np.repeat([[0.1], [1e308], [-7e-320]], 1001, axis=1)
+    assert not engine.run("cov", x=x).any()
+    assert np.isnan(engine.run("corrcoef", x=x)).all()
+
+
+def test_only_the_result_must_fit(engine):
+    signs = np.resize([1.0, -1.0], 100)
+    assert engine.run("cov", x=signs * 2.0**511, correction=0) == 2.0**1022
+    x = np.outer([-1e-320, 1e308], signs)
+    np.testing.assert_allclose(engine.run("corrcoef", x=x), [[1, -1], [-1, 1]], 1e-15)
+    with refused("NUMERIC_OVERFLOW", index=[1, 1]):
+        engine.run("cov", x=x)
+    with refused("SHAPE_MISMATCH", "corrcoef"):
+        engine.run("corrcoef", x=x[None])
