@@ -34,6 +34,7 @@ CODES: dict[str, Meaning] = {
     "NOT_SYMMETRIC": Meaning(422, "A matrix is further from symmetric than rounding explains."),
     "NON_FINITE_INPUT": Meaning(422, "The input holds NaN or infinity, which the op cannot use."),
     "NUMERIC_OVERFLOW": Meaning(422, "The result does not fit its dtype."),
+    "DIVISION_BY_ZERO": Meaning(422, "An integer was divided by 0."),
     "LIMIT_EXCEEDED": Meaning(
         422, "Result size, rank, nesting, count, work or memory is too large."
     ),

@@ -1,14 +1,14 @@
-"""Ops on each element, or each pair of elements, by itself."""
+"""The elementwise ops that are more than a row of `elementwise_table.py`."""
 
+import functools
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from tensorwire.core.arrays import Array, window
-from tensorwire.core.casts import assign, convert, first_true
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import (
     ALL_DTYPES,
     BOOL,
@@ -21,112 +21,22 @@ from tensorwire.core.dtypes import (
     list_dtypes,
     parse_dtype,
 )
-from tensorwire.core.job import Job
-from tensorwire.core.overflow import refuse_overflow
-from tensorwire.core.shapes import Box, Shape, TensorSpec
+from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
+from tensorwire.graph.op import Input, Kernel
 from tensorwire.graph.validation import Number
-from tensorwire.ops.rules import (
-    broadcast,
-    example_tensor,
-    float_result,
-    tiled_kernel,
-)
+from tensorwire.kernels.elementwise import complex_numbers
+from tensorwire.kernels.elementwise.casts import cast, round_to, widen
+from tensorwire.kernels.vector.values import Value, where
+from tensorwire.ops.chains import Fusable
+from tensorwire.ops.rules import broadcast, example_tensor, tiled_kernel
 from tensorwire.ops.scalars import as_float, exact_scalar, is_fraction
 
 _VALUES = example_tensor("float32", [4], [-1.5, 0.5, 1.5, 2.7])
 
 
-def _each(shape: Shape, apply: Callable[..., int | None]) -> Kernel:
-    """`apply(out, *inputs)` gets matching tiles, and returns the first position that overflows."""
-
-    def fill(job: Job, out: Array, *inputs: Array) -> None:
-        whole = [np.broadcast_to(array, shape) for array in inputs]
-
-        def task(box: Box) -> None:
-            refuse_overflow(apply(*(window(array, box) for array in (out, *whole))), out, box)
-
-        job.split_tiles(shape, task)
-
-    return tiled_kernel(fill, math.prod(shape))
-
-
-class _Arithmetic(Primitive):
-    inputs = (
-        Input("a", "The left operand.", NUMBERS, strided=True),
-        Input(
-            "b", "The right operand; the two broadcast against each other.", NUMBERS, strided=True
-        ),
-    )
-    example = {
-        "a": example_tensor("float32", [2, 2], [1, 2, 3, 4]),
-        "b": example_tensor("float32", [2], [10, 20]),
-    }
-    errors: ClassVar[tuple[str, ...]] = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
-    untyped = Untyped.OPERAND
-    function: ClassVar[np.ufunc]
-
-    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
-        dtype = float_result(a.dtype) if self.function is np.divide else a.dtype
-        return TensorSpec(dtype, broadcast(self.name, a.shape, b.shape))
-
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        return _each(self.infer(a, b).shape, self._apply)
-
-    def _apply(self, out: Array, a: Array, b: Array) -> int | None:
-        self.function(a, b, out=out)
-        if is_float(out.dtype):
-            return None
-        # A result that wrapped is off by the dtype's whole range, which even a float can see.
-        drift = np.abs(self.function(a, b, dtype=FLOAT64) - out)
-        return first_true(drift > 2.0 ** (8 * out.itemsize - 1))
-
-
-class Add(_Arithmetic):
-    """Add two tensors, element by element.
-
-    Floats follow IEEE 754. An integer result that does not fit is refused.
-    """
-
-    name = "add"
-    function = np.add
-
-
-class Subtract(_Arithmetic):
-    """Subtract `b` from `a`, element by element.
-
-    Floats follow IEEE 754. An integer result that does not fit is refused.
-    """
-
-    name = "subtract"
-    function = np.subtract
-
-
-class Multiply(_Arithmetic):
-    """Multiply two tensors, element by element.
-
-    Floats follow IEEE 754. An integer result that does not fit is refused.
-    """
-
-    name = "multiply"
-    function = np.multiply
-
-
-class Divide(_Arithmetic):
-    """Divide `a` by `b`, element by element.
-
-    Integers give `float64`. IEEE 754 holds, so dividing by zero gives infinity or NaN.
-    """
-
-    name = "divide"
-    function = np.divide
-    untyped = Untyped.FLOAT_OPERAND
-    errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH")
-
-
-class Cast(Primitive):
+class Cast(Fusable):
     """Convert a tensor to another dtype.
 
     To an integer dtype, floats truncate toward 0; to a float dtype, values round to the nearest; as
@@ -157,18 +67,24 @@ class Cast(Primitive):
     def changes_nothing(self, x: TensorSpec) -> bool:
         return self.infer(x) == x
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        return _each(x.shape, convert)
+    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+        return cast(widen(x, specs[0].dtype), self.infer(*specs).dtype)
+
+    def lower_apart(self, x: TensorSpec) -> Kernel:
+        return tiled_kernel(complex_numbers.fill_converted, x.size)
 
 
 class Narrow(Cast):
     """Round floats to a narrower dtype as IEEE 754 does: one that is too large becomes infinite."""
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        return _each(x.shape, assign)
+    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+        return round_to(widen(x, specs[0].dtype), self.infer(*specs).dtype)
+
+    def lower_apart(self, x: TensorSpec) -> Kernel:
+        return tiled_kernel(complex_numbers.fill_rounded, x.size)
 
 
-class Where(Primitive):
+class Where(Fusable):
     """Take each element from `a` where `condition` is true, and from `b` where it is not.
 
     All three broadcast against one another.
@@ -193,14 +109,15 @@ class Where(Primitive):
             a.dtype, broadcast("where", shape, condition.shape, names=("the values", "condition"))
         )
 
-    def lower(self, *specs: TensorSpec) -> Kernel:
-        def apply(out: Array, condition: Array, a: Array, b: Array) -> None:
-            out[...] = np.where(condition, a, b)
+    def record(self, specs: Sequence[TensorSpec], condition: Value, a: Value, b: Value) -> Value:
+        return where(condition, a, b)
 
-        return _each(self.infer(*specs).shape, apply)
+    def lower_apart(self, *specs: TensorSpec) -> Kernel:
+        fill = functools.partial(complex_numbers.fill, np.where)
+        return tiled_kernel(fill, self.infer(*specs).size)
 
 
-class Clip(Primitive):
+class Clip(Fusable):
     """Hold each element within bounds.
 
     NaN stays NaN. The bounds of an integer tensor must be whole numbers, and `min` may not be above
@@ -221,15 +138,15 @@ class Clip(Primitive):
     def preferred_dtype(self, suggested: DType) -> DType:
         return FLOAT64 if is_fraction(self.min) or is_fraction(self.max) else suggested
 
-    def _bounds(self, x: TensorSpec) -> list[tuple[np.ufunc, Array]]:
+    def _bounds(self, x: TensorSpec) -> list[tuple[str, Array]]:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise invalid_request("min is above max; swap them.", "/min")
         floats = is_float(x.dtype)
         limits: Any = float_info(x.dtype) if floats else np.iinfo(x.dtype)
-        bounds: list[tuple[np.ufunc, Array]] = []
-        for name, bound, sign, end, function in (
-            ("min", self.min, -1, limits.min, np.maximum),
-            ("max", self.max, 1, limits.max, np.minimum),
+        bounds: list[tuple[str, Array]] = []
+        for name, bound, sign, end, operation in (
+            ("min", self.min, -1, limits.min, "maximum"),
+            ("max", self.max, 1, limits.max, "minimum"),
         ):
             if bound is None:
                 continue
@@ -241,35 +158,13 @@ class Clip(Primitive):
             last = float(end) if floats else int(end)
             if sign * bound > sign * last and not (floats and np.isinf(as_float(bound))):
                 bound = last
-            bounds.append((function, exact_scalar(bound, x.dtype, name)))
+            bounds.append((operation, exact_scalar(bound, x.dtype, name)))
         return bounds
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        bounds = self._bounds(x)
-
-        def apply(out: Array, x: Array) -> None:
-            out[...] = x
-            for function, scalar in bounds:
-                function(out, scalar, out=out)
-
-        return _each(x.shape, apply)
-
-
-class Round(Primitive):
-    """Round each element to a whole number; halves go to the even one."""
-
-    name = "round"
-    inputs = (Input("x", "The tensor.", NUMBERS, strided=True),)
-    example = {"x": _VALUES}
-
-    def infer(self, x: TensorSpec) -> TensorSpec:
-        return x
-
-    def changes_nothing(self, x: TensorSpec) -> bool:
-        return not is_float(x.dtype)
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        def apply(out: Array, x: Array) -> None:
-            np.rint(x, out=out)
-
-        return _each(x.shape, apply)
+    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+        dtype = specs[0].dtype
+        x = widen(x, dtype)
+        for operation, bound in self._bounds(specs[0]):
+            number = float(bound) if is_float(dtype) else int(bound)
+            x = x.like(number).apply(operation, x)
+        return round_to(x, dtype) if is_float(dtype) else x

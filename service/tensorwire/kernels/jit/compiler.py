@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 import numba
 from numba.core import types
@@ -55,7 +55,17 @@ class _Kernel:
         return self._dispatcher(*arguments)
 
 
-KERNELS: list[_Kernel] = []
+class Compilable(Protocol):
+    """Code that a server gets ready at its start."""
+
+    name: str
+
+    def is_cached(self) -> bool: ...
+
+    def compile(self) -> None: ...
+
+
+KERNELS: list[Compilable] = []
 
 
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:

@@ -47,5 +47,5 @@ def compile_all(should_stop: Callable[[], bool] = lambda: False, alone: bool = F
 
 if __name__ == "__main__":
     for name in reversed(sys.argv[1:]):
-        module, _, function = name.rpartition(".")
-        getattr(importlib.import_module(module), function).compile()
+        importlib.import_module(name.rpartition(".")[0])
+        next(kernel for kernel in KERNELS if kernel.name == name).compile()

@@ -1,0 +1,68 @@
+"""What the formulas of transcendental functions share.
+
+Their coefficients are weighted minimax fits over the stated range, lowest power first, each within
+0.4 units in the last place before rounding.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.dtypes import DType
+from tensorwire.kernels.vector.primitives import fma
+from tensorwire.kernels.vector.values import Value, signed_twin, where
+
+_LONGEST_CHAIN = 8
+
+
+def polynomial(x: Value, table: Mapping[DType, Sequence[float]]) -> Value:
+    coefficients = table[x.dtype]
+    if len(coefficients) <= _LONGEST_CHAIN:
+        return _horner(x, coefficients)
+    # Even and odd powers apart, so that the processor works on both at once.
+    square = x * x
+    rest = fma(_horner(square, coefficients[2::2]), x, _horner(square, coefficients[1::2]))
+    return fma(rest, x, coefficients[0])
+
+
+def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def at_most(x: Value, limit: float) -> Value:
+    """NaN stays NaN."""
+    return where(x > limit, limit, x)
+
+
+def at_least(x: Value, limit: float) -> Value:
+    return where(x < limit, limit, x)
+
+
+class Whole(NamedTuple):
+    real: Value
+    # An integer whose low bits are the whole number's.
+    low_bits: Value
+
+
+def nearest_whole(x: Value, factor: float) -> Whole:
+    """`x * factor`, rounded by adding a number so large that it leaves no bits for a fraction."""
+    large = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
+    shifted = fma(x, factor, large)
+    return Whole(shifted - large, shifted.view(signed_twin(x.dtype)))
+
+
+def power_of_two(exponent: Value, dtype: DType) -> Value:
+    """For the exponent of a normal number. Only the low bits of `exponent` count."""
+    info = np.finfo(dtype)
+    return ((exponent + (info.maxexp - 1)) << info.nmant).view(dtype)
+
+
+def subtract_multiple(x: Value, count: Value, parts: Sequence[float]) -> Value:
+    """`x - count * sum(parts)`, for a constant that takes several floats to write."""
+    for part in parts:
+        x = fma(count, -part, x)
+    return x

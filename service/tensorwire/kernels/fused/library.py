@@ -1,0 +1,125 @@
+"""A compiled loop for each operation and fold, from which any chain can run at once.
+
+They are compiled, cached and loaded a dtype at a time. A server loads them all at its start, so no
+request of its ever waits for the compiler.
+"""
+
+import functools
+import hashlib
+import os
+import threading
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from tensorwire.core.dtypes import BOOL, DType
+
+# Importing these defines their operations and folds, and ties the cached code to their source.
+from tensorwire.kernels.elementwise import casts, exponential, floats, integers, trigonometric
+from tensorwire.kernels.fused.chain import FOLDS
+from tensorwire.kernels.jit import cache
+from tensorwire.kernels.jit.compiler import KERNELS
+from tensorwire.kernels.reduce import folds
+from tensorwire.kernels.vector import fold_loops, loops, primitives
+from tensorwire.kernels.vector.assembler import Assembler
+from tensorwire.kernels.vector.loops import Compute, Formula, Read
+from tensorwire.kernels.vector.native import LoadedCode, compile_functions, processor
+from tensorwire.kernels.vector.values import NATIVE_DTYPES, OPERATIONS
+
+DEFINING_MODULES = primitives, casts, exponential, floats, integers, trigonometric, folds
+
+
+class CopyLoop(NamedTuple):
+    # Of unsigned integers, which stand for every dtype of their width.
+    dtype: DType
+
+
+class FoldLoop(NamedTuple):
+    fold: tuple[str, DType]
+    across: bool
+    # If not 0, the loop is for rows of just this many terms.
+    width: int = 0
+
+
+Loop: TypeAlias = Formula | CopyLoop | FoldLoop
+
+
+def emit(name: str, loop: Loop) -> tuple[Assembler, str]:
+    if isinstance(loop, Formula):
+        return loops.elementwise_loop(name, loop)
+    if isinstance(loop, CopyLoop):
+        return loops.copy_loop(name, loop.dtype)
+    if loop.width:
+        return fold_loops.narrow_loop(name, FOLDS[loop.fold], loop.width)
+    return (fold_loops.across_loop if loop.across else fold_loops.along_loop)(
+        name, FOLDS[loop.fold]
+    )
+
+
+def _loops_of(dtype: DType) -> list[Loop]:
+    found: list[Loop] = [CopyLoop(dtype)] if dtype.kind == "u" else []
+    if dtype == BOOL:
+        found.append(Formula((Read(BOOL), Compute(BOOL, "copy", (0,))), (), checked=(1,)))
+    for name, operation in sorted(OPERATIONS.items()):
+        for operands, result in operation.signatures:
+            if operands[0] == dtype:
+                computed = Compute(result, name, tuple(range(len(operands))))
+                found.append(Formula((*map(Read, operands), computed), (len(operands),)))
+    keys = sorted(key for key in FOLDS if key[1] == dtype)
+    return found + [FoldLoop(key, across) for key in keys for across in (False, True)]
+
+
+class _Volume:
+    """The loops whose first operand has one dtype."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.name = f"{__name__}.{dtype.name}"
+        self._dtype = dtype
+        self._lock = threading.Lock()
+        self._code: LoadedCode | None = None
+        self._addresses: dict[Loop, int] = {}
+
+    @functools.cached_property
+    def loops(self) -> dict[Loop, str]:
+        return {loop: f"loop{number}" for number, loop in enumerate(_loops_of(self._dtype))}
+
+    def _path(self) -> Path:
+        target = hashlib.sha256(repr(processor()).encode()).hexdigest()[:16]
+        folder = cache.cache_directory() / cache.source_digest(__name__)
+        return folder / f"loops-{self._dtype.name}-{target}"
+
+    def is_cached(self) -> bool:
+        return os.access(self._path(), os.R_OK)
+
+    def compile(self) -> None:
+        with self._lock:
+            if self._code is not None:
+                return
+            if (object_file := cache.read_verified(self._path())) is None:
+                object_file = compile_functions(emit(n, loop) for loop, n in self.loops.items())
+                cache.write_checksummed(self._path(), object_file)
+            code = LoadedCode(object_file)
+            self._addresses = {loop: code.address_of(name) for loop, name in self.loops.items()}
+            self._code = code
+
+    def address_of(self, loop: Loop) -> int:
+        if self._code is None:
+            self.compile()
+        return self._addresses[loop]
+
+
+_VOLUMES = {dtype: _Volume(dtype) for dtype in NATIVE_DTYPES}
+KERNELS.extend(_VOLUMES.values())
+
+
+def _volume_for(loop: Loop) -> _Volume:
+    if isinstance(loop, Formula):
+        return _VOLUMES[loop.terms[0].dtype]
+    return _VOLUMES[loop.dtype if isinstance(loop, CopyLoop) else loop.fold[1]]
+
+
+def holds(loop: Loop) -> bool:
+    return loop in _volume_for(loop).loops
+
+
+def address_of(loop: Loop) -> int:
+    return _volume_for(loop).address_of(loop)

@@ -1,0 +1,47 @@
+"""A routine: a chain, ready to run on arrays of certain strides."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8
+from tensorwire.core.job import Job
+from tensorwire.kernels.fused import library
+from tensorwire.kernels.fused.launch import Launch
+from tensorwire.kernels.fused.library import Loop
+from tensorwire.kernels.fused.schedule import Schedule
+from tensorwire.kernels.fused.sweeps import Cutter, Sweep
+
+# What a launch's Python objects take, beyond its tables.
+_LAUNCH_BYTES = 2048
+
+
+class Routine:
+    """`supply` gets every loop that a tailored routine needs, and returns a way to find each."""
+
+    def __init__(
+        self, whole: Sweep, supply: Callable[[set[Loop]], Callable[[Loop], int]] | None = None
+    ) -> None:
+        cutter = Cutter()
+        parts = [(Schedule(each, bool(supply)), each.by_chunks) for each in cutter.cut(whole)]
+        loops = {call.loop for schedule, _ in parts for call in schedule.calls}
+        # Holding this keeps the code in memory.
+        self._address_of = supply(loops) if supply else library.address_of
+        self._launches = [Launch(*part, self._address_of) for part in parts]
+        self.carried_bytes = cutter.carried_bytes
+        self.scratch_bytes = max(launch.scratch_bytes for launch in self._launches)
+        self.work = sum(launch.work for launch in self._launches)
+        self.nbytes = sum(_LAUNCH_BYTES + launch.nbytes for launch in self._launches)
+        self.work_done = 0
+
+    def run(self, job: Job, arrays: Sequence[Array]) -> bool:
+        """Returns whether a check failed, in which case the results mean nothing."""
+        carried = job.empty((self.carried_bytes,), UINT8) if self.carried_bytes else None
+        addresses = [0, 0 if carried is None else carried.ctypes.data]
+        addresses += [array.ctypes.data for array in arrays]
+        table = np.array([*addresses, 0], np.int64)
+        for launch in self._launches:  # noqa: SIM110
+            if launch.run(job, table):
+                return True
+        return False

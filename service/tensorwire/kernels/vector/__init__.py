@@ -1,0 +1,1 @@
+"""Turns formulas over vectors into machine code, through portable LLVM IR."""
