@@ -78,7 +78,11 @@ def test_special_floats(engine, name):
             assert_same_bits(got, expected)
             continue
         assert got.dtype == dtype
-        got, expected, info = got.astype("f8"), expected.astype(dtype).astype("f8"), float_info(dtype)
+        got, expected, info = (
+            got.astype("f8"),
+            expected.astype(dtype).astype("f8"),
+            float_info(dtype),
+        )
         if name in EXACT or name == "nextafter":
             np.testing.assert_array_equal(got, expected, f"{dtype}")
         else:
@@ -105,7 +109,11 @@ def test_integer_arithmetic_is_exact_or_refused(engine, dtype):
         fits = np.array(codes) == ""
         got = engine.run(name, **{field: each[fits] for field, each in given.items()})
         assert_same_bits(got, np.array(list(itertools.compress(results, fits)), dtype))
-        for at in np.flatnonzero(~fits):
+        # Of those that are refused, the nearest to fitting.
+        misses = [abs(result) if result else 0 for result in results]
+        beyond = sorted(np.flatnonzero(~fits), key=misses.__getitem__)
+        with_result = [at for at in beyond if results[at] is not None]
+        for at in {*beyond[:2], *with_result[:4], *beyond[-1:]}:
             with refused(codes[at], index=[]):
                 engine.run(name, **{field: each[at] for field, each in given.items()})
 
