@@ -170,7 +170,8 @@ def test_the_listed_dtypes_are_the_ones_taken(engine, op):
         def plain(array, dtype=dtype):
             """Ones, or where the shape allows, regular and positive definite matrices."""
             square = array.ndim > 1 and array.shape[-1] == array.shape[-2] and alone
-            values = np.eye(array.shape[-1]) if square else 1
+            # 0 is the only unsigned integer whose negative fits.
+            values = np.eye(array.shape[-1]) if square else int(op.name != "negative")
             return np.broadcast_to(values, array.shape).astype(dtype)
 
         # bool is the one dtype that every other can be cast to.
