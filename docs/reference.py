@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from tensorwire.api.catalog import describe
+from tensorwire.api.routes.catalog import describe
 from tensorwire.api.schemas import InputInfo, ParameterInfo
 from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES, FLOATS, INTEGERS, NUMBERS, REALS
 from tensorwire.errors import CODES

@@ -1,9 +1,11 @@
 import os
+import contextlib
+import functools
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.server import Server
+from tests.server import ACCELERATED, PLAIN, TRANSPORTS, Server
 
 # For the reference values: threaded, NumPy's BLAS crawls on a machine that is busy.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -21,12 +23,49 @@ settings.register_profile("long", settings.get_profile("seeded"), max_examples=3
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "accelerator_only: tests what plain ASGI does not give")
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        is_plain = hasattr(item, "callspec") and item.callspec.params.get("transport") == PLAIN
+        return not (is_plain and item.get_closest_marker("accelerator_only"))
+
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture(scope="module", params=TRANSPORTS)
+def transport(request):
+    return request.param
+
+
 @pytest.fixture(scope="session")
-def server():
-    """A server with default settings, shared by the tests that leave it as they found it."""
-    with Server() as running:
-        yield running
+def shared_server():
+    """Gives a transport's server with default settings, for tests that leave it as it was."""
+
+    @functools.cache
+    def start(transport):
+        running = stack.enter_context(Server(transport=transport))
+        stack.callback(check_log, running)
+        return running
+
+    def check_log(running):
         assert '"code":"INTERNAL"' not in running.log, running.log[-4000:]
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def server(shared_server):
+    return shared_server(ACCELERATED)
+
+
+@pytest.fixture(scope="module")
+def each_server(shared_server, transport):
+    """Runs a test on both transports."""
+    return shared_server(transport)
 
 
 def poisoned(array):

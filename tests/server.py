@@ -1,4 +1,4 @@
-"""A real `tensorwire serve` process on a free loopback port."""
+"""A real server process on a free loopback port."""
 
 import contextlib
 import http.client
@@ -13,6 +13,9 @@ import time
 from pathlib import Path
 
 import httpx
+
+# `tensorwire serve`, and the same app under stock uvicorn.
+TRANSPORTS = ACCELERATED, PLAIN = "accelerated", "plain"
 
 
 def free_port():
@@ -51,10 +54,23 @@ def read_reply(client):
 class Server:
     """Use it in a `with`. Keywords are settings: `Server(api_keys="k", workers=2)`."""
 
-    def __init__(self, *flags, env=None, command=None, wait_for="/health/ready", **settings):
+    def __init__(
+        self,
+        *flags,
+        env=None,
+        command=None,
+        wait_for="/health/ready",
+        transport=ACCELERATED,
+        stdout=None,
+        **settings,
+    ):
         self.port = int(settings.pop("port", 0)) or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._command = [*(command or [sys.executable, "-m", "tensorwire"]), "serve", *flags]
+        if transport == PLAIN:
+            self._command = [sys.executable, "-m", "uvicorn", "tensorwire.api:create_app"]
+            self._command += ["--factory", f"--port={self.port}", "--log-level=critical", *flags]
+        self._stdout = stdout
         self._env = clean_environment(port=self.port, **settings) | (env or {})
         self._wait_for = wait_for
 
@@ -66,7 +82,7 @@ class Server:
                 self._command,
                 env=self._env,
                 cwd=self._folder.name,
-                stdout=log,
+                stdout=self._stdout or log,
                 stderr=log,
                 start_new_session=True,
             )

@@ -49,7 +49,7 @@ class Settings(BaseSettings):
         default_factory=machine.usable_cpus,
         ge=1,
         le=4096,
-        description="Compute threads, shared among the workers.",
+        description="Compute threads, shared among the workers. By default, one for each CPU.",
     )
     max_body_bytes: _Bytes = Field(
         ByteSize(256 << 20), description="The largest body, as sent and after decompression."
@@ -57,7 +57,7 @@ class Settings(BaseSettings):
     max_result_bytes: _Bytes = Field(ByteSize(1 << 30), description="The largest result.")
     memory_budget_bytes: _Bytes = Field(
         default_factory=lambda: ByteSize(machine.usable_memory() // 2),
-        description="Memory for all requests in flight, shared among the workers.",
+        description="Memory for all requests in flight. By default, half of what there is.",
     )
     read_timeout_s: _Seconds = Field(30, description="How long a client may stall.")
     deadline_s: _Seconds = Field(60, description="How long a request may queue and compute.")
@@ -122,7 +122,7 @@ class Settings(BaseSettings):
         return [SecretStr(key) for key in keys]
 
 
-def load_settings() -> Settings:
+def load_settings(**overrides: Any) -> Settings:
     """Read the environment. The error names each bad setting, and never shows a value."""
     known = [name.upper() for name in Settings.model_fields]
     for variable in os.environ:
@@ -132,7 +132,7 @@ def load_settings() -> Settings:
             for nearest in get_close_matches(name, known, n=1, cutoff=0.8):
                 raise SettingsError(f"{variable} is not a setting. Did you mean {PREFIX}{nearest}?")
     try:
-        return Settings()
+        return Settings(**overrides)
     except ValidationError as error:
         problems = [
             "".join(f"{PREFIX}{str(name).upper()}: " for name in problem["loc"][:1])

@@ -15,11 +15,14 @@ def bearer(key):
 
 
 @pytest.fixture(scope="module")
-def locked(tmp_path_factory):
+def locked(tmp_path_factory, transport):
     keys = tmp_path_factory.mktemp("secrets") / "keys"
     keys.write_bytes(b"\xef\xbb\xbffiled-secret\r\n")
     with Server(
-        api_keys=" old-secret, new-secret", api_keys_file=keys, cors_origins=PARTNER + "/"
+        api_keys=" old-secret, new-secret",
+        api_keys_file=keys,
+        cors_origins=PARTNER + "/",
+        transport=transport,
     ) as server:
         yield server
 
@@ -88,8 +91,8 @@ def test_the_key_is_checked_before_the_body(locked):
         ({"origin": "http://rebound.example:8000", "host": "rebound.example:8000"}, False),
     ],
 )
-def test_pages_of_other_sites_cannot_submit_work(server, headers, allowed):
-    reply = server.http.post(INVERSE, json=BODY, headers=headers)
+def test_pages_of_other_sites_cannot_submit_work(each_server, headers, allowed):
+    reply = each_server.http.post(INVERSE, json=BODY, headers=headers)
     if allowed:
         assert reply.status_code == 200
     else:

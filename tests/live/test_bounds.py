@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tensorwire.engine.served_job import REQUEST_BYTES
 from tests.server import Server, read_reply, request_head, wait_until
 from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes
 
@@ -31,17 +32,21 @@ def reserved(server):
 
 
 @pytest.fixture(scope="module")
-def tight():
+def tight(transport):
     with Server(
-        memory_budget_bytes="64MiB", max_body_bytes="48MiB", max_result_bytes="100MiB", threads=2
+        memory_budget_bytes="64MiB",
+        max_body_bytes="48MiB",
+        max_result_bytes="100MiB",
+        threads=2,
+        transport=transport,
     ) as server:
         yield server
         assert "INTERNAL" not in server.log
 
 
 @pytest.fixture(scope="module")
-def impatient():
-    with Server(read_timeout_s=0.5, deadline_s=0.5, threads=2) as server:
+def impatient(transport):
+    with Server(read_timeout_s=0.5, deadline_s=0.5, threads=2, transport=transport) as server:
         yield server
         assert "INTERNAL" not in server.log
 
@@ -49,8 +54,9 @@ def impatient():
 @contextlib.contextmanager
 def holding_memory(server, nbytes):
     with server.connect() as client:
-        client.sendall(request_head(BINARY, nbytes) + b"\x93")
-        wait_until(lambda: reserved(server) >= nbytes)
+        client.sendall(request_head(BINARY, nbytes + 1) + bytes(nbytes))
+        # Room that was lent for its result is taken back once it has stalled.
+        wait_until(lambda: nbytes <= reserved(server) < nbytes + MIB)
         yield client
     wait_until(lambda: reserved(server) == 0)
 
@@ -88,11 +94,11 @@ def test_overload_is_readable_mid_upload_and_spares_small_requests(tight):
     assert_same_bits(from_npy(tight.http.post(BINARY, content=npy_bytes(x)).content), x.T)
 
 
-def test_small_requests_have_room_beside_the_largest_upload():
-    with Server(memory_budget_bytes="512MiB") as server, holding_memory(server, 250 * MIB):
+def test_small_requests_have_room_beside_the_largest_upload(tight):
+    with holding_memory(tight, 47 * MIB):
         for x in (np.eye(50), np.eye(150, dtype=bool)):
-            assert server.http.post("/v1/ops/transpose", json={"x": x.tolist()}).status_code == 200
-        assert server.http.post(BINARY, content=npy_bytes(np.eye(300))).status_code == 200
+            assert tight.http.post("/v1/ops/transpose", json={"x": x.tolist()}).status_code == 200
+        assert tight.http.post(BINARY, content=npy_bytes(np.eye(300))).status_code == 200
 
 
 @pytest.mark.parametrize(("steps", "each"), [(1000, 2800), (30, 2800)])
@@ -122,6 +128,7 @@ def test_a_slow_job_with_a_small_body_leaves_the_small_thread(server):
         wait_until(lambda: server.metric(gone) == before + 1)
 
 
+@pytest.mark.accelerator_only
 def test_a_slow_but_steady_reader_is_served(impatient):
     body = npy_bytes(np.array(True))
     with impatient.connect() as client:
@@ -137,7 +144,7 @@ def test_a_slow_but_steady_reader_is_served(impatient):
 def test_a_waiting_request_goes_on_when_memory_is_freed(tight):
     with ThreadPoolExecutor() as clients:
         with holding_memory(tight, 40 * MIB):
-            body = {"x": 1, "shape": [MIB], "encoding": "base64"}
+            body = {"x": 1, "shape": [3 * MIB], "encoding": "base64"}
             waiting = clients.submit(tight.http.post, "/v1/ops/expand", json=body)
             wait_until(lambda: tight.metric("tensorwire_queue_depth") == 1)
         assert waiting.result().status_code == 200
@@ -159,7 +166,8 @@ def test_crowds_get_their_own_answers_or_a_503(tight):
     wait_until(lambda: reserved(tight) == 0)
 
 
-def test_long_jobs_share_the_cpu_and_stop_when_their_clients_leave(server):
+def test_long_jobs_share_the_cpu_and_stop_when_their_clients_leave(each_server):
+    server = each_server
     before = server.metric('tensorwire_requests_total{code="CLIENT_GONE",op="pipeline"}')
     body, x = endless_pipeline(), np.ones((500, 400))
     with contextlib.ExitStack() as stack:
@@ -177,9 +185,11 @@ def test_long_jobs_share_the_cpu_and_stop_when_their_clients_leave(server):
 
 
 def test_the_deadline(impatient):
-    assert_problem(
-        impatient.http.post("/v1/pipeline", content=endless_pipeline()), 504, "DEADLINE_EXCEEDED"
-    )
+    reply = impatient.http.post("/v1/pipeline", content=endless_pipeline())
+    assert_problem(reply, 504, "DEADLINE_EXCEEDED")
+    (line,) = wait_until(lambda: [x for x in impatient.log_lines() if x.get("status") == 504])
+    assert 500 <= line["queue_ms"] + line["decode_ms"] + line["compute_ms"] <= line["duration_ms"]
+    assert line["encode_ms"] == 0
     steps = [
         {"id": "big", "op": "expand", "x": "one", "shape": [6000, 6000]},
         {"id": "inv", "op": "inverse", "x": "big"},
@@ -191,7 +201,7 @@ def test_the_deadline(impatient):
 @pytest.mark.parametrize(
     "start",
     [
-        b"POST /v1/ops/inverse HTTP/1.1\r\nHost:",
+        pytest.param(b"POST /v1/ops/inverse HTTP/1.1\r\nHost:", marks=pytest.mark.accelerator_only),
         request_head(BINARY, 50 * MIB) + b"some",
         request_head(BINARY, None, {"Transfer-Encoding": "chunked"}) + b"9\r\nsome",
     ],
@@ -206,7 +216,13 @@ def test_a_stalled_request_gets_408(impatient, start):
 
 
 @pytest.mark.parametrize(
-    "start", [b"POST / HTTP/1.1\r\nX: ", request_head(BINARY, 50 * MIB)], ids=["headers", "body"]
+    "start",
+    [
+        pytest.param(b"POST / HTTP/1.1\r\nX: ", marks=pytest.mark.accelerator_only),
+        request_head(BINARY, 50 * MIB),
+        request_head(BINARY, 1000),
+    ],
+    ids=["headers", "body", "small body"],
 )
 def test_a_trickle_does_not_hold_its_place(impatient, start):
     with impatient.connect() as client:
@@ -220,6 +236,7 @@ def test_a_trickle_does_not_hold_its_place(impatient, start):
     pytest.fail("the trickle was never cut off")
 
 
+@pytest.mark.accelerator_only
 def test_silence_closes_a_new_connection_but_not_a_kept_one(impatient):
     body = json.dumps(SMALL).encode()
     with impatient.connect() as kept:
@@ -243,3 +260,87 @@ def test_a_client_that_stops_reading_is_cut_off(impatient, route):
             while piece := client.recv(MIB):
                 received += len(piece)
     assert received < 50_000_000
+
+
+@pytest.mark.accelerator_only
+def test_half_a_second_head_gets_408(impatient):
+    body = json.dumps(SMALL).encode()
+    with impatient.connect() as client:
+        client.sendall(request_head("/v1/ops/inverse", len(body)) + body + b"POST /v1/ops HT")
+        assert read_reply(client).status_code == 200
+        assert_problem(read_reply(client), 408, "REQUEST_TIMEOUT")
+
+
+def test_a_plan_refuses_what_the_body_limit_would(tight):
+    def plan(mebibytes):
+        inputs = {"x": {"dtype": "uint8", "shape": [mebibytes * MIB]}}
+        steps = [{"id": "top", "op": "max", "x": "x"}]
+        return tight.http.post("/v1/plan", json={"inputs": inputs, "steps": steps})
+
+    assert plan(47).status_code == 200
+    assert_problem(plan(48), 413, "BODY_TOO_LARGE", "MAX_BODY_BYTES")
+
+
+@pytest.mark.parametrize(("senders", "sent"), [(60, 0), (60, 100_000), (3, 4 * MIB)])
+def test_a_stalled_sender_holds_only_what_it_has_sent(tight, senders, sent):
+    x = np.ones((1000, 1000))
+    with contextlib.ExitStack() as stack:
+        for _ in range(senders):
+            client = stack.enter_context(tight.connect())
+            client.sendall(request_head(BINARY, 30 * MIB) + bytes(sent))
+        wait_until(lambda: reserved(tight) == senders * (sent + REQUEST_BYTES))
+        assert tight.http.post("/v1/ops/inverse", json=SMALL).status_code == 200
+        assert_same_bits(from_npy(tight.http.post(BINARY, content=npy_bytes(x)).content), x)
+    wait_until(lambda: reserved(tight) == 0)
+
+
+def test_uploads_that_pause_arrive_whole_and_do_not_block_one_another(tight):
+    """Any one fits, but side by side they would fill the budget when little over half sent."""
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(0, 256, (3072, 12 << 10), "u1") for _ in range(3)]
+    bodies, first = [npy_bytes(x) for x in arrays], 3 * MIB + 17
+
+    def finish(client, body):
+        client.sendall(body[first:])
+        return read_reply(client)
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor() as threads:
+        clients = [stack.enter_context(tight.connect()) for _ in bodies]
+        for count, (client, body) in enumerate(zip(clients, bodies, strict=True), 1):
+            client.sendall(request_head("/v1/ops/max/binary?axes=0", len(body)) + body[:first])
+            wait_until(lambda count=count: reserved(tight) == count * (first + REQUEST_BYTES))
+        replies = list(threads.map(finish, clients, bodies))
+    assert {200} <= {reply.status_code for reply in replies} <= {200, 503}
+    for reply, x in zip(replies, arrays, strict=True):
+        if reply.status_code == 200:
+            assert_same_bits(from_npy(reply.content), x.max(axis=0))
+
+
+def test_the_first_in_line_outwaits_a_long_job(tight):
+    endless, x = endless_pipeline(), np.ones((1500, 2200))
+    with ThreadPoolExecutor() as clients:
+        with tight.connect() as long_job:
+            long_job.sendall(request_head("/v1/pipeline", len(endless)) + endless)
+            wait_until(lambda: reserved(tight) > 16 * MIB)
+            largest = clients.submit(tight.http.post, BINARY, content=npy_bytes(x))
+            wait_until(lambda: tight.metric("tensorwire_queue_depth") >= 1)
+            later = tight.http.post(BINARY, content=npy_bytes(x[:300]))
+            assert_problem(later, 503, "OVERLOADED")
+        assert_same_bits(from_npy(largest.result().content), x.T)
+
+
+@pytest.mark.accelerator_only
+def test_unfinished_heads_are_counted_and_the_oldest_make_way(tight):
+    head = b"POST / HTTP/1.1\r\n" + b"X-Padding: %b\r\n" % (b"a" * 1000) * 60
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(tight.connect()) for _ in range(100)]
+        clients[0].sendall(head)
+        wait_until(lambda: reserved(tight) >= len(head))
+        for client in clients[1:]:
+            client.sendall(head)
+        assert_problem(read_reply(clients[0]), 503, "OVERLOADED")
+        refused = 'tensorwire_requests_total{code="OVERLOADED",op="none"}'
+        wait_until(lambda: tight.metric(refused) >= 80)
+        assert len(head) <= reserved(tight) <= 2 * MIB
+        assert tight.http.post("/v1/ops/inverse", json=SMALL).status_code == 200
+    wait_until(lambda: reserved(tight) == 0)

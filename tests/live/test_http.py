@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tensorwire.api.catalog import PIPELINES
+from tensorwire.api.routes.catalog import PIPELINES
 from tensorwire.core.dtypes import BFLOAT16
 from tests.server import read_reply, request_head, wait_until
 from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes, random_bits
@@ -21,6 +21,11 @@ from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes,
 TRANSPOSE = "/v1/ops/transpose"
 BODY = b'{"x": [[1, 2]]}'
 ANSWER = {"result": {"dtype": "int64", "shape": [2, 1], "data": [[1], [2]]}}
+
+
+@pytest.fixture
+def server(each_server):
+    return each_server
 
 
 def test_integers_in_quotes_serve_as_parameters(server):
@@ -89,6 +94,8 @@ def test_the_reply_follows_the_request(server, tensors, extra, expected):
             "perm",
         ),
         ("POST", TRANSPOSE + "?perm=0,1", '{"x": [[1]]}', 422, "INVALID_REQUEST", "query"),
+        ("POST", "/v1/pipeline?outputs=a", "{}", 422, "INVALID_REQUEST", "query"),
+        ("POST", "/v1/plan?outputs=a", "{}", 422, "INVALID_REQUEST", "query"),
         ("POST", TRANSPOSE + "/binary", '{"x": [[1]]}', 415, "UNSUPPORTED_MEDIA_TYPE", ".npy"),
         ("POST", "/v1/ops/concat", '{"tensors": [1, 2]}', 422, "SHAPE_MISMATCH", "scalar"),
         (
@@ -293,6 +300,7 @@ def test_requests_sent_back_to_back_or_a_byte_at_a_time(server):
     ],
     ids=["empty line", "absolute", "zeros"],
 )
+@pytest.mark.accelerator_only
 def test_rare_but_valid_heads_and_a_half_close(server, head):
     with server.connect() as client:
         client.sendall(head + BODY)
@@ -330,6 +338,7 @@ def test_a_parameter_just_past_int64_is_not_rounded_into_it(server):
     assert_problem(server.http.post("/v1/ops/pad", json=body), 422, "INVALID_REQUEST", "value")
 
 
+@pytest.mark.accelerator_only
 def test_http_1_0_and_head(server):
     body = b'{"x": 7, "shape": [1000000]}'
     with server.connect() as client:
@@ -354,8 +363,57 @@ def test_http_1_0_and_head(server):
     ],
     ids=range(4),
 )
+@pytest.mark.accelerator_only
 def test_broken_http_is_a_problem_too(server, garbage):
     with server.connect() as client:
         client.sendall(garbage)
         assert_problem(read_reply(client), 400, "MALFORMED_BODY")
         assert client.recv(1) == b""
+
+
+@pytest.mark.parametrize("version", ["", "/versions/1"])
+def test_an_inference_refuses_a_query(server, version):
+    tensor = {"datatype": "FP32", "shape": [1, 1], "data": [1]}
+    body = {"inputs": [tensor | {"name": f"tensors.{i}"} for i in range(2)]}
+    reply = server.http.post(f"/v2/models/concat{version}/infer?axis=1", json=body)
+    assert (reply.status_code, reply.json()["code"]) == (400, "INVALID_REQUEST")
+    assert "query" in reply.json()["error"]
+
+
+def test_a_repeated_header_is_not_half_read(server):
+    twice = gzip.compress(gzip.compress(BODY))
+    for codings, body in ((["gzip", "gzip"], twice), (["gzip", "identity"], BODY)):
+        headers = [("content-encoding", coding) for coding in codings]
+        reply = server.http.post(TRANSPOSE, content=body, headers=headers)
+        assert_problem(reply, 415, "UNSUPPORTED_MEDIA_TYPE", ", ".join(codings))
+    lengths = [("inference-header-content-length", length) for length in ("1", "2")]
+    reply = server.http.post("/v2/models/transpose/infer", content=b"{}", headers=lengths)
+    assert reply.json()["code"] == "MALFORMED_BODY"
+
+
+def in_chunks(body, coding="chunked"):
+    head = request_head(TRANSPOSE, None, {"Transfer-Encoding": coding})
+    return head + b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+
+
+@pytest.mark.parametrize("coding", ["gzip, chunked", "x\r\nTransfer-Encoding: chunked"])
+def test_an_unknown_transfer_coding_is_refused(server, coding):
+    with server.connect() as client:
+        client.sendall(in_chunks(BODY, coding))
+        assert_problem(read_reply(client), 400, "MALFORMED_BODY", "Transfer-Encoding")
+
+
+@pytest.mark.accelerator_only
+@pytest.mark.parametrize("size", [1, 3, 50, 1000])
+def test_stray_line_breaks_between_requests_however_they_are_cut(server, size):
+    blank_lines = BODY + b"\r\n\r\n"
+    requests = [request_head(TRANSPOSE, len(blank_lines)) + blank_lines, in_chunks(blank_lines)] * 2
+    sent = b"\r\n".join(requests)
+    with server.connect() as client, client.makefile("rb") as stream:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for start in range(0, len(sent), size):
+            client.sendall(sent[start : start + size])
+        for _ in requests:
+            assert stream.readline() == b"HTTP/1.1 200 OK\r\n"
+            length = int(http.client.parse_headers(stream)["content-length"])
+            assert json.loads(stream.read(length)) == ANSWER

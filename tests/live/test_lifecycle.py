@@ -1,6 +1,8 @@
 """Starting, settings, several workers, and stopping."""
 
 import os
+import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from tensorwire.kernels.jit.cache import cache_directory, source_digest
 from tensorwire.settings import Settings, load_settings
-from tests.server import Server, clean_environment, read_reply, request_head, wait_until
+from tests.server import Server, clean_environment, free_port, read_reply, request_head, wait_until
 
 BODY = b'{"x": [[4]]}'
 
@@ -82,6 +85,7 @@ def test_with_no_usable_cache_it_is_live_at_once_and_ready_later(tmp_path):
             [0.25]
         ]
         wait_until(lambda: server.answers("/health/ready"), timeout=180)
+        assert "OVERLOADED" not in server.http.get("/metrics").text
 
 
 def group_is_gone(leader):
@@ -160,3 +164,71 @@ def test_metrics_add_up_over_workers():
             )
         assert server.metric("tensorwire_budget_bytes") == 200 << 20
         assert "request_id" not in server.log
+
+
+def test_workers_do_not_outlive_a_killed_parent():
+    reading, writing = os.pipe()
+    with Server(workers=2, stdout=writing, wait_for="/health/live") as server:
+        os.close(writing)
+        server.process.kill()
+        # Each process holds the pipe until it ends.
+        with os.fdopen(reading, "rb", buffering=0) as output:
+            wait_until(lambda: select.select([output], [], [], 0)[0] and not output.read(1 << 16))
+        assert refuses_connections(server)
+
+
+BROKEN_COMPILER = """
+import tensorwire.api.runtime
+from tensorwire.cli import app
+
+tensorwire.api.runtime.compile_all = None
+if __name__ == "__main__":
+    app()
+"""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_failed_start_is_a_failure(tmp_path, workers):
+    (script := tmp_path / "broken.py").write_text(BROKEN_COMPILER)
+    env = clean_environment(port=free_port(), workers=workers)
+    command = [sys.executable, script, "serve"]
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 3
+    assert "The kernels did not compile" in ended.stdout
+
+
+def test_a_cached_kernel_with_zeroed_bytes_is_compiled_again(server, tmp_path):
+    """`server` has filled the usual cache."""
+    part = source_digest("tensorwire.formats.json.kernels.numbers")
+    cache = tmp_path / "tensorwire"
+    cache.mkdir()
+    for folder in cache_directory().iterdir():
+        if folder.name == part:
+            shutil.copytree(folder, cache / part)
+        else:
+            (cache / folder.name).symlink_to(folder)
+    damaged = {}
+    for file in (cache / part).glob("read_numbers-*"):
+        content = bytearray(file.read_bytes())
+        content[2000:3000] = bytes(1000)
+        damaged[file] = content
+        file.write_bytes(content)
+    with Server(env={"NUMBA_CACHE_DIR": str(tmp_path)}) as restarted:
+        reply = restarted.http.post("/v1/ops/inverse", content=BODY)
+        assert reply.json()["result"]["data"] == [[0.25]]
+    assert [file for file, content in damaged.items() if file.read_bytes() != content]
+
+
+def test_a_log_that_nobody_reads_stops_nothing():
+    # Each of these characters takes twelve in the log.
+    request = f"GET /{'%F0%9F%98%80' * 127} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+    reading, writing = os.pipe()
+    with Server(stdout=writing) as server, server.connect() as client, os.fdopen(reading):
+        os.close(writing)
+        for _ in range(2600):
+            client.sendall(request)
+            assert read_reply(client).status_code == 404
+        assert server.metric("tensorwire_log_lines_dropped_total") > 0
+        assert server.http.post("/v1/ops/inverse", content=BODY).status_code == 200
+        server.process.terminate()
+        assert server.process.wait(30) == 0

@@ -11,8 +11,8 @@ import safetensors.numpy
 from fastapi.openapi.models import OpenAPI
 from jsonschema import Draft202012Validator
 
-from tensorwire.api.openapi import specification_text
-from tensorwire.api.work_routes import work_routes
+from tensorwire.api.openapi.document import specification_text
+from tensorwire.api.routes.work import WORK_ROUTES
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS
 from tests.server import Server
@@ -88,7 +88,8 @@ def test_it_is_well_formed():
 
 
 def test_every_v1_route_is_an_operation_with_its_own_name():
-    assert {*JSON_POSTS, *FILE_POSTS} == {path for path in work_routes() if path.startswith("/v1/")}
+    routes = [path for path in WORK_ROUTES if path.startswith("/v1/")]
+    assert {*JSON_POSTS, *FILE_POSTS} == {path.format(op=op) for path in routes for op in OPS}
     assert [OPERATIONS[f"/v1/ops/{name}"]["operationId"] for name in OPS] == list(OPS)
     assert len({operation["operationId"] for operation in OPERATIONS.values()}) == len(OPERATIONS)
 

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import re
 
-from tensorwire.api.exchange import Exchange, Headers
+from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.settings import Settings
 
@@ -36,14 +36,14 @@ class Access:
         self._keys = [_digest(key.get_secret_value().encode()) for key in settings.api_keys or ()]
         self._origins = set(settings.cors_origins)
 
-    def check(self, exchange: Exchange) -> Headers | None:
+    def check(self, request: ServedRequest) -> Headers | None:
         """Raise if the request may not go on. For a CORS preflight, return the answer's headers."""
         if self._origins:
-            exchange.reply_headers.append((b"vary", b"origin"))
-        if b"origin" in exchange.headers and self._check_origin(exchange):
+            request.reply_headers.append((b"vary", b"origin"))
+        if b"origin" in request.headers and self._check_origin(request):
             return _PREFLIGHT
-        if self._keys and not _OPEN_PATHS.fullmatch(exchange.scope["path"]):
-            scheme, _, key = exchange.headers.get(b"authorization", b"").partition(b" ")
+        if self._keys and not _OPEN_PATHS.fullmatch(request.path):
+            scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
             offered = _digest(key.strip())
             matches = sum(hmac.compare_digest(offered, known) for known in self._keys)
             if scheme.lower() != b"bearer" or not matches:
@@ -51,19 +51,19 @@ class Access:
                 raise TensorwireError("UNAUTHORIZED", detail)
         return None
 
-    def _check_origin(self, exchange: Exchange) -> bool:
-        origin, method = exchange.header(b"origin").lower(), exchange.scope["method"]
+    def _check_origin(self, request: ServedRequest) -> bool:
+        origin, method = request.header(b"origin").lower(), request.method
         if origin in self._origins or "*" in self._origins:
-            exchange.reply_headers += [
-                (b"access-control-allow-origin", exchange.headers[b"origin"]),
+            request.reply_headers += [
+                (b"access-control-allow-origin", request.headers[b"origin"]),
                 (b"access-control-expose-headers", _EXPOSED),
             ]
-            return method == "OPTIONS" and b"access-control-request-method" in exchange.headers
+            return method == "OPTIONS" and b"access-control-request-method" in request.headers
         if method in ("GET", "HEAD"):
             return False
         host = origin.partition("://")[2]
-        site = exchange.header(b"sec-fetch-site")
-        same = site == "same-origin" if site else host and host == exchange.header(b"host").lower()
+        site = request.header(b"sec-fetch-site")
+        same = site == "same-origin" if site else host and host == request.header(b"host").lower()
         # Without keys, a site could also become "the same" by pointing its name at this machine.
         if not (same and (self._keys or _LOCAL_HOST.fullmatch(host))):
             detail = f"Pages of {quote(origin)} may not submit work; add that to CORS_ORIGINS."

@@ -1,16 +1,22 @@
-"""What one server process keeps while it runs."""
+"""What one app keeps while it runs, and the threads that look after it."""
 
-import asyncio
-import contextlib
-import gc
 import logging
-import signal
-from collections.abc import AsyncIterator
+import queue
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from starlette.types import Scope
 
 from tensorwire.api.access import Access
-from tensorwire.api.metrics import Metrics
+from tensorwire.api.observability.log import OUTPUT
+from tensorwire.api.observability.metrics import Metrics
+from tensorwire.api.transport.body import BodyLimit
+from tensorwire.api.transport.heads import UnfinishedHeads
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.scheduler import Scheduler
+from tensorwire.formats.json.forms import KnownOutlines
 from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.settings import Settings
 
@@ -18,51 +24,82 @@ _logger = logging.getLogger("tensorwire")
 _TICK_S = 0.25
 
 
+class Hosting(NamedTuple):
+    """What only the owner of the process may do. By default the app is a guest in it."""
+
+    on_ready: Callable[[], None] = lambda: None
+    on_failure: Callable[[], None] = lambda: None
+    may_start_processes: bool = False
+    # Where several workers add up their metrics.
+    metrics_folder: Path | None = None
+
+
 class Runtime:
-    def __init__(self, settings: Settings, engine: Engine) -> None:
+    def __init__(self, settings: Settings, hosting: Hosting) -> None:
         self.settings = settings
-        self.access = Access(settings)
-        self.scheduler = Scheduler(engine, settings.deadline_s)
-        self.metrics = Metrics(self.scheduler)
-        self.ready = False
-        self._stopping = False
-
-    async def _warm_up(self) -> None:
-        try:
-            await asyncio.to_thread(compile_all, lambda: self._stopping, self.settings.workers > 1)
-        except Exception:
-            _logger.exception("The kernels did not compile")
-            signal.raise_signal(signal.SIGTERM)
-            return
-        # All that exists now stays, so later collections need not walk it.
-        gc.collect()
-        gc.freeze()
-        self.ready = True
-        _logger.info("Ready")
-
-    async def _keep_house(self) -> None:
-        budget, buffers = self.scheduler.budget, self.scheduler.engine.buffers
-        while True:
-            buffers.trim(budget.total - budget.reserved, IDLE_BUFFER_S)
-            self.metrics.refresh()
-            await asyncio.sleep(_TICK_S)
-
-    @classmethod
-    @contextlib.asynccontextmanager
-    async def running(cls, settings: Settings) -> AsyncIterator["Runtime"]:
-        with Engine(
+        self._hosting = hosting
+        engine = Engine(
             max(1, settings.threads // settings.workers),
             max_result_bytes=int(settings.max_result_bytes),
             memory_budget_bytes=settings.memory_budget_bytes // settings.workers,
-        ) as engine:
-            runtime = cls(settings, engine)
-            tasks = [
-                asyncio.create_task(job) for job in (runtime._warm_up(), runtime._keep_house())
-            ]
+        )
+        self.access = Access(settings)
+        self.scheduler = Scheduler(engine, settings.deadline_s)
+        self.body_limit = BodyLimit(int(settings.max_body_bytes), self.scheduler.budget.total)
+        self.heads = UnfinishedHeads(self.scheduler.budget)
+        self.outlines: KnownOutlines[Any] = KnownOutlines()
+        self.metrics = Metrics(self.scheduler, hosting.metrics_folder)
+        self.ready = self.failed = self._stopping = False
+        # Not an Event: `stop` is a finalizer, so it must take no lock.
+        self._stop: queue.SimpleQueue[None] = queue.SimpleQueue()
+        # No daemon, because a process that ends in the middle of compiling may crash.
+        self._compiler = threading.Thread(
+            target=self._warm_up, name="tensorwire-warm-up", daemon=False
+        )
+        self._keeper = threading.Thread(target=self._keep, name="tensorwire-keeper", daemon=True)
+        self._compiler.start()
+        self._keeper.start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._stop.put(None)
+
+    def join(self) -> None:
+        self._keeper.join()
+        self._compiler.join()
+        OUTPUT.flush()
+
+    def _should_stop(self) -> bool:
+        return self._stopping or not threading.main_thread().is_alive()
+
+    def _warm_up(self) -> None:
+        try:
+            compile_all(self._should_stop, alone=not self._hosting.may_start_processes)
+        except Exception:
+            _logger.exception("The kernels did not compile")
+            self.failed = True
+            self._hosting.on_failure()
+            return
+        if not self._should_stop():
+            self._hosting.on_ready()
+            self.ready = True
+            _logger.info("Ready")
+
+    def _keep(self) -> None:
+        budget, engine = self.scheduler.budget, self.scheduler.engine
+        while True:
+            engine.buffers.trim(budget.total - budget.reserved, IDLE_BUFFER_S)
+            self.metrics.refresh()
             try:
-                yield runtime
-            finally:
-                runtime._stopping = True
-                for task in tasks:
-                    task.cancel()
-                runtime.scheduler.close()
+                self._stop.get(timeout=_TICK_S)
+            except queue.Empty:
+                continue
+            break
+        self.metrics.refresh()
+        self.scheduler.close()
+        engine.close()
+
+
+def runtime_of(scope: Scope) -> Runtime:
+    runtime: Runtime = scope["app"].runtime
+    return runtime

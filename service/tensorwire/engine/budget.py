@@ -1,21 +1,29 @@
 """One memory budget for all requests in flight.
 
-A request's share grows in stages, as it learns what it needs. Requests that already hold a share
-go before new ones, and when all of them wait on each other the youngest is refused, so one always
+A request's share grows in stages, as its body arrives and as it learns what it needs. Those that
+must wait are served in order of arrival, and light ones may pass while they leave room for the
+first in line. When all large requests wait on each other the youngest is refused, so one always
 gets through.
 """
 
+import bisect
+import itertools
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from operator import attrgetter
 
 from tensorwire.engine.planning.limits import memory_exceeded
 from tensorwire.errors import TensorwireError
 
-# How long a request waits for memory, and how many may.
-MAX_WAIT_S = 2.0
+# How many requests may wait for memory.
 MAX_WAITING = 256
 _SMALL_BYTES = 4 << 20
+# A share of up to this never waits behind another.
+_TINY_BYTES = 256 << 10
+_ARRIVALS = itertools.count()
+_BY_ARRIVAL = attrgetter("arrival")
 
 
 def overloaded() -> TensorwireError:
@@ -23,12 +31,19 @@ def overloaded() -> TensorwireError:
 
 
 class Share:
-    __slots__ = ("granted", "nbytes", "wanted")
+    """One request's part of the budget. Only the budget changes it."""
+
+    nbytes = 0
+    # While it waits: for how much at least, how much more it would like, how much of all that is
+    # worth waiting for just now, and where the verdict goes.
+    needed = spare = wanted = 0
+    granted: Future[bool] | None = None
+    # For a slow upload, what it will hold when its body is whole.
+    upload_bytes = 0
+    closed = False
 
     def __init__(self) -> None:
-        self.nbytes = 0
-        self.wanted = 0
-        self.granted: Future[bool] | None = None
+        self.arrival = next(_ARRIVALS)
 
 
 class Budget:
@@ -41,29 +56,17 @@ class Budget:
         self.headroom = total // 16
         self._on_growth = on_growth
         self._small = min(_SMALL_BYTES, self.headroom // 2)
+        self._light = self.headroom // 2
         self._lock = threading.Lock()
-        self._large: dict[Share, None] = {}
+        self._large: set[Share] = set()
         self._queue: list[Share] = []
+        self._first_in_line: Share | None = None
+        # Shares that only a client can free, and from when each counts as stalled.
+        self._stalls_at: dict[Share, float] = {}
 
     @property
     def waiting(self) -> int:
         return len(self._queue)
-
-    def _fits(self, share: Share, nbytes: int) -> bool:
-        alone = len(self._large) == (share in self._large)
-        limit = self.total if nbytes <= self._small or alone else self.total - self.headroom
-        return self.reserved - share.nbytes + nbytes <= limit
-
-    def _set(self, share: Share, nbytes: int) -> None:
-        self.reserved += nbytes - share.nbytes
-        share.nbytes = nbytes
-        if nbytes > self._small:
-            self._large[share] = None
-        elif self._large:
-            self._large.pop(share, None)
-
-    def _may_overtake(self, share: Share, nbytes: int) -> bool:
-        return share in self._large or nbytes <= self.headroom // 2
 
     def try_grow(self, share: Share, nbytes: int) -> bool:
         """Grow a share to `nbytes`, if that needs no wait."""
@@ -72,25 +75,34 @@ class Budget:
         if nbytes > self.total:
             raise memory_exceeded(nbytes, self.total)
         with self._lock:
-            if (self._queue and not self._may_overtake(share, nbytes)) or not self._fits(
-                share, nbytes
+            if (
+                share.closed
+                or (self._first_in_line and not self._may_pass(self._first_in_line, share, nbytes))
+                or (share.upload_bytes and not self._can_finish(share))
+                or not self._fits(share, nbytes)
             ):
                 return False
             self._set(share, nbytes)
         self._on_growth(self.total - self.reserved)
         return True
 
-    def enqueue(self, share: Share, nbytes: int) -> Future[bool]:
+    def enqueue(self, share: Share, nbytes: int, spare: int = 0) -> Future[bool]:
         """Wait to grow; the future says whether the share did. `leave_queue` must follow."""
         with self._lock:
-            if len(self._queue) >= MAX_WAITING:
+            if share.closed or len(self._queue) >= MAX_WAITING:
                 raise overloaded()
-            share.wanted = nbytes
+            share.needed, share.spare = nbytes, spare
             granted = share.granted = Future()
             granted.set_running_or_notify_cancel()
-            self._queue.append(share)
+            bisect.insort(self._queue, share, key=_BY_ARRIVAL)
             self._serve_queue()
         return granted
+
+    def turn_is_coming(self, share: Share) -> bool:
+        """Whether a waiting share is first in line, for memory that no stalled client holds."""
+        with self._lock:
+            self._serve_queue()
+            return share is self._first_in_line or share.nbytes >= share.needed
 
     def leave_queue(self, share: Share) -> None:
         """Raise unless the share got what it wanted."""
@@ -98,33 +110,119 @@ class Budget:
             if share.granted:
                 self._answer(share, False)
                 self._serve_queue()
-        if share.nbytes < share.wanted:
+        if share.nbytes < share.needed:
             raise overloaded()
         self._on_growth(self.total - self.reserved)
 
     def shrink(self, share: Share, nbytes: int) -> None:
         with self._lock:
-            if share.granted:
-                self._answer(share, False)
             self._set(share, min(nbytes, share.nbytes))
             if self._queue:
                 self._serve_queue()
 
+    def close(self, share: Share) -> None:
+        """Take a share back for good: the thread of a cancelled request may still ask for more."""
+        with self._lock:
+            share.closed = True
+            if share.granted:
+                self._answer(share, False)
+            self._set(share, 0)
+            self._stalls_at.pop(share, None)
+            if self._queue:
+                self._serve_queue()
+
+    def depend_on_client(self, share: Share, grace_s: float, upload_bytes: int = 0) -> None:
+        """Note that the share's client sets its pace, and counts as stalled after `grace_s`."""
+        with self._lock:
+            self._stalls_at[share] = time.monotonic() + grace_s
+            share.upload_bytes = upload_bytes
+
+    def depend_on_server(self, share: Share) -> None:
+        with self._lock:
+            self._stalls_at.pop(share, None)
+            share.upload_bytes = 0
+
+    def count(self, change: int) -> None:
+        """Count memory that is bounded elsewhere and cannot wait."""
+        with self._lock:
+            self.reserved += change
+            if change < 0 and self._queue:
+                self._serve_queue()
+
+    def _stalled_bytes(self) -> int:
+        now = time.monotonic()
+        return sum(
+            share.nbytes
+            for share, moment in self._stalls_at.items()
+            if moment <= now and not share.granted
+        )
+
+    def _fits(self, share: Share, nbytes: int) -> bool:
+        alone = len(self._large) == (share in self._large)
+        limit = self.total if nbytes <= self._small or alone else self.total - self.headroom
+        return self.reserved - share.nbytes + nbytes <= limit
+
+    def _can_finish(self, share: Share) -> bool:
+        """The banker's rule: a slow upload grows only if it could end before the other slow ones.
+
+        So the one that grew last can always go on, and they cannot block one another for good.
+        """
+        others = sum(each.nbytes for each in self._large if each.upload_bytes and each is not share)
+        return not others or others + share.upload_bytes <= self.total - self.headroom
+
+    def _may_pass(self, first: Share, share: Share, nbytes: int) -> bool:
+        if share.arrival < first.arrival or nbytes <= min(_TINY_BYTES, self._small):
+            return True
+        if nbytes > self._light:
+            return False
+        heavy = sum(each.nbytes for each in self._large if each.nbytes > self._light)
+        room = self.total - self.headroom - first.wanted
+        if nbytes <= self._small:
+            room = max(room, self.headroom)
+        return self.reserved - heavy - share.nbytes + nbytes <= room
+
+    def _set(self, share: Share, nbytes: int) -> None:
+        self.reserved += nbytes - share.nbytes
+        share.nbytes = nbytes
+        if nbytes > self._small:
+            self._large.add(share)
+        elif self._large:
+            self._large.discard(share)
+
     def _answer(self, share: Share, verdict: bool) -> None:
         self._queue.remove(share)
+        if share is self._first_in_line:
+            self._first_in_line = next(iter(self._queue), None)
+        if verdict:
+            self._set(share, share.wanted)
         granted, share.granted = share.granted, None
         if granted:
             granted.set_result(verdict)
 
     def _serve_queue(self) -> None:
-        holders = [share for share in self._large if share.granted]
-        blocked = False
-        for share in holders + [share for share in self._queue if share not in self._large]:
-            in_turn = not blocked or self._may_overtake(share, share.wanted)
+        first, stalled = None, self._stalled_bytes()
+        within_reach = self.total - stalled - self.headroom * (stalled > self._small)
+        # What the others in the queue hold will not be freed by waiting either.
+        unheld = self.total - self.headroom - stalled - sum(each.nbytes for each in self._queue)
+        for share in self._queue.copy():
+            share.wanted = max(share.needed, min(share.needed + share.spare, unheld + share.nbytes))
+            # An upload that waits for another upload keeps nobody else waiting.
+            if share.upload_bytes and not self._can_finish(share):
+                continue
+            in_turn = first is None or self._may_pass(first, share, share.wanted)
             if in_turn and self._fits(share, share.wanted):
-                self._set(share, share.wanted)
                 self._answer(share, True)
-            else:
-                blocked = True
-        if len(self._large) > 1 and all(share.granted for share in self._large):
-            self._answer(next(reversed(self._large)), False)
+            elif first is None and share.wanted <= within_reach:
+                first = share
+        self._first_in_line = first
+        if self._large and all(share.granted for share in self._large):
+            self._break_deadlock()
+
+    def _break_deadlock(self) -> None:
+        """No large share will end by itself. Let one go on out of turn, or refuse the youngest."""
+        holders = sorted(self._large, key=_BY_ARRIVAL)
+        able = next((share for share in holders if self._fits(share, share.wanted)), None)
+        if able:
+            self._answer(able, True)
+        elif len(holders) > 1:
+            self._answer(holders[-1], False)

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,15 @@ _HUGE_PAGE = 2 << 20
 def map_pages(nbytes: int) -> mmap.mmap:
     """Fresh pages, which take memory only once they are written."""
     return mmap.mmap(-1, max(nbytes, 1), flags=mmap.MAP_PRIVATE)
+
+
+def drop_pages(part: Array) -> None:
+    """Free the memory of the whole pages in a flat part of a pooled buffer. They read as zeros."""
+    owner: Any = part.base
+    block, start = owner.base.obj, part.ctypes.data - owner.ctypes.data
+    skipped = -start % mmap.PAGESIZE
+    if (length := (part.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE) > 0:
+        block.madvise(mmap.MADV_DONTNEED, start + skipped, length)
 
 
 def _size_class(nbytes: int) -> int:

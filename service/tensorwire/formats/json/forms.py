@@ -4,6 +4,7 @@ A request's outline is all of it but its tensors' elements. Parsing and validati
 a small request's cost. Elements are never kept.
 """
 
+import threading
 from collections.abc import Hashable, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
@@ -38,29 +39,37 @@ class _Slot(NamedTuple):
     pointer: str
 
 
+class _ScannerRoom(threading.local):
+    def __init__(self) -> None:
+        marks = np.empty(2 + MOST_BODY_BYTES // scanner.MARK_SPACING, INT64)
+        self.arrays = np.empty(_MOST_OUTLINE_BYTES, UINT8), np.empty(512, INT64), marks
+
+
+_ROOM = _ScannerRoom()
+
+
 class KnownOutlines(Generic[Decoded]):
-    """For one thread."""
+    """Safe to share among threads."""
 
     def __init__(self) -> None:
         # Which spans hold elements follows from the route and the envelope.
         self._roles: LruCache[list[bool]] = LruCache(_CACHE_BYTES)
         self._decoded: LruCache[tuple[Decoded, list[_Slot]]] = LruCache(_CACHE_BYTES)
-        self._envelope, self._records = np.empty(_MOST_OUTLINE_BYTES, UINT8), np.empty(512, INT64)
-        self._marks = np.empty(2 + MOST_BODY_BYTES // scanner.MARK_SPACING, INT64)
 
-    def _scan(self, route: str, body: Array) -> tuple[Hashable, list[Span]] | None:
+    def _scan(self, route: Hashable, body: Array) -> tuple[Hashable, list[Span]] | None:
         """The route with the envelope, and the spans that were lifted out of that."""
         if body.size > MOST_BODY_BYTES:
             return None
-        outcome, _, size, words = scanner.scan(
-            body, 0, body.size, False, self._envelope, self._records, self._marks
-        )
+        envelope, records, marks = _ROOM.arrays
+        outcome, _, size, words = scanner.scan(body, 0, body.size, False, envelope, records, marks)
         if outcome != scanner.DONE:
             return None
-        spans = spans_of(body, self._records[:words].tolist(), self._marks)
-        return (route, self._envelope[:size].tobytes()), spans
+        spans = spans_of(body, records[:words].tolist(), marks)
+        return (route, envelope[:size].tobytes()), spans
 
-    def recall(self, job: Job, route: str, body: Array) -> tuple[Decoded, dict[str, Source]] | None:
+    def recall(
+        self, job: Job, route: Hashable, body: Array
+    ) -> tuple[Decoded, dict[str, Source]] | None:
         """What a request with this outline decoded to, and this one's inputs."""
         if (found := self._scan(route, body)) is None:
             return None
@@ -74,7 +83,7 @@ class KnownOutlines(Generic[Decoded]):
         }
 
     def remember(
-        self, route: str, body: Array, decoded: Decoded, inputs: Mapping[str, Source]
+        self, route: Hashable, body: Array, decoded: Decoded, inputs: Mapping[str, Source]
     ) -> None:
         """Does nothing unless every input is a span of the body itself."""
         if (found := self._scan(route, body)) is None:

@@ -12,11 +12,12 @@ _MOST_BYTES = 4000
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 _HEADERS = {
     "OVERLOADED": [(b"retry-after", b"1")],
+    "REQUEST_TIMEOUT": [(b"connection", b"close")],
     "UNAUTHORIZED": [(b"www-authenticate", b"Bearer")],
 }
 
 
-class Problem(NamedTuple):
+class ErrorReply(NamedTuple):
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes
@@ -36,7 +37,7 @@ def _document(error: TensorwireError, request_id: str, brief: bool) -> dict[str,
     return {name: value for name, value in document.items() if value is not None}
 
 
-def render(error: TensorwireError, path: str, request_id: str) -> Problem:
+def render(error: TensorwireError, path: str, request_id: str) -> ErrorReply:
     inference = path == "/v2" or path.startswith("/v2/")
     for brief in (False, True):
         document = _document(error, request_id, brief)
@@ -50,4 +51,4 @@ def render(error: TensorwireError, path: str, request_id: str) -> Problem:
         (b"content-length", b"%d" % len(body)),
         *_HEADERS.get(error.code, ()),
     ]
-    return Problem(400 if inference and error.status == 422 else error.status, headers, body)
+    return ErrorReply(400 if inference and error.status == 422 else error.status, headers, body)

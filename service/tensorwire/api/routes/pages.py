@@ -1,14 +1,14 @@
-"""The pages for people: the playground and Swagger UI, with every asset served from here."""
+"""The playground, the specification and Swagger UI, with every asset served from here."""
 
 from pathlib import Path
 
 import fastapi_offline
-from fastapi import FastAPI
-from fastapi.responses import HTMLResponse, Response
+from fastapi import FastAPI, Request
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-_PLAYGROUND = Path(__file__).parent / "playground"
+_PLAYGROUND = Path(__file__).parents[1] / "playground"
 _SWAGGER = Path(fastapi_offline.__file__).parent / "static"
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -42,7 +42,16 @@ def _add_page(app: FastAPI, path: str, file_name: str, headers: dict[str, str]) 
         return HTMLResponse(html, headers=headers)
 
 
+def _specification(request: Request) -> Response:
+    """FastAPI's own route would build it on the event loop."""
+    document = request.app.openapi()
+    if prefix := request.scope.get("root_path", "").rstrip("/"):
+        document = document | {"servers": [{"url": prefix}]}
+    return JSONResponse(document)
+
+
 def add_to(app: FastAPI) -> None:
+    app.add_route("/openapi.json", _specification, include_in_schema=False)
     app.mount("/static/playground", _Assets(directory=_PLAYGROUND))
     app.mount("/static/swagger", _Assets(directory=_SWAGGER))
     _add_page(app, "/", "index.html", _HEADERS)

@@ -3,28 +3,30 @@
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from tensorwire.api.catalog import op_list
-from tensorwire.api.runtime import Runtime
+from tensorwire.api.request import request_of
+from tensorwire.api.routes.catalog import op_list
+from tensorwire.api.runtime import runtime_of
 from tensorwire.api.schemas import Health, OpList
+from tensorwire.api.transport.channel import accelerator_of
 from tensorwire.errors import TensorwireError
 
 router = APIRouter(tags=["service"])
 
 
-def _runtime(request: Request) -> Runtime:
-    runtime: Runtime = request.state.runtime
-    return runtime
-
-
 def check_ready(request: Request) -> None:
-    if request.state.exchange.link.shutting_down():
+    request_of(request.scope).is_probe = True
+    runtime, accelerator = runtime_of(request.scope), accelerator_of(request.scope)
+    if accelerator and accelerator.shutting_down():
         raise TensorwireError("OVERLOADED", "The server is shutting down; use another replica.")
-    if not _runtime(request).ready:
+    if runtime.failed:
+        raise TensorwireError("INTERNAL", "The kernels did not compile; the log says why.")
+    if not runtime.ready:
         raise TensorwireError("OVERLOADED", "The kernels are still compiling; try again shortly.")
 
 
+# A plain function runs off the event loop, and the first call builds every op's schema.
 @router.get("/v1/ops", operation_id="list_ops", summary="List the ops.")
-async def list_ops() -> OpList:
+def list_ops() -> OpList:
     """Each op's inputs, parameters and dtypes, with a request that works."""
     return op_list()
 
@@ -53,4 +55,4 @@ async def ready(request: Request) -> Health:
 )
 async def metrics(request: Request) -> Response:
     """Totals over all worker processes."""
-    return Response(_runtime(request).metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(runtime_of(request.scope).metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,13 +1,16 @@
 """The Open Inference Protocol's health and metadata routes. Each op is a model."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import APIRouter, Request
 
 from tensorwire import __version__
-from tensorwire.api.info_routes import check_ready
-from tensorwire.api.signatures import ModelTensor, Signature, signature_of
+from tensorwire.api.request import request_of
+from tensorwire.api.routes.info import check_ready
+from tensorwire.api.routes.signatures import ModelTensor, Signature, signature_of
+from tensorwire.api.runtime import runtime_of
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import oip
 from tensorwire.ops import OPS, find_op
@@ -24,9 +27,14 @@ def check_model(name: str, version: str | None) -> None:
         raise TensorwireError("NOT_FOUND", detail)
 
 
+def version_in(path: str, names: Mapping[str, str]) -> str | None:
+    """A prefix that the app is mounted at may name a `version` of its own."""
+    return names.get("version") if "/versions/" in path else None
+
+
 def _model(request: Request) -> str:
     name: str = request.path_params["name"]
-    check_model(name, request.path_params.get("version"))
+    check_model(name, version_in(request_of(request.scope).path, request.path_params))
     return name
 
 
@@ -34,7 +42,7 @@ def _signature(request: Request, model: str) -> Signature:
     """This may run an op, so the routes that call it are plain functions, off the event loop."""
     if model == oip.PIPELINE:
         return Signature([], {}, [], [])
-    return signature_of(OPS[model], request.state.runtime.scheduler.engine)
+    return signature_of(OPS[model], runtime_of(request.scope).scheduler.engine)
 
 
 @router.get("")

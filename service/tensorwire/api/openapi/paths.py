@@ -1,44 +1,22 @@
-"""The OpenAPI specification, built from the op declarations in the forms that generators handle."""
+"""The operations that take work, with their replies and errors."""
 
-import functools
 import json
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import numpy as np
-from fastapi.openapi.utils import get_openapi
-from pydantic.json_schema import models_json_schema
 
-from tensorwire import __version__
-from tensorwire.api import info_routes, problems, schemas
-from tensorwire.api.catalog import PIPELINES
+from tensorwire.api.error_replies import MEDIA_TYPE
+from tensorwire.api.openapi.models import Schema, model_names, parameters_of, reference
+from tensorwire.api.routes.catalog import PIPELINES
 from tensorwire.errors import CODES
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.ops import OPS, Op
 
-Schema = dict[str, Any]
-
-_REFERENCE = "#/components/schemas/{model}"
-_DESCRIPTION = (
-    "Tensor operations over HTTP. An answer is right, or it is an error that names the cause. "
-    "The Open Inference Protocol is served under `/v2`, as its own specification describes."
-)
-_TAGS = {
-    "ops": "One op, with its tensors in JSON.",
-    "pipelines": "Several ops in one request.",
-    "binary": "The same ops and pipelines, on .npy and safetensors files.",
-    "service": "The list of ops, probes and metrics.",
-}
 _ANY_REQUEST = (
     "MALFORMED_BODY", "UNAUTHORIZED", "FORBIDDEN_ORIGIN", "REQUEST_TIMEOUT", "BODY_TOO_LARGE",
     "UNSUPPORTED_MEDIA_TYPE", "INVALID_REQUEST", "INVALID_TENSOR", "UNSUPPORTED_DTYPE",
     "LIMIT_EXCEEDED", "INTERNAL", "OVERLOADED", "DEADLINE_EXCEEDED",
 )  # fmt: skip
-_ENCODING = {
-    "type": "string",
-    "enum": ["flat", "nested", "base64"],
-    "description": "The reply's form. Left out: `base64` if any input was, else `flat`.",
-}
 _FILE = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
 # In a query, a list is text. Given an array, the Python and TypeScript clients would repeat the
 # key whatever `explode` says, and drop an empty one, which turns "no axes" into "all axes".
@@ -50,85 +28,6 @@ _HEADERS = {
 }
 # Errors that are alone in their status, and so read the same on every route.
 _SHARED_ERRORS = [code for code in _ANY_REQUEST if CODES[code].status != 422]
-
-
-def _reference(model: str) -> Schema:
-    return {"$ref": _REFERENCE.format(model=model)}
-
-
-def _plain(schema: Schema) -> Schema:
-    """Without its title, and with its default in words: generators would always send it."""
-    schema = {key: value for key, value in schema.items() if key != "title"}
-    if (default := schema.pop("default", None)) is not None:
-        schema["description"] += f" Default: `{json.dumps(default)}`."
-    return schema
-
-
-def _object(description: str, properties: Schema, required: list[str]) -> Schema:
-    return {
-        "type": "object",
-        "description": description,
-        "properties": properties,
-        "required": required,
-        "additionalProperties": False,
-    }
-
-
-def _parameters(op: type[Op]) -> tuple[Schema, list[str]]:
-    schema = op.model_json_schema()
-    properties = {name: _plain(field) for name, field in schema.get("properties", {}).items()}
-    return properties, schema.get("required", [])
-
-
-def _op_schema(op: type[Op], tensor: Schema, before: Schema, after: Schema) -> Schema:
-    inputs = {
-        input_.name: ({"type": "array", "items": tensor} if input_.variadic else tensor)
-        | {"description": input_.description}
-        for input_ in op.inputs
-    }
-    parameters, required = _parameters(op)
-    needed = [input_.name for input_ in op.inputs if not input_.optional]
-    return _object(
-        op.summary(), before | inputs | parameters | after, [*before, *needed, *required]
-    )
-
-
-def _pipeline_schema(description: str, tensor: str, after: Schema) -> Schema:
-    properties = {
-        "inputs": {"type": "object", "additionalProperties": _reference(tensor)},
-        "steps": {"type": "array", "items": _reference("Step")},
-        "outputs": {
-            "anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}],
-            "description": "The steps whose results are returned. Left out: the last step.",
-        },
-    }
-    return _object(description, properties | after, ["inputs", "steps"])
-
-
-def _component_schemas() -> Schema:
-    replies = (schemas.OpReply, schemas.PipelineReply, schemas.PlanReply, schemas.Problem)
-    _, found = models_json_schema([(m, "validation") for m in replies], ref_template=_REFERENCE)
-    components: Schema = found["$defs"]
-    encoding = {"encoding": _reference("Encoding")}
-    steps = {}
-    for name, op in OPS.items():
-        step = {
-            "id": {"type": "string", "description": "The name of this step's result."},
-            "op": {"type": "string", "enum": [name]},
-        }
-        components[f"{op.__name__}Request"] = _op_schema(op, _reference("Tensor"), {}, encoding)
-        components[f"{op.__name__}Step"] = _op_schema(op, {"type": "string"}, step, {})
-        steps[name] = _REFERENCE.format(model=f"{op.__name__}Step")
-    return components | {
-        "Encoding": _ENCODING,
-        "Step": {
-            "description": "An op's request, with names of inputs or earlier steps for tensors.",
-            "oneOf": [{"$ref": reference} for reference in steps.values()],
-            "discriminator": {"propertyName": "op", "mapping": steps},
-        },
-        "PipelineRequest": _pipeline_schema("Several ops to run.", "Tensor", encoding),
-        "PlanRequest": _pipeline_schema("Several ops to plan.", "TensorSpec", {}),
-    }
 
 
 def _headers(*names: str) -> Schema:
@@ -143,11 +42,11 @@ def _error(codes: list[str]) -> Schema:
     return {
         "description": "\n\n".join(f"`{code}`: {CODES[code].text}" for code in codes),
         "headers": _headers("Retry-After") if "OVERLOADED" in codes else _headers(),
-        "content": {problems.MEDIA_TYPE: {"schema": _reference("Problem")}},
+        "content": {MEDIA_TYPE: {"schema": reference("Problem")}},
     }
 
 
-def _errors(codes: Collection[str]) -> Schema:
+def error_responses(codes: Collection[str]) -> Schema:
     by_status: dict[str, list[str]] = {}
     for code, meaning in CODES.items():
         if code in codes:
@@ -172,13 +71,13 @@ def _post(
         "summary": summary.replace("`", ""),
         "description": description or summary,
         "requestBody": {"required": True, "content": request},
-        "responses": {"200": answer} | _errors({*_ANY_REQUEST, *codes}),
+        "responses": {"200": answer} | error_responses({*_ANY_REQUEST, *codes}),
     }
     return {"post": operation}
 
 
 def _json(model: str, example: Schema | None = None) -> Schema:
-    return {JSON: {"schema": _reference(model)} | ({"example": example} if example else {})}
+    return {JSON: {"schema": reference(model)} | ({"example": example} if example else {})}
 
 
 def _array_code(tensor: Schema) -> str:
@@ -238,7 +137,7 @@ def _binary_operation(op: type[Op]) -> Schema:
         else:
             tensors[input_.name] = given
     path = _post_file(op.name, text, tensors, {}, op.errors)
-    parameters, required = _parameters(op)
+    parameters, required = parameters_of(op)
     path["post"]["parameters"] = [
         _query_parameter(name, schema, name in required, op.example.get(name))
         for name, schema in parameters.items()
@@ -246,10 +145,10 @@ def _binary_operation(op: type[Op]) -> Schema:
     return path
 
 
-def _work_paths() -> Schema:
+def work_paths() -> Schema:
     paths = {}
     for name, op in OPS.items():
-        request = _json(f"{op.__name__}Request", op.example)
+        request = _json(f"{model_names()[name]}Request", op.example)
         reply = _json("OpReply" if len(op.outputs) == 1 else "PipelineReply")
         paths[f"/v1/ops/{name}"] = _post(name, "ops", op.description(), request, reply, op.errors)
         paths[f"/v1/ops/{name}/binary"] = _binary_operation(op)
@@ -286,45 +185,12 @@ def _work_paths() -> Schema:
     }
 
 
-@functools.cache
-def specification() -> Schema:
-    spec = get_openapi(
-        title="Tensorwire",
-        version=__version__,
-        description=_DESCRIPTION,
-        routes=info_routes.router.routes,
-        separate_input_output_schemas=False,
-    )
-    for path, methods in spec["paths"].items():
-        is_probe = path.startswith("/health/")
-        codes = ["OVERLOADED"] * (path == "/health/ready") if is_probe else ["UNAUTHORIZED"]
-        methods["get"]["responses"] |= _errors([*codes, "INTERNAL"])
-        if is_probe:
-            methods["get"]["security"] = []
-    components = spec["components"]["schemas"] | _component_schemas()
-    for schema in components.values():
-        if "properties" in schema:
-            schema["properties"] = {name: _plain(p) for name, p in schema["properties"].items()}
-    bearer = {
-        "type": "http",
-        "scheme": "bearer",
-        "description": "Needed if the server has API_KEYS.",
-    }
-    return spec | {
-        "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
-        "paths": _work_paths() | spec["paths"],
-        "components": {
-            "schemas": dict(sorted(components.items())),
-            "responses": {_response_name(code): _error([code]) for code in _SHARED_ERRORS},
-            "headers": {
-                name: {"description": text, "schema": {"type": "string"}}
-                for name, text in _HEADERS.items()
-            },
-            "securitySchemes": {"bearer": bearer},
+def shared_components() -> Schema:
+    """What the operations refer to, apart from schemas."""
+    return {
+        "responses": {_response_name(code): _error([code]) for code in _SHARED_ERRORS},
+        "headers": {
+            name: {"description": text, "schema": {"type": "string"}}
+            for name, text in _HEADERS.items()
         },
-        "security": [{"bearer": []}, {}],
     }
-
-
-def specification_text() -> str:
-    return json.dumps(specification(), indent=1) + "\n"

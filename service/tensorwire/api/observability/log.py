@@ -1,0 +1,77 @@
+"""The log: one JSON object to a line, on standard output. It never holds tensors or keys."""
+
+import functools
+import json
+import logging
+import time
+from datetime import UTC, datetime
+
+from tensorwire.api.observability.output import Output
+from tensorwire.api.request import ServedRequest
+from tensorwire.engine.phases import PHASE_NAMES
+
+OUTPUT = Output(descriptor=1)
+
+# Filling in a template takes a fifth of the time of building an object and encoding it.
+_REQUEST_LINE = (
+    '{"time":"%s","level":"info","request_id":"%s",%s,"bytes_in":%d,"bytes_out":%d,'
+    '"duration_ms":%.3f%s}\n'
+)
+_PHASE_FIELDS = "".join(f',"{name}_ms":%.3f' for name in PHASE_NAMES)
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+@functools.lru_cache(1)
+def _timestamp(millisecond: int) -> str:
+    moment = datetime.fromtimestamp(millisecond / 1e3, UTC)
+    return moment.isoformat(timespec="milliseconds")
+
+
+def _now() -> str:
+    return _timestamp(time.time_ns() // 1_000_000)
+
+
+class JsonHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        fields = {"time": _now(), "level": record.levelname.lower(), "message": record.getMessage()}
+        if record.exc_info:
+            fields["traceback"] = logging.Formatter().formatException(record.exc_info)
+        OUTPUT.put(_to_json(fields) + "\n")
+
+
+CONFIG = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "handlers": {"out": {"()": JsonHandler}},
+    "root": {"handlers": ["out"], "level": "INFO"},
+}
+
+
+@functools.lru_cache(1024)
+def _recurring_fields(
+    client: str | None, method: str, path: str, op: str, status: int, code: str
+) -> str:
+    fields = {
+        "client": client,
+        "method": method,
+        "path": path,
+        "op": op or None,
+        "status": status or None,
+        "code": code,
+    }
+    return _to_json(fields)[1:-1]
+
+
+def log_request(request: ServedRequest) -> None:
+    recurring = _recurring_fields(
+        request.client[0] if request.client else None,
+        request.method[:16],
+        request.path[:128],
+        request.op,
+        request.status,
+        request.code,
+    )
+    duration_ms = (time.perf_counter() - request.began) * 1e3
+    phases = _PHASE_FIELDS % request.phase_ms if request.phase_ms else ""
+    sizes = request.bytes_in, request.bytes_out
+    OUTPUT.put(_REQUEST_LINE % (_now(), request.id, recurring, *sizes, duration_ms, phases))

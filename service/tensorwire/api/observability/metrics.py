@@ -1,0 +1,151 @@
+"""Prometheus metrics. Labels come from fixed sets, never from a request's text.
+
+Requests are noted one by one and counted in bulk, and a collector shows the totals: going through
+Prometheus's own counters each time would be a tenth of a small request. Workers add up their
+totals through a file each.
+"""
+
+import collections
+import contextlib
+import json
+import os
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from tensorwire.api.observability.log import OUTPUT
+from tensorwire.api.request import ServedRequest
+from tensorwire.engine.phases import PHASE_NAMES
+from tensorwire.engine.scheduler import Scheduler
+
+# Values by a sample's name and labels.
+Totals: TypeAlias = collections.defaultdict[tuple[str, ...], float]
+
+_BUCKETS = (0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 20, 60, float("inf"))
+_BOUNDS = [floatToGoString(bound) for bound in _BUCKETS]  # type: ignore[no-untyped-call]
+_GAUGES = {
+    "queue_depth": "Requests waiting for memory or the CPU.",
+    "reserved_bytes": "Memory held by requests in flight.",
+    "idle_buffer_bytes": "Memory kept for reuse.",
+    "budget_bytes": "The memory budget.",
+}
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+class Metrics(Collector):
+    def __init__(self, scheduler: Scheduler, shared_folder: Path | None) -> None:
+        self._scheduler = scheduler
+        # A later worker may be given this one's process id.
+        self._file = shared_folder and shared_folder / f"{os.getpid()}-{os.urandom(4).hex()}.json"
+        self._lock = threading.Lock()
+        self._totals: Totals = collections.defaultdict(float)
+        self._outcomes: list[tuple[str, str]] = []
+        self._phase_ms: list[tuple[float, ...]] = []
+
+    def record(self, request: ServedRequest) -> None:
+        if request.op or not (request.code == "OK" or request.is_probe):
+            self._outcomes.append((request.op or "none", request.code))
+        if request.phase_ms:
+            self._phase_ms.append(request.phase_ms)
+
+    def record_refusal(self, code: str) -> None:
+        """Count something that never became a request."""
+        self._outcomes.append(("none", code))
+
+    def refresh(self) -> Totals:
+        """This process's totals."""
+        with self._lock:
+            before = self._totals.copy()
+            self._count_noted()
+            self._read_gauges()
+            if self._file and self._totals != before:
+                self._share(self._file)
+            return self._totals.copy()
+
+    def _count_noted(self) -> None:
+        # Requests go on appending meanwhile, so only what was copied is removed.
+        outcomes, phase_ms = self._outcomes.copy(), self._phase_ms.copy()
+        del self._outcomes[: len(outcomes)], self._phase_ms[: len(phase_ms)]
+        for labels, count in collections.Counter(outcomes).items():
+            self._totals["requests", *labels] += count
+        for phase, column in zip(PHASE_NAMES, zip(*phase_ms, strict=True), strict=False):
+            seconds = np.array(column) / 1e3
+            # A request that failed has no time in the phases that it did not reach.
+            seconds = np.sort(seconds[seconds > 0] if phase != "queue" else seconds)
+            self._totals["phase_sum", phase] += float(seconds.sum())
+            for bound, count in zip(_BOUNDS, seconds.searchsorted(_BUCKETS, "right"), strict=True):
+                self._totals["phase_bucket", phase, bound] += int(count)
+
+    def _read_gauges(self) -> None:
+        scheduler = self._scheduler
+        for name, value in {
+            "queue_depth": scheduler.queue_depth,
+            "reserved_bytes": scheduler.budget.reserved,
+            "idle_buffer_bytes": scheduler.engine.buffers.idle_bytes,
+            "budget_bytes": scheduler.budget.total,
+            "log_lines_dropped": OUTPUT.dropped_lines,
+        }.items():
+            self._totals[name,] = value
+
+    def _share(self, file: Path) -> None:
+        # The folder goes with the parent process.
+        with contextlib.suppress(FileNotFoundError):
+            partial = file.with_suffix(".partial")
+            partial.write_text(json.dumps(list(self._totals.items())))
+            partial.replace(file)
+
+    def _over_all_workers(self) -> Totals:
+        """A worker that has died still counts, except in the gauges."""
+        totals = self.refresh()
+        for file in set(self._file.parent.glob("*.json")) - {self._file} if self._file else ():
+            running = _is_running(int(file.name.partition("-")[0]))
+            for key, value in json.loads(file.read_text()):
+                if running or key[0] not in _GAUGES:
+                    totals[tuple(key)] += value
+        return totals
+
+    def collect(self) -> Iterator[Metric]:
+        totals = self._over_all_workers()
+        requests = CounterMetricFamily(
+            "tensorwire_requests", "Requests, by op and outcome.", labels=["op", "code"]
+        )
+        for (name, *labels), count in totals.items():
+            if name == "requests":
+                requests.add_metric(labels, count)
+        yield requests
+        phases = HistogramMetricFamily(
+            "tensorwire_phase_seconds", "Time in each phase.", labels=["phase"]
+        )
+        for phase in PHASE_NAMES:
+            buckets = [(bound, totals["phase_bucket", phase, bound]) for bound in _BOUNDS]
+            phases.add_metric([phase], buckets, totals["phase_sum", phase])
+        yield phases
+        yield CounterMetricFamily(
+            "tensorwire_log_lines_dropped",
+            "Log lines lost because standard output did not take them.",
+            totals["log_lines_dropped",],
+        )
+        for name, text in _GAUGES.items():
+            yield GaugeMetricFamily(f"tensorwire_{name}", text, totals[name,])
+
+    def render(self) -> bytes:
+        return generate_latest(self)

@@ -1,0 +1,1 @@
+"""The OpenAPI specification, built from the op declarations in forms that generators handle."""

@@ -1,0 +1,63 @@
+"""The whole specification: FastAPI's account of its own routes, and ours of the work routes."""
+
+import json
+from collections.abc import Sequence
+
+from fastapi.openapi.utils import get_openapi
+from starlette.routing import BaseRoute
+
+from tensorwire import __version__
+from tensorwire.api.openapi.models import Schema, component_schemas, plain
+from tensorwire.api.openapi.paths import error_responses, shared_components, work_paths
+from tensorwire.api.routes.info import router as info_router
+
+_DESCRIPTION = (
+    "Tensor operations over HTTP. An answer is right, or it is an error that names the cause. "
+    "The Open Inference Protocol is served under `/v2`, as its own specification describes."
+)
+_TAGS = {
+    "ops": "One op, with its tensors in JSON.",
+    "pipelines": "Several ops in one request.",
+    "binary": "The same ops and pipelines, on .npy and safetensors files.",
+    "service": "The list of ops, probes and metrics.",
+}
+_BEARER = {"type": "http", "scheme": "bearer", "description": "Needed if the server has API_KEYS."}
+
+
+def _add_gate_errors(paths: Schema) -> None:
+    for path, operations in paths.items():
+        is_probe = path in ("/health/live", "/health/ready")
+        codes = ["OVERLOADED"] * (path == "/health/ready") if is_probe else ["UNAUTHORIZED"]
+        for operation in operations.values():
+            operation["responses"] |= error_responses([*codes, "INTERNAL"])
+            if is_probe:
+                operation["security"] = []
+
+
+def specification(routes: Sequence[BaseRoute]) -> Schema:
+    spec = get_openapi(
+        title="Tensorwire",
+        version=__version__,
+        description=_DESCRIPTION,
+        routes=routes,
+        separate_input_output_schemas=False,
+    )
+    _add_gate_errors(spec["paths"])
+    schemas = spec["components"]["schemas"] | component_schemas()
+    for schema in schemas.values():
+        if "properties" in schema:
+            schema["properties"] = {name: plain(p) for name, p in schema["properties"].items()}
+    return spec | {
+        "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
+        "paths": work_paths() | spec["paths"],
+        "components": {
+            "schemas": dict(sorted(schemas.items())),
+            **shared_components(),
+            "securitySchemes": spec["components"].get("securitySchemes", {}) | {"bearer": _BEARER},
+        },
+        "security": [{"bearer": []}, {}],
+    }
+
+
+def specification_text() -> str:
+    return json.dumps(specification(info_router.routes), indent=1) + "\n"

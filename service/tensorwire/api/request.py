@@ -1,0 +1,90 @@
+"""One HTTP request, as the gate, the routes, the log and the metrics all see it."""
+
+import itertools
+import os
+import re
+import time
+from collections.abc import Awaitable
+from typing import TypeAlias
+
+from starlette.types import Message, Scope, Send
+
+Headers: TypeAlias = list[tuple[bytes, bytes]]
+
+_SCOPE_KEY = "tensorwire.request"
+_PLAIN_ID = re.compile(rb"[A-Za-z0-9._:=/+-]{1,128}")
+_COUNTER = itertools.count(1)
+_process_id = ""
+
+
+def _name_process() -> None:
+    global _process_id
+    _process_id = os.urandom(6).hex()
+
+
+_name_process()
+os.register_at_fork(after_in_child=_name_process)
+
+
+def new_request_id() -> str:
+    return f"{_process_id}-{next(_COUNTER):x}"
+
+
+def _join_repeated(headers: Headers) -> dict[bytes, bytes]:
+    """As HTTP defines it: so a second value is seen, and never silently wins."""
+    joined: dict[bytes, bytes] = {}
+    for name, value in headers:
+        joined[name] = joined[name] + b", " + value if name in joined else value
+    return joined
+
+
+def _below_prefix(path: str, prefix: str) -> str:
+    """The path that the router matches, when the app is mounted at `prefix`."""
+    rest = path.removeprefix(prefix)
+    return rest if rest[:1] in ("", "/") else path
+
+
+class ServedRequest:
+    # For the log and the metrics.
+    op = ""
+    code = "OK"
+    status = bytes_in = bytes_out = 0
+    phase_ms: tuple[float, float, float, float] | None = None
+    # A probe's failure is its answer, and no request that was turned away.
+    is_probe = False
+
+    def __init__(self, scope: Scope, send: Send) -> None:
+        self.began = time.perf_counter()
+        self._send = send
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        if prefix := scope.get("root_path"):
+            self.path = _below_prefix(self.path, prefix)
+        self.query: bytes = scope["query_string"]
+        self.client: tuple[str, int] | None = scope.get("client")
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        if len(self.headers) < len(scope["headers"]):
+            self.headers = _join_repeated(scope["headers"])
+        given_id = self.headers.get(b"x-request-id")
+        self.id = (
+            given_id.decode() if given_id and _PLAIN_ID.fullmatch(given_id) else new_request_id()
+        )
+        self.reply_headers: Headers = [(b"x-request-id", self.id.encode())]
+        scope[_SCOPE_KEY] = self
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    def send(self, message: Message) -> Awaitable[None]:
+        """ASGI's `send`, which adds `reply_headers` and notes what passes."""
+        if "status" in message:
+            self.status = message["status"]
+            message["headers"] = [*message.get("headers", ()), *self.reply_headers]
+        else:
+            self.bytes_out += len(message.get("body", b""))
+        return self._send(message)
+
+
+def request_of(scope: Scope) -> ServedRequest:
+    request: ServedRequest = scope[_SCOPE_KEY]
+    return request
