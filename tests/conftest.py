@@ -1,6 +1,6 @@
-import os
 import contextlib
 import functools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
