@@ -186,3 +186,12 @@ def test_command_line(server, tmp_path):
     assert f"600 elements of magnitude from 0.5 to {abs(7 + 8j)}" in shown
     written = json.loads(call("concat", "z.safetensors", "[[1, 2, 3]]", "-o", "-"))["result"]
     assert written["data"] == as_pairs(np.vstack([Z, [1, 2, 3]])).tolist()
+
+
+def test_numbers_with_no_dtype_in_arithmetic(engine):
+    turned = engine.run("multiply", a=np.float32([2]), b=1j)
+    assert_same_bits(turned, np.complex64([2j]))
+    assert_same_bits(engine.run("add", a=np.int8([2]), b=1j), np.complex128([2 + 1j]))
+    # The factor alone would be 0 in complex64.
+    scaled = engine.run("multiply", a=np.complex64([2.0**100 * 1j]), b=2.0**-200)
+    assert_same_bits(scaled, np.complex64([2.0**-100 * 1j]))
