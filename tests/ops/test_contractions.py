@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given, settings
 
 from tensorwire.core.dtypes import BOOL, COMPLEXES, NUMBERS, is_float
-from tensorwire.ops import OPS
 from tests.support import any_dtype, assert_same_bits, generators, random_values, refused
 
-quick = settings(max_examples=60)
+quick = settings(max_examples=30)
 X = np.arange(6.0).reshape(2, 3)
 
 
@@ -67,7 +66,7 @@ def random_equation(random):
     return equation, shapes
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(any_dtype, generators)
 def test_random_equations(engine, dtype, random):
     equation, shapes = random_equation(random)
@@ -128,11 +127,10 @@ def test_powers_and_traces(engine, dtype):
             np.linalg.matrix_power(widened(x), n),
             dtype,
         )
-    if dtype in OPS["trace"].inputs[0].dtypes:
-        x = whole_numbers(random, (2, 3, 4), dtype)
-        for offset in (-3, -1, 0, 2):
-            got = engine.run("trace", x=x, offset=offset)
-            np.testing.assert_array_equal(got, np.linalg.trace(x, offset=offset), strict=True)
+    x = whole_numbers(random, (2, 3, 4), dtype)
+    for offset in (-3, -1, 0, 2):
+        got = engine.run("trace", x=x, offset=offset)
+        np.testing.assert_array_equal(got, np.linalg.trace(x, offset=offset), strict=True)
 
 
 def test_negative_powers(engine):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tensorwire.core.dtypes import is_complex
 from tensorwire.graph.op import OPS
 from tensorwire.graph.tracer import Tracer, Value
 from tensorwire.ops.views import Reshape, Slice
@@ -25,3 +26,7 @@ def length_from(tracer: Tracer, count: Value, given: Value, assumed: int) -> int
 def apply_named(tracer: Tracer, name: str, *values: Value, **parameters: Any) -> Value:
     """For the ops that are rows of a table, and so have no class to import."""
     return tracer.apply(OPS[name](**parameters), *values)
+
+
+def conjugate(tracer: Tracer, x: Value) -> Value:
+    return apply_named(tracer, "conj", x) if is_complex(x.dtype) else x

@@ -13,9 +13,8 @@ from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Number
 from tensorwire.kernels.statistics import covariance
-from tensorwire.ops.composing import reshaped
+from tensorwire.ops.composing import conjugate, reshaped
 from tensorwire.ops.matmul import Matmul
-from tensorwire.ops.products.contraction import conjugate
 from tensorwire.ops.rules import example_tensor, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
 from tensorwire.ops.views import Transpose

@@ -12,12 +12,13 @@ from tensorwire.core.dtypes import (
     FLOAT64,
     DType,
     is_complex,
+    is_float,
     parse_dtype,
     real_dtype,
 )
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.op import OPS, Input, Kernel, Primitive
+from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import IntList, Number
 from tensorwire.kernels.reduce import norms
@@ -35,6 +36,7 @@ from tensorwire.ops.scalars import as_float
 
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 2, 4, 0, -3])
 _MATRICES = (Input("x", "Matrices, of shape `[..., m, n]`."),)
+_FOLDS = {1: "sum", math.inf: "max", -math.inf: "min"}
 _KEEPDIMS = "Keep each reduced axis, with length 1."
 
 
@@ -123,8 +125,12 @@ class VectorNorm(Composite):
             raise invalid_request("ord is NaN; give a number.", "/ord")
         for axis in axes if order == -math.inf else ():
             _refuse_empty(self.name, x, axis)
-        if order == 2 and x.dtype in OPS["norm"].inputs[0].dtypes:
-            return apply_named(tracer, "norm", x, axes=self.axes, keepdims=self.keepdims)
+        over = {"axes": self.axes, "keepdims": self.keepdims}
+        if order == 2 and x.dtype != BOOL:
+            return apply_named(tracer, "norm", x, **over)
+        # Only a real float's size is sure to fit its dtype.
+        if order in _FOLDS and is_float(x.dtype) and x.spec.size:
+            return apply_named(tracer, _FOLDS[order], apply_named(tracer, "abs", x), **over)
         wide = tracer.apply_all(_WideNorms(order=order, axes=axes, keepdims=self.keepdims), x)
         return tracer.apply(_RoundedNorms(dtype=_norm_dtype(x).name), *wide)
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorwire.core.arrays import Array, window
-from tensorwire.core.dtypes import is_complex, parse_dtype
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape
@@ -50,26 +50,6 @@ class ChainProduct(Primitive):
         return Kernel(
             chain.fill, None, chain.scratch_bytes, chain.task_bytes, chain.tasks, chain.work
         )
-
-
-class _Conjugate(Primitive):
-    inputs = (Input("x", "A complex tensor.", strided=True),)
-
-    def infer(self, x: TensorSpec) -> TensorSpec:
-        return x
-
-    def changes_nothing(self, x: TensorSpec) -> bool:
-        return not is_complex(x.dtype)
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        def fill(job: Job, out: Array, x: Array) -> None:
-            job.split_tiles(x.shape, lambda box: np.conj(window(x, box), out=window(out, box)))
-
-        return Kernel(fill)
-
-
-def conjugate(tracer: Tracer, x: Value) -> Value:
-    return tracer.apply(_Conjugate(), x)
 
 
 class _PairProduct(MixedMatmul):
@@ -191,8 +171,7 @@ def contract(
         shape = check_shape([lengths.get(label, 1) for label in output])
     if 0 in lengths.values():
         return zeros(tracer, shape, dtype)
-    summed = any(label not in output for label in lengths)
-    if len(tensors) == 1 and not (summed and is_complex(dtype)):
+    if len(tensors) == 1:
         return _sum_alone(tracer, tensors[0], output)
 
     # From here on no axis has length 1, and no tensor has a label twice.

@@ -4,7 +4,7 @@ import math
 
 from pydantic import Field
 
-from tensorwire.core.dtypes import COMPLEXES, NUMBERS, REALS, widest_of_kind
+from tensorwire.core.dtypes import COMPLEXES, NUMBERS, widest_of_kind
 from tensorwire.graph.op import Input
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Int
@@ -28,7 +28,7 @@ class Trace(Composite):
     """
 
     name = "trace"
-    inputs = (Input("x", "Matrices, of shape `[..., m, n]`.", REALS),)
+    inputs = (Input("x", "Matrices, of shape `[..., m, n]`."),)
     example = {"x": _MATRIX}
     errors = ("SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
 

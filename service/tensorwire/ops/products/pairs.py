@@ -15,8 +15,8 @@ from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Int, IntList
 from tensorwire.kernels.linalg import cross
-from tensorwire.ops.composing import apply_named, reshaped
-from tensorwire.ops.products.contraction import Labelled, arranged, conjugate, contract
+from tensorwire.ops.composing import apply_named, conjugate, reshaped
+from tensorwire.ops.products.contraction import Labelled, arranged, contract
 from tensorwire.ops.products.pairing import Labels
 from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
 
