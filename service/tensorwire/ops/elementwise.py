@@ -1,6 +1,5 @@
 """The elementwise ops that are more than a row of `elementwise_table.py`."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -113,8 +112,7 @@ class Where(Fusable):
         return where(condition, a, b)
 
     def lower_apart(self, *specs: TensorSpec) -> Kernel:
-        fill = functools.partial(complex_numbers.fill, np.where)
-        return tiled_kernel(fill, self.infer(*specs).size)
+        return tiled_kernel(complex_numbers.fill_chosen, self.infer(*specs).size)
 
 
 class Clip(Fusable):

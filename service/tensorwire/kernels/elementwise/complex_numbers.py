@@ -24,6 +24,17 @@ def fill(function: Callable[..., Array], job: Job, out: Array, *inputs: Array) -
     job.split_tiles(out.shape, task)
 
 
+def fill_chosen(job: Job, out: Array, *inputs: Array) -> None:
+    """`where`, which must not widen: that would change the bits of a signalling NaN."""
+    whole = [np.broadcast_to(array, out.shape) for array in inputs]
+
+    def task(box: Box) -> None:
+        condition, a, b = (window(array, box) for array in whole)
+        window(out, box)[...] = np.where(condition, a, b)
+
+    job.split_tiles(out.shape, task)
+
+
 def fill_converted(job: Job, out: Array, x: Array) -> None:
     def task(box: Box) -> None:
         refuse_overflow(convert(window(out, box), window(x, box)), out, box)
