@@ -177,6 +177,11 @@ def test_each_element_keeps_its_own_scale(engine, unit):
         engine.run("einsum", equation="i,i,i->i", tensors=[a[:3]] * 3)
 
 
+def test_a_long_sum_of_terms_out_of_range(engine):
+    a = np.ldexp(1.0, np.resize([700, -700, 0], 40_000))
+    assert engine.run("einsum", equation="i,i,i,i->", tensors=[a, a, 1 / a, 1 / a]) == 40_000
+
+
 def test_integer_intermediates_have_no_range(engine):
     big = np.array([2**62 + 1, 2**62])
     got = engine.run("einsum", equation="i,,i->", tensors=[big, np.array(2**62), np.array([1, -1])])

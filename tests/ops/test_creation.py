@@ -30,6 +30,7 @@ def test_eye(engine, rows, columns, k, dtype):
     assert_same_bits(got, np.eye(rows, columns, k, dtype))
 
 
+@quick
 @given(ends, ends, st.sampled_from([0, 1, 2, 3, 50, 140_001]), st.booleans())
 def test_linspace(engine, start, stop, num, endpoint):
     got = engine.run("linspace", start=start, stop=stop, num=num, endpoint=endpoint)

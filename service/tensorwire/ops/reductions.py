@@ -11,7 +11,7 @@ from pydantic import Field
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, is_complex, real_dtype
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
+from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Kernel
@@ -21,7 +21,7 @@ from tensorwire.kernels.reduce import complex_numbers, formulas, limbs
 from tensorwire.kernels.reduce.complex_numbers import ComplexFormula, Formula
 from tensorwire.kernels.vector.values import Value
 from tensorwire.ops.chains import ChainBuilder, Fusable, own_axes, result_axes
-from tensorwire.ops.rules import shape_mismatch, tiled_kernel
+from tensorwire.ops.rules import axes_or_all, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
 
 _KEEPDIMS = "Keep each reduced axis, with length 1."
@@ -107,12 +107,7 @@ class OverAxes(Reducing):
     keepdims: bool = Field(False, description=_KEEPDIMS)
 
     def axes_of(self, x: TensorSpec) -> Shape:
-        if self.axes == []:
-            detail = (
-                "axes is empty, on which libraries disagree; name some, or leave it out for all."
-            )
-            raise TensorwireError("INVALID_AXIS", detail, "/axes")
-        return resolve_axes(self.axes or range(len(x.shape)), len(x.shape), "/axes")
+        return axes_or_all(self.axes, len(x.shape))
 
     def shape_of(self, x: TensorSpec) -> Shape:
         return self._reduced_shape(x, self.keepdims)
