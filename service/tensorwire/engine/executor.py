@@ -97,7 +97,7 @@ class Execution:
         return plan
 
     def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
-        parts = len(self._call.inputs) + len(self._answers) + (len(plan.actions) if plan else 0)
+        parts = len(self._call.inputs) + len(self._answers) + (plan.step_count if plan else 0)
         constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
         nbytes = _ITEM_BYTES + _STEP_BYTES * parts + constants + self._call.recipe.nbytes
         self._cache.put((self._key, *self._answers), item, nbytes)

@@ -39,6 +39,13 @@ class Fusable(Primitive):
         """In ascending order. None for an elementwise op."""
         return None
 
+    def may_refuse(self, specs: Sequence[TensorSpec]) -> bool:
+        """Whether some values of its inputs are an error."""
+        recorder = Recorder()
+        inputs = [Input(held_as(spec.dtype), number) for number, spec in enumerate(specs)]
+        self.record(specs, *map(recorder.record, inputs))
+        return bool(recorder.checks)
+
     def lower_apart(self, *specs: Any, **unused: Any) -> Kernel:
         """The kernel where a tensor is complex or the input is empty, and the result is not."""
         raise NotImplementedError

@@ -25,6 +25,8 @@ class Limits(NamedTuple):
     memory_bytes: int
     threads: int = 1
     deadline_s: float = math.inf
+    # Tests turn this off, to compare with steps that run one by one.
+    fuses: bool = True
 
     def check_results(self, results: Iterable[Node]) -> int:
         """Returns their size."""

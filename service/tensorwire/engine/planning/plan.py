@@ -40,6 +40,8 @@ class Plan(NamedTuple):
     # What it takes from the earlier stages of its request.
     carried: frozenset[int]
     actions: list[Action]
+    # One action may do many steps.
+    step_count: int
     outputs: dict[str, int]
     # The most that results and scratch space take at any one time.
     working_bytes: int

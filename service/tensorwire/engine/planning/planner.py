@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.engine.planning import actions
+from tensorwire.engine.planning.fusion import fuse
 from tensorwire.engine.planning.layout import Layout
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Action, Load, Plan
@@ -80,6 +81,9 @@ def _schedule(
     returned: Collection[Node],
     limits: Limits,
 ) -> Plan:
+    step_count = len(steps)
+    if limits.fuses:
+        steps = fuse(steps, (*kept, *returned))
     layout = Layout(steps, kept, returned)
     frees: defaultdict[int, list[int]] = defaultdict(list)
     for node in leaves:
@@ -114,6 +118,7 @@ def _schedule(
         constants={node.number: node.constant for node in leaves if node.constant is not None},
         carried=frozenset(node.number for node in leaves if node.step),
         actions=planned,
+        step_count=step_count,
         outputs={},
         working_bytes=peak,
         result_bytes=0,

@@ -1,0 +1,219 @@
+"""Fusing changes no bit and no error, whichever loops run and however many threads share them."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tensorwire.core.dtypes import REALS
+from tensorwire.core.job import Job
+from tensorwire.engine import Engine, calls
+from tensorwire.engine.executor import Executor
+from tensorwire.errors import TensorwireError
+from tensorwire.kernels.fused import kernel
+from tensorwire.ops import OPS
+from tensorwire.ops.elementwise_table import ELEMENTWISE
+from tensorwire.ops.reductions_table import REDUCTIONS
+from tests.support import random_bits, random_values
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+# On both sides of each limit: narrow and flat rows, terms across a tile, a chunk, a thread's share.
+LENGTHS = (1, 2, 3, 4, 7, 9, 16, 31, 33, 70, 129, 300, 4096, 4099, 9000)
+COMMON = ("add", "subtract", "multiply", "maximum", "abs", "negative", "less", "signbit")
+
+
+@pytest.fixture(scope="module")
+def unfused():
+    with Engine(threads=1) as single:
+        single.executor = Executor(single.limits._replace(fuses=False))
+        yield single
+
+
+@pytest.fixture
+def tailored(monkeypatch):
+    """Turns on waiting for every chain's own loops."""
+
+    def turn_on():
+        for name in ("TAILOR_AFTER", "SMALLEST_TAILORED", "WORTH_WAITING"):
+            monkeypatch.setattr(kernel, name, 0)
+        monkeypatch.setattr(kernel, "LONGEST_WAIT_S", 60)
+
+    return turn_on
+
+
+def random_shape(random, most):
+    shape = []
+    for _ in range(random.integers(1, 5)):
+        shape.append(int(random.choice([n for n in LENGTHS if n * math.prod(shape) <= most])))
+    return [int(length) for length in random.permutation(shape)]
+
+
+def random_step(random, tensors):
+    """Fields for a step on some of `tensors`. It may well be refused."""
+
+    def pick(*items):
+        return items[random.integers(len(items))]
+
+    names = list(tensors)
+    x = pick(*names[-2:], pick(*names))
+    shape, dtype = tensors[x].shape, tensors[x].dtype
+    alike = [name for name in names if tensors[name].dtype == dtype]
+    axes = random.permutation(len(shape)).tolist()
+    op = pick(
+        *(pick(*COMMON), pick(*COMMON), pick(*COMMON), pick("pow", *ELEMENTWISE)),
+        *(pick(*REDUCTIONS), pick("sum", "mean", "max", "var", "softmax")),
+        pick("cast", "cast", "where", "clip"),
+        pick("transpose", "transpose", "expand", "slice", "reshape", "cumulative_sum"),
+    )
+    fields = {
+        "x": x,
+        "a": x,
+        "b": pick(*alike),
+        "condition": pick(*([name for name in names if tensors[name].dtype == bool] or names)),
+        "axes": axes[: pick(1, 1, 1, 2, 4)] or None,
+        "axis": pick(*axes, -1),
+        "keepdims": pick(True, True, False),
+        "dtype": pick(*REALS).name if op == "cast" else None,
+        "min": 1,
+        "perm": axes,
+        "shape": [2, *shape] if op == "expand" else pick([-1], [*shape, 1]),
+        "starts": [1],
+        "stops": [10**6],
+        "steps": [pick(1, 2, 3)],
+    }
+    if op == "slice":
+        fields["axes"] = axes[:1]
+    taken = {*OPS[op].model_fields, *(each.name for each in OPS[op].inputs)}
+    return {"op": op} | {name: v for name, v in fields.items() if name in taken and v is not None}
+
+
+def random_pipeline(random, unfused, most):
+    """Each step is tried on the tensors so far. A few that fail on their values are kept."""
+    shape, dtype = random_shape(random, most), np.dtype(random.choice([*REALS, *["f4", "f8"] * 4]))
+    draw = random_bits if random.random() < 0.2 else random_values
+    shapes = shape, [n if random.random() < 0.6 else 1 for n in shape], shape[-1:]
+    inputs = {f"in{i}": draw(random, each, dtype) for i, each in enumerate(shapes)}
+    inputs = dict(reversed(inputs.items()))
+    tensors, steps = dict(inputs), []
+    for number in range(random.integers(3, 14)):
+        step = {"id": f"s{number}", **random_step(random, tensors)}
+        try:
+            (result,) = unfused.pipeline(tensors, [step]).values()
+        except TensorwireError as error:
+            if "index" not in error.context or random.random() < 0.7:
+                continue
+            zeros = {
+                name: np.ones_like(each) * (name == step.get("b")) for name, each in tensors.items()
+            }
+            try:
+                (result,) = unfused.pipeline(zeros, [step]).values()
+            except TensorwireError:
+                continue
+        if result.size <= 4 * most:
+            tensors[step["id"]] = result
+            steps.append(step)
+    outputs = [step["id"] for step in steps if step is steps[-1] or random.random() < 0.3]
+    return inputs, steps, outputs
+
+
+def outcome(engine, pipeline):
+    try:
+        return {n: (a.dtype, a.shape, a.tobytes()) for n, a in engine.pipeline(*pipeline).items()}
+    except TensorwireError as error:
+        return error.code, error.detail, error.pointer, error.context
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_graphs(engine, unfused, tailored, seed):
+    random = np.random.default_rng(seed)
+    pipelines = [random_pipeline(random, unfused, most) for most in [300] * 20 + [40_000] * 15]
+    pipelines = [each for each in pipelines if each[1]]
+    expected = [outcome(unfused, each) for each in pipelines]
+    for pipeline, wanted in zip(pipelines, expected, strict=True):
+        same = outcome(engine, pipeline) == wanted
+        assert same, pipeline[1:]
+    tailored()
+    for pipeline, wanted in list(zip(pipelines, expected, strict=True))[::2]:
+        same = outcome(engine, pipeline) == wanted
+        assert same, pipeline[1:]
+
+
+def steps_of(*lines):
+    return [{"id": name, "op": op, **fields} for name, op, fields in lines]
+
+
+def plan_of(engine, inputs, steps, outputs=None):
+    call = calls.pipeline({"inputs": inputs, "steps": steps, "outputs": outputs})
+    return engine.executor.prepare(Job(), call).plan
+
+
+LAYER_NORM = steps_of(
+    ("mean", "mean", {"x": "x", "axes": [1], "keepdims": True}),
+    ("spread", "std", {"x": "x", "axes": [1], "keepdims": True}),
+    ("centred", "subtract", {"a": "x", "b": "mean"}),
+    ("floor", "add", {"a": "spread", "b": 1e-5}),
+    ("y", "divide", {"a": "centred", "b": "floor"}),
+)
+CHANNELS_FIRST = steps_of(
+    ("real", "cast", {"x": "x", "dtype": "float64"}),
+    ("scaled", "divide", {"a": "real", "b": 255}),
+    ("y", "transpose", {"x": "scaled"}),
+)
+SIBLINGS = steps_of(("s", "sin", {"x": "x"}), ("c", "cos", {"x": "x"}))
+
+
+@pytest.mark.parametrize(
+    ("steps", "outputs"),
+    [
+        (LAYER_NORM, ["y"]),
+        (LAYER_NORM, ["mean", "y"]),
+        (CHANNELS_FIRST, ["y"]),
+        (SIBLINGS, ["s", "c"]),
+    ],
+)
+def test_a_chain_is_one_action(engine, unfused, steps, outputs):
+    pipeline = {"x": random_values(np.random.default_rng(1), (300, 70), "f4")}, steps, outputs
+    assert len(plan_of(engine, *pipeline).actions) == 1
+    assert len(plan_of(unfused, *pipeline).actions) == len(steps)
+    assert outcome(engine, pipeline) == outcome(unfused, pipeline)
+
+
+def test_what_is_never_held_is_not_planned_for(engine, unfused):
+    inputs = {"a": np.ones((2000, 1, 8), "f4"), "b": np.zeros((500, 8), "f4")}
+    steps = steps_of(
+        ("apart", "subtract", {"a": "a", "b": "b"}),
+        ("squares", "square", {"x": "apart"}),
+        ("total", "sum", {"x": "squares", "axes": [1, 2]}),
+    )
+    assert plan_of(unfused, inputs, steps).peak_bytes > 64e6
+    assert plan_of(engine, inputs, steps).peak_bytes < 2e6
+    with Engine(threads=2, memory_budget_bytes=2_000_000) as frugal:
+        assert_same_bits(frugal.pipeline(inputs, steps)["total"], np.full(2000, 4000, "f4"))
+
+
+def test_an_error_names_its_own_step_and_element(engine):
+    x = np.ones((500, 600), "i1")
+    x[400, 2] = x[3, 590] = 100
+    x[0, 0] = 0
+    steps = steps_of(
+        ("turned", "transpose", {"x": "x"}),
+        ("doubled", "add", {"a": "turned", "b": "turned"}),
+        ("back", "transpose", {"x": "doubled"}),
+        ("ratio", "floor_divide", {"a": "back", "b": "x"}),
+        ("total", "sum", {"x": "ratio"}),
+    )
+    with refused("NUMERIC_OVERFLOW", step="doubled", index=[2, 400]):
+        engine.pipeline({"x": x}, steps)
+    with refused("DIVISION_BY_ZERO", step="ratio", index=[0, 0]):
+        engine.pipeline({"x": x // 2}, steps)
+
+
+def test_a_step_is_not_put_off_past_another_that_fails(engine):
+    steps = steps_of(
+        ("small", "cast", {"x": "x", "dtype": "float16"}),
+        ("inverse", "inverse", {"x": "x"}),
+        ("wide", "cast", {"x": "small", "dtype": "float64"}),
+        ("y", "add", {"a": "wide", "b": "inverse"}),
+    )
+    with refused("NUMERIC_OVERFLOW", step="small"):
+        engine.pipeline({"x": np.full((2, 2), 1e9)}, steps)
