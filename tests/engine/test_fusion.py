@@ -14,7 +14,7 @@ from tensorwire.kernels.fused import kernel
 from tensorwire.ops import OPS
 from tensorwire.ops.elementwise_table import ELEMENTWISE
 from tensorwire.ops.reductions_table import REDUCTIONS
-from tests.support import random_bits, random_values
+from tests.support import assert_same_bits, random_bits, random_values, refused
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 # On both sides of each limit: narrow and flat rows, terms across a tile, a chunk, a thread's share.
