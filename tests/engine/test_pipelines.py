@@ -200,6 +200,26 @@ def assert_within_plan(monkeypatch, inputs, steps):
     return peak
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "dtype", "fields"),
+    [
+        ("qr", (40_000, 9), "f2", {}),
+        ("qr", (400, 3), "c8", {"mode": "complete"}),
+        ("svd", (9, 40_000), "c8", {"full_matrices": False}),
+        ("svd", (400, 3), "f8", {}),
+        ("svdvals", (2, 20_000, 9), "i1", {}),
+        ("pinv", (20_000, 9), "f4", {}),
+        ("irfftn", (3, 300, 200), "f4", {"s": [5, 310, 500]}),
+        ("fftn", (400, 300), "i1", {"s": [500, 400]}),
+    ],
+)
+def test_long_matrices_and_padded_transforms_stay_within_their_plans(
+    monkeypatch, op, shape, dtype, fields
+):
+    x = random_values(np.random.default_rng(7), shape, dtype)
+    assert_within_plan(monkeypatch, {"x": x}, [step("out", op, x="x", **fields)])
+
+
 def test_intermediates_are_freed_after_their_last_use(monkeypatch):
     chain = [step(f"s{i + 1}", "tile", x=f"s{i}", repeats=[1]) for i in range(20)]
     assert assert_within_plan(monkeypatch, {"s0": MEGABYTE}, chain) < 2.2 * MEGABYTE.nbytes

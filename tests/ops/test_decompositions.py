@@ -4,8 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import BFLOAT16, float_info
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
 from tensorwire.engine import Engine
 from tensorwire.kernels.linalg import blas
+from tensorwire.ops.least_squares import MatrixRankEach, PinvEach
 from tests.support import assert_same_bits, generators, refused
 
 dtypes = st.sampled_from(["f4", "f8", "c8", "c16", "f2", BFLOAT16, "i2"]).map(np.dtype)
@@ -279,3 +282,17 @@ def test_svd_survives_a_failure_to_converge(engine, monkeypatch):
     monkeypatch.setattr(blas, "call", failing)
     for dtype in "f8", "c8":
         check_svd(engine, noise(np.random.default_rng(7), (2, 9, 6), dtype))
+
+
+def test_programs_may_give_a_tolerance_for_each_matrix():
+    x, tolerances = np.tile(np.diag([8.0, 2.0]), (2, 1, 1)), np.array([0.1, 0.5])
+
+    def run(op):
+        specs = [TensorSpec(each.dtype, each.shape) for each in (x, tolerances)]
+        dtype, shape = op.infer(*specs)
+        op.lower(*specs).fill(Job(), out := np.empty(shape, dtype), x, tolerances)
+        return out
+
+    assert run(MatrixRankEach()).tolist() == [2, 1]
+    assert run(MatrixRankEach(absolute=True)).tolist() == [2, 2]
+    assert run(PinvEach())[:, 1, 1].tolist() == [0.5, 0]

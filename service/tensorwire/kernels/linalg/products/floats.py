@@ -30,11 +30,9 @@ from tensorwire.kernels.linalg.products.conversion import converted, is_read_as
 # A task takes some tenths of a millisecond, and what it converts stays in the cache.
 _TASK_WORK = 2**24
 _TASK_ELEMENTS = 2**20
-# The elements of `right` that `tiles` keeps packed, in the second cache.
-_PACKED_ELEMENTS = 2**15
 _LEAST_VECTOR_DEPTH = 16
 _LEAST_BLAS_SIDE = 256
-_LEAST_BLAS_WORK = 640**3
+_LEAST_BLAS_WORK = 400**3
 _LONGEST_BLAS_SUM = 1024
 
 
@@ -46,10 +44,12 @@ class Method(enum.Enum):
 
 def tile_block(whole: Sizes) -> Sizes:
     _, rows, depth, columns = whole
-    width = even_step(columns, min(2048, _PACKED_ELEMENTS // min(depth, tiles.RUN)), 32)
     # A small product is still shared, down to tasks that take as long as waking a thread.
     work = min(_TASK_WORK, max(math.prod(whole) // 2, _TASK_WORK // 4))
-    least_height = min(rows, 144)
+    # Each block packs its part of `right`, which this many rows repay.
+    least_height, least_span = min(rows, 256), min(depth, 4 * tiles.RUN)
+    widest = min(work // (least_height * least_span), _TASK_ELEMENTS // (least_height + least_span))
+    width = even_step(columns, max(widest, 128), 32)
     longest = min(work // (least_height * width), _TASK_ELEMENTS // (least_height + width))
     span = even_step(depth, min(max(longest, 4 * tiles.RUN), 256 * tiles.RUN), tiles.RUN)
     tallest = min(work // (span * width), _TASK_ELEMENTS // (span + width))
@@ -68,7 +68,7 @@ def _vector_block(whole: Sizes) -> Sizes:
 
 def _blas_block(whole: Sizes, dtype: DType) -> Sizes:
     # Each block repacks its factors, so blocks grow once there are enough to share.
-    side = 512 if whole.result_elements >= 2**20 else 256
+    side = 512 if whole.result_elements * whole.depth >= 2**30 else 256
     span = even_step(whole.depth, _LONGEST_BLAS_SUM // (2 if dtype.kind == "c" else 1))
     return Sizes(1, even_step(whole.rows, side, 8), span, even_step(whole.columns, 512, 16))
 

@@ -7,6 +7,7 @@ whatever the layout or the tile: runs of `RUN` terms from first to last, then th
 
 import functools
 import operator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,6 +20,8 @@ RUN = 256
 _TILE_BYTES = 2 * VECTOR_BYTES
 _TILE_ROWS = 6
 _NARROW_TILE_ROWS = 8
+# The elements of `right` that are packed at a time, to stay in the second cache.
+_PACKED_ELEMENTS = 2**15
 _FEW_ROWS = 32
 _TINY = 4
 
@@ -34,6 +37,23 @@ def _load_row(row: View, first: Operand, width: int, dense: bool) -> Value:
     for lane in () if dense else range(1, width):
         values = values.with_lane(lane, row.load(lane))
     return values.lanes([min(lane, width - 1) for lane in range(_padded(width))])
+
+
+def spread_rows(
+    code: Code, rows: Value, height: int, apart: Value | None = None
+) -> Iterator[list[Value]]:
+    """A loop over the rows, `height` at a time. Past the end, a group repeats its first.
+
+    A group's rows lie far apart, unless `apart` is false. The processor then fetches ahead on each
+    as a stream of its own, which doubles the rate at which one core reads memory.
+    """
+    groups = (rows + (height - 1)) / height
+    gap, step = groups, code.integer(1)
+    if apart is not None:
+        gap, step = gap.where(apart, 1), step.where(apart, height)
+    for first in code.range(0, groups * step, step):
+        numbers = [first + gap * i for i in range(height)]
+        yield [number.where(number < rows, first) for number in numbers]
 
 
 def _poison(so_far: Variable, values: list[Value]) -> None:
@@ -72,48 +92,55 @@ def _multiply_tiles(
     dense: bool,
     distances: bool,
 ) -> Value:
-    """The columns are a multiple of the tile's. `packed` is room for a run of each strip."""
+    """The columns are a multiple of the tile's. `packed` is room for a run of some strips."""
     (count, rows, columns), depth, (height, width) = out.shape, left.shape[2], tile
-    lanes, strips, out = _padded(width), columns / width, out.dense()
+    lanes, out = _padded(width), out.dense()
     zero = code.zeros(out.dtype, lanes)
     poison = Variable(zero)
 
-    def sum_run(lines: list[View], factors: View, length: Value, coming: View) -> list[Variable]:
+    def sum_run(lines: list[View], factors: View, length: Value) -> list[Variable]:
         sums = [Variable(zero) for _ in lines]
         for k in code.range(0, length):
             factor = factors.load(k, lanes=lanes)
-            # A narrow tile has so little to compute that it would wait for `left`.
-            if height == _NARROW_TILE_ROWS:
-                coming.prefetch(k & (height - 1), k)
             for line, total in zip(lines, sums, strict=True):
                 scalar = line.load(k).lanes([0] * lanes)
                 pair = [scalar - factor] * 2 if distances else [scalar, factor]
                 total.value = pair[0].times_plus(pair[1], total.value)
         return sums
 
-    for member in code.range(0, count):
-        for start in code.range(0, depth, RUN):
-            length = (depth - start).at_most(RUN)
+    def add_panel(
+        target: View, a: View, b: View, strips: Value, length: Value, adds: Value
+    ) -> None:
+        for strip in code.range(0, strips):
+            for k in code.range(0, length):
+                packed.store(_load_row(b.at(k), strip * width, width, dense), strip, k)
+        for numbers in spread_rows(code, rows, height, apart=a.strides[1] < a.strides[0]):
+            lines = [a.at(number) for number in numbers]
             for strip in code.range(0, strips):
-                for k in code.range(0, length):
-                    values = _load_row(right.at(member, start + k), strip * width, width, dense)
-                    packed.store(values, strip, k)
-            for row in code.range(0, rows, height):
-                # Past the end, a tile repeats the last row.
-                numbers = [(row + i).at_most(rows - 1) for i in range(height)]
-                lines = [left.at(member, number).starting(start) for number in numbers]
-                coming = left.at(member).starting(row + height, start)
-                for strip in code.range(0, strips):
-                    places = [out.at(member, number).starting(strip * width) for number in numbers]
-                    for place in places:
-                        place.prefetch(width - 1)
-                    sums = sum_run(lines, packed.at(strip), length, coming)
-                    with code.when(start > 0):
-                        for total, place in zip(sums, places, strict=True):
-                            total.value += _load_row(place, 0, width, dense=True)
+                places = [target.at(number).starting(strip * width) for number in numbers]
+                for place in places:
+                    place.prefetch(width - 1)
+                sums = sum_run(lines, packed.at(strip), length)
+                with code.when(adds):
                     for total, place in zip(sums, places, strict=True):
-                        place.store(total.value.lanes(list(range(width))))
-                    _poison(poison, [total.value for total in sums])
+                        total.value += _load_row(place, 0, width, dense=True)
+                for total, place in zip(sums, places, strict=True):
+                    place.store(total.value.lanes(list(range(width))))
+                _poison(poison, [total.value for total in sums])
+
+    panel = packed.shape[0] * width
+    for member in code.range(0, count):
+        for first in code.range(0, columns, panel):
+            strips = (columns - first).at_most(panel) / width
+            for start in code.range(0, depth, RUN):
+                add_panel(
+                    out.at(member).starting(0, first),
+                    left.at(member).starting(0, start),
+                    right.at(member).starting(start, first),
+                    strips,
+                    length=(depth - start).at_most(RUN),
+                    adds=start > 0,
+                )
     return (~(poison.value <= 0)).any()
 
 
@@ -150,7 +177,7 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
     edge = columns - columns % full
     for part, width in (slice(0, edge), full), (slice(edge, columns), columns - edge):
         if part.start < part.stop:
-            strips = (part.stop - part.start) // width
+            strips = min(part.stop - part.start, _PACKED_ELEMENTS // min(depth, RUN)) // width
             packed = _aligned((strips, min(depth, RUN), _padded(width)), out)
             tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
             arrays = out[..., part], left, right[..., part], packed

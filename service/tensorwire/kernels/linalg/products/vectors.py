@@ -9,11 +9,12 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View, emitted
+from tensorwire.kernels.linalg.products.tiles import spread_rows
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
-_ROWS_AT_ONCE = 4
-_PREFETCH_BYTES = 8192
+# Rows or columns that are read side by side.
+_STREAMS = 4
 # A column-major matrix's partial sums stay in the first cache, for this many vectors of rows.
 _STRIP_VECTORS = 64
 
@@ -34,15 +35,10 @@ def _sum_in_halves(values: list[Value]) -> Value:
 def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) -> None:
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
-    # The processor sees a long row coming by itself, but not the next few short ones.
-    reach = code.integer(_PREFETCH_BYTES // matrices.dtype.itemsize)
-    coming = matrices.starting(0, (reach / depth).at_least(height).where(depth < reach, 0))
     for member in code.range(0, count):
         vector = vectors.at(member)
-        for row in code.range(0, rows, height):
-            numbers = [(row + i).at_most(rows - 1) for i in range(height)]
+        for numbers in spread_rows(code, rows, height):
             lines = [matrices.at(member, number) for number in numbers]
-            later_lines = [coming.at(member, number) for number in numbers]
             totals = [Variable(code.zeros(dtype, 1)) for _ in lines]
             for start in code.range(0, depth, RUN):
                 stop = (start + RUN).at_most(depth)
@@ -50,8 +46,7 @@ def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) 
                 sums = [Variable(code.zeros(dtype, lanes)) for _ in lines]
                 for k in code.range(start, whole, lanes):
                     factor = vector.load(k, lanes=lanes)
-                    for line, later, partial in zip(lines, later_lines, sums, strict=True):
-                        later.prefetch(k)
+                    for line, partial in zip(lines, sums, strict=True):
                         values = line.load(k, lanes=lanes, dtype=dtype)
                         partial.value = values.times_plus(factor, partial.value)
                 sums = [Variable(_sum_lanes(partial.value, lanes)) for partial in sums]
@@ -74,9 +69,21 @@ def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
     # The padding keeps the partial sums of one row out of a single cache set.
     sums, totals = code.room(dtype, lanes, strip + 2 * lanes), code.room(dtype, 1, strip)
 
-    def add_term(member: Value, row: Value, k: Value, total: Value) -> Value:
-        values = matrices.load(member, row.at_most(rows - lanes), k, lanes=lanes, dtype=dtype)
-        return values.times_plus(vectors.load(member, k).lanes([0] * lanes), total)
+    def values(member: Value, row: Value, k: Value) -> Value:
+        return matrices.load(member, row.at_most(rows - lanes), k, lanes=lanes, dtype=dtype)
+
+    def factor(member: Value, k: Value) -> Value:
+        return vectors.load(member, k).lanes([0] * lanes)
+
+    def add_columns(member: Value, first: Value, height: Value, columns: list[Value]) -> None:
+        """All belong to one partial sum."""
+        partials = sums.at(columns[0] & (lanes - 1))
+        factors = [factor(member, k) for k in columns]
+        for i in code.range(0, height, lanes):
+            total = partials.load(i, lanes=lanes)
+            for k, each in zip(columns, factors, strict=True):
+                total = values(member, first + i, k).times_plus(each, total)
+            partials.store(total, i)
 
     for member in code.range(0, count):
         for first in code.range(0, rows, strip):
@@ -89,16 +96,18 @@ def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
                 for i in code.range(0, height, lanes):
                     for lane in range(lanes):
                         sums.store(zero, lane, i)
-                for k in code.range(start, whole):
-                    for i in code.range(0, height, lanes):
-                        matrices.prefetch(member, first + i, k + 4)
-                        partial = sums.load(k & (lanes - 1), i, lanes=lanes)
-                        sums.store(add_term(member, first + i, k, partial), k & (lanes - 1), i)
+                grouped = stop & -(_STREAMS * lanes)
+                for group in code.range(start, grouped, _STREAMS * lanes):
+                    for k in code.range(group, group + lanes):
+                        add_columns(member, first, height, [k + j * lanes for j in range(_STREAMS)])
+                for k in code.range(grouped, whole):
+                    add_columns(member, first, height, [k])
                 for i in code.range(0, height, lanes):
                     partials = [sums.load(lane, i, lanes=lanes) for lane in range(lanes)]
                     run = Variable(_sum_in_halves(partials))
                     for k in code.range(whole, stop):
-                        run.value = add_term(member, first + i, k, run.value)
+                        column = values(member, first + i, k)
+                        run.value = column.times_plus(factor(member, k), run.value)
                     totals.store(totals.load(0, i, lanes=lanes) + run.value, 0, i)
             for i in code.range(0, height, lanes):
                 out.store(totals.load(0, i, lanes=lanes), member, (first + i).at_most(rows - lanes))
@@ -111,7 +120,7 @@ def multiply(out: Array, matrices: Array, vectors: Array) -> None:
     if across != matrices.itemsize and down == matrices.itemsize and fills_a_vector:
         _by_columns(out, matrices, vectors)
     else:
-        height = _ROWS_AT_ONCE if out.shape[1] > 1 else 1
+        height = _STREAMS if out.shape[1] > 1 else 1
         _by_rows(out, _with_dense_rows(matrices), _with_dense_rows(vectors), height=height)
 
 
