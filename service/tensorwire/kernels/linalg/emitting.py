@@ -1,38 +1,32 @@
 """Kernels that are written straight to LLVM at their first use, one for each variant.
 
-numba would take half a second for each size and dtype, and this takes some milliseconds. The
+numba would take half a second for each size and dtype, and this takes a tenth of that. The
 Python function runs once, to emit the code: its own loops are unrolled and its lists are registers.
 """
 
 import contextlib
 import ctypes
-import functools
 import hashlib
 import struct
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16, FLOAT16, DType, is_float
-from tensorwire.kernels.jit.cache import (
-    cache_directory,
-    read_verified,
-    source_digest,
-    write_checksummed,
-)
+from tensorwire.kernels.jit import cache
 from tensorwire.kernels.jit.simd import (
     I32,
     I64,
-    VECTOR_BYTES,
     call_llvm,
     emit_load,
     emit_store,
     emit_unit_scale,
     shuffle,
 )
+from tensorwire.kernels.vector.native import LoadedCode, compile_module, processor
 
 Operand: TypeAlias = "Value | float"
 Writer: TypeAlias = Callable[..., "Value | None"]
@@ -40,7 +34,7 @@ Writer: TypeAlias = Callable[..., "Value | None"]
 _building = threading.Lock()
 _FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _BYTE = ir.IntType(8)
-_HAS_HALVES = binding.get_host_cpu_features().get("f16c", True)
+_HAS_HALVES = not processor().is_x86 or processor().has("f16c", 3)
 
 
 def is_loadable(dtype: DType) -> bool:
@@ -262,41 +256,19 @@ class Code:
         self.builder.position_at_end(done)
 
 
-@functools.cache
-def _linker() -> tuple[Any, Any, str]:
-    """This processor's code generator, the engine that holds every variant, and their name."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    machine = target.create_target_machine(*processor, jit=True)
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-    return machine, engine, f"{processor} {VECTOR_BYTES}"
-
-
-def _object_code(code: Code, machine: Any) -> bytes:
-    module = binding.parse_assembly(str(code.module), binding.create_context())
-    passes = binding.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
-    return bytes(machine.emit_object(module))
-
-
-def _build(
-    write: Writer, arrays: tuple[Array, ...], constants: dict[str, Any], key: Hashable
-) -> Callable[[bytes], int]:
-    machine, engine, processor = _linker()
-    name = f"{write.__name__}_{hashlib.sha256(f'{key} {processor}'.encode()).hexdigest()[:16]}"
-    path = cache_directory() / source_digest(write.__module__) / name
-    if (object_code := read_verified(path)) is None:
-        code = Code(name)
-        views = [code.next_argument(array.dtype, array.ndim) for array in arrays]
-        result = write(code, *views, **constants)
-        code.builder.ret(code.builder.zext(result.raw, I64) if result else I64(0))
-        write_checksummed(path, object_code := _object_code(code, machine))
-    engine.add_object_file(binding.ObjectFileRef.from_data(object_code))
-    engine.finalize_object()
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(engine.get_function_address(name))
+class _Variant:
+    def __init__(self, write: Writer, arrays: tuple[Array, ...], constants: dict[str, Any]) -> None:
+        name, kinds = write.__name__, [(array.dtype, array.ndim) for array in arrays]
+        digest = hashlib.sha256(f"{kinds} {constants} {processor()}".encode()).hexdigest()[:16]
+        path = cache.cache_directory() / cache.source_digest(write.__module__) / f"{name}-{digest}"
+        if (object_file := cache.read_verified(path)) is None:
+            code = Code(name)
+            result = write(code, *[code.next_argument(*kind) for kind in kinds], **constants)
+            code.builder.ret(code.builder.zext(result.raw, I64) if result else I64(0))
+            object_file = compile_module(str(code.module), has_variables=True)
+            cache.write_checksummed(path, object_file)
+        self._code = LoadedCode(object_file)
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(self._code.address_of(name))
 
 
 def emitted(write: Writer) -> Callable[..., bool]:
@@ -305,17 +277,17 @@ def emitted(write: Writer) -> Callable[..., bool]:
     The kernel runs without the GIL, and returns the truth value that `write` does. Variants are
     never dropped, so the constants must come from a small set.
     """
-    variants: dict[Hashable, Callable[[bytes], int]] = {}
+    variants: dict[Hashable, _Variant] = {}
 
     def run(*arrays: Array, **constants: Hashable) -> bool:
         key = *[(array.dtype, array.ndim) for array in arrays], *constants.items()
         if key not in variants:
             with _building:
                 if key not in variants:
-                    variants[key] = _build(write, arrays, constants, key)
+                    variants[key] = _Variant(write, arrays, constants)
         words: list[int] = []
         for array in arrays:
             words += array.ctypes.data, *array.shape, *array.strides
-        return bool(variants[key](struct.pack(f"{len(words)}q", *words)))
+        return bool(variants[key].run(struct.pack(f"{len(words)}q", *words)))
 
     return run

@@ -52,7 +52,11 @@ def compile_functions(functions: Iterable[tuple[Assembler, str]]) -> bytes:
     """An object file of functions, each given as its assembler and the text that it finished."""
     assemblers, texts = zip(*functions, strict=True)
     declarations = sorted({line for each in assemblers for line in each.declarations})
-    source = "\n".join([*texts, *declarations, _ATTRIBUTES, "!0 = !{i32 1}"])
+    return compile_module("\n".join([*texts, *declarations, _ATTRIBUTES, "!0 = !{i32 1}"]))
+
+
+def compile_module(source: str, has_variables: bool = False) -> bytes:
+    """An object file. Variables are slots on the stack, which are moved to registers."""
     # A context keeps every constant and type that it has seen, so each module gets its own.
     with (
         binding.create_context() as context,
@@ -62,6 +66,11 @@ def compile_functions(functions: Iterable[tuple[Assembler, str]]) -> bytes:
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
+        if has_variables:
+            passes = binding.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            options = binding.PipelineTuningOptions()
+            passes.run(module, binding.create_pass_builder(machine, options))
         return bytes(machine.emit_object(module))
 
 

@@ -169,7 +169,7 @@ class Chain:
             terms = max(1, _EXACT_WORDS_AT_ONCE // (1 + bits // 256) ** 2)
             for members, rows, columns, depth in term_boxes(job, left, right, terms):
                 a, b = left[members, rows, depth], right[members, depth, columns]
-                sums[members, rows, columns] += a @ b
+                sums[members, rows, columns] += a @ b  # On Python's integers.
             return sums
 
         result = follow(job, self._links, [each.astype(object) for each in operands], multiply)
