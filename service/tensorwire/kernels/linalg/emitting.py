@@ -1,22 +1,16 @@
-"""Kernels that are written straight to LLVM at their first use, one for each variant.
+"""Writes loops over matrices straight to LLVM, with vectors of any length.
 
 numba would take half a second for each size and dtype, and this takes a tenth of that. The
 Python function runs once, to emit the code: its own loops are unrolled and its lists are registers.
 """
 
 import contextlib
-import ctypes
-import hashlib
-import struct
-import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 
-from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16, FLOAT16, DType, is_float
-from tensorwire.kernels.jit import cache
 from tensorwire.kernels.jit.simd import (
     I32,
     I64,
@@ -26,12 +20,10 @@ from tensorwire.kernels.jit.simd import (
     emit_unit_scale,
     shuffle,
 )
-from tensorwire.kernels.vector.native import LoadedCode, compile_module, processor
+from tensorwire.kernels.vector.native import processor
 
 Operand: TypeAlias = "Value | float"
-Writer: TypeAlias = Callable[..., "Value | None"]
 
-_building = threading.Lock()
 _FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _BYTE = ir.IntType(8)
 _HAS_HALVES = not processor().is_x86 or processor().has("f16c", 3)
@@ -255,39 +247,7 @@ class Code:
         branch()
         self.builder.position_at_end(done)
 
-
-class _Variant:
-    def __init__(self, write: Writer, arrays: tuple[Array, ...], constants: dict[str, Any]) -> None:
-        name, kinds = write.__name__, [(array.dtype, array.ndim) for array in arrays]
-        digest = hashlib.sha256(f"{kinds} {constants} {processor()}".encode()).hexdigest()[:16]
-        path = cache.cache_directory() / cache.source_digest(write.__module__) / f"{name}-{digest}"
-        if (object_file := cache.read_verified(path)) is None:
-            code = Code(name)
-            result = write(code, *[code.next_argument(*kind) for kind in kinds], **constants)
-            code.builder.ret(code.builder.zext(result.raw, I64) if result else I64(0))
-            object_file = compile_module(str(code.module), has_variables=True)
-            cache.write_checksummed(path, object_file)
-        self._code = LoadedCode(object_file)
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)(self._code.address_of(name))
-
-
-def emitted(write: Writer) -> Callable[..., bool]:
-    """Turn `write(code, *views, **constants)` into `kernel(*arrays, **constants)`.
-
-    The kernel runs without the GIL, and returns the truth value that `write` does. Variants are
-    never dropped, so the constants must come from a small set.
-    """
-    variants: dict[Hashable, _Variant] = {}
-
-    def run(*arrays: Array, **constants: Hashable) -> bool:
-        key = *[(array.dtype, array.ndim) for array in arrays], *constants.items()
-        if key not in variants:
-            with _building:
-                if key not in variants:
-                    variants[key] = _Variant(write, arrays, constants)
-        words: list[int] = []
-        for array in arrays:
-            words += array.ctypes.data, *array.shape, *array.strides
-        return bool(variants[key].run(struct.pack(f"{len(words)}q", *words)))
-
-    return run
+    def finish(self, result: Value | None) -> str:
+        """LLVM's text, for a function that returns `result`, a truth value."""
+        self.builder.ret(self.builder.zext(result.raw, I64) if result else I64(0))
+        return str(self.module)

@@ -54,7 +54,7 @@ def _symmetric_part(matrices: Array, given: DType) -> Array:
 
 
 def symmetric_cost(n: int, dtype: DType, vectors: bool) -> Cost:
-    call = slowness(dtype) * (n * n * ((8 if vectors else 3) * n + 1000) + 30_000)
+    call = slowness(dtype) * (n * n * ((6 if vectors else 3) * n + 1000) + 30_000)
     return Cost(dtype.itemsize * (7 * n * n + 2 * drivers.BLOCK_ROOM * n), call, call)
 
 

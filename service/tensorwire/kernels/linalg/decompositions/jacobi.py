@@ -12,11 +12,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType, is_complex
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, is_complex
 from tensorwire.core.shapes import Shape
+from tensorwire.kernels.jit.compiler import KERNELS
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.decompositions.batches import SIGN_TIE, Cost, slowness, working_dtype
-from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View, emitted
+from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View
+from tensorwire.kernels.linalg.variants import Variant
 
 # Asymmetry of up to this many epsilons of the largest entry is rounding, wherever it is.
 ROUNDING_UNITS = 32
@@ -170,7 +172,7 @@ def _rows_of(matrix: Columns) -> Iterator[Value]:
     return itertools.chain(*zip(*matrix, strict=True))
 
 
-def _triangulate(work: Columns, u: Columns | None) -> None:
+def _triangulate(work: Columns, u: Columns) -> None:
     """QR by rotations. `u` is orthogonal even where columns of `work` are 0 or only rounding."""
     for p, q in itertools.combinations(range(len(work)), 2):
         pivot, below = work[p][p], work[p][q]
@@ -178,44 +180,39 @@ def _triangulate(work: Columns, u: Columns | None) -> None:
         rotation = _towards((pivot * scale).where(needed, 1), -below * scale)
         for column in work[p:]:
             column[p], column[q] = rotation.turn(column[p], column[q])
-        if u:
-            rotation.turn_columns(u, p, q)
+        rotation.turn_columns(u, p, q)
 
 
-def _svd_of(code: Code, group: _Group, s: View, *vectors: View) -> Value:
+def _svd_of(code: Code, group: _Group, s: View, u_out: View, vh_out: View) -> Value:
     """Turn the columns until they are orthogonal. They are then `U` times `S`."""
-    work = group.columns
-    u, v = (list(group.identity) if vectors else [] for _ in range(2))
-    turned = [work, v] if vectors else [work]
+    work, u, v = group.columns, list(group.identity), list(group.identity)
 
     def step(p: int, q: int) -> Value:
         products = _dot(work[p], work[p]), _dot(work[q], work[q]), _dot(work[p], work[q])
         rotation, needed = _diagonalising(*products, 2 * float(group.limits.eps))
-        for matrix in turned:
+        for matrix in work, v:
             rotation.turn_columns(matrix, p, q)
         return needed
 
-    _sweep(code, turned, step)
-    _sort([_dot(column, column) for column in work], *turned, before=operator.gt)
+    _sweep(code, [work, v], step)
+    _sort([_dot(column, column) for column in work], work, v, before=operator.gt)
     _triangulate(work, u)
     diagonal = [column[j] for j, column in enumerate(work)]
-    values, bases = [abs(value) for value in diagonal], [u, v] if vectors else []
-    for j, column in enumerate(u):
-        u[j] = _negated_where(diagonal[j] < 0, column)
-    _sort(values, *bases, before=operator.gt)
-    if vectors:
-        _fix_signs(u, v)
-        group.write(vectors[0], _rows_of(u))
-        group.write(vectors[1], itertools.chain(*v))
+    values = [abs(value) for value in diagonal]
+    u = [_negated_where(value < 0, column) for value, column in zip(diagonal, u, strict=True)]
+    _sort(values, u, v, before=operator.gt)
+    _fix_signs(u, v)
+    group.write(u_out, _rows_of(u))
+    group.write(vh_out, itertools.chain(*v))
     return group.write_values(s, values)
 
 
-def _eigh_of(code: Code, group: _Group, out: View, *vectors: View) -> Value:
+def _eigh_of(code: Code, group: _Group, out: View, vectors: View) -> Value:
     given, n, epsilon = group.columns, len(group.columns), float(group.limits.eps)
     skew = _largest(given[p][q] - given[q][p] for p, q in itertools.combinations(range(n), 2))
     # Only the upper triangle is kept: entry [i, j] is `upper[j][i]`.
     upper = [[(given[j][i] + given[i][j]) * 0.5 for i in range(j + 1)] for j in range(n)]
-    bases = [group.identity] if vectors else []
+    basis = group.identity
 
     def step(p: int, q: int) -> Value:
         coupling = upper[q][p]
@@ -226,21 +223,18 @@ def _eigh_of(code: Code, group: _Group, out: View, *vectors: View) -> Value:
         for other in sorted(set(range(n)) - {p, q}):
             (i, j), (k, m) = sorted((other, p)), sorted((other, q))
             upper[j][i], upper[m][k] = rotation.turn(upper[j][i], upper[m][k])
-        for basis in bases:
-            rotation.turn_columns(basis, p, q)
+        rotation.turn_columns(basis, p, q)
         return needed
 
-    _sweep(code, [upper, *bases], step)
+    _sweep(code, [upper, basis], step)
     values = [column[-1] for column in upper]
-    _sort(values, *bases, before=operator.lt)
-    for basis, target in zip(bases, vectors, strict=True):
-        _fix_signs(basis)
-        group.write(target, _rows_of(basis))
+    _sort(values, basis, before=operator.lt)
+    _fix_signs(basis)
+    group.write(vectors, _rows_of(basis))
     symmetric = skew <= _largest(itertools.chain(*given)) * (ROUNDING_UNITS * epsilon)
     return group.write_values(out, values) & symmetric
 
 
-@emitted
 def _decompose(code: Code, matrices: View, *results: View, n: int, symmetric: bool) -> Value:
     """Members are flat. Returns whether any is not finite, in range and, if need be, symmetric."""
     doubts = Variable(code.integer(0))
@@ -251,14 +245,29 @@ def _decompose(code: Code, matrices: View, *results: View, n: int, symmetric: bo
     return doubts.value > 0
 
 
+# Whether the problem is symmetric decides how many matrices of vectors it has.
+_BASES = {True: 1, False: 2}
+# These take too long to compile for a request to wait, so a server does it as it starts.
+_VARIANTS = {
+    (n, dtype, symmetric): Variant(
+        _decompose, *[(dtype, 2)] * (2 + bases), n=n, symmetric=symmetric
+    )
+    for n in (2, 3, 4)
+    for dtype in (FLOAT32, FLOAT64)
+    for symmetric, bases in _BASES.items()
+}
+KERNELS.extend(_VARIANTS.values())
+
+
 def _run(matrices: Array, *results: Array, symmetric: bool) -> bool:
     """Fill the values, then any vectors. True means that the caller must look for a fault."""
     count, n, _ = matrices.shape
     dtype = working_dtype(matrices.dtype)
+    flat = np.ascontiguousarray(matrices, dtype).reshape(count, -1)
     targets = [out.reshape(count, -1) for out in results]
     unrounded = [out if out.dtype == dtype else np.empty(out.shape, dtype) for out in targets]
-    flat = np.ascontiguousarray(matrices, dtype).reshape(count, -1)
-    doubtful = _decompose(flat, *unrounded, n=n, symmetric=symmetric)
+    unwanted = [np.empty_like(flat) for _ in range(len(results), 1 + _BASES[symmetric])]
+    doubtful = _VARIANTS[n, dtype, symmetric](flat, *unrounded, *unwanted)
     if results[0].dtype == dtype:
         return doubtful
     for out, values in zip(targets, unrounded, strict=True):

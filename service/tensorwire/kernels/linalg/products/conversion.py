@@ -5,7 +5,8 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT16, DType, is_float
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, View, emitted, is_loadable
+from tensorwire.kernels.linalg.emitting import Code, View, is_loadable
+from tensorwire.kernels.linalg.variants import emitted
 
 
 def is_read_as(source: DType, target: DType) -> bool:

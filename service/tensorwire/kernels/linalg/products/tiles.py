@@ -13,7 +13,8 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, emitted
+from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View
+from tensorwire.kernels.linalg.variants import emitted
 
 RUN = 256
 # A tile is two vectors wide. Its sums, one row of `right` and one factor fill 15 of 16 registers.

@@ -8,8 +8,9 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View, emitted
+from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View
 from tensorwire.kernels.linalg.products.tiles import spread_rows
+from tensorwire.kernels.linalg.variants import emitted
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048

@@ -1,0 +1,79 @@
+"""Compiles and calls kernels that `emitting` writes, one variant for each size and dtype."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import struct
+import threading
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import TypeAlias
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.kernels.jit import cache
+from tensorwire.kernels.linalg.emitting import Code, Value
+from tensorwire.kernels.vector.native import LoadedCode, compile_module, processor
+
+# `write(code, *views, **constants)`, which may return a truth value.
+Writer: TypeAlias = Callable[..., Value | None]
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+# Each takes about 250 kB. One that is dropped is loaded from the disk again.
+_MOST_LOADED = 96
+
+
+class Variant:
+    """A kernel for arrays of some dtypes and ranks. It runs without the GIL."""
+
+    def __init__(self, write: Writer, *kinds: tuple[DType, int], **constants: Hashable) -> None:
+        self._write, self._kinds, self._constants = write, kinds, constants
+        digest = hashlib.sha256(f"{kinds} {constants} {processor()}".encode()).hexdigest()[:16]
+        self._symbol = f"{write.__name__}_{digest}"
+        self.name = f"{write.__module__}.{self._symbol}"
+        self._lock = threading.Lock()
+        self._function: Callable[[bytes], int] | None = None
+
+    def _path(self) -> Path:
+        return cache.cache_directory() / cache.source_digest(self._write.__module__) / self._symbol
+
+    def is_cached(self) -> bool:
+        return os.access(self._path(), os.R_OK)
+
+    def _object_file(self) -> bytes:
+        if (object_file := cache.read_verified(self._path())) is None:
+            code = Code(self._symbol)
+            views = [code.next_argument(*kind) for kind in self._kinds]
+            source = code.finish(self._write(code, *views, **self._constants))
+            object_file = compile_module(source, has_variables=True)
+            cache.write_checksummed(self._path(), object_file)
+        return object_file
+
+    def compile(self) -> None:
+        with self._lock:
+            if self._function is None:
+                self._code = LoadedCode(self._object_file())
+                self._function = _SIGNATURE(self._code.address_of(self._symbol))
+
+    def __call__(self, *arrays: Array) -> bool:
+        if self._function is None:
+            self.compile()
+            assert self._function is not None
+        words: list[int] = []
+        for array in arrays:
+            words += array.ctypes.data, *array.shape, *array.strides
+        return bool(self._function(struct.pack(f"{len(words)}q", *words)))
+
+
+_variant = functools.lru_cache(_MOST_LOADED)(Variant)
+
+
+def emitted(write: Writer) -> Callable[..., bool]:
+    """Makes `kernel(*arrays, **constants)`, which compiles each variant at its first use."""
+
+    def run(*arrays: Array, **constants: Hashable) -> bool:
+        kinds = [(array.dtype, array.ndim) for array in arrays]
+        return _variant(write, *kinds, **constants)(*arrays)
+
+    return run
