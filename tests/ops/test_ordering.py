@@ -81,6 +81,12 @@ def test_top_k_of_a_row_in_pieces(engine, dtype, k):
     check_top_k(engine, x, k, 0, "smallest" if k == 40 else "largest")
 
 
+@fewer
+@given(real_dtype, st.integers(1, 120), st.sampled_from(["largest", "smallest"]), generators)
+def test_top_k_of_a_lone_row(engine, dtype, k, mode, random):
+    check_top_k(engine, hard_values(random, (2000,), dtype), k, 0, mode)
+
+
 @pytest.mark.parametrize("mode", ["largest", "smallest"])
 def test_top_k_of_rows_in_order_or_mostly_nan(engine, mode):
     rising = np.arange(100.0) // 2
@@ -178,6 +184,9 @@ def test_take_along_axis(engine, shape, dtype, index_dtype, random):
 
 @pytest.mark.parametrize("op", ["gather", "take_along_axis"])
 def test_indices_are_checked(engine, op):
+    assert engine.run(op, x=np.arange(300), indices=np.int8([-1, 1])).tolist() == [299, 1]
+    with refused("INDEX_OUT_OF_RANGE"):
+        engine.run(op, x=[], indices=[0])
     for x in (np.ones((1, 3)), np.ones((0, 3))):
         for bad in (np.int8(3), np.int64(-4), np.uint64(2**64 - 1), np.int64(-(2**63))):
             with refused("INDEX_OUT_OF_RANGE", got=int(bad), index=[0, 1]):
@@ -222,3 +231,9 @@ def test_repeat_across_tiles_and_its_refusals(engine):
     ):
         with refused(code):
             engine.run("repeat", x=[1, 2], repeats=bad)
+
+
+def test_the_stride_of_an_axis_of_length_one_is_not_trusted(engine):
+    x = np.arange(10, dtype="f4").reshape(2, 5, 1).transpose(0, 2, 1)
+    assert_same_bits(engine.run("gather", x=x, indices=[0, 0], axis=1), x.take([0, 0], 1))
+    assert_same_bits(engine.run("cumulative_sum", x=x, axis=1), x.copy())

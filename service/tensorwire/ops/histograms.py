@@ -112,11 +112,13 @@ class _EvenEdges(Primitive):
 class _BinIds(Primitive):
     inputs = (_X, _EDGES)
 
+    even: bool
+
     def infer(self, x: TensorSpec, edges: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, (x.size,))
 
     def lower(self, x: TensorSpec, edges: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(binning.find_bins, x.size + edges.size)
+        kernel = tiled_kernel(functools.partial(binning.find_bins, self.even), x.size + edges.size)
         return kernel._replace(check_if_empty=binning.check_edges, scratch_bytes=8 * edges.size)
 
 
@@ -180,7 +182,7 @@ class Histogram(Composite):
         _check_weights(x, weights)
         edges = self._given_edges(bins) if bins.shape else self._even_edges(tracer, x, bins)
         count = edges.spec.size - 1
-        ids = tracer.apply(_BinIds(), x, edges)
+        ids = tracer.apply(_BinIds(even=not bins.shape), x, edges)
         # One more bin takes whatever is in none.
         if weights is None:
             counts = tracer.apply(_Counts(bins=count + 1), ids)

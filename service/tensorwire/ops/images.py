@@ -48,7 +48,7 @@ class _LinearResize(Primitive):
         rows, line = math.prod(x.shape[:-3]) * self.height, (x.shape[-2] + self.width) * x.shape[-1]
         return Kernel(
             resizing.resize_linear,
-            scratch_bytes=resizing.scratch_bytes((self.height, self.width), x.shape[-1]),
+            scratch_bytes=resizing.scratch_bytes(self.height, self.width),
             task_bytes=resizing.task_bytes(line, rows),
             tasks=rows,
             work=8 * rows * line,
@@ -59,8 +59,8 @@ class ResizeImage(Composite):
     """Resize images, with the channels last.
 
     Pixels' centres are aligned, as by `half_pixel` in ONNX's `Resize`, with no smoothing before
-    shrinking. The result has the dtype of `x`: integers are rounded to the nearest, and halves to
-    even. Halfway between two pixels, `nearest` takes the earlier.
+    shrinking. The result has the dtype of `x`: integers are rounded to the nearest. Halfway between
+    two pixels, `nearest` takes the earlier.
     """
 
     name = "resize_image"

@@ -1,5 +1,7 @@
 """Picks positions along an axis."""
 
+import functools
+import itertools
 import math
 
 import numpy as np
@@ -17,62 +19,94 @@ from tensorwire.kernels.jit.simd import Pointer, move_bytes, prefetch, start_of
 _TASK_BYTES = 1 << 20
 # How many picks ahead memory is asked for.
 _AHEAD = 32
+# A source that is larger has mostly left the cache.
+_NEAR_BYTES = 1 << 20
+
+
+def _counts_from_start(indices: Array, length: int) -> bool:
+    """Whether all are from 0 to `length - 1`, in one pass: as unsigned, a negative one is vast."""
+    largest = int(indices.view(f"u{indices.itemsize}").max())
+    return largest < length and largest <= np.iinfo(indices.dtype).max
+
+
+def _check_part(axis: int, length: int, indices: Array, start: int, stop: int) -> bool:
+    """Refuse an index that is out of range. Returns whether any counts from the end."""
+    these = indices.reshape(-1)[start:stop]
+    if _counts_from_start(these, length):
+        return False
+    if (first := first_true((these < -length) | (these >= length))) is not None:
+        position, value = start + first, int(these[first])
+        where = unravel(position, indices.shape)
+        detail = f"indices{where or ''} is {value}, but axis {axis} has length {length}."
+        context = {"index": where, "position": position, "got": value, "length": length}
+        raise TensorwireError("INDEX_OUT_OF_RANGE", detail, "/indices", context)
+    return True
 
 
 def check_indices(axis: int, job: Job, x: Array, indices: Array) -> None:
-    flat, length = indices.reshape(-1), x.shape[axis]
-
-    def task(start: int, stop: int) -> None:
-        these = flat[start:stop]
-        if these.min() < -length or these.max() >= length:
-            position = start + (first_true((these < -length) | (these >= length)) or 0)
-            where, value = unravel(position, indices.shape), int(flat[position])
-            detail = f"indices{where or ''} is {value}, but axis {axis} has length {length}."
-            context = {"index": where, "position": position, "got": value, "length": length}
-            raise TensorwireError("INDEX_OUT_OF_RANGE", detail, "/indices", context)
-
-    job.split_range(flat.size, TILE_ELEMENTS, task)
+    check = functools.partial(_check_part, axis, x.shape[axis], indices)
+    job.split_range(indices.size, TILE_ELEMENTS, check)
 
 
 @inlined
-def _copy_picks(
-    target: Pointer, source: Pointer, picks: Array, length: int, stride: int, width: int
-) -> None:
-    at, last = start_of(picks), len(picks) - 1
-    for number in range(last + 1):
-        prefetch(source + at[min(number + _AHEAD, last)] * stride)
-        pick = at[number] + length if at[number] < 0 else at[number]
-        move_bytes(target + number * width, source + pick * stride, width)
+def _move_elements(to: Pointer, rows: Pointer, picks: Pointer, count: int, width: int) -> None:
+    for number in range(count):
+        move_bytes(to + number * width, rows + picks[number] * width, width)
+
+
+@inlined
+def _move_row(to: Pointer, row: Pointer, width: int) -> None:
+    """A move of a constant size is a load and a store. Two that overlap serve for odd widths."""
+    if 8 <= width <= 16:
+        move_bytes(to, row, 8)
+        move_bytes(to + (width - 8), row + (width - 8), 8)
+    elif width == 4:
+        move_bytes(to, row, 4)
+    elif width < 4:
+        to[0], to[width >> 1], to[width - 1] = row[0], row[width >> 1], row[width - 1]
+    else:
+        move_bytes(to, row, width)
 
 
 @kernel((writes(uint8, 3, "A"), reads(uint8, 3, "A"), reads(int64)))
 def copy_picks(target: Array, source: Array, picks: Array) -> None:
     """`target[:] = source[:, picks]`, where each of the target's matrices is contiguous."""
-    length, width, stride = source.shape[1], source.shape[2], source.strides[1]
+    _, length, width = source.shape
+    at, count, stride = start_of(picks), len(picks), source.strides[1]
+    far = length * stride > _NEAR_BYTES
     for outer in range(len(target)):
         to = start_of(target) + outer * target.strides[0]
-        origin = start_of(source) + outer * source.strides[0]
-        # With a constant width, a pick is one load and one store.
-        if width == 4:
-            _copy_picks(to, origin, picks, length, stride, 4)
-        elif width == 8:
-            _copy_picks(to, origin, picks, length, stride, 8)
-        elif width == 1:
-            _copy_picks(to, origin, picks, length, stride, 1)
+        rows = start_of(source) + outer * source.strides[0]
+        if stride == width == 4 and not far:
+            _move_elements(to, rows, at, count, 4)
+        elif stride == width == 2 and not far:
+            _move_elements(to, rows, at, count, 2)
+        elif stride == width == 8 and not far:
+            _move_elements(to, rows, at, count, 8)
         else:
-            _copy_picks(to, origin, picks, length, stride, width)
+            for number in range(count):
+                if far and number + _AHEAD < count:
+                    prefetch(rows + at[number + _AHEAD] * stride)
+                _move_row(to + number * width, rows + at[number] * stride, width)
 
 
 def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
-    check_indices(axis, job, x, indices)
-    source = x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1).view(UINT8)
-    target, flat = out.reshape(len(source), indices.size, -1).view(UINT8), indices.reshape(-1)
-    outer, middle, inner = tile_cuts(target.shape, min(_TASK_BYTES, TILE_ELEMENTS * x.itemsize))
-    boxes = [(o, m, i) for o in outer for m in middle for i in inner]
+    length = x.shape[axis]
+    if not length:
+        check_indices(axis, job, x, indices)
+    source = x.reshape(math.prod(x.shape[:axis]), length, -1).view(UINT8)
+    target = out.reshape(len(source), indices.size, -1).view(UINT8)
+    cuts = tile_cuts(target.shape, min(_TASK_BYTES, TILE_ELEMENTS * x.itemsize))
+    boxes = list(itertools.product(*cuts))
 
     def task(number: int) -> None:
-        box = boxes[number]
-        copy_picks(target[box], source[box[0], :, box[2]], flat[box[1]].astype(INT64, copy=False))
+        outer, part, inner = box = boxes[number]
+        # Checked a part at a time, the indices are still in the cache when they are used.
+        from_end = _check_part(axis, length, indices, part.start, part.stop)
+        picks = indices.reshape(-1)[part].astype(INT64, copy=False)
+        if from_end:
+            picks = picks + length * (picks < 0)
+        copy_picks(target[box], source[outer, :, inner], picks)
 
     job.split(len(boxes), task)
 

@@ -20,7 +20,9 @@ from tensorwire.kernels.ordering.quicksort import sort_in_place
 from tensorwire.kernels.ordering.rows import split_blocks
 
 # For each element of a block: what `order_by_columns` allocates.
-COLUMN_BYTES = 32
+COLUMN_BYTES = 48
+# NumPy sorts bytes by counting them, which is faster still, but cannot stop at the deadline.
+_RADIX_LENGTHS = range(64, 1 << 23)
 
 
 class _Packing:
@@ -92,6 +94,9 @@ class _Packing:
 
 
 def _order_reals(job: Job, order: Array, x: Array, descending: bool) -> None:
+    if x.itemsize == 1 and x.shape[1] in _RADIX_LENGTHS:
+        order[...] = unsigned_keys(x, descending).argsort(stable=True)
+        return
     packing, words = _Packing(x, descending), order.view(UINT64)
     job.split_tiles(x.shape, lambda box: packing.pack(words, box))
     sort_in_place(job, words)
@@ -126,7 +131,7 @@ def order_block(job: Job, order: Array, x: Array, descending: bool) -> None:
 
 
 def long_row_bytes(dtype: DType) -> int:
-    return COLUMN_BYTES if is_complex(dtype) else 0
+    return COLUMN_BYTES if is_complex(dtype) or dtype.itemsize == 1 else 0
 
 
 def argsort(descending: bool, job: Job, order: Array, x: Array) -> None:

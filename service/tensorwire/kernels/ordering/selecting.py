@@ -1,95 +1,33 @@
 """Finds the best few elements of each row.
 
-Where they are few for the row's length, one pass compares whole vectors with the worst that is
-kept so far, and seldom finds a better one. Otherwise the row is sorted.
+The fewer they are for the row's length, the less work is done:
+- One pass compares whole vectors with the worst that is kept so far, and seldom finds a better one.
+- In a lone row, the best of some groups set a bar that few other elements reach.
+- A partition finds the worst of those that are wanted, and only they are sorted.
+- The row is sorted.
 """
 
 import numpy as np
-from numba import float32, float64, int64
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, is_float
-from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.core.job import Job
 from tensorwire.kernels.copy.gathering import pick_along_axis
-from tensorwire.kernels.jit.compiler import inlined, kernel, reads, writes
-from tensorwire.kernels.jit.simd import (
-    Pointer,
-    lane_count,
-    load,
-    load_first,
-    mask_bits,
-    splat,
-    start_of,
-    trailing_zeros,
-)
+from tensorwire.kernels.ordering.keys import native, unsigned_keys
 from tensorwire.kernels.ordering.permutations import order_block
 from tensorwire.kernels.ordering.rows import split_blocks
+from tensorwire.kernels.ordering.scanning import scan_rows
 
-# For each element of a long row: its position, and copies of the pieces' best.
-LONG_ROW_BYTES = 16
+# For each element of a long row, on the path that takes the most.
+LONG_ROW_BYTES = 32
 # A longer row is scanned in pieces, whose best are then compared.
 _PIECE = 1 << 19
-
-
-@inlined
-def _lower_bound(row: Pointer, length: int, k: int, sign: float) -> float:
-    """The worst of the last `k`. Without it, every element of a rising row would be taken in."""
-    bound = np.inf
-    for position in range(length - k, length):
-        score = row[position] * sign
-        bound = min(bound, score) if score == score else -np.inf
-    return bound
-
-
-@inlined
-def _insert(scores: Pointer, places: Pointer, last: int, score: float, position: int) -> None:
-    """Put a score in order, behind its equals, in place of the one at `last`."""
-    while last and scores[last - 1] < score:
-        scores[last], places[last] = scores[last - 1], places[last - 1]
-        last -= 1
-    scores[last], places[last] = score, position
-
-
-@inlined
-def _scan_row(
-    scores: Pointer, places: Pointer, k: int, row: Pointer, length: int, sign: float
-) -> int:
-    """Keep the best `k` numbers times `sign`. Returns how many there were, since NaN is none."""
-    lanes, signs, nans = lane_count(row), splat(sign, row), splat(np.nan, row)
-    bound, worst, kept = splat(_lower_bound(row, length, k, sign), row), nans, 0
-    for first in range(0, length, lanes):
-        rest = length - first
-        vector = (
-            load(row + first) if rest >= lanes else load_first(row + first, rest, nans)
-        ) * signs
-        hopeful = mask_bits(vector >= bound) & ~mask_bits(vector <= worst)
-        while hopeful:
-            position = first + trailing_zeros(hopeful)
-            _insert(scores, places, min(kept, k - 1), row[position] * sign, position)
-            kept += 1
-            if kept >= k:
-                worst = splat(scores[k - 1], row)
-            hopeful &= (hopeful - 1) & ~mask_bits(vector <= worst)
-    return kept
-
-
-@kernel(*[(writes(kind, 2), writes(int64, 2), reads(kind, 2), kind) for kind in (float32, float64)])
-def scan_rows(values: Array, indices: Array, x: Array, sign: float) -> None:
-    length, k = x.shape[1], indices.shape[1]
-    for number in range(len(x)):
-        row = start_of(x) + number * length
-        scores, places = start_of(values) + number * k, start_of(indices) + number * k
-        kept, position = _scan_row(scores, places, k, row, length, sign), 0
-        while kept < k:
-            places[kept] = position
-            kept += row[position] != row[position]
-            position += 1
-        for rank in range(k):
-            scores[rank] = row[places[rank]]
+# A partition cannot stop at the deadline, as a sort can.
+_LONGEST_PARTITION = 1 << 23
 
 
 def _scan_pays(length: int, k: int) -> bool:
-    return k * k <= 2 * min(length, _PIECE)
+    return k <= 12 or (k <= 100 and 2 * k * k <= length)
 
 
 def _as_floats(x: Array) -> Array | None:
@@ -99,13 +37,55 @@ def _as_floats(x: Array) -> Array | None:
     return x.astype(FLOAT64) if x.itemsize == 4 or -(2**53) <= x.min() <= x.max() <= 2**53 else None
 
 
+def _mark_best(largest: bool, x: Array, k: int) -> Array:
+    """Mark exactly `k` in each row: all that beat the last of them, and its first equals."""
+    keys = unsigned_keys(x, largest)
+    # Only partitions of 32 and 64 bits are vectorised on every CPU.
+    parted = keys.astype(np.promote_types(keys.dtype, np.uint32))
+    parted.partition(k - 1)
+    last = parted[:, k - 1, None].astype(keys.dtype)
+    marks: Array = keys <= last
+    if np.count_nonzero(marks) > k * len(x):
+        crowded = np.flatnonzero(np.count_nonzero(marks, axis=1) > k)
+        equal = (keys == last)[crowded]
+        room = k - np.count_nonzero(marks[crowded] ^ equal, axis=1, keepdims=True)
+        marks[crowded] ^= equal & (np.cumsum(equal, axis=1, dtype=np.int32) > room)
+    return marks
+
+
+def _order_of(largest: bool, job: Job, x: Array) -> Array:
+    order = np.empty(x.shape, INT64)
+    order_block(job, order, x, largest)
+    return order
+
+
+def _contenders(largest: bool, row: Array, k: int) -> Array | None:
+    """The positions that reach the `k`th best of some groups' best. None if too many or too few."""
+    groups, row = 4 * k, native(row)
+    members = row[: len(row) // groups * groups].reshape(-1, groups)
+    tops = members.max(axis=0) if largest else members.min(axis=0)
+    bar = np.sort(tops)[np.count_nonzero(tops == tops) - k if largest else k - 1]
+    places = np.flatnonzero(row >= bar if largest else row <= bar)
+    return places if k <= len(places) <= len(row) // 4 else None
+
+
+def _best_positions(largest: bool, job: Job, x: Array, k: int) -> Array:
+    length = x.shape[1]
+    if not 3 * k <= length <= _LONGEST_PARTITION:
+        return _order_of(largest, job, x)[:, :k]
+    if len(x) == 1 and 16 * k <= length and (few := _contenders(largest, x[0], k)) is not None:
+        return few.take(_best_positions(largest, job, x[:, few], k))
+    places = np.flatnonzero(_mark_best(largest, x, k)).reshape(-1, k)
+    order = _order_of(largest, job, x.take(places))
+    order += np.arange(0, places.size, k)[:, None]
+    return np.asarray(places.take(order) - np.arange(0, x.size, length)[:, None])
+
+
 def _select(largest: bool, job: Job, values: Array, indices: Array, x: Array) -> None:
     k = indices.shape[1]
     floats = _as_floats(x) if _scan_pays(x.shape[1], k) else None
     if floats is None:
-        order = np.empty(x.shape, INT64)
-        order_block(job, order, x, largest)
-        indices[...] = order[:, :k]
+        indices[...] = _best_positions(largest, job, x, k)
     else:
         scores = values if floats is x else np.empty(values.shape, floats.dtype)
         scan_rows(scores, indices, floats, floats.dtype.type(1 if largest else -1))
@@ -130,6 +110,6 @@ def _select_in_pieces(largest: bool, job: Job, values: Array, indices: Array, x:
 
 
 def top_k(largest: bool, job: Job, values: Array, indices: Array, x: Array) -> None:
-    in_pieces = x.shape[1] > _PIECE and 16 * indices.shape[1] <= TILE_ELEMENTS
+    in_pieces = x.shape[1] > _PIECE and 16 * indices.shape[1] <= _PIECE
     select = _select_in_pieces if in_pieces else _select
     split_blocks(job, x, lambda rows: select(largest, job, values[rows], indices[rows], x[rows]))

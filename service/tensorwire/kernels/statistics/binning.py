@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT32, FLOAT64, DType, is_float
+from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT32, FLOAT64, INT64, DType, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.kernels.ordering.keys import native, native_dtype
@@ -53,7 +53,17 @@ def check_edges(job: Job, _x: Array, edges: Array) -> None:
     check_sorted(job, edges, "bins")
 
 
-def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
+def _guess_bins(values: Array, edges: Array) -> Array:
+    """Among equal bins, arithmetic finds the right one for all but a few values near an edge."""
+    last = len(edges) - 2
+    scaled = (values - edges[0]) * ((last + 1) / (float(edges[-1]) - float(edges[0])))
+    bins = scaled.astype(INT64).clip(0, last)
+    wrong = np.flatnonzero((values < edges.take(bins)) | (values >= edges[1:].take(bins)))
+    bins[wrong] = edges[1:-1].searchsorted(values[wrong], "right")
+    return np.asarray(bins)
+
+
+def find_bins(even: bool, job: Job, ids: Array, x: Array, edges: Array) -> None:
     """The last bin holds its upper edge too. What is in no bin gets the number after the last."""
     check_edges(job, x, edges)
     dtype = np.promote_types(native_dtype(x.dtype), native_dtype(edges.dtype))
@@ -61,8 +71,9 @@ def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
 
     def task(start: int, stop: int) -> None:
         these = flat[start:stop].astype(dtype, copy=False)
-        inside = (these >= edges[0]) & (these <= edges[-1])
-        ids[start:stop] = np.where(inside, edges[1:-1].searchsorted(these, "right"), outside)
+        bins = _guess_bins(these, edges) if even else edges[1:-1].searchsorted(these, "right")
+        bins[~((these >= edges[0]) & (these <= edges[-1]))] = outside
+        ids[start:stop] = bins
 
     job.split_range(flat.size, TILE_ELEMENTS // 4, task)
 

@@ -1,7 +1,7 @@
 """Running sums and products.
 
 Each line is worked through from its start by one thread. Blocks summed apart would be faster on one
-long line, but the running sum of positive floats could then fall, which breaks a search in it.
+long line, but would round in another way than NumPy does.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from tensorwire.kernels.jit.compiler import kernel, reads, writes
 from tensorwire.kernels.jit.simd import start_of
 
 # An integer total that wrapped from below this is above it, so smaller ones are right.
-_SAFE_INTEGER = 2**62
+_SAFE_INTEGER = 2.0**62
 _SAFE_TOTALS = {FLOAT32: float(np.finfo(FLOAT32).max), FLOAT64: math.inf}
 # Lines side by side: enough for long vector loops, and few enough for their totals to stay cached.
 _FEWEST_LINES, _MOST_LINES = 256, 4096
@@ -28,32 +28,34 @@ _FEWEST_LINES, _MOST_LINES = 256, 4096
 
 @kernel(
     *[
-        (writes(kind, 3, "A"), reads(kind, 3, "A"), writes(wide, 2), wide)
+        (writes(kind, 3, "A"), reads(kind, 3, "A"), writes(wide, 2), float64)
         for kind, wide in ((float32, float64), (float64, float64), (int64, int64))
     ]
 )
 def add_up(out: Array, x: Array, totals: Array, safe: float) -> bool:
     """Carry `totals` along axis 1. Returns whether any reached `safe` in size."""
     count, length, lines = x.shape
+    source_step, step, _ = x.strides
+    source_step, step = source_step // x.itemsize, step // x.itemsize
+    target_step = out.strides[0] // x.itemsize
     risky = False
     for outer in range(count):
         carried = start_of(totals) + outer * lines
-        source = start_of(x) + outer * (x.strides[0] // x.itemsize)
-        target = start_of(out) + outer * (out.strides[0] // x.itemsize)
-        step = x.strides[1] // x.itemsize
-        if lines == 1:
+        source, target = start_of(x) + outer * source_step, start_of(out) + outer * target_step
+        if lines == step == 1:
             total = carried[0]
             for position in range(length):
-                total += source[position * step]
-                target[position * step] = total
-                risky |= (total >= safe) | (total <= -safe)
+                total += source[position]
+                target[position] = total
+                if abs(float(total)) >= safe:
+                    return True
             carried[0] = total
             continue
         for position in range(length):
             for line in range(lines):
                 total = carried[line] + source[position * step + line]
                 carried[line] = target[position * step + line] = total
-                risky |= (total >= safe) | (total <= -safe)
+                risky |= abs(float(total)) >= safe
     return risky
 
 
@@ -125,7 +127,7 @@ def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> 
         rows, columns = groups[number]
         # Only -0.0 leaves every float as it is when added to it.
         start = -0.0 if function is np.add else 1
-        totals = np.full(source[rows, 0, columns].shape, start).astype(_wide_dtype(out.dtype))
+        totals = np.full(source[rows, 0, columns].shape, start, _wide_dtype(out.dtype))
         for part in along:
             job.check()
             box = rows, part, columns
