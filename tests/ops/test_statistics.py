@@ -94,7 +94,7 @@ def test_bincount(engine, shape, dtype, minlength, random):
     )
     got = engine.run("bincount", x=x, weights=weights, minlength=minlength)
     expected = np.bincount(ids, weights.astype("f8"), minlength).astype("f8")
-    np.testing.assert_allclose(got, expected, 0, 1e-10, strict=True)
+    assert_same_bits(got, expected)
 
 
 def test_bincount_on_threads_and_its_refusals(engine):
@@ -107,6 +107,10 @@ def test_bincount_on_threads_and_its_refusals(engine):
     for vast in (2**40, 2**64 - 1):
         with refused("LIMIT_EXCEEDED"):
             engine.run("bincount", x=[vast])
+    weights = [1e308, 1e308, -1e308, INF]
+    assert engine.run("bincount", x=[0, 0, 0, 1], weights=weights).tolist() == [1e308, INF]
+    with refused("NUMERIC_OVERFLOW", index=[1]):
+        engine.run("bincount", x=[1, 1, 0, 0], weights=weights)
     with refused("SHAPE_MISMATCH", "weights"):
         engine.run("bincount", x=[1, 2], weights=[1])
 

@@ -6,22 +6,42 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from tensorwire.core.dtypes import INT64, UINT64
+from tensorwire.core.dtypes import FLOAT16, FLOAT64, INT64, UINT64
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Input, Kernel, Primitive
+from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Int
 from tensorwire.kernels.statistics import running
 from tensorwire.ops.rules import example_tensor, tiled_kernel
+from tensorwire.ops.untyped import in_dtype
 
+_TENSOR = (Input("x", "The tensor."),)
 _WIDENED = {"b": INT64, "i": INT64, "u": UINT64}
 
 
-class _Cumulative(Primitive):
-    inputs = (Input("x", "The tensor."),)
+class _RunningTotals(Primitive):
+    inputs = _TENSOR
+
+    multiplies: bool
+    axis: int
+    include_initial: bool
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        shape = list(x.shape or (1,))
+        shape[self.axis] += self.include_initial
+        return TensorSpec(_WIDENED.get(x.dtype.kind, x.dtype), tuple(shape))
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        function = np.multiply if self.multiplies else np.add
+        return tiled_kernel(functools.partial(running.run_along, function, self.axis), x.size)
+
+
+class _Cumulative(Composite):
+    inputs = _TENSOR
     example = {"x": example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6]), "axis": 1}
     errors = ("INVALID_AXIS", "NUMERIC_OVERFLOW")
-    function: ClassVar[np.ufunc]
+    multiplies: ClassVar[bool]
 
     axis: Int | None = Field(
         None, description="The axis to work along; may be negative. Needed from rank 2 on."
@@ -30,20 +50,18 @@ class _Cumulative(Primitive):
         False, description="Start with the result for no elements, so that the axis is one longer."
     )
 
-    def _axis(self, x: TensorSpec) -> int:
+    def trace(self, tracer: Tracer, x: Value) -> Value:
         if self.axis is None and len(x.shape) > 1:
             detail = f"x has rank {len(x.shape)}, so {self.name} needs an axis; add it."
             raise TensorwireError("INVALID_AXIS", detail, "/axis")
-        return resolve_axis(self.axis or 0, len(x.shape) or 1)
-
-    def infer(self, x: TensorSpec) -> TensorSpec:
-        shape = list(x.shape or (1,))
-        shape[self._axis(x)] += self.include_initial
-        return TensorSpec(_WIDENED.get(x.dtype.kind, x.dtype), tuple(shape))
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        fill = functools.partial(running.run_along, self.function, self._axis(x))
-        return tiled_kernel(fill, x.size)
+        axis = resolve_axis(self.axis or 0, len(x.shape) or 1)
+        totals = _RunningTotals(
+            multiplies=self.multiplies, axis=axis, include_initial=self.include_initial
+        )
+        if x.dtype != FLOAT16 or self.multiplies:
+            return tracer.apply(totals, x)
+        # Our casts of float16 are many times faster than NumPy's, which the kernel would use.
+        return in_dtype(tracer, tracer.apply(totals, in_dtype(tracer, x, FLOAT64)), FLOAT16)
 
 
 class CumulativeSum(_Cumulative):
@@ -54,7 +72,7 @@ class CumulativeSum(_Cumulative):
     """
 
     name = "cumulative_sum"
-    function = np.add
+    multiplies = False
 
 
 class CumulativeProd(_Cumulative):
@@ -64,4 +82,4 @@ class CumulativeProd(_Cumulative):
     """
 
     name = "cumulative_prod"
-    function = np.multiply
+    multiplies = True

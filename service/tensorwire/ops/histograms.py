@@ -14,7 +14,7 @@ from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Int, Number
 from tensorwire.kernels.statistics import binning, counting
 from tensorwire.ops.composing import leading, length_from
-from tensorwire.ops.rules import example_tensor, shape_mismatch, tiled_kernel
+from tensorwire.ops.rules import check_at_least, example_tensor, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
 from tensorwire.ops.segments import SegmentSum
 from tensorwire.ops.untyped import in_dtype
@@ -54,6 +54,21 @@ class _Counts(Primitive):
         return kernel._replace(task_bytes=kernel.task_bytes + table_bytes, tasks=tables)
 
 
+class _WeightedCounts(Primitive):
+    """The same, with a weight for each id."""
+
+    inputs = (_IDS, Input("weights", "The weights."))
+
+    bins: int
+
+    def infer(self, ids: TensorSpec, weights: TensorSpec) -> TensorSpec:
+        return TensorSpec(FLOAT64, (self.bins,))
+
+    def lower(self, ids: TensorSpec, weights: TensorSpec) -> Kernel:
+        kernel = tiled_kernel(counting.add_weights, ids.size)
+        return kernel._replace(scratch_bytes=12 * self.bins, tasks=1)
+
+
 def _check_weights(x: Value, weights: Value | None) -> None:
     if weights and weights.shape != x.shape:
         detail = f"weights has the shape {list(weights.shape)}, but x has {list(x.shape)}."
@@ -83,8 +98,7 @@ class Bincount(Composite):
         if len(x.shape) != 1:
             detail = f"bincount needs x of rank 1, not of shape {list(x.shape)}; reshape it."
             raise shape_mismatch(detail, "/x", expected=1, got=len(x.shape))
-        if self.minlength < 0:
-            raise invalid_request("minlength must be 0 or more.", "/minlength")
+        check_at_least(0, self.minlength, "/minlength")
         _check_weights(x, weights)
         ids, bins = in_dtype(tracer, x, UINT8) if x.dtype == BOOL else x, self.minlength
         if x.spec.size:
@@ -92,7 +106,7 @@ class Bincount(Composite):
             (bins,) = check_shape([max(bins, largest + 1)], "/x")
         if weights is None:
             return tracer.apply(_Counts(bins=bins), ids)
-        return tracer.apply(SegmentSum(num_segments=bins), in_dtype(tracer, weights, FLOAT64), ids)
+        return tracer.apply(_WeightedCounts(bins=bins), ids, weights)
 
 
 class _EvenEdges(Primitive):

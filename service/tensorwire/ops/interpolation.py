@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEX128, FLOAT64, NUMBERS, REALS, is_complex, is_float
-from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes
-from tensorwire.errors import TensorwireError
+from tensorwire.core.shapes import TensorSpec
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import IntList, Number
@@ -17,7 +16,13 @@ from tensorwire.kernels.statistics import interpolating
 from tensorwire.kernels.statistics.interpolating import PICKS, Method
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.ordering import Sort
-from tensorwire.ops.rules import example_tensor, float_result, shape_mismatch, tiled_kernel
+from tensorwire.ops.rules import (
+    axes_or_all,
+    example_tensor,
+    float_result,
+    shape_mismatch,
+    tiled_kernel,
+)
 from tensorwire.ops.scalars import exact_scalar
 from tensorwire.ops.views import Transpose
 
@@ -53,14 +58,8 @@ class _OrderStatistic(Composite):
     )
     keepdims: bool = Field(False, description="Keep each reduced axis, with length 1.")
 
-    def _axes(self, rank: int) -> Shape:
-        if self.axes == []:
-            detail = "axes is empty; name some, or leave it out for all."
-            raise TensorwireError("INVALID_AXIS", detail, "/axes")
-        return resolve_axes(self.axes or range(rank), rank, "/axes")
-
     def _quantiles(self, tracer: Tracer, x: Value, q: Value, method: Method) -> Value:
-        reduced = sorted(self._axes(len(x.shape)))
+        reduced = sorted(axes_or_all(self.axes, len(x.shape)))
         kept = [axis for axis in range(len(x.shape)) if axis not in reduced]
         moved = tracer.apply(Transpose(perm=[*kept, *reduced]), x)
         outer, inner = moved.shape[: len(kept)], moved.shape[len(kept) :]

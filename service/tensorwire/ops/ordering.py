@@ -41,7 +41,8 @@ class Sort(_Ordering):
 
     def lower(self, x: TensorSpec) -> Kernel:
         fill = functools.partial(sorting.sort, self.descending)
-        return along_axis(fill, self.axis % len(x.shape), [x], x, sorting.long_row_bytes(x.dtype))
+        scratch = sorting.row_bytes(x.dtype, x.shape[self.axis])
+        return along_axis(fill, self.axis % len(x.shape), [x], x, scratch)
 
 
 class Argsort(_Ordering):
@@ -58,7 +59,7 @@ class Argsort(_Ordering):
 
     def lower(self, x: TensorSpec) -> Kernel:
         fill = functools.partial(permutations.argsort, self.descending)
-        scratch = permutations.long_row_bytes(x.dtype)
+        scratch = permutations.row_bytes(x.dtype, x.shape[self.axis])
         return along_axis(fill, self.axis % len(x.shape), [self.infer(x)], x, scratch)
 
 
@@ -87,7 +88,5 @@ class TopK(Primitive):
         return TensorSpec(x.dtype, shape), TensorSpec(INT64, shape)
 
     def lower(self, x: TensorSpec) -> Kernel:
-        fill = functools.partial(selecting.top_k, self.mode == "largest")
-        return along_axis(
-            fill, self.axis % len(x.shape), self.infer(x), x, selecting.LONG_ROW_BYTES
-        )
+        axis = self.axis % len(x.shape)
+        return selecting.choose_kernel(self.mode == "largest", axis, self.infer(x), x)

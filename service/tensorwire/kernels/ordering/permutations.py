@@ -23,6 +23,7 @@ from tensorwire.kernels.ordering.rows import split_blocks
 COLUMN_BYTES = 48
 # NumPy sorts bytes by counting them, which is faster still, but cannot stop at the deadline.
 _RADIX_LENGTHS = range(64, 1 << 23)
+_RADIX_BYTES = 17
 
 
 class _Packing:
@@ -130,8 +131,10 @@ def order_block(job: Job, order: Array, x: Array, descending: bool) -> None:
     order_by_columns(job, order, sort_columns(x, descending))
 
 
-def long_row_bytes(dtype: DType) -> int:
-    return COLUMN_BYTES if is_complex(dtype) or dtype.itemsize == 1 else 0
+def row_bytes(dtype: DType, length: int) -> int:
+    if is_complex(dtype):
+        return COLUMN_BYTES * length
+    return _RADIX_BYTES * length if dtype.itemsize == 1 and length in _RADIX_LENGTHS else 0
 
 
 def argsort(descending: bool, job: Job, order: Array, x: Array) -> None:

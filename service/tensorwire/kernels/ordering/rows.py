@@ -13,6 +13,8 @@ from tensorwire.graph.op import Kernel
 
 # What temporary arrays may take for each element of a tile.
 _TEMPORARY_BYTES = 80
+# Longer rows are taken one at a time, and the threads share the work on each.
+LONG_ROW = 1 << 19
 
 
 def _is_innermost(axis: int, shape: Shape) -> bool:
@@ -36,17 +38,19 @@ def along_axis(
     axis: int,
     results: Sequence[TensorSpec],
     x: TensorSpec,
-    long_row_bytes: int,
+    row_bytes: int,
 ) -> Kernel:
     """The kernel that calls `fill_rows(job, *results, x)` on matrices whose rows lie along `axis`.
 
-    `long_row_bytes` is the scratch for each element, where a row is longer than a tile.
+    `row_bytes` is the scratch for a row that is longer than a tile.
     """
+    length = x.shape[axis]
     copied = 0 if _is_innermost(axis, x.shape) else sum(spec.nbytes for spec in (*results, x))
+    in_each_task = row_bytes if TILE_ELEMENTS < length <= LONG_ROW else 0
     return Kernel(
         functools.partial(_fill_along, axis, fill_rows),
-        scratch_bytes=copied + (long_row_bytes * x.size if x.shape[axis] > TILE_ELEMENTS else 0),
-        task_bytes=_TEMPORARY_BYTES * min(x.size, TILE_ELEMENTS),
+        scratch_bytes=copied + (row_bytes if length > LONG_ROW else 0),
+        task_bytes=_TEMPORARY_BYTES * min(x.size, TILE_ELEMENTS) + in_each_task,
         tasks=2 * x.size // TILE_ELEMENTS + 1,
         work=16 * x.size,
     )
@@ -54,5 +58,10 @@ def along_axis(
 
 def split_blocks(job: Job, x: Array, task: Callable[[slice], object]) -> None:
     """Run `task` on blocks of whole rows: as many as fit a tile, or one that is longer."""
+    if x.shape[1] > LONG_ROW:
+        for row in range(len(x)):
+            job.check()
+            task(slice(row, row + 1))
+        return
     step = max(1, TILE_ELEMENTS // max(1, x.shape[1]))
     job.split_range(len(x), step, lambda start, stop: task(slice(start, stop)))

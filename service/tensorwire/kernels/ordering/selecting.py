@@ -7,21 +7,24 @@ The fewer they are for the row's length, the less work is done:
 - The row is sorted.
 """
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.graph.op import Kernel
 from tensorwire.kernels.copy.gathering import pick_along_axis
 from tensorwire.kernels.ordering.keys import native, unsigned_keys
 from tensorwire.kernels.ordering.permutations import order_block
-from tensorwire.kernels.ordering.rows import split_blocks
+from tensorwire.kernels.ordering.rows import LONG_ROW, along_axis, split_blocks
 from tensorwire.kernels.ordering.scanning import scan_rows
 
-# For each element of a long row, on the path that takes the most.
-LONG_ROW_BYTES = 32
-# A longer row is scanned in pieces, whose best are then compared.
-_PIECE = 1 << 19
+# For each element of a row, on the path that takes the most.
+_ELEMENT_BYTES = 40
 # A partition cannot stop at the deadline, as a sort can.
 _LONGEST_PARTITION = 1 << 23
 
@@ -96,7 +99,7 @@ def _select(largest: bool, job: Job, values: Array, indices: Array, x: Array) ->
 def _select_in_pieces(largest: bool, job: Job, values: Array, indices: Array, x: Array) -> None:
     """For one long row. Equal candidates stay in the order of their positions."""
     length, k = x.shape[1], indices.shape[1]
-    count = -(-length // _PIECE)
+    count = -(-length // LONG_ROW)
     best, places = np.empty((count, k), x.dtype), np.empty((count, k), INT64)
 
     def task(number: int) -> None:
@@ -109,7 +112,23 @@ def _select_in_pieces(largest: bool, job: Job, values: Array, indices: Array, x:
     indices[...] = places.reshape(-1)[indices]
 
 
-def top_k(largest: bool, job: Job, values: Array, indices: Array, x: Array) -> None:
-    in_pieces = x.shape[1] > _PIECE and 16 * indices.shape[1] <= _PIECE
-    select = _select_in_pieces if in_pieces else _select
+def _in_pieces(length: int, k: int) -> bool:
+    return length > LONG_ROW >= 16 * k
+
+
+def _top_k(largest: bool, job: Job, values: Array, indices: Array, x: Array) -> None:
+    select = _select_in_pieces if _in_pieces(x.shape[1], indices.shape[1]) else _select
     split_blocks(job, x, lambda rows: select(largest, job, values[rows], indices[rows], x[rows]))
+
+
+def choose_kernel(largest: bool, axis: int, results: Sequence[TensorSpec], x: TensorSpec) -> Kernel:
+    length, k = x.shape[axis], results[0].shape[axis]
+    fill = functools.partial(_top_k, largest)
+    if not _in_pieces(length, k):
+        kernel = along_axis(fill, axis, results, x, _ELEMENT_BYTES * length)
+    else:
+        candidates = k * -(-length // LONG_ROW)
+        kernel = along_axis(fill, axis, results, x, 3 * _ELEMENT_BYTES * candidates)
+        kernel = kernel._replace(task_bytes=_ELEMENT_BYTES * LONG_ROW)
+    scans_in_place = x.dtype in (FLOAT32, FLOAT64) and _scan_pays(length, k)
+    return kernel._replace(task_bytes=0, work=x.size) if scans_in_place else kernel

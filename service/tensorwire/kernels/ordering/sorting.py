@@ -21,11 +21,12 @@ def _working_dtype(dtype: DType) -> DType:
     return dtype if dtype.itemsize >= 4 else np.dtype("f4" if is_float(dtype) else "i4")
 
 
-def long_row_bytes(dtype: DType) -> int:
+def row_bytes(dtype: DType, length: int) -> int:
     if is_complex(dtype):
-        return INT64.itemsize + permutations.COLUMN_BYTES
+        return INT64.itemsize * length + permutations.row_bytes(dtype, length)
     widened = 4 if dtype.itemsize < 4 else 0
-    return widened + (2 + dtype.itemsize if is_float(dtype) else 0)
+    masks_and_picks = 2 + dtype.itemsize if is_float(dtype) else 0
+    return (widened + masks_and_picks) * length
 
 
 def _transfer(target: Array, source: Array, reverse: bool) -> None:

@@ -56,7 +56,8 @@ def check_edges(job: Job, _x: Array, edges: Array) -> None:
 def _guess_bins(values: Array, edges: Array) -> Array:
     """Among equal bins, arithmetic finds the right one for all but a few values near an edge."""
     last = len(edges) - 2
-    scaled = (values - edges[0]) * ((last + 1) / (float(edges[-1]) - float(edges[0])))
+    scaled = np.subtract(values, edges[0], dtype=FLOAT64)
+    scaled *= (last + 1) / (float(edges[-1]) - float(edges[0]))
     bins = scaled.astype(INT64).clip(0, last)
     wrong = np.flatnonzero((values < edges.take(bins)) | (values >= edges[1:].take(bins)))
     bins[wrong] = edges[1:-1].searchsorted(values[wrong], "right")
@@ -75,7 +76,7 @@ def find_bins(even: bool, job: Job, ids: Array, x: Array, edges: Array) -> None:
         bins[~((these >= edges[0]) & (these <= edges[-1]))] = outside
         ids[start:stop] = bins
 
-    job.split_range(flat.size, TILE_ELEMENTS // 4, task)
+    job.split_range(flat.size, TILE_ELEMENTS, task)
 
 
 def drop_outside(outside: int, job: Job, out: Array, weights: Array, ids: Array) -> None:

@@ -1,14 +1,17 @@
 """Counts how often each whole number occurs."""
 
 import numpy as np
-from numba import int64
+from numba import float64, int64
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import INT64
+from tensorwire.core.casts import first_true
+from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.core.overflow import refuse_overflow
 from tensorwire.errors import TensorwireError
 from tensorwire.kernels.jit.compiler import kernel, reads, writes
 from tensorwire.kernels.jit.simd import start_of
+from tensorwire.kernels.reduce.limbs import HEADROOM
 
 _MOST_TABLES = 16
 
@@ -58,3 +61,30 @@ def count(job: Job, counts: Array, ids: Array) -> None:
     job.split(shares, task)
     for table in tables[1:]:
         counts += table
+
+
+@kernel((writes(float64), reads(int64), reads(float64), float64))
+def tally_weights(sums: Array, ids: Array, weights: Array, scale: float) -> None:
+    table, at, terms = start_of(sums), start_of(ids), start_of(weights)
+    for number in range(len(ids)):
+        table[at[number]] += terms[number] * scale
+
+
+def _add_in_order(job: Job, sums: Array, ids: Array, weights: Array, scale: float) -> None:
+    sums.fill(0)
+    for start in range(0, len(ids), TILE_ELEMENTS):
+        job.check()
+        part = slice(start, start + TILE_ELEMENTS)
+        terms = weights[part].astype(FLOAT64, copy=False)
+        tally_weights(sums, ids[part].astype(INT64, copy=False), terms, scale)
+
+
+def add_weights(job: Job, sums: Array, ids: Array, weights: Array) -> None:
+    """Every id must be a position in `sums`."""
+    _add_in_order(job, sums, ids, weights, 1.0)
+    if not np.isfinite(sums).all():
+        # Either a weight was not finite, or a running total overflowed. Smaller terms tell which.
+        scaled = np.empty_like(sums)
+        _add_in_order(job, scaled, ids, weights, 1 / HEADROOM)
+        np.multiply(scaled, HEADROOM, out=sums, where=~np.isfinite(sums))
+        refuse_overflow(first_true(np.isinf(sums) & np.isfinite(scaled)), sums)
