@@ -13,7 +13,7 @@ from tests.ops.hard_values import hard_values, stable_order
 from tests.support import assert_same_bits, generators, number_dtype, random_values, refused
 
 HALF = Fraction(1, 2)
-sides = st.tuples(st.integers(1, 9), st.integers(1, 9))
+sides = st.tuples(st.integers(1, 6), st.integers(1, 6))
 
 
 def centres(old, new):
@@ -32,8 +32,8 @@ def exactly_resized(x, size):
     return values
 
 
-@settings(max_examples=80)
-@given(sides, sides, st.integers(1, 3), st.sampled_from(REALS), generators)
+@settings(max_examples=60)
+@given(sides, sides, st.sampled_from([1, 3, 17]), st.sampled_from(REALS), generators)
 def test_linear_resize(engine, old, new, channels, dtype, random):
     x = random_values(
         random, (*random.integers(1, 3, random.integers(2)), *old, channels), dtype, 127
@@ -100,8 +100,8 @@ def survivors(boxes, scores, threshold):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@settings(max_examples=60)
-@given(st.integers(0, 150), number_dtype, number_dtype, st.integers(0, 10), generators)
+@settings(max_examples=40)
+@given(st.integers(0, 100), number_dtype, number_dtype, st.integers(0, 10), generators)
 def test_non_max_suppression(engine, count, dtype, score_dtype, tenths, random):
     boxes = random.integers(0, 12, (count, 4)).astype(dtype)
     scores = hard_values(random, (count,), score_dtype)

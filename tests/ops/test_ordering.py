@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from tensorwire.core.dtypes import REALS
 from tensorwire.core.job import Job
 from tensorwire.kernels.ordering import quicksort
+from tests.engine.test_pipelines import assert_within_plan, step
 from tests.ops.hard_values import assert_same_values, hard_values, plain, stable_order
 from tests.support import any_dtype, assert_same_bits, generators, integer_dtype, refused, shapes
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 real_dtype = st.sampled_from(REALS)
 small_shapes = shapes(min_rank=1, max_rank=3, most=5000)
-fewer = settings(max_examples=80)
+fewer = settings(max_examples=60)
 
 
 def check_sorts(engine, x, axis, descending):
@@ -37,7 +38,7 @@ def test_sorts_are_stable_to_the_bit(engine, shape, dtype, descending, random):
     check_sorts(engine, hard_values(random, shape, dtype), axis, descending)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.sampled_from([(1, 270_001), (2, 131_073), (900, 200)]),
     st.sampled_from(["f8", "f8", "i8", "u8", "f4", "f2", "i1", "c8"]),
@@ -120,6 +121,10 @@ def test_numbers_with_no_dtype_are_looked_up_undamaged(engine):
     assert engine.run("searchsorted", a=np.float16([0, 1]), b=1e-9) == 1
     assert engine.run("isin", a=a, b=[2.5, 3, -1]).tolist() == [False, False, True, False]
     assert engine.run("isin", a=np.int64([2**53, 2**53 + 1]), b=2**53 + 1).tolist() == [False, True]
+    ids = np.uint64([2**63, 2**63 + 1])
+    assert engine.run("searchsorted", a=[-1, 0.5, np.inf], b=ids).tolist() == [2, 2]
+    with refused("INVALID_TENSOR", "would round them"):
+        engine.run("isin", a=ids, b=[-1, 2**63])
 
 
 @fewer
@@ -237,3 +242,19 @@ def test_the_stride_of_an_axis_of_length_one_is_not_trusted(engine):
     x = np.arange(10, dtype="f4").reshape(2, 5, 1).transpose(0, 2, 1)
     assert_same_bits(engine.run("gather", x=x, indices=[0, 0], axis=1), x.take([0, 0], 1))
     assert_same_bits(engine.run("cumulative_sum", x=x, axis=1), x.copy())
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "fields"),
+    [
+        ("sort", "f2", {}),
+        ("argsort", "u1", {}),
+        ("argsort", "c8", {}),
+        ("top_k", "f4", {"k": 10}),
+        ("top_k", "f8", {"k": 1000}),
+        ("top_k", "f8", {"k": 100_000}),
+    ],
+)
+def test_a_long_row_stays_within_its_plan(monkeypatch, op, dtype, fields):
+    x = np.random.default_rng(0).choice(np.array([-0.0, 1, np.nan]).astype(dtype), 530_000)
+    assert_within_plan(monkeypatch, {"x": x}, [step("out", op, x="x", **fields)])

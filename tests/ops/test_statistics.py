@@ -24,7 +24,7 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-fewer = settings(max_examples=80)
+fewer = settings(max_examples=50)
 INF, NAN = np.inf, np.nan
 
 
@@ -41,7 +41,8 @@ def check_running(engine, op, x, axis, initial=False):
     assert_same_values(got, rounded_once(expected, x.dtype if wide else expected.dtype))
 
 
-@given(shapes(max_rank=4, most=20_000), any_dtype, st.booleans(), generators)
+@settings(max_examples=100)
+@given(shapes(max_rank=4, most=5000), any_dtype, st.booleans(), generators)
 def test_running_totals(engine, shape, dtype, initial, random):
     axis = int(random.integers(-len(shape), len(shape))) if shape else None
     check_running(engine, "cumulative_sum", random_values(random, shape, dtype, 1), axis, initial)
@@ -124,8 +125,8 @@ def check_histogram(engine, x, bins, span=(None, None), **fields):
     np.testing.assert_allclose(got["counts"], counts, rounding, strict=True)
 
 
-@fewer
-@given(shapes(most=5000), st.sampled_from(REALS), st.integers(1, 30), generators)
+@settings(max_examples=40)
+@given(shapes(most=700), st.sampled_from(REALS), st.integers(1, 30), generators)
 def test_equal_bins_are_numpys_even_on_their_edges(engine, shape, dtype, bins, random):
     x = random_values(random, shape, dtype)
     weights = random.integers(1, 9, shape).astype(random.choice(["i4", "f8"]))

@@ -90,7 +90,7 @@ class Probe(NamedTuple):
     """A question about an untyped source's values, on which planning depends."""
 
     # Whether this dtype holds them all: integers exactly, and floats unless they would become 0 or
-    # infinite. None: whether all are so small that float64 has rounded no whole number.
+    # infinite. None: whether float64 is sure to have rounded no 64-bit integer among them.
     dtype: DType | None
 
     def __call__(self, job: Job, source: Source) -> bool:
@@ -103,7 +103,7 @@ class Probe(NamedTuple):
                 raise
             return False
         if self.dtype is None:
-            return not (np.abs(values) >= 2.0**53).any()
+            return not ((np.abs(values) >= 2.0**53) & (np.abs(values) <= 2.0**64)).any()
         parts = as_pairs(values)
         if not is_float(parts.dtype) or self.dtype == widest or parts.all():
             return True

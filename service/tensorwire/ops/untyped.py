@@ -90,8 +90,8 @@ def _refuse_rounded_integers(tracer: Tracer, untyped: Sequence[Value]) -> None:
         if name is not None and not tracer.probe(name, Probe(None)):
             source = tracer.sources[name]
             detail = (
-                f"{source.label} holds numbers from 2^53 on beside ones that are not whole, and "
-                "float64 would round them; give it a dtype, or send those apart."
+                f"{source.label} holds numbers from 2^53 on beside fractions or others that "
+                "do not fit, and float64 would round them; give it a dtype, or send those apart."
             )
             raise TensorwireError("INVALID_TENSOR", detail, source.pointer)
 
@@ -120,7 +120,10 @@ def beside(tracer: Tracer, role: Untyped, typed: DType, untyped: Sequence[Value]
         return typed
     # No integer is too large or too small for float32.
     safe = (FLOAT64,) if suggested == FLOAT64 else (FLOAT32, FLOAT64)
-    return next(dtype for dtype in choices if dtype in safe or holds(tracer, dtype, untyped))
+    dtype = next(dtype for dtype in choices if dtype in safe or holds(tracer, dtype, untyped))
+    if dtype == FLOAT64 and typed in (INT64, UINT64):
+        _refuse_rounded_integers(tracer, [value for value in untyped if value.spec.size > 1])
+    return dtype
 
 
 def _own_dtype(tracer: Tracer, input_: Input, value: Value) -> Value:
