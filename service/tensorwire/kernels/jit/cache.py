@@ -64,7 +64,7 @@ def source_digest(module: str) -> str:
             imported = {origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))}
             unread += imported - found
             found |= imported
-    sources = [sys.version, numba.__version__, *map(_source_of, sorted(found))]
+    sources = [sys.version, numba.__version__, module, *map(_source_of, sorted(found))]
     return hashlib.sha256("".join(sources).encode()).hexdigest()[:16]
 
 

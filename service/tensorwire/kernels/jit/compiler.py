@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, Protocol, TypeVar, cast
 
 import numba
-from numba.core import types
+from numba.core import codegen, compiler, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.cpython import numbers
 
@@ -38,8 +38,8 @@ class _Kernel:
         self.name = f"{function.__module__}.{function.__name__}"
 
     def is_cached(self) -> bool:
-        cache, codegen = self._dispatcher._cache, self._dispatcher.targetctx.codegen()
-        return all(cache.holds(each, codegen) for each in self._signatures)
+        cache, target = self._dispatcher._cache, self._dispatcher.targetctx.codegen()
+        return all(cache.holds(each, target) for each in self._signatures)
 
     def compile(self) -> None:
         with _wrapping_integers():
@@ -78,7 +78,33 @@ def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
     return register
 
 
-def _callee(function: Function, **options: bool) -> Function:
+class _LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that only runs inside its callers, which optimise it and make machine code of it.
+
+    numba would first do both for the function alone, and for each function between it and a kernel.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _LinkingCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        target = self.state.targetctx
+        self.state.library = _LinkedLibrary(target.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        # Callers find the code under its entry point, which is never called, but must be a
+        # built-in function that is equal to no other.
+        entry_point = object().__sizeof__
+        target.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)
+
+
+def _callee(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
     # numba would compile it again for each constant that it is called with.
     resolve = dispatcher.get_call_template
@@ -95,7 +121,7 @@ def helper(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A helper for an inner loop, where a call would cost more than the work."""
-    return _callee(function, forceinline=True)
+    return _callee(function, forceinline=True, pipeline_class=_LinkingCompiler)
 
 
 def reads(dtype: Any, rank: int = 1, layout: Literal["C", "A"] = "C") -> Any:
