@@ -38,6 +38,9 @@ class Job:
     def expect(self, work: float, result_bytes: int) -> None:
         """Be told the size of a plan that is about to run."""
 
+    def charge(self, work: float, purpose: str) -> None:
+        """Take on work that no plan foresaw, or raise if it could not end by the deadline."""
+
     def check(self) -> None:
         """Raise if the deadline has passed or the caller has gone."""
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from tensorwire.engine.budget import Budget, Share
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.phases import QUEUE, Phases
+from tensorwire.engine.planning.limits import check_work
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
@@ -57,7 +58,7 @@ class ServedJob(PooledJob):
     encoding_bytes = 0
     _claimed = 0
     _deadline = math.inf
-    _watched_from = _small_until = 0.0
+    _watched_from = _small_until = _charged = 0.0
 
     def __init__(
         self,
@@ -105,6 +106,12 @@ class ServedJob(PooledJob):
             raise ClientGoneError
         else:
             super().check()
+
+    def charge(self, work: float, purpose: str) -> None:
+        self._charged += work
+        if self.small and self._charged > _SMALL_WORK:
+            raise NotSmallError
+        check_work(self._charged / self.threads, self._deadline_s, purpose)
 
     def expect(self, work: float, result_bytes: int) -> None:
         if self.small and (work > _SMALL_WORK or result_bytes > SMALL_BYTES):

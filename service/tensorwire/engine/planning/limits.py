@@ -20,6 +20,16 @@ def memory_exceeded(needed: int, limit: int) -> TensorwireError:
     return TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": limit, "got": needed})
 
 
+def check_work(per_thread: float, deadline_s: float, purpose: str) -> None:
+    seconds = per_thread / _WORK_PER_SECOND
+    if seconds > deadline_s:
+        detail = (
+            f"{purpose} would take at least {seconds:.3g} s, over the deadline of "
+            f"{deadline_s:g} s. Send less at a time, or raise DEADLINE_S."
+        )
+        raise TensorwireError("LIMIT_EXCEEDED", detail)
+
+
 class Limits(NamedTuple):
     result_bytes: int
     memory_bytes: int
@@ -49,10 +59,4 @@ class Limits(NamedTuple):
             raise memory_exceeded(nbytes, self.memory_bytes)
 
     def check_work(self, work: float, serial_work: float = 0) -> None:
-        seconds = max(work / self.threads, serial_work) / _WORK_PER_SECOND
-        if seconds > self.deadline_s:
-            detail = (
-                f"The work would take at least {seconds:.3g} s, over the deadline of "
-                f"{self.deadline_s:g} s. Send less at a time, or raise DEADLINE_S."
-            )
-            raise TensorwireError("LIMIT_EXCEEDED", detail)
+        check_work(max(work / self.threads, serial_work), self.deadline_s, "The work")
