@@ -184,6 +184,13 @@ def test_long_jobs_share_the_cpu_and_stop_when_their_clients_leave(each_server):
     )
 
 
+def test_an_exact_determinant_that_could_not_end_in_time(impatient):
+    x = np.random.default_rng(1).integers(-(2**40), 2**40, (400, 400))
+    x[0] = x[1] + x[2]
+    reply = impatient.http.post("/v1/ops/det/binary", content=npy_bytes(x))
+    assert_problem(reply, 422, "LIMIT_EXCEEDED", "exact arithmetic")
+
+
 def test_the_deadline(impatient):
     reply = impatient.http.post("/v1/pipeline", content=endless_pipeline())
     assert_problem(reply, 504, "DEADLINE_EXCEEDED")

@@ -1,22 +1,20 @@
+"""Inverting square matrices, and solving with them."""
+
 import functools
 import math
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT32, FLOAT64, NUMBERS, DType
+from tensorwire.core.dtypes import COMPLEXES, NUMBERS
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, TensorSpec, unravel
-from tensorwire.errors import TensorwireError
-from tensorwire.graph.op import Input, Kernel, Primitive
-from tensorwire.kernels.linalg import inverse
-from tensorwire.ops.rules import (
-    example_tensor,
-    float_result,
-    shape_mismatch,
-)
+from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
+from tensorwire.kernels.linalg.square import inverse, solve
+from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
+
+SQUARE_MATRICES = Input("x", "Matrices, of shape `[..., n, n]`.", NUMBERS + COMPLEXES)
 
 OnSingular = Annotated[
     Literal["error", "nan"],
@@ -31,47 +29,8 @@ def square_side(op: str, x: TensorSpec, field: str = "x") -> int:
     return x.shape[-1]
 
 
-def working_dtype(dtype: DType) -> DType:
-    """The precision in which a matrix is inverted and judged."""
-    return FLOAT64 if float_result(dtype) == FLOAT64 else FLOAT32
-
-
-def matrices_per_task(n: int) -> int:
-    """About half a millisecond of work, in whole groups of lanes."""
-    count = max(1, (1 << 23) // (n**3 + 32 * n * n + 64))
-    return count - count % 16 if count > 16 else count
-
-
-def fault_error(
-    fault: int, position: int, batch: Shape, dtype: DType, field: str = "x"
-) -> TensorwireError:
-    index = unravel(position, batch)
-    matrix, name = f"{field}{index or ''}", DTYPE_NAMES[dtype]
-    wider = "" if dtype == FLOAT64 else "Send it as float64, which may be enough, or "
-    advice = f"{wider or 'Correct it, or '}set on_singular to 'nan' to get NaN in its place."
-    if fault == inverse.SINGULAR:
-        precision = DTYPE_NAMES[working_dtype(dtype)]
-        code, detail = "SINGULAR_MATRIX", f"{matrix} is singular to {precision} precision. {advice}"
-    elif fault == inverse.NON_FINITE:
-        code = "NON_FINITE_INPUT"
-        detail = f"{matrix} holds NaN or infinity. Remove them, or set on_singular to 'nan'."
-    else:
-        code, detail = (
-            "NUMERIC_OVERFLOW",
-            f"The result for {matrix} is too large for {name}. {advice}",
-        )
-    return TensorwireError(code, detail, f"/{field}", {"index": index})
-
-
-def _invert_as_given(job: Job, matrices: Array, out: Array) -> Array | None:
-    if out.itemsize > 2:
-        return inverse.invert(job, matrices.astype(out.dtype, copy=False), out)
-    wide = np.empty(out.shape, FLOAT32)
-    faults = inverse.invert(job, matrices.astype(FLOAT32), wide)
-    out[...] = wide
-    overflows = np.where(np.isinf(out).any(axis=(1, 2)), inverse.OVERFLOW, 0)
-    all_faults = overflows if faults is None else np.where(faults, faults, overflows)
-    return all_faults if all_faults.any() else None
+def count_and_side(x: TensorSpec) -> tuple[int, int]:
+    return math.prod(x.shape[:-2]), x.shape[-1]
 
 
 class Inverse(Primitive):
@@ -80,50 +39,81 @@ class Inverse(Primitive):
     Floats keep their dtype, and integers give `float64`. Half types are computed and judged as
     `float32`, then rounded once.
 
+    Each answer is checked. Its error is at most 1e-3 (`float32`) or 1e-6 (`float64`) of its largest
+    entry, and for an ordinary matrix it is right to rounding.
+
     A matrix is singular when it is so to working precision, however its rows and columns are
     scaled: the spectral radius of |A⁻¹||A| times the dtype's epsilon reaches 1. The error gives
     the first such position in the batch as `context.index`.
-
-    The answer is checked too. With rows and columns scaled to like size, its error relative to its
-    largest entry is a modest multiple of the condition number times epsilon, and in `float32`
-    never above 1e-3. Where the fast method cannot promise that, the matrix is redone in `float64`
-    or by a stabler method.
     """
 
     name = "inverse"
-    inputs = (Input("x", "Matrices, of shape `[..., n, n]`.", NUMBERS),)
+    inputs = (SQUARE_MATRICES,)
     example = {"x": example_tensor("float32", [2, 2], [4, 2, 2, 2])}
     errors = ("SHAPE_MISMATCH", "SINGULAR_MATRIX", "NON_FINITE_INPUT", "NUMERIC_OVERFLOW")
 
     on_singular: OnSingular = "error"
 
     def infer(self, x: TensorSpec) -> TensorSpec:
-        square_side("inverse", x)
+        square_side(self.name, x)
         return TensorSpec(float_result(x.dtype), x.shape)
 
     def lower(self, x: TensorSpec) -> Kernel:
-        n = x.shape[-1]
-        count, step = math.prod(x.shape[:-2]), matrices_per_task(n)
-        dtype, at_once = float_result(x.dtype), min(count, step)
-        converted = 0 if x.dtype in (FLOAT32, FLOAT64) else 9 * at_once * n * n
-        return Kernel(
-            functools.partial(self._fill, step),
-            task_bytes=converted + inverse.scratch_bytes(at_once, n) if n else 0,
-            tasks=-(-count // step),
-            work=count * (n**3 + 128 * n * n) * (2 if dtype == FLOAT64 else 1),
-        )
+        fill = functools.partial(inverse.invert, faults_as_nan=self.on_singular == "nan")
+        return Kernel(fill, **inverse.costs_of(*count_and_side(x), x.dtype)._asdict())
 
-    def _fill(self, step: int, job: Job, out: Array, x: Array) -> None:
-        n = x.shape[-1]
-        matrices, inverses = x.reshape(-1, n, n), out.reshape(-1, n, n)
 
-        def task(start: int, stop: int) -> None:
-            faults = _invert_as_given(job, matrices[start:stop], inverses[start:stop])
-            if faults is None:
-                return
-            if self.on_singular == "error":
-                first = int(np.argmax(faults != 0))
-                raise fault_error(faults[first], start + first, x.shape[:-2], out.dtype)
-            inverses[start:stop][faults != 0] = np.nan
+class Solve(Primitive):
+    """Solve `a @ x = b` for `x`.
 
-        job.split_range(len(matrices), step, task)
+    Batch axes broadcast, and integers give `float64`. Singular matrices are judged as in `inverse`,
+    and each right-hand side's answer is as accurate as an inverse.
+
+    With a batch of matrices, a `b` with one axis fewer than `a` could be vectors or matrices, and
+    is refused: give each vector a last axis of length 1.
+    """
+
+    name = "solve"
+    inputs = (
+        SQUARE_MATRICES._replace(name="a"),
+        Input("b", "One vector `[n]`, or right-hand sides `[..., n, k]`.", NUMBERS + COMPLEXES),
+    )
+    untyped = Untyped.FACTOR
+    example = {
+        "a": example_tensor("float64", [2, 2], [4, 2, 2, 2]),
+        "b": example_tensor("float64", [2], [10, 6]),
+    }
+    errors = ("DTYPE_MISMATCH", *Inverse.errors)
+
+    on_singular: OnSingular = "error"
+
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
+        n = square_side(self.name, a, "a")
+        shapes = f"solve: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        if 2 <= len(b.shape) == len(a.shape) - 1:
+            detail = (
+                f"{shapes}, which could be vectors or matrices. Reshape b to [..., {n}, 1] for "
+                "vectors, or give it a leading axis of length 1 for matrices."
+            )
+            raise shape_mismatch(detail, "/b")
+        if not b.shape or _as_columns(b)[-2] != n:
+            raise shape_mismatch(f"{shapes}; b must be [{n}] or [..., {n}, k].", "/b", expected=n)
+        batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
+        return TensorSpec(float_result(a.dtype), (*batch, *b.shape[-2:]))
+
+    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
+        b_shape, as_nan = _as_columns(b), self.on_singular == "nan"
+        out_shape = *broadcast(self.name, a.shape[:-2], b.shape[:-2]), *b_shape[-2:]
+
+        def fill(job: Job, out: Array, a: Array, b: Array) -> None:
+            solve.solve(job, out.reshape(out_shape), a, b.reshape(b_shape), as_nan)
+
+        def check(job: Job, a: Array, _b: Array) -> None:
+            solve.check_matrices(job, a, float_result(a.dtype))
+
+        costs = solve.costs_of(a.shape, b_shape, out_shape, a.dtype)
+        return Kernel(fill, None if as_nan else check, **costs._asdict())
+
+
+def _as_columns(b: TensorSpec) -> Shape:
+    return (*b.shape, 1) if len(b.shape) == 1 else b.shape

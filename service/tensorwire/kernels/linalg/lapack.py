@@ -37,13 +37,3 @@ def qr(matrices: Array, complete: bool = False) -> tuple[Array, Array]:
     arguments = Each(q), Each(scales), work, len(work), blas.integers(1)
     blas.call("ungqr" if q.dtype.kind == "c" else "orgqr", q.dtype, rows, width, rank, *arguments)
     return q, np.triu(packed[:, :width])
-
-
-def cholesky(matrices: Array) -> tuple[Array, Array]:
-    """The lower factors, from the lower triangles, and which of them could be completed."""
-    count, n, _ = matrices.shape
-    factors, failures = column_major(matrices), blas.integers(count)
-    blas.call("potrf", matrices.dtype, b"L", n, Each(factors), Each(failures))
-    # OpenBLAS does not stop at a NaN.
-    finite = np.isfinite(factors.diagonal(axis1=1, axis2=2)).all(axis=1)
-    return np.tril(factors), (failures == 0) & finite

@@ -86,6 +86,34 @@ def _updated(entries: Vector, pivots: Vector, weights: Pointer, pitch: int) -> V
     return entries
 
 
+@inlined
+def _swap_rows(vectors: Pointer, step: int, width: int, first: int, second: int) -> None:
+    upper, lower = vectors + first * step, vectors + second * step
+    for v in range(width):
+        upper[v], lower[v] = lower[v], upper[v]
+
+
+@inlined
+def _apply_panel(
+    vectors: Pointer, step: int, width: int, first: int, n: int, panel: Pointer, pitch: int
+) -> None:
+    """Add to every row its multiples of the pivot rows, two vectors of columns at a time."""
+    for v in range(0, width - 1, 2):
+        left = _take_pivot_rows(vectors + v, step, first, n)
+        right = _take_pivot_rows(vectors + (v + 1), step, first, n)
+        for i in range(n):
+            row = vectors + (i * step + v)
+            row[0], row[1] = (
+                _updated(row[0], left, panel + i, pitch),
+                _updated(row[1], right, panel + i, pitch),
+            )
+    if width % 2:
+        left = _take_pivot_rows(vectors + (width - 1), step, first, n)
+        for i in range(n):
+            row = vectors + (i * step + width - 1)
+            row[0] = _updated(row[0], left, panel + i, pitch)
+
+
 @helper
 def eliminate(
     a: Pointer, n: int, pitch: int, start: int, stop: int, panel: Pointer, origin: Pointer
@@ -95,42 +123,27 @@ def eliminate(
     All the columns give the inverse, with its columns in the pivots' order. `origin` follows the
     rows' swaps, and `panel` is room for `DEPTH` rows of twice the pitch.
     """
-    lanes, vectors, long = lane_count(a), as_vectors(a + start), 2 * pitch
-    width, step, growth = (stop - start + lanes - 1) // lanes, pitch // lanes, 0.0
+    lanes, vectors, panel_pitch = lane_count(a), as_vectors(a + start), 2 * pitch
+    width, step, largest_pivot = (stop - start + lanes - 1) // lanes, pitch // lanes, 0.0
     for c in range(DEPTH):
-        store(panel + (c * long + n), splat(0, a))
+        store(panel + (c * panel_pitch + n), splat(0, a))
     for first in range(start, stop, DEPTH):
         for i in range(n):
             for c in range(DEPTH):
-                panel[c * long + i], a[i * pitch + first + c] = a[i * pitch + first + c], 0
+                panel[c * panel_pitch + i] = a[i * pitch + first + c]
+                a[i * pitch + first + c] = 0
         for k in range(first, min(first + DEPTH, stop)):
-            column = panel + (k - first) * long
+            column = panel + (k - first) * panel_pitch
             chosen = _find_pivot(column, k, n)
-            growth = max(growth, abs(column[chosen]))
+            largest_pivot = max(largest_pivot, abs(column[chosen]))
             if chosen != k:
                 for c in range(DEPTH):
-                    line = panel + c * long
+                    line = panel + c * panel_pitch
                     line[k], line[chosen] = line[chosen], line[k]
-                pivot, row = vectors + k * step, vectors + chosen * step
-                for v in range(width):
-                    pivot[v], row[v] = row[v], pivot[v]
+                _swap_rows(vectors, step, width, k, chosen)
                 origin[chosen], origin[k] = origin[k], origin[chosen]
-            # With this 1, the sweep also brings the panel's column back.
+            # With this 1, applying the panel also brings its column back.
             a[k * pitch + k] = 1
-            _clear_column(panel, long, k - first, k, n)
-
-        for v in range(0, width - 1, 2):
-            left = _take_pivot_rows(vectors + v, step, first, n)
-            right = _take_pivot_rows(vectors + (v + 1), step, first, n)
-            for i in range(n):
-                row = vectors + (i * step + v)
-                row[0], row[1] = (
-                    _updated(row[0], left, panel + i, long),
-                    _updated(row[1], right, panel + i, long),
-                )
-        if width & 1:
-            left = _take_pivot_rows(vectors + (width - 1), step, first, n)
-            for i in range(n):
-                row = vectors + (i * step + width - 1)
-                row[0] = _updated(row[0], left, panel + i, long)
-    return growth
+            _clear_column(panel, panel_pitch, k - first, k, n)
+        _apply_panel(vectors, step, width, first, n, panel, panel_pitch)
+    return largest_pivot

@@ -12,7 +12,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.kernels.linalg import blas
-from tensorwire.kernels.linalg.inverse.rows import ELIMINATE
+from tensorwire.kernels.linalg.square.gauss_jordan.rows import ELIMINATE
 
 WIDTH = 128
 
@@ -34,7 +34,7 @@ def _apply(step: _Step, a: Array, columns: slice) -> None:
 def eliminate(job: Job, a: Array, by_rows: Callable[[Array, int, int, int], object]) -> Array:
     """Invert `a` in place, and return the order in which that leaves its columns.
 
-    `by_rows(order, stages, start, stop)` runs `invert_by_rows` on it.
+    `by_rows(order, phases, start, stop)` runs `invert_by_rows` on it.
     """
     n = len(a)
     blocks = [slice(start, min(n, start + WIDTH)) for start in range(0, n, WIDTH)]

@@ -1,0 +1,1 @@
+"""Determinants as a fraction and a power of two, so that nothing overflows on the way."""

@@ -1,0 +1,55 @@
+"""Scales stacks by powers of two, which changes no digit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.kernels.linalg.square.factoring.acceptance import LARGEST_COLUMN_SCALE
+from tensorwire.kernels.linalg.square.stacks import (
+    map_strips,
+    sizes_of,
+    sums_of_squares,
+    wide_dtype,
+)
+
+
+class Scaled(NamedTuple):
+    """`matrices` is the given stack times both scales, which are shaped as columns."""
+
+    matrices: Array
+    row_scales: Array
+    column_scales: Array
+    norms: Array
+
+    def largest_column_scales(self) -> Array:
+        """Infinite where the scaled matrix may have lost digits that matter."""
+        largest = self.column_scales.max(axis=(1, 2))
+        return np.where(largest <= LARGEST_COLUMN_SCALE, largest, np.inf)
+
+
+def unit_scales(sizes: Array) -> Array:
+    """The powers of two that bring each size into [1, 2), or as near as float64 allows."""
+    return np.asarray(np.ldexp(1.0, np.minimum(1 - np.frexp(sizes)[1], 1023)))
+
+
+def equilibrate(job: Job, matrices: Array) -> Scaled:
+    """A float64 or complex128 copy, with the largest entry of each row, then column, in [1, 2)."""
+    scaled = job.empty(matrices.shape, wide_dtype(matrices.dtype))
+    row_scales = np.empty((*matrices.shape[:2], 1))
+
+    def scale_rows(rows: slice) -> Array:
+        strip = scaled[:, rows]
+        strip[...] = matrices[:, rows]
+        row_scales[:, rows] = unit_scales(sizes_of(strip).max(axis=2, keepdims=True))
+        strip *= row_scales[:, rows]
+        return np.asarray(sizes_of(strip).max(axis=1, keepdims=True))
+
+    def scale_columns(rows: slice) -> Array:
+        scaled[:, rows] *= column_scales
+        return sums_of_squares(scaled[:, rows])
+
+    column_scales = unit_scales(map_strips(job, scaled, scale_rows).max(axis=0))
+    norms = np.sqrt(sum(map_strips(job, scaled, scale_columns)))
+    return Scaled(scaled, row_scales, column_scales.mT, norms)

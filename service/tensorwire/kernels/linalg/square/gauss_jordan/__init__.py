@@ -1,0 +1,1 @@
+"""Inversion by Gauss-Jordan elimination with partial pivoting, after scaling by powers of two."""
