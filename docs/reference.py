@@ -1,24 +1,34 @@
-"""Writes the op reference and the error table from their declarations. `make generate` runs it."""
+"""Writes the references of ops, functions and errors from the source. `make generate` runs it."""
 
+import collections
+import inspect
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tensorwire.api.routes.catalog import describe
 from tensorwire.api.schemas import InputInfo, ParameterInfo
-from tensorwire.core.dtypes import ALL_DTYPES, DTYPE_NAMES, FLOATS, INTEGERS, NUMBERS, REALS
+from tensorwire.core.dtypes import DTYPES, parse_dtype
 from tensorwire.errors import CODES
+from tensorwire.language.library import attributes
+from tensorwire.language.library.registry import Family
 from tensorwire.ops import OPS, Op
 
 FOLDER = Path(__file__).parent
 MARK = "<!-- `make generate` writes the rest of this page. -->\n"
-_GROUPS = {
-    "any": ALL_DTYPES,
-    "real": REALS,
-    "number": NUMBERS,
-    "integer": INTEGERS,
-    "float": FLOATS,
-}
+_TITLES = (
+    "Elementwise", "Reductions and statistics", "Products", "Linear algebra", "Fourier transforms",
+    "Sorting, searching and sets", "Shapes and views", "Joining, repeating and picking", "Creation",
+    "Images", "Dtypes", "Python's own", "The math module",
+)  # fmt: skip
+FAMILIES = sorted(Family.all, key=lambda family: _TITLES.index(family.title))
+# An op is listed with the function of its name, or else with this one.
+_LISTED_WITH = {
+    "cast": "clip", "expand": "reshape", "gather": "take", "norm": "sum", "slice": "reshape",
+    "where": "clip",
+}  # fmt: skip
+_KIND_WORDS = {"signed": "integer", "unsigned": "integer"}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -26,38 +36,99 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _input_row(input_: InputInfo) -> list[str]:
-    groups = {tuple(DTYPE_NAMES[dtype] for dtype in each): name for name, each in _GROUPS.items()}
-    dtypes = groups.get(tuple(input_.dtypes)) or ", ".join(input_.dtypes)
-    kind = f"{'tensors' if input_.variadic else 'tensor'}: {dtypes}"
-    return [f"`{input_.name}`", kind, "required" if input_.required else "", input_.description]
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
-def _parameter_row(parameter: ParameterInfo) -> list[str]:
+def _kinds(input_: InputInfo) -> str:
+    kinds = (DTYPES[parse_dtype(name)].kind for name in input_.dtypes)
+    words = dict.fromkeys(_KIND_WORDS.get(kind, kind) for kind in kinds)
+    return "any" if len(input_.dtypes) == len(DTYPES) else ", ".join(words)
+
+
+def _input_row(input_: InputInfo, first: InputInfo) -> tuple[str, ...]:
+    kind = "tensors" if input_.variadic else "tensor"
+    kind += "" if input_.dtypes == first.dtypes else f": {_kinds(input_)}"
+    return f"`{input_.name}`", kind, "required" if input_.required else "", input_.description
+
+
+def _parameter_row(parameter: ParameterInfo) -> tuple[str, ...]:
     kind = "list of integers" if parameter.type == "array" else parameter.type
     choices = " or ".join(f"`{choice}`" for choice in parameter.choices or ())
     default = "" if parameter.default is None else f"`{json.dumps(parameter.default)}`"
     default = "required" if parameter.required else default
-    return [f"`{parameter.name}`", choices or kind, default, parameter.description]
+    return f"`{parameter.name}`", choices or kind, default, parameter.description
 
 
-def _op_section(op: type[Op]) -> Iterator[str]:
-    info = describe(op)
-    yield f"## {op.name}"
-    yield op.description().replace("|", "\\|")
-    rows = [*map(_input_row, info.inputs), *map(_parameter_row, info.parameters)]
-    yield _table(["Field", "Type", "Default", "Meaning"], rows)
-    if op.errors:
-        yield f"Its own errors: {', '.join(f'`{code}`' for code in op.errors)}."
-    yield f"```json\n{json.dumps(op.example)}\n```"
+def _rules(op: type[Op]) -> str:
+    text = " ".join(op.description().replace("|", "\\|").split())
+    return text + (f" Its results are {_code(op.outputs)}." if len(op.outputs) > 1 else "")
+
+
+def _ops_with_the_same_fields(ops: Sequence[type[Op]], fields: Any) -> Iterator[str]:
+    infos = [*map(describe, ops)]
+    takes = [_kinds(info.inputs[0]) if info.inputs else "no tensor" for info in infos]
+    if len(ops) == 1:
+        yield f"### {ops[0].name}"
+        yield _rules(ops[0]) + (f" Dtypes: {takes[0]}." if infos[0].inputs else "")
+    else:
+        names = [op.name for op in ops]
+        yield f"### {', '.join(names[:4])}{' and others' * (len(names) > 4)}"
+        rows = ([f"`{op.name}`", kinds, _rules(op)] for op, kinds in zip(ops, takes, strict=True))
+        yield _table(["Op", "Dtypes", "Job"], rows)
+    yield _table(["Field", "Type", "Default", "Meaning"], fields)
+
+
+def _family_of(op: str) -> Family:
+    name = _LISTED_WITH.get(op, op)
+    for family in FAMILIES:
+        if any(name == each.rpartition(".")[2] for _, names in family.functions for each in names):
+            return family
+    raise LookupError(f"The op {op} needs a function of its name, or a row in _LISTED_WITH")
 
 
 def _ops() -> Iterator[str]:
+    by_family = {family: [op for op in OPS.values() if _family_of(op.name) is family] for family in FAMILIES}
+    by_family = {family: ops for family, ops in by_family.items() if ops}
     yield _table(
-        ["Op", "Job"], ([f"[`{name}`](#{name})", op.summary()] for name, op in OPS.items())
+        ["Family", "Ops"],
+        (
+            [f"[{family.title}](#{_anchor(family.title)})", _code(op.name for op in ops)]
+            for family, ops in by_family.items()
+        ),
     )
-    for op in OPS.values():
-        yield from _op_section(op)
+    for family, ops in by_family.items():
+        yield f"## {family.title}"
+        alike = collections.defaultdict(list)
+        for op in ops:
+            info = describe(op)
+            inputs = (_input_row(input_, info.inputs[0]) for input_ in info.inputs)
+            alike[*inputs, *map(_parameter_row, info.parameters)].append(op)
+        for fields, group in alike.items():
+            yield from _ops_with_the_same_fields(group, fields)
+
+
+def _anchor(title: str) -> str:
+    return title.lower().replace(",", "").replace(" ", "-")
+
+
+def _arguments(function: Callable[..., Any]) -> str:
+    signature = inspect.signature(function)
+    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return str(inspect.Signature(parameters)).replace(", /", "")
+
+
+def _functions() -> Iterator[str]:
+    for family in FAMILIES:
+        alike = collections.defaultdict(list)
+        for function, names in family.functions:
+            alike[_arguments(function)] += [name.removeprefix("builtins.") for name in names]
+        yield f"## {family.title}"
+        yield _table(["Functions", "Arguments"], ([_code(n), f"`{a}`"] for a, n in alike.items()))
+    yield "## Attributes and methods"
+    yield f"A tensor has the attributes {_code(attributes.PROPERTIES)}."
+    yield f"Its methods are {_code(sorted([*attributes.FUNCTION_METHODS, *attributes.OWN_METHODS]))}."
+    yield "A list has `append` and `extend`."
 
 
 def _errors() -> Iterator[str]:
@@ -68,7 +139,8 @@ def _errors() -> Iterator[str]:
 def pages() -> dict[Path, str]:
     """Each page as it should be: its own introduction, then what is generated."""
     texts = {}
-    for path, parts in ((FOLDER / "ops.md", _ops()), (FOLDER / "errors.md", _errors())):
+    for name, parts in (("ops", _ops()), ("functions", _functions()), ("errors", _errors())):
+        path = FOLDER / f"{name}.md"
         introduction = path.read_text(encoding="utf-8").partition(MARK)[0]
         texts[path] = introduction + "\n".join([MARK, *(part + "\n" for part in parts)])
     return texts

@@ -53,6 +53,12 @@ func main() {
 	check(err)
 	fmt.Println("pipeline", piped.Outputs["total"].Data)
 
+	program := tw.NewEvaluateRequest("np.trace(a @ a)")
+	program.SetInputs(map[string]tw.Tensor{"a": inverted.Result})
+	evaluated, _, err := client.ProgramsAPI.Evaluate(ctx).EvaluateRequest(*program).Execute()
+	check(err)
+	fmt.Println("program", evaluated.Outputs["result"].Data)
+
 	x = tw.Tensor{Dtype: "float64", Shape: []int64{2, 2}, Data: []any{1, 2, 2, 4}}
 	_, _, err = client.OpsAPI.Inverse(ctx).InverseRequest(tw.InverseRequest{X: x}).Execute()
 	if problem, ok := asProblem(err); ok {

@@ -12,6 +12,7 @@ import tensorwire.ApiException;
 import tensorwire.api.BinaryApi;
 import tensorwire.api.OpsApi;
 import tensorwire.api.PipelinesApi;
+import tensorwire.api.ProgramsApi;
 import tensorwire.model.*;
 
 /** Calls Tensorwire through the generated client. Optional arguments: in.npy out.npy. */
@@ -46,6 +47,10 @@ public class Example {
         .steps(List.of(new Step(square), new Step(total)));
     var outputs = new PipelinesApi(client).pipeline(pipeline).getOutputs();
     System.out.println("pipeline " + outputs.get("total").getData());
+
+    var program = new EvaluateRequest().program("np.trace(a @ a)").putInputsItem("a", inverted);
+    outputs = new ProgramsApi(client).evaluate(program).getOutputs();
+    System.out.println("program " + outputs.get("result").getData());
 
     try {
       x = new Tensor().dtype("float64").shape(List.of(2L, 2L)).data(List.of(1, 2, 2, 4));

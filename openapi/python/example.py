@@ -10,6 +10,7 @@ from tensorwire._generated import AuthenticatedClient, models
 from tensorwire._generated.api.binary import transpose_binary
 from tensorwire._generated.api.ops import inverse, transpose
 from tensorwire._generated.api.pipelines import pipeline
+from tensorwire._generated.api.programs import evaluate
 from tensorwire._generated.types import File
 
 client = AuthenticatedClient(
@@ -44,6 +45,12 @@ request = models.PipelineRequest(
     ],
 )
 print("pipeline", *checked(pipeline.sync(client=client, body=request)).outputs["total"].data)
+
+program = models.EvaluateRequest(
+    program="np.trace(a @ a)",
+    inputs=models.EvaluateRequestInputs.from_dict({"a": inverted.to_dict()}),
+)
+print("program", *checked(evaluate.sync(client=client, body=program)).outputs["result"].data)
 
 x = models.Tensor(dtype="float64", shape=[2, 2], data=[1, 2, 2, 4])
 problem = inverse.sync(client=client, body=models.InverseRequest(x=x))

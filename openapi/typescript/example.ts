@@ -44,6 +44,13 @@ const { outputs } = checked(
 );
 console.log("pipeline", outputs.total.data!.join(" "));
 
+const evaluated = checked(
+  await client.POST("/v1/evaluate", {
+    body: { program: "np.trace(a @ a)", inputs: { a: inverted } },
+  }),
+);
+console.log("program", evaluated.outputs.result.data!.join(" "));
+
 const { error } = await client.POST("/v1/ops/inverse", {
   body: { x: { dtype: "float64", shape: [2, 2], data: [1, 2, 2, 4] } },
 });

@@ -22,6 +22,9 @@ CODES: dict[str, Meaning] = {
     "BODY_TOO_LARGE": Meaning(413, "The body is over the limit, as sent or after decompression."),
     "UNSUPPORTED_MEDIA_TYPE": Meaning(415, "The file format or content encoding is not supported."),
     "INVALID_REQUEST": Meaning(422, "A field is missing, unknown, repeated or of the wrong type."),
+    "INVALID_PROGRAM": Meaning(
+        422, "A program has bad syntax, or something that is not supported."
+    ),
     "INVALID_TENSOR": Meaning(422, "A tensor contradicts itself, or holds a value that it cannot."),
     "UNSUPPORTED_DTYPE": Meaning(422, "The dtype is unknown, or the op does not take it."),
     "DTYPE_MISMATCH": Meaning(422, "Inputs that must share a dtype do not."),

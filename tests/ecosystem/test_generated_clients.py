@@ -127,6 +127,10 @@ def test_a_pipeline_on_an_earlier_result(run):
     assert list(map(float, run.printed["pipeline"])) == [0.25]
 
 
+def test_a_program(run):
+    assert list(map(float, run.printed["program"])) == [1.75]
+
+
 def test_an_errors_code_is_read(run):
     assert run.printed["error"] == ["422", "SINGULAR_MATRIX"]
 
@@ -137,7 +141,8 @@ def test_a_file_with_a_list_in_the_query(run):
 
 def test_optional_fields_are_left_out(run):
     """An unasked `axes: []`, `outputs: []` or `data: []` beside `base64` would be refused."""
-    inverse, transpose, pipeline, _ = json_bodies(run.sent)
+    inverse, transpose, pipeline, program, _ = json_bodies(run.sent)
+    assert program.keys() == {"program", "inputs"}
     assert inverse == {"x": {"dtype": "float64", "shape": [2, 2], "data": [4, 2, 2, 2]}}
     assert transpose.keys() == {"x"}
     assert transpose["x"].keys() == {"dtype", "shape", "base64"}

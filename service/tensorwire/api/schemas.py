@@ -36,6 +36,13 @@ class TensorSpec(_Reply):
     """A tensor without its elements."""
 
     dtype: _DType
+    shape: _Shape
+
+
+class PlannedTensor(_Reply):
+    """The dtype and shape that a tensor would have."""
+
+    dtype: _DType
     shape: list[Int | None] = Field(description="Each axis's length; null if it depends on data.")
 
 
@@ -46,15 +53,18 @@ class OpReply(_Reply):
 
 
 class PipelineReply(_Reply):
-    """The outputs of a pipeline, by name."""
+    """The outputs of a program, a pipeline or an op that has several, by name."""
 
     outputs: dict[str, Tensor]
 
 
 class PlanReply(_Reply):
-    """What a pipeline would make, and the memory that it would take."""
+    """What a program or a pipeline would make, and the memory that it would take."""
 
-    tensors: dict[str, TensorSpec] = Field(description="Every input and step, by name.")
+    tensors: dict[str, PlannedTensor] = Field(description="Every input and result, by name.")
+    lines: dict[str, dict[str, PlannedTensor]] | None = Field(
+        None, description="For a program: by the number of a line, the tensors that it gives."
+    )
     peak_bytes: Int = Field(description="The most that inputs, results and scratch space take.")
 
 

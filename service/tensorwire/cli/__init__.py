@@ -5,7 +5,7 @@ import sys
 import typer
 
 from tensorwire import __version__
-from tensorwire.cli.call import call
+from tensorwire.cli.call import call, evaluate
 
 app = typer.Typer(
     help=f"Tensorwire {__version__}: tensor operations over HTTP.",
@@ -28,6 +28,7 @@ def serve(context: typer.Context) -> None:
     run(context.command_path, context.command.help, context.args)
 
 
+app.command()(evaluate)
 app.command()(call)
 
 

@@ -15,6 +15,7 @@ from tensorwire.cli.values import (
     names_file,
     one_tensor,
     parse_json,
+    read_text,
     read_value,
 )
 from tensorwire.errors import quote
@@ -24,6 +25,7 @@ from tensorwire.graph.fields import (
     Text,
     group_numbered,
     is_tensor_object,
+    names_in,
     unique,
 )
 
@@ -149,10 +151,14 @@ def _pipeline_word(name: str, text: str) -> Fields:
     if name == "inputs":
         value = read_value(text)
         return {name: value.tensors if isinstance(value, Archive) else value}
-    name = name.removeprefix("inputs.")
+    return {"inputs": {name.removeprefix("inputs."): _input(name, text)}}
+
+
+def _input(name: str, text: str) -> Any:
+    """A tensor or, for a plan, its dtype and shape alone."""
     if spec := _SPEC.fullmatch(text):
-        return {"inputs": {name: {"dtype": spec[1], "shape": parse_json(spec[2], quote(text))}}}
-    return {"inputs": {name: _tensor(name, text)}}
+        return {"dtype": spec[1], "shape": parse_json(spec[2], quote(text))}
+    return _tensor(name.removeprefix("inputs."), text)
 
 
 def _merge(parts: Sequence[Fields]) -> tuple[Fields, Fields]:
@@ -185,3 +191,22 @@ def pipeline_fields(words: Sequence[str]) -> Fields:
             typed.append(part)
     (file_inputs, file_others), (inputs, others) = _merge(from_files), _merge(typed)
     return file_others | others | {"inputs": file_inputs | inputs}
+
+
+def program_fields(program: str, words: Sequence[str]) -> Fields:
+    """Named words win over the tensors of bare files. `@FILE` stands for that file's text."""
+    named, bare = _split(words)
+    from_files: list[tuple[str, Any]] = []
+    for word in bare:
+        value = read_value(word)
+        tensors = value.tensors if isinstance(value, Archive) else value
+        if not isinstance(tensors, dict) or is_tensor_object(value):
+            raise CallError(f"A program's inputs have names; write NAME={word[:200]}.")
+        from_files += tensors.items()
+    fields, inputs = unique(named), unique(from_files)
+    for name in [name for name in fields if name not in ("outputs", "encoding")]:
+        inputs[name.removeprefix("inputs.")] = _input(name, fields.pop(name))
+    if "outputs" in fields:
+        fields["outputs"] = names_in(fields["outputs"])
+    text = read_text(program[1:]) if program.startswith("@") else program
+    return fields | {"program": text, "inputs": inputs}

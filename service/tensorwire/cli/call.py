@@ -1,38 +1,44 @@
-"""The command line of `tensorwire call`. The work, and its imports, are in `session`."""
+"""The command lines of `tensorwire call` and `evaluate`. Their work is in `session`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
+DEFAULT_URL = "http://localhost:8000"
+DEFAULT_TIMEOUT_S = 120
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="NAME=VALUE|FILE",
+        help="Inputs and parameters, or files that hold them.",
+        show_default=False,
+    ),
+]
+OutputFile = Annotated[
+    str | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write a .npy, .safetensors or .json file; - prints JSON.",
+        show_default=False,
+    ),
+]
+Url = Annotated[
+    str, typer.Option("--url", envvar="TENSORWIRE_URL", metavar="URL", help="The server.")
+]
+Timeout = Annotated[
+    float, typer.Option(min=0.001, max=1e6, metavar="S", help="Give up after this long a silence.")
+]
+
 
 def call(
     op: Annotated[str, typer.Argument(metavar="OP", help="An op's name, `pipeline` or `plan`.")],
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="NAME=VALUE|FILE",
-            help="Inputs and parameters, or files that hold them.",
-            show_default=False,
-        ),
-    ] = None,
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write a .npy, .safetensors or .json file; - prints JSON.",
-            show_default=False,
-        ),
-    ] = None,
-    url: Annotated[
-        str,
-        typer.Option("--url", envvar="TENSORWIRE_URL", metavar="URL", help="The server."),
-    ] = "http://localhost:8000",
-    timeout: Annotated[
-        float,
-        typer.Option(min=0.001, max=1e6, metavar="S", help="Give up after this long a silence."),
-    ] = 120,
+    words: Words = None,
+    output: OutputFile = None,
+    url: Url = DEFAULT_URL,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:
     """Run an op or a pipeline on a server.
 
@@ -46,6 +52,32 @@ def call(
       tensorwire call pipeline steps=steps.json a=a.npy outputs=inv -o out.safetensors
       tensorwire call plan steps=steps.json 'a=float32[1000,64]'
     """
-    from tensorwire.cli.session import run
+    from tensorwire.cli import session
 
-    raise typer.Exit(run(op, words or [], output, url, timeout))
+    raise typer.Exit(session.run(partial(session.call, op, words or [], output), url, timeout))
+
+
+def evaluate(
+    program: Annotated[str, typer.Argument(metavar="PROGRAM", help="NumPy code, or @FILE.")],
+    words: Words = None,
+    output: OutputFile = None,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Show dtypes, shapes and memory; run nothing.")
+    ] = False,
+    url: Url = DEFAULT_URL,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> None:
+    """Run a NumPy program on a server.
+
+    Inputs are given as for `call`. `outputs=a,b` names the results; without it, the program's last
+    statement decides.
+
+    \b
+      tensorwire evaluate 'inv(a.T @ a)' a=a.npy -o out.npy
+      tensorwire evaluate @job.py x=x.npy k=10 outputs=scores,ids -o out.safetensors
+      tensorwire evaluate @job.py 'x=float32[1000,64]' k=10 --plan
+    """
+    from tensorwire.cli import session
+
+    command = partial(session.evaluate, program, words or [], output, plan)
+    raise typer.Exit(session.run(command, url, timeout))

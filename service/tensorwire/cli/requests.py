@@ -18,6 +18,7 @@ from tensorwire.client.messages import (
     Message,
     Result,
     as_base64,
+    evaluate_message,
     op_path,
     recipe_message,
     run_message,
@@ -101,6 +102,12 @@ def pipeline_message(fields: Fields) -> Message[dict[str, Array]]:
         recipe = {name: value for name, value in fields.items() if name != "inputs"}
         return recipe_message(fields["inputs"], _dump(recipe).decode())
     return _json_message("/v1/pipeline", fields | {"encoding": "base64"}, _read_outputs)
+
+
+def program_message(fields: Fields) -> Message[dict[str, Array]]:
+    if all(map(_is_binary, fields["inputs"].values())):
+        return evaluate_message(fields["program"], fields["inputs"], fields.get("outputs"))
+    return _json_message("/v1/evaluate", fields | {"encoding": "base64"}, _read_outputs)
 
 
 def _may_decide_a_shape(array: Array) -> bool:

@@ -1,8 +1,8 @@
-"""One run of `tensorwire call`: read the words, ask the server, deliver the answer or the error."""
+"""One run of a command that uses a server: read the words, ask, and deliver the answer."""
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import httpx
@@ -14,6 +14,7 @@ from tensorwire.cli.failure import CallError, plain
 from tensorwire.cli.output import STDOUT, SUFFIXES, Output
 from tensorwire.cli.progress import progress_bar
 from tensorwire.client import Client
+from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.formats.reply import Encoding
 from tensorwire.graph.fields import Fields
@@ -79,8 +80,7 @@ def _signature(client: Client, op: str) -> arguments.Signature:
     return signatures[op]
 
 
-def _plan(server: _Server, words: Sequence[str], output: Output | None) -> None:
-    fields = arguments.pipeline_fields(words)
+def _plan(server: _Server, fields: Fields, output: Output | None) -> None:
     _take_encoding(fields)
     with server.connect() as client:
         plan = client.send(requests.plan_message(fields))
@@ -90,7 +90,27 @@ def _plan(server: _Server, words: Sequence[str], output: Output | None) -> None:
         typer.echo(display.show_plan(plan))
 
 
-def _compute(server: _Server, op: str, words: Sequence[str], output: Output | None) -> None:
+def _deliver(
+    tensors: Mapping[str, Array], encoding: Encoding, output: Output | None, of_one_op: bool
+) -> None:
+    if not output:
+        typer.echo(display.show_tensors(tensors))
+        return
+    output.write_tensors(tensors, encoding, None if of_one_op and len(tensors) == 1 else "outputs")
+    if output.name != STDOUT:
+        for name, array in tensors.items():
+            typer.echo(f"{display.heading(name, array)} -> {plain(output.name)}")
+
+
+def _output(name: str | None, is_plan: bool) -> Output | None:
+    return None if name is None else Output(name, [".json"] if is_plan else SUFFIXES)
+
+
+def call(op: str, words: Sequence[str], output_name: str | None, server: _Server) -> None:
+    output = _output(output_name, op == _PLAN)
+    if op == _PLAN:
+        _plan(server, arguments.pipeline_fields(words), output)
+        return
     with server.connect() as client:
         if op == _PIPELINE:
             fields = arguments.pipeline_fields(words)
@@ -101,25 +121,26 @@ def _compute(server: _Server, op: str, words: Sequence[str], output: Output | No
             fields = arguments.op_fields(signature, words)
             encoding = _take_encoding(fields)
             tensors = client.send(requests.op_message(signature, fields))
-    if not output:
-        typer.echo(display.show_tensors(tensors))
+    _deliver(tensors, encoding, output, of_one_op=op != _PIPELINE)
+
+
+def evaluate(
+    program: str, words: Sequence[str], output_name: str | None, only_plan: bool, server: _Server
+) -> None:
+    output, fields = _output(output_name, only_plan), arguments.program_fields(program, words)
+    if only_plan:
+        _plan(server, fields, output)
         return
-    output.write_tensors(
-        tensors, encoding, "outputs" if op == _PIPELINE or len(tensors) > 1 else None
-    )
-    if output.name != STDOUT:
-        for name, array in tensors.items():
-            typer.echo(f"{display.heading(name, array)} -> {plain(output.name)}")
+    encoding = _take_encoding(fields)
+    with server.connect() as client:
+        tensors = client.send(requests.program_message(fields))
+    _deliver(tensors, encoding, output, of_one_op=False)
 
 
-def run(op: str, words: Sequence[str], output: str | None, url: str, timeout: float) -> int:
+def run(command: Callable[[_Server], None], url: str, timeout: float) -> int:
     """Returns the exit status."""
     try:
-        server = _Server(_parse_url(url), timeout)
-        if op == _PLAN:
-            _plan(server, words, None if output is None else Output(output, [".json"]))
-        else:
-            _compute(server, op, words, None if output is None else Output(output, SUFFIXES))
+        command(_Server(_parse_url(url), timeout))
     except (CallError, TensorwireError) as error:
         unauthorized = isinstance(error, TensorwireError) and error.code == "UNAUTHORIZED"
         message = f"{error} This command takes it from {_KEY_VARIABLE}." if unauthorized else error

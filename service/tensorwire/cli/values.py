@@ -88,6 +88,13 @@ def _bytes_of(name: str) -> Array:
         raise CallError(f"Cannot read {quote(name, 200)}: {reason}.") from None
 
 
+def read_text(name: str) -> str:
+    try:
+        return _bytes_of(name).tobytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise CallError(f"{quote(name, 200)} is not UTF-8 text; save it as that.") from None
+
+
 def _read_file(name: str) -> Any:
     body = _bytes_of(name)
     origin = "The standard input" if name == "-" else name

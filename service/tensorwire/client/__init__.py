@@ -7,7 +7,13 @@ from typing import Any, Self
 
 import httpx
 
-from tensorwire.client.messages import Message, Result, pipeline_message, run_message
+from tensorwire.client.messages import (
+    Message,
+    Result,
+    evaluate_message,
+    pipeline_message,
+    run_message,
+)
 from tensorwire.client.network import proxy_for, tls_context_for
 from tensorwire.client.transfer import DROPPED, ClientState, Progress, Transfer
 from tensorwire.core.arrays import Array
@@ -68,6 +74,15 @@ class Client(_Base):
         """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
         return lone_or_all(self.send(run_message(op, fields)))
 
+    def evaluate(
+        self,
+        program: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """Run NumPy code; without `outputs`, its last statement decides what is returned."""
+        return self.send(evaluate_message(program, inputs, outputs))
+
     def pipeline(
         self,
         inputs: Mapping[str, Any],
@@ -109,6 +124,15 @@ class AsyncClient(_Base):
     async def run(self, op: str, /, **fields: Any) -> Any:
         """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
         return lone_or_all(await self.send(run_message(op, fields)))
+
+    async def evaluate(
+        self,
+        program: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """Run NumPy code; without `outputs`, its last statement decides what is returned."""
+        return await self.send(evaluate_message(program, inputs, outputs))
 
     async def pipeline(
         self,

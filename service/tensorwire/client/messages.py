@@ -109,12 +109,30 @@ def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
     return value
 
 
+def _named(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+        raise invalid_request("inputs must map names to tensors.", "/inputs")
+    return dict(inputs)
+
+
+def evaluate_message(
+    program: str, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None
+) -> Message[dict[str, Array]]:
+    if not isinstance(program, str):
+        raise invalid_request(f"program must be text, not {quote(program)}.", "/program")
+    metadata = {"program": program}
+    if outputs is not None:
+        if isinstance(outputs, str) or not all(isinstance(name, str) for name in outputs):
+            raise invalid_request("outputs must be a list of names.", "/outputs")
+        metadata["outputs"] = ",".join(outputs)
+    pieces = _pack(_named({} if inputs is None else inputs), "/inputs", metadata)
+    return Message("/v1/evaluate/binary", pieces, _read_tensors)
+
+
 def pipeline_message(
     inputs: Mapping[str, Any], steps: Sequence[Mapping[str, Any]], outputs: Sequence[str] | None
 ) -> Message[dict[str, Array]]:
-    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
-        raise invalid_request("inputs must map names to tensors.", "/inputs")
-    inputs = dict(inputs)
+    inputs = _named(inputs)
     if isinstance(steps, list | tuple) and all(isinstance(step, Mapping) for step in steps):
         steps = [
             {name: _step_value(v, pointer_to("steps", i, name), inputs) for name, v in step.items()}

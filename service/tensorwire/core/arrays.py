@@ -1,9 +1,11 @@
 """Helpers for NumPy arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tensorwire.core.dtypes import complex_dtype, is_complex, real_dtype
@@ -30,3 +32,12 @@ def from_pairs(pairs: Array) -> Array:
 def raw_bytes(array: Array) -> memoryview:
     """A C-contiguous array's bytes, uncopied. bfloat16 and empty arrays defeat `memoryview`."""
     return array.reshape(-1).view(np.uint8).data
+
+
+def phantom(
+    dtype: np.dtype[Any], shape: Sequence[int], strides: Sequence[int] | None = None
+) -> Array:
+    """An array with no memory behind it, to try views on. Reading it would crash the process."""
+    if strides is None:
+        strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return as_strided(np.empty(1, f"V{dtype.itemsize}"), shape, strides)

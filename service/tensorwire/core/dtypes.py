@@ -23,6 +23,8 @@ class DTypeInfo(NamedTuple):
 
 BOOL: DType = np.dtype("bool")
 UINT8: DType = np.dtype("uint8")
+INT8: DType = np.dtype("int8")
+INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 UINT64: DType = np.dtype("uint64")
 FLOAT16: DType = np.dtype("float16")

@@ -52,6 +52,16 @@ class Engine:
         given = {name: value for name, value in fields.items() if value is not None}
         return lone_or_all(self._execute(calls.single_op(find_op(op), given)))
 
+    def evaluate(
+        self,
+        program: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Array]:
+        """Run NumPy code; without `outputs`, its last statement decides what is returned."""
+        fields = {"program": program, "inputs": inputs, "outputs": outputs}
+        return self._execute(calls.program(fields))
+
     def pipeline(
         self,
         inputs: Mapping[str, Any],

@@ -1,17 +1,19 @@
-"""From a request's fields to a call of one op, or of a pipeline."""
+"""From a request's fields to a call of one op, a pipeline or a program."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
-from tensorwire.graph.fields import Fields, invalid_request
+from tensorwire.graph.fields import Fields, invalid_request, unique
 from tensorwire.graph.limits import MAX_ARGUMENTS, MAX_TENSORS, check_count
 from tensorwire.graph.nodes import Origin
 from tensorwire.graph.op import Op
 from tensorwire.graph.pipeline import PipelineFields, StepFields
+from tensorwire.graph.program_fields import ProgramFields
 from tensorwire.graph.sources import Source, as_source, label_of
 from tensorwire.graph.tracer import Call, Tracer, Value
 from tensorwire.graph.validation import validate, validate_envelope
+from tensorwire.language.program import Program
 from tensorwire.ops import find_op
 from tensorwire.ops.untyped import apply_to_untyped
 
@@ -92,12 +94,13 @@ def single_op(op: type[Op], fields: Fields) -> Call:
     return Call(Pipeline([step], op.outputs), inputs)
 
 
+def _sources(inputs: Fields) -> dict[str, Source]:
+    return {name: as_source(value, pointer_to("inputs", name)) for name, value in inputs.items()}
+
+
 class _PipelineReader:
     def __init__(self, given: PipelineFields) -> None:
-        self.inputs: dict[str, Source] = {
-            name: as_source(value, pointer_to("inputs", name))
-            for name, value in given.inputs.items()
-        }
+        self.inputs = _sources(given.inputs)
         self._step_ids = {step.id for step in given.steps}
         # The tensors that each name stands for: the id of a step with several outputs has them all.
         self._known: dict[str, tuple[str, ...]] = {name: (name,) for name in self.inputs}
@@ -160,3 +163,18 @@ def pipeline(fields: Fields) -> Call:
         check_count(arguments, MAX_ARGUMENTS, "arguments in all its steps", "/steps")
     outputs = list(reader.outputs(given.outputs or [given.steps[-1].id]))
     return Call(Pipeline(steps, outputs), reader.inputs)
+
+
+def program(fields: Fields) -> Call:
+    given = validate_envelope(ProgramFields, fields)
+    outputs = tuple(unique((name, None) for name in given.outputs or ()))
+    return Call(Program(given.program, outputs or None), _sources(given.inputs))
+
+
+def program_or_pipeline(fields: Fields) -> Call:
+    if fields.get("program") is None:
+        return pipeline({name: value for name, value in fields.items() if name != "program"})
+    # Generated clients write a list that was never set as an empty one.
+    return program(
+        {name: v for name, v in fields.items() if name != "steps" or v not in (None, [])}
+    )

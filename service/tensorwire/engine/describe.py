@@ -5,10 +5,10 @@ dimension on which they disagree is reported as unknown.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import DTYPE_NAMES, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.engine.executor import Execution, Executor
@@ -34,6 +34,18 @@ class Description(NamedTuple):
     # For a program, the tensors that each line gives.
     lines: dict[int, dict[str, Outline]]
     peak_bytes: int
+
+    def as_json(self) -> dict[str, Any]:
+        lines = {str(line): _as_json(outlines) for line, outlines in self.lines.items()}
+        plan = {"tensors": _as_json(self.tensors), "peak_bytes": self.peak_bytes}
+        return plan | {"lines": lines} if lines else plan
+
+
+def _as_json(outlines: Mapping[str, Outline]) -> dict[str, Any]:
+    return {
+        name: {"dtype": DTYPE_NAMES[dtype], "shape": shape}
+        for name, (dtype, shape) in outlines.items()
+    }
 
 
 class _Assumer:

@@ -25,6 +25,8 @@ PLAN_CACHE_BYTES = 32 << 20
 # About what the cache's Python objects take: for an item, and for each step or input.
 _ITEM_BYTES = 4 << 10
 _STEP_BYTES = 2 << 10
+# A long run of answers seldom comes again, and would push out the plans that do.
+_MOST_CACHED_ANSWERS = 32
 
 
 class _Question(NamedTuple):
@@ -97,7 +99,9 @@ class Execution:
         return plan
 
     def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
-        parts = len(self._call.inputs) + len(self._answers) + (plan.step_count if plan else 0)
+        if len(self._answers) > _MOST_CACHED_ANSWERS:
+            return
+        parts = len(self._call.inputs) + (plan.step_count if plan else 0)
         constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
         nbytes = _ITEM_BYTES + _STEP_BYTES * parts + constants + self._call.recipe.nbytes
         self._cache.put((self._key, *self._answers), item, nbytes)

@@ -12,7 +12,7 @@ from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.naming import name_lone_tensor
 from tensorwire.formats.reply import Piece
-from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, names_in, unique
 from tensorwire.graph.op import Op
 from tensorwire.graph.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source
 
@@ -81,3 +81,17 @@ def pipeline_fields(job: Job, body: Array, query: str) -> Fields:
     return unique(
         [("inputs", inputs), *JsonReader(job).recipe(recipe).items(), *_query_fields(query)]
     )
+
+
+def program_fields(job: Job, body: Array, query: str) -> Fields:
+    """`program` and `outputs` are text in the file's metadata, or in the query."""
+    if not safetensors.is_safetensors(body):
+        raise _unknown_format("a safetensors file")
+    inputs, metadata = _read_safetensors(job, body, "/inputs")
+    given = [(name, metadata[name]) for name in ("program", "outputs") if name in metadata]
+    fields = unique([("inputs", inputs), *given, *_query_fields(query)])
+    if "program" not in fields:
+        raise invalid_request("Put the program's text under __metadata__.program.", "/program")
+    if "outputs" in fields:
+        fields["outputs"] = names_in(fields["outputs"])
+    return fields | {"program": str(fields["program"])}

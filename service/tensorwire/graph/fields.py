@@ -60,6 +60,11 @@ def lone_or_all(outputs: Mapping[str, Any]) -> Any:
     return outputs.get(RESULT, outputs)
 
 
+def names_in(text: str) -> list[str]:
+    """A program's names, from `a,b` or from JSON's `["a", "b"]`."""
+    return re.findall(r"""[^\s,"'\[\]]+""", text)
+
+
 def is_tensor_object(value: Any) -> bool:
     return isinstance(value, dict) and ("data" in value or "base64" in value)
 

@@ -157,8 +157,9 @@ class Composite(Op):
 class Recipe(Hashable, Protocol):
     """What to compute: one op, a pipeline or a program. Equal recipes share their plans."""
 
-    # About what it takes as Python objects, for the cache.
-    nbytes: int
+    @property
+    def nbytes(self) -> int:
+        """About what it takes as Python objects, for the cache."""
 
     def trace(self, tracer: Tracer) -> dict[str, Value]:
         """Returns the outputs. It must do the same whenever the tracer tells it the same."""

@@ -19,10 +19,11 @@ from tensorwire.core.dtypes import (
     is_float,
 )
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.op import Input, Op, Untyped
+from tensorwire.graph.op import Input, Op, Untyped, View
 from tensorwire.graph.sources import Probe
 from tensorwire.graph.tracer import Tracer, Value
 from tensorwire.ops.elementwise import Cast, Narrow
+from tensorwire.ops.shaping import Gather
 
 _SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
 
@@ -34,14 +35,16 @@ def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
     """
     for value in values:
         node = value.node
-        while node.step:
+        while node.step and isinstance(node.step.op, View | Gather):
             node = node.step.arguments[0]
         if node.spec.dtype == dtype or not node.spec.size:
             continue
         if node.input is not None:
             fits = tracer.probe(node.input, Probe(dtype))
+        elif node.constant is None:
+            # A number that a program computed is rounded as NumPy would round it.
+            fits = is_float(dtype) or is_complex(dtype) or bool(np.can_cast(value.dtype, dtype))
         else:
-            assert node.constant is not None
             given, taken = np.atleast_1d(node.constant), np.empty(node.spec.shape or 1, dtype)
             overflows = convert(taken, given) is not None
             rounds = is_float(dtype) or is_complex(dtype)

@@ -16,9 +16,10 @@ _DESCRIPTION = (
     "The Open Inference Protocol is served under `/v2`, as its own specification describes."
 )
 _TAGS = {
+    "programs": "A few lines of NumPy.",
     "ops": "One op, with its tensors in JSON.",
     "pipelines": "Several ops in one request.",
-    "binary": "The same ops and pipelines, on .npy and safetensors files.",
+    "binary": "The same programs, ops and pipelines, on .npy and safetensors files.",
     "service": "The list of ops, probes and metrics.",
 }
 _BEARER = {"type": "http", "scheme": "bearer", "description": "Needed if the server has API_KEYS."}

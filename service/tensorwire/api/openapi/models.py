@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 from pydantic.json_schema import models_json_schema
 
-from tensorwire.api.schemas import OpReply, PipelineReply, PlanReply, Problem
+from tensorwire.api.schemas import OpReply, PipelineReply, PlanReply, Problem, TensorSpec
 from tensorwire.graph.pipeline import PipelineFields, StepFields
+from tensorwire.graph.program_fields import ProgramFields
 from tensorwire.ops import OPS, Op
 
 Schema: TypeAlias = dict[str, Any]
@@ -134,8 +135,21 @@ def _pipeline_schema(tensor: str, more: Schema) -> Schema:
     return schema | {"properties": properties | more, "required": ["inputs", *schema["required"]]}
 
 
+def _program_schema(more: Schema) -> Schema:
+    schema = _without(ProgramFields.model_json_schema(), "title")
+    schema["properties"]["inputs"]["additionalProperties"] = reference("Tensor")
+    return schema | {"properties": schema["properties"] | more}
+
+
+def _plan_schema() -> Schema:
+    schema = _pipeline_schema(
+        "TensorSpec", {"program": _program_schema({})["properties"]["program"]}
+    )
+    return schema | {"description": "A program, or else steps, to plan.", "required": ["inputs"]}
+
+
 def component_schemas() -> Schema:
-    replies = (OpReply, PipelineReply, PlanReply, Problem)
+    replies = (OpReply, PipelineReply, PlanReply, Problem, TensorSpec)
     _, found = models_json_schema([(m, "validation") for m in replies], ref_template=_REFERENCE)
     components: Schema = found["$defs"]
     encoding, step = {"encoding": reference("Encoding")}, StepFields.model_json_schema()
@@ -154,5 +168,6 @@ def component_schemas() -> Schema:
             "discriminator": {"propertyName": "op", "mapping": mapping},
         },
         "PipelineRequest": _pipeline_schema("Tensor", encoding),
-        "PlanRequest": _pipeline_schema("TensorSpec", {}) | {"description": "Several ops to plan."},
+        "EvaluateRequest": _program_schema(encoding),
+        "PlanRequest": _plan_schema(),
     }

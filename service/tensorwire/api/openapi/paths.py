@@ -145,6 +145,21 @@ def _binary_operation(op: type[Op]) -> Schema:
     return path
 
 
+def _program_paths(op_codes: Iterable[str]) -> Schema:
+    codes = {*op_codes, "INVALID_PROGRAM"} - {"UNKNOWN_OP"}
+    program, inputs = "inv(a.T @ a)", PIPELINES[0].example["inputs"]
+    text = "Run a NumPy program.\n\nIt gives what NumPy would, or is refused at the line at fault."
+    binary = (
+        "Run a NumPy program, from a file.\n\nThe body is a safetensors file of the inputs, with "
+        "the text under `__metadata__.program`."
+    )
+    request = _json("EvaluateRequest", {"program": program, "inputs": inputs})
+    return {
+        "/v1/evaluate": _post("evaluate", "programs", text, request, _json("PipelineReply"), codes),
+        "/v1/evaluate/binary": _post_file("evaluate", binary, inputs, {"program": program}, codes),
+    }
+
+
 def work_paths() -> Schema:
     paths = {}
     for name, op in OPS.items():
@@ -158,31 +173,35 @@ def work_paths() -> Schema:
         name: {"dtype": t["dtype"], "shape": t["shape"]} for name, t in example["inputs"].items()
     }
     run = "Run several ops in one request.\n\nThe whole pipeline is checked before any step runs."
-    plan = "Plan a pipeline.\n\nGives its dtypes, shapes and memory, without its data."
+    plan = "Plan a program or a pipeline.\n\nGives its dtypes, shapes and memory, without its data."
     binary = (
         "Run several ops, from a file.\n\nThe body is a safetensors file of the inputs, with "
         '`{"steps", "outputs"}` as JSON text under `__metadata__.pipeline`.'
     )
     recipe = {"pipeline": json.dumps({key: example[key] for key in ("steps", "outputs")})}
-    return paths | {
-        "/v1/pipeline": _post(
-            "pipeline",
-            "pipelines",
-            run,
-            _json("PipelineRequest", example),
-            _json("PipelineReply"),
-            codes,
-        ),
-        "/v1/pipeline/binary": _post_file("pipeline", binary, example["inputs"], recipe, codes),
-        "/v1/plan": _post(
-            "plan",
-            "pipelines",
-            plan,
-            _json("PlanRequest", example | {"inputs": specs}),
-            _json("PlanReply"),
-            codes,
-        ),
-    }
+    return (
+        _program_paths(codes)
+        | paths
+        | {
+            "/v1/pipeline": _post(
+                "pipeline",
+                "pipelines",
+                run,
+                _json("PipelineRequest", example),
+                _json("PipelineReply"),
+                codes,
+            ),
+            "/v1/pipeline/binary": _post_file("pipeline", binary, example["inputs"], recipe, codes),
+            "/v1/plan": _post(
+                "plan",
+                "pipelines",
+                plan,
+                _json("PlanRequest", example | {"inputs": specs}),
+                _json("PlanReply"),
+                {*codes, "INVALID_PROGRAM"},
+            ),
+        }
+    )
 
 
 def shared_components() -> Schema:

@@ -20,7 +20,7 @@ from tensorwire.api.runtime import Runtime
 from tensorwire.api.transport.body import content_coding, decompress, read_body
 from tensorwire.api.transport.channel import Channel
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, UINT8
+from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.engine.describe import describe
 from tensorwire.engine.phases import COMPUTE, DECODE, ENCODE
@@ -221,13 +221,7 @@ class Computation:
         self._runtime.body_limit.check(
             body_bytes, f"With its data, a body of {body_bytes:,} bytes is"
         )
-        tensors = {
-            name: {"dtype": DTYPE_NAMES[dtype], "shape": shape}
-            for name, (dtype, shape) in description.tensors.items()
-        }
-        return Reply(
-            JSON, [orjson.dumps({"tensors": tensors, "peak_bytes": description.peak_bytes})]
-        )
+        return Reply(JSON, [orjson.dumps(description.as_json())])
 
     async def _send(self, answer: _Answer) -> None:
         channel, job = self._channel, self._job

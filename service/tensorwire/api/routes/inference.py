@@ -20,7 +20,7 @@ _PLATFORM = "tensorwire"
 
 
 def check_model(name: str, version: str | None) -> None:
-    if name != oip.PIPELINE:
+    if name not in oip.RECIPE_MODELS:
         find_op(name)
     if version not in (None, oip.VERSION):
         detail = f"{name} has no version {quote(version)}; use version {oip.VERSION}."
@@ -40,7 +40,7 @@ def _model(request: Request) -> str:
 
 def _signature(request: Request, model: str) -> Signature:
     """This may run an op, so the routes that call it are plain functions, off the event loop."""
-    if model == oip.PIPELINE:
+    if model in oip.RECIPE_MODELS:
         return Signature([], {}, [], [])
     return signature_of(OPS[model], runtime_of(request.scope).scheduler.engine)
 
@@ -117,5 +117,5 @@ def model_config(request: Request) -> dict[str, Any]:
 async def repository_index() -> list[dict[str, Any]]:
     return [
         {"name": name, "version": oip.VERSION, "state": "READY", "reason": ""}
-        for name in (*OPS, oip.PIPELINE)
+        for name in (*OPS, *oip.RECIPE_MODELS)
     ]

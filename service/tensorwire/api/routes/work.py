@@ -23,10 +23,13 @@ from tensorwire.formats import binary_request, compression, oip, safetensors
 from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Reply
+from tensorwire.graph.fields import Fields
 from tensorwire.ops import OPS, find_op
 
 # The parts of the path that a route names.
 _Names: TypeAlias = Mapping[str, str]
+_WorkFor: TypeAlias = Callable[[ServedRequest, _Names], Work]
+_RECIPE_CALLS = {oip.PIPELINE: calls.pipeline, oip.EVALUATE: calls.program}
 
 
 def _json_op(request: ServedRequest, names: _Names) -> Work:
@@ -57,31 +60,34 @@ def _binary_op(request: ServedRequest, names: _Names) -> Work:
     return Work(op.name, decode, reads_query=True)
 
 
-def _json_pipeline(request: ServedRequest, names: _Names) -> Work:
+def _json_recipe(name: str) -> _WorkFor:
     def decode(job: Job, body: Array) -> Decoded:
         reader = JsonReader(job)
-        call = calls.pipeline(reader.pipeline_fields(body))
+        call = _RECIPE_CALLS[name](reader.pipeline_fields(body))
         encoding = reader.encoding
         return Decoded(call, lambda _, out: Reply(JSON, write_tensors(out, encoding, "outputs")))
 
-    return Work("pipeline", decode, outline_key="/v1/pipeline")
+    work = Work(name, decode, outline_key=f"/v1/{name}")
+    return lambda request, names: work
 
 
-def _binary_pipeline(request: ServedRequest, names: _Names) -> Work:
-    def decode(job: Job, body: Array) -> Decoded:
-        query = request.query.decode("latin-1")
-        call = calls.pipeline(binary_request.pipeline_fields(job, body, query))
-        return Decoded(
-            call, lambda _, out: Reply(BINARY, safetensors.write(out)), writes_text=False
-        )
+def _binary_recipe(name: str, read: Callable[[Job, Array, str], Fields]) -> _WorkFor:
+    def work_for(request: ServedRequest, names: _Names) -> Work:
+        def decode(job: Job, body: Array) -> Decoded:
+            call = _RECIPE_CALLS[name](read(job, body, request.query.decode("latin-1")))
+            return Decoded(
+                call, lambda _, out: Reply(BINARY, safetensors.write(out)), writes_text=False
+            )
 
-    return Work("pipeline", decode, reads_query=True)
+        return Work(name, decode, reads_query=True)
+
+    return work_for
 
 
 def _plan(request: ServedRequest, names: _Names) -> Work:
     def decode(job: Job, body: Array) -> Decoded:
         fields = JsonReader(job, needs_data=False).pipeline_fields(body)
-        return Decoded(calls.pipeline(fields), None)
+        return Decoded(calls.program_or_pipeline(fields), None)
 
     return Work("plan", decode)
 
@@ -112,8 +118,7 @@ def _infer(request: ServedRequest, names: _Names) -> Work:
     def decode(job: Job, body: Array) -> Decoded:
         inference = oip.Inference(job, model)
         fields = inference.read(body, header_length)
-        is_pipeline = model == oip.PIPELINE
-        call = calls.pipeline(fields) if is_pipeline else calls.single_op(OPS[model], fields)
+        call = calls.single_op(OPS[model], fields) if model in OPS else _RECIPE_CALLS[model](fields)
         if coding in compression.WINDOW_BITS:
             return Decoded(call, lambda _, outputs: _compressed(inference.write(outputs), coding))
         return Decoded(call, lambda _, outputs: inference.write(outputs))
@@ -122,19 +127,21 @@ def _infer(request: ServedRequest, names: _Names) -> Work:
 
 
 # The router tries them in this order.
-WORK_ROUTES: dict[str, Callable[[ServedRequest, _Names], Work]] = {
+WORK_ROUTES: dict[str, _WorkFor] = {
     "/v1/ops/{op}": _json_op,
     "/v2/models/{name}/infer": _infer,
-    "/v1/pipeline": _json_pipeline,
+    "/v1/evaluate": _json_recipe(oip.EVALUATE),
+    "/v1/pipeline": _json_recipe(oip.PIPELINE),
     "/v1/ops/{op}/binary": _binary_op,
-    "/v1/pipeline/binary": _binary_pipeline,
+    "/v1/evaluate/binary": _binary_recipe(oip.EVALUATE, binary_request.program_fields),
+    "/v1/pipeline/binary": _binary_recipe(oip.PIPELINE, binary_request.pipeline_fields),
     "/v1/plan": _plan,
     "/v2/models/{name}/versions/{version}/infer": _infer,
 }
 
 
 class _Endpoint:
-    def __init__(self, work_for: Callable[[ServedRequest, _Names], Work]) -> None:
+    def __init__(self, work_for: _WorkFor) -> None:
         self._work_for = work_for
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -146,6 +153,4 @@ class _Endpoint:
 
 def add_to(app: FastAPI) -> None:
     for path, work_for in WORK_ROUTES.items():
-        endpoint = _Endpoint(work_for)
-        name = work_for.__name__.lstrip("_")
-        app.add_route(path, endpoint, ["POST"], name)  # type: ignore[arg-type]
+        app.add_route(path, _Endpoint(work_for), ["POST"], path)  # type: ignore[arg-type]

@@ -1,11 +1,8 @@
 """Decides which results get memory of their own: the others are views, or overwrite an input."""
 
-import math
 from collections.abc import Collection, Sequence
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
-
+from tensorwire.core.arrays import phantom
 from tensorwire.core.shapes import Shape
 from tensorwire.graph.nodes import Node, Step
 from tensorwire.graph.op import View
@@ -13,13 +10,7 @@ from tensorwire.graph.op import View
 
 def view_strides(op: View, source: Node, strides: Shape | None, shape: Shape) -> Shape | None:
     """The strides of a view of a node, in bytes. None stands for C order, in and out."""
-    dtype, source_shape = source.spec
-    if strides is None:
-        axes = range(len(source_shape))
-        strides = tuple(dtype.itemsize * math.prod(source_shape[axis + 1 :]) for axis in axes)
-    # This array has no memory behind it, which a view never needs.
-    phantom = as_strided(np.empty(1, f"V{dtype.itemsize}"), source_shape, strides)
-    seen = op.view(phantom, shape)
+    seen = op.view(phantom(*source.spec, strides), shape)
     return None if seen.flags.c_contiguous else seen.strides
 
 

@@ -125,14 +125,14 @@ class JsonReader:
         return fields
 
     def recipe(self, fields: Fields) -> Fields:
-        """Convert a pipeline's steps and outputs."""
+        """Convert a pipeline's steps or a program's text, and the outputs."""
         if isinstance(steps := json_text.items_of(self._job, fields.get("steps")), list):
             fields["steps"] = [
                 self._step(step, f"/steps/{index}") if isinstance(step, dict) else step
                 for index, step in enumerate(steps)
             ]
-        if "outputs" in fields:
-            fields["outputs"] = self.parameter(fields["outputs"], "/outputs")
+        for name in fields.keys() & ("program", "outputs"):
+            fields[name] = self.parameter(fields[name], "/" + name)
         return fields
 
     def _step(self, fields: Fields, pointer: str) -> Fields:

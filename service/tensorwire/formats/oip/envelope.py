@@ -11,7 +11,9 @@ from tensorwire.formats.json.text import Span
 from tensorwire.graph.fields import MAX_LIST_PARAMETER
 from tensorwire.graph.validation import whole_number
 
-PIPELINE = "pipeline"
+PIPELINE, EVALUATE = "pipeline", "evaluate"
+# The models that take any inputs, and are told in their parameters what to do with them.
+RECIPE_MODELS = (PIPELINE, EVALUATE)
 VERSION = "1"
 HEADER_LENGTH = b"inference-header-content-length"
 

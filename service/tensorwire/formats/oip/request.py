@@ -1,4 +1,4 @@
-"""From an inference request to an op's or a pipeline's fields."""
+"""From an inference request to the fields of an op, a pipeline or a program."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from tensorwire.formats.json.elements import NumberList
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.naming import name_lone_tensor
 from tensorwire.formats.oip.envelope import (
-    PIPELINE,
+    RECIPE_MODELS,
     InferenceRequest,
     InputParameters,
     RequestInput,
@@ -69,10 +69,10 @@ class Inference:
             for name, value in self._parameters.of_the_model().items()
         }
         inputs = self._inputs(body[split:])
-        read_fields = self._pipeline_fields if self._model == PIPELINE else self._op_fields
+        read_fields = self._recipe_fields if self._model in RECIPE_MODELS else self._op_fields
         return read_fields(inputs, parameters)
 
-    def _pipeline_fields(self, inputs: Fields, parameters: Fields) -> Fields:
+    def _recipe_fields(self, inputs: Fields, parameters: Fields) -> Fields:
         if isinstance(steps := parameters.get("steps"), str):
             parameters["steps"] = json_text.parse_string(self._job, steps)
         fixed = [("inputs", inputs), ("outputs", list(self._outputs) or None)]
@@ -111,7 +111,9 @@ class Inference:
             options = given.parameters or _NO_INPUT_PARAMETERS
             at, name, size = f"/inputs/{index}", given.name, options.binary_data_size
             spec = _spec_of(given, options.complex or name in complex_names, at)
-            pointer = pointer_to("inputs", name) if self._model == PIPELINE else pointer_to(name)
+            pointer = (
+                pointer_to("inputs", name) if self._model in RECIPE_MODELS else pointer_to(name)
+            )
             if (size is None) == (given.data is None):
                 raise invalid_request(f"{quote(name)} needs either data or binary_data_size.", at)
             if size is None:
@@ -137,7 +139,7 @@ class Inference:
         return source
 
     def write(self, outputs: Mapping[str, Array]) -> Reply:
-        if self._outputs and self._model != PIPELINE:
+        if self._outputs and self._model not in RECIPE_MODELS:
             outputs = {name: outputs[name] for name in self._outputs}
         binary = {name for name in outputs if self._is_binary(name)}
         return write_response(self._job, self._model, self._request.id, outputs, binary)

@@ -1,0 +1,85 @@
+"""Elementwise ops and products as NumPy applies them: on any mix of dtypes, bool included."""
+
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT8, INT64, INTEGERS, UINT64, is_float
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.op import Untyped
+from tensorwire.language.objects import Operand
+from tensorwire.language.promotion import cast, make, result_type, step, value_of
+from tensorwire.language.session import session
+from tensorwire.language.tensors import Tensor, new_result
+from tensorwire.ops.matmul import MixedMatmul
+from tensorwire.ops.untyped import beside
+
+# What NumPy does for booleans. Where it takes them otherwise, they count as int8.
+_ON_BOOLEANS = {
+    "add": "logical_or",
+    "maximum": "logical_or",
+    "fmax": "logical_or",
+    "multiply": "logical_and",
+    "minimum": "logical_and",
+    "fmin": "logical_and",
+}
+_KEEP_BOOLEANS = ("abs", "ceil", "floor", "trunc", "real")
+_REFUSE_BOOLEANS = ("subtract", "negative", "positive", "sign")
+
+
+def as_mask(operand: Operand) -> Tensor:
+    """True where it is not 0."""
+    in_c_order = not isinstance(operand, Tensor) or operand.in_c_order
+    return new_result(cast(operand, BOOL), in_c_order)
+
+
+def elementwise(name: str, *operands: Operand) -> Tensor:
+    c_order = all(each.in_c_order for each in operands if isinstance(each, Tensor))
+    if name.startswith("logical_"):
+        operands = (*map(as_mask, operands),)
+    dtype, forced = result_type(operands), None
+    if dtype == BOOL:
+        if name in _KEEP_BOOLEANS:
+            return as_mask(operands[0])
+        if name in _REFUSE_BOOLEANS:
+            detail = f"NumPy has no {name} for bool; use ^ or ~, or convert with .astype(int)."
+            raise TensorwireError("UNSUPPORTED_DTYPE", detail)
+        name = _ON_BOOLEANS.get(name, name)
+    op = make(name)
+    accepted = op.inputs[0].dtypes
+    if dtype not in accepted and (dtype == BOOL or dtype in INTEGERS):
+        forced = INT8 if dtype == BOOL and INT8 in accepted else FLOAT64
+    if op.untyped is Untyped.COMPARAND and _needs_65_bits(*operands):
+        return _compare_across_signs(name, *operands)
+    return new_result(step(op, *operands, dtype=forced)[0], c_order)
+
+
+def _needs_65_bits(*operands: Operand) -> bool:
+    dtypes = {value_of(each).dtype for each in operands}
+    return UINT64 in dtypes and any(dtype.kind == "i" for dtype in dtypes)
+
+
+def _compare_across_signs(name: str, left: Operand, right: Operand) -> Tensor:
+    """float64, to which the two would be promoted, cannot tell large integers apart."""
+    signed_first = value_of(left).dtype.kind == "i"
+    signed, unsigned = (left, right) if signed_first else (right, left)
+    signed, unsigned = new_result(cast(signed, INT64)), new_result(cast(unsigned, UINT64))
+    clamped = new_result(cast(elementwise("maximum", signed, 0), UINT64))
+    # A negative number is below every unsigned one, as -1 is below 0.
+    order = 1 if signed_first else -1
+    otherwise = elementwise(name, *(clamped, unsigned)[::order])
+    if_negative = elementwise(name, *(-1, 0)[::order])
+    return new_result(
+        step(make("where"), elementwise("less", signed, 0), if_negative, otherwise)[0]
+    )
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """A factor that has a dtype is converted by the kernel, a block at a time."""
+    session().count_step()
+    dtype = inner = result_type([a, b])
+    untyped = [each.value for each in (a, b) if each.untyped]
+    if len(untyped) == 1 and is_float(dtype):
+        inner = beside(session().tracer, Untyped.FACTOR, dtype, untyped)
+    factors = [cast(each, inner) if each.untyped else each.value for each in (a, b)]
+    uniform = inner != BOOL and all(each.dtype == inner for each in factors)
+    product = session().apply(
+        make("matmul") if uniform else MixedMatmul(dtype=inner.name), *factors
+    )
+    return new_result(cast(new_result(product), dtype), len(product.shape) <= 2)

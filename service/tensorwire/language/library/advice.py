@@ -1,0 +1,39 @@
+"""What to write in place of names that people know from NumPy and its neighbours."""
+
+_ADVICE = {
+    "print": "Remove it, and name what you want to see in `outputs`.",
+    "open input eval exec compile __import__ getattr save savez loadtxt savetxt genfromtxt": (
+        "A program cannot reach files or run other code; its data comes as inputs."
+    ),
+    "random": "Results must be repeatable, so send random numbers as an input.",
+    "scipy": "softmax, logsumexp, sigmoid, erf and cdist are built in: call them by name.",
+    "torch jax tensorflow": "Write NumPy; softmax, sigmoid and top_k are built in.",
+    "argpartition partition topk": "Use top_k(x, k), or sort.",
+    "at reduceat": "Use segment_sum(values, ids, num_segments), or bincount.",
+    "reduce accumulate": "Use the reduction itself, such as sum, max or cumsum.",
+    "apply_along_axis vectorize map": "Work on whole tensors, or use a list comprehension.",
+    "errstate seterr": "Remove it. Float warnings are never raised here.",
+    "issubdtype isinstance type": "To test a dtype, use np.isdtype(x.dtype, 'real floating').",
+    "tolist": "Return the tensor itself.",
+    "view tobytes frombuffer": "Bytes cannot be reinterpreted; use astype or reshape.",
+    "matrix mat": "Use np.array and the @ operator.",
+    "delete": "Index with a mask or with slices.",
+    "insert": "Use concatenate.",
+    "put putmask place copyto": "Assign to x[index].",
+    "select choose piecewise": "Use np.where.",
+    "digitize": "Use searchsorted(bins, x, side='right').",
+    "polyfit": "Use np.linalg.lstsq on the powers of x.",
+    "convolve correlate": "Multiply sliding_window_view(x, n) by the weights, or use rfft.",
+    "expit": "Use sigmoid.",
+    "relu": "Use maximum(x, 0).",
+    "NaN Inf NAN Infinity infty": "Write nan or inf.",
+    "true false null": "Write True, False or None.",
+    "float_": "Write float64.",
+    "from_dlpack to_device device": "There are no devices here; remove it.",
+}
+_BY_NAME = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+
+
+def advice_for(name: str) -> str:
+    """A sentence, led by a space; empty if there is none."""
+    return f" {_BY_NAME[name]}" if name in _BY_NAME else ""

@@ -1,0 +1,170 @@
+"""Functions of each element, or each pair of elements."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, is_complex, is_float
+from tensorwire.language.arithmetic import as_mask, elementwise
+from tensorwire.language.conversions import converted, typed
+from tensorwire.language.library.registry import Family
+from tensorwire.language.objects import Operand
+from tensorwire.language.promotion import compute, result_type
+from tensorwire.language.refusals import invalid_program
+from tensorwire.language.tensors import Tensor
+
+family = Family("Elementwise")
+
+# An op's name, then NumPy's other names for it.
+_UNARY = """
+    abs absolute, acos arccos, acosh arccosh, asin arcsin, asinh arcsinh, atan arctan,
+    atanh arctanh, bitwise_invert invert bitwise_not, cbrt, ceil, conj conjugate, cos, cosh, erf,
+    exp, exp2, expm1, floor, isfinite, isinf, isnan, log, log10, log1p, log2, logical_not, negative,
+    positive, reciprocal, sigmoid, sign, signbit, sin, sinh, sqrt, square, tan, tanh, trunc
+"""
+_BINARY = """
+    add, atan2 arctan2, bitwise_and, bitwise_left_shift left_shift, bitwise_or,
+    bitwise_right_shift right_shift, bitwise_xor, copysign, divide true_divide, equal, floor_divide,
+    fmax, fmin, fmod, greater, greater_equal, hypot, less, less_equal, logaddexp, logical_and,
+    logical_or, logical_xor, maximum, minimum, multiply, nextafter, not_equal, pow power,
+    remainder mod, subtract
+"""
+
+
+def _add_unary(names: str) -> None:
+    @family.add(names)
+    def function(x: Operand, /) -> Tensor:
+        return elementwise(names.split()[0], x)
+
+
+def _add_binary(names: str) -> None:
+    @family.add(names)
+    def function(x1: Operand, x2: Operand, /) -> Tensor:
+        return elementwise(names.split()[0], x1, x2)
+
+
+for _names in _UNARY.split(","):
+    _add_unary(_names)
+for _names in _BINARY.split(","):
+    _add_binary(_names)
+
+
+def as_inexact(x: Tensor) -> Tensor:
+    return x if is_float(x.dtype) or is_complex(x.dtype) else converted(x, FLOAT64)
+
+
+@family.add("real")
+def real(x: Tensor, /) -> Tensor:
+    return x.tangled(elementwise("real", x).value) if is_complex(x.dtype) else x
+
+
+@family.add("imag")
+def imag(x: Tensor, /) -> Tensor:
+    if is_complex(x.dtype):
+        return x.tangled(elementwise("imag", x).value)
+    zeros = compute("full", shape=x.shape, fill_value=False, dtype="bool")
+    zeros = converted(zeros, x.dtype)
+    zeros.locked = True
+    return zeros
+
+
+@family.add("fabs")
+def fabs(x: Tensor, /) -> Tensor:
+    return elementwise("copysign", as_inexact(x), 1)
+
+
+@family.add("rint")
+def rint(x: Tensor, /) -> Tensor:
+    return elementwise("round", as_inexact(x))
+
+
+@family.add("angle")
+def angle(x: Tensor, /) -> Tensor:
+    return elementwise("atan2", imag(x), real(x))
+
+
+@family.add("deg2rad radians")
+def deg2rad(x: Tensor, /) -> Tensor:
+    return elementwise("multiply", as_inexact(x), math.pi / 180)
+
+
+@family.add("rad2deg degrees")
+def rad2deg(x: Tensor, /) -> Tensor:
+    return elementwise("multiply", as_inexact(x), 180 / math.pi)
+
+
+@family.add("divmod")
+def divide_with_remainder(x1: Operand, x2: Operand, /) -> tuple[Tensor, Tensor]:
+    return elementwise("floor_divide", x1, x2), elementwise("remainder", x1, x2)
+
+
+@family.add("round around")
+def round_to(a: Tensor, decimals: int = 0) -> Tensor:
+    if a.dtype in INTEGERS and decimals >= 0:
+        return a.tangled(typed(a).value) if a.ndim else typed(a)
+    if not decimals:
+        return rint(a)
+    if abs(decimals) > 308:
+        raise invalid_program("round's decimals must be from -308 to 308.")
+    # NumPy's own method, which is not exact: 2.675 has no float, and rounds as its neighbour does.
+    there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
+    scaled = elementwise(there, as_inexact(a), 10.0 ** abs(decimals))
+    rounded = elementwise(back, elementwise("round", scaled), 10.0 ** abs(decimals))
+    return converted(rounded, a.dtype) if a.dtype in INTEGERS else rounded
+
+
+def _binds(a: Tensor, bound: Operand | None, lower: bool) -> bool:
+    """A Python integer beyond the dtype's range holds nothing back."""
+    if type(bound) is int and a.dtype in INTEGERS:
+        return bound > np.iinfo(a.dtype).min if lower else bound < np.iinfo(a.dtype).max
+    return bound is not None
+
+
+@family.add("clip")
+def clip(
+    a: Tensor,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Tensor:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise invalid_program("clip is given one bound under two names; keep one.")
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    bounds: list[tuple[str, Any]] = [("maximum", low)] * _binds(a, low, True)
+    bounds += [("minimum", high)] * _binds(a, high, False)
+    result = converted(a, result_type([a, *(bound for _, bound in bounds)]))
+    for name, bound in bounds:
+        result = elementwise(name, result, bound)
+    return result
+
+
+def choose(condition: Operand, x: Operand, y: Operand) -> Tensor:
+    return compute("where", as_mask(condition), x, y)
+
+
+@family.add("isclose")
+def isclose(
+    a: Operand, b: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> Tensor:
+    b = as_inexact(b) if isinstance(b, Tensor) else b * 1.0
+    size = elementwise("abs", b) if isinstance(b, Tensor) else abs(b)
+    allowed = elementwise("add", atol, elementwise("multiply", rtol, size))
+    near = elementwise("less_equal", elementwise("abs", elementwise("subtract", a, b)), allowed)
+    near = elementwise("logical_and", near, elementwise("isfinite", b))
+    close = elementwise("logical_or", near, elementwise("equal", a, b))
+    if not equal_nan:
+        return close
+    both_nan = elementwise("logical_and", elementwise("isnan", a), elementwise("isnan", b))
+    return elementwise("logical_or", close, both_nan)
+
+
+@family.add("nan_to_num")
+def nan_to_num(
+    x: Tensor, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    if x.dtype == BOOL or x.dtype in INTEGERS:
+        return converted(x, x.dtype)
+    return compute("nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf)

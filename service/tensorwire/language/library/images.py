@@ -1,0 +1,19 @@
+"""Functions for images and for what detectors find in them."""
+
+from tensorwire.language.library.registry import Family, Ints
+from tensorwire.language.promotion import compute
+from tensorwire.language.session import session
+from tensorwire.language.tensors import Tensor
+
+family = Family("Images")
+
+
+@family.add("resize_image")
+def resize_image(x: Tensor, size: Ints, mode: str = "linear") -> Tensor:
+    return compute("resize_image", x, size=size, mode=mode)
+
+
+@family.add("non_max_suppression")
+def non_max_suppression(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+    session().charge_for_stage()
+    return compute("non_max_suppression", boxes, scores, iou_threshold=iou_threshold)

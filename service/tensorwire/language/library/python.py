@@ -1,0 +1,218 @@
+"""Python's builtins and `math`. On plain numbers and lists they keep Python's meaning."""
+
+import ast
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_complex
+from tensorwire.language import operators
+from tensorwire.language.arithmetic import as_mask, elementwise
+from tensorwire.language.constants import on_numbers
+from tensorwire.language.conversions import (
+    SEQUENCES,
+    converted,
+    items_of,
+    iterate,
+    length_of,
+    truth,
+)
+from tensorwire.language.library.elementwise import choose, round_to
+from tensorwire.language.library.registry import MODULES, Family, call_checked
+from tensorwire.language.library.shapes import squeeze
+from tensorwire.language.objects import Function, describe
+from tensorwire.language.refusals import invalid_program
+from tensorwire.language.session import session
+from tensorwire.language.tensors import Tensor, python_number
+
+family = Family("Python's own")
+
+
+@family.add("builtins.len")
+def length(obj: Any, /) -> int:
+    if isinstance(obj, Tensor) and obj.ndim:
+        return obj.shape[0]
+    if not isinstance(obj, SEQUENCES):
+        raise invalid_program(f"Cannot take the length of {describe(obj)}.")
+    return length_of(obj)
+
+
+@family.add("builtins.range")
+def count(*bounds: int) -> range:
+    return on_numbers("range", range, *bounds)  # type: ignore[no-any-return]
+
+
+@family.add("builtins.slice")
+def make_slice(*bounds: Any) -> slice:
+    return on_numbers("slice", slice, *bounds)  # type: ignore[no-any-return]
+
+
+@family.add("builtins.tuple")
+def make_tuple(iterable: Any = (), /) -> tuple[Any, ...]:
+    return tuple(items_of(iterable))
+
+
+@family.add("builtins.list")
+def make_list(iterable: Any = (), /) -> list[Any]:
+    return items_of(iterable)
+
+
+@family.add("builtins.enumerate")
+def numbered(iterable: Any, start: int = 0) -> Iterator[Any]:
+    return (pair for pair in enumerate(iterate(iterable), start))
+
+
+@family.add("builtins.zip")
+def zipped(*iterables: Any) -> Iterator[Any]:
+    return (items for items in zip(*map(iterate, iterables), strict=False))
+
+
+@family.add("builtins.reversed")
+def backwards(sequence: Any, /) -> Iterator[Any]:
+    return iter(items_of(sequence)[::-1])
+
+
+@family.add("builtins.sorted")
+def in_order(iterable: Any, /, *, reverse: bool = False) -> list[Any]:
+    items = items_of(iterable)
+    if not all(isinstance(item, int | float) for item in items):
+        raise invalid_program("sorted takes plain numbers here; for a tensor, use np.sort.")
+    return sorted(items, reverse=reverse)
+
+
+def one_number(x: Tensor, dtype: DType) -> Tensor:
+    if x.size != 1 or (is_complex(x.dtype) and dtype != COMPLEX128):
+        raise invalid_program(f"Cannot make one real number of {describe(x)}; use .astype().")
+    return python_number(converted(squeeze(x) if x.ndim else x, dtype).value)
+
+
+def _add_conversion(kind: Callable[..., Any], dtype: DType) -> None:
+    @family.add(f"builtins.{kind.__name__}")
+    def convert(x: Any = 0, /) -> Any:
+        if isinstance(x, Tensor):
+            return one_number(x, dtype)
+        session().spend(len(x) // 8 if isinstance(x, str) else 0)
+        return on_numbers(kind.__name__, kind, x)
+
+    MODULES["builtins"][kind.__name__].dtype = dtype
+
+
+for _kind, _dtype in ((bool, BOOL), (int, INT64), (float, FLOAT64)):
+    _add_conversion(_kind, _dtype)
+
+
+@family.add("builtins.complex")
+def make_complex(real: Any = 0, imag: Any = 0) -> Any:
+    if isinstance(real, int | float) and isinstance(imag, int | float):
+        return on_numbers("complex", complex, real, imag)
+    return operators.binary(ast.Add, real, operators.binary(ast.Mult, imag, 1j))
+
+
+MODULES["builtins"]["complex"].dtype = COMPLEX128
+
+
+@family.add("builtins.abs")
+def magnitude(x: Any, /) -> Any:
+    if not isinstance(x, Tensor):
+        return on_numbers("abs", abs, x)
+    result = elementwise("abs", x)
+    return python_number(result.value) if x.python_number else result
+
+
+@family.add("builtins.round")
+def rounded(number: Any, ndigits: int | None = None) -> Any:
+    if not isinstance(number, Tensor):
+        return on_numbers("round", round, number, ndigits and max(-999, min(ndigits, 999)))
+    result = round_to(number, ndigits or 0)
+    return one_number(result, INT64) if number.scalar and ndigits is None else result
+
+
+@family.add("builtins.pow")
+def power(base: Any, exp: Any) -> Any:
+    return operators.binary(ast.Pow, base, exp)
+
+
+@family.add("builtins.divmod")
+def divided(x: Any, y: Any, /) -> tuple[Any, Any]:
+    return operators.binary(ast.FloorDiv, x, y), operators.binary(ast.Mod, x, y)
+
+
+def _total(iterable: Any, /, start: Any = 0) -> Any:
+    return functools.reduce(functools.partial(operators.binary, ast.Add), iterate(iterable), start)
+
+
+def _extreme(beats: type[ast.cmpop], *given: Any) -> Any:
+    if not (items := items_of(given[0]) if len(given) == 1 else list(given)):
+        raise invalid_program("There are no items to choose from.")
+    best = items[0]
+    for item in items[1:]:
+        better = operators.compare(beats, item, best)
+        if not isinstance(better, Tensor):
+            best = item if better else best
+        elif better.ndim:
+            raise invalid_program(
+                "Python's max and min compare numbers; use np.maximum or np.minimum."
+            )
+        else:
+            plain = all(not isinstance(x, Tensor) or x.untyped for x in (item, best))
+            chosen = choose(better, item, best)
+            best = python_number(chosen.value) if plain else chosen
+    return best
+
+
+def _test_each(op: str, iterable: Any, /) -> Any:
+    """Without a branch, so that computed items serve too."""
+    decisive, result = op == "logical_or", None
+    for item in iterate(iterable):
+        if isinstance(item, Tensor) and not item.ndim:
+            result = as_mask(item) if result is None else elementwise(op, result, item)
+        elif truth(item) == decisive:
+            return decisive
+    return not decisive if result is None else python_number(result.value)
+
+
+def _add_two_minded(name: str, pythons: Callable[..., Any]) -> None:
+    """A name that both Python and NumPy have, which is refused where they would disagree."""
+
+    def call(positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        first = positional[0] if positional else None
+        for_numpy = bool(named.keys() & {"axis", "keepdims", "dtype"})
+        rank = first.ndim if isinstance(first, Tensor) else 0
+        if not (for_numpy or rank or (isinstance(first, Tensor) and len(positional) == 1)):
+            return call_checked(name, pythons, positional, named)
+        if not for_numpy and (len(positional) > 1 or named or rank > 1):
+            pairwise = f", or np.{name}imum(x, y) for pairs" if name in ("max", "min") else ""
+            raise invalid_program(
+                f"Python's {name} and NumPy's would disagree here. Write np.{name}(x) for all "
+                f"elements, {name}(x, axis=0) along an axis{pairwise}."
+            )
+        return MODULES["numpy"][name].call(positional, named)
+
+    family.functions.append((pythons, [f"builtins.{name}"]))
+    MODULES["builtins"][name] = Function(name, call)
+
+
+def _largest(*items: Any) -> Any:
+    return _extreme(ast.Gt, *items)
+
+
+def _least(*items: Any) -> Any:
+    return _extreme(ast.Lt, *items)
+
+
+def _any(iterable: Any, /) -> Any:
+    return _test_each("logical_or", iterable)
+
+
+def _all(iterable: Any, /) -> Any:
+    return _test_each("logical_and", iterable)
+
+
+for _name, _pythons in (
+    ("sum", _total),
+    ("max", _largest),
+    ("min", _least),
+    ("any", _any),
+    ("all", _all),
+):
+    _add_two_minded(_name, _pythons)

@@ -1,0 +1,142 @@
+"""Functions that sort, search and count distinct elements."""
+
+import math
+from typing import Any
+
+from tensorwire.core.shapes import check_shape
+from tensorwire.graph.op import OPS
+from tensorwire.language.arithmetic import elementwise
+from tensorwire.language.conversions import items_of
+from tensorwire.language.library.elementwise import choose
+from tensorwire.language.library.joining import take
+from tensorwire.language.library.registry import Family, Ints
+from tensorwire.language.library.shapes import atleast_1d, flatten, transpose
+from tensorwire.language.objects import NamedResults, Operand
+from tensorwire.language.promotion import compute, compute_all, step
+from tensorwire.language.refusals import invalid_program
+from tensorwire.language.session import session
+from tensorwire.language.tensors import Tensor, new_array, new_result
+from tensorwire.ops.indexing import FlatIndex
+
+family = Family("Sorting, searching and sets")
+_SORT_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+
+
+def named_results(op: str, *operands: Operand, **parameters: Any) -> NamedResults:
+    return NamedResults(OPS[op].outputs, compute_all(op, *operands, **parameters))
+
+
+def _order(op: str, a: Tensor, axis: int | None, kind: str | None, descending: bool) -> Tensor:
+    """A stable order is a right answer to every kind of sort, and to `stable=False`."""
+    if kind not in _SORT_KINDS:
+        raise invalid_program(f"{op}'s kind must be one of {', '.join(_SORT_KINDS[1:])}.")
+    return compute(op, flatten(a) if axis is None else a, axis=axis, descending=descending)
+
+
+@family.add("sort")
+def sort(
+    a: Tensor,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool = False,
+) -> Tensor:
+    return _order("sort", a, axis, kind, descending)
+
+
+@family.add("argsort")
+def argsort(
+    a: Tensor,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool = False,
+) -> Tensor:
+    return _order("argsort", atleast_1d(a), axis, kind, descending)
+
+
+@family.add("top_k")
+def top_k(x: Tensor, k: int, axis: int = -1, mode: str = "largest") -> NamedResults:
+    return named_results("top_k", x, k=k, axis=axis, mode=mode)
+
+
+@family.add("searchsorted")
+def searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Tensor | None = None) -> Tensor:
+    return compute("searchsorted", a if sorter is None else take(a, sorter), v, side=side)
+
+
+@family.add("isin")
+def isin(element: Tensor, test_elements: Tensor, *, invert: bool = False) -> Tensor:
+    return compute("isin", element, test_elements, invert=invert)
+
+
+def _positions(a: Tensor) -> Tensor:
+    session().charge_for_stage()
+    return compute("nonzero", a)
+
+
+@family.add("nonzero")
+def nonzero(a: Tensor) -> tuple[Tensor, ...]:
+    return tuple(items_of(_positions(a)))
+
+
+@family.add("flatnonzero")
+def flatnonzero(a: Tensor) -> Tensor:
+    return nonzero(flatten(a))[0]
+
+
+@family.add("argwhere")
+def argwhere(a: Tensor) -> Tensor:
+    return transpose(_positions(a))
+
+
+@family.add("where")
+def where(condition: Tensor, x: Operand | None = None, y: Operand | None = None, /) -> Any:
+    if x is None and y is None:
+        return nonzero(condition)
+    if x is None or y is None:
+        raise invalid_program("where takes a condition and two choices, or a condition alone.")
+    return new_array(choose(condition, x, y).value, c_order=False)
+
+
+@family.add("unravel_index")
+def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
+    lengths = check_shape(shape)
+    rest = new_result(step(FlatIndex(axes=(0,), lengths=(math.prod(lengths),)), indices)[0])
+    places = []
+    for length in reversed(lengths):
+        places.append(elementwise("remainder", rest, length))
+        rest = elementwise("floor_divide", rest, length)
+    return tuple(reversed(places))
+
+
+@family.add("unique")
+def unique(
+    ar: Tensor,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+) -> Any:
+    session().charge_for_stage()
+    wanted = (True, return_index, return_inverse, return_counts)
+    if sum(wanted) == 1:
+        return compute("unique_values", ar, axis=axis, equal_nan=equal_nan)
+    results = compute_all("unique_all", ar, axis=axis, equal_nan=equal_nan)
+    return tuple(result for result, asked in zip(results, wanted, strict=True) if asked)
+
+
+def _add_unique(name: str) -> None:
+    @family.add(name)
+    def distinct(x: Tensor, /) -> Any:
+        session().charge_for_stage()
+        results = named_results(name, x)
+        return results if len(results) > 1 else results[0]
+
+
+for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
+    _add_unique(_name)

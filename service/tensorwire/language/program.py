@@ -1,0 +1,124 @@
+"""A program as a recipe: its inputs become names, and its last statement gives its outputs."""
+
+import ast
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tensorwire.errors import TensorwireError, quote, suggest
+from tensorwire.graph.fields import RESULT, invalid_request
+from tensorwire.graph.limits import MAX_TENSORS, check_count
+from tensorwire.graph.nodes import Origin
+from tensorwire.graph.tracer import Tracer, Value
+from tensorwire.language import library
+from tensorwire.language.conversions import as_tensor
+from tensorwire.language.objects import Number, describe
+from tensorwire.language.refusals import invalid_program
+from tensorwire.language.scopes import Scope
+from tensorwire.language.session import session, tracing
+from tensorwire.language.statements import Interpreter, changed_names, targets_of
+from tensorwire.language.syntax import Syntax
+from tensorwire.language.tensors import Tensor, new_array, new_result
+
+
+@dataclass(frozen=True)
+class Program:
+    text: str
+    # Left out, the last statement decides.
+    outputs: tuple[str, ...] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * len(self.text)
+
+    def trace(self, tracer: Tracer) -> dict[str, Value]:
+        syntax, scope = Syntax(self.text), Scope()
+        interpreter, last = Interpreter(syntax, scope), syntax.statements[-1]
+        with tracing(tracer):
+            scope.names |= {
+                _as_python_reads(name): _input_tensor(tracer.input(name)) for name in tracer.sources
+            }
+            try:
+                if jump := interpreter.run(syntax.statements):
+                    raise interpreter.stray(jump)
+                interpreter.at(last)
+                outputs = dict(self._outputs(interpreter, last))
+            except RecursionError:
+                detail = "The program is nested too deeply; split its longest line."
+                raise _latest(tracer).blame(invalid_program(detail)) from None
+        named = {n: each.spec for n, each in scope.names.items() if isinstance(each, Tensor)}
+        tracer.named |= named | {name: value.spec for name, value in outputs.items()}
+        return outputs
+
+    def _outputs(self, interpreter: Interpreter, last: ast.stmt) -> Iterator[tuple[str, Value]]:
+        names = interpreter.scope.names
+        if isinstance(last, ast.Expr) and self.outputs is not None:
+            names = {RESULT: interpreter.last_value} | names
+        for index, name in enumerate(self.outputs or ()):
+            if _as_python_reads(name) not in names:
+                detail = f"The program gives no {quote(name)}.{suggest(name, names)}"
+                raise invalid_request(detail, f"/outputs/{index}")
+        try:
+            chosen = self.outputs or _names_given_by(last)
+            given = {name: _final_value(_as_python_reads(name), names) for name in chosen}
+            for name, value in (given or {RESULT: interpreter.last_value}).items():
+                yield from _tensors_in(name, value)
+        except TensorwireError as error:
+            raise interpreter.syntax.origin_of(last).blame(error) from None
+
+
+def _final_value(name: str, names: dict[str, Any]) -> Any:
+    return names[name] if name in names else library.look_up(name, names)
+
+
+def _latest(tracer: Tracer) -> Origin:
+    return tracer.origin if tracer.origin.line else Origin(line=1, column=1)
+
+
+def _as_python_reads(name: str) -> str:
+    """To Python, the micro sign and the Greek mu are one letter."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def _input_tensor(value: Value) -> Tensor:
+    """A bare number acts as Python's own do."""
+    return new_result(value, c_order=True) if value.untyped else new_array(value)
+
+
+def _names_given_by(last: ast.stmt) -> Sequence[str]:
+    """Empty if the statement is an expression that gives `result`."""
+    if isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        return list(changed_names(targets_of(last)))
+    if not isinstance(last, ast.Expr):
+        raise invalid_program(
+            "The last statement gives no result. End with an expression or an assignment, or name "
+            "the results in `outputs`."
+        )
+    items = last.value.elts if isinstance(last.value, ast.Tuple) else []
+    names = [item.id for item in items if isinstance(item, ast.Name)]
+    return names if len(names) == len(items) else []
+
+
+def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, Value]]:
+    if isinstance(value, tuple | list) and value:
+        check_count(len(value), MAX_TENSORS, "outputs", "/program")
+        for index, item in enumerate(value):
+            session().spend(4)
+            if _lists_tensors(item):
+                yield from _tensors_in(f"{name}.{index}", item)
+            else:
+                yield f"{name}.{index}", _output(f"{name}.{index}", item)
+    else:
+        yield name, _output(name, value)
+
+
+def _lists_tensors(item: Any) -> bool:
+    """A list of tensors is several results, and a list of numbers within a result is one."""
+    return isinstance(item, list | tuple) and any(isinstance(each, Tensor) for each in item)
+
+
+def _output(name: str, value: Any) -> Value:
+    if not isinstance(value, Tensor | Number | list | tuple | range):
+        raise invalid_program(f"The output {quote(name)} is {describe(value)}, not a tensor.")
+    return as_tensor(value).value

@@ -1,0 +1,99 @@
+"""The state of one program while it is traced: its tracer, and what it has left to spend."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from tensorwire.core.arrays import Array
+from tensorwire.graph.nodes import Node
+from tensorwire.graph.op import Op
+from tensorwire.graph.tracer import Tracer, Value
+from tensorwire.language.refusals import too_large
+
+MAX_STEPS = 10_000
+# With the casts and the parts of composites that steps turn into.
+_MAX_PRIMITIVES = 6 * MAX_STEPS
+# Each part of the text that is evaluated costs one. All of them take under a second.
+MAX_EFFORT = 300_000
+_CHECK_EVERY = 1024
+
+
+class Session:
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        self._effort = self._next_check = self._steps = 0
+        self._known: set[Node] = set()
+        self._read: dict[Node, Array] = {}
+
+    def spend(self, effort: int = 1) -> None:
+        self._effort += effort
+        if self._effort >= self._next_check:
+            if self._effort > MAX_EFFORT:
+                detail = (
+                    "The program does too much before it runs: its loops or lists are too long. "
+                    "Work on whole tensors instead."
+                )
+                raise too_large(detail, MAX_EFFORT)
+            self._next_check = min(self._effort + _CHECK_EVERY, MAX_EFFORT + 1)
+            self.tracer.job.check()
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS or len(self.tracer.steps) > _MAX_PRIMITIVES:
+            detail = (
+                f"A program may have {MAX_STEPS:,} steps once its loops are unrolled. "
+                "Work on whole tensors instead."
+            )
+            raise too_large(detail, MAX_STEPS)
+
+    def apply(self, op: Op, *arguments: Value) -> Value:
+        """For the parts of a step, which are not counted as steps themselves."""
+        self.spend()
+        return self.tracer.apply(op, *arguments)
+
+    def is_known(self, value: Value) -> bool:
+        """Whether it follows from constants, shapes and inputs that are one number."""
+        seen, pending = set(), [value.node]
+        while pending:
+            node = pending.pop()
+            if node not in self._known and node not in seen:
+                if node.input is not None and node.spec.size != 1:
+                    return False
+                self.spend()
+                seen.add(node)
+                pending += node.step.arguments if node.step else ()
+        self._known |= seen
+        return True
+
+    def read(self, value: Value) -> Array:
+        if value.node.constant is not None:
+            return value.node.constant
+        if value.node not in self._read:
+            self.charge_for_stage()
+            self._read[value.node] = self.tracer.read(value)
+        return self._read[value.node]
+
+    def length(self, count: Value, most: int) -> int:
+        self.charge_for_stage()
+        return self.tracer.length(count, most)
+
+    def charge_for_stage(self) -> None:
+        """Each stage walks the graph so far, which a long loop of them must not do for ever."""
+        self.spend(200)
+
+
+_CURRENT: ContextVar[Session] = ContextVar("session")
+
+
+def session() -> Session:
+    """The library's functions find it here, so that their signatures can be NumPy's own."""
+    return _CURRENT.get()
+
+
+@contextlib.contextmanager
+def tracing(tracer: Tracer) -> Iterator[None]:
+    token = _CURRENT.set(Session(tracer))
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)

@@ -1,0 +1,143 @@
+"""Tensors as a program sees them: they can change, and views of one array see each other's changes.
+
+The graph has no changing values. So an array is a `Cell` that holds its current value, a view is
+a list of lenses on a cell, and a change puts a new value in the cell.
+"""
+
+import weakref
+from collections.abc import Callable
+
+from tensorwire.core.arrays import Array, phantom
+from tensorwire.core.dtypes import DType
+from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.graph.op import Op, View
+from tensorwire.graph.tracer import Value
+from tensorwire.language.refusals import invalid_program
+from tensorwire.language.session import session
+from tensorwire.ops.indexing import Lens, look_through
+from tensorwire.ops.views import Transpose
+
+
+class Cell:
+    def __init__(self, value: Value, c_order: bool) -> None:
+        self.value = value
+        # Whether NumPy would surely lay it out in C order, which decides what `reshape` copies.
+        self.c_order = c_order or len(value.shape) <= 1
+        # The cells with which NumPy may share this one's memory, in ways that lenses do not follow.
+        self.tangle: weakref.WeakSet[Cell] | None = None
+        # The line at which one of those was changed, after which this one's value is not known.
+        self.spoiled_at = 0
+
+    def change(self, value: Value) -> None:
+        self.value = value
+        if self.tangle:
+            session().spend(len(self.tangle))
+            for other in self.tangle:
+                if other is not self:
+                    other.spoiled_at = session().tracer.origin.line
+
+
+class Tensor:
+    """`scalar` marks a NumPy scalar or a Python number, which never changes in place."""
+
+    def __init__(
+        self, cell: Cell, lenses: tuple[Lens, ...] = (), scalar: bool = False, locked: bool = False
+    ) -> None:
+        self.cell = cell
+        self.lenses = lenses
+        self.scalar = scalar
+        # A view that NumPy makes read-only.
+        self.locked = locked
+        # What `float(x)` gives: unlike an untyped input, it stays untyped under operators.
+        self.python_number = False
+        self._seen: tuple[Value, Value] | None = None
+
+    @property
+    def value(self) -> Value:
+        """What it holds at this point of the program."""
+        cell = self.cell
+        if cell.spoiled_at:
+            raise invalid_program(
+                f"This array may share memory with one that line {cell.spoiled_at} changed, and "
+                "whether NumPy would carry that change over is not known here. Take a .copy(), "
+                "or change the original with one subscript, as in x[i, j] = v."
+            )
+        if self._seen is None or self._seen[0] is not cell.value:
+            value = cell.value
+            for lens in self.lenses:
+                value = session().apply(lens.op, value)
+            value.untyped = cell.value.untyped
+            self._seen = cell.value, value
+        return self._seen[1]
+
+    @property
+    def dtype(self) -> DType:
+        return self.cell.value.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.lenses[-1].shape if self.lenses else self.cell.value.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def spec(self) -> TensorSpec:
+        return TensorSpec(self.dtype, self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.spec.size
+
+    @property
+    def untyped(self) -> bool:
+        return self.cell.value.untyped
+
+    @property
+    def in_c_order(self) -> bool:
+        """Whether NumPy would surely give C order to what is computed from it elementwise."""
+        turned = any(isinstance(lens.op, Transpose) for lens in self.lenses)
+        return self.ndim <= 1 or (self.cell.c_order and not turned)
+
+    def view(self, op: Op, locked: bool = False) -> "Tensor":
+        assert isinstance(op, View)
+        session().count_step()
+        source = self.value
+        seen = session().apply(op, source)
+        seen.untyped = source.untyped
+        cell = Cell(self.cell.value, True) if self.scalar else self.cell
+        view = Tensor(cell, (*self.lenses, Lens(op, seen.shape)), locked=locked or self.locked)
+        view._seen = cell.value, seen
+        return view
+
+    def has_layout(self, test: Callable[[Array], bool]) -> bool | None:
+        """Test the strides that NumPy's array would have. None if those are not known."""
+        if not (self.cell.c_order and self.size):
+            return None
+        return test(look_through(self.lenses, phantom(*self.cell.value.spec)))
+
+    def tangled(self, value: Value) -> "Tensor":
+        """A tensor of `value`, which NumPy may give as a view of this one, or as a copy."""
+        other = Tensor(Cell(value, False), locked=self.locked)
+        if self.cell.tangle is None:
+            self.cell.tangle = weakref.WeakSet([self.cell])
+        self.cell.tangle.add(other.cell)
+        other.cell.tangle = self.cell.tangle
+        return other
+
+
+def new_array(value: Value, c_order: bool = True) -> Tensor:
+    return Tensor(Cell(value, c_order))
+
+
+def new_result(value: Value, c_order: bool = False) -> Tensor:
+    """NumPy's functions give a scalar in place of an array with no axes."""
+    return Tensor(Cell(value, c_order), scalar=not value.shape)
+
+
+def python_number(value: Value) -> Tensor:
+    """`value` has no axes, and the dtype that Python's own numbers suggest."""
+    number = new_result(session().tracer.handle(value.node, untyped=True))
+    number.python_number = True
+    return number

@@ -1,0 +1,101 @@
+"""A seeded generator of programs that NumPy accepts, grown a statement at a time."""
+
+import copy
+import random
+import warnings
+
+import numpy as np
+
+DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u4", "u8", "f4", "f8", "c16"]
+# Only what gives the same bits however it is computed, on values that are small and dyadic.
+_OPERATORS = ["+", "-", "*", "+", "*", "<", ">=", "==", "&", "|", "^", "//", "%"]
+_METHODS = ["T", "copy()", "ravel()", "flatten()", "squeeze()", "reshape(-1, 1)"]
+_FUNCTIONS = ["flip", "asarray", "array", "zeros_like", "atleast_2d", "diagonal"]
+_NUMBERS = ["2", "-1", "0", "3", "0.5", "True", "300", "np.int8(2)", "np.float32(1.5)"]
+
+
+class Generator:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        lengths = [self.random.randint(1, 4) for _ in range(3)]
+        values = np.random.default_rng(seed)
+        self.inputs = {}
+        for name in "abc":
+            shape = [self.pick(n, n, n, 1) for n in lengths[self.random.randint(0, 2) :]]
+            dtype = np.dtype(self.pick(*DTYPES))
+            self.inputs[name] = values.integers(-3 * (dtype.kind not in "ub"), 4, shape).astype(
+                dtype
+            )
+        self.lines = []
+        self.names = self.replay()
+
+    def replay(self):
+        names = {"np": np} | copy.deepcopy(self.inputs)
+        with warnings.catch_warnings(action="ignore"):
+            exec("\n".join(self.lines), names)
+        return {name: value for name, value in names.items() if name not in ("np", "__builtins__")}
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def name(self):
+        return self.pick(*self.names)
+
+    def index(self, name):
+        items = []
+        for length in np.shape(self.names[name])[: self.random.randint(1, 3)]:
+            at = [self.random.randint(-length, max(length - 1, 0)) for _ in range(2)]
+            mask = [self.random.random() < 0.6 for _ in range(length)]
+            span = f"{self.pick('', at[0])}:{self.pick('', at[1])}:{self.pick('', '', 2, -1)}"
+            items.append(self.pick(at[0], at[0], span, span, ":", at, [at[:1], at[1:]], mask))
+        if self.random.random() < 0.25:
+            items.insert(self.random.randint(0, len(items)), self.pick("None", "..."))
+        plain = ", ".join(map(str, items)) or "..."
+        return (
+            f"{name}[{self.pick(plain, plain, plain, plain, f'{name} != 0', f'{name}.real > 1')}]"
+        )
+
+    def operand(self):
+        return self.pick(self.name(), self.name(), self.index(self.name()), self.pick(*_NUMBERS))
+
+    def expression(self):
+        x, y = self.name(), self.operand()
+        axis = self.pick(0, -1, 1, None)
+        return self.pick(
+            *[f"{x} {self.pick(*_OPERATORS)} {y}"] * 4,
+            *[self.index(x)] * 4,
+            f"{y} {self.pick(*_OPERATORS)} {x}",
+            f"{self.pick('-', '~', 'abs')}({x}.real)",
+            x,
+            f"{x}.{self.pick(*_METHODS)}",
+            f"np.{self.pick(*_FUNCTIONS)}({x})",
+            f"{x}.astype('{self.pick(*DTYPES)}')",
+            f"{x}.{self.pick('sum', 'max', 'any', 'argmin', 'cumsum')}(axis={axis})",
+            f"np.{self.pick('maximum', 'dot', 'matmul', 'append', 'logical_and')}({x}, {y})",
+            f"np.where({self.name()}, {x}, {y})",
+            f"np.{self.pick('stack', 'concatenate')}([{x}, {self.name()}], axis={axis})",
+            f"np.sort({x}, axis={axis})",
+        )
+
+    def statement(self):
+        target, update = self.name(), self.pick("+=", "*=", "-=", "|=")
+        return self.pick(
+            *[f"{self.pick(*'abcdefg')} = {self.expression()}"] * 4,
+            f"{self.index(target)} = {self.operand()}",
+            f"{self.index(target)} = {self.operand()}",
+            f"{self.index(target)} {update} {self.operand()}",
+            f"{target} {update} {self.operand()}",
+        )
+
+    def grow(self, length):
+        while len(self.lines) < length:
+            self.lines.append(self.statement())
+            try:
+                names = self.replay()
+                # Beyond this, float32 would round, and the order of a sum would show.
+                assert all(np.all(np.abs(np.asarray(v, complex)) < 2**11) for v in names.values())
+            except Exception:
+                self.lines.pop()
+            else:
+                self.names = names
+        return "\n".join(self.lines)
