@@ -88,7 +88,9 @@ def _family_of(op: str) -> Family:
 
 
 def _ops() -> Iterator[str]:
-    by_family = {family: [op for op in OPS.values() if _family_of(op.name) is family] for family in FAMILIES}
+    by_family = {
+        family: [op for op in OPS.values() if _family_of(op.name) is family] for family in FAMILIES
+    }
     by_family = {family: ops for family, ops in by_family.items() if ops}
     yield _table(
         ["Family", "Ops"],
@@ -127,7 +129,8 @@ def _functions() -> Iterator[str]:
         yield _table(["Functions", "Arguments"], ([_code(n), f"`{a}`"] for a, n in alike.items()))
     yield "## Attributes and methods"
     yield f"A tensor has the attributes {_code(attributes.PROPERTIES)}."
-    yield f"Its methods are {_code(sorted([*attributes.FUNCTION_METHODS, *attributes.OWN_METHODS]))}."
+    methods = sorted([*attributes.FUNCTION_METHODS, *attributes.OWN_METHODS])
+    yield f"Its methods are {_code(methods)}."
     yield "A list has `append` and `extend`."
 
 
