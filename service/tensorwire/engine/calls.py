@@ -11,14 +11,11 @@ from tensorwire.graph.op import Op
 from tensorwire.graph.pipeline import PipelineFields, StepFields
 from tensorwire.graph.program_fields import ProgramFields
 from tensorwire.graph.sources import Source, as_source, label_of
-from tensorwire.graph.tracer import Call, Tracer, Value
+from tensorwire.graph.tracer import STEP_BYTES, Call, Tracer, Value
 from tensorwire.graph.validation import validate, validate_envelope
 from tensorwire.language.program import Program
 from tensorwire.ops import find_op
 from tensorwire.ops.untyped import apply_to_untyped
-
-# About what a step takes as Python objects.
-_STEP_BYTES = 1 << 10
 
 
 class NamedStep(NamedTuple):
@@ -37,7 +34,7 @@ class Pipeline:
         self._outputs = tuple(outputs)
         self._key: Hashable = (self._outputs, *[(step.op.key, *step[1:]) for step in steps])
         self._hash = hash(self._key)
-        self.nbytes = _STEP_BYTES * len(steps)
+        self.nbytes = STEP_BYTES * len(steps)
 
     def __hash__(self) -> int:
         return self._hash

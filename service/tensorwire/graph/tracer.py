@@ -14,6 +14,10 @@ from tensorwire.graph.nodes import Node, Origin, Step
 from tensorwire.graph.op import Op, Primitive
 from tensorwire.graph.sources import Probe, Source, label_of
 
+# About what a step takes as Python objects, in a graph or in a plan.
+STEP_BYTES = 2 << 10
+_STEPS_TO_A_CLAIM = 64
+
 
 class Value:
     """A handle on a node. While one is held, the node's elements are worth keeping.
@@ -125,6 +129,8 @@ class Tracer:
         for node in step.results:
             node.step = step
         self.steps.append(step)
+        if len(self.steps) % _STEPS_TO_A_CLAIM == 0:
+            self.job.reserve(_STEPS_TO_A_CLAIM * STEP_BYTES)
         return step
 
     def has_data(self, value: Value) -> bool:

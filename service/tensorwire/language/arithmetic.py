@@ -7,6 +7,7 @@ from tensorwire.language.objects import Operand
 from tensorwire.language.promotion import cast, make, result_type, step, value_of
 from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor, new_result
+from tensorwire.ops.elementwise_variants import CompareAcrossSigns
 from tensorwire.ops.matmul import MixedMatmul
 from tensorwire.ops.untyped import beside
 
@@ -55,19 +56,10 @@ def _needs_65_bits(*operands: Operand) -> bool:
     return UINT64 in dtypes and any(dtype.kind == "i" for dtype in dtypes)
 
 
-def _compare_across_signs(name: str, left: Operand, right: Operand) -> Tensor:
+def _compare_across_signs(name: str, *operands: Operand) -> Tensor:
     """float64, to which the two would be promoted, cannot tell large integers apart."""
-    signed_first = value_of(left).dtype.kind == "i"
-    signed, unsigned = (left, right) if signed_first else (right, left)
-    signed, unsigned = new_result(cast(signed, INT64)), new_result(cast(unsigned, UINT64))
-    clamped = new_result(cast(elementwise("maximum", signed, 0), UINT64))
-    # A negative number is below every unsigned one, as -1 is below 0.
-    order = 1 if signed_first else -1
-    otherwise = elementwise(name, *(clamped, unsigned)[::order])
-    if_negative = elementwise(name, *(-1, 0)[::order])
-    return new_result(
-        step(make("where"), elementwise("less", signed, 0), if_negative, otherwise)[0]
-    )
+    wide = [cast(x, UINT64 if value_of(x).dtype == UINT64 else INT64) for x in operands]
+    return new_result(step(CompareAcrossSigns(comparison=name), *map(new_result, wide))[0])
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

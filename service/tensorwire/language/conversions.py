@@ -1,5 +1,6 @@
 """From a program's values to what a function or a statement needs of them."""
 
+import inspect
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +21,7 @@ from tensorwire.ops.indexing import Subscript
 from tensorwire.ops.untyped import apply_to_untyped
 
 SEQUENCES = (list, tuple, range)
+_END = object()
 _BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()} | {
     name: np.dtype(name) for name in ("?", "int", "float", "double", "single", "half", "complex")
 }
@@ -172,12 +174,17 @@ def iterate(value: Any) -> Iterator[Any]:
         items = iter(value)
     else:
         raise invalid_program(f"Cannot go through the items of {describe(value)}.")
-    return map(_charged, items)
+    return _charged(items)
 
 
-def _charged(item: Any) -> Any:
-    session().spend()
-    return item
+def _charged(items: Iterator[Any]) -> Iterator[Any]:
+    while True:
+        if inspect.isgenerator(items) and items.gi_running:
+            raise invalid_program("A generator cannot go through its own items; use a list.")
+        if (item := next(items, _END)) is _END:
+            return
+        session().spend()
+        yield item
 
 
 def items_of(value: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, INTEGERS, is_complex, is_float
+from tensorwire.core.dtypes import BOOL, INT64, INTEGERS
 from tensorwire.language import constants
 from tensorwire.language.arithmetic import elementwise, matmul
 from tensorwire.language.conversions import (
@@ -69,7 +69,9 @@ def is_python_number(value: Any) -> bool:
 def _on_tensors(known: _Operator, *values: Any) -> Tensor:
     operands = [*map(as_operand, values)]
     if not all(map(is_python_number, operands)):
-        return _power(*operands) if known.symbol == "**" else elementwise(known.op, *operands)
+        # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.
+        squares = known.symbol == "**" and type(operands[1]) is int and operands[1] == 2
+        return elementwise("square", operands[0]) if squares else elementwise(known.op, *operands)
     if known.symbol not in _LOGICAL:
         operands = [*map(_counted, operands)]
     return python_number(elementwise(known.op, *operands).value)
@@ -80,20 +82,6 @@ def _counted(number: Operand) -> Operand:
     if isinstance(number, Tensor):
         return python_number(cast(number, INT64)) if number.dtype == BOOL else number
     return +number
-
-
-def _power(base: Operand, exponent: Operand) -> Tensor:
-    """NumPy's operator takes these shortcuts too, apart from the cube and the fourth power."""
-    if isinstance(base, Tensor) and base.ndim and type(exponent) in (int, float):
-        inexact = is_float(base.dtype) or is_complex(base.dtype)
-        if exponent == 2 and (inexact or isinstance(exponent, int)):
-            return elementwise("square", base)
-        if inexact and exponent in (0.5, -1):
-            return elementwise("sqrt" if exponent == 0.5 else "reciprocal", base)
-        if base.dtype in (FLOAT32, FLOAT64) and exponent in (3, 4):
-            square = elementwise("square", base)
-            return elementwise("multiply", square, square if exponent == 4 else base)
-    return elementwise("pow", base, exponent)
 
 
 def _repeat_count(value: Any, other: Any) -> Any:

@@ -18,8 +18,11 @@ from tensorwire.language.refusals import invalid_program
 from tensorwire.language.scopes import Scope
 from tensorwire.language.session import session, tracing
 from tensorwire.language.statements import Interpreter, changed_names, targets_of
-from tensorwire.language.syntax import Syntax
+from tensorwire.language.syntax import MAX_PROGRAM_BYTES, Syntax
 from tensorwire.language.tensors import Tensor, new_array, new_result
+
+# The most that a character of text takes in its syntax tree.
+_TREE_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Program:
         return 4 * len(self.text)
 
     def trace(self, tracer: Tracer) -> dict[str, Value]:
+        tracer.job.reserve(_TREE_BYTES * min(len(self.text), MAX_PROGRAM_BYTES))
         syntax, scope = Syntax(self.text), Scope()
         interpreter, last = Interpreter(syntax, scope), syntax.statements[-1]
         with tracing(tracer):

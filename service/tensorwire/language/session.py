@@ -16,12 +16,15 @@ _MAX_PRIMITIVES = 6 * MAX_STEPS
 # Each part of the text that is evaluated costs one. All of them take under a second.
 MAX_EFFORT = 300_000
 _CHECK_EVERY = 1024
+# The most that one unit of effort can leave behind, as the items of lists.
+_EFFORT_BYTES = 128
 
 
 class Session:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
-        self._effort = self._next_check = self._steps = 0
+        self._effort = self._steps = 0
+        self._next_check = _CHECK_EVERY
         self._known: set[Node] = set()
         self._read: dict[Node, Array] = {}
 
@@ -34,6 +37,9 @@ class Session:
                     "Work on whole tensors instead."
                 )
                 raise too_large(detail, MAX_EFFORT)
+            self.tracer.job.reserve(
+                _EFFORT_BYTES * (self._effort + _CHECK_EVERY - self._next_check)
+            )
             self._next_check = min(self._effort + _CHECK_EVERY, MAX_EFFORT + 1)
             self.tracer.job.check()
 

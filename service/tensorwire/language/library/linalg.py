@@ -6,6 +6,7 @@ from tensorwire.core.dtypes import (
     BOOL,
     COMPLEX64,
     FLOAT32,
+    FLOAT64,
     INT32,
     INT64,
     DType,
@@ -13,8 +14,9 @@ from tensorwire.core.dtypes import (
     is_complex,
     real_dtype,
 )
+from tensorwire.graph.op import Op
 from tensorwire.language.arithmetic import as_mask, elementwise
-from tensorwire.language.conversions import as_real, converted
+from tensorwire.language.conversions import as_real, as_tensor, converted
 from tensorwire.language.indexing import get_item
 from tensorwire.language.library.elementwise import as_inexact
 from tensorwire.language.library.products import trace
@@ -28,11 +30,12 @@ from tensorwire.language.library.shapes import (
     moveaxis,
 )
 from tensorwire.language.library.sorting import named_results
-from tensorwire.language.objects import NamedResults
-from tensorwire.language.promotion import compute, compute_all
+from tensorwire.language.objects import NamedResults, Operand
+from tensorwire.language.promotion import compute, compute_all, step
 from tensorwire.language.refusals import invalid_program, wrong_shape
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor
+from tensorwire.language.tensors import Tensor, new_result
+from tensorwire.ops.least_squares import MatrixRankEach, PinvEach
 
 family = Family("Linear algebra")
 _NUMPY_PINV_RTOL = 1e-15
@@ -133,21 +136,28 @@ def qr(a: Tensor, mode: str = "reduced") -> Any:
     return factors[1] if mode == "r" else factors
 
 
+def _each_with(op: Op, a: Tensor, tolerances: Operand) -> Tensor:
+    return new_result(step(op, bool_as_integer(a), as_tensor(tolerances, FLOAT64))[0])
+
+
 @family.add("linalg.pinv")
-def pinv(a: Tensor, rcond: float | None = None, *, rtol: float | None = _NUMPY_PINV_RTOL) -> Tensor:
-    if rcond is not None and rtol != _NUMPY_PINV_RTOL:
+def pinv(
+    a: Tensor, rcond: Operand | None = None, *, rtol: Operand | None = _NUMPY_PINV_RTOL
+) -> Tensor:
+    if rcond is not None and rtol is not _NUMPY_PINV_RTOL:
         raise invalid_program("rcond and rtol are the same thing; keep one.")
-    return compute("pinv", bool_as_integer(a), rtol=rtol if rcond is None else rcond)
+    if (cut := rtol if rcond is None else rcond) is None:
+        return compute("pinv", bool_as_integer(a))
+    return _each_with(PinvEach(), a, cut)
 
 
 @family.add("linalg.matrix_rank")
-def matrix_rank(A: Tensor, tol: Tensor | None = None, *, rtol: float | None = None) -> Tensor:  # noqa: N803
-    if tol is None:
-        return compute("matrix_rank", bool_as_integer(atleast_2d(A)), rtol=rtol)
-    if rtol is not None:
+def matrix_rank(A: Tensor, tol: Operand | None = None, *, rtol: Operand | None = None) -> Tensor:  # noqa: N803
+    if tol is not None and rtol is not None:
         raise invalid_program("matrix_rank takes tol or rtol, not both.")
-    above = elementwise("greater", svdvals(A), expand_dims(tol, (-1,)))
-    return reduce("count_nonzero", above, (-1,), False)
+    if (cut := rtol if tol is None else tol) is None:
+        return compute("matrix_rank", bool_as_integer(atleast_2d(A)))
+    return _each_with(MatrixRankEach(absolute=tol is not None), atleast_2d(A), cut)
 
 
 @family.add("linalg.lstsq")
