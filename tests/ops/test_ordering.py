@@ -240,7 +240,7 @@ def test_repeat_across_tiles_and_its_refusals(engine):
 
 def test_the_stride_of_an_axis_of_length_one_is_not_trusted(engine):
     x = np.arange(10, dtype="f4").reshape(2, 5, 1).transpose(0, 2, 1)
-    assert_same_bits(engine.run("gather", x=x, indices=[0, 0], axis=1), x.take([0, 0], 1))
+    assert_same_bits(engine.run("gather", x=x, indices=[0] * 9, axis=1), x.take([0] * 9, 1))
     assert_same_bits(engine.run("cumulative_sum", x=x, axis=1), x.copy())
 
 

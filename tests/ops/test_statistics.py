@@ -70,6 +70,16 @@ def test_running_integers_are_exact_or_refused(engine, dtype, kind, random):
         assert engine.run(f"cumulative_{kind}", x=x).tolist() == exact
 
 
+@pytest.mark.parametrize("lines", [1, 4, 21])
+def test_an_overflow_is_seen_in_any_line_and_after_any_tile(engine, lines):
+    for dtype, top in (("i8", 2**63 - 1), ("i8", -(2**63)), ("f4", 3e38), ("f8", -1.7e308)):
+        for line in {0, lines - 1}:
+            x = np.zeros((131_072 // lines + 1, lines), dtype)
+            x[[0, -1], line] = top
+            with refused("NUMERIC_OVERFLOW", index=[len(x) - 1, line]):
+                engine.run("cumulative_sum", x=x, axis=0)
+
+
 def test_running_floats_at_their_limits(engine):
     stalls = np.float32([2**25, 2, 2, 2, 2])
     assert engine.run("cumulative_sum", x=stalls)[-1] == 2**25 + 8

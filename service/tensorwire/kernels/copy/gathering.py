@@ -74,19 +74,23 @@ def copy_picks(target: Array, source: Array, picks: Array) -> None:
     _, length, width = source.shape
     at, count, stride = start_of(picks), len(picks), source.strides[1]
     far = length * stride > _NEAR_BYTES
+    # An unrolled loop repays its start only over many picks.
+    unrolled = width if width == stride and count >= 8 and not far else 0
     for outer in range(len(target)):
         to = start_of(target) + outer * target.strides[0]
         rows = start_of(source) + outer * source.strides[0]
-        if stride == width == 4 and not far:
+        if unrolled == 4:
             _move_elements(to, rows, at, count, 4)
-        elif stride == width == 2 and not far:
+        elif unrolled == 2:
             _move_elements(to, rows, at, count, 2)
-        elif stride == width == 8 and not far:
+        elif unrolled == 8:
             _move_elements(to, rows, at, count, 8)
         else:
             for number in range(count):
                 if far and number + _AHEAD < count:
-                    prefetch(rows + at[number + _AHEAD] * stride)
+                    coming = rows + at[number + _AHEAD] * stride
+                    prefetch(coming)
+                    prefetch(coming + (width - 1))
                 _move_row(to + number * width, rows + at[number] * stride, width)
 
 

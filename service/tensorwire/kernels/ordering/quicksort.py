@@ -1,10 +1,8 @@
 """NumPy's vectorised quicksort, shared among threads and cut into calls that end soon."""
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.job import Job
+from tensorwire.core.job import TILE_ELEMENTS, Job
 
-# A shorter row is sorted before another thread has woken to help.
-_SHORTEST_SHARED = 1 << 16
 _LONGEST_PIECE = 1 << 22
 
 
@@ -15,10 +13,10 @@ def _halves(job: Job, pieces: list[Array]) -> list[Array]:
 
 def sort_in_place(job: Job, block: Array) -> None:
     """Sort each row of a block from `rows.split_blocks`. Equal elements may change places."""
-    if block.shape[1] <= _SHORTEST_SHARED:
+    if block.shape[1] <= TILE_ELEMENTS:
         block.sort()
         return
     pieces = list(block)
-    while len(pieces[0]) > (_SHORTEST_SHARED if len(pieces) < job.threads else _LONGEST_PIECE):
+    while len(pieces[0]) > (TILE_ELEMENTS if len(pieces) < job.threads else _LONGEST_PIECE):
         pieces = _halves(job, pieces)
     job.split(len(pieces), lambda index: pieces[index].sort())

@@ -8,72 +8,17 @@ import itertools
 import math
 
 import numpy as np
-from numba import float32, float64, int64
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import COMPLEX128, FLOAT32, FLOAT64, INT64, DType, is_complex
+from tensorwire.core.dtypes import COMPLEX128, FLOAT64, DType, is_complex
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, unravel
-from tensorwire.kernels.jit.compiler import kernel, reads, writes
-from tensorwire.kernels.jit.simd import start_of
+from tensorwire.kernels.statistics.adding import SAFE_INTEGER, add_quickly
 
-# An integer total that wrapped from below this is above it, so smaller ones are right.
-_SAFE_INTEGER = 2.0**62
-_SAFE_TOTALS = {FLOAT32: float(np.finfo(FLOAT32).max), FLOAT64: math.inf}
-# Lines side by side: enough for long vector loops, and few enough for their totals to stay cached.
+# Lines side by side: enough for whole cache lines, and few enough for a tile to have many steps.
 _FEWEST_LINES, _MOST_LINES = 256, 4096
-
-
-@kernel(
-    *[
-        (writes(kind, 3, "A"), reads(kind, 3, "A"), writes(wide, 2), float64)
-        for kind, wide in ((float32, float64), (float64, float64), (int64, int64))
-    ]
-)
-def add_up(out: Array, x: Array, totals: Array, safe: float) -> bool:
-    """Carry `totals` along axis 1. Returns whether any reached `safe` in size."""
-    count, length, lines = x.shape
-    source_step, step, _ = x.strides
-    source_step, step = source_step // x.itemsize, step // x.itemsize
-    target_step = out.strides[0] // x.itemsize
-    risky = False
-    for outer in range(count):
-        carried = start_of(totals) + outer * lines
-        source, target = start_of(x) + outer * source_step, start_of(out) + outer * target_step
-        if lines == step == 1:
-            total = carried[0]
-            for position in range(length):
-                total += source[position]
-                target[position] = total
-                if abs(float(total)) >= safe:
-                    return True
-            carried[0] = total
-            continue
-        for position in range(length):
-            for line in range(lines):
-                total = carried[line] + source[position * step + line]
-                carried[line] = target[position * step + line] = total
-                risky |= abs(float(total)) >= safe
-    return risky
-
-
-def _add_quickly(out: Array, x: Array, totals: Array) -> bool:
-    """Returns False, with `totals` unchanged, for a tile that needs more care."""
-    carried = totals.copy()
-    if x.dtype in _SAFE_TOTALS:
-        risky = add_up(out, x, carried, _SAFE_TOTALS[x.dtype])
-    elif x.dtype == INT64 or (x.dtype.kind in "biu" and x.itemsize < 8):
-        if x.dtype != INT64:
-            out[...] = x
-            x = out.view(INT64)
-        risky = add_up(out.view(INT64), x, carried.view(INT64), _SAFE_INTEGER)
-    else:
-        return False
-    if not risky:
-        totals[...] = carried
-    return not risky
 
 
 def _accumulate(function: np.ufunc, out: Array, x: Array, totals: Array, first: bool) -> int | None:
@@ -89,7 +34,7 @@ def _accumulate(function: np.ufunc, out: Array, x: Array, totals: Array, first: 
         before = np.concatenate((totals[:, None], wide[:, :-1]), axis=1)
         if exact:
             # A result that wrapped is off by 2^64 or more, which float64's rounding cannot hide.
-            lost = np.abs(function(before, x, dtype=FLOAT64) - wide) > _SAFE_INTEGER
+            lost = np.abs(function(before, x, dtype=FLOAT64) - wide) > SAFE_INTEGER
         else:
             lost = ~np.isfinite(out) & np.isfinite(before) & np.isfinite(x)
     totals[...] = wide[:, -1]
@@ -131,7 +76,7 @@ def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> 
         for part in along:
             job.check()
             box = rows, part, columns
-            if function is np.add and _add_quickly(target[box], source[box], totals):
+            if function is np.add and add_quickly(target[box], source[box], totals):
                 continue
             lost = _accumulate(function, target[box], source[box], totals, not part.start)
             if lost is not None:
