@@ -17,6 +17,15 @@ def well_conditioned(shape: tuple[int, ...], dtype: str = "float32") -> np.ndarr
     return noise(shape, dtype) + (4 + 3 * math.sqrt(n)) * np.eye(n, dtype=dtype)
 
 
+def positive_definite(shape: tuple[int, ...]) -> np.ndarray:
+    factors = noise(shape)
+    return factors @ factors.mT + np.eye(shape[-1], dtype="float32")
+
+
+def integers(count: int, below: int, dtype: str) -> np.ndarray:
+    return np.random.default_rng(below).integers(0, below, count, np.dtype(dtype))
+
+
 def poses(count: int) -> np.ndarray:
     """Rigid transforms, whose translations dwarf their rotations."""
     matrices = np.tile(np.eye(4, dtype="float32"), (count, 1, 1))

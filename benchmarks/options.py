@@ -11,13 +11,14 @@ from tensorwire.core import machine
 
 T = TypeVar("T")
 
-PARTS = ("kernels", "served", "pipeline", "memory")
+PARTS = ("kernels", "ops", "programs", "first-run", "served", "pipeline", "memory")
 OURS = "tensorwire"
 LABELS = {
     OURS: "Tensorwire",
     "numpy": "NumPy",
     "torch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
+    "jax": "JAX",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",
@@ -57,7 +58,7 @@ def parse() -> Options:
     add("-k", "--match", action="append", default=[], metavar="TEXT", help="cases named so; repeat")
     add("-c", "--contestants", metavar="A,B", help=f"beside Tensorwire: {', '.join([*LABELS][1:])}")
     add("-r", "--rounds", type=int, default=5, help="turns for each contestant [5]")
-    add("-s", "--seconds", type=float, help="of one turn [kernels 0.05, served 2, pipeline 1]")
+    add("-s", "--seconds", type=float, help="of one turn [0.05; served 2, pipeline 1]")
     add("-t", "--threads", type=int, default=machine.usable_cpus(), help="for everyone [the CPUs]")
     add("--write", action="store_true", help="rewrite the tables and chart of the parts that ran")
     add("--docs", type=Path, default=ROOT / "docs", metavar="DIR", help="holds performance.md")

@@ -20,7 +20,8 @@ class Expected:
     tolerance: np.ndarray | None = None
     our_tolerance: np.ndarray | None = None
 
-    def check(self, result: np.ndarray, *, ours: bool) -> None:
+    def check(self, result: Any, *, ours: bool) -> None:
+        result = np.asarray(result)
         if (result.dtype, result.shape) != (self.dtype, self.values.shape):
             raise WrongResultError(
                 f"got {result.dtype} {result.shape}, not {self.dtype} {self.values.shape}"

@@ -1,1 +1,1 @@
-"""`Engine.run` against NumPy, PyTorch and ONNX Runtime, each in its own process."""
+"""`Engine` against NumPy, PyTorch, ONNX Runtime and JAX, each in its own process."""

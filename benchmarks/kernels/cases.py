@@ -1,14 +1,13 @@
-"""The cases and their targets: ratios to the fastest peer."""
+"""The five core ops' cases, and their targets: ratios to the fastest peer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks import inputs
+from benchmarks import inputs, reference
 
 Shape = tuple[int, ...]
 
-MEAN_TARGET = 1.6
 _FLOOR = 0.9
 # Here the peers already run at the memory's limit.
 _CONCAT_FLOOR = 0.8
@@ -28,6 +27,9 @@ class Case:
     @property
     def moves_data(self) -> bool:
         return self.op in ("transpose", "expand", "concat")
+
+    def expect(self, fields: dict[str, Any]) -> reference.Expected:
+        return reference.expect(self.op, fields)
 
 
 def _text(shape: Shape, dtype: str = "float32") -> str:

@@ -12,24 +12,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks import processes, reference
+from benchmarks import processes
 from benchmarks.errors import BenchmarkError, WrongResultError
-from benchmarks.kernels.cases import HEADLINE, MORE, Case
+from benchmarks.kernels.cases import Case
+from benchmarks.kernels.groups import Group
+from benchmarks.kernels.program_case import ProgramCase
 from benchmarks.options import LABELS, OURS, Options
 
-PEERS = ("numpy", "torch", "onnxruntime")
+_PEERS = ("numpy", "torch", "onnxruntime", "jax")
 _TURN_S = 0.05
 
 
 @dataclass(frozen=True)
 class Result:
-    case: Case
+    case: Case | ProgramCase
     seconds: dict[str, float]
     formulations: dict[str, str]
 
     @property
     def ratio(self) -> float | None:
-        peers = [self.seconds[name] for name in PEERS if name in self.seconds]
+        peers = [self.seconds[name] for name in _PEERS if name in self.seconds]
         return min(peers) / self.seconds[OURS] if peers else None
 
     @property
@@ -37,25 +39,26 @@ class Result:
         return self.seconds["copy"] / self.seconds[OURS] if "copy" in self.seconds else None
 
 
-def run(options: Options) -> Iterator[Result]:
-    cases = [case for case in HEADLINE + MORE if options.wants(case.name)]
+def run(group: Group, options: Options) -> Iterator[Result]:
+    cases = [case for case in group.cases if options.wants(case.name)]
     if not cases:
         return
+    copier = ["copy"] if any(case.moves_data for case in cases) else []
     with contextlib.ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "case.pickle")
         workers = {
             name: stack.enter_context(_start(name, options.threads))
-            for name in options.among([OURS, *PEERS, "copy"])
+            for name in options.among([OURS, *group.peers, *copier])
         }
         for case in cases:
             fields = case.fields()
             with path.open("wb") as file:
-                pickle.dump((case.op, fields, reference.expect(case.op, fields)), file, protocol=5)
+                pickle.dump((case.op, fields, case.expect(fields)), file, protocol=5)
             yield _measure(case, path, workers, options)
 
 
 def _start(name: str, threads: int) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
-    python = processes.peer_venv("kernels") / "bin/python" if name in PEERS else sys.executable
+    python = processes.peer_venv("kernels") / "bin/python" if name in _PEERS else sys.executable
     return processes.running(
         [python, "-m", "benchmarks.kernels.worker", name, threads],
         processes.environment(threads),
@@ -65,7 +68,10 @@ def _start(name: str, threads: int) -> contextlib.AbstractContextManager[subproc
 
 
 def _measure(
-    case: Case, path: Path, workers: dict[str, subprocess.Popen[bytes]], options: Options
+    case: Case | ProgramCase,
+    path: Path,
+    workers: dict[str, subprocess.Popen[bytes]],
+    options: Options,
 ) -> Result:
     def ask(name: str, method: str, argument: object) -> Any:
         worker = workers[name]

@@ -12,8 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from benchmarks.errors import WrongResultError
 
 _TRIAL_S = 0.03
@@ -52,7 +50,7 @@ class Worker:
             del result
             result = call()
             times.append(time.perf_counter() - start)
-        self._expected.check(np.asarray(result), ours=self._ours)
+        self._expected.check(result, ours=self._ours)
         return times
 
 

@@ -10,10 +10,10 @@ _WIDTH, _LEFT, _RIGHT, _ROW = 800, 330, 730, 22
 _STYLE = """
 svg { font: 13px system-ui, sans-serif }
 .page { fill: #ffffff } text { fill: #1f2328 } .head { font-weight: 600; font-size: 14px }
-.grid { stroke: #d8dee4 } .mark { stroke: #1f2328; stroke-width: 1.5 } .even { stroke: #6e7781 }
-.met { fill: #2f81f7 } .missed { fill: #e8833a }
+.grid { stroke: #d8dee4 } .even { stroke: #6e7781 }
+.ahead { fill: #2f81f7 } .behind { fill: #e8833a }
 @media (prefers-color-scheme: dark) {
-  .page { fill: #0d1117 } text { fill: #e6edf3 } .grid { stroke: #30363d } .mark { stroke: #e6edf3 }
+  .page { fill: #0d1117 } text { fill: #e6edf3 } .grid { stroke: #30363d }
 }
 """
 
@@ -21,11 +21,10 @@ svg { font: 13px system-ui, sans-serif }
 class Bar(NamedTuple):
     label: str
     ratio: float
-    target: float
 
 
 def draw(groups: Mapping[str, Sequence[Bar]]) -> str:
-    values = [value for bars in groups.values() for bar in bars for value in bar[1:]]
+    values = [bar.ratio for bars in groups.values() for bar in bars]
     low = math.floor(math.log2(min(0.5, *values)))
     high = math.ceil(math.log2(max(2, *values)))
 
@@ -42,28 +41,19 @@ def draw(groups: Mapping[str, Sequence[Bar]]) -> str:
             at = x(2**power)
             parts.append(_line(at, y, bottom, "grid" if power else "even"))
             parts.append(_text(at, bottom + 16, f"{2**power:g}×", 'text-anchor="middle"'))
-        for label, ratio, target in bars:
+        for label, ratio in bars:
             start, end = sorted((x(1), x(ratio)))
             parts += [
                 _text(_LEFT - 12, y + 15, label, 'text-anchor="end"'),
-                _box(start, y + 4, max(1, end - start), "met" if ratio >= target else "missed"),
-                _line(x(target), y + 2, y + _ROW - 2, "mark"),
+                _box(start, y + 4, max(1, end - start), "ahead" if ratio >= 1 else "behind"),
                 _text(_WIDTH - 16, y + 15, f"{ratio:.2f}×", 'text-anchor="end"'),
             ]
             y += _ROW
         y += 20
-    parts += [
-        _box(_LEFT, y + 14, 14, "met"),
-        _text(_LEFT + 20, y + 26, "met"),
-        _box(_LEFT + 70, y + 14, 14, "missed"),
-        _text(_LEFT + 90, y + 26, "missed"),
-        _line(_LEFT + 164, y + 12, y + 30, "mark"),
-        _text(_LEFT + 172, y + 26, "target"),
-    ]
-    size = f'width="{_WIDTH}" height="{y + 44}"'
+    size = f'width="{_WIDTH}" height="{y + 12}"'
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {_WIDTH} {y + 44}">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {_WIDTH} {y + 12}">',
             "<title>Tensorwire's speed as a multiple of its peers'</title>",
             f"<style>{_STYLE}</style>",
             f'<rect class="page" {size} rx="6"/>',

@@ -10,7 +10,7 @@ from benchmarks.report.tables import table
 from tensorwire.core import machine
 
 _PEERS = {
-    "kernels": ("numpy", "torch", "onnxruntime", "onnxruntime-extensions"),
+    "kernels": ("numpy", "torch", "onnxruntime", "onnxruntime-extensions", "jax"),
     "triton": ("nvidia-pytriton",),
     "mlserver": ("mlserver",),
 }

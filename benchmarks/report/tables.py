@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from statistics import geometric_mean
+from typing import NamedTuple
 
-from benchmarks import memory, pipeline
+from benchmarks import first_run, memory, pipeline
 from benchmarks.kernels import run as kernels
-from benchmarks.kernels.cases import HEADLINE, MEAN_TARGET
+from benchmarks.kernels.groups import Group, Target
 from benchmarks.options import LABELS, OURS
 from benchmarks.served import run as served
 
@@ -23,6 +24,22 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+class Figures(NamedTuple):
+    """A table whose column of targets is for the terminal only."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+
+    def for_terminal(self) -> str:
+        return table(*self)
+
+    def for_docs(self) -> str:
+        kept = [at for at, heading in enumerate(self.header) if heading != "Target"]
+        header, *rows = ([row[at] for at in kept] for row in (self.header, *self.rows))
+        return table(header, rows, self.text_columns)
 
 
 def title(name: str) -> str:
@@ -49,30 +66,48 @@ def _verdict(target: str, met: bool) -> str:
     return f"{target} {'met' if met else '**missed**'}"
 
 
-def _at_least(ratio: float | None, target: float) -> list[str]:
-    return [times(ratio), "" if ratio is None else _verdict(f"{target:g}×", ratio >= target)]
+def _at_least(ratio: float | None, floor: float | None, aim: float | None = None) -> list[str]:
+    if ratio is None or floor is None:
+        return [times(ratio), ""]
+    verdict = _verdict(f"{floor:g}×", ratio >= floor)
+    if aim is not None:
+        verdict += f", aim {aim:g}× {'met' if ratio >= aim else 'not met'}"
+    return [times(ratio), verdict]
 
 
-def kernel_table(results: Sequence[kernels.Result]) -> str:
-    names = (OURS, *kernels.PEERS)
-    header = ["Case (ms)", *map(LABELS.get, names), "Ratio", "Target", "Copy", "Of copy's speed"]
+def kernel_table(group: Group, results: Sequence[kernels.Result]) -> Figures:
+    names = (OURS, *group.peers)
+    header = ["Case (ms)", *map(LABELS.get, names), "Ratio", "Target"]
+    copied = any("copy" in result.seconds for result in results)
+    if copied:
+        header += ["Copy", "Of copy's speed"]
+    rows = []
+    for result in results:
+        row = [title(result.case.name), *(_ms(result.seconds.get(name)) for name in names)]
+        row += _at_least(result.ratio, *(group.each or Target(result.case.target)))
+        if copied:
+            row += [_ms(result.seconds.get("copy")), _share(result.share_of_copy)]
+        rows.append(row)
+    ratios = [result.ratio for result in results if result.ratio is not None]
+    if len(ratios) > 1:
+        target = group.mean if group.mean and len(results) == len(group.cases) else [None]
+        row = [f"Geometric mean of {len(ratios)}", *[""] * len(names)]
+        row += _at_least(geometric_mean(ratios), *target)
+        rows.append(row + [""] * (len(header) - len(row)))
+    return Figures(header, rows)
+
+
+def first_run_table(results: Sequence[first_run.Result]) -> Figures:
+    bound = f"at most {_ms(first_run.TARGET_S)}"
     rows = [
         [
-            title(result.case.name),
-            *(_ms(result.seconds.get(name)) for name in names),
-            *_at_least(result.ratio, result.case.target),
-            _ms(result.seconds.get("copy")),
-            _share(result.share_of_copy),
+            title(result.name),
+            *map(_ms, (result.first_s, result.second_s, result.extra_s)),
+            _verdict(bound, result.extra_s <= first_run.TARGET_S),
         ]
         for result in results
     ]
-    ratios = [result.ratio for result in results if result.ratio is not None]
-    if len(ratios) > 1:
-        mean = geometric_mean(ratios)
-        whole = tuple(result.case for result in results) == HEADLINE
-        cells = _at_least(mean, MEAN_TARGET) if whole else [times(mean), ""]
-        rows.append([f"Geometric mean of {len(ratios)}", *[""] * len(names), *cells, "", ""])
-    return table(header, rows)
+    return Figures(["Program (ms)", "First run", "Second run", "Difference", "Target"], rows)
 
 
 def kernel_line(result: kernels.Result) -> str:
@@ -83,7 +118,7 @@ def kernel_line(result: kernels.Result) -> str:
     return f"{result.case.name}: {', '.join(each)}"
 
 
-def served_table(results: Sequence[served.Result]) -> str:
+def served_table(results: Sequence[served.Result]) -> Figures:
     header = ["Request", "Server", "A second", "p50 ms", "p99 ms", "Peak MB", "Errors"]
     header += ["Ratio", "Target", "Of echo"]
     rows = []
@@ -104,7 +139,7 @@ def served_table(results: Sequence[served.Result]) -> str:
                     *(verdict if ours else [""] * len(verdict)),
                 ]
             )
-    return table(header, rows, text_columns=2)
+    return Figures(header, rows, text_columns=2)
 
 
 def served_line(result: served.Result) -> str:
@@ -112,7 +147,7 @@ def served_line(result: served.Result) -> str:
     return f"{result.case.name}: {', '.join(each)}"
 
 
-def other_table(piped: pipeline.Result | None, grown: memory.Result | None) -> str:
+def other_table(piped: pipeline.Result | None, grown: memory.Result | None) -> Figures:
     rows = []
     if piped:
         rows.append(
@@ -133,4 +168,4 @@ def other_table(piped: pipeline.Result | None, grown: memory.Result | None) -> s
                 _verdict(f"at most {memory.TARGET}×", grown.ratio <= memory.TARGET),
             ]
         )
-    return table(["Job", "Measured", "Against", "Ratio", "Target"], rows, text_columns=3)
+    return Figures(["Job", "Measured", "Against", "Ratio", "Target"], rows, text_columns=3)

@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.kernels.contestants import Formulations
+from benchmarks import numpy_extras
+from benchmarks.kernels.contestants import Formulations, from_texts
 
 
 def formulations(op: str, fields: dict[str, Any], threads: int) -> Formulations:
     x = fields.get("x")
     match op:
+        case "evaluate":
+            yield from from_texts(fields["numpy"], fields["inputs"], numpy_extras.NAMES)
         case "inverse":
             yield "linalg.inv", lambda: np.linalg.inv(x)
         case "segment_sum":

@@ -1,4 +1,4 @@
-"""`Engine.run`, with its checks and allocation."""
+"""`Engine`, with its checks and allocation."""
 
 import functools
 from typing import Any
@@ -10,4 +10,8 @@ _engine = functools.cache(Engine)
 
 
 def formulations(op: str, fields: dict[str, Any], threads: int) -> Formulations:
-    yield "Engine.run", functools.partial(_engine(threads).run, op, **fields)
+    engine = _engine(threads)
+    if op == "evaluate":
+        yield "evaluate", lambda: [*engine.evaluate(fields["text"], fields["inputs"]).values()]
+    else:
+        yield "run", functools.partial(engine.run, op, **fields)

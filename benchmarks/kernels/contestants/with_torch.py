@@ -5,12 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.kernels.contestants import Formulations
+from benchmarks.kernels.contestants import Formulations, from_texts
 
 
 def formulations(op: str, fields: dict[str, Any], threads: int) -> Formulations:
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
+    if op == "evaluate":
+        inputs = {name: torch.from_numpy(each) for name, each in fields["inputs"].items()}
+        yield from from_texts(fields["torch"], inputs, {"torch": torch})
+        return
     if op == "concat":
         tensors = [torch.from_numpy(each) for each in fields["tensors"]]
         yield "cat", lambda: torch.cat(tensors, fields["axis"])

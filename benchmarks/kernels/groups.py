@@ -1,0 +1,37 @@
+"""The tables of cases, their peers and their targets: ratios to the fastest peer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from benchmarks.kernels.cases import HEADLINE, MORE, Case
+from benchmarks.kernels.op_cases import OPS
+from benchmarks.kernels.program_case import ProgramCase
+from benchmarks.kernels.program_cases import PROGRAMS
+
+
+class Target(NamedTuple):
+    floor: float
+    aim: float | None = None
+
+
+class Group(NamedTuple):
+    # Of its table in the docs.
+    name: str
+    part: str
+    cases: Sequence[Case | ProgramCase]
+    peers: Sequence[str]
+    # For the geometric mean, and for each case that has no target of its own.
+    mean: Target | None = None
+    each: Target | None = None
+
+
+_CORE_PEERS = ("numpy", "torch", "onnxruntime")
+
+GROUPS = (
+    Group("kernels", "kernels", HEADLINE, _CORE_PEERS, Target(1.6, 4)),
+    Group("more", "kernels", MORE, _CORE_PEERS),
+    Group("ops", "ops", OPS, ("numpy", "torch"), Target(1.5, 2.5), Target(0.6)),
+    Group(
+        "programs", "programs", PROGRAMS, ("numpy", "torch", "jax"), Target(1.3, 2), Target(0.5, 1)
+    ),
+)
