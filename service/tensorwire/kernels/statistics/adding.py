@@ -24,6 +24,7 @@ _SAFE_FLOATS = {FLOAT32: float(float_info(FLOAT32).max), FLOAT64: math.inf}
 _DTYPES = {BOOL, *INTEGERS, *_SAFE_FLOATS} - {UINT64}
 # Lines that lie side by side are carried in one vector: as many as these, the widest first.
 _STRIPS = (16, 4, 1)
+_ROWS_AT_ONCE = (4, 1)
 
 
 def _widened(term: Value, dtype: DType, like: Value) -> Value:
@@ -52,28 +53,47 @@ class _Watch:
         return (seen >= self._safe_float if self._safe_float else seen < 0).any()
 
 
-def _carry_strip(
-    code: Code, out: View, x: View, totals: View, line: Operand, watch: _Watch
-) -> None:
-    """For matrices of shape `[length, lines]`."""
-    total = Variable(totals.load(line, lanes=watch.lanes))
-    if not total.value.is_float:
-        watch.see(total.value)
-    for position in code.range(0, x.shape[0]):
-        total.value += _widened(x.load(position, line, lanes=watch.lanes), x.dtype, total.value)
-        watch.see(result := total.value)
-        if out.dtype == FLOAT32:
-            narrow = code.zeros(FLOAT32, watch.lanes).raw.type
-            result = result.new(code.builder.fptrunc(result.raw, narrow))
-        out.store(result, position, line)
-    totals.store(total.value, line)
+class _Strip:
+    """One vector of totals, on its way down matrices of shape `[length, lines]`."""
+
+    def __init__(self, out: View, x: View, totals: View, line: Operand, watch: _Watch) -> None:
+        self._out, self._x, self._watch = out.starting(0, line), x.starting(0, line), watch
+        self._home = totals.starting(line)
+        self._total = Variable(self._home.load(lanes=watch.lanes))
+        if not self._total.value.is_float:
+            watch.see(self._total.value)
+
+    def advance(self, code: Code, position: Value) -> None:
+        term = self._x.load(position, lanes=self._watch.lanes)
+        self._total.value += _widened(term, self._x.dtype, self._total.value)
+        self._watch.see(result := self._total.value)
+        if self._out.dtype == FLOAT32:
+            result = result.new(code.builder.fptrunc(result.raw, term.raw.type))
+        self._out.store(result, position)
+
+    def finish(self) -> None:
+        self._home.store(self._total.value)
+
+
+def _carry(code: Code, length: Value, strips: list[_Strip]) -> None:
+    for position in code.range(0, length):
+        for strip in strips:
+            strip.advance(code, position)
+    for strip in strips:
+        strip.finish()
 
 
 @emitted
 def _add_along_rows(code: Code, out: View, x: View, totals: View) -> Value:
-    watch = _Watch(code, x.dtype, 1)
-    for row in code.range(0, x.shape[0]):
-        _carry_strip(code, out.at(row).dense(0), x.at(row).dense(0), totals.at(row), 0, watch)
+    """Each addition waits for the one before it, so several rows take turns."""
+    watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
+    out, x = out.dense(1), x.dense(1)
+    for count in _ROWS_AT_ONCE:
+        for first in code.range(done.value, x.shape[0] - (count - 1), count):
+            rows = [first + offset for offset in range(count)]
+            strips = [_Strip(out.at(row), x.at(row), totals.at(row), 0, watch) for row in rows]
+            _carry(code, x.shape[1], strips)
+            done.value = first + count
     return watch.saw_unsafe()
 
 
@@ -84,7 +104,8 @@ def _add_along_columns(code: Code, out: View, x: View, totals: View) -> Value:
         done = Variable(code.integer(0))
         for watch in watches:
             for line in code.range(done.value, x.shape[2] - (watch.lanes - 1), watch.lanes):
-                _carry_strip(code, out.at(outer), x.at(outer), totals.at(outer), line, watch)
+                strip = _Strip(out.at(outer), x.at(outer), totals.at(outer), line, watch)
+                _carry(code, x.shape[1], [strip])
                 done.value = line + watch.lanes
     return functools.reduce(operator.or_, [watch.saw_unsafe() for watch in watches])
 
