@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 
 from tensorwire.kernels.jit.compiler import helper, inlined, kernel, reads, writes
-from tensorwire.kernels.jit.simd import I64, Emitter, address_of, pointer_at, primitive, start_of
+from tensorwire.kernels.jit.simd import I64, Emitter, address_of, fence, pointer_at, primitive, start_of
 from tensorwire.kernels.vector.loops import ADDRESS, CURSOR_WORDS, PITCH, STRIDE
 
 
@@ -183,6 +183,8 @@ def run_units(
                 _move_all(sweep, places, axes, cursors, notes, tile, 1)
         if first + sweep.batch >= sweep.units:
             break
+    # Loops may have written past the cache.
+    fence(0)
     return 0
 
 

@@ -56,6 +56,11 @@ class Space(NamedTuple):
     def varies_by_term(self, memory: Memory) -> bool:
         return any(axis.strides[self.tensors[memory]] for axis in self.terms)
 
+    def size_of(self, memory: Memory) -> int:
+        """Its elements, not counting those that are broadcast."""
+        axes = *self.outer, self.results, *self.terms
+        return math.prod(axis.length for axis in axes if axis.strides[self.tensors[memory]])
+
     def is_linear(self, memory: Memory) -> bool:
         """Whether one stride leads from each term to the next."""
         own = [Axis(length, (strides[self.tensors[memory]],)) for length, strides in self.terms]

@@ -89,6 +89,9 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
         return Tile(_even_share(results, max(MOST_LANES, min(1024, elements // rows))), rows, rows)
     if folds:
         columns = min(terms, CHUNK_TERMS)
+        # Short runs of terms are gathered faster for several results, which lie side by side.
+        if any(room.memory and not space.is_linear(room.memory) for room in whole):
+            elements = max(elements, _ALL_ROOMS_BYTES // 2 // possible)
     else:
         # A transposed tensor is read a cache line at a time only if a tile has enough rows.
         rows = min(results, 16) if any(_is_transposed(space, room) for room in whole) else 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType
 from tensorwire.kernels.fused.chain import FOLDS, fold
 from tensorwire.kernels.reduce.limbs import HEADROOM
 from tensorwire.kernels.vector.fold_loops import Fold, State
@@ -14,6 +14,7 @@ from tensorwire.kernels.vector.values import INT32, Value, is_nan, where
 
 # Every other dtype fits one of these.
 ORDERED_DTYPES = (UINT8, INT32, INT64, UINT64, FLOAT32, FLOAT64)
+SQUARES_UNIT = 2.0**600
 _Beats = Callable[[Value, Value], Value]
 
 
@@ -60,6 +61,15 @@ def _add_square(squares: Value, term: Value, centre: Value) -> State:
     return [fma(deviation, deviation, squares)]
 
 
+def _add_square_by_size(small: Value, middling: Value, large: Value, term: Value) -> State:
+    """Three sums of all the squares, in three units, of which one will suit their size."""
+    # Squares that would be subnormal are left out where they cannot matter, since they are slow.
+    magnified = term * SQUARES_UNIT
+    plain = where(abs(term) < 2.0**-510, 0, term)
+    shrunk = where(abs(term) < 2.0**100, 0, term) * (1 / SQUARES_UNIT)
+    return fma(magnified, magnified, small), fma(plain, plain, middling), fma(shrunk, shrunk, large)
+
+
 def _add_scaled_square(
     squares: Value, total: Value, term: Value, centre: Value, scale: Value
 ) -> State:
@@ -67,14 +77,33 @@ def _add_scaled_square(
     return fma(deviation, deviation, squares), total + deviation
 
 
-_define_sums("total", UINT8, (INT32,), _add)
+for _dtype in BOOL, UINT8:
+    _define_sums("total", _dtype, (INT32,), _add)
 for _dtype, _total in (INT32, INT64), (INT64, INT64), (FLOAT32, FLOAT64), (FLOAT64, FLOAT64):
     _define_sums("total", _dtype, (_total,), _add)
 _define_sums("total_with_headroom", FLOAT64, (FLOAT64, FLOAT64), _add_with_headroom)
 for _dtype in INT64, UINT64:
     _define_sums("total_of_halves", _dtype, (INT64, INT64), _add_halves)
+_define_sums("squares_by_size", FLOAT64, (FLOAT64, FLOAT64, FLOAT64), _add_square_by_size)
 _define_sums("squares", FLOAT32, (FLOAT64,), _add_square, (FLOAT64,))
 _define_sums("scaled_squares", FLOAT64, (FLOAT64, FLOAT64), _add_scaled_square, (FLOAT64, FLOAT64))
+
+
+def _define_truth(name: str, join: Callable[[Value, Value], Value], start: bool) -> None:
+    _define(
+        Fold(
+            name,
+            BOOL,
+            ((UINT8, start),),
+            absorb=lambda state, term, _position: [join(state[0], term.convert(UINT8))],
+            merge=lambda first, second: [join(first[0], second[0])],
+            combine=lambda chunks: fold(name, chunks.convert(BOOL)),
+        )
+    )
+
+
+_define_truth("any", operator.or_, False)
+_define_truth("all", operator.and_, True)
 
 
 def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> None:

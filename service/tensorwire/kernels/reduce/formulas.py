@@ -14,7 +14,7 @@ from tensorwire.kernels.elementwise.casts import cast, round_to
 from tensorwire.kernels.elementwise.exponential import exp, exp_below, log1p
 from tensorwire.kernels.elementwise.floats import is_infinite
 from tensorwire.kernels.fused.chain import Fault, fold, refuse
-from tensorwire.kernels.reduce.folds import ORDERED_DTYPES, scaled_product
+from tensorwire.kernels.reduce.folds import ORDERED_DTYPES, SQUARES_UNIT, scaled_product
 from tensorwire.kernels.reduce.limbs import HEADROOM
 from tensorwire.kernels.vector.values import INT32, Value, is_finite, is_nan, where
 
@@ -35,13 +35,18 @@ def _foldable(x: Value) -> Value:
 
 
 def _count(marks: Value) -> Value:
-    return fold("total", marks.convert(UINT8))[0]
+    return fold("total", marks)[0]
+
+
+def _small_total(x: Value) -> Value:
+    """Of bool, or integers of fewer than 64 bits."""
+    return fold("total", x if x.dtype == BOOL else _foldable(x))[0]
 
 
 def _integer_total(x: Value) -> tuple[Value, Value]:
     """Exactly `high * 2^32 + low`, with 0 <= low < 2^32."""
     if x.dtype.itemsize < 8:
-        (total,) = fold("total", _foldable(x))
+        total = _small_total(x)
         return total >> 32, total & 0xFFFFFFFF
     high, low = fold("total_of_halves", x)
     return high + (low >> 32), low & 0xFFFFFFFF
@@ -73,7 +78,7 @@ def total(x: Value, request: Request) -> Value:
     if x.dtype == FLOAT64:
         return _fitted(*_ratio(x, 1), request.dtype)
     if x.dtype.itemsize < 8:
-        return fold("total", _foldable(x))[0].view(request.dtype)
+        return _small_total(x).view(request.dtype)
     high, low = _integer_total(x)
     cast(high, np.dtype(f"{x.dtype.kind}4"))
     return (high << 32 | low).view(request.dtype)
@@ -127,12 +132,12 @@ def position_of(name: str) -> Callable[[Value, Request], Value]:
     return lambda x, _: fold(f"position_of_{name}", _foldable(x))[1]
 
 
-def any_true(x: Value, request: Request) -> Value:
-    return extreme("greatest")(x.convert(BOOL), request)
+def any_true(x: Value, _: Request) -> Value:
+    return fold("any", x.convert(BOOL))[0].convert(BOOL)
 
 
-def all_true(x: Value, request: Request) -> Value:
-    return extreme("least")(x.convert(BOOL), request)
+def all_true(x: Value, _: Request) -> Value:
+    return fold("all", x.convert(BOOL))[0].convert(BOOL)
 
 
 def count_true(x: Value, _: Request) -> Value:
@@ -160,8 +165,10 @@ class _Squares(NamedTuple):
 def _squares(x: Value) -> _Squares:
     if x.dtype == FLOAT32:
         return _Squares(fold("squares", x, 0)[0], 1)
-    unit = _unit_of(x)
-    return _Squares(fold("scaled_squares", x, 0, 1 / unit)[0], unit)
+    small, middling, large = fold("squares_by_size", x)
+    is_small, is_large = middling < 2.0**-800, middling > 2.0**800
+    unit = where(is_small, 1 / SQUARES_UNIT, where(is_large, SQUARES_UNIT, middling.like(1)))
+    return _Squares(where(is_small, small, where(is_large, large, middling)), unit)
 
 
 def _variance(x: Value, request: Request) -> _Squares:

@@ -12,6 +12,7 @@ from tensorwire.core.dtypes import BOOL, UINT8, DType
 from tensorwire.kernels.vector.values import OPERATIONS, Value
 
 Scalar = str | int
+CACHE_LINE = 64
 
 
 def element_type(dtype: DType) -> str:
@@ -166,13 +167,32 @@ class Assembler:
 
     def load_some(self, pointer: str, dtype: DType, mask: Value) -> Value:
         """Read only the masked lanes; the others are 0."""
-        kind = self.type_of(dtype)
+        held = stored(dtype)
+        kind = self.type_of(held)
         arguments = ("ptr", pointer), (self.type_of(BOOL), mask.handle), (kind, "zeroinitializer")
-        name = f"llvm.masked.load.{self.suffix(dtype)}.p0"
-        return Value(self, dtype, self.call(name, kind, *arguments))
+        name = f"llvm.masked.load.{self.suffix(held)}.p0"
+        return Value(self, held, self.call(name, kind, *arguments)).convert(dtype)
 
     def store(self, pointer: str, value: Value) -> None:
         self.do(f"store {self.typed(value.convert(stored(value.dtype)))}, ptr {pointer}, align 1")
+
+    def stream(self, pointer: str, value: Value) -> None:
+        """Store past the cache if the address is aligned for that. A fence must follow."""
+        held = value.convert(stored(value.dtype))
+        nbytes = min(self.lanes * held.dtype.itemsize, CACHE_LINE)
+        aligned = self.scalar("icmp eq", self.misalignment(pointer, nbytes), 0)
+        past_cache = f"store {self.typed(held)}, ptr {pointer}, align {nbytes}, !nontemporal !0"
+        self.when(aligned, lambda: self.do(past_cache))
+        self.when(self.let(f"xor i1 {aligned}, true"), lambda: self.store(pointer, held))
+
+    def misalignment(self, pointer: str, nbytes: int) -> str:
+        return self.scalar("and", self.let(f"ptrtoint ptr {pointer} to i64"), nbytes - 1)
+
+    def prefetch(self, pointer: str, nbytes: int, ahead: Scalar) -> None:
+        """Ask for the bytes that will be read some way after these. Any address is safe."""
+        for line in range(0, nbytes, CACHE_LINE):
+            place = self.advance(self.advance(pointer, ahead), line)
+            self.call("llvm.prefetch.p0", "void", ("ptr", place), ("i32", 0), ("i32", 3), ("i32", 1))
 
     # Control flow
 

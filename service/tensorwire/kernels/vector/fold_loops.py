@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.dtypes import INT64, DType
-from tensorwire.kernels.vector.assembler import Assembler, Scalar
+from tensorwire.kernels.vector.assembler import Assembler, Scalar, stored
 from tensorwire.kernels.vector.loops import (
     PARAMETERS,
     lanes_below,
@@ -23,6 +23,8 @@ from tensorwire.kernels.vector.values import INT32, Value, where
 
 CHUNK_TERMS = 4096
 FOLD_LANES = 16
+# The processor's own prefetching leaves a quarter of the memory's speed unused.
+_AHEAD_BYTES = 4096
 _HALVES = (8, 4, 2, 1)
 # `narrow_loop` may read this many rows of a tile that has fewer.
 NARROW_ROWS = 8
@@ -70,6 +72,10 @@ class _FoldLoop:
     def fresh_state(self) -> list[Value]:
         return [self.code.literal(number, dtype) for dtype, number in self.fold.start]
 
+    def read_terms(self, place: str, ahead: Scalar = _AHEAD_BYTES) -> Value:
+        self.code.prefetch(place, self.code.lanes * self.fold.dtype.itemsize, ahead)
+        return self.code.load(place, self.fold.dtype)
+
     def position(self, term: Scalar) -> Value:
         return self.code.spread(self.code.let(f"trunc i64 {term} to i32"), INT32)
 
@@ -103,8 +109,9 @@ def along_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
         parameters = loop.parameters(row, 0)
 
         def absorb(column: str, positions: Value, *state: Value) -> State:
-            terms = code.load(code.advance(start, column, fold.dtype.itemsize), fold.dtype)
-            return [positions + FOLD_LANES, *fold.absorb(state, terms, positions, *parameters)]
+            terms = loop.read_terms(code.advance(start, column, fold.dtype.itemsize))
+            following = positions + FOLD_LANES if fold.locates else positions
+            return [following, *fold.absorb(state, terms, positions, *parameters)]
 
         first = [code.lane_numbers(INT32), *loop.fresh_state()]
         positions, *state = code.loop((0, whole, FOLD_LANES), absorb, first)
@@ -141,18 +148,19 @@ def narrow_loop(name: str, fold: Fold, width: int) -> tuple[Assembler, str]:
     loop = _FoldLoop(name, fold, NARROW_ROWS)
     code = loop.code
     last_start = last_vector_start(code, "%rows")
-    kind = code.type_of(fold.dtype, width * code.lanes)
+    kind = code.type_of(stored(fold.dtype), width * code.lanes)
 
     def fold_rows(nominal: str) -> None:
         row = code.least(nominal, last_start)
         place = code.advance(loop.terms.address, row, width * fold.dtype.itemsize)
+        code.prefetch(place, width * code.lanes * fold.dtype.itemsize, _AHEAD_BYTES)
         block = code.let(f"load {kind}, ptr {place}, align 1")
         parameters = loop.parameters(row, 1)
         lanes = []
         for term in range(width):
             picked = code.shuffle(kind, block, "poison", range(term, width * code.lanes, width))
-            terms, position = Value(code, fold.dtype, picked), code.literal(term, INT32)
-            lanes.append(fold.absorb(loop.fresh_state(), terms, position, *parameters))
+            terms, position = Value(code, stored(fold.dtype), picked), code.literal(term, INT32)
+            lanes.append(fold.absorb(loop.fresh_state(), terms.convert(fold.dtype), position, *parameters))
         for half in _HALVES:
             lanes, high = lanes[:half], lanes[half:]
             lanes[: len(high)] = map(fold.merge, lanes, high)
@@ -193,7 +201,7 @@ def across_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
         parameters = loop.parameters(column, 1)
 
         def absorb(row: str, *state: Value) -> State:
-            terms = code.load(code.advance(top, row, loop.terms.pitch), fold.dtype)
+            terms = loop.read_terms(code.advance(top, row, loop.terms.pitch), loop.terms.pitch)
             position = loop.position(code.scalar("add", loop.first_in_chunk, row))
             return fold.absorb(state, terms, position, *parameters)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.dtypes import BOOL, DType
-from tensorwire.kernels.vector.assembler import Assembler, Scalar, stored
+from tensorwire.kernels.vector.assembler import CACHE_LINE, Assembler, Scalar
 from tensorwire.kernels.vector.native import processor
 from tensorwire.kernels.vector.values import (
     INT32,
@@ -68,6 +68,8 @@ class Read(NamedTuple):
 
     dtype: DType
     step: int = 1
+    # If not 0, the bytes that are this far on are fetched meanwhile.
+    ahead: int = 0
 
 
 class Literal(NamedTuple):
@@ -90,6 +92,8 @@ class Formula(NamedTuple):
     written: tuple[int, ...]
     # Bool terms that fail the loop if they are true anywhere.
     checked: tuple[int, ...] = ()
+    # The first that is written goes past the cache.
+    streams: bool = False
 
     @property
     def cost(self) -> int:
@@ -124,29 +128,42 @@ def _evaluate(code: Assembler, formula: Formula, read: list[Value]) -> list[Valu
     return [shown(position) for position in (*formula.written, *formula.checked)]
 
 
+def _read_vector(code: Assembler, read: Read, row: str, column: str) -> Value:
+    place = code.advance(row, column, read.step * read.dtype.itemsize)
+    if read.ahead:
+        code.prefetch(place, code.lanes * read.step * read.dtype.itemsize, read.ahead)
+    return code.load(place, read.dtype, read.step)
+
+
+def _first_aligned_column(code: Assembler, row: str, itemsize: int) -> str:
+    """At or before the row's start, so that all its vectors but the first and last are aligned."""
+    over = code.misalignment(row, min(code.lanes * itemsize, CACHE_LINE))
+    return code.scalar("sub", 0, code.scalar("udiv", over, itemsize))
+
+
 def elementwise_loop(name: str, formula: Formula) -> tuple[Assembler, str]:
     code = Assembler(name, PARAMETERS, _lanes_for(formula))
     reads = [term for term in formula.terms if isinstance(term, Read)]
-    cursors = read_cursors(code, len(reads) + len(formula.written))
+    sizes = [formula.terms[position].dtype.itemsize for position in formula.written]
+    cursors = read_cursors(code, len(reads) + len(sizes))
     last_start = last_vector_start(code, "%columns")
 
     def do_row(row: str, failed: Value) -> list[Value]:
         starts = [code.advance(cursor.address, row, cursor.pitch) for cursor in cursors]
-        sources = list(zip(starts, reads, strict=False))
-        fixed = {at: code.load(at, read.dtype, 0) for at, read in sources if read.step == 0}
+        sources, targets = list(zip(reads, starts, strict=False)), starts[len(reads) :]
+        fixed = {at: code.load(at, read.dtype, 0) for read, at in sources if read.step == 0}
 
         def do_vector(nominal: str, failed: Value) -> list[Value]:
-            column = code.least(nominal, last_start)
-            read = [
-                fixed.get(at) or code.load(code.advance(at, column, step * of.itemsize), of, step)
-                for at, (of, step) in sources
-            ]
-            results = _evaluate(code, formula, read)
-            for at, result in zip(starts[len(reads) :], results, strict=False):
-                code.store(code.advance(at, column, stored(result.dtype).itemsize), result)
-            return [functools.reduce(Value.__or__, results[len(formula.written) :], failed)]
+            column = code.least(code.greatest(nominal, 0) if formula.streams else nominal, last_start)
+            given = [fixed.get(at) or _read_vector(code, read, at, column) for read, at in sources]
+            results = _evaluate(code, formula, given)
+            for number, (at, size) in enumerate(zip(targets, sizes, strict=True)):
+                write = code.stream if formula.streams and number == 0 else code.store
+                write(code.advance(at, column, size), results[number])
+            return [functools.reduce(Value.__or__, results[len(sizes) :], failed)]
 
-        return code.loop((0, "%columns", code.lanes), do_vector, [failed])
+        first = _first_aligned_column(code, targets[0], sizes[0]) if formula.streams else 0
+        return code.loop((first, "%columns", code.lanes), do_vector, [failed])
 
     (failed,) = code.loop((0, "%rows", 1), do_row, [code.literal(False, BOOL)])
     if not formula.checked:

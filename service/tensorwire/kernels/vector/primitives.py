@@ -94,15 +94,17 @@ def _shift_right(dtype: DType, x: Value, count: Value) -> Value:
 
 def _quotient(dtype: DType, a: Value, b: Value) -> Value:
     """Rounded toward 0. What a divisor of 0 gives means nothing."""
-    if dtype.itemsize <= 4:
+
+    def divide(divisor: Value) -> Value:
+        if dtype.itemsize == 8:
+            return _instruction("", "sdiv", "udiv")(dtype, a, divisor)
         # Processors divide only floats as vectors, and these are wide enough to be exact.
         real = FLOAT32 if dtype.itemsize <= 2 else FLOAT64
-        ratio = a.convert(real) / where(b.equals(0), 1, b).convert(real)
-        return ratio.convert(signed_twin(real)).convert(dtype)
-    divide = _instruction("", "sdiv", "udiv")
+        return (a.convert(real) / divisor.convert(real)).convert(dtype)
+
     if dtype.kind == "u":
-        return divide(dtype, a, where(b.equals(0), 1, b))
-    return where(b.equals(-1), -a, divide(dtype, a, where(b.equals(0) | b.equals(-1), 1, b)))
+        return divide(where(b.equals(0), 1, b))
+    return where(b.equals(-1), -a, divide(where(b.equals(0) | b.equals(-1), 1, b)))
 
 
 def _product_overflows(_: DType, a: Value, b: Value) -> Value:
