@@ -150,7 +150,7 @@ def cast(x: Value, dtype: DType) -> Value:
     rounded = round_to(x, dtype)
     if x.dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize:
         refuse(_is_infinite(rounded, dtype) & is_finite(x), Fault.OVERFLOW)
-    elif x.dtype.kind in "iu" and dtype == FLOAT16:
+    elif x.dtype.kind in "iu" and x.dtype.itemsize > 1 and dtype == FLOAT16:
         refuse(_is_infinite(rounded, dtype), Fault.OVERFLOW)
     return rounded
 

@@ -12,7 +12,15 @@ from llvmlite import ir
 from numba import types
 
 from tensorwire.kernels.jit.compiler import helper, inlined, kernel, reads, writes
-from tensorwire.kernels.jit.simd import I64, Emitter, address_of, fence, pointer_at, primitive, start_of
+from tensorwire.kernels.jit.simd import (
+    I64,
+    Emitter,
+    address_of,
+    fence,
+    pointer_at,
+    primitive,
+    start_of,
+)
 from tensorwire.kernels.vector.loops import ADDRESS, CURSOR_WORDS, PITCH, STRIDE
 
 
@@ -34,6 +42,10 @@ BY_RESULTS, BY_ROWS, AS_ONE_ROW = range(3)
 COPY_SLOTS = (0, 1)
 # What the driver keeps for each tensor: where its unit starts, and which tile its room holds.
 _ORIGIN, _HELD_ADDRESS, _HELD_RESULTS, _HELD_TERMS, _NOTE_WORDS = range(5)
+
+
+# In NumPy's binary interface, an array's pointer to its elements follows the object's header.
+_DATA_FIELD = object.__basicsize__
 
 
 def header_bytes(places: int) -> int:
@@ -63,6 +75,15 @@ def _claim(_counter: Any, _count: Any) -> Emitter:
 @inlined
 def _point(cursor: Any, address: int, pitch: int, stride: int) -> None:
     cursor[ADDRESS], cursor[PITCH], cursor[STRIDE] = address, pitch, stride
+
+
+@inlined
+def _elements_of(arrays: Any, number: int) -> int:
+    """The address of an array's first element, read as NumPy's own `PyArray_DATA` reads it."""
+    if not arrays[number]:
+        return 0
+    address: int = pointer_at(arrays[number] + _DATA_FIELD, start_of(arrays))[0]
+    return address
 
 
 @helper
@@ -144,7 +165,7 @@ def run_units(
 ) -> int:
     """Run up to a quota of units. Returns 1 if a check failed.
 
-    `axes` has each place's strides, and then the lengths. `arrays` has their addresses, and then
+    `axes` has each place's strides, and then the lengths. `arrays` has each array's `id`, and then
     the counter.
     """
     sweep, count, rank = sweeps[0], len(places), axes.shape[1]
@@ -168,7 +189,8 @@ def run_units(
             for p in range(count):
                 place, strides = places[p], start_of(axes) + p * rank
                 if place.array >= 0:
-                    origin = arrays[place.array] + place.offset + chunk * place.chunk_stride
+                    origin = _elements_of(arrays, place.array) + place.offset
+                    origin += chunk * place.chunk_stride
                     origin += _offset(outer, lengths, strides, 0, sweep.outer_rank)
                     origin += first_result * strides[sweep.outer_rank]
                     notes[p * _NOTE_WORDS + _ORIGIN] = origin

@@ -41,7 +41,7 @@ class Launch:
         first = self._literals.ctypes.data
         self._addresses = {place: first + 8 * number for number, place in enumerate(literals)}
 
-        self.work = space.size * max(1, sum(map(_cost, schedule.calls)))
+        self.work = space.size * max(1, sum(call.cost for call in schedule.calls))
         rows = [self._describe(place, offsets[owners[place.repeats or place]]) for place in places]
         self._tables = (
             self._describe_sweep(),
@@ -105,7 +105,7 @@ class Launch:
         return np.array([*strides, [axis.length for axis in axes]], np.int64)
 
     def run(self, job: Job, arrays: Array) -> bool:
-        """`arrays` has their addresses, and room for a counter. Returns whether a check failed."""
+        """`arrays` has each one's `id`, and room for a counter. Returns whether a check failed."""
         arrays[-1] = 0
         if self._batches == 1:
             return bool(driver.run_units(*self._tables, arrays, np.empty(self.scratch_bytes, "u1")))
@@ -119,10 +119,3 @@ class Launch:
 
         job.split(max(self._tasks, min(job.threads, self._batches)), task)
         return bool(failures)
-
-
-def _cost(call: Call) -> int:
-    """Roughly, in simple operations on each element."""
-    if call.extent is Extent.RESULTS:
-        return 0
-    return call.loop.cost if isinstance(call.loop, Formula) else 2

@@ -38,6 +38,8 @@ class FoldLoop(NamedTuple):
     across: bool
     # If not 0, the loop is for rows of just this many terms.
     width: int = 0
+    # If not 0, it prefetches what is this many bytes on in its last operand.
+    ahead: int = 0
 
 
 Loop: TypeAlias = Formula | CopyLoop | FoldLoop
@@ -50,9 +52,9 @@ def emit(name: str, loop: Loop) -> tuple[Assembler, str]:
         return loops.copy_loop(name, loop.dtype)
     if loop.width:
         return fold_loops.narrow_loop(name, FOLDS[loop.fold], loop.width)
-    return (fold_loops.across_loop if loop.across else fold_loops.along_loop)(
-        name, FOLDS[loop.fold]
-    )
+    if loop.across:
+        return fold_loops.across_loop(name, FOLDS[loop.fold])
+    return fold_loops.along_loop(name, FOLDS[loop.fold], loop.ahead)
 
 
 def _loops_of(dtype: DType) -> list[Loop]:

@@ -8,6 +8,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.kernels.fused import library
+from tensorwire.kernels.fused.caching import advise
 from tensorwire.kernels.fused.launch import Launch
 from tensorwire.kernels.fused.library import Loop
 from tensorwire.kernels.fused.schedule import Schedule
@@ -25,6 +26,8 @@ class Routine:
     ) -> None:
         cutter = Cutter()
         parts = [(Schedule(each, bool(supply)), each.by_chunks) for each in cutter.cut(whole)]
+        for schedule, _ in parts if supply else ():
+            advise(schedule)
         loops = {call.loop for schedule, _ in parts for call in schedule.calls}
         # Holding this keeps the code in memory.
         self._address_of = supply(loops) if supply else library.address_of
@@ -38,9 +41,10 @@ class Routine:
     def run(self, job: Job, arrays: Sequence[Array]) -> bool:
         """Returns whether a check failed, in which case the results mean nothing."""
         carried = job.empty((self.carried_bytes,), UINT8) if self.carried_bytes else None
-        addresses = [0, 0 if carried is None else carried.ctypes.data]
-        addresses += [array.ctypes.data for array in arrays]
-        table = np.array([*addresses, 0], np.int64)
+        # The driver finds each array's elements from its `id`; `ctypes` would take far longer.
+        table = np.array(
+            [0, id(carried) if self.carried_bytes else 0, *map(id, arrays), 0], np.int64
+        )
         for launch in self._launches:  # noqa: SIM110
             if launch.run(job, table):
                 return True

@@ -17,11 +17,6 @@ from tensorwire.kernels.vector.loops import MOST_LANES, Compute, Formula, Litera
 # A tailored loop reads elements that are this many apart without copying them first.
 _STEPS = (0, 1, 2, 3, 4)
 _WIDEST_NARROW_ROW = 8
-# A tensor this large is not in a core's own cache. A result this large would only push everything
-# else out of the shared one.
-_FAR_BYTES = 512 << 10
-_STREAM_BYTES = 12 << 20
-_SOON_BYTES, _NEXT_TILE_BYTES = 2 << 10, 16 << 10
 _NEVER_DIRECT = 2**62
 
 
@@ -58,6 +53,15 @@ class Call(NamedTuple):
     loop: Loop
     extent: Extent
     places: list[Place]
+
+    @property
+    def cost(self) -> int:
+        """Roughly, in additions for each element of a tile."""
+        if self.extent is Extent.RESULTS:
+            return 0
+        if isinstance(self.loop, FoldLoop):
+            return 8 if FOLDS[self.loop.fold].locates else 2
+        return self.loop.cost if isinstance(self.loop, Formula) else 1
 
 
 class Schedule:
@@ -166,7 +170,7 @@ class Schedule:
                     terms.append(term)
                 else:
                     places.append(self._read(position, extent, any_step=self._tailored))
-                    terms.append(Read(term.dtype, places[-1].step, self._ahead(places[-1])))
+                    terms.append(Read(term.dtype, places[-1].step))
                 numbers[position] = len(terms) - 1
             return numbers[position]
 
@@ -178,9 +182,8 @@ class Schedule:
         written = [each for each in group if each in self._shared or each in self._targets]
         checked = [each for each in group if each in self._checked]
         targets = [self._write(position, extent) for position in written]
-        streams = bool(written) and written[0] not in self._shared and self._streams(targets[0])
-        numbered = (tuple(numbers[each] for each in some) for some in (written, checked))
-        formula = Formula(tuple(terms), next(numbered), next(numbered), streams)
+        number = numbers.__getitem__
+        formula = Formula(tuple(terms), tuple(map(number, written)), tuple(map(number, checked)))
         self.calls.append(Call(formula, extent, places + targets))
 
     def _call_fold(self, term: Folded, position: int) -> None:
@@ -232,26 +235,6 @@ class Schedule:
             loop = copy_loop_for(repeated.itemsize)
             self.calls.append(Call(loop, Extent.TILE, [repeated, self._places[key]]))
         return self._places[key]
-
-    def _spans(self, place: Place, nbytes: int) -> bool:
-        """Whether a tailored loop works through so many bytes of a tensor, where they lie."""
-        space = self.space
-        if not (self._tailored and place.memory and place.step and place.extent is Extent.TILE):
-            return False
-        in_place = space.tile_strides(place.memory)[1] == place.step * place.itemsize
-        return in_place and space.size_of(place.memory) * place.itemsize >= nbytes
-
-    def _ahead(self, place: Place) -> int:
-        """After a fold the tile is in the cache, so the time is free to fetch the next one."""
-        if not self._spans(place, _FAR_BYTES):
-            return 0
-        after_fold = any(isinstance(call.loop, FoldLoop) for call in self.calls)
-        return _NEXT_TILE_BYTES if after_fold and not self.space.across else _SOON_BYTES
-
-    def _streams(self, place: Place) -> bool:
-        """The ends of a row fill only part of a cache line, which is slow past the cache."""
-        long_rows = self.space.flat or self.space.row_length * place.itemsize >= 1024
-        return long_rows and self._spans(place, _STREAM_BYTES)
 
     def _step_in(self, memory: Memory, itemsize: int, extent: Extent) -> int:
         space = self.space

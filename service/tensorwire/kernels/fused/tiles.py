@@ -81,6 +81,8 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
     elements = min(_BUSY_BYTES // max(busy, 1), _ALL_ROOMS_BYTES // max(possible, 1))
     elements = min(max(elements, _FEWEST_ELEMENTS), _MOST_ELEMENTS)
     folds = any(isinstance(call.loop, FoldLoop) for call in schedule.calls)
+    if sum(call.extent is Extent.TILE for call in schedule.calls) > 1:
+        elements = min(elements, CHUNK_TERMS)
 
     if space.across and by_chunks:
         return _tile_across_chunks(space, elements, in_place=not busy)
@@ -101,8 +103,8 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
 
 def _tile_across_chunks(space: Space, elements: int, in_place: bool) -> Tile:
     """Each lane's state is loaded and stored once a tile, so a tile gives it several terms."""
-    columns = _even_share(space.results.length, 512 if in_place else 128)
-    rows = max(round_up(elements // columns, FOLD_LANES), (8 if in_place else 2) * FOLD_LANES)
+    columns = _even_share(space.results.length, 512)
+    rows = max(round_up(elements // columns, FOLD_LANES), (8 if in_place else 1) * FOLD_LANES)
     return Tile(columns, min(rows, space.term_count, CHUNK_TERMS), CHUNK_TERMS)
 
 

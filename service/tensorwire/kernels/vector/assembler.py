@@ -115,7 +115,7 @@ class Assembler:
         function = f"llvm.{name}.{self.suffix(dtype)}"
         return Value(self, dtype, self.call(function, self.type_of(dtype), *arguments))
 
-    def shuffle(self, kind: str, first: str, second: str, order: Sequence[int]) -> str:
+    def shuffle(self, kind: str, first: str, order: Sequence[int], second: str = "poison") -> str:
         places = ", ".join(f"i32 {place}" for place in order)
         return self.let(
             f"shufflevector {kind} {first}, {kind} {second}, <{len(order)} x i32> <{places}>"
@@ -124,7 +124,7 @@ class Assembler:
     def spread(self, scalar: Scalar, dtype: DType) -> Value:
         kind = self.type_of(dtype, 1)
         single = self.let(f"insertelement {kind} poison, {element_type(dtype)} {scalar}, i32 0")
-        return Value(self, dtype, self.shuffle(kind, single, "poison", [0] * self.lanes))
+        return Value(self, dtype, self.shuffle(kind, single, [0] * self.lanes))
 
     def lane_numbers(self, dtype: DType) -> Value:
         numbers = ", ".join(f"{element_type(dtype)} {lane}" for lane in range(self.lanes))
@@ -163,7 +163,7 @@ class Assembler:
         last = self.advance(pointer, span - width, dtype.itemsize)
         halves = [self.let(f"load {kind}, ptr {start}, align 1") for start in (pointer, last)]
         order = [place + overlap * (place >= width) for place in range(0, span, step)]
-        return Value(self, dtype, self.shuffle(kind, halves[0], halves[1], order))
+        return Value(self, dtype, self.shuffle(kind, halves[0], order, halves[1]))
 
     def load_some(self, pointer: str, dtype: DType, mask: Value) -> Value:
         """Read only the masked lanes; the others are 0."""
@@ -192,7 +192,9 @@ class Assembler:
         """Ask for the bytes that will be read some way after these. Any address is safe."""
         for line in range(0, nbytes, CACHE_LINE):
             place = self.advance(self.advance(pointer, ahead), line)
-            self.call("llvm.prefetch.p0", "void", ("ptr", place), ("i32", 0), ("i32", 3), ("i32", 1))
+            self.call(
+                "llvm.prefetch.p0", "void", ("ptr", place), ("i32", 0), ("i32", 3), ("i32", 1)
+            )
 
     # Control flow
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.dtypes import INT64, DType
-from tensorwire.kernels.vector.assembler import Assembler, Scalar, stored
+from tensorwire.kernels.vector.assembler import CACHE_LINE, Assembler, Scalar, stored
 from tensorwire.kernels.vector.loops import (
     PARAMETERS,
     lanes_below,
@@ -65,16 +65,13 @@ class _FoldLoop:
         self.fold = fold
         self.code = Assembler(name, PARAMETERS, lanes)
         count = len(fold.parameters)
-        self.terms, *rest, self.room = read_cursors(self.code, count + len(fold.start) + 2)
+        self.operand_count = count + len(fold.start) + 2
+        self.terms, *rest, self.room = read_cursors(self.code, self.operand_count)
         self._parameters, self._results = rest[:count], rest[count:]
         self.first_in_chunk = self.code.scalar("urem", "%first_term", CHUNK_TERMS)
 
     def fresh_state(self) -> list[Value]:
         return [self.code.literal(number, dtype) for dtype, number in self.fold.start]
-
-    def read_terms(self, place: str, ahead: Scalar = _AHEAD_BYTES) -> Value:
-        self.code.prefetch(place, self.code.lanes * self.fold.dtype.itemsize, ahead)
-        return self.code.load(place, self.fold.dtype)
 
     def position(self, term: Scalar) -> Value:
         return self.code.spread(self.code.let(f"trunc i64 {term} to i32"), INT32)
@@ -96,25 +93,45 @@ class _FoldLoop:
             code.store(place, with_standard_nan(part))
 
 
-def along_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
-    """Folds each row of a tile, which is at most one chunk."""
+def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
+    """Folds each row of a tile, which is at most one chunk.
+
+    With `ahead`, it has one more operand, of which it prefetches what is so many bytes on.
+    """
     loop = _FoldLoop(name, fold)
     code = loop.code
+    watched = read_cursors(code, loop.operand_count + 1)[-1] if ahead else loop.terms
+    # A step takes a whole cache line, however narrow the terms are.
+    vectors = max(1, CACHE_LINE // (FOLD_LANES * fold.dtype.itemsize))
+    in_lines = code.scalar("and", "%columns", -vectors * FOLD_LANES)
     whole = code.scalar("and", "%columns", -FOLD_LANES)
     rest = code.scalar("sub", "%columns", whole)
     in_rest = lanes_below(code, rest)
 
     def absorb_row(row: str) -> State:
         start = code.advance(loop.terms.address, row, loop.terms.pitch)
+        watched_start = code.advance(watched.address, row, watched.pitch)
         parameters = loop.parameters(row, 0)
 
         def absorb(column: str, positions: Value, *state: Value) -> State:
-            terms = loop.read_terms(code.advance(start, column, fold.dtype.itemsize))
+            terms = code.load(code.advance(start, column, fold.dtype.itemsize), fold.dtype)
             following = positions + FOLD_LANES if fold.locates else positions
             return [following, *fold.absorb(state, terms, positions, *parameters)]
 
-        first = [code.lane_numbers(INT32), *loop.fresh_state()]
-        positions, *state = code.loop((0, whole, FOLD_LANES), absorb, first)
+        def absorb_line(column: str, *carried: Value) -> State:
+            place = code.advance(
+                watched_start, column, watched.stride if ahead else fold.dtype.itemsize
+            )
+            code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, ahead or _AHEAD_BYTES)
+            for first in range(0, vectors * FOLD_LANES, FOLD_LANES):
+                carried = tuple(absorb(code.scalar("add", column, first), *carried))
+            return carried
+
+        carried = [code.lane_numbers(INT32), *loop.fresh_state()]
+        carried = code.loop((0, in_lines, vectors * FOLD_LANES), absorb_line, carried)
+        if vectors > 1:
+            carried = code.loop((in_lines, whole, FOLD_LANES), absorb, carried)
+        positions, *state = carried
 
         def absorb_rest() -> State:
             place = code.advance(start, whole, fold.dtype.itemsize)
@@ -124,22 +141,29 @@ def along_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
 
         return code.when(code.scalar("icmp ne", rest, 0), absorb_rest, state)
 
-    def half_of(part: Value, first: int, count: int) -> Value:
-        kind = code.type_of(part.dtype, 2 * count)
-        lanes = range(first, first + count)
-        return Value(code, part.dtype, code.shuffle(kind, part.handle, "poison", lanes))
-
-    def fold_row(row: str) -> None:
-        state = absorb_row(row)
-        for half in _HALVES:
-            low, high = ([half_of(part, first, half) for part in state] for first in (0, half))
-            with code.with_lanes(half):
-                state = fold.merge(low, high)
-        with code.with_lanes(1):
-            loop.write(row, state)
-
-    code.loop((0, "%rows", 1), fold_row)
+    code.loop((0, "%rows", 1), lambda row: _merge_lanes(loop, row, absorb_row(row)))
     return code, code.finish()
+
+
+def _merge_lanes(loop: _FoldLoop, row: str, state: State) -> None:
+    code, lanes = loop.code, FOLD_LANES
+
+    def pick(order: Sequence[int]) -> State:
+        return [
+            Value(
+                code, part.dtype, code.shuffle(code.type_of(part.dtype, lanes), part.handle, order)
+            )
+            for part in state
+        ]
+
+    for half in _HALVES:
+        # Lanes are repeated to fill a vector, since scalar code would branch on the data.
+        kept = max(half, 4)
+        low, high = (pick([first + lane % half for lane in range(kept)]) for first in (0, half))
+        with code.with_lanes(kept):
+            state, lanes = loop.fold.merge(low, high), kept
+    with code.with_lanes(1):
+        loop.write(row, pick([0]))
 
 
 def narrow_loop(name: str, fold: Fold, width: int) -> tuple[Assembler, str]:
@@ -158,9 +182,11 @@ def narrow_loop(name: str, fold: Fold, width: int) -> tuple[Assembler, str]:
         parameters = loop.parameters(row, 1)
         lanes = []
         for term in range(width):
-            picked = code.shuffle(kind, block, "poison", range(term, width * code.lanes, width))
+            picked = code.shuffle(kind, block, range(term, width * code.lanes, width))
             terms, position = Value(code, stored(fold.dtype), picked), code.literal(term, INT32)
-            lanes.append(fold.absorb(loop.fresh_state(), terms.convert(fold.dtype), position, *parameters))
+            lanes.append(
+                fold.absorb(loop.fresh_state(), terms.convert(fold.dtype), position, *parameters)
+            )
         for half in _HALVES:
             lanes, high = lanes[:half], lanes[half:]
             lanes[: len(high)] = map(fold.merge, lanes, high)
@@ -201,7 +227,10 @@ def across_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
         parameters = loop.parameters(column, 1)
 
         def absorb(row: str, *state: Value) -> State:
-            terms = loop.read_terms(code.advance(top, row, loop.terms.pitch), loop.terms.pitch)
+            place = code.advance(top, row, loop.terms.pitch)
+            # The next lane's term.
+            code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, loop.terms.pitch)
+            terms = code.load(place, fold.dtype)
             position = loop.position(code.scalar("add", loop.first_in_chunk, row))
             return fold.absorb(state, terms, position, *parameters)
 

@@ -28,6 +28,7 @@ PARAMETERS = "ptr %cursors, ptr %slots, i64 %rows, i64 %columns, i64 %first_term
 ADDRESS, PITCH, STRIDE, CURSOR_WORDS = range(4)
 # Loops work on whole vectors, so one may touch this many elements of a row that has fewer.
 MOST_LANES = 32
+_LONG_FORMULA = 16
 
 
 class Cursor(NamedTuple):
@@ -68,8 +69,9 @@ class Read(NamedTuple):
 
     dtype: DType
     step: int = 1
-    # If not 0, the bytes that are this far on are fetched meanwhile.
+    # If either is not 0, what is this many bytes or rows further on is prefetched.
     ahead: int = 0
+    rows_ahead: int = 0
 
 
 class Literal(NamedTuple):
@@ -101,9 +103,10 @@ class Formula(NamedTuple):
 
 
 def _lanes_for(formula: Formula) -> int:
-    """Two vectors of the widest dtype: enough to hide latency, and few enough to fit registers."""
+    """In vectors of the widest dtype: more hide a long formula's latency, and fewer compile sooner."""
     widest = max(term.dtype.itemsize for term in formula.terms)
-    return min(MOST_LANES, 2 * processor().vector_bytes // widest)
+    vectors = 4 if formula.cost >= _LONG_FORMULA else 2
+    return min(MOST_LANES, vectors * processor().vector_bytes // widest)
 
 
 def _evaluate(code: Assembler, formula: Formula, read: list[Value]) -> list[Value]:
@@ -128,10 +131,11 @@ def _evaluate(code: Assembler, formula: Formula, read: list[Value]) -> list[Valu
     return [shown(position) for position in (*formula.written, *formula.checked)]
 
 
-def _read_vector(code: Assembler, read: Read, row: str, column: str) -> Value:
+def _read_vector(code: Assembler, read: Read, row: str, pitch: str, column: str) -> Value:
     place = code.advance(row, column, read.step * read.dtype.itemsize)
-    if read.ahead:
-        code.prefetch(place, code.lanes * read.step * read.dtype.itemsize, read.ahead)
+    if read.ahead or read.rows_ahead:
+        ahead = read.ahead or code.scalar("mul", pitch, read.rows_ahead)
+        code.prefetch(place, code.lanes * read.step * read.dtype.itemsize, ahead)
     return code.load(place, read.dtype, read.step)
 
 
@@ -150,12 +154,17 @@ def elementwise_loop(name: str, formula: Formula) -> tuple[Assembler, str]:
 
     def do_row(row: str, failed: Value) -> list[Value]:
         starts = [code.advance(cursor.address, row, cursor.pitch) for cursor in cursors]
-        sources, targets = list(zip(reads, starts, strict=False)), starts[len(reads) :]
-        fixed = {at: code.load(at, read.dtype, 0) for read, at in sources if read.step == 0}
+        sources, targets = list(zip(reads, starts, cursors, strict=False)), starts[len(reads) :]
+        fixed = {at: code.load(at, read.dtype, 0) for read, at, _ in sources if read.step == 0}
 
         def do_vector(nominal: str, failed: Value) -> list[Value]:
-            column = code.least(code.greatest(nominal, 0) if formula.streams else nominal, last_start)
-            given = [fixed.get(at) or _read_vector(code, read, at, column) for read, at in sources]
+            column = code.least(
+                code.greatest(nominal, 0) if formula.streams else nominal, last_start
+            )
+            given = [
+                fixed.get(at) or _read_vector(code, read, at, cursor.pitch, column)
+                for read, at, cursor in sources
+            ]
             results = _evaluate(code, formula, given)
             for number, (at, size) in enumerate(zip(targets, sizes, strict=True)):
                 write = code.stream if formula.streams and number == 0 else code.store
@@ -191,9 +200,9 @@ def copy_loop(name: str, dtype: DType) -> tuple[Assembler, str]:
         vectors = 0, row_bytes, code.lanes * dtype.itemsize
         code.loop(vectors, lambda offset: code.store(code.advance(to, offset), value))
 
-    def copy_row(row: str) -> None:
+    def copy_row(row: str, nbytes: str = row_bytes) -> None:
         start, to = row_starts(row)
-        arguments = ("ptr", to), ("ptr", start), ("i64", row_bytes), ("i1", "false")
+        arguments = ("ptr", to), ("ptr", start), ("i64", nbytes), ("i1", "false")
         code.call("llvm.memcpy.p0.p0.i64", "void", *arguments)
 
     def copy_element(row: str, column: str) -> None:
@@ -221,8 +230,13 @@ def copy_loop(name: str, dtype: DType) -> tuple[Assembler, str]:
     dense = code.scalar("icmp eq", target.stride, dtype.itemsize)
     gapless = both(dense, code.scalar("icmp eq", target.pitch, row_bytes))
     finish_if(both(gapless, code.scalar("icmp eq", source.stride, 0)), "%rows", spread_row)
+    source_dense = code.scalar("icmp eq", source.stride, dtype.itemsize)
+    in_one_piece = both(
+        gapless, both(source_dense, code.scalar("icmp eq", source.pitch, row_bytes))
+    )
+    finish_if(in_one_piece, "1", lambda row: copy_row(row, code.scalar("mul", row_bytes, "%rows")))
     narrow = both(code.scalar("icmp slt", "%columns", 8), code.scalar("icmp sgt", "%rows", 8))
     finish_if(narrow, "%columns", copy_column)
-    finish_if(both(dense, code.scalar("icmp eq", source.stride, dtype.itemsize)), "%rows", copy_row)
+    finish_if(both(dense, source_dense), "%rows", copy_row)
     code.loop((0, "%rows", 1), copy_strided_row)
     return code, code.finish()

@@ -15,7 +15,6 @@ from tensorwire.kernels.vector.values import (
     Signature,
     Value,
     is_nan,
-    signed_twin,
     uniform,
     unsigned_twin,
     where,
