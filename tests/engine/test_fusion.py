@@ -217,3 +217,40 @@ def test_a_step_is_not_put_off_past_another_that_fails(engine):
     )
     with refused("NUMERIC_OVERFLOW", step="small"):
         engine.pipeline({"x": np.full((2, 2), 1e9)}, steps)
+
+
+@pytest.mark.parametrize("part", ["1:-1, 1:-1", ":-2, 2:", "2:, :-2"])
+def test_a_chain_writes_where_it_is_assigned(engine, unfused, part):
+    program = f"for _ in range(3):\n    u[{part}] = (u[:-2, 1:-1] + u[2:, :-2]) / 2"
+    u = random_values(np.random.default_rng(2), (40, 50), "f4")
+    expected = {"u": u.copy()}
+    exec(program, expected)
+    for each in engine, unfused:
+        assert_same_bits(each.evaluate(program, {"u": u}, ["u"])["u"], expected["u"])
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "var", "norm", "argmin", "min", "softmax"])
+@pytest.mark.parametrize("terms", [3, 20, 200, 9000])
+def test_a_row_depends_on_neither_its_neighbours_nor_the_layout(engine, tailored, name, terms):
+    x = np.random.default_rng(terms).lognormal(0, 0.1, (37, terms))
+    alone = np.array([engine.run(name, x=row, axis=0) for row in x[:5]])
+    function = {"norm": "np.linalg.norm", "softmax": name}.get(name, f"np.{name}")
+    # As views within the program, since inputs themselves are made contiguous.
+    layouts = ("x", x), ("x.T", x.T), ("x.T", x[:3].T), ("x[:, ::2]", np.repeat(x, 2, axis=1))
+
+    def assert_alike():
+        for view, given in layouts:
+            got = engine.evaluate(f"{function}({view}, axis=1)", {"x": given})["result"][:5]
+            assert_same_bits(got, alone[: len(got)])
+
+    assert_alike()
+    if name in ("var", "argmin"):
+        tailored()
+        assert_alike()
+
+
+def test_large_tensors_are_streamed_whole(engine, tailored):
+    tailored()
+    x = np.arange(1601 * 1003, dtype="f8").reshape(1601, 1003)
+    got = engine.evaluate("x - x.min(axis=1, keepdims=True)", {"x": x})["result"]
+    assert_same_bits(got, x - x[:, :1])

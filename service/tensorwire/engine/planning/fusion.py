@@ -8,6 +8,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from tensorwire.engine.planning.fusion_assignments import fuse_assignments
 from tensorwire.engine.planning.fusion_regions import Region, source_axes
 from tensorwire.graph.nodes import Node, Step
 from tensorwire.graph.op import View
@@ -17,7 +18,9 @@ from tensorwire.ops.chains import Fusable, can_fuse, own_axes, result_axes
 
 def fuse(steps: Sequence[Step], wanted: Collection[Node]) -> list[Step]:
     """Steps that give the `wanted` nodes the same bits, and fail first in the same way."""
-    return list(_Fuser(steps, set(wanted)).fused_steps()) if len(steps) > 1 else list(steps)
+    if len(steps) < 2:
+        return list(steps)
+    return fuse_assignments(list(_Fuser(steps, set(wanted)).fused_steps()), wanted)
 
 
 def _reduced_axes(step: Step) -> tuple[int, ...] | None:

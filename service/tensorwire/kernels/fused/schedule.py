@@ -10,12 +10,11 @@ import numpy as np
 
 from tensorwire.kernels.fused.chain import FOLDS, Folded, Input, Memory, fold_depths, operands_of
 from tensorwire.kernels.fused.library import CopyLoop, FoldLoop, Loop
+from tensorwire.kernels.fused.space import LONGEST_STEP
 from tensorwire.kernels.fused.sweeps import Sweep, memory_of, parts_of
 from tensorwire.kernels.vector.fold_loops import NARROW_ROWS
 from tensorwire.kernels.vector.loops import MOST_LANES, Compute, Formula, Literal, Read
 
-# A tailored loop reads elements that are this many apart without copying them first.
-_STEPS = (0, 1, 2, 3, 4)
 _WIDEST_NARROW_ROW = 8
 _NEVER_DIRECT = 2**62
 
@@ -193,11 +192,23 @@ class Schedule:
         reach = (
             _NEVER_DIRECT if space.across and space.flat else max(MOST_LANES, NARROW_ROWS * width)
         )
-        places = [self._read(term.operands[0], Extent.TILE, reach=reach)]
+        places = [self._read(self._gathered(term.operands[0]), Extent.TILE, reach=reach)]
         places += [self._read(parameter, Extent.RESULTS) for parameter in term.operands[1:]]
         places += [self._write(part, Extent.RESULTS) for part in parts_of(self._terms, position)]
         places.append(Place(Extent.LANES, fold.state_bytes if space.across else 0))
         self.calls.append(Call(FoldLoop(term.fold, space.across, width), Extent.TILE, places))
+
+    def _gathered(self, position: int) -> int:
+        """A fold needs its terms side by side. A loop picks out near ones faster than a copy."""
+        term = self._terms[position]
+        if not (self._tailored and isinstance(term, Input)):
+            return position
+        if self._step_in(memory_of(term), term.dtype.itemsize, Extent.TILE) < 2:
+            return position
+        copy = self._copy(position, Extent.TILE)
+        self._shared.add(copy)
+        self._call_formula([copy])
+        return copy
 
     # Their operands
 
@@ -243,7 +254,7 @@ class Schedule:
             stride = space.results.strides[space.tensors[memory]]
         elif not space.is_linear(memory) or (space.flat and pitch != stride * space.row_length):
             return 1
-        return stride // itemsize if stride / itemsize in _STEPS else 1
+        return stride // itemsize if stride / itemsize in range(LONGEST_STEP + 1) else 1
 
 
 def copy_loop_for(itemsize: int) -> CopyLoop:

@@ -14,6 +14,8 @@ from tensorwire.kernels.vector.loops import MOST_LANES
 
 # A tile that is smaller than this costs more to set up than to compute.
 _SMALL_TILE = 256
+# A tailored loop reads elements that are up to this many apart without copying them first.
+LONGEST_STEP = 4
 
 
 class Axis(NamedTuple):
@@ -83,7 +85,9 @@ def _coalesce(axes: Sequence[Axis]) -> list[Axis]:
     return merged
 
 
-def arrange(shape: Shape, reduced: Shape | None, memories: Sequence[Memory]) -> Space:
+def arrange(
+    shape: Shape, reduced: Shape | None, memories: Sequence[Memory], only_folds: bool
+) -> Space:
     tensors = {memory: position for position, memory in enumerate(dict.fromkeys(memories))}
     axes = {
         number: Axis(length, tuple(memory.strides[number] for memory in tensors))
@@ -98,6 +102,8 @@ def arrange(shape: Shape, reduced: Shape | None, memories: Sequence[Memory]) -> 
     terms, kept = terms or [unit], kept or [unit]
 
     across = reduced is not None and _lies_across(kept[-1], terms[-1])
+    # So few results would leave most of a vector empty, and their terms can be picked out quickly.
+    across &= not (only_folds and kept[-1].length <= LONGEST_STEP)
     if not across and kept[-1].length * math.prod(axis.length for axis in terms) < _SMALL_TILE:
         kept.sort(key=lambda axis: axis.length)
     return Space(kept[:-1], kept[-1], terms, across, tensors)

@@ -45,7 +45,8 @@ class Sweep(NamedTuple):
     def space(self) -> Space:
         terms = [self.terms[position] for position in self.needed()]
         read = [t.source for t in terms if isinstance(t, Input) and isinstance(t.source, Memory)]
-        return arrange(self.shape, self.reduced, [*read, *(memory for _, memory in self.writes)])
+        written = [memory for _, memory in self.writes]
+        return arrange(self.shape, self.reduced, read + written, self.by_chunks)
 
 
 class Cutter:

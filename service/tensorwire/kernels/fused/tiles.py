@@ -91,9 +91,9 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
         return Tile(_even_share(results, max(MOST_LANES, min(1024, elements // rows))), rows, rows)
     if folds:
         columns = min(terms, CHUNK_TERMS)
-        # Short runs of terms are gathered faster for several results, which lie side by side.
-        if any(room.memory and not space.is_linear(room.memory) for room in whole):
-            elements = max(elements, _ALL_ROOMS_BYTES // 2 // possible)
+        # Scattered terms are gathered faster for several results, which lie side by side.
+        if any(_is_scattered(space, room) for room in whole):
+            elements = max(elements, _ALL_ROOMS_BYTES // possible)
     else:
         # A transposed tensor is read a cache line at a time only if a tile has enough rows.
         rows = min(results, 16) if any(_is_transposed(space, room) for room in whole) else 1
@@ -113,6 +113,10 @@ def _is_transposed(space: Space, place: Place) -> bool:
         return False
     pitch, stride = map(abs, space.tile_strides(place.memory))
     return 0 < pitch < stride
+
+
+def _is_scattered(space: Space, place: Place) -> bool:
+    return bool(place.memory and not space.is_linear(place.memory)) or _is_transposed(space, place)
 
 
 def room_pitch(space: Space, tile: Tile, place: Place) -> int:

@@ -103,7 +103,7 @@ class Formula(NamedTuple):
 
 
 def _lanes_for(formula: Formula) -> int:
-    """In vectors of the widest dtype: more hide a long formula's latency, and fewer compile sooner."""
+    """Some vectors of the widest dtype: more hide a long formula's latency, but compile slower."""
     widest = max(term.dtype.itemsize for term in formula.terms)
     vectors = 4 if formula.cost >= _LONG_FORMULA else 2
     return min(MOST_LANES, vectors * processor().vector_bytes // widest)
