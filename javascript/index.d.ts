@@ -1,0 +1,134 @@
+/** The typed array that holds each dtype. A complex element is two numbers: real, imaginary. */
+export interface DataOf {
+  bool: Uint8Array;
+  int8: Int8Array;
+  int16: Int16Array;
+  int32: Int32Array;
+  int64: BigInt64Array;
+  uint8: Uint8Array;
+  uint16: Uint16Array;
+  uint32: Uint32Array;
+  uint64: BigUint64Array;
+  float16: Float32Array;
+  bfloat16: Float32Array;
+  float32: Float32Array;
+  float64: Float64Array;
+  complex64: Float32Array;
+  complex128: Float64Array;
+}
+export type DType = keyof DataOf;
+
+/** The elements are in row-major order. Testing `dtype` narrows the type of `data`. */
+export type Tensor<D extends DType = DType> = {
+  [Each in D]: { dtype: Each; shape: number[]; data: DataOf[Each] };
+}[D];
+export type Tensors = Record<string, Tensor>;
+
+export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
+export type Values = number | bigint | boolean | TypedArray | readonly Values[];
+export interface TensorInput {
+  data: Values;
+  dtype?: DType;
+  shape?: readonly number[];
+  /** Lets a bool, 64-bit or complex128 tensor take the other operand's dtype, as a list does. */
+  untyped?: boolean;
+}
+export type Input = Values | TensorInput;
+export type Inputs = Readonly<Record<string, Input>>;
+
+/** An op's tensors and parameters. `null` and `undefined` leave a field out. */
+export type Fields = Readonly<Record<string, Input | readonly Input[] | string | null | undefined>>;
+export interface Step {
+  id: string;
+  op: string;
+  [field: string]: Input | string | readonly (Input | string)[] | null | undefined;
+}
+
+/** The ops that have several results, and the names of those. */
+export interface ResultNames {
+  eig: "eigenvalues" | "eigenvectors";
+  eigh: "eigenvalues" | "eigenvectors";
+  histogram: "counts" | "edges";
+  lstsq: "solution" | "residuals" | "rank" | "singular_values";
+  qr: "Q" | "R";
+  slogdet: "sign" | "logabsdet";
+  svd: "U" | "S" | "Vh";
+  top_k: "values" | "indices";
+  unique_all: "values" | "indices" | "inverse_indices" | "counts";
+  unique_counts: "values" | "counts";
+  unique_inverse: "values" | "inverse_indices";
+}
+export type ResultOf<Op extends string> = string extends Op
+  ? Tensor | Tensors
+  : Op extends keyof ResultNames
+    ? Record<ResultNames[Op], Tensor>
+    : Tensor;
+
+/** A length that depends on data is null. */
+export interface PlannedTensor {
+  dtype: DType;
+  shape: (number | null)[];
+}
+export interface Plan {
+  tensors: Record<string, PlannedTensor>;
+  /** For a program: by the number of a line, the tensors that it gives. */
+  lines?: Record<string, Record<string, PlannedTensor>> | null;
+  peak_bytes: number;
+}
+export interface TensorSpec {
+  dtype: DType;
+  shape: readonly number[];
+}
+export type PlanInputs = Readonly<Record<string, Input | TensorSpec>>;
+
+export interface ClientOptions {
+  apiKey?: string;
+  /** The longest that one attempt may take. The default is 120,000; `Infinity` is no limit. */
+  timeoutMs?: number;
+  /** Attempts after the first. The default is 4. */
+  retries?: number;
+  headers?: Record<string, string>;
+  fetch?: (url: string, request: RequestInit) => Promise<Response>;
+}
+export interface CallOptions {
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+export interface RecipeOptions extends CallOptions {
+  /** The names to return. Left out, the last statement or step decides. */
+  outputs?: readonly string[];
+}
+
+export class Tensorwire {
+  constructor(url?: string | URL, options?: ClientOptions);
+  /** Runs one op. It gives a tensor, or an object of them if the op has several results. */
+  run<Op extends string>(op: Op, fields?: Fields, options?: CallOptions): Promise<ResultOf<Op>>;
+  /** Runs NumPy code. */
+  evaluate(program: string, inputs?: Inputs, options?: RecipeOptions): Promise<Tensors>;
+  /** Runs several ops in one request. */
+  pipeline(inputs: Inputs, steps: readonly Step[], options?: RecipeOptions): Promise<Tensors>;
+  /** Gives the dtypes and shapes of a program or of steps, and runs nothing. */
+  plan(
+    recipe: string | readonly Step[],
+    inputs?: PlanInputs,
+    options?: RecipeOptions,
+  ): Promise<Plan>;
+}
+
+export class TensorwireError extends Error {
+  private constructor();
+  /** Branch on this. */
+  code: string;
+  /** Show this to people. */
+  detail: string;
+  /** The JSON pointer of the field at fault. */
+  pointer: string | null;
+  /** The values involved, such as `line` and `column`. */
+  context: Record<string, unknown>;
+  /** The HTTP status, if there was a reply. */
+  status: number | null;
+  requestId: string | null;
+}
+
+/** The tensors in the bytes of a safetensors file. */
+export function readSafetensors(file: ArrayBuffer | Uint8Array): Tensors;

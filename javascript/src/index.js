@@ -1,0 +1,52 @@
+// The JavaScript client: typed arrays in, typed arrays out, binary on the wire.
+
+/** @import * as Public from "../index.js" */
+
+import { CALL_OPTIONS, Connection } from "./connection.js";
+import { checkOptions } from "./errors.js";
+import { jsonText } from "./json.js";
+import { evaluateMessage, pipelineMessage, planMessage, runMessage } from "./messages.js";
+
+export { TensorwireError } from "./errors.js";
+export { readSafetensors } from "./safetensors.js";
+
+const RECIPE_OPTIONS = ["outputs", ...CALL_OPTIONS];
+
+/** @implements {Public.Tensorwire} */
+export class Tensorwire {
+  #connection;
+
+  /**
+   * @param {string | URL} url
+   * @param {Public.ClientOptions} options
+   */
+  constructor(url = "http://localhost:8000", options = {}) {
+    this.#connection = new Connection(url, options);
+  }
+
+  /** @type {Public.Tensorwire["run"]} */
+  async run(op, fields = {}, options = {}) {
+    checkOptions(options, CALL_OPTIONS);
+    const results = await this.#connection.send(runMessage(op, fields), options);
+    return /** @type {any} */ (results.result ?? results);
+  }
+
+  /** @type {Public.Tensorwire["evaluate"]} */
+  async evaluate(program, inputs = {}, options = {}) {
+    checkOptions(options, RECIPE_OPTIONS);
+    return this.#connection.send(evaluateMessage(program, inputs, options.outputs), options);
+  }
+
+  /** @type {Public.Tensorwire["pipeline"]} */
+  async pipeline(inputs, steps, options = {}) {
+    checkOptions(options, RECIPE_OPTIONS);
+    const recipe = jsonText({ steps, outputs: options.outputs }, "");
+    return this.#connection.send(pipelineMessage(inputs, recipe), options);
+  }
+
+  /** @type {Public.Tensorwire["plan"]} */
+  async plan(recipe, inputs = {}, options = {}) {
+    checkOptions(options, RECIPE_OPTIONS);
+    return this.#connection.send(planMessage(recipe, inputs, options.outputs), options);
+  }
+}

@@ -1,0 +1,124 @@
+// What the client sends and how it reads the answers, with no I/O.
+
+/** @import { Plan, Tensors } from "../index.js" */
+/** @import { Operand } from "./tensors.js" */
+/**
+ * `path` includes the query. `writes` marks a request that is not safe to repeat.
+ * @template Result
+ * @typedef {{method: string, path: string, pieces?: (Uint8Array | Blob | string)[],
+ *   headers?: Record<string, string>, writes?: boolean,
+ *   read: (body: Uint8Array) => Result}} Message
+ */
+
+import { kindOf, sizeOf } from "./dtypes.js";
+import { pointerTo, refusal } from "./errors.js";
+import { jsonText, objectText, operandText } from "./json.js";
+import { readSafetensors, writeSafetensors } from "./safetensors.js";
+import { toOperand } from "./tensors.js";
+
+const TENSOR_LIST = "tensors";
+// A plan may need the elements of an input this small, since it can be a size or a shape.
+const PLANNED_ELEMENTS = 64;
+const BINARY = { "content-type": "application/octet-stream" };
+export const JSON_TYPE = { "content-type": "application/json" };
+
+/** @type {(body: Uint8Array) => any} */
+export const readJson = (body) => JSON.parse(new TextDecoder().decode(body));
+
+/** @type {(name: unknown, pointer: string) => string} */
+export function pathPart(name, pointer) {
+  // A URL would read these as steps up its path.
+  if (typeof name !== "string" || /^\.{0,2}$/.test(name)) {
+    throw refusal("INVALID_REQUEST", pointer, " must be a name");
+  }
+  return encodeURIComponent(name);
+}
+
+/** @type {(named: any, pointer: string) => [string, any][]} */
+function entriesOf(named, pointer) {
+  if (kindOf(named) === "Object") return Object.entries(named);
+  throw refusal("INVALID_REQUEST", pointer, ` must be an object of names, not ${kindOf(named)}`);
+}
+
+/** @type {(named: unknown, pointer: string) => Map<string, Operand>} */
+export const operandsOf = (named, pointer) =>
+  new Map(
+    entriesOf(named, pointer).map(([name, value]) => [
+      name,
+      toOperand(value, pointer + pointerTo(name)),
+    ]),
+  );
+
+/** @type {(path: string, operands: Map<string, Operand>, metadata: object) => Message<Tensors>} */
+export function binaryMessage(path, operands, metadata) {
+  const untyped = [...operands.keys()].filter((name) => operands.get(name)?.untyped).join("\n");
+  const pieces = writeSafetensors(operands, { ...metadata, untyped });
+  return { method: "POST", path, pieces, headers: BINARY, read: readSafetensors };
+}
+
+/**
+ * Text goes in the query. The rest goes as tensors, which serve as parameters too.
+ * @type {(op: string, fields: unknown) => Message<Tensors>}
+ */
+export function runMessage(op, fields) {
+  const operands = new Map();
+  const query = new URLSearchParams();
+  for (const [name, value] of entriesOf(fields, "/fields")) {
+    if (typeof value === "string") query.set(name, value);
+    else if (name === TENSOR_LIST && Array.isArray(value)) {
+      for (const [index, item] of value.entries()) {
+        operands.set(`${name}.${index}`, toOperand(item, pointerTo(name, index)));
+      }
+    } else if (value != null) operands.set(name, toOperand(value, pointerTo(name)));
+  }
+  const path = `/v1/ops/${pathPart(op, "/op")}/binary${String(query) && `?${query}`}`;
+  return binaryMessage(path, operands, {});
+}
+
+/** @type {(program: unknown) => string} */
+export function programText(program) {
+  if (typeof program === "string") return program;
+  throw refusal("INVALID_REQUEST", "/program", ` must be a string, not ${kindOf(program)}`);
+}
+
+/** Left undefined, it stays out of the metadata. @type {(names: unknown, at: string) => unknown} */
+export function namesText(names, pointer) {
+  if (names == null) return undefined;
+  if (Array.isArray(names) && names.every((name) => typeof name === "string")) return names.join();
+  throw refusal("INVALID_REQUEST", pointer, " must be an array of names");
+}
+
+/** @type {(program: unknown, inputs: unknown, outputs: unknown) => Message<Tensors>} */
+export function evaluateMessage(program, inputs, outputs) {
+  const metadata = { program: programText(program), outputs: namesText(outputs, "/outputs") };
+  return binaryMessage("/v1/evaluate/binary", operandsOf(inputs, "/inputs"), metadata);
+}
+
+/** `recipe` has the steps and outputs. @type {(inputs: unknown, recipe: string) => Message<Tensors>} */
+export const pipelineMessage = (inputs, recipe) =>
+  binaryMessage("/v1/pipeline/binary", operandsOf(inputs, "/inputs"), { pipeline: recipe });
+
+/** @type {(input: any, pointer: string) => string} */
+function plannedText(input, pointer) {
+  if (kindOf(input) === "Object" && input.data === undefined) return jsonText(input, pointer);
+  const operand = toOperand(input, pointer);
+  const { dtype, shape, untyped } = operand;
+  const needsData = untyped || sizeOf(shape) <= PLANNED_ELEMENTS;
+  return needsData ? operandText(operand) : JSON.stringify({ dtype, shape });
+}
+
+/** @type {(recipe: unknown, inputs: unknown, outputs: unknown) => Message<Plan>} */
+export function planMessage(recipe, inputs, outputs) {
+  const kind = typeof recipe === "string" ? "program" : "steps";
+  /** @type {[string, string][]} */
+  const planned = entriesOf(inputs, "/inputs").map(([name, input]) => [
+    name,
+    plannedText(input, pointerTo("inputs", name)),
+  ]);
+  const body = objectText([
+    [kind, jsonText(recipe, pointerTo(kind))],
+    ["inputs", objectText(planned)],
+    ["outputs", jsonText(outputs, "/outputs")],
+  ]);
+  return { method: "POST", path: "/v1/plan", pieces: [body], headers: JSON_TYPE, read: readJson };
+}

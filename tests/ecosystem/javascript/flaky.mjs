@@ -1,0 +1,30 @@
+// A proxy on loopback that spoils the first requests, and passes the rest to the real server.
+
+import { once } from "node:events";
+import { createServer, request as forward } from "node:http";
+
+export const PREFIX = "/behind/proxy";
+export const drop = (response) => response.socket.destroy();
+export const hang = () => {};
+export const page = (status, headers) => (response) =>
+  response.writeHead(status, headers).end("<h1>");
+export const overloaded = (headers) => (response) =>
+  response.writeHead(503, headers).end('{"code": "OVERLOADED", "detail": "No room."}');
+
+/** Each fault answers one request. `seen` has the time of each. It ends with the test. */
+export async function flaky(test, ...faults) {
+  const seen = [];
+  const server = createServer((request, response) => {
+    seen.push(performance.now());
+    const fault = faults.shift();
+    if (fault) return request.resume().on("end", () => fault(response));
+    const target = process.env.TENSORWIRE_URL + request.url.slice(PREFIX.length);
+    const { method, headers } = request;
+    const relay = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+    request.pipe(forward(target, { method, headers, agent: false }, relay));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const stop = () => server.close().closeAllConnections();
+  test.after(stop);
+  return { url: `http://127.0.0.1:${server.address().port}${PREFIX}/`, seen, stop };
+}

@@ -1,0 +1,76 @@
+// What is tried again, and what ends a call.
+
+import assert from "node:assert/strict";
+import { getEventListeners } from "node:events";
+import { test } from "node:test";
+import { Tensorwire } from "tensorwire";
+import { drop, flaky, hang, overloaded, page } from "./flaky.mjs";
+
+const call = (service, options) => service.run("abs", { x: Int8Array.of(-3) }, options);
+
+test("overload, a proxy's refusal and a dropped connection are retried", async (t) => {
+  const { url, seen } = await flaky(
+    t,
+    drop,
+    overloaded({ "retry-after": "1" }),
+    page(502),
+    page(429),
+  );
+  const x = Int8Array.of(-3);
+  const { signal } = new AbortController();
+  const answer = new Tensorwire(url).run("abs", { x }, { signal });
+  x[0] = 9;
+  assert.deepEqual((await answer).data, Int8Array.of(3));
+  assert.equal(seen.length, 5);
+  assert.ok(seen[2] - seen[1] >= 1000);
+  assert.deepEqual(getEventListeners(signal, "abort"), []);
+});
+
+test("the last error is thrown once the retries run out", async (t) => {
+  const { url, seen } = await flaky(t, page(503), overloaded(), overloaded());
+  await assert.rejects(call(new Tensorwire(url, { retries: 1 })), { detail: "No room." });
+  assert.equal(seen.length, 2);
+});
+
+test("other answers that are not the service's are named, and not retried", async (t) => {
+  const { url, seen } = await flaky(t, page(504), page(200), page(301, { location: "/" }));
+  const service = new Tensorwire(url);
+  await assert.rejects(call(service), { code: "DEADLINE_EXCEEDED", context: { status: 504 } });
+  await assert.rejects(call(service), { code: "INTERNAL", detail: /is not Tensorwire's/ });
+  await assert.rejects(call(service), { status: 301 });
+  assert.equal(seen.length, 3);
+});
+
+test("a refused connection is retried only if the server was there before", async (t) => {
+  const { url, stop } = await flaky(t);
+  let attempts = 0;
+  const options = { retries: 2, fetch: (...request) => (attempts++, fetch(...request)) };
+  const acquainted = new Tensorwire(url, options);
+  await call(acquainted);
+  stop();
+  await assert.rejects(call(acquainted), { code: "CONNECTION_FAILED" });
+  assert.equal(attempts, 1 + 3);
+  await assert.rejects(call(new Tensorwire(url, options)), /ECONNREFUSED/);
+  assert.equal(attempts, 1 + 3 + 1);
+});
+
+test("a timeout ends a call, in the middle of a reply too", async (t) => {
+  const { url } = await flaky(t, hang, (response) => response.write("half"));
+  await assert.rejects(call(new Tensorwire(url, { timeoutMs: 500 })), { code: "TIMEOUT" });
+  await assert.rejects(call(new Tensorwire(url), { timeoutMs: 500 }), { code: "TIMEOUT" });
+  await call(new Tensorwire(url, { timeoutMs: Infinity }));
+});
+
+test("a signal ends a call before it, during it, and between its attempts", async (t) => {
+  const [during, between] = [new AbortController(), new AbortController()];
+  const reason = new Error("enough");
+  const refuseThenAbort = (response) => {
+    overloaded({ "retry-after": "9" })(response);
+    setTimeout(() => between.abort(reason), 200);
+  };
+  const { url, seen } = await flaky(t, () => during.abort(reason), refuseThenAbort);
+  for (const signal of [AbortSignal.abort(reason), during.signal, between.signal]) {
+    await assert.rejects(call(new Tensorwire(url), { signal }), reason);
+  }
+  assert.equal(seen.length, 2);
+});
