@@ -25,6 +25,10 @@ RIGHT = [
     ("add", {"a": np.int8([1, 2]), "b": [2, 0.5]}, np.float64([3, 2.5])),
     ("matmul", {"a": np.uint8([2, 4]), "b": [0.5, 0.25]}, np.float64(2)),
     ("divide", {"a": np.uint8([3]), "b": -300}, np.float64([-0.01])),
+    ("less", {"a": np.uint8([3, 200]), "b": 300}, np.array([True, True])),
+    ("less", {"a": np.int64([2**63 - 1]), "b": 2**63}, np.array([True])),
+    ("greater", {"a": np.int64([-(2**63)]), "b": -(2**63) - 1}, np.array([True])),
+    ("equal", {"a": np.uint64([2**64 - 1, 0]), "b": 2**64}, np.array([False, False])),
     ("clip", {"x": [0, 1, 2], "max": 1.5}, np.float64([0, 1, 1.5])),
     ("clip", {"x": [0, 1, 2], "max": 1}, np.int64([0, 1, 1])),
     ("clip", {"x": F32([0]), "max": -1e-60}, F32([-1e-45])),
@@ -40,6 +44,7 @@ RIGHT = [
 ]
 REFUSED = [
     ("add", {"a": np.int8([1]), "b": 300}, "INVALID_TENSOR"),
+    ("equal", {"a": [2**63 - 1, -1], "b": 2**63}, "INVALID_TENSOR"),
     ("concat", {"tensors": [np.int8([1]), [0.5]]}, "INVALID_TENSOR"),
     ("matmul", {"a": F16([60000]), "b": [2]}, "NUMERIC_OVERFLOW"),
     ("cast", {"x": [300], "dtype": "int8"}, "NUMERIC_OVERFLOW"),

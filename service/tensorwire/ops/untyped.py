@@ -1,5 +1,6 @@
 """Gives a dtype to numbers that came with none: the other operand's, unless that damages them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,7 +23,7 @@ from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Input, Op, Untyped, View
 from tensorwire.graph.sources import Probe
 from tensorwire.graph.tracer import Tracer, Value
-from tensorwire.ops.elementwise import Cast, Narrow
+from tensorwire.ops.elementwise import Cast, Clip, Narrow
 from tensorwire.ops.shaping import Gather
 
 _SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
@@ -80,6 +81,8 @@ def _alone(tracer: Tracer, op: Op, untyped: Sequence[Value]) -> DType:
     suggested = _suggested(untyped, FLOAT64)
     if suggested == UINT64 and not holds(tracer, UINT64, untyped):
         suggested = FLOAT64
+        if op.untyped is Untyped.COMPARAND:
+            _refuse_rounded_integers(tracer, untyped)
     preferred = op.preferred_dtype(suggested)
     if preferred == suggested or holds(tracer, preferred, untyped):
         return preferred
@@ -129,6 +132,16 @@ def beside(tracer: Tracer, role: Untyped, typed: DType, untyped: Sequence[Value]
     return dtype
 
 
+def _rounded_inwards(tracer: Tracer, value: Value) -> Value:
+    """As float64, but with no 64-bit integer rounded up to a number that its dtype cannot hold."""
+    rounded = in_dtype(tracer, value, FLOAT64)
+    if value.dtype not in (INT64, UINT64):
+        return rounded
+    limits = np.iinfo(value.dtype)
+    low, high = (math.nextafter(end, 0) for end in (limits.min, limits.max))
+    return tracer.apply(Clip(min=low, max=high), rounded)
+
+
 def _own_dtype(tracer: Tracer, input_: Input, value: Value) -> Value:
     if not value.untyped:
         return value
@@ -156,6 +169,8 @@ def apply_to_untyped(tracer: Tracer, op: Op, arguments: Sequence[Value]) -> tupl
     def settle(input_: Input, value: Value) -> Value:
         if input_.own_dtype:
             return _own_dtype(tracer, input_, value)
+        if op.untyped is Untyped.COMPARAND and dtype == FLOAT64 and not value.untyped:
+            return _rounded_inwards(tracer, value)
         return in_dtype(tracer, value, dtype) if value.untyped or widened else value
 
     results = tracer.apply_all(op, *map(settle, inputs, arguments))
