@@ -110,6 +110,12 @@ def npy_bytes(array, version=None):
     return file.getvalue()
 
 
+def npz_bytes(compressed=False, **arrays):
+    file = io.BytesIO()
+    (np.savez_compressed if compressed else np.savez)(file, **arrays)
+    return file.getvalue()
+
+
 def from_npy(data):
     return np.load(io.BytesIO(data))
 

@@ -19,8 +19,9 @@ from tensorwire.engine import calls
 from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.errors import TensorwireError
-from tensorwire.formats import binary_request, compression, npy, oip
+from tensorwire.formats import compression, npy, oip
 from tensorwire.formats import safetensors as our_safetensors
+from tensorwire.formats.binary_request import BinaryReader, Envelope
 from tensorwire.graph.sources import ArraySource
 from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.ops import OPS
@@ -95,7 +96,7 @@ def inference_body(**changes):
 
 
 def decode_file(body):
-    return binary_request.op_fields(Job(), body, "", OPS["transpose"])[0]
+    return BinaryReader(Job(), body, Envelope()).op_fields(OPS["transpose"])
 
 
 def decode_inference(body):
@@ -146,7 +147,7 @@ BAD_FILES = {
     "empty": (b"", "UNSUPPORTED_MEDIA_TYPE"),
     "json": (b'{"x":   {"data": [1]}}', "UNSUPPORTED_MEDIA_TYPE"),
     "pickle": (pickle.dumps(X), "UNSUPPORTED_MEDIA_TYPE"),
-    "zip": (b"PK\x03\x04" + bytes(40), "UNSUPPORTED_MEDIA_TYPE"),
+    "zip": (b"PK\x03\x04" + bytes(40), "MALFORMED_BODY"),
     "objects": (npy_bytes(np.array([{}])), "UNSUPPORTED_DTYPE"),
     "structured": (
         npy_bytes(np.zeros(1, [("é", "f4"), ("中", "i4")]), (3, 0)),

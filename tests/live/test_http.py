@@ -225,7 +225,7 @@ def test_safetensors_names(server):
     reply = server.http.post("/v1/ops/add/binary", content=npy_bytes(np.eye(2)))
     assert_problem(reply, 422, "INVALID_REQUEST", "safetensors")
     reply = server.http.post("/v1/ops/cast/binary?dtype=bf16", content=npy_bytes(np.eye(2)))
-    assert_problem(reply, 422, "UNSUPPORTED_DTYPE", "safetensors")
+    assert b'"dtype":"BF16"' in reply.content
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES, ids=lambda pipeline: pipeline.name)

@@ -14,7 +14,10 @@ _OPEN_PATHS = re.compile(
 )
 # Names that no other site can point at this machine: addresses, and names outside public DNS.
 _LOCAL_HOST = re.compile(r"([0-9.]+|\[[0-9a-f:.]+\]|[a-z0-9_-]+|.+\.localhost)(:[0-9]+)?")
-_EXPOSED = b"x-request-id, server-timing, retry-after, inference-header-content-length"
+_EXPOSED = (
+    b"x-request-id, server-timing, retry-after, inference-header-content-length, "
+    b"content-disposition"
+)
 _PREFLIGHT: Headers = [
     (b"access-control-allow-methods", b"GET, POST"),
     (b"access-control-max-age", b"600"),

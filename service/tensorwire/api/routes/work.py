@@ -11,28 +11,30 @@ from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import ServedRequest, request_of
+from tensorwire.api.routes.binary import binary_reader
 from tensorwire.api.routes.computation import Computation, Decoded, Work
 from tensorwire.api.routes.inference import check_model, version_in
-from tensorwire.api.runtime import runtime_of
+from tensorwire.api.runtime import Runtime, runtime_of
 from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.errors import TensorwireError
-from tensorwire.formats import binary_request, compression, oip, safetensors
+from tensorwire.formats import compression, oip
+from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader
-from tensorwire.formats.reply import BINARY, JSON, Reply
+from tensorwire.formats.reply import JSON, Reply
 from tensorwire.graph.fields import Fields
 from tensorwire.ops import OPS, find_op
 
 # The parts of the path that a route names.
 _Names: TypeAlias = Mapping[str, str]
-_WorkFor: TypeAlias = Callable[[ServedRequest, _Names], Work]
+_WorkFor: TypeAlias = Callable[[Runtime, ServedRequest, _Names], Work]
 _RECIPE_CALLS = {oip.PIPELINE: calls.pipeline, oip.EVALUATE: calls.program}
 
 
-def _json_op(request: ServedRequest, names: _Names) -> Work:
+def _json_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     return _json_op_named(names["op"])
 
 
@@ -49,13 +51,12 @@ def _json_op_named(name: str) -> Work:
     return Work(op.name, decode, outline_key=op.name)
 
 
-def _binary_op(request: ServedRequest, names: _Names) -> Work:
+def _binary_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     op = find_op(names["op"])
 
     def decode(job: Job, body: Array) -> Decoded:
-        fields, write = binary_request.op_fields(job, body, request.query.decode("latin-1"), op)
-        call = calls.single_op(op, fields)
-        return Decoded(call, lambda _, outputs: Reply(BINARY, write(outputs)), writes_text=False)
+        reader = binary_reader(runtime, request, job, body)
+        return Decoded(calls.single_op(op, reader.op_fields(op)), reader.reply, reader.writes_text)
 
     return Work(op.name, decode, reads_query=True)
 
@@ -68,23 +69,21 @@ def _json_recipe(name: str) -> _WorkFor:
         return Decoded(call, lambda _, out: Reply(JSON, write_tensors(out, encoding, "outputs")))
 
     work = Work(name, decode, outline_key=f"/v1/{name}")
-    return lambda request, names: work
+    return lambda runtime, request, names: work
 
 
-def _binary_recipe(name: str, read: Callable[[Job, Array, str], Fields]) -> _WorkFor:
-    def work_for(request: ServedRequest, names: _Names) -> Work:
+def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFor:
+    def work_for(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
         def decode(job: Job, body: Array) -> Decoded:
-            call = _RECIPE_CALLS[name](read(job, body, request.query.decode("latin-1")))
-            return Decoded(
-                call, lambda _, out: Reply(BINARY, safetensors.write(out)), writes_text=False
-            )
+            reader = binary_reader(runtime, request, job, body)
+            return Decoded(_RECIPE_CALLS[name](read(reader)), reader.reply, reader.writes_text)
 
         return Work(name, decode, reads_query=True)
 
     return work_for
 
 
-def _plan(request: ServedRequest, names: _Names) -> Work:
+def _plan(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     def decode(job: Job, body: Array) -> Decoded:
         fields = JsonReader(job, needs_data=False).pipeline_fields(body)
         return Decoded(calls.program_or_pipeline(fields), None)
@@ -108,7 +107,7 @@ def _compressed(reply: Reply, coding: str) -> Reply:
     return Reply(reply.media_type, compression.compress(coding, reply.pieces), headers)
 
 
-def _infer(request: ServedRequest, names: _Names) -> Work:
+def _infer(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     model = names["name"]
     check_model(model, version_in(request.path, names))
     header_length = _inference_header_length(request)
@@ -133,8 +132,8 @@ WORK_ROUTES: dict[str, _WorkFor] = {
     "/v1/evaluate": _json_recipe(oip.EVALUATE),
     "/v1/pipeline": _json_recipe(oip.PIPELINE),
     "/v1/ops/{op}/binary": _binary_op,
-    "/v1/evaluate/binary": _binary_recipe(oip.EVALUATE, binary_request.program_fields),
-    "/v1/pipeline/binary": _binary_recipe(oip.PIPELINE, binary_request.pipeline_fields),
+    "/v1/evaluate/binary": _binary_recipe(oip.EVALUATE, BinaryReader.program_fields),
+    "/v1/pipeline/binary": _binary_recipe(oip.PIPELINE, BinaryReader.pipeline_fields),
     "/v1/plan": _plan,
     "/v2/models/{name}/versions/{version}/infer": _infer,
 }
@@ -146,7 +145,7 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         runtime, request = runtime_of(scope), request_of(scope)
-        work = self._work_for(request, scope["path_params"])
+        work = self._work_for(runtime, request, scope["path_params"])
         channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
         await Computation(runtime, request, channel, work).serve()
 

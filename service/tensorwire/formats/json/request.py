@@ -40,6 +40,10 @@ class _ReplyOptions(BaseModel):
     encoding: Encoding
 
 
+def parse_encoding(asked: Any) -> Encoding:
+    return validate(_ReplyOptions, {"encoding": asked}, "").encoding
+
+
 def _is_text(value: Any) -> bool:
     """Whether it is a string, other than a number in quotes."""
     if not isinstance(value, str):
@@ -93,12 +97,14 @@ class JsonReader:
     def _request(self, body: Array) -> Fields:
         fields = self.parse_object(body)
         if (asked := fields.pop("encoding", None)) is not None:
-            asked = self.parameter(asked, "/encoding")
-            self._asked = validate(_ReplyOptions, {"encoding": asked}, "").encoding
+            self._asked = parse_encoding(self.parameter(asked, "/encoding"))
         return fields
 
     def op_fields(self, body: Array, inputs: tuple[Input, ...]) -> Fields:
-        return self._op_fields(self._request(body), inputs, "", self._input)
+        return self.op_fields_in(self._request(body), inputs)
+
+    def op_fields_in(self, parsed: Fields, inputs: tuple[Input, ...]) -> Fields:
+        return self._op_fields(parsed, inputs, "", self.input)
 
     def _op_fields(
         self, fields: Fields, inputs: tuple[Input, ...], under: str, read: Callable[[Any, str], Any]
@@ -119,7 +125,7 @@ class JsonReader:
         fields = self.recipe(self._request(body))
         if isinstance(inputs := fields.get("inputs"), dict):
             fields["inputs"] = {
-                name: self._input(value, pointer_to("inputs", name))
+                name: self.input(value, pointer_to("inputs", name))
                 for name, value in inputs.items()
             }
         return fields
@@ -142,7 +148,7 @@ class JsonReader:
     def _name_or_input(self, value: Any, pointer: str) -> Any:
         if isinstance(value, str) or (isinstance(value, Span) and value.is_string):
             return self.parameter(value, pointer)
-        return self._input(value, pointer)
+        return self.input(value, pointer)
 
     def parameter(self, value: Any, pointer: str) -> Any:
         """A plain Python value, or a source for what is written as a tensor or is too large."""
@@ -164,7 +170,7 @@ class JsonReader:
             refuse_lookalike(value, pointer)
         return value
 
-    def _input(self, value: Any, pointer: str) -> Source:
+    def input(self, value: Any, pointer: str) -> Source:
         if isinstance(value, dict):
             source = self._tensor(value, pointer)
             self._saw_base64 |= isinstance(source, Base64)

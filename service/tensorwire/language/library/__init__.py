@@ -40,6 +40,10 @@ _BARE_NAMES: dict[str, Any] = {
 }
 
 
+def knows(name: str) -> bool:
+    return name in _BARE_NAMES
+
+
 def look_up(name: str, own_names: Iterable[str]) -> Any:
     """What a name means that the program has not bound."""
     if name not in _BARE_NAMES:

@@ -1,0 +1,17 @@
+"""What every `/binary` route starts from."""
+
+import functools
+
+from tensorwire.api.request import ServedRequest
+from tensorwire.api.runtime import Runtime
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.formats.binary_request import BinaryReader, Envelope
+
+
+def binary_reader(runtime: Runtime, request: ServedRequest, job: Job, body: Array) -> BinaryReader:
+    check_size = functools.partial(runtime.body_limit.check, when=" once decompressed")
+    envelope = Envelope(
+        request.query.decode("latin-1"), request.header(b"content-type"), check_size
+    )
+    return BinaryReader(job, body, envelope)

@@ -1,0 +1,55 @@
+"""Files of tensors, known by their contents. This needs only NumPy."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.core.job import Job
+from tensorwire.formats import npy, npz, safetensors
+from tensorwire.formats.reply import BINARY, Reply
+from tensorwire.graph.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source
+
+FileFormat: TypeAlias = Literal["npy", "npz", "safetensors"]
+# The name of a .npy file's tensor, which has none of its own.
+UNNAMED = ""
+
+
+class TensorFile(NamedTuple):
+    format: FileFormat
+    arrays: dict[str, Array]
+    metadata: dict[str, str]
+
+    def sources(self, pointer_of: Callable[[str], str]) -> dict[str, Source]:
+        untyped = set(self.metadata.get(safetensors.UNTYPED, "").split("\n")) - {UNNAMED}
+        sources: dict[str, Source] = {}
+        for name, array in self.arrays.items():
+            literal = name in untyped and array.dtype in LITERAL_DTYPES
+            sources[name] = (LiteralSource if literal else ArraySource)(array, pointer_of(name))
+        return sources
+
+
+def read_file(
+    job: Job, content: Array, grow: Callable[[int], None] = lambda nbytes: None
+) -> TensorFile | None:
+    """None if it is in no such format. `grow` may refuse the bytes that decompression would add."""
+    if npy.is_npy(content):
+        return TensorFile("npy", {UNNAMED: npy.read(content)}, {})
+    if npz.is_npz(content):
+        return TensorFile("npz", npz.read(job, content, grow), {})
+    if safetensors.is_safetensors(content):
+        return TensorFile("safetensors", *safetensors.read(job, content))
+    return None
+
+
+def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Reply:
+    """In the wanted format if that can hold the tensors, and otherwise in safetensors."""
+    numpy_holds_them = all(array.dtype != BFLOAT16 for array in tensors.values())
+    if wanted == "npy" and numpy_holds_them and len(tensors) == 1:
+        pieces = npy.write(*tensors.values())
+    elif wanted == "npz" and numpy_holds_them:
+        pieces = npz.write(job, tensors)
+    else:
+        wanted, pieces = "safetensors", safetensors.write(tensors)
+    disposition = f'attachment; filename="result.{wanted}"'
+    return Reply(BINARY, pieces, ((b"content-disposition", disposition.encode()),))

@@ -1,0 +1,166 @@
+"""What the parts of a form mean: tensors in files or in JSON, and parameters as text."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import PureWindowsPath
+from typing import Any, TypeAlias
+
+from tensorwire.core.job import Job
+from tensorwire.errors import TensorwireError, pointer_to, quote
+from tensorwire.formats.files import UNNAMED, TensorFile
+from tensorwire.formats.json import text as json_text
+from tensorwire.formats.json.request import JsonReader
+from tensorwire.formats.multipart import Part
+from tensorwire.formats.safetensors import UNTYPED
+from tensorwire.graph.fields import TENSOR_LIST, Text, invalid_request
+from tensorwire.graph.op import Op
+
+# The name of a part that gives several fields: an archive, a JSON object, or a .npy file that
+# stands for its own name. Generated clients cannot name their parts freely.
+INPUTS = "inputs"
+_LONGEST_TEXT = 2 << 20
+# What a byte of text may take once it is Python objects.
+_OBJECT_BYTES = 40
+# Numbers as people type them, which JSON takes only in quotes.
+_NOT_JSON_NUMBER = re.compile(rb"\s*(\+[0-9.e+-]+|-?(\.[0-9]+|[0-9]+\.|nan|inf|infinity))\s*", re.I)
+
+Pairs: TypeAlias = list[tuple[str, Any]]
+
+
+def field_pointer(name: str) -> str:
+    """Of an op's field, where `tensors.1` is an item of `tensors`."""
+    return pointer_to(*name.split(".", 1))
+
+
+def input_pointer(name: str) -> str:
+    return pointer_to(INPUTS, name)
+
+
+@contextlib.contextmanager
+def _blaming(part: Part) -> Iterator[None]:
+    try:
+        yield
+    except TensorwireError as error:
+        if not error.pointer:
+            error.detail = f"In the part {quote(part.name)}: {error.detail}"
+        raise
+
+
+def _numbered(parts: Sequence[Part]) -> Iterator[Part]:
+    """Several parts called `tensors` are `tensors.0`, `tensors.1` and so on."""
+    several, count = sum(part.name == TENSOR_LIST for part in parts) > 1, 0
+    for part in parts:
+        if several and part.name == TENSOR_LIST:
+            part, count = part._replace(name=f"{TENSOR_LIST}.{count}"), count + 1
+        yield part
+
+
+class Form:
+    # Whether a tensor's name is only that of its file, or in its file.
+    names_are_loose = False
+
+    def __init__(
+        self, job: Job, parts: Sequence[Part], open_file: Callable[[Part], TensorFile | None]
+    ) -> None:
+        self._job = job
+        self._parts = parts
+        self._open_file = open_file
+        self._json = JsonReader(job)
+
+    def op_fields(self, op: type[Op]) -> tuple[Pairs, Pairs]:
+        """The tensors and JSON values, and the parameters that are text."""
+        inputs = {input_.name for input_ in op.inputs}
+        values: Pairs = []
+        texts: Pairs = []
+
+        def from_json(name: str, value: Any) -> Any:
+            if name not in inputs and name.partition(".")[0] in inputs:
+                return self._json.input(value, field_pointer(name))
+            return self._json.op_fields_in({name: value}, op.inputs)[name]
+
+        for part in _numbered(self._parts):
+            with _blaming(part):
+                if file := self._open_file(part):
+                    name = f"{TENSOR_LIST}.0" if part.name == TENSOR_LIST else part.name
+                    values += self._from_file(file, part._replace(name=name), field_pointer)
+                elif part.name == INPUTS:
+                    values += [(name, from_json(name, v)) for name, v in self._object(part)]
+                elif part.name.partition(".")[0] in inputs or self._is_object(part):
+                    values.append((part.name, from_json(part.name, self._value(part))))
+                else:
+                    texts.append((part.name, self._text(part)))
+        return values, texts
+
+    def recipe_fields(self, text_names: Collection[str]) -> tuple[Pairs, Pairs]:
+        """The inputs, and the fields among `text_names`. `inputs.NAME` is always an input."""
+        inputs: Pairs = []
+        texts: Pairs = []
+        for part in self._parts:
+            with _blaming(part):
+                if part.name in text_names:
+                    texts.append((part.name, self._text(part)))
+                elif file := self._open_file(part):
+                    inputs += self._from_file(file, part, input_pointer)
+                else:
+                    name = part.name.removeprefix(INPUTS + ".")
+                    given = (
+                        self._object(part) if part.name == INPUTS else [(name, self._value(part))]
+                    )
+                    inputs += [(n, self._json.input(v, input_pointer(n))) for n, v in given]
+        return inputs, texts
+
+    def _from_file(self, file: TensorFile, part: Part, pointer_of: Callable[[str], str]) -> Pairs:
+        if part.name == INPUTS:
+            self.names_are_loose = UNTYPED not in file.metadata
+            if file.format != "npy":
+                return list(file.sources(pointer_of).items())
+            # Either kind of slash ends a folder's name.
+            name = PureWindowsPath(part.file_name or UNNAMED).stem
+        else:
+            name = part.name.removeprefix(INPUTS + ".")
+        sources = file.sources(lambda _: pointer_of(name))
+        if len(sources) == 1:
+            return [(name, source) for source in sources.values()]
+        if name not in sources or name.startswith(TENSOR_LIST + "."):
+            raise invalid_request(
+                f"The file holds {len(sources)} tensors, and it is unclear which one is meant. "
+                f"To use them all by their own names, call the part {INPUTS}."
+            )
+        return [(name, sources[name])]
+
+    def _text(self, part: Part) -> Text:
+        if part.content.size > _LONGEST_TEXT:
+            detail = f"Text may have {_LONGEST_TEXT:,} bytes, not {part.content.size:,}."
+            raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _LONGEST_TEXT})
+        self._job.reserve(_OBJECT_BYTES * part.content.size)
+        # Apache's HTTP library, which Java clients use, writes and declares this one.
+        is_latin = (part.charset or "").lower() == "iso-8859-1"
+        try:
+            return Text(str(part.content.data, "latin-1" if is_latin else "utf-8-sig"))
+        except UnicodeDecodeError:
+            raise TensorwireError("MALFORMED_BODY", "It is not UTF-8 text.") from None
+
+    def _is_object(self, part: Part) -> bool:
+        return bytes(part.content.data[:64]).lstrip().startswith(b"{")
+
+    def _value(self, part: Part) -> Any:
+        if part.content.size < 64 and (typed := _NOT_JSON_NUMBER.fullmatch(part.content.data)):
+            return json_text.parse_string(self._job, json.dumps(typed[1].decode()))
+        try:
+            return json_text.parse(self._job, part.content)
+        except TensorwireError as error:
+            if error.code != "MALFORMED_BODY":
+                raise
+            if part.file_name is None:
+                error.detail += " (curl sends a file's contents only after an @: -F a=@a.npy.)"
+                raise
+            detail = f"The file is not .npy, .npz or safetensors, nor JSON. {error.detail}"
+            raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail) from None
+
+    def _object(self, part: Part) -> Pairs:
+        given = self._value(part)
+        if not isinstance(given, dict):
+            raise invalid_request("It must be a file, or a JSON object that maps names to tensors.")
+        return list(given.items())
