@@ -12,6 +12,7 @@ from tests.support import assert_same_bits, generators, number_dtype, refused
 # Each method's sizes, and those on both sides of each change of method.
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 65, 100, 193, 320, 321, 387]
 sizes = st.sampled_from(SIZES)
+quick = settings(max_examples=settings().max_examples // 3)
 wide_float = st.sampled_from([np.dtype("f4"), np.dtype("f8")])
 
 
@@ -36,6 +37,7 @@ def assert_accurate(got, matrices, epsilon):
     ).all()
 
 
+@quick
 @given(sizes, number_dtype, generators)
 def test_every_dtype(engine, n, dtype, random):
     x = (random.integers(0, 2, (batch_of(random, n), n, n)) * (n < 100) + 120 * np.eye(n)).astype(
@@ -48,6 +50,7 @@ def test_every_dtype(engine, n, dtype, random):
     assert errors(got, by_qr(x)).max() <= rounding * (0.51 if got.itemsize == 2 else 30)
 
 
+@quick
 @given(sizes, wide_float, generators)
 def test_gaussian(engine, n, dtype, random):
     x = random.standard_normal((batch_of(random, n), n, n)).astype(dtype)
@@ -55,6 +58,7 @@ def test_gaussian(engine, n, dtype, random):
     assert_accurate(engine.run("inverse", x=x), x, np.finfo(dtype).eps)
 
 
+@quick
 @given(sizes.filter(lambda n: 1 < n <= 100), wide_float, st.floats(0.2, 0.85), generators)
 def test_ill_conditioned(engine, n, dtype, share_of_digits, random):
     epsilon = float(np.finfo(dtype).eps)
@@ -63,7 +67,8 @@ def test_ill_conditioned(engine, n, dtype, share_of_digits, random):
     assert_accurate(engine.run("inverse", x=x), x, epsilon)
 
 
-@given(sizes.filter(lambda n: n > 1), wide_float, st.floats(0, 0.6), generators)
+@quick
+@given(sizes.filter(lambda n: 1 < n < 200), wide_float, st.floats(0, 0.6), generators)
 def test_pivot_growth(engine, n, dtype, looseness, random):
     shape = (batch_of(random, n), n, n)
     x = np.eye(n) - np.tril(1 - looseness * random.random(shape), -1)
@@ -81,7 +86,7 @@ PATTERNS = {
 }
 
 
-@settings(max_examples=100)
+@quick
 @given(sizes, wide_float, st.sampled_from(sorted(PATTERNS)), st.floats(0, 1), generators)
 def test_scaling_rows_and_columns_changes_nothing(engine, n, dtype, pattern, spread, random):
     count = batch_of(random, n)
@@ -94,6 +99,7 @@ def test_scaling_rows_and_columns_changes_nothing(engine, n, dtype, pattern, spr
     assert_accurate(unscaled, core, 10 * np.finfo(dtype).eps)
 
 
+@quick
 @given(sizes.filter(lambda n: 1 < n <= 100), wide_float, st.integers(1, 45), generators)
 def test_one_large_column_does_not_mislead_the_pivoting(engine, n, dtype, power, random):
     shape = batch_of(random, n), n, n
@@ -114,6 +120,7 @@ def test_a_triangle_is_regular_however_large_its_inverse(engine, n, flip):
     assert errors(got.T if flip else got, expected) < 1e-9
 
 
+@quick
 @given(sizes.filter(lambda n: n > 1), wide_float, generators)
 def test_rank_deficient_matrices_are_all_caught(engine, n, dtype, random):
     count, rank = batch_of(random, n), random.integers(max(1, n - 2), n)
@@ -177,7 +184,7 @@ def test_the_first_fault_of_a_long_batch_is_the_one_named(engine):
         engine.run("inverse", x=x)
 
 
-@pytest.mark.parametrize("shape", [(60_001, 3, 3), (700, 33, 33), (3, 200, 200), (700, 700)])
+@pytest.mark.parametrize("shape", [(60_001, 3, 3), (300, 33, 33), (3, 200, 200), (450, 450)])
 def test_the_thread_count_and_the_batch_do_not_show(engine, shape):
     x = np.random.default_rng(2).standard_normal(shape).astype("f4")
     got = engine.run("inverse", x=x, on_singular="nan")

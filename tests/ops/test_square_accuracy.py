@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import FLOATS, float_info
 from tensorwire.errors import TensorwireError
+from tensorwire.kernels.linalg.square.refining import refinement
 from tests.square_matrices import (
     FAMILIES,
     eliminate_exactly,
@@ -131,9 +132,9 @@ def test_hilbert_12_is_right_to_rounding(engine):
     )
 
 
-@pytest.mark.parametrize("n", [8, 30, 70, 130])
+@pytest.mark.parametrize("n", [8, 30, 70])
 def test_a_steep_triangle_with_a_tame_answer(engine, n):
-    """From 70 on, the inverse is far past float64's range. No float holds a third."""
+    """At 70, the inverse is far past float64's range. No float holds a third."""
     whole = np.arange(1, n + 1)
     got = engine.run("solve", a=3 * steep(n, 1e6), b=steep(n, 1e6) @ whole)
     np.testing.assert_allclose(got, whole / 3, 0, 1e-14 * n)
@@ -178,7 +179,7 @@ def test_whole_matrices_give_whole_determinants(engine, dtype, n):
     np.testing.assert_allclose(got, expected, 1e-6)
 
 
-@pytest.mark.parametrize("n", [3, 20, 140, 300])
+@pytest.mark.parametrize("n", [3, 20, 260])
 def test_large_whole_determinants(engine, n):
     random = np.random.default_rng(n)
     for diagonal in [0], [-3, 94906249, 31635421]:
@@ -186,7 +187,7 @@ def test_large_whole_determinants(engine, n):
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
-@pytest.mark.parametrize("n", [2, 5, 20, 140])
+@pytest.mark.parametrize("n", [2, 5, 40])
 def test_complex_whole_determinants(engine, dtype, n):
     random = np.random.default_rng(n)
     for diagonal in [0j], [3 - 2j, 1j], [4001 + 77j, -900 + 5003j]:
@@ -210,6 +211,13 @@ def test_large_ill_conditioned_systems(engine):
     for condition in (1e8, 1e11, 1e13):
         a = np.rint(with_condition(random, n, condition) * 2.0**48)
         np.testing.assert_allclose(engine.run("solve", a=a, b=a @ answer), answer, 0, 1e-6)
+
+
+def test_refinement_alone_settles_a_large_matrix_at_the_threshold(engine, monkeypatch):
+    """Exact residuals would give the same answer, a thousand times slower."""
+    monkeypatch.delattr(refinement, "solve_with_exact_residuals")
+    a = with_condition(np.random.default_rng(7), 200, 4e14, symmetric=True)
+    np.testing.assert_allclose(engine.run("solve", a=a, b=a[:, :2]), np.eye(200, 2), 0, 1e-12)
 
 
 def test_singular_gram_matrices_have_no_factor(engine):

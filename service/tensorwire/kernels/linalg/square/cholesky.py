@@ -20,9 +20,11 @@ from tensorwire.kernels.linalg.square.probe import PROBE
 from tensorwire.kernels.linalg.square.stacks import (
     aligned_room,
     all_finite,
+    as_float64,
     float64_room,
     judging_epsilon,
     map_strips,
+    members,
     multiply,
     strips_of,
     sums_of_squares,
@@ -45,7 +47,8 @@ def costs_of(count: int, n: int, dtype: DType) -> costs.Costs:
     step, itemsize = _matrices_per_task(n), wide_dtype(dtype).itemsize
     at_once = min(count, step)
     elements = at_once * (n + 1) ** 2
-    judging = inverse.costs_of(at_once, n, dtype).task_bytes + 4 * itemsize * elements
+    copies = 4 if n <= _LARGEST_IN_LANES or at_once > 1 else 1
+    judging = inverse.costs_of(at_once, n, dtype).task_bytes + copies * itemsize * elements
     in_lanes = 8 * lane_cholesky.room_length(min(n, _LARGEST_IN_LANES))
     return costs.Costs(
         scratch_bytes=0,
@@ -62,19 +65,22 @@ def _transposed(job: Job, stack: Array) -> Array:
 
 
 def _scale_and_average(job: Job, matrices: Array, scales: Array) -> tuple[Array, Array, Array]:
-    """B, the Hermitian part of each scaled matrix; ‖B‖; and the most that B differs from it."""
-    mirrored, averages = (
-        _transposed(job, matrices),
-        job.empty(matrices.shape, wide_dtype(matrices.dtype)),
-    )
+    """The upper triangle of B, the Hermitian part of each scaled matrix; a bound on ‖B‖; and the
+    most that B differs from the scaled matrix."""
+    mirrored = _transposed(job, matrices)
+    averages = job.empty(matrices.shape, wide_dtype(matrices.dtype))
 
     def task(rows: slice) -> Array:
-        given, mirror = (stack[:, rows] * scales[:, rows] for stack in (matrices, mirrored))
-        skews = mirror.conj() - given
-        skews *= scales.mT / 2
-        given *= scales.mT
-        np.add(given, skews, out=averages[:, rows])
-        return np.stack([sums_of_squares(averages[:, rows]), np.abs(skews).max(axis=(1, 2))])
+        part, row_scales = np.s_[:, rows, rows.start :], scales[:, rows]
+        given, mirror, average = matrices[part], mirrored[part].conj(), averages[part]
+        column_scales, largest_skews = scales.mT[..., rows.start :], np.zeros(len(matrices))
+        np.multiply(given, row_scales, out=average)
+        if not np.array_equal(given, mirror):
+            skews = (mirror * row_scales - average) / 2
+            average += skews
+            largest_skews = np.abs(skews * column_scales).max(axis=(1, 2))
+        average *= column_scales
+        return np.stack([2 * sums_of_squares(average), largest_skews])
 
     squares, skews = map_strips(job, averages, task).swapaxes(0, 1)
     return averages, np.sqrt(sum(squares)), skews.max(axis=0)
@@ -103,10 +109,12 @@ def _write_factors(job: Job, out: Array, packed: Array, scales: Array, upper: bo
 
     def task(index: int) -> None:
         rows = strips[index]
-        if upper:
-            assign(out[:, rows], np.triu(factors[:, rows] * unscale.mT, rows.start))
-        else:
-            assign(out[:, rows], np.tril(factors[:, rows].conj() * unscale[:, rows], rows.start))
+        kept = slice(rows.start, None) if upper else slice(rows.stop)
+        strip = factors[:, rows, kept]
+        strip = strip * unscale.mT[..., kept] if upper else strip.conj() * unscale[:, rows]
+        out[:, rows] = 0
+        assign(out[:, rows, kept], strip)
+        out[:, rows, rows] = (np.triu if upper else np.tril)(out[:, rows, rows])
 
     job.split(len(strips), task)
 
@@ -135,7 +143,7 @@ def _factor_by_blocks(job: Job, matrices: Array, out: Array, upper: bool) -> Arr
             all_finite(matrices[suspect]), Fault.NOT_POSITIVE, Fault.NON_FINITE
         )
     if (close := (faults == Fault.NONE) & ~regular).any():
-        singular = inverse.are_singular(job, matrices if close.all() else matrices[close])
+        singular = inverse.are_singular(job, members(matrices, close))
         faults[close] = np.where(singular, Fault.SINGULAR, Fault.NONE)
     return faults
 
@@ -145,10 +153,10 @@ def _factor_stack(job: Job, matrices: Array, out: Array, upper: bool) -> Array |
     count, n, _ = matrices.shape
     if n > _LARGEST_IN_LANES or out.dtype.kind == "c":
         return _factor_by_blocks(job, matrices, out, upper)
-    factors, unsure = float64_room(out), np.zeros(count, bool)
+    factors, unsure = float64_room(job, out), np.zeros(count, bool)
     work = aligned_room(job, lane_cholesky.room_length(n), FLOAT64)
     limits = judging_epsilon(out.dtype), math.sqrt(float_info(out.dtype).eps)
-    wide = matrices.astype(FLOAT64, copy=False)
+    wide = as_float64(job, matrices)
     lane_cholesky.cholesky_in_lanes(wide, factors, unsure, PROBE, work, *limits, upper)
     if factors is not out:
         assign(out, factors)

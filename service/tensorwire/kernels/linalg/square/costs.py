@@ -7,7 +7,7 @@ from tensorwire.core.dtypes import DType
 # The elements that are redone at a time, which bounds the slow paths' memory.
 _REDO_ELEMENTS = 1 << 16
 # What the slow paths hold at their peak for each element of a matrix, and for a block of columns.
-_REDO_BYTES = 96
+_REDO_BYTES = 80
 _COLUMN_BLOCK_BYTES = 128
 
 

@@ -19,6 +19,7 @@ from tensorwire.kernels.linalg.square.stacks import (
     assign_complex,
     judging_dtype,
     judging_epsilon,
+    members,
     not_a_number,
     real_matrices,
 )
@@ -43,10 +44,10 @@ def costs_of(count: int, n: int, dtype: DType) -> costs.Costs:
 
 
 def _finish_in_float64(
-    job: Job, matrices: Array, inverses: Array, errors: Array, unchecked: Array
+    job: Job, matrices: Array, inverses: Array, errors: Array, unchecked: Array, epsilon: float
 ) -> Array:
     """Complete what Gauss-Jordan elimination in float64 began. Returns each matrix's fault."""
-    epsilon, wide = judging_epsilon(matrices.dtype), matrices.astype(FLOAT64, copy=False)
+    wide = matrices.astype(FLOAT64, copy=False)
     faults, accepted = np.zeros(len(matrices), np.int8), errors <= FLOAT64_LIMITS.error
     if (lopsided := accepted & unchecked).any():
         refined = inverses[lopsided]
@@ -55,7 +56,9 @@ def _finish_in_float64(
         del refined
     # An error over float64's epsilon already bounds the radius, and mostly well enough.
     if (close := accepted & (errors / EPSILON * epsilon >= 1)).any():
-        radii, _ = bound_radius(job, inverses[close], wide[close], enough=1 / epsilon)
+        radii, _ = bound_radius(
+            job, members(inverses, close), members(wide, close), enough=1 / epsilon
+        )
         faults[close] = np.where(radii * epsilon < 1, Fault.NONE, Fault.SINGULAR)
     if accepted.all():
         return faults
@@ -63,23 +66,30 @@ def _finish_in_float64(
     finite = all_finite(matrices)
     faults[~finite] = Fault.NON_FINITE
     if (hard := finite & ~accepted).any():
-        refiner = Refiner(job, matrices if hard.all() else matrices[hard], epsilon)
+        refiner = Refiner(job, members(matrices, hard), epsilon)
         inverses[hard], solved = refiner.invert()
         faults[hard] = np.where(solved, Fault.NONE, Fault.SINGULAR)
     return faults
 
 
-def _redo(job: Job, matrices: Array, out: Array, errors: Array, unchecked: Array) -> Array:
-    """Replace the inverses in `out`, none of which was accepted. Returns each matrix's fault."""
+def _redo(
+    job: Job, matrices: Array, out: Array, verdicts: methods.Verdicts, chosen: Array
+) -> Array:
+    """Replace the chosen inverses, none of which was accepted. Returns their faults."""
+    given, epsilon = members(matrices, chosen), judging_epsilon(out.dtype)
     if out.dtype == FLOAT64:
-        faults = _finish_in_float64(job, matrices, out, errors, unchecked)
+        inverses, errors, unchecked = (
+            members(out, chosen),
+            verdicts.errors[chosen],
+            verdicts.unchecked[chosen],
+        )
     else:
-        wide, leeway = np.empty(out.shape), FLOAT32_LIMITS.epsilon / EPSILON
-        errors, unchecked, _ = methods.invert(job, matrices.astype(FLOAT64), wide, leeway)
-        faults = _finish_in_float64(job, matrices, wide, errors, unchecked)
-        out[...] = wide
-    if not np.isfinite(out).all():
-        faults[(faults == Fault.NONE) & ~all_finite(out)] = Fault.OVERFLOW
+        given, inverses = given.astype(FLOAT64), np.empty(given.shape)
+        errors, unchecked, _ = methods.invert(job, given, inverses, leeway=epsilon / EPSILON)
+    faults = _finish_in_float64(job, given, inverses, errors, unchecked, epsilon)
+    out[chosen] = inverses = inverses.astype(out.dtype, copy=False)
+    if not np.isfinite(inverses).all():
+        faults[(faults == Fault.NONE) & ~all_finite(inverses)] = Fault.OVERFLOW
     return faults
 
 
@@ -89,15 +99,12 @@ def _invert_real(job: Job, matrices: Array, out: Array) -> Array | None:
     if verdicts.all_accepted:
         return None
     limits = FLOAT32_LIMITS if out.dtype == FLOAT32 else FLOAT64_LIMITS
-    errors, unchecked, _ = verdicts
-    rejected = np.flatnonzero(unchecked | ~(errors <= limits.error))
+    rejected = np.flatnonzero(verdicts.unchecked | ~(verdicts.errors <= limits.error))
     faults, step = np.zeros(len(matrices), np.int8), costs.redone_at_once(matrices.shape[1])
     for start in range(0, len(rejected), step):
         job.check()
-        chosen = slice(None) if len(matrices) == 1 else rejected[start : start + step]
-        inverses = out[chosen]
-        faults[chosen] = _redo(job, matrices[chosen], inverses, errors[chosen], unchecked[chosen])
-        out[chosen] = inverses
+        chosen = rejected[start : start + step]
+        faults[chosen] = _redo(job, matrices, out, verdicts, chosen)
     return faults if faults.any() else None
 
 

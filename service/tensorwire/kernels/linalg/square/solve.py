@@ -22,9 +22,11 @@ from tensorwire.kernels.linalg.square.refining.refinement import Refiner
 from tensorwire.kernels.linalg.square.stacks import (
     aligned_room,
     all_finite,
+    as_float64,
     assign_complex,
     float64_room,
     judging_epsilon,
+    members,
     not_a_number,
     real_columns,
     real_matrices,
@@ -61,7 +63,9 @@ def costs_of(a_shape: Shape, b_shape: Shape, out_shape: Shape, dtype: DType) -> 
     tasks, blocks = -(-count // step), -(-columns // width)
     alone = embedded + max(fast, slow) + 4 * at_once
     return costs.Costs(
-        scratch_bytes=count + elements * (3 + 2 * max(8, dtype.itemsize) * regrouped) + alone,
+        scratch_bytes=count
+        + elements * (3 + 2 * max(8, dtype.itemsize) * regrouped)
+        + alone * (tasks == 1),
         task_bytes=alone if tasks > 1 else 96 * at_once * (n + 2) * width,
         tasks=max(tasks, blocks, n // 128),
         work=count * (2 * n**3 / 3 + 256 * n * n + 2 * (n + 16) * n * columns),
@@ -70,9 +74,9 @@ def costs_of(a_shape: Shape, b_shape: Shape, out_shape: Shape, dtype: DType) -> 
 
 def _solve_in_lanes(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
     count, n, columns = out.shape
-    solutions, unsure = float64_room(out), np.zeros(count, bool)
+    solutions, unsure = float64_room(job, out), np.zeros(count, bool)
     work = aligned_room(job, lane_lu.room_length(n, columns), FLOAT64)
-    inputs = matrices.astype(FLOAT64, copy=False), targets.astype(FLOAT64, copy=False)
+    inputs = as_float64(job, matrices), as_float64(job, targets)
     lane_lu.solve_in_lanes(*inputs, solutions, unsure, PROBE, work, epsilon)
     if solutions is not out:
         assign(out, solutions)
@@ -85,8 +89,7 @@ def _redo(job: Job, matrices: Array, targets: Array, out: Array, chosen: Array) 
     A right-hand side that is not finite gives NaN.
     """
     _, n, columns = out.shape
-    given = matrices if len(matrices) == 1 else matrices[chosen]
-    refiner = Refiner(job, given, judging_epsilon(out.dtype))
+    refiner = Refiner(job, members(matrices, chosen), judging_epsilon(out.dtype))
     regular, width = refiner.regular.copy(), columns_per_task(n)
     for start in range(0, columns, width):
         sides = targets[chosen, :, start : start + width]
@@ -120,7 +123,7 @@ def _solve_real(job: Job, matrices: Array, targets: Array, out: Array, faults: A
     for start in range(0, len(rejected), step):
         job.check()
         chosen = rejected[start : start + step]
-        finite = all_finite(matrices[chosen])
+        finite = all_finite(members(matrices, chosen))
         faults[chosen[~finite]], chosen = Fault.NON_FINITE, chosen[finite]
         if len(chosen):
             faults[chosen[~_redo(job, matrices, targets, out, chosen)]] = Fault.SINGULAR

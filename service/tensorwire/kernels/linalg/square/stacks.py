@@ -12,7 +12,7 @@ from tensorwire.kernels.linalg import blas
 EPSILON = float(np.finfo(FLOAT64).eps)
 CACHE_LINE = 64
 # Elements that NumPy passes over several times in one task, and so should stay in the cache.
-_STRIP_ELEMENTS = 1 << 15
+_STRIP_ELEMENTS = 1 << 16
 _PRODUCT_ROWS = 128
 
 
@@ -68,6 +68,12 @@ def multiply(job: Job, left: Array, right: Array) -> Array:
     return out
 
 
+def members(stack: Array, chosen: Array) -> Array:
+    """`stack[chosen]`, for a mask or ascending positions, but uncopied if that is all of it."""
+    positions = np.flatnonzero(chosen) if chosen.dtype.kind == "b" else chosen
+    return stack if len(positions) == len(stack) else stack.take(positions, axis=0)
+
+
 def identities(count: int, n: int) -> Array:
     return np.broadcast_to(np.eye(n, dtype=bool), (count, n, n))
 
@@ -85,7 +91,8 @@ def sizes_of(values: Array) -> Array:
 
 def sums_of_squares(stack: Array) -> Array:
     """Of each matrix of a float64 or complex128 stack whose rows are contiguous."""
-    return np.asarray(np.square(stack.view(FLOAT64)).sum(axis=(1, 2)))
+    parts = stack.view(FLOAT64)
+    return np.asarray(np.einsum("cij,cij->ci", parts, parts).sum(axis=1))
 
 
 def times_power_of_two(values: Array, powers: Array) -> Array:
@@ -126,6 +133,13 @@ def assign_complex(out: Array, columns: Array) -> None:
     out.real, out.imag = columns[:, ::2], columns[:, 1::2]
 
 
-def float64_room(out: Array) -> Array:
+def float64_room(job: Job, out: Array) -> Array:
     """Where a float64 kernel writes what `out` is to hold: `out` itself, if it can."""
-    return out if out.dtype == FLOAT64 else np.empty(out.shape)
+    return out if out.dtype == FLOAT64 else job.empty(out.shape, FLOAT64)
+
+
+def as_float64(job: Job, stack: Array) -> Array:
+    wide = float64_room(job, stack)
+    if wide is not stack:
+        wide[...] = stack
+    return wide

@@ -28,6 +28,20 @@ def binary_exponent(vector: VectorType) -> Emitter:
 
 
 @primitive
+def power_of_two(vector: VectorType) -> Emitter:
+    """The reverse of `binary_exponent`, for whole numbers from -1022 to 1023."""
+
+    def emit(_context: Any, builder: Any, value: Any) -> Any:
+        wide = ir.VectorType(I64, vector.lanes)
+        # Beside 2⁵², a small whole number is the low bits of the sum.
+        biased = builder.fadd(value, value.type([2.0**52 + 1023] * vector.lanes))
+        field = builder.shl(builder.bitcast(biased, wide), wide([52] * vector.lanes))
+        return builder.bitcast(field, value.type)
+
+    return vector, emit
+
+
+@primitive
 def _product_error(vector: VectorType, _second: Any, _product: Any) -> Emitter:
     """What rounding took from a product. Unlike `multiply_add`, this is fused on every CPU."""
 

@@ -22,6 +22,7 @@ from tensorwire.kernels.linalg.square.factoring.acceptance import ERROR_LIMIT
 from tensorwire.kernels.linalg.square.faults import matrix_error, non_finite_error
 from tensorwire.kernels.linalg.square.stacks import (
     all_finite,
+    members,
     sizes_of,
     times_power_of_two,
     wide_dtype,
@@ -72,7 +73,7 @@ def _whole_members(matrices: Array) -> Array:
     possible = np.flatnonzero(corners == np.rint(corners))
     if not len(possible):
         return possible
-    chosen = matrices if len(possible) == len(matrices) else matrices[possible]
+    chosen = members(matrices, possible)
     return np.asarray(possible[(chosen == np.rint(chosen)).all(axis=(1, 2))])
 
 
@@ -95,7 +96,7 @@ def _settle(job: Job, matrices: Array, found: Determinants, whole_exactly: bool)
     Returns the position of that one.
     """
     n, unsure, first_bad = matrices.shape[1], np.flatnonzero(found.unsure()), None
-    if len(unsure) and (place := first_true(~all_finite(matrices[unsure]))) is not None:
+    if len(unsure) and (place := first_true(~all_finite(members(matrices, unsure)))) is not None:
         first_bad, unsure = int(unsure[place]), unsure[:place]
 
     def redo(positions: Array, method: Callable[[Array], Determinants]) -> None:
@@ -103,7 +104,7 @@ def _settle(job: Job, matrices: Array, found: Determinants, whole_exactly: bool)
         for start in range(0, len(positions), step):
             job.check()
             chosen = positions[start : start + step]
-            found.overwrite(chosen, method(matrices if len(matrices) == 1 else matrices[chosen]))
+            found.overwrite(chosen, method(members(matrices, chosen)))
 
     if n > _LARGEST_ESTIMATED_ONCE and len(unsure):
         redo(unsure, lambda stack: estimate_again(job, stack))
@@ -117,18 +118,24 @@ def _settle(job: Job, matrices: Array, found: Determinants, whole_exactly: bool)
 
 
 def _for_each_task(
-    job: Job, x: Array, whole_exactly: bool, write: Callable[[slice, Array, Array], None]
+    job: Job, x: Array, write: Callable[[slice, Array, Array], None], values: Array | None = None
 ) -> None:
-    """Call `write(positions, fractions, powers)` for the whole batch."""
+    """Call `write(positions, fractions, powers)` for the whole batch.
+
+    If `values` are wanted, whole ones are made exact, and plain ones go straight there instead.
+    """
     count, n = math.prod(x.shape[:-2]), x.shape[-1]
     if not n:
-        write(slice(0, count), np.ones(count), np.zeros(count, np.int64))
+        write(slice(0, count), np.ones(count), np.zeros(count))
         return
     matrices = x.reshape(count, n, n)
 
     def task(start: int, stop: int) -> None:
-        found = estimate(job, matrices[start:stop])
-        first_bad = _settle(job, matrices[start:stop], found, whole_exactly)
+        found, final = estimate(job, matrices[start:stop])
+        if final is not None and values is not None:
+            values[start:stop] = final
+            return
+        first_bad = _settle(job, matrices[start:stop], found, whole_exactly=values is not None)
         good = stop - start if first_bad is None else first_bad
         write(slice(start, start + good), found.fractions[:good], found.powers[:good])
         if first_bad is not None:
@@ -160,7 +167,7 @@ def det(job: Job, out: Array, x: Array) -> None:
             )
             raise matrix_error("NUMERIC_OVERFLOW", problem, positions.start + first, x.shape[:-2])
 
-    _for_each_task(job, x, True, write)
+    _for_each_task(job, x, write, values=out.reshape(-1))
 
 
 def slogdet(job: Job, signs: Array, logarithms: Array, x: Array) -> None:
@@ -172,4 +179,4 @@ def slogdet(job: Job, signs: Array, logarithms: Array, x: Array) -> None:
             2
         )
 
-    _for_each_task(job, x, False, write)
+    _for_each_task(job, x, write)

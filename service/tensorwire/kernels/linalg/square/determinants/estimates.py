@@ -17,7 +17,9 @@ from tensorwire.kernels.linalg.square.refining.residuals import precise_residual
 from tensorwire.kernels.linalg.square.stacks import (
     EPSILON,
     aligned_room,
+    as_float64,
     assign_complex,
+    members,
     real_columns,
     real_matrices,
     rounding_remainders,
@@ -35,6 +37,7 @@ class Determinants(NamedTuple):
     """Each is `fraction * 2**power`."""
 
     fractions: Array
+    # Whole numbers, of any dtype.
     powers: Array
     # Relative to the value. NaN, or over `ERROR_LIMIT`, if the value cannot be used.
     errors: Array
@@ -71,16 +74,16 @@ def _from_factors(scaled: Scaled, factors: LuFactors) -> Determinants:
     return Determinants(fractions, powers, errors)
 
 
-def estimate(job: Job, matrices: Array) -> Determinants:
-    """From LU factors, for a stack of any dtype."""
+def estimate(job: Job, matrices: Array) -> tuple[Determinants, Array | None]:
+    """From LU factors, for a stack of any dtype. Also the values, if they are plainly final."""
     count, n, _ = matrices.shape
     if n > LARGEST_IN_LANES or matrices.dtype.kind == "c":
         scaled = equilibrate(job, matrices)
-        return _from_factors(scaled, factor_lu(job, scaled.matrices))
-    results, work = np.empty((3, count)), aligned_room(job, lane_lu.room_length(n, 0), FLOAT64)
-    lane_lu.determinants_in_lanes(matrices.astype(FLOAT64, copy=False), results, PROBE, work)
-    fractions, powers, errors = results
-    return Determinants(fractions, powers.astype(INT64), errors)
+        return _from_factors(scaled, factor_lu(job, scaled.matrices)), None
+    results, work = np.empty((4, count)), aligned_room(job, lane_lu.room_length(n, 0), FLOAT64)
+    final = lane_lu.determinants_in_lanes(as_float64(job, matrices), results, PROBE, work)
+    fractions, powers, errors, values = results
+    return Determinants(fractions, powers, errors), values if final else None
 
 
 def _precise_products(job: Job, left: Array, right: Array) -> Array:
@@ -120,13 +123,13 @@ def estimate_again(job: Job, matrices: Array) -> Determinants:
     # Only the blocks on the diagonal count, and the others could only harm the estimate.
     blocks = balanced.matrices
     blocks[balanced.blocks[:, :, None] != balanced.blocks[:, None, :]] = 0
-    found = estimate(job, blocks)
+    found, _ = estimate(job, blocks)
     found.overwrite(~balanced.has_full_pattern(), Determinants(*np.zeros(3)))
     hard = found.unsure()
     if (remainders := rounding_remainders(matrices)) is not None:
         hard &= ~remainders.any(axis=(1, 2))
     if hard.any():
-        found.overwrite(hard, _estimate_eliminated(job, blocks if hard.all() else blocks[hard]))
+        found.overwrite(hard, _estimate_eliminated(job, members(blocks, hard)))
     signs = _signs_of(balanced.rows) * _signs_of(balanced.columns)
     scaling = (balanced.row_powers + balanced.column_powers).sum(axis=1, dtype=INT64)
     return Determinants(found.fractions * signs, found.powers - scaling, found.errors)

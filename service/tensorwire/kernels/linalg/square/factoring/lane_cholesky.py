@@ -7,7 +7,6 @@ from numba import boolean, float64
 from tensorwire.core.arrays import Array
 from tensorwire.kernels.jit.compiler import inlined, kernel, reads, writes
 from tensorwire.kernels.jit.simd import (
-    VECTOR_BYTES,
     Pointer,
     Vector,
     as_vectors,
@@ -18,6 +17,8 @@ from tensorwire.kernels.jit.simd import (
     unit_scale,
 )
 from tensorwire.kernels.linalg.square.factoring.lane_triangles import (
+    EVERY_LANE,
+    LANES,
     clearly_regular,
     estimate_inverse_norm,
     rounding_error,
@@ -25,15 +26,13 @@ from tensorwire.kernels.linalg.square.factoring.lane_triangles import (
 from tensorwire.kernels.linalg.square.lanes import load_group, mark_lanes, store_group
 from tensorwire.kernels.linalg.square.vector_math import square_root
 
-_LANES = VECTOR_BYTES // 8
-_EVERY_LANE = (1 << _LANES) - 1
 # Scaling brings the diagonal into [1, 4), and no entry of a positive definite matrix is larger.
 LARGEST_ENTRY = 4.0
 
 
 def room_length(n: int) -> int:
     """The float64 elements of work space: three columns, the matrix and spare room."""
-    return _LANES * (3 * n + 2 * (n * n + _LANES))
+    return LANES * (3 * n + 2 * (n * n + LANES))
 
 
 @inlined
@@ -114,16 +113,16 @@ def cholesky_in_lanes(
     `epsilon`, or whose scaled triangles differ by more than `tolerance`."""
     count, n, _ = matrices.shape
     size, scales = n * n, as_vectors(start_of(work))
-    reciprocals, column, group = scales + n, scales + 2 * n, start_of(work) + 3 * n * _LANES
-    a, spare = as_vectors(group), group + (size + _LANES) * _LANES
-    for first in range(0, count, _LANES):
+    reciprocals, column, group = scales + n, scales + 2 * n, start_of(work) + 3 * n * LANES
+    a, spare = as_vectors(group), group + (size + LANES) * LANES
+    for first in range(0, count, LANES):
         load_group(group, start_of(matrices) + first * size, count - first, size, spare)
         symmetric = _scale_and_average(a, n, scales, tolerance)
         determinant = _factor(a, n, reciprocals)
         # With a unit diagonal, all eigenvalues but the smallest have a product under e.
         inverse_norm = splat(math.e * math.sqrt(n), work) / determinant
         regular = _is_clearly_regular(inverse_norm, n, epsilon)
-        if mask_bits(regular) != _EVERY_LANE:
+        if mask_bits(regular) != EVERY_LANE:
             inverse_norm = estimate_inverse_norm(
                 a, n, reciprocals, reciprocals, start_of(probe), column
             )
@@ -131,4 +130,4 @@ def cholesky_in_lanes(
         _unscale(a, n, scales, upper)
         store_group(start_of(out) + first * size, group, count - first, size, spare)
         sure = symmetric & regular & (determinant > 0)
-        mark_lanes(unsure, first, _EVERY_LANE ^ mask_bits(sure))
+        mark_lanes(unsure, first, EVERY_LANE ^ mask_bits(sure))

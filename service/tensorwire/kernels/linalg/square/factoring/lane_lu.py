@@ -8,11 +8,9 @@ from numba import boolean, float64
 from tensorwire.core.arrays import Array
 from tensorwire.kernels.jit.compiler import inlined, kernel, reads, writes
 from tensorwire.kernels.jit.simd import (
-    VECTOR_BYTES,
     Pointer,
     Vector,
     as_vectors,
-    lane_count,
     larger,
     mask_bits,
     multiply_add,
@@ -29,6 +27,8 @@ from tensorwire.kernels.linalg.square.factoring.acceptance import (
     SMALLEST_SOLUTION,
 )
 from tensorwire.kernels.linalg.square.factoring.lane_triangles import (
+    EVERY_LANE,
+    LANES,
     clearly_regular,
     estimate_inverse_norm,
     rounding_error,
@@ -44,11 +44,17 @@ from tensorwire.kernels.linalg.square.lanes import (
 from tensorwire.kernels.linalg.square.stacks import EPSILON
 from tensorwire.kernels.linalg.square.vector_math import (
     binary_exponent,
+    power_of_two,
     square_root,
     subtract_product,
 )
 
-_LANES = VECTOR_BYTES // 8
+# A larger bound on ‖B⁻¹‖ might keep a float32 matrix from being clearly regular.
+_LARGEST_USEFUL_BOUND = 2.0**14
+# Every float64 from here on is whole, so adding it rounds a smaller one.
+_ALL_WHOLE = 2.0**52
+# Of a normal float64, in either direction.
+_LARGEST_POWER = 1022
 
 
 class _Room(NamedTuple):
@@ -69,18 +75,18 @@ class _Room(NamedTuple):
 
 def room_length(n: int, columns: int) -> int:
     """The float64 elements of work space: a `_Room`, the right-hand sides, and spare room."""
-    return _LANES * (2 * n * n + 7 * n + n * columns + n * max(n, columns) + 3 * _LANES)
+    return LANES * (2 * n * n + 7 * n + n * columns + n * max(n, columns) + 3 * LANES)
 
 
 @inlined
 def _lay_out(work: Pointer, n: int) -> tuple[_Room, Pointer]:
     """Also returns where the rest of the work space starts."""
-    first_column = 2 * n * n + _LANES
+    first_column = 2 * n * n + LANES
     columns = as_vectors(work) + first_column
     room = _Room(
         n,
         factors=as_vectors(work),
-        scaled=as_vectors(work) + (n * n + _LANES),
+        scaled=as_vectors(work) + (n * n + LANES),
         row_scales=columns,
         column_scales=columns + n,
         pivot_rows=columns + 2 * n,
@@ -91,7 +97,7 @@ def _lay_out(work: Pointer, n: int) -> tuple[_Room, Pointer]:
     )
     for i in range(n):
         room.ones[i] = splat(1, work)
-    return room, work + (first_column + 7 * n) * _LANES
+    return room, work + (first_column + 7 * n) * LANES
 
 
 @inlined
@@ -132,6 +138,24 @@ def _factor(room: _Room) -> Vector:
 
 
 @inlined
+def _inverse_norm(room: _Room, norm: Vector, probe: Pointer) -> Vector:
+    """‖B⁻¹‖: a bound from the determinant where that is small, or else an estimate.
+
+    All singular values but the smallest have a product under that of their root mean square.
+    """
+    n = room.n
+    typical = norm * (1 / math.sqrt(max(1, n - 1)))
+    bound = abs(room.reciprocals[0]) * math.sqrt(n)
+    for k in range(1, n):
+        bound = bound * (typical * abs(room.reciprocals[k]))
+    small = bound <= _LARGEST_USEFUL_BOUND
+    if mask_bits(small) == EVERY_LANE:
+        return bound
+    estimate = estimate_inverse_norm(room.factors, n, room.ones, room.reciprocals, probe, room.step)
+    return select(small, bound, estimate)
+
+
+@inlined
 def _determinant(room: _Room) -> tuple[Vector, Vector]:
     """Of the matrix as given: a fraction, and a power of two."""
     n, fraction, power = room.n, room.ones[0], splat(0, room.ones[0])
@@ -144,24 +168,39 @@ def _determinant(room: _Room) -> tuple[Vector, Vector]:
     return fraction, power
 
 
+@inlined
+def _any_is_whole(a: Pointer, size: int) -> bool:
+    whole = EVERY_LANE
+    for entry in range(size):
+        value = abs(a[entry])
+        whole &= mask_bits((value + _ALL_WHOLE - _ALL_WHOLE == value) | (value >= _ALL_WHOLE))
+        if not whole:
+            break
+    return whole != 0
+
+
 @kernel((reads(float64, 3), writes(float64, 2), reads(float64), writes(float64)))
-def determinants_in_lanes(matrices: Array, out: Array, probe: Array, work: Array) -> None:
-    """The rows of `out` get fractions, powers of two, and estimates of their relative error."""
+def determinants_in_lanes(matrices: Array, out: Array, probe: Array, work: Array) -> bool:
+    """The rows of `out` get fractions, powers of two, estimated relative errors, and values.
+
+    Returns whether those values are final: all accurate, in range, and of no whole matrix.
+    """
     count, n, _ = matrices.shape
     room, spare = _lay_out(start_of(work), n)
-    for first in range(0, count, lane_count(work)):
+    final = True
+    for first in range(0, count, LANES):
         load_group(start_of(work), start_of(matrices) + first * n * n, count - first, n * n, spare)
-        _, largest_scale = _scale(room)
+        final = final and not _any_is_whole(room.factors, n * n)
+        norm, largest_scale = _scale(room)
         largest_entry = _factor(room)
-        inverse_norm = estimate_inverse_norm(
-            room.factors, n, room.ones, room.reciprocals, start_of(probe), room.step
-        )
-        error = rounding_error(inverse_norm, largest_entry, n)
+        error = rounding_error(_inverse_norm(room, norm, start_of(probe)), largest_entry, n)
         error = select(largest_scale <= LARGEST_COLUMN_SCALE, error, splat(math.inf, work))
         fraction, power = _determinant(room)
-        store_first(start_of(out) + first, count - first, fraction)
-        store_first(start_of(out) + (count + first), count - first, power)
-        store_first(start_of(out) + (2 * count + first), count - first, error)
+        final &= mask_bits((error <= ERROR_LIMIT) & (abs(power) <= _LARGEST_POWER)) == EVERY_LANE
+        results = fraction, power, error, fraction * power_of_two(power)
+        for row in range(len(results)):
+            store_first(start_of(out) + (row * count + first), count - first, results[row])
+    return final
 
 
 @inlined
@@ -236,15 +275,13 @@ def solve_in_lanes(
     """
     count, n, columns = out.shape
     room, group = _lay_out(start_of(work), n)
-    size, every_lane = n * columns, (1 << _LANES) - 1
-    spare = group + (size + _LANES) * _LANES
-    for first in range(0, count, lane_count(work)):
+    size = n * columns
+    spare = group + (size + LANES) * LANES
+    for first in range(0, count, LANES):
         load_group(start_of(work), start_of(matrices) + first * n * n, count - first, n * n, spare)
         norm, largest_scale = _scale(room)
         largest_entry = _factor(room)
-        inverse_norm = estimate_inverse_norm(
-            room.factors, n, room.ones, room.reciprocals, start_of(probe), room.step
-        )
+        inverse_norm = _inverse_norm(room, norm, start_of(probe))
         error = rounding_error(inverse_norm, largest_entry, n)
         sure = clearly_regular(inverse_norm, norm, error, epsilon)
         sure = sure & (largest_scale <= LARGEST_COLUMN_SCALE)
@@ -254,4 +291,4 @@ def solve_in_lanes(
             column, refine = as_vectors(group) + j, epsilon == EPSILON
             sure = sure & _solve_column(room, column, columns, error * largest_scale, refine)
         store_group(start_of(out) + first * size, group, count - first, size, spare)
-        mark_lanes(unsure, first, every_lane ^ mask_bits(sure))
+        mark_lanes(unsure, first, EVERY_LANE ^ mask_bits(sure))

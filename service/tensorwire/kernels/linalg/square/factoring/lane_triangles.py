@@ -5,10 +5,14 @@ two transposes it. The diagonal is not read.
 """
 
 from tensorwire.kernels.jit.compiler import helper, inlined
-from tensorwire.kernels.jit.simd import Pointer, Vector, multiply_add, splat
+from tensorwire.kernels.jit.simd import VECTOR_BYTES, Pointer, Vector, multiply_add, splat
 from tensorwire.kernels.linalg.square.factoring import acceptance
 from tensorwire.kernels.linalg.square.probe import PROBE_PERIOD
 from tensorwire.kernels.linalg.square.vector_math import square_root
+
+# The float64 lanes of a vector, and `mask_bits` of them all.
+LANES = VECTOR_BYTES // 8
+EVERY_LANE = (1 << LANES) - 1
 
 rounding_error = inlined(acceptance.rounding_error)
 clearly_regular = inlined(acceptance.clearly_regular)

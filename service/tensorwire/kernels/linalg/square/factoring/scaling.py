@@ -42,9 +42,11 @@ def equilibrate(job: Job, matrices: Array) -> Scaled:
     def scale_rows(rows: slice) -> Array:
         strip = scaled[:, rows]
         strip[...] = matrices[:, rows]
-        row_scales[:, rows] = unit_scales(sizes_of(strip).max(axis=2, keepdims=True))
-        strip *= row_scales[:, rows]
-        return np.asarray(sizes_of(strip).max(axis=1, keepdims=True))
+        sizes = sizes_of(strip)
+        row_scales[:, rows] = scales = unit_scales(sizes.max(axis=2, keepdims=True))
+        strip *= scales
+        sizes *= scales
+        return np.asarray(sizes.max(axis=1, keepdims=True))
 
     def scale_columns(rows: slice) -> Array:
         scaled[:, rows] *= column_scales

@@ -15,7 +15,7 @@ from tensorwire.kernels.linalg.square.probe import probe_of_length
 from tensorwire.kernels.linalg.square.refining.entries import right_in_every_entry
 from tensorwire.kernels.linalg.square.refining.radius import bound_radius
 from tensorwire.kernels.linalg.square.refining.residuals import precise_residuals
-from tensorwire.kernels.linalg.square.stacks import EPSILON, identities, multiply
+from tensorwire.kernels.linalg.square.stacks import EPSILON, identities, members, multiply
 
 # The correctly rounded inverse of a regular matrix has a contraction under 0.5.
 _SLOWEST_CONTRACTION = 0.75
@@ -42,7 +42,7 @@ class Approximation(NamedTuple):
             mine[chosen] = theirs
 
     def take(self, chosen: Array) -> "Approximation":
-        return self if chosen.all() else Approximation(*(part[chosen] for part in self))
+        return Approximation(*(members(part, chosen) for part in self))
 
     def is_regular(self, epsilon: float) -> Array:
         return np.asarray((self.contractions < _SLOWEST_CONTRACTION) & (self.radii * epsilon < 1))
@@ -84,12 +84,12 @@ def approximate(
 
     def assess(chosen: Array, inverses: Array) -> Approximation:
         rest = None if remainders is None else remainders[chosen]
-        return _assess(job, inverses, matrices[chosen], rest)
+        return _assess(job, inverses, members(matrices, chosen), rest)
 
     found = _assess(job, invert_unjudged(job, matrices), matrices, remainders)
     expected = np.maximum(_STABLE_SLACK * EPSILON * found.radii, _QUICK_CONTRACTION)
     if (unstable := possible & ~(np.isfinite(expected) & (found.contractions <= expected))).any():
-        mixed = assess(unstable, _invert_mixed(job, matrices[unstable]))
+        mixed = assess(unstable, _invert_mixed(job, members(matrices, unstable)))
         _keep_better(found, unstable, mixed)
         del mixed
     for wanted in (_QUICK_CONTRACTION, _SLOWEST_CONTRACTION):
@@ -102,8 +102,8 @@ def approximate(
             uneven &= ~right_in_every_entry(job, found.inverses, matrices, found.residuals, epsilon)
         if not uneven.any():
             break
-        inverses = found.inverses[uneven]
-        inverses += multiply(job, found.residuals[uneven], inverses)
+        inverses = members(found.inverses, uneven)
+        inverses += multiply(job, members(found.residuals, uneven), inverses)
         found.overwrite(uneven, assess(uneven, inverses))
     return found
 

@@ -52,7 +52,7 @@ class Refiner:
         self.regular = possible & self._found.is_regular(epsilon)
         self._matrix_sizes = np.abs(balanced.matrices)
         self._inverse_sizes = np.abs(self._found.inverses)
-        self._error_growth = np.abs(self._found.residuals)
+        self._error_growth = np.abs(self._found.residuals, out=self._found.residuals)
 
     def invert(self) -> tuple[Array, Array]:
         """As `solve`, but each error is measured against the largest entry of its whole inverse."""
@@ -109,7 +109,7 @@ class Refiner:
         """
         job, inverses = self._job, self._found.inverses
         solutions = multiply(job, inverses, targets)
-        last_steps, last_noise = np.zeros((2, *targets.shape))
+        last_steps, last_residuals = np.zeros((2, *targets.shape))
         active = np.repeat(self.regular[:, None, None], targets.shape[2], axis=2)
         for _ in range(_MOST_STEPS):
             job.check()
@@ -118,22 +118,24 @@ class Refiner:
                 residuals += remainders
             if self._remainders is not None:
                 residuals -= multiply(job, self._remainders, solutions)
-            steps, noise = multiply(job, inverses, residuals), self._noise(solutions, residuals)
+            steps = multiply(job, inverses, residuals)
             np.add(solutions, steps, out=solutions, where=active)
-            np.copyto(last_steps, np.abs(steps), where=active)
-            np.copyto(last_noise, noise, where=active)
-            rounding = EPSILON * np.abs(solutions)
+            np.abs(steps, out=last_steps, where=active)
+            np.abs(residuals, out=last_residuals, where=active)
+            noise, rounding = self._noise(np.abs(solutions) + last_steps), EPSILON * abs(solutions)
             floor = noise + rounding + 2 * multiply(job, self._error_growth, rounding)
             active &= (last_steps > floor).any(axis=1, keepdims=True)
             if not active.any():
                 break
-        return solutions, last_noise + self._error_left(last_steps + last_noise)
+        # The product with Y rounds too, but that shrinks with the residual and so sets no floor.
+        noise += (
+            (targets.shape[1] + 2) * EPSILON * multiply(job, self._inverse_sizes, last_residuals)
+        )
+        return solutions, noise + self._error_left(last_steps + noise)
 
-    def _noise(self, solutions: Array, residuals: Array) -> Array:
-        """What rounding may have added to a step."""
-        n, sizes = solutions.shape[1], np.abs(solutions)
-        noise = residual_noise(n) * multiply(self._job, self._matrix_sizes, sizes)
-        noise += (n + 2) * EPSILON * np.abs(residuals)
+    def _noise(self, sizes: Array) -> Array:
+        """What the errors in the residuals of solutions of these sizes may add to a step."""
+        noise = residual_noise(sizes.shape[1]) * multiply(self._job, self._matrix_sizes, sizes)
         noise += _UNDERFLOW * (1 + sizes.max(axis=1, keepdims=True))
         return multiply(self._job, self._inverse_sizes, noise)
 
