@@ -1,3 +1,4 @@
+import itertools
 import math
 import tracemalloc
 from fractions import Fraction
@@ -65,10 +66,9 @@ def test_bits_depend_on_neither_layout_nor_threads_nor_cuts(engine, sizes, dtype
     with job:
         for a, b in (transposed, np.asarray), (np.asarray, transposed), (with_gaps, with_gaps):
             assert_same_bits(product(a(left), b(right), job=job)[0], expected)
-    step = Product(sizes, expected.dtype).row_step
-    for rows in slice(0, step), slice(step, None):
-        part, _ = product(left[-1:, rows], right[-1:], whole=sizes)
-        assert_same_bits(part, expected[-1:, rows].copy())
+    for rows, columns in itertools.product([slice(0, 1), slice(1, None)], repeat=2):
+        part, _ = product(left[-1:, rows], right[-1:, :, columns], whole=sizes)
+        assert_same_bits(part, expected[-1:, rows, columns].copy())
 
 
 @pytest.mark.parametrize("sizes", [SIZES[2], Sizes(2, 70, 2100, 1), Sizes(1, 1, 50, 70)], ids=str)

@@ -41,9 +41,7 @@ class Fusable(Primitive):
 
     def may_refuse(self, specs: Sequence[TensorSpec]) -> bool:
         """Whether some values of its inputs are an error."""
-        recorder = Recorder()
-        inputs = [Input(held_as(spec.dtype), number) for number, spec in enumerate(specs)]
-        self.record(specs, *map(recorder.record, inputs))
+        recorder, _ = record_alone(self, specs)
         return bool(recorder.checks)
 
     def lower_apart(self, *specs: Any, **unused: Any) -> Kernel:
@@ -63,6 +61,12 @@ class Fusable(Primitive):
         axes = result_axes(shape, reduced or (), result.shape)
         builder.begin_step(result.dtype, axes)
         return builder.finish([(self.record(specs, *values), axes)])
+
+
+def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, Value]:
+    recorder = Recorder()
+    inputs = [Input(held_as(spec.dtype), number) for number, spec in enumerate(specs)]
+    return recorder, op.record(specs, *map(recorder.record, inputs))
 
 
 def _fill_nothing(*_: object) -> None:

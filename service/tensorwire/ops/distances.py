@@ -1,6 +1,7 @@
 """Distances between points."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,12 +47,13 @@ class Cdist(Primitive):
         batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
         return TensorSpec(real_dtype(float_result(a.dtype)), (*batch, a.shape[-2], b.shape[-2]))
 
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        dtype, (*batch, rows, columns) = self.infer(a, b)
-        plan = Distances(Sizes(math.prod(batch), rows, a.shape[-1], columns), dtype)
+    def lower(self, a: TensorSpec, b: TensorSpec, wholes: Sequence[TensorSpec] = ()) -> Kernel:
+        """`wholes` are the points of a larger table of distances, if this is a part of one."""
+        dtype, (*members, rows, columns) = self.infer(*wholes or (a, b))
+        plan = Distances(Sizes(math.prod(members), rows, a.shape[-1], columns), dtype)
 
         def fill(job: Job, out: Array, a: Array, b: Array) -> None:
-            left, right = (np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b.mT))
+            left, right = (np.broadcast_to(x, out.shape[:-2] + x.shape[-2:]) for x in (a, b.mT))
             if lost := plan.fill(job, out, left, right):
                 refuse_overflow(int(np.ravel_multi_index(lost, out.shape)), out)
 

@@ -1,12 +1,14 @@
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import ALL_DTYPES, BOOL, DType, parse_dtype
 from tensorwire.core.job import Job
-from tensorwire.core.overflow import refuse_overflow
-from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.core.overflow import overflow_at
+from tensorwire.core.shapes import Shape, TensorSpec, unravel
+from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.kernels.linalg.products import Product, Sizes
 from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
@@ -46,19 +48,26 @@ class MatrixProduct(Primitive):
         return TensorSpec(self.result_dtype(a), left[:-2] + a.shape[-2:-1] + columns)
 
     def product(self, a: TensorSpec, b: TensorSpec) -> Product:
-        """Its `fill` also computes any block of rows or of the batch, with the same bits."""
         left, right = _as_matrices(a.shape, b.shape)
         sizes = Sizes(math.prod(left[:-2]), left[-2], left[-1], right[-1])
         return Product(sizes, self.result_dtype(a))
 
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        product, (left, right) = self.product(a, b), _as_matrices(a.shape, b.shape)
+    def overflow_in(self, result: TensorSpec, index: list[int]) -> TensorwireError:
+        """The refusal of an element of the whole result."""
+        return overflow_at(index, result.dtype)
+
+    def lower(self, a: TensorSpec, b: TensorSpec, wholes: Sequence[TensorSpec] = ()) -> Kernel:
+        """`wholes` are the factors of a larger product, if this is a part of one."""
+        product, (left, right) = self.product(*wholes or (a, b)), _as_matrices(a.shape, b.shape)
 
         def fill(job: Job, out: Array, a: Array, b: Array) -> None:
             results = out.reshape(*left[:-1], right[-1])
             factors = _broadcast(a, left), _broadcast(b if b.ndim > 1 else b[:, None], right)
             if lost := product.fill(job, results, *factors):
-                refuse_overflow(int(np.ravel_multi_index(lost, results.shape)), out)
+                index = unravel(int(np.ravel_multi_index(lost, results.shape)), out.shape)
+                if wholes:
+                    raise overflow_at(index, out.dtype)
+                raise self.overflow_in(TensorSpec(out.dtype, out.shape), index)
 
         return Kernel(fill, task_bytes=product.task_bytes, tasks=product.tasks, work=product.work)
 

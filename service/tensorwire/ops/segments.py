@@ -57,8 +57,8 @@ class FoldSegments(Primitive):
         dtype = float_result(x.dtype) if self.fold == "mean" else x.dtype
         return TensorSpec(dtype, (self.count, *x.shape[1:]))
 
-    def lower(self, x: TensorSpec, ids: TensorSpec) -> Kernel:
-        return reducing.choose_kernel(self.fold, self.count, self.strict, x, ids)
+    def lower(self, x: TensorSpec, ids: TensorSpec, streamed: bool = False) -> Kernel:
+        return reducing.choose_kernel(self.fold, self.count, self.strict, x, ids, streamed)
 
 
 class _SegmentOp(Composite):

@@ -38,6 +38,10 @@ class Limits(NamedTuple):
     # Tests turn this off, to compare with steps that run one by one.
     fuses: bool = True
 
+    def for_block(self) -> "Limits":
+        """One thread runs a block, and its work is checked with that of all the others."""
+        return self._replace(threads=1, deadline_s=math.inf)
+
     def check_results(self, results: Iterable[Node]) -> int:
         """Returns their size."""
         total = 0

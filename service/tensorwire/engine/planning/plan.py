@@ -32,6 +32,8 @@ class Action(NamedTuple):
     results: tuple[int, ...]
     frees: tuple[int, ...]
     origin: Origin
+    # Where it stands in for a step that was put off: `(job, *arguments)` raises that step's error.
+    recheck: Callable[..., object] | None
 
 
 class Plan(NamedTuple):
@@ -63,12 +65,22 @@ class Plan(NamedTuple):
 
     def run(self, job: Job, arrays: Arrays) -> dict[str, Array]:
         """Takes each array out of `arrays` after its last use."""
-        for run, arguments, results, frees, origin in self.actions:
+        for run, arguments, results, frees, origin, _ in self.actions:
             job.check()
             try:
                 arrays.update(zip(results, run(job, *map(arrays.get, arguments)), strict=True))
             except TensorwireError as error:
+                self._raise_earlier_error(job, arrays)
                 raise origin.blame(error) from None
             for number in frees:
                 del arrays[number]
         return {name: arrays[number] for name, number in self.outputs.items()}
+
+    def _raise_earlier_error(self, job: Job, arrays: Arrays) -> None:
+        """A step that was put off, and is still not done, would have failed first."""
+        for _, arguments, results, _, origin, recheck in self.actions:
+            if recheck and results[0] in arrays:
+                try:
+                    recheck(job, *map(arrays.get, arguments))
+                except TensorwireError as error:
+                    raise origin.blame(error) from None

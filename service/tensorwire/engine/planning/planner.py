@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.engine.planning import actions
+from tensorwire.engine.planning.blocks import Checkpoint, cut_into_blocks
 from tensorwire.engine.planning.fusion import fuse
 from tensorwire.engine.planning.layout import Layout
 from tensorwire.engine.planning.limits import Limits
@@ -56,7 +57,7 @@ def plan_outputs(outputs: Mapping[str, Node], at_hand: Collection[int], limits: 
         else:
             returned[node] = name
     numbers = {name: node.number for node, name in returned.items()}
-    plan = _schedule(steps, leaves, (), returned, limits)
+    plan = _plan(steps, leaves, (), returned, limits)
     return plan._replace(outputs=numbers, result_bytes=result_bytes)
 
 
@@ -70,8 +71,22 @@ def plan_stage(
     _, needed_later = steps_behind(held, {*computed, *at_hand})
     touched = computed | {node.number for node in leaves}
     kept = [node for node in needed_later if node.number in touched]
-    plan = _schedule(steps, leaves, [wanted, *kept], (), limits)
+    plan = _plan(steps, leaves, [wanted, *kept], (), limits)
     return Stage(plan._replace(outputs={ANSWER: wanted.number}), frozenset(_numbers(needed_later)))
+
+
+def _plan(
+    steps: list[Step],
+    leaves: Sequence[Node],
+    kept: Collection[Node],
+    returned: Collection[Node],
+    limits: Limits,
+) -> Plan:
+    step_count = len(steps)
+    if limits.fuses:
+        for_block = functools.partial(_schedule, returned=(), limits=limits.for_block())
+        steps = cut_into_blocks(steps, (*kept, *returned), limits.threads, for_block)
+    return _schedule(steps, leaves, kept, returned, limits)._replace(step_count=step_count)
 
 
 def _schedule(
@@ -112,7 +127,10 @@ def _schedule(
             raise step.origin.blame(error) from None
         peak, total_work, live = max(peak, needed), total_work + work, live - freed_bytes[position]
         arguments, results = _numbers(step.arguments), _numbers(step.results)
-        planned.append(Action(run, arguments, results, tuple(frees[position]), step.origin))
+        recheck = step.op.recheck if isinstance(step.op, Checkpoint) else None
+        planned.append(
+            Action(run, arguments, results, tuple(frees[position]), step.origin, recheck)
+        )
     return Plan(
         loads=[Load(n.number, n.input, n.spec, n.origin) for n in leaves if n.input is not None],
         constants={node.number: node.constant for node in leaves if node.constant is not None},

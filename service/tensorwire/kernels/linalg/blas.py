@@ -16,7 +16,7 @@ from tensorwire.core.dtypes import INT64, DType
 from tensorwire.errors import TensorwireError
 from tensorwire.kernels.jit.compiler import kernel, writes
 from tensorwire.kernels.jit.simd import I64, Emitter, primitive, start_of
-from tensorwire.kernels.linalg.blas_library import PrivateLibrary, library
+from tensorwire.kernels.linalg.blas_library import library
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 # Every routine gets this many, and ignores the surplus. Those are all 1, which is right for the
@@ -133,15 +133,6 @@ def multiply(target: Array, left: Array, right: Array, scale: float = 1, keep: f
     a, b, c = (Each(x) if x.ndim == 3 else x for x in (first, second, target.mT))
     sizes = target.shape[-1], target.shape[-2], left.shape[-1]
     call("gemm", target.dtype, first_flag, second_flag, *sizes, float(scale), a, b, float(keep), c)
-
-
-def ignores_layout(rows: int, columns: int, depth: int) -> bool:
-    """Whether `multiply` is known to give the same bits for row-major and column-major factors.
-
-    OpenBLAS packs both alike, except for vectors and, on some processors, products up to 100³.
-    """
-    large = min(rows, columns) > 1 and rows * columns * depth > 128**3
-    return large and isinstance(library(), PrivateLibrary)
 
 
 def add_product(target: Array, left: Array, right: Array) -> None:

@@ -5,12 +5,13 @@ points far from the origin. The product's tiles take differences at nearly the s
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, is_complex
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_complex
 from tensorwire.core.job import Job
 from tensorwire.kernels.linalg.products import tiles
 from tensorwire.kernels.linalg.products.blocks import (
@@ -66,20 +67,27 @@ def _redo(job: Job, out: Array, left: Array, right: Array, chosen: Array) -> Ind
     return None
 
 
-def _has_tiny(job: Job, left: Array, right: Array, least: float) -> bool:
-    """Whether any coordinate that is not 0 is under `least` in size."""
-    for pair in depth_slices(job, left, right, 4 * tiles.RUN):
-        parts = [part for x in pair for part in ((x.real, x.imag) if is_complex(x.dtype) else (x,))]
-        if any(((np.abs(part) < least) & (part != 0)).any() for part in parts):
-            return True
-    return False
+def _pairs_with(job: Job, left: Array, right: Array, test: Callable[[Array], Array]) -> Array:
+    """Marks the pairs of which either point has a coordinate that passes the test.
+
+    Each pair is judged alone, so that its bits do not depend on the block that it is in.
+    """
+    rows, columns = np.zeros_like(left[..., :1], bool), np.zeros_like(right[:, :1], bool)
+    for a, b in depth_slices(job, left, right, 4 * tiles.RUN):
+        rows |= test(a).any(axis=2, keepdims=True)
+        columns |= test(b).any(axis=1, keepdims=True)
+    return np.asarray(rows | columns)
 
 
-def _is_rounded(points: Array) -> bool:
-    """Whether float64 would round some of these integers."""
-    if points.dtype.kind not in "iu" or points.itemsize < 8:
-        return False
-    return max(int(points.max()), -int(points.min())) > 2**53
+def _is_tiny(least: float, points: Array) -> Array:
+    if is_complex(points.dtype):
+        return _is_tiny(least, points.real) | _is_tiny(least, points.imag)
+    return np.asarray((np.abs(points) < least) & (points != 0))
+
+
+def _is_rounded(points: Array) -> Array:
+    """Whether float64 may round these integers."""
+    return (points > 2**53) | (points < -(2**53))
 
 
 class Distances:
@@ -115,10 +123,11 @@ class Distances:
         # that are nearly as small can differ by so little.
         limits = np.finfo(self._dtype)
         least = float(np.sqrt(limits.tiny) / limits.eps)
-        if not sums.min() >= least and _has_tiny(job, left, right, least):
-            doubtful.append(sums < least)
-        if _is_rounded(left) or _is_rounded(right):
-            doubtful = [np.ones(out.shape, bool)]
+        if not sums.min() >= least:
+            is_tiny = functools.partial(_is_tiny, least)
+            doubtful.append((sums < least) & _pairs_with(job, left, right, is_tiny))
+        if left.dtype in (INT64, UINT64):
+            doubtful.append(_pairs_with(job, left, right, _is_rounded))
         if not doubtful:
             return None
         return _redo(job, out, left, right, np.logical_or.reduce(doubtful))

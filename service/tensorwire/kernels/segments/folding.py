@@ -3,8 +3,8 @@
 Floats are added in an order that the shapes alone decide, so the thread count never shows.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from tensorwire.core.dtypes import FLOAT64, INT64, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import unravel
 from tensorwire.kernels.segments import loops
+from tensorwire.kernels.streams import StreamedRows
+
+Rows: TypeAlias = Array | StreamedRows
 
 _FOLDS = {loops.SUM: np.add, loops.MIN: np.minimum, loops.MAX: np.maximum}
 _TASK_ELEMENTS = 1 << 20
@@ -58,7 +61,7 @@ def survey(job: Job, ids: Array) -> Ids:
     return Ids(values, min(lows), max(highs), not any(descents), changes)
 
 
-def _block_rows(width: int, converted: bool) -> int:
+def block_rows(width: int, converted: bool) -> int:
     elements = _CONVERTED_ELEMENTS if converted else _TASK_ELEMENTS
     return max(1, elements // (min(width, _TILE_COLUMNS) * 64)) * 64
 
@@ -70,7 +73,7 @@ def _layers(rows: int, segments: int) -> int:
 
 def scratch_bytes(rows: int, width: int, segments: int, parts: int) -> tuple[int, int]:
     """What `fold` allocates once, and in each thread."""
-    heads = rows // _block_rows(max(width, 1), True) + 1
+    heads = rows // block_rows(max(width, 1), True) + 1
     once = 8 * width * parts * max(segments + heads, segments * _layers(rows, segments))
     return once, 48 * min(_CONVERTED_ELEMENTS, max(rows, segments) * width)
 
@@ -85,18 +88,24 @@ def _filled(job: Job, shape: tuple[int, ...], dtype: DType, mode: int) -> Array:
     return totals
 
 
-def fold(job: Job, mode: int, x: Array, ids: Ids, segments: int, terms: Terms) -> Array:
+def fold(job: Job, mode: int, x: Rows, ids: Ids, segments: int, terms: Terms) -> Array:
     """The totals of the rows of a 2-D `x`, as `[segments, width * parts]`."""
     rows, width = x.shape
-    step = _block_rows(width, terms.convert is not None)
+    step = block_rows(width, terms.convert is not None)
     # Even tiles, so that no last one has a single column, which the loops take as contiguous.
     tiles = -(-width // _TILE_COLUMNS)
     cuts = [width * tile // tiles for tile in range(tiles + 1)]
 
-    def block(start: int, stop: int, tile: int) -> tuple[Array, slice]:
-        values = x[start:stop, cuts[tile] : cuts[tile + 1]]
-        columns = slice(cuts[tile] * terms.parts, cuts[tile + 1] * terms.parts)
-        return terms.convert(values) if terms.convert else values, columns
+    # A stream's rows are computed at each reading, so one task takes all their tiles.
+    streamed = isinstance(x, StreamedRows)
+    shares = [range(tiles)] if streamed else [range(tile, tile + 1) for tile in range(tiles)]
+
+    def tiles_of(start: int, stop: int, share: int) -> Iterator[tuple[Array, slice]]:
+        block = x[start:stop]
+        for tile in shares[share]:
+            values = block[:, cuts[tile] : cuts[tile + 1]]
+            columns = slice(cuts[tile] * terms.parts, cuts[tile + 1] * terms.parts)
+            yield terms.convert(values) if terms.convert else values, columns
 
     if ids.sorted:
         blocks = -(-rows // step)
@@ -104,41 +113,44 @@ def fold(job: Job, mode: int, x: Array, ids: Ids, segments: int, terms: Terms) -
         totals, heads = both[:segments], both[segments:]
 
         def fold_block(index: int) -> None:
-            number, tile = divmod(index, tiles)
+            number, share = divmod(index, len(shares))
             start = number * step
-            values, columns = block(start, start + step, tile)
-            these, head = ids.values[start:], heads[number, columns]
-            if values.shape[1] == 1:
-                changes = ids.changes[start // 64 :]
-                loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
-            else:
-                loops.fold_rows(mode, values, these, totals[:, columns], head)
+            for values, columns in tiles_of(start, start + step, share):
+                these, head = ids.values[start:], heads[number, columns]
+                if values.shape[1] == 1:
+                    changes = ids.changes[start // 64 :]
+                    loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
+                else:
+                    loops.fold_rows(mode, values, these, totals[:, columns], head)
 
-        job.split(blocks * tiles, fold_block)
+        job.split(blocks * len(shares), fold_block)
         loops.scatter(mode, heads, np.ascontiguousarray(ids.values[::step]), totals, 0)
         return totals
 
     layers = _layers(rows, segments)
     stack = _filled(job, (layers, segments, width * terms.parts), terms.total_dtype, mode)
     # Each segment still sees its rows in order, so this split alone may follow the thread count.
-    worthwhile = terms.convert is None and width >= 8 and x.size > _TASK_ELEMENTS
-    bands = max(1, job.threads // (layers * tiles)) if worthwhile else 1
+    worthwhile = terms.convert is None and width >= 8 and rows * width > _TASK_ELEMENTS
+    bands = max(1, job.threads // (layers * tiles)) if worthwhile and not streamed else 1
+    if isinstance(x, StreamedRows) and layers >= job.threads:
+        step = min(step, x.stream.thickness)
 
     def scatter_part(index: int) -> None:
-        layer, tile, band = unravel(index, (layers, tiles, bands))
+        layer, share, band = unravel(index, (layers, len(shares), bands))
         first, last = segments * band // bands, segments * (band + 1) // bands
         end = rows * (layer + 1) // layers
         for start in range(rows * layer // layers, end, step):
             job.check()
-            values, columns = block(start, min(end, start + step), tile)
-            part = stack[layer, first:last, columns]
-            loops.scatter(mode, values, ids.values[start:], part, first)
+            for values, columns in tiles_of(start, min(end, start + step), share):
+                part = stack[layer, first:last, columns]
+                loops.scatter(mode, values, ids.values[start:], part, first)
 
     def merge(start: int, stop: int) -> None:
         first, *others = stack.reshape(layers, -1)[:, start:stop]
         for other in others:
             _FOLDS[mode](first, other, out=first)
 
-    (job if x.size > _CONVERTED_ELEMENTS else Job()).split(layers * tiles * bands, scatter_part)
+    sharer = job if rows * width > _CONVERTED_ELEMENTS else Job()
+    sharer.split(layers * len(shares) * bands, scatter_part)
     job.split_range(stack[0].size if layers > 1 else 0, _CONVERTED_ELEMENTS, merge)
     return np.asarray(stack[0])

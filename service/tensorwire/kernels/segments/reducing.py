@@ -15,9 +15,10 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.graph.op import Kernel
 from tensorwire.kernels.reduce import limbs
 from tensorwire.kernels.segments import folding
-from tensorwire.kernels.segments.folding import Ids, Terms
+from tensorwire.kernels.segments.folding import Ids, Rows, Terms
 from tensorwire.kernels.segments.ids import checked_ids
 from tensorwire.kernels.segments.loops import MAX, MIN, SUM
+from tensorwire.kernels.streams import Stream, StreamedRows
 
 Fold: TypeAlias = Literal["sum", "mean", "min", "max"]
 
@@ -54,7 +55,7 @@ def _row_counts(job: Job, out: Array, ids: Ids) -> Callable[[slice], Array]:
 
 
 def _add_up(
-    job: Job, out: Array, x: Array, ids: Ids, counts: Callable[[slice], Array] | None
+    job: Job, out: Array, x: Rows, ids: Ids, counts: Callable[[slice], Array] | None
 ) -> None:
     """Write each segment's sum, or its mean if `counts` is given."""
     flat, terms = out.reshape(-1), _terms(x.dtype, SUM)
@@ -94,7 +95,7 @@ def _add_up(
     _each_block(job, out, repair)
 
 
-def _take_extremes(job: Job, mode: int, out: Array, x: Array, ids: Ids) -> None:
+def _take_extremes(job: Job, mode: int, out: Array, x: Rows, ids: Ids) -> None:
     flat, counts = out.reshape(-1), _row_counts(job, out, ids)
     extremes = folding.fold(job, mode, x, ids, len(out), _terms(x.dtype, mode))
 
@@ -106,17 +107,27 @@ def _take_extremes(job: Job, mode: int, out: Array, x: Array, ids: Ids) -> None:
     _each_block(job, out, finish)
 
 
-def choose_kernel(fold: Fold, count: int, strict: bool, x: TensorSpec, ids: TensorSpec) -> Kernel:
-    rows, width, mode = x.shape[0], math.prod(x.shape[1:]), _MODES[fold]
+def choose_kernel(
+    fold: Fold, count: int, strict: bool, x: TensorSpec, ids: TensorSpec, streamed: bool
+) -> Kernel:
+    """If `streamed`, the kernel takes a `Stream` of the rows."""
+    rows, width, dtype, mode = x.shape[0], math.prod(x.shape[1:]), x.dtype, _MODES[fold]
 
-    def fill(job: Job, out: Array, x: Array, given: Array) -> None:
-        x, ids = x.reshape(rows, width), checked_ids(job, given, count, strict)
+    def fill(job: Job, out: Array, source: Array | Stream, given: Array) -> None:
+        ids = checked_ids(job, given, count, strict)
+        x = (
+            StreamedRows(job, source, (rows, width), dtype)
+            if isinstance(source, Stream)
+            else source.reshape(rows, width)
+        )
         if mode == SUM:
             _add_up(job, out, x, ids, _row_counts(job, out, ids) if fold == "mean" else None)
         else:
             _take_extremes(job, mode, out, x, ids)
 
     once, per_task = folding.scratch_bytes(rows, width, count, _terms(x.dtype, mode).parts)
+    if streamed:
+        per_task += min(rows, folding.block_rows(width, False)) * width * dtype.itemsize
     counts = 0 if fold == "sum" else folding.scratch_bytes(rows, 1, count, 1)[0]
     return Kernel(
         fill,

@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import parse_dtype
-from tensorwire.core.job import Job
-from tensorwire.core.overflow import refuse_overflow
-from tensorwire.core.shapes import Shape, TensorSpec, check_shape
+from tensorwire.core.overflow import overflow_at
+from tensorwire.core.shapes import Shape, TensorSpec, check_shape, unravel
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Tracer, Value
@@ -62,25 +60,12 @@ class _PairProduct(MixedMatmul):
     order: Shape
     shape: Shape
 
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        kernel = super().lower(a, b)
-
-        def fill(job: Job, out: Array, a: Array, b: Array) -> None:
-            try:
-                kernel.fill(job, out, a, b)
-            except TensorwireError as error:
-                if error.code == "NUMERIC_OVERFLOW":
-                    self._refuse(out, error.context["index"])
-                raise
-
-        return kernel._replace(fill=fill)
-
-    def _refuse(self, out: Array, index: list[int]) -> None:
-        split = np.unravel_index(np.ravel_multi_index(index, out.shape), self.lengths)
+    def overflow_in(self, result: TensorSpec, index: list[int]) -> TensorwireError:
+        split = np.unravel_index(np.ravel_multi_index(index, result.shape), self.lengths)
         position = 0
         for axis in self.order:
             position = position * self.lengths[axis] + int(split[axis])
-        refuse_overflow(position, out.reshape(self.shape))
+        return overflow_at(unravel(position, self.shape), result.dtype)
 
 
 def arranged(tracer: Tracer, tensor: Labelled, labels: Sequence[str | None]) -> Value:

@@ -19,7 +19,7 @@ from tensorwire.kernels.linalg.products.blocks import (
     split_blocks,
     stack_boxes,
 )
-from tensorwire.kernels.linalg.products.floats import Method, float_product, matmul, multiply
+from tensorwire.kernels.linalg.products.floats import float_product, matmul, multiply
 
 __all__ = ["Product", "Sizes", "matmul", "multiply", "stack_boxes"]
 
@@ -32,8 +32,6 @@ class Product:
 
     def __init__(self, sizes: Sizes, dtype: DType) -> None:
         sizes = Sizes(*(max(1, size) for size in sizes))
-        # Rows may be taken apart at any multiple of this.
-        self.row_step = 1
         if dtype.kind in "iu":
             self._block = small_block(sizes)
             self.task_bytes = integers.task_bytes(self._block)
@@ -45,8 +43,6 @@ class Product:
                 + 6 * self._block.result_elements
                 + overflow.task_bytes(self._block._replace(depth=sizes.depth), dtype)
             )
-            if self._floats.method is Method.BLAS:
-                self.row_step = self._block.rows
         self.tasks = sizes.count(self._block)
         cost = {"c": dtype.itemsize // 2, "i": 2, "u": 2}.get(dtype.kind, dtype.itemsize // 8 + 1)
         self.work = cost * sizes.members * (sizes.rows * sizes.depth * sizes.columns + 512)
@@ -55,7 +51,7 @@ class Product:
         """`out = left @ right`. Returns the first index at which a result does not fit.
 
         The three have one batch shape, and `out` is C-contiguous. They may be the whole product or
-        a part, which gets the same bits: any of the batch, and any rows cut at `row_step`.
+        a part, which gets the same bits: any of the batch, of the rows and of the columns.
         """
         if not (out.size and left.size):
             out[...] = 0

@@ -14,7 +14,6 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import Job
-from tensorwire.kernels.linalg import blas
 from tensorwire.kernels.linalg.products import tiles, vectors
 from tensorwire.kernels.linalg.products.blocks import (
     Sizes,
@@ -31,15 +30,11 @@ from tensorwire.kernels.linalg.products.conversion import converted, is_read_as
 _TASK_WORK = 2**24
 _TASK_ELEMENTS = 2**20
 _LEAST_VECTOR_DEPTH = 16
-_LEAST_BLAS_SIDE = 256
-_LEAST_BLAS_WORK = 400**3
-_LONGEST_BLAS_SUM = 1024
 
 
 class Method(enum.Enum):
     TILES = enum.auto()
     VECTORS = enum.auto()
-    BLAS = enum.auto()
 
 
 def tile_block(whole: Sizes) -> Sizes:
@@ -66,13 +61,6 @@ def _vector_block(whole: Sizes) -> Sizes:
     return with_members(whole, block, 2 * _TASK_ELEMENTS, _TASK_WORK)
 
 
-def _blas_block(whole: Sizes, dtype: DType) -> Sizes:
-    # Each block repacks its factors, so blocks grow once there are enough to share.
-    side = 512 if whole.result_elements * whole.depth >= 2**30 else 256
-    span = even_step(whole.depth, _LONGEST_BLAS_SUM // (2 if dtype.kind == "c" else 1))
-    return Sizes(1, even_step(whole.rows, side, 8), span, even_step(whole.columns, 512, 16))
-
-
 class FloatProduct:
     """The plan for products of some sizes, none 0, in float32, float64 or a complex dtype."""
 
@@ -80,9 +68,7 @@ class FloatProduct:
         self.dtype = dtype
         self._whole = whole
         has_vector = 1 in (whole.rows, whole.columns)
-        if min(whole[1:]) >= _LEAST_BLAS_SIDE and math.prod(whole[1:]) >= _LEAST_BLAS_WORK:
-            self.method, self.block = Method.BLAS, _blas_block(whole, dtype)
-        elif has_vector and whole.depth >= _LEAST_VECTOR_DEPTH and dtype.kind == "f":
+        if has_vector and whole.depth >= _LEAST_VECTOR_DEPTH and dtype.kind == "f":
             self.method, self.block = Method.VECTORS, _vector_block(whole)
         else:
             self.method, self.block = Method.TILES, tile_block(whole)
@@ -104,17 +90,7 @@ class FloatProduct:
             matrices = left if is_read_as(left.dtype, self.dtype) else converted(left, self.dtype)
             vectors.multiply(out[..., 0], matrices, converted(right.mT, self.dtype)[:, 0])
             return True
-        left, right = converted(left, self.dtype), converted(right, self.dtype)
-        if self.method is Method.TILES:
-            return tiles.multiply(out, left, right)
-        if not blas.ignores_layout(out.shape[1], out.shape[2], left.shape[2]):
-            left, right = _row_major(left), _row_major(right)
-        blas.multiply(out, left, right)
-        return True
-
-
-def _row_major(matrices: Array) -> Array:
-    return matrices if matrices.strides[2] == matrices.itemsize else np.array(matrices, order="C")
+        return tiles.multiply(out, converted(left, self.dtype), converted(right, self.dtype))
 
 
 float_product = functools.lru_cache(256)(FloatProduct)
