@@ -10,7 +10,8 @@ QUICK_JVM := -XX:TieredStopAtLevel=1
 OPENAPI_GENERATOR = java $(QUICK_JVM) -Dlog.level=warn -jar $(GENERATOR_JAR) generate -i $(CLIENT_SPEC)
 # The generator's jar holds Jackson, so the Java example builds without Maven.
 ANNOTATIONS_JAR ?= /usr/share/java/geronimo-annotation-1.3-spec.jar
-CLIENT_CLASSPATH = $(CLIENTS)/java/classes:$(ANNOTATIONS_JAR):$(GENERATOR_JAR)
+HTTPMIME_JAR ?= /usr/share/java/httpmime.jar
+CLIENT_CLASSPATH = $(CLIENTS)/java/classes:$(ANNOTATIONS_JAR):$(HTTPMIME_JAR):$(GENERATOR_JAR)
 
 .PHONY: clients examples test-clients $(CLIENT_LANGUAGES:%=example-%)
 

@@ -1,4 +1,4 @@
-// Calls Tensorwire through the generated client. Optional arguments: in.npy out.npy.
+// Calls Tensorwire through the generated client. Optional arguments: in.npy out.npy [centred.npy].
 package main
 
 import (
@@ -65,17 +65,31 @@ func main() {
 		fmt.Println("error", problem.Status, problem.Code)
 	}
 
-	if len(os.Args) == 3 {
+	if len(os.Args) >= 3 {
 		source, err := os.Open(os.Args[1])
 		check(err)
 		reply, _, err := client.BinaryAPI.TransposeBinary(ctx).Body(source).Perm("2,0,1").Execute()
 		check(err)
-		// The reply is a temporary file, which is the caller's to remove.
-		defer os.Remove(reply.Name())
-		content, err := os.ReadFile(reply.Name())
-		check(err)
-		check(os.WriteFile(os.Args[2], content, 0o644))
+		keep(reply, os.Args[2])
 	}
+
+	if len(os.Args) == 4 {
+		// In a form, a.npy would be the input a. A lone file serves a program of one input.
+		source, err := os.Open(os.Args[1])
+		check(err)
+		form := client.FormsAPI.SendForm(ctx, "evaluate").Inputs([]*os.File{source})
+		reply, _, err := form.Program("μ = x.mean(axis=0); x - μ").Execute()
+		check(err)
+		keep(reply, os.Args[3])
+	}
+}
+
+// A reply is a temporary file, which is the caller's to remove.
+func keep(reply *os.File, path string) {
+	defer os.Remove(reply.Name())
+	content, err := os.ReadFile(reply.Name())
+	check(err)
+	check(os.WriteFile(path, content, 0o644))
 }
 
 func asProblem(err error) (problem tw.Problem, ok bool) {

@@ -1,3 +1,4 @@
+import java.io.File;
 import java.net.http.HttpRequest;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
@@ -10,12 +11,13 @@ import java.util.List;
 import tensorwire.ApiClient;
 import tensorwire.ApiException;
 import tensorwire.api.BinaryApi;
+import tensorwire.api.FormsApi;
 import tensorwire.api.OpsApi;
 import tensorwire.api.PipelinesApi;
 import tensorwire.api.ProgramsApi;
 import tensorwire.model.*;
 
-/** Calls Tensorwire through the generated client. Optional arguments: in.npy out.npy. */
+/** Calls Tensorwire through the generated client. Arguments: [in.npy out.npy [centred.npy]] */
 public class Example {
   public static void main(String[] args) throws Exception {
     var client = new ApiClient();
@@ -60,7 +62,15 @@ public class Example {
       System.out.println("error " + problem.getStatus() + " " + problem.getCode());
     }
 
-    if (args.length == 2) {
+    if (args.length == 3) {
+      // In a form, a.npy would be the input a. A lone file serves a program of one input.
+      var files = List.of(new File(args[0]));
+      var centre = "μ = x.mean(axis=0); x - μ";
+      var reply = new FormsApi(client).sendForm("evaluate", files, centre, null, null);
+      Files.move(reply.toPath(), Path.of(args[2]), StandardCopyOption.REPLACE_EXISTING);
+    }
+
+    if (args.length >= 2) {
       // The generated method sends the file's name as JSON, so put the bytes in its place.
       var source = Path.of(args[0]);
       var body = HttpRequest.BodyPublishers.ofFile(source);

@@ -19,7 +19,8 @@ _TAGS = {
     "programs": "A few lines of NumPy.",
     "ops": "One op, with its tensors in JSON.",
     "pipelines": "Several ops in one request.",
-    "binary": "The same programs, ops and pipelines, on .npy and safetensors files.",
+    "binary": "The same programs, ops and pipelines, on one .npy, .npz or safetensors file.",
+    "forms": "Programs and pipelines on several files.",
     "service": "The list of ops, probes and metrics.",
 }
 _BEARER = {"type": "http", "scheme": "bearer", "description": "Needed if the server has API_KEYS."}

@@ -9,6 +9,7 @@ from tensorwire.api.error_replies import MEDIA_TYPE
 from tensorwire.api.openapi.models import Schema, model_names, parameters_of, reference
 from tensorwire.api.routes.catalog import PIPELINES
 from tensorwire.errors import CODES
+from tensorwire.formats.multipart import FORM
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.ops import OPS, Op
 
@@ -18,6 +19,21 @@ _ANY_REQUEST = (
     "LIMIT_EXCEEDED", "INTERNAL", "OVERLOADED", "DEADLINE_EXCEEDED",
 )  # fmt: skip
 _FILE = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
+_HOLDERS = "a .npz file, a safetensors file or a form"
+# An operation has one body type in a generated client, so forms need an operation of their own.
+# It is under a template, which the two paths that it stands for take precedence over.
+FORM_PATH = "/v1/{recipe}/binary"
+_FORM_FIELDS = {
+    "inputs": {
+        "type": "array",
+        "items": {"type": "string", "format": "binary"},
+        "description": "A .npy file gives the input of its name: `a.npy` is `a`. A .npz, "
+        "safetensors or JSON file gives all its tensors by their own names.",
+    },
+    "program": {"type": "string", "description": "For `evaluate`: NumPy code."},
+    "steps": {"type": "string", "description": "For `pipeline`: the steps, as JSON."},
+    "outputs": {"type": "string", "description": "The names to return, separated by commas."},
+}
 # In a query, a list is text. Given an array, the Python and TypeScript clients would repeat the
 # key whatever `explode` says, and drop an empty one, which turns "no axes" into "all axes".
 _QUERY_LIST = {"type": "string", "pattern": "^(-?[0-9]+(,-?[0-9]+)*)?$"}
@@ -121,14 +137,12 @@ def _query_parameter(name: str, schema: Schema, required: bool, example: object)
 
 def _binary_operation(op: type[Op]) -> Schema:
     names = [f"`{i.name}.0`, `{i.name}.1`, ..." if i.variadic else f"`{i.name}`" for i in op.inputs]
-    files = (
-        "a .npy file, or " * (len(names) == 1) + "a safetensors file with " + " and ".join(names)
-    )
+    files = "a .npy file, or " * (len(names) == 1) + f"{_HOLDERS} with {' and '.join(names)}"
     text = f"{op.summary()[:-1]}, from a file.\n\nThe body is {files}. The reply has its format."
     if not op.inputs:
         text = f"{op.summary()[:-1]}, as a file.\n\nThe body is empty, or a safetensors file."
     if len(op.outputs) > 1:
-        text = text.replace("has its format", "is a safetensors file")
+        text = text.replace("has its format", "is a .npz or safetensors file")
     tensors: Schema = {}
     for input_ in op.inputs:
         given = op.example[input_.name]
@@ -151,13 +165,25 @@ def _program_paths(op_codes: Iterable[str]) -> Schema:
     text = "Run a NumPy program.\n\nIt gives what NumPy would, or is refused at the line at fault."
     binary = (
         "Run a NumPy program, from a file.\n\nThe body is a safetensors file of the inputs, with "
-        "the text under `__metadata__.program`."
+        "the text under `__metadata__.program`. `send_form` takes other files."
     )
     request = _json("EvaluateRequest", {"program": program, "inputs": inputs})
     return {
         "/v1/evaluate": _post("evaluate", "programs", text, request, _json("PipelineReply"), codes),
         "/v1/evaluate/binary": _post_file("evaluate", binary, inputs, {"program": program}, codes),
     }
+
+
+def _form_operation(codes: Iterable[str]) -> Schema:
+    text = (
+        "Run a program or a pipeline on files.\n\nThe reply has the first file's format if that "
+        "can hold it, and is otherwise a safetensors file."
+    )
+    form = {"type": "object", "properties": _FORM_FIELDS, "required": ["inputs"]}
+    path = _post("send_form", "forms", text, {FORM: {"schema": form}}, _FILE, codes)
+    recipe = {"type": "string", "enum": ["evaluate", "pipeline"]}
+    path["post"]["parameters"] = [{"name": "recipe", "in": "path", "required": True, "schema": recipe}]
+    return path
 
 
 def work_paths() -> Schema:
@@ -192,6 +218,7 @@ def work_paths() -> Schema:
                 codes,
             ),
             "/v1/pipeline/binary": _post_file("pipeline", binary, example["inputs"], recipe, codes),
+            FORM_PATH: _form_operation({*codes, "INVALID_PROGRAM", "NOT_FOUND"}),
             "/v1/plan": _post(
                 "plan",
                 "pipelines",
