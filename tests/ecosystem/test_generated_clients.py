@@ -21,6 +21,7 @@ CLIENTS = ROOT / "build/clients"
 SPEC = json.loads((ROOT / "openapi/openapi.json").read_text())
 KEY = "example-key"
 IMAGE = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+SEND_FORMS = ("java", "go")
 # Each language's source files, and how they define a model.
 SOURCES = {
     "python": ("tensorwire_generated/**/*.py", r"^(?:class {0}:|{0} = Literal)"),
@@ -92,6 +93,7 @@ def run(language, server, tmp_path_factory):
     folder = tmp_path_factory.mktemp(language)
     np.save(folder / "in.npy", IMAGE)
     files = f"ARGS={folder}/in.npy {folder}/out.npy"
+    files += f" {folder}/centred.npy" * (language in SEND_FORMS)
     with recording(server) as (url, sent):
         done = make(f"example-{language}", files, TENSORWIRE_URL=url, TENSORWIRE_API_KEY=KEY)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -137,6 +139,13 @@ def test_an_errors_code_is_read(run):
 
 def test_a_file_with_a_list_in_the_query(run):
     np.testing.assert_array_equal(np.load(run.file), IMAGE.transpose(2, 0, 1), strict=True)
+
+
+@pytest.mark.parametrize("language", SEND_FORMS, indirect=True)
+def test_a_file_in_a_form(run):
+    assert b"\r\ncontent-type: multipart/form-data" in run.sent.lower()
+    centred = np.load(run.file.with_name("centred.npy"))
+    np.testing.assert_array_equal(centred, IMAGE - IMAGE.mean(axis=0), strict=True)
 
 
 def test_optional_fields_are_left_out(run):

@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from tensorwire.api.openapi.paths import FORM_PATH
 from tests.server import Server
 
 ROOT = Path(__file__).parents[2]
@@ -21,6 +22,8 @@ CHECKS = [
 def test_no_reply_is_a_server_error_or_outside_the_schema(tmp_path):
     with Server(api_keys="key", max_result_bytes=1 << 20, access_log=True) as server:
         paths = server.http.get("/openapi.json").json()["paths"]
+        # Its requests go to the two paths that it stands for.
+        del paths[FORM_PATH]
         command = [
             ROOT / ".venv-clients/bin/schemathesis",
             "run",

@@ -13,7 +13,7 @@ import pytest
 
 from tensorwire.engine.served_job import REQUEST_BYTES
 from tests.server import Server, read_reply, request_head, wait_until
-from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes
+from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes, npz_bytes
 
 MIB = 1 << 20
 BINARY = "/v1/ops/transpose/binary"
@@ -72,6 +72,18 @@ def test_a_body_over_the_limit_however_it_comes(tight):
     reply = tight.http.post(BINARY, content=bomb, headers={"content-encoding": "gzip"})
     assert_problem(reply, 413, "BODY_TOO_LARGE", "decompressed")
     assert reserved(tight) == 0
+
+
+def test_limits_hold_for_a_compressed_npz(tight):
+    def post(op, **files):
+        return tight.http.post(f"/v1/ops/{op}/binary", files=files)
+
+    zeros = npz_bytes(True, x=np.zeros(33 * MIB, "u1"))
+    assert from_npy(post("max", x=zeros).content)["result"] == 0
+    assert_problem(post("add", a=zeros, b=zeros), 413, "BODY_TOO_LARGE", "once decompressed")
+    # It fits in the budget, but not beside the result.
+    assert_problem(post("add", a=zeros, b=b"1"), 422, "LIMIT_EXCEEDED", "budget")
+    wait_until(lambda: reserved(tight) == 0)
 
 
 @pytest.mark.parametrize(

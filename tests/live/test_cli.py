@@ -17,7 +17,7 @@ from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
 from tensorwire.cli import app
-from tests.server import Server, clean_environment, free_port
+from tests.server import Server, clean_environment, free_port, wait_until
 
 A = np.float32([[1, 0], [1, 1], [1, 2]])
 B = np.float32([[5, 6]])
@@ -37,6 +37,8 @@ def files(tmp_path, monkeypatch):
     for name, array in {"a": A, "b": B, "ids": IDS, "perm": np.array([1, 0]), "k=1": A}.items():
         np.save(name, array)
     np.save("foreign", np.asfortranarray(A.astype(">f4")))
+    np.savez_compressed("segments", x=A, segment_ids=IDS)
+    Path("a.csv").write_text("Title\n\nx;y\n1;0\n1;1,0\n1;2\n")
     save_file({"weights": A}, "lone.safetensors")
     save_file({"x": A, "segment_ids": IDS}, "segments.safetensors")
     save_file({"tensors.1": B, "tensors.0": A}, "list.safetensors")
@@ -127,6 +129,11 @@ SUMS = np.float32([[1, 1], [2, 2]])
         ("segment_sum segments.safetensors", SUMS),
         ("segment_sum a.npy ids.npy num_segments=2 strict=false", SUMS),
         ("segment_sum x=foreign.npy segment_ids=1,0,1 num_segments=2 strict=False", SUMS),
+        ("segment_sum segments.npz", SUMS),
+        ("transpose x=segments.npz:x", A.T),
+        ("transpose a.csv", np.float64(A.T)),
+        ("concat tensors=a.csv,b.npy", JOINED),
+        ("concat tensors=a.csv", np.float64(A)),
         ("subtract a=b.npy a.npy", B - A),
         ("divide a=a.npy b=255", A / 255),
         ("clip x=a.npy min=0.5 max=inf", A.clip(0.5)),
@@ -146,10 +153,33 @@ def test_numbers_reach_the_server_as_they_were_written(call):
     # Just above a tie, which a detour through float64 would round down.
     call("""transpose 'x={"dtype": "float32", "data": [16777217.0000000001]}' -o out.npy""")
     assert_saved(np.float32([16777218]))
+    call("add a=b.npy b=16777217.0000000001 -o out.npy")
+    assert_saved(B + np.float32(16777218))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["call", "multiply"],
+        ["call", "pipeline", 'steps=[{"id": "c", "op": "multiply", "a": "a", "b": "b"}]'],
+        ["evaluate", "a * b"],
+    ],
+)
+def test_a_typed_number_leaves_a_file_binary(server, words):
+    a = np.arange(100_000, dtype=np.float32)
+    np.save("large", a)
+    logged = len(server.log_lines())
+    words = [*words, "a=large.npy", "b=2", "-o", "out.npy", "--url", server.url]
+    assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    assert_saved(a * 2)
+    sizes = wait_until(
+        lambda: [n for line in server.log_lines()[logged:] if (n := line["bytes_in"]) > a.nbytes]
+    )
+    assert sizes[0] < a.nbytes + 1000
 
 
 def test_a_result_in_any_format_is_the_next_input(call):
-    for name in ("out.npy", "out.safetensors", "out.json", "OUT.NPY"):
+    for name in ("out.npy", "out.npz", "out.safetensors", "out.json", "OUT.NPY"):
         call(f"transpose x=a.npy -o {name}")
         call(f"transpose x={name} -o {name}")
         call(f"transpose {name} -o again.npy")
@@ -268,7 +298,7 @@ def test_a_refusal_is_the_servers_sentence(process, server):
         ("transpose x=a.npy prem=1,0", "Did you mean 'perm'?"),
         ("transpose x=a.npy perm=1,x", "perm[1]"),
         ("transpose x=a.json perm=1," + "9" * 25, "perm[1]"),
-        ("transpose x=a.npy perm=\udcff", "not valid text"),
+        ("transpose x=a.npy perm=\udcff", r"not '\udcff'"),
         ("""transpose 'x=["\\ud800"]'""", "cannot be written as JSON"),
         ("transpose x=a.npy x=b.npy", "'x' is given twice"),
         ("transpose request.json segments.safetensors", "'x' is given twice"),

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -16,7 +17,7 @@ from packaging.requirements import Requirement
 
 from tensorwire.client import AsyncClient, Client, network
 from tensorwire.formats import safetensors
-from tests.server import free_port
+from tests.server import free_port, wait_until
 
 # Only ever named to the mock proxy, or to a client that sends nothing.
 REMOTE = "tensors.invalid:8000"
@@ -58,14 +59,14 @@ def environment(monkeypatch):
     return set_variables
 
 
-def sums(url):
+def sums(url, **options):
     """What each kind of client gets for 1 + 2."""
 
     async def awaited():
-        async with AsyncClient(url, "key") as client:
+        async with AsyncClient(url, "key", **options) as client:
             return await client.run("sum", x=[1, 2])
 
-    with Client(url, "key") as client:
+    with Client(url, "key", **options) as client:
         return [client.run("sum", x=[1, 2]), asyncio.run(awaited())]
 
 
@@ -143,3 +144,44 @@ def test_the_command_needs_nothing_that_windows_lacks(server):
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     (uvloop,) = (r for r in map(Requirement, project["dependencies"]) if r.name == "uvloop")
     assert not uvloop.marker.evaluate({"sys_platform": "win32"})
+
+
+@pytest.fixture
+def secure(tmp_path):
+    """A mock on https, with a certificate of its own."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -newkey ed25519 -nodes -days 1 -subj /CN=mock"
+    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *options], check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), AnswersSeven) as running:
+        running.socket = context.wrap_socket(running.socket, server_side=True)
+        running.seen = []
+        threading.Thread(target=running.serve_forever, args=(0.005,), daemon=True).start()
+        yield f"https://127.0.0.1:{running.server_port}", certificate
+        running.shutdown()
+
+
+def test_verify(secure):
+    url, certificate = secure
+    for verify in (
+        certificate,
+        str(certificate),
+        ssl.create_default_context(cafile=certificate),
+        False,
+    ):
+        assert sums(url, verify=verify) == [7, 7]
+    with pytest.raises(httpx.ConnectError, match="CERTIFICATE_VERIFY_FAILED"):
+        sums(url)
+    with pytest.raises(ValueError, match=r"verify names absent\.pem"):
+        Client(url, verify="absent.pem")
+
+
+def test_headers(server):
+    assert sums(server.url, headers={"X-Request-ID": "own-header"}) == [3, 3]
+    wait_until(lambda: server.log.count('"request_id":"own-header"') == 2)
+    for key, headers in [(None, {"X-Token": "se\ncret"}), ("key", {"Authorization": "secret"})]:
+        with pytest.raises(ValueError, match="header") as caught:
+            Client(server.url, key, headers=headers)
+        assert "cret" not in str(caught.value)

@@ -8,7 +8,6 @@ import safetensors.numpy
 
 from tensorwire.core.job import Job
 from tensorwire.formats.files import read_file
-from tests.server import Server
 from tests.support import as_body, assert_problem, assert_same_bits, from_npy, npy_bytes, npz_bytes
 
 A = np.float32([[1, 2], [3, 4]])
@@ -125,7 +124,7 @@ def test_encoding_asks_for_the_json_routes_reply(server, encoding):
         ("sum", [("file", NPY)], 422, "'file' is not a field"),
         ("sum", [("x", npz_bytes(p=A, q=A))], 422, "call the part inputs"),
         ("sum", [("x", NPY), ("encoding", "csv")], 422, "'flat'"),
-        ("sum", [("x", NPY), ("axes", "0" * (3 << 20))], 422, "2,097,152 bytes"),
+        ("sum", [("x", NPY), ("axes", "0" * (5 << 20))], 422, "4,194,304 bytes"),
         ("concat", [("tensors", npz_bytes(**{"tensors.0": A, "tensors.1": A}))], 422, "unclear"),
         ("add", [("a", NPY), ("b", "1,5")], 400, "In the part 'b'"),
         (EVALUATE, [("a", NPY)], 422, "the part `program`"),
@@ -137,20 +136,3 @@ def test_encoding_asks_for_the_json_routes_reply(server, encoding):
 def test_refusals(server, path, parts, status, mentions):
     reply = post(server, path, *parts)
     assert (reply.status_code, mentions in reply.json()["detail"]) == (status, True), reply.text
-
-
-def test_limits_hold_after_decompression():
-    def zeros(mebibytes):
-        return npz_bytes(True, x=np.zeros(mebibytes << 20, "u1"))
-
-    # The body fits in the budget once decompressed, but not beside the result.
-    with Server(max_body_bytes="16MiB", memory_budget_bytes="24MiB") as server:
-        nine = zeros(9)
-        assert from_npy(post(server, "max", ("x", nine)).content)["result"] == 0
-        for reply in [
-            server.http.post("/v1/ops/max/binary", content=zeros(17)),
-            post(server, "add", ("a", nine), ("b", nine)),
-        ]:
-            assert_problem(reply, 413, "BODY_TOO_LARGE", "once decompressed")
-        reply = post(server, "add", ("a", zeros(14)), ("b", "1"))
-        assert_problem(reply, 422, "LIMIT_EXCEEDED", "MEMORY_BUDGET_BYTES")

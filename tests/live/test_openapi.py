@@ -12,19 +12,20 @@ from fastapi.openapi.models import OpenAPI
 from jsonschema import Draft202012Validator
 
 from tensorwire.api.openapi.document import specification_text
+from tensorwire.api.openapi.paths import FORM_PATH
 from tensorwire.api.routes.work import WORK_ROUTES
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS
 from tests.server import Server
-from tests.support import example_array
+from tests.support import example_array, from_npy, npy_bytes
 
 JSON, BINARY = "application/json", "application/octet-stream"
 SPEC = json.loads(specification_text())
 SCHEMAS = SPEC["components"]["schemas"]
 OPERATIONS = {path: next(iter(methods.values())) for path, methods in SPEC["paths"].items()}
 GETS = [path for path, methods in SPEC["paths"].items() if "get" in methods]
-FILE_POSTS = [path for path in OPERATIONS if path.endswith("/binary")]
-JSON_POSTS = [path for path in OPERATIONS if path not in GETS + FILE_POSTS]
+FILE_POSTS = [path for path in OPERATIONS if path.endswith("/binary") and path != FORM_PATH]
+JSON_POSTS = [path for path in OPERATIONS if path not in (*GETS, *FILE_POSTS, FORM_PATH)]
 
 
 def resolve(node):
@@ -165,6 +166,16 @@ def test_file_example_gives_the_json_examples_answer(server, path, tmp_path, mon
     for name, tensor in expected.items():
         np.testing.assert_array_equal(got[name], example_array(tensor), strict=True)
     check_reply(path, server.http.post(path, params=query, content=b"not a tensor file"), 415)
+
+
+def test_the_form_operation(server):
+    (recipe,) = OPERATIONS[FORM_PATH]["parameters"]
+    texts = [{"program": "-a"}, {"steps": '[{"id": "n", "op": "negative", "x": "a"}]'}]
+    for name, text in zip(recipe["schema"]["enum"], texts, strict=True):
+        files = {"inputs": ("a.npy", npy_bytes(np.array([2])))}
+        reply = server.http.post(FORM_PATH.format(recipe=name), data=text, files=files)
+        check_reply(FORM_PATH, reply, 200)
+        assert from_npy(reply.content).tolist() == [-2]
 
 
 def test_every_refusal_in_the_cases_is_declared():

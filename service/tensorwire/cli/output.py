@@ -10,12 +10,13 @@ from pathlib import Path
 
 from tensorwire.cli.failure import CallError
 from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
 from tensorwire.errors import quote
-from tensorwire.formats import npy, safetensors
+from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import Encoding, Piece
 
 STDOUT = "-"
-SUFFIXES = (".npy", ".safetensors", ".json")
+SUFFIXES = (".npy", ".npz", ".safetensors", ".json")
 
 
 def _replace(path: Path, pieces: Iterable[Piece]) -> None:
@@ -77,9 +78,11 @@ class Output:
             self.write(chain(write_tensors(tensors, encoding, under), [b"\n"]))
         elif self._suffix == ".safetensors":
             self.write(safetensors.write(tensors))
+        elif self._suffix == ".npz":
+            self.write(npz.write(Job(), tensors))
         elif len(tensors) == 1:
             self.write(npy.write(*tensors.values()))
         else:
             raise self._failure(
-                f"a .npy file holds one tensor, not {len(tensors)}; use .safetensors or .json"
+                f"a .npy file holds one tensor, not {len(tensors)}; use .npz, .safetensors or .json"
             )

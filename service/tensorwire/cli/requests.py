@@ -1,11 +1,11 @@
 """From fields to the client's messages.
 
-Files alone travel in binary. As soon as a value is JSON the whole request is, so that the server's
-rules for JSON apply to it exactly.
+Arrays travel in binary, and JSON values as JSON, so that the server's rules for it apply exactly.
+A request with both is a form.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,31 +14,19 @@ import pybase64
 
 from tensorwire.cli.arguments import Signature
 from tensorwire.cli.failure import CallError
-from tensorwire.client.messages import (
-    Message,
-    Result,
-    as_base64,
-    evaluate_message,
-    op_path,
-    recipe_message,
-    run_message,
-)
+from tensorwire.client.messages import Message, Result, op_path, pack, read_tensors
+from tensorwire.client.plans import PLAN_PATH, outline_of
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import parse_dtype
-from tensorwire.formats.reply import JSON
-from tensorwire.graph.fields import Fields, Text
-
-_MOST_ID_BYTES = 128 << 20
+from tensorwire.formats import multipart
+from tensorwire.formats.reply import JSON, Piece
+from tensorwire.graph.fields import TENSOR_LIST, Fields, Text
 
 
 class PlanReply(NamedTuple):
     # Each tensor's dtype and shape.
     tensors: dict[str, Fields]
     peak_bytes: int
-
-
-def _spec(array: Array) -> Fields:
-    return {"dtype": array.dtype.name, "shape": array.shape}
 
 
 def _from_base64(tensor: Fields) -> Array:
@@ -52,7 +40,7 @@ def _read_outputs(reply: Fields) -> dict[str, Array]:
 
 def _dump(fields: Fields) -> bytes:
     try:
-        return orjson.dumps(fields, default=as_base64)
+        return orjson.dumps(fields)
     except orjson.JSONEncodeError as error:
         raise CallError(f"The request cannot be written as JSON: {error}.") from None
 
@@ -63,9 +51,21 @@ def _json_message(path: str, fields: Fields, read: Callable[[Any], Result]) -> M
     )
 
 
-def _is_binary(value: Any) -> bool:
-    items = value if isinstance(value, list) and value else [value]
-    return all(isinstance(item, np.ndarray) for item in items)
+def _arrays_and_others(fields: Fields) -> tuple[Fields, Fields]:
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    return arrays, {name: value for name, value in fields.items() if name not in arrays}
+
+
+def _form_message(
+    path: str, arrays: Fields, others: Fields, texts: Mapping[str, bytes]
+) -> Message[dict[str, Array]]:
+    parts: list[tuple[str, Sequence[Piece]]] = [
+        ("inputs", pack(arrays, "/inputs", {})),
+        ("inputs", [_dump(others)]),
+    ]
+    parts += [(name, [text]) for name, text in texts.items()]
+    media_type, pieces = multipart.write(parts)
+    return Message(path + "/binary", pieces, read_tensors, media_type=media_type)
 
 
 def _parameter(text: Text, kind: str | None) -> orjson.Fragment:
@@ -88,44 +88,42 @@ def signatures_message() -> Message[dict[str, Signature]]:
 
 
 def op_message(signature: Signature, fields: Fields) -> Message[dict[str, Array]]:
-    if all(isinstance(value, Text) or _is_binary(value) for value in fields.values()):
-        return run_message(signature.op, fields)
-    body = {
+    values = {
         name: _parameter(value, signature.kinds.get(name)) if isinstance(value, Text) else value
         for name, value in fields.items()
     }
-    return _json_message(op_path(signature.op), body | {"encoding": "base64"}, _read_outputs)
+    listed = values.get(TENSOR_LIST)
+    if isinstance(listed, list) and any(isinstance(item, np.ndarray) for item in listed):
+        values |= {f"{TENSOR_LIST}.{i}": item for i, item in enumerate(values.pop(TENSOR_LIST))}
+    arrays, others = _arrays_and_others(values)
+    if not arrays:
+        return _json_message(op_path(signature.op), others | {"encoding": "base64"}, _read_outputs)
+    return _form_message(op_path(signature.op), arrays, others, {})
 
 
 def pipeline_message(fields: Fields) -> Message[dict[str, Array]]:
-    if all(map(_is_binary, fields["inputs"].values())):
-        recipe = {name: value for name, value in fields.items() if name != "inputs"}
-        return recipe_message(fields["inputs"], _dump(recipe).decode())
-    return _json_message("/v1/pipeline", fields | {"encoding": "base64"}, _read_outputs)
+    arrays, others = _arrays_and_others(fields["inputs"])
+    if not arrays:
+        return _json_message("/v1/pipeline", fields | {"encoding": "base64"}, _read_outputs)
+    recipe = {name: value for name, value in fields.items() if name != "inputs"}
+    return _form_message("/v1/pipeline", arrays, others, {"pipeline": _dump(recipe)})
 
 
-def program_message(fields: Fields) -> Message[dict[str, Array]]:
-    if all(map(_is_binary, fields["inputs"].values())):
-        return evaluate_message(fields["program"], fields["inputs"], fields.get("outputs"))
-    return _json_message("/v1/evaluate", fields | {"encoding": "base64"}, _read_outputs)
-
-
-def _may_decide_a_shape(array: Array) -> bool:
-    """Ids may, and so may a single number."""
-    ids = array.ndim == 1 and array.dtype.kind in "iu" and array.nbytes <= _MOST_ID_BYTES
-    return ids or array.size == 1
+def program_message(fields: Fields, path: str = "/v1/evaluate") -> Message[dict[str, Array]]:
+    arrays, others = _arrays_and_others(fields["inputs"])
+    if not arrays:
+        return _json_message(path, fields | {"encoding": "base64"}, _read_outputs)
+    texts = {"program": fields["program"].encode()} if fields.get("program") is not None else {}
+    if "outputs" in fields:
+        texts["outputs"] = ",".join(fields["outputs"]).encode()
+    return _form_message(path, arrays, others, texts)
 
 
 def plan_message(fields: Fields) -> Message[PlanReply]:
-    """Of most files, only the dtype and shape are sent."""
-    inputs = {
-        name: _spec(value)
-        if isinstance(value, np.ndarray) and not _may_decide_a_shape(value)
-        else value
-        for name, value in fields["inputs"].items()
-    }
+    arrays, _ = _arrays_and_others(fields["inputs"])
+    inputs = fields["inputs"] | {name: outline_of(array) for name, array in arrays.items()}
     return _json_message(
-        "/v1/plan",
+        PLAN_PATH,
         fields | {"inputs": inputs},
         lambda reply: PlanReply(reply["tensors"], reply["peak_bytes"]),
     )

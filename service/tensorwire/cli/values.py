@@ -11,23 +11,29 @@ import numpy as np
 import orjson
 
 from tensorwire.cli.failure import CallError
+from tensorwire.cli.tables import read_table
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
-from tensorwire.formats import npy, safetensors
+from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
 from tensorwire.graph.fields import RESULT, Fields, unique
 
-_FILE = re.compile(r"@.*|-|.*\.(npy|json|safetensors)", re.IGNORECASE)
-_MEMBER = re.compile(r"(.*?\.(?:json|safetensors)):(.+)", re.IGNORECASE)
+_FILE = re.compile(r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv)", re.IGNORECASE)
+_MEMBER = re.compile(r"(.*?\.(?:npz|json|safetensors)):(.+)", re.IGNORECASE)
 _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.I)
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+_JSON_OPENING = re.compile(rb"\s*([\[{]|[^\s,;]*\s*$)")
+# Those of byte-order marks, and the zeros of UTF-16.
+_ENCODING_BYTES = b"\xef\xbb\xbf\xfe\xff\0"
 _MOST_NAMES_SHOWN = 8
 
 
 class Archive(NamedTuple):
-    """Named tensors: a safetensors file, or a reply that was saved as JSON."""
+    """Named tensors: a .npz or safetensors file, or a reply that was saved as JSON."""
 
     tensors: Fields
     # The JSON text of the steps, if the file is a binary pipeline.
@@ -95,23 +101,33 @@ def read_text(name: str) -> str:
         raise CallError(f"{quote(name, 200)} is not UTF-8 text; save it as that.") from None
 
 
+def _is_json_text(body: Array) -> bool:
+    """A list, an object or a lone value, in any of the encodings that JSON may have."""
+    return _JSON_OPENING.match(bytes(body.data[:4096]).translate(None, _ENCODING_BYTES)) is not None
+
+
 def _read_file(name: str) -> Any:
     body = _bytes_of(name)
     origin = "The standard input" if name == "-" else name
+    suffix = Path(name).suffix.lower()
+    if suffix in _WORKBOOK_SUFFIXES:
+        raise CallError(f"{origin} is a workbook; save its sheet as CSV.")
     try:
-        if npy.is_npy(body):
-            return npy.read(body)
-        if safetensors.is_safetensors(body):
-            tensors, metadata = safetensors.read(Job(), body)
-            return Archive(tensors, metadata.get("pipeline"))
+        file = read_file(Job(), body)
     except TensorwireError as error:
         raise CallError(f"{origin}: {error.detail}") from None
+    if file and file.format == "npy":
+        return file.arrays[UNNAMED]
+    if file:
+        return Archive(file.arrays, file.metadata.get("pipeline"))
     if not body.size:
         raise CallError(f"{origin} is empty.")
+    if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):
+        return read_table(body.tobytes(), origin)
     try:
         value = parse_json(body.tobytes(), origin)
     except UnicodeDecodeError:
-        raise CallError(f"{origin} is not a .npy file, safetensors or UTF-8 JSON.") from None
+        raise CallError(f"{origin} is not .npy, .npz, safetensors or UTF-8 text.") from None
     match value:
         case dict() if value.keys() == {RESULT} and isinstance(value[RESULT], dict):
             return Archive(value)

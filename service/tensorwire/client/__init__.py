@@ -14,7 +14,8 @@ from tensorwire.client.messages import (
     pipeline_message,
     run_message,
 )
-from tensorwire.client.network import proxy_for, tls_context_for
+from tensorwire.client.network import Verify, headers_for, proxy_for, tls_context_for
+from tensorwire.client.plans import Recipe, plan_message
 from tensorwire.client.transfer import DROPPED, ClientState, Progress, Transfer
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
@@ -37,23 +38,19 @@ class _Base:
         timeout: float | None = 120.0,
         retries: int = 4,
         progress: Progress | None = None,
+        headers: Mapping[str, str] | None = None,
+        verify: Verify = True,
     ) -> None:
         """`timeout` is the longest silence in seconds. A call is tried `retries` more times while
         the server is overloaded or the connection drops; after that its last error is raised."""
-        headers = {b"accept-encoding": b"identity"}
-        if key := (api_key or "").strip():
-            # httpx would refuse it later, with the key in its message.
-            if not key.isprintable():
-                raise ValueError("The API key holds a line break or a control character.")
-            headers[b"authorization"] = f"Bearer {key}".encode()
         address = httpx.URL(url if "://" in url else f"http://{url}")
         self._state = ClientState(retries, progress, proxy_for(address))
         self._open(
             base_url=address,
             trust_env=False,
             proxy=self._state.proxy,
-            verify=tls_context_for(address),
-            headers=headers,
+            verify=tls_context_for(address, verify),
+            headers=headers_for(api_key, headers or {}),
             timeout=httpx.Timeout(
                 timeout, connect=min(timeout or _CONNECT_TIMEOUT_S, _CONNECT_TIMEOUT_S), pool=None
             ),
@@ -91,6 +88,15 @@ class Client(_Base):
     ) -> dict[str, Array]:
         """Run several ops in one request; `outputs` defaults to the last step."""
         return self.send(pipeline_message(inputs, steps, outputs))
+
+    def plan(
+        self,
+        recipe: Recipe,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """The dtypes, shapes and memory of a program or of a pipeline's steps. Runs nothing."""
+        return self.send(plan_message(recipe, inputs, outputs))
 
     def send(self, message: Message[Result]) -> Result:
         """Send any request, with the retries and errors of `run`."""
@@ -142,6 +148,15 @@ class AsyncClient(_Base):
     ) -> dict[str, Array]:
         """Run several ops in one request; `outputs` defaults to the last step."""
         return await self.send(pipeline_message(inputs, steps, outputs))
+
+    async def plan(
+        self,
+        recipe: Recipe,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """The dtypes, shapes and memory of a program or of a pipeline's steps. Runs nothing."""
+        return await self.send(plan_message(recipe, inputs, outputs))
 
     async def send(self, message: Message[Result]) -> Result:
         transfer = Transfer(message, self._state)

@@ -29,7 +29,7 @@ class Message(NamedTuple, Generic[Result]):
     method: str = "POST"
 
 
-def _pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) -> list[Piece]:
+def pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) -> list[Piece]:
     arrays, untyped = {}, []
     for name, value in tensors.items():
         pointer = under + pointer_to(*([name] if under else name.split(".", 1)))
@@ -43,7 +43,7 @@ def _pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) -
     return safetensors.write(arrays, {**metadata, safetensors.UNTYPED: "\n".join(untyped)})
 
 
-def _read_tensors(body: Array) -> dict[str, Array]:
+def read_tensors(body: Array) -> dict[str, Array]:
     tensors = safetensors.read(Job(), body)[0]
     # A view keeps the whole reply alive, which only its largest part may do.
     return {
@@ -67,11 +67,11 @@ def run_message(op: str, fields: Mapping[str, Any]) -> Message[dict[str, Array]]
             tensors |= {f"{name}.{index}": item for index, item in enumerate(value)}
         elif value is not None:
             tensors[name] = value
-    pieces = _pack(tensors, "", {})
-    return Message(op_path(op) + "/binary", pieces, _read_tensors, query)
+    pieces = pack(tensors, "", {})
+    return Message(op_path(op) + "/binary", pieces, read_tensors, query)
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -80,7 +80,7 @@ def _jsonable(value: Any) -> Any:
         return list(value)
     if is_dtype(value):
         return np.dtype(value).name
-    raise invalid_request(f"A step cannot hold {quote(value)}.")
+    raise invalid_request(f"JSON cannot hold {quote(value)}; give it as an array.")
 
 
 def _holds_complex(value: Any) -> bool:
@@ -98,7 +98,7 @@ def as_base64(array: Array) -> dict[str, Any]:
 
 def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
     """Arrays keep their dtype. JSON has no untyped complex numbers, so those join `inputs`."""
-    if isinstance(value, np.ndarray | np.number):
+    if hasattr(value, "__array__") and not isinstance(value, type | str | np.bool_):
         source = as_source(value, pointer)
         return as_base64(source.load(Job(), source.dtype or FLOAT64))
     if pointer.endswith("/" + TENSOR_LIST) and isinstance(value, list | tuple):
@@ -109,7 +109,7 @@ def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
     return value
 
 
-def _named(inputs: Mapping[str, Any]) -> dict[str, Any]:
+def named_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
         raise invalid_request("inputs must map names to tensors.", "/inputs")
     return dict(inputs)
@@ -125,25 +125,30 @@ def evaluate_message(
         if isinstance(outputs, str) or not all(isinstance(name, str) for name in outputs):
             raise invalid_request("outputs must be a list of names.", "/outputs")
         metadata["outputs"] = ",".join(outputs)
-    pieces = _pack(_named({} if inputs is None else inputs), "/inputs", metadata)
-    return Message("/v1/evaluate/binary", pieces, _read_tensors)
+    pieces = pack(named_inputs({} if inputs is None else inputs), "/inputs", metadata)
+    return Message("/v1/evaluate/binary", pieces, read_tensors)
+
+
+def steps_as_json(steps: Sequence[Mapping[str, Any]], inputs: dict[str, Any]) -> Any:
+    """What is no list of steps stays as it is, for the server to name."""
+    if not (isinstance(steps, list | tuple) and all(isinstance(step, Mapping) for step in steps)):
+        return steps
+    return [
+        {name: _step_value(v, pointer_to("steps", i, name), inputs) for name, v in step.items()}
+        for i, step in enumerate(steps)
+    ]
 
 
 def pipeline_message(
     inputs: Mapping[str, Any], steps: Sequence[Mapping[str, Any]], outputs: Sequence[str] | None
 ) -> Message[dict[str, Array]]:
-    inputs = _named(inputs)
-    if isinstance(steps, list | tuple) and all(isinstance(step, Mapping) for step in steps):
-        steps = [
-            {name: _step_value(v, pointer_to("steps", i, name), inputs) for name, v in step.items()}
-            for i, step in enumerate(steps)
-        ]
-    recipe = json.dumps({"steps": steps, "outputs": outputs}, default=_jsonable)
-    return recipe_message(inputs, recipe)
+    inputs = named_inputs(inputs)
+    recipe = {"steps": steps_as_json(steps, inputs), "outputs": outputs}
+    return recipe_message(inputs, json.dumps(recipe, default=jsonable))
 
 
 def recipe_message(inputs: Mapping[str, Any], recipe: str) -> Message[dict[str, Array]]:
     """A pipeline whose steps and outputs are already JSON text."""
     return Message(
-        "/v1/pipeline/binary", _pack(inputs, "/inputs", {"pipeline": recipe}), _read_tensors
+        "/v1/pipeline/binary", pack(inputs, "/inputs", {"pipeline": recipe}), read_tensors
     )

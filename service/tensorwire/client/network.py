@@ -1,16 +1,37 @@
-"""The proxy and the certificates that one server's address needs, from the environment.
+"""The headers, the proxy and the certificates that one server needs.
 
-httpx would act on every such variable, and fail on one that this address has no use for.
+httpx would act on all of the environment, and fail on a variable that this address has no use for.
 """
 
 import ipaddress
 import os
 import ssl
 import urllib.request
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeAlias
 
 import httpx
+
+# Whether to check an https server's certificate, or else against what.
+Verify: TypeAlias = bool | str | os.PathLike[str] | ssl.SSLContext
+
+
+def headers_for(api_key: str | None, given: Mapping[str, str]) -> httpx.Headers:
+    """httpx would refuse a bad value later, with the secret in its message."""
+    headers = httpx.Headers({"accept-encoding": "identity"}, encoding="utf-8")
+    for name, value in given.items():
+        if not value.strip().isprintable():
+            raise ValueError(f"The header {name!r} holds a line break or a control character.")
+        headers[name] = value.strip()
+    if key := (api_key or "").strip():
+        if not key.isprintable():
+            raise ValueError("The API key holds a line break or a control character.")
+        if "authorization" in headers:
+            raise ValueError("Give api_key or an Authorization header, not both.")
+        headers["authorization"] = f"Bearer {key}"
+    return headers
 
 
 def _is_this_machine(host: str) -> bool:
@@ -44,17 +65,29 @@ def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     return proxy
 
 
-def tls_context_for(url: httpx.URL) -> ssl.SSLContext:
+def _trusting(path: str | os.PathLike[str], source: str) -> ssl.SSLContext:
+    try:
+        if Path(path).is_dir():
+            return ssl.create_default_context(capath=path)
+        return ssl.create_default_context(cafile=path)
+    except OSError as error:
+        problem = f"{source} names {path}, which gives no certificates ({error.strerror})"
+        raise ValueError(f"{problem}; correct it or unset it.") from None
+
+
+def tls_context_for(url: httpx.URL, verify: Verify) -> ssl.SSLContext:
     if url.scheme != "https":
         # httpx wants one even so. This one trusts nobody, and reads no file.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if isinstance(verify, ssl.SSLContext):
+        return verify
+    if verify is False:
+        return httpx.create_ssl_context(verify=False)
+    if isinstance(verify, str | os.PathLike):
+        return _trusting(verify, "verify")
     file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
     if file:
-        try:
-            return ssl.create_default_context(cafile=file)
-        except OSError as error:
-            problem = f"SSL_CERT_FILE names {file}, which gives no certificates ({error.strerror})"
-            raise ValueError(f"{problem}; correct it or unset it.") from None
+        return _trusting(file, "SSL_CERT_FILE")
     if folder and not any(Path(each).is_dir() for each in folder.split(os.pathsep)):
         raise ValueError(f"SSL_CERT_DIR names {folder}, which is no folder; correct or unset it.")
     return httpx.create_ssl_context()

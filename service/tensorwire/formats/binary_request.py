@@ -179,15 +179,15 @@ class BinaryReader:
             raise invalid_request(
                 "A pipeline's inputs have names; send a form, or a .npz or safetensors file."
             )
-        recipe: Pairs = []
-        for name in [name for name in ("pipeline", "steps") if name in texts]:
-            parsed = json_text.parse_string(self._job, texts.pop(name))
-            recipe += parsed.items() if isinstance(parsed, dict) else [("steps", parsed)]
-        if not recipe:
+        if not (given := [texts.pop(name) for name in ("pipeline", "steps") if name in texts]):
             raise invalid_request(
                 "Give the steps, as JSON, in the part `steps` of a form or as ?steps= in the "
                 'query, or put {"steps": [...]} under __metadata__.pipeline in a safetensors file.'
             )
+        recipe: Pairs = []
+        for text in given:
+            parsed = json_text.parse_string(self._job, text)
+            recipe += parsed.items() if isinstance(parsed, dict) else [("steps", parsed)]
         if "outputs" in texts:
             listed = texts.pop("outputs").strip()
             names = [name.strip() for name in listed.split(",")]

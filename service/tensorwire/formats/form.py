@@ -20,7 +20,7 @@ from tensorwire.graph.op import Op
 # The name of a part that gives several fields: an archive, a JSON object, or a .npy file that
 # stands for its own name. Generated clients cannot name their parts freely.
 INPUTS = "inputs"
-_LONGEST_TEXT = 2 << 20
+_LONGEST_TEXT = 4 << 20
 # What a byte of text may take once it is Python objects.
 _OBJECT_BYTES = 40
 # Numbers as people type them, which JSON takes only in quotes.

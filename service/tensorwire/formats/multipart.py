@@ -1,8 +1,9 @@
-"""Splits `multipart/form-data` into views of the body. Streaming parsers hand out copies."""
+"""`multipart/form-data`, read as views of the body. Streaming parsers hand out copies."""
 
 import itertools
 import re
-from collections.abc import Iterator
+import secrets
+from collections.abc import Iterator, Sequence
 from email.message import Message
 from email.parser import HeaderParser
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.formats.reply import Piece
 from tensorwire.graph.limits import MAX_TENSORS
 
 FORM = "multipart/form-data"
@@ -108,3 +110,14 @@ def read(job: Job, body: Array, content_type: str) -> list[Part]:
         parts.append(_part(body[start : end - len(delimiter)]))
     # A browser sends a file chooser in which nothing was chosen.
     return [part for part in parts if part.file_name != "" or part.content.size]
+
+
+def write(parts: Sequence[tuple[str, Sequence[Piece]]]) -> tuple[str, list[Piece]]:
+    """The media type and the body, for parts with plain names. The first suits any dtype."""
+    boundary = secrets.token_hex(16)
+    pieces: list[Piece] = []
+    for name, content in parts:
+        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"'
+        padding = " " * (-(len(head) + 4) % 64)
+        pieces += [f"{head}{padding}\r\n\r\n".encode(), *content, b"\r\n"]
+    return f"{FORM}; boundary={boundary}", [*pieces, f"--{boundary}--\r\n".encode()]

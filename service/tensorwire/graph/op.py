@@ -116,7 +116,10 @@ class Op(BaseModel):
     @property
     def key(self) -> Hashable:
         """Equal for ops that do the same. `repr` tells 1 from True, and 0.0 from -0.0."""
-        return type(self), repr(self.__dict__)
+        try:
+            return type(self), repr(self.__dict__)
+        except ValueError:  # Python writes a very long integer only in hexadecimal.
+            return type(self), repr([hex(v) if type(v) is int else [v] for _, v in self])
 
     def preferred_dtype(self, suggested: DType) -> DType:
         """The dtype for inputs of which none has one, given what their values suggest."""

@@ -22,6 +22,7 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, check_rank, unravel
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.graph.foreign import as_array
 
 # What Python's numbers are held in until an op gives them a dtype.
 LITERAL_DTYPES = (BOOL, INT64, UINT64, FLOAT64, COMPLEX128)
@@ -228,6 +229,8 @@ def as_source(value: Any, pointer: str) -> Source:
     if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
         detail = f"{label_of(pointer)} has masked elements; fill them first."
         raise TensorwireError("INVALID_TENSOR", detail, pointer)
-    if hasattr(value, "__array__"):
+    if isinstance(value, np.ndarray):
         return ArraySource(np.asarray(value), pointer)
+    if hasattr(value, "__array__"):
+        return ArraySource(as_array(value, label_of(pointer), pointer), pointer)
     return LiteralSource(_literal_array(value, pointer), pointer)

@@ -182,7 +182,9 @@ def _form_operation(codes: Iterable[str]) -> Schema:
     form = {"type": "object", "properties": _FORM_FIELDS, "required": ["inputs"]}
     path = _post("send_form", "forms", text, {FORM: {"schema": form}}, _FILE, codes)
     recipe = {"type": "string", "enum": ["evaluate", "pipeline"]}
-    path["post"]["parameters"] = [{"name": "recipe", "in": "path", "required": True, "schema": recipe}]
+    path["post"]["parameters"] = [
+        {"name": "recipe", "in": "path", "required": True, "schema": recipe}
+    ]
     return path
 
 

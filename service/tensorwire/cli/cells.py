@@ -1,0 +1,57 @@
+"""What the text of a spreadsheet's cell means."""
+
+import re
+from typing import NamedTuple
+
+_WORDS = {"true": "true", "false": "false", "nan": '"NaN"'}
+_WORDS |= {
+    sign + word: f'"{sign.strip("+")}Infinity"'
+    for sign in ("", "+", "-")
+    for word in ("inf", "infinity")
+}
+# What programs write for a value that is missing or could not be computed.
+_NO_VALUE = re.compile(r"#?n[/.]?a\.?|null|none|nil|missing|#[a-z/0]+[!?]|<na>", re.IGNORECASE)
+_LABEL = re.compile(r"^\W*[^\W\d]|[^\W\d]{3}")
+# Spaces that do not break, and apostrophes. A plain space may as well separate two numbers.
+_GROUP_MARKS = "\u00a0\u202f\u2009'\u2019"
+
+
+class Notation(NamedTuple):
+    """A way to write numbers."""
+
+    decimal_mark: str
+    pattern: re.Pattern[str]
+
+    def to_json(self, cell: str) -> str | None:
+        """The same number, digit for digit; None if the cell is not one."""
+        if not (match := self.pattern.fullmatch(cell)):
+            return _WORDS.get(cell.lower())
+        sign, whole, fraction, exponent = match.groups()
+        digits = whole if whole.isdigit() else "".join(filter(str.isdigit, whole))
+        return (
+            ("" if sign in "+" else "-")
+            + (digits.lstrip("0") or "0")
+            + ("" if fraction is None else "." + (fraction or "0"))
+            + exponent
+        )
+
+
+def _notation(decimal_mark: str, group_mark: str) -> Notation:
+    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:[{group_mark}{_GROUP_MARKS}][0-9]{{3}})+"
+    number = (
+        rf"([+\u2212-]?)(?=[{decimal_mark}]?[0-9])({whole})"
+        rf"(?:[{decimal_mark}]([0-9]*))?((?:[eE][+-]?[0-9]+)?)"
+    )
+    return Notation(decimal_mark, re.compile(number))
+
+
+POINT, COMMA = _notation(".", ","), _notation(",", ".")
+
+
+def is_number(cell: str) -> bool:
+    return bool(POINT.to_json(cell) or COMMA.to_json(cell))
+
+
+def is_label(cell: str) -> bool:
+    """Words, as opposed to a number that is mistyped, has a unit or is missing."""
+    return bool(_LABEL.search(cell)) and not (_NO_VALUE.fullmatch(cell) or is_number(cell))

@@ -1,0 +1,47 @@
+"""Asks for a plan, and sends no more of the inputs than planning may need."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import orjson
+
+from tensorwire.client.messages import Message, as_base64, jsonable, named_inputs, steps_as_json
+from tensorwire.core.arrays import Array
+from tensorwire.errors import pointer_to
+from tensorwire.formats.reply import JSON
+from tensorwire.graph.sources import ArraySource, LiteralSource, as_source
+
+# A program's text, or a pipeline's steps.
+Recipe: TypeAlias = str | Sequence[Mapping[str, Any]]
+PLAN_PATH = "/v1/plan"
+_MOST_ID_BYTES = 128 << 20
+
+
+def outline_of(array: Array) -> dict[str, Any]:
+    """The dtype and shape. Ids and single numbers may decide a shape, so they come whole."""
+    are_ids = array.ndim == 1 and array.dtype.kind in "iu" and array.nbytes <= _MOST_ID_BYTES
+    if are_ids or array.size == 1:
+        return as_base64(array)
+    return {"dtype": array.dtype.name, "shape": array.shape}
+
+
+def _input(value: Any, pointer: str) -> Any:
+    if isinstance(value, Mapping):
+        return value
+    source = as_source(value, pointer)
+    assert isinstance(source, ArraySource | LiteralSource)
+    return outline_of(source.array) if source.typed else np.asarray(value, object).tolist()
+
+
+def plan_message(
+    recipe: Recipe, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None
+) -> Message[dict[str, Any]]:
+    given = named_inputs({} if inputs is None else inputs)
+    fields = (
+        {"program": recipe} if isinstance(recipe, str) else {"steps": steps_as_json(recipe, given)}
+    )
+    outlines = {name: _input(value, pointer_to("inputs", name)) for name, value in given.items()}
+    text = json.dumps({**fields, "inputs": outlines, "outputs": outputs}, default=jsonable)
+    return Message(PLAN_PATH, [text.encode()], lambda body: orjson.loads(body.data), {}, JSON)
