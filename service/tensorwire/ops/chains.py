@@ -74,7 +74,7 @@ def _fill_nothing(*_: object) -> None:
 
 
 def can_fuse(specs: Sequence[TensorSpec]) -> bool:
-    return all(spec.size and not is_complex(spec.dtype) for spec in specs)
+    return all(0 not in shape and not is_complex(dtype) for dtype, shape in specs)
 
 
 def own_axes(shape: Shape) -> AxisMap:

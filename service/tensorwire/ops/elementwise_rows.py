@@ -81,7 +81,9 @@ class Elementwise(Fusable):
     def _result_dtype(self, dtype: DType) -> DType:
         if self.row.gives is Gives.FLOAT and dtype.kind in "biu":
             return FLOAT64
-        return {Gives.BOOL: BOOL, Gives.REAL: real_dtype(dtype)}.get(self.row.gives, dtype)
+        if self.row.gives is Gives.BOOL:
+            return BOOL
+        return real_dtype(dtype) if self.row.gives is Gives.REAL else dtype
 
     def changes_nothing(self, *specs: TensorSpec) -> bool:
         dtype, row = specs[0].dtype, self.row

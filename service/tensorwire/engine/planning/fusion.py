@@ -6,7 +6,7 @@ one that reads the same tensor as it does, or else starts a region. No step is c
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from tensorwire.engine.planning.fusion_assignments import fuse_assignments
 from tensorwire.engine.planning.fusion_regions import Region, source_axes
@@ -46,6 +46,7 @@ class _Fuser:
         self._runs_at: dict[Step, int] = {}
         # The steps visited so far that may fail, with their positions.
         self._fallible: list[tuple[int, Step]] = []
+        self._refusing: dict[Hashable, bool] = {}
         for position, step in reversed(list(enumerate(steps))):
             self._place(position, step)
 
@@ -68,7 +69,7 @@ class _Fuser:
             self._from_reductions.add(result)
 
     def _place(self, position: int, step: Step) -> None:
-        may_fail = _may_fail(step)
+        may_fail = self._may_fail(step)
         region = None
         if step.results[0] in self._from_formulas:
             region = self._join(step, may_fail) or self._start(position, step)
@@ -77,6 +78,14 @@ class _Fuser:
         self._runs_at[step] = region.position if region else position
         if may_fail:
             self._fallible.append((position, step))
+
+    def _may_fail(self, step: Step) -> bool:
+        if not (isinstance(step.op, Fusable) and step.results[0] in self._from_formulas):
+            return not isinstance(step.op, View)
+        key = step.op.key, *[node.spec.dtype for node in step.arguments]
+        if key not in self._refusing:
+            self._refusing[key] = step.op.may_refuse([node.spec for node in step.arguments])
+        return self._refusing[key]
 
     def _join(self, step: Step, may_fail: bool) -> Region | None:
         (result,) = step.results
@@ -170,10 +179,3 @@ class _Fuser:
                 yield from region.steps
             elif position == region.position:
                 yield region.as_step(functools.partial(self._is_wanted_outside, region=region))
-
-
-def _may_fail(step: Step) -> bool:
-    specs = [node.spec for node in step.arguments]
-    if isinstance(step.op, Fusable) and can_fuse([*specs, step.results[0].spec]):
-        return step.op.may_refuse(specs)
-    return not isinstance(step.op, View)

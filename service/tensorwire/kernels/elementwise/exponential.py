@@ -6,12 +6,10 @@ import numpy as np
 
 from tensorwire.core.dtypes import FLOAT32, FLOAT64
 from tensorwire.kernels.elementwise.polynomials import (
-    Whole,
     at_least,
     at_most,
     nearest_whole,
     polynomial,
-    power_of_two,
     subtract_multiple,
 )
 from tensorwire.kernels.vector.primitives import call_c, fma, rarely
@@ -86,34 +84,33 @@ _ERF_TAIL = {
 # fmt: on
 
 
-def _split_exp(x: Value, correction: Value | None = None) -> tuple[Whole, Value]:
-    """`k` and `q` such that exp(x + correction) = 2^k (1 + q)."""
-    k = nearest_whole(x, 1 / math.log(2))
+def _split_exp(x: Value, extra: int = 0, correction: Value | None = None) -> tuple[Value, Value]:
+    """2^(k + extra) and `q`, such that exp(x + correction) = 2^k (1 + q).
+
+    The first is meaningless unless it is a normal number.
+    """
+    info = np.finfo(x.dtype)
+    k = nearest_whole(x, 1 / math.log(2), bias=info.maxexp - 1 + extra)
     r = subtract_multiple(x, k.real, _LN2[x.dtype])
     if correction is not None:
         r = r + correction
-    return k, fma(polynomial(r, _EXP), r * r, r)
+    return (k.low_bits << info.nmant).view(x.dtype), fma(polynomial(r, _EXP), r * r, r)
 
 
 def _exp_of_negative(x: Value, correction: Value | None = None) -> Value:
-    k, q = _split_exp(x, correction)
     # Scaled up and then down, so that a subnormal result is rounded only once.
-    scale = power_of_two(k.low_bits + 64, x.dtype)
+    scale, q = _split_exp(x, 64, correction)
     return where(x < -_WHOLE_RANGE[x.dtype], 0, fma(q, scale, scale) * 2.0**-64)
 
 
 @operation(_UNARY)
 def exp(x: Value) -> Value:
-    k, q = _split_exp(x)
-    scale = power_of_two(k.low_bits, x.dtype)
-
     def near_the_ends() -> Value:
-        limit = _WHOLE_RANGE[x.dtype]
-        shift = where(x < 0, x.like(64), -64).convert(INT32).convert(k.low_bits.dtype)
-        inner = power_of_two(k.low_bits + shift, x.dtype)
-        result = fma(q, inner, inner) * power_of_two(-shift, x.dtype)
-        return where(x < -limit, 0, where(x > limit, np.inf, result))
+        scale, q = _split_exp(x, -64)
+        large = where(x > _WHOLE_RANGE[x.dtype], np.inf, fma(q, scale, scale) * 2.0**64)
+        return where(x < 0, _exp_of_negative(x), large)
 
+    scale, q = _split_exp(x)
     return rarely(abs(x) > _NORMAL_RANGE[x.dtype], near_the_ends, fma(q, scale, scale))
 
 
@@ -127,8 +124,7 @@ def exp_below(x: Value, peak: Value) -> Value:
 
 
 def _moderate_expm1(x: Value) -> Value:
-    k, q = _split_exp(x)
-    scale = power_of_two(k.low_bits, x.dtype)
+    scale, q = _split_exp(x)
     return fma(q, scale, scale - 1)
 
 

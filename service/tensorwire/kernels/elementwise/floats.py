@@ -1,7 +1,7 @@
 """The float functions that are a few other operations, or a call to C's maths library."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -23,17 +23,18 @@ from tensorwire.kernels.vector.values import (
 _HALF_SIGN = 0x8000
 
 
-def _from_c(function: str, arity: int = 1) -> Callable[..., Value]:
+def _from_c(function: str, arity: int = 1, dtypes: Sequence[DType] = NATIVE_FLOATS) -> Callable[..., Value]:
     def formula(*operands: Value) -> Value:
         return call_c(function, *operands)
 
     formula.__name__ = f"c_{function}"
-    return operation(uniform(NATIVE_FLOATS, arity), cost=128)(formula)
+    return operation(uniform(dtypes, arity), cost=128)(formula)
 
 
 acosh, asinh, atanh, cosh, sinh = map(_from_c, ("acosh", "asinh", "atanh", "cosh", "sinh"))
-cbrt, exp2, _log10 = map(_from_c, ("cbrt", "exp2", "log10"))
-fmod, _hypot, _pow = (_from_c(function, 2) for function in ("fmod", "hypot", "pow"))
+cbrt, exp2, fmod = _from_c("cbrt"), _from_c("exp2"), _from_c("fmod", 2)
+_log10 = _from_c("log10", 1, [FLOAT64])
+_hypot, _pow = (_from_c(function, 2, [FLOAT64]) for function in ("hypot", "pow"))
 
 
 def log10(x: Value) -> Value:

@@ -44,21 +44,15 @@ def at_least(x: Value, limit: float) -> Value:
 
 class Whole(NamedTuple):
     real: Value
-    # An integer whose low bits are the whole number's.
+    # An integer whose low bits are those of the whole number plus the bias.
     low_bits: Value
 
 
-def nearest_whole(x: Value, factor: float) -> Whole:
+def nearest_whole(x: Value, factor: float, bias: int = 0) -> Whole:
     """`x * factor`, rounded by adding a number so large that it leaves no bits for a fraction."""
-    large = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
+    large = 1.5 * 2.0 ** np.finfo(x.dtype).nmant + bias
     shifted = fma(x, factor, large)
     return Whole(shifted - large, shifted.view(signed_twin(x.dtype)))
-
-
-def power_of_two(exponent: Value, dtype: DType) -> Value:
-    """For the exponent of a normal number. Only the low bits of `exponent` count."""
-    info = np.finfo(dtype)
-    return ((exponent + (info.maxexp - 1)) << info.nmant).view(dtype)
 
 
 def subtract_multiple(x: Value, count: Value, parts: Sequence[float]) -> Value:

@@ -106,6 +106,11 @@ def cos(x: Value) -> Value:
 
 @operation(_UNARY)
 def tan(x: Value) -> Value:
+    """The quotient of two polynomials needs spare digits, which only float32 can be given."""
+    return call_c("tan", x) if x.dtype == FLOAT64 else _tan(x.convert(FLOAT64)).convert(FLOAT32)
+
+
+def _tan(x: Value) -> Value:
     quarters, sine, cosine = _by_quadrant(abs(x))
     signs = _bit_as_sign(quarters, 0)
     size = where(signs < 0, cosine, sine) / where(signs < 0, sine, cosine)
