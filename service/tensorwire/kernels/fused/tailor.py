@@ -19,7 +19,7 @@ from tensorwire.kernels.vector.native import LoadedCode, compile_functions
 CODE_CACHE_BYTES = 32 << 20
 # About what LLVM keeps for one loaded object file, beyond the code itself.
 _ENGINE_BYTES = 96 << 10
-_MOST_WAITING = 16
+MOST_WAITING = 16
 _LOG = logging.getLogger(__name__)
 
 
@@ -46,7 +46,7 @@ class Tailor:
         """The event is set when `routines` has the key. None if too many orders are waiting."""
         with self._lock:
             if key not in self._waiting:
-                if len(self._waiting) >= _MOST_WAITING:
+                if len(self._waiting) >= MOST_WAITING:
                     return None
                 self._waiting[key] = whole, threading.Event()
                 # Not a daemon, since a process must not exit from under LLVM. It ends when idle.
