@@ -67,12 +67,16 @@ def test_requests_go_on_while_the_compiler_is_busy(engine, own_tailor, monkeypat
 
 
 def test_float16_on_a_processor_that_cannot_convert_it(engine, own_tailor, monkeypatch):
+    # The library must not be compiled for that processor.
+    engine.evaluate("x.astype(np.float16).astype(np.float32)", {"x": X})
     monkeypatch.setattr(casts, "processor", lambda: Processor("x86-64", ""))
     halves = np.arange(1 << 16, dtype="u2").view(FLOAT16)
     halves = halves[abs(halves) < 60000]
     # Two steps each, so that these loops are not the library's.
     wide = engine.evaluate("-x.astype(np.float32)", {"x": halves})["result"]
     assert_same_bits(wide, -halves.astype(FLOAT32))
-    between = np.concatenate([(wide[1:] + wide[:-1]) / 2, wide * 1.0003, [np.inf, np.nan]], dtype="f4")
+    between = np.concatenate(
+        [(wide[1:] + wide[:-1]) / 2, wide * 1.0003, [np.inf, np.nan]], dtype="f4"
+    )
     narrow = engine.evaluate("abs(x).astype(np.float16)", {"x": between})["result"]
     assert_same_bits(narrow, abs(between).astype(FLOAT16))

@@ -23,7 +23,9 @@ from tensorwire.kernels.vector.values import (
 _HALF_SIGN = 0x8000
 
 
-def _from_c(function: str, arity: int = 1, dtypes: Sequence[DType] = NATIVE_FLOATS) -> Callable[..., Value]:
+def _from_c(
+    function: str, arity: int = 1, dtypes: Sequence[DType] = NATIVE_FLOATS
+) -> Callable[..., Value]:
     def formula(*operands: Value) -> Value:
         return call_c(function, *operands)
 

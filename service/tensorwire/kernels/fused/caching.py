@@ -28,8 +28,9 @@ def advise(schedule: Schedule) -> None:
 
     # With several loops to a tile, memory would be idle during all but the first.
     far = [place for call in calls for place in call.places if _is_far(space, place)]
-    if far and not space.across and sum(call.extent is Extent.TILE for call in calls) > 1:
-        costliest = max(range(len(calls)), key=lambda number: calls[number].cost)
+    on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
+    if far and not space.across and len(on_tile) > 1:
+        costliest = max(on_tile, key=lambda number: calls[number].cost)
         calls[costliest] = _fetching_next_tile(calls[costliest], far[0])
 
 

@@ -4,7 +4,7 @@ Threads share a sweep by claiming batches of units from a counter. A unit is one
 the same results.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -31,7 +31,10 @@ def _record(fields: str) -> Any:
 SWEEP = _record(
     "outer_rank results terms tile_results tile_terms unit_terms across flat units batch quota"
 )
-# `array` is -1 for a place that is only a room. `pitch` and `stride` are the room's.
+# For a place that is only a room.
+NO_ARRAY = -1
+ALIGNMENT = 64
+# `pitch` and `stride` are those of the place's room.
 PLACE = _record(
     "array offset chunk_stride per_result written linear reach room pitch stride copy_loop"
 )
@@ -51,7 +54,28 @@ _DATA_FIELD = object.__basicsize__
 def header_bytes(places: int) -> int:
     """The start of the scratch space, which has the cursors and the notes."""
     words = (places + len(COPY_SLOTS)) * CURSOR_WORDS + places * _NOTE_WORDS
-    return -(-words // 8) * 64
+    return -(-8 * words // ALIGNMENT) * ALIGNMENT
+
+
+class _Tile(NamedTuple):
+    results: int
+    first_term: int
+    terms: int
+
+
+class _Tables(NamedTuple):
+    """The sweep's description, and pointers into its tables and this thread's scratch space."""
+
+    sweep: Any
+    rank: int
+    strides: Any
+    lengths: Any
+    slots: Any
+    scratch: int
+    cursors: Any
+    # The source and the target of a copy.
+    copy_cursors: Any
+    notes: Any
 
 
 @primitive
@@ -96,58 +120,112 @@ def _offset(position: int, lengths: Any, strides: Any, first: int, stop: int) ->
     return offset + (position * strides[first] if stop > first else 0)
 
 
-@helper
-def _move(
-    sweep: Any, place: Any, strides: Any, lengths: Any, note: Any, cursor: Any, copy: Any, tile: Any
-) -> None:
-    """Point a tensor's cursor at a tile or at its room, and copy between the two if `copy`."""
-    results, first_term, terms, rank, room, ends, slots = tile
-    by_result, by_term = strides[sweep.outer_rank], strides[rank - 1]
-    if place.per_result:
-        first_term, terms = 0, 1
-    across = sweep.across or place.per_result
-    pitch, stride = (by_term, by_result) if across else (by_result, by_term)
-    run_length = sweep.terms if place.linear else lengths[rank - 1]
+@inlined
+def _term_offset(tables: _Tables, strides: Any, term: int) -> int:
+    return _offset(term, tables.lengths, strides, tables.sweep.outer_rank + 1, tables.rank)
 
-    start = _offset(first_term, lengths, strides, sweep.outer_rank + 1, rank) + note[_ORIGIN]
-    one_run = place.linear or first_term % run_length + terms <= run_length
-    rows, columns = (terms, results) if across else (results, terms)
-    if sweep.flat:
-        fits = (rows == 1 or pitch == columns * stride) and rows * columns >= place.reach
-    else:
-        fits = columns >= place.reach
-    if one_run and stride == place.stride and (fits or stride == 0):
+
+@inlined
+def _as_rows_and_columns(across: int, for_results: int, for_terms: int) -> tuple[int, int]:
+    return (for_terms, for_results) if across else (for_results, for_terms)
+
+
+@inlined
+def _reaches(sweep: Any, place: Any, rows: int, columns: int, pitch: int) -> bool:
+    """Whether a loop's vectors would stay within a tile that it takes where it lies."""
+    if not sweep.flat:
+        return bool(columns >= place.reach)
+    return bool((rows == 1 or pitch == columns * place.stride) and rows * columns >= place.reach)
+
+
+@inlined
+def _holds_already(note: Any, start: int, tile: _Tile) -> bool:
+    """Whether a room has this tile, as it has a broadcast one. If not, it soon will."""
+    same = note[_HELD_RESULTS] == tile.results and note[_HELD_TERMS] == tile.terms
+    held = same and note[_HELD_ADDRESS] == start
+    note[_HELD_ADDRESS], note[_HELD_RESULTS], note[_HELD_TERMS] = start, tile.results, tile.terms
+    return bool(held)
+
+
+@helper
+def _move(tables: _Tables, number: int, place: Any, whole: _Tile, copies: bool) -> None:
+    """Point a tensor's cursor at its tile or else at its room, and then copy if `copies`."""
+    sweep, strides = tables.sweep, tables.strides + number * tables.rank
+    cursor, note = tables.cursors + number * CURSOR_WORDS, tables.notes + number * _NOTE_WORDS
+    tile = _Tile(whole.results, 0, 1) if place.per_result else whole
+    across = sweep.across or place.per_result
+    rows, columns = _as_rows_and_columns(across, tile.results, tile.terms)
+    pitch, stride = _as_rows_and_columns(
+        across, strides[sweep.outer_rank], strides[tables.rank - 1]
+    )
+    start = note[_ORIGIN] + _term_offset(tables, strides, tile.first_term)
+    # A run is terms that are one stride apart.
+    run_length = sweep.terms if place.linear else tables.lengths[tables.rank - 1]
+    one_run = tile.first_term % run_length + tile.terms <= run_length
+
+    suits = stride == place.stride and (stride == 0 or _reaches(sweep, place, rows, columns, pitch))
+    if one_run and suits:
         _point(cursor, start, pitch, stride)
         return
-
-    _point(cursor, room + place.room, place.pitch, place.stride)
-    held = note[_HELD_ADDRESS] == start and note[_HELD_RESULTS] == results
-    if not copy or (held and note[_HELD_TERMS] == terms and one_run and not place.written):
+    _point(cursor, tables.scratch + place.room, place.pitch, place.stride)
+    if not copies or (place.linear and not place.written and _holds_already(note, start, tile)):
         return
-    note[_HELD_ADDRESS], note[_HELD_RESULTS] = start, results
-    note[_HELD_TERMS] = terms if one_run else 0
+
+    tensor_end = tables.copy_cursors + place.written * CURSOR_WORDS
+    room_end = tables.copy_cursors + (1 - place.written) * CURSOR_WORDS
     done = 0
-    while done < terms:
-        run = min(terms - done, run_length - (first_term + done) % run_length)
-        start = _offset(first_term + done, lengths, strides, sweep.outer_rank + 1, rank)
+    while done < tile.terms:
+        term = tile.first_term + done
+        run = min(tile.terms - done, run_length - term % run_length)
         in_room = cursor[ADDRESS] + done * (place.pitch if across else place.stride)
-        _point(ends + place.written * CURSOR_WORDS, note[_ORIGIN] + start, pitch, stride)
-        _point(ends + (1 - place.written) * CURSOR_WORDS, in_room, place.pitch, place.stride)
-        rows, columns = (run, results) if across else (results, run)
-        _call(place.copy_loop, ends, slots, rows, columns, 0, 0)
+        _point(tensor_end, note[_ORIGIN] + _term_offset(tables, strides, term), pitch, stride)
+        _point(room_end, in_room, place.pitch, place.stride)
+        rows, columns = _as_rows_and_columns(across, tile.results, run)
+        _call(place.copy_loop, tables.copy_cursors, tables.slots, rows, columns, 0, 0)
         done += run
 
 
 @inlined
-def _call_loops(sweep: Any, calls: Any, cursors: Any, tile: Any, is_last: int) -> int:
-    results, first_term, terms, _, _, _, slots = tile
+def _run_tile(tables: _Tables, places: Any, calls: Any, tile: _Tile, is_last: int) -> int:
+    for number in range(len(places)):
+        if places[number].array != NO_ARRAY:
+            _move(tables, number, places[number], tile, not places[number].written)
     failed = 0
     for call in calls:
-        rows, columns = (terms, results) if sweep.across else (results, terms)
+        rows, columns = _as_rows_and_columns(tables.sweep.across, tile.results, tile.terms)
         if call.shape != BY_ROWS:
-            rows, columns = 1, results if call.shape == BY_RESULTS else results * terms
-        given = slots + call.first_slot
-        failed |= _call(call.loop, cursors, given, rows, columns, first_term, is_last)
+            rows, columns = 1, tile.results if call.shape == BY_RESULTS else rows * columns
+        slots = tables.slots + call.first_slot
+        failed |= _call(call.loop, tables.cursors, slots, rows, columns, tile.first_term, is_last)
+    for number in range(len(places)):
+        if places[number].written:
+            _move(tables, number, places[number], tile, True)
+    return failed
+
+
+@inlined
+def _run_unit(tables: _Tables, places: Any, calls: Any, arrays: Any, unit: int) -> int:
+    """Units count through the chunks of terms, the blocks of results, and the outer axes."""
+    sweep = tables.sweep
+    chunks = (sweep.terms + sweep.unit_terms - 1) // sweep.unit_terms
+    blocks = (sweep.results + sweep.tile_results - 1) // sweep.tile_results
+    chunk, block, outer = unit % chunks, unit // chunks % blocks, unit // chunks // blocks
+    first_result = block * sweep.tile_results
+    for number in range(len(places)):
+        place, strides = places[number], tables.strides + number * tables.rank
+        if place.array != NO_ARRAY:
+            origin = _elements_of(arrays, place.array) + place.offset + chunk * place.chunk_stride
+            origin += _offset(outer, tables.lengths, strides, 0, sweep.outer_rank)
+            origin += first_result * strides[sweep.outer_rank]
+            tables.notes[number * _NOTE_WORDS + _ORIGIN] = origin
+
+    results = min(sweep.tile_results, sweep.results - first_result)
+    first_term, stop = chunk * sweep.unit_terms, min(sweep.terms, (chunk + 1) * sweep.unit_terms)
+    failed = 0
+    while first_term < stop:
+        tile = _Tile(results, first_term, min(sweep.tile_terms, stop - first_term))
+        first_term += tile.terms
+        failed |= _run_tile(tables, places, calls, tile, int(first_term == stop))
     return failed
 
 
@@ -169,57 +247,26 @@ def run_units(
     the counter.
     """
     sweep, count, rank = sweeps[0], len(places), axes.shape[1]
-    room = (address_of(start_of(scratch)) + 63) & -64
-    cursors = pointer_at(room, start_of(arrays))
-    ends = cursors + count * CURSOR_WORDS
-    notes = ends + len(COPY_SLOTS) * CURSOR_WORDS
-    lengths, counter = start_of(axes) + count * rank, start_of(arrays) + (len(arrays) - 1)
-    for p in range(count):
-        _point(cursors + p * CURSOR_WORDS, room + places[p].room, places[p].pitch, places[p].stride)
-        notes[p * _NOTE_WORDS + _HELD_TERMS] = 0
-    chunks = (sweep.terms + sweep.unit_terms - 1) // sweep.unit_terms
-    blocks = (sweep.results + sweep.tile_results - 1) // sweep.tile_results
+    aligned = (address_of(start_of(scratch)) + ALIGNMENT - 1) & -ALIGNMENT
+    cursors = pointer_at(aligned, start_of(arrays))
+    copy_cursors = cursors + count * CURSOR_WORDS
+    notes = copy_cursors + len(COPY_SLOTS) * CURSOR_WORDS
+    strides, lengths = start_of(axes), start_of(axes) + count * rank
+    tables = _Tables(
+        sweep, rank, strides, lengths, start_of(slots), aligned, cursors, copy_cursors, notes
+    )
+    for number in range(count):
+        place = places[number]
+        _point(cursors + number * CURSOR_WORDS, aligned + place.room, place.pitch, place.stride)
+        notes[number * _NOTE_WORDS + _HELD_TERMS] = 0
 
+    failed = 0
     for _ in range(sweep.quota):
-        first = _claim(counter, sweep.batch)
+        first = _claim(start_of(arrays) + (len(arrays) - 1), sweep.batch)
         for unit in range(first, min(first + sweep.batch, sweep.units)):
-            chunk, outer = unit % chunks, unit // chunks // blocks
-            first_result = unit // chunks % blocks * sweep.tile_results
-            results = min(sweep.tile_results, sweep.results - first_result)
-            for p in range(count):
-                place, strides = places[p], start_of(axes) + p * rank
-                if place.array >= 0:
-                    origin = _elements_of(arrays, place.array) + place.offset
-                    origin += chunk * place.chunk_stride
-                    origin += _offset(outer, lengths, strides, 0, sweep.outer_rank)
-                    origin += first_result * strides[sweep.outer_rank]
-                    notes[p * _NOTE_WORDS + _ORIGIN] = origin
-
-            stop = min(sweep.terms, (chunk + 1) * sweep.unit_terms)
-            for first_term in range(chunk * sweep.unit_terms, stop, sweep.tile_terms):
-                terms = min(sweep.tile_terms, stop - first_term)
-                tile = results, first_term, terms, rank, room, ends, start_of(slots)
-                _move_all(sweep, places, axes, cursors, notes, tile, 0)
-                if _call_loops(sweep, calls, cursors, tile, int(first_term + terms == stop)):
-                    return 1
-                _move_all(sweep, places, axes, cursors, notes, tile, 1)
-        if first + sweep.batch >= sweep.units:
+            failed |= _run_unit(tables, places, calls, arrays, unit)
+        if failed or first + sweep.batch >= sweep.units:
             break
     # Loops may have written past the cache.
     fence(0)
-    return 0
-
-
-@helper
-def _move_all(
-    sweep: Any, places: Any, axes: Any, cursors: Any, notes: Any, tile: Any, flush: int
-) -> None:
-    """Before the loops, fetch what is read. After them, flush what was written to a room."""
-    count, rank = len(places), axes.shape[1]
-    lengths = start_of(axes) + count * rank
-    for p in range(count):
-        place = places[p]
-        if place.array >= 0 and (place.written or not flush):
-            strides, note = start_of(axes) + p * rank, notes + p * _NOTE_WORDS
-            cursor = cursors + p * CURSOR_WORDS
-            _move(sweep, place, strides, lengths, note, cursor, place.written == flush, tile)
+    return failed

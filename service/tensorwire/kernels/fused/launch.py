@@ -1,121 +1,144 @@
 """A sweep as the tables that the driver reads, and the running of it across a job's threads."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.kernels.fused import driver, tiles
 from tensorwire.kernels.fused.library import Loop
-from tensorwire.kernels.fused.schedule import Call, Extent, Place, Schedule, copy_loop_for
+from tensorwire.kernels.fused.schedule import Extent, Place, Schedule, copy_loop_for
+from tensorwire.kernels.fused.space import Space
 from tensorwire.kernels.fused.sweeps import ABSOLUTE
+from tensorwire.kernels.fused.tiles import Tile
 from tensorwire.kernels.vector.loops import Formula
 
-# In elements: what a thread claims at a time, and the least that is worth waking another for.
+# In cheap elements: what a thread claims at a time, and the least that is worth waking another for.
 _BATCH = 1 << 15
-_WORTH_SHARING = 1 << 17
+_WORTH_SHARING = 1 << 18
 # However costly the elements are, a thread claims at least this many.
 SMALLEST_SHARED = 1 << 11
-# In operations on elements: what a thread does before it looks at the deadline.
+# In additions: what a thread does before it looks at the deadline.
 _TASK_WORK = 1 << 24
-_MOST_TASKS = 1 << 24
+
+AddressOf = Callable[[Loop], int]
+
+
+class _Sharing(NamedTuple):
+    """A task claims up to `quota` batches, each of `batch` units."""
+
+    units: int
+    batch: int
+    quota: int
+    tasks: int
+
+
+def _share(space: Space, tile: Tile, work: int) -> _Sharing:
+    units = math.prod(axis.length for axis in space.outer)
+    units *= -(-space.results.length // tile.results) * -(-space.term_count // tile.unit_terms)
+    weight = min(max(1, work // space.size // 8), _BATCH // SMALLEST_SHARED)
+    cheap_elements = space.size * weight
+    if cheap_elements < _WORTH_SHARING:
+        return _Sharing(units, units, 1, 1)
+    batch = max(1, _BATCH * units // cheap_elements)
+    batches = -(-units // batch)
+    tasks = min(batches, -(-work // _TASK_WORK))
+    return _Sharing(units, batch, -(-batches // tasks), tasks)
 
 
 class Launch:
-    def __init__(self, schedule: Schedule, by_chunks: bool, address_of: Callable[[Loop], int]):
-        self._space = space = schedule.space
-        self._address_of = address_of
-        places, owners = tiles.places_of(schedule), tiles.share_rooms(schedule)
+    def __init__(self, schedule: Schedule, by_chunks: bool, address_of: AddressOf) -> None:
+        space, places = schedule.space, tiles.places_of(schedule)
+        owners = tiles.share_rooms(schedule)
         rooms = list(dict.fromkeys(owners.values()))
-        self._tile = tiles.choose_tile(schedule, rooms, by_chunks)
-
+        tile = tiles.choose_tile(schedule, rooms, by_chunks)
         offsets, end = {}, driver.header_bytes(len(places))
         for room in rooms:
-            offsets[room], end = end, end + tiles.room_bytes(space, self._tile, room)
-        # The driver aligns its start.
-        self.scratch_bytes = end + 64
-        literals = [place for place in places if place.literal]
-        self._literals = np.array([place.literal for place in literals], "S8")
-        first = self._literals.ctypes.data
-        self._addresses = {place: first + 8 * number for number, place in enumerate(literals)}
+            offsets[room], end = end, end + tiles.room_bytes(space, tile, room)
+        self.scratch_bytes = end + driver.ALIGNMENT
+        self.work = schedule.work
+        self._sharing = units, batch, quota, _ = _share(space, tile, self.work)
 
-        self.work = space.size * max(1, sum(call.cost for call in schedule.calls))
-        rows = [self._describe(place, offsets[owners[place.repeats or place]]) for place in places]
-        self._tables = (
-            self._describe_sweep(),
-            np.array(rows, driver.PLACE),
-            *self._list_calls(schedule.calls, places),
-            self._list_axes(places),
-        )
-        del self._addresses, self._address_of, self._space
-
-    @property
-    def nbytes(self) -> int:
-        return sum(table.nbytes for table in self._tables)
-
-    def _describe_sweep(self) -> Array:
-        space, tile = self._space, self._tile
-        units = math.prod(axis.length for axis in space.outer)
-        units *= -(-space.results.length // tile.results) * -(-space.term_count // tile.unit_terms)
-        # Costly elements are shared in smaller batches.
-        weight = min(max(1, self.work // space.size // 8), _BATCH // SMALLEST_SHARED)
-        batch = max(1, _BATCH * units // (space.size * weight))
-        self._batches = -(-units // batch) if space.size * weight >= _WORTH_SHARING else 1
-        self._tasks = min(self._batches, -(-self.work // _TASK_WORK), _MOST_TASKS)
-        quota = -(-units // (batch * self._tasks))
-        lengths = len(space.outer), space.results.length, space.term_count
-        row = *lengths, *tile, space.across, space.flat, units, batch, quota
-        return np.array([row], driver.SWEEP)
-
-    def _describe(self, place: Place, room: int) -> tuple[int, ...]:
-        space, memory = self._space, place.memory
-        if place.repeats:
-            pitch = 0 if space.across else place.itemsize
-        else:
-            pitch = tiles.room_pitch(space, self._tile, place)
-        if memory:
-            source = memory.array, memory.offset, memory.chunk_stride
-        else:
-            source = (ABSOLUTE, self._addresses[place], 0) if place.literal else (-1, 0, 0)
-        copy_loop = self._address_of(copy_loop_for(place.itemsize)) if source[0] >= 0 else 0
-        linear = memory is None or space.is_linear(memory)
-        kind = place.extent is Extent.RESULTS, place.written, linear, place.reach
-        return *source, *kind, room, pitch, place.step * place.itemsize, copy_loop
-
-    def _list_calls(self, calls: list[Call], places: list[Place]) -> tuple[Array, Array]:
-        numbers = {place: number for number, place in enumerate(places)}
-        slots, rows = list(driver.COPY_SLOTS), []
-        for loop, extent, operands in calls:
-            flat = self._space.flat and isinstance(loop, Formula)
-            of_tile = driver.AS_ONE_ROW if flat else driver.BY_ROWS
-            shape = driver.BY_RESULTS if extent is Extent.RESULTS else of_tile
-            rows.append((self._address_of(loop), len(slots), shape))
-            slots += [numbers[place] for place in operands]
-        return np.array(rows, driver.CALL), np.array(slots, np.int64)
-
-    def _list_axes(self, places: list[Place]) -> Array:
-        space = self._space
-        axes = [*space.outer, space.results, *space.terms]
-        strides = [
-            [axis.strides[space.tensors[place.memory]] if place.memory else 0 for axis in axes]
-            for place in places
+        # A word for each place, which is its source if it is a literal.
+        self._literals = np.array([place.literal or b"" for place in places], "S8")
+        literals = range(start := self._literals.ctypes.data, start + self._literals.nbytes, 8)
+        place_rows = [
+            _place_row(
+                space, tile, place, offsets[owners[place.repeats or place]], literal, address_of
+            )
+            for place, literal in zip(places, literals, strict=True)
         ]
-        return np.array([*strides, [axis.length for axis in axes]], np.int64)
+        lengths = len(space.outer), space.results.length, space.term_count
+        sweep_row = *lengths, *tile, space.across, space.flat, units, batch, quota
+        self._tables = (
+            np.array([sweep_row], driver.SWEEP),
+            np.array(place_rows, driver.PLACE),
+            *_call_tables(schedule, places, address_of),
+            _axis_table(space, places),
+        )
+        self.nbytes = sum(table.nbytes for table in self._tables)
 
     def run(self, job: Job, arrays: Array) -> bool:
         """`arrays` has each one's `id`, and room for a counter. Returns whether a check failed."""
+        units, batch, _, tasks = self._sharing
         arrays[-1] = 0
-        if self._batches == 1:
-            return bool(driver.run_units(*self._tables, arrays, np.empty(self.scratch_bytes, "u1")))
+        if batch >= units:
+            return self._run_quota(arrays)
         failures: list[bool] = []
 
         def task(_: int) -> None:
-            if not failures and driver.run_units(
-                *self._tables, arrays, np.empty(self.scratch_bytes, "u1")
-            ):
+            if not failures and arrays[-1] < units and self._run_quota(arrays):
                 failures.append(True)
 
-        job.split(max(self._tasks, min(job.threads, self._batches)), task)
+        # With the spare tasks, every thread has a part in the last quota.
+        job.split(min(tasks + job.threads - 1, -(-units // batch)), task)
         return bool(failures)
+
+    def _run_quota(self, arrays: Array) -> bool:
+        return bool(driver.run_units(*self._tables, arrays, np.empty(self.scratch_bytes, UINT8)))
+
+
+def _place_row(
+    space: Space, tile: Tile, place: Place, room: int, literal: int, address_of: AddressOf
+) -> tuple[int, ...]:
+    memory = place.memory
+    if place.repeats:
+        pitch = 0 if space.across else place.itemsize
+    else:
+        pitch = tiles.room_pitch(space, tile, place)
+    if memory:
+        source = memory.array, memory.offset, memory.chunk_stride
+    else:
+        source = (ABSOLUTE, literal, 0) if place.literal else (driver.NO_ARRAY, 0, 0)
+    copy_loop = address_of(copy_loop_for(place.itemsize)) if memory or place.literal else 0
+    linear = memory is None or space.is_linear(memory)
+    kind = place.extent is Extent.RESULTS, place.written, linear, place.reach
+    return *source, *kind, room, pitch, place.step * place.itemsize, copy_loop
+
+
+def _call_tables(
+    schedule: Schedule, places: Sequence[Place], address_of: AddressOf
+) -> tuple[Array, Array]:
+    """The calls, and the slots that they point into."""
+    numbers = {place: number for number, place in enumerate(places)}
+    slots, rows = list(driver.COPY_SLOTS), []
+    for loop, extent, operands in schedule.calls:
+        flat = schedule.space.flat and isinstance(loop, Formula)
+        of_tile = driver.AS_ONE_ROW if flat else driver.BY_ROWS
+        shape = driver.BY_RESULTS if extent is Extent.RESULTS else of_tile
+        rows.append((address_of(loop), len(slots), shape))
+        slots += [numbers[place] for place in operands]
+    return np.array(rows, driver.CALL), np.array(slots, np.int64)
+
+
+def _axis_table(space: Space, places: Sequence[Place]) -> Array:
+    axes = [*space.outer, space.results, *space.terms]
+    strides = [
+        [axis.strides[space.tensors[place.memory]] if place.memory else 0 for axis in axes]
+        for place in places
+    ]
+    return np.array([*strides, [axis.length for axis in axes]], np.int64)

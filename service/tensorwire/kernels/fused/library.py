@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tensorwire.core.dtypes import BOOL, DType
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType
 
 # Importing these defines their operations and folds, and ties the cached code to their source.
 from tensorwire.kernels.elementwise import casts, exponential, floats, integers, trigonometric
@@ -57,17 +57,21 @@ def emit(name: str, loop: Loop) -> tuple[Assembler, str]:
     return fold_loops.along_loop(name, FOLDS[loop.fold], loop.ahead)
 
 
-def _loops_of(dtype: DType) -> list[Loop]:
-    found: list[Loop] = [CopyLoop(dtype)] if dtype.kind == "u" else []
+def _loops_of(dtype: DType) -> dict[Loop, str]:
+    """With their names in the object file."""
+    found: dict[Loop, str] = {CopyLoop(dtype): "move"} if dtype.kind == "u" else {}
     if dtype == BOOL:
-        found.append(Formula((Read(BOOL), Compute(BOOL, "copy", (0,))), (), checked=(1,)))
-    for name, operation in sorted(OPERATIONS.items()):
+        found[Formula((Read(BOOL), Compute(BOOL, "copy", (0,))), (), checked=(1,))] = "check"
+    for name, operation in OPERATIONS.items():
         for operands, result in operation.signatures:
             if operands[0] == dtype:
                 computed = Compute(result, name, tuple(range(len(operands))))
-                found.append(Formula((*map(Read, operands), computed), (len(operands),)))
-    keys = sorted(key for key in FOLDS if key[1] == dtype)
-    return found + [FoldLoop(key, across) for key in keys for across in (False, True)]
+                formula = Formula((*map(Read, operands), computed), (len(operands),))
+                found[formula] = f"{name}_to_{DTYPE_NAMES[result]}"
+    for name in (name for name, of in FOLDS if of == dtype):
+        found[FoldLoop((name, dtype), across=False)] = f"{name}_along"
+        found[FoldLoop((name, dtype), across=True)] = f"{name}_across"
+    return found
 
 
 class _Volume:
@@ -82,10 +86,11 @@ class _Volume:
 
     @functools.cached_property
     def loops(self) -> dict[Loop, str]:
-        return {loop: f"loop{number}" for number, loop in enumerate(_loops_of(self._dtype))}
+        return _loops_of(self._dtype)
 
     def _path(self) -> Path:
-        target = hashlib.sha256(repr(processor()).encode()).hexdigest()[:16]
+        contents = repr((processor(), sorted(self.loops.values())))
+        target = hashlib.sha256(contents.encode()).hexdigest()[:16]
         folder = cache.cache_directory() / cache.source_digest(__name__)
         return folder / f"loops-{self._dtype.name}-{target}"
 

@@ -55,9 +55,7 @@ class Call(NamedTuple):
 
     @property
     def cost(self) -> int:
-        """Roughly, in additions for each element of a tile."""
-        if self.extent is Extent.RESULTS:
-            return 0
+        """Roughly, in additions for each element of its extent."""
         if isinstance(self.loop, FoldLoop):
             return 8 if FOLDS[self.loop.fold].locates else 2
         return self.loop.cost if isinstance(self.loop, Formula) else 1
@@ -94,6 +92,14 @@ class Schedule:
                 self._call_fold(term_, group[0])
             else:
                 self._call_formula(group)
+
+    @property
+    def work(self) -> int:
+        """Roughly, in additions."""
+        size, terms = self.space.size, self.space.term_count
+        return sum(
+            c.cost * (size if c.extent is Extent.TILE else size // terms) for c in self.calls
+        )
 
     # What is computed, and in which order
 
