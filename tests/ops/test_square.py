@@ -221,7 +221,7 @@ def test_det_refuses_a_subnormal_result_only_if_it_lost_digits(engine):
         engine.run("det", x=np.diag([1.1e-161, 1.1e-161]))
 
 
-@pytest.mark.parametrize("n", [3, 120])
+@pytest.mark.parametrize("n", [3, 150])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_one_bad_right_hand_side_spares_the_others_that_share_its_matrix(engine, n, dtype):
     a, b = np.eye(n, dtype=dtype) / 4, np.ones((2, 3, n, 2), dtype)
@@ -234,7 +234,7 @@ def test_one_bad_right_hand_side_spares_the_others_that_share_its_matrix(engine,
         np.testing.assert_array_equal(engine.run("solve", a=a, b=b, on_singular="nan"), expected)
 
 
-@pytest.mark.parametrize("n", [2, 120])
+@pytest.mark.parametrize("n", [2, 150])
 @pytest.mark.parametrize("scale", [2.0**-1070, 2.0**-600, 2.0**1022])
 def test_the_ends_of_the_range(engine, n, scale):
     core = 2 * np.eye(n)

@@ -98,7 +98,7 @@ def test_inverse_solve_and_det(engine, family, dtype, n, random):
 @pytest.mark.parametrize("family", ["hilbert", "conditioned", "gram"])
 @each_float
 @few
-@given(n=st.sampled_from([*SIZES, 100]), random=generators)
+@given(n=st.sampled_from([*SIZES, 150]), random=generators)
 def test_cholesky_is_right_or_refuses_what_inverse_does(engine, family, dtype, n, random):
     info = float_info(dtype)
     condition = 2 ** (random.uniform(0.3, 1.1) * info.nmant)

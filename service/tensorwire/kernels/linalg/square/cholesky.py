@@ -31,7 +31,7 @@ from tensorwire.kernels.linalg.square.stacks import (
     wide_dtype,
 )
 
-_LARGEST_IN_LANES = 96
+_LARGEST_IN_LANES = 144
 _TASK_ELEMENTS = 1 << 16
 # How many times epsilon a computed inverse is asymmetric, before its condition magnifies that.
 _INVERSE_ROUNDING = 64

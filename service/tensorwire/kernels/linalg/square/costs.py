@@ -27,7 +27,9 @@ def real_side(n: int, dtype: DType) -> int:
 
 def in_whole_groups(count: int) -> int:
     """A task's matrices, so that no SIMD lane is left empty."""
-    return count - count % 16 if count > 16 else max(1, count)
+    if count > 16:
+        return count - count % 16
+    return next(group for group in (1, 2, 4, 8, 16) if group >= count)
 
 
 def redone_at_once(n: int) -> int:

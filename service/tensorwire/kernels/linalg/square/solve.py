@@ -34,7 +34,7 @@ from tensorwire.kernels.linalg.square.stacks import (
 )
 
 # With more steps than this, a lone matrix would be quicker on LAPACK than in one lane.
-_MOST_LANE_STEPS = 300_000
+_MOST_LANE_STEPS = 800_000
 _TASK_ELEMENTS = 1 << 17
 
 

@@ -28,7 +28,7 @@ from tensorwire.kernels.linalg.square.stacks import (
     wide_dtype,
 )
 
-LARGEST_IN_LANES = 96
+LARGEST_IN_LANES = 128
 # So many fractions can be multiplied without leaving float64's range.
 _FACTORS_AT_ONCE = 512
 
