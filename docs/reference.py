@@ -20,7 +20,7 @@ MARK = "<!-- `make generate` writes the rest of this page. -->\n"
 _TITLES = (
     "Elementwise", "Reductions and statistics", "Products", "Linear algebra", "Fourier transforms",
     "Sorting, searching and sets", "Shapes and views", "Joining, repeating and picking", "Creation",
-    "Images", "Dtypes", "Python's own", "The math module",
+    "Images", "The store", "Dtypes", "Python's own", "The math module",
 )  # fmt: skip
 FAMILIES = sorted(Family.all, key=lambda family: _TITLES.index(family.title))
 # An op is listed with the function of its name, or else with this one.

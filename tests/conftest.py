@@ -27,6 +27,15 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "accelerator_only: tests what plain ASGI does not give")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_data_folder(tmp_path_factory):
+    """So that no app with default settings finds the store of the user who runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        patch.delenv("TENSORWIRE_STORE", raising=False)
+        yield
+
+
 def pytest_collection_modifyitems(items):
     def applies(item):
         is_plain = hasattr(item, "callspec") and item.callspec.params.get("transport") == PLAIN

@@ -77,10 +77,14 @@ class Server:
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
+        own_store = {
+            "TENSORWIRE_STORE": f"{self._folder.name}/store",
+            "TENSORWIRE_STORE_CACHE": f"{self._folder.name}/cache",
+        }
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 self._command,
-                env=self._env,
+                env=own_store | self._env,
                 cwd=self._folder.name,
                 stdout=self._stdout or log,
                 stderr=log,

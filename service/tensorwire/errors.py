@@ -15,10 +15,13 @@ CODES: dict[str, Meaning] = {
     "MALFORMED_BODY": Meaning(400, "The body is not valid JSON, or a file or stream is damaged."),
     "UNAUTHORIZED": Meaning(401, "The bearer key is missing or wrong."),
     "FORBIDDEN_ORIGIN": Meaning(403, "A web page of another site sent the request."),
-    "NOT_FOUND": Meaning(404, "There is no such route."),
+    "FORBIDDEN": Meaning(403, "The key is read-only, and the request would change the store."),
+    "NOT_FOUND": Meaning(404, "There is no such route, entry or stored tensor."),
     "UNKNOWN_OP": Meaning(404, "There is no such op; the nearest name is suggested."),
     "METHOD_NOT_ALLOWED": Meaning(405, "The route does not take this HTTP method."),
     "REQUEST_TIMEOUT": Meaning(408, "The request stopped arriving."),
+    "CONFLICT": Meaning(409, "Other writes to the entry kept this one out until the deadline."),
+    "VERSION_MISMATCH": Meaning(412, "The entry's version fails `If-Match` or `If-None-Match`."),
     "BODY_TOO_LARGE": Meaning(413, "The body is over the limit, as sent or after decompression."),
     "UNSUPPORTED_MEDIA_TYPE": Meaning(415, "The file format or content encoding is not supported."),
     "INVALID_REQUEST": Meaning(422, "A field is missing, unknown, repeated or of the wrong type."),
@@ -42,8 +45,12 @@ CODES: dict[str, Meaning] = {
         422, "Result size, rank, nesting, count, work or memory is too large."
     ),
     "INTERNAL": Meaning(500, "A bug in the service."),
+    "STORE_DAMAGED": Meaning(500, "An entry's file is damaged, or is in a later format."),
     "OVERLOADED": Meaning(503, "There is no room just now; retry after `Retry-After` seconds."),
+    "STORE_UNAVAILABLE": Meaning(503, "There is no store, or it is down. Nothing was changed."),
     "DEADLINE_EXCEEDED": Meaning(504, "Queueing and compute outlasted the deadline."),
+    "WRITE_UNCERTAIN": Meaning(504, "A write to the store may or may not have been applied."),
+    "STORE_FULL": Meaning(507, "The store's disk or the space's limit has no room for the entry."),
 }
 
 

@@ -8,12 +8,24 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import ByteSize, Field, SecretStr, ValidationError, field_validator, model_validator
+import platformdirs
+from pydantic import (
+    ByteSize,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tensorwire.core import machine
+from tensorwire.keys import DEFAULT_SPACE, ApiKey, is_option, keys_in
 
 PREFIX = "TENSORWIRE_"
+S3_SCHEME = "s3://"
+_BUCKET_URL = re.compile(r"s3://[A-Za-z0-9][A-Za-z0-9._-]*(/[^?#]*)?")
 _DOCKER_SECRET = Path("/run/secrets/tensorwire_api_keys")
 # The command line's own variables, which may be set in the same shell.
 _CLIENT_VARIABLES = ("URL", "API_KEY")
@@ -71,6 +83,35 @@ class Settings(BaseSettings):
         (), description="Sites whose pages may call the service, separated by commas."
     )
     access_log: bool = Field(True, description="Log a line for each request.")
+    store: str = Field(
+        default_factory=lambda: platformdirs.user_data_dir("tensorwire"),
+        description="A folder or s3://bucket/prefix. By default, in the user's data folder.",
+    )
+    max_store_bytes: _Bytes = Field(ByteSize(16 << 30), description="The most in each space.")
+    store_cache: Path = Field(
+        default_factory=lambda: platformdirs.user_cache_path("tensorwire") / "store",
+        description="The folder for copies of S3's entries. By default, in the user's cache.",
+    )
+    store_cache_bytes: _Bytes = Field(ByteSize(4 << 30), description="The most in that folder.")
+    _filed_keys: list[ApiKey] = PrivateAttr(default_factory=list)
+
+    @property
+    def all_keys(self) -> list[ApiKey]:
+        return [*map(ApiKey, self.api_keys or ()), *self._filed_keys]
+
+    @property
+    def spaces(self) -> set[str]:
+        return {key.caller.space for key in self.all_keys} or {DEFAULT_SPACE}
+
+    @field_validator("store", mode="before")
+    @classmethod
+    def _place_store(cls, value: Any) -> str:
+        """Empty for none. A folder is made absolute, since the process may move to another."""
+        if not (place := str(value).strip()) or _BUCKET_URL.fullmatch(place):
+            return place.rstrip("/")
+        if re.match(r"\w+:/", place):
+            raise ValueError("must be a folder, or look like s3://bucket/prefix")
+        return str(Path(place).expanduser().absolute())
 
     @field_validator("port", mode="before")
     @classmethod
@@ -100,9 +141,15 @@ class Settings(BaseSettings):
     def _check_together(self) -> Self:
         if self.api_keys == ():
             raise ValueError(f"{PREFIX}API_KEYS is set but empty; give a key, or unset it")
+        if any(is_option(key.get_secret_value()) for key in self.api_keys or ()):
+            raise ValueError(
+                f"{PREFIX}API_KEYS takes only keys; use {PREFIX}API_KEYS_FILE for more"
+            )
         if self.api_keys_file is not None:
-            self.api_keys = (*(self.api_keys or ()), *self._read_keys(self.api_keys_file))
-        if not (_is_loopback(self.host) or self.api_keys or self.allow_anonymous):
+            self._filed_keys = self._read_keys(self.api_keys_file)
+        if len(set(self.all_keys)) > len({key.secret for key in self.all_keys}):
+            raise ValueError(f"{PREFIX}API_KEYS_FILE: a key is given twice, with different options")
+        if not (_is_loopback(self.host) or self.all_keys or self.allow_anonymous):
             raise ValueError(
                 f"listening on {self.host!r} would let anyone on the network submit work. Set "
                 f"{PREFIX}API_KEYS, or set {PREFIX}ALLOW_ANONYMOUS=true if that is what you want"
@@ -112,14 +159,16 @@ class Settings(BaseSettings):
         return self
 
     @staticmethod
-    def _read_keys(path: Path) -> list[SecretStr]:
+    def _read_keys(path: Path) -> list[ApiKey]:
         try:
-            keys = _split(path.read_text("utf-8-sig"))
+            keys = keys_in(path.read_text("utf-8-sig"))
         except (OSError, UnicodeError):
             raise ValueError(f"{PREFIX}API_KEYS_FILE: cannot read {path} as UTF-8 text") from None
+        except ValueError as error:
+            raise ValueError(f"{PREFIX}API_KEYS_FILE: {error}") from None
         if not keys:
             raise ValueError(f"{PREFIX}API_KEYS_FILE: {path} is empty; put a key in it")
-        return [SecretStr(key) for key in keys]
+        return keys
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -23,7 +23,7 @@ def tensor(name, array, binary=True):
     return triton.InferInput(name, array.shape, datatype).set_data_from_numpy(array, binary)
 
 
-def test_health_and_metadata(client):
+def test_health_and_metadata(server, client):
     assert client.is_server_live()
     assert client.is_server_ready()
     assert client.is_model_ready("inverse", "1")
@@ -32,9 +32,10 @@ def test_health_and_metadata(client):
     metadata = client.get_server_metadata()
     assert metadata.keys() == {"name", "version", "extensions"}
     assert {"binary_tensor_data", "parameters"} <= set(metadata["extensions"])
-    index = client.get_model_repository_index()
+    stored = {entry["name"] for entry in server.http.get("/v1/store").json()["entries"]}
+    index = [each for each in client.get_model_repository_index() if each["name"] not in stored]
     assert [(m["name"], m["version"], m["state"]) for m in index] == [
-        (n, "1", "READY") for n in (*OPS, "pipeline")
+        (n, "1", "READY") for n in (*OPS, "pipeline", "evaluate")
     ]
     assert [i["name"] for i in client.get_model_metadata("transpose")["inputs"]] == ["x", "perm"]
     assert client.get_model_metadata("inverse")["inputs"][0]["shape"] == [-1, -1]

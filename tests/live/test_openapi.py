@@ -1,5 +1,6 @@
 """The published specification: current, complete, and true of a real server."""
 
+import functools
 import io
 import json
 import re
@@ -13,6 +14,7 @@ from jsonschema import Draft202012Validator
 
 from tensorwire.api.openapi.document import specification_text
 from tensorwire.api.openapi.paths import FORM_PATH
+from tensorwire.api.routes.store import ENTRY_ROUTES, PROGRAM_ROUTES
 from tensorwire.api.routes.work import WORK_ROUTES
 from tensorwire.errors import CODES
 from tensorwire.ops import OPS
@@ -22,8 +24,14 @@ from tests.support import example_array, from_npy, npy_bytes
 JSON, BINARY = "application/json", "application/octet-stream"
 SPEC = json.loads(specification_text())
 SCHEMAS = SPEC["components"]["schemas"]
-OPERATIONS = {path: next(iter(methods.values())) for path, methods in SPEC["paths"].items()}
-GETS = [path for path, methods in SPEC["paths"].items() if "get" in methods]
+PATHS = {path: each for path, each in SPEC["paths"].items() if not path.startswith("/v1/store")}
+STORE_OPERATIONS = {
+    (method.upper(), path): operation
+    for path in SPEC["paths"].keys() - PATHS
+    for method, operation in SPEC["paths"][path].items()
+}
+OPERATIONS = {path: next(iter(methods.values())) for path, methods in PATHS.items()}
+GETS = [path for path, methods in PATHS.items() if "get" in methods]
 FILE_POSTS = [path for path in OPERATIONS if path.endswith("/binary") and path != FORM_PATH]
 JSON_POSTS = [path for path in OPERATIONS if path not in (*GETS, *FILE_POSTS, FORM_PATH)]
 
@@ -50,13 +58,17 @@ def validate(value, schema):
 
 def check_reply(path, reply, status):
     assert reply.status_code == status, reply.text
-    declared = resolve(OPERATIONS[path]["responses"][str(status)])
+    operation = OPERATIONS.get(path) or STORE_OPERATIONS[reply.request.method, path]
+    declared = resolve(operation["responses"][str(status)])
+    assert [name for name in declared.get("headers", {}) if name not in reply.headers] == []
+    if "content" not in declared:
+        assert not reply.content
+        return
     media_type = reply.headers["content-type"].partition(";")[0]
     schema = declared["content"][media_type]["schema"]
-    assert [name for name in declared.get("headers", {}) if name not in reply.headers] == []
     if media_type.endswith("json"):
         validate(reply.json(), schema)
-    if status != 200:
+    if status >= 400:
         assert f"`{reply.json()['code']}`" in declared["description"]
 
 
@@ -178,6 +190,34 @@ def test_the_form_operation(server):
         assert from_npy(reply.content).tolist() == [-2]
 
 
+def test_the_stores_operations_are_its_routes_and_their_examples_work(server):
+    routes = {(method, path) for path, methods in ENTRY_ROUTES.items() for method in methods}
+    assert STORE_OPERATIONS.keys() == routes | {("POST", path) for path in PROGRAM_ROUTES}
+    vectors, q = np.eye(2, dtype="f4"), np.ones(2, "f4")
+    files = {
+        "put_entry_binary": safetensors.numpy.save({"vectors": vectors}, {"program": "q"}),
+        "evaluate_entry_binary": safetensors.numpy.save({"q": q}),
+        "update_entry_binary": safetensors.numpy.save({"q": q}, {"program": "vectors += q"}),
+    }
+    in_order = sorted(
+        STORE_OPERATIONS, key=lambda each: ("PUT POST GET DELETE".find(each[0]), each)
+    )
+    for method, path in in_order:
+        operation, url = STORE_OPERATIONS[method, path], path.format(name="specified")
+        body = operation.get("requestBody", {}).get("content", {}).get(JSON)
+        if body:
+            validate(body["example"], body["schema"])
+        content = json.dumps(body["example"]) if body else files.get(operation["operationId"])
+        send = functools.partial(server.http.request, method, content=content)
+        if url != path:
+            check_reply(path, send(url, headers={"if-match": '"old"'}), 412)
+            check_reply(path, send(path.format(name="No")), 422)
+        if url != path and method == "GET":
+            check_reply(path, send(url, headers={"if-none-match": "*"}), 304)
+        check_reply(path, send(url, headers={"host": "rebound.example"}), 403)
+        check_reply(path, send(url), 204 if method == "DELETE" else 200)
+
+
 def test_every_refusal_in_the_cases_is_declared():
     lines = (Path(__file__).parents[1] / "cases.jsonl").read_text().splitlines()
     refusals = [case for case in map(json.loads, lines) if "code" in case and case["op"] in OPS]
@@ -195,3 +235,5 @@ def test_a_key_is_needed_exactly_where_the_bearer_scheme_applies():
             guarded = {"bearer": []} in operation.get("security", SPEC["security"])
             reply = server.http.request("GET" if path in GETS else "POST", path)
             check_reply(path, reply, 401 if guarded else 200)
+        for method, path in STORE_OPERATIONS:
+            check_reply(path, server.http.request(method, path.format(name="docs")), 401)

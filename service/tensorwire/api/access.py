@@ -1,7 +1,7 @@
-"""Who may call: bearer keys, and which web pages."""
+"""Who may call, and who may use the store: bearer keys, and which web pages."""
 
+import functools
 import hashlib
-import hmac
 import re
 
 from tensorwire.api.request import Headers, ServedRequest
@@ -14,16 +14,17 @@ _OPEN_PATHS = re.compile(
 )
 # Names that no other site can point at this machine: addresses, and names outside public DNS.
 _LOCAL_HOST = re.compile(r"([0-9.]+|\[[0-9a-f:.]+\]|[a-z0-9_-]+|.+\.localhost)(:[0-9]+)?")
+_PORT = re.compile(r":[0-9]*$")
 _EXPOSED = (
-    b"x-request-id, server-timing, retry-after, inference-header-content-length, "
-    b"content-disposition"
+    b"x-request-id, server-timing, retry-after, etag, content-disposition, "
+    b"inference-header-content-length"
 )
 _PREFLIGHT: Headers = [
-    (b"access-control-allow-methods", b"GET, POST"),
+    (b"access-control-allow-methods", b"GET, POST, PUT, DELETE"),
     (b"access-control-max-age", b"600"),
     (
         b"access-control-allow-headers",
-        b"authorization, content-type, content-encoding, x-request-id, "
+        b"authorization, content-type, content-encoding, x-request-id, if-match, if-none-match, "
         b"inference-header-content-length",
     ),
 ]
@@ -34,10 +35,33 @@ def _digest(key: bytes) -> bytes:
     return hashlib.sha256(key).digest()
 
 
+def _unauthorized() -> TensorwireError:
+    detail = "Send a valid API key in the header 'Authorization: Bearer <key>'."
+    return TensorwireError("UNAUTHORIZED", detail)
+
+
+def _is_same_origin(request: ServedRequest, origin: str) -> bool:
+    if site := request.header(b"sec-fetch-site"):
+        return site == "same-origin"
+    host = origin.partition("://")[2]
+    return bool(host) and host == request.header(b"host").lower()
+
+
+@functools.lru_cache(64)
+def _is_ours(host: bytes, origins: frozenset[str]) -> bool:
+    """Whether no other site can have pointed this name at us. A browser always sends one."""
+    name = _PORT.sub("", host.decode("latin-1").lower())
+    listed = {_PORT.sub("", origin.rpartition("://")[2]) for origin in origins}
+    return bool(not name or _LOCAL_HOST.fullmatch(name) or listed & {name, "*"})
+
+
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._keys = [_digest(key.get_secret_value().encode()) for key in settings.api_keys or ()]
-        self._origins = set(settings.cors_origins)
+        self._keys = {
+            _digest(secret.get_secret_value().encode()): caller
+            for secret, caller in settings.all_keys
+        }
+        self._origins = frozenset(settings.cors_origins)
 
     def check(self, request: ServedRequest) -> Headers | None:
         """Raise if the request may not go on. For a CORS preflight, return the answer's headers."""
@@ -45,18 +69,51 @@ class Access:
             request.reply_headers.append((b"vary", b"origin"))
         if b"origin" in request.headers and self._check_origin(request):
             return _PREFLIGHT
-        if self._keys and not _OPEN_PATHS.fullmatch(request.path):
+        if self._keys:
             scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
-            offered = _digest(key.strip())
-            matches = sum(hmac.compare_digest(offered, known) for known in self._keys)
-            if scheme.lower() != b"bearer" or not matches:
-                detail = "Send a valid API key in the header 'Authorization: Bearer <key>'."
-                raise TensorwireError("UNAUTHORIZED", detail)
+            caller = self._keys.get(_digest(key.strip()))
+            if caller and scheme.lower() == b"bearer":
+                request.caller, request.has_key = caller, True
+            elif not _OPEN_PATHS.fullmatch(request.path):
+                raise _unauthorized()
         return None
+
+    def may_read_store(self, request: ServedRequest) -> bool:
+        return self._store_refusal(request) is None
+
+    def check_store(self, request: ServedRequest, writes: bool) -> None:
+        if refusal := self._store_refusal(request):
+            raise refusal
+        if writes and request.caller.read_only:
+            raise TensorwireError("FORBIDDEN", "This key is read-only; use another to write.")
+
+    def _store_refusal(self, request: ServedRequest) -> TensorwireError | None:
+        if self._keys:
+            return None if request.has_key else _unauthorized()
+        headers = request.headers
+        if not _is_ours(headers.get(b"host", b""), self._origins):
+            detail = (
+                f"Another site could point the name {quote(request.header(b'host'))} here, so the "
+                "store is not served under it. Set API_KEYS, or add it to CORS_ORIGINS."
+            )
+        elif (b"origin" in headers or b"sec-fetch-site" in headers) and self._is_foreign(request):
+            detail = "Pages of other sites may not use the store; add the site to CORS_ORIGINS."
+        else:
+            return None
+        return TensorwireError("FORBIDDEN_ORIGIN", detail)
+
+    def _is_foreign(self, request: ServedRequest) -> bool:
+        """A page that cannot read a reply can still tell whether its GET succeeded."""
+        origin = request.header(b"origin").lower()
+        is_typed_in = request.header(b"sec-fetch-site") == "none"
+        return not (is_typed_in or self._is_listed(origin) or _is_same_origin(request, origin))
+
+    def _is_listed(self, origin: str) -> bool:
+        return origin in self._origins or "*" in self._origins
 
     def _check_origin(self, request: ServedRequest) -> bool:
         origin, method = request.header(b"origin").lower(), request.method
-        if origin in self._origins or "*" in self._origins:
+        if self._is_listed(origin):
             request.reply_headers += [
                 (b"access-control-allow-origin", request.headers[b"origin"]),
                 (b"access-control-expose-headers", _EXPOSED),
@@ -65,10 +122,8 @@ class Access:
         if method in ("GET", "HEAD"):
             return False
         host = origin.partition("://")[2]
-        site = request.header(b"sec-fetch-site")
-        same = site == "same-origin" if site else host and host == request.header(b"host").lower()
         # Without keys, a site could also become "the same" by pointing its name at this machine.
-        if not (same and (self._keys or _LOCAL_HOST.fullmatch(host))):
+        if not (_is_same_origin(request, origin) and (self._keys or _LOCAL_HOST.fullmatch(host))):
             detail = f"Pages of {quote(origin)} may not submit work; add that to CORS_ORIGINS."
             raise TensorwireError("FORBIDDEN_ORIGIN", detail)
         return False

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from tensorwire import __version__
 from tensorwire.api.gate import Gate, refuse_unrouted
 from tensorwire.api.openapi.document import specification
-from tensorwire.api.routes import inference, info, pages, work
+from tensorwire.api.routes import inference, info, pages, store, work
 from tensorwire.api.runtime import Hosting, Runtime
 from tensorwire.api.transport.channel import ACCELERATOR
 from tensorwire.settings import Settings, load_settings
@@ -40,6 +40,7 @@ class Service(FastAPI):
         self._starting = threading.Lock()
         # The router tries routes in turn, so those that must be quick go first.
         work.add_to(self)
+        store.add_to(self)
         self.include_router(info.router)
         self.include_router(inference.router)
         pages.add_to(self)

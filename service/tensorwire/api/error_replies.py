@@ -12,6 +12,7 @@ _MOST_BYTES = 4000
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 _HEADERS = {
     "OVERLOADED": [(b"retry-after", b"1")],
+    "STORE_UNAVAILABLE": [(b"retry-after", b"1")],
     "REQUEST_TIMEOUT": [(b"connection", b"close")],
     "UNAUTHORIZED": [(b"www-authenticate", b"Bearer")],
 }

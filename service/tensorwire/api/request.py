@@ -9,6 +9,8 @@ from typing import TypeAlias
 
 from starlette.types import Message, Scope, Send
 
+from tensorwire.keys import Caller
+
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 _SCOPE_KEY = "tensorwire.request"
@@ -52,6 +54,9 @@ class ServedRequest:
     phase_ms: tuple[float, float, float, float] | None = None
     # A probe's failure is its answer, and no request that was turned away.
     is_probe = False
+    # Whom its key stands for.
+    caller = Caller()
+    has_key = False
 
     def __init__(self, scope: Scope, send: Send) -> None:
         self.began = time.perf_counter()

@@ -19,6 +19,7 @@ from tensorwire.engine.scheduler import Scheduler
 from tensorwire.formats.json.forms import KnownOutlines
 from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.settings import Settings
+from tensorwire.store.store import Store
 
 _logger = logging.getLogger("tensorwire")
 _TICK_S = 0.25
@@ -45,6 +46,7 @@ class Runtime:
         )
         self.access = Access(settings)
         self.scheduler = Scheduler(engine, settings.deadline_s)
+        self.store = Store(settings) if settings.store else None
         self.body_limit = BodyLimit(int(settings.max_body_bytes), self.scheduler.budget.total)
         self.heads = UnfinishedHeads(self.scheduler.budget)
         self.outlines: KnownOutlines[Any] = KnownOutlines()
@@ -97,6 +99,8 @@ class Runtime:
             break
         self.metrics.refresh()
         self.scheduler.close()
+        if self.store:
+            self.store.close()
         engine.close()
 
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from tensorwire import __version__
+from tensorwire.cli import store
 from tensorwire.cli.call import call, evaluate
 
 app = typer.Typer(
@@ -30,6 +31,7 @@ def serve(context: typer.Context) -> None:
 
 app.command()(evaluate)
 app.command()(call)
+app.add_typer(store.app, name="store")
 
 
 @app.command()

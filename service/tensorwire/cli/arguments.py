@@ -193,7 +193,40 @@ def pipeline_fields(words: Sequence[str]) -> Fields:
     return file_others | others | {"inputs": file_inputs | inputs}
 
 
-def program_fields(program: str, words: Sequence[str]) -> Fields:
+def is_input(word: str) -> bool:
+    """Whether it gives an input or a field, and so is no program, as `y=x+1` is."""
+    name, _, text = word.partition("=")
+    if not _NAMED.match(word):
+        return names_file(word.removeprefix("@")) or is_json(word)
+    is_value = names_file(text) or is_inline(text) or _SPEC.fullmatch(text)
+    return name == name.strip() and bool(is_value or name in ("outputs", "encoding"))
+
+
+def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, str | None]:
+    """The tensors, and the program of a file among them. A bare tensor takes the entry's name."""
+    named, bare = _split(words)
+    from_files: list[tuple[str, Any]] = []
+    programs = []
+    for value in map(read_value, bare):
+        if isinstance(value, dict) and not is_tensor_object(value):
+            nested = isinstance(value.get("tensors"), dict) and not is_tensor_object(
+                value["tensors"]
+            )
+            value = (
+                Archive(value["tensors"], program=value.get("program"))
+                if nested
+                else Archive(value)
+            )
+        if isinstance(value, Archive):
+            from_files += value.tensors.items()
+            programs += [("program", value.program)] * (value.program is not None)
+        else:
+            from_files.append((entry, value))
+    tensors = unique(from_files) | unique((name, _tensor(name, text)) for name, text in named)
+    return tensors, unique(programs).get("program")
+
+
+def program_fields(program: str | None, words: Sequence[str]) -> Fields:
     """Named words win over the tensors of bare files. `@FILE` stands for that file's text."""
     named, bare = _split(words)
     from_files: list[tuple[str, Any]] = []
@@ -208,5 +241,5 @@ def program_fields(program: str, words: Sequence[str]) -> Fields:
         inputs[name.removeprefix("inputs.")] = _input(name, fields.pop(name))
     if "outputs" in fields:
         fields["outputs"] = names_in(fields["outputs"])
-    text = read_text(program[1:]) if program.startswith("@") else program
+    text = read_text(program[1:]) if program and program.startswith("@") else program
     return fields | {"program": text, "inputs": inputs}

@@ -58,8 +58,19 @@ def call(
 
 
 def evaluate(
-    program: Annotated[str, typer.Argument(metavar="PROGRAM", help="NumPy code, or @FILE.")],
+    program: Annotated[
+        str | None,
+        typer.Argument(metavar="PROGRAM", help="NumPy code, or @FILE.", show_default=False),
+    ] = None,
     words: Words = None,
+    entry: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A stored entry, whose tensors are in scope. Its own program is the default.",
+            show_default=False,
+        ),
+    ] = None,
     output: OutputFile = None,
     plan: Annotated[
         bool, typer.Option("--plan", help="Show dtypes, shapes and memory; run nothing.")
@@ -76,8 +87,10 @@ def evaluate(
       tensorwire evaluate 'inv(a.T @ a)' a=a.npy -o out.npy
       tensorwire evaluate @job.py x=x.npy k=10 outputs=scores,ids -o out.safetensors
       tensorwire evaluate @job.py 'x=float32[1000,64]' k=10 --plan
+      tensorwire evaluate --entry docs q=q.npy
     """
     from tensorwire.cli import session
 
-    command = partial(session.evaluate, program, words or [], output, plan)
+    given = [] if program is None else [program, *(words or [])]
+    command = partial(session.evaluate, given, entry, output, plan)
     raise typer.Exit(session.run(command, url, timeout))

@@ -14,6 +14,7 @@ import pybase64
 
 from tensorwire.cli.arguments import Signature
 from tensorwire.cli.failure import CallError
+from tensorwire.client import store_messages
 from tensorwire.client.messages import Message, Result, op_path, pack, read_tensors
 from tensorwire.client.plans import PLAN_PATH, outline_of
 from tensorwire.core.arrays import Array
@@ -109,7 +110,9 @@ def pipeline_message(fields: Fields) -> Message[dict[str, Array]]:
     return _form_message("/v1/pipeline", arrays, others, {"pipeline": _dump(recipe)})
 
 
-def program_message(fields: Fields, path: str = "/v1/evaluate") -> Message[dict[str, Array]]:
+def program_message(fields: Fields) -> Message[dict[str, Array]]:
+    entry = fields.pop("entry", None)
+    path = "/v1/evaluate" if entry is None else store_messages.entry_path(entry, "evaluate")
     arrays, others = _arrays_and_others(fields["inputs"])
     if not arrays:
         return _json_message(path, fields | {"encoding": "base64"}, _read_outputs)
@@ -117,6 +120,13 @@ def program_message(fields: Fields, path: str = "/v1/evaluate") -> Message[dict[
     if "outputs" in fields:
         texts["outputs"] = ",".join(fields["outputs"]).encode()
     return _form_message(path, arrays, others, texts)
+
+
+def entry_message(entry: str, tensors: Fields, program: str | None) -> Message[Fields]:
+    if all(isinstance(tensor, np.ndarray) for tensor in tensors.values()):
+        return store_messages.put_message(entry, tensors, program)
+    body = _dump({"tensors": tensors, "program": program})
+    return store_messages.json_put_message(store_messages.entry_path(entry), body)
 
 
 def plan_message(fields: Fields) -> Message[PlanReply]:

@@ -14,7 +14,10 @@ from tensorwire.settings import Settings, SettingsError, load_settings
 # Every user of the machine can read a command line.
 _SECRET_SETTINGS = ("api_keys",)
 # By the last word of a setting's name.
-_METAVARS = {"host": "ADDRESS", "bytes": "SIZE", "s": "SECONDS", "file": "PATH", "origins": "A,B"}
+_METAVARS = {
+    "host": "ADDRESS", "bytes": "SIZE", "s": "SECONDS", "file": "PATH", "origins": "A,B",
+    "store": "PLACE", "cache": "PATH",
+}  # fmt: skip
 
 
 def _help(field: FieldInfo) -> str:

@@ -23,7 +23,7 @@ _KEY_VARIABLE = "TENSORWIRE_API_KEY"
 _PIPELINE, _PLAN = "pipeline", "plan"
 
 
-class _Server(NamedTuple):
+class Server(NamedTuple):
     url: httpx.URL
     timeout: float
 
@@ -80,7 +80,7 @@ def _signature(client: Client, op: str) -> arguments.Signature:
     return signatures[op]
 
 
-def _plan(server: _Server, fields: Fields, output: Output | None) -> None:
+def _plan(server: Server, fields: Fields, output: Output | None) -> None:
     _take_encoding(fields)
     with server.connect() as client:
         plan = client.send(requests.plan_message(fields))
@@ -106,7 +106,7 @@ def _output(name: str | None, is_plan: bool) -> Output | None:
     return None if name is None else Output(name, [".json"] if is_plan else SUFFIXES)
 
 
-def call(op: str, words: Sequence[str], output_name: str | None, server: _Server) -> None:
+def call(op: str, words: Sequence[str], output_name: str | None, server: Server) -> None:
     output = _output(output_name, op == _PLAN)
     if op == _PLAN:
         _plan(server, arguments.pipeline_fields(words), output)
@@ -125,9 +125,20 @@ def call(op: str, words: Sequence[str], output_name: str | None, server: _Server
 
 
 def evaluate(
-    program: str, words: Sequence[str], output_name: str | None, only_plan: bool, server: _Server
+    words: Sequence[str],
+    entry: str | None,
+    output_name: str | None,
+    only_plan: bool,
+    server: Server,
 ) -> None:
-    output, fields = _output(output_name, only_plan), arguments.program_fields(program, words)
+    """The first word is the program, which an entry's own may stand in for."""
+    has_program = bool(words) and not (entry is not None and arguments.is_input(words[0]))
+    if not has_program and entry is None:
+        raise CallError("Give a program, as in 'inv(a)' or @job.py, or an --entry that has one.")
+    output = _output(output_name, only_plan)
+    fields = arguments.program_fields(words[0] if has_program else None, words[has_program:])
+    if entry is not None:
+        fields["entry"] = entry
     if only_plan:
         _plan(server, fields, output)
         return
@@ -137,10 +148,10 @@ def evaluate(
     _deliver(tensors, encoding, output, of_one_op=False)
 
 
-def run(command: Callable[[_Server], None], url: str, timeout: float) -> int:
+def run(command: Callable[[Server], None], url: str, timeout: float) -> int:
     """Returns the exit status."""
     try:
-        command(_Server(_parse_url(url), timeout))
+        command(Server(_parse_url(url), timeout))
     except (CallError, TensorwireError) as error:
         unauthorized = isinstance(error, TensorwireError) and error.code == "UNAUTHORIZED"
         message = f"{error} This command takes it from {_KEY_VARIABLE}." if unauthorized else error

@@ -38,6 +38,7 @@ class Archive(NamedTuple):
     tensors: Fields
     # The JSON text of the steps, if the file is a binary pipeline.
     recipe: str | None = None
+    program: str | None = None
 
     def pick(self, name: str, origin: str) -> Any:
         if name in self.tensors:
@@ -119,7 +120,7 @@ def _read_file(name: str) -> Any:
     if file and file.format == "npy":
         return file.arrays[UNNAMED]
     if file:
-        return Archive(file.arrays, file.metadata.get("pipeline"))
+        return Archive(file.arrays, file.metadata.get("pipeline"), file.metadata.get("program"))
     if not body.size:
         raise CallError(f"{origin} is empty.")
     if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):

@@ -16,7 +16,8 @@ from tensorwire.client.messages import (
 )
 from tensorwire.client.network import Verify, headers_for, proxy_for, tls_context_for
 from tensorwire.client.plans import Recipe, plan_message
-from tensorwire.client.transfer import DROPPED, ClientState, Progress, Transfer
+from tensorwire.client.store import AsyncStore, Store
+from tensorwire.client.transfer import ClientState, Progress, Transfer
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import lone_or_all
@@ -42,7 +43,8 @@ class _Base:
         verify: Verify = True,
     ) -> None:
         """`timeout` is the longest silence in seconds. A call is tried `retries` more times while
-        the server is overloaded or the connection drops; after that its last error is raised."""
+        the server is overloaded or the connection drops; after that its last error is raised. A
+        write to the store is tried again only if it surely was not applied."""
         address = httpx.URL(url if "://" in url else f"http://{url}")
         self._state = ClientState(retries, progress, proxy_for(address))
         self._open(
@@ -66,6 +68,10 @@ class Client(_Base):
 
     def _open(self, **options: Any) -> None:
         self._http = httpx.Client(**options)
+
+    @property
+    def store(self) -> Store:
+        return Store(self)
 
     def run(self, op: str, /, **fields: Any) -> Any:
         """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
@@ -108,7 +114,7 @@ class Client(_Base):
                     for piece in response.iter_bytes():
                         transfer.receive(piece)
                 return transfer.finish()
-            except (TensorwireError, *DROPPED) as error:
+            except (TensorwireError, httpx.TransportError) as error:
                 time.sleep(transfer.delay_after(error))
 
     def close(self) -> None:
@@ -126,6 +132,10 @@ class AsyncClient(_Base):
 
     def _open(self, **options: Any) -> None:
         self._http = httpx.AsyncClient(**options)
+
+    @property
+    def store(self) -> AsyncStore:
+        return AsyncStore(self)
 
     async def run(self, op: str, /, **fields: Any) -> Any:
         """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
@@ -172,7 +182,7 @@ class AsyncClient(_Base):
                     async for piece in response.aiter_bytes():
                         transfer.receive(piece)
                 return transfer.finish()
-            except (TensorwireError, *DROPPED) as error:
+            except (TensorwireError, httpx.TransportError) as error:
                 await asyncio.sleep(transfer.delay_after(error))
 
     async def aclose(self) -> None:

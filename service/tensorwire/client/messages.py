@@ -27,6 +27,9 @@ class Message(NamedTuple, Generic[Result]):
     query: Mapping[str, str] = {}
     media_type: str = BINARY
     method: str = "POST"
+    headers: Mapping[str, str] = {}
+    # Whether it changes the store, and so must not be sent again once it may have arrived.
+    writes: bool = False
 
 
 def pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) -> list[Piece]:
@@ -115,17 +118,28 @@ def named_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
     return dict(inputs)
 
 
+def pack_program(
+    program: str | None,
+    tensors: Mapping[str, Any] | None,
+    name_lists: Mapping[str, Sequence[str] | None],
+    under: str = "/inputs",
+) -> list[Piece]:
+    """A file of tensors, with a program and fields such as `outputs` in its metadata."""
+    if not isinstance(program, str | None):
+        raise invalid_request(f"program must be text, not {quote(program)}.", "/program")
+    metadata = {} if program is None else {"program": program}
+    for field, names in name_lists.items():
+        if names is not None:
+            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+                raise invalid_request(f"{field} must be a list of names.", "/" + field)
+            metadata[field] = ",".join(names)
+    return pack(named_inputs({} if tensors is None else tensors), under, metadata)
+
+
 def evaluate_message(
     program: str, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None
 ) -> Message[dict[str, Array]]:
-    if not isinstance(program, str):
-        raise invalid_request(f"program must be text, not {quote(program)}.", "/program")
-    metadata = {"program": program}
-    if outputs is not None:
-        if isinstance(outputs, str) or not all(isinstance(name, str) for name in outputs):
-            raise invalid_request("outputs must be a list of names.", "/outputs")
-        metadata["outputs"] = ",".join(outputs)
-    pieces = pack(named_inputs({} if inputs is None else inputs), "/inputs", metadata)
+    pieces = pack_program(program, inputs, {"outputs": outputs})
     return Message("/v1/evaluate/binary", pieces, read_tensors)
 
 

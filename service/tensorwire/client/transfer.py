@@ -17,7 +17,14 @@ from tensorwire.errors import TensorwireError
 # Told ("send" or "receive", bytes so far, bytes in all if known).
 Progress = Callable[[str, int, int | None], None]
 
-DROPPED = (httpx.NetworkError, httpx.RemoteProtocolError)
+_DROPPED = (httpx.NetworkError, httpx.RemoteProtocolError)
+_NEVER_SENT = (
+    httpx.ConnectError,
+    httpx.ConnectTimeout,
+    httpx.ProxyError,
+    httpx.UnsupportedProtocol,
+    httpx.LocalProtocolError,
+)
 _SLICE_BYTES = 1 << 20
 _FIRST_DELAY_S = 0.1
 _LONGEST_DELAY_S = 10.0
@@ -57,6 +64,14 @@ def _error_from(response: httpx.Response, body: Array) -> TensorwireError:
     return _foreign_reply(response)
 
 
+def _leaves_open(error: Exception) -> bool:
+    """Whether the server may have done the work. Its own refusals, and a proxy's 4xx, say not."""
+    if not isinstance(error, TensorwireError):
+        return not isinstance(error, _NEVER_SENT)
+    foreign_status = error.context.get("status")
+    return foreign_status is not None and not 300 <= foreign_status < 500
+
+
 class Transfer(Generic[Result]):
     """One message's attempts: the bytes out, the bytes in, and when to try again."""
 
@@ -72,12 +87,13 @@ class Transfer(Generic[Result]):
     def request(self) -> dict[str, Any]:
         """The arguments of httpx's `stream`, but for the content."""
         message = self._message
+        self._may_have_arrived = self._length <= _SLICE_BYTES
         headers = {"content-type": message.media_type, "content-length": str(self._length)}
         return {
             "method": message.method,
             "url": message.path,
             "params": message.query,
-            "headers": headers,
+            "headers": {**headers, **message.headers},
         }
 
     def upload(self) -> Iterator[bytes]:
@@ -88,8 +104,9 @@ class Transfer(Generic[Result]):
         for piece in self._message.pieces:
             for start in range(0, len(piece), _SLICE_BYTES):
                 part = bytes(piece[start : start + _SLICE_BYTES])
-                yield part
                 sent += len(part)
+                self._may_have_arrived = sent == self._length
+                yield part
                 self._progress("send", sent, self._length)
 
     def begin(self, response: httpx.Response) -> None:
@@ -112,7 +129,7 @@ class Transfer(Generic[Result]):
 
     def finish(self) -> Result:
         body = self._body[: self._received]
-        if self._response.status_code == 200:
+        if self._response.status_code in (200, 204):
             try:
                 return self._message.read(body)
             except (TensorwireError, ValueError, LookupError, TypeError) as error:
@@ -129,8 +146,17 @@ class Transfer(Generic[Result]):
 
     def delay_after(self, error: Exception) -> float:
         """The pause before the next attempt. Raises the error if there is to be none."""
+        if self._message.writes and self._may_have_arrived and _leaves_open(error):
+            cause = error.detail if isinstance(error, TensorwireError) else type(error).__name__
+            detail = (
+                f"The write was sent but not confirmed ({cause.rstrip('.')}), so it may or may not "
+                "have been applied. Read the entry before you send it again."
+            )
+            raise TensorwireError("WRITE_UNCERTAIN", detail) from error
         if isinstance(error, TensorwireError):
             passing = error.code == "OVERLOADED"
+        elif not isinstance(error, _DROPPED):
+            passing = False
         else:
             self._client.reached |= not isinstance(error, httpx.ConnectError)
             passing = self._client.reached

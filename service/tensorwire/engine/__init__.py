@@ -15,6 +15,7 @@ from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
+from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import lone_or_all
 from tensorwire.graph.tracer import Call
 from tensorwire.ops import find_op
@@ -74,6 +75,9 @@ class Engine:
     def _execute(self, call: Call) -> dict[str, Array]:
         if not self._release.alive:
             raise RuntimeError("This engine is closed.")
+        for reference in call.recipe.references:
+            detail = "`load` reads a server's store, and an Engine has none; pass it as an input."
+            raise reference.origin.blame(TensorwireError("STORE_UNAVAILABLE", detail))
         self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
         job = PooledJob(self.pool, self.buffers)
         with job, np.errstate(all="ignore"):

@@ -10,12 +10,14 @@ from tensorwire.graph.nodes import Origin
 from tensorwire.graph.op import Op
 from tensorwire.graph.pipeline import PipelineFields, StepFields
 from tensorwire.graph.program_fields import ProgramFields
+from tensorwire.graph.references import LOAD, LoadFields, Reference, input_name_of
 from tensorwire.graph.sources import Source, as_source, label_of
 from tensorwire.graph.tracer import STEP_BYTES, Call, Tracer, Value
 from tensorwire.graph.validation import validate, validate_envelope
 from tensorwire.language.program import Program
 from tensorwire.ops import find_op
 from tensorwire.ops.untyped import apply_to_untyped
+from tensorwire.ops.views import Identity
 
 
 class NamedStep(NamedTuple):
@@ -29,7 +31,13 @@ class NamedStep(NamedTuple):
 class Pipeline:
     """The recipe of named steps. A single op is a pipeline of one."""
 
-    def __init__(self, steps: Sequence[NamedStep], outputs: Sequence[str]) -> None:
+    def __init__(
+        self,
+        steps: Sequence[NamedStep],
+        outputs: Sequence[str],
+        references: Sequence[Reference] = (),
+    ) -> None:
+        self.references = references
         self._steps = steps
         self._outputs = tuple(outputs)
         self._key: Hashable = (self._outputs, *[(step.op.key, *step[1:]) for step in steps])
@@ -91,13 +99,14 @@ def single_op(op: type[Op], fields: Fields) -> Call:
     return Call(Pipeline([step], op.outputs), inputs)
 
 
-def _sources(inputs: Fields) -> dict[str, Source]:
+def sources_of(inputs: Fields) -> dict[str, Source]:
     return {name: as_source(value, pointer_to("inputs", name)) for name, value in inputs.items()}
 
 
 class _PipelineReader:
     def __init__(self, given: PipelineFields) -> None:
-        self.inputs = _sources(given.inputs)
+        self.inputs = sources_of(given.inputs)
+        self.references: list[Reference] = []
         self._step_ids = {step.id for step in given.steps}
         # The tensors that each name stands for: the id of a step with several outputs has them all.
         self._known: dict[str, tuple[str, ...]] = {name: (name,) for name in self.inputs}
@@ -124,11 +133,18 @@ class _PipelineReader:
             raise invalid_request(detail, pointer)
         return first
 
+    def _op_and_arguments(self, given: StepFields, origin: Origin) -> tuple[Op, tuple[str, ...]]:
+        if given.op == LOAD:
+            path = validate(LoadFields, given.model_extra or {}, "").name
+            self.references.append(Reference(path, origin))
+            return Identity(), (input_name_of(path),)
+        op, taken = _take_inputs(find_op(given.op, "/op"), given.model_extra or {})
+        return op, tuple(self._argument(value, at, origin) for at, value in taken.items())
+
     def step(self, given: StepFields, pointer: str) -> NamedStep:
         origin = Origin(given.id, pointer)
         try:
-            op, taken = _take_inputs(find_op(given.op, "/op"), given.model_extra or {})
-            arguments = tuple(self._argument(value, at, origin) for at, value in taken.items())
+            op, arguments = self._op_and_arguments(given, origin)
             several = len(op.outputs) > 1
             results = tuple(f"{given.id}.{name}" for name in op.outputs) if several else (given.id,)
             if not self._known.keys().isdisjoint((given.id, *results)):
@@ -159,13 +175,13 @@ def pipeline(fields: Fields) -> Call:
         arguments += len(steps[-1].arguments)
         check_count(arguments, MAX_ARGUMENTS, "arguments in all its steps", "/steps")
     outputs = list(reader.outputs(given.outputs or [given.steps[-1].id]))
-    return Call(Pipeline(steps, outputs), reader.inputs)
+    return Call(Pipeline(steps, outputs, reader.references), reader.inputs)
 
 
 def program(fields: Fields) -> Call:
     given = validate_envelope(ProgramFields, fields)
     outputs = tuple(unique((name, None) for name in given.outputs or ()))
-    return Call(Program(given.program, outputs or None), _sources(given.inputs))
+    return Call(Program(given.program, outputs or None), sources_of(given.inputs))
 
 
 def program_or_pipeline(fields: Fields) -> Call:

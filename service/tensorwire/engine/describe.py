@@ -89,7 +89,11 @@ def describe(executor: Executor, job: Job, call: Call) -> Description:
         tracer = Tracer(job, call.inputs, oracle)
         try:
             outputs = {name: value.node for name, value in call.recipe.trace(tracer).items()}
-            peak_bytes = max(peak_bytes, plan_outputs(outputs, (), executor.limits).peak_bytes)
+            plan = plan_outputs(outputs, (), executor.limits)
+            mapped = sum(
+                each.spec.nbytes for each in plan.loads if call.inputs[each.input].is_stored
+            )
+            peak_bytes = max(peak_bytes, plan.peak_bytes - mapped)
             tracers.append(tracer)
         except TensorwireError as error:
             if not oracle.assumed or error.status != 422:

@@ -80,6 +80,11 @@ class BinaryReader:
         self._is_op = False
 
     @property
+    def encoding(self) -> Encoding | None:
+        """The form of JSON that was asked for, if any."""
+        return self._encoding
+
+    @property
     def writes_text(self) -> bool:
         return self._encoding is not None
 

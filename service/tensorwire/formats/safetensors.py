@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 from tensorwire.core.arrays import Array, raw_bytes
 from tensorwire.core.dtypes import COMPLEX128, DTYPES, FLOAT64, unsupported_dtype
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import check_shape
+from tensorwire.core.shapes import TensorSpec, check_shape
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.reply import Piece
 from tensorwire.graph.fields import invalid_request, unique
@@ -20,7 +20,7 @@ UNTYPED = "untyped"
 # Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
 _PAIRED = "complex128"
 _METADATA = "__metadata__"
-_LONGEST_HEADER = 4 << 20
+LONGEST_HEADER = 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
 _OPENING = re.compile(rb"\0{4}[ \t\r\n]*\{")
@@ -30,7 +30,7 @@ _DTYPES = {name: dtype for dtype, name in _NAMES.items() if dtype != COMPLEX128}
 
 def is_safetensors(body: Array) -> bool:
     """There is no magic number: only a header's length, under 4 GiB, and its opening brace."""
-    return _OPENING.match(body.data[4 : 8 + _LONGEST_HEADER]) is not None
+    return _OPENING.match(body.data[4 : 8 + LONGEST_HEADER]) is not None
 
 
 def _damaged(problem: str) -> TensorwireError:
@@ -45,8 +45,8 @@ def _read_header(job: Job, body: Array) -> tuple[dict[str, Any], Array]:
     length = int.from_bytes(body.data[:8], "little")
     if 8 + length > body.size:
         raise _damaged(f"is cut short: its header should have {length} bytes")
-    if length > _LONGEST_HEADER:
-        detail = f"The safetensors header has {length} bytes, over the limit of {_LONGEST_HEADER}."
+    if length > LONGEST_HEADER:
+        detail = f"The safetensors header has {length} bytes, over the limit of {LONGEST_HEADER}."
         raise TensorwireError("LIMIT_EXCEEDED", detail)
     job.reserve(_OBJECT_BYTES * length)
     try:
@@ -56,12 +56,21 @@ def _read_header(job: Job, body: Array) -> tuple[dict[str, Any], Array]:
     return header, body[8 + length :]
 
 
-def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
-    """Views of the file's tensors, which may be unaligned, and its metadata."""
-    header, data = _read_header(job, body)
+def _take_metadata(header: dict[str, Any]) -> dict[str, str]:
     metadata = header.pop(_METADATA, None) or {}
     if not (isinstance(metadata, dict) and all(isinstance(v, str) for v in metadata.values())):
         raise _damaged("has metadata whose values are not all strings")
+    return metadata
+
+
+def read_metadata(job: Job, body: Array) -> dict[str, str]:
+    return _take_metadata(_read_header(job, body)[0])
+
+
+def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
+    """Views of the file's tensors, which may be unaligned, and its metadata."""
+    header, data = _read_header(job, body)
+    metadata = _take_metadata(header)
     if len(header) > MAX_TENSORS + 1:
         detail = f"A request may have {MAX_TENSORS} tensors, not {len(header)}; split it."
         raise TensorwireError("LIMIT_EXCEEDED", detail)
@@ -94,21 +103,28 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
     return tensors, metadata
 
 
-def write(tensors: Mapping[str, Array], metadata: Mapping[str, str] | None = None) -> list[Piece]:
-    """The header, then the C-contiguous arrays' own memory, widest first to keep them aligned."""
-    if _METADATA in tensors:
+def lay_out(
+    specs: Mapping[str, TensorSpec | Array], metadata: Mapping[str, str] | None = None
+) -> tuple[bytes, list[str]]:
+    """The header, and the order of the tensors behind it: widest first, to keep them aligned."""
+    if _METADATA in specs:
         raise invalid_request(f"safetensors reserves the name {_METADATA}; choose another.")
-    if paired := [name for name, array in tensors.items() if array.dtype == COMPLEX128]:
+    if paired := [name for name, spec in specs.items() if spec.dtype == COMPLEX128]:
         metadata = {**(metadata or {}), _PAIRED: "\n".join(paired)}
     header: dict[str, Any] = {_METADATA: dict(metadata)} if metadata else {}
-    header |= dict.fromkeys(tensors)
-    pieces: list[Piece] = []
-    offset = 0
-    for name, array in sorted(tensors.items(), key=lambda item: -item[1].itemsize):
-        offsets = [offset, offset := offset + array.nbytes]
-        shape = (*array.shape, 2) if array.dtype == COMPLEX128 else array.shape
-        header[name] = {"dtype": _NAMES[array.dtype], "shape": shape, "data_offsets": offsets}
-        pieces.append(raw_bytes(array))
+    header |= dict.fromkeys(specs)
+    order, offset = sorted(specs, key=lambda name: -specs[name].dtype.itemsize), 0
+    for name in order:
+        spec = specs[name]
+        offsets = [offset, offset := offset + spec.nbytes]
+        shape = (*spec.shape, 2) if spec.dtype == COMPLEX128 else spec.shape
+        header[name] = {"dtype": _NAMES[spec.dtype], "shape": shape, "data_offsets": offsets}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % 64)
-    return [len(text).to_bytes(8, "little") + text, *pieces]
+    return len(text).to_bytes(8, "little") + text, order
+
+
+def write(tensors: Mapping[str, Array], metadata: Mapping[str, str] | None = None) -> list[Piece]:
+    """The header, then the C-contiguous arrays' own memory."""
+    head, order = lay_out(tensors, metadata)
+    return [head, *[raw_bytes(tensors[name]) for name in order]]

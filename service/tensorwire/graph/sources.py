@@ -36,6 +36,8 @@ class Source:
     """
 
     has_data = False
+    # Whether it lies in the store, and so takes none of the request's memory.
+    is_stored = False
 
     def __init__(self, dtype: DType | None, shape: Shape, pointer: str, typed: bool = True) -> None:
         self.dtype = dtype

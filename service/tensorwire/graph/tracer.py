@@ -12,6 +12,7 @@ from tensorwire.core.shapes import Shape, TensorSpec, check_shape
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.nodes import Node, Origin, Step
 from tensorwire.graph.op import Op, Primitive
+from tensorwire.graph.references import Reference
 from tensorwire.graph.sources import Probe, Source, label_of
 
 # About what a step takes as Python objects, in a graph or in a plan.
@@ -166,6 +167,10 @@ class Recipe(Hashable, Protocol):
     @property
     def nbytes(self) -> int:
         """About what it takes as Python objects, for the cache."""
+
+    @property
+    def references(self) -> Sequence[Reference]:
+        """The stored tensors that must be added to the inputs before it is traced."""
 
     def trace(self, tracer: Tracer) -> dict[str, Value]:
         """Returns the outputs. It must do the same whenever the tracer tells it the same."""

@@ -2,7 +2,7 @@
 
 import ast
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,16 @@ from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.graph.fields import RESULT, invalid_request
 from tensorwire.graph.limits import MAX_TENSORS, check_count
 from tensorwire.graph.nodes import Origin
+from tensorwire.graph.references import Reference
 from tensorwire.graph.tracer import Tracer, Value
 from tensorwire.language import library
 from tensorwire.language.conversions import as_tensor
 from tensorwire.language.objects import Number, describe
 from tensorwire.language.refusals import invalid_program
+from tensorwire.language.scan import names_given_by, references_in
 from tensorwire.language.scopes import Scope
 from tensorwire.language.session import session, tracing
-from tensorwire.language.statements import Interpreter, changed_names, targets_of
+from tensorwire.language.statements import Interpreter
 from tensorwire.language.syntax import MAX_PROGRAM_BYTES, Syntax
 from tensorwire.language.tensors import Tensor, new_array, new_result
 
@@ -35,14 +37,16 @@ class Program:
     def nbytes(self) -> int:
         return 4 * len(self.text)
 
+    @property
+    def references(self) -> tuple[Reference, ...]:
+        return references_in(self.text)
+
     def trace(self, tracer: Tracer) -> dict[str, Value]:
         tracer.job.reserve(_TREE_BYTES * min(len(self.text), MAX_PROGRAM_BYTES))
         syntax, scope = Syntax(self.text), Scope()
         interpreter, last = Interpreter(syntax, scope), syntax.statements[-1]
         with tracing(tracer):
-            scope.names |= {
-                _as_python_reads(name): _input_tensor(tracer.input(name)) for name in tracer.sources
-            }
+            scope.names |= self._inputs(tracer)
             try:
                 if jump := interpreter.run(syntax.statements):
                     raise interpreter.stray(jump)
@@ -55,17 +59,22 @@ class Program:
         tracer.named |= named | {name: value.spec for name, value in outputs.items()}
         return outputs
 
+    def _inputs(self, tracer: Tracer) -> dict[str, Tensor]:
+        """Those that `load` reads have no name that a program could write."""
+        names = filter(str.isprintable, tracer.sources)
+        return {as_python_reads(name): _input_tensor(tracer.input(name)) for name in names}
+
     def _outputs(self, interpreter: Interpreter, last: ast.stmt) -> Iterator[tuple[str, Value]]:
         names = interpreter.scope.names
         if isinstance(last, ast.Expr) and self.outputs is not None:
             names = {RESULT: interpreter.last_value} | names
         for index, name in enumerate(self.outputs or ()):
-            if _as_python_reads(name) not in names:
+            if as_python_reads(name) not in names:
                 detail = f"The program gives no {quote(name)}.{suggest(name, names)}"
                 raise invalid_request(detail, f"/outputs/{index}")
         try:
-            chosen = self.outputs or _names_given_by(last)
-            given = {name: _final_value(_as_python_reads(name), names) for name in chosen}
+            chosen = self.outputs or names_given_by(last)
+            given = {name: _final_value(as_python_reads(name), names) for name in chosen}
             for name, value in (given or {RESULT: interpreter.last_value}).items():
                 yield from _tensors_in(name, value)
         except TensorwireError as error:
@@ -80,7 +89,7 @@ def _latest(tracer: Tracer) -> Origin:
     return tracer.origin if tracer.origin.line else Origin(line=1, column=1)
 
 
-def _as_python_reads(name: str) -> str:
+def as_python_reads(name: str) -> str:
     """To Python, the micro sign and the Greek mu are one letter."""
     return unicodedata.normalize("NFKC", name)
 
@@ -88,20 +97,6 @@ def _as_python_reads(name: str) -> str:
 def _input_tensor(value: Value) -> Tensor:
     """A bare number acts as Python's own do."""
     return new_result(value, c_order=True) if value.untyped else new_array(value)
-
-
-def _names_given_by(last: ast.stmt) -> Sequence[str]:
-    """Empty if the statement is an expression that gives `result`."""
-    if isinstance(last, ast.Assign | ast.AugAssign | ast.AnnAssign):
-        return list(changed_names(targets_of(last)))
-    if not isinstance(last, ast.Expr):
-        raise invalid_program(
-            "The last statement gives no result. End with an expression or an assignment, or name "
-            "the results in `outputs`."
-        )
-    items = last.value.elts if isinstance(last.value, ast.Tuple) else []
-    names = [item.id for item in items if isinstance(item, ast.Name)]
-    return names if len(names) == len(items) else []
 
 
 def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, Value]]:
@@ -112,9 +107,9 @@ def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, Value]]:
             if _lists_tensors(item):
                 yield from _tensors_in(f"{name}.{index}", item)
             else:
-                yield f"{name}.{index}", _output(f"{name}.{index}", item)
+                yield f"{name}.{index}", output_value(f"{name}.{index}", item)
     else:
-        yield name, _output(name, value)
+        yield name, output_value(name, value)
 
 
 def _lists_tensors(item: Any) -> bool:
@@ -122,7 +117,7 @@ def _lists_tensors(item: Any) -> bool:
     return isinstance(item, list | tuple) and any(isinstance(each, Tensor) for each in item)
 
 
-def _output(name: str, value: Any) -> Value:
+def output_value(name: str, value: Any) -> Value:
     if not isinstance(value, Tensor | Number | list | tuple | range):
         raise invalid_program(f"The output {quote(name)} is {describe(value)}, not a tensor.")
     return as_tensor(value).value

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
 from tensorwire.core.arrays import Array
 from tensorwire.graph.nodes import Node
@@ -25,6 +26,8 @@ class Session:
         self.tracer = tracer
         self._effort = self._steps = 0
         self._next_check = _CHECK_EVERY
+        # In an update: the entry's tensors, by the names of the inputs that `load` would read.
+        self.being_updated: dict[str, Any] = {}
         self._known: set[Node] = set()
         self._read: dict[Node, Array] = {}
 

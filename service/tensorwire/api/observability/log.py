@@ -49,7 +49,7 @@ CONFIG = {
 
 @functools.lru_cache(1024)
 def _recurring_fields(
-    client: str | None, method: str, path: str, op: str, status: int, code: str
+    client: str | None, method: str, path: str, op: str, status: int, code: str, key: str
 ) -> str:
     fields = {
         "client": client,
@@ -58,7 +58,7 @@ def _recurring_fields(
         "op": op or None,
         "status": status or None,
         "code": code,
-    }
+    } | ({"key": key} if key else {})
     return _to_json(fields)[1:-1]
 
 
@@ -70,6 +70,7 @@ def log_request(request: ServedRequest) -> None:
         request.op,
         request.status,
         request.code,
+        request.caller.name,
     )
     duration_ms = (time.perf_counter() - request.began) * 1e3
     phases = _PHASE_FIELDS % request.phase_ms if request.phase_ms else ""

@@ -59,11 +59,14 @@ class Metrics(Collector):
         self._lock = threading.Lock()
         self._totals: Totals = collections.defaultdict(float)
         self._outcomes: list[tuple[str, str]] = []
+        self._key_names: list[str] = []
         self._phase_ms: list[tuple[float, ...]] = []
 
     def record(self, request: ServedRequest) -> None:
         if request.op or not (request.code == "OK" or request.is_probe):
             self._outcomes.append((request.op or "none", request.code))
+            if request.caller.name:
+                self._key_names.append(request.caller.name)
         if request.phase_ms:
             self._phase_ms.append(request.phase_ms)
 
@@ -85,6 +88,10 @@ class Metrics(Collector):
         # Requests go on appending meanwhile, so only what was copied is removed.
         outcomes, phase_ms = self._outcomes.copy(), self._phase_ms.copy()
         del self._outcomes[: len(outcomes)], self._phase_ms[: len(phase_ms)]
+        key_names = self._key_names.copy()
+        del self._key_names[: len(key_names)]
+        for name, count in collections.Counter(key_names).items():
+            self._totals["key_requests", name] += count
         for labels, count in collections.Counter(outcomes).items():
             self._totals["requests", *labels] += count
         for phase, column in zip(PHASE_NAMES, zip(*phase_ms, strict=True), strict=False):
@@ -128,10 +135,14 @@ class Metrics(Collector):
         requests = CounterMetricFamily(
             "tensorwire_requests", "Requests, by op and outcome.", labels=["op", "code"]
         )
+        by_key = CounterMetricFamily(
+            "tensorwire_key_requests", "Requests, by the name of their key.", labels=["key"]
+        )
+        counters = {"requests": requests, "key_requests": by_key}
         for (name, *labels), count in totals.items():
-            if name == "requests":
-                requests.add_metric(labels, count)
-        yield requests
+            if name in counters:
+                counters[name].add_metric(labels, count)
+        yield from counters.values()
         phases = HistogramMetricFamily(
             "tensorwire_phase_seconds", "Time in each phase.", labels=["phase"]
         )

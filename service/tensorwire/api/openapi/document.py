@@ -9,6 +9,7 @@ from starlette.routing import BaseRoute
 from tensorwire import __version__
 from tensorwire.api.openapi.models import Schema, component_schemas, plain
 from tensorwire.api.openapi.paths import error_responses, shared_components, work_paths
+from tensorwire.api.openapi.store import store_paths, store_schemas
 from tensorwire.api.routes.info import router as info_router
 
 _DESCRIPTION = (
@@ -17,6 +18,7 @@ _DESCRIPTION = (
 )
 _TAGS = {
     "programs": "A few lines of NumPy.",
+    "store": "Tensors and programs that stay on the server.",
     "ops": "One op, with its tensors in JSON.",
     "pipelines": "Several ops in one request.",
     "binary": "The same programs, ops and pipelines, on one .npy, .npz or safetensors file.",
@@ -45,13 +47,13 @@ def specification(routes: Sequence[BaseRoute]) -> Schema:
         separate_input_output_schemas=False,
     )
     _add_gate_errors(spec["paths"])
-    schemas = spec["components"]["schemas"] | component_schemas()
+    schemas = spec["components"]["schemas"] | store_schemas() | component_schemas()
     for schema in schemas.values():
         if "properties" in schema:
             schema["properties"] = {name: plain(p) for name, p in schema["properties"].items()}
     return spec | {
         "tags": [{"name": name, "description": text} for name, text in _TAGS.items()],
-        "paths": work_paths() | spec["paths"],
+        "paths": work_paths() | store_paths() | spec["paths"],
         "components": {
             "schemas": dict(sorted(schemas.items())),
             **shared_components(),

@@ -15,6 +15,7 @@ from pydantic.json_schema import models_json_schema
 from tensorwire.api.schemas import OpReply, PipelineReply, PlanReply, Problem, TensorSpec
 from tensorwire.graph.pipeline import PipelineFields, StepFields
 from tensorwire.graph.program_fields import ProgramFields
+from tensorwire.graph.references import LOAD, LoadFields
 from tensorwire.ops import OPS, Op
 
 Schema: TypeAlias = dict[str, Any]
@@ -143,9 +144,23 @@ def _program_schema(more: Schema) -> Schema:
 
 def _plan_schema() -> Schema:
     schema = _pipeline_schema(
-        "TensorSpec", {"program": _program_schema({})["properties"]["program"]}
+        "TensorSpec",
+        {
+            "program": _program_schema({})["properties"]["program"],
+            "entry": {"type": "string", "description": "An entry whose program or tensors to use."},
+        },
     )
     return schema | {"description": "A program, or else steps, to plan.", "required": ["inputs"]}
+
+
+def _load_step_schema(step: Schema) -> Schema:
+    schema = _without(LoadFields.model_json_schema(), "title")
+    properties = step | {"op": step["op"] | {"enum": [LOAD]}} | schema["properties"]
+    return schema | {
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
 
 
 def component_schemas() -> Schema:
@@ -160,11 +175,13 @@ def component_schemas() -> Schema:
         components[f"{name}Request"] = _ops_schema(ops, reference("Tensor"), {}, encoding)
         components[f"{name}Step"] = _ops_schema(ops, {"type": "string"}, step_fields, {})
     mapping = {op: reference(f"{model_names()[op]}Step")["$ref"] for op in OPS}
+    mapping[LOAD] = reference("LoadStep")["$ref"]
     return components | {
         "Encoding": _ENCODING,
+        "LoadStep": _load_step_schema(step["properties"]),
         "Step": {
             "description": step["description"],
-            "oneOf": [reference(f"{name}Step") for name in groups],
+            "oneOf": [reference(f"{name}Step") for name in (*groups, "Load")],
             "discriminator": {"propertyName": "op", "mapping": mapping},
         },
         "PipelineRequest": _pipeline_schema("Tensor", encoding),

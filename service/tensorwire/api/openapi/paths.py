@@ -18,6 +18,7 @@ _ANY_REQUEST = (
     "UNSUPPORTED_MEDIA_TYPE", "INVALID_REQUEST", "INVALID_TENSOR", "UNSUPPORTED_DTYPE",
     "LIMIT_EXCEEDED", "INTERNAL", "OVERLOADED", "DEADLINE_EXCEEDED",
 )  # fmt: skip
+_LOADING = ("NOT_FOUND", "STORE_DAMAGED", "STORE_UNAVAILABLE")
 _FILE = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
 _HOLDERS = "a .npz file, a safetensors file or a form"
 # An operation has one body type in a generated client, so forms need an operation of their own.
@@ -40,6 +41,7 @@ _QUERY_LIST = {"type": "string", "pattern": "^(-?[0-9]+(,-?[0-9]+)*)?$"}
 _HEADERS = {
     "X-Request-ID": "Names the request in the log: the caller's own, if it is short and plain.",
     "Server-Timing": "The milliseconds spent in `queue`, `decode`, `compute` and `encode`.",
+    "ETag": "The entry's version.",
     "Retry-After": "The seconds to wait before trying again.",
 }
 # Errors that are alone in their status, and so read the same on every route.
@@ -57,7 +59,7 @@ def _response_name(code: str) -> str:
 def _error(codes: list[str]) -> Schema:
     return {
         "description": "\n\n".join(f"`{code}`: {CODES[code].text}" for code in codes),
-        "headers": _headers("Retry-After") if "OVERLOADED" in codes else _headers(),
+        "headers": _headers("Retry-After") if CODES[codes[0]].status == 503 else _headers(),
         "content": {MEDIA_TYPE: {"schema": reference("Problem")}},
     }
 
@@ -195,7 +197,7 @@ def work_paths() -> Schema:
         reply = _json("OpReply" if len(op.outputs) == 1 else "PipelineReply")
         paths[f"/v1/ops/{name}"] = _post(name, "ops", op.description(), request, reply, op.errors)
         paths[f"/v1/ops/{name}/binary"] = _binary_operation(op)
-    codes = {"UNKNOWN_OP", *(code for op in OPS.values() for code in op.errors)}
+    codes = {"UNKNOWN_OP", *_LOADING, *(code for op in OPS.values() for code in op.errors)}
     example = PIPELINES[0].example
     specs = {
         name: {"dtype": t["dtype"], "shape": t["shape"]} for name, t in example["inputs"].items()
@@ -227,7 +229,7 @@ def work_paths() -> Schema:
                 plan,
                 _json("PlanRequest", example | {"inputs": specs}),
                 _json("PlanReply"),
-                {*codes, "INVALID_PROGRAM"},
+                {*codes, "INVALID_PROGRAM", "VERSION_MISMATCH"},
             ),
         }
     )

@@ -16,6 +16,7 @@ import numpy as np
 import orjson
 
 from tensorwire.api.request import ServedRequest
+from tensorwire.api.routes.store_visit import Visit, uses_store
 from tensorwire.api.runtime import Runtime
 from tensorwire.api.transport.body import content_coding, decompress, read_body
 from tensorwire.api.transport.channel import Channel
@@ -108,8 +109,16 @@ class Computation:
     _kept_bytes = REQUEST_BYTES
 
     def __init__(
-        self, runtime: Runtime, request: ServedRequest, channel: Channel, work: Work
+        self,
+        runtime: Runtime,
+        request: ServedRequest,
+        channel: Channel,
+        work: Work,
+        visit: Visit | None = None,
     ) -> None:
+        self._visit = visit
+        # Spaces share no outlines, so that a quick answer tells one nothing of another's.
+        self._outline_key = work.outline_key and (work.outline_key, request.caller.space)
         self._runtime = runtime
         self._request = request
         self._channel = channel
@@ -153,20 +162,32 @@ class Computation:
     async def _answer_in_turn(self) -> _Answer:
         self._channel.watch_client()
         answer = await self._runtime.scheduler.run(self._job, self._answer)
+        if isinstance(answer, Decoded):
+            answer = await self._answer_after_fetching(answer)
         self._body = _NO_BODY
         if not self._job.small:
             self._job.keep_only(self._kept_bytes)
             self._job.wait_on_client()
         return answer
 
+    async def _answer_after_fetching(self, decoded: Decoded) -> _Answer:
+        async def in_turn() -> _Answer | Decoded:
+            return await self._runtime.scheduler.run(self._job, lambda: self._run(*decoded))
+
+        assert self._visit
+        answer = await self._visit.run(self._job, decoded.call.recipe, in_turn)
+        assert isinstance(answer, _Answer)
+        return answer
+
     def _answer_if_brief(self) -> _Answer | None:
         self._job.phases.enter(DECODE)
-        known = self._runtime.outlines.recall(self._job, self._work.outline_key, self._body)
+        known = self._runtime.outlines.recall(self._job, self._outline_key, self._body)
         if known and known[0].brief_runs >= _BRIEF_RUNS:
-            return self._answer_familiar(*known)
+            answer = self._answer_familiar(*known)
+            return None if isinstance(answer, Decoded) else answer
         return None
 
-    def _answer(self) -> _Answer:
+    def _answer(self) -> _Answer | Decoded:
         """On a worker thread."""
         job, work, outlines = self._job, self._work, self._runtime.outlines
         job.phases.enter(DECODE)
@@ -176,15 +197,17 @@ class Computation:
             self._body = decompress(job, limit, self._coding, self._body, work.align_at)
             job.release(packed_bytes)
         memorable = job.small and work.outline_key
-        if memorable and (known := outlines.recall(job, work.outline_key, self._body)):
+        if memorable and (known := outlines.recall(job, self._outline_key, self._body)):
             return self._answer_familiar(*known)
         call, write, writes_text = work.decode(job, self._body)
         if memorable:
             familiar = _Familiar(call.recipe, write, writes_text)
-            outlines.remember(work.outline_key, self._body, familiar, call.inputs)
+            outlines.remember(self._outline_key, self._body, familiar, call.inputs)
         return self._run(call, write, writes_text)
 
-    def _answer_familiar(self, familiar: _Familiar, inputs: Mapping[str, Source]) -> _Answer:
+    def _answer_familiar(
+        self, familiar: _Familiar, inputs: Mapping[str, Source]
+    ) -> _Answer | Decoded:
         began = time.perf_counter()
         try:
             return self._run(Call(familiar.recipe, inputs), familiar.write, familiar.writes_text)
@@ -192,7 +215,13 @@ class Computation:
             brief = time.perf_counter() - began < _BRIEF_S
             familiar.brief_runs = familiar.brief_runs + 1 if brief else 0
 
-    def _run(self, call: Call, write: Writer | None, writes_text: bool) -> _Answer:
+    def _run(self, call: Call, write: Writer | None, writes_text: bool) -> _Answer | Decoded:
+        """A call that must wait for the store is given back."""
+        if uses_store(call.recipe):
+            self._visit = self._visit or Visit(self._runtime, self._request)
+            if (bound := self._visit.bind(call)) is None:
+                return Decoded(call, write, writes_text)
+            call = bound
         if write is None:
             return _begin_encoding(self._describe(call))
         job = self._job

@@ -1,26 +1,29 @@
-"""The Open Inference Protocol's health and metadata routes. Each op is a model."""
+"""The Open Inference Protocol's health and metadata routes. Ops and entries are its models."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 
 from tensorwire import __version__
 from tensorwire.api.request import request_of
 from tensorwire.api.routes.info import check_ready
 from tensorwire.api.routes.signatures import ModelTensor, Signature, signature_of
+from tensorwire.api.routes.store_models import signature_of_entry, stored_model, stored_model_names
 from tensorwire.api.runtime import runtime_of
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import oip
 from tensorwire.ops import OPS, find_op
+from tensorwire.store.entry import Entry
 
 router = APIRouter(prefix="/v2", include_in_schema=False)
 _PLATFORM = "tensorwire"
 
 
-def check_model(name: str, version: str | None) -> None:
-    if name not in oip.RECIPE_MODELS:
+def check_model(name: str, version: str | None, is_entry: bool = False) -> None:
+    if not (is_entry or name in oip.RECIPE_MODELS):
         find_op(name)
     if version not in (None, oip.VERSION):
         detail = f"{name} has no version {quote(version)}; use version {oip.VERSION}."
@@ -32,17 +35,22 @@ def version_in(path: str, names: Mapping[str, str]) -> str | None:
     return names.get("version") if "/versions/" in path else None
 
 
-def _model(request: Request) -> str:
-    name: str = request.path_params["name"]
-    check_model(name, version_in(request_of(request.scope).path, request.path_params))
-    return name
+async def _model(request: Request) -> tuple[str, Entry | None]:
+    name, served = request.path_params["name"], request_of(request.scope)
+    entry = await stored_model(runtime_of(request.scope), served, name)
+    check_model(name, version_in(served.path, request.path_params), is_entry=entry is not None)
+    return name, entry
 
 
-def _signature(request: Request, model: str) -> Signature:
-    """This may run an op, so the routes that call it are plain functions, off the event loop."""
-    if model in oip.RECIPE_MODELS:
-        return Signature([], {}, [], [])
-    return signature_of(OPS[model], runtime_of(request.scope).scheduler.engine)
+async def _signature(request: Request) -> tuple[str, Signature]:
+    """This may parse a program or run an op, which is done off the event loop."""
+    name, entry = await _model(request)
+    if entry:
+        return name, await run_in_threadpool(signature_of_entry, entry)
+    if name in oip.RECIPE_MODELS:
+        return name, Signature([], {}, [], [])
+    engine = runtime_of(request.scope).scheduler.engine
+    return name, await run_in_threadpool(signature_of, OPS[name], engine)
 
 
 @router.get("")
@@ -65,16 +73,16 @@ async def server_ready(request: Request) -> dict[str, Any]:
 @router.get("/models/{name}/ready")
 @router.get("/models/{name}/versions/{version}/ready")
 async def model_ready(request: Request) -> dict[str, Any]:
-    name = _model(request)
+    request_of(request.scope).is_probe = True
+    name, _ = await _model(request)
     check_ready(request)
     return {"name": name, "ready": True}
 
 
 @router.get("/models/{name}")
 @router.get("/models/{name}/versions/{version}")
-def model_metadata(request: Request) -> dict[str, Any]:
-    name = _model(request)
-    signature = _signature(request, name)
+async def model_metadata(request: Request) -> dict[str, Any]:
+    name, signature = await _signature(request)
     inputs, outputs = (
         [{"name": each.name, "datatype": each.datatype, "shape": each.shape} for each in tensors]
         for tensors in (signature.inputs, signature.outputs)
@@ -95,9 +103,8 @@ def _configured(tensor: ModelTensor) -> dict[str, Any]:
 
 @router.get("/models/{name}/config")
 @router.get("/models/{name}/versions/{version}/config")
-def model_config(request: Request) -> dict[str, Any]:
-    name = _model(request)
-    signature = _signature(request, name)
+async def model_config(request: Request) -> dict[str, Any]:
+    name, signature = await _signature(request)
     inputs = signature.inputs + signature.further_inputs
     return {
         "name": name,
@@ -114,8 +121,9 @@ def model_config(request: Request) -> dict[str, Any]:
 
 
 @router.post("/repository/index")
-async def repository_index() -> list[dict[str, Any]]:
+async def repository_index(request: Request) -> list[dict[str, Any]]:
+    stored = await stored_model_names(runtime_of(request.scope), request_of(request.scope))
     return [
         {"name": name, "version": oip.VERSION, "state": "READY", "reason": ""}
-        for name in (*OPS, *oip.RECIPE_MODELS)
+        for name in dict.fromkeys((*OPS, *oip.RECIPE_MODELS, *stored))
     ]

@@ -5,6 +5,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from tensorwire.api.request import request_of
 from tensorwire.api.routes.catalog import op_list
+from tensorwire.api.routes.store_metrics import store_metrics
 from tensorwire.api.runtime import runtime_of
 from tensorwire.api.schemas import Health, OpList
 from tensorwire.api.transport.channel import accelerator_of
@@ -54,5 +55,7 @@ async def ready(request: Request) -> Health:
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
 async def metrics(request: Request) -> Response:
-    """Totals over all worker processes."""
-    return Response(runtime_of(request.scope).metrics.render(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    """Totals over all worker processes, and the size of the caller's own space in the store."""
+    runtime = runtime_of(request.scope)
+    text = runtime.metrics.render() + await store_metrics(runtime, request_of(request.scope))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

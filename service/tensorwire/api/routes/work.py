@@ -14,6 +14,8 @@ from tensorwire.api.request import ServedRequest, request_of
 from tensorwire.api.routes.binary import binary_reader
 from tensorwire.api.routes.computation import Computation, Decoded, Work
 from tensorwire.api.routes.inference import check_model, version_in
+from tensorwire.api.routes.store import EVALUATE
+from tensorwire.api.routes.store_models import may_be_entry, visit_to_model
 from tensorwire.api.runtime import Runtime, runtime_of
 from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
@@ -27,6 +29,7 @@ from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import JSON, Reply
 from tensorwire.graph.fields import Fields
 from tensorwire.ops import OPS, find_op
+from tensorwire.store import recipes
 
 # The parts of the path that a route names.
 _Names: TypeAlias = Mapping[str, str]
@@ -86,7 +89,7 @@ def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFo
 def _plan(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     def decode(job: Job, body: Array) -> Decoded:
         fields = JsonReader(job, needs_data=False).pipeline_fields(body)
-        return Decoded(calls.program_or_pipeline(fields), None)
+        return Decoded(recipes.planned(fields), None)
 
     return Work("plan", decode)
 
@@ -109,20 +112,28 @@ def _compressed(reply: Reply, coding: str) -> Reply:
 
 def _infer(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     model = names["name"]
-    check_model(model, version_in(request.path, names))
+    is_entry = may_be_entry(runtime, request, model)
+    check_model(model, version_in(request.path, names), is_entry)
     header_length = _inference_header_length(request)
     # Most HTTP libraries offer several codings unasked. Triton's client names one, and means it.
     coding = request.header(b"accept-encoding").strip().lower()
 
     def decode(job: Job, body: Array) -> Decoded:
-        inference = oip.Inference(job, model)
+        inference = oip.Inference(job, oip.EVALUATE if is_entry else model, shown_as=model)
         fields = inference.read(body, header_length)
-        call = calls.single_op(OPS[model], fields) if model in OPS else _RECIPE_CALLS[model](fields)
+        if is_entry:
+            call = recipes.evaluation(model, fields)
+        else:
+            call = (
+                calls.single_op(OPS[model], fields)
+                if model in OPS
+                else _RECIPE_CALLS[model](fields)
+            )
         if coding in compression.WINDOW_BITS:
             return Decoded(call, lambda _, outputs: _compressed(inference.write(outputs), coding))
         return Decoded(call, lambda _, outputs: inference.write(outputs))
 
-    return Work(model, decode, align_at=header_length or 0)
+    return Work(EVALUATE if is_entry else model, decode, align_at=header_length or 0)
 
 
 # The router tries them in this order.
@@ -146,8 +157,14 @@ class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         runtime, request = runtime_of(scope), request_of(scope)
         work = self._work_for(runtime, request, scope["path_params"])
+        # Only an entry that is called as a model has this name here.
+        visit = (
+            await visit_to_model(runtime, request, scope["path_params"]["name"])
+            if work.op == EVALUATE
+            else None
+        )
         channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
-        await Computation(runtime, request, channel, work).serve()
+        await Computation(runtime, request, channel, work, visit).serve()
 
 
 def add_to(app: FastAPI) -> None:

@@ -49,7 +49,8 @@ def _spec_of(given: RequestInput, is_complex: bool, pointer: str) -> TensorSpec:
 class Inference:
     """One request: `read` gives its fields, and then `write` answers it as it asked."""
 
-    def __init__(self, job: Job, model: str) -> None:
+    def __init__(self, job: Job, model: str, shown_as: str | None = None) -> None:
+        self._shown_as = shown_as or model
         self._job = job
         self._model = model
         self._reader = JsonReader(job)
@@ -142,7 +143,7 @@ class Inference:
         if self._outputs and self._model not in RECIPE_MODELS:
             outputs = {name: outputs[name] for name in self._outputs}
         binary = {name for name in outputs if self._is_binary(name)}
-        return write_response(self._job, self._model, self._request.id, outputs, binary)
+        return write_response(self._job, self._shown_as, self._request.id, outputs, binary)
 
     def _is_binary(self, name: str) -> bool:
         own = self._outputs[name].parameters if name in self._outputs else None

@@ -1,0 +1,233 @@
+"""The routes that put, get, list and delete entries. They run no program."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias, TypeVar
+from urllib.parse import parse_qsl
+
+import orjson
+
+from tensorwire.api.request import Headers, ServedRequest
+from tensorwire.api.routes.store_visit import Visit, etag_of
+from tensorwire.api.runtime import Runtime
+from tensorwire.api.transport.body import content_coding, decompress, read_body
+from tensorwire.api.transport.channel import Channel
+from tensorwire.core.arrays import Array
+from tensorwire.engine.phases import DECODE
+from tensorwire.engine.served_job import REQUEST_BYTES
+from tensorwire.errors import TensorwireError, pointer_to
+from tensorwire.formats import compression, safetensors
+from tensorwire.formats.binary_request import BinaryReader, Envelope
+from tensorwire.formats.files import UNNAMED
+from tensorwire.formats.json.request import JsonReader
+from tensorwire.formats.reply import BINARY, JSON
+from tensorwire.graph.fields import Fields, Text, unique
+from tensorwire.graph.validation import validate
+from tensorwire.store import uploads
+from tensorwire.store.backend import SUFFIX
+from tensorwire.store.entry import Entry, MappedEntry, NewEntry, unknown_format
+from tensorwire.store.failures import no_entry
+from tensorwire.store.fields import PageFields
+from tensorwire.store.spool import Spool
+
+Result = TypeVar("Result")
+
+_NOT_CACHED = (b"cache-control", b"no-store")
+# A file passes through memory in slabs of this size.
+_SLAB_BYTES = 1 << 18
+
+
+class Exchange:
+    """One request to these routes, with its share of the budget."""
+
+    def __init__(
+        self, runtime: Runtime, request: ServedRequest, channel: Channel, name: str
+    ) -> None:
+        self.visit = Visit(runtime, request, writes=request.method not in ("GET", "HEAD"))
+        self.store = self.visit.store
+        self.request = request
+        self.name = name
+        self.job = runtime.scheduler.new_job(channel.client_gone)
+        self._runtime = runtime
+        self._channel = channel
+
+    def end(self) -> None:
+        self._channel.close()
+        self.job.end()
+
+    async def in_turn(self, decode: Callable[[], Result]) -> Result:
+        def timed() -> Result:
+            self.job.phases.enter(DECODE)
+            return decode()
+
+        self.job.start_clock(small=False)
+        self._channel.watch_client()
+        return await self._runtime.scheduler.run(self.job, timed)
+
+    async def read_json(self, decode: Callable[[JsonReader, Fields], Result]) -> Result:
+        job, limit, coding = self.job, self._runtime.body_limit, content_coding(self.request)
+        body = await read_body(self.request, self._channel, job, limit, 0)
+
+        def parse() -> Result:
+            text, reader = (
+                decompress(job, limit, coding, body, 0) if coding else body,
+                JsonReader(job),
+            )
+            return decode(reader, reader.recipe(reader.parse_object(text)))
+
+        return await self.in_turn(parse)
+
+    async def read_into(self, spool: Spool) -> None:
+        if (digits := self.request.headers.get(b"content-length", b"").lstrip(b"0")).isdigit():
+            spool.check(int(digits[:20]))
+        await self.job.admit(REQUEST_BYTES)
+        self.job.wait_on_client()
+        while not self._channel.body_complete:
+            piece = await self._channel.read()
+            self.request.bytes_in += len(piece)
+            await spool.add(piece)
+        self.job.stop_waiting_on_client()
+
+    async def reply(self, status: int, headers: Headers, body: bytes = b"") -> None:
+        await self._channel.start(status, [*headers, _NOT_CACHED])
+        await self._channel.write([body], more=False)
+
+    async def reply_json(self, document: object, *headers: tuple[bytes, bytes]) -> None:
+        body = orjson.dumps(document)
+        length = (b"content-length", b"%d" % len(body))
+        await self.reply(200, [(b"content-type", JSON.encode()), length, *headers], body)
+
+    async def describe(self, entry: Entry) -> None:
+        description = await self.store.backend.on_disk(entry.description)
+        await self.reply_json(description, etag_of(entry))
+
+    async def reply_file(self, entry: MappedEntry) -> None:
+        headers = [
+            (b"content-type", BINARY.encode()),
+            (b"content-length", b"%d" % entry.nbytes),
+            (b"content-disposition", f'attachment; filename="{entry.name}{SUFFIX}"'.encode()),
+            etag_of(entry),
+        ]
+        if self.request.method == "HEAD":
+            return await self.reply(200, headers)
+        await self.job.admit(REQUEST_BYTES + min(entry.nbytes, _SLAB_BYTES))
+        self.job.wait_on_client()
+        await self._channel.start(200, [*headers, _NOT_CACHED])
+        for start in range(0, entry.nbytes, _SLAB_BYTES):
+            # A copy, so that it is not the event loop that waits for the disk.
+            slab = await self.store.backend.on_disk(entry.file[start : start + _SLAB_BYTES].copy)
+            await self._channel.write([slab.data], more=start + _SLAB_BYTES < entry.nbytes)
+        return None
+
+
+Handler: TypeAlias = Callable[[Exchange], Awaitable[None]]
+
+
+async def list_entries(exchange: Exchange) -> None:
+    query = parse_qsl(exchange.request.query.decode("latin-1"), keep_blank_values=True)
+    page = validate(PageFields, unique((name, Text(value)) for name, value in query), "")
+    listed = await exchange.store.backend.listing(exchange.visit.space)
+    later = sorted(each for each in listed if each.name > page.after)
+    entries = [
+        {"name": name, "size_bytes": nbytes, "modified": modified}
+        for name, nbytes, modified in later[: page.limit]
+    ]
+    following = entries[-1]["name"] if len(later) > page.limit else None
+    await exchange.reply_json({"entries": entries, "next": following})
+
+
+async def _entry_unless_known(exchange: Exchange) -> MappedEntry | None:
+    """None once the caller has been told that its copy is current."""
+    entry, conditions = await exchange.visit.entry(exchange.name), exchange.visit.conditions
+    conditions._replace(none_match=None).check(entry.name, entry.version)
+    if not conditions.excludes(entry.version):
+        return entry
+    await exchange.reply(304, [etag_of(entry)])
+    return None
+
+
+async def describe_entry(exchange: Exchange) -> None:
+    if entry := await _entry_unless_known(exchange):
+        await exchange.describe(entry)
+
+
+async def get_file(exchange: Exchange) -> None:
+    if entry := await _entry_unless_known(exchange):
+        await exchange.reply_file(entry)
+
+
+async def delete_entry(exchange: Exchange) -> None:
+    visit = exchange.visit
+    await exchange.store.delete(exchange.job, visit.key(exchange.name), visit.conditions)
+    await exchange.reply(204, [])
+
+
+async def put_json(exchange: Exchange) -> None:
+    def decode(reader: JsonReader, fields: Fields) -> NewEntry:
+        if isinstance(tensors := fields.get("tensors"), dict):
+            fields["tensors"] = {
+                name: reader.input(value, pointer_to("tensors", name))
+                for name, value in tensors.items()
+            }
+        return uploads.new_entry(exchange.job, key.name, fields)
+
+    key = exchange.visit.key(exchange.name)
+    entry = await exchange.read_json(decode)
+    await exchange.store.put(exchange.job, key, entry, exchange.visit.conditions)
+    await exchange.describe(entry)
+
+
+async def _decompressed(exchange: Exchange, coding: str, packed: Array, spool: Spool) -> Array:
+    pieces = filter(None, compression.decompress(coding, packed.data))
+    while piece := await exchange.store.backend.on_disk(next, pieces, b""):
+        await spool.add(piece)
+    return await spool.contents()
+
+
+def _entry_in_file(exchange: Exchange, file: Array, spool: Spool) -> NewEntry:
+    job, request = exchange.job, exchange.request
+    metadata = safetensors.read_metadata(job, file) if safetensors.is_safetensors(file) else {}
+    if problem := unknown_format(metadata):
+        raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", f"The file {problem}.")
+    envelope = Envelope(
+        request.query.decode("latin-1"), request.header(b"content-type"), spool.check
+    )
+    sources, texts, _ = BinaryReader(job, file, envelope).contents(("program",))
+    tensors = {exchange.name if name == UNNAMED else name: each for name, each in sources.items()}
+    for name, source in tensors.items():
+        source.pointer = pointer_to("tensors", name)
+    fields = unique([("tensors", tensors), *[(name, str(text)) for name, text in texts.items()]])
+    return uploads.new_entry(job, exchange.name, fields)
+
+
+async def put_file(exchange: Exchange) -> None:
+    store, conditions = exchange.store, exchange.visit.conditions
+    key, coding = exchange.visit.key(exchange.name), content_coding(exchange.request)
+    # So that a long upload is not made in vain.
+    await store.check_put(key, conditions)
+    async with contextlib.AsyncExitStack() as spools:
+        spool = await spools.enter_async_context(store.spools.open(key))
+        await exchange.read_into(spool)
+        file = await spool.contents()
+        if coding:
+            unpacked = await spools.enter_async_context(store.spools.open(key))
+            file = await _decompressed(exchange, coding, file, unpacked)
+        entry = await exchange.in_turn(lambda: _entry_in_file(exchange, file, spool))
+        await store.put(exchange.job, key, entry, conditions)
+    await exchange.describe(entry)
+
+
+async def put_program(exchange: Exchange) -> None:
+    key, revised = exchange.visit.key(exchange.name), []
+    program = await exchange.read_json(lambda _, fields: uploads.new_program(fields))
+
+    async def revise(before: MappedEntry | None) -> NewEntry:
+        if before is None:
+            raise no_entry(key.name)
+        revised.append(
+            await exchange.store.backend.on_disk(NewEntry, key.name, before.tensors, program)
+        )
+        return revised[-1]
+
+    await exchange.store.change(exchange.job, key, exchange.visit.conditions, revise)
+    await exchange.describe(revised[-1])

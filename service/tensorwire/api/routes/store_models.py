@@ -1,0 +1,57 @@
+"""Entries as models of the Open Inference Protocol."""
+
+from tensorwire.api.request import ServedRequest
+from tensorwire.api.routes.signatures import ModelTensor, Signature
+from tensorwire.api.routes.store_visit import Visit
+from tensorwire.api.runtime import Runtime
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.store_names import STORE_NAME
+from tensorwire.language.scan import output_names
+from tensorwire.ops import find_op
+from tensorwire.store.entry import Entry
+from tensorwire.store.store import is_reserved
+
+
+def may_be_entry(runtime: Runtime, request: ServedRequest, model: str) -> bool:
+    """Decided without a look at the store, so that the ops never wait for it."""
+    if runtime.store is None:
+        return False
+    if is_reserved(model):
+        namesakes = runtime.store.namesakes[request.caller.space]
+        return model in namesakes and runtime.access.may_read_store(request)
+    return STORE_NAME.fullmatch(model) is not None
+
+
+async def visit_to_model(runtime: Runtime, request: ServedRequest, model: str) -> Visit:
+    visit = Visit(runtime, request)
+    if await visit.find(model) is None:
+        # A name that is neither is refused as it would be with no store.
+        find_op(model)
+    return visit
+
+
+async def stored_model(runtime: Runtime, request: ServedRequest, model: str) -> Entry | None:
+    """To a probe that may not read the store, it looks empty."""
+    if not may_be_entry(runtime, request, model):
+        return None
+    if request.is_probe and not runtime.access.may_read_store(request):
+        return None
+    return await Visit(runtime, request).find(model)
+
+
+async def stored_model_names(runtime: Runtime, request: ServedRequest) -> list[str]:
+    """The ops are listed even while the store is down."""
+    try:
+        visit = Visit(runtime, request)
+        return sorted(each.name for each in await visit.store.backend.listing(visit.space))
+    except TensorwireError:
+        return []
+
+
+def signature_of_entry(entry: Entry) -> Signature:
+    """A program has no fixed dtypes or shapes, which the protocol cannot say. So all are alike."""
+    outputs = output_names(entry.program) if entry.program else []
+    inputs, results = (
+        [ModelTensor(name, "FP32", [-1]) for name in names] for names in (entry.inputs(), outputs)
+    )
+    return Signature(inputs, {}, results, [])

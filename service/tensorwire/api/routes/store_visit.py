@@ -1,0 +1,137 @@
+"""One request's dealings with the store. It fetches each entry once, so it sees one version."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from tensorwire.api.request import ServedRequest
+from tensorwire.api.runtime import Runtime
+from tensorwire.engine.served_job import ServedJob
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.store_names import STORE_NAME, check_entry_name
+from tensorwire.graph.tracer import Call, Recipe
+from tensorwire.store.backend import Key
+from tensorwire.store.conditions import Conditions
+from tensorwire.store.entry import Entry, MappedEntry, NewEntry
+from tensorwire.store.failures import no_entry
+from tensorwire.store.recipes import OnEntry, UpdateOfEntry, bound_call
+
+Answer = TypeVar("Answer")
+
+_NO_STORE = (
+    "This server has no store. Set TENSORWIRE_STORE to a folder that outlasts it, or to "
+    "s3://bucket/prefix."
+)
+# Each takes a file descriptor.
+_MOST_ENTRIES = 100
+
+
+def uses_store(recipe: Recipe) -> bool:
+    return bool(recipe.references) or isinstance(recipe, OnEntry)
+
+
+def etag_of(entry: Entry) -> tuple[bytes, bytes]:
+    return b"etag", b'"%b"' % entry.version.encode()
+
+
+class Visit:
+    """Making one checks that the request may use the store."""
+
+    def __init__(self, runtime: Runtime, request: ServedRequest, writes: bool = False) -> None:
+        runtime.access.check_store(request, writes)
+        if runtime.store is None:
+            raise TensorwireError("STORE_UNAVAILABLE", _NO_STORE)
+        self.store = runtime.store
+        self.space = request.caller.space
+        self.conditions = Conditions.of(request.headers)
+        self._entries: dict[str, MappedEntry | None] = {}
+        self._request = request
+
+    def key(self, name: str) -> Key:
+        return Key(self.space, check_entry_name(name))
+
+    async def find(self, name: str) -> MappedEntry | None:
+        if name not in self._entries:
+            if len(self._entries) >= _MOST_ENTRIES:
+                detail = f"A request may read {_MOST_ENTRIES} entries; keep more tensors in each."
+                raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _MOST_ENTRIES})
+            found = await self.store.backend.open(self.key(name))
+            self._entries[name] = found.entry if found else None
+        return self._entries[name]
+
+    async def entry(self, name: str) -> MappedEntry:
+        if (entry := await self.find(name)) is None:
+            self.conditions.check(name, None)
+            raise no_entry(name)
+        return entry
+
+    def _has_at_hand(self, name: str) -> bool:
+        if name in self._entries:
+            return True
+        may_look = len(self._entries) < _MOST_ENTRIES and STORE_NAME.fullmatch(name)
+        if found := may_look and self.store.backend.at_hand(Key(self.space, name)):
+            self._entries[name] = found.entry
+        return bool(found)
+
+    def _recipe_meant_by(self, given: Recipe) -> Recipe:
+        return given.recipe_for(self._entries[given.entry]) if isinstance(given, OnEntry) else given
+
+    def bind(self, call: Call) -> Call | None:
+        """The call with its stored tensors. None if they must be waited for; then use `run`."""
+        given = call.recipe
+        if isinstance(given, UpdateOfEntry):
+            if given.entry not in self._entries:
+                return None
+        elif isinstance(given, OnEntry):
+            if not self._has_at_hand(given.entry):
+                return None
+            self._show_version(self._entries[given.entry])
+        recipe = self._recipe_meant_by(given)
+        if (wanted := recipe.references) and not all(
+            self._has_at_hand(each.entry) for each in wanted
+        ):
+            return None
+        return bound_call(self.space, call, recipe, self._entries)
+
+    def _show_version(self, entry: MappedEntry | None) -> None:
+        if entry and (etag := etag_of(entry)) not in self._request.reply_headers:
+            self.conditions.check(entry.name, entry.version)
+            self._request.reply_headers.append(etag)
+
+    async def _fetch(self, given: Recipe) -> None:
+        if isinstance(given, OnEntry):
+            await self.find(given.entry)
+        recipe = self._recipe_meant_by(given)
+        # A stored program may be parsed here for the first time.
+        is_parsed = not (isinstance(given, OnEntry) and given.runs_own)
+        references = (
+            recipe.references if is_parsed else await asyncio.to_thread(lambda: recipe.references)
+        )
+        for reference in references:
+            try:
+                await self.find(reference.entry)
+            except TensorwireError as error:
+                raise reference.origin.blame(error) from None
+
+    async def run(
+        self, job: ServedJob, recipe: Recipe, answer: Callable[[], Awaitable[Answer]]
+    ) -> Answer:
+        """Fetch what `bind` needs, have the call answered, and write back what an update changed.
+
+        An update is answered before it is written, so that no refusal can follow a write.
+        """
+        if not isinstance(recipe, UpdateOfEntry):
+            await self._fetch(recipe)
+            return await answer()
+        answers: list[Answer] = []
+
+        async def revise(before: MappedEntry | None) -> NewEntry | None:
+            answers.clear()
+            recipe.revision.before, recipe.revision.after = before, None
+            self._entries = {recipe.entry: before}
+            await self._fetch(recipe)
+            answers.append(await answer())
+            return recipe.revision.after
+
+        await self.store.change(job, self.key(recipe.entry), self.conditions, revise)
+        return answers[0]

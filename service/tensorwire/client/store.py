@@ -1,0 +1,150 @@
+"""`client.store`: the entries that a server keeps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from tensorwire.client import store_messages as messages
+from tensorwire.client.messages import Message, Result
+from tensorwire.client.store_messages import Description, as_write
+from tensorwire.core.arrays import Array
+
+
+class Sender(Protocol):
+    def send(self, message: Message[Result]) -> Result: ...
+
+
+class AsyncSender(Protocol):
+    async def send(self, message: Message[Result]) -> Result: ...
+
+
+class Store:
+    """A write that may have been applied is never sent again: that is `WRITE_UNCERTAIN`."""
+
+    def __init__(self, sender: Sender) -> None:
+        self._send = sender.send
+
+    def put(
+        self,
+        name: str,
+        tensors: Any,
+        program: str | None = None,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        """Create or replace one. A tensor that is not in a mapping takes the entry's name."""
+        message = messages.put_message(name, tensors, program)
+        return self._send(as_write(message, if_match, if_none_match))
+
+    def put_program(
+        self, name: str, program: str | None, *, if_match: str | None = None
+    ) -> Description:
+        """Set an entry's program, and keep its tensors."""
+        return self._send(as_write(messages.program_message(name, program), if_match))
+
+    def get(self, name: str) -> dict[str, Array]:
+        return self._send(messages.get_message(name))
+
+    def describe(self, name: str) -> Description:
+        return self._send(messages.describe_message(name))
+
+    def list(self) -> Sequence[Description]:
+        """The `name`, `size_bytes` and `modified` of every entry."""
+        entries, after = self._send(messages.page_message(""))
+        while after is not None:
+            page, after = self._send(messages.page_message(after))
+            entries += page
+        return entries
+
+    def delete(self, name: str, *, if_match: str | None = None) -> None:
+        self._send(as_write(messages.delete_message(name), if_match))
+
+    def evaluate(
+        self,
+        name: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        *,
+        program: str | None = None,
+    ) -> dict[str, Array]:
+        """Run the entry's program, or `program`, with the entry's tensors in scope."""
+        return self._send(messages.evaluate_message(name, inputs, program, outputs))
+
+    def update(
+        self,
+        name: str,
+        program: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        *,
+        save: Sequence[str] | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        """Run `program`, and store what it changes. The description also holds `outputs`."""
+        message = messages.update_message(name, program, inputs, outputs, save)
+        return self._send(as_write(message, if_match, if_none_match))
+
+
+class AsyncStore:
+    """`Store` for asyncio."""
+
+    def __init__(self, sender: AsyncSender) -> None:
+        self._send = sender.send
+
+    async def put(
+        self,
+        name: str,
+        tensors: Any,
+        program: str | None = None,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        message = messages.put_message(name, tensors, program)
+        return await self._send(as_write(message, if_match, if_none_match))
+
+    async def put_program(
+        self, name: str, program: str | None, *, if_match: str | None = None
+    ) -> Description:
+        return await self._send(as_write(messages.program_message(name, program), if_match))
+
+    async def get(self, name: str) -> dict[str, Array]:
+        return await self._send(messages.get_message(name))
+
+    async def describe(self, name: str) -> Description:
+        return await self._send(messages.describe_message(name))
+
+    async def list(self) -> Sequence[Description]:
+        entries, after = await self._send(messages.page_message(""))
+        while after is not None:
+            page, after = await self._send(messages.page_message(after))
+            entries += page
+        return entries
+
+    async def delete(self, name: str, *, if_match: str | None = None) -> None:
+        await self._send(as_write(messages.delete_message(name), if_match))
+
+    async def evaluate(
+        self,
+        name: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        *,
+        program: str | None = None,
+    ) -> dict[str, Array]:
+        return await self._send(messages.evaluate_message(name, inputs, program, outputs))
+
+    async def update(
+        self,
+        name: str,
+        program: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        *,
+        save: Sequence[str] | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        message = messages.update_message(name, program, inputs, outputs, save)
+        return await self._send(as_write(message, if_match, if_none_match))

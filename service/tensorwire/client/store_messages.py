@@ -1,0 +1,106 @@
+"""The store's requests, with no I/O: both clients and the command line share them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import orjson
+
+from tensorwire.client.messages import Message, Result, pack_program, read_tensors
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.errors import quote
+from tensorwire.formats import safetensors
+from tensorwire.formats.reply import JSON
+from tensorwire.graph.fields import invalid_request
+from tensorwire.graph.store_names import check_entry_name
+
+Description: TypeAlias = dict[str, Any]
+
+_PAGE_ENTRIES = 1000
+
+
+def entry_path(name: str, *route: str) -> str:
+    """The name is checked here, since one like `a/binary` or `..` would reach another route."""
+    if not isinstance(name, str):
+        raise invalid_request(f"An entry's name must be text, not {quote(name)}.")
+    return "/".join(("/v1/store", check_entry_name(name), *route))
+
+
+def _read_json(body: Array) -> Any:
+    return orjson.loads(body.data)
+
+
+def _etag(version: str) -> str:
+    return version if version == "*" or version.endswith('"') else f'"{version}"'
+
+
+def as_write(
+    message: Message[Result], if_match: str | None, if_none_match: str | None = None
+) -> Message[Result]:
+    given = {"if-match": if_match, "if-none-match": if_none_match}
+    headers = {name: _etag(version) for name, version in given.items() if version is not None}
+    return message._replace(headers=headers, writes=True)
+
+
+def put_message(name: str, tensors: Any, program: str | None) -> Message[Description]:
+    named = tensors if isinstance(tensors, Mapping) else {name: tensors}
+    pieces = pack_program(program, named, {}, "/tensors")
+    return Message(entry_path(name, "binary"), pieces, _read_json, method="PUT")
+
+
+def json_put_message(path: str, body: bytes) -> Message[Description]:
+    return Message(path, [body], _read_json, media_type=JSON, method="PUT")
+
+
+def program_message(name: str, program: str | None) -> Message[Description]:
+    return json_put_message(entry_path(name, "program"), orjson.dumps({"program": program}))
+
+
+def get_message(name: str) -> Message[dict[str, Array]]:
+    return Message(entry_path(name, "binary"), [], read_tensors, method="GET")
+
+
+def file_message(name: str) -> Message[Array]:
+    return Message(entry_path(name, "binary"), [], lambda body: body, method="GET")
+
+
+def describe_message(name: str) -> Message[Description]:
+    return Message(entry_path(name), [], _read_json, method="GET")
+
+
+def page_message(after: str) -> Message[tuple[list[Description], str | None]]:
+    """The entries after a name, and what to give as `after` next."""
+
+    def read(body: Array) -> tuple[list[Description], str | None]:
+        page = _read_json(body)
+        return page["entries"], page["next"]
+
+    query = {"after": after, "limit": str(_PAGE_ENTRIES)}
+    return Message("/v1/store", [], read, query, method="GET")
+
+
+def delete_message(name: str) -> Message[None]:
+    return Message(entry_path(name), [], lambda _: None, method="DELETE")
+
+
+def evaluate_message(
+    name: str, inputs: Mapping[str, Any] | None, program: str | None, outputs: Sequence[str] | None
+) -> Message[dict[str, Array]]:
+    pieces = pack_program(program, inputs, {"outputs": outputs})
+    return Message(entry_path(name, "evaluate", "binary"), pieces, read_tensors)
+
+
+def _read_update(body: Array) -> Description:
+    description = orjson.loads(safetensors.read_metadata(Job(), body)["description"])
+    return {**description, "outputs": read_tensors(body)}
+
+
+def update_message(
+    name: str,
+    program: str,
+    inputs: Mapping[str, Any] | None,
+    outputs: Sequence[str] | None,
+    save: Sequence[str] | None,
+) -> Message[Description]:
+    pieces = pack_program(program, inputs, {"outputs": outputs, "save": save})
+    return Message(entry_path(name, "update", "binary"), pieces, _read_update)

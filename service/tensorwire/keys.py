@@ -1,0 +1,64 @@
+"""API keys, and the file that lists them: on each line a key, and then what it may do."""
+
+import re
+from typing import NamedTuple
+
+from pydantic import SecretStr
+
+from tensorwire.graph.store_names import STORE_NAME, STORE_NAME_RULE
+
+DEFAULT_SPACE = "default"
+_READ_ONLY = "read-only"
+_KEY_NAME = re.compile(r"[A-Za-z0-9_.@-]{1,64}")
+_OPTION = re.compile(rf"(name|space)=.*|{_READ_ONLY}", re.IGNORECASE)
+
+
+class Caller(NamedTuple):
+    """Whom a key stands for. Without keys, everyone is the default."""
+
+    # For the log and the metrics.
+    name: str = ""
+    space: str = DEFAULT_SPACE
+    read_only: bool = False
+
+
+class ApiKey(NamedTuple):
+    secret: SecretStr
+    caller: Caller = Caller()
+
+
+def is_option(word: str) -> bool:
+    """Taken for a key, such a word would let in anyone who guessed it."""
+    return _OPTION.fullmatch(word) is not None
+
+
+def _caller(options: list[str]) -> Caller:
+    given = {name: value for name, _, value in (option.partition("=") for option in options)}
+    if (
+        len(given) < len(options)
+        or not all(map(is_option, options))
+        or not all(map(str.islower, given))
+    ):
+        raise ValueError(
+            f"may have only name=..., space=... and {_READ_ONLY} after its key, once each"
+        )
+    if "name" in given and not _KEY_NAME.fullmatch(given["name"]):
+        raise ValueError("needs a name of 1 to 64 letters, digits, '_', '.', '@' and '-'")
+    if not STORE_NAME.fullmatch(space := given.get("space", DEFAULT_SPACE)):
+        raise ValueError(f"needs a space of {STORE_NAME_RULE}")
+    return Caller(given.get("name", ""), space, _READ_ONLY in given)
+
+
+def keys_in(text: str) -> list[ApiKey]:
+    """The error names a line, and shows nothing of it."""
+    keys = []
+    for number, line in enumerate(text.splitlines(), 1):
+        words = re.findall(r"[^,\s]+", line)
+        try:
+            if words and is_option(words[0]):
+                raise ValueError("must begin with a key")
+            if words and words[0] != "#":
+                keys.append(ApiKey(SecretStr(words[0]), _caller(words[1:])))
+        except ValueError as error:
+            raise ValueError(f"line {number} {error}") from None
+    return keys

@@ -1,0 +1,48 @@
+"""From the fields of a PUT to a version that is ready to be written."""
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BOOL, FLOAT64
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import TensorwireError
+from tensorwire.graph.fields import Fields, invalid_request
+from tensorwire.graph.sources import ArraySource, Source
+from tensorwire.graph.validation import validate_envelope
+from tensorwire.language.free_names import free_names
+from tensorwire.store.entry import NewEntry
+from tensorwire.store.fields import EntryFields, EntryProgramFields
+
+
+def _checked_for_syntax(program: str | None) -> str | None:
+    if program is not None:
+        free_names(program)
+    return program
+
+
+def _elements(job: Job, source: Source) -> Array:
+    """A file's tensor is left as it lies, since it may be larger than the memory budget."""
+    if not isinstance(source, ArraySource):
+        dtype = source.dtype or FLOAT64
+        job.reserve(TensorSpec(dtype, source.shape).nbytes)
+        return source.load(job, dtype)
+    if source.dtype == BOOL and source.array.view(np.uint8).max(initial=0) > 1:
+        detail = f"{source.label} holds a byte other than 0 or 1, which is no bool."
+        raise TensorwireError("INVALID_TENSOR", detail, source.pointer)
+    return source.array
+
+
+def new_entry(job: Job, name: str, fields: Fields) -> NewEntry:
+    given = validate_envelope(EntryFields, fields)
+    program = _checked_for_syntax(given.program)
+    return NewEntry(
+        name, {key: _elements(job, each) for key, each in given.tensors.items()}, program
+    )
+
+
+def new_program(fields: Fields) -> str | None:
+    program = validate_envelope(EntryProgramFields, fields).program
+    if "program" not in fields:
+        raise invalid_request("program is missing; give its text, or null for none.", "/program")
+    return _checked_for_syntax(program)

@@ -1,0 +1,286 @@
+"""Nothing is lost or mixed. Each back end's test file imports these, and gives `replicas`."""
+
+import itertools
+import json
+import resource
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from blake3 import blake3
+
+from tensorwire.errors import TensorwireError
+from tests.server import clean_environment, read_reply, request_head, wait_until
+from tests.store.replicas import QUOTA, mapped_files, mode_of
+from tests.support import assert_problem, npy_bytes, refused
+
+HERE = Path(__file__).parent
+
+
+def put_head(name, length, key="main"):
+    head = request_head(f"/v1/store/{name}/binary", length, {"Authorization": f"Bearer {key}"})
+    return b"PUT" + head.removeprefix(b"POST")
+
+
+def test_an_answered_write_is_what_every_worker_reads_next(replicas):
+    stores = [replicas.store(server) for server in (replicas.a, replicas.b) * 3]
+    for turn, writer in enumerate(stores):
+        version = writer.put("fresh", {"x": np.array([turn])}, "x + 0")["version"]
+        assert [each.evaluate("fresh")["result"].item() for each in stores] == [turn] * 6
+        assert {each.describe("fresh")["version"] for each in stores} == {version}
+    stores[0].delete("fresh")
+    for each in stores:
+        with refused("NOT_FOUND", "fresh"):
+            each.evaluate("fresh")
+
+
+def test_the_file_is_in_the_documented_format(replicas):
+    tensors = {"w": np.arange(6.0).reshape(2, 3), "flags": np.array([True, False])}
+    version = replicas.store(replicas.a).put("plain", tensors, "w[flags]")["version"]
+    file = replicas.place.read("main/plain.safetensors")
+    assert replicas.b.http.get("/v1/store/plain/binary").content == file
+    np.testing.assert_equal(safetensors.numpy.load(file), tensors)
+    metadata = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])["__metadata__"]
+    algorithm, digits = metadata.pop("checksum").split(":")
+    assert (algorithm, digits) == (
+        "blake3",
+        blake3(file.replace(digits.encode(), b"0" * 64)).hexdigest(),
+    )
+    assert metadata == {"tensorwire_format": "1", "version": version, "program": "w[flags]"}
+    local = replicas.place.local_folder("b")
+    assert {mode_of(path) for path in (local, *local.rglob("*"))} == {0o700, 0o600}
+
+
+def test_concurrent_updates_come_out_exact(replicas):
+    replicas.store(replicas.a).put("count", {"n": np.int64(0), "twice": np.int64(0)})
+
+    def add(store):
+        done = [store.update("count", "n += 1; twice = twice + 2", None, ["n"]) for _ in range(15)]
+        return [each["outputs"]["n"].item() for each in done]
+
+    stores = [replicas.store(server) for server in (replicas.a, replicas.a, replicas.b) * 3]
+    with ThreadPoolExecutor(len(stores)) as pool:
+        seen = sorted(itertools.chain(*pool.map(add, stores)))
+    assert seen == list(range(1, 136))
+    assert stores[2].get("count") == {"n": 135, "twice": 270}
+
+
+def test_of_racing_conditional_writes_one_wins(replicas):
+    stores = [replicas.store(server) for server in (replicas.a, replicas.b) * 3]
+
+    def winners(write):
+        def attempt(index):
+            try:
+                write(stores[index], index)
+            except TensorwireError as error:
+                return error.code
+            return index
+
+        with ThreadPoolExecutor(len(stores)) as pool:
+            return [each for each in pool.map(attempt, range(6)) if each != "VERSION_MISMATCH"]
+
+    (first,) = winners(lambda store, n: store.put("raced", {"n": n}, if_none_match="*"))
+    assert stores[0].get("raced") == {"n": first}
+    version = stores[0].describe("raced")["version"]
+    (second,) = winners(lambda store, n: store.put("raced", {"n": n}, if_match=version))
+    assert stores[1].get("raced") == {"n": second}
+    with refused("VERSION_MISMATCH"):
+        stores[0].delete("raced", if_match=version)
+    version = stores[0].describe("raced")["version"]
+    assert len(winners(lambda store, _: store.delete("raced", if_match=version))) == 1
+    assert "raced" not in [each["name"] for each in stores[1].list()]
+    for gone in (stores[0].describe, stores[1].get):
+        with refused("NOT_FOUND"):
+            gone("raced")
+    stores[1].update("raced", "n = 7", save=["n"], if_none_match="*")
+    assert stores[0].get("raced") == {"n": 7}
+
+
+def test_a_read_during_replacement_and_deletion_sees_one_whole_version(replicas):
+    writer, stop = replicas.store(replicas.a), threading.Event()
+    program = "x.min(), x.max(), load('moving/y').min(), y.max(), len(x) - 30_000"
+
+    def read(server):
+        store, seen = replicas.store(server), set()
+        while not stop.is_set():
+            try:
+                (value,) = {each.item() for each in store.evaluate("moving").values()}
+                assert len(np.unique(np.concatenate([*store.get("moving").values()]))) == 1
+                seen.add(value)
+            except TensorwireError as error:
+                seen.add(error.code)
+        return seen
+
+    with ThreadPoolExecutor(2) as pool:
+        readers = [pool.submit(read, server) for server in (replicas.a, replicas.b)]
+        try:
+            for n in range(40):
+                writer.put("moving", {name: np.full(30_000 + n, n) for name in "xy"}, program)
+                if n % 8 == 7:
+                    writer.delete("moving")
+        finally:
+            stop.set()
+        seen = set.union(*[each.result() for each in readers]) - {"NOT_FOUND"}
+    assert len(seen) > 1
+    assert seen <= set(range(40))
+
+
+def test_a_writer_killed_at_any_line_leaves_a_whole_version(replicas):
+    store, outcomes = replicas.store(replicas.b), []
+    store.put("killed", {name: np.full(150_000, 0) for name in "xy"})
+    environment = clean_environment() | replicas.place.environment("a")
+    command = [sys.executable, HERE / "dying_writer.py"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment, **pipes) as writer:
+        current = 0
+        for line in itertools.count(1):
+            print(line, file=writer.stdin, flush=True)
+            ending = writer.stdout.readline().strip()
+            x, y = store.get("killed").values()
+            assert x.min() == x.max() == y.min() == y.max() in (current, line)
+            current = x[0]
+            outcomes.append((ending, current == line))
+            if ending != "killed":
+                break
+    assert len(outcomes) > 25
+    assert set(outcomes) == {("killed", False), ("killed", True), ("done", True)}
+    wait_until(lambda: not replicas.drafts())
+    store.delete("killed")
+
+
+def test_an_abandoned_upload_leaves_nothing(replicas):
+    file, before = npy_bytes(np.zeros(400_000)), replicas.place.paths()
+    with replicas.b.connect() as client:
+        client.sendall(put_head("abandoned", len(file)) + file[:2_000_000])
+        wait_until(lambda: sum(path.stat().st_size for path in replicas.drafts()) > 1_000_000)
+    wait_until(lambda: not replicas.drafts())
+    assert replicas.place.paths() == before
+    wait_until(lambda: replicas.b.metric("tensorwire_reserved_bytes") == 0)
+
+
+def test_the_quota(replicas):
+    store, third = replicas.store(replicas.b, "tight"), np.zeros(QUOTA // 3, np.uint8)
+    store.put("one", third)
+    store.put("two", {"x": third})
+    with refused("STORE_FULL", "MAX_STORE_BYTES", limit=QUOTA):
+        store.update("two", "x = concatenate([x, x])")
+    with replicas.a.connect() as client:
+        client.sendall(put_head("three", third.size + 128, "tight"))
+        assert_problem(read_reply(client), 507, "STORE_FULL")
+    with replicas.a.connect() as client:
+        client.sendall(
+            put_head("three", None, "tight")[:-2] + b"Transfer-Encoding: chunked\r\n\r\n"
+        )
+        client.sendall(b"%x\r\n%b\r\n" % (third.size, third.tobytes()))
+        assert_problem(read_reply(client), 507, "STORE_FULL")
+    assert store.get("two")["x"].shape == third.shape
+    # A replacement needs no room beside what it replaces, and another space has its own.
+    store.put("one", third + 1)
+    replicas.store(replicas.b, "other").put("three", third)
+    store.delete("two")
+    store.put("three", third)
+    wait_until(lambda: not replicas.drafts())
+
+
+def test_a_disk_that_takes_no_more(replicas):
+    store, pid = replicas.store(replicas.b), replicas.b.process.pid
+    version = store.put("squeezed", {"x": np.ones(3)})["version"]
+    limits = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with refused("STORE_FULL", "disk"):
+            store.put("squeezed", {"x": np.ones(15_000)})
+        with refused("STORE_FULL", "disk"):
+            store.update("squeezed", "x = ones(15_000)")
+    finally:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
+    assert store.describe("squeezed")["version"] == version
+    wait_until(lambda: not replicas.drafts())
+
+
+def flipped(file, position):
+    return file[:position] + bytes([file[position] ^ 1]) + file[position + 1 :]
+
+
+def test_a_flipped_byte_or_a_cut_is_never_used(replicas):
+    store = replicas.store(replicas.b)
+    store.put("hurt", {"x": np.arange(12.0)}, "x.sum()")
+    assert store.evaluate("hurt") == {"result": 66}
+    file = replicas.place.read("main/hurt.safetensors")
+    harmed = [flipped(file, position) for position in range(0, len(file), 5)]
+    harmed += [file[:length] for length in (0, 4, 100, len(file) - 1)] + [file + b"\0"]
+    for content in harmed:
+        replicas.place.write("main/hurt.safetensors", content)
+        assert_problem(
+            replicas.b.http.post("/v1/store/hurt/evaluate"), 500, "STORE_DAMAGED", "'hurt'"
+        )
+    for use in (store.get, store.describe, lambda name: store.update(name, "x += 1")):
+        with refused("STORE_DAMAGED"):
+            use("hurt")
+    store.put("hurt", {"x": np.ones(2)}, "x.sum()")
+    assert store.evaluate("hurt") == {"result": 2}
+    replicas.place.write("main/hurt.safetensors", b"")
+    store.delete("hurt")
+
+
+def test_a_later_format_is_refused_by_name(replicas):
+    store = replicas.store(replicas.b)
+    store.put("later", {"x": np.ones(2)})
+    file = replicas.place.read("main/later.safetensors")
+    file = file.replace(b'_format":"1"', b'_format":"2"').replace(b"F64", b"Q64")
+    replicas.place.write("main/later.safetensors", file)
+    with refused("STORE_DAMAGED", "is in format 2"):
+        store.update("later", "x += 1")
+    assert replicas.place.read("main/later.safetensors") == file
+    reply = replicas.b.http.put("/v1/store/restored/binary", content=file)
+    assert_problem(reply, 415, "UNSUPPORTED_MEDIA_TYPE", "is in format 2")
+
+
+def test_the_format_1_fixture_opens_and_runs(replicas):
+    """Never rewrite this file: it stands for the entries that users have."""
+    store = replicas.store(replicas.b)
+    store.put("fixture", [0])
+    replicas.place.write("main/fixture.safetensors", (HERE / "format-1.safetensors").read_bytes())
+    assert store.describe("fixture")["inputs"] == ["q"]
+    found = store.evaluate("fixture", {"q": [1, 2]})
+    assert {name: array.tolist() for name, array in found.items()} == {
+        "scores": [11, 2],
+        "found": [2**53 + 1, 20],
+        "phase": [-2 + 1j],
+    }
+    assert {name: array.dtype.name for name, array in store.get("fixture").items()} == {
+        "vectors": "float32",
+        "ids": "int64",
+        "live": "bool",
+        "scale": "bfloat16",
+        "z": "complex128",
+    }
+
+
+def test_a_deleted_entry_is_unmapped(replicas):
+    store = replicas.store(replicas.b)
+    store.put("mapped", {"x": np.ones(2)}, "x")
+    before = set(mapped_files(replicas.b))
+    store.evaluate("mapped")
+    (line,) = set(mapped_files(replicas.b)) - before
+    assert " r--s " in line
+    store.delete("mapped")
+    wait_until(lambda: not any(each.startswith(line[:60]) for each in mapped_files(replicas.b)))
+
+
+@pytest.mark.parametrize("limit", [1, 2, 100])
+def test_the_list_is_paged_in_the_order_of_names(replicas, limit):
+    names, http = ["a", "a-b", "a.b", "b"], replicas.http(replicas.b, "paged")
+    sizes = {n: replicas.store(replicas.a, "paged").put(n, [1])["size_bytes"] for n in names[::-1]}
+    pages, after = [], ""
+    while after is not None:
+        page = http.get("/v1/store", params={"after": after, "limit": limit}).json()
+        pages.append([(each["name"], each["size_bytes"]) for each in page["entries"]])
+        after = page["next"]
+    expected = sorted(sizes.items())
+    assert pages == [expected[start : start + limit] for start in range(0, 4, limit)]

@@ -1,0 +1,90 @@
+"""Two servers that share one store, and what the tests of both back ends need of it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import httpx
+
+from tensorwire.client import Client
+from tests.server import Server
+
+QUOTA = 8 << 20
+SPACES = ("main", "other", "tight", "paged")
+
+
+class FolderPlace:
+    """The store as its operator sees it."""
+
+    def __init__(self, folder):
+        self.root = folder / "store"
+
+    def environment(self, replica):
+        return {"TENSORWIRE_STORE": str(self.root)}
+
+    def local_folder(self, replica):
+        return self.root
+
+    def read(self, path):
+        return (self.root / path).read_bytes()
+
+    def write(self, path, content):
+        draft = self.root / "restored"
+        draft.write_bytes(content)
+        draft.replace(self.root / path)
+
+    def paths(self):
+        return {str(p.relative_to(self.root)) for p in self.root.rglob("*") if p.is_file()}
+
+
+class Replicas:
+    """`a` has two workers, and `b` one. Each space has a key of its own name."""
+
+    def __init__(self, place, folder, stack):
+        self.place, self._stack = place, stack
+        self.keys = folder / "keys"
+        lines = [f"{space} space={space} name={space}-team" for space in SPACES]
+        self.keys.write_text("\n".join([*lines, "reader space=main read-only", "plain"]))
+        self.a, self.b = self.start("a", workers=2), self.start("b")
+
+    def start(self, replica, **settings):
+        server = Server(
+            api_keys_file=self.keys,
+            max_store_bytes=QUOTA,
+            max_body_bytes=1 << 20,
+            env=self.place.environment(replica),
+            **settings,
+        )
+        self._stack.enter_context(server)
+        server.http.headers["authorization"] = "Bearer main"
+        return server
+
+    def store(self, server, key="main"):
+        return self._stack.enter_context(Client(server.url, key)).store
+
+    def http(self, server, key):
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        client = httpx.Client(base_url=server.url, headers=headers, trust_env=False)
+        return self._stack.enter_context(client)
+
+    def drafts(self):
+        folders = {self.place.local_folder(replica) / ".drafts" for replica in "ab"}
+        return [path for folder in folders if folder.exists() for path in folder.iterdir()]
+
+
+@contextlib.contextmanager
+def running(place, folder):
+    with contextlib.ExitStack() as stack:
+        replicas = Replicas(place, folder, stack)
+        yield replicas
+        for server in (replicas.a, replicas.b):
+            assert '"code":"INTERNAL"' not in server.log, server.log[-4000:]
+
+
+def mapped_files(server):
+    maps = Path(f"/proc/{server.process.pid}/maps").read_text()
+    return [line for line in maps.splitlines() if ".safetensors" in line or ".drafts" in line]
+
+
+def mode_of(path):
+    return os.stat(path).st_mode & 0o777  # noqa: PTH116
