@@ -123,10 +123,10 @@ def program_message(fields: Fields) -> Message[dict[str, Array]]:
 
 
 def entry_message(entry: str, tensors: Fields, program: str | None) -> Message[Fields]:
-    if all(isinstance(tensor, np.ndarray) for tensor in tensors.values()):
-        return store_messages.put_message(entry, tensors, program)
-    body = _dump({"tensors": tensors, "program": program})
-    return store_messages.json_put_message(store_messages.entry_path(entry), body)
+    texts = {} if program is None else {"program": program.encode()}
+    form = _form_message(store_messages.entry_path(entry), *_arrays_and_others(tensors), texts)
+    read = store_messages.read_json
+    return Message(form.path, form.pieces, read, media_type=form.media_type, method="PUT")
 
 
 def plan_message(fields: Fields) -> Message[PlanReply]:

@@ -26,7 +26,7 @@ def entry_path(name: str, *route: str) -> str:
     return "/".join(("/v1/store", check_entry_name(name), *route))
 
 
-def _read_json(body: Array) -> Any:
+def read_json(body: Array) -> Any:
     return orjson.loads(body.data)
 
 
@@ -45,15 +45,12 @@ def as_write(
 def put_message(name: str, tensors: Any, program: str | None) -> Message[Description]:
     named = tensors if isinstance(tensors, Mapping) else {name: tensors}
     pieces = pack_program(program, named, {}, "/tensors")
-    return Message(entry_path(name, "binary"), pieces, _read_json, method="PUT")
-
-
-def json_put_message(path: str, body: bytes) -> Message[Description]:
-    return Message(path, [body], _read_json, media_type=JSON, method="PUT")
+    return Message(entry_path(name, "binary"), pieces, read_json, method="PUT")
 
 
 def program_message(name: str, program: str | None) -> Message[Description]:
-    return json_put_message(entry_path(name, "program"), orjson.dumps({"program": program}))
+    body = orjson.dumps({"program": program})
+    return Message(entry_path(name, "program"), [body], read_json, media_type=JSON, method="PUT")
 
 
 def get_message(name: str) -> Message[dict[str, Array]]:
@@ -65,14 +62,14 @@ def file_message(name: str) -> Message[Array]:
 
 
 def describe_message(name: str) -> Message[Description]:
-    return Message(entry_path(name), [], _read_json, method="GET")
+    return Message(entry_path(name), [], read_json, method="GET")
 
 
 def page_message(after: str) -> Message[tuple[list[Description], str | None]]:
     """The entries after a name, and what to give as `after` next."""
 
     def read(body: Array) -> tuple[list[Description], str | None]:
-        page = _read_json(body)
+        page = read_json(body)
         return page["entries"], page["next"]
 
     query = {"after": after, "limit": str(_PAGE_ENTRIES)}
