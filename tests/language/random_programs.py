@@ -6,12 +6,21 @@ import warnings
 
 import numpy as np
 
-DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u4", "u8", "f4", "f8", "c16"]
+DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 # Only what gives the same bits however it is computed, on values that are small and dyadic.
 _OPERATORS = ["+", "-", "*", "+", "*", "<", ">=", "==", "&", "|", "^", "//", "%"]
 _METHODS = ["T", "copy()", "ravel()", "flatten()", "squeeze()", "reshape(-1, 1)"]
 _FUNCTIONS = ["flip", "asarray", "array", "zeros_like", "atleast_2d", "diagonal"]
 _NUMBERS = ["2", "-1", "0", "3", "0.5", "True", "300", "np.int8(2)", "np.float32(1.5)"]
+# Inputs with no dtype.
+BARE = {"k": 2, "r": 0.5}
+_HELPERS = """
+def bump(x, by=1):
+    x += by
+    return x
+def head(x):
+    return x[:1]
+"""
 
 
 class Generator:
@@ -30,10 +39,26 @@ class Generator:
         self.names = self.replay()
 
     def replay(self):
-        names = {"np": np} | copy.deepcopy(self.inputs)
+        """What NumPy makes of the lines so far. It fails if rounding could show."""
+        names = {"np": np} | BARE | copy.deepcopy(self.inputs)
         with warnings.catch_warnings(action="ignore"):
-            exec("\n".join(self.lines), names)
-        return {name: value for name, value in names.items() if name not in ("np", "__builtins__")}
+            exec(_HELPERS, names)
+            for line in self.lines:
+                exec(line, names)
+                for value in (np.asarray(names[n]) for n in "abcdefg" if n in names):
+                    limit = 2**5 if value.dtype == "f2" else 2**11
+                    assert np.all(np.abs(value.astype(complex)) < limit)
+                    assert np.all(value.astype(complex).ravel().view(float) % 0.125 == 0)
+        return {name: names[name] for name in "abcdefg" if name in names}
+
+    def shuffle_inputs(self):
+        """Other data of the same dtypes and shapes. False if NumPy cannot take them."""
+        self.inputs = {name: np.roll(x, 1) for name, x in self.inputs.items()}
+        try:
+            self.names = self.replay()
+        except Exception:
+            return False
+        return True
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -75,6 +100,12 @@ class Generator:
             f"np.where({self.name()}, {x}, {y})",
             f"np.{self.pick('stack', 'concatenate')}([{x}, {self.name()}], axis={axis})",
             f"np.sort({x}, axis={axis})",
+            f"{x} {self.pick(*_OPERATORS, '/')} {self.pick(*BARE, 'float(r) * 2')}",
+            f"{x} / {self.pick(2, 0.5, 'np.int8(4)')}",
+            self.pick(f"head({x})", f"bump({x})", f"bump({self.index(x)}, {y})"),
+            self.pick(f"{x}[:k]", f"{x}[k - 1]", f"{x}[np.argmax({self.name()}):]", f"{x}[()]"),
+            self.pick(f"np.broadcast_to({x}, (2, *{x}.shape))", f"np.copy({x})", f"np.unique({x})"),
+            self.pick(f"np.clip({x}, 1, {y})", f"np.tile({x}, 2)", f"np.roll({x}, 1, {axis})"),
         )
 
     def statement(self):
@@ -85,17 +116,19 @@ class Generator:
             f"{self.index(target)} = {self.operand()}",
             f"{self.index(target)} {update} {self.operand()}",
             f"{target} {update} {self.operand()}",
+            self.pick(
+                f"for row in {target}: row {update} {self.operand()}",
+                f"for n in range(1, len({target})): {target}[n] {update} {target}[n - 1]",
+                f"{target}.{self.pick('ravel()', 'reshape(-1)', 'T')}[-1] = {self.operand()}",
+                f"np.{self.pick('add', 'maximum')}({self.name()}, {self.operand()}, out={target})",
+            ),
         )
 
     def grow(self, length):
         while len(self.lines) < length:
             self.lines.append(self.statement())
             try:
-                names = self.replay()
-                # Beyond this, float32 would round, and the order of a sum would show.
-                assert all(np.all(np.abs(np.asarray(v, complex)) < 2**11) for v in names.values())
+                self.names = self.replay()
             except Exception:
                 self.lines.pop()
-            else:
-                self.names = names
-        return "\n".join(self.lines)
+        return _HELPERS + "\n".join(self.lines)

@@ -46,7 +46,7 @@ REFUSED = [
     ("max(v, 0)", "INVALID_PROGRAM", "np.maximum", 1, 1),
     ("sum(m)", "INVALID_PROGRAM", "axis=0", 1, 1),
     ("np.sum(v, where=v > 0)", "INVALID_PROGRAM", "'where'", 1, 1),
-    ("np.add(v, v, out=v)", "INVALID_PROGRAM", "assign the result", 1, 1),
+    ("np.cumsum(v, out=v)", "INVALID_PROGRAM", "assign the result", 1, 1),
     ("np.sum(m, 0, None, v)", "INVALID_PROGRAM", "too many", 1, 1),
     ("m.reshape(4, 3, order='F')", "INVALID_PROGRAM", "'order'", 1, 1),
     ("np.random.rand(3)", "INVALID_PROGRAM", "as an input", 1, 1),
@@ -75,6 +75,31 @@ REFUSED = [
     ("a = u + 1\nb = a * 2\nb - 1", "NUMERIC_OVERFLOW", "uint8", 2, 5),
     ("u + 300", "NUMERIC_OVERFLOW", "uint8", 1, 1),
     ("1 / 0", "DIVISION_BY_ZERO", "zero", 1, 1),
+    (
+        "a = np.copy(np.broadcast_to(v, (2, 5)))\na.ravel()[1] = 0\na",
+        "INVALID_PROGRAM",
+        "share",
+        3,
+        1,
+    ),
+    ("a = t.diagonal() * 2\na.ravel()[1] = 0\na", "INVALID_PROGRAM", "share", 3, 1),
+    ("b = v > 0\nb[:] += 1", "INVALID_PROGRAM", "into bool", 2, 1),
+    ("m[0] += m[:1]", "SHAPE_MISMATCH", "in place", 1, 1),
+    ("a = [1, 2, 3]\na[::2] = [1]", "INVALID_PROGRAM", "with a step", 2, 1),
+    ("[1, 2] == k", "INVALID_PROGRAM", "np.array", 1, 1),
+    ("v + (k << 62)", "NUMERIC_OVERFLOW", "int64", 1, 6),
+    ("v * (1 / float(i[1]))", "DIVISION_BY_ZERO", "zero", 1, 6),
+    ("float(v[1]) ** 0.5", "INVALID_PROGRAM", "a complex number", 1, 1),
+    ("math.sqrt(v[1] - 1)", "INVALID_PROGRAM", "no result", 1, 1),
+    ("v[2] = nan\nmax(v)", "INVALID_PROGRAM", "np.nanmax", 2, 1),
+    ("sum(u + 50)", "NUMERIC_OVERFLOW", "uint8", 1, 1),
+    ("np.reciprocal(i)", "INVALID_PROGRAM", "1 / x", 1, 1),
+    ("np.unravel_index(i - 1, (2, 3))", "INDEX_OUT_OF_RANGE", "index -1", 1, 1),
+    ("det(np.eye(3, dtype='f4') * 1e-20)", "NUMERIC_OVERFLOW", "slogdet", 1, 1),
+    ("np.average(v, weights=v * 0)", "DIVISION_BY_ZERO", "weights", 1, 1),
+    ("np.isclose(v, 2 ** 4000)", "NUMERIC_OVERFLOW", "too large", 1, 1),
+    ("norm(m, 2 ** 4000)", "NUMERIC_OVERFLOW", "too large", 1, 1),
+    ("def f(\uff49\uff46): pass\nv", "INVALID_PROGRAM", "rename", 1, 1),
     ("assert len(v) == 4, 'four'\nv", "INVALID_REQUEST", "four", 1, 1),
 ]
 
@@ -116,10 +141,12 @@ def test_the_outputs_names(engine, program, outputs, names):
         ("n /= 2", "f8"),
         ("n[0] = 0.5", "f8"),
         ("np.sqrt(b)", "f8"),
+        ("huge + 1", "u8"),
     ],
 )
 def test_an_untyped_input_acts_as_a_python_number(engine, program, dtype):
     inputs = {"f": np.float32([1, 2]), "b": np.int8([1, 2]), "x": [0.5, 2], "n": [3, 4]}
+    inputs["huge"] = [2**63 + 1]
     (result,) = engine.evaluate(program, inputs).values()
     assert result.dtype == dtype
 
@@ -174,7 +201,26 @@ def test_a_plan_leaves_lengths_from_data_open(engine):
     assert lines[2] == {"rows": (np.dtype("f8"), (2, None))}
 
 
+def test_a_plan_tells_nothing_that_an_assumed_length_decided(engine):
+    def plan(program):
+        return describe(
+            engine.executor, Job(), calls.program({"program": program, "inputs": INPUTS})
+        )
+
+    tensors = plan("kept = v[v > 0]\nchosen = kept if len(kept) else m").tensors
+    assert "kept" in tensors
+    assert "chosen" not in tensors
+    with refused("SHAPE_MISMATCH", "was assumed"):
+        plan("v[v > 0].reshape(-1, 3)")
+
+
 BOMBS = [
+    "for n in range(9_000): " + "a = " * 9_000 + "1\nv",
+    "for n in range(9_000): import " + "math, " * 9_000 + "math\nv",
+    "for n in range(9_000): lambda " + ", ".join(f"a{n}" for n in range(5_000)) + ": 1\nv",
+    "v[(None,) * 10 ** 6]",
+    "for n in range(4_000): m = m.reshape(4, 3)\nm",
+    "for n in range(9_000): a = np.bincount(i[n:])\ni",
     "9 ** 9 ** 9",
     "1 << 10 ** 12",
     "0x" + "f" * 60_000,

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorwire.errors import TensorwireError
 from tests.language.oracle import assert_close
-from tests.language.random_programs import Generator
+from tests.language.random_programs import BARE, Generator
 
 # For a longer hunt: PROGRAMS=20000 make test ARGS="-k random_programs"
 COUNT = int(os.environ.get("PROGRAMS", 300))
@@ -23,9 +23,15 @@ DOCUMENTED = {
 def outcome(engine, seed):
     generator = Generator(seed)
     program = generator.grow(6)
+    first = compare(engine, generator, program, seed)
+    # The second time, the plan comes from the cache.
+    return compare(engine, generator, program, seed) if generator.shuffle_inputs() else first
+
+
+def compare(engine, generator, program, seed):
     try:
         try:
-            got = engine.evaluate(program, generator.inputs, list(generator.names))
+            got = engine.evaluate(program, generator.inputs | BARE, list(generator.names))
         except TensorwireError as error:
             if DOCUMENTED.get(error.code, "\0") in error.detail:
                 return error.code

@@ -70,7 +70,11 @@ class _Assumer:
 def _outlines(traces: Sequence[Mapping[str, TensorSpec]]) -> dict[str, Outline]:
     outlines: dict[str, Outline] = {}
     for name, (dtype, shape) in traces[0].items():
-        shapes = [trace[name].shape for trace in traces if name in trace]
+        specs = [trace[name] for trace in traces if name in trace]
+        if any((spec.dtype, len(spec.shape)) != (dtype, len(shape)) for spec in specs):
+            # A branch on a length decides what it is.
+            continue
+        shapes = [spec.shape for spec in specs]
         agreed = [
             all(other[axis : axis + 1] == (n,) for other in shapes) for axis, n in enumerate(shape)
         ]
@@ -101,7 +105,9 @@ def describe(executor: Executor, job: Job, call: Call) -> Description:
             failures.append(error)
         if not oracle.assumed:
             break
-    if not tracers:
+    if failures and tracers in ([], [tracer]):
+        # If only the last assumption fits, that tells nothing: empty tensors fit nearly anything.
+        failures[0].detail += " A length that depends on data was assumed, so a run may succeed."
         raise failures[0]
     inputs = {name: tracers[0].input(name).spec for name in call.inputs}
     # Tensors that a step spells out have no name to show.

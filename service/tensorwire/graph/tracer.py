@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tensorwire.core.arrays import Array
@@ -67,6 +67,8 @@ class Tracer:
         # What `/v1/plan` reports: the named tensors, and those that each line of a program gives.
         self.named: dict[str, TensorSpec] = {}
         self.lines: dict[int, dict[str, TensorSpec]] = {}
+        # A recipe that can ask for any number of stages bounds them here.
+        self.before_stage: Callable[[], None] = lambda: None
         self._oracle = oracle
         self._numbers = itertools.count()
         # So that what is asked for twice is computed once.
@@ -145,10 +147,12 @@ class Tracer:
         """Compute a small value now, because a shape or a branch depends on it."""
         if value.node.constant is not None:
             return value.node.constant
+        self.before_stage()
         return self._oracle.read(value.node, self._held())
 
     def length(self, count: Value, most: int) -> int:
         """Compute now a length that depends on data. A plan without data allows for `most`."""
+        self.before_stage()
         return self._oracle.length(count.node, self._held(), most)
 
     def _held(self) -> list[Node]:

@@ -1,5 +1,7 @@
 """Elementwise ops and products as NumPy applies them: on any mix of dtypes, bool included."""
 
+import math
+
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT8, INT64, INTEGERS, UINT64, is_float
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Untyped
@@ -7,6 +9,7 @@ from tensorwire.language.objects import Operand
 from tensorwire.language.promotion import cast, make, result_type, step, value_of
 from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor, new_result
+from tensorwire.ops.elementwise_table import COMPARISONS
 from tensorwire.ops.elementwise_variants import CompareAcrossSigns
 from tensorwire.ops.matmul import MixedMatmul
 from tensorwire.ops.untyped import beside
@@ -46,9 +49,18 @@ def elementwise(name: str, *operands: Operand) -> Tensor:
     accepted = op.inputs[0].dtypes
     if dtype not in accepted and (dtype == BOOL or dtype in INTEGERS):
         forced = INT8 if dtype == BOOL and INT8 in accepted else FLOAT64
+    if name in COMPARISONS and any(isinstance(x, Tensor) and x.dtype in INTEGERS for x in operands):
+        operands = (*map(_beyond_as_infinite, operands),)
     if op.untyped is Untyped.COMPARAND and _needs_65_bits(*operands):
         return _compare_across_signs(name, *operands)
     return new_result(step(op, *operands, dtype=forced)[0], c_order)
+
+
+def _beyond_as_infinite(operand: Operand) -> Operand:
+    """float64 could round an integer past 64 bits to one that a tensor holds."""
+    if isinstance(operand, int) and not -(2**63) <= operand < 2**64:
+        return math.inf if operand > 0 else -math.inf
+    return operand
 
 
 def _needs_65_bits(*operands: Operand) -> bool:

@@ -27,6 +27,8 @@ def bounded(value: Any) -> Any:
 
 def on_numbers(name: str, function: Callable[..., Any], *numbers: Any) -> Any:
     """Call one of Python's functions on numbers, and word its failures."""
+    if len(numbers) == 2:
+        _check_growth(function, *numbers)
     try:
         return bounded(function(*numbers))
     except ZeroDivisionError:
@@ -51,7 +53,7 @@ def _check_growth(function: Callable[..., Any], left: Any, right: Any) -> None:
 def fold(symbol: str, function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """`left symbol right`, where neither is a tensor."""
     if isinstance(left, Number) and isinstance(right, Number):
-        _check_growth(function, left, right)
+        session().spend(sum(n.bit_length() for n in (left, right) if isinstance(n, int)) // 256)
         return on_numbers(symbol, function, left, right)
     for kind in _LISTS:
         if symbol == "+" and isinstance(left, kind) and isinstance(right, kind):

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, INTEGERS, DType, is_complex, unsupported_dtype
 from tensorwire.core.shapes import MAX_RANK, check_rank
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, quote
 from tensorwire.graph.op import View
 from tensorwire.language.objects import Function, Number, Operand, describe
 from tensorwire.language.promotion import cast, compute, make, number_array, promote_types
@@ -96,6 +97,7 @@ def _is_given(x: Tensor) -> bool:
     """Whether it is a short input, or part of one, such as a shape that came with the request."""
     node = x.value.node
     while node.step and isinstance(node.step.op, View):
+        session().spend()
         node = node.step.arguments[0]
     return node.input is not None and node.spec.size <= 2 * MAX_RANK
 
@@ -118,6 +120,8 @@ def as_number(value: Any, what: str) -> Number:
 def as_real(value: Any, what: str) -> int | float:
     if isinstance(number := as_number(value, what), complex):
         raise invalid_program(f"{what} must be a real number.")
+    if abs(number) > sys.float_info.max and isinstance(number, int):
+        raise TensorwireError("NUMERIC_OVERFLOW", f"{what} is too large even for float64.")
     return int(number) if isinstance(number, bool) else number
 
 
@@ -127,7 +131,7 @@ def as_integer(value: Any, what: str) -> int:
         fraction = isinstance(value, float | Tensor)
         advice = "; use int(), or // to divide" if fraction else ""
         raise invalid_program(f"{what} must be an integer, not {describe(value)}{advice}.")
-    return int(as_real(value, what))
+    return int(as_number(value, what).real)
 
 
 def as_integers(value: Any, what: str) -> tuple[int, ...]:
@@ -203,3 +207,19 @@ def refuse_lost_kind(given: DType, target: DType) -> None:
             "which would cut them short. Convert one of the two with .astype()."
         )
         raise TensorwireError("DTYPE_MISMATCH", detail, None, names)
+
+
+def list_index(items: Any, index: Any) -> Any:
+    """An integer that is in range, or a slice of integers."""
+    if isinstance(index, slice):
+        parts = index.start, index.stop, index.step
+        bounds = [part if part is None else as_integer(part, "A slice's bound") for part in parts]
+        if bounds[2] == 0:
+            raise invalid_program("A slice's step cannot be 0.")
+        session().spend(0 if isinstance(items, range) else len(items) // 8)
+        return slice(*bounds)
+    position, length = as_integer(index, f"The index of {describe(items)}"), length_of(items)
+    if not -length <= position < length:
+        detail = f"The index is out of range for {describe(items)} of {quote(length)} items."
+        raise TensorwireError("INDEX_OUT_OF_RANGE", detail)
+    return position

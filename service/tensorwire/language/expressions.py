@@ -10,37 +10,20 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.language import constants, library, operators
 from tensorwire.language.conversions import (
     SEQUENCES,
-    as_integer,
     as_tensor,
     items_of,
     iterate,
-    length_of,
+    list_index,
     truth,
 )
 from tensorwire.language.indexing import get_item, set_item
 from tensorwire.language.library.attributes import attribute_of
 from tensorwire.language.objects import Function, Namespace, describe
 from tensorwire.language.refusals import invalid_program
-from tensorwire.language.scopes import Scope, bind, names_bound_in, signature_of
+from tensorwire.language.scopes import Scope, bind, signature_of
 from tensorwire.language.session import session
 from tensorwire.language.syntax import Syntax
 from tensorwire.language.tensors import Tensor, new_result
-
-
-def list_index(items: Any, index: Any) -> Any:
-    """An integer that is in range, or a slice of integers."""
-    if isinstance(index, slice):
-        parts = index.start, index.stop, index.step
-        bounds = [part if part is None else as_integer(part, "A slice's bound") for part in parts]
-        if bounds[2] == 0:
-            raise invalid_program("A slice's step cannot be 0.")
-        session().spend(0 if isinstance(items, range) else len(items) // 8)
-        return slice(*bounds)
-    position, length = as_integer(index, f"The index of {describe(items)}"), length_of(items)
-    if not -length <= position < length:
-        detail = f"The index is out of range for {describe(items)} of {quote(length)} items."
-        raise TensorwireError("INDEX_OUT_OF_RANGE", detail)
-    return position
 
 
 def item_of(holder: Any, index: Any) -> Any:
@@ -56,8 +39,13 @@ def item_of(holder: Any, index: Any) -> Any:
 def assign_item(holder: Any, index: Any, value: Any) -> None:
     if isinstance(holder, Tensor):
         set_item(holder, index, value)
+    elif isinstance(holder, list) and isinstance(index, slice):
+        places, items = list_index(holder, index), items_of(value)
+        if places.step not in (None, 1) and len(holder[places]) != len(items):
+            raise invalid_program("A list's slice with a step takes one item for each of its own.")
+        holder[places] = items
     elif isinstance(holder, list):
-        holder[list_index(holder, index)] = items_of(value) if isinstance(index, slice) else value
+        holder[list_index(holder, index)] = value
     else:
         raise invalid_program(f"Cannot assign to an item of {describe(holder)}.")
 
@@ -208,8 +196,10 @@ class Evaluator:
         return self.define("lambda", node.args, frozenset(), run)
 
     def _generator(self, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Any]:
-        own = frozenset(names_bound_in([each.target for each in node.generators]))
-        inner = Evaluator(self.syntax, Scope(self.scope, own))
+        session().spend(len(node.generators))
+        if any(each.is_async for each in node.generators):
+            raise invalid_program("Remove `async`.")
+        inner = Evaluator(self.syntax, Scope(self.scope, self.syntax.own_names(node)))
 
         def walk(items: Iterator[Any], clauses: list[ast.comprehension]) -> Iterator[Any]:
             for item in items:

@@ -91,6 +91,7 @@ def overwrite(part: Tensor, given: Any) -> None:
     """Change every element of a tensor, which may be a view."""
     _check_changeable(part)
     session().count_step()
+    session().spend(len(part.lenses))
     values, cell = _fitted(part, given, part.shape), part.cell
     if not part.size:
         return
@@ -132,6 +133,7 @@ def set_item(x: Tensor, given_index: Any, given: Any) -> None:
 
 def _scatter(part: Tensor, index: Index, given: Any) -> None:
     session().count_step()
+    session().spend(len(part.lenses))
     positions = flat_positions(index, part.shape, checked=True)
     others, place, count = _other_axes(index, part.ndim), index.place, len(positions.shape)
     lengths = [part.shape[axis] for axis in others]
@@ -149,15 +151,20 @@ def _scatter(part: Tensor, index: Index, given: Any) -> None:
     part.cell.change(session().apply(op, part.cell.value, values, positions))
 
 
-def update_in_place(x: Tensor, result: Tensor) -> None:
-    """The end of `x += y`, given `x + y`."""
+def check_in_place(x: Tensor, result: Tensor) -> None:
+    """Refuse the `x += y` that NumPy refuses, given `x + y`."""
     if result.shape != x.shape:
         raise wrong_shape(
             f"A result of shape {list(result.shape)} cannot be written in place into a tensor of "
             f"shape {list(x.shape)}; write x = x + y in place of x += y."
         )
+    if x.dtype == BOOL and result.dtype != BOOL and not x.untyped:
+        raise invalid_program("Numbers cannot be written in place into bool; write x = x + y.")
+
+
+def update_in_place(x: Tensor, result: Tensor) -> None:
+    """The end of `x += y`, given `x + y`."""
+    check_in_place(x, result)
     if x.untyped and not x.lenses:
         x.cell.value = cast(x, result.dtype)
-    elif x.dtype == BOOL and result.dtype != BOOL and not x.untyped:
-        raise invalid_program("Numbers cannot be written in place into bool; write x = x + y.")
     overwrite(x, result)

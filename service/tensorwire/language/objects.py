@@ -27,6 +27,8 @@ class Function:
         self.call = call
         # `float` and its like also stand for a dtype.
         self.dtype = dtype
+        # Such as `outer`, in `np.add.outer`.
+        self.members: Mapping[str, Any] = {}
 
 
 class Namespace:
@@ -72,7 +74,8 @@ _KINDS = (
 def describe(value: Any) -> str:
     """For messages. A value itself is never shown, since a nest of lists can be vast."""
     if isinstance(value, Tensor):
-        return f"a {value.dtype.name} tensor of shape {list(value.shape)}"
+        article = "an" if value.dtype.kind == "i" else "a"
+        return f"{article} {value.dtype.name} tensor of shape {list(value.shape)}"
     if isinstance(value, Function):
         return f"the function {value.name[:48]}"
     if isinstance(value, Namespace):

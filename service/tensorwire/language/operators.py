@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, INT64, INTEGERS
+from tensorwire.core.dtypes import INTEGERS
 from tensorwire.language import constants
 from tensorwire.language.arithmetic import elementwise, matmul
 from tensorwire.language.conversions import (
@@ -19,13 +19,14 @@ from tensorwire.language.conversions import (
     items_of,
     iterate,
     truth,
+    typed,
 )
-from tensorwire.language.indexing import update_in_place
-from tensorwire.language.objects import Function, Number, Operand, describe
-from tensorwire.language.promotion import cast
+from tensorwire.language.deferred import in_python, is_plain
+from tensorwire.language.indexing import check_in_place, update_in_place
+from tensorwire.language.objects import Function, describe
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor, python_number
+from tensorwire.language.tensors import Tensor
 
 
 class _Operator(NamedTuple):
@@ -56,32 +57,24 @@ _OPERATORS: dict[type[ast.AST], _Operator] = {
     ast.GtE: _Operator(">=", operator.ge, "greater_equal"),
     ast.USub: _Operator("-", operator.neg, "negative"),
     ast.UAdd: _Operator("+", operator.pos, "positive"),
-    ast.Invert: _Operator("~", operator.invert, "bitwise_invert"),
+    ast.Invert: _Operator("~", lambda number: ~+number, "bitwise_invert"),
 }
-# What keeps two of Python's booleans boolean.
-_LOGICAL = ("&", "|", "^")
 
 
-def is_python_number(value: Any) -> bool:
-    return value.python_number if isinstance(value, Tensor) else isinstance(value, Number)
-
-
-def _on_tensors(known: _Operator, *values: Any) -> Tensor:
+def _on_tensors(known: _Operator, *values: Any) -> Any:
+    if all(map(is_plain, values)):
+        result = in_python(known.symbol, known.on_numbers, *values)
+        # What is computed from an input has a dtype, unless `float()` or its like took it first.
+        stays = all(each.python_number for each in values if isinstance(each, Tensor))
+        return result if stays else typed(result)
+    if any(map(is_plain, values)) and any(isinstance(each, SEQUENCES) for each in values):
+        raise invalid_program(
+            f"Python's `{known.symbol}` does not go through a list; write np.array([...])."
+        )
     operands = [*map(as_operand, values)]
-    if not all(map(is_python_number, operands)):
-        # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.
-        squares = known.symbol == "**" and type(operands[1]) is int and operands[1] == 2
-        return elementwise("square", operands[0]) if squares else elementwise(known.op, *operands)
-    if known.symbol not in _LOGICAL:
-        operands = [*map(_counted, operands)]
-    return python_number(elementwise(known.op, *operands).value)
-
-
-def _counted(number: Operand) -> Operand:
-    """In Python's arithmetic, True is 1."""
-    if isinstance(number, Tensor):
-        return python_number(cast(number, INT64)) if number.dtype == BOOL else number
-    return +number
+    # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.
+    squares = known.symbol == "**" and type(operands[1]) is int and operands[1] == 2
+    return elementwise("square", operands[0]) if squares else elementwise(known.op, *operands)
 
 
 def _repeat_count(value: Any, other: Any) -> Any:
@@ -104,8 +97,11 @@ def binary(kind: type[ast.AST], left: Any, right: Any) -> Any:
 
 
 def in_place(kind: type[ast.AST], target: Any, value: Any) -> Any:
-    """`target += value`. Returns what the target's name is then bound to."""
-    if isinstance(target, list) and kind is ast.Add:
+    """`target += value`. Returns what the target's name is then bound to.
+
+    A tensor does not extend a list: NumPy's `+` is asked first.
+    """
+    if isinstance(target, list) and kind is ast.Add and not isinstance(value, Tensor):
         target += items_of(value)
         return target
     result = binary(kind, target, value)
@@ -118,23 +114,29 @@ def in_place(kind: type[ast.AST], target: Any, value: Any) -> Any:
     return target
 
 
+def updated_part(kind: type[ast.AST], part: Tensor, value: Any) -> Any:
+    """What `x[index] += value` assigns. It is written then, and not through the view too."""
+    result = binary(kind, part, value)
+    if not part.scalar:
+        check_in_place(part, result)
+    return result
+
+
 def unary(kind: type[ast.AST], value: Any) -> Any:
     if kind is ast.Not:
         return not truth(value)
     known = _OPERATORS[kind]
     if isinstance(value, Tensor):
         return _on_tensors(known, value)
-    number = int(value) if isinstance(value, bool) else value
-    return constants.on_numbers(known.symbol, known.on_numbers, number)
+    return constants.on_numbers(known.symbol, known.on_numbers, value)
 
 
 def _are_equal(left: Any, right: Any) -> bool:
-    session().spend()
     if isinstance(left, Tensor) or isinstance(right, Tensor):
-        return left is right or truth(compare(ast.Eq, left, right))
+        return truth(compare(ast.Eq, left, right))
     for kind in (list, tuple):
         if isinstance(left, kind) and isinstance(right, kind):
-            return len(left) == len(right) and all(map(_are_equal, left, right))
+            return len(left) == len(right) and all(map(_are_same_item, left, right))
     for dtype, other in ((left, right), (right, left)):
         if isinstance(dtype, np.dtype):
             named = isinstance(other, np.dtype | str) or (
@@ -144,6 +146,12 @@ def _are_equal(left: Any, right: Any) -> bool:
     if isinstance(left, slice) and isinstance(right, slice):
         return _are_equal(*[(each.start, each.stop, each.step) for each in (left, right)])
     return bool(left == right)
+
+
+def _are_same_item(left: Any, right: Any) -> bool:
+    """Within a list, an object equals itself, even if it is NaN."""
+    session().spend()
+    return left is right or _are_equal(left, right)
 
 
 def _are_identical(left: Any, right: Any) -> bool:
@@ -158,11 +166,14 @@ def compare(kind: type[ast.AST], left: Any, right: Any) -> Any:
     if kind in (ast.Is, ast.IsNot):
         return _are_identical(left, right) == (kind is ast.Is)
     if kind in (ast.In, ast.NotIn):
+        if isinstance(left, str) and isinstance(right, str):
+            session().spend(len(right) // 64)
+            return (left in right) == (kind is ast.In)
         if isinstance(right, Tensor | str):
             raise invalid_program(
                 f"`in` cannot search {describe(right)}; for tensors, use np.isin."
             )
-        return any(_are_equal(left, item) for item in iterate(right)) == (kind is ast.In)
+        return any(_are_same_item(left, item) for item in iterate(right)) == (kind is ast.In)
     known = _OPERATORS[kind]
     if isinstance(left, Tensor) or isinstance(right, Tensor):
         return _on_tensors(known, left, right)

@@ -29,7 +29,7 @@ from tensorwire.language.tensors import Tensor, new_result
 from tensorwire.ops.untyped import apply_to_untyped, in_dtype
 
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
-_PYTHON_DTYPES = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
+PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 
 
 def kind_rank(dtype: DType) -> int:
@@ -53,7 +53,7 @@ def _is_untyped(operand: Operand | DType) -> bool:
 def _own_dtype(operand: Operand | DType) -> DType:
     if isinstance(operand, np.dtype):
         return operand
-    return operand.dtype if isinstance(operand, Tensor) else _PYTHON_DTYPES[type(operand)]
+    return operand.dtype if isinstance(operand, Tensor) else PYTHON_DTYPES[type(operand)]
 
 
 def result_type(operands: Sequence[Operand | DType]) -> DType:
@@ -66,7 +66,8 @@ def result_type(operands: Sequence[Operand | DType]) -> DType:
     )
     if not untyped:
         return promote_types(typed)
-    suggested = promote_types([*map(_own_dtype, untyped)])
+    # Beside uint64, whole numbers stay whole: float64 would round them.
+    suggested = max(map(_own_dtype, untyped), key=lambda dtype: (kind_rank(dtype), dtype == UINT64))
     if not typed:
         return suggested
     dtype = promote_types(typed)
@@ -77,7 +78,7 @@ def result_type(operands: Sequence[Operand | DType]) -> DType:
 
 def number_array(number: Number) -> Any:
     """In the dtype that NumPy gives it, or float64 for an integer past 64 bits."""
-    dtype = _PYTHON_DTYPES[type(number)]
+    dtype = PYTHON_DTYPES[type(number)]
     if isinstance(number, int) and not -(2**63) <= number < 2**63:
         dtype = UINT64 if 0 <= number < 2**64 else FLOAT64
     try:

@@ -2,11 +2,13 @@
 
 import ast
 import inspect
+import keyword
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorwire.errors import quote
 from tensorwire.language.refusals import invalid_program
+from tensorwire.language.session import session
 
 _OWN_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.GeneratorExp)
 
@@ -61,17 +63,22 @@ def signature_of(
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults: list[Any] = [empty] * (len(positional) - len(arguments.defaults))
     defaults += map(evaluate, arguments.defaults)
+    names = [each.arg for each in (*positional, arguments.vararg, *arguments.kwonlyargs) if each]
+    session().spend(4 * len(names))
+    # Python reads wide letters as plain ones, so they can spell a keyword.
+    if len(set(names)) < len(names) or any(map(keyword.iskeyword, names)):
+        raise invalid_program("A parameter's name is taken already; rename it.")
+    kinds: list[Any] = [new.POSITIONAL_ONLY] * len(arguments.posonlyargs)
+    kinds += [new.POSITIONAL_OR_KEYWORD] * len(arguments.args)
     parameters = [
-        new(each.arg, new.POSITIONAL_OR_KEYWORD, default=default)
-        for each, default in zip(positional, defaults, strict=True)
+        new(each.arg, kind, default=default)
+        for each, kind, default in zip(positional, kinds, defaults, strict=True)
     ]
     if arguments.vararg:
         parameters.append(new(arguments.vararg.arg, new.VAR_POSITIONAL))
     for each, given in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
         default = empty if given is None else evaluate(given)
         parameters.append(new(each.arg, new.KEYWORD_ONLY, default=default))
-    if len({parameter.name for parameter in parameters}) < len(parameters):
-        raise invalid_program("Two parameters have the same name; rename one.")
     return inspect.Signature(parameters)
 
 
@@ -85,4 +92,6 @@ def bind(
         detail = f"{name[:48]}(): {str(error)[:200]}. Here it takes {parameters}."
         if "out" in named:
             detail += " In place of out=, assign the result."
+        elif "where" in named:
+            detail += " In place of where=, use np.where or a mask."
         raise invalid_program(detail) from None

@@ -78,17 +78,12 @@ class Session:
         if value.node.constant is not None:
             return value.node.constant
         if value.node not in self._read:
-            self.charge_for_stage()
             self._read[value.node] = self.tracer.read(value)
         return self._read[value.node]
 
-    def length(self, count: Value, most: int) -> int:
-        self.charge_for_stage()
-        return self.tracer.length(count, most)
-
     def charge_for_stage(self) -> None:
         """Each stage walks the graph so far, which a long loop of them must not do for ever."""
-        self.spend(200)
+        self.spend(200 + len(self.tracer.steps) // 8)
 
 
 _CURRENT: ContextVar[Session] = ContextVar("session")
@@ -101,8 +96,11 @@ def session() -> Session:
 
 @contextlib.contextmanager
 def tracing(tracer: Tracer) -> Iterator[None]:
-    token = _CURRENT.set(Session(tracer))
+    token, idle = _CURRENT.set(Session(tracer)), tracer.before_stage
+    tracer.before_stage = session().charge_for_stage
     try:
         yield
     finally:
+        # Otherwise the two would keep each other, and the inputs, until a collection.
+        tracer.before_stage = idle
         _CURRENT.reset(token)

@@ -12,9 +12,12 @@ from tensorwire.language.conversions import iterate, length_of
 from tensorwire.language.expressions import Evaluator, assign_item, item_of
 from tensorwire.language.library.attributes import attribute_of
 from tensorwire.language.refusals import invalid_program
-from tensorwire.language.scopes import Scope, names_bound_in
+from tensorwire.language.scopes import Scope
 from tensorwire.language.session import MAX_EFFORT, session
 from tensorwire.language.tensors import Tensor
+
+# Annotations are never evaluated, so what these modules give is not needed.
+_FOR_ANNOTATIONS = ("__future__", "typing", "numpy.typing")
 
 
 class Jump(NamedTuple):
@@ -68,6 +71,7 @@ class Interpreter(Evaluator):
     def _assign(self, statement: ast.Assign | ast.AnnAssign) -> None:
         if statement.value:
             value = self.evaluate(statement.value)
+            session().spend(len(targets_of(statement)) - 1)
             for target in targets_of(statement):
                 self.assign(target, value)
             self._show_names(statement, targets_of(statement))
@@ -80,8 +84,7 @@ class Interpreter(Evaluator):
             old = item_of(holder, index)
             value = self.evaluate(statement.value)
             self.at(statement)
-            # A tensor's part is written once, by the assignment, and not through its view too.
-            combine = operators.binary if isinstance(holder, Tensor) else operators.in_place
+            combine = operators.updated_part if isinstance(holder, Tensor) else operators.in_place
             assign_item(holder, index, combine(kind, old, value))
         else:
             old, value = self.evaluate(target), self.evaluate(statement.value)
@@ -114,9 +117,10 @@ class Interpreter(Evaluator):
     def _for(self, statement: ast.For) -> Jump | None:
         items = self.evaluate(statement.iter)
         if isinstance(items, range) and length_of(items) > MAX_EFFORT:
-            exits = (isinstance(node, ast.Break | ast.Return) for node in ast.walk(statement))
+            nodes = list(ast.walk(statement))
+            exits = (isinstance(node, ast.Break | ast.Return) for node in nodes)
             # Without a way out, there is no need to go round to know that it is too long.
-            session().spend(len(statement.body) if any(exits) else MAX_EFFORT)
+            session().spend(len(nodes) if any(exits) else MAX_EFFORT)
         self.at(statement.iter)
         return self._loop(
             statement, map(functools.partial(self.assign, statement.target), iterate(items))
@@ -143,17 +147,23 @@ class Interpreter(Evaluator):
                 raise self.stray(jump)
             return jump.value if jump else None
 
-        own = frozenset(names_bound_in(statement.body))
+        own = self.syntax.own_names(statement)
         self.scope.names[statement.name] = self.define(statement.name, statement.args, own, run)
 
     def _import(self, statement: ast.Import) -> None:
+        session().spend(len(statement.names))
         for alias in statement.names:
+            if alias.name in _FOR_ANNOTATIONS:
+                continue
             module, top = library.module_named(alias.name), alias.name.partition(".")[0]
             name = alias.asname or top
             self.scope.names[name] = module if alias.asname else library.module_named(top)
 
     def _import_from(self, statement: ast.ImportFrom) -> None:
+        if statement.module in _FOR_ANNOTATIONS:
+            return
         module = library.module_named("." * statement.level + (statement.module or ""))
+        session().spend(len(statement.names))
         for alias in statement.names:
             if alias.name == "*":
                 session().spend(len(module.members))

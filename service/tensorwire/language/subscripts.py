@@ -4,19 +4,21 @@ import math
 from typing import Any, NamedTuple
 
 from tensorwire.core.dtypes import BOOL, INT64, INTEGERS
-from tensorwire.core.shapes import Shape
+from tensorwire.core.shapes import MAX_RANK, Shape
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.tracer import Value
 from tensorwire.kernels.copy.scattering import index_out_of_range
 from tensorwire.language.conversions import SEQUENCES, as_integer, as_tensor, is_readable
 from tensorwire.language.objects import describe
 from tensorwire.language.promotion import cast, make
-from tensorwire.language.refusals import invalid_program, wrong_shape
+from tensorwire.language.refusals import invalid_program, too_large, wrong_shape
 from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor
 from tensorwire.ops.indexing import FlatIndex, Subscript
 
 _WHOLE = slice(None)
+# An integer and a None for each axis, and `...`.
+_MOST_ITEMS = 2 * MAX_RANK + 1
 
 
 class Picker(NamedTuple):
@@ -69,7 +71,7 @@ def _bound(bound: Any, length: int) -> int | None:
         return None
     computed = isinstance(bound, Tensor) and bound.size == 1 and not is_readable(bound)
     if computed and bound.dtype in INTEGERS:
-        return session().length(bound.value, length)
+        return session().tracer.length(bound.value, length)
     return as_integer(bound, "A slice's bound")
 
 
@@ -94,6 +96,8 @@ def _check_mask(mask: Tensor, shape: Shape, axis: int) -> None:
 
 
 def read_index(given: Any, shape: Shape) -> Index:
+    if isinstance(given, tuple) and len(given) > _MOST_ITEMS:
+        raise too_large(f"An index may have {_MOST_ITEMS} items.", _MOST_ITEMS)
     items = [*map(_item, given if isinstance(given, tuple) else [given])]
     spare, ellipses = len(shape) - sum(map(_axes_taken, items)), sum(i is ... for i in items)
     if ellipses > 1:
@@ -142,7 +146,6 @@ def _positions_of(picker: Picker) -> Value:
     if index.dtype != BOOL:
         return index
     flat = session().apply(make("reshape", shape=[index.spec.size]), index)
-    session().charge_for_stage()
     found = session().apply(make("nonzero"), flat)
     return session().apply(make("reshape", shape=[found.shape[1]]), found)
 

@@ -3,9 +3,11 @@
 import ast
 import re
 import warnings
+from collections.abc import Sequence
 
 from tensorwire.graph.nodes import Origin
 from tensorwire.language.refusals import invalid_program, too_large
+from tensorwire.language.scopes import names_bound_in
 
 MAX_PROGRAM_BYTES = 64 << 10
 _FILE_NAME = "<program>"
@@ -44,7 +46,19 @@ class Syntax:
         self._given = lines
         self._lines = [line.removeprefix(self._margin) for line in lines]
         self._origins: dict[ast.AST, Origin] = {}
+        self._own_names: dict[ast.AST, frozenset[str]] = {}
         self.statements = self._parse()
+
+    def own_names(self, node: ast.FunctionDef | ast.GeneratorExp | ast.ListComp) -> frozenset[str]:
+        """The names that a function or a comprehension binds."""
+        if node not in self._own_names:
+            parts: Sequence[ast.AST] = (
+                node.body
+                if isinstance(node, ast.FunctionDef)
+                else [each.target for each in node.generators]
+            )
+            self._own_names[node] = frozenset(names_bound_in(parts))
+        return self._own_names[node]
 
     def _origin(self, line: int, column: int) -> Origin:
         line = min(max(line, 1), len(self._lines))

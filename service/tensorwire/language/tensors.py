@@ -14,8 +14,8 @@ from tensorwire.graph.op import Op, View
 from tensorwire.graph.tracer import Value
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
-from tensorwire.ops.indexing import Lens, look_through
-from tensorwire.ops.views import Transpose
+from tensorwire.ops.indexing import Lens, Subscript, look_through
+from tensorwire.ops.views import Reshape
 
 
 class Cell:
@@ -50,6 +50,8 @@ class Tensor:
         self.locked = locked
         # What `float(x)` gives: unlike an untyped input, it stays untyped under operators.
         self.python_number = False
+        # Whether the lenses leave the strides in falling order.
+        self._keeps_order = True
         self._seen: tuple[Value, Value] | None = None
 
     @property
@@ -97,17 +99,19 @@ class Tensor:
     @property
     def in_c_order(self) -> bool:
         """Whether NumPy would surely give C order to what is computed from it elementwise."""
-        turned = any(isinstance(lens.op, Transpose) for lens in self.lenses)
-        return self.ndim <= 1 or (self.cell.c_order and not turned)
+        return self.ndim <= 1 or (self.cell.c_order and self._keeps_order)
 
     def view(self, op: Op, locked: bool = False) -> "Tensor":
         assert isinstance(op, View)
         session().count_step()
+        # Each use of a view goes through all its lenses.
+        session().spend(len(self.lenses) // 16)
         source = self.value
         seen = session().apply(op, source)
         seen.untyped = source.untyped
         cell = Cell(self.cell.value, True) if self.scalar else self.cell
         view = Tensor(cell, (*self.lenses, Lens(op, seen.shape)), locked=locked or self.locked)
+        view._keeps_order = self._keeps_order and isinstance(op, Subscript | Reshape)
         view._seen = cell.value, seen
         return view
 
@@ -115,6 +119,7 @@ class Tensor:
         """Test the strides that NumPy's array would have. None if those are not known."""
         if not (self.cell.c_order and self.size):
             return None
+        session().spend(len(self.lenses))
         return test(look_through(self.lenses, phantom(*self.cell.value.spec)))
 
     def tangled(self, value: Value) -> "Tensor":

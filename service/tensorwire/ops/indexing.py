@@ -59,6 +59,8 @@ class FlatIndex(Primitive):
 
     axes: tuple[int, ...]
     lengths: tuple[int, ...]
+    # Whether a negative index counts from the end, or is refused.
+    from_end: bool = True
 
     def infer(self, *indices: TensorSpec) -> TensorSpec:
         shapes = [index.shape for index in indices]
@@ -69,7 +71,7 @@ class FlatIndex(Primitive):
             raise TensorwireError("SHAPE_MISMATCH", detail) from None
 
     def lower(self, *indices: TensorSpec) -> Kernel:
-        fill = functools.partial(scattering.flatten_indices, self.axes, self.lengths)
+        fill = functools.partial(scattering.flatten_indices, self.axes, self.lengths, self.from_end)
         return tiled_kernel(fill, self.infer(*indices).size)
 
 

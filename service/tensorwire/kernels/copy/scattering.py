@@ -20,7 +20,12 @@ def index_out_of_range(index: int, axis: int, length: int) -> TensorwireError:
 
 
 def flatten_indices(
-    axes: Sequence[int], lengths: Sequence[int], job: Job, out: Array, *indices: Array
+    axes: Sequence[int],
+    lengths: Sequence[int],
+    from_end: bool,
+    job: Job,
+    out: Array,
+    *indices: Array,
 ) -> None:
     whole = [np.broadcast_to(index, out.shape) for index in indices]
 
@@ -28,8 +33,8 @@ def flatten_indices(
         flat = window(out, box)
         flat[...] = 0
         for axis, length, index in zip(axes, lengths, whole, strict=True):
-            given = window(index, box)
-            if (first := first_true(np.asarray((given < -length) | (given >= length)))) is not None:
+            given, least = window(index, box), -length if from_end else 0
+            if (first := first_true(np.asarray((given < least) | (given >= length)))) is not None:
                 raise index_out_of_range(int(given.flat[first]), axis, length)
             flat *= length
             flat += given.astype(INT64, copy=False) + (given < 0) * length

@@ -28,7 +28,9 @@ MODULES["numpy"]["lib"] = Namespace(
     "numpy.lib", {"stride_tricks": namespace("numpy.lib.stride_tricks")}
 )
 
-# Later ones win. `fft` alone is the function, and has the module's members too.
+# `fft` alone is the function, and has the module's members too.
+MODULES["numpy.fft"]["fft"].members = MODULES["numpy.fft"]
+# Later ones win.
 _BARE_NAMES: dict[str, Any] = {
     **MODULES["numpy.linalg"],
     **MODULES["numpy.fft"],

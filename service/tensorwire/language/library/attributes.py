@@ -8,17 +8,18 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.errors import quote, suggest
 from tensorwire.language.arithmetic import elementwise
-from tensorwire.language.conversions import as_tensor, items_of
+from tensorwire.language.conversions import as_tensor, items_of, list_index
 from tensorwire.language.indexing import overwrite
 from tensorwire.language.library import shapes
 from tensorwire.language.library.advice import advice_for
 from tensorwire.language.library.elementwise import imag, real
-from tensorwire.language.library.python import one_number
+from tensorwire.language.library.python import make_list, one_number
 from tensorwire.language.library.registry import MODULES, Ints, namespace, serve
 from tensorwire.language.library.sorting import sort
 from tensorwire.language.objects import Function, NamedResults, Namespace, Number, describe
 from tensorwire.language.promotion import kind_rank
 from tensorwire.language.refusals import invalid_program, wrong_shape
+from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor
 
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
@@ -30,6 +31,7 @@ PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "size": shapes.size_of,
     "dtype": lambda x: x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
+    "nbytes": lambda x: x.spec.nbytes,
     "real": real,
     "imag": imag,
 }
@@ -101,7 +103,24 @@ def _extend(items: Any, iterable: Any, /) -> None:
     items.extend(items_of(iterable))
 
 
-_LIST_METHODS = {"append": _append, "extend": _extend}
+def _insert(items: Any, index: int, item: Any, /) -> None:
+    session().spend(len(items) // 8)
+    items.insert(max(-len(items), min(index, len(items))), item)
+
+
+def _pop(items: Any, index: int = -1, /) -> Any:
+    position = list_index(items, index)
+    session().spend((len(items) - position % len(items)) // 8)
+    return items.pop(position)
+
+
+_LIST_METHODS: dict[str, Callable[..., Any]] = {
+    "append": _append,
+    "extend": _extend,
+    "insert": _insert,
+    "pop": _pop,
+    "copy": make_list,
+}
 
 
 def _method(
@@ -111,7 +130,7 @@ def _method(
 
 
 def _members_of(holder: Any) -> Mapping[str, Any]:
-    if isinstance(holder, Namespace):
+    if isinstance(holder, Namespace | Function):
         return holder.members
     if isinstance(holder, NamedResults):
         return dict(zip(holder.names, holder, strict=True))
@@ -124,8 +143,7 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
             "itemsize": holder.itemsize,
             "type": holder,
         }
-    # The bare name `fft` is both a function and its module.
-    return MODULES["numpy.fft"] if holder is MODULES["numpy.fft"]["fft"] else {}
+    return {}
 
 
 def attribute_of(holder: Any, name: str) -> Any:
@@ -142,7 +160,7 @@ def attribute_of(holder: Any, name: str) -> Any:
         if name == "__array_namespace__":
             return serve(name, lambda: namespace("numpy"))
         known = [*PROPERTIES, *FUNCTION_METHODS, *own]
-        advice = f" Write np.{name}(x)." if name in MODULES["numpy"] else ""
+        advice = f" Write np.{name}(x, ...)." if name in MODULES["numpy"] else ""
     elif name in (members := _members_of(holder)):
         return members[name]
     else:

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
-from tensorwire.core.shapes import check_shape
+from tensorwire.core.shapes import check_rank, check_shape
 from tensorwire.language.arithmetic import elementwise
 from tensorwire.language.conversions import as_tensor, converted, refuse_lost_kind, typed
 from tensorwire.language.library.elementwise import as_inexact, choose
 from tensorwire.language.library.registry import Family, Ints
-from tensorwire.language.library.shapes import copy, reshape
+from tensorwire.language.library.shapes import copy, expand_dims, reshape
 from tensorwire.language.objects import Operand
 from tensorwire.language.promotion import compute, make, result_type
 from tensorwire.language.refusals import invalid_program, wrong_shape
@@ -33,8 +33,12 @@ def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> 
 
 
 @family.add("array")
-def array(object: Any, dtype: DType | None = None, *, copy: bool | None = True) -> Tensor:
-    return asarray(object, dtype, copy=copy)
+def array(
+    object: Any, dtype: DType | None = None, *, copy: bool | None = True, ndmin: int = 0
+) -> Tensor:
+    made = asarray(object, dtype, copy=copy)
+    check_rank(ndmin)
+    return expand_dims(made, tuple(range(ndmin - made.ndim))) if ndmin > made.ndim else made
 
 
 @family.add("ascontiguousarray")
@@ -103,6 +107,13 @@ def linspace(
     if dtype in INTEGERS:
         spaced = elementwise("floor", spaced)
     return converted(spaced, dtype) if dtype else spaced
+
+
+@family.add("logspace")
+def logspace(
+    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: float = 10.0
+) -> Tensor:
+    return elementwise("pow", base, linspace(start, stop, num, endpoint))
 
 
 def _spaced_between(start: Operand, stop: Operand, num: int, endpoint: bool) -> Tensor:

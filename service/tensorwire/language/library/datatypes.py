@@ -21,7 +21,7 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.shapes import MAX_RANK
 from tensorwire.language import promotion
 from tensorwire.language.conversions import as_dtype, converted, items_of
-from tensorwire.language.library.registry import Family, serve
+from tensorwire.language.library.registry import MODULES, Family, serve
 from tensorwire.language.objects import Namespace, Number
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
@@ -37,6 +37,17 @@ _KINDS = {
     "complex floating": of_kinds("complex"),
     "numeric": of_kinds("signed", "unsigned", "float", "complex"),
 }
+# NumPy's names for groups of dtypes, which only `issubdtype` takes.
+_ABSTRACT: dict[str, Any] = {
+    "signedinteger": ("signed",),
+    "unsignedinteger": ("unsigned",),
+    "integer": ("signed", "unsigned"),
+    "floating": ("float",),
+    "complexfloating": ("complex",),
+    "inexact": ("float", "complex"),
+    "number": ("signed", "unsigned", "float", "complex"),
+}
+MODULES["numpy"] |= {name: Namespace(name, {}) for name in _ABSTRACT}
 
 
 def _dtype_of(value: Any) -> DType:
@@ -79,6 +90,13 @@ def isdtype(dtype: DType, kind: Any) -> bool:
         raise invalid_program(f"A kind is a dtype, or one of {', '.join(map(repr, _KINDS))}.")
     groups = [_KINDS[x] if isinstance(x, str) else (as_dtype(x, "A kind"),) for x in kinds]
     return any(dtype in group for group in groups)
+
+
+@family.add("issubdtype")
+def issubdtype(arg1: DType, arg2: Any) -> bool:
+    if isinstance(arg2, Namespace) and arg2.name in _ABSTRACT:
+        return arg1 in of_kinds(*_ABSTRACT[arg2.name])
+    return arg1 == as_dtype(arg2, "issubdtype's second argument")
 
 
 @family.add("finfo")

@@ -1,5 +1,6 @@
 """Functions of each element, or each pair of elements."""
 
+import ast
 import math
 from typing import Any
 
@@ -7,9 +8,13 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, is_complex, is_float
 from tensorwire.language.arithmetic import as_mask, elementwise
+from tensorwire.language.constants import on_numbers
 from tensorwire.language.conversions import converted, typed
-from tensorwire.language.library.registry import Family
+from tensorwire.language.indexing import update_in_place
+from tensorwire.language.library.registry import MODULES, Family, serve
+from tensorwire.language.library.shapes import broadcast_to, reshape
 from tensorwire.language.objects import Operand
+from tensorwire.language.operators import binary
 from tensorwire.language.promotion import compute, result_type
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.tensors import Tensor
@@ -21,7 +26,7 @@ _UNARY = """
     abs absolute, acos arccos, acosh arccosh, asin arcsin, asinh arcsinh, atan arctan,
     atanh arctanh, bitwise_invert invert bitwise_not, cbrt, ceil, conj conjugate, cos, cosh, erf,
     exp, exp2, expm1, floor, isfinite, isinf, isnan, log, log10, log1p, log2, logical_not, negative,
-    positive, reciprocal, sigmoid, sign, signbit, sin, sinh, sqrt, square, tan, tanh, trunc
+    positive, sigmoid, sign, signbit, sin, sinh, sqrt, square, tan, tanh, trunc
 """
 _BINARY = """
     add, atan2 arctan2, bitwise_and, bitwise_left_shift left_shift, bitwise_or,
@@ -32,16 +37,31 @@ _BINARY = """
 """
 
 
+def _into(out: Any, result: Tensor) -> Tensor:
+    if out is None:
+        return result
+    if not isinstance(out, Tensor) or out.scalar:
+        raise invalid_program("out must be a tensor that can change; or assign the result.")
+    update_in_place(out, broadcast_to(result, out.shape))
+    return out
+
+
 def _add_unary(names: str) -> None:
     @family.add(names)
-    def function(x: Operand, /) -> Tensor:
-        return elementwise(names.split()[0], x)
+    def function(x: Operand, /, out: Any = None) -> Tensor:
+        return _into(out, elementwise(names.split()[0], x))
 
 
 def _add_binary(names: str) -> None:
     @family.add(names)
-    def function(x1: Operand, x2: Operand, /) -> Tensor:
-        return elementwise(names.split()[0], x1, x2)
+    def function(x1: Operand, x2: Operand, /, out: Any = None) -> Tensor:
+        return _into(out, elementwise(names.split()[0], x1, x2))
+
+    def outer(a: Tensor, b: Tensor, /) -> Tensor:
+        return function(reshape(a, (*a.shape, *[1] * b.ndim)), b)
+
+    for name in names.split():
+        MODULES["numpy"][name].members = {"outer": serve("outer", outer)}
 
 
 for _names in _UNARY.split(","):
@@ -67,6 +87,13 @@ def imag(x: Tensor, /) -> Tensor:
     zeros = converted(zeros, x.dtype)
     zeros.locked = True
     return zeros
+
+
+@family.add("reciprocal")
+def reciprocal(x: Tensor, /) -> Tensor:
+    if x.dtype == BOOL or x.dtype in INTEGERS:
+        raise invalid_program("NumPy's reciprocal of an integer drops the fraction; write 1 / x.")
+    return elementwise("reciprocal", x)
 
 
 @family.add("fabs")
@@ -126,6 +153,7 @@ def clip(
     a: Tensor,
     a_min: Operand | None = None,
     a_max: Operand | None = None,
+    out: Any = None,
     *,
     min: Operand | None = None,
     max: Operand | None = None,
@@ -138,7 +166,7 @@ def clip(
     result = converted(a, result_type([a, *(bound for _, bound in bounds)]))
     for name, bound in bounds:
         result = elementwise(name, result, bound)
-    return result
+    return _into(out, result)
 
 
 def choose(condition: Operand, x: Operand, y: Operand) -> Tensor:
@@ -147,11 +175,11 @@ def choose(condition: Operand, x: Operand, y: Operand) -> Tensor:
 
 @family.add("isclose")
 def isclose(
-    a: Operand, b: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+    a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: bool = False
 ) -> Tensor:
-    b = as_inexact(b) if isinstance(b, Tensor) else b * 1.0
-    size = elementwise("abs", b) if isinstance(b, Tensor) else abs(b)
-    allowed = elementwise("add", atol, elementwise("multiply", rtol, size))
+    b = as_inexact(b) if isinstance(b, Tensor) else binary(ast.Mult, b, 1.0)
+    size = elementwise("abs", b) if isinstance(b, Tensor) else on_numbers("abs", abs, b)
+    allowed = binary(ast.Add, atol, binary(ast.Mult, rtol, size))
     near = elementwise("less_equal", elementwise("abs", elementwise("subtract", a, b)), allowed)
     near = elementwise("logical_and", near, elementwise("isfinite", b))
     close = elementwise("logical_or", near, elementwise("equal", a, b))

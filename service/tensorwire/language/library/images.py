@@ -2,7 +2,6 @@
 
 from tensorwire.language.library.registry import Family, Ints
 from tensorwire.language.promotion import compute
-from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor
 
 family = Family("Images")
@@ -15,5 +14,4 @@ def resize_image(x: Tensor, size: Ints, mode: str = "linear") -> Tensor:
 
 @family.add("non_max_suppression")
 def non_max_suppression(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
-    session().charge_for_stage()
     return compute("non_max_suppression", boxes, scores, iou_threshold=iou_threshold)

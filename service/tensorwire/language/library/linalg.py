@@ -17,8 +17,9 @@ from tensorwire.core.dtypes import (
 from tensorwire.graph.op import Op
 from tensorwire.language.arithmetic import as_mask, elementwise
 from tensorwire.language.conversions import as_real, as_tensor, converted
+from tensorwire.language.deferred import refused_where
 from tensorwire.language.indexing import get_item
-from tensorwire.language.library.elementwise import as_inexact
+from tensorwire.language.library.elementwise import as_inexact, isclose
 from tensorwire.language.library.products import trace
 from tensorwire.language.library.reductions import bool_as_integer, reduce
 from tensorwire.language.library.registry import Family, Ints
@@ -68,7 +69,12 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
 
 @family.add("linalg.det")
 def det(a: Tensor) -> Tensor:
-    return _like(compute("det", bool_as_integer(a)), a)
+    wide = compute("det", bool_as_integer(a))
+    if (result := _like(wide, a)) is wide:
+        return wide
+    lost = elementwise("logical_not", isclose(result, wide, rtol=1e-6, atol=0))
+    detail = f"The determinant is too small for {a.dtype.name}; use slogdet, or a wider dtype."
+    return refused_where(lost, result, "NUMERIC_OVERFLOW", detail)
 
 
 @family.add("linalg.slogdet")
@@ -170,7 +176,7 @@ def lstsq(a: Tensor, b: Tensor, rcond: float | None = None) -> tuple[Tensor, ...
     # NumPy gives residuals only for a tall matrix of full rank.
     rows, columns = a.shape
     is_full = converted(elementwise("equal", rank, columns), INT64)
-    given = rows > columns and session().length(is_full.value, 1)
+    given = rows > columns and session().tracer.length(is_full.value, 1)
     residuals = get_item(atleast_1d(squares), slice(None if given else 0))
     return solution, residuals, converted(rank, INT32), values
 

@@ -1,4 +1,4 @@
-"""The `math` module, for numbers that are known before a program runs."""
+"""The `math` module."""
 
 import ast
 import functools
@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from tensorwire.language import operators
-from tensorwire.language.constants import on_numbers
-from tensorwire.language.conversions import as_real, is_readable, iterate
+from tensorwire.language.conversions import as_number, is_readable, iterate
+from tensorwire.language.deferred import in_python
 from tensorwire.language.library.registry import Family
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.tensors import Tensor
@@ -20,21 +20,22 @@ _FUNCTIONS = (
     math.isnan, math.lgamma, math.log, math.log10, math.log1p, math.log2, math.pow, math.radians,
     math.sin, math.sinh, math.sqrt, math.tan, math.tanh, math.trunc,
 )  # fmt: skip
+_GIVES: dict[Any, type] = dict.fromkeys((math.ceil, math.floor, math.trunc), int)
+_GIVES |= dict.fromkeys((math.isfinite, math.isinf, math.isnan), bool)
 
 
 def _add(function: Any) -> None:
     name = f"math.{function.__name__}"
 
     @family.add(name)
-    def on_known_numbers(*numbers: Any) -> Any:
-        if any(
-            isinstance(each, Tensor) and not (each.size == 1 and is_readable(each))
+    def on_any_numbers(*numbers: Any) -> Any:
+        if any(isinstance(each, Tensor) and each.ndim for each in numbers):
+            raise invalid_program(f"{name} takes single numbers; use NumPy's function instead.")
+        operands = [
+            each if isinstance(each, Tensor) and not is_readable(each) else as_number(each, name)
             for each in numbers
-        ):
-            raise invalid_program(f"{name} takes only known numbers; use NumPy's function instead.")
-        return on_numbers(
-            name, function, *(as_real(each, f"{name}'s argument") for each in numbers)
-        )
+        ]
+        return in_python(name, function, *operands, gives=_GIVES.get(function, float))
 
 
 for _function in _FUNCTIONS:

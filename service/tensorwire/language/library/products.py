@@ -11,7 +11,7 @@ from tensorwire.language.library.registry import Family
 from tensorwire.language.library.shapes import diagonal, flatten
 from tensorwire.language.promotion import compute
 from tensorwire.language.refusals import invalid_program
-from tensorwire.language.tensors import Tensor
+from tensorwire.language.tensors import Tensor, new_array
 
 family = Family("Products")
 
@@ -23,6 +23,11 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
 
 @family.add("tensordot linalg.tensordot")
 def tensordot(a: Tensor, b: Tensor, axes: Any = 2) -> Tensor:
+    """Unlike the other products, it gives an array even if no axis is left."""
+    return new_array(_contracted(a, b, axes).value)
+
+
+def _contracted(a: Tensor, b: Tensor, axes: Any) -> Tensor:
     if not isinstance(axes, SEQUENCES):
         return compute("tensordot", a, b, axes=as_integer(axes, "tensordot's axes"))
     if len(pair := items_of(axes)) != 2:

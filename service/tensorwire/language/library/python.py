@@ -5,7 +5,16 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType, is_complex
+from tensorwire.core.dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    DType,
+    is_complex,
+    is_float,
+)
 from tensorwire.language import operators
 from tensorwire.language.arithmetic import as_mask, elementwise
 from tensorwire.language.constants import on_numbers
@@ -15,8 +24,10 @@ from tensorwire.language.conversions import (
     items_of,
     iterate,
     length_of,
+    row_of,
     truth,
 )
+from tensorwire.language.deferred import in_python, is_plain, refused_where
 from tensorwire.language.library.elementwise import choose, round_to
 from tensorwire.language.library.registry import MODULES, Family, call_checked
 from tensorwire.language.library.shapes import squeeze
@@ -63,13 +74,22 @@ def numbered(iterable: Any, start: int = 0) -> Iterator[Any]:
 
 
 @family.add("builtins.zip")
-def zipped(*iterables: Any) -> Iterator[Any]:
-    return (items for items in zip(*map(iterate, iterables), strict=False))
+def zipped(*iterables: Any, strict: bool = False) -> Iterator[Any]:
+    def rows(columns: list[Iterator[Any]]) -> Iterator[Any]:
+        try:
+            yield from zip(*columns, strict=strict)
+        except ValueError:
+            raise invalid_program("zip's arguments have different lengths.") from None
+
+    return rows([*map(iterate, iterables)])
 
 
 @family.add("builtins.reversed")
 def backwards(sequence: Any, /) -> Iterator[Any]:
-    return iter(items_of(sequence)[::-1])
+    """Lazily, as Python does: a loop sees the changes that it makes."""
+    if isinstance(sequence, SEQUENCES):
+        return iterate(reversed(sequence))
+    return (row_of(sequence, index) for index in reversed(range(length(sequence))))
 
 
 @family.add("builtins.sorted")
@@ -103,9 +123,9 @@ for _kind, _dtype in ((bool, BOOL), (int, INT64), (float, FLOAT64)):
 
 @family.add("builtins.complex")
 def make_complex(real: Any = 0, imag: Any = 0) -> Any:
-    if isinstance(real, int | float) and isinstance(imag, int | float):
-        return on_numbers("complex", complex, real, imag)
-    return operators.binary(ast.Add, real, operators.binary(ast.Mult, imag, 1j))
+    if any(isinstance(part, Tensor) and part.ndim for part in (real, imag)):
+        raise invalid_program("complex takes single numbers; for tensors, write a + 1j * b.")
+    return in_python("complex", complex, real, imag)
 
 
 MODULES["builtins"]["complex"].dtype = COMPLEX128
@@ -113,16 +133,16 @@ MODULES["builtins"]["complex"].dtype = COMPLEX128
 
 @family.add("builtins.abs")
 def magnitude(x: Any, /) -> Any:
-    if not isinstance(x, Tensor):
-        return on_numbers("abs", abs, x)
-    result = elementwise("abs", x)
-    return python_number(result.value) if x.python_number else result
+    if isinstance(x, Tensor) and not x.python_number:
+        return elementwise("abs", x)
+    return in_python("abs", abs, x)
 
 
 @family.add("builtins.round")
 def rounded(number: Any, ndigits: int | None = None) -> Any:
-    if not isinstance(number, Tensor):
-        return on_numbers("round", round, number, ndigits and max(-999, min(ndigits, 999)))
+    # Python rounds to decimals exactly, and NumPy does not.
+    if is_plain(number) or not isinstance(number, Tensor):
+        return in_python("round", round, number, ndigits and max(-999, min(ndigits, 999)))
     result = round_to(number, ndigits or 0)
     return one_number(result, INT64) if number.scalar and ndigits is None else result
 
@@ -171,6 +191,20 @@ def _test_each(op: str, iterable: Any, /) -> Any:
     return not decisive if result is None else python_number(result.value)
 
 
+def _as_pythons(name: str, vector: Tensor, result: Tensor) -> Tensor:
+    """NumPy's result for a vector, refused if the values make Python's another."""
+    if name in ("any", "all"):
+        return python_number(result.value)
+    if name == "sum":
+        # Python adds in the vector's own dtype.
+        return converted(result, vector.dtype) if vector.dtype in INTEGERS else result
+    if not is_float(vector.dtype):
+        return result
+    nans = [elementwise("isnan", each) for each in (result, row_of(vector, 0))]
+    detail = f"Python's {name} and NumPy's differ on NaN; write np.{name} or np.nan{name}."
+    return refused_where(elementwise("not_equal", *nans), result, "INVALID_PROGRAM", detail)
+
+
 def _add_two_minded(name: str, pythons: Callable[..., Any]) -> None:
     """A name that both Python and NumPy have, which is refused where they would disagree."""
 
@@ -186,7 +220,8 @@ def _add_two_minded(name: str, pythons: Callable[..., Any]) -> None:
                 f"Python's {name} and NumPy's would disagree here. Write np.{name}(x) for all "
                 f"elements, {name}(x, axis=0) along an axis{pairwise}."
             )
-        return MODULES["numpy"][name].call(positional, named)
+        result = MODULES["numpy"][name].call(positional, named)
+        return result if for_numpy or not rank else _as_pythons(name, positional[0], result)
 
     family.functions.append((pythons, [f"builtins.{name}"]))
     MODULES["builtins"][name] = Function(name, call)

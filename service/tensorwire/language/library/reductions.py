@@ -19,9 +19,9 @@ from tensorwire.language.library.shapes import (
     transpose,
 )
 from tensorwire.language.objects import Operand
-from tensorwire.language.promotion import compute, compute_all, result_type
+from tensorwire.language.promotion import compute, compute_all, kind_rank, result_type
 from tensorwire.language.refusals import invalid_program, wrong_shape
-from tensorwire.language.tensors import Tensor
+from tensorwire.language.tensors import Tensor, new_array, python_number
 
 family = Family("Reductions and statistics")
 
@@ -134,6 +134,9 @@ def _add_quantile(name: str, whole: int) -> None:
         method: str = "linear",
         keepdims: bool = False,
     ) -> Tensor:
+        if whole == 1 and method == "linear" and kind_rank(result_type([q])) < 2:
+            # For a whole q, NumPy picks an element, and so keeps the dtype.
+            method = "lower"
         between = method in ("linear", "midpoint")
         values = converted(a, result_type([typed(a), q])) if between and is_float(a.dtype) else a
         fractions = elementwise(
@@ -171,14 +174,16 @@ def ptp(a: Tensor, axis: Ints | None = None, *, keepdims: bool = False) -> Tenso
 
 @family.add("allclose")
 def allclose(
-    a: Operand, b: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+    a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: bool = False
 ) -> Tensor:
-    return compute("all", isclose(a, b, rtol, atol, equal_nan))
+    return python_number(compute("all", isclose(a, b, rtol, atol, equal_nan)).value)
 
 
 @family.add("array_equal")
 def array_equal(a1: Tensor, a2: Tensor) -> Tensor | bool:
-    return a1.shape == a2.shape and compute("all", elementwise("equal", a1, a2))
+    return a1.shape == a2.shape and python_number(
+        compute("all", elementwise("equal", a1, a2)).value
+    )
 
 
 @family.add("diff")
@@ -214,7 +219,8 @@ def cov(
     bias: bool = False,
     ddof: int | None = None,
 ) -> Tensor:
-    return compute("cov", _variables(m, y, rowvar), correction=1 - bias if ddof is None else ddof)
+    correction = 1 - bias if ddof is None else ddof
+    return new_array(compute("cov", _variables(m, y, rowvar), correction=correction).value, False)
 
 
 @family.add("corrcoef")

@@ -61,6 +61,8 @@ def reshape(a: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
     shares = a.has_layout(lambda layout: _can_reshape(layout, view.shape))
     if copy is False and not shares and a.size:
         raise invalid_program("This reshape may need a copy; remove copy=False.")
+    if a.scalar and not view.ndim:
+        return a
     if copy or shares is False:
         return new_array(view.value)
     return view if shares else a.tangled(view.value)
@@ -80,7 +82,7 @@ def ravel(a: Tensor) -> Tensor:
 def transpose(a: Tensor, /, axes: Ints | None = None) -> Tensor:
     if axes == () and a.ndim:
         raise TensorwireError("INVALID_AXIS", "transpose's axes is empty; name every axis once.")
-    return a.view(Transpose(perm=(axes and list(axes)) or None))
+    return a.view(Transpose(perm=(axes and list(axes)) or None)) if a.ndim or axes else a
 
 
 @family.add("swapaxes")
@@ -122,7 +124,8 @@ def squeeze(a: Tensor, axis: Ints | None = None) -> Tensor:
     dropped = ones if axis is None else resolve_axes(axis, a.ndim, "/axis")
     if not set(dropped) <= set(ones):
         raise wrong_shape(f"squeeze drops only axes of length 1, and the shape is {list(a.shape)}.")
-    return a.view(Subscript(items=tuple(0 if i in dropped else _WHOLE for i in range(a.ndim))))
+    items = tuple(0 if i in dropped else _WHOLE for i in range(a.ndim))
+    return a.view(Subscript(items=items)) if items else a
 
 
 @family.add("atleast_1d")
@@ -199,13 +202,29 @@ def _cuts(given: Any, length: int, even: bool) -> list[Any]:
     return [part * size + min(part, longer) for part in range(count + 1)]
 
 
-def _add_split(name: str, even: bool) -> None:
-    @family.add(name)
-    def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-        axis = resolve_axis(axis, ary.ndim)
-        bounds = itertools.pairwise(_cuts(indices_or_sections, ary.shape[axis], even))
-        return [get_item(ary, (*[_WHOLE] * axis, slice(*pair))) for pair in bounds]
+def _parts(x: Tensor, given: Any, axis: int, even: bool) -> list[Tensor]:
+    axis = resolve_axis(axis, x.ndim)
+    bounds = itertools.pairwise(_cuts(given, x.shape[axis], even))
+    return [get_item(x, (*[_WHOLE] * axis, slice(*pair))) for pair in bounds]
 
 
-_add_split("split", even=True)
-_add_split("array_split", even=False)
+@family.add("split")
+def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    return _parts(ary, indices_or_sections, axis, even=True)
+
+
+@family.add("array_split")
+def array_split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    return _parts(ary, indices_or_sections, axis, even=False)
+
+
+@family.add("hsplit")
+def hsplit(ary: Tensor, indices_or_sections: Any) -> list[Tensor]:
+    return split(ary, indices_or_sections, int(ary.ndim > 1))
+
+
+@family.add("vsplit")
+def vsplit(ary: Tensor, indices_or_sections: Any) -> list[Tensor]:
+    if ary.ndim < 2:
+        raise wrong_shape("vsplit needs two axes or more; for a vector, use split.")
+    return split(ary, indices_or_sections)

@@ -3,18 +3,18 @@
 import math
 from typing import Any
 
+from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.shapes import check_shape
 from tensorwire.graph.op import OPS
 from tensorwire.language.arithmetic import elementwise
-from tensorwire.language.conversions import items_of
+from tensorwire.language.conversions import converted, items_of
 from tensorwire.language.library.elementwise import choose
 from tensorwire.language.library.joining import take
 from tensorwire.language.library.registry import Family, Ints
 from tensorwire.language.library.shapes import atleast_1d, flatten, transpose
 from tensorwire.language.objects import NamedResults, Operand
-from tensorwire.language.promotion import compute, compute_all, step
+from tensorwire.language.promotion import compute, compute_all, result_type, step
 from tensorwire.language.refusals import invalid_program
-from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor, new_array, new_result
 from tensorwire.ops.indexing import FlatIndex
 
@@ -69,17 +69,16 @@ def searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Tensor | None
 
 @family.add("isin")
 def isin(element: Tensor, test_elements: Tensor, *, invert: bool = False) -> Tensor:
-    return compute("isin", element, test_elements, invert=invert)
-
-
-def _positions(a: Tensor) -> Tensor:
-    session().charge_for_stage()
-    return compute("nonzero", a)
+    pair = [element, test_elements]
+    if {x.dtype.kind for x in pair} == {"i", "u"} and result_type(pair) == FLOAT64:
+        # Which would not tell large integers apart.
+        pair = [converted(x, INT64) for x in pair]
+    return compute("isin", *pair, invert=invert)
 
 
 @family.add("nonzero")
 def nonzero(a: Tensor) -> tuple[Tensor, ...]:
-    return tuple(items_of(_positions(a)))
+    return tuple(items_of(compute("nonzero", a)))
 
 
 @family.add("flatnonzero")
@@ -89,7 +88,7 @@ def flatnonzero(a: Tensor) -> Tensor:
 
 @family.add("argwhere")
 def argwhere(a: Tensor) -> Tensor:
-    return transpose(_positions(a))
+    return transpose(compute("nonzero", a))
 
 
 @family.add("where")
@@ -104,7 +103,10 @@ def where(condition: Tensor, x: Operand | None = None, y: Operand | None = None,
 @family.add("unravel_index")
 def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
     lengths = check_shape(shape)
-    rest = new_result(step(FlatIndex(axes=(0,), lengths=(math.prod(lengths),)), indices)[0])
+    if not lengths:
+        raise invalid_program("unravel_index needs a shape with one axis or more.")
+    check = FlatIndex(axes=(0,), lengths=(math.prod(lengths),), from_end=False)
+    rest = new_result(step(check, indices)[0])
     places = []
     for length in reversed(lengths):
         places.append(elementwise("remainder", rest, length))
@@ -122,7 +124,6 @@ def unique(
     *,
     equal_nan: bool = True,
 ) -> Any:
-    session().charge_for_stage()
     wanted = (True, return_index, return_inverse, return_counts)
     if sum(wanted) == 1:
         return compute("unique_values", ar, axis=axis, equal_nan=equal_nan)
@@ -133,7 +134,6 @@ def unique(
 def _add_unique(name: str) -> None:
     @family.add(name)
     def distinct(x: Tensor, /) -> Any:
-        session().charge_for_stage()
         results = named_results(name, x)
         return results if len(results) > 1 else results[0]
 
