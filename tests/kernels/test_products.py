@@ -1,5 +1,6 @@
 import itertools
 import math
+import threading
 import tracemalloc
 from fractions import Fraction
 
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.engine.pooled_job import PooledJob
-from tensorwire.kernels.linalg.products import Product, Sizes
+from tensorwire.kernels.linalg import variants
+from tensorwire.kernels.linalg.products import Product, Sizes, tiles
 from tests.support import assert_same_bits, generators, random_values
 
 # One or more for each method, with edges, several blocks and several spans.
@@ -25,6 +27,8 @@ SIZES = [
     Sizes(2, 1, 4500, 701),
     Sizes(5, 3, 37, 1),
     Sizes(1, 530, 1100, 600),
+    # The last strip of columns starts a panel, and reaches back into the one before.
+    Sizes(1, 7, 600, 131),
 ]
 
 
@@ -43,6 +47,29 @@ def factors(sizes, dtype):
     if np.dtype(dtype).kind == "c":
         return [random_values(random, (*shape, 2), "f4").view("c8")[..., 0] for shape in shapes]
     return [random_values(random, shape, dtype) for shape in shapes]
+
+
+@pytest.mark.parametrize("sizes", [*SIZES[:3], Sizes(2, 3, 600, 37), Sizes(2, 21, 300, 7)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes, dtype):
+    left, right = factors(sizes, dtype)
+    monkeypatch.setattr(variants.Variant, "is_ready_for", lambda *_: False)
+    expected, _ = product(left, right)
+    monkeypatch.setattr(variants.Variant, "is_ready_for", lambda *_: True)
+    for layout in np.asarray, transposed:
+        assert_same_bits(product(layout(left), layout(right))[0], expected)
+
+
+def test_a_variant_is_compiled_in_the_background_once_it_has_missed_enough_work():
+    variant = variants.Variant(
+        tiles._multiply_tiles, *[(np.dtype("f4"), 3)] * 3, tile=(1, 1), distances=False
+    )
+    assert not variant.is_ready_for(variants.WORTH_COMPILING - 1)
+    before = set(threading.enumerate())
+    variant.is_ready_for(1)
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert variant.is_ready_for(0)
 
 
 def transposed(x):

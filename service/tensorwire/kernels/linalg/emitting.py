@@ -26,6 +26,8 @@ Operand: TypeAlias = "Value | float"
 
 _FLOAT_TYPES = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _BYTE = ir.IntType(8)
+# In NumPy's binary interface, the words of an array that point to its elements, shape and strides.
+_ARRAY_FIELDS = [object.__basicsize__ // 8 + word for word in (0, 2, 3)]
 _HAS_HALVES = not processor().is_x86 or processor().has("f16c", 3)
 
 
@@ -112,6 +114,12 @@ class Value:
     def lanes(self, order: list[int]) -> "Value":
         return self.new(shuffle(self.builder, self.raw, self.raw, order))
 
+    def first_lanes(self, lanes: int) -> "Value":
+        """A mask of as many of the first lanes as this integer says."""
+        kind = ir.VectorType(I32, lanes)
+        counts = self.builder.insert_element(kind(None), self.builder.trunc(self.raw, I32), I32(0))
+        return self.new(kind(list(range(lanes)))) < self.new(counts).lanes([0] * lanes)
+
     def with_lane(self, lane: int, single: "Value") -> "Value":
         element = self.builder.extract_element(single.raw, I32(0))
         return self.new(self.builder.insert_element(self.raw, element, I32(lane)))
@@ -195,18 +203,24 @@ class Code:
 
     def __init__(self, name: str) -> None:
         self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(I64, [I64.as_pointer()]), name)
+        function = ir.Function(self.module, ir.FunctionType(I64, [I64]), name)
         self.builder = ir.IRBuilder(function.append_basic_block())
-        self._words_read = 0
+        self._arguments_read = 0
 
-    def _next_word(self) -> Value:
-        place = self.builder.gep(self.builder.function.args[0], [I64(self._words_read)])
-        self._words_read += 1
-        return Value(self.builder, self.builder.load(place))
+    def _word(self, address: Any, position: int) -> Any:
+        words = self.builder.inttoptr(address, I64.as_pointer())
+        return self.builder.load(self.builder.gep(words, [I64(position)]))
 
     def next_argument(self, dtype: DType, rank: int) -> View:
-        start = self.builder.inttoptr(self._next_word().raw, _BYTE.as_pointer())
-        shape, strides = (tuple(self._next_word() for _ in range(rank)) for _ in range(2))
+        """The caller gives each array's `id`, since `ctypes` takes longer than a small kernel."""
+        array = self._word(self.builder.function.args[0], self._arguments_read)
+        self._arguments_read += 1
+        data, *lists = (self._word(array, field) for field in _ARRAY_FIELDS)
+        shape, strides = (
+            tuple(Value(self.builder, self._word(each, axis)) for axis in range(rank))
+            for each in lists
+        )
+        start = self.builder.inttoptr(data, _BYTE.as_pointer())
         return View(Value(self.builder, start), dtype, shape, strides)
 
     def integer(self, value: int) -> Value:

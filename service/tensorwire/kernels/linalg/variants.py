@@ -6,13 +6,14 @@ import hashlib
 import os
 import struct
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.kernels.jit import cache
+from tensorwire.kernels.jit.compiler import KERNELS
 from tensorwire.kernels.linalg.emitting import Code, Value
 from tensorwire.kernels.vector.native import LoadedCode, compile_module, processor
 
@@ -22,6 +23,9 @@ Writer: TypeAlias = Callable[..., Value | None]
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 # Each takes about 250 kB. One that is dropped is loaded from the disk again.
 _MOST_LOADED = 96
+# In multiply-adds: what a slower kernel does in place of a variant, before that is compiled.
+WORTH_COMPILING = 1 << 21
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Variant:
@@ -34,6 +38,7 @@ class Variant:
         self.name = f"{write.__module__}.{self._symbol}"
         self._lock = threading.Lock()
         self._function: Callable[[bytes], int] | None = None
+        self._work_missed = 0
 
     def _path(self) -> Path:
         return cache.cache_directory() / cache.source_digest(self._write.__module__) / self._symbol
@@ -56,14 +61,26 @@ class Variant:
                 self._code = LoadedCode(self._object_file())
                 self._function = _SIGNATURE(self._code.address_of(self._symbol))
 
+    def is_ready_for(self, work: int) -> bool:
+        """If it is not, and has missed enough work, it is compiled in the background."""
+        if self._function is None and self._work_missed < WORTH_COMPILING:
+            self._work_missed += work
+            if self._work_missed >= WORTH_COMPILING:
+                # Not a daemon, since a process must not exit from under LLVM.
+                threading.Thread(
+                    target=self._compile_in_turn, name="tensorwire-variant", daemon=False
+                ).start()
+        return self._function is not None
+
+    def _compile_in_turn(self) -> None:
+        with _ONE_AT_A_TIME:
+            self.compile()
+
     def __call__(self, *arrays: Array) -> bool:
         if self._function is None:
             self.compile()
             assert self._function is not None
-        words: list[int] = []
-        for array in arrays:
-            words += array.ctypes.data, *array.shape, *array.strides
-        return bool(self._function(struct.pack(f"{len(words)}q", *words)))
+        return bool(self._function(struct.pack(f"{len(arrays)}q", *map(id, arrays))))
 
 
 _variant = functools.lru_cache(_MOST_LOADED)(Variant)
@@ -77,3 +94,17 @@ def emitted(write: Writer) -> Callable[..., bool]:
         return _variant(write, *kinds, **constants)(*arrays)
 
     return run
+
+
+def at_start(write: Writer, *kinds: tuple[DType, int], **constants: Hashable) -> Variant:
+    """A variant that a server compiles before it is ready."""
+    KERNELS.append(variant := Variant(write, *kinds, **constants))
+    return variant
+
+
+def once_worthwhile(
+    write: Writer, arrays: Sequence[Array], work: int, **constants: Hashable
+) -> Variant | None:
+    """A variant that no request waits for. Until it is ready, the caller uses a slower one."""
+    variant = _variant(write, *[(array.dtype, array.ndim) for array in arrays], **constants)
+    return variant if variant.is_ready_for(work) else None

@@ -14,11 +14,10 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, is_complex
 from tensorwire.core.shapes import Shape
-from tensorwire.kernels.jit.compiler import KERNELS
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.decompositions.batches import SIGN_TIE, Cost, slowness, working_dtype
 from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View
-from tensorwire.kernels.linalg.variants import Variant
+from tensorwire.kernels.linalg.variants import at_start
 
 # Asymmetry of up to this many epsilons of the largest entry is rounding, wherever it is.
 ROUNDING_UNITS = 32
@@ -249,14 +248,13 @@ def _decompose(code: Code, matrices: View, *results: View, n: int, symmetric: bo
 _BASES = {True: 1, False: 2}
 # These take too long to compile for a request to wait, so a server does it as it starts.
 _VARIANTS = {
-    (n, dtype, symmetric): Variant(
+    (n, dtype, symmetric): at_start(
         _decompose, *[(dtype, 2)] * (2 + bases), n=n, symmetric=symmetric
     )
     for n in (2, 3, 4)
     for dtype in (FLOAT32, FLOAT64)
     for symmetric, bases in _BASES.items()
 }
-KERNELS.extend(_VARIANTS.values())
 
 
 def _run(matrices: Array, *results: Array, symmetric: bool) -> bool:

@@ -41,6 +41,8 @@ def tile_block(whole: Sizes) -> Sizes:
     _, rows, depth, columns = whole
     # A small product is still shared, down to tasks that take as long as waking a thread.
     work = min(_TASK_WORK, max(math.prod(whole) // 2, _TASK_WORK // 4))
+    # A large one has enough longer tasks.
+    work = min(4 * _TASK_WORK, max(math.prod(whole) // 16, work))
     # Each block packs its part of `right`, which this many rows repay.
     least_height, least_span = min(rows, 256), min(depth, 4 * tiles.RUN)
     widest = min(work // (least_height * least_span), _TASK_ELEMENTS // (least_height + least_span))

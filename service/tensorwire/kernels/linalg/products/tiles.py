@@ -1,20 +1,22 @@
-"""Small and narrow products, a tile of the result at a time in registers.
+"""Matrix products, a tile of the result at a time in registers.
 
-BLAS would take a lock, clear the result and repack both factors for each of them, and on small
-matrices its order of summation depends on their layout. Here each element is summed in one order
-whatever the layout or the tile: runs of `RUN` terms from first to last, then the runs.
+BLAS's order of summation depends on the factors' sizes and layout. Here each element is summed in
+one order whatever the layout or the tile: runs of `RUN` terms from first to last, then the runs.
+So two tiles that are compiled at the start serve every product, until one for its width is ready.
 """
 
 import functools
 import operator
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View
-from tensorwire.kernels.linalg.variants import emitted
+from tensorwire.kernels.linalg.variants import at_start, once_worthwhile
 
 RUN = 256
 # A tile is two vectors wide. Its sums, one row of `right` and one factor fill 15 of 16 registers.
@@ -25,6 +27,8 @@ _NARROW_TILE_ROWS = 8
 _PACKED_ELEMENTS = 2**15
 _FEW_ROWS = 32
 _TINY = 4
+# Rows of a column-major `left` are packed too, if they meet more strips than this.
+_FEW_STRIPS = 2
 
 
 def _padded(width: int) -> int:
@@ -63,7 +67,6 @@ def _poison(so_far: Variable, values: list[Value]) -> None:
     so_far.value += total - total
 
 
-@emitted
 def _multiply_tiny(
     code: Code, out: View, left: View, right: View, sizes: tuple[int, int, int], dense: bool
 ) -> Value:
@@ -82,67 +85,132 @@ def _multiply_tiny(
     return (~(poison.value <= 0)).any()
 
 
-@emitted
-def _multiply_tiles(
-    code: Code,
-    out: View,
-    left: View,
-    right: View,
-    packed: View,
-    tile: tuple[int, int],
-    dense: bool,
-    distances: bool,
-) -> Value:
-    """The columns are a multiple of the tile's. `packed` is room for a run of some strips."""
-    (count, rows, columns), depth, (height, width) = out.shape, left.shape[2], tile
-    lanes, out = _padded(width), out.dense()
-    zero = code.zeros(out.dtype, lanes)
-    poison = Variable(zero)
+class _Panel(NamedTuple):
+    """One run of the terms, for as many strips as are packed at a time."""
 
-    def sum_run(lines: list[View], factors: View, length: Value) -> list[Variable]:
-        sums = [Variable(zero) for _ in lines]
-        for k in code.range(0, length):
-            factor = factors.load(k, lanes=lanes)
+    strips: Value
+    # Where the last strip of the whole product starts.
+    last_column: Value
+    length: Value
+    adds: Value
+
+
+class _Tiles:
+    """Writes the loops for one shape of tile. A strip is a tile's width of columns.
+
+    There is at least one whole strip. The last is moved back to fit, over some of the one before.
+    """
+
+    def __init__(self, code: Code, dtype: DType, tile: tuple[int, int], distances: bool) -> None:
+        self._code, self._distances = code, distances
+        self.height, self.width = tile
+        self._lanes = _padded(self.width)
+        self._zero = code.zeros(dtype, self._lanes)
+        self.poison = Variable(self._zero)
+        self._strips = code.room(dtype, _PACKED_ELEMENTS // self._lanes, self._lanes)
+        self._lines = code.room(dtype, self.height, RUN + 16)
+
+    def add_panel(self, target: View, a: View, b: View, panel: _Panel) -> None:
+        self._pack_strips(b, panel)
+        for numbers in spread_rows(
+            self._code, a.shape[0], self.height, a.strides[1] < a.strides[0]
+        ):
+            lines = self._packed_if_worthwhile([a.at(number) for number in numbers], panel)
+            for strip in self._code.range(0, panel.strips):
+                column = (strip * self.width).at_most(panel.last_column)
+                places = [target.at(number).starting(column) for number in numbers]
+                for place in places:
+                    place.prefetch(self.width - 1)
+                sums = self._sum_run(
+                    lines, self._strips.starting(strip * panel.length), panel.length
+                )
+                with self._code.when(panel.adds):
+                    done = (strip * self.width - column).where(strip > 0, 0)
+                    self._add_earlier_runs(sums, places, done)
+                for total, place in zip(sums, places, strict=True):
+                    place.store(total.value.lanes(list(range(self.width))))
+                _poison(self.poison, [total.value for total in sums])
+
+    def _pack_strips(self, b: View, panel: _Panel) -> None:
+        """Either way, `b` is read in the order in which it lies."""
+
+        def pack(strip: Value, k: Value, dense: bool) -> None:
+            column = (strip * self.width).at_most(panel.last_column)
+            values = _load_row(b.at(k), column, self.width, dense)
+            self._strips.store(values, strip * panel.length + k)
+
+        has_gaps = (b.strides[1] < b.dtype.itemsize) | (b.strides[1] > b.dtype.itemsize)
+        with self._code.when(~has_gaps):
+            for k in self._code.range(0, panel.length):
+                for strip in self._code.range(0, panel.strips):
+                    pack(strip, k, dense=True)
+        with self._code.when(has_gaps):
+            for strip in self._code.range(0, panel.strips):
+                for k in self._code.range(0, panel.length):
+                    pack(strip, k, dense=False)
+
+    def _packed_if_worthwhile(self, lines: list[View], panel: _Panel) -> list[View]:
+        """Terms that lie far apart would push one another out of the cache for each strip."""
+        if self.width * lines[0].dtype.itemsize < _TILE_BYTES:
+            return lines
+        packs = (lines[0].strides[0] > VECTOR_BYTES) & (panel.strips > _FEW_STRIPS)
+        with self._code.when(packs):
+            for k in self._code.range(0, panel.length):
+                for number, line in enumerate(lines):
+                    self._lines.store(line.load(k), number, k)
+        stride = self._lines.strides[1].where(packs, lines[0].strides[0])
+        starts = [self._lines.at(i).start.where(packs, line.start) for i, line in enumerate(lines)]
+        return [lines[0]._replace(start=start, strides=(stride,)) for start in starts]
+
+    def _sum_run(self, lines: list[View], factors: View, length: Value) -> list[Variable]:
+        sums = [Variable(self._zero) for _ in lines]
+        for k in self._code.range(0, length):
+            factor = factors.load(k, lanes=self._lanes)
             for line, total in zip(lines, sums, strict=True):
-                scalar = line.load(k).lanes([0] * lanes)
-                pair = [scalar - factor] * 2 if distances else [scalar, factor]
+                scalar = line.load(k).lanes([0] * self._lanes)
+                pair = [scalar - factor] * 2 if self._distances else [scalar, factor]
                 total.value = pair[0].times_plus(pair[1], total.value)
         return sums
 
-    def add_panel(
-        target: View, a: View, b: View, strips: Value, length: Value, adds: Value
-    ) -> None:
-        for strip in code.range(0, strips):
-            for k in code.range(0, length):
-                packed.store(_load_row(b.at(k), strip * width, width, dense), strip, k)
-        for numbers in spread_rows(code, rows, height, apart=a.strides[1] < a.strides[0]):
-            lines = [a.at(number) for number in numbers]
-            for strip in code.range(0, strips):
-                places = [target.at(number).starting(strip * width) for number in numbers]
-                for place in places:
-                    place.prefetch(width - 1)
-                sums = sum_run(lines, packed.at(strip), length)
-                with code.when(adds):
-                    for total, place in zip(sums, places, strict=True):
-                        total.value += _load_row(place, 0, width, dense=True)
-                for total, place in zip(sums, places, strict=True):
-                    place.store(total.value.lanes(list(range(width))))
-                _poison(poison, [total.value for total in sums])
+    def _add_earlier_runs(self, sums: list[Variable], places: list[View], done: Value) -> None:
+        """The strip before has added this run to the first `done` columns already."""
+        is_done = done.first_lanes(self._lanes)
+        for total, place in zip(sums, places, strict=True):
+            earlier = _load_row(place, 0, self.width, dense=True)
+            total.value = earlier.where(is_done, total.value + earlier)
 
-    panel = packed.shape[0] * width
+
+def _multiply_tiles(
+    code: Code, out: View, left: View, right: View, tile: tuple[int, int], distances: bool
+) -> Value:
+    (count, _, columns), depth = out.shape, left.shape[2]
+    tiles = _Tiles(code, out.dtype, tile, distances)
+    most_strips = code.integer(_PACKED_ELEMENTS // _padded(tiles.width)) / depth.at_most(RUN)
     for member in code.range(0, count):
-        for first in code.range(0, columns, panel):
-            strips = (columns - first).at_most(panel) / width
+        for first in code.range(0, columns, most_strips * tiles.width):
+            strips = ((columns - first + (tiles.width - 1)) / tiles.width).at_most(most_strips)
             for start in code.range(0, depth, RUN):
-                add_panel(
-                    out.at(member).starting(0, first),
+                length = (depth - start).at_most(RUN)
+                tiles.add_panel(
+                    out.dense().at(member).starting(0, first),
                     left.at(member).starting(0, start),
                     right.at(member).starting(start, first),
-                    strips,
-                    length=(depth - start).at_most(RUN),
-                    adds=start > 0,
+                    _Panel(strips, columns - first - tiles.width, length, adds=start > 0),
                 )
-    return (~(poison.value <= 0)).any()
+    return (~(tiles.poison.value <= 0)).any()
+
+
+_GENERAL = {
+    (dtype, wide, distances): at_start(
+        _multiply_tiles,
+        *[(dtype, 3)] * 3,
+        tile=(_TILE_ROWS, _TILE_BYTES // dtype.itemsize) if wide else (_NARROW_TILE_ROWS, 1),
+        distances=distances,
+    )
+    for dtype in (FLOAT32, FLOAT64)
+    for wide in (False, True)
+    for distances in (False, True)
+}
 
 
 def _as_real(out: Array, left: Array, right: Array) -> tuple[Array, Array, Array]:
@@ -171,22 +239,17 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
         doubtful = multiply(transposed, right.mT, left.mT, distances)
         out[...] = transposed.mT
         return doubtful
-    dense = right.strides[2] == right.itemsize or columns == 1
+    arrays, full = (out, left, right), _TILE_BYTES // out.itemsize
+    general, work = _GENERAL[out.dtype, columns >= full, distances], out.size * depth
     if max(rows, depth, columns) <= _TINY and not distances:
-        return _multiply_tiny(out, left, right, sizes=(rows, depth, columns), dense=dense)
-    full, doubtful = _TILE_BYTES // out.itemsize, False
-    edge = columns - columns % full
-    for part, width in (slice(0, edge), full), (slice(edge, columns), columns - edge):
-        if part.start < part.stop:
-            strips = min(part.stop - part.start, _PACKED_ELEMENTS // min(depth, RUN)) // width
-            packed = _aligned((strips, min(depth, RUN), _padded(width)), out)
-            tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
-            arrays = out[..., part], left, right[..., part], packed
-            doubtful |= _multiply_tiles(*arrays, tile=tile, dense=dense, distances=distances)
-    return doubtful
-
-
-def _aligned(shape: tuple[int, int, int], like: Array) -> Array:
-    """A vector that straddles two cache lines takes twice as long to load."""
-    room = np.empty(shape[0] * shape[1] * shape[2] * like.itemsize + 64, np.uint8)
-    return np.ndarray(shape, like.dtype, room, -room.ctypes.data % 64)
+        dense = right.strides[2] == right.itemsize or columns == 1
+        own = once_worthwhile(
+            _multiply_tiny, arrays, work, sizes=(rows, depth, columns), dense=dense
+        )
+    elif columns < full or rows <= _TINY:
+        width = min(columns, full)
+        tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
+        own = once_worthwhile(_multiply_tiles, arrays, work, tile=tile, distances=distances)
+    else:
+        own = None
+    return (own or general)(*arrays)
