@@ -30,6 +30,10 @@ LABEL org.opencontainers.image.title="Tensorwire" \
       org.opencontainers.image.description="Tensor operations over HTTP"
 COPY --from=build /opt/tensorwire /opt/tensorwire
 ENV PATH=/opt/tensorwire/bin:$PATH NUMBA_CACHE_DIR=/opt/tensorwire/cache TENSORWIRE_HOST=0.0.0.0
+# No store until one is named, since a container's disk is lost with it. A new volume takes the
+# owner of the folder that it is mounted on.
+ENV TENSORWIRE_STORE="" TENSORWIRE_STORE_CACHE=/var/cache/tensorwire
+RUN install -d -m 700 -o 10001 -g 10001 /var/lib/tensorwire /var/cache/tensorwire
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001:10001
 EXPOSE 8000

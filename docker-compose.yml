@@ -10,6 +10,9 @@ services:
       # Safe only while the port is published on loopback alone. Keys, if given, are enforced.
       TENSORWIRE_ALLOW_ANONYMOUS: "true"
       TENSORWIRE_API_KEYS:
+      TENSORWIRE_STORE: /var/lib/tensorwire
+    volumes:
+      - store:/var/lib/tensorwire
     # The memory budget defaults to half of this.
     mem_limit: 1g
     memswap_limit: 1g
@@ -21,3 +24,6 @@ services:
     # The lame duck (1 s), DEADLINE_S (60 s), and time to move the body and the reply.
     stop_grace_period: 100s
     restart: unless-stopped
+
+volumes:
+  store:

@@ -18,6 +18,16 @@ services:
       replicas: ${REPLICAS:-2}
     environment:
       TENSORWIRE_API_KEYS: ${TENSORWIRE_API_KEYS:?set it to one or more keys, separated by commas}
+      # For a store: s3://bucket/prefix, and what reaches it. Each is passed on only if it is set.
+      TENSORWIRE_STORE:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      AWS_REGION:
+      AWS_ENDPOINT_URL:
+    volumes:
+      # Each replica's copies of the bucket's entries.
+      - /var/cache/tensorwire
     # The thread count follows the first limit, and the memory budget the second.
     cpus: ${REPLICA_CPUS:-2}
     mem_limit: ${REPLICA_MEMORY:-1g}

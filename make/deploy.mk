@@ -10,7 +10,7 @@ test-ecosystem: test-deploy
 test-deploy: $(DEV) $(DEPLOY) $(DEPLOY_TOOLS)/tools.stamp
 	$(BIN)/tensorwire compile
 	PATH="$(abspath $(BIN)):$$PATH:/usr/sbin" \
-		$(BIN)/pytest tests/ecosystem/test_manifests.py tests/ecosystem/test_nginx.py $(ARGS)
+		$(BIN)/pytest tests/ecosystem/test_manifests.py $(wildcard tests/ecosystem/test_nginx*.py) $(ARGS)
 
 # Needs root, buildah and debootstrap.
 test-image: $(DEV)

@@ -46,10 +46,17 @@ spec:
           env:
             - name: TENSORWIRE_API_KEYS_FILE
               value: /etc/tensorwire/api-keys
+          envFrom:
+            # For a store: TENSORWIRE_STORE=s3://bucket/prefix, and the AWS_ variables.
+            - secretRef:
+                name: tensorwire-store
+                optional: true
           volumeMounts:
             - name: keys
               mountPath: /etc/tensorwire
               readOnly: true
+            - name: store-cache
+              mountPath: /var/cache/tensorwire
           # The thread count and the memory budget follow the limits.
           resources:
             requests:
@@ -96,3 +103,7 @@ spec:
             items:
               - key: api-keys
                 path: api-keys
+        # STORE_CACHE_BYTES (4 GiB), and room for the writes and downloads that are under way.
+        - name: store-cache
+          emptyDir:
+            sizeLimit: 12Gi

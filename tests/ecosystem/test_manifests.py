@@ -43,7 +43,9 @@ def compose(file, **variables):
 
 
 def assert_settings_exist(variables):
-    assert set(variables) <= {PREFIX + name.upper() for name in DEFAULTS}
+    assert {name for name in variables if not name.startswith("AWS_")} <= {
+        PREFIX + name.upper() for name in DEFAULTS
+    }
 
 
 def assert_confined(service):
@@ -91,13 +93,40 @@ def test_replicas_are_reached_only_through_nginx():
     assert_confined(replicas)
     assert_confined(nginx)
     assert replicas["deploy"]["replicas"] == 5
-    assert replicas["environment"] == {"TENSORWIRE_API_KEYS": "k"}
+    assert {n: v for n, v in replicas["environment"].items() if v is not None} == {
+        "TENSORWIRE_API_KEYS": "k"
+    }
     assert "ports" not in replicas
     assert f"server tensorwire:{DEFAULTS['port']} " in NGINX
     assert published(nginx) == [("127.0.0.1", "8000", int(re.search(r"listen (\d+)", NGINX)[1]))]
     assert nginx["build"]["context"] == str(ROOT / "deploy")
     copied = f"COPY --chmod=644 nginx.conf {nginx['entrypoint'][-1]}"
     assert copied in nginx["build"]["dockerfile_inline"]
+
+
+def test_one_container_stores_in_a_named_volume_and_the_image_nowhere():
+    service = compose("docker-compose.yml")["tensorwire"]
+    (volume,) = service["volumes"]
+    assert (volume["type"], volume["source"]) == ("volume", "store")
+    assert volume["target"] == service["environment"]["TENSORWIRE_STORE"]
+    assert volume["target"] in re.search(r"RUN install -d .*-o 10001 .*", DOCKERFILE)[0].split()
+    assert 'ENV TENSORWIRE_STORE="" ' in DOCKERFILE
+
+
+def test_replicas_share_a_bucket_and_have_a_cache_each(pod):
+    bucket = {"TENSORWIRE_STORE": "s3://b/p", "AWS_ACCESS_KEY_ID": "i", "AWS_ENDPOINT_URL": "u"}
+    replicas = compose("deploy/compose.yml", TENSORWIRE_API_KEYS="k", **bucket)["tensorwire"]
+    assert replicas["environment"].items() >= bucket.items()
+    cache = re.search(r"TENSORWIRE_STORE_CACHE=(\S+)", DOCKERFILE)[1]
+    assert [(each["target"], each.get("source")) for each in replicas["volumes"]] == [(cache, None)]
+    (container,) = pod["containers"]
+    (mount,) = [each for each in container["volumeMounts"] if each["mountPath"] == cache]
+    (volume,) = [each for each in pod["volumes"] if each["name"] == mount["name"]]
+    assert (
+        int(volume["emptyDir"]["sizeLimit"].removesuffix("Gi")) << 30
+        > DEFAULTS["store_cache_bytes"]
+    )
+    assert container["envFrom"] == [{"secretRef": {"name": "tensorwire-store", "optional": True}}]
 
 
 def test_replicas_need_keys():
@@ -169,7 +198,7 @@ def test_the_keys_come_from_a_secret(pod):
     (container,) = pod["containers"]
     variables = {each["name"]: each["value"] for each in container["env"]}
     assert_settings_exist(variables)
-    (mount,), (volume,) = container["volumeMounts"], pod["volumes"]
+    mount, volume = container["volumeMounts"][0], pod["volumes"][0]
     assert mount["name"] == volume["name"]
     file = f"{mount['mountPath']}/{volume['secret']['items'][0]['path']}"
     assert variables == {"TENSORWIRE_API_KEYS_FILE": file}

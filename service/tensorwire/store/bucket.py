@@ -72,9 +72,9 @@ def _bucket_failed(error: Exception) -> TensorwireError:
     logger.error("The store's bucket failed: %s", str(error).partition("\n")[0] or "no answer")
     if isinstance(error, _DENIED):
         return unavailable("The store's bucket refuses this server's credentials")
-    if isinstance(error, _MISSING):
+    if isinstance(error, _MISSING) or "NoSuchBucket" in str(error):
         return unavailable("The store's bucket does not exist")
-    return unavailable("The store's bucket does not answer")
+    return unavailable("The store's bucket is silent or failing; the server's log has the cause")
 
 
 async def _asked(question: Awaitable[Result], *passed_on: type[Exception]) -> Result:
