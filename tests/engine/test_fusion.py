@@ -230,7 +230,7 @@ def test_a_chain_writes_where_it_is_assigned(engine, unfused, part):
 
 
 @pytest.mark.parametrize("name", ["sum", "prod", "var", "norm", "argmin", "min", "softmax"])
-@pytest.mark.parametrize("terms", [3, 20, 200, 9000])
+@pytest.mark.parametrize("terms", [3, 13, 20, 200, 9000])
 def test_a_row_depends_on_neither_its_neighbours_nor_the_layout(engine, tailored, name, terms):
     x = np.random.default_rng(terms).lognormal(0, 0.1, (37, terms))
     alone = np.array([engine.run(name, x=row, axis=0) for row in x[:5]])

@@ -62,7 +62,7 @@ class ChainKernel:
         checked = [check.term for check in self.checks]
         described = self._terms, checked, self._outputs, self._maps, shape, reduced
         self._key = hashlib.blake2b(pickle.dumps(described), digest_size=24).digest()
-        self.task_bytes = min(_MOST_TASK_BYTES, 2048 + 32 * len(self._terms) * (self.size + 64))
+        self.task_bytes = min(_MOST_TASK_BYTES, 2048 + 32 * len(self._terms) * (self.size + 128))
         self.carried_bytes = self._most_carried()
         self.most_threads = 1 + self.size // SMALLEST_SHARED
 

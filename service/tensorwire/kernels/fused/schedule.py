@@ -12,10 +12,9 @@ from tensorwire.kernels.fused.chain import FOLDS, Folded, Input, Memory, fold_de
 from tensorwire.kernels.fused.library import CopyLoop, FoldLoop, Loop
 from tensorwire.kernels.fused.space import LONGEST_STEP
 from tensorwire.kernels.fused.sweeps import Sweep, memory_of, parts_of
-from tensorwire.kernels.vector.fold_loops import NARROW_ROWS
+from tensorwire.kernels.vector.fold_loops import FOLD_LANES, NARROW_ROWS
 from tensorwire.kernels.vector.loops import MOST_LANES, Compute, Formula, Literal, Read
 
-_WIDEST_NARROW_ROW = 8
 _NEVER_DIRECT = 2**62
 
 
@@ -193,7 +192,9 @@ class Schedule:
 
     def _call_fold(self, term: Folded, position: int) -> None:
         space, fold = self.space, FOLDS[term.fold]
-        narrow = self._tailored and not space.across and space.term_count <= _WIDEST_NARROW_ROW
+        # A row that fills a vector is quick to merge, unless positions must be merged too.
+        widest = FOLD_LANES if fold.locates else FOLD_LANES - 1
+        narrow = self._tailored and not space.across and space.term_count <= widest
         width = space.term_count if narrow else 0
         reach = (
             _NEVER_DIRECT if space.across and space.flat else max(MOST_LANES, NARROW_ROWS * width)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tensorwire.kernels.fused.library import FoldLoop
 from tensorwire.kernels.fused.schedule import Extent, Place, Schedule
 from tensorwire.kernels.fused.space import Space
-from tensorwire.kernels.vector.fold_loops import CHUNK_TERMS, FOLD_LANES
+from tensorwire.kernels.vector.fold_loops import CHUNK_TERMS, FOLD_LANES, NARROW_ROWS
 from tensorwire.kernels.vector.loops import MOST_LANES
 
 # The rooms that are in use should stay in the first-level cache.
@@ -14,7 +14,7 @@ _ALL_ROOMS_BYTES = 256 << 10
 _FEWEST_ELEMENTS, _MOST_ELEMENTS = 512, 16384
 _CACHE_LINE = 64
 # Loops may touch this many elements beyond a room's last.
-_SLACK = 2 * MOST_LANES
+_SLACK = NARROW_ROWS * FOLD_LANES
 
 
 class Tile(NamedTuple):

@@ -118,11 +118,13 @@ def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
             following = positions + FOLD_LANES if fold.locates else positions
             return [following, *fold.absorb(state, terms, positions, *parameters)]
 
-        def absorb_line(column: str, *carried: Value) -> State:
-            place = code.advance(
-                watched_start, column, watched.stride if ahead else fold.dtype.itemsize
-            )
+        def prefetch(column: str) -> None:
+            stride = watched.stride if ahead else fold.dtype.itemsize
+            place = code.advance(watched_start, column, stride)
             code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, ahead or _AHEAD_BYTES)
+
+        def absorb_line(column: str, *carried: Value) -> State:
+            prefetch(column)
             for first in range(0, vectors * FOLD_LANES, FOLD_LANES):
                 carried = tuple(absorb(code.scalar("add", column, first), *carried))
             return carried
@@ -134,6 +136,7 @@ def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
         positions, *state = carried
 
         def absorb_rest() -> State:
+            prefetch(whole)
             place = code.advance(start, whole, fold.dtype.itemsize)
             terms = code.load_some(place, fold.dtype, in_rest)
             updated = fold.absorb(state, terms, positions, *parameters)
@@ -180,13 +183,13 @@ def narrow_loop(name: str, fold: Fold, width: int) -> tuple[Assembler, str]:
         code.prefetch(place, width * code.lanes * fold.dtype.itemsize, _AHEAD_BYTES)
         block = code.let(f"load {kind}, ptr {place}, align 1")
         parameters = loop.parameters(row, 1)
-        lanes = []
+        lanes: list[State] = []
         for term in range(width):
             picked = code.shuffle(kind, block, range(term, width * code.lanes, width))
-            terms, position = Value(code, stored(fold.dtype), picked), code.literal(term, INT32)
-            lanes.append(
-                fold.absorb(loop.fresh_state(), terms.convert(fold.dtype), position, *parameters)
-            )
+            terms = Value(code, stored(fold.dtype), picked).convert(fold.dtype)
+            # A position does not depend on the order, so one lane serves for it.
+            state = lanes.pop() if lanes and fold.locates else loop.fresh_state()
+            lanes.append(fold.absorb(state, terms, code.literal(term, INT32), *parameters))
         for half in _HALVES:
             lanes, high = lanes[:half], lanes[half:]
             lanes[: len(high)] = map(fold.merge, lanes, high)
