@@ -44,7 +44,14 @@ def test_against_numpy_in_extended_precision(engine, op, dtype, norm, random):
 
 
 @pytest.mark.parametrize(
-    ("op", "shape"), [("fftn", (300, 301)), ("irfftn", (9, 70, 130)), ("rfft", (3, 40_009))]
+    ("op", "shape"),
+    [
+        ("fftn", (300, 301)),
+        ("irfftn", (9, 70, 130)),
+        ("rfft", (3, 40_009)),
+        ("fftn", (5, 128, 256)),
+        ("rfftn", (600, 512)),
+    ],
 )
 def test_large_transforms_are_split_without_changing_a_bit(engine, op, shape):
     x = np.random.default_rng(1).standard_normal(shape, "f4")
@@ -52,6 +59,33 @@ def test_large_transforms_are_split_without_changing_a_bit(engine, op, shape):
     transposed = [{"id": "t", "op": "transpose", "x": "x"}, {"id": "out", "op": op, "x": "t"}]
     with Engine(threads=1) as alone:
         assert_same_bits(alone.pipeline({"x": x.T.copy()}, transposed)["out"], engine.run(op, x=x))
+
+
+@pytest.mark.parametrize("op", ["fft", "ifft", "rfft"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [2**power for power in range(3, 14)])
+def test_powers_of_two(engine, op, dtype, length):
+    random = np.random.default_rng(length)
+    x = random.standard_normal((19, 2 * length), dtype)
+    x = x[:, :length] if op == "rfft" else x.view(np.result_type(dtype, "c8"))
+    for norm in "backward", "ortho", "forward":
+        assert_as_numpy(engine, op, x, norm=norm)
+    whole = engine.run(op, x=x)
+    assert_same_bits(engine.run(op, x=x[17]), whole[17])
+    assert not engine.run(op, x=np.ones(length, dtype))[1:].any()
+    x[3, 5] = np.nan
+    spoilt = engine.run(op, x=x)
+    assert np.isnan(spoilt[3]).all()
+    assert_same_bits(spoilt[4:], whole[4:])
+
+
+def test_a_power_of_two_overflows_only_if_its_result_does(engine):
+    x = np.zeros((3, 64), "f4")
+    x[2, 0] = 3e38
+    assert (engine.run("rfft", x=x)[2] == x[2, 0]).all()
+    x[2, 32] = -3e38
+    with refused("NUMERIC_OVERFLOW", index=[2, 1]):
+        engine.run("rfft", x=x)
 
 
 def test_lengths_and_axes(engine):

@@ -48,7 +48,7 @@ def _row(builder: Any, start: Any, stride: Any, index: int) -> Any:
     return builder.gep(start, [builder.mul(stride, I64(index))])
 
 
-def _transposed(builder: Any, rows: list[Any], width: int) -> list[Any]:
+def emit_transposed(builder: Any, rows: list[Any], width: int) -> list[Any]:
     """Transpose within 16-byte lanes, then the lanes: the two shuffles that every CPU has."""
     side = len(rows)
     per_lane = min(side, 16 // width)
@@ -87,7 +87,7 @@ def _emit_square(builder: Any, width: int, most: int, ends: tuple[Any, ...]) -> 
     target, to_stride, source, stride = ends
     kind = _vector(width, min(most, VECTOR_BYTES // width))
     rows = [emit_load(builder, _row(builder, source, stride, i), kind) for i in range(kind.count)]
-    for index, row in enumerate(_transposed(builder, rows, width)):
+    for index, row in enumerate(emit_transposed(builder, rows, width)):
         emit_store(builder, _row(builder, target, to_stride, index), row)
 
 

@@ -190,6 +190,10 @@ class View(NamedTuple):
             raw = (builder.fpext if is_float(self.dtype) else from_integers)(raw, wanted)
         return self.start.new(raw)
 
+    def load_integer(self, *index: Operand) -> Value:
+        """An element of an int64 array, to count or to index with."""
+        return self.start.new(self.start.builder.extract_element(self.load(*index).raw, I32(0)))
+
     def store(self, value: Value, *index: Operand) -> None:
         emit_store(self.start.builder, self.at(*index).start.raw, value.raw)
 

@@ -1,4 +1,7 @@
-"""Discrete Fourier transforms on pocketfft, an axis at a time, with threads sharing the lines."""
+"""Discrete Fourier transforms, an axis at a time, with threads sharing the lines.
+
+pocketfft does all but the commonest: whole rows whose length is a small power of two.
+"""
 
 import itertools
 import math
@@ -12,13 +15,14 @@ from tensorwire.core.dtypes import DType, complex_dtype, is_complex, real_dtype
 from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, Shape
+from tensorwire.kernels.fourier import lanes
 
 Norm = Literal["backward", "ortho", "forward"]
 Function = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
 FROM_REAL = ("rfft", "ihfft")
 TO_REAL = ("irfft", "hfft")
-_TASK_ELEMENTS = 1 << 16
+_TASK_ELEMENTS = 1 << 17
 # SciPy's float32 is several times as fast as NumPy's, but it keeps tables for its last 16 lengths.
 # For long lines, those would hold on to memory that no plan counts.
 _LONGEST_KEPT = 1 << 14
@@ -60,6 +64,19 @@ def _transform_lines(step: Pass, norm: Norm, lines: Array, dtype: DType) -> Arra
 
     transform = getattr(scipy.fft, step.function)
     return np.asarray(transform(lines, step.length, step.axis, norm, workers=1))
+
+
+def _fill_lines(step: Pass, norm: Norm, out: Array, lines: Array) -> bool:
+    """False means that every result is finite."""
+    dtype = complex_dtype(out.dtype)
+    is_rows = step.axis == lines.ndim - 1 and lines.shape[-1] == step.length
+    if not (is_rows and lanes.takes(step.function, step.length)):
+        out[...] = _transform_lines(step, norm, lines, dtype)
+        return True
+    divides = norm == ("backward" if step.function == "ifft" else "forward")
+    scale = step.length ** (-0.5 if norm == "ortho" else -1 if divides else 0)
+    lines = np.ascontiguousarray(lines, real_dtype(dtype) if step.function == "rfft" else dtype)
+    return lanes.transform(step.function, scale, out, lines)
 
 
 def _line_boxes(shape: Shape, step: Pass) -> list[Box]:
@@ -116,8 +133,9 @@ class Transform(NamedTuple):
             lines = source[boxes[number]]
             if scale != 1 and source is x:
                 lines = lines * real_dtype(dtype).type(scale)
-            target[boxes[number]] = _transform_lines(step, self.norm, lines, dtype)
-            if step is self.passes[-1] and not np.isfinite(as_pairs(out[boxes[number]])).all():
+            part = target[boxes[number]]
+            doubtful = _fill_lines(step, self.norm, part, lines)
+            if doubtful and step is self.passes[-1] and not np.isfinite(as_pairs(part)).all():
                 finite = False
 
         for step in self.passes:
