@@ -45,7 +45,7 @@ Starting = contextlib.AbstractContextManager[Server]
 
 def tensorwire(threads: int, *more_flags: object, probe: str = "/health/ready") -> Starting:
     port = _free_port()
-    flags = ["--port", port, "--threads", threads, "--no-access-log", *more_flags]
+    flags = ["--port", port, "--threads", threads, *more_flags]
     return _serving([sys.executable, "-m", "tensorwire", "serve", *flags], port, probe)
 
 

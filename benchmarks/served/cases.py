@@ -20,6 +20,8 @@ class Case:
     target: float
     connections: int = 4
     onlookers: tuple[str, ...] = ()
+    # Whether we are sent the very request that Triton is. Binary cases always are.
+    inference_protocol: bool = False
 
     @property
     def op(self) -> str:
@@ -32,9 +34,18 @@ CASES = (
         lambda: well_conditioned((4, 4)),
         "lists",
         rivals=("triton",),
-        target=1,
+        target=1.1,
         connections=16,
         onlookers=("mlserver", "textbook"),
+    ),
+    Case(
+        "inverse 4x4, JSON on /v2",
+        lambda: well_conditioned((4, 4)),
+        "lists",
+        rivals=("triton",),
+        target=0.8,
+        connections=16,
+        inference_protocol=True,
     ),
     Case(
         "transpose 256x256, JSON",

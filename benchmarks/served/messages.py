@@ -34,7 +34,7 @@ def datatype(x: np.ndarray) -> str:
 
 
 def request_for(server: str, case: Case, x: np.ndarray) -> Request:
-    if case.encoding == "binary" or server in ("triton", "mlserver"):
+    if case.inference_protocol or case.encoding == "binary" or server in ("triton", "mlserver"):
         return _inference_request(case, x)
     tensor: dict[str, Any] = {"dtype": x.dtype.name, "shape": x.shape}
     if case.encoding == "base64":

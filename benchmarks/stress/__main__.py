@@ -5,10 +5,17 @@ import argparse
 from benchmarks import processes
 from benchmarks.errors import BenchmarkError
 from benchmarks.report import page, tables
-from benchmarks.stress import endurance, overload, scaling, start
+from benchmarks.stress import endurance, overload, refusals, scaling, stalls, start
 from tensorwire.core import machine
 
-_PARTS = {"overload": overload, "endurance": endurance, "scaling": scaling, "start": start}
+_PARTS = {
+    "overload": overload,
+    "refusals": refusals,
+    "stalls": stalls,
+    "endurance": endurance,
+    "scaling": scaling,
+    "start": start,
+}
 
 
 def stress() -> None:

@@ -22,7 +22,7 @@ _MOST_P99_S = 0.25
 _PIECE = 1 << 20
 
 
-def _outcome(response: http.client.HTTPResponse, right: bytes) -> str:
+def outcome(response: http.client.HTTPResponse, right: bytes) -> str:
     if response.status != 200:
         code = json.loads(response.read())["code"]
         return "refused" if code == "OVERLOADED" and response.getheader("Retry-After") else code
@@ -52,7 +52,7 @@ def run(threads: int) -> Iterator[Finding]:
         while time.monotonic() < end:
             job, right = chooser.choice(work)
             try:
-                yield _outcome(job.send(connection), right)
+                yield outcome(job.send(connection), right)
             except (OSError, http.client.HTTPException) as error:
                 connection.close()
                 yield type(error).__name__

@@ -61,3 +61,11 @@ def test_a_share_that_was_closed_cannot_grow_again(budget):
     with pytest.raises(TensorwireError, match="OVERLOADED"):
         budget.enqueue(share, MIB)
     assert budget.reserved == 0
+
+
+def test_the_first_in_line_and_the_largest_wait_on(budget):
+    holding(budget, 1500)
+    shares = [Share() for _ in range(4)]
+    for share, mebibytes in zip(shares, (200, 200, 900, 200), strict=True):
+        budget.enqueue(share, mebibytes * MIB)
+    assert [budget.turn_is_coming(share) for share in shares] == [True, False, True, False]

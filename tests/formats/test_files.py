@@ -125,7 +125,7 @@ def test_results_are_written_from_their_own_memory():
     for pieces in (
         npy.write(X),
         our_safetensors.write({"x": X}),
-        inference.write({"result": X}).pieces,
+        inference.response_form().write(Job(), {"result": X}, inference.caller_id).pieces,
     ):
         assert np.shares_memory(np.asarray(pieces[-1]), X)
 

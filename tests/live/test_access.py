@@ -145,3 +145,35 @@ def test_metric_labels_never_come_from_the_caller(locked):
     sample = 'tensorwire_requests_total{code="UNKNOWN_OP",op="none"}'
     assert locked.metric(sample, headers=bearer("old-secret")) == 2
     assert "made-up" not in locked.http.get("/metrics", headers=bearer("old-secret")).text
+
+
+@pytest.mark.accelerator_only
+def test_the_express_lane_checks_counts_and_logs_as_the_usual_path_does(locked):
+    key = bearer("new-secret")
+    sample = 'tensorwire_requests_total{code="OK",op="inverse"}'
+
+    def post(path=INVERSE, headers=key, x=4):
+        """In one packet, as the lane needs."""
+        body = b'{"x": [[%d]]}' % x
+        client.sendall(request_head(path, len(body), headers) + body)
+        return read_reply(client)
+
+    def is_express(reply):
+        return reply.headers["server-timing"].startswith("queue;dur=0.000,")
+
+    with locked.connect() as client:
+        wait_until(lambda: is_express(post()))
+        before = locked.metric(sample, headers=key)
+        reply = post(headers=key | {"origin": PARTNER, "x-request-id": "express"}, x=8)
+        assert reply.json()["result"]["data"] == [[0.125]]
+        assert reply.headers["access-control-allow-origin"] == PARTNER
+        assert_problem(post(headers=bearer("wrong")), 401, "UNAUTHORIZED")
+        assert_problem(post(headers=key | {"origin": "https://x.example"}), 403, "FORBIDDEN_ORIGIN")
+        assert_problem(post(INVERSE + "?a=1"), 422, "INVALID_REQUEST")
+        assert_problem(post(headers=key | {"content-encoding": "gzip"}), 400, "MALFORMED_BODY")
+        assert_problem(post(x=0), 422, "SINGULAR_MATRIX")
+    assert locked.metric(sample, headers=key) == before + 1
+    (line,) = wait_until(
+        lambda: [x for x in locked.log_lines() if x.get("request_id") == "express"]
+    )
+    assert (line["op"], line["status"], line["bytes_out"]) == ("inverse", 200, len(reply.content))

@@ -170,6 +170,33 @@ def test_middleware_sees_every_request_and_reply(make_app, serve):
     assert_same_bits(from_npy(reply.content), LARGE.T)
 
 
+def counting(app, statuses):
+    async def middleware(scope, receive, send):
+        async def note(message):
+            if scope.get("path") == INVERSE and "status" in message:
+                statuses.append(message["status"])
+            await send(message)
+
+        await app(scope, receive, note)
+
+    return middleware
+
+
+@pytest.mark.accelerator_only
+@pytest.mark.parametrize("slipped_in", [False, True])
+def test_the_express_lane_never_passes_middleware(make_app, serve, slipped_in):
+    app, statuses = make_app(), []
+    if slipped_in:
+        app.middleware_stack = counting(app.build_middleware_stack(), statuses)
+    else:
+        app.add_middleware(counting, statuses=statuses)
+    client = serve(app)
+    wait_until(lambda: client.get("/health/ready").status_code == 200, timeout=180)
+    for _ in range(40):
+        assert client.post(INVERSE, json=BODY).json() == ANSWER
+    assert statuses == [200] * 40
+
+
 @pytest.mark.accelerator_only
 def test_a_body_that_stalls_in_middleware_gets_408(make_app, serve):
     app = make_app(read_timeout_s=0.2)

@@ -1,17 +1,22 @@
 """A remembered plan must give what a fresh one would."""
 
+import base64
 import codecs
 import itertools
 import json
 
 import pytest
 
+from tensorwire.core.dtypes import INT64
 from tensorwire.core.job import Job
 from tensorwire.formats.json.forms import KnownOutlines
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.ops import OPS
+from tests.server import read_reply, request_head
 from tests.support import as_body
 
+INFER = "/v2/models/transpose/infer"
+TENSOR = '{"name": "x", "datatype": "INT8", "shape": [2], "data": [1, 2]}'
 VALUES = [
     "[1, 2]",
     "[3, 400]",
@@ -51,18 +56,64 @@ VALUES = [
         ("/v1/ops/concat", '{"tensors": [{"data": [7]}, %s]}'),
         ("/v1/ops/segment_sum", '{"x": [7, 8], "segment_ids": %s}'),
         ("/v1/ops/segment_sum", '{"x": [7, 8], "segment_ids": %s, "num_segments": 3}'),
+        (INFER, '{"id": "7", "inputs": [' + TENSOR.replace("[1, 2]", "%s") + "]}"),
+        (INFER, '{"inputs": [' + TENSOR.replace("[2]", "%s") + "]}"),
         ("/v1/pipeline", '{"inputs": {"v": %s}, "steps": [{"id": "s", "op": "sum", "x": "v"}]}'),
     ],
 )
 def test_look_alikes_get_their_own_answers(server, path, template):
-    def answer(body):
-        return server.http.post(path, content=body, headers={"x-request-id": "same"}).text
+    assert_own_answers(server, path, [template % value for value in VALUES])
 
-    bodies = [(template % value).encode() for value in VALUES]
-    # A body with a byte-order mark is always planned afresh.
-    fresh = {body: answer(codecs.BOM_UTF8 + body) for body in bodies}
-    for body in itertools.chain(bodies, reversed(bodies)):
-        assert answer(body) == fresh[body], body
+
+def assert_own_answers(server, path, texts):
+    def answer(body):
+        """In one packet, as the express lane needs."""
+        client.sendall(request_head(path, len(body), {"X-Request-ID": "same"}) + body)
+        return read_reply(client).text
+
+    bodies = [text.encode() for text in texts]
+    with server.connect() as client:
+        # A body with a byte-order mark is always planned afresh.
+        fresh = {body: answer(codecs.BOM_UTF8 + body) for body in bodies}
+        for body in bodies[:2]:
+            # Often enough for the express lane, which then meets the others.
+            assert {answer(body) for _ in range(12)} == {fresh[body]}
+        for body in itertools.chain(bodies, reversed(bodies)):
+            assert answer(body) == fresh[body], body
+
+
+@pytest.mark.parametrize("length", [3, 90])
+def test_base64_look_alikes_get_their_own_answers(server, length):
+    one, two = (base64.b64encode(bytes([value]) * length).decode() for value in (1, 255))
+    texts = [one, two, two.replace("/", "\\/"), one[:-4], one + "AAAA", "!" + one[1:], ""]
+    tensor = f'{{"dtype": "int8", "shape": [{length}], "base64": "%s"}}'
+    pairs = [(one, one), *itertools.product([one, two], texts)]
+    bodies = [f'{{"b": {tensor % b}, "a": {tensor % a}}}' for a, b in pairs]
+    assert_own_answers(server, "/v1/ops/subtract", bodies)
+
+
+def test_an_inference_is_answered_with_its_own_id_and_coding(server):
+    # Enough of them that the later ones are answered on the event loop.
+    ids = [*map(str, range(30)), "", 'a"b', "é", "x" * 200, 5, None]
+    texts = [f'{{"id": {json.dumps(each)}, "inputs": [{TENSOR}]}}' for each in ids]
+    texts += [f'{{"inputs": [{TENSOR}], "id": "{each}"}}' for each in "ab"]
+    assert_own_answers(server, INFER, texts)
+    for coding in ("gzip", "identity", "deflate"):
+        reply = server.http.post(INFER, content=texts[0], headers={"accept-encoding": coding})
+        assert reply.headers.get("content-encoding", "identity") == coding
+
+
+@pytest.mark.parametrize("length", [3, 90])
+def test_base64_is_recalled_with_new_elements(length):
+    def request(value):
+        text = base64.b64encode(bytes([value]) * length).decode()
+        return as_body(json.dumps({"x": {"dtype": "uint8", "shape": [length], "base64": text}}))
+
+    outlines, first = KnownOutlines(), request(1)
+    fields = JsonReader(Job()).op_fields(first, OPS["transpose"].inputs)
+    outlines.remember("/", first, "first", fields)
+    x = outlines.recall("/", request(2)).inputs(Job())["x"]
+    assert x.load(Job(), x.dtype).tolist() == [2] * length
 
 
 def test_a_known_form_still_refuses_a_query(server):
@@ -81,9 +132,9 @@ def test_outlines_are_recalled_with_new_elements_and_are_few():
         outlines.remember("/", body, decoded, {"x": fields["x"]})
 
     remember(request([1, 2]), "first")
-    decoded, inputs = outlines.recall(Job(), "/", request([30, 40]))
-    assert (decoded, inputs["x"].load(Job(), inputs["x"].dtype).tolist()) == ("first", [30, 40])
-    assert outlines.recall(Job(), "/other", request([1, 2])) is None
+    recalled = outlines.recall("/", request([30, 40]))
+    assert (recalled.decoded, recalled.load(Job(), "x", INT64).tolist()) == ("first", [30, 40])
+    assert outlines.recall("/other", request([1, 2])) is None
     for axis in range(1, 300):
         remember(request([1, 2], axis), "later")
-    assert outlines.recall(Job(), "/", request([1, 2])) is None
+    assert outlines.recall("/", request([1, 2])) is None

@@ -237,3 +237,13 @@ def test_a_key_is_needed_exactly_where_the_bearer_scheme_applies():
             check_reply(path, reply, 401 if guarded else 200)
         for method, path in STORE_OPERATIONS:
             check_reply(path, server.http.request(method, path.format(name="docs")), 401)
+
+
+def test_ops_with_the_same_fields_share_a_model_and_the_first_ones_keep_theirs():
+    def request_model(op):
+        return OPERATIONS[f"/v1/ops/{op}"]["requestBody"]["content"][JSON]["schema"]["$ref"]
+
+    assert request_model("exp") == request_model("sqrt") != request_model("det")
+    assert request_model("segment_sum").endswith("/SegmentSumRequest")
+    for op, reference in SCHEMAS["Step"]["discriminator"]["mapping"].items():
+        assert op in resolve({"$ref": reference})["properties"]["op"]["enum"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import threading
 import weakref
 from collections.abc import AsyncIterator
@@ -15,9 +16,12 @@ from tensorwire import __version__
 from tensorwire.api.gate import Gate, refuse_unrouted
 from tensorwire.api.openapi.document import specification
 from tensorwire.api.routes import inference, info, pages, store, work
+from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.runtime import Hosting, Runtime
-from tensorwire.api.transport.channel import ACCELERATOR
+from tensorwire.api.transport.channel import accelerator_of
 from tensorwire.settings import Settings, load_settings
+
+_OWN_PACKAGES = ("fastapi", "starlette", "tensorwire")
 
 
 class Service(FastAPI):
@@ -53,6 +57,7 @@ class Service(FastAPI):
         with self._starting:
             if self._runtime is None:
                 self._runtime = Runtime(self._settings, self._hosting)
+                self.express = ExpressLane(self._runtime)
                 self._stop_when_dropped = weakref.finalize(self, self._runtime.stop)
             return self._runtime
 
@@ -69,9 +74,22 @@ class Service(FastAPI):
             self.openapi_schema = specification(self.routes)
         return self.openapi_schema
 
+    @functools.cached_property
+    def _has_only_the_gate(self) -> bool:
+        """Beside FastAPI's own layers. Tracing libraries slip theirs into the built stack."""
+        if len(self.user_middleware) > 1:
+            return False
+        layer: Any = self.middleware_stack
+        while layer is not self.router:
+            if type(layer).__module__.partition(".")[0] not in _OWN_PACKAGES:
+                return False
+            layer = layer.app
+        return True
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if accelerator := (scope.get("extensions") or {}).get(ACCELERATOR):
-            accelerator.direct = send == accelerator.send and len(self.user_middleware) == 1
+        if accelerator := accelerator_of(scope):
+            self.middleware_stack = self.middleware_stack or self.build_middleware_stack()
+            accelerator.direct = send == accelerator.send and self._has_only_the_gate
         await super().__call__(scope, receive, send)
 
 

@@ -24,20 +24,21 @@ class Gate:
     """It stands inside any middleware that is added, which therefore sees its refusals too."""
 
     def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+        self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
             return
-        runtime, request = runtime_of(scope), ServedRequest(scope, send)
+        runtime, request = runtime_of(scope), ServedRequest(scope)
+        request.enter_app(scope, send)
         try:
             if preflight := runtime.access.check(request):
                 await _reply(request.send, 204, preflight, b"")
             else:
                 if b"transfer-encoding" in request.headers:
                     _check_transfer_coding(request)
-                await self._app(scope, receive, request.send)
+                await self.app(scope, receive, request.send)
         except ClientGoneError:
             request.code = "CLIENT_GONE"
             if not request.status:

@@ -52,15 +52,16 @@ class ServedRequest:
     code = "OK"
     status = bytes_in = bytes_out = 0
     phase_ms: tuple[float, float, float, float] | None = None
+    # Set if its line is written some time after its end.
+    ended = 0.0
     # A probe's failure is its answer, and no request that was turned away.
     is_probe = False
     # Whom its key stands for.
     caller = Caller()
     has_key = False
 
-    def __init__(self, scope: Scope, send: Send) -> None:
+    def __init__(self, scope: Scope) -> None:
         self.began = time.perf_counter()
-        self._send = send
         self.method: str = scope["method"]
         self.path: str = scope["path"]
         if prefix := scope.get("root_path"):
@@ -75,7 +76,11 @@ class ServedRequest:
             given_id.decode() if given_id and _PLAIN_ID.fullmatch(given_id) else new_request_id()
         )
         self.reply_headers: Headers = [(b"x-request-id", self.id.encode())]
+
+    def enter_app(self, scope: Scope, send: Send) -> None:
+        """From here `request_of` finds it, and its `send` leads to the given one."""
         scope[_SCOPE_KEY] = self
+        self._send = send
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")

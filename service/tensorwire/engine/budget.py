@@ -40,10 +40,16 @@ class Share:
     granted: Future[bool] | None = None
     # For a slow upload, what it will hold when its body is whole.
     upload_bytes = 0
+    # The body that its request has announced.
+    body_bytes = 0
     closed = False
 
     def __init__(self) -> None:
         self.arrival = next(_ARRIVALS)
+
+
+def _eventual_size(share: Share) -> int:
+    return max(share.needed + share.spare, 2 * share.body_bytes)
 
 
 class Budget:
@@ -60,7 +66,9 @@ class Budget:
         self._lock = threading.Lock()
         self._large: set[Share] = set()
         self._queue: list[Share] = []
+        # Of those that wait for memory which no stalled client holds.
         self._first_in_line: Share | None = None
+        self._largest_in_line: Share | None = None
         # Shares that only a client can free, and from when each counts as stalled.
         self._stalls_at: dict[Share, float] = {}
 
@@ -99,10 +107,10 @@ class Budget:
         return granted
 
     def turn_is_coming(self, share: Share) -> bool:
-        """Whether a waiting share is first in line, for memory that no stalled client holds."""
+        """Whether a waiting share should wait on: it is the first in line, or the largest."""
         with self._lock:
             self._serve_queue()
-            return share is self._first_in_line or share.nbytes >= share.needed
+            return share in (self._first_in_line, self._largest_in_line) or not share.granted
 
     def leave_queue(self, share: Share) -> None:
         """Raise unless the share got what it wanted."""
@@ -130,6 +138,9 @@ class Budget:
             self._stalls_at.pop(share, None)
             if self._queue:
                 self._serve_queue()
+
+    def announce(self, share: Share, body_bytes: int) -> None:
+        share.body_bytes = body_bytes
 
     def depend_on_client(self, share: Share, grace_s: float, upload_bytes: int = 0) -> None:
         """Note that the share's client sets its pace, and counts as stalled after `grace_s`."""
@@ -200,7 +211,8 @@ class Budget:
             granted.set_result(verdict)
 
     def _serve_queue(self) -> None:
-        first, stalled = None, self._stalled_bytes()
+        line: list[Share] = []
+        stalled = self._stalled_bytes()
         within_reach = self.total - stalled - self.headroom * (stalled > self._small)
         # What the others in the queue hold will not be freed by waiting either.
         unheld = self.total - self.headroom - stalled - sum(each.nbytes for each in self._queue)
@@ -209,12 +221,13 @@ class Budget:
             # An upload that waits for another upload keeps nobody else waiting.
             if share.upload_bytes and not self._can_finish(share):
                 continue
-            in_turn = first is None or self._may_pass(first, share, share.wanted)
+            in_turn = not line or self._may_pass(line[0], share, share.wanted)
             if in_turn and self._fits(share, share.wanted):
                 self._answer(share, True)
-            elif first is None and share.wanted <= within_reach:
-                first = share
-        self._first_in_line = first
+            elif share.wanted <= within_reach:
+                line.append(share)
+        self._first_in_line = line[0] if line else None
+        self._largest_in_line = max(line, key=_eventual_size, default=None)
         if self._large and all(share.granted for share in self._large):
             self._break_deadlock()
 

@@ -68,6 +68,11 @@ class Execution:
         self._arrays: Arrays = {}
         self._claimed = 0
 
+    @property
+    def plan_is_fixed(self) -> bool:
+        """Whether the plan follows from the recipe, dtypes and shapes alone, and not from data."""
+        return not self._answers
+
     def prepare(self) -> None:
         self.plan = self._recall() or self._trace()
         self._load(self.plan)

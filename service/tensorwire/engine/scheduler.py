@@ -47,9 +47,6 @@ def _outcome_in_turn(job: ServedJob, work: Callable[[], Any]) -> _Outcome:
         return _outcome(job, work)
 
 
-_outcome_on_the_loop = np.errstate(all="ignore")(_outcome)
-
-
 def _ignore_float_warnings() -> None:
     np.seterr(all="ignore")
 
@@ -100,18 +97,9 @@ class Scheduler:
             engine.pool, engine.buffers, self.budget, self.limits.deadline_s, client_gone
         )
 
-    def run_on_the_loop(self, job: ServedJob, work: Callable[[], Result | None]) -> Result | None:
-        """For a small job that takes less time than a crossing to a thread. None: use `run`."""
-        if self._large_jobs:
-            # They would take the GIL from the loop at each kernel.
-            return None
-        claimed = job.claimed
-        result, error = _outcome_on_the_loop(job, work)
-        if isinstance(error, NotSmallError):
-            job.restart_as_large(claimed)
-        elif error:
-            raise error
-        return result  # type: ignore[no-any-return]
+    @property
+    def has_large_jobs(self) -> bool:
+        return bool(self._large_jobs)
 
     async def run(
         self, job: ServedJob, work: Callable[[], Result], refusable: bool = True

@@ -21,8 +21,8 @@ SMALL_BYTES = 64 << 10
 _SMALL_WORK = 2e7
 # A job that seemed small is moved to the large ones once it has run for about twice this.
 _SMALL_S = 0.005
-# How long a request waits for memory. The first in line waits on, or the largest jobs would never
-# see enough of it free, but for less than the 30 s in which proxies expect a body to be taken.
+# How long a request waits for memory. The first in line and the largest wait on, or large jobs
+# would never see enough free, but for less than the 30 s in which proxies expect a body taken.
 _WAIT_S = 2.0
 _FIRST_IN_LINE_WAIT_S = 20.0
 _RECHECK_S = 0.25
@@ -124,7 +124,7 @@ class ServedJob(PooledJob):
 
     def restart_as_large(self, claimed: int) -> None:
         """Forget what was claimed beyond `claimed`, since the work will claim it again."""
-        self.small, self._claimed, self.encoding_bytes = False, claimed, 0
+        self.small, self._claimed, self.encoding_bytes, self._charged = False, claimed, 0, 0.0
 
     async def admit(self, nbytes: int) -> None:
         """Claim `nbytes` more."""
@@ -187,6 +187,10 @@ class ServedJob(PooledJob):
         self.small, self._client_gone = False, _always
         self._claimed = 0
         self._budget.close(self._share)
+
+    def await_body(self, announced_bytes: int) -> None:
+        self._budget.announce(self._share, announced_bytes)
+        self.wait_on_client()
 
     def wait_on_client(self) -> None:
         """From here the client sets the pace, as it sends or reads."""

@@ -72,7 +72,7 @@ def log_request(request: ServedRequest) -> None:
         request.code,
         request.caller.name,
     )
-    duration_ms = (time.perf_counter() - request.began) * 1e3
+    duration_ms = ((request.ended or time.perf_counter()) - request.began) * 1e3
     phases = _PHASE_FIELDS % request.phase_ms if request.phase_ms else ""
     sizes = request.bytes_in, request.bytes_out
     OUTPUT.put(_REQUEST_LINE % (_now(), request.id, recurring, *sizes, duration_ms, phases))

@@ -12,8 +12,9 @@ from starlette.types import Receive, Scope, Send
 from tensorwire.api.request import ServedRequest, request_of
 from tensorwire.api.routes import store_entries as entries
 from tensorwire.api.routes.binary import binary_reader
-from tensorwire.api.routes.computation import Computation, Decoded, Work, Writer
+from tensorwire.api.routes.computation import Computation
 from tensorwire.api.routes.store_visit import Visit, etag_of
+from tensorwire.api.routes.turn import Decoded, Results, Work, Writer
 from tensorwire.api.runtime import Runtime, runtime_of
 from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
@@ -40,7 +41,9 @@ def _json_evaluate_of(name: str) -> Work:
         reader = JsonReader(job)
         call = recipes.evaluation(name, reader.pipeline_fields(body) if body.size else {})
         encoding = reader.encoding
-        return Decoded(call, lambda _, out: Reply(JSON, write_tensors(out, encoding, "outputs")))
+        return Decoded(
+            call, lambda done: Reply(JSON, write_tensors(done.outputs, encoding, "outputs"))
+        )
 
     return Work(EVALUATE, decode, outline_key=f"/v1/store/{name}/evaluate")
 
@@ -56,7 +59,7 @@ def _binary_evaluate(runtime: Runtime, request: ServedRequest, name: str) -> Wor
     def decode(job: Job, body: Array) -> Decoded:
         reader = binary_reader(runtime, request, job, body)
         call = recipes.evaluation(name, *_program_fields(reader, "outputs"))
-        return Decoded(call, reader.reply, reader.writes_text)
+        return Decoded(call, lambda done: reader.reply(done.job, done.outputs), reader.writes_text)
 
     return Work(EVALUATE, decode, reads_query=True)
 
@@ -64,8 +67,8 @@ def _binary_evaluate(runtime: Runtime, request: ServedRequest, name: str) -> Wor
 def _update_writer(revision: recipes.Revision, encoding: Encoding | None) -> Writer:
     """With no encoding, the reply is safetensors, the one format that can hold a description."""
 
-    def write(_: Job, results: Mapping[str, Array]) -> Reply:
-        entry, outputs = revision.take(results)
+    def write(done: Results) -> Reply:
+        entry, outputs = revision.take(done.outputs)
         description, headers = orjson.dumps(entry.description()), (etag_of(entry),)
         if encoding is None:
             file = safetensors.write(outputs, {"description": description.decode()})

@@ -12,10 +12,12 @@ from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import ServedRequest, request_of
 from tensorwire.api.routes.binary import binary_reader
-from tensorwire.api.routes.computation import Computation, Decoded, Work
+from tensorwire.api.routes.computation import Computation
+from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.routes.inference import check_model, version_in
 from tensorwire.api.routes.store import EVALUATE
 from tensorwire.api.routes.store_models import may_be_entry, visit_to_model
+from tensorwire.api.routes.turn import Decoded, Results, Work
 from tensorwire.api.runtime import Runtime, runtime_of
 from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
@@ -26,6 +28,7 @@ from tensorwire.formats import compression, oip
 from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader
+from tensorwire.formats.oip.response import ResponseForm
 from tensorwire.formats.reply import JSON, Reply
 from tensorwire.graph.fields import Fields
 from tensorwire.ops import OPS, find_op
@@ -49,7 +52,7 @@ def _json_op_named(name: str) -> Work:
         reader = JsonReader(job)
         call = calls.single_op(op, reader.op_fields(body, op.inputs))
         encoding = reader.encoding
-        return Decoded(call, lambda _, outputs: Reply(JSON, write_results(outputs, encoding)))
+        return Decoded(call, lambda done: Reply(JSON, write_results(done.outputs, encoding)))
 
     return Work(op.name, decode, outline_key=op.name)
 
@@ -59,7 +62,11 @@ def _binary_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
 
     def decode(job: Job, body: Array) -> Decoded:
         reader = binary_reader(runtime, request, job, body)
-        return Decoded(calls.single_op(op, reader.op_fields(op)), reader.reply, reader.writes_text)
+        return Decoded(
+            calls.single_op(op, reader.op_fields(op)),
+            lambda done: reader.reply(done.job, done.outputs),
+            reader.writes_text,
+        )
 
     return Work(op.name, decode, reads_query=True)
 
@@ -69,7 +76,9 @@ def _json_recipe(name: str) -> _WorkFor:
         reader = JsonReader(job)
         call = _RECIPE_CALLS[name](reader.pipeline_fields(body))
         encoding = reader.encoding
-        return Decoded(call, lambda _, out: Reply(JSON, write_tensors(out, encoding, "outputs")))
+        return Decoded(
+            call, lambda done: Reply(JSON, write_tensors(done.outputs, encoding, "outputs"))
+        )
 
     work = Work(name, decode, outline_key=f"/v1/{name}")
     return lambda runtime, request, names: work
@@ -79,7 +88,11 @@ def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFo
     def work_for(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
         def decode(job: Job, body: Array) -> Decoded:
             reader = binary_reader(runtime, request, job, body)
-            return Decoded(_RECIPE_CALLS[name](read(reader)), reader.reply, reader.writes_text)
+            return Decoded(
+                _RECIPE_CALLS[name](read(reader)),
+                lambda done: reader.reply(done.job, done.outputs),
+                reader.writes_text,
+            )
 
         return Work(name, decode, reads_query=True)
 
@@ -105,34 +118,43 @@ def _inference_header_length(request: ServedRequest) -> int | None:
     return int(given)
 
 
-def _compressed(reply: Reply, coding: str) -> Reply:
+def _write_inference(form: ResponseForm, coding: str | None, done: Results) -> Reply:
+    reply = form.write(*done)
+    if coding is None:
+        return reply
     headers = (*reply.headers, (b"content-encoding", coding.encode()))
     return Reply(reply.media_type, compression.compress(coding, reply.pieces), headers)
 
 
 def _infer(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
-    model = names["name"]
+    model, accepted = names["name"], request.headers.get(b"accept-encoding")
     is_entry = may_be_entry(runtime, request, model)
     check_model(model, version_in(request.path, names), is_entry)
-    header_length = _inference_header_length(request)
+    return _inference(model, is_entry, accepted, _inference_header_length(request))
+
+
+@functools.lru_cache(256)
+def _inference(
+    model: str, is_entry: bool, accepted: bytes | None, header_length: int | None
+) -> Work:
     # Most HTTP libraries offer several codings unasked. Triton's client names one, and means it.
-    coding = request.header(b"accept-encoding").strip().lower()
+    offered = (accepted or b"").decode("latin-1").strip().lower()
+    coding = offered if offered in compression.WINDOW_BITS else None
 
     def decode(job: Job, body: Array) -> Decoded:
         inference = oip.Inference(job, oip.EVALUATE if is_entry else model, shown_as=model)
         fields = inference.read(body, header_length)
         if is_entry:
             call = recipes.evaluation(model, fields)
+        elif model in OPS:
+            call = calls.single_op(OPS[model], fields)
         else:
-            call = (
-                calls.single_op(OPS[model], fields)
-                if model in OPS
-                else _RECIPE_CALLS[model](fields)
-            )
-        if coding in compression.WINDOW_BITS:
-            return Decoded(call, lambda _, outputs: _compressed(inference.write(outputs), coding))
-        return Decoded(call, lambda _, outputs: inference.write(outputs))
+            call = _RECIPE_CALLS[model](fields)
+        write = functools.partial(_write_inference, inference.response_form(), coding)
+        return Decoded(call, write, caller_id=inference.caller_id)
 
+    if header_length is None and not is_entry:
+        return Work(model, decode, outline_key=(model, coding))
     return Work(EVALUATE if is_entry else model, decode, align_at=header_length or 0)
 
 
@@ -156,15 +178,17 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         runtime, request = runtime_of(scope), request_of(scope)
-        work = self._work_for(runtime, request, scope["path_params"])
+        names = scope["path_params"]
+        work = self._work_for(runtime, request, names)
         # Only an entry that is called as a model has this name here.
         visit = (
-            await visit_to_model(runtime, request, scope["path_params"]["name"])
-            if work.op == EVALUATE
-            else None
+            await visit_to_model(runtime, request, names["name"]) if work.op == EVALUATE else None
         )
         channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
         await Computation(runtime, request, channel, work, visit).serve()
+        if channel.accelerator and work.outline_key and runtime.ready:
+            express: ExpressLane = scope["app"].express
+            express.routes[request.path] = lambda again: self._work_for(runtime, again, names)
 
 
 def add_to(app: FastAPI) -> None:

@@ -19,8 +19,8 @@ from tensorwire.formats import compression
 
 _ALIGNMENT = 64
 # The opening is one of this many parts of the body.
-_PARTS = 32
-# A brisk sender delivers at least two more parts in each such interval.
+_PARTS = 64
+# A brisk sender delivers at least four more parts in each such interval.
 _INTERVAL_S = 0.25
 # Bytes are claimed once they are read, so a sender with no loan reads only this much at a time.
 _UNCLAIMED_BYTES = 256 << 10
@@ -98,7 +98,7 @@ class _Upload:
         self._limit.check(self._declared)
         head_bytes = sum(map(len, self._request.headers.values()))
         await job.admit(REQUEST_BYTES)
-        job.wait_on_client()
+        job.await_body(self._declared)
         await job.admit(head_bytes if head_bytes > REQUEST_BYTES // 4 else 0)
         opening = await self._read_opening()
         if self._channel.body_complete:
@@ -174,7 +174,7 @@ class _Upload:
         return accelerator.received if accelerator else self._request.bytes_in
 
     def _review_later(self) -> None:
-        due = self._received() + 2 * self._declared // _PARTS
+        due = self._received() + 4 * self._declared // _PARTS
         self._review = asyncio.get_running_loop().call_later(_INTERVAL_S, self._review_pace, due)
 
     def _review_pace(self, due: int) -> None:

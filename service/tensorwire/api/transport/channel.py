@@ -34,6 +34,8 @@ class Accelerator(Protocol):
 
     async def receive(self) -> Message: ...
 
+    async def send(self, message: Message) -> None: ...
+
     def client_gone(self) -> bool: ...
 
     def shutting_down(self) -> bool: ...
@@ -167,6 +169,8 @@ class _AcceleratedChannel(Channel):
 
 def open_channel(scope: Scope, receive: Receive, send: Send, patience_s: float) -> Channel:
     accelerator = accelerator_of(scope)
-    if accelerator and accelerator.direct and receive == accelerator.receive:
+    # FastAPI's telemetry is no middleware, but it watches requests as one does.
+    unwatched = "fastapi.telemetry" not in scope
+    if accelerator and accelerator.direct and receive == accelerator.receive and unwatched:
         return _AcceleratedChannel(accelerator, send)
     return Channel(receive, send, patience_s)

@@ -19,7 +19,8 @@ from uvicorn import Config
 from uvicorn.server import ServerState
 
 from tensorwire.api.error_replies import render
-from tensorwire.api.request import new_request_id
+from tensorwire.api.request import ServedRequest, new_request_id
+from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.runtime import Runtime
 from tensorwire.api.transport.channel import ACCELERATOR
 from tensorwire.api.transport.cycle import Cycle, response_head
@@ -64,6 +65,7 @@ class Connection(asyncio.BufferedProtocol):
         self._server_state = server_state
         self._app = config.loaded_app
         self._runtime: Runtime = config.loaded_app.runtime
+        self._express: ExpressLane = config.loaded_app.express
         self._keep_alive_s = config.timeout_keep_alive
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -74,7 +76,7 @@ class Connection(asyncio.BufferedProtocol):
             self._end_silence,
         )
         self._server_state.connections.add(self)  # type: ignore[arg-type]
-        self._scope: dict[str, Any] = {
+        self._common_scope: dict[str, Any] = {
             "type": "http",
             "asgi": _ASGI,
             "server": transport.get_extra_info("sockname"),
@@ -158,7 +160,13 @@ class Connection(asyncio.BufferedProtocol):
         event = self._parser.receive_event(data[:count])
         if isinstance(event, zttp.Request):
             self._forget_head()
-            self._begin(event, keep_alive=not self._parser.should_close())
+            scope, length = self._scope_of(event), _declared_length(event)
+            keep_alive = event.http_version == b"1.1" and not self._parser.should_close()
+            if length is not None:
+                self._parser = None
+            if keep_alive and length == len(data) - count and self._answer_now(scope, data[count:]):
+                return b""
+            self._begin(scope, Cycle(self._wire, event, length, keep_alive))
         else:
             if not self._head_begun:
                 self._head_begun = True
@@ -183,20 +191,34 @@ class Connection(asyncio.BufferedProtocol):
             self._head_begun = False
             self._runtime.heads.forget(self)
 
-    def _begin(self, request: zttp.Request, keep_alive: bool) -> None:
+    def _scope_of(self, request: zttp.Request) -> dict[str, Any]:
         path = request.path.decode("latin-1")
         if not path.startswith("/"):
             path = _SCHEME_AND_HOST.sub("", path)
-        self._cycle = cycle = Cycle(self._wire, request, _declared_length(request), keep_alive)
-        if cycle.length is not None:
-            self._parser = None
-        scope = self._scope.copy()
+        scope = self._common_scope.copy()
         scope["http_version"] = request.http_version.decode()
         scope["method"] = request.method.decode("latin-1")
         scope["path"] = unquote(path) if "%" in path else path
         scope["raw_path"] = request.path
         scope["query_string"] = request.query
         scope["headers"] = request.headers.to_list(lowercase_names=True)  # type: ignore[union-attr]
+        return scope
+
+    def _answer_now(self, scope: dict[str, Any], body: bytes) -> bool:
+        """Whether the express lane took the request."""
+        express, wire, state = self._express, self._wire, self._server_state
+        fits = scope["path"] in express.routes and len(body) <= express.most_body_bytes
+        if not fits or scope["method"] != "POST" or wire.unsent or state.lame_duck:
+            return False
+        if (reply := express.answer(ServedRequest(scope), body)) is None:
+            return False
+        headers, text = reply
+        wire.transport.write(response_head(200, headers + state.default_headers) + text)
+        wire.wait_for_client(self._keep_alive_s)
+        return True
+
+    def _begin(self, scope: dict[str, Any], cycle: Cycle) -> None:
+        self._cycle = cycle
         scope["extensions"] = {ACCELERATOR: cycle}
         self._wire.wait_for_client(math.inf)
         self._task = self._wire.loop.create_task(self._serve(scope, cycle))

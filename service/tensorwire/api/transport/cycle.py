@@ -18,6 +18,8 @@ _STATUS_LINES = {s.value: f"HTTP/1.1 {s.value} {s.phrase}".encode() for s in HTT
 _UNREAD_BYTES = 1 << 16
 # Below this, one copy costs less than a longer list for the kernel.
 _JOINED_BYTES = 1 << 15
+# A direct read reports its progress this often, since waking its task costs more than the read.
+_GATHER_S = 0.02
 
 
 def response_head(status: int, headers: Headers) -> bytes:
@@ -33,7 +35,7 @@ class Cycle:
     failure: TensorwireError | None = None
     reply_begun = reply_complete = False
     _unread = 0
-    _end_delivered = False
+    _end_delivered = _wake_is_due = False
     _pace: UploadPace | None = None
     _reader: asyncio.Future[None] | None = None
     _head = b""
@@ -46,7 +48,7 @@ class Cycle:
         self._awaits_continue = request.expect_continue
         self._head_only = request.method == b"HEAD"
         self._old_protocol = request.http_version == b"1.0"
-        self.keep_alive = keep and not self._old_protocol
+        self.keep_alive = keep
         self.length = length
         self.body_complete = length == 0
 
@@ -56,6 +58,7 @@ class Cycle:
         self._pieces.append(data)
         self._unread += len(data)
         self._advance(len(data))
+        self.wake()
         if self._unread > _UNREAD_BYTES:
             self._wire.set_reading(False)
 
@@ -64,12 +67,15 @@ class Cycle:
         assert self.target is not None
         self.target = self.target[nbytes:] or None
         self._advance(nbytes)
+        if self.target is None:
+            self.wake()
+        elif not self._wake_is_due:
+            self._wake_is_due = True
+            self._wire.loop.call_later(_GATHER_S, self.wake)
 
     def _advance(self, nbytes: int) -> None:
         self.received += nbytes
         self.body_complete = self.received == self.length
-        if self._reader:
-            self.wake()
 
     def end_body(self) -> None:
         self.body_complete = True
@@ -84,6 +90,7 @@ class Cycle:
         self.fail(too_slow(self._wire.patience_s))
 
     def wake(self) -> None:
+        self._wake_is_due = False
         if self._reader and not self._reader.done():
             self._reader.set_result(None)
 

@@ -31,7 +31,7 @@ class Base64(Source):
     def __init__(self, text: memoryview, dtype: DType, shape: Shape, pointer: str) -> None:
         """`text` is the inside of a JSON string, escapes and all."""
         super().__init__(dtype, shape, pointer)
-        self._text = text
+        self.text = text
         self._nbytes = self.size * dtype.itemsize
         self._described = f"{DTYPE_NAMES[dtype]} of shape {list(shape)} is {self._nbytes} bytes"
         if len(text) * 3 // 4 < self._nbytes:
@@ -54,24 +54,24 @@ class Base64(Source):
 
     def _decode_plain(self, job: Job, out: memoryview) -> None:
         """The standard form, whose slices can be decoded apart."""
-        if len(self._text) != -(-self._nbytes // 3) * 4:
+        if len(self.text) != -(-self._nbytes // 3) * 4:
             raise _NotPlainError
 
         def task(start: int, stop: int) -> None:
-            decoded = pybase64.b64decode(self._text[start:stop], validate=True)
+            decoded = pybase64.b64decode(self.text[start:stop], validate=True)
             place = out[start // 4 * 3 : stop // 4 * 3]
             if len(decoded) != len(place):
                 raise _NotPlainError
             place[:] = decoded
 
-        job.split_range(len(self._text), _SLICE, task)
+        job.split_range(len(self.text), _SLICE, task)
 
     def _standard_slices(self) -> Iterator[bytes]:
         start = 0
-        while start < len(self._text):
-            piece = bytes(self._text[start : start + _SLICE // 4])
+        while start < len(self.text):
+            piece = bytes(self.text[start : start + _SLICE // 4])
             last_escape = piece.rfind(b"\\", -_LONGEST_ESCAPE)
-            if last_escape > 0 and start + len(piece) < len(self._text):
+            if last_escape > 0 and start + len(piece) < len(self.text):
                 piece = piece[:last_escape]
             start += len(piece)
             if b"\\" in piece:

@@ -1,7 +1,5 @@
 """From an inference request to the fields of an op, a pipeline or a program."""
 
-from collections.abc import Mapping
-
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, complex_dtype, parse_dtype
 from tensorwire.core.job import Job
@@ -18,8 +16,7 @@ from tensorwire.formats.oip.envelope import (
     RequestInput,
     RequestParameters,
 )
-from tensorwire.formats.oip.response import write_response
-from tensorwire.formats.reply import Reply
+from tensorwire.formats.oip.response import ResponseForm
 from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
 from tensorwire.graph.sources import ArraySource, Source
 from tensorwire.graph.validation import validate_envelope
@@ -47,7 +44,7 @@ def _spec_of(given: RequestInput, is_complex: bool, pointer: str) -> TensorSpec:
 
 
 class Inference:
-    """One request: `read` gives its fields, and then `write` answers it as it asked."""
+    """One request: `read` gives its fields, and after that the form of its response is known."""
 
     def __init__(self, job: Job, model: str, shown_as: str | None = None) -> None:
         self._shown_as = shown_as or model
@@ -61,7 +58,7 @@ class Inference:
                 f"Inference-Header-Content-Length is more than the {body.size} bytes sent."
             )
         split = body.size if header_length is None else header_length
-        given = self._reader.parse_object(body[:split])
+        given = self._reader.parse_object(body if header_length is None else body[:split])
         self._request = request = validate_envelope(InferenceRequest, given)
         self._parameters = request.parameters or _NO_REQUEST_PARAMETERS
         self._outputs = unique([(output.name, output) for output in request.outputs or ()])
@@ -139,14 +136,14 @@ class Inference:
         source.null_advice = _NULL_ADVICE
         return source
 
-    def write(self, outputs: Mapping[str, Array]) -> Reply:
-        if self._outputs and self._model not in RECIPE_MODELS:
-            outputs = {name: outputs[name] for name in self._outputs}
-        binary = {name for name in outputs if self._is_binary(name)}
-        return write_response(self._job, self._shown_as, self._request.id, outputs, binary)
+    def response_form(self) -> ResponseForm:
+        by_default = bool(self._parameters.binary_data_output)
+        named = {}
+        for name, output in self._outputs.items():
+            own = output.parameters.binary_data if output.parameters else None
+            named[name] = by_default if own is None else own
+        return ResponseForm(self._shown_as, named, by_default, self._model not in RECIPE_MODELS)
 
-    def _is_binary(self, name: str) -> bool:
-        own = self._outputs[name].parameters if name in self._outputs else None
-        if own is None or own.binary_data is None:
-            return bool(self._parameters.binary_data_output)
-        return bool(own.binary_data)
+    @property
+    def caller_id(self) -> str | None:
+        return self._request.id

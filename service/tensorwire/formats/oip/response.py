@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Container, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -62,3 +62,20 @@ def write_response(
         job.reserve(_TEXT_BYTES * numbers)
     head = list(text)
     return Reply(BINARY, [*head, *data], ((HEADER_LENGTH, b"%d" % sum(map(len, head))),))
+
+
+class ResponseForm(NamedTuple):
+    """How a request asked to be answered. It serves for any request that asks the same."""
+
+    model: str
+    # The outputs that were asked for by name, and whether each is to be binary.
+    named: Mapping[str, bool]
+    binary_by_default: bool
+    # An op gives all its outputs, while a recipe is told which are wanted.
+    picks_outputs: bool
+
+    def write(self, job: Job, outputs: Mapping[str, Array], caller_id: str | None) -> Reply:
+        if self.named and self.picks_outputs:
+            outputs = {name: outputs[name] for name in self.named}
+        binary = {name for name in outputs if self.named.get(name, self.binary_by_default)}
+        return write_response(job, self.model, caller_id, outputs, binary)
