@@ -83,7 +83,7 @@ class Session:
 
     def charge_for_stage(self) -> None:
         """Each stage walks the graph so far, which a long loop of them must not do for ever."""
-        self.spend(200 + len(self.tracer.steps) // 8)
+        self.spend(200 + len(self.tracer.steps) // 4)
 
 
 _CURRENT: ContextVar[Session] = ContextVar("session")

@@ -163,7 +163,9 @@ def matrix_rank(A: Tensor, tol: Operand | None = None, *, rtol: Operand | None =
         raise invalid_program("matrix_rank takes tol or rtol, not both.")
     if (cut := rtol if tol is None else tol) is None:
         return compute("matrix_rank", bool_as_integer(atleast_2d(A)))
-    return _each_with(MatrixRankEach(absolute=tol is not None), atleast_2d(A), cut)
+    if A.ndim < 2:
+        raise invalid_program("NumPy ignores the tolerance for a vector's rank; remove it.")
+    return _each_with(MatrixRankEach(absolute=tol is not None), A, cut)
 
 
 @family.add("linalg.lstsq")

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import FLOAT64, INT64
+from tensorwire.core.dtypes import FLOAT64, UINT64
 from tensorwire.core.shapes import check_shape
 from tensorwire.graph.op import OPS
 from tensorwire.language.arithmetic import elementwise
 from tensorwire.language.conversions import converted, items_of
+from tensorwire.language.indexing import get_item
 from tensorwire.language.library.elementwise import choose
 from tensorwire.language.library.joining import take
 from tensorwire.language.library.registry import Family, Ints
@@ -70,10 +71,13 @@ def searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Tensor | None
 @family.add("isin")
 def isin(element: Tensor, test_elements: Tensor, *, invert: bool = False) -> Tensor:
     pair = [element, test_elements]
-    if {x.dtype.kind for x in pair} == {"i", "u"} and result_type(pair) == FLOAT64:
-        # Which would not tell large integers apart.
-        pair = [converted(x, INT64) for x in pair]
-    return compute("isin", *pair, invert=invert)
+    if {x.dtype.kind for x in pair} != {"i", "u"} or result_type(pair) != FLOAT64:
+        return compute("isin", *pair, invert=invert)
+    # float64 would not tell large integers apart. No negative number can match.
+    members = get_item(test_elements, elementwise("greater_equal", test_elements, 0))
+    unsigned = [converted(x, UINT64) for x in (elementwise("maximum", element, 0), members)]
+    may_match = elementwise("greater_equal", element, 0)
+    return choose(may_match, compute("isin", *unsigned, invert=invert), invert)
 
 
 @family.add("nonzero")
