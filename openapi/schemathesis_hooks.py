@@ -20,6 +20,8 @@ CODES = {
 }  # fmt: skip
 LARGEST = {"e": 65504.0, "f": 3.4e38, "d": 1.7e308}
 INDICES = ("indices", "segment_ids")
+PROGRAMS = ("{op}(a)", "{op}(a, b)", "a * 2 + b", "a[a > b]", "a[..., :1] = 0\na", "a.T, b")
+RECIPES = ("evaluate", "pipeline", "plan")
 
 
 def element(random, code):
@@ -51,6 +53,7 @@ class Mender:
 
     def __init__(self, random, schemas):
         self.random, self.schemas = random, schemas
+        self.steps_by_op = schemas["Step"]["discriminator"]["mapping"]
         self.dtype, self.shape = random.choice(list(CODES)), self.new_shape()
 
     def usually(self):
@@ -92,7 +95,8 @@ class Mender:
 
     def inputs(self, op, make):
         """What `make(name)` gives for each of the op's inputs."""
-        fields = self.schemas[op.title().replace("_", "") + "Request"]["properties"]
+        model = self.steps_by_op[op].rpartition("/")[2].removesuffix("Step")
+        fields = self.schemas[model + "Request"]["properties"]
         return {
             name: [make(name) for _ in range(self.random.randint(1, 3))]
             if "items" in field
@@ -106,7 +110,7 @@ class Mender:
 
     def steps(self, given):
         known, steps = ["a", "b"], []
-        ops = list(self.schemas["Step"]["discriminator"]["mapping"])
+        ops = list(self.steps_by_op)
         given = given if isinstance(given, list) else []
         given = [step for step in given if isinstance(step, dict) and step.get("op") in ops]
         for step in given or [{"op": self.random.choice(ops)}]:
@@ -115,12 +119,19 @@ class Mender:
             known.append(steps[-1]["id"])
         return steps
 
+    def program(self):
+        op = self.random.choice(list(self.steps_by_op))
+        return self.random.choice(PROGRAMS).format(op=op)
+
     def mend_json(self, op, body):
-        if op not in ("pipeline", "plan"):
+        if op in self.steps_by_op:
             return self.fields(op, body, self.json_tensor)
         inputs = {name: self.json_tensor() for name in "ab"}
+        if op == "evaluate":
+            return body | {"inputs": inputs, "program": self.program(), "outputs": None}
         if op == "plan":
             inputs = {k: {"dtype": t["dtype"], "shape": t["shape"]} for k, t in inputs.items()}
+            body = {name: value for name, value in body.items() if name != "program"}
         return body | {"inputs": inputs, "steps": self.steps(body.get("steps")), "outputs": None}
 
     def mend_query(self, name, value):
@@ -129,9 +140,10 @@ class Mender:
         return ",".join(map(str, self.parameter(name, [])))
 
     def file(self, op):
-        if op == "pipeline":
+        if op in RECIPES:
             tensors = {name: self.tensor() for name in "ab"}
-            metadata = {"pipeline": json.dumps({"steps": self.steps([])})}
+            recipe = json.dumps({"steps": self.steps([])})
+            metadata = {"pipeline": recipe} if op == "pipeline" else {"program": self.program()}
         else:
             tensors, metadata = self.inputs(op, self.tensor), {}
             tensors |= {f"tensors.{i}": t for i, t in enumerate(tensors.pop("tensors", []))}
@@ -141,9 +153,28 @@ class Mender:
         return bytes(content)
 
 
+def mend_store(case, op, mender):
+    """Requests share one entry, which deletions leave alone."""
+    case.path_parameters, case.headers = {"name": "doomed" if "delete" in op else "fuzzed"}, {}
+    program = {"program": mender.program()}
+    if op.endswith("_binary") and case.method != "GET":
+        names = "ab" if op.startswith("put") else "c"
+        tensors = {name: mender.tensor() for name in names}
+        case.body, case.media_type = safetensors_file(tensors, program), "application/octet-stream"
+    elif op == "put_entry":
+        case.body = program | {"tensors": {name: mender.json_tensor() for name in "ab"}}
+    elif isinstance(case.body, dict):
+        case.body = program
+    return case
+
+
 def mend(case, random):
     op = case.operation.definition.raw["operationId"]
     mender = Mender(random, case.operation.schema.raw_schema["components"]["schemas"])
+    if "{name}" in case.path:
+        return mend_store(case, op, mender)
+    if op.removesuffix("_binary") not in (*mender.steps_by_op, *RECIPES):
+        return case
     if op.endswith("_binary"):
         case.body, case.media_type = (
             mender.file(op.removesuffix("_binary")),

@@ -1,6 +1,7 @@
 """Fuzzes every operation from the spec. The FUZZ_* variables give another or a longer run."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -44,10 +45,12 @@ def test_no_reply_is_a_server_error_or_outside_the_schema(tmp_path):
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         lines = server.log_lines()
+    for line in lines:
+        line["path"] = re.sub(r"^/v1/store/[^/]+", "/v1/store/{name}", line.get("path", ""))
     print(done.stdout, done.stderr)
     assert [line for line in lines if "traceback" in line] == []
     assert done.returncode == 0
-    assert paths.keys() - {line.get("path") for line in lines} == set()
+    assert paths.keys() - {line["path"] for line in lines} == set()
     # A run whose requests were all refused would prove little. File routes have only random
     # requests, and a few ops, such as cholesky, seldom take a random tensor.
     never_answered = paths.keys() - {line["path"] for line in lines if line.get("status") == 200}

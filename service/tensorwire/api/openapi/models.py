@@ -150,6 +150,9 @@ def _plan_schema() -> Schema:
             "entry": {"type": "string", "description": "An entry whose program or tensors to use."},
         },
     )
+    # Some generators send [] for an optional list that is not nullable.
+    steps = schema["properties"]["steps"]
+    schema["properties"]["steps"] = {"anyOf": [steps, {"type": "null"}]}
     return schema | {"description": "A program, or else steps, to plan.", "required": ["inputs"]}
 
 
