@@ -34,7 +34,11 @@ def wait_until(condition, timeout=30):
 
 
 def clean_environment(**settings):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("TENSORWIRE_")}
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("TENSORWIRE_", "OTEL_"))
+    }
     return kept | {f"TENSORWIRE_{name.upper()}": str(value) for name, value in settings.items()}
 
 

@@ -157,7 +157,7 @@ def test_metrics_add_up_over_workers():
             )
         for sample in (
             'requests_total{code="OK",op="inverse"}',
-            'phase_seconds_count{phase="compute"}',
+            'phase_seconds_count{entry="",op="inverse",phase="compute"}',
         ):
             wait_until(
                 lambda sample=sample: server.metric(f"tensorwire_{sample}") == len(processes)

@@ -76,6 +76,8 @@ def test_another_spaces_entry_looks_like_none(replicas, key):
     )
     assert not any("secret" in reply.text or 'space="main"' in reply.text for reply in lists)
     assert "secret" in replicas.b.http.post("/v2/repository/index").text
+    assert 'entry="secret"' in replicas.b.http.get("/metrics").text
+    assert "sacred" not in stranger.get("/metrics").text
 
 
 def test_spaces_may_use_one_name(replicas):

@@ -21,6 +21,8 @@ from tensorwire.api.runtime import Hosting, Runtime
 from tensorwire.api.transport.channel import accelerator_of
 from tensorwire.settings import Settings, load_settings
 
+# FastAPI's own spans and logs would record the query and errors' text, which may hold a program.
+_ONLY_METRICS = {"tracing": False, "logs": False}
 _OWN_PACKAGES = ("fastapi", "starlette", "tensorwire")
 
 
@@ -104,4 +106,4 @@ async def _lifespan(app: Service) -> AsyncIterator[None]:
 
 def create_app(settings: Settings | None = None) -> Service:
     """The service, for any ASGI server or to mount. By default the environment gives `settings`."""
-    return Service(settings or load_settings(), Hosting())
+    return Service(settings or load_settings(), Hosting(), telemetry=_ONLY_METRICS)

@@ -52,6 +52,8 @@ class Gate:
             await _reply(request.send, *render(refusal, request.path, request.id))
         finally:
             runtime.metrics.record(request)
+            if runtime.tracing:
+                runtime.tracing.record(request)
             if runtime.settings.access_log:
                 log_request(request)
 

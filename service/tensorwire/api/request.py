@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from starlette.types import Message, Scope, Send
 
+from tensorwire.engine.phases import Timeline
 from tensorwire.keys import Caller
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
@@ -56,6 +57,11 @@ class ServedRequest:
     ended = 0.0
     # A probe's failure is its answer, and no request that was turned away.
     is_probe = False
+    # The space and name of the entry that it ran on, if that exists.
+    entry: tuple[str, str] | None = None
+    # Only while traces are on.
+    timeline: Timeline | None = None
+    trace_id = ""
     # Whom its key stands for.
     caller = Caller()
     has_key = False
@@ -81,6 +87,10 @@ class ServedRequest:
         """From here `request_of` finds it, and its `send` leads to the given one."""
         scope[_SCOPE_KEY] = self
         self._send = send
+
+    @property
+    def was_turned_away(self) -> bool:
+        return not (self.code == "OK" or self.is_probe)
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")

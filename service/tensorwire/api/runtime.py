@@ -12,6 +12,7 @@ from starlette.types import Scope
 from tensorwire.api.access import Access
 from tensorwire.api.observability.log import OUTPUT
 from tensorwire.api.observability.metrics import Metrics
+from tensorwire.api.observability.tracing import start_tracing
 from tensorwire.api.transport.body import BodyLimit
 from tensorwire.api.transport.heads import UnfinishedHeads
 from tensorwire.engine import IDLE_BUFFER_S, Engine
@@ -51,6 +52,7 @@ class Runtime:
         self.heads = UnfinishedHeads(self.scheduler.budget)
         self.outlines: KnownOutlines[Any] = KnownOutlines()
         self.metrics = Metrics(self.scheduler, hosting.metrics_folder)
+        self.tracing = start_tracing()
         self.ready = self.failed = self._stopping = False
         # Not an Event: `stop` is a finalizer, so it must take no lock.
         self._stop: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -102,6 +104,8 @@ class Runtime:
         if self.store:
             self.store.close()
         engine.close()
+        if self.tracing:
+            self.tracing.close()
 
 
 def runtime_of(scope: Scope) -> Runtime:

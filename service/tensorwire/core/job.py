@@ -18,6 +18,8 @@ class Job:
     """One request's work. This base runs it on the calling thread, with no limits."""
 
     threads = 1
+    # If set, it is told when each of a program's actions began and ended, and of which lines.
+    note_lines: Callable[[tuple[int, ...], float, float], None] | None = None
 
     def split(self, count: int, task: Callable[[int], object]) -> None:
         """Run `task(0)` to `task(count - 1)`. If several fail, the first one's error is raised."""

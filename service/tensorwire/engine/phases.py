@@ -1,10 +1,12 @@
 """Where a request's time goes."""
 
 import time
+from typing import NamedTuple
 
 PHASE_NAMES = ("queue", "decode", "compute", "encode")
 # Time in `UNTIMED` is the client's: sending the body, and reading the reply.
 QUEUE, DECODE, COMPUTE, ENCODE, UNTIMED = range(5)
+_MOST_INTERVALS = 32
 
 
 class Phases:
@@ -28,3 +30,49 @@ class Phases:
         """In the order of `PHASE_NAMES`."""
         queue, decode, compute, encode, _ = self._seconds
         return queue * 1e3, decode * 1e3, compute * 1e3, encode * 1e3
+
+
+class Interval(NamedTuple):
+    phase: int
+    start: float
+    end: float
+
+
+class LineTime(NamedTuple):
+    """From the first run's start to the last one's end, and the time in the runs themselves."""
+
+    start: float
+    end: float
+    seconds: float
+    runs: int
+
+
+class Timeline(Phases):
+    """It also notes when each phase ran, and each line of a program, for a trace."""
+
+    __slots__ = ("intervals", "lines")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.intervals: list[Interval] = []
+        # By the lines that ran as one.
+        self.lines: dict[tuple[int, ...], LineTime] = {}
+
+    def enter(self, phase: int) -> int:
+        start, intervals = self._since, self.intervals
+        if (ended := super().enter(phase)) == UNTIMED:
+            return ended
+        last = intervals[-1] if intervals else None
+        # A long reply is encoded in many turns, with waits between them.
+        is_replying = last and last.phase == ENCODE and ended == QUEUE
+        if last and last.phase == ended:
+            intervals[-1] = last._replace(end=self._since)
+        elif not is_replying and len(intervals) < _MOST_INTERVALS:
+            intervals.append(Interval(ended, start, self._since))
+        return ended
+
+    def note_lines(self, lines: tuple[int, ...], start: float, end: float) -> None:
+        before = self.lines.get(lines) or LineTime(start, end, 0, 0)
+        self.lines[lines] = LineTime(
+            before.start, end, before.seconds + end - start, before.runs + 1
+        )

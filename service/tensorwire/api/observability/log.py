@@ -73,6 +73,8 @@ def log_request(request: ServedRequest) -> None:
         request.caller.name,
     )
     duration_ms = ((request.ended or time.perf_counter()) - request.began) * 1e3
-    phases = _PHASE_FIELDS % request.phase_ms if request.phase_ms else ""
+    optional = _PHASE_FIELDS % request.phase_ms if request.phase_ms else ""
+    if request.trace_id:
+        optional += f',"trace_id":"{request.trace_id}"'
     sizes = request.bytes_in, request.bytes_out
-    OUTPUT.put(_REQUEST_LINE % (_now(), request.id, recurring, *sizes, duration_ms, phases))
+    OUTPUT.put(_REQUEST_LINE % (_now(), request.id, recurring, *sizes, duration_ms, optional))

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come from fixed sets, never from a request's text.
+"""Prometheus metrics. Labels come from fixed sets or name stored entries, and are bounded.
 
 Requests are noted one by one and counted in bulk, and a collector shows the totals: going through
 Prometheus's own counters each time would be a tenth of a small request. Workers add up their
@@ -12,29 +12,20 @@ import os
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
-import numpy as np
 from prometheus_client import generate_latest
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
-    HistogramMetricFamily,
     Metric,
 )
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
+from tensorwire.api.observability.latency import Latency, Timing, Totals, latency_histogram
 from tensorwire.api.observability.log import OUTPUT
 from tensorwire.api.request import ServedRequest
-from tensorwire.engine.phases import PHASE_NAMES
 from tensorwire.engine.scheduler import Scheduler
 
-# Values by a sample's name and labels.
-Totals: TypeAlias = collections.defaultdict[tuple[str, ...], float]
-
-_BUCKETS = (0.0001, 0.0005, 0.002, 0.01, 0.05, 0.25, 1, 5, 20, 60, float("inf"))
-_BOUNDS = [floatToGoString(bound) for bound in _BUCKETS]  # type: ignore[no-untyped-call]
 _GAUGES = {
     "queue_depth": "Requests waiting for memory or the CPU.",
     "reserved_bytes": "Memory held by requests in flight.",
@@ -51,7 +42,15 @@ def _is_running(pid: int) -> bool:
     return True
 
 
-class Metrics(Collector):
+class _Shown(Collector):
+    def __init__(self, metrics: Iterator[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterator[Metric]:
+        return self._metrics
+
+
+class Metrics:
     def __init__(self, scheduler: Scheduler, shared_folder: Path | None) -> None:
         self._scheduler = scheduler
         # A later worker may be given this one's process id.
@@ -60,15 +59,16 @@ class Metrics(Collector):
         self._totals: Totals = collections.defaultdict(float)
         self._outcomes: list[tuple[str, str]] = []
         self._key_names: list[str] = []
-        self._phase_ms: list[tuple[float, ...]] = []
+        self._timings: list[Timing] = []
+        self._latency = Latency()
 
     def record(self, request: ServedRequest) -> None:
-        if request.op or not (request.code == "OK" or request.is_probe):
+        if request.op or request.was_turned_away:
             self._outcomes.append((request.op or "none", request.code))
             if request.caller.name:
                 self._key_names.append(request.caller.name)
         if request.phase_ms:
-            self._phase_ms.append(request.phase_ms)
+            self._timings.append((request.op, request.entry, request.phase_ms))
 
     def record_refusal(self, code: str) -> None:
         """Count something that never became a request."""
@@ -86,21 +86,15 @@ class Metrics(Collector):
 
     def _count_noted(self) -> None:
         # Requests go on appending meanwhile, so only what was copied is removed.
-        outcomes, phase_ms = self._outcomes.copy(), self._phase_ms.copy()
-        del self._outcomes[: len(outcomes)], self._phase_ms[: len(phase_ms)]
+        outcomes, timings = self._outcomes.copy(), self._timings.copy()
+        del self._outcomes[: len(outcomes)], self._timings[: len(timings)]
         key_names = self._key_names.copy()
         del self._key_names[: len(key_names)]
         for name, count in collections.Counter(key_names).items():
             self._totals["key_requests", name] += count
         for labels, count in collections.Counter(outcomes).items():
             self._totals["requests", *labels] += count
-        for phase, column in zip(PHASE_NAMES, zip(*phase_ms, strict=True), strict=False):
-            seconds = np.array(column) / 1e3
-            # A request that failed has no time in the phases that it did not reach.
-            seconds = np.sort(seconds[seconds > 0] if phase != "queue" else seconds)
-            self._totals["phase_sum", phase] += float(seconds.sum())
-            for bound, count in zip(_BOUNDS, seconds.searchsorted(_BUCKETS, "right"), strict=True):
-                self._totals["phase_bucket", phase, bound] += int(count)
+        self._latency.count(timings, self._totals)
 
     def _read_gauges(self) -> None:
         scheduler = self._scheduler
@@ -130,7 +124,7 @@ class Metrics(Collector):
                     totals[tuple(key)] += value
         return totals
 
-    def collect(self) -> Iterator[Metric]:
+    def _collect(self, space: str | None) -> Iterator[Metric]:
         totals = self._over_all_workers()
         requests = CounterMetricFamily(
             "tensorwire_requests", "Requests, by op and outcome.", labels=["op", "code"]
@@ -143,13 +137,7 @@ class Metrics(Collector):
             if name in counters:
                 counters[name].add_metric(labels, count)
         yield from counters.values()
-        phases = HistogramMetricFamily(
-            "tensorwire_phase_seconds", "Time in each phase.", labels=["phase"]
-        )
-        for phase in PHASE_NAMES:
-            buckets = [(bound, totals["phase_bucket", phase, bound]) for bound in _BOUNDS]
-            phases.add_metric([phase], buckets, totals["phase_sum", phase])
-        yield phases
+        yield latency_histogram(totals, space)
         yield CounterMetricFamily(
             "tensorwire_log_lines_dropped",
             "Log lines lost because standard output did not take them.",
@@ -158,5 +146,6 @@ class Metrics(Collector):
         for name, text in _GAUGES.items():
             yield GaugeMetricFamily(f"tensorwire_{name}", text, totals[name,])
 
-    def render(self) -> bytes:
-        return generate_latest(self)
+    def render(self, space: str | None) -> bytes:
+        """Entries are named only if they are in `space`."""
+        return generate_latest(_Shown(self._collect(space)))

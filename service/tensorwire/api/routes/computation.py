@@ -19,7 +19,7 @@ from tensorwire.api.transport.body import content_coding, decompress, read_body
 from tensorwire.api.transport.channel import Channel
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
-from tensorwire.engine.phases import DECODE, ENCODE
+from tensorwire.engine.phases import DECODE, ENCODE, Timeline
 from tensorwire.engine.served_job import SMALL_BYTES, ClientGoneError
 from tensorwire.formats.reply import Piece
 from tensorwire.graph.fields import invalid_request
@@ -45,6 +45,9 @@ class Computation:
         self._channel = channel
         self._work = work
         self._job = runtime.scheduler.new_job(channel.client_gone)
+        if runtime.tracing:
+            self._job.phases = request.timeline = timeline = Timeline()
+            self._job.note_lines = timeline.note_lines
         self._turn = Turn(runtime, request, self._job, work, visit)
 
     async def serve(self) -> None:

@@ -115,6 +115,8 @@ class ExpressLane:
     def _record(self, request: ServedRequest) -> None:
         """Lines that are written together cost much less than each by itself."""
         self._runtime.metrics.record(request)
+        if self._runtime.tracing:
+            self._runtime.tracing.record(request)
         if self._runtime.settings.access_log:
             if not self._unlogged:
                 asyncio.get_running_loop().call_soon(self._log)

@@ -56,6 +56,7 @@ async def ready(request: Request) -> Health:
 )
 async def metrics(request: Request) -> Response:
     """Totals over all worker processes, and the size of the caller's own space in the store."""
-    runtime = runtime_of(request.scope)
-    text = runtime.metrics.render() + await store_metrics(runtime, request_of(request.scope))
+    runtime, served = runtime_of(request.scope), request_of(request.scope)
+    space = served.caller.space if runtime.access.may_read_store(served) else None
+    text = runtime.metrics.render(space) + await store_metrics(runtime, served)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -86,6 +86,8 @@ class Visit:
             if not self._has_at_hand(given.entry):
                 return None
             self._show_version(self._entries[given.entry])
+        if isinstance(given, OnEntry) and self._entries[given.entry]:
+            self._request.entry = self.space, given.entry
         recipe = self._recipe_meant_by(given)
         if (wanted := recipe.references) and not all(
             self._has_at_hand(each.entry) for each in wanted

@@ -3,7 +3,8 @@
 It holds none of a request's data, so it serves any inputs of the same dtypes and shapes.
 """
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
@@ -34,6 +35,21 @@ class Action(NamedTuple):
     origin: Origin
     # Where it stands in for a step that was put off: `(job, *arguments)` raises that step's error.
     recheck: Callable[..., object] | None
+    # The lines of a program whose steps it does, in order.
+    lines: tuple[int, ...]
+
+
+def _timed(
+    actions: list[Action], note: Callable[[tuple[int, ...], float, float], None]
+) -> Iterator[Action]:
+    """An action that fails is timed too."""
+    for action in actions:
+        start = time.perf_counter()
+        try:
+            yield action
+        finally:
+            if action.lines:
+                note(action.lines, start, time.perf_counter())
 
 
 class Plan(NamedTuple):
@@ -65,7 +81,8 @@ class Plan(NamedTuple):
 
     def run(self, job: Job, arrays: Arrays) -> dict[str, Array]:
         """Takes each array out of `arrays` after its last use."""
-        for run, arguments, results, frees, origin, _ in self.actions:
+        actions = self.actions if job.note_lines is None else _timed(self.actions, job.note_lines)
+        for run, arguments, results, frees, origin, _, _ in actions:
             job.check()
             try:
                 arrays.update(zip(results, run(job, *map(arrays.get, arguments)), strict=True))
@@ -78,7 +95,7 @@ class Plan(NamedTuple):
 
     def _raise_earlier_error(self, job: Job, arrays: Arrays) -> None:
         """A step that was put off, and is still not done, would have failed first."""
-        for _, arguments, results, _, origin, recheck in self.actions:
+        for _, arguments, results, _, origin, recheck, _ in self.actions:
             if recheck and results[0] in arrays:
                 try:
                     recheck(job, *map(arrays.get, arguments))

@@ -105,6 +105,7 @@ def _schedule(
         frees[layout.last_read[node]].append(node.number)
     freed_bytes = [0] * (len(steps) + 1)
     planned = []
+    made = set(_numbers(leaves))
     live = peak = 0
     total_work = 0.0
     for position, step in enumerate(steps):
@@ -128,8 +129,10 @@ def _schedule(
         peak, total_work, live = max(peak, needed), total_work + work, live - freed_bytes[position]
         arguments, results = _numbers(step.arguments), _numbers(step.results)
         recheck = step.op.recheck if isinstance(step.op, Checkpoint) else None
+        lines = _lines_of(step, made)
+        made.update(results)
         planned.append(
-            Action(run, arguments, results, tuple(frees[position]), step.origin, recheck)
+            Action(run, arguments, results, tuple(frees[position]), step.origin, recheck, lines)
         )
     return Plan(
         loads=[Load(n.number, n.input, n.spec, n.origin) for n in leaves if n.input is not None],
@@ -142,6 +145,13 @@ def _schedule(
         result_bytes=0,
         work=total_work,
     )
+
+
+def _lines_of(step: Step, made: Collection[int]) -> tuple[int, ...]:
+    """A fused step's results still lead back through the steps that it stands for."""
+    is_as_traced = step.results[0].step is step
+    members = [step, *([] if is_as_traced else steps_behind(step.results, made)[0])]
+    return tuple(sorted({member.origin.line for member in members} - {0}))
 
 
 def _numbers(nodes: Iterable[Node]) -> tuple[int, ...]:
