@@ -5,7 +5,7 @@ import argparse
 from benchmarks import processes
 from benchmarks.errors import BenchmarkError
 from benchmarks.report import page, tables
-from benchmarks.stress import endurance, overload, refusals, scaling, stalls, start
+from benchmarks.stress import endurance, overload, programs, refusals, scaling, stalls, start
 from tensorwire.core import machine
 
 _PARTS = {
@@ -13,6 +13,7 @@ _PARTS = {
     "refusals": refusals,
     "stalls": stalls,
     "endurance": endurance,
+    "programs": programs,
     "scaling": scaling,
     "start": start,
 }

@@ -13,7 +13,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.kernels.jit.shuffles import emit_transposed
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View
+from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, transposed
 from tensorwire.kernels.linalg.variants import at_start
 
 # In complex points. The shortest fills a vector, and the longest stays in the second cache.
@@ -66,16 +66,10 @@ class _Lines:
     def _root(self, step: Operand) -> _Complex:
         return _Complex(*(self._roots.load(step, i).lanes([0] * self.lanes) for i in (0, 1)))
 
-    def _transposed(self, rows: list[Value]) -> list[Value]:
-        raws = [row.raw for row in rows]
-        return [
-            *map(rows[0].new, emit_transposed(self._code.builder, raws, self._roots.dtype.itemsize))
-        ]
-
     def read(self, lines: list[View], places: View) -> None:
         """Each point goes to the place whose number is its own, with the bits reversed."""
         for first in self._code.range(0, self._points, self.lanes // 2):
-            parts = self._transposed([line.load(first * 2, lanes=self.lanes) for line in lines])
+            parts = transposed([line.load(first * 2, lanes=self.lanes) for line in lines], self._parts.dtype)
             for i in range(self.lanes // 2):
                 self._put(places.load_integer(first + i), _Complex(*parts[2 * i : 2 * i + 2]))
 
@@ -130,7 +124,7 @@ class _Lines:
             ]
             total = sum(parts[1:], parts[0])
             self.poison.value += total - total
-            for line, values in zip(lines, self._transposed(parts), strict=True):
+            for line, values in zip(lines, transposed(parts, self._parts.dtype), strict=True):
                 line.store(values, first)
 
 

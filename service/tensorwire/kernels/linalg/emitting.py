@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from llvmlite import ir
 
 from tensorwire.core.dtypes import BFLOAT16, FLOAT16, DType, is_float
+from tensorwire.kernels.jit.shuffles import emit_transposed
 from tensorwire.kernels.jit.simd import (
     I32,
     I64,
@@ -127,6 +128,12 @@ class Value:
     def any(self) -> "Value":
         bits = self.builder.bitcast(self.raw, ir.IntType(self.raw.type.count))
         return self.new(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
+
+
+def transposed(rows: list[Value], dtype: DType) -> list[Value]:
+    """The columns of a square of whole vectors."""
+    raws = emit_transposed(rows[0].builder, [row.raw for row in rows], dtype.itemsize)
+    return [*map(rows[0].new, raws)]
 
 
 class Variable:

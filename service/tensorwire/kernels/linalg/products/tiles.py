@@ -15,7 +15,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View
+from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, transposed
 from tensorwire.kernels.linalg.variants import at_start, once_worthwhile
 
 RUN = 256
@@ -42,6 +42,10 @@ def _load_row(row: View, first: Operand, width: int, dense: bool) -> Value:
     for lane in () if dense else range(1, width):
         values = values.with_lane(lane, row.load(lane))
     return values.lanes([min(lane, width - 1) for lane in range(_padded(width))])
+
+
+def _has_gaps(x: View, axis: int) -> Value:
+    return (x.strides[axis] < x.dtype.itemsize) | (x.strides[axis] > x.dtype.itemsize)
 
 
 def spread_rows(
@@ -139,15 +143,29 @@ class _Tiles:
             values = _load_row(b.at(k), column, self.width, dense)
             self._strips.store(values, strip * panel.length + k)
 
-        has_gaps = (b.strides[1] < b.dtype.itemsize) | (b.strides[1] > b.dtype.itemsize)
+        has_gaps = _has_gaps(b, 1)
         with self._code.when(~has_gaps):
             for k in self._code.range(0, panel.length):
                 for strip in self._code.range(0, panel.strips):
                     pack(strip, k, dense=True)
         with self._code.when(has_gaps):
             for strip in self._code.range(0, panel.strips):
-                for k in self._code.range(0, panel.length):
+                for k in self._code.range(self._pack_squares(b, strip, panel), panel.length):
                     pack(strip, k, dense=False)
+
+    def _pack_squares(self, b: View, strip: Value, panel: _Panel) -> Operand:
+        """Transpose a column-major `b` a square at a time. Returns how many terms that did."""
+        side = VECTOR_BYTES // b.dtype.itemsize
+        if self.width % side:
+            return 0
+        done = (panel.length & -side).where(~_has_gaps(b, 0), 0)
+        column = (strip * self.width).at_most(panel.last_column)
+        for k in self._code.range(0, done, side):
+            for first in range(0, self.width, side):
+                columns = [b.load(k, column + first + i, lanes=side) for i in range(side)]
+                for i, row in enumerate(transposed(columns, b.dtype)):
+                    self._strips.store(row, strip * panel.length + k + i, first)
+        return done
 
     def _packed_if_worthwhile(self, lines: list[View], panel: _Panel) -> list[View]:
         """Terms that lie far apart would push one another out of the cache for each strip."""

@@ -7,10 +7,12 @@ added in halves. Then come the terms that do not fill a vector, and then the run
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View
+from tensorwire.kernels.linalg.products.conversion import converted
 from tensorwire.kernels.linalg.products.tiles import spread_rows
-from tensorwire.kernels.linalg.variants import emitted
+from tensorwire.kernels.linalg.variants import Writer, at_start, once_worthwhile
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
@@ -32,7 +34,6 @@ def _sum_in_halves(values: list[Value]) -> Value:
     return values[0]
 
 
-@emitted
 def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) -> None:
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
@@ -61,7 +62,6 @@ def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) 
                 out.store(total.value, member, number)
 
 
-@emitted
 def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
     """The rows fill a vector. The last vector of them may overlap the one before."""
     (count, rows, depth), dtype = matrices.shape, out.dtype
@@ -114,15 +114,34 @@ def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
                 out.store(totals.load(0, i, lanes=lanes), member, (first + i).at_most(rows - lanes))
 
 
+_WAYS: dict[str, tuple[Writer, dict[str, int]]] = {
+    "columns": (_by_columns, {}),
+    "rows": (_by_rows, {"height": _STREAMS}),
+    "one row": (_by_rows, {"height": 1}),
+}
+_UNMIXED = {
+    (dtype, way): at_start(write, (dtype, 2), (dtype, 3), (dtype, 2), **constants)
+    for dtype in (FLOAT32, FLOAT64)
+    for way, (write, constants) in _WAYS.items()
+}
+
+
 def multiply(out: Array, matrices: Array, vectors: Array) -> None:
     """Stacks of one length. `out` has the vectors' dtype, and its rows have no gaps."""
     _, down, across = matrices.strides
     fills_a_vector = out.shape[1] * out.itemsize >= VECTOR_BYTES
     if across != matrices.itemsize and down == matrices.itemsize and fills_a_vector:
-        _by_columns(out, matrices, vectors)
+        way = "columns"
     else:
-        height = _STREAMS if out.shape[1] > 1 else 1
-        _by_rows(out, _with_dense_rows(matrices), _with_dense_rows(vectors), height=height)
+        way = "rows" if out.shape[1] > 1 else "one row"
+        matrices, vectors = _with_dense_rows(matrices), _with_dense_rows(vectors)
+    arrays, (write, constants) = (out, matrices, vectors), _WAYS[way]
+    if matrices.dtype == out.dtype:
+        _UNMIXED[out.dtype, way](*arrays)
+    elif mixed := once_worthwhile(write, arrays, matrices.size, **constants):
+        mixed(*arrays)
+    else:
+        multiply(out, converted(matrices, out.dtype), vectors)
 
 
 def _with_dense_rows(array: Array) -> Array:
