@@ -36,9 +36,9 @@ def product(left, right, dtype=None, job=None, whole=None):
     """The result, and the first index that does not fit."""
     left, right = np.asarray(left), np.asarray(right)
     out = np.full((*left.shape[:-1], right.shape[-1]), 77, dtype or left.dtype)
-    sizes = whole or Sizes(math.prod(left.shape[:-2]), *left.shape[-2:], right.shape[-1])
+    sizes = Sizes(math.prod(left.shape[:-2]), *left.shape[-2:], right.shape[-1])
     with np.errstate(all="ignore"):
-        return out, Product(sizes, out.dtype).fill(job or Job(), out, left, right)
+        return out, Product(sizes, out.dtype, whole).fill(job or Job(), out, left, right)
 
 
 def factors(sizes, dtype):
@@ -100,7 +100,9 @@ def test_bits_depend_on_neither_layout_nor_threads_nor_cuts(engine, sizes, dtype
 
 @pytest.mark.parametrize("sizes", [SIZES[2], Sizes(2, 70, 2100, 1), Sizes(1, 1, 50, 70)], ids=str)
 @pytest.mark.parametrize("narrow", ["f2", BFLOAT16, "i1", "u1", "?", "i2"])
-def test_mixed_dtypes_give_the_bits_of_a_cast(sizes, narrow):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_mixed_dtypes_give_the_bits_of_a_cast(monkeypatch, sizes, narrow, compiled):
+    monkeypatch.setattr(variants.Variant, "is_ready_for", lambda *_: compiled)
     (a, b), (left, right) = factors(sizes, narrow), factors(sizes, "f4")
     assert_same_bits(product(a, right, "f4")[0], product(a.astype("f4"), right)[0])
     assert_same_bits(product(left, b, "f4")[0], product(left, b.astype("f4"))[0])

@@ -47,10 +47,14 @@ class Cdist(Primitive):
         batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
         return TensorSpec(real_dtype(float_result(a.dtype)), (*batch, a.shape[-2], b.shape[-2]))
 
+    def _sizes(self, a: TensorSpec, b: TensorSpec) -> Sizes:
+        *batch, rows, columns = self.infer(a, b).shape
+        return Sizes(math.prod(batch), rows, a.shape[-1], columns)
+
     def lower(self, a: TensorSpec, b: TensorSpec, wholes: Sequence[TensorSpec] = ()) -> Kernel:
         """`wholes` are the points of a larger table of distances, if this is a part of one."""
-        dtype, (*members, rows, columns) = self.infer(*wholes or (a, b))
-        plan = Distances(Sizes(math.prod(members), rows, a.shape[-1], columns), dtype)
+        whole = self._sizes(*wholes) if wholes else None
+        plan = Distances(self._sizes(a, b), self.infer(a, b).dtype, whole)
 
         def fill(job: Job, out: Array, a: Array, b: Array) -> None:
             left, right = (np.broadcast_to(x, out.shape[:-2] + x.shape[-2:]) for x in (a, b.mT))

@@ -23,6 +23,11 @@ def _as_matrices(a: Shape, b: Shape) -> tuple[Shape, Shape]:
     return batch + a[-2:], batch + b[-2:]
 
 
+def _sizes(a: TensorSpec, b: TensorSpec) -> Sizes:
+    left, right = _as_matrices(a.shape, b.shape)
+    return Sizes(math.prod(left[:-2]), left[-2], left[-1], right[-1])
+
+
 def _broadcast(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
@@ -47,18 +52,14 @@ class MatrixProduct(Primitive):
         columns = b.shape[-1:] if len(b.shape) > 1 else ()
         return TensorSpec(self.result_dtype(a), left[:-2] + a.shape[-2:-1] + columns)
 
-    def product(self, a: TensorSpec, b: TensorSpec) -> Product:
-        left, right = _as_matrices(a.shape, b.shape)
-        sizes = Sizes(math.prod(left[:-2]), left[-2], left[-1], right[-1])
-        return Product(sizes, self.result_dtype(a))
-
     def overflow_in(self, result: TensorSpec, index: list[int]) -> TensorwireError:
         """The refusal of an element of the whole result."""
         return overflow_at(index, result.dtype)
 
     def lower(self, a: TensorSpec, b: TensorSpec, wholes: Sequence[TensorSpec] = ()) -> Kernel:
         """`wholes` are the factors of a larger product, if this is a part of one."""
-        product, (left, right) = self.product(*wholes or (a, b)), _as_matrices(a.shape, b.shape)
+        product = Product(_sizes(a, b), self.result_dtype(a), _sizes(*wholes) if wholes else None)
+        left, right = _as_matrices(a.shape, b.shape)
 
         def fill(job: Job, out: Array, a: Array, b: Array) -> None:
             results = out.reshape(*left[:-1], right[-1])

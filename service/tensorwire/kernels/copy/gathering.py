@@ -21,6 +21,9 @@ _TASK_BYTES = 1 << 20
 _AHEAD = 32
 # A source that is larger has mostly left the cache.
 _NEAR_BYTES = 1 << 20
+_CACHE_LINE = 64
+# A row of up to this many bytes is moved in pieces, which spares a call.
+_LONGEST_IN_PIECES, _PIECE = 512, 32
 
 
 def _counts_from_start(indices: Array, length: int) -> bool:
@@ -57,7 +60,11 @@ def _move_elements(to: Pointer, rows: Pointer, picks: Pointer, count: int, width
 @inlined
 def _move_row(to: Pointer, row: Pointer, width: int) -> None:
     """A move of a constant size is a load and a store. Two that overlap serve for odd widths."""
-    if 8 <= width <= 16:
+    if _PIECE <= width <= _LONGEST_IN_PIECES:
+        for start in range(0, width - _PIECE, _PIECE):
+            move_bytes(to + start, row + start, _PIECE)
+        move_bytes(to + (width - _PIECE), row + (width - _PIECE), _PIECE)
+    elif 8 <= width <= 16:
         move_bytes(to, row, 8)
         move_bytes(to + (width - 8), row + (width - 8), 8)
     elif width == 4:
@@ -66,6 +73,15 @@ def _move_row(to: Pointer, row: Pointer, width: int) -> None:
         to[0], to[width >> 1], to[width - 1] = row[0], row[width >> 1], row[width - 1]
     else:
         move_bytes(to, row, width)
+
+
+@inlined
+def _ask_for_row(row: Pointer, width: int) -> None:
+    """The processor fetches the rest of a long row by itself."""
+    prefetch(row)
+    prefetch(row + (width - 1))
+    for start in range(_CACHE_LINE, min(width, _LONGEST_IN_PIECES), _CACHE_LINE):
+        prefetch(row + start)
 
 
 @kernel((writes(uint8, 3, "A"), reads(uint8, 3, "A"), reads(int64)))
@@ -88,9 +104,7 @@ def copy_picks(target: Array, source: Array, picks: Array) -> None:
         else:
             for number in range(count):
                 if far and number + _AHEAD < count:
-                    coming = rows + at[number + _AHEAD] * stride
-                    prefetch(coming)
-                    prefetch(coming + (width - 1))
+                    _ask_for_row(rows + at[number + _AHEAD] * stride, width)
                 _move_row(to + number * width, rows + at[number] * stride, width)
 
 

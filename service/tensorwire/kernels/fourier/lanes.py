@@ -11,7 +11,6 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from tensorwire.kernels.jit.shuffles import emit_transposed
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, transposed
 from tensorwire.kernels.linalg.variants import at_start
@@ -69,7 +68,9 @@ class _Lines:
     def read(self, lines: list[View], places: View) -> None:
         """Each point goes to the place whose number is its own, with the bits reversed."""
         for first in self._code.range(0, self._points, self.lanes // 2):
-            parts = transposed([line.load(first * 2, lanes=self.lanes) for line in lines], self._parts.dtype)
+            parts = transposed(
+                [line.load(first * 2, lanes=self.lanes) for line in lines], self._parts.dtype
+            )
             for i in range(self.lanes // 2):
                 self._put(places.load_integer(first + i), _Complex(*parts[2 * i : 2 * i + 2]))
 

@@ -93,11 +93,11 @@ def _is_rounded(points: Array) -> Array:
 class Distances:
     """The plan for `rows` points against `columns` points, each of `depth` coordinates."""
 
-    def __init__(self, sizes: Sizes, dtype: DType) -> None:
-        """`dtype` is the result's."""
+    def __init__(self, sizes: Sizes, dtype: DType, whole: Sizes | None = None) -> None:
+        """`dtype` is the result's, and `whole` is as for a `Product`."""
         sizes = Sizes(*(max(1, size) for size in sizes))
         self._dtype = FLOAT64 if dtype == FLOAT64 else FLOAT32
-        self._block = block = tile_block(sizes)
+        self._block = block = tile_block(sizes)._replace(depth=tile_block(whole or sizes).depth)
         results = (4 + pending_sums(sizes, block)) * block.result_elements
         elements = 4 * block.factor_elements + results
         self.task_bytes = elements * self._dtype.itemsize + 128 * _REDO_ELEMENTS

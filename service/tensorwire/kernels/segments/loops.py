@@ -26,6 +26,9 @@ SUM, MIN, MAX = range(3)
 # How far ahead of the loops memory is asked for.
 _AHEAD_VALUES = 512
 _AHEAD_IDS = 16
+_AHEAD_COLUMNS, _TOTALS_IN_A_LINE = 64, 8
+# More totals than this have mostly left the cache.
+_NEAR_TOTALS = 1 << 16
 
 
 @kernel((reads(int64), writes(int64), int64, int64))
@@ -182,6 +185,11 @@ def scatter(mode: int, x: Array, ids: Array, totals: Array, first_id: int) -> No
             if first_id <= at[row] <= last_id:
                 base[at[row] * to_pitch] += source[row * pitch]
         return
+    far = len(totals) * width > _NEAR_TOTALS
     for row in range(rows):
+        if far and row + _AHEAD_IDS < rows and first_id <= at[row + _AHEAD_IDS] <= last_id:
+            soon = base + at[row + _AHEAD_IDS] * to_pitch
+            for column in range(0, min(width, _AHEAD_COLUMNS), _TOTALS_IN_A_LINE):
+                prefetch(soon + column)
         if first_id <= at[row] <= last_id:
             _fold_row(mode, base + at[row] * to_pitch, source + row * pitch, width)

@@ -49,9 +49,7 @@ class _PartOfProduct(Primitive):
     wholes: SkipValidation[Sequence[TensorSpec]]
 
     def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        kernel = self.op.lower(a, b, self.wholes)
-        share = self.op.infer(a, b).size / self.op.infer(*self.wholes).size
-        return kernel._replace(work=kernel.work * share)
+        return self.op.lower(a, b, self.wholes)
 
 
 class _BlockJob(Job):

@@ -27,16 +27,18 @@ __all__ = ["Product", "Sizes", "matmul", "multiply", "stack_boxes"]
 class Product:
     """How products of some sizes are computed, for a result of `dtype`. It holds no data.
 
-    The factors may have any strides, and any dtypes that NumPy would promote to `dtype`.
+    The factors may have any strides, and any dtypes that NumPy would promote to `dtype`. If they
+    are a part of a larger product, with the sizes `whole`, they get the bits that it would.
     """
 
-    def __init__(self, sizes: Sizes, dtype: DType) -> None:
+    def __init__(self, sizes: Sizes, dtype: DType, whole: Sizes | None = None) -> None:
         sizes = Sizes(*(max(1, size) for size in sizes))
         if dtype.kind in "iu":
             self._block = small_block(sizes)
             self.task_bytes = integers.task_bytes(self._block)
         else:
-            self._floats = float_product(sizes, dtype if dtype.itemsize >= 4 else FLOAT32)
+            working = dtype if dtype.itemsize >= 4 else FLOAT32
+            self._floats = float_product(whole or sizes, working, sizes if whole else None)
             self._block = self._floats.block
             self.task_bytes = (
                 self._floats.task_bytes
@@ -50,8 +52,7 @@ class Product:
     def fill(self, job: Job, out: Array, left: Array, right: Array) -> Index | None:
         """`out = left @ right`. Returns the first index at which a result does not fit.
 
-        The three have one batch shape, and `out` is C-contiguous. They may be the whole product or
-        a part, which gets the same bits: any of the batch, of the rows and of the columns.
+        The three have one batch shape, and `out` is C-contiguous.
         """
         if not (out.size and left.size):
             out[...] = 0

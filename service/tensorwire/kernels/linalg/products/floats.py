@@ -64,9 +64,12 @@ def _vector_block(whole: Sizes) -> Sizes:
 
 
 class FloatProduct:
-    """The plan for products of some sizes, none 0, in float32, float64 or a complex dtype."""
+    """The plan for products of some sizes, none 0, in float32, float64 or a complex dtype.
 
-    def __init__(self, whole: Sizes, dtype: DType) -> None:
+    If only a `part` is computed at a time, the blocks suit that. The order of summation does not.
+    """
+
+    def __init__(self, whole: Sizes, dtype: DType, part: Sizes | None = None) -> None:
         self.dtype = dtype
         self._whole = whole
         has_vector = 1 in (whole.rows, whole.columns)
@@ -74,6 +77,8 @@ class FloatProduct:
             self.method, self.block = Method.VECTORS, _vector_block(whole)
         else:
             self.method, self.block = Method.TILES, tile_block(whole)
+            if part:
+                self.block = tile_block(part)._replace(depth=self.block.depth)
 
     @property
     def task_bytes(self) -> int:
