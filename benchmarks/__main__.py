@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import first_run, memory, pipeline, processes
+from benchmarks import first_run, memory, pipeline, processes, store
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -46,6 +46,8 @@ def benchmark(options: Options) -> None:
     grown = memory.run(options) if "memory" in parts and options.wants("memory") else None
     if piped or grown:
         regions["other"] = tables.other_table(piped, grown)
+    if "store" in parts and (stored := store.run(options)):
+        regions["store"] = stored
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 

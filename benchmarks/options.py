@@ -11,7 +11,7 @@ from tensorwire.core import machine
 
 T = TypeVar("T")
 
-PARTS = ("kernels", "ops", "programs", "first-run", "served", "pipeline", "memory")
+PARTS = ("kernels", "ops", "programs", "first-run", "served", "pipeline", "memory", "store")
 OURS = "tensorwire"
 LABELS = {
     OURS: "Tensorwire",
@@ -19,6 +19,7 @@ LABELS = {
     "torch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
     "jax": "JAX",
+    "faiss": "FAISS",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",

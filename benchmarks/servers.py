@@ -46,6 +46,8 @@ Starting = contextlib.AbstractContextManager[Server]
 def tensorwire(threads: int, *more_flags: object, probe: str = "/health/ready") -> Starting:
     port = _free_port()
     flags = ["--port", port, "--threads", threads, *more_flags]
+    # In the folder that it is started in, and so never the user's own.
+    flags += ["--store", "store"]
     return _serving([sys.executable, "-m", "tensorwire", "serve", *flags], port, probe)
 
 

@@ -66,7 +66,7 @@ def _verdict(target: str, met: bool) -> str:
     return f"{target} {'met' if met else '**missed**'}"
 
 
-def _at_least(ratio: float | None, floor: float | None, aim: float | None = None) -> list[str]:
+def at_least(ratio: float | None, floor: float | None, aim: float | None = None) -> list[str]:
     if ratio is None or floor is None:
         return [times(ratio), ""]
     verdict = _verdict(f"{floor:g}×", ratio >= floor)
@@ -84,7 +84,7 @@ def kernel_table(group: Group, results: Sequence[kernels.Result]) -> Figures:
     rows = []
     for result in results:
         row = [title(result.case.name), *(_ms(result.seconds.get(name)) for name in names)]
-        row += _at_least(result.ratio, *(group.each or Target(result.case.target)))
+        row += at_least(result.ratio, *(group.each or Target(result.case.target)))
         if copied:
             row += [_ms(result.seconds.get("copy")), _share(result.share_of_copy)]
         rows.append(row)
@@ -92,7 +92,7 @@ def kernel_table(group: Group, results: Sequence[kernels.Result]) -> Figures:
     if len(ratios) > 1:
         target = group.mean if group.mean and len(results) == len(group.cases) else [None]
         row = [f"Geometric mean of {len(ratios)}", *[""] * len(names)]
-        row += _at_least(geometric_mean(ratios), *target)
+        row += at_least(geometric_mean(ratios), *target)
         rows.append(row + [""] * (len(header) - len(row)))
     return Figures(header, rows)
 
@@ -126,7 +126,7 @@ def served_table(results: Sequence[served.Result]) -> Figures:
         case = result.case
         for name, figures in result.figures.items():
             ours = name == OURS
-            verdict = [*_at_least(result.ratio, case.target), _share(result.share_of_echo)]
+            verdict = [*at_least(result.ratio, case.target), _share(result.share_of_echo)]
             rows.append(
                 [
                     f"{title(case.name)}, {case.connections} connections" if ours else "",
@@ -155,7 +155,7 @@ def other_table(piped: pipeline.Result | None, grown: memory.Result | None) -> F
                 f"Normalise {pipeline.COUNT} images of {pipeline.SIDE}×{pipeline.SIDE}",
                 f"{_ms(piped.pipeline_s)} ms as one pipeline",
                 f"{_ms(piped.separate_s)} ms as separate calls",
-                *_at_least(piped.ratio, pipeline.TARGET),
+                *at_least(piped.ratio, pipeline.TARGET),
             ]
         )
     if grown:

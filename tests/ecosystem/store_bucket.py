@@ -127,11 +127,12 @@ class BucketPlace:
         )
 
     def environment(self, replica):
+        port = self.relay.port if replica == "b" else self._port
         return {
             "TENSORWIRE_STORE": f"s3://{BUCKET}/{PREFIX}",
             "TENSORWIRE_STORE_CACHE": str(self.local_folder(replica)),
             "TENSORWIRE_STORE_CACHE_BYTES": str(self.CACHE_BYTES),
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.relay.port if replica == 'b' else self._port}",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
             "AWS_ACCESS_KEY_ID": ACCESS_KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
             "AWS_REGION": "us-east-1",

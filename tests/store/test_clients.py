@@ -1,0 +1,159 @@
+"""The store through the Python clients and the command line, and what they do when in doubt."""
+
+import asyncio
+import contextlib
+import json
+import socket
+import threading
+
+import httpx
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from tensorwire.cli import app
+from tensorwire.client import AsyncClient, Client, store_messages
+from tests.support import refused
+
+
+def test_the_async_client(server, monkeypatch):
+    monkeypatch.setattr(store_messages, "_PAGE_ENTRIES", 1)
+
+    async def use():
+        async with AsyncClient(server.url) as client:
+            store = client.store
+            await asyncio.gather(store.put("async-1", {"n": 0}), store.put("async-2", [1]))
+            await asyncio.gather(*[store.update("async-1", "n += 1") for _ in range(40)])
+            await store.put_program("async-1", "n * k")
+            assert await store.evaluate("async-1", {"k": 2}) == {"result": 80}
+            assert await store.get("async-1") == {"n": 40}
+            assert {"async-1", "async-2"} <= {each["name"] for each in await store.list()}
+            await store.delete("async-1", if_match=(await store.describe("async-1"))["version"])
+            with refused("NOT_FOUND"):
+                await store.get("async-1")
+            with refused("INVALID_REQUEST", "cannot name an entry"):
+                await store.delete("x/../async-2")
+
+    asyncio.run(use())
+
+
+def reply_of(status, body=b""):
+    return b"HTTP/1.1 %b\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%b" % (
+        status,
+        len(body),
+        body,
+    )
+
+
+@contextlib.contextmanager
+def answering(reply):
+    """A server that reads each request and sends these bytes. Given None, it stays silent."""
+    seen = []
+
+    def serve():
+        with contextlib.suppress(OSError):
+            while True:
+                with listener.accept()[0] as client, client.makefile("rb") as stream:
+                    head = list(iter(stream.readline, b"\r\n"))
+                    stream.read(
+                        next(int(h[15:]) for h in head if h.lower().startswith(b"content-l"))
+                    )
+                    seen.append(head[0])
+                    client.recv(1) if reply is None else client.sendall(reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        with Client(
+            f"127.0.0.1:{listener.getsockname()[1]}",
+            retries=1,
+            timeout=0.5 if reply is None else 30,
+        ) as client:
+            yield client.store, seen
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+WRITES = [
+    lambda store: store.update("a", "n += 1"),
+    lambda store: store.put("a", np.zeros(300_000)),
+    lambda store: store.put_program("a", "1"),
+    lambda store: store.delete("a"),
+]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [b"", reply_of(b"200 OK", b"{}")[:-1], *map(reply_of, (b"502 Bad", b"503 Away", b"504 Late"))],
+)
+def test_a_write_that_may_have_been_applied_is_not_sent_again(reply):
+    with answering(reply) as (store, seen):
+        for write in WRITES:
+            with refused("WRITE_UNCERTAIN", "Read the entry"):
+                write(store)
+    assert len(seen) == len(WRITES)
+
+
+def test_nor_is_one_that_gets_no_answer():
+    with answering(None) as (store, _), refused("WRITE_UNCERTAIN", "Timeout"):
+        store.update("a", "n += 1")
+
+
+def test_a_read_or_a_refused_write_is():
+    with answering(b"") as (store, seen), pytest.raises(httpx.RemoteProtocolError):
+        store.evaluate("a")
+    assert len(seen) == 2
+    full = reply_of(b"503 Full", b'{"code": "OVERLOADED", "detail": "Full."}')
+    with answering(full) as (store, seen), refused("OVERLOADED"):
+        store.update("a", "n += 1")
+    assert len(seen) == 2
+
+
+@pytest.fixture
+def command(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("w.npy", np.float32([[1, 2], [3, 4]]))
+
+    def run(*words, status=0):
+        done = CliRunner().invoke(app, [*words, "--url", server.url], catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done.output
+
+    return run
+
+
+def test_the_command_line(command, tmp_path):
+    def result(*words):
+        printed = command("evaluate", "--entry", "cloned", *words, "-o", "-")
+        return [each["data"] for each in json.loads(printed)["outputs"].values()]
+
+    assert "  lone: float32 [2, 2]" in command("store", "put", "lone", "w.npy")
+    shown = command("store", "put", "model", "w=w.npy", "b=[10, 20]", "--program", "w @ x")
+    assert shown == command("store", "get", "model")
+    assert shown.endswith("  w: float32 [2, 2]\n  b: int64 [2]\nprogram, of x:\n  w @ x\n")
+    (tmp_path / "job.py").write_text("w @ x + b\n")
+    command("store", "put", "model", "--program", "@job.py")
+    command("store", "get", "model", "-o", "model.safetensors")
+    command("store", "put", "cloned", "model.safetensors")
+    assert result("x=[1, 0]") == [[11, 23]]
+    assert result("x=w.npy") == [[[17, 30], [25, 42]]]
+    assert result("y=b+k", "k=1") == [[11, 21]]
+    assert "float64 [2, 2]" in " ".join(
+        command("evaluate", "--entry", "cloned", "x=float64[2,2]", "--plan").split()
+    )
+    command("store", "get", "lone", "-o", "back.npy")
+    assert np.load("back.npy").tolist() == [[1, 2], [3, 4]]
+    assert "VERSION_MISMATCH" in command("store", "delete", "lone", "--if-match", "old", status=1)
+    command("store", "delete", "lone")
+    names = [line.split("\t")[0] for line in command("store", "list").splitlines()]
+    assert ("cloned" in names, "lone" in names) == (True, False)
+    assert "tensors" in command("store", "put", "bare", status=1)
+    assert "Give a program" in command("evaluate", status=1)
+
+
+def test_a_lone_file_is_the_programs_only_input(server, command, tmp_path):
+    command("store", "put", "scaled", "k=2", "--program", "x * k")
+    content = (tmp_path / "w.npy").read_bytes()
+    reply = server.http.post("/v1/store/scaled/evaluate/binary?encoding=nested", content=content)
+    assert reply.json()["outputs"]["result"]["data"] == [[2, 4], [6, 8]]
+    query = {"program": "k += rows.shape[0]", "outputs": "k", "encoding": "flat"}
+    reply = server.http.post("/v1/store/scaled/update/binary", params=query, content=content).json()
+    assert (reply["inputs"], reply["outputs"]["k"]["data"]) == (["x"], [4])
