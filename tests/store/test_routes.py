@@ -10,6 +10,7 @@ import tritonclient.http as triton
 
 from tensorwire.client import Client
 from tensorwire.core.dtypes import ALL_DTYPES
+from tests.server import wait_until
 from tests.store.isolation import reads_of, writes_of
 from tests.support import assert_problem, assert_same_bits, npy_bytes, random_bits
 
@@ -64,6 +65,30 @@ def test_upload_set_a_program_and_call(http):
     assert_problem(
         http.post("/v1/store/vectors/evaluate", json={"inputs": {"q": [1, 0]}}), 404, "NOT_FOUND"
     )
+
+
+@pytest.mark.accelerator_only
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [("/v1/store/quick/evaluate", {}), ("/v1/evaluate", {"program": "load('quick') * k"})],
+)
+def test_the_express_lane_follows_every_change(http, path, fields):
+    def call(**headers):
+        return http.post(path, json=fields | {"inputs": {"k": 2}}, headers=headers)
+
+    def by_express_lane():
+        """It alone never queues."""
+        return wait_until(lambda: "queue;dur=0.000" in (r := call()).headers["server-timing"] and r)
+
+    for w, program in (([1], "w * k"), ([2], "w * k"), ([0.5, 4], "k * w")):
+        put = http.put("/v1/store/quick", json={"tensors": {"w": w}, "program": program})
+        for reply in (call(), by_express_lane()):
+            assert data_of(reply) == {"result": [2 * each for each in w]}
+            assert reply.headers.get("etag") == (None if fields else put.headers["etag"])
+    assert_problem(call(host="rebound.example"), 403, "FORBIDDEN_ORIGIN")
+    assert fields or call(**{"if-match": '"old"'}).status_code == 412
+    http.delete("/v1/store/quick")
+    assert_problem(call(), 404, "NOT_FOUND")
 
 
 def test_every_dtype_and_layout_comes_back_bit_for_bit(each_server):

@@ -2,7 +2,8 @@
 
 import abc
 import asyncio
-from collections.abc import Callable, Hashable
+import contextlib
+from collections.abc import AsyncIterator, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from tensorwire.engine.served_job import ServedJob
 from tensorwire.graph.store_names import STORE_NAME
 from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import disk_errors
-from tensorwire.store.files import Drafts, MappedFiles
+from tensorwire.store.files import Draft, Drafts, MappedFiles
 from tensorwire.store.turns import Turns
 
 Result = TypeVar("Result")
@@ -64,6 +65,14 @@ class Backend(abc.ABC):
         """Run what waits for the disk, away from the event loop and the CPU's turns."""
         guarded = disk_errors()(work)
         return await asyncio.wrap_future(self._threads.submit(guarded, *arguments))
+
+    @contextlib.asynccontextmanager
+    async def draft(self) -> AsyncIterator[Draft]:
+        draft = await self.on_disk(self.drafts.new)
+        try:
+            yield draft
+        finally:
+            await self.on_disk(draft.discard)
 
     def at_hand(self, key: Key) -> Found | None:
         """The current version, if that can be had with no wait."""

@@ -21,7 +21,7 @@ from tensorwire.store.backend import ANY_STAMP, Backend, Found, Key, Listed, ent
 from tensorwire.store.cache import FileCache
 from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import disk_full, logger, over_quota, unavailable, uncertain
-from tensorwire.store.files import Draft, mapped
+from tensorwire.store.files import Draft
 
 Result = TypeVar("Result")
 
@@ -151,15 +151,14 @@ class Bucket(Backend):
         if head.stamp is None:
             return None
         await self.on_disk(self._cache.make_room, head.nbytes)
-        with await self.on_disk(self.drafts.new) as draft:
+        async with self.draft() as draft:
             pieces = reply.stream(_PIECE_BYTES)
             while piece := await _asked(anext(pieces, None)):
                 await self.on_disk(draft.file.write, piece)
             return await self.on_disk(self._accept, draft, key, head.stamp)
 
     def _accept(self, draft: Draft, key: Key, etag: str) -> Found:
-        draft.file.flush()
-        entry = MappedEntry(key.name, mapped(draft.file))
+        entry = MappedEntry(key.name, draft.contents())
         entry.verify()
         self._cache.keep(draft, key, etag)
         return Found(entry, etag)
@@ -184,9 +183,9 @@ class Bucket(Backend):
             self._growing[key.space] -= growth
 
     async def _upload(self, key: Key, entry: NewEntry, mode: Any) -> bool:
-        with await self.on_disk(self.drafts.new) as draft:
+        async with self.draft() as draft:
             await self.on_disk(entry.write_to, draft.file)
-            body = await self.on_disk(mapped, draft.file)
+            body = await self.on_disk(draft.contents)
             if (etag := await self._put(key, body.data, mode)) is None:
                 return False
             # The write stands, whatever becomes of the copy.

@@ -34,8 +34,9 @@ class StoredTensor(Source):
 
     has_data = is_stored = True
 
-    def __init__(self, array: Array, name: str) -> None:
+    def __init__(self, array: Array, entry: str, name: str) -> None:
         super().__init__(array.dtype, array.shape, pointer_to("tensors", name))
+        self.entry, self.name = entry, name
         self._array = array
 
     @property
@@ -156,7 +157,7 @@ class MappedEntry(Entry):
         self.tensors, self.program = tensors, metadata.get("program")
         self.version, self.checksum = metadata["version"], metadata["checksum"]
         self.names_in_scope = frozenset(map(as_python_reads, tensors))
-        self.sources = {key: StoredTensor(array, key) for key, array in tensors.items()}
+        self.sources = {key: StoredTensor(array, name, key) for key, array in tensors.items()}
 
     def verify(self) -> None:
         head_bytes = 8 + int.from_bytes(self.file.data[:8], "little")

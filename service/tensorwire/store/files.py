@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import mmap
+import operator
 import os
 import tempfile
 import threading
@@ -21,6 +22,7 @@ from tensorwire.store.entry import MappedEntry
 # Each mapping holds a file descriptor.
 _MOST_MAPPED = 128
 _MOST_VERIFIED = 20_000
+_STAMPED = operator.attrgetter("st_ino", "st_size", "st_mtime_ns")
 
 
 class FileStamp(NamedTuple):
@@ -33,10 +35,9 @@ class FileStamp(NamedTuple):
 
 def stamp_of(file: str | int | Path) -> FileStamp | None:
     try:
-        status = os.stat(file)  # noqa: PTH116 (a Path would double the cost of a tiny request's look)
+        return FileStamp(*_STAMPED(os.stat(file)))  # noqa: PTH116
     except FileNotFoundError:
         return None
-    return FileStamp(status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def mapped(file: BinaryIO) -> Array:
@@ -78,6 +79,9 @@ def make_private(folder: Path) -> None:
 class Draft:
     """A file that is removed when its `with` ends, unless it has been moved."""
 
+    # Held here, so that the long work of unmapping it falls to the thread that discards it.
+    _contents: Array | None = None
+
     def __init__(self, folder: Path) -> None:
         descriptor, name = tempfile.mkstemp(dir=folder)
         self.path, self.file = Path(name), os.fdopen(descriptor, "w+b")
@@ -89,8 +93,16 @@ class Draft:
     def __exit__(self, *_: object) -> None:
         self.discard()
 
+    def contents(self) -> Array:
+        self.file.flush()
+        self._contents = mapped(self.file)
+        return self._contents
+
     def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
+        """It never fails, since it may follow a write that stands. A sweep takes what is left."""
+        self._contents = None
+        with contextlib.suppress(OSError):
+            self.path.unlink()
         # Closing flushes, and so fails again on a disk that is full.
         with contextlib.suppress(OSError):
             self.file.close()
@@ -134,11 +146,13 @@ class MappedFiles:
         """The mapping, if there is one and the file has not changed since."""
         if (known := self._files.get(path)) is None:
             return None
-        with contextlib.suppress(OSError, KeyError):
-            if known.stamp == stamp_of(path):
-                self._files.move_to_end(path)
-                return known
-        return None
+        # Tiny requests come this way, and would feel the cost of `suppress` or of a `FileStamp`.
+        try:
+            self._files.move_to_end(path)
+            status = os.stat(path)  # noqa: PTH116
+        except (OSError, KeyError):
+            return None
+        return known if known.stamp == _STAMPED(status) else None
 
     def open(self, path: str, name: str) -> MappedFile | None:
         if known := self.current(path):

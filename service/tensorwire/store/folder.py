@@ -20,10 +20,10 @@ from tensorwire.store.files import locked, make_private, stamp_of, sync
 class Folder(Backend):
     def __init__(self, root: Path, quota: int) -> None:
         super().__init__(root, quota)
-        self._root = root
+        self._root, self._prefix = root, f"{root}/"
 
     def _path(self, key: Key) -> str:
-        return f"{self._root}/{key.path}"
+        return self._prefix + key.path
 
     def at_hand(self, key: Key) -> Found | None:
         """One `stat` of a file that is in use, which the kernel answers from memory."""

@@ -8,7 +8,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
 from tensorwire.store.backend import Backend, Key
 from tensorwire.store.failures import over_quota
-from tensorwire.store.files import Draft, mapped
+from tensorwire.store.files import Draft
 
 
 class Spool:
@@ -38,8 +38,7 @@ class Spool:
         await self._backend.on_disk(self._draft.file.write, piece)
 
     async def contents(self) -> Array:
-        await self._backend.on_disk(self._draft.file.flush)
-        return await self._backend.on_disk(mapped, self._draft.file)
+        return await self._backend.on_disk(self._draft.contents)
 
 
 class Spools:
@@ -54,10 +53,9 @@ class Spools:
         sizes = {each.name: each.nbytes for each in await backend.listing(key.space)}
         replaced = sizes.pop(key.name, 0)
         room = max(replaced, backend.quota - sum(sizes.values()))
-        draft = await backend.on_disk(backend.drafts.new)
-        spool = Spool(self, draft, key.space, room)
-        try:
-            yield spool
-        finally:
-            self.under_way[key.space] -= spool.nbytes
-            await backend.on_disk(draft.discard)
+        async with backend.draft() as draft:
+            spool = Spool(self, draft, key.space, room)
+            try:
+                yield spool
+            finally:
+                self.under_way[key.space] -= spool.nbytes

@@ -20,6 +20,7 @@ from tensorwire.core.job import Job
 from tensorwire.engine.served_job import NotSmallError
 
 _MOST_BODY_BYTES = 4 << 10
+_MOST_ROUTES = 10_000
 _MOST_S = 0.01
 
 
@@ -47,6 +48,12 @@ class ExpressLane:
         # The paths that it is open for, as the router found them.
         self.routes: dict[str, Callable[[ServedRequest], Work]] = {}
         self._unlogged: list[ServedRequest] = []
+
+    def open_for(self, path: str, work_for: Callable[[ServedRequest], Work]) -> None:
+        # Entries come and go, and each has paths of its own.
+        if len(self.routes) >= _MOST_ROUTES:
+            self.routes.clear()
+        self.routes[path] = work_for
 
     def answer(self, request: ServedRequest, body: bytes) -> tuple[Headers, bytes] | None:
         """The headers and body of a 200, for a POST to one of `routes`."""
@@ -89,9 +96,14 @@ class ExpressLane:
         if recalled is None:
             return None
         familiar: Familiar = recalled.decoded
-        if (plan := familiar.plan) is None or not familiar.is_brief:
+        stored = familiar.stored
+        if (plan := stored.plan if stored else familiar.plan) is None or not familiar.is_brief:
             return None
         job, arrays = _BriefJob(began), plan.constants.copy()
+        if stored:
+            if (in_store := stored.fetch(self._runtime, request)) is None:
+                return None
+            arrays |= in_store
         try:
             for number, name, spec, _ in plan.loads:
                 arrays[number] = recalled.load(job, name, spec.dtype)

@@ -69,7 +69,7 @@ def _update_writer(revision: recipes.Revision, encoding: Encoding | None) -> Wri
 
     def write(done: Results) -> Reply:
         entry, outputs = revision.take(done.outputs)
-        description, headers = orjson.dumps(entry.description()), (etag_of(entry),)
+        description, headers = orjson.dumps(entry.description()), (etag_of(entry.version),)
         if encoding is None:
             file = safetensors.write(outputs, {"description": description.decode()})
             return Reply(BINARY, file, (*headers, _RESULT_FILE))
@@ -112,9 +112,10 @@ class _ProgramEndpoint:
         else:
             await visit.entry(name)
         channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
-        await Computation(
-            runtime, request, channel, self._work_for(runtime, request, name), visit
-        ).serve()
+        work = self._work_for(runtime, request, name)
+        await Computation(runtime, request, channel, work, visit).serve()
+        if channel.accelerator and work.outline_key and runtime.ready:
+            scope["app"].express.open_for(request.path, lambda _: work)
 
 
 class _Method(NamedTuple):

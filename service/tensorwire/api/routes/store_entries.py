@@ -1,8 +1,7 @@
 """The routes that put, get, list and delete entries. They run no program."""
 
-import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
 
 import orjson
@@ -99,14 +98,14 @@ class Exchange:
 
     async def describe(self, entry: Entry) -> None:
         description = await self.store.backend.on_disk(entry.description)
-        await self.reply_json(description, etag_of(entry))
+        await self.reply_json(description, etag_of(entry.version))
 
     async def reply_file(self, entry: MappedEntry) -> None:
         headers = [
             (b"content-type", BINARY.encode()),
             (b"content-length", b"%d" % entry.nbytes),
             (b"content-disposition", f'attachment; filename="{entry.name}{SUFFIX}"'.encode()),
-            etag_of(entry),
+            etag_of(entry.version),
         ]
         if self.request.method == "HEAD":
             return await self.reply(200, headers)
@@ -142,7 +141,7 @@ async def _entry_unless_known(exchange: Exchange) -> MappedEntry | None:
     conditions._replace(none_match=None).check(entry.name, entry.version)
     if not conditions.excludes(entry.version):
         return entry
-    await exchange.reply(304, [etag_of(entry)])
+    await exchange.reply(304, [etag_of(entry.version)])
     return None
 
 
@@ -177,11 +176,10 @@ async def put_json(exchange: Exchange) -> None:
     await exchange.describe(entry)
 
 
-async def _decompressed(exchange: Exchange, coding: str, packed: Array, spool: Spool) -> Array:
-    pieces = filter(None, compression.decompress(coding, packed.data))
+async def _decompress(exchange: Exchange, coding: str, packed: Spool, unpacked: Spool) -> None:
+    pieces = filter(None, compression.decompress(coding, (await packed.contents()).data))
     while piece := await exchange.store.backend.on_disk(next, pieces, b""):
-        await spool.add(piece)
-    return await spool.contents()
+        await unpacked.add(piece)
 
 
 def _entry_in_file(exchange: Exchange, file: Array, spool: Spool) -> NewEntry:
@@ -203,18 +201,24 @@ def _entry_in_file(exchange: Exchange, file: Array, spool: Spool) -> NewEntry:
 async def put_file(exchange: Exchange) -> None:
     store, conditions = exchange.store, exchange.visit.conditions
     key, coding = exchange.visit.key(exchange.name), content_coding(exchange.request)
-    # So that a long upload is not made in vain.
-    await store.check_put(key, conditions)
-    async with contextlib.AsyncExitStack() as spools:
-        spool = await spools.enter_async_context(store.spools.open(key))
-        await exchange.read_into(spool)
+
+    async def store_contents(spool: Spool) -> dict[str, Any]:
         file = await spool.contents()
-        if coding:
-            unpacked = await spools.enter_async_context(store.spools.open(key))
-            file = await _decompressed(exchange, coding, file, unpacked)
         entry = await exchange.in_turn(lambda: _entry_in_file(exchange, file, spool))
         await store.put(exchange.job, key, entry, conditions)
-    await exchange.describe(entry)
+        return await store.backend.on_disk(entry.description)
+
+    # So that a long upload is not made in vain.
+    await store.check_put(key, conditions)
+    async with store.spools.open(key) as sent:
+        await exchange.read_into(sent)
+        if coding is None:
+            description = await store_contents(sent)
+        else:
+            async with store.spools.open(key) as unpacked:
+                await _decompress(exchange, coding, sent, unpacked)
+                description = await store_contents(unpacked)
+    await exchange.reply_json(description, etag_of(description["version"]))
 
 
 async def put_program(exchange: Exchange) -> None:

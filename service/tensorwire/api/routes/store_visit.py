@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from tensorwire.api.request import ServedRequest
+from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.api.runtime import Runtime
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.errors import TensorwireError
@@ -12,7 +12,7 @@ from tensorwire.graph.store_names import STORE_NAME, check_entry_name
 from tensorwire.graph.tracer import Call, Recipe
 from tensorwire.store.backend import Key
 from tensorwire.store.conditions import Conditions
-from tensorwire.store.entry import Entry, MappedEntry, NewEntry
+from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import no_entry
 from tensorwire.store.recipes import OnEntry, UpdateOfEntry, bound_call
 
@@ -30,8 +30,8 @@ def uses_store(recipe: Recipe) -> bool:
     return bool(recipe.references) or isinstance(recipe, OnEntry)
 
 
-def etag_of(entry: Entry) -> tuple[bytes, bytes]:
-    return b"etag", b'"%b"' % entry.version.encode()
+def etag_of(version: str) -> tuple[bytes, bytes]:
+    return b"etag", b'"%b"' % version.encode()
 
 
 class Visit:
@@ -44,20 +44,22 @@ class Visit:
         self.store = runtime.store
         self.space = request.caller.space
         self.conditions = Conditions.of(request.headers)
-        self._entries: dict[str, MappedEntry | None] = {}
-        self._request = request
+        self.entries: dict[str, MappedEntry | None] = {}
+        self.request = request
+        # What it has added to the request's own.
+        self.reply_headers: Headers = []
 
     def key(self, name: str) -> Key:
         return Key(self.space, check_entry_name(name))
 
     async def find(self, name: str) -> MappedEntry | None:
-        if name not in self._entries:
-            if len(self._entries) >= _MOST_ENTRIES:
+        if name not in self.entries:
+            if len(self.entries) >= _MOST_ENTRIES:
                 detail = f"A request may read {_MOST_ENTRIES} entries; keep more tensors in each."
                 raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _MOST_ENTRIES})
             found = await self.store.backend.open(self.key(name))
-            self._entries[name] = found.entry if found else None
-        return self._entries[name]
+            self.entries[name] = found.entry if found else None
+        return self.entries[name]
 
     async def entry(self, name: str) -> MappedEntry:
         if (entry := await self.find(name)) is None:
@@ -66,39 +68,40 @@ class Visit:
         return entry
 
     def _has_at_hand(self, name: str) -> bool:
-        if name in self._entries:
+        if name in self.entries:
             return True
-        may_look = len(self._entries) < _MOST_ENTRIES and STORE_NAME.fullmatch(name)
+        may_look = len(self.entries) < _MOST_ENTRIES and STORE_NAME.fullmatch(name)
         if found := may_look and self.store.backend.at_hand(Key(self.space, name)):
-            self._entries[name] = found.entry
+            self.entries[name] = found.entry
         return bool(found)
 
     def _recipe_meant_by(self, given: Recipe) -> Recipe:
-        return given.recipe_for(self._entries[given.entry]) if isinstance(given, OnEntry) else given
+        return given.recipe_for(self.entries[given.entry]) if isinstance(given, OnEntry) else given
 
     def bind(self, call: Call) -> Call | None:
         """The call with its stored tensors. None if they must be waited for; then use `run`."""
         given = call.recipe
         if isinstance(given, UpdateOfEntry):
-            if given.entry not in self._entries:
+            if given.entry not in self.entries:
                 return None
         elif isinstance(given, OnEntry):
             if not self._has_at_hand(given.entry):
                 return None
-            self._show_version(self._entries[given.entry])
-        if isinstance(given, OnEntry) and self._entries[given.entry]:
-            self._request.entry = self.space, given.entry
+            self._show_version(self.entries[given.entry])
+        if isinstance(given, OnEntry) and self.entries[given.entry]:
+            self.request.entry = self.space, given.entry
         recipe = self._recipe_meant_by(given)
         if (wanted := recipe.references) and not all(
             self._has_at_hand(each.entry) for each in wanted
         ):
             return None
-        return bound_call(self.space, call, recipe, self._entries)
+        return bound_call(self.space, call, recipe, self.entries)
 
     def _show_version(self, entry: MappedEntry | None) -> None:
-        if entry and (etag := etag_of(entry)) not in self._request.reply_headers:
+        if entry and not self.reply_headers:
             self.conditions.check(entry.name, entry.version)
-            self._request.reply_headers.append(etag)
+            self.reply_headers = [etag_of(entry.version)]
+            self.request.reply_headers += self.reply_headers
 
     async def _fetch(self, given: Recipe) -> None:
         if isinstance(given, OnEntry):
@@ -130,7 +133,7 @@ class Visit:
         async def revise(before: MappedEntry | None) -> NewEntry | None:
             answers.clear()
             recipe.revision.before, recipe.revision.after = before, None
-            self._entries = {recipe.entry: before}
+            self.entries = {recipe.entry: before}
             await self._fetch(recipe)
             answers.append(await answer())
             return recipe.revision.after

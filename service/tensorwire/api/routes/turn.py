@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import orjson
 
 from tensorwire.api.request import Headers, ServedRequest
+from tensorwire.api.routes.store_express import StoredPlan, stored_plan
 from tensorwire.api.routes.store_visit import Visit, uses_store
 from tensorwire.api.runtime import Runtime
 from tensorwire.core.arrays import Array
@@ -76,6 +77,8 @@ class Familiar:
     writes_text: bool
     # Set once it is brief, if its requests all have the same plan.
     plan: Plan | None = None
+    # Set in place of `plan` if they use the store.
+    stored: StoredPlan | None = None
     _score: int = 0
 
     @property
@@ -133,6 +136,7 @@ class Turn:
     kept_bytes = REQUEST_BYTES
     # The plan that it ran, if that would serve any request with the same outline.
     _fixed_plan: Plan | None = None
+    _stored_plan: StoredPlan | None = None
     _body_bytes = 0
 
     def __init__(
@@ -169,7 +173,10 @@ class Turn:
         familiar.note_time(time.thread_time() - began)
         plan = self._fixed_plan
         if familiar.is_brief and plan and plan.peak_bytes <= _BRIEF_BYTES:
-            familiar.plan = plan
+            if self.visit:
+                familiar.stored = self._stored_plan
+            else:
+                familiar.plan = plan
         return answer
 
     def run(self, decoded: Decoded) -> Answer | Decoded:
@@ -185,8 +192,10 @@ class Turn:
         execution = self._runtime.scheduler.executor.prepare(self._job, call)
         # The room for text, if the plan itself claimed nothing.
         self._job.reserve(0)
-        if execution.plan_is_fixed and self.visit is None:
+        if execution.plan_is_fixed:
             self._fixed_plan = execution.plan
+            if self.visit and execution.plan.peak_bytes <= _BRIEF_BYTES:
+                self._stored_plan = stored_plan(execution.plan, call.inputs, self.visit)
         return self._finish(execution, write, caller_id)
 
     def _finish(self, execution: Execution, write: Writer, caller_id: str | None) -> Answer:

@@ -153,9 +153,10 @@ def _inference(
         write = functools.partial(_write_inference, inference.response_form(), coding)
         return Decoded(call, write, caller_id=inference.caller_id)
 
-    if header_length is None and not is_entry:
-        return Work(model, decode, outline_key=(model, coding))
-    return Work(EVALUATE if is_entry else model, decode, align_at=header_length or 0)
+    op = EVALUATE if is_entry else model
+    if header_length is None:
+        return Work(op, decode, outline_key=(op, model, coding))
+    return Work(op, decode, align_at=header_length)
 
 
 # The router tries them in this order.
@@ -188,7 +189,7 @@ class _Endpoint:
         await Computation(runtime, request, channel, work, visit).serve()
         if channel.accelerator and work.outline_key and runtime.ready:
             express: ExpressLane = scope["app"].express
-            express.routes[request.path] = lambda again: self._work_for(runtime, again, names)
+            express.open_for(request.path, lambda again: self._work_for(runtime, again, names))
 
 
 def add_to(app: FastAPI) -> None:
