@@ -115,7 +115,7 @@ def command(server, tmp_path, monkeypatch):
     def run(*words, status=0):
         done = CliRunner().invoke(app, [*words, "--url", server.url], catch_exceptions=False)
         assert done.exit_code == status, done.output
-        return done.output
+        return done.stdout + done.stderr
 
     return run
 
