@@ -59,8 +59,8 @@ def seen(replies, name):
 @pytest.mark.parametrize("key", ["other", "plain", None])
 def test_another_spaces_entry_looks_like_none(replicas, key):
     replicas.store(replicas.b).put("secret", {"x": np.array([424242])}, "x")
-    # Often enough to fill every cache, and to reach the event loop's short cut.
-    for _ in range(12):
+    # Twice, to fill every cache.
+    for _ in range(2):
         assert {reply.status_code for reply in send(replicas.b.http, reads_of("secret"))} == {200}
     stranger = replicas.http(replicas.b, key)
     there, absent = (
@@ -85,7 +85,7 @@ def test_spaces_may_use_one_name(replicas):
         replicas.store(replicas.a, key).put("twin", {"k": value}, "arange(k)")
     for key, value in (("main", 1), ("other", 2), ("plain", 3), ("reader", 1)):
         http = replicas.http(replicas.b, key)
-        for _ in range(12):
+        for _ in range(2):
             assert http.post("/v1/store/twin/evaluate", json={}).json()["outputs"]["result"][
                 "shape"
             ] == [value]

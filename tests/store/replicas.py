@@ -1,13 +1,13 @@
 """Two servers that share one store, and what the tests of both back ends need of it."""
 
 import contextlib
-import os
+import json
 from pathlib import Path
 
 import httpx
 
 from tensorwire.client import Client
-from tests.server import Server
+from tests.server import Server, read_reply, request_head, wait_until
 
 QUOTA = 8 << 20
 SPACES = ("main", "other", "tight", "paged")
@@ -87,4 +87,17 @@ def mapped_files(server):
 
 
 def mode_of(path):
-    return os.stat(path).st_mode & 0o777  # noqa: PTH116
+    return path.stat().st_mode & 0o777
+
+
+def post_at_once(server, path, fields, headers=None):
+    """In one packet, as the express lane needs."""
+    body = json.dumps(fields).encode()
+    with server.connect() as client:
+        client.sendall(request_head(path, len(body), headers) + body)
+        return read_reply(client)
+
+
+def by_express_lane(call):
+    """Calls until a reply comes that way: no other has waited in no queue."""
+    return wait_until(lambda: "queue;dur=0.000" in (r := call()).headers["server-timing"] and r)

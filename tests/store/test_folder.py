@@ -1,5 +1,6 @@
 """The folder back end, under three worker processes."""
 
+import functools
 import shutil
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from tests.store.durability import *  # noqa: F403
 from tests.store.isolation import *  # noqa: F403
-from tests.store.replicas import FolderPlace, running
+from tests.store.replicas import FolderPlace, by_express_lane, post_at_once, running
 from tests.support import refused
 
 
@@ -27,6 +28,21 @@ def test_a_mapped_file_that_is_cut_in_place_is_refused(replicas):
         file.truncate(5000)
     with refused("STORE_DAMAGED", "cut short"):
         store.evaluate("cut")
+
+
+def test_the_express_lane_keeps_spaces_apart(replicas):
+    def call(key):
+        headers = {"Authorization": f"Bearer {key}"}
+        return post_at_once(
+            replicas.b, "/v1/store/lane/evaluate", {"inputs": {"x": [1.0]}}, headers
+        )
+
+    for key, value in (("main", 2.0), ("other", 3.0)):
+        replicas.store(replicas.a, key).put("lane", [value], "lane * x")
+    for key, value in (("main", 2.0), ("other", 3.0), ("reader", 2.0)):
+        for reply in (call(key), by_express_lane(functools.partial(call, key))):
+            assert reply.json()["outputs"]["result"]["data"] == [value]
+        assert (call("plain").status_code, call("wrong").status_code) == (404, 401)
 
 
 def test_an_entry_wins_over_a_later_op_of_its_name(replicas):

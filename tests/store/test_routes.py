@@ -1,5 +1,6 @@
 """The store's routes, over both transports and with no keys."""
 
+import functools
 import gzip
 import json
 
@@ -10,8 +11,8 @@ import tritonclient.http as triton
 
 from tensorwire.client import Client
 from tensorwire.core.dtypes import ALL_DTYPES
-from tests.server import wait_until
 from tests.store.isolation import reads_of, writes_of
+from tests.store.replicas import by_express_lane, post_at_once
 from tests.support import assert_problem, assert_same_bits, npy_bytes, random_bits
 
 SEARCH = "scores, ids = top_k(vectors @ q, 2)"
@@ -72,21 +73,15 @@ def test_upload_set_a_program_and_call(http):
     ("path", "fields"),
     [("/v1/store/quick/evaluate", {}), ("/v1/evaluate", {"program": "load('quick') * k"})],
 )
-def test_the_express_lane_follows_every_change(http, path, fields):
-    def call(**headers):
-        return http.post(path, json=fields | {"inputs": {"k": 2}}, headers=headers)
-
-    def by_express_lane():
-        """It alone never queues."""
-        return wait_until(lambda: "queue;dur=0.000" in (r := call()).headers["server-timing"] and r)
-
-    for w, program in (([1], "w * k"), ([2], "w * k"), ([0.5, 4], "k * w")):
+def test_the_express_lane_follows_every_change(each_server, http, path, fields):
+    call = functools.partial(post_at_once, each_server, path, fields | {"inputs": {"k": [2.0]}})
+    for w, program in (([1.0], "w * k"), ([2.0], "w * k"), ([0.5, 4], "k * w")):
         put = http.put("/v1/store/quick", json={"tensors": {"w": w}, "program": program})
-        for reply in (call(), by_express_lane()):
+        for reply in (call(), by_express_lane(call)):
             assert data_of(reply) == {"result": [2 * each for each in w]}
             assert reply.headers.get("etag") == (None if fields else put.headers["etag"])
-    assert_problem(call(host="rebound.example"), 403, "FORBIDDEN_ORIGIN")
-    assert fields or call(**{"if-match": '"old"'}).status_code == 412
+    assert_problem(call({"Host": "rebound.example"}), 403, "FORBIDDEN_ORIGIN")
+    assert fields or call({"If-Match": '"old"'}).status_code == 412
     http.delete("/v1/store/quick")
     assert_problem(call(), 404, "NOT_FOUND")
 
@@ -273,7 +268,7 @@ def test_an_entry_is_a_model_for_tritons_client(each_server, http):
 )
 def test_a_page_of_another_site_can_neither_read_nor_write(http, headers):
     http.put("/v1/store/found/program", json={"program": "vectors"})
-    for _ in range(12):
+    for _ in range(2):
         assert all(
             http.request(method, path, **more).is_success
             for method, path, more in reads_of("found")[2::2]
