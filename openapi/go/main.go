@@ -78,7 +78,7 @@ func main() {
 		source, err := os.Open(os.Args[1])
 		check(err)
 		form := client.FormsAPI.SendForm(ctx, "evaluate").Inputs([]*os.File{source})
-		reply, _, err := form.Program("μ = x.mean(axis=0); x - μ").Execute()
+		reply, _, err := form.Program("centré = x - x.mean(axis=0)").Execute()
 		check(err)
 		keep(reply, os.Args[3])
 	}

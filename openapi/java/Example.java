@@ -65,7 +65,7 @@ public class Example {
     if (args.length == 3) {
       // In a form, a.npy would be the input a. A lone file serves a program of one input.
       var files = List.of(new File(args[0]));
-      var centre = "μ = x.mean(axis=0); x - μ";
+      var centre = "centré = x - x.mean(axis=0)";
       var reply = new FormsApi(client).sendForm("evaluate", files, centre, null, null);
       Files.move(reply.toPath(), Path.of(args[2]), StandardCopyOption.REPLACE_EXISTING);
     }

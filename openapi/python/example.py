@@ -6,12 +6,12 @@ import struct
 import sys
 from pathlib import Path
 
-from tensorwire._generated import AuthenticatedClient, models
-from tensorwire._generated.api.binary import transpose_binary
-from tensorwire._generated.api.ops import inverse, transpose
-from tensorwire._generated.api.pipelines import pipeline
-from tensorwire._generated.api.programs import evaluate
-from tensorwire._generated.types import File
+from tensorwire_generated import AuthenticatedClient, models
+from tensorwire_generated.api.binary import transpose_binary
+from tensorwire_generated.api.ops import inverse, transpose
+from tensorwire_generated.api.pipelines import pipeline
+from tensorwire_generated.api.programs import evaluate
+from tensorwire_generated.types import File
 
 client = AuthenticatedClient(
     base_url=os.environ.get("TENSORWIRE_URL", "http://localhost:8000"),
