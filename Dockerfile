@@ -16,6 +16,8 @@ RUN --mount=type=secret,id=pip_conf,target=/etc/pip.conf --mount=type=secret,id=
     && /opt/tools/bin/pip --python /opt/tensorwire install --no-deps --requirement runtime.txt
 
 COPY pyproject.toml README.md ./
+COPY examples/programs examples/programs
+COPY javascript/src javascript/src
 COPY service service
 RUN /opt/tools/bin/hatchling build --target wheel \
     && /opt/tools/bin/pip --python /opt/tensorwire install --no-deps --no-index dist/*.whl

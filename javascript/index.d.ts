@@ -99,20 +99,73 @@ export interface RecipeOptions extends CallOptions {
   outputs?: readonly string[];
 }
 
+export interface EntrySummary {
+  name: string;
+  size_bytes: number;
+  modified: string;
+}
+export interface Entry {
+  name: string;
+  version: string;
+  size_bytes: number;
+  tensors: Record<string, TensorSpec>;
+  program: string | null;
+  /** The names that its program needs from a caller. */
+  inputs: string[];
+}
+export interface Updated extends Entry {
+  outputs: Tensors;
+}
+export interface EntryOptions extends CallOptions {
+  /** Go on only if the entry is at this version, or with "*", if it exists. */
+  ifMatch?: string;
+  /** With "*", go on only if there is no such entry. */
+  ifNoneMatch?: string;
+}
+export interface PutOptions extends EntryOptions {
+  program?: string | null;
+}
+export interface UpdateOptions extends EntryOptions, RecipeOptions {
+  /** Further names to store, and stored tensors that may change their dtype. */
+  save?: readonly string[];
+}
+
+export interface Store {
+  /** Creates or replaces an entry. A Blob is a .npy, .npz or safetensors file. */
+  put(name: string, tensors: Inputs | Blob, options?: PutOptions): Promise<Entry>;
+  /** Sets an entry's program, and keeps its tensors. */
+  putProgram(name: string, program: string | null, options?: EntryOptions): Promise<Entry>;
+  get(name: string, options?: Omit<EntryOptions, "ifNoneMatch">): Promise<Tensors>;
+  describe(name: string, options?: CallOptions): Promise<Entry>;
+  list(options?: CallOptions): Promise<EntrySummary[]>;
+  delete(name: string, options?: EntryOptions): Promise<void>;
+  /** Runs the entry's program, or the one in the options, with the entry's tensors in scope. */
+  evaluate(name: string, inputs?: Inputs, options?: PutOptions & RecipeOptions): Promise<Tensors>;
+  /** Runs a program, and stores the entry's tensors that it changed. */
+  update(name: string, program: string, inputs?: Inputs, options?: UpdateOptions): Promise<Updated>;
+}
+
 export class Tensorwire {
+  readonly store: Store;
   constructor(url?: string | URL, options?: ClientOptions);
   /** Runs one op. It gives a tensor, or an object of them if the op has several results. */
   run<Op extends string>(op: Op, fields?: Fields, options?: CallOptions): Promise<ResultOf<Op>>;
   /** Runs NumPy code. */
   evaluate(program: string, inputs?: Inputs, options?: RecipeOptions): Promise<Tensors>;
-  /** Runs several ops in one request. */
-  pipeline(inputs: Inputs, steps: readonly Step[], options?: RecipeOptions): Promise<Tensors>;
+  /** Runs several ops in one request. The steps may be JSON text. */
+  pipeline(
+    inputs: Inputs,
+    steps: readonly Step[] | string,
+    options?: RecipeOptions,
+  ): Promise<Tensors>;
   /** Gives the dtypes and shapes of a program or of steps, and runs nothing. */
   plan(
     recipe: string | readonly Step[],
     inputs?: PlanInputs,
     options?: RecipeOptions,
   ): Promise<Plan>;
+  /** Each op's inputs, parameters and example, as `GET /v1/ops` gives them. */
+  catalog(options?: CallOptions): Promise<{ ops: Record<string, any>[] }>;
 }
 
 export class TensorwireError extends Error {

@@ -1,11 +1,13 @@
-# The playground and Swagger UI in the chromium on PATH. Copied snippets need curl and node.
+# The playground and Swagger UI, in the chromium and firefox-esr on PATH. Copied snippets need curl
+# and npm, and Firefox's driver comes from micromamba.
 BROWSER_TOOLS := $(VENV)/browser.stamp
+GECKODRIVER := build/geckodriver
 
 .PHONY: test-browser screenshot
 
 test-ecosystem: test-browser
 
-test-browser: $(BROWSER_TOOLS)
+test-browser: $(BROWSER_TOOLS) $(GECKODRIVER)/tools.stamp
 	$(BIN)/pytest $(wildcard tests/ecosystem/test_playground*.py) $(ARGS)
 
 # Retakes the README's picture.
@@ -14,4 +16,9 @@ screenshot: $(BROWSER_TOOLS)
 
 $(BROWSER_TOOLS): $(DEV) requirements/browser.txt
 	$(INSTALL) -r requirements/browser.txt
+	touch $@
+
+$(GECKODRIVER)/tools.stamp: make/browser.mk
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels \
+		--channel conda-forge geckodriver=0.37.1
 	touch $@

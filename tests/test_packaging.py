@@ -18,7 +18,11 @@ def test_the_wheel_holds_everything_and_serves(tmp_path):
             p.relative_to(package) for p in package.rglob("*.*") if "__pycache__" not in p.parts
         }
 
-    assert files(tmp_path / "tensorwire") == files(ROOT / "service/tensorwire")
+    folders = ["examples/programs", "javascript/src"]
+    shipped = {
+        "shipped" / Path(folder, file) for folder in folders for file in files(ROOT / folder)
+    }
+    assert files(tmp_path / "tensorwire") == files(ROOT / "service/tensorwire") | shipped
     environment = {"PYTHONPATH": str(tmp_path)}
     where = [sys.executable, "-c", "import tensorwire; print(tensorwire.__file__)"]
     assert str(tmp_path) in subprocess.check_output(where, env=environment, text=True)
@@ -27,3 +31,5 @@ def test_the_wheel_holds_everything_and_serves(tmp_path):
             [0.25]
         ]
         assert server.http.get("/").status_code == server.http.get("/docs").status_code == 200
+        assert server.http.get("/static/javascript/index.js").status_code == 200
+        assert "pca" in [job["name"] for job in server.http.get("/static/programs.json").json()]

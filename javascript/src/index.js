@@ -4,8 +4,9 @@
 
 import { CALL_OPTIONS, Connection } from "./connection.js";
 import { checkOptions } from "./errors.js";
-import { jsonText } from "./json.js";
 import { evaluateMessage, pipelineMessage, planMessage, runMessage } from "./messages.js";
+import { readJson } from "./messages.js";
+import { Store } from "./store.js";
 
 export { TensorwireError } from "./errors.js";
 export { readSafetensors } from "./safetensors.js";
@@ -22,6 +23,7 @@ export class Tensorwire {
    */
   constructor(url = "http://localhost:8000", options = {}) {
     this.#connection = new Connection(url, options);
+    this.store = new Store(this.#connection);
   }
 
   /** @type {Public.Tensorwire["run"]} */
@@ -40,13 +42,18 @@ export class Tensorwire {
   /** @type {Public.Tensorwire["pipeline"]} */
   async pipeline(inputs, steps, options = {}) {
     checkOptions(options, RECIPE_OPTIONS);
-    const recipe = jsonText({ steps, outputs: options.outputs }, "");
-    return this.#connection.send(pipelineMessage(inputs, recipe), options);
+    return this.#connection.send(pipelineMessage(inputs, steps, options.outputs), options);
   }
 
   /** @type {Public.Tensorwire["plan"]} */
   async plan(recipe, inputs = {}, options = {}) {
     checkOptions(options, RECIPE_OPTIONS);
     return this.#connection.send(planMessage(recipe, inputs, options.outputs), options);
+  }
+
+  /** @type {Public.Tensorwire["catalog"]} */
+  async catalog(options = {}) {
+    checkOptions(options, CALL_OPTIONS);
+    return this.#connection.send({ method: "GET", path: "/v1/ops", read: readJson }, options);
   }
 }

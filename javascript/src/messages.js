@@ -20,7 +20,7 @@ const TENSOR_LIST = "tensors";
 // A plan may need the elements of an input this small, since it can be a size or a shape.
 const PLANNED_ELEMENTS = 64;
 const BINARY = { "content-type": "application/octet-stream" };
-export const JSON_TYPE = { "content-type": "application/json" };
+const JSON_TYPE = { "content-type": "application/json" };
 
 /** @type {(body: Uint8Array) => any} */
 export const readJson = (body) => JSON.parse(new TextDecoder().decode(body));
@@ -94,9 +94,14 @@ export function evaluateMessage(program, inputs, outputs) {
   return binaryMessage("/v1/evaluate/binary", operandsOf(inputs, "/inputs"), metadata);
 }
 
-/** `recipe` has the steps and outputs. @type {(inputs: unknown, recipe: string) => Message<Tensors>} */
-export const pipelineMessage = (inputs, recipe) =>
-  binaryMessage("/v1/pipeline/binary", operandsOf(inputs, "/inputs"), { pipeline: recipe });
+/** @type {(inputs: unknown, steps: unknown, outputs: unknown) => Message<Tensors>} */
+export function pipelineMessage(inputs, steps, outputs) {
+  const pipeline = objectText([
+    ["steps", typeof steps === "string" ? steps : jsonText(steps, "/steps")],
+    ["outputs", jsonText(outputs, "/outputs")],
+  ]);
+  return binaryMessage("/v1/pipeline/binary", operandsOf(inputs, "/inputs"), { pipeline });
+}
 
 /** @type {(input: any, pointer: string) => string} */
 function plannedText(input, pointer) {

@@ -100,17 +100,18 @@ function readTensor(name, entry, data, paired) {
   return tensorFrom(PAIRED, shape.slice(0, -1), bytes);
 }
 
-/** @type {(file: ArrayBuffer | Uint8Array) => Tensors} */
-export function readSafetensors(file) {
-  const { header, data } = splitFile(ArrayBuffer.isView(file) ? file : new Uint8Array(file));
+/** @type {(bytes: Uint8Array) => {tensors: Tensors, metadata: Record<string, string>}} */
+export function readWithMetadata(bytes) {
+  const { header, data } = splitFile(bytes);
   const { [METADATA]: metadata, ...entries } = header;
-  const paired = String(metadata?.[PAIRED] ?? "")
-    .split("\n")
-    .filter(Boolean);
-  return Object.fromEntries(
-    Object.entries(entries).map(([name, entry]) => [
-      name,
-      readTensor(name, entry, data, paired.includes(name)),
-    ]),
-  );
+  const paired = metadata?.[PAIRED]?.split("\n") ?? [];
+  const tensors = Object.entries(entries).map(([name, entry]) => [
+    name,
+    readTensor(name, entry, data, paired.includes(name)),
+  ]);
+  return { tensors: Object.fromEntries(tensors), metadata: metadata ?? {} };
 }
+
+/** @type {(file: ArrayBuffer | Uint8Array) => Tensors} */
+export const readSafetensors = (file) =>
+  readWithMetadata(ArrayBuffer.isView(file) ? file : new Uint8Array(file)).tensors;

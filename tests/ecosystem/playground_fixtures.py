@@ -35,6 +35,7 @@ def page(browser):
             faults.append(f"outside request: {request.url}")
 
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        context.set_default_timeout(PATIENCE_MS)
         opened = context.new_page()
         opened.on("console", on_console)
         opened.on("pageerror", lambda error: faults.append(error))
@@ -79,7 +80,7 @@ def prefixed_url(server):
             self.end_headers()
             self.wfile.write(reply.content)
 
-        do_GET = do_POST = forward  # noqa: N815
+        do_GET = do_POST = do_PUT = forward  # noqa: N815
 
         def log_message(self, *_):
             pass

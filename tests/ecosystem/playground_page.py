@@ -31,9 +31,8 @@ class Playground:
         return self
 
     def wait_for(self, state):
-        self.page.wait_for_selector(
-            "[data-state=done], [data-state=failed]", state="attached", timeout=PATIENCE_MS
-        )
+        settled = "[data-state]:not([data-state=running], [data-state=outdated])"
+        self.page.wait_for_selector(settled, state="attached", timeout=PATIENCE_MS)
         found = self.workspace.get_attribute("data-state")
         assert found == state, self.page.locator("#results").inner_text()
         expect(self.page.locator("[aria-busy=true]")).to_have_count(0, timeout=PATIENCE_MS)
@@ -42,14 +41,44 @@ class Playground:
         return self.page.get_by_label(label, exact=True)
 
     def choose(self, choice):
-        self.control("Op or pipeline").select_option(choice)
+        kind = choice.partition("/")[0].title() if "/" in choice else "Op"
+        self.page.get_by_role("radio", name=kind, exact=True).check()
+        self.control("Start from").select_option(choice)
         self.wait_for("done")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def error_at(self, label):
+        """The message that a control is marked with."""
+        control = self.control(label)
+        expect(control).to_have_attribute("aria-invalid", "true")
+        message = self.page.locator("#" + control.get_attribute("aria-describedby"))
+        expect(message).to_be_visible()
+        return message.inner_text()
+
+    def download(self, name, folder):
+        with self.page.expect_download() as download:
+            self.button(name).click()
+        download.value.save_as(saved := folder / download.value.suggested_filename)
+        return saved
+
+    def drop(self, target, name, content):
+        transfer = self.page.evaluate_handle(
+            """([name, bytes]) => {
+                const transfer = new DataTransfer();
+                transfer.items.add(new File([new Uint8Array(bytes)], name));
+                return transfer;
+            }""",
+            [name, list(content)],
+        )
+        target.dispatch_event("drop", {"dataTransfer": transfer})
 
     def type_tensor(self, name, values, dtype=None, shape=None):
         self.control(f"{name} values").fill(values)
-        if dtype:
+        if dtype is not None:
             self.control(f"{name} dtype").select_option(dtype)
-        if shape:
+        if shape is not None:
             self.control(f"{name} shape").fill(shape)
 
     def field(self, name):
@@ -75,7 +104,7 @@ class Playground:
 
     def copy(self, language):
         self.page.get_by_role("radio", name=language).check()
-        self.page.get_by_role("button", name="Copy").click()
+        self.button("Copy").click()
         expect(self.page.locator("#copied")).to_have_text("Copied")
         return self.page.evaluate("navigator.clipboard.readText()")
 

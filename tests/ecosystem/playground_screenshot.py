@@ -9,24 +9,21 @@ from tests.server import Server
 from tests.support import npy_bytes
 
 
-def low_pass_filters():
-    """Cosine transforms whose rows fade, so that their inverses' columns grow."""
-    frequency, position = np.mgrid[:32, :32]
-    cosines = np.cos(np.pi * frequency * (position + 0.5) / 32)
-    return np.stack([cosines * 0.5 ** (frequency / half) for half in (20, 24, 28, 32)]).astype("f4")
-
-
 def main(path):
     with Server() as server, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 800})
-        playground = Playground(page).open(server.url, "inverse")
-        playground.pick_file("x", npy_bytes(low_pass_filters()), "filters.npy")
-        # The second run shows the usual times, with nothing left to load.
+        page = browser.new_page(viewport={"width": 1280, "height": 1060})
+        playground = Playground(page).open(server.url, "program/spectrogram")
+        time = np.arange(8192) / 8192
+        chirps = np.sin(2 * np.pi * 1900 * time**2) + np.sin(2 * np.pi * 900 * time**3) / 2
+        noise = np.random.default_rng(0).normal(0, 0.05, time.size)
+        playground.pick_file("signal", npy_bytes(np.float32(chirps + noise)), "chirps.npy")
+        playground.type_tensor("length", "256")
+        playground.type_tensor("hop", "128")
         playground.run()
-        playground.run()
-        page.get_by_role("radio", name="Python").check()
-        playground.result().locator("canvas").hover(position={"x": 150, "y": 90})
-        page.screenshot(path=path, full_page=True)
+        page.wait_for_selector(".line-note:not(:empty)")
+        playground.control("program").focus()
+        page.evaluate("scrollTo(0, 0)")
+        page.screenshot(path=path)
 
 
 if __name__ == "__main__":

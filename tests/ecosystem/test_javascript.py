@@ -25,14 +25,8 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(store=tmp_path_factory.mktemp("store")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def environment(server, tmp_path_factory):
-    with Server(api_keys=KEY, store=tmp_path_factory.mktemp("store")) as keyed:
+def environment(server):
+    with Server(api_keys=KEY) as keyed:
         yield clean_environment(url=server.url) | {"KEYED_URL": keyed.url, "KEY": KEY}
 
 

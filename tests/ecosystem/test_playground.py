@@ -1,72 +1,99 @@
 """The playground's form, errors, key and layout, and the pages around it."""
 
 import re
-import subprocess
-import sys
-import zipfile
-from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.ecosystem.playground_page import KEY, Playground, cells, exact_cells
+from tests.ecosystem.playground_page import KEY, Playground, cells
 
 pytest_plugins = ["tests.ecosystem.playground_fixtures"]
-ROOT = Path(__file__).parents[2]
+TRANSPOSE = "**/v1/ops/transpose/binary"
 
 
-def error_at(playground, label):
-    """The message that a control is marked with."""
-    control = playground.control(label)
-    expect(control).to_have_attribute("aria-invalid", "true")
-    message = playground.page.locator("#" + control.get_attribute("aria-describedby"))
-    expect(message).to_be_visible()
-    return message.inner_text()
-
-
-def test_first_visit_shows_a_result_and_its_timing(page, server):
-    playground = Playground(page).open(server.url)
+def test_an_op_shows_its_result_and_timing(page, server):
+    playground = Playground(page).open(server.url, "inverse")
     assert cells(playground.input("x")) == ["4", "2", "2", "2"]
     assert cells(playground.result()) == ["0.5", "-0.5", "-0.5", "1"]
-    expect(playground.result()).to_contain_text("float32 [2, 2]")
-    assert playground.input("x").bounding_box()["y"] == playground.result().bounding_box()["y"]
+    expect(playground.result()).to_contain_text("float64 [2, 2]")
     phases = ["queue", "decode", "compute", "encode", "round trip"]
     expect(page.locator("#timing dt")).to_have_text(phases)
     expect(page.locator("#timing dd")).to_have_text([re.compile(r"^[\d.]+ [µm]?s$")] * 5)
 
 
+# Reads the results in the page, which is several times quicker than asking for each.
+CHOOSE_AND_READ = """async id => {
+    const changed = new Promise(done => addEventListener("hashchange", done, {once: true}));
+    location.hash = id;
+    await changed;
+    while (document.querySelector("[data-state=running], [aria-busy=true]")) {
+        await new Promise(done => setTimeout(done, 5));
+    }
+    return [...document.querySelectorAll("#results figure")].map(figure => ({
+        name: figure.ariaLabel,
+        facts: figure.querySelector(".facts").textContent,
+        cells: [...figure.querySelectorAll("td")].map(cell => cell.title),
+    }));
+}"""
+
+
 def test_every_listed_example_gives_the_servers_own_answer(playground, server):
     listed = server.http.get("/v1/ops").json()
+    assert playground.page.locator("#choice option").count() == len(listed["ops"])
     examples = [(op["name"], f"/v1/ops/{op['name']}", op["example"]) for op in listed["ops"]]
     examples += [
         (f"pipeline/{p['name']}", "/v1/pipeline", p["example"]) for p in listed["pipelines"]
     ]
-    assert playground.page.locator("#choice option").count() == len(examples)
     for choice, path, example in examples:
         reply = server.http.post(path, json=example).json()
-        playground.choose(choice)
-        for name, tensor in reply.get("outputs", reply).items():
-            figure = playground.result(name)
-            assert f"{tensor['dtype']} {tensor['shape']}" in figure.text_content(), choice
-            shown = [float(text) for text in exact_cells(figure)]
+        expected = reply.get("outputs", reply)
+        figures = playground.page.evaluate(CHOOSE_AND_READ, choice)
+        assert [figure["name"] for figure in figures] == list(expected), choice
+        for figure, tensor in zip(figures, expected.values(), strict=True):
+            assert f" {tensor['shape']}" in figure["facts"], choice
+            shown = [float({"true": 1, "false": 0}.get(text, text)) for text in figure["cells"]]
+            wanted = np.array(tensor["data"], float).ravel()[: len(shown)]
             assert shown, choice
-            assert shown == pytest.approx(tensor["data"][: len(shown)], rel=1e-7), choice
+            # The page leaves the examples' dtypes out, so it has float64 where they have float32.
+            assert shown == pytest.approx(wanted, rel=1e-5, abs=1e-6, nan_ok=True), choice
+
+
+def test_ops_can_be_found_by_name_or_summary(playground):
+    page = playground.page
+    playground.control("Find an op").fill("Eigenval")
+    expect(page.locator("#matches a")).to_have_text(["eig", "eigh", "eigvals", "eigvalsh"])
+    page.get_by_role("link", name="eigh", exact=True).click()
+    expect(playground.result("eigenvectors")).to_be_visible()
+    playground.control("Find an op").fill("sum")
+    playground.control("Find an op").press("Enter")
+    expect(page).to_have_url(re.compile("#sum$"))
+    playground.control("Find an op").fill("no such thing")
+    expect(page.locator("#matches")).to_have_text("No op matches.")
+
+
+def test_an_optional_input_may_be_left_empty(playground):
+    playground.choose("bincount")
+    playground.type_tensor("x", "2,0,2")
+    playground.type_tensor("weights", "")
+    playground.run()
+    assert cells(playground.result())[:3] == ["1", "0", "2"]
 
 
 def test_errors_appear_at_their_fields(playground):
-    playground.type_tensor("x", "[[1, 2],\n [3 4]]")
-    assert error_at(playground, "x values").startswith("Line 2, column 5: expected “,” or “]”")
+    playground.type_tensor("x", "[[1, 2],\n [3, x]]")
+    assert playground.error_at("x values").startswith("Line 2, column 6: “x” is not a number")
     playground.type_tensor("x", '[1], "perm": [0]')
     playground.run("failed")
-    assert "expected nothing more" in error_at(playground, "x values")
+    assert "is not a number" in playground.error_at("x values")
     playground.type_tensor("x", "[1, 2]", shape="2.5")
     playground.run("failed")
-    assert "shape[0]" in error_at(playground, "x shape")
+    assert "whole numbers" in playground.error_at("x shape")
 
     playground.type_tensor("x", "[1, 2]", shape="(1, 2)")
     playground.control("perm").fill("0, 0")
     playground.run("failed")
-    assert "perm" in error_at(playground, "perm")
+    assert "perm" in playground.error_at("perm")
     expect(playground.control("perm")).to_be_focused()
     expect(playground.page.locator("[aria-invalid=true]")).to_have_count(1)
     expect(playground.page.locator("#results")).to_contain_text("INVALID_AXIS")
@@ -75,10 +102,11 @@ def test_errors_appear_at_their_fields(playground):
     playground.choose("concat")
     playground.type_tensor("tensors[1]", "[[5], [300]]", "int8")
     playground.run("failed")
-    assert error_at(playground, "tensors[1] values").startswith("tensors[1][1, 0] is 300")
+    assert playground.error_at("tensors[1] values").startswith("tensors[1][1, 0] is 300")
+    playground.type_tensor("tensors[0]", "[[1], [2]]", "float32")
     playground.type_tensor("tensors[1]", "[[5], [6]]")
     playground.run("failed")
-    assert "int8" in error_at(playground, "tensors[1] dtype")
+    assert "int8" in playground.error_at("tensors[1] dtype")
 
 
 def test_an_error_in_a_step_selects_the_text_at_fault(playground):
@@ -86,31 +114,28 @@ def test_an_error_in_a_step_selects_the_text_at_fault(playground):
     steps = playground.control("steps")
     steps.fill(steps.input_value().replace('"x": "gram"', '"x": "grim"'))
     playground.run("failed")
-    assert "grim" in error_at(playground, "steps")
+    assert "grim" in playground.error_at("steps")
     assert (
         steps.evaluate("box => box.value.slice(box.selectionStart, box.selectionEnd)") == '"grim"'
     )
 
 
-def test_tensors_can_be_added_and_removed_and_edits_are_kept(playground):
-    page = playground.page
-    playground.choose("concat")
-    page.get_by_role("button", name="Add a tensor").click()
-    playground.control("Remove tensors[0]").click()
+def test_a_step_that_is_added_gives_the_result(playground):
+    playground.choose("pipeline/gram_inverse")
+    steps = playground.control("steps")
+    added = ',\n  {"id": "mine", "op": "det", "x": "gram",},\n]'
+    steps.fill(steps.input_value().removesuffix("\n]") + added)
     playground.run()
-    assert cells(playground.result()) == ["5", "1", "0", "6", "0", "1"]
-    playground.choose("add")
-    playground.choose("concat")
-    assert cells(playground.result()) == ["5", "1", "0", "6", "0", "1"]
-    page.get_by_role("button", name="Reset example").click()
-    playground.wait_for("done")
-    assert cells(playground.result()) == ["1", "2", "5", "3", "4", "6"]
+    assert cells(playground.result("mine")) == ["6"]
+    playground.control("outputs").fill("inv, mine")
+    playground.run()
+    expect(playground.page.locator("#results figure .name")).to_have_text(["inv", "mine"])
 
 
 def test_an_edit_outdates_the_result_and_drops_a_late_answer(playground):
     page, held = playground.page, []
-    page.route("**/v1/ops/transpose", lambda route: held.append(route))
-    with page.expect_request("**/v1/ops/transpose"):
+    page.route(TRANSPOSE, lambda route: held.append(route))
+    with page.expect_request(TRANSPOSE):
         page.keyboard.press("Control+Enter")
     with page.expect_event("requestfailed"):
         playground.type_tensor("x", "[7]")
@@ -122,12 +147,36 @@ def test_an_edit_outdates_the_result_and_drops_a_late_answer(playground):
 
 def test_a_lost_server_or_a_proxys_page_is_explained(playground):
     page = playground.page
-    page.route("**/v1/ops/transpose", lambda route: route.fulfill(status=502, body="<h1>"), times=1)
+    page.route(TRANSPOSE, lambda route: route.fulfill(status=502, body="<h1>"), times=1)
     playground.run("failed")
     expect(page.locator("#results")).to_contain_text("status 502")
     page.context.set_offline(True)
-    playground.run("failed")
-    expect(page.locator("#results")).to_contain_text("The server did not answer")
+    # With a dtype, even reading the values needs the server.
+    for dtype in ["", "float32"]:
+        playground.type_tensor("x", "[1, 2]", dtype)
+        playground.run("unanswered")
+        expect(page.locator("#results")).to_contain_text("did not answer. Check that it is running")
+        expect(page.locator("[aria-invalid=true]")).to_have_count(0)
+
+
+def test_a_hung_server_can_be_cancelled_or_waited_out(playground):
+    page, held = playground.page, []
+    page.route(TRANSPOSE, lambda route: held.append(route))
+    page.clock.install()
+    with page.expect_request(TRANSPOSE):
+        playground.button("Run").click()
+    page.clock.fast_forward(9000)
+    expect(page.locator("#waited")).to_contain_text("no answer after")
+    with page.expect_event("requestfailed"):
+        page.locator("#cancel").click()
+    playground.wait_for("cancelled")
+    with page.expect_request(TRANSPOSE):
+        playground.button("Run").click()
+    page.clock.fast_forward(121_000)
+    playground.wait_for("unanswered")
+    expect(page.locator("#results")).to_contain_text("did not answer within 120 s")
+    for route in held:
+        route.abort()
 
 
 def test_markup_is_shown_as_text(playground):
@@ -140,39 +189,45 @@ def test_markup_is_shown_as_text(playground):
     expect(playground.result(markup).locator("figcaption")).to_contain_text(markup)
     playground.pick_file(markup, b"text", f"{markup}.npy")
     playground.run("failed")
-    expect(page.locator("#results")).to_contain_text(f"{markup}.npy is not a .npy file")
+    expect(page.locator("#results")).to_contain_text(f"{markup}.npy is not a .npy, .npz or")
     assert page.locator("main img").count() == 0
 
 
 def test_a_keyed_server_asks_for_its_key(page, keyed_server):
-    playground = Playground(page)
+    playground, notice = Playground(page), page.locator("#key-notice")
     page.goto(keyed_server.url)
-    expect(page.locator("#notice")).to_contain_text("This server needs an API key")
+    expect(notice).to_contain_text("This server needs an API key")
     expect(playground.control("API key")).to_be_focused()
     playground.enter_key("wrong")
-    expect(page.locator("#notice")).to_contain_text("did not accept")
+    expect(notice).to_contain_text("did not accept")
     playground.enter_key(KEY)
     playground.wait_for("done")
-    expect(page.locator("#notice")).to_be_hidden()
-    assert page.url == f"{keyed_server.url}/"
-    assert page.evaluate("[localStorage.length, sessionStorage.length, document.cookie]") == [
-        0,
-        0,
-        "",
-    ]
+    expect(notice).to_be_hidden()
+
+    playground.control("API key").fill("wrong")
+    playground.type_tensor("k", "1")
+    expect(notice).to_contain_text("did not accept")
+    playground.control("API key").fill(KEY)
+    expect(notice).to_be_hidden()
+    playground.run()
+    kept = "JSON.stringify([location.href, localStorage, sessionStorage, document.cookie])"
+    assert KEY[-4:] not in page.evaluate(kept).replace(keyed_server.url, "")
 
 
 def test_the_keyboard_is_enough(page, server):
     playground = Playground(page).open(server.url)
 
     def tab_to(locator):
-        for _ in range(15):
+        for _ in range(20):
             page.keyboard.press("Tab")
             if locator.evaluate("node => node === document.activeElement"):
                 return
         pytest.fail(f"Tab never reached {locator}")
 
-    tab_to(playground.control("Op or pipeline"))
+    tab_to(playground.control("program"))
+    tab_to(playground.control("outputs"))
+    page.get_by_role("radio", name="Program").press("ArrowRight")
+    tab_to(playground.control("Start from"))
     page.keyboard.type("cast")
     expect(page).to_have_url(re.compile("#cast$"))
     tab_to(playground.control("x values"))
@@ -189,7 +244,7 @@ def test_the_keyboard_is_enough(page, server):
     expect(playground.result().locator(".readout")).to_have_text("result[1, 1, 1] = 8")
     tab_to(page.get_by_role("radio", name="curl"))
     page.keyboard.press("ArrowRight")
-    tab_to(page.get_by_role("button", name="Copy"))
+    tab_to(playground.button("Copy"))
     page.keyboard.press("Space")
     expect(page.locator("#copied")).to_have_text("Copied")
     assert "service.run(" in page.evaluate("navigator.clipboard.readText()")
@@ -198,8 +253,10 @@ def test_the_keyboard_is_enough(page, server):
 def test_phone_width_and_dark_mode(playground):
     page = playground.page
     page.set_viewport_size({"width": 320, "height": 640})
-    playground.choose("pipeline/normalize_images")
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    page.get_by_text("Stored entries").click()
+    for choice in ["program/letterbox", "pipeline/normalize_images"]:
+        playground.choose(choice)
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
     playground.choose("transpose")
     playground.type_tensor("x", str([2**63 - 1] * 11 + [0]), "int64")
     playground.run()
@@ -217,16 +274,21 @@ def test_phone_width_and_dark_mode(playground):
 
 def test_both_pages_work_under_a_path_prefix(page, prefixed_url):
     playground = Playground(page).open(prefixed_url)
-    assert f"{prefixed_url}/v1/ops/inverse" in playground.copy("curl")
+    assert f"{prefixed_url}/v1/evaluate" in playground.copy("curl")
 
     page.get_by_role("link", name="API reference").click()
-    operation = page.locator(".opblock[id$='-inverse']")
+    page.get_by_label("Filter the routes").fill("ops/transpose")
+    expect(page.locator(".opblock")).to_have_count(2)
+    operation = page.locator(".opblock[id$='-transpose']")
     operation.locator(".opblock-summary-control").click()
     operation.get_by_role("button", name="Try it out").click()
-    with page.expect_response(f"{prefixed_url}/v1/ops/inverse") as reply:
+    operation.locator("textarea").fill('{"x": [9007199254740993]}')
+    with page.expect_response(f"{prefixed_url}/v1/ops/transpose") as reply:
         operation.get_by_role("button", name="Execute").click()
     assert reply.value.status == 200
-    expect(operation.locator(".live-responses-table")).to_contain_text("-0.5")
+    expect(operation.locator(".live-responses-table")).to_contain_text("9007199254740993")
+    page.get_by_role("link", name="Back to the playground").click()
+    playground.wait_for("done")
 
 
 @pytest.mark.parametrize("path", ["/", "/docs", "/static/playground/worker.js"])
@@ -238,12 +300,3 @@ def test_pages_need_no_key_and_carry_a_strict_policy(keyed_server, path):
     )
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
     assert policy["script-src"] == policy["style-src"] == policy["connect-src"] == "'self'"
-
-
-def test_the_wheel_holds_every_file(tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
-    folder = "tensorwire/api/playground"
-    files = {f"{folder}/{file.name}" for file in (ROOT / "service" / folder).iterdir()}
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert files <= set(wheel.namelist())

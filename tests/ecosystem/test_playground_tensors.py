@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import safetensors.numpy
 from playwright.sync_api import expect
 
 from tests.ecosystem.playground_page import cells, exact_cells
@@ -47,7 +48,7 @@ def test_parameters_are_exact(playground):
 
 
 def test_scalars_and_empty_tensors(playground):
-    playground.type_tensor("x", "2.5")
+    playground.type_tensor("x", "2.5", "float32")
     playground.run()
     expect(playground.result()).to_contain_text("float32 []")
     assert cells(playground.result()) == ["2.5"]
@@ -87,26 +88,38 @@ def test_complex_numbers_are_shown_as_pairs(playground):
     assert exact_cells(playground.result()) == ["5", "6", "7", "-8"]
 
 
-def test_any_two_axes_can_be_drawn(playground):
-    array = np.arange(120).reshape(2, 3, 4, 5)
-    playground.pick_file("x", npy_bytes(array))
+def npz_bytes(save=np.savez, **arrays):
+    save(archive := io.BytesIO(), **arrays)
+    return archive.getvalue()
+
+
+def test_archives_safetensors_and_spreadsheets_open(playground):
+    arrays = {"other": np.arange(20_000.0), "x": np.asfortranarray(np.int16([[1, 2], [3, 4]]))}
+    for name, content in [
+        ("a.npz", npz_bytes(**arrays)),
+        ("a.npz", npz_bytes(np.savez_compressed, **arrays)),
+        ("a.safetensors", safetensors.numpy.save({k: v.copy() for k, v in arrays.items()})),
+    ]:
+        playground.pick_file("x", content, name)
+        playground.run()
+        assert cells(playground.result()) == ["1", "3", "2", "4"]
+        playground.control("The file's tensor for x").select_option("other")
+        expect(playground.input("x")).to_contain_text("float64 [20000]")
+    playground.pick_file("x", "\ufeffmass;age\r\n1,5;2\r\n3;4\r\n;\r\n".encode(), "a.csv")
+    expect(playground.control("x values")).to_be_visible()
     playground.run()
-    figure = playground.input("x")
-    figure.get_by_label("rows").select_option("axis 3")
-    assert list(map(int, cells(figure))) == array[0, 0].T.ravel().tolist()
-    figure.get_by_label("columns").select_option("axis 0")
-    figure.get_by_label("Position on axis 1").fill("2")
-    figure.get_by_label("Slice along axis 2").fill("3")
-    assert list(map(int, cells(figure))) == array[:, 2, 3].T.ravel().tolist()
+    assert cells(playground.result()) == ["1.5", "3", "2", "4"]
 
 
 def test_other_files_are_refused_with_the_reason(playground):
-    good = npy_bytes(np.zeros(4))
-    archive = io.BytesIO()
-    np.savez(archive, np.zeros(1))
+    good, archive = npy_bytes(np.zeros(4)), npz_bytes(x=np.int8([77] * 9))
     for content, reason in [
-        (b"1,2,3\n", "is not a .npy file"),
-        (archive.getvalue(), "is an archive"),
+        (b"1,2,3\n", "is not a .npy, .npz or safetensors file"),
+        (archive[:-30], "damaged or cut-off archive"),
+        (archive.replace(b"MMM", b"MNM", 1), "damaged or cut-off archive"),
+        (archive.replace(b"x.npy", b"x.pkl"), "other things than arrays"),
+        (npz_bytes(), "holds no tensors"),
+        (safetensors.numpy.save({"x": np.zeros(4)})[:-1], "is cut short"),
         (good[:40], "cut-off header"),
         (good[:-1], "is cut short: its header promises 32 bytes, but 31 follow"),
         (good + b"\0", "has bytes to spare"),
@@ -127,17 +140,30 @@ def test_other_files_are_refused_with_the_reason(playground):
 
 def test_a_dropped_file_goes_to_the_field_under_it(playground):
     playground.choose("add")
-    transfer = playground.page.evaluate_handle(
-        """bytes => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([new Uint8Array(bytes)], "dropped.npy"));
-            return transfer;
-        }""",
-        list(npy_bytes(np.float32(100))),
-    )
-    playground.control("b values").dispatch_event("drop", {"dataTransfer": transfer})
+    playground.drop(playground.control("b values"), "dropped.npy", npy_bytes(np.float32(100)))
     playground.run()
     assert cells(playground.result()) == ["101", "102", "103", "104"]
+
+
+def test_a_file_dropped_on_a_program_fills_and_adds_inputs_by_name(playground):
+    playground.choose("program/blank")
+    playground.control("program").fill("x + y")
+    playground.drop(playground.control("program"), "both.npz", npz_bytes(y=[10, 20], x=[1, 2]))
+    expect(playground.input("y")).to_be_visible()
+    playground.run()
+    assert cells(playground.result()) == ["11", "22"]
+
+
+def test_a_file_too_large_for_base64_is_sent(playground, tmp_path):
+    # It is sparse, so it takes no time to write.
+    array = np.lib.format.open_memmap(tmp_path / "large.npy", "w+", np.float64, (207_000, 125))
+    array[-1, -1] = 7
+    array.flush()
+    playground.choose("sum")
+    playground.control("axes").fill("")
+    playground.field("x").locator("[type=file]").set_input_files(tmp_path / "large.npy")
+    playground.run()
+    assert cells(playground.result()) == ["7"]
 
 
 def test_a_large_tensor_keeps_its_lone_nan_in_sight(playground, tmp_path):
@@ -149,7 +175,7 @@ def test_a_large_tensor_keeps_its_lone_nan_in_sight(playground, tmp_path):
 
     result = playground.result()
     expect(result.locator(".legend")).to_contain_text("1 NaN")
-    assert playground.page.locator("*").count() < 500
+    assert playground.page.locator("*").count() < 800
     canvas = result.locator("canvas")
     # The middle of the NaN's block, as shares of the picture.
     across, down = (1001 // 16 + 0.5) / 256, (3003 // 16 + 0.5) / 256

@@ -1,70 +1,67 @@
-// Talks to the service.
+// Talks to the service, through the JavaScript client.
+//
+// A call is `{kind, op, fields}`, where `kind` is "program", "op" or "pipeline". `fields` is a Map,
+// whose values are Maps, arrays, nodes of JSON, or inputs. An input has its elements as `tensor`,
+// and is `{kind: "typed", dtype, shape, data}` with texts, or `{kind: "file", name, format, key}`.
 
 import { SERVICE_URL } from "./address.js";
-import { bodyOf, pathOf } from "./body.js";
-import { decodeReply } from "./decoder.js";
-import { stringNode } from "./json.js";
-import { Problem } from "./problem.js";
-import { LARGEST_BYTES } from "./tensor.js";
+import { Tensorwire } from "./client.js";
+import { typedText } from "./body.js";
+import { currentKey, noteKeyVerdict } from "./key.js";
 
-let apiKey = "";
-export const useKey = (key) => (apiKey = key.trim());
-export const hasKey = () => apiKey !== "";
-
-async function problemFrom(response) {
-  if (!response.headers.get("content-type")?.startsWith("application/problem+json")) {
-    return new Problem(`A proxy or another server answered with status ${response.status}.`);
-  }
-  const { detail, pointer, code, request_id: requestId } = await response.json();
-  return new Problem(detail, { pointer, code, requestId });
-}
-
-async function request(path, options) {
-  // A header holds bytes, and the server expects a key's UTF-8.
-  const keyBytes = String.fromCharCode(...new TextEncoder().encode(apiKey));
-  const headers = hasKey() ? { authorization: `Bearer ${keyBytes}` } : {};
-  const response = await fetch(SERVICE_URL + path, { ...options, headers }).catch(() => {
-    throw new Problem("The server did not answer. Check that it is running, and try again.");
+/** There are no retries: a person can press Run again, and would rather know at once. */
+export function service(onResponse = () => {}) {
+  const apiKey = currentKey();
+  return new Tensorwire(SERVICE_URL, {
+    apiKey,
+    retries: 0,
+    async fetch(url, request) {
+      const response = await fetch(url, request);
+      if (apiKey === currentKey()) noteKeyVerdict(response.status);
+      onResponse(response);
+      return response;
+    },
   });
-  if (!response.ok) throw await problemFrom(response);
-  return response;
 }
 
-async function readReply(response) {
-  const reader = response.body.getReader();
-  const pieces = [];
-  let size = 0;
-  for (let read = await reader.read(); !read.done; read = await reader.read()) {
-    size += read.value.length;
-    if (size > (LARGEST_BYTES * 4) / 3) {
-      await reader.cancel();
-      throw new Problem("The result is too large for a page. Copy the call as Python to get it.");
-    }
-    pieces.push(read.value);
+/** Parameters stay text, which the server reads exactly. */
+function argumentOf(value) {
+  if (value instanceof Map) {
+    return Object.fromEntries([...value].map(([name, child]) => [name, argumentOf(child)]));
   }
-  return pieces;
+  if (Array.isArray(value)) return value.map(argumentOf);
+  return value.tensor ?? (value.kind === "string" ? JSON.parse(value.text) : value.text);
 }
 
-export const fetchCatalog = async () => (await request("/v1/ops")).json();
+async function resultsOf(client, { kind, op, fields }, signal) {
+  const given = argumentOf(fields);
+  if (kind === "op") {
+    const result = await client.run(op, given, { signal });
+    return "dtype" in result ? { result } : result;
+  }
+  const options = { signal, outputs: given.outputs && JSON.parse(given.outputs) };
+  if (kind === "program") return client.evaluate(given.program, given.inputs, options);
+  return client.pipeline(given.inputs, given.steps, options);
+}
 
-/** The reply comes as base64, which keeps every bit of every dtype. */
 export async function send(call, signal) {
-  const body = bodyOf(new Map([...call.fields, ["encoding", stringNode("base64")]]));
+  let serverTiming = "";
+  const client = service(({ headers }) => (serverTiming = headers.get("server-timing") ?? ""));
   const started = performance.now();
-  const response = await request(pathOf(call), { method: "POST", body, signal });
-  const serverTiming = response.headers.get("server-timing") ?? "";
-  try {
-    const pieces = await readReply(response);
-    const totalMs = performance.now() - started;
-    return { tensors: await decodeReply(pieces), serverTiming, totalMs };
-  } catch (error) {
-    if (error instanceof Problem) throw error;
-    throw new Problem(`The reply could not be read: ${error.message}.`);
-  }
+  const tensors = Object.entries(await resultsOf(client, call, signal));
+  return { tensors, serverTiming, totalMs: performance.now() - started };
 }
 
-/** A typed tensor as the server reads it, so that the page never rounds a number on its own. */
-export async function echo(typed) {
-  const fields = new Map(Object.entries({ x: typed, dtype: stringNode(typed.dtype) }));
-  return (await send({ op: "cast", fields })).tensors.get("result");
+/** By the number of a line, the tensors that it gives. `lineCount` plans only the first lines. */
+export async function planLines({ fields }, signal, lineCount = Infinity) {
+  const { program, inputs, outputs } = argumentOf(fields);
+  const text = program.split("\n").slice(0, lineCount).join("\n");
+  const wanted = text === program && outputs ? JSON.parse(outputs) : undefined;
+  return (await service().plan(text, inputs, { signal, outputs: wanted })).lines ?? {};
+}
+
+/** Typed values in a chosen dtype. The server rounds them once, where the page would twice. */
+export async function echo(typed, signal) {
+  const step = `{"id": "x", "op": "cast", "x": ${typedText(typed)}, "dtype": "${typed.dtype}"}`;
+  return (await service().pipeline({}, `[${step}]`, { signal })).x;
 }

@@ -1,40 +1,25 @@
-// Writes a call as a request.
-//
-// A call is `{op, fields}`; `op` is null for a pipeline. `fields` is a Map, whose values are Maps,
-// arrays, nodes of typed JSON, or tensors: `{kind: "typed", dtype, shape, data}` with nodes, and
-// `{kind: "file", name, tensor, base64}`.
+// Writes a call that has no files as a JSON request. Numbers go as they were typed.
 
-import { listText } from "./tensor.js";
+const ROUTES = { program: "/v1/evaluate", pipeline: "/v1/pipeline" };
 
-export const pathOf = ({ op }) => (op ? `/v1/ops/${encodeURIComponent(op)}` : "/v1/pipeline");
+export const pathOf = ({ kind, op }) => ROUTES[kind] ?? `/v1/ops/${encodeURIComponent(op)}`;
 
-function block(opener, entries, closer, indent) {
-  const lines = entries.flatMap((parts, index) => [index ? ",\n" : "\n", `${indent}  `, ...parts]);
-  return [opener, ...lines, `\n${indent}${closer}`];
+export function typedText({ dtype, shape, data }) {
+  const members = [dtype && `"dtype": "${dtype}"`, shape && `"shape": ${shape}`].filter(Boolean);
+  return members.length ? `{${members.join(", ")}, "data": ${data}}` : data;
 }
 
-function partsOf(value, indent) {
-  const inner = (child) => partsOf(child, `${indent}  `);
+function block(opener, entries, closer, indent) {
+  const lines = entries.map((entry) => `\n${indent}  ${entry}`).join(",");
+  return entries.length ? `${opener}${lines}\n${indent}${closer}` : opener + closer;
+}
+
+export function bodyText(value, indent = "") {
+  const inner = (child) => bodyText(child, `${indent}  `);
   if (value instanceof Map) {
-    const members = [...value].map(([name, child]) => [
-      JSON.stringify(name),
-      ": ",
-      ...inner(child),
-    ]);
+    const members = [...value].map(([name, child]) => `${JSON.stringify(name)}: ${inner(child)}`);
     return block("{", members, "}", indent);
   }
   if (Array.isArray(value)) return block("[", value.map(inner), "]", indent);
-  if (value.kind === "file") {
-    const { dtype, shape } = value.tensor;
-    return [`{"dtype": "${dtype}", "shape": ${listText(shape)}, "base64": "`, value.base64, '"}'];
-  }
-  if (value.kind === "typed") {
-    const shape = value.shape ? `"shape": ${value.shape.text}, ` : "";
-    const data = value.data.text.replace(/\n */g, " ");
-    return [`{"dtype": "${value.dtype}", ${shape}"data": ${data}}`];
-  }
-  return [value.text.replaceAll("\n", `\n${indent}`)];
+  return value.kind === "typed" ? typedText(value) : value.text.replaceAll("\n", `\n${indent}`);
 }
-
-/** Numbers go as they were typed: only the server converts them. */
-export const bodyOf = (fields) => new Blob(partsOf(fields, ""), { type: "application/json" });

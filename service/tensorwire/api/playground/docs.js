@@ -2,6 +2,35 @@
 
 import { SERVICE_URL } from "./address.js";
 
+/** Swagger's own filter looks only at the names of groups. */
+function opsFilter(groups, phrase) {
+  const wanted = phrase.trim().toLowerCase();
+  const matches = (each) =>
+    `${each.get("path")} ${each.getIn(["operation", "summary"])}`.toLowerCase().includes(wanted);
+  return groups
+    .map((group) => group.update("operations", (operations) => operations.filter(matches)))
+    .filter((group) => group.get("operations").size > 0);
+}
+
+/** Numbers keep their digits, where Swagger would round a 64-bit integer to a float. */
+function indented(json) {
+  const keep = (_, value, { source }) => (typeof value === "number" ? JSON.rawJSON(source) : value);
+  try {
+    return JSON.stringify(JSON.parse(json, keep), null, 2);
+  } catch {
+    return json;
+  }
+}
+
+const responseBody = (Original, system) => (props) => {
+  const { createElement } = system.React;
+  if (!/json/.test(props.contentType) || !props.content) return createElement(Original, props);
+  const Code = system.getComponent("HighlightCode", true);
+  const options = { language: "json", canCopy: true, downloadable: true, fileName: "reply.json" };
+  const code = createElement(Code, options, indented(props.content));
+  return createElement("div", null, createElement("h5", null, "Response body"), code);
+};
+
 const spec = await (await fetch("openapi.json")).json();
 SwaggerUIBundle({
   dom_id: "#swagger-ui",
@@ -9,4 +38,20 @@ SwaggerUIBundle({
   spec: { ...spec, servers: [{ url: SERVICE_URL }] },
   deepLinking: true,
   validatorUrl: null,
+  filter: true,
+  // Open, the list of schemas takes seconds to resolve.
+  defaultModelsExpandDepth: 0,
+  plugins: [() => ({ fn: { opsFilter }, wrapComponents: { responseBody, FilterContainer } })],
 });
+
+/** Its box says "Filter by tag", which is no longer what it does. */
+function FilterContainer(_, { React, layoutActions }) {
+  const box = {
+    type: "search",
+    placeholder: "Filter by path or summary",
+    "aria-label": "Filter the routes",
+    onChange: ({ target }) => layoutActions.updateFilter(target.value),
+  };
+  return () =>
+    React.createElement("div", { className: "wrapper filter" }, React.createElement("input", box));
+}

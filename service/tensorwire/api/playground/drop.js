@@ -1,14 +1,17 @@
-// Files dropped on the page go to the tensor under the pointer, or else to the first one.
+// Files dropped on a tensor go to it. Dropped elsewhere, their tensors go to the inputs by name.
 
-export function acceptDrops(tensorFields) {
-  const fieldUnder = ({ target }) =>
-    tensorFields().find(({ root }) => root.contains(target)) ?? tensorFields()[0];
+import { readFile } from "./file-reader.js";
+
+export function acceptDrops(currentForm) {
+  const fields = () => currentForm()?.tensorFields ?? [];
+  const fieldUnder = ({ target }) => fields().find(({ root }) => root.contains(target));
   const light = (lit) => {
-    for (const field of tensorFields()) field.root.classList.toggle("drop-target", field === lit);
+    for (const field of fields()) field.root.classList.toggle("drop-target", field === lit);
   };
   const onFiles = (type, action) =>
     addEventListener(type, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
+      // A file input takes its own drops.
+      if (!event.dataTransfer.types.includes("Files") || event.target.type === "file") return;
       event.preventDefault();
       action(event);
     });
@@ -17,8 +20,11 @@ export function acceptDrops(tensorFields) {
   onFiles("dragleave", () => light(null));
   onFiles("drop", (event) => {
     light(null);
-    // Several files fill the tensors in order, from the one that they were dropped on.
-    const fields = tensorFields().slice(tensorFields().indexOf(fieldUnder(event)));
-    [...event.dataTransfer.files].forEach((file, index) => fields[index]?.useFile(file));
+    const first = fields().indexOf(fieldUnder(event));
+    [...event.dataTransfer.files].forEach((file, index) => {
+      // Several files fill the tensors in order, from the one that they were dropped on.
+      if (first >= 0) fields()[first + index]?.useFile(file.name, readFile(file));
+      else currentForm()?.openFile(file, fields()[index]);
+    });
   });
 }

@@ -38,7 +38,7 @@ export const announceEdit = (node) => node.dispatchEvent(new Event("input", { bu
 
 /** Grows a textarea with its lines, up to a point. */
 export function fitRows(textarea) {
-  const fit = () => (textarea.rows = Math.max(2, textarea.value.split("\n", 9).length));
+  const fit = () => (textarea.rows = textarea.value.split("\n", 8).length);
   textarea.addEventListener("input", fit);
   fit();
   return textarea;

@@ -1,45 +1,60 @@
-// The request's fields for one op or pipeline example.
+// The request's fields for one program, op or pipeline.
+//
+// A draft is what the fields hold, by name, as plain data from which the form can be made again.
 
-import { element } from "./dom.js";
-import { spacedJson } from "./json.js";
-import { JsonField, ParameterField } from "./parameter-fields.js";
-import { Problem, isWithin, pointerTo } from "./problem.js";
+import { pointerTo } from "./client.js";
+import { readFile } from "./file-reader.js";
+import { OutputsField, ParameterField } from "./parameter-fields.js";
+import { asProblem, isWithin } from "./problem.js";
+import { ProgramField, StepsField } from "./recipe-fields.js";
 import { TensorField } from "./tensor-field.js";
 import { TensorGroup } from "./tensor-group.js";
 
-export function opForm({ name: op, inputs, parameters, example }) {
+export function opForm({ name: op, inputs, parameters }, draft) {
   const fields = new Map();
-  for (const { name, description, variadic } of inputs) {
+  for (const input of inputs) {
+    const { name, description, variadic } = input;
     const field = variadic
-      ? new TensorGroup(name, description, example[name])
-      : new TensorField(example[name], description).place(name, pointerTo(name));
+      ? new TensorGroup(name, description, draft[name], { named: false })
+      : new TensorField(draft[name], input).place(name, pointerTo(name));
     fields.set(name, field);
   }
-  for (const parameter of parameters) {
-    fields.set(parameter.name, new ParameterField(parameter, example[parameter.name]));
-  }
-  return new RequestForm(op, fields);
+  for (const each of parameters) fields.set(each.name, new ParameterField(each, draft[each.name]));
+  return new RequestForm("op", op, fields);
 }
 
-export function pipelineForm({ example: { inputs, steps, outputs } }) {
-  const stepsText = `[\n${steps.map((step) => `  ${spacedJson(step)}`).join(",\n")}\n]`;
-  const stepsHint = "Each is an op's request, with names in place of tensors.";
-  const outputsText = outputs ? spacedJson(outputs) : "";
+const namedInputs = (drafts) =>
+  new TensorGroup("inputs", "Or drop a file, to add its tensors.", drafts, { named: true });
+
+export function programForm({ program, inputs, outputs = "" }) {
   const fields = {
-    inputs: new TensorGroup("inputs", "Steps refer to inputs by name.", inputs),
-    steps: new JsonField("steps", stepsHint, stepsText, { multiline: true }),
-    outputs: new JsonField("outputs", "A list of the names to return.", outputsText, {
-      placeholder: "the last step",
-    }),
+    program: new ProgramField(program),
+    inputs: namedInputs(inputs),
+    outputs: new OutputsField(outputs, "those of the last line"),
   };
-  return new RequestForm(null, new Map(Object.entries(fields)));
+  return new RequestForm("program", null, new Map(Object.entries(fields)));
+}
+
+export function pipelineForm({ steps, inputs, outputs = "" }) {
+  const fields = {
+    inputs: namedInputs(inputs),
+    steps: new StepsField(steps),
+    outputs: new OutputsField(outputs, "the last step"),
+  };
+  return new RequestForm("pipeline", null, new Map(Object.entries(fields)));
 }
 
 class RequestForm {
-  constructor(op, fields) {
-    this.op = op;
-    this.fields = fields;
-    this.root = element("div", {}, ...[...fields.values()].map(({ root }) => root));
+  constructor(kind, op, fields) {
+    Object.assign(this, { kind, op, fields });
+    const roots = [...fields.values()].map(({ root }) => root);
+    /** The editor and `outputs` have the page's full width, and the rest a column. */
+    this.columnRoots = kind === "op" ? roots : [fields.get("inputs").root];
+    this.wideRoots = roots.filter((root) => !this.columnRoots.includes(root));
+  }
+
+  get draft() {
+    return Object.fromEntries([...this.fields].map(([name, { draft }]) => [name, draft]));
   }
 
   /** Members come before their group, so the first field around a pointer is the nearest. */
@@ -59,40 +74,41 @@ class RequestForm {
     for (const field of this.#allFields) field.clearError();
   }
 
+  /** Each tensor in a file goes to the input of its name. If none does, it goes to `fallback`. */
+  async openFile(file, fallback) {
+    const contents = await readFile(file);
+    const names = contents.tensors?.keys() ?? [file.name.replace(/\.\w+$/, "")];
+    const fieldFor = (name) =>
+      this.tensorFields.find(({ label }) => label === name) ?? this.fields.get("inputs")?.add(name);
+    const found = [...names].map(fieldFor).filter(Boolean);
+    for (const field of found.length ? found : [fallback]) field?.useFile(file.name, contents);
+  }
+
   /**
    * The `call`, the `problems` that rule it out, and `inputs`: each tensor's label and elements,
-   * or null if they cannot be read. The call's tensors carry their elements too, as `tensor`.
+   * or null if they cannot be read.
    */
-  async read() {
+  async read(signal) {
     const problems = [];
-    const attempt = async (action) => {
-      try {
-        return await action();
-      } catch (error) {
-        if (!(error instanceof Problem)) throw error;
-        problems.push(error);
-        return null;
-      }
-    };
-    const tensors = new Map();
-    const readTensor = async (field) => {
-      const input = await field.read();
-      tensors.set(field, { ...input, tensor: await field.elementsOf(input) });
-    };
+    const attempt = (action) =>
+      Promise.try(action).catch((error) => void problems.push(asProblem(error)));
     const { tensorFields } = this;
-    await Promise.all(tensorFields.map((field) => attempt(() => readTensor(field))));
+    const read = await Promise.all(tensorFields.map((field) => attempt(() => field.read(signal))));
+    const inputOf = (field) => read[tensorFields.indexOf(field)];
 
     const fields = new Map();
     for (const [name, field] of this.fields) {
       const value = await attempt(() => {
-        if (field instanceof TensorField) return tensors.get(field);
-        if (field instanceof TensorGroup)
-          return field.combine(field.members.map((member) => tensors.get(member)));
+        if (field instanceof TensorField) return inputOf(field);
+        if (field instanceof TensorGroup) return field.combine(field.members.map(inputOf));
         return field.read();
       });
       if (value) fields.set(name, value);
     }
-    const inputs = tensorFields.map((field) => [field.label, tensors.get(field)?.tensor ?? null]);
-    return { call: problems.length ? null : { op: this.op, fields }, inputs, problems };
+    const inputs = tensorFields
+      .filter((field) => inputOf(field) !== null)
+      .map((field) => [field.label, inputOf(field)?.tensor ?? null]);
+    const call = problems.length ? null : { kind: this.kind, op: this.op, fields };
+    return { call, inputs, problems };
   }
 }

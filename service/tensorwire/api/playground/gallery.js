@@ -1,4 +1,4 @@
-// A column of tensors.
+// Several tensors on show.
 
 import { darkScheme } from "./colors.js";
 import { button } from "./dom.js";
@@ -9,18 +9,32 @@ const PAGE_SIZE = 12;
 
 export class Gallery {
   #views = [];
+  /** By label, the latest view that had elements. It outlasts an error, and so its slice does. */
+  #latest = new Map();
 
-  constructor(root) {
-    this.root = root;
+  constructor(root, { exportable = false } = {}) {
+    Object.assign(this, { root, exportable });
     darkScheme.addEventListener("change", () => this.#views.forEach((view) => view.draw()));
   }
 
-  /** `entries` are [label, tensor]. A tensor that is already on show keeps its slice. */
+  clear() {
+    this.show([]);
+    this.#latest.clear();
+  }
+
+  #newView(label, tensor) {
+    const { exportable } = this;
+    const view = new TensorView(label, tensor, { earlier: this.#latest.get(label), exportable });
+    if (view.chooser) this.#latest.set(label, view);
+    return view;
+  }
+
+  /** `entries` are [label, tensor]. */
   show(entries, most = PAGE_SIZE) {
     const earlier = this.#views;
     this.#views = entries.slice(0, most).map(([label, tensor], index) => {
       const same = earlier[index]?.label === label && earlier[index].tensor === tensor;
-      return same ? earlier[index] : new TensorView(label, tensor);
+      return same ? earlier[index] : this.#newView(label, tensor);
     });
     for (const view of earlier) if (!this.#views.includes(view)) view.stop();
     const nodes = this.#views.map(({ root }) => root);

@@ -1,51 +1,12 @@
-// Draws a plane: as a table of values if it is small, else as a picture.
-//
-// Either is `{node, note, cellAt(event), highlight(row, column)}`.
+// Draws a plane as a picture.
 
 import { cssColor, inkOn, markOf } from "./colors.js";
 import { element } from "./dom.js";
-import { exactText, fittedText } from "./tensor.js";
 
-const TABLE_ROWS = 16;
-const TABLE_COLUMNS = 12;
-const TABLE_CHARACTERS = 46;
 const MOST_BLOCKS = 256;
 const CANVAS_PIXELS = 768;
 // In canvas pixels: a lone NaN must catch the eye however small its cell is.
 const SMALLEST_MARK = 12;
-const POINTING_NOTE = "Point at a cell for its exact value.";
-
-function table(plane, scale) {
-  const { dtype } = plane.tensor;
-  const room = Math.floor(TABLE_CHARACTERS / plane.columns) - 2;
-  const grid = element("table");
-  for (let row = 0; row < plane.rows; row++) {
-    const line = grid.insertRow();
-    for (let column = 0; column < plane.columns; column++) {
-      const value = plane.valueAt(row, column);
-      const color = scale.colorOf(value);
-      const cell = Object.assign(line.insertCell(), {
-        textContent: fittedText(dtype, value, room),
-        title: exactText(dtype, value),
-      });
-      cell.classList.toggle("marked", markOf(value) !== null);
-      Object.assign(cell.style, { backgroundColor: cssColor(color), color: inkOn(color) });
-    }
-  }
-  return {
-    node: grid,
-    note: grid.textContent.includes("≈") ? POINTING_NOTE : "",
-    cellAt({ target }) {
-      return target.matches("td") ? [target.parentNode.rowIndex, target.cellIndex] : null;
-    },
-    highlight(row, column) {
-      grid.querySelector(".current")?.classList.remove("current");
-      const cell = grid.rows[row].cells[column];
-      cell.classList.add("current");
-      return cell;
-    },
-  };
-}
 
 function paint(canvas, values, down, across, scale) {
   const blocks = new ImageData(across, down);
@@ -81,7 +42,8 @@ function paint(canvas, values, down, across, scale) {
   });
 }
 
-async function picture(plane, scale, signal) {
+/** `{node, note, cellAt(event), highlight(row, column)}`, or null if it was aborted. */
+export async function heatMap(plane, scale, signal) {
   const { rows, columns } = plane;
   const [down, across] = [rows, columns].map((length) => Math.min(length, MOST_BLOCKS));
   const cells = await plane.standouts(down, across, signal);
@@ -110,7 +72,7 @@ async function picture(plane, scale, signal) {
   const blockNote = `A dot is the NaN, or else the value farthest from 0, among up to ${block}.`;
   return {
     node,
-    note: cells.length < rows * columns ? blockNote : POINTING_NOTE,
+    note: cells.length < rows * columns ? blockNote : null,
     cellAt({ clientX, clientY }) {
       const { left, top, width, height } = canvas.getBoundingClientRect();
       const x = Math.floor(((clientX - left) / width) * across);
@@ -125,13 +87,6 @@ async function picture(plane, scale, signal) {
         width: `${100 / columns}%`,
         height: `${100 / rows}%`,
       });
-      return cursor;
     },
   };
-}
-
-/** Null if it was aborted. */
-export async function heatMap(plane, scale, signal) {
-  const small = plane.rows <= TABLE_ROWS && plane.columns <= TABLE_COLUMNS;
-  return small ? table(plane, scale) : picture(plane, scale, signal);
 }

@@ -1,7 +1,8 @@
 // Checks typed JSON without converting its numbers: JSON.parse would round 64-bit integers, and it
 // refuses the bare NaN and Infinity that the service reads.
 
-import { Problem, pointerTo } from "./problem.js";
+import { pointerTo } from "./client.js";
+import { problemAt } from "./problem.js";
 
 const SPACE = /[ \t\r\n]*/y;
 const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?(?![\w.])/y;
@@ -31,9 +32,7 @@ export function parseJson(source, pointer) {
   }
 
   function fail(fault) {
-    const lines = source.slice(0, at).split("\n");
-    const place = `Line ${lines.length}, column ${lines.at(-1).length + 1}`;
-    throw new Problem(`${place}: ${fault}.`, { pointer });
+    throw problemAt(source, at, fault, pointer);
   }
 
   function expected(wanted) {
@@ -43,9 +42,14 @@ export function parseJson(source, pointer) {
 
   function sequence(closer, readOne) {
     if (take(closer)) return;
-    do readOne();
-    while (take(","));
-    if (!take(closer)) expected(`“,” or “${closer}”`);
+    for (readOne(); !take(closer); readOne()) {
+      if (!take(",")) expected(`“,” or “${closer}”`);
+      const comma = at - 1;
+      if (!take(closer)) continue;
+      // The server would refuse a trailing comma. A space in its place moves nothing else.
+      source = `${source.slice(0, comma)} ${source.slice(comma + 1)}`;
+      return;
+    }
   }
 
   function member(members, depth) {
@@ -71,7 +75,7 @@ export function parseJson(source, pointer) {
     } else if (take("{")) {
       Object.assign(node, { kind: "object", members: new Map() });
       sequence("}", () => member(node.members, depth + 1));
-    } else expected("a value such as 0.5, NaN, -Infinity, true or [1, 2]");
+    } else expected('a value such as 0.5, true, [1, 2] or "a name in double quotes"');
     node.text = source.slice(node.start, at);
     return node;
   }
@@ -80,12 +84,6 @@ export function parseJson(source, pointer) {
   match(SPACE);
   if (at < source.length) expected("nothing more (a list needs square brackets around it)");
   return root;
-}
-
-/** As `parseJson`, but the outer brackets may be left out, or be a Python tuple's. */
-export function parseList(source, pointer) {
-  const text = source.trim().replace(/^\((.*?),?\s*\)$/s, "[$1]");
-  return parseJson(text.startsWith("[") ? text : `[${text}]`, pointer);
 }
 
 export const stringNode = (text) => ({ kind: "string", text: JSON.stringify(text) });

@@ -1,6 +1,7 @@
-// Reads NumPy's .npy files, in any order and byte order.
+// Reads NumPy's .npy files, in any order and byte order, and writes them.
 
-import { DTYPES, sizeOf } from "./tensor.js";
+import { DTYPE_FACTS, bytesOf, isComplex, sizeOf, tensorFrom } from "./client.js";
+import { DTYPES } from "./tensor.js";
 
 const MAGIC = "\x93NUMPY";
 const KINDS = { i: "int", u: "uint", f: "float", c: "complex" };
@@ -16,15 +17,13 @@ const DAMAGED = "has a damaged or cut-off header; save it again with numpy.save"
 const HIGHEST_RANK = 32;
 
 function unsupported(contents) {
-  return new Error(`holds ${contents}; save booleans, integers, or floats of up to 64 bits, real or complex`);
+  return new Error(
+    `holds ${contents}; save booleans, integers, or floats of up to 64 bits, real or complex`,
+  );
 }
 
 function splitFile(bytes) {
-  const opening = String.fromCharCode(...bytes.subarray(0, MAGIC.length));
-  if (opening.startsWith("PK")) {
-    throw new Error("is an archive, such as .npz; save one array with numpy.save");
-  }
-  if (opening !== MAGIC) throw new Error("is not a .npy file; make one with numpy.save");
+  if (String.fromCharCode(...bytes.subarray(0, MAGIC.length)) !== MAGIC) throw new Error(DAMAGED);
   if (bytes.length < 12) throw new Error(DAMAGED);
   const version = bytes[6];
   if (version < 1 || version > 3) {
@@ -85,7 +84,7 @@ function toRowMajor(bytes, shape, width) {
   return ordered;
 }
 
-/** The array's little-endian, row-major bytes. An error's message follows the file's name. */
+/** The file's tensor. An error's message follows the file's name. */
 export function readNpy(buffer) {
   const { header, data } = splitFile(new Uint8Array(buffer));
   const { dtype, shape, width, bigEndian, fortran } = parseHeader(header);
@@ -94,7 +93,18 @@ export function readNpy(buffer) {
     const fault = data.length < promised ? "is cut short" : "has bytes to spare";
     throw new Error(`${fault}: its header promises ${promised} bytes, but ${data.length} follow`);
   }
-  const bytes = fortran ? toRowMajor(data, shape, width) : data.slice();
-  if (bigEndian) swapBytes(bytes, dtype.startsWith("complex") ? width / 2 : width);
-  return { dtype, shape, bytes };
+  const bytes = fortran ? toRowMajor(data, shape, width) : data;
+  if (bigEndian) swapBytes(bytes, isComplex(dtype) ? width / 2 : width);
+  return tensorFrom(dtype, shape, bytes);
+}
+
+/** The pieces of a file of version 1, whose header is padded to a multiple of 64 bytes. */
+export function writeNpy(tensor) {
+  const { dtype, shape } = tensor;
+  const descr = `<${dtype[0]}${DTYPE_FACTS[dtype].bytes}`;
+  const lengths = shape.map((length) => `${length},`).join(" ");
+  const text = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${lengths})}`;
+  const opening = Uint8Array.from(`${MAGIC}\x01\x00`, (letter) => letter.charCodeAt(0));
+  const room = Math.ceil((text.length + 11) / 64) * 64 - 10;
+  return [opening, Uint16Array.of(room), `${text.padEnd(room - 1)}\n`, bytesOf(tensor)];
 }

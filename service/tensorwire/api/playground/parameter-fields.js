@@ -1,16 +1,17 @@
-// The fields that are not tensors. `read` gives a JSON node, or null for "left out".
+// The one-line fields. `read` gives a JSON node, or null for "left out".
 
+import { pointerTo } from "./client.js";
 import { codeBox, element, newId, prose, select } from "./dom.js";
-import { Field, fitRows } from "./field.js";
-import { nodeAt, parseJson, parseList, spacedJson, stringNode } from "./json.js";
-import { pointerTo } from "./problem.js";
+import { Field } from "./field.js";
+import { parseJson, spacedJson, stringNode } from "./json.js";
 import { DTYPES } from "./tensor.js";
+import { listOf, parseValues } from "./values.js";
 
-function layOut(field, name, description, className) {
+function layOut(field, name, description) {
   field.control.id = newId();
   return element(
     "div",
-    { className: `field ${className}` },
+    { className: "field parameter" },
     element("label", { className: "name", htmlFor: field.control.id }, name),
     field.control,
     element("p", { className: "hint" }, ...prose(description)),
@@ -18,58 +19,63 @@ function layOut(field, name, description, className) {
   );
 }
 
-function newControl({ name, type, required, choices, default: usual = null }, value) {
-  if (type === "boolean") return element("input", { type: "checkbox", checked: value ?? usual });
-  if (choices || name === "dtype") return select(choices ?? DTYPES, value ?? usual);
-  const written = (shown) => (type === "string" ? shown : spacedJson(shown));
-  return codeBox("input", {
-    value: value === undefined ? "" : written(value),
-    placeholder: required ? "required" : usual === null ? "optional" : written(usual),
-  });
+/** A value as its control holds it. */
+export function parameterDraft({ type, default: usual = null }, value) {
+  if (type === "boolean") return value ?? usual;
+  if (value === undefined) return "";
+  return typeof value === "string" ? value : spacedJson(value);
+}
+
+function newControl(parameter, draft) {
+  const { name, type, required, choices, default: usual = null } = parameter;
+  if (type === "boolean") return element("input", { type: "checkbox", checked: draft });
+  if (choices || name === "dtype") {
+    return select(choices ?? DTYPES, draft || (usual ?? ""), !required && !usual && "auto");
+  }
+  const unset = usual === null ? "optional" : parameterDraft(parameter, usual);
+  return codeBox("input", { value: draft, placeholder: required ? "required" : unset });
 }
 
 export class ParameterField extends Field {
-  constructor(parameter, value) {
+  constructor(parameter, draft) {
     super(pointerTo(parameter.name));
     this.parameter = parameter;
-    this.control = newControl(parameter, value);
-    this.root = layOut(this, parameter.name, parameter.description, "parameter");
+    this.control = newControl(parameter, draft);
+    this.root = layOut(this, parameter.name, parameter.description);
+  }
+
+  get draft() {
+    return this.parameter.type === "boolean" ? this.control.checked : this.control.value;
   }
 
   read() {
     const { type, default: usual } = this.parameter;
-    const { checked, value } = this.control;
-    if (type === "boolean") return checked === usual ? null : parseJson(String(checked));
-    const text = value.trim();
+    if (type === "boolean") return this.draft === usual ? null : parseJson(String(this.draft));
+    const text = this.draft.trim();
     if (text === "" || text === usual) return null;
     if (type === "string") return stringNode(text);
-    if (type === "array") return parseList(text, this.pointer);
-    // As a parameter, "-0" would be read as an integer, which has no sign.
-    return parseJson(type === "number" && text === "-0" ? "-0.0" : text, this.pointer);
+    const { pointer } = this;
+    return parseJson(type === "array" ? listOf(text, pointer) : parseValues(text, pointer).text);
   }
 }
 
-/** JSON that is typed whole: a pipeline's steps or outputs. */
-export class JsonField extends Field {
-  constructor(name, description, text, { multiline = false, placeholder = "" } = {}) {
-    super(pointerTo(name));
-    const box = codeBox(multiline ? "textarea" : "input", { value: text, placeholder });
-    this.control = multiline ? fitRows(box) : box;
-    this.root = layOut(this, name, description, multiline ? "steps" : "parameter");
+/** The names to return: `a, b`, or a JSON list for names that hold such marks themselves. */
+export class OutputsField extends Field {
+  constructor(draft, placeholder) {
+    super("/outputs");
+    this.control = codeBox("input", { value: draft, placeholder });
+    this.root = layOut(this, "outputs", "");
+    this.root.classList.add("outputs");
+  }
+
+  get draft() {
+    return this.control.value;
   }
 
   read() {
-    const { value } = this.control;
-    this.node = null;
-    if (value.trim() !== "") this.node = parseJson(value, this.pointer);
-    return this.node;
-  }
-
-  focusOn(problem) {
-    super.focusOn(problem);
-    const { pointer } = problem;
-    if (!this.node || pointer === this.pointer) return;
-    const { start, text } = nodeAt(this.node, pointer.slice(this.pointer.length));
-    this.control.setSelectionRange(start, start + text.length);
+    const text = this.draft.trim();
+    if (text.startsWith('["')) return parseJson(text, this.pointer);
+    const names = text.match(/[^\s,"'()[\]]+/g);
+    return names && parseJson(spacedJson(names));
   }
 }

@@ -23,18 +23,18 @@ export class Plane {
   }
 
   valueAt(row, column) {
-    return this.tensor.values[this.start + row * this.rowStride + column * this.columnStride];
+    return this.tensor.data[this.start + row * this.rowStride + column * this.columnStride];
   }
 
   /** The [row, column] of a block's first NaN, or else of its element farthest from zero. */
   #standout(top, left, bottom, right) {
     const { start, rowStride, columnStride } = this;
-    const { values } = this.tensor;
+    const { data } = this.tensor;
     let [bestRow, bestColumn, greatest] = [top, left, -1];
     for (let row = top; row < bottom; row++) {
       let at = start + row * rowStride + left * columnStride;
       for (let column = left; column < right; column++, at += columnStride) {
-        const magnitude = Math.abs(Number(values[at]));
+        const magnitude = Math.abs(Number(data[at]));
         if (magnitude <= greatest) continue;
         if (magnitude !== magnitude) return [row, column];
         greatest = magnitude;

@@ -3,11 +3,30 @@
 import { byId, element } from "./dom.js";
 import { Gallery } from "./gallery.js";
 
-const gallery = new Gallery(byId("results"));
+const gallery = new Gallery(byId("results"), { exportable: true });
+const STATES = {
+  running: "Running…",
+  done: "Done",
+  failed: "Failed",
+  unanswered: "No answer",
+  cancelled: "Cancelled",
+  outdated: "Request changed: run it again",
+  incomplete: "Complete the inputs, then run it",
+};
+let clock = null;
 
-function setState(state, text) {
+export function showState(state) {
   byId("workspace").dataset.state = state;
-  byId("status").textContent = text;
+  byId("status").textContent = STATES[state];
+  byId("cancel").hidden = state !== "running";
+  byId("waited").textContent = "";
+  clearInterval(clock);
+  if (state !== "running") return;
+  const started = performance.now();
+  clock = setInterval(() => {
+    const seconds = Math.round((performance.now() - started) / 1000);
+    byId("waited").textContent = `no answer after ${seconds} s`;
+  }, 1000);
 }
 
 function duration(ms) {
@@ -35,25 +54,23 @@ function showTiming(serverTiming, totalMs) {
 }
 
 export function clearResult() {
-  gallery.show([]);
+  gallery.clear();
   byId("timing").hidden = true;
 }
 
-export const showRunning = () => setState("running", "Running…");
-export const showOutdated = () => setState("outdated", "Request changed: run it again");
-
 export function showResult({ tensors, serverTiming, totalMs }) {
-  gallery.show([...tensors]);
+  gallery.show(tensors);
   showTiming(serverTiming, totalMs);
-  setState("done", "Done");
+  showState("done");
 }
 
-export function showFailure({ message, code, requestId }) {
-  clearResult();
-  const heading = element("strong", {}, code ?? "No result");
+export function showFailure({ message, code, requestId, unanswered }) {
+  gallery.show([]);
+  byId("timing").hidden = true;
+  const heading = element("strong", {}, unanswered ? "No answer" : (code ?? "No result"));
   const trace = requestId && element("p", { className: "hint" }, `Request ${requestId}`);
   byId("results").append(
     element("div", { className: "failure" }, heading, element("p", {}, message), trace),
   );
-  setState("failed", "Failed");
+  showState(unanswered ? "unanswered" : "failed");
 }

@@ -3,12 +3,26 @@
 import { element, select } from "./dom.js";
 import { Plane } from "./plane.js";
 
+// Images keep up to this many channels on their last axis.
+const MOST_CHANNELS = 4;
+
+/** The last two axes, or the height and width of what looks like images. */
+function usualAxes(shape) {
+  const [height, width, channels] = shape.slice(-3);
+  const areImages = channels <= MOST_CHANNELS && Math.min(height, width) > MOST_CHANNELS;
+  const last = shape.length - (areImages ? 2 : 1);
+  return [last - 1, last];
+}
+
 export class SliceChooser {
-  constructor(tensor, onChange) {
+  /** `earlier` is the chooser of a tensor that this one replaces. What the user chose there stays. */
+  constructor(tensor, earlier, onChange) {
     const { shape } = tensor;
     Object.assign(this, { tensor, onChange });
-    this.drawn = [shape.length - 2, shape.length - 1];
-    this.fixed = shape.map(() => 0);
+    const kept = earlier?.fixed.length === shape.length ? earlier : null;
+    this.axesWereChosen = kept?.axesWereChosen ?? false;
+    this.drawn = this.axesWereChosen ? [...kept.drawn] : usualAxes(shape);
+    this.fixed = shape.map((length, axis) => Math.min(kept?.fixed[axis] ?? 0, length - 1));
     this.root = shape.length > 2 ? this.#controls() : null;
   }
 
@@ -31,6 +45,7 @@ export class SliceChooser {
       menu.onchange = () => {
         if (this.drawn.includes(menu.selectedIndex)) this.drawn.reverse();
         this.drawn[side] = menu.selectedIndex;
+        this.axesWereChosen = true;
         update();
         this.onChange();
       };
@@ -42,7 +57,7 @@ export class SliceChooser {
 
   #slider(name, axis) {
     const max = this.tensor.shape[axis] - 1;
-    const bounds = { min: 0, max, value: 0 };
+    const bounds = { min: 0, max, value: this.fixed[axis] };
     const slider = element("input", { type: "range", ...bounds, ariaLabel: `Slice along ${name}` });
     const box = element("input", { type: "number", ...bounds, ariaLabel: `Position on ${name}` });
     slider.oninput = box.oninput = ({ target }) => {

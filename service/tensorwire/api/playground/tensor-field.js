@@ -1,57 +1,55 @@
-// One tensor of the request: typed values, or a .npy file.
+// One tensor of the request: typed values, or a file.
 
-import { echo } from "./api.js";
-import { decodeFile } from "./decoder.js";
-import { button, codeBox, element, prose, select } from "./dom.js";
+import { button, codeBox, element, filePicker, prose, select, showMessage } from "./dom.js";
 import { Field, announceEdit, fitRows } from "./field.js";
-import { parseJson, parseList } from "./json.js";
+import { TENSOR_FILES, TEXT_FILES, readFile } from "./file-reader.js";
 import { Problem, isWithin } from "./problem.js";
-import { DTYPES, asPairs, listText, nestedText } from "./tensor.js";
+import { DTYPES, factsText } from "./tensor.js";
+import { readTyped } from "./typed-tensor.js";
+
+const ACCEPTED_FILES = `${TENSOR_FILES},${TEXT_FILES}`;
 
 export class TensorField extends Field {
-  /** The chosen file: `{name}` while it is read, then with its contents or its `failure`. */
+  /** The chosen file: `{name}` while it is read, then also with what `readFile` gave. */
   #file = null;
   #reading = null;
-  #echoed = {};
+  #typed = {};
 
-  constructor({ dtype, shape, data }, description = "") {
+  constructor(
+    { values, dtype = "", shape = "", file },
+    { description = "", required = true } = {},
+  ) {
     super("");
-    const texts = data.flat(Infinity).map((value) => JSON.stringify(value));
-    this.dtype = select(DTYPES, dtype);
-    this.shape = codeBox("input", { placeholder: "from values" });
-    const nested = nestedText(texts, asPairs({ dtype, shape }).shape);
-    this.values = fitRows(codeBox("textarea", { value: nested, wrap: "off" }));
-    this.picker = element("input", { type: "file", accept: ".npy", hidden: true });
-    this.picker.oninput = (event) => {
-      event.stopPropagation();
-      if (this.picker.files.length) this.useFile(this.picker.files[0]);
-      // Otherwise choosing the same file again, once it is mended, would go unnoticed.
-      this.picker.value = "";
-    };
-    this.pick = button("Drop or open .npy", () => this.picker.click());
+    this.required = required;
+    this.dtype = select(DTYPES, dtype, "auto");
+    this.shape = codeBox("input", { value: shape, placeholder: "auto" });
+    const placeholder = required ? "Type or paste numbers" : "optional";
+    this.values = fitRows(codeBox("textarea", { value: values, placeholder, wrap: "off" }));
+    this.picker = filePicker(ACCEPTED_FILES, (chosen) =>
+      this.useFile(chosen.name, readFile(chosen)),
+    );
+    this.pick = button("Open a file", () => this.picker.click());
     this.title = element("span", { className: "name" });
     this.heading = element("div", { className: "heading" }, this.title, this.pick);
+    this.note = element("p", { className: "note", hidden: true });
     this.typing = element(
       "div",
       { className: "typing" },
       this.values,
       element("label", {}, "dtype", this.dtype),
       element("label", {}, "shape", this.shape),
+      this.note,
     );
     this.fileText = element("span");
-    this.discard = button("Type instead", () => {
+    this.member = element("select", { oninput: () => this.#showFile() });
+    const discard = button("Type instead", () => {
       this.#setFile(null);
       this.values.focus();
     });
-    this.fileCard = element(
-      "div",
-      { className: "file", hidden: true },
-      this.fileText,
-      this.discard,
-    );
+    this.fileCard = element("div", { className: "file" }, this.fileText, discard, this.member);
     this.root = element(
       "div",
-      { className: "field tensor-field", role: "group" },
+      { className: "field", role: "group" },
       this.heading,
       description !== "" && element("p", { className: "hint" }, ...prose(description)),
       this.typing,
@@ -59,14 +57,22 @@ export class TensorField extends Field {
       this.picker,
       this.error,
     );
+    const failure = `Open ${file} again; a page cannot keep a file when it is reloaded.`;
+    this.#setFile(file ? { name: file, failure } : null);
   }
 
-  /** Lists renumber their tensors, and pipelines rename them. */
+  get draft() {
+    const [values, dtype, shape] = [this.values, this.dtype, this.shape].map(({ value }) => value);
+    return { values, dtype, shape, file: this.#file?.name };
+  }
+
+  /** Lists renumber their tensors, and programs rename them. */
   place(label, pointer) {
     Object.assign(this, { label, pointer });
     this.title.textContent = this.root.ariaLabel = label;
     for (const part of ["values", "dtype", "shape"]) this[part].ariaLabel = `${label} ${part}`;
-    this.pick.ariaLabel = `Drop or open .npy for ${label}`;
+    this.pick.ariaLabel = `Open a file for ${label}`;
+    this.member.ariaLabel = `The file's tensor for ${label}`;
     return this;
   }
 
@@ -76,63 +82,67 @@ export class TensorField extends Field {
     return isWithin(pointer, `${this.pointer}/shape`) ? this.shape : this.values;
   }
 
-  useFile(chosen) {
-    const file = { name: chosen.name };
-    this.#reading = decodeFile(chosen)
-      .catch((error) => ({ failure: `${file.name} ${error.message}.` }))
-      .then((contents) => {
-        Object.assign(file, contents);
-        this.#describeFile();
-      });
+  /** `contents` is what `readFile` gives, or the promise of it. */
+  useFile(name, contents) {
+    const file = { name };
     this.#setFile(file);
+    this.#reading = Promise.resolve(contents).then(({ text, ...rest }) => {
+      if (this.#file !== file) return;
+      if (text !== undefined) {
+        this.values.value = text;
+        this.#file = null;
+        announceEdit(this.values);
+      }
+      const keys = [...(Object.assign(file, rest).tensors?.keys() ?? [])];
+      this.member.replaceChildren(...keys.map((key) => new Option(key, key)));
+      this.member.selectedIndex = Math.max(0, keys.indexOf(this.label));
+      this.#showFile();
+    });
   }
 
   #setFile(file) {
     this.#file = file;
-    this.typing.hidden = file !== null;
-    this.fileCard.hidden = file === null;
-    this.#describeFile();
+    this.#showFile();
     announceEdit(this.root);
   }
 
-  #describeFile() {
+  #showFile() {
+    this.typing.hidden = this.#file !== null;
+    this.fileCard.hidden = this.#file === null;
     if (!this.#file) return;
-    const { name, tensor, failure } = this.#file;
+    const { name, tensors, failure } = this.#file;
     const waiting = failure ? "not usable" : "reading…";
-    const state = tensor ? `${tensor.dtype} ${listText(tensor.shape)}` : waiting;
+    const state = tensors ? factsText(tensors.get(this.member.value)) : waiting;
     this.fileText.replaceChildren(element("strong", {}, name), state);
+    this.member.hidden = !(tensors?.size > 1);
   }
 
-  /** The tensor as it goes in a call. */
-  async read() {
-    const { pointer } = this;
+  /** The input as it goes in a call, or null if it is left out. */
+  async read(signal) {
+    const { label, pointer } = this;
+    if (this.#file) await this.#reading;
     if (this.#file) {
-      const file = this.#file;
-      await this.#reading;
-      if (file.failure) throw new Problem(file.failure, { pointer });
-      return { kind: "file", ...file };
+      const { name, format, tensors, failure } = this.#file;
+      if (!tensors) throw new Problem(failure ?? `${name} is still being read.`, { pointer });
+      const key = this.member.value;
+      return {
+        kind: "file",
+        name,
+        format,
+        key,
+        lone: tensors.size === 1,
+        tensor: tensors.get(key),
+      };
     }
-    const data = parseJson(this.values.value, pointer);
-    if (data.kind === "object") {
-      throw new Problem("Only the values go here, such as [[1, 2], [3, 4]].", { pointer });
+    const { draft } = this;
+    if (!this.required && draft.values.trim() === "") return null;
+    const texts = JSON.stringify(draft);
+    this.note.hidden = true;
+    if (this.#typed.texts !== texts) {
+      this.#typed = { texts, input: await readTyped(draft, label, pointer, signal) };
     }
-    const shape = this.shape.value.trim() ? parseList(this.shape.value, `${pointer}/shape`) : null;
-    return { kind: "typed", dtype: this.dtype.value, shape, data };
-  }
-
-  /** The elements of what `read` gave. */
-  async elementsOf(input) {
-    if (input.kind === "file") return input.tensor;
-    const key = [input.dtype, input.shape?.text, input.data.text].join("|");
-    if (this.#echoed.key === key) return this.#echoed.tensor;
-    try {
-      this.#echoed = { key, tensor: await echo(input) };
-      return this.#echoed.tensor;
-    } catch (problem) {
-      // The echo knows every tensor as x.
-      problem.message = problem.message.replace(/(?<=^|data of )x\b/, () => this.label);
-      problem.pointer &&= this.pointer + problem.pointer.slice("/x".length);
-      throw problem;
-    }
+    const { input } = this.#typed;
+    showMessage(this.note, input.note);
+    return input;
   }
 }

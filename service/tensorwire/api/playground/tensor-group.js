@@ -1,25 +1,25 @@
-// Tensors that can be added and removed: an op's list, or a pipeline's named inputs.
+// Tensors that can be added and removed: an op's list, or the named inputs of a program or pipeline.
 
+import { pointerTo } from "./client.js";
 import { button, codeBox, element, prose } from "./dom.js";
 import { Field, announceEdit } from "./field.js";
-import { Problem, pointerTo } from "./problem.js";
+import { Problem } from "./problem.js";
 import { TensorField } from "./tensor-field.js";
 
-const NEW_TENSOR = { dtype: "float32", shape: [2, 2], data: [1, 0, 0, 1] };
+const NEW_VALUES = "[[1, 0],\n [0, 1]]";
 
 export class TensorGroup extends Field {
   members = [];
 
-  /** `examples` is an array for a list, and an object for named tensors. */
-  constructor(name, description, examples) {
+  /** `drafts` are those of its tensors, each with a `name` if the group is `named`. */
+  constructor(name, description, drafts, { named }) {
     super(pointerTo(name));
-    this.name = name;
-    this.named = !Array.isArray(examples);
+    Object.assign(this, { name, named });
     this.list = element("div", { oninput: () => this.#placeMembers() });
-    this.control = button("Add a tensor", () => {
-      const dtype = this.members.at(-1)?.dtype.value ?? NEW_TENSOR.dtype;
-      this.#add(this.#freeName(), { ...NEW_TENSOR, dtype }).values.focus();
-      announceEdit(this.list);
+    this.control = button(named ? "Add an input" : "Add a tensor", () => {
+      const { nameBox, values } = this.add(this.#freeName());
+      (nameBox ?? values).select();
+      (nameBox ?? values).focus();
     });
     const hint = element("span", { className: "hint" }, ...prose(description));
     const footer = element("div", { className: "heading" }, hint, this.control);
@@ -29,8 +29,11 @@ export class TensorGroup extends Field {
       this.list,
       element("div", { className: "field" }, footer, this.error),
     );
-    for (const [key, example] of Object.entries(examples)) this.#add(key, example);
-    this.#placeMembers();
+    for (const draft of drafts) this.add(draft.name, draft);
+  }
+
+  get draft() {
+    return this.members.map(({ draft, nameBox }) => ({ name: nameBox?.value, ...draft }));
   }
 
   #freeName() {
@@ -39,8 +42,8 @@ export class TensorGroup extends Field {
     return `input${number}`;
   }
 
-  #add(name, example) {
-    const member = new TensorField(example);
+  add(name, draft = { values: NEW_VALUES }) {
+    const member = new TensorField(draft);
     if (this.named) {
       member.nameBox = codeBox("input", {
         className: "name",
@@ -49,21 +52,36 @@ export class TensorGroup extends Field {
       });
       member.title.replaceWith(member.nameBox);
     }
-    member.remover = button("Remove", () => {
-      this.members.splice(this.members.indexOf(member), 1);
-      member.root.remove();
-      this.control.focus();
-      announceEdit(this.list);
-    });
+    member.remover = button("Remove", () => this.#remove(member));
     member.heading.append(member.remover);
     this.members.push(member);
     this.list.append(member.root);
+    announceEdit(this.list);
     return member;
+  }
+
+  /** It leaves a line in its place, from which it can be brought back. */
+  #remove(member) {
+    const undo = button("Undo", () => {
+      line.replaceWith(member.root);
+      const places = [...this.list.children];
+      this.members.push(member);
+      this.members.sort((a, b) => places.indexOf(a.root) - places.indexOf(b.root));
+      announceEdit(this.list);
+      member.remover.focus();
+    });
+    undo.ariaLabel = `Undo removing ${member.label}`;
+    const hint = element("span", { className: "hint" }, `Removed ${member.label}.`);
+    const line = element("div", { className: "field heading" }, hint, undo);
+    this.members.splice(this.members.indexOf(member), 1);
+    member.root.replaceWith(line);
+    announceEdit(this.list);
+    undo.focus();
   }
 
   #placeMembers() {
     this.members.forEach((member, index) => {
-      const key = this.named ? member.nameBox.value : index;
+      const key = this.named ? member.nameBox.value.trim() : index;
       member.place(this.named ? key : `${this.name}[${index}]`, pointerTo(this.name, key));
       member.remover.ariaLabel = `Remove ${member.label}`;
     });

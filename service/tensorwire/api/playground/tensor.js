@@ -1,31 +1,20 @@
-// Tensors in memory: `{dtype, shape, values, range}`, with 64-bit integers held as BigInt.
-// A complex element is two values: real, then imaginary.
+// Facts and text about tensors, which are the client's: `{dtype, shape, data}`.
 
-const ARRAY_TYPES = {
-  bool: Uint8Array,
-  int8: Int8Array,
-  int16: Int16Array,
-  int32: Int32Array,
-  int64: BigInt64Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-  uint64: BigUint64Array,
-  float16: Float16Array,
-  bfloat16: Uint16Array,
-  float32: Float32Array,
-  float64: Float64Array,
-};
+import { DTYPE_FACTS, sizeOf } from "./client.js";
+
 const PARTS = { complex64: "float32", complex128: "float64" };
+// From here on, floats are written with an exponent.
+const EXPONENT_FROM = 1e16;
 
-export const DTYPES = [...Object.keys(ARRAY_TYPES), ...Object.keys(PARTS)];
-// As base64, anything larger would not fit in one JavaScript string.
-export const LARGEST_BYTES = 360 * 2 ** 20;
+export const DTYPES = Object.keys(DTYPE_FACTS);
+// A page holds a file several times over while it reads and sends it.
+export const LARGEST_BYTES = 2 ** 30;
 
 export const isFloat = (dtype) => dtype.includes("float");
-export const sizeOf = (shape) => shape.reduce((size, length) => size * length, 1);
 export const stridesOf = (shape) => shape.map((_, axis) => sizeOf(shape.slice(axis + 1)));
 export const listText = (items) => `[${items.join(", ")}]`;
+/** In a plan, a length that depends on data is null. */
+export const factsText = ({ dtype, shape }) => `${dtype} ${listText(shape.map((n) => n ?? "?"))}`;
 
 /** A complex tensor as floats, with a last axis of real and imaginary. Others are as they are. */
 export const asPairs = (tensor) =>
@@ -33,15 +22,8 @@ export const asPairs = (tensor) =>
     ? { ...tensor, dtype: PARTS[tensor.dtype], shape: [...tensor.shape, 2] }
     : tensor;
 
-/** A bfloat16 is the upper half of a float32. */
-function widenBfloat16(halves) {
-  const words = new Uint32Array(halves);
-  for (let index = 0; index < words.length; index++) words[index] <<= 16;
-  return new Float32Array(words.buffer);
-}
-
 /** The least and greatest finite values (null if there are none), and counts of the others. */
-function rangeOf(values) {
+export function rangeOf(values) {
   const counts = { nan: 0, positiveInfinity: 0, negativeInfinity: 0 };
   let [min, max] = [null, null];
   for (let index = 0; index < values.length; index++) {
@@ -56,19 +38,13 @@ function rangeOf(values) {
   return { min, max, counts };
 }
 
-/** `bytes` are little-endian and row-major, and fill their buffer. */
-export function tensorFromBytes(dtype, shape, bytes) {
-  const stored = new ARRAY_TYPES[PARTS[dtype] ?? dtype](bytes.buffer);
-  const values = dtype === "bfloat16" ? widenBfloat16(stored) : stored;
-  return { dtype, shape, values, range: rangeOf(values) };
-}
-
 /** Text that reads back as the very same element. */
 export function exactText(dtype, value) {
   if (dtype === "bool") return String(Boolean(value));
   if (Object.is(value, -0)) return "-0";
-  // Whole numbers of readable length keep all their digits, rather than end in made-up zeros.
-  if (dtype === "float32" && !(Number.isInteger(value) && Math.abs(value) < 1e10)) {
+  // A whole number that is written in full has its own digits, and no made-up zeros.
+  if (Number.isInteger(value) && Math.abs(value) < EXPONENT_FROM) return String(BigInt(value));
+  if (dtype === "float32") {
     for (let digits = 1; digits <= 9; digits++) {
       const shorter = Number(value.toPrecision(digits));
       // Digits that land midway between two float32s read differently from parser to parser.
@@ -79,7 +55,15 @@ export function exactText(dtype, value) {
   return isFloat(dtype) ? numberText(value) : String(value);
 }
 
-const numberText = (value) => (Math.abs(value) >= 1e16 ? value.toExponential() : String(value));
+const numberText = (value) =>
+  Math.abs(value) >= EXPONENT_FROM ? value.toExponential() : String(value);
+
+/** Each element's exact text, with a point in whole floats, so that they read back as floats. */
+export const literalTexts = ({ dtype, data }) =>
+  Array.from(data, (value) => {
+    const text = exactText(dtype, value);
+    return isFloat(dtype) && /^-?\d+$/.test(text) ? `${text}.0` : text;
+  });
 
 /** The exact text if it fits in `room` characters, or a float rounded and marked as such. */
 export function fittedText(dtype, value, room) {

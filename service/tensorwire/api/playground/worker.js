@@ -1,38 +1,39 @@
-// Decodes files and replies away from the page's thread, where large ones would freeze it.
+// Reads files away from the page's thread, where large ones would freeze it.
 
+import { readSafetensors } from "./client.js";
 import { readNpy } from "./npy.js";
-import { LARGEST_BYTES, tensorFromBytes } from "./tensor.js";
+import { readNpz } from "./npz.js";
+import { LARGEST_BYTES } from "./tensor.js";
 
-/** An empty tensor's other axes may be longer than a number can count. */
-const exactLength = (_key, value, { source }) =>
-  typeof value === "number" && !Number.isSafeInteger(value) ? BigInt(source) : value;
+/** A file is known by its contents, as it is to the server. */
+async function read(file) {
+  if (file.size > LARGEST_BYTES) {
+    throw new Error("is too large for a page; upload it under “Stored entries”");
+  }
+  const buffer = await file.arrayBuffer();
+  const opening = String.fromCharCode(...new Uint8Array(buffer.slice(0, 9)));
+  if (opening.startsWith("\x93NUMPY")) {
+    return {
+      format: "npy",
+      tensors: new Map([[file.name.replace(/\.npy$/i, ""), readNpy(buffer)]]),
+    };
+  }
+  if (opening.startsWith("PK")) return { format: "npz", tensors: await readNpz(buffer) };
+  if (opening.endsWith("\0\0\0\0{")) {
+    return { format: "safetensors", tensors: new Map(Object.entries(readSafetensors(buffer))) };
+  }
+  throw new Error("is not a .npy, .npz or safetensors file; make one with numpy.save");
+}
 
-const TASKS = {
-  async file(file) {
-    if (file.size > LARGEST_BYTES)
-      throw new Error("is too large for a page; use the Python client");
-    const { dtype, shape, bytes } = readNpy(await file.arrayBuffer());
-    const tensor = tensorFromBytes(dtype, shape, bytes);
-    return [{ tensor, base64: new Blob([bytes.toBase64()]) }, [tensor]];
-  },
-
-  reply(pieces) {
-    const decoder = new TextDecoder();
-    const text = pieces.map((piece) => decoder.decode(piece, { stream: true })).join("");
-    const { result, outputs } = JSON.parse(text, exactLength);
-    const tensors = new Map();
-    for (const [name, { dtype, shape, base64 }] of Object.entries(outputs ?? { result })) {
-      tensors.set(name, tensorFromBytes(dtype, shape, Uint8Array.fromBase64(base64)));
-    }
-    return [tensors, [...tensors.values()]];
-  },
-};
-
-onmessage = async ({ data: { task, input }, ports: [caller] }) => {
+onmessage = async ({ data: file, ports: [caller] }) => {
   try {
-    const [value, tensors] = await TASKS[task](input);
-    caller.postMessage({ value }, { transfer: tensors.map(({ values }) => values.buffer) });
-  } catch (error) {
-    caller.postMessage({ failure: error.message });
+    const contents = await read(file);
+    if (contents.tensors.size === 0) throw new Error("holds no tensors");
+    const transfer = [...contents.tensors.values()].map(({ data }) => data.buffer);
+    caller.postMessage(contents, { transfer });
+  } catch ({ message, detail }) {
+    caller.postMessage({
+      failure: detail ? `${file.name}: ${detail}` : `${file.name} ${message}.`,
+    });
   }
 };

@@ -1,6 +1,7 @@
-"""Describes the ops from their declarations, for `GET /v1/ops` and the manual."""
+"""Describes the ops from their declarations, and lists pipelines and programs to start from."""
 
 import functools
+from pathlib import Path
 
 from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, PipelineExample
 from tensorwire.core.dtypes import DTYPE_NAMES
@@ -85,6 +86,18 @@ def describe(op: type[Op]) -> OpInfo:
         dtypes=inputs[0].dtypes if inputs else [],
         example=op.example,
     )
+
+
+def worked_jobs(folder: Path) -> list[dict[str, str]]:
+    """The programs that have sample inputs. Those stay text, since JavaScript reads 1.0 as 1."""
+    return [
+        {
+            "name": inputs.stem,
+            "program": inputs.with_suffix(".py").read_text("utf-8"),
+            "inputs": inputs.read_text("utf-8"),
+        }
+        for inputs in sorted(folder.glob("*.json"))
+    ]
 
 
 @functools.cache

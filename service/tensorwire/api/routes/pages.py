@@ -8,7 +8,12 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-_PLAYGROUND = Path(__file__).parents[1] / "playground"
+from tensorwire.api.routes.catalog import worked_jobs
+
+_PACKAGE = Path(__file__).parents[2]
+# A wheel holds the JavaScript client and the worked jobs, which a checkout keeps at its top.
+_SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parents[1]
+_PLAYGROUND = _PACKAGE / "api/playground"
 _SWAGGER = Path(fastapi_offline.__file__).parent / "static"
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -50,8 +55,14 @@ def _specification(request: Request) -> Response:
     return JSONResponse(document)
 
 
+def _programs(request: Request) -> Response:
+    return JSONResponse(worked_jobs(_SHIPPED / "examples/programs"), headers=_HEADERS)
+
+
 def add_to(app: FastAPI) -> None:
     app.add_route("/openapi.json", _specification, include_in_schema=False)
+    app.add_route("/static/programs.json", _programs, include_in_schema=False)
+    app.mount("/static/javascript", _Assets(directory=_SHIPPED / "javascript/src"))
     app.mount("/static/playground", _Assets(directory=_PLAYGROUND))
     app.mount("/static/swagger", _Assets(directory=_SWAGGER))
     _add_page(app, "/", "index.html", _HEADERS)

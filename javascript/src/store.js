@@ -1,0 +1,124 @@
+// The entries that a server keeps: named tensors and, if wanted, a program that uses them.
+
+/** @import * as Public from "../index.js" */
+/** @import { Connection } from "./connection.js" */
+/** @import { Message } from "./messages.js" */
+
+import { CALL_OPTIONS } from "./connection.js";
+import { checkOptions } from "./errors.js";
+import { binaryMessage, namesText, operandsOf, pathPart } from "./messages.js";
+import { programText, readJson } from "./messages.js";
+import { readSafetensors, readWithMetadata } from "./safetensors.js";
+
+const ENTRY_OPTIONS = ["ifMatch", "ifNoneMatch", ...CALL_OPTIONS];
+const PAGE_SIZE = "1000";
+
+/** @type {(name: unknown, route?: string) => string} */
+const pathOf = (name, route = "") => `/v1/store/${pathPart(name, "/name")}${route}`;
+
+/** @type {(version: string) => string} */
+const tagOf = (version) => (version === "*" ? version : `"${version}"`);
+
+/** @type {(body: Uint8Array) => Public.Updated} */
+function readUpdate(body) {
+  const { tensors, metadata } = readWithMetadata(body);
+  return { ...JSON.parse(metadata.description), outputs: tensors };
+}
+
+/** @param {Uint8Array} body */
+function readNothing(body) {
+  if (body.length) throw new Error("The reply should have no body.");
+}
+
+/** @implements {Public.Store} */
+export class Store {
+  #connection;
+
+  /** @param {Connection} connection */
+  constructor(connection) {
+    this.#connection = connection;
+  }
+
+  /** @type {<Result>(message: Message<Result>, options: Public.EntryOptions) => Promise<Result>} */
+  #send(message, options) {
+    const headers = { ...message.headers };
+    if (options.ifMatch != null) headers["if-match"] = tagOf(options.ifMatch);
+    if (options.ifNoneMatch != null) headers["if-none-match"] = tagOf(options.ifNoneMatch);
+    return this.#connection.send({ ...message, headers }, options);
+  }
+
+  /** @type {Public.Store["put"]} */
+  async put(name, tensors, options = {}) {
+    checkOptions(options, ["program", ...ENTRY_OPTIONS]);
+    const path = pathOf(name, "/binary");
+    const program = options.program == null ? undefined : programText(options.program);
+    const query = program === undefined ? "" : `?${new URLSearchParams({ program })}`;
+    const upload =
+      tensors instanceof Blob
+        ? { path: path + query, pieces: [tensors] }
+        : binaryMessage(path, operandsOf(tensors, "/tensors"), { program });
+    return this.#send({ ...upload, method: "PUT", writes: true, read: readJson }, options);
+  }
+
+  /** @type {Public.Store["putProgram"]} */
+  async putProgram(name, program, options = {}) {
+    checkOptions(options, ENTRY_OPTIONS);
+    const body = JSON.stringify({ program: program === null ? null : programText(program) });
+    const request = { method: "PUT", path: pathOf(name, "/program"), pieces: [body] };
+    return this.#send({ ...request, writes: true, read: readJson }, options);
+  }
+
+  /** @type {Public.Store["get"]} */
+  async get(name, options = {}) {
+    checkOptions(options, ["ifMatch", ...CALL_OPTIONS]);
+    const path = pathOf(name, "/binary");
+    return this.#send({ method: "GET", path, read: readSafetensors }, options);
+  }
+
+  /** @type {Public.Store["describe"]} */
+  async describe(name, options = {}) {
+    checkOptions(options, CALL_OPTIONS);
+    return this.#send({ method: "GET", path: pathOf(name), read: readJson }, options);
+  }
+
+  /** @type {Public.Store["list"]} */
+  async list(options = {}) {
+    checkOptions(options, CALL_OPTIONS);
+    const entries = [];
+    for (let after = ""; after !== null;) {
+      const path = `/v1/store?${new URLSearchParams({ after, limit: PAGE_SIZE })}`;
+      const page = await this.#send({ method: "GET", path, read: readJson }, options);
+      entries.push(...page.entries);
+      after = page.next ?? null;
+    }
+    return entries;
+  }
+
+  /** @type {Public.Store["delete"]} */
+  async delete(name, options = {}) {
+    checkOptions(options, ENTRY_OPTIONS);
+    const path = pathOf(name);
+    return this.#send({ method: "DELETE", path, writes: true, read: readNothing }, options);
+  }
+
+  /** @type {Public.Store["evaluate"]} */
+  async evaluate(name, inputs = {}, options = {}) {
+    checkOptions(options, ["program", "outputs", ...ENTRY_OPTIONS]);
+    const message = binaryMessage(pathOf(name, "/evaluate/binary"), operandsOf(inputs, "/inputs"), {
+      program: options.program == null ? undefined : programText(options.program),
+      outputs: namesText(options.outputs, "/outputs"),
+    });
+    return this.#send(message, options);
+  }
+
+  /** @type {Public.Store["update"]} */
+  async update(name, program, inputs = {}, options = {}) {
+    checkOptions(options, ["outputs", "save", ...ENTRY_OPTIONS]);
+    const message = binaryMessage(pathOf(name, "/update/binary"), operandsOf(inputs, "/inputs"), {
+      program: programText(program),
+      outputs: namesText(options.outputs, "/outputs"),
+      save: namesText(options.save, "/save"),
+    });
+    return this.#send({ ...message, writes: true, read: readUpdate }, options);
+  }
+}

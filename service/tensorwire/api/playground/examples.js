@@ -1,0 +1,92 @@
+// The choices that the server offers: worked jobs, ops, pipelines and stored entries.
+
+import { service } from "./api.js";
+import { Choice } from "./choice.js";
+import { opForm, pipelineForm, programForm } from "./form.js";
+import { parseJson, spacedJson } from "./json.js";
+import { parameterDraft } from "./parameter-fields.js";
+import { asPairs, nestedText } from "./tensor.js";
+
+export const ENTRY_PREFIX = "entry/";
+const BLANK = { name: "blank", program: "x @ x.T\n", inputs: '{"x": [[1, 2], [3, 4]]}' };
+// Values of these dtypes are left to speak for themselves, so that whatever is typed is exact.
+const UNSTATED_DTYPES = ["bool", "int32", "int64", "float32", "float64"];
+
+function tensorDraft({ dtype, shape, data }) {
+  const texts = data.flat(Infinity).map((value) => String(value));
+  const values = nestedText(texts, asPairs({ dtype, shape }).shape);
+  return { values, dtype: UNSTATED_DTYPES.includes(dtype) ? "" : dtype };
+}
+
+function opChoice(op) {
+  const { name, summary, example: given } = op;
+  const example = {};
+  for (const { name, variadic } of op.inputs) {
+    if (variadic) example[name] = given[name].map(tensorDraft);
+    else example[name] = given[name] ? tensorDraft(given[name]) : { values: "" };
+  }
+  for (const each of op.parameters) example[each.name] = parameterDraft(each, given[each.name]);
+  const newForm = (draft) => opForm(op, draft);
+  return new Choice({ id: name, kind: "op", name, summary, example, newForm });
+}
+
+/** `outputs` starts empty, so that a step which is added gives the result. */
+function pipelineChoice({ name, summary, example: { inputs, steps } }) {
+  const example = {
+    inputs: Object.entries(inputs).map(([name, tensor]) => ({ name, ...tensorDraft(tensor) })),
+    steps: `[\n${steps.map((step) => `  ${spacedJson(step)}`).join(",\n")}\n]`,
+  };
+  const id = `pipeline/${name}`;
+  return new Choice({ id, kind: "pipeline", name, summary, example, newForm: pipelineForm });
+}
+
+function programChoice({ name, program, inputs }) {
+  const drafts = [...parseJson(inputs).members].map(([name, node]) => ({
+    name,
+    values: (node.members?.get("data") ?? node).text.replace(/\],\s*/g, "],\n "),
+    dtype: JSON.parse(node.members?.get("dtype")?.text ?? '""'),
+    shape: node.members?.get("shape")?.text,
+  }));
+  const example = { program: program.trimEnd(), inputs: drafts };
+  return new Choice({
+    id: `program/${name}`,
+    kind: "program",
+    name,
+    example,
+    newForm: programForm,
+  });
+}
+
+export async function fetchChoices() {
+  const fetchPrograms = async () => (await fetch("static/programs.json")).json();
+  const [{ ops, pipelines }, programs] = await Promise.all([service().catalog(), fetchPrograms()]);
+  return [
+    ...[BLANK, ...programs].map(programChoice),
+    ...ops.map(opChoice),
+    ...pipelines.map(pipelineChoice),
+  ];
+}
+
+const PYTHON_NAME =
+  /^(?!(?:in|is|as|or|if|for|def|class|lambda|from)$)\p{XID_Start}\p{XID_Continue}*$/u;
+const variableFor = (name) => (PYTHON_NAME.test(name) ? name : `_${name.replace(/\W/g, "_")}`);
+
+/** A program that loads an entry's tensors, and then runs the entry's own program if it has one. */
+export async function fetchEntryChoice(name) {
+  const { tensors, program, inputs } = await service().store.describe(name);
+  const loads = Object.keys(tensors).map(
+    (key) => `${variableFor(key)} = load(${JSON.stringify(`${name}/${key}`)})`,
+  );
+  const [[first, { shape }]] = Object.entries(tensors);
+  const glimpse = variableFor(first) + (shape.length ? "[:8]" : "");
+  return new Choice({
+    id: ENTRY_PREFIX + name,
+    kind: "program",
+    name: `${name} (stored)`,
+    example: {
+      program: [...loads, program?.trimEnd() ?? glimpse].join("\n"),
+      inputs: inputs.map((name) => ({ name, values: "" })),
+    },
+    newForm: programForm,
+  });
+}
