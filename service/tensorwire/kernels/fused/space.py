@@ -103,8 +103,9 @@ def arrange(
 
     across = reduced is not None and _lies_across(kept[-1], terms[-1])
     # So few results would leave most of a vector empty, and their terms can be picked out quickly.
-    across &= not (only_folds and kept[-1].length <= LONGEST_STEP)
-    if not across and kept[-1].length * math.prod(axis.length for axis in terms) < _SMALL_TILE:
+    is_small = kept[-1].length * math.prod(axis.length for axis in terms) < _SMALL_TILE
+    across &= not ((only_folds or is_small) and kept[-1].length <= LONGEST_STEP)
+    if not across and is_small:
         kept.sort(key=lambda axis: axis.length)
     return Space(kept[:-1], kept[-1], terms, across, tensors)
 
