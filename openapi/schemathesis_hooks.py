@@ -53,7 +53,9 @@ class Mender:
 
     def __init__(self, random, schemas):
         self.random, self.schemas = random, schemas
-        self.steps_by_op = schemas["Step"]["discriminator"]["mapping"]
+        steps = schemas["Step"]["discriminator"]["mapping"]
+        # `load` is a step, but no op.
+        self.steps_by_op = {op: model for op, model in steps.items() if op != "load"}
         self.dtype, self.shape = random.choice(list(CODES)), self.new_shape()
 
     def usually(self):
