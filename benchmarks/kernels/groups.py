@@ -23,6 +23,8 @@ class Group(NamedTuple):
     # For the geometric mean, and for each case that has no target of its own.
     mean: Target | None = None
     each: Target | None = None
+    # Whether the peers' `malloc` is told to keep freed memory, as Tensorwire does by itself.
+    peers_keep_memory: bool = False
 
 
 _CORE_PEERS = ("numpy", "torch", "onnxruntime")
@@ -30,8 +32,16 @@ _CORE_PEERS = ("numpy", "torch", "onnxruntime")
 GROUPS = (
     Group("kernels", "kernels", HEADLINE, _CORE_PEERS, Target(1.6, 4)),
     Group("more", "kernels", MORE, _CORE_PEERS),
-    Group("ops", "ops", OPS, ("numpy", "torch"), Target(1.5, 2.5), Target(0.6)),
     Group(
-        "programs", "programs", PROGRAMS, ("numpy", "torch", "jax"), Target(1.3, 2), Target(0.5, 1)
+        "ops", "ops", OPS, ("numpy", "torch"), Target(1.5, 2.5), Target(0.6), peers_keep_memory=True
+    ),
+    Group(
+        "programs",
+        "programs",
+        PROGRAMS,
+        ("numpy", "torch", "jax"),
+        Target(1.3, 2),
+        Target(0.5, 1),
+        peers_keep_memory=True,
     ),
 )

@@ -69,13 +69,19 @@ _GREAT_CIRCLE = ProgramCase(
 
 _NEIGHBOURS = "0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])"
 _SMOOTHING = f"for _ in range(8):\n    u[1:-1, 1:-1] = {_NEIGHBOURS}\nu"
+_INSIDE = "inside = np.pad(np.ones((998, 998), bool), 1)\n"
+_PADDED = f"np.where(inside, np.pad({_NEIGHBOURS}, 1), u)"
 _STENCIL = ProgramCase(
     "stencil 1000x1000, 8 steps",
     f"u = grid.copy()\n{_SMOOTHING}",
     lambda: {"grid": noise((1000, 1000))},
     of_largest(1e-6),
     torch=[f"u = grid.clone()\n{_SMOOTHING}"],
-    jax=[f"u = grid\nfor _ in range(8):\n    u = u.at[1:-1, 1:-1].set({_NEIGHBOURS})\nu"],
+    jax=[
+        f"u = grid\nfor _ in range(8):\n    u = u.at[1:-1, 1:-1].set({_NEIGHBOURS})\nu",
+        f"{_INSIDE}u = grid\nfor _ in range(8):\n    u = {_PADDED}\nu",
+        f"{_INSIDE}jax.lax.fori_loop(0, 8, lambda _, u: {_PADDED}, grid)",
+    ],
 )
 
 _NEAREST = "((centres * centres).sum(axis=1) - 2 * (points @ centres.T)).argmin(axis=1)"

@@ -21,6 +21,12 @@ from benchmarks.options import LABELS, OURS, Options
 
 _PEERS = ("numpy", "torch", "onnxruntime", "jax")
 _TURN_S = 0.05
+# Otherwise glibc returns each large array to the system, and a peer mostly waits for fresh pages.
+_KEEP_MEMORY = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 33),
+    "MALLOC_ARENA_MAX": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ def run(group: Group, options: Options) -> Iterator[Result]:
     with contextlib.ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "case.pickle")
         workers = {
-            name: stack.enter_context(_start(name, options.threads))
+            name: stack.enter_context(_start(name, group, options.threads))
             for name in options.among([OURS, *group.peers, *copier])
         }
         for case in cases:
@@ -57,11 +63,14 @@ def run(group: Group, options: Options) -> Iterator[Result]:
             yield _measure(case, path, workers, options)
 
 
-def _start(name: str, threads: int) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
+def _start(
+    name: str, group: Group, threads: int
+) -> contextlib.AbstractContextManager[subprocess.Popen[bytes]]:
     python = processes.peer_venv("kernels") / "bin/python" if name in _PEERS else sys.executable
+    tuning = _KEEP_MEMORY if name in _PEERS and group.peers_keep_memory else {}
     return processes.running(
         [python, "-m", "benchmarks.kernels.worker", name, threads],
-        processes.environment(threads),
+        processes.environment(threads) | tuning,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     )

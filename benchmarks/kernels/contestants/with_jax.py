@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import texts
 from benchmarks.kernels.contestants import Formulations
 
-_NAMES = {"np": jax.numpy, "softmax": jax.nn.softmax}
+_NAMES = {"jax": jax, "np": jax.numpy, "softmax": jax.nn.softmax}
 
 
 def formulations(op: str, fields: dict[str, Any], threads: int) -> Formulations:
