@@ -20,7 +20,7 @@ def host_threads():
 def factored():
     """Threaded, OpenBLAS takes another path through LU, with other bits."""
     panel = np.random.default_rng(1).standard_normal((300, 300)).T
-    blas.factor(panel)
+    blas.call("getrf", panel.dtype, *panel.shape, panel, blas.integers(300), blas.integers(1))
     return panel.T
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.engine.pooled_job import PooledJob
-from tensorwire.kernels.linalg import variants
 from tensorwire.kernels.linalg.products import Product, Sizes, tiles
+from tensorwire.kernels.vector import variants
 from tests.support import assert_same_bits, generators, random_values
 
 # One or more for each method, with edges, several blocks and several spans.

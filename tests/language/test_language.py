@@ -207,9 +207,12 @@ def test_a_plan_tells_nothing_that_an_assumed_length_decided(engine):
             engine.executor, Job(), calls.program({"program": program, "inputs": INPUTS})
         )
 
-    tensors = plan("kept = v[v > 0]\nchosen = kept if len(kept) else m").tensors
-    assert "kept" in tensors
-    assert "chosen" not in tensors
+    for choice in ["len(kept)", "len(kept) == 2", "kept.shape == (2,)", "1 < kept.size < 3"]:
+        with refused("INVALID_PROGRAM", "Line 2"):
+            plan(f"kept = v[v > 0]\nzeros(1 if {choice} else 3)")
+    mean = plan("kept = v[v > 0]\nmean = kept.sum() / max(len(kept), 1) if len(v) > 1 else 0")
+    assert mean.tensors["mean"][1] == ()
+    assert "lone" not in plan("lone = v[v > 0].squeeze()").tensors
     with refused("SHAPE_MISMATCH", "was assumed"):
         plan("v[v > 0].reshape(-1, 3)")
 

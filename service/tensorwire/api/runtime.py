@@ -17,7 +17,7 @@ from tensorwire.api.transport.body import BodyLimit
 from tensorwire.api.transport.heads import UnfinishedHeads
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.scheduler import Scheduler
-from tensorwire.formats.json.forms import KnownOutlines
+from tensorwire.formats.json.outlines import KnownOutlines
 from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.settings import Settings
 from tensorwire.store.store import Store

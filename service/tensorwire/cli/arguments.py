@@ -33,7 +33,7 @@ _NAMED = re.compile(r"(?:inputs\.[^=]+|[^=/@\[{]+)=")
 _SPEC = re.compile(r"([A-Za-z]+[0-9]*)(\[[-0-9, ]*\])")
 
 
-class Signature(NamedTuple):
+class OpSignature(NamedTuple):
     op: str
     inputs: list[str]
     # Each parameter's type, in JSON Schema's words.
@@ -79,7 +79,7 @@ def _tensor_list(texts: Sequence[str]) -> list[Any]:
     return tensors
 
 
-def _named_fields(signature: Signature, named: Sequence[tuple[str, str]]) -> Fields:
+def _named_fields(signature: OpSignature, named: Sequence[tuple[str, str]]) -> Fields:
     pairs: list[tuple[str, Any]] = []
     listed = []
     for name, text in named:
@@ -94,7 +94,7 @@ def _named_fields(signature: Signature, named: Sequence[tuple[str, str]]) -> Fie
     return group_numbered(unique(pairs))
 
 
-def op_fields(signature: Signature, words: Sequence[str]) -> Fields:
+def op_fields(signature: OpSignature, words: Sequence[str]) -> Fields:
     """Named words win over a file's fields, and bare tensors fill the inputs that are left."""
     named, bare = _split(words)
     from_files: list[tuple[str, Any]] = []

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorwire.cli.failure import plain
-from tensorwire.cli.requests import PlanReply
+from tensorwire.cli.requests import PlanSummary
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_complex, is_float
 
@@ -65,7 +65,7 @@ def _shape_text(shape: list[int | None]) -> str:
     return f"[{', '.join('?' if length is None else str(length) for length in shape)}]"
 
 
-def show_plan(plan: PlanReply) -> str:
+def show_plan(plan: PlanSummary) -> str:
     width = max(map(len, plan.tensors), default=0)
     dtype_width = max([8, *(len(spec["dtype"]) for spec in plan.tensors.values())])
     rows = [

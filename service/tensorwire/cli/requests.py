@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import pybase64
 
-from tensorwire.cli.arguments import Signature
+from tensorwire.cli.arguments import OpSignature
 from tensorwire.cli.failure import CallError
 from tensorwire.client import store_messages
 from tensorwire.client.messages import Message, Result, op_path, pack, read_tensors
@@ -24,7 +24,7 @@ from tensorwire.formats.reply import JSON, Piece
 from tensorwire.graph.fields import TENSOR_LIST, Fields, Text
 
 
-class PlanReply(NamedTuple):
+class PlanSummary(NamedTuple):
     # Each tensor's dtype and shape.
     tensors: dict[str, Fields]
     peak_bytes: int
@@ -74,10 +74,10 @@ def _parameter(text: Text, kind: str | None) -> orjson.Fragment:
     return orjson.Fragment(json.dumps(text.parse(kind)))
 
 
-def signatures_message() -> Message[dict[str, Signature]]:
-    def read(body: Array) -> dict[str, Signature]:
+def signatures_message() -> Message[dict[str, OpSignature]]:
+    def read(body: Array) -> dict[str, OpSignature]:
         return {
-            op["name"]: Signature(
+            op["name"]: OpSignature(
                 op["name"],
                 [input_["name"] for input_ in op["inputs"]],
                 {parameter["name"]: parameter["type"] for parameter in op["parameters"]},
@@ -88,7 +88,7 @@ def signatures_message() -> Message[dict[str, Signature]]:
     return Message("/v1/ops", [], read, media_type=JSON, method="GET")
 
 
-def op_message(signature: Signature, fields: Fields) -> Message[dict[str, Array]]:
+def op_message(signature: OpSignature, fields: Fields) -> Message[dict[str, Array]]:
     values = {
         name: _parameter(value, signature.kinds.get(name)) if isinstance(value, Text) else value
         for name, value in fields.items()
@@ -129,11 +129,11 @@ def entry_message(entry: str, tensors: Fields, program: str | None) -> Message[F
     return Message(form.path, form.pieces, read, media_type=form.media_type, method="PUT")
 
 
-def plan_message(fields: Fields) -> Message[PlanReply]:
+def plan_message(fields: Fields) -> Message[PlanSummary]:
     arrays, _ = _arrays_and_others(fields["inputs"])
     inputs = fields["inputs"] | {name: outline_of(array) for name, array in arrays.items()}
     return _json_message(
         PLAN_PATH,
         fields | {"inputs": inputs},
-        lambda reply: PlanReply(reply["tensors"], reply["peak_bytes"]),
+        lambda reply: PlanSummary(reply["tensors"], reply["peak_bytes"]),
     )

@@ -71,7 +71,7 @@ def _take_encoding(fields: Fields) -> Encoding:
     return known[known.index(asked)]
 
 
-def _signature(client: Client, op: str) -> arguments.Signature:
+def _signature(client: Client, op: str) -> arguments.OpSignature:
     signatures = client.send(requests.signatures_message())
     if op not in signatures:
         names = [*signatures, _PIPELINE, _PLAN]

@@ -100,6 +100,11 @@ def widest_of_kind(dtype: DType) -> DType:
     return {"b": BOOL, "i": INT64, "u": UINT64, "c": COMPLEX128}.get(dtype.kind, FLOAT64)
 
 
+def wide_dtype(dtype: DType) -> DType:
+    """The widest dtype that floating-point work on `dtype` can be done in."""
+    return COMPLEX128 if is_complex(dtype) else FLOAT64
+
+
 def is_dtype(value: object) -> bool:
     """Whether a parameter was given as a dtype, or as a scalar type such as `np.int8`."""
     return isinstance(value, np.dtype) or (

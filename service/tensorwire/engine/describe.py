@@ -1,7 +1,8 @@
 """Plans a call without running it, for `/v1/plan`.
 
 A length that depends on data is assumed. The call is traced under several assumptions, and a
-dimension on which they disagree is reported as unknown.
+dimension on which they disagree is reported as unknown. A program that branches on such a length
+could go a way that no assumption shows, so it has no plan.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -72,7 +73,7 @@ def _outlines(traces: Sequence[Mapping[str, TensorSpec]]) -> dict[str, Outline]:
     for name, (dtype, shape) in traces[0].items():
         specs = [trace[name] for trace in traces if name in trace]
         if any((spec.dtype, len(spec.shape)) != (dtype, len(shape)) for spec in specs):
-            # A branch on a length decides what it is.
+            # A length decides what it is, as it does for `squeeze`.
             continue
         shapes = [spec.shape for spec in specs]
         agreed = [
@@ -85,8 +86,20 @@ def _outlines(traces: Sequence[Mapping[str, TensorSpec]]) -> dict[str, Outline]:
     return outlines
 
 
+def _refuse_assumed_choices(first: Tracer, other: Tracer) -> None:
+    for (origin, numbers), (_, others) in zip(first.choices, other.choices, strict=False):
+        # As text, NaN equals itself.
+        if repr(numbers) != repr(others):
+            detail = (
+                "This choice turns on a length that only the data gives, so the program cannot be "
+                "planned. It can still be run."
+            )
+            raise origin.blame(TensorwireError("INVALID_PROGRAM", detail))
+
+
 def describe(executor: Executor, job: Job, call: Call) -> Description:
     tracers, failures, peak_bytes = [], [], 0
+    first: Tracer | None = None
     for assume in _ASSUMPTIONS:
         # Answers that follow an assumption are not to be cached as true ones.
         oracle = _Assumer(Execution(Executor(executor.limits), job, call), assume)
@@ -105,6 +118,8 @@ def describe(executor: Executor, job: Job, call: Call) -> Description:
             failures.append(error)
         if not oracle.assumed:
             break
+        first = first or tracer
+        _refuse_assumed_choices(first, tracer)
     if failures and tracers in ([], [tracer]):
         # If only the last assumption fits, that tells nothing: empty tensors fit nearly anything.
         failures[0].detail += " A length that depends on data was assumed, so a run may succeed."

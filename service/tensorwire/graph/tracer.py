@@ -67,6 +67,8 @@ class Tracer:
         # What `/v1/plan` reports: the named tensors, and those that each line of a program gives.
         self.named: dict[str, TensorSpec] = {}
         self.lines: dict[int, dict[str, TensorSpec]] = {}
+        # The plain numbers that a program's choices turned on, in order.
+        self.choices: list[tuple[Origin, tuple[object, ...]]] = []
         # A recipe that can ask for any number of stages bounds them here.
         self.before_stage: Callable[[], None] = lambda: None
         self._oracle = oracle

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorwire.core.arrays import Array, as_pairs, from_pairs
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import is_complex
 
 # Past this shift, any float64 is 0 or infinite.
@@ -16,9 +16,13 @@ def largest_parts(values: Array) -> Array:
     return np.asarray(abs(values))
 
 
-def shifted(values: Array, exponents: Array) -> Array:
-    """`values * 2**exponents`, for float64 or complex128."""
-    shifts = np.clip(exponents, -_LONGEST_SHIFT, _LONGEST_SHIFT).astype(np.intc)
-    if is_complex(values.dtype):
-        return from_pairs(np.ldexp(as_pairs(values), shifts[..., None], order="C"))
-    return np.asarray(np.ldexp(values, shifts))
+def times_power_of_two(values: Array, powers: Array) -> Array:
+    """`np.ldexp`, for complex numbers too, and for powers of any size."""
+    if not np.any(powers):
+        return np.broadcast_arrays(values, powers)[0].copy(order="K")
+    shifts = np.clip(powers, -_LONGEST_SHIFT, _LONGEST_SHIFT).astype(np.intc)
+    if not is_complex(values.dtype):
+        return np.asarray(np.ldexp(values, shifts))
+    scaled = np.empty(np.broadcast_shapes(values.shape, shifts.shape), values.dtype)
+    scaled.real, scaled.imag = np.ldexp(values.real, shifts), np.ldexp(values.imag, shifts)
+    return scaled

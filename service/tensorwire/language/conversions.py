@@ -144,6 +144,7 @@ def as_integers(value: Any, what: str) -> tuple[int, ...]:
 def truth(value: Any) -> bool:
     """What `if` makes of a value."""
     if not isinstance(value, Tensor):
+        session().note_choice(value)
         return bool(value)
     if value.size != 1 or not session().is_known(value.value):
         raise invalid_program(
@@ -219,6 +220,7 @@ def list_index(items: Any, index: Any) -> Any:
         session().spend(0 if isinstance(items, range) else len(items) // 8)
         return slice(*bounds)
     position, length = as_integer(index, f"The index of {describe(items)}"), length_of(items)
+    session().note_choice(position)
     if not -length <= position < length:
         detail = f"The index is out of range for {describe(items)} of {quote(length)} items."
         raise TensorwireError("INDEX_OUT_OF_RANGE", detail)

@@ -135,6 +135,7 @@ class Evaluator:
                 break
             right = self.evaluate(comparator)
             self.at(node)
+            session().note_choice(left, right)
             left, result = right, operators.compare(type(op), left, right)
         return result
 

@@ -132,6 +132,7 @@ def unary(kind: type[ast.AST], value: Any) -> Any:
 
 
 def _are_equal(left: Any, right: Any) -> bool:
+    session().note_choice(left, right)
     if isinstance(left, Tensor) or isinstance(right, Tensor):
         return truth(compare(ast.Eq, left, right))
     for kind in (list, tuple):

@@ -55,6 +55,11 @@ class Session:
             )
             raise too_large(detail, MAX_STEPS)
 
+    def note_choice(self, *values: object) -> None:
+        """`/v1/plan` must know if a comparison or a branch looks at a length that it assumed."""
+        if numbers := tuple(value for value in values if isinstance(value, int | float)):
+            self.tracer.choices.append((self.tracer.origin, numbers))
+
     def apply(self, op: Op, *arguments: Value) -> Value:
         """For the parts of a step, which are not counted as steps themselves."""
         self.spend()

@@ -16,10 +16,10 @@ from tensorwire.errors import TensorwireError
 from tensorwire.graph.nodes import Origin
 from tensorwire.graph.op import Kernel, Primitive
 from tensorwire.kernels.elementwise.casts import held_as
-from tensorwire.kernels.fused.chain import Fault, Input, Recorder
+from tensorwire.kernels.fused.chain import ChainInput, Fault, Recorder
 from tensorwire.kernels.fused.failures import find_failure
 from tensorwire.kernels.fused.kernel import AxisMap, ChainKernel
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 
 # In the units of `Kernel.work`, for each step on each element.
 _WORK = 4
@@ -31,7 +31,7 @@ class Fusable(Primitive):
     def infer(self, *specs: Any, **unused: Any) -> TensorSpec:
         raise NotImplementedError
 
-    def record(self, specs: Sequence[TensorSpec], *values: Any, **unused: Any) -> Value:
+    def record(self, specs: Sequence[TensorSpec], *values: Any, **unused: Any) -> Elements:
         """Apply the formula to what the inputs hold, and give what the result holds."""
         raise NotImplementedError
 
@@ -63,9 +63,9 @@ class Fusable(Primitive):
         return builder.finish([(self.record(specs, *values), axes)])
 
 
-def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, Value]:
+def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, Elements]:
     recorder = Recorder()
-    inputs = [Input(held_as(spec.dtype), number) for number, spec in enumerate(specs)]
+    inputs = [ChainInput(held_as(spec.dtype), number) for number, spec in enumerate(specs)]
     return recorder, op.record(specs, *map(recorder.record, inputs))
 
 
@@ -111,17 +111,17 @@ class ChainBuilder:
         self._inputs: list[AxisMap] = []
         self._steps: list[_Step] = []
 
-    def read(self, dtype: DType, axes: AxisMap) -> Value:
+    def read(self, dtype: DType, axes: AxisMap) -> Elements:
         """The kernel's next input."""
         self._inputs.append(axes)
-        return self._recorder.record(Input(held_as(dtype), len(self._inputs) - 1))
+        return self._recorder.record(ChainInput(held_as(dtype), len(self._inputs) - 1))
 
     def begin_step(self, dtype: DType, axes: AxisMap, origin: Origin | None = None) -> None:
         """What is refused from now on is the fault of a step with such a result."""
         self._recorder.step = len(self._steps)
         self._steps.append(_Step(dtype, axes, origin))
 
-    def finish(self, outputs: Sequence[tuple[Value, AxisMap]]) -> Kernel:
+    def finish(self, outputs: Sequence[tuple[Elements, AxisMap]]) -> Kernel:
         """Its results may have any strides too."""
         values, maps = zip(*outputs, strict=True)
         maps = (*maps, *self._inputs)

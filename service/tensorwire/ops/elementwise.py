@@ -27,7 +27,7 @@ from tensorwire.graph.op import Input, Kernel
 from tensorwire.graph.validation import Number
 from tensorwire.kernels.elementwise import complex_numbers
 from tensorwire.kernels.elementwise.casts import cast, round_to, widen
-from tensorwire.kernels.vector.values import Value, where
+from tensorwire.kernels.vector.values import Elements, where
 from tensorwire.ops.chains import Fusable
 from tensorwire.ops.rules import broadcast, example_tensor, tiled_kernel
 from tensorwire.ops.scalars import as_float, exact_scalar, is_fraction
@@ -66,7 +66,7 @@ class Cast(Fusable):
     def changes_nothing(self, x: TensorSpec) -> bool:
         return self.infer(x) == x
 
-    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], x: Elements) -> Elements:
         return cast(widen(x, specs[0].dtype), self.infer(*specs).dtype)
 
     def lower_apart(self, x: TensorSpec) -> Kernel:
@@ -76,7 +76,7 @@ class Cast(Fusable):
 class Narrow(Cast):
     """Round floats to a narrower dtype as IEEE 754 does: one that is too large becomes infinite."""
 
-    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], x: Elements) -> Elements:
         return round_to(widen(x, specs[0].dtype), self.infer(*specs).dtype)
 
     def lower_apart(self, x: TensorSpec) -> Kernel:
@@ -108,7 +108,9 @@ class Where(Fusable):
             a.dtype, broadcast("where", shape, condition.shape, names=("the values", "condition"))
         )
 
-    def record(self, specs: Sequence[TensorSpec], condition: Value, a: Value, b: Value) -> Value:
+    def record(
+        self, specs: Sequence[TensorSpec], condition: Elements, a: Elements, b: Elements
+    ) -> Elements:
         return where(condition, a, b)
 
     def lower_apart(self, *specs: TensorSpec) -> Kernel:
@@ -159,7 +161,7 @@ class Clip(Fusable):
             bounds.append((operation, exact_scalar(bound, x.dtype, name)))
         return bounds
 
-    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], x: Elements) -> Elements:
         dtype = specs[0].dtype
         x = widen(x, dtype)
         for operation, bound in self._bounds(specs[0]):

@@ -21,11 +21,11 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.graph.op import Input, Kernel, Untyped
 from tensorwire.kernels.elementwise import complex_numbers
 from tensorwire.kernels.elementwise.casts import round_to, widen
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 from tensorwire.ops.chains import Fusable
 from tensorwire.ops.rules import broadcast, tiled_kernel
 
-Formula = Callable[..., Value]
+Formula = Callable[..., Elements]
 # The values of `x`, or of `a` and `b`.
 Example = tuple[dict[str, Any], ...]
 
@@ -92,7 +92,7 @@ class Elementwise(Fusable):
         )
         return formula is unchanged
 
-    def record(self, specs: Sequence[TensorSpec], *values: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], *values: Elements) -> Elements:
         row, given = self.row, specs[0].dtype
         dtype = self._result_dtype(given)
         if row.integers and not is_float(given):

@@ -10,7 +10,7 @@ from tensorwire.core.dtypes import BOOL
 from tensorwire.graph.op import Untyped
 from tensorwire.kernels.elementwise import complex_numbers, exponential, floats, integers
 from tensorwire.kernels.elementwise import trigonometric as angles
-from tensorwire.kernels.vector.values import Value, is_finite, is_nan
+from tensorwire.kernels.vector.values import Elements, is_finite, is_nan
 from tensorwire.ops.elementwise_rows import Example, Formula, Gives, Row, declare, unchanged
 from tensorwire.ops.rules import example_tensor
 
@@ -64,15 +64,15 @@ def _comparison(words: str, formula: Formula, complexes: Callable[..., Array] | 
 
 
 def _test(summary: str, real: Formula, of_integers: bool, complexes: Callable[..., Array]) -> Row:
-    def whole(x: Value) -> Value:
-        literal: Value = x.builder.literal(of_integers, BOOL)
+    def whole(x: Elements) -> Elements:
+        literal: Elements = x.builder.literal(of_integers, BOOL)
         return literal
 
     return Row(summary, _ANY, Gives.BOOL, real, whole, complexes, bools=True)
 
 
 def _logical(summary: str, example: Example, formula: Formula, complexes: np.ufunc) -> Row:
-    def on_truths(*operands: Value) -> Value:
+    def on_truths(*operands: Elements) -> Elements:
         return formula(*(each.convert(BOOL) for each in operands))
 
     manual = f"{summary}\n\nEvery number but 0 counts as true."
@@ -84,7 +84,7 @@ def _bitwise(manual: str, example: Example, formula: Formula, bools: bool = True
     return Row(manual, example, Gives.SAME, None, formula, bools=bools, untyped=Untyped.ELEMENT)
 
 
-def _zero(x: Value) -> Value:
+def _zero(x: Elements) -> Elements:
     return x.like(0)
 
 
@@ -189,7 +189,7 @@ _FUNCTIONS = {
     "atanh": _function("Take each inverse hyperbolic tangent.", _FRACTIONS, floats.atanh, np.atanh),
 }
 COMPARISONS = {
-    "equal": _comparison("equals", Value.equals, np.equal),
+    "equal": _comparison("equals", Elements.equals, np.equal),
     "not_equal": _comparison("does not equal", lambda a, b: ~a.equals(b), np.not_equal),
     "less": _comparison("is less than", operator.lt),
     "less_equal": _comparison("is at most", operator.le),

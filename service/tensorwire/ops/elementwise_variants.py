@@ -8,7 +8,7 @@ from tensorwire.graph import tracer
 from tensorwire.graph.op import Input
 from tensorwire.kernels.elementwise import floats, integers
 from tensorwire.kernels.elementwise.casts import round_to, widen
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 from tensorwire.ops.chains import Fusable
 from tensorwire.ops.elementwise_rows import Elementwise, attributes_of
 from tensorwire.ops.elementwise_table import COMPARISONS, POWER
@@ -36,7 +36,7 @@ class _FixedPower(Fusable):
     def infer(self, x: TensorSpec) -> TensorSpec:
         return x
 
-    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], x: Elements) -> Elements:
         dtype = specs[0].dtype
         if is_float(dtype):
             return round_to(floats.FIXED_POWERS[self.exponent](widen(x, dtype)), dtype)
@@ -71,7 +71,7 @@ class CompareAcrossSigns(Fusable):
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         return TensorSpec(BOOL, broadcast(self.comparison, a.shape, b.shape))
 
-    def record(self, specs: Sequence[TensorSpec], a: Value, b: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], a: Elements, b: Elements) -> Elements:
         compare = COMPARISONS[self.comparison].integers
         assert compare
         return compare(a, b) if a.dtype == b.dtype else compare(*integers.order_across_signs(a, b))

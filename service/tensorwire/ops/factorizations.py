@@ -4,12 +4,11 @@ import functools
 
 from pydantic import Field
 
-from tensorwire.core.dtypes import FLOAT64
+from tensorwire.core.dtypes import FLOAT64, wide_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.graph.op import Kernel, Primitive
 from tensorwire.kernels.linalg.square import cholesky
 from tensorwire.kernels.linalg.square.determinants import batches as determinants
-from tensorwire.kernels.linalg.square.stacks import wide_dtype
 from tensorwire.ops.inverse import SQUARE_MATRICES, Inverse, count_and_side, square_side
 from tensorwire.ops.rules import example_tensor, float_result
 

@@ -19,7 +19,7 @@ from tensorwire.graph.validation import Int, IntList, Number
 from tensorwire.kernels.elementwise.casts import widen
 from tensorwire.kernels.reduce import complex_numbers, formulas, limbs
 from tensorwire.kernels.reduce.complex_numbers import ComplexFormula, Formula
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 from tensorwire.ops.chains import ChainBuilder, Fusable, own_axes, result_axes
 from tensorwire.ops.rules import axes_or_all, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
@@ -65,7 +65,7 @@ class Reducing(Fusable):
         terms = math.prod(x.shape[axis] for axis in self.axes_of(x))
         return formulas.Request(real_dtype(self.row.result_dtype(x.dtype)), terms)
 
-    def record(self, specs: Sequence[TensorSpec], x: Value) -> Value:
+    def record(self, specs: Sequence[TensorSpec], x: Elements) -> Elements:
         return self.row.formula(widen(x, specs[0].dtype), self._request(specs[0]))
 
     def lower_apart(self, x: TensorSpec) -> Kernel:

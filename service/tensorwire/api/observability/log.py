@@ -6,11 +6,11 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from tensorwire.api.observability.output import Output
+from tensorwire.api.observability.output import LogStream
 from tensorwire.api.request import ServedRequest
 from tensorwire.engine.phases import PHASE_NAMES
 
-OUTPUT = Output(descriptor=1)
+OUTPUT = LogStream(descriptor=1)
 
 # Filling in a template takes a fifth of the time of building an object and encoding it.
 _REQUEST_LINE = (

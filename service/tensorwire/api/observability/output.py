@@ -14,7 +14,7 @@ _GATHER_S = 0.02
 _FLUSH_S = 1.0
 
 
-class Output:
+class LogStream:
     """Lines that find the queue full are dropped, and counted."""
 
     def __init__(self, descriptor: int) -> None:

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from tensorwire import __version__
 from tensorwire.api.request import request_of
 from tensorwire.api.routes.info import check_ready
-from tensorwire.api.routes.signatures import ModelTensor, Signature, signature_of
+from tensorwire.api.routes.signatures import ModelSignature, ModelTensor, signature_of
 from tensorwire.api.routes.store_models import signature_of_entry, stored_model, stored_model_names
 from tensorwire.api.runtime import runtime_of
 from tensorwire.errors import TensorwireError, quote
@@ -42,13 +42,13 @@ async def _model(request: Request) -> tuple[str, Entry | None]:
     return name, entry
 
 
-async def _signature(request: Request) -> tuple[str, Signature]:
+async def _signature(request: Request) -> tuple[str, ModelSignature]:
     """This may parse a program or run an op, which is done off the event loop."""
     name, entry = await _model(request)
     if entry:
         return name, await run_in_threadpool(signature_of_entry, entry)
     if name in oip.RECIPE_MODELS:
-        return name, Signature([], {}, [], [])
+        return name, ModelSignature([], {}, [], [])
     engine = runtime_of(request.scope).scheduler.engine
     return name, await run_in_threadpool(signature_of, OPS[name], engine)
 

@@ -25,7 +25,7 @@ class ModelTensor(NamedTuple):
     optional: bool = False
 
 
-class Signature(NamedTuple):
+class ModelSignature(NamedTuple):
     """The tensors and the scalar parameters of a request that works, and what it gives."""
 
     inputs: list[ModelTensor]
@@ -46,9 +46,9 @@ def _any_size(name: str, array: Array) -> ModelTensor:
 
 
 @functools.lru_cache(1024)
-def signature_of(op: type[Op], engine: Engine) -> Signature:
+def signature_of(op: type[Op], engine: Engine) -> ModelSignature:
     """Runs the example, to learn the true outputs."""
-    signature = Signature([], {}, [], [])
+    signature = ModelSignature([], {}, [], [])
     fields = dict(op.example)
     arrays: dict[str, Array] = {}
     for input_ in op.inputs:

@@ -136,11 +136,13 @@ class _EntryEndpoint:
         if request.query and not method.reads_query:
             raise invalid_request("This route takes no query string.")
         channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
-        exchange = entries.Exchange(runtime, request, channel, scope["path_params"].get("name", ""))
+        asked = entries.EntryRequest(
+            runtime, request, channel, scope["path_params"].get("name", "")
+        )
         try:
-            await method.handler(exchange)
+            await method.handler(asked)
         finally:
-            exchange.end()
+            asked.end()
 
 
 PROGRAM_ROUTES = {

@@ -36,7 +36,7 @@ _NOT_CACHED = (b"cache-control", b"no-store")
 _SLAB_BYTES = 1 << 18
 
 
-class Exchange:
+class EntryRequest:
     """One request to these routes, with its share of the budget."""
 
     def __init__(
@@ -119,71 +119,71 @@ class Exchange:
         return None
 
 
-Handler: TypeAlias = Callable[[Exchange], Awaitable[None]]
+Handler: TypeAlias = Callable[[EntryRequest], Awaitable[None]]
 
 
-async def list_entries(exchange: Exchange) -> None:
-    query = parse_qsl(exchange.request.query.decode("latin-1"), keep_blank_values=True)
+async def list_entries(asked: EntryRequest) -> None:
+    query = parse_qsl(asked.request.query.decode("latin-1"), keep_blank_values=True)
     page = validate(PageFields, unique((name, Text(value)) for name, value in query), "")
-    listed = await exchange.store.backend.listing(exchange.visit.space)
+    listed = await asked.store.backend.listing(asked.visit.space)
     later = sorted(each for each in listed if each.name > page.after)
     entries = [
         {"name": name, "size_bytes": nbytes, "modified": modified}
         for name, nbytes, modified in later[: page.limit]
     ]
     following = entries[-1]["name"] if len(later) > page.limit else None
-    await exchange.reply_json({"entries": entries, "next": following})
+    await asked.reply_json({"entries": entries, "next": following})
 
 
-async def _entry_unless_known(exchange: Exchange) -> MappedEntry | None:
+async def _entry_unless_known(asked: EntryRequest) -> MappedEntry | None:
     """None once the caller has been told that its copy is current."""
-    entry, conditions = await exchange.visit.entry(exchange.name), exchange.visit.conditions
+    entry, conditions = await asked.visit.entry(asked.name), asked.visit.conditions
     conditions._replace(none_match=None).check(entry.name, entry.version)
     if not conditions.excludes(entry.version):
         return entry
-    await exchange.reply(304, [etag_of(entry.version)])
+    await asked.reply(304, [etag_of(entry.version)])
     return None
 
 
-async def describe_entry(exchange: Exchange) -> None:
-    if entry := await _entry_unless_known(exchange):
-        await exchange.describe(entry)
+async def describe_entry(asked: EntryRequest) -> None:
+    if entry := await _entry_unless_known(asked):
+        await asked.describe(entry)
 
 
-async def get_file(exchange: Exchange) -> None:
-    if entry := await _entry_unless_known(exchange):
-        await exchange.reply_file(entry)
+async def get_file(asked: EntryRequest) -> None:
+    if entry := await _entry_unless_known(asked):
+        await asked.reply_file(entry)
 
 
-async def delete_entry(exchange: Exchange) -> None:
-    visit = exchange.visit
-    await exchange.store.delete(exchange.job, visit.key(exchange.name), visit.conditions)
-    await exchange.reply(204, [])
+async def delete_entry(asked: EntryRequest) -> None:
+    visit = asked.visit
+    await asked.store.delete(asked.job, visit.key(asked.name), visit.conditions)
+    await asked.reply(204, [])
 
 
-async def put_json(exchange: Exchange) -> None:
+async def put_json(asked: EntryRequest) -> None:
     def decode(reader: JsonReader, fields: Fields) -> NewEntry:
         if isinstance(tensors := fields.get("tensors"), dict):
             fields["tensors"] = {
                 name: reader.input(value, pointer_to("tensors", name))
                 for name, value in tensors.items()
             }
-        return uploads.new_entry(exchange.job, key.name, fields)
+        return uploads.new_entry(asked.job, key.name, fields)
 
-    key = exchange.visit.key(exchange.name)
-    entry = await exchange.read_json(decode)
-    await exchange.store.put(exchange.job, key, entry, exchange.visit.conditions)
-    await exchange.describe(entry)
+    key = asked.visit.key(asked.name)
+    entry = await asked.read_json(decode)
+    await asked.store.put(asked.job, key, entry, asked.visit.conditions)
+    await asked.describe(entry)
 
 
-async def _decompress(exchange: Exchange, coding: str, packed: Spool, unpacked: Spool) -> None:
+async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked: Spool) -> None:
     pieces = filter(None, compression.decompress(coding, (await packed.contents()).data))
-    while piece := await exchange.store.backend.on_disk(next, pieces, b""):
+    while piece := await asked.store.backend.on_disk(next, pieces, b""):
         await unpacked.add(piece)
 
 
-def _entry_in_file(exchange: Exchange, file: Array, spool: Spool) -> NewEntry:
-    job, request = exchange.job, exchange.request
+def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> NewEntry:
+    job, request = asked.job, asked.request
     metadata = safetensors.read_metadata(job, file) if safetensors.is_safetensors(file) else {}
     if problem := unknown_format(metadata):
         raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", f"The file {problem}.")
@@ -191,47 +191,47 @@ def _entry_in_file(exchange: Exchange, file: Array, spool: Spool) -> NewEntry:
         request.query.decode("latin-1"), request.header(b"content-type"), spool.check
     )
     sources, texts, _ = BinaryReader(job, file, envelope).contents(("program",))
-    tensors = {exchange.name if name == UNNAMED else name: each for name, each in sources.items()}
+    tensors = {asked.name if name == UNNAMED else name: each for name, each in sources.items()}
     for name, source in tensors.items():
         source.pointer = pointer_to("tensors", name)
     fields = unique([("tensors", tensors), *[(name, str(text)) for name, text in texts.items()]])
-    return uploads.new_entry(job, exchange.name, fields)
+    return uploads.new_entry(job, asked.name, fields)
 
 
-async def put_file(exchange: Exchange) -> None:
-    store, conditions = exchange.store, exchange.visit.conditions
-    key, coding = exchange.visit.key(exchange.name), content_coding(exchange.request)
+async def put_file(asked: EntryRequest) -> None:
+    store, conditions = asked.store, asked.visit.conditions
+    key, coding = asked.visit.key(asked.name), content_coding(asked.request)
 
     async def store_contents(spool: Spool) -> dict[str, Any]:
         file = await spool.contents()
-        entry = await exchange.in_turn(lambda: _entry_in_file(exchange, file, spool))
-        await store.put(exchange.job, key, entry, conditions)
+        entry = await asked.in_turn(lambda: _entry_in_file(asked, file, spool))
+        await store.put(asked.job, key, entry, conditions)
         return await store.backend.on_disk(entry.description)
 
     # So that a long upload is not made in vain.
     await store.check_put(key, conditions)
     async with store.spools.open(key) as sent:
-        await exchange.read_into(sent)
+        await asked.read_into(sent)
         if coding is None:
             description = await store_contents(sent)
         else:
             async with store.spools.open(key) as unpacked:
-                await _decompress(exchange, coding, sent, unpacked)
+                await _decompress(asked, coding, sent, unpacked)
                 description = await store_contents(unpacked)
-    await exchange.reply_json(description, etag_of(description["version"]))
+    await asked.reply_json(description, etag_of(description["version"]))
 
 
-async def put_program(exchange: Exchange) -> None:
-    key, revised = exchange.visit.key(exchange.name), []
-    program = await exchange.read_json(lambda _, fields: uploads.new_program(fields))
+async def put_program(asked: EntryRequest) -> None:
+    key, revised = asked.visit.key(asked.name), []
+    program = await asked.read_json(lambda _, fields: uploads.new_program(fields))
 
     async def revise(before: MappedEntry | None) -> NewEntry:
         if before is None:
             raise no_entry(key.name)
         revised.append(
-            await exchange.store.backend.on_disk(NewEntry, key.name, before.tensors, program)
+            await asked.store.backend.on_disk(NewEntry, key.name, before.tensors, program)
         )
         return revised[-1]
 
-    await exchange.store.change(exchange.job, key, exchange.visit.conditions, revise)
-    await exchange.describe(revised[-1])
+    await asked.store.change(asked.job, key, asked.visit.conditions, revise)
+    await asked.describe(revised[-1])

@@ -1,7 +1,7 @@
 """Entries as models of the Open Inference Protocol."""
 
 from tensorwire.api.request import ServedRequest
-from tensorwire.api.routes.signatures import ModelTensor, Signature
+from tensorwire.api.routes.signatures import ModelSignature, ModelTensor
 from tensorwire.api.routes.store_visit import Visit
 from tensorwire.api.runtime import Runtime
 from tensorwire.errors import TensorwireError
@@ -48,10 +48,10 @@ async def stored_model_names(runtime: Runtime, request: ServedRequest) -> list[s
         return []
 
 
-def signature_of_entry(entry: Entry) -> Signature:
+def signature_of_entry(entry: Entry) -> ModelSignature:
     """A program has no fixed dtypes or shapes, which the protocol cannot say. So all are alike."""
     outputs = output_names(entry.program) if entry.program else []
     inputs, results = (
         [ModelTensor(name, "FP32", [-1]) for name in names] for names in (entry.inputs(), outputs)
     )
-    return Signature(inputs, {}, results, [])
+    return ModelSignature(inputs, {}, results, [])

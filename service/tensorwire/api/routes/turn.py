@@ -18,7 +18,7 @@ from tensorwire.engine.executor import Execution
 from tensorwire.engine.phases import COMPUTE, ENCODE
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
-from tensorwire.formats.json.forms import Recalled
+from tensorwire.formats.json.outlines import Recalled
 from tensorwire.formats.reply import JSON, Piece, Reply
 from tensorwire.graph.tracer import Call, Recipe
 

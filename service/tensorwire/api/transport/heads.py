@@ -9,7 +9,7 @@ _MOST_BYTES = 8 << 20
 _LEAST_BYTES = 128 << 10
 
 
-class Sender(Protocol):
+class HeadSender(Protocol):
     def evict(self) -> None:
         """Refuse the head, and call `forget`."""
 
@@ -20,16 +20,16 @@ class UnfinishedHeads:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._limit = max(_LEAST_BYTES, min(_MOST_BYTES, budget.headroom // 2))
-        self._sizes: dict[Sender, int] = {}
+        self._sizes: dict[HeadSender, int] = {}
         self._total = 0
 
-    def add(self, sender: Sender, nbytes: int) -> None:
+    def add(self, sender: HeadSender, nbytes: int) -> None:
         self._sizes[sender] = self._sizes.get(sender, 0) + nbytes
         self._count(nbytes)
         while self._total > self._limit:
             next(iter(self._sizes)).evict()
 
-    def forget(self, sender: Sender) -> None:
+    def forget(self, sender: HeadSender) -> None:
         self._count(-self._sizes.pop(sender, 0))
 
     def _count(self, change: int) -> None:

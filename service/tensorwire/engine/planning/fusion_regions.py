@@ -17,7 +17,7 @@ from tensorwire.graph.nodes import Node, Step
 from tensorwire.graph.op import Input, Kernel, Primitive, View
 from tensorwire.kernels.fused.kernel import AxisMap
 from tensorwire.kernels.fused.sweeps import dense_strides
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 from tensorwire.ops.chains import ChainBuilder, Fusable, aligned, own_axes, result_axes
 
 # This bounds the time that a chain takes to compile, and its scratch space.
@@ -140,7 +140,7 @@ class Region:
     def as_step(self, is_wanted: Callable[[Node], bool]) -> Step:
         """`is_wanted` tells which results are needed outside."""
         builder = ChainBuilder(self.shape, self.reduced)
-        values: dict[tuple[Node, AxisMap], Value] = {}
+        values: dict[tuple[Node, AxisMap], Elements] = {}
         arguments, results, outputs = [], [], []
         for step, axes, argument_axes in reversed(self._members):
             operands = list(zip(step.arguments, argument_axes, strict=True))

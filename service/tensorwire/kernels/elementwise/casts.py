@@ -21,8 +21,8 @@ from tensorwire.kernels.vector.native import processor
 from tensorwire.kernels.vector.values import (
     UINT16,
     UINT32,
+    Elements,
     Nans,
-    Value,
     is_finite,
     is_nan,
     operation,
@@ -43,12 +43,12 @@ def _converts_float16() -> bool:
     return not processor().is_x86 or processor().has("f16c", 3)
 
 
-def _shift_to_nearest_even(bits: Value, distance: int) -> Value:
+def _shift_to_nearest_even(bits: Elements, distance: int) -> Elements:
     return (bits + ((bits >> distance) & 1) + ((1 << distance - 1) - 1)) >> distance
 
 
 @operation(_WIDENS, Nans.SHOWS, cost=2)
-def from_float16(bits: Value) -> Value:
+def from_float16(bits: Elements) -> Elements:
     code: Assembler = bits.builder
     if _converts_float16():
         halves = f"<{code.lanes} x half>"
@@ -62,7 +62,7 @@ def from_float16(bits: Value) -> Value:
 
 
 @operation(_NARROWS, Nans.SHOWS, cost=2)
-def to_float16(x: Value) -> Value:
+def to_float16(x: Elements) -> Elements:
     code: Assembler = x.builder
     if _converts_float16():
         halves = f"<{code.lanes} x half>"
@@ -80,18 +80,18 @@ def to_float16(x: Value) -> Value:
 
 
 @operation(_WIDENS, Nans.SHOWS, cost=2)
-def from_bfloat16(bits: Value) -> Value:
+def from_bfloat16(bits: Elements) -> Elements:
     return (bits.convert(UINT32) << 16).view(FLOAT32)
 
 
 @operation(_NARROWS, Nans.SHOWS, cost=2)
-def to_bfloat16(x: Value) -> Value:
+def to_bfloat16(x: Elements) -> Elements:
     bits = x.view(UINT32)
     return where(is_nan(x), bits >> 16 | 0x40, _shift_to_nearest_even(bits, 16)).convert(UINT16)
 
 
 @operation(uniform([FLOAT64], 1, FLOAT32))
-def to_odd_float32(x: Value) -> Value:
+def to_odd_float32(x: Elements) -> Elements:
     """Rounded to odd, from which a second rounding gives what a single one would."""
     nearest = x.convert(FLOAT32)
     size, rounded_size = abs(x), abs(nearest.convert(FLOAT64))
@@ -100,7 +100,7 @@ def to_odd_float32(x: Value) -> Value:
     return (toward_zero | inexact.convert(UINT32)).view(FLOAT32)
 
 
-def _to_odd_float64(x: Value) -> Value:
+def _to_odd_float64(x: Elements) -> Elements:
     """The same, for 64-bit integers."""
     size = abs(x).view(UINT64) if x.dtype.kind == "i" else x
     low = size & 0x7FF
@@ -109,14 +109,14 @@ def _to_odd_float64(x: Value) -> Value:
     return where(x < 0, -real, real)
 
 
-def widen(x: Value, dtype: DType) -> Value:
+def widen(x: Elements, dtype: DType) -> Elements:
     """What a tensor of `dtype` holds, as a value that can be computed with."""
     if dtype not in HALVES:
         return x
     return from_float16(x) if dtype == FLOAT16 else from_bfloat16(x)
 
 
-def round_to(x: Value, dtype: DType) -> Value:
+def round_to(x: Elements, dtype: DType) -> Elements:
     """To a float dtype, as IEEE 754 rounds: what is too large becomes infinite."""
     if dtype not in HALVES:
         return x.convert(dtype)
@@ -126,7 +126,7 @@ def round_to(x: Value, dtype: DType) -> Value:
     return (to_float16 if dtype == FLOAT16 else to_bfloat16)(x.convert(FLOAT32))
 
 
-def _to_integer(x: Value, dtype: DType) -> Value:
+def _to_integer(x: Elements, dtype: DType) -> Elements:
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     if x.dtype.kind == "f":
         has_fractions_at_low = -low < 2 ** np.finfo(x.dtype).nmant
@@ -141,7 +141,7 @@ def _to_integer(x: Value, dtype: DType) -> Value:
     return x.convert(dtype)
 
 
-def cast(x: Value, dtype: DType) -> Value:
+def cast(x: Elements, dtype: DType) -> Elements:
     """Refuses a value that does not fit. Floats truncate toward 0, and only 0 is false."""
     if dtype in (BOOL, x.dtype):
         return x.convert(dtype)
@@ -155,5 +155,5 @@ def cast(x: Value, dtype: DType) -> Value:
     return rounded
 
 
-def _is_infinite(x: Value, dtype: DType) -> Value:
+def _is_infinite(x: Elements, dtype: DType) -> Elements:
     return (x & 0x7FFF).equals(_INFINITY_BITS[dtype]) if dtype in HALVES else abs(x).equals(np.inf)

@@ -16,7 +16,7 @@ from tensorwire.kernels.vector.primitives import call_c, fma, rarely
 from tensorwire.kernels.vector.values import (
     INT32,
     NATIVE_FLOATS,
-    Value,
+    Elements,
     copy_sign,
     operation,
     signed_twin,
@@ -84,7 +84,9 @@ _ERF_TAIL = {
 # fmt: on
 
 
-def _split_exp(x: Value, extra: int = 0, correction: Value | None = None) -> tuple[Value, Value]:
+def _split_exp(
+    x: Elements, extra: int = 0, correction: Elements | None = None
+) -> tuple[Elements, Elements]:
     """2^(k + extra) and `q`, such that exp(x + correction) = 2^k (1 + q).
 
     The first is meaningless unless it is a normal number.
@@ -97,15 +99,15 @@ def _split_exp(x: Value, extra: int = 0, correction: Value | None = None) -> tup
     return (k.low_bits << info.nmant).view(x.dtype), fma(polynomial(r, _EXP), r * r, r)
 
 
-def _exp_of_negative(x: Value, correction: Value | None = None) -> Value:
+def _exp_of_negative(x: Elements, correction: Elements | None = None) -> Elements:
     # Scaled up and then down, so that a subnormal result is rounded only once.
     scale, q = _split_exp(x, 64, correction)
     return where(x < -_WHOLE_RANGE[x.dtype], 0, fma(q, scale, scale) * 2.0**-64)
 
 
 @operation(_UNARY)
-def exp(x: Value) -> Value:
-    def near_the_ends() -> Value:
+def exp(x: Elements) -> Elements:
+    def near_the_ends() -> Elements:
         scale, q = _split_exp(x, -64)
         large = where(x > _WHOLE_RANGE[x.dtype], np.inf, fma(q, scale, scale) * 2.0**64)
         return where(x < 0, _exp_of_negative(x), large)
@@ -115,7 +117,7 @@ def exp(x: Value) -> Value:
 
 
 @operation(uniform(NATIVE_FLOATS, 2))
-def exp_below(x: Value, peak: Value) -> Value:
+def exp_below(x: Elements, peak: Elements) -> Elements:
     """exp(x - peak) for x <= peak, making up for the rounding of the difference."""
     difference = x - peak
     from_peak = difference - x
@@ -123,33 +125,33 @@ def exp_below(x: Value, peak: Value) -> Value:
     return _exp_of_negative(difference, lost)
 
 
-def _moderate_expm1(x: Value) -> Value:
+def _moderate_expm1(x: Elements) -> Elements:
     scale, q = _split_exp(x)
     return fma(q, scale, scale - 1)
 
 
 @operation(_UNARY)
-def expm1(x: Value) -> Value:
+def expm1(x: Elements) -> Elements:
     limit = _NORMAL_RANGE[x.dtype]
     moderate = copy_sign(_moderate_expm1(at_least(x, -limit)), x)
     return rarely(x > limit, lambda: call_c("expm1", x), moderate)
 
 
 @operation(_UNARY)
-def tanh(x: Value) -> Value:
+def tanh(x: Elements) -> Elements:
     size = at_most(abs(x), 20)
     grown = _moderate_expm1(size + size)
     return copy_sign(grown / (grown + 2), x)
 
 
 @operation(_UNARY)
-def sigmoid(x: Value) -> Value:
+def sigmoid(x: Elements) -> Elements:
     small = _exp_of_negative(copy_sign(x, -1))
     return where(x < 0, small, 1) / (small + 1)
 
 
 @operation(_UNARY)
-def erf(x: Value) -> Value:
+def erf(x: Elements) -> Elements:
     size = abs(x)
     near = fma(polynomial(x * x, _ERF), size, size)
     root = polynomial(at_most(size - 1, _ERF_TAIL_LENGTH[x.dtype]), _ERF_TAIL)
@@ -157,17 +159,17 @@ def erf(x: Value) -> Value:
     return copy_sign(where(size < 1, near, fma(-square, square, 1)), x)
 
 
-def _split_log(x: Value) -> tuple[Value, Value]:
+def _split_log(x: Elements) -> tuple[Elements, Elements]:
     """`k` and log(m), where x = 2^k m and m is near 1."""
     info, bits = np.finfo(x.dtype), signed_twin(x.dtype)
 
-    def split(normal: Value) -> list[Value]:
+    def split(normal: Elements) -> list[Elements]:
         root_half = int(np.array(math.sqrt(0.5), x.dtype).view(bits))
         above = normal.view(bits) - root_half
         m = ((above & (1 << info.nmant) - 1) + root_half).view(x.dtype)
         return [(above >> info.nmant).convert(INT32).convert(x.dtype), m]
 
-    def split_unusual() -> list[Value]:
+    def split_unusual() -> list[Elements]:
         subnormal = x < float(info.smallest_normal)
         k, m = split(where(subnormal, x * 2.0**64, x))
         k = where(subnormal, k - 64, k)
@@ -186,26 +188,26 @@ def _split_log(x: Value) -> tuple[Value, Value]:
 
 
 @operation(_UNARY)
-def log(x: Value) -> Value:
+def log(x: Elements) -> Elements:
     k, rest = _split_log(x)
     return fma(k, _LN2[x.dtype][0], rest)
 
 
 @operation(_UNARY)
-def log2(x: Value) -> Value:
+def log2(x: Elements) -> Elements:
     k, rest = _split_log(x)
     return fma(rest, 1 / math.log(2), k)
 
 
 @operation(_UNARY)
-def log1p(x: Value) -> Value:
+def log1p(x: Elements) -> Elements:
     rounded = x + 1
     lost = (x - (rounded - 1)) / rounded
     return copy_sign(log(rounded) + where(abs(lost) < 1, lost, 0), x)
 
 
 @operation(uniform([FLOAT32], 2))
-def single_power(base: Value, exponent: Value) -> Value:
+def single_power(base: Elements, exponent: Elements) -> Elements:
     """Through float64, whose spare digits cover what the exponent magnifies."""
     size = exp(log(abs(base).convert(FLOAT64)) * exponent.convert(FLOAT64)).convert(FLOAT32)
     usual = (base >= 0) & (abs(exponent) < np.inf) & (abs(exponent) > 0)

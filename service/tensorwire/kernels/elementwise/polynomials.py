@@ -11,12 +11,12 @@ import numpy as np
 
 from tensorwire.core.dtypes import DType
 from tensorwire.kernels.vector.primitives import fma
-from tensorwire.kernels.vector.values import Value, signed_twin, where
+from tensorwire.kernels.vector.values import Elements, signed_twin, where
 
 _LONGEST_CHAIN = 8
 
 
-def polynomial(x: Value, table: Mapping[DType, Sequence[float]]) -> Value:
+def polynomial(x: Elements, table: Mapping[DType, Sequence[float]]) -> Elements:
     coefficients = table[x.dtype]
     if len(coefficients) <= _LONGEST_CHAIN:
         return _horner(x, coefficients)
@@ -26,36 +26,36 @@ def polynomial(x: Value, table: Mapping[DType, Sequence[float]]) -> Value:
     return fma(rest, x, coefficients[0])
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+def _horner(x: Elements, coefficients: Sequence[float]) -> Elements:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
     return total
 
 
-def at_most(x: Value, limit: float) -> Value:
+def at_most(x: Elements, limit: float) -> Elements:
     """NaN stays NaN."""
     return where(x > limit, limit, x)
 
 
-def at_least(x: Value, limit: float) -> Value:
+def at_least(x: Elements, limit: float) -> Elements:
     return where(x < limit, limit, x)
 
 
 class Whole(NamedTuple):
-    real: Value
+    real: Elements
     # An integer whose low bits are those of the whole number plus the bias.
-    low_bits: Value
+    low_bits: Elements
 
 
-def nearest_whole(x: Value, factor: float, bias: int = 0) -> Whole:
+def nearest_whole(x: Elements, factor: float, bias: int = 0) -> Whole:
     """`x * factor`, rounded by adding a number so large that it leaves no bits for a fraction."""
     large = 1.5 * 2.0 ** np.finfo(x.dtype).nmant + bias
     shifted = fma(x, factor, large)
     return Whole(shifted - large, shifted.view(signed_twin(x.dtype)))
 
 
-def subtract_multiple(x: Value, count: Value, parts: Sequence[float]) -> Value:
+def subtract_multiple(x: Elements, count: Elements, parts: Sequence[float]) -> Elements:
     """`x - count * sum(parts)`, for a constant that takes several floats to write."""
     for part in parts:
         x = fma(count, -part, x)

@@ -9,7 +9,7 @@ from tensorwire.kernels.elementwise.polynomials import nearest_whole, polynomial
 from tensorwire.kernels.vector.primitives import call_c, fma, rarely
 from tensorwire.kernels.vector.values import (
     NATIVE_FLOATS,
-    Value,
+    Elements,
     copy_sign,
     operation,
     uniform,
@@ -67,7 +67,7 @@ _ATAN = {
 # fmt: on
 
 
-def _by_quadrant(size: Value) -> tuple[Value, Value, Value]:
+def _by_quadrant(size: Elements) -> tuple[Elements, Elements, Elements]:
     """The whole quarter turns in an angle, and the sine and cosine of what is left."""
     quarters = nearest_whole(size, 2 / math.pi)
     rest = subtract_multiple(size, quarters.real, _HALF_PI[size.dtype])
@@ -76,21 +76,21 @@ def _by_quadrant(size: Value) -> tuple[Value, Value, Value]:
     return quarters.low_bits, sine, fma(polynomial(square, _COS), square, 1)
 
 
-def _bit_as_sign(bits: Value, position: int) -> Value:
+def _bit_as_sign(bits: Elements, position: int) -> Elements:
     return bits << (8 * bits.dtype.itemsize - 1 - position)
 
 
-def _negated_by(x: Value, signs: Value) -> Value:
+def _negated_by(x: Elements, signs: Elements) -> Elements:
     """Negated where the integer `signs` is negative."""
     return (x.view(signs.dtype) ^ (signs & np.iinfo(signs.dtype).min)).view(x.dtype)
 
 
-def _unless_vast(function: str, x: Value, result: Value) -> Value:
+def _unless_vast(function: str, x: Elements, result: Elements) -> Elements:
     return rarely(abs(x) > _LARGEST_ANGLE[x.dtype], lambda: call_c(function, x), result)
 
 
 @operation(_UNARY)
-def sin(x: Value) -> Value:
+def sin(x: Elements) -> Elements:
     quarters, sine, cosine = _by_quadrant(abs(x))
     size = where(_bit_as_sign(quarters, 0) < 0, cosine, sine)
     signs = _bit_as_sign(quarters, 1) ^ x.view(quarters.dtype)
@@ -98,26 +98,26 @@ def sin(x: Value) -> Value:
 
 
 @operation(_UNARY)
-def cos(x: Value) -> Value:
+def cos(x: Elements) -> Elements:
     quarters, sine, cosine = _by_quadrant(abs(x))
     size = where(_bit_as_sign(quarters, 0) < 0, sine, cosine)
     return _unless_vast("cos", x, _negated_by(size, _bit_as_sign(quarters + 1, 1)))
 
 
 @operation(_UNARY)
-def tan(x: Value) -> Value:
+def tan(x: Elements) -> Elements:
     """The quotient of two polynomials needs spare digits, which only float32 can be given."""
     return call_c("tan", x) if x.dtype == FLOAT64 else _tan(x.convert(FLOAT64)).convert(FLOAT32)
 
 
-def _tan(x: Value) -> Value:
+def _tan(x: Elements) -> Elements:
     quarters, sine, cosine = _by_quadrant(abs(x))
     signs = _bit_as_sign(quarters, 0)
     size = where(signs < 0, cosine, sine) / where(signs < 0, sine, cosine)
     return _unless_vast("tan", x, _negated_by(size, signs ^ x.view(signs.dtype)))
 
 
-def _half_angle(x: Value) -> tuple[Value, Value]:
+def _half_angle(x: Elements) -> tuple[Elements, Elements]:
     """Where |x| <= 1/2, and there asin(|x|); elsewhere half of acos(|x|)."""
     size = abs(x)
     small = size <= 0.5
@@ -127,19 +127,19 @@ def _half_angle(x: Value) -> tuple[Value, Value]:
 
 
 @operation(_UNARY)
-def asin(x: Value) -> Value:
+def asin(x: Elements) -> Elements:
     small, angle = _half_angle(x)
     return copy_sign(where(small, angle, fma(angle, -2, math.pi / 2)), x)
 
 
 @operation(_UNARY)
-def acos(x: Value) -> Value:
+def acos(x: Elements) -> Elements:
     small, angle = _half_angle(x)
     outer = where(x < 0, fma(angle, -2, math.pi), angle + angle)
     return where(small, math.pi / 2 - copy_sign(angle, x), outer)
 
 
-def _first_quadrant_angle(rise: Value, run: Value) -> Value:
+def _first_quadrant_angle(rise: Elements, run: Elements) -> Elements:
     steep = rise > run
     ratio = where(steep, run, rise) / where(steep, rise, run)
     square = ratio * ratio
@@ -148,12 +148,12 @@ def _first_quadrant_angle(rise: Value, run: Value) -> Value:
 
 
 @operation(_UNARY)
-def atan(x: Value) -> Value:
+def atan(x: Elements) -> Elements:
     return copy_sign(_first_quadrant_angle(abs(x), x.like(1)), x)
 
 
 @operation(uniform(NATIVE_FLOATS, 2))
-def atan2(y: Value, x: Value) -> Value:
+def atan2(y: Elements, x: Elements) -> Elements:
     angle = _first_quadrant_angle(abs(y), abs(x))
     result = copy_sign(where(x < 0, math.pi - angle, angle), y)
     # Two zeros or two infinities have no ratio.

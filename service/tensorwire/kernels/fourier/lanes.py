@@ -12,16 +12,16 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, transposed
-from tensorwire.kernels.linalg.variants import at_start
+from tensorwire.kernels.vector.emitting import Buffer, Code, Operand, Register, Variable, transposed
+from tensorwire.kernels.vector.variants import at_start
 
 # In complex points. The shortest fills a vector, and the longest stays in the second cache.
 _FEWEST_POINTS, _MOST_POINTS = 8, 2048
 
 
 class _Complex(NamedTuple):
-    real: Value
-    imaginary: Value
+    real: Register
+    imaginary: Register
 
     def plus(self, other: "_Complex") -> "_Complex":
         return _Complex(self.real + other.real, self.imaginary + other.imaginary)
@@ -47,7 +47,7 @@ def _butterfly(even: _Complex, odd: _Complex, root: _Complex) -> tuple[_Complex,
 class _Lines:
     """Writes the phases for one group of lines. `roots` go half way round in `points` steps."""
 
-    def __init__(self, code: Code, roots: View) -> None:
+    def __init__(self, code: Code, roots: Buffer) -> None:
         self._code, self._roots, self._points = code, roots.dense(), roots.shape[0]
         self.lanes = VECTOR_BYTES // roots.dtype.itemsize
         # A row for each real or imaginary part. A real line's spectrum has one more point.
@@ -55,17 +55,17 @@ class _Lines:
         self._zero = code.zeros(roots.dtype, self.lanes)
         self.poison = Variable(self._zero)
 
-    def _get(self, point: Value) -> _Complex:
+    def _get(self, point: Register) -> _Complex:
         return _Complex(*(self._parts.load(point * 2 + i, lanes=self.lanes) for i in (0, 1)))
 
-    def _put(self, point: Value, value: _Complex) -> None:
+    def _put(self, point: Register, value: _Complex) -> None:
         for i, part in enumerate(value):
             self._parts.store(part, point * 2 + i)
 
     def _root(self, step: Operand) -> _Complex:
         return _Complex(*(self._roots.load(step, i).lanes([0] * self.lanes) for i in (0, 1)))
 
-    def read(self, lines: list[View], places: View) -> None:
+    def read(self, lines: list[Buffer], places: Buffer) -> None:
         """Each point goes to the place whose number is its own, with the bits reversed."""
         for first in self._code.range(0, self._points, self.lanes // 2):
             parts = transposed(
@@ -90,7 +90,7 @@ class _Lines:
             done.value *= 4
             passes_end.value = self._points.where(done.value < self._points, 0)
 
-    def _join_fours(self, length: Value) -> None:
+    def _join_fours(self, length: Register) -> None:
         step = self._points / (length * 2)
         for first in self._code.range(0, self._points, length * 4):
             for k in self._code.range(0, length):
@@ -115,7 +115,7 @@ class _Lines:
             self._put(self._points - k, _Complex(high.real, self._zero - high.imaginary))
             self._put(k, low)
 
-    def write(self, lines: list[View], scale: Value) -> None:
+    def write(self, lines: list[Buffer], scale: Register) -> None:
         """The last vector of parts may overlap the one before."""
         width, scale = lines[0].shape[0], scale.lanes([0] * self.lanes)
         for start in self._code.range(0, width, self.lanes):
@@ -129,7 +129,9 @@ class _Lines:
                 line.store(values, first)
 
 
-def _transform(code: Code, out: View, x: View, roots: View, places: View, scale: View) -> Value:
+def _transform(
+    code: Code, out: Buffer, x: Buffer, roots: Buffer, places: Buffer, scale: Buffer
+) -> Register:
     """`out` and `x` have a row of parts for each line. `out`'s are longer if the lines are real."""
     group, count = _Lines(code, roots), x.shape[0]
     for first in code.range(0, count, group.lanes):

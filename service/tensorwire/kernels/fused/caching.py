@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensorwire.kernels.fused.library import FoldLoop
-from tensorwire.kernels.fused.schedule import Call, Extent, Place, Schedule
+from tensorwire.kernels.fused.schedule import Extent, LoopCall, Place, Schedule
 from tensorwire.kernels.fused.space import Space
 from tensorwire.kernels.vector.fold_loops import CHUNK_TERMS
 from tensorwire.kernels.vector.loops import Formula, Read
@@ -73,14 +73,14 @@ def _with_stream(space: Space, formula: Formula, places: list[Place], later: set
     return formula._replace(streams=suits and _spans(space, target, _STREAM_BYTES))
 
 
-def _fetching_next_tile(call: Call, source: Place) -> Call:
+def _fetching_next_tile(call: LoopCall, source: Place) -> LoopCall:
     loop, ahead = call.loop, CHUNK_TERMS * source.step * source.itemsize
     if isinstance(loop, FoldLoop) and not loop.width:
-        return Call(loop._replace(ahead=ahead), call.extent, [*call.places, source])
+        return LoopCall(loop._replace(ahead=ahead), call.extent, [*call.places, source])
     if not isinstance(loop, Formula):
         return call
     # One more operand, whose value nothing uses.
     unused = Read(np.dtype(f"u{source.itemsize}"), source.step, ahead)
     reads = len(call.places) - len(loop.written)
     places = [*call.places[:reads], source, *call.places[reads:]]
-    return Call(loop._replace(terms=(*loop.terms, unused)), call.extent, places)
+    return LoopCall(loop._replace(terms=(*loop.terms, unused)), call.extent, places)

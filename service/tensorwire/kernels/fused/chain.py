@@ -10,7 +10,7 @@ from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape
 from tensorwire.kernels.vector.fold_loops import Fold
 from tensorwire.kernels.vector.loops import Compute, Literal
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 
 FOLDS: dict[tuple[str, DType], Fold] = {}
 
@@ -31,7 +31,7 @@ class Memory(NamedTuple):
     chunk_stride: int = 0
 
 
-class Input(NamedTuple):
+class ChainInput(NamedTuple):
     dtype: DType
     # Its number until the chain is bound to arrays.
     source: int | Memory
@@ -46,7 +46,7 @@ class Folded(NamedTuple):
     part: int
 
 
-Term: TypeAlias = Input | Literal | Compute | Folded
+Term: TypeAlias = ChainInput | Literal | Compute | Folded
 
 
 class Check(NamedTuple):
@@ -70,27 +70,27 @@ class Recorder:
     def terms(self) -> tuple[Term, ...]:
         return tuple(self._positions)
 
-    def record(self, term: Term) -> Value:
-        return Value(self, term.dtype, self._positions.setdefault(term, len(self._positions)))
+    def record(self, term: Term) -> Elements:
+        return Elements(self, term.dtype, self._positions.setdefault(term, len(self._positions)))
 
-    def literal(self, number: float, dtype: DType) -> Value:
+    def literal(self, number: float, dtype: DType) -> Elements:
         return self.record(Literal(dtype, np.array(number, dtype).tobytes()))
 
-    def apply(self, name: str, operands: Sequence[Value], dtype: DType) -> Value:
+    def apply(self, name: str, operands: Sequence[Elements], dtype: DType) -> Elements:
         return self.record(Compute(dtype, name, tuple([each.handle for each in operands])))
 
 
-def refuse(condition: Value, fault: Fault) -> None:
+def refuse(condition: Elements, fault: Fault) -> None:
     recorder: Recorder = condition.builder
     recorder.checks.append(Check(condition.handle, recorder.step, fault))
 
 
-def fold(name: str, terms: Value, *parameters: Value | float) -> list[Value]:
+def fold(name: str, terms: Elements, *parameters: Elements | float) -> list[Elements]:
     """Reduce along the chain's axes."""
     recorder: Recorder = terms.builder
     key = name, terms.dtype
     given = [
-        each if isinstance(each, Value) else recorder.literal(each, dtype)
+        each if isinstance(each, Elements) else recorder.literal(each, dtype)
         for each, dtype in zip(parameters, FOLDS[key].parameters, strict=True)
     ]
     operands = tuple(each.handle for each in (terms, *given))

@@ -12,7 +12,7 @@ from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import BOOL
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.shapes import unravel
-from tensorwire.kernels.fused.chain import Check, Input, Memory, Term, fold_depths
+from tensorwire.kernels.fused.chain import ChainInput, Check, Memory, Term, fold_depths
 from tensorwire.kernels.fused.kernel import AxisMap, ChainKernel, memory_for
 from tensorwire.kernels.fused.routine import Routine
 from tensorwire.kernels.fused.sweeps import Sweep, memory_of
@@ -69,8 +69,8 @@ def _first_index(job: Job, alone: Sweep, arrays: Sequence[Array], own: AxisMap) 
 
 
 def _moved(term: Term, parts: dict[int, slice]) -> Term:
-    if not isinstance(term, Input):
+    if not isinstance(term, ChainInput):
         return term
     memory: Memory = memory_of(term)
     offset = sum(part.start * memory.strides[axis] for axis, part in parts.items())
-    return Input(term.dtype, memory._replace(offset=offset))
+    return ChainInput(term.dtype, memory._replace(offset=offset))

@@ -11,8 +11,8 @@ from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import Shape
 from tensorwire.kernels.fused.chain import (
+    ChainInput,
     Folded,
-    Input,
     Memory,
     Recorder,
 )
@@ -21,7 +21,7 @@ from tensorwire.kernels.fused.routine import Routine
 from tensorwire.kernels.fused.sweeps import FIRST_ARRAY, MOST_TERMS_ACROSS, Sweep
 from tensorwire.kernels.fused.tailor import TAILOR
 from tensorwire.kernels.vector.fold_loops import CHUNK_TERMS
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 
 # For each axis of a tensor, the chain's axis that it is; None if its length is 1.
 AxisMap: TypeAlias = tuple[int | None, ...]
@@ -50,7 +50,7 @@ class ChainKernel:
     def __init__(
         self,
         recorder: Recorder,
-        outputs: Sequence[Value],
+        outputs: Sequence[Elements],
         maps: Sequence[AxisMap],
         shape: Shape,
         reduced: Shape | None,
@@ -103,8 +103,8 @@ class ChainKernel:
         memories = [memory_for(number, *pair, len(self._shape)) for number, pair in pairs]
         read = memories[len(self._outputs) :]
         terms = [
-            Input(term.dtype, read[term.source])
-            if isinstance(term, Input) and isinstance(term.source, int)
+            ChainInput(term.dtype, read[term.source])
+            if isinstance(term, ChainInput) and isinstance(term.source, int)
             else term
             for term in self._terms
         ]

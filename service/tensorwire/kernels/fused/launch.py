@@ -14,7 +14,7 @@ from tensorwire.kernels.fused.library import Loop
 from tensorwire.kernels.fused.schedule import Extent, Place, Schedule, copy_loop_for
 from tensorwire.kernels.fused.space import Space
 from tensorwire.kernels.fused.sweeps import ABSOLUTE
-from tensorwire.kernels.fused.tiles import Tile
+from tensorwire.kernels.fused.tiles import TileSize
 from tensorwire.kernels.vector.loops import Formula
 
 # In cheap elements: what a thread claims at a time, and the least that is worth waking another for.
@@ -37,7 +37,7 @@ class _Sharing(NamedTuple):
     tasks: int
 
 
-def _share(space: Space, tile: Tile, work: int) -> _Sharing:
+def _share(space: Space, tile: TileSize, work: int) -> _Sharing:
     units = math.prod(axis.length for axis in space.outer)
     units *= -(-space.results.length // tile.results) * -(-space.term_count // tile.unit_terms)
     weight = min(max(1, work // space.size // 8), _BATCH // SMALLEST_SHARED)
@@ -103,7 +103,7 @@ class Launch:
 
 
 def _place_row(
-    space: Space, tile: Tile, place: Place, room: int, literal: int, address_of: AddressOf
+    space: Space, tile: TileSize, place: Place, room: int, literal: int, address_of: AddressOf
 ) -> tuple[int, ...]:
     memory = place.memory
     if place.repeats:

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorwire.kernels.fused.chain import FOLDS, Folded, Input, Memory, fold_depths, operands_of
+from tensorwire.kernels.fused.chain import (
+    FOLDS,
+    ChainInput,
+    Folded,
+    Memory,
+    fold_depths,
+    operands_of,
+)
 from tensorwire.kernels.fused.library import CopyLoop, FoldLoop, Loop
 from tensorwire.kernels.fused.space import LONGEST_STEP
 from tensorwire.kernels.fused.sweeps import Sweep, memory_of, parts_of
@@ -47,7 +54,7 @@ class Place:
     repeats: "Place | None" = None
 
 
-class Call(NamedTuple):
+class LoopCall(NamedTuple):
     loop: Loop
     extent: Extent
     places: list[Place]
@@ -65,7 +72,7 @@ class Schedule:
 
     def __init__(self, sweep: Sweep, tailored: bool) -> None:
         self.space = sweep.space()
-        self.calls: list[Call] = []
+        self.calls: list[LoopCall] = []
         self._tailored = tailored
         self._terms = list(sweep.terms)
         self._extents: dict[int, Extent] = {}
@@ -104,7 +111,7 @@ class Schedule:
 
     def _extent_of(self, position: int) -> Extent:
         term = self._terms[position]
-        if isinstance(term, Input):
+        if isinstance(term, ChainInput):
             return self._extent_in(memory_of(term))
         if isinstance(term, Compute):
             return max(self._extents[operand] for operand in term.operands)
@@ -188,7 +195,7 @@ class Schedule:
         targets = [self._write(position, extent) for position in written]
         number = numbers.__getitem__
         formula = Formula(tuple(terms), tuple(map(number, written)), tuple(map(number, checked)))
-        self.calls.append(Call(formula, extent, places + targets))
+        self.calls.append(LoopCall(formula, extent, places + targets))
 
     def _call_fold(self, term: Folded, position: int) -> None:
         space, fold = self.space, FOLDS[term.fold]
@@ -203,12 +210,12 @@ class Schedule:
         places += [self._read(parameter, Extent.RESULTS) for parameter in term.operands[1:]]
         places += [self._write(part, Extent.RESULTS) for part in parts_of(self._terms, position)]
         places.append(Place(Extent.LANES, fold.state_bytes if space.across else 0))
-        self.calls.append(Call(FoldLoop(term.fold, space.across, width), Extent.TILE, places))
+        self.calls.append(LoopCall(FoldLoop(term.fold, space.across, width), Extent.TILE, places))
 
     def _gathered(self, position: int) -> int:
         """A fold needs its terms side by side. A loop picks out near ones faster than a copy."""
         term = self._terms[position]
-        if not (self._tailored and isinstance(term, Input)):
+        if not (self._tailored and isinstance(term, ChainInput)):
             return position
         if self._step_in(memory_of(term), term.dtype.itemsize, Extent.TILE) < 2:
             return position
@@ -238,7 +245,7 @@ class Schedule:
             if not self.space.flat and (self.space.across or any_step):
                 return place
             return self._spread(position, place)
-        if isinstance(term, Input):
+        if isinstance(term, ChainInput):
             step = self._step_in(memory_of(term), size, extent) if any_step else 1
             place = Place(extent, size, memory_of(term), step=step, reach=reach)
         else:
@@ -251,7 +258,7 @@ class Schedule:
         if key not in self._places:
             self._places[key] = Place(Extent.TILE, repeated.itemsize)
             loop = copy_loop_for(repeated.itemsize)
-            self.calls.append(Call(loop, Extent.TILE, [repeated, self._places[key]]))
+            self.calls.append(LoopCall(loop, Extent.TILE, [repeated, self._places[key]]))
         return self._places[key]
 
     def _step_in(self, memory: Memory, itemsize: int, extent: Extent) -> int:

@@ -18,13 +18,13 @@ from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.graph.op import Kernel
 from tensorwire.kernels.fused import library
-from tensorwire.kernels.fused.chain import FOLDS, Folded, Input, Memory, Recorder, Term
+from tensorwire.kernels.fused.chain import FOLDS, ChainInput, Folded, Memory, Recorder, Term
 from tensorwire.kernels.fused.launch import Launch
 from tensorwire.kernels.fused.schedule import Schedule
 from tensorwire.kernels.fused.sweeps import FIRST_ARRAY, Cutter, Sweep, dense_strides
 from tensorwire.kernels.streams import Course, Stream
 from tensorwire.kernels.vector.fold_loops import CHUNK_TERMS
-from tensorwire.kernels.vector.values import Value
+from tensorwire.kernels.vector.values import Elements
 
 # The numbered arrays. After these comes one for each result of the chunks of a piece.
 _RESULT, _MARKS, _TERMS, _FIRST_OF_CHUNKS = range(FIRST_ARRAY, FIRST_ARRAY + 4)
@@ -84,11 +84,11 @@ class StreamedChain:
     """`result` is one reduction's formula. A piece is whole chunks, and one block holds it."""
 
     def __init__(
-        self, recorder: Recorder, result: Value, dtype: DType, course: Course, piece: int
+        self, recorder: Recorder, result: Elements, dtype: DType, course: Course, piece: int
     ) -> None:
         self._course = course
         # All that a reduction refuses is a result that does not fit.
-        marks = [Value(recorder, BOOL, check.term) for check in recorder.checks]
+        marks = [Elements(recorder, BOOL, check.term) for check in recorder.checks]
         self._has_marks = bool(marks)
         results = course.before, 1, course.after
         writes = [(result.handle, Memory(_RESULT, dense_strides(results, dtype.itemsize)))]
@@ -97,7 +97,9 @@ class StreamedChain:
             writes.append((lost.handle, Memory(_MARKS, dense_strides(results, 1))))
         block = course.before, course.thickness * course.inner, course.after
         source = Memory(_TERMS, dense_strides(block, course.dtype.itemsize))
-        terms = [Input(t.dtype, source) if isinstance(t, Input) else t for t in recorder.terms]
+        terms = [
+            ChainInput(t.dtype, source) if isinstance(t, ChainInput) else t for t in recorder.terms
+        ]
         cutter = Cutter()
         whole = Sweep(terms, writes, (), (course.before, course.terms, course.after), (1,))
         self._stages = [
@@ -133,4 +135,4 @@ class StreamedChain:
 
 def _reads(sweep: Sweep, source: Memory) -> bool:
     terms = [sweep.terms[position] for position in sweep.needed()]
-    return any(isinstance(term, Input) and term.source == source for term in terms)
+    return any(isinstance(term, ChainInput) and term.source == source for term in terms)

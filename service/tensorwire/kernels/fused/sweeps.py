@@ -12,8 +12,8 @@ from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape
 from tensorwire.kernels.fused.chain import (
     FOLDS,
+    ChainInput,
     Folded,
-    Input,
     Memory,
     Recorder,
     Term,
@@ -44,7 +44,9 @@ class Sweep(NamedTuple):
 
     def space(self) -> Space:
         terms = [self.terms[position] for position in self.needed()]
-        read = [t.source for t in terms if isinstance(t, Input) and isinstance(t.source, Memory)]
+        read = [
+            t.source for t in terms if isinstance(t, ChainInput) and isinstance(t.source, Memory)
+        ]
         written = [memory for _, memory in self.writes]
         return arrange(self.shape, self.reduced, read + written, self.by_chunks)
 
@@ -89,7 +91,7 @@ class Cutter:
             results = {part: self._carry(terms[part].dtype, shape, 1) for part in pieces}
             yield from self.cut(_combining(terms, parts, pieces, results, (chunks, *shape)))
         for part, memory in results.items():
-            terms[part] = Input(terms[part].dtype, memory._replace(chunk_stride=0))
+            terms[part] = ChainInput(terms[part].dtype, memory._replace(chunk_stride=0))
 
     def _carry(self, dtype: DType, shape: Shape, chunks: int) -> Memory:
         strides = dense_strides(shape, dtype.itemsize)
@@ -113,7 +115,7 @@ def _result_shape(sweep: Sweep) -> Shape:
 def _varies_by_term(terms: Sequence[Term], space: Space) -> list[bool]:
     varies: list[bool] = []
     for term in terms:
-        if isinstance(term, Input):
+        if isinstance(term, ChainInput):
             varies.append(term.source in space.tensors and space.varies_by_term(memory_of(term)))
         else:
             inherits = not isinstance(term, Folded)
@@ -121,7 +123,7 @@ def _varies_by_term(terms: Sequence[Term], space: Space) -> list[bool]:
     return varies
 
 
-def memory_of(term: Input) -> Memory:
+def memory_of(term: ChainInput) -> Memory:
     assert isinstance(term.source, Memory)
     return term.source
 
@@ -155,7 +157,9 @@ def _combining(
         first = terms[parts[0]]
         assert isinstance(first, Folded)
         chunks = [
-            recorder.record(Input(terms[p].dtype, with_chunks(pieces[p], pieces[p].chunk_stride)))
+            recorder.record(
+                ChainInput(terms[p].dtype, with_chunks(pieces[p], pieces[p].chunk_stride))
+            )
             for p in parts
         ]
         for part, value in zip(parts, FOLDS[first.fold].combine(*chunks), strict=True):

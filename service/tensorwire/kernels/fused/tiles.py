@@ -17,7 +17,7 @@ _CACHE_LINE = 64
 _SLACK = NARROW_ROWS * FOLD_LANES
 
 
-class Tile(NamedTuple):
+class TileSize(NamedTuple):
     results: int
     terms: int
     # The terms that one thread works through at a time.
@@ -73,7 +73,7 @@ def share_rooms(schedule: Schedule) -> dict[Place, Place]:
     return owners
 
 
-def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile:
+def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> TileSize:
     space, terms, results = schedule.space, schedule.space.term_count, schedule.space.results.length
     whole = [room for room in rooms if room.extent is Extent.TILE]
     busy = sum(room.itemsize for room in whole if not _lies_as_needed(space, room))
@@ -88,7 +88,9 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
         return _tile_across_chunks(space, elements, in_place=not busy)
     if space.across:
         rows = terms if folds else min(terms, max(1, elements // min(results, 1024)))
-        return Tile(_even_share(results, max(MOST_LANES, min(1024, elements // rows))), rows, rows)
+        return TileSize(
+            _even_share(results, max(MOST_LANES, min(1024, elements // rows))), rows, rows
+        )
     if folds:
         columns = min(terms, CHUNK_TERMS)
         # Scattered terms are gathered faster for several results, which lie side by side.
@@ -98,14 +100,14 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
         # A transposed tensor is read a cache line at a time only if a tile has enough rows.
         rows = min(results, 16) if any(_is_transposed(space, room) for room in whole) else 1
         columns = _even_share(terms, max(MOST_LANES, elements // rows))
-    return Tile(min(results, 1024, max(1, elements // columns)), columns, columns)
+    return TileSize(min(results, 1024, max(1, elements // columns)), columns, columns)
 
 
-def _tile_across_chunks(space: Space, elements: int, in_place: bool) -> Tile:
+def _tile_across_chunks(space: Space, elements: int, in_place: bool) -> TileSize:
     """Each lane's state is loaded and stored once a tile, so a tile gives it several terms."""
     columns = _even_share(space.results.length, 512)
     rows = max(round_up(elements // columns, FOLD_LANES), (8 if in_place else 1) * FOLD_LANES)
-    return Tile(columns, min(rows, space.term_count, CHUNK_TERMS), CHUNK_TERMS)
+    return TileSize(columns, min(rows, space.term_count, CHUNK_TERMS), CHUNK_TERMS)
 
 
 def _is_transposed(space: Space, place: Place) -> bool:
@@ -119,11 +121,11 @@ def _is_scattered(space: Space, place: Place) -> bool:
     return bool(place.memory and not space.is_linear(place.memory)) or _is_transposed(space, place)
 
 
-def room_pitch(space: Space, tile: Tile, place: Place) -> int:
+def room_pitch(space: Space, tile: TileSize, place: Place) -> int:
     return max(1, tile.columns(space) * place.step) * place.itemsize
 
 
-def room_bytes(space: Space, tile: Tile, place: Place) -> int:
+def room_bytes(space: Space, tile: TileSize, place: Place) -> int:
     if place.extent is Extent.LANES:
         lanes = min(FOLD_LANES, space.term_count)
         return round_up(lanes * round_up(tile.results, FOLD_LANES) * place.itemsize, _CACHE_LINE)

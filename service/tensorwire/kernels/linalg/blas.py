@@ -138,10 +138,3 @@ def multiply(target: Array, left: Array, right: Array, scale: float = 1, keep: f
 def add_product(target: Array, left: Array, right: Array) -> None:
     """`target += left @ right`."""
     multiply(target, left, right, keep=1)
-
-
-def factor(panel: Array) -> Array:
-    """LU with partial pivoting, in place, column-major. Returns the row swapped in at each step."""
-    swaps = integers(min(panel.shape))
-    call("getrf", panel.dtype, *panel.shape, panel, swaps, integers(1))
-    return swaps - 1

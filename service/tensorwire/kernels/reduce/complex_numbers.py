@@ -16,10 +16,10 @@ from tensorwire.kernels.elementwise.complex_numbers import scale, split_exponent
 from tensorwire.kernels.elementwise.floats import is_infinite
 from tensorwire.kernels.fused.chain import Fault, refuse
 from tensorwire.kernels.reduce.formulas import Request
-from tensorwire.kernels.vector.values import Value, is_finite, is_nan, where
+from tensorwire.kernels.vector.values import Elements, is_finite, is_nan, where
 
-Formula: TypeAlias = Callable[[Value, Request], Value]
-ComplexFormula: TypeAlias = Callable[[Value, Value, Request], Sequence[Value]]
+Formula: TypeAlias = Callable[[Elements, Request], Elements]
+ComplexFormula: TypeAlias = Callable[[Elements, Elements, Request], Sequence[Elements]]
 
 
 def by_parts(formula: Formula) -> ComplexFormula:
@@ -29,7 +29,7 @@ def by_parts(formula: Formula) -> ComplexFormula:
 def by_parts_of_numbers(formula: Formula) -> ComplexFormula:
     """A NaN in either part makes both parts NaN."""
 
-    def both(real: Value, imaginary: Value, request: Request) -> Sequence[Value]:
+    def both(real: Elements, imaginary: Elements, request: Request) -> Sequence[Elements]:
         missing = is_nan(real) | is_nan(imaginary)
         return [formula(where(missing, np.nan, part), request) for part in (real, imaginary)]
 
@@ -42,10 +42,10 @@ def by_truth(formula: Formula) -> ComplexFormula:
     ]
 
 
-def joined(formula: Formula, join: Callable[[Value, Value], Value]) -> ComplexFormula:
+def joined(formula: Formula, join: Callable[[Elements, Elements], Elements]) -> ComplexFormula:
     """A real result that is made of the two parts' results."""
 
-    def both(real: Value, imaginary: Value, request: Request) -> Sequence[Value]:
+    def both(real: Elements, imaginary: Elements, request: Request) -> Sequence[Elements]:
         first, second = formula(real, request), formula(imaginary, request)
         result = join(first.convert(FLOAT64), second.convert(FLOAT64)).convert(request.dtype)
         refuse(is_infinite(result) & is_finite(first) & is_finite(second), Fault.OVERFLOW)

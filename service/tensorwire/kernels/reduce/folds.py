@@ -10,12 +10,12 @@ from tensorwire.kernels.fused.chain import FOLDS, fold
 from tensorwire.kernels.reduce.limbs import HEADROOM
 from tensorwire.kernels.vector.fold_loops import Fold, State
 from tensorwire.kernels.vector.primitives import fma
-from tensorwire.kernels.vector.values import INT32, Value, is_nan, where
+from tensorwire.kernels.vector.values import INT32, Elements, is_nan, where
 
 # Every other dtype fits one of these.
 ORDERED_DTYPES = (UINT8, INT32, INT64, UINT64, FLOAT32, FLOAT64)
 SQUARES_UNIT = 2.0**600
-_Beats = Callable[[Value, Value], Value]
+_Beats = Callable[[Elements, Elements], Elements]
 
 
 def _define(declared: Fold) -> None:
@@ -44,24 +44,26 @@ def _define_sums(
     )
 
 
-def _add(total: Value, term: Value) -> State:
+def _add(total: Elements, term: Elements) -> State:
     return [total + term.convert(total.dtype)]
 
 
-def _add_with_headroom(total: Value, scaled: Value, term: Value) -> State:
+def _add_with_headroom(total: Elements, scaled: Elements, term: Elements) -> State:
     return total + term, fma(term, 1 / HEADROOM, scaled)
 
 
-def _add_halves(high: Value, low: Value, term: Value) -> State:
+def _add_halves(high: Elements, low: Elements, term: Elements) -> State:
     return high + (term >> 32).view(INT64), low + (term & 0xFFFFFFFF).view(INT64)
 
 
-def _add_square(squares: Value, term: Value, centre: Value) -> State:
+def _add_square(squares: Elements, term: Elements, centre: Elements) -> State:
     deviation = term.convert(FLOAT64) - centre
     return [fma(deviation, deviation, squares)]
 
 
-def _add_square_by_size(small: Value, middling: Value, large: Value, term: Value) -> State:
+def _add_square_by_size(
+    small: Elements, middling: Elements, large: Elements, term: Elements
+) -> State:
     """Three sums of all the squares, in three units, of which one will suit their size."""
     # Squares that would be subnormal are left out where they cannot matter, since they are slow.
     magnified = term * SQUARES_UNIT
@@ -71,7 +73,7 @@ def _add_square_by_size(small: Value, middling: Value, large: Value, term: Value
 
 
 def _add_scaled_square(
-    squares: Value, total: Value, term: Value, centre: Value, scale: Value
+    squares: Elements, total: Elements, term: Elements, centre: Elements, scale: Elements
 ) -> State:
     deviation = fma(term, scale, -centre)
     return fma(deviation, deviation, squares), total + deviation
@@ -89,7 +91,7 @@ _define_sums("squares", FLOAT32, (FLOAT64,), _add_square, (FLOAT64,))
 _define_sums("scaled_squares", FLOAT64, (FLOAT64, FLOAT64), _add_scaled_square, (FLOAT64, FLOAT64))
 
 
-def _define_truth(name: str, join: Callable[[Value, Value], Value], start: bool) -> None:
+def _define_truth(name: str, join: Callable[[Elements, Elements], Elements], start: bool) -> None:
     _define(
         Fold(
             name,
@@ -107,7 +109,7 @@ _define_truth("all", operator.and_, True)
 
 
 def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> None:
-    def better(best: Value, other: Value) -> Value:
+    def better(best: Elements, other: Elements) -> Elements:
         winner = where(beats(other, best), other, best)
         if dtype.kind != "f":
             return winner
@@ -130,12 +132,12 @@ def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> Non
 def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) -> None:
     """NaN beats any number, and the first of equals wins."""
 
-    def outranks(challenger: Value, holder: Value) -> Value:
+    def outranks(challenger: Elements, holder: Elements) -> Elements:
         if dtype.kind != "f":
             return beats(challenger, holder)
         return ~(beats(holder, challenger) | holder.equals(challenger)) & ~is_nan(holder)
 
-    def absorb(state: State, term: Value, position: Value) -> State:
+    def absorb(state: State, term: Elements, position: Elements) -> State:
         wins = outranks(term, state[0])
         return where(wins, term, state[0]), where(wins, position, state[1])
 
@@ -144,7 +146,7 @@ def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) ->
         wins = outranks(second[0], first[0]) | (earlier & ~outranks(first[0], second[0]))
         return [where(wins, new, old) for old, new in zip(first, second, strict=True)]
 
-    def combine(bests: Value, positions: Value) -> State:
+    def combine(bests: Elements, positions: Elements) -> State:
         (best,) = fold(extreme, bests)
         tied = bests.equals(best) | is_nan(bests) if dtype.kind == "f" else bests.equals(best)
         return best, *fold("least", where(tied, positions, np.iinfo(INT64).max))
@@ -165,7 +167,7 @@ for _dtype in ORDERED_DTYPES:
         _define_position(_name, _dtype, _beats, _worst)
 
 
-def split_exponent(x: Value) -> tuple[Value, Value]:
+def split_exponent(x: Elements) -> tuple[Elements, Elements]:
     """As `fraction * 2^exponent`, with 1 <= |fraction| < 2 unless it is 0 or not finite."""
     subnormal = abs(x) < 2.0**-1022
     bits = where(subnormal, x * 2.0**64, x).view(INT64)
@@ -176,7 +178,7 @@ def split_exponent(x: Value) -> tuple[Value, Value]:
     return where(ordinary, fraction, x), where(ordinary, exponent, 0)
 
 
-def scaled_product(x: Value) -> State:
+def scaled_product(x: Elements) -> State:
     """The product of float64 terms as `split_exponent` gives it, so that none overflows."""
     fractions, exponents = split_exponent(x)
     fraction, carried = fold("product_of_fractions", fractions)
@@ -189,7 +191,7 @@ def _merge_products(first: State, second: State) -> State:
     return fraction, first[1] + second[1] + exponent
 
 
-def _combine_products(fractions: Value, exponents: Value) -> State:
+def _combine_products(fractions: Elements, exponents: Elements) -> State:
     fraction, exponent = scaled_product(fractions)
     return fraction, exponent + fold("total", exponents)[0]
 

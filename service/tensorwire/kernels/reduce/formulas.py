@@ -16,7 +16,7 @@ from tensorwire.kernels.elementwise.floats import is_infinite
 from tensorwire.kernels.fused.chain import Fault, fold, refuse
 from tensorwire.kernels.reduce.folds import ORDERED_DTYPES, SQUARES_UNIT, scaled_product
 from tensorwire.kernels.reduce.limbs import HEADROOM
-from tensorwire.kernels.vector.values import INT32, Value, is_finite, is_nan, where
+from tensorwire.kernels.vector.values import INT32, Elements, is_finite, is_nan, where
 
 
 class Request(NamedTuple):
@@ -27,23 +27,23 @@ class Request(NamedTuple):
     correction: float = 0
 
 
-def _foldable(x: Value) -> Value:
+def _foldable(x: Elements) -> Elements:
     """In a dtype that holds it exactly and has folds."""
     if x.dtype in ORDERED_DTYPES:
         return x
     return x.convert(UINT8 if x.dtype == BOOL else INT32 if x.dtype.itemsize < 4 else INT64)
 
 
-def _count(marks: Value) -> Value:
+def _count(marks: Elements) -> Elements:
     return fold("total", marks)[0]
 
 
-def _small_total(x: Value) -> Value:
+def _small_total(x: Elements) -> Elements:
     """Of bool, or integers of fewer than 64 bits."""
     return fold("total", x if x.dtype == BOOL else _foldable(x))[0]
 
 
-def _integer_total(x: Value) -> tuple[Value, Value]:
+def _integer_total(x: Elements) -> tuple[Elements, Elements]:
     """Exactly `high * 2^32 + low`, with 0 <= low < 2^32."""
     if x.dtype.itemsize < 8:
         total = _small_total(x)
@@ -52,7 +52,7 @@ def _integer_total(x: Value) -> tuple[Value, Value]:
     return high + (low >> 32), low & 0xFFFFFFFF
 
 
-def _ratio(x: Value, divisor: Value | int) -> tuple[Value, Value]:
+def _ratio(x: Elements, divisor: Elements | int) -> tuple[Elements, Elements]:
     """The total over a divisor as float64, and a value that is finite if all the terms are."""
     if x.dtype.kind != "f":
         high, low = _integer_total(x)
@@ -65,14 +65,14 @@ def _ratio(x: Value, divisor: Value | int) -> tuple[Value, Value]:
     return where(is_finite(total), total / divisor, scaled / divisor * HEADROOM), scaled
 
 
-def _fitted(result: Value, witness: Value, dtype: DType) -> Value:
+def _fitted(result: Elements, witness: Elements, dtype: DType) -> Elements:
     """Round a float64, which has overflowed if it is infinite where `witness` is finite."""
     if dtype == FLOAT64:
         refuse(is_infinite(result) & is_finite(witness), Fault.OVERFLOW)
     return cast(result, dtype)
 
 
-def total(x: Value, request: Request) -> Value:
+def total(x: Elements, request: Request) -> Elements:
     if x.dtype == FLOAT32:
         return cast(fold("total", x)[0], request.dtype)
     if x.dtype == FLOAT64:
@@ -84,30 +84,30 @@ def total(x: Value, request: Request) -> Value:
     return (high << 32 | low).view(request.dtype)
 
 
-def mean(x: Value, request: Request) -> Value:
+def mean(x: Elements, request: Request) -> Elements:
     return round_to(_ratio(x, request.terms)[0], request.dtype)
 
 
-def total_of_numbers(x: Value, request: Request) -> Value:
+def total_of_numbers(x: Elements, request: Request) -> Elements:
     return total(where(is_nan(x), 0, x) if x.dtype.kind == "f" else x, request)
 
 
-def mean_of_numbers(x: Value, request: Request) -> Value:
+def mean_of_numbers(x: Elements, request: Request) -> Elements:
     if x.dtype.kind != "f":
         return mean(x, request)
     count = request.terms - _count(is_nan(x)).convert(FLOAT64)
     return round_to(_ratio(where(is_nan(x), 0, x), count)[0], request.dtype)
 
 
-def _power_of_two(exponent: Value) -> Value:
+def _power_of_two(exponent: Elements) -> Elements:
     return ((exponent + 1023) << 52).view(FLOAT64)
 
 
-def _clamp(x: Value, limit: int) -> Value:
+def _clamp(x: Elements, limit: int) -> Elements:
     return x.apply("maximum", -limit).apply("minimum", limit)
 
 
-def product(x: Value, request: Request) -> Value:
+def product(x: Elements, request: Request) -> Elements:
     fraction, exponent = scaled_product(x.convert(FLOAT64))
     # In two steps, of which the first is exact, since one power of two cannot reach far enough.
     first = _clamp(exponent, 1000)
@@ -120,36 +120,36 @@ def product(x: Value, request: Request) -> Value:
     return wrapped
 
 
-def extreme(name: str) -> Callable[[Value, Request], Value]:
-    def formula(x: Value, request: Request) -> Value:
+def extreme(name: str) -> Callable[[Elements, Request], Elements]:
+    def formula(x: Elements, request: Request) -> Elements:
         (best,) = fold(name, _foldable(x))
         return round_to(best, request.dtype) if x.dtype.kind == "f" else best.convert(x.dtype)
 
     return formula
 
 
-def position_of(name: str) -> Callable[[Value, Request], Value]:
+def position_of(name: str) -> Callable[[Elements, Request], Elements]:
     return lambda x, _: fold(f"position_of_{name}", _foldable(x))[1]
 
 
-def any_true(x: Value, _: Request) -> Value:
+def any_true(x: Elements, _: Request) -> Elements:
     return fold("any", x.convert(BOOL))[0].convert(BOOL)
 
 
-def all_true(x: Value, _: Request) -> Value:
+def all_true(x: Elements, _: Request) -> Elements:
     return fold("all", x.convert(BOOL))[0].convert(BOOL)
 
 
-def count_true(x: Value, _: Request) -> Value:
+def count_true(x: Elements, _: Request) -> Elements:
     return _count(x.convert(BOOL))
 
 
-def _real(x: Value) -> Value:
+def _real(x: Elements) -> Elements:
     """Integers as floats: exactly, unless they have 64 bits."""
     return x if x.dtype.kind == "f" else x.convert(FLOAT32 if x.dtype.itemsize <= 2 else FLOAT64)
 
 
-def _unit_of(x: Value) -> Value:
+def _unit_of(x: Elements) -> Elements:
     """A power of two near the largest term, in which no square that matters over- or underflows."""
     exponent = (fold("greatest", abs(x))[0].view(INT64) >> 52) - 1023
     return _power_of_two(_clamp(exponent, 1022))
@@ -158,11 +158,11 @@ def _unit_of(x: Value) -> Value:
 class _Squares(NamedTuple):
     """A sum of squares, which is `scaled * unit^2`."""
 
-    scaled: Value
-    unit: Value | float
+    scaled: Elements
+    unit: Elements | float
 
 
-def _squares(x: Value) -> _Squares:
+def _squares(x: Elements) -> _Squares:
     if x.dtype == FLOAT32:
         return _Squares(fold("squares", x, 0)[0], 1)
     small, middling, large = fold("squares_by_size", x)
@@ -171,7 +171,7 @@ def _squares(x: Value) -> _Squares:
     return _Squares(where(is_small, small, where(is_large, large, middling)), unit)
 
 
-def _variance(x: Value, request: Request) -> _Squares:
+def _variance(x: Elements, request: Request) -> _Squares:
     if x.dtype in (INT64, UINT64):
         # Distances from the least are exact even where the terms themselves would round.
         x = (x - fold("least", x)[0]).view(UINT64)
@@ -186,22 +186,22 @@ def _variance(x: Value, request: Request) -> _Squares:
     return _Squares((squares - excess).apply("maximum", 0) / freedom, unit)
 
 
-def variance(x: Value, request: Request) -> Value:
+def variance(x: Elements, request: Request) -> Elements:
     scaled, unit = _variance(x, request)
     return _fitted(scaled * unit * unit, scaled, request.dtype)
 
 
-def deviation(x: Value, request: Request) -> Value:
+def deviation(x: Elements, request: Request) -> Elements:
     scaled, unit = _variance(x, request)
     return _fitted(scaled.apply("sqrt") * unit, scaled, request.dtype)
 
 
-def length(x: Value, request: Request) -> Value:
+def length(x: Elements, request: Request) -> Elements:
     scaled, unit = _squares(_real(x))
     return _fitted(scaled.apply("sqrt") * unit, scaled, request.dtype)
 
 
-def unit_vectors(x: Value, request: Request) -> Value:
+def unit_vectors(x: Elements, request: Request) -> Elements:
     x = _real(x)
     scaled, unit = _squares(x)
     divisor = where(scaled.equals(0), 1, scaled.apply("sqrt"))
@@ -211,13 +211,13 @@ def unit_vectors(x: Value, request: Request) -> Value:
 
 
 class _Scores(NamedTuple):
-    peak: Value
+    peak: Elements
     # Each score less the peak, and the exponential of that.
-    below: Value
-    weights: Value
+    below: Elements
+    weights: Elements
 
 
-def _scores(x: Value) -> _Scores:
+def _scores(x: Elements) -> _Scores:
     if x.dtype.kind == "f":
         (peak,) = fold("greatest", x)
         return _Scores(peak, x - peak, exp_below(x, peak))
@@ -228,27 +228,27 @@ def _scores(x: Value) -> _Scores:
     return _Scores(peak, below, exp(below))
 
 
-def _log_of_weights(scores: _Scores) -> Value:
+def _log_of_weights(scores: _Scores) -> Elements:
     """The peak's own weight of 1 is kept out of the sum, where it would swamp small ones."""
     at_peak = scores.below.equals(0)
     (others,) = fold("total", where(at_peak, 0, scores.weights))
     return log1p(others + (_count(at_peak) - 1).convert(FLOAT64))
 
 
-def softmax(x: Value, request: Request) -> Value:
+def softmax(x: Elements, request: Request) -> Elements:
     weights = _scores(x).weights
     (whole,) = fold("total", weights)
     shares = weights / whole if weights.dtype == FLOAT64 else weights * (1 / whole).convert(FLOAT32)
     return round_to(shares, request.dtype)
 
 
-def log_softmax(x: Value, request: Request) -> Value:
+def log_softmax(x: Elements, request: Request) -> Elements:
     scores = _scores(x)
     logarithm = _log_of_weights(scores).convert(scores.below.dtype)
     return round_to(scores.below - logarithm, request.dtype)
 
 
-def logsumexp(x: Value, request: Request) -> Value:
+def logsumexp(x: Elements, request: Request) -> Elements:
     scores = _scores(x)
     peak = scores.peak.convert(FLOAT64)
     return round_to(where(is_finite(peak), peak + _log_of_weights(scores), peak), request.dtype)

@@ -12,7 +12,7 @@ from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.shapes import Box, Shape
 
 
-class Group(NamedTuple):
+class TileGroup(NamedTuple):
     """The tiles of `x` that reduce to one box of the result, whose reduced axes have length 1."""
 
     job: Job
@@ -32,7 +32,7 @@ class Group(NamedTuple):
         return functools.reduce(function, map(part, self.tiles))
 
 
-def each_group(job: Job, x: Array, axes: Shape, task: Callable[[Group], object]) -> None:
+def each_group(job: Job, x: Array, axes: Shape, task: Callable[[TileGroup], object]) -> None:
     """Run `task` on each group of a tensor that has at least one axis and one element."""
     cuts = tile_cuts(x.shape)
     boxes = list(
@@ -44,6 +44,6 @@ def each_group(job: Job, x: Array, axes: Shape, task: Callable[[Group], object])
     def run(index: int) -> None:
         box = boxes[index]
         choices = (cut if axis in axes else [box[axis]] for axis, cut in enumerate(cuts))
-        task(Group(job, x, axes, box, list(itertools.product(*choices))))
+        task(TileGroup(job, x, axes, box, list(itertools.product(*choices))))
 
     job.split(len(boxes), run)

@@ -10,8 +10,8 @@ from tensorwire.core.dtypes import COMPLEX128, FLOAT64, is_complex
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, Shape
-from tensorwire.kernels.exponents import largest_parts, shifted
-from tensorwire.kernels.reduce.groups import Group, each_group
+from tensorwire.kernels.exponents import largest_parts, times_power_of_two
+from tensorwire.kernels.reduce.groups import TileGroup, each_group
 
 # Below this, no sum of a matrix's singular values overflows.
 _ROOMY = 2.0**960
@@ -23,7 +23,7 @@ def _sizes(values: Array) -> Array:
     return np.asarray(abs(values.astype(wide, copy=False)))
 
 
-def _power_norms(order: float, group: Group) -> Array:
+def _power_norms(order: float, group: TileGroup) -> Array:
     """Each term is taken as a share of the greatest, which is that of the `leading` size."""
     unit: Array | float = 1.0
     if group.x.dtype == COMPLEX128 and order < 0:
@@ -51,7 +51,7 @@ def _power_norms(order: float, group: Group) -> Array:
     return np.where((leading > 0) & (leading < np.inf), norms * unit, leading)
 
 
-def _norms(order: float, group: Group) -> Array:
+def _norms(order: float, group: TileGroup) -> Array:
     if order == 0:
         return group.fold(np.add, lambda values: values != 0, FLOAT64)
     if order == 1:
@@ -69,7 +69,7 @@ def fill_norms(order: float, axes: Shape, job: Job, out: Array, infinite: Array,
         return
     kept = [1 if axis in axes else length for axis, length in enumerate(x.shape)] or [1]
 
-    def task(group: Group) -> None:
+    def task(group: TileGroup) -> None:
         out.reshape(kept)[group.box] = norms = _norms(order, group)
         marks = np.isinf(norms)
         if marks.any():
@@ -92,12 +92,12 @@ def round_norms(job: Job, out: Array, norms: Array, infinite: Array) -> None:
 def shrink_matrices(job: Job, out: Array, units: Array, x: Array) -> None:
     """`x` is `out` times `units`, which are 1 for all but huge matrices."""
 
-    def task(group: Group) -> None:
+    def task(group: TileGroup) -> None:
         peaks = group.fold(np.maximum, lambda values: largest_parts(values.astype(out.dtype)))
         exponents = np.where(peaks > _ROOMY, _SHRINK, 0)
         units[..., None, None][group.box] = 2.0**exponents
         for tile in group.tiles:
             job.check()
-            out[tile] = shifted(x[tile].astype(out.dtype), -exponents)
+            out[tile] = times_power_of_two(x[tile].astype(out.dtype), -exponents)
 
     each_group(job, x, (x.ndim - 2, x.ndim - 1), task)

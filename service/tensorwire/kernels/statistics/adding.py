@@ -15,8 +15,8 @@ from tensorwire.core.dtypes import (
     DType,
     float_info,
 )
-from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View
-from tensorwire.kernels.linalg.variants import emitted
+from tensorwire.kernels.vector.emitting import Buffer, Code, Operand, Register, Variable
+from tensorwire.kernels.vector.variants import emitted
 
 # An integer total that wraps from below this size lands above it, so smaller ones are right.
 SAFE_INTEGER = 1 << 62
@@ -27,7 +27,7 @@ _STRIPS = (16, 4, 1)
 _ROWS_AT_ONCE = (4, 1)
 
 
-def _widened(term: Value, dtype: DType, like: Value) -> Value:
+def _widened(term: Register, dtype: DType, like: Register) -> Register:
     builder = term.builder
     widen = {"f": builder.fpext, "i": builder.sext}.get(dtype.kind, builder.zext)
     return term.new(widen(term.raw, like.raw.type))
@@ -41,14 +41,14 @@ class _Watch:
         self._safe_float = _SAFE_FLOATS.get(dtype)
         self._seen = Variable(code.zeros(FLOAT64 if self._safe_float else INT64, lanes))
 
-    def see(self, total: Value) -> None:
+    def see(self, total: Register) -> None:
         if self._safe_float:
             self._seen.value = abs(total).at_least(self._seen.value)
         else:
             # The sign bit is set only for a total beyond the safe size, on either side.
             self._seen.value |= total + SAFE_INTEGER
 
-    def saw_unsafe(self) -> Value:
+    def saw_unsafe(self) -> Register:
         seen = self._seen.value
         return (seen >= self._safe_float if self._safe_float else seen < 0).any()
 
@@ -56,14 +56,16 @@ class _Watch:
 class _Strip:
     """One vector of totals, on its way down matrices of shape `[length, lines]`."""
 
-    def __init__(self, out: View, x: View, totals: View, line: Operand, watch: _Watch) -> None:
+    def __init__(
+        self, out: Buffer, x: Buffer, totals: Buffer, line: Operand, watch: _Watch
+    ) -> None:
         self._out, self._x, self._watch = out.starting(0, line), x.starting(0, line), watch
         self._home = totals.starting(line)
         self._total = Variable(self._home.load(lanes=watch.lanes))
         if not self._total.value.is_float:
             watch.see(self._total.value)
 
-    def advance(self, code: Code, position: Value) -> None:
+    def advance(self, code: Code, position: Register) -> None:
         term = self._x.load(position, lanes=self._watch.lanes)
         self._total.value += _widened(term, self._x.dtype, self._total.value)
         self._watch.see(result := self._total.value)
@@ -75,7 +77,7 @@ class _Strip:
         self._home.store(self._total.value)
 
 
-def _carry(code: Code, length: Value, strips: list[_Strip]) -> None:
+def _carry(code: Code, length: Register, strips: list[_Strip]) -> None:
     for position in code.range(0, length):
         for strip in strips:
             strip.advance(code, position)
@@ -84,7 +86,7 @@ def _carry(code: Code, length: Value, strips: list[_Strip]) -> None:
 
 
 @emitted
-def _add_along_rows(code: Code, out: View, x: View, totals: View) -> Value:
+def _add_along_rows(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Register:
     """Each addition waits for the one before it, so several rows take turns."""
     watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
     out, x = out.dense(1), x.dense(1)
@@ -98,7 +100,7 @@ def _add_along_rows(code: Code, out: View, x: View, totals: View) -> Value:
 
 
 @emitted
-def _add_along_columns(code: Code, out: View, x: View, totals: View) -> Value:
+def _add_along_columns(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Register:
     watches = [_Watch(code, x.dtype, lanes) for lanes in _STRIPS]
     for outer in code.range(0, x.shape[0]):
         done = Variable(code.integer(0))

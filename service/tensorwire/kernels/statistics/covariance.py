@@ -8,15 +8,15 @@ from tensorwire.core.dtypes import FLOAT64, INT64, UINT64, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
-from tensorwire.kernels.exponents import largest_parts, shifted
+from tensorwire.kernels.exponents import largest_parts, times_power_of_two
 from tensorwire.kernels.reduce import limbs
-from tensorwire.kernels.reduce.groups import Group, each_group
+from tensorwire.kernels.reduce.groups import TileGroup, each_group
 
 # Of each variable's largest value: as high as it can be with no sum of squares overflowing.
 _SCALED_EXPONENT = 450
 
 
-def _subtract_mean(group: Group, count: int) -> None:
+def _subtract_mean(group: TileGroup, count: int) -> None:
     means = group.fold(np.add, np.asarray)
     as_pairs(means)[...] /= count
     for tile in group.tiles:
@@ -29,7 +29,7 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
     count = x.shape[axis]
     exponents[...] = 0
 
-    def task(group: Group) -> None:
+    def task(group: TileGroup) -> None:
         if x.dtype in (INT64, UINT64):
             # float64 would round these, but not their halves, nor distances that are small.
             pivots = np.rint(group.fold(np.add, np.asarray, FLOAT64) / count)
@@ -42,7 +42,11 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
                 high, low = limbs.split(x[tile])
                 out[tile] = (high * 2.0**32 - pivots) + low
             else:
-                out[tile] = shifted(x[tile], shifts) if real_dtype(x.dtype) == FLOAT64 else x[tile]
+                out[tile] = (
+                    times_power_of_two(x[tile], shifts)
+                    if real_dtype(x.dtype) == FLOAT64
+                    else x[tile]
+                )
         # The second time takes away what the rounding of the first mean left.
         for _ in range(2):
             _subtract_mean(group._replace(x=out), count)
@@ -64,7 +68,9 @@ def fill_covariances(
 
     def task(box: Box) -> None:
         scaled = _mirrored(products, box) / fraction
-        matrix[box] = shifted(scaled, exponents[box[0], None] + exponents[box[1]] - exponent)
+        matrix[box] = times_power_of_two(
+            scaled, exponents[box[0], None] + exponents[box[1]] - exponent
+        )
         lost = first_true(np.isfinite(scaled) & ~np.isfinite(matrix[box]))
         refuse_overflow(lost, out, box[: out.ndim])
 

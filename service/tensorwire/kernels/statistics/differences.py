@@ -10,7 +10,7 @@ from tensorwire.core.dtypes import BOOL, INT64, widest_of_kind
 from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Shape
-from tensorwire.kernels.exponents import shifted
+from tensorwire.kernels.exponents import times_power_of_two
 
 # Few enough that a tile of Python's integers is small too.
 _TILE_ELEMENTS = 1 << 15
@@ -47,7 +47,9 @@ def _of_floats(job: Job, out: Array, x: Array, order: int, axis: int) -> None:
     values = _differences(job, wide, order, axis)
     if not (finite := np.isfinite(values)).all():
         room = np.array(min(order, _MOST_HEADROOM))
-        redone = shifted(_differences(job, shifted(wide, -room), order, axis), room)
+        redone = times_power_of_two(
+            _differences(job, times_power_of_two(wide, -room), order, axis), room
+        )
         values = np.where(finite, values, redone)
     assign(out, values)
 

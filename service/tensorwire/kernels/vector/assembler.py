@@ -1,6 +1,6 @@
 """Writes one function in LLVM's text form, which is many times quicker than `llvmlite.ir`.
 
-Scalars and pointers are plain strings, such as `%v7` or `16`. Vectors are `Value`s.
+Scalars and pointers are plain strings, such as `%v7` or `16`. Vectors are `Elements`s.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 
 from tensorwire.core.dtypes import BOOL, UINT8, DType
-from tensorwire.kernels.vector.values import OPERATIONS, Value
+from tensorwire.kernels.vector.values import OPERATIONS, Elements
 
 Scalar = str | int
 CACHE_LINE = 64
@@ -92,16 +92,16 @@ class Assembler:
     def type_of(self, dtype: DType, lanes: int | None = None) -> str:
         return f"<{lanes or self.lanes} x {element_type(dtype)}>"
 
-    def typed(self, value: Value) -> str:
+    def typed(self, value: Elements) -> str:
         return f"{self.type_of(value.dtype)} {value.handle}"
 
-    def value(self, instruction: str, dtype: DType) -> Value:
-        return Value(self, dtype, self.let(instruction))
+    def value(self, instruction: str, dtype: DType) -> Elements:
+        return Elements(self, dtype, self.let(instruction))
 
-    def literal(self, number: float, dtype: DType) -> Value:
-        return Value(self, dtype, f"splat ({element_type(dtype)} {_number_text(number, dtype)})")
+    def literal(self, number: float, dtype: DType) -> Elements:
+        return Elements(self, dtype, f"splat ({element_type(dtype)} {_number_text(number, dtype)})")
 
-    def apply(self, name: str, operands: Sequence[Value], dtype: DType) -> Value:
+    def apply(self, name: str, operands: Sequence[Elements], dtype: DType) -> Elements:
         return OPERATIONS[name].emit(dtype, *operands)
 
     def suffix(self, dtype: DType) -> str:
@@ -109,11 +109,11 @@ class Assembler:
         element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else element_type(dtype)
         return f"v{self.lanes}{element}"
 
-    def intrinsic(self, name: str, *operands: Value) -> Value:
+    def intrinsic(self, name: str, *operands: Elements) -> Elements:
         dtype = operands[0].dtype
         arguments = [(self.type_of(dtype), operand.handle) for operand in operands]
         function = f"llvm.{name}.{self.suffix(dtype)}"
-        return Value(self, dtype, self.call(function, self.type_of(dtype), *arguments))
+        return Elements(self, dtype, self.call(function, self.type_of(dtype), *arguments))
 
     def shuffle(self, kind: str, first: str, order: Sequence[int], second: str = "poison") -> str:
         places = ", ".join(f"i32 {place}" for place in order)
@@ -121,16 +121,16 @@ class Assembler:
             f"shufflevector {kind} {first}, {kind} {second}, <{len(order)} x i32> <{places}>"
         )
 
-    def spread(self, scalar: Scalar, dtype: DType) -> Value:
+    def spread(self, scalar: Scalar, dtype: DType) -> Elements:
         kind = self.type_of(dtype, 1)
         single = self.let(f"insertelement {kind} poison, {element_type(dtype)} {scalar}, i32 0")
-        return Value(self, dtype, self.shuffle(kind, single, [0] * self.lanes))
+        return Elements(self, dtype, self.shuffle(kind, single, [0] * self.lanes))
 
-    def lane_numbers(self, dtype: DType) -> Value:
+    def lane_numbers(self, dtype: DType) -> Elements:
         numbers = ", ".join(f"{element_type(dtype)} {lane}" for lane in range(self.lanes))
-        return Value(self, dtype, f"<{numbers}>")
+        return Elements(self, dtype, f"<{numbers}>")
 
-    def any_lane(self, mask: Value) -> str:
+    def any_lane(self, mask: Elements) -> str:
         bits = self.let(f"bitcast {self.typed(mask)} to i{self.lanes}")
         return self.let(f"icmp ne i{self.lanes} {bits}, 0")
 
@@ -142,7 +142,7 @@ class Assembler:
 
     # Memory
 
-    def load(self, pointer: str, dtype: DType, step: int = 1) -> Value:
+    def load(self, pointer: str, dtype: DType, step: int = 1) -> Elements:
         """Elements that are `step` apart. No byte beyond the last of them is read."""
         held = stored(dtype)
         if step == 0:
@@ -155,7 +155,7 @@ class Assembler:
             value = self._load_every(step, pointer, held)
         return value.convert(dtype)
 
-    def _load_every(self, step: int, pointer: str, dtype: DType) -> Value:
+    def _load_every(self, step: int, pointer: str, dtype: DType) -> Elements:
         """Two overlapping loads, of which the first starts and the second ends with an element."""
         span = (self.lanes - 1) * step + 1
         width = 1 << (span - 1).bit_length() - 1
@@ -163,20 +163,20 @@ class Assembler:
         last = self.advance(pointer, span - width, dtype.itemsize)
         halves = [self.let(f"load {kind}, ptr {start}, align 1") for start in (pointer, last)]
         order = [place + overlap * (place >= width) for place in range(0, span, step)]
-        return Value(self, dtype, self.shuffle(kind, halves[0], order, halves[1]))
+        return Elements(self, dtype, self.shuffle(kind, halves[0], order, halves[1]))
 
-    def load_some(self, pointer: str, dtype: DType, mask: Value) -> Value:
+    def load_some(self, pointer: str, dtype: DType, mask: Elements) -> Elements:
         """Read only the masked lanes; the others are 0."""
         held = stored(dtype)
         kind = self.type_of(held)
         arguments = ("ptr", pointer), (self.type_of(BOOL), mask.handle), (kind, "zeroinitializer")
         name = f"llvm.masked.load.{self.suffix(held)}.p0"
-        return Value(self, held, self.call(name, kind, *arguments)).convert(dtype)
+        return Elements(self, held, self.call(name, kind, *arguments)).convert(dtype)
 
-    def store(self, pointer: str, value: Value) -> None:
+    def store(self, pointer: str, value: Elements) -> None:
         self.do(f"store {self.typed(value.convert(stored(value.dtype)))}, ptr {pointer}, align 1")
 
-    def stream(self, pointer: str, value: Value) -> None:
+    def stream(self, pointer: str, value: Elements) -> None:
         """Store past the cache if the address is aligned for that. A fence must follow."""
         held = value.convert(stored(value.dtype))
         nbytes = min(self.lanes * held.dtype.itemsize, CACHE_LINE)
@@ -208,9 +208,9 @@ class Assembler:
     def loop(
         self,
         bounds: tuple[Scalar, Scalar, Scalar],
-        body: Callable[..., Sequence[Value] | None],
-        carried: Sequence[Value] = (),
-    ) -> list[Value]:
+        body: Callable[..., Sequence[Elements] | None],
+        carried: Sequence[Elements] = (),
+    ) -> list[Elements]:
         """`for index in range(*bounds): carried = body(index, *carried)`."""
         start, stop, step = bounds
         before = self._block
@@ -234,9 +234,9 @@ class Assembler:
     def when(
         self,
         condition: str,
-        body: Callable[[], Sequence[Value] | None],
-        otherwise: Sequence[Value] = (),
-    ) -> list[Value]:
+        body: Callable[[], Sequence[Elements] | None],
+        otherwise: Sequence[Elements] = (),
+    ) -> list[Elements]:
         """`body() if condition else otherwise`."""
         before = self._block
         inside, after = self._labels(2)
@@ -253,7 +253,7 @@ class Assembler:
         self.do("ret i64 0")
         self._enter(*self._labels(1))
 
-    def _phi(self, *sources: tuple[Value, str]) -> Value:
+    def _phi(self, *sources: tuple[Elements, str]) -> Elements:
         dtype = sources[0][0].dtype
         choices = ", ".join(f"[{value.handle}, %{block}]" for value, block in sources)
         return self.value(f"phi {self.type_of(dtype)} {choices}", dtype)

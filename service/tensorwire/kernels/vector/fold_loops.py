@@ -19,7 +19,7 @@ from tensorwire.kernels.vector.loops import (
     read_cursors,
     with_standard_nan,
 )
-from tensorwire.kernels.vector.values import INT32, Value, where
+from tensorwire.kernels.vector.values import INT32, Elements, where
 
 CHUNK_TERMS = 4096
 FOLD_LANES = 16
@@ -29,7 +29,7 @@ _HALVES = (8, 4, 2, 1)
 # `narrow_loop` may read this many rows of a tile that has fewer.
 NARROW_ROWS = 8
 
-State: TypeAlias = Sequence[Value]
+State: TypeAlias = Sequence[Elements]
 
 
 class Fold(NamedTuple):
@@ -70,13 +70,13 @@ class _FoldLoop:
         self._parameters, self._results = rest[:count], rest[count:]
         self.first_in_chunk = self.code.scalar("urem", "%first_term", CHUNK_TERMS)
 
-    def fresh_state(self) -> list[Value]:
+    def fresh_state(self) -> list[Elements]:
         return [self.code.literal(number, dtype) for dtype, number in self.fold.start]
 
-    def position(self, term: Scalar) -> Value:
+    def position(self, term: Scalar) -> Elements:
         return self.code.spread(self.code.let(f"trunc i64 {term} to i32"), INT32)
 
-    def parameters(self, result: str, step: int) -> list[Value]:
+    def parameters(self, result: str, step: int) -> list[Elements]:
         return [
             self.code.load(self.code.advance(cursor.address, result, dtype.itemsize), dtype, step)
             for cursor, dtype in zip(self._parameters, self.fold.parameters, strict=True)
@@ -113,7 +113,7 @@ def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
         watched_start = code.advance(watched.address, row, watched.pitch)
         parameters = loop.parameters(row, 0)
 
-        def absorb(column: str, positions: Value, *state: Value) -> State:
+        def absorb(column: str, positions: Elements, *state: Elements) -> State:
             terms = code.load(code.advance(start, column, fold.dtype.itemsize), fold.dtype)
             following = positions + FOLD_LANES if fold.locates else positions
             return [following, *fold.absorb(state, terms, positions, *parameters)]
@@ -123,7 +123,7 @@ def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
             place = code.advance(watched_start, column, stride)
             code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, ahead or _AHEAD_BYTES)
 
-        def absorb_line(column: str, *carried: Value) -> State:
+        def absorb_line(column: str, *carried: Elements) -> State:
             prefetch(column)
             for first in range(0, vectors * FOLD_LANES, FOLD_LANES):
                 carried = tuple(absorb(code.scalar("add", column, first), *carried))
@@ -153,7 +153,7 @@ def _merge_lanes(loop: _FoldLoop, row: str, state: State) -> None:
 
     def pick(order: Sequence[int]) -> State:
         return [
-            Value(
+            Elements(
                 code, part.dtype, code.shuffle(code.type_of(part.dtype, lanes), part.handle, order)
             )
             for part in state
@@ -186,7 +186,7 @@ def narrow_loop(name: str, fold: Fold, width: int) -> tuple[Assembler, str]:
         lanes: list[State] = []
         for term in range(width):
             picked = code.shuffle(kind, block, range(term, width * code.lanes, width))
-            terms = Value(code, stored(fold.dtype), picked).convert(fold.dtype)
+            terms = Elements(code, stored(fold.dtype), picked).convert(fold.dtype)
             # A position does not depend on the order, so one lane serves for it.
             state = lanes.pop() if lanes and fold.locates else loop.fresh_state()
             lanes.append(fold.absorb(state, terms, code.literal(term, INT32), *parameters))
@@ -229,7 +229,7 @@ def across_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
         top = code.advance(loop.terms.address, column, fold.dtype.itemsize)
         parameters = loop.parameters(column, 1)
 
-        def absorb(row: str, *state: Value) -> State:
+        def absorb(row: str, *state: Elements) -> State:
             place = code.advance(top, row, loop.terms.pitch)
             # The next lane's term.
             code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, loop.terms.pitch)

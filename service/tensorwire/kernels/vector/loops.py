@@ -17,8 +17,8 @@ from tensorwire.kernels.vector.native import processor
 from tensorwire.kernels.vector.values import (
     INT32,
     OPERATIONS,
+    Elements,
     Nans,
-    Value,
     is_nan,
     signed_twin,
     where,
@@ -46,7 +46,7 @@ def read_cursors(code: Assembler, count: int) -> list[Cursor]:
     return cursors
 
 
-def lanes_below(code: Assembler, count: Scalar) -> Value:
+def lanes_below(code: Assembler, count: Scalar) -> Elements:
     limit = code.let(f"trunc i64 {code.least(count, code.lanes)} to i32")
     return code.lane_numbers(INT32) < code.spread(limit, INT32)
 
@@ -56,7 +56,7 @@ def last_vector_start(code: Assembler, length: Scalar) -> str:
     return code.greatest(code.scalar("sub", length, code.lanes), 0)
 
 
-def with_standard_nan(x: Value) -> Value:
+def with_standard_nan(x: Elements) -> Elements:
     if x.dtype.kind != "f":
         return x
     # As integers, because LLVM holds that one NaN is as good as another.
@@ -109,13 +109,13 @@ def _lanes_for(formula: Formula) -> int:
     return min(MOST_LANES, vectors * processor().vector_bytes // widest)
 
 
-def _evaluate(code: Assembler, formula: Formula, read: list[Value]) -> list[Value]:
+def _evaluate(code: Assembler, formula: Formula, read: list[Elements]) -> list[Elements]:
     """The terms that are written, then those that are checked."""
-    values: list[Value] = []
+    values: list[Elements] = []
     unread = iter(read)
 
     @functools.cache
-    def shown(position: int) -> Value:
+    def shown(position: int) -> Elements:
         term = formula.terms[position]
         computed = isinstance(term, Compute) and OPERATIONS[term.name].nans is Nans.COMPUTES
         return with_standard_nan(values[position]) if computed else values[position]
@@ -131,7 +131,7 @@ def _evaluate(code: Assembler, formula: Formula, read: list[Value]) -> list[Valu
     return [shown(position) for position in (*formula.written, *formula.checked)]
 
 
-def _read_vector(code: Assembler, read: Read, row: str, pitch: str, column: str) -> Value:
+def _read_vector(code: Assembler, read: Read, row: str, pitch: str, column: str) -> Elements:
     place = code.advance(row, column, read.step * read.dtype.itemsize)
     if read.ahead or read.rows_ahead:
         ahead = read.ahead or code.scalar("mul", pitch, read.rows_ahead)
@@ -152,12 +152,12 @@ def elementwise_loop(name: str, formula: Formula) -> tuple[Assembler, str]:
     cursors = read_cursors(code, len(reads) + len(sizes))
     last_start = last_vector_start(code, "%columns")
 
-    def do_row(row: str, failed: Value) -> list[Value]:
+    def do_row(row: str, failed: Elements) -> list[Elements]:
         starts = [code.advance(cursor.address, row, cursor.pitch) for cursor in cursors]
         sources, targets = list(zip(reads, starts, cursors, strict=False)), starts[len(reads) :]
         fixed = {at: code.load(at, read.dtype, 0) for read, at, _ in sources if read.step == 0}
 
-        def do_vector(nominal: str, failed: Value) -> list[Value]:
+        def do_vector(nominal: str, failed: Elements) -> list[Elements]:
             column = code.least(
                 code.greatest(nominal, 0) if formula.streams else nominal, last_start
             )
@@ -169,7 +169,7 @@ def elementwise_loop(name: str, formula: Formula) -> tuple[Assembler, str]:
             for number, (at, size) in enumerate(zip(targets, sizes, strict=True)):
                 write = code.stream if formula.streams and number == 0 else code.store
                 write(code.advance(at, column, size), results[number])
-            return [functools.reduce(Value.__or__, results[len(sizes) :], failed)]
+            return [functools.reduce(Elements.__or__, results[len(sizes) :], failed)]
 
         first = _first_aligned_column(code, targets[0], sizes[0]) if formula.streams else 0
         return code.loop((first, "%columns", code.lanes), do_vector, [failed])

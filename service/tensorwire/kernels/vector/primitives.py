@@ -9,18 +9,18 @@ from tensorwire.kernels.vector.values import (
     NATIVE_FLOATS,
     NATIVE_NUMBERS,
     OPERATIONS,
+    Elements,
     Nans,
     Operand,
     Operation,
     Signature,
-    Value,
     is_nan,
     uniform,
     unsigned_twin,
     where,
 )
 
-Emit = Callable[..., Value]
+Emit = Callable[..., Elements]
 
 
 def _define(
@@ -32,7 +32,7 @@ def _define(
 def _instruction(on_floats: str, on_signed: str, on_unsigned: str = "") -> Emit:
     choices = {"f": on_floats, "i": on_signed}
 
-    def emit(dtype: DType, a: Value, b: Value) -> Value:
+    def emit(dtype: DType, a: Elements, b: Elements) -> Elements:
         code: Assembler = a.builder
         instruction = choices.get(a.dtype.kind, on_unsigned or on_signed)
         return code.value(f"{instruction} {code.typed(a)}, {b.handle}", dtype)
@@ -44,17 +44,17 @@ def _intrinsic(name: str) -> Emit:
     return lambda _, *operands: operands[0].builder.intrinsic(name, *operands)
 
 
-def _select(dtype: DType, chosen: Value, other: Value, condition: Value) -> Value:
+def _select(dtype: DType, chosen: Elements, other: Elements, condition: Elements) -> Elements:
     code: Assembler = chosen.builder
     return code.value(f"select {', '.join(map(code.typed, (condition, chosen, other)))}", dtype)
 
 
-def _negative(dtype: DType, x: Value) -> Value:
+def _negative(dtype: DType, x: Elements) -> Elements:
     code: Assembler = x.builder
     return code.value(f"fneg {code.typed(x)}", dtype)
 
 
-def _convert(dtype: DType, x: Value) -> Value:
+def _convert(dtype: DType, x: Elements) -> Elements:
     if dtype == BOOL:
         return _instruction("fcmp une", "icmp ne")(BOOL, x, x.like(0))
     widens = x.dtype == BOOL or dtype.itemsize > x.dtype.itemsize
@@ -71,30 +71,30 @@ def _convert(dtype: DType, x: Value) -> Value:
     return _cast(instruction, dtype, x)
 
 
-def _cast(instruction: str, dtype: DType, x: Value) -> Value:
+def _cast(instruction: str, dtype: DType, x: Elements) -> Elements:
     code: Assembler = x.builder
     return code.value(f"{instruction} {code.typed(x)} to {code.type_of(dtype)}", dtype)
 
 
-def _is_short(count: Value) -> Value:
+def _is_short(count: Elements) -> Elements:
     """Whether a shift leaves any bit. A negative count is a very long one, as in NumPy."""
     return count.view(unsigned_twin(count.dtype)) < 8 * count.dtype.itemsize
 
 
-def _shift_left(dtype: DType, x: Value, count: Value) -> Value:
+def _shift_left(dtype: DType, x: Elements, count: Elements) -> Elements:
     return where(_is_short(count), _instruction("", "shl")(dtype, x, count), 0)
 
 
-def _shift_right(dtype: DType, x: Value, count: Value) -> Value:
+def _shift_right(dtype: DType, x: Elements, count: Elements) -> Elements:
     shift = _instruction("", "ashr", "lshr")
     beyond = shift(dtype, x, x.like(8 * dtype.itemsize - 1)) if dtype.kind == "i" else 0
     return where(_is_short(count), shift(dtype, x, count), beyond)
 
 
-def _quotient(dtype: DType, a: Value, b: Value) -> Value:
+def _quotient(dtype: DType, a: Elements, b: Elements) -> Elements:
     """Rounded toward 0. What a divisor of 0 gives means nothing."""
 
-    def divide(divisor: Value) -> Value:
+    def divide(divisor: Elements) -> Elements:
         if dtype.itemsize == 8:
             return _instruction("", "sdiv", "udiv")(dtype, a, divisor)
         # Processors divide only floats as vectors, and these are wide enough to be exact.
@@ -106,7 +106,7 @@ def _quotient(dtype: DType, a: Value, b: Value) -> Value:
     return where(b.equals(-1), -a, divide(where(b.equals(0) | b.equals(-1), 1, b)))
 
 
-def _product_overflows(_: DType, a: Value, b: Value) -> Value:
+def _product_overflows(_: DType, a: Elements, b: Elements) -> Elements:
     code: Assembler = a.builder
     kind = code.type_of(a.dtype)
     pair = f"{{{kind}, {code.type_of(BOOL)}}}"
@@ -115,23 +115,23 @@ def _product_overflows(_: DType, a: Value, b: Value) -> Value:
     return code.value(f"extractvalue {pair} {both}, 1", BOOL)
 
 
-def _extreme(wins: Callable[[Value, Value], Value]) -> Emit:
+def _extreme(wins: Callable[[Elements, Elements], Elements]) -> Emit:
     """NaN wins, and of equal operands the second, as in NumPy."""
 
-    def emit(dtype: DType, a: Value, b: Value) -> Value:
+    def emit(dtype: DType, a: Elements, b: Elements) -> Elements:
         best = where(wins(a, b), a, b)
         return where(is_nan(a), a, best) if dtype.kind == "f" else best
 
     return emit
 
 
-def fma(a: Value, b: Operand, addend: Operand) -> Value:
+def fma(a: Elements, b: Operand, addend: Operand) -> Elements:
     """`a * b + addend`, rounded once. For use inside an operation's formula."""
     code: Assembler = a.builder
     return code.intrinsic("fma", a, a.like(b), a.like(addend))
 
 
-def call_c(function: str, *operands: Value) -> Value:
+def call_c(function: str, *operands: Elements) -> Elements:
     """Call a function of C's maths library, such as `cosh`, on each lane in turn."""
     code: Assembler = operands[0].builder
     dtype = operands[0].dtype
@@ -150,7 +150,7 @@ def call_c(function: str, *operands: Value) -> Value:
     return code.load(rooms[0], dtype)
 
 
-def rarely(condition: Value, chosen: Callable[[], Value], other: Value) -> Value:
+def rarely(condition: Elements, chosen: Callable[[], Elements], other: Elements) -> Elements:
     """`where(condition, chosen(), other)`, which skips `chosen` if no lane needs it."""
     code: Assembler = other.builder
     unlikely = code.call("llvm.expect.i1", "i1", ("i1", code.any_lane(condition)), ("i1", "false"))

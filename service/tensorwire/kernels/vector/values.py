@@ -1,6 +1,6 @@
 """The symbolic values that formulas are written with, and the table of their operations.
 
-A formula runs once, on `Value`s. Their builder decides what that means: a chain records each
+A formula runs once, on `Elements`s. Their builder decides what that means: a chain records each
 operation, and an assembler writes its code.
 """
 
@@ -20,16 +20,16 @@ NATIVE_FLOATS = (FLOAT32, FLOAT64)
 NATIVE_NUMBERS = (*INTEGERS, *NATIVE_FLOATS)
 NATIVE_DTYPES = (BOOL, *NATIVE_NUMBERS)
 
-Operand: TypeAlias = "Value | float"
+Operand: TypeAlias = "Elements | float"
 
 
 class Builder(Protocol):
-    def literal(self, number: float, dtype: DType) -> "Value": ...
+    def literal(self, number: float, dtype: DType) -> "Elements": ...
 
-    def apply(self, name: str, operands: Sequence["Value"], dtype: DType) -> "Value": ...
+    def apply(self, name: str, operands: Sequence["Elements"], dtype: DType) -> "Elements": ...
 
 
-class Value:
+class Elements:
     """The elements of a tensor, all at once. A plain number beside one takes its dtype."""
 
     __slots__ = ("builder", "dtype", "handle")
@@ -39,98 +39,100 @@ class Value:
         self.dtype = dtype
         self.handle = handle
 
-    def like(self, other: Operand) -> "Value":
-        if isinstance(other, Value):
+    def like(self, other: Operand) -> "Elements":
+        if isinstance(other, Elements):
             return other
-        literal: Value = self.builder.literal(other, self.dtype)
+        literal: Elements = self.builder.literal(other, self.dtype)
         return literal
 
-    def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> "Value":
+    def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> "Elements":
         operands = (self, *map(self.like, others))
-        result: Value = self.builder.apply(name, operands, self.dtype if dtype is None else dtype)
+        result: Elements = self.builder.apply(
+            name, operands, self.dtype if dtype is None else dtype
+        )
         return result
 
-    def convert(self, dtype: DType) -> "Value":
+    def convert(self, dtype: DType) -> "Elements":
         """As C converts. A float must fit the integer dtype that it goes to."""
         return self if dtype == self.dtype else self.apply("convert", dtype=dtype)
 
-    def view(self, dtype: DType) -> "Value":
+    def view(self, dtype: DType) -> "Elements":
         """The same bits as another dtype of the same width."""
         return self if dtype == self.dtype else self.apply("view", dtype=dtype)
 
-    def equals(self, other: Operand) -> "Value":
+    def equals(self, other: Operand) -> "Elements":
         return self.apply("equal", other, dtype=BOOL)
 
-    def __lt__(self, other: Operand) -> "Value":
+    def __lt__(self, other: Operand) -> "Elements":
         return self.apply("less", other, dtype=BOOL)
 
-    def __le__(self, other: Operand) -> "Value":
+    def __le__(self, other: Operand) -> "Elements":
         return self.apply("less_equal", other, dtype=BOOL)
 
-    def __gt__(self, other: Operand) -> "Value":
+    def __gt__(self, other: Operand) -> "Elements":
         return self.like(other) < self
 
-    def __ge__(self, other: Operand) -> "Value":
+    def __ge__(self, other: Operand) -> "Elements":
         return self.like(other) <= self
 
-    def __add__(self, other: Operand) -> "Value":
+    def __add__(self, other: Operand) -> "Elements":
         return self.apply("add", other)
 
-    def __sub__(self, other: Operand) -> "Value":
+    def __sub__(self, other: Operand) -> "Elements":
         return self.apply("subtract", other)
 
-    def __rsub__(self, other: float) -> "Value":
+    def __rsub__(self, other: float) -> "Elements":
         return self.like(other) - self
 
-    def __mul__(self, other: Operand) -> "Value":
+    def __mul__(self, other: Operand) -> "Elements":
         return self.apply("multiply", other)
 
-    def __truediv__(self, other: Operand) -> "Value":
+    def __truediv__(self, other: Operand) -> "Elements":
         return self.apply("divide", other)
 
-    def __rtruediv__(self, other: float) -> "Value":
+    def __rtruediv__(self, other: float) -> "Elements":
         return self.like(other) / self
 
-    def __and__(self, other: Operand) -> "Value":
+    def __and__(self, other: Operand) -> "Elements":
         return self.apply("and", other)
 
-    def __or__(self, other: Operand) -> "Value":
+    def __or__(self, other: Operand) -> "Elements":
         return self.apply("or", other)
 
-    def __xor__(self, other: Operand) -> "Value":
+    def __xor__(self, other: Operand) -> "Elements":
         return self.apply("xor", other)
 
-    def __lshift__(self, other: Operand) -> "Value":
+    def __lshift__(self, other: Operand) -> "Elements":
         return self.apply("shift_left", other)
 
-    def __rshift__(self, other: Operand) -> "Value":
+    def __rshift__(self, other: Operand) -> "Elements":
         return self.apply("shift_right", other)
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> "Elements":
         return self ^ (np.iinfo(self.dtype).max if self.dtype.kind == "u" else -1)
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "Elements":
         return self.apply("negative") if self.dtype.kind == "f" else 0 - self
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> "Elements":
         return self.apply("abs") if self.dtype.kind == "f" else where(self < 0, -self, self)
 
 
-def where(condition: Value, chosen: Operand, other: Operand) -> Value:
-    typed = chosen if isinstance(chosen, Value) else other
-    assert isinstance(typed, Value)
+def where(condition: Elements, chosen: Operand, other: Operand) -> Elements:
+    typed = chosen if isinstance(chosen, Elements) else other
+    assert isinstance(typed, Elements)
     return typed.like(chosen).apply("select", other, condition)
 
 
-def is_nan(x: Value) -> Value:
+def is_nan(x: Elements) -> Elements:
     return x.apply("is_nan", dtype=BOOL)
 
 
-def is_finite(x: Value) -> Value:
+def is_finite(x: Elements) -> Elements:
     return abs(x) < np.inf
 
 
-def copy_sign(magnitude: Value, sign: Operand) -> Value:
+def copy_sign(magnitude: Elements, sign: Operand) -> Elements:
     return magnitude.apply("copy_sign", sign)
 
 
@@ -160,7 +162,7 @@ class Signature(NamedTuple):
 
 class Operation(NamedTuple):
     # Takes the result's dtype and the operands, which belong to an assembler.
-    emit: Callable[..., Value]
+    emit: Callable[..., Elements]
     # The forms that a chain may record. Each has a loop in the library.
     signatures: tuple[Signature, ...]
     nans: Nans
@@ -180,11 +182,11 @@ def uniform(
 
 def operation(
     signatures: Sequence[Signature], nans: Nans = Nans.COMPUTES, cost: int = 16
-) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+) -> Callable[[Callable[..., Elements]], Callable[..., Elements]]:
     """Make a formula one operation: a chain records only its name, and a loop inlines it."""
     results = {signature.operands[0]: signature.result for signature in signatures}
 
-    def register(formula: Callable[..., Value]) -> Callable[..., Value]:
+    def register(formula: Callable[..., Elements]) -> Callable[..., Elements]:
         name = formula.__name__
         OPERATIONS[name] = Operation(
             lambda _, *given: formula(*given), tuple(signatures), nans, cost

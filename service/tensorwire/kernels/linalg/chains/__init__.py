@@ -17,7 +17,7 @@ from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, Shape
 from tensorwire.errors import TensorwireError
-from tensorwire.kernels.exponents import shifted
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg.chains import unbounded
 from tensorwire.kernels.linalg.chains.links import Link, follow, peak_elements, term_boxes
 from tensorwire.kernels.linalg.products import Product
@@ -139,7 +139,7 @@ class Chain:
 
     def _without_bounds(self, job: Job, out: Array, operands: Sequence[Array]) -> Array:
         packed = self._follow_unbounded(job, [each.astype(self._dtype) for each in operands])
-        result = shifted(packed["fraction"], packed["exponent"])
+        result = times_power_of_two(packed["fraction"], packed["exponent"])
         self._refuse(np.isfinite(packed["fraction"]) & ~np.isfinite(result), out)
         return result
 
@@ -148,8 +148,8 @@ class Chain:
         floats = [each.astype(FLOAT64) for each in operands]
         values = self._follow_unbounded(job, floats)
         sizes = self._follow_unbounded(job, [np.asarray(abs(each)) for each in floats])
-        share = shifted(values["fraction"], values["exponent"] - sizes["exponent"])
-        at_least = shifted(abs(share) - self._doubt, sizes["exponent"])
+        share = times_power_of_two(values["fraction"], values["exponent"] - sizes["exponent"])
+        at_least = times_power_of_two(abs(share) - self._doubt, sizes["exponent"])
         self._refuse(at_least > 2.0 ** (8 * out.itemsize), out)
 
     def _exactly(self, job: Job, out: Array, operands: Sequence[Array]) -> Array:

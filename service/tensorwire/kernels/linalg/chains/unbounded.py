@@ -5,7 +5,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64
 from tensorwire.core.job import Job
-from tensorwire.kernels.exponents import largest_parts, shifted
+from tensorwire.kernels.exponents import largest_parts, times_power_of_two
 from tensorwire.kernels.linalg.chains.links import term_boxes
 from tensorwire.kernels.linalg.products import Product
 from tensorwire.kernels.linalg.products.blocks import sizes_of
@@ -20,7 +20,7 @@ _TERMS_AT_ONCE = 1 << 14
 def pack(values: Array, exponents: Array | int = 0) -> Array:
     packed = np.empty(values.shape, [("fraction", values.dtype), ("exponent", INT64)])
     own = np.frexp(largest_parts(values))[1].astype(INT64)
-    packed["fraction"] = shifted(values, -own)
+    packed["fraction"] = times_power_of_two(values, -own)
     total = np.clip(own + exponents, -_HIGHEST, _HIGHEST)
     packed["exponent"] = np.where(values == 0, -_HIGHEST, total)
     return packed
@@ -32,14 +32,14 @@ def _common_scale(packed: Array) -> tuple[Array, Array] | None:
     top = exponents.max(axis=(1, 2), keepdims=True)
     if ((exponents < top - _NARROW_RANGE) & (fractions != 0)).any():
         return None
-    return shifted(fractions, exponents - top), top
+    return times_power_of_two(fractions, exponents - top), top
 
 
 def _total(fractions: Array, exponents: Array) -> Array:
     """The sums along the last axis."""
     exponents = np.where(fractions == 0, -2 * _HIGHEST, exponents)
     top = exponents.max(axis=-1)
-    return pack(shifted(fractions, exponents - top[..., None]).sum(axis=-1), top)
+    return pack(times_power_of_two(fractions, exponents - top[..., None]).sum(axis=-1), top)
 
 
 def multiply(job: Job, left: Array, right: Array) -> Array:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorwire.core.arrays import Array, as_pairs
+from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
 from tensorwire.core.dtypes import (
-    COMPLEX128,
     DTYPE_NAMES,
     FLOAT32,
     FLOAT64,
@@ -20,6 +19,7 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, unravel
 from tensorwire.errors import TensorwireError
+from tensorwire.kernels.exponents import times_power_of_two
 
 # Entries whose sizes are this close count as equally large when a vector's sign is chosen.
 SIGN_TIE = 1e-4
@@ -47,10 +47,6 @@ def working_dtype(dtype: DType) -> DType:
     if is_float(dtype) and dtype.itemsize <= 4:
         return FLOAT32
     return dtype if is_complex(dtype) else FLOAT64
-
-
-def wide_dtype(dtype: DType) -> DType:
-    return COMPLEX128 if is_complex(dtype) else FLOAT64
 
 
 def slowness(dtype: DType) -> int:
@@ -102,18 +98,6 @@ def largest_parts(values: Array, axes: tuple[int, ...] = (1, 2), field: str | No
     return np.asarray(largest)
 
 
-def times_power_of_two(values: Array, powers: Array) -> Array:
-    if not powers.any():
-        return values
-    scaled = np.empty(values.shape, values.dtype)
-    np.ldexp(
-        as_pairs(values),
-        powers[..., None] if is_complex(values.dtype) else powers,
-        as_pairs(scaled),
-    )
-    return scaled
-
-
 def in_safe_range(matrices: Array, dtype: DType) -> tuple[Array, Array]:
     """A finite stack in `dtype`, in which no norm overflows and no large entry is subnormal.
 
@@ -122,7 +106,7 @@ def in_safe_range(matrices: Array, dtype: DType) -> tuple[Array, Array]:
     matrices, widest = matrices.astype(dtype, copy=False), np.finfo(dtype).maxexp
     exponents = np.frexp(largest_parts(matrices))[1]
     powers = exponents - exponents.clip(-widest // 2, widest - 24)
-    return times_power_of_two(matrices, -powers), powers
+    return times_power_of_two(matrices, -powers) if powers.any() else matrices, powers
 
 
 def deliver(out: Array, values: Array, what: str) -> None:

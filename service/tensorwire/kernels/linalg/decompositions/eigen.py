@@ -6,9 +6,10 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import DType, float_info, is_float
+from tensorwire.core.dtypes import DType, float_info, is_float, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import unravel
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg.decompositions import drivers, jacobi
 from tensorwire.kernels.linalg.decompositions.batches import (
     Cost,
@@ -20,8 +21,6 @@ from tensorwire.kernels.linalg.decompositions.batches import (
     refuse_non_finite,
     refuse_overflowed,
     slowness,
-    times_power_of_two,
-    wide_dtype,
     working_dtype,
 )
 

@@ -16,15 +16,15 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, is_complex
 from tensorwire.core.shapes import Shape
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.decompositions.batches import SIGN_TIE, Cost, slowness, working_dtype
-from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View
-from tensorwire.kernels.linalg.variants import at_start
+from tensorwire.kernels.vector.emitting import Buffer, Code, Register, Variable
+from tensorwire.kernels.vector.variants import at_start
 
 # Asymmetry of up to this many epsilons of the largest entry is rounding, wherever it is.
 ROUNDING_UNITS = 32
 # Convergence is quadratic, and takes at most about 7. Beyond that, only rounding is turned.
 _MOST_SWEEPS = 16
 
-Column: TypeAlias = list[Value]
+Column: TypeAlias = list[Register]
 Columns: TypeAlias = list[Column]
 
 
@@ -39,10 +39,10 @@ def cost(n: int, dtype: DType) -> Cost:
 
 
 class _Rotation(NamedTuple):
-    cosine: Value
-    sine: Value
+    cosine: Register
+    sine: Register
 
-    def turn(self, first: Value, second: Value) -> tuple[Value, Value]:
+    def turn(self, first: Register, second: Register) -> tuple[Register, Register]:
         return (
             self.cosine.times_plus(first, -(self.sine * second)),
             self.cosine.times_plus(second, self.sine * first),
@@ -52,29 +52,29 @@ class _Rotation(NamedTuple):
         matrix[p], matrix[q] = map(list, zip(*map(self.turn, matrix[p], matrix[q]), strict=True))
 
 
-def _dot(first: Column, second: Column) -> Value:
+def _dot(first: Column, second: Column) -> Register:
     total = first[0] * second[0]
     for a, b in zip(first[1:], second[1:], strict=True):
         total = a.times_plus(b, total)
     return total
 
 
-def _largest(values: Iterable[Value]) -> Value:
-    return functools.reduce(Value.at_least, map(abs, values))
+def _largest(values: Iterable[Register]) -> Register:
+    return functools.reduce(Register.at_least, map(abs, values))
 
 
-def _negated_where(mask: Value, values: Column) -> Column:
+def _negated_where(mask: Register, values: Column) -> Column:
     return [(-value).where(mask, value) for value in values]
 
 
-def _towards(adjacent: Value, opposite: Value) -> _Rotation:
+def _towards(adjacent: Register, opposite: Register) -> _Rotation:
     length = _dot([adjacent, opposite], [adjacent, opposite]).sqrt()
     return _Rotation(adjacent / length, opposite / length)
 
 
 def _diagonalising(
-    first: Value, second: Value, coupling: Value, epsilon: float
-) -> tuple[_Rotation, Value]:
+    first: Register, second: Register, coupling: Register, epsilon: float
+) -> tuple[_Rotation, Register]:
     """The smaller rotation that makes a symmetric 2×2 diagonal, and the lanes that need it."""
     needed = coupling * coupling > abs(first * second) * epsilon**2 + epsilon**4
     gap, twice = second - first, coupling + coupling
@@ -83,7 +83,7 @@ def _diagonalising(
     return _towards(adjacent.where(needed, 1), opposite.where(needed, 0)), needed
 
 
-def _sweep(code: Code, matrices: list[Columns], step: Callable[[int, int], Value]) -> None:
+def _sweep(code: Code, matrices: list[Columns], step: Callable[[int, int], Register]) -> None:
     """Repeat `step` on each pair of columns, until it says that no lane needed it."""
     columns = [column for matrix in matrices for column in matrix]
     state = [[Variable(value) for value in column] for column in columns]
@@ -106,7 +106,9 @@ def _sweep(code: Code, matrices: list[Columns], step: Callable[[int, int], Value
     read_state()
 
 
-def _sort(keys: Column, *matrices: Columns, before: Callable[[Value, Value], Value]) -> None:
+def _sort(
+    keys: Column, *matrices: Columns, before: Callable[[Register, Register], Register]
+) -> None:
     """Order `keys`, and the columns of the matrices with them. Ties keep their order."""
     for end in reversed(range(len(keys))):
         for p, q in itertools.pairwise(range(end + 1)):
@@ -130,7 +132,7 @@ def _fix_signs(vectors: Columns, *partners: Columns) -> None:
 class _Group:
     """As many matrices as a vector has lanes, each scaled to a largest entry near 1."""
 
-    def __init__(self, code: Code, matrices: View, first: Value, n: int) -> None:
+    def __init__(self, code: Code, matrices: Buffer, first: Register, n: int) -> None:
         self._code, self._first, self._dtype = code, first, matrices.dtype
         self._lanes = VECTOR_BYTES // matrices.dtype.itemsize
         self._last = matrices.shape[0] - 1
@@ -146,12 +148,12 @@ class _Group:
         one = self.scale.like(1)
         self.identity = [[one.like(int(i == j)) for i in range(n)] for j in range(n)]
 
-    def _members(self) -> Iterator[tuple[Value, Value]]:
+    def _members(self) -> Iterator[tuple[Register, Register]]:
         """Lanes past the end repeat the last matrix."""
         for lane in self._code.range(0, self._lanes):
             yield lane, (self._first + lane).at_most(self._last)
 
-    def write(self, out: View, values: Iterable[Value]) -> None:
+    def write(self, out: Buffer, values: Iterable[Register]) -> None:
         room = self._code.room(self._dtype, len(values := list(values)), self._lanes)
         for entry, value in enumerate(values):
             # Adding 0 clears the sign of a zero, which further idle sweeps may change.
@@ -160,14 +162,14 @@ class _Group:
             for entry in range(len(values)):
                 out.dense().at(member).store(room.load(entry, lane), entry)
 
-    def write_values(self, out: View, scaled: Column) -> Value:
+    def write_values(self, out: Buffer, scaled: Column) -> Register:
         """Returns the lanes in which the matrix and its values are finite."""
         values = [value / self.scale for value in scaled]
         self.write(out, values)
         return self.finite & (_largest(values) <= float(self.limits.max))
 
 
-def _rows_of(matrix: Columns) -> Iterator[Value]:
+def _rows_of(matrix: Columns) -> Iterator[Register]:
     return itertools.chain(*zip(*matrix, strict=True))
 
 
@@ -182,11 +184,11 @@ def _triangulate(work: Columns, u: Columns) -> None:
         rotation.turn_columns(u, p, q)
 
 
-def _svd_of(code: Code, group: _Group, s: View, u_out: View, vh_out: View) -> Value:
+def _svd_of(code: Code, group: _Group, s: Buffer, u_out: Buffer, vh_out: Buffer) -> Register:
     """Turn the columns until they are orthogonal. They are then `U` times `S`."""
     work, u, v = group.columns, list(group.identity), list(group.identity)
 
-    def step(p: int, q: int) -> Value:
+    def step(p: int, q: int) -> Register:
         products = _dot(work[p], work[p]), _dot(work[q], work[q]), _dot(work[p], work[q])
         rotation, needed = _diagonalising(*products, 2 * float(group.limits.eps))
         for matrix in work, v:
@@ -206,14 +208,14 @@ def _svd_of(code: Code, group: _Group, s: View, u_out: View, vh_out: View) -> Va
     return group.write_values(s, values)
 
 
-def _eigh_of(code: Code, group: _Group, out: View, vectors: View) -> Value:
+def _eigh_of(code: Code, group: _Group, out: Buffer, vectors: Buffer) -> Register:
     given, n, epsilon = group.columns, len(group.columns), float(group.limits.eps)
     skew = _largest(given[p][q] - given[q][p] for p, q in itertools.combinations(range(n), 2))
     # Only the upper triangle is kept: entry [i, j] is `upper[j][i]`.
     upper = [[(given[j][i] + given[i][j]) * 0.5 for i in range(j + 1)] for j in range(n)]
     basis = group.identity
 
-    def step(p: int, q: int) -> Value:
+    def step(p: int, q: int) -> Register:
         coupling = upper[q][p]
         rotation, needed = _diagonalising(upper[p][p], upper[q][q], coupling, epsilon / 2)
         shift = rotation.sine / rotation.cosine * coupling
@@ -234,7 +236,7 @@ def _eigh_of(code: Code, group: _Group, out: View, vectors: View) -> Value:
     return group.write_values(out, values) & symmetric
 
 
-def _decompose(code: Code, matrices: View, *results: View, n: int, symmetric: bool) -> Value:
+def _decompose(code: Code, matrices: Buffer, *results: Buffer, n: int, symmetric: bool) -> Register:
     """Members are flat. Returns whether any is not finite, in range and, if need be, symmetric."""
     doubts = Variable(code.integer(0))
     for first in code.range(0, matrices.shape[0], VECTOR_BYTES // matrices.dtype.itemsize):

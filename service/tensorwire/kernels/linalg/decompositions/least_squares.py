@@ -7,8 +7,9 @@ comes with its `rtol`, the share of its largest singular value up to which the o
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import DType, wide_dtype
 from tensorwire.core.job import Job
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg.decompositions import qr, singular
 from tensorwire.kernels.linalg.decompositions.batches import (
     Cost,
@@ -17,8 +18,6 @@ from tensorwire.kernels.linalg.decompositions.batches import (
     in_safe_range,
     largest_parts,
     slowness,
-    times_power_of_two,
-    wide_dtype,
 )
 from tensorwire.kernels.linalg.products import multiply
 

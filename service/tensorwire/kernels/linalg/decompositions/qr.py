@@ -7,13 +7,13 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, is_complex
 from tensorwire.core.job import Job
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg import blas, lapack
 from tensorwire.kernels.linalg.decompositions.batches import (
     Cost,
     deliver,
     in_safe_range,
     slowness,
-    times_power_of_two,
     working_dtype,
 )
 

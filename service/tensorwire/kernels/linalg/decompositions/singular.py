@@ -5,6 +5,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import Job
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg import products
 from tensorwire.kernels.linalg.decompositions import drivers, jacobi, qr
 from tensorwire.kernels.linalg.decompositions.batches import (
@@ -15,7 +16,6 @@ from tensorwire.kernels.linalg.decompositions.batches import (
     refuse_non_finite,
     refuse_overflowed,
     slowness,
-    times_power_of_two,
     working_dtype,
 )
 

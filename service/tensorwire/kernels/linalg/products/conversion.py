@@ -5,8 +5,8 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT16, DType, is_float
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, View, is_loadable
-from tensorwire.kernels.linalg.variants import emitted
+from tensorwire.kernels.vector.emitting import Buffer, Code, is_loadable
+from tensorwire.kernels.vector.variants import emitted
 
 
 def is_read_as(source: DType, target: DType) -> bool:
@@ -16,7 +16,7 @@ def is_read_as(source: DType, target: DType) -> bool:
 
 
 @emitted
-def _widen_rows(code: Code, out: View, source: View) -> None:
+def _widen_rows(code: Code, out: Buffer, source: Buffer) -> None:
     """A row fills a vector. Its last vector may overlap the one before."""
     (count, rows, columns), lanes = out.shape, VECTOR_BYTES // out.dtype.itemsize
     for member in code.range(0, count):

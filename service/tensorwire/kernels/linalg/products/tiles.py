@@ -15,8 +15,8 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Operand, Value, Variable, View, transposed
-from tensorwire.kernels.linalg.variants import at_start, once_worthwhile
+from tensorwire.kernels.vector.emitting import Buffer, Code, Operand, Register, Variable, transposed
+from tensorwire.kernels.vector.variants import at_start, once_worthwhile
 
 RUN = 256
 # A tile is two vectors wide. Its sums, one row of `right` and one factor fill 15 of 16 registers.
@@ -35,7 +35,7 @@ def _padded(width: int) -> int:
     return 1 << (width - 1).bit_length()
 
 
-def _load_row(row: View, first: Operand, width: int, dense: bool) -> Value:
+def _load_row(row: Buffer, first: Operand, width: int, dense: bool) -> Register:
     """`width` elements, with the last repeated to fill a vector."""
     row = row.starting(first)
     values = row.load(lanes=width) if dense else row.load().lanes([0] * width)
@@ -44,13 +44,13 @@ def _load_row(row: View, first: Operand, width: int, dense: bool) -> Value:
     return values.lanes([min(lane, width - 1) for lane in range(_padded(width))])
 
 
-def _has_gaps(x: View, axis: int) -> Value:
+def _has_gaps(x: Buffer, axis: int) -> Register:
     return (x.strides[axis] < x.dtype.itemsize) | (x.strides[axis] > x.dtype.itemsize)
 
 
 def spread_rows(
-    code: Code, rows: Value, height: int, apart: Value | None = None
-) -> Iterator[list[Value]]:
+    code: Code, rows: Register, height: int, apart: Register | None = None
+) -> Iterator[list[Register]]:
     """A loop over the rows, `height` at a time. Past the end, a group repeats its first.
 
     A group's rows lie far apart, unless `apart` is false. The processor then fetches ahead on each
@@ -65,15 +65,15 @@ def spread_rows(
         yield [number.where(number < rows, first) for number in numbers]
 
 
-def _poison(so_far: Variable, values: list[Value]) -> None:
+def _poison(so_far: Variable, values: list[Register]) -> None:
     """Turn `so_far` from 0 into NaN if a value is not finite, or their sum is not."""
     total = functools.reduce(operator.add, values)
     so_far.value += total - total
 
 
 def _multiply_tiny(
-    code: Code, out: View, left: View, right: View, sizes: tuple[int, int, int], dense: bool
-) -> Value:
+    code: Code, out: Buffer, left: Buffer, right: Buffer, sizes: tuple[int, int, int], dense: bool
+) -> Register:
     rows, depth, width = sizes
     zero = code.zeros(out.dtype, _padded(width))
     poison = Variable(zero)
@@ -92,11 +92,11 @@ def _multiply_tiny(
 class _Panel(NamedTuple):
     """One run of the terms, for as many strips as are packed at a time."""
 
-    strips: Value
+    strips: Register
     # Where the last strip of the whole product starts.
-    last_column: Value
-    length: Value
-    adds: Value
+    last_column: Register
+    length: Register
+    adds: Register
 
 
 class _Tiles:
@@ -114,7 +114,7 @@ class _Tiles:
         self._strips = code.room(dtype, _PACKED_ELEMENTS // self._lanes, self._lanes)
         self._lines = code.room(dtype, self.height, RUN + 16)
 
-    def add_panel(self, target: View, a: View, b: View, panel: _Panel) -> None:
+    def add_panel(self, target: Buffer, a: Buffer, b: Buffer, panel: _Panel) -> None:
         self._pack_strips(b, panel)
         for numbers in spread_rows(
             self._code, a.shape[0], self.height, a.strides[1] < a.strides[0]
@@ -135,10 +135,10 @@ class _Tiles:
                     place.store(total.value.lanes(list(range(self.width))))
                 _poison(self.poison, [total.value for total in sums])
 
-    def _pack_strips(self, b: View, panel: _Panel) -> None:
+    def _pack_strips(self, b: Buffer, panel: _Panel) -> None:
         """Either way, `b` is read in the order in which it lies."""
 
-        def pack(strip: Value, k: Value, dense: bool) -> None:
+        def pack(strip: Register, k: Register, dense: bool) -> None:
             column = (strip * self.width).at_most(panel.last_column)
             values = _load_row(b.at(k), column, self.width, dense)
             self._strips.store(values, strip * panel.length + k)
@@ -153,7 +153,7 @@ class _Tiles:
                 for k in self._code.range(self._pack_squares(b, strip, panel), panel.length):
                     pack(strip, k, dense=False)
 
-    def _pack_squares(self, b: View, strip: Value, panel: _Panel) -> Operand:
+    def _pack_squares(self, b: Buffer, strip: Register, panel: _Panel) -> Operand:
         """Transpose a column-major `b` a square at a time. Returns how many terms that did."""
         side = VECTOR_BYTES // b.dtype.itemsize
         if self.width % side:
@@ -167,7 +167,7 @@ class _Tiles:
                     self._strips.store(row, strip * panel.length + k + i, first)
         return done
 
-    def _packed_if_worthwhile(self, lines: list[View], panel: _Panel) -> list[View]:
+    def _packed_if_worthwhile(self, lines: list[Buffer], panel: _Panel) -> list[Buffer]:
         """Terms that lie far apart would push one another out of the cache for each strip."""
         if self.width * lines[0].dtype.itemsize < _TILE_BYTES:
             return lines
@@ -180,7 +180,7 @@ class _Tiles:
         starts = [self._lines.at(i).start.where(packs, line.start) for i, line in enumerate(lines)]
         return [lines[0]._replace(start=start, strides=(stride,)) for start in starts]
 
-    def _sum_run(self, lines: list[View], factors: View, length: Value) -> list[Variable]:
+    def _sum_run(self, lines: list[Buffer], factors: Buffer, length: Register) -> list[Variable]:
         sums = [Variable(self._zero) for _ in lines]
         for k in self._code.range(0, length):
             factor = factors.load(k, lanes=self._lanes)
@@ -190,7 +190,7 @@ class _Tiles:
                 total.value = pair[0].times_plus(pair[1], total.value)
         return sums
 
-    def _add_earlier_runs(self, sums: list[Variable], places: list[View], done: Value) -> None:
+    def _add_earlier_runs(self, sums: list[Variable], places: list[Buffer], done: Register) -> None:
         """The strip before has added this run to the first `done` columns already."""
         is_done = done.first_lanes(self._lanes)
         for total, place in zip(sums, places, strict=True):
@@ -199,8 +199,8 @@ class _Tiles:
 
 
 def _multiply_tiles(
-    code: Code, out: View, left: View, right: View, tile: tuple[int, int], distances: bool
-) -> Value:
+    code: Code, out: Buffer, left: Buffer, right: Buffer, tile: tuple[int, int], distances: bool
+) -> Register:
     (count, _, columns), depth = out.shape, left.shape[2]
     tiles = _Tiles(code, out.dtype, tile, distances)
     most_strips = code.integer(_PACKED_ELEMENTS // _padded(tiles.width)) / depth.at_most(RUN)

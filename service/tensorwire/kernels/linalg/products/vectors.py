@@ -9,10 +9,10 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
-from tensorwire.kernels.linalg.emitting import Code, Value, Variable, View
 from tensorwire.kernels.linalg.products.conversion import converted
 from tensorwire.kernels.linalg.products.tiles import spread_rows
-from tensorwire.kernels.linalg.variants import Writer, at_start, once_worthwhile
+from tensorwire.kernels.vector.emitting import Buffer, Code, Register, Variable
+from tensorwire.kernels.vector.variants import Writer, at_start, once_worthwhile
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
@@ -22,19 +22,19 @@ _STREAMS = 4
 _STRIP_VECTORS = 64
 
 
-def _sum_lanes(vector: Value, lanes: int) -> Value:
+def _sum_lanes(vector: Register, lanes: int) -> Register:
     while lanes := lanes // 2:
         vector = vector.lanes(list(range(lanes))) + vector.lanes(list(range(lanes, 2 * lanes)))
     return vector
 
 
-def _sum_in_halves(values: list[Value]) -> Value:
+def _sum_in_halves(values: list[Register]) -> Register:
     while half := len(values) // 2:
         values = [low + high for low, high in zip(values[:half], values[half:], strict=True)]
     return values[0]
 
 
-def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) -> None:
+def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height: int) -> None:
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
     for member in code.range(0, count):
@@ -62,7 +62,7 @@ def _by_rows(code: Code, out: View, matrices: View, vectors: View, height: int) 
                 out.store(total.value, member, number)
 
 
-def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
+def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> None:
     """The rows fill a vector. The last vector of them may overlap the one before."""
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, lanes = matrices.dense(1), VECTOR_BYTES // dtype.itemsize
@@ -70,13 +70,15 @@ def _by_columns(code: Code, out: View, matrices: View, vectors: View) -> None:
     # The padding keeps the partial sums of one row out of a single cache set.
     sums, totals = code.room(dtype, lanes, strip + 2 * lanes), code.room(dtype, 1, strip)
 
-    def values(member: Value, row: Value, k: Value) -> Value:
+    def values(member: Register, row: Register, k: Register) -> Register:
         return matrices.load(member, row.at_most(rows - lanes), k, lanes=lanes, dtype=dtype)
 
-    def factor(member: Value, k: Value) -> Value:
+    def factor(member: Register, k: Register) -> Register:
         return vectors.load(member, k).lanes([0] * lanes)
 
-    def add_columns(member: Value, first: Value, height: Value, columns: list[Value]) -> None:
+    def add_columns(
+        member: Register, first: Register, height: Register, columns: list[Register]
+    ) -> None:
         """All belong to one partial sum."""
         partials = sums.at(columns[0] & (lanes - 1))
         factors = [factor(member, k) for k in columns]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import FLOAT64, DType, float_info
+from tensorwire.core.dtypes import FLOAT64, DType, float_info, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.errors import TensorwireError
@@ -15,7 +15,7 @@ from tensorwire.kernels.linalg.square.factoring import lane_cholesky
 from tensorwire.kernels.linalg.square.factoring.acceptance import clearly_regular, rounding_error
 from tensorwire.kernels.linalg.square.factoring.blocked import factor_cholesky, invert_lower
 from tensorwire.kernels.linalg.square.factoring.scaling import unit_scales
-from tensorwire.kernels.linalg.square.faults import Fault, matrix_error, non_finite_error
+from tensorwire.kernels.linalg.square.faults import MatrixFault, matrix_error, non_finite_error
 from tensorwire.kernels.linalg.square.probe import PROBE
 from tensorwire.kernels.linalg.square.stacks import (
     aligned_room,
@@ -28,7 +28,6 @@ from tensorwire.kernels.linalg.square.stacks import (
     multiply,
     strips_of,
     sums_of_squares,
-    wide_dtype,
 )
 
 _LARGEST_IN_LANES = 144
@@ -131,20 +130,20 @@ def _factor_by_blocks(job: Job, matrices: Array, out: Array, upper: bool) -> Arr
     errors = rounding_error(inverse_norms, lane_cholesky.LARGEST_ENTRY, n)
     regular = clearly_regular(inverse_norms, norms, errors, judging_epsilon(out.dtype))
 
-    faults = np.where(factors.completed, Fault.NONE, Fault.NOT_POSITIVE)
+    faults = np.where(factors.completed, MatrixFault.NONE, MatrixFault.NOT_POSITIVE)
     if (uneven := factors.completed & (2 * skews > math.sqrt(unit))).any():
         packed = factors.packed.mT[uneven].mT
         asymmetric = _are_asymmetric(job, matrices[uneven], scales[uneven], packed, unit)
-        faults[uneven] = np.where(asymmetric, Fault.NOT_SYMMETRIC, Fault.NONE)
+        faults[uneven] = np.where(asymmetric, MatrixFault.NOT_SYMMETRIC, MatrixFault.NONE)
         del packed
     del averages, factors
     if (suspect := ~np.isfinite(norms)).any():
         faults[suspect] = np.where(
-            all_finite(matrices[suspect]), Fault.NOT_POSITIVE, Fault.NON_FINITE
+            all_finite(matrices[suspect]), MatrixFault.NOT_POSITIVE, MatrixFault.NON_FINITE
         )
-    if (close := (faults == Fault.NONE) & ~regular).any():
+    if (close := (faults == MatrixFault.NONE) & ~regular).any():
         singular = inverse.are_singular(job, members(matrices, close))
-        faults[close] = np.where(singular, Fault.SINGULAR, Fault.NONE)
+        faults[close] = np.where(singular, MatrixFault.SINGULAR, MatrixFault.NONE)
     return faults
 
 
@@ -169,13 +168,17 @@ def _factor_stack(job: Job, matrices: Array, out: Array, upper: bool) -> Array |
 
 
 def _error(fault: int, position: int, batch: Shape, dtype: DType) -> TensorwireError:
-    if fault == Fault.NON_FINITE:
+    if fault == MatrixFault.NON_FINITE:
         return non_finite_error(position, batch)
-    if fault == Fault.NOT_SYMMETRIC:
+    if fault == MatrixFault.NOT_SYMMETRIC:
         kind = "Hermitian" if dtype.kind == "c" else "symmetric"
         problem = f"is not {kind}; give both of its triangles"
     else:
-        cause = ", since it is singular to its dtype's precision" if fault == Fault.SINGULAR else ""
+        cause = (
+            ", since it is singular to its dtype's precision"
+            if fault == MatrixFault.SINGULAR
+            else ""
+        )
         remedy = "if rounding is to blame, add a little to its diagonal"
         problem = f"is not positive definite{cause}; {remedy}"
     return matrix_error("NOT_POSITIVE_DEFINITE", f"{{matrix}} {problem}.", position, batch)
@@ -187,7 +190,7 @@ def cholesky(job: Job, out: Array, x: Array, upper: bool) -> None:
 
     def task(start: int, stop: int) -> None:
         faults = _factor_stack(job, matrices[start:stop], factors[start:stop], upper)
-        if faults is not None and (first := first_true(faults != Fault.NONE)) is not None:
+        if faults is not None and (first := first_true(faults != MatrixFault.NONE)) is not None:
             raise _error(faults[first], start + first, x.shape[:-2], out.dtype)
 
     job.split_range(len(matrices), _matrices_per_task(n), task)

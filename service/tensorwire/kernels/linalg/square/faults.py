@@ -2,13 +2,13 @@
 
 import enum
 
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, wide_dtype
 from tensorwire.core.shapes import Shape, unravel
 from tensorwire.errors import TensorwireError
-from tensorwire.kernels.linalg.square.stacks import judging_dtype, wide_dtype
+from tensorwire.kernels.linalg.square.stacks import judging_dtype
 
 
-class Fault(enum.IntEnum):
+class MatrixFault(enum.IntEnum):
     """Kept in int8 arrays, with an element for each matrix."""
 
     NONE = 0
@@ -41,10 +41,10 @@ def solving_error(
     wider = f"Send it as {DTYPE_NAMES[wide_dtype(dtype)]}, which may be enough"
     remedy = "Correct it" if precision == FLOAT64 else wider
     advice = f"{remedy}, or set on_singular to 'nan' to get NaN in its place."
-    if fault == Fault.SINGULAR:
+    if fault == MatrixFault.SINGULAR:
         code = "SINGULAR_MATRIX"
         problem = f"{{matrix}} is singular to {DTYPE_NAMES[precision]} precision. {advice}"
-    elif fault == Fault.NON_FINITE:
+    elif fault == MatrixFault.NON_FINITE:
         code = "NON_FINITE_INPUT"
         problem = "{matrix} holds NaN or infinity. Remove them, or set on_singular to 'nan'."
     else:

@@ -7,7 +7,7 @@ from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.kernels.linalg.square import costs
-from tensorwire.kernels.linalg.square.faults import Fault, solving_error
+from tensorwire.kernels.linalg.square.faults import MatrixFault, solving_error
 from tensorwire.kernels.linalg.square.gauss_jordan import methods
 from tensorwire.kernels.linalg.square.gauss_jordan.acceptance import FLOAT32_LIMITS, FLOAT64_LIMITS
 from tensorwire.kernels.linalg.square.refining.entries import refine_entries
@@ -59,16 +59,16 @@ def _finish_in_float64(
         radii, _ = bound_radius(
             job, members(inverses, close), members(wide, close), enough=1 / epsilon
         )
-        faults[close] = np.where(radii * epsilon < 1, Fault.NONE, Fault.SINGULAR)
+        faults[close] = np.where(radii * epsilon < 1, MatrixFault.NONE, MatrixFault.SINGULAR)
     if accepted.all():
         return faults
     del wide
     finite = all_finite(matrices)
-    faults[~finite] = Fault.NON_FINITE
+    faults[~finite] = MatrixFault.NON_FINITE
     if (hard := finite & ~accepted).any():
         refiner = Refiner(job, members(matrices, hard), epsilon)
         inverses[hard], solved = refiner.invert()
-        faults[hard] = np.where(solved, Fault.NONE, Fault.SINGULAR)
+        faults[hard] = np.where(solved, MatrixFault.NONE, MatrixFault.SINGULAR)
     return faults
 
 
@@ -89,7 +89,7 @@ def _redo(
     faults = _finish_in_float64(job, given, inverses, errors, unchecked, epsilon)
     out[chosen] = inverses = inverses.astype(out.dtype, copy=False)
     if not np.isfinite(inverses).all():
-        faults[(faults == Fault.NONE) & ~all_finite(inverses)] = Fault.OVERFLOW
+        faults[(faults == MatrixFault.NONE) & ~all_finite(inverses)] = MatrixFault.OVERFLOW
     return faults
 
 
@@ -121,7 +121,7 @@ def _invert_stack(job: Job, matrices: Array, out: Array) -> Array | None:
     inverses = np.empty(out.shape, FLOAT32)
     faults = _invert_real(job, matrices, inverses)
     out[...] = inverses
-    overflows = np.where(all_finite(out), Fault.NONE, Fault.OVERFLOW)
+    overflows = np.where(all_finite(out), MatrixFault.NONE, MatrixFault.OVERFLOW)
     faults = overflows if faults is None else np.where(faults, faults, overflows)
     return faults if faults.any() else None
 
@@ -130,7 +130,7 @@ def are_singular(job: Job, matrices: Array) -> Array:
     """Which matrices of a stack `invert` would call singular."""
     matrices = real_matrices(matrices) if matrices.dtype.kind == "c" else matrices
     faults = _invert_real(job, matrices, np.empty(matrices.shape, judging_dtype(matrices.dtype)))
-    return np.zeros(len(matrices), bool) if faults is None else faults == Fault.SINGULAR
+    return np.zeros(len(matrices), bool) if faults is None else faults == MatrixFault.SINGULAR
 
 
 def invert(job: Job, out: Array, x: Array, faults_as_nan: bool) -> None:
@@ -141,8 +141,8 @@ def invert(job: Job, out: Array, x: Array, faults_as_nan: bool) -> None:
         faults = _invert_stack(job, matrices[start:stop], inverses[start:stop])
         if faults is None:
             return
-        if not faults_as_nan and (first := first_true(faults != Fault.NONE)) is not None:
+        if not faults_as_nan and (first := first_true(faults != MatrixFault.NONE)) is not None:
             raise solving_error(faults[first], start + first, x.shape[:-2], out.dtype)
-        inverses[start:stop][faults != Fault.NONE] = not_a_number(out.dtype)
+        inverses[start:stop][faults != MatrixFault.NONE] = not_a_number(out.dtype)
 
     job.split_range(len(matrices), _matrices_per_task(costs.real_side(n, x.dtype)), task)

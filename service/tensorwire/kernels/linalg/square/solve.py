@@ -15,7 +15,7 @@ from tensorwire.kernels.linalg.square.factoring.blocked_solve import (
     columns_per_task,
     solve_by_blocks,
 )
-from tensorwire.kernels.linalg.square.faults import Fault, solving_error
+from tensorwire.kernels.linalg.square.faults import MatrixFault, solving_error
 from tensorwire.kernels.linalg.square.gauss_jordan import methods
 from tensorwire.kernels.linalg.square.probe import PROBE
 from tensorwire.kernels.linalg.square.refining.refinement import Refiner
@@ -124,10 +124,10 @@ def _solve_real(job: Job, matrices: Array, targets: Array, out: Array, faults: A
         job.check()
         chosen = rejected[start : start + step]
         finite = all_finite(members(matrices, chosen))
-        faults[chosen[~finite]], chosen = Fault.NON_FINITE, chosen[finite]
+        faults[chosen[~finite]], chosen = MatrixFault.NON_FINITE, chosen[finite]
         if len(chosen):
-            faults[chosen[~_redo(job, matrices, targets, out, chosen)]] = Fault.SINGULAR
-    out[faults != Fault.NONE] = np.nan
+            faults[chosen[~_redo(job, matrices, targets, out, chosen)]] = MatrixFault.SINGULAR
+    out[faults != MatrixFault.NONE] = np.nan
 
 
 def _solve_stacks(job: Job, matrices: Array, targets: Array, out: Array) -> tuple[Array, bool]:
@@ -160,7 +160,7 @@ def _grouping(a_shape: Shape, out_shape: Shape) -> tuple[int, ...]:
 
 
 def _refuse_first(faults: Array, batch: Shape, dtype: DType, field: str) -> None:
-    if (first := first_true(faults != Fault.NONE)) is not None:
+    if (first := first_true(faults != MatrixFault.NONE)) is not None:
         raise solving_error(faults.flat[first], first, batch, dtype, field)
 
 
@@ -196,5 +196,5 @@ def solve(job: Job, out: Array, a: Array, b: Array, faults_as_nan: bool) -> None
         np.copyto(out, not_a_number(out.dtype), where=failed[..., None, None])
         return
     _refuse_first(faults, a.shape[:-2], out.dtype, "a")
-    causes = np.where(all_finite(b), np.int8(Fault.OVERFLOW), np.int8(Fault.NON_FINITE))
+    causes = np.where(all_finite(b), np.int8(MatrixFault.OVERFLOW), np.int8(MatrixFault.NON_FINITE))
     _refuse_first(np.asarray(causes * failed), out.shape[:-2], out.dtype, "b")

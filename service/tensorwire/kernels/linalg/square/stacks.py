@@ -16,10 +16,6 @@ _STRIP_ELEMENTS = 1 << 16
 _PRODUCT_ROWS = 128
 
 
-def wide_dtype(dtype: DType) -> DType:
-    return np.dtype(np.complex128) if dtype.kind == "c" else FLOAT64
-
-
 def judging_dtype(dtype: DType) -> DType:
     """The real dtype to whose precision a matrix is singular or not."""
     single = dtype.char == "F" or (dtype.kind in "fV" and dtype.itemsize <= 4)
@@ -93,15 +89,6 @@ def sums_of_squares(stack: Array) -> Array:
     """Of each matrix of a float64 or complex128 stack whose rows are contiguous."""
     parts = stack.view(FLOAT64)
     return np.asarray(np.einsum("cij,cij->ci", parts, parts).sum(axis=1))
-
-
-def times_power_of_two(values: Array, powers: Array) -> Array:
-    """`np.ldexp`, for complex numbers too."""
-    if values.dtype.kind != "c":
-        return np.asarray(np.ldexp(values, powers))
-    scaled = np.empty(values.shape, values.dtype)
-    scaled.real, scaled.imag = np.ldexp(values.real, powers), np.ldexp(values.imag, powers)
-    return scaled
 
 
 def rounding_remainders(values: Array) -> Array | None:

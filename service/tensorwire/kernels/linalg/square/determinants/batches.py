@@ -7,8 +7,9 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import DType, wide_dtype
 from tensorwire.core.job import Job
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg.square import costs
 from tensorwire.kernels.linalg.square.determinants.estimates import (
     LARGEST_IN_LANES,
@@ -24,8 +25,6 @@ from tensorwire.kernels.linalg.square.stacks import (
     all_finite,
     members,
     sizes_of,
-    times_power_of_two,
-    wide_dtype,
 )
 
 _TASK_ELEMENTS = 1 << 17

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT64, INT64
+from tensorwire.core.dtypes import FLOAT64, INT64, wide_dtype
 from tensorwire.core.job import Job
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg.square.factoring import lane_lu
 from tensorwire.kernels.linalg.square.factoring.acceptance import ERROR_LIMIT, rounding_error
 from tensorwire.kernels.linalg.square.factoring.blocked import LuFactors, factor_lu
@@ -24,8 +25,6 @@ from tensorwire.kernels.linalg.square.stacks import (
     real_matrices,
     rounding_remainders,
     sizes_of,
-    times_power_of_two,
-    wide_dtype,
 )
 
 LARGEST_IN_LANES = 128

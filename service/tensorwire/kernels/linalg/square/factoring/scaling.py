@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.kernels.linalg.square.factoring.acceptance import LARGEST_COLUMN_SCALE
 from tensorwire.kernels.linalg.square.stacks import (
     map_strips,
     sizes_of,
     sums_of_squares,
-    wide_dtype,
 )
 
 

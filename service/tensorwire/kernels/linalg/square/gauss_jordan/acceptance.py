@@ -2,7 +2,7 @@
 
 The error of Y, relative to its largest entry, is about ‖Y‖·‖B‖·epsilon while the pivots stay small,
 and grows with them. Undoing the scales can magnify it, so it is estimated both before and after.
-The larger estimate must be under `Limits.error`, and Y must also bring a probe vector back from B.
+The larger estimate must be under `Thresholds.error`, and Y must bring a probe vector back from B.
 
 A matrix is lopsided if its scales lie far apart. They may then have misled the pivoting, so every
 entry of Y·B must be right to rounding as well.
@@ -27,7 +27,7 @@ EVEN_SCALES = 16.0
 ENTRY_SLACK = 16
 
 
-class Limits(NamedTuple):
+class Thresholds(NamedTuple):
     epsilon: float
     # Half of the promised error.
     error: float
@@ -37,10 +37,10 @@ class Limits(NamedTuple):
     entry: float
 
 
-FLOAT32_LIMITS = Limits(epsilon=2.0**-23, error=5e-4, spread=2.0**10, entry=2.0**126)
-FLOAT64_LIMITS = Limits(epsilon=2.0**-52, error=5e-7, spread=2.0**40, entry=2.0**1022)
+FLOAT32_LIMITS = Thresholds(epsilon=2.0**-23, error=5e-4, spread=2.0**10, entry=2.0**126)
+FLOAT64_LIMITS = Thresholds(epsilon=2.0**-52, error=5e-7, spread=2.0**40, entry=2.0**1022)
 
 
 @inlined
-def limits_for(like: Pointer) -> Limits:
+def limits_for(like: Pointer) -> Thresholds:
     return FLOAT32_LIMITS if element_bytes(like) == 4 else FLOAT64_LIMITS

@@ -6,8 +6,9 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
+from tensorwire.kernels.exponents import times_power_of_two
 from tensorwire.kernels.linalg.square.refining.matching import match
-from tensorwire.kernels.linalg.square.stacks import multiply, sizes_of, times_power_of_two
+from tensorwire.kernels.linalg.square.stacks import multiply, sizes_of
 
 
 class Balanced(NamedTuple):

@@ -14,11 +14,11 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.kernels.jit import cache
 from tensorwire.kernels.jit.compiler import KERNELS
-from tensorwire.kernels.linalg.emitting import Code, Value
+from tensorwire.kernels.vector.emitting import Code, Register
 from tensorwire.kernels.vector.native import LoadedCode, compile_module, processor
 
 # `write(code, *views, **constants)`, which may return a truth value.
-Writer: TypeAlias = Callable[..., Value | None]
+Writer: TypeAlias = Callable[..., Register | None]
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
 # Each takes about 250 kB. One that is dropped is loaded from the disk again.

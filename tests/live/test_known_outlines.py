@@ -9,7 +9,7 @@ import pytest
 
 from tensorwire.core.dtypes import INT64
 from tensorwire.core.job import Job
-from tensorwire.formats.json.forms import KnownOutlines
+from tensorwire.formats.json.outlines import KnownOutlines
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.ops import OPS
 from tests.server import read_reply, request_head
