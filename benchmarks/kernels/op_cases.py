@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from benchmarks.inputs import integers, noise, positive_definite, well_conditioned
-from benchmarks.kernels.program_case import Bound, Inputs, ProgramCase, of_largest, ulps
+from benchmarks.kernels.program_case import Bound, Inputs, ProgramCase, of_each, of_largest, ulps
 
 _MATRIX = (-2, -1)
-_ROUNDED_ONCE = ulps(1)
+_ROUNDED_ONCE = ulps(0.5, cancels=True)
 # Tighter than the promise, which is 1e-4 of the sum of the terms' sizes.
 _PRODUCT = of_largest(1e-5)
 _BACKWARD_STABLE = of_largest(1e-5, (-1,))
@@ -107,7 +105,7 @@ _PRODUCTS = (
 )
 
 _FACTORISATIONS = (
-    _op("det 50000x4x4", "np.linalg.det(x)", _x(50000, 4, 4), ulps(1e-6 / np.finfo("f4").eps)),
+    _op("det 50000x4x4", "np.linalg.det(x)", _x(50000, 4, 4), of_each(1e-6)),
     _op(
         "solve 50000x4x4",
         "np.linalg.solve(a, b)",

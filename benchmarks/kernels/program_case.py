@@ -18,9 +18,18 @@ Bound = Callable[[np.ndarray, float], np.ndarray]
 _PEERS_SLACK = 1e-3
 
 
-def ulps(count: float) -> Bound:
-    # The second term is for the reference's own rounding, where float64 terms cancel.
-    return lambda values, eps: count * eps * abs(values) + 1e-12 * abs(values).max()
+def ulps(count: float, cancels: bool = False) -> Bound:
+    """Where terms cancel, the rounding of a float64 sum shows as well."""
+
+    def bound(values: np.ndarray, eps: float) -> np.ndarray:
+        last_places = np.ldexp(eps / 2, np.frexp(values)[1])
+        return count * last_places + cancels * 1e-12 * abs(values).max()
+
+    return bound
+
+
+def of_each(share: float) -> Bound:
+    return lambda values, _: share * abs(values)
 
 
 def of_largest(share: float, axes: tuple[int, ...] | None = None) -> Bound:

@@ -5,9 +5,10 @@ import numpy as np
 from benchmarks.inputs import noise, positive_definite
 from benchmarks.kernels.program_case import Inputs, ProgramCase, of_largest
 
+_NORMALISED = "((images.astype(np.float32) / 255 - mean) / std).transpose(0, 3, 1, 2)"
 _IMAGES = ProgramCase(
     "normalise 31x224x224x3 images, channels first",
-    "((images.astype(np.float32) / 255 - mean) / std).transpose(0, 3, 1, 2)",
+    _NORMALISED,
     lambda: {
         "images": noise((31, 224, 224, 3), "uint8"),
         "mean": np.float32([0.485, 0.456, 0.406]),
@@ -15,9 +16,13 @@ _IMAGES = ProgramCase(
     },
     of_largest(1e-6),
     numpy=[
-        "((images.astype(np.float32) / 255 - mean) / std).transpose(0, 3, 1, 2).copy()",
+        f"{_NORMALISED}.copy()",
         "planes = images.transpose(0, 3, 1, 2).astype(np.float32, order='C')\n"
         "(planes / 255 - mean[:, None, None]) / std[:, None, None]",
+    ],
+    jax=[
+        _NORMALISED,
+        "np.stack([(images[..., c] / np.float32(255) - mean[c]) / std[c] for c in range(3)], 1)",
     ],
     torch=[
         "planes = images.permute(0, 3, 1, 2).contiguous().float()\n"

@@ -8,7 +8,6 @@ import pytest
 
 from tensorwire.core.job import Job
 from tensorwire.engine import Engine, calls
-from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.blocks import groups
 from tensorwire.errors import TensorwireError
 from tests.support import assert_same_bits
@@ -50,13 +49,6 @@ ENDS = (
 )
 # The batch, the rows and the columns. A reduction's chunk has 4,096 terms.
 SIZES = ((), 61, 203), ((), 9000, 3), ((), 2, 8193), ((5,), 37, 70), ((2, 3), 50, 41), ((), 9, 2100)
-
-
-@pytest.fixture(scope="module")
-def unfused():
-    with Engine(threads=1) as single:
-        single.executor = Executor(single.limits._replace(fuses=False))
-        yield single
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import pytest
 from tensorwire.core.dtypes import REALS
 from tensorwire.core.job import Job
 from tensorwire.engine import Engine, calls
-from tensorwire.engine.executor import Executor
 from tensorwire.errors import TensorwireError
 from tensorwire.kernels.fused import kernel
 from tensorwire.ops import OPS
@@ -20,13 +19,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 # On both sides of each limit: narrow and flat rows, terms across a tile, a chunk, a thread's share.
 LENGTHS = (1, 2, 3, 4, 7, 9, 16, 31, 33, 70, 129, 300, 4096, 4099, 9000)
 COMMON = ("add", "subtract", "multiply", "maximum", "abs", "negative", "less", "signbit")
-
-
-@pytest.fixture(scope="module")
-def unfused():
-    with Engine(threads=1) as single:
-        single.executor = Executor(single.limits._replace(fuses=False))
-        yield single
 
 
 @pytest.fixture
