@@ -20,7 +20,15 @@ CODES = {
 }  # fmt: skip
 LARGEST = {"e": 65504.0, "f": 3.4e38, "d": 1.7e308}
 INDICES = ("indices", "segment_ids")
-PROGRAMS = ("{op}(a)", "{op}(a, b)", "a * 2 + b", "a[a > b]", "a[..., :1] = 0\na", "a.T, b")
+PROGRAMS = (
+    "{op}(a)",
+    "{op}(a, b)",
+    "a * 2 + b",
+    "a[a > b]",
+    "a[..., :1] = 0\na",
+    "a.T, b",
+    "load('fuzzed/a') + b",
+)
 RECIPES = ("evaluate", "pipeline", "plan")
 
 
@@ -108,6 +116,8 @@ class Mender:
         }
 
     def fields(self, op, given, make):
+        if op == "load":
+            return {"op": op, "name": self.random.choice(["fuzzed", "fuzzed/a", "absent"])}
         return {name: self.parameter(name, v) for name, v in given.items()} | self.inputs(op, make)
 
     def steps(self, given):
@@ -133,7 +143,7 @@ class Mender:
             return body | {"inputs": inputs, "program": self.program(), "outputs": None}
         if op == "plan":
             inputs = {k: {"dtype": t["dtype"], "shape": t["shape"]} for k, t in inputs.items()}
-            body = {name: value for name, value in body.items() if name != "program"}
+            body = {name: value for name, value in body.items() if name not in ("program", "entry")}
         return body | {"inputs": inputs, "steps": self.steps(body.get("steps")), "outputs": None}
 
     def mend_query(self, name, value):
