@@ -106,7 +106,7 @@ def test_inputs_in_any_layout_are_read_and_left_unchanged(engine):
         with refused("INVALID_TENSOR"):
             engine.run("transpose", x=bad)
     with refused("UNSUPPORTED_DTYPE"):
-        engine.run("transpose", x=np.zeros(1, "c8"))
+        engine.run("transpose", x=np.zeros(1, "datetime64[s]"))
 
 
 def holding(budget, mebibytes):
