@@ -36,8 +36,9 @@ def test_in_node(project, environment, suite):
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
 
 
-def test_the_manuals_examples_run(project, server):
-    page = (ROOT / "docs/javascript.md").read_text()
+@pytest.mark.parametrize("name", ["README.md", "docs/javascript.md"])
+def test_the_manuals_examples_run(project, server, name):
+    page = (ROOT / name).read_text()
     blocks = re.findall(r"^```js\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     code = "\n".join(blocks).replace("localhost:8000", f"localhost:{server.port}")
     (project / "manual.mjs").write_text(code)

@@ -38,6 +38,17 @@ CHOOSE_AND_READ = """async id => {
 }"""
 
 
+def as_the_page_fills_it(value):
+    """The page leaves the usual dtypes unstated, and JavaScript writes 1.0 as 1."""
+    if isinstance(value, list):
+        return [as_the_page_fills_it(item) for item in value]
+    if isinstance(value, dict):
+        usual = ("bool", "int32", "int64", "float32", "float64")
+        unstated = "dtype" if "data" in value and value.get("dtype") in usual else None
+        return {key: as_the_page_fills_it(item) for key, item in value.items() if key != unstated}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def test_every_listed_example_gives_the_servers_own_answer(playground, server):
     listed = server.http.get("/v1/ops").json()
     assert playground.page.locator("#choice option").count() == len(listed["ops"])
@@ -46,17 +57,16 @@ def test_every_listed_example_gives_the_servers_own_answer(playground, server):
         (f"pipeline/{p['name']}", "/v1/pipeline", p["example"]) for p in listed["pipelines"]
     ]
     for choice, path, example in examples:
-        reply = server.http.post(path, json=example).json()
+        reply = server.http.post(path, json=as_the_page_fills_it(example)).json()
         expected = reply.get("outputs", reply)
         figures = playground.page.evaluate(CHOOSE_AND_READ, choice)
         assert [figure["name"] for figure in figures] == list(expected), choice
         for figure, tensor in zip(figures, expected.values(), strict=True):
-            assert f" {tensor['shape']}" in figure["facts"], choice
+            assert f"{tensor['dtype']} {tensor['shape']}" in figure["facts"], choice
             shown = [float({"true": 1, "false": 0}.get(text, text)) for text in figure["cells"]]
             wanted = np.array(tensor["data"], float).ravel()[: len(shown)]
             assert shown, choice
-            # The page leaves the examples' dtypes out, so it has float64 where they have float32.
-            assert shown == pytest.approx(wanted, rel=1e-5, abs=1e-6, nan_ok=True), choice
+            assert shown == pytest.approx(wanted, rel=1e-7, nan_ok=True), choice
 
 
 def test_ops_can_be_found_by_name_or_summary(playground):
