@@ -6,14 +6,19 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 RUNTIME := $(VENV)/runtime.stamp
 DEV := $(VENV)/dev.stamp
 
-.PHONY: run test test-ecosystem lint format generate lock
+.PHONY: run compiled test test-ecosystem lint format generate lock
 
 run: $(RUNTIME)
 	exec $(BIN)/tensorwire serve $(ARGS)
 
-test: $(DEV)
+# Tests start many processes, and each would compile the source if bytecode may not be saved.
+compiled: $(RUNTIME)
+	$(BIN)/python -m compileall -q service
 	$(BIN)/tensorwire compile
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The third worker uses the time that the others spend waiting on servers.
+test: $(DEV) compiled
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Tests that need more than Python. Each file in make/ adds its own.
 test-ecosystem:

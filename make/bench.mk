@@ -5,12 +5,10 @@ BENCH_TORCH ?= torch==2.13.0+cpu
 
 .PHONY: bench stress
 
-bench: $(RUNTIME) $(BENCH_PEERS) .venv-bench-kernels/torch.stamp
-	$(BIN)/tensorwire compile
+bench: $(RUNTIME) $(BENCH_PEERS) .venv-bench-kernels/torch.stamp compiled
 	exec $(BIN)/python -m benchmarks $(ARGS)
 
-stress: $(DEV)
-	$(BIN)/tensorwire compile
+stress: $(DEV) compiled
 	exec $(BIN)/python -m benchmarks.stress $(ARGS)
 
 .venv-bench-%/peer.stamp: requirements/bench-%.txt

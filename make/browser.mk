@@ -7,7 +7,7 @@ GECKODRIVER := build/geckodriver
 
 test-ecosystem: test-browser
 
-test-browser: $(BROWSER_TOOLS) $(GECKODRIVER)/tools.stamp
+test-browser: $(BROWSER_TOOLS) $(GECKODRIVER)/tools.stamp compiled
 	$(BIN)/pytest $(wildcard tests/ecosystem/test_playground*.py) $(ARGS)
 
 # Retakes the README's picture.

@@ -23,8 +23,7 @@ examples: clients $(CLIENTS)/java/classes/Example.class $(CLIENTS)/go/example \
 test-ecosystem: test-clients
 
 # The examples' tests build them, while the fuzzer runs on the other core.
-test-clients: $(DEV) $(CLIENT_TOOLS)
-	$(BIN)/tensorwire compile
+test-clients: $(DEV) $(CLIENT_TOOLS) compiled
 	$(BIN)/pytest -n 2 --dist loadfile \
 		tests/ecosystem/test_schemathesis.py tests/ecosystem/test_generated_clients.py $(ARGS)
 

@@ -7,8 +7,7 @@ DEPLOY_TOOLS := build/deploy-tools
 test-ecosystem: test-deploy
 
 # Needs nginx and micromamba.
-test-deploy: $(DEV) $(DEPLOY) $(DEPLOY_TOOLS)/tools.stamp
-	$(BIN)/tensorwire compile
+test-deploy: $(DEV) $(DEPLOY) $(DEPLOY_TOOLS)/tools.stamp compiled
 	PATH="$(abspath $(BIN)):$$PATH:/usr/sbin" \
 		$(BIN)/pytest tests/ecosystem/test_manifests.py $(wildcard tests/ecosystem/test_nginx*.py) $(ARGS)
 

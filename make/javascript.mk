@@ -3,5 +3,5 @@
 
 test-ecosystem: test-javascript
 
-test-javascript: $(DEV) build/clients/typescript/installed.stamp
+test-javascript: $(DEV) build/clients/typescript/installed.stamp compiled
 	$(BIN)/pytest tests/ecosystem/test_javascript.py $(ARGS)

@@ -5,8 +5,7 @@ S3_TOOLS := build/s3-tools
 
 test-ecosystem: test-store
 
-test-store: $(DEV) $(S3_TOOLS)/tools.stamp
-	$(BIN)/tensorwire compile
+test-store: $(DEV) $(S3_TOOLS)/tools.stamp compiled
 	$(BIN)/pytest $(wildcard tests/ecosystem/test_store_*.py) $(ARGS)
 
 $(S3_TOOLS)/tools.stamp: make/store.mk

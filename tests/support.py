@@ -3,6 +3,8 @@
 import contextlib
 import io
 import math
+import threading
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -149,3 +151,22 @@ def results_of(runner, op, fields):
     """All of an op's results by name, from an engine or a client."""
     results = runner.run(op.name, **fields)
     return results if len(op.outputs) > 1 else {"result": results}
+
+
+@contextlib.contextmanager
+def traced_memory():
+    """Gives a function for the peak so far. No code is compiled meanwhile, as all threads count."""
+    from tensorwire.kernels.fused import kernel
+    from tensorwire.kernels.vector import variants
+
+    for thread in threading.enumerate():
+        if thread.name in ("tensorwire-tailor", "tensorwire-variant"):
+            thread.join()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernel, "TAILOR_AFTER", 2**80)
+        patch.setattr(variants, "WORTH_COMPILING", 2**80)
+        tracemalloc.start()
+        try:
+            yield lambda: tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()

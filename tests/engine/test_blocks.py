@@ -1,7 +1,6 @@
 """Running a block at a time changes no bit and no error, and holds no whole intermediate."""
 
 import contextlib
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from tensorwire.core.job import Job
 from tensorwire.engine import Engine, calls
 from tensorwire.engine.planning.blocks import groups
 from tensorwire.errors import TensorwireError
-from tests.support import assert_same_bits
+from tests.support import assert_same_bits, traced_memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -232,10 +231,7 @@ def test_no_whole_intermediate_is_planned_or_held(random, program):
     # A plain job has one thread, and takes its memory from NumPy, where it can be traced.
     call = calls.program({"program": program, "inputs": inputs, "outputs": None})
     execution = engine.executor.prepare(Job(), call)
-    tracemalloc.start()
-    try:
+    with traced_memory() as most:
         execution.finish()
-        _, held = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+        held = most()
     assert held < min(plan.peak_bytes, whole_bytes / 8)

@@ -1,5 +1,4 @@
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.errors import TensorwireError
 from tensorwire.ops import OPS
-from tests.support import assert_same_bits, random_values, refused
+from tests.support import assert_same_bits, random_values, refused, traced_memory
 
 A = np.array([[1.0, 0], [1, 1], [1, 2]])
 MEGABYTE = np.zeros((512, 512), "f4")
@@ -191,10 +190,9 @@ def assert_within_plan(monkeypatch, inputs, steps):
     monkeypatch.setattr(buffers, "SMALLEST_POOLED", 2**62)
     with Engine(threads=2) as engine:
         engine.pipeline(inputs, steps)
-        tracemalloc.start()
-        engine.pipeline(inputs, steps)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        with traced_memory() as most:
+            engine.pipeline(inputs, steps)
+            peak = most()
     # Python's own objects are not part of the plan.
     assert peak <= working_bytes(inputs, steps, threads=2) + 150_000
     return peak

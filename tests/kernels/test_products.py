@@ -1,7 +1,6 @@
 import itertools
 import math
 import threading
-import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -14,7 +13,7 @@ from tensorwire.core.job import Job
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.kernels.linalg.products import Product, Sizes, tiles
 from tensorwire.kernels.vector import variants
-from tests.support import assert_same_bits, generators, random_values
+from tests.support import assert_same_bits, generators, random_values, traced_memory
 
 # One or more for each method, with edges, several blocks and several spans.
 SIZES = [
@@ -123,12 +122,9 @@ def test_memory_stays_within_the_plan(sizes, given_as, dtype, value):
     left = np.full(sizes[:3], value, given_as)
     right = np.full((sizes.members, *sizes[2:]), value, dtype)
     product(left[:, :20, :600], right[:, :600], dtype)
-    tracemalloc.start()
-    try:
+    with traced_memory() as most:
         out, _ = product(left, right, dtype)
-        peak = tracemalloc.get_traced_memory()[1] - out.nbytes
-    finally:
-        tracemalloc.stop()
+        peak = most() - out.nbytes
     assert peak <= Product(sizes, out.dtype).task_bytes <= 32 << 20
 
 

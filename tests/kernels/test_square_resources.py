@@ -1,7 +1,5 @@
 """The house rules for square matrices: the same bits, planned memory, and a chance to stop."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,7 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.engine import Engine
 from tensorwire.ops import OPS
 from tests.square_matrices import from_triangles, with_condition
-from tests.support import assert_same_bits
+from tests.support import assert_same_bits, traced_memory
 
 each_op = pytest.mark.parametrize("op", ["inverse", "solve", "det", "slogdet", "cholesky"])
 
@@ -82,12 +80,9 @@ def test_the_slow_paths_keep_to_the_planned_memory(op, shape, dtype, condition, 
     # Compiling a kernel, and finding the primes, happen once.
     with np.errstate(all="ignore"):
         kernel.fill(Job(), *arguments)
-        tracemalloc.start()
-        try:
+        with traced_memory() as most:
             kernel.fill(Job(), *arguments)
-            _, peak = tracemalloc.get_traced_memory()
-        finally:
-            tracemalloc.stop()
+            peak = most()
     # The smallest steps are dwarfed by Python's own objects.
     assert peak <= kernel.scratch_bytes + kernel.task_bytes + 50_000
 

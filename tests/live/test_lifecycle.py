@@ -74,15 +74,27 @@ def test_a_port_in_use_is_a_failure(server):
     assert "address already in use" in ended.stdout.lower()
 
 
+# All the kernels would take a minute. `make stress` times a whole start with an empty cache.
+FEWER_KERNELS = """
+import tensorwire.api.runtime
+from tensorwire.cli import app
+from tensorwire.kernels.jit.compiler import KERNELS
+
+KERNELS[:] = [kernel for kernel in KERNELS if ".json." in kernel.name]
+app()
+"""
+
+
 def test_with_no_usable_cache_it_is_live_at_once_and_ready_later(tmp_path):
     (tmp_path / "file").touch()
     with Server(
-        env={"NUMBA_CACHE_DIR": str(tmp_path / "file/cache")}, wait_for="/health/live"
+        env={"NUMBA_CACHE_DIR": str(tmp_path / "file/cache")},
+        command=[sys.executable, "-c", FEWER_KERNELS],
+        wait_for="/health/live",
     ) as server:
         assert server.http.get("/health/ready").status_code == 503
-        assert server.http.post("/v1/ops/inverse", content=BODY).json()["result"]["data"] == [
-            [0.25]
-        ]
+        reply = server.http.post("/v1/ops/transpose", content=BODY)
+        assert reply.json()["result"]["data"] == [[4]]
         wait_until(lambda: server.answers("/health/ready"), timeout=180)
         assert "OVERLOADED" not in server.http.get("/metrics").text
 

@@ -1,5 +1,6 @@
 """`tensorwire serve`, whose flags are the settings."""
 
+import gc
 import inspect
 import os
 from collections.abc import Sequence
@@ -50,8 +51,12 @@ def _serve(**flags: object) -> None:
         raise typer.Exit(2) from None
     # BLAS runs on one thread. Saying so before it loads keeps it from starting idle ones.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Imports leave little garbage, and collections would take a fifth of their time.
+    gc.disable()
     from tensorwire.api.server import serve
 
+    gc.freeze()
+    gc.enable()
     serve(settings)
 
 

@@ -2,8 +2,7 @@
 
 import re
 
-from tensorwire.errors import quote
-from tensorwire.graph.fields import invalid_request
+from tensorwire.errors import TensorwireError, quote
 
 STORE_NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,127}")
 STORE_NAME_RULE = "1 to 128 of a-z, 0-9, '_', '.' and '-', starting with a letter or a digit"
@@ -11,5 +10,6 @@ STORE_NAME_RULE = "1 to 128 of a-z, 0-9, '_', '.' and '-', starting with a lette
 
 def check_entry_name(name: str) -> str:
     if not STORE_NAME.fullmatch(name):
-        raise invalid_request(f"{quote(name)} cannot name an entry; use {STORE_NAME_RULE}.")
+        detail = f"{quote(name)} cannot name an entry; use {STORE_NAME_RULE}."
+        raise TensorwireError("INVALID_REQUEST", detail)
     return name

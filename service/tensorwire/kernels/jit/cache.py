@@ -83,7 +83,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         if (saved := read_verified(self._path(sig, target_context.codegen()))) is None:
             return None
-        target_context.refresh()
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(saved))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
