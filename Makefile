@@ -2,18 +2,18 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 RUNTIME := $(VENV)/runtime.stamp
 DEV := $(VENV)/dev.stamp
+# Bytecode is made as modules are first imported. It must be kept, since tests start many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run compiled test test-ecosystem lint format generate lock
 
 run: $(RUNTIME)
 	exec $(BIN)/tensorwire serve $(ARGS)
 
-# Tests start many processes, and each would compile the source if bytecode may not be saved.
 compiled: $(RUNTIME)
-	$(BIN)/python -m compileall -q service
 	$(BIN)/tensorwire compile
 
 # The third worker uses the time that the others spend waiting on servers.

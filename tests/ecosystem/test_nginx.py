@@ -265,6 +265,9 @@ def test_a_full_replica_passes_its_work_on(tmp_path, survivor):
             b"Authorization: Bearer %b\r\nExpect: 100-continue\r\n\r\n" % KEY.encode()
         )
         assert stalled.recv(100).startswith(b"HTTP/1.1 100")
+        stalled.sendall(bytes(6_999_000))
+        key = {"authorization": f"Bearer {KEY}"}
+        wait_until(lambda: full.metric("tensorwire_reserved_bytes", headers=key) > 6_999_000)
         with Proxy(tmp_path, [full.port, survivor.port]) as proxy:
             for number in range(2):
                 large_upload(proxy.http, number)
