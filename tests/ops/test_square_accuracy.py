@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import FLOATS, float_info
 from tensorwire.errors import TensorwireError
+from tensorwire.kernels.linalg.square.factoring import single_solve
 from tensorwire.kernels.linalg.square.refining import refinement
 from tests.square_matrices import (
     FAMILIES,
@@ -225,3 +226,31 @@ def test_singular_gram_matrices_have_no_factor(engine):
     for _ in range(60):
         with refused("NOT_POSITIVE_DEFINITE"):
             engine.run("cholesky", x=gram(random, random.integers(2, 9), 99))
+
+
+@pytest.fixture
+def _single_factors(monkeypatch):
+    monkeypatch.setattr(single_solve, "LEAST_SIDE", 1)
+
+
+@pytest.mark.usefixtures("_single_factors")
+@pytest.mark.parametrize("condition", [1e1, 1e3, 1e4, 1e5])
+def test_a_large_float32_system_is_right_with_either_factors(engine, condition):
+    random, n = np.random.default_rng(5), 400
+    left, right = np.linalg.qr(random.standard_normal((2, n, n)))[0]
+    units = 2.0 ** random.integers(-30, 30, (n, 1))
+    values = np.append(np.ones(n - 1), 1 / condition)
+    a = (units * (left * values @ right)).astype("f4")
+    b = (units * np.stack([random.standard_normal(n), np.zeros(n)], 1)).astype("f4")
+    # In float64 this is right to 1e-10, far inside what is asked.
+    exact = np.linalg.solve(a / units, b / units)
+    found = engine.run("solve", a=a, b=b)
+    assert (abs(found - exact).max(axis=0) <= 2e-7 * abs(exact).max(axis=0)).all()
+
+
+@pytest.mark.usefixtures("_single_factors")
+def test_a_large_singular_float32_system_is_refused_even_if_it_is_consistent(engine):
+    a = np.random.default_rng(5).integers(-9, 9, (400, 400)).astype("f4")
+    a[-1] = a[0] + a[1]
+    with refused("SINGULAR_MATRIX"):
+        engine.run("solve", a=a, b=a.sum(axis=1))

@@ -10,7 +10,7 @@ from tensorwire.core.dtypes import FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.kernels.linalg.square import costs
-from tensorwire.kernels.linalg.square.factoring import lane_lu
+from tensorwire.kernels.linalg.square.factoring import lane_lu, single_solve
 from tensorwire.kernels.linalg.square.factoring.blocked_solve import (
     columns_per_task,
     solve_by_blocks,
@@ -83,6 +83,17 @@ def _solve_in_lanes(job: Job, matrices: Array, targets: Array, out: Array, epsil
     return unsure
 
 
+def _solve_large(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
+    if not single_solve.suits(out):
+        return solve_by_blocks(job, matrices, targets, out, epsilon)
+    unsure = np.zeros(len(out), bool)
+    for index in range(len(out)):
+        system = [stack[index : index + 1] for stack in (matrices, targets, out)]
+        if not single_solve.solve_in_single(job, *system):
+            unsure[index] = solve_by_blocks(job, system[0], system[1], system[2], epsilon)[0]
+    return unsure
+
+
 def _redo(job: Job, matrices: Array, targets: Array, out: Array, chosen: Array) -> Array:
     """Solve the chosen systems by refinement. Returns which of their matrices are regular.
 
@@ -113,7 +124,7 @@ def _lose_digits(stack: Array, width: int) -> Array:
 
 def _solve_real(job: Job, matrices: Array, targets: Array, out: Array, faults: Array) -> None:
     _, n, columns = out.shape
-    method = _solve_in_lanes if _fits_lanes(n, columns) else solve_by_blocks
+    method = _solve_in_lanes if _fits_lanes(n, columns) else _solve_large
     unsure = method(job, matrices, targets, out, judging_epsilon(out.dtype))
     if matrices.dtype.kind in "iu":
         unsure |= _lose_digits(matrices, n) | _lose_digits(targets, columns_per_task(n))

@@ -14,7 +14,7 @@ ERROR_LIMIT = 1e-7
 # With a larger error the factors are not known to be near B's, nor refinement to converge.
 _LARGEST_REFINABLE = 1e-2
 # ‖B⁻¹‖·‖B‖ is above the radius that makes a matrix singular, but its estimate may be too low.
-_ESTIMATE_SLACK = 4.0
+ESTIMATE_SLACK = 4.0
 # Scales up to here cannot bring back to notice what underflowed in scaling the rows.
 LARGEST_COLUMN_SCALE = 2.0**500
 # Nor can a scaled solution of this size have lost anything to underflow.
@@ -37,4 +37,4 @@ def rounding_error(inverse_norm: Any, largest_entry: Any, n: int) -> Any:
 
 def clearly_regular(inverse_norm: Any, norm: Any, error: Any, epsilon: float) -> Any:
     """Whether `inverse` is sure not to call the matrix singular to precision `epsilon`."""
-    return (inverse_norm * norm * (_ESTIMATE_SLACK * epsilon) < 1) & (error < _LARGEST_REFINABLE)
+    return (inverse_norm * norm * (ESTIMATE_SLACK * epsilon) < 1) & (error < _LARGEST_REFINABLE)

@@ -1,4 +1,4 @@
-"""LU and Cholesky factors of float64 or complex128 stacks, on LAPACK.
+"""LU and Cholesky factors of float or complex stacks, on LAPACK.
 
 A large matrix goes a block of columns at a time, so that threads share it and it can stop. The
 blocks are fixed by its size alone, so the bits do not depend on the thread count. LAPACK is
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT64
+from tensorwire.core.dtypes import FLOAT64, real_dtype, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.kernels.linalg import blas
 from tensorwire.kernels.linalg.blas import Each
@@ -66,7 +66,7 @@ def _estimate_inverse_norms(
     images, squares = np.tile(probe_of_length(n).astype(packed.dtype), (count, 1)), []
     for triangles in (forward, adjoint, forward):
         _solve_vectors(packed, images, *triangles)
-        squares.append(sums_of_squares(images[:, None]))
+        squares.append(sums_of_squares(images[:, None].astype(wide_dtype(packed.dtype))))
     return np.asarray(np.sqrt(squared_inverse_norm(*squares)))
 
 
@@ -128,7 +128,7 @@ def factor_lu(job: Job, matrices: Array) -> LuFactors:
         sizes = panel.shape[1:]
         blas.call("getrf", packed.dtype, *sizes, Each(panel), Each(chosen), blas.integers(1))
         chosen += block.start
-        upper = matrices[:, block, : block.stop].view(FLOAT64)
+        upper = matrices[:, block, : block.stop].view(real_dtype(packed.dtype))
         largest_in_blocks.append(np.maximum(upper.max(axis=(1, 2)), -upper.min(axis=(1, 2))))
 
     def update(block: slice, later: slice) -> None:
