@@ -22,6 +22,8 @@ class Case:
     onlookers: tuple[str, ...] = ()
     # Whether we are sent the very request that Triton is. Binary cases always are.
     inference_protocol: bool = False
+    # If given, we are sent this in place of the op.
+    program: str = ""
 
     @property
     def op(self) -> str:
@@ -46,6 +48,15 @@ CASES = (
         target=0.8,
         connections=16,
         inference_protocol=True,
+    ),
+    Case(
+        "inverse 4x4, JSON, as a program of three lines",
+        lambda: well_conditioned((4, 4)),
+        "lists",
+        rivals=("triton",),
+        target=0.8,
+        connections=16,
+        program="doubled = x * 2\nhalved = np.linalg.inv(doubled)\nhalved * 2",
     ),
     Case(
         "transpose 256x256, JSON",

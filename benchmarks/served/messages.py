@@ -41,6 +41,9 @@ def request_for(server: str, case: Case, x: np.ndarray) -> Request:
         tensor["base64"] = base64.b64encode(x.tobytes()).decode()
     else:
         tensor["data"] = _numbers(x)
+    if case.program:
+        body = _text({"program": case.program, "inputs": {"x": tensor}})
+        return Request("/v1/evaluate", body, lambda r: _array_of(r.json()["outputs"]["result"]))
     return Request(f"/v1/ops/{case.op}", _text({"x": tensor}), lambda r: read_result(r.content))
 
 
@@ -67,7 +70,10 @@ def _text(value: object) -> bytes:
 
 
 def read_result(reply: bytes) -> np.ndarray:
-    tensor = json.loads(reply)["result"]
+    return _array_of(json.loads(reply)["result"])
+
+
+def _array_of(tensor: dict[str, Any]) -> np.ndarray:
     if "base64" in tensor:
         values = np.frombuffer(base64.b64decode(tensor["base64"]), tensor["dtype"])
     else:
