@@ -35,6 +35,10 @@ def suits(out: Array) -> bool:
     return out.dtype == FLOAT32 and n >= LEAST_SIDE and columns <= _MOST_COLUMNS
 
 
+def _length(vector: Array) -> float:
+    return float(np.sqrt(np.square(vector).sum()))
+
+
 def _refined(
     job: Job, scaled: Scaled, factors: LuFactors, inverse_norm: float, side: Array, limit: float
 ) -> Array | None:
@@ -51,8 +55,8 @@ def _refined(
         solution += step[0, :, 0] / scale
         job.split_range(len(side), _TASK_ROWS, multiply)
         residual = side - product
-        rounding = len(side) ** 0.5 * EPSILON * scaled.norms[0] * np.linalg.norm(solution, axis=0)
-        error = inverse_norm * (ESTIMATE_SLACK * np.linalg.norm(residual, axis=0) + rounding)
+        rounding = len(side) ** 0.5 * EPSILON * scaled.norms[0] * _length(solution)
+        error = inverse_norm * (ESTIMATE_SLACK * _length(residual) + rounding)
         answer = solution * scaled.column_scales[0, :, 0]
         if error * scaled.largest_column_scales()[0] <= limit * np.abs(answer).max() < np.inf:
             return np.asarray(answer)
