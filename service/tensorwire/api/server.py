@@ -25,6 +25,7 @@ from tensorwire.api.app import Service
 from tensorwire.api.observability.log import CONFIG, OUTPUT
 from tensorwire.api.runtime import Hosting
 from tensorwire.api.transport.connection import Connection
+from tensorwire.kernels.jit.warm_up import OBJECTS_BETWEEN_COLLECTIONS
 from tensorwire.settings import Settings
 
 _logger = logging.getLogger("tensorwire")
@@ -49,8 +50,9 @@ def _tune_malloc() -> None:
         mallopt(_M_ARENA_MAX, 2)
 
 
-def _freeze_heap() -> None:
+def _freeze_heap(usual_threshold: int) -> None:
     """All that exists now stays, so later collections need not walk it."""
+    gc.set_threshold(usual_threshold)
     gc.collect()
     gc.freeze()
 
@@ -74,8 +76,10 @@ def _start_worker(settings: Settings, metrics_folder: Path | None) -> Service:
     logging.captureWarnings(True)
     if metrics_folder and (parent := multiprocessing.parent_process()):
         threading.Thread(target=_end_with, args=(parent, metrics_folder), daemon=True).start()
+    usual_threshold = gc.get_threshold()[0]
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     hosting = Hosting(
-        on_ready=_freeze_heap,
+        on_ready=functools.partial(_freeze_heap, usual_threshold),
         # This status also tells the parent not to start another worker.
         on_failure=functools.partial(_exit_now, STARTUP_FAILURE),
         may_start_processes=settings.workers == 1,

@@ -5,6 +5,7 @@ and this one finds half of its work done.
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import subprocess
@@ -16,6 +17,8 @@ from tensorwire.kernels.jit.cache import cache_directory
 from tensorwire.kernels.jit.compiler import KERNELS
 
 _MEMORY_FOR_TWO = 1 << 30
+# numba makes millions of objects, and frequent collections would only slow it down.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _help_would_count() -> bool:
@@ -46,6 +49,7 @@ def compile_all(should_stop: Callable[[], bool] = lambda: False, alone: bool = F
 
 
 if __name__ == "__main__":
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for name in reversed(sys.argv[1:]):
         importlib.import_module(name.rpartition(".")[0])
         next(kernel for kernel in KERNELS if kernel.name == name).compile()
