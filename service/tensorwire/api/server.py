@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import gc
 import logging
 import multiprocessing
 import os
@@ -25,7 +24,7 @@ from tensorwire.api.app import Service
 from tensorwire.api.observability.log import CONFIG, OUTPUT
 from tensorwire.api.runtime import Hosting
 from tensorwire.api.transport.connection import Connection
-from tensorwire.kernels.jit.warm_up import OBJECTS_BETWEEN_COLLECTIONS
+from tensorwire.core import garbage
 from tensorwire.settings import Settings
 
 _logger = logging.getLogger("tensorwire")
@@ -50,13 +49,6 @@ def _tune_malloc() -> None:
         mallopt(_M_ARENA_MAX, 2)
 
 
-def _freeze_heap(usual_threshold: int) -> None:
-    """All that exists now stays, so later collections need not walk it."""
-    gc.set_threshold(usual_threshold)
-    gc.collect()
-    gc.freeze()
-
-
 def _exit_now(status: int) -> NoReturn:
     OUTPUT.flush()
     os._exit(status)
@@ -76,10 +68,9 @@ def _start_worker(settings: Settings, metrics_folder: Path | None) -> Service:
     logging.captureWarnings(True)
     if metrics_folder and (parent := multiprocessing.parent_process()):
         threading.Thread(target=_end_with, args=(parent, metrics_folder), daemon=True).start()
-    usual_threshold = gc.get_threshold()[0]
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    garbage.collect_rarely()
     hosting = Hosting(
-        on_ready=functools.partial(_freeze_heap, usual_threshold),
+        on_ready=garbage.settle,
         # This status also tells the parent not to start another worker.
         on_failure=functools.partial(_exit_now, STARTUP_FAILURE),
         may_start_processes=settings.workers == 1,

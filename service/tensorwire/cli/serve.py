@@ -1,6 +1,5 @@
 """`tensorwire serve`, whose flags are the settings."""
 
-import gc
 import inspect
 import os
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ import typer
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
+from tensorwire.core import garbage
 from tensorwire.settings import Settings, SettingsError, load_settings
 
 # Every user of the machine can read a command line.
@@ -51,12 +51,9 @@ def _serve(**flags: object) -> None:
         raise typer.Exit(2) from None
     # BLAS runs on one thread. Saying so before it loads keeps it from starting idle ones.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # Imports leave little garbage, and collections would take a fifth of their time.
-    gc.disable()
+    garbage.collect_rarely()
     from tensorwire.api.server import serve
 
-    gc.freeze()
-    gc.enable()
     serve(settings)
 
 

@@ -77,6 +77,8 @@ def _loops_of(dtype: DType) -> dict[Loop, str]:
 class _Volume:
     """The loops whose first operand has one dtype."""
 
+    is_slow_to_compile = False
+
     def __init__(self, dtype: DType) -> None:
         self.name = f"{__name__}.{dtype.name}"
         self._dtype = dtype

@@ -31,6 +31,8 @@ _ONE_AT_A_TIME = threading.Lock()
 class Variant:
     """A kernel for arrays of some dtypes and ranks. It runs without the GIL."""
 
+    is_slow_to_compile = False
+
     def __init__(self, write: Writer, *kinds: tuple[DType, int], **constants: Hashable) -> None:
         self._write, self._kinds, self._constants = write, kinds, constants
         digest = hashlib.sha256(f"{kinds} {constants} {processor()}".encode()).hexdigest()[:16]

@@ -1,0 +1,105 @@
+"""numba's compiler, without the work that our kernels have no use for.
+
+They hold no closures, array expressions or counted references, and each is optimised once, whole.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba.core import codegen, compiler, typed_passes, types, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
+from numba.cpython import numbers
+
+_UNTYPED_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.ReconstructSSA,
+)
+_TYPED_PASSES = (
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+
+
+_resolve_call = types.BaseFunction.get_call_type
+_RESOLVED_CALLS: dict[tuple[Any, ...], Any] = {}
+
+
+def _resolve_call_once(function: Any, context: Any, given: Any, named: dict[str, Any]) -> Any:
+    """numba tries every overload of `+` again at each use, in each round of its inference."""
+    key = function, *given, *dict(named).items()
+    if key not in _RESOLVED_CALLS:
+        _RESOLVED_CALLS[key] = _resolve_call(function, context, given, named)
+    return _RESOLVED_CALLS[key]
+
+
+@contextlib.contextmanager
+def adjusted_numba() -> Iterator[None]:
+    """Every kernel is compiled inside this. A host's own functions never are."""
+    with global_compiler_lock:
+        # numba tells LLVM that signed arithmetic never overflows. The bit tricks here rely on it
+        # wrapping, and LLVM would drop their overflow checks as dead code.
+        integer_flags, numbers._int_arith_flags = numbers._int_arith_flags, lambda _type: []
+        types.BaseFunction.get_call_type = _resolve_call_once
+        try:
+            yield
+        finally:
+            numbers._int_arith_flags = integer_flags
+            types.BaseFunction.get_call_type = _resolve_call
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _CalleeLibrary(_KernelLibrary):
+    """Code that only runs inside its callers, which optimise it and make machine code of it."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("kernel")
+        for step in (*_UNTYPED_PASSES, *_TYPED_PASSES):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
+class KernelCompiler(_Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class CalleeCompiler(_Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        target = self.state.targetctx
+        self.state.library = _CalleeLibrary(target.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        # Callers find the code under its entry point, which is never called, but must be a
+        # built-in function that is equal to no other.
+        entry_point = object().__sizeof__
+        target.insert_user_function(entry_point, result.fndesc, [result.library])
+        return result._replace(entry_point=entry_point)
