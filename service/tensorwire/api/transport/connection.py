@@ -19,7 +19,7 @@ from uvicorn import Config
 from uvicorn.server import ServerState
 
 from tensorwire.api.error_replies import render
-from tensorwire.api.request import ServedRequest, new_request_id
+from tensorwire.api.request import Headers, new_request_id
 from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.runtime import Runtime
 from tensorwire.api.transport.channel import ACCELERATOR
@@ -60,6 +60,8 @@ class Connection(asyncio.BufferedProtocol):
     # Bytes of later requests, sent before this one was answered.
     _early = b""
     _linger_until = 0.0
+    # A whole request that the express lane has taken, and has yet to answer or give back.
+    _in_lane = b""
 
     def __init__(self, config: Config, server_state: ServerState, **_: object) -> None:
         self._server_state = server_state
@@ -95,6 +97,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def eof_received(self) -> bool:
         """A client may close its half and still read. Only large work is given up for that."""
+        self._leave_lane()
         self._wire.hung_up = True
         if self._cycle:
             self._cycle.keep_alive = False
@@ -119,12 +122,13 @@ class Connection(asyncio.BufferedProtocol):
         else:
             self._receive(bytes(_SCRATCH[:nbytes]))
 
-    def _receive(self, data: bytes) -> None:
+    def _receive(self, data: bytes, try_lane: bool = True) -> None:
+        self._leave_lane()
         try:
             while data and not self._linger_until:
                 cycle = self._cycle
                 if cycle is None:
-                    data = self._read_head(data)
+                    data = self._read_head(data, try_lane and self._parser is None)
                 elif cycle.body_complete or cycle.failure:
                     self._early, data = self._early + data, b""
                     if len(self._early) >= len(_SCRATCH):
@@ -150,7 +154,7 @@ class Connection(asyncio.BufferedProtocol):
         count, self._tail = end - len(self._tail), seen[max(0, end - 3) : end]
         return count
 
-    def _read_head(self, data: bytes) -> bytes:
+    def _read_head(self, data: bytes, try_lane: bool) -> bytes:
         """Returns what is left of `data`."""
         if self._parser is None:
             if not (data := data.lstrip(b"\r\n")):
@@ -164,7 +168,8 @@ class Connection(asyncio.BufferedProtocol):
             keep_alive = event.http_version == b"1.1" and not self._parser.should_close()
             if length is not None:
                 self._parser = None
-            if keep_alive and length == len(data) - count and self._answer_now(scope, data[count:]):
+            is_whole = try_lane and keep_alive and length == len(data) - count
+            if is_whole and self._enter_lane(scope, data, data[count:]):
                 return b""
             self._begin(scope, Cycle(self._wire, event, length, keep_alive))
         else:
@@ -204,18 +209,30 @@ class Connection(asyncio.BufferedProtocol):
         scope["headers"] = request.headers.to_list(lowercase_names=True)  # type: ignore[union-attr]
         return scope
 
-    def _answer_now(self, scope: dict[str, Any], body: bytes) -> bool:
-        """Whether the express lane took the request."""
-        express, wire, state = self._express, self._wire, self._server_state
-        fits = scope["path"] in express.routes and len(body) <= express.most_body_bytes
-        if not fits or scope["method"] != "POST" or wire.unsent or state.lame_duck:
+    def _enter_lane(self, scope: dict[str, Any], data: bytes, body: bytes) -> bool:
+        """Whether the express lane took the request, which is all of `data`."""
+        if self._wire.unsent or self._server_state.lame_duck:
             return False
-        if (reply := express.answer(ServedRequest(scope), body)) is None:
-            return False
-        headers, text = reply
-        wire.transport.write(response_head(200, headers + state.default_headers) + text)
-        wire.wait_for_client(self._keep_alive_s)
-        return True
+        if taken := self._express.take(scope, body, self._deliver):
+            self._in_lane = data
+            self._wire.wait_for_client(self._keep_alive_s)
+        return taken
+
+    def _deliver(self, reply: tuple[Headers, bytes] | None) -> None:
+        data, self._in_lane = self._in_lane, b""
+        if self._wire.transport.is_closing():
+            return
+        if reply is None:
+            self._receive(data, try_lane=False)
+        else:
+            headers, text = reply
+            head = response_head(200, headers + self._server_state.default_headers)
+            self._wire.transport.write(head + text)
+
+    def _leave_lane(self) -> None:
+        """Whatever happens next on this connection comes after its request in the lane."""
+        if self._in_lane:
+            self._express.flush()
 
     def _begin(self, scope: dict[str, Any], cycle: Cycle) -> None:
         self._cycle = cycle
@@ -294,6 +311,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def shutdown(self) -> None:
         """uvicorn's last notice. A request that has begun is still answered."""
+        self._leave_lane()
         if self._cycle:
             self._cycle.keep_alive = False
         elif not (self._head_begun or self._linger_until):

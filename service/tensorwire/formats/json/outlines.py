@@ -41,7 +41,10 @@ _LEADING_ID = re.compile(rb'\{"id":"([\w.:/+=-]*)"')
 class _ScannerRoom(threading.local):
     def __init__(self) -> None:
         marks = np.empty(2 + MOST_BODY_BYTES // scanner.MARK_SPACING, INT64)
-        self.arrays = np.empty(_MOST_OUTLINE_BYTES, UINT8), np.empty(512, INT64), marks
+        envelope, records = np.empty(_MOST_OUTLINE_BYTES, UINT8), np.empty(512, INT64)
+        self.arrays = envelope, records, marks
+        # NumPy is slow to make these.
+        self.views = envelope.data, records.data
 
 
 _ROOM = _ScannerRoom()
@@ -96,11 +99,11 @@ class _Scan:
 def _scan(route: Hashable, body: Array) -> _Scan | None:
     if body.size > MOST_BODY_BYTES:
         return None
-    envelope, records, marks = _ROOM.arrays
-    outcome, _, size, words = scanner.scan(body, 0, body.size, False, envelope, records, marks)
+    outcome, _, size, words = scanner.scan(body, 0, body.size, False, *_ROOM.arrays)
     if outcome != scanner.DONE:
         return None
-    return _Scan(route, body, envelope.data[:size].tobytes(), records.data[:words].tolist())
+    envelope, records = _ROOM.views
+    return _Scan(route, body, envelope[:size].tobytes(), records[:words].tolist())
 
 
 class _ListSlot(NamedTuple):

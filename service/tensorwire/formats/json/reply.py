@@ -40,7 +40,7 @@ def _listing(dtype: DType, shape: Shape, nested: bool) -> _Listing:
 
 def _numbers(array: Array) -> Array:
     """A C-contiguous array, flat, with a complex element as two numbers."""
-    return as_pairs(array).ravel()
+    return (as_pairs(array) if array.dtype.kind == "c" else array).ravel()
 
 
 def _text(values: Array, listing: _Listing, start: int) -> bytes:
@@ -52,9 +52,17 @@ def _text(values: Array, listing: _Listing, start: int) -> bytes:
     return room[:length].tobytes()
 
 
-def write_list(array: Array, nested: bool = False) -> Iterator[Piece]:
+def write_list(array: Array, nested: bool = False) -> Iterable[Piece]:
     """A C-contiguous array, as one list or as nested ones."""
     flat, listing = _numbers(array), _listing(array.dtype, array.shape, nested)
+    return [_text(flat, listing, 0)] if _is_short(array) else _slices(flat, listing)
+
+
+def _is_short(array: Array) -> bool:
+    return 0 < array.size < _FEW_ELEMENTS
+
+
+def _slices(flat: Array, listing: _Listing) -> Iterator[Piece]:
     step = _SLICE_BYTES // listing.element_bytes
     if not flat.size:
         yield b"[]"
@@ -76,24 +84,37 @@ def _write_tensor(array: Array, encoding: Encoding) -> Iterator[Piece]:
         yield b"}"
 
 
+def _write_short_tensor(array: Array, encoding: Encoding) -> bytes:
+    listing = _listing(array.dtype, array.shape, encoding == "nested")
+    return b'%b"data":%b}' % (listing.head, _text(_numbers(array), listing, 0))
+
+
 def write_tensors(
     tensors: Mapping[str, Array], encoding: Encoding, under: str | None = None
+) -> Iterable[Piece]:
+    """An object of named tensors, which may itself stand `under` a key.
+
+    One short list is ready at once, since generators would double its cost.
+    """
+    opening, closing = (b'{"%b":{' % under.encode(), b"}}") if under else (b"{", b"}")
+    if len(tensors) == 1 and encoding != "base64":
+        ((name, array),) = tensors.items()
+        if _is_short(array):
+            tensor = _write_short_tensor(array, encoding)
+            return [b"%b%b:%b%b" % (opening, orjson.dumps(name), tensor, closing)]
+    return _write_members(tensors, encoding, opening, closing)
+
+
+def _write_members(
+    tensors: Mapping[str, Array], encoding: Encoding, opening: bytes, closing: bytes
 ) -> Iterator[Piece]:
-    """An object of named tensors, which may itself stand `under` a key."""
-    opening = b'{"%b":{' % under.encode() if under else b"{"
     for name, array in tensors.items():
         yield opening + orjson.dumps(name) + b":"
         yield from _write_tensor(array, encoding)
         opening = b","
-    yield b"}}" if under else b"}"
+    yield closing
 
 
 def write_results(results: Mapping[str, Array], encoding: Encoding) -> Iterable[Piece]:
-    """One op's reply. A small one is ready at once."""
-    if (array := results.get(RESULT)) is None:
-        return write_tensors(results, encoding, "outputs")
-    if encoding == "base64" or not 0 < array.size < _FEW_ELEMENTS:
-        return write_tensors(results, encoding)
-    listing = _listing(array.dtype, array.shape, encoding == "nested")
-    text = _text(_numbers(array), listing, 0)
-    return [b'{"%b":%b"data":%b}}' % (RESULT.encode(), listing.head, text)]
+    """One op's reply."""
+    return write_tensors(results, encoding, None if RESULT in results else "outputs")

@@ -30,7 +30,8 @@ _TYPED_PASSES = (
 )
 
 
-_resolve_call = types.BaseFunction.get_call_type
+_Function: Any = types.BaseFunction
+_resolve_call = _Function.get_call_type
 _RESOLVED_CALLS: dict[tuple[Any, ...], Any] = {}
 
 
@@ -49,12 +50,12 @@ def adjusted_numba() -> Iterator[None]:
         # numba tells LLVM that signed arithmetic never overflows. The bit tricks here rely on it
         # wrapping, and LLVM would drop their overflow checks as dead code.
         integer_flags, numbers._int_arith_flags = numbers._int_arith_flags, lambda _type: []
-        types.BaseFunction.get_call_type = _resolve_call_once
+        _Function.get_call_type = _resolve_call_once
         try:
             yield
         finally:
             numbers._int_arith_flags = integer_flags
-            types.BaseFunction.get_call_type = _resolve_call
+            _Function.get_call_type = _resolve_call
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
