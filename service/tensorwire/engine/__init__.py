@@ -60,6 +60,9 @@ class Engine:
         outputs: Sequence[str] | None = None,
     ) -> dict[str, Array]:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
+        if type(program) is str and type(inputs) is dict and outputs is None:
+            recipe = calls.checked_program(program, *inputs)
+            return self._execute(Call(recipe, calls.sources_of(inputs)))
         fields = {"program": program, "inputs": inputs, "outputs": outputs}
         return self._execute(calls.program(fields))
 

@@ -91,6 +91,8 @@ class BufferPool:
 
     def trim(self, idle_limit: int, max_age_s: float = math.inf) -> None:
         """Drop idle buffers beyond `idle_limit` bytes, and those unused for `max_age_s`."""
+        if not self._mapped_bytes:
+            return
         dropped = []
         with self._lock:
             self._collect()

@@ -1,5 +1,6 @@
 """From a request's fields to a call of one op, a pipeline or a program."""
 
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from tensorwire.graph.pipeline import PipelineFields, StepFields
 from tensorwire.graph.program_fields import ProgramFields
 from tensorwire.graph.references import LOAD, LoadFields, Reference, input_name_of
 from tensorwire.graph.sources import Source, as_source, label_of
-from tensorwire.graph.tracer import STEP_BYTES, Call, Tracer, Value
+from tensorwire.graph.tracer import STEP_BYTES, Call, Recipe, Tracer, Value
 from tensorwire.graph.validation import validate, validate_envelope
 from tensorwire.language.program import Program
 from tensorwire.ops import find_op
@@ -99,8 +100,13 @@ def single_op(op: type[Op], fields: Fields) -> Call:
     return Call(Pipeline([step], op.outputs), inputs)
 
 
+@functools.lru_cache(256)
+def _pointer_to_input(name: str) -> str:
+    return pointer_to("inputs", name)
+
+
 def sources_of(inputs: Fields) -> dict[str, Source]:
-    return {name: as_source(value, pointer_to("inputs", name)) for name, value in inputs.items()}
+    return {name: as_source(value, _pointer_to_input(name)) for name, value in inputs.items()}
 
 
 class _PipelineReader:
@@ -182,6 +188,12 @@ def program(fields: Fields) -> Call:
     given = validate_envelope(ProgramFields, fields)
     outputs = tuple(unique((name, None) for name in given.outputs or ()))
     return Call(Program(given.program, outputs or None), sources_of(given.inputs))
+
+
+@functools.lru_cache(64)
+def checked_program(text: str, *input_names: str) -> Recipe:
+    """The recipe that `program` gives where no outputs are named. Validating takes far longer."""
+    return program({"program": text, "inputs": dict.fromkeys(input_names, 0)}).recipe
 
 
 def program_or_pipeline(fields: Fields) -> Call:

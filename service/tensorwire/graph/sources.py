@@ -226,6 +226,8 @@ def _within(integers: Array, dtype: DType) -> bool:
 
 def as_source(value: Any, pointer: str) -> Source:
     """Arrays keep their dtype; lists and numbers have none, as in JSON."""
+    if type(value) is np.ndarray:
+        return ArraySource(value, pointer)
     if isinstance(value, Source):
         return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():

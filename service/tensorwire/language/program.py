@@ -3,8 +3,7 @@
 import ast
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.graph.fields import RESULT, invalid_request
@@ -27,8 +26,7 @@ from tensorwire.language.tensors import Tensor, new_array, new_result
 _TREE_BYTES = 400
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     text: str
     # Left out, the last statement decides.
     outputs: tuple[str, ...] | None = None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tensorwire.kernels.fused.chain import FOLDS
 from tensorwire.kernels.fused.library import FoldLoop
 from tensorwire.kernels.fused.schedule import Extent, LoopCall, Place, Schedule
 from tensorwire.kernels.fused.space import Space
@@ -14,6 +15,7 @@ _FAR_BYTES = 512 << 10
 _STREAM_BYTES = 12 << 20
 _AHEAD_BYTES = 2 << 10
 _LONG_ROW_BYTES = 1 << 10
+_FEWEST_PAIRED = 8
 
 
 def advise(schedule: Schedule) -> None:
@@ -26,12 +28,24 @@ def advise(schedule: Schedule) -> None:
             calls[number] = call._replace(loop=_with_stream(space, formula, call.places, later))
         seen.update(call.places)
 
+    on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
+    if len(on_tile) == 1:
+        calls[on_tile[0]] = _in_pairs(space, calls[on_tile[0]])
+
     # With several loops to a tile, memory would be idle during all but the first.
     far = [place for call in calls for place in call.places if _is_far(space, place)]
-    on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
     if far and not space.across and len(on_tile) > 1:
         costliest = max(on_tile, key=lambda number: calls[number].cost)
         calls[costliest] = _fetching_next_tile(calls[costliest], far[0])
+
+
+def _in_pairs(space: Space, call: LoopCall) -> LoopCall:
+    loop = call.loop
+    if not isinstance(loop, FoldLoop) or loop.across or loop.width:
+        return call
+    # The states of both rows must stay in registers.
+    suits = FOLDS[loop.fold].state_bytes <= 8 and space.results.length >= _FEWEST_PAIRED
+    return call._replace(loop=loop._replace(paired=suits))
 
 
 def _spans(space: Space, place: Place, nbytes: int) -> bool:

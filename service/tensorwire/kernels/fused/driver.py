@@ -1,7 +1,8 @@
 """Works through the tiles of a sweep without the GIL: fetch, call each loop, flush.
 
-Threads share a sweep by claiming batches of units from a counter. A unit is one or more tiles of
-the same results.
+A unit is one or more tiles of the same results. The units are cut into a region for each thread,
+with a counter from which batches are claimed. A thread begins in its own region, whose memory its
+cache is likely to hold from the step before, and then helps with the others.
 """
 
 from typing import Any, NamedTuple
@@ -34,6 +35,8 @@ SWEEP = _record(
 # For a place that is only a room.
 NO_ARRAY = -1
 ALIGNMENT = 64
+# Each counter has a cache line to itself.
+COUNTER_WORDS = 8
 # `pitch` and `stride` are those of the place's room.
 PLACE = _record(
     "array offset chunk_stride per_result written linear reach room pitch stride copy_loop"
@@ -234,21 +237,31 @@ def _run_unit(tables: _Tables, places: Any, calls: Any, arrays: Any, unit: int) 
         *(reads(numba.from_dtype(record)) for record in (SWEEP, PLACE, CALL)),
         reads(types.int64),
         reads(types.int64, 2),
-        writes(types.int64),
+        reads(types.int64),
+        writes(types.int64, 2),
+        types.int64,
         writes(types.uint8),
     )
 )
 def run_units(
-    sweeps: Any, places: Any, calls: Any, slots: Any, axes: Any, arrays: Any, scratch: Any
+    sweeps: Any,
+    places: Any,
+    calls: Any,
+    slots: Any,
+    axes: Any,
+    arrays: Any,
+    counters: Any,
+    home: int,
+    scratch: Any,
 ) -> int:
-    """Run up to a quota of units. Returns 1 if a check failed.
+    """Run up to a quota of batches, beginning in the region `home`. Returns 1 if a check failed.
 
-    `axes` has each place's strides, and then the lengths. `arrays` has each array's `id`, and then
-    the counter.
+    `axes` has each place's strides, and then the lengths. `arrays` has each array's `id`.
+    `counters` has a row for each region.
     """
     sweep, count, rank = sweeps[0], len(places), axes.shape[1]
     aligned = (address_of(start_of(scratch)) + ALIGNMENT - 1) & -ALIGNMENT
-    cursors = pointer_at(aligned, start_of(arrays))
+    cursors = pointer_at(aligned, start_of(counters))
     copy_cursors = cursors + count * CURSOR_WORDS
     notes = copy_cursors + len(COPY_SLOTS) * CURSOR_WORDS
     strides, lengths = start_of(axes), start_of(axes) + count * rank
@@ -260,13 +273,22 @@ def run_units(
         _point(cursors + number * CURSOR_WORDS, aligned + place.room, place.pitch, place.stride)
         notes[number * _NOTE_WORDS + _HELD_TERMS] = 0
 
-    failed = 0
-    for _ in range(sweep.quota):
-        first = _claim(start_of(arrays) + (len(arrays) - 1), sweep.batch)
-        for unit in range(first, min(first + sweep.batch, sweep.units)):
+    regions = len(counters)
+    region_units = (
+        (sweep.units + regions * sweep.batch - 1) // (regions * sweep.batch) * sweep.batch
+    )
+    failed, quota, emptied = 0, sweep.quota, 0
+    while quota and emptied < regions and not failed:
+        region = (home + emptied) % regions
+        counter = start_of(counters) + region * COUNTER_WORDS
+        first = region * region_units + _claim(counter, sweep.batch)
+        stop = min(first + sweep.batch, (region + 1) * region_units, sweep.units)
+        for unit in range(first, stop):
             failed |= _run_unit(tables, places, calls, arrays, unit)
-        if failed or first + sweep.batch >= sweep.units:
-            break
+        if first < stop:
+            quota -= 1
+        else:
+            emptied += 1
     # Loops may have written past the cache.
     fence(0)
     return failed

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import UINT8
+from tensorwire.core.dtypes import INT64, UINT8
 from tensorwire.core.job import Job
 from tensorwire.kernels.fused import driver, tiles
 from tensorwire.kernels.fused.library import Loop
@@ -24,6 +24,8 @@ _WORTH_SHARING = 1 << 18
 SMALLEST_SHARED = 1 << 11
 # In additions: what a thread does before it looks at the deadline.
 _TASK_WORK = 1 << 24
+
+_RUN_UNITS: Any = driver.run_units
 
 AddressOf = Callable[[Loop], int]
 
@@ -83,23 +85,24 @@ class Launch:
         self.nbytes = sum(table.nbytes for table in self._tables)
 
     def run(self, job: Job, arrays: Array) -> bool:
-        """`arrays` has each one's `id`, and room for a counter. Returns whether a check failed."""
+        """`arrays` has each one's `id`. Returns whether a check failed."""
         units, batch, _, tasks = self._sharing
-        arrays[-1] = 0
         if batch >= units:
-            return self._run_quota(arrays)
+            return self._run_quota(arrays, np.zeros((1, driver.COUNTER_WORDS), INT64), 0)
+        counters = np.zeros((job.threads, driver.COUNTER_WORDS), INT64)
         failures: list[bool] = []
 
-        def task(_: int) -> None:
-            if not failures and arrays[-1] < units and self._run_quota(arrays):
+        def task(number: int) -> None:
+            if not failures and self._run_quota(arrays, counters, number):
                 failures.append(True)
 
         # With the spare tasks, every thread has a part in the last quota.
         job.split(min(tasks + job.threads - 1, -(-units // batch)), task)
         return bool(failures)
 
-    def _run_quota(self, arrays: Array) -> bool:
-        return bool(driver.run_units(*self._tables, arrays, np.empty(self.scratch_bytes, UINT8)))
+    def _run_quota(self, arrays: Array, counters: Array, home: int) -> bool:
+        scratch = np.empty(self.scratch_bytes, UINT8)
+        return bool(_RUN_UNITS.unchecked(*self._tables, arrays, counters, home, scratch))
 
 
 def _place_row(

@@ -40,6 +40,8 @@ class FoldLoop(NamedTuple):
     width: int = 0
     # If not 0, it prefetches what is this many bytes on in its last operand.
     ahead: int = 0
+    # It takes two rows at a time.
+    paired: bool = False
 
 
 Loop: TypeAlias = Formula | CopyLoop | FoldLoop
@@ -54,7 +56,7 @@ def emit(name: str, loop: Loop) -> tuple[Assembler, str]:
         return fold_loops.narrow_loop(name, FOLDS[loop.fold], loop.width)
     if loop.across:
         return fold_loops.across_loop(name, FOLDS[loop.fold])
-    return fold_loops.along_loop(name, FOLDS[loop.fold], loop.ahead)
+    return fold_loops.along_loop(name, FOLDS[loop.fold], loop.ahead, loop.paired)
 
 
 def _loops_of(dtype: DType) -> dict[Loop, str]:

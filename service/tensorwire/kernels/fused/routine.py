@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import UINT8
+from tensorwire.core.dtypes import INT64, UINT8
 from tensorwire.core.job import Job
 from tensorwire.kernels.fused import library
 from tensorwire.kernels.fused.caching import advise
+from tensorwire.kernels.fused.chunk_rows import with_chunks_as_rows
 from tensorwire.kernels.fused.launch import Launch
 from tensorwire.kernels.fused.library import Loop
 from tensorwire.kernels.fused.schedule import Schedule
@@ -25,7 +26,10 @@ class Routine:
         self, whole: Sweep, supply: Callable[[set[Loop]], Callable[[Loop], int]] | None = None
     ) -> None:
         cutter = Cutter()
-        parts = [(Schedule(each, bool(supply)), each.by_chunks) for each in cutter.cut(whole)]
+        sweeps = list(cutter.cut(whole))
+        if supply:
+            sweeps = [part for each in sweeps for part in with_chunks_as_rows(each)]
+        parts = [(Schedule(each, bool(supply)), each.by_chunks) for each in sweeps]
         for schedule, _ in parts if supply else ():
             advise(schedule)
         loops = {call.loop for schedule, _ in parts for call in schedule.calls}
@@ -42,9 +46,7 @@ class Routine:
         """Returns whether a check failed, in which case the results mean nothing."""
         carried = job.empty((self.carried_bytes,), UINT8) if self.carried_bytes else None
         # The driver finds each array's elements from its `id`; `ctypes` would take far longer.
-        table = np.array(
-            [0, id(carried) if self.carried_bytes else 0, *map(id, arrays), 0], np.int64
-        )
+        table = np.array([0, id(carried) if self.carried_bytes else 0, *map(id, arrays)], INT64)
         for launch in self._launches:  # noqa: SIM110
             if launch.run(job, table):
                 return True

@@ -35,7 +35,7 @@ def _launch(sweep: Sweep) -> Launch:
 
 
 def _run(launch: Launch, job: Job, arrays: Sequence[Array]) -> None:
-    launch.run(job, np.array([0, *map(id, arrays), 0], np.int64))
+    launch.run(job, np.array([0, *map(id, arrays)], np.int64))
 
 
 def _is_position(term: Term) -> bool:

@@ -1,5 +1,6 @@
 """Compiles kernels with numba, for fixed signatures only."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar, cast
 
@@ -43,6 +44,13 @@ class _Kernel:
         if not self._compiled:
             self.compile()
         return self._dispatcher(*arguments)
+
+    @functools.cached_property
+    def unchecked(self) -> Callable[..., Any]:
+        """For a caller whose arguments are sure to have the first signature. It is quicker."""
+        self.compile()
+        entry_point: Callable[..., Any] = self._dispatcher.get_overload(self._signatures[0])
+        return entry_point
 
 
 class Compilable(Protocol):

@@ -9,6 +9,7 @@ from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64,
 from tensorwire.kernels.fused.chain import FOLDS, fold
 from tensorwire.kernels.reduce.limbs import HEADROOM
 from tensorwire.kernels.vector.fold_loops import Fold, State
+from tensorwire.kernels.vector.native import processor
 from tensorwire.kernels.vector.primitives import fma
 from tensorwire.kernels.vector.values import INT32, Elements, is_nan, where
 
@@ -48,6 +49,13 @@ def _add(total: Elements, term: Elements) -> State:
     return [total + term.convert(total.dtype)]
 
 
+def _add_widened(total: Elements, term: Elements) -> State:
+    """With the bits of `_add`. AMD's adders also widen, while its multipliers are idle."""
+    if not processor().has("fma", 3):
+        return _add(total, term)
+    return [fma(term.convert(FLOAT64), total.builder.hidden_one(), total)]
+
+
 def _add_with_headroom(total: Elements, scaled: Elements, term: Elements) -> State:
     return total + term, fma(term, 1 / HEADROOM, scaled)
 
@@ -81,8 +89,9 @@ def _add_scaled_square(
 
 for _dtype in BOOL, UINT8:
     _define_sums("total", _dtype, (INT32,), _add)
-for _dtype, _total in (INT32, INT64), (INT64, INT64), (FLOAT32, FLOAT64), (FLOAT64, FLOAT64):
+for _dtype, _total in (INT32, INT64), (INT64, INT64), (FLOAT64, FLOAT64):
     _define_sums("total", _dtype, (_total,), _add)
+_define_sums("total", FLOAT32, (FLOAT64,), _add_widened)
 _define_sums("total_with_headroom", FLOAT64, (FLOAT64, FLOAT64), _add_with_headroom)
 for _dtype in INT64, UINT64:
     _define_sums("total_of_halves", _dtype, (INT64, INT64), _add_halves)

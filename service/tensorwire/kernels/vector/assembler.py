@@ -8,7 +8,7 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 
-from tensorwire.core.dtypes import BOOL, UINT8, DType
+from tensorwire.core.dtypes import BOOL, FLOAT64, UINT8, DType
 from tensorwire.kernels.vector.values import OPERATIONS, Elements
 
 Scalar = str | int
@@ -37,13 +37,13 @@ class Assembler:
         self.lanes = lanes
         self.declarations: set[str] = set()
         self._head = f"define i64 @{name}({parameters}) #0 {{\nentry:"
-        self._stack: list[str] = []
+        self._entry: list[str] = []
         self._lines: list[str] = []
         self._block = "entry"
         self._numbers = itertools.count()
 
     def finish(self, result: Scalar = 0) -> str:
-        return "\n".join([self._head, *self._stack, *self._lines, f"ret i64 {result}\n}}"])
+        return "\n".join([self._head, *self._entry, *self._lines, f"ret i64 {result}\n}}"])
 
     # Instructions
 
@@ -66,7 +66,7 @@ class Assembler:
 
     def on_stack(self, nbytes: int) -> str:
         name = f"%v{next(self._numbers)}"
-        self._stack.append(f"{name} = alloca [{nbytes} x i8], align 64")
+        self._entry.append(f"{name} = alloca [{nbytes} x i8], align 64")
         return name
 
     # Whole numbers and addresses
@@ -100,6 +100,13 @@ class Assembler:
 
     def literal(self, number: float, dtype: DType) -> Elements:
         return Elements(self, dtype, f"splat ({element_type(dtype)} {_number_text(number, dtype)})")
+
+    def hidden_one(self) -> Elements:
+        """A float64 1 that LLVM cannot see, and so cannot take out of a product."""
+        bits = f"%v{next(self._numbers)}"
+        self._entry.append(f'{bits} = call i64 asm "", "=r,0"(i64 {0x3FF << 52})')
+        self._entry.append(f"{bits}.one = bitcast i64 {bits} to double")
+        return self.spread(f"{bits}.one", FLOAT64)
 
     def apply(self, name: str, operands: Sequence[Elements], dtype: DType) -> Elements:
         return OPERATIONS[name].emit(dtype, *operands)

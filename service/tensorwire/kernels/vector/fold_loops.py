@@ -8,6 +8,7 @@ A loop's operands are the terms, the fold's parameters, its results, and room fo
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.dtypes import INT64, DType
@@ -93,14 +94,19 @@ class _FoldLoop:
             code.store(place, with_standard_nan(part))
 
 
-def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
+def along_loop(
+    name: str, fold: Fold, ahead: int = 0, paired: bool = False
+) -> tuple[Assembler, str]:
     """Folds each row of a tile, which is at most one chunk.
 
     With `ahead`, it has one more operand, of which it prefetches what is so many bytes on.
+    If `paired`, it takes two rows at a time, since each lane of one row waits on its own last term.
     """
     loop = _FoldLoop(name, fold)
     code = loop.code
     watched = read_cursors(code, loop.operand_count + 1)[-1] if ahead else loop.terms
+    next_pair = code.scalar("mul", loop.terms.pitch, 2)
+    distance = ahead or (code.greatest(next_pair, _AHEAD_BYTES) if paired else _AHEAD_BYTES)
     # A step takes a whole cache line, however narrow the terms are.
     vectors = max(1, CACHE_LINE // (FOLD_LANES * fold.dtype.itemsize))
     in_lines = code.scalar("and", "%columns", -vectors * FOLD_LANES)
@@ -108,20 +114,34 @@ def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
     rest = code.scalar("sub", "%columns", whole)
     in_rest = lanes_below(code, rest)
 
-    def absorb_row(row: str) -> State:
-        start = code.advance(loop.terms.address, row, loop.terms.pitch)
-        watched_start = code.advance(watched.address, row, watched.pitch)
-        parameters = loop.parameters(row, 0)
+    def each_state(parts: State) -> list[State]:
+        size = len(fold.start)
+        return [parts[first : first + size] for first in range(0, len(parts), size)]
 
-        def absorb(column: str, positions: Elements, *state: Elements) -> State:
-            terms = code.load(code.advance(start, column, fold.dtype.itemsize), fold.dtype)
+    def fold_rows(rows: Sequence[str]) -> None:
+        starts = [code.advance(loop.terms.address, row, loop.terms.pitch) for row in rows]
+        watched_starts = [code.advance(watched.address, row, watched.pitch) for row in rows]
+        parameters = [loop.parameters(row, 0) for row in rows]
+
+        def absorbed(
+            column: str, positions: Elements, parts: State, load: Callable[[str, DType], Elements]
+        ) -> State:
+            updated: list[Elements] = []
+            for start, state, given in zip(starts, each_state(parts), parameters, strict=True):
+                terms = load(code.advance(start, column, fold.dtype.itemsize), fold.dtype)
+                updated += fold.absorb(state, terms, positions, *given)
+            return updated
+
+        def absorb(column: str, positions: Elements, *parts: Elements) -> State:
             following = positions + FOLD_LANES if fold.locates else positions
-            return [following, *fold.absorb(state, terms, positions, *parameters)]
+            return [following, *absorbed(column, positions, parts, code.load)]
 
         def prefetch(column: str) -> None:
-            stride = watched.stride if ahead else fold.dtype.itemsize
-            place = code.advance(watched_start, column, stride)
-            code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, ahead or _AHEAD_BYTES)
+            for start in watched_starts:
+                place = code.advance(
+                    start, column, watched.stride if ahead else fold.dtype.itemsize
+                )
+                code.prefetch(place, FOLD_LANES * fold.dtype.itemsize, distance)
 
         def absorb_line(column: str, *carried: Elements) -> State:
             prefetch(column)
@@ -129,22 +149,29 @@ def along_loop(name: str, fold: Fold, ahead: int = 0) -> tuple[Assembler, str]:
                 carried = tuple(absorb(code.scalar("add", column, first), *carried))
             return carried
 
-        carried = [code.lane_numbers(INT32), *loop.fresh_state()]
+        carried = [code.lane_numbers(INT32), *loop.fresh_state() * len(rows)]
         carried = code.loop((0, in_lines, vectors * FOLD_LANES), absorb_line, carried)
         if vectors > 1:
             carried = code.loop((in_lines, whole, FOLD_LANES), absorb, carried)
-        positions, *state = carried
+        positions, *parts = carried
 
         def absorb_rest() -> State:
             prefetch(whole)
-            place = code.advance(start, whole, fold.dtype.itemsize)
-            terms = code.load_some(place, fold.dtype, in_rest)
-            updated = fold.absorb(state, terms, positions, *parameters)
-            return [where(in_rest, new, old) for new, old in zip(updated, state, strict=True)]
+            updated = absorbed(whole, positions, parts, partial(code.load_some, mask=in_rest))
+            return [where(in_rest, new, old) for new, old in zip(updated, parts, strict=True)]
 
-        return code.when(code.scalar("icmp ne", rest, 0), absorb_rest, state)
+        parts = code.when(code.scalar("icmp ne", rest, 0), absorb_rest, parts)
+        for row, state in zip(rows, each_state(parts), strict=True):
+            _merge_lanes(loop, row, state)
 
-    code.loop((0, "%rows", 1), lambda row: _merge_lanes(loop, row, absorb_row(row)))
+    def fold_pair(row: str) -> None:
+        """The last of an odd number of rows is its own partner."""
+        fold_rows([row, code.least(code.scalar("add", row, 1), code.scalar("sub", "%rows", 1))])
+
+    if paired:
+        code.loop((0, "%rows", 2), fold_pair)
+    else:
+        code.loop((0, "%rows", 1), lambda row: fold_rows([row]))
     return code, code.finish()
 
 

@@ -1,5 +1,7 @@
 """Widens a block of a factor to the dtype in which it is multiplied."""
 
+import functools
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
@@ -9,6 +11,7 @@ from tensorwire.kernels.vector.emitting import Buffer, Code, is_loadable
 from tensorwire.kernels.vector.variants import emitted
 
 
+@functools.cache
 def is_read_as(source: DType, target: DType) -> bool:
     """Whether an emitted kernel can convert as it loads."""
     narrows = is_float(source) and source.itemsize > target.itemsize

@@ -95,8 +95,7 @@ class FloatProduct:
             if self._whole.columns > 1:
                 out, left, right = out.mT, right.mT, left.mT
             matrices = left if is_read_as(left.dtype, self.dtype) else converted(left, self.dtype)
-            vectors.multiply(out[..., 0], matrices, converted(right.mT, self.dtype)[:, 0])
-            return True
+            return vectors.multiply(out[..., 0], matrices, converted(right.mT, self.dtype)[:, 0])
         return tiles.multiply(out, converted(left, self.dtype), converted(right, self.dtype))
 
 

@@ -65,10 +65,14 @@ def spread_rows(
         yield [number.where(number < rows, first) for number in numbers]
 
 
-def _poison(so_far: Variable, values: list[Register]) -> None:
+def poison_with(so_far: Variable, values: list[Register]) -> None:
     """Turn `so_far` from 0 into NaN if a value is not finite, or their sum is not."""
     total = functools.reduce(operator.add, values)
     so_far.value += total - total
+
+
+def is_poisoned(poison: Variable) -> Register:
+    return (~(poison.value <= 0)).any()
 
 
 def _multiply_tiny(
@@ -85,8 +89,8 @@ def _multiply_tiny(
                 scalar = left.load(member, row, k).lanes([0] * _padded(width))
                 sums[row] = scalar.times_plus(factor, sums[row])
             out.store(sums[row].lanes(list(range(width))), member, row, 0)
-        _poison(poison, sums)
-    return (~(poison.value <= 0)).any()
+        poison_with(poison, sums)
+    return is_poisoned(poison)
 
 
 class _Panel(NamedTuple):
@@ -133,7 +137,7 @@ class _Tiles:
                     self._add_earlier_runs(sums, places, done)
                 for total, place in zip(sums, places, strict=True):
                     place.store(total.value.lanes(list(range(self.width))))
-                _poison(self.poison, [total.value for total in sums])
+                poison_with(self.poison, [total.value for total in sums])
 
     def _pack_strips(self, b: Buffer, panel: _Panel) -> None:
         """Either way, `b` is read in the order in which it lies."""
@@ -215,7 +219,7 @@ def _multiply_tiles(
                     right.at(member).starting(start, first),
                     _Panel(strips, columns - first - tiles.width, length, adds=start > 0),
                 )
-    return (~(tiles.poison.value <= 0)).any()
+    return is_poisoned(tiles.poison)
 
 
 _GENERAL = {

@@ -10,7 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.products.conversion import converted
-from tensorwire.kernels.linalg.products.tiles import spread_rows
+from tensorwire.kernels.linalg.products.tiles import is_poisoned, poison_with, spread_rows
 from tensorwire.kernels.vector.emitting import Buffer, Code, Register, Variable
 from tensorwire.kernels.vector.variants import Writer, at_start, once_worthwhile
 
@@ -34,9 +34,10 @@ def _sum_in_halves(values: list[Register]) -> Register:
     return values[0]
 
 
-def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height: int) -> None:
+def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height: int) -> Register:
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
+    poison = Variable(code.zeros(dtype, 1))
     for member in code.range(0, count):
         vector = vectors.at(member)
         for numbers in spread_rows(code, rows, height):
@@ -60,15 +61,18 @@ def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height:
                     total.value += partial.value
             for number, total in zip(numbers, totals, strict=True):
                 out.store(total.value, member, number)
+            poison_with(poison, [total.value for total in totals])
+    return is_poisoned(poison)
 
 
-def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> None:
+def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> Register:
     """The rows fill a vector. The last vector of them may overlap the one before."""
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, lanes = matrices.dense(1), VECTOR_BYTES // dtype.itemsize
     zero, strip = code.zeros(dtype, lanes), _STRIP_VECTORS * lanes
     # The padding keeps the partial sums of one row out of a single cache set.
     sums, totals = code.room(dtype, lanes, strip + 2 * lanes), code.room(dtype, 1, strip)
+    poison = Variable(zero)
 
     def values(member: Register, row: Register, k: Register) -> Register:
         return matrices.load(member, row.at_most(rows - lanes), k, lanes=lanes, dtype=dtype)
@@ -113,7 +117,10 @@ def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> N
                         run.value = column.times_plus(factor(member, k), run.value)
                     totals.store(totals.load(0, i, lanes=lanes) + run.value, 0, i)
             for i in code.range(0, height, lanes):
-                out.store(totals.load(0, i, lanes=lanes), member, (first + i).at_most(rows - lanes))
+                total = totals.load(0, i, lanes=lanes)
+                out.store(total, member, (first + i).at_most(rows - lanes))
+                poison_with(poison, [total])
+    return is_poisoned(poison)
 
 
 _WAYS: dict[str, tuple[Writer, dict[str, int]]] = {
@@ -128,8 +135,11 @@ _UNMIXED = {
 }
 
 
-def multiply(out: Array, matrices: Array, vectors: Array) -> None:
-    """Stacks of one length. `out` has the vectors' dtype, and its rows have no gaps."""
+def multiply(out: Array, matrices: Array, vectors: Array) -> bool:
+    """Stacks of one length. `out` has the vectors' dtype, and its rows have no gaps.
+
+    False means that every result is finite.
+    """
     _, down, across = matrices.strides
     fills_a_vector = out.shape[1] * out.itemsize >= VECTOR_BYTES
     if across != matrices.itemsize and down == matrices.itemsize and fills_a_vector:
@@ -139,11 +149,10 @@ def multiply(out: Array, matrices: Array, vectors: Array) -> None:
         matrices, vectors = _with_dense_rows(matrices), _with_dense_rows(vectors)
     arrays, (write, constants) = (out, matrices, vectors), _WAYS[way]
     if matrices.dtype == out.dtype:
-        _UNMIXED[out.dtype, way](*arrays)
-    elif mixed := once_worthwhile(write, arrays, matrices.size, **constants):
-        mixed(*arrays)
-    else:
-        multiply(out, converted(matrices, out.dtype), vectors)
+        return _UNMIXED[out.dtype, way](*arrays)
+    if mixed := once_worthwhile(write, arrays, matrices.size, **constants):
+        return mixed(*arrays)
+    return multiply(out, converted(matrices, out.dtype), vectors)
 
 
 def _with_dense_rows(array: Array) -> Array:
