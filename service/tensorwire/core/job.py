@@ -12,6 +12,7 @@ from tensorwire.core.shapes import Box, Shape
 
 # Elements that one task hands to NumPy: long enough to hide the call, short enough for the cache.
 TILE_ELEMENTS = 1 << 17
+NO_BOARD: Array = np.zeros(0, np.int64)
 
 
 class Job:
@@ -25,6 +26,10 @@ class Job:
         """Run `task(0)` to `task(count - 1)`. If several fail, the first one's error is raised."""
         for index in range(count):
             task(index)
+
+    def with_crew(self, most_threads: int, lead: Callable[..., bool], *arguments: object) -> bool:
+        """`lead(board, seats, *arguments)`, a brief kernel that `seats` threads may share."""
+        return lead(NO_BOARD, 1, *arguments)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An array with stale contents, of which the caller must write every element."""

@@ -1,11 +1,15 @@
 """The worker pool: shares a fixed number of turns on the CPU among jobs and their chunks."""
 
+import enum
 import queue
 import threading
 from collections import deque
 from collections.abc import Callable
 
 import numpy as np
+
+from tensorwire.core.job import NO_BOARD
+from tensorwire.kernels.crew import board
 
 
 class _Batch:
@@ -47,6 +51,11 @@ class _Batch:
                 self._failures.clear()
 
 
+class _Notice(enum.Enum):
+    LOOK_AT_THE_BOARD = enum.auto()
+    STOP = enum.auto()
+
+
 class Pool:
     """At most `threads` threads compute at once: jobs' own threads first, helpers in the gaps."""
 
@@ -55,10 +64,15 @@ class Pool:
         self._lock = threading.Lock()
         self._free_turns = threads
         self._waiting: deque[threading.Lock] = deque()
-        self._batches: queue.SimpleQueue[_Batch | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
+        self._board = board.new_board(threads)
+        self._board_words = self._board.data
+        self._board_is_taken = False
         self._helpers = [
-            threading.Thread(target=self._serve, name=f"tensorwire-helper-{number}", daemon=True)
-            for number in range(threads - 1)
+            threading.Thread(
+                target=self._serve, args=(number,), name=f"tensorwire-helper-{number}", daemon=True
+            )
+            for number in range(1, threads)
         ]
         for thread in self._helpers:
             thread.start()
@@ -90,23 +104,55 @@ class Pool:
         with self._lock:
             helpers = min(self._free_turns, count - 1, len(self._helpers))
             self._free_turns -= helpers
-        for _ in range(helpers):
-            self._batches.put(batch)
+        if helpers:
+            self._summon(helpers, batch)
         try:
             batch.work(lambda: True)
         finally:
             batch.finish()
 
-    def _serve(self) -> None:
+    def with_crew(
+        self, most_threads: int, lead: Callable[..., bool], arguments: tuple[object, ...]
+    ) -> bool:
+        """As `Job.with_crew`. The caller holds its helpers' turns; a lingering one has none."""
+        with self._lock:
+            helpers = min(self._free_turns, most_threads - 1, len(self._helpers))
+            if shares := helpers and not self._board_is_taken:
+                self._free_turns -= helpers
+                self._board_is_taken = True
+        if not shares:
+            return lead(NO_BOARD, 1, *arguments)
+        try:
+            for _ in range(helpers - self._board_words[board.LINGERING]):
+                self._inbox.put(_Notice.LOOK_AT_THE_BOARD)
+            return lead(self._board, 1 + helpers, *arguments)
+        finally:
+            self._board_is_taken = False
+            for _ in range(helpers):
+                self.end_turn()
+
+    def _summon(self, helpers: int, message: _Batch | _Notice) -> None:
+        for _ in range(helpers):
+            self._inbox.put(message)
+        with self._lock:
+            self._board_words[board.SUMMONS] += 1
+
+    def _serve(self, number: int) -> None:
         np.seterr(all="ignore")
-        while batch := self._batches.get():
-            batch.help(lambda: not self._waiting)
-            del batch
-            self.end_turn()
+        scratch = np.empty(board.SCRATCH_BYTES, np.uint8)
+        while (message := self._inbox.get()) is not _Notice.STOP:
+            if isinstance(message, _Batch):
+                message.help(lambda: not self._waiting)
+                del message
+                self.end_turn()
+                continue
+            # Read first, so that a message that comes after the look at the inbox is not missed.
+            summons = self._board_words[board.SUMMONS]
+            if self._inbox.empty():
+                board.linger(self._board, number, summons, scratch)
 
     def close(self) -> None:
         helpers, self._helpers = self._helpers, []
-        for _ in helpers:
-            self._batches.put(None)
+        self._summon(len(helpers), _Notice.STOP)
         for thread in helpers:
             thread.join()

@@ -7,7 +7,7 @@ from types import TracebackType
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
-from tensorwire.core.job import Job
+from tensorwire.core.job import NO_BOARD, Job
 from tensorwire.core.shapes import Shape
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
@@ -62,6 +62,11 @@ class PooledJob(Job):
             self._pool.split(count, checked)
         else:
             super().split(count, checked)
+
+    def with_crew(self, most_threads: int, lead: Callable[..., bool], *arguments: object) -> bool:
+        if most_threads > 1 and self._owner is not None:
+            return self._pool.with_crew(most_threads, lead, arguments)
+        return lead(NO_BOARD, 1, *arguments)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         return self._buffers.empty(shape, dtype)

@@ -3,7 +3,8 @@
 import ast
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.graph.fields import RESULT, invalid_request
@@ -26,7 +27,8 @@ from tensorwire.language.tensors import Tensor, new_array, new_result
 _TREE_BYTES = 400
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True)
+class Program:
     text: str
     # Left out, the last statement decides.
     outputs: tuple[str, ...] | None = None

@@ -1,26 +1,20 @@
 """Works through the tiles of a sweep without the GIL: fetch, call each loop, flush.
 
-A unit is one or more tiles of the same results. The units are cut into a region for each thread,
-with a counter from which batches are claimed. A thread begins in its own region, whose memory its
-cache is likely to hold from the step before, and then helps with the others.
+A unit is one or more tiles of the same results, and a batch of units is an errand's piece.
 """
 
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
 
-from tensorwire.kernels.jit.compiler import helper, inlined, kernel, reads, writes
+from tensorwire.kernels.crew.primitives import call_address
+from tensorwire.kernels.jit.compiler import c_function, helper, inlined
 from tensorwire.kernels.jit.simd import (
     I64,
     Emitter,
-    address_of,
-    fence,
-    pointer_at,
     primitive,
-    start_of,
 )
 from tensorwire.kernels.vector.loops import ADDRESS, CURSOR_WORDS, PITCH, STRIDE
 
@@ -29,14 +23,15 @@ def _record(fields: str) -> Any:
     return np.dtype([(name, np.int64) for name in fields.split()])
 
 
+# From `places` on, these are the addresses of tables. `axes` has each place's strides, and then the
+# lengths.
 SWEEP = _record(
-    "outer_rank results terms tile_results tile_terms unit_terms across flat units batch quota"
+    "outer_rank results terms tile_results tile_terms unit_terms across flat units batch "
+    "rank place_count call_count places calls slots axes"
 )
 # For a place that is only a room.
 NO_ARRAY = -1
 ALIGNMENT = 64
-# Each counter has a cache line to itself.
-COUNTER_WORDS = 8
 # `pitch` and `stride` are those of the place's room.
 PLACE = _record(
     "array offset chunk_stride per_result written linear reach room pitch stride copy_loop"
@@ -81,22 +76,26 @@ class _Tables(NamedTuple):
     notes: Any
 
 
+def _record_reader(record: Any) -> Any:
+    kind = numba.from_dtype(record)
+
+    def emit(context: Any, builder: Any, table: Any, index: Any) -> Any:
+        address = builder.add(table, builder.mul(index, I64(record.itemsize)))
+        return builder.inttoptr(address, context.get_value_type(kind))
+
+    @primitive
+    def record_at(_table: Any, _index: Any) -> Emitter:
+        return kind, emit
+
+    return record_at
+
+
+_sweep_at, _place_at, _call_at = map(_record_reader, (SWEEP, PLACE, CALL))
+
+
 @primitive
-def _call(*_arguments: Any) -> Emitter:
-    """(loop, cursors, slots, rows, columns, first term, is last)"""
-
-    def emit(_context: Any, builder: Any, loop: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(I64, [value.type for value in values])
-        return builder.call(builder.inttoptr(loop, kind.as_pointer()), values)
-
-    return types.int64, emit
-
-
-@primitive
-def _claim(_counter: Any, _count: Any) -> Emitter:
-    return types.int64, lambda _, b, counter, count: b.atomic_rmw(
-        "add", counter, count, "monotonic"
-    )
+def _words_at(_address: Any) -> Emitter:
+    return types.CPointer(types.int64), lambda _, b, address: b.inttoptr(address, I64.as_pointer())
 
 
 @inlined
@@ -109,7 +108,7 @@ def _elements_of(arrays: Any, number: int) -> int:
     """The address of an array's first element, read as NumPy's own `PyArray_DATA` reads it."""
     if not arrays[number]:
         return 0
-    address: int = pointer_at(arrays[number] + _DATA_FIELD, start_of(arrays))[0]
+    address: int = _words_at(arrays[number] + _DATA_FIELD)[0]
     return address
 
 
@@ -184,38 +183,44 @@ def _move(tables: _Tables, number: int, place: Any, whole: _Tile, copies: bool) 
         _point(tensor_end, note[_ORIGIN] + _term_offset(tables, strides, term), pitch, stride)
         _point(room_end, in_room, place.pitch, place.stride)
         rows, columns = _as_rows_and_columns(across, tile.results, run)
-        _call(place.copy_loop, tables.copy_cursors, tables.slots, rows, columns, 0, 0)
+        call_address(place.copy_loop, tables.copy_cursors, tables.slots, rows, columns, 0, 0)
         done += run
 
 
 @inlined
-def _run_tile(tables: _Tables, places: Any, calls: Any, tile: _Tile, is_last: int) -> int:
-    for number in range(len(places)):
-        if places[number].array != NO_ARRAY:
-            _move(tables, number, places[number], tile, not places[number].written)
+def _run_tile(tables: _Tables, tile: _Tile, is_last: int) -> int:
+    sweep = tables.sweep
+    for number in range(sweep.place_count):
+        place = _place_at(sweep.places, number)
+        if place.array != NO_ARRAY:
+            _move(tables, number, place, tile, not place.written)
     failed = 0
-    for call in calls:
-        rows, columns = _as_rows_and_columns(tables.sweep.across, tile.results, tile.terms)
+    for number in range(sweep.call_count):
+        call = _call_at(sweep.calls, number)
+        rows, columns = _as_rows_and_columns(sweep.across, tile.results, tile.terms)
         if call.shape != BY_ROWS:
             rows, columns = 1, tile.results if call.shape == BY_RESULTS else rows * columns
         slots = tables.slots + call.first_slot
-        failed |= _call(call.loop, tables.cursors, slots, rows, columns, tile.first_term, is_last)
-    for number in range(len(places)):
-        if places[number].written:
-            _move(tables, number, places[number], tile, True)
+        failed |= call_address(
+            call.loop, tables.cursors, slots, rows, columns, tile.first_term, is_last
+        )
+    for number in range(sweep.place_count):
+        place = _place_at(sweep.places, number)
+        if place.written:
+            _move(tables, number, place, tile, True)
     return failed
 
 
 @inlined
-def _run_unit(tables: _Tables, places: Any, calls: Any, arrays: Any, unit: int) -> int:
+def _run_unit(tables: _Tables, arrays: Any, unit: int) -> int:
     """Units count through the chunks of terms, the blocks of results, and the outer axes."""
     sweep = tables.sweep
     chunks = (sweep.terms + sweep.unit_terms - 1) // sweep.unit_terms
     blocks = (sweep.results + sweep.tile_results - 1) // sweep.tile_results
     chunk, block, outer = unit % chunks, unit // chunks % blocks, unit // chunks // blocks
     first_result = block * sweep.tile_results
-    for number in range(len(places)):
-        place, strides = places[number], tables.strides + number * tables.rank
+    for number in range(sweep.place_count):
+        place, strides = _place_at(sweep.places, number), tables.strides + number * tables.rank
         if place.array != NO_ARRAY:
             origin = _elements_of(arrays, place.array) + place.offset + chunk * place.chunk_stride
             origin += _offset(outer, tables.lengths, strides, 0, sweep.outer_rank)
@@ -228,67 +233,27 @@ def _run_unit(tables: _Tables, places: Any, calls: Any, arrays: Any, unit: int) 
     while first_term < stop:
         tile = _Tile(results, first_term, min(sweep.tile_terms, stop - first_term))
         first_term += tile.terms
-        failed |= _run_tile(tables, places, calls, tile, int(first_term == stop))
+        failed |= _run_tile(tables, tile, int(first_term == stop))
     return failed
 
 
-@kernel(
-    (
-        *(reads(numba.from_dtype(record)) for record in (SWEEP, PLACE, CALL)),
-        reads(types.int64),
-        reads(types.int64, 2),
-        reads(types.int64),
-        writes(types.int64, 2),
-        types.int64,
-        writes(types.uint8),
-    )
-)
-def run_units(
-    sweeps: Any,
-    places: Any,
-    calls: Any,
-    slots: Any,
-    axes: Any,
-    arrays: Any,
-    counters: Any,
-    home: int,
-    scratch: Any,
-) -> int:
-    """Run up to a quota of batches, beginning in the region `home`. Returns 1 if a check failed.
-
-    `axes` has each place's strides, and then the lengths. `arrays` has each array's `id`.
-    `counters` has a row for each region.
-    """
-    sweep, count, rank = sweeps[0], len(places), axes.shape[1]
-    aligned = (address_of(start_of(scratch)) + ALIGNMENT - 1) & -ALIGNMENT
-    cursors = pointer_at(aligned, start_of(counters))
+@c_function
+def run_batch(frame: int, batch: int, sweep_address: int, scratch: int, is_first: int) -> int:
+    """An errand, whose frame has each array's `id`. Returns 1 if a check failed."""
+    sweep = _sweep_at(sweep_address, 0)
+    count, rank = sweep.place_count, sweep.rank
+    aligned = (scratch + ALIGNMENT - 1) & -ALIGNMENT
+    cursors, strides, slots = _words_at(aligned), _words_at(sweep.axes), _words_at(sweep.slots)
     copy_cursors = cursors + count * CURSOR_WORDS
     notes = copy_cursors + len(COPY_SLOTS) * CURSOR_WORDS
-    strides, lengths = start_of(axes), start_of(axes) + count * rank
-    tables = _Tables(
-        sweep, rank, strides, lengths, start_of(slots), aligned, cursors, copy_cursors, notes
-    )
-    for number in range(count):
-        place = places[number]
+    lengths = strides + count * rank
+    tables = _Tables(sweep, rank, strides, lengths, slots, aligned, cursors, copy_cursors, notes)
+    for number in range(count if is_first else 0):
+        place = _place_at(sweep.places, number)
         _point(cursors + number * CURSOR_WORDS, aligned + place.room, place.pitch, place.stride)
         notes[number * _NOTE_WORDS + _HELD_TERMS] = 0
 
-    regions = len(counters)
-    region_units = (
-        (sweep.units + regions * sweep.batch - 1) // (regions * sweep.batch) * sweep.batch
-    )
-    failed, quota, emptied = 0, sweep.quota, 0
-    while quota and emptied < regions and not failed:
-        region = (home + emptied) % regions
-        counter = start_of(counters) + region * COUNTER_WORDS
-        first = region * region_units + _claim(counter, sweep.batch)
-        stop = min(first + sweep.batch, (region + 1) * region_units, sweep.units)
-        for unit in range(first, stop):
-            failed |= _run_unit(tables, places, calls, arrays, unit)
-        if first < stop:
-            quota -= 1
-        else:
-            emptied += 1
-    # Loops may have written past the cache.
-    fence(0)
+    failed = 0
+    for unit in range(batch * sweep.batch, min((batch + 1) * sweep.batch, sweep.units)):
+        failed |= _run_unit(tables, _words_at(frame), unit)
     return failed

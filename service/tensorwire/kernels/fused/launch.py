@@ -1,14 +1,12 @@
-"""A sweep as the tables that the driver reads, and the running of it across a job's threads."""
+"""A sweep as the tables that the driver reads, and as an errand for a job's threads."""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import INT64, UINT8
-from tensorwire.core.job import Job
+from tensorwire.kernels.crew.errands import Errand
 from tensorwire.kernels.fused import driver, tiles
 from tensorwire.kernels.fused.library import Loop
 from tensorwire.kernels.fused.schedule import Extent, Place, Schedule, copy_loop_for
@@ -22,34 +20,18 @@ _BATCH = 1 << 15
 _WORTH_SHARING = 1 << 18
 # However costly the elements are, a thread claims at least this many.
 SMALLEST_SHARED = 1 << 11
-# In additions: what a thread does before it looks at the deadline.
-_TASK_WORK = 1 << 24
-
-_RUN_UNITS: Any = driver.run_units
 
 AddressOf = Callable[[Loop], int]
 
 
-class _Sharing(NamedTuple):
-    """A task claims up to `quota` batches, each of `batch` units."""
-
-    units: int
-    batch: int
-    quota: int
-    tasks: int
-
-
-def _share(space: Space, tile: TileSize, work: int) -> _Sharing:
+def _units_and_batch(space: Space, tile: TileSize, work: int) -> tuple[int, int]:
     units = math.prod(axis.length for axis in space.outer)
     units *= -(-space.results.length // tile.results) * -(-space.term_count // tile.unit_terms)
     weight = min(max(1, work // space.size // 8), _BATCH // SMALLEST_SHARED)
     cheap_elements = space.size * weight
     if cheap_elements < _WORTH_SHARING:
-        return _Sharing(units, units, 1, 1)
-    batch = max(1, _BATCH * units // cheap_elements)
-    batches = -(-units // batch)
-    tasks = min(batches, -(-work // _TASK_WORK))
-    return _Sharing(units, batch, -(-batches // tasks), tasks)
+        return units, units
+    return units, max(1, _BATCH * units // cheap_elements)
 
 
 class Launch:
@@ -62,8 +44,7 @@ class Launch:
         for room in rooms:
             offsets[room], end = end, end + tiles.room_bytes(space, tile, room)
         self.scratch_bytes = end + driver.ALIGNMENT
-        self.work = schedule.work
-        self._sharing = units, batch, quota, _ = _share(space, tile, self.work)
+        units, batch = _units_and_batch(space, tile, schedule.work)
 
         # A word for each place, which is its source if it is a literal.
         self._literals = np.array([place.literal or b"" for place in places], "S8")
@@ -74,35 +55,20 @@ class Launch:
             )
             for place, literal in zip(places, literals, strict=True)
         ]
+        calls, slots = _call_tables(schedule, places, address_of)
+        axes = _axis_table(space, places)
+        tables = np.array(place_rows, driver.PLACE), calls, slots, axes
         lengths = len(space.outer), space.results.length, space.term_count
-        sweep_row = *lengths, *tile, space.across, space.flat, units, batch, quota
-        self._tables = (
-            np.array([sweep_row], driver.SWEEP),
-            np.array(place_rows, driver.PLACE),
-            *_call_tables(schedule, places, address_of),
-            _axis_table(space, places),
-        )
+        counts = units, batch, axes.shape[1], len(places), len(calls)
+        addresses = [table.ctypes.data for table in tables]
+        row = *lengths, *tile, space.across, space.flat, *counts, *addresses
+        sweep = np.array([row], driver.SWEEP)
+        self._tables = sweep, *tables
         self.nbytes = sum(table.nbytes for table in self._tables)
-
-    def run(self, job: Job, arrays: Array) -> bool:
-        """`arrays` has each one's `id`. Returns whether a check failed."""
-        units, batch, _, tasks = self._sharing
-        if batch >= units:
-            return self._run_quota(arrays, np.zeros((1, driver.COUNTER_WORDS), INT64), 0)
-        counters = np.zeros((job.threads, driver.COUNTER_WORDS), INT64)
-        failures: list[bool] = []
-
-        def task(number: int) -> None:
-            if not failures and self._run_quota(arrays, counters, number):
-                failures.append(True)
-
-        # With the spare tasks, every thread has a part in the last quota.
-        job.split(min(tasks + job.threads - 1, -(-units // batch)), task)
-        return bool(failures)
-
-    def _run_quota(self, arrays: Array, counters: Array, home: int) -> bool:
-        scratch = np.empty(self.scratch_bytes, UINT8)
-        return bool(_RUN_UNITS.unchecked(*self._tables, arrays, counters, home, scratch))
+        # Its frame has each array's `id`. It is valid for as long as this launch is referred to.
+        self.errand = Errand(
+            driver.run_batch.address, sweep.ctypes.data, -(-units // batch), schedule.work
+        )
 
 
 def _place_row(

@@ -7,6 +7,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT8
 from tensorwire.core.job import Job
+from tensorwire.kernels.crew.errands import Errands
 from tensorwire.kernels.fused import library
 from tensorwire.kernels.fused.caching import advise
 from tensorwire.kernels.fused.chunk_rows import with_chunks_as_rows
@@ -38,7 +39,8 @@ class Routine:
         self._launches = [Launch(*part, self._address_of) for part in parts]
         self.carried_bytes = cutter.carried_bytes
         self.scratch_bytes = max(launch.scratch_bytes for launch in self._launches)
-        self.work = sum(launch.work for launch in self._launches)
+        self._errands = Errands([launch.errand for launch in self._launches], self.scratch_bytes)
+        self.work = sum(launch.errand.work for launch in self._launches)
         self.nbytes = sum(_LAUNCH_BYTES + launch.nbytes for launch in self._launches)
         self.work_done = 0
 
@@ -46,8 +48,5 @@ class Routine:
         """Returns whether a check failed, in which case the results mean nothing."""
         carried = job.empty((self.carried_bytes,), UINT8) if self.carried_bytes else None
         # The driver finds each array's elements from its `id`; `ctypes` would take far longer.
-        table = np.array([0, id(carried) if self.carried_bytes else 0, *map(id, arrays)], INT64)
-        for launch in self._launches:  # noqa: SIM110
-            if launch.run(job, table):
-                return True
-        return False
+        frame = np.array([0, id(carried) if self.carried_bytes else 0, *map(id, arrays)], INT64)
+        return self._errands.run(job, frame)

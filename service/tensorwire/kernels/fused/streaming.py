@@ -17,6 +17,7 @@ from tensorwire.core.dtypes import BOOL, INT64, UINT8, DType
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.graph.op import Kernel
+from tensorwire.kernels.crew.errands import Errands
 from tensorwire.kernels.fused import library
 from tensorwire.kernels.fused.chain import FOLDS, ChainInput, Folded, Memory, Recorder, Term
 from tensorwire.kernels.fused.launch import Launch
@@ -35,7 +36,7 @@ def _launch(sweep: Sweep) -> Launch:
 
 
 def _run(launch: Launch, job: Job, arrays: Sequence[Array]) -> None:
-    launch.run(job, np.array([0, *map(id, arrays)], np.int64))
+    Errands([launch.errand], launch.scratch_bytes).run(job, np.array([0, *map(id, arrays)], INT64))
 
 
 def _is_position(term: Term) -> bool:

@@ -19,11 +19,12 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 class _Kernel:
     is_slow_to_compile = True
 
-    def __init__(self, function: Callable[..., Any], signatures: tuple[Any, ...]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], signatures: tuple[Any, ...], for_c: bool = False
+    ) -> None:
         self._signatures = signatures
-        self._dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(
-            function
-        )
+        options = _OPTIONS | {"no_cfunc_wrapper": not for_c, "pipeline_class": KernelCompiler}
+        self._dispatcher = numba.njit(nogil=True, **options)(function)
         self._dispatcher._cache = KernelCache(function.__module__, function.__name__)
         self._compiled = False
         self.name = f"{function.__module__}.{function.__name__}"
@@ -52,6 +53,20 @@ class _Kernel:
         entry_point: Callable[..., Any] = self._dispatcher.get_overload(self._signatures[0])
         return entry_point
 
+    @functools.cached_property
+    def address(self) -> int:
+        """Of one that was made `for_c`."""
+        self.compile()
+        (compiled,) = self._dispatcher.overloads.values()
+        return int(
+            compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+        )
+
+
+class CFunction(Protocol):
+    @property
+    def address(self) -> int: ...
+
 
 class Compilable(Protocol):
     """Code that a server gets ready at its start."""
@@ -76,6 +91,13 @@ def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:
         return cast("Function", KERNELS[-1])
 
     return register
+
+
+def c_function(function: Callable[..., int]) -> CFunction:
+    """A kernel that native code calls by its address. It takes and returns int64."""
+    signature = (types.int64,) * function.__code__.co_argcount
+    KERNELS.append(compiled := _Kernel(function, (signature,), for_c=True))
+    return compiled
 
 
 def _callee(function: Function, **options: Any) -> Function:

@@ -214,8 +214,10 @@ class Code:
 
     def __init__(self, name: str) -> None:
         self.module = ir.Module()
-        function = ir.Function(self.module, ir.FunctionType(I64, [I64]), name)
+        function = ir.Function(self.module, ir.FunctionType(I64, [I64] * 3), name)
         self.builder = ir.IRBuilder(function.append_basic_block())
+        # What it is given as an errand. Both are 0 in a plain call.
+        self.piece, self.argument = (Register(self.builder, each) for each in function.args[1:])
         self._arguments_read = 0
 
     def _word(self, address: Any, position: int) -> Any:

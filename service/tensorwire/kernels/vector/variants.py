@@ -20,7 +20,7 @@ from tensorwire.kernels.vector.native import LoadedCode, compile_module, process
 # `write(code, *views, **constants)`, which may return a truth value.
 Writer: TypeAlias = Callable[..., Register | None]
 
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 # Each takes about 250 kB. One that is dropped is loaded from the disk again.
 _MOST_LOADED = 96
 # In multiply-adds: what a slower kernel does in place of a variant, before that is compiled.
@@ -39,7 +39,7 @@ class Variant:
         self._symbol = f"{write.__name__}_{digest}"
         self.name = f"{write.__module__}.{self._symbol}"
         self._lock = threading.Lock()
-        self._function: Callable[[bytes], int] | None = None
+        self._function: Callable[[bytes, int, int], int] | None = None
         self._work_missed = 0
 
     def _path(self) -> Path:
@@ -63,6 +63,12 @@ class Variant:
                 self._code = LoadedCode(self._object_file())
                 self._function = _SIGNATURE(self._code.address_of(self._symbol))
 
+    @functools.cached_property
+    def address(self) -> int:
+        """As an errand's function, whose frame has each array's `id`."""
+        self.compile()
+        return self._code.address_of(self._symbol)
+
     def is_ready_for(self, work: int) -> bool:
         """If it is not, and has missed enough work, it is compiled in the background."""
         if self._function is None and self._work_missed < WORTH_COMPILING:
@@ -82,7 +88,7 @@ class Variant:
         if self._function is None:
             self.compile()
             assert self._function is not None
-        return bool(self._function(struct.pack(f"{len(arrays)}q", *map(id, arrays))))
+        return bool(self._function(struct.pack(f"{len(arrays)}q", *map(id, arrays)), 0, 0))
 
 
 _variant = functools.lru_cache(_MOST_LOADED)(Variant)

@@ -62,6 +62,9 @@ class _BlockJob(Job):
     def split(self, count: int, task: Callable[[int], object]) -> None:
         self._job.split(count, task)
 
+    def with_crew(self, most_threads: int, lead: Callable[..., bool], *arguments: object) -> bool:
+        return self._job.with_crew(most_threads, lead, *arguments)
+
     def empty(self, shape: Shape, dtype: DType) -> Array:
         return self._job.empty(shape, dtype)
 

@@ -59,6 +59,8 @@ class Product:
             return None
         if out.dtype.kind in "iu":
             task = functools.partial(integers.fill_block, job, self._block.depth)
+        elif self._floats.fill_at_once(job, out, left, right):
+            return None
         else:
             task = functools.partial(self._fill_floats, job)
         return split_blocks(job, self._block, task, out, left, right)

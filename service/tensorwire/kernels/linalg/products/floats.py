@@ -79,12 +79,24 @@ class FloatProduct:
             self.method, self.block = Method.TILES, tile_block(whole)
             if part:
                 self.block = tile_block(part)._replace(depth=self.block.depth)
+        is_one_span = whole.members == 1 and whole.depth <= self.block.depth
+        self._is_one_errand = self.method is Method.VECTORS and is_one_span and not part
 
     @property
     def task_bytes(self) -> int:
         """For factors that are gathered, converted and packed, and for partial results."""
         results = (1 + pending_sums(self._whole, self.block)) * self.block.result_elements
         return (3 * self.block.factor_elements + results) * self.dtype.itemsize + 2**14
+
+    def fill_at_once(self, job: Job, out: Array, left: Array, right: Array) -> bool:
+        """Whether it could do without blocks, and every result is finite."""
+        if not (self._is_one_errand and out.dtype == left.dtype == right.dtype == self.dtype):
+            return False
+        if out.ndim != 2 or out.size < vectors.FEWEST_SHARED_ROWS:
+            return False
+        if self._whole.columns > 1:
+            return vectors.multiply_shared(job, out, right.T[None], left)
+        return vectors.multiply_shared(job, out.T, left[None], right.T)
 
     def fill_block(self, job: Job, out: Array, left: Array, right: Array) -> bool:
         """False means that every result is finite."""

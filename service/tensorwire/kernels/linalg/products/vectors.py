@@ -4,10 +4,14 @@ Both layouts sum in one order. Within a run, term `k` goes to partial sum `k % l
 added in halves. Then come the terms that do not fill a vector, and then the runs are added up.
 """
 
+import functools
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from tensorwire.core.job import Job
+from tensorwire.kernels.crew.errands import Errand, Errands
 from tensorwire.kernels.jit.simd import VECTOR_BYTES
 from tensorwire.kernels.linalg.products.conversion import converted
 from tensorwire.kernels.linalg.products.tiles import is_poisoned, poison_with, spread_rows
@@ -20,6 +24,9 @@ RUN = 2048
 _STREAMS = 4
 # A column-major matrix's partial sums stay in the first cache, for this many vectors of rows.
 _STRIP_VECTORS = 64
+_PIECE_ELEMENTS = 1 << 17
+# Fewer rows than this may not fill a vector.
+FEWEST_SHARED_ROWS = 16
 
 
 def _sum_lanes(vector: Register, lanes: int) -> Register:
@@ -34,7 +41,18 @@ def _sum_in_halves(values: list[Register]) -> Register:
     return values[0]
 
 
+def _piece_of(code: Code, out: Buffer, matrices: Buffer) -> tuple[Buffer, Buffer]:
+    """An errand's argument is how many rows a piece has. The last piece has the odd ones too."""
+    (count, rows, depth), step = matrices.shape, code.argument
+    first = code.piece * step
+    height = step.where((step > 0) & (first + step * 2 <= rows), rows - first)
+    return out.starting(0, first), matrices.starting(0, first)._replace(
+        shape=(count, height, depth)
+    )
+
+
 def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height: int) -> Register:
+    out, matrices = _piece_of(code, out, matrices)
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
     poison = Variable(code.zeros(dtype, 1))
@@ -67,6 +85,7 @@ def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height:
 
 def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> Register:
     """The rows fill a vector. The last vector of them may overlap the one before."""
+    out, matrices = _piece_of(code, out, matrices)
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, lanes = matrices.dense(1), VECTOR_BYTES // dtype.itemsize
     zero, strip = code.zeros(dtype, lanes), _STRIP_VECTORS * lanes
@@ -153,6 +172,26 @@ def multiply(out: Array, matrices: Array, vectors: Array) -> bool:
     if mixed := once_worthwhile(write, arrays, matrices.size, **constants):
         return mixed(*arrays)
     return multiply(out, converted(matrices, out.dtype), vectors)
+
+
+def multiply_shared(job: Job, out: Array, matrix: Array, vector: Array) -> bool:
+    """As `multiply`, on the job's threads, for stacks of one whose dtypes are the same.
+
+    Returns whether it has done that, and every result is finite.
+    """
+    _, rows, depth = matrix.shape
+    if not vector.strides[1] == out.strides[1] == out.itemsize in matrix.strides[1:]:
+        return False
+    errands = _errands_for(out.dtype, matrix.strides[2] == out.itemsize, rows, depth)
+    return not errands.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
+
+
+@functools.lru_cache(256)
+def _errands_for(dtype: DType, by_rows: bool, rows: int, depth: int) -> Errands:
+    least = _STREAMS if by_rows else _STRIP_VECTORS * VECTOR_BYTES // dtype.itemsize
+    step = max(1, _PIECE_ELEMENTS // depth // least) * least
+    function = _UNMIXED[dtype, "rows" if by_rows else "columns"].address
+    return Errands([Errand(function, step, max(1, rows // step), rows * depth)])
 
 
 def _with_dense_rows(array: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Shares native work among threads with no call to Python and, mostly, no sleeping."""
