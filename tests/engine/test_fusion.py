@@ -246,3 +246,16 @@ def test_large_tensors_are_streamed_whole(engine, tailored):
     x = np.arange(1601 * 1003, dtype="f8").reshape(1601, 1003)
     got = engine.evaluate("x - x.min(axis=1, keepdims=True)", {"x": x})["result"]
     assert_same_bits(got, x - x[:, :1])
+
+
+@pytest.mark.parametrize("shape", [(1, 4096 * 32), (1, 4096 * 33 + 1), (1, 150_001), (9, 1003)])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_pairs_of_rows_and_rows_of_chunks_change_no_bit(engine, tailored, shape, dtype):
+    x = (100 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
+    for text in "x.sum(1)", "x[:, ::-1].max(1)", "x.var(1)", "x.argmin(1)", "(x > 0).sum(1)":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(kernel, "SMALLEST_TAILORED", math.inf)
+            expected = engine.evaluate(text, {"x": x})["result"]
+        tailored()
+        assert_same_bits(engine.evaluate(text, {"x": x})["result"], expected)
+        np.testing.assert_allclose(expected, eval(text, {"x": x.astype("f8")}), rtol=1e-6)

@@ -1,8 +1,9 @@
 """Helpers for NumPy arrays."""
 
+import contextvars
 import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -11,6 +12,15 @@ from numpy.typing import NDArray
 from tensorwire.core.dtypes import complex_dtype, is_complex, real_dtype
 
 Array: TypeAlias = NDArray[Any]
+Result = TypeVar("Result")
+
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+
+def quietly(function: Callable[..., Result], *arguments: Any) -> Result:
+    """With NumPy's floating-point warnings off. `np.errstate` takes ten times as long."""
+    return _QUIET.copy().run(function, *arguments)
 
 
 def window(array: Array, box: Sequence[slice]) -> Array:

@@ -5,10 +5,8 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from tensorwire.core import machine
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, quietly
 from tensorwire.engine import calls
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.executor import Executor
@@ -83,8 +81,8 @@ class Engine:
             raise reference.origin.blame(TensorwireError("STORE_UNAVAILABLE", detail))
         self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
         job = PooledJob(self.pool, self.buffers)
-        with job, np.errstate(all="ignore"):
-            return self.executor.run(job, call)
+        with job:
+            return quietly(self.executor.run, job, call)
 
     def close(self) -> None:
         self._release()

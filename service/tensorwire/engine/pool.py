@@ -68,6 +68,7 @@ class Pool:
         self._board = board.new_board(threads)
         self._board_words = self._board.data
         self._board_is_taken = False
+        self._scratch = np.empty((threads - 1, board.SCRATCH_BYTES), np.uint8)
         self._helpers = [
             threading.Thread(
                 target=self._serve, args=(number,), name=f"tensorwire-helper-{number}", daemon=True
@@ -132,24 +133,24 @@ class Pool:
                 self.end_turn()
 
     def _summon(self, helpers: int, message: _Batch | _Notice) -> None:
+        self._count_summons(helpers)
         for _ in range(helpers):
             self._inbox.put(message)
+
+    def _count_summons(self, change: int) -> None:
         with self._lock:
-            self._board_words[board.SUMMONS] += 1
+            self._board_words[board.SUMMONS] += change
 
     def _serve(self, number: int) -> None:
         np.seterr(all="ignore")
-        scratch = np.empty(board.SCRATCH_BYTES, np.uint8)
         while (message := self._inbox.get()) is not _Notice.STOP:
             if isinstance(message, _Batch):
+                self._count_summons(-1)
                 message.help(lambda: not self._waiting)
                 del message
                 self.end_turn()
-                continue
-            # Read first, so that a message that comes after the look at the inbox is not missed.
-            summons = self._board_words[board.SUMMONS]
-            if self._inbox.empty():
-                board.linger(self._board, number, summons, scratch)
+            else:
+                board.linger(self._board, number, self._scratch[number - 1])
 
     def close(self) -> None:
         helpers, self._helpers = self._helpers, []

@@ -9,7 +9,6 @@ stage at a time, since a stage's code fits the processor's caches and a whole re
 """
 
 import asyncio
-import contextvars
 import time
 from collections.abc import Callable
 from typing import TypeAlias
@@ -21,6 +20,7 @@ from tensorwire.api.observability.log import log_request
 from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.api.routes.turn import TIMING, Familiar, Results, Work
 from tensorwire.api.runtime import Runtime
+from tensorwire.core.arrays import quietly
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.engine.served_job import NotSmallError
@@ -137,8 +137,6 @@ class ExpressLane:
         # The paths that it is open for, as the router found them.
         self._routes: dict[str, Callable[[ServedRequest], Work]] = {}
         self._waiting: list[_BriefJob] = []
-        self._quiet_numpy = contextvars.Context()
-        self._quiet_numpy.run(np.seterr, all="ignore")
 
     def open_for(self, path: str, work_for: Callable[[ServedRequest], Work]) -> None:
         # Entries come and go, and each has paths of its own.
@@ -170,7 +168,7 @@ class ExpressLane:
         """Deal with every request that has been taken."""
         while batch := self._waiting[:_MOST_IN_BATCH]:
             del self._waiting[:_MOST_IN_BATCH]
-            answered = self._quiet_numpy.run(_run_stages, batch)
+            answered = quietly(_run_stages, batch)
             for job in batch:
                 job.deliver(job.reply)
             for job in answered:

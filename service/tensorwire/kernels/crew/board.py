@@ -33,7 +33,7 @@ _LINE = 16
 _FRAME, _SEATS, _ENDED = range(STOP_PIECE + 1, STOP_PIECE + 4)
 # Odd while an errand is open.
 _TICKET = _LINE
-# Changed from Python, to call the helpers away.
+# How many helpers are wanted elsewhere. Python counts them.
 SUMMONS = _LINE + 1
 _BUSY, _SEATED = 2 * _LINE, 2 * _LINE + 1
 LINGERING = 3 * _LINE
@@ -126,13 +126,13 @@ def _join(board: Pointer, ticket: int, home: int, scratch: int) -> bool:
     return bool(seated)
 
 
-@kernel((writes(_WORDS), _WORDS, _WORDS, writes(types.uint8)))
-def linger(words: Array, home: int, summons: int, room: Array) -> None:
-    """Help until no errand has come for a while, or `SUMMONS` is no longer `summons`."""
+@kernel((writes(_WORDS), _WORDS, writes(types.uint8)))
+def linger(words: Array, home: int, room: Array) -> None:
+    """Help until no errand has come for a while, or a helper is wanted elsewhere."""
     board, scratch = start_of(words), address_of(start_of(room))
     add_atomically(board + LINGERING, 1)
     last_ticket, leaves_at = 0, nanoseconds(0) + _LINGER_NS
-    while load_atomically(board + SUMMONS) == summons:
+    while not load_atomically(board + SUMMONS):
         ticket = load_atomically(board + _TICKET)
         if ticket & 1 and ticket != last_ticket:
             last_ticket = ticket

@@ -16,7 +16,7 @@ from tensorwire.kernels.fused.tiles import TileSize
 from tensorwire.kernels.vector.loops import Formula
 
 # In cheap elements: what a thread claims at a time, and the least that is worth waking another for.
-_BATCH = 1 << 15
+_BATCH = 1 << 16
 _WORTH_SHARING = 1 << 18
 # However costly the elements are, a thread claims at least this many.
 SMALLEST_SHARED = 1 << 11

@@ -94,6 +94,13 @@ class _FoldLoop:
             code.store(place, with_standard_nan(part))
 
 
+def _to_next_pair(code: Assembler, pitch: Scalar) -> str:
+    """How far to prefetch. The processor does better by itself on long rows."""
+    distance = code.greatest(code.scalar("mul", pitch, 2), _AHEAD_BYTES)
+    is_near = code.scalar("icmp sle", distance, 3 * _AHEAD_BYTES)
+    return code.let(f"select i1 {is_near}, i64 {distance}, i64 0")
+
+
 def along_loop(
     name: str, fold: Fold, ahead: int = 0, paired: bool = False
 ) -> tuple[Assembler, str]:
@@ -105,8 +112,7 @@ def along_loop(
     loop = _FoldLoop(name, fold)
     code = loop.code
     watched = read_cursors(code, loop.operand_count + 1)[-1] if ahead else loop.terms
-    next_pair = code.scalar("mul", loop.terms.pitch, 2)
-    distance = ahead or (code.greatest(next_pair, _AHEAD_BYTES) if paired else _AHEAD_BYTES)
+    distance = ahead or (_to_next_pair(code, loop.terms.pitch) if paired else _AHEAD_BYTES)
     # A step takes a whole cache line, however narrow the terms are.
     vectors = max(1, CACHE_LINE // (FOLD_LANES * fold.dtype.itemsize))
     in_lines = code.scalar("and", "%columns", -vectors * FOLD_LANES)

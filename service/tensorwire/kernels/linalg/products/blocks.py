@@ -1,6 +1,5 @@
 """Cuts a stack of products into blocks, by its shape alone."""
 
-import functools
 import itertools
 import math
 import operator
@@ -14,8 +13,6 @@ from tensorwire.core.shapes import Box, Shape, unravel
 Index: TypeAlias = tuple[int, ...]
 # `(out, left, right)`, three stacks of one length. Returns the first index that does not fit.
 BlockTask: TypeAlias = Callable[[Array, Array, Array], Index | None]
-
-_FEW_BLOCKS = 8
 
 
 class Sizes(NamedTuple):
@@ -78,55 +75,33 @@ def _as_stack(matrices: Array) -> Array:
     return matrices if matrices.ndim == 3 else matrices.reshape(-1, *matrices.shape[-2:])
 
 
-class _Place(NamedTuple):
-    """Where a block lies in the result and in each factor."""
-
-    corner: Index
-    in_out: Box
-    in_left: Box
-    in_right: Box
-
-
-def _list_places(shape: Shape, block: Sizes) -> list[_Place]:
-    *batch, rows, columns = shape
-    boxes = stack_boxes(tuple(batch), block.members, (rows, block.rows), (columns, block.columns))
-    return [
-        _Place(tuple(axis.start for axis in box), box, box[:-1], (*box[:-2], slice(None), box[-1]))
-        for box in boxes
-    ]
-
-
-_recall_places = functools.lru_cache(128)(_list_places)
-
-
-def _places(shape: Shape, block: Sizes) -> list[_Place]:
-    """Only a product of few blocks is quick enough to gain from keeping them."""
-    few = math.prod(shape) <= _FEW_BLOCKS * block.result_elements
-    return (_recall_places if few else _list_places)(shape, block)
-
-
 def split_blocks(
     job: Job, block: Sizes, task: BlockTask, out: Array, left: Array, right: Array
 ) -> Index | None:
     """Run `task` on each block, at full depth. Returns the row-major first index that it gave."""
+    *batch, rows, columns = out.shape
     found: list[Index] = []
-    places = _places(out.shape, block)
 
-    def run(number: int) -> None:
-        corner, in_out, in_left, in_right = places[number]
+    def run(part: Array, a: Array, b: Array, corner: Index) -> None:
         if found and min(found) < corner:
             return
-        part = out[in_out]
-        index = task(_as_stack(part), _as_stack(left[in_left]), _as_stack(right[in_right]))
-        if index is not None:
+        if (index := task(_as_stack(part), _as_stack(a), _as_stack(b))) is not None:
             within = *unravel(index[0], part.shape[:-2]), *index[1:]
             found.append(tuple(map(operator.add, corner, within)))
 
-    if len(places) == 1:
-        run(0)
+    def run_box(number: int) -> None:
+        *members, down, across = box = boxes[number]
+        corner = tuple([axis.start for axis in box])
+        run(out[box], left[*members, down], right[*members, :, across], corner)
+
+    if math.prod(batch) <= block.members and rows <= block.rows and columns <= block.columns:
+        run(out, left, right, (0,) * out.ndim)
     else:
-        job.split(len(places), run)
-    return min(found) if found else None
+        boxes = stack_boxes(
+            tuple(batch), block.members, (rows, block.rows), (columns, block.columns)
+        )
+        job.split(len(boxes), run_box)
+    return min(found, default=None)
 
 
 def depth_slices(job: Job, left: Array, right: Array, step: int) -> Iterator[tuple[Array, Array]]:
