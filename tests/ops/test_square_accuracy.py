@@ -249,6 +249,20 @@ def test_a_large_float32_system_is_right_with_either_factors(engine, condition):
 
 
 @pytest.mark.usefixtures("_single_factors")
+@pytest.mark.parametrize(
+    ("row_power", "column_power"), [(-135, 0), (120, 0), (60, -140), (60, -160)]
+)
+def test_a_large_float32_system_may_need_scales_past_float32(engine, row_power, column_power):
+    random, n = np.random.default_rng(5), 200
+    rows, columns = np.full((n, 1), 2.0**row_power), np.ones(n)
+    columns[::7] = 2.0**column_power
+    a = (rows * (random.standard_normal((n, n)) + 30 * np.eye(n)) * columns).astype("f4")
+    b = (rows[:, 0] * random.standard_normal(n) * 2.0 ** (column_power / 2)).astype("f4")
+    exact = np.linalg.solve(a / rows / columns, b / rows[:, 0]) / columns
+    assert abs(engine.run("solve", a=a, b=b) - exact).max() <= 2e-7 * abs(exact).max()
+
+
+@pytest.mark.usefixtures("_single_factors")
 def test_a_large_singular_float32_system_is_refused_even_if_it_is_consistent(engine):
     a = np.random.default_rng(5).integers(-9, 9, (400, 400)).astype("f4")
     a[-1] = a[0] + a[1]

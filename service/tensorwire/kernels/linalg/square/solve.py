@@ -84,7 +84,7 @@ def _solve_in_lanes(job: Job, matrices: Array, targets: Array, out: Array, epsil
 
 
 def _solve_large(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
-    if not single_solve.suits(out):
+    if not single_solve.suits(matrices, out):
         return solve_by_blocks(job, matrices, targets, out, epsilon)
     unsure = np.zeros(len(out), bool)
     for index in range(len(out)):

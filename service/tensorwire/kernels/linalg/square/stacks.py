@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.kernels.linalg import blas
 
@@ -86,8 +86,8 @@ def sizes_of(values: Array) -> Array:
 
 
 def sums_of_squares(stack: Array) -> Array:
-    """Of each matrix of a float64 or complex128 stack whose rows are contiguous."""
-    parts = stack.view(FLOAT64)
+    """Of each matrix of a float or complex stack whose rows are contiguous."""
+    parts = stack.view(real_dtype(stack.dtype))
     return np.asarray(np.einsum("cij,cij->ci", parts, parts).sum(axis=1))
 
 
