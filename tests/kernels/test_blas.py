@@ -62,8 +62,7 @@ def test_the_width_of_integers_is_measured(integer):
 
 def test_a_library_with_64_bit_integers_works(monkeypatch):
     """NumPy's wheels hold one."""
-    monkeypatch.setattr(blas_library, "cython_blas", np._core._multiarray_umath)
-    wide, expected = blas_library.PrivateLibrary(), factored()
+    wide, expected = blas_library.PrivateLibrary(np._core._multiarray_umath.__file__), factored()
     monkeypatch.setattr(blas, "library", lambda: wide)
     assert wide.integer == np.int64
     np.testing.assert_allclose(factored(), expected, atol=1e-9)

@@ -31,7 +31,6 @@ class Hosting(NamedTuple):
 
     on_ready: Callable[[], None] = lambda: None
     on_failure: Callable[[], None] = lambda: None
-    may_start_processes: bool = False
     # Where several workers add up their metrics.
     metrics_folder: Path | None = None
 
@@ -78,7 +77,7 @@ class Runtime:
 
     def _warm_up(self) -> None:
         try:
-            compile_all(self._should_stop, alone=not self._hosting.may_start_processes)
+            compile_all(self._should_stop)
         except Exception:
             _logger.exception("The kernels did not compile")
             self.failed = True

@@ -25,6 +25,7 @@ from tensorwire.api.observability.log import CONFIG, OUTPUT
 from tensorwire.api.runtime import Hosting
 from tensorwire.api.transport.connection import Connection
 from tensorwire.core import garbage
+from tensorwire.kernels.jit import warm_up
 from tensorwire.settings import Settings
 
 _logger = logging.getLogger("tensorwire")
@@ -63,6 +64,11 @@ def _end_with(parent: BaseProcess, metrics_folder: Path) -> None:
     _exit_now(1)
 
 
+def _end_start() -> None:
+    warm_up.end_compilers()
+    garbage.settle()
+
+
 def _start_worker(settings: Settings, metrics_folder: Path | None) -> Service:
     _tune_malloc()
     logging.captureWarnings(True)
@@ -70,10 +76,9 @@ def _start_worker(settings: Settings, metrics_folder: Path | None) -> Service:
         threading.Thread(target=_end_with, args=(parent, metrics_folder), daemon=True).start()
     garbage.collect_rarely()
     hosting = Hosting(
-        on_ready=garbage.settle,
+        on_ready=_end_start,
         # This status also tells the parent not to start another worker.
         on_failure=functools.partial(_exit_now, STARTUP_FAILURE),
-        may_start_processes=settings.workers == 1,
         metrics_folder=metrics_folder,
     )
     return Service(settings, hosting, telemetry=_NO_TELEMETRY)
@@ -110,6 +115,8 @@ def _supervise(settings: Settings) -> None:
 
 
 def serve(settings: Settings) -> None:
+    if settings.workers == 1:
+        warm_up.fork_compilers()
     # uvicorn raises the signal again after a clean shutdown, which should end with status 0.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with contextlib.suppress(KeyboardInterrupt):

@@ -7,6 +7,7 @@ import typer
 from tensorwire import __version__
 from tensorwire.cli import store
 from tensorwire.cli.call import call, evaluate
+from tensorwire.cli.process import prepare_process
 
 app = typer.Typer(
     help=f"Tensorwire {__version__}: tensor operations over HTTP.",
@@ -45,9 +46,11 @@ def openapi() -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Fill the kernel cache, so that the next server is ready at once."""
+    prepare_process()
     import tensorwire.api  # noqa: F401 - importing a kernel registers it
+    from tensorwire.kernels.jit import warm_up
     from tensorwire.kernels.jit.cache import cache_directory
-    from tensorwire.kernels.jit.warm_up import compile_all
 
-    compile_all()
+    warm_up.fork_compilers()
+    warm_up.compile_all()
     typer.echo(f"The kernels are in {cache_directory()}")

@@ -1,7 +1,6 @@
 """`tensorwire serve`, whose flags are the settings."""
 
 import inspect
-import os
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 from pydantic import ByteSize
 from pydantic.fields import FieldInfo
 
-from tensorwire.core import garbage
+from tensorwire.cli.process import prepare_process
 from tensorwire.settings import Settings, SettingsError, load_settings
 
 # Every user of the machine can read a command line.
@@ -49,9 +48,7 @@ def _serve(**flags: object) -> None:
     except SettingsError as error:
         typer.echo(f"tensorwire cannot start: {error}", err=True)
         raise typer.Exit(2) from None
-    # BLAS runs on one thread. Saying so before it loads keeps it from starting idle ones.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    garbage.collect_rarely()
+    prepare_process()
     from tensorwire.api.server import serve
 
     serve(settings)

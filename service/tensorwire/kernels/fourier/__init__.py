@@ -8,6 +8,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined]
 
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.casts import first_true
@@ -22,10 +23,8 @@ Function = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
 FROM_REAL = ("rfft", "ihfft")
 TO_REAL = ("irfft", "hfft")
+_INVERSES = ("ifft", "irfft", "ihfft")
 _TASK_ELEMENTS = 1 << 17
-# SciPy's float32 is several times as fast as NumPy's, but it keeps tables for its last 16 lengths.
-# For long lines, those would hold on to memory that no plan counts.
-_LONGEST_KEPT = 1 << 14
 
 
 class Pass(NamedTuple):
@@ -53,28 +52,31 @@ class Pass(NamedTuple):
         return self.length * (math.log2(self.length) + 4) * (12 if self.is_smooth else 60)
 
 
-def _transform_lines(step: Pass, norm: Norm, lines: Array, dtype: DType) -> Array:
-    lines = lines.astype(dtype if is_complex(lines.dtype) else real_dtype(dtype), copy=False)
-    if step.function in TO_REAL:
-        lines = lines.astype(dtype, copy=False)
-    if step.length > _LONGEST_KEPT:
-        return np.asarray(getattr(np.fft, step.function)(lines, step.length, step.axis, norm))
-    # It takes long to import, and most servers never need it.
-    import scipy.fft
-
-    transform = getattr(scipy.fft, step.function)
-    return np.asarray(transform(lines, step.length, step.axis, norm, workers=1))
+def _fill_with_pocketfft(step: Pass, scale: float, out: Array, lines: Array) -> None:
+    """`np.fft` would pass a scale of 1 as an integer, and so get the slower loops of float64."""
+    dtype = complex_dtype(out.dtype)
+    lines = lines.astype(real_dtype(dtype) if step.function in FROM_REAL else dtype, copy=False)
+    if step.function in FROM_REAL:
+        name = "rfft_n_odd" if step.length % 2 else "rfft_n_even"
+    else:
+        name = "irfft" if step.function in TO_REAL else step.function
+    if step.function == "hfft":
+        lines = lines.conj()
+    axes = [(step.axis,), (), (step.axis,)]
+    getattr(pocketfft, name)(lines, real_dtype(dtype).type(scale), axes=axes, out=out)
+    if step.function == "ihfft":
+        np.conjugate(out, out=out)
 
 
 def _fill_lines(step: Pass, norm: Norm, out: Array, lines: Array) -> bool:
     """False means that every result is finite."""
-    dtype = complex_dtype(out.dtype)
+    divides = norm == ("backward" if step.function in _INVERSES else "forward")
+    scale = step.length ** (-0.5 if norm == "ortho" else -1 if divides else 0)
     is_rows = step.axis == lines.ndim - 1 and lines.shape[-1] == step.length
     if not (is_rows and lanes.takes(step.function, step.length)):
-        out[...] = _transform_lines(step, norm, lines, dtype)
+        _fill_with_pocketfft(step, scale, out, lines)
         return True
-    divides = norm == ("backward" if step.function == "ifft" else "forward")
-    scale = step.length ** (-0.5 if norm == "ortho" else -1 if divides else 0)
+    dtype = complex_dtype(out.dtype)
     lines = np.ascontiguousarray(lines, real_dtype(dtype) if step.function == "rfft" else dtype)
     return lanes.transform(step.function, scale, out, lines)
 

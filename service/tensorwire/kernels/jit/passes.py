@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from numba.core import codegen, compiler, typed_passes, types, untyped_passes
+from numba.core import codegen, compiler, postproc, transforms, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.cpython import numbers
@@ -23,7 +23,6 @@ _UNTYPED_PASSES = (
 _TYPED_PASSES = (
     typed_passes.NopythonTypeInference,
     typed_passes.PreLowerStripPhis,
-    typed_passes.IRLegalization,
     typed_passes.AnnotateTypes,
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,
@@ -43,6 +42,20 @@ def _resolve_call_once(function: Any, context: Any, given: Any, named: dict[str,
     return _RESOLVED_CALLS[key]
 
 
+_Processor: Any = postproc.PostProcessor
+_process = _Processor.run
+
+
+def _process_lazily(processor: Any, emit_dels: bool = False, **options: Any) -> None:
+    """numba finds every variable's lifetime after each pass. Few passes ever ask for them."""
+    function = processor.func_ir
+    if emit_dels or function.is_generator or options:
+        _process(processor, emit_dels, **options)
+    else:
+        function.blocks = transforms.canonicalize_cfg(function.blocks)
+        function.variable_lifetime = postproc.VariableLifetime(function.blocks)
+
+
 @contextlib.contextmanager
 def adjusted_numba() -> Iterator[None]:
     """Every kernel is compiled inside this. A host's own functions never are."""
@@ -50,12 +63,12 @@ def adjusted_numba() -> Iterator[None]:
         # numba tells LLVM that signed arithmetic never overflows. The bit tricks here rely on it
         # wrapping, and LLVM would drop their overflow checks as dead code.
         integer_flags, numbers._int_arith_flags = numbers._int_arith_flags, lambda _type: []
-        _Function.get_call_type = _resolve_call_once
+        _Function.get_call_type, _Processor.run = _resolve_call_once, _process_lazily
         try:
             yield
         finally:
             numbers._int_arith_flags = integer_flags
-            _Function.get_call_type = _resolve_call
+            _Function.get_call_type, _Processor.run = _resolve_call, _process
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]

@@ -6,19 +6,20 @@ the process that claims it first.
 
 import contextlib
 import fcntl
-import importlib
+import multiprocessing
 import os
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Sequence
+import signal
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tensorwire.core import garbage, machine
+from tensorwire.core import machine
 from tensorwire.kernels.jit.cache import cache_directory
 from tensorwire.kernels.jit.compiler import KERNELS, Compilable
 
 _MEMORY_FOR_EACH = 512 << 20
 _MOST_PROCESSES = 4
+# A fork has everything imported already.
+_FORKING = multiprocessing.get_context("fork")
 
 
 def _claims_directory() -> Path:
@@ -57,37 +58,36 @@ def _compile_unclaimed(kernels: Sequence[Compilable], should_stop: Callable[[], 
                     kernel.compile()
 
 
-@contextlib.contextmanager
-def _helping_processes(kernels: Sequence[Compilable]) -> Iterator[None]:
-    room = min(machine.usable_cpus(), machine.usable_memory() // _MEMORY_FOR_EACH, _MOST_PROCESSES)
-    command = [sys.executable, "-P", "-m", __name__, *(kernel.name for kernel in kernels)]
-    with contextlib.ExitStack() as processes:
-        for _ in range(room - 1):
-            process = processes.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-            processes.callback(process.kill)
-        yield
-
-
-def compile_all(should_stop: Callable[[], bool] = lambda: False, alone: bool = False) -> None:
-    """Compile, or load from the cache, every kernel that has been imported."""
+def _uncached_kernels() -> list[Compilable]:
+    """None count if the cache cannot be written, since then no process can help another."""
     missing = [kernel for kernel in KERNELS if not kernel.is_cached()]
-    with contextlib.ExitStack() as helpers:
-        if missing and _cache_is_writable():
-            if not alone:
-                helpers.enter_context(_helping_processes(missing))
-            _compile_unclaimed(missing, should_stop)
-        for kernel in KERNELS:
-            if not should_stop():
-                kernel.compile()
+    return missing if missing and _cache_is_writable() else []
 
 
-def _help(names: Sequence[str]) -> None:
-    garbage.collect_rarely()
-    for name in names:
-        importlib.import_module(_module_of(name))
-    by_name = {kernel.name: kernel for kernel in KERNELS}
-    _compile_unclaimed([by_name[name] for name in names], should_stop=lambda: False)
+def _fill_cache(kernels: Sequence[Compilable]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The parent meets the same failure, and reports it.
+    with contextlib.suppress(Exception):
+        _compile_unclaimed(kernels, should_stop=lambda: False)
 
 
-if __name__ == "__main__":
-    _help(sys.argv[1:])
+def fork_compilers() -> None:
+    """Start processes that fill the cache beside `compile_all`. No thread may have been started."""
+    room = min(machine.usable_cpus(), machine.usable_memory() // _MEMORY_FOR_EACH, _MOST_PROCESSES)
+    if missing := _uncached_kernels():
+        for _ in range(room - 1):
+            _FORKING.Process(target=_fill_cache, args=(missing,), daemon=True).start()
+
+
+def end_compilers() -> None:
+    for process in _FORKING.active_children():
+        process.kill()
+        process.join()
+
+
+def compile_all(should_stop: Callable[[], bool] = lambda: False) -> None:
+    """Compile, or load from the cache, every kernel that has been imported."""
+    _compile_unclaimed(_uncached_kernels(), should_stop)
+    for kernel in KERNELS:
+        if not should_stop():
+            kernel.compile()

@@ -15,12 +15,13 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numba.extending import get_cython_function_address
-from scipy.linalg import cython_blas, cython_lapack
 from threadpoolctl import ThreadpoolController
 
 from tensorwire.core.dtypes import DType
@@ -83,13 +84,19 @@ def _load_again(function: Any) -> ctypes.CDLL:
         return ctypes.CDLL(f"/proc/self/fd/{os.dup(copy.fileno())}", mode)
 
 
+def _scipy_extension() -> str:
+    """A file that is linked with SciPy's BLAS. Importing it would add 0.2 s to every start."""
+    found = PathFinder.find_spec("cython_blas", [str(Path(scipy.__file__).with_name("linalg"))])
+    if not (found and found.origin):
+        raise OSError("SciPy's BLAS module is not a file.")
+    return found.origin
+
+
 class PrivateLibrary(Library):
     """Raises `AttributeError` or `OSError` where the system or the BLAS does not allow one."""
 
-    def __init__(self) -> None:
-        threading_model = _OpenBlas(ctypes.CDLL(cython_blas.__file__)).function(
-            "openblas_get_parallel"
-        )
+    def __init__(self, linked_file: str) -> None:
+        threading_model = _OpenBlas(ctypes.CDLL(linked_file)).function("openblas_get_parallel")
         if threading_model() == _OPENMP:
             raise OSError("A copy would share OpenMP's threads.")
         self._blas = _OpenBlas(_load_again(threading_model))
@@ -107,6 +114,9 @@ class SharedLibrary(Library):
     """MKL and OpenMP have a limit for each thread. The rest have one, lifted by the last call."""
 
     def __init__(self) -> None:
+        from scipy.linalg import cython_blas, cython_lapack
+
+        self._modules = cython_blas, cython_lapack
         self._lock = threading.Lock()
         self._calls = 0
         self._host_counts: list[int] = []
@@ -118,7 +128,7 @@ class SharedLibrary(Library):
             (self._per_thread if per_thread else self._process_wide).append(found)
 
     def address(self, routine: str) -> int:
-        module = cython_blas if routine in cython_blas.__pyx_capi__ else cython_lapack
+        module = next(module for module in self._modules if routine in module.__pyx_capi__)
         return int(get_cython_function_address(module.__name__, routine))
 
     @contextlib.contextmanager
@@ -160,7 +170,7 @@ _loading = threading.Lock()
 @functools.cache
 def _load() -> Library:
     try:
-        return PrivateLibrary()
+        return PrivateLibrary(_scipy_extension())
     except (AttributeError, OSError):
         return SharedLibrary()
 
