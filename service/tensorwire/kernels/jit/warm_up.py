@@ -6,6 +6,7 @@ the process that claims it first.
 
 import contextlib
 import fcntl
+import gc
 import multiprocessing
 import os
 import signal
@@ -66,6 +67,8 @@ def _uncached_kernels() -> list[Compilable]:
 
 def _fill_cache(kernels: Sequence[Compilable]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # It ends in seconds, and makes little garbage.
+    gc.disable()
     # The parent meets the same failure, and reports it.
     with contextlib.suppress(Exception):
         _compile_unclaimed(kernels, should_stop=lambda: False)

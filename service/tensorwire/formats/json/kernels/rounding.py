@@ -4,8 +4,6 @@ A 64-bit product decides nearly every number, as in the Eisel-Lemire method. The
 to a tie are compared with the tie's exact decimal expansion.
 """
 
-from fractions import Fraction
-
 import numpy as np
 
 from tensorwire.formats.json.kernels.tokens import POINT, ZERO
@@ -16,10 +14,16 @@ POWERS_OF_TEN = 10 ** np.arange(19, dtype=np.int64)
 _LOWEST_POWER, _HIGHEST_POWER = -345, 308
 
 
+def ratio_of_powers(tens: int, twos: int) -> tuple[int, int]:
+    """10^tens·2^twos, as a numerator and a denominator."""
+    return 10 ** max(tens, 0) << max(twos, 0), 10 ** max(-tens, 0) << max(-twos, 0)
+
+
 def _leading_bits(power: int) -> tuple[int, int]:
     """(m, e) with m·2^e just under 10^power and m of 64 bits, stored as a signed integer."""
     exponent = (217706 * power >> 16) - 63
-    return int(Fraction(10) ** power / Fraction(2) ** exponent) - 2**64, exponent
+    numerator, denominator = ratio_of_powers(power, -exponent)
+    return numerator // denominator - 2**64, exponent
 
 
 _BINARY_POWERS = np.array(

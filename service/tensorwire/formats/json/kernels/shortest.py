@@ -1,10 +1,8 @@
 """From a binary float to the fewest decimal digits that read back as it: the Schubfach method."""
 
-import math
-from fractions import Fraction
-
 import numpy as np
 
+from tensorwire.formats.json.kernels.rounding import ratio_of_powers
 from tensorwire.kernels.jit.compiler import inlined
 from tensorwire.kernels.jit.simd import high_product, shift_down, start_of
 
@@ -13,8 +11,8 @@ _LOWEST_POWER, _HIGHEST_POWER = -292, 324
 
 def _leading_words(power: int) -> tuple[int, int]:
     """The first 128 bits of 10^power, rounded up."""
-    scale = Fraction(2) ** (127 - (1741647 * power >> 19))
-    return divmod(math.ceil(Fraction(10) ** power * scale), 2**64)
+    numerator, denominator = ratio_of_powers(power, 127 - (1741647 * power >> 19))
+    return divmod(-(-numerator // denominator), 2**64)
 
 
 _POWERS = np.array(
