@@ -8,17 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks import inputs, processes, servers
 from benchmarks.errors import BenchmarkError
 from benchmarks.stress import Finding, jobs
+from tensorwire.engine.executor import PLAN_CACHE_BYTES
 from tensorwire.ops import OPS
+
+# A path, a body and the expected status. A `#` becomes a new number, which no cache has seen.
+Request = tuple[str, bytes, int]
 
 _REQUESTS = 100_000
 _STAGES = 10
 _CLIENTS = 4
 # 45 bytes a request.
 _MOST_GROWTH = 4 << 20
+_NEW_PLAN = "/v1/ops/slice", b'{"x": [1, 2], "starts": [0], "stops": [#]}'
+# The cache of plans counts each as more than this.
+_PLAN_BYTES = 4 << 10
 
 
-def _requests() -> list[tuple[str, bytes, int]]:
-    """Each path, body and expected status. A `#` becomes a new number, which no cache has seen."""
+def _requests() -> list[Request]:
     npy = jobs.as_npy("transpose", inputs.noise((300, 300)))
     good = [(f"/v1/ops/{name}", json.dumps(op.example).encode()) for name, op in OPS.items()]
     good += [
@@ -27,7 +33,7 @@ def _requests() -> list[tuple[str, bytes, int]]:
             "/v1/pipeline",
             b'{"inputs": {"a#": [1]}, "steps": [{"id": "b", "op": "sum", "x": "a#"}]}',
         ),
-        ("/v1/ops/slice", b'{"x": [1, 2], "starts": [0], "stops": [#]}'),
+        _NEW_PLAN,
         (
             "/v2/models/inverse/infer",
             b'{"inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 1], "data": [#]}]}',
@@ -49,9 +55,9 @@ def _requests() -> list[tuple[str, bytes, int]]:
 def run(threads: int) -> Iterator[Finding]:
     requests, share = _requests(), _REQUESTS // _STAGES // _CLIENTS
 
-    def client(first: int) -> None:
+    def client(first: int, count: int = share, requests: list[Request] = requests) -> None:
         chooser, connection = random.Random(first), jobs.connect(server)
-        for number in range(first + 1, first + 1 + share):
+        for number in range(first + 1, first + 1 + count):
             path, body, status = chooser.choice(requests)
             body = body.replace(b"#", b"%d" % number) if body.startswith(b"{") else body
             connection.request("POST", path.replace("#", str(number)), body)
@@ -65,11 +71,13 @@ def run(threads: int) -> Iterator[Finding]:
 
     sizes = []
     with servers.tensorwire(threads) as server, ThreadPoolExecutor(_CLIENTS) as clients:
+        # A cache that is still filling would look like a leak. `programs` holds it to its size.
+        client(_REQUESTS, PLAN_CACHE_BYTES // _PLAN_BYTES, [(*_NEW_PLAN, 200)])
         for first in range(0, _REQUESTS, share * _CLIENTS):
             list(clients.map(client, range(first, first + share * _CLIENTS, share)))
             sizes.append(processes.peak_memory(server.pid))
     yield Finding(
-        f"Peak memory over {_REQUESTS:,} good and bad requests",
+        f"Peak memory over {_REQUESTS:,} good and bad requests, with the plan cache full",
         f"{sizes[0] / 2**20:.1f} MiB after a tenth, {sizes[-1] / 2**20:.1f} MiB at the end",
         f"{_MOST_GROWTH >> 20} MiB more",
         sizes[-1] - sizes[0] <= _MOST_GROWTH,
