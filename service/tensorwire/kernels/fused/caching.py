@@ -8,6 +8,7 @@ from tensorwire.kernels.fused.schedule import Extent, LoopCall, Place, Schedule
 from tensorwire.kernels.fused.space import Space
 from tensorwire.kernels.vector.fold_loops import CHUNK_TERMS
 from tensorwire.kernels.vector.loops import Formula, Read
+from tensorwire.kernels.vector.native import processor
 
 # A tensor this large is not in a core's own cache.
 _FAR_BYTES = 512 << 10
@@ -29,7 +30,7 @@ def advise(schedule: Schedule) -> None:
         seen.update(call.places)
 
     on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
-    if len(on_tile) == 1:
+    if len(on_tile) == 1 and not processor().is_first_zen:
         calls[on_tile[0]] = _in_pairs(space, calls[on_tile[0]])
 
     # With several loops to a tile, memory would be idle during all but the first.

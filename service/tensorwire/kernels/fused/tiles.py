@@ -13,6 +13,7 @@ _BUSY_BYTES = 24 << 10
 _ALL_ROOMS_BYTES = 256 << 10
 _FEWEST_ELEMENTS, _MOST_ELEMENTS = 512, 16384
 _CACHE_LINE = 64
+_LONG_ROW_TERMS = 256
 # Loops may touch this many elements beyond a room's last.
 _SLACK = NARROW_ROWS * FOLD_LANES
 
@@ -94,8 +95,10 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
     if folds:
         columns = min(terms, CHUNK_TERMS)
         # Scattered terms are gathered faster for several results, which lie side by side.
-        if any(_is_scattered(space, room) for room in whole):
-            elements = max(elements, _ALL_ROOMS_BYTES // possible)
+        # A lone fold of terms where they lie has nothing to keep in the cache.
+        is_lone = not busy and len(whole) == 1 and space.term_count >= _LONG_ROW_TERMS
+        if is_lone or any(_is_scattered(space, room) for room in whole):
+            elements = max(elements, _ALL_ROOMS_BYTES // max(possible, 1))
     else:
         # A transposed tensor is read a cache line at a time only if a tile has enough rows.
         rows = min(results, 16) if any(_is_transposed(space, room) for room in whole) else 1

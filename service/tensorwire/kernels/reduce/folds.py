@@ -51,7 +51,7 @@ def _add(total: Elements, term: Elements) -> State:
 
 def _add_widened(total: Elements, term: Elements) -> State:
     """With the bits of `_add`. AMD's adders also widen, while its multipliers are idle."""
-    if not processor().has("fma", 3):
+    if processor().is_first_zen or not processor().has("fma", 3):
         return _add(total, term)
     return [fma(term.convert(FLOAT64), total.builder.hidden_one(), total)]
 

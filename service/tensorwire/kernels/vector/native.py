@@ -27,6 +27,11 @@ class Processor(NamedTuple):
         return f"+{feature}" in self.features.split(",") or self.name in levels
 
     @property
+    def is_first_zen(self) -> bool:
+        """It works on a vector in two halves, and its multipliers borrow a port from an adder."""
+        return self.name == "znver1"
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if self.has("avx512bw", 4) else 32 if self.has("avx2", 3) else 16
 
