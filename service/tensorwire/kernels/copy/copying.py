@@ -1,6 +1,7 @@
 """Threaded copies between any two layouts: merges axes, picks a method and splits the work."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,11 +12,13 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.kernels.copy import loops
+from tensorwire.kernels.crew.errands import Errand, Errands
+from tensorwire.kernels.jit.compiler import CFunction
 from tensorwire.kernels.jit.shuffles import WAYS, WIDTHS
 
 # Under this many elements, NumPy's copy is over before ours is planned.
 _FEW_ELEMENTS = 4096
-_TASK_BYTES = 2 << 20
+_PIECE_BYTES = 256 << 10
 _TILE_BYTES = 32 << 10
 # A target this large would only push everything else out of the cache, so it is written past it.
 _STREAM_BYTES = 12 << 20
@@ -106,7 +109,7 @@ def _table_method(axes: list[_Axis], width: int) -> _Method:
 
 def _byte_method(axes: list[_Axis], run: _Axis) -> _Method:
     if run.length >= _LONG_RUN_BYTES or not axes:
-        tile_columns = min(run.length, _TASK_BYTES // 8)
+        tile_columns = min(run.length, _PIECE_BYTES)
         plane = [*(axes or [_SINGLE]), run]
         return _Method(loops.RUNS, plane, max(1, _TILE_BYTES // tile_columns), tile_columns)
     *outer, columns = axes
@@ -117,12 +120,21 @@ def _byte_method(axes: list[_Axis], run: _Axis) -> _Method:
     return _Method(loops.ITEMS, [*rest, rows, columns], per_tile // tile_columns, tile_columns)
 
 
+def _piece_count(nbytes: int) -> int:
+    return max(1, nbytes // _PIECE_BYTES)
+
+
+def _errands(function: CFunction, step: int, pieces: int, nbytes: int) -> Errands:
+    return Errands([Errand(function.address, step, pieces, work=nbytes // 2)])
+
+
 class _Recipe(NamedTuple):
-    method: int
-    # The kernel's arguments from `axes` to `tile_columns`.
-    layout: tuple[Array, Array, int, int, int]
-    tiles: int
-    long_lines: bool
+    errands: Errands
+    # The frame's fields before and after those of the target and the source.
+    sizes: tuple[int, ...]
+    addresses: tuple[int, ...]
+    # Held for the sake of those addresses.
+    tables: tuple[Array, Array]
 
 
 @functools.lru_cache(64)
@@ -138,8 +150,16 @@ def _recipe(shape: Shape, strides: Shape, to_strides: Shape, itemsize: int, offs
     tiles = math.prod(axis.length for axis in plane[:-2])
     tiles *= -(-plane[-2].length // tile_rows) * -(-plane[-1].length // tile_columns)
     long_lines = tile_columns * width >= 512 or plane[-2].target == tile_columns * width
-    layout = np.array(plane, np.int64), table, width, tile_rows, tile_columns
-    return _Recipe(code, layout, tiles, long_lines)
+    nbytes = math.prod(shape) * itemsize
+    streaming = nbytes >= _STREAM_BYTES and long_lines
+    step = -(-tiles // _piece_count(nbytes))
+    tables = np.array(plane, np.int64), table
+    return _Recipe(
+        _errands(loops.copy_tiles, step, -(-tiles // step), nbytes),
+        (code, width, tile_rows, tile_columns, tiles, len(plane), streaming),
+        tuple(each.ctypes.data for each in tables),
+        tables,
+    )
 
 
 def copy(job: Job, target: Array, source: Array) -> None:
@@ -148,19 +168,10 @@ def copy(job: Job, target: Array, source: Array) -> None:
         target[...] = source
         return
     to, origin = target.ctypes.data, source.ctypes.data
-    method, layout, tiles, long_lines = _recipe(
+    recipe = _recipe(
         target.shape, source.strides, target.strides, target.itemsize, to % max(WIDTHS)
     )
-    streaming = target.nbytes >= _STREAM_BYTES and long_lines
-    job.split_range(
-        tiles,
-        -(-tiles // _task_count(target.nbytes)),
-        lambda start, stop: loops.copy_tiles(method, to, origin, *layout, start, stop, streaming),
-    )
-
-
-def _task_count(nbytes: int) -> int:
-    return 1 if nbytes < _TASK_BYTES // 2 else max(2, nbytes // _TASK_BYTES)
+    recipe.errands.run(job, np.array([*recipe.sizes, to, origin, *recipe.addresses], np.int64))
 
 
 def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:
@@ -171,28 +182,19 @@ def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:
     sources = [source for source in sources if source.size]
     rows = math.prod(target.shape[:axis])
     sizes = [source.nbytes // rows for source in sources]
-    addresses = np.array([source.ctypes.data for source in sources], np.int64)
-    address, pitch = target.ctypes.data, target.nbytes // rows
+    starts = np.array([source.ctypes.data for source in sources], np.int64)
+    addresses = target.ctypes.data, starts.ctypes.data
+    pitch, pieces = target.nbytes // rows, _piece_count(target.nbytes)
     large = target.nbytes >= _STREAM_BYTES
-    tasks = _task_count(target.nbytes)
 
     if len(sizes) in WAYS and sizes[0] in WIDTHS and len(set(sizes)) == 1:
-        job.split_range(
-            rows,
-            -(-rows // (tasks * 64)) * 64,
-            lambda start, stop: loops.join_columns(
-                address, addresses, sizes[0], start, stop, large
-            ),
-        )
+        step = -(-rows // (pieces * 64)) * 64
+        errands = _errands(loops.join_columns, step, -(-rows // step), target.nbytes)
+        errands.run(job, np.array([rows, len(sizes), sizes[0], large, *addresses], np.int64))
         return
-    edges = np.cumsum([0, *sizes], dtype=np.int64)
+    edges = np.array([0, *itertools.accumulate(sizes)], np.int64)
     streaming = large and pitch >= 1024 * len(sizes)
-    step, pieces = -(-rows // tasks), max(1, tasks // rows)
-    span = -(-pitch // (pieces * 64)) * 64
-
-    def task(index: int) -> None:
-        start, left = index // pieces * step, index % pieces * span
-        stop = min(rows, start + step)
-        loops.join_rows(address, addresses, edges, start, stop, left, left + span, streaming)
-
-    job.split(-(-rows // step) * pieces, task)
+    step, span = -(-rows // pieces), -(-pitch // (max(1, pieces // rows) * 64)) * 64
+    errands = _errands(loops.join_rows, step, -(-rows // step) * -(-pitch // span), target.nbytes)
+    frame = [rows, len(sizes), span, streaming, *addresses, edges.ctypes.data]
+    errands.run(job, np.array(frame, np.int64))

@@ -1,14 +1,15 @@
 """The loops behind every op that only moves data.
 
 A copy is a stack of planes, and a plane is cut into tiles. `copying` chooses the plane and the
-method; the loops here do a range of its tiles. Strides count bytes.
+method; the errands here do a piece of its tiles at a time. Strides count bytes.
 """
 
-import numpy as np
-from numba import boolean, int64
+from typing import Any
 
-from tensorwire.core.arrays import Array
-from tensorwire.kernels.jit.compiler import helper, inlined, kernel, reads
+import numpy as np
+
+from tensorwire.kernels.crew.records import reader_of, record, words_at
+from tensorwire.kernels.jit.compiler import c_function, helper, inlined
 from tensorwire.kernels.jit.shuffles import (
     gather,
     repeat_element,
@@ -20,13 +21,11 @@ from tensorwire.kernels.jit.simd import (
     VECTOR_BYTES,
     Pointer,
     address_of,
-    fence,
     load,
     move_bytes,
     on_stack,
     pointer_at,
     prefetch,
-    start_of,
     store,
     stream,
 )
@@ -39,6 +38,16 @@ LINE = 64
 MOST_PADDED_ROWS = 256
 _STAGE_ROOM = STAGE_BYTES + (MOST_PADDED_ROWS + 1) * LINE
 _BYTES = np.zeros(1, np.uint8)
+
+AXIS = record("length source target")
+# The errands' frames. From `target` on they hold addresses. The last two `axes` are the plane.
+COPY = record("method width tile_rows tile_columns tiles rank streaming target source axes table")
+# Source `i` covers bytes `edges[i]:edges[i + 1]` of each row. A piece has `span` bytes of a row.
+JOINED_ROWS = record("rows count span streaming target sources edges")
+JOINED_COLUMNS = record("rows count width streaming target sources")
+_axis_at, _copy_at, _rows_at, _columns_at = map(
+    reader_of, (AXIS, COPY, JOINED_ROWS, JOINED_COLUMNS)
+)
 
 
 @inlined
@@ -103,24 +112,30 @@ def _copy_items(
 
 
 @inlined
-def _find_tile(axes: Array, tile: int, tile_rows: int, tile_columns: int) -> tuple[int, ...]:
+def _plane_of(copy: Any) -> tuple[Any, Any]:
+    """The axes of its rows and of its columns."""
+    return _axis_at(copy.axes, copy.rank - 2), _axis_at(copy.axes, copy.rank - 1)
+
+
+@inlined
+def _find_tile(copy: Any, tile: int) -> tuple[int, ...]:
     """A tile's rows, columns, source offset and target offset.
 
-    `axes` holds (length, source stride, target stride); its last two are the plane. Tiles advance
-    down the rows first, which is where a transposed source is contiguous.
+    Tiles advance down the rows first, which is where a transposed source is contiguous.
     """
-    last = axes.shape[0] - 1
-    tile, row = divmod(tile, (axes[last - 1, 0] + tile_rows - 1) // tile_rows)
-    tile, column = divmod(tile, (axes[last, 0] + tile_columns - 1) // tile_columns)
-    row, column = row * tile_rows, column * tile_columns
-    source = row * axes[last - 1, 1] + column * axes[last, 1]
-    target = row * axes[last - 1, 2] + column * axes[last, 2]
-    for axis in range(last - 2, -1, -1):
-        tile, index = divmod(tile, axes[axis, 0])
-        source += index * axes[axis, 1]
-        target += index * axes[axis, 2]
-    rows, columns = axes[last - 1, 0] - row, axes[last, 0] - column
-    return min(rows, tile_rows), min(columns, tile_columns), source, target
+    down, across = _plane_of(copy)
+    tile, row = divmod(tile, (down.length + copy.tile_rows - 1) // copy.tile_rows)
+    tile, column = divmod(tile, (across.length + copy.tile_columns - 1) // copy.tile_columns)
+    row, column = row * copy.tile_rows, column * copy.tile_columns
+    source = row * down.source + column * across.source
+    target = row * down.target + column * across.target
+    for number in range(copy.rank - 3, -1, -1):
+        axis = _axis_at(copy.axes, number)
+        tile, index = divmod(tile, axis.length)
+        source += index * axis.source
+        target += index * axis.target
+    rows, columns = down.length - row, across.length - column
+    return min(rows, copy.tile_rows), min(columns, copy.tile_columns), source, target
 
 
 @helper
@@ -178,11 +193,13 @@ def _repeat(target: Pointer, source: Pointer, width: int, size: int) -> None:
 
 @inlined
 def _transpose(
-    stage: Pointer, source: Pointer, axes: Array, rows: int, columns: int, width: int
+    stage: Pointer, source: Pointer, copy: Any, rows: int, columns: int
 ) -> tuple[Pointer, int]:
     """Gather a tile. Returns where in the stage it starts, and its pitch."""
-    across, side = axes[-1, 1], min(VECTOR_BYTES // width, 16)
-    side = side if min(axes[-2, 0], axes[-1, 0]) >= side else 4
+    row_axis, column_axis = _plane_of(copy)
+    width, across = copy.width, column_axis.source
+    side = min(VECTOR_BYTES // width, 16)
+    side = side if min(row_axis.length, column_axis.length) >= side else 4
     # A short last tile reaches back into the one before, which it only reads.
     extra_rows, extra_columns = max(side - rows, 0), max(side - columns, 0)
     height, breadth = rows + extra_rows, columns + extra_columns
@@ -201,29 +218,21 @@ def _transpose(
     return stage + (extra_rows * pitch + extra_columns * width), pitch
 
 
-@kernel((*[int64] * 3, reads(int64, 2), reads(int64), *[int64] * 5, boolean))
-def copy_tiles(
-    method: int,
-    target_address: int,
-    source_address: int,
-    axes: Array,
-    table: Array,
-    width: int,
-    tile_rows: int,
-    tile_columns: int,
-    start: int,
-    stop: int,
-    streaming: bool,
-) -> None:
-    """Copy tiles `start:stop` of elements that are `width` bytes wide."""
-    down, to_down, across, to_across = axes[-2, 1], axes[-2, 2], axes[-1, 1], axes[-1, 2]
-    stage = on_stack(_BYTES, _STAGE_ROOM)
-    found = _find_tile(axes, start, tile_rows, tile_columns)
-    for tile in range(start, stop):
+@c_function
+def copy_tiles(frame: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+    """A piece is `step` tiles."""
+    copy, stage = _copy_at(frame, 0), on_stack(_BYTES, _STAGE_ROOM)
+    method, width, streaming = copy.method, copy.width, copy.streaming != 0
+    row_axis, column_axis = _plane_of(copy)
+    down, to_down = row_axis.source, row_axis.target
+    across, to_across = column_axis.source, column_axis.target
+    table = words_at(copy.table)
+    found = _find_tile(copy, piece * step)
+    for tile in range(piece * step, min(copy.tiles, (piece + 1) * step)):
         rows, columns, size = found[0], found[1], found[1] * width
-        source = pointer_at(source_address + found[2], _BYTES)
-        target = pointer_at(target_address + found[3], _BYTES)
-        found = _find_tile(axes, tile + 1, tile_rows, tile_columns)
+        source = pointer_at(copy.source + found[2], _BYTES)
+        target = pointer_at(copy.target + found[3], _BYTES)
+        found = _find_tile(copy, tile + 1)
         if method == RUNS:
             _copy_items(target, to_down, source, down, rows, size, streaming)
             continue
@@ -234,14 +243,14 @@ def copy_tiles(
         staged = method in (TRANSPOSE, FILL) or (streaming and to_across == width)
         place, pitch = (stage, size) if staged else (target, to_down)
         if method == TRANSPOSE:
-            place, pitch = _transpose(stage, source, axes, rows, columns, width)
+            place, pitch = _transpose(stage, source, copy, rows, columns)
         elif method == UNZIP:
             _unzip(place, pitch, source, rows, width, size)
         elif method == FILL:
             _fill(stage, source, down, rows, width, size)
         elif method == TABLE:
             for row in range(rows):
-                gather(place + row * pitch, source + row * down, start_of(table), columns, width)
+                gather(place + row * pitch, source + row * down, table, columns, width)
         else:
             for row in range(rows):
                 line, to_line = source + row * down, place + row * pitch
@@ -253,7 +262,7 @@ def copy_tiles(
             _copy_items(target, 0, place, 0, 1, rows * size, streaming)
         elif method == TRANSPOSE and size > LINE and rows * width > LINE:
             # The next tile lies in too many places for the CPU to foresee. Fetch it meanwhile.
-            ahead, left = pointer_at(source_address + found[2], _BYTES), found[1]
+            ahead, left = pointer_at(copy.source + found[2], _BYTES), found[1]
             for row in range(rows):
                 for _ in range(min(left, (found[1] + rows - 1) // rows)):
                     for offset in range(0, found[0] * width, LINE):
@@ -264,47 +273,41 @@ def copy_tiles(
                 )
         elif staged:
             _copy_items(target, to_down, place, pitch, rows, size, streaming)
-    fence(0)
+    return 0
 
 
-@kernel((int64, reads(int64), reads(int64), *[int64] * 4, boolean))
-def join_rows(
-    target_address: int,
-    addresses: Array,
-    edges: Array,
-    start: int,
-    stop: int,
-    left: int,
-    right: int,
-    streaming: bool,
-) -> None:
-    """Fill bytes `left:right` of rows `start:stop`. Source `i` covers `edges[i]:edges[i + 1]`."""
-    pitch = edges[-1]
-    block = max(1, 16384 // pitch)
-    for row in range(start, stop, block):
-        for index in range(addresses.size):
-            low, high = max(edges[index], left), min(edges[index + 1], right)
+@c_function
+def join_rows(frame: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+    """A piece is a span of `step` rows."""
+    join = _rows_at(frame, 0)
+    sources, edges = words_at(join.sources), words_at(join.edges)
+    pitch, streaming = edges[join.count], join.streaming != 0
+    band, span = divmod(piece, (pitch + join.span - 1) // join.span)
+    left, stop, block = span * join.span, min(join.rows, (band + 1) * step), max(1, 16384 // pitch)
+    for row in range(band * step, stop, block):
+        for index in range(join.count):
+            low, high = max(edges[index], left), min(edges[index + 1], left + join.span)
             if low < high:
                 size = edges[index + 1] - edges[index]
-                source = pointer_at(addresses[index] + row * size + low - edges[index], _BYTES)
-                target = pointer_at(target_address + row * pitch + low, _BYTES)
+                source = pointer_at(sources[index] + row * size + low - edges[index], _BYTES)
+                target = pointer_at(join.target + row * pitch + low, _BYTES)
                 count = min(block, stop - row)
                 _copy_items(target, pitch, source, size, count, high - low, streaming)
-    fence(0)
+    return 0
 
 
-@kernel((int64, reads(int64), int64, int64, int64, boolean))
-def join_columns(
-    target_address: int, addresses: Array, width: int, start: int, stop: int, streaming: bool
-) -> None:
-    """Interleave rows `start:stop` of 2 to 4 sources that have one element to a row."""
-    ways, offset = addresses.size, start * width
+@c_function
+def join_columns(frame: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+    """Interleave 2 to 4 sources that have one element to a row. A piece is `step` rows."""
+    join = _columns_at(frame, 0)
+    addresses, ways, offset = words_at(join.sources), join.count, piece * step * join.width
     sources = (
         pointer_at(addresses[0] + offset, _BYTES),
         pointer_at(addresses[1] + offset, _BYTES),
         pointer_at(addresses[2 % ways] + offset, _BYTES),
         pointer_at(addresses[3 % ways] + offset, _BYTES),
     )
-    target = pointer_at(target_address + offset * ways, _BYTES)
-    _zip(target, sources, ways, width, (stop - start) * width, streaming)
-    fence(0)
+    target = pointer_at(join.target + offset * ways, _BYTES)
+    size = min(step, join.rows - piece * step) * join.width
+    _zip(target, sources, ways, join.width, size, join.streaming != 0)
+    return 0

@@ -5,27 +5,14 @@ A unit is one or more tiles of the same results, and a batch of units is an erra
 
 from typing import Any, NamedTuple
 
-import numba
-import numpy as np
-from numba import types
-
 from tensorwire.kernels.crew.primitives import call_address
+from tensorwire.kernels.crew.records import reader_of, record, words_at
 from tensorwire.kernels.jit.compiler import c_function, helper, inlined
-from tensorwire.kernels.jit.simd import (
-    I64,
-    Emitter,
-    primitive,
-)
 from tensorwire.kernels.vector.loops import ADDRESS, CURSOR_WORDS, PITCH, STRIDE
-
-
-def _record(fields: str) -> Any:
-    return np.dtype([(name, np.int64) for name in fields.split()])
-
 
 # From `places` on, these are the addresses of tables. `axes` has each place's strides, and then the
 # lengths.
-SWEEP = _record(
+SWEEP = record(
     "outer_rank results terms tile_results tile_terms unit_terms across flat units batch "
     "rank place_count call_count places calls slots axes"
 )
@@ -33,10 +20,10 @@ SWEEP = _record(
 NO_ARRAY = -1
 ALIGNMENT = 64
 # `pitch` and `stride` are those of the place's room.
-PLACE = _record(
+PLACE = record(
     "array offset chunk_stride per_result written linear reach room pitch stride copy_loop"
 )
-CALL = _record("loop first_slot shape")
+CALL = record("loop first_slot shape")
 # How a call sees a tile: as a row of its results, as rows and columns, or as one long row.
 BY_RESULTS, BY_ROWS, AS_ONE_ROW = range(3)
 # The slots of a copy come first in every sweep's list.
@@ -76,26 +63,7 @@ class _Tables(NamedTuple):
     notes: Any
 
 
-def _record_reader(record: Any) -> Any:
-    kind = numba.from_dtype(record)
-
-    def emit(context: Any, builder: Any, table: Any, index: Any) -> Any:
-        address = builder.add(table, builder.mul(index, I64(record.itemsize)))
-        return builder.inttoptr(address, context.get_value_type(kind))
-
-    @primitive
-    def record_at(_table: Any, _index: Any) -> Emitter:
-        return kind, emit
-
-    return record_at
-
-
-_sweep_at, _place_at, _call_at = map(_record_reader, (SWEEP, PLACE, CALL))
-
-
-@primitive
-def _words_at(_address: Any) -> Emitter:
-    return types.CPointer(types.int64), lambda _, b, address: b.inttoptr(address, I64.as_pointer())
+_sweep_at, _place_at, _call_at = map(reader_of, (SWEEP, PLACE, CALL))
 
 
 @inlined
@@ -108,7 +76,7 @@ def _elements_of(arrays: Any, number: int) -> int:
     """The address of an array's first element, read as NumPy's own `PyArray_DATA` reads it."""
     if not arrays[number]:
         return 0
-    address: int = _words_at(arrays[number] + _DATA_FIELD)[0]
+    address: int = words_at(arrays[number] + _DATA_FIELD)[0]
     return address
 
 
@@ -243,7 +211,7 @@ def run_batch(frame: int, batch: int, sweep_address: int, scratch: int, is_first
     sweep = _sweep_at(sweep_address, 0)
     count, rank = sweep.place_count, sweep.rank
     aligned = (scratch + ALIGNMENT - 1) & -ALIGNMENT
-    cursors, strides, slots = _words_at(aligned), _words_at(sweep.axes), _words_at(sweep.slots)
+    cursors, strides, slots = words_at(aligned), words_at(sweep.axes), words_at(sweep.slots)
     copy_cursors = cursors + count * CURSOR_WORDS
     notes = copy_cursors + len(COPY_SLOTS) * CURSOR_WORDS
     lengths = strides + count * rank
@@ -255,5 +223,5 @@ def run_batch(frame: int, batch: int, sweep_address: int, scratch: int, is_first
 
     failed = 0
     for unit in range(batch * sweep.batch, min((batch + 1) * sweep.batch, sweep.units)):
-        failed |= _run_unit(tables, _words_at(frame), unit)
+        failed |= _run_unit(tables, words_at(frame), unit)
     return failed

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llvmlite import binding
 from numba.core import codegen, compiler, postproc, transforms, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
@@ -77,6 +78,11 @@ class _KernelLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         passes, builder = self.codegen._module_pass_manager()
+        # LLVM makes faster loops of code that has been tidied first, in no more time.
+        tidying = binding.create_new_module_pass_manager()
+        tidying.add_sroa_pass()
+        tidying.add_instruction_combine_pass()
+        tidying.run(self._final_module, builder)
         passes.run(self._final_module, builder)
 
 
