@@ -10,6 +10,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from tensorwire.engine.planning.fusion_assignments import fuse_assignments
 from tensorwire.engine.planning.fusion_regions import Region, source_axes
+from tensorwire.engine.planning.fusion_slices import slice_first
 from tensorwire.graph.nodes import Node, Step
 from tensorwire.graph.op import View
 from tensorwire.kernels.fused.kernel import AxisMap
@@ -20,7 +21,8 @@ def fuse(steps: Sequence[Step], wanted: Collection[Node]) -> list[Step]:
     """Steps that give the `wanted` nodes the same bits, and fail first in the same way."""
     if len(steps) < 2:
         return list(steps)
-    return fuse_assignments(list(_Fuser(steps, set(wanted)).fused_steps()), wanted)
+    fuser = _Fuser(slice_first(steps, wanted), set(wanted))
+    return fuse_assignments(list(fuser.fused_steps()), wanted)
 
 
 def _reduced_axes(step: Step) -> tuple[int, ...] | None:
