@@ -3,6 +3,8 @@
 import collections
 import contextlib
 import ctypes
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -107,3 +109,22 @@ def test_callers_that_share_an_engine_get_their_own_results():
             assert_same_bits(got, expected[number])
 
         list(callers.map(call, range(500)))
+
+
+LOADED_BY = """
+import threading
+import numpy as np
+from tensorwire.engine import Engine
+from tensorwire.kernels.jit import compiler
+
+adjusted = compiler.adjusted_numba
+compiler.adjusted_numba = lambda: print(threading.current_thread().name) or adjusted()
+with Engine(2) as engine:
+    engine.run("transpose", x=np.ones((600, 600)))
+"""
+
+
+def test_no_helper_takes_the_compilers_lock():
+    """It might still hold that when the caller forks, or waits for it to end."""
+    names = subprocess.check_output([sys.executable, "-c", LOADED_BY], text=True)
+    assert set(names.split()) == {"MainThread"}

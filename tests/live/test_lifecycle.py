@@ -114,6 +114,14 @@ def test_sigterm_while_compiling_leaves_no_process(tmp_path):
         assert group_is_gone(server.process.pid)
 
 
+def test_the_compilers_of_a_killed_server_leave_their_work(tmp_path):
+    with Server(env={"NUMBA_CACHE_DIR": str(tmp_path)}, wait_for="/health/live") as server:
+        server.process.kill()
+        server.process.wait()
+        wait_until(lambda: group_is_gone(server.process.pid), timeout=120)
+    assert not list(tmp_path.glob("*/*/write_elements-*"))
+
+
 def refuses_connections(server):
     try:
         server.connect().close()

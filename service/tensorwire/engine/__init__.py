@@ -58,7 +58,7 @@ class Engine:
         outputs: Sequence[str] | None = None,
     ) -> dict[str, Array]:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        if type(program) is str and type(inputs) is dict and outputs is None:
+        if type(inputs) is dict and {*map(type, (program, *inputs))} == {str} and outputs is None:
             recipe = calls.checked_program(program, *inputs)
             return self._execute(Call(recipe, calls.sources_of(inputs)))
         fields = {"program": program, "inputs": inputs, "outputs": outputs}

@@ -5,11 +5,14 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from tensorwire.core.job import NO_BOARD
 from tensorwire.kernels.crew import board
+
+_LINGER: Any = board.linger
 
 
 class _Batch:
@@ -124,6 +127,8 @@ class Pool:
         if not shares:
             return lead(NO_BOARD, 1, *arguments)
         try:
+            # A helper that loaded it would hold the compiler's lock after this call has returned.
+            _LINGER.compile()
             for _ in range(helpers - self._board_words[board.LINGERING]):
                 self._inbox.put(_Notice.LOOK_AT_THE_BOARD)
             return lead(self._board, 1 + helpers, *arguments)
@@ -150,7 +155,7 @@ class Pool:
                 del message
                 self.end_turn()
             else:
-                board.linger(self._board, number, self._scratch[number - 1])
+                _LINGER(self._board, number, self._scratch[number - 1])
 
     def close(self) -> None:
         helpers, self._helpers = self._helpers, []

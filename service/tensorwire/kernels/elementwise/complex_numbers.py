@@ -1,24 +1,41 @@
 """Elementwise ops on complex numbers. They are NumPy's, a tile at a time, and are not fused."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.casts import convert
+from tensorwire.core.dtypes import COMPLEX64, DType
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
 
 
+def _direct_form(function: Callable[..., Array], dtype: DType) -> Callable[..., Array] | None:
+    """A ufunc that gives the same result at any strides, and so needs no copies."""
+    if function in (np.add, np.subtract, np.negative, np.conjugate):
+        return function
+    # Its four real products are exact in float64.
+    if function is multiply and dtype == COMPLEX64:
+        return functools.partial(np.multiply, dtype=complex)
+    return None
+
+
 def fill(function: Callable[..., Array], job: Job, out: Array, *inputs: Array) -> None:
     """In complex128, and without gaps, since NumPy rounds in other ways at other strides."""
     whole = [np.broadcast_to(array, out.shape) for array in inputs]
+    direct = _direct_form(function, out.dtype)
 
     def task(box: Box) -> None:
-        tiles = [window(array, box) for array in whole]
-        wide = [tile.astype(complex if tile.dtype.kind == "c" else bool, "C") for tile in tiles]
-        target = window(out, box)
+        tiles, target = [window(array, box) for array in whole], window(out, box)
+        if direct:
+            direct(*tiles, out=target)
+            return
+        wide = [
+            np.asarray(tile, complex if tile.dtype.kind == "c" else bool, "C") for tile in tiles
+        ]
         target[...] = function(*[tile.reshape(-1) for tile in wide]).reshape(target.shape)
 
     job.split_tiles(out.shape, task)
@@ -53,6 +70,8 @@ def _from_parts(real: Array, imaginary: Array) -> Array:
 def multiply(a: Array, b: Array) -> Array:
     """Where one of the four real products overflowed, the parts that it spoilt are done again."""
     product: Array = a * b
+    if np.isfinite(product.view(float)).all():
+        return product
     spoilt = ~np.isfinite(product) & np.isfinite(a) & np.isfinite(b)
     if spoilt.any():
         scaled = (a[spoilt] * 2.0**-520 * (b[spoilt] * 2.0**-520)).view(float)

@@ -34,6 +34,8 @@ class _Kernel:
         return all(cache.holds(each, target) for each in self._signatures)
 
     def compile(self) -> None:
+        if self._compiled:
+            return
         with adjusted_numba():
             if not self._compiled:
                 for signature in self._signatures:

@@ -65,13 +65,13 @@ def _uncached_kernels() -> list[Compilable]:
     return missing if missing and _cache_is_writable() else []
 
 
-def _fill_cache(kernels: Sequence[Compilable]) -> None:
+def _fill_cache(kernels: Sequence[Compilable], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # It ends in seconds, and makes little garbage.
     gc.disable()
     # The parent meets the same failure, and reports it.
     with contextlib.suppress(Exception):
-        _compile_unclaimed(kernels, should_stop=lambda: False)
+        _compile_unclaimed(kernels, should_stop=lambda: os.getppid() != parent)
 
 
 def fork_compilers() -> None:
@@ -79,7 +79,7 @@ def fork_compilers() -> None:
     room = min(machine.usable_cpus(), machine.usable_memory() // _MEMORY_FOR_EACH, _MOST_PROCESSES)
     if missing := _uncached_kernels():
         for _ in range(room - 1):
-            _FORKING.Process(target=_fill_cache, args=(missing,), daemon=True).start()
+            _FORKING.Process(target=_fill_cache, args=(missing, os.getpid()), daemon=True).start()
 
 
 def end_compilers() -> None:

@@ -30,7 +30,7 @@ _LONGEST_PARTITION = 1 << 23
 
 
 def _scan_pays(length: int, k: int) -> bool:
-    return k <= 12 or (k <= 100 and 2 * k * k <= length)
+    return k <= 12 or (k <= 100 and k * k <= 2 * length)
 
 
 def _as_floats(x: Array) -> Array | None:
