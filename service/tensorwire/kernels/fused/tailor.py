@@ -16,7 +16,7 @@ from tensorwire.kernels.fused.routine import Routine
 from tensorwire.kernels.fused.sweeps import Sweep
 from tensorwire.kernels.vector.native import LoadedCode, compile_functions
 
-CODE_CACHE_BYTES = 32 << 20
+CODE_CACHE_BYTES = 20 << 20
 # About what LLVM keeps for one loaded object file, beyond the code itself.
 _ENGINE_BYTES = 96 << 10
 MOST_WAITING = 16
