@@ -12,7 +12,7 @@ from tensorwire.client import Client
 
 _PROGRAMS = 10_000
 _WARM_UP = 20
-# What docs/operations.md states: plans, chains' code and schedules, products' code, and the compiler.
+# What docs/operations.md states: plans, chains' code and schedules, products' code, LLVM.
 _CACHES_MIB = 32 + 20 + 8 + 24 + 12
 # Each keeps its value between -2 and 2, and passes on an error no more than doubled.
 _LINES = (
