@@ -171,6 +171,8 @@ def test_a_lost_server_or_a_proxys_page_is_explained(playground):
 
 def test_a_hung_server_can_be_cancelled_or_waited_out(playground):
     page, held = playground.page, []
+    # This clears the timer of the last edit, which the false clock could not.
+    playground.run()
     page.route(TRANSPOSE, lambda route: held.append(route))
     page.clock.install()
     with page.expect_request(TRANSPOSE):
