@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks import inputs, processes, servers
 from benchmarks.errors import BenchmarkError
 from benchmarks.stress import Finding, jobs
-from tensorwire.engine.executor import PLAN_CACHE_BYTES
+from tensorwire.engine.executor import PLAN_CACHE_BYTES, PLAN_ITEM_BYTES
 from tensorwire.ops import OPS
 
 # A path, a body and the expected status. A `#` becomes a new number, which no cache has seen.
@@ -20,8 +20,6 @@ _CLIENTS = 4
 # 45 bytes a request.
 _MOST_GROWTH = 4 << 20
 _NEW_PLAN = "/v1/ops/slice", b'{"x": [1, 2], "starts": [0], "stops": [#]}'
-# The cache of plans counts each as more than this.
-_PLAN_BYTES = 4 << 10
 
 
 def _requests() -> list[Request]:
@@ -72,7 +70,7 @@ def run(threads: int) -> Iterator[Finding]:
     sizes = []
     with servers.tensorwire(threads) as server, ThreadPoolExecutor(_CLIENTS) as clients:
         # A cache that is still filling would look like a leak. `programs` holds it to its size.
-        client(_REQUESTS, PLAN_CACHE_BYTES // _PLAN_BYTES, [(*_NEW_PLAN, 200)])
+        client(_REQUESTS, PLAN_CACHE_BYTES // PLAN_ITEM_BYTES, [(*_NEW_PLAN, 200)])
         for first in range(0, _REQUESTS, share * _CLIENTS):
             list(clients.map(client, range(first, first + share * _CLIENTS, share)))
             sizes.append(processes.peak_memory(server.pid))

@@ -9,6 +9,7 @@ from tensorwire.core.job import Job
 from tensorwire.engine import Engine, calls
 from tensorwire.engine.planning.blocks import groups
 from tensorwire.errors import TensorwireError
+from tests.engine.programs import outcome, plan_of
 from tests.support import assert_same_bits, traced_memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -61,11 +62,6 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(groups, "SMALLEST_CUT_BYTES", 8 << 10)
 
 
-def plan_of(engine, program, inputs):
-    call = calls.program({"program": program, "inputs": inputs, "outputs": None})
-    return engine.executor.prepare(Job(), call).plan
-
-
 def is_in_blocks(plan):
     return any(action.recheck for action in plan.actions)
 
@@ -107,22 +103,6 @@ def random_case(random):
     ), inputs
 
 
-def outcome(engine, program, inputs):
-    try:
-        return engine.evaluate(program, inputs)
-    except TensorwireError as error:
-        return error.code, error.detail, error.pointer, error.context
-
-
-def assert_same_outcome(found, expected, program):
-    if isinstance(expected, tuple) or isinstance(found, tuple):
-        assert found == expected, program
-        return
-    for name, array in expected.items():
-        assert found[name].dtype == array.dtype, program
-        assert found[name].tobytes() == array.tobytes(), program
-
-
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("threads", [1, 3])
 def test_random_programs_give_the_same_bits_and_errors(unfused, threads):
@@ -131,7 +111,7 @@ def test_random_programs_give_the_same_bits_and_errors(unfused, threads):
         for _ in range(70):
             program, inputs = random_case(random)
             expected = outcome(unfused, program, inputs)
-            assert_same_outcome(outcome(engine, program, inputs), expected, program)
+            assert outcome(engine, program, inputs) == expected, program
             with contextlib.suppress(TensorwireError):
                 if is_in_blocks(plan_of(engine, program, inputs)):
                     in_blocks += 1

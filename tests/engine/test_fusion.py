@@ -9,7 +9,8 @@ from tensorwire.core.dtypes import REALS
 from tensorwire.core.job import Job
 from tensorwire.engine import Engine, calls
 from tensorwire.errors import TensorwireError
-from tensorwire.kernels.fused import kernel
+from tensorwire.kernels.fused import caching, kernel
+from tensorwire.kernels.vector.native import Processor
 from tensorwire.ops import OPS
 from tensorwire.ops.elementwise_table import ELEMENTWISE
 from tensorwire.ops.reductions_table import REDUCTIONS
@@ -250,7 +251,11 @@ def test_large_tensors_are_streamed_whole(engine, tailored):
 
 @pytest.mark.parametrize("shape", [(1, 4096 * 32), (1, 4096 * 33 + 1), (1, 150_001), (9, 1003)])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
-def test_pairs_of_rows_and_rows_of_chunks_change_no_bit(engine, tailored, shape, dtype):
+def test_pairs_of_rows_and_rows_of_chunks_change_no_bit(
+    engine, tailored, monkeypatch, shape, dtype
+):
+    # So that rows are paired on every processor.
+    monkeypatch.setattr(caching, "processor", lambda: Processor("generic", ""))
     x = (100 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
     for text in "x.sum(1)", "x[:, ::-1].max(1)", "x.var(1)", "x.argmin(1)", "(x > 0).sum(1)":
         with pytest.MonkeyPatch.context() as patch:

@@ -5,10 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from tensorwire.core.job import Job
-from tensorwire.engine import calls
 from tensorwire.engine.planning import fusion_slices
-from tensorwire.errors import TensorwireError
+from tests.engine.programs import outcome, plan_of
 from tests.support import assert_same_bits, random_values, refused
 
 
@@ -30,8 +28,7 @@ def inputs_of(shape, dtype):
 )
 def test_the_whole_is_never_held(engine, unfused, program):
     inputs = inputs_of((200, 300, 40), "f4")
-    call = calls.program({"program": program, "inputs": inputs})
-    assert engine.executor.prepare(Job(), call).plan.working_bytes < inputs["x"].nbytes / 3
+    assert plan_of(engine, program, inputs).working_bytes < inputs["x"].nbytes / 3
     (got,), (expected,) = (each.evaluate(program, inputs).values() for each in (engine, unfused))
     assert_same_bits(got, expected)
 
@@ -65,13 +62,6 @@ def random_program(chooser):
     views = "".join(chooser.choices(VIEWS, k=chooser.randint(1, 3)))
     ending = chooser.choice(["", "", ".sum()", " * 2", f", {chooser.choice(names)}"])
     return "\n".join([*lines, f"{names[-1]}{views}{ending}"])
-
-
-def outcome(engine, program, inputs):
-    try:
-        return [(a.dtype, a.shape, a.tobytes()) for a in engine.evaluate(program, inputs).values()]
-    except TensorwireError as error:
-        return error.code, error.detail, error.context
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])

@@ -23,7 +23,7 @@ from tensorwire.graph.tracer import STEP_BYTES, Call, Tracer
 
 PLAN_CACHE_BYTES = 32 << 20
 # About what an item of the cache takes, apart from its steps and inputs.
-_ITEM_BYTES = 4 << 10
+PLAN_ITEM_BYTES = 4 << 10
 # A long run of answers seldom comes again, and would push out the plans that do.
 _MOST_CACHED_ANSWERS = 32
 
@@ -107,7 +107,7 @@ class Execution:
             return
         parts = len(self._call.inputs) + (plan.step_count if plan else 0)
         constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
-        nbytes = _ITEM_BYTES + STEP_BYTES * parts + constants + self._call.recipe.nbytes
+        nbytes = PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + self._call.recipe.nbytes
         self._cache.put((self._key, *self._answers), item, nbytes)
 
     def _load(self, plan: Plan) -> None:

@@ -8,9 +8,10 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.engine.planning.fusion_regions import MOST_STEPS, source_axes
-from tensorwire.graph.nodes import Node, Step
+from tensorwire.graph.nodes import Node, Origin, Step
 from tensorwire.graph.op import View
 from tensorwire.ops.chains import Fusable, can_fuse
 from tensorwire.ops.views import Expand
@@ -22,11 +23,17 @@ SMALLEST_MOVED = 1 << 14
 
 
 def slice_first(steps: Sequence[Step], wanted: Collection[Node]) -> list[Step]:
+    if not any(isinstance(step.op, View) and _looks_at_much(step) for step in steps):
+        return list(steps)
     mover = _Mover(steps, wanted)
     for step in reversed(steps):
         if isinstance(step.op, View) and step not in mover.replaced:
             mover.move(step)
     return [each for step in steps for each in mover.replaced.get(step, [step])]
+
+
+def _looks_at_much(view: Step) -> bool:
+    return view.arguments[0].spec.size >= SMALLEST_MOVED
 
 
 def _takes_any_layout(view: Step) -> bool:
@@ -47,7 +54,7 @@ class _Mover:
 
     def move(self, last_view: Step) -> None:
         views = self._views_up_to(last_view)
-        if not views or views[0].arguments[0].spec.size < SMALLEST_MOVED:
+        if not views or not _looks_at_much(views[0]):
             return
         formulas = self._formulas_behind(views[0])
         # A chain follows by itself the views that only move axes.
@@ -57,7 +64,7 @@ class _Mover:
         read = [node for step in formulas for node in step.arguments if node not in made]
         if _takes_any_layout(last_view) or all(self._reshapes_freely(n, last_view) for n in read):
             self.replaced |= {step: [] for step in (*formulas, *views)}
-            self.replaced[formulas[-1]] = list(self._seen_through(views, formulas))
+            self.replaced[formulas[-1]] = self._seen_through(views, formulas)
 
     def _maker_for(self, node: Node, readers: set[Step]) -> Step | None:
         """The step that makes a node, if it does so for these readers alone."""
@@ -103,31 +110,36 @@ class _Mover:
         is_dense = not (maker and isinstance(maker.op, View))
         return not node.spec.shape or (is_dense and node.spec.size == reshape.results[0].spec.size)
 
-    def _new_step(self, model: Step, arguments: Sequence[Node], spec: TensorSpec) -> Step:
-        result = Node(next(self._numbers), spec, model.origin)
-        return Step(model.op, tuple(arguments), (result,), model.origin)
+    def _new_node(self, dtype: DType, shape: Shape, origin: Origin) -> Node:
+        return Node(next(self._numbers), TensorSpec(dtype, shape), origin)
 
-    def _seen_through(self, views: Sequence[Step], formulas: Sequence[Step]) -> Iterator[Step]:
-        whole, (result,) = views[0].arguments[0], views[-1].results
-        expand = Step(Expand(shape=list(whole.spec.shape)), (), (whole,), views[0].origin)
-        seen: dict[Node, Node] = {}
+    def _same_views_of(self, node: Node, views: Sequence[Step]) -> Iterator[Step]:
+        """The node is first broadcast to the shape that the views look at."""
+        looks = [(view.op, view.results[0].spec.shape, view.origin) for view in views]
+        if node.spec.shape != (whole := views[0].arguments[0].spec.shape):
+            looks.insert(0, (Expand(shape=list(whole)), whole, views[0].origin))
+        for op, shape, origin in looks:
+            source, node = node, self._new_node(node.spec.dtype, shape, origin)
+            yield Step(op, (source,), (node,), origin)
+
+    def _seen_through(self, views: Sequence[Step], formulas: Sequence[Step]) -> list[Step]:
+        """Steps that give the last view's result."""
+        (result,) = views[-1].results
+        steps: list[Step] = []
+        parts: dict[Node, Node] = {}
         for formula in formulas:
             for node in formula.arguments:
-                if node in seen or not node.spec.shape:
-                    continue
-                part = node
-                for view in views if node.spec.shape == whole.spec.shape else (expand, *views):
-                    spec = TensorSpec(node.spec.dtype, view.results[0].spec.shape)
-                    yield (step := self._new_step(view, [part], spec))
-                    (part,) = step.results
-                seen[node] = part
-            arguments = [seen.get(node, node) for node in formula.arguments]
-            spec = TensorSpec(formula.results[0].spec.dtype, result.spec.shape)
-            step = self._new_step(formula, arguments, spec)
+                if node.spec.shape and node not in parts:
+                    steps += self._same_views_of(node, views)
+                    parts[node] = steps[-1].results[0]
+            arguments = tuple(parts.get(node, node) for node in formula.arguments)
+            (whole,) = formula.results
             if formula is formulas[-1]:
-                step.results = (result,)
-            seen[formula.results[0]] = step.results[0]
-            yield step
+                parts[whole] = result
+            else:
+                parts[whole] = self._new_node(whole.spec.dtype, result.spec.shape, formula.origin)
+            steps.append(Step(formula.op, arguments, (parts[whole],), formula.origin))
+        return steps
 
 
 def _is_movable(step: Step) -> bool:

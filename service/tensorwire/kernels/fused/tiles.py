@@ -79,7 +79,8 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
     whole = [room for room in rooms if room.extent is Extent.TILE]
     busy = sum(room.itemsize for room in whole if not _lies_as_needed(space, room))
     possible = sum(room.itemsize * room.step for room in whole)
-    elements = min(_BUSY_BYTES // max(busy, 1), _ALL_ROOMS_BYTES // max(possible, 1))
+    most_in_rooms = _ALL_ROOMS_BYTES // max(possible, 1)
+    elements = min(_BUSY_BYTES // max(busy, 1), most_in_rooms)
     elements = min(max(elements, _FEWEST_ELEMENTS), _MOST_ELEMENTS)
     folds = any(isinstance(call.loop, FoldLoop) for call in schedule.calls)
     if sum(call.extent is Extent.TILE for call in schedule.calls) > 1:
@@ -94,11 +95,11 @@ def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> Tile
         )
     if folds:
         columns = min(terms, CHUNK_TERMS)
-        # Scattered terms are gathered faster for several results, which lie side by side.
         # A lone fold of terms where they lie has nothing to keep in the cache.
         is_lone = not busy and len(whole) == 1 and space.term_count >= _LONG_ROW_TERMS
+        # Scattered terms are gathered faster for several results, which lie side by side.
         if is_lone or any(_is_scattered(space, room) for room in whole):
-            elements = max(elements, _ALL_ROOMS_BYTES // max(possible, 1))
+            elements = max(elements, most_in_rooms)
     else:
         # A transposed tensor is read a cache line at a time only if a tile has enough rows.
         rows = min(results, 16) if any(_is_transposed(space, room) for room in whole) else 1

@@ -56,7 +56,7 @@ def survey(job: Job, ids: Array) -> Ids:
             values[max(start - 1, 0) : stop] = ids[max(start - 1, 0) : stop]
         found.append(loops.survey(values, changes, start, stop))
 
-    job.split_range(ids.size, 1 << (17 if narrow or ids.size < 1 << 22 else 19), task)
+    job.split_range(ids.size, 1 << 17, task)
     lows, highs, descents = zip(*found or [(0, -1, False)], strict=True)
     return Ids(values, min(lows), max(highs), not any(descents), changes)
 
