@@ -1,6 +1,7 @@
 """The error codes, and the one exception that carries them."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -54,6 +55,20 @@ CODES: dict[str, Meaning] = {
 }
 
 
+# A part of a detail that a program words otherwise: a kind, and two texts. `quote` escapes NUL.
+_MARKED = re.compile("\0(operand|either)\0([^\0]*)\0([^\0]*)\0")
+
+
+def operand(name: str) -> str:
+    """An op's input, in a detail. A program's error shows what the program calls it instead."""
+    return f"\0operand\0{name}\0\0"
+
+
+def for_ops(text: str, for_programs: str = "") -> str:
+    """Part of a detail that speaks of an op's own parameters, which programs do not have."""
+    return f"\0either\0{text}\0{for_programs}\0"
+
+
 class TensorwireError(Exception):
     """A refusal: `code` is for programs, `detail` for people.
 
@@ -69,13 +84,25 @@ class TensorwireError(Exception):
     ) -> None:
         super().__init__(code, detail, pointer, context)
         self.code = code
-        self.detail = detail
+        self.marked_detail = detail
+        self.detail = _MARKED.sub(r"\2", detail)
         self.pointer = pointer
         self.context = context or {}
 
     @property
     def status(self) -> int:
         return CODES.get(self.code, CODES["INTERNAL"]).status
+
+    def word_for_program(self, names: Mapping[str, str]) -> None:
+        """`names` has the program's own words for the inputs of the op that failed."""
+
+        def reword(part: re.Match[str]) -> str:
+            if part[1] == "either":
+                return part[3]
+            return names.get(part[2]) or ("the tensor" if len(names) < 2 else f"operand {part[2]}")
+
+        for_op = _MARKED.sub(r"\2", self.marked_detail)
+        self.detail = self.detail.replace(for_op, _MARKED.sub(reword, self.marked_detail), 1)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.detail}"
@@ -139,14 +166,15 @@ _SYNONYMS = (
 )  # fmt: skip
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], may_be_misspelt: bool = True) -> str:
     """A sentence, led by a space, that offers a synonym or a near spelling; empty if none fits."""
     name, known = name[:64].lower(), list(known)
     meant = [
         ours for ours, *others in map(str.split, _SYNONYMS) if name in others and ours in known
     ]
-    meant += [each for each in known if sorted(each) == sorted(name)]
-    meant += get_close_matches(name, known, n=1, cutoff=0.76)
+    if may_be_misspelt:
+        meant += [each for each in known if sorted(each) == sorted(name)]
+        meant += get_close_matches(name, known, n=1, cutoff=0.76)
     return f" Did you mean {quote(meant[0])}?" if meant else ""
 
 

@@ -133,3 +133,18 @@ def test_any_call_gives_a_result_or_a_refusal(engine):
         else:
             status = 200
         assert status in (200, 422), program
+
+
+IN_C_ORDER = """
+    where(m>1,m,0) where(v,x,m) x.sum(1) x.max(0) x.mean(2) x.std(1) x.argmax(1) x.any(0) sort(x,0)
+    argsort(x,1) x.cumsum(1) diff(x,1,0) concatenate([m,s]) stack([m,m],2) tril(x) pad(m,1)
+    outer(v,w) kron(m,s) tile(m,2) repeat(m,[1,0,2],0) roll(x,1,1) take(x,[1,0],2) x[[1,0]]
+    x@s inv(s) solve(s,s) cholesky(s) eigh(s)[1] svd(m)[2] cross(x[...,1:],x[...,:3]) nan_to_num(m)
+    norm(x,axis=1) searchsorted(sort(v),m) x[x[...,0]>0]
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("made", IN_C_ORDER)
+def test_a_write_through_ravel_reaches_a_new_array(engine, made):
+    program = f"made = {made}\nflat = made.ravel()\nflat[:] = 1\nmade"
+    assert_as_numpy(engine, program, inputs_of("f8"))

@@ -1,7 +1,7 @@
 """The refusal of a result that does not fit its dtype."""
 
 from tensorwire.core.arrays import Array, window
-from tensorwire.core.dtypes import DTYPE_NAMES, DType
+from tensorwire.core.dtypes import COMPLEX128, DTYPE_NAMES, FLOAT64, INT64, UINT64, DType
 from tensorwire.core.shapes import Box, unravel
 from tensorwire.errors import TensorwireError
 
@@ -16,7 +16,14 @@ def refuse_overflow(position: int | None, out: Array, box: Box = ()) -> None:
         raise overflow_at(index, out.dtype)
 
 
+def overflow_advice(dtype: DType) -> str:
+    """There is nothing wider than 64 bits to offer."""
+    if dtype in (FLOAT64, COMPLEX128):
+        return "scale the numbers down"
+    return "use a float dtype" if dtype in (INT64, UINT64) else "use a wider dtype"
+
+
 def overflow_at(index: list[int], dtype: DType) -> TensorwireError:
     place = f" at {index}" if index else ""
-    detail = f"The result{place} does not fit {DTYPE_NAMES[dtype]}; use a wider dtype."
+    detail = f"The result{place} does not fit {DTYPE_NAMES[dtype]}; {overflow_advice(dtype)}."
     return TensorwireError("NUMERIC_OVERFLOW", detail, None, {"index": index})

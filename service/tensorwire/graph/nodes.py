@@ -16,6 +16,8 @@ class Origin(NamedTuple):
     pointer: str = ""
     line: int = 0
     column: int = 0
+    # Each input of the step's op, with what the program calls it.
+    operands: tuple[tuple[str, str], ...] = ()
 
     def blame(self, error: TensorwireError) -> TensorwireError:
         """Add this place to an error that names none yet."""
@@ -25,6 +27,7 @@ class Origin(NamedTuple):
             if not (error.pointer or "").startswith(("/inputs/", "/steps/")):
                 error.pointer = self.pointer + (error.pointer or "")
         if self.line and "line" not in error.context:
+            error.word_for_program(dict(self.operands))
             error.context |= {"line": self.line, "column": self.column}
             error.detail = f"Line {self.line}, column {self.column}: {error.detail}"
             if not (error.pointer or "").startswith("/inputs/"):

@@ -20,6 +20,7 @@ from tensorwire.core.dtypes import (
     unsupported_dtype,
 )
 from tensorwire.core.job import Job
+from tensorwire.core.overflow import overflow_advice
 from tensorwire.core.shapes import Shape, check_rank, unravel
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.graph.foreign import as_array
@@ -122,7 +123,8 @@ def label_of(pointer: str) -> str:
 
 def out_of_range(shown: str, dtype: DType, typed: bool) -> str:
     problem = f"is {shown}, outside the range of {DTYPE_NAMES[dtype]}"
-    return problem + ("; use a wider dtype" if typed else "; give the tensor a dtype that holds it")
+    advice = overflow_advice(dtype) if typed else "give the tensor a dtype that holds it"
+    return f"{problem}; {advice}"
 
 
 class ArraySource(Source):

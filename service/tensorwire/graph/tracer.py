@@ -9,7 +9,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, list_dtypes
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.nodes import Node, Origin, Step
 from tensorwire.graph.op import Op, Primitive
 from tensorwire.graph.references import Reference
@@ -45,6 +45,16 @@ class Value:
         return self.node.spec.shape
 
 
+class AssumptionError(TensorwireError):
+    """A plain number is not of the type or range that its plan assumed.
+
+    The executor then traces the recipe again, with `Tracer.reads_numbers` set.
+    """
+
+    def __init__(self) -> None:
+        super().__init__("NUMERIC_OVERFLOW", "A plain number does not fit its dtype.")
+
+
 class Oracle(Protocol):
     """Answers what tracing must know about the data. Each answer joins the plan's cache key."""
 
@@ -58,9 +68,13 @@ class Oracle(Protocol):
 
 
 class Tracer:
-    def __init__(self, job: Job, sources: Mapping[str, Source], oracle: Oracle) -> None:
+    def __init__(
+        self, job: Job, sources: Mapping[str, Source], oracle: Oracle, reads_numbers: bool = False
+    ) -> None:
         self.job = job
         self.sources = sources
+        # Whether plain numbers are computed while tracing, so that the plan serves only these.
+        self.reads_numbers = reads_numbers
         self.steps: list[Step] = []
         # Of the steps that come next.
         self.origin = Origin()
@@ -207,7 +221,7 @@ def _check_dtypes(op: Op, arguments: Sequence[Value]) -> None:
         if value.dtype not in input_.dtypes:
             got = DTYPE_NAMES[value.dtype]
             detail = (
-                f"{op.label()} does not take {got} for {label_of(pointer)}; "
+                f"{op.label()} does not take {got} for {operand(label_of(pointer))}; "
                 f"use one of {list_dtypes(input_.dtypes)}."
             )
             supported = [DTYPE_NAMES[dtype] for dtype in input_.dtypes]

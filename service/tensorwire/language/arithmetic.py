@@ -6,9 +6,9 @@ from tensorwire.core.dtypes import BOOL, FLOAT64, INT8, INT64, INTEGERS, UINT64,
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Untyped
 from tensorwire.language.objects import Operand
-from tensorwire.language.promotion import cast, make, result_type, step, value_of
+from tensorwire.language.promotion import cast, in_c_order, make, result_type, step, value_of
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor, new_result
+from tensorwire.language.tensors import Tensor, naming_operands, new_result
 from tensorwire.ops.elementwise_table import COMPARISONS
 from tensorwire.ops.elementwise_variants import CompareAcrossSigns
 from tensorwire.ops.matmul import MixedMatmul
@@ -29,12 +29,12 @@ _REFUSE_BOOLEANS = ("subtract", "negative", "positive", "sign")
 
 def as_mask(operand: Operand) -> Tensor:
     """True where it is not 0."""
-    in_c_order = not isinstance(operand, Tensor) or operand.in_c_order
-    return new_result(cast(operand, BOOL), in_c_order)
+    mask = cast(operand, BOOL)
+    return operand.standing_for(mask) if isinstance(operand, Tensor) else new_result(mask)
 
 
 def elementwise(name: str, *operands: Operand) -> Tensor:
-    c_order = all(each.in_c_order for each in operands if isinstance(each, Tensor))
+    c_order = in_c_order(*operands)
     if name.startswith("logical_"):
         operands = (*map(as_mask, operands),)
     dtype, forced = result_type(operands), None
@@ -51,7 +51,7 @@ def elementwise(name: str, *operands: Operand) -> Tensor:
         forced = INT8 if dtype == BOOL and INT8 in accepted else FLOAT64
     if name in COMPARISONS and any(isinstance(x, Tensor) and x.dtype in INTEGERS for x in operands):
         operands = (*map(_beyond_as_infinite, operands),)
-    if op.untyped is Untyped.COMPARAND and _needs_65_bits(*operands):
+    if op.untyped is Untyped.COMPARAND and needs_65_bits(*operands):
         return _compare_across_signs(name, *operands)
     return new_result(step(op, *operands, dtype=forced)[0], c_order)
 
@@ -63,7 +63,7 @@ def _beyond_as_infinite(operand: Operand) -> Operand:
     return operand
 
 
-def _needs_65_bits(*operands: Operand) -> bool:
+def needs_65_bits(*operands: Operand) -> bool:
     dtypes = {value_of(each).dtype for each in operands}
     return UINT64 in dtypes and any(dtype.kind == "i" for dtype in dtypes)
 
@@ -71,7 +71,8 @@ def _needs_65_bits(*operands: Operand) -> bool:
 def _compare_across_signs(name: str, *operands: Operand) -> Tensor:
     """float64, to which the two would be promoted, cannot tell large integers apart."""
     wide = [cast(x, UINT64 if value_of(x).dtype == UINT64 else INT64) for x in operands]
-    return new_result(step(CompareAcrossSigns(comparison=name), *map(new_result, wide))[0])
+    (result,) = step(CompareAcrossSigns(comparison=name), *map(new_result, wide))
+    return new_result(result, in_c_order(*operands))
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -83,7 +84,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         inner = beside(session().tracer, Untyped.FACTOR, dtype, untyped)
     factors = [cast(each, inner) if each.untyped else each.value for each in (a, b)]
     uniform = inner != BOOL and all(each.dtype == inner for each in factors)
-    product = session().apply(
-        make("matmul") if uniform else MixedMatmul(dtype=inner.name), *factors
-    )
-    return new_result(cast(new_result(product), dtype), len(product.shape) <= 2)
+    op = make("matmul") if uniform else MixedMatmul(dtype=inner.name)
+    with naming_operands(op, a, b):
+        product = session().apply(op, *factors)
+    return new_result(cast(new_result(product), dtype), len(product.shape) <= 2 or in_c_order(a, b))

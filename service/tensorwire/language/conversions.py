@@ -9,10 +9,21 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, INTEGERS, DType, is_complex, unsupported_dtype
+from tensorwire.core.dtypes import (
+    BOOL,
+    DTYPE_NAMES,
+    FLOAT64,
+    INTEGERS,
+    UINT64,
+    DType,
+    is_complex,
+    is_float,
+    unsupported_dtype,
+)
 from tensorwire.core.shapes import MAX_RANK, check_rank
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.graph.op import View
+from tensorwire.language.deferred import refused_where
 from tensorwire.language.objects import Function, Number, Operand, describe
 from tensorwire.language.promotion import cast, compute, make, number_array, promote_types
 from tensorwire.language.refusals import invalid_program, wrong_shape
@@ -81,19 +92,39 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
     """A copy in another dtype, as `astype` gives."""
     session().count_step()
     (value,) = apply_to_untyped(session().tracer, make("cast", dtype=dtype.name), [x.value])
-    return new_result(value, x.in_c_order)
+    return x.standing_for(value)
 
 
 def typed(x: Tensor) -> Tensor:
     """An untyped tensor's elements, in the dtype that they suggest."""
-    return new_result(cast(x, x.dtype), x.in_c_order) if x.untyped else x
+    return x.standing_for(cast(x, x.dtype)) if x.untyped else x
 
 
 def as_operand(value: Any) -> Operand:
     return value if isinstance(value, Tensor | Number) else as_tensor(value)
 
 
-def _is_given(x: Tensor) -> bool:
+def _is_whole(value: Any) -> bool:
+    session().spend()
+    if isinstance(value, SEQUENCES):
+        return all(map(_is_whole, value))
+    return value.dtype.kind in "biu" if isinstance(value, Tensor) else isinstance(value, int)
+
+
+def as_comparand(value: Any, other: Any) -> Any:
+    """Beside integers, a list of whole numbers stays whole: as float64 it would be rounded."""
+    if not isinstance(value, SEQUENCES):
+        return value
+    tensor = as_tensor(value)
+    rounded = tensor.dtype == FLOAT64 and tensor.size and _is_whole(value) and _is_whole(other)
+    return as_tensor(value, UINT64) if rounded else tensor
+
+
+def comparands(left: Any, right: Any) -> tuple[Any, Any]:
+    return as_comparand(left, right), as_comparand(right, left)
+
+
+def is_given(x: Tensor) -> bool:
     """Whether it is a short input, or part of one, such as a shape that came with the request."""
     node = x.value.node
     while node.step and isinstance(node.step.op, View):
@@ -103,7 +134,7 @@ def _is_given(x: Tensor) -> bool:
 
 
 def is_readable(x: Tensor) -> bool:
-    return x.size <= 2 * MAX_RANK and (_is_given(x) or session().is_known(x.value))
+    return x.size <= 2 * MAX_RANK and (is_given(x) or session().is_known(x.value))
 
 
 def as_number(value: Any, what: str) -> Number:
@@ -151,7 +182,8 @@ def truth(value: Any) -> bool:
             f"A condition {_NOT_KNOWN}. To choose by computed values, use np.where(condition, a, "
             "b); combine conditions with &, | and ~."
         )
-    return bool(session().read(value.value).item())
+    # The plan then depends on the outcome, and not on the number.
+    return bool(session().read(cast(value, BOOL)).item())
 
 
 def as_dtype(value: Any, what: str) -> DType:
@@ -198,16 +230,48 @@ def items_of(value: Any) -> list[Any]:
     return list(iterate(value))
 
 
+def extend(items: list[Any], more: Any) -> None:
+    """An item at a time, so that a generator sees the list grow."""
+    session().changes += 1
+    items.extend(items_of(more) if isinstance(more, SEQUENCES) else iterate(more))
+
+
 def refuse_lost_kind(given: DType, target: DType) -> None:
-    """NumPy would drop the fraction or the imaginary part of what is assigned."""
-    fraction = target in INTEGERS and given not in INTEGERS and given.kind != "b"
+    """For floats into integers, and complex numbers into reals, whatever their values."""
+    fraction = target in INTEGERS and is_float(given)
     if fraction or (is_complex(given) and not is_complex(target)):
-        names = {"expected": DTYPE_NAMES[target], "got": DTYPE_NAMES[given]}
-        detail = (
-            f"{names['got']} values cannot be assigned into a tensor of {names['expected']}, "
-            "which would cut them short. Convert one of the two with .astype()."
-        )
-        raise TensorwireError("DTYPE_MISMATCH", detail, None, names)
+        raise _cut_short(given, target, f"{DTYPE_NAMES[given]} values")
+
+
+def _cut_short(given: DType, target: DType, what: str) -> TensorwireError:
+    names = {"expected": DTYPE_NAMES[target], "got": DTYPE_NAMES[given]}
+    detail = (
+        f"{what} cannot be assigned into a tensor of {names['expected']}, which would cut them "
+        "short. Convert one of the two with .astype()."
+    )
+    return TensorwireError("DTYPE_MISMATCH", detail, None, names)
+
+
+def assignable(given: Any, dtype: DType) -> Tensor:
+    """Values in the dtype of the tensor that takes them. Floats into integers must be whole."""
+    values = as_tensor(given)
+    if not (values.size and is_float(values.dtype) and dtype in INTEGERS):
+        if values.size:
+            refuse_lost_kind(values.dtype, dtype)
+        return new_result(cast(given if isinstance(given, Tensor) else values, dtype))
+    refusal, constant = _cut_short(values.dtype, dtype, "Fractions"), values.value.node.constant
+    # A list's integers are converted by themselves, since float64 may have rounded them.
+    exact = as_tensor(given, dtype) if isinstance(given, SEQUENCES) else None
+    if constant is not None:
+        if (np.trunc(constant) != constant).any():
+            raise refusal
+        return exact or converted(values, dtype)
+    floats = typed(values)
+    faulty = compute("any", compute("not_equal", compute("trunc", floats), floats))
+    checked = refused_where(
+        faulty, exact or floats, refusal.code, refusal.detail, **refusal.context
+    )
+    return converted(checked, dtype)
 
 
 def list_index(items: Any, index: Any) -> Any:

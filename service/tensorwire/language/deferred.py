@@ -12,12 +12,13 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Input, Kernel, Primitive
+from tensorwire.graph.tracer import AssumptionError
 from tensorwire.language.constants import on_numbers
-from tensorwire.language.objects import Number, Operand, describe
+from tensorwire.language.objects import Number, Operand
 from tensorwire.language.promotion import PYTHON_DTYPES, cast
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor, new_result, python_number
+from tensorwire.language.tensors import Tensor, python_number
 
 _KINDS = {"b": bool, "i": int, "u": int, "c": complex}
 
@@ -38,29 +39,29 @@ class _InPython(Primitive):
 
     def _fill(self, job: Job, out: Array, *numbers: Array) -> None:
         result = self.function(*(number.item() for number in numbers))
-        if PYTHON_DTYPES[type(result)] != out.dtype:
-            raise invalid_program(
-                f"Python gives {describe(result)} for these values, where others give "
-                f"{self.dtype}. Make an operand {describe(result)} first."
-            )
-        if isinstance(result, int) and not -(2**63) <= result < 2**63:
-            detail = "The result does not fit int64; make an operand a float."
-            raise TensorwireError("NUMERIC_OVERFLOW", detail)
+        too_large = isinstance(result, int) and not -(2**63) <= result < 2**63
+        if too_large or PYTHON_DTYPES[type(result)] != out.dtype:
+            raise AssumptionError
         out[...] = result
 
 
 def is_plain(value: Any) -> bool:
     """Whether Python would hold it as a number of its own: a bare number among the inputs, too."""
-    if not isinstance(value, Tensor):
-        return isinstance(value, Number)
-    is_bare = value.scalar and value.untyped and value.value.node.input is not None
-    return value.python_number or is_bare
+    return value.python_number if isinstance(value, Tensor) else isinstance(value, Number)
+
+
+def plain_type(number: Any) -> type:
+    return _KINDS.get(number.dtype.kind, float) if isinstance(number, Tensor) else type(number)
+
+
+def may_ask_type(*numbers: Any) -> bool:
+    return session().may_ask_type(*(each.value for each in numbers if isinstance(each, Tensor)))
 
 
 def in_python(
     name: str, function: Callable[..., Any], *operands: Any, gives: type | None = None
 ) -> Any:
-    """Left out, the type that `function` gives is found by trying it on ones."""
+    """Left out, the type that `function` is assumed to give is found by trying it on ones."""
     places = [place for place, each in enumerate(operands) if isinstance(each, Tensor)]
     if not places:
         return on_numbers(name, function, *operands)
@@ -75,7 +76,9 @@ def in_python(
 
     session().count_step()
     tensors = [operands[place] for place in places]
-    gives = gives or type(call(*(_KINDS.get(x.dtype.kind, float)(1) for x in tensors)))
+    if session().tracer.reads_numbers:
+        return call(*(session().read(x.value).item() for x in tensors))
+    gives = gives or type(call(*(plain_type(x)(1) for x in tensors)))
     op = _InPython(function=call, dtype=PYTHON_DTYPES[gives].name)
     return python_number(session().apply(op, *(cast(x, x.dtype) for x in tensors)))
 
@@ -84,9 +87,11 @@ class _Guard(Primitive):
     """Passes a tensor on, unless a condition holds for any of it."""
 
     inputs = (Input("x", "The tensor."), Input("faulty", "The condition.", (BOOL,), own_dtype=True))
+    overwrites = True
 
     code: str
     detail: str
+    context: tuple[tuple[str, str], ...]
 
     def infer(self, x: TensorSpec, faulty: TensorSpec) -> TensorSpec:
         return x
@@ -94,12 +99,15 @@ class _Guard(Primitive):
     def lower(self, x: TensorSpec, faulty: TensorSpec) -> Kernel:
         return Kernel(self._fill)
 
-    def _fill(self, job: Job, out: Array, x: Array, faulty: Array) -> None:
+    def _fill(self, job: Job, out: Array, faulty: Array) -> None:
         if faulty.any():
-            raise TensorwireError(self.code, self.detail)
-        job.copy(out, x)
+            raise TensorwireError(self.code, self.detail, None, dict(self.context))
 
 
-def refused_where(faulty: Operand, result: Tensor, code: str, detail: str) -> Tensor:
-    guard = _Guard(code=code, detail=detail)
-    return new_result(session().apply(guard, cast(result, result.dtype), cast(faulty, BOOL)))
+def refused_where(
+    faulty: Operand, result: Tensor, code: str, detail: str, **context: str
+) -> Tensor:
+    guard = _Guard(code=code, detail=detail, context=tuple(context.items()))
+    return result.standing_for(
+        session().apply(guard, cast(result, result.dtype), cast(faulty, BOOL))
+    )

@@ -37,6 +37,7 @@ def item_of(holder: Any, index: Any) -> Any:
 
 
 def assign_item(holder: Any, index: Any, value: Any) -> None:
+    session().changes += 1
     if isinstance(holder, Tensor):
         set_item(holder, index, value)
     elif isinstance(holder, list) and isinstance(index, slice):
@@ -64,7 +65,10 @@ class Evaluator:
             session().spend()
             if type(node) not in _EXPRESSIONS:
                 raise invalid_program("This kind of expression is not supported here.")
-            return _EXPRESSIONS[type(node)](self, node)
+            value = _EXPRESSIONS[type(node)](self, node)
+            if isinstance(value, Tensor):
+                value.label = self.syntax.label_of(node)
+            return value
         except TensorwireError as error:
             raise self.syntax.origin_of(node).blame(error) from None
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, INTEGERS, DType
+from tensorwire.core.dtypes import BOOL, DType
 from tensorwire.core.shapes import Shape
 from tensorwire.graph.tracer import Value
-from tensorwire.language.conversions import SEQUENCES, as_tensor, refuse_lost_kind
+from tensorwire.language.conversions import as_tensor, assignable, refuse_lost_kind
 from tensorwire.language.objects import Number, Operand
-from tensorwire.language.promotion import cast, kind_rank, make, result_type, value_of
+from tensorwire.language.promotion import cast, in_c_order, kind_rank, make, result_type, value_of
 from tensorwire.language.refusals import invalid_program, wrong_shape
 from tensorwire.language.session import session
 from tensorwire.language.subscripts import Index, flat_positions, read_index
@@ -43,11 +43,13 @@ def get_item(x: Tensor, given: Any) -> Tensor:
     positions = flat_positions(index, part.shape, checked=False)
     picked = session().apply(make("gather", axis=place), _reshaped(turned, lengths), positions)
     picked.untyped = x.untyped
+    # NumPy puts the picked axes first in memory.
+    c_order = index.picked_axes[0] == 0 and in_c_order(part, *(p.tensor for p in index.pickers))
     # To NumPy, a computed integer is a plain one, and gives a view.
     may_be_view = picked.shape or not index.gives_scalar
     if may_be_view and all(picker.tensor.scalar for picker in index.pickers):
         return x.tangled(picked)
-    return new_result(picked)
+    return new_result(picked, c_order)
 
 
 def _check_changeable(x: Tensor) -> None:
@@ -59,8 +61,9 @@ def _check_changeable(x: Tensor) -> None:
 
 def _give_dtype(x: Tensor, values: Operand) -> DType:
     """An untyped input takes a dtype when it is first changed: one that suits the new values."""
-    if x.untyped:
-        higher = kind_rank(value_of(values).dtype) > kind_rank(x.dtype)
+    if x.untyped or x.cell.widens:
+        # Unlike whole numbers, booleans cannot have been meant as anything else.
+        higher = 0 < kind_rank(x.dtype) < kind_rank(value_of(values).dtype)
         whole = Tensor(x.cell)
         x.cell.value = cast(whole, result_type([whole, values]) if higher else x.dtype)
     return x.dtype
@@ -70,11 +73,7 @@ def _fitted(x: Tensor, given: Any, shape: Shape | None) -> Value:
     """New elements for `x`, in its dtype, checked to broadcast to `shape`."""
     values = given if isinstance(given, Tensor | Number) else as_tensor(given)
     dtype = _give_dtype(x, values)
-    if value_of(values).spec.size and not isinstance(values, int):
-        refuse_lost_kind(value_of(values).dtype, dtype)
-    if isinstance(given, SEQUENCES) and dtype in INTEGERS:
-        values = as_tensor(given, dtype)
-    value = cast(values, dtype)
+    value = cast(values, dtype) if isinstance(values, int) else assignable(given, dtype).value
     if shape is None:
         return value
     extra = max(0, len(value.shape) - len(shape))
@@ -160,6 +159,8 @@ def check_in_place(x: Tensor, result: Tensor) -> None:
         )
     if x.dtype == BOOL and result.dtype != BOOL and not x.untyped:
         raise invalid_program("Numbers cannot be written in place into bool; write x = x + y.")
+    if result.size and not (x.untyped or x.cell.widens):
+        refuse_lost_kind(result.dtype, x.dtype)
 
 
 def update_in_place(x: Tensor, result: Tensor) -> None:

@@ -16,17 +16,19 @@ from tensorwire.language.conversions import (
     as_integer,
     as_operand,
     as_tensor,
-    items_of,
+    comparands,
+    extend,
     iterate,
     truth,
-    typed,
 )
-from tensorwire.language.deferred import in_python, is_plain
+from tensorwire.language.deferred import in_python, is_plain, may_ask_type, plain_type
 from tensorwire.language.indexing import check_in_place, update_in_place
 from tensorwire.language.objects import Function, describe
+from tensorwire.language.promotion import cast, kind_rank
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor
+from tensorwire.ops.elementwise_table import COMPARISONS
 
 
 class _Operator(NamedTuple):
@@ -61,16 +63,23 @@ _OPERATORS: dict[type[ast.AST], _Operator] = {
 }
 
 
+def _type_of_power(base: Any, exponent: Any) -> type | None:
+    """A negative power of an integer is a float."""
+    whole = all(issubclass(plain_type(each), int) for each in (base, exponent))
+    asks = whole and isinstance(exponent, Tensor) and may_ask_type(exponent)
+    return float if asks and truth(compare(ast.Lt, exponent, 0)) else None
+
+
 def _on_tensors(known: _Operator, *values: Any) -> Any:
     if all(map(is_plain, values)):
-        result = in_python(known.symbol, known.on_numbers, *values)
-        # What is computed from an input has a dtype, unless `float()` or its like took it first.
-        stays = all(each.python_number for each in values if isinstance(each, Tensor))
-        return result if stays else typed(result)
+        gives = _type_of_power(*values) if known.symbol == "**" else None
+        return in_python(known.symbol, known.on_numbers, *values, gives=gives)
     if any(map(is_plain, values)) and any(isinstance(each, SEQUENCES) for each in values):
         raise invalid_program(
             f"Python's `{known.symbol}` does not go through a list; write np.array([...])."
         )
+    if known.op in COMPARISONS:
+        values = comparands(*values)
     operands = [*map(as_operand, values)]
     # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.
     squares = known.symbol == "**" and type(operands[1]) is int and operands[1] == 2
@@ -102,16 +111,28 @@ def in_place(kind: type[ast.AST], target: Any, value: Any) -> Any:
     A tensor does not extend a list: NumPy's `+` is asked first.
     """
     if isinstance(target, list) and kind is ast.Add and not isinstance(value, Tensor):
-        target += items_of(value)
+        extend(target, value)
         return target
     result = binary(kind, target, value)
+    if isinstance(target, Tensor) and target.rebinds:
+        return _rebound(target, result)
     if isinstance(target, Tensor) and not target.scalar:
         update_in_place(target, result)
     elif isinstance(target, list) and isinstance(result, list):
+        session().changes += 1
         target[:] = result
     else:
         return result
     return target
+
+
+def _rebound(target: Tensor, result: Tensor) -> Tensor:
+    """A new tensor, which keeps the dtype wherever an array that is changed in place would."""
+    session().rebound.setdefault(target, session().tracer.origin)
+    if result.ndim:
+        return result
+    keeps_dtype = kind_rank(result.dtype) <= kind_rank(target.dtype)
+    return target.copied_to(cast(result, target.dtype if keeps_dtype else result.dtype), True)
 
 
 def updated_part(kind: type[ast.AST], part: Tensor, value: Any) -> Any:
@@ -156,11 +177,11 @@ def _are_same_item(left: Any, right: Any) -> bool:
 
 
 def _are_identical(left: Any, right: Any) -> bool:
-    if not any(each is None or each is ... for each in (left, right)):
-        both_tensors = isinstance(left, Tensor) and isinstance(right, Tensor)
-        if both_tensors or not (isinstance(left, bool) and isinstance(right, bool)):
-            raise invalid_program("`is` compares only with None here; use == for values.")
-    return left is right
+    if any(each is None or each is ... for each in (left, right)):
+        return left is right
+    if not all(is_plain(each) and plain_type(each) is bool for each in (left, right)):
+        raise invalid_program("`is` compares only with None here; use == for values.")
+    return truth(left) == truth(right)
 
 
 def compare(kind: type[ast.AST], left: Any, right: Any) -> Any:

@@ -21,7 +21,7 @@ from tensorwire.language.scopes import Scope
 from tensorwire.language.session import session, tracing
 from tensorwire.language.statements import Interpreter
 from tensorwire.language.syntax import MAX_PROGRAM_BYTES, Syntax
-from tensorwire.language.tensors import Tensor, new_array, new_result
+from tensorwire.language.tensors import Tensor, given_array, python_number
 
 # The most that a character of text takes in its syntax tree.
 _TREE_BYTES = 400
@@ -59,10 +59,10 @@ class Program:
         tracer.named |= named | {name: value.spec for name, value in outputs.items()}
         return outputs
 
-    def _inputs(self, tracer: Tracer) -> dict[str, Tensor]:
+    def _inputs(self, tracer: Tracer) -> dict[str, Any]:
         """Those that `load` reads have no name that a program could write."""
         names = filter(str.isprintable, tracer.sources)
-        return {as_python_reads(name): _input_tensor(tracer.input(name)) for name in names}
+        return {as_python_reads(name): _input_of(tracer.input(name)) for name in names}
 
     def _outputs(self, interpreter: Interpreter, last: ast.stmt) -> Iterator[tuple[str, Value]]:
         names = interpreter.scope.names
@@ -94,9 +94,8 @@ def as_python_reads(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _input_tensor(value: Value) -> Tensor:
-    """A bare number acts as Python's own do."""
-    return new_result(value, c_order=True) if value.untyped else new_array(value)
+def _input_of(value: Value) -> Any:
+    return python_number(value) if value.untyped and not value.shape else given_array(value)
 
 
 def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, Value]]:

@@ -25,11 +25,19 @@ from tensorwire.graph.op import OPS, Op, Untyped
 from tensorwire.graph.tracer import Value
 from tensorwire.language.objects import Number, Operand
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor, new_result
-from tensorwire.ops.untyped import apply_to_untyped, in_dtype
+from tensorwire.language.tensors import Tensor, naming_operands, new_result
+from tensorwire.ops.untyped import apply_to_untyped, in_dtype, is_empty_list
 
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
+# The ops whose results NumPy lays out in C order if their operands are.
+_KEEP_C_ORDER = frozenset(
+    """
+    all any argmax argmin argsort cholesky concat count_nonzero cross cumulative_prod cumulative_sum
+    diff eigh gather inverse kron max mean min nan_to_num nanmean nansum outer pad prod repeat roll
+    searchsorted solve sort stack std sum svd tile tril triu var vector_norm where
+    """.split()  # noqa: SIM905
+)
 
 
 def kind_rank(dtype: DType) -> int:
@@ -50,6 +58,13 @@ def _is_untyped(operand: Operand | DType) -> bool:
     return operand.untyped if isinstance(operand, Tensor) else not isinstance(operand, np.dtype)
 
 
+def has_no_kind(operand: Operand | DType) -> bool:
+    """Whether it is an input that was written as `[]`."""
+    if not isinstance(operand, Tensor) or operand.size or not operand.untyped:
+        return False
+    return is_empty_list(operand.cell.value)
+
+
 def _own_dtype(operand: Operand | DType) -> DType:
     if isinstance(operand, np.dtype):
         return operand
@@ -61,9 +76,7 @@ def result_type(operands: Sequence[Operand | DType]) -> DType:
     typed = [_own_dtype(each) for each in operands if not _is_untyped(each)]
     untyped = [each for each in operands if _is_untyped(each)]
     # An empty list has no say.
-    untyped = [each for each in untyped if not isinstance(each, Tensor) or each.size] or (
-        [] if typed else untyped
-    )
+    untyped = [each for each in untyped if not has_no_kind(each)] or ([] if typed else untyped)
     if not untyped:
         return promote_types(typed)
     # Beside uint64, whole numbers stay whole: float64 would round them.
@@ -112,6 +125,13 @@ def make(name: str, **parameters: Any) -> Op:
 def step(op: Op, *operands: Operand, dtype: DType | None = None) -> tuple[Value, ...]:
     """Apply an op, with the inputs that must share a dtype promoted to one, or to `dtype`."""
     session().count_step()
+    with naming_operands(op, *operands):
+        return _promote_and_apply(op, operands, dtype)
+
+
+def _promote_and_apply(
+    op: Op, operands: Sequence[Operand], dtype: DType | None
+) -> tuple[Value, ...]:
     shares = [not input_.own_dtype for input_, _ in op.places(len(operands))]
     sharing = [operand for operand, shared in zip(operands, shares, strict=True) if shared]
     if not sharing:
@@ -136,17 +156,22 @@ def _may_adapt(op: Op, dtype: DType) -> bool:
 
 def compute(name: str, *operands: Operand, **parameters: Any) -> Tensor:
     """The one result of a served op."""
-    (result,) = step(make(name, **parameters), *operands)
-    return new_result(result)
+    (result,) = compute_all(name, *operands, **parameters)
+    return result
 
 
 def compute_all(name: str, *operands: Operand, **parameters: Any) -> list[Tensor]:
-    return [*map(new_result, step(make(name, **parameters), *operands))]
+    c_order = name in _KEEP_C_ORDER and in_c_order(*operands)
+    return [new_result(each, c_order) for each in step(make(name, **parameters), *operands)]
+
+
+def in_c_order(*operands: Operand) -> bool:
+    return all(each.in_c_order for each in operands if isinstance(each, Tensor))
 
 
 def rearrange(name: str, x: Tensor, *others: Operand, **parameters: Any) -> Tensor:
     """For an op that only moves the elements of `x`, which stay untyped if they were."""
-    typed = new_result(session().tracer.handle(x.value.node))
+    typed = x.standing_for(session().tracer.handle(x.value.node))
     result = compute(name, typed, *others, **parameters)
     result.cell.value.untyped = x.untyped
     return result

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tensorwire.core.arrays import Array
-from tensorwire.graph.nodes import Node
+from tensorwire.graph.nodes import Node, Origin
 from tensorwire.graph.op import Op
 from tensorwire.graph.tracer import Tracer, Value
 from tensorwire.language.refusals import too_large
@@ -19,6 +19,8 @@ MAX_EFFORT = 300_000
 _CHECK_EVERY = 1024
 # The most that one unit of effort can leave behind, as the items of lists.
 _EFFORT_BYTES = 128
+# Each answer lengthens the key of the plan, and a plan with a long key is not kept.
+_MOST_TYPE_QUESTIONS = 16
 
 
 class Session:
@@ -28,6 +30,11 @@ class Session:
         self._next_check = _CHECK_EVERY
         # In an update: the entry's tensors, by the names of the inputs that `load` would read.
         self.being_updated: dict[str, Any] = {}
+        # Where `+=` rebound a name of each tensor that came with no axes.
+        self.rebound: dict[object, Origin] = {}
+        # How many times an array or a list has been changed.
+        self.changes = 0
+        self._type_questions = 0
         self._known: set[Node] = set()
         self._read: dict[Node, Array] = {}
 
@@ -78,6 +85,15 @@ class Session:
                 pending += node.step.arguments if node.step else ()
         self._known |= seen
         return True
+
+    def may_ask_type(self, *values: Value) -> bool:
+        """Whether to look at plain numbers for the type that they give, rather than assume it."""
+        self._type_questions += 1
+        return (
+            self._type_questions <= _MOST_TYPE_QUESTIONS
+            and all(source.has_data or source.size != 1 for source in self.tracer.sources.values())
+            and all(map(self.is_known, values))
+        )
 
     def read(self, value: Value) -> Array:
         if value.node.constant is not None:

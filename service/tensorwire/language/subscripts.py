@@ -50,7 +50,7 @@ def _item(given: Any) -> Any:
         return given
     if isinstance(given, (*SEQUENCES, Tensor, bool)):
         index = given if isinstance(given, Tensor) else as_tensor(given)
-        if not index.size and (index.untyped or not isinstance(given, Tensor)):
+        if not index.size and (index.dtype != BOOL if index.untyped else index is not given):
             return as_tensor(index, INT64)
         if index.dtype in INTEGERS or index.dtype == BOOL:
             return index

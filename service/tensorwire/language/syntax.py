@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Sequence
 
+from tensorwire.errors import quote
 from tensorwire.graph.nodes import Origin
 from tensorwire.language.refusals import invalid_program, too_large
 from tensorwire.language.scopes import names_bound_in
@@ -47,7 +48,9 @@ class Syntax:
         self._lines = [line.removeprefix(self._margin) for line in lines]
         self._origins: dict[ast.AST, Origin] = {}
         self._own_names: dict[ast.AST, frozenset[str]] = {}
+        self._labels: dict[ast.AST, str] = {}
         self.statements = self._parse()
+        self._encoded = [line.encode() for line in self._lines]
 
     def own_names(self, node: ast.FunctionDef | ast.GeneratorExp | ast.ListComp) -> frozenset[str]:
         """The names that a function or a comprehension binds."""
@@ -74,6 +77,16 @@ class Syntax:
                 before = len(line.encode()[:before].decode(errors="ignore"))
             self._origins[node] = self._origin(node.lineno, before + 1)
         return self._origins[node]
+
+    def label_of(self, node: ast.expr) -> str:
+        """An expression as a message shows it."""
+        if isinstance(node, ast.Name):
+            return node.id[:48]
+        if node not in self._labels:
+            end = node.end_col_offset if node.end_lineno == node.lineno else None
+            text = self._encoded[node.lineno - 1][node.col_offset : end][:200]
+            self._labels[node] = quote(text.decode(errors="ignore") + "..." * (end is None))
+        return self._labels[node]
 
     def _parse(self) -> list[ast.stmt]:
         try:

@@ -4,13 +4,17 @@ The graph has no changing values. So an array is a `Cell` that holds its current
 a list of lenses on a cell, and a change puts a new value in the cell.
 """
 
+import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import TensorwireError
 from tensorwire.graph.op import Op, View
+from tensorwire.graph.sources import label_of
 from tensorwire.graph.tracer import Value
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
@@ -27,9 +31,12 @@ class Cell:
         self.tangle: weakref.WeakSet[Cell] | None = None
         # The line at which one of those was changed, after which this one's value is not known.
         self.spoiled_at = 0
+        # Made like a list with no dtype, whose whole numbers may have been meant as floats.
+        self.widens = False
 
     def change(self, value: Value) -> None:
         self.value = value
+        session().changes += 1
         if self.tangle:
             session().spend(len(self.tangle))
             for other in self.tangle:
@@ -48,8 +55,12 @@ class Tensor:
         self.scalar = scalar
         # A view that NumPy makes read-only.
         self.locked = locked
-        # What `float(x)` gives: unlike an untyped input, it stays untyped under operators.
+        # An input that is one number with no dtype, or what Python makes of such numbers.
         self.python_number = False
+        # It came with no axes, so it may be meant as a scalar: `+=` rebinds its name.
+        self.rebinds = False
+        # The expression that last gave it, for messages.
+        self.label = ""
         # Whether the lenses leave the strides in falling order.
         self._keeps_order = True
         self._seen: tuple[Value, Value] | None = None
@@ -107,13 +118,28 @@ class Tensor:
         # Each use of a view goes through all its lenses.
         session().spend(len(self.lenses) // 16)
         source = self.value
-        seen = session().apply(op, source)
+        with naming_operands(op, self):
+            seen = session().apply(op, source)
         seen.untyped = source.untyped
         cell = Cell(self.cell.value, True) if self.scalar else self.cell
         view = Tensor(cell, (*self.lenses, Lens(op, seen.shape)), locked=locked or self.locked)
         view._keeps_order = self._keeps_order and isinstance(op, Subscript | Reshape)
         view._seen = cell.value, seen
+        view.label = self.label
         return view
+
+    def standing_for(self, value: Value) -> "Tensor":
+        """A new tensor that takes this one's place in a step, such as its elements converted."""
+        other = new_result(value, self.in_c_order)
+        other.label = self.label
+        return other
+
+    def copied_to(self, value: Value, c_order: bool) -> "Tensor":
+        """A new array, which acts under assignment as this one does."""
+        other = new_array(value, c_order)
+        other.rebinds = self.rebinds
+        other.cell.widens = self.cell.widens and value.dtype == self.dtype
+        return other
 
     def has_layout(self, test: Callable[[Array], bool]) -> bool | None:
         """Test the strides that NumPy's array would have. None if those are not known."""
@@ -136,13 +162,40 @@ def new_array(value: Value, c_order: bool = True) -> Tensor:
     return Tensor(Cell(value, c_order))
 
 
+def given_array(value: Value) -> Tensor:
+    """An input, or a stored tensor."""
+    array = new_array(value)
+    array.rebinds = not value.shape
+    return array
+
+
 def new_result(value: Value, c_order: bool = False) -> Tensor:
     """NumPy's functions give a scalar in place of an array with no axes."""
     return Tensor(Cell(value, c_order), scalar=not value.shape)
 
 
-def python_number(value: Value) -> Tensor:
+def python_number(value: Value) -> Any:
     """`value` has no axes, and the dtype that Python's own numbers suggest."""
+    if session().tracer.reads_numbers:
+        return session().read(value).item()
     number = new_result(session().tracer.handle(value.node, untyped=True))
     number.python_number = True
     return number
+
+
+@contextlib.contextmanager
+def naming_operands(op: Op, *operands: object) -> Iterator[None]:
+    """The errors of the steps within call the op's inputs what the program calls them."""
+    tracer = session().tracer
+    origin = tracer.origin
+    names = tuple(
+        (label_of(pointer), each.label if isinstance(each, Tensor) else "")
+        for (_, pointer), each in zip(op.places(len(operands)), operands, strict=True)
+    )
+    tracer.origin = origin._replace(operands=names)
+    try:
+        yield
+    except TensorwireError as error:
+        raise tracer.origin.blame(error) from None
+    finally:
+        tracer.origin = origin

@@ -30,7 +30,7 @@ class Update(Program):
     stored: tuple[str, ...] = ()
     save: tuple[str, ...] = ()
 
-    def _inputs(self, tracer: Tracer) -> dict[str, Tensor]:
+    def _inputs(self, tracer: Tracer) -> dict[str, Any]:
         """What it loads from its own entry is the same array under another name."""
         inputs = super()._inputs(tracer)
         paths = {f"{self.entry}/{name}": name for name in self.stored}
@@ -55,6 +55,7 @@ class Update(Program):
         try:
             for name in self.stored:
                 read_as = as_python_reads(name)
+                self._refuse_lost_change(name, names.get(read_as))
                 if saved.pop(read_as, None):
                     yield WRITTEN + name, output_value(name, names[read_as])
                 elif changed := _changed(name, names.get(read_as)):
@@ -63,6 +64,17 @@ class Update(Program):
                 yield WRITTEN + name, output_value(name, names[read_as])
         except TensorwireError as error:
             raise interpreter.syntax.origin_of(last).blame(error) from None
+
+    def _refuse_lost_change(self, name: str, final: Any) -> None:
+        stored = session().being_updated[input_name_of(f"{self.entry}/{name}")]
+        if final is stored and stored in session().rebound:
+            detail = (
+                f"{quote(name)} has no axes, so this gives only this name a new value, and the "
+                "stored tensor would stay as it was. Assign the result to its own name, or "
+                "write `[...]` before the operator."
+            )
+            if stored.value.node is session().tracer.input(name).node:
+                raise session().rebound[stored].blame(invalid_program(detail))
 
 
 def _changed(name: str, final: Any) -> Value | None:

@@ -3,8 +3,9 @@
 import importlib
 import pkgutil
 
-from tensorwire.errors import TensorwireError, quote, suggest
+from tensorwire.errors import TensorwireError, quote
 from tensorwire.graph.op import OPS, Op
+from tensorwire.ops.spelling import suggest_function
 
 __all__ = ["OPS", "Op", "find_op"]
 
@@ -16,6 +17,9 @@ for _name in sorted(OPS):
 
 def find_op(name: str, pointer: str | None = None) -> type[Op]:
     if name not in OPS:
-        detail = f"There is no op {quote(name)}.{suggest(name, OPS)} GET /v1/ops lists them all."
+        detail = (
+            f"There is no op {quote(name)}.{suggest_function(name, OPS)} GET /v1/ops lists them "
+            "all."
+        )
         raise TensorwireError("UNKNOWN_OP", detail, pointer)
     return OPS[name]

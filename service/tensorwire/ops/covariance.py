@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
@@ -75,7 +76,10 @@ class _OfVariables(Composite):
     def _products(self, tracer: Tracer, x: Value) -> tuple[Value, Value, int]:
         """The sums of the deviations' products, their units' exponents, and the count of terms."""
         if len(x.shape) > 2:
-            detail = f"{self.name} needs a matrix or a vector, but x has shape {list(x.shape)}."
+            detail = (
+                f"{self.name} needs a matrix or a vector, but {operand('x')} has shape "
+                f"{list(x.shape)}."
+            )
             raise shape_mismatch(detail, "/x", got=list(x.shape))
         axis = 1 if self.rowvar or len(x.shape) < 2 else 0
         matrix = x if len(x.shape) == 2 else reshaped(tracer, x, 1, x.spec.size)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import FLOAT16, FLOAT64, INT64, UINT64
 from tensorwire.core.shapes import TensorSpec, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Int
@@ -52,7 +52,9 @@ class _Cumulative(Composite):
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         if self.axis is None and len(x.shape) > 1:
-            detail = f"x has rank {len(x.shape)}, so {self.name} needs an axis; add it."
+            detail = (
+                f"{operand('x')} has rank {len(x.shape)}, so {self.name} needs an axis; add it."
+            )
             raise TensorwireError("INVALID_AXIS", detail, "/axis")
         axis = resolve_axis(self.axis or 0, len(x.shape) or 1)
         totals = _RunningTotals(

@@ -10,6 +10,7 @@ from tensorwire.core.dtypes import COMPLEXES, NUMBERS, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.kernels.linalg.distances import Distances
 from tensorwire.kernels.linalg.products import Sizes
@@ -36,7 +37,10 @@ class Cdist(Primitive):
     untyped = Untyped.FACTOR
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
-        shapes = f"cdist: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        shapes = (
+            f"cdist: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
+            f"{list(b.shape)}"
+        )
         for field, points in ("a", a), ("b", b):
             if len(points.shape) < 2:
                 detail = f"{shapes}; each needs a row for each point, even for one point."

@@ -104,9 +104,10 @@ class Where(Fusable):
 
     def infer(self, condition: TensorSpec, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         shape = broadcast("where", a.shape, b.shape)
-        return TensorSpec(
-            a.dtype, broadcast("where", shape, condition.shape, names=("the values", "condition"))
-        )
+        # Three shapes broadcast if each pair does.
+        for name, values in (("a", a), ("b", b)):
+            broadcast("where", values.shape, condition.shape, names=(name, "condition"))
+        return TensorSpec(a.dtype, broadcast("where", shape, condition.shape))
 
     def record(
         self, specs: Sequence[TensorSpec], condition: Elements, a: Elements, b: Elements

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, NUMBERS, REALS, UINT8, UINT64
 from tensorwire.core.shapes import TensorSpec, check_shape
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, operand, quote
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
@@ -71,7 +71,10 @@ class _WeightedCounts(Primitive):
 
 def _check_weights(x: Value, weights: Value | None) -> None:
     if weights and weights.shape != x.shape:
-        detail = f"weights has the shape {list(weights.shape)}, but x has {list(x.shape)}."
+        detail = (
+            f"{operand('weights')} has the shape {list(weights.shape)}, but {operand('x')} has "
+            f"{list(x.shape)}."
+        )
         raise shape_mismatch(detail, "/weights", expected=x.shape, got=weights.shape)
 
 
@@ -96,7 +99,10 @@ class Bincount(Composite):
 
     def trace(self, tracer: Tracer, x: Value, weights: Value | None = None) -> Value:
         if len(x.shape) != 1:
-            detail = f"bincount needs x of rank 1, not of shape {list(x.shape)}; reshape it."
+            detail = (
+                f"bincount needs {operand('x')} of rank 1, not of shape {list(x.shape)}; reshape "
+                "it."
+            )
             raise shape_mismatch(detail, "/x", expected=1, got=len(x.shape))
         check_at_least(0, self.minlength, "/minlength")
         _check_weights(x, weights)
@@ -210,8 +216,8 @@ class Histogram(Composite):
     def _given_edges(self, bins: Value) -> Value:
         if len(bins.shape) != 1 or bins.spec.size < 2:
             detail = (
-                f"bins has the shape {list(bins.shape)}, but must be one number, or a list of two "
-                "or more edges."
+                f"{operand('bins')} has the shape {list(bins.shape)}, but must be one number, or "
+                "a list of two or more edges."
             )
             raise shape_mismatch(detail, "/bins", got=bins.shape)
         if self.min is not None or self.max is not None:

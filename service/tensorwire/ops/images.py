@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, NUMBERS, REALS, DType
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.errors import quote
+from tensorwire.errors import operand, quote
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
@@ -83,8 +83,8 @@ class ResizeImage(Composite):
             raise invalid_request(detail, "/size")
         if len(x.shape) < 3 or 0 in x.shape[-3:-1]:
             detail = (
-                "resize_image needs x of shape [..., height, width, channels], with a pixel or "
-                f"more, not {list(x.shape)}. Give a grey image a last axis of length 1."
+                f"resize_image needs {operand('x')} of shape [..., height, width, channels], with "
+                f"a pixel or more, not {list(x.shape)}. Give a grey image a last axis of length 1."
             )
             raise shape_mismatch(detail, "/x", got=x.shape)
         if self.mode == "linear":

@@ -11,7 +11,7 @@ from pydantic import SkipValidation
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.dtypes import INT64, INTEGERS
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.op import Input, Kernel, Primitive, View
 from tensorwire.kernels.copy import scattering
 from tensorwire.ops.rules import tiled_kernel
@@ -122,8 +122,8 @@ class Windows(View):
         fit = all(0 < length <= x.shape[axis] for axis, length in windows.items())
         if not fit or len(self.lengths) != len(self.axes):
             detail = (
-                f"A window needs a length for each of its axes, from 1 to that of the axis, and x "
-                f"has shape {list(x.shape)}."
+                "A window needs a length for each of its axes, from 1 to that of the axis, and "
+                f"{operand('x')} has shape {list(x.shape)}."
             )
             raise TensorwireError("SHAPE_MISMATCH", detail)
         counts = (length - windows.get(axis, 1) + 1 for axis, length in enumerate(x.shape))

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEX128, FLOAT64, NUMBERS, REALS, is_complex, is_float
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import IntList, Number
@@ -39,7 +40,9 @@ class _SortedQuantiles(Primitive):
     def infer(self, rows: TensorSpec, q: TensorSpec) -> TensorSpec:
         dtype = rows.dtype if self.method in PICKS else float_result(rows.dtype)
         if not (rows.shape[1] or is_float(dtype)):
-            raise shape_mismatch(f"x is empty, so it has no {self.method} element to give.", "/x")
+            raise shape_mismatch(
+                f"{operand('x')} is empty, so it has no {self.method} element to give.", "/x"
+            )
         return TensorSpec(dtype, (q.size, rows.shape[0]))
 
     def lower(self, rows: TensorSpec, q: TensorSpec) -> Kernel:
@@ -131,8 +134,9 @@ class Interp(Primitive):
     def infer(self, x: TensorSpec, xp: TensorSpec, fp: TensorSpec) -> TensorSpec:
         if len(xp.shape) != 1 or not xp.size or fp.shape != xp.shape:
             detail = (
-                "interp needs xp and fp to be lists of one length, with a point or more, but they "
-                f"have the shapes {list(xp.shape)} and {list(fp.shape)}."
+                f"interp needs {operand('xp')} and {operand('fp')} to be lists of one length, "
+                f"with a point or more, but they have the shapes {list(xp.shape)} and "
+                f"{list(fp.shape)}."
             )
             raise shape_mismatch(detail, "/xp", expected=xp.shape, got=fp.shape)
         self._ends()

@@ -10,6 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.kernels.linalg.square import inverse, solve
 from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
@@ -24,7 +25,10 @@ OnSingular = Annotated[
 
 def square_side(op: str, x: TensorSpec, field: str = "x") -> int:
     if len(x.shape) < 2 or x.shape[-1] != x.shape[-2]:
-        detail = f"{op} needs square matrices, [..., n, n], but {field} has shape {list(x.shape)}."
+        detail = (
+            f"{op} needs square matrices, [..., n, n], but {operand(field)} has shape "
+            f"{list(x.shape)}."
+        )
         raise shape_mismatch(detail, f"/{field}", got=list(x.shape))
     return x.shape[-1]
 
@@ -89,15 +93,20 @@ class Solve(Primitive):
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         n = square_side(self.name, a, "a")
-        shapes = f"solve: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        shapes = (
+            f"solve: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
+            f"{list(b.shape)}"
+        )
         if 2 <= len(b.shape) == len(a.shape) - 1:
             detail = (
-                f"{shapes}, which could be vectors or matrices. Reshape b to [..., {n}, 1] for "
-                "vectors, or give it a leading axis of length 1 for matrices."
+                f"{shapes}, which could be vectors or matrices. Reshape {operand('b')} to [..., "
+                f"{n}, 1] for vectors, or give it a leading axis of length 1 for matrices."
             )
             raise shape_mismatch(detail, "/b")
         if not b.shape or _as_columns(b)[-2] != n:
-            raise shape_mismatch(f"{shapes}; b must be [{n}] or [..., {n}, k].", "/b", expected=n)
+            raise shape_mismatch(
+                f"{shapes}; {operand('b')} must be [{n}] or [..., {n}, k].", "/b", expected=n
+            )
         batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
         return TensorSpec(float_result(a.dtype), (*batch, *b.shape[-2:]))
 

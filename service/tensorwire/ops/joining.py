@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.errors import operand
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int
 from tensorwire.kernels.copy.copying import join
@@ -17,7 +18,10 @@ def _check_alike(action: str, tensors: tuple[TensorSpec, ...], except_axis: int 
     for index, tensor in enumerate(tensors):
         if tensor.shape == first:
             continue
-        shapes = f"{action}: tensors[{index}] has shape {list(tensor.shape)} but tensors[0] has"
+        shapes = (
+            f"{action}: {operand(f'tensors[{index}]')} has shape {list(tensor.shape)} but "
+            f"{operand('tensors[0]')} has"
+        )
         pointer = f"/tensors/{index}"
         if len(tensor.shape) != len(first):
             detail = f"{shapes} {list(first)}; they must have the same rank."
@@ -51,7 +55,8 @@ class Concat(Primitive):
         first = tensors[0]
         if not first.shape:
             detail = (
-                "concat needs tensors of rank 1 or more, but tensors[0] is a scalar; use stack."
+                f"concat needs tensors of rank 1 or more, but {operand('tensors[0]')} is a "
+                "scalar; use stack."
             )
             raise shape_mismatch(detail, "/tensors/0")
         axis = resolve_axis(self.axis, len(first.shape))

@@ -8,7 +8,7 @@ from tensorwire.core.dtypes import ALL_DTYPES, BOOL, DType, parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Shape, TensorSpec, unravel
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.kernels.linalg.products import Product, Sizes
 from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
@@ -37,7 +37,10 @@ class MatrixProduct(Primitive):
         return a.dtype
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
-        shapes = f"matmul: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        shapes = (
+            f"matmul: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
+            f"{list(b.shape)}"
+        )
         if not (a.shape and b.shape):
             raise shape_mismatch(
                 f"{shapes}; for a scalar, use multiply.", "/b" if a.shape else "/a"
@@ -45,7 +48,8 @@ class MatrixProduct(Primitive):
         depth, other_depth = a.shape[-1], b.shape[-2:][0]
         if depth != other_depth:
             detail = (
-                f"{shapes}; a's rows have {depth} elements, but b's columns have {other_depth}."
+                f"{shapes}; the first's rows have {depth} elements, but the second's columns have "
+                f"{other_depth}."
             )
             raise shape_mismatch(detail, "/b", expected=depth, got=other_depth)
         left, _ = _as_matrices(a.shape, b.shape)

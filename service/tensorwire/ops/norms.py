@@ -17,6 +17,7 @@ from tensorwire.core.dtypes import (
     real_dtype,
 )
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
@@ -96,7 +97,10 @@ def _norm_dtype(x: Value) -> DType:
 
 def _refuse_empty(op: str, x: Value, axis: int) -> None:
     if not x.shape[axis]:
-        detail = f"{op}: axis {axis} of x, of shape {list(x.shape)}, is empty, so none is least."
+        detail = (
+            f"{op}: axis {axis} of {operand('x')}, of shape {list(x.shape)}, is empty, so none is "
+            "least."
+        )
         raise shape_mismatch(detail, "/x", axis=axis)
 
 

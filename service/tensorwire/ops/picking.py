@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import INT64, INTEGERS
 from tensorwire.core.shapes import TensorSpec, check_shape, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.graph.validation import Int
@@ -42,8 +42,9 @@ class TakeAlongAxis(Primitive):
         axis = resolve_axis(self.axis, len(x.shape))
         if len(indices.shape) != len(x.shape):
             detail = (
-                f"indices has rank {len(indices.shape)}, but needs the rank of x, {len(x.shape)}. "
-                "To pick the same positions in every row, use gather."
+                f"{operand('indices')} has rank {len(indices.shape)}, but needs the rank of "
+                f"{operand('x')}, {len(x.shape)}. To pick the same positions in every row, use "
+                f"{for_ops('gather', 'take')}."
             )
             raise shape_mismatch(detail, "/indices", expected=len(x.shape), got=len(indices.shape))
         lines = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
@@ -103,8 +104,8 @@ class Repeat(Composite):
             return _repeat_evenly(tracer, x, axis, repeats)
         if repeats.shape != (length,):
             detail = (
-                f"repeats has the shape {list(repeats.shape)}, but must be one count, or a list of "
-                f"{length}: one for each position."
+                f"{operand('repeats')} has the shape {list(repeats.shape)}, but must be one "
+                f"count, or a list of {length}: one for each position."
             )
             raise shape_mismatch(detail, "/repeats", expected=[length], got=repeats.shape)
         ends, total = tracer.apply_all(_RepeatEnds(), repeats)

@@ -12,7 +12,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, is_complex, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Kernel
 from tensorwire.graph.validation import Int, IntList, Number
@@ -85,7 +85,8 @@ class Reducing(Fusable):
         for axis in axes:
             if self.row.of_nothing is None and x.shape[axis] == 0:
                 detail = (
-                    f"Axis {axis} of x, of shape {list(x.shape)}, is empty, so there is no answer."
+                    f"Axis {axis} of {operand('x')}, of shape {list(x.shape)}, is empty, so there "
+                    "is no answer."
                 )
                 raise shape_mismatch(detail, "/x", axis=axis)
         lengths = enumerate(x.shape)

@@ -6,7 +6,7 @@ from typing import Any
 from tensorwire.core.dtypes import FLOAT64, DType, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS
 from tensorwire.core.shapes import Shape, resolve_axes
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, operand, quote
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Kernel
 from tensorwire.graph.sources import label_of
@@ -32,9 +32,9 @@ def broadcast(
     for axis, (left, right) in enumerate(pairs):
         if left != right and 1 not in (left, right):
             detail = (
-                f"{op}: {' and '.join(names)} have the {what} {list(a)} and {list(b)}. Aligned "
-                f"from the right, each pair must be equal or hold a 1, but axis {axis} has "
-                f"{left} and {right}."
+                f"{op}: {' and '.join(map(operand, names))} have the {what} {list(a)} and "
+                f"{list(b)}. Aligned from the right, each pair must be equal or hold a 1, but "
+                f"axis {axis} has {left} and {right}."
             )
             raise shape_mismatch(detail, f"/{names[1]}", axis=axis, expected=left, got=right)
     return tuple(right if left == 1 else left for left, right in pairs)
@@ -55,7 +55,7 @@ def check_at_least(least: int, value: float, pointer: str) -> None:
 
 def check_matrices(op: str, x: Shape) -> None:
     if len(x) < 2:
-        detail = f"{op} needs matrices, [..., m, n], but x has shape {list(x)}."
+        detail = f"{op} needs matrices, [..., m, n], but {operand('x')} has shape {list(x)}."
         raise shape_mismatch(detail, "/x", got=list(x))
 
 

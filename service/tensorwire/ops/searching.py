@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, INT64, REALS
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.graph.tracer import Composite, Tracer, Value
 from tensorwire.kernels import positions
@@ -92,7 +93,10 @@ class Searchsorted(Primitive):
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         if len(a.shape) != 1:
-            detail = f"searchsorted needs a list of rank 1 as a, not the shape {list(a.shape)}."
+            detail = (
+                f"searchsorted needs a list of rank 1 as {operand('a')}, not the shape "
+                f"{list(a.shape)}."
+            )
             raise shape_mismatch(detail, "/a", expected=1, got=len(a.shape))
         return TensorSpec(INT64, b.shape)
 

@@ -11,7 +11,7 @@ from tensorwire.core.dtypes import (
     UINT64,
 )
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.tracer import Composite, Tracer, Value
@@ -78,8 +78,9 @@ class _SegmentOp(Composite):
     def trace(self, tracer: Tracer, x: Value, segment_ids: Value) -> Value:
         if not x.shape or segment_ids.shape != x.shape[:1]:
             detail = (
-                f"{self.name} needs x of shape [n, ...] and segment_ids of shape [n], one id to a "
-                f"row, but they have {list(x.shape)} and {list(segment_ids.shape)}."
+                f"{self.name} needs {operand('x')} of shape [n, ...] and {operand('segment_ids')} "
+                f"of shape [n], one id to a row, but they have {list(x.shape)} and "
+                f"{list(segment_ids.shape)}."
             )
             pointer = "/segment_ids" if x.shape else "/x"
             raise shape_mismatch(detail, pointer, expected=x.shape[:1], got=segment_ids.shape)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import FLOAT64, INTEGERS, DType
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
+from tensorwire.errors import operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int, IntList, Number
@@ -103,7 +104,10 @@ class Pad(Primitive):
     def infer(self, x: TensorSpec) -> TensorSpec:
         for name, widths in (("before", self.before), ("after", self.after)):
             if len(widths) != len(x.shape):
-                detail = f"{name} has {len(widths)} entries, but x has {len(x.shape)} axes to pad."
+                detail = (
+                    f"{name} has {len(widths)} entries, but {operand('x')} has {len(x.shape)} "
+                    "axes to pad."
+                )
                 raise shape_mismatch(detail, f"/{name}", expected=len(x.shape), got=len(widths))
             _refuse_negative(name, widths)
         exact_scalar(self.value, x.dtype, "value")
@@ -118,7 +122,10 @@ class Pad(Primitive):
             raise invalid_request(detail, "/value")
         for axis, length in enumerate(given):
             if padded[axis] and not length:
-                detail = f"Axis {axis} of x is empty, so mode '{self.mode}' has nothing to repeat."
+                detail = (
+                    f"Axis {axis} of {operand('x')} is empty, so mode '{self.mode}' has nothing "
+                    "to repeat."
+                )
                 raise shape_mismatch(detail, "/x", axis=axis)
 
     def preferred_dtype(self, suggested: DType) -> DType:

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorwire.core.arrays import Array
 from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import (
+    BFLOAT16,
     BOOL,
+    COMPLEX64,
     COMPLEX128,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -19,14 +23,68 @@ from tensorwire.core.dtypes import (
     is_complex,
     is_float,
 )
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.op import Input, Op, Untyped, View
+from tensorwire.graph.nodes import Node
+from tensorwire.graph.op import Input, Kernel, Op, Primitive, Untyped, View
 from tensorwire.graph.sources import Probe
-from tensorwire.graph.tracer import Tracer, Value
+from tensorwire.graph.tracer import AssumptionError, Tracer, Value
 from tensorwire.ops.elementwise import Cast, Clip, Narrow
 from tensorwire.ops.shaping import Gather
 
 _SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
+_NARROW_FLOATS = (BFLOAT16, FLOAT16, FLOAT32, COMPLEX64)
+
+
+class _NarrowNumber(Primitive):
+    """Converts a number that a program computed, which `holds` assumed to fit."""
+
+    inputs = (Input("x", "The number."),)
+
+    dtype: str
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return TensorSpec(np.dtype(self.dtype), ())
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        return Kernel(_narrow_number)
+
+
+def _narrow_number(job: Job, out: Array, x: Array) -> None:
+    if not _fill_intact(out.reshape(1), x.reshape(1)):
+        raise AssumptionError
+
+
+def _fill_intact(taken: Array, given: Array) -> bool:
+    overflows = convert(taken, given) is not None
+    rounds = is_float(taken.dtype) or is_complex(taken.dtype)
+    lost = (taken == 0) & (given != 0) if rounds else taken != given
+    return not (overflows or lost.any())
+
+
+def _before_rearranging(node: Node) -> Node:
+    while node.step and isinstance(node.step.op, View | Gather):
+        node = node.step.arguments[0]
+    return node
+
+
+def _untyped_input(tracer: Tracer, node: Node) -> str | None:
+    """Its name. `float(x)` of an input that has a dtype is untyped too, but is no such input."""
+    return None if node.input is None or tracer.sources[node.input].typed else node.input
+
+
+def _is_computed(tracer: Tracer, value: Value) -> bool:
+    node = _before_rearranging(value.node)
+    return node.constant is None and _untyped_input(tracer, node) is None
+
+
+def is_empty_list(value: Value) -> bool:
+    """Whether it was written as `[]`, and so has no kind. What a filter leaves keeps its own."""
+    node = value.node
+    while node.step and node.step.arguments and not node.spec.size:
+        node = node.step.arguments[0]
+    return not node.spec.size
 
 
 def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
@@ -35,22 +93,16 @@ def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
     A program may have rearranged an input, which is judged as a whole.
     """
     for value in values:
-        node = value.node
-        while node.step and isinstance(node.step.op, View | Gather):
-            node = node.step.arguments[0]
+        node = _before_rearranging(value.node)
         if node.spec.dtype == dtype or not node.spec.size:
             continue
-        if node.input is not None:
-            fits = tracer.probe(node.input, Probe(dtype))
+        if (name := _untyped_input(tracer, node)) is not None:
+            fits = tracer.probe(name, Probe(dtype))
         elif node.constant is None:
-            # A number that a program computed is rounded as NumPy would round it.
+            # `in_dtype` checks this assumption when the plan runs.
             fits = is_float(dtype) or is_complex(dtype) or bool(np.can_cast(value.dtype, dtype))
         else:
-            given, taken = np.atleast_1d(node.constant), np.empty(node.spec.shape or 1, dtype)
-            overflows = convert(taken, given) is not None
-            rounds = is_float(dtype) or is_complex(dtype)
-            lost = (taken == 0) & (given != 0) if rounds else taken != given
-            fits = not (overflows or lost.any())
+            fits = _fill_intact(np.empty(node.spec.shape or 1, dtype), np.atleast_1d(node.constant))
         if not fits:
             return False
     return True
@@ -58,20 +110,23 @@ def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
 
 def in_dtype(tracer: Tracer, value: Value, dtype: DType) -> Value:
     """An untyped input is read straight into `dtype`, so that it is rounded once."""
-    if value.untyped and value.node.input is not None:
-        return tracer.input(value.node.input, dtype)
+    if value.untyped and (name := _untyped_input(tracer, value.node)) is not None:
+        return tracer.input(name, dtype)
     if value.dtype == dtype:
         return tracer.handle(value.node)
     if value.untyped and value.node.constant is not None:
         taken = np.empty(value.shape, dtype)
         if convert(taken, value.node.constant) is None:
             return tracer.constant(taken)
+    is_number = value.untyped and not value.shape and not tracer.reads_numbers
+    if is_number and dtype in _NARROW_FLOATS and _is_computed(tracer, value):
+        return tracer.apply(_NarrowNumber(dtype=dtype.name), value)
     return tracer.apply(Cast(dtype=dtype.name), value)
 
 
 def _suggested(values: Sequence[Value], default: DType) -> DType:
     """Empty lists have no say."""
-    dtypes = [value.dtype for value in values if value.spec.size]
+    dtypes = [value.dtype for value in values if not is_empty_list(value)]
     unusual = [dtype for dtype in dtypes if dtype not in _SUGGESTION_ORDER]
     return unusual[0] if unusual else max(dtypes, key=_SUGGESTION_ORDER.index, default=default)
 
@@ -92,7 +147,7 @@ def _alone(tracer: Tracer, op: Op, untyped: Sequence[Value]) -> DType:
 
 
 def _refuse_rounded_integers(tracer: Tracer, untyped: Sequence[Value]) -> None:
-    for name in (value.node.input for value in untyped):
+    for name in (_untyped_input(tracer, value.node) for value in untyped):
         if name is not None and not tracer.probe(name, Probe(None)):
             source = tracer.sources[name]
             detail = (

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, View
 from tensorwire.graph.validation import Int, IntList
@@ -17,6 +17,8 @@ from tensorwire.ops.rules import axes_or_all, check_matrices, example_tensor, sh
 
 _ANY_LAYOUT = (Input("x", "The tensor.", strided=True),)
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
+
+_OR_BOTH_WAYS = for_ops(", or set mode to 'bidirectional'")
 
 
 class Identity(View):
@@ -51,7 +53,8 @@ class Transpose(View):
         if self.perm and len(self.perm) != rank:
             raise TensorwireError(
                 "INVALID_AXIS",
-                f"perm has length {len(self.perm)} but x has rank {rank}; name every axis once.",
+                f"{for_ops('perm', 'axes')} has length {len(self.perm)} but {operand('x')} has "
+                f"rank {rank}; name every axis once.",
                 "/perm",
                 {"expected": rank, "got": len(self.perm)},
             )
@@ -81,9 +84,9 @@ class Expand(View):
     def infer(self, x: TensorSpec) -> TensorSpec:
         both_ways = self.mode == "bidirectional"
         new_axes = len(self.shape) - len(x.shape)
-        asked = f"expand cannot take x of shape {list(x.shape)} to {self.shape}"
+        asked = f"expand cannot take {operand('x')} of shape {list(x.shape)} to {self.shape}"
         if new_axes < 0 and not both_ways:
-            detail = f"{asked}, which has fewer axes; add them, or set mode to 'bidirectional'."
+            detail = f"{asked}, which has fewer axes; add them{_OR_BOTH_WAYS}."
             raise shape_mismatch(detail, "/shape", expected=len(x.shape), got=len(self.shape))
         lengths = list(x.shape[: max(0, -new_axes)])
         for axis, wanted in enumerate(self.shape):
@@ -91,7 +94,10 @@ class Expand(View):
             if (wanted == -1 and axis >= new_axes) or (wanted == 1 and both_ways):
                 lengths.append(length)
             elif wanted < 0:
-                detail = f"{asked}: a dimension is 0 or more, or -1 on an axis that x already has."
+                detail = (
+                    f"{asked}: a dimension is 0 or more, or -1 on an axis that {operand('x')} "
+                    "already has."
+                )
                 raise shape_mismatch(detail, f"/shape/{axis}", axis=axis, got=wanted)
             elif length in (1, wanted):
                 lengths.append(wanted)
@@ -120,7 +126,7 @@ class Reshape(View):
     def infer(self, x: TensorSpec) -> TensorSpec:
         size, given = math.prod(x.shape), [length for length in self.shape if length != -1]
         known, unknowns = math.prod(given), len(self.shape) - len(given)
-        asked = f"reshape cannot take x of shape {list(x.shape)} to {self.shape}"
+        asked = f"reshape cannot take {operand('x')} of shape {list(x.shape)} to {self.shape}"
         if unknowns > 1 or min(given, default=0) < 0 or (unknowns and not known):
             detail = f"{asked}: lengths are 0 or more, apart from one -1 when none is 0."
             raise shape_mismatch(detail, "/shape")

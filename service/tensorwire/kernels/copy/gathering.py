@@ -12,7 +12,7 @@ from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import INT64, UINT8
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.shapes import Box, unravel
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, for_ops
 from tensorwire.kernels.jit.compiler import inlined, kernel, reads, writes
 from tensorwire.kernels.jit.simd import Pointer, move_bytes, prefetch, start_of
 
@@ -40,7 +40,8 @@ def _check_part(axis: int, length: int, indices: Array, start: int, stop: int) -
     if (first := first_true((these < -length) | (these >= length))) is not None:
         position, value = start + first, int(these[first])
         where = unravel(position, indices.shape)
-        detail = f"indices{where or ''} is {value}, but axis {axis} has length {length}."
+        index = for_ops(f"indices{where or ''}", f"The index at {where}" if where else "The index")
+        detail = f"{index} is {value}, but axis {axis} has length {length}."
         context = {"index": where, "position": position, "got": value, "length": length}
         raise TensorwireError("INDEX_OUT_OF_RANGE", detail, "/indices", context)
     return True

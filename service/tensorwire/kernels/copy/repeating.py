@@ -6,7 +6,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.job import TILE_ELEMENTS, Job
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 
 # Far beyond any result, and far enough below int64's limit for a float sum to tell.
 _MOST = 2.0**60
@@ -19,10 +19,13 @@ def add_up_counts(job: Job, ends: Array, total: Array, counts: Array) -> None:
         job.check()
         these, these_ends = (each[start : start + TILE_ELEMENTS] for each in (counts, ends))
         if (first := first_true(these < 0)) is not None:
-            detail = f"repeats holds {these[first]}; each count must be 0 or more."
+            detail = f"{operand('repeats')} holds {these[first]}; each count must be 0 or more."
             raise TensorwireError("INVALID_TENSOR", detail, "/repeats", {"index": [start + first]})
         if so_far + these.sum(dtype=FLOAT64) > _MOST:
-            detail = "repeats adds up to more than any tensor can hold; use smaller counts."
+            detail = (
+                f"{operand('repeats')} adds up to more than any tensor can hold; use smaller "
+                "counts."
+            )
             raise TensorwireError("LIMIT_EXCEEDED", detail, "/repeats")
         np.cumsum(these, dtype=INT64, out=these_ends)
         these_ends += so_far

@@ -6,7 +6,7 @@ from numba import float64, int64
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.core.job import Job
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.kernels.jit.compiler import inlined, kernel, reads, writes
 from tensorwire.kernels.jit.simd import (
     VECTOR_BYTES,
@@ -62,7 +62,7 @@ def _as_columns(boxes: Array) -> Array:
     corners = boxes.T.astype(FLOAT64, order="C")
     largest = np.abs(corners).max()
     if not np.isfinite(largest):
-        detail = "boxes holds NaN or infinity; drop those boxes first."
+        detail = f"{operand('boxes')} holds NaN or infinity; drop those boxes first."
         raise TensorwireError("NON_FINITE_INPUT", detail, "/boxes")
     # Scaling by a power of two changes no ratio, and keeps areas from overflowing or vanishing.
     corners = np.ldexp(corners, 500 - np.frexp(largest)[1])

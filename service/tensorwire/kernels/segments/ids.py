@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.kernels.segments.folding import Ids, survey
 
 
@@ -16,7 +16,7 @@ def _id_error(ids: Array, position: int, limit: int) -> TensorwireError:
         rule = f"ids must be under num_segments, {limit}"
     else:
         rule = f"with strict, each must equal the one before, {ids[position - 1]}, or be one more"
-    detail = f"segment_ids[{position}] is {value}, but {rule}."
+    detail = f"{operand('segment_ids')}[{position}] is {value}, but {rule}."
     context = {"position": position, "got": value}
     return TensorwireError("INVALID_SEGMENT_IDS", detail, "/segment_ids", context)
 

@@ -5,7 +5,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT32, FLOAT64, INT64, DType, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, for_ops, operand, quote
 from tensorwire.kernels.ordering.keys import native, native_dtype
 from tensorwire.kernels.ordering.searching import check_sorted
 
@@ -26,7 +26,10 @@ def _extent(job: Job, x: Array) -> Array:
     job.split_range(flat.size, TILE_ELEMENTS, task)
     extent = np.array([np.min(ends), np.max(ends)] if ends else [0, 1], edge_dtype(x.dtype))
     if not np.isfinite(extent).all():
-        detail = "x holds NaN or infinity, so it has no range to divide; give min and max."
+        detail = (
+            f"{operand('x')} holds NaN or infinity, so it has no range to divide; "
+            f"give {for_ops('min and max', 'range')}."
+        )
         raise TensorwireError("NON_FINITE_INPUT", detail, "/x")
     # Which of two zeros came first depends on the threads.
     return np.asarray(extent + 0)
@@ -44,7 +47,7 @@ def space_edges(span: tuple[float, float] | None, job: Job, edges: Array, x: Arr
         low, high = span or sample.tolist()
         detail = (
             f"{DTYPE_NAMES[edges.dtype]} cannot hold the edges of {len(edges) - 1} equal bins from "
-            f"{quote(low)} to {quote(high)}; use fewer bins, another range or a wider dtype."
+            f"{quote(low)} to {quote(high)}; use fewer bins, or another range."
         )
         raise TensorwireError("INVALID_REQUEST", detail, "/bins")
 

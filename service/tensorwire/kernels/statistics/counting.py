@@ -8,7 +8,7 @@ from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.overflow import refuse_overflow
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.kernels.jit.compiler import kernel, reads, writes
 from tensorwire.kernels.jit.simd import start_of
 from tensorwire.kernels.reduce.limbs import HEADROOM
@@ -26,7 +26,7 @@ def find_largest(job: Job, largest: Array, x: Array) -> None:
         top = int(these.view(f"u{x.itemsize}").max())
         if top > np.iinfo(x.dtype).max:
             at = start + int(np.argmax(these < 0))
-            detail = f"x[{at}] is {x[at]}, but only numbers from 0 up can be counted."
+            detail = f"{operand('x')}[{at}] is {x[at]}, but only numbers from 0 up can be counted."
             raise TensorwireError("INVALID_TENSOR", detail, "/x", {"index": [at]})
         tops.append(top)
 

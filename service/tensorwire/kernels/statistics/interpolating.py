@@ -9,7 +9,7 @@ from tensorwire.core.casts import assign, first_true
 from tensorwire.core.dtypes import FLOAT64, INT64, float_info, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import Box
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, operand, quote
 from tensorwire.kernels.ordering.searching import check_sorted
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
@@ -40,7 +40,10 @@ def check_fractions(job: Job, _rows: Array, q: Array) -> None:
     def task(start: int, stop: int) -> None:
         these = q[start:stop].astype(FLOAT64)
         if (first := first_true(~((these >= 0) & (these <= 1)))) is not None:
-            detail = f"q holds {quote(these[first])}; each must be from 0 to 1, not a percentage."
+            detail = (
+                f"{operand('q')} holds {quote(these[first])}; each must be from 0 to 1, not a "
+                "percentage."
+            )
             raise TensorwireError("INVALID_TENSOR", detail, "/q")
 
     job.split_range(len(q), TILE_ELEMENTS, task)

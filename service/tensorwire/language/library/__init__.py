@@ -12,6 +12,7 @@ from tensorwire.language.library.advice import advice_for
 from tensorwire.language.library.registry import MODULES, namespace
 from tensorwire.language.objects import Namespace
 from tensorwire.language.refusals import invalid_program
+from tensorwire.ops.spelling import suggest_function
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
@@ -49,7 +50,7 @@ def knows(name: str) -> bool:
 def look_up(name: str, own_names: Iterable[str]) -> Any:
     """What a name means that the program has not bound."""
     if name not in _BARE_NAMES:
-        advice = advice_for(name) or suggest(name, own_names) or suggest(name, _BARE_NAMES)
+        advice = advice_for(name) or suggest(name, own_names) or suggest_function(name, _BARE_NAMES)
         detail = f"{quote(name)} is not an input, a name that is set, or a function."
         raise invalid_program(detail + (advice or " If it is a tensor, add it to the inputs."))
     return _BARE_NAMES[name]

@@ -1,14 +1,16 @@
 """Attributes and methods. Each is looked up in a table here, never on a real object."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
-from tensorwire.errors import quote, suggest
+from tensorwire.errors import quote
 from tensorwire.language.arithmetic import elementwise
-from tensorwire.language.conversions import as_tensor, items_of, list_index
+from tensorwire.language.conversions import as_tensor, extend, list_index
+from tensorwire.language.deferred import in_python
 from tensorwire.language.indexing import overwrite
 from tensorwire.language.library import shapes
 from tensorwire.language.library.advice import advice_for
@@ -21,6 +23,7 @@ from tensorwire.language.promotion import kind_rank
 from tensorwire.language.refusals import invalid_program, wrong_shape
 from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor
+from tensorwire.ops.spelling import suggest_function
 
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
@@ -59,14 +62,14 @@ def _transpose(x: Tensor, *axes: Ints) -> Tensor:
 
 
 def _copy(x: Tensor) -> Tensor:
-    return x if x.scalar else shapes.copy(x)
+    return x if x.scalar else x.copied_to(x.value, c_order=True)
 
 
 def _conj(x: Tensor) -> Tensor:
     return elementwise("conj", x) if is_complex(x.dtype) else x
 
 
-def _item(x: Tensor) -> Tensor:
+def _item(x: Tensor) -> Any:
     return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
 
 
@@ -96,21 +99,24 @@ OWN_METHODS: dict[str, Callable[..., Any]] = {
 
 
 def _append(items: Any, item: Any, /) -> None:
+    session().changes += 1
     items.append(item)
 
 
 def _extend(items: Any, iterable: Any, /) -> None:
-    items.extend(items_of(iterable))
+    extend(items, iterable)
 
 
 def _insert(items: Any, index: int, item: Any, /) -> None:
     session().spend(len(items) // 8)
+    session().changes += 1
     items.insert(max(-len(items), min(index, len(items))), item)
 
 
 def _pop(items: Any, index: int = -1, /) -> Any:
     position = list_index(items, index)
     session().spend((len(items) - position % len(items)) // 8)
+    session().changes += 1
     return items.pop(position)
 
 
@@ -153,6 +159,8 @@ def attribute_of(holder: Any, name: str) -> Any:
     if name in own:
         return _method(holder, name, serve(name, own[name]).call)
     if isinstance(holder, Tensor):
+        if holder.python_number and name in ("real", "imag"):
+            return in_python(name, operator.attrgetter(name), holder)
         if name in PROPERTIES:
             return PROPERTIES[name](holder)
         if name in FUNCTION_METHODS:
@@ -166,5 +174,5 @@ def attribute_of(holder: Any, name: str) -> Any:
     else:
         known = [*members, *own]
         advice = f" It is np.linalg.{name}." if name in MODULES["numpy.linalg"] else ""
-    advice = advice or advice_for(name) or suggest(name, known)
+    advice = advice or advice_for(name) or suggest_function(name, known)
     raise invalid_program(f"There is no {quote(name)} in {describe(holder)} here.{advice}")

@@ -6,12 +6,17 @@ from typing import Any
 from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
 from tensorwire.core.shapes import check_rank, check_shape
 from tensorwire.language.arithmetic import elementwise
-from tensorwire.language.conversions import as_tensor, converted, refuse_lost_kind, typed
+from tensorwire.language.conversions import (
+    as_tensor,
+    assignable,
+    converted,
+    typed,
+)
 from tensorwire.language.library.elementwise import as_inexact, choose
 from tensorwire.language.library.registry import Family, Ints
 from tensorwire.language.library.shapes import copy, expand_dims, reshape
 from tensorwire.language.objects import Operand
-from tensorwire.language.promotion import compute, make, result_type
+from tensorwire.language.promotion import compute, kind_rank, make, promote_types, result_type
 from tensorwire.language.refusals import invalid_program, wrong_shape
 from tensorwire.language.tensors import Tensor, new_array
 
@@ -54,7 +59,7 @@ def full(shape: Ints, fill_value: Any, dtype: DType | None = None) -> Tensor:
     if min(shape, default=0) < 0:
         raise wrong_shape("A shape's lengths must be 0 or more.")
     if dtype is not None and not isinstance(fill_value, int):
-        refuse_lost_kind(as_tensor(fill_value).dtype, dtype)
+        fill_value = assignable(fill_value, dtype)
     fill = typed(as_tensor(fill_value, dtype))
     return new_array(fill.view(make("expand", shape=check_shape(shape))).value)
 
@@ -63,8 +68,13 @@ def full(shape: Ints, fill_value: Any, dtype: DType | None = None) -> Tensor:
 def full_like(
     a: Tensor, fill_value: Any, dtype: DType | None = None, *, shape: Ints | None = None
 ) -> Tensor:
+    widens = dtype is None and a.dtype != BOOL and (a.untyped or a.cell.widens)
+    if widens and kind_rank(fill_dtype := as_tensor(fill_value).dtype) > kind_rank(a.dtype):
+        dtype = promote_types([a.dtype, fill_dtype])
     made = full(a.shape if shape is None else shape, fill_value, dtype or a.dtype)
-    return new_array(made.value, a.in_c_order)
+    like = new_array(made.value, a.in_c_order)
+    like.cell.widens = widens
+    return like
 
 
 def _add_filled(names: str, fill_value: int) -> None:
@@ -111,8 +121,10 @@ def linspace(
 
 @family.add("logspace")
 def logspace(
-    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: float = 10.0
+    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: Operand = 10.0
 ) -> Tensor:
+    if isinstance(base, Tensor) and base.ndim:
+        raise wrong_shape("logspace's base must be one number.")
     return elementwise("pow", base, linspace(start, stop, num, endpoint))
 
 

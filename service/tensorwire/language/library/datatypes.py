@@ -25,7 +25,7 @@ from tensorwire.language.library.registry import MODULES, Family, serve
 from tensorwire.language.objects import Namespace, Number
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor, new_array, new_result
+from tensorwire.language.tensors import Tensor, new_result
 
 family = Family("Dtypes")
 _KINDS = {
@@ -66,7 +66,11 @@ def astype(x: Tensor, /, dtype: DType, *, copy: bool = True) -> Tensor:
     result = converted(x, dtype)
     if x.dtype == dtype and not copy:
         return x.tangled(result.value)
-    return result if x.scalar else new_array(result.value, x.in_c_order)
+    if x.scalar:
+        return result
+    copied = x.copied_to(result.value, x.in_c_order)
+    copied.cell.widens = False
+    return copied
 
 
 @family.add("result_type")

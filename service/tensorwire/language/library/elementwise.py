@@ -8,8 +8,8 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, is_complex, is_float
 from tensorwire.language.arithmetic import as_mask, elementwise
-from tensorwire.language.constants import on_numbers
 from tensorwire.language.conversions import converted, typed
+from tensorwire.language.deferred import in_python, is_plain, plain_type
 from tensorwire.language.indexing import update_in_place
 from tensorwire.language.library.registry import MODULES, Family, serve
 from tensorwire.language.library.shapes import broadcast_to, reshape
@@ -141,11 +141,13 @@ def round_to(a: Tensor, decimals: int = 0) -> Tensor:
     return converted(rounded, a.dtype) if a.dtype in INTEGERS else rounded
 
 
-def _binds(a: Tensor, bound: Operand | None, lower: bool) -> bool:
+def _within_range(a: Tensor, bound: Operand | None, lower: bool) -> Any:
     """A Python integer beyond the dtype's range holds nothing back."""
-    if type(bound) is int and a.dtype in INTEGERS:
-        return bound > np.iinfo(a.dtype).min if lower else bound < np.iinfo(a.dtype).max
-    return bound is not None
+    if not (a.dtype in INTEGERS and is_plain(bound) and plain_type(bound) is int):
+        return bound
+    limits = np.iinfo(a.dtype)
+    inner, end = (max, limits.min) if lower else (min, limits.max)
+    return in_python("clip", inner, bound, end)
 
 
 @family.add("clip")
@@ -160,9 +162,9 @@ def clip(
 ) -> Tensor:
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise invalid_program("clip is given one bound under two names; keep one.")
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    bounds: list[tuple[str, Any]] = [("maximum", low)] * _binds(a, low, True)
-    bounds += [("minimum", high)] * _binds(a, high, False)
+    low = _within_range(a, min if a_min is None else a_min, lower=True)
+    high = _within_range(a, max if a_max is None else a_max, lower=False)
+    bounds = [(op, x) for op, x in (("maximum", low), ("minimum", high)) if x is not None]
     result = converted(a, result_type([a, *(bound for _, bound in bounds)]))
     for name, bound in bounds:
         result = elementwise(name, result, bound)
@@ -177,8 +179,10 @@ def choose(condition: Operand, x: Operand, y: Operand) -> Tensor:
 def isclose(
     a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: bool = False
 ) -> Tensor:
-    b = as_inexact(b) if isinstance(b, Tensor) else binary(ast.Mult, b, 1.0)
-    size = elementwise("abs", b) if isinstance(b, Tensor) else on_numbers("abs", abs, b)
+    if isinstance(b, Tensor) and not b.python_number:
+        size = elementwise("abs", b := as_inexact(b))
+    else:
+        size = in_python("abs", abs, b := binary(ast.Mult, b, 1.0))
     allowed = binary(ast.Add, atol, binary(ast.Mult, rtol, size))
     near = elementwise("less_equal", elementwise("abs", elementwise("subtract", a, b)), allowed)
     near = elementwise("logical_and", near, elementwise("isfinite", b))

@@ -97,9 +97,10 @@ def repeat(a: Tensor, repeats: Tensor, axis: int | None = None) -> Tensor:
 
 @family.add("roll")
 def roll(a: Tensor, shift: Ints, axis: Ints | None = None) -> Tensor:
-    if axis is None:
+    if axis is None and a.ndim:
         return rearrange("roll", a, shift=(sum(shift) % max(a.size, 1),))
-    if len(shift) != len(axis) and 1 not in (len(shift), len(axis)):
+    axis = axis or ()
+    if len(shift) != len(axis) and axis and 1 not in (len(shift), len(axis)):
         raise invalid_program("roll needs one shift, or one for each axis.")
     totals = [0] * a.ndim
     for index in range(max(len(shift), len(axis)) if shift and axis else 0):

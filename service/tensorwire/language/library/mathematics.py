@@ -6,10 +6,11 @@ import math
 from typing import Any
 
 from tensorwire.language import operators
-from tensorwire.language.conversions import as_number, is_readable, iterate
+from tensorwire.language.conversions import as_number, is_given, iterate
 from tensorwire.language.deferred import in_python
 from tensorwire.language.library.registry import Family
 from tensorwire.language.refusals import invalid_program
+from tensorwire.language.session import session
 from tensorwire.language.tensors import Tensor
 
 family = Family("The math module")
@@ -24,6 +25,11 @@ _GIVES: dict[Any, type] = dict.fromkeys((math.ceil, math.floor, math.trunc), int
 _GIVES |= dict.fromkeys((math.isfinite, math.isinf, math.isnan), bool)
 
 
+def _is_deferred(number: Any) -> bool:
+    """An item of a short list is read at once, since it can decide a size only so."""
+    return isinstance(number, Tensor) and (not is_given(number) or session().is_known(number.value))
+
+
 def _add(function: Any) -> None:
     name = f"math.{function.__name__}"
 
@@ -31,10 +37,7 @@ def _add(function: Any) -> None:
     def on_any_numbers(*numbers: Any) -> Any:
         if any(isinstance(each, Tensor) and each.ndim for each in numbers):
             raise invalid_program(f"{name} takes single numbers; use NumPy's function instead.")
-        operands = [
-            each if isinstance(each, Tensor) and not is_readable(each) else as_number(each, name)
-            for each in numbers
-        ]
+        operands = [each if _is_deferred(each) else as_number(each, name) for each in numbers]
         return in_python(name, function, *operands, gives=_GIVES.get(function, float))
 
 

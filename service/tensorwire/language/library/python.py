@@ -20,6 +20,7 @@ from tensorwire.language.arithmetic import as_mask, elementwise
 from tensorwire.language.constants import on_numbers
 from tensorwire.language.conversions import (
     SEQUENCES,
+    as_integer,
     converted,
     items_of,
     iterate,
@@ -27,7 +28,13 @@ from tensorwire.language.conversions import (
     row_of,
     truth,
 )
-from tensorwire.language.deferred import in_python, is_plain, refused_where
+from tensorwire.language.deferred import (
+    in_python,
+    is_plain,
+    may_ask_type,
+    plain_type,
+    refused_where,
+)
 from tensorwire.language.library.elementwise import choose, round_to
 from tensorwire.language.library.registry import MODULES, Family, call_checked
 from tensorwire.language.library.shapes import squeeze
@@ -95,12 +102,14 @@ def backwards(sequence: Any, /) -> Iterator[Any]:
 @family.add("builtins.sorted")
 def in_order(iterable: Any, /, *, reverse: bool = False) -> list[Any]:
     items = items_of(iterable)
-    if not all(isinstance(item, int | float) for item in items):
+    if not all(map(is_plain, items)):
         raise invalid_program("sorted takes plain numbers here; for a tensor, use np.sort.")
-    return sorted(items, reverse=reverse)
+    # Python's sort asks only whether one item is less than another.
+    key = functools.cmp_to_key(lambda a, b: -truth(operators.compare(ast.Lt, a, b)))
+    return sorted(items, key=key, reverse=reverse)
 
 
-def one_number(x: Tensor, dtype: DType) -> Tensor:
+def one_number(x: Tensor, dtype: DType) -> Any:
     if x.size != 1 or (is_complex(x.dtype) and dtype != COMPLEX128):
         raise invalid_program(f"Cannot make one real number of {describe(x)}; use .astype().")
     return python_number(converted(squeeze(x) if x.ndim else x, dtype).value)
@@ -109,10 +118,10 @@ def one_number(x: Tensor, dtype: DType) -> Tensor:
 def _add_conversion(kind: Callable[..., Any], dtype: DType) -> None:
     @family.add(f"builtins.{kind.__name__}")
     def convert(x: Any = 0, /) -> Any:
-        if isinstance(x, Tensor):
+        if isinstance(x, Tensor) and not x.python_number:
             return one_number(x, dtype)
         session().spend(len(x) // 8 if isinstance(x, str) else 0)
-        return on_numbers(kind.__name__, kind, x)
+        return in_python(kind.__name__, kind, x)
 
     MODULES["builtins"][kind.__name__].dtype = dtype
 
@@ -138,12 +147,18 @@ def magnitude(x: Any, /) -> Any:
     return in_python("abs", abs, x)
 
 
+def _round_plain(number: Any, ndigits: int | None) -> Any:
+    return round(number, ndigits and max(-999, min(ndigits, 999)))
+
+
 @family.add("builtins.round")
-def rounded(number: Any, ndigits: int | None = None) -> Any:
+def rounded(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is not None and not (is_plain(ndigits) and plain_type(ndigits) is int):
+        ndigits = as_integer(ndigits, "round's ndigits")
     # Python rounds to decimals exactly, and NumPy does not.
     if is_plain(number) or not isinstance(number, Tensor):
-        return in_python("round", round, number, ndigits and max(-999, min(ndigits, 999)))
-    result = round_to(number, ndigits or 0)
+        return in_python("round", _round_plain, number, ndigits)
+    result = round_to(number, 0 if ndigits is None else as_integer(ndigits, "round's ndigits"))
     return one_number(result, INT64) if number.scalar and ndigits is None else result
 
 
@@ -161,6 +176,18 @@ def _total(iterable: Any, /, start: Any = 0) -> Any:
     return functools.reduce(functools.partial(operators.binary, ast.Add), iterate(iterable), start)
 
 
+def _plain_winner(better: Tensor, item: Any, best: Any) -> Any:
+    """It keeps its own type. If that cannot be asked, a constant is assumed not to win."""
+    if plain_type(item) is not plain_type(best) and may_ask_type(better):
+        return item if truth(better) else best
+    likely = best if isinstance(best, Tensor) else item
+    return in_python("max", _either, better, item, best, gives=plain_type(likely))
+
+
+def _either(first_wins: bool, first: Any, second: Any) -> Any:
+    return first if first_wins else second
+
+
 def _extreme(beats: type[ast.cmpop], *given: Any) -> Any:
     if not (items := items_of(given[0]) if len(given) == 1 else list(given)):
         raise invalid_program("There are no items to choose from.")
@@ -173,6 +200,8 @@ def _extreme(beats: type[ast.cmpop], *given: Any) -> Any:
             raise invalid_program(
                 "Python's max and min compare numbers; use np.maximum or np.minimum."
             )
+        elif is_plain(item) and is_plain(best):
+            best = _plain_winner(better, item, best)
         else:
             plain = all(not isinstance(x, Tensor) or x.untyped for x in (item, best))
             chosen = choose(better, item, best)
@@ -182,16 +211,22 @@ def _extreme(beats: type[ast.cmpop], *given: Any) -> Any:
 
 def _test_each(op: str, iterable: Any, /) -> Any:
     """Without a branch, so that computed items serve too."""
-    decisive, result = op == "logical_or", None
+    decisive, result, changes = op == "logical_or", None, 0
     for item in iterate(iterable):
+        if result is not None and session().changes != changes:
+            raise invalid_program(
+                "Python would stop at the first item that decides, and what comes after it changes "
+                "a list or an array. Make a list of the items first, or write a loop."
+            )
         if isinstance(item, Tensor) and not item.ndim:
             result = as_mask(item) if result is None else elementwise(op, result, item)
+            changes = session().changes
         elif truth(item) == decisive:
             return decisive
     return not decisive if result is None else python_number(result.value)
 
 
-def _as_pythons(name: str, vector: Tensor, result: Tensor) -> Tensor:
+def _as_pythons(name: str, vector: Tensor, result: Tensor) -> Any:
     """NumPy's result for a vector, refused if the values make Python's another."""
     if name in ("any", "all"):
         return python_number(result.value)

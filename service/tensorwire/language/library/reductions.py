@@ -5,7 +5,14 @@ from typing import Any
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, UINT8, DType, is_float
 from tensorwire.core.shapes import resolve_axis
 from tensorwire.language.arithmetic import elementwise
-from tensorwire.language.conversions import as_real, as_tensor, converted, items_of, typed
+from tensorwire.language.conversions import (
+    as_real,
+    as_tensor,
+    comparands,
+    converted,
+    items_of,
+    typed,
+)
 from tensorwire.language.library.elementwise import as_inexact, isclose
 from tensorwire.language.library.joining import concatenate
 from tensorwire.language.library.registry import Family, Ints
@@ -175,12 +182,13 @@ def ptp(a: Tensor, axis: Ints | None = None, *, keepdims: bool = False) -> Tenso
 @family.add("allclose")
 def allclose(
     a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: bool = False
-) -> Tensor:
+) -> Any:
     return python_number(compute("all", isclose(a, b, rtol, atol, equal_nan)).value)
 
 
 @family.add("array_equal")
-def array_equal(a1: Tensor, a2: Tensor) -> Tensor | bool:
+def array_equal(a1: Any, a2: Any) -> Any:
+    a1, a2 = map(as_tensor, comparands(a1, a2))
     return a1.shape == a2.shape and python_number(
         compute("all", elementwise("equal", a1, a2)).value
     )

@@ -39,7 +39,7 @@ def size_of(a: Tensor, axis: int | None = None) -> int:
 
 @family.add("copy")
 def copy_keeping_order(a: Tensor) -> Tensor:
-    return new_array(a.value, a.in_c_order)
+    return a.copied_to(a.value, a.in_c_order) if a.ndim else new_array(a.value)
 
 
 def copy(a: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ def reshape(a: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
     shares = a.has_layout(lambda layout: _can_reshape(layout, view.shape))
     if copy is False and not shares and a.size:
         raise invalid_program("This reshape may need a copy; remove copy=False.")
-    if a.scalar and not view.ndim:
+    if (a.scalar or a.rebinds) and not (view.ndim or (a.rebinds and copy)):
         return a
     if copy or shares is False:
         return new_array(view.value)
@@ -69,7 +69,9 @@ def reshape(a: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
 
 
 def flatten(a: Tensor) -> Tensor:
-    return new_array(a.view(make("reshape", shape=(a.size,))).value)
+    flat = new_array(a.view(make("reshape", shape=(a.size,))).value)
+    flat.label = a.label
+    return flat
 
 
 @family.add("ravel")

@@ -3,18 +3,19 @@
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import FLOAT64, UINT64
+import numpy as np
+
+from tensorwire.core.dtypes import INTEGERS, DType
 from tensorwire.core.shapes import check_shape
 from tensorwire.graph.op import OPS
-from tensorwire.language.arithmetic import elementwise
-from tensorwire.language.conversions import converted, items_of
-from tensorwire.language.indexing import get_item
-from tensorwire.language.library.elementwise import choose
+from tensorwire.language.arithmetic import elementwise, needs_65_bits
+from tensorwire.language.conversions import as_tensor, comparands, converted, items_of, typed
+from tensorwire.language.library.elementwise import choose, clip
 from tensorwire.language.library.joining import take
 from tensorwire.language.library.registry import Family, Ints
 from tensorwire.language.library.shapes import atleast_1d, flatten, transpose
 from tensorwire.language.objects import NamedResults, Operand
-from tensorwire.language.promotion import compute, compute_all, result_type, step
+from tensorwire.language.promotion import compute, compute_all, in_c_order, step
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.tensors import Tensor, new_array, new_result
 from tensorwire.ops.indexing import FlatIndex
@@ -64,20 +65,40 @@ def top_k(x: Tensor, k: int, axis: int = -1, mode: str = "largest") -> NamedResu
 
 
 @family.add("searchsorted")
-def searchsorted(a: Tensor, v: Tensor, side: str = "left", sorter: Tensor | None = None) -> Tensor:
-    return compute("searchsorted", a if sorter is None else take(a, sorter), v, side=side)
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Tensor | None = None) -> Tensor:
+    a, v = map(as_tensor, comparands(a, v))
+    a = a if sorter is None else take(a, sorter)
+    if not needs_65_bits(a, v):
+        return compute("searchsorted", a, v, side=side)
+    near, fits = _nearest_in(v, a.dtype)
+    beyond = choose(elementwise("less", v, 0), 0, a.size)
+    return choose(fits, compute("searchsorted", typed(a), near, side=side), beyond)
+
+
+def _nearest_in(x: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
+    """The nearest integers that `dtype` holds, and whether each is the integer itself."""
+    limits = np.iinfo(dtype)
+    near = clip(x := typed(x), limits.min, limits.max)
+    return converted(near, dtype), elementwise("equal", near, x)
 
 
 @family.add("isin")
-def isin(element: Tensor, test_elements: Tensor, *, invert: bool = False) -> Tensor:
-    pair = [element, test_elements]
-    if {x.dtype.kind for x in pair} != {"i", "u"} or result_type(pair) != FLOAT64:
-        return compute("isin", *pair, invert=invert)
-    # float64 would not tell large integers apart. No negative number can match.
-    members = get_item(test_elements, elementwise("greater_equal", test_elements, 0))
-    unsigned = [converted(x, UINT64) for x in (elementwise("maximum", element, 0), members)]
-    may_match = elementwise("greater_equal", element, 0)
-    return choose(may_match, compute("isin", *unsigned, invert=invert), invert)
+def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Tensor:
+    if isinstance(element, Tensor) and element.dtype in INTEGERS:
+        test_elements = _that_may_match(test_elements, element.dtype)
+    element, members = map(as_tensor, comparands(element, test_elements))
+    if not needs_65_bits(element, members):
+        return compute("isin", element, members, invert=invert)
+    near, fits = _nearest_in(element, members.dtype)
+    return choose(fits, compute("isin", near, typed(members), invert=invert), invert)
+
+
+def _that_may_match(members: Any, dtype: DType) -> Any:
+    """No one dtype need hold all of a written list's integers."""
+    if not isinstance(members, list | tuple):
+        return members
+    limits = np.iinfo(dtype)
+    return [x for x in items_of(members) if type(x) is not int or limits.min <= x <= limits.max]
 
 
 @family.add("nonzero")
@@ -101,7 +122,7 @@ def where(condition: Tensor, x: Operand | None = None, y: Operand | None = None,
         return nonzero(condition)
     if x is None or y is None:
         raise invalid_program("where takes a condition and two choices, or a condition alone.")
-    return new_array(choose(condition, x, y).value, c_order=False)
+    return new_array(choose(condition, x, y).value, in_c_order(condition, x, y))
 
 
 @family.add("unravel_index")

@@ -4,7 +4,7 @@ from tensorwire.graph.references import LOAD, input_name_of
 from tensorwire.language.library.registry import Family
 from tensorwire.language.refusals import invalid_program
 from tensorwire.language.session import session
-from tensorwire.language.tensors import Tensor, new_array
+from tensorwire.language.tensors import Tensor, given_array
 
 family = Family("The store")
 
@@ -17,4 +17,4 @@ def load(name: str) -> Tensor:
             "Entries are fetched before a program runs, so write the name in the call itself, as "
             'in load("docs/vectors").'
         )
-    return session().being_updated.get(input_name) or new_array(tracer.input(input_name))
+    return session().being_updated.get(input_name) or given_array(tracer.input(input_name))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, operand, quote
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.limits import MAX_TENSORS
 from tensorwire.graph.op import Input, Untyped
@@ -48,8 +48,8 @@ def _labelled(position: int, term: str, value: Value) -> Labelled:
     hidden = len(value.shape) - named
     if hidden < 0 or (hidden and _ELLIPSIS not in term):
         detail = (
-            f"einsum: the term {quote(term)} names {named} axes, but tensors[{position}] has "
-            f"shape {list(value.shape)}."
+            f"einsum: the term {quote(term)} names {named} axes, but "
+            f"{operand(f'tensors[{position}]')} has shape {list(value.shape)}."
         )
         raise shape_mismatch(detail, f"/tensors/{position}", expected=named, got=len(value.shape))
     return Labelled(value, _spelled_out(term, hidden))
@@ -67,8 +67,8 @@ def _check_lengths(tensors: Sequence[Labelled]) -> None:
             if length != expected:
                 name = f"the label '{label}'" if label.isalpha() else "an axis of '...'"
                 detail = (
-                    f"einsum: {name} has length {expected} in tensors[{source}], but {length} on "
-                    f"axis {axis} of tensors[{position}]."
+                    f"einsum: {name} has length {expected} in {operand(f'tensors[{source}]')}, "
+                    f"but {length} on axis {axis} of {operand(f'tensors[{position}]')}."
                 )
                 raise shape_mismatch(
                     detail, f"/tensors/{position}", axis=axis, expected=expected, got=length

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, is_float
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, resolve_axes, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.graph.tracer import Composite, Tracer, Value
@@ -36,8 +36,9 @@ def _numbered(prefix: str, rank: int) -> Labels:
 def _check_summed(op: str, a: Shape, b: Shape, axis_a: int, axis_b: int) -> None:
     if a[axis_a] != b[axis_b]:
         detail = (
-            f"{op}: a has shape {list(a)} and b has {list(b)}; axis {axis_a} of a and axis "
-            f"{axis_b} of b are summed over together, so they must have one length."
+            f"{op}: {operand('a')} has shape {list(a)} and {operand('b')} has {list(b)}; axis "
+            f"{axis_a} of {operand('a')} and axis {axis_b} of {operand('b')} are summed over "
+            "together, so they must have one length."
         )
         raise shape_mismatch(detail, "/b", axis=axis_b, expected=a[axis_a], got=b[axis_b])
 
@@ -187,7 +188,10 @@ class Cross(Primitive):
         *axes, batch = _vector_axes(self.name, a.shape, b.shape, self.axis)
         for name, shape, axis in zip("ab", (a.shape, b.shape), axes, strict=True):
             if shape[axis] != 3:
-                detail = f"cross needs length 3 on axis {axis}, but {name} has shape {list(shape)}."
+                detail = (
+                    f"cross needs length 3 on axis {axis}, but {operand(name)} has shape "
+                    f"{list(shape)}."
+                )
                 raise shape_mismatch(detail, f"/{name}", axis=axis, expected=3, got=shape[axis])
         axis = self.axis % (len(batch) + 1)
         return TensorSpec(a.dtype, (*batch[:axis], 3, *batch[axis:]))

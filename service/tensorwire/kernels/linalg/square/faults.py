@@ -4,7 +4,7 @@ import enum
 
 from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, wide_dtype
 from tensorwire.core.shapes import Shape, unravel
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.kernels.linalg.square.stacks import judging_dtype
 
 
@@ -24,7 +24,7 @@ def matrix_error(
 ) -> TensorwireError:
     """`problem` has `{matrix}` in place of the name of the matrix at `position` in the batch."""
     index = unravel(position, batch)
-    detail = problem.format(matrix=f"{field}{index or ''}")
+    detail = problem.format(matrix=f"{operand(field)}{index or ''}")
     return TensorwireError(code, detail, f"/{field}", {"index": index})
 
 
@@ -38,15 +38,19 @@ def solving_error(
 ) -> TensorwireError:
     """For the ops that have `on_singular`. `dtype` is the result's."""
     precision = judging_dtype(dtype)
-    wider = f"Send it as {DTYPE_NAMES[wide_dtype(dtype)]}, which may be enough"
+    wider = (
+        f"{for_ops('Send it as', 'Convert it to')} {DTYPE_NAMES[wide_dtype(dtype)]}, which may be "
+        "enough"
+    )
     remedy = "Correct it" if precision == FLOAT64 else wider
-    advice = f"{remedy}, or set on_singular to 'nan' to get NaN in its place."
+    or_nan = for_ops(", or set on_singular to 'nan' to get NaN in its place")
+    advice = f"{remedy}{or_nan}."
     if fault == MatrixFault.SINGULAR:
         code = "SINGULAR_MATRIX"
         problem = f"{{matrix}} is singular to {DTYPE_NAMES[precision]} precision. {advice}"
     elif fault == MatrixFault.NON_FINITE:
         code = "NON_FINITE_INPUT"
-        problem = "{matrix} holds NaN or infinity. Remove them, or set on_singular to 'nan'."
+        problem = f"{{matrix}} holds NaN or infinity. Remove them{or_nan}."
     else:
         code = "NUMERIC_OVERFLOW"
         problem = f"The result for {{matrix}} is too large for {DTYPE_NAMES[dtype]}. {advice}"
