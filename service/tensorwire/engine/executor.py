@@ -19,7 +19,7 @@ from tensorwire.engine.planning.plan import Arrays, Plan
 from tensorwire.engine.planning.planner import ANSWER, Stage, plan_outputs, plan_stage
 from tensorwire.graph.nodes import Node
 from tensorwire.graph.sources import Probe
-from tensorwire.graph.tracer import STEP_BYTES, Call, Tracer
+from tensorwire.graph.tracer import STEP_BYTES, AssumptionError, Call, Tracer
 
 PLAN_CACHE_BYTES = 32 << 20
 # About what an item of the cache takes, apart from its steps and inputs.
@@ -67,21 +67,36 @@ class Execution:
         self._told = 0
         self._arrays: Arrays = {}
         self._claimed = 0
+        self._reads_numbers = False
 
     @property
     def plan_is_fixed(self) -> bool:
         """Whether the plan follows from the recipe, dtypes and shapes alone, and not from data."""
-        return not self._answers
+        return not (self._answers or self._reads_numbers)
 
     def prepare(self) -> None:
-        self.plan = self._recall() or self._trace()
-        self._load(self.plan)
+        try:
+            self.plan = self._recall() or self._trace()
+        except AssumptionError:
+            self._prepare_for_these_numbers()
+        else:
+            self._load(self.plan)
 
     def finish(self) -> dict[str, Array]:
         try:
             return self.plan.run(self._job, self._arrays)
+        except AssumptionError:
+            self._prepare_for_these_numbers()
+            return self.plan.run(self._job, self._arrays)
         finally:
             self._arrays.clear()
+
+    def _prepare_for_these_numbers(self) -> None:
+        """Start again, without the plan that serves the usual values of plain numbers."""
+        self._reads_numbers, self._key = True, (*self._key, AssumptionError)
+        self._answers, self._told, self._arrays = [], 0, {}
+        self.plan = self._recall() or self._trace()
+        self._load(self.plan)
 
     def _recall(self) -> Plan | None:
         """Follow the cache as far as it goes."""
@@ -96,7 +111,8 @@ class Execution:
         return None
 
     def _trace(self) -> Plan:
-        outputs = self._call.recipe.trace(Tracer(self._job, self._call.inputs, self))
+        tracer = Tracer(self._job, self._call.inputs, self, self._reads_numbers)
+        outputs = self._call.recipe.trace(tracer)
         nodes = {name: value.node for name, value in outputs.items()}
         plan = plan_outputs(nodes, self._arrays, self._limits)
         self._remember(plan, plan)
