@@ -11,8 +11,8 @@ from tensorwire.api.routes.catalog import describe
 from tensorwire.api.schemas import InputInfo, ParameterInfo
 from tensorwire.core.dtypes import DTYPES, parse_dtype
 from tensorwire.errors import CODES
-from tensorwire.language.library import attributes
-from tensorwire.language.library.registry import Family
+from tensorwire.frontend.numpy.library import attributes
+from tensorwire.frontend.numpy.library.registry import Family
 from tensorwire.ops import OPS, Op
 
 FOLDER = Path(__file__).parent

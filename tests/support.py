@@ -156,8 +156,8 @@ def results_of(runner, op, fields):
 @contextlib.contextmanager
 def traced_memory():
     """Gives a function for the peak so far. No code is compiled meanwhile, as all threads count."""
-    from tensorwire.kernels.fused import kernel
-    from tensorwire.kernels.vector import variants
+    from tensorwire.cpu.chains import kernel
+    from tensorwire.cpu.codegen import variants
 
     for thread in threading.enumerate():
         if thread.name in ("tensorwire-tailor", "tensorwire-variant"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic import SecretStr
 
-from tensorwire.graph.store_names import STORE_NAME, STORE_NAME_RULE
+from tensorwire.request.store_names import STORE_NAME, STORE_NAME_RULE
 
 DEFAULT_SPACE = "default"
 _READ_ONLY = "read-only"

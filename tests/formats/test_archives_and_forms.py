@@ -17,9 +17,9 @@ from tensorwire.errors import TensorwireError
 from tensorwire.formats import multipart, npz
 from tensorwire.formats.binary_request import BinaryReader, Envelope
 from tensorwire.formats.files import read_file
-from tensorwire.graph.sources import ArraySource
-from tensorwire.language.free_names import free_names
+from tensorwire.frontend.free_names import free_names
 from tensorwire.ops import OPS
+from tensorwire.request.sources import ArraySource
 from tests.support import (
     any_dtype,
     as_body,

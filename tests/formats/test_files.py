@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import BFLOAT16, COMPLEX128
 from tensorwire.core.job import Job
+from tensorwire.cpu.numba.warm_up import compile_all
 from tensorwire.engine import calls
 from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits
@@ -22,9 +23,8 @@ from tensorwire.errors import TensorwireError
 from tensorwire.formats import compression, npy, oip
 from tensorwire.formats import safetensors as our_safetensors
 from tensorwire.formats.binary_request import BinaryReader, Envelope
-from tensorwire.graph.sources import ArraySource
-from tensorwire.kernels.jit.warm_up import compile_all
 from tensorwire.ops import OPS
+from tensorwire.request.sources import ArraySource
 from tests.support import (
     any_dtype,
     as_body,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json import text as json_text
-from tensorwire.graph.fields import read_decimal
+from tensorwire.request.fields import read_decimal
 from tests.support import as_body, damaged, generators, refused
 
 numbers = st.floats() | st.integers(-(10**25), 10**25) | st.integers(-9, 9)

@@ -17,7 +17,7 @@ from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.reply import write_tensors
 from tensorwire.formats.json.request import JsonReader
-from tensorwire.graph.op import Input
+from tensorwire.ir.op import Input
 from tests.support import (
     any_dtype,
     as_body,

@@ -14,9 +14,9 @@ from tensorwire.client import Client
 from tensorwire.core.arrays import as_pairs
 from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import CODES
-from tensorwire.graph.tracer import Composite
-from tensorwire.graph.validation import parameter_kinds
+from tensorwire.ir.tracer import Composite
 from tensorwire.ops import OPS
+from tensorwire.request.validation import parameter_kinds
 from tests.support import (
     assert_problem,
     assert_same_bits,

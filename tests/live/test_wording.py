@@ -9,8 +9,8 @@ import pytest
 from tensorwire.client import Client
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import safetensors
-from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS
+from tensorwire.request.validation import parameter_kinds
 
 PYTHON = re.compile(
     r"<[\w.]+[ >]|0x[0-9a-f]{6}|\b(None|NoneType|True|False|nan|inf|Span|NumberList|Text)\b(?!')"

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernels.linalg import blas
 from tensorwire.engine import Engine
-from tensorwire.kernels.linalg import blas
-from tensorwire.ops.least_squares import MatrixRankEach, PinvEach
+from tensorwire.ops.linalg.least_squares import MatrixRankEach, PinvEach
 from tests.support import assert_same_bits, generators, refused
 
 dtypes = st.sampled_from(["f4", "f8", "c8", "c16", "f2", BFLOAT16, "i2"]).map(np.dtype)

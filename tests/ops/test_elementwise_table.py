@@ -12,8 +12,8 @@ from tensorwire.core.dtypes import COMPLEXES, FLOATS, INTEGERS, float_info, is_f
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.ops import OPS
-from tensorwire.ops.elementwise_table import COMPARISONS, ELEMENTWISE
-from tensorwire.ops.elementwise_variants import CompareAcrossSigns
+from tensorwire.ops.elementwise.table import COMPARISONS, ELEMENTWISE
+from tensorwire.ops.elementwise.variants import CompareAcrossSigns
 from tests.support import assert_same_bits, random_bits, refused
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import REALS
 from tensorwire.core.job import Job
-from tensorwire.kernels.ordering import quicksort
+from tensorwire.cpu.kernels.ordering import quicksort
 from tests.engine.test_pipelines import assert_within_plan, step
 from tests.ops.hard_values import assert_same_values, hard_values, plain, stable_order
 from tests.support import any_dtype, assert_same_bits, generators, integer_dtype, refused, shapes

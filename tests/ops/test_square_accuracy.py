@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import FLOATS, float_info
+from tensorwire.cpu.kernels.linalg.square.factoring import single_solve
+from tensorwire.cpu.kernels.linalg.square.refining import refinement
 from tensorwire.errors import TensorwireError
-from tensorwire.kernels.linalg.square.factoring import single_solve
-from tensorwire.kernels.linalg.square.refining import refinement
 from tests.square_matrices import (
     FAMILIES,
     eliminate_exactly,

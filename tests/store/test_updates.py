@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tensorwire.client import Client
-from tensorwire.language.free_names import free_names
+from tensorwire.frontend.free_names import free_names
 from tests.support import assert_same_bits, refused
 
 BEFORE = {"x": np.arange(6, dtype=np.float32).reshape(2, 3), "n": np.array(3, np.int32)}

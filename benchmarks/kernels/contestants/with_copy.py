@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.kernels.contestants import Formulations
 from benchmarks.reference import expect
+from tensorwire.cpu.kernels.copy import copying
 from tensorwire.engine import Engine
 from tensorwire.engine.pooled_job import PooledJob
-from tensorwire.kernels.copy import copying
 
 _engine = functools.cache(Engine)
 _CACHED_BYTES = 16 << 10

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from tensorwire.core.dtypes import ALL_DTYPES, list_dtypes
-from tensorwire.graph.validation import Int, IntList
+from tensorwire.request.validation import Int, IntList
 
 _DType = Annotated[str, Field(description=f"One of {list_dtypes(ALL_DTYPES)}.")]
 _Shape = Annotated[IntList, Field(description="The length of each axis; `[]` for a scalar.")]

@@ -19,7 +19,7 @@ from tensorwire.cli.values import (
     read_value,
 )
 from tensorwire.errors import quote
-from tensorwire.graph.fields import (
+from tensorwire.request.fields import (
     TENSOR_LIST,
     Fields,
     Text,

@@ -21,7 +21,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import parse_dtype
 from tensorwire.formats import multipart
 from tensorwire.formats.reply import JSON, Piece
-from tensorwire.graph.fields import TENSOR_LIST, Fields, Text
+from tensorwire.request.fields import TENSOR_LIST, Fields, Text
 
 
 class PlanSummary(NamedTuple):

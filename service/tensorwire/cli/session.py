@@ -17,7 +17,7 @@ from tensorwire.client import Client
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.formats.reply import Encoding
-from tensorwire.graph.fields import Fields
+from tensorwire.request.fields import Fields
 
 _KEY_VARIABLE = "TENSORWIRE_API_KEY"
 _PIPELINE, _PLAN = "pipeline", "plan"

@@ -18,7 +18,7 @@ from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
-from tensorwire.graph.fields import RESULT, Fields, unique
+from tensorwire.request.fields import RESULT, Fields, unique
 
 _FILE = re.compile(r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv)", re.IGNORECASE)
 _MEMBER = re.compile(r"(.*?\.(?:npz|json|safetensors)):(.+)", re.IGNORECASE)

@@ -20,7 +20,7 @@ from tensorwire.client.store import AsyncStore, Store
 from tensorwire.client.transfer import ClientState, Progress, Transfer
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.fields import lone_or_all
+from tensorwire.request.fields import lone_or_all
 
 __all__ = ["DEFAULT_URL", "AsyncClient", "Client"]
 

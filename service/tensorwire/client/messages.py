@@ -14,8 +14,8 @@ from tensorwire.core.job import Job
 from tensorwire.errors import pointer_to, quote
 from tensorwire.formats import safetensors
 from tensorwire.formats.reply import BINARY, Piece
-from tensorwire.graph.fields import TENSOR_LIST, invalid_request
-from tensorwire.graph.sources import ArraySource, LiteralSource, as_source
+from tensorwire.request.fields import TENSOR_LIST, invalid_request
+from tensorwire.request.sources import ArraySource, LiteralSource, as_source
 
 Result = TypeVar("Result")
 

@@ -11,7 +11,7 @@ from tensorwire.client.messages import Message, as_base64, jsonable, named_input
 from tensorwire.core.arrays import Array
 from tensorwire.errors import pointer_to
 from tensorwire.formats.reply import JSON
-from tensorwire.graph.sources import ArraySource, LiteralSource, as_source
+from tensorwire.request.sources import ArraySource, LiteralSource, as_source
 
 # A program's text, or a pipeline's steps.
 Recipe: TypeAlias = str | Sequence[Mapping[str, Any]]

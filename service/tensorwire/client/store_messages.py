@@ -11,8 +11,8 @@ from tensorwire.core.job import Job
 from tensorwire.errors import quote
 from tensorwire.formats import safetensors
 from tensorwire.formats.reply import JSON
-from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.store_names import check_entry_name
+from tensorwire.request.fields import invalid_request
+from tensorwire.request.store_names import check_entry_name
 
 Description: TypeAlias = dict[str, Any]
 

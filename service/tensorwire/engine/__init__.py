@@ -14,9 +14,9 @@ from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.fields import lone_or_all
-from tensorwire.graph.tracer import Call
+from tensorwire.ir.tracer import Call
 from tensorwire.ops import find_op
+from tensorwire.request.fields import lone_or_all
 
 __all__ = ["Engine"]
 

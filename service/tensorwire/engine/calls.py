@@ -5,20 +5,20 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
-from tensorwire.graph.fields import Fields, invalid_request, unique
-from tensorwire.graph.limits import MAX_ARGUMENTS, MAX_TENSORS, check_count
-from tensorwire.graph.nodes import Origin
-from tensorwire.graph.op import Op
-from tensorwire.graph.pipeline import PipelineFields, StepFields
-from tensorwire.graph.program_fields import ProgramFields
-from tensorwire.graph.references import LOAD, LoadFields, Reference, input_name_of
-from tensorwire.graph.sources import Source, as_source, label_of
-from tensorwire.graph.tracer import STEP_BYTES, Call, Recipe, Tracer, Value
-from tensorwire.graph.validation import validate, validate_envelope
-from tensorwire.language.program import Program
+from tensorwire.frontend.program import Program
+from tensorwire.ir.graph import Origin
+from tensorwire.ir.op import Op
+from tensorwire.ir.references import LOAD, LoadFields, Reference, input_name_of
+from tensorwire.ir.tracer import STEP_BYTES, Call, Recipe, Tracer, Value
 from tensorwire.ops import find_op
+from tensorwire.ops.shapes.views import Identity
 from tensorwire.ops.untyped import apply_to_untyped
-from tensorwire.ops.views import Identity
+from tensorwire.request.fields import Fields, invalid_request, unique
+from tensorwire.request.limits import MAX_ARGUMENTS, MAX_TENSORS, check_count
+from tensorwire.request.pipeline import PipelineFields, StepFields
+from tensorwire.request.program_fields import ProgramFields
+from tensorwire.request.sources import Source, as_source, label_of
+from tensorwire.request.validation import validate, validate_envelope
 
 
 class NamedStep(NamedTuple):

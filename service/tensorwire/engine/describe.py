@@ -15,9 +15,9 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.engine.executor import Execution, Executor
 from tensorwire.engine.planning.planner import plan_outputs
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.nodes import Node
-from tensorwire.graph.sources import Probe
-from tensorwire.graph.tracer import Call, Tracer
+from tensorwire.ir.graph import Node
+from tensorwire.ir.tracer import Call, Tracer
+from tensorwire.request.sources import Probe
 
 # From the most that a length can be. The first is the worst case, which gives the memory.
 _ASSUMPTIONS: tuple[Callable[[int], int], ...] = (

@@ -17,9 +17,9 @@ from tensorwire.core.lru import LruCache
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Arrays, Plan
 from tensorwire.engine.planning.planner import ANSWER, Stage, plan_outputs, plan_stage
-from tensorwire.graph.nodes import Node
-from tensorwire.graph.sources import Probe
-from tensorwire.graph.tracer import STEP_BYTES, AssumptionError, Call, Tracer
+from tensorwire.ir.graph import Node
+from tensorwire.ir.tracer import STEP_BYTES, AssumptionError, Call, Tracer
+from tensorwire.request.sources import Probe
 
 PLAN_CACHE_BYTES = 32 << 20
 # About what an item of the cache takes, apart from its steps and inputs.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.job import NO_BOARD
-from tensorwire.kernels.crew import board
+from tensorwire.cpu.parallel import board
 
 _LINGER: Any = board.linger
 

@@ -9,9 +9,9 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import NO_BOARD, Job
 from tensorwire.core.shapes import Shape
+from tensorwire.cpu.kernels.copy import copying
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
-from tensorwire.kernels.copy import copying
 
 # How long a job keeps its turn while others wait for one.
 _TIME_SLICE_S = 0.02

@@ -15,10 +15,17 @@ from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader, parse_encoding
 from tensorwire.formats.naming import name_lone_tensor
 from tensorwire.formats.reply import JSON, Encoding, Reply
-from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, names_in, unique
-from tensorwire.graph.limits import MAX_TENSORS, check_count
-from tensorwire.graph.op import Op
-from tensorwire.language.free_names import free_names
+from tensorwire.frontend.free_names import free_names
+from tensorwire.ir.op import Op
+from tensorwire.request.fields import (
+    Fields,
+    Text,
+    group_numbered,
+    invalid_request,
+    names_in,
+    unique,
+)
+from tensorwire.request.limits import MAX_TENSORS, check_count
 
 
 class Envelope(NamedTuple):

@@ -8,7 +8,7 @@ from tensorwire.core.dtypes import BFLOAT16
 from tensorwire.core.job import Job
 from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import BINARY, Reply
-from tensorwire.graph.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source
+from tensorwire.request.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source
 
 FileFormat: TypeAlias = Literal["npy", "npz", "safetensors"]
 # The name of a .npy file's tensor, which has none of its own.

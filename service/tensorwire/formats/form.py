@@ -14,8 +14,8 @@ from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.multipart import Part
 from tensorwire.formats.safetensors import UNTYPED
-from tensorwire.graph.fields import TENSOR_LIST, Text, invalid_request
-from tensorwire.graph.op import Op
+from tensorwire.ir.op import Op
+from tensorwire.request.fields import TENSOR_LIST, Text, invalid_request
 
 # The name of a part that gives several fields: an archive, a JSON object, or a .npy file that
 # stands for its own name. Generated clients cannot name their parts freely.

@@ -12,7 +12,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.reply import Piece
-from tensorwire.graph.limits import MAX_TENSORS
+from tensorwire.request.limits import MAX_TENSORS
 
 FORM = "multipart/form-data"
 # The tensors, and room for parameters.

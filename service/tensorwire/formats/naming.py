@@ -1,8 +1,8 @@
 """Matches named tensors to an op's inputs, in formats whose writers choose names of their own."""
 
 from tensorwire.errors import pointer_to
-from tensorwire.graph.fields import Fields
-from tensorwire.graph.op import Op
+from tensorwire.ir.op import Op
+from tensorwire.request.fields import Fields
 
 
 def name_lone_tensor(op: type[Op], sources: Fields) -> Fields:

@@ -14,8 +14,8 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import npy
 from tensorwire.formats.compression import SLICE_BYTES
 from tensorwire.formats.reply import Piece
-from tensorwire.graph.fields import unique
-from tensorwire.graph.limits import MAX_TENSORS, check_count
+from tensorwire.request.fields import unique
+from tensorwire.request.limits import MAX_TENSORS, check_count
 
 _SUFFIX = ".npy"
 # A first member, or the end of an archive that has none.

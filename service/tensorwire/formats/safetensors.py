@@ -12,8 +12,8 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec, check_shape
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.reply import Piece
-from tensorwire.graph.fields import invalid_request, unique
-from tensorwire.graph.limits import MAX_TENSORS
+from tensorwire.request.fields import invalid_request, unique
+from tensorwire.request.limits import MAX_TENSORS
 
 # Metadata: the tensors, one to a line, that were written as plain numbers with no dtype.
 UNTYPED = "untyped"

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.graph.op import OPS, Op
+from tensorwire.ir.op import OPS, Op
 from tensorwire.ops.spelling import suggest_function
 
 __all__ = ["OPS", "Op", "find_op"]

@@ -12,14 +12,14 @@ from tensorwire.core.dtypes import DTYPE_NAMES, DType, is_complex
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.chains.chain import ChainInput, Fault, Recorder
+from tensorwire.cpu.chains.failures import find_failure
+from tensorwire.cpu.chains.kernel import AxisMap, ChainKernel
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernels.elementwise.casts import held_as
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.nodes import Origin
-from tensorwire.graph.op import Kernel, Primitive
-from tensorwire.kernels.elementwise.casts import held_as
-from tensorwire.kernels.fused.chain import ChainInput, Fault, Recorder
-from tensorwire.kernels.fused.failures import find_failure
-from tensorwire.kernels.fused.kernel import AxisMap, ChainKernel
-from tensorwire.kernels.vector.values import Elements
+from tensorwire.ir.graph import Origin
+from tensorwire.ir.op import Kernel, Primitive
 
 # In the units of `Kernel.work`, for each step on each element.
 _WORK = 4

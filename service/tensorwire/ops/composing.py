@@ -3,9 +3,9 @@
 from typing import Any
 
 from tensorwire.core.dtypes import is_complex
-from tensorwire.graph.op import OPS
-from tensorwire.graph.tracer import Tracer, Value
-from tensorwire.ops.views import Reshape, Slice
+from tensorwire.ir.op import OPS
+from tensorwire.ir.tracer import Tracer, Value
+from tensorwire.ops.shapes.views import Reshape, Slice
 
 
 def reshaped(tracer: Tracer, x: Value, *shape: int) -> Value:

@@ -7,9 +7,9 @@ from tensorwire.core.dtypes import FLOAT64, DType, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS
 from tensorwire.core.shapes import Shape, resolve_axes
 from tensorwire.errors import TensorwireError, operand, quote
-from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.op import Kernel
-from tensorwire.graph.sources import label_of
+from tensorwire.ir.op import Kernel
+from tensorwire.request.fields import invalid_request
+from tensorwire.request.sources import label_of
 
 # What NumPy's temporary arrays may take for each element of a tile.
 _TEMPORARY_BYTES = 64

@@ -8,7 +8,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType, is_complex, is_float, real_dtype
 from tensorwire.errors import quote
-from tensorwire.graph.fields import invalid_request
+from tensorwire.request.fields import invalid_request
 
 
 def as_float(value: float) -> float:

@@ -26,12 +26,12 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.nodes import Node
-from tensorwire.graph.op import Input, Kernel, Op, Primitive, Untyped, View
-from tensorwire.graph.sources import Probe
-from tensorwire.graph.tracer import AssumptionError, Tracer, Value
-from tensorwire.ops.elementwise import Cast, Clip, Narrow
-from tensorwire.ops.shaping import Gather
+from tensorwire.ir.graph import Node
+from tensorwire.ir.op import Input, Kernel, Op, Primitive, Untyped, View
+from tensorwire.ir.tracer import AssumptionError, Tracer, Value
+from tensorwire.ops.elementwise.basic import Cast, Clip, Narrow
+from tensorwire.ops.shapes.shaping import Gather
+from tensorwire.request.sources import Probe
 
 _SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
 _NARROW_FLOATS = (BFLOAT16, FLOAT16, FLOAT32, COMPLEX64)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tensorwire.engine.served_job import ServedJob
-from tensorwire.graph.store_names import STORE_NAME
+from tensorwire.request.store_names import STORE_NAME
 from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import disk_errors
 from tensorwire.store.files import Draft, Drafts, MappedFiles

@@ -16,11 +16,11 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError, pointer_to, quote
 from tensorwire.formats import safetensors
-from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.limits import MAX_TENSORS
-from tensorwire.graph.sources import Source
-from tensorwire.language.free_names import free_names
-from tensorwire.language.program import as_python_reads
+from tensorwire.frontend.free_names import free_names
+from tensorwire.frontend.program import as_python_reads
+from tensorwire.request.fields import invalid_request
+from tensorwire.request.limits import MAX_TENSORS
+from tensorwire.request.sources import Source
 from tensorwire.store.failures import damaged
 
 FORMAT_KEY, FORMAT = "tensorwire_format", "1"

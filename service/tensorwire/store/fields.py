@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tensorwire.graph.limits import MAX_TENSORS
-from tensorwire.graph.pipeline import Name
-from tensorwire.graph.program_fields import ProgramFields
+from tensorwire.request.limits import MAX_TENSORS
+from tensorwire.request.pipeline import Name
+from tensorwire.request.program_fields import ProgramFields
 
 
 class EntryFields(BaseModel):

@@ -9,13 +9,13 @@ from tensorwire.engine.calls import program_or_pipeline, sources_of
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
 from tensorwire.formats.binary_request import name_lone_input
 from tensorwire.formats.files import UNNAMED
-from tensorwire.graph.fields import Fields, invalid_request, unique
-from tensorwire.graph.references import Reference, input_name_of
-from tensorwire.graph.sources import Source
-from tensorwire.graph.tracer import Call, Recipe, Tracer, Value
-from tensorwire.graph.validation import validate_envelope
-from tensorwire.language.program import Program, as_python_reads
-from tensorwire.language.update import WRITTEN, Update
+from tensorwire.frontend.program import Program, as_python_reads
+from tensorwire.frontend.update import WRITTEN, Update
+from tensorwire.ir.references import Reference, input_name_of
+from tensorwire.ir.tracer import Call, Recipe, Tracer, Value
+from tensorwire.request.fields import Fields, invalid_request, unique
+from tensorwire.request.sources import Source
+from tensorwire.request.validation import validate_envelope
 from tensorwire.store.entry import Entry, MappedEntry, NewEntry
 from tensorwire.store.failures import no_entry
 from tensorwire.store.fields import EntryEvaluateFields, UpdateFields

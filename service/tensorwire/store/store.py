@@ -11,8 +11,8 @@ from pathlib import Path
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.oip import RECIPE_MODELS
-from tensorwire.graph.fields import invalid_request
 from tensorwire.ops import OPS
+from tensorwire.request.fields import invalid_request
 from tensorwire.settings import S3_SCHEME, Settings
 from tensorwire.store.backend import ANY_STAMP, Backend, Found, Key
 from tensorwire.store.bucket import Bucket

@@ -7,10 +7,10 @@ from tensorwire.core.dtypes import BOOL, FLOAT64
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.fields import Fields, invalid_request
-from tensorwire.graph.sources import ArraySource, Source
-from tensorwire.graph.validation import validate_envelope
-from tensorwire.language.free_names import free_names
+from tensorwire.frontend.free_names import free_names
+from tensorwire.request.fields import Fields, invalid_request
+from tensorwire.request.sources import ArraySource, Source
+from tensorwire.request.validation import validate_envelope
 from tensorwire.store.entry import NewEntry
 from tensorwire.store.fields import EntryFields, EntryProgramFields
 

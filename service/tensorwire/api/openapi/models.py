@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 from pydantic.json_schema import models_json_schema
 
 from tensorwire.api.schemas import OpReply, PipelineReply, PlanReply, Problem, TensorSpec
-from tensorwire.graph.pipeline import PipelineFields, StepFields
-from tensorwire.graph.program_fields import ProgramFields
-from tensorwire.graph.references import LOAD, LoadFields
+from tensorwire.ir.references import LOAD, LoadFields
 from tensorwire.ops import OPS, Op
+from tensorwire.request.pipeline import PipelineFields, StepFields
+from tensorwire.request.program_fields import ProgramFields
 
 Schema: TypeAlias = dict[str, Any]
 

@@ -11,8 +11,8 @@ from tensorwire.api.openapi.paths import error_responses
 from tensorwire.api.schemas import Tensor, TensorSpec
 from tensorwire.errors import CODES
 from tensorwire.formats.reply import BINARY, JSON
-from tensorwire.graph.store_names import STORE_NAME
-from tensorwire.graph.validation import Int
+from tensorwire.request.store_names import STORE_NAME
+from tensorwire.request.validation import Int
 from tensorwire.store import fields
 
 _ANY_USE = ("UNAUTHORIZED", "FORBIDDEN_ORIGIN", "INVALID_REQUEST", "INTERNAL", "STORE_UNAVAILABLE")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, PipelineExample
 from tensorwire.core.dtypes import DTYPE_NAMES
-from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import OPS, Op
 from tensorwire.ops.rules import example_tensor
+from tensorwire.request.validation import parameter_kinds
 
 PIPELINES = [
     PipelineExample(

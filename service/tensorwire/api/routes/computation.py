@@ -22,7 +22,7 @@ from tensorwire.core.dtypes import UINT8
 from tensorwire.engine.phases import DECODE, ENCODE, Timeline
 from tensorwire.engine.served_job import SMALL_BYTES, ClientGoneError
 from tensorwire.formats.reply import Piece
-from tensorwire.graph.fields import invalid_request
+from tensorwire.request.fields import invalid_request
 
 _NO_BODY: Array = np.empty(0, UINT8)
 

@@ -11,9 +11,9 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPES, is_complex, parse_dtype, real_dtype
 from tensorwire.engine import Engine
-from tensorwire.graph.fields import RESULT
-from tensorwire.graph.validation import parameter_kinds
 from tensorwire.ops import Op
+from tensorwire.request.fields import RESULT
+from tensorwire.request.validation import parameter_kinds
 
 _ANY_LENGTH = -1
 

@@ -24,7 +24,7 @@ from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.json.reply import write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Encoding, Reply
-from tensorwire.graph.fields import Fields, invalid_request, names_in, unique
+from tensorwire.request.fields import Fields, invalid_request, names_in, unique
 from tensorwire.store import recipes
 
 EVALUATE, UPDATE = "store_evaluate", "store_update"

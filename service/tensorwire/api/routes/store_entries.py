@@ -20,8 +20,8 @@ from tensorwire.formats.binary_request import BinaryReader, Envelope
 from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON
-from tensorwire.graph.fields import Fields, Text, unique
-from tensorwire.graph.validation import validate
+from tensorwire.request.fields import Fields, Text, unique
+from tensorwire.request.validation import validate
 from tensorwire.store import uploads
 from tensorwire.store.backend import SUFFIX
 from tensorwire.store.entry import Entry, MappedEntry, NewEntry, unknown_format

@@ -8,7 +8,7 @@ from tensorwire.api.routes.store_visit import Visit
 from tensorwire.api.runtime import Runtime
 from tensorwire.core.arrays import Array
 from tensorwire.engine.planning.plan import Plan
-from tensorwire.graph.sources import Source
+from tensorwire.request.sources import Source
 from tensorwire.store.backend import Key
 from tensorwire.store.entry import StoredTensor
 

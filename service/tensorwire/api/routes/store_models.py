@@ -5,9 +5,9 @@ from tensorwire.api.routes.signatures import ModelSignature, ModelTensor
 from tensorwire.api.routes.store_visit import Visit
 from tensorwire.api.runtime import Runtime
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.store_names import STORE_NAME
-from tensorwire.language.scan import output_names
+from tensorwire.frontend.scan import output_names
 from tensorwire.ops import find_op
+from tensorwire.request.store_names import STORE_NAME
 from tensorwire.store.entry import Entry
 from tensorwire.store.store import is_reserved
 

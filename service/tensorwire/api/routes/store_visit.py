@@ -8,8 +8,8 @@ from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.api.runtime import Runtime
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.store_names import STORE_NAME, check_entry_name
-from tensorwire.graph.tracer import Call, Recipe
+from tensorwire.ir.tracer import Call, Recipe
+from tensorwire.request.store_names import STORE_NAME, check_entry_name
 from tensorwire.store.backend import Key
 from tensorwire.store.conditions import Conditions
 from tensorwire.store.entry import MappedEntry, NewEntry

@@ -20,7 +20,7 @@ from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
 from tensorwire.formats.json.outlines import Recalled
 from tensorwire.formats.reply import JSON, Piece, Reply
-from tensorwire.graph.tracer import Call, Recipe
+from tensorwire.ir.tracer import Call, Recipe
 
 # Text is encoded this far ahead of the socket. A reply that ends within it has a Content-Length.
 _BATCH_BYTES = 1 << 20

@@ -30,8 +30,8 @@ from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.oip.response import ResponseForm
 from tensorwire.formats.reply import JSON, Reply
-from tensorwire.graph.fields import Fields
 from tensorwire.ops import OPS, find_op
+from tensorwire.request.fields import Fields
 from tensorwire.store import recipes
 
 # The parts of the path that a route names.

@@ -3,7 +3,7 @@
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.graph.op import Kernel, View
+from tensorwire.ir.op import Kernel, View
 
 
 def look(op: View, spec: TensorSpec, _job: Job, x: Array) -> list[Array]:

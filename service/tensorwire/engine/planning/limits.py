@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.nodes import Node
+from tensorwire.ir.graph import Node
 
 # Generous for one thread, so that only work which cannot finish in time is refused.
 _WORK_PER_SECOND = 8e10

@@ -11,8 +11,8 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.nodes import Origin
-from tensorwire.graph.sources import Source
+from tensorwire.ir.graph import Origin
+from tensorwire.request.sources import Source
 
 # By their nodes' numbers.
 Arrays: TypeAlias = dict[int, Array]

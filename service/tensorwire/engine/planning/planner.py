@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.engine.planning import actions
-from tensorwire.engine.planning.blocks import Checkpoint, cut_into_blocks
-from tensorwire.engine.planning.fusion import fuse
-from tensorwire.engine.planning.layout import Layout
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Action, Load, Plan
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.nodes import Node, Step
-from tensorwire.graph.op import Kernel, View
-from tensorwire.ops.views import Identity
+from tensorwire.ir.graph import Node, Step
+from tensorwire.ir.op import Kernel, View
+from tensorwire.ops.shapes.views import Identity
+from tensorwire.passes.blocks import Checkpoint, cut_into_blocks
+from tensorwire.passes.fusion import fuse
+from tensorwire.passes.layout import Layout
 
 ANSWER = "answer"
 _WORK_PER_BYTE = 2

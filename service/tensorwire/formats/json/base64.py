@@ -12,7 +12,7 @@ from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, UINT8, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.graph.sources import Source
+from tensorwire.request.sources import Source
 
 # Characters decoded at a time: a multiple of 4 that stays in the cache.
 _SLICE = 1 << 19

@@ -23,7 +23,7 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json.kernels import numbers
 from tensorwire.formats.json.kernels.tokens import BOOLEAN, INTEGER, LONG_INTEGER
 from tensorwire.formats.json.text import Span
-from tensorwire.graph.sources import Probe, Source, label_of, out_of_range
+from tensorwire.request.sources import Probe, Source, label_of, out_of_range
 
 _TOKEN = re.compile(r'"[^"]*"?|[^\s,\]}]*')
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.text import Span
-from tensorwire.graph.sources import label_of
+from tensorwire.request.sources import label_of
 
 
 def opening_of(value: Any) -> str | None:

@@ -24,7 +24,7 @@ from tensorwire.formats.json.kernels import numbers, scanner
 from tensorwire.formats.json.kernels.scanner import DIMENSIONS, KINDS, RAGGED, RANK, START, STOP
 from tensorwire.formats.json.kernels.tokens import LONG_INTEGER, QUOTE
 from tensorwire.formats.json.text import Span, spans_of
-from tensorwire.graph.sources import Source
+from tensorwire.request.sources import Source
 
 Decoded = TypeVar("Decoded")
 

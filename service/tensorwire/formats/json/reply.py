@@ -15,7 +15,7 @@ from tensorwire.core.shapes import Shape
 from tensorwire.formats.json.kernels.numbers import FLOAT, LAYOUTS
 from tensorwire.formats.json.kernels.writer import LONGEST_ELEMENT, SLACK, write_elements
 from tensorwire.formats.reply import Encoding, Piece
-from tensorwire.graph.fields import RESULT
+from tensorwire.request.fields import RESULT
 
 _SLICE_BYTES = 3 << 18
 _FEW_ELEMENTS = 1024

@@ -18,12 +18,12 @@ from tensorwire.formats.json.elements import NumberList
 from tensorwire.formats.json.lookalikes import opening_of, refuse_lookalike, refuse_wrapped_body
 from tensorwire.formats.json.text import Span
 from tensorwire.formats.reply import Encoding
-from tensorwire.graph.fields import Fields, invalid_request, is_tensor_object
-from tensorwire.graph.limits import MAX_TENSORS
-from tensorwire.graph.op import Input
-from tensorwire.graph.sources import Source, label_of
-from tensorwire.graph.validation import IntList, validate
+from tensorwire.ir.op import Input
 from tensorwire.ops import OPS
+from tensorwire.request.fields import Fields, invalid_request, is_tensor_object
+from tensorwire.request.limits import MAX_TENSORS
+from tensorwire.request.sources import Source, label_of
+from tensorwire.request.validation import IntList, validate
 
 # More than every tensor's shape and every step's lists can need.
 _MOST_LISTED = 500_000

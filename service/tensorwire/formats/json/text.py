@@ -16,8 +16,8 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json import mistakes
 from tensorwire.formats.json.kernels import scanner
 from tensorwire.formats.json.kernels.tokens import INTEGER, OPEN_LIST, QUOTE
-from tensorwire.graph.fields import read_decimal, unique
-from tensorwire.graph.limits import MAX_STEPS, MAX_TENSORS
+from tensorwire.request.fields import read_decimal, unique
+from tensorwire.request.limits import MAX_STEPS, MAX_TENSORS
 
 # The envelope's bytes and the records' words: for most requests, and at the limits.
 _USUAL_ROOM = (4 << 10, 1 << 9)

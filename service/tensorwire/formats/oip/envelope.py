@@ -8,8 +8,8 @@ from pydantic_core import PydanticCustomError
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import MAX_RANK
 from tensorwire.formats.json.text import Span
-from tensorwire.graph.fields import MAX_LIST_PARAMETER
-from tensorwire.graph.validation import whole_number
+from tensorwire.request.fields import MAX_LIST_PARAMETER
+from tensorwire.request.validation import whole_number
 
 PIPELINE, EVALUATE = "pipeline", "evaluate"
 # The models that take any inputs, and are told in their parameters what to do with them.

@@ -17,10 +17,10 @@ from tensorwire.formats.oip.envelope import (
     RequestParameters,
 )
 from tensorwire.formats.oip.response import ResponseForm
-from tensorwire.graph.fields import Fields, Text, group_numbered, invalid_request, unique
-from tensorwire.graph.sources import ArraySource, Source
-from tensorwire.graph.validation import validate_envelope
 from tensorwire.ops import find_op
+from tensorwire.request.fields import Fields, Text, group_numbered, invalid_request, unique
+from tensorwire.request.sources import ArraySource, Source
+from tensorwire.request.validation import validate_envelope
 
 _NO_REQUEST_PARAMETERS, _NO_INPUT_PARAMETERS = RequestParameters(), InputParameters()
 _NULL_ADVICE = (

@@ -11,17 +11,17 @@ import numpy as np
 from tensorwire.core.dtypes import parse_dtype
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, unravel
+from tensorwire.cpu.kernels.linalg.chains import Chain, Link
+from tensorwire.cpu.kernels.linalg.products import Sizes
 from tensorwire.errors import TensorwireError
-from tensorwire.graph.op import Input, Kernel, Primitive
-from tensorwire.graph.tracer import Tracer, Value
-from tensorwire.kernels.linalg.chains import Chain, Link
-from tensorwire.kernels.linalg.products import Sizes
+from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.tracer import Tracer, Value
 from tensorwire.ops.composing import apply_named, reshaped
-from tensorwire.ops.creation import zeros
-from tensorwire.ops.elementwise import Cast
-from tensorwire.ops.matmul import MixedMatmul
+from tensorwire.ops.creation.ranges import zeros
+from tensorwire.ops.elementwise.basic import Cast
+from tensorwire.ops.products.matmul import MixedMatmul
 from tensorwire.ops.products.pairing import Labels, Lengths, cheap_order, pair_up, size_of
-from tensorwire.ops.views import Expand, Rearrange
+from tensorwire.ops.shapes.views import Expand, Rearrange
 
 
 class Labelled(NamedTuple):

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from tensorwire.errors import TensorwireError, operand, quote
-from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.limits import MAX_TENSORS
-from tensorwire.graph.op import Input, Untyped
-from tensorwire.graph.tracer import Composite, Tracer, Value
+from tensorwire.ir.op import Input, Untyped
+from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.products.contraction import Labelled, contract
 from tensorwire.ops.products.pairing import Labels
 from tensorwire.ops.rules import example_tensor, shape_mismatch
+from tensorwire.request.fields import invalid_request
+from tensorwire.request.limits import MAX_TENSORS
 
 _ELLIPSIS = "..."
 _TERM = re.compile(r"[A-Za-z]*(\.\.\.[A-Za-z]*)?")

@@ -5,18 +5,18 @@ import math
 from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, widest_of_kind
-from tensorwire.graph.op import Input
-from tensorwire.graph.tracer import Composite, Tracer, Value
-from tensorwire.graph.validation import Int
-from tensorwire.kernels.linalg.chains import Link
-from tensorwire.kernels.linalg.products import Sizes
+from tensorwire.cpu.kernels.linalg.chains import Link
+from tensorwire.cpu.kernels.linalg.products import Sizes
+from tensorwire.ir.op import Input
+from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named
-from tensorwire.ops.creation import Eye
-from tensorwire.ops.elementwise import Cast
-from tensorwire.ops.inverse import Inverse, OnSingular, square_side
+from tensorwire.ops.creation.ranges import Eye
+from tensorwire.ops.elementwise.basic import Cast
+from tensorwire.ops.linalg.inverse import Inverse, OnSingular, square_side
 from tensorwire.ops.products.contraction import ChainProduct
 from tensorwire.ops.rules import check_matrices, example_tensor, float_result
-from tensorwire.ops.views import Diagonal, Expand
+from tensorwire.ops.shapes.views import Diagonal, Expand
+from tensorwire.request.validation import Int
 
 _MATRIX = example_tensor("float32", [2, 2], [1, 2, 3, 4])
 

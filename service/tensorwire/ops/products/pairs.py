@@ -9,16 +9,16 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, is_float
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, resolve_axes, resolve_axis
+from tensorwire.cpu.kernels.linalg import cross
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.graph.fields import invalid_request
-from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
-from tensorwire.graph.tracer import Composite, Tracer, Value
-from tensorwire.graph.validation import Int, IntList
-from tensorwire.kernels.linalg import cross
+from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named, conjugate, reshaped
 from tensorwire.ops.products.contraction import Labelled, arranged, contract
 from tensorwire.ops.products.pairing import Labels
 from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
+from tensorwire.request.fields import invalid_request
+from tensorwire.request.validation import Int, IntList
 
 _VECTOR_AXIS = "The axis of each tensor along which the vectors lie; may be negative."
 _VECTORS: dict[str, Any] = {

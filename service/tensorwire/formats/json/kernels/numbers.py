@@ -5,6 +5,19 @@ from numba import int64, uint8
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import REALS, float_info, is_float
+from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import (
+    VECTOR_BYTES,
+    Pointer,
+    high_product,
+    load,
+    load_bytes,
+    mask_bits,
+    shift_down,
+    start_of,
+    store_bytes,
+    trailing_zeros,
+)
 from tensorwire.formats.json.kernels.rounding import POWERS_OF_TEN, compare_with_tie, estimate
 from tensorwire.formats.json.kernels.tokens import (
     FALSE,
@@ -21,19 +34,6 @@ from tensorwire.formats.json.kernels.tokens import (
     ZERO,
     byte_at,
     word_at,
-)
-from tensorwire.kernels.jit.compiler import helper, inlined, kernel, reads, writes
-from tensorwire.kernels.jit.simd import (
-    VECTOR_BYTES,
-    Pointer,
-    high_product,
-    load,
-    load_bytes,
-    mask_bits,
-    shift_down,
-    start_of,
-    store_bytes,
-    trailing_zeros,
 )
 
 FLOAT, SIGNED, UNSIGNED, BOOL = range(4)

@@ -6,9 +6,9 @@ to a tie are compared with the tie's exact decimal expansion.
 
 import numpy as np
 
+from tensorwire.cpu.numba.compiler import helper, inlined
+from tensorwire.cpu.numba.simd import Pointer, high_product, leading_zeros, on_stack, shift_down
 from tensorwire.formats.json.kernels.tokens import POINT, ZERO
-from tensorwire.kernels.jit.compiler import helper, inlined
-from tensorwire.kernels.jit.simd import Pointer, high_product, leading_zeros, on_stack, shift_down
 
 POWERS_OF_TEN = 10 ** np.arange(19, dtype=np.int64)
 _LOWEST_POWER, _HIGHEST_POWER = -345, 308

@@ -7,6 +7,16 @@ with no object inside, long strings, and numbers other than short integers. Each
 from numba import boolean, int64, uint8
 
 from tensorwire.core.arrays import Array
+from tensorwire.cpu.numba.compiler import helper, kernel, reads, writes
+from tensorwire.cpu.numba.simd import (
+    VECTOR_BYTES,
+    Pointer,
+    count_ones,
+    move_bytes,
+    on_stack,
+    start_of,
+    store_bytes,
+)
 from tensorwire.formats.json.kernels.tokens import (
     CLOSE_LIST,
     CLOSE_OBJECT,
@@ -24,16 +34,6 @@ from tensorwire.formats.json.kernels.tokens import (
     skip_numbers,
     skip_scalar,
     skip_space,
-)
-from tensorwire.kernels.jit.compiler import helper, kernel, reads, writes
-from tensorwire.kernels.jit.simd import (
-    VECTOR_BYTES,
-    Pointer,
-    count_ones,
-    move_bytes,
-    on_stack,
-    start_of,
-    store_bytes,
 )
 
 # A record's fields, which `RANK` dimensions follow. In a ragged list's record those are the index

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tensorwire.cpu.numba.compiler import inlined
+from tensorwire.cpu.numba.simd import high_product, shift_down, start_of
 from tensorwire.formats.json.kernels.rounding import ratio_of_powers
-from tensorwire.kernels.jit.compiler import inlined
-from tensorwire.kernels.jit.simd import high_product, shift_down, start_of
 
 _LOWEST_POWER, _HIGHEST_POWER = -292, 324
 

@@ -3,8 +3,8 @@ error it returns the error's position, inverted with `~`."""
 
 import numpy as np
 
-from tensorwire.kernels.jit.compiler import helper, inlined
-from tensorwire.kernels.jit.simd import (
+from tensorwire.cpu.numba.compiler import helper, inlined
+from tensorwire.cpu.numba.simd import (
     VECTOR_BYTES,
     Pointer,
     leading_zeros,

@@ -3,6 +3,19 @@
 from numba import int64, uint8
 
 from tensorwire.core.arrays import Array
+from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import (
+    Pointer,
+    high_product,
+    leading_zeros,
+    load_bytes,
+    move_bytes,
+    on_stack,
+    shift_down,
+    start_of,
+    store_bytes,
+    trailing_zeros,
+)
 from tensorwire.formats.json.kernels.numbers import BOOL, FLOAT, SIGNED
 from tensorwire.formats.json.kernels.rounding import POWERS_OF_TEN
 from tensorwire.formats.json.kernels.shortest import shortest
@@ -20,19 +33,6 @@ from tensorwire.formats.json.kernels.tokens import (
     TRUE,
     ZERO,
     word_at,
-)
-from tensorwire.kernels.jit.compiler import inlined, kernel, reads, writes
-from tensorwire.kernels.jit.simd import (
-    Pointer,
-    high_product,
-    leading_zeros,
-    load_bytes,
-    move_bytes,
-    on_stack,
-    shift_down,
-    start_of,
-    store_bytes,
-    trailing_zeros,
 )
 
 # An element and its comma, apart from brackets; and how far a write may reach past its text.

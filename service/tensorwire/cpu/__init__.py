@@ -1,0 +1,1 @@
+"""How ops run on the CPU: their lowerings, the code generator, threads and kernels."""

@@ -1,0 +1,185 @@
+"""Discrete Fourier transforms, an axis at a time, with threads sharing the lines.
+
+pocketfft does all but the commonest: whole rows whose length is a small power of two.
+"""
+
+import itertools
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined]
+
+from tensorwire.core.arrays import Array, as_pairs
+from tensorwire.core.casts import first_true
+from tensorwire.core.dtypes import DType, complex_dtype, is_complex, real_dtype
+from tensorwire.core.job import Job, tile_cuts
+from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.shapes import Box, Shape
+from tensorwire.cpu.kernels.fourier import lanes
+
+Norm = Literal["backward", "ortho", "forward"]
+Function = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
+
+FROM_REAL = ("rfft", "ihfft")
+TO_REAL = ("irfft", "hfft")
+_INVERSES = ("ifft", "irfft", "ihfft")
+_TASK_ELEMENTS = 1 << 17
+
+
+class Pass(NamedTuple):
+    """One of NumPy's transforms along one axis. `length` is its `n`."""
+
+    function: Function
+    axis: int
+    length: int
+
+    @property
+    def terms_read(self) -> int:
+        return self.length // 2 + 1 if self.function in TO_REAL else self.length
+
+    def result_shape(self, shape: Shape) -> Shape:
+        written = self.length // 2 + 1 if self.function in FROM_REAL else self.length
+        return (*shape[: self.axis], written, *shape[self.axis + 1 :])
+
+    @property
+    def is_smooth(self) -> bool:
+        """Otherwise pocketfft may turn it into a convolution of over twice the length."""
+        return math.gcd(self.length, 2310**64) == self.length
+
+    @property
+    def line_work(self) -> float:
+        return self.length * (math.log2(self.length) + 4) * (12 if self.is_smooth else 60)
+
+
+def _fill_with_pocketfft(step: Pass, scale: float, out: Array, lines: Array) -> None:
+    """`np.fft` would pass a scale of 1 as an integer, and so get the slower loops of float64."""
+    dtype = complex_dtype(out.dtype)
+    lines = lines.astype(real_dtype(dtype) if step.function in FROM_REAL else dtype, copy=False)
+    if step.function in FROM_REAL:
+        name = "rfft_n_odd" if step.length % 2 else "rfft_n_even"
+    else:
+        name = "irfft" if step.function in TO_REAL else step.function
+    if step.function == "hfft":
+        lines = lines.conj()
+    axes = [(step.axis,), (), (step.axis,)]
+    getattr(pocketfft, name)(lines, real_dtype(dtype).type(scale), axes=axes, out=out)
+    if step.function == "ihfft":
+        np.conjugate(out, out=out)
+
+
+def _fill_lines(step: Pass, norm: Norm, out: Array, lines: Array) -> bool:
+    """False means that every result is finite."""
+    divides = norm == ("backward" if step.function in _INVERSES else "forward")
+    scale = step.length ** (-0.5 if norm == "ortho" else -1 if divides else 0)
+    is_rows = step.axis == lines.ndim - 1 and lines.shape[-1] == step.length
+    if not (is_rows and lanes.takes(step.function, step.length)):
+        _fill_with_pocketfft(step, scale, out, lines)
+        return True
+    dtype = complex_dtype(out.dtype)
+    lines = np.ascontiguousarray(lines, real_dtype(dtype) if step.function == "rfft" else dtype)
+    return lanes.transform(step.function, scale, out, lines)
+
+
+def _line_boxes(shape: Shape, step: Pass) -> list[Box]:
+    others = (*shape[: step.axis], 1, *shape[step.axis + 1 :])
+    cuts = tile_cuts(others, max(1, _TASK_ELEMENTS // step.length))
+    cuts[step.axis] = [slice(None)]
+    return list(itertools.product(*cuts))
+
+
+class Transform(NamedTuple):
+    """Passes over distinct axes, the first from reals or the last to reals if any is."""
+
+    passes: tuple[Pass, ...]
+    norm: Norm
+
+    def result_shape(self, shape: Shape) -> Shape:
+        for step in self.passes:
+            shape = step.result_shape(shape)
+        return shape
+
+    def scratch_bytes(self, shape: Shape, dtype: DType) -> int:
+        """No pass gives more than the complex array that the last one reads or writes."""
+        last = self.passes[-1]
+        shape = self.result_shape(shape)
+        elements = math.prod(shape) // shape[last.axis] * min(shape[last.axis], last.terms_read)
+        return min(2, len(self.passes) - 1) * elements * complex_dtype(dtype).itemsize
+
+    def task_bytes(self, shape: Shape) -> int:
+        """For converted lines, their result, and pocketfft's tables and buffers."""
+        longest = max(step.length * (6 if step.is_smooth else 16) for step in self.passes)
+        elements = min(2 * math.prod(self.result_shape(shape)), _TASK_ELEMENTS)
+        return 16 * (longest + 4 * elements + min(4 * longest, 16 * _TASK_ELEMENTS))
+
+    def line_counts(self, shape: Shape) -> list[int]:
+        shape = self.result_shape(shape)
+        return [math.prod(shape) // shape[step.axis] for step in self.passes]
+
+    def fill(self, job: Job, out: Array, x: Array) -> None:
+        read: list[Any] = [slice(None)] * x.ndim
+        for step in self.passes:
+            read[step.axis] = slice(step.terms_read)
+        x = x[tuple(read)]
+        if not x.size:
+            out[...] = 0
+        elif not self._run(job, out, x):
+            self._redo_scaled(job, out, x)
+
+    def _run(self, job: Job, out: Array, x: Array, scale: float = 1) -> bool:
+        """Transform `x * scale`. Returns whether the result is finite."""
+        dtype, source, finite = complex_dtype(out.dtype), x, True
+
+        def task(number: int) -> None:
+            nonlocal finite
+            lines = source[boxes[number]]
+            if scale != 1 and source is x:
+                lines = lines * real_dtype(dtype).type(scale)
+            part = target[boxes[number]]
+            doubtful = _fill_lines(step, self.norm, part, lines)
+            if doubtful and step is self.passes[-1] and not np.isfinite(as_pairs(part)).all():
+                finite = False
+
+        for step in self.passes:
+            shape = step.result_shape(source.shape)
+            if step is self.passes[-1] or (shape, dtype) == (out.shape, out.dtype):
+                target = out
+            else:
+                target = (
+                    source if source is not x and shape == source.shape else job.empty(shape, dtype)
+                )
+            boxes = _line_boxes(shape, step)
+            job.split(len(boxes), task)
+            source = target
+        return finite
+
+    def _redo_scaled(self, job: Job, out: Array, x: Array) -> None:
+        """Tell a result that does not fit from a sum that overflowed on the way, or from NaN."""
+        dtype = out.dtype if is_complex(out.dtype) else real_dtype(complex_dtype(out.dtype))
+        # No intermediate is more than about the square of the length times the largest input.
+        scale = 2.0 ** -(2 * math.prod(step.length for step in self.passes).bit_length() + 4)
+        if dtype == out.dtype and _largest_finite(job, x) < float(np.finfo(dtype).max) * scale:
+            return
+        job.reserve(out.size * dtype.itemsize)
+        scaled = job.empty(out.shape, dtype)
+        self._run(job, scaled, x, scale)
+
+        def task(box: Box) -> None:
+            lost, parts = ~np.isfinite(out[box]), as_pairs(scaled[box])
+            has_finite_input = np.isfinite(scaled[box])
+            parts /= scale
+            np.copyto(out[box], scaled[box], where=lost, casting="unsafe")
+            refuse_overflow(first_true(has_finite_input & ~np.isfinite(out[box])), out, box)
+
+        job.split_tiles(out.shape, task)
+
+
+def _largest_finite(job: Job, x: Array) -> float:
+    found: list[float] = []
+
+    def task(box: Box) -> None:
+        sizes = np.abs(as_pairs(x[box]))
+        found.append(float(sizes.max(where=np.isfinite(sizes), initial=0)))
+
+    job.split_tiles(x.shape, task)
+    return max(found)

@@ -1,0 +1,139 @@
+"""Shares a batch of matrices among threads, and guards what goes into and comes out of LAPACK."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign, first_true
+from tensorwire.core.dtypes import (
+    DTYPE_NAMES,
+    FLOAT32,
+    FLOAT64,
+    DType,
+    is_complex,
+    is_float,
+)
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape, unravel
+from tensorwire.cpu.kernels.exponents import times_power_of_two
+from tensorwire.errors import TensorwireError
+
+# Entries whose sizes are this close count as equally large when a vector's sign is chosen.
+SIGN_TIE = 1e-4
+
+
+class Cost(NamedTuple):
+    """Of one matrix. Work is counted in float32 multiply-adds at full speed."""
+
+    nbytes: int
+    work: float
+    # The part of the work that is one call to LAPACK, which can be neither shared nor stopped.
+    serial_work: float = 0
+    # What each further thread takes while it helps with this matrix.
+    helper_bytes: int = 0
+
+
+class MatrixError(Exception):
+    """A matrix of a task has no answer. `problem` goes on from the matrix's name."""
+
+    def __init__(self, member: int, code: str, problem: str, field: str | None = None) -> None:
+        self.member, self.code, self.problem, self.field = member, code, problem, field
+
+
+def working_dtype(dtype: DType) -> DType:
+    if is_float(dtype) and dtype.itemsize <= 4:
+        return FLOAT32
+    return dtype if is_complex(dtype) else FLOAT64
+
+
+def slowness(dtype: DType) -> int:
+    """The time of a multiply-add, against one in float32."""
+    return dtype.itemsize // (2 if is_complex(dtype) else 4)
+
+
+def adjoint(matrices: Array) -> Array:
+    return matrices.conj().mT if is_complex(matrices.dtype) else matrices.mT
+
+
+def split_batch(
+    job: Job, step: int, task: Callable[..., None], batch: Shape, field: str, *arrays: Array
+) -> None:
+    """Run `task(job, *stacks)` on `step` members at a time of arrays whose first axes are `batch`.
+
+    `field` is the input that an error names, unless it has its own.
+    """
+    count = math.prod(batch)
+
+    def members(array: Array, start: int, stop: int) -> Array:
+        if array.flags.c_contiguous or len(batch) < 2:
+            return array.reshape(count, *array.shape[len(batch) :])[start:stop]
+        return array[np.unravel_index(np.arange(start, stop), batch)]
+
+    def run(start: int, stop: int) -> None:
+        try:
+            task(job, *(members(array, start, stop) for array in arrays))
+        except MatrixError as error:
+            index, name = unravel(start + error.member, batch), error.field or field
+            detail = f"{name}{index or ''} {error.problem}."
+            raise TensorwireError(error.code, detail, f"/{name}", {"index": index}) from None
+
+    job.split_range(count, step, run)
+
+
+def refuse_non_finite(stack: Array, field: str | None = None) -> None:
+    if (bad := first_true(~np.isfinite(stack))) is not None:
+        problem = "holds NaN or infinity; remove them"
+        raise MatrixError(bad // stack[0].size, "NON_FINITE_INPUT", problem, field)
+
+
+def largest_parts(values: Array, axes: tuple[int, ...] = (1, 2), field: str | None = None) -> Array:
+    """The largest real or imaginary part in size, along `axes` of a stack that must be finite."""
+    parts = (values.real, values.imag) if is_complex(values.dtype) else (values,)
+    ends = [end for part in parts for end in (part.max, part.min)]
+    largest = np.abs([end(axes, keepdims=True, initial=0) for end in ends]).max(axis=0)
+    refuse_non_finite(largest, field)
+    return np.asarray(largest)
+
+
+def in_safe_range(matrices: Array, dtype: DType) -> tuple[Array, Array]:
+    """A finite stack in `dtype`, in which no norm overflows and no large entry is subnormal.
+
+    Also returns the powers of two, `[count, 1, 1]`, that bring each matrix back to its size.
+    """
+    matrices, widest = matrices.astype(dtype, copy=False), np.finfo(dtype).maxexp
+    exponents = np.frexp(largest_parts(matrices))[1]
+    powers = exponents - exponents.clip(-widest // 2, widest - 24)
+    return times_power_of_two(matrices, -powers) if powers.any() else matrices, powers
+
+
+def deliver(out: Array, values: Array, what: str) -> None:
+    """Round into a result that might not fit."""
+    assign(out, values)
+    refuse_overflowed(out, what)
+
+
+def refuse_overflowed(out: Array, what: str) -> None:
+    if (bad := first_true(~np.isfinite(out))) is not None:
+        problem = f"has {what} that does not fit {DTYPE_NAMES[out.dtype]}; use a wider dtype"
+        raise MatrixError(bad // out[0].size, "NUMERIC_OVERFLOW", problem)
+
+
+def fix_signs(vectors: Array, partners: Array | None = None) -> None:
+    """Make the first of each column's largest entries real and positive, in place.
+
+    The rows of `partners` turn the other way, which keeps the product of the two.
+    """
+    if not vectors.size:
+        return
+    sizes = np.abs(vectors)
+    leading = (sizes >= sizes.max(axis=1, keepdims=True) * (1 - SIGN_TIE)).argmax(1, keepdims=True)
+    leading_sizes = np.take_along_axis(sizes, leading, 1)
+    phases = np.take_along_axis(vectors, leading, 1) / leading_sizes
+    vectors *= phases.conj()
+    np.put_along_axis(vectors, leading, leading_sizes, 1)
+    if partners is not None:
+        shared = min(vectors.shape[2], partners.shape[1])
+        partners[:, :shared] *= phases.mT[:, :shared]

@@ -1,0 +1,136 @@
+"""Products in floating point, as IEEE 754 has them: an overflow is an infinity.
+
+The shape alone chooses the method and the order of summation, so neither the thread count nor the
+factors' layout or dtype changes a bit. No sum is over about 1,000 terms long, which bounds the
+error by 6e-5 (float32) or 2e-13 (float64) of the sum of the terms' sizes.
+"""
+
+import enum
+import functools
+import math
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
+from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg.products import tiles, vectors
+from tensorwire.cpu.kernels.linalg.products.blocks import (
+    Sizes,
+    add_spans,
+    even_step,
+    pending_sums,
+    sizes_of,
+    split_blocks,
+    with_members,
+)
+from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_read_as
+
+# A task takes some tenths of a millisecond, and what it converts stays in the cache.
+_TASK_WORK = 2**24
+_TASK_ELEMENTS = 2**20
+_LEAST_VECTOR_DEPTH = 16
+
+
+class Method(enum.Enum):
+    TILES = enum.auto()
+    VECTORS = enum.auto()
+
+
+def tile_block(whole: Sizes) -> Sizes:
+    _, rows, depth, columns = whole
+    # A small product is still shared, down to tasks that take as long as waking a thread.
+    work = min(_TASK_WORK, max(math.prod(whole) // 2, _TASK_WORK // 4))
+    # A large one has enough longer tasks.
+    work = min(4 * _TASK_WORK, max(math.prod(whole) // 16, work))
+    # Each block packs its part of `right`, which this many rows repay.
+    least_height, least_span = min(rows, 256), min(depth, 4 * tiles.RUN)
+    widest = min(work // (least_height * least_span), _TASK_ELEMENTS // (least_height + least_span))
+    width = even_step(columns, max(widest, 128), 32)
+    longest = min(work // (least_height * width), _TASK_ELEMENTS // (least_height + width))
+    span = even_step(depth, min(max(longest, 4 * tiles.RUN), 256 * tiles.RUN), tiles.RUN)
+    tallest = min(work // (span * width), _TASK_ELEMENTS // (span + width))
+    height = even_step(rows, max(tallest, least_height), 24)
+    return with_members(whole, Sizes(1, height, span, width), _TASK_ELEMENTS, work)
+
+
+def _vector_block(whole: Sizes) -> Sizes:
+    outputs = max(whole.rows, whole.columns)
+    longest = max(vectors.RUN, _TASK_ELEMENTS // (outputs + 1))
+    span = even_step(whole.depth, longest, vectors.RUN)
+    step = even_step(outputs, 2 * _TASK_ELEMENTS // span, 16)
+    block = Sizes(1, min(step, whole.rows), span, min(step, whole.columns))
+    return with_members(whole, block, 2 * _TASK_ELEMENTS, _TASK_WORK)
+
+
+class FloatProduct:
+    """The plan for products of some sizes, none 0, in float32, float64 or a complex dtype.
+
+    If only a `part` is computed at a time, the blocks suit that. The order of summation does not.
+    """
+
+    def __init__(self, whole: Sizes, dtype: DType, part: Sizes | None = None) -> None:
+        self.dtype = dtype
+        self._whole = whole
+        has_vector = 1 in (whole.rows, whole.columns)
+        if has_vector and whole.depth >= _LEAST_VECTOR_DEPTH and dtype.kind == "f":
+            self.method, self.block = Method.VECTORS, _vector_block(whole)
+        else:
+            self.method, self.block = Method.TILES, tile_block(whole)
+            if part:
+                self.block = tile_block(part)._replace(depth=self.block.depth)
+        is_one_span = whole.members == 1 and whole.depth <= self.block.depth
+        self._is_one_errand = self.method is Method.VECTORS and is_one_span and not part
+
+    @property
+    def task_bytes(self) -> int:
+        """For factors that are gathered, converted and packed, and for partial results."""
+        results = (1 + pending_sums(self._whole, self.block)) * self.block.result_elements
+        return (3 * self.block.factor_elements + results) * self.dtype.itemsize + 2**14
+
+    def fill_at_once(self, job: Job, out: Array, left: Array, right: Array) -> bool:
+        """Whether it could do without blocks, and every result is finite."""
+        if not (self._is_one_errand and out.dtype == left.dtype == right.dtype == self.dtype):
+            return False
+        if out.ndim != 2 or out.size < vectors.FEWEST_SHARED_ROWS:
+            return False
+        if self._whole.columns > 1:
+            return vectors.multiply_shared(job, out, right.T[None], left)
+        return vectors.multiply_shared(job, out.T, left[None], right.T)
+
+    def fill_block(self, job: Job, out: Array, left: Array, right: Array) -> bool:
+        """False means that every result is finite."""
+        return add_spans(job, self.block.depth, self._fill_span, out, left, right)
+
+    def _fill_span(self, out: Array, left: Array, right: Array) -> bool:
+        if self.method is Method.VECTORS:
+            if self._whole.columns > 1:
+                out, left, right = out.mT, right.mT, left.mT
+            matrices = left if is_read_as(left.dtype, self.dtype) else converted(left, self.dtype)
+            return vectors.multiply(out[..., 0], matrices, converted(right.mT, self.dtype)[:, 0])
+        return tiles.multiply(out, converted(left, self.dtype), converted(right, self.dtype))
+
+
+float_product = functools.lru_cache(256)(FloatProduct)
+
+
+def multiply(job: Job, left: Array, right: Array) -> Array:
+    """`left @ right` on the job's threads, for matrices or stacks of one batch shape.
+
+    The result has `left`'s dtype, which is float32, float64 or complex.
+    """
+    out = np.empty((*left.shape[:-1], right.shape[-1]), left.dtype)
+    if not (out.size and left.size):
+        return np.zeros_like(out)
+    product = float_product(sizes_of(out, left), out.dtype)
+
+    def task(*stacks: Array) -> None:
+        product.fill_block(job, *stacks)
+
+    split_blocks(job, product.block, task, out, left, right)
+    return out
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """`multiply`, on the calling thread."""
+    return multiply(Job(), left, right)

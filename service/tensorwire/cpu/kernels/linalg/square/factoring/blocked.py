@@ -1,0 +1,186 @@
+"""LU and Cholesky factors of float or complex stacks, on LAPACK.
+
+A large matrix goes a block of columns at a time, so that threads share it and it can stop. The
+blocks are fixed by its size alone, so the bits do not depend on the thread count. LAPACK is
+column-major: it sees, and factors, the transpose T of each row-major matrix.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT64, real_dtype, wide_dtype
+from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg import blas
+from tensorwire.cpu.kernels.linalg.blas import Each
+from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import squared_inverse_norm
+from tensorwire.cpu.kernels.linalg.square.probe import probe_of_length
+from tensorwire.cpu.kernels.linalg.square.stacks import sums_of_squares
+
+_WIDTH = 128
+
+# BLAS's flags for a triangle: which one, how it is transposed, and whether its diagonal is ones.
+Triangle = tuple[bytes, bytes, bytes]
+
+
+def _blocks_of(n: int) -> list[slice]:
+    return [slice(start, min(n, start + _WIDTH)) for start in range(0, n, _WIDTH)]
+
+
+def _factor_by_blocks(
+    job: Job, n: int, factor: Callable[[slice], None], update: Callable[[slice, slice], None]
+) -> None:
+    """`factor(block)` each block, and `update(block, later)` every later one with it."""
+    blocks = _blocks_of(n)
+
+    def task(done: int, index: int) -> None:
+        later = blocks[done + 1 + index]
+        update(blocks[done], later)
+        # The next block is factored while the other threads finish this step.
+        if index == 0:
+            factor(later)
+
+    factor(blocks[0])
+    for done in range(len(blocks) - 1):
+        job.split(len(blocks) - done - 1, functools.partial(task, done))
+
+
+def _solve_triangle(side: bytes, triangle: Triangle, packed: Array, targets: Array) -> None:
+    """In place, on column-major stacks."""
+    sizes = targets.shape[1:]
+    blas.call("trsm", packed.dtype, side, *triangle, *sizes, 1.0, Each(packed), Each(targets))
+
+
+def _solve_vectors(packed: Array, vectors: Array, *triangles: Triangle) -> None:
+    for triangle in triangles:
+        blas.call("trsv", packed.dtype, *triangle, packed.shape[1], Each(packed), Each(vectors), 1)
+
+
+def _estimate_inverse_norms(
+    packed: Array, forward: tuple[Triangle, ...], adjoint: tuple[Triangle, ...]
+) -> Array:
+    count, n, _ = packed.shape
+    images, squares = np.tile(probe_of_length(n).astype(packed.dtype), (count, 1)), []
+    for triangles in (forward, adjoint, forward):
+        _solve_vectors(packed, images, *triangles)
+        squares.append(sums_of_squares(images[:, None].astype(wide_dtype(packed.dtype))))
+    return np.asarray(np.sqrt(squared_inverse_norm(*squares)))
+
+
+def _swap_rows(columns: Array, swaps: Array, start: int, stop: int) -> None:
+    width = columns.shape[2]
+    blas.call("laswp", columns.dtype, width, Each(columns), start + 1, stop, Each(swaps), 1)
+
+
+class LuFactors(NamedTuple):
+    """`T[order] = L @ U`."""
+
+    # L under the diagonal, and U from it on. Column-major.
+    packed: Array
+    order: Array
+    # The determinant of that reordering.
+    signs: Array
+    largest_entries: Array
+
+    def inverse_norms(self) -> Array:
+        forward = (b"L", b"N", b"U"), (b"U", b"N", b"N")
+        adjoint = (b"U", b"C", b"N"), (b"L", b"C", b"U")
+        return _estimate_inverse_norms(self.packed, forward, adjoint)
+
+    def solve(self, targets: Array) -> Array:
+        """With the row-major matrices. Overwrites `targets`, a contiguous row-major stack."""
+        if targets.shape[2] == 1:
+            _solve_vectors(self.packed, targets[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
+        else:
+            _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, targets.mT)
+            _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, targets.mT)
+        solutions = np.empty_like(targets)
+        solutions[np.arange(len(targets))[:, None], self.order] = targets
+        return solutions
+
+    def invert_lower(self, job: Job) -> Array:
+        return invert_lower(job, self.packed, unit_diagonal=True)
+
+
+def invert_lower(job: Job, packed: Array, unit_diagonal: bool = False) -> Array:
+    """The inverses of the lower triangles of a column-major stack."""
+    count, n, _ = packed.shape
+    inverses = np.tile(np.eye(n, dtype=packed.dtype), (count, 1, 1)).mT
+    triangle = b"L", b"N", b"U" if unit_diagonal else b"N"
+
+    def task(start: int, stop: int) -> None:
+        _solve_triangle(b"L", triangle, packed[:, start:, start:], inverses[:, start:, start:stop])
+
+    job.split_range(n, _WIDTH, task)
+    return inverses
+
+
+def factor_lu(job: Job, matrices: Array) -> LuFactors:
+    """With partial pivoting. Overwrites `matrices`."""
+    count, n, _ = matrices.shape
+    packed, swaps, largest_in_blocks = matrices.mT, blas.integers(count, n), []
+
+    def factor(block: slice) -> None:
+        panel, chosen = packed[:, block.start :, block], swaps[:, block]
+        sizes = panel.shape[1:]
+        blas.call("getrf", packed.dtype, *sizes, Each(panel), Each(chosen), blas.integers(1))
+        chosen += block.start
+        upper = matrices[:, block, : block.stop].view(real_dtype(packed.dtype))
+        largest_in_blocks.append(np.maximum(upper.max(axis=(1, 2)), -upper.min(axis=(1, 2))))
+
+    def update(block: slice, later: slice) -> None:
+        columns, below = packed[:, :, later], slice(block.stop, n)
+        _swap_rows(columns, swaps, block.start, block.stop)
+        _solve_triangle(b"L", (b"L", b"N", b"U"), packed[:, block, block], columns[:, block])
+        blas.multiply(columns[:, below], packed[:, below, block], columns[:, block], -1, keep=1)
+
+    _factor_by_blocks(job, n, factor, update)
+    job.split_range(
+        _blocks_of(n)[-1].start,
+        _WIDTH,
+        lambda start, stop: _swap_rows(packed[:, :, start:stop], swaps, stop, n),
+    )
+    order = np.tile(np.arange(n, dtype=FLOAT64), (count, 1))
+    _swap_rows(order[:, :, None], swaps, 0, n)
+    odd = (swaps != np.arange(1, n + 1)).sum(axis=1) % 2
+    largest = np.maximum(np.max(largest_in_blocks, axis=0), 1)
+    return LuFactors(packed, order.astype(np.intp), 1 - 2 * odd, largest)
+
+
+class CholeskyFactors(NamedTuple):
+    """`T = L @ Lᴴ`."""
+
+    # L up to the diagonal, and nothing of use above it. Column-major.
+    packed: Array
+    # Where every pivot was positive.
+    completed: Array
+
+    def inverse_norms(self) -> Array:
+        both = (b"L", b"N", b"N"), (b"L", b"C", b"N")
+        return _estimate_inverse_norms(self.packed, both, both)
+
+
+def factor_cholesky(job: Job, matrices: Array) -> CholeskyFactors:
+    """Overwrites `matrices`, and reads only their upper triangles."""
+    count, n, _ = matrices.shape
+    packed, failures = matrices.mT, blas.integers(count, len(_blocks_of(n)))
+
+    def factor(block: slice) -> None:
+        corner, failure = packed[:, block, block], failures[:, block.start // _WIDTH]
+        blas.call("potrf", packed.dtype, b"L", corner.shape[1], Each(corner), Each(failure))
+        if block.stop < n:
+            _solve_triangle(b"R", (b"L", b"C", b"N"), corner, packed[:, block.stop :, block])
+
+    def update(block: slice, later: slice) -> None:
+        below = packed[:, later.start :]
+        blas.multiply(
+            below[..., later], below[..., block], packed[:, later, block].mT.conj(), -1, 1
+        )
+
+    _factor_by_blocks(job, n, factor, update)
+    # OpenBLAS does not stop at a NaN.
+    finite = np.isfinite(packed.diagonal(axis1=1, axis2=2)).all(axis=1)
+    return CholeskyFactors(packed, np.asarray(finite & ~failures.any(axis=1)))

@@ -1,0 +1,70 @@
+"""Solves by LU factors on LAPACK: for large matrices, or for very many right-hand sides."""
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign
+from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
+    ERROR_LIMIT,
+    SMALLEST_SOLUTION,
+    clearly_regular,
+    rounding_error,
+)
+from tensorwire.cpu.kernels.linalg.square.factoring.blocked import factor_lu
+from tensorwire.cpu.kernels.linalg.square.factoring.scaling import equilibrate
+from tensorwire.cpu.kernels.linalg.square.refining.residuals import precise_residuals
+from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
+
+# Each gains two digits or more, or the matrix would not be clearly regular.
+_MOST_REFINEMENTS = 3
+# So few right-hand sides cost little to refine beside the factoring, even if they need not be.
+_ALWAYS_REFINED = 8
+_BLOCK_ELEMENTS = 1 << 15
+_LEAST_COLUMNS = 128
+
+
+def columns_per_task(n: int) -> int:
+    return max(_LEAST_COLUMNS, _BLOCK_ELEMENTS // n)
+
+
+def _largest(columns: Array) -> Array:
+    return np.asarray(np.abs(columns).max(axis=1, keepdims=True))
+
+
+def solve_by_blocks(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
+    """Fill `out`. Returns which matrices have an answer that may not be accurate."""
+    _, n, columns = out.shape
+    scaled = equilibrate(job, matrices)
+    packed = job.empty(matrices.shape, scaled.matrices.dtype)
+    job.copy(packed, scaled.matrices)
+    factors = factor_lu(job, packed)
+    inverse_norms = factors.inverse_norms()
+    errors = rounding_error(inverse_norms, factors.largest_entries, n)
+    unscaled_errors = (errors * scaled.largest_column_scales())[:, None, None]
+    regular = clearly_regular(inverse_norms, scaled.norms, errors, epsilon)
+    unsure = ~regular
+
+    def solve_columns(start: int, stop: int) -> None:
+        given = targets[..., start:stop]
+        sides = np.multiply(given, scaled.row_scales, order="C")
+        solutions = factors.solve(sides.copy())
+        sizes = last_steps = _largest(solutions)
+        wanted = epsilon == EPSILON and columns <= _ALWAYS_REFINED
+        for refinements in range(_MOST_REFINEMENTS + 1):
+            answers = solutions * scaled.column_scales
+            accurate = last_steps * unscaled_errors <= _largest(answers) * ERROR_LIMIT
+            chosen = (~accurate | (wanted and not refinements)) & regular[:, None, None]
+            if refinements == _MOST_REFINEMENTS or not chosen.any():
+                break
+            steps = factors.solve(precise_residuals(job, sides, scaled.matrices, solutions))
+            np.add(solutions, steps, out=solutions, where=chosen)
+            last_steps = np.where(chosen, _largest(steps) + sizes * EPSILON, last_steps)
+        if (tiny := sizes < SMALLEST_SOLUTION).any():
+            accurate &= ~(tiny & given.any(axis=1, keepdims=True))
+        unsure[~(accurate.all(axis=(1, 2)) & np.isfinite(answers).all(axis=(1, 2)))] = True
+        assign(out[..., start:stop], answers)
+
+    if regular.any():
+        job.split_range(columns, columns_per_task(n), solve_columns)
+    return np.asarray(unsure)

@@ -1,0 +1,198 @@
+"""Small matrices, one to a SIMD lane. Each lane picks its own pivots; masks swap its rows."""
+
+import math
+
+from numba import boolean, float32, float64
+
+from tensorwire.core.arrays import Array
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
+    ENTRY_SLACK,
+    EVEN_SCALES,
+    PIVOT_SLACK,
+    PROBE_SLACK,
+    USUAL_PIVOT,
+    limits_for,
+)
+from tensorwire.cpu.kernels.linalg.square.lanes import (
+    find_scales,
+    load_group,
+    mark_lanes,
+    store_group,
+    swap_in_pivot,
+)
+from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import (
+    VECTOR_BYTES,
+    Pointer,
+    Vector,
+    as_vectors,
+    lane_count,
+    larger,
+    mask_bits,
+    move_bytes,
+    multiply_add,
+    on_stack,
+    select,
+    splat,
+    start_of,
+    store_first,
+    swap_lanes,
+    unit_scale,
+)
+
+LARGEST = 16
+_MOST_LANES = 16
+_MATRIX_ROOM = (LARGEST * LARGEST + 1) * _MOST_LANES
+_VECTOR_ROOM = 4 * LARGEST * _MOST_LANES
+
+
+@inlined
+def _spread_of(row_scales: Pointer, column_scales: Pointer, n: int) -> tuple[Vector, Vector]:
+    """The widest ratio of scales, and the largest scale of a row."""
+    largest_row_scale, spread = row_scales[0], splat(1, row_scales[0])
+    for i in range(1, n):
+        largest_row_scale = larger(row_scales[i], largest_row_scale)
+    for i in range(n):
+        spread = larger(larger(column_scales[i], largest_row_scale / row_scales[i]), spread)
+    return spread, largest_row_scale
+
+
+@inlined
+def _scale(
+    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, probe: Pointer, image: Pointer
+) -> Vector:
+    """Turn the matrix into B, and put B·probe in `image`. Returns ‖B‖."""
+    norm = zero = splat(0, a[0])
+    for i in range(n):
+        total, product = zero, zero
+        for j in range(n):
+            value = a[i * n + j] * row_scales[i] * column_scales[j]
+            a[i * n + j] = value
+            total = total + abs(value)
+            product = multiply_add(value, probe[j], product)
+        norm, image[i] = larger(total, norm), product
+    return norm
+
+
+@inlined
+def _eliminate(a: Pointer, n: int, pivot_rows: Pointer) -> Vector:
+    """Turn B into Y, with its columns still to be put in order. Returns the largest pivot."""
+    zero, one, largest_pivot = splat(0, a[0]), splat(1, a[0]), splat(USUAL_PIVOT, a[0])
+    for k in range(n):
+        pivot_rows[k] = swap_in_pivot(a, n, k)
+        pivot_row = a + k * n
+        largest_pivot, reciprocal = larger(abs(pivot_row[k]), largest_pivot), one / pivot_row[k]
+        pivot_row[k] = one
+        for j in range(n):
+            pivot_row[j] = pivot_row[j] * reciprocal
+        for i in range(n):
+            if i != k:
+                row = a + i * n
+                factor = zero - row[k]
+                row[k] = zero
+                for j in range(n):
+                    row[j] = multiply_add(pivot_row[j], factor, row[j])
+    return largest_pivot
+
+
+@inlined
+def _order_columns(a: Pointer, n: int, pivot_rows: Pointer) -> None:
+    """Each swap of B's rows swapped the same columns of Y. Undo those, last first."""
+    for k in range(n - 2, -1, -1):
+        if mask_bits(pivot_rows[k] != k):
+            for j in range(k + 1, n):
+                swap = pivot_rows[k] == j
+                for i in range(n):
+                    swap_lanes(swap, a + (i * n + j), a + (i * n + k))
+
+
+@helper
+def _misses_identity(inverse: Pointer, matrix: Pointer, n: int, slack: float) -> Vector:
+    """The lanes in which an entry of the product is off by more than `slack` times its terms."""
+    zero = splat(0, inverse[0])
+    excess = zero
+    for i in range(n):
+        for j in range(n):
+            residual, terms = zero - (i == j), zero
+            for k in range(n):
+                term = inverse[i * n + k] * matrix[k * n + j]
+                residual, terms = residual + term, terms + abs(term)
+            excess = larger(abs(residual) - terms * slack, excess)
+    return excess > 0
+
+
+@inlined
+def _unscale(
+    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, probe: Pointer, image: Pointer
+) -> tuple[Vector, Vector, Vector]:
+    """Turn Y into the inverse.
+
+    Returns ‖Y‖, magnified if undoing the scales does so to its error; the inverse's largest entry;
+    and by how much Y missed the probe.
+    """
+    norm = weighted_norm = largest = largest_before_columns = miss = zero = splat(0, a[0])
+    for i in range(n):
+        total, product, largest_in_row = zero, zero, zero
+        for j in range(n):
+            value = a[i * n + j]
+            total = total + abs(value)
+            product = multiply_add(value, image[j], product)
+            a[i * n + j] = value = value * column_scales[i] * row_scales[j]
+            largest_in_row = larger(abs(value), largest_in_row)
+        miss = miss + abs(product - probe[i])
+        norm, weighted_norm = larger(total, norm), larger(total * column_scales[i], weighted_norm)
+        largest = larger(largest_in_row, largest)
+        before_columns = largest_in_row * unit_scale(column_scales[i])
+        largest_before_columns = larger(before_columns, largest_before_columns)
+    return larger(weighted_norm * (largest_before_columns / largest), norm), largest, miss
+
+
+@kernel(
+    *[
+        (reads(t, 3), writes(t, 3), reads(t), writes(t), writes(boolean), float64)
+        for t in (float32, float64)
+    ]
+)
+def invert_in_lanes(
+    matrices: Array, out: Array, probe: Array, errors: Array, unchecked: Array, leeway: float
+) -> bool:
+    """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted."""
+    count, n, _ = matrices.shape
+    size, lanes, limits = n * n, lane_count(out), limits_for(out)
+    spare, group = on_stack(out, _MATRIX_ROOM), on_stack(out, _MATRIX_ROOM)
+    a, scaled = as_vectors(group), as_vectors(on_stack(out, _MATRIX_ROOM))
+    row_scales = as_vectors(on_stack(out, _VECTOR_ROOM))
+    column_scales, image, pivot_rows = row_scales + n, row_scales + 2 * n, row_scales + 3 * n
+    all_accepted = True
+
+    for first in range(0, count, lanes):
+        load_group(group, start_of(matrices) + first * size, count - first, size, spare)
+        find_scales(a, n, row_scales, column_scales)
+        spread, largest_row_scale = _spread_of(row_scales, column_scales, n)
+        norm = _scale(a, n, row_scales, column_scales, start_of(probe), image)
+        lopsided = spread > EVEN_SCALES * math.sqrt(leeway)
+        if mask_bits(lopsided):
+            move_bytes(scaled, a, size * VECTOR_BYTES)
+
+        largest_pivot = _eliminate(a, n, pivot_rows)
+        _order_columns(a, n, pivot_rows)
+
+        if mask_bits(lopsided):
+            slack = (ENTRY_SLACK + n) * limits.epsilon * leeway
+            failed = mask_bits(lopsided & _misses_identity(a, scaled, n, slack))
+            mark_lanes(unchecked, first, failed)
+            all_accepted &= failed == 0
+        inverse_norm, largest, miss = _unscale(
+            a, n, row_scales, column_scales, start_of(probe), image
+        )
+        store_group(start_of(out) + first * size, group, count - first, size, spare)
+
+        error = norm * inverse_norm * limits.epsilon
+        in_range = (largest_row_scale > 0) & (spread <= limits.spread) & (largest <= limits.entry)
+        believed = (largest_pivot <= PIVOT_SLACK + n) & (miss <= error * (PROBE_SLACK * n))
+        error = select(
+            in_range & believed, error * largest_pivot / USUAL_PIVOT, splat(math.inf, out)
+        )
+        store_first(start_of(errors) + first, count - first, error)
+        all_accepted &= mask_bits(error > limits.error) == 0
+    return all_accepted

@@ -1,0 +1,80 @@
+"""Chooses the method for a matrix's size."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
+from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan import blocked, lanes, rows
+from tensorwire.cpu.kernels.linalg.square.probe import PROBE
+from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_room
+
+_LARGEST_BY_ROWS = 320
+# Up to this size, the rows are too few to crowd a cache set.
+_LARGEST_UNPADDED = 64
+_PROBES = {dtype: PROBE.astype(dtype) for dtype in (FLOAT32, FLOAT64)}
+
+
+class Verdicts(NamedTuple):
+    """How each inverse fared by the rules in `acceptance`."""
+
+    # Its estimated error, relative to its largest entry. Infinite if the method broke down.
+    errors: Array
+    # Whether it is lopsided, and has not been shown to be right in every entry.
+    unchecked: Array
+    all_accepted: bool
+
+
+def scratch_bytes(n: int) -> int:
+    if n <= lanes.LARGEST:
+        return 0
+    return 8 * (n + 48) * (n + rows.EXTRA_ROWS + 2 * blocked.WIDTH)
+
+
+def _work_space(job: Job, n: int, dtype: DType) -> Array:
+    per_line = CACHE_LINE // dtype.itemsize
+    lines = (n + per_line - 1) // per_line
+    # An odd number of cache lines to a row keeps a column out of any one cache set.
+    if n > _LARGEST_UNPADDED and lines % 2 == 0:
+        lines += 1
+    pitch = lines * per_line
+    return aligned_room(job, (n + rows.EXTRA_ROWS) * pitch, dtype).reshape(-1, pitch)
+
+
+def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdicts:
+    """Fill `out`, a float32 or float64 stack.
+
+    `leeway` is how many times coarser than `out` the dtype is in which the answers will end.
+    """
+    count, n, _ = matrices.shape
+    probe, errors, unchecked = _PROBES[out.dtype], np.empty(count, out.dtype), np.zeros(count, bool)
+    if n <= lanes.LARGEST:
+        accepted = lanes.invert_in_lanes(matrices, out, probe, errors, unchecked, leeway)
+        return Verdicts(errors, unchecked, accepted)
+
+    work, order = _work_space(job, n, out.dtype), np.empty(n, np.int64)
+
+    def by_rows(part: slice, order: Array, phases: int, start: int = 0, stop: int = n) -> bool:
+        stacks = matrices[part], out[part], probe, errors[part], unchecked[part]
+        return rows.invert_by_rows(*stacks, leeway, work, order, phases, start, stop)
+
+    def in_blocks(index: int) -> bool:
+        run = functools.partial(by_rows, slice(index, index + 1))
+        return run(order, rows.SCALE) and run(
+            blocked.eliminate(job, work[:n, :n], run), rows.FINISH
+        )
+
+    if n <= _LARGEST_BY_ROWS:
+        return Verdicts(errors, unchecked, by_rows(slice(None), order, rows.EVERY_PHASE))
+    each_accepted = [in_blocks(index) for index in range(count)]
+    return Verdicts(errors, unchecked, all(each_accepted))
+
+
+def invert_unjudged(job: Job, matrices: Array) -> Array:
+    """float64 inverses, for a caller that checks them itself."""
+    inverses = np.empty(matrices.shape)
+    invert(job, matrices, inverses)
+    return inverses

@@ -1,0 +1,132 @@
+"""Helpers for stacks of matrices, `[count, rows, columns]`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
+from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg import blas
+
+EPSILON = float(np.finfo(FLOAT64).eps)
+CACHE_LINE = 64
+# Elements that NumPy passes over several times in one task, and so should stay in the cache.
+_STRIP_ELEMENTS = 1 << 16
+_PRODUCT_ROWS = 128
+
+
+def judging_dtype(dtype: DType) -> DType:
+    """The real dtype to whose precision a matrix is singular or not."""
+    single = dtype.char == "F" or (dtype.kind in "fV" and dtype.itemsize <= 4)
+    return FLOAT32 if single else FLOAT64
+
+
+def judging_epsilon(dtype: DType) -> float:
+    return 2.0**-23 if judging_dtype(dtype) == FLOAT32 else EPSILON
+
+
+def not_a_number(dtype: DType) -> Array:
+    """NaN, in both parts if there are two."""
+    return np.array(complex(np.nan, np.nan) if dtype.kind == "c" else np.nan, dtype)
+
+
+def aligned_room(job: Job, length: int, dtype: DType) -> Array:
+    """Work space that starts on a cache line."""
+    room = job.empty((length + CACHE_LINE // dtype.itemsize,), dtype)
+    skipped_bytes = -room.ctypes.data % CACHE_LINE
+    return room[skipped_bytes // dtype.itemsize :][:length]
+
+
+def strips_of(stack: Array) -> list[slice]:
+    """Runs of rows. They are fixed by the shape of one matrix, so sums over them are too."""
+    _, rows, columns = stack.shape
+    step = max(16, _STRIP_ELEMENTS // columns)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def map_strips(job: Job, stack: Array, task: Callable[[slice], Array]) -> Array:
+    """Run `task` on each strip, across the threads. Its results lie along a new first axis."""
+    strips = strips_of(stack)
+    results: dict[int, Array] = {}
+    job.split(len(strips), lambda index: results.setdefault(index, task(strips[index])))
+    return np.stack([results[index] for index in range(len(strips))])
+
+
+def multiply(job: Job, left: Array, right: Array) -> Array:
+    """Plain BLAS products. `products` would compile for each small shape, and repair overflows."""
+    out = np.empty((*left.shape[:2], right.shape[2]), left.dtype)
+    job.split_range(
+        left.shape[1],
+        _PRODUCT_ROWS,
+        lambda start, stop: blas.multiply(out[:, start:stop], left[:, start:stop], right),
+    )
+    return out
+
+
+def members(stack: Array, chosen: Array) -> Array:
+    """`stack[chosen]`, for a mask or ascending positions, but uncopied if that is all of it."""
+    positions = np.flatnonzero(chosen) if chosen.dtype.kind == "b" else chosen
+    return stack if len(positions) == len(stack) else stack.take(positions, axis=0)
+
+
+def identities(count: int, n: int) -> Array:
+    return np.broadcast_to(np.eye(n, dtype=bool), (count, n, n))
+
+
+def all_finite(stack: Array) -> Array:
+    return np.asarray(np.isfinite(stack).all(axis=(-2, -1)))
+
+
+def sizes_of(values: Array) -> Array:
+    """Absolute values. For a complex number, that of its larger part, which cannot overflow."""
+    if values.dtype.kind == "c":
+        return np.asarray(np.maximum(np.abs(values.real), np.abs(values.imag)))
+    return np.asarray(np.abs(values))
+
+
+def sums_of_squares(stack: Array) -> Array:
+    """Of each matrix of a float or complex stack whose rows are contiguous."""
+    parts = stack.view(real_dtype(stack.dtype))
+    return np.asarray(np.einsum("cij,cij->ci", parts, parts).sum(axis=1))
+
+
+def rounding_remainders(values: Array) -> Array | None:
+    """What 64-bit integers lose by becoming float64. None if nothing is lost."""
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return None
+    high, low = (values >> 32) * 2.0**32, values & 0xFFFFFFFF
+    remainders = high - values.astype(FLOAT64) + low
+    return np.asarray(remainders) if remainders.any() else None
+
+
+def real_matrices(matrices: Array) -> Array:
+    """Complex matrices as real ones of twice the size, which act on `real_columns` as they do."""
+    count, rows, columns = matrices.shape
+    blocks = np.empty((count, rows, 2, columns, 2), matrices.real.dtype)
+    blocks[:, :, 0, :, 0] = blocks[:, :, 1, :, 1] = matrices.real
+    blocks[:, :, 1, :, 0], blocks[:, :, 0, :, 1] = matrices.imag, -matrices.imag
+    return blocks.reshape(count, 2 * rows, 2 * columns)
+
+
+def real_columns(stack: Array) -> Array:
+    """Each complex row as two: its real part, then its imaginary part."""
+    count, rows, columns = stack.shape
+    return np.stack([stack.real, stack.imag], axis=2).reshape(count, 2 * rows, columns)
+
+
+def assign_complex(out: Array, columns: Array) -> None:
+    """The reverse of `real_columns`."""
+    out.real, out.imag = columns[:, ::2], columns[:, 1::2]
+
+
+def float64_room(job: Job, out: Array) -> Array:
+    """Where a float64 kernel writes what `out` is to hold: `out` itself, if it can."""
+    return out if out.dtype == FLOAT64 else job.empty(out.shape, FLOAT64)
+
+
+def as_float64(job: Job, stack: Array) -> Array:
+    wide = float64_room(job, stack)
+    if wide is not stack:
+        wide[...] = stack
+    return wide

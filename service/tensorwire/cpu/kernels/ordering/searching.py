@@ -1,0 +1,61 @@
+"""Looks elements up in a sorted list."""
+
+from typing import Literal
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import first_true
+from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.cpu.kernels.ordering.keys import native
+from tensorwire.errors import TensorwireError, quote
+
+
+def check_sorted(job: Job, values: Array, name: str, nan_last: bool = False) -> None:
+    """Refuse a list that falls anywhere, or that holds NaN where it may not."""
+
+    def task(start: int, stop: int) -> None:
+        these = native(values[start : stop + 1])
+        if not nan_last and (nan := first_true(these != these)) is not None:
+            detail = f"{name}[{start + nan}] is NaN, but {name} must be numbers in rising order."
+            raise TensorwireError("INVALID_TENSOR", detail, f"/{name}", {"index": [start + nan]})
+        in_order = (these[:-1] <= these[1:]) | (these[1:] != these[1:])
+        if (fall := first_true(~in_order)) is not None:
+            at = start + fall + 1
+            detail = (
+                f"{name} must be in rising order, but {name}[{at}] is {quote(these[fall + 1])}, "
+                f"after {quote(these[fall])}; sort it first."
+            )
+            raise TensorwireError("INVALID_TENSOR", detail, f"/{name}", {"index": [at]})
+
+    job.split_range(len(values), TILE_ELEMENTS, task)
+
+
+def check_haystack(job: Job, haystack: Array, _needles: Array) -> None:
+    check_sorted(job, haystack, "a", nan_last=True)
+
+
+def search(
+    side: Literal["left", "right"], job: Job, out: Array, haystack: Array, needles: Array
+) -> None:
+    check_haystack(job, haystack, needles)
+    haystack, needles, out = native(haystack), needles.reshape(-1), out.reshape(-1)
+
+    def task(start: int, stop: int) -> None:
+        out[start:stop] = haystack.searchsorted(native(needles[start:stop]), side)
+
+    job.split_range(out.size, TILE_ELEMENTS // 4, task)
+
+
+def mark_members(invert: bool, job: Job, out: Array, needles: Array, haystack: Array) -> None:
+    haystack, needles, out = native(haystack), needles.reshape(-1), out.reshape(-1)
+
+    def task(start: int, stop: int) -> None:
+        these = native(needles[start:stop])
+        nearest = haystack.take(haystack.searchsorted(these), mode="clip")
+        (np.not_equal if invert else np.equal)(nearest, these, out=out[start:stop])
+
+    if haystack.size:
+        job.split_range(out.size, TILE_ELEMENTS // 4, task)
+    else:
+        out[...] = invert

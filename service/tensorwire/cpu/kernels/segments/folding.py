@@ -1,0 +1,156 @@
+"""Folds rows into segments over several threads.
+
+Floats are added in an order that the shapes alone decide, so the thread count never shows.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT64, INT64, DType
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import unravel
+from tensorwire.cpu.kernels.segments import loops
+from tensorwire.cpu.kernels.streams import StreamedRows
+
+Rows: TypeAlias = Array | StreamedRows
+
+_FOLDS = {loops.SUM: np.add, loops.MIN: np.minimum, loops.MAX: np.maximum}
+_TASK_ELEMENTS = 1 << 20
+_CONVERTED_ELEMENTS = 1 << 16
+_TILE_COLUMNS = 1 << 10
+
+
+class Ids(NamedTuple):
+    values: Array
+    lowest: int
+    highest: int
+    sorted: bool
+    changes: Array
+
+
+class Terms(NamedTuple):
+    """How a block of elements becomes the numbers that are folded: `parts` columns for each."""
+
+    total_dtype: DType
+    convert: Callable[[Array], Array] | None = None
+    parts: int = 1
+
+
+def survey_bytes(rows: int, dtype: DType) -> int:
+    return rows // 8 + 8 + (0 if dtype.itemsize == 8 else 8 * rows)
+
+
+def survey(job: Job, ids: Array) -> Ids:
+    """Read the ids once. Unsigned ones past the range of int64 show as negative."""
+    narrow = ids.itemsize < 8
+    values = job.empty(ids.shape, INT64) if narrow else ids.view(INT64)
+    changes = job.empty((-(-ids.size // 64),), INT64)
+    found: list[tuple[int, int, bool]] = []
+
+    def task(start: int, stop: int) -> None:
+        if narrow:
+            # The loop looks one id back, which another task may not have widened yet.
+            values[max(start - 1, 0) : stop] = ids[max(start - 1, 0) : stop]
+        found.append(loops.survey(values, changes, start, stop))
+
+    job.split_range(ids.size, 1 << 17, task)
+    lows, highs, descents = zip(*found or [(0, -1, False)], strict=True)
+    return Ids(values, min(lows), max(highs), not any(descents), changes)
+
+
+def block_rows(width: int, converted: bool) -> int:
+    elements = _CONVERTED_ELEMENTS if converted else _TASK_ELEMENTS
+    return max(1, elements // (min(width, _TILE_COLUMNS) * 64)) * 64
+
+
+def _layers(rows: int, segments: int) -> int:
+    """Unsorted rows are shared among this many sets of totals, where those are cheap to add up."""
+    return 8 if rows >= max(256 * segments, 1 << 16) else 2 if rows >= 8 * segments else 1
+
+
+def scratch_bytes(rows: int, width: int, segments: int, parts: int) -> tuple[int, int]:
+    """What `fold` allocates once, and in each thread."""
+    heads = rows // block_rows(max(width, 1), True) + 1
+    once = 8 * width * parts * max(segments + heads, segments * _layers(rows, segments))
+    return once, 48 * min(_CONVERTED_ELEMENTS, max(rows, segments) * width)
+
+
+def _filled(job: Job, shape: tuple[int, ...], dtype: DType, mode: int) -> Array:
+    ends = (np.inf, -np.inf) if dtype == FLOAT64 else (np.iinfo(dtype).max, np.iinfo(dtype).min)
+    totals = job.empty(shape, dtype)
+    flat, start_value = totals.reshape(-1), (0, *ends)[mode]
+    job.split_range(
+        flat.size, _TASK_ELEMENTS, lambda start, stop: flat[start:stop].fill(start_value)
+    )
+    return totals
+
+
+def fold(job: Job, mode: int, x: Rows, ids: Ids, segments: int, terms: Terms) -> Array:
+    """The totals of the rows of a 2-D `x`, as `[segments, width * parts]`."""
+    rows, width = x.shape
+    step = block_rows(width, terms.convert is not None)
+    # Even tiles, so that no last one has a single column, which the loops take as contiguous.
+    tiles = -(-width // _TILE_COLUMNS)
+    cuts = [width * tile // tiles for tile in range(tiles + 1)]
+
+    # A stream's rows are computed at each reading, so one task takes all their tiles.
+    streamed = isinstance(x, StreamedRows)
+    shares = [range(tiles)] if streamed else [range(tile, tile + 1) for tile in range(tiles)]
+
+    def tiles_of(start: int, stop: int, share: int) -> Iterator[tuple[Array, slice]]:
+        block = x[start:stop]
+        for tile in shares[share]:
+            values = block[:, cuts[tile] : cuts[tile + 1]]
+            columns = slice(cuts[tile] * terms.parts, cuts[tile + 1] * terms.parts)
+            yield terms.convert(values) if terms.convert else values, columns
+
+    if ids.sorted:
+        blocks = -(-rows // step)
+        both = _filled(job, (segments + blocks, width * terms.parts), terms.total_dtype, mode)
+        totals, heads = both[:segments], both[segments:]
+
+        def fold_block(index: int) -> None:
+            number, share = divmod(index, len(shares))
+            start = number * step
+            for values, columns in tiles_of(start, start + step, share):
+                these, head = ids.values[start:], heads[number, columns]
+                if values.shape[1] == 1:
+                    changes = ids.changes[start // 64 :]
+                    loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
+                else:
+                    loops.fold_rows(mode, values, these, totals[:, columns], head)
+
+        job.split(blocks * len(shares), fold_block)
+        loops.scatter(mode, heads, np.ascontiguousarray(ids.values[::step]), totals, 0)
+        return totals
+
+    layers = _layers(rows, segments)
+    stack = _filled(job, (layers, segments, width * terms.parts), terms.total_dtype, mode)
+    # Each segment still sees its rows in order, so this split alone may follow the thread count.
+    worthwhile = terms.convert is None and width >= 8 and rows * width > _TASK_ELEMENTS
+    bands = max(1, job.threads // (layers * tiles)) if worthwhile and not streamed else 1
+    if isinstance(x, StreamedRows) and layers >= job.threads:
+        step = min(step, x.stream.thickness)
+
+    def scatter_part(index: int) -> None:
+        layer, share, band = unravel(index, (layers, len(shares), bands))
+        first, last = segments * band // bands, segments * (band + 1) // bands
+        end = rows * (layer + 1) // layers
+        for start in range(rows * layer // layers, end, step):
+            job.check()
+            for values, columns in tiles_of(start, min(end, start + step), share):
+                part = stack[layer, first:last, columns]
+                loops.scatter(mode, values, ids.values[start:], part, first)
+
+    def merge(start: int, stop: int) -> None:
+        first, *others = stack.reshape(layers, -1)[:, start:stop]
+        for other in others:
+            _FOLDS[mode](first, other, out=first)
+
+    sharer = job if rows * width > _CONVERTED_ELEMENTS else Job()
+    sharer.split(layers * len(shares) * bands, scatter_part)
+    job.split_range(stack[0].size if layers > 1 else 0, _CONVERTED_ELEMENTS, merge)
+    return np.asarray(stack[0])

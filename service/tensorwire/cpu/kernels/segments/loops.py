@@ -1,0 +1,195 @@
+"""The inner loops of the segment ops. Ids reach them only after they have been checked."""
+
+from numba import float32, float64, int64
+
+from tensorwire.core.arrays import Array
+from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import (
+    Pointer,
+    Vector,
+    first_lane,
+    lane_count,
+    load,
+    load_as,
+    load_first,
+    mask_bits,
+    prefetch,
+    rotate,
+    select,
+    splat,
+    start_of,
+    store,
+    trailing_zeros,
+)
+
+SUM, MIN, MAX = range(3)
+# How far ahead of the loops memory is asked for.
+_AHEAD_VALUES = 512
+_AHEAD_IDS = 16
+_AHEAD_COLUMNS, _TOTALS_IN_A_LINE = 64, 8
+# More totals than this have mostly left the cache.
+_NEAR_TOTALS = 1 << 16
+
+
+@kernel((reads(int64), writes(int64), int64, int64))
+def survey(ids: Array, changes: Array, start: int, stop: int) -> tuple[int, int, bool]:
+    """The lowest and highest of `ids[start:stop]`, and whether any is below the one before.
+
+    If none is, sets a bit of `changes` for each id that differs. 64 must divide `start`.
+    """
+    lanes, at = lane_count(ids), start_of(ids)
+    low = high = ids[start]
+    descends = False
+    for first in range(start, stop, 64):
+        changed, last = 0, min(first + 64, stop) - 1
+        in_order = 0 < first <= stop - 64 and not descends
+        if in_order:
+            descents = load(at + first) < load(at + (first - 1))
+            for offset in range(0, 64, lanes):
+                prefetch(at + (first + offset + _AHEAD_VALUES))
+                these, before = load(at + (first + offset)), load(at + (first + offset - 1))
+                changed |= mask_bits(these > before) << offset
+                descents = descents | (these < before)
+            in_order = not mask_bits(descents)
+        if in_order:
+            low, high = min(low, at[first]), max(high, at[last])
+        else:
+            for row in range(max(first, 1), 0 if descends else last + 1):
+                changed |= (at[row] != at[row - 1]) << (row - first)
+                descends |= at[row] < at[row - 1]
+            for row in range(first, last + 1):
+                low, high = min(low, at[row]), max(high, at[row])
+        changes[first >> 6] = changed
+    return low, high, descends
+
+
+@inlined
+def _combine(mode: int, first: Vector, second: Vector) -> Vector:
+    if mode == SUM:
+        return first + second
+    wins = second < first if mode == MIN else second > first
+    return select(wins | (second != second), second, first)
+
+
+_PAIRS = ((float32, float64), (float64, float64), (int64, int64))
+
+
+@kernel(*[(int64, reads(x), reads(int64), reads(int64), writes(t), writes(t)) for x, t in _PAIRS])
+def fold_runs(mode: int, x: Array, ids: Array, changes: Array, totals: Array, head: Array) -> None:
+    """Fold single values with sorted ids into `totals`, with the lanes along each run. The first
+    run, which the values before may share, goes into `head`."""
+    lanes, target = lane_count(totals), start_of(head)
+    row, word, pending = 0, 0, changes[0] & ~1
+    while True:
+        while not pending and (word + 1) * 64 < x.size:
+            word += 1
+            pending = changes[word]
+            ahead = min(word + _AHEAD_IDS, (x.size - 1) >> 6)
+            prefetch(start_of(ids) + (ahead * 64 + trailing_zeros(changes[ahead])))
+        end = min(x.size, word * 64 + trailing_zeros(pending))
+        pending &= pending - 1
+        source, count = start_of(x) + row, end - row
+        rest = splat(0 if mode == SUM else source[0], totals)
+        even, odd = load_first(target, 1, rest), rest
+        while count > 2 * lanes:
+            prefetch(source + _AHEAD_VALUES)
+            even = _combine(mode, even, load_as(source, totals))
+            odd = _combine(mode, odd, load_as(source + lanes, totals))
+            source, count = source + 2 * lanes, count - 2 * lanes
+        even = _combine(mode, even, load_first(source, count, rest))
+        odd = _combine(mode, odd, load_first(source + lanes, count - lanes, rest))
+        even = _combine(mode, even, odd)
+        if lanes == 8:
+            even = _combine(mode, even, rotate(even, 4))
+        even = _combine(mode, even, rotate(even, 2))
+        target[0] = first_lane(_combine(mode, even, rotate(even, 1)))
+        if end == x.size:
+            return
+        row, target = end, start_of(totals) + ids[end]
+
+
+@inlined
+def _fold_row(mode: int, target: Pointer, source: Pointer, width: int) -> None:
+    lanes, column = lane_count(target), 0
+    while column + lanes <= width:
+        total = _combine(mode, load(target + column), load_as(source + column, target))
+        store(target + column, total)
+        column += lanes
+    while column < width:
+        if mode == SUM:
+            target[column] += source[column]
+        else:
+            pair = splat(target[column], target), splat(source[column], target)
+            target[column] = first_lane(_combine(mode, pair[0], pair[1]))
+        column += 1
+
+
+@inlined
+def _add_stretch(targets: Pointer, sources: Pointer, start: int, count: int) -> None:
+    for way in range(4):
+        target, source = targets[way] + start, sources[way] + start
+        for column in range(0, count, lane_count(target)):
+            store(target + column, load(target + column) + load_as(source + column, target))
+
+
+@kernel(
+    *[
+        (int64, reads(x, 2, "A"), reads(int64), writes(t, 2, "A"), writes(t, 1, "A"))
+        for x, t in _PAIRS
+    ]
+)
+def fold_rows(mode: int, x: Array, ids: Array, totals: Array, head: Array) -> None:
+    """Fold rows with sorted ids into `totals`, but the first run into `head`.
+
+    Sums read from four places at once, which is half as fast again as reading from one.
+    """
+    rows, width = x.shape
+    pitch, to_pitch = x.strides[0] // x.itemsize, totals.strides[0] // totals.itemsize
+    lanes, at, base, own = lane_count(totals), start_of(ids), start_of(totals), start_of(head)
+    gap = rows // 4 if mode == SUM else 0
+    for row in range(gap):
+        source, apart = start_of(x) + row * pitch, gap * pitch
+        sources = source, source + apart, source + 2 * apart, source + 3 * apart
+        targets = (
+            own if at[row] == at[0] else base + at[row] * to_pitch,
+            own if at[row + gap] == at[0] else base + at[row + gap] * to_pitch,
+            own if at[row + 2 * gap] == at[0] else base + at[row + 2 * gap] * to_pitch,
+            own if at[row + 3 * gap] == at[0] else base + at[row + 3 * gap] * to_pitch,
+        )
+        column = 0
+        while column + 16 <= width:
+            _add_stretch(targets, sources, column, 16)
+            column += 16
+        while column + lanes <= width:
+            _add_stretch(targets, sources, column, lanes)
+            column += lanes
+        while column < width:
+            for way in range(4):
+                targets[way][column] += sources[way][column]
+            column += 1
+    for row in range(4 * gap, rows):
+        target = own if at[row] == at[0] else base + at[row] * to_pitch
+        _fold_row(mode, target, start_of(x) + row * pitch, width)
+
+
+@kernel(*[(int64, reads(x, 2, "A"), reads(int64), writes(t, 2, "A"), int64) for x, t in _PAIRS])
+def scatter(mode: int, x: Array, ids: Array, totals: Array, first_id: int) -> None:
+    """Fold each row into `totals[id - first_id]`, in order, skipping ids outside `totals`."""
+    rows, width = x.shape
+    pitch, to_pitch = x.strides[0] // x.itemsize, totals.strides[0] // totals.itemsize
+    source, at, base = start_of(x), start_of(ids), start_of(totals) + -first_id * to_pitch
+    last_id = first_id + len(totals) - 1
+    if width == 1 and mode == SUM:
+        for row in range(rows):
+            prefetch(base + at[min(row + 2 * _AHEAD_IDS, rows - 1)] * to_pitch)
+            if first_id <= at[row] <= last_id:
+                base[at[row] * to_pitch] += source[row * pitch]
+        return
+    far = len(totals) * width > _NEAR_TOTALS
+    for row in range(rows):
+        if far and row + _AHEAD_IDS < rows and first_id <= at[row + _AHEAD_IDS] <= last_id:
+            soon = base + at[row + _AHEAD_IDS] * to_pitch
+            for column in range(0, min(width, _AHEAD_COLUMNS), _TOTALS_IN_A_LINE):
+                prefetch(soon + column)
+        if first_id <= at[row] <= last_id:
+            _fold_row(mode, base + at[row] * to_pitch, source + row * pitch, width)

@@ -1,0 +1,123 @@
+"""The loop of running sums, for tiles whose totals stay well within their dtype."""
+
+import functools
+import math
+import operator
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    UINT64,
+    DType,
+    float_info,
+)
+from tensorwire.cpu.codegen.emitting import Buffer, Code, Operand, Register, Variable
+from tensorwire.cpu.codegen.variants import emitted
+
+# An integer total that wraps from below this size lands above it, so smaller ones are right.
+SAFE_INTEGER = 1 << 62
+_SAFE_FLOATS = {FLOAT32: float(float_info(FLOAT32).max), FLOAT64: math.inf}
+_DTYPES = {BOOL, *INTEGERS, *_SAFE_FLOATS} - {UINT64}
+# Lines that lie side by side are carried in one vector: as many as these, the widest first.
+_STRIPS = (16, 4, 1)
+_ROWS_AT_ONCE = (4, 1)
+
+
+def _widened(term: Register, dtype: DType, like: Register) -> Register:
+    builder = term.builder
+    widen = {"f": builder.fpext, "i": builder.sext}.get(dtype.kind, builder.zext)
+    return term.new(widen(term.raw, like.raw.type))
+
+
+class _Watch:
+    """Notes in two instructions whether totals leave the safe range. NaN does not."""
+
+    def __init__(self, code: Code, dtype: DType, lanes: int) -> None:
+        self.lanes = lanes
+        self._safe_float = _SAFE_FLOATS.get(dtype)
+        self._seen = Variable(code.zeros(FLOAT64 if self._safe_float else INT64, lanes))
+
+    def see(self, total: Register) -> None:
+        if self._safe_float:
+            self._seen.value = abs(total).at_least(self._seen.value)
+        else:
+            # The sign bit is set only for a total beyond the safe size, on either side.
+            self._seen.value |= total + SAFE_INTEGER
+
+    def saw_unsafe(self) -> Register:
+        seen = self._seen.value
+        return (seen >= self._safe_float if self._safe_float else seen < 0).any()
+
+
+class _Strip:
+    """One vector of totals, on its way down matrices of shape `[length, lines]`."""
+
+    def __init__(
+        self, out: Buffer, x: Buffer, totals: Buffer, line: Operand, watch: _Watch
+    ) -> None:
+        self._out, self._x, self._watch = out.starting(0, line), x.starting(0, line), watch
+        self._home = totals.starting(line)
+        self._total = Variable(self._home.load(lanes=watch.lanes))
+        if not self._total.value.is_float:
+            watch.see(self._total.value)
+
+    def advance(self, code: Code, position: Register) -> None:
+        term = self._x.load(position, lanes=self._watch.lanes)
+        self._total.value += _widened(term, self._x.dtype, self._total.value)
+        self._watch.see(result := self._total.value)
+        if self._out.dtype == FLOAT32:
+            result = result.new(code.builder.fptrunc(result.raw, term.raw.type))
+        self._out.store(result, position)
+
+    def finish(self) -> None:
+        self._home.store(self._total.value)
+
+
+def _carry(code: Code, length: Register, strips: list[_Strip]) -> None:
+    for position in code.range(0, length):
+        for strip in strips:
+            strip.advance(code, position)
+    for strip in strips:
+        strip.finish()
+
+
+@emitted
+def _add_along_rows(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Register:
+    """Each addition waits for the one before it, so several rows take turns."""
+    watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
+    out, x = out.dense(1), x.dense(1)
+    for count in _ROWS_AT_ONCE:
+        for first in code.range(done.value, x.shape[0] - (count - 1), count):
+            rows = [first + offset for offset in range(count)]
+            strips = [_Strip(out.at(row), x.at(row), totals.at(row), 0, watch) for row in rows]
+            _carry(code, x.shape[1], strips)
+            done.value = first + count
+    return watch.saw_unsafe()
+
+
+@emitted
+def _add_along_columns(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Register:
+    watches = [_Watch(code, x.dtype, lanes) for lanes in _STRIPS]
+    for outer in code.range(0, x.shape[0]):
+        done = Variable(code.integer(0))
+        for watch in watches:
+            for line in code.range(done.value, x.shape[2] - (watch.lanes - 1), watch.lanes):
+                strip = _Strip(out.at(outer), x.at(outer), totals.at(outer), line, watch)
+                _carry(code, x.shape[1], [strip])
+                done.value = line + watch.lanes
+    return functools.reduce(operator.or_, [watch.saw_unsafe() for watch in watches])
+
+
+def add_quickly(out: Array, x: Array, totals: Array) -> bool:
+    """Carry `totals` along axis 1. Returns False, and leaves them, if the tile needs more care."""
+    carried = totals.copy()
+    is_rows = x.shape[2] == 1 and x.strides[1] == x.itemsize
+    add_up = _add_along_rows if is_rows else _add_along_columns
+    if x.dtype not in _DTYPES or add_up(out, x, carried):
+        return False
+    totals[...] = carried
+    return True

@@ -1,0 +1,102 @@
+"""The edges of a histogram's bins, and the bin that each element falls in."""
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT32, FLOAT64, INT64, DType, is_float
+from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
+from tensorwire.cpu.kernels.ordering.searching import check_sorted
+from tensorwire.errors import TensorwireError, for_ops, operand, quote
+
+
+def edge_dtype(dtype: DType) -> DType:
+    return FLOAT32 if dtype == BFLOAT16 else dtype if is_float(dtype) else FLOAT64
+
+
+def _extent(job: Job, x: Array) -> Array:
+    """The least and the greatest element, in the dtype of their edges."""
+    flat = x.reshape(-1)
+    ends: list[Array] = []
+
+    def task(start: int, stop: int) -> None:
+        these = native(flat[start:stop])
+        ends.extend((these.min(), these.max()))
+
+    job.split_range(flat.size, TILE_ELEMENTS, task)
+    extent = np.array([np.min(ends), np.max(ends)] if ends else [0, 1], edge_dtype(x.dtype))
+    if not np.isfinite(extent).all():
+        detail = (
+            f"{operand('x')} holds NaN or infinity, so it has no range to divide; "
+            f"give {for_ops('min and max', 'range')}."
+        )
+        raise TensorwireError("NON_FINITE_INPUT", detail, "/x")
+    # Which of two zeros came first depends on the threads.
+    return np.asarray(extent + 0)
+
+
+def space_edges(span: tuple[float, float] | None, job: Job, edges: Array, x: Array) -> None:
+    """Equal bins, with exactly NumPy's edges."""
+    sample = np.empty(0, edges.dtype) if span else _extent(job, x)
+    try:
+        edges[...] = np.histogram_bin_edges(sample, len(edges) - 1, span)
+        distinct = bool(np.isfinite(edges).all())
+    except ValueError:
+        distinct = False
+    if not distinct:
+        low, high = span or sample.tolist()
+        detail = (
+            f"{DTYPE_NAMES[edges.dtype]} cannot hold the edges of {len(edges) - 1} equal bins from "
+            f"{quote(low)} to {quote(high)}; use fewer bins, or another range."
+        )
+        raise TensorwireError("INVALID_REQUEST", detail, "/bins")
+
+
+def check_edges(job: Job, _x: Array, edges: Array) -> None:
+    check_sorted(job, edges, "bins")
+
+
+def _guess_bins(values: Array, edges: Array) -> Array:
+    """Among equal bins, arithmetic finds the right one for all but a few values near an edge."""
+    last = len(edges) - 2
+    scaled = np.subtract(values, edges[0], dtype=FLOAT64)
+    scaled *= (last + 1) / (float(edges[-1]) - float(edges[0]))
+    bins = scaled.astype(INT64).clip(0, last)
+    wrong = np.flatnonzero((values < edges.take(bins)) | (values >= edges[1:].take(bins)))
+    bins[wrong] = edges[1:-1].searchsorted(values[wrong], "right")
+    return np.asarray(bins)
+
+
+def find_bins(even: bool, job: Job, ids: Array, x: Array, edges: Array) -> None:
+    """The last bin holds its upper edge too. What is in no bin gets the number after the last."""
+    check_edges(job, x, edges)
+    dtype = np.promote_types(native_dtype(x.dtype), native_dtype(edges.dtype))
+    flat, edges, outside = x.reshape(-1), edges.astype(dtype, copy=False), len(edges) - 1
+
+    def task(start: int, stop: int) -> None:
+        these = flat[start:stop].astype(dtype, copy=False)
+        bins = _guess_bins(these, edges) if even else edges[1:-1].searchsorted(these, "right")
+        bins[~((these >= edges[0]) & (these <= edges[-1]))] = outside
+        ids[start:stop] = bins
+
+    job.split_range(flat.size, TILE_ELEMENTS, task)
+
+
+def drop_outside(outside: int, job: Job, out: Array, weights: Array, ids: Array) -> None:
+    """Weights that are in no bin become 0, so that their sum cannot overflow."""
+    flat = weights.reshape(-1)
+
+    def task(start: int, stop: int) -> None:
+        out[start:stop] = flat[start:stop]
+        out[start:stop][ids[start:stop] == outside] = 0
+
+    job.split_range(flat.size, TILE_ELEMENTS, task)
+
+
+def fill_density(_job: Job, out: Array, counts: Array, edges: Array) -> None:
+    if is_float(edges.dtype):
+        widths = np.diff(edges.astype(FLOAT64))
+    else:
+        # Unsigned, the distance between two edges is exact.
+        widths = np.diff(edges.astype(np.uint64))
+    out[...] = counts / widths / counts.sum()

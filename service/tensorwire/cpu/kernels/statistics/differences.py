@@ -1,0 +1,72 @@
+"""Differences of any order, of which only the last has to fit the dtype."""
+
+import itertools
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign, first_true, misfits
+from tensorwire.core.dtypes import BOOL, INT64, widest_of_kind
+from tensorwire.core.job import Job, tile_cuts
+from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.shapes import Shape
+from tensorwire.cpu.kernels.exponents import times_power_of_two
+
+# Few enough that a tile of Python's integers is small too.
+_TILE_ELEMENTS = 1 << 15
+# The most bits of room that are made for intermediates, beyond which small elements would suffer.
+_MOST_HEADROOM = 512
+
+
+def tile_shape(order: int, axis: int, shape: Shape) -> Shape:
+    """Of the results in one task, which reads `order` more positions along the axis."""
+    after = int(np.prod(shape[axis + 1 :]))
+    length = min(shape[axis], max(8 * order, _TILE_ELEMENTS // after))
+    cuts = tile_cuts(shape[:axis] + shape[axis + 1 :], max(1, _TILE_ELEMENTS // (length + order)))
+    others = [cut[0].stop for cut in cuts]
+    return *others[:axis], length, *others[axis:]
+
+
+def _differences(job: Job, values: Array, order: int, axis: int) -> Array:
+    for _ in range(order):
+        job.check()
+        values = np.diff(values, axis=axis)
+    return values
+
+
+def _of_integers(job: Job, out: Array, x: Array, order: int, axis: int) -> int | None:
+    bits = max(int(x.max()), -int(x.min())).bit_length() + order
+    values = _differences(job, x.astype(INT64 if bits < 64 else object), order, axis)
+    if (lost := first_true(misfits(values, out.dtype))) is None:
+        out[...] = values
+    return lost
+
+
+def _of_floats(job: Job, out: Array, x: Array, order: int, axis: int) -> None:
+    wide = x.astype(widest_of_kind(x.dtype), copy=False)
+    values = _differences(job, wide, order, axis)
+    if not (finite := np.isfinite(values)).all():
+        room = np.array(min(order, _MOST_HEADROOM))
+        redone = times_power_of_two(
+            _differences(job, times_power_of_two(wide, -room), order, axis), room
+        )
+        values = np.where(finite, values, redone)
+    assign(out, values)
+
+
+def fill_differences(order: int, axis: int, job: Job, out: Array, x: Array) -> None:
+    steps = zip(out.shape, tile_shape(order, axis, out.shape), strict=True)
+    cuts = ([slice(at, at + step) for at in range(0, length, step)] for length, step in steps)
+    boxes = list(itertools.product(*cuts))
+
+    def task(index: int) -> None:
+        box = boxes[index]
+        given = x[*box[:axis], slice(box[axis].start, box[axis].stop + order), *box[axis + 1 :]]
+        if x.dtype == BOOL:
+            out[box] = _differences(job, given, order, axis)
+        elif x.dtype.kind in "iu":
+            refuse_overflow(_of_integers(job, out[box], given, order, axis), out, box)
+        else:
+            _of_floats(job, out[box], given, order, axis)
+
+    job.split(len(boxes), task)

@@ -1,0 +1,1 @@
+"""From what users write, a program or a pipeline, to a graph."""

@@ -1,0 +1,53 @@
+"""The names that a program takes from outside, as far as its text shows."""
+
+import ast
+
+from tensorwire.frontend.numpy import library
+from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.syntax import Syntax
+
+# Python evaluates these fields before those that are written ahead of them.
+_EVALUATED_FIRST = ("generators", "iter", "value")
+_COMPREHENSIONS = ast.ListComp | ast.GeneratorExp
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.free: dict[str, None] = {}
+        # Each function, with the names around it: its body runs once later ones are set too.
+        self.functions: list[tuple[ast.FunctionDef | ast.Lambda, set[str]]] = []
+
+    def visit(self, node: ast.AST, bound: set[str]) -> None:
+        match node:
+            case ast.Name(name, ast.Store()):
+                bound.add(name)
+            case ast.Name(name) | ast.AugAssign(ast.Name(name)) if name not in bound:
+                self.free[name] = None
+            case ast.alias(name, other_name):
+                bound.add(other_name or name.partition(".")[0])
+            case ast.FunctionDef() | ast.Lambda():
+                bound.add(getattr(node, "name", ""))
+                self.functions.append((node, bound))
+                self.visit(node.args, bound)
+                return
+        inner = set(bound) if isinstance(node, _COMPREHENSIONS) else bound
+        for field in sorted(node._fields, key=lambda field: field not in _EVALUATED_FIRST):
+            children = getattr(node, field, None)
+            for child in children if isinstance(children, list) else [children]:
+                if isinstance(child, ast.AST):
+                    self.visit(child, inner)
+
+
+def free_names(program: str) -> list[str]:
+    """What it reads before it sets it, apart from NumPy's own names, in order of first use."""
+    reader, top = _Reader(), set[str]()
+    try:
+        for statement in Syntax(program).statements:
+            reader.visit(statement, top)
+        for function, around in reader.functions:
+            own = around | {n.arg for n in ast.walk(function.args) if isinstance(n, ast.arg)}
+            for part in function.body if isinstance(function.body, list) else [function.body]:
+                reader.visit(part, own)
+    except RecursionError:
+        raise invalid_program("The program is nested too deeply; split its longest line.") from None
+    return [name for name in reader.free if not library.knows(name)]

@@ -1,0 +1,178 @@
+"""Attributes and methods. Each is looked up in a table here, never on a real object."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
+from tensorwire.errors import quote
+from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.conversions import as_tensor, extend, list_index
+from tensorwire.frontend.numpy.deferred import in_python
+from tensorwire.frontend.numpy.indexing import overwrite
+from tensorwire.frontend.numpy.library import shapes
+from tensorwire.frontend.numpy.library.advice import advice_for
+from tensorwire.frontend.numpy.library.elementwise import imag, real
+from tensorwire.frontend.numpy.library.python import make_list, one_number
+from tensorwire.frontend.numpy.library.registry import MODULES, Ints, namespace, serve
+from tensorwire.frontend.numpy.library.sorting import sort
+from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, Number, describe
+from tensorwire.frontend.numpy.promotion import kind_rank
+from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.ops.spelling import suggest_function
+
+_PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
+PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
+    "T": shapes.transpose,
+    "mT": shapes.matrix_transpose,
+    "shape": shapes.shape_of,
+    "ndim": shapes.rank_of,
+    "size": shapes.size_of,
+    "dtype": lambda x: x.dtype,
+    "itemsize": lambda x: x.dtype.itemsize,
+    "nbytes": lambda x: x.spec.nbytes,
+    "real": real,
+    "imag": imag,
+}
+# `x.sum(...)` is `np.sum(x, ...)`.
+FUNCTION_METHODS = (
+    "all", "any", "argmax", "argmin", "argsort", "astype", "clip", "cumprod", "cumsum", "diagonal",
+    "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted",
+    "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
+)  # fmt: skip
+
+
+def _joined(parts: Sequence[Ints]) -> Ints:
+    """`x.reshape(2, 3)` and `x.reshape((2, 3))` are the same."""
+    if len(parts) > 1 and any(len(part) != 1 for part in parts):
+        raise invalid_program("Give one tuple, or several integers.")
+    return tuple(number for part in parts for number in part)
+
+
+def _reshape(x: Tensor, *shape: Ints, copy: bool | None = None) -> Tensor:
+    return shapes.reshape(x, _joined(shape), copy=copy)
+
+
+def _transpose(x: Tensor, *axes: Ints) -> Tensor:
+    return shapes.transpose(x, _joined(axes) if axes else None)
+
+
+def _copy(x: Tensor) -> Tensor:
+    return x if x.scalar else x.copied_to(x.value, c_order=True)
+
+
+def _conj(x: Tensor) -> Tensor:
+    return elementwise("conj", x) if is_complex(x.dtype) else x
+
+
+def _item(x: Tensor) -> Any:
+    return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
+
+
+def _fill(x: Tensor, value: Any) -> None:
+    if as_tensor(value).ndim:
+        raise wrong_shape("fill takes one number; for more, assign to x[...].")
+    overwrite(x, value)
+
+
+def _sort(
+    x: Tensor, axis: int = -1, kind: str | None = None, *, stable: bool | None = True
+) -> None:
+    overwrite(x, sort(x, axis, kind, stable=stable))
+
+
+OWN_METHODS: dict[str, Callable[..., Any]] = {
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "flatten": shapes.flatten,
+    "copy": _copy,
+    "conj": _conj,
+    "conjugate": _conj,
+    "item": _item,
+    "fill": _fill,
+    "sort": _sort,
+}
+
+
+def _append(items: Any, item: Any, /) -> None:
+    session().changes += 1
+    items.append(item)
+
+
+def _extend(items: Any, iterable: Any, /) -> None:
+    extend(items, iterable)
+
+
+def _insert(items: Any, index: int, item: Any, /) -> None:
+    session().spend(len(items) // 8)
+    session().changes += 1
+    items.insert(max(-len(items), min(index, len(items))), item)
+
+
+def _pop(items: Any, index: int = -1, /) -> Any:
+    position = list_index(items, index)
+    session().spend((len(items) - position % len(items)) // 8)
+    session().changes += 1
+    return items.pop(position)
+
+
+_LIST_METHODS: dict[str, Callable[..., Any]] = {
+    "append": _append,
+    "extend": _extend,
+    "insert": _insert,
+    "pop": _pop,
+    "copy": make_list,
+}
+
+
+def _method(
+    holder: Any, name: str, call: Callable[[Sequence[Any], Mapping[str, Any]], Any]
+) -> Function:
+    return Function(name, lambda positional, named: call((holder, *positional), named))
+
+
+def _members_of(holder: Any) -> Mapping[str, Any]:
+    if isinstance(holder, Namespace | Function):
+        return holder.members
+    if isinstance(holder, NamedResults):
+        return dict(zip(holder.names, holder, strict=True))
+    if isinstance(holder, Number):
+        return {"real": holder.real, "imag": holder.imag}
+    if isinstance(holder, np.dtype):
+        return {
+            "name": holder.name,
+            "kind": holder.kind,
+            "itemsize": holder.itemsize,
+            "type": holder,
+        }
+    return {}
+
+
+def attribute_of(holder: Any, name: str) -> Any:
+    own = (
+        OWN_METHODS if isinstance(holder, Tensor) else _LIST_METHODS if type(holder) is list else {}
+    )
+    if name in own:
+        return _method(holder, name, serve(name, own[name]).call)
+    if isinstance(holder, Tensor):
+        if holder.python_number and name in ("real", "imag"):
+            return in_python(name, operator.attrgetter(name), holder)
+        if name in PROPERTIES:
+            return PROPERTIES[name](holder)
+        if name in FUNCTION_METHODS:
+            return _method(holder, name, MODULES["numpy"][name].call)
+        if name == "__array_namespace__":
+            return serve(name, lambda: namespace("numpy"))
+        known = [*PROPERTIES, *FUNCTION_METHODS, *own]
+        advice = f" Write np.{name}(x, ...)." if name in MODULES["numpy"] else ""
+    elif name in (members := _members_of(holder)):
+        return members[name]
+    else:
+        known = [*members, *own]
+        advice = f" It is np.linalg.{name}." if name in MODULES["numpy.linalg"] else ""
+    advice = advice or advice_for(name) or suggest_function(name, known)
+    raise invalid_program(f"There is no {quote(name)} in {describe(holder)} here.{advice}")

@@ -1,0 +1,201 @@
+"""Functions that make tensors."""
+
+import math
+from typing import Any
+
+from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
+from tensorwire.core.shapes import check_rank, check_shape
+from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.conversions import as_tensor, assignable, converted, typed
+from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
+from tensorwire.frontend.numpy.library.registry import Family, Ints
+from tensorwire.frontend.numpy.library.shapes import copy, expand_dims, reshape
+from tensorwire.frontend.numpy.objects import Operand
+from tensorwire.frontend.numpy.promotion import compute, kind_rank, make, promote_types, result_type
+from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.tensors import Tensor, new_array
+
+family = Family("Creation")
+
+
+@family.add("asarray asanyarray")
+def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> Tensor:
+    tensor = typed(as_tensor(a, dtype))
+    same = tensor is a
+    if not same and copy is False:
+        raise invalid_program("This needs a copy; remove copy=False.")
+    if same and not (copy or tensor.scalar):
+        return tensor
+    if isinstance(a, Tensor) and a.untyped and tensor.dtype == a.dtype and not (copy or a.scalar):
+        # In NumPy it would be the same array.
+        return a.tangled(tensor.value)
+    return new_array(tensor.value, tensor.in_c_order)
+
+
+@family.add("array")
+def array(
+    object: Any, dtype: DType | None = None, *, copy: bool | None = True, ndmin: int = 0
+) -> Tensor:
+    made = asarray(object, dtype, copy=copy)
+    check_rank(ndmin)
+    return expand_dims(made, tuple(range(ndmin - made.ndim))) if ndmin > made.ndim else made
+
+
+@family.add("ascontiguousarray")
+def ascontiguousarray(a: Tensor, dtype: DType | None = None) -> Tensor:
+    a = asarray(a, dtype)
+    a = a if a.ndim else reshape(a, (1,))
+    contiguous = a.has_layout(lambda layout: layout.flags.c_contiguous)
+    return a.tangled(a.value) if contiguous is None else a if contiguous else copy(a)
+
+
+@family.add("full")
+def full(shape: Ints, fill_value: Any, dtype: DType | None = None) -> Tensor:
+    if min(shape, default=0) < 0:
+        raise wrong_shape("A shape's lengths must be 0 or more.")
+    if dtype is not None and not isinstance(fill_value, int):
+        fill_value = assignable(fill_value, dtype)
+    fill = typed(as_tensor(fill_value, dtype))
+    return new_array(fill.view(make("expand", shape=check_shape(shape))).value)
+
+
+@family.add("full_like")
+def full_like(
+    a: Tensor, fill_value: Any, dtype: DType | None = None, *, shape: Ints | None = None
+) -> Tensor:
+    widens = dtype is None and a.dtype != BOOL and (a.untyped or a.cell.widens)
+    if widens and kind_rank(fill_dtype := as_tensor(fill_value).dtype) > kind_rank(a.dtype):
+        dtype = promote_types([a.dtype, fill_dtype])
+    made = full(a.shape if shape is None else shape, fill_value, dtype or a.dtype)
+    like = new_array(made.value, a.in_c_order)
+    like.cell.widens = widens
+    return like
+
+
+def _add_filled(names: str, fill_value: int) -> None:
+    @family.add(names)
+    def filled(shape: Ints, dtype: DType | None = None) -> Tensor:
+        return full(shape, fill_value, dtype or FLOAT64)
+
+    @family.add(" ".join(f"{name}_like" for name in names.split()))
+    def filled_like(a: Tensor, dtype: DType | None = None, *, shape: Ints | None = None) -> Tensor:
+        return full_like(a, fill_value, dtype, shape=shape)
+
+
+_add_filled("zeros empty", 0)
+_add_filled("ones", 1)
+
+
+@family.add("arange")
+def arange(
+    start: float | None = None,
+    stop: float | None = None,
+    step: float | None = 1,
+    dtype: DType | None = None,
+) -> Tensor:
+    return compute("arange", start=start, stop=stop, step=step, dtype=dtype and dtype.name)
+
+
+@family.add("linspace")
+def linspace(
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    *,
+    dtype: DType | None = None,
+) -> Tensor:
+    if isinstance(start, int | float) and isinstance(stop, int | float):
+        spaced = compute("linspace", start=+start, stop=+stop, num=num, endpoint=endpoint)
+    else:
+        spaced = _spaced_between(start, stop, num, endpoint)
+    if dtype in INTEGERS:
+        spaced = elementwise("floor", spaced)
+    return converted(spaced, dtype) if dtype else spaced
+
+
+@family.add("logspace")
+def logspace(
+    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: Operand = 10.0
+) -> Tensor:
+    if isinstance(base, Tensor) and base.ndim:
+        raise wrong_shape("logspace's base must be one number.")
+    return elementwise("pow", base, linspace(start, stop, num, endpoint))
+
+
+def _spaced_between(start: Operand, stop: Operand, num: int, endpoint: bool) -> Tensor:
+    """For ends that are computed, complex or have axes."""
+    if num < 0:
+        raise wrong_shape("linspace's num must be 0 or more.")
+    dtype = result_type([start, stop, 1.0])
+    first, last = as_tensor(start, dtype), as_tensor(stop, dtype)
+    span, gaps = elementwise("subtract", last, first), max(num - endpoint, 1)
+    places = reshape(arange(num), (num, *[1] * span.ndim))
+    distances = elementwise("multiply", converted(places, dtype), elementwise("divide", span, gaps))
+    return choose(elementwise("equal", places, gaps), last, elementwise("add", distances, first))
+
+
+@family.add("eye")
+def eye(N: int, M: int | None = None, k: int = 0, dtype: DType | None = None) -> Tensor:  # noqa: N803
+    made = compute("eye", n_rows=N, n_cols=M, k=k, dtype=dtype and dtype.name)
+    return new_array(made.value)
+
+
+@family.add("identity")
+def identity(n: int, dtype: DType | None = None) -> Tensor:
+    return eye(n, dtype=dtype)
+
+
+def _add_triangle(name: str) -> None:
+    @family.add(name)
+    def triangle(m: Tensor, k: int = 0) -> Tensor:
+        rows = m.view(make("expand", shape=m.shape * 2)) if m.ndim == 1 else m
+        return compute(name, rows, k=k)
+
+
+_add_triangle("tril")
+_add_triangle("triu")
+
+
+@family.add("diag")
+def diag(v: Tensor, k: int = 0) -> Tensor:
+    if v.ndim == 2:
+        return v.view(make("diagonal", offset=k), locked=True)
+    if v.ndim != 1:
+        raise wrong_shape("diag takes a vector or a matrix; for a batch, use np.linalg.diagonal.")
+    values = compute("pad", typed(v), before=(max(k, 0),), after=(max(-k, 0),), value=_zero(v))
+    on_diagonal = eye(values.size, k=k, dtype=BOOL)
+    return new_array(choose(on_diagonal, values, _zero(v)).value)
+
+
+def _zero(like: Tensor) -> int:
+    return False if like.dtype == BOOL else 0
+
+
+@family.add("meshgrid")
+def meshgrid(*xi: Tensor, indexing: str = "xy", sparse: bool = False) -> tuple[Tensor, ...]:
+    if indexing not in ("xy", "ij"):
+        raise invalid_program("meshgrid's indexing must be 'xy' or 'ij'.")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = tuple(xi[axis].size for axis in axes)
+    grids = []
+    for x, axis in zip(xi, axes, strict=True):
+        line = reshape(typed(x), tuple(n if i == axis else 1 for i, n in enumerate(shape)))
+        grids.append(copy(line) if sparse else full(shape, line))
+    return tuple(grids)
+
+
+def _add_window(name: str, level: float) -> None:
+    @family.add(name)
+    def window(M: int) -> Tensor:  # noqa: N803
+        if M <= 1:
+            return full((max(M, 0),), 1.0)
+        phases = elementwise("multiply", math.pi, as_inexact(arange(1 - M, M, 2)))
+        waves = elementwise("cos", elementwise("divide", phases, M - 1))
+        return elementwise("add", level, elementwise("multiply", round(1 - level, 2), waves))
+
+
+_add_window("hanning", 0.5)
+_add_window("hamming", 0.54)

@@ -1,1 +1,0 @@
-"""What is asked: fields and tensors, the op contract, and the steps that they become."""

@@ -1,0 +1,1 @@
+"""The graph that every request becomes, the contract of its ops, and the tracer that builds it."""

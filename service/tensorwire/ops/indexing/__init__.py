@@ -1,0 +1,1 @@
+"""Ops that read or change the elements at given positions."""

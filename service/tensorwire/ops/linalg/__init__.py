@@ -1,0 +1,1 @@
+"""Inverses, factorisations and decompositions of matrices."""

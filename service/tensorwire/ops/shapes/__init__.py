@@ -1,0 +1,1 @@
+"""Ops that rearrange, join or surround elements."""

@@ -1,0 +1,76 @@
+"""Shifts elements along axes, round and round."""
+
+import functools
+
+from pydantic import Field
+
+from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.cpu.kernels.copy import borders
+from tensorwire.errors import TensorwireError
+from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.tracer import Composite, Tracer, Value
+from tensorwire.ops.rules import example_tensor
+from tensorwire.ops.shapes.views import Reshape
+from tensorwire.request.fields import invalid_request
+from tensorwire.request.validation import IntList
+
+_TENSOR = (Input("x", "The tensor.", strided=True),)
+
+
+class _RollAxis(Primitive):
+    inputs = _TENSOR
+
+    axis: int
+    shift: int
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return x
+
+    def changes_nothing(self, x: TensorSpec) -> bool:
+        return not (x.size and self.shift % x.shape[self.axis])
+
+    def lower(self, x: TensorSpec) -> Kernel:
+        return Kernel(functools.partial(borders.roll, self.axis, self.shift % x.shape[self.axis]))
+
+
+class Roll(Composite):
+    """Shift the elements along axes; those that pass one end come back in at the other.
+
+    One shift serves for several axes. As in NumPy, shifts along the same axis add up.
+    """
+
+    name = "roll"
+    inputs = _TENSOR
+    example = {
+        "x": example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6]),
+        "shift": [1],
+        "axes": [1],
+    }
+    errors = ("INVALID_AXIS",)
+
+    shift: IntList = Field(description="How far toward the end of each axis; may be negative.")
+    axes: IntList | None = Field(
+        None, description="The axes. Left out: all the elements as one row. Never empty."
+    )
+
+    def trace(self, tracer: Tracer, x: Value) -> Value:
+        if self.axes == []:
+            detail = "axes is empty; name some, or leave it out."
+            raise TensorwireError("INVALID_AXIS", detail, "/axes")
+        if not self.shift:
+            raise invalid_request("shift is empty; give one or more.", "/shift")
+        if self.axes is None:
+            row = tracer.apply(Reshape(shape=[x.spec.size]), x)
+            row = tracer.apply(_RollAxis(axis=0, shift=sum(self.shift)), row)
+            return tracer.apply(Reshape(shape=list(x.shape)), row)
+        if len(self.shift) not in (1, len(self.axes)) and len(self.axes) > 1:
+            detail = (
+                f"shift has {len(self.shift)} entries but axes has {len(self.axes)}; "
+                "give one shift, or one for each axis."
+            )
+            raise invalid_request(detail, "/shift")
+        shifts = self.shift if len(self.axes) > 1 else [sum(self.shift)]
+        for position, given in enumerate(self.axes):
+            axis = resolve_axis(given, len(x.shape), f"/axes/{position}")
+            x = tracer.apply(_RollAxis(axis=axis, shift=shifts[position % len(shifts)]), x)
+        return x

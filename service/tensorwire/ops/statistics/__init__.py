@@ -1,0 +1,1 @@
+"""Covariances, differences, histograms and quantiles."""

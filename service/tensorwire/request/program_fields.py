@@ -1,0 +1,21 @@
+"""The envelope of a program, which validates requests and gives their schema."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tensorwire.request.limits import MAX_TENSORS
+from tensorwire.request.pipeline import Inputs, Name
+
+
+class ProgramFields(BaseModel):
+    """NumPy code to run."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    program: str = Field(strict=True, description="NumPy code, which uses the inputs by name.")
+    inputs: Inputs
+    outputs: list[Name] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_TENSORS,
+        description="The names to return. Left out: the last statement decides.",
+    )
