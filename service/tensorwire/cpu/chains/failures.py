@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.axes import AxisMap
 from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import BOOL
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.shapes import unravel
 from tensorwire.cpu.chains.chain import ChainInput, Check, Memory, Term, fold_depths
-from tensorwire.cpu.chains.kernel import AxisMap, ChainKernel, memory_for
+from tensorwire.cpu.chains.kernel import ChainKernel, memory_for
 from tensorwire.cpu.chains.routine import Routine
 from tensorwire.cpu.chains.sweeps import Sweep, memory_of
 

@@ -4,9 +4,9 @@ import hashlib
 import math
 import pickle
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.axes import AxisMap
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import Shape
@@ -17,9 +17,6 @@ from tensorwire.cpu.chains.sweeps import FIRST_ARRAY, MOST_TERMS_ACROSS, Sweep
 from tensorwire.cpu.chains.tailor import TAILOR
 from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
 from tensorwire.cpu.codegen.values import Elements
-
-# For each axis of a tensor, the chain's axis that it is; None if its length is 1.
-AxisMap: TypeAlias = tuple[int | None, ...]
 
 ROUTINE_CACHE_BYTES = 8 << 20
 # In operations on elements. A chain is tailored once it has done this much in runs of some size,

@@ -9,16 +9,18 @@ import numpy as np
 from pydantic import Field
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.axes import own_axes, result_axes
 from tensorwire.core.dtypes import DType, is_complex, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
+from tensorwire.cpu.chains.builder import ChainBuilder
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernels.elementwise.casts import widen
 from tensorwire.cpu.kernels.reduce import complex_numbers, formulas, limbs
 from tensorwire.cpu.kernels.reduce.complex_numbers import ComplexFormula, Formula
 from tensorwire.errors import TensorwireError, operand
 from tensorwire.ir.op import Kernel
-from tensorwire.ops.chains import ChainBuilder, Fusable, own_axes, result_axes
+from tensorwire.ops.chains import Fusable
 from tensorwire.ops.rules import axes_or_all, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
 from tensorwire.request.fields import invalid_request

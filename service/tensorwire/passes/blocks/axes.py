@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
 from tensorwire.core.shapes import Shape
-from tensorwire.cpu.chains.kernel import AxisMap
 from tensorwire.ir.graph import Step
 from tensorwire.ir.op import View
-from tensorwire.ops.chains import Fusable, aligned, can_fuse, own_axes, result_axes
+from tensorwire.ops.chains import Fusable, can_fuse
 from tensorwire.ops.ordering.sorting import Argsort, Sort, TopK
 from tensorwire.ops.products.distances import Cdist
 from tensorwire.ops.products.matmul import MatrixProduct

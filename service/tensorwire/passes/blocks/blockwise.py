@@ -14,10 +14,10 @@ import numpy as np
 from pydantic import SkipValidation
 
 from tensorwire.core.arrays import Array, window
+from tensorwire.core.axes import AxisMap
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.cpu.chains.kernel import AxisMap
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node, Step

@@ -8,10 +8,10 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
-from tensorwire.cpu.chains.kernel import AxisMap
+from tensorwire.core.axes import AxisMap, own_axes, result_axes
 from tensorwire.ir.graph import Node, Step
 from tensorwire.ir.op import View
-from tensorwire.ops.chains import Fusable, can_fuse, own_axes, result_axes
+from tensorwire.ops.chains import Fusable, can_fuse
 from tensorwire.passes.fusion.assignments import fuse_assignments
 from tensorwire.passes.fusion.regions import Region, source_axes
 from tensorwire.passes.fusion.slices import slice_first

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from pydantic import SkipValidation
 
+from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
 from tensorwire.core.shapes import Shape
-from tensorwire.cpu.chains.kernel import AxisMap
+from tensorwire.cpu.chains.builder import ChainBuilder
 from tensorwire.cpu.chains.sweeps import dense_strides
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.ir.graph import Node, Step
 from tensorwire.ir.op import Input, Kernel, Primitive, View
-from tensorwire.ops.chains import ChainBuilder, Fusable, aligned, own_axes, result_axes
+from tensorwire.ops.chains import Fusable
 from tensorwire.passes.layout import view_strides
 from tensorwire.request.fields import TENSOR_LIST
 
