@@ -5,6 +5,7 @@ import pytest
 
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.lowering import lower
 from tensorwire.engine import Engine
 from tensorwire.ops import OPS
 from tests.square_matrices import from_triangles, with_condition
@@ -58,7 +59,7 @@ def prepared(op, fields):
     declared = OPS[op]()
     results = declared.infer(*specs)
     results = [results] if isinstance(results, TensorSpec) else results
-    return declared.lower(*specs), [
+    return lower(declared, specs), [
         *(np.empty(r.shape, r.dtype) for r in results),
         *fields.values(),
     ]

@@ -7,6 +7,7 @@ from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernels.linalg import blas
+from tensorwire.cpu.lowering import lower
 from tensorwire.engine import Engine
 from tensorwire.ops.linalg.least_squares import MatrixRankEach, PinvEach
 from tests.support import assert_same_bits, generators, refused
@@ -290,7 +291,7 @@ def test_programs_may_give_a_tolerance_for_each_matrix():
     def run(op):
         specs = [TensorSpec(each.dtype, each.shape) for each in (x, tolerances)]
         dtype, shape = op.infer(*specs)
-        op.lower(*specs).fill(Job(), out := np.empty(shape, dtype), x, tolerances)
+        lower(op, specs).fill(Job(), out := np.empty(shape, dtype), x, tolerances)
         return out
 
     assert run(MatrixRankEach()).tolist() == [2, 1]

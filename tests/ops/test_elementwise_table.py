@@ -11,6 +11,7 @@ import scipy.special
 from tensorwire.core.dtypes import COMPLEXES, FLOATS, INTEGERS, float_info, is_float
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.lowering import lower
 from tensorwire.ops import OPS
 from tensorwire.ops.elementwise.table import COMPARISONS, ELEMENTWISE
 from tensorwire.ops.elementwise.variants import CompareAcrossSigns
@@ -153,5 +154,5 @@ def test_int64_and_uint64_compare_exactly(name):
     for a, b in itertools.permutations([edge_integers("i8"), edge_integers("u8")]):
         a, out = a[:, None], np.empty((len(a), len(b)), bool)
         specs = [TensorSpec(each.dtype, each.shape) for each in (a, b)]
-        CompareAcrossSigns(comparison=name).lower(*specs).fill(Job(), out, a, b)
+        lower(CompareAcrossSigns(comparison=name), specs).fill(Job(), out, a, b)
         assert_same_bits(out, numpys(name)(a.astype(object), b.astype(object)))

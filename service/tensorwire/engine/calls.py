@@ -11,8 +11,8 @@ from tensorwire.ir.op import Op
 from tensorwire.ir.references import LOAD, LoadFields, Reference, input_name_of
 from tensorwire.ir.tracer import STEP_BYTES, Call, Recipe, Tracer, Value
 from tensorwire.ops import find_op
+from tensorwire.ops.promotion.untyped import apply_to_untyped
 from tensorwire.ops.shapes.views import Identity
-from tensorwire.ops.untyped import apply_to_untyped
 from tensorwire.request.fields import Fields, invalid_request, unique
 from tensorwire.request.limits import MAX_ARGUMENTS, MAX_TENSORS, check_count
 from tensorwire.request.pipeline import PipelineFields, StepFields

@@ -7,14 +7,15 @@ looks at memory in another way; or a `tracer.Composite`, which is made of other 
 
 import enum
 import inspect
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import ALL_DTYPES, DType
-from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.core.arrays import Array, phantom
+from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
+from tensorwire.core.dtypes import ALL_DTYPES, DType, is_complex
+from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.request.fields import RESULT, TENSOR_LIST
 
 
@@ -49,23 +50,16 @@ class Untyped(enum.Enum):
     COMPARAND = enum.auto()
 
 
-class Kernel(NamedTuple):
-    """How a step is computed, and at what cost. It holds no data, since plans are reused.
+class Pattern(enum.Enum):
+    """How a primitive that is neither `Fusable` nor a plain `View` reads its inputs."""
 
-    `fill(job, *results, *inputs)` must write every element of the results, which are C-contiguous.
-    """
-
-    fill: Callable[..., None]
-    # Called as `(job, *inputs)` in place of `fill` where every result is empty.
-    check_if_empty: Callable[..., object] | None = None
-    # The most that `fill` allocates: once, and in each thread that works on one of its `tasks`.
-    scratch_bytes: int = 0
-    task_bytes: int = 0
-    tasks: int = 1
-    # float32 multiply-adds at full speed, beyond reading and writing each byte once.
-    work: float = 0
-    # The longest part of `work` that threads cannot share and the deadline cannot stop.
-    serial_work: float = 0
+    OPAQUE = enum.auto()
+    # Each element of the result is summed from a line of each of two inputs, as in a product.
+    CONTRACTION = enum.auto()
+    # It copies from its first input at the positions in its second. Only those can be refused.
+    GATHER = enum.auto()
+    # The same elements in the same order.
+    RESHAPE = enum.auto()
 
 
 OPS: dict[str, type["Op"]] = {}
@@ -130,6 +124,9 @@ class Primitive(Op):
     # Its result is its first input, changed in places. `fill(job, out, *other inputs)` finds that
     # input in `out`, which is the same memory if nothing else needs it.
     overwrites: ClassVar[bool] = False
+    pattern: ClassVar[Pattern] = Pattern.OPAQUE
+    # Whether some values of its inputs are an error. For a `Fusable`, its formula decides.
+    may_fail: ClassVar[bool] = True
 
     def infer(self, *specs: Any, **unused: Any) -> TensorSpec | tuple[TensorSpec, ...]:
         """Each output's dtype and shape, from each input's. Raise every shape error here."""
@@ -139,14 +136,79 @@ class Primitive(Op):
         """Whether the result is the first input as it is, so that no step is needed."""
         return False
 
-    def lower(self, *specs: Any, **unused: Any) -> Kernel:
-        """Choose the kernel, for inputs that `infer` has accepted."""
-        raise NotImplementedError
+    def axes_through(self, *specs: TensorSpec) -> Sequence[AxisMap] | None:
+        """Where the step can be cut, so that part of its inputs gives that part of its results.
+
+        For each axis of each input, this is the results' axis that it becomes, or None for an axis
+        that is needed whole. The answer is None for a step that cannot be cut at all.
+        """
+        inferred = self.infer(*specs)
+        result = inferred if isinstance(inferred, TensorSpec) else inferred[0]
+        is_empty = not all(spec.size for spec in (*specs, result))
+        return None if is_empty else self.axis_rule(result, *specs)
+
+    def axis_rule(self, result: TensorSpec, *specs: Any, **unused: Any) -> Sequence[AxisMap] | None:
+        """What an op declares of `axes_through`, given its first result. No tensor is empty."""
+        return None
+
+    def streamed_axes(self, *specs: Any, **unused: Any) -> Shape:
+        """The axes that it shortens, along which its first input may come a block at a time."""
+        return ()
+
+    def written_box(self, *specs: Any, **unused: Any) -> Box | None:
+        """The box of its first input that its second replaces, one for one, if it does no more."""
+        return None
 
 
 class View(Primitive):
     """It has no kernel: the planner copies the view if a later step needs it contiguous."""
 
+    may_fail = False
+
     def view(self, x: Array, shape: Shape) -> Array:
         """`x` seen as the result, whose shape is given and is not empty. Never reads `x`."""
         raise NotImplementedError
+
+    def axis_rule(self, result: TensorSpec, x: TensorSpec) -> Sequence[AxisMap] | None:
+        """Read from the strides. Only a view that moves, adds or broadcasts axes can be cut."""
+        if result.dtype != x.dtype:
+            return None
+        source = phantom(*x)
+        seen = self.view(source, result.shape)
+        given = list(zip(source.shape, source.strides, strict=True))
+        moving = [
+            ((length, stride), axis)
+            for axis, (length, stride) in enumerate(zip(seen.shape, seen.strides, strict=True))
+            if length > 1 and stride
+        ]
+        if sorted(each for each, _ in moving) != sorted(each for each in given if each[0] > 1):
+            return None
+        return [tuple(map(dict(moving).get, given))]
+
+
+class Fusable(Primitive):
+    """An elementwise op, or one that reduces along axes of its only input.
+
+    It is lowered to a formula, and neighbouring formulas run together as a chain.
+    """
+
+    def infer(self, *specs: Any, **unused: Any) -> TensorSpec:
+        raise NotImplementedError
+
+    def reduced_axes(self, specs: Sequence[TensorSpec]) -> Shape | None:
+        """In ascending order. None for an elementwise op."""
+        return None
+
+    def axis_rule(self, result: TensorSpec, *specs: TensorSpec) -> Sequence[AxisMap] | None:
+        if not can_fuse([*specs, result]):
+            return None
+        if (reduced := self.reduced_axes(specs)) is None:
+            return [aligned(spec.shape, own_axes(result.shape)) for spec in specs]
+        sources = result_axes(specs[0].shape, reduced, result.shape)
+        kept = {source: axis for axis, source in enumerate(sources) if source not in reduced}
+        return [tuple(map(kept.get, range(len(specs[0].shape))))]
+
+
+def can_fuse(specs: Sequence[TensorSpec]) -> bool:
+    """Formulas are for real numbers, and for tensors that are not empty."""
+    return all(0 not in shape and not is_complex(dtype) for dtype, shape in specs)

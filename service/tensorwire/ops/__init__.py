@@ -5,7 +5,7 @@ import pkgutil
 
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.ir.op import OPS, Op
-from tensorwire.ops.spelling import suggest_function
+from tensorwire.request.spelling import suggest_function
 
 __all__ = ["OPS", "Op", "find_op"]
 

@@ -6,8 +6,8 @@ from typing import Any
 from tensorwire.core.dtypes import FLOAT64, DType, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS
 from tensorwire.core.shapes import Shape, resolve_axes
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.errors import TensorwireError, operand, quote
-from tensorwire.ir.op import Kernel
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.sources import label_of
 

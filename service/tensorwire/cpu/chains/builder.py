@@ -14,10 +14,10 @@ from tensorwire.cpu.chains.chain import ChainInput, Fault, Recorder
 from tensorwire.cpu.chains.failures import find_failure
 from tensorwire.cpu.chains.kernel import ChainKernel
 from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.elementwise.casts import held_as
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Origin
-from tensorwire.ir.op import Kernel
 
 # In the units of `Kernel.work`, for each step on each element.
 _WORK = 4

@@ -23,9 +23,9 @@ from tensorwire.cpu.chains.schedule import Schedule
 from tensorwire.cpu.chains.sweeps import FIRST_ARRAY, Cutter, Sweep, dense_strides
 from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
 from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.streams import Course, Stream
 from tensorwire.cpu.parallel.errands import Errands
-from tensorwire.ir.op import Kernel
 
 # The numbered arrays. After these comes one for each result of the chunks of a piece.
 _RESULT, _MARKS, _TERMS, _FIRST_OF_CHUNKS = range(FIRST_ARRAY, FIRST_ARRAY + 4)

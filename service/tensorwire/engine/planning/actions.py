@@ -3,7 +3,8 @@
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.ir.op import Kernel, View
+from tensorwire.cpu.lowering import Kernel
+from tensorwire.ir.op import View
 
 
 def look(op: View, spec: TensorSpec, _job: Job, x: Array) -> list[Array]:

@@ -6,12 +6,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
+from tensorwire.cpu.lowering import (
+    Kernel,
+    lower,
+)
 from tensorwire.engine.planning import actions
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Action, Load, Plan
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import Kernel, View
+from tensorwire.ir.op import View
 from tensorwire.ops.shapes.views import Identity
 from tensorwire.passes.blocks import Checkpoint, cut_into_blocks
 from tensorwire.passes.fusion import fuse
@@ -167,7 +171,7 @@ def _carry_out(step: Step, layout: Layout) -> tuple[Callable[..., list[Array]], 
     if isinstance(step.op, View):
         way = actions.look if step.results[0] in layout.owners else actions.copy_view
         return functools.partial(way, step.op, specs[0]), None
-    kernel = step.op.lower(*[node.spec for node in step.arguments])
+    kernel = lower(step.op, [node.spec for node in step.arguments])
     if not any(spec.size for spec in specs):
         return functools.partial(actions.check_only, kernel, specs), kernel
     if step in layout.in_place:

@@ -12,7 +12,7 @@ from tensorwire.ir.op import Untyped
 from tensorwire.ops.elementwise.table import COMPARISONS
 from tensorwire.ops.elementwise.variants import CompareAcrossSigns
 from tensorwire.ops.products.matmul import MixedMatmul
-from tensorwire.ops.untyped import beside
+from tensorwire.ops.promotion.untyped import beside
 
 # What NumPy does for booleans. Where it takes them otherwise, they count as int8.
 _ON_BOOLEANS = {

@@ -30,7 +30,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.ir.op import View
 from tensorwire.ops.indexing.subscripts import Subscript
-from tensorwire.ops.untyped import apply_to_untyped
+from tensorwire.ops.promotion.untyped import apply_to_untyped
 
 SEQUENCES = (list, tuple, range)
 _END = object()

@@ -10,6 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy.constants import on_numbers
 from tensorwire.frontend.numpy.objects import Number, Operand
@@ -17,7 +18,7 @@ from tensorwire.frontend.numpy.promotion import PYTHON_DTYPES, cast
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, python_number
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import AssumptionError
 
 _KINDS = {"b": bool, "i": int, "u": int, "c": complex}

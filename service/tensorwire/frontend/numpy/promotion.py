@@ -26,7 +26,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
 from tensorwire.ir.op import OPS, Op, Untyped
 from tensorwire.ir.tracer import Value
-from tensorwire.ops.untyped import apply_to_untyped, in_dtype, is_empty_list
+from tensorwire.ops.promotion.untyped import apply_to_untyped, in_dtype, is_empty_list
 
 _RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}

@@ -22,10 +22,11 @@ from tensorwire.core.dtypes import (
     parse_dtype,
 )
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy.bands import fill_band
 from tensorwire.cpu.kernels.ranges import fill_frequencies, fill_linspace, fill_range
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.op import Kernel, Op, Primitive
+from tensorwire.ir.op import Op, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.rules import check_at_least, tiled_kernel
 from tensorwire.ops.scalars import as_float, exact_scalar, is_fraction

@@ -22,11 +22,11 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.elementwise import complex_numbers
 from tensorwire.cpu.kernels.elementwise.casts import cast, round_to, widen
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.op import Input, Kernel
-from tensorwire.ops.chains import Fusable
+from tensorwire.ir.op import Fusable, Input
 from tensorwire.ops.rules import broadcast, example_tensor, tiled_kernel
 from tensorwire.ops.scalars import as_float, exact_scalar, is_fraction
 from tensorwire.request.fields import invalid_request

@@ -7,8 +7,9 @@ from pydantic import Field
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import float_info, is_float, real_dtype
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.replacing import replace_non_finite
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ops.rules import example_tensor, tiled_kernel
 from tensorwire.ops.scalars import exact_scalar
 from tensorwire.request.validation import Number

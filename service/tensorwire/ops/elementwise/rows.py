@@ -19,10 +19,10 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.elementwise import complex_numbers
 from tensorwire.cpu.kernels.elementwise.casts import round_to, widen
-from tensorwire.ir.op import Input, Kernel, Untyped
-from tensorwire.ops.chains import Fusable
+from tensorwire.ir.op import Fusable, Input, Untyped
 from tensorwire.ops.rules import broadcast, tiled_kernel
 
 Formula = Callable[..., Elements]

@@ -8,8 +8,7 @@ from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernels.elementwise import floats, integers
 from tensorwire.cpu.kernels.elementwise.casts import round_to, widen
 from tensorwire.ir import tracer
-from tensorwire.ir.op import Input
-from tensorwire.ops.chains import Fusable
+from tensorwire.ir.op import Fusable, Input
 from tensorwire.ops.elementwise.rows import Elementwise, attributes_of
 from tensorwire.ops.elementwise.table import COMPARISONS, POWER
 from tensorwire.ops.rules import broadcast

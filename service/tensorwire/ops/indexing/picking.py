@@ -7,9 +7,10 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import INT64, INTEGERS
 from tensorwire.core.shapes import TensorSpec, check_shape, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy import gathering, repeating
 from tensorwire.errors import TensorwireError, for_ops, operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import leading, length_from, reshaped
 from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch, tiled_kernel

@@ -10,10 +10,11 @@ from pydantic import SkipValidation
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.dtypes import INT64, INTEGERS
-from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.core.shapes import Box, Shape, TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy import scattering
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Kernel, Primitive, View
+from tensorwire.ir.op import Input, Primitive, View
 from tensorwire.ops.rules import tiled_kernel
 
 _TARGET = Input("x", "The tensor to change.", strided=True)
@@ -89,6 +90,16 @@ class Assign(_Change):
     """Writes values that broadcast to the part."""
 
     inputs = (_TARGET, _VALUES)
+
+    def written_box(self, x: TensorSpec, values: TensorSpec) -> Box | None:
+        if len(self.lenses) != 1 or self.lenses[0].shape != values.shape:
+            return None
+        view = self.lenses[0].op
+        if not (isinstance(view, Subscript) and all(isinstance(i, slice) for i in view.items)):
+            return None
+        ranges = [range(n)[item] for n, item in zip(x.shape, view.items, strict=True)]
+        is_box = all(each.step == 1 for each in ranges)
+        return tuple(slice(each.start, each.stop) for each in ranges) if is_box else None
 
     def lower(self, x: TensorSpec, values: TensorSpec) -> Kernel:
         part = functools.partial(look_through, self.lenses)

@@ -10,10 +10,11 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, DType, complex_dtype, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.decompositions import eigen, jacobi, qr, singular
 from tensorwire.cpu.kernels.linalg.decompositions.batches import Cost, split_batch, working_dtype
 from tensorwire.cpu.kernels.linalg.products.blocks import even_step
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ops.linalg.inverse import square_side
 from tensorwire.ops.rules import example_tensor, float_result, shape_mismatch
 

@@ -10,9 +10,10 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.square import inverse, solve
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.ir.op import Input, Primitive, Untyped
 from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
 
 SQUARE_MATRICES = Input("x", "Matrices, of shape `[..., n, n]`.", NUMBERS + COMPLEXES)

@@ -12,9 +12,10 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64, INT64, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.decompositions import least_squares
 from tensorwire.cpu.kernels.linalg.decompositions.batches import Cost, working_dtype
-from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.ir.op import Input, Primitive, Untyped
 from tensorwire.ops.linalg.decompositions import ERRORS, MATRICES, batch_kernel, matrix_shape
 from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
 from tensorwire.request.fields import invalid_request

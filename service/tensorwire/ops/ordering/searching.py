@@ -7,11 +7,12 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, INT64, REALS
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels import positions
 from tensorwire.cpu.kernels.ordering import searching
 from tensorwire.cpu.kernels.ordering.keys import native_dtype
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.ir.op import Input, Primitive, Untyped
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.ordering.sorting import Sort

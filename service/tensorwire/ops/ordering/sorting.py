@@ -1,15 +1,18 @@
 """Ops that put elements in order."""
 
 import functools
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
+from tensorwire.core.axes import AxisMap, own_axes
 from tensorwire.core.dtypes import INT64, REALS
-from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.ordering import permutations, selecting, sorting
 from tensorwire.cpu.kernels.ordering.rows import along_axis
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ops.rules import example_tensor, shape_mismatch
 from tensorwire.request.validation import Int
 
@@ -17,13 +20,22 @@ _AXIS = "The axis to work along; may be negative."
 _MATRIX = example_tensor("float32", [2, 3], [1, 5, 3, 6, 4, 6])
 
 
+def _all_but(axis: int, result: TensorSpec) -> Sequence[AxisMap]:
+    along = axis % len(result.shape)
+    return [tuple(None if each == along else each for each in own_axes(result.shape))]
+
+
 class _Ordering(Primitive):
     inputs = (Input("x", "The tensor."),)
     example = {"x": _MATRIX}
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS",)
+    may_fail = False
 
     axis: Int = Field(-1, description=_AXIS)
     descending: bool = Field(False, description="Put the largest first.")
+
+    def axis_rule(self, result: TensorSpec, x: TensorSpec) -> Sequence[AxisMap]:
+        return _all_but(self.axis, result)
 
 
 class Sort(_Ordering):
@@ -74,6 +86,7 @@ class TopK(Primitive):
     outputs = ("values", "indices")
     example = {"x": _MATRIX, "k": 2}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
+    may_fail = False
 
     k: Int = Field(description="How many to take, from 0 to the length of the axis.")
     axis: Int = Field(-1, description=_AXIS)
@@ -86,6 +99,12 @@ class TopK(Primitive):
             raise shape_mismatch(detail, "/k", axis=axis, expected=x.shape[axis], got=self.k)
         shape = (*x.shape[:axis], self.k, *x.shape[axis + 1 :])
         return TensorSpec(x.dtype, shape), TensorSpec(INT64, shape)
+
+    def axis_rule(self, result: TensorSpec, x: TensorSpec) -> Sequence[AxisMap]:
+        return _all_but(self.axis, result)
+
+    def streamed_axes(self, x: TensorSpec) -> Shape:
+        return (self.axis % len(x.shape),) if x.size and 0 < self.k < x.shape[self.axis] else ()
 
     def lower(self, x: TensorSpec) -> Kernel:
         axis = self.axis % len(x.shape)

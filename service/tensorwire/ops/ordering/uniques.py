@@ -8,8 +8,9 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, INT64
 from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.ordering import runs
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.ordering.searching import Nonzero

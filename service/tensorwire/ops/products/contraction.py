@@ -11,10 +11,11 @@ import numpy as np
 from tensorwire.core.dtypes import parse_dtype
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, unravel
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.chains import Chain, Link
 from tensorwire.cpu.kernels.linalg.products import Sizes
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Tracer, Value
 from tensorwire.ops.composing import apply_named, reshaped
 from tensorwire.ops.creation.ranges import zeros

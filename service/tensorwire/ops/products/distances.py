@@ -6,18 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.axes import AxisMap, aligned, own_axes
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.distances import Distances
 from tensorwire.cpu.kernels.linalg.products import Sizes
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.ir.op import Input, Untyped
+from tensorwire.ops.products.blocks import Contraction
 from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
 
 
-class Cdist(Primitive):
+class Cdist(Contraction):
     """Measure the Euclidean distance from each point of `a` to each point of `b`.
 
     The result has shape `[..., m, n]`, and batch axes broadcast. It is summed from the differences,
@@ -50,6 +53,11 @@ class Cdist(Primitive):
             raise shape_mismatch(detail, "/b", expected=a.shape[-1], got=b.shape[-1])
         batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
         return TensorSpec(real_dtype(float_result(a.dtype)), (*batch, a.shape[-2], b.shape[-2]))
+
+    def axis_rule(self, result: TensorSpec, a: TensorSpec, b: TensorSpec) -> Sequence[AxisMap]:
+        *batch, rows, columns = own_axes(result.shape)
+        left, right = (aligned(each.shape[:-2], tuple(batch)) for each in (a, b))
+        return (*left, rows, None), (*right, columns, None)
 
     def _sizes(self, a: TensorSpec, b: TensorSpec) -> Sizes:
         *batch, rows, columns = self.infer(a, b).shape

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.axes import AxisMap, aligned, own_axes
 from tensorwire.core.dtypes import ALL_DTYPES, BOOL, DType, parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Shape, TensorSpec, unravel
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.products import Product, Sizes
-from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.errors import operand
+from tensorwire.ir.op import Input, Untyped
+from tensorwire.ops.products.blocks import Contraction
 from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
 
 _FACTORS = tuple(dtype for dtype in ALL_DTYPES if dtype != BOOL)
@@ -32,7 +35,7 @@ def _broadcast(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
-class MatrixProduct(Primitive):
+class MatrixProduct(Contraction):
     def result_dtype(self, a: TensorSpec) -> DType:
         return a.dtype
 
@@ -56,9 +59,13 @@ class MatrixProduct(Primitive):
         columns = b.shape[-1:] if len(b.shape) > 1 else ()
         return TensorSpec(self.result_dtype(a), left[:-2] + a.shape[-2:-1] + columns)
 
-    def overflow_in(self, result: TensorSpec, index: list[int]) -> TensorwireError:
-        """The refusal of an element of the whole result."""
-        return overflow_at(index, result.dtype)
+    def axis_rule(self, result: TensorSpec, a: TensorSpec, b: TensorSpec) -> Sequence[AxisMap]:
+        """A vector has no axis of rows or of columns, and neither has its product."""
+        batch = list(own_axes(result.shape))
+        columns = [batch.pop()] if len(b.shape) > 1 else []
+        rows = [batch.pop()] if len(a.shape) > 1 else []
+        left, right = (aligned(each.shape[:-2], tuple(batch)) for each in (a, b))
+        return (*left, *rows, None), (*right, None, *columns)
 
     def lower(self, a: TensorSpec, b: TensorSpec, wholes: Sequence[TensorSpec] = ()) -> Kernel:
         """`wholes` are the factors of a larger product, if this is a part of one."""

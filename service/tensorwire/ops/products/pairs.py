@@ -9,9 +9,10 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, is_float
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, resolve_axes, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg import cross
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Kernel, Primitive, Untyped
+from tensorwire.ir.op import Input, Primitive, Untyped
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named, conjugate, reshaped
 from tensorwire.ops.products.contraction import Labelled, arranged, contract

@@ -15,12 +15,12 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
 from tensorwire.cpu.chains.builder import ChainBuilder
 from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.elementwise.casts import widen
 from tensorwire.cpu.kernels.reduce import complex_numbers, formulas, limbs
 from tensorwire.cpu.kernels.reduce.complex_numbers import ComplexFormula, Formula
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Kernel
-from tensorwire.ops.chains import Fusable
+from tensorwire.ir.op import Fusable, can_fuse
 from tensorwire.ops.rules import axes_or_all, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
 from tensorwire.request.fields import invalid_request
@@ -62,6 +62,10 @@ class Reducing(Fusable):
 
     def reduced_axes(self, specs: Sequence[TensorSpec]) -> Shape:
         return tuple(sorted(self.axes_of(specs[0])))
+
+    def streamed_axes(self, x: TensorSpec) -> Shape:
+        result = self.infer(x)
+        return self.reduced_axes([x]) if result.size < x.size and can_fuse([x, result]) else ()
 
     def _request(self, x: TensorSpec) -> formulas.Request:
         terms = math.prod(x.shape[axis] for axis in self.axes_of(x))

@@ -8,12 +8,13 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import FLOAT16, FLOAT64, INT64, UINT64
 from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.statistics import running
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
+from tensorwire.ops.promotion.untyped import in_dtype
 from tensorwire.ops.rules import example_tensor, tiled_kernel
-from tensorwire.ops.untyped import in_dtype
 from tensorwire.request.validation import Int
 
 _TENSOR = (Input("x", "The tensor."),)

@@ -17,9 +17,10 @@ from tensorwire.core.dtypes import (
     real_dtype,
 )
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.reduce import norms
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named, reshaped
 from tensorwire.ops.creation.ranges import zeros

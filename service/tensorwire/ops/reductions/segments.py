@@ -10,12 +10,13 @@ from tensorwire.core.dtypes import (
     NUMBERS,
     UINT64,
 )
-from tensorwire.core.shapes import TensorSpec
+from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.reduce import limbs
 from tensorwire.cpu.kernels.segments import folding, reducing
 from tensorwire.cpu.kernels.segments.ids import count_segments
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.rules import (
     example_tensor,
@@ -56,6 +57,9 @@ class FoldSegments(Primitive):
     def infer(self, x: TensorSpec, ids: TensorSpec) -> TensorSpec:
         dtype = float_result(x.dtype) if self.fold == "mean" else x.dtype
         return TensorSpec(dtype, (self.count, *x.shape[1:]))
+
+    def streamed_axes(self, x: TensorSpec, ids: TensorSpec) -> Shape:
+        return (0,) if self.infer(x, ids).size else ()
 
     def lower(self, x: TensorSpec, ids: TensorSpec, streamed: bool = False) -> Kernel:
         return reducing.choose_kernel(self.fold, self.count, self.strict, x, ids, streamed)

@@ -3,9 +3,10 @@
 from pydantic import Field
 
 from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy.copying import join
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ops.rules import (
     example_tensor,
     shape_mismatch,

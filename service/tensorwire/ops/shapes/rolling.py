@@ -5,9 +5,10 @@ import functools
 from pydantic import Field
 
 from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy import borders
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.rules import example_tensor
 from tensorwire.ops.shapes.views import Reshape

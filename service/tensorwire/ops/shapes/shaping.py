@@ -2,15 +2,18 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
 
+from tensorwire.core.axes import AxisMap, own_axes
 from tensorwire.core.dtypes import FLOAT64, INTEGERS, DType
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy import borders, gathering
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Pattern, Primitive
 from tensorwire.ops.rules import (
     check_at_least,
     example_tensor,
@@ -42,12 +45,19 @@ class Gather(Primitive):
     )
     example = {"x": _MATRIX, "indices": example_tensor("int64", [2], [2, 0]), "axis": 1}
     errors = ("INVALID_AXIS", "INDEX_OUT_OF_RANGE")
+    pattern = Pattern.GATHER
 
     axis: Int = Field(0, description="The axis to pick along; may be negative.")
 
     def infer(self, x: TensorSpec, indices: TensorSpec) -> TensorSpec:
         axis = resolve_axis(self.axis, len(x.shape))
         return TensorSpec(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+    def axis_rule(
+        self, result: TensorSpec, x: TensorSpec, indices: TensorSpec
+    ) -> Sequence[AxisMap]:
+        first = self.axis % len(x.shape)
+        return (None,) * len(x.shape), own_axes(result.shape)[first : first + len(indices.shape)]
 
     def lower(self, x: TensorSpec, indices: TensorSpec) -> Kernel:
         axis = self.axis % len(x.shape)

@@ -10,7 +10,7 @@ from pydantic import Field
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
-from tensorwire.ir.op import Input, View
+from tensorwire.ir.op import Input, Pattern, View
 from tensorwire.ops.rules import axes_or_all, check_matrices, example_tensor, shape_mismatch
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Int, IntList
@@ -120,6 +120,7 @@ class Reshape(View):
     inputs = (Input("x", "The tensor."),)
     example = {"x": _MATRIX, "shape": [3, -1]}
     errors = ("SHAPE_MISMATCH",)
+    pattern = Pattern.RESHAPE
 
     shape: IntList = Field(description="The new shape. One -1 stands for whatever length fits.")
 

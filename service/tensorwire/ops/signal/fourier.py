@@ -6,9 +6,10 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import ALL_DTYPES, REALS, complex_dtype, is_float, real_dtype
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.fourier import TO_REAL, Function, Norm, Pass, Transform
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ops.rules import example_tensor, shape_mismatch
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Int, IntList

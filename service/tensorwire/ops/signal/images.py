@@ -8,9 +8,10 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, NUMBERS, REALS, DType
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.images import resizing, suppressing
 from tensorwire.errors import operand, quote
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import leading, reshaped
 from tensorwire.ops.ordering.sorting import Argsort

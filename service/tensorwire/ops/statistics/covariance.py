@@ -8,9 +8,10 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.statistics import covariance
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import conjugate, reshaped
 from tensorwire.ops.products.matmul import Matmul

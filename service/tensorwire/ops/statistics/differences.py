@@ -7,8 +7,9 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import INTEGERS, NUMBERS
 from tensorwire.core.shapes import TensorSpec, resolve_axis
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.statistics.differences import fill_differences, tile_shape
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named
 from tensorwire.ops.rules import check_at_least, example_tensor

@@ -7,15 +7,16 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, NUMBERS, REALS, UINT8, UINT64
 from tensorwire.core.shapes import TensorSpec, check_shape
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.statistics import binning, counting
 from tensorwire.errors import TensorwireError, operand, quote
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import leading, length_from
+from tensorwire.ops.promotion.untyped import in_dtype
 from tensorwire.ops.reductions.segments import SegmentSum
 from tensorwire.ops.rules import check_at_least, example_tensor, shape_mismatch, tiled_kernel
 from tensorwire.ops.scalars import as_float
-from tensorwire.ops.untyped import in_dtype
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Int, Number
 

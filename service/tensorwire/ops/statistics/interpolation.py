@@ -9,10 +9,11 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import COMPLEX128, FLOAT64, NUMBERS, REALS, is_complex, is_float
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.statistics import interpolating
 from tensorwire.cpu.kernels.statistics.interpolating import PICKS, Method
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Kernel, Primitive
+from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.ordering.sorting import Sort

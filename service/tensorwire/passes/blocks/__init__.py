@@ -9,20 +9,19 @@ import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from pydantic import SkipValidation
-
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernels.copy.gathering import check_indices
 from tensorwire.cpu.kernels.streams import Stream
+from tensorwire.cpu.lowering import (
+    Kernel,
+    Lowered,
+    lower,
+    may_refuse,
+)
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import Input, Kernel, Primitive
-from tensorwire.ops.chains import Fusable
-from tensorwire.ops.products.distances import Cdist
-from tensorwire.ops.products.matmul import MatrixProduct
-from tensorwire.ops.shapes.shaping import Gather
+from tensorwire.ir.op import Input, Pattern
 from tensorwire.passes.blocks.blockwise import Blockwise, Scheduler
 from tensorwire.passes.blocks.groups import Group, find_groups
 
@@ -30,25 +29,21 @@ from tensorwire.passes.blocks.groups import Group, find_groups
 _FIRST_TOKEN = -(1 << 32)
 
 
-class InBlocks(Primitive):
+class InBlocks(Lowered):
     """The steps of a group, as one."""
 
-    kernel: SkipValidation[Kernel]
     # Whether each argument may have any strides.
-    strided: SkipValidation[Sequence[bool]]
+    strided: Sequence[bool]
 
     def places(self, count: int) -> Iterator[tuple[Input, str]]:  # type: ignore[override]
         return ((Input("x", "", strided=each), "") for each in self.strided)
-
-    def lower(self, *_specs: object) -> Kernel:
-        return self.kernel
 
 
 class Checkpoint(InBlocks):
     """Its result is an empty token, which lives until the group is done."""
 
     # `(job, *arguments)` raises the member's error, if it has one.
-    recheck: SkipValidation[Callable[..., object]]
+    recheck: Callable[..., object]
 
 
 def cut_into_blocks(
@@ -88,9 +83,7 @@ def _replacements(
             drain.lower(), kernel, blocks, cuts[0].thickness, len(outputs), len(arguments)
         )
     fill = functools.partial(_without_tokens, kernel.fill, len(pending))
-    op = InBlocks.model_construct(
-        kernel=kernel._replace(fill=fill), strided=strided + [True] * len(pending)
-    )
+    op = InBlocks(kernel=kernel._replace(fill=fill), strided=strided + [True] * len(pending))
     replaced[last].append(Step(op, (*read, *pending), tuple(outputs), last.origin))
     return replaced
 
@@ -108,23 +101,23 @@ def _read_by(members: Sequence[Step]) -> dict[Node, bool]:
 
 
 def _may_fail(step: Step) -> bool:
-    if isinstance(step.op, Fusable):
-        return step.op.may_refuse([node.spec for node in step.arguments])
-    return isinstance(step.op, MatrixProduct | Cdist | Gather)
+    return may_refuse(step.op, [node.spec for node in step.arguments])
 
 
 def _checkpoint(step: Step, group: Group, token: Node, costs: Kernel, schedule: Scheduler) -> Step:
     recheck: Callable[..., object]
-    if isinstance(step.op, Gather):
+    if step.op.pattern is Pattern.GATHER:
         read, strided = [*step.arguments], [False, False]
-        recheck = functools.partial(check_indices, step.op.axis % len(read[0].spec.shape))
+        check_indices = lower(step.op, [node.spec for node in read]).check_if_empty
+        assert check_indices
+        recheck = check_indices
     else:
         behind = _members_behind(step, group.members)
         arguments = _read_by(behind)
         read, strided = [*arguments], [*arguments.values()]
         recheck = Blockwise(behind, group.cuts, read, step.results, schedule).raise_first_error
     kernel = costs._replace(work=0)
-    op = Checkpoint.model_construct(kernel=kernel, strided=strided, recheck=recheck)
+    op = Checkpoint(kernel=kernel, strided=strided, recheck=recheck)
     return Step(op, tuple(read), (token,), step.origin)
 
 

@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from pydantic import SkipValidation
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.axes import AxisMap
@@ -21,11 +20,9 @@ from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import Kernel, Primitive
-from tensorwire.ops.products.distances import Cdist
-from tensorwire.ops.products.matmul import Matmul, MatrixProduct
-from tensorwire.passes.blocks.axes import axes_through
-from tensorwire.passes.blocks.groups import Cut
+from tensorwire.ir.op import Pattern
+from tensorwire.ops.products.blocks import ContractionBlock
+from tensorwire.passes.blocks.groups import Cut, axes_through
 
 # From steps, the leaves that they read and the nodes to keep, to a plan for one thread.
 Scheduler: TypeAlias = Callable[[list[Step], Sequence[Node], Collection[Node]], Plan]
@@ -38,18 +35,6 @@ class _Leaf(NamedTuple):
     # Its axis for each cut. None where every block reads all of it.
     axes: AxisMap
     dense: bool
-
-
-class _PartOfProduct(Primitive):
-    """It sums in the order that the whole product would."""
-
-    inputs = Matmul.inputs
-
-    op: SkipValidation[MatrixProduct | Cdist]
-    wholes: SkipValidation[Sequence[TensorSpec]]
-
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        return self.op.lower(a, b, self.wholes)
 
 
 class _BlockJob(Job):
@@ -121,8 +106,8 @@ class Blockwise:
             read.append(self._leaves[leaf])
         parts |= {node: self._part_of(node, own) for node in step.results}
         op = step.op
-        if isinstance(op, MatrixProduct | Cdist):
-            op = _PartOfProduct.model_construct(op=op, wholes=[n.spec for n in step.arguments])
+        if op.pattern is Pattern.CONTRACTION:
+            op = ContractionBlock(op=op, wholes=tuple(n.spec for n in step.arguments))
         return Step(op, tuple(read), tuple(parts[node] for node in step.results), step.origin)
 
     def _part_of(self, node: Node, axes: AxisMap) -> Node:
@@ -193,8 +178,8 @@ class Blockwise:
         if not errors:
             return
         first, last = min(errors, key=lambda error: error.context["index"]), self._steps[-1].op
-        if isinstance(last, _PartOfProduct) and isinstance(last.op, MatrixProduct):
-            raise last.op.overflow_in(last.op.infer(*last.wholes), first.context["index"])
+        if isinstance(last, ContractionBlock):
+            raise last.overflow_in_whole(first.context["index"])
         raise first
 
 

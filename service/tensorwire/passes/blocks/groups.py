@@ -9,13 +9,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from tensorwire.core.axes import AxisMap
 from tensorwire.cpu.kernels.linalg.products.blocks import even_step
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import View
-from tensorwire.ops.products.distances import Cdist
-from tensorwire.ops.products.matmul import MatrixProduct
-from tensorwire.ops.shapes.shaping import Gather
-from tensorwire.passes.blocks.axes import axes_through
+from tensorwire.ir.op import Pattern, View
 from tensorwire.passes.blocks.drains import Drain, drain_for
 
 # A block stays in the cache, and takes long enough to hide the Python that runs its steps.
@@ -55,8 +52,12 @@ def find_groups(steps: Sequence[Step], wanted: Collection[Node], threads: int) -
         yield from filter(None, map(finder.claim_from, seeds))
 
 
+def axes_through(step: Step) -> Sequence[AxisMap] | None:
+    return step.op.axes_through(*[node.spec for node in step.arguments])
+
+
 def _is_seed(step: Step) -> bool:
-    is_source = isinstance(step.op, MatrixProduct | Cdist | Gather)
+    is_source = step.op.pattern in (Pattern.CONTRACTION, Pattern.GATHER)
     return is_source and step.results[0].spec.nbytes > SMALLEST_CUT_BYTES
 
 
@@ -97,7 +98,7 @@ class _Finder:
                 continue
             if step in self._claimed:
                 break
-            through = None if isinstance(step.op, Gather) else axes_through(step)
+            through = None if step.op.pattern is Pattern.GATHER else axes_through(step)
             pairs = zip(step.arguments, through or (), strict=False)
             becomes = {each[inside[node]] for node, each in pairs if node in inside}
             if len(becomes) != 1 or (own := becomes.pop()) is None:
@@ -155,7 +156,7 @@ class _Finder:
         wanted_bytes = min(BLOCK_BYTES, max(BLOCK_BYTES // 8, whole_bytes // shares))
         length = shape[axis]
         thickness = length * wanted_bytes // block_bytes
-        if not isinstance(seed.op, Gather) and axis >= len(shape) - 2:
+        if seed.op.pattern is Pattern.CONTRACTION and axis >= len(shape) - 2:
             thickness = max(
                 thickness, min(_LEAST_SIDE, length * whole_bytes // block_bytes // shares)
             )
@@ -185,7 +186,7 @@ def _axis_read(step: Step, readers: Sequence[Step], axes: Axes) -> int | None:
     """The axis of a step's result along which all its readers are cut, if it can be cut there."""
     found: set[int | None] = set()
     for reader in readers:
-        if isinstance(reader.op, Gather):
+        if reader.op.pattern is Pattern.GATHER:
             return None
         for node, through in zip(reader.arguments, axes_through(reader) or (), strict=True):
             if node is step.results[0]:

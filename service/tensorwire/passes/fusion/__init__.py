@@ -6,12 +6,12 @@ one that reads the same tensor as it does, or else starts a region. No step is c
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tensorwire.core.axes import AxisMap, own_axes, result_axes
+from tensorwire.cpu.lowering import may_refuse
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import View
-from tensorwire.ops.chains import Fusable, can_fuse
+from tensorwire.ir.op import Fusable, View, can_fuse
 from tensorwire.passes.fusion.assignments import fuse_assignments
 from tensorwire.passes.fusion.regions import Region, source_axes
 from tensorwire.passes.fusion.slices import slice_first
@@ -48,7 +48,6 @@ class _Fuser:
         self._runs_at: dict[Step, int] = {}
         # The steps visited so far that may fail, with their positions.
         self._fallible: list[tuple[int, Step]] = []
-        self._refusing: dict[Hashable, bool] = {}
         for position, step in reversed(list(enumerate(steps))):
             self._place(position, step)
 
@@ -71,7 +70,7 @@ class _Fuser:
             self._from_reductions.add(result)
 
     def _place(self, position: int, step: Step) -> None:
-        may_fail = self._may_fail(step)
+        may_fail = may_refuse(step.op, [node.spec for node in step.arguments])
         region = None
         if step.results[0] in self._from_formulas:
             region = self._join(step, may_fail) or self._start(position, step)
@@ -80,14 +79,6 @@ class _Fuser:
         self._runs_at[step] = region.position if region else position
         if may_fail:
             self._fallible.append((position, step))
-
-    def _may_fail(self, step: Step) -> bool:
-        if not (isinstance(step.op, Fusable) and step.results[0] in self._from_formulas):
-            return not isinstance(step.op, View)
-        key = step.op.key, *[node.spec.dtype for node in step.arguments]
-        if key not in self._refusing:
-            self._refusing[key] = step.op.may_refuse([node.spec for node in step.arguments])
-        return self._refusing[key]
 
     def _join(self, step: Step, may_fail: bool) -> Region | None:
         (result,) = step.results

@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection, Sequence
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Box
+from tensorwire.cpu.lowering import lower
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ops.chains import Fusable, can_fuse
-from tensorwire.ops.indexing.subscripts import Assign, Subscript
+from tensorwire.ir.op import Fusable, can_fuse
 from tensorwire.passes.fusion.regions import Fused
 
 
@@ -31,16 +31,9 @@ def fuse_assignments(steps: Sequence[Step], wanted: Collection[Node]) -> list[St
 
 def _box_of(step: Step) -> Box | None:
     """For an assignment that replaces a box of at least half of a tensor's elements."""
-    if not (isinstance(step.op, Assign) and len(step.op.lenses) == 1):
-        return None
-    (view, shape), (target, values) = step.op.lenses[0], step.arguments
-    if not isinstance(view, Subscript) or not all(isinstance(each, slice) for each in view.items):
-        return None
-    ranges = [range(n)[item] for n, item in zip(target.spec.shape, view.items, strict=True)]
-    large = shape == values.spec.shape and 2 * values.spec.size >= target.spec.size
-    if large and all(each.step == 1 for each in ranges):
-        return tuple(slice(each.start, each.stop) for each in ranges)
-    return None
+    specs = [node.spec for node in step.arguments]
+    box = step.op.written_box(*specs)
+    return box if box and 2 * specs[1].size >= specs[0].size else None
 
 
 def _only_feeds(chain: Step, assignment: Step) -> bool:
@@ -50,10 +43,8 @@ def _only_feeds(chain: Step, assignment: Step) -> bool:
 
 
 def _writing_into(box: Box, chain: Step, assignment: Step) -> Step:
-    kernel = chain.op.lower(*[node.spec for node in chain.arguments])
-    op = Fused.model_construct(
-        kernel=kernel._replace(fill=functools.partial(_fill, kernel.fill, box))
-    )
+    kernel = lower(chain.op, [node.spec for node in chain.arguments])
+    op = Fused(kernel=kernel._replace(fill=functools.partial(_fill, kernel.fill, box)))
     return Step(op, (assignment.arguments[0], *chain.arguments), assignment.results, chain.origin)
 
 

@@ -8,50 +8,35 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pydantic import SkipValidation
-
 from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.chains.builder import ChainBuilder
-from tensorwire.cpu.chains.sweeps import dense_strides
 from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.lowering import (
+    Lowered,
+    record,
+)
 from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import Input, Kernel, Primitive, View
-from tensorwire.ops.chains import Fusable
-from tensorwire.passes.layout import view_strides
+from tensorwire.ir.op import Fusable, Input
 from tensorwire.request.fields import TENSOR_LIST
 
 # This bounds the time that a chain takes to compile, and its scratch space.
 MOST_STEPS = 48
 
 
-class Fused(Primitive):
+class Fused(Lowered):
     """The steps of a region, as one."""
 
     inputs = (Input(TENSOR_LIST, "What the steps read.", strided=True),)
-
-    kernel: SkipValidation[Kernel]
-
-    def lower(self, *_specs: object) -> Kernel:
-        return self.kernel
 
 
 def source_axes(view: Step) -> AxisMap | None:
     """For a view that only moves, adds or broadcasts axes: which of its own each of its source's
     is. None for any other view."""
-    assert isinstance(view.op, View)
-    (source,), (dtype, shape) = view.arguments, view.results[0].spec
-    if dtype != source.spec.dtype or not math.prod(shape):
-        return None
-    strides = view_strides(view.op, source, None, shape) or dense_strides(shape, dtype.itemsize)
-    own = [(each, axis) for axis, each in enumerate(zip(shape, strides, strict=True))]
-    moving = [(each, axis) for each, axis in own if each[0] > 1 and each[1]]
-    theirs = [
-        *zip(source.spec.shape, dense_strides(source.spec.shape, dtype.itemsize), strict=True)
-    ]
-    if sorted(each for each, _ in moving) != sorted(each for each in theirs if each[0] > 1):
-        return None
-    return tuple(map(dict(moving).get, theirs))
+    # In a block, a view's fields still describe the whole, so its result is not inferred again.
+    result = view.results[0].spec
+    through = view.op.axis_rule(result, view.arguments[0].spec) if result.size else None
+    return through[0] if through else None
 
 
 def _through(inner: AxisMap, outer: AxisMap) -> AxisMap:
@@ -152,10 +137,10 @@ class Region:
             (result,), given = step.results, [values[each] for each in operands]
             if isinstance(step.op, Fusable):
                 builder.begin_step(result.spec.dtype, axes, step.origin)
-                given[0] = step.op.record([node.spec for node in step.arguments], *given)
+                given[0] = record(step.op, [node.spec for node in step.arguments], *given)
             values[result, axes] = given[0]
             if is_wanted(result):
                 results.append(result)
                 outputs.append((given[0], axes))
-        op = Fused.model_construct(kernel=builder.finish(outputs))
+        op = Fused(kernel=builder.finish(outputs))
         return Step(op, tuple(arguments), tuple(results), self._members[0].step.origin)

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.lowering import may_refuse
 from tensorwire.ir.graph import Node, Origin, Step
-from tensorwire.ir.op import View
-from tensorwire.ops.chains import Fusable, can_fuse
+from tensorwire.ir.op import Fusable, View, can_fuse
 from tensorwire.ops.shapes.views import Expand
 from tensorwire.passes.fusion.regions import MOST_STEPS, source_axes
 
@@ -147,4 +147,4 @@ def _is_movable(step: Step) -> bool:
     specs = [node.spec for node in step.arguments]
     is_elementwise = step.op.reduced_axes(specs) is None
     fuses = is_elementwise and can_fuse([*specs, step.results[0].spec])
-    return fuses and not step.op.may_refuse(specs)
+    return fuses and not may_refuse(step.op, specs)

@@ -9,7 +9,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.ir.op import Kernel
+from tensorwire.cpu.kernel import Kernel
 
 # What temporary arrays may take for each element of a tile.
 _TEMPORARY_BYTES = 80

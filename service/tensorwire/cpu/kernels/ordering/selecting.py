@@ -16,12 +16,12 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy.gathering import pick_along_axis
 from tensorwire.cpu.kernels.ordering.keys import native, unsigned_keys
 from tensorwire.cpu.kernels.ordering.permutations import order_block
 from tensorwire.cpu.kernels.ordering.rows import LONG_ROW, along_axis, split_blocks
 from tensorwire.cpu.kernels.ordering.scanning import scan_rows
-from tensorwire.ir.op import Kernel
 
 # For each element of a row, on the path that takes the most.
 _ELEMENT_BYTES = 40

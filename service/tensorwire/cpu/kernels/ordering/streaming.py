@@ -6,10 +6,10 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy.gathering import pick_along_axis
 from tensorwire.cpu.kernels.ordering import selecting
 from tensorwire.cpu.kernels.streams import Course, Stream
-from tensorwire.ir.op import Kernel
 
 
 class StreamedTopK:

@@ -12,13 +12,13 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_fl
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.reduce import limbs
 from tensorwire.cpu.kernels.segments import folding
 from tensorwire.cpu.kernels.segments.folding import Ids, Rows, Terms
 from tensorwire.cpu.kernels.segments.ids import checked_ids
 from tensorwire.cpu.kernels.segments.loops import MAX, MIN, SUM
 from tensorwire.cpu.kernels.streams import Stream, StreamedRows
-from tensorwire.ir.op import Kernel
 
 Fold: TypeAlias = Literal["sum", "mean", "min", "max"]
 

@@ -12,7 +12,7 @@ from tensorwire.frontend.numpy.library.advice import advice_for
 from tensorwire.frontend.numpy.library.registry import MODULES, namespace
 from tensorwire.frontend.numpy.objects import Namespace
 from tensorwire.frontend.numpy.refusals import invalid_program
-from tensorwire.ops.spelling import suggest_function
+from tensorwire.request.spelling import suggest_function
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

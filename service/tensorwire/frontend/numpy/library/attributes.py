@@ -23,7 +23,7 @@ from tensorwire.frontend.numpy.promotion import kind_rank
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
-from tensorwire.ops.spelling import suggest_function
+from tensorwire.request.spelling import suggest_function
 
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {

@@ -25,9 +25,10 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node
-from tensorwire.ir.op import Input, Kernel, Op, Primitive, Untyped, View
+from tensorwire.ir.op import Input, Op, Primitive, Untyped, View
 from tensorwire.ir.tracer import AssumptionError, Tracer, Value
 from tensorwire.ops.elementwise.basic import Cast, Clip, Narrow
 from tensorwire.ops.shapes.shaping import Gather

@@ -1,0 +1,23 @@
+"""What a lowering gives: the function that computes a step, with its costs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Kernel(NamedTuple):
+    """How a step is computed, and at what cost. It holds no data, since plans are reused.
+
+    `fill(job, *results, *inputs)` must write every element of the results, which are C-contiguous.
+    """
+
+    fill: Callable[..., None]
+    # Called as `(job, *inputs)` in place of `fill` where every result is empty.
+    check_if_empty: Callable[..., object] | None = None
+    # The most that `fill` allocates: once, and in each thread that works on one of its `tasks`.
+    scratch_bytes: int = 0
+    task_bytes: int = 0
+    tasks: int = 1
+    # float32 multiply-adds at full speed, beyond reading and writing each byte once.
+    work: float = 0
+    # The longest part of `work` that threads cannot share and the deadline cannot stop.
+    serial_work: float = 0

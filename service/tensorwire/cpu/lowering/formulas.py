@@ -1,0 +1,57 @@
+"""Lowers the ops that are formulas, which can run together as a chain.
+
+A step that runs by itself is a chain of one, which is why fusing changes no bit and no error.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorwire.core.axes import aligned, own_axes, result_axes
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.chains.builder import ChainBuilder
+from tensorwire.cpu.chains.chain import ChainInput, Recorder
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.kernels.elementwise.casts import held_as
+from tensorwire.cpu.lowering.table import lowers
+from tensorwire.ir.op import Fusable, Primitive, can_fuse
+
+
+def record(op: Any, specs: Sequence[TensorSpec], *values: Elements) -> Elements:
+    """Apply an op's formula to what its inputs hold, and give what its result holds."""
+    result: Elements = op.record(specs, *values)
+    return result
+
+
+def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, Elements]:
+    recorder = Recorder()
+    inputs = [ChainInput(held_as(spec.dtype), number) for number, spec in enumerate(specs)]
+    return recorder, record(op, specs, *map(recorder.record, inputs))
+
+
+def may_refuse(op: Primitive, specs: Sequence[TensorSpec]) -> bool:
+    """Whether some values of the inputs are an error."""
+    if isinstance(op, Fusable) and can_fuse([*specs, op.infer(*specs)]):
+        return bool(record_alone(op, specs)[0].checks)
+    return op.may_fail
+
+
+@lowers(Fusable)
+def _chain_of_one(op: Any, *specs: TensorSpec) -> Kernel:
+    result = op.infer(*specs)
+    if not result.size:
+        return Kernel(_fill_nothing)
+    if not can_fuse([*specs, result]):
+        kernel: Kernel = op.lower_apart(*specs)
+        return kernel
+    reduced = op.reduced_axes(specs)
+    shape = result.shape if reduced is None else specs[0].shape
+    builder = ChainBuilder(shape, reduced)
+    values = [builder.read(spec.dtype, aligned(spec.shape, own_axes(shape))) for spec in specs]
+    axes = result_axes(shape, reduced or (), result.shape)
+    builder.begin_step(result.dtype, axes)
+    return builder.finish([(record(op, specs, *values), axes)])
+
+
+def _fill_nothing(*_: object) -> None:
+    """An empty result has no element to fill."""

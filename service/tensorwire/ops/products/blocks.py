@@ -1,0 +1,41 @@
+"""Contractions, and the blocks into which a large one is cut."""
+
+from typing import Any
+
+from tensorwire.core.overflow import overflow_at
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.errors import TensorwireError
+from tensorwire.ir.op import Input, Pattern, Primitive
+
+
+class Contraction(Primitive):
+    pattern = Pattern.CONTRACTION
+
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
+        raise NotImplementedError
+
+    def overflow_in(self, result: TensorSpec, index: list[int]) -> TensorwireError:
+        """The refusal of an element of the whole result."""
+        return overflow_at(index, result.dtype)
+
+
+class ContractionBlock(Primitive):
+    """A block of the contraction of the `wholes`. It sums in the order that the whole would."""
+
+    inputs = tuple(
+        Input(name, "A part of a factor.", own_dtype=True, strided=True) for name in "ab"
+    )
+
+    op: Any
+    wholes: Any
+
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
+        result: TensorSpec = self.op.infer(a, b)
+        return result
+
+    def overflow_in_whole(self, index: list[int]) -> TensorwireError:
+        error: TensorwireError = self.op.overflow_in(self.op.infer(*self.wholes), index)
+        return error
+
+    def lower(self, a: TensorSpec, b: TensorSpec) -> Any:
+        return self.op.lower(a, b, self.wholes)
