@@ -8,7 +8,7 @@ import pytest
 from tensorwire.core.job import Job
 from tensorwire.engine import Engine, calls
 from tensorwire.errors import TensorwireError
-from tensorwire.passes.blocks import groups
+from tensorwire.passes.blocks import groups, paths
 from tests.passes.programs import outcome, plan_of
 from tests.support import assert_same_bits, traced_memory
 
@@ -58,7 +58,7 @@ def random():
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(groups, "BLOCK_BYTES", 16 << 10)
+    monkeypatch.setattr(paths, "BLOCK_BYTES", 16 << 10)
     monkeypatch.setattr(groups, "SMALLEST_CUT_BYTES", 8 << 10)
 
 

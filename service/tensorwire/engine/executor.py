@@ -16,7 +16,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Arrays, Plan
-from tensorwire.engine.planning.planner import ANSWER, Stage, plan_outputs, plan_stage
+from tensorwire.engine.planning.planner import Stage, plan_outputs, plan_stage
 from tensorwire.ir.graph import Node
 from tensorwire.ir.tracer import STEP_BYTES, AssumptionError, Call, Tracer
 from tensorwire.request.sources import Probe
@@ -84,10 +84,10 @@ class Execution:
 
     def finish(self) -> dict[str, Array]:
         try:
-            return self.plan.run(self._job, self._arrays)
+            return self.plan.results(self._job, self._arrays)
         except AssumptionError:
             self._prepare_for_these_numbers()
-            return self.plan.run(self._job, self._arrays)
+            return self.plan.results(self._job, self._arrays)
         finally:
             self._arrays.clear()
 
@@ -143,7 +143,7 @@ class Execution:
         if isinstance(asked, _Question):
             return asked.probe(self._job, self._call.inputs[asked.input])
         self._load(asked.plan)
-        answer = asked.plan.run(self._job, self._arrays)[ANSWER]
+        answer, *_ = asked.plan.run(self._job, self._arrays)
         sources = self._call.inputs
         borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
         kept = (asked.keeps - borrowed) & self._arrays.keys()

@@ -1,5 +1,11 @@
-"""The graph: nodes, which are tensors without their elements, and the steps between them."""
+"""The graph: nodes, which are tensors without their elements, and the steps between them.
 
+Graphs nest: the ops in `nested.py` hold graphs of their own.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,3 +61,63 @@ class Step:
     arguments: tuple[Node, ...]
     results: tuple[Node, ...]
     origin: Origin
+
+    @property
+    def specs(self) -> list[TensorSpec]:
+        """Of its arguments."""
+        return [node.spec for node in self.arguments]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Graph:
+    """Each step reads only inputs and the results of earlier steps."""
+
+    inputs: tuple[Node, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[Node, ...]
+
+    def with_steps(self, steps: Iterable[Step]) -> "Graph":
+        return Graph(self.inputs, tuple(steps), self.outputs)
+
+    def readers(self) -> defaultdict[Node, list[Step]]:
+        """The steps that read each node, in order."""
+        readers: defaultdict[Node, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            for node in step.arguments:
+                readers[node].append(step)
+        return readers
+
+
+def graph_of(steps: Sequence[Step], outputs: Iterable[Node]) -> Graph:
+    """Its inputs are what the steps read and do not make."""
+    made = {node for step in steps for node in step.results}
+    read = (node for step in steps for node in step.arguments if node not in made)
+    return Graph(tuple(dict.fromkeys(read)), tuple(steps), tuple(outputs))
+
+
+def graph_behind(outputs: Iterable[Node], at_hand: Collection[int] = ()) -> Graph:
+    """Just the traced steps that the outputs need. The nodes numbered `at_hand` are inputs."""
+    steps: set[Step] = set()
+    inputs: set[Node] = set()
+    pending = list(outputs := tuple(outputs))
+    while pending:
+        node = pending.pop()
+        if node.step is None or node.number in at_hand:
+            inputs.add(node)
+        elif node.step not in steps:
+            steps.add(node.step)
+            pending += node.step.arguments
+    return Graph(
+        tuple(sorted(inputs, key=lambda node: node.number)),
+        tuple(sorted(steps, key=lambda step: step.results[0].number)),
+        outputs,
+    )
+
+
+# Traced nodes count up from 0, so these are none of theirs.
+_UNTRACED_NUMBERS = itertools.count(-1, -1)
+
+
+def new_node(spec: TensorSpec, origin: Origin) -> Node:
+    """For a pass."""
+    return Node(next(_UNTRACED_NUMBERS), spec, origin)

@@ -1,25 +1,39 @@
 """Decides which results get memory of their own: the others are views, or overwrite an input."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 
 from tensorwire.core.arrays import phantom
 from tensorwire.core.shapes import Shape
-from tensorwire.ir.graph import Node, Step
+from tensorwire.ir.graph import Graph, Node, Step
+from tensorwire.ir.nested import Copied, InPlace
 from tensorwire.ir.op import View
 
 
-def view_strides(op: View, source: Node, strides: Shape | None, shape: Shape) -> Shape | None:
+def _view_strides(op: View, source: Node, strides: Shape | None, shape: Shape) -> Shape | None:
     """The strides of a view of a node, in bytes. None stands for C order, in and out."""
     seen = op.view(phantom(*source.spec, strides), shape)
     return None if seen.flags.c_contiguous else seen.strides
 
 
-class Layout:
-    """Of `steps`, after which the `kept` nodes are still needed and `returned` are handed out."""
+def lay_out(graph: Graph, returns: bool, input_strides: Mapping[Node, Shape] = {}) -> Graph:
+    """A view that needs memory becomes `Copied`, and a step that may overwrite becomes `InPlace`.
 
-    def __init__(
-        self, steps: Sequence[Step], kept: Collection[Node], returned: Collection[Node]
-    ) -> None:
+    Every output is C-contiguous. If the graph `returns` them, each has memory of its own too.
+    """
+    layout = _Layout(graph, returns, input_strides)
+
+    def placed(step: Step) -> Step:
+        if isinstance(step.op, View) and step.results[0] not in layout.owners:
+            return replace(step, op=Copied(view=step.op))
+        return replace(step, op=InPlace(op=step.op)) if step in layout.in_place else step
+
+    return graph.with_steps(map(placed, graph.steps))
+
+
+class _Layout:
+    def __init__(self, graph: Graph, returns: bool, input_strides: Mapping[Node, Shape]) -> None:
+        steps = graph.steps
         # The position of the last step that reads each node.
         self.last_read: dict[Node, int] = {}
         # For each view, the node whose memory it shares.
@@ -27,13 +41,13 @@ class Layout:
         # The steps that change their first argument in place.
         self.in_place: set[Step] = set()
         self._computed = {node for step in steps for node in step.results}
-        self._returned = set(returned)
-        self._dense = {*kept, *returned}
+        self._returned = set(graph.outputs if returns else ())
+        self._dense = set(graph.outputs)
         self._overwritten_at: dict[Node, int] = {}
-        self._strides: dict[Node, Shape | None] = {}
+        self._strides: dict[Node, Shape | None] = dict(input_strides)
         for position, step in enumerate(steps):
             self._note_reads(position, step)
-        self.last_read |= dict.fromkeys((*kept, *returned), len(steps))
+        self.last_read |= dict.fromkeys(graph.outputs, len(steps))
 
         # The position of the last step that reads each owner's memory, through any view.
         self.last_use = dict(self.last_read)
@@ -59,7 +73,7 @@ class Layout:
         if not result.spec.size:
             return
         owner, last_read = self.owner(source), self.last_read[result]
-        strides = view_strides(op, source, self._strides.get(source), result.spec.shape)
+        strides = _view_strides(op, source, self._strides.get(source), result.spec.shape)
         if strides is not None and result in self._dense:
             return
         smaller = result.spec.nbytes < owner.spec.nbytes

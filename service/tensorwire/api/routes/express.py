@@ -92,7 +92,7 @@ class _BriefJob(Job):
             arrays[number] = recalled.load(self, name, spec.dtype)
 
     def compute(self) -> None:
-        self._outputs = self._plan.run(self, self._arrays)
+        self._outputs = self._plan.results(self, self._arrays)
 
     def encode(self) -> None:
         assert self._familiar

@@ -39,3 +39,7 @@ def overwrite_copy(kernel: Kernel, job: Job, original: Array, *inputs: Array) ->
     target = job.empty(original.shape, original.dtype)
     job.copy(target, original)
     return overwrite(kernel, job, target, *inputs)
+
+
+def do_nothing(*_: object) -> None:
+    pass

@@ -60,11 +60,13 @@ class Plan(NamedTuple):
     actions: list[Action]
     # One action may do many steps.
     step_count: int
-    outputs: dict[str, int]
+    outputs: tuple[int, ...]
     # The most that results and scratch space take at any one time.
     working_bytes: int
-    result_bytes: int
     work: float
+    # Only for a plan that ends its request.
+    output_names: tuple[str, ...] = ()
+    result_bytes: int = 0
 
     @property
     def peak_bytes(self) -> int:
@@ -79,7 +81,10 @@ class Plan(NamedTuple):
                 except TensorwireError as error:
                     raise origin.blame(error) from None
 
-    def run(self, job: Job, arrays: Arrays) -> dict[str, Array]:
+    def results(self, job: Job, arrays: Arrays) -> dict[str, Array]:
+        return dict(zip(self.output_names, self.run(job, arrays), strict=True))
+
+    def run(self, job: Job, arrays: Arrays) -> list[Array]:
         """Takes each array out of `arrays` after its last use."""
         actions = self.actions if job.note_lines is None else _timed(self.actions, job.note_lines)
         for run, arguments, results, frees, origin, _, _ in actions:
@@ -91,7 +96,7 @@ class Plan(NamedTuple):
                 raise origin.blame(error) from None
             for number in frees:
                 del arrays[number]
-        return {name: arrays[number] for name, number in self.outputs.items()}
+        return [arrays[number] for number in self.outputs]
 
     def _raise_earlier_error(self, job: Job, arrays: Arrays) -> None:
         """A step that was put off, and is still not done, would have failed first."""

@@ -1,91 +1,69 @@
 """Runs a large product or `gather`, and the steps that make it small again, a block at a time.
 
-A group of such steps becomes one step, in the place of its last. Errors must still come as they
-would step by step. So each member that may fail leaves a `Checkpoint` in its own place, which does
-nothing unless something fails before the group is done. Then it runs the blocks up to its member.
+A group of such steps becomes one `InBlocks` step, in the place of its last. Errors must still come
+as they would step by step, so each member that may fail leaves a `Checkpoint` in its own place.
 """
 
-import functools
-import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Sequence
 
-from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL
-from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernels.streams import Stream
-from tensorwire.cpu.lowering import (
-    Kernel,
-    Lowered,
-    lower,
-    may_refuse,
-)
-from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import Input, Pattern
-from tensorwire.passes.blocks.blockwise import Blockwise, Scheduler
+from tensorwire.cpu.lowering import may_refuse
+from tensorwire.ir.graph import Graph, Node, Step, new_node
+from tensorwire.ir.nested import Checkpoint, InBlocks
+from tensorwire.ir.op import Pattern
+from tensorwire.passes.blocks.bodies import blocks_of
 from tensorwire.passes.blocks.groups import Group, find_groups
+from tensorwire.passes.fusion import fuse
 
-# Below the numbers of the graph's nodes, and of the copies that the planner adds.
-_FIRST_TOKEN = -(1 << 32)
-
-
-class InBlocks(Lowered):
-    """The steps of a group, as one."""
-
-    # Whether each argument may have any strides.
-    strided: Sequence[bool]
-
-    def places(self, count: int) -> Iterator[tuple[Input, str]]:  # type: ignore[override]
-        return ((Input("x", "", strided=each), "") for each in self.strided)
+_TOKEN = TensorSpec(BOOL, (0,))
 
 
-class Checkpoint(InBlocks):
-    """Its result is an empty token, which lives until the group is done."""
-
-    # `(job, *arguments)` raises the member's error, if it has one.
-    recheck: Callable[..., object]
-
-
-def cut_into_blocks(
-    steps: list[Step], wanted: Collection[Node], threads: int, schedule: Scheduler
-) -> list[Step]:
-    """Steps that give the `wanted` nodes the same bits, and fail first in the same way."""
+def cut_into_blocks(graph: Graph, threads: int) -> Graph:
     replaced: dict[Step, list[Step]] = {}
-    tokens = itertools.count(_FIRST_TOKEN, -1)
-    for group in find_groups(steps, wanted, threads):
-        replaced |= _replacements(group, tokens, schedule)
-    return [each for step in steps for each in replaced.get(step, [step])]
+    for group in find_groups(graph, threads):
+        replaced |= _replacements(group)
+    return graph.with_steps(new for step in graph.steps for new in replaced.get(step, [step]))
 
 
-def _replacements(
-    group: Group, tokens: Iterator[int], schedule: Scheduler
-) -> dict[Step, list[Step]]:
-    members, cuts, outputs, drain, _ = group
-    arguments = _read_by(members)
-    blocks = Blockwise(members, cuts, list(arguments), outputs, schedule)
-    work = blocks.plan.work * blocks.count
-    kernel = Kernel(blocks.fill, task_bytes=blocks.block_bytes, tasks=blocks.count, work=work)
-
-    replaced: dict[Step, list[Step]] = {
-        step: [] for step in (*members, *(drain.steps if drain else ()))
+def _replacements(group: Group) -> dict[Step, list[Step]]:
+    """The steps that take the place of each of the group's."""
+    steps = [*group.members, *(group.consumer.graph.steps if group.consumer else ())]
+    checkpoints = {
+        step: _checkpoint(step, group) for step in group.members if may_refuse(step.op, step.specs)
     }
-    pending = []
-    for step in filter(_may_fail, members):
-        pending.append(Node(next(tokens), TensorSpec(BOOL, (0,)), step.origin))
-        replaced[step].append(_checkpoint(step, group, pending[-1], kernel, schedule))
-
-    read, strided, last = [*arguments], [*arguments.values()], members[-1]
-    if drain:
-        last = drain.steps[-1]
-        read, strided = [*read, *last.arguments[1:]], strided + [False] * len(last.arguments[1:])
-        outputs = list(last.results)
-        kernel = _drained(
-            drain.lower(), kernel, blocks, cuts[0].thickness, len(outputs), len(arguments)
-        )
-    fill = functools.partial(_without_tokens, kernel.fill, len(pending))
-    op = InBlocks(kernel=kernel._replace(fill=fill), strided=strided + [True] * len(pending))
-    replaced[last].append(Step(op, (*read, *pending), tuple(outputs), last.origin))
+    replaced = {step: [checkpoints[step]] if step in checkpoints else [] for step in steps}
+    tokens = [checkpoint.results[0] for checkpoint in checkpoints.values()]
+    replaced[steps[-1]].append(_in_blocks(group, steps[-1], tokens))
     return replaced
+
+
+def _in_blocks(group: Group, last: Step, tokens: Sequence[Node]) -> Step:
+    strided = _read_by(group.members)
+    blocks = blocks_of(group.members, group.paths, list(strided), group.outputs)
+    consumed = last.arguments[1:] if group.consumer else ()
+    op = InBlocks(
+        strided=(*strided.values(), *[False] * len(consumed), *[True] * len(tokens)),
+        blocks=blocks._replace(body=fuse(blocks.body)),
+        consumer=group.consumer,
+        tokens=len(tokens),
+    )
+    results = last.results if group.consumer else tuple(group.outputs)
+    return Step(op, (*strided, *consumed, *tokens), results, last.origin)
+
+
+def _checkpoint(step: Step, group: Group) -> Step:
+    if step.op.pattern is Pattern.GATHER:
+        # Only its indices can be refused, and they are whole.
+        arguments = step.arguments
+        op = Checkpoint(strided=(False, False), check=step)
+    else:
+        members = _members_behind(step, group.members)
+        strided = _read_by(members)
+        arguments = tuple(strided)
+        blocks = blocks_of(members, group.paths, arguments, step.results)
+        op = Checkpoint(strided=tuple(strided.values()), check=blocks)
+    return Step(op, arguments, (new_node(_TOKEN, step.origin),), step.origin)
 
 
 def _read_by(members: Sequence[Step]) -> dict[Node, bool]:
@@ -100,58 +78,9 @@ def _read_by(members: Sequence[Step]) -> dict[Node, bool]:
     return strided
 
 
-def _may_fail(step: Step) -> bool:
-    return may_refuse(step.op, [node.spec for node in step.arguments])
-
-
-def _checkpoint(step: Step, group: Group, token: Node, costs: Kernel, schedule: Scheduler) -> Step:
-    recheck: Callable[..., object]
-    if step.op.pattern is Pattern.GATHER:
-        read, strided = [*step.arguments], [False, False]
-        check_indices = lower(step.op, [node.spec for node in read]).check_if_empty
-        assert check_indices
-        recheck = check_indices
-    else:
-        behind = _members_behind(step, group.members)
-        arguments = _read_by(behind)
-        read, strided = [*arguments], [*arguments.values()]
-        recheck = Blockwise(behind, group.cuts, read, step.results, schedule).raise_first_error
-    kernel = costs._replace(work=0)
-    op = Checkpoint(kernel=kernel, strided=strided, recheck=recheck)
-    return Step(op, tuple(read), (token,), step.origin)
-
-
 def _members_behind(last: Step, members: Sequence[Step]) -> list[Step]:
     needed: set[Step | None] = {last}
     for step in reversed(members):
         if step in needed:
             needed.update(node.step for node in step.arguments)
     return [step for step in members if step in needed]
-
-
-def _without_tokens(fill: Callable[..., None], count: int, job: Job, *arrays: Array) -> None:
-    fill(job, *arrays[: len(arrays) - count])
-
-
-def _drained(
-    drain: Kernel, source: Kernel, blocks: Blockwise, thickness: int, results: int, arguments: int
-) -> Kernel:
-    """The kernel takes the drain's results, the blocks' arguments, and the drain's others."""
-
-    def fill(job: Job, *arrays: Array) -> None:
-        compute = blocks.on(job, arrays[results : results + arguments])
-
-        def block_at(start: int) -> tuple[int, Array]:
-            (first,), (block,) = compute(start)
-            return first, block
-
-        stream = Stream(block_at, thickness)
-        drain.fill(job, *arrays[:results], stream, *arrays[results + arguments :])
-
-    return Kernel(
-        fill,
-        scratch_bytes=drain.scratch_bytes,
-        task_bytes=source.task_bytes + drain.task_bytes,
-        tasks=max(source.tasks, drain.tasks),
-        work=source.work + drain.work,
-    )

@@ -6,35 +6,34 @@ one that reads the same tensor as it does, or else starts a region. No step is c
 
 import functools
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 
 from tensorwire.core.axes import AxisMap, own_axes, result_axes
 from tensorwire.cpu.lowering import may_refuse
-from tensorwire.ir.graph import Node, Step
+from tensorwire.ir.graph import Graph, Node, Step
 from tensorwire.ir.op import Fusable, View, can_fuse
 from tensorwire.passes.fusion.assignments import fuse_assignments
 from tensorwire.passes.fusion.regions import Region, source_axes
 from tensorwire.passes.fusion.slices import slice_first
 
 
-def fuse(steps: Sequence[Step], wanted: Collection[Node]) -> list[Step]:
-    """Steps that give the `wanted` nodes the same bits, and fail first in the same way."""
-    if len(steps) < 2:
-        return list(steps)
-    fuser = _Fuser(slice_first(steps, wanted), set(wanted))
-    return fuse_assignments(list(fuser.fused_steps()), wanted)
+def fuse(graph: Graph) -> Graph:
+    if len(graph.steps) < 2:
+        return graph
+    graph = slice_first(graph)
+    return fuse_assignments(graph.with_steps(_Fuser(graph).fused_steps()))
 
 
 def _reduced_axes(step: Step) -> tuple[int, ...] | None:
     assert isinstance(step.op, Fusable)
-    return step.op.reduced_axes([node.spec for node in step.arguments])
+    return step.op.reduced_axes(step.specs)
 
 
 class _Fuser:
-    def __init__(self, steps: Sequence[Step], wanted: set[Node]) -> None:
-        self._steps = steps
-        self._wanted = wanted
-        self._readers: defaultdict[Node, list[Step]] = defaultdict(list)
+    def __init__(self, graph: Graph) -> None:
+        self._steps = steps = graph.steps
+        self._wanted = set(graph.outputs)
+        self._readers = graph.readers()
         self._views: dict[Step, AxisMap] = {}
         # The results of steps that can fuse, even seen through views; and of those, the ones that
         # are a reduction's results or are made from them one for one.
@@ -52,8 +51,6 @@ class _Fuser:
             self._place(position, step)
 
     def _survey(self, step: Step) -> None:
-        for node in step.arguments:
-            self._readers[node].append(step)
         result = step.results[0]
         if not can_fuse([node.spec for node in (*step.arguments, result)]):
             return
@@ -70,7 +67,7 @@ class _Fuser:
             self._from_reductions.add(result)
 
     def _place(self, position: int, step: Step) -> None:
-        may_fail = may_refuse(step.op, [node.spec for node in step.arguments])
+        may_fail = may_refuse(step.op, step.specs)
         region = None
         if step.results[0] in self._from_formulas:
             region = self._join(step, may_fail) or self._start(position, step)

@@ -10,24 +10,12 @@ from typing import NamedTuple
 
 from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
 from tensorwire.core.shapes import Shape
-from tensorwire.cpu.chains.builder import ChainBuilder
-from tensorwire.cpu.codegen.values import Elements
-from tensorwire.cpu.lowering import (
-    Lowered,
-    record,
-)
-from tensorwire.ir.graph import Node, Step
-from tensorwire.ir.op import Fusable, Input
-from tensorwire.request.fields import TENSOR_LIST
+from tensorwire.ir.graph import Graph, Node, Step
+from tensorwire.ir.nested import Fused, StepAxes
+from tensorwire.ir.op import Fusable
 
 # This bounds the time that a chain takes to compile, and its scratch space.
 MOST_STEPS = 48
-
-
-class Fused(Lowered):
-    """The steps of a region, as one."""
-
-    inputs = (Input(TENSOR_LIST, "What the steps read.", strided=True),)
 
 
 def source_axes(view: Step) -> AxisMap | None:
@@ -45,8 +33,7 @@ def _through(inner: AxisMap, outer: AxisMap) -> AxisMap:
 
 class _Member(NamedTuple):
     step: Step
-    axes: AxisMap
-    argument_axes: tuple[AxisMap, ...]
+    axes: StepAxes
 
 
 class Region:
@@ -114,7 +101,7 @@ class Region:
         return self._add(step, axes, (tuple(found.get(axis) for axis in own_axes(shape)),))
 
     def _add(self, step: Step, axes: AxisMap, argument_axes: tuple[AxisMap, ...]) -> bool:
-        self._members.append(_Member(step, axes, argument_axes))
+        self._members.append(_Member(step, StepAxes(axes, argument_axes)))
         for node, read_as in zip(step.arguments, argument_axes, strict=True):
             self.reads.setdefault(node, set()).add(read_as)
         return True
@@ -125,22 +112,21 @@ class Region:
 
     def as_step(self, is_wanted: Callable[[Node], bool]) -> Step:
         """`is_wanted` tells which results are needed outside."""
-        builder = ChainBuilder(self.shape, self.reduced)
-        values: dict[tuple[Node, AxisMap], Elements] = {}
-        arguments, results, outputs = [], [], []
-        for step, axes, argument_axes in reversed(self._members):
-            operands = list(zip(step.arguments, argument_axes, strict=True))
-            for node, read_as in operands:
-                if (node, read_as) not in values:
-                    values[node, read_as] = builder.read(node.spec.dtype, read_as)
-                    arguments.append(node)
-            (result,), given = step.results, [values[each] for each in operands]
-            if isinstance(step.op, Fusable):
-                builder.begin_step(result.spec.dtype, axes, step.origin)
-                given[0] = record(step.op, [node.spec for node in step.arguments], *given)
-            values[result, axes] = given[0]
-            if is_wanted(result):
-                results.append(result)
-                outputs.append((given[0], axes))
-        op = Fused(kernel=builder.finish(outputs))
-        return Step(op, tuple(arguments), tuple(results), self._members[0].step.origin)
+        members = self._members[::-1]
+        made = {(member.step.results[0], member.axes.result) for member in members}
+        read = dict.fromkeys(
+            operand
+            for step, axes in members
+            for operand in zip(step.arguments, axes.arguments, strict=True)
+            if operand not in made
+        )
+        arguments = tuple(node for node, _ in read)
+        results = tuple(filter(is_wanted, (step.results[0] for step, _ in members)))
+        op = Fused(
+            body=Graph(arguments, tuple(self.steps), results),
+            shape=self.shape,
+            reduced=self.reduced,
+            input_axes=tuple(axes for _, axes in read),
+            step_axes=tuple(axes for _, axes in members),
+        )
+        return Step(op, arguments, results, members[-1].step.origin)

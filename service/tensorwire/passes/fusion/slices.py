@@ -4,32 +4,27 @@
 fail stay as they are, since an element that the slice drops must still be checked.
 """
 
-import itertools
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.cpu.lowering import may_refuse
-from tensorwire.ir.graph import Node, Origin, Step
+from tensorwire.ir.graph import Graph, Node, Step, new_node
 from tensorwire.ir.op import Fusable, View, can_fuse
 from tensorwire.ops.shapes.views import Expand
 from tensorwire.passes.fusion.regions import MOST_STEPS, source_axes
 
-# Below the numbers that other parts of planning give their nodes.
-_FIRST_NUMBER = -(1 << 40)
 # Under this many elements, the planning would take longer than the pass that it saves.
 SMALLEST_MOVED = 1 << 14
 
 
-def slice_first(steps: Sequence[Step], wanted: Collection[Node]) -> list[Step]:
-    if not any(isinstance(step.op, View) and _looks_at_much(step) for step in steps):
-        return list(steps)
-    mover = _Mover(steps, wanted)
-    for step in reversed(steps):
+def slice_first(graph: Graph) -> Graph:
+    if not any(isinstance(step.op, View) and _looks_at_much(step) for step in graph.steps):
+        return graph
+    mover = _Mover(graph)
+    for step in reversed(graph.steps):
         if isinstance(step.op, View) and step not in mover.replaced:
             mover.move(step)
-    return [each for step in steps for each in mover.replaced.get(step, [step])]
+    return graph.with_steps(new for step in graph.steps for new in mover.replaced.get(step, [step]))
 
 
 def _looks_at_much(view: Step) -> bool:
@@ -41,15 +36,11 @@ def _takes_any_layout(view: Step) -> bool:
 
 
 class _Mover:
-    def __init__(self, steps: Sequence[Step], wanted: Collection[Node]) -> None:
-        self._wanted = set(wanted)
-        self._makers = {node: step for step in steps for node in step.results}
-        self._positions = {step: position for position, step in enumerate(steps)}
-        self._readers: defaultdict[Node, set[Step]] = defaultdict(set)
-        for step in steps:
-            for node in step.arguments:
-                self._readers[node].add(step)
-        self._numbers = itertools.count(_FIRST_NUMBER, -1)
+    def __init__(self, graph: Graph) -> None:
+        self._wanted = set(graph.outputs)
+        self._makers = {node: step for step in graph.steps for node in step.results}
+        self._positions = {step: position for position, step in enumerate(graph.steps)}
+        self._readers = graph.readers()
         self.replaced: dict[Step, list[Step]] = {}
 
     def move(self, last_view: Step) -> None:
@@ -68,7 +59,7 @@ class _Mover:
 
     def _maker_for(self, node: Node, readers: set[Step]) -> Step | None:
         """The step that makes a node, if it does so for these readers alone."""
-        is_theirs = node not in self._wanted and self._readers[node] <= readers
+        is_theirs = node not in self._wanted and readers.issuperset(self._readers[node])
         return self._makers.get(node) if is_theirs else None
 
     def _views_up_to(self, last: Step) -> list[Step]:
@@ -110,16 +101,13 @@ class _Mover:
         is_dense = not (maker and isinstance(maker.op, View))
         return not node.spec.shape or (is_dense and node.spec.size == reshape.results[0].spec.size)
 
-    def _new_node(self, dtype: DType, shape: Shape, origin: Origin) -> Node:
-        return Node(next(self._numbers), TensorSpec(dtype, shape), origin)
-
     def _same_views_of(self, node: Node, views: Sequence[Step]) -> Iterator[Step]:
         """The node is first broadcast to the shape that the views look at."""
         looks = [(view.op, view.results[0].spec.shape, view.origin) for view in views]
         if node.spec.shape != (whole := views[0].arguments[0].spec.shape):
             looks.insert(0, (Expand(shape=list(whole)), whole, views[0].origin))
         for op, shape, origin in looks:
-            source, node = node, self._new_node(node.spec.dtype, shape, origin)
+            source, node = node, new_node(TensorSpec(node.spec.dtype, shape), origin)
             yield Step(op, (source,), (node,), origin)
 
     def _seen_through(self, views: Sequence[Step], formulas: Sequence[Step]) -> list[Step]:
@@ -137,14 +125,16 @@ class _Mover:
             if formula is formulas[-1]:
                 parts[whole] = result
             else:
-                parts[whole] = self._new_node(whole.spec.dtype, result.spec.shape, formula.origin)
+                parts[whole] = new_node(
+                    whole.spec._replace(shape=result.spec.shape), formula.origin
+                )
             steps.append(Step(formula.op, arguments, (parts[whole],), formula.origin))
         return steps
 
 
 def _is_movable(step: Step) -> bool:
     assert isinstance(step.op, Fusable)
-    specs = [node.spec for node in step.arguments]
+    specs = step.specs
     is_elementwise = step.op.reduced_axes(specs) is None
     fuses = is_elementwise and can_fuse([*specs, step.results[0].spec])
     return fuses and not may_refuse(step.op, specs)
