@@ -151,8 +151,8 @@ def test_missing_and_unknown_fields(server, op):
     # Null for a number with a default may be JavaScript's infinity, and is refused.
     optional = [
         name
-        for name, kind in parameter_kinds(op).items()
-        if kind != "number" or op.model_fields[name].default is None
+        for name, kind in parameter_kinds(op.model()).items()
+        if kind != "number" or op.parameters[name].default is None
     ]
     nulls = {name: None for name in (*optional, "encoding") if name not in op.example}
     assert (

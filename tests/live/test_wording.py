@@ -63,8 +63,8 @@ INFERENCE = {
 def one_op_for_each_kind_of_field():
     fields = {}
     for op in OPS.values():
-        for name, kind in parameter_kinds(op).items():
-            fields.setdefault((kind, str(op.model_fields[name].annotation)), (op, name))
+        for name, kind in parameter_kinds(op.model()).items():
+            fields.setdefault((kind, str(op.parameters[name].annotation)), (op, name))
         for input_ in op.inputs:
             fields.setdefault((input_.variadic, input_.own_dtype), (op, input_.name))
     return list(fields.values())

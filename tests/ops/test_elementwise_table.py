@@ -13,8 +13,8 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.lowering import lower
 from tensorwire.ops import OPS
+from tensorwire.ops.elementwise.across_signs import CompareAcrossSigns
 from tensorwire.ops.elementwise.table import COMPARISONS, ELEMENTWISE
-from tensorwire.ops.elementwise.variants import CompareAcrossSigns
 from tests.support import assert_same_bits, random_bits, refused
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

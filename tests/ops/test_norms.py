@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import float_info, real_dtype
-from tensorwire.ops.rules import float_result
+from tensorwire.ops.promotion.rules import float_result
 from tests.support import any_dtype, generators, random_values, refused, shapes
 
 quick = settings(max_examples=60)

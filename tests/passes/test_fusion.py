@@ -76,7 +76,7 @@ def random_step(random, tensors):
     }
     if op == "slice":
         fields["axes"] = axes[:1]
-    taken = {*OPS[op].model_fields, *(each.name for each in OPS[op].inputs)}
+    taken = {*OPS[op].parameters, *(each.name for each in OPS[op].inputs)}
     return {"op": op} | {name: v for name, v in fields.items() if name in taken and v is not None}
 
 

@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tensorwire.core.job import TILE_ELEMENTS
+
+# What NumPy's temporary arrays may take for each element of a tile.
+_TEMPORARY_BYTES = 64
+
 
 class Kernel(NamedTuple):
     """How a step is computed, and at what cost. It holds no data, since plans are reused.
@@ -21,3 +26,13 @@ class Kernel(NamedTuple):
     work: float = 0
     # The longest part of `work` that threads cannot share and the deadline cannot stop.
     serial_work: float = 0
+
+
+def tiled_kernel(fill: Callable[..., None], elements: int) -> Kernel:
+    """For NumPy code that works through `elements` a tile at a time."""
+    return Kernel(
+        fill,
+        task_bytes=_TEMPORARY_BYTES * min(elements, TILE_ELEMENTS),
+        tasks=2 * elements // TILE_ELEMENTS + 1,
+        work=8 * elements,
+    )

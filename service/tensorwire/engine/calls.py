@@ -75,7 +75,7 @@ def _take_inputs(op: type[Op], fields: Fields) -> tuple[Op, dict[str, Any]]:
     """Split an op's fields into its validated parameters and its arguments, by pointer."""
     parameters = dict(fields)
     given = {input_.name: parameters.pop(input_.name, None) for input_ in op.inputs}
-    instance = validate(op, parameters, "", given)
+    instance = op.from_model(validate(op.model(), parameters, "", given))
     arguments = {}
     for input_ in op.inputs:
         value, pointer = given[input_.name], "/" + input_.name

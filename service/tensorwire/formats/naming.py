@@ -10,7 +10,7 @@ def name_lone_tensor(op: type[Op], sources: Fields) -> Fields:
     if not op.inputs or op.inputs[0].name in sources:
         return sources
     needed = sum(not input_.optional for input_ in op.inputs)
-    candidates = [name for name in sources if len(sources) == 1 or name not in op.model_fields]
+    candidates = [name for name in sources if len(sources) == 1 or name not in op.parameters]
     if needed != 1 or len(candidates) != 1:
         return sources
     others, input_ = dict(sources), op.inputs[0]

@@ -9,7 +9,6 @@ from tensorwire.core.dtypes import DTYPE_NAMES, DType
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
 from tensorwire.frontend.numpy.objects import Number
-from tensorwire.frontend.numpy.promotion import kind_rank
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.statements import Interpreter
@@ -17,6 +16,7 @@ from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.program import Program, as_python_reads, output_value
 from tensorwire.ir.references import input_name_of
 from tensorwire.ir.tracer import Tracer, Value
+from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.request.fields import RESULT, invalid_request
 
 # Leads the name of each result that is to be written. No output's name can hold it.

@@ -1,21 +1,22 @@
 """The op contract.
 
-An op is a pydantic model: its docstring is its manual, and its fields are its parameters. Routes,
-schemas and docs derive from that. It is a `Primitive`, which has a kernel; a `View`, which only
-looks at memory in another way; or a `tracer.Composite`, which is made of other ops.
+An op declares what it computes, and `cpu/lowering/` says how. Its docstring is its manual, and its
+fields are its parameters. Routes, schemas and docs derive from that. It is a `Primitive`, which is
+lowered to a kernel; a `View`, which only looks at memory in another way; or a `tracer.Composite`,
+which is made of other ops.
 """
 
 import enum
 import inspect
-from collections.abc import Hashable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
-
-from pydantic import BaseModel, ConfigDict
 
 from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
 from tensorwire.core.dtypes import ALL_DTYPES, DType, is_complex
 from tensorwire.core.shapes import Box, Shape, TensorSpec
+from tensorwire.ir.parameters import Parameterized
 from tensorwire.request.fields import RESULT, TENSOR_LIST
 
 
@@ -37,7 +38,7 @@ class Input(NamedTuple):
 
 
 class Untyped(enum.Enum):
-    """What numbers with no dtype are to an op. `ops/untyped.py` gives them a dtype by this."""
+    """What numbers with no dtype are to an op. `ops/promotion/` gives them a dtype by this."""
 
     # They become elements of the result, and must fit its dtype.
     ELEMENT = enum.auto()
@@ -62,14 +63,16 @@ class Pattern(enum.Enum):
     RESHAPE = enum.auto()
 
 
+def example_tensor(dtype: str, shape: list[int], data: list[Any]) -> dict[str, Any]:
+    """The full form, which is the one that the published schema shows."""
+    return {"dtype": dtype, "shape": shape, "data": data}
+
+
 OPS: dict[str, type["Op"]] = {}
 
 
-class Op(BaseModel):
+class Op(Parameterized):
     """Subclasses that set `name` are served; the others are parts of composites and programs."""
-
-    # Most ops are never used by a given server, and building each validator would slow its start.
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
     name: ClassVar[str]
     inputs: ClassVar[tuple[Input, ...]] = ()
@@ -79,9 +82,11 @@ class Op(BaseModel):
     example: ClassVar[dict[str, Any]]
     # The codes that its own rules can raise, beyond those that any request can.
     errors: ClassVar[tuple[str, ...]] = ()
+    _places: ClassVar[tuple[tuple[Input, str], ...]] = ()
 
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._places = tuple((input_, f"/{input_.name}") for input_ in cls.inputs)
         if "name" in vars(cls) and OPS.setdefault(cls.name, cls) is not cls:
             raise TypeError(f"{OPS[cls.name].__module__} already declares the op {cls.name!r}")
 
@@ -99,21 +104,21 @@ class Op(BaseModel):
         return getattr(cls, "name", None) or cls.__name__.strip("_").lower()
 
     @classmethod
-    def places(cls, count: int) -> Iterator[tuple[Input, str]]:
-        """The input that each of `count` arguments is for, and its JSON pointer."""
-        for position, input_ in enumerate(cls.inputs):
-            if input_.variadic:
-                yield from ((input_, f"/{input_.name}/{i}") for i in range(count - position))
-            elif position < count or not input_.optional:
-                yield input_, f"/{input_.name}"
+    def printed_name(cls) -> str:
+        """What a printed graph calls it. An op that is not served goes by its class's name."""
+        words = re.findall("[A-Z][a-z0-9]*", cls.__name__)
+        return cls.name if "name" in vars(cls) else "_".join(words).lower()
 
-    @property
-    def key(self) -> Hashable:
-        """Equal for ops that do the same. `repr` tells 1 from True, and 0.0 from -0.0."""
-        try:
-            return type(self), repr(self.__dict__)
-        except ValueError:  # Python writes a very long integer only in hexadecimal.
-            return type(self), repr([hex(v) if type(v) is int else [v] for _, v in self])
+    @classmethod
+    def places(cls, count: int) -> Iterable[tuple[Input, str]]:
+        """The input that each of `count` arguments is for, and its JSON pointer."""
+        if not cls._places:
+            return ()
+        last, pointer = cls._places[-1]
+        if last.variadic:
+            listed = [(last, f"{pointer}/{i}") for i in range(count + 1 - len(cls._places))]
+            return (*cls._places[:-1], *listed)
+        return cls._places[:count] if last.optional else cls._places
 
     def preferred_dtype(self, suggested: DType) -> DType:
         """The dtype for inputs of which none has one, given what their values suggest."""

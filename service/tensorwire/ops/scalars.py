@@ -1,4 +1,4 @@
-"""Numeric parameters, in the dtype of the tensor that they meet."""
+"""Numeric parameters: their ranges, and their values in the dtype of the tensor that they meet."""
 
 import math
 
@@ -6,9 +6,17 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import convert
-from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType, is_complex, is_float, real_dtype
+from tensorwire.core.dtypes import (
+    BOOL,
+    DTYPE_NAMES,
+    DType,
+    is_complex,
+    is_float,
+    real_dtype,
+)
 from tensorwire.errors import quote
 from tensorwire.request.fields import invalid_request
+from tensorwire.request.sources import label_of
 
 
 def as_float(value: float) -> float:
@@ -47,3 +55,9 @@ def exact_scalar(value: float, dtype: DType, name: str) -> Array:
         detail = f"{name} is {quote(value)}, which {DTYPE_NAMES[dtype]} cannot hold."
         raise invalid_request(detail, f"/{name}")
     return scalar.reshape(())
+
+
+def check_at_least(least: int, value: float, pointer: str) -> None:
+    if not value >= least:
+        detail = f"{label_of(pointer)} is {quote(value)}; it must be {least} or more."
+        raise invalid_request(detail, pointer)

@@ -1,11 +1,18 @@
 """Validates fields of any format against a pydantic model, and words what is wrong."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    ValidationError,
+    WithJsonSchema,
+)
 from pydantic_core import ErrorDetails
 
 from tensorwire.core.dtypes import INT64, is_dtype, is_float
@@ -53,9 +60,19 @@ def _listed(value: object) -> object:
     )
 
 
+def _as_list(value: object) -> object:
+    return list(value) if isinstance(value, tuple) else value
+
+
 _INT64_SCHEMA = WithJsonSchema({"type": "integer", "format": "int64"})
 Int = Annotated[int, Field(ge=-(2**63), lt=2**63), BeforeValidator(whole_number), _INT64_SCHEMA]
 IntList = list[Int]
+# The same in an op, which keeps it as a tuple.
+Ints = Annotated[
+    Sequence[int],
+    GetPydanticSchema(lambda _, schema_of: schema_of(IntList)),
+    BeforeValidator(_as_list),
+]
 Number = Annotated[
     bool | int | float,
     BeforeValidator(_spelled_out),

@@ -56,7 +56,7 @@ def plain(schema: Schema) -> Schema:
 @functools.cache
 def parameters_of(op: type[Op]) -> tuple[Schema, list[str]]:
     """Each parameter's schema, and the names of those that are required."""
-    schema = op.model_json_schema()
+    schema = op.model().model_json_schema()
     properties = {name: plain(field) for name, field in schema.get("properties", {}).items()}
     return properties, schema.get("required", [])
 
@@ -72,7 +72,7 @@ def _camel_case(*words: str) -> str:
 def _shared_name(op: type[Op]) -> str:
     """Such as `OneTensorAxesKeepdims`: it stays the same as more ops join it."""
     inputs = tuple(input_.name for input_ in op.inputs)
-    return (_INPUT_WORDS.get(inputs) or _camel_case(*inputs)) + _camel_case(*op.model_fields)
+    return (_INPUT_WORDS.get(inputs) or _camel_case(*inputs)) + _camel_case(*op.parameters)
 
 
 def group_by_fields(ops: Mapping[str, type[Op]]) -> dict[str, list[type[Op]]]:

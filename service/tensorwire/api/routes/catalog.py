@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, PipelineExample
 from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.ir.op import example_tensor
 from tensorwire.ops import OPS, Op
-from tensorwire.ops.rules import example_tensor
 from tensorwire.request.validation import parameter_kinds
 
 PIPELINES = [
@@ -70,12 +70,12 @@ def describe(op: type[Op]) -> OpInfo:
         ParameterInfo(
             name=name,
             description=schema["description"],
-            type=parameter_kinds(op)[name],
-            required=op.model_fields[name].is_required(),
+            type=parameter_kinds(op.model())[name],
+            required=op.parameters[name].is_required,
             default=schema.get("default"),
             choices=schema.get("enum"),
         )
-        for name, schema in op.model_json_schema().get("properties", {}).items()
+        for name, schema in op.model().model_json_schema().get("properties", {}).items()
     ]
     return OpInfo(
         name=op.name,

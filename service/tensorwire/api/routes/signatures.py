@@ -63,8 +63,8 @@ def signature_of(op: type[Op], engine: Engine) -> ModelSignature:
         signature.inputs.append(_any_size(name, array)._replace(optional=name in spare))
     if paired := [name for name, array in arrays.items() if is_complex(array.dtype)]:
         signature.parameters["complex_inputs"] = ",".join(paired)
-    for name, kind in parameter_kinds(op).items():
-        optional = not op.model_fields[name].is_required()
+    for name, kind in parameter_kinds(op.model()).items():
+        optional = not op.parameters[name].is_required
         if kind == "array" and name in fields:
             signature.inputs.append(ModelTensor(name, "INT64", [len(fields[name])], optional))
         elif kind == "array":

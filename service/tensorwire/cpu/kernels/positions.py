@@ -6,10 +6,6 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import TILE_ELEMENTS, Job
 
 
-def tile_count(size: int) -> int:
-    return -(-size // TILE_ELEMENTS)
-
-
 def _marks(values: Array) -> Array:
     # NumPy finds the set elements of a boolean array many times faster than those of any other.
     return values if values.dtype.kind == "b" else np.asarray(values != 0)

@@ -3,24 +3,33 @@
 A step that runs by itself is a chain of one, which is why fusing changes no bit and no error.
 """
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 from tensorwire.core.axes import aligned, own_axes, result_axes
+from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.chains.builder import ChainBuilder
 from tensorwire.cpu.chains.chain import ChainInput, Recorder
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.elementwise.casts import held_as
-from tensorwire.cpu.lowering.table import lowers
+from tensorwire.cpu.lowering.table import Rules, lowers
 from tensorwire.ir.op import Fusable, Primitive, can_fuse
 
+# Each takes the op, the sequence of its inputs' specs, and what each input holds.
+FORMULAS: Rules[Elements] = Rules("formula")
+# For a result that is not empty, where a tensor is complex or the input is empty.
+UNFUSED: Rules[Kernel] = Rules("kernel beside its formula")
 
-def record(op: Any, specs: Sequence[TensorSpec], *values: Elements) -> Elements:
+_CACHED_STEPS = 512
+# Each entry counts as one.
+_REFUSES: LruCache[bool] = LruCache(_CACHED_STEPS)
+
+
+def record(op: Fusable, specs: Sequence[TensorSpec], *values: Elements) -> Elements:
     """Apply an op's formula to what its inputs hold, and give what its result holds."""
-    result: Elements = op.record(specs, *values)
-    return result
+    return FORMULAS.find(type(op))(op, specs, *values)
 
 
 def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, Elements]:
@@ -31,19 +40,23 @@ def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, El
 
 def may_refuse(op: Primitive, specs: Sequence[TensorSpec]) -> bool:
     """Whether some values of the inputs are an error."""
-    if isinstance(op, Fusable) and can_fuse([*specs, op.infer(*specs)]):
-        return bool(record_alone(op, specs)[0].checks)
-    return op.may_fail
+    if not (isinstance(op, Fusable) and can_fuse(specs)):
+        return op.may_fail
+    key = op, *[spec.dtype for spec in specs]
+    if (refuses := _REFUSES.get(key)) is None:
+        refuses = not can_fuse([op.infer(*specs)]) or bool(record_alone(op, specs)[0].checks)
+        _REFUSES.put(key, refuses, 1)
+    return refuses
 
 
 @lowers(Fusable)
-def _chain_of_one(op: Any, *specs: TensorSpec) -> Kernel:
+@functools.lru_cache(_CACHED_STEPS)
+def _chain_of_one(op: Fusable, *specs: TensorSpec) -> Kernel:
     result = op.infer(*specs)
     if not result.size:
         return Kernel(_fill_nothing)
     if not can_fuse([*specs, result]):
-        kernel: Kernel = op.lower_apart(*specs)
-        return kernel
+        return UNFUSED.find(type(op))(op, *specs)
     reduced = op.reduced_axes(specs)
     shape = result.shape if reduced is None else specs[0].shape
     builder = ChainBuilder(shape, reduced)

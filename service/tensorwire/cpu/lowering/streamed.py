@@ -8,12 +8,13 @@ from tensorwire.cpu.chains.streaming import StreamedChain
 from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.ordering.streaming import StreamedTopK
+from tensorwire.cpu.kernels.segments.reducing import choose_kernel
 from tensorwire.cpu.kernels.streams import Course
 from tensorwire.cpu.lowering.formulas import record_alone
 from tensorwire.cpu.lowering.table import Rules
 from tensorwire.ir.op import Primitive
 from tensorwire.ops.ordering.sorting import TopK
-from tensorwire.ops.reductions.basic import Reducing
+from tensorwire.ops.reductions.rows import Reducing
 from tensorwire.ops.reductions.segments import FoldSegments
 
 # A block of `top_k` has at least this many elements for each that it keeps.
@@ -44,7 +45,9 @@ def lower_streamed(op: Primitive, specs: Sequence[TensorSpec], course: Course) -
 @STREAMS.register(FoldSegments)
 def _segments(op: FoldSegments, course: Course, x: TensorSpec, ids: TensorSpec) -> Streamed:
     thickness = max(1, min(course.thickness, x.shape[0] // _LEAST_SEGMENT_BLOCKS))
-    return Streamed(thickness, 0, lambda: op.lower(x, ids, streamed=True))
+    return Streamed(
+        thickness, 0, lambda: choose_kernel(op.fold, op.count, op.strict, x, ids, streamed=True)
+    )
 
 
 @STREAMS.register(TopK)

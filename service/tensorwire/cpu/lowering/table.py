@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from pydantic import SkipValidation
-
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.ir.op import Primitive
@@ -48,15 +46,12 @@ def lower(op: Primitive, specs: Sequence[TensorSpec]) -> Kernel:
 class Lowered(Primitive):
     """What a pass puts in the place of steps for which it has built one kernel."""
 
-    kernel: SkipValidation[Kernel]
+    kernel: Kernel
+
+    def __repr__(self) -> str:
+        return f"{self.printed_name()}()"
 
 
 @lowers(Lowered)
 def _lowered(op: Lowered, *_: TensorSpec) -> Kernel:
     return op.kernel
-
-
-@lowers(Primitive)
-def _by_method(op: Any, *specs: TensorSpec) -> Kernel:
-    kernel: Kernel = op.lower(*specs)
-    return kernel

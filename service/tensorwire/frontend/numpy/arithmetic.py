@@ -2,29 +2,26 @@
 
 import math
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT8, INT64, INTEGERS, UINT64, is_float
-from tensorwire.errors import TensorwireError
+from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_float
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import cast, in_c_order, make, result_type, step, value_of
+from tensorwire.frontend.numpy.promotion import (
+    cast,
+    in_c_order,
+    make,
+    operand_type,
+    result_type,
+    step,
+    value_of,
+)
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
 from tensorwire.ir.op import Untyped
 from tensorwire.ops.elementwise.table import COMPARISONS
-from tensorwire.ops.elementwise.variants import CompareAcrossSigns
 from tensorwire.ops.products.matmul import MixedMatmul
+from tensorwire.ops.promotion import rules
+from tensorwire.ops.promotion.elementwise import resolve
+from tensorwire.ops.promotion.rules import OperandType, Weak
 from tensorwire.ops.promotion.untyped import beside
-
-# What NumPy does for booleans. Where it takes them otherwise, they count as int8.
-_ON_BOOLEANS = {
-    "add": "logical_or",
-    "maximum": "logical_or",
-    "fmax": "logical_or",
-    "multiply": "logical_and",
-    "minimum": "logical_and",
-    "fmin": "logical_and",
-}
-_KEEP_BOOLEANS = ("abs", "ceil", "floor", "trunc", "real")
-_REFUSE_BOOLEANS = ("subtract", "negative", "positive", "sign")
 
 
 def as_mask(operand: Operand) -> Tensor:
@@ -34,26 +31,22 @@ def as_mask(operand: Operand) -> Tensor:
 
 
 def elementwise(name: str, *operands: Operand) -> Tensor:
-    c_order = in_c_order(*operands)
-    if name.startswith("logical_"):
-        operands = (*map(as_mask, operands),)
-    dtype, forced = result_type(operands), None
-    if dtype == BOOL:
-        if name in _KEEP_BOOLEANS:
-            return as_mask(operands[0])
-        if name in _REFUSE_BOOLEANS:
-            detail = f"NumPy has no {name} for bool; use ^ or ~, or convert with .astype(int)."
-            raise TensorwireError("UNSUPPORTED_DTYPE", detail)
-        name = _ON_BOOLEANS.get(name, name)
-    op = make(name)
-    accepted = op.inputs[0].dtypes
-    if dtype not in accepted and (dtype == BOOL or dtype in INTEGERS):
-        forced = INT8 if dtype == BOOL and INT8 in accepted else FLOAT64
-    if name in COMPARISONS and any(isinstance(x, Tensor) and x.dtype in INTEGERS for x in operands):
-        operands = (*map(_beyond_as_infinite, operands),)
-    if op.untyped is Untyped.COMPARAND and needs_65_bits(*operands):
-        return _compare_across_signs(name, *operands)
-    return new_result(step(op, *operands, dtype=forced)[0], c_order)
+    c_order, types = in_c_order(*operands), map(operand_type, operands)
+    if name in COMPARISONS:
+        if any(isinstance(x, Tensor) and x.dtype in INTEGERS for x in operands):
+            operands = (*map(_beyond_as_infinite, operands),)
+        types = map(_comparand_type, operands)
+    op, dtypes, _, adapts, _ = resolve(name, *types)
+    if op is None:
+        return as_mask(operands[0])
+    if len(set(dtypes)) > 1:
+        operands = (*map(new_result, map(cast, operands, dtypes)),)
+    return new_result(step(op, *operands, dtype=None if adapts else dtypes[0])[0], c_order)
+
+
+def _comparand_type(operand: Operand) -> OperandType:
+    is_unsigned = isinstance(operand, int) and 2**63 <= operand < 2**64
+    return Weak(UINT64) if is_unsigned else operand_type(operand)
 
 
 def _beyond_as_infinite(operand: Operand) -> Operand:
@@ -64,15 +57,7 @@ def _beyond_as_infinite(operand: Operand) -> Operand:
 
 
 def needs_65_bits(*operands: Operand) -> bool:
-    dtypes = {value_of(each).dtype for each in operands}
-    return UINT64 in dtypes and any(dtype.kind == "i" for dtype in dtypes)
-
-
-def _compare_across_signs(name: str, *operands: Operand) -> Tensor:
-    """float64, to which the two would be promoted, cannot tell large integers apart."""
-    wide = [cast(x, UINT64 if value_of(x).dtype == UINT64 else INT64) for x in operands]
-    (result,) = step(CompareAcrossSigns(comparison=name), *map(new_result, wide))
-    return new_result(result, in_c_order(*operands))
+    return rules.needs_65_bits(value_of(each).dtype for each in operands)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

@@ -24,12 +24,13 @@ from tensorwire.core.shapes import MAX_RANK, check_rank
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.objects import Function, Number, Operand, describe
-from tensorwire.frontend.numpy.promotion import cast, compute, make, number_array, promote_types
+from tensorwire.frontend.numpy.promotion import cast, compute, make, number_array
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.ir.op import View
 from tensorwire.ops.indexing.subscripts import Subscript
+from tensorwire.ops.promotion.rules import promote_types
 from tensorwire.ops.promotion.untyped import apply_to_untyped
 
 SEQUENCES = (list, tuple, range)

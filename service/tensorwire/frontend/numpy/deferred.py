@@ -4,22 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pydantic import SkipValidation
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.lowering import Kernel, lowers
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy.constants import on_numbers
 from tensorwire.frontend.numpy.objects import Number, Operand
-from tensorwire.frontend.numpy.promotion import PYTHON_DTYPES, cast
+from tensorwire.frontend.numpy.promotion import cast
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, python_number
 from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import AssumptionError
+from tensorwire.ops.promotion.rules import PYTHON_DTYPES
 
 _KINDS = {"b": bool, "i": int, "u": int, "c": complex}
 
@@ -29,16 +29,13 @@ class _InPython(Primitive):
 
     inputs = (Input("tensors", "The numbers.", own_dtype=True),)
 
-    function: SkipValidation[Callable[..., Number]]
+    function: Callable[..., Number]
     dtype: str
 
     def infer(self, *numbers: TensorSpec) -> TensorSpec:
         return TensorSpec(np.dtype(self.dtype), ())
 
-    def lower(self, *numbers: TensorSpec) -> Kernel:
-        return Kernel(self._fill)
-
-    def _fill(self, job: Job, out: Array, *numbers: Array) -> None:
+    def fill(self, job: Job, out: Array, *numbers: Array) -> None:
         result = self.function(*(number.item() for number in numbers))
         too_large = isinstance(result, int) and not -(2**63) <= result < 2**63
         if too_large or PYTHON_DTYPES[type(result)] != out.dtype:
@@ -97,12 +94,15 @@ class _Guard(Primitive):
     def infer(self, x: TensorSpec, faulty: TensorSpec) -> TensorSpec:
         return x
 
-    def lower(self, x: TensorSpec, faulty: TensorSpec) -> Kernel:
-        return Kernel(self._fill)
-
-    def _fill(self, job: Job, out: Array, faulty: Array) -> None:
+    def fill(self, job: Job, out: Array, faulty: Array) -> None:
         if faulty.any():
             raise TensorwireError(self.code, self.detail, None, dict(self.context))
+
+
+@lowers(_InPython)
+@lowers(_Guard)
+def _run_in_python(op: _InPython | _Guard, *_: TensorSpec) -> Kernel:
+    return Kernel(op.fill)
 
 
 def refused_where(

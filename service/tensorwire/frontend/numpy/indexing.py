@@ -8,20 +8,14 @@ from tensorwire.core.dtypes import BOOL, DType
 from tensorwire.core.shapes import Shape
 from tensorwire.frontend.numpy.conversions import as_tensor, assignable, refuse_lost_kind
 from tensorwire.frontend.numpy.objects import Number, Operand
-from tensorwire.frontend.numpy.promotion import (
-    cast,
-    in_c_order,
-    kind_rank,
-    make,
-    result_type,
-    value_of,
-)
+from tensorwire.frontend.numpy.promotion import cast, in_c_order, make, result_type, value_of
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.subscripts import Index, flat_positions, read_index
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ir.tracer import Value
 from tensorwire.ops.indexing.subscripts import Assign, Lens, Scatter
+from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.ops.shapes.views import Transpose
 
 

@@ -24,11 +24,12 @@ from tensorwire.frontend.numpy.conversions import (
 from tensorwire.frontend.numpy.deferred import in_python, is_plain, may_ask_type, plain_type
 from tensorwire.frontend.numpy.indexing import check_in_place, update_in_place
 from tensorwire.frontend.numpy.objects import Function, describe
-from tensorwire.frontend.numpy.promotion import cast, kind_rank
+from tensorwire.frontend.numpy.promotion import cast
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ops.elementwise.table import COMPARISONS
+from tensorwire.ops.promotion.rules import kind_rank
 
 
 class _Operator(NamedTuple):

@@ -1,4 +1,4 @@
-"""NumPy 2's promotion of dtypes, carried out by casts, and the steps that follow it."""
+"""Carries out the rules of `ops/promotion/` by casts, and applies the steps that follow them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,30 +6,29 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.dtypes import (
-    BFLOAT16,
     BOOL,
-    COMPLEX64,
-    COMPLEX128,
-    DTYPES,
-    FLOAT16,
-    FLOAT32,
     FLOAT64,
-    INT64,
     UINT64,
     DType,
-    is_complex,
-    is_float,
 )
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy.objects import Number, Operand
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
-from tensorwire.ir.op import OPS, Op, Untyped
+from tensorwire.ir.op import OPS, Op
 from tensorwire.ir.tracer import Value
+from tensorwire.ops.promotion.rules import (
+    PYTHON_DTYPES,
+    WEAK_TYPES,
+    OperandType,
+    Weak,
+    common_dtype,
+    dtype_of,
+    kind_rank,
+    may_widen,
+)
 from tensorwire.ops.promotion.untyped import apply_to_untyped, in_dtype, is_empty_list
 
-_RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
-PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 # The ops whose results NumPy lays out in C order if their operands are.
 _KEEP_C_ORDER = frozenset(
     """
@@ -38,20 +37,6 @@ _KEEP_C_ORDER = frozenset(
     searchsorted solve sort stack std sum svd tile tril triu var vector_norm where
     """.split()  # noqa: SIM905
 )
-
-
-def kind_rank(dtype: DType) -> int:
-    """From 0 for bool, by way of integers and floats, to 3 for complex."""
-    return _RANKS[DTYPES[dtype].kind]
-
-
-def promote_types(dtypes: Sequence[DType]) -> DType:
-    """bfloat16, which NumPy lacks, is promoted as float16 is. The two together give float32."""
-    if BFLOAT16 not in dtypes:
-        return dtypes[0] if len(set(dtypes)) == 1 else np.result_type(*set(dtypes))
-    stand_in = FLOAT32 if FLOAT16 in dtypes else FLOAT16
-    promoted = promote_types([stand_in if dtype == BFLOAT16 else dtype for dtype in dtypes])
-    return BFLOAT16 if promoted == FLOAT16 else promoted
 
 
 def _is_untyped(operand: Operand | DType) -> bool:
@@ -65,28 +50,14 @@ def has_no_kind(operand: Operand | DType) -> bool:
     return is_empty_list(operand.cell.value)
 
 
-def _own_dtype(operand: Operand | DType) -> DType:
-    if isinstance(operand, np.dtype):
-        return operand
-    return operand.dtype if isinstance(operand, Tensor) else PYTHON_DTYPES[type(operand)]
+def operand_type(operand: Operand | DType) -> OperandType:
+    if isinstance(operand, Tensor):
+        return Weak(operand.dtype, has_no_kind(operand)) if operand.untyped else operand.dtype
+    return operand if isinstance(operand, np.dtype) else WEAK_TYPES[type(operand)]
 
 
 def result_type(operands: Sequence[Operand | DType]) -> DType:
-    """What has no dtype takes the others', unless that is of a lower kind."""
-    typed = [_own_dtype(each) for each in operands if not _is_untyped(each)]
-    untyped = [each for each in operands if _is_untyped(each)]
-    # An empty list has no say.
-    untyped = [each for each in untyped if not has_no_kind(each)] or ([] if typed else untyped)
-    if not untyped:
-        return promote_types(typed)
-    # Beside uint64, whole numbers stay whole: float64 would round them.
-    suggested = max(map(_own_dtype, untyped), key=lambda dtype: (kind_rank(dtype), dtype == UINT64))
-    if not typed:
-        return suggested
-    dtype = promote_types(typed)
-    if kind_rank(suggested) <= kind_rank(dtype):
-        return dtype
-    return promote_types([dtype, COMPLEX64]) if is_float(dtype) else suggested
+    return common_dtype(frozenset(map(operand_type, operands)))
 
 
 def number_array(number: Number) -> Any:
@@ -117,9 +88,8 @@ def cast(operand: Operand, dtype: DType) -> Value:
 
 
 def make(name: str, **parameters: Any) -> Op:
-    """A served op. A parameter of None is left out, and a tuple is a list."""
-    given = {key: list(v) if isinstance(v, tuple) else v for key, v in parameters.items()}
-    return OPS[name](**{key: value for key, value in given.items() if value is not None})
+    """A served op. A parameter of None is left out."""
+    return OPS[name](**{key: value for key, value in parameters.items() if value is not None})
 
 
 def step(op: Op, *operands: Operand, dtype: DType | None = None) -> tuple[Value, ...]:
@@ -138,20 +108,18 @@ def _promote_and_apply(
         return apply_to_untyped(session().tracer, op, [*map(value_of, operands)])
     target = dtype or result_type(sharing)
     # The op's own rule gives untyped numbers a wider dtype where this one would damage them.
-    adaptable = dtype is None and _may_adapt(op, target) and not all(map(_is_untyped, sharing))
+    adaptable = (
+        dtype is None and may_widen(op.untyped, target) and not all(map(_is_untyped, sharing))
+    )
 
     def settle(operand: Operand, shared: bool) -> Value:
-        if not shared or (adaptable and _is_untyped(operand) and _own_dtype(operand) != BOOL):
+        if not shared or (
+            adaptable and _is_untyped(operand) and dtype_of(operand_type(operand)) != BOOL
+        ):
             return value_of(operand)
         return cast(operand, target)
 
     return apply_to_untyped(session().tracer, op, [*map(settle, operands, shares)])
-
-
-def _may_adapt(op: Op, dtype: DType) -> bool:
-    if dtype == BOOL or is_complex(dtype) or op.untyped is Untyped.ELEMENT:
-        return False
-    return is_float(dtype) or op.untyped in (Untyped.FLOAT_OPERAND, Untyped.COMPARAND)
 
 
 def compute(name: str, *operands: Operand, **parameters: Any) -> Tensor:

@@ -1,25 +1,50 @@
 """Ops that pick elements by a tensor of positions or of counts."""
 
-import functools
 import math
+from collections.abc import Sequence
 
-from pydantic import Field
-
+from tensorwire.core.axes import AxisMap, own_axes
 from tensorwire.core.dtypes import INT64, INTEGERS
 from tensorwire.core.shapes import TensorSpec, check_shape, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.copy import gathering, repeating
 from tensorwire.errors import TensorwireError, for_ops, operand
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Pattern, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import leading, length_from, reshaped
-from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch, tiled_kernel
-from tensorwire.ops.shapes.shaping import Gather
+from tensorwire.ops.shape_rules import broadcast, shape_mismatch
 from tensorwire.ops.shapes.views import Expand
 from tensorwire.request.validation import Int
 
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
 _REPEATS = Input("repeats", "One count for all, or one a position.", INTEGERS, own_dtype=True)
+
+
+class Gather(Primitive):
+    """Pick positions along an axis, as NumPy's `take` does.
+
+    The axis is replaced by the shape of `indices`. Negative indices count from the end.
+    """
+
+    name = "gather"
+    inputs = (
+        Input("x", "The tensor."),
+        Input("indices", "The positions, in any shape.", INTEGERS, own_dtype=True),
+    )
+    example = {"x": _MATRIX, "indices": example_tensor("int64", [2], [2, 0]), "axis": 1}
+    errors = ("INVALID_AXIS", "INDEX_OUT_OF_RANGE")
+    pattern = Pattern.GATHER
+
+    axis: Int = parameter("The axis to pick along; may be negative.", default=0)
+
+    def infer(self, x: TensorSpec, indices: TensorSpec) -> TensorSpec:
+        axis = resolve_axis(self.axis, len(x.shape))
+        return TensorSpec(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+    def axis_rule(
+        self, result: TensorSpec, x: TensorSpec, indices: TensorSpec
+    ) -> Sequence[AxisMap]:
+        first = self.axis % len(x.shape)
+        return (None,) * len(x.shape), own_axes(result.shape)[first : first + len(indices.shape)]
 
 
 class TakeAlongAxis(Primitive):
@@ -37,7 +62,7 @@ class TakeAlongAxis(Primitive):
     example = {"x": _MATRIX, "indices": example_tensor("int64", [2, 2], [2, 0, 1, 1])}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH", "INDEX_OUT_OF_RANGE")
 
-    axis: Int = Field(-1, description="The axis to pick along; may be negative.")
+    axis: Int = parameter("The axis to pick along; may be negative.", default=-1)
 
     def infer(self, x: TensorSpec, indices: TensorSpec) -> TensorSpec:
         axis = resolve_axis(self.axis, len(x.shape))
@@ -54,34 +79,22 @@ class TakeAlongAxis(Primitive):
             x.dtype, broadcast(self.name, lines, indices.shape, what, ("x", "indices"))
         )
 
-    def lower(self, x: TensorSpec, indices: TensorSpec) -> Kernel:
-        axis = self.axis % len(x.shape)
-        fill = functools.partial(gathering.take_along_axis, axis)
-        kernel = tiled_kernel(fill, self.infer(x, indices).size)
-        return kernel._replace(check_if_empty=functools.partial(gathering.check_indices, axis))
 
-
-class _RepeatEnds(Primitive):
+class RepeatEnds(Primitive):
     inputs = (_REPEATS,)
     outputs = ("ends", "total")
 
     def infer(self, repeats: TensorSpec) -> tuple[TensorSpec, ...]:
         return TensorSpec(INT64, repeats.shape), TensorSpec(INT64, ())
 
-    def lower(self, repeats: TensorSpec) -> Kernel:
-        return tiled_kernel(repeating.add_up_counts, repeats.size)._replace(tasks=1)
 
-
-class _RepeatedPositions(Primitive):
+class RepeatedPositions(Primitive):
     inputs = (Input("ends", "Where each position's copies end."),)
 
     total: int
 
     def infer(self, ends: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, (self.total,))
-
-    def lower(self, ends: TensorSpec) -> Kernel:
-        return tiled_kernel(repeating.repeat_positions, self.total + ends.size)
 
 
 class Repeat(Composite):
@@ -92,8 +105,8 @@ class Repeat(Composite):
     example = {"x": _MATRIX, "repeats": example_tensor("int64", [3], [2, 0, 1]), "axis": 1}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
 
-    axis: Int | None = Field(
-        None, description="The axis; may be negative. Left out: all elements, as one list."
+    axis: Int | None = parameter(
+        "The axis; may be negative. Left out: all elements, as one list.", default=None
     )
 
     def trace(self, tracer: Tracer, x: Value, repeats: Value) -> Value:
@@ -109,8 +122,8 @@ class Repeat(Composite):
                 f"count, or a list of {length}: one for each position."
             )
             raise shape_mismatch(detail, "/repeats", expected=[length], got=repeats.shape)
-        ends, total = tracer.apply_all(_RepeatEnds(), repeats)
-        positions = _RepeatedPositions(total=length_from(tracer, total, repeats, length))
+        ends, total = tracer.apply_all(RepeatEnds(), repeats)
+        positions = RepeatedPositions(total=length_from(tracer, total, repeats, length))
         return tracer.apply(Gather(axis=axis), x, tracer.apply(positions, ends))
 
 

@@ -1,21 +1,16 @@
 """The parts of NumPy's indexing, from which programs build it. None is served by itself."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from pydantic import SkipValidation
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.dtypes import INT64, INTEGERS
 from tensorwire.core.shapes import Box, Shape, TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.copy import scattering
 from tensorwire.errors import TensorwireError, operand
 from tensorwire.ir.op import Input, Primitive, View
-from tensorwire.ops.rules import tiled_kernel
 
 _TARGET = Input("x", "The tensor to change.", strided=True)
 _VALUES = Input("values", "The new elements.", strided=True)
@@ -39,7 +34,7 @@ class Subscript(View):
 
     inputs = (Input("x", "The tensor.", strided=True),)
 
-    items: SkipValidation[tuple[Any, ...]]
+    items: tuple[Any, ...]
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         lengths, shape = iter(x.shape), []
@@ -71,16 +66,12 @@ class FlatIndex(Primitive):
             detail = f"Index tensors of the shapes {[*map(list, shapes)]} do not broadcast."
             raise TensorwireError("SHAPE_MISMATCH", detail) from None
 
-    def lower(self, *indices: TensorSpec) -> Kernel:
-        fill = functools.partial(scattering.flatten_indices, self.axes, self.lengths, self.from_end)
-        return tiled_kernel(fill, self.infer(*indices).size)
-
 
 class _Change(Primitive):
     overwrites = True
 
     # From the whole tensor to the part that changes, which is not empty.
-    lenses: SkipValidation[tuple[Lens, ...]]
+    lenses: tuple[Lens, ...]
 
     def infer(self, x: TensorSpec, *others: TensorSpec) -> TensorSpec:
         return x
@@ -101,10 +92,6 @@ class Assign(_Change):
         is_box = all(each.step == 1 for each in ranges)
         return tuple(slice(each.start, each.stop) for each in ranges) if is_box else None
 
-    def lower(self, x: TensorSpec, values: TensorSpec) -> Kernel:
-        part = functools.partial(look_through, self.lenses)
-        return Kernel(lambda job, out, values: scattering.assign(job, part(out), values))
-
 
 class Scatter(_Change):
     """Writes rows at flat positions among the part's first `axes` axes. The last write wins."""
@@ -112,12 +99,6 @@ class Scatter(_Change):
     inputs = (_TARGET, _VALUES, Input("positions", "Checked already.", (INT64,), own_dtype=True))
 
     axes: int
-
-    def lower(self, x: TensorSpec, values: TensorSpec, positions: TensorSpec) -> Kernel:
-        part, axes = functools.partial(look_through, self.lenses), self.axes
-        return tiled_kernel(
-            lambda job, out, *inputs: scattering.scatter(job, part(out), axes, *inputs), values.size
-        )
 
 
 class Windows(View):

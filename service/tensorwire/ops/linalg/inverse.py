@@ -1,27 +1,20 @@
 """Inverting square matrices, and solving with them."""
 
-import functools
-import math
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
-
-from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS
-from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.linalg.square import inverse, solve
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Primitive, Untyped
-from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
+from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
+from tensorwire.ir.parameters import parameter
+from tensorwire.ops.promotion.rules import float_result
+from tensorwire.ops.shape_rules import both_shapes, broadcast, shape_mismatch
 
 SQUARE_MATRICES = Input("x", "Matrices, of shape `[..., n, n]`.", NUMBERS + COMPLEXES)
 
-OnSingular = Annotated[
-    Literal["error", "nan"],
-    Field(description="`nan`: a singular, non-finite or overflowing member comes back all NaN."),
-]
+
+OnSingular = Literal["error", "nan"]
+_ON_SINGULAR = "`nan`: a singular, non-finite or overflowing member comes back all NaN."
 
 
 def square_side(op: str, x: TensorSpec, field: str = "x") -> int:
@@ -32,10 +25,6 @@ def square_side(op: str, x: TensorSpec, field: str = "x") -> int:
         )
         raise shape_mismatch(detail, f"/{field}", got=list(x.shape))
     return x.shape[-1]
-
-
-def count_and_side(x: TensorSpec) -> tuple[int, int]:
-    return math.prod(x.shape[:-2]), x.shape[-1]
 
 
 class Inverse(Primitive):
@@ -57,15 +46,11 @@ class Inverse(Primitive):
     example = {"x": example_tensor("float32", [2, 2], [4, 2, 2, 2])}
     errors = ("SHAPE_MISMATCH", "SINGULAR_MATRIX", "NON_FINITE_INPUT", "NUMERIC_OVERFLOW")
 
-    on_singular: OnSingular = "error"
+    on_singular: OnSingular = parameter(_ON_SINGULAR, default="error")
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         square_side(self.name, x)
         return TensorSpec(float_result(x.dtype), x.shape)
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        fill = functools.partial(inverse.invert, faults_as_nan=self.on_singular == "nan")
-        return Kernel(fill, **inverse.costs_of(*count_and_side(x), x.dtype)._asdict())
 
 
 class Solve(Primitive):
@@ -90,40 +75,26 @@ class Solve(Primitive):
     }
     errors = ("DTYPE_MISMATCH", *Inverse.errors)
 
-    on_singular: OnSingular = "error"
+    on_singular: OnSingular = parameter(_ON_SINGULAR, default="error")
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         n = square_side(self.name, a, "a")
-        shapes = (
-            f"solve: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
-            f"{list(b.shape)}"
-        )
         if 2 <= len(b.shape) == len(a.shape) - 1:
             detail = (
-                f"{shapes}, which could be vectors or matrices. Reshape {operand('b')} to [..., "
-                f"{n}, 1] for vectors, or give it a leading axis of length 1 for matrices."
+                f"{both_shapes(self.name, a, b)}, which could be vectors or matrices. Reshape "
+                f"{operand('b')} to [..., {n}, 1] for vectors, or give it a leading axis of "
+                "length 1 for matrices."
             )
             raise shape_mismatch(detail, "/b")
-        if not b.shape or _as_columns(b)[-2] != n:
+        if not b.shape or as_columns(b)[-2] != n:
             raise shape_mismatch(
-                f"{shapes}; {operand('b')} must be [{n}] or [..., {n}, k].", "/b", expected=n
+                f"{both_shapes(self.name, a, b)}; {operand('b')} must be [{n}] or [..., {n}, k].",
+                "/b",
+                expected=n,
             )
         batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
         return TensorSpec(float_result(a.dtype), (*batch, *b.shape[-2:]))
 
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        b_shape, as_nan = _as_columns(b), self.on_singular == "nan"
-        out_shape = *broadcast(self.name, a.shape[:-2], b.shape[:-2]), *b_shape[-2:]
 
-        def fill(job: Job, out: Array, a: Array, b: Array) -> None:
-            solve.solve(job, out.reshape(out_shape), a, b.reshape(b_shape), as_nan)
-
-        def check(job: Job, a: Array, _b: Array) -> None:
-            solve.check_matrices(job, a, float_result(a.dtype))
-
-        costs = solve.costs_of(a.shape, b_shape, out_shape, a.dtype)
-        return Kernel(fill, None if as_nan else check, **costs._asdict())
-
-
-def _as_columns(b: TensorSpec) -> Shape:
+def as_columns(b: TensorSpec) -> Shape:
     return (*b.shape, 1) if len(b.shape) == 1 else b.shape

@@ -1,54 +1,26 @@
 """Ops that judge a matrix's rank by its singular values."""
 
-import functools
-import math
-from collections.abc import Callable
-from typing import Annotated, ClassVar
+import sys
+from typing import ClassVar
 
-import numpy as np
-from pydantic import Field
-
-from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64, INT64, real_dtype
-from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.linalg.decompositions import least_squares
-from tensorwire.cpu.kernels.linalg.decompositions.batches import Cost, working_dtype
-from tensorwire.ir.op import Input, Primitive, Untyped
-from tensorwire.ops.linalg.decompositions import ERRORS, MATRICES, batch_kernel, matrix_shape
-from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
+from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
+from tensorwire.ir.parameters import parameter
+from tensorwire.ops.linalg.decompositions import ERRORS, MATRICES, matrix_shape
+from tensorwire.ops.promotion.rules import float_result
+from tensorwire.ops.shape_rules import broadcast, shape_mismatch
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Number
 
 _TOLERANCES = Input("tolerance", "One for each matrix.", (FLOAT64,), own_dtype=True, strided=True)
 _RTOL = "Singular values of at most this times the largest count as 0."
-_Rtol = Annotated[
-    Number | None, Field(description=f"{_RTOL} By default `max(m, n)` times the dtype's epsilon.")
-]
+_DEFAULT_RTOL = f"{_RTOL} By default `max(m, n)` times the dtype's epsilon."
 
 
-def _checked(name: str, tolerance: float) -> float:
-    if not 0 <= tolerance <= np.finfo(FLOAT64).max:
-        raise invalid_request(f"{name} must be a finite number, 0 or more.", f"/{name}")
-    return float(tolerance)
-
-
-def _rtol(given: float | None, x: TensorSpec) -> float:
-    epsilon = float(np.finfo(working_dtype(x.dtype)).eps)
-    return max(x.shape[-2:]) * epsilon if given is None else _checked("rtol", given)
-
-
-def _with_tolerance(
-    x: TensorSpec, cost: Cost, task: Callable[..., None], tolerance: float
-) -> Kernel:
-    """A second input, if the op has one, takes the place of `tolerance`."""
-    kernel = batch_kernel(x.shape[:-2], cost, task)
-
-    def fill(job: Job, out: Array, matrices: Array, each: Array | float = tolerance) -> None:
-        kernel.fill(job, out, matrices, np.broadcast_to(each, x.shape[:-2]))
-
-    return kernel._replace(fill=fill)
+def _check_rtol(rtol: float | None) -> None:
+    if rtol is not None and not 0 <= rtol <= sys.float_info.max:
+        raise invalid_request("rtol must be a finite number, 0 or more.", "/rtol")
 
 
 def _check_tolerances(op: str, x: TensorSpec, tolerances: tuple[TensorSpec, ...]) -> None:
@@ -69,17 +41,13 @@ class Pinv(Primitive):
     example = {"x": example_tensor("float64", [2, 3], [2, 0, 0, 0, 4, 0])}
     errors = ERRORS
 
-    rtol: _Rtol = None
+    rtol: Number | None = parameter(_DEFAULT_RTOL, default=None)
 
     def infer(self, x: TensorSpec, *tolerances: TensorSpec) -> TensorSpec:
         batch, rows, columns = matrix_shape(self.name, x)
-        _rtol(self.rtol, x)
+        _check_rtol(self.rtol)
         _check_tolerances(self.name, x, tolerances)
         return TensorSpec(float_result(x.dtype), (*batch, columns, rows))
-
-    def lower(self, x: TensorSpec, *_: TensorSpec) -> Kernel:
-        cost = least_squares.inverse_cost(x.shape[-2], x.shape[-1], x.dtype)
-        return _with_tolerance(x, cost, least_squares.invert, _rtol(self.rtol, x))
 
 
 class PinvEach(Pinv):
@@ -96,21 +64,16 @@ class MatrixRank(Primitive):
     example = {"x": example_tensor("float64", [2, 3], [1, 2, 3, 2, 4, 6])}
     errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT")
 
-    rtol: _Rtol = None
+    rtol: Number | None = parameter(_DEFAULT_RTOL, default=None)
 
     def infer(self, x: TensorSpec, *tolerances: TensorSpec) -> TensorSpec:
         batch, _, _ = matrix_shape(self.name, x)
-        _rtol(self.rtol, x)
+        _check_rtol(self.rtol)
         _check_tolerances(self.name, x, tolerances)
         return TensorSpec(INT64, batch)
 
     def is_absolute(self) -> bool:
         return False
-
-    def lower(self, x: TensorSpec, *_: TensorSpec) -> Kernel:
-        cost = least_squares.rank_cost(x.shape[-2], x.shape[-1], x.dtype)
-        task = functools.partial(least_squares.find_rank, absolute=self.is_absolute())
-        return _with_tolerance(x, cost, task, _rtol(self.rtol, x))
 
 
 class MatrixRankEach(MatrixRank):
@@ -145,11 +108,11 @@ class Lstsq(Primitive):
     }
     errors = ("DTYPE_MISMATCH", *ERRORS)
 
-    rtol: Number | None = Field(
-        None, description=f"{_RTOL} By default `max(m, n)` times `float64`'s epsilon."
+    rtol: Number | None = parameter(
+        f"{_RTOL} By default `max(m, n)` times `float64`'s epsilon.", default=None
     )
 
-    def _batch(self, a: TensorSpec, b: TensorSpec) -> Shape:
+    def batch(self, a: TensorSpec, b: TensorSpec) -> Shape:
         batch, rows, _ = matrix_shape(self.name, a, "a")
         shapes = f"lstsq: a has shape {list(a.shape)} and b has {list(b.shape)}"
         if len(b.shape) == len(a.shape) - 1 > 1:
@@ -159,36 +122,13 @@ class Lstsq(Primitive):
             raise shape_mismatch(f"{shapes}; b needs {rows} rows.", "/b", expected=rows)
         return broadcast(self.name, batch, b.shape[:-2], "batch shapes")
 
-    def _rtol(self, a: TensorSpec) -> float:
-        return _rtol(self.rtol, a._replace(dtype=FLOAT64))
-
     def infer(self, a: TensorSpec, b: TensorSpec) -> tuple[TensorSpec, ...]:
-        batch, dtype = self._batch(a, b), float_result(a.dtype)
+        batch, dtype = self.batch(a, b), float_result(a.dtype)
         targets = b.shape[-1:] if len(b.shape) > 1 else ()
-        self._rtol(a)
+        _check_rtol(self.rtol)
         return (
             TensorSpec(dtype, (*batch, a.shape[-1], *targets)),
             TensorSpec(real_dtype(dtype), batch + targets),
             TensorSpec(INT64, batch),
             TensorSpec(real_dtype(dtype), (*batch, min(a.shape[-2:]))),
         )
-
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        batch, (rows, columns), rtol = self._batch(a, b), a.shape[-2:], self._rtol(a)
-        targets = math.prod(b.shape[1:][-1:])
-        cost = least_squares.solving_cost(rows, columns, targets, a.dtype)
-        kernel = batch_kernel(batch, cost, least_squares.solve, "a")
-
-        def fill(job: Job, solution: Array, residuals: Array, *rest: Array) -> None:
-            *others, a, b = rest
-            kernel.fill(
-                job,
-                solution.reshape(*batch, columns, targets),
-                residuals.reshape(*batch, targets),
-                *others,
-                np.broadcast_to(a, (*batch, rows, columns)),
-                np.broadcast_to(b if b.ndim > 1 else b[:, None], (*batch, rows, targets)),
-                np.broadcast_to(rtol, batch),
-            )
-
-        return kernel._replace(fill=fill)

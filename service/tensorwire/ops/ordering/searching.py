@@ -1,49 +1,38 @@
 """Ops that find where elements are."""
 
-import functools
 from typing import Literal
 
-from pydantic import Field
-
 from tensorwire.core.dtypes import BOOL, INT64, REALS
+from tensorwire.core.job import TILE_ELEMENTS
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels import positions
-from tensorwire.cpu.kernels.ordering import searching
-from tensorwire.cpu.kernels.ordering.keys import native_dtype
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Primitive, Untyped
+from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.ordering.sorting import Sort
-from tensorwire.ops.rules import example_tensor, shape_mismatch, tiled_kernel
+from tensorwire.ops.shape_rules import shape_mismatch
 
 _TENSOR = (Input("x", "The tensor, of rank 1 or more."),)
 
 
-class _RunningCounts(Primitive):
+class RunningCounts(Primitive):
     """How many elements are not 0 before each tile, and in all."""
 
     inputs = _TENSOR
     outputs = ("before", "total")
 
     def infer(self, x: TensorSpec) -> tuple[TensorSpec, ...]:
-        return TensorSpec(INT64, (positions.tile_count(x.size),)), TensorSpec(INT64, ())
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        return Kernel(positions.count_by_tile)
+        return TensorSpec(INT64, (-(-x.size // TILE_ELEMENTS),)), TensorSpec(INT64, ())
 
 
-class _Positions(Primitive):
+class Positions(Primitive):
     inputs = (*_TENSOR, Input("before", "The running counts.", own_dtype=True))
 
     count: int
 
     def infer(self, x: TensorSpec, before: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, (len(x.shape), self.count))
-
-    def lower(self, x: TensorSpec, before: TensorSpec) -> Kernel:
-        return tiled_kernel(positions.fill_positions, x.size)
 
 
 class Nonzero(Composite):
@@ -60,13 +49,8 @@ class Nonzero(Composite):
     def trace(self, tracer: Tracer, x: Value) -> Value:
         if not x.shape:
             raise shape_mismatch("nonzero needs a tensor of rank 1 or more, not a scalar.", "/x")
-        before, total = tracer.apply_all(_RunningCounts(), x)
-        return tracer.apply(_Positions(count=tracer.length(total, x.spec.size)), x, before)
-
-
-def _with_native_copy(kernel: Kernel, haystack: TensorSpec) -> Kernel:
-    dtype = native_dtype(haystack.dtype)
-    return kernel._replace(scratch_bytes=(dtype != haystack.dtype) * dtype.itemsize * haystack.size)
+        before, total = tracer.apply_all(RunningCounts(), x)
+        return tracer.apply(Positions(count=tracer.length(total, x.spec.size)), x, before)
 
 
 class Searchsorted(Primitive):
@@ -88,8 +72,8 @@ class Searchsorted(Primitive):
     }
     errors = ("SHAPE_MISMATCH",)
 
-    side: Literal["left", "right"] = Field(
-        "left", description="Whether an element goes before or after those that equal it."
+    side: Literal["left", "right"] = parameter(
+        "Whether an element goes before or after those that equal it.", default="left"
     )
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
@@ -101,22 +85,14 @@ class Searchsorted(Primitive):
             raise shape_mismatch(detail, "/a", expected=1, got=len(a.shape))
         return TensorSpec(INT64, b.shape)
 
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(functools.partial(searching.search, self.side), a.size + b.size)
-        return _with_native_copy(kernel, a)._replace(check_if_empty=searching.check_haystack)
 
-
-class _Members(Primitive):
+class Members(Primitive):
     inputs = (Input("a", "The elements to test."), Input("b", "A sorted list."))
 
     invert: bool
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         return TensorSpec(BOOL, a.shape)
-
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        fill = functools.partial(searching.mark_members, self.invert)
-        return _with_native_copy(tiled_kernel(fill, a.size), b)
 
 
 class Isin(Composite):
@@ -133,8 +109,8 @@ class Isin(Composite):
         "b": example_tensor("int64", [3], [4, 1, 7]),
     }
 
-    invert: bool = Field(False, description="Test whether it is not.")
+    invert: bool = parameter("Test whether it is not.", default=False)
 
     def trace(self, tracer: Tracer, a: Value, b: Value) -> Value:
         members = tracer.apply(Sort(), reshaped(tracer, b, b.spec.size))
-        return tracer.apply(_Members(invert=self.invert), a, members)
+        return tracer.apply(Members(invert=self.invert), a, members)

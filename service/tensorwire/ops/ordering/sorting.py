@@ -1,19 +1,14 @@
 """Ops that put elements in order."""
 
-import functools
 from collections.abc import Sequence
 from typing import ClassVar, Literal
-
-from pydantic import Field
 
 from tensorwire.core.axes import AxisMap, own_axes
 from tensorwire.core.dtypes import INT64, REALS
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.ordering import permutations, selecting, sorting
-from tensorwire.cpu.kernels.ordering.rows import along_axis
-from tensorwire.ir.op import Input, Primitive
-from tensorwire.ops.rules import example_tensor, shape_mismatch
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
+from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.request.validation import Int
 
 _AXIS = "The axis to work along; may be negative."
@@ -31,8 +26,8 @@ class _Ordering(Primitive):
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS",)
     may_fail = False
 
-    axis: Int = Field(-1, description=_AXIS)
-    descending: bool = Field(False, description="Put the largest first.")
+    axis: Int = parameter(_AXIS, default=-1)
+    descending: bool = parameter("Put the largest first.", default=False)
 
     def axis_rule(self, result: TensorSpec, x: TensorSpec) -> Sequence[AxisMap]:
         return _all_but(self.axis, result)
@@ -51,11 +46,6 @@ class Sort(_Ordering):
         resolve_axis(self.axis, len(x.shape))
         return x
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        fill = functools.partial(sorting.sort, self.descending)
-        scratch = sorting.row_bytes(x.dtype, x.shape[self.axis])
-        return along_axis(fill, self.axis % len(x.shape), [x], x, scratch)
-
 
 class Argsort(_Ordering):
     """Find the positions that would sort the elements along an axis.
@@ -68,11 +58,6 @@ class Argsort(_Ordering):
     def infer(self, x: TensorSpec) -> TensorSpec:
         resolve_axis(self.axis, len(x.shape))
         return TensorSpec(INT64, x.shape)
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        fill = functools.partial(permutations.argsort, self.descending)
-        scratch = permutations.row_bytes(x.dtype, x.shape[self.axis])
-        return along_axis(fill, self.axis % len(x.shape), [self.infer(x)], x, scratch)
 
 
 class TopK(Primitive):
@@ -88,9 +73,9 @@ class TopK(Primitive):
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
     may_fail = False
 
-    k: Int = Field(description="How many to take, from 0 to the length of the axis.")
-    axis: Int = Field(-1, description=_AXIS)
-    mode: Literal["largest", "smallest"] = Field("largest", description="Which end to take.")
+    k: Int = parameter("How many to take, from 0 to the length of the axis.")
+    axis: Int = parameter(_AXIS, default=-1)
+    mode: Literal["largest", "smallest"] = parameter("Which end to take.", default="largest")
 
     def infer(self, x: TensorSpec) -> tuple[TensorSpec, ...]:
         axis = resolve_axis(self.axis, len(x.shape))
@@ -105,7 +90,3 @@ class TopK(Primitive):
 
     def streamed_axes(self, x: TensorSpec) -> Shape:
         return (self.axis % len(x.shape),) if x.size and 0 < self.k < x.shape[self.axis] else ()
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        axis = self.axis % len(x.shape)
-        return selecting.choose_kernel(self.mode == "largest", axis, self.infer(x), x)

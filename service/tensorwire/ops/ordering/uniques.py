@@ -1,22 +1,17 @@
 """The ops that find a tensor's distinct elements, or its distinct slices along an axis."""
 
-import functools
 import math
 from typing import ClassVar
 
-from pydantic import Field
-
 from tensorwire.core.dtypes import BOOL, INT64
 from tensorwire.core.shapes import TensorSpec, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.ordering import runs
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
+from tensorwire.ops.indexing.picking import Gather
 from tensorwire.ops.ordering.searching import Nonzero
 from tensorwire.ops.ordering.sorting import Argsort, Sort
-from tensorwire.ops.rules import example_tensor, tiled_kernel
-from tensorwire.ops.shapes.shaping import Gather
 from tensorwire.ops.shapes.views import Transpose
 from tensorwire.request.fields import RESULT
 from tensorwire.request.validation import Int
@@ -25,18 +20,14 @@ _ROWS = (Input("x", "A matrix."),)
 _STARTS = Input("starts", "Where each run starts.", own_dtype=True)
 
 
-class _RowOrder(Primitive):
+class RowOrder(Primitive):
     inputs = _ROWS
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, x.shape[:1])
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(runs.order_rows, x.shape[0])
-        return kernel._replace(scratch_bytes=runs.order_bytes(x), work=16 * x.size)
 
-
-class _RunMarks(Primitive):
+class RunMarks(Primitive):
     inputs = _ROWS
 
     equal_nan: bool
@@ -44,13 +35,8 @@ class _RunMarks(Primitive):
     def infer(self, x: TensorSpec) -> TensorSpec:
         return TensorSpec(BOOL, x.shape[:1])
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(functools.partial(runs.mark_starts, self.equal_nan), x.size)
-        # A task takes at least two whole rows.
-        return kernel._replace(task_bytes=max(kernel.task_bytes, 12 * x.shape[1]))
 
-
-class _RunLengths(Primitive):
+class RunLengths(Primitive):
     inputs = (_STARTS,)
 
     total: int
@@ -58,11 +44,8 @@ class _RunLengths(Primitive):
     def infer(self, starts: TensorSpec) -> TensorSpec:
         return starts
 
-    def lower(self, starts: TensorSpec) -> Kernel:
-        return Kernel(functools.partial(runs.measure_runs, self.total))
 
-
-class _RunNumbers(Primitive):
+class RunNumbers(Primitive):
     inputs = (
         Input("marks", "Whether each sorted row starts a run.", own_dtype=True),
         Input("order", "Where each sorted row came from.", own_dtype=True),
@@ -72,20 +55,17 @@ class _RunNumbers(Primitive):
     def infer(self, marks: TensorSpec, order: TensorSpec, starts: TensorSpec) -> TensorSpec:
         return order
 
-    def lower(self, marks: TensorSpec, order: TensorSpec, starts: TensorSpec) -> Kernel:
-        return tiled_kernel(runs.number_runs, order.size)
-
 
 class _Unique(Composite):
     inputs = (Input("x", "The tensor."),)
     example = {"x": example_tensor("int64", [2, 3], [5, 1, 5, 2, 1, 5])}
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS",)
 
-    axis: Int | None = Field(
-        None, description="Compare whole slices along this axis: 0 for rows. Left out: elements."
+    axis: Int | None = parameter(
+        "Compare whole slices along this axis: 0 for rows. Left out: elements.", default=None
     )
-    equal_nan: bool = Field(
-        False, description="Count all NaN elements as one. Slices that hold NaN stay distinct."
+    equal_nan: bool = parameter(
+        "Count all NaN elements as one. Slices that hold NaN stay distinct.", default=False
     )
 
     def trace(self, tracer: Tracer, x: Value) -> tuple[Value, ...]:
@@ -111,7 +91,7 @@ class _Unique(Composite):
         others = [other for other in range(len(x.shape)) if other != axis]
         moved = tracer.apply(Transpose(perm=[axis, *others]), x)
         rows = reshaped(tracer, moved, x.shape[axis], math.prod(moved.shape[1:]))
-        order = tracer.apply(_RowOrder(), rows)
+        order = tracer.apply(RowOrder(), rows)
         found = _describe_runs(tracer, tracer.apply(Gather(), rows, order), order, False)
         return found | {"values": tracer.apply(Gather(axis=axis), x, found["indices"])}
 
@@ -120,13 +100,13 @@ def _describe_runs(
     tracer: Tracer, rows: Value, order: Value | None, equal_nan: bool
 ) -> dict[str, Value]:
     """Of sorted rows. Only the results that are used are ever computed."""
-    marks = tracer.apply(_RunMarks(equal_nan=equal_nan), rows)
+    marks = tracer.apply(RunMarks(equal_nan=equal_nan), rows)
     starts = tracer.apply(Nonzero(), marks)
     starts = reshaped(tracer, starts, starts.spec.size)
-    found = {"starts": starts, "counts": tracer.apply(_RunLengths(total=rows.shape[0]), starts)}
+    found = {"starts": starts, "counts": tracer.apply(RunLengths(total=rows.shape[0]), starts)}
     if order:
         found["indices"] = tracer.apply(Gather(), order, starts)
-        found["inverse_indices"] = tracer.apply(_RunNumbers(), marks, order, starts)
+        found["inverse_indices"] = tracer.apply(RunNumbers(), marks, order, starts)
     return found
 
 

@@ -1,7 +1,5 @@
 """Contractions, and the blocks into which a large one is cut."""
 
-from typing import Any
-
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
@@ -26,16 +24,13 @@ class ContractionBlock(Primitive):
         Input(name, "A part of a factor.", own_dtype=True, strided=True) for name in "ab"
     )
 
-    op: Any
-    wholes: Any
+    op: Primitive
+    wholes: tuple[TensorSpec, ...]
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
-        result: TensorSpec = self.op.infer(a, b)
-        return result
+        assert isinstance(self.op, Contraction)
+        return self.op.infer(a, b)
 
     def overflow_in_whole(self, index: list[int]) -> TensorwireError:
-        error: TensorwireError = self.op.overflow_in(self.op.infer(*self.wholes), index)
-        return error
-
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Any:
-        return self.op.lower(a, b, self.wholes)
+        assert isinstance(self.op, Contraction)
+        return self.op.overflow_in(self.op.infer(*self.wholes), index)

@@ -10,18 +10,16 @@ import numpy as np
 
 from tensorwire.core.dtypes import parse_dtype
 from tensorwire.core.overflow import overflow_at
+from tensorwire.core.products import Link, Sizes
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, unravel
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.linalg.chains import Chain, Link
-from tensorwire.cpu.kernels.linalg.products import Sizes
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.op import Input, Primitive
 from tensorwire.ir.tracer import Tracer, Value
 from tensorwire.ops.composing import apply_named, reshaped
-from tensorwire.ops.creation.ranges import zeros
-from tensorwire.ops.elementwise.basic import Cast
+from tensorwire.ops.creation.constants import zeros
+from tensorwire.ops.elementwise.casts import Cast
+from tensorwire.ops.products.contraction_order import Labels, Lengths, cheap_order, pair_up, size_of
 from tensorwire.ops.products.matmul import MixedMatmul
-from tensorwire.ops.products.pairing import Labels, Lengths, cheap_order, pair_up, size_of
 from tensorwire.ops.shapes.views import Expand, Rearrange
 
 
@@ -43,12 +41,6 @@ class ChainProduct(Primitive):
 
     def infer(self, *tensors: TensorSpec) -> TensorSpec:
         return TensorSpec(parse_dtype(self.dtype), self.shape)
-
-    def lower(self, *tensors: TensorSpec) -> Kernel:
-        chain = Chain(self.links, len(tensors), self.order, tensors[0].dtype, self.most_bits)
-        return Kernel(
-            chain.fill, None, chain.scratch_bytes, chain.task_bytes, chain.tasks, chain.work
-        )
 
 
 class _PairProduct(MixedMatmul):

@@ -1,23 +1,14 @@
 """Distances between points."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from tensorwire.core.arrays import Array
 from tensorwire.core.axes import AxisMap, aligned, own_axes
-from tensorwire.core.dtypes import COMPLEXES, NUMBERS, real_dtype
-from tensorwire.core.job import Job
-from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.dtypes import COMPLEXES, NUMBERS
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.linalg.distances import Distances
-from tensorwire.cpu.kernels.linalg.products import Sizes
-from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Untyped
+from tensorwire.ir.op import Input, Untyped, example_tensor
 from tensorwire.ops.products.blocks import Contraction
-from tensorwire.ops.rules import broadcast, example_tensor, float_result, shape_mismatch
+from tensorwire.ops.promotion.rules import real_result
+from tensorwire.ops.shape_rules import both_shapes, broadcast, shape_mismatch
 
 
 class Cdist(Contraction):
@@ -40,37 +31,22 @@ class Cdist(Contraction):
     untyped = Untyped.FACTOR
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
-        shapes = (
-            f"cdist: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
-            f"{list(b.shape)}"
-        )
         for field, points in ("a", a), ("b", b):
             if len(points.shape) < 2:
-                detail = f"{shapes}; each needs a row for each point, even for one point."
+                detail = (
+                    f"{both_shapes(self.name, a, b)}; each needs a row for each point, even for "
+                    "one point."
+                )
                 raise shape_mismatch(detail, f"/{field}", got=list(points.shape))
         if a.shape[-1] != b.shape[-1]:
-            detail = f"{shapes}; their points must have equally many coordinates."
+            detail = (
+                f"{both_shapes(self.name, a, b)}; their points must have equally many coordinates."
+            )
             raise shape_mismatch(detail, "/b", expected=a.shape[-1], got=b.shape[-1])
         batch = broadcast(self.name, a.shape[:-2], b.shape[:-2], "batch shapes")
-        return TensorSpec(real_dtype(float_result(a.dtype)), (*batch, a.shape[-2], b.shape[-2]))
+        return TensorSpec(real_result(a.dtype), (*batch, a.shape[-2], b.shape[-2]))
 
     def axis_rule(self, result: TensorSpec, a: TensorSpec, b: TensorSpec) -> Sequence[AxisMap]:
         *batch, rows, columns = own_axes(result.shape)
         left, right = (aligned(each.shape[:-2], tuple(batch)) for each in (a, b))
         return (*left, rows, None), (*right, columns, None)
-
-    def _sizes(self, a: TensorSpec, b: TensorSpec) -> Sizes:
-        *batch, rows, columns = self.infer(a, b).shape
-        return Sizes(math.prod(batch), rows, a.shape[-1], columns)
-
-    def lower(self, a: TensorSpec, b: TensorSpec, wholes: Sequence[TensorSpec] = ()) -> Kernel:
-        """`wholes` are the points of a larger table of distances, if this is a part of one."""
-        whole = self._sizes(*wholes) if wholes else None
-        plan = Distances(self._sizes(a, b), self.infer(a, b).dtype, whole)
-
-        def fill(job: Job, out: Array, a: Array, b: Array) -> None:
-            left, right = (np.broadcast_to(x, out.shape[:-2] + x.shape[-2:]) for x in (a, b.mT))
-            if lost := plan.fill(job, out, left, right):
-                refuse_overflow(int(np.ravel_multi_index(lost, out.shape)), out)
-
-        return Kernel(fill, task_bytes=plan.task_bytes, tasks=plan.tasks, work=plan.work)

@@ -4,14 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from pydantic import Field
-
 from tensorwire.errors import TensorwireError, operand, quote
-from tensorwire.ir.op import Input, Untyped
+from tensorwire.ir.op import Input, Untyped, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.products.contraction import Labelled, contract
-from tensorwire.ops.products.pairing import Labels
-from tensorwire.ops.rules import example_tensor, shape_mismatch
+from tensorwire.ops.products.contraction_order import Labels
+from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.limits import MAX_TENSORS
 
@@ -116,8 +115,8 @@ class Einsum(Composite):
     errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
     untyped = Untyped.FACTOR
 
-    equation: str = Field(
-        max_length=40 * MAX_TENSORS, description="The terms, with commas between; then the output."
+    equation: str = parameter(
+        "The terms, with commas between; then the output.", max_length=40 * MAX_TENSORS
     )
 
     def trace(self, tracer: Tracer, *values: Value) -> Value:

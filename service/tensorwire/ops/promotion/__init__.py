@@ -1,1 +1,5 @@
-"""Which dtype an op runs in, when its operands do not all have the same."""
+"""Which dtype an op runs in, and what it gives.
+
+`rules.py` has every rule, as a pure function of dtypes, and `elementwise.resolve` puts them
+together for a program's elementwise functions. `untyped.py` applies them to a trace's values.
+"""

@@ -5,13 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorwire.core.arrays import Array
 from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import (
     BFLOAT16,
-    BOOL,
     COMPLEX64,
-    COMPLEX128,
     FLOAT16,
     FLOAT32,
     FLOAT64,
@@ -19,53 +16,23 @@ from tensorwire.core.dtypes import (
     INTEGERS,
     UINT64,
     DType,
-    complex_dtype,
     is_complex,
     is_float,
 )
-from tensorwire.core.job import Job
-from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernel import Kernel
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node
-from tensorwire.ir.op import Input, Op, Primitive, Untyped, View
-from tensorwire.ir.tracer import AssumptionError, Tracer, Value
-from tensorwire.ops.elementwise.basic import Cast, Clip, Narrow
-from tensorwire.ops.shapes.shaping import Gather
+from tensorwire.ir.op import Input, Op, Pattern, Untyped, View
+from tensorwire.ir.tracer import Tracer, Value
+from tensorwire.ops.elementwise.casts import Cast, Narrow, NarrowNumber, fill_intact
+from tensorwire.ops.elementwise.replacing import Clip
+from tensorwire.ops.promotion.rules import candidates, narrowed_to, suggested_dtype
 from tensorwire.request.sources import Probe
 
-_SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
 _NARROW_FLOATS = (BFLOAT16, FLOAT16, FLOAT32, COMPLEX64)
 
 
-class _NarrowNumber(Primitive):
-    """Converts a number that a program computed, which `holds` assumed to fit."""
-
-    inputs = (Input("x", "The number."),)
-
-    dtype: str
-
-    def infer(self, x: TensorSpec) -> TensorSpec:
-        return TensorSpec(np.dtype(self.dtype), ())
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        return Kernel(_narrow_number)
-
-
-def _narrow_number(job: Job, out: Array, x: Array) -> None:
-    if not _fill_intact(out.reshape(1), x.reshape(1)):
-        raise AssumptionError
-
-
-def _fill_intact(taken: Array, given: Array) -> bool:
-    overflows = convert(taken, given) is not None
-    rounds = is_float(taken.dtype) or is_complex(taken.dtype)
-    lost = (taken == 0) & (given != 0) if rounds else taken != given
-    return not (overflows or lost.any())
-
-
 def _before_rearranging(node: Node) -> Node:
-    while node.step and isinstance(node.step.op, View | Gather):
+    while node.step and (isinstance(node.step.op, View) or node.step.op.pattern is Pattern.GATHER):
         node = node.step.arguments[0]
     return node
 
@@ -103,7 +70,7 @@ def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
             # `in_dtype` checks this assumption when the plan runs.
             fits = is_float(dtype) or is_complex(dtype) or bool(np.can_cast(value.dtype, dtype))
         else:
-            fits = _fill_intact(np.empty(node.spec.shape or 1, dtype), np.atleast_1d(node.constant))
+            fits = fill_intact(np.empty(node.spec.shape or 1, dtype), np.atleast_1d(node.constant))
         if not fits:
             return False
     return True
@@ -121,15 +88,13 @@ def in_dtype(tracer: Tracer, value: Value, dtype: DType) -> Value:
             return tracer.constant(taken)
     is_number = value.untyped and not value.shape and not tracer.reads_numbers
     if is_number and dtype in _NARROW_FLOATS and _is_computed(tracer, value):
-        return tracer.apply(_NarrowNumber(dtype=dtype.name), value)
+        return tracer.apply(NarrowNumber(dtype=dtype.name), value)
     return tracer.apply(Cast(dtype=dtype.name), value)
 
 
 def _suggested(values: Sequence[Value], default: DType) -> DType:
     """Empty lists have no say."""
-    dtypes = [value.dtype for value in values if not is_empty_list(value)]
-    unusual = [dtype for dtype in dtypes if dtype not in _SUGGESTION_ORDER]
-    return unusual[0] if unusual else max(dtypes, key=_SUGGESTION_ORDER.index, default=default)
+    return suggested_dtype([value.dtype for value in values if not is_empty_list(value)], default)
 
 
 def _alone(tracer: Tracer, op: Op, untyped: Sequence[Value]) -> DType:
@@ -160,30 +125,16 @@ def _refuse_rounded_integers(tracer: Tracer, untyped: Sequence[Value]) -> None:
 
 def beside(tracer: Tracer, role: Untyped, typed: DType, untyped: Sequence[Value]) -> DType:
     """The dtype in which a tensor of dtype `typed` meets numbers that have none."""
-    suggested = _suggested(untyped, typed)
-    if role is Untyped.ELEMENT or BOOL in (typed, suggested):
-        return typed
-    if is_complex(typed) or is_complex(suggested):
-        narrow = complex_dtype(typed)
-        return narrow if narrow == COMPLEX128 or holds(tracer, narrow, untyped) else COMPLEX128
-    if is_float(typed):
-        wider = [dtype for dtype in (FLOAT32, FLOAT64) if dtype.itemsize >= typed.itemsize]
-        choices = [typed, *wider] if role is Untyped.COMPARAND else wider
-    elif typed not in INTEGERS:
-        return typed
-    elif role is Untyped.FLOAT_OPERAND:
-        return FLOAT64
-    elif role is Untyped.COMPARAND:
-        choices = [typed, UINT64 if typed == UINT64 else INT64, FLOAT64]
-    elif suggested == FLOAT64:
-        whole = holds(tracer, INT64, untyped) or holds(tracer, UINT64, untyped)
-        return typed if whole else FLOAT64
-    else:
-        return typed
-    # No integer is too large or too small for float32.
-    safe = (FLOAT64,) if suggested == FLOAT64 else (FLOAT32, FLOAT64)
-    dtype = next(dtype for dtype in choices if dtype in safe or holds(tracer, dtype, untyped))
-    if dtype == FLOAT64 and typed in (INT64, UINT64):
+
+    def serves(dtype: DType) -> bool:
+        if role is Untyped.COMPARAND or dtype not in INTEGERS:
+            return holds(tracer, dtype, untyped)
+        # Whole numbers stay integers, and are refused if they do not fit.
+        return holds(tracer, INT64, untyped) or holds(tracer, UINT64, untyped)
+
+    *narrower, widest = candidates(role, typed, _suggested(untyped, typed))
+    dtype = next(filter(serves, narrower), widest)
+    if role is Untyped.COMPARAND and dtype == FLOAT64 and typed in (INT64, UINT64):
         _refuse_rounded_integers(tracer, [value for value in untyped if value.spec.size > 1])
     return dtype
 
@@ -230,8 +181,7 @@ def apply_to_untyped(tracer: Tracer, op: Op, arguments: Sequence[Value]) -> tupl
         return in_dtype(tracer, value, dtype) if value.untyped or widened else value
 
     results = tracer.apply_all(op, *map(settle, inputs, arguments))
-    if not (widened and (is_float(typed[0]) or is_complex(dtype))):
+    if not widened or (narrow := narrowed_to(typed[0], dtype)) is None:
         return results
-    narrow = complex_dtype(typed[0]) if is_complex(dtype) else typed[0]
     rounding = (Cast if op.untyped is Untyped.FACTOR else Narrow)(dtype=narrow.name)
     return tuple(tracer.apply(rounding, each) if each.dtype == dtype else each for each in results)

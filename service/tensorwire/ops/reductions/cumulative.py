@@ -1,27 +1,21 @@
 """Running sums and products."""
 
-import functools
 from typing import ClassVar
 
-import numpy as np
-from pydantic import Field
-
-from tensorwire.core.dtypes import FLOAT16, FLOAT64, INT64, UINT64
+from tensorwire.core.dtypes import FLOAT16, FLOAT64
 from tensorwire.core.shapes import TensorSpec, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.statistics import running
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
+from tensorwire.ops.promotion.rules import sum_result
 from tensorwire.ops.promotion.untyped import in_dtype
-from tensorwire.ops.rules import example_tensor, tiled_kernel
 from tensorwire.request.validation import Int
 
 _TENSOR = (Input("x", "The tensor."),)
-_WIDENED = {"b": INT64, "i": INT64, "u": UINT64}
 
 
-class _RunningTotals(Primitive):
+class RunningTotals(Primitive):
     inputs = _TENSOR
 
     multiplies: bool
@@ -31,11 +25,7 @@ class _RunningTotals(Primitive):
     def infer(self, x: TensorSpec) -> TensorSpec:
         shape = list(x.shape or (1,))
         shape[self.axis] += self.include_initial
-        return TensorSpec(_WIDENED.get(x.dtype.kind, x.dtype), tuple(shape))
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        function = np.multiply if self.multiplies else np.add
-        return tiled_kernel(functools.partial(running.run_along, function, self.axis), x.size)
+        return TensorSpec(sum_result(x.dtype), tuple(shape))
 
 
 class _Cumulative(Composite):
@@ -44,11 +34,11 @@ class _Cumulative(Composite):
     errors = ("INVALID_AXIS", "NUMERIC_OVERFLOW")
     multiplies: ClassVar[bool]
 
-    axis: Int | None = Field(
-        None, description="The axis to work along; may be negative. Needed from rank 2 on."
+    axis: Int | None = parameter(
+        "The axis to work along; may be negative. Needed from rank 2 on.", default=None
     )
-    include_initial: bool = Field(
-        False, description="Start with the result for no elements, so that the axis is one longer."
+    include_initial: bool = parameter(
+        "Start with the result for no elements, so that the axis is one longer.", default=False
     )
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
@@ -58,7 +48,7 @@ class _Cumulative(Composite):
             )
             raise TensorwireError("INVALID_AXIS", detail, "/axis")
         axis = resolve_axis(self.axis or 0, len(x.shape) or 1)
-        totals = _RunningTotals(
+        totals = RunningTotals(
             multiplies=self.multiplies, axis=axis, include_initial=self.include_initial
         )
         if x.dtype != FLOAT16 or self.multiplies:

@@ -1,40 +1,29 @@
 """Norms of vectors and of matrices."""
 
-import functools
 import math
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from tensorwire.core.dtypes import (
     BOOL,
-    COMPLEX128,
     FLOAT64,
-    DType,
-    is_complex,
     is_float,
     parse_dtype,
-    real_dtype,
+    wide_dtype,
 )
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.reduce import norms
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named, reshaped
-from tensorwire.ops.creation.ranges import zeros
-from tensorwire.ops.rules import (
-    axes_or_all,
-    check_matrices,
-    example_tensor,
-    float_result,
-    shape_mismatch,
-    tiled_kernel,
-)
+from tensorwire.ops.creation.constants import zeros
+from tensorwire.ops.promotion.rules import real_result
 from tensorwire.ops.scalars import as_float
+from tensorwire.ops.shape_rules import axes_or_all, check_matrices, shape_mismatch
 from tensorwire.request.fields import invalid_request
-from tensorwire.request.validation import IntList, Number
+from tensorwire.request.validation import Ints, Number
 
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 2, 4, 0, -3])
 _MATRICES = (Input("x", "Matrices, of shape `[..., m, n]`."),)
@@ -42,7 +31,7 @@ _FOLDS = {1: "sum", math.inf: "max", -math.inf: "min"}
 _KEEPDIMS = "Keep each reduced axis, with length 1."
 
 
-class _WideNorms(Primitive):
+class WideNorms(Primitive):
     """Norms in float64, and which of them are infinite because an element is."""
 
     inputs = (Input("x", "The tensor."),)
@@ -59,11 +48,8 @@ class _WideNorms(Primitive):
         )
         return TensorSpec(FLOAT64, shape), TensorSpec(BOOL, shape)
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        return tiled_kernel(functools.partial(norms.fill_norms, self.order, self.axes), x.size)
 
-
-class _RoundedNorms(Primitive):
+class RoundedNorms(Primitive):
     inputs = (
         Input("norms", "In float64."),
         Input("infinite", "Where infinity is no overflow.", own_dtype=True, strided=True),
@@ -74,26 +60,16 @@ class _RoundedNorms(Primitive):
     def infer(self, wide: TensorSpec, infinite: TensorSpec) -> TensorSpec:
         return TensorSpec(parse_dtype(self.dtype), wide.shape)
 
-    def lower(self, wide: TensorSpec, infinite: TensorSpec) -> Kernel:
-        return tiled_kernel(norms.round_norms, wide.size)
 
-
-class _Shrunk(Primitive):
+class Shrunk(Primitive):
     """Matrices in 64 bits, each in a unit in which no singular value overflows."""
 
     inputs = _MATRICES
     outputs = ("matrices", "units")
 
     def infer(self, x: TensorSpec) -> tuple[TensorSpec, ...]:
-        wide = COMPLEX128 if is_complex(x.dtype) else FLOAT64
+        wide = wide_dtype(x.dtype)
         return TensorSpec(wide, x.shape), TensorSpec(FLOAT64, x.shape[:-2])
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        return tiled_kernel(norms.shrink_matrices, x.size)
-
-
-def _norm_dtype(x: Value) -> DType:
-    return float_result(real_dtype(x.dtype))
 
 
 def _refuse_empty(op: str, x: Value, axis: int) -> None:
@@ -118,11 +94,11 @@ class VectorNorm(Composite):
     example = {"x": _MATRIX, "ord": 1, "axes": [1]}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
 
-    ord: Number = Field(2, description="The order: any number but NaN.")
-    axes: IntList | None = Field(
-        None, description="The axes to reduce; may be negative. Left out: all. Never empty."
+    ord: Number = parameter("The order: any number but NaN.", default=2)
+    axes: Ints | None = parameter(
+        "The axes to reduce; may be negative. Left out: all. Never empty.", default=None
     )
-    keepdims: bool = Field(False, description=_KEEPDIMS)
+    keepdims: bool = parameter(_KEEPDIMS, default=False)
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         order, axes = as_float(self.ord), axes_or_all(self.axes, len(x.shape))
@@ -136,8 +112,8 @@ class VectorNorm(Composite):
         # Only a real float's size is sure to fit its dtype.
         if order in _FOLDS and is_float(x.dtype) and x.spec.size:
             return apply_named(tracer, _FOLDS[order], apply_named(tracer, "abs", x), **over)
-        wide = tracer.apply_all(_WideNorms(order=order, axes=axes, keepdims=self.keepdims), x)
-        return tracer.apply(_RoundedNorms(dtype=_norm_dtype(x).name), *wide)
+        wide = tracer.apply_all(WideNorms(order=order, axes=axes, keepdims=self.keepdims), x)
+        return tracer.apply(RoundedNorms(dtype=real_result(x.dtype).name), *wide)
 
 
 def _order_name(value: object) -> object:
@@ -167,8 +143,8 @@ class MatrixNorm(Composite):
 
     ord: Annotated[
         Literal["fro", "nuc", "1", "-1", "2", "-2", "inf", "-inf"], BeforeValidator(_order_name)
-    ] = Field("fro", description="Which norm. A number needs no quotes.")
-    keepdims: bool = Field(False, description=_KEEPDIMS)
+    ] = parameter("Which norm. A number needs no quotes.", default="fro")
+    keepdims: bool = parameter(_KEEPDIMS, default=False)
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         check_matrices(self.name, x.shape)
@@ -177,7 +153,7 @@ class MatrixNorm(Composite):
         down, across = len(x.shape) - 2, len(x.shape) - 1
         for axis in {"-1": [across], "-inf": [down], "-2": [down, across]}.get(self.ord, []):
             _refuse_empty(self.name, x, axis)
-        shape, dtype = x.shape[:-2] + (1, 1) * self.keepdims, _norm_dtype(x)
+        shape, dtype = x.shape[:-2] + (1, 1) * self.keepdims, real_result(x.dtype)
         if not x.spec.size:
             return zeros(tracer, shape, dtype)
         if self.ord in ("nuc", "2", "-2"):
@@ -185,16 +161,16 @@ class MatrixNorm(Composite):
         else:
             wide = self._of_lines(tracer, x, across if "inf" in self.ord else down)
         shaped = (reshaped(tracer, each, *shape) for each in wide)
-        return tracer.apply(_RoundedNorms(dtype=dtype.name), *shaped)
+        return tracer.apply(RoundedNorms(dtype=dtype.name), *shaped)
 
     def _of_lines(self, tracer: Tracer, x: Value, axis: int) -> tuple[Value, Value]:
-        sums, infinite = tracer.apply_all(_WideNorms(order=1.0, axes=(axis,)), x)
+        sums, infinite = tracer.apply_all(WideNorms(order=1.0, axes=(axis,)), x)
         fold = "min" if self.ord.startswith("-") else "max"
         extreme = apply_named(tracer, fold, sums, axes=[-1])
         return extreme, apply_named(tracer, fold, infinite, axes=[-1])
 
     def _of_singular_values(self, tracer: Tracer, x: Value) -> tuple[Value, Value]:
-        matrices, units = tracer.apply_all(_Shrunk(), x)
+        matrices, units = tracer.apply_all(Shrunk(), x)
         values = apply_named(tracer, "svdvals", matrices)
         fold = {"nuc": "sum", "2": "max", "-2": "min"}[self.ord]
         wide = apply_named(tracer, "multiply", apply_named(tracer, fold, values, axes=[-1]), units)

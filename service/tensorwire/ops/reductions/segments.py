@@ -1,9 +1,6 @@
 """The segment ops: rows of `x` are grouped by an id each, and every group is reduced."""
 
-import functools
-from typing import ClassVar
-
-from pydantic import Field
+from typing import ClassVar, Literal
 
 from tensorwire.core.dtypes import (
     INTEGERS,
@@ -11,26 +8,23 @@ from tensorwire.core.dtypes import (
     UINT64,
 )
 from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.reduce import limbs
-from tensorwire.cpu.kernels.segments import folding, reducing
-from tensorwire.cpu.kernels.segments.ids import count_segments
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
-from tensorwire.ops.rules import (
-    example_tensor,
-    float_result,
-    shape_mismatch,
-)
+from tensorwire.ops.promotion.rules import float_result
+from tensorwire.ops.reductions.rows import MAX_TERMS
+from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Int
+
+Fold = Literal["sum", "mean", "min", "max"]
 
 _ROWS = Input("x", "The rows, of shape `[n, ...]`.", NUMBERS)
 _IDS = Input("segment_ids", "Each row's segment, `[n]`, in any order.", INTEGERS, own_dtype=True)
 
 
-class _SegmentCount(Primitive):
+class SegmentCount(Primitive):
     """The largest id plus one."""
 
     inputs = (_IDS,)
@@ -40,17 +34,13 @@ class _SegmentCount(Primitive):
     def infer(self, ids: TensorSpec) -> TensorSpec:
         return TensorSpec(UINT64, ())
 
-    def lower(self, ids: TensorSpec) -> Kernel:
-        fill = functools.partial(count_segments, self.strict)
-        return Kernel(fill, scratch_bytes=folding.survey_bytes(ids.size, ids.dtype))
-
 
 class FoldSegments(Primitive):
     """Any segment op, once the number of segments is known."""
 
     inputs = (_ROWS, _IDS)
 
-    fold: reducing.Fold
+    fold: Fold
     count: int
     strict: bool
 
@@ -61,9 +51,6 @@ class FoldSegments(Primitive):
     def streamed_axes(self, x: TensorSpec, ids: TensorSpec) -> Shape:
         return (0,) if self.infer(x, ids).size else ()
 
-    def lower(self, x: TensorSpec, ids: TensorSpec, streamed: bool = False) -> Kernel:
-        return reducing.choose_kernel(self.fold, self.count, self.strict, x, ids, streamed)
-
 
 class _SegmentOp(Composite):
     inputs = (_ROWS, _IDS)
@@ -72,12 +59,12 @@ class _SegmentOp(Composite):
         "segment_ids": example_tensor("int64", [3], [0, 0, 1]),
     }
     errors: ClassVar[tuple[str, ...]] = ("SHAPE_MISMATCH", "INVALID_SEGMENT_IDS")
-    fold: ClassVar[reducing.Fold]
+    fold: ClassVar[Fold]
 
-    num_segments: Int | None = Field(
-        None, description="The result's length. Left out: the largest id plus one."
+    num_segments: Int | None = parameter(
+        "The result's length. Left out: the largest id plus one.", default=None
     )
-    strict: bool = Field(False, description="Demand that each id equals the last or is one more.")
+    strict: bool = parameter("Demand that each id equals the last or is one more.", default=False)
 
     def trace(self, tracer: Tracer, x: Value, segment_ids: Value) -> Value:
         if not x.shape or segment_ids.shape != x.shape[:1]:
@@ -89,11 +76,11 @@ class _SegmentOp(Composite):
             pointer = "/segment_ids" if x.shape else "/x"
             raise shape_mismatch(detail, pointer, expected=x.shape[:1], got=segment_ids.shape)
         rows, count = x.shape[0], self.num_segments
-        if rows >= limbs.MAX_TERMS:
-            detail = f"{self.name} takes fewer than {limbs.MAX_TERMS} rows; split the request."
+        if rows >= MAX_TERMS:
+            detail = f"{self.name} takes fewer than {MAX_TERMS} rows; split the request."
             raise TensorwireError("LIMIT_EXCEEDED", detail, "/x")
         if count is None:
-            needed = tracer.apply(_SegmentCount(strict=self.strict), segment_ids)
+            needed = tracer.apply(SegmentCount(strict=self.strict), segment_ids)
             at_hand = tracer.has_data(segment_ids)
             count = int(tracer.read(needed)) if at_hand else tracer.length(needed, rows)
         elif count < 0:

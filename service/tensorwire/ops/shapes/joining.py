@@ -1,16 +1,10 @@
 """Ops that join several tensors into one."""
 
-from pydantic import Field
-
 from tensorwire.core.shapes import TensorSpec, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.copy.copying import join
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Primitive
-from tensorwire.ops.rules import (
-    example_tensor,
-    shape_mismatch,
-)
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
+from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.request.validation import Int
 
 
@@ -50,7 +44,7 @@ class Concat(Primitive):
     }
     errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "INVALID_AXIS")
 
-    axis: Int = Field(0, description="The axis to join along; may be negative.")
+    axis: Int = parameter("The axis to join along; may be negative.", default=0)
 
     def infer(self, *tensors: TensorSpec) -> TensorSpec:
         first = tensors[0]
@@ -66,10 +60,6 @@ class Concat(Primitive):
         shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
         return TensorSpec(first.dtype, shape)
 
-    def lower(self, *tensors: TensorSpec) -> Kernel:
-        axis = self.axis % len(tensors[0].shape)
-        return Kernel(lambda job, out, *arrays: join(job, out, arrays, axis))
-
 
 class Stack(Primitive):
     """Join tensors of one shape and dtype along a new axis."""
@@ -82,16 +72,10 @@ class Stack(Primitive):
     }
     errors = ("DTYPE_MISMATCH", "SHAPE_MISMATCH", "INVALID_AXIS")
 
-    axis: Int = Field(0, description="The new axis's place in the result; may be negative.")
+    axis: Int = parameter("The new axis's place in the result; may be negative.", default=0)
 
     def infer(self, *tensors: TensorSpec) -> TensorSpec:
         first = tensors[0]
         axis = resolve_axis(self.axis, len(first.shape) + 1)
         _check_alike("stack", tensors, None)
         return TensorSpec(first.dtype, (*first.shape[:axis], len(tensors), *first.shape[axis:]))
-
-    def lower(self, *tensors: TensorSpec) -> Kernel:
-        shape = tensors[0].shape
-        axis = self.axis % (len(shape) + 1)
-        one = (*shape[:axis], 1, *shape[axis:])
-        return Kernel(lambda job, out, *each: join(job, out, [a.reshape(one) for a in each], axis))

@@ -1,24 +1,18 @@
 """Shifts elements along axes, round and round."""
 
-import functools
-
-from pydantic import Field
-
 from tensorwire.core.shapes import TensorSpec, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.copy import borders
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
-from tensorwire.ops.rules import example_tensor
 from tensorwire.ops.shapes.views import Reshape
 from tensorwire.request.fields import invalid_request
-from tensorwire.request.validation import IntList
+from tensorwire.request.validation import Ints
 
 _TENSOR = (Input("x", "The tensor.", strided=True),)
 
 
-class _RollAxis(Primitive):
+class RollAxis(Primitive):
     inputs = _TENSOR
 
     axis: int
@@ -29,9 +23,6 @@ class _RollAxis(Primitive):
 
     def changes_nothing(self, x: TensorSpec) -> bool:
         return not (x.size and self.shift % x.shape[self.axis])
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        return Kernel(functools.partial(borders.roll, self.axis, self.shift % x.shape[self.axis]))
 
 
 class Roll(Composite):
@@ -49,20 +40,20 @@ class Roll(Composite):
     }
     errors = ("INVALID_AXIS",)
 
-    shift: IntList = Field(description="How far toward the end of each axis; may be negative.")
-    axes: IntList | None = Field(
-        None, description="The axes. Left out: all the elements as one row. Never empty."
+    shift: Ints = parameter("How far toward the end of each axis; may be negative.")
+    axes: Ints | None = parameter(
+        "The axes. Left out: all the elements as one row. Never empty.", default=None
     )
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
-        if self.axes == []:
+        if self.axes == ():
             detail = "axes is empty; name some, or leave it out."
             raise TensorwireError("INVALID_AXIS", detail, "/axes")
         if not self.shift:
             raise invalid_request("shift is empty; give one or more.", "/shift")
         if self.axes is None:
             row = tracer.apply(Reshape(shape=[x.spec.size]), x)
-            row = tracer.apply(_RollAxis(axis=0, shift=sum(self.shift)), row)
+            row = tracer.apply(RollAxis(axis=0, shift=sum(self.shift)), row)
             return tracer.apply(Reshape(shape=list(x.shape)), row)
         if len(self.shift) not in (1, len(self.axes)) and len(self.axes) > 1:
             detail = (
@@ -73,5 +64,5 @@ class Roll(Composite):
         shifts = self.shift if len(self.axes) > 1 else [sum(self.shift)]
         for position, given in enumerate(self.axes):
             axis = resolve_axis(given, len(x.shape), f"/axes/{position}")
-            x = tracer.apply(_RollAxis(axis=axis, shift=shifts[position % len(shifts)]), x)
+            x = tracer.apply(RollAxis(axis=axis, shift=shifts[position % len(shifts)]), x)
         return x

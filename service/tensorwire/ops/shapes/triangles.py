@@ -1,12 +1,11 @@
 """Ops that keep one triangle of each matrix."""
 
-from pydantic import Field
-
-from tensorwire.ir.op import Input
+from tensorwire.ir.op import Input, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
-from tensorwire.ops.creation.ranges import Band, zeros
-from tensorwire.ops.elementwise.basic import Where
-from tensorwire.ops.rules import check_matrices, example_tensor
+from tensorwire.ops.creation.constants import Band, zeros
+from tensorwire.ops.elementwise.replacing import Where
+from tensorwire.ops.shape_rules import check_matrices
 from tensorwire.request.validation import Int
 
 
@@ -15,7 +14,7 @@ class _Triangle(Composite):
     example = {"x": example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])}
     errors = ("SHAPE_MISMATCH",)
 
-    k: Int = Field(0, description="How far above the main diagonal; below it if negative.")
+    k: Int = parameter("How far above the main diagonal; below it if negative.", default=0)
 
     def _diagonals(self, rows: int, columns: int) -> tuple[int, int]:
         """The lowest and the highest that are kept."""

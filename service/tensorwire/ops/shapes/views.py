@@ -5,15 +5,15 @@ from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from pydantic import Field
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
-from tensorwire.ir.op import Input, Pattern, View
-from tensorwire.ops.rules import axes_or_all, check_matrices, example_tensor, shape_mismatch
+from tensorwire.ir.op import Input, Pattern, View, example_tensor
+from tensorwire.ir.parameters import parameter
+from tensorwire.ops.shape_rules import axes_or_all, check_matrices, shape_mismatch
 from tensorwire.request.fields import invalid_request
-from tensorwire.request.validation import Int, IntList
+from tensorwire.request.validation import Int, Ints
 
 _ANY_LAYOUT = (Input("x", "The tensor.", strided=True),)
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
@@ -44,8 +44,8 @@ class Transpose(View):
     example = {"x": _MATRIX, "perm": [1, 0]}
     errors = ("INVALID_AXIS",)
 
-    perm: IntList | None = Field(
-        None, description="Every axis once; may be negative. Left out or empty: reverse the axes."
+    perm: Ints | None = parameter(
+        "Every axis once; may be negative. Left out or empty: reverse the axes.", default=None
     )
 
     def infer(self, x: TensorSpec) -> TensorSpec:
@@ -65,6 +65,10 @@ class Transpose(View):
         return x.transpose(self.perm or None)
 
 
+def _cannot_take(op: "Expand | Reshape", x: TensorSpec) -> str:
+    return f"{op.name} cannot take {operand('x')} of shape {list(x.shape)} to {list(op.shape)}"
+
+
 class Expand(View):
     """Broadcast a tensor to a larger shape.
 
@@ -78,15 +82,14 @@ class Expand(View):
     example = {"x": example_tensor("float32", [2, 1], [1, 2]), "shape": [2, 3]}
     errors = ("SHAPE_MISMATCH",)
 
-    shape: IntList = Field(description="The result's shape; -1 keeps a dimension of `x`.")
-    mode: Literal["exact", "bidirectional"] = Field("exact", description="How the shapes combine.")
+    shape: Ints = parameter("The result's shape; -1 keeps a dimension of `x`.")
+    mode: Literal["exact", "bidirectional"] = parameter("How the shapes combine.", default="exact")
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         both_ways = self.mode == "bidirectional"
         new_axes = len(self.shape) - len(x.shape)
-        asked = f"expand cannot take {operand('x')} of shape {list(x.shape)} to {self.shape}"
         if new_axes < 0 and not both_ways:
-            detail = f"{asked}, which has fewer axes; add them{_OR_BOTH_WAYS}."
+            detail = f"{_cannot_take(self, x)}, which has fewer axes; add them{_OR_BOTH_WAYS}."
             raise shape_mismatch(detail, "/shape", expected=len(x.shape), got=len(self.shape))
         lengths = list(x.shape[: max(0, -new_axes)])
         for axis, wanted in enumerate(self.shape):
@@ -95,14 +98,17 @@ class Expand(View):
                 lengths.append(length)
             elif wanted < 0:
                 detail = (
-                    f"{asked}: a dimension is 0 or more, or -1 on an axis that {operand('x')} "
-                    "already has."
+                    f"{_cannot_take(self, x)}: a dimension is 0 or more, or -1 on an axis that "
+                    f"{operand('x')} already has."
                 )
                 raise shape_mismatch(detail, f"/shape/{axis}", axis=axis, got=wanted)
             elif length in (1, wanted):
                 lengths.append(wanted)
             else:
-                detail = f"{asked}: axis {axis} has length {length}, and only length 1 can change."
+                detail = (
+                    f"{_cannot_take(self, x)}: axis {axis} has length {length}, and only length 1 "
+                    "can change."
+                )
                 raise shape_mismatch(
                     detail, f"/shape/{axis}", axis=axis, expected=length, got=wanted
                 )
@@ -122,19 +128,22 @@ class Reshape(View):
     errors = ("SHAPE_MISMATCH",)
     pattern = Pattern.RESHAPE
 
-    shape: IntList = Field(description="The new shape. One -1 stands for whatever length fits.")
+    shape: Ints = parameter("The new shape. One -1 stands for whatever length fits.")
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         size, given = math.prod(x.shape), [length for length in self.shape if length != -1]
         known, unknowns = math.prod(given), len(self.shape) - len(given)
-        asked = f"reshape cannot take {operand('x')} of shape {list(x.shape)} to {self.shape}"
         if unknowns > 1 or min(given, default=0) < 0 or (unknowns and not known):
-            detail = f"{asked}: lengths are 0 or more, apart from one -1 when none is 0."
+            detail = (
+                f"{_cannot_take(self, x)}: lengths are 0 or more, apart from one -1 when none is 0."
+            )
             raise shape_mismatch(detail, "/shape")
         shape = tuple(size // known if length == -1 else length for length in self.shape)
         if math.prod(shape) != size:
             raise shape_mismatch(
-                f"{asked}: that does not hold {size} elements.", "/shape", expected=size
+                f"{_cannot_take(self, x)}: that does not hold {size} elements.",
+                "/shape",
+                expected=size,
             )
         return TensorSpec(x.dtype, shape)
 
@@ -154,14 +163,14 @@ class Slice(View):
     example = {"x": _MATRIX, "starts": [1], "stops": [3], "axes": [1]}
     errors = ("INVALID_AXIS",)
 
-    starts: IntList = Field(description="The first position on each axis.")
-    stops: IntList = Field(description="The position on each axis at which to stop, not included.")
-    axes: IntList | None = Field(None, description="The axes. Left out: the first few.")
-    steps: IntList | None = Field(None, description="The step on each axis, not 0. Left out: 1.")
+    starts: Ints = parameter("The first position on each axis.")
+    stops: Ints = parameter("The position on each axis at which to stop, not included.")
+    axes: Ints | None = parameter("The axes. Left out: the first few.", default=None)
+    steps: Ints | None = parameter("The step on each axis, not 0. Left out: 1.", default=None)
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         count = len(self.starts)
-        if self.axes == []:
+        if self.axes == ():
             raise TensorwireError(
                 "INVALID_AXIS", "axes is empty; name some, or leave it out.", "/axes"
             )
@@ -198,8 +207,8 @@ class Flip(View):
     example = {"x": _MATRIX, "axes": [1]}
     errors = ("INVALID_AXIS",)
 
-    axes: IntList | None = Field(
-        None, description="The axes to reverse; may be negative. Left out: all. Never empty."
+    axes: Ints | None = parameter(
+        "The axes to reverse; may be negative. Left out: all. Never empty.", default=None
     )
 
     def infer(self, x: TensorSpec) -> TensorSpec:
@@ -222,9 +231,9 @@ class Diagonal(View):
     example = {"x": _MATRIX, "offset": 1}
     errors = ("SHAPE_MISMATCH", "INVALID_AXIS")
 
-    offset: Int = Field(0, description="How far above the main diagonal; below it if negative.")
-    axis1: Int = Field(-2, description="The axis that counts the rows.")
-    axis2: Int = Field(-1, description="The axis that counts the columns.")
+    offset: Int = parameter("How far above the main diagonal; below it if negative.", default=0)
+    axis1: Int = parameter("The axis that counts the rows.", default=-2)
+    axis2: Int = parameter("The axis that counts the columns.", default=-1)
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         check_matrices(self.name, x.shape)

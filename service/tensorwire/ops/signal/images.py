@@ -1,42 +1,33 @@
 """Ops for the steps before and after a vision model."""
 
-import functools
-import math
 from typing import Literal
-
-from pydantic import Field
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, NUMBERS, REALS, DType
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.images import resizing, suppressing
 from tensorwire.errors import operand, quote
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import leading, reshaped
+from tensorwire.ops.indexing.picking import Gather
 from tensorwire.ops.ordering.sorting import Argsort
-from tensorwire.ops.rules import example_tensor, shape_mismatch
-from tensorwire.ops.shapes.shaping import Gather
+from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.request.fields import invalid_request
-from tensorwire.request.validation import IntList, Number
+from tensorwire.request.validation import Ints, Number
 
 _IMAGES = (Input("x", "The images, of shape `[..., height, width, channels]`.", REALS),)
 _BOXES = Input("boxes", "Two opposite corners of each box, `[n, 4]`.", NUMBERS)
 
 
-class _NearestPositions(Primitive):
+class NearestPositions(Primitive):
     old: int
     new: int
 
     def infer(self) -> TensorSpec:
         return TensorSpec(INT64, (self.new,))
 
-    def lower(self) -> Kernel:
-        fill = functools.partial(resizing.nearest_positions, self.old)
-        return Kernel(fill, scratch_bytes=24 * self.new)
 
-
-class _LinearResize(Primitive):
+class LinearResize(Primitive):
     inputs = _IMAGES
 
     height: int
@@ -44,16 +35,6 @@ class _LinearResize(Primitive):
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         return TensorSpec(x.dtype, (*x.shape[:-3], self.height, self.width, x.shape[-1]))
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        rows, line = math.prod(x.shape[:-3]) * self.height, (x.shape[-2] + self.width) * x.shape[-1]
-        return Kernel(
-            resizing.resize_linear,
-            scratch_bytes=resizing.scratch_bytes(self.height, self.width),
-            task_bytes=resizing.task_bytes(line, rows),
-            tasks=rows,
-            work=8 * rows * line,
-        )
 
 
 class ResizeImage(Composite):
@@ -69,9 +50,9 @@ class ResizeImage(Composite):
     example = {"x": example_tensor("uint8", [2, 2, 1], [0, 100, 100, 200]), "size": [2, 4]}
     errors = ("SHAPE_MISMATCH",)
 
-    size: IntList = Field(description="The new height and width.")
-    mode: Literal["linear", "nearest"] = Field(
-        "linear", description="Blend the four nearest pixels, or copy the nearest."
+    size: Ints = parameter("The new height and width.")
+    mode: Literal["linear", "nearest"] = parameter(
+        "Blend the four nearest pixels, or copy the nearest.", default="linear"
     )
 
     def preferred_dtype(self, suggested: DType) -> DType:
@@ -80,7 +61,9 @@ class ResizeImage(Composite):
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         if len(self.size) != 2 or min(self.size) < 1:
-            detail = f"size must be a height and a width, each 1 or more, not {quote(self.size)}."
+            detail = (
+                f"size must be a height and a width, each 1 or more, not {quote(list(self.size))}."
+            )
             raise invalid_request(detail, "/size")
         if len(x.shape) < 3 or 0 in x.shape[-3:-1]:
             detail = (
@@ -89,16 +72,16 @@ class ResizeImage(Composite):
             )
             raise shape_mismatch(detail, "/x", got=x.shape)
         if self.mode == "linear":
-            return tracer.apply(_LinearResize(height=self.size[0], width=self.size[1]), x)
+            return tracer.apply(LinearResize(height=self.size[0], width=self.size[1]), x)
         steps = list(zip((-3, -2), self.size, strict=True))
         # Columns cost more than rows, so they are picked where there are fewer rows.
         for axis, new in steps if self.size[0] <= x.shape[-3] else reversed(steps):
-            positions = tracer.apply(_NearestPositions(old=x.shape[axis], new=new))
+            positions = tracer.apply(NearestPositions(old=x.shape[axis], new=new))
             x = tracer.apply(Gather(axis=axis), x, positions)
         return x
 
 
-class _Survivors(Primitive):
+class Survivors(Primitive):
     inputs = (_BOXES,)
     outputs = ("ranks", "count")
 
@@ -106,10 +89,6 @@ class _Survivors(Primitive):
 
     def infer(self, boxes: TensorSpec) -> tuple[TensorSpec, ...]:
         return TensorSpec(INT64, boxes.shape[:1]), TensorSpec(INT64, ())
-
-    def lower(self, boxes: TensorSpec) -> Kernel:
-        fill = functools.partial(suppressing.suppress, self.threshold)
-        return Kernel(fill, scratch_bytes=suppressing.BYTES_PER_BOX * boxes.shape[0])
 
 
 class NonMaxSuppression(Composite):
@@ -129,8 +108,8 @@ class NonMaxSuppression(Composite):
     }
     errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT")
 
-    iou_threshold: Number = Field(
-        description="The most that two kept boxes share, as intersection over union, from 0 to 1."
+    iou_threshold: Number = parameter(
+        "The most that two kept boxes share, as intersection over union, from 0 to 1."
     )
 
     def trace(self, tracer: Tracer, boxes: Value, scores: Value) -> Value:
@@ -147,7 +126,7 @@ class NonMaxSuppression(Composite):
             )
             raise shape_mismatch(detail, "/boxes", got=boxes.shape)
         order = tracer.apply(Argsort(descending=True), scores)
-        survivors = _Survivors(threshold=float(self.iou_threshold))
+        survivors = Survivors(threshold=float(self.iou_threshold))
         ranks, count = tracer.apply_all(survivors, tracer.apply(Gather(), boxes, order))
         kept = leading(tracer, ranks, tracer.length(count, scores.spec.size))
         return tracer.apply(Gather(), order, kept)

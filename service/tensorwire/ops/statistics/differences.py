@@ -1,25 +1,19 @@
 """Differences between neighbours."""
 
-import functools
-import math
-
-from pydantic import Field
-
-from tensorwire.core.dtypes import INTEGERS, NUMBERS
+from tensorwire.core.dtypes import NUMBERS
 from tensorwire.core.shapes import TensorSpec, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.statistics.differences import fill_differences, tile_shape
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named
-from tensorwire.ops.rules import check_at_least, example_tensor
+from tensorwire.ops.scalars import check_at_least
 from tensorwire.ops.shapes.views import Slice
 from tensorwire.request.validation import Int
 
 _TENSOR = (Input("x", "The tensor, of rank 1 or more.", strided=True),)
 
 
-class _Differences(Primitive):
+class Differences(Primitive):
     inputs = _TENSOR
 
     order: int
@@ -28,21 +22,6 @@ class _Differences(Primitive):
     def infer(self, x: TensorSpec) -> TensorSpec:
         length = max(x.shape[self.axis] - self.order, 0)
         return TensorSpec(x.dtype, (*x.shape[: self.axis], length, *x.shape[self.axis + 1 :]))
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        fill, out = functools.partial(fill_differences, self.order, self.axis), self.infer(x)
-        if not out.size:
-            return Kernel(fill)
-        tile = tile_shape(self.order, self.axis, out.shape)
-        read = math.prod(tile) // tile[self.axis] * (tile[self.axis] + self.order)
-        # An exact integer may grow by a bit with each order.
-        element_bytes = 192 + self.order // 3 if x.dtype in INTEGERS else 96
-        return Kernel(
-            fill,
-            task_bytes=read * element_bytes,
-            tasks=math.prod(-(-n // step) for n, step in zip(out.shape, tile, strict=True)),
-            work=8 * self.order * x.size,
-        )
 
 
 class Diff(Composite):
@@ -58,8 +37,8 @@ class Diff(Composite):
     example = {"x": example_tensor("float32", [4], [1, 4, 9, 16]), "n": 2}
     errors = ("INVALID_AXIS", "NUMERIC_OVERFLOW")
 
-    n: Int = Field(1, description="How many times; 0 or more.")
-    axis: Int = Field(-1, description="The axis to work along; may be negative.")
+    n: Int = parameter("How many times; 0 or more.", default=1)
+    axis: Int = parameter("The axis to work along; may be negative.", default=-1)
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         check_at_least(0, self.n, "/n")
@@ -67,7 +46,7 @@ class Diff(Composite):
             return x
         axis = resolve_axis(self.axis, len(x.shape))
         if self.n > 1 or x.dtype not in NUMBERS:
-            return tracer.apply(_Differences(order=self.n, axis=axis), x)
+            return tracer.apply(Differences(order=self.n, axis=axis), x)
         later, earlier = (
             tracer.apply(Slice(starts=[start], stops=[stop], axes=[axis], steps=None), x)
             for start, stop in ((1, x.shape[axis]), (0, -1))

@@ -1,22 +1,30 @@
 """Ops that count elements in bins."""
 
-import functools
 import math
 
-from pydantic import Field
-
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, NUMBERS, REALS, UINT8, UINT64
+from tensorwire.core.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    NUMBERS,
+    REALS,
+    UINT8,
+    UINT64,
+)
 from tensorwire.core.shapes import TensorSpec, check_shape
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.statistics import binning, counting
 from tensorwire.errors import TensorwireError, operand, quote
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import leading, length_from
+from tensorwire.ops.promotion.rules import float_result
 from tensorwire.ops.promotion.untyped import in_dtype
 from tensorwire.ops.reductions.segments import SegmentSum
-from tensorwire.ops.rules import check_at_least, example_tensor, shape_mismatch, tiled_kernel
-from tensorwire.ops.scalars import as_float
+from tensorwire.ops.scalars import as_float, check_at_least
+from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Int, Number
 
@@ -26,17 +34,14 @@ _EDGES = Input("edges", "The edges of the bins.", own_dtype=True)
 _WEIGHTS = "What each element of `x` counts for, in the same shape. Left out: 1."
 
 
-class _Largest(Primitive):
+class Largest(Primitive):
     inputs = (_X,)
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         return TensorSpec(UINT64, ())
 
-    def lower(self, x: TensorSpec) -> Kernel:
-        return tiled_kernel(counting.find_largest, x.size)
 
-
-class _Counts(Primitive):
+class BinCounts(Primitive):
     """Only for ids that are known to be from 0 to `bins - 1`."""
 
     inputs = (_IDS,)
@@ -46,16 +51,8 @@ class _Counts(Primitive):
     def infer(self, ids: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, (self.bins,))
 
-    def lower(self, ids: TensorSpec) -> Kernel:
-        kernel, tables = (
-            tiled_kernel(counting.count, ids.size),
-            counting.table_count(ids.size, self.bins),
-        )
-        table_bytes = self.infer(ids).nbytes if tables > 1 else 0
-        return kernel._replace(task_bytes=kernel.task_bytes + table_bytes, tasks=tables)
 
-
-class _WeightedCounts(Primitive):
+class WeightedCounts(Primitive):
     """The same, with a weight for each id."""
 
     inputs = (_IDS, Input("weights", "The weights."))
@@ -64,10 +61,6 @@ class _WeightedCounts(Primitive):
 
     def infer(self, ids: TensorSpec, weights: TensorSpec) -> TensorSpec:
         return TensorSpec(FLOAT64, (self.bins,))
-
-    def lower(self, ids: TensorSpec, weights: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(counting.add_weights, ids.size)
-        return kernel._replace(scratch_bytes=12 * self.bins, tasks=1)
 
 
 def _check_weights(x: Value, weights: Value | None) -> None:
@@ -96,7 +89,7 @@ class Bincount(Composite):
     }
     errors = ("SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
 
-    minlength: Int = Field(0, description="The least length of the result.")
+    minlength: Int = parameter("The least length of the result.", default=0)
 
     def trace(self, tracer: Tracer, x: Value, weights: Value | None = None) -> Value:
         if len(x.shape) != 1:
@@ -109,28 +102,25 @@ class Bincount(Composite):
         _check_weights(x, weights)
         ids, bins = in_dtype(tracer, x, UINT8) if x.dtype == BOOL else x, self.minlength
         if x.spec.size:
-            largest = length_from(tracer, tracer.apply(_Largest(), ids), x, bins + x.spec.size)
+            largest = length_from(tracer, tracer.apply(Largest(), ids), x, bins + x.spec.size)
             (bins,) = check_shape([max(bins, largest + 1)], "/x")
         if weights is None:
-            return tracer.apply(_Counts(bins=bins), ids)
-        return tracer.apply(_WeightedCounts(bins=bins), ids, weights)
+            return tracer.apply(BinCounts(bins=bins), ids)
+        return tracer.apply(WeightedCounts(bins=bins), ids, weights)
 
 
-class _EvenEdges(Primitive):
+class EvenEdges(Primitive):
     inputs = (_X,)
 
     bins: int
     span: tuple[float, float] | None
 
     def infer(self, x: TensorSpec) -> TensorSpec:
-        return TensorSpec(binning.edge_dtype(x.dtype), (self.bins + 1,))
-
-    def lower(self, x: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(functools.partial(binning.space_edges, self.span), x.size)
-        return kernel._replace(scratch_bytes=24 * self.bins)
+        dtype = FLOAT32 if x.dtype == BFLOAT16 else float_result(x.dtype)
+        return TensorSpec(dtype, (self.bins + 1,))
 
 
-class _BinIds(Primitive):
+class BinIds(Primitive):
     inputs = (_X, _EDGES)
 
     even: bool
@@ -138,12 +128,8 @@ class _BinIds(Primitive):
     def infer(self, x: TensorSpec, edges: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, (x.size,))
 
-    def lower(self, x: TensorSpec, edges: TensorSpec) -> Kernel:
-        kernel = tiled_kernel(functools.partial(binning.find_bins, self.even), x.size + edges.size)
-        return kernel._replace(check_if_empty=binning.check_edges, scratch_bytes=8 * edges.size)
 
-
-class _WeightsInside(Primitive):
+class WeightsInside(Primitive):
     inputs = (Input("weights", "The weights."), _IDS)
 
     bins: int
@@ -151,18 +137,12 @@ class _WeightsInside(Primitive):
     def infer(self, weights: TensorSpec, ids: TensorSpec) -> TensorSpec:
         return TensorSpec(weights.dtype, ids.shape)
 
-    def lower(self, weights: TensorSpec, ids: TensorSpec) -> Kernel:
-        return tiled_kernel(functools.partial(binning.drop_outside, self.bins), ids.size)
 
-
-class _Density(Primitive):
+class Density(Primitive):
     inputs = (Input("counts", "What is in each bin."), _EDGES)
 
     def infer(self, counts: TensorSpec, edges: TensorSpec) -> TensorSpec:
         return TensorSpec(FLOAT64, counts.shape)
-
-    def lower(self, counts: TensorSpec, edges: TensorSpec) -> Kernel:
-        return Kernel(binning.fill_density, scratch_bytes=32 * edges.size)
 
 
 class Histogram(Composite):
@@ -186,15 +166,14 @@ class Histogram(Composite):
     }
     errors = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NUMERIC_OVERFLOW")
 
-    min: Number | None = Field(
-        None,
-        description="The first edge of equal bins, given with `max`. Left out: the least of `x`.",
+    min: Number | None = parameter(
+        "The first edge of equal bins, given with `max`. Left out: the least of `x`.", default=None
     )
-    max: Number | None = Field(
-        None, description="The last edge of equal bins. Left out: the greatest of `x`."
+    max: Number | None = parameter(
+        "The last edge of equal bins. Left out: the greatest of `x`.", default=None
     )
-    density: bool = Field(
-        False, description="Scale the counts, as `float64`, so that the histogram's area is 1."
+    density: bool = parameter(
+        "Scale the counts, as `float64`, so that the histogram's area is 1.", default=False
     )
 
     def trace(
@@ -203,16 +182,16 @@ class Histogram(Composite):
         _check_weights(x, weights)
         edges = self._given_edges(bins) if bins.shape else self._even_edges(tracer, x, bins)
         count = edges.spec.size - 1
-        ids = tracer.apply(_BinIds(even=not bins.shape), x, edges)
+        ids = tracer.apply(BinIds(even=not bins.shape), x, edges)
         # One more bin takes whatever is in none.
         if weights is None:
-            counts = tracer.apply(_Counts(bins=count + 1), ids)
+            counts = tracer.apply(BinCounts(bins=count + 1), ids)
         else:
             weights = in_dtype(tracer, weights, FLOAT64 if self.density else weights.dtype)
-            inside = tracer.apply(_WeightsInside(bins=count), weights, ids)
+            inside = tracer.apply(WeightsInside(bins=count), weights, ids)
             counts = tracer.apply(SegmentSum(num_segments=count + 1), inside, ids)
         counts = leading(tracer, counts, count)
-        return tracer.apply(_Density(), counts, edges) if self.density else counts, edges
+        return tracer.apply(Density(), counts, edges) if self.density else counts, edges
 
     def _given_edges(self, bins: Value) -> Value:
         if len(bins.shape) != 1 or bins.spec.size < 2:
@@ -231,7 +210,7 @@ class Histogram(Composite):
         if count < 1:
             detail = "bins must be an integer from 1 up, or a list of edges."
             raise TensorwireError("INVALID_TENSOR", detail, "/bins")
-        return tracer.apply(_EvenEdges(bins=count, span=self._span()), x)
+        return tracer.apply(EvenEdges(bins=count, span=self._span()), x)
 
     def _span(self) -> tuple[float, float] | None:
         if self.min is None and self.max is None:

@@ -1,66 +1,53 @@
 """Ops that find values between known ones: quantiles, and points on a line."""
 
-import functools
 import math
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
 
-from tensorwire.core.dtypes import COMPLEX128, FLOAT64, NUMBERS, REALS, is_complex, is_float
+from tensorwire.core.dtypes import FLOAT64, NUMBERS, REALS, is_float, wide_dtype
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.statistics import interpolating
-from tensorwire.cpu.kernels.statistics.interpolating import PICKS, Method
 from tensorwire.errors import operand
-from tensorwire.ir.op import Input, Primitive
+from tensorwire.ir.op import Input, Primitive, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.ordering.sorting import Sort
-from tensorwire.ops.rules import (
-    axes_or_all,
-    example_tensor,
-    float_result,
-    shape_mismatch,
-    tiled_kernel,
-)
+from tensorwire.ops.promotion.rules import float_result
 from tensorwire.ops.scalars import exact_scalar
+from tensorwire.ops.shape_rules import axes_or_all, shape_mismatch
 from tensorwire.ops.shapes.views import Transpose
-from tensorwire.request.validation import IntList, Number
+from tensorwire.request.validation import Ints, Number
 
+Method = Literal["linear", "lower", "higher", "nearest", "midpoint"]
+
+_PICKING_METHODS = ("lower", "higher", "nearest")
 _X = Input("x", "The tensor.", REALS)
 _Q = Input("q", "The fractions, from 0 to 1, in any shape.", NUMBERS, own_dtype=True)
 _MATRIX = example_tensor("float32", [2, 4], [7, 1, 3, 5, 2, 8, 2, 4])
 
 
-class _SortedQuantiles(Primitive):
+class SortedQuantiles(Primitive):
     inputs = (_X, _Q)
 
     method: Method
 
     def infer(self, rows: TensorSpec, q: TensorSpec) -> TensorSpec:
-        dtype = rows.dtype if self.method in PICKS else float_result(rows.dtype)
+        dtype = rows.dtype if self.method in _PICKING_METHODS else float_result(rows.dtype)
         if not (rows.shape[1] or is_float(dtype)):
             raise shape_mismatch(
                 f"{operand('x')} is empty, so it has no {self.method} element to give.", "/x"
             )
         return TensorSpec(dtype, (q.size, rows.shape[0]))
 
-    def lower(self, rows: TensorSpec, q: TensorSpec) -> Kernel:
-        fill = functools.partial(interpolating.pick_quantiles, self.method)
-        kernel = tiled_kernel(fill, q.size * max(1, rows.shape[0]))
-        return kernel._replace(
-            check_if_empty=interpolating.check_fractions, task_bytes=3 * kernel.task_bytes
-        )
-
 
 class _OrderStatistic(Composite):
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS",)
 
-    axes: IntList | None = Field(
-        None, description="The axes to reduce; may be negative. Left out: all. Never empty."
+    axes: Ints | None = parameter(
+        "The axes to reduce; may be negative. Left out: all. Never empty.", default=None
     )
-    keepdims: bool = Field(False, description="Keep each reduced axis, with length 1.")
+    keepdims: bool = parameter("Keep each reduced axis, with length 1.", default=False)
 
     def _quantiles(self, tracer: Tracer, x: Value, q: Value, method: Method) -> Value:
         reduced = sorted(axes_or_all(self.axes, len(x.shape)))
@@ -68,9 +55,7 @@ class _OrderStatistic(Composite):
         moved = tracer.apply(Transpose(perm=[*kept, *reduced]), x)
         outer, inner = moved.shape[: len(kept)], moved.shape[len(kept) :]
         rows = tracer.apply(Sort(), reshaped(tracer, moved, math.prod(outer), math.prod(inner)))
-        found = tracer.apply(
-            _SortedQuantiles(method=method), rows, reshaped(tracer, q, q.spec.size)
-        )
+        found = tracer.apply(SortedQuantiles(method=method), rows, reshaped(tracer, q, q.spec.size))
         if self.keepdims:
             outer = tuple(1 if axis in reduced else n for axis, n in enumerate(x.shape))
         return reshaped(tracer, found, *q.shape, *outer)
@@ -89,7 +74,7 @@ class Quantile(_OrderStatistic):
     example = {"x": _MATRIX, "q": example_tensor("float64", [2], [0.25, 0.5]), "axes": [1]}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
 
-    method: Method = Field("linear", description="What to give between two elements, as in NumPy.")
+    method: Method = parameter("What to give between two elements, as in NumPy.", default="linear")
 
     def trace(self, tracer: Tracer, x: Value, q: Value) -> Value:
         return self._quantiles(tracer, x, q, self.method)
@@ -129,8 +114,8 @@ class Interp(Primitive):
     }
     errors = ("SHAPE_MISMATCH",)
 
-    left: Number | None = Field(None, description="The value before `xp`. Left out: `fp`'s first.")
-    right: Number | None = Field(None, description="The value after `xp`. Left out: `fp`'s last.")
+    left: Number | None = parameter("The value before `xp`. Left out: `fp`'s first.", default=None)
+    right: Number | None = parameter("The value after `xp`. Left out: `fp`'s last.", default=None)
 
     def infer(self, x: TensorSpec, xp: TensorSpec, fp: TensorSpec) -> TensorSpec:
         if len(xp.shape) != 1 or not xp.size or fp.shape != xp.shape:
@@ -140,18 +125,11 @@ class Interp(Primitive):
                 f"{list(fp.shape)}."
             )
             raise shape_mismatch(detail, "/xp", expected=xp.shape, got=fp.shape)
-        self._ends()
-        return TensorSpec(COMPLEX128 if is_complex(fp.dtype) else FLOAT64, x.shape)
+        self.ends()
+        return TensorSpec(wide_dtype(fp.dtype), x.shape)
 
-    def _ends(self) -> tuple[float | None, ...]:
+    def ends(self) -> tuple[float | None, ...]:
         return tuple(
             None if end is None else float(exact_scalar(end, FLOAT64, name))
             for name, end in (("left", self.left), ("right", self.right))
-        )
-
-    def lower(self, x: TensorSpec, xp: TensorSpec, fp: TensorSpec) -> Kernel:
-        fill = functools.partial(interpolating.interpolate, self._ends())
-        kernel = tiled_kernel(fill, x.size + xp.size)
-        return kernel._replace(
-            check_if_empty=interpolating.check_points, scratch_bytes=56 * xp.size
         )

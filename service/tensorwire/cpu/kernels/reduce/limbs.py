@@ -6,8 +6,6 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import misfits
 from tensorwire.core.dtypes import INT64, DType
 
-# With fewer terms than this, neither half can overflow int64.
-MAX_TERMS = 2**31
 # Floats have no halves; divided by this, no sum of finite float64 values can overflow.
 HEADROOM = 2.0**64
 _LOW = 0xFFFFFFFF

@@ -3,18 +3,14 @@
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT32, FLOAT64, INT64, DType, is_float
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, INT64, DType, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
 from tensorwire.cpu.kernels.ordering.searching import check_sorted
 from tensorwire.errors import TensorwireError, for_ops, operand, quote
 
 
-def edge_dtype(dtype: DType) -> DType:
-    return FLOAT32 if dtype == BFLOAT16 else dtype if is_float(dtype) else FLOAT64
-
-
-def _extent(job: Job, x: Array) -> Array:
+def _extent(job: Job, x: Array, dtype: DType) -> Array:
     """The least and the greatest element, in the dtype of their edges."""
     flat = x.reshape(-1)
     ends: list[Array] = []
@@ -24,7 +20,7 @@ def _extent(job: Job, x: Array) -> Array:
         ends.extend((these.min(), these.max()))
 
     job.split_range(flat.size, TILE_ELEMENTS, task)
-    extent = np.array([np.min(ends), np.max(ends)] if ends else [0, 1], edge_dtype(x.dtype))
+    extent = np.array([np.min(ends), np.max(ends)] if ends else [0, 1], dtype)
     if not np.isfinite(extent).all():
         detail = (
             f"{operand('x')} holds NaN or infinity, so it has no range to divide; "
@@ -37,7 +33,7 @@ def _extent(job: Job, x: Array) -> Array:
 
 def space_edges(span: tuple[float, float] | None, job: Job, edges: Array, x: Array) -> None:
     """Equal bins, with exactly NumPy's edges."""
-    sample = np.empty(0, edges.dtype) if span else _extent(job, x)
+    sample = np.empty(0, edges.dtype) if span else _extent(job, x, edges.dtype)
     try:
         edges[...] = np.histogram_bin_edges(sample, len(edges) - 1, span)
         distinct = bool(np.isfinite(edges).all())

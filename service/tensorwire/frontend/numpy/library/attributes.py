@@ -19,10 +19,10 @@ from tensorwire.frontend.numpy.library.python import make_list, one_number
 from tensorwire.frontend.numpy.library.registry import MODULES, Ints, namespace, serve
 from tensorwire.frontend.numpy.library.sorting import sort
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, Number, describe
-from tensorwire.frontend.numpy.promotion import kind_rank
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.request.spelling import suggest_function
 
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)

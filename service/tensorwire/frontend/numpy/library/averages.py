@@ -11,9 +11,10 @@ from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
 from tensorwire.frontend.numpy.library.reductions import family, reduce
 from tensorwire.frontend.numpy.library.registry import Ints
 from tensorwire.frontend.numpy.library.shapes import reshape
-from tensorwire.frontend.numpy.promotion import promote_types, result_type
+from tensorwire.frontend.numpy.promotion import result_type
 from tensorwire.frontend.numpy.refusals import wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.ops.promotion.rules import promote_types
 
 
 @family.add("average")

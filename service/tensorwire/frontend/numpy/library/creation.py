@@ -11,9 +11,10 @@ from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
 from tensorwire.frontend.numpy.library.registry import Family, Ints
 from tensorwire.frontend.numpy.library.shapes import copy, expand_dims, reshape
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, kind_rank, make, promote_types, result_type
+from tensorwire.frontend.numpy.promotion import compute, make, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.ops.promotion.rules import kind_rank, promote_types
 
 family = Family("Creation")
 

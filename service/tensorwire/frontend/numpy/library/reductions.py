@@ -26,9 +26,10 @@ from tensorwire.frontend.numpy.library.shapes import (
     transpose,
 )
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, compute_all, kind_rank, result_type
+from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, python_number
+from tensorwire.ops.promotion.rules import kind_rank
 
 family = Family("Reductions and statistics")
 

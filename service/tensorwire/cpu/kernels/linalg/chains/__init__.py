@@ -15,15 +15,14 @@ from tensorwire.core.casts import convert, first_true, misfits
 from tensorwire.core.dtypes import FLOAT64, DType, real_dtype, widest_of_kind
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.overflow import refuse_overflow
+from tensorwire.core.products import Link
 from tensorwire.core.shapes import Box, Shape
 from tensorwire.cpu.kernels.exponents import times_power_of_two
 from tensorwire.cpu.kernels.linalg.chains import unbounded
-from tensorwire.cpu.kernels.linalg.chains.links import Link, follow, peak_elements, term_boxes
+from tensorwire.cpu.kernels.linalg.chains.links import follow, peak_elements, term_boxes
 from tensorwire.cpu.kernels.linalg.products import Product
 from tensorwire.cpu.kernels.linalg.products.blocks import sizes_of
 from tensorwire.errors import TensorwireError
-
-__all__ = ["Chain", "Link"]
 
 # float64 holds any product of this many float32 values.
 _SAFE_DEGREE = 6

@@ -3,24 +3,11 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job, tile_cuts
+from tensorwire.core.products import Link
 from tensorwire.core.shapes import Box, Shape
-from tensorwire.cpu.kernels.linalg.products import Sizes
-
-
-class Link(NamedTuple):
-    """One product. Its factors are numbered: first the operands, then earlier links' results."""
-
-    left: int
-    right: int
-    # The orders in which the factors' axes merge into stacks of matrices.
-    left_axes: Shape
-    right_axes: Shape
-    sizes: Sizes
-    shape: Shape
 
 
 def _spent(links: Sequence[Link]) -> list[set[int]]:

@@ -4,36 +4,16 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job, tile_cuts
+from tensorwire.core.products import Sizes as Sizes
 from tensorwire.core.shapes import Box, Shape, unravel
 
 Index: TypeAlias = tuple[int, ...]
 # `(out, left, right)`, three stacks of one length. Returns the first index that does not fit.
 BlockTask: TypeAlias = Callable[[Array, Array, Array], Index | None]
-
-
-class Sizes(NamedTuple):
-    """`members` products of `rows` by `depth` and `depth` by `columns`."""
-
-    members: int
-    rows: int
-    depth: int
-    columns: int
-
-    @property
-    def factor_elements(self) -> int:
-        return self.members * (self.rows + self.columns) * self.depth
-
-    @property
-    def result_elements(self) -> int:
-        return self.members * self.rows * self.columns
-
-    def count(self, block: "Sizes") -> int:
-        """How many blocks cover this."""
-        return math.prod(-(-whole // part) for whole, part in zip(self, block, strict=True))
 
 
 def sizes_of(out: Array, left: Array) -> Sizes:

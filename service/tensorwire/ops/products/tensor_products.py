@@ -1,25 +1,21 @@
 """Products of two tensors."""
 
-import functools
 import itertools
 import math
 from typing import Any, ClassVar
 
-from pydantic import Field
-
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, is_float
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape, resolve_axes, resolve_axis
-from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.linalg import cross
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Input, Primitive, Untyped
+from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named, conjugate, reshaped
 from tensorwire.ops.products.contraction import Labelled, arranged, contract
-from tensorwire.ops.products.pairing import Labels
-from tensorwire.ops.rules import broadcast, example_tensor, shape_mismatch
+from tensorwire.ops.products.contraction_order import Labels
+from tensorwire.ops.shape_rules import broadcast, shape_mismatch
 from tensorwire.request.fields import invalid_request
-from tensorwire.request.validation import Int, IntList
+from tensorwire.request.validation import Int, Ints
 
 _VECTOR_AXIS = "The axis of each tensor along which the vectors lie; may be negative."
 _VECTORS: dict[str, Any] = {
@@ -69,11 +65,11 @@ class Tensordot(_OfTwo):
     example = _VECTORS | {"axes": 1}
     errors = (*_ERRORS, "INVALID_AXIS")
 
-    axes: Int | None = Field(
-        None, description="How many of the last axes of `a` meet the first of `b`. Left out: 2."
+    axes: Int | None = parameter(
+        "How many of the last axes of `a` meet the first of `b`. Left out: 2.", default=None
     )
-    axes_a: IntList | None = Field(None, description="The axes of `a` to sum over.")
-    axes_b: IntList | None = Field(None, description="The axis of `b` that meets each of those.")
+    axes_a: Ints | None = parameter("The axes of `a` to sum over.", default=None)
+    axes_b: Ints | None = parameter("The axis of `b` that meets each of those.", default=None)
 
     def _summed(self, rank_a: int, rank_b: int) -> tuple[Shape, Shape]:
         if self.axes_a is None and self.axes_b is None:
@@ -112,7 +108,7 @@ class Vecdot(_OfTwo):
     name = "vecdot"
     errors = (*_ERRORS, "INVALID_AXIS")
 
-    axis: Int = Field(-1, description=_VECTOR_AXIS)
+    axis: Int = parameter(_VECTOR_AXIS, default=-1)
 
     def trace(self, tracer: Tracer, a: Value, b: Value) -> Value:
         axis_a, axis_b, batch = _vector_axes(self.name, a.shape, b.shape, self.axis)
@@ -183,7 +179,7 @@ class Cross(Primitive):
     errors = (*_ERRORS, "INVALID_AXIS")
     untyped = Untyped.FACTOR
 
-    axis: Int = Field(-1, description=_VECTOR_AXIS)
+    axis: Int = parameter(_VECTOR_AXIS, default=-1)
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:
         *axes, batch = _vector_axes(self.name, a.shape, b.shape, self.axis)
@@ -196,12 +192,3 @@ class Cross(Primitive):
                 raise shape_mismatch(detail, f"/{name}", axis=axis, expected=3, got=shape[axis])
         axis = self.axis % (len(batch) + 1)
         return TensorSpec(a.dtype, (*batch[:axis], 3, *batch[axis:]))
-
-    def lower(self, a: TensorSpec, b: TensorSpec) -> Kernel:
-        count = self.infer(a, b).size // 3
-        return Kernel(
-            functools.partial(cross.fill_cross, self.axis),
-            task_bytes=cross.VECTOR_BYTES * min(count, cross.TILE_VECTORS),
-            tasks=2 * count // cross.TILE_VECTORS + 1,
-            work=64 * count,
-        )

@@ -2,19 +2,18 @@
 
 import math
 
-from pydantic import Field
-
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, widest_of_kind
-from tensorwire.cpu.kernels.linalg.chains import Link
-from tensorwire.cpu.kernels.linalg.products import Sizes
-from tensorwire.ir.op import Input
+from tensorwire.core.products import Link, Sizes
+from tensorwire.ir.op import Input, example_tensor
+from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import apply_named
-from tensorwire.ops.creation.ranges import Eye
-from tensorwire.ops.elementwise.basic import Cast
+from tensorwire.ops.creation.constants import Eye
+from tensorwire.ops.elementwise.casts import Cast
 from tensorwire.ops.linalg.inverse import Inverse, OnSingular, square_side
 from tensorwire.ops.products.contraction import ChainProduct
-from tensorwire.ops.rules import check_matrices, example_tensor, float_result
+from tensorwire.ops.promotion.rules import float_result
+from tensorwire.ops.shape_rules import check_matrices
 from tensorwire.ops.shapes.views import Diagonal, Expand
 from tensorwire.request.validation import Int
 
@@ -32,7 +31,7 @@ class Trace(Composite):
     example = {"x": _MATRIX}
     errors = ("SHAPE_MISMATCH", "NUMERIC_OVERFLOW")
 
-    offset: Int = Field(0, description="How far above the main diagonal; below it if negative.")
+    offset: Int = parameter("How far above the main diagonal; below it if negative.", default=0)
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         check_matrices(self.name, x.shape)
@@ -68,8 +67,8 @@ class MatrixPower(Composite):
     example = {"x": _MATRIX, "n": 3}
     errors = Inverse.errors
 
-    n: Int = Field(description="The exponent; may be negative.")
-    on_singular: OnSingular = Field("error", description="For a negative `n`: as in `inverse`.")
+    n: Int = parameter("The exponent; may be negative.")
+    on_singular: OnSingular = parameter("For a negative `n`: as in `inverse`.", default="error")
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         side, dtype, exponent = square_side(self.name, x.spec), x.dtype, abs(self.n)

@@ -1,0 +1,86 @@
+"""Lowers the ops that sort, search and find distinct elements."""
+
+import functools
+
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel, tiled_kernel
+from tensorwire.cpu.kernels import positions
+from tensorwire.cpu.kernels.ordering import permutations, runs, searching, selecting, sorting
+from tensorwire.cpu.kernels.ordering.keys import native_dtype
+from tensorwire.cpu.kernels.ordering.rows import along_axis
+from tensorwire.cpu.lowering.table import lowers
+from tensorwire.ops.ordering.searching import Members, Positions, RunningCounts, Searchsorted
+from tensorwire.ops.ordering.sorting import Argsort, Sort, TopK
+from tensorwire.ops.ordering.uniques import RowOrder, RunLengths, RunMarks, RunNumbers
+
+
+def _with_native_copy(kernel: Kernel, haystack: TensorSpec) -> Kernel:
+    dtype = native_dtype(haystack.dtype)
+    return kernel._replace(scratch_bytes=(dtype != haystack.dtype) * dtype.itemsize * haystack.size)
+
+
+@lowers(Sort)
+def _sort(op: Sort, x: TensorSpec) -> Kernel:
+    fill = functools.partial(sorting.sort, op.descending)
+    scratch = sorting.row_bytes(x.dtype, x.shape[op.axis])
+    return along_axis(fill, op.axis % len(x.shape), [x], x, scratch)
+
+
+@lowers(Argsort)
+def _argsort(op: Argsort, x: TensorSpec) -> Kernel:
+    fill = functools.partial(permutations.argsort, op.descending)
+    scratch = permutations.row_bytes(x.dtype, x.shape[op.axis])
+    return along_axis(fill, op.axis % len(x.shape), [op.infer(x)], x, scratch)
+
+
+@lowers(TopK)
+def _top_k(op: TopK, x: TensorSpec) -> Kernel:
+    axis = op.axis % len(x.shape)
+    return selecting.choose_kernel(op.mode == "largest", axis, op.infer(x), x)
+
+
+@lowers(RunningCounts)
+def _running_counts(op: RunningCounts, x: TensorSpec) -> Kernel:
+    return Kernel(positions.count_by_tile)
+
+
+@lowers(Positions)
+def _positions(op: Positions, x: TensorSpec, before: TensorSpec) -> Kernel:
+    return tiled_kernel(positions.fill_positions, x.size)
+
+
+@lowers(Searchsorted)
+def _searchsorted(op: Searchsorted, a: TensorSpec, b: TensorSpec) -> Kernel:
+    kernel = tiled_kernel(functools.partial(searching.search, op.side), a.size + b.size)
+    return _with_native_copy(kernel, a)._replace(check_if_empty=searching.check_haystack)
+
+
+@lowers(Members)
+def _members(op: Members, a: TensorSpec, b: TensorSpec) -> Kernel:
+    fill = functools.partial(searching.mark_members, op.invert)
+    return _with_native_copy(tiled_kernel(fill, a.size), b)
+
+
+@lowers(RowOrder)
+def _row_order(op: RowOrder, x: TensorSpec) -> Kernel:
+    kernel = tiled_kernel(runs.order_rows, x.shape[0])
+    return kernel._replace(scratch_bytes=runs.order_bytes(x), work=16 * x.size)
+
+
+@lowers(RunMarks)
+def _run_marks(op: RunMarks, x: TensorSpec) -> Kernel:
+    kernel = tiled_kernel(functools.partial(runs.mark_starts, op.equal_nan), x.size)
+    # A task takes at least two whole rows.
+    return kernel._replace(task_bytes=max(kernel.task_bytes, 12 * x.shape[1]))
+
+
+@lowers(RunLengths)
+def _run_lengths(op: RunLengths, starts: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(runs.measure_runs, op.total))
+
+
+@lowers(RunNumbers)
+def _run_numbers(
+    op: RunNumbers, marks: TensorSpec, order: TensorSpec, starts: TensorSpec
+) -> Kernel:
+    return tiled_kernel(runs.number_runs, order.size)

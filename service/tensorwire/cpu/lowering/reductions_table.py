@@ -1,0 +1,103 @@
+"""The formulas of the reductions, a row each."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.axes import own_axes, result_axes
+from tensorwire.core.dtypes import is_complex, real_dtype
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.chains.builder import ChainBuilder
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernel import Kernel, tiled_kernel
+from tensorwire.cpu.kernels.elementwise.casts import widen
+from tensorwire.cpu.kernels.elementwise.floats import hypot
+from tensorwire.cpu.kernels.reduce import formulas
+from tensorwire.cpu.kernels.reduce.complex_numbers import (
+    ComplexFormula,
+    Formula,
+    by_parts,
+    by_parts_of_numbers,
+    by_truth,
+    fill_product,
+    joined,
+)
+from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED
+from tensorwire.ops.reductions.rows import Reducing, Spread
+from tensorwire.ops.reductions.table import REDUCTIONS
+
+
+class Formulas(NamedTuple):
+    reals: Formula
+    # Makes the formula for the two parts of complex numbers from that for reals.
+    extend: Callable[[Formula], ComplexFormula] | None = None
+
+
+ROWS = {
+    "sum": Formulas(formulas.total, by_parts),
+    "nansum": Formulas(formulas.total_of_numbers, by_parts_of_numbers),
+    "mean": Formulas(formulas.mean, by_parts),
+    "nanmean": Formulas(formulas.mean_of_numbers, by_parts_of_numbers),
+    "prod": Formulas(formulas.product),
+    "var": Formulas(formulas.variance, lambda each: joined(each, operator.add)),
+    "std": Formulas(formulas.deviation, lambda each: joined(each, hypot)),
+    "norm": Formulas(formulas.length, lambda each: joined(each, hypot)),
+    "logsumexp": Formulas(formulas.logsumexp),
+    "min": Formulas(formulas.extreme("least")),
+    "max": Formulas(formulas.extreme("greatest")),
+    "any": Formulas(formulas.any_true, by_truth),
+    "all": Formulas(formulas.all_true, by_truth),
+    "count_nonzero": Formulas(formulas.count_true, by_truth),
+    "argmin": Formulas(formulas.position_of("least")),
+    "argmax": Formulas(formulas.position_of("greatest")),
+    "softmax": Formulas(formulas.softmax),
+    "log_softmax": Formulas(formulas.log_softmax),
+    "normalize": Formulas(formulas.unit_vectors),
+}
+
+
+def _request(op: Reducing, x: TensorSpec) -> formulas.Request:
+    request = formulas.Request(real_dtype(op.row.gives(x.dtype)), op.term_count(x))
+    return request._replace(correction=float(op.correction)) if isinstance(op, Spread) else request
+
+
+@FORMULAS.register(Reducing)
+def _formula(op: Reducing, specs: Sequence[TensorSpec], x: Elements) -> Elements:
+    return ROWS[op.name].reals(widen(x, specs[0].dtype), _request(op, specs[0]))
+
+
+@UNFUSED.register(Reducing)
+def _empty_or_complex(op: Reducing, x: TensorSpec) -> Kernel:
+    if not x.size:
+        return Kernel(functools.partial(_fill_with, op.row.of_nothing))
+    formula, extend = ROWS[op.name]
+    assert extend
+    result, reduced = op.infer(x), op.reduced_axes([x])
+    builder, axes = ChainBuilder(x.shape, reduced), result_axes(x.shape, reduced, result.shape)
+    real, imaginary = (builder.read(real_dtype(x.dtype), own_axes(x.shape)) for _ in range(2))
+    builder.begin_step(result.dtype, axes)
+    parts = extend(formula)(real, imaginary, _request(op, x))
+    kernel = builder.finish([(part, axes) for part in parts])
+    return kernel._replace(fill=functools.partial(_fill_by_parts, kernel.fill))
+
+
+@UNFUSED.register(REDUCTIONS["prod"])
+def _empty_or_complex_product(op: Reducing, x: TensorSpec) -> Kernel:
+    """A complex product cannot be taken part by part."""
+    if not x.size:
+        return _empty_or_complex(op, x)
+    fill = functools.partial(fill_product, op.reduced_axes([x]))
+    return tiled_kernel(fill, 2 * x.size)._replace(scratch_bytes=x.nbytes)
+
+
+def _fill_with(value: float | None, job: Job, out: Array, _x: Array) -> None:
+    job.copy(out, np.broadcast_to(np.array(value, out.dtype), out.shape))
+
+
+def _fill_by_parts(fill: Callable[..., None], job: Job, out: Array, x: Array) -> None:
+    fill(job, *((out.real, out.imag) if is_complex(out.dtype) else (out,)), x.real, x.imag)

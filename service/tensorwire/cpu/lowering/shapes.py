@@ -1,0 +1,45 @@
+"""Lowers the ops that join, repeat, shift or surround elements."""
+
+import functools
+
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.kernels.copy import borders
+from tensorwire.cpu.kernels.copy.copying import join
+from tensorwire.cpu.lowering.table import lowers
+from tensorwire.ops.scalars import exact_scalar
+from tensorwire.ops.shapes.joining import Concat, Stack
+from tensorwire.ops.shapes.padding import Pad, Tile
+from tensorwire.ops.shapes.rolling import RollAxis
+
+
+@lowers(Concat)
+def _concat(op: Concat, *tensors: TensorSpec) -> Kernel:
+    axis = op.axis % len(tensors[0].shape)
+    return Kernel(lambda job, out, *arrays: join(job, out, arrays, axis))
+
+
+@lowers(Stack)
+def _stack(op: Stack, *tensors: TensorSpec) -> Kernel:
+    shape = tensors[0].shape
+    axis = op.axis % (len(shape) + 1)
+    one = (*shape[:axis], 1, *shape[axis:])
+    return Kernel(lambda job, out, *each: join(job, out, [a.reshape(one) for a in each], axis))
+
+
+@lowers(RollAxis)
+def _roll_axis(op: RollAxis, x: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(borders.roll, op.axis, op.shift % x.shape[op.axis]))
+
+
+@lowers(Tile)
+def _tile(op: Tile, x: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(borders.tile, op.pairs(x)))
+
+
+@lowers(Pad)
+def _pad(op: Pad, x: TensorSpec) -> Kernel:
+    if op.mode != "constant":
+        return Kernel(functools.partial(borders.extend, op.before, op.mode))
+    value = exact_scalar(op.value, x.dtype, "value")
+    return Kernel(functools.partial(borders.pad, op.before, value))

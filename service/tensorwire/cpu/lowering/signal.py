@@ -1,0 +1,52 @@
+"""Lowers Fourier transforms, and the ops on images."""
+
+import functools
+import math
+
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.kernels.fourier import Pass, Transform
+from tensorwire.cpu.kernels.images import resizing, suppressing
+from tensorwire.cpu.lowering.table import lowers
+from tensorwire.ops.signal.fourier import AlongAxes, AlongAxis
+from tensorwire.ops.signal.images import LinearResize, NearestPositions, Survivors
+
+
+@lowers(AlongAxis)
+@lowers(AlongAxes)
+def _fourier(op: AlongAxis | AlongAxes, x: TensorSpec) -> Kernel:
+    transform = Transform(tuple(Pass(*each) for each in op.transforms(x.shape)), op.norm)
+    counts = transform.line_counts(x.shape)
+    works = [step.line_work for step in transform.passes]
+    return Kernel(
+        transform.fill,
+        scratch_bytes=transform.scratch_bytes(x.shape, x.dtype),
+        task_bytes=transform.task_bytes(x.shape),
+        tasks=max(counts),
+        work=sum(count * work for count, work in zip(counts, works, strict=True)),
+        serial_work=max(works) if all(counts) else 0,
+    )
+
+
+@lowers(NearestPositions)
+def _nearest_positions(op: NearestPositions) -> Kernel:
+    fill = functools.partial(resizing.nearest_positions, op.old)
+    return Kernel(fill, scratch_bytes=24 * op.new)
+
+
+@lowers(LinearResize)
+def _linear_resize(op: LinearResize, x: TensorSpec) -> Kernel:
+    rows, line = math.prod(x.shape[:-3]) * op.height, (x.shape[-2] + op.width) * x.shape[-1]
+    return Kernel(
+        resizing.resize_linear,
+        scratch_bytes=resizing.scratch_bytes(op.height, op.width),
+        task_bytes=resizing.task_bytes(line, rows),
+        tasks=rows,
+        work=8 * rows * line,
+    )
+
+
+@lowers(Survivors)
+def _survivors(op: Survivors, boxes: TensorSpec) -> Kernel:
+    fill = functools.partial(suppressing.suppress, op.threshold)
+    return Kernel(fill, scratch_bytes=suppressing.BYTES_PER_BOX * boxes.shape[0])

@@ -1,0 +1,117 @@
+"""Lowers covariances, differences, histograms and quantiles."""
+
+import functools
+import math
+
+from tensorwire.core.dtypes import (
+    INTEGERS,
+)
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel, tiled_kernel
+from tensorwire.cpu.kernels.statistics import binning, counting, covariance, interpolating
+from tensorwire.cpu.kernels.statistics.differences import fill_differences, tile_shape
+from tensorwire.cpu.lowering.table import lowers
+from tensorwire.ops.statistics.covariance import Correlations, Covariances, Deviations
+from tensorwire.ops.statistics.differences import Differences
+from tensorwire.ops.statistics.histograms import (
+    BinCounts,
+    BinIds,
+    Density,
+    EvenEdges,
+    Largest,
+    WeightedCounts,
+    WeightsInside,
+)
+from tensorwire.ops.statistics.interpolation import Interp, SortedQuantiles
+
+
+@lowers(Deviations)
+def _deviations(op: Deviations, x: TensorSpec) -> Kernel:
+    return tiled_kernel(functools.partial(covariance.fill_deviations, op.axis), x.size)
+
+
+@lowers(Covariances)
+def _covariances(op: Covariances, products: TensorSpec, exponents: TensorSpec) -> Kernel:
+    fill = functools.partial(covariance.fill_covariances, op.freedom)
+    return tiled_kernel(fill, products.size)
+
+
+@lowers(Correlations)
+def _correlations(op: Correlations, products: TensorSpec) -> Kernel:
+    return tiled_kernel(covariance.fill_correlations, products.size)
+
+
+@lowers(Differences)
+def _differences(op: Differences, x: TensorSpec) -> Kernel:
+    fill, out = functools.partial(fill_differences, op.order, op.axis), op.infer(x)
+    if not out.size:
+        return Kernel(fill)
+    tile = tile_shape(op.order, op.axis, out.shape)
+    read = math.prod(tile) // tile[op.axis] * (tile[op.axis] + op.order)
+    # An exact integer may grow by a bit with each order.
+    element_bytes = 192 + op.order // 3 if x.dtype in INTEGERS else 96
+    return Kernel(
+        fill,
+        task_bytes=read * element_bytes,
+        tasks=math.prod(-(-n // step) for n, step in zip(out.shape, tile, strict=True)),
+        work=8 * op.order * x.size,
+    )
+
+
+@lowers(Largest)
+def _largest(op: Largest, x: TensorSpec) -> Kernel:
+    return tiled_kernel(counting.find_largest, x.size)
+
+
+@lowers(BinCounts)
+def _bin_counts(op: BinCounts, ids: TensorSpec) -> Kernel:
+    kernel, tables = (
+        tiled_kernel(counting.count, ids.size),
+        counting.table_count(ids.size, op.bins),
+    )
+    table_bytes = op.infer(ids).nbytes if tables > 1 else 0
+    return kernel._replace(task_bytes=kernel.task_bytes + table_bytes, tasks=tables)
+
+
+@lowers(WeightedCounts)
+def _weighted_counts(op: WeightedCounts, ids: TensorSpec, weights: TensorSpec) -> Kernel:
+    kernel = tiled_kernel(counting.add_weights, ids.size)
+    return kernel._replace(scratch_bytes=12 * op.bins, tasks=1)
+
+
+@lowers(EvenEdges)
+def _even_edges(op: EvenEdges, x: TensorSpec) -> Kernel:
+    kernel = tiled_kernel(functools.partial(binning.space_edges, op.span), x.size)
+    return kernel._replace(scratch_bytes=24 * op.bins)
+
+
+@lowers(BinIds)
+def _bin_ids(op: BinIds, x: TensorSpec, edges: TensorSpec) -> Kernel:
+    kernel = tiled_kernel(functools.partial(binning.find_bins, op.even), x.size + edges.size)
+    return kernel._replace(check_if_empty=binning.check_edges, scratch_bytes=8 * edges.size)
+
+
+@lowers(WeightsInside)
+def _weights_inside(op: WeightsInside, weights: TensorSpec, ids: TensorSpec) -> Kernel:
+    return tiled_kernel(functools.partial(binning.drop_outside, op.bins), ids.size)
+
+
+@lowers(Density)
+def _density(op: Density, counts: TensorSpec, edges: TensorSpec) -> Kernel:
+    return Kernel(binning.fill_density, scratch_bytes=32 * edges.size)
+
+
+@lowers(SortedQuantiles)
+def _sorted_quantiles(op: SortedQuantiles, rows: TensorSpec, q: TensorSpec) -> Kernel:
+    fill = functools.partial(interpolating.pick_quantiles, op.method)
+    kernel = tiled_kernel(fill, q.size * max(1, rows.shape[0]))
+    return kernel._replace(
+        check_if_empty=interpolating.check_fractions, task_bytes=3 * kernel.task_bytes
+    )
+
+
+@lowers(Interp)
+def _interp(op: Interp, x: TensorSpec, xp: TensorSpec, fp: TensorSpec) -> Kernel:
+    fill = functools.partial(interpolating.interpolate, op.ends())
+    kernel = tiled_kernel(fill, x.size + xp.size)
+    return kernel._replace(check_if_empty=interpolating.check_points, scratch_bytes=56 * xp.size)
