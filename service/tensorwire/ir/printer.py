@@ -45,7 +45,8 @@ def _call(op: Primitive, arguments: list[str]) -> str:
         return f"{_call(op.op, arguments)} in place"
     if isinstance(op, Nested):
         return f"{op.heading()} ({', '.join(arguments)})"
-    return f"{op.label()}({', '.join([*arguments, *op.shown_fields()])})"
+    name, _, parameters = repr(op).removesuffix(")").partition("(")
+    return f"{name}({', '.join(filter(None, [*arguments, parameters]))})"
 
 
 def _place(step: Step) -> str:
