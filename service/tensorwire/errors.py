@@ -29,6 +29,7 @@ CODES: dict[str, Meaning] = {
     "INVALID_PROGRAM": Meaning(
         422, "A program has bad syntax, or something that is not supported."
     ),
+    "PROGRAM_RAISED": Meaning(422, "A program raised an exception, and did not catch it."),
     "INVALID_TENSOR": Meaning(422, "A tensor contradicts itself, or holds a value that it cannot."),
     "UNSUPPORTED_DTYPE": Meaning(422, "The dtype is unknown, or the op does not take it."),
     "DTYPE_MISMATCH": Meaning(422, "Inputs that must share a dtype do not."),
