@@ -51,3 +51,12 @@ def phantom(
     if strides is None:
         strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     return as_strided(np.empty(1, f"V{dtype.itemsize}"), shape, strides)
+
+
+def can_reshape(array: Array, shape: Shape) -> bool:
+    """Whether that needs no copy."""
+    try:
+        array.reshape(shape, copy=False)
+    except ValueError:
+        return False
+    return True

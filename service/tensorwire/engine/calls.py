@@ -32,6 +32,8 @@ class NamedStep(NamedTuple):
 class Pipeline:
     """The recipe of named steps. A single op is a pipeline of one."""
 
+    runs_eagerly = False
+
     def __init__(
         self,
         steps: Sequence[NamedStep],
@@ -40,8 +42,8 @@ class Pipeline:
     ) -> None:
         self.references = references
         self._steps = steps
-        self._outputs = tuple(outputs)
-        self._key: Hashable = (self._outputs, *[(step.op.key, *step[1:]) for step in steps])
+        self.output_names = tuple(outputs)
+        self._key: Hashable = (self.output_names, *[(step.op.key, *step[1:]) for step in steps])
         self._hash = hash(self._key)
         self.nbytes = STEP_BYTES * len(steps)
 
@@ -63,12 +65,13 @@ class Pipeline:
                 raise step.origin.blame(error) from None
             values |= zip(step.arguments, arguments, strict=True)
             for name, result in zip(step.results, results, strict=True):
-                values[name], tracer.named[name] = result, result.spec
+                values[name] = result
+                tracer.note_name(name, result.spec, replaces=True)
             for name in (*step.arguments, *step.results):
-                if last_use[name] is step and name not in self._outputs:
+                if last_use[name] is step and name not in self.output_names:
                     values.pop(name, None)
         tracer.origin = Origin()
-        return {name: values.get(name) or tracer.input(name) for name in self._outputs}
+        return {name: values.get(name) or tracer.input(name) for name in self.output_names}
 
 
 def _take_inputs(op: type[Op], fields: Fields) -> tuple[Op, dict[str, Any]]:

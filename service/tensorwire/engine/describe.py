@@ -1,22 +1,26 @@
 """Plans a call without running it, for `/v1/plan`.
 
 A length that depends on data is assumed. The call is traced under several assumptions, and a
-dimension on which they disagree is reported as unknown. A program that branches on such a length
-could go a way that no assumption shows, so it has no plan.
+dimension on which they disagree is reported as unknown. A trace stops where its program looks at
+a computed value, or branches on an assumed length, and all that would follow is unknown.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, DType
 from tensorwire.core.job import Job
+from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.engine.executor import Execution, Executor
+from tensorwire.engine.executor import Executor
+from tensorwire.engine.explain import explain_eager_run, explain_plan
+from tensorwire.engine.planned import PlannedRun
 from tensorwire.engine.planning.planner import plan_outputs
 from tensorwire.errors import TensorwireError
-from tensorwire.ir.graph import Node
-from tensorwire.ir.tracer import Call, Tracer
+from tensorwire.ir.graph import Node, Origin
+from tensorwire.ir.tracer import Call, NotTraceableError, PlanNotes, Tracer
 from tensorwire.request.sources import Probe
 
 # From the most that a length can be. The first is the worst case, which gives the memory.
@@ -26,25 +30,28 @@ _ASSUMPTIONS: tuple[Callable[[int], int], ...] = (
     lambda most: min(most, 1),
     lambda most: 0,
 )
-# A dtype and a shape, in which None is a length that depends on data.
-Outline = tuple[DType, tuple[int | None, ...]]
+# A dtype and a shape. None stands for whatever depends on data: a length, or all of it.
+Outline = tuple[DType, tuple[int | None, ...]] | tuple[None, None]
+_UNKNOWN: Outline = None, None
 
 
 class Description(NamedTuple):
     tensors: dict[str, Outline]
     # For a program, the tensors that each line gives.
     lines: dict[int, dict[str, Outline]]
-    peak_bytes: int
+    peak_bytes: int | None
+    explanation: str | None = None
 
     def as_json(self) -> dict[str, Any]:
         lines = {str(line): _as_json(outlines) for line, outlines in self.lines.items()}
+        optional = {"lines": lines, "explanation": self.explanation}
         plan = {"tensors": _as_json(self.tensors), "peak_bytes": self.peak_bytes}
-        return plan | {"lines": lines} if lines else plan
+        return plan | {name: value for name, value in optional.items() if value}
 
 
 def _as_json(outlines: Mapping[str, Outline]) -> dict[str, Any]:
     return {
-        name: {"dtype": DTYPE_NAMES[dtype], "shape": shape}
+        name: {"dtype": None if dtype is None else DTYPE_NAMES[dtype], "shape": shape}
         for name, (dtype, shape) in outlines.items()
     }
 
@@ -52,84 +59,112 @@ def _as_json(outlines: Mapping[str, Outline]) -> dict[str, Any]:
 class _Assumer:
     """An oracle that assumes lengths, and reads the rest from the inputs that came with data."""
 
-    def __init__(self, execution: Execution, assume: Callable[[int], int]) -> None:
-        self._execution = execution
+    def __init__(self, run: PlannedRun, assume: Callable[[int], int]) -> None:
+        self._run = run
         self._assume = assume
         self.assumed = False
 
     def probe(self, input_name: str, probe: Probe) -> bool:
-        return self._execution.probe(input_name, probe)
+        return self._run.probe(input_name, probe)
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
-        return self._execution.read(node, held)
+        return self._run.read(node, held)
 
     def length(self, node: Node, held: Sequence[Node], most: int) -> int:
         self.assumed = True
         return self._assume(most)
 
 
+class _Trace(NamedTuple):
+    """Under one assumption."""
+
+    notes: PlanNotes
+    has_assumed: bool
+    # Only one of the three is set: it was planned, it was refused, or it could not go on.
+    outputs: dict[str, Node] | None = None
+    refusal: TensorwireError | None = None
+    stopped: str | None = None
+    peak_bytes: int = 0
+
+
+def _trace(
+    executor: Executor,
+    job: Job,
+    call: Call,
+    assume: Callable[[int], int],
+    doubtful: Mapping[Origin, Collection[int]],
+) -> _Trace:
+    # Answers that follow an assumption are not to be cached as true ones.
+    oracle = _Assumer(PlannedRun(LruCache(0), executor.limits, job, call), assume)
+    tracer = Tracer(job, call.inputs, oracle)
+    notes = tracer.notes = PlanNotes(doubtful=doubtful)
+    try:
+        outputs = {name: value.node for name, value in call.recipe.trace(tracer).items()}
+        plan = plan_outputs(outputs, (), executor.limits)
+    except NotTraceableError as reason:
+        return _Trace(notes, oracle.assumed, stopped=f"At line {tracer.origin.line}, {reason}.")
+    except TensorwireError as error:
+        if not oracle.assumed or error.status != 422:
+            raise
+        return _Trace(notes, True, refusal=error)
+    mapped = sum(each.spec.nbytes for each in plan.loads if call.inputs[each.input].is_stored)
+    return _Trace(notes, oracle.assumed, outputs, peak_bytes=plan.peak_bytes - mapped)
+
+
+def _traces(
+    executor: Executor, job: Job, call: Call, doubtful: Mapping[Origin, Collection[int]]
+) -> list[_Trace]:
+    first, *others = _ASSUMPTIONS
+    traces = [_trace(executor, job, call, first, doubtful)]
+    if traces[0].has_assumed:
+        traces += [_trace(executor, job, call, assume, doubtful) for assume in others]
+    return traces
+
+
+def _doubtful_lengths(traces: Sequence[_Trace]) -> dict[Origin, set[int]]:
+    """Those that the program was given, on which the traces disagree."""
+    doubtful: defaultdict[Origin, set[int]] = defaultdict(set)
+    first, *others = (trace.notes.lengths_shown for trace in traces)
+    for shown in others:
+        for (origin, lengths), (_, other) in zip(first, shown, strict=False):
+            for axis, length in enumerate(lengths):
+                if other[axis : axis + 1] != (length,):
+                    doubtful[origin].add(axis)
+    return doubtful
+
+
 def _outlines(traces: Sequence[Mapping[str, TensorSpec]]) -> dict[str, Outline]:
     outlines: dict[str, Outline] = {}
     for name, (dtype, shape) in traces[0].items():
         specs = [trace[name] for trace in traces if name in trace]
-        if any((spec.dtype, len(spec.shape)) != (dtype, len(shape)) for spec in specs):
-            # A length decides what it is, as it does for `squeeze`.
-            continue
-        shapes = [spec.shape for spec in specs]
-        agreed = [
-            all(other[axis : axis + 1] == (n,) for other in shapes) for axis, n in enumerate(shape)
-        ]
-        outlines[name] = (
-            dtype,
-            tuple(n if ok else None for n, ok in zip(shape, agreed, strict=True)),
-        )
+        # A length may decide what it is, as it does for `squeeze`.
+        if all((spec.dtype, len(spec.shape)) == (dtype, len(shape)) for spec in specs):
+            lengths = zip(*(spec.shape for spec in specs), strict=True)
+            outlines[name] = dtype, tuple(n[0] if len(set(n)) == 1 else None for n in lengths)
     return outlines
 
 
-def _refuse_assumed_choices(first: Tracer, other: Tracer) -> None:
-    for (origin, numbers), (_, others) in zip(first.choices, other.choices, strict=False):
-        # As text, NaN equals itself.
-        if repr(numbers) != repr(others):
-            detail = (
-                "This choice turns on a length that only the data gives, so the program cannot be "
-                "planned. It can still be run."
-            )
-            raise origin.blame(TensorwireError("INVALID_PROGRAM", detail))
-
-
-def describe(executor: Executor, job: Job, call: Call) -> Description:
-    tracers, failures, peak_bytes = [], [], 0
-    first: Tracer | None = None
-    for assume in _ASSUMPTIONS:
-        # Answers that follow an assumption are not to be cached as true ones.
-        oracle = _Assumer(Execution(Executor(executor.limits), job, call), assume)
-        tracer = Tracer(job, call.inputs, oracle)
-        try:
-            outputs = {name: value.node for name, value in call.recipe.trace(tracer).items()}
-            plan = plan_outputs(outputs, (), executor.limits)
-            mapped = sum(
-                each.spec.nbytes for each in plan.loads if call.inputs[each.input].is_stored
-            )
-            peak_bytes = max(peak_bytes, plan.peak_bytes - mapped)
-            tracers.append(tracer)
-        except TensorwireError as error:
-            if not oracle.assumed or error.status != 422:
-                raise
-            failures.append(error)
-        if not oracle.assumed:
-            break
-        first = first or tracer
-        _refuse_assumed_choices(first, tracer)
-    if failures and tracers in ([], [tracer]):
+def describe(executor: Executor, job: Job, call: Call, explains: bool = False) -> Description:
+    traces = _traces(executor, job, call, {})
+    if doubtful := _doubtful_lengths(traces):
+        traces = _traces(executor, job, call, doubtful)
+    planned = [trace for trace in traces if trace.outputs is not None]
+    stopped = next((trace.stopped for trace in traces if trace.stopped), None)
+    if traces[0].refusal and not stopped and planned in ([], traces[-1:]):
         # If only the last assumption fits, that tells nothing: empty tensors fit nearly anything.
-        failures[0].detail += " A length that depends on data was assumed, so a run may succeed."
-        raise failures[0]
-    inputs = {name: tracers[0].input(name).spec for name in call.inputs}
+        stopped = "A length that depends on data decides whether the program runs."
+    notes = [trace.notes for trace in (traces if stopped else planned)]
+    inputs = {name: source.spec for name, source in call.inputs.items()}
     # Tensors that a step spells out have no name to show.
-    named = [
-        {n: s for n, s in (inputs | each.named).items() if n.isprintable()} for each in tracers
-    ]
+    named = [{n: s for n, s in (inputs | each.named).items() if n.isprintable()} for each in notes]
     lines = {
-        line: _outlines([each.lines.get(line, {}) for each in tracers]) for line in tracers[0].lines
+        line: _outlines([each.lines.get(line, {}) for each in notes]) for line in notes[0].lines
     }
-    return Description(_outlines(named), lines, peak_bytes)
+    if stopped:
+        unknown = dict.fromkeys(call.recipe.output_names, _UNKNOWN)
+        explanation = explain_eager_run(executor, job, call, stopped) if explains else None
+        return Description(_outlines(named) | unknown, lines, None, explanation)
+    outputs = planned[0].outputs or {}
+    explanation = explain_plan(outputs, executor.limits, len(traces) > 1) if explains else None
+    peak_bytes = max(trace.peak_bytes for trace in planned)
+    return Description(_outlines(named), lines, peak_bytes, explanation)

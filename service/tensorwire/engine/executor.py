@@ -1,45 +1,44 @@
-"""Runs calls, for `Engine` and the server alike: trace, plan, admit, load, run.
+"""Runs calls, for `Engine` and the server alike.
 
-Where tracing needs to know something of the data, such as how many elements a mask picks, the
-steps behind that run first, as a stage, and tracing goes on with the answer. The cache is keyed by
-the recipe, the inputs' dtypes and shapes, and the answers so far. So it holds what comes next:
-another question, or the plan that ends the call.
+An op or a pipeline is traced, planned and run. A program is first run eagerly, which costs no
+planning. It gets a plan once the same dtypes and shapes keep coming, if it can have one.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
+from tensorwire.engine.eager import STEP_CACHE_BYTES, EagerRunner, PreparedStep
+from tensorwire.engine.planned import PLAN_CACHE_BYTES, PLAN_ITEM_BYTES, PlannedRun
 from tensorwire.engine.planning.limits import Limits
-from tensorwire.engine.planning.plan import Arrays, Plan
-from tensorwire.engine.planning.planner import Stage, plan_outputs, plan_stage
-from tensorwire.ir.graph import Node
-from tensorwire.ir.tracer import STEP_BYTES, AssumptionError, Call, Tracer
-from tensorwire.request.sources import Probe
+from tensorwire.engine.planning.plan import Plan
+from tensorwire.errors import TensorwireError
+from tensorwire.ir.eager import EagerTracer
+from tensorwire.ir.tracer import Call, NotTraceableError
 
-PLAN_CACHE_BYTES = 32 << 20
-# About what an item of the cache takes, apart from its steps and inputs.
-PLAN_ITEM_BYTES = 4 << 10
-# A long run of answers seldom comes again, and would push out the plans that do.
-_MOST_CACHED_ANSWERS = 32
+# In steps. The plan of a longer program takes too long to make, and too much of the cache.
+_MOST_EFFORT_TO_PLAN = 3_000
+# Stages that do more work than this are not worth running just to find a plan.
+_MOST_WASTED_WORK = 1e6
 
 
-class _Question(NamedTuple):
-    input: str
-    probe: Probe
+class _Unplanned(NamedTuple):
+    """Stands in the cache where a plan might be."""
+
+    runs: int = 0
+    is_for_good: bool = False
 
 
 class Executor:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.plans: LruCache[Plan | Stage | _Question] = LruCache(PLAN_CACHE_BYTES)
+        self.plans: LruCache[Any] = LruCache(PLAN_CACHE_BYTES)
+        self.steps: LruCache[PreparedStep] = LruCache(STEP_CACHE_BYTES)
 
     def prepare(self, job: Job, call: Call) -> "Execution":
-        """Plan a call, claim its memory and load its inputs."""
+        """If the call is to have a plan: find or make it, claim its memory and load its inputs."""
         execution = Execution(self, job, call)
         execution.prepare()
         return execution
@@ -49,128 +48,90 @@ class Executor:
 
 
 class Execution:
-    """One call on its way through the executor. It is the oracle of its own tracer."""
+    """One call on its way through the executor."""
 
-    plan: Plan
+    # None for an eager run.
+    plan: Plan | None = None
+    # What its program printed.
+    messages: list[str] = []
 
     def __init__(self, executor: Executor, job: Job, call: Call) -> None:
-        self._limits = executor.limits
-        self._cache = executor.plans
-        self._job = job
-        self._call = call
-        self._key: tuple[Hashable, ...] = (
-            call.recipe,
-            *[(name, s.dtype, s.shape, s.typed) for name, s in call.inputs.items()],
-        )
-        self._answers: list[Hashable] = []
-        # How many of the answers the tracer has been given.
-        self._told = 0
-        self._arrays: Arrays = {}
-        self._claimed = 0
-        self._reads_numbers = False
+        self._executor, self._job, self._call = executor, job, call
+        self._planned = PlannedRun(executor.plans, executor.limits, job, call)
+        self._may_be_traceable = True
 
     @property
-    def plan_is_fixed(self) -> bool:
-        """Whether the plan follows from the recipe, dtypes and shapes alone, and not from data."""
-        return not (self._answers or self._reads_numbers)
+    def fixed_plan(self) -> Plan | None:
+        """Its plan, if that follows from the recipe, dtypes and shapes alone, and not from data."""
+        return None if self._planned.has_answers else self.plan
 
     def prepare(self) -> None:
+        planned = self._planned
         try:
-            self.plan = self._recall() or self._trace()
-        except AssumptionError:
-            self._prepare_for_these_numbers()
+            found = planned.recall()
+            if isinstance(found, Plan):
+                self.plan = found
+            elif not self._call.recipe.runs_eagerly or self._is_due(found or _Unplanned()):
+                self.plan = planned.trace()
+        except NotTraceableError:
+            self._may_be_traceable = False
+            self._note(planned.key, _Unplanned(is_for_good=True))
+        if self.plan:
+            planned.load(self.plan)
+
+    def _is_due(self, seen: _Unplanned) -> bool:
+        """Whether to make a plan now. If not, the run is counted."""
+        planned = self._planned
+        if seen.is_for_good:
+            return False
+        if seen.runs >= self._executor.limits.runs_before_plan:
+            return True
+        if planned.stage_work > _MOST_WASTED_WORK:
+            # Its lengths vary with its data.
+            self._note(planned.first_key, _Unplanned(is_for_good=True))
         else:
-            self._load(self.plan)
+            self._note(planned.key, _Unplanned(seen.runs + 1))
+        return False
+
+    def _note(self, key: Hashable, seen: _Unplanned) -> None:
+        self._executor.plans.put(key, seen, PLAN_ITEM_BYTES + self._call.recipe.nbytes)
 
     def finish(self) -> dict[str, Array]:
+        if self.plan:
+            try:
+                return self._planned.run(self.plan)
+            except NotTraceableError:
+                self.plan, self._may_be_traceable = None, False
+        self._planned.forget_arrays()
         try:
-            return self.plan.results(self._job, self._arrays)
-        except AssumptionError:
-            self._prepare_for_these_numbers()
-            return self.plan.results(self._job, self._arrays)
+            return self._run_eagerly()
+        except TensorwireError as error:
+            if error.status != 422 or not self._may_be_traceable:
+                raise
+            refusal = error.with_traceback(None)
+        return self._run_by_plan_after(refusal)
+
+    def _run_eagerly(self) -> dict[str, Array]:
+        executor, job, call = self._executor, self._job, self._call
+        runner = EagerRunner(job, executor.limits, executor.steps, executor.plans)
+        tracer = EagerTracer(job, call.inputs, runner)
+        try:
+            results = runner.results(tracer, call.recipe.trace(tracer))
         finally:
-            self._arrays.clear()
+            tracer.close()
+            self._planned.claimed += runner.claimed
+        self.messages = tracer.messages.lines()
+        if tracer.ran_native_loops or tracer.effort > _MOST_EFFORT_TO_PLAN:
+            self._note(self._planned.first_key, _Unplanned(is_for_good=True))
+        return results
 
-    def _prepare_for_these_numbers(self) -> None:
-        """Start again, without the plan that serves the usual values of plain numbers."""
-        self._reads_numbers, self._key = True, (*self._key, AssumptionError)
-        self._answers, self._told, self._arrays = [], 0, {}
-        self.plan = self._recall() or self._trace()
-        self._load(self.plan)
-
-    def _recall(self) -> Plan | None:
-        """Follow the cache as far as it goes."""
-        while (known := self._cache.get((self._key, *self._answers))) is not None:
-            plan = known.plan if isinstance(known, Stage) else known
-            # The stage before may have been planned again since, to keep other arrays.
-            if isinstance(plan, Plan) and not plan.carried <= self._arrays.keys():
-                break
-            if isinstance(known, Plan):
-                return known
-            self._answers.append(self._answer(known))
-        return None
-
-    def _trace(self) -> Plan:
-        tracer = Tracer(self._job, self._call.inputs, self, self._reads_numbers)
-        outputs = self._call.recipe.trace(tracer)
-        nodes = {name: value.node for name, value in outputs.items()}
-        plan = plan_outputs(nodes, self._arrays, self._limits)
-        self._remember(plan, plan)
-        return plan
-
-    def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
-        if len(self._answers) > _MOST_CACHED_ANSWERS:
-            return
-        parts = len(self._call.inputs) + (plan.step_count if plan else 0)
-        constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
-        nbytes = PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + self._call.recipe.nbytes
-        self._cache.put((self._key, *self._answers), item, nbytes)
-
-    def _load(self, plan: Plan) -> None:
-        sources, arrays = self._call.inputs, self._arrays
-        needed = plan.working_bytes + sum([array.nbytes for array in arrays.values()])
-        for number, name, spec, _ in plan.loads:
-            if not (number in arrays or sources[name].in_place):
-                needed += spec.nbytes
-        self._job.expect(plan.work, plan.result_bytes)
-        if needed > self._claimed:
-            self._limits.check_memory(needed)
-            self._job.reserve(needed - self._claimed)
-            self._claimed = needed
-        plan.load(self._job, sources, arrays)
-
-    def _answer(self, asked: Stage | _Question) -> Hashable:
-        if isinstance(asked, _Question):
-            return asked.probe(self._job, self._call.inputs[asked.input])
-        self._load(asked.plan)
-        answer, *_ = asked.plan.run(self._job, self._arrays)
-        sources = self._call.inputs
-        borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
-        kept = (asked.keeps - borrowed) & self._arrays.keys()
-        self._arrays = {number: self._arrays[number] for number in kept}
-        return answer.tobytes()
-
-    def _tell(self, asked: Stage | _Question | None) -> Hashable:
-        """The next answer. None is asked where following the cache has given it already."""
-        if asked is not None:
-            self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
-            self._answers.append(self._answer(asked))
-        self._told += 1
-        return self._answers[self._told - 1]
-
-    @property
-    def _answered(self) -> bool:
-        return self._told < len(self._answers)
-
-    def probe(self, input_name: str, probe: Probe) -> bool:
-        return bool(self._tell(None if self._answered else _Question(input_name, probe)))
-
-    def read(self, node: Node, held: Sequence[Node]) -> Array:
-        answer = self._tell(
-            None if self._answered else plan_stage(node, held, self._arrays, self._limits)
-        )
-        assert isinstance(answer, bytes)
-        return np.frombuffer(answer, node.spec.dtype).reshape(node.spec.shape)
-
-    def length(self, node: Node, held: Sequence[Node], most: int) -> int:
-        return int(self.read(node, held))
+    def _run_by_plan_after(self, refusal: TensorwireError) -> dict[str, Array]:
+        """A plan skips what no output needs, and may take less memory. So a program that can have
+        one gives what its plan gives, whether or not it has come before."""
+        planned = self._planned
+        try:
+            plan = planned.trace()
+            planned.load(plan)
+            return planned.run(plan)
+        except NotTraceableError:
+            raise refusal from None

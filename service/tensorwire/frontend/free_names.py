@@ -2,13 +2,15 @@
 
 import ast
 
+from tensorwire.frontend import python
 from tensorwire.frontend.numpy import library
 from tensorwire.frontend.numpy.refusals import invalid_program
-from tensorwire.frontend.numpy.syntax import Syntax
+from tensorwire.frontend.scan import parse
 
 # Python evaluates these fields before those that are written ahead of them.
 _EVALUATED_FIRST = ("generators", "iter", "value")
-_COMPREHENSIONS = ast.ListComp | ast.GeneratorExp
+_COMPREHENSIONS = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+_NEVER_EVALUATED = ("annotation", "returns")
 
 
 class _Reader:
@@ -25,6 +27,10 @@ class _Reader:
                 self.free[name] = None
             case ast.alias(name, other_name):
                 bound.add(other_name or name.partition(".")[0])
+            case (
+                ast.ClassDef(name) | ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name))
+            ):
+                bound.add(name)
             case ast.FunctionDef() | ast.Lambda():
                 bound.add(getattr(node, "name", ""))
                 self.functions.append((node, bound))
@@ -32,7 +38,7 @@ class _Reader:
                 return
         inner = set(bound) if isinstance(node, _COMPREHENSIONS) else bound
         for field in sorted(node._fields, key=lambda field: field not in _EVALUATED_FIRST):
-            children = getattr(node, field, None)
+            children = None if field in _NEVER_EVALUATED else getattr(node, field, None)
             for child in children if isinstance(children, list) else [children]:
                 if isinstance(child, ast.AST):
                     self.visit(child, inner)
@@ -42,7 +48,7 @@ def free_names(program: str) -> list[str]:
     """What it reads before it sets it, apart from NumPy's own names, in order of first use."""
     reader, top = _Reader(), set[str]()
     try:
-        for statement in Syntax(program).statements:
+        for statement in parse(program).source.tree.body:
             reader.visit(statement, top)
         for function, around in reader.functions:
             own = around | {n.arg for n in ast.walk(function.args) if isinstance(n, ast.arg)}
@@ -50,4 +56,4 @@ def free_names(program: str) -> list[str]:
                 reader.visit(part, own)
     except RecursionError:
         raise invalid_program("The program is nested too deeply; split its longest line.") from None
-    return [name for name in reader.free if not library.knows(name)]
+    return [name for name in reader.free if not (library.knows(name) or python.knows(name))]

@@ -2,14 +2,59 @@
 
 import ast
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend import python
 from tensorwire.frontend.numpy.refusals import invalid_program
-from tensorwire.frontend.numpy.scopes import names_bound_in
-from tensorwire.frontend.numpy.statements import changed_names, targets_of
-from tensorwire.frontend.numpy.syntax import Syntax
+from tensorwire.ir.graph import Origin
 from tensorwire.ir.references import LOAD, Reference
 from tensorwire.request.fields import RESULT
+
+
+def _blame(error: TensorwireError, line: int, column: int) -> TensorwireError:
+    return Origin(line=line, column=column).blame(error)
+
+
+def parse(text: str) -> python.Program:
+    return python.parse(text, _blame)
+
+
+def names_bound_in(node: ast.AST) -> Iterator[str]:
+    """In any scope within it, once for each place."""
+    for each in ast.walk(node):
+        if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load):
+            yield each.id
+
+
+def targets_of(statement: ast.Assign | ast.AnnAssign | ast.AugAssign) -> list[ast.expr]:
+    return statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+
+
+def changed_names(targets: Sequence[ast.expr]) -> Iterator[str]:
+    """The names that an assignment binds, or of which it changes a part."""
+    for target in targets:
+        while isinstance(target, ast.Subscript | ast.Attribute | ast.Starred):
+            target = target.value
+        if isinstance(target, ast.Name):
+            yield target.id
+        elif isinstance(target, ast.Tuple | ast.List):
+            yield from changed_names(target.elts)
+
+
+def last_statement(tree: ast.Module) -> ast.stmt:
+    """It may stand in a block that is sure to run, as under `if __name__ == "__main__":`."""
+    last = tree.body[-1]
+    while isinstance(last, ast.With) or (isinstance(last, ast.If) and _is_main(last.test)):
+        last = last.body[-1]
+    return last
+
+
+def _is_main(test: ast.expr) -> bool:
+    match test:
+        case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+            return True
+    return False
 
 
 def references_in(text: str) -> tuple[Reference, ...]:
@@ -18,13 +63,13 @@ def references_in(text: str) -> tuple[Reference, ...]:
 
 @functools.lru_cache(256)
 def _references_in(text: str) -> tuple[Reference, ...]:
-    syntax = Syntax(text)
-    nodes = [node for statement in syntax.statements for node in ast.walk(statement)]
+    source = parse(text).source
+    nodes = list(ast.walk(source.tree))
     has_own_load = any(_binds_load(node) for node in nodes)
     found: dict[str, Reference] = {}
     for node in nodes:
         match node:
-            case ast.Call(func=ast.Attribute(attr=called)):
+            case ast.Call(func=ast.Attribute(ast.Name("np" | "numpy" | "xp"), called)):
                 pass
             case ast.Call(func=ast.Name(id=called)) if not has_own_load:
                 pass
@@ -32,13 +77,15 @@ def _references_in(text: str) -> tuple[Reference, ...]:
                 continue
         for given in [*node.args, *[keyword.value for keyword in node.keywords]][:1]:
             if called == LOAD and isinstance(given, ast.Constant) and isinstance(given.value, str):
-                found.setdefault(given.value, Reference(given.value, syntax.origin_of(node)))
+                line, column = source.position(node)
+                origin = Origin(line=line, column=column)
+                found.setdefault(given.value, Reference(given.value, origin))
     return tuple(found.values())
 
 
 def _binds_load(node: ast.AST) -> bool:
     if isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
-        return LOAD in names_bound_in(node.targets)
+        return LOAD in changed_names(node.targets)
     return isinstance(node, ast.FunctionDef) and node.name == LOAD
 
 
@@ -58,11 +105,13 @@ def names_given_by(last: ast.stmt) -> Sequence[str]:
 
 def output_names(text: str) -> list[str]:
     """As far as its last statement shows them. A tuple that one name holds becomes several."""
-    last = Syntax(text).statements[-1]
+    last = last_statement(parse(text).source.tree)
     if not isinstance(last, ast.Expr | ast.Assign | ast.AugAssign | ast.AnnAssign):
         return []
     if names := names_given_by(last):
         return list(names)
+    if isinstance(last.value, ast.Dict):
+        return [str(key.value) for key in last.value.keys if isinstance(key, ast.Constant)]
     if isinstance(last.value, ast.Tuple | ast.List):
         return [f"{RESULT}.{index}" for index in range(len(last.value.elts))]
     return [RESULT]

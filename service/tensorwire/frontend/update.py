@@ -1,23 +1,24 @@
 """A program that updates an entry. Beside its outputs, it gives the tensors to write back."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tensorwire.core.dtypes import DTYPE_NAMES, DType
 from tensorwire.errors import TensorwireError, quote, suggest
+from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
+from tensorwire.frontend.numpy.named import find_name
 from tensorwire.frontend.numpy.objects import Number
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
-from tensorwire.frontend.numpy.statements import Interpreter
 from tensorwire.frontend.numpy.tensors import Tensor
-from tensorwire.frontend.program import Program, as_python_reads, output_value
+from tensorwire.frontend.program import Program, as_python_reads, output_value, with_last_value
 from tensorwire.ir.references import input_name_of
-from tensorwire.ir.tracer import Tracer, Value
+from tensorwire.ir.tracer import Value
 from tensorwire.ops.promotion.rules import kind_rank
-from tensorwire.request.fields import RESULT, invalid_request
+from tensorwire.request.fields import invalid_request
 
 # Leads the name of each result that is to be written. No output's name can hold it.
 WRITTEN = "\n"
@@ -30,51 +31,55 @@ class Update(Program):
     stored: tuple[str, ...] = ()
     save: tuple[str, ...] = ()
 
-    def _inputs(self, tracer: Tracer) -> dict[str, Any]:
+    def _bind_inputs(self, names: dict[str, Any]) -> Mapping[str, Any]:
         """What it loads from its own entry is the same array under another name."""
-        inputs = super()._inputs(tracer)
+        inputs = super()._bind_inputs(names)
         paths = {f"{self.entry}/{name}": name for name in self.stored}
         if len(self.stored) == 1:
             paths[self.entry] = self.stored[0]
         session().being_updated = {
-            input_name_of(path): inputs[as_python_reads(name)] for path, name in paths.items()
+            input_name_of(path): inputs[name] for path, name in paths.items()
         }
         return inputs
 
-    def _outputs(self, interpreter: Interpreter, last: ast.stmt) -> Iterator[tuple[str, Value]]:
+    def _outputs(
+        self, names: Mapping[str, Any], last: ast.stmt, last_value: Any
+    ) -> Iterator[tuple[str, Value]]:
         if self.outputs:
-            yield from super()._outputs(interpreter, last)
-        names = interpreter.scope.names
-        if isinstance(last, ast.Expr):
-            names = {RESULT: interpreter.last_value} | names
+            yield from super()._outputs(names, last, last_value)
+        names = with_last_value(names, last, last_value)
         saved = {as_python_reads(name): name for name in self.save}
         for index, name in enumerate(self.save):
-            if as_python_reads(name) not in names:
+            if find_name(names, as_python_reads(name)) is None:
                 detail = f"The program gives no {quote(name)} to save.{suggest(name, names)}"
                 raise invalid_request(detail, f"/save/{index}")
-        try:
-            for name in self.stored:
-                read_as = as_python_reads(name)
-                self._refuse_lost_change(name, names.get(read_as))
-                if saved.pop(read_as, None):
-                    yield WRITTEN + name, output_value(name, names[read_as])
-                elif changed := _changed(name, names.get(read_as)):
-                    yield WRITTEN + name, changed
-            for read_as, name in saved.items():
-                yield WRITTEN + name, output_value(name, names[read_as])
-        except TensorwireError as error:
-            raise interpreter.syntax.origin_of(last).blame(error) from None
+        for name in self.stored:
+            final = inward(find_name(names, as_python_reads(name)))
+            if final is None and "." in name:
+                # Another tensor has part of its name, so only `tensors` could reach it.
+                final = self._as_given(name)
+            self._refuse_lost_change(name, final)
+            if saved.pop(as_python_reads(name), None):
+                yield WRITTEN + name, output_value(name, final)
+            elif changed := _changed(name, final):
+                yield WRITTEN + name, changed
+        for read_as, name in saved.items():
+            yield WRITTEN + name, output_value(name, find_name(names, read_as))
+
+    def _as_given(self, name: str) -> Tensor:
+        stored: Tensor = session().being_updated[input_name_of(f"{self.entry}/{name}")]
+        return stored
 
     def _refuse_lost_change(self, name: str, final: Any) -> None:
-        stored = session().being_updated[input_name_of(f"{self.entry}/{name}")]
-        if final is stored and stored in session().rebound:
+        stored = self._as_given(name)
+        if final is stored and stored.cell in session().rebound:
             detail = (
                 f"{quote(name)} has no axes, so this gives only this name a new value, and the "
                 "stored tensor would stay as it was. Assign the result to its own name, or "
                 "write `[...]` before the operator."
             )
             if stored.value.node is session().tracer.input(name).node:
-                raise session().rebound[stored].blame(invalid_program(detail))
+                raise session().rebound[stored.cell].blame(invalid_program(detail))
 
 
 def _changed(name: str, final: Any) -> Value | None:

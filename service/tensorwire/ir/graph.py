@@ -12,7 +12,8 @@ from typing import NamedTuple
 from tensorwire.core.arrays import Array
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.ir.op import Primitive
+from tensorwire.ir.op import Op, Primitive
+from tensorwire.request.sources import label_of
 
 
 class Origin(NamedTuple):
@@ -22,8 +23,16 @@ class Origin(NamedTuple):
     pointer: str = ""
     line: int = 0
     column: int = 0
-    # Each input of the step's op, with what the program calls it.
-    operands: tuple[tuple[str, str], ...] = ()
+    # The step's op, and what the program calls each of its arguments.
+    op: type[Op] | None = None
+    labels: tuple[str, ...] = ()
+
+    def with_operands(self, op: type[Op], labels: tuple[str, ...]) -> "Origin":
+        return Origin(self.step, self.pointer, self.line, self.column, op, labels)
+
+    def _operand_names(self) -> dict[str, str]:
+        places = self.op.places(len(self.labels)) if self.op else ()
+        return {label_of(at): label for (_, at), label in zip(places, self.labels, strict=False)}
 
     def blame(self, error: TensorwireError) -> TensorwireError:
         """Add this place to an error that names none yet."""
@@ -32,13 +41,18 @@ class Origin(NamedTuple):
             error.detail = f"Step {quote(self.step)}: {error.detail}"
             if not (error.pointer or "").startswith(("/inputs/", "/steps/")):
                 error.pointer = self.pointer + (error.pointer or "")
-        if self.line and "line" not in error.context:
-            error.word_for_program(dict(self.operands))
+        if self.line and "line" not in error.context and not _is_about_outputs(error):
+            error.word_for_program(self._operand_names())
             error.context |= {"line": self.line, "column": self.column}
             error.detail = f"Line {self.line}, column {self.column}: {error.detail}"
             if not (error.pointer or "").startswith("/inputs/"):
                 error.pointer = "/program"
         return error
+
+
+def _is_about_outputs(error: TensorwireError) -> bool:
+    """The request is then at fault, and no place in its program."""
+    return (error.pointer or "").startswith(("/outputs/", "/save/"))
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +67,8 @@ class Node:
     input: str | None = None
     constant: Array | None = None
     step: "Step | None" = None
+    # The node whose elements it only picks or moves, by however many steps.
+    rearranges: "Node | None" = None
 
 
 @dataclass(eq=False, slots=True)

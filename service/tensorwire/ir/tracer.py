@@ -2,7 +2,8 @@
 
 import itertools
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from tensorwire.core.arrays import Array
@@ -11,13 +12,17 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape
 from tensorwire.errors import TensorwireError, operand
 from tensorwire.ir.graph import Node, Origin, Step
-from tensorwire.ir.op import Op, Primitive
+from tensorwire.ir.op import Op, Pattern, Primitive, View
 from tensorwire.ir.references import Reference
 from tensorwire.request.sources import Probe, Source, label_of
 
 # About what a step takes as Python objects, in a graph or in a plan.
 STEP_BYTES = 2 << 10
 _STEPS_TO_A_CLAIM = 64
+_STAGE_EFFORT = 40
+# The ops and dtypes that have passed `check_dtypes`, of which so short a list has only so many.
+_ACCEPTED: set[Hashable] = set()
+_MOST_REMEMBERED_ARGUMENTS = 3
 
 
 class Value:
@@ -45,14 +50,12 @@ class Value:
         return self.node.spec.shape
 
 
-class AssumptionError(TensorwireError):
-    """A plain number is not of the type or range that its plan assumed.
+class NotTraceableError(Exception):
+    """A program cannot be served by a plan, at least for these inputs. It is run eagerly instead.
 
-    The executor then traces the recipe again, with `Tracer.reads_numbers` set.
+    Its text is the reason. A plan's kernel raises it too, if a plain number is not of the type or
+    range that the plan assumed.
     """
-
-    def __init__(self) -> None:
-        super().__init__("NUMERIC_OVERFLOW", "A plain number does not fit its dtype.")
 
 
 class Oracle(Protocol):
@@ -67,24 +70,37 @@ class Oracle(Protocol):
         """The same for a count. Where a request is only planned, it is assumed."""
 
 
+@dataclass
+class PlanNotes:
+    """What `/v1/plan` learns from a trace, and what it has learnt from others."""
+
+    named: dict[str, TensorSpec] = field(default_factory=dict)
+    # The tensors that each line of a program gives.
+    lines: dict[int, dict[str, TensorSpec]] = field(default_factory=dict)
+    # The lengths that a program was given, in order.
+    lengths_shown: list[tuple[Origin, Shape]] = field(default_factory=list)
+    # Of those, by their place and position, the ones that follow from an assumed length.
+    doubtful: Mapping[Origin, Collection[int]] = field(default_factory=dict)
+    # The nodes that stand for those, on which nothing may branch.
+    assumed: set[Node] = field(default_factory=set)
+    # By its line, how each loop would run.
+    loops: dict[int, str] = field(default_factory=dict)
+
+
 class Tracer:
-    def __init__(
-        self, job: Job, sources: Mapping[str, Source], oracle: Oracle, reads_numbers: bool = False
-    ) -> None:
+    # Whether it computes as it goes, rather than only building a graph.
+    is_eager = False
+
+    def __init__(self, job: Job, sources: Mapping[str, Source], oracle: Oracle) -> None:
         self.job = job
         self.sources = sources
-        # Whether plain numbers are computed while tracing, so that the plan serves only these.
-        self.reads_numbers = reads_numbers
         self.steps: list[Step] = []
         # Of the steps that come next.
         self.origin = Origin()
-        # What `/v1/plan` reports: the named tensors, and those that each line of a program gives.
-        self.named: dict[str, TensorSpec] = {}
-        self.lines: dict[int, dict[str, TensorSpec]] = {}
-        # The plain numbers that a program's choices turned on, in order.
-        self.choices: list[tuple[Origin, tuple[object, ...]]] = []
-        # A recipe that can ask for any number of stages bounds them here.
-        self.before_stage: Callable[[], None] = lambda: None
+        # About how long the recipe has taken, in steps.
+        self.effort = 0
+        # Set for `/v1/plan`.
+        self.notes: PlanNotes | None = None
         self._oracle = oracle
         self._numbers = itertools.count()
         # So that what is asked for twice is computed once.
@@ -99,6 +115,18 @@ class Tracer:
         self._handles.add(value)
         return value
 
+    def note_name(self, name: str, spec: TensorSpec, replaces: bool = False) -> None:
+        if self.notes and (replaces or name not in self.notes.named):
+            self.notes.named[name] = spec
+
+    def reserve(self, nbytes: int) -> None:
+        """Claim memory for the recipe's own objects, until the request ends."""
+        self.job.reserve(nbytes)
+
+    def write(self, text: str) -> None:
+        """Take what a program prints."""
+        raise NotTraceableError("the program prints")
+
     def input(self, name: str, dtype: DType | None = None) -> Value:
         """An input as it was given or, if it is untyped, read straight into `dtype`."""
         source, untyped = self.sources[name], dtype is None and not self.sources[name].typed
@@ -107,7 +135,7 @@ class Tracer:
             node = self._node(spec)
             node.input, self._known[name, spec.dtype] = name, (node,)
         if not untyped:
-            self.named.setdefault(name, spec)
+            self.note_name(name, spec)
         return self.handle(self._known[name, spec.dtype][0], untyped)
 
     def constant(self, array: Array, untyped: bool = False) -> Value:
@@ -126,27 +154,30 @@ class Tracer:
 
     def apply_all(self, op: Op, *arguments: Value) -> tuple[Value, ...]:
         """Apply an op with any number of outputs. Dtypes are checked, and never changed."""
-        self.job.check()
-        _check_dtypes(op, arguments)
         if isinstance(op, Composite):
+            check_dtypes(op, [argument.spec for argument in arguments])
             traced = op.trace(self, *arguments)
             return (traced,) if isinstance(traced, Value) else traced
         assert isinstance(op, Primitive)
-        nodes = tuple([argument.node for argument in arguments])
+        results = self.apply_primitive(op, tuple([argument.node for argument in arguments]))
+        return tuple(map(self.handle, results))
+
+    def apply_primitive(self, op: Primitive, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+        self.job.check()
+        self.effort += 1
         key = op.key, nodes
         if key not in self._known:
-            idle = op.changes_nothing(*[node.spec for node in nodes])
+            specs = [node.spec for node in nodes]
+            check_dtypes(op, specs)
+            idle = op.changes_nothing(*specs)
             self._known[key] = nodes[:1] if idle else self._add_step(op, nodes).results
-        return tuple(map(self.handle, self._known[key]))
+        return self._known[key]
 
     def _add_step(self, op: Primitive, arguments: tuple[Node, ...]) -> Step:
-        inferred = op.infer(*[node.spec for node in arguments])
-        specs = (inferred,) if isinstance(inferred, TensorSpec) else inferred
-        for spec in specs:
-            check_shape(spec.shape)
+        specs = infer_all(op, [node.spec for node in arguments])
         step = Step(op, arguments, tuple(map(self._node, specs)), self.origin)
         for node in step.results:
-            node.step = step
+            node.step, node.rearranges = step, rearranged_by(op, arguments)
         self.steps.append(step)
         if len(self.steps) % _STEPS_TO_A_CLAIM == 0:
             self.job.reserve(_STEPS_TO_A_CLAIM * STEP_BYTES)
@@ -163,13 +194,17 @@ class Tracer:
         """Compute a small value now, because a shape or a branch depends on it."""
         if value.node.constant is not None:
             return value.node.constant
-        self.before_stage()
+        self._charge_for_stage()
         return self._oracle.read(value.node, self._held())
 
     def length(self, count: Value, most: int) -> int:
         """Compute now a length that depends on data. A plan without data allows for `most`."""
-        self.before_stage()
+        self._charge_for_stage()
         return self._oracle.length(count.node, self._held(), most)
+
+    def _charge_for_stage(self) -> None:
+        """Each stage walks the graph so far."""
+        self.effort += _STAGE_EFFORT + len(self.steps) // 16
 
     def _held(self) -> list[Node]:
         return [value.node for value in self._handles]
@@ -192,6 +227,14 @@ class Recipe(Hashable, Protocol):
     def references(self) -> Sequence[Reference]:
         """The stored tensors that must be added to the inputs before it is traced."""
 
+    @property
+    def runs_eagerly(self) -> bool:
+        """Whether it is run without a plan, until the same dtypes and shapes keep coming."""
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        """As far as they are known before it is traced."""
+
     def trace(self, tracer: Tracer) -> dict[str, Value]:
         """Returns the outputs. It must do the same whenever the tracer tells it the same."""
 
@@ -203,7 +246,28 @@ class Call(NamedTuple):
     inputs: Mapping[str, Source]
 
 
-def _check_dtypes(op: Op, arguments: Sequence[Value]) -> None:
+def infer_all(op: Primitive, specs: Sequence[TensorSpec]) -> tuple[TensorSpec, ...]:
+    inferred = op.infer(*specs)
+    results = (inferred,) if isinstance(inferred, TensorSpec) else inferred
+    for spec in results:
+        check_shape(spec.shape)
+    return results
+
+
+def rearranged_by(op: Primitive, arguments: Sequence[Node]) -> Node | None:
+    if isinstance(op, View) or op.pattern is Pattern.GATHER:
+        return arguments[0].rearranges or arguments[0]
+    return None
+
+
+def check_dtypes(op: Op, specs: Sequence[TensorSpec]) -> None:
+    if (key := (type(op), *[spec.dtype for spec in specs])) not in _ACCEPTED:
+        _check_dtypes(op, specs)
+        if len(specs) <= _MOST_REMEMBERED_ARGUMENTS:
+            _ACCEPTED.add(key)
+
+
+def _check_dtypes(op: Op, arguments: Sequence[TensorSpec]) -> None:
     places = list(zip(op.places(len(arguments)), arguments, strict=True))
     sharing = [
         (pointer, value.dtype) for (input_, pointer), value in places if not input_.own_dtype

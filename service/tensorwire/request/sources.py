@@ -21,7 +21,7 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import overflow_advice
-from tensorwire.core.shapes import Shape, check_rank, unravel
+from tensorwire.core.shapes import Shape, TensorSpec, check_rank, unravel
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.request.foreign import as_array
 
@@ -62,6 +62,11 @@ class Source:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def spec(self) -> TensorSpec:
+        """An empty list counts as float64."""
+        return TensorSpec(self.dtype or FLOAT64, self.shape)
 
     @property
     def label(self) -> str:

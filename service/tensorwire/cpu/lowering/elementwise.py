@@ -15,13 +15,14 @@ from tensorwire.cpu.kernels.elementwise import complex_numbers, floats, integers
 from tensorwire.cpu.kernels.elementwise.casts import cast, round_to, widen
 from tensorwire.cpu.kernels.replacing import replace_non_finite
 from tensorwire.cpu.lowering.elementwise_table import ROWS
-from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED
+from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED, record
 from tensorwire.cpu.lowering.table import lowers
-from tensorwire.ir.tracer import AssumptionError
+from tensorwire.ir.tracer import NotTraceableError
 from tensorwire.ops.elementwise.across_signs import CompareAcrossSigns
 from tensorwire.ops.elementwise.casts import Cast, Narrow, NarrowNumber, fill_intact
 from tensorwire.ops.elementwise.power import FixedPower
 from tensorwire.ops.elementwise.replacing import Clip, NanToNum, Where
+from tensorwire.ops.elementwise.wrapping import Wrapping
 
 
 @lowers(NanToNum)
@@ -31,7 +32,7 @@ def _nan_to_num(op: NanToNum, x: TensorSpec) -> Kernel:
 
 def _fill_narrowed(job: Job, out: Array, x: Array) -> None:
     if not fill_intact(out.reshape(1), x.reshape(1)):
-        raise AssumptionError
+        raise NotTraceableError("a plain number does not fit the other operand's dtype")
 
 
 @lowers(NarrowNumber)
@@ -96,3 +97,12 @@ def _compare_across_signs(
     compare = ROWS[op.comparison].integers
     assert compare
     return compare(a, b) if a.dtype == b.dtype else compare(*integers.order_across_signs(a, b))
+
+
+@FORMULAS.register(Wrapping)
+def _wrapping(op: Wrapping, specs: Sequence[TensorSpec], *values: Elements) -> Elements:
+    checks = values[0].builder.checks
+    checked_before = len(checks)
+    result = record(op.op, specs, *values)
+    del checks[checked_before:]
+    return result

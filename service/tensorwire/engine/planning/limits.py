@@ -37,6 +37,8 @@ class Limits(NamedTuple):
     deadline_s: float = math.inf
     # Tests turn this off, to compare with steps that run one by one.
     fuses: bool = True
+    # How often a program runs eagerly on the same dtypes and shapes before it gets a plan.
+    runs_before_plan: float = 2
 
     def for_block(self) -> "Limits":
         """One thread runs a block, and its work is checked with that of all the others."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from tensorwire.core.shapes import Shape
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.planning.schedule import schedule
@@ -20,8 +21,11 @@ class Stage(NamedTuple):
     keeps: frozenset[int]
 
 
-def after_passes(graph: Graph, limits: Limits, returns: bool) -> Graph:
-    return lay_out(optimize(graph, limits.threads) if limits.fuses else graph, returns)
+def after_passes(
+    graph: Graph, limits: Limits, returns: bool, input_strides: Mapping[Node, Shape] = {}
+) -> Graph:
+    optimized = optimize(graph, limits.threads) if limits.fuses else graph
+    return lay_out(optimized, returns, input_strides)
 
 
 def final_graph(outputs: Collection[Node], at_hand: Collection[int], limits: Limits) -> Graph:

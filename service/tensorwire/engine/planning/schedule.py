@@ -80,7 +80,7 @@ class _Lifetimes:
             self.freed_bytes[last_use[node]] += node.spec.nbytes
 
 
-def _costs(step: Step, kernel: Kernel, threads: int) -> tuple[int, int, float]:
+def costs_of(step: Step, kernel: Kernel, threads: int) -> tuple[int, int, float]:
     """The bytes of the step's results, the most that it adds to memory, and its work."""
     if isinstance(step.op, View):
         return 0, 0, 0
@@ -98,7 +98,7 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
     for position, step in enumerate(graph.steps):
         try:
             run, kernel, recheck = lower_step(step, limits)
-            made_bytes, added_bytes, work = _costs(step, kernel, limits.threads)
+            made_bytes, added_bytes, work = costs_of(step, kernel, limits.threads)
             limits.check_memory(live_bytes + added_bytes)
             limits.check_work(work, kernel.serial_work)
         except TensorwireError as error:

@@ -1,8 +1,11 @@
 """Elementwise ops and products as NumPy applies them: on any mix of dtypes, bool included."""
 
 import math
+from typing import Any
 
 from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_float
+from tensorwire.frontend.numpy.deferred import in_python, may_ask_type, plain_type
+from tensorwire.frontend.numpy.float_errors import check_float_errors
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import (
     cast,
@@ -16,7 +19,10 @@ from tensorwire.frontend.numpy.promotion import (
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
 from tensorwire.ir.op import Untyped
+from tensorwire.ir.tracer import NotTraceableError
+from tensorwire.ops.elementwise.power import AnyPower, has_fixed_power
 from tensorwire.ops.elementwise.table import COMPARISONS
+from tensorwire.ops.elementwise.wrapping import WRAPPING, Wrapping
 from tensorwire.ops.products.matmul import MixedMatmul
 from tensorwire.ops.promotion import rules
 from tensorwire.ops.promotion.elementwise import resolve
@@ -30,7 +36,29 @@ def as_mask(operand: Operand) -> Tensor:
     return operand.standing_for(mask) if isinstance(operand, Tensor) else new_result(mask)
 
 
-def elementwise(name: str, *operands: Operand) -> Tensor:
+def _as_written(exponent: Operand) -> Operand:
+    """Some exponents have formulas of their own, which a plain number must get in a plan too."""
+    if not (isinstance(exponent, Tensor) and exponent.python_number):
+        return exponent
+    if may_ask_type(exponent) and in_python("pow", has_fixed_power, exponent):
+        return exponent.as_python()  # type: ignore[no-any-return]
+    return in_python("pow", _unless_fixed, exponent, gives=plain_type(exponent))  # type: ignore[no-any-return]
+
+
+def _unless_fixed(exponent: Any) -> Any:
+    if has_fixed_power(exponent):
+        raise NotTraceableError("an exponent has a formula of its own")
+    return exponent
+
+
+def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Tensor:
+    if name == "pow":
+        operands = operands[0], _as_written(operands[1])
+        # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.
+        if is_operator and type(operands[1]) is int and operands[1] == 2:
+            name, operands = "square", operands[:1]
+    if session().error_modes and session().raises_float_errors:
+        check_float_errors(name, operands)
     c_order, types = in_c_order(*operands), map(operand_type, operands)
     if name in COMPARISONS:
         if any(isinstance(x, Tensor) and x.dtype in INTEGERS for x in operands):
@@ -39,6 +67,13 @@ def elementwise(name: str, *operands: Operand) -> Tensor:
     op, dtypes, _, adapts, _ = resolve(name, *types)
     if op is None:
         return as_mask(operands[0])
+    if name == "pow" and isinstance(operands[1], Tensor):
+        # Whether a tensor is a constant depends on how the program is run.
+        op = AnyPower()
+    if session().error_modes and session().wraps_unsigned and name in WRAPPING:
+        if dtypes[0].kind == "u":
+            unsigned = [new_result(cast(each, dtypes[0])) for each in operands]
+            return new_result(step(Wrapping(op=op), *unsigned)[0], c_order)
     if len(set(dtypes)) > 1:
         operands = (*map(new_result, map(cast, operands, dtypes)),)
     return new_result(step(op, *operands, dtype=None if adapts else dtypes[0])[0], c_order)
@@ -70,6 +105,5 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     factors = [cast(each, inner) if each.untyped else each.value for each in (a, b)]
     uniform = inner != BOOL and all(each.dtype == inner for each in factors)
     op = make("matmul") if uniform else MixedMatmul(dtype=inner.name)
-    with naming_operands(op, a, b):
-        product = session().apply(op, *factors)
+    product = naming_operands(op, (a, b), session().apply, op, *factors)
     return new_result(cast(new_result(product), dtype), len(product.shape) <= 2 or in_c_order(a, b))

@@ -1,16 +1,14 @@
 """From a program's values to what a function or a statement needs of them."""
 
-import inspect
+import collections
 import re
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import (
-    BOOL,
     DTYPE_NAMES,
     FLOAT64,
     INTEGERS,
@@ -20,28 +18,29 @@ from tensorwire.core.dtypes import (
     is_float,
     unsupported_dtype,
 )
-from tensorwire.core.shapes import MAX_RANK, check_rank
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.core.shapes import check_rank
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend import python
+from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.deferred import refused_where
-from tensorwire.frontend.numpy.objects import Function, Number, Operand, describe
+from tensorwire.frontend.numpy.objects import Number, Operand, describe
 from tensorwire.frontend.numpy.promotion import cast, compute, make, number_array
-from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
+from tensorwire.frontend.numpy.scalars import number_array
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
-from tensorwire.ir.op import View
-from tensorwire.ops.indexing.subscripts import Subscript
-from tensorwire.ops.promotion.rules import promote_types
+from tensorwire.ir.eager import LARGE
+from tensorwire.ops.elementwise.wrapping import Wrapping
+from tensorwire.ops.promotion.rules import PYTHON_DTYPES, promote_types
 from tensorwire.ops.promotion.untyped import apply_to_untyped
 
 SEQUENCES = (list, tuple, range)
-_END = object()
+# What a list's item takes as an array's element.
+_ITEM_BYTES = 8
 _BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()} | {
     name: np.dtype(name) for name in ("?", "int", "float", "double", "single", "half", "complex")
 }
 _TYPE_CODE = re.compile(r"[<=|]?(b1|[iu][1248]|f[248]|c8|c16)")
-_NOT_KNOWN = (
-    "must be known before the program runs: a constant, a shape, or an input that is one number"
-)
 
 
 def length_of(sequence: list[Any] | tuple[Any, ...] | range) -> int:
@@ -51,18 +50,44 @@ def length_of(sequence: list[Any] | tuple[Any, ...] | range) -> int:
     return max(0, -((sequence.start - sequence.stop) // sequence.step))
 
 
+def _as_sequence(value: Any) -> Any:
+    """NumPy reads a deque or a named tuple as it does a list."""
+    value = python.unwrap(value)
+    return python.collect(value) if isinstance(value, collections.deque) else value
+
+
+def _flat_literal(items: Any) -> Array | None:
+    """The short way, for numbers of one type, or for Python's and NumPy's of one dtype."""
+    if isinstance(items, range):
+        fits = max(abs(items.start), abs(items.stop), abs(items.step)) < 2**53
+        return np.arange(items.start, items.stop, items.step) if fits and items else None
+    kinds = set(map(type, items))
+    if not all(kind in PYTHON_DTYPES or issubclass(kind, np.generic) for kind in kinds):
+        return None
+    if len(dtypes := {PYTHON_DTYPES.get(kind) or np.dtype(kind) for kind in kinds}) != 1:
+        return None
+    try:
+        return np.array(items, dtypes.pop())
+    except OverflowError:
+        return None
+
+
 def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     """Nested numbers as an array; None if there is a tensor among them."""
     if isinstance(value, Tensor):
         return None
+    if isinstance(value, np.generic):
+        return np.array(value)
     if isinstance(value, Number):
         return np.asarray(number_array(value))
-    if not isinstance(value, SEQUENCES):
+    if not isinstance(value := _as_sequence(value), SEQUENCES):
         raise invalid_program(f"Expected a tensor, a number or a list, not {describe(value)}.")
     check_rank(depth + 1)
-    session().spend(1 + length_of(value) // 2)
+    session().run.charge(_ITEM_BYTES * length_of(value))
+    if (flat := _flat_literal(value)) is not None:
+        return flat
     rows = []
-    for item in value:
+    for item in python.iterate(value):
         if (row := _literal(item, dtype, depth + 1)) is None:
             return None
         rows.append(row)
@@ -77,12 +102,12 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
 
 def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
     """As `np.asarray` does it, but an untyped input stays so unless `dtype` is given."""
-    if isinstance(value, Tensor):
+    if isinstance(value := inward(value), Tensor):
         tensor = value
     elif (literal := _literal(value, dtype, depth)) is not None:
         tensor = new_array(session().tracer.constant(literal))
     else:
-        rows = [typed(as_tensor(item, dtype, depth + 1)) for item in value]
+        rows = [typed(as_tensor(item, dtype, depth + 1)) for item in items_of(value)]
         tensor = new_array(compute("stack", *rows).value, all(row.ndim <= 1 for row in rows))
     if dtype is not None and (tensor.dtype != dtype or tensor.untyped):
         return new_array(converted(tensor, dtype).value, tensor.in_c_order)
@@ -92,7 +117,10 @@ def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
 def converted(x: Tensor, dtype: DType) -> Tensor:
     """A copy in another dtype, as `astype` gives."""
     session().count_step()
-    (value,) = apply_to_untyped(session().tracer, make("cast", dtype=dtype.name), [x.value])
+    op: Any = make("cast", dtype=dtype.name)
+    if session().wraps_unsigned and dtype.kind == "u" and x.dtype in INTEGERS and not x.untyped:
+        op = Wrapping(op=op)
+    (value,) = apply_to_untyped(session().tracer, op, [x.value])
     return x.standing_for(value)
 
 
@@ -102,14 +130,15 @@ def typed(x: Tensor) -> Tensor:
 
 
 def as_operand(value: Any) -> Operand:
-    return value if isinstance(value, Tensor | Number) else as_tensor(value)
+    return value if isinstance(value := inward(value), Tensor | Number) else as_tensor(value)
 
 
 def _is_whole(value: Any) -> bool:
     session().spend()
     if isinstance(value, SEQUENCES):
         return all(map(_is_whole, value))
-    return value.dtype.kind in "biu" if isinstance(value, Tensor) else isinstance(value, int)
+    has_dtype = isinstance(value, Tensor | np.generic)
+    return value.dtype.kind in "biu" if has_dtype else isinstance(value, int)
 
 
 def as_comparand(value: Any, other: Any) -> Any:
@@ -125,24 +154,17 @@ def comparands(left: Any, right: Any) -> tuple[Any, Any]:
     return as_comparand(left, right), as_comparand(right, left)
 
 
-def is_given(x: Tensor) -> bool:
-    """Whether it is a short input, or part of one, such as a shape that came with the request."""
-    node = x.value.node
-    while node.step and isinstance(node.step.op, View):
-        session().spend()
-        node = node.step.arguments[0]
-    return node.input is not None and node.spec.size <= 2 * MAX_RANK
-
-
-def is_readable(x: Tensor) -> bool:
-    return x.size <= 2 * MAX_RANK and (is_given(x) or session().is_known(x.value))
+def _elements(x: Tensor) -> Array:
+    """A length that `/v1/plan` assumed may serve as a size, though no branch may look at it."""
+    notes = session().tracer.notes
+    if notes and notes.assumed and not x.is_readable and session().is_known(x.value, assuming=True):
+        return session().read(x.value)
+    return x.array()
 
 
 def as_number(value: Any, what: str) -> Number:
-    if isinstance(value, Tensor) and value.size == 1:
-        if not is_readable(value):
-            raise invalid_program(f"{what} {_NOT_KNOWN}.")
-        item = session().read(value.value).item()
+    if isinstance(value := inward(value), Tensor) and value.size == 1:
+        item = _elements(value).item()
         return item if isinstance(item, Number) else float(item)
     if not isinstance(value, Number):
         raise invalid_program(f"{what} must be a number, not {describe(value)}.")
@@ -158,11 +180,13 @@ def as_real(value: Any, what: str) -> int | float:
 
 
 def as_integer(value: Any, what: str) -> int:
+    value = inward(value)
     is_integer = value.dtype in INTEGERS if isinstance(value, Tensor) else isinstance(value, int)
     if not is_integer or (isinstance(value, Tensor) and value.size != 1):
         fraction = isinstance(value, float | Tensor)
         advice = "; use int(), or // to divide" if fraction else ""
-        raise invalid_program(f"{what} must be an integer, not {describe(value)}{advice}.")
+        detail = f"{what} must be an integer, not {describe(value)}{advice}."
+        raise raises(TypeError, detail) if fraction else invalid_program(detail)
     return int(as_number(value, what).real)
 
 
@@ -173,25 +197,17 @@ def as_integers(value: Any, what: str) -> tuple[int, ...]:
     return tuple(as_integer(item, f"Each item of {what}") for item in items_of(value))
 
 
-def truth(value: Any) -> bool:
-    """What `if` makes of a value."""
-    if not isinstance(value, Tensor):
-        session().note_choice(value)
-        return bool(value)
-    if value.size != 1 or not session().is_known(value.value):
-        raise invalid_program(
-            f"A condition {_NOT_KNOWN}. To choose by computed values, use np.where(condition, a, "
-            "b); combine conditions with &, | and ~."
-        )
-    # The plan then depends on the outcome, and not on the number.
-    return bool(session().read(cast(value, BOOL)).item())
+def names_a_dtype(value: Any) -> bool:
+    if isinstance(value, str):
+        return value in _BY_NAME or bool(_TYPE_CODE.fullmatch(value))
+    return isinstance(value, np.dtype) or any(value is kind for kind in PYTHON_DTYPES)
 
 
 def as_dtype(value: Any, what: str) -> DType:
     if isinstance(value, np.dtype):
         return value
-    if isinstance(value, Function) and value.dtype is not None:
-        return value.dtype
+    if isinstance(value, type) and value in PYTHON_DTYPES:
+        return PYTHON_DTYPES[value]
     if not isinstance(value, str):
         raise invalid_program(f"{what} must be a dtype, such as np.float32, not {describe(value)}.")
     if value not in _BY_NAME and not _TYPE_CODE.fullmatch(value):
@@ -199,42 +215,8 @@ def as_dtype(value: Any, what: str) -> DType:
     return _BY_NAME[value] if value in _BY_NAME else np.dtype(value)
 
 
-def row_of(x: Tensor, index: int) -> Tensor:
-    row = x.view(Subscript(items=(index, *[slice(None)] * (x.ndim - 1))))
-    return row if row.ndim else new_result(row.value)
-
-
-def iterate(value: Any) -> Iterator[Any]:
-    """Lazily, as Python does: a loop sees the changes that it makes to what it walks."""
-    if isinstance(value, Tensor) and value.ndim:
-        items: Iterator[Any] = (row_of(value, index) for index in range(value.shape[0]))
-    elif isinstance(value, (*SEQUENCES, Iterator)):
-        items = iter(value)
-    else:
-        raise invalid_program(f"Cannot go through the items of {describe(value)}.")
-    return _charged(items)
-
-
-def _charged(items: Iterator[Any]) -> Iterator[Any]:
-    while True:
-        if inspect.isgenerator(items) and items.gi_running:
-            raise invalid_program("A generator cannot go through its own items; use a list.")
-        if (item := next(items, _END)) is _END:
-            return
-        session().spend()
-        yield item
-
-
 def items_of(value: Any) -> list[Any]:
-    if isinstance(value, range):
-        session().spend(length_of(value) // 2)
-    return list(iterate(value))
-
-
-def extend(items: list[Any], more: Any) -> None:
-    """An item at a time, so that a generator sees the list grow."""
-    session().changes += 1
-    items.extend(items_of(more) if isinstance(more, SEQUENCES) else iterate(more))
+    return [*map(inward, python.collect(value))]
 
 
 def refuse_lost_kind(given: DType, target: DType) -> None:
@@ -263,30 +245,13 @@ def assignable(given: Any, dtype: DType) -> Tensor:
     refusal, constant = _cut_short(values.dtype, dtype, "Fractions"), values.value.node.constant
     # A list's integers are converted by themselves, since float64 may have rounded them.
     exact = as_tensor(given, dtype) if isinstance(given, SEQUENCES) else None
-    if constant is not None:
+    if constant is not None and constant.size < LARGE:
         if (np.trunc(constant) != constant).any():
             raise refusal
-        return exact or converted(values, dtype)
+        return converted(values, dtype) if exact is None else exact
     floats = typed(values)
     faulty = compute("any", compute("not_equal", compute("trunc", floats), floats))
     checked = refused_where(
-        faulty, exact or floats, refusal.code, refusal.detail, **refusal.context
+        faulty, floats if exact is None else exact, refusal.code, refusal.detail, **refusal.context
     )
     return converted(checked, dtype)
-
-
-def list_index(items: Any, index: Any) -> Any:
-    """An integer that is in range, or a slice of integers."""
-    if isinstance(index, slice):
-        parts = index.start, index.stop, index.step
-        bounds = [part if part is None else as_integer(part, "A slice's bound") for part in parts]
-        if bounds[2] == 0:
-            raise invalid_program("A slice's step cannot be 0.")
-        session().spend(0 if isinstance(items, range) else len(items) // 8)
-        return slice(*bounds)
-    position, length = as_integer(index, f"The index of {describe(items)}"), length_of(items)
-    session().note_choice(position)
-    if not -length <= position < length:
-        detail = f"The index is out of range for {describe(items)} of {quote(length)} items."
-        raise TensorwireError("INDEX_OUT_OF_RANGE", detail)
-    return position

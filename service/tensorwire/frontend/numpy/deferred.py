@@ -1,5 +1,6 @@
 """Python's own arithmetic, and checks, on values that are not known until the program runs."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,16 +12,16 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.lowering import Kernel, lowers
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy.constants import on_numbers
+from tensorwire.frontend import python
 from tensorwire.frontend.numpy.objects import Number, Operand
 from tensorwire.frontend.numpy.promotion import cast
-from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, python_number
 from tensorwire.ir.op import Input, Primitive
-from tensorwire.ir.tracer import AssumptionError
+from tensorwire.ir.tracer import NotTraceableError
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES
 
+_MOST_BITS = 64
 _KINDS = {"b": bool, "i": int, "u": int, "c": complex}
 
 
@@ -39,7 +40,7 @@ class _InPython(Primitive):
         result = self.function(*(number.item() for number in numbers))
         too_large = isinstance(result, int) and not -(2**63) <= result < 2**63
         if too_large or PYTHON_DTYPES[type(result)] != out.dtype:
-            raise AssumptionError
+            raise NotTraceableError("a plain number is not of the type that its plan assumed")
         out[...] = result
 
 
@@ -56,26 +57,41 @@ def may_ask_type(*numbers: Any) -> bool:
     return session().may_ask_type(*(each.value for each in numbers if isinstance(each, Tensor)))
 
 
+def _as_python_does(function: Callable[..., Any], *numbers: Any) -> Any:
+    try:
+        return function(*numbers)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise python.failure(type(error), *error.args) from None
+
+
+def _within_a_plan(function: Callable[..., Any], *numbers: Any) -> Any:
+    """An error, or an integer that could be vast, is left to an eager run."""
+    may_grow = function in (operator.pow, operator.lshift) and isinstance(numbers[1], int)
+    if may_grow and isinstance(numbers[0], int) and numbers[1] > _MOST_BITS:
+        raise NotTraceableError("a plain integer may pass 64 bits")
+    try:
+        return function(*numbers)
+    except (ArithmeticError, TypeError, ValueError):
+        raise NotTraceableError("Python refuses an operation on plain numbers") from None
+
+
 def in_python(
     name: str, function: Callable[..., Any], *operands: Any, gives: type | None = None
 ) -> Any:
     """Left out, the type that `function` is assumed to give is found by trying it on ones."""
+    if session().eager or not any(isinstance(each, Tensor) for each in operands):
+        numbers = (each.array().item() if isinstance(each, Tensor) else each for each in operands)
+        return _as_python_does(function, *numbers)
     places = [place for place, each in enumerate(operands) if isinstance(each, Tensor)]
-    if not places:
-        return on_numbers(name, function, *operands)
     # A cached plan keeps `call`, which must not keep the trace alive.
     fixed = [None if isinstance(each, Tensor) else each for each in operands]
-    if not all(each is None or isinstance(each, Number) for each in fixed):
-        raise invalid_program(f"Python's {name} takes numbers here.")
 
     def call(*numbers: Number) -> Any:
         given = dict(zip(places, numbers, strict=True))
-        return on_numbers(name, function, *(given.get(at, each) for at, each in enumerate(fixed)))
+        return _within_a_plan(function, *(given.get(at, each) for at, each in enumerate(fixed)))
 
     session().count_step()
     tensors = [operands[place] for place in places]
-    if session().tracer.reads_numbers:
-        return call(*(session().read(x.value).item() for x in tensors))
     gives = gives or type(call(*(plain_type(x)(1) for x in tensors)))
     op = _InPython(function=call, dtype=PYTHON_DTYPES[gives].name)
     return python_number(session().apply(op, *(cast(x, x.dtype) for x in tensors)))

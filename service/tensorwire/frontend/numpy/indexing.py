@@ -6,10 +6,14 @@ from typing import Any
 
 from tensorwire.core.dtypes import BOOL, DType
 from tensorwire.core.shapes import Shape
-from tensorwire.frontend.numpy.conversions import as_tensor, assignable, refuse_lost_kind
+from tensorwire.frontend.numpy.conversions import (
+    as_operand,
+    assignable,
+    refuse_lost_kind,
+)
 from tensorwire.frontend.numpy.objects import Number, Operand
 from tensorwire.frontend.numpy.promotion import cast, in_c_order, make, result_type, value_of
-from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.subscripts import Index, flat_positions, read_index
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
@@ -49,15 +53,15 @@ def get_item(x: Tensor, given: Any) -> Tensor:
     # To NumPy, a computed integer is a plain one, and gives a view.
     may_be_view = picked.shape or not index.gives_scalar
     if may_be_view and all(picker.tensor.scalar for picker in index.pickers):
-        return x.tangled(picked)
+        return x.view_or_copy(picked)
     return new_result(picked, c_order)
 
 
 def _check_changeable(x: Tensor) -> None:
     if x.scalar:
-        raise invalid_program("A scalar has no items to assign; bind its name to a new value.")
+        raise raises(TypeError, "A scalar has no items to assign; bind its name to a new value.")
     if x.locked:
-        raise invalid_program("NumPy makes this view read-only; change a .copy() of it.")
+        raise raises(ValueError, "NumPy makes this view read-only; change a .copy() of it.")
 
 
 def _give_dtype(x: Tensor, values: Operand) -> DType:
@@ -72,7 +76,7 @@ def _give_dtype(x: Tensor, values: Operand) -> DType:
 
 def _fitted(x: Tensor, given: Any, shape: Shape | None) -> Value:
     """New elements for `x`, in its dtype, checked to broadcast to `shape`."""
-    values = given if isinstance(given, Tensor | Number) else as_tensor(given)
+    values = as_operand(given)
     dtype = _give_dtype(x, values)
     value = cast(values, dtype) if isinstance(values, int) else assignable(given, dtype).value
     if shape is None:
@@ -91,7 +95,6 @@ def overwrite(part: Tensor, given: Any) -> None:
     """Change every element of a tensor, which may be a view."""
     _check_changeable(part)
     session().count_step()
-    session().spend(len(part.lenses))
     values, cell = _fitted(part, given, part.shape), part.cell
     if not part.size:
         return
@@ -100,7 +103,7 @@ def overwrite(part: Tensor, given: Any) -> None:
     if in_order and values.shape == part.shape:
         cell.change(session().tracer.handle(_reshaped(values, cell.value.shape).node))
     else:
-        cell.change(session().apply(Assign(lenses=part.lenses), cell.value, values))
+        cell.change_part(Assign(lenses=part.lenses), part.size, values)
 
 
 def _takes_all_in_order(part: Tensor) -> bool:
@@ -133,7 +136,6 @@ def set_item(x: Tensor, given_index: Any, given: Any) -> None:
 
 def _scatter(part: Tensor, index: Index, given: Any) -> None:
     session().count_step()
-    session().spend(len(part.lenses))
     positions = flat_positions(index, part.shape, checked=True)
     others, place, count = _other_axes(index, part.ndim), index.place, len(positions.shape)
     lengths = [part.shape[axis] for axis in others]
@@ -148,7 +150,7 @@ def _scatter(part: Tensor, index: Index, given: Any) -> None:
     perm = [*index.picked_axes, *others]
     turn = Lens(Transpose(perm=perm), tuple(part.shape[axis] for axis in perm))
     op = Scatter(lenses=(*part.lenses, turn), axes=len(index.picked_axes))
-    part.cell.change(session().apply(op, part.cell.value, values, positions))
+    part.cell.change_part(op, values.spec.size, values, positions)
 
 
 def check_in_place(x: Tensor, result: Tensor) -> None:

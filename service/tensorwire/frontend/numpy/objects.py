@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from tensorwire.core.dtypes import DType
+from tensorwire.frontend import python
+from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 
 Number: TypeAlias = bool | int | float | complex
@@ -17,18 +19,18 @@ Operand: TypeAlias = Tensor | Number
 
 
 class Function:
-    def __init__(
-        self,
-        name: str,
-        call: Callable[[Sequence[Any], Mapping[str, Any]], Any],
-        dtype: DType | None = None,
-    ) -> None:
+    def __init__(self, name: str, call: Callable[[Sequence[Any], Mapping[str, Any]], Any]) -> None:
         self.name = name
         self.call = call
-        # `float` and its like also stand for a dtype.
-        self.dtype = dtype
         # Such as `outer`, in `np.add.outer`.
         self.members: Mapping[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>"
+
+    # Python's own functions call it so, as `map` does.
+    def __call__(self, *positional: Any, **named: Any) -> Any:
+        return session().run.host.call(self, positional, named)
 
 
 class Namespace:
@@ -37,6 +39,14 @@ class Namespace:
     def __init__(self, name: str, members: Mapping[str, Any]) -> None:
         self.name = name
         self.members = members
+
+    def item(self, name: Any) -> Any:
+        if not (isinstance(name, str) and name in self.members):
+            raise invalid_program(f"Cannot index {self.name} like this.")
+        return self.members[name]
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
 
 
 class NamedResults(tuple[Any, ...]):
@@ -63,6 +73,7 @@ _KINDS = (
     _Kind(str, "a string"),
     _Kind(tuple, "a tuple"),
     _Kind(list, "a list"),
+    _Kind(dict, "a dict"),
     _Kind(range, "a range"),
     _Kind(slice, "a slice"),
     _Kind(np.dtype, "a dtype"),
@@ -80,4 +91,5 @@ def describe(value: Any) -> str:
         return f"the function {value.name[:48]}"
     if isinstance(value, Namespace):
         return value.name
-    return next((words for types, words in _KINDS if isinstance(value, types)), "an iterator")
+    known = (words for types, words in _KINDS if isinstance(value, types))
+    return next(known, None) or f"an object of type {python.type_name(value)[:48]}"

@@ -7,18 +7,15 @@ import numpy as np
 
 from tensorwire.core.dtypes import (
     BOOL,
-    FLOAT64,
-    UINT64,
     DType,
 )
-from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy.objects import Number, Operand
+from tensorwire.frontend.numpy.objects import Operand
+from tensorwire.frontend.numpy.scalars import number_array
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
 from tensorwire.ir.op import OPS, Op
 from tensorwire.ir.tracer import Value
 from tensorwire.ops.promotion.rules import (
-    PYTHON_DTYPES,
     WEAK_TYPES,
     OperandType,
     Weak,
@@ -60,18 +57,6 @@ def result_type(operands: Sequence[Operand | DType]) -> DType:
     return common_dtype(frozenset(map(operand_type, operands)))
 
 
-def number_array(number: Number) -> Any:
-    """In the dtype that NumPy gives it, or float64 for an integer past 64 bits."""
-    dtype = PYTHON_DTYPES[type(number)]
-    if isinstance(number, int) and not -(2**63) <= number < 2**63:
-        dtype = UINT64 if 0 <= number < 2**64 else FLOAT64
-    try:
-        return np.array(number, dtype)
-    except OverflowError:
-        detail = "An integer is too large even for float64."
-        raise TensorwireError("NUMERIC_OVERFLOW", detail) from None
-
-
 def value_of(operand: Operand) -> Value:
     if isinstance(operand, Tensor):
         return operand.value
@@ -92,11 +77,10 @@ def make(name: str, **parameters: Any) -> Op:
     return OPS[name](**{key: value for key, value in parameters.items() if value is not None})
 
 
-def step(op: Op, *operands: Operand, dtype: DType | None = None) -> tuple[Value, ...]:
+def step(op: Op, *operands: Operand, dtype: DType | None = None) -> Any:
     """Apply an op, with the inputs that must share a dtype promoted to one, or to `dtype`."""
     session().count_step()
-    with naming_operands(op, *operands):
-        return _promote_and_apply(op, operands, dtype)
+    return naming_operands(op, operands, _promote_and_apply, op, operands, dtype)
 
 
 def _promote_and_apply(

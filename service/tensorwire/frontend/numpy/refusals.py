@@ -1,6 +1,7 @@
 """The refusals that are particular to programs."""
 
 from tensorwire.errors import TensorwireError
+from tensorwire.frontend import python
 
 
 def invalid_program(detail: str) -> TensorwireError:
@@ -13,3 +14,8 @@ def too_large(detail: str, limit: int) -> TensorwireError:
 
 def wrong_shape(detail: str) -> TensorwireError:
     return TensorwireError("SHAPE_MISMATCH", detail)
+
+
+def raises(kind: type[BaseException], detail: str) -> TensorwireError:
+    """For what Python would refuse too, so that a program may catch it."""
+    return python.stands_for(invalid_program(detail), kind)

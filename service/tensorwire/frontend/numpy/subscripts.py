@@ -7,10 +7,10 @@ from tensorwire.core.dtypes import BOOL, INT64, INTEGERS
 from tensorwire.core.shapes import MAX_RANK, Shape
 from tensorwire.cpu.kernels.copy.scattering import index_out_of_range
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy.conversions import SEQUENCES, as_integer, as_tensor, is_readable
+from tensorwire.frontend.numpy.conversions import SEQUENCES, as_integer, as_tensor
 from tensorwire.frontend.numpy.objects import describe
 from tensorwire.frontend.numpy.promotion import cast, make
-from tensorwire.frontend.numpy.refusals import invalid_program, too_large, wrong_shape
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, too_large, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ir.tracer import Value
@@ -48,15 +48,19 @@ class Index(NamedTuple):
 def _item(given: Any) -> Any:
     if given is None or given is ... or isinstance(given, slice) or type(given) is int:
         return given
+    if session().eager and isinstance(given, Tensor) and given.scalar and given.dtype in INTEGERS:
+        # To NumPy it is a plain integer, and gives a view.
+        return int(given.array())
     if isinstance(given, (*SEQUENCES, Tensor, bool)):
         index = given if isinstance(given, Tensor) else as_tensor(given)
         if not index.size and (index.dtype != BOOL if index.untyped else index is not given):
             return as_tensor(index, INT64)
         if index.dtype in INTEGERS or index.dtype == BOOL:
             return index
-    raise invalid_program(
+    raise raises(
+        IndexError,
         f"An index cannot be {describe(given)}; use integers, slices, `...`, None, an integer "
-        "tensor or a mask."
+        "tensor or a mask.",
     )
 
 
@@ -69,7 +73,7 @@ def _axes_taken(item: Any) -> int:
 def _bound(bound: Any, length: int) -> int | None:
     if bound is None:
         return None
-    computed = isinstance(bound, Tensor) and bound.size == 1 and not is_readable(bound)
+    computed = isinstance(bound, Tensor) and bound.size == 1 and not bound.is_readable
     if computed and bound.dtype in INTEGERS:
         return session().tracer.length(bound.value, length)
     return as_integer(bound, "A slice's bound")
@@ -79,7 +83,7 @@ def plain_slice(given: slice, length: int) -> slice:
     """With Python's integers, which are small enough for NumPy."""
     step = 1 if given.step is None else as_integer(given.step, "A slice's step")
     if step == 0:
-        raise invalid_program("A slice's step cannot be 0.")
+        raise raises(ValueError, "A slice's step cannot be 0.")
     taken = range(length)[_bound(given.start, length) : _bound(given.stop, length) : step]
     if len(taken) <= 1:
         return slice(taken[0], taken[0] + 1) if taken else slice(0)

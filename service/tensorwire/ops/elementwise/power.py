@@ -31,6 +31,10 @@ class FixedPower(Fusable):
         return x
 
 
+def has_fixed_power(exponent: complex) -> bool:
+    return exponent in _FIXED_EXPONENTS
+
+
 def power_by(exponent: float, dtype: DType) -> FixedPower | None:
     """The op for an exponent that a recipe spells out, if it has one. Its bits are its own."""
     is_fixed = exponent in (_FIXED_EXPONENTS if is_float(dtype) else (2,))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensorwire.core.arrays import Array, window
+from tensorwire.core.arrays import Array, phantom, window
 from tensorwire.core.dtypes import INT64, INTEGERS
 from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.errors import TensorwireError, operand
@@ -46,6 +46,34 @@ class Subscript(View):
 
     def view(self, x: Array, shape: Shape) -> Array:
         return window(x, self.items)
+
+
+class Strided(View):
+    """Any view of a tensor in C order, by where its elements lie. All counts are in elements."""
+
+    inputs = (Input("x", "The tensor."),)
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return TensorSpec(x.dtype, self.shape)
+
+    def view(self, x: Array, shape: Shape) -> Array:
+        first = x.reshape(-1)[self.offset :].view(f"V{x.itemsize}")
+        return as_strided(first, shape, [x.itemsize * n for n in self.strides]).view(x.dtype)
+
+
+def merged_lenses(lenses: Sequence[Lens], whole: TensorSpec) -> tuple[Lens, ...]:
+    """One lens that gives what all of them give."""
+    shape, size = lenses[-1].shape, whole.dtype.itemsize
+    if 0 in shape:
+        return (Lens(Strided(offset=0, shape=shape, strides=(0,) * len(shape)), shape),)
+    seen = look_through(lenses, source := phantom(*whole))
+    offset = (seen.ctypes.data - source.ctypes.data) // size
+    strides = tuple(stride // size for stride in seen.strides)
+    return (Lens(Strided(offset=offset, shape=shape, strides=strides), shape),)
 
 
 class FlatIndex(Primitive):

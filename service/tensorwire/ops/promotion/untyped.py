@@ -21,7 +21,7 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node
-from tensorwire.ir.op import Input, Op, Pattern, Untyped, View
+from tensorwire.ir.op import Input, Op, Untyped
 from tensorwire.ir.tracer import Tracer, Value
 from tensorwire.ops.elementwise.casts import Cast, Narrow, NarrowNumber, fill_intact
 from tensorwire.ops.elementwise.replacing import Clip
@@ -32,9 +32,8 @@ _NARROW_FLOATS = (BFLOAT16, FLOAT16, FLOAT32, COMPLEX64)
 
 
 def _before_rearranging(node: Node) -> Node:
-    while node.step and (isinstance(node.step.op, View) or node.step.op.pattern is Pattern.GATHER):
-        node = node.step.arguments[0]
-    return node
+    """One number is judged by itself, and not with the list that it was taken from."""
+    return node.rearranges if node.rearranges and node.spec.shape else node
 
 
 def _untyped_input(tracer: Tracer, node: Node) -> str | None:
@@ -49,10 +48,7 @@ def _is_computed(tracer: Tracer, value: Value) -> bool:
 
 def is_empty_list(value: Value) -> bool:
     """Whether it was written as `[]`, and so has no kind. What a filter leaves keeps its own."""
-    node = value.node
-    while node.step and node.step.arguments and not node.spec.size:
-        node = node.step.arguments[0]
-    return not node.spec.size
+    return not _before_rearranging(value.node).spec.size
 
 
 def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
@@ -86,7 +82,7 @@ def in_dtype(tracer: Tracer, value: Value, dtype: DType) -> Value:
         taken = np.empty(value.shape, dtype)
         if convert(taken, value.node.constant) is None:
             return tracer.constant(taken)
-    is_number = value.untyped and not value.shape and not tracer.reads_numbers
+    is_number = value.untyped and not value.shape and not tracer.is_eager
     if is_number and dtype in _NARROW_FLOATS and _is_computed(tracer, value):
         return tracer.apply(NarrowNumber(dtype=dtype.name), value)
     return tracer.apply(Cast(dtype=dtype.name), value)

@@ -1,6 +1,8 @@
 """Attributes and methods. Each is looked up in a table here, never on a real object."""
 
+import math
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,23 +11,26 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.errors import quote
 from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.conversions import as_tensor, extend, list_index
-from tensorwire.frontend.numpy.deferred import in_python
+from tensorwire.frontend.numpy.conversions import as_tensor
+from tensorwire.frontend.numpy.deferred import in_python, plain_type
 from tensorwire.frontend.numpy.indexing import overwrite
 from tensorwire.frontend.numpy.library import shapes
 from tensorwire.frontend.numpy.library.advice import advice_for
+from tensorwire.frontend.numpy.library.builtins import one_number
 from tensorwire.frontend.numpy.library.elementwise import imag, real
-from tensorwire.frontend.numpy.library.python import make_list, one_number
 from tensorwire.frontend.numpy.library.registry import MODULES, Ints, namespace, serve
 from tensorwire.frontend.numpy.library.sorting import sort
-from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, Number, describe
-from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.named import NamePrefix
+from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.request.spelling import suggest_function
 
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
+# A Python number, and a list's reference to it.
+_LISTED_BYTES = 40
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "T": shapes.transpose,
     "mT": shapes.matrix_transpose,
@@ -73,6 +78,11 @@ def _item(x: Tensor) -> Any:
     return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
 
 
+def _tolist(x: Tensor) -> Any:
+    session().run.charge(_LISTED_BYTES * max(x.size, math.prod(filter(None, x.shape))))
+    return x.array().tolist()
+
+
 def _fill(x: Tensor, value: Any) -> None:
     if as_tensor(value).ndim:
         raise wrong_shape("fill takes one number; for more, assign to x[...].")
@@ -93,39 +103,9 @@ OWN_METHODS: dict[str, Callable[..., Any]] = {
     "conj": _conj,
     "conjugate": _conj,
     "item": _item,
+    "tolist": _tolist,
     "fill": _fill,
     "sort": _sort,
-}
-
-
-def _append(items: Any, item: Any, /) -> None:
-    session().changes += 1
-    items.append(item)
-
-
-def _extend(items: Any, iterable: Any, /) -> None:
-    extend(items, iterable)
-
-
-def _insert(items: Any, index: int, item: Any, /) -> None:
-    session().spend(len(items) // 8)
-    session().changes += 1
-    items.insert(max(-len(items), min(index, len(items))), item)
-
-
-def _pop(items: Any, index: int = -1, /) -> Any:
-    position = list_index(items, index)
-    session().spend((len(items) - position % len(items)) // 8)
-    session().changes += 1
-    return items.pop(position)
-
-
-_LIST_METHODS: dict[str, Callable[..., Any]] = {
-    "append": _append,
-    "extend": _extend,
-    "insert": _insert,
-    "pop": _pop,
-    "copy": make_list,
 }
 
 
@@ -137,14 +117,13 @@ def _method(
 
 def _members_of(holder: Any) -> Mapping[str, Any]:
     if isinstance(holder, Namespace | Function):
-        return holder.members
+        return {"__name__": holder.name, **holder.members}
     if isinstance(holder, NamedResults):
         return dict(zip(holder.names, holder, strict=True))
-    if isinstance(holder, Number):
-        return {"real": holder.real, "imag": holder.imag}
     if isinstance(holder, np.dtype):
         return {
             "name": holder.name,
+            "__name__": holder.name,
             "kind": holder.kind,
             "itemsize": holder.itemsize,
             "type": holder,
@@ -153,9 +132,7 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
 
 
 def attribute_of(holder: Any, name: str) -> Any:
-    own = (
-        OWN_METHODS if isinstance(holder, Tensor) else _LIST_METHODS if type(holder) is list else {}
-    )
+    own = OWN_METHODS if isinstance(holder, Tensor) else {}
     if name in own:
         return _method(holder, name, serve(name, own[name]).call)
     if isinstance(holder, Tensor):
@@ -175,4 +152,23 @@ def attribute_of(holder: Any, name: str) -> Any:
         known = [*members, *own]
         advice = f" It is np.linalg.{name}." if name in MODULES["numpy.linalg"] else ""
     advice = advice or advice_for(name) or suggest_function(name, known)
-    raise invalid_program(f"There is no {quote(name)} in {describe(holder)} here.{advice}")
+    detail = f"There is no {quote(name)} in {describe(holder)} here.{advice}"
+    # A program may ask whether NumPy has a name, but must not be told that it lacks one that it has.
+    raise invalid_program(detail) if _numpy_has(holder, name) else raises(AttributeError, detail)
+
+
+def _numpy_has(holder: Any, name: str) -> bool:
+    if isinstance(holder, Tensor):
+        real = plain_type(holder) if holder.python_number else np.ndarray
+        return name in dir(holder.dtype.type if holder.scalar and real is np.ndarray else real)
+    if isinstance(holder, Namespace) and holder.name in MODULES:
+        return name in dir(sys.modules[holder.name])
+    return not isinstance(holder, NamePrefix)
+
+
+def set_attribute(holder: Any, name: str, value: Any) -> None:
+    if isinstance(holder, NamePrefix):
+        holder.members[name] = value
+        return
+    advice = "; for a new shape, use reshape" if name == "shape" else ""
+    raise invalid_program(f"Cannot assign to {quote(name)} of {describe(holder)}{advice}.")

@@ -1,18 +1,27 @@
 """Functions that make tensors."""
 
+import itertools
 import math
 from typing import Any
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
 from tensorwire.core.shapes import check_rank, check_shape
+from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.conversions import as_tensor, assignable, converted, typed
+from tensorwire.frontend.numpy.conversions import (
+    as_number,
+    as_tensor,
+    assignable,
+    converted,
+    typed,
+)
+from tensorwire.frontend.numpy.deferred import is_plain
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
 from tensorwire.frontend.numpy.library.registry import Family, Ints
 from tensorwire.frontend.numpy.library.shapes import copy, expand_dims, reshape
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, make, result_type
-from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.ops.promotion.rules import kind_rank, promote_types
 
@@ -29,7 +38,7 @@ def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> 
         return tensor
     if isinstance(a, Tensor) and a.untyped and tensor.dtype == a.dtype and not (copy or a.scalar):
         # In NumPy it would be the same array.
-        return a.tangled(tensor.value)
+        return a.view_or_copy(tensor.value)
     return new_array(tensor.value, tensor.in_c_order)
 
 
@@ -42,12 +51,20 @@ def array(
     return expand_dims(made, tuple(range(ndmin - made.ndim))) if ndmin > made.ndim else made
 
 
+@family.add("fromiter")
+def fromiter(iter: Any, dtype: DType, count: int = -1) -> Tensor:
+    items = python.collect(iter if count < 0 else itertools.islice(python.iterate(iter), count))
+    if len(items) < count:
+        raise raises(ValueError, f"fromiter got {len(items)} items, not {count}.")
+    return new_array(assignable(items, dtype).value)
+
+
 @family.add("ascontiguousarray")
 def ascontiguousarray(a: Tensor, dtype: DType | None = None) -> Tensor:
     a = asarray(a, dtype)
     a = a if a.ndim else reshape(a, (1,))
     contiguous = a.has_layout(lambda layout: layout.flags.c_contiguous)
-    return a.tangled(a.value) if contiguous is None else a if contiguous else copy(a)
+    return a.view_or_copy(a.value) if contiguous is None else a if contiguous else copy(a)
 
 
 @family.add("full")
@@ -106,6 +123,7 @@ def linspace(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
+    start, stop = (as_number(x, "An end") if is_plain(x) else x for x in (start, stop))
     if isinstance(start, int | float) and isinstance(stop, int | float):
         spaced = compute("linspace", start=+start, stop=+stop, num=num, endpoint=endpoint)
     else:

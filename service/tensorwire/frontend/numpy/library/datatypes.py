@@ -19,8 +19,10 @@ from tensorwire.core.dtypes import (
     real_dtype,
 )
 from tensorwire.core.shapes import MAX_RANK
+from tensorwire.frontend import python
 from tensorwire.frontend.numpy import promotion
-from tensorwire.frontend.numpy.conversions import as_dtype, converted, items_of
+from tensorwire.frontend.numpy.classes import CLASSES, is_subclass
+from tensorwire.frontend.numpy.conversions import as_dtype, as_tensor, converted, items_of
 from tensorwire.frontend.numpy.library.registry import MODULES, Family, serve
 from tensorwire.frontend.numpy.objects import Namespace, Number
 from tensorwire.frontend.numpy.refusals import invalid_program
@@ -37,17 +39,7 @@ _KINDS = {
     "complex floating": of_kinds("complex"),
     "numeric": of_kinds("signed", "unsigned", "float", "complex"),
 }
-# NumPy's names for groups of dtypes, which only `issubdtype` takes.
-_ABSTRACT: dict[str, Any] = {
-    "signedinteger": ("signed",),
-    "unsignedinteger": ("unsigned",),
-    "integer": ("signed", "unsigned"),
-    "floating": ("float",),
-    "complexfloating": ("complex",),
-    "inexact": ("float", "complex"),
-    "number": ("signed", "unsigned", "float", "complex"),
-}
-MODULES["numpy"] |= {name: Namespace(name, {}) for name in _ABSTRACT}
+MODULES["numpy"] |= CLASSES
 
 
 def _dtype_of(value: Any) -> DType:
@@ -65,7 +57,7 @@ def astype(x: Tensor, /, dtype: DType, *, copy: bool = True) -> Tensor:
         return x
     result = converted(x, dtype)
     if x.dtype == dtype and not copy:
-        return x.tangled(result.value)
+        return x.view_or_copy(result.value)
     if x.scalar:
         return result
     copied = x.copied_to(result.value, x.in_c_order)
@@ -98,9 +90,8 @@ def isdtype(dtype: DType, kind: Any) -> bool:
 
 @family.add("issubdtype")
 def issubdtype(arg1: DType, arg2: Any) -> bool:
-    if isinstance(arg2, Namespace) and arg2.name in _ABSTRACT:
-        return arg1 in of_kinds(*_ABSTRACT[arg2.name])
-    return arg1 == as_dtype(arg2, "issubdtype's second argument")
+    base = arg2 if isinstance(arg2, Namespace) else as_dtype(arg2, "issubdtype's second argument")
+    return is_subclass(arg1, base)
 
 
 @family.add("finfo")
@@ -142,3 +133,19 @@ def namespace_info() -> Namespace:
 
     tables = capabilities, default_dtypes, dtypes
     return Namespace("the namespace's info", {t.__name__: serve(t.__name__, t) for t in tables})
+
+
+def scalar_of(dtype: DType, value: Any = 0) -> Tensor:
+    """A dtype called as NumPy's class of scalars."""
+    if isinstance(value, str):
+        kind = {"b": bool, "i": int, "u": int, "c": complex}.get(dtype.kind, float)
+        value = python.call(kind, (value,), {})
+    made = as_tensor(value, dtype)
+    return new_array(made.value, made.in_c_order) if made.ndim else new_result(made.value)
+
+
+@family.add("isscalar")
+def isscalar(element: Any) -> bool:
+    if isinstance(element, Tensor):
+        return element.scalar or element.rebinds
+    return isinstance(element, Number | str | bytes)

@@ -76,13 +76,13 @@ def as_inexact(x: Tensor) -> Tensor:
 
 @family.add("real")
 def real(x: Tensor, /) -> Tensor:
-    return x.tangled(elementwise("real", x).value) if is_complex(x.dtype) else x
+    return x.view_or_copy(elementwise("real", x).value) if is_complex(x.dtype) else x
 
 
 @family.add("imag")
 def imag(x: Tensor, /) -> Tensor:
     if is_complex(x.dtype):
-        return x.tangled(elementwise("imag", x).value)
+        return x.view_or_copy(elementwise("imag", x).value)
     zeros = compute("full", shape=x.shape, fill_value=False, dtype="bool")
     zeros = converted(zeros, x.dtype)
     zeros.locked = True
@@ -107,8 +107,9 @@ def rint(x: Tensor, /) -> Tensor:
 
 
 @family.add("angle")
-def angle(x: Tensor, /) -> Tensor:
-    return elementwise("atan2", imag(x), real(x))
+def angle(z: Tensor, deg: bool = False) -> Tensor:
+    radians = elementwise("atan2", imag(z), real(z))
+    return rad2deg(radians) if deg else radians
 
 
 @family.add("deg2rad radians")
@@ -129,7 +130,7 @@ def divide_with_remainder(x1: Operand, x2: Operand, /) -> tuple[Tensor, Tensor]:
 @family.add("round around")
 def round_to(a: Tensor, decimals: int = 0) -> Tensor:
     if a.dtype in INTEGERS and decimals >= 0:
-        return a.tangled(typed(a).value) if a.ndim else typed(a)
+        return a.view_or_copy(typed(a).value) if a.ndim else typed(a)
     if not decimals:
         return rint(a)
     if abs(decimals) > 308:

@@ -12,7 +12,6 @@ from tensorwire.frontend.numpy.conversions import (
     as_real,
     as_tensor,
     converted,
-    is_readable,
     items_of,
     refuse_lost_kind,
     typed,
@@ -86,7 +85,7 @@ def tile(A: Tensor, reps: Ints) -> Tensor:  # noqa: N803
 def repeat(a: Tensor, repeats: Tensor, axis: int | None = None) -> Tensor:
     a = flatten(a) if axis is None or not a.ndim else a
     axis = resolve_axis(axis or 0, a.ndim)
-    if repeats.size != 1 or not is_readable(repeats):
+    if repeats.size != 1 or not repeats.is_readable:
         return rearrange("repeat", a, _as_indices(repeats), axis=axis)
     # One known count needs no look at data, so a plan can give the result's length.
     (count,) = as_integers(flatten(repeats), "repeat's repeats")

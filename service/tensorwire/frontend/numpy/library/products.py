@@ -94,7 +94,7 @@ def einsum(subscripts: str, *operands: Tensor, optimize: Any = True) -> Tensor:
     result = compute("einsum", *operands, equation=subscripts)
     # With one operand and nothing to add up, NumPy gives a view.
     may_be_view = len(operands) == 1 and result.ndim
-    return operands[0].tangled(result.value) if may_be_view else result
+    return operands[0].view_or_copy(result.value) if may_be_view else result
 
 
 @family.add("trace")

@@ -240,7 +240,7 @@ def corrcoef(x: Tensor, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
 @family.add("bincount")
 def bincount(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     ids = converted(x, UINT8) if x.dtype == BOOL or not x.size else x
-    return compute("bincount", ids, *([weights] if weights else []), minlength=minlength)
+    return compute("bincount", ids, *([] if weights is None else [weights]), minlength=minlength)
 
 
 @family.add("histogram")
@@ -256,7 +256,7 @@ def histogram(
     ends = [None] * 2 if range is None else [as_real(x, "A range's end") for x in items_of(range)]
     if len(ends) != 2:
         raise wrong_shape("histogram's range must be two numbers.")
-    tensors = [bool_as_integer(a), as_tensor(bins), *([weights] if weights else [])]
+    tensors = [bool_as_integer(a), as_tensor(bins), *([] if weights is None else [weights])]
     return tuple(compute_all("histogram", *tensors, min=ends[0], max=ends[1], density=density))
 
 

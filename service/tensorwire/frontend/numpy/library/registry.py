@@ -13,9 +13,9 @@ from pydantic import ValidationError
 
 from tensorwire.core.dtypes import DType
 from tensorwire.frontend.numpy import conversions
+from tensorwire.frontend.numpy.binding import bind
 from tensorwire.frontend.numpy.objects import Function, Namespace, Operand, describe
 from tensorwire.frontend.numpy.refusals import invalid_program
-from tensorwire.frontend.numpy.scopes import bind
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 
@@ -24,9 +24,7 @@ Tensors: TypeAlias = list[Tensor]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 # By the name under which a program imports each.
-MODULES: dict[str, dict[str, Any]] = {
-    name: {} for name in ("numpy", "numpy.linalg", "numpy.fft", "math", "builtins")
-}
+MODULES: dict[str, dict[str, Any]] = {name: {} for name in ("numpy", "numpy.linalg", "numpy.fft")}
 _PREFIXES = {"": "numpy", "linalg": "numpy.linalg", "fft": "numpy.fft"}
 
 
@@ -43,7 +41,7 @@ def _as_text(value: Any, what: str) -> str:
 def _as_flag(value: Any, what: str) -> bool:
     if not isinstance(value, int | Tensor):
         raise invalid_program(f"{what} must be True or False, not {describe(value)}.")
-    return conversions.truth(value)
+    return bool(value)
 
 
 def _as_tensors(value: Any, what: str) -> Tensors:

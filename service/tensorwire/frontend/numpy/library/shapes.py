@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import can_reshape
 from tensorwire.core.shapes import Shape, check_rank, check_shape, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy.conversions import SEQUENCES, as_integer, items_of, row_of
+from tensorwire.frontend.numpy.conversions import SEQUENCES, as_integer, items_of
 from tensorwire.frontend.numpy.indexing import get_item
 from tensorwire.frontend.numpy.library.registry import Family, Ints
 from tensorwire.frontend.numpy.promotion import make
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.session import session
-from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.numpy.tensors import Tensor, new_array, shown_lengths
 from tensorwire.ops.indexing.subscripts import Subscript, Windows
 from tensorwire.ops.shapes.views import Transpose
 
@@ -24,7 +24,7 @@ _WHOLE = slice(None)
 
 @family.add("shape")
 def shape_of(a: Tensor) -> Shape:
-    return a.shape
+    return shown_lengths(a.shape)
 
 
 @family.add("ndim")
@@ -34,7 +34,8 @@ def rank_of(a: Tensor) -> int:
 
 @family.add("size")
 def size_of(a: Tensor, axis: int | None = None) -> int:
-    return a.size if axis is None else a.shape[resolve_axis(axis, a.ndim)]
+    size: int = shown_lengths((a.size if axis is None else a.shape[resolve_axis(axis, a.ndim)],))[0]
+    return size
 
 
 @family.add("copy")
@@ -47,25 +48,17 @@ def copy(a: Tensor) -> Tensor:
     return new_array(a.value)
 
 
-def _can_reshape(layout: Array, shape: Shape) -> bool:
-    try:
-        layout.reshape(shape, copy=False)
-    except ValueError:
-        return False
-    return True
-
-
 @family.add("reshape")
 def reshape(a: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
     view = a.view(make("reshape", shape=shape))
-    shares = a.has_layout(lambda layout: _can_reshape(layout, view.shape))
+    shares = a.has_layout(lambda layout: can_reshape(layout, view.shape))
     if copy is False and not shares and a.size:
         raise invalid_program("This reshape may need a copy; remove copy=False.")
     if (a.scalar or a.rebinds) and not (view.ndim or (a.rebinds and copy)):
         return a
     if copy or shares is False:
         return new_array(view.value)
-    return view if shares else a.tangled(view.value)
+    return view if shares else a.view_or_copy(view.value)
 
 
 def flatten(a: Tensor) -> Tensor:
@@ -190,7 +183,7 @@ def sliding_window_view(x: Tensor, window_shape: Ints, axis: Ints | None = None)
 @family.add("unstack")
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     rows = moveaxis(x, (axis,), (0,))
-    return tuple(row_of(rows, index) for index in range(rows.shape[0]))
+    return tuple(rows.row(index) for index in range(rows.shape[0]))
 
 
 def _cuts(given: Any, length: int, even: bool) -> list[Any]:

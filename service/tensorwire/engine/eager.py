@@ -1,0 +1,182 @@
+"""Computes for an eager tracer: one step at once, or the steps that were deferred as one plan."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.core.lru import LruCache
+from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.engine.planning.limits import Limits
+from tensorwire.engine.planning.plan import Plan
+from tensorwire.engine.planning.planner import after_passes
+from tensorwire.engine.planning.schedule import Lowered, costs_of, lower_step, schedule
+from tensorwire.ir.eager import LARGE, EagerTracer
+from tensorwire.ir.graph import Graph, Node, Origin, Step, new_node
+from tensorwire.ir.op import Pattern, Primitive
+from tensorwire.ir.tracer import STEP_BYTES, Value, check_dtypes, infer_all
+from tensorwire.ops.shapes.views import Identity
+from tensorwire.request.sources import Source
+
+STEP_CACHE_BYTES = 8 << 20
+# Memory is claimed this far ahead, so that most steps need not ask the budget.
+_CLAIM_AHEAD_BYTES = 64 << 10
+# Less work than this is not worth telling the job about.
+_NOTABLE_WORK = 1e6
+
+
+class _LoweredAlone(NamedTuple):
+    lowered: Lowered
+    # The positions of the arguments that must be C-contiguous.
+    dense: tuple[int, ...]
+    scratch_bytes: int
+    result_bytes: int
+    work: float
+
+
+class PreparedStep:
+    """An op for arguments of certain specs. It is lowered only if it is ever run alone."""
+
+    def __init__(self, op: Primitive, specs: tuple[TensorSpec, ...]) -> None:
+        check_dtypes(op, specs)
+        self._op, self._specs = op, specs
+        self.results = () if op.changes_nothing(*specs) else infer_all(op, specs)
+        # A gather touches only part of its first argument.
+        touched = specs[1:] if op.pattern is Pattern.GATHER else specs
+        self.is_large = any(spec.size >= LARGE for spec in (*touched, *self.results))
+        self._alone: _LoweredAlone | None = None
+
+    def alone(self, limits: Limits) -> _LoweredAlone:
+        if self._alone is None:
+            arguments, results = (
+                tuple([new_node(spec, Origin()) for spec in specs])
+                for specs in (self._specs, self.results)
+            )
+            step = Step(self._op, arguments, results, Origin())
+            lowered = lower_step(step, limits)
+            result_bytes, added_bytes, work = costs_of(step, lowered.kernel, limits.threads)
+            limits.check_work(work)
+            places = enumerate(self._op.places(len(arguments)))
+            dense = tuple(position for position, (input_, _) in places if not input_.strided)
+            scratch_bytes = added_bytes - result_bytes
+            self._alone = _LoweredAlone(lowered, dense, scratch_bytes, result_bytes, work)
+        return self._alone
+
+
+class _PlannedGraph(NamedTuple):
+    plan: Plan
+    input_numbers: list[int]
+
+
+class EagerRunner:
+    """For one request. The caches are the executor's."""
+
+    def __init__(
+        self, job: Job, limits: Limits, steps: LruCache[PreparedStep], plans: LruCache[Any]
+    ) -> None:
+        self._job, self._limits, self._steps, self._plans = job, limits, steps, plans
+        self.live_bytes = self.claimed = 0
+
+    def claim(self, nbytes: int) -> None:
+        """Make sure of room for this much beside what is live."""
+        if (needed := self.live_bytes + nbytes) > self.claimed:
+            self._limits.check_memory(needed)
+            wanted = min(needed + _CLAIM_AHEAD_BYTES, self._limits.memory_bytes)
+            self._job.reserve(wanted - self.claimed)
+            self.claimed = wanted
+
+    def prepare(self, op: Primitive, specs: tuple[TensorSpec, ...]) -> PreparedStep:
+        key = op.key, specs
+        if (prepared := self._steps.get(key)) is None:
+            prepared = PreparedStep(op, specs)
+            self._steps.put(key, prepared, 2 * STEP_BYTES)
+        return prepared
+
+    def _arguments(self, alone: _LoweredAlone, arrays: list[Array], first: int) -> list[Array]:
+        """`arrays` are the step's arguments from number `first` on."""
+        for position in alone.dense:
+            if position >= first and not arrays[position - first].flags.c_contiguous:
+                arrays[position - first] = self.copy(arrays[position - first])
+        return arrays
+
+    def run_step(self, ready: PreparedStep, arrays: Sequence[Array]) -> list[Array]:
+        alone = ready.alone(self._limits)
+        if alone.work > _NOTABLE_WORK:
+            self._job.expect(alone.work, 0)
+        self.claim(alone.result_bytes + alone.scratch_bytes)
+        return alone.lowered.run(self._job, *self._arguments(alone, list(arrays), 0))
+
+    def overwrite(self, ready: PreparedStep, target: Array, arrays: Sequence[Array]) -> None:
+        alone = ready.alone(self._limits)
+        self.claim(alone.scratch_bytes)
+        alone.lowered.kernel.fill(self._job, target, *self._arguments(alone, list(arrays), 1))
+
+    def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+        strides = [None if array.flags.c_contiguous else array.strides for array in arrays]
+        key = _structure_of(graph), *strides
+        if (planned := self._plans.get(key)) is None:
+            planned = _plan(graph, strides, self._limits)
+            self._plans.put(key, planned, STEP_BYTES * (2 + len(graph.inputs) + len(graph.steps)))
+        plan, input_numbers = planned
+        self._job.expect(plan.work, 0)
+        self.claim(plan.working_bytes)
+        return plan.run(self._job, dict(zip(input_numbers, arrays, strict=True)))  # type: ignore[no-any-return]
+
+    def copy(self, array: Array) -> Array:
+        self.claim(array.nbytes)
+        if array.size < LARGE:
+            return array.copy()
+        out = self._job.empty(array.shape, array.dtype)
+        self._job.copy(out, array)
+        return out
+
+    def load(self, source: Source, spec: TensorSpec) -> Array:
+        self.claim(0 if source.in_place else spec.nbytes)
+        return source.load(self._job, spec.dtype)
+
+    def results(self, tracer: EagerTracer, outputs: Mapping[str, Value]) -> dict[str, Array]:
+        """Each has memory of its own."""
+        nodes: list[Any] = [value.node for value in outputs.values()]
+        self._job.expect(0, self._limits.check_results(nodes))
+        tracer.compute(nodes)
+        arrays, taken = {}, set()
+        for (name, value), node in zip(outputs.items(), nodes, strict=True):
+            is_own = node.base is None and node.input is None and node not in taken
+            own = value if is_own else tracer.private_copy(value)
+            arrays[name] = tracer.read(own)
+            taken |= {node, own.node}
+        return arrays
+
+
+def _structure_of(graph: Graph) -> Hashable:
+    """Equal for graphs that do the same, at the same places in a text."""
+    numbers = {node: number for number, node in enumerate(graph.inputs)}
+    steps = []
+    for step in graph.steps:
+        steps.append((step.op.key, step.origin, *[numbers[node] for node in step.arguments]))
+        for node in step.results:
+            numbers[node] = len(numbers)
+    specs = tuple([node.spec for node in graph.inputs])
+    return specs, tuple(steps), tuple([numbers[node] for node in graph.outputs])
+
+
+def _plan(graph: Graph, strides: Sequence[Shape | None], limits: Limits) -> _PlannedGraph:
+    """It plans a copy of the graph, so that the plan keeps none of the request's arrays."""
+    inputs = [new_node(node.spec, Origin()) for node in graph.inputs]
+    twins, steps = dict(zip(graph.inputs, inputs, strict=True)), []
+    strided: dict[Node, Shape] = {}
+    for node, twin, layout in zip(graph.inputs, inputs, strides, strict=True):
+        if layout:
+            # The passes take an input for contiguous, and know that a view need not be.
+            strided[twin], twins[node] = layout, new_node(node.spec, Origin())
+            steps.append(Step(Identity(), (twin,), (twins[node],), Origin()))
+    for step in graph.steps:
+        results = tuple(new_node(node.spec, step.origin) for node in step.results)
+        steps.append(
+            Step(step.op, tuple(map(twins.__getitem__, step.arguments)), results, step.origin)
+        )
+        for node, twin in zip(step.results, results, strict=True):
+            twins[node], twin.step = twin, steps[-1]
+    copy = Graph(tuple(inputs), tuple(steps), tuple(twins[node] for node in graph.outputs))
+    plan = schedule(after_passes(copy, limits, True, strided), limits)
+    return _PlannedGraph(plan, [node.number for node in inputs])

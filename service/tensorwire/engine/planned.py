@@ -1,0 +1,143 @@
+"""Runs a call by a plan: trace, plan, admit, load, run.
+
+Where tracing needs to know something of the data, such as how many elements a mask picks, the
+steps behind that run first, as a stage, and tracing goes on with the answer. The cache is keyed by
+the recipe, the inputs' dtypes and shapes, and the answers so far. So it holds what comes next:
+another question, or the plan that ends the call.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.core.lru import LruCache
+from tensorwire.engine.planning.limits import Limits
+from tensorwire.engine.planning.plan import Arrays, Plan
+from tensorwire.engine.planning.planner import Stage, plan_outputs, plan_stage
+from tensorwire.ir.graph import Node
+from tensorwire.ir.tracer import STEP_BYTES, Call, Tracer
+from tensorwire.request.sources import Probe
+
+PLAN_CACHE_BYTES = 32 << 20
+# About what an item of the cache takes, apart from its steps and inputs.
+PLAN_ITEM_BYTES = 4 << 10
+# A long run of answers seldom comes again, and would push out the plans that do.
+_MOST_CACHED_ANSWERS = 32
+
+
+class _Question(NamedTuple):
+    input: str
+    probe: Probe
+
+
+class PlannedRun:
+    """It is the oracle of its own tracer."""
+
+    def __init__(self, cache: LruCache[Any], limits: Limits, job: Job, call: Call) -> None:
+        self._cache, self._limits, self._job, self._call = cache, limits, job, call
+        specs = [(name, s.dtype, s.shape, s.typed) for name, s in call.inputs.items()]
+        # In the cache, before any answer.
+        self.first_key: tuple[Hashable, ...] = ((call.recipe, *specs),)
+        self._answers: list[Hashable] = []
+        # How many of the answers the tracer has been given.
+        self._told = 0
+        self._arrays: Arrays = {}
+        self.claimed = 0
+        self.stage_work = 0.0
+
+    @property
+    def key(self) -> Hashable:
+        return *self.first_key, *self._answers[: _MOST_CACHED_ANSWERS + 1]
+
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._answers)
+
+    def recall(self) -> Any:
+        """Follow the cache as far as it goes, and give what stands there, if anything does."""
+        while (known := self._cache.get(self.key)) is not None:
+            plan = known.plan if isinstance(known, Stage) else known
+            # The stage before may have been planned again since, to keep other arrays.
+            if isinstance(plan, Plan) and not plan.carried <= self._arrays.keys():
+                break
+            if not isinstance(known, Stage | _Question):
+                return known
+            self._answers.append(self._answer(known))
+        return None
+
+    def trace(self) -> Plan:
+        outputs = self._call.recipe.trace(Tracer(self._job, self._call.inputs, self))
+        nodes = {name: value.node for name, value in outputs.items()}
+        plan = plan_outputs(nodes, self._arrays, self._limits)
+        self._remember(plan, plan)
+        return plan
+
+    def run(self, plan: Plan) -> dict[str, Array]:
+        try:
+            return plan.results(self._job, self._arrays)
+        finally:
+            self._arrays.clear()
+
+    def forget_arrays(self) -> None:
+        self._arrays.clear()
+
+    def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
+        if len(self._answers) > _MOST_CACHED_ANSWERS:
+            return
+        parts = len(self._call.inputs) + (plan.step_count if plan else 0)
+        constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
+        nbytes = PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + self._call.recipe.nbytes
+        self._cache.put(self.key, item, nbytes)
+
+    def load(self, plan: Plan) -> None:
+        sources, arrays = self._call.inputs, self._arrays
+        needed = plan.working_bytes + sum([array.nbytes for array in arrays.values()])
+        for number, name, spec, _ in plan.loads:
+            if not (number in arrays or sources[name].in_place):
+                needed += spec.nbytes
+        self._job.expect(plan.work, plan.result_bytes)
+        if needed > self.claimed:
+            self._limits.check_memory(needed)
+            self._job.reserve(needed - self.claimed)
+            self.claimed = needed
+        plan.load(self._job, sources, arrays)
+
+    def _answer(self, asked: Stage | _Question) -> Hashable:
+        if isinstance(asked, _Question):
+            return asked.probe(self._job, self._call.inputs[asked.input])
+        self.load(asked.plan)
+        self.stage_work += asked.plan.work
+        answer, *_ = asked.plan.run(self._job, self._arrays)
+        sources = self._call.inputs
+        borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
+        kept = (asked.keeps - borrowed) & self._arrays.keys()
+        self._arrays = {number: self._arrays[number] for number in kept}
+        return answer.tobytes()
+
+    def _tell(self, asked: Stage | _Question | None) -> Hashable:
+        """The next answer. None is asked where following the cache has given it already."""
+        if asked is not None:
+            self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
+            self._answers.append(self._answer(asked))
+        self._told += 1
+        return self._answers[self._told - 1]
+
+    @property
+    def _answered(self) -> bool:
+        return self._told < len(self._answers)
+
+    def probe(self, input_name: str, probe: Probe) -> bool:
+        return bool(self._tell(None if self._answered else _Question(input_name, probe)))
+
+    def read(self, node: Node, held: Sequence[Node]) -> Array:
+        answer = self._tell(
+            None if self._answered else plan_stage(node, held, self._arrays, self._limits)
+        )
+        assert isinstance(answer, bytes)
+        return np.frombuffer(answer, node.spec.dtype).reshape(node.spec.shape)
+
+    def length(self, node: Node, held: Sequence[Node], most: int) -> int:
+        return int(self.read(node, held))

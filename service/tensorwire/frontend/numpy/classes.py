@@ -1,0 +1,68 @@
+"""What `type`, `isinstance` and `issubclass` make of NumPy's values.
+
+A dtype stands for its class of scalars, and a `Namespace` for `ndarray` or a group of dtypes. The
+answers come from NumPy's real classes, which a program never holds.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.frontend.numpy.deferred import plain_type
+from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace
+from tensorwire.frontend.numpy.tensors import Tensor
+
+_NAMES = """
+    ndarray generic number integer signedinteger unsignedinteger inexact floating complexfloating
+"""
+CLASSES = {name: Namespace(name, {"__name__": name}) for name in _NAMES.split()}
+NDARRAY = CLASSES["ndarray"]
+_FUNCTION = Namespace("function", {"__name__": "function"})
+_MODULE = Namespace("module", {"__name__": "module"})
+_DTYPE = Namespace("dtype", {"__name__": "dtype"})
+
+
+def _real_class(cls: Any) -> Any:
+    if isinstance(cls, np.dtype):
+        # NumPy does not count ml_dtypes' type among its floats.
+        return np.floating if cls == BFLOAT16 else cls.type
+    if isinstance(cls, Namespace | Function) and (cls.name in CLASSES or cls.name == "dtype"):
+        return getattr(np, cls.name)
+    return cls if isinstance(cls, type) else None
+
+
+def type_of(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return (
+            plain_type(value) if value.python_number else value.dtype if value.scalar else NDARRAY
+        )
+    if isinstance(value, np.generic):
+        return value.dtype
+    if isinstance(value, NamedResults):
+        return tuple
+    return (
+        _FUNCTION
+        if isinstance(value, Function)
+        else _DTYPE
+        if isinstance(value, np.dtype)
+        else _MODULE
+    )
+
+
+def is_subclass(cls: Any, base: Any) -> bool:
+    if isinstance(base, np.dtype) and isinstance(cls, np.dtype):
+        return bool(cls == base)
+    real, real_base = _real_class(cls), _real_class(base)
+    if real is None or real_base is None or (isinstance(base, np.dtype) and base == BFLOAT16):
+        return cls is base or base is object
+    return issubclass(real, real_base)
+
+
+def is_instance(value: Any, cls: Any) -> bool:
+    if not isinstance(value, Tensor | np.generic | NamedResults | Function | Namespace | np.dtype):
+        # One of Python's own, and one of NumPy's classes.
+        return False
+    # It came with no axes, so it may be meant as a scalar.
+    may_be_scalar = isinstance(value, Tensor) and value.rebinds and is_subclass(value.dtype, cls)
+    return may_be_scalar or is_subclass(type_of(value), cls)
