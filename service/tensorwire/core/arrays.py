@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tensorwire.core.dtypes import complex_dtype, is_complex, real_dtype
+from tensorwire.core.shapes import Shape
 
 Array: TypeAlias = NDArray[Any]
 Result = TypeVar("Result")

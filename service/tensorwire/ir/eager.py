@@ -161,7 +161,7 @@ class EagerTracer(Tracer):
     def apply_primitive(self, op: Primitive, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
         self.effort += 1
         specs = tuple([node.spec for node in nodes])
-        is_deferred = any([node.step for node in nodes])
+        is_deferred = any(node.step for node in nodes)
         if isinstance(op, View):
             check_dtypes(op, specs)
             if op.changes_nothing(*specs):

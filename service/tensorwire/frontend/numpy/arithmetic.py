@@ -70,10 +70,9 @@ def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Ten
     if name == "pow" and isinstance(operands[1], Tensor):
         # Whether a tensor is a constant depends on how the program is run.
         op = AnyPower()
-    if session().error_modes and session().wraps_unsigned and name in WRAPPING:
-        if dtypes[0].kind == "u":
-            unsigned = [new_result(cast(each, dtypes[0])) for each in operands]
-            return new_result(step(Wrapping(op=op), *unsigned)[0], c_order)
+    if dtypes[0].kind == "u" and name in WRAPPING and session().wraps_unsigned:
+        unsigned = [new_result(cast(each, dtypes[0])) for each in operands]
+        return new_result(step(Wrapping(op=op), *unsigned)[0], c_order)
     if len(set(dtypes)) > 1:
         operands = (*map(new_result, map(cast, operands, dtypes)),)
     return new_result(step(op, *operands, dtype=None if adapts else dtypes[0])[0], c_order)

@@ -24,7 +24,7 @@ from tensorwire.frontend import python
 from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.objects import Number, Operand, describe
-from tensorwire.frontend.numpy.promotion import cast, compute, make, number_array
+from tensorwire.frontend.numpy.promotion import cast, compute, make
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.scalars import number_array
 from tensorwire.frontend.numpy.session import session

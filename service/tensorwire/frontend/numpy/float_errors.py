@@ -1,4 +1,4 @@
-"""The errors that `np.errstate` asks for. Kernels set no flags, so NumPy's own function is asked."""
+"""The errors that `np.errstate` asks for. Kernels set no flags, so NumPy itself is asked."""
 
 import itertools
 from collections.abc import Sequence

@@ -113,7 +113,7 @@ class Tensor(PythonProtocols):
 
     @property
     def is_given(self) -> bool:
-        """Whether it is a short input, or part of one, such as a shape that came with the request."""
+        """Whether it is a short input, or part of one, such as a shape in the request."""
         node = self.value.node
         while node.step and isinstance(node.step.op, View):
             node = node.step.arguments[0]

@@ -14,7 +14,7 @@ from tensorwire.frontend import python
 from tensorwire.frontend.numpy.library.advice import advice_for
 from tensorwire.frontend.numpy.library.registry import MODULES, namespace
 from tensorwire.frontend.numpy.objects import Namespace
-from tensorwire.frontend.numpy.refusals import invalid_program, raises
+from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.session import session
 from tensorwire.request.spelling import suggest_function
 

@@ -153,7 +153,7 @@ def attribute_of(holder: Any, name: str) -> Any:
         advice = f" It is np.linalg.{name}." if name in MODULES["numpy.linalg"] else ""
     advice = advice or advice_for(name) or suggest_function(name, known)
     detail = f"There is no {quote(name)} in {describe(holder)} here.{advice}"
-    # A program may ask whether NumPy has a name, but must not be told that it lacks one that it has.
+    # A program may ask whether NumPy has a name, so only a true "no" can be caught.
     raise invalid_program(detail) if _numpy_has(holder, name) else raises(AttributeError, detail)
 
 

@@ -27,7 +27,7 @@ from tensorwire.frontend.numpy.library.registry import MODULES, Family, serve
 from tensorwire.frontend.numpy.objects import Namespace, Number
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
-from tensorwire.frontend.numpy.tensors import Tensor, new_result
+from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 
 family = Family("Dtypes")
 _KINDS = {
