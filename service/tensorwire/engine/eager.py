@@ -120,7 +120,7 @@ class EagerRunner:
         plan, input_numbers = planned
         self._job.expect(plan.work, 0)
         self.claim(plan.working_bytes)
-        return plan.run(self._job, dict(zip(input_numbers, arrays, strict=True)))  # type: ignore[no-any-return]
+        return plan.run(self._job, dict(zip(input_numbers, arrays, strict=True)))
 
     def copy(self, array: Array) -> Array:
         self.claim(array.nbytes)

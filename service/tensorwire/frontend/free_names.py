@@ -56,4 +56,4 @@ def free_names(program: str) -> list[str]:
                 reader.visit(part, own)
     except RecursionError:
         raise invalid_program("The program is nested too deeply; split its longest line.") from None
-    return [name for name in reader.free if not (library.knows(name) or python.knows(name))]
+    return [name for name in reader.free if not (library.knows(name) or python.is_builtin(name))]

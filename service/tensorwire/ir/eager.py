@@ -102,7 +102,7 @@ class EagerTracer(Tracer):
     is_eager = True
 
     def __init__(self, job: Job, sources: Mapping[str, Source], runner: Runner) -> None:
-        super().__init__(job, sources, self)
+        super().__init__(job, sources, oracle=None)
         self.runner = runner
         # While this is set, nothing is deferred, so each error comes where Python's would.
         self.runs_at_once = False
@@ -149,14 +149,15 @@ class EagerTracer(Tracer):
         return int(self.read(count))
 
     def _array(self, node: Any) -> Array:
-        if node.array is None:
+        array: Array | None = node.array
+        if array is None:
             source = self.sources[node.input]
             array = self.runner.load(source, node.spec)
             if source.in_place:
                 node.array = array
             else:
                 node.own(array)
-        return node.array  # type: ignore[no-any-return]
+        return array
 
     def apply_primitive(self, op: Primitive, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
         self.effort += 1
@@ -270,7 +271,6 @@ class EagerTracer(Tracer):
     def close(self) -> None:
         self._settle(())
         self._known.clear()
-        del self._oracle
 
 
 def _owner(node: Node) -> Node:

@@ -4,7 +4,7 @@ import itertools
 import weakref
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, list_dtypes
@@ -91,7 +91,8 @@ class Tracer:
     # Whether it computes as it goes, rather than only building a graph.
     is_eager = False
 
-    def __init__(self, job: Job, sources: Mapping[str, Source], oracle: Oracle) -> None:
+    def __init__(self, job: Job, sources: Mapping[str, Source], oracle: Oracle | None) -> None:
+        """Only a tracer that answers its own questions may have no oracle."""
         self.job = job
         self.sources = sources
         self.steps: list[Step] = []
@@ -101,7 +102,7 @@ class Tracer:
         self.effort = 0
         # Set for `/v1/plan`.
         self.notes: PlanNotes | None = None
-        self._oracle = oracle
+        self._oracle = cast("Oracle", oracle)
         self._numbers = itertools.count()
         # So that what is asked for twice is computed once.
         self._known: dict[Hashable, tuple[Node, ...]] = {}

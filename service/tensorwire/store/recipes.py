@@ -127,6 +127,14 @@ class _InSpace(NamedTuple):
     def nbytes(self) -> int:
         return self.recipe.nbytes
 
+    @property
+    def runs_eagerly(self) -> bool:
+        return self.recipe.runs_eagerly
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self.recipe.output_names
+
     def trace(self, tracer: Tracer) -> dict[str, Value]:
         return self.recipe.trace(tracer)
 
@@ -154,16 +162,19 @@ def bound_call(
         sources = _with_tensors_of(entries[call.recipe.entry], call.recipe, recipe, sources)
     for reference in recipe.references:
         try:
-            sources[input_name_of(reference.path)] = _loaded(reference, entries[reference.entry])
+            sources |= _loaded(reference, entries[reference.entry])
         except TensorwireError as error:
             raise reference.origin.blame(error) from None
     return Call(_InSpace(recipe, space), sources)
 
 
-def _loaded(reference: Reference, entry: MappedEntry | None) -> Source:
+def _loaded(reference: Reference, entry: MappedEntry | None) -> dict[str, Source]:
+    """By their names as inputs. Only a program can take several, which it gets as a dict."""
     if entry is None:
         raise no_entry(reference.entry)
     first, *others = entry.sources
+    if reference.tensor is None and others and reference.origin.line:
+        return {input_name_of(f"{entry.name}/{n}"): each for n, each in entry.sources.items()}
     if reference.tensor is None and others:
         detail = (
             f"The entry {quote(entry.name)} has {1 + len(others)} tensors; name one, as in "
@@ -174,4 +185,4 @@ def _loaded(reference: Reference, entry: MappedEntry | None) -> Source:
     if name not in entry.sources:
         detail = f"The entry {quote(entry.name)} has no tensor {quote(name)}."
         raise TensorwireError("NOT_FOUND", detail + suggest(name, entry.sources))
-    return entry.sources[name]
+    return {input_name_of(reference.path): entry.sources[name]}

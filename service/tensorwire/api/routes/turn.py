@@ -192,10 +192,10 @@ class Turn:
         execution = self._runtime.scheduler.executor.prepare(self._job, call)
         # The room for text, if the plan itself claimed nothing.
         self._job.reserve(0)
-        if execution.plan_is_fixed:
-            self._fixed_plan = execution.plan
-            if self.visit and execution.plan.peak_bytes <= _BRIEF_BYTES:
-                self._stored_plan = stored_plan(execution.plan, call.inputs, self.visit)
+        if plan := execution.fixed_plan:
+            self._fixed_plan = plan
+            if self.visit and plan.peak_bytes <= _BRIEF_BYTES:
+                self._stored_plan = stored_plan(plan, call.inputs, self.visit)
         return self._finish(execution, write, caller_id)
 
     def _finish(self, execution: Execution, write: Writer, caller_id: str | None) -> Answer:
@@ -205,7 +205,12 @@ class Turn:
         job.phases.enter(ENCODE)
         claimed = job.claimed
         answer = _begin_encoding(write(Results(job, outputs, caller_id)))
-        reply_bytes = execution.plan.result_bytes + job.encoding_bytes + job.claimed - claimed
+        reply_bytes = (
+            sum(each.nbytes for each in outputs.values())
+            + job.encoding_bytes
+            + job.claimed
+            - claimed
+        )
         self.kept_bytes = REQUEST_BYTES + reply_bytes
         return answer
 

@@ -18,7 +18,7 @@ from tensorwire.frontend.numpy.promotion import (
 )
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
-from tensorwire.ir.op import Untyped
+from tensorwire.ir.op import Fusable, Untyped
 from tensorwire.ir.tracer import NotTraceableError
 from tensorwire.ops.elementwise.power import AnyPower, has_fixed_power
 from tensorwire.ops.elementwise.table import COMPARISONS
@@ -71,6 +71,7 @@ def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Ten
         # Whether a tensor is a constant depends on how the program is run.
         op = AnyPower()
     if dtypes[0].kind == "u" and name in WRAPPING and session().wraps_unsigned:
+        assert isinstance(op, Fusable)
         unsigned = [new_result(cast(each, dtypes[0])) for each in operands]
         return new_result(step(Wrapping(op=op), *unsigned)[0], c_order)
     if len(set(dtypes)) > 1:

@@ -82,7 +82,7 @@ class Cell:
         if not self.owns_buffer:
             eager: Any = session().eager
             self.value = eager.private_copy(self.value)
-            self._own_buffer = self.value.node.buffer = Buffer()  # type: ignore[attr-defined]
+            self._own_buffer = self.value.node.buffer = Buffer()
         elif buffer.is_awaited or buffer.borrowers:
             _release(buffer)
         if self.aliases:

@@ -76,7 +76,8 @@ class NumpyHost(python.Host):
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
-        short_cut = scalars.short_cut(op, type(left), type(right))
+        kinds: tuple[Any, ...] = op, type(left), type(right)
+        short_cut = scalars.short_cut(*kinds)
         if short_cut and not self._session.error_modes:
             result = short_cut(left, right)
             if result is not None:
@@ -193,4 +194,5 @@ class NumpyHost(python.Host):
     def run_loop(
         self, loop: ast.For | ast.While, frame: python.Frame, iterator: Iterator[Any] | None
     ) -> python.Jump | int:
-        return self.loops.run(loop, frame, iterator)
+        outcome: python.Jump | int = self.loops.run(loop, frame, iterator)
+        return outcome

@@ -37,12 +37,14 @@ _DEFERRED_MATH = """
     acos asin atan atan2 ceil cos cosh degrees erf exp fabs floor gamma hypot isfinite isinf isnan
     lgamma log log10 log1p log2 pow radians sin sinh sqrt tan tanh trunc
 """.split()  # noqa: SIM905
-_GIVES = dict.fromkeys(("ceil", "floor", "trunc"), int)
+_GIVES: dict[str, type] = dict.fromkeys(("ceil", "floor", "trunc"), int)
 _GIVES |= dict.fromkeys(("isfinite", "isinf", "isnan"), bool)
 
 
 def is_as_python_does_it(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """A quick answer for real scalars and for containers."""
+    if name == "len":
+        return session().tracer.notes is None or not isinstance(args[0], Tensor)
     if name.startswith("math."):
         return bool(session().eager) or name.removeprefix("math.") not in _DEFERRED_MATH
     if name in ("max", "min") and len(args) > 1 and not kwargs:
