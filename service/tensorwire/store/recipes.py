@@ -1,6 +1,6 @@
 """From a request's fields to a call that uses entries, and from that to one that can run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
