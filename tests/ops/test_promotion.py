@@ -20,10 +20,10 @@ from tensorwire.errors import TensorwireError
 from tensorwire.ops import OPS
 from tensorwire.ops.elementwise.across_signs import CompareAcrossSigns
 from tensorwire.ops.promotion.elementwise import Resolution, resolve
-from tensorwire.ops.promotion.rules import WEAK_TYPES, common_dtype
+from tensorwire.ops.promotion.rules import WEAK_TYPES, Weak, common_dtype
 
 NUMBERS = True, 1, 1.0, 1 + 0j
-INT, FLOAT = WEAK_TYPES[int], WEAK_TYPES[float]
+INT, FLOAT, EMPTY = WEAK_TYPES[int], WEAK_TYPES[float], Weak(FLOAT64, is_empty=True)
 
 
 def type_of(operand):
@@ -42,6 +42,7 @@ def test_the_common_dtype_is_numpys():
         ("add", (BOOL, BOOL), Resolution(OPS["logical_or"](), (BOOL, BOOL), BOOL)),
         ("abs", (BOOL,), Resolution(None, (BOOL,), BOOL)),
         ("sqrt", (BOOL,), Resolution(OPS["sqrt"](), (INT8,), FLOAT64)),
+        ("divide", (BOOL, EMPTY), Resolution(OPS["divide"](), (INT8, INT8), FLOAT64)),
         ("add", (INT8, INT), Resolution(OPS["add"](), (INT8, INT8), INT8)),
         (
             "add",
@@ -74,3 +75,8 @@ def test_programs_give_the_dtype_that_the_table_foretells(engine, name):
         else:
             (result,) = engine.evaluate(program, inputs).values()
             assert result.dtype == expected, (dtype, other)
+
+
+def test_plain_integers_past_int64_are_compared_exactly(engine):
+    results = engine.evaluate("np.less(2**63, 2**63 + 1), np.equal(2**63, 2**63 + 1)")
+    assert [each.item() for each in results.values()] == [True, False]

@@ -13,6 +13,9 @@ from tensorwire.ops.ordering.searching import Members, Positions, RunningCounts,
 from tensorwire.ops.ordering.sorting import Argsort, Sort, TopK
 from tensorwire.ops.ordering.uniques import RowOrder, RunLengths, RunMarks, RunNumbers
 
+# Two elements widened from a half, and the masks that compare them.
+_COMPARED_COLUMN_BYTES = 12
+
 
 def _with_native_copy(kernel: Kernel, haystack: TensorSpec) -> Kernel:
     dtype = native_dtype(haystack.dtype)
@@ -71,7 +74,7 @@ def _row_order(op: RowOrder, x: TensorSpec) -> Kernel:
 def _run_marks(op: RunMarks, x: TensorSpec) -> Kernel:
     kernel = tiled_kernel(functools.partial(runs.mark_starts, op.equal_nan), x.size)
     # A task takes at least two whole rows.
-    return kernel._replace(task_bytes=max(kernel.task_bytes, 12 * x.shape[1]))
+    return kernel._replace(task_bytes=max(kernel.task_bytes, _COMPARED_COLUMN_BYTES * x.shape[1]))
 
 
 @lowers(RunLengths)

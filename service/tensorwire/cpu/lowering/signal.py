@@ -3,18 +3,22 @@
 import functools
 import math
 
+from tensorwire.core.dtypes import INT64
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.fourier import Pass, Transform
 from tensorwire.cpu.kernels.images import resizing, suppressing
 from tensorwire.cpu.lowering.table import lowers
-from tensorwire.ops.signal.fourier import AlongAxes, AlongAxis
+from tensorwire.ops.signal.fourier import FourierAlongAxes, FourierAlongAxis
 from tensorwire.ops.signal.images import LinearResize, NearestPositions, Survivors
 
+# The int64 arrays that NumPy holds at once while it computes the positions.
+_POSITION_BYTES = 3 * INT64.itemsize
 
-@lowers(AlongAxis)
-@lowers(AlongAxes)
-def _fourier(op: AlongAxis | AlongAxes, x: TensorSpec) -> Kernel:
+
+@lowers(FourierAlongAxis)
+@lowers(FourierAlongAxes)
+def _fourier(op: FourierAlongAxis | FourierAlongAxes, x: TensorSpec) -> Kernel:
     transform = Transform(tuple(Pass(*each) for each in op.transforms(x.shape)), op.norm)
     counts = transform.line_counts(x.shape)
     works = [step.line_work for step in transform.passes]
@@ -31,7 +35,7 @@ def _fourier(op: AlongAxis | AlongAxes, x: TensorSpec) -> Kernel:
 @lowers(NearestPositions)
 def _nearest_positions(op: NearestPositions) -> Kernel:
     fill = functools.partial(resizing.nearest_positions, op.old)
-    return Kernel(fill, scratch_bytes=24 * op.new)
+    return Kernel(fill, scratch_bytes=_POSITION_BYTES * op.new)
 
 
 @lowers(LinearResize)

@@ -4,6 +4,7 @@ import functools
 import math
 
 from tensorwire.core.dtypes import (
+    FLOAT64,
     INTEGERS,
 )
 from tensorwire.core.shapes import TensorSpec
@@ -23,6 +24,17 @@ from tensorwire.ops.statistics.histograms import (
     WeightsInside,
 )
 from tensorwire.ops.statistics.interpolation import Interp, SortedQuantiles
+
+# The temporary arrays for each element that a difference reads: NumPy's, or Python's integers.
+_FLOAT_DIFFERENCE_BYTES, _EXACT_DIFFERENCE_BYTES = 96, 192
+# A second float64 sum, made if the first overflowed, and the masks that compare the two.
+_WEIGHTED_BIN_BYTES = 12
+# NumPy's float64 edges, and what it makes them from.
+_EVEN_EDGE_BYTES = 3 * FLOAT64.itemsize
+# The edges as float64, their differences, and two quotients.
+_DENSITY_BIN_BYTES = 4 * FLOAT64.itemsize
+# A point's position and value as float64, and the arrays that give the slope from it.
+_POINT_BYTES = 7 * FLOAT64.itemsize
 
 
 @lowers(Deviations)
@@ -49,7 +61,8 @@ def _differences(op: Differences, x: TensorSpec) -> Kernel:
     tile = tile_shape(op.order, op.axis, out.shape)
     read = math.prod(tile) // tile[op.axis] * (tile[op.axis] + op.order)
     # An exact integer may grow by a bit with each order.
-    element_bytes = 192 + op.order // 3 if x.dtype in INTEGERS else 96
+    exact_bytes = _EXACT_DIFFERENCE_BYTES + op.order // 3
+    element_bytes = exact_bytes if x.dtype in INTEGERS else _FLOAT_DIFFERENCE_BYTES
     return Kernel(
         fill,
         task_bytes=read * element_bytes,
@@ -65,10 +78,8 @@ def _largest(op: Largest, x: TensorSpec) -> Kernel:
 
 @lowers(BinCounts)
 def _bin_counts(op: BinCounts, ids: TensorSpec) -> Kernel:
-    kernel, tables = (
-        tiled_kernel(counting.count, ids.size),
-        counting.table_count(ids.size, op.bins),
-    )
+    kernel = tiled_kernel(counting.count, ids.size)
+    tables = counting.table_count(ids.size, op.bins)
     table_bytes = op.infer(ids).nbytes if tables > 1 else 0
     return kernel._replace(task_bytes=kernel.task_bytes + table_bytes, tasks=tables)
 
@@ -76,19 +87,21 @@ def _bin_counts(op: BinCounts, ids: TensorSpec) -> Kernel:
 @lowers(WeightedCounts)
 def _weighted_counts(op: WeightedCounts, ids: TensorSpec, weights: TensorSpec) -> Kernel:
     kernel = tiled_kernel(counting.add_weights, ids.size)
-    return kernel._replace(scratch_bytes=12 * op.bins, tasks=1)
+    return kernel._replace(scratch_bytes=_WEIGHTED_BIN_BYTES * op.bins, tasks=1)
 
 
 @lowers(EvenEdges)
 def _even_edges(op: EvenEdges, x: TensorSpec) -> Kernel:
     kernel = tiled_kernel(functools.partial(binning.space_edges, op.span), x.size)
-    return kernel._replace(scratch_bytes=24 * op.bins)
+    return kernel._replace(scratch_bytes=_EVEN_EDGE_BYTES * op.bins)
 
 
 @lowers(BinIds)
 def _bin_ids(op: BinIds, x: TensorSpec, edges: TensorSpec) -> Kernel:
     kernel = tiled_kernel(functools.partial(binning.find_bins, op.even), x.size + edges.size)
-    return kernel._replace(check_if_empty=binning.check_edges, scratch_bytes=8 * edges.size)
+    return kernel._replace(
+        check_if_empty=binning.check_edges, scratch_bytes=FLOAT64.itemsize * edges.size
+    )
 
 
 @lowers(WeightsInside)
@@ -98,7 +111,7 @@ def _weights_inside(op: WeightsInside, weights: TensorSpec, ids: TensorSpec) -> 
 
 @lowers(Density)
 def _density(op: Density, counts: TensorSpec, edges: TensorSpec) -> Kernel:
-    return Kernel(binning.fill_density, scratch_bytes=32 * edges.size)
+    return Kernel(binning.fill_density, scratch_bytes=_DENSITY_BIN_BYTES * edges.size)
 
 
 @lowers(SortedQuantiles)
@@ -114,4 +127,6 @@ def _sorted_quantiles(op: SortedQuantiles, rows: TensorSpec, q: TensorSpec) -> K
 def _interp(op: Interp, x: TensorSpec, xp: TensorSpec, fp: TensorSpec) -> Kernel:
     fill = functools.partial(interpolating.interpolate, op.ends())
     kernel = tiled_kernel(fill, x.size + xp.size)
-    return kernel._replace(check_if_empty=interpolating.check_points, scratch_bytes=56 * xp.size)
+    return kernel._replace(
+        check_if_empty=interpolating.check_points, scratch_bytes=_POINT_BYTES * xp.size
+    )

@@ -54,12 +54,11 @@ def resolve(name: str, *operands: OperandType) -> Resolution:
             raise TensorwireError("UNSUPPORTED_DTYPE", detail)
         name = _ON_BOOLEANS.get(name, name)
     row = (AnyPower if name == AnyPower.label() else ELEMENTWISE[name]).row
-    if dtype == BOOL and BOOL not in row.dtypes:
-        dtype = INT8
-
     weak = [each for each in operands if isinstance(each, Weak)]
     has_numbers = any(each.dtype != BOOL for each in weak)
     adapts = has_numbers and len(weak) < len(operands) and rules.may_widen(row.untyped, dtype)
+    if dtype == BOOL and BOOL not in row.dtypes:
+        dtype = INT8
     choices: tuple[DType, ...] = (dtype,)
     if adapts:
         having_a_say = [each.dtype for each in weak if not each.is_empty]

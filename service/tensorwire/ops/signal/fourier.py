@@ -63,7 +63,7 @@ class Fourier(Primitive):
         return TensorSpec(dtype, tuple(shape))
 
 
-class AlongAxis(Fourier):
+class FourierAlongAxis(Fourier):
     n: Int | None = parameter(
         "The signal's length; `x` is cut, or padded with zeros, to suit it.", default=None
     )
@@ -77,7 +77,7 @@ class AlongAxis(Fourier):
         return [self._along(self.function, shape, axis, self.n)]
 
 
-class AlongAxes(Fourier):
+class FourierAlongAxes(Fourier):
     s: Ints | None = parameter(
         "The signal's length along each of `axes`; -1 is that of `x`.", default=None
     )
@@ -111,7 +111,7 @@ class AlongAxes(Fourier):
         return passes if self.function in _TO_REAL else passes[::-1]
 
 
-class Fft(AlongAxis):
+class Fft(FourierAlongAxis):
     """Take the discrete Fourier transform along an axis.
 
     Floats of up to 32 bits give `complex64`, and `float64` and integers give `complex128`. NaN and
@@ -121,20 +121,20 @@ class Fft(AlongAxis):
     name = function = "fft"
 
 
-class Ifft(AlongAxis):
+class Ifft(FourierAlongAxis):
     """Take the inverse of `fft` along an axis."""
 
     name = function = "ifft"
 
 
-class Rfft(AlongAxis):
+class Rfft(FourierAlongAxis):
     """Take the `fft` of a real signal, and keep the first `n // 2 + 1` terms."""
 
     name = function = "rfft"
     inputs = _REAL_INPUT
 
 
-class Irfft(AlongAxis):
+class Irfft(FourierAlongAxis):
     """Take the inverse of `rfft`, which is real.
 
     For `m` terms, `n` is `2 * (m - 1)` by default, so give it for a signal of odd length.
@@ -143,7 +143,7 @@ class Irfft(AlongAxis):
     name = function = "irfft"
 
 
-class Hfft(AlongAxis):
+class Hfft(FourierAlongAxis):
     """Take the `fft`, which is real, of a Hermitian signal that is given by its first half.
 
     For `m` terms, `n` is `2 * (m - 1)` by default.
@@ -152,33 +152,33 @@ class Hfft(AlongAxis):
     name = function = "hfft"
 
 
-class Ihfft(AlongAxis):
+class Ihfft(FourierAlongAxis):
     """Take the inverse of `hfft`: the first `n // 2 + 1` terms of a real signal's `ifft`."""
 
     name = function = "ihfft"
     inputs = _REAL_INPUT
 
 
-class Fftn(AlongAxes):
+class Fftn(FourierAlongAxes):
     """Take the `fft` along several axes."""
 
     name, function = "fftn", "fft"
 
 
-class Ifftn(AlongAxes):
+class Ifftn(FourierAlongAxes):
     """Take the `ifft` along several axes."""
 
     name, function = "ifftn", "ifft"
 
 
-class Rfftn(AlongAxes):
+class Rfftn(FourierAlongAxes):
     """Take the `rfft` along the last of `axes`, and the `fft` along the others."""
 
     name, function = "rfftn", "rfft"
     inputs = _REAL_INPUT
 
 
-class Irfftn(AlongAxes):
+class Irfftn(FourierAlongAxes):
     """Take the inverse of `rfftn`. Give `s` if the signal's last axis has an odd length."""
 
     name, function = "irfftn", "irfft"
