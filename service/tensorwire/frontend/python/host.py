@@ -27,7 +27,13 @@ class Frame(Protocol):
     """The variables that one call, or the top level, can see."""
 
     def __getitem__(self, name: str) -> Any:
-        """A local, a cell or a global. It raises `KeyError` if the name has no value."""
+        """A local, a cell, a global or a builtin. It raises `KeyError` if there is none."""
+
+    def __contains__(self, name: str) -> bool:
+        """Whether a variable of this name has a value. Builtins do not count."""
+
+    def is_local(self, name: str) -> bool:
+        """Whether the name is this call's own, so that no other function can change it."""
 
     def __setitem__(self, name: str, value: Any) -> None: ...
 

@@ -1,0 +1,1 @@
+"""The builtins, the methods of built-in types, and the modules that programs can import."""

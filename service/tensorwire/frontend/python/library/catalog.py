@@ -1,0 +1,21 @@
+"""Importing this fills the tables of allowed names."""
+
+# A class copies its members from the tables as it is made, so these come before any class.
+from tensorwire.frontend.python.library import protocols  # noqa: F401
+
+# isort: split
+from tensorwire.frontend.python.library import (  # noqa: F401
+    builtins,
+    collections,
+    contexts,
+    copying,
+    dataclasses,
+    declarations,
+    enums,
+    functools,
+    heaps,
+    itertools,
+    mathematics,
+    messages,
+    operator,
+)

@@ -1,0 +1,44 @@
+"""The modules of Python's own that are here. All runs share them, so none can be changed."""
+
+import inspect
+from typing import Any
+
+from tensorwire.errors import quote, suggest
+from tensorwire.frontend.python.values.objects import Builtin, Missing, Own
+
+
+class Module(Own):
+    __slots__ = ("members", "name")
+    kind_name = "module"
+
+    def __init__(self, name: str, /, **members: Any) -> None:
+        """Each real function among the members becomes a builtin."""
+        self.name = name
+        self.members = {
+            key: Builtin(key, each) if inspect.isroutine(each) else each
+            for key, each in members.items()
+        }
+
+    def public_names(self) -> dict[str, Any]:
+        return dict(self.members)
+
+    def attribute(self, name: str) -> Any:
+        if name in self.members or name == "__name__":
+            return self.members.get(name, self.name)
+        advice = suggest(name, self.members)
+        return Missing(f"There is no {quote(name)} in {self.name} here.{advice}")
+
+    def __repr__(self) -> str:
+        return f"<module '{self.name}'>"
+
+
+_MODULES: dict[str, Module] = {}
+
+
+def define_module(name: str, /, **members: Any) -> Module:
+    module = _MODULES[name] = Module(name, **members)
+    return module
+
+
+def standard_module(name: str) -> Module | None:
+    return _MODULES.get(name)

@@ -1,0 +1,133 @@
+"""A program, from its text to its result or its error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tensorwire.core.lru import LruCache
+from tensorwire.errors import TensorwireError, quote
+
+# These two register the rules that nothing else imports.
+from tensorwire.frontend.python.compiler import definitions, imports  # noqa: F401
+from tensorwire.frontend.python.compiler.builder import Builder, Closure
+from tensorwire.frontend.python.compiler.scopes import RESULT, Scope
+from tensorwire.frontend.python.exceptions import catchable, report_of, unwrapped
+from tensorwire.frontend.python.library import catalog  # noqa: F401
+from tensorwire.frontend.python.run import CURRENT, Run
+from tensorwire.frontend.python.source import Blame, Source, too_large
+from tensorwire.frontend.python.values.attributes import advice_on
+from tensorwire.frontend.python.values.functions import MAX_CALL_DEPTH
+from tensorwire.frontend.python.values.objects import Missing, type_name
+from tensorwire.frontend.python.values.text import as_text, message_of
+
+# A program's call is this many real ones, if it stands within a few blocks and expressions.
+_FRAMES_PER_CALL = 30
+_CACHE_BYTES = 64 << 20
+# Of the tree and the closures, as measured on numeric code.
+_BYTES_PER_CHARACTER = 200
+_LONGEST_MESSAGE = 500
+_CODES = {
+    ZeroDivisionError: "DIVISION_BY_ZERO",
+    IndexError: "INDEX_OUT_OF_RANGE",
+    OverflowError: "NUMERIC_OVERFLOW",
+}
+
+sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_CALL_DEPTH * _FRAMES_PER_CALL))
+
+
+def _said(error: BaseException) -> str:
+    try:
+        text = as_text(error)
+    except Exception as inner:
+        # The exception's own `__str__` has failed.
+        if catchable(inner) is None:
+            raise
+        text = ""
+    return text[:_LONGEST_MESSAGE].encode(errors="replace").decode()
+
+
+def _refusal(run: Run, error: BaseException) -> TensorwireError | None:
+    """What the request fails with, or None if the error is the host's own."""
+    if isinstance(error, RecursionError | MemoryError) and not report_of(error):
+        detail = "The program's calls, expressions or values are nested too deeply or too large."
+        return too_large(detail, MAX_CALL_DEPTH)
+    if isinstance(error, TensorwireError):
+        return error
+    if catchable(error) is None or not (report := report_of(error)):
+        return None
+    run.node = report.node or run.node
+    if report.refusal:
+        return report.refusal
+    name = type_name(error)[:100]
+    if report.is_own:
+        message = _said(error)
+        detail = f"The program raised {name}" + (f": {quote(message, 200)}." if message else ".")
+        return TensorwireError("PROGRAM_RAISED", detail, None, {"exception": name, "message": message})
+    message = message_of(error)[:200].encode(errors="replace").decode().rstrip(".")
+    if not message.isprintable():
+        message = quote(message, 200)
+    detail = f"{name}{': ' * bool(message)}{message}.{advice_on(error)}"
+    return TensorwireError(_CODES.get(type(error), "INVALID_PROGRAM"), detail)
+
+
+def _reported(run: Run, error: BaseException) -> BaseException:
+    error = run.ended or unwrapped(error)
+    try:
+        refusal = _refusal(run, error)
+    except (TensorwireError, RecursionError) as inner:
+        refusal = _refusal(run, inner)
+    return error if refusal is None else run.host.blame(refusal, run.node)
+
+
+@contextmanager
+def running(run: Run) -> Iterator[None]:
+    """Within this, a program's values can be used, and its exceptions come out as refusals."""
+    token = CURRENT.set(run)
+    try:
+        yield
+    except BaseException as error:
+        reported = _reported(run, error)
+        if reported is error:
+            raise
+        raise reported from None
+    finally:
+        CURRENT.reset(token)
+
+
+class Program:
+    """It holds nothing of any run, so threads share it."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        # By whether the host watches statements.
+        self._bodies: dict[bool, tuple[Closure, list[Any]]] = {}
+
+    def execute(self, run: Run) -> Any:
+        """The value of the last expression statement that ran outside any function, or None."""
+        with running(run):
+            body, extras = self._body(run.host.watches_statements)
+            frame = [run, run.globals, None, *extras]
+            body(frame)
+            if run.ended:
+                raise run.ended
+            if type(frame[RESULT]) is Missing:
+                raise frame[RESULT].refusal()
+            return frame[RESULT]
+
+    def _body(self, watched: bool) -> tuple[Closure, list[Any]]:
+        if watched not in self._bodies:
+            tree, extras = self.source.tree, list[Any]()
+            builder = Builder(Scope(tree, [], (), ""), watched, extras)
+            self._bodies[watched] = builder.block(tree.body), extras
+        return self._bodies[watched]
+
+
+_PROGRAMS: LruCache[Program] = LruCache(_CACHE_BYTES)
+
+
+def parse(text: str, blame: Blame) -> Program:
+    if (program := _PROGRAMS.get(text)) is None:
+        program = Program(Source(text, blame))
+        _PROGRAMS.put(text, program, len(text) * _BYTES_PER_CHARACTER + 4096)
+    return program

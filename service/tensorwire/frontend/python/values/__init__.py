@@ -1,0 +1,1 @@
+"""What Python's values do, with each operation bounded in time, memory and depth."""
