@@ -66,6 +66,10 @@ def stands_for(error: TensorwireError, kind: type[BaseException]) -> TensorwireE
     return error
 
 
+def exception_of(error: TensorwireError) -> type[BaseException] | None:
+    return vars(error).get(_STANDS_FOR)
+
+
 def unwrapped(error: BaseException) -> BaseException:
     """Undo what the interpreter's own generators do to a `StopIteration` that leaves them."""
     if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
@@ -80,7 +84,7 @@ def catchable(error: BaseException) -> BaseException | None:
         return None
     if report := report_of(error):
         return None if report.ends_run else error
-    if isinstance(error, TensorwireError) and (kind := vars(error).get(_STANDS_FOR)):
+    if isinstance(error, TensorwireError) and (kind := exception_of(error)):
         return with_report(kind(error.detail), Report(run.node, refusal=error))
     return with_report(error, Report(run.node)) if type(error) in _ABOUT_OPERANDS else None
 

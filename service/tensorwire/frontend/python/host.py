@@ -153,7 +153,7 @@ class Host(ABC):
     def builtin(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """First refusal on a call with a foreign argument or item, or with an unknown keyword.
 
-        `name` is one of abs, round, int, float, bool, complex, divmod, min, max, sum, any and all,
+        `name` is one of abs, round, int, float, bool, complex, divmod, len, min, max, sum, any and all,
         or such as "math.sqrt". Give `NotImplemented` to have it done as Python does it.
 
         An iterator is offered when its first foreign item turns up, as an iterator of what is

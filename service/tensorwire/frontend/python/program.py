@@ -63,7 +63,9 @@ def _refusal(run: Run, error: BaseException) -> TensorwireError | None:
     if report.is_own:
         message = _said(error)
         detail = f"The program raised {name}" + (f": {quote(message, 200)}." if message else ".")
-        return TensorwireError("PROGRAM_RAISED", detail, None, {"exception": name, "message": message})
+        return TensorwireError(
+            "PROGRAM_RAISED", detail, None, {"exception": name, "message": message}
+        )
     message = message_of(error)[:200].encode(errors="replace").decode().rstrip(".")
     if not message.isprintable():
         message = quote(message, 200)

@@ -85,7 +85,9 @@ def _store_each(builder: Builder, node: ast.Tuple | ast.List) -> Store:
             frame[RUN].node = node
             if len(stars) > 1:
                 raise failure(SyntaxError, "multiple starred expressions in assignment")
-            value = _spread(value, stars[0], count - stars[0] - 1) if stars else unpack(value, count)
+            value = (
+                _spread(value, stars[0], count - stars[0] - 1) if stars else unpack(value, count)
+            )
         if first and second:
             frame[first], frame[second] = value
         else:

@@ -52,7 +52,9 @@ def _expression(builder: Builder, node: ast.Expr) -> Closure:
 @compiles(ast.Return)
 def _return(builder: Builder, node: ast.Return) -> Closure:
     if not builder.scope.is_function:
-        return refusing(node, "`return` is for functions; end the program with the expression itself.")
+        return refusing(
+            node, "`return` is for functions; end the program with the expression itself."
+        )
     value_of = watched(builder, node, builder.compile(node.value) if node.value else nothing)
 
     def leave(frame: Slots) -> str:

@@ -106,7 +106,9 @@ class Code:
             is_loops = isinstance(node, Comprehension)
             statements = comprehensions.as_loops(node) if is_loops else node.body
         scope, extras = Scope(node, parameters, self.inherited, self._owner), list[Any]()
-        run = _with_cells(_returning(Builder(scope, self._watched, extras), statements), scope.own_cells)
+        run = _with_cells(
+            _returning(Builder(scope, self._watched, extras), statements), scope.own_cells
+        )
         arity = len(parameters) if signature.positional == len(parameters) else -1
         unset = [ABSENT] * (scope.variable_count - len(parameters))
         return scope, Body(run, signature, arity, unset, extras)
@@ -144,7 +146,9 @@ def _function(builder: Builder, node: FunctionNode) -> Closure:
     code, cells, arguments = Code(node, builder), _cell_slots(builder), node.args
     positional = [*arguments.posonlyargs, *arguments.args]
     given = [
-        *zip(positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True),
+        *zip(
+            positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True
+        ),
         *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
     ]
     defaults_of = [(each.arg, builder.compile(default)) for each, default in given if default]

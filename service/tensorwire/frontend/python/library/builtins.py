@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tensorwire.frontend.python.exceptions import EXCEPTIONS, failure, is_caught_as, report_of
+from tensorwire.frontend.python.library.arithmetic import offer
 from tensorwire.frontend.python.run import POINTER_BYTES, allocate
 from tensorwire.frontend.python.source import invalid_program
 from tensorwire.frontend.python.values import classes, text
@@ -43,6 +44,7 @@ from tensorwire.frontend.python.values.objects import (
     builtin,
     call,
     constructor,
+    is_foreign,
     type_name,
     type_of,
 )
@@ -169,6 +171,13 @@ CONSTRUCTORS.update(
         Super: Super,
     }
 )
+
+
+def _length(value: Any, /) -> Any:
+    offered = offer("len", (value,), {}) if is_foreign(value) else NotImplemented
+    return length(value) if offered is NotImplemented else offered
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ascii": text.as_ascii,
     "bin": _digits(bin),
@@ -182,7 +191,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "id": identity,
     "isinstance": classes.is_instance,
     "issubclass": classes.is_subclass,
-    "len": length,
+    "len": _length,
     "oct": _digits(oct),
     "ord": ord,
     "repr": text.represent,

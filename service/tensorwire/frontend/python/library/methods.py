@@ -35,7 +35,9 @@ def _getters(names: str) -> dict[str, Callable[[Any], Any]]:
     return {name: operator.attrgetter(name) for name in names.split()}
 
 
-def _to_bytes(number: int, /, length: Any = 1, byteorder: Any = "big", *, signed: Any = False) -> Any:
+def _to_bytes(
+    number: int, /, length: Any = 1, byteorder: Any = "big", *, signed: Any = False
+) -> Any:
     length = operator.index(length)
     return make_text(length, lambda: number.to_bytes(length, byteorder, signed=signed))
 

@@ -173,7 +173,9 @@ def _differs(left: Any, right: Any, /) -> Any:
 
 def _format_object(value: Any, spec: Any, /) -> str:
     if spec:
-        raise failure(TypeError, f"unsupported format string passed to {type_name(value)}.__format__")
+        raise failure(
+            TypeError, f"unsupported format string passed to {type_name(value)}.__format__"
+        )
     return text.as_text(value)
 
 

@@ -72,7 +72,11 @@ def get_item(holder: Any, index: Any) -> Any:
         part = holder[index]
         bounded(part.step if type(part) is range else part)
         return part
-    if isinstance(holder, Own) and not isinstance(holder, Instance) and hasattr(kind, "__getitem__"):
+    if (
+        isinstance(holder, Own)
+        and not isinstance(holder, Instance)
+        and hasattr(kind, "__getitem__")
+    ):
         return holder[index]  # type: ignore[index]
     if isinstance(holder, type | Class):
         return _of_class(holder, index)

@@ -204,6 +204,11 @@ class Missing(Invocable):
     __bool__ = __iter__ = __len__ = __index__ = __float__ = __repr__ = __format__ = refuse
 
 
+def is_builtin(name: str) -> bool:
+    """Whether a program can use this name without binding it."""
+    return name.startswith("__") or (name in BUILTINS and type(BUILTINS[name]) is not Missing)
+
+
 def is_foreign(value: Any) -> bool:
     if type(value) in OWN_TYPES:
         return False
