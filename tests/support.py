@@ -3,7 +3,6 @@
 import contextlib
 import io
 import math
-import threading
 import tracemalloc
 from fractions import Fraction
 
@@ -158,10 +157,9 @@ def traced_memory():
     """Gives a function for the peak so far. No code is compiled meanwhile, as all threads count."""
     from tensorwire.cpu.chains import kernel
     from tensorwire.cpu.codegen import variants
+    from tensorwire.cpu.codegen.background import COMPILER
 
-    for thread in threading.enumerate():
-        if thread.name in ("tensorwire-tailor", "tensorwire-variant"):
-            thread.join()
+    COMPILER.wait_until_idle()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "TAILOR_AFTER", 2**80)
         patch.setattr(variants, "WORTH_COMPILING", 2**80)

@@ -10,8 +10,8 @@ import grimp
 import pytest
 
 import tensorwire.api  # noqa: F401  (It imports every kernel.)
-from tensorwire.cpu.numba import cache
-from tensorwire.cpu.numba.compiler import KERNELS
+from tensorwire.cpu.codegen import cache
+from tensorwire.cpu.codegen.cache import KERNELS
 
 PACKAGE = Path(cache.__file__).parents[2]
 

@@ -1,6 +1,6 @@
+import functools
 import itertools
 import math
-import threading
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen import variants
-from tensorwire.cpu.kernels.linalg.products import Product, Sizes, tiles
+from tensorwire.cpu.codegen.background import BackgroundCompiler
+from tensorwire.cpu.kernels.linalg.products import Product, Sizes, tiles, vectors
 from tensorwire.engine.pooled_job import PooledJob
 from tests.support import assert_same_bits, generators, random_values, traced_memory
 
@@ -40,6 +41,16 @@ def product(left, right, dtype=None, job=None, whole=None):
         return out, Product(sizes, out.dtype, whole).fill(job or Job(), out, left, right)
 
 
+def use_variants(monkeypatch, are_ready):
+    """As if every kernel for one shape had been compiled already, or none ever were."""
+
+    def variant(write, _arrays, _work, **constants):
+        return functools.partial(variants.emitted(write), **constants) if are_ready else None
+
+    for module in tiles, vectors:
+        monkeypatch.setattr(module, "once_worthwhile", variant)
+
+
 def factors(sizes, dtype):
     random, (members, rows, depth, columns) = np.random.default_rng(sizes), sizes
     shapes = (members, rows, depth), (members, depth, columns)
@@ -52,23 +63,24 @@ def factors(sizes, dtype):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes, dtype):
     left, right = factors(sizes, dtype)
-    monkeypatch.setattr(variants.Variant, "is_ready_for", lambda *_: False)
+    use_variants(monkeypatch, False)
     expected, _ = product(left, right)
-    monkeypatch.setattr(variants.Variant, "is_ready_for", lambda *_: True)
+    use_variants(monkeypatch, True)
     for layout in np.asarray, transposed:
         assert_same_bits(product(layout(left), layout(right))[0], expected)
 
 
-def test_a_variant_is_compiled_in_the_background_once_it_has_missed_enough_work():
-    variant = variants.Variant(
-        tiles._multiply_tiles, *[(np.dtype("f4"), 3)] * 3, tile=(1, 1), distances=False
-    )
-    assert not variant.is_ready_for(variants.WORTH_COMPILING - 1)
-    before = set(threading.enumerate())
-    variant.is_ready_for(1)
-    for thread in set(threading.enumerate()) - before:
-        thread.join()
-    assert variant.is_ready_for(0)
+def test_a_variant_is_compiled_in_the_background_once_it_has_missed_enough_work(monkeypatch):
+    monkeypatch.setattr(variants, "COMPILER", compiler := BackgroundCompiler())
+
+    def is_ready_after(work):
+        arrays, constants = [np.ones((1, 1, 1), "f4")] * 3, {"tile": (3, 1), "distances": False}
+        variants.once_worthwhile(tiles._multiply_tiles, arrays, work, **constants)
+        compiler.wait_until_idle()
+        return variants.once_worthwhile(tiles._multiply_tiles, arrays, 0, **constants) is not None
+
+    assert not is_ready_after(variants.WORTH_COMPILING - 1)
+    assert is_ready_after(1)
 
 
 def transposed(x):
@@ -101,7 +113,7 @@ def test_bits_depend_on_neither_layout_nor_threads_nor_cuts(engine, sizes, dtype
 @pytest.mark.parametrize("narrow", ["f2", BFLOAT16, "i1", "u1", "?", "i2"])
 @pytest.mark.parametrize("compiled", [False, True])
 def test_mixed_dtypes_give_the_bits_of_a_cast(monkeypatch, sizes, narrow, compiled):
-    monkeypatch.setattr(variants.Variant, "is_ready_for", lambda *_: compiled)
+    use_variants(monkeypatch, compiled)
     (a, b), (left, right) = factors(sizes, narrow), factors(sizes, "f4")
     assert_same_bits(product(a, right, "f4")[0], product(a.astype("f4"), right)[0])
     assert_same_bits(product(left, b, "f4")[0], product(left, b.astype("f4"))[0])

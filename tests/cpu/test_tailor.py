@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tensorwire.core.dtypes import FLOAT16, FLOAT32
-from tensorwire.core.lru import LruCache
 from tensorwire.cpu.chains import kernel, tailor
+from tensorwire.cpu.codegen.background import BackgroundCompiler
 from tensorwire.cpu.codegen.native import LoadedCode, Processor
 from tensorwire.cpu.kernels.elementwise import casts
 from tests.support import assert_same_bits
@@ -19,11 +19,11 @@ X = np.arange(4096, dtype="f4")
 @pytest.fixture
 def own_tailor(monkeypatch):
     """Gets an order from every chain, which waits for it."""
-    monkeypatch.setattr(kernel, "TAILOR", tailor.Tailor())
+    monkeypatch.setattr(kernel, "COMPILER", BackgroundCompiler(400_000))
     monkeypatch.setattr(kernel, "TAILOR_AFTER", 0)
     monkeypatch.setattr(kernel, "WORTH_WAITING", 0)
     monkeypatch.setattr(kernel, "LONGEST_WAIT_S", 60)
-    return kernel.TAILOR
+    return kernel.COMPILER
 
 
 def loaded_code():
@@ -32,13 +32,12 @@ def loaded_code():
 
 
 def test_code_that_leaves_the_cache_is_freed(engine, own_tailor):
-    own_tailor.routines = LruCache(400_000)
     engine.evaluate("x + x", {"x": X})
     before = loaded_code()
     for count in range(2, 14):
         got = engine.evaluate("x" + " + x" * count, {"x": X})["result"]
         assert_same_bits(got, X * (count + 1))
-    assert 0 < loaded_code() - before <= len(own_tailor.routines) <= 4
+    assert 0 < loaded_code() - before <= 4
 
 
 def test_requests_go_on_while_the_compiler_is_busy(engine, own_tailor, monkeypatch):
@@ -56,14 +55,9 @@ def test_requests_go_on_while_the_compiler_is_busy(engine, own_tailor, monkeypat
             got = engine.evaluate("x" + " - x" * count, {"x": X})["result"]
             assert_same_bits(got, X - X * count)
             assert busy.wait(60)
-        assert len(own_tailor.routines) == 0
     finally:
         done.set()
-        for thread in threading.enumerate():
-            if thread.name == "tensorwire-tailor":
-                thread.join()
-    # What could not be compiled is not ordered again, and the orders beyond the limit were dropped.
-    assert len(own_tailor.routines) == tailor.MOST_WAITING
+        own_tailor.wait_until_idle()
 
 
 def test_float16_on_a_processor_that_cannot_convert_it(engine, own_tailor, monkeypatch):

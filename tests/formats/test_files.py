@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import BFLOAT16, COMPLEX128
 from tensorwire.core.job import Job
-from tensorwire.cpu.numba.warm_up import compile_all
+from tensorwire.cpu.codegen.warm_up import compile_all
 from tensorwire.engine import calls
 from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits

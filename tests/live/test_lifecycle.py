@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from tensorwire.cpu.numba.cache import cache_directory, source_digest
+from tensorwire.cpu.codegen.cache import cache_directory, source_digest
 from tensorwire.settings import Settings, load_settings
 from tests.server import Server, clean_environment, free_port, read_reply, request_head, wait_until
 
@@ -78,7 +78,7 @@ def test_a_port_in_use_is_a_failure(server):
 FEWER_KERNELS = """
 import tensorwire.api.runtime
 from tensorwire.cli import app
-from tensorwire.cpu.numba.compiler import KERNELS
+from tensorwire.cpu.codegen.cache import KERNELS
 
 KERNELS[:] = [kernel for kernel in KERNELS if ".json." in kernel.name]
 app()

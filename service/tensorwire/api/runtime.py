@@ -15,7 +15,7 @@ from tensorwire.api.observability.metrics import Metrics
 from tensorwire.api.observability.tracing import start_tracing
 from tensorwire.api.transport.body import BodyLimit
 from tensorwire.api.transport.heads import UnfinishedHeads
-from tensorwire.cpu.numba.warm_up import compile_all
+from tensorwire.cpu.codegen.warm_up import compile_all
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.formats.json.outlines import KnownOutlines

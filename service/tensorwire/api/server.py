@@ -25,7 +25,7 @@ from tensorwire.api.observability.log import CONFIG, OUTPUT
 from tensorwire.api.runtime import Hosting
 from tensorwire.api.transport.connection import Connection
 from tensorwire.core import garbage
-from tensorwire.cpu.numba import warm_up
+from tensorwire.cpu.codegen import warm_up
 from tensorwire.settings import Settings
 
 _logger = logging.getLogger("tensorwire")

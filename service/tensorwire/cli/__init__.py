@@ -48,8 +48,8 @@ def compile_kernels() -> None:
     """Fill the kernel cache, so that the next server is ready at once."""
     prepare_process()
     import tensorwire.api  # noqa: F401 - importing a kernel registers it
-    from tensorwire.cpu.numba import warm_up
-    from tensorwire.cpu.numba.cache import cache_directory
+    from tensorwire.cpu.codegen import warm_up
+    from tensorwire.cpu.codegen.cache import cache_directory
 
     warm_up.fork_compilers()
     warm_up.compile_all()

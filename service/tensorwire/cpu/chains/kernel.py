@@ -1,5 +1,6 @@
 """The kernel of a chain: binds it to arrays, and runs it on the best loops at hand."""
 
+import functools
 import hashlib
 import math
 import pickle
@@ -14,7 +15,8 @@ from tensorwire.cpu.chains.chain import ChainInput, Folded, Memory, Recorder
 from tensorwire.cpu.chains.launch import SMALLEST_SHARED
 from tensorwire.cpu.chains.routine import Routine
 from tensorwire.cpu.chains.sweeps import FIRST_ARRAY, MOST_TERMS_ACROSS, Sweep
-from tensorwire.cpu.chains.tailor import TAILOR
+from tensorwire.cpu.chains.tailor import specialize
+from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
 from tensorwire.cpu.codegen.values import Elements
 
@@ -77,7 +79,8 @@ class ChainKernel:
     def _routine_for(self, arrays: Sequence[Array]) -> Routine:
         key = self._key, *[array.strides for array in arrays]
         large = self.size >= SMALLEST_TAILORED
-        if large and (tailored := TAILOR.routines.get(key)):
+        tailored: Routine | None = COMPILER.get(key) if large else None
+        if tailored:
             return tailored
         if (routine := _ROUTINES.get(key)) is None:
             routine = Routine(self.bind(arrays))
@@ -85,9 +88,9 @@ class ChainKernel:
         routine.work_done += routine.work
         if large and routine.work_done >= TAILOR_AFTER:
             routine.work_done = 0
-            ready = TAILOR.order(key, self.bind(arrays))
-            if ready and routine.work >= WORTH_WAITING and ready.wait(LONGEST_WAIT_S):
-                return TAILOR.routines.get(key) or routine
+            COMPILER.submit(key, functools.partial(specialize, self.bind(arrays)))
+            if routine.work >= WORTH_WAITING:
+                return COMPILER.wait(key, LONGEST_WAIT_S) or routine
         return routine
 
     def bind(self, arrays: Sequence[Array]) -> Sweep:

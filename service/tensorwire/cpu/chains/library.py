@@ -5,25 +5,20 @@ request of its ever waits for the compiler.
 """
 
 import functools
-import hashlib
-import os
-import threading
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType
 from tensorwire.cpu.chains.chain import FOLDS
 from tensorwire.cpu.codegen import fold_loops, loops, primitives
 from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.cache import ResidentCode
 from tensorwire.cpu.codegen.loops import Compute, Formula, Read
-from tensorwire.cpu.codegen.native import LoadedCode, compile_functions, processor
+from tensorwire.cpu.codegen.native import compile_functions
 from tensorwire.cpu.codegen.values import NATIVE_DTYPES, OPERATIONS
 
 # Importing these defines their operations and folds, and ties the cached code to their source.
 from tensorwire.cpu.kernels.elementwise import casts, exponential, floats, integers, trigonometric
 from tensorwire.cpu.kernels.reduce import folds
-from tensorwire.cpu.numba import cache
-from tensorwire.cpu.numba.compiler import KERNELS
 
 DEFINING_MODULES = primitives, casts, exponential, floats, integers, trigonometric, folds
 
@@ -59,8 +54,9 @@ def emit(name: str, loop: Loop) -> tuple[Assembler, str]:
     return fold_loops.along_loop(name, FOLDS[loop.fold], loop.ahead, loop.paired)
 
 
+@functools.cache
 def _loops_of(dtype: DType) -> dict[Loop, str]:
-    """With their names in the object file."""
+    """Those whose first operand has this dtype, with their names in the object file."""
     found: dict[Loop, str] = {CopyLoop(dtype): "move"} if dtype.kind == "u" else {}
     if dtype == BOOL:
         found[Formula((Read(BOOL), Compute(BOOL, "copy", (0,))), (), checked=(1,))] = "check"
@@ -76,61 +72,32 @@ def _loops_of(dtype: DType) -> dict[Loop, str]:
     return found
 
 
-class _Volume:
-    """The loops whose first operand has one dtype."""
-
-    is_slow_to_compile = False
-
-    def __init__(self, dtype: DType) -> None:
-        self.name = f"{__name__}.{dtype.name}"
-        self._dtype = dtype
-        self._lock = threading.Lock()
-        self._code: LoadedCode | None = None
-        self._addresses: dict[Loop, int] = {}
-
-    @functools.cached_property
-    def loops(self) -> dict[Loop, str]:
-        return _loops_of(self._dtype)
-
-    def _path(self) -> Path:
-        contents = repr((processor(), sorted(self.loops.values())))
-        target = hashlib.sha256(contents.encode()).hexdigest()[:16]
-        folder = cache.cache_directory() / cache.source_digest(__name__)
-        return folder / f"loops-{self._dtype.name}-{target}"
-
-    def is_cached(self) -> bool:
-        return os.access(self._path(), os.R_OK)
-
-    def compile(self) -> None:
-        with self._lock:
-            if self._code is not None:
-                return
-            if (object_file := cache.read_verified(self._path())) is None:
-                object_file = compile_functions(emit(n, loop) for loop, n in self.loops.items())
-                cache.write_checksummed(self._path(), object_file)
-            code = LoadedCode(object_file)
-            self._addresses = {loop: code.address_of(name) for loop, name in self.loops.items()}
-            self._code = code
-
-    def address_of(self, loop: Loop) -> int:
-        if self._code is None:
-            self.compile()
-        return self._addresses[loop]
+def _build(dtype: DType) -> bytes:
+    return compile_functions(emit(name, loop) for loop, name in _loops_of(dtype).items())
 
 
-_VOLUMES = {dtype: _Volume(dtype) for dtype in NATIVE_DTYPES}
-KERNELS.extend(_VOLUMES.values())
+def _resident_loops(dtype: DType) -> ResidentCode:
+    return ResidentCode(
+        f"{__name__}.{dtype.name}",
+        modules=(__name__,),
+        symbols=lambda: _loops_of(dtype).values(),
+        build=lambda: _build(dtype),
+    )
 
 
-def _volume_for(loop: Loop) -> _Volume:
+_CODE = {dtype: _resident_loops(dtype) for dtype in NATIVE_DTYPES}
+
+
+def _first_dtype(loop: Loop) -> DType:
     if isinstance(loop, Formula):
-        return _VOLUMES[loop.terms[0].dtype]
-    return _VOLUMES[loop.dtype if isinstance(loop, CopyLoop) else loop.fold[1]]
+        return loop.terms[0].dtype
+    return loop.dtype if isinstance(loop, CopyLoop) else loop.fold[1]
 
 
 def holds(loop: Loop) -> bool:
-    return loop in _volume_for(loop).loops
+    return loop in _loops_of(_first_dtype(loop))
 
 
 def address_of(loop: Loop) -> int:
-    return _volume_for(loop).address_of(loop)
+    dtype = _first_dtype(loop)
+    return _CODE[dtype].address_of(_loops_of(dtype)[loop])

@@ -11,6 +11,8 @@ from tensorwire.cpu.codegen.assembler import Assembler
 
 # Without this, LLVM splits AVX-512's vectors in two for some processors.
 _ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+# About what LLVM keeps for one loaded object file, beyond the code itself.
+_ENGINE_BYTES = 96 << 10
 
 
 class Processor(NamedTuple):
@@ -86,6 +88,9 @@ class LoadedCode:
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _target_machine())
         self._engine.add_object_file(binding.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
+        # LLVM keeps the file beside the code that it has loaded from it.
+        self.nbytes = _ENGINE_BYTES + 2 * len(object_file)
 
     def address_of(self, name: str) -> int:
+        """This waits for LLVM, which may be compiling on another thread: keep what it gives."""
         return int(self._engine.get_function_address(name))

@@ -3,118 +3,110 @@
 import ctypes
 import functools
 import hashlib
-import os
 import struct
-import threading
 from collections.abc import Callable, Hashable, Sequence
-from pathlib import Path
 from typing import TypeAlias
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
+from tensorwire.cpu.codegen.background import COMPILER
+from tensorwire.cpu.codegen.cache import CacheEntry, ResidentCode
 from tensorwire.cpu.codegen.emitting import Code, Register
-from tensorwire.cpu.codegen.native import LoadedCode, compile_module, processor
-from tensorwire.cpu.numba import cache
-from tensorwire.cpu.numba.compiler import KERNELS
+from tensorwire.cpu.codegen.native import compile_module
 
-# `write(code, *views, **constants)`, which may return a truth value.
+# `write(code, *arrays, **constants)`, which may return a truth value.
 Writer: TypeAlias = Callable[..., Register | None]
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
-# Each takes about 250 kB. One that is dropped is loaded from the disk again.
-_MOST_LOADED = 96
 # In multiply-adds: what a slower kernel does in place of a variant, before that is compiled.
 WORTH_COMPILING = 1 << 21
-_ONE_AT_A_TIME = threading.Lock()
+_MOST_REMEMBERED = 1024
 
 
 class Variant:
-    """A kernel for arrays of some dtypes and ranks. It runs without the GIL."""
-
-    is_slow_to_compile = False
+    """What to compile: a writer, its arrays' dtypes and ranks, and its constants."""
 
     def __init__(self, write: Writer, *kinds: tuple[DType, int], **constants: Hashable) -> None:
         self._write, self._kinds, self._constants = write, kinds, constants
-        digest = hashlib.sha256(f"{kinds} {constants} {processor()}".encode()).hexdigest()[:16]
-        self._symbol = f"{write.__name__}_{digest}"
-        self.name = f"{write.__module__}.{self._symbol}"
-        self._lock = threading.Lock()
-        self._function: Callable[[bytes, int, int], int] | None = None
-        self._work_missed = 0
-
-    def _path(self) -> Path:
+        digest = hashlib.sha256(f"{kinds} {constants}".encode()).hexdigest()[:16]
+        self.symbol = f"{write.__name__}_{digest}"
+        self.name = f"{write.__module__}.{self.symbol}"
         # A writer's module need not import this one, which compiles what it writes.
-        sources = cache.source_digest(self._write.__module__, __name__)
-        return cache.cache_directory() / sources / self._symbol
+        self.modules = write.__module__, __name__
+        self.work_missed = 0
 
-    def is_cached(self) -> bool:
-        return os.access(self._path(), os.R_OK)
+    def build(self) -> bytes:
+        code = Code(self.symbol)
+        arrays = [code.next_argument(*kind) for kind in self._kinds]
+        source = code.finish(self._write(code, *arrays, **self._constants))
+        return compile_module(source, has_variables=True)
 
-    def _object_file(self) -> bytes:
-        if (object_file := cache.read_verified(self._path())) is None:
-            code = Code(self._symbol)
-            views = [code.next_argument(*kind) for kind in self._kinds]
-            source = code.finish(self._write(code, *views, **self._constants))
-            object_file = compile_module(source, has_variables=True)
-            cache.write_checksummed(self._path(), object_file)
-        return object_file
 
-    def compile(self) -> None:
-        with self._lock:
-            if self._function is None:
-                self._code = LoadedCode(self._object_file())
-                self._function = _SIGNATURE(self._code.address_of(self._symbol))
+class _Callable:
+    """A compiled variant. It runs without the GIL."""
+
+    # As a parallel task's function, whose frame has each array's `id`.
+    address: int
 
     @functools.cached_property
-    def address(self) -> int:
-        """As an errand's function, whose frame has each array's `id`."""
-        self.compile()
-        return self._code.address_of(self._symbol)
-
-    def is_ready_for(self, work: int) -> bool:
-        """If it is not, and has missed enough work, it is compiled in the background."""
-        if self._function is None and self._work_missed < WORTH_COMPILING:
-            self._work_missed += work
-            if self._work_missed >= WORTH_COMPILING:
-                # Not a daemon, since a process must not exit from under LLVM.
-                threading.Thread(
-                    target=self._compile_in_turn, name="tensorwire-variant", daemon=False
-                ).start()
-        return self._function is not None
-
-    def _compile_in_turn(self) -> None:
-        with _ONE_AT_A_TIME:
-            self.compile()
+    def _function(self) -> Callable[[bytes, int, int], int]:
+        return _SIGNATURE(self.address)
 
     def __call__(self, *arrays: Array) -> bool:
-        if self._function is None:
-            self.compile()
-            assert self._function is not None
         return bool(self._function(struct.pack(f"{len(arrays)}q", *map(id, arrays)), 0, 0))
 
 
-_variant = functools.lru_cache(_MOST_LOADED)(Variant)
+class _Resident(_Callable):
+    def __init__(self, variant: Variant) -> None:
+        self._symbol = variant.symbol
+        self._code = ResidentCode(
+            variant.name, variant.modules, lambda: [variant.symbol], variant.build
+        )
+
+    @property
+    def address(self) -> int:  # type: ignore[override]
+        return self._code.address_of(self._symbol)
+
+
+class _Loaded(_Callable):
+    """One that the compiler's cache may drop, to be loaded from the disk again."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._code = CacheEntry(variant.modules, variant.symbol, key=None).load(variant.build)
+        self.address, self.nbytes = self._code.address_of(variant.symbol), self._code.nbytes
+
+
+_variant = functools.lru_cache(_MOST_REMEMBERED)(Variant)
+
+
+def _variant_for(write: Writer, arrays: Sequence[Array], constants: dict[str, Hashable]) -> Variant:
+    return _variant(write, *[(array.dtype, array.ndim) for array in arrays], **constants)
+
+
+def at_start(write: Writer, *kinds: tuple[DType, int], **constants: Hashable) -> _Resident:
+    """A variant that a server compiles before it is ready."""
+    return _Resident(Variant(write, *kinds, **constants))
 
 
 def emitted(write: Writer) -> Callable[..., bool]:
-    """Makes `kernel(*arrays, **constants)`, which compiles each variant at its first use."""
+    """Makes `kernel(*arrays, **constants)`, which waits for each new variant to be compiled."""
 
     def run(*arrays: Array, **constants: Hashable) -> bool:
-        kinds = [(array.dtype, array.ndim) for array in arrays]
-        return _variant(write, *kinds, **constants)(*arrays)
+        variant = _variant_for(write, arrays, constants)
+        return COMPILER.build_now(variant.name, lambda: _Loaded(variant))(*arrays)
 
     return run
 
 
-def at_start(write: Writer, *kinds: tuple[DType, int], **constants: Hashable) -> Variant:
-    """A variant that a server compiles before it is ready."""
-    KERNELS.append(variant := Variant(write, *kinds, **constants))
-    return variant
-
-
 def once_worthwhile(
     write: Writer, arrays: Sequence[Array], work: int, **constants: Hashable
-) -> Variant | None:
+) -> Callable[..., bool] | None:
     """A variant that no request waits for. Until it is ready, the caller uses a slower one."""
-    variant = _variant(write, *[(array.dtype, array.ndim) for array in arrays], **constants)
-    return variant if variant.is_ready_for(work) else None
+    variant = _variant_for(write, arrays, constants)
+    loaded: _Loaded | None = COMPILER.get(variant.name)
+    if loaded is None:
+        variant.work_missed += work
+        if variant.work_missed >= WORTH_COMPILING:
+            variant.work_missed = 0
+            COMPILER.submit(variant.name, lambda: _Loaded(variant))
+    return loaded

@@ -1,19 +1,39 @@
 """Compiles kernels with numba, for fixed signatures only."""
 
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar, cast
 
 import numba
-from numba.core import types
+from numba import types
+from numba.core import caching, compiler, serialize
 
-from tensorwire.cpu.numba.cache import KernelCache
+from tensorwire.cpu.codegen.cache import KERNELS, CacheEntry
 from tensorwire.cpu.numba.passes import CalleeCompiler, KernelCompiler, adjusted_numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate or raise, so reference counting and division checks are left out.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _KernelCache(caching.NullCache):  # type: ignore[misc]
+    """What numba asks of a cache, answered from ours."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._module, self._name = function.__module__, function.__name__
+
+    def entry(self, signature: Any, codegen: Any) -> CacheEntry:
+        return CacheEntry((self._module,), self._name, f"{signature} {codegen.magic_tuple()}")
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (saved := self.entry(sig, target_context.codegen()).read()) is None:
+            return None
+        return compiler.CompileResult._rebuild(target_context, *pickle.loads(saved))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        self.entry(sig, cres.codegen).write(serialize.dumps(cres._reduce()))
 
 
 class _Kernel:
@@ -25,13 +45,13 @@ class _Kernel:
         self._signatures = signatures
         options = _OPTIONS | {"no_cfunc_wrapper": not for_c, "pipeline_class": KernelCompiler}
         self._dispatcher = numba.njit(nogil=True, **options)(function)
-        self._dispatcher._cache = KernelCache(function.__module__, function.__name__)
+        self._dispatcher._cache = _KernelCache(function)
         self._compiled = False
         self.name = f"{function.__module__}.{function.__name__}"
 
     def is_cached(self) -> bool:
         cache, target = self._dispatcher._cache, self._dispatcher.targetctx.codegen()
-        return all(cache.holds(each, target) for each in self._signatures)
+        return all(cache.entry(each, target).exists() for each in self._signatures)
 
     def compile(self) -> None:
         if self._compiled:
@@ -68,21 +88,6 @@ class _Kernel:
 class CFunction(Protocol):
     @property
     def address(self) -> int: ...
-
-
-class Compilable(Protocol):
-    """Code that a server gets ready at its start."""
-
-    name: str
-    # It takes seconds, not hundredths of one.
-    is_slow_to_compile: bool
-
-    def is_cached(self) -> bool: ...
-
-    def compile(self) -> None: ...
-
-
-KERNELS: list[Compilable] = []
 
 
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Function], Function]:

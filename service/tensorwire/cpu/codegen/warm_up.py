@@ -14,8 +14,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tensorwire.core import machine
-from tensorwire.cpu.numba.cache import cache_directory
-from tensorwire.cpu.numba.compiler import KERNELS, Compilable
+from tensorwire.cpu.codegen.cache import KERNELS, Compilable, cache_directory
 
 _MEMORY_FOR_EACH = 512 << 20
 _MOST_PROCESSES = 4
@@ -76,9 +75,9 @@ def _fill_cache(kernels: Sequence[Compilable], parent: int) -> None:
 
 def fork_compilers() -> None:
     """Start processes that fill the cache beside `compile_all`. No thread may have been started."""
-    room = min(machine.usable_cpus(), machine.usable_memory() // _MEMORY_FOR_EACH, _MOST_PROCESSES)
+    count = min(machine.usable_cpus(), machine.usable_memory() // _MEMORY_FOR_EACH, _MOST_PROCESSES)
     if missing := _uncached_kernels():
-        for _ in range(room - 1):
+        for _ in range(count - 1):
             _FORKING.Process(target=_fill_cache, args=(missing, os.getpid()), daemon=True).start()
 
 
