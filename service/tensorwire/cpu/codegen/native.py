@@ -9,8 +9,6 @@ from llvmlite import binding
 
 from tensorwire.cpu.codegen.assembler import Assembler
 
-# Without this, LLVM splits AVX-512's vectors in two for some processors.
-_ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
 # About what LLVM keeps for one loaded object file, beyond the code itself.
 _ENGINE_BYTES = 96 << 10
 
@@ -35,7 +33,12 @@ class Processor(NamedTuple):
 
     @property
     def vector_bytes(self) -> int:
-        return 64 if self.has("avx512bw", 4) else 32 if self.has("avx2", 3) else 16
+        """Where registers have only 16 bytes, LLVM uses two for each vector."""
+        return 64 if self.has("avx512bw", 4) else 32
+
+    @property
+    def converts_float16(self) -> bool:
+        return not self.is_x86 or self.has("f16c", 3)
 
 
 @functools.cache
@@ -44,6 +47,9 @@ def processor() -> Processor:
     if numba.config.CPU_NAME:
         return Processor(numba.config.CPU_NAME, numba.config.CPU_FEATURES or "")
     return Processor(binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())
+
+
+VECTOR_BYTES = processor().vector_bytes
 
 
 def _target_machine() -> Any:
@@ -55,29 +61,37 @@ def _target_machine() -> Any:
     return target.create_target_machine(*processor(), reloc=relocation, jit=True)
 
 
+@functools.cache
+def _passes() -> Any:
+    """Code is written as it should run, but for its variables, which these put in registers.
+
+    They are made once, since llvmlite never frees them.
+    """
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    return passes
+
+
 def compile_functions(functions: Iterable[tuple[Assembler, str]]) -> bytes:
-    """An object file of functions, each given as its assembler and the text that it finished."""
+    """An object file of functions, each given as its assembler and the text that it finished.
+
+    They may call one another by name. LLVM works without the GIL, but for one thread at a time.
+    """
     assemblers, texts = zip(*functions, strict=True)
-    declarations = sorted({line for each in assemblers for line in each.declarations})
-    return compile_module("\n".join([*texts, *declarations, _ATTRIBUTES, "!0 = !{i32 1}"]))
-
-
-def compile_module(source: str, has_variables: bool = False) -> bytes:
-    """An object file. Variables are slots on the stack, which are moved to registers."""
+    declarations = {name: line for each in assemblers for name, line in each.declarations.items()}
+    for each in assemblers:
+        declarations.pop(each.name, None)
     # A context keeps every constant and type that it has seen, so each module gets its own.
     with (
         binding.create_context() as context,
-        binding.parse_assembly(source, context) as module,
+        binding.parse_assembly("\n".join([*texts, *declarations.values()]), context) as module,
         _target_machine() as machine,
+        binding.create_pass_builder(machine, binding.PipelineTuningOptions()) as pass_builder,
     ):
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         module.verify()
-        if has_variables:
-            passes = binding.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            options = binding.PipelineTuningOptions()
-            passes.run(module, binding.create_pass_builder(machine, options))
+        _passes().run(module, pass_builder)
         return bytes(machine.emit_object(module))
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INTEGERS, DType
-from tensorwire.cpu.codegen.assembler import Assembler, element_type
+from tensorwire.cpu.codegen.assembler import POINTER, Assembler, element_type
 from tensorwire.cpu.codegen.values import (
     NATIVE_DTYPES,
     NATIVE_FLOATS,
     NATIVE_NUMBERS,
     OPERATIONS,
+    UINT32,
     Elements,
     Nans,
     Operand,
@@ -58,7 +59,9 @@ def _convert(dtype: DType, x: Elements) -> Elements:
     if dtype == BOOL:
         return _instruction("fcmp une", "icmp ne")(BOOL, x, x.like(0))
     widens = x.dtype == BOOL or dtype.itemsize > x.dtype.itemsize
-    if x.dtype.kind == dtype.kind == "f":
+    if POINTER in (dtype, x.dtype):
+        instruction = "inttoptr" if dtype == POINTER else "ptrtoint"
+    elif x.dtype.kind == dtype.kind == "f":
         instruction = "fpext" if widens else "fptrunc"
     elif dtype.kind == "f":
         instruction = "sitofp" if x.dtype.kind == "i" else "uitofp"
@@ -108,10 +111,8 @@ def _quotient(dtype: DType, a: Elements, b: Elements) -> Elements:
 
 def _product_overflows(_: DType, a: Elements, b: Elements) -> Elements:
     code: Assembler = a.builder
-    kind = code.type_of(a.dtype)
-    pair = f"{{{kind}, {code.type_of(BOOL)}}}"
-    name = f"llvm.{'s' if a.dtype.kind == 'i' else 'u'}mul.with.overflow.{code.suffix(a.dtype)}"
-    both = code.call(name, pair, (kind, a.handle), (kind, b.handle))
+    pair = f"{{{code.type_of(a.dtype)}, {code.type_of(BOOL)}}}"
+    both = code.call(f"llvm.{'s' if a.dtype.kind == 'i' else 'u'}mul.with.overflow", pair, a, b)
     return code.value(f"extractvalue {pair} {both}, 1", BOOL)
 
 
@@ -125,8 +126,21 @@ def _extreme(wins: Callable[[Elements, Elements], Elements]) -> Emit:
     return emit
 
 
+def quotient(a: Elements, b: Operand) -> Elements:
+    """Of integers, rounded toward 0."""
+    return a.apply("quotient", b)
+
+
+def square_root(x: Elements) -> Elements:
+    return x.apply("sqrt")
+
+
+def widen_bfloat16(bits: Elements) -> Elements:
+    return (bits.convert(UINT32) << 16).view(FLOAT32)
+
+
 def fma(a: Elements, b: Operand, addend: Operand) -> Elements:
-    """`a * b + addend`, rounded once. For use inside an operation's formula."""
+    """`a * b + addend`, rounded once on every processor. No chain records this."""
     code: Assembler = a.builder
     return code.intrinsic("fma", a, a.like(b), a.like(addend))
 
@@ -135,25 +149,23 @@ def call_c(function: str, *operands: Elements) -> Elements:
     """Call a function of C's maths library, such as `cosh`, on each lane in turn."""
     code: Assembler = operands[0].builder
     dtype = operands[0].dtype
-    kind = element_type(dtype)
-    rooms = [code.on_stack(code.lanes * dtype.itemsize) for _ in operands]
-    for room, operand in zip(rooms, operands, strict=True):
-        code.store(room, operand)
-
-    def call_for(lane: str) -> None:
-        places = [code.advance(room, lane, dtype.itemsize) for room in rooms]
-        arguments = [(kind, code.let(f"load {kind}, ptr {place}")) for place in places]
-        result = code.call(function + "f" * (dtype == FLOAT32), kind, *arguments)
-        code.do(f"store {kind} {result}, ptr {places[0]}")
-
-    code.loop((0, code.lanes, 1), call_for)
-    return code.load(rooms[0], dtype)
+    name, kind = f"{function}f" if dtype == FLOAT32 else function, element_type(dtype)
+    if code.lanes == 1:
+        return Elements(code, dtype, code.call(name, kind, *operands), 1)
+    copies = [code.on_stack(code.lanes * dtype.itemsize) for _ in operands]
+    for copy, operand in zip(copies, operands, strict=True):
+        code.store(copy, operand)
+    for lane in code.range(0, code.lanes):
+        places = [code.advance(copy, lane, dtype.itemsize) for copy in copies]
+        with code.with_lanes(1):
+            code.store(places[0], call_c(function, *[code.load(at, dtype) for at in places]))
+    return code.load(copies[0], dtype)
 
 
 def rarely(condition: Elements, chosen: Callable[[], Elements], other: Elements) -> Elements:
     """`where(condition, chosen(), other)`, which skips `chosen` if no lane needs it."""
     code: Assembler = other.builder
-    unlikely = code.call("llvm.expect.i1", "i1", ("i1", code.any_lane(condition)), ("i1", "false"))
+    unlikely = code.call("llvm.expect", "i1", code.any_lane(condition), ("i1", "false"))
     return code.when(unlikely, lambda: [where(condition, chosen(), other)], [other])[0]
 
 

@@ -24,25 +24,32 @@ Operand: TypeAlias = "Elements | float"
 
 
 class Builder(Protocol):
-    def literal(self, number: float, dtype: DType) -> "Elements": ...
+    def literal(self, number: float, dtype: DType, lanes: int = 0, /) -> "Elements": ...
 
     def apply(self, name: str, operands: Sequence["Elements"], dtype: DType) -> "Elements": ...
 
 
 class Elements:
-    """The elements of a tensor, all at once. A plain number beside one takes its dtype."""
+    """The elements of a tensor or the lanes of a register, all at once.
 
-    __slots__ = ("builder", "dtype", "handle")
+    A plain number beside one takes its dtype. `lanes` is 0 where that is left to the builder.
+    """
 
-    def __init__(self, builder: Any, dtype: DType, handle: Any) -> None:
+    __slots__ = ("builder", "dtype", "handle", "lanes")
+
+    def __init__(self, builder: Any, dtype: DType, handle: Any, lanes: int = 0) -> None:
         self.builder = builder
         self.dtype = dtype
         self.handle = handle
+        self.lanes = lanes
+
+    def __str__(self) -> str:
+        return str(self.handle)
 
     def like(self, other: Operand) -> "Elements":
         if isinstance(other, Elements):
             return other
-        literal: Elements = self.builder.literal(other, self.dtype)
+        literal: Elements = self.builder.literal(other, self.dtype, self.lanes)
         return literal
 
     def apply(self, name: str, *others: Operand, dtype: DType | None = None) -> "Elements":

@@ -1,5 +1,9 @@
-"""Compiles and calls kernels that `emitting` writes, one variant for each size and dtype."""
+"""Kernels over NumPy's arrays that the assembler writes, one variant for each size and dtype.
 
+numba would take half a second for each, and this takes a tenth of that.
+"""
+
+import abc
 import ctypes
 import functools
 import hashlib
@@ -8,19 +12,23 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TypeAlias
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import INT64, DType
+from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.background import COMPILER
+from tensorwire.cpu.codegen.buffers import of_array
 from tensorwire.cpu.codegen.cache import CacheEntry, ResidentCode
-from tensorwire.cpu.codegen.emitting import Code, Register
-from tensorwire.cpu.codegen.native import compile_module
+from tensorwire.cpu.codegen.native import compile_functions
+from tensorwire.cpu.codegen.values import Elements
 
 # `write(code, *arrays, **constants)`, which may return a truth value.
-Writer: TypeAlias = Callable[..., Register | None]
+Writer: TypeAlias = Callable[..., Elements | None]
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 # In multiply-adds: what a slower kernel does in place of a variant, before that is compiled.
 WORTH_COMPILING = 1 << 21
 _MOST_REMEMBERED = 1024
+# What a variant is given when threads share it. Both are 0 in a plain call.
+PIECE, ARGUMENT = "%piece", "%argument"
 
 
 class Variant:
@@ -36,17 +44,23 @@ class Variant:
         self.work_missed = 0
 
     def build(self) -> bytes:
-        code = Code(self.symbol)
-        arrays = [code.next_argument(*kind) for kind in self._kinds]
-        source = code.finish(self._write(code, *arrays, **self._constants))
-        return compile_module(source, has_variables=True)
+        # The caller gives each array's `id`, since `ctypes` takes longer than a small kernel.
+        code = Assembler(self.symbol, f"ptr %ids, i64 {PIECE}, i64 {ARGUMENT}")
+        arrays = [
+            of_array(code.pointer(code.word("%ids", number, "ptr")), *kind)
+            for number, kind in enumerate(self._kinds)
+        ]
+        result = self._write(code, *arrays, **self._constants)
+        return compile_functions([(code, code.finish(result.convert(INT64) if result else 0))])
 
 
-class _Callable:
+class _Callable(abc.ABC):
     """A compiled variant. It runs without the GIL."""
 
-    # As a parallel task's function, whose frame has each array's `id`.
-    address: int
+    @property
+    @abc.abstractmethod
+    def address(self) -> int:
+        """For threads to share it. Their frame holds each array's `id`."""
 
     @functools.cached_property
     def _function(self) -> Callable[[bytes, int, int], int]:
@@ -64,7 +78,7 @@ class _Resident(_Callable):
         )
 
     @property
-    def address(self) -> int:  # type: ignore[override]
+    def address(self) -> int:
         return self._code.address_of(self._symbol)
 
 
@@ -73,7 +87,11 @@ class _Loaded(_Callable):
 
     def __init__(self, variant: Variant) -> None:
         self._code = CacheEntry(variant.modules, variant.symbol, key=None).load(variant.build)
-        self.address, self.nbytes = self._code.address_of(variant.symbol), self._code.nbytes
+        self._address, self.nbytes = self._code.address_of(variant.symbol), self._code.nbytes
+
+    @property
+    def address(self) -> int:
+        return self._address
 
 
 _variant = functools.lru_cache(_MOST_REMEMBERED)(Variant)

@@ -16,8 +16,8 @@ from tensorwire.core.dtypes import (
     is_float,
 )
 from tensorwire.cpu.chains.chain import Fault, refuse
-from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.native import processor
+from tensorwire.cpu.codegen.primitives import widen_bfloat16
 from tensorwire.cpu.codegen.values import (
     UINT16,
     UINT32,
@@ -39,55 +39,47 @@ def held_as(dtype: DType) -> DType:
     return UINT16 if dtype in HALVES else dtype
 
 
-def _converts_float16() -> bool:
-    return not processor().is_x86 or processor().has("f16c", 3)
-
-
 def _shift_to_nearest_even(bits: Elements, distance: int) -> Elements:
-    return (bits + ((bits >> distance) & 1) + ((1 << distance - 1) - 1)) >> distance
+    just_under_half, is_odd = (1 << distance) // 2 - 1, (bits >> distance) & 1
+    return (bits + is_odd + just_under_half) >> distance
 
 
 @operation(_WIDENS, Nans.SHOWS, cost=2)
 def from_float16(bits: Elements) -> Elements:
-    code: Assembler = bits.builder
-    if _converts_float16():
-        halves = f"<{code.lanes} x half>"
-        given = code.let(f"bitcast {code.typed(bits)} to {halves}")
-        return code.value(f"fpext {halves} {given} to {code.type_of(FLOAT32)}", FLOAT32)
+    if processor().converts_float16:
+        return bits.view(FLOAT16).convert(FLOAT32)
     wide = bits.convert(UINT32)
     moved = (wide & 0x7FFF) << 13
     rebiased = (moved.view(FLOAT32) * 2.0**112).view(UINT32)
     size = where((wide & 0x7C00).equals(0x7C00), moved | 0x7F800000, rebiased)
-    return (size | (wide & 0x8000) << 16).view(FLOAT32)
+    return (size | ((wide & 0x8000) << 16)).view(FLOAT32)
 
 
 @operation(_NARROWS, Nans.SHOWS, cost=2)
 def to_float16(x: Elements) -> Elements:
-    code: Assembler = x.builder
-    if _converts_float16():
-        halves = f"<{code.lanes} x half>"
-        rounded = code.let(f"fptrunc {code.typed(x)} to {halves}")
-        bits = code.value(f"bitcast {halves} {rounded} to {code.type_of(UINT16)}", UINT16)
+    if processor().converts_float16:
+        bits = x.convert(FLOAT16).view(UINT16)
+        was_nan = (bits & 0x7FFF) > 0x7C00
     else:
-        size = abs(x)
+        size, was_nan = abs(x), is_nan(x)
         normal = _shift_to_nearest_even(size.view(UINT32) - (112 << 23), 13)
         # Beside 1/2, a float32's last place is that of a subnormal float16.
         subnormal = (size + 0.5).view(UINT32) & 0x7FF
         magnitude = where(size < 2.0**-14, subnormal, where(size < 65536, normal, 0x7C00))
-        bits = (magnitude | (x.view(UINT32) >> 16) & 0x8000).convert(UINT16)
+        bits = (magnitude | ((x.view(UINT32) >> 16) & 0x8000)).convert(UINT16)
     # LLVM may drop a widening that is narrowed again, and a signalling NaN would then stay one.
-    return where((bits & 0x7FFF) > 0x7C00 if _converts_float16() else is_nan(x), bits | 0x200, bits)
+    return where(was_nan, bits | 0x200, bits)
 
 
 @operation(_WIDENS, Nans.SHOWS, cost=2)
 def from_bfloat16(bits: Elements) -> Elements:
-    return (bits.convert(UINT32) << 16).view(FLOAT32)
+    return widen_bfloat16(bits)
 
 
 @operation(_NARROWS, Nans.SHOWS, cost=2)
 def to_bfloat16(x: Elements) -> Elements:
     bits = x.view(UINT32)
-    return where(is_nan(x), bits >> 16 | 0x40, _shift_to_nearest_even(bits, 16)).convert(UINT16)
+    return where(is_nan(x), (bits >> 16) | 0x40, _shift_to_nearest_even(bits, 16)).convert(UINT16)
 
 
 @operation(uniform([FLOAT64], 1, FLOAT32))

@@ -6,9 +6,17 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT16, DType, is_float
-from tensorwire.cpu.codegen.emitting import Buffer, Code, is_loadable
+from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.buffers import Buffer, is_loadable
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.variants import emitted
-from tensorwire.cpu.numba.simd import VECTOR_BYTES
+from tensorwire.cpu.codegen.vectors import smaller
+
+
+def is_column_major(matrices: Array) -> bool:
+    """Whether a stack's columns have no gaps, while its rows do."""
+    _, down, across = matrices.strides
+    return down == matrices.itemsize and across != matrices.itemsize
 
 
 @functools.cache
@@ -19,13 +27,13 @@ def is_read_as(source: DType, target: DType) -> bool:
 
 
 @emitted
-def _widen_rows(code: Code, out: Buffer, source: Buffer) -> None:
+def _widen_rows(code: Assembler, out: Buffer, source: Buffer) -> None:
     """A row fills a vector. Its last vector may overlap the one before."""
     (count, rows, columns), lanes = out.shape, VECTOR_BYTES // out.dtype.itemsize
     for member in code.range(0, count):
         for row in code.range(0, rows):
             for column in code.range(0, columns, lanes):
-                index = member, row, column.at_most(columns - lanes)
+                index = member, row, smaller(column, columns - lanes)
                 out.dense().store(source.dense().load(*index, lanes=lanes, dtype=out.dtype), *index)
 
 
@@ -33,7 +41,7 @@ def converted(matrices: Array, dtype: DType) -> Array:
     """A stack in `dtype`: itself, or a copy that is transposed if it was."""
     if matrices.dtype == dtype:
         return matrices
-    if matrices.strides[2] != matrices.itemsize == matrices.strides[1]:
+    if is_column_major(matrices):
         return converted(matrices.mT, dtype).mT
     # NumPy widens float16 an element at a time.
     if (

@@ -5,17 +5,21 @@ added in halves. Then come the terms that do not fill a vector, and then the run
 """
 
 import functools
+import operator
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.core.job import Job
-from tensorwire.cpu.codegen.emitting import Buffer, Code, Register, Variable
-from tensorwire.cpu.codegen.variants import Writer, at_start, once_worthwhile
-from tensorwire.cpu.kernels.linalg.products.conversion import converted
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.variants import ARGUMENT, PIECE, Writer, at_start, once_worthwhile
+from tensorwire.cpu.codegen.vectors import fold_lanes, multiply_add, round_down, smaller, splat
+from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_column_major
 from tensorwire.cpu.kernels.linalg.products.tiles import is_poisoned, poison_with, spread_rows
-from tensorwire.cpu.numba.simd import VECTOR_BYTES
 from tensorwire.cpu.parallel.errands import Errand, Errands
 
 # With 4 lanes or more, no partial sum has over 512 terms.
@@ -29,52 +33,48 @@ _PIECE_ELEMENTS = 1 << 17
 FEWEST_SHARED_ROWS = 16
 
 
-def _sum_lanes(vector: Register, lanes: int) -> Register:
-    while lanes := lanes // 2:
-        vector = vector.lanes(list(range(lanes))) + vector.lanes(list(range(lanes, 2 * lanes)))
-    return vector
-
-
-def _sum_in_halves(values: list[Register]) -> Register:
+def _sum_in_halves(values: list[Elements]) -> Elements:
     while half := len(values) // 2:
         values = [low + high for low, high in zip(values[:half], values[half:], strict=True)]
     return values[0]
 
 
-def _piece_of(code: Code, out: Buffer, matrices: Buffer) -> tuple[Buffer, Buffer]:
+def _piece_of(code: Assembler, out: Buffer, matrices: Buffer) -> tuple[Buffer, Buffer]:
     """An errand's argument is how many rows a piece has. The last piece has the odd ones too."""
-    (count, rows, depth), step = matrices.shape, code.argument
-    first = code.piece * step
-    height = step.where((step > 0) & (first + step * 2 <= rows), rows - first)
+    (count, rows, depth), step = matrices.shape, code.integer(ARGUMENT)
+    first = code.integer(PIECE) * step
+    height = where((step > 0) & (first + step * 2 <= rows), step, rows - first)
     return out.starting(0, first), matrices.starting(0, first)._replace(
         shape=(count, height, depth)
     )
 
 
-def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height: int) -> Register:
+def _by_rows(
+    code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer, height: int
+) -> Elements:
     out, matrices = _piece_of(code, out, matrices)
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
-    poison = Variable(code.zeros(dtype, 1))
+    poison = Variable(code.literal(0, dtype, 1))
     for member in code.range(0, count):
         vector = vectors.at(member)
         for numbers in spread_rows(code, rows, height):
             lines = [matrices.at(member, number) for number in numbers]
-            totals = [Variable(code.zeros(dtype, 1)) for _ in lines]
+            totals = [Variable(code.literal(0, dtype, 1)) for _ in lines]
             for start in code.range(0, depth, RUN):
-                stop = (start + RUN).at_most(depth)
-                whole = stop & -lanes
-                sums = [Variable(code.zeros(dtype, lanes)) for _ in lines]
+                stop = smaller(start + RUN, depth)
+                whole = round_down(stop, lanes)
+                sums = [Variable(code.literal(0, dtype, lanes)) for _ in lines]
                 for k in code.range(start, whole, lanes):
                     factor = vector.load(k, lanes=lanes)
                     for line, partial in zip(lines, sums, strict=True):
                         values = line.load(k, lanes=lanes, dtype=dtype)
-                        partial.value = values.times_plus(factor, partial.value)
-                sums = [Variable(_sum_lanes(partial.value, lanes)) for partial in sums]
+                        partial.value = multiply_add(values, factor, partial.value)
+                sums = [Variable(fold_lanes(partial.value, operator.add)) for partial in sums]
                 for k in code.range(whole, stop):
                     for line, partial in zip(lines, sums, strict=True):
                         value = line.load(k, dtype=dtype)
-                        partial.value = value.times_plus(vector.load(k), partial.value)
+                        partial.value = multiply_add(value, vector.load(k), partial.value)
                 for total, partial in zip(totals, sums, strict=True):
                     total.value += partial.value
             for number, total in zip(numbers, totals, strict=True):
@@ -83,24 +83,24 @@ def _by_rows(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer, height:
     return is_poisoned(poison)
 
 
-def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> Register:
+def _by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer) -> Elements:
     """The rows fill a vector. The last vector of them may overlap the one before."""
     out, matrices = _piece_of(code, out, matrices)
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, lanes = matrices.dense(1), VECTOR_BYTES // dtype.itemsize
-    zero, strip = code.zeros(dtype, lanes), _STRIP_VECTORS * lanes
+    zero, strip = code.literal(0, dtype, lanes), _STRIP_VECTORS * lanes
     # The padding keeps the partial sums of one row out of a single cache set.
-    sums, totals = code.room(dtype, lanes, strip + 2 * lanes), code.room(dtype, 1, strip)
+    sums, totals = scratch(code, dtype, lanes, strip + 2 * lanes), scratch(code, dtype, 1, strip)
     poison = Variable(zero)
 
-    def values(member: Register, row: Register, k: Register) -> Register:
-        return matrices.load(member, row.at_most(rows - lanes), k, lanes=lanes, dtype=dtype)
+    def values(member: Elements, row: Elements, k: Elements) -> Elements:
+        return matrices.load(member, smaller(row, rows - lanes), k, lanes=lanes, dtype=dtype)
 
-    def factor(member: Register, k: Register) -> Register:
-        return vectors.load(member, k).lanes([0] * lanes)
+    def factor(member: Elements, k: Elements) -> Elements:
+        return splat(vectors.load(member, k), lanes)
 
     def add_columns(
-        member: Register, first: Register, height: Register, columns: list[Register]
+        member: Elements, first: Elements, height: Elements, columns: list[Elements]
     ) -> None:
         """All belong to one partial sum."""
         partials = sums.at(columns[0] & (lanes - 1))
@@ -108,21 +108,21 @@ def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> R
         for i in code.range(0, height, lanes):
             total = partials.load(i, lanes=lanes)
             for k, each in zip(columns, factors, strict=True):
-                total = values(member, first + i, k).times_plus(each, total)
+                total = multiply_add(values(member, first + i, k), each, total)
             partials.store(total, i)
 
     for member in code.range(0, count):
         for first in code.range(0, rows, strip):
-            height = (rows - first).at_most(strip)
+            height = smaller(rows - first, strip)
             for i in code.range(0, height, lanes):
                 totals.store(zero, 0, i)
             for start in code.range(0, depth, RUN):
-                stop = (start + RUN).at_most(depth)
-                whole = stop & -lanes
+                stop = smaller(start + RUN, depth)
+                whole = round_down(stop, lanes)
                 for i in code.range(0, height, lanes):
                     for lane in range(lanes):
                         sums.store(zero, lane, i)
-                grouped = stop & -(_STREAMS * lanes)
+                grouped = round_down(stop, _STREAMS * lanes)
                 for group in code.range(start, grouped, _STREAMS * lanes):
                     for k in code.range(group, group + lanes):
                         add_columns(member, first, height, [k + j * lanes for j in range(_STREAMS)])
@@ -133,11 +133,11 @@ def _by_columns(code: Code, out: Buffer, matrices: Buffer, vectors: Buffer) -> R
                     run = Variable(_sum_in_halves(partials))
                     for k in code.range(whole, stop):
                         column = values(member, first + i, k)
-                        run.value = column.times_plus(factor(member, k), run.value)
+                        run.value = multiply_add(column, factor(member, k), run.value)
                     totals.store(totals.load(0, i, lanes=lanes) + run.value, 0, i)
             for i in code.range(0, height, lanes):
                 total = totals.load(0, i, lanes=lanes)
-                out.store(total, member, (first + i).at_most(rows - lanes))
+                out.store(total, member, smaller(first + i, rows - lanes))
                 poison_with(poison, [total])
     return is_poisoned(poison)
 
@@ -159,9 +159,8 @@ def multiply(out: Array, matrices: Array, vectors: Array) -> bool:
 
     False means that every result is finite.
     """
-    _, down, across = matrices.strides
     fills_a_vector = out.shape[1] * out.itemsize >= VECTOR_BYTES
-    if across != matrices.itemsize and down == matrices.itemsize and fills_a_vector:
+    if is_column_major(matrices) and fills_a_vector:
         way = "columns"
     else:
         way = "rows" if out.shape[1] > 1 else "one row"
@@ -180,9 +179,11 @@ def multiply_shared(job: Job, out: Array, matrix: Array, vector: Array) -> bool:
     Returns whether it has done that, and every result is finite.
     """
     _, rows, depth = matrix.shape
-    if not vector.strides[1] == out.strides[1] == out.itemsize in matrix.strides[1:]:
+    _, down, across = matrix.strides
+    size = out.itemsize
+    if vector.strides[1] != size or out.strides[1] != size or size not in (down, across):
         return False
-    errands = _errands_for(out.dtype, matrix.strides[2] == out.itemsize, rows, depth)
+    errands = _errands_for(out.dtype, across == size, rows, depth)
     return not errands.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
 
 
