@@ -73,7 +73,7 @@ class Recorder:
     def record(self, term: Term) -> Elements:
         return Elements(self, term.dtype, self._positions.setdefault(term, len(self._positions)))
 
-    def literal(self, number: float, dtype: DType) -> Elements:
+    def literal(self, number: float, dtype: DType, _lanes: int = 0) -> Elements:
         return self.record(Literal(dtype, np.array(number, dtype).tobytes()))
 
     def apply(self, name: str, operands: Sequence[Elements], dtype: DType) -> Elements:

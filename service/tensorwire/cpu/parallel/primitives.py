@@ -1,60 +1,47 @@
 """What threads need to work together inside kernels."""
 
 import time
-from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
-from numba.core import cgutils
-
-from tensorwire.cpu.numba.simd import I32, I64, Emitter, call_llvm, primitive
+from tensorwire.core.dtypes import INT64
+from tensorwire.cpu.codegen.assembler import POINTER, Assembler
+from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.native import processor
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.numba.primitive import primitive
 
 _PAUSES = 16
 
 
 @primitive
-def add_atomically(_word: Any, _count: Any) -> Emitter:
+def add_atomically(code: Assembler, word: Buffer, count: Elements) -> Elements:
     """Returns what the word held before."""
-    return types.int64, lambda _, b, word, count: b.atomic_rmw("add", word, count, "seq_cst")
+    return code.value(f"atomicrmw add ptr {word.start}, i64 {count} seq_cst", INT64)
 
 
 @primitive
-def load_atomically(_word: Any) -> Emitter:
-    return types.int64, lambda _, b, word: b.load_atomic(word, "seq_cst", 8, typ=I64)
+def load_atomically(code: Assembler, word: Buffer) -> Elements:
+    return code.value(f"load atomic i64, ptr {word.start} seq_cst, align 8", INT64)
 
 
 @primitive
-def call_address(*_arguments: Any) -> Emitter:
-    """(a C function's address, its arguments). It must return an int64."""
-
-    def emit(_context: Any, builder: Any, address: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(I64, [value.type for value in values])
-        return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
-
-    return types.int64, emit
+def call_address(code: Assembler, address: Elements, *arguments: Elements | Buffer) -> Elements:
+    """Calls a C function that returns an int64."""
+    values = [each.start if isinstance(each, Buffer) else each for each in arguments]
+    return code.integer(code.call(address.convert(POINTER), "i64", *values))
 
 
 @primitive
-def give_way(_anything: Any) -> Emitter:
+def give_way(code: Assembler, _anything: Elements) -> None:
     """In a waiting loop: to the core's other hardware thread, and to any that wants this CPU."""
-
-    def emit(_context: Any, builder: Any, _value: Any) -> None:
-        if binding.get_process_triple().startswith("x86"):
-            for _ in range(_PAUSES):
-                call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
-        call_llvm(builder, "sched_yield", I32)
-
-    return types.void, emit
+    if processor().is_x86:
+        for _ in range(_PAUSES):
+            code.call("llvm.x86.sse2.pause", "void")
+    code.call("sched_yield", "i32")
 
 
 @primitive
-def nanoseconds(_anything: Any) -> Emitter:
+def nanoseconds(code: Assembler, _anything: Elements) -> Elements:
     """On the monotonic clock."""
-
-    def emit(_context: Any, builder: Any, _value: Any) -> Any:
-        parts = cgutils.alloca_once(builder, I64, size=2)
-        call_llvm(builder, "clock_gettime", I32, I32(time.CLOCK_MONOTONIC), parts)
-        seconds, rest = (builder.load(builder.gep(parts, [I64(part)])) for part in (0, 1))
-        return builder.add(builder.mul(seconds, I64(10**9)), rest)
-
-    return types.int64, emit
+    timespec = scratch(code, INT64, 1, 2).at(0)
+    code.call("clock_gettime", "i32", ("i32", time.CLOCK_MONOTONIC), timespec.start)
+    return timespec.load(0) * 10**9 + timespec.load(1)

@@ -6,7 +6,9 @@ import numba
 import numpy as np
 from numba import types
 
-from tensorwire.cpu.numba.simd import I64, Emitter, primitive
+from tensorwire.cpu.codegen.assembler import POINTER, Assembler
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.numba.primitive import Typed, primitive
 
 
 def record(fields: str) -> Any:
@@ -17,17 +19,13 @@ def reader_of(dtype: Any) -> Any:
     """Makes `record_at(table, index)`."""
     kind = numba.from_dtype(dtype)
 
-    def emit(context: Any, builder: Any, table: Any, index: Any) -> Any:
-        address = builder.add(table, builder.mul(index, I64(dtype.itemsize)))
-        return builder.inttoptr(address, context.get_value_type(kind))
-
     @primitive
-    def record_at(_table: Any, _index: Any) -> Emitter:
-        return kind, emit
+    def record_at(_code: Assembler, table: Elements, index: Elements) -> Typed:
+        return Typed((table + index * dtype.itemsize).convert(POINTER), kind)
 
     return record_at
 
 
 @primitive
-def words_at(_address: Any) -> Emitter:
-    return types.CPointer(types.int64), lambda _, b, address: b.inttoptr(address, I64.as_pointer())
+def words_at(_code: Assembler, address: Elements) -> Typed:
+    return Typed(address.convert(POINTER), types.CPointer(types.int64))

@@ -11,17 +11,21 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from tensorwire.cpu.codegen.emitting import Buffer, Code, Operand, Register, Variable, transposed
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.codegen.primitives import quotient
+from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.variants import at_start
-from tensorwire.cpu.numba.simd import VECTOR_BYTES
+from tensorwire.cpu.codegen.vectors import any_lane, multiply_add, smaller, splat, transposed
 
 # In complex points. The shortest fills a vector, and the longest stays in the second cache.
 _FEWEST_POINTS, _MOST_POINTS = 8, 2048
 
 
 class _Complex(NamedTuple):
-    real: Register
-    imaginary: Register
+    real: Elements
+    imaginary: Elements
 
     def plus(self, other: "_Complex") -> "_Complex":
         return _Complex(self.real + other.real, self.imaginary + other.imaginary)
@@ -31,8 +35,8 @@ class _Complex(NamedTuple):
 
     def times(self, other: "_Complex") -> "_Complex":
         return _Complex(
-            self.real.times_plus(other.real, -(self.imaginary * other.imaginary)),
-            self.real.times_plus(other.imaginary, self.imaginary * other.real),
+            multiply_add(self.real, other.real, -(self.imaginary * other.imaginary)),
+            multiply_add(self.real, other.imaginary, self.imaginary * other.real),
         )
 
     def conjugate(self) -> "_Complex":
@@ -47,51 +51,47 @@ def _butterfly(even: _Complex, odd: _Complex, root: _Complex) -> tuple[_Complex,
 class _Lines:
     """Writes the phases for one group of lines. `roots` go half way round in `points` steps."""
 
-    def __init__(self, code: Code, roots: Buffer) -> None:
+    def __init__(self, code: Assembler, roots: Buffer) -> None:
         self._code, self._roots, self._points = code, roots.dense(), roots.shape[0]
         self.lanes = VECTOR_BYTES // roots.dtype.itemsize
         # A row for each real or imaginary part. A real line's spectrum has one more point.
-        self._parts = code.room(roots.dtype, 2 * _MOST_POINTS + 2, self.lanes)
-        self._zero = code.zeros(roots.dtype, self.lanes)
+        self._parts = scratch(code, roots.dtype, 2 * _MOST_POINTS + 2, self.lanes)
+        self._zero = code.literal(0, roots.dtype, self.lanes)
         self.poison = Variable(self._zero)
 
-    def _get(self, point: Register) -> _Complex:
+    def _get(self, point: Elements) -> _Complex:
         return _Complex(*(self._parts.load(point * 2 + i, lanes=self.lanes) for i in (0, 1)))
 
-    def _put(self, point: Register, value: _Complex) -> None:
+    def _put(self, point: Elements, value: _Complex) -> None:
         for i, part in enumerate(value):
             self._parts.store(part, point * 2 + i)
 
-    def _root(self, step: Operand) -> _Complex:
-        return _Complex(*(self._roots.load(step, i).lanes([0] * self.lanes) for i in (0, 1)))
+    def _root(self, step: Elements | int) -> _Complex:
+        return _Complex(*(splat(self._roots.load(step, i), self.lanes) for i in (0, 1)))
 
     def read(self, lines: list[Buffer], places: Buffer) -> None:
         """Each point goes to the place whose number is its own, with the bits reversed."""
         for first in self._code.range(0, self._points, self.lanes // 2):
-            parts = transposed(
-                [line.load(first * 2, lanes=self.lanes) for line in lines], self._parts.dtype
-            )
+            parts = transposed([line.load(first * 2, lanes=self.lanes) for line in lines])
             for i in range(self.lanes // 2):
-                self._put(places.load_integer(first + i), _Complex(*parts[2 * i : 2 * i + 2]))
+                self._put(places.load(first + i), _Complex(*parts[2 * i : 2 * i + 2]))
 
     def transform(self) -> None:
         # The length of the transforms that are done so far.
         done = Variable(self._code.integer(1))
         is_power_of_four = (self._points & 0x5555_5555) > 0
-        with self._code.when(~is_power_of_four):
+        with self._code.if_(~is_power_of_four):
             for point in self._code.range(0, self._points, 2):
                 even, odd = self._get(point), self._get(point + 1)
                 self._put(point, even.plus(odd))
                 self._put(point + 1, even.minus(odd))
             done.value *= 2
-        passes_end = Variable(self._points)
-        for _ in self._code.range(0, passes_end):
+        with self._code.repeat(while_=lambda: done.value < self._points):
             self._join_fours(done.value)
             done.value *= 4
-            passes_end.value = self._points.where(done.value < self._points, 0)
 
-    def _join_fours(self, length: Register) -> None:
-        step = self._points / (length * 2)
+    def _join_fours(self, length: Elements) -> None:
+        step = quotient(self._points, length * 2)
         for first in self._code.range(0, self._points, length * 4):
             for k in self._code.range(0, length):
                 places = [first + k + length * i for i in range(4)]
@@ -106,7 +106,7 @@ class _Lines:
     def untangle(self) -> None:
         """From the transform of a real line's pairs to twice that of the line."""
         self._put(self._points, self._get(self._code.integer(0)))
-        for k in self._code.range(0, self._points / 2 + 1):
+        for k in self._code.range(0, quotient(self._points, 2) + 1):
             low, high = self._get(k), self._get(self._points - k).conjugate()
             gap = low.minus(high)
             odd = _Complex(gap.imaginary, -gap.real)
@@ -115,33 +115,33 @@ class _Lines:
             self._put(self._points - k, _Complex(high.real, self._zero - high.imaginary))
             self._put(k, low)
 
-    def write(self, lines: list[Buffer], scale: Register) -> None:
+    def write(self, lines: list[Buffer], scale: Elements) -> None:
         """The last vector of parts may overlap the one before."""
-        width, scale = lines[0].shape[0], scale.lanes([0] * self.lanes)
+        width, scale = lines[0].shape[0], splat(scale, self.lanes)
         for start in self._code.range(0, width, self.lanes):
-            first = start.at_most(width - self.lanes)
+            first = smaller(start, width - self.lanes)
             parts = [
                 self._parts.load(first + i, lanes=self.lanes) * scale for i in range(self.lanes)
             ]
             total = sum(parts[1:], parts[0])
             self.poison.value += total - total
-            for line, values in zip(lines, transposed(parts, self._parts.dtype), strict=True):
+            for line, values in zip(lines, transposed(parts), strict=True):
                 line.store(values, first)
 
 
 def _transform(
-    code: Code, out: Buffer, x: Buffer, roots: Buffer, places: Buffer, scale: Buffer
-) -> Register:
+    code: Assembler, out: Buffer, x: Buffer, roots: Buffer, places: Buffer, scale: Buffer
+) -> Elements:
     """`out` and `x` have a row of parts for each line. `out`'s are longer if the lines are real."""
     group, count = _Lines(code, roots), x.shape[0]
     for first in code.range(0, count, group.lanes):
-        numbers = [(first + lane).at_most(count - 1) for lane in range(group.lanes)]
+        numbers = [smaller(first + lane, count - 1) for lane in range(group.lanes)]
         group.read([x.dense().at(number) for number in numbers], places)
         group.transform()
-        with code.when(out.shape[1] > x.shape[1]):
+        with code.if_(out.shape[1] > x.shape[1]):
             group.untangle()
         group.write([out.dense().at(number) for number in numbers], scale.load(0))
-    return (~(group.poison.value <= 0)).any()
+    return any_lane(~(group.poison.value <= 0))
 
 
 _KERNELS = {

@@ -8,14 +8,16 @@ import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import int64, types
+from numba import int64
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, DType
+from tensorwire.cpu.codegen.assembler import POINTER, Assembler
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernels.linalg.blas_library import library
 from tensorwire.cpu.numba.compiler import kernel, writes
-from tensorwire.cpu.numba.simd import I64, Emitter, primitive, start_of
+from tensorwire.cpu.numba.primitive import primitive
 from tensorwire.errors import TensorwireError
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -31,20 +33,14 @@ class Each(NamedTuple):
 
 
 @primitive
-def _call_address(_address: Any, _arguments: Any) -> Emitter:
-    routine = ir.FunctionType(ir.VoidType(), [I64] * _ARGUMENTS).as_pointer()
-
-    def emit(_context: Any, builder: Any, address: Any, arguments: Any) -> None:
-        values = [builder.load(builder.gep(arguments, [I64(i)])) for i in range(_ARGUMENTS)]
-        builder.call(builder.inttoptr(address, routine), values)
-
-    return types.void, emit
+def _call_address(code: Assembler, address: Elements, arguments: Buffer) -> None:
+    code.call(address.convert(POINTER), "void", *map(arguments.load, range(_ARGUMENTS)))
 
 
 @kernel((int64, writes(int64), writes(int64), int64))
 def _call_repeatedly(address: int, arguments: Array, steps: Array, count: int) -> None:
     for _ in range(count):
-        _call_address(address, start_of(arguments))
+        _call_address(address, arguments)
         for index in range(_ARGUMENTS):
             arguments[index] += steps[index]
 

@@ -15,8 +15,11 @@ from tensorwire.core.dtypes import (
     DType,
     float_info,
 )
-from tensorwire.cpu.codegen.emitting import Buffer, Code, Operand, Register, Variable
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.variants import emitted
+from tensorwire.cpu.codegen.vectors import any_lane, larger
 
 # An integer total that wraps from below this size lands above it, so smaller ones are right.
 SAFE_INTEGER = 1 << 62
@@ -27,57 +30,51 @@ _STRIPS = (16, 4, 1)
 _ROWS_AT_ONCE = (4, 1)
 
 
-def _widened(term: Register, dtype: DType, like: Register) -> Register:
-    builder = term.builder
-    widen = {"f": builder.fpext, "i": builder.sext}.get(dtype.kind, builder.zext)
-    return term.new(widen(term.raw, like.raw.type))
-
-
 class _Watch:
     """Notes in two instructions whether totals leave the safe range. NaN does not."""
 
-    def __init__(self, code: Code, dtype: DType, lanes: int) -> None:
+    def __init__(self, code: Assembler, dtype: DType, lanes: int) -> None:
         self.lanes = lanes
         self._safe_float = _SAFE_FLOATS.get(dtype)
-        self._seen = Variable(code.zeros(FLOAT64 if self._safe_float else INT64, lanes))
+        self._seen = Variable(code.literal(0, FLOAT64 if self._safe_float else INT64, lanes))
 
-    def see(self, total: Register) -> None:
+    def see(self, total: Elements) -> None:
         if self._safe_float:
-            self._seen.value = abs(total).at_least(self._seen.value)
+            self._seen.value = larger(abs(total), self._seen.value)
         else:
             # The sign bit is set only for a total beyond the safe size, on either side.
             self._seen.value |= total + SAFE_INTEGER
 
-    def saw_unsafe(self) -> Register:
+    def saw_unsafe(self) -> Elements:
         seen = self._seen.value
-        return (seen >= self._safe_float if self._safe_float else seen < 0).any()
+        return any_lane(seen >= self._safe_float if self._safe_float else seen < 0)
 
 
 class _Strip:
     """One vector of totals, on its way down matrices of shape `[length, lines]`."""
 
     def __init__(
-        self, out: Buffer, x: Buffer, totals: Buffer, line: Operand, watch: _Watch
+        self, out: Buffer, x: Buffer, totals: Buffer, line: Elements | int, watch: _Watch
     ) -> None:
         self._out, self._x, self._watch = out.starting(0, line), x.starting(0, line), watch
         self._home = totals.starting(line)
         self._total = Variable(self._home.load(lanes=watch.lanes))
-        if not self._total.value.is_float:
+        if self._home.dtype.kind != "f":
             watch.see(self._total.value)
 
-    def advance(self, code: Code, position: Register) -> None:
+    def advance(self, code: Assembler, position: Elements) -> None:
         term = self._x.load(position, lanes=self._watch.lanes)
-        self._total.value += _widened(term, self._x.dtype, self._total.value)
+        self._total.value += term.convert(self._home.dtype)
         self._watch.see(result := self._total.value)
         if self._out.dtype == FLOAT32:
-            result = result.new(code.builder.fptrunc(result.raw, term.raw.type))
+            result = result.convert(FLOAT32)
         self._out.store(result, position)
 
     def finish(self) -> None:
         self._home.store(self._total.value)
 
 
-def _carry(code: Code, length: Register, strips: list[_Strip]) -> None:
+def _carry(code: Assembler, length: Elements, strips: list[_Strip]) -> None:
     for position in code.range(0, length):
         for strip in strips:
             strip.advance(code, position)
@@ -86,7 +83,7 @@ def _carry(code: Code, length: Register, strips: list[_Strip]) -> None:
 
 
 @emitted
-def _add_along_rows(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Register:
+def _add_along_rows(code: Assembler, out: Buffer, x: Buffer, totals: Buffer) -> Elements:
     """Each addition waits for the one before it, so several rows take turns."""
     watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
     out, x = out.dense(1), x.dense(1)
@@ -100,7 +97,7 @@ def _add_along_rows(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Regis
 
 
 @emitted
-def _add_along_columns(code: Code, out: Buffer, x: Buffer, totals: Buffer) -> Register:
+def _add_along_columns(code: Assembler, out: Buffer, x: Buffer, totals: Buffer) -> Elements:
     watches = [_Watch(code, x.dtype, lanes) for lanes in _STRIPS]
     for outer in code.range(0, x.shape[0]):
         done = Variable(code.integer(0))

@@ -14,22 +14,26 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, is_complex
 from tensorwire.core.shapes import Shape
-from tensorwire.cpu.codegen.emitting import Buffer, Code, Register, Variable
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.codegen.primitives import square_root
+from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.variants import at_start
+from tensorwire.cpu.codegen.vectors import any_lane, larger, multiply_add, smaller, unit_scale
 from tensorwire.cpu.kernels.linalg.decompositions.batches import (
     SIGN_TIE,
     Cost,
     slowness,
     working_dtype,
 )
-from tensorwire.cpu.numba.simd import VECTOR_BYTES
 
 # Asymmetry of up to this many epsilons of the largest entry is rounding, wherever it is.
 ROUNDING_UNITS = 32
 # Convergence is quadratic, and takes at most about 7. Beyond that, only rounding is turned.
 _MOST_SWEEPS = 16
 
-Column: TypeAlias = list[Register]
+Column: TypeAlias = list[Elements]
 Columns: TypeAlias = list[Column]
 
 
@@ -44,62 +48,62 @@ def cost(n: int, dtype: DType) -> Cost:
 
 
 class _Rotation(NamedTuple):
-    cosine: Register
-    sine: Register
+    cosine: Elements
+    sine: Elements
 
-    def turn(self, first: Register, second: Register) -> tuple[Register, Register]:
+    def turn(self, first: Elements, second: Elements) -> tuple[Elements, Elements]:
         return (
-            self.cosine.times_plus(first, -(self.sine * second)),
-            self.cosine.times_plus(second, self.sine * first),
+            multiply_add(self.cosine, first, -(self.sine * second)),
+            multiply_add(self.cosine, second, self.sine * first),
         )
 
     def turn_columns(self, matrix: Columns, p: int, q: int) -> None:
         matrix[p], matrix[q] = map(list, zip(*map(self.turn, matrix[p], matrix[q]), strict=True))
 
 
-def _dot(first: Column, second: Column) -> Register:
+def _dot(first: Column, second: Column) -> Elements:
     total = first[0] * second[0]
     for a, b in zip(first[1:], second[1:], strict=True):
-        total = a.times_plus(b, total)
+        total = multiply_add(a, b, total)
     return total
 
 
-def _largest(values: Iterable[Register]) -> Register:
-    return functools.reduce(Register.at_least, map(abs, values))
+def _largest(values: Iterable[Elements]) -> Elements:
+    return functools.reduce(larger, map(abs, values))
 
 
-def _negated_where(mask: Register, values: Column) -> Column:
-    return [(-value).where(mask, value) for value in values]
+def _negated_where(mask: Elements, values: Column) -> Column:
+    return [where(mask, -value, value) for value in values]
 
 
-def _towards(adjacent: Register, opposite: Register) -> _Rotation:
-    length = _dot([adjacent, opposite], [adjacent, opposite]).sqrt()
+def _towards(adjacent: Elements, opposite: Elements) -> _Rotation:
+    length = square_root(_dot([adjacent, opposite], [adjacent, opposite]))
     return _Rotation(adjacent / length, opposite / length)
 
 
 def _diagonalising(
-    first: Register, second: Register, coupling: Register, epsilon: float
-) -> tuple[_Rotation, Register]:
+    first: Elements, second: Elements, coupling: Elements, epsilon: float
+) -> tuple[_Rotation, Elements]:
     """The smaller rotation that makes a symmetric 2×2 diagonal, and the lanes that need it."""
     needed = coupling * coupling > abs(first * second) * epsilon**2 + epsilon**4
     gap, twice = second - first, coupling + coupling
-    adjacent = abs(gap) + _dot([gap, twice], [gap, twice]).sqrt()
-    opposite = (-twice).where(gap < 0, twice)
-    return _towards(adjacent.where(needed, 1), opposite.where(needed, 0)), needed
+    adjacent = abs(gap) + square_root(_dot([gap, twice], [gap, twice]))
+    opposite = where(gap < 0, -twice, twice)
+    return _towards(where(needed, adjacent, 1), where(needed, opposite, 0)), needed
 
 
-def _sweep(code: Code, matrices: list[Columns], step: Callable[[int, int], Register]) -> None:
+def _sweep(code: Assembler, matrices: list[Columns], step: Callable[[int, int], Elements]) -> None:
     """Repeat `step` on each pair of columns, until it says that no lane needed it."""
     columns = [column for matrix in matrices for column in matrix]
     state = [[Variable(value) for value in column] for column in columns]
-    sweeps = Variable(code.integer(_MOST_SWEEPS))
+    sweeps_left = Variable(code.integer(_MOST_SWEEPS))
 
     def read_state() -> None:
         saved = iter(state)
         for matrix in matrices:
             matrix[:] = [[each.value for each in next(saved)] for _ in matrix]
 
-    for _ in code.range(0, sweeps):
+    with code.repeat(while_=lambda: sweeps_left.value > 0):
         read_state()
         # Pairs that share no column come together, so that the processor overlaps them.
         pairs = itertools.combinations(range(len(matrices[0])), 2)
@@ -107,29 +111,30 @@ def _sweep(code: Code, matrices: list[Columns], step: Callable[[int, int], Regis
         for saved, column in zip(state, itertools.chain(*matrices), strict=True):
             for variable, value in zip(saved, column, strict=True):
                 variable.value = value
-        sweeps.value = sweeps.value.where(functools.reduce(operator.or_, needed).any(), 0)
+        is_needed = any_lane(functools.reduce(operator.or_, needed))
+        sweeps_left.value = where(is_needed, sweeps_left.value - 1, 0)
     read_state()
 
 
 def _sort(
-    keys: Column, *matrices: Columns, before: Callable[[Register, Register], Register]
+    keys: Column, *matrices: Columns, before: Callable[[Elements, Elements], Elements]
 ) -> None:
     """Order `keys`, and the columns of the matrices with them. Ties keep their order."""
     for end in reversed(range(len(keys))):
         for p, q in itertools.pairwise(range(end + 1)):
             swap = before(keys[q], keys[p])
-            keys[p], keys[q] = keys[q].where(swap, keys[p]), keys[p].where(swap, keys[q])
+            keys[p], keys[q] = where(swap, keys[q], keys[p]), where(swap, keys[p], keys[q])
             for matrix in matrices:
                 pairs = list(zip(matrix[p], matrix[q], strict=True))
-                matrix[p] = [second.where(swap, first) for first, second in pairs]
-                matrix[q] = [first.where(swap, second) for first, second in pairs]
+                matrix[p] = [where(swap, second, first) for first, second in pairs]
+                matrix[q] = [where(swap, first, second) for first, second in pairs]
 
 
 def _fix_signs(vectors: Columns, *partners: Columns) -> None:
     for j, column in enumerate(vectors):
         least, leading = _largest(column) * (1 - SIGN_TIE), column[-1]
         for value in reversed(column[:-1]):
-            leading = value.where(abs(value) >= least, leading)
+            leading = where(abs(value) >= least, value, leading)
         for matrix in vectors, *partners:
             matrix[j] = _negated_where(leading < 0, matrix[j])
 
@@ -137,29 +142,29 @@ def _fix_signs(vectors: Columns, *partners: Columns) -> None:
 class _Group:
     """As many matrices as a vector has lanes, each scaled to a largest entry near 1."""
 
-    def __init__(self, code: Code, matrices: Buffer, first: Register, n: int) -> None:
+    def __init__(self, code: Assembler, matrices: Buffer, first: Elements, n: int) -> None:
         self._code, self._first, self._dtype = code, first, matrices.dtype
         self._lanes = VECTOR_BYTES // matrices.dtype.itemsize
         self._last = matrices.shape[0] - 1
         self.limits = np.finfo(matrices.dtype)
-        room = code.room(self._dtype, n * n, self._lanes)
+        room = scratch(code, self._dtype, n * n, self._lanes)
         for lane, member in self._members():
             for entry in range(n * n):
                 room.store(matrices.dense().at(member).load(entry), entry, lane)
         entries = [room.load(entry, lanes=self._lanes) for entry in range(n * n)]
-        self.scale = _largest(entries).at_most(float(self.limits.max) / 4).unit_scale()
+        self.scale = unit_scale(smaller(_largest(entries), float(self.limits.max) / 4))
         self.columns = [[entry * self.scale for entry in entries[j::n]] for j in range(n)]
         self.finite = functools.reduce(operator.add, itertools.chain(*self.columns)) * 0 >= 0
         one = self.scale.like(1)
         self.identity = [[one.like(int(i == j)) for i in range(n)] for j in range(n)]
 
-    def _members(self) -> Iterator[tuple[Register, Register]]:
+    def _members(self) -> Iterator[tuple[Elements, Elements]]:
         """Lanes past the end repeat the last matrix."""
         for lane in self._code.range(0, self._lanes):
-            yield lane, (self._first + lane).at_most(self._last)
+            yield lane, smaller(self._first + lane, self._last)
 
-    def write(self, out: Buffer, values: Iterable[Register]) -> None:
-        room = self._code.room(self._dtype, len(values := list(values)), self._lanes)
+    def write(self, out: Buffer, values: Iterable[Elements]) -> None:
+        room = scratch(self._code, self._dtype, len(values := list(values)), self._lanes)
         for entry, value in enumerate(values):
             # Adding 0 clears the sign of a zero, which further idle sweeps may change.
             room.store(value + 0, entry)
@@ -167,14 +172,14 @@ class _Group:
             for entry in range(len(values)):
                 out.dense().at(member).store(room.load(entry, lane), entry)
 
-    def write_values(self, out: Buffer, scaled: Column) -> Register:
+    def write_values(self, out: Buffer, scaled: Column) -> Elements:
         """Returns the lanes in which the matrix and its values are finite."""
         values = [value / self.scale for value in scaled]
         self.write(out, values)
         return self.finite & (_largest(values) <= float(self.limits.max))
 
 
-def _rows_of(matrix: Columns) -> Iterator[Register]:
+def _rows_of(matrix: Columns) -> Iterator[Elements]:
     return itertools.chain(*zip(*matrix, strict=True))
 
 
@@ -182,18 +187,18 @@ def _triangulate(work: Columns, u: Columns) -> None:
     """QR by rotations. `u` is orthogonal even where columns of `work` are 0 or only rounding."""
     for p, q in itertools.combinations(range(len(work)), 2):
         pivot, below = work[p][p], work[p][q]
-        scale, needed = _largest([pivot, below]).unit_scale(), abs(below) > 0
-        rotation = _towards((pivot * scale).where(needed, 1), -below * scale)
+        scale, needed = unit_scale(_largest([pivot, below])), abs(below) > 0
+        rotation = _towards(where(needed, pivot * scale, 1), -below * scale)
         for column in work[p:]:
             column[p], column[q] = rotation.turn(column[p], column[q])
         rotation.turn_columns(u, p, q)
 
 
-def _svd_of(code: Code, group: _Group, s: Buffer, u_out: Buffer, vh_out: Buffer) -> Register:
+def _svd_of(code: Assembler, group: _Group, s: Buffer, u_out: Buffer, vh_out: Buffer) -> Elements:
     """Turn the columns until they are orthogonal. They are then `U` times `S`."""
     work, u, v = group.columns, list(group.identity), list(group.identity)
 
-    def step(p: int, q: int) -> Register:
+    def step(p: int, q: int) -> Elements:
         products = _dot(work[p], work[p]), _dot(work[q], work[q]), _dot(work[p], work[q])
         rotation, needed = _diagonalising(*products, 2 * float(group.limits.eps))
         for matrix in work, v:
@@ -213,19 +218,19 @@ def _svd_of(code: Code, group: _Group, s: Buffer, u_out: Buffer, vh_out: Buffer)
     return group.write_values(s, values)
 
 
-def _eigh_of(code: Code, group: _Group, out: Buffer, vectors: Buffer) -> Register:
+def _eigh_of(code: Assembler, group: _Group, out: Buffer, vectors: Buffer) -> Elements:
     given, n, epsilon = group.columns, len(group.columns), float(group.limits.eps)
     skew = _largest(given[p][q] - given[q][p] for p, q in itertools.combinations(range(n), 2))
     # Only the upper triangle is kept: entry [i, j] is `upper[j][i]`.
     upper = [[(given[j][i] + given[i][j]) * 0.5 for i in range(j + 1)] for j in range(n)]
     basis = group.identity
 
-    def step(p: int, q: int) -> Register:
+    def step(p: int, q: int) -> Elements:
         coupling = upper[q][p]
         rotation, needed = _diagonalising(upper[p][p], upper[q][q], coupling, epsilon / 2)
         shift = rotation.sine / rotation.cosine * coupling
         upper[p][p], upper[q][q] = upper[p][p] - shift, upper[q][q] + shift
-        upper[q][p] = coupling.where(~needed, 0)
+        upper[q][p] = where(~needed, coupling, 0)
         for other in sorted(set(range(n)) - {p, q}):
             (i, j), (k, m) = sorted((other, p)), sorted((other, q))
             upper[j][i], upper[m][k] = rotation.turn(upper[j][i], upper[m][k])
@@ -241,13 +246,15 @@ def _eigh_of(code: Code, group: _Group, out: Buffer, vectors: Buffer) -> Registe
     return group.write_values(out, values) & symmetric
 
 
-def _decompose(code: Code, matrices: Buffer, *results: Buffer, n: int, symmetric: bool) -> Register:
+def _decompose(
+    code: Assembler, matrices: Buffer, *results: Buffer, n: int, symmetric: bool
+) -> Elements:
     """Members are flat. Returns whether any is not finite, in range and, if need be, symmetric."""
     doubts = Variable(code.integer(0))
     for first in code.range(0, matrices.shape[0], VECTOR_BYTES // matrices.dtype.itemsize):
         group = _Group(code, matrices, first, n)
         sound = (_eigh_of if symmetric else _svd_of)(code, group, *results)
-        doubts.value = code.integer(1).where((~sound).any(), doubts.value)
+        doubts.value = where(any_lane(~sound), code.integer(1), doubts.value)
     return doubts.value > 0
 
 

@@ -1,55 +1,44 @@
 """The SIMD primitives that only square matrices need."""
 
-from typing import Any
+import numpy as np
 
-from llvmlite import ir
-
+from tensorwire.core.dtypes import FLOAT64, UINT64
+from tensorwire.cpu.codegen import primitives
+from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.values import INT32, Elements
 from tensorwire.cpu.numba.compiler import inlined
-from tensorwire.cpu.numba.simd import I32, I64, Emitter, Vector, VectorType, call_llvm, primitive
+from tensorwire.cpu.numba.primitive import primitive
+from tensorwire.cpu.numba.simd import Vector
+
+_FRACTION_BITS, _BIAS = np.finfo(FLOAT64).nmant, np.finfo(FLOAT64).maxexp - 1
 
 
 @primitive
-def square_root(vector: VectorType) -> Emitter:
-    name = f"llvm.sqrt.v{vector.lanes}f64"
-    return vector, lambda _, builder, value: call_llvm(builder, name, value.type, value)
+def square_root(_code: Assembler, x: Elements) -> Elements:
+    return primitives.square_root(x)
 
 
 @primitive
-def binary_exponent(vector: VectorType) -> Emitter:
+def binary_exponent(_code: Assembler, x: Elements) -> Elements:
     """⌊log₂⌋ of each lane, which must be a positive normal float64."""
-
-    def emit(_context: Any, builder: Any, value: Any) -> Any:
-        wide, narrow = ir.VectorType(I64, vector.lanes), ir.VectorType(I32, vector.lanes)
-        biased = builder.lshr(builder.bitcast(value, wide), wide([52] * vector.lanes))
-        exponent = builder.sub(builder.trunc(biased, narrow), narrow([1023] * vector.lanes))
-        return builder.sitofp(exponent, value.type)
-
-    return vector, emit
+    biased = x.view(UINT64) >> _FRACTION_BITS
+    return (biased.convert(INT32) - _BIAS).convert(FLOAT64)
 
 
 @primitive
-def power_of_two(vector: VectorType) -> Emitter:
+def power_of_two(_code: Assembler, exponent: Elements) -> Elements:
     """The reverse of `binary_exponent`, for whole numbers from -1022 to 1023."""
-
-    def emit(_context: Any, builder: Any, value: Any) -> Any:
-        wide = ir.VectorType(I64, vector.lanes)
-        # Beside 2⁵², a small whole number is the low bits of the sum.
-        biased = builder.fadd(value, value.type([2.0**52 + 1023] * vector.lanes))
-        field = builder.shl(builder.bitcast(biased, wide), wide([52] * vector.lanes))
-        return builder.bitcast(field, value.type)
-
-    return vector, emit
+    # Beside 2⁵², a small whole number is the low bits of the sum.
+    biased = exponent + (2.0**_FRACTION_BITS + _BIAS)
+    return (biased.view(UINT64) << _FRACTION_BITS).view(FLOAT64)
 
 
 @primitive
-def _product_error(vector: VectorType, _second: Any, _product: Any) -> Emitter:
+def _product_error(
+    _code: Assembler, first: Elements, second: Elements, product: Elements
+) -> Elements:
     """What rounding took from a product. Unlike `multiply_add`, this is fused on every CPU."""
-
-    def emit(_context: Any, builder: Any, first: Any, second: Any, product: Any) -> Any:
-        name = f"llvm.fma.v{vector.lanes}f64"
-        return call_llvm(builder, name, first.type, first, second, builder.fneg(product))
-
-    return vector, emit
+    return primitives.fma(first, second, -product)
 
 
 @inlined
