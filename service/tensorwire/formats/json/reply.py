@@ -47,9 +47,9 @@ def _text(values: Array, listing: _Listing, start: int) -> bytes:
     kind, width, _ = LAYOUTS[values.dtype]
     if kind == FLOAT and width == 2:
         values, width = values.astype(FLOAT32), 4
-    room = np.empty(values.size * listing.element_bytes + SLACK, UINT8)
-    length = write_elements(values.view(UINT8), kind, width, listing.shape, start, room)
-    return room[:length].tobytes()
+    text = np.empty(values.size * listing.element_bytes + SLACK, UINT8)
+    length = write_elements(values.view(UINT8), kind, width, listing.shape, start, text)
+    return text[:length].tobytes()
 
 
 def write_list(array: Array, nested: bool = False) -> Iterable[Piece]:

@@ -84,11 +84,11 @@ def _element_method(axes: list[_Axis], width: int) -> _Method | None:
         tile_columns = min(columns.length, per_tile)
         return _Method(loops.FILL, [_SINGLE, *axes], per_tile // tile_columns, tile_columns)
     if transposed and min(rows.length, columns.length) >= 4 and rows.length * columns.length >= 64:
-        room = loops.STAGE_BYTES // width
+        capacity = loops.SCRATCH_BYTES // width
         tile_columns = min(
-            columns.length, max(_TILE_COLUMNS[width], room // rows.length // 64 * 64)
+            columns.length, max(_TILE_COLUMNS[width], capacity // rows.length // 64 * 64)
         )
-        fit = room // tile_columns
+        fit = capacity // tile_columns
         tile_rows = rows.length if rows.length <= fit else fit // 16 * 16
         return _Method(loops.TRANSPOSE, plane, tile_rows, tile_columns)
     return _table_method(axes, width) if columns.length <= 16 else None
@@ -128,7 +128,7 @@ def _errands(function: CFunction, step: int, pieces: int, nbytes: int) -> Errand
     return Errands([Errand(function.address, step, pieces, work=nbytes // 2)])
 
 
-class _Recipe(NamedTuple):
+class _Prepared(NamedTuple):
     errands: Errands
     # The frame's fields before and after those of the target and the source.
     sizes: tuple[int, ...]
@@ -138,7 +138,9 @@ class _Recipe(NamedTuple):
 
 
 @functools.lru_cache(64)
-def _recipe(shape: Shape, strides: Shape, to_strides: Shape, itemsize: int, offset: int) -> _Recipe:
+def _prepare(
+    shape: Shape, strides: Shape, to_strides: Shape, itemsize: int, offset: int
+) -> _Prepared:
     """`offset` is the target's distance from an aligned address."""
     *axes, run = _merged_axes([*map(_Axis, shape, strides, to_strides)], itemsize)
     aligned = all(each % run.length == 0 for each in (offset, *(axis.target for axis in axes)))
@@ -154,7 +156,7 @@ def _recipe(shape: Shape, strides: Shape, to_strides: Shape, itemsize: int, offs
     streaming = nbytes >= _STREAM_BYTES and long_lines
     step = -(-tiles // _piece_count(nbytes))
     tables = np.array(plane, np.int64), table
-    return _Recipe(
+    return _Prepared(
         _errands(loops.copy_tiles, step, -(-tiles // step), nbytes),
         (code, width, tile_rows, tile_columns, tiles, len(plane), streaming),
         tuple(each.ctypes.data for each in tables),
@@ -168,10 +170,12 @@ def copy(job: Job, target: Array, source: Array) -> None:
         target[...] = source
         return
     to, origin = target.ctypes.data, source.ctypes.data
-    recipe = _recipe(
+    prepared = _prepare(
         target.shape, source.strides, target.strides, target.itemsize, to % max(WIDTHS)
     )
-    recipe.errands.run(job, np.array([*recipe.sizes, to, origin, *recipe.addresses], np.int64))
+    prepared.errands.run(
+        job, np.array([*prepared.sizes, to, origin, *prepared.addresses], np.int64)
+    )
 
 
 def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:

@@ -12,16 +12,17 @@ from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import INT64, UINT8
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.shapes import Box, unravel
+from tensorwire.cpu.codegen.assembler import CACHE_LINE
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.shuffles import WIDTHS
 from tensorwire.cpu.numba.simd import Pointer, move_bytes, prefetch, start_of
 from tensorwire.errors import TensorwireError, for_ops
 
 _TASK_BYTES = 1 << 20
-# How many picks ahead memory is asked for.
+# How many picks ahead rows are prefetched.
 _AHEAD = 32
 # A source that is larger has mostly left the cache.
 _NEAR_BYTES = 1 << 20
-_CACHE_LINE = 64
 # A row of up to this many bytes is moved in pieces, which spares a call.
 _LONGEST_IN_PIECES, _PIECE = 512, 32
 
@@ -53,12 +54,6 @@ def check_indices(axis: int, job: Job, x: Array, indices: Array) -> None:
 
 
 @inlined
-def _move_elements(to: Pointer, rows: Pointer, picks: Pointer, count: int, width: int) -> None:
-    for number in range(count):
-        move_bytes(to + number * width, rows + picks[number] * width, width)
-
-
-@inlined
 def _move_row(to: Pointer, row: Pointer, width: int) -> None:
     """A move of a constant size is a load and a store. Two that overlap serve for odd widths."""
     if _PIECE <= width <= _LONGEST_IN_PIECES:
@@ -77,11 +72,11 @@ def _move_row(to: Pointer, row: Pointer, width: int) -> None:
 
 
 @inlined
-def _ask_for_row(row: Pointer, width: int) -> None:
+def _prefetch_row(row: Pointer, width: int) -> None:
     """The processor fetches the rest of a long row by itself."""
     prefetch(row)
     prefetch(row + (width - 1))
-    for start in range(_CACHE_LINE, min(width, _LONGEST_IN_PIECES), _CACHE_LINE):
+    for start in range(CACHE_LINE, min(width, _LONGEST_IN_PIECES), CACHE_LINE):
         prefetch(row + start)
 
 
@@ -91,22 +86,13 @@ def copy_picks(target: Array, source: Array, picks: Array) -> None:
     _, length, width = source.shape
     at, count, stride = start_of(picks), len(picks), source.strides[1]
     far = length * stride > _NEAR_BYTES
-    # An unrolled loop repays its start only over many picks.
-    unrolled = width if width == stride and count >= 8 and not far else 0
     for outer in range(len(target)):
         to = start_of(target) + outer * target.strides[0]
         rows = start_of(source) + outer * source.strides[0]
-        if unrolled == 4:
-            _move_elements(to, rows, at, count, 4)
-        elif unrolled == 2:
-            _move_elements(to, rows, at, count, 2)
-        elif unrolled == 8:
-            _move_elements(to, rows, at, count, 8)
-        else:
-            for number in range(count):
-                if far and number + _AHEAD < count:
-                    _ask_for_row(rows + at[number + _AHEAD] * stride, width)
-                _move_row(to + number * width, rows + at[number] * stride, width)
+        for number in range(count):
+            if far and number + _AHEAD < count:
+                _prefetch_row(rows + at[number + _AHEAD] * stride, width)
+            _move_row(to + number * width, rows + at[number] * stride, width)
 
 
 def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
@@ -117,6 +103,8 @@ def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
     target = out.reshape(len(source), indices.size, -1).view(UINT8)
     cuts = tile_cuts(target.shape, min(_TASK_BYTES, TILE_ELEMENTS * x.itemsize))
     boxes = list(itertools.product(*cuts))
+    # NumPy is as quick for single numbers in the cache, but it neither prefetches nor inlines rows.
+    suits_numpy = source.shape[2] in WIDTHS and source[0].nbytes <= _NEAR_BYTES
 
     def task(number: int) -> None:
         outer, part, inner = box = boxes[number]
@@ -125,7 +113,10 @@ def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
         picks = indices.reshape(-1)[part].astype(INT64, copy=False)
         if from_end:
             picks = picks + length * (picks < 0)
-        copy_picks(target[box], source[outer, :, inner], picks)
+        if suits_numpy:
+            np.take(source[outer], picks, axis=1, out=target[box], mode="clip")
+        else:
+            copy_picks(target[box], source[outer, :, inner], picks)
 
     job.split(len(boxes), task)
 

@@ -1,13 +1,14 @@
 """The loops behind every op that only moves data.
 
 A copy is a stack of planes, and a plane is cut into tiles. `copying` chooses the plane and the
-method; the errands here do a piece of its tiles at a time. Strides count bytes.
+method; each call of a function here does one piece of its tiles. Strides count bytes.
 """
 
 from typing import Any
 
 import numpy as np
 
+from tensorwire.cpu.codegen.assembler import CACHE_LINE
 from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.numba.shuffles import (
     gather,
@@ -32,15 +33,16 @@ from tensorwire.cpu.parallel.records import reader_of, record, words_at
 
 RUNS, ITEMS, TRANSPOSE, ZIP, UNZIP, FILL, TABLE = range(7)
 # A tile may be gathered here first, so that the target is written in long, whole lines.
-STAGE_BYTES = 128 << 10
-LINE = 64
+SCRATCH_BYTES = 128 << 10
 # Each of a transposed tile's rows is padded by a line, to keep them out of one cache set.
 MOST_PADDED_ROWS = 256
-_STAGE_ROOM = STAGE_BYTES + (MOST_PADDED_ROWS + 1) * LINE
+_PADDED_SCRATCH_BYTES = SCRATCH_BYTES + (MOST_PADDED_ROWS + 1) * CACHE_LINE
+# In bytes: how far ahead `_unzip` prefetches, and the rows that a join takes at once.
+_AHEAD, _JOINED_BLOCK = 2048, 16 << 10
 _BYTES = np.zeros(1, np.uint8)
 
 AXIS = record("length source target")
-# The errands' frames. From `target` on they hold addresses. The last two `axes` are the plane.
+# The functions' frames. From `target` on they hold addresses. The last two `axes` are the plane.
 COPY = record("method width tile_rows tile_columns tiles rank streaming target source axes table")
 # Source `i` covers bytes `edges[i]:edges[i + 1]` of each row. A piece has `span` bytes of a row.
 JOINED_ROWS = record("rows count span streaming target sources edges")
@@ -74,24 +76,25 @@ def _copy_short(target: Pointer, source: Pointer, size: int) -> None:
 @helper
 def _copy_run(target: Pointer, source: Pointer, size: int, streaming: bool) -> None:
     """Copy more than a line. Only whole lines are streamed: part of one costs more than all."""
-    done = -address_of(target) & (LINE - 1)
+    # Up to the target's first whole line.
+    done = -address_of(target) % CACHE_LINE
     _copy_short(target, source, done)
-    while done + LINE <= size:
-        for offset in range(0, LINE, VECTOR_BYTES):
+    while done + CACHE_LINE <= size:
+        for offset in range(0, CACHE_LINE, VECTOR_BYTES):
             if streaming:
                 stream(target + (done + offset), load(source + (done + offset)))
             else:
                 store(target + (done + offset), load(source + (done + offset)))
-        done += LINE
+        done += CACHE_LINE
     _copy_short(target + done, source + done, size - done)
 
 
 @inlined
 def _prefetch_ends(target: Pointer, size: int) -> None:
     """The part lines of a run that is to be streamed. A store that misses holds up all behind."""
-    if address_of(target) % LINE:
+    if address_of(target) % CACHE_LINE:
         prefetch(target)
-    if address_of(target + size) % LINE:
+    if address_of(target + size) % CACHE_LINE:
         prefetch(target + size)
 
 
@@ -101,7 +104,7 @@ def _copy_items(
 ) -> None:
     """Copy `count` items of `size` bytes."""
     for _ in range(count):
-        if size <= LINE:
+        if size <= CACHE_LINE:
             _copy_short(target, source, size)
         else:
             if streams and size < to_step:
@@ -162,8 +165,8 @@ def _unzip(
     """Deal interleaved elements out to 2 to 4 rows of `size` bytes."""
     done = 0
     while done + VECTOR_BYTES <= size:
-        prefetch(source + (done * ways + 2048))
-        prefetch(source + (done * ways + 2048 + LINE))
+        prefetch(source + (done * ways + _AHEAD))
+        prefetch(source + (done * ways + _AHEAD + CACHE_LINE))
         unzip_vectors(target + done, to_down, source + done * ways, ways, width)
         done += VECTOR_BYTES
     for way in range(ways if done < size else 0):
@@ -172,13 +175,13 @@ def _unzip(
 
 
 @inlined
-def _fill(stage: Pointer, source: Pointer, down: int, rows: int, width: int, size: int) -> None:
+def _fill(scratch: Pointer, source: Pointer, down: int, rows: int, width: int, size: int) -> None:
     """Rows of one element each. A row's last vector spills into the next, which overwrites it."""
     for row in range(rows):
         value, done = repeat_element(source + row * down, width), VECTOR_BYTES
-        store(stage + row * size, value)
+        store(scratch + row * size, value)
         while done < size:
-            store(stage + (row * size + done), value)
+            store(scratch + (row * size + done), value)
             done += VECTOR_BYTES
 
 
@@ -193,9 +196,9 @@ def _repeat(target: Pointer, source: Pointer, width: int, size: int) -> None:
 
 @inlined
 def _transpose(
-    stage: Pointer, source: Pointer, copy: Any, rows: int, columns: int
+    scratch: Pointer, source: Pointer, copy: Any, rows: int, columns: int
 ) -> tuple[Pointer, int]:
-    """Gather a tile. Returns where in the stage it starts, and its pitch."""
+    """Gather a tile. Returns where in the scratch it starts, and its pitch."""
     row_axis, column_axis = _plane_of(copy)
     width, across = copy.width, column_axis.source
     side = min(VECTOR_BYTES // width, 16)
@@ -203,25 +206,26 @@ def _transpose(
     # A short last tile reaches back into the one before, which it only reads.
     extra_rows, extra_columns = max(side - rows, 0), max(side - columns, 0)
     height, breadth = rows + extra_rows, columns + extra_columns
-    pitch = breadth * width + LINE * (height <= MOST_PADDED_ROWS and breadth * width > 4 * LINE)
+    is_padded = height <= MOST_PADDED_ROWS and breadth * width > 4 * CACHE_LINE
+    pitch = breadth * width + (CACHE_LINE if is_padded else 0)
     source = source + (-extra_rows * width - extra_columns * across)
     for next_column in range(0, breadth, side):
         column = min(next_column, breadth - side)
         for next_row in range(0, height, side):
             row = min(next_row, height - side)
             corner = source + (column * across + row * width)
-            place = stage + (row * pitch + column * width)
+            place = scratch + (row * pitch + column * width)
             if side == 4:
                 transpose_square(place, pitch, corner, across, width, 4)
             else:
                 transpose_square(place, pitch, corner, across, width, 16)
-    return stage + (extra_rows * pitch + extra_columns * width), pitch
+    return scratch + (extra_rows * pitch + extra_columns * width), pitch
 
 
 @c_function
-def copy_tiles(frame: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+def copy_tiles(frame: int, piece: int, step: int, _shared_scratch: int, _is_first: int) -> int:
     """A piece is `step` tiles."""
-    copy, stage = _copy_at(frame, 0), on_stack(_BYTES, _STAGE_ROOM)
+    copy, scratch = _copy_at(frame, 0), on_stack(_BYTES, _PADDED_SCRATCH_BYTES)
     method, width, streaming = copy.method, copy.width, copy.streaming != 0
     row_axis, column_axis = _plane_of(copy)
     down, to_down = row_axis.source, row_axis.target
@@ -240,14 +244,14 @@ def copy_tiles(frame: int, piece: int, step: int, _scratch: int, _is_first: int)
             sources = (source, source + across, source + 2 * across, source + 3 * across)
             _zip(target, sources, columns, width, rows * width, streaming)
             continue
-        staged = method in (TRANSPOSE, FILL) or (streaming and to_across == width)
-        place, pitch = (stage, size) if staged else (target, to_down)
+        uses_scratch = method in (TRANSPOSE, FILL) or (streaming and to_across == width)
+        place, pitch = (scratch, size) if uses_scratch else (target, to_down)
         if method == TRANSPOSE:
-            place, pitch = _transpose(stage, source, copy, rows, columns)
+            place, pitch = _transpose(scratch, source, copy, rows, columns)
         elif method == UNZIP:
             _unzip(place, pitch, source, rows, width, size)
         elif method == FILL:
-            _fill(stage, source, down, rows, width, size)
+            _fill(scratch, source, down, rows, width, size)
         elif method == TABLE:
             for row in range(rows):
                 gather(place + row * pitch, source + row * down, table, columns, width)
@@ -258,32 +262,33 @@ def copy_tiles(frame: int, piece: int, step: int, _scratch: int, _is_first: int)
                     _repeat(to_line, line, width, size)
                 else:
                     _copy_items(to_line, to_across, line, across, columns, width, False)
-        if staged and to_down == size == pitch:
+        if uses_scratch and pitch == size and to_down == size:
             _copy_items(target, 0, place, 0, 1, rows * size, streaming)
-        elif method == TRANSPOSE and size > LINE and rows * width > LINE:
+        elif method == TRANSPOSE and size > CACHE_LINE and rows * width > CACHE_LINE:
             # The next tile lies in too many places for the CPU to foresee. Fetch it meanwhile.
             ahead, left = pointer_at(copy.source + found[2], _BYTES), found[1]
             for row in range(rows):
                 for _ in range(min(left, (found[1] + rows - 1) // rows)):
-                    for offset in range(0, found[0] * width, LINE):
+                    for offset in range(0, found[0] * width, CACHE_LINE):
                         prefetch(ahead + offset)
                     ahead, left = ahead + across, left - 1
                 _copy_items(
                     target + row * to_down, to_down, place + row * pitch, 0, 1, size, streaming
                 )
-        elif staged:
+        elif uses_scratch:
             _copy_items(target, to_down, place, pitch, rows, size, streaming)
     return 0
 
 
 @c_function
-def join_rows(frame: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+def join_rows(frame: int, piece: int, step: int, _shared_scratch: int, _is_first: int) -> int:
     """A piece is a span of `step` rows."""
     join = _rows_at(frame, 0)
     sources, edges = words_at(join.sources), words_at(join.edges)
     pitch, streaming = edges[join.count], join.streaming != 0
     band, span = divmod(piece, (pitch + join.span - 1) // join.span)
-    left, stop, block = span * join.span, min(join.rows, (band + 1) * step), max(1, 16384 // pitch)
+    left, stop = span * join.span, min(join.rows, (band + 1) * step)
+    block = max(1, _JOINED_BLOCK // pitch)
     for row in range(band * step, stop, block):
         for index in range(join.count):
             low, high = max(edges[index], left), min(edges[index + 1], left + join.span)
@@ -297,7 +302,7 @@ def join_rows(frame: int, piece: int, step: int, _scratch: int, _is_first: int) 
 
 
 @c_function
-def join_columns(frame: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+def join_columns(frame: int, piece: int, step: int, _shared_scratch: int, _is_first: int) -> int:
     """Interleave 2 to 4 sources that have one element to a row. A piece is `step` rows."""
     join = _columns_at(frame, 0)
     addresses, ways, offset = words_at(join.sources), join.count, piece * step * join.width

@@ -166,7 +166,7 @@ def _split_log(x: Elements) -> tuple[Elements, Elements]:
     def split(normal: Elements) -> list[Elements]:
         root_half = int(np.array(math.sqrt(0.5), x.dtype).view(bits))
         above = normal.view(bits) - root_half
-        m = ((above & (1 << info.nmant) - 1) + root_half).view(x.dtype)
+        m = ((above & (2**info.nmant - 1)) + root_half).view(x.dtype)
         return [(above >> info.nmant).convert(INT32).convert(x.dtype), m]
 
     def split_unusual() -> list[Elements]:

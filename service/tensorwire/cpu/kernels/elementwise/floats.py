@@ -115,7 +115,7 @@ def next_after(a: Elements, b: Elements, dtype: DType) -> Elements:
     x, y = widen(a, dtype), widen(b, dtype)
     bits = a.view(signed_twin(dtype))
     outward = (y > x) ^ (x < 0)
-    least_toward_b = b.view(bits.dtype) & np.iinfo(bits.dtype).min | 1
+    least_toward_b = (b.view(bits.dtype) & np.iinfo(bits.dtype).min) | 1
     stepped = where(x.equals(0), least_toward_b, where(outward, bits + 1, bits - 1)).view(a.dtype)
     return where(is_nan(x) | is_nan(y), round_to(x + y, dtype), where(x.equals(y), b, stepped))
 
@@ -128,11 +128,11 @@ def negative(x: Elements, dtype: DType) -> Elements:
 
 
 def absolute(x: Elements, dtype: DType) -> Elements:
-    return x & _HALF_SIGN - 1 if dtype in HALVES else abs(x)
+    return x & (_HALF_SIGN - 1) if dtype in HALVES else abs(x)
 
 
 def with_sign_of(a: Elements, b: Elements, dtype: DType) -> Elements:
-    return absolute(a, dtype) | b & _HALF_SIGN if dtype in HALVES else copy_sign(a, b)
+    return absolute(a, dtype) | (b & _HALF_SIGN) if dtype in HALVES else copy_sign(a, b)
 
 
 def sign_bit(x: Elements, dtype: DType) -> Elements:

@@ -5,6 +5,7 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, INT64, UINT64
 from tensorwire.cpu.chains.chain import Fault, refuse
 from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements, operation, uniform, where
 from tensorwire.cpu.kernels.elementwise.casts import cast
 
@@ -27,13 +28,13 @@ def _product_overflows(a: Elements, b: Elements) -> Elements:
 def add(a: Elements, b: Elements) -> Elements:
     total = a + b
     # A signed sum wrapped if its sign is that of neither term.
-    refuse((a ^ total) & (b ^ total) < 0 if _is_signed(a) else total < a, Fault.OVERFLOW)
+    refuse(((a ^ total) & (b ^ total)) < 0 if _is_signed(a) else total < a, Fault.OVERFLOW)
     return total
 
 
 def subtract(a: Elements, b: Elements) -> Elements:
     difference = a - b
-    refuse((a ^ b) & (a ^ difference) < 0 if _is_signed(a) else a < b, Fault.OVERFLOW)
+    refuse(((a ^ b) & (a ^ difference)) < 0 if _is_signed(a) else a < b, Fault.OVERFLOW)
     return difference
 
 
@@ -60,7 +61,7 @@ def sign(x: Elements) -> Elements:
 
 def fmod(a: Elements, b: Elements) -> Elements:
     refuse(b.equals(0), Fault.DIVISION_BY_ZERO)
-    return a - a.apply("quotient", b) * b
+    return a - quotient(a, b) * b
 
 
 def _rounded_up(left_over: Elements, b: Elements) -> Elements:
@@ -76,11 +77,11 @@ def remainder(a: Elements, b: Elements) -> Elements:
 
 
 def floor_divide(a: Elements, b: Elements) -> Elements:
-    left_over, quotient = fmod(a, b), a.apply("quotient", b)
+    left_over, toward_zero = fmod(a, b), quotient(a, b)
     if not _is_signed(a):
-        return quotient
+        return toward_zero
     refuse(_is_least(a) & b.equals(-1), Fault.OVERFLOW)
-    return quotient - _rounded_up(left_over, b).convert(a.dtype)
+    return toward_zero - _rounded_up(left_over, b).convert(a.dtype)
 
 
 def _square_and_multiply(base: Elements, exponent: Elements) -> list[Elements]:
@@ -92,7 +93,7 @@ def _square_and_multiply(base: Elements, exponent: Elements) -> list[Elements]:
         wrapped |= _product_overflows(result, result) | _product_overflows(square, factor)
         return [square * factor, wrapped, bit >> 1]
 
-    start = base.like(1), code.literal(False, BOOL), base.like(1 << _EXPONENT_BITS - 1)
+    start = base.like(1), code.literal(False, BOOL), base.like(2 ** (_EXPONENT_BITS - 1))
     return code.loop((0, _EXPONENT_BITS, 1), step, start)
 
 
@@ -112,7 +113,7 @@ def power(a: Elements, b: Elements) -> Elements:
     wide = INT64 if _is_signed(a) else UINT64
     base, exponent = a.convert(wide), b.convert(wide)
     # From 64 on, only whether the exponent is odd can matter.
-    exponent = where(exponent > 64, exponent & 1 | 64, exponent)
+    exponent = where(exponent > 64, (exponent & 1) + 64, exponent)
     refuse(power_overflows(base, exponent), Fault.OVERFLOW)
     return cast(wrapped_power(base, exponent), a.dtype)
 

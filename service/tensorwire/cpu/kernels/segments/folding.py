@@ -21,6 +21,11 @@ _FOLDS = {loops.SUM: np.add, loops.MIN: np.minimum, loops.MAX: np.maximum}
 _TASK_ELEMENTS = 1 << 20
 _CONVERTED_ELEMENTS = 1 << 16
 _TILE_COLUMNS = 1 << 10
+# `Ids.changes` has a bit for each id, and a block of rows starts with a word of those.
+_IDS_IN_A_WORD = 64
+_TOTAL_BYTES = 8
+# The most arrays of a block's size that converting it, or finishing its totals, holds at once.
+_TEMPORARY_ARRAYS = 6
 
 
 class Ids(NamedTuple):
@@ -40,14 +45,16 @@ class Terms(NamedTuple):
 
 
 def survey_bytes(rows: int, dtype: DType) -> int:
-    return rows // 8 + 8 + (0 if dtype.itemsize == 8 else 8 * rows)
+    change_bits = INT64.itemsize * (rows // _IDS_IN_A_WORD + 1)
+    widened_ids = 0 if dtype.itemsize == INT64.itemsize else INT64.itemsize * rows
+    return change_bits + widened_ids
 
 
 def survey(job: Job, ids: Array) -> Ids:
     """Read the ids once. Unsigned ones past the range of int64 show as negative."""
     narrow = ids.itemsize < 8
     values = job.empty(ids.shape, INT64) if narrow else ids.view(INT64)
-    changes = job.empty((-(-ids.size // 64),), INT64)
+    changes = job.empty((-(-ids.size // _IDS_IN_A_WORD),), INT64)
     found: list[tuple[int, int, bool]] = []
 
     def task(start: int, stop: int) -> None:
@@ -63,19 +70,22 @@ def survey(job: Job, ids: Array) -> Ids:
 
 def block_rows(width: int, converted: bool) -> int:
     elements = _CONVERTED_ELEMENTS if converted else _TASK_ELEMENTS
-    return max(1, elements // (min(width, _TILE_COLUMNS) * 64)) * 64
+    return max(1, elements // (min(width, _TILE_COLUMNS) * _IDS_IN_A_WORD)) * _IDS_IN_A_WORD
 
 
 def _layers(rows: int, segments: int) -> int:
     """Unsorted rows are shared among this many sets of totals, where those are cheap to add up."""
-    return 8 if rows >= max(256 * segments, 1 << 16) else 2 if rows >= 8 * segments else 1
+    if rows >= max(256 * segments, 1 << 16):
+        return 8
+    return 2 if rows >= 8 * segments else 1
 
 
 def scratch_bytes(rows: int, width: int, segments: int, parts: int) -> tuple[int, int]:
     """What `fold` allocates once, and in each thread."""
     heads = rows // block_rows(max(width, 1), True) + 1
-    once = 8 * width * parts * max(segments + heads, segments * _layers(rows, segments))
-    return once, 48 * min(_CONVERTED_ELEMENTS, max(rows, segments) * width)
+    rows_of_totals = max(segments + heads, segments * _layers(rows, segments))
+    block = min(_CONVERTED_ELEMENTS, max(rows, segments) * width)
+    return _TOTAL_BYTES * rows_of_totals * width * parts, _TOTAL_BYTES * _TEMPORARY_ARRAYS * block
 
 
 def _filled(job: Job, shape: tuple[int, ...], dtype: DType, mode: int) -> Array:
@@ -118,7 +128,7 @@ def fold(job: Job, mode: int, x: Rows, ids: Ids, segments: int, terms: Terms) ->
             for values, columns in tiles_of(start, start + step, share):
                 these, head = ids.values[start:], heads[number, columns]
                 if values.shape[1] == 1:
-                    changes = ids.changes[start // 64 :]
+                    changes = ids.changes[start // _IDS_IN_A_WORD :]
                     loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
                 else:
                     loops.fold_rows(mode, values, these, totals[:, columns], head)

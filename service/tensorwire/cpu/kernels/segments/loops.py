@@ -23,7 +23,7 @@ from tensorwire.cpu.numba.simd import (
 )
 
 SUM, MIN, MAX = range(3)
-# How far ahead of the loops memory is asked for.
+# How far ahead the loops prefetch.
 _AHEAD_VALUES = 512
 _AHEAD_IDS = 16
 _AHEAD_COLUMNS, _TOTALS_IN_A_LINE = 64, 8
@@ -42,7 +42,8 @@ def survey(ids: Array, changes: Array, start: int, stop: int) -> tuple[int, int,
     descends = False
     for first in range(start, stop, 64):
         changed, last = 0, min(first + 64, stop) - 1
-        in_order = 0 < first <= stop - 64 and not descends
+        is_whole_word = first + 64 <= stop
+        in_order = first > 0 and is_whole_word and not descends
         if in_order:
             descents = load(at + first) < load(at + (first - 1))
             for offset in range(0, 64, lanes):

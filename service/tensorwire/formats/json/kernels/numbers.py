@@ -10,6 +10,7 @@ from tensorwire.cpu.numba.simd import (
     VECTOR_BYTES,
     Pointer,
     high_product,
+    is_below,
     load,
     load_bytes,
     mask_bits,
@@ -52,14 +53,14 @@ _TOP_BITS = 0x80 * _EVERY_BYTE - 2**64
 _REACH = 24
 # For a count from -_REACH on: the digits' bits in that many of a word's last bytes.
 _LAST_DIGITS = np.array(
-    [0x0F * _EVERY_BYTE & -1 << 8 * max(8 - count, 0) for count in range(-_REACH, _REACH + 1)]
+    [(0x0F * _EVERY_BYTE) & (-1 << 8 * max(8 - count, 0)) for count in range(-_REACH, _REACH + 1)]
 )
 _LOWER_INFINITY, _LOWER_NAN = INFINITY | LOWER * _EVERY_BYTE, NAN | 0x202020
 
 
 @inlined
 def _value_of(word: int) -> int:
-    """Eight digits, one to a byte."""
+    """Eight digits, one to a byte. Each product joins neighbouring groups: of 1, 2 and 4 digits."""
     word = shift_down(word * (10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
     word = shift_down(word * (100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
     return int(shift_down(word * (10000 << 32 | 1), 32))
@@ -98,13 +99,15 @@ def _read_usual(text: Pointer, expect_long: bool) -> tuple[int, int, int]:
 def _read_digits(text: Pointer, at: int, end: int, digits: int) -> tuple[int, int, int]:
     """Append a run of digits, eight at a time, keeping 18. Also returns how many were cut off."""
     while True:
-        word = word_at(text, at, end) ^ ZERO * _EVERY_BYTE
-        count = trailing_zeros((word + 0x76 * _EVERY_BYTE | word) & _TOP_BITS) >> 3
+        word = word_at(text, at, end) ^ (ZERO * _EVERY_BYTE)
+        # Any byte that is over 9 has its top bit set, either before this sum or after it.
+        not_digits = (word | (word + (0x80 - 10) * _EVERY_BYTE)) & _TOP_BITS
+        count = trailing_zeros(not_digits) >> 3
         if count == 0:
             return at, digits, 0
         if digits >= POWERS_OF_TEN[18 - count]:
             break
-        digits = digits * POWERS_OF_TEN[count] + _value_of(word << 64 - 8 * count)
+        digits = digits * POWERS_OF_TEN[count] + _value_of(word << (64 - 8 * count))
         at += count
         if count < 8:
             return at, digits, 0
@@ -128,7 +131,7 @@ def _exact_integer(text: Pointer, at: int, stop: int, whole: int) -> tuple[int, 
         if digit == POINT - ZERO:
             continue
         if whole > 0:
-            if high_product(value, 10) or -digit <= value * 10 < 0:
+            if high_product(value, 10) or is_below(value * 10 + digit, value * 10):
                 return OUT_OF_RANGE, 0
             value, whole = value * 10 + digit, whole - 1
         elif digit:
@@ -184,7 +187,8 @@ def read_numbers(
             elif lower & 0xFFFFFF in (_LOWER_NAN, _LOWER_INFINITY & 0xFFFFFF):
                 is_nan = lower & 0xFFFFFF == _LOWER_NAN
                 at += 8 if lower == _LOWER_INFINITY else 3
-                bits = infinity | (1 << precision >> 1 if is_nan else negative * sign_bit)
+                quiet_bit = (1 << precision) >> 1
+                bits = infinity | (quiet_bit if is_nan else negative * sign_bit)
                 outcome = OK if kind == FLOAT else NOT_WHOLE
             else:
                 outcome = NOT_A_NUMBER
@@ -200,15 +204,16 @@ def read_numbers(
                 bits, odd, twos = estimate(digits, power, cut > 0, precision, bias)
                 if odd:
                     side = compare_with_tie(text, first, last, whole, odd, twos)
-                    bits += side > 0 or (side == 0 and bits & 1 == 1)
+                    # A tie goes to the even neighbour.
+                    bits += side > 0 or (side == 0 and (bits & 1) == 1)
                 if bits < 0 or bits >= infinity:
                     outcome = OUT_OF_RANGE
-                bits |= -int(negative) & sign_bit
+                bits |= negative * sign_bit
             else:
                 if (power or cut) and outcome == OK:
                     outcome, bits = _exact_integer(text, first, last, whole)
                 limit = (sign_bit if kind == SIGNED else 0) if negative else highest
-                if bits ^ -(2**63) > limit ^ -(2**63):
+                if is_below(limit, bits):
                     outcome = OUT_OF_RANGE
                 bits = -bits if negative else bits
         if quoted:

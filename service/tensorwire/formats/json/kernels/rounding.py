@@ -7,11 +7,20 @@ to a tie are compared with the tie's exact decimal expansion.
 import numpy as np
 
 from tensorwire.cpu.numba.compiler import helper, inlined
-from tensorwire.cpu.numba.simd import Pointer, high_product, leading_zeros, on_stack, shift_down
+from tensorwire.cpu.numba.simd import (
+    Pointer,
+    high_product,
+    is_below,
+    leading_zeros,
+    on_stack,
+    shift_down,
+)
 from tensorwire.formats.json.kernels.tokens import POINT, ZERO
 
 POWERS_OF_TEN = 10 ** np.arange(19, dtype=np.int64)
 _LOWEST_POWER, _HIGHEST_POWER = -345, 308
+# A tie between two float64 values has up to 768 digits.
+_MOST_LIMBS = 96
 
 
 def ratio_of_powers(tens: int, twos: int) -> tuple[int, int]:
@@ -19,9 +28,14 @@ def ratio_of_powers(tens: int, twos: int) -> tuple[int, int]:
     return 10 ** max(tens, 0) << max(twos, 0), 10 ** max(-tens, 0) << max(-twos, 0)
 
 
+def log2_of_power_of_ten(power: int) -> int:
+    """Rounded down. The fraction is log2(10), near enough for every power that a float has."""
+    return (1741647 * power) >> 19
+
+
 def _leading_bits(power: int) -> tuple[int, int]:
     """(m, e) with m·2^e just under 10^power and m of 64 bits, stored as a signed integer."""
-    exponent = (217706 * power >> 16) - 63
+    exponent = log2_of_power_of_ten(power) - 63
     numerator, denominator = ratio_of_powers(power, -exponent)
     return numerator // denominator - 2**64, exponent
 
@@ -34,7 +48,8 @@ _BINARY_POWERS = np.array(
 @helper
 def compare_with_tie(text: Pointer, at: int, stop: int, whole: int, odd: int, twos: int) -> int:
     """The sign of `text[at:stop]`, with `whole` digits before its point, minus odd·2^twos."""
-    limbs = on_stack(POWERS_OF_TEN, 96)
+    # The tie in decimal, nine digits to a limb. 2^-n is 5^n / 10^n.
+    limbs = on_stack(POWERS_OF_TEN, _MOST_LIMBS)
     limbs[0], limbs[1] = odd % 10**9, odd // 10**9
     size, remaining, tens = 2, abs(twos), min(twos, 0)
     while remaining:
@@ -87,6 +102,6 @@ def estimate(
     bits = ((exponent + bias - 1) << fraction_bits) + kept
     # The product is low by less than 2, and by less than 2^shift more if digits were cut off.
     # Compared unsigned, as one test that is nearly always false.
-    if -excess ^ -(2**63) < 2 + (cut_short << shift) ^ -(2**63):
+    if is_below(-excess, 2 + (cut_short << shift)):
         return bits, 2 * kept + 1, twos + dropped - 1
     return bits + (excess > 0), 0, 0

@@ -65,7 +65,7 @@ def _scan_list(
         if byte == OPEN_LIST:
             if depth == MAX_DEPTH:
                 return TOO_DEEP, at
-            if depth == leaf_depth > 0:
+            if leaf_depth > 0 and depth == leaf_depth:
                 misfit_depth, got = depth, 0
             depth += 1
             seen[depth] = 0
@@ -183,7 +183,7 @@ def scan(
             if depth == _ENVELOPE_DEPTH:
                 return TOO_DEEP, at, 0, 0
             wants_key = byte == OPEN_OBJECT
-            depth, objects = depth + 1, objects << 1 | wants_key
+            depth, objects = depth + 1, (objects << 1) | wants_key
             if byte_at(text, at, end) != (CLOSE_OBJECT if wants_key else CLOSE_LIST):
                 continue
             wants_key = False

@@ -26,6 +26,7 @@ _LONG_DIGITS = 19
 TRUE, FALSE, NULL, NAN, INFINITY = (
     int.from_bytes(word, "little") for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
+_SPACE_BITS = sum(1 << byte for byte in b" \t\r\n")
 _IS_ESCAPE = np.isin(np.arange(256), list(b'"\\/bfnrt'))
 
 
@@ -43,13 +44,13 @@ def word_at(text: Pointer, position: int, end: int) -> int:
     else:
         while end > position:
             end -= 1
-            word = word << 8 | text[end]
+            word = (word << 8) | text[end]
     return word
 
 
 @inlined
 def skip_space(text: Pointer, position: int, end: int) -> int:
-    while position < end and text[position] <= SPACE and 0x100002600 >> text[position] & 1:
+    while position < end and text[position] <= SPACE and (_SPACE_BITS >> text[position]) & 1:
         position += 1
     return position
 
@@ -137,6 +138,18 @@ def skip_scalar(text: Pointer, position: int, end: int) -> tuple[int, int]:
 
 
 @inlined
+def _step_over(markers: int, bits: int) -> int:
+    """Each marker that is on one of `bits` moves on by one."""
+    return (markers & ~bits) | ((markers & bits) << 1)
+
+
+@inlined
+def _step_over_run(markers: int, bits: int) -> int:
+    """Each marker moves past the run of `bits` that it is on, as the carry of a sum does."""
+    return (markers + bits) & ~bits
+
+
+@inlined
 def skip_numbers(text: Pointer) -> tuple[int, int, int]:
     """Check a vector's worth of `number, number, ` at once, with a bit for each byte.
 
@@ -148,24 +161,24 @@ def skip_numbers(text: Pointer) -> tuple[int, int, int]:
     points, exponents = mask_bits(chunk == POINT), mask_bits(chunk | LOWER == LETTER_E)
     minus, spaces = mask_bits(chunk == MINUS), mask_bits(chunk == SPACE)
     signs = minus | mask_bits(chunk == PLUS)
-    strange = ~(digits | commas | points | exponents | signs | spaces) | -1 << (VECTOR_BYTES - 1)
-    commas &= (strange & -strange) - 1
+    # The last byte counts as strange, so that no shift or carry below leaves the word.
+    strange = ~(digits | commas | points | exponents | signs | spaces) | (-1 << (VECTOR_BYTES - 1))
+    first_strange = strange & -strange
+    commas &= first_strange - 1
     length = 64 - leading_zeros(commas)
     inside = (1 << length) - 1
 
-    # A marker stands in each number and steps over its parts; adding carries it over digits.
-    at = (commas << 1 | 1) & inside
-    at = at & ~spaces | (at & spaces) << 1
-    at = at & ~minus | (at & minus) << 1
-    wrong = at & ~digits | (at & mask_bits(chunk == ZERO)) << 1 & digits
-    at = (at + digits) & ~digits
-    part = (at & points) << 1
-    wrong |= part & ~digits
-    at = at & ~points | (part + digits) & ~digits
-    part = (at & exponents) << 1
-    part = part & ~signs | (part & signs) << 1
-    wrong |= part & ~digits
-    at = at & ~exponents | (part + digits) & ~digits
+    # A marker starts in each number and steps over its parts. Each must end on a comma.
+    at = ((commas << 1) | 1) & inside
+    at = _step_over(_step_over(at, spaces), minus)
+    after_leading_zero = (at & mask_bits(chunk == ZERO)) << 1
+    wrong = (at & ~digits) | (after_leading_zero & digits)
+    at = _step_over_run(at, digits)
+    fraction = (at & points) << 1
+    at = (at & ~points) | _step_over_run(fraction, digits)
+    exponent = _step_over((at & exponents) << 1, signs)
+    at = (at & ~exponents) | _step_over_run(exponent, digits)
+    wrong |= (fraction | exponent) & ~digits
     if wrong or at != commas:
         length = 0
     if (points | exponents) & inside:

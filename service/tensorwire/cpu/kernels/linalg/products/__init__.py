@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, DType
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.products import integers, overflow
 from tensorwire.cpu.kernels.linalg.products.blocks import (
@@ -22,6 +22,18 @@ from tensorwire.cpu.kernels.linalg.products.blocks import (
 from tensorwire.cpu.kernels.linalg.products.floats import float_product, matmul, multiply
 
 __all__ = ["Product", "Sizes", "matmul", "multiply", "stack_boxes"]
+
+# For each element of a block: a float32 sum that is yet to be narrowed, and two masks.
+_CHECKING_BYTES = 4 + 2
+# What starting on one more member costs, in multiply-adds.
+_MEMBER_WORK = 512
+
+
+def _slowness(dtype: DType) -> int:
+    """The cost of a multiply-add, against one in float32."""
+    if dtype.kind == "c":
+        return 4 * _slowness(np.finfo(dtype).dtype)
+    return 2 if dtype.kind in "iu" or dtype == FLOAT64 else 1
 
 
 class Product:
@@ -42,12 +54,12 @@ class Product:
             self._block = self._floats.block
             self.task_bytes = (
                 self._floats.task_bytes
-                + 6 * self._block.result_elements
+                + _CHECKING_BYTES * self._block.result_elements
                 + overflow.task_bytes(self._block._replace(depth=sizes.depth), dtype)
             )
         self.tasks = sizes.count(self._block)
-        cost = {"c": dtype.itemsize // 2, "i": 2, "u": 2}.get(dtype.kind, dtype.itemsize // 8 + 1)
-        self.work = cost * sizes.members * (sizes.rows * sizes.depth * sizes.columns + 512)
+        multiply_adds = sizes.rows * sizes.depth * sizes.columns
+        self.work = _slowness(dtype) * sizes.members * (multiply_adds + _MEMBER_WORK)
 
     def fill(self, job: Job, out: Array, left: Array, right: Array) -> Index | None:
         """`out = left @ right`. Returns the first index at which a result does not fit.

@@ -30,6 +30,9 @@ from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_read
 _TASK_WORK = 2**24
 _TASK_ELEMENTS = 2**20
 _LEAST_VECTOR_DEPTH = 16
+_PYTHON_OBJECT_BYTES = 16 << 10
+# Blocks are cut at multiples of these, so that they hold whole tiles.
+_WHOLE_TILES_DOWN, _WHOLE_TILES_ACROSS = 24, 32
 
 
 class Method(enum.Enum):
@@ -46,11 +49,11 @@ def tile_block(whole: Sizes) -> Sizes:
     # Each block packs its part of `right`, which this many rows repay.
     least_height, least_span = min(rows, 256), min(depth, 4 * tiles.RUN)
     widest = min(work // (least_height * least_span), _TASK_ELEMENTS // (least_height + least_span))
-    width = even_step(columns, max(widest, 128), 32)
+    width = even_step(columns, max(widest, 128), _WHOLE_TILES_ACROSS)
     longest = min(work // (least_height * width), _TASK_ELEMENTS // (least_height + width))
     span = even_step(depth, min(max(longest, 4 * tiles.RUN), 256 * tiles.RUN), tiles.RUN)
     tallest = min(work // (span * width), _TASK_ELEMENTS // (span + width))
-    height = even_step(rows, max(tallest, least_height), 24)
+    height = even_step(rows, max(tallest, least_height), _WHOLE_TILES_DOWN)
     return with_members(whole, Sizes(1, height, span, width), _TASK_ELEMENTS, work)
 
 
@@ -80,17 +83,18 @@ class FloatProduct:
             if part:
                 self.block = tile_block(part)._replace(depth=self.block.depth)
         is_one_span = whole.members == 1 and whole.depth <= self.block.depth
-        self._is_one_errand = self.method is Method.VECTORS and is_one_span and not part
+        self._needs_no_blocks = self.method is Method.VECTORS and is_one_span and not part
 
     @property
     def task_bytes(self) -> int:
-        """For factors that are gathered, converted and packed, and for partial results."""
-        results = (1 + pending_sums(self._whole, self.block)) * self.block.result_elements
-        return (3 * self.block.factor_elements + results) * self.dtype.itemsize + 2**14
+        gathered_converted_and_packed = 3 * self.block.factor_elements
+        partial_results = (1 + pending_sums(self._whole, self.block)) * self.block.result_elements
+        elements = gathered_converted_and_packed + partial_results
+        return elements * self.dtype.itemsize + _PYTHON_OBJECT_BYTES
 
     def fill_at_once(self, job: Job, out: Array, left: Array, right: Array) -> bool:
         """Whether it could do without blocks, and every result is finite."""
-        if not (self._is_one_errand and out.dtype == left.dtype == right.dtype == self.dtype):
+        if not (self._needs_no_blocks and out.dtype == left.dtype == right.dtype == self.dtype):
             return False
         if out.ndim != 2 or out.size < vectors.FEWEST_SHARED_ROWS:
             return False

@@ -14,9 +14,16 @@ from tensorwire.cpu.kernels.linalg.products.conversion import converted
 from tensorwire.cpu.kernels.linalg.products.floats import matmul
 from tensorwire.cpu.kernels.reduce import limbs
 
+_DIGIT_BITS, _DIGIT_MASK, _MOST_DIGITS = 16, 0xFFFF, 4
+
 
 def task_bytes(block: Sizes) -> int:
-    return 56 * block.factor_elements + 128 * block.result_elements
+    """For the method by digits, whose arrays are all of 8-byte elements."""
+    # Besides its digits, a factor has two temporary arrays while they are cut, and one packed.
+    for_each_factor = _MOST_DIGITS + 3
+    # A result has twice as many places as a factor has digits, and as many arrays to join them.
+    for_each_result = 4 * _MOST_DIGITS
+    return 8 * (for_each_factor * block.factor_elements + for_each_result * block.result_elements)
 
 
 def _largest(values: Array) -> int:
@@ -26,10 +33,9 @@ def _largest(values: Array) -> int:
 def _digits(values: Array) -> list[Array]:
     """As few 16-bit digits as the values need, lowest first; the last carries the sign."""
     bits = max(int(values.max()), -1 - int(values.min()), 1).bit_length()
-    *lower, top = range(0, bits, 16)
-    return [(values >> shift & 0xFFFF).astype(FLOAT64) for shift in lower] + [
-        (values >> top).astype(FLOAT64)
-    ]
+    *lower, top = range(0, bits, _DIGIT_BITS)
+    digits = [((values >> shift) & _DIGIT_MASK).astype(FLOAT64) for shift in lower]
+    return [*digits, (values >> top).astype(FLOAT64)]
 
 
 def _by_digits(job: Job, span: int, out: Array, left: Array, right: Array) -> Array:
@@ -42,14 +48,14 @@ def _by_digits(job: Job, span: int, out: Array, left: Array, right: Array) -> Ar
             places += [np.zeros(out.shape, INT64) for _ in range(i + j + 2 - len(places))]
             places[i + j] += matmul(first, second).astype(INT64)
         for lower, upper in itertools.pairwise(places):
-            upper += lower >> 16
-            lower &= 0xFFFF
-    high = places[-1]
-    for place in places[-2:1:-1]:
-        high = high.clip(-(2**40), 2**40) << 16 | place
-    values, lost = limbs.join(
-        high, places[1] << 16 | places[0], UINT64 if out.dtype.kind == "u" else INT64
-    )
+            upper += lower >> _DIGIT_BITS
+            lower &= _DIGIT_MASK
+    lowest, next_lowest, *middle, high = places
+    for place in reversed(middle):
+        # What is clipped is too large for any dtype already.
+        high = (high.clip(-(2**40), 2**40) << _DIGIT_BITS) | place
+    low = (next_lowest << _DIGIT_BITS) | lowest
+    values, lost = limbs.join(high, low, UINT64 if out.dtype.kind == "u" else INT64)
     out[...] = values
     return np.asarray(lost | misfits(values, out.dtype))
 

@@ -34,8 +34,11 @@ _SPAN = 512
 
 def task_bytes(whole: Sizes, dtype: DType) -> int:
     block = small_block(whole)._replace(depth=min(whole.depth, _SPAN))
-    elements = 3 * block.factor_elements + (5 + pending_sums(whole, block)) * block.result_elements
-    return elements * _wide(dtype).itemsize
+    # A factor is widened, and scaled or packed through two more arrays.
+    factors = 3 * block.factor_elements
+    # The sums, their rounding, their terms' sizes, and two temporary arrays.
+    results = (5 + pending_sums(whole, block)) * block.result_elements
+    return (factors + results) * _wide(dtype).itemsize
 
 
 def _wide(dtype: DType) -> DType:
