@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -287,6 +288,17 @@ def test_the_float32_that_float64_readers_would_miss(count):
 def test_non_finite_values_keep_their_places():
     x = np.array([[math.nan, 1], [-math.inf, math.inf]], "f4")
     assert write(x, "nested").endswith(b'[["NaN",1.0],["-Infinity","Infinity"]]}')
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (70_001, 1), (3, 40_000), (2, 1, 3, 9000, 2)])
+def test_slices_join_into_the_same_lists(shape):
+    x = np.arange(math.prod(shape), dtype="f4")
+    x[::7], x[1::11], x[2::13] = np.nan, np.inf, -np.inf
+    expected = json.dumps(x.reshape(shape).tolist(), separators=(",", ":"))
+    expected = re.sub("-?Infinity|NaN", r'"\g<0>"', expected)
+    for layout in np.asarray, np.asfortranarray:
+        text = write(layout(x.reshape(shape)), "nested")
+        assert text.endswith(b'"data":%b}' % expected.encode())
 
 
 SPELLINGS = [

@@ -119,7 +119,7 @@ def test_the_compilers_of_a_killed_server_leave_their_work(tmp_path):
         server.process.kill()
         server.process.wait()
         wait_until(lambda: group_is_gone(server.process.pid), timeout=120)
-    assert not list(tmp_path.glob("*/*/write_elements-*"))
+    assert not list(tmp_path.glob("*/*/scan-*"))
 
 
 def refuses_connections(server):

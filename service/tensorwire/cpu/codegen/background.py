@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from tensorwire.core.lru import LruCache
 
-CODE_CACHE_BYTES = 32 << 20
+CODE_CACHE_BYTES = 44 << 20
 MOST_WAITING = 16
 THREAD_NAME = "tensorwire-compiler"
 # What a failure counts for in the cache, where it stays so that it is not tried again.

@@ -1,77 +1,78 @@
-"""Writes tensors as JSON a slice at a time, so that neither the GIL nor the whole text is held."""
+"""Writes tensors as JSON a slice at a time, which holds little text, and the GIL only briefly."""
 
 import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, as_pairs, raw_bytes
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT32, INT64, UINT8, DType, is_complex
+from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT16, FLOAT32, DType
 from tensorwire.core.shapes import Shape
-from tensorwire.formats.json.kernels.numbers import FLOAT, LAYOUTS
-from tensorwire.formats.json.kernels.writer import LONGEST_ELEMENT, SLACK, write_elements
 from tensorwire.formats.reply import Encoding, Piece
 from tensorwire.request.fields import RESULT
 
 _SLICE_BYTES = 3 << 18
 _FEW_ELEMENTS = 1024
-
-
-class _Listing(NamedTuple):
-    """How an array of some dtype and shape is written."""
-
-    head: bytes
-    shape: Array
-    element_bytes: int
+# With its comma, as in "-2.2250738585072014e-308,".
+_LONGEST_ELEMENT = 25
+# The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
+_AMBIGUOUS, _UNAMBIGUOUS = b"7.038531e-26", b"7.0385307e-26"
+_NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
 
 
 @functools.lru_cache(256)
-def _listing(dtype: DType, shape: Shape, nested: bool) -> _Listing:
-    head = b'{"dtype":"%b","shape":%b,' % (DTYPE_NAMES[dtype].encode(), orjson.dumps(shape))
-    if is_complex(dtype):
-        shape = (*shape, 2)
-    lengths = shape if nested and shape else (math.prod(shape),)
-    return _Listing(head, np.array(lengths, INT64), LONGEST_ELEMENT + 2 * len(lengths))
+def _head(dtype: DType, shape: Shape) -> bytes:
+    return b'{"dtype":"%b","shape":%b,' % (DTYPE_NAMES[dtype].encode(), orjson.dumps(shape))
 
 
-def _numbers(array: Array) -> Array:
-    """A C-contiguous array, flat, with a complex element as two numbers."""
-    return (as_pairs(array) if array.dtype.kind == "c" else array).ravel()
+def _numbers(array: Array, nested: bool) -> Array:
+    """In the shape of the lists, with a complex element as two numbers."""
+    numbers = as_pairs(array) if array.dtype.kind == "c" else array
+    return numbers if nested and numbers.ndim and numbers.size else numbers.ravel()
 
 
-def _text(values: Array, listing: _Listing, start: int) -> bytes:
-    kind, width, _ = LAYOUTS[values.dtype]
-    if kind == FLOAT and width == 2:
-        values, width = values.astype(FLOAT32), 4
-    text = np.empty(values.size * listing.element_bytes + SLACK, UINT8)
-    length = write_elements(values.view(UINT8), kind, width, listing.shape, start, text)
-    return text[:length].tobytes()
+def _text(numbers: Array) -> bytes:
+    is_half = numbers.dtype in (FLOAT16, BFLOAT16)
+    numbers = np.ascontiguousarray(numbers, FLOAT32 if is_half else None)
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
+    if numbers.dtype == FLOAT32:
+        text = text.replace(_AMBIGUOUS, _UNAMBIGUOUS)
+    # orjson writes null for what is not finite, and nothing else here has an n.
+    if b"n" in text:
+        others = numbers[~np.isfinite(numbers)]
+        names = _NON_FINITE[np.select([others > 0, others < 0], [1, 2])]
+        text = text.replace(b"null", b"%b") % tuple(names)
+    return text
 
 
 def write_list(array: Array, nested: bool = False) -> Iterable[Piece]:
-    """A C-contiguous array, as one list or as nested ones."""
-    flat, listing = _numbers(array), _listing(array.dtype, array.shape, nested)
-    return [_text(flat, listing, 0)] if _is_short(array) else _slices(flat, listing)
+    """An array, as one list or as nested ones."""
+    numbers = _numbers(array, nested)
+    return [_text(numbers)] if _is_short(array) else _slices(numbers)
 
 
 def _is_short(array: Array) -> bool:
-    return 0 < array.size < _FEW_ELEMENTS
+    return array.size < _FEW_ELEMENTS
 
 
-def _slices(flat: Array, listing: _Listing) -> Iterator[Piece]:
-    step = _SLICE_BYTES // listing.element_bytes
-    if not flat.size:
-        yield b"[]"
-    for start in range(0, flat.size, step):
-        yield _text(flat[start : start + step], listing, start)
+def _slices(numbers: Array) -> Iterator[Piece]:
+    """Each holds as many whole rows as fit. A row that is too long is itself sliced."""
+    most_brackets = 2 * numbers.ndim
+    step = _SLICE_BYTES // ((_LONGEST_ELEMENT + most_brackets) * math.prod(numbers.shape[1:]))
+    for start in range(0, len(numbers), step or 1):
+        yield b"," if start else b"["
+        if step:
+            yield _text(numbers[start : start + step])[1:-1]
+        else:
+            yield from _slices(numbers[start])
+    yield b"]"
 
 
 def _write_tensor(array: Array, encoding: Encoding) -> Iterator[Piece]:
-    head = _listing(array.dtype, array.shape, encoding == "nested").head
+    head = _head(array.dtype, array.shape)
     if encoding == "base64":
         yield head + b'"base64":"'
         raw = raw_bytes(array)
@@ -85,8 +86,8 @@ def _write_tensor(array: Array, encoding: Encoding) -> Iterator[Piece]:
 
 
 def _write_short_tensor(array: Array, encoding: Encoding) -> bytes:
-    listing = _listing(array.dtype, array.shape, encoding == "nested")
-    return b'%b"data":%b}' % (listing.head, _text(_numbers(array), listing, 0))
+    text = _text(_numbers(array, encoding == "nested"))
+    return b'%b"data":%b}' % (_head(array.dtype, array.shape), text)
 
 
 def write_tensors(

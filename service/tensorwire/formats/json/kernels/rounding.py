@@ -4,6 +4,9 @@ A 64-bit product decides nearly every number, as in the Eisel-Lemire method. The
 to a tie are compared with the tie's exact decimal expansion.
 """
 
+import math
+from fractions import Fraction
+
 import numpy as np
 
 from tensorwire.cpu.numba.compiler import helper, inlined
@@ -23,21 +26,10 @@ _LOWEST_POWER, _HIGHEST_POWER = -345, 308
 _MOST_LIMBS = 96
 
 
-def ratio_of_powers(tens: int, twos: int) -> tuple[int, int]:
-    """10^tens·2^twos, as a numerator and a denominator."""
-    return 10 ** max(tens, 0) << max(twos, 0), 10 ** max(-tens, 0) << max(-twos, 0)
-
-
-def log2_of_power_of_ten(power: int) -> int:
-    """Rounded down. The fraction is log2(10), near enough for every power that a float has."""
-    return (1741647 * power) >> 19
-
-
 def _leading_bits(power: int) -> tuple[int, int]:
     """(m, e) with m·2^e just under 10^power and m of 64 bits, stored as a signed integer."""
-    exponent = log2_of_power_of_ten(power) - 63
-    numerator, denominator = ratio_of_powers(power, -exponent)
-    return numerator // denominator - 2**64, exponent
+    exponent = math.floor(power * math.log2(10)) - 63
+    return int(Fraction(10) ** power / Fraction(2) ** exponent) - 2**64, exponent
 
 
 _BINARY_POWERS = np.array(
