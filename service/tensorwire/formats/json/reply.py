@@ -1,6 +1,7 @@
 """Writes tensors as JSON a slice at a time, which holds little text, and the GIL only briefly."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -19,7 +20,9 @@ _FEW_ELEMENTS = 1024
 # With its comma, as in "-2.2250738585072014e-308,".
 _LONGEST_ELEMENT = 25
 # The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
-_AMBIGUOUS, _UNAMBIGUOUS = b"7.038531e-26", b"7.0385307e-26"
+_AMBIGUOUS = np.uint32(0x15AE43FD).view(FLOAT32)
+_AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT = b"7.038531e-26", b"7.0385307e-26"
+_WRITTEN_AS = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32}
 _NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
 
 
@@ -35,16 +38,17 @@ def _numbers(array: Array, nested: bool) -> Array:
 
 
 def _text(numbers: Array) -> bytes:
-    is_half = numbers.dtype in (FLOAT16, BFLOAT16)
-    numbers = np.ascontiguousarray(numbers, FLOAT32 if is_half else None)
+    numbers = np.ascontiguousarray(numbers, _WRITTEN_AS.get(numbers.dtype))
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
-    if numbers.dtype == FLOAT32:
-        text = text.replace(_AMBIGUOUS, _UNAMBIGUOUS)
+    # In a long list, the numbers are quicker to search than their text.
+    if numbers.dtype == FLOAT32 and (_is_short(numbers) or _AMBIGUOUS in abs(numbers)):
+        text = text.replace(_AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT)
     # orjson writes null for what is not finite, and nothing else here has an n.
     if b"n" in text:
         others = numbers[~np.isfinite(numbers)]
         names = _NON_FINITE[np.select([others > 0, others < 0], [1, 2])]
-        text = text.replace(b"null", b"%b") % tuple(names)
+        pairs = zip(text.split(b"null"), [*names, b""], strict=True)
+        text = b"".join(itertools.chain.from_iterable(pairs))
     return text
 
 
