@@ -6,8 +6,7 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import FLOAT64, wide_dtype
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.kernels.linalg.square import cholesky
-from tensorwire.cpu.kernels.linalg.square.determinants import batches as determinants
+from tensorwire.cpu.kernels.linalg.square import cholesky, determinants
 from tensorwire.ir.op import Kernel, Primitive
 from tensorwire.ops.linalg.inverse import SQUARE_MATRICES, Inverse, count_and_side, square_side
 from tensorwire.ops.rules import example_tensor, float_result

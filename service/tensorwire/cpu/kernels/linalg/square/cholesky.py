@@ -1,5 +1,6 @@
 """Cholesky factors of a batch. Real, small and plainly positive definite matrices go in lanes."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,8 +9,15 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
 from tensorwire.core.dtypes import FLOAT64, DType, float_info, wide_dtype
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape
-from tensorwire.cpu.kernels.linalg.square import costs, inverse
+from tensorwire.cpu.kernels.linalg.batches import (
+    BatchCost,
+    Cost,
+    MatrixError,
+    batch_cost,
+    non_finite_error,
+    run_batch,
+)
+from tensorwire.cpu.kernels.linalg.square import inverse
 from tensorwire.cpu.kernels.linalg.square.factoring import lane_cholesky
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     clearly_regular,
@@ -17,13 +25,12 @@ from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
 )
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import factor_cholesky, invert_lower
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import unit_scales
-from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, matrix_error, non_finite_error
-from tensorwire.cpu.kernels.linalg.square.probe import PROBE
+from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault
+from tensorwire.cpu.kernels.linalg.square.lanes import LANES, run_in_lanes
 from tensorwire.cpu.kernels.linalg.square.stacks import (
-    aligned_room,
+    ENTRY_WORK,
     all_finite,
-    as_float64,
-    float64_room,
+    float64_bytes,
     judging_epsilon,
     map_strips,
     members,
@@ -31,33 +38,39 @@ from tensorwire.cpu.kernels.linalg.square.stacks import (
     strips_of,
     sums_of_squares,
 )
-from tensorwire.errors import TensorwireError
 
 _LARGEST_IN_LANES = 144
-_TASK_ELEMENTS = 1 << 16
+# The copies of a matrix that the blocked method holds at its peak.
+_MATRIX_COPIES = 4
 # How many times epsilon a computed inverse is asymmetric, before its condition magnifies that.
 _INVERSE_ROUNDING = 64
 # However ill conditioned a matrix is, more asymmetry than this is not rounding.
 _MOST_ASYMMETRY = 0.1
 
 
-def _matrices_per_task(n: int) -> int:
-    return costs.in_whole_groups(_TASK_ELEMENTS // (n * n + 4))
+def _fits_lanes(n: int, dtype: DType) -> bool:
+    return n <= _LARGEST_IN_LANES and dtype.kind != "c"
 
 
-def costs_of(count: int, n: int, dtype: DType) -> costs.Costs:
-    step, itemsize = _matrices_per_task(n), wide_dtype(dtype).itemsize
-    at_once = min(count, step)
-    elements = at_once * (n + 1) ** 2
-    copies = 4 if n <= _LARGEST_IN_LANES or at_once > 1 else 1
-    judging = inverse.costs_of(at_once, n, dtype).task_bytes + copies * itemsize * elements
-    in_lanes = 8 * lane_cholesky.room_length(min(n, _LARGEST_IN_LANES))
-    return costs.Costs(
-        scratch_bytes=0,
-        task_bytes=in_lanes + judging,
-        tasks=-(-count // step),
-        work=count * (n**3 / 3 + 256 * n * n) * (itemsize / 8) ** 2,
+@functools.lru_cache
+def _cost(count: int, n: int, dtype: DType) -> Cost:
+    parts, in_lanes = wide_dtype(dtype).itemsize // FLOAT64.itemsize, _fits_lanes(n, dtype)
+    matrix = parts * float64_bytes(n, n)
+    # Those that may be singular are picked out and inverted, once their factors are freed.
+    inverting, picked = inverse.cost_of_each(count, n, dtype), matrix if count > 1 else 0
+    judging = picked + matrix + inverting.nbytes
+    nbytes = max(_MATRIX_COPIES * matrix, judging)
+    lane_scratch = FLOAT64.itemsize * lane_cholesky.scratch_length(n) if in_lanes else 0
+    return Cost(
+        nbytes=nbytes,
+        work=(n**3 / 3 + ENTRY_WORK * n * n) * parts**2,
+        fixed_bytes=max(lane_scratch, inverting.fixed_bytes + judging - nbytes),
+        lanes=LANES if in_lanes else 1,
     )
+
+
+def costs_of(count: int, n: int, dtype: DType) -> BatchCost:
+    return batch_cost(count, _cost(count, n, dtype))
 
 
 def _transposed(job: Job, stack: Array) -> Array:
@@ -150,50 +163,37 @@ def _factor_by_blocks(job: Job, matrices: Array, out: Array, upper: bool) -> Arr
     return faults
 
 
-def _factor_stack(job: Job, matrices: Array, out: Array, upper: bool) -> Array | None:
-    """Fill `out`. Returns each matrix's fault, or None if it is plain that none has one."""
-    count, n, _ = matrices.shape
-    if n > _LARGEST_IN_LANES or out.dtype.kind == "c":
-        return _factor_by_blocks(job, matrices, out, upper)
-    factors, unsure = float64_room(job, out), np.zeros(count, bool)
-    work = aligned_room(job, lane_cholesky.room_length(n), FLOAT64)
-    limits = judging_epsilon(out.dtype), math.sqrt(float_info(out.dtype).eps)
-    wide = as_float64(job, matrices)
-    lane_cholesky.cholesky_in_lanes(wide, factors, unsure, PROBE, work, *limits, upper)
-    if factors is not out:
-        assign(out, factors)
-    if not unsure.any():
-        return None
-    faults, redone = np.zeros(count, np.int8), out[unsure]
-    faults[unsure] = _factor_by_blocks(job, matrices[unsure], redone, upper)
-    out[unsure] = redone
-    return faults
-
-
-def _error(fault: int, position: int, batch: Shape, dtype: DType) -> TensorwireError:
+def _error(member: int, fault: int, dtype: DType) -> MatrixError:
     if fault == MatrixFault.NON_FINITE:
-        return non_finite_error(position, batch)
+        return non_finite_error(member)
     if fault == MatrixFault.NOT_SYMMETRIC:
         kind = "Hermitian" if dtype.kind == "c" else "symmetric"
         problem = f"is not {kind}; give both of its triangles"
     else:
-        cause = (
-            ", since it is singular to its dtype's precision"
-            if fault == MatrixFault.SINGULAR
-            else ""
-        )
-        remedy = "if rounding is to blame, add a little to its diagonal"
-        problem = f"is not positive definite{cause}; {remedy}"
-    return matrix_error("NOT_POSITIVE_DEFINITE", f"{{matrix}} {problem}.", position, batch)
+        problem = "is not positive definite"
+        if fault == MatrixFault.SINGULAR:
+            problem += ", since it is singular to its dtype's precision"
+        problem += "; if rounding is to blame, add a little to its diagonal"
+    return MatrixError(member, "NOT_POSITIVE_DEFINITE", problem)
+
+
+def _factor_stack(upper: bool, job: Job, out: Array, matrices: Array) -> None:
+    count, n, _ = matrices.shape
+    if _fits_lanes(n, out.dtype):
+        kernel, length = lane_cholesky.cholesky_in_lanes, lane_cholesky.scratch_length(n)
+        limits = judging_epsilon(out.dtype), math.sqrt(float_info(out.dtype).eps)
+        rejected = run_in_lanes(job, kernel, out, (matrices,), length, *limits, upper)
+        if not rejected.any():
+            return
+        faults, factors = np.zeros(count, np.int8), out[rejected]
+        faults[rejected] = _factor_by_blocks(job, matrices[rejected], factors, upper)
+        out[rejected] = factors
+    else:
+        faults = _factor_by_blocks(job, matrices, out, upper)
+    if (first := first_true(faults != MatrixFault.NONE)) is not None:
+        raise _error(first, faults[first], out.dtype)
 
 
 def cholesky(job: Job, out: Array, x: Array, upper: bool) -> None:
-    n = x.shape[-1]
-    matrices, factors = x.reshape(-1, n, n), out.reshape(-1, n, n)
-
-    def task(start: int, stop: int) -> None:
-        faults = _factor_stack(job, matrices[start:stop], factors[start:stop], upper)
-        if faults is not None and (first := first_true(faults != MatrixFault.NONE)) is not None:
-            raise _error(faults[first], start + first, x.shape[:-2], out.dtype)
-
-    job.split_range(len(matrices), _matrices_per_task(n), task)
+    batch, task = x.shape[:-2], functools.partial(_factor_stack, upper)
+    run_batch(job, _cost(math.prod(batch), x.shape[-1], x.dtype), task, batch, "x", out, x)

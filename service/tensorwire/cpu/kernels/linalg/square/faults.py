@@ -2,10 +2,14 @@
 
 import enum
 
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, wide_dtype
-from tensorwire.core.shapes import Shape, unravel
+from tensorwire.cpu.kernels.linalg.batches import MatrixError
 from tensorwire.cpu.kernels.linalg.square.stacks import judging_dtype
-from tensorwire.errors import TensorwireError, for_ops, operand
+from tensorwire.errors import for_ops
 
 
 class MatrixFault(enum.IntEnum):
@@ -19,39 +23,27 @@ class MatrixFault(enum.IntEnum):
     NOT_POSITIVE = 5
 
 
-def matrix_error(
-    code: str, problem: str, position: int, batch: Shape, field: str = "x"
-) -> TensorwireError:
-    """`problem` has `{matrix}` in place of the name of the matrix at `position` in the batch."""
-    index = unravel(position, batch)
-    detail = problem.format(matrix=f"{operand(field)}{index or ''}")
-    return TensorwireError(code, detail, f"/{field}", {"index": index})
-
-
-def non_finite_error(position: int, batch: Shape) -> TensorwireError:
-    problem = "{matrix} holds NaN or infinity; remove them."
-    return matrix_error("NON_FINITE_INPUT", problem, position, batch)
-
-
-def solving_error(
-    fault: int, position: int, batch: Shape, dtype: DType, field: str = "x"
-) -> TensorwireError:
-    """For the ops that have `on_singular`. `dtype` is the result's."""
+def _error(member: int, fault: int, dtype: DType) -> MatrixError:
     precision = judging_dtype(dtype)
-    wider = (
-        f"{for_ops('Send it as', 'Convert it to')} {DTYPE_NAMES[wide_dtype(dtype)]}, which may be "
-        "enough"
-    )
+    send_as = for_ops("Send it as", "Convert it to")
+    wider = f"{send_as} {DTYPE_NAMES[wide_dtype(dtype)]}, which may be enough"
     remedy = "Correct it" if precision == FLOAT64 else wider
     or_nan = for_ops(", or set on_singular to 'nan' to get NaN in its place")
-    advice = f"{remedy}{or_nan}."
+    if fault == MatrixFault.NON_FINITE:
+        return MatrixError(
+            member, "NON_FINITE_INPUT", f"holds NaN or infinity. Remove them{or_nan}"
+        )
     if fault == MatrixFault.SINGULAR:
-        code = "SINGULAR_MATRIX"
-        problem = f"{{matrix}} is singular to {DTYPE_NAMES[precision]} precision. {advice}"
-    elif fault == MatrixFault.NON_FINITE:
-        code = "NON_FINITE_INPUT"
-        problem = f"{{matrix}} holds NaN or infinity. Remove them{or_nan}."
+        code, problem = "SINGULAR_MATRIX", f"is singular to {DTYPE_NAMES[precision]} precision"
     else:
-        code = "NUMERIC_OVERFLOW"
-        problem = f"The result for {{matrix}} is too large for {DTYPE_NAMES[dtype]}. {advice}"
-    return matrix_error(code, problem, position, batch, field)
+        code, problem = "NUMERIC_OVERFLOW", f"gives a result too large for {DTYPE_NAMES[dtype]}"
+    return MatrixError(member, code, f"{problem}. {remedy}{or_nan}")
+
+
+def report_faults(out: Array, faults: Array, as_nan: bool) -> None:
+    """As `on_singular` asks: raise for the first fault, or fill each faulty result with NaN."""
+    faulty = faults != MatrixFault.NONE
+    if as_nan:
+        out[faulty] = complex(np.nan, np.nan) if out.dtype.kind == "c" else np.nan
+    elif (first := first_true(faulty)) is not None:
+        raise _error(first, faults.flat[first], out.dtype)

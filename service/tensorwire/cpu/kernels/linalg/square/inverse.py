@@ -1,14 +1,17 @@
 """Inverts a batch. A float32 matrix that is not accepted is redone in float64, then refined."""
 
+import functools
+import math
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.linalg.square import costs
-from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, solving_error
-from tensorwire.cpu.kernels.linalg.square.gauss_jordan import methods
+from tensorwire.cpu.kernels.linalg.batches import BatchCost, Cost, batch_cost, run_batch
+from tensorwire.cpu.kernels.linalg.square import retries
+from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, report_faults
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan import lanes, methods
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
     FLOAT32_LIMITS,
     FLOAT64_LIMITS,
@@ -17,33 +20,37 @@ from tensorwire.cpu.kernels.linalg.square.refining.entries import refine_entries
 from tensorwire.cpu.kernels.linalg.square.refining.radius import bound_radius
 from tensorwire.cpu.kernels.linalg.square.refining.refinement import Refiner
 from tensorwire.cpu.kernels.linalg.square.stacks import (
+    ENTRY_WORK,
     EPSILON,
     all_finite,
     assign_complex,
     judging_dtype,
     judging_epsilon,
     members,
-    not_a_number,
     real_matrices,
+    real_side,
 )
 
+# For each matrix: its error, its marks and its position.
+_VERDICT_BYTES = 32
+# For each entry, unless it is float32 or float64: a converted copy, its inverse and a mask.
+_CONVERSION_BYTES = 8 + 8 + 1
 
-def _matrices_per_task(n: int) -> int:
-    """About half a millisecond of work."""
-    return costs.in_whole_groups((1 << 23) // (n**3 + 32 * n * n + 64))
 
-
-def costs_of(count: int, n: int, dtype: DType) -> costs.Costs:
-    n = costs.real_side(n, dtype)
-    step = _matrices_per_task(n)
-    at_once = min(count, step)
-    converted = 0 if dtype in (FLOAT32, FLOAT64) else 17 * at_once * n * n
-    return costs.Costs(
-        scratch_bytes=0,
-        task_bytes=converted + 32 * at_once + methods.scratch_bytes(n) + costs.redo_bytes(count, n),
-        tasks=-(-count // step),
-        work=count * (n**3 + 128 * n * n) * judging_dtype(dtype).itemsize / 4,
+@functools.lru_cache
+def cost_of_each(count: int, side: int, dtype: DType) -> Cost:
+    n = real_side(side, dtype)
+    conversion = 0 if dtype in (FLOAT32, FLOAT64) else _CONVERSION_BYTES * n * n
+    return Cost(
+        nbytes=conversion + _VERDICT_BYTES,
+        work=(2 * n**3 + ENTRY_WORK * n * n) * judging_dtype(dtype).itemsize / FLOAT64.itemsize,
+        fixed_bytes=methods.scratch_bytes(n) + retries.retry_bytes(count, n),
+        lanes=lanes.MOST_LANES if n <= lanes.LARGEST else 1,
     )
+
+
+def costs_of(count: int, n: int, dtype: DType) -> BatchCost:
+    return batch_cost(count, cost_of_each(count, n, dtype))
 
 
 def _finish_in_float64(
@@ -52,10 +59,10 @@ def _finish_in_float64(
     """Complete what Gauss-Jordan elimination in float64 began. Returns each matrix's fault."""
     wide = matrices.astype(FLOAT64, copy=False)
     faults, accepted = np.zeros(len(matrices), np.int8), errors <= FLOAT64_LIMITS.error
-    if (lopsided := accepted & unchecked).any():
-        refined = inverses[lopsided]
-        accepted[lopsided] = refine_entries(job, refined, wide[lopsided], epsilon)
-        inverses[lopsided] = refined
+    if (badly_scaled := accepted & unchecked).any():
+        refined = inverses[badly_scaled]
+        accepted[badly_scaled] = refine_entries(job, refined, wide[badly_scaled], epsilon)
+        inverses[badly_scaled] = refined
         del refined
     # An error over float64's epsilon already bounds the radius, and mostly well enough.
     if (close := accepted & (errors / EPSILON * epsilon >= 1)).any():
@@ -75,17 +82,14 @@ def _finish_in_float64(
     return faults
 
 
-def _redo(
+def _retry(
     job: Job, matrices: Array, out: Array, verdicts: methods.Verdicts, chosen: Array
 ) -> Array:
     """Replace the chosen inverses, none of which was accepted. Returns their faults."""
     given, epsilon = members(matrices, chosen), judging_epsilon(out.dtype)
     if out.dtype == FLOAT64:
-        inverses, errors, unchecked = (
-            members(out, chosen),
-            verdicts.errors[chosen],
-            verdicts.unchecked[chosen],
-        )
+        inverses = members(out, chosen)
+        errors, unchecked = verdicts.errors[chosen], verdicts.unchecked[chosen]
     else:
         given, inverses = given.astype(FLOAT64), np.empty(given.shape)
         errors, unchecked, _ = methods.invert(job, given, inverses, leeway=epsilon / EPSILON)
@@ -103,11 +107,9 @@ def _invert_real(job: Job, matrices: Array, out: Array) -> Array | None:
         return None
     limits = FLOAT32_LIMITS if out.dtype == FLOAT32 else FLOAT64_LIMITS
     rejected = np.flatnonzero(verdicts.unchecked | ~(verdicts.errors <= limits.error))
-    faults, step = np.zeros(len(matrices), np.int8), costs.redone_at_once(matrices.shape[1])
-    for start in range(0, len(rejected), step):
-        job.check()
-        chosen = rejected[start : start + step]
-        faults[chosen] = _redo(job, matrices, out, verdicts, chosen)
+    faults = np.zeros(len(matrices), np.int8)
+    for chosen in retries.in_groups(job, rejected, matrices.shape[1]):
+        faults[chosen] = _retry(job, matrices, out, verdicts, chosen)
     return faults if faults.any() else None
 
 
@@ -137,15 +139,9 @@ def are_singular(job: Job, matrices: Array) -> Array:
 
 
 def invert(job: Job, out: Array, x: Array, faults_as_nan: bool) -> None:
-    n = x.shape[-1]
-    matrices, inverses = x.reshape(-1, n, n), out.reshape(-1, n, n)
+    def task(job: Job, out: Array, matrices: Array) -> None:
+        if (faults := _invert_stack(job, matrices, out)) is not None:
+            report_faults(out, faults, faults_as_nan)
 
-    def task(start: int, stop: int) -> None:
-        faults = _invert_stack(job, matrices[start:stop], inverses[start:stop])
-        if faults is None:
-            return
-        if not faults_as_nan and (first := first_true(faults != MatrixFault.NONE)) is not None:
-            raise solving_error(faults[first], start + first, x.shape[:-2], out.dtype)
-        inverses[start:stop][faults != MatrixFault.NONE] = not_a_number(out.dtype)
-
-    job.split_range(len(matrices), _matrices_per_task(costs.real_side(n, x.dtype)), task)
+    batch = x.shape[:-2]
+    run_batch(job, cost_of_each(math.prod(batch), x.shape[-1], x.dtype), task, batch, "x", out, x)

@@ -1,12 +1,24 @@
 """Steps on a group of small matrices, one to a SIMD lane, which every lane kernel shares.
 
 A group is held as vectors in row-major order: `a[i * n + j]` has that entry of every matrix.
+No lane's result depends on another's. A kernel only loops over a function named `*_group`, which
+takes pointers and returns a bit for each lane that it rejects. So native code can call that
+function for one matrix, with `remaining` at 1, and get the bits of the op.
 """
 
+from collections.abc import Callable
+
+import numpy as np
+
 from tensorwire.core.arrays import Array
+from tensorwire.core.casts import assign
+from tensorwire.core.dtypes import FLOAT64
+from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg.square.stacks import aligned_scratch
 from tensorwire.cpu.numba.compiler import inlined
 from tensorwire.cpu.numba.shuffles import transpose_vectors
 from tensorwire.cpu.numba.simd import (
+    VECTOR_BYTES,
     Pointer,
     Vector,
     element_bytes,
@@ -19,6 +31,35 @@ from tensorwire.cpu.numba.simd import (
     swap_lanes,
     unit_scale,
 )
+
+# The float64 lanes of a vector, and `mask_bits` of them all.
+LANES = VECTOR_BYTES // FLOAT64.itemsize
+EVERY_LANE = (1 << LANES) - 1
+
+
+def _as_float64(job: Job, stack: Array) -> Array:
+    if stack.dtype == FLOAT64:
+        return stack
+    wide = job.empty(stack.shape, FLOAT64)
+    wide[...] = stack
+    return wide
+
+
+def run_in_lanes(
+    job: Job,
+    kernel: Callable[..., None],
+    out: Array,
+    inputs: tuple[Array, ...],
+    scratch_length: int,
+    *options: float,
+) -> Array:
+    """Call `kernel(out, *inputs, rejected, scratch, *options)` in float64. Returns `rejected`."""
+    wide = out if out.dtype == FLOAT64 else job.empty(out.shape, FLOAT64)
+    stacks, rejected = [_as_float64(job, each) for each in inputs], np.zeros(len(inputs[0]), bool)
+    kernel(wide, *stacks, rejected, aligned_scratch(job, scratch_length, FLOAT64), *options)
+    if wide is not out:
+        assign(out, wide)
+    return rejected
 
 
 @inlined
@@ -59,6 +100,13 @@ def store_group(target: Pointer, group: Pointer, remaining: int, size: int, spar
         block += lanes
     if through_spare:
         move_bytes(target, spare, min(lanes, remaining) * size * element_bytes(target))
+
+
+@inlined
+def other_lanes(mask: Vector) -> int:
+    """The bits of the float64 lanes in which `mask` is not set."""
+    lane_bits: int = mask_bits(mask)
+    return EVERY_LANE ^ lane_bits
 
 
 @inlined

@@ -1,211 +1,247 @@
-"""Solves a batch of systems. Right-hand sides that share a matrix share its factors."""
+"""Solves a batch of systems `a @ x = b`. "rhs" is short for right-hand sides, the columns of `b`.
 
+1. `solve` gathers all the right-hand sides that share a matrix, so that it is factored once.
+2. A complex system becomes a real one of twice the size.
+3. A fast method solves by LU factors, and rejects the systems whose error it cannot bound.
+4. Those are solved again by refinement, which also decides whether a matrix is singular.
+
+The method depends only on one system's shape and dtype, so its bits do not depend on the batch.
+Whatever a step allocates must be counted in `_cost`, or in `costs_of` for step 1.
+"""
+
+import functools
 import math
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import FLOAT64, DType
+from tensorwire.core.casts import assign
+from tensorwire.core.dtypes import DType, is_complex, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
-from tensorwire.cpu.kernels.linalg.square import costs
+from tensorwire.cpu.kernels.linalg.batches import (
+    BatchCost,
+    Cost,
+    MatrixError,
+    batch_cost,
+    run_batch,
+)
+from tensorwire.cpu.kernels.linalg.square import retries
 from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu, single_solve
+from tensorwire.cpu.kernels.linalg.square.factoring.blocked import BLOCK_WIDTH
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked_solve import (
     columns_per_task,
     solve_by_blocks,
 )
-from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, solving_error
+from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, report_faults
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import methods
-from tensorwire.cpu.kernels.linalg.square.probe import PROBE
+from tensorwire.cpu.kernels.linalg.square.lanes import LANES, run_in_lanes
 from tensorwire.cpu.kernels.linalg.square.refining.refinement import Refiner
 from tensorwire.cpu.kernels.linalg.square.stacks import (
-    aligned_room,
+    ENTRY_WORK,
     all_finite,
-    as_float64,
     assign_complex,
-    float64_room,
+    float64_bytes,
     judging_epsilon,
     members,
-    not_a_number,
     real_columns,
     real_matrices,
+    real_side,
     rounding_remainders,
 )
 
-# With more steps than this, a lone matrix would be quicker on LAPACK than in one lane.
-_MOST_LANE_STEPS = 800_000
-_TASK_ELEMENTS = 1 << 17
+# With more vector operations than this, a lone system would be quicker on LAPACK than in one lane.
+_MOST_LANE_OPERATIONS = 800_000
+
+# The most float64 copies that are alive at once, of a matrix or of its right-hand sides. A block is
+# the `columns_per_task` of those that are solved together.
+_EMBEDDING_COPIES = 2
+_FACTORING_MATRIX_COPIES = 4
+_LANE_RHS_COPIES = 6
+_FACTORING_BLOCK_COPIES = 12
+_REFINING_BLOCK_COPIES = 20
+# For each element of the result: the masks that look for NaN and infinity.
+_MASK_BYTES = 3
+# Scaling and checking a right-hand side takes as long as this many more columns of the factors.
+_RHS_OVERHEAD = 16
 
 
-def _fits_lanes(n: int, columns: int) -> bool:
-    return n**3 // 3 + 2 * columns * (n + 3) ** 2 <= _MOST_LANE_STEPS
-
-
-def _systems_per_task(n: int, columns: int) -> int:
-    return costs.in_whole_groups(_TASK_ELEMENTS // (n * (n + columns) + 8))
-
-
-def costs_of(a_shape: Shape, b_shape: Shape, out_shape: Shape, dtype: DType) -> costs.Costs:
-    """`b_shape` and `out_shape` end in `[n, k]`. `dtype` is the inputs'."""
-    count, n = math.prod(a_shape[:-2]), costs.real_side(a_shape[-1], dtype)
-    elements = math.prod(out_shape)
-    columns = max(1, elements // max(1, count * a_shape[-1]))
-    step = _systems_per_task(n, columns)
-    at_once, width = min(count, step), min(columns, columns_per_task(max(1, n)))
-    regrouped = math.prod(b_shape) != elements or math.prod(out_shape[:-2]) != count
-    embedded = 16 * at_once * n * (n + 2 * columns) if dtype.kind == "c" else 0
-    fast = 32 * at_once * n * n + 96 * at_once * (n + 2) * width
-    if _fits_lanes(n, columns):
-        fast += 8 * lane_lu.room_length(n, columns) + 32 * at_once * n * columns
-    redone = min(count, costs.redone_at_once(n), step) * (n + 2) * width
-    slow = costs.redo_bytes(count, n) + methods.scratch_bytes(n) + 160 * redone
-    tasks, blocks = -(-count // step), -(-columns // width)
-    alone = embedded + max(fast, slow) + 4 * at_once
-    return costs.Costs(
-        scratch_bytes=count
-        + elements * (3 + 2 * max(8, dtype.itemsize) * regrouped)
-        + alone * (tasks == 1),
-        task_bytes=alone if tasks > 1 else 96 * at_once * (n + 2) * width,
-        tasks=max(tasks, blocks, n // 128),
-        work=count * (2 * n**3 / 3 + 256 * n * n + 2 * (n + 16) * n * columns),
-    )
-
-
-def _solve_in_lanes(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
-    count, n, columns = out.shape
-    solutions, unsure = float64_room(job, out), np.zeros(count, bool)
-    work = aligned_room(job, lane_lu.room_length(n, columns), FLOAT64)
-    inputs = as_float64(job, matrices), as_float64(job, targets)
-    lane_lu.solve_in_lanes(*inputs, solutions, unsure, PROBE, work, epsilon)
-    if solutions is not out:
-        assign(out, solutions)
-    return unsure
-
-
-def _solve_large(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
-    if not single_solve.suits(matrices, out):
-        return solve_by_blocks(job, matrices, targets, out, epsilon)
-    unsure = np.zeros(len(out), bool)
-    for index in range(len(out)):
-        system = [stack[index : index + 1] for stack in (matrices, targets, out)]
-        if not single_solve.solve_in_single(job, *system):
-            unsure[index] = solve_by_blocks(job, system[0], system[1], system[2], epsilon)[0]
-    return unsure
-
-
-def _redo(job: Job, matrices: Array, targets: Array, out: Array, chosen: Array) -> Array:
-    """Solve the chosen systems by refinement. Returns which of their matrices are regular.
-
-    A right-hand side that is not finite gives NaN.
-    """
-    _, n, columns = out.shape
-    refiner = Refiner(job, members(matrices, chosen), judging_epsilon(out.dtype))
-    regular, width = refiner.regular.copy(), columns_per_task(n)
-    for start in range(0, columns, width):
-        sides = targets[chosen, :, start : start + width]
-        finite = np.isfinite(sides).all(axis=1, keepdims=True)
-        solutions, solved = refiner.solve(np.where(finite, sides, np.zeros((), sides.dtype)))
-        rounded = np.empty(solutions.shape, out.dtype)
-        assign(rounded, np.where(finite, solutions, np.nan))
-        out[chosen, :, start : start + width] = rounded
-        regular &= solved
-    return regular
-
-
-def _lose_digits(stack: Array, width: int) -> Array:
-    """Which members change by becoming float64, which refining in float64 would never notice."""
-    marks = np.zeros(len(stack), bool)
-    for start in range(0, stack.shape[2], width):
-        if (remainders := rounding_remainders(stack[..., start : start + width])) is not None:
-            marks |= remainders.any(axis=(1, 2))
-    return marks
-
-
-def _solve_real(job: Job, matrices: Array, targets: Array, out: Array, faults: Array) -> None:
-    _, n, columns = out.shape
-    method = _solve_in_lanes if _fits_lanes(n, columns) else _solve_large
-    unsure = method(job, matrices, targets, out, judging_epsilon(out.dtype))
-    if matrices.dtype.kind in "iu":
-        unsure |= _lose_digits(matrices, n) | _lose_digits(targets, columns_per_task(n))
-    if not unsure.any():
-        return
-    rejected, step = np.flatnonzero(unsure), costs.redone_at_once(n)
-    for start in range(0, len(rejected), step):
-        job.check()
-        chosen = rejected[start : start + step]
-        finite = all_finite(members(matrices, chosen))
-        faults[chosen[~finite]], chosen = MatrixFault.NON_FINITE, chosen[finite]
-        if len(chosen):
-            faults[chosen[~_redo(job, matrices, targets, out, chosen)]] = MatrixFault.SINGULAR
-    out[faults != MatrixFault.NONE] = np.nan
-
-
-def _solve_stacks(job: Job, matrices: Array, targets: Array, out: Array) -> tuple[Array, bool]:
-    """Returns each matrix's fault, and whether every solution is finite."""
-    count, n, columns = out.shape
-    faults, all_solved = np.zeros(count, np.int8), np.ones((), bool)
-
-    def task(start: int, stop: int) -> None:
-        a, b, solutions = matrices[start:stop], targets[start:stop], out[start:stop]
-        if out.dtype.kind == "c":
-            parts = np.empty((stop - start, 2 * n, columns), out.real.dtype)
-            _solve_real(job, real_matrices(a), real_columns(b), parts, faults[start:stop])
-            assign_complex(solutions, parts)
-        else:
-            _solve_real(job, a, b, solutions, faults[start:stop])
-        if not np.isfinite(solutions).all():
-            all_solved[...] = False
-
-    job.split_range(count, _systems_per_task(costs.real_side(n, out.dtype), columns), task)
-    return faults, bool(all_solved)
-
-
-def _grouping(a_shape: Shape, out_shape: Shape) -> tuple[int, ...]:
-    """An order of the result's axes in which those that `a` is broadcast along join the columns."""
-    rank = len(out_shape) - 2
-    lengths = (1,) * (len(out_shape) - len(a_shape)) + a_shape
-    own = [axis for axis in range(rank) if lengths[axis] > 1]
-    shared = [axis for axis in range(rank) if lengths[axis] == 1]
-    return *own, rank, *shared, rank + 1
-
-
-def _refuse_first(faults: Array, batch: Shape, dtype: DType, field: str) -> None:
-    if (first := first_true(faults != MatrixFault.NONE)) is not None:
-        raise solving_error(faults.flat[first], first, batch, dtype, field)
+def solve(job: Job, out: Array, a: Array, b: Array, faults_as_nan: bool) -> None:
+    """`b` and `out` end in `[n, k]`, and the batch axes of `a` and `b` broadcast to `out`'s."""
+    order = _grouped_axes(a.shape, out.shape)
+    given = (b if b.shape == out.shape else np.broadcast_to(b, out.shape)).transpose(order)
+    results = out.transpose(order)
+    rhs, solutions = _contiguous_like(job, given), _contiguous_like(job, results)
+    if rhs is not given:
+        job.copy(rhs, given)
+    # Each matrix, with every right-hand side that it meets as a column.
+    grouped = *a.shape[:-1], -1
+    finite = _solve_batch(job, solutions.reshape(grouped), a, rhs.reshape(grouped), faults_as_nan)
+    if solutions is not results:
+        job.copy(results, solutions)
+    if not finite:
+        _report_bad_rhs(out, b, faults_as_nan)
 
 
 def check_matrices(job: Job, a: Array, dtype: DType) -> None:
     """Refuse what `solve` would, where there is no right-hand side. `dtype` is the result's."""
     if a.size:
-        matrices = a.reshape(-1, *a.shape[-2:])
-        shape = *matrices.shape[:2], 1
-        faults, _ = _solve_stacks(job, matrices, np.zeros(shape, a.dtype), np.empty(shape, dtype))
-        _refuse_first(faults, a.shape[:-2], dtype, "a")
+        shape = *a.shape[:-1], 1
+        _solve_batch(job, np.empty(shape, dtype), a, np.zeros(shape, a.dtype), faults_as_nan=False)
 
 
-def solve(job: Job, out: Array, a: Array, b: Array, faults_as_nan: bool) -> None:
-    """`b` and `out` end in `[n, k]`, and the batch axes of `a` and `b` broadcast to `out`'s."""
-    n = a.shape[-1]
-    matrices, order = a.reshape(-1, n, n), _grouping(a.shape, out.shape)
-    given = (b if b.shape == out.shape else np.broadcast_to(b, out.shape)).transpose(order)
-    targets = given if given.flags.c_contiguous else job.empty(given.shape, b.dtype)
-    if targets is not given:
-        job.copy(targets, given)
-    results = out.transpose(order)
-    solutions = results if results.flags.c_contiguous else job.empty(results.shape, out.dtype)
-    stacked = len(matrices), n, -1
-    faults, all_solved = _solve_stacks(
-        job, matrices, targets.reshape(stacked), solutions.reshape(stacked)
-    )
-    if solutions is not results:
-        job.copy(results, solutions)
-    if all_solved:
-        return
-    failed = ~all_finite(out)
-    if faults_as_nan:
-        np.copyto(out, not_a_number(out.dtype), where=failed[..., None, None])
-        return
-    _refuse_first(faults, a.shape[:-2], out.dtype, "a")
+def _grouped_axes(a_shape: Shape, out_shape: Shape) -> tuple[int, ...]:
+    """An order of the result's axes in which those that `a` is broadcast along join the columns."""
+    rows, columns = len(out_shape) - 2, len(out_shape) - 1
+    a_lengths = (1,) * (len(out_shape) - len(a_shape)) + a_shape
+    own = [axis for axis in range(rows) if a_lengths[axis] > 1]
+    shared = [axis for axis in range(rows) if a_lengths[axis] == 1]
+    return *own, rows, *shared, columns
+
+
+def _contiguous_like(job: Job, view: Array) -> Array:
+    """`view` itself if it is C-contiguous, or else an empty array to stand in for it."""
+    return view if view.flags.c_contiguous else job.empty(view.shape, view.dtype)
+
+
+def _report_bad_rhs(out: Array, b: Array, as_nan: bool) -> None:
+    """A matrix with a fault has been reported by now, so `b` is to blame for what is not finite."""
     causes = np.where(all_finite(b), np.int8(MatrixFault.OVERFLOW), np.int8(MatrixFault.NON_FINITE))
-    _refuse_first(np.asarray(causes * failed), out.shape[:-2], out.dtype, "b")
+    try:
+        report_faults(out, np.where(all_finite(out), np.int8(MatrixFault.NONE), causes), as_nan)
+    except MatrixError as error:
+        raise error.in_batch(0, out.shape[:-2], "b") from None
+
+
+def _solve_batch(job: Job, out: Array, a: Array, rhs: Array, faults_as_nan: bool) -> bool:
+    """All three have the same batch axes. Returns whether every solution is finite."""
+    batch, finite = a.shape[:-2], []
+
+    def task(job: Job, out: Array, matrices: Array, rhs: Array) -> None:
+        solve_stack = _solve_complex if is_complex(out.dtype) else _solve_real
+        if (faults := solve_stack(job, out, matrices, rhs)) is not None:
+            report_faults(out, faults, faults_as_nan)
+        finite.append(np.isfinite(out).all())
+
+    cost = _cost(math.prod(batch), a.shape[-1], out.shape[-1], a.dtype)
+    run_batch(job, cost, task, batch, "a", out, a, rhs)
+    return all(finite)
+
+
+def _solve_complex(job: Job, out: Array, matrices: Array, rhs: Array) -> Array | None:
+    real_rhs = real_columns(rhs)
+    parts = np.empty(real_rhs.shape, out.real.dtype)
+    faults = _solve_real(job, parts, real_matrices(matrices), real_rhs)
+    assign_complex(out, parts)
+    return faults
+
+
+def _solve_real(job: Job, out: Array, matrices: Array, rhs: Array) -> Array | None:
+    """Fill `out`. Returns each matrix's fault, or None if it is plain that none has one."""
+    count, n, _ = out.shape
+    rejected = _solve_by_factors(job, out, matrices, rhs)
+    if matrices.dtype.kind in "iu":
+        # The fast methods would never notice that they had solved another system.
+        rejected |= _rounded_by_float64(matrices) | _rounded_by_float64(rhs)
+    if not rejected.any():
+        return None
+    faults = np.zeros(count, np.int8)
+    for group in retries.in_groups(job, np.flatnonzero(rejected), n):
+        is_finite = all_finite(members(matrices, group))
+        faults[group[~is_finite]] = MatrixFault.NON_FINITE
+        if len(finite := group[is_finite]):
+            regular = _solve_by_refinement(job, out, matrices, rhs, finite)
+            faults[finite[~regular]] = MatrixFault.SINGULAR
+    return faults
+
+
+def _fits_lanes(n: int, columns: int) -> bool:
+    factoring, each_column = n**3 // 3, 2 * (n + 3) ** 2
+    return factoring + columns * each_column <= _MOST_LANE_OPERATIONS
+
+
+def _solve_by_factors(job: Job, out: Array, matrices: Array, rhs: Array) -> Array:
+    """Fill `out`. Returns marks on the systems whose solutions may not be accurate."""
+    count, n, columns = out.shape
+    epsilon = judging_epsilon(out.dtype)
+    if _fits_lanes(n, columns):
+        length = lane_lu.scratch_length(n, columns)
+        return run_in_lanes(job, lane_lu.solve_in_lanes, out, (matrices, rhs), length, epsilon)
+    if not single_solve.suits(matrices, out):
+        return solve_by_blocks(job, out, matrices, rhs, epsilon)
+    rejected = np.zeros(count, bool)
+    for member in range(count):
+        one = slice(member, member + 1)
+        if not single_solve.solve_in_single(job, out[one], matrices[one], rhs[one]):
+            rejected[one] = solve_by_blocks(job, out[one], matrices[one], rhs[one], epsilon)
+    return rejected
+
+
+def _column_blocks(stack: Array) -> list[slice]:
+    _, n, columns = stack.shape
+    width = columns_per_task(n)
+    return [slice(start, start + width) for start in range(0, columns, width)]
+
+
+def _rounded_by_float64(integers: Array) -> Array:
+    """Marks the members of a stack that float64 cannot hold exactly."""
+    marks = np.zeros(len(integers), bool)
+    for block in _column_blocks(integers):
+        if (remainders := rounding_remainders(integers[..., block])) is not None:
+            marks |= remainders.any(axis=(1, 2))
+    return marks
+
+
+def _solve_by_refinement(job: Job, out: Array, matrices: Array, rhs: Array, chosen: Array) -> Array:
+    """Replace the solutions at the positions `chosen`. Returns which of those matrices are regular.
+
+    A right-hand side that is not finite gives NaN.
+    """
+    refiner = Refiner(job, members(matrices, chosen), judging_epsilon(out.dtype))
+    regular = refiner.regular.copy()
+    for block in _column_blocks(out):
+        given = rhs[chosen, :, block]
+        finite = np.isfinite(given).all(axis=1, keepdims=True)
+        solutions, solved = refiner.solve(np.where(finite, given, np.zeros((), given.dtype)))
+        rounded = np.empty(solutions.shape, out.dtype)
+        assign(rounded, np.where(finite, solutions, np.nan))
+        out[chosen, :, block] = rounded
+        regular &= solved
+    return regular
+
+
+@functools.lru_cache
+def _cost(count: int, side: int, columns: int, dtype: DType) -> Cost:
+    """Of each of `count` matrices, with `columns` right-hand sides."""
+    n = real_side(side, dtype)
+    width, in_lanes = min(columns, columns_per_task(max(1, n))), _fits_lanes(n, columns)
+    matrix, rhs, block = float64_bytes(n, n), float64_bytes(n, columns), float64_bytes(n, width)
+
+    embedding = _EMBEDDING_COPIES * (matrix + 2 * rhs) if is_complex(dtype) else 0
+    solving_block = _FACTORING_BLOCK_COPIES * block
+    fast = _FACTORING_MATRIX_COPIES * matrix + (
+        _LANE_RHS_COPIES * rhs if in_lanes else solving_block
+    )
+    lane_scratch = 8 * lane_lu.scratch_length(n, columns) if in_lanes else 0
+    refining_blocks = min(count, retries.group_size(n)) * _REFINING_BLOCK_COPIES * block
+    slow = retries.retry_bytes(count, n) + methods.scratch_bytes(n) + refining_blocks
+    is_shared = not in_lanes and (n > BLOCK_WIDTH or columns > width)
+    return Cost(
+        nbytes=embedding + fast,
+        work=2 * n**3 / 3 + ENTRY_WORK * n * n + 2 * n * (n + _RHS_OVERHEAD) * columns,
+        thread_bytes=solving_block if is_shared else 0,
+        # The fast method has freed its memory when the slow one starts.
+        fixed_bytes=max(lane_scratch, slow - fast),
+        lanes=LANES if in_lanes else 1,
+    )
+
+
+def costs_of(a_shape: Shape, b_shape: Shape, out_shape: Shape, dtype: DType) -> BatchCost:
+    """`b_shape` and `out_shape` end in `[n, k]`. `dtype` is the inputs'."""
+    count, side, elements = math.prod(a_shape[:-2]), a_shape[-1], math.prod(out_shape)
+    columns = max(1, elements // max(1, count * side))
+    cost = batch_cost(count, _cost(count, side, columns, dtype))
+    broadcasts = math.prod(b_shape) != elements or math.prod(out_shape[:-2]) != count
+    # Then `solve` may copy both the right-hand sides and the solutions.
+    copy_bytes = 2 * wide_dtype(dtype).itemsize if broadcasts else 0
+    return cost._replace(scratch_bytes=cost.scratch_bytes + elements * (copy_bytes + _MASK_BYTES))

@@ -11,6 +11,8 @@ from tensorwire.cpu.kernels.linalg import blas
 
 EPSILON = float(np.finfo(FLOAT64).eps)
 CACHE_LINE = 64
+# The work of scaling, copying and checking one float64 entry of a matrix.
+ENTRY_WORK = 256
 # Elements that NumPy passes over several times in one task, and so should stay in the cache.
 _STRIP_ELEMENTS = 1 << 16
 _PRODUCT_ROWS = 128
@@ -26,16 +28,21 @@ def judging_epsilon(dtype: DType) -> float:
     return 2.0**-23 if judging_dtype(dtype) == FLOAT32 else EPSILON
 
 
-def not_a_number(dtype: DType) -> Array:
-    """NaN, in both parts if there are two."""
-    return np.array(complex(np.nan, np.nan) if dtype.kind == "c" else np.nan, dtype)
+def real_side(n: int, dtype: DType) -> int:
+    """A complex matrix is inverted as a real one of twice the size."""
+    return 2 * n if dtype.kind == "c" else n
 
 
-def aligned_room(job: Job, length: int, dtype: DType) -> Array:
-    """Work space that starts on a cache line."""
-    room = job.empty((length + CACHE_LINE // dtype.itemsize,), dtype)
-    skipped_bytes = -room.ctypes.data % CACHE_LINE
-    return room[skipped_bytes // dtype.itemsize :][:length]
+def float64_bytes(rows: int, columns: int) -> int:
+    """Of a matrix, and two more rows for the scales and norms that go with it."""
+    return FLOAT64.itemsize * (rows + 2) * columns
+
+
+def aligned_scratch(job: Job, length: int, dtype: DType) -> Array:
+    """It starts on a cache line."""
+    scratch = job.empty((length + CACHE_LINE // dtype.itemsize,), dtype)
+    skipped_bytes = -scratch.ctypes.data % CACHE_LINE
+    return scratch[skipped_bytes // dtype.itemsize :][:length]
 
 
 def strips_of(stack: Array) -> list[slice]:
@@ -78,13 +85,6 @@ def all_finite(stack: Array) -> Array:
     return np.asarray(np.isfinite(stack).all(axis=(-2, -1)))
 
 
-def sizes_of(values: Array) -> Array:
-    """Absolute values. For a complex number, that of its larger part, which cannot overflow."""
-    if values.dtype.kind == "c":
-        return np.asarray(np.maximum(np.abs(values.real), np.abs(values.imag)))
-    return np.asarray(np.abs(values))
-
-
 def sums_of_squares(stack: Array) -> Array:
     """Of each matrix of a float or complex stack whose rows are contiguous."""
     parts = stack.view(real_dtype(stack.dtype))
@@ -118,15 +118,3 @@ def real_columns(stack: Array) -> Array:
 def assign_complex(out: Array, columns: Array) -> None:
     """The reverse of `real_columns`."""
     out.real, out.imag = columns[:, ::2], columns[:, 1::2]
-
-
-def float64_room(job: Job, out: Array) -> Array:
-    """Where a float64 kernel writes what `out` is to hold: `out` itself, if it can."""
-    return out if out.dtype == FLOAT64 else job.empty(out.shape, FLOAT64)
-
-
-def as_float64(job: Job, stack: Array) -> Array:
-    wide = float64_room(job, stack)
-    if wide is not stack:
-        wide[...] = stack
-    return wide

@@ -5,14 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT64, INT64, wide_dtype
+from tensorwire.core.dtypes import INT64, DType, wide_dtype
 from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.exponents import times_power_of_two
+from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
 from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import ERROR_LIMIT, rounding_error
-from tensorwire.cpu.kernels.linalg.square.factoring.blocked import LuFactors, factor_lu
+from tensorwire.cpu.kernels.linalg.square.factoring.blocked import (
+    LuFactors,
+    factor_lu,
+    invert_lower,
+)
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import Scaled, equilibrate
-from tensorwire.cpu.kernels.linalg.square.probe import PROBE
+from tensorwire.cpu.kernels.linalg.square.lanes import run_in_lanes
 from tensorwire.cpu.kernels.linalg.square.refining.balancing import balance
 from tensorwire.cpu.kernels.linalg.square.refining.residuals import (
     precise_residuals,
@@ -20,17 +24,14 @@ from tensorwire.cpu.kernels.linalg.square.refining.residuals import (
 )
 from tensorwire.cpu.kernels.linalg.square.stacks import (
     EPSILON,
-    aligned_room,
-    as_float64,
     assign_complex,
     members,
     real_columns,
     real_matrices,
     rounding_remainders,
-    sizes_of,
 )
 
-LARGEST_IN_LANES = 128
+_LARGEST_IN_LANES = 128
 # So many fractions can be multiplied without leaving float64's range.
 _FACTORS_AT_ONCE = 512
 
@@ -44,7 +45,7 @@ class Determinants(NamedTuple):
     # Relative to the value. NaN, or over `ERROR_LIMIT`, if the value cannot be used.
     errors: Array
 
-    def unsure(self) -> Array:
+    def rejected(self) -> Array:
         return np.asarray(~(self.errors <= ERROR_LIMIT))
 
     def overwrite(self, chosen: Array, other: "Determinants") -> None:
@@ -54,7 +55,7 @@ class Determinants(NamedTuple):
 
 def _split(values: Array) -> tuple[Array, Array]:
     """`np.frexp`, for complex numbers too."""
-    powers = np.frexp(sizes_of(values))[1]
+    powers = np.frexp(largest_parts(values))[1]
     return times_power_of_two(values, -powers), powers
 
 
@@ -76,16 +77,20 @@ def _from_factors(scaled: Scaled, factors: LuFactors) -> Determinants:
     return Determinants(fractions, powers, errors)
 
 
+def fits_lanes(n: int, dtype: DType) -> bool:
+    return n <= _LARGEST_IN_LANES and dtype.kind != "c"
+
+
 def estimate(job: Job, matrices: Array) -> tuple[Determinants, Array | None]:
     """From LU factors, for a stack of any dtype. Also the values, if they are plainly final."""
     count, n, _ = matrices.shape
-    if n > LARGEST_IN_LANES or matrices.dtype.kind == "c":
+    if not fits_lanes(n, matrices.dtype):
         scaled = equilibrate(job, matrices)
         return _from_factors(scaled, factor_lu(job, scaled.matrices)), None
-    results, work = np.empty((4, count)), aligned_room(job, lane_lu.room_length(n, 0), FLOAT64)
-    final = lane_lu.determinants_in_lanes(as_float64(job, matrices), results, PROBE, work)
+    results, length = np.empty((4, count)), lane_lu.scratch_length(n, 0)
+    rejected = run_in_lanes(job, lane_lu.determinants_in_lanes, results, (matrices,), length)
     fractions, powers, errors, values = results
-    return Determinants(fractions, powers, errors), values if final else None
+    return Determinants(fractions, powers, errors), None if rejected.any() else values
 
 
 def _precise_products(job: Job, left: Array, right: Array) -> Array:
@@ -104,7 +109,7 @@ def _estimate_eliminated(job: Job, matrices: Array) -> Determinants:
     """
     count, n, _ = matrices.shape
     factors = factor_lu(job, matrices.copy())
-    eliminators, signs = factors.invert_lower(job), factors.signs
+    eliminators, signs = invert_lower(job, factors.packed, unit_diagonal=True), factors.signs
     ordered = matrices.mT[np.arange(count)[:, None], factors.order]
     del factors
     scaled = equilibrate(job, _precise_products(job, eliminators, ordered))
@@ -127,7 +132,7 @@ def estimate_again(job: Job, matrices: Array) -> Determinants:
     blocks[balanced.blocks[:, :, None] != balanced.blocks[:, None, :]] = 0
     found, _ = estimate(job, blocks)
     found.overwrite(~balanced.has_full_pattern(), Determinants(*np.zeros(3)))
-    hard = found.unsure()
+    hard = found.rejected()
     if (remainders := rounding_remainders(matrices)) is not None:
         hard &= ~remainders.any(axis=(1, 2))
     if hard.any():

@@ -20,14 +20,14 @@ from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import squared_in
 from tensorwire.cpu.kernels.linalg.square.probe import probe_of_length
 from tensorwire.cpu.kernels.linalg.square.stacks import sums_of_squares
 
-_WIDTH = 128
+BLOCK_WIDTH = 128
 
 # BLAS's flags for a triangle: which one, how it is transposed, and whether its diagonal is ones.
 Triangle = tuple[bytes, bytes, bytes]
 
 
 def _blocks_of(n: int) -> list[slice]:
-    return [slice(start, min(n, start + _WIDTH)) for start in range(0, n, _WIDTH)]
+    return [slice(start, min(n, start + BLOCK_WIDTH)) for start in range(0, n, BLOCK_WIDTH)]
 
 
 def _factor_by_blocks(
@@ -48,10 +48,10 @@ def _factor_by_blocks(
         job.split(len(blocks) - done - 1, functools.partial(task, done))
 
 
-def _solve_triangle(side: bytes, triangle: Triangle, packed: Array, targets: Array) -> None:
+def _solve_triangle(side: bytes, triangle: Triangle, packed: Array, rhs: Array) -> None:
     """In place, on column-major stacks."""
-    sizes = targets.shape[1:]
-    blas.call("trsm", packed.dtype, side, *triangle, *sizes, 1.0, Each(packed), Each(targets))
+    sizes = rhs.shape[1:]
+    blas.call("trsm", packed.dtype, side, *triangle, *sizes, 1.0, Each(packed), Each(rhs))
 
 
 def _solve_vectors(packed: Array, vectors: Array, *triangles: Triangle) -> None:
@@ -90,19 +90,16 @@ class LuFactors(NamedTuple):
         adjoint = (b"U", b"C", b"N"), (b"L", b"C", b"U")
         return _estimate_inverse_norms(self.packed, forward, adjoint)
 
-    def solve(self, targets: Array) -> Array:
-        """With the row-major matrices. Overwrites `targets`, a contiguous row-major stack."""
-        if targets.shape[2] == 1:
-            _solve_vectors(self.packed, targets[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
+    def solve(self, rhs: Array) -> Array:
+        """With the row-major matrices. Overwrites `rhs`, a contiguous row-major stack."""
+        if rhs.shape[2] == 1:
+            _solve_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
         else:
-            _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, targets.mT)
-            _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, targets.mT)
-        solutions = np.empty_like(targets)
-        solutions[np.arange(len(targets))[:, None], self.order] = targets
+            _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
+            _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)
+        solutions = np.empty_like(rhs)
+        solutions[np.arange(len(rhs))[:, None], self.order] = rhs
         return solutions
-
-    def invert_lower(self, job: Job) -> Array:
-        return invert_lower(job, self.packed, unit_diagonal=True)
 
 
 def invert_lower(job: Job, packed: Array, unit_diagonal: bool = False) -> Array:
@@ -114,7 +111,7 @@ def invert_lower(job: Job, packed: Array, unit_diagonal: bool = False) -> Array:
     def task(start: int, stop: int) -> None:
         _solve_triangle(b"L", triangle, packed[:, start:, start:], inverses[:, start:, start:stop])
 
-    job.split_range(n, _WIDTH, task)
+    job.split_range(n, BLOCK_WIDTH, task)
     return inverses
 
 
@@ -140,7 +137,7 @@ def factor_lu(job: Job, matrices: Array) -> LuFactors:
     _factor_by_blocks(job, n, factor, update)
     job.split_range(
         _blocks_of(n)[-1].start,
-        _WIDTH,
+        BLOCK_WIDTH,
         lambda start, stop: _swap_rows(packed[:, :, start:stop], swaps, stop, n),
     )
     order = np.tile(np.arange(n, dtype=FLOAT64), (count, 1))
@@ -169,7 +166,7 @@ def factor_cholesky(job: Job, matrices: Array) -> CholeskyFactors:
     packed, failures = matrices.mT, blas.integers(count, len(_blocks_of(n)))
 
     def factor(block: slice) -> None:
-        corner, failure = packed[:, block, block], failures[:, block.start // _WIDTH]
+        corner, failure = packed[:, block, block], failures[:, block.start // BLOCK_WIDTH]
         blas.call("potrf", packed.dtype, b"L", corner.shape[1], Each(corner), Each(failure))
         if block.stop < n:
             _solve_triangle(b"R", (b"L", b"C", b"N"), corner, packed[:, block.stop :, block])

@@ -1,4 +1,4 @@
-"""Solves by LU factors on LAPACK: for large matrices, or for very many right-hand sides."""
+"""Solves by LU factors on LAPACK: for large matrices, or for very many right-hand scaled_rhs."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
 
 # Each gains two digits or more, or the matrix would not be clearly regular.
 _MOST_REFINEMENTS = 3
-# So few right-hand sides cost little to refine beside the factoring, even if they need not be.
+# So few right-hand scaled_rhs cost little to refine beside the factoring, even if they need not be.
 _ALWAYS_REFINED = 8
 _BLOCK_ELEMENTS = 1 << 15
 _LEAST_COLUMNS = 128
@@ -32,7 +32,7 @@ def _largest(columns: Array) -> Array:
     return np.asarray(np.abs(columns).max(axis=1, keepdims=True))
 
 
-def solve_by_blocks(job: Job, matrices: Array, targets: Array, out: Array, epsilon: float) -> Array:
+def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: float) -> Array:
     """Fill `out`. Returns which matrices have an answer that may not be accurate."""
     _, n, columns = out.shape
     scaled = equilibrate(job, matrices)
@@ -43,12 +43,12 @@ def solve_by_blocks(job: Job, matrices: Array, targets: Array, out: Array, epsil
     errors = rounding_error(inverse_norms, factors.largest_entries, n)
     unscaled_errors = (errors * scaled.largest_column_scales())[:, None, None]
     regular = clearly_regular(inverse_norms, scaled.norms, errors, epsilon)
-    unsure = ~regular
+    rejected = ~regular
 
     def solve_columns(start: int, stop: int) -> None:
-        given = targets[..., start:stop]
-        sides = np.multiply(given, scaled.row_scales, order="C")
-        solutions = factors.solve(sides.copy())
+        given = rhs[..., start:stop]
+        scaled_rhs = np.multiply(given, scaled.row_scales, order="C")
+        solutions = factors.solve(scaled_rhs.copy())
         sizes = last_steps = _largest(solutions)
         wanted = epsilon == EPSILON and columns <= _ALWAYS_REFINED
         for refinements in range(_MOST_REFINEMENTS + 1):
@@ -57,14 +57,14 @@ def solve_by_blocks(job: Job, matrices: Array, targets: Array, out: Array, epsil
             chosen = (~accurate | (wanted and not refinements)) & regular[:, None, None]
             if refinements == _MOST_REFINEMENTS or not chosen.any():
                 break
-            steps = factors.solve(precise_residuals(job, sides, scaled.matrices, solutions))
+            steps = factors.solve(precise_residuals(job, scaled_rhs, scaled.matrices, solutions))
             np.add(solutions, steps, out=solutions, where=chosen)
             last_steps = np.where(chosen, _largest(steps) + sizes * EPSILON, last_steps)
         if (tiny := sizes < SMALLEST_SOLUTION).any():
             accurate &= ~(tiny & given.any(axis=1, keepdims=True))
-        unsure[~(accurate.all(axis=(1, 2)) & np.isfinite(answers).all(axis=(1, 2)))] = True
+        rejected[~(accurate.all(axis=(1, 2)) & np.isfinite(answers).all(axis=(1, 2)))] = True
         assign(out[..., start:stop], answers)
 
     if regular.any():
         job.split_range(columns, columns_per_task(n), solve_columns)
-    return np.asarray(unsure)
+    return np.asarray(rejected)

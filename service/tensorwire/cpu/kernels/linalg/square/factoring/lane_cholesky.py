@@ -6,13 +6,18 @@ from numba import boolean, float64
 
 from tensorwire.core.arrays import Array
 from tensorwire.cpu.kernels.linalg.square.factoring.lane_triangles import (
-    EVERY_LANE,
-    LANES,
     clearly_regular,
     estimate_inverse_norm,
     rounding_error,
 )
-from tensorwire.cpu.kernels.linalg.square.lanes import load_group, mark_lanes, store_group
+from tensorwire.cpu.kernels.linalg.square.lanes import (
+    EVERY_LANE,
+    LANES,
+    load_group,
+    mark_lanes,
+    other_lanes,
+    store_group,
+)
 from tensorwire.cpu.kernels.linalg.square.vector_math import square_root
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import (
@@ -30,8 +35,8 @@ from tensorwire.cpu.numba.simd import (
 LARGEST_ENTRY = 4.0
 
 
-def room_length(n: int) -> int:
-    """The float64 elements of work space: three columns, the matrix and spare room."""
+def scratch_length(n: int) -> int:
+    """The float64 elements of three columns, the group and its spare."""
     return LANES * (3 * n + 2 * (n * n + LANES))
 
 
@@ -93,41 +98,60 @@ def _unscale(a: Pointer, n: int, scales: Pointer, upper: bool) -> None:
         a[i * n + i] = a[i * n + i] * reciprocal
 
 
+@inlined
+def cholesky_group(
+    out: Pointer,
+    matrices: Pointer,
+    remaining: int,
+    n: int,
+    scratch: Pointer,
+    epsilon: float,
+    tolerance: float,
+    upper: bool,
+) -> int:
+    """Rejects each matrix that is not clearly positive definite to precision `epsilon`, or whose
+    scaled triangles differ by more than `tolerance`."""
+    size, scales = n * n, as_vectors(scratch)
+    reciprocals, column, group = scales + n, scales + 2 * n, scratch + 3 * n * LANES
+    a, spare = as_vectors(group), group + (size + LANES) * LANES
+    load_group(group, matrices, remaining, size, spare)
+    symmetric = _scale_and_average(a, n, scales, tolerance)
+    determinant = _factor(a, n, reciprocals)
+    # With a unit diagonal, all eigenvalues but the smallest have a product under e.
+    inverse_norm = splat(math.e * math.sqrt(n), scratch) / determinant
+    regular = _is_clearly_regular(inverse_norm, n, epsilon)
+    if mask_bits(regular) != EVERY_LANE:
+        inverse_norm = estimate_inverse_norm(a, n, reciprocals, reciprocals, column)
+        regular = regular | _is_clearly_regular(inverse_norm, n, epsilon)
+    _unscale(a, n, scales, upper)
+    store_group(out, group, remaining, size, spare)
+    return other_lanes(symmetric & regular & (determinant > 0))
+
+
 @kernel(
     (
-        *(reads(float64, 3), writes(float64, 3), writes(boolean)),
-        *(reads(float64), writes(float64), float64, float64, boolean),
+        writes(float64, 3),
+        reads(float64, 3),
+        writes(boolean),
+        writes(float64),
+        float64,
+        float64,
+        boolean,
     )
 )
 def cholesky_in_lanes(
-    matrices: Array,
     out: Array,
-    unsure: Array,
-    probe: Array,
-    work: Array,
+    matrices: Array,
+    rejected: Array,
+    scratch: Array,
     epsilon: float,
     tolerance: float,
     upper: bool,
 ) -> None:
-    """Fill `out`, and mark `unsure` each matrix that is not clearly positive definite to precision
-    `epsilon`, or whose scaled triangles differ by more than `tolerance`."""
     count, n, _ = matrices.shape
-    size, scales = n * n, as_vectors(start_of(work))
-    reciprocals, column, group = scales + n, scales + 2 * n, start_of(work) + 3 * n * LANES
-    a, spare = as_vectors(group), group + (size + LANES) * LANES
     for first in range(0, count, LANES):
-        load_group(group, start_of(matrices) + first * size, count - first, size, spare)
-        symmetric = _scale_and_average(a, n, scales, tolerance)
-        determinant = _factor(a, n, reciprocals)
-        # With a unit diagonal, all eigenvalues but the smallest have a product under e.
-        inverse_norm = splat(math.e * math.sqrt(n), work) / determinant
-        regular = _is_clearly_regular(inverse_norm, n, epsilon)
-        if mask_bits(regular) != EVERY_LANE:
-            inverse_norm = estimate_inverse_norm(
-                a, n, reciprocals, reciprocals, start_of(probe), column
-            )
-            regular = regular | _is_clearly_regular(inverse_norm, n, epsilon)
-        _unscale(a, n, scales, upper)
-        store_group(start_of(out) + first * size, group, count - first, size, spare)
-        sure = symmetric & regular & (determinant > 0)
-        mark_lanes(unsure, first, EVERY_LANE ^ mask_bits(sure))
+        target, source = start_of(out) + first * n * n, start_of(matrices) + first * n * n
+        lane_bits = cholesky_group(
+            target, source, count - first, n, start_of(scratch), epsilon, tolerance, upper
+        )
+        mark_lanes(rejected, first, lane_bits)

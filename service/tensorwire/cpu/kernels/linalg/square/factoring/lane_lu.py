@@ -12,17 +12,18 @@ from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     SMALLEST_SOLUTION,
 )
 from tensorwire.cpu.kernels.linalg.square.factoring.lane_triangles import (
-    EVERY_LANE,
-    LANES,
     clearly_regular,
     estimate_inverse_norm,
     rounding_error,
     substitute,
 )
 from tensorwire.cpu.kernels.linalg.square.lanes import (
+    EVERY_LANE,
+    LANES,
     find_scales,
     load_group,
     mark_lanes,
+    other_lanes,
     store_group,
     swap_in_pivot,
 )
@@ -55,10 +56,12 @@ _LARGEST_USEFUL_BOUND = 2.0**14
 _ALL_WHOLE = 2.0**52
 # Of a normal float64, in either direction.
 _LARGEST_POWER = 1022
+# Of a `_Workspace`.
+_COLUMNS = 7
 
 
-class _Room(NamedTuple):
-    """The parts of the work space: two matrices, then columns. All point at vectors."""
+class _Workspace(NamedTuple):
+    """The parts of the scratch: two matrices, then columns. All point at vectors."""
 
     n: int
     factors: Pointer
@@ -73,20 +76,22 @@ class _Room(NamedTuple):
     step: Pointer
 
 
-def room_length(n: int, columns: int) -> int:
-    """The float64 elements of work space: a `_Room`, the right-hand sides, and spare room."""
-    return LANES * (2 * n * n + 7 * n + n * columns + n * max(n, columns) + 3 * LANES)
+def scratch_length(n: int, columns: int) -> int:
+    """The float64 elements of a `_Workspace`, a group of right-hand sides, and the spare."""
+    # `load_group` may write a square of vectors past a group, or past the spare.
+    factors, rhs, spare = n * n + LANES, n * columns + LANES, n * max(n, columns) + LANES
+    return LANES * (factors + n * n + _COLUMNS * n + rhs + spare)
 
 
 @inlined
-def _lay_out(work: Pointer, n: int) -> tuple[_Room, Pointer]:
-    """Also returns where the rest of the work space starts."""
+def _lay_out(scratch: Pointer, n: int) -> tuple[_Workspace, Pointer]:
+    """Also returns where the rest of the scratch starts."""
     first_column = 2 * n * n + LANES
-    columns = as_vectors(work) + first_column
-    room = _Room(
+    columns = as_vectors(scratch) + first_column
+    work = _Workspace(
         n,
-        factors=as_vectors(work),
-        scaled=as_vectors(work) + (n * n + LANES),
+        factors=as_vectors(scratch),
+        scaled=as_vectors(scratch) + (n * n + LANES),
         row_scales=columns,
         column_scales=columns + n,
         pivot_rows=columns + 2 * n,
@@ -96,36 +101,36 @@ def _lay_out(work: Pointer, n: int) -> tuple[_Room, Pointer]:
         step=columns + 6 * n,
     )
     for i in range(n):
-        room.ones[i] = splat(1, work)
-    return room, work + (first_column + 7 * n) * LANES
+        work.ones[i] = splat(1, scratch)
+    return work, scratch + (first_column + _COLUMNS * n) * LANES
 
 
 @inlined
-def _scale(room: _Room) -> tuple[Vector, Vector]:
+def _scale(work: _Workspace) -> tuple[Vector, Vector]:
     """Turn the matrix into B, and keep a copy. Returns ‖B‖ and the largest scale of a column."""
-    n, a = room.n, room.factors
-    find_scales(a, n, room.row_scales, room.column_scales)
+    n, a = work.n, work.factors
+    find_scales(a, n, work.row_scales, work.column_scales)
     squares = largest_scale = zero = splat(0, a[0])
     for i in range(n):
         row_squares = zero
         for j in range(n):
-            value = a[i * n + j] * room.row_scales[i] * room.column_scales[j]
-            a[i * n + j] = room.scaled[i * n + j] = value
+            value = a[i * n + j] * work.row_scales[i] * work.column_scales[j]
+            a[i * n + j] = work.scaled[i * n + j] = value
             row_squares = multiply_add(value, value, row_squares)
-        squares, largest_scale = squares + row_squares, larger(room.column_scales[i], largest_scale)
+        squares, largest_scale = squares + row_squares, larger(work.column_scales[i], largest_scale)
     return square_root(squares), largest_scale
 
 
 @inlined
-def _factor(room: _Room) -> Vector:
+def _factor(work: _Workspace) -> Vector:
     """Turn B into L and U. Returns the largest entry of U."""
-    n, a = room.n, room.factors
+    n, a = work.n, work.factors
     zero, one = splat(0, a[0]), splat(1, a[0])
     largest = one
     for k in range(n):
-        room.pivot_rows[k] = swap_in_pivot(a, n, k)
+        work.pivot_rows[k] = swap_in_pivot(a, n, k)
         pivot_row = a + k * n
-        room.reciprocals[k] = reciprocal = one / pivot_row[k]
+        work.reciprocals[k] = reciprocal = one / pivot_row[k]
         for j in range(k, n):
             largest = larger(abs(pivot_row[j]), largest)
         for i in range(k + 1, n):
@@ -138,80 +143,88 @@ def _factor(room: _Room) -> Vector:
 
 
 @inlined
-def _inverse_norm(room: _Room, norm: Vector, probe: Pointer) -> Vector:
+def _inverse_norm(work: _Workspace, norm: Vector) -> Vector:
     """‖B⁻¹‖: a bound from the determinant where that is small, or else an estimate.
 
     All singular values but the smallest have a product under that of their root mean square.
     """
-    n = room.n
+    n = work.n
     typical = norm * (1 / math.sqrt(max(1, n - 1)))
-    bound = abs(room.reciprocals[0]) * math.sqrt(n)
+    bound = abs(work.reciprocals[0]) * math.sqrt(n)
     for k in range(1, n):
-        bound = bound * (typical * abs(room.reciprocals[k]))
+        bound = bound * (typical * abs(work.reciprocals[k]))
     small = bound <= _LARGEST_USEFUL_BOUND
     if mask_bits(small) == EVERY_LANE:
         return bound
-    estimate = estimate_inverse_norm(room.factors, n, room.ones, room.reciprocals, probe, room.step)
+    estimate = estimate_inverse_norm(work.factors, n, work.ones, work.reciprocals, work.step)
     return select(small, bound, estimate)
 
 
 @inlined
-def _determinant(room: _Room) -> tuple[Vector, Vector]:
+def _determinant(work: _Workspace) -> tuple[Vector, Vector]:
     """Of the matrix as given: a fraction, and a power of two."""
-    n, fraction, power = room.n, room.ones[0], splat(0, room.ones[0])
+    n, fraction, power = work.n, work.ones[0], splat(0, work.ones[0])
     for k in range(n):
-        fraction = fraction * room.factors[k * n + k]
-        fraction = select(room.pivot_rows[k] == k, fraction, fraction * -1.0)
-        scales = binary_exponent(room.row_scales[k]) + binary_exponent(room.column_scales[k])
+        fraction = fraction * work.factors[k * n + k]
+        fraction = select(work.pivot_rows[k] == k, fraction, fraction * -1.0)
+        scales = binary_exponent(work.row_scales[k]) + binary_exponent(work.column_scales[k])
         power = power + (binary_exponent(abs(fraction)) - scales)
         fraction = fraction * unit_scale(abs(fraction))
     return fraction, power
 
 
 @inlined
-def _any_is_whole(a: Pointer, size: int) -> bool:
+def _whole_lanes(a: Pointer, size: int) -> int:
+    """The bits of the matrices that hold only whole numbers."""
     whole = EVERY_LANE
     for entry in range(size):
         value = abs(a[entry])
         whole &= mask_bits((value + _ALL_WHOLE - _ALL_WHOLE == value) | (value >= _ALL_WHOLE))
         if not whole:
             break
-    return whole != 0
-
-
-@kernel((reads(float64, 3), writes(float64, 2), reads(float64), writes(float64)))
-def determinants_in_lanes(matrices: Array, out: Array, probe: Array, work: Array) -> bool:
-    """The rows of `out` get fractions, powers of two, estimated relative errors, and values.
-
-    Returns whether those values are final: all accurate, in range, and of no whole matrix.
-    """
-    count, n, _ = matrices.shape
-    room, spare = _lay_out(start_of(work), n)
-    final = True
-    for first in range(0, count, LANES):
-        load_group(start_of(work), start_of(matrices) + first * n * n, count - first, n * n, spare)
-        final = final and not _any_is_whole(room.factors, n * n)
-        norm, largest_scale = _scale(room)
-        largest_entry = _factor(room)
-        error = rounding_error(_inverse_norm(room, norm, start_of(probe)), largest_entry, n)
-        error = select(largest_scale <= LARGEST_COLUMN_SCALE, error, splat(math.inf, work))
-        fraction, power = _determinant(room)
-        final &= mask_bits((error <= ERROR_LIMIT) & (abs(power) <= _LARGEST_POWER)) == EVERY_LANE
-        results = fraction, power, error, fraction * power_of_two(power)
-        for row in range(len(results)):
-            store_first(start_of(out) + (row * count + first), count - first, results[row])
-    return final
+    return whole
 
 
 @inlined
-def _solve_scaled(room: _Room, x: Pointer) -> Vector:
+def determinant_group(
+    out: Pointer, pitch: int, matrices: Pointer, remaining: int, n: int, scratch: Pointer
+) -> int:
+    """Four rows of `out`, `pitch` apart, get fractions, powers of two, relative errors and values.
+
+    Rejects a value that is not accurate or in range, or that must be rounded to a whole number.
+    """
+    work, spare = _lay_out(scratch, n)
+    load_group(scratch, matrices, remaining, n * n, spare)
+    whole = _whole_lanes(work.factors, n * n)
+    norm, largest_scale = _scale(work)
+    largest_entry = _factor(work)
+    error = rounding_error(_inverse_norm(work, norm), largest_entry, n)
+    error = select(largest_scale <= LARGEST_COLUMN_SCALE, error, splat(math.inf, scratch))
+    fraction, power = _determinant(work)
+    results = fraction, power, error, fraction * power_of_two(power)
+    for row in range(len(results)):
+        store_first(out + row * pitch, remaining, results[row])
+    return whole | other_lanes((error <= ERROR_LIMIT) & (abs(power) <= _LARGEST_POWER))
+
+
+@kernel((writes(float64, 2), reads(float64, 3), writes(boolean), writes(float64)))
+def determinants_in_lanes(out: Array, matrices: Array, rejected: Array, scratch: Array) -> None:
+    count, n, _ = matrices.shape
+    for first in range(0, count, LANES):
+        target, source = start_of(out) + first, start_of(matrices) + first * n * n
+        lane_bits = determinant_group(target, count, source, count - first, n, start_of(scratch))
+        mark_lanes(rejected, first, lane_bits)
+
+
+@inlined
+def _solve_scaled(work: _Workspace, x: Pointer) -> Vector:
     """Solve with B, in place. Returns the size of the largest entry, or NaN if any is."""
-    n = room.n
+    n = work.n
     for k in range(n - 1):
-        if mask_bits(room.pivot_rows[k] != k):
+        if mask_bits(work.pivot_rows[k] != k):
             for i in range(k + 1, n):
-                swap_lanes(room.pivot_rows[k] == i, x + i, x + k)
-    substitute(room.factors, n, n, 1, room.ones, room.reciprocals, x)
+                swap_lanes(work.pivot_rows[k] == i, x + i, x + k)
+    substitute(work.factors, n, n, 1, work.ones, work.reciprocals, x)
     # The first entry is found last, from all the others, so it is NaN if any is.
     largest = abs(x[0])
     for i in range(1, n):
@@ -220,75 +233,83 @@ def _solve_scaled(room: _Room, x: Pointer) -> Vector:
 
 
 @inlined
-def _refine(room: _Room, target: Pointer, stride: int) -> Vector:
+def _refine(work: _Workspace, target: Pointer, stride: int) -> Vector:
     """Correct the solution by its precise residual. Returns the size of the correction."""
-    n, zero = room.n, splat(0, target[0])
+    n, zero = work.n, splat(0, target[0])
     for i in range(n):
-        total, lost = target[i * stride] * room.row_scales[i], zero
+        total, lost = target[i * stride] * work.row_scales[i], zero
         for j in range(n):
-            total, lost = subtract_product(total, lost, room.scaled[i * n + j], room.solution[j])
-        room.step[i] = total + lost
-    size = _solve_scaled(room, room.step)
+            total, lost = subtract_product(total, lost, work.scaled[i * n + j], work.solution[j])
+        work.step[i] = total + lost
+    size = _solve_scaled(work, work.step)
     for i in range(n):
-        room.solution[i] = room.solution[i] + room.step[i]
+        work.solution[i] = work.solution[i] + work.step[i]
     return size
 
 
 @inlined
-def _solve_column(room: _Room, column: Pointer, stride: int, error: Vector, refine: bool) -> Vector:
+def _solve_column(
+    work: _Workspace, column: Pointer, stride: int, error: Vector, refine: bool
+) -> Vector:
     """Replace a right-hand side by its solution. Returns the lanes in which that is accurate.
 
     `error` is what a solution with B may be off once it is unscaled, relative to its size before.
     """
     given = largest = splat(0, error)
-    for i in range(room.n):
+    for i in range(work.n):
         given = given + abs(column[i * stride])
-        room.solution[i] = column[i * stride] * room.row_scales[i]
-    size = last_step = _solve_scaled(room, room.solution)
+        work.solution[i] = column[i * stride] * work.row_scales[i]
+    size = last_step = _solve_scaled(work, work.solution)
     if refine:
-        last_step = _refine(room, column, stride) + size * EPSILON
-    for i in range(room.n):
-        column[i * stride] = room.solution[i] * room.column_scales[i]
+        last_step = _refine(work, column, stride) + size * EPSILON
+    for i in range(work.n):
+        column[i * stride] = work.solution[i] * work.column_scales[i]
         largest = larger(abs(column[i * stride]), largest)
     in_range = ((size >= SMALLEST_SOLUTION) | (given == 0)) & (largest < math.inf)
     return in_range & (last_step * error <= largest * ERROR_LIMIT)
 
 
-@kernel(
-    (
-        *(reads(float64, 3), reads(float64, 3), writes(float64, 3), writes(boolean)),
-        *(reads(float64), writes(float64), float64),
-    )
-)
-def solve_in_lanes(
-    matrices: Array,
-    targets: Array,
-    out: Array,
-    unsure: Array,
-    probe: Array,
-    work: Array,
+@inlined
+def solve_group(
+    out: Pointer,
+    matrices: Pointer,
+    rhs: Pointer,
+    remaining: int,
+    n: int,
+    columns: int,
+    scratch: Pointer,
     epsilon: float,
-) -> None:
-    """Fill `out`, and mark `unsure` the matrices with an answer that may not be accurate.
+) -> int:
+    """Rejects each system whose solution may not be accurate.
 
-    `epsilon` is that of the dtype in which the answers will end. Only float64's is worth refining.
+    `epsilon` is that of the result's dtype. Only float64's is worth refining for.
     """
-    count, n, columns = out.shape
-    room, group = _lay_out(start_of(work), n)
-    size = n * columns
+    work, group = _lay_out(scratch, n)
+    size, refine = n * columns, epsilon == EPSILON
     spare = group + (size + LANES) * LANES
-    for first in range(0, count, LANES):
-        load_group(start_of(work), start_of(matrices) + first * n * n, count - first, n * n, spare)
-        norm, largest_scale = _scale(room)
-        largest_entry = _factor(room)
-        inverse_norm = _inverse_norm(room, norm, start_of(probe))
-        error = rounding_error(inverse_norm, largest_entry, n)
-        sure = clearly_regular(inverse_norm, norm, error, epsilon)
-        sure = sure & (largest_scale <= LARGEST_COLUMN_SCALE)
+    load_group(scratch, matrices, remaining, n * n, spare)
+    norm, largest_scale = _scale(work)
+    largest_entry = _factor(work)
+    inverse_norm = _inverse_norm(work, norm)
+    error = rounding_error(inverse_norm, largest_entry, n)
+    accepted = clearly_regular(inverse_norm, norm, error, epsilon)
+    accepted = accepted & (largest_scale <= LARGEST_COLUMN_SCALE)
 
-        load_group(group, start_of(targets) + first * size, count - first, size, spare)
-        for j in range(columns):
-            column, refine = as_vectors(group) + j, epsilon == EPSILON
-            sure = sure & _solve_column(room, column, columns, error * largest_scale, refine)
-        store_group(start_of(out) + first * size, group, count - first, size, spare)
-        mark_lanes(unsure, first, EVERY_LANE ^ mask_bits(sure))
+    load_group(group, rhs, remaining, size, spare)
+    for j in range(columns):
+        column = as_vectors(group) + j
+        accepted = accepted & _solve_column(work, column, columns, error * largest_scale, refine)
+    store_group(out, group, remaining, size, spare)
+    return other_lanes(accepted)
+
+
+@kernel((writes(float64, 3), *[reads(float64, 3)] * 2, writes(boolean), writes(float64), float64))
+def solve_in_lanes(
+    out: Array, matrices: Array, rhs: Array, rejected: Array, scratch: Array, epsilon: float
+) -> None:
+    count, n, columns = out.shape
+    for first in range(0, count, LANES):
+        a, b = start_of(matrices) + first * n * n, start_of(rhs) + first * n * columns
+        x = start_of(out) + first * n * columns
+        lane_bits = solve_group(x, a, b, count - first, n, columns, start_of(scratch), epsilon)
+        mark_lanes(rejected, first, lane_bits)

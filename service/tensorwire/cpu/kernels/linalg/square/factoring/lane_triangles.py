@@ -5,14 +5,10 @@ two transposes it. The diagonal is not read.
 """
 
 from tensorwire.cpu.kernels.linalg.square.factoring import acceptance
-from tensorwire.cpu.kernels.linalg.square.probe import PROBE_PERIOD
+from tensorwire.cpu.kernels.linalg.square.probe import PROBE, PROBE_PERIOD
 from tensorwire.cpu.kernels.linalg.square.vector_math import square_root
 from tensorwire.cpu.numba.compiler import helper, inlined
-from tensorwire.cpu.numba.simd import VECTOR_BYTES, Pointer, Vector, multiply_add, splat
-
-# The float64 lanes of a vector, and `mask_bits` of them all.
-LANES = VECTOR_BYTES // 8
-EVERY_LANE = (1 << LANES) - 1
+from tensorwire.cpu.numba.simd import Pointer, Vector, multiply_add, splat
 
 rounding_error = inlined(acceptance.rounding_error)
 clearly_regular = inlined(acceptance.clearly_regular)
@@ -43,12 +39,10 @@ def substitute(
 
 
 @inlined
-def estimate_inverse_norm(
-    a: Pointer, n: int, lower: Pointer, upper: Pointer, probe: Pointer, x: Pointer
-) -> Vector:
-    """Of the product of `a`'s triangles. `x` is room for a column."""
+def estimate_inverse_norm(a: Pointer, n: int, lower: Pointer, upper: Pointer, x: Pointer) -> Vector:
+    """Of the product of `a`'s triangles. `x` is scratch for a column."""
     for i in range(n):
-        x[i] = splat(probe[i % PROBE_PERIOD], probe)
+        x[i] = splat(PROBE[i % PROBE_PERIOD], a[0])
     first = substitute(a, n, n, 1, lower, upper, x)
     second = substitute(a, n, 1, n, upper, lower, x)
     third = substitute(a, n, n, 1, lower, upper, x)

@@ -7,8 +7,9 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, real_dtype, wide_dtype
 from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.exponents import largest_parts
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import LARGEST_COLUMN_SCALE
-from tensorwire.cpu.kernels.linalg.square.stacks import map_strips, sizes_of, sums_of_squares
+from tensorwire.cpu.kernels.linalg.square.stacks import map_strips, sums_of_squares
 
 
 class Scaled(NamedTuple):
@@ -41,7 +42,7 @@ def equilibrate(job: Job, matrices: Array, dtype: DType | None = None) -> Scaled
     def scale_rows(rows: slice) -> Array:
         strip = scaled[:, rows]
         strip[...] = matrices[:, rows]
-        sizes = sizes_of(strip)
+        sizes = largest_parts(strip)
         row_scales[:, rows] = unit_scales(sizes.max(axis=2, keepdims=True))
         scales = row_scales[:, rows].astype(real)
         strip *= scales

@@ -72,7 +72,7 @@ def _refined(job: Job, system: _System, side: Array, limit: float) -> Array | No
     return None
 
 
-def solve_in_single(job: Job, matrix: Array, targets: Array, out: Array) -> bool:
+def solve_in_single(job: Job, out: Array, matrix: Array, rhs: Array) -> bool:
     """For one system, as stacks of one. Returns whether it filled `out`."""
     scaled = equilibrate(job, matrix, FLOAT32)
     factors = factor_lu(job, scaled.matrices)
@@ -82,7 +82,7 @@ def solve_in_single(job: Job, matrix: Array, targets: Array, out: Array) -> bool
     # If the probe's system converges too, the factors are near the matrix's, and so is their norm.
     if _refined(job, system, probe_of_length(matrix.shape[1]), _PROBE_ERROR_LIMIT) is None:
         return False
-    for column, side in enumerate((targets * scaled.row_scales)[0].T):
+    for column, side in enumerate((rhs * scaled.row_scales)[0].T):
         if (answer := _refined(job, system, side, ERROR_LIMIT)) is None:
             return False
         assign(out[0, :, column], answer)

@@ -4,8 +4,8 @@ The error of Y, relative to its largest entry, is about ‖Y‖·‖B‖·epsilo
 and grows with them. Undoing the scales can magnify it, so it is estimated both before and after.
 The larger estimate must be under `Thresholds.error`, and Y must bring a probe vector back from B.
 
-A matrix is lopsided if its scales lie far apart. They may then have misled the pivoting, so every
-entry of Y·B must be right to rounding as well.
+A matrix is badly scaled if its scales lie far apart. They may then have misled the pivoting, so
+every entry of Y·B must be right to rounding as well.
 """
 
 from typing import NamedTuple

@@ -28,7 +28,7 @@ def _apply(step: _Step, a: Array, columns: slice) -> None:
     block[step.moved_to] = block[step.moved_from]
     pivot_rows = block[step.pivots].copy()
     block[step.pivots] = 0
-    blas.add_product(block, a[:, step.pivots], pivot_rows)
+    blas.multiply(block, a[:, step.pivots], pivot_rows, keep=1)
 
 
 def eliminate(job: Job, a: Array, by_rows: Callable[[Array, int, int, int], object]) -> Array:

@@ -20,6 +20,7 @@ from tensorwire.cpu.kernels.linalg.square.lanes import (
     store_group,
     swap_in_pivot,
 )
+from tensorwire.cpu.kernels.linalg.square.probe import PROBE
 from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import (
     VECTOR_BYTES,
@@ -41,9 +42,9 @@ from tensorwire.cpu.numba.simd import (
 )
 
 LARGEST = 16
-_MOST_LANES = 16
-_MATRIX_ROOM = (LARGEST * LARGEST + 1) * _MOST_LANES
-_VECTOR_ROOM = 4 * LARGEST * _MOST_LANES
+MOST_LANES = 16
+_GROUP_LENGTH = (LARGEST * LARGEST + 1) * MOST_LANES
+_COLUMNS_LENGTH = 4 * LARGEST * MOST_LANES
 
 
 @inlined
@@ -59,7 +60,7 @@ def _spread_of(row_scales: Pointer, column_scales: Pointer, n: int) -> tuple[Vec
 
 @inlined
 def _scale(
-    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, probe: Pointer, image: Pointer
+    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, image: Pointer
 ) -> Vector:
     """Turn the matrix into B, and put B·probe in `image`. Returns ‖B‖."""
     norm = zero = splat(0, a[0])
@@ -69,7 +70,7 @@ def _scale(
             value = a[i * n + j] * row_scales[i] * column_scales[j]
             a[i * n + j] = value
             total = total + abs(value)
-            product = multiply_add(value, probe[j], product)
+            product = multiply_add(value, PROBE[j], product)
         norm, image[i] = larger(total, norm), product
     return norm
 
@@ -123,7 +124,7 @@ def _misses_identity(inverse: Pointer, matrix: Pointer, n: int, slack: float) ->
 
 @inlined
 def _unscale(
-    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, probe: Pointer, image: Pointer
+    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, image: Pointer
 ) -> tuple[Vector, Vector, Vector]:
     """Turn Y into the inverse.
 
@@ -139,7 +140,7 @@ def _unscale(
             product = multiply_add(value, image[j], product)
             a[i * n + j] = value = value * column_scales[i] * row_scales[j]
             largest_in_row = larger(abs(value), largest_in_row)
-        miss = miss + abs(product - probe[i])
+        miss = miss + abs(product - PROBE[i])
         norm, weighted_norm = larger(total, norm), larger(total * column_scales[i], weighted_norm)
         largest = larger(largest_in_row, largest)
         before_columns = largest_in_row * unit_scale(column_scales[i])
@@ -147,52 +148,56 @@ def _unscale(
     return larger(weighted_norm * (largest_before_columns / largest), norm), largest, miss
 
 
+@inlined
+def invert_group(
+    out: Pointer, errors: Pointer, matrices: Pointer, remaining: int, n: int, leeway: float
+) -> tuple[int, int]:
+    """Returns the bits of the rejected lanes, and of those that failed the test of every entry."""
+    size, limits = n * n, limits_for(out)
+    spare, group = on_stack(out, _GROUP_LENGTH), on_stack(out, _GROUP_LENGTH)
+    a, scaled = as_vectors(group), as_vectors(on_stack(out, _GROUP_LENGTH))
+    row_scales = as_vectors(on_stack(out, _COLUMNS_LENGTH))
+    column_scales, image, pivot_rows = row_scales + n, row_scales + 2 * n, row_scales + 3 * n
+
+    load_group(group, matrices, remaining, size, spare)
+    find_scales(a, n, row_scales, column_scales)
+    spread, largest_row_scale = _spread_of(row_scales, column_scales, n)
+    norm = _scale(a, n, row_scales, column_scales, image)
+    badly_scaled, unchecked = spread > EVEN_SCALES * math.sqrt(leeway), 0
+    if mask_bits(badly_scaled):
+        move_bytes(scaled, a, size * VECTOR_BYTES)
+
+    largest_pivot = _eliminate(a, n, pivot_rows)
+    _order_columns(a, n, pivot_rows)
+
+    if mask_bits(badly_scaled):
+        slack = (ENTRY_SLACK + n) * limits.epsilon * leeway
+        unchecked = mask_bits(badly_scaled & _misses_identity(a, scaled, n, slack))
+    inverse_norm, largest, miss = _unscale(a, n, row_scales, column_scales, image)
+    store_group(out, group, remaining, size, spare)
+
+    error = norm * inverse_norm * limits.epsilon
+    in_range = (largest_row_scale > 0) & (spread <= limits.spread) & (largest <= limits.entry)
+    believed = (largest_pivot <= PIVOT_SLACK + n) & (miss <= error * (PROBE_SLACK * n))
+    error = select(in_range & believed, error * largest_pivot / USUAL_PIVOT, splat(math.inf, out))
+    store_first(errors, remaining, error)
+    return unchecked | mask_bits(error > limits.error), unchecked
+
+
 @kernel(
-    *[
-        (reads(t, 3), writes(t, 3), reads(t), writes(t), writes(boolean), float64)
-        for t in (float32, float64)
-    ]
+    *[(reads(t, 3), writes(t, 3), writes(t), writes(boolean), float64) for t in (float32, float64)]
 )
 def invert_in_lanes(
-    matrices: Array, out: Array, probe: Array, errors: Array, unchecked: Array, leeway: float
+    matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float
 ) -> bool:
     """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted."""
     count, n, _ = matrices.shape
-    size, lanes, limits = n * n, lane_count(out), limits_for(out)
-    spare, group = on_stack(out, _MATRIX_ROOM), on_stack(out, _MATRIX_ROOM)
-    a, scaled = as_vectors(group), as_vectors(on_stack(out, _MATRIX_ROOM))
-    row_scales = as_vectors(on_stack(out, _VECTOR_ROOM))
-    column_scales, image, pivot_rows = row_scales + n, row_scales + 2 * n, row_scales + 3 * n
     all_accepted = True
-
-    for first in range(0, count, lanes):
-        load_group(group, start_of(matrices) + first * size, count - first, size, spare)
-        find_scales(a, n, row_scales, column_scales)
-        spread, largest_row_scale = _spread_of(row_scales, column_scales, n)
-        norm = _scale(a, n, row_scales, column_scales, start_of(probe), image)
-        lopsided = spread > EVEN_SCALES * math.sqrt(leeway)
-        if mask_bits(lopsided):
-            move_bytes(scaled, a, size * VECTOR_BYTES)
-
-        largest_pivot = _eliminate(a, n, pivot_rows)
-        _order_columns(a, n, pivot_rows)
-
-        if mask_bits(lopsided):
-            slack = (ENTRY_SLACK + n) * limits.epsilon * leeway
-            failed = mask_bits(lopsided & _misses_identity(a, scaled, n, slack))
-            mark_lanes(unchecked, first, failed)
-            all_accepted &= failed == 0
-        inverse_norm, largest, miss = _unscale(
-            a, n, row_scales, column_scales, start_of(probe), image
+    for first in range(0, count, lane_count(out)):
+        target, source = start_of(out) + first * n * n, start_of(matrices) + first * n * n
+        rejected, lane_bits = invert_group(
+            target, start_of(errors) + first, source, count - first, n, leeway
         )
-        store_group(start_of(out) + first * size, group, count - first, size, spare)
-
-        error = norm * inverse_norm * limits.epsilon
-        in_range = (largest_row_scale > 0) & (spread <= limits.spread) & (largest <= limits.entry)
-        believed = (largest_pivot <= PIVOT_SLACK + n) & (miss <= error * (PROBE_SLACK * n))
-        error = select(
-            in_range & believed, error * largest_pivot / USUAL_PIVOT, splat(math.inf, out)
-        )
-        store_first(start_of(errors) + first, count - first, error)
-        all_accepted &= mask_bits(error > limits.error) == 0
+        mark_lanes(unchecked, first, lane_bits)
+        all_accepted &= rejected == 0
     return all_accepted

@@ -10,11 +10,13 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import blocked, lanes, rows
 from tensorwire.cpu.kernels.linalg.square.probe import PROBE
-from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_room
+from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_scratch
 
 _LARGEST_BY_ROWS = 320
 # Up to this size, the rows are too few to crowd a cache set.
 _LARGEST_UNPADDED = 64
+# The elements by which `_row_scratch` may lengthen a row: up to three cache lines of float32.
+_MOST_PADDING = 3 * CACHE_LINE // FLOAT32.itemsize
 _PROBES = {dtype: PROBE.astype(dtype) for dtype in (FLOAT32, FLOAT64)}
 
 
@@ -23,7 +25,7 @@ class Verdicts(NamedTuple):
 
     # Its estimated error, relative to its largest entry. Infinite if the method broke down.
     errors: Array
-    # Whether it is lopsided, and has not been shown to be right in every entry.
+    # Whether it is badly scaled, and has not been shown to be right in every entry.
     unchecked: Array
     all_accepted: bool
 
@@ -31,17 +33,18 @@ class Verdicts(NamedTuple):
 def scratch_bytes(n: int) -> int:
     if n <= lanes.LARGEST:
         return 0
-    return 8 * (n + 48) * (n + rows.EXTRA_ROWS + 2 * blocked.WIDTH)
+    # The matrix, and a block of pivot rows for each of two threads.
+    return FLOAT64.itemsize * (n + _MOST_PADDING) * (n + rows.EXTRA_ROWS + 2 * blocked.WIDTH)
 
 
-def _work_space(job: Job, n: int, dtype: DType) -> Array:
+def _row_scratch(job: Job, n: int, dtype: DType) -> Array:
     per_line = CACHE_LINE // dtype.itemsize
     lines = (n + per_line - 1) // per_line
     # An odd number of cache lines to a row keeps a column out of any one cache set.
     if n > _LARGEST_UNPADDED and lines % 2 == 0:
         lines += 1
     pitch = lines * per_line
-    return aligned_room(job, (n + rows.EXTRA_ROWS) * pitch, dtype).reshape(-1, pitch)
+    return aligned_scratch(job, (n + rows.EXTRA_ROWS) * pitch, dtype).reshape(-1, pitch)
 
 
 def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdicts:
@@ -52,19 +55,19 @@ def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdic
     count, n, _ = matrices.shape
     probe, errors, unchecked = _PROBES[out.dtype], np.empty(count, out.dtype), np.zeros(count, bool)
     if n <= lanes.LARGEST:
-        accepted = lanes.invert_in_lanes(matrices, out, probe, errors, unchecked, leeway)
+        accepted = lanes.invert_in_lanes(matrices, out, errors, unchecked, leeway)
         return Verdicts(errors, unchecked, accepted)
 
-    work, order = _work_space(job, n, out.dtype), np.empty(n, np.int64)
+    scratch, order = _row_scratch(job, n, out.dtype), np.empty(n, np.int64)
 
     def by_rows(part: slice, order: Array, phases: int, start: int = 0, stop: int = n) -> bool:
         stacks = matrices[part], out[part], probe, errors[part], unchecked[part]
-        return rows.invert_by_rows(*stacks, leeway, work, order, phases, start, stop)
+        return rows.invert_by_rows(*stacks, leeway, scratch, order, phases, start, stop)
 
     def in_blocks(index: int) -> bool:
         run = functools.partial(by_rows, slice(index, index + 1))
         return run(order, rows.SCALE) and run(
-            blocked.eliminate(job, work[:n, :n], run), rows.FINISH
+            blocked.eliminate(job, scratch[:n, :n], run), rows.FINISH
         )
 
     if n <= _LARGEST_BY_ROWS:

@@ -1,7 +1,7 @@
 """Gauss-Jordan elimination of one matrix, four columns at a time.
 
 The four are eliminated among themselves in a transposed copy, the panel. That leaves in it what to
-add to every row, so the matrix is swept once for four pivots and not once for each.
+add to every row, so the matrix is read once for four pivots and not once for each.
 """
 
 from tensorwire.cpu.numba.compiler import helper, inlined
@@ -121,7 +121,7 @@ def eliminate(
     """Eliminate columns `start:stop`, and touch no others. Returns the largest pivot.
 
     All the columns give the inverse, with its columns in the pivots' order. `origin` follows the
-    rows' swaps, and `panel` is room for `DEPTH` rows of twice the pitch.
+    rows' swaps, and `panel` is scratch for `DEPTH` rows of twice the pitch.
     """
     lanes, vectors, panel_pitch = lane_count(a), as_vectors(a + start), 2 * pitch
     width, step, largest_pivot = (stop - start + lanes - 1) // lanes, pitch // lanes, 0.0

@@ -36,12 +36,12 @@ from tensorwire.cpu.numba.simd import (
 
 SCALE, ELIMINATE, FINISH = 1, 2, 4
 EVERY_PHASE = SCALE | ELIMINATE | FINISH
-# The rows of work space that follow the matrix.
+# The rows of scratch that follow the matrix.
 EXTRA_ROWS = 7 + 2 * DEPTH
 
 
-class _Room(NamedTuple):
-    """The parts of the work space. Rows are `pitch` apart, and zeros fill up `width` vectors."""
+class _Workspace(NamedTuple):
+    """The parts of the scratch. Rows are `pitch` apart, and zeros fill up `width` vectors."""
 
     n: int
     pitch: int
@@ -60,14 +60,14 @@ class _Room(NamedTuple):
 
 
 @inlined
-def _lay_out(work: Array, n: int) -> _Room:
-    pitch, lanes = work.shape[1], lane_count(work)
-    rest = start_of(work) + n * pitch
-    return _Room(
+def _lay_out(scratch: Array, n: int) -> _Workspace:
+    pitch, lanes = scratch.shape[1], lane_count(scratch)
+    rest = start_of(scratch) + n * pitch
+    return _Workspace(
         n,
         pitch,
         (n + lanes - 1) // lanes,
-        matrix=start_of(work),
+        matrix=start_of(scratch),
         row_scales=rest,
         column_scales=rest + pitch,
         image=rest + 2 * pitch,
@@ -80,82 +80,82 @@ def _lay_out(work: Array, n: int) -> _Room:
 
 
 @inlined
-def _scale_rows(room: _Room, source: Pointer) -> None:
+def _scale_rows(work: _Workspace, source: Pointer) -> None:
     """Copy the matrix in with its rows scaled, and find the scales of its columns."""
-    n, lanes, zero = room.n, lane_count(source), splat(0, source)
-    column_scales = as_vectors(room.column_scales)
-    for v in range(room.width):
-        column_scales[v] = as_vectors(room.row_scales)[v] = zero
-        as_vectors(room.ordered_image)[v] = as_vectors(room.ordered_row)[v] = zero
+    n, lanes, zero = work.n, lane_count(source), splat(0, source)
+    column_scales = as_vectors(work.column_scales)
+    for v in range(work.width):
+        column_scales[v] = as_vectors(work.row_scales)[v] = zero
+        as_vectors(work.ordered_image)[v] = as_vectors(work.ordered_row)[v] = zero
     for i in range(n):
-        row, largest = as_vectors(room.matrix + i * room.pitch), zero
-        for v in range(room.width):
+        row, largest = as_vectors(work.matrix + i * work.pitch), zero
+        for v in range(work.width):
             row[v] = load_first(source + (i * n + v * lanes), n - v * lanes, zero)
             largest = larger(abs(row[v]), largest)
         scale = unit_scale(splat(largest_lane(largest), source))
-        room.row_scales[i] = first_lane(scale)
-        for v in range(room.width):
+        work.row_scales[i] = first_lane(scale)
+        for v in range(work.width):
             row[v] = row[v] * scale
             column_scales[v] = larger(abs(row[v]), column_scales[v])
-    for v in range(room.width):
+    for v in range(work.width):
         column_scales[v] = unit_scale(column_scales[v])
 
 
 @inlined
-def _scale_columns(room: _Room, probe: Pointer) -> float:
+def _scale_columns(work: _Workspace, probe: Pointer) -> float:
     """Finish B, and keep B·probe. Returns ‖B‖."""
     lanes, zero, norm = lane_count(probe), splat(0, probe), 0.0
-    for i in range(room.n):
-        row, total, product = as_vectors(room.matrix + i * room.pitch), zero, zero
-        for v in range(room.width):
-            row[v] = row[v] * as_vectors(room.column_scales)[v]
+    for i in range(work.n):
+        row, total, product = as_vectors(work.matrix + i * work.pitch), zero, zero
+        for v in range(work.width):
+            row[v] = row[v] * as_vectors(work.column_scales)[v]
             total = total + abs(row[v])
             product = multiply_add(row[v], load(probe + v * lanes % PROBE_PERIOD), product)
-        norm, room.image[i] = max(norm, sum_lanes(total)), sum_lanes(product)
+        norm, work.image[i] = max(norm, sum_lanes(total)), sum_lanes(product)
     return norm
 
 
 @inlined
-def _spread_of(room: _Room) -> float:
+def _spread_of(work: _Workspace) -> float:
     """The widest ratio of scales. Infinite if a row has none."""
-    largest_row_scale, spread = room.row_scales[0], 1.0
-    for i in range(room.n):
-        largest_row_scale = max(largest_row_scale, room.row_scales[i])
-    for i in range(room.n):
-        spread = max(spread, room.column_scales[i], largest_row_scale / room.row_scales[i])
+    largest_row_scale, spread = work.row_scales[0], 1.0
+    for i in range(work.n):
+        largest_row_scale = max(largest_row_scale, work.row_scales[i])
+    for i in range(work.n):
+        spread = max(spread, work.column_scales[i], largest_row_scale / work.row_scales[i])
     return spread if largest_row_scale > 0 else math.inf
 
 
 @inlined
 def _unscale(
-    room: _Room, origin: Pointer, probe: Pointer, target: Pointer
+    work: _Workspace, origin: Pointer, probe: Pointer, target: Pointer
 ) -> tuple[float, float, float]:
     """Write the inverse, from Y with its columns in the order of the pivots.
 
     Returns ‖Y‖, magnified if undoing the scales does so to its error; the inverse's largest entry;
     and by how much Y missed the probe.
     """
-    n, lanes, zero = room.n, lane_count(target), splat(0, target)
+    n, lanes, zero = work.n, lane_count(target), splat(0, target)
     swapped = False
     for j in range(n):
-        room.ordered_image[j] = room.image[origin[j]]
+        work.ordered_image[j] = work.image[origin[j]]
         swapped |= origin[j] != j
     norm, weighted_norm, miss, largest, largest_before_columns = 0.0, 0.0, 0.0, zero, zero
     for i in range(n):
-        row, total, product = as_vectors(room.matrix + i * room.pitch), zero, zero
-        for v in range(room.width):
+        row, total, product = as_vectors(work.matrix + i * work.pitch), zero, zero
+        for v in range(work.width):
             total = total + abs(row[v])
-            product = multiply_add(row[v], as_vectors(room.ordered_image)[v], product)
-        row_norm, scale = float64(sum_lanes(total)), splat(room.column_scales[i], target)
+            product = multiply_add(row[v], as_vectors(work.ordered_image)[v], product)
+        row_norm, scale = float64(sum_lanes(total)), splat(work.column_scales[i], target)
         norm, weighted_norm = max(norm, row_norm), max(weighted_norm, row_norm * first_lane(scale))
         miss += abs(sum_lanes(product) - probe[i % PROBE_PERIOD])
         if swapped:
             for j in range(n):
-                room.ordered_row[origin[j]] = room.matrix[i * room.pitch + j]
-            row = as_vectors(room.ordered_row)
+                work.ordered_row[origin[j]] = work.matrix[i * work.pitch + j]
+            row = as_vectors(work.ordered_row)
         largest_in_row = zero
-        for v in range(room.width):
-            value = row[v] * scale * as_vectors(room.row_scales)[v]
+        for v in range(work.width):
+            value = row[v] * scale * as_vectors(work.row_scales)[v]
             largest_in_row = larger(abs(value), largest_in_row)
             store_first(target + (i * n + v * lanes), n - v * lanes, value)
         largest = larger(largest_in_row, largest)
@@ -165,8 +165,8 @@ def _unscale(
 
 
 def _signature(t: object) -> tuple[object, ...]:
-    as_in_lanes = reads(t, 3), writes(t, 3), reads(t), writes(t), writes(boolean), float64
-    return *as_in_lanes, writes(t, 2), writes(int64), int64, int64, int64
+    stacks = reads(t, 3), writes(t, 3), reads(t), writes(t), writes(boolean), float64
+    return *stacks, writes(t, 2), writes(int64), int64, int64, int64
 
 
 @kernel(_signature(float32), _signature(float64))
@@ -177,7 +177,7 @@ def invert_by_rows(
     errors: Array,
     unchecked: Array,
     leeway: float,
-    work: Array,
+    scratch: Array,
     order: Array,
     phases: int,
     start: int,
@@ -188,27 +188,27 @@ def invert_by_rows(
     Only columns `start:stop` are eliminated; `order` records which row each pivot came from.
     """
     count, n, _ = matrices.shape
-    room, limits, origin = _lay_out(work, n), limits_for(out), start_of(order)
+    work, limits, origin = _lay_out(scratch, n), limits_for(out), start_of(order)
     all_accepted = True
     for index in range(count):
         if phases & SCALE:
-            _scale_rows(room, start_of(matrices) + index * n * n)
-            room.norm[0], room.largest_pivot[0] = _scale_columns(room, start_of(probe)), USUAL_PIVOT
+            _scale_rows(work, start_of(matrices) + index * n * n)
+            work.norm[0], work.largest_pivot[0] = _scale_columns(work, start_of(probe)), USUAL_PIVOT
             for i in range(n):
                 origin[i] = i
-            if out.itemsize == 4 and room.norm[0] > DENSE_NORM:
+            if out.itemsize == 4 and work.norm[0] > DENSE_NORM:
                 errors[index], all_accepted = math.inf, False
                 continue
 
         if phases & ELIMINATE:
-            pivot = eliminate(room.matrix, n, room.pitch, start, stop, room.panel, origin)
-            room.largest_pivot[0] = max(room.largest_pivot[0], pivot)
+            pivot = eliminate(work.matrix, n, work.pitch, start, stop, work.panel, origin)
+            work.largest_pivot[0] = max(work.largest_pivot[0], pivot)
 
         if phases & FINISH:
             target = start_of(out) + index * n * n
-            inverse_norm, largest, miss = _unscale(room, origin, start_of(probe), target)
-            spread, largest_pivot = _spread_of(room), room.largest_pivot[0]
-            error = room.norm[0] * inverse_norm * limits.epsilon
+            inverse_norm, largest, miss = _unscale(work, origin, start_of(probe), target)
+            spread, largest_pivot = _spread_of(work), work.largest_pivot[0]
+            error = work.norm[0] * inverse_norm * limits.epsilon
             in_range = spread <= limits.spread and largest <= limits.entry
             believed = largest_pivot <= PIVOT_SLACK + n and miss <= error * PROBE_SLACK * n
             errors[index] = (

@@ -6,9 +6,9 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.exponents import times_power_of_two
+from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
 from tensorwire.cpu.kernels.linalg.square.refining.matching import match
-from tensorwire.cpu.kernels.linalg.square.stacks import multiply, sizes_of
+from tensorwire.cpu.kernels.linalg.square.stacks import multiply
 
 
 class Balanced(NamedTuple):
@@ -55,7 +55,7 @@ def _triangular_order(job: Job, pattern: Array) -> tuple[Array, Array]:
 
 
 def balance(job: Job, matrices: Array) -> Balanced:
-    row_powers, column_powers, matched_rows = match(job, sizes_of(matrices))
+    row_powers, column_powers, matched_rows = match(job, largest_parts(matrices))
     each = np.arange(len(matrices))[:, None]
     columns, blocks = _triangular_order(job, (matrices != 0)[each, matched_rows])
     rows = matched_rows[each, columns]

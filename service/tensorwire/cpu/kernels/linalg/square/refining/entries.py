@@ -1,4 +1,4 @@
-"""Makes each entry of a lopsided matrix's inverse right, however small it is beside the others."""
+"""Makes each entry of a badly scaled matrix's inverse right, however small it is."""
 
 import numpy as np
 

@@ -17,6 +17,7 @@ from tensorwire.cpu.kernels.linalg.square.refining.residuals import (
     precise_residuals,
     residual_noise,
 )
+from tensorwire.cpu.kernels.linalg.square.retries import LEAST_COLUMNS
 from tensorwire.cpu.kernels.linalg.square.stacks import (
     EPSILON,
     identities,
@@ -32,7 +33,6 @@ _RIGHT_BITS = 22
 # More than a term can lose by underflow, where the largest are about 1.
 _UNDERFLOW = 2.0**-900
 _BLOCK_ELEMENTS = 1 << 16
-_LEAST_COLUMNS = 32
 _NO_POWER = -(1 << 30)
 
 
@@ -61,24 +61,24 @@ class Refiner:
         """As `solve`, but each error is measured against the largest entry of its whole inverse."""
         return self.solve(identities(*self._given.shape[:2]), as_one=True)
 
-    def solve(self, targets: Array, as_one: bool = False) -> tuple[Array, Array]:
-        """The float64 solutions for finite targets, and which matrices have one."""
-        count, n, columns = targets.shape
-        solutions, solved = np.zeros(targets.shape), self.regular.copy()
+    def solve(self, rhs: Array, as_one: bool = False) -> tuple[Array, Array]:
+        """The float64 solutions for finite rhs, and which matrices have one."""
+        count, n, columns = rhs.shape
+        solutions, solved = np.zeros(rhs.shape), self.regular.copy()
         if not solved.any():
             return solutions, solved
         sizes, errors = np.empty((2, count, 1, columns), np.int64)
-        width = max(_LEAST_COLUMNS, _BLOCK_ELEMENTS // (count * n))
+        width = max(LEAST_COLUMNS, _BLOCK_ELEMENTS // (count * n))
         for start in range(0, columns, width):
             self._job.check()
             block = np.s_[:, :, start : start + width]
-            sizes[block], errors[block] = self._solve_block(targets[block], solutions[block])
+            sizes[block], errors[block] = self._solve_block(rhs[block], solutions[block])
         if as_one:
             # Only a column that is itself right can say how large the inverse is.
             sizes = np.where(errors < sizes - 1, sizes - 1, _NO_POWER).max(axis=2, keepdims=True)
-        unsure = (errors > sizes - _RIGHT_BITS) & targets.any(axis=1, keepdims=True)
+        unsure = (errors > sizes - _RIGHT_BITS) & rhs.any(axis=1, keepdims=True)
         for member, _, column in np.argwhere(unsure & solved[:, None, None]):
-            matrix, target = self._given[member], targets[member, :, column]
+            matrix, target = self._given[member], rhs[member, :, column]
             answer = solve_with_exact_residuals(
                 self._job, matrix, target, self._balanced, self._found, member
             )
@@ -86,14 +86,14 @@ class Refiner:
             solutions[member, :, column] = answer
         return solutions, solved
 
-    def _solve_block(self, targets: Array, out: Array) -> tuple[Array, Array]:
+    def _solve_block(self, rhs: Array, out: Array) -> tuple[Array, Array]:
         """Returns the binary exponents of each column's largest entry and largest error."""
-        balanced, each = self._balanced, np.arange(len(targets))[:, None]
+        balanced, each = self._balanced, np.arange(len(rhs))[:, None]
         row_powers, column_powers = (
             balanced.row_powers[..., None],
             balanced.column_powers[..., None],
         )
-        ordered = targets[each, balanced.rows]
+        ordered = rhs[each, balanced.rows]
         rounded, remainders = ordered.astype(FLOAT64), rounding_remainders(ordered)
         shifts = _largest_powers(rounded, row_powers)
         if remainders is not None:
@@ -105,18 +105,18 @@ class Refiner:
         error_powers = np.where(bounded, _largest_powers(errors, powers), -_NO_POWER)
         return _largest_powers(solutions, powers), error_powers
 
-    def _refine(self, targets: Array, remainders: Array | None) -> tuple[Array, Array]:
+    def _refine(self, rhs: Array, remainders: Array | None) -> tuple[Array, Array]:
         """Solutions with B, and a bound on the error of each of their entries.
 
         A column stops on its own, so that its bits do not depend on the others.
         """
         job, inverses = self._job, self._found.inverses
-        solutions = multiply(job, inverses, targets)
-        last_steps, last_residuals = np.zeros((2, *targets.shape))
-        active = np.repeat(self.regular[:, None, None], targets.shape[2], axis=2)
+        solutions = multiply(job, inverses, rhs)
+        last_steps, last_residuals = np.zeros((2, *rhs.shape))
+        active = np.repeat(self.regular[:, None, None], rhs.shape[2], axis=2)
         for _ in range(_MOST_STEPS):
             job.check()
-            residuals = precise_residuals(job, targets, self._balanced.matrices, solutions)
+            residuals = precise_residuals(job, rhs, self._balanced.matrices, solutions)
             if remainders is not None:
                 residuals += remainders
             if self._remainders is not None:
@@ -131,9 +131,7 @@ class Refiner:
             if not active.any():
                 break
         # The product with Y rounds too, but that shrinks with the residual and so sets no floor.
-        noise += (
-            (targets.shape[1] + 2) * EPSILON * multiply(job, self._inverse_sizes, last_residuals)
-        )
+        noise += (rhs.shape[1] + 2) * EPSILON * multiply(job, self._inverse_sizes, last_residuals)
         return solutions, noise + self._error_left(last_steps + noise)
 
     def _noise(self, sizes: Array) -> Array:
