@@ -245,3 +245,11 @@ def test_the_ends_of_the_range(engine, n, scale):
     np.testing.assert_allclose(engine.run("cholesky", x=core * scale), expected, 1e-15)
     expected = np.linalg.slogdet(core).logabsdet + n * np.log(scale)
     assert engine.run("slogdet", x=core * scale)["logabsdet"] == pytest.approx(expected, 1e-14)
+
+
+def test_det_names_the_first_fault_of_either_kind(engine):
+    x = np.array([np.eye(2), 1e200 * np.eye(2), np.full((2, 2), np.nan)])
+    with refused("NUMERIC_OVERFLOW", index=[1]):
+        engine.run("det", x=x)
+    with refused("NON_FINITE_INPUT", index=[0]):
+        engine.run("det", x=x[::-1])

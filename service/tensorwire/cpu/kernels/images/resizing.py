@@ -16,6 +16,11 @@ from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import VECTOR_BYTES, Pointer, lane_count, load, start_of, store
 
+# Finding the taps of one new row or column holds twelve numbers.
+_TAP_BYTES = 12 * FLOAT64.itemsize
+# For each element of a task's rows: converted, blended and rounded copies, eight in all.
+_BLENDING_BYTES = 8 * FLOAT64.itemsize
+
 
 def nearest_positions(old: int, _job: Job, out: Array) -> None:
     """Halfway between two pixels, the earlier is taken."""
@@ -67,13 +72,13 @@ def blend(
     row_weights: Array,
     columns: Array,
     column_weights: Array,
-    room: Array,
+    scratch: Array,
     bias: float,
 ) -> None:
     """Blend two rows, then pairs of pixels in that. `bias` is added before integers truncate."""
     count, height, width, channels = out.shape
     old_line, new_line = x.shape[2] * channels, width * channels
-    mixed, line = start_of(room), start_of(room) + room.shape[1]
+    mixed, line = start_of(scratch), start_of(scratch) + scratch.shape[1]
     for number in range(count * height):
         image, row = start_of(x) + number // height * x.shape[1] * old_line, number % height
         top, bottom = image + rows[row, 0] * old_line, image + rows[row, 1] * old_line
@@ -98,12 +103,12 @@ def _write_converted(out: Array, blended: Array) -> None:
 
 
 def scratch_bytes(height: int, width: int) -> int:
-    return 96 * (height + width)
+    return _TAP_BYTES * (height + width)
 
 
 def task_bytes(line: int, rows: int) -> int:
     """`line` counts the elements of an old row and a new one, and `rows` all the new rows."""
-    return 64 * max(line, min(TILE_ELEMENTS, line * rows))
+    return _BLENDING_BYTES * max(line, min(TILE_ELEMENTS, line * rows))
 
 
 def resize_linear(job: Job, out: Array, x: Array) -> None:
@@ -119,13 +124,13 @@ def resize_linear(job: Job, out: Array, x: Array) -> None:
         batch, band = images[number // len(bands)], bands[number % len(bands)]
         positions, weights = (each[band] for each in rows)
         # Vectors reach past the end of both lines.
-        target, room = out[batch, band], np.zeros((2, line + VECTOR_BYTES), wide)
+        target, scratch = out[batch, band], np.zeros((2, line + VECTOR_BYTES), wide)
         if direct:
-            blend(target, x[batch], positions, weights, *columns, room, bias)
+            blend(target, x[batch], positions, weights, *columns, scratch, bias)
             return
         source = x[batch].take(positions.reshape(-1), axis=1).astype(FLOAT64)
-        blended, in_turn = np.empty(target.shape), np.arange(positions.size).reshape(-1, 2)
-        blend(blended, source, in_turn, weights, *columns, room, bias)
+        blended, in_order = np.empty(target.shape), np.arange(positions.size).reshape(-1, 2)
+        blend(blended, source, in_order, weights, *columns, scratch, bias)
         _write_converted(target, blended)
 
     job.split(len(images) * len(bands), task)

@@ -1,4 +1,4 @@
-"""Greedy non-maximum suppression: each box in turn is compared with all those kept before it."""
+"""Greedy non-maximum suppression: each box is compared with all those kept before it."""
 
 import numpy as np
 from numba import float64, int64
@@ -18,7 +18,8 @@ from tensorwire.cpu.numba.simd import (
 )
 from tensorwire.errors import TensorwireError, operand
 
-BYTES_PER_BOX = 192
+# The table, the columns, and the copies of the corners on the way to those.
+BYTES_PER_BOX = 24 * FLOAT64.itemsize
 _LANES = VECTOR_BYTES // FLOAT64.itemsize
 # Comparisons between two looks at the deadline.
 _PAIRS_AT_A_TIME = 1 << 24

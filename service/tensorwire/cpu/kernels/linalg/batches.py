@@ -101,7 +101,9 @@ def run_batch(
     count, rank = math.prod(batch), len(batch)
 
     def stack_of(array: Array, start: int, stop: int) -> Array:
-        if array.flags.c_contiguous or rank < 2:
+        if rank < 2:
+            return array[start:stop] if rank else array[None]
+        if array.flags.c_contiguous:
             return array.reshape(count, *array.shape[rank:])[start:stop]
         # Reshaping a broadcast input would copy all of it.
         return array[np.unravel_index(np.arange(start, stop), batch)]

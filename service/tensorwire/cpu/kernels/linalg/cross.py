@@ -16,6 +16,7 @@ from tensorwire.cpu.kernels.linalg.products import Product, Sizes
 _NEXT, _AFTER_NEXT = [1, 2, 0], [2, 0, 1]
 # Few enough that a tile of Python's integers is small too.
 TILE_VECTORS = 1 << 13
+# For each vector of a tile: its factors, terms and result, as Python's integers.
 VECTOR_BYTES = 1024
 
 

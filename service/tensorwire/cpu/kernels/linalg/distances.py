@@ -27,6 +27,10 @@ from tensorwire.cpu.kernels.linalg.products.floats import tile_block
 
 # Coordinates that are redone at a time.
 _REDO_ELEMENTS = 1 << 14
+# For each of those: both points, their gaps and the squares, in complex128.
+_REDO_BYTES = 128
+# The copies that a task may hold of a block's points, and of its distances beside pending sums.
+_POINT_COPIES = _DISTANCE_COPIES = 4
 
 
 def _add_squares(out: Array, left: Array, right: Array) -> bool:
@@ -98,9 +102,9 @@ class Distances:
         sizes = Sizes(*(max(1, size) for size in sizes))
         self._dtype = FLOAT64 if dtype == FLOAT64 else FLOAT32
         self._block = block = tile_block(sizes)._replace(depth=tile_block(whole or sizes).depth)
-        results = (4 + pending_sums(sizes, block)) * block.result_elements
-        elements = 4 * block.factor_elements + results
-        self.task_bytes = elements * self._dtype.itemsize + 128 * _REDO_ELEMENTS
+        results = (_DISTANCE_COPIES + pending_sums(sizes, block)) * block.result_elements
+        elements = _POINT_COPIES * block.factor_elements + results
+        self.task_bytes = elements * self._dtype.itemsize + _REDO_BYTES * _REDO_ELEMENTS
         self.tasks = sizes.count(block)
         self.work = sizes.result_elements * (sizes.depth + 16) * self._dtype.itemsize // 2
 

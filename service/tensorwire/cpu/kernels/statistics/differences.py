@@ -14,7 +14,7 @@ from tensorwire.cpu.kernels.exponents import times_power_of_two
 
 # Few enough that a tile of Python's integers is small too.
 _TILE_ELEMENTS = 1 << 15
-# The most bits of room that are made for intermediates, beyond which small elements would suffer.
+# The most bits of headroom for intermediates, beyond which small elements would suffer.
 _MOST_HEADROOM = 512
 
 
@@ -46,9 +46,9 @@ def _of_floats(job: Job, out: Array, x: Array, order: int, axis: int) -> None:
     wide = x.astype(widest_of_kind(x.dtype), copy=False)
     values = _differences(job, wide, order, axis)
     if not (finite := np.isfinite(values)).all():
-        room = np.array(min(order, _MOST_HEADROOM))
+        headroom = np.array(min(order, _MOST_HEADROOM))
         redone = times_power_of_two(
-            _differences(job, times_power_of_two(wide, -room), order, axis), room
+            _differences(job, times_power_of_two(wide, -headroom), order, axis), headroom
         )
         values = np.where(finite, values, redone)
     assign(out, values)

@@ -33,7 +33,11 @@ _TINY = 2.0**-960
 _HARMLESS_GAIN = 1024
 # For each element, with the temporary arrays of the slow arithmetics.
 _SLOW_BYTES = 160
+# For each element of a tile that is converted or measured: three complex copies.
+_TILE_BYTES = 48
 _EXACT_WORDS_AT_ONCE = 1 << 18
+# A Python integer keeps 30 bits in each 4 bytes.
+_BITS_PER_BYTE = 7
 
 
 class _OutOfRangeError(Exception):
@@ -79,7 +83,7 @@ class Chain:
         )
         self.scratch_bytes = self._elements * self._dtype.itemsize
         self.task_bytes = max(
-            48 * min(self._elements, TILE_ELEMENTS),
+            _TILE_BYTES * min(self._elements, TILE_ELEMENTS),
             *(product.task_bytes for product in self._products.values()),
         )
         self.tasks = max(
@@ -163,7 +167,7 @@ class Chain:
                 detail = f"The result does not fit {out.dtype.name}; use a float dtype."
                 raise TensorwireError("NUMERIC_OVERFLOW", detail)
             if (bits := sum(widths)) > reserved_bits:
-                job.reserve(self._elements * (bits - reserved_bits) // 7)
+                job.reserve(self._elements * (bits - reserved_bits) // _BITS_PER_BYTE)
                 reserved_bits = bits
             sums = np.zeros((*left.shape[:2], right.shape[2]), object)
             terms = max(1, _EXACT_WORDS_AT_ONCE // (1 + bits // 256) ** 2)

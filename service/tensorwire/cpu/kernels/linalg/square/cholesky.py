@@ -183,7 +183,7 @@ def _factor_stack(upper: bool, job: Job, out: Array, matrices: Array) -> None:
         kernel, length = lane_cholesky.cholesky_in_lanes, lane_cholesky.scratch_length(n)
         limits = judging_epsilon(out.dtype), math.sqrt(float_info(out.dtype).eps)
         rejected = run_in_lanes(job, kernel, out, (matrices,), length, *limits, upper)
-        if not rejected.any():
+        if not np.count_nonzero(rejected):
             return
         faults, factors = np.zeros(count, np.int8), out[rejected]
         faults[rejected] = _factor_by_blocks(job, matrices[rejected], factors, upper)

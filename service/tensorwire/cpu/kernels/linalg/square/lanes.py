@@ -72,7 +72,7 @@ def _needs_spare(remaining: int, size: int, lanes: int) -> bool:
 def load_group(group: Pointer, source: Pointer, remaining: int, size: int, spare: Pointer) -> None:
     """Take the next matrices of `size` elements; lanes past the last `remaining` repeat others.
 
-    `group` and `spare` point at elements, with room for `size` vectors and a square of them more.
+    `group` and `spare` point at elements, with space for `size` vectors and a square of them more.
     """
     lanes = lane_count(source)
     if _needs_spare(remaining, size, lanes):

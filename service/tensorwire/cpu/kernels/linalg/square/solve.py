@@ -143,7 +143,7 @@ def _solve_real(job: Job, out: Array, matrices: Array, rhs: Array) -> Array | No
     if matrices.dtype.kind in "iu":
         # The fast methods would never notice that they had solved another system.
         rejected |= _rounded_by_float64(matrices) | _rounded_by_float64(rhs)
-    if not rejected.any():
+    if not np.count_nonzero(rejected):
         return None
     faults = np.zeros(count, np.int8)
     for group in retries.in_groups(job, np.flatnonzero(rejected), n):

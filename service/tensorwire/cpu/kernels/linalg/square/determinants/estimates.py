@@ -90,7 +90,7 @@ def estimate(job: Job, matrices: Array) -> tuple[Determinants, Array | None]:
     results, length = np.empty((4, count)), lane_lu.scratch_length(n, 0)
     rejected = run_in_lanes(job, lane_lu.determinants_in_lanes, results, (matrices,), length)
     fractions, powers, errors, values = results
-    return Determinants(fractions, powers, errors), None if rejected.any() else values
+    return Determinants(fractions, powers, errors), None if np.count_nonzero(rejected) else values
 
 
 def _precise_products(job: Job, left: Array, right: Array) -> Array:

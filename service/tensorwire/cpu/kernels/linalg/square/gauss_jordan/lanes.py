@@ -60,7 +60,7 @@ def _spread_of(row_scales: Pointer, column_scales: Pointer, n: int) -> tuple[Vec
 
 @inlined
 def _scale(
-    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, image: Pointer
+    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, probe: Pointer, image: Pointer
 ) -> Vector:
     """Turn the matrix into B, and put B·probe in `image`. Returns ‖B‖."""
     norm = zero = splat(0, a[0])
@@ -70,7 +70,7 @@ def _scale(
             value = a[i * n + j] * row_scales[i] * column_scales[j]
             a[i * n + j] = value
             total = total + abs(value)
-            product = multiply_add(value, PROBE[j], product)
+            product = multiply_add(value, probe[j], product)
         norm, image[i] = larger(total, norm), product
     return norm
 
@@ -124,7 +124,7 @@ def _misses_identity(inverse: Pointer, matrix: Pointer, n: int, slack: float) ->
 
 @inlined
 def _unscale(
-    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, image: Pointer
+    a: Pointer, n: int, row_scales: Pointer, column_scales: Pointer, probe: Pointer, image: Pointer
 ) -> tuple[Vector, Vector, Vector]:
     """Turn Y into the inverse.
 
@@ -140,7 +140,7 @@ def _unscale(
             product = multiply_add(value, image[j], product)
             a[i * n + j] = value = value * column_scales[i] * row_scales[j]
             largest_in_row = larger(abs(value), largest_in_row)
-        miss = miss + abs(product - PROBE[i])
+        miss = miss + abs(product - probe[i])
         norm, weighted_norm = larger(total, norm), larger(total * column_scales[i], weighted_norm)
         largest = larger(largest_in_row, largest)
         before_columns = largest_in_row * unit_scale(column_scales[i])
@@ -158,11 +158,15 @@ def invert_group(
     a, scaled = as_vectors(group), as_vectors(on_stack(out, _GROUP_LENGTH))
     row_scales = as_vectors(on_stack(out, _COLUMNS_LENGTH))
     column_scales, image, pivot_rows = row_scales + n, row_scales + 2 * n, row_scales + 3 * n
+    # Converted once, since the inner loops read it.
+    probe = on_stack(out, LARGEST)
+    for j in range(n):
+        probe[j] = PROBE[j]
 
     load_group(group, matrices, remaining, size, spare)
     find_scales(a, n, row_scales, column_scales)
     spread, largest_row_scale = _spread_of(row_scales, column_scales, n)
-    norm = _scale(a, n, row_scales, column_scales, image)
+    norm = _scale(a, n, row_scales, column_scales, probe, image)
     badly_scaled, unchecked = spread > EVEN_SCALES * math.sqrt(leeway), 0
     if mask_bits(badly_scaled):
         move_bytes(scaled, a, size * VECTOR_BYTES)
@@ -173,7 +177,7 @@ def invert_group(
     if mask_bits(badly_scaled):
         slack = (ENTRY_SLACK + n) * limits.epsilon * leeway
         unchecked = mask_bits(badly_scaled & _misses_identity(a, scaled, n, slack))
-    inverse_norm, largest, miss = _unscale(a, n, row_scales, column_scales, image)
+    inverse_norm, largest, miss = _unscale(a, n, row_scales, column_scales, probe, image)
     store_group(out, group, remaining, size, spare)
 
     error = norm * inverse_norm * limits.epsilon
