@@ -155,13 +155,13 @@ def results_of(runner, op, fields):
 @contextlib.contextmanager
 def traced_memory():
     """Gives a function for the peak so far. No code is compiled meanwhile, as all threads count."""
-    from tensorwire.cpu.chains import kernel
+    from tensorwire.cpu.chains import runner
     from tensorwire.cpu.codegen import variants
     from tensorwire.cpu.codegen.background import COMPILER
 
     COMPILER.wait_until_idle()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel, "TAILOR_AFTER", 2**80)
+        patch.setattr(runner, "SPECIALIZE_AFTER", 2**80)
         patch.setattr(variants, "WORTH_COMPILING", 2**80)
         tracemalloc.start()
         try:

@@ -1,4 +1,4 @@
-"""Errands, with a function in Python standing in for the native one."""
+"""Parallel loops, with a function in Python standing in for the native one."""
 
 import collections
 import contextlib
@@ -11,24 +11,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tensorwire.cpu.parallel.errands import Errand, Errands
+from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.engine import Engine
 from tensorwire.engine.pooled_job import PooledJob
 from tests.server import wait_until
 from tests.support import assert_same_bits
 
 FRAME = np.zeros(1, np.int64)
-ROUND = 1 << 24
+SLICE = 1 << 24
 
 
-def run(job, piece_function, *shapes):
-    """Each shape is an errand's pieces and work. Its argument is its number."""
+def run(job, task_function, tasks, work=1):
     kind = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
-    function = kind(
-        lambda _frame, piece, number, _room, first: piece_function(number, piece, first)
-    )
+    function = kind(lambda _frame, task, _argument, _scratch, first: task_function(task, first))
     address = ctypes.cast(function, ctypes.c_void_p).value
-    return Errands([Errand(address, n, *shape) for n, shape in enumerate(shapes)]).run(job, FRAME)
+    return ParallelLoop(address, 0, tasks, work).run(job, FRAME)
 
 
 @pytest.fixture
@@ -39,43 +36,44 @@ def job():
             yield job
 
 
-@pytest.mark.parametrize("pieces", [1, 2, 3, 5, 64, 1001])
-@pytest.mark.parametrize("work", [1, 50 * ROUND])
-def test_each_piece_is_done_once_and_errands_in_order(job, pieces, work):
+@pytest.mark.parametrize("tasks", [1, 2, 3, 5, 64, 1001])
+@pytest.mark.parametrize("work", [1, 50 * SLICE])
+def test_each_task_is_done_once(job, tasks, work):
     done = []
-    assert not run(job, lambda *call: done.append(call) or 0, (pieces, work), (1, 1), (7, work))
-    expected = [(n, piece) for n, count in enumerate([pieces, 1, 7]) for piece in range(count)]
-    assert sorted(call[:2] for call in done) == expected
-    assert [call[0] for call in done] == [number for number, _ in expected]
+    for count in tasks, 1, 7:
+        assert not run(job, lambda task, _: done.append(task) or 0, count, work)
+        assert sorted(done) == list(range(count))
+        done.clear()
 
 
-def test_all_the_threads_take_part_and_each_is_told_of_its_first_piece(job):
+def test_all_the_threads_take_part_and_each_is_told_of_its_first_task(job):
     def firsts_by_thread():
         meeting, firsts = threading.Barrier(4, timeout=0.2), collections.defaultdict(list)
 
-        def piece_function(_number, _piece, is_first):
+        def task_function(_task, is_first):
             firsts[threading.get_ident()].append(is_first)
             with contextlib.suppress(threading.BrokenBarrierError):
                 if is_first:
                     meeting.wait()
             return 0
 
-        run(job, piece_function, (40, 1))
+        run(job, task_function, 40)
         return len(firsts) == 4 and firsts
 
-    # On a busy machine, a helper may come and go before the errand is posted.
+    # On a busy machine, a helper may come and go before the loop is open.
     for each in wait_until(firsts_by_thread).values():
         assert each[0] == 1 == sum(each)
 
 
-def test_an_errand_that_ends_early_is_the_last(job):
+def test_a_task_can_end_its_loop_and_no_other(job):
     done = []
-    assert run(job, lambda n, piece, _: done.append(n) or int(piece == 3), (9, 1), (9, 1))
-    assert set(done) == {0}
-    assert not run(job, lambda *_: 0, (9, 1))
+    assert run(job, lambda task, _: done.append(task) or int(task == 3), 1000, 1000 * SLICE)
+    assert 3 in done
+    assert max(done) == 3
+    assert not run(job, lambda *_: 0, 9)
 
 
-def test_long_work_can_be_stopped_between_rounds(job, monkeypatch):
+def test_long_work_can_be_stopped_between_slices(job, monkeypatch):
     done = []
 
     def check():
@@ -84,13 +82,13 @@ def test_long_work_can_be_stopped_between_rounds(job, monkeypatch):
 
     monkeypatch.setattr(job, "check", check)
     with pytest.raises(TimeoutError):
-        run(job, lambda *call: done.append(call) or 0, (1000, 1000 * ROUND))
+        run(job, lambda *call: done.append(call) or 0, 1000, 1000 * SLICE)
     assert len(done) == 4
 
 
-def test_lingering_helpers_are_there_for_a_split(job):
+def test_spinning_workers_are_there_for_a_split(job):
     for _ in range(20):
-        run(job, lambda *_: 0, (9, 1))
+        run(job, lambda *_: 0, 9)
     meeting = threading.Barrier(4, timeout=30)
     job.split(4, lambda _: meeting.wait())
     assert not meeting.broken

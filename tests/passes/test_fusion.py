@@ -7,7 +7,7 @@ import pytest
 
 from tensorwire.core.dtypes import REALS
 from tensorwire.core.job import Job
-from tensorwire.cpu.chains import caching, kernel
+from tensorwire.cpu.chains import runner, tuning
 from tensorwire.cpu.codegen.native import Processor
 from tensorwire.engine import Engine, calls
 from tensorwire.errors import TensorwireError
@@ -23,13 +23,13 @@ COMMON = ("add", "subtract", "multiply", "maximum", "abs", "negative", "less", "
 
 
 @pytest.fixture
-def tailored(monkeypatch):
+def specialized(monkeypatch):
     """Turns on waiting for every chain's own loops."""
 
     def turn_on():
-        for name in ("TAILOR_AFTER", "SMALLEST_TAILORED", "WORTH_WAITING"):
-            monkeypatch.setattr(kernel, name, 0)
-        monkeypatch.setattr(kernel, "LONGEST_WAIT_S", 60)
+        for name in ("SPECIALIZE_AFTER", "SMALLEST_SPECIALIZED", "WORTH_WAITING"):
+            monkeypatch.setattr(runner, name, 0)
+        monkeypatch.setattr(runner, "LONGEST_WAIT_S", 60)
 
     return turn_on
 
@@ -117,7 +117,7 @@ def outcome(engine, pipeline):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_graphs(engine, unfused, tailored, seed):
+def test_random_graphs(engine, unfused, specialized, seed):
     random = np.random.default_rng(seed)
     pipelines = [random_pipeline(random, unfused, most) for most in [300] * 20 + [40_000] * 15]
     pipelines = [each for each in pipelines if each[1]]
@@ -125,7 +125,7 @@ def test_random_graphs(engine, unfused, tailored, seed):
     for pipeline, wanted in zip(pipelines, expected, strict=True):
         same = outcome(engine, pipeline) == wanted
         assert same, pipeline[1:]
-    tailored()
+    specialized()
     for pipeline, wanted in list(zip(pipelines, expected, strict=True))[::2]:
         same = outcome(engine, pipeline) == wanted
         assert same, pipeline[1:]
@@ -224,7 +224,7 @@ def test_a_chain_writes_where_it_is_assigned(engine, unfused, part):
 
 @pytest.mark.parametrize("name", ["sum", "prod", "var", "norm", "argmin", "min", "softmax"])
 @pytest.mark.parametrize("terms", [3, 13, 20, 200, 9000])
-def test_a_row_depends_on_neither_its_neighbours_nor_the_layout(engine, tailored, name, terms):
+def test_a_row_depends_on_neither_its_neighbours_nor_the_layout(engine, specialized, name, terms):
     x = np.random.default_rng(terms).lognormal(0, 0.1, (37, terms))
     alone = np.array([engine.run(name, x=row, axis=0) for row in x[:5]])
     function = {"norm": "np.linalg.norm", "softmax": name}.get(name, f"np.{name}")
@@ -238,12 +238,12 @@ def test_a_row_depends_on_neither_its_neighbours_nor_the_layout(engine, tailored
 
     assert_alike()
     if name in ("var", "argmin"):
-        tailored()
+        specialized()
         assert_alike()
 
 
-def test_large_tensors_are_streamed_whole(engine, tailored):
-    tailored()
+def test_large_tensors_are_streamed_whole(engine, specialized):
+    specialized()
     x = np.arange(1601 * 1003, dtype="f8").reshape(1601, 1003)
     got = engine.evaluate("x - x.min(axis=1, keepdims=True)", {"x": x})["result"]
     assert_same_bits(got, x - x[:, :1])
@@ -252,15 +252,15 @@ def test_large_tensors_are_streamed_whole(engine, tailored):
 @pytest.mark.parametrize("shape", [(1, 4096 * 32), (1, 4096 * 33 + 1), (1, 150_001), (9, 1003)])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
 def test_pairs_of_rows_and_rows_of_chunks_change_no_bit(
-    engine, tailored, monkeypatch, shape, dtype
+    engine, specialized, monkeypatch, shape, dtype
 ):
     # So that rows are paired on every processor.
-    monkeypatch.setattr(caching, "processor", lambda: Processor("generic", ""))
+    monkeypatch.setattr(tuning, "processor", lambda: Processor("generic", ""))
     x = (100 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
     for text in "x.sum(1)", "x[:, ::-1].max(1)", "x.var(1)", "x.argmin(1)", "(x > 0).sum(1)":
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(kernel, "SMALLEST_TAILORED", math.inf)
+            patch.setattr(runner, "SMALLEST_SPECIALIZED", math.inf)
             expected = engine.evaluate(text, {"x": x})["result"]
-        tailored()
+        specialized()
         assert_same_bits(engine.evaluate(text, {"x": x})["result"], expected)
         np.testing.assert_allclose(expected, eval(text, {"x": x.astype("f8")}), rtol=1e-6)

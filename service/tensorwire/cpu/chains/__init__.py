@@ -1,7 +1,13 @@
-"""Runs chains of elementwise operations and folds in one pass over memory.
+"""Runs chains of elementwise operations and folds in one pass over memory, on any lengths.
 
-A `chain` is bound to its arrays and cut into `sweeps`. Each sweep's `space` is covered by tiles,
-and its `schedule` lists the loops that the `driver` calls on each tile. At first those are the
-`library`'s, one for each operation. Once a chain has done enough work, the `tailor` compiles loops
-that each do many of its operations, with the same bits.
+A `builder` records a `chain` of instructions. That is one of the `phases`, or is split into several
+where a tile cannot hold all the terms of a result. Each time the `runner` runs a phase:
+
+1. `nest` merges and orders the arrays' axes, and sums them up as a layout, which has no lengths.
+2. The layout finds its `program`. For a new one, the `dataflow` is put in order, and its `schedule`
+   lists the loops to call on a tile. At first those are the `library`'s, one for each operation.
+   After enough work, loops that each do many operations are compiled, with the same bits.
+3. `tiles` are sized for the lengths, and the `driver` calls the loops on each.
+
+Steps 1 and 3 are native, and read the records in `tables`.
 """

@@ -1,4 +1,7 @@
-"""A chain: the record of what formulas did, as a list of terms that refer to earlier ones."""
+"""A chain: the record of what formulas did, as a list of instructions.
+
+A value is the position of the instruction that makes it. Operands are always earlier values.
+"""
 
 import enum
 from collections.abc import Iterable, Sequence
@@ -6,9 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorwire.core.dtypes import DType
-from tensorwire.core.shapes import Shape
-from tensorwire.cpu.codegen.fold_loops import Fold
+from tensorwire.core.dtypes import FLOAT64, INT64, DType
+from tensorwire.cpu.codegen.folding import Fold
 from tensorwire.cpu.codegen.loops import Compute, Literal
 from tensorwire.cpu.codegen.values import Elements
 
@@ -21,20 +23,15 @@ class Fault(enum.Enum):
     NEGATIVE_EXPONENT = enum.auto()
 
 
-class Memory(NamedTuple):
-    """Where a tensor lies: from the start of a numbered array, with a stride for each axis."""
-
-    array: int
-    strides: Shape
-    offset: int = 0
-    # For the results of single chunks: from one chunk's to the next.
-    chunk_stride: int = 0
-
-
 class ChainInput(NamedTuple):
     dtype: DType
-    # Its number until the chain is bound to arrays.
-    source: int | Memory
+    array: int
+
+
+class TermCount(NamedTuple):
+    """How many terms each result has, which is known only when the chain runs."""
+
+    dtype: DType = INT64
 
 
 class Folded(NamedTuple):
@@ -46,13 +43,13 @@ class Folded(NamedTuple):
     part: int
 
 
-Term: TypeAlias = ChainInput | Literal | Compute | Folded
+Instruction: TypeAlias = ChainInput | TermCount | Literal | Compute | Folded
 
 
 class Check(NamedTuple):
-    """The bool term must be false everywhere, or else `step` has failed."""
+    """The bool value must be false everywhere, or else `step` has failed."""
 
-    term: int
+    value: int
     step: int
     fault: Fault
 
@@ -64,14 +61,15 @@ class Recorder:
         self.checks: list[Check] = []
         # The number of the step whose formula is being recorded.
         self.step = 0
-        self._positions: dict[Term, int] = {}
+        self._values: dict[Instruction, int] = {}
 
     @property
-    def terms(self) -> tuple[Term, ...]:
-        return tuple(self._positions)
+    def instructions(self) -> tuple[Instruction, ...]:
+        return tuple(self._values)
 
-    def record(self, term: Term) -> Elements:
-        return Elements(self, term.dtype, self._positions.setdefault(term, len(self._positions)))
+    def record(self, instruction: Instruction) -> Elements:
+        value = self._values.setdefault(instruction, len(self._values))
+        return Elements(self, instruction.dtype, value)
 
     def literal(self, number: float, dtype: DType) -> Elements:
         return self.record(Literal(dtype, np.array(number, dtype).tobytes()))
@@ -98,23 +96,37 @@ def fold(name: str, terms: Elements, *parameters: Elements | float) -> list[Elem
     return [recorder.record(Folded(dtype, key, operands, part)) for part, dtype in parts]
 
 
-def operands_of(term: Term) -> tuple[int, ...]:
-    return term.operands if isinstance(term, Compute | Folded) else ()
+def term_count(terms: Elements) -> Elements:
+    """As float64."""
+    recorder: Recorder = terms.builder
+    return recorder.record(TermCount()).convert(FLOAT64)
 
 
-def needed_for(terms: Sequence[Term], wanted: Iterable[int]) -> list[int]:
-    """The wanted terms and all that they are made from, in order."""
+def operands_of(instruction: Instruction) -> tuple[int, ...]:
+    return instruction.operands if isinstance(instruction, Compute | Folded) else ()
+
+
+def parts_of(instructions: Sequence[Instruction], value: int) -> range:
+    """All the results of the fold that makes `value`. They are recorded one after another."""
+    folded = instructions[value]
+    assert isinstance(folded, Folded)
+    first = value - folded.part
+    return range(first, first + len(FOLDS[folded.fold].results))
+
+
+def needed_for(instructions: Sequence[Instruction], wanted: Iterable[int]) -> list[int]:
+    """The wanted values and all that they are made from, in order."""
     needed = set(wanted)
-    for position in reversed(range(len(terms))):
-        if position in needed:
-            needed.update(operands_of(terms[position]))
+    for value in reversed(range(len(instructions))):
+        if value in needed:
+            needed.update(operands_of(instructions[value]))
     return sorted(needed)
 
 
-def fold_depths(terms: Sequence[Term]) -> list[int]:
-    """For each term, the most folds that must run one after another to make it."""
+def fold_depths(instructions: Sequence[Instruction]) -> list[int]:
+    """For each value, the most folds that must run one after another to make it."""
     depths: list[int] = []
-    for term in terms:
-        deepest = max([depths[each] for each in operands_of(term)], default=0)
-        depths.append(deepest + isinstance(term, Folded))
+    for instruction in instructions:
+        deepest = max([depths[each] for each in operands_of(instruction)], default=0)
+        depths.append(deepest + isinstance(instruction, Folded))
     return depths

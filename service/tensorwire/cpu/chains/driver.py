@@ -1,45 +1,45 @@
-"""Works through the tiles of a sweep without the GIL: fetch, call each loop, flush.
+"""Works through a nest's tiles without the GIL. For each it fetches, calls the loops, and flushes.
 
-A unit is one or more tiles of the same results, and a batch of units is an errand's piece.
+A loop sees an operand only through its cursor. That points into the operand's array where the tile
+lies just as the loop expects, and otherwise at scratch, through which the tile is copied. So no
+loop is ever given a stride that it was not compiled for, and none reaches beyond an array.
 """
 
 from typing import Any, NamedTuple
 
-from tensorwire.cpu.codegen.loops import ADDRESS, CURSOR_WORDS, PITCH, STRIDE
+from tensorwire.cpu.chains.tables import (
+    COPY_SLOTS,
+    Extent,
+    Source,
+    access_at,
+    array_at,
+    axis_at,
+    call_at,
+    layout_at,
+    nest_at,
+    operand_at,
+    phase_axis_at,
+    program_at,
+    slots_at,
+    strides_at,
+)
+from tensorwire.cpu.chains.tiles import (
+    CURSOR,
+    CURSOR_BYTES,
+    STATE,
+    divide_up,
+    header_bytes,
+    round_up,
+    rows_and_columns,
+    scratch_bytes,
+)
+from tensorwire.cpu.codegen.assembler import CACHE_LINE
 from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.parallel.primitives import call_address
-from tensorwire.cpu.parallel.records import reader_of, record, words_at
+from tensorwire.cpu.parallel.records import reader_of, words_at
 
-# From `places` on, these are the addresses of tables. `axes` has each place's strides, and then the
-# lengths.
-SWEEP = record(
-    "outer_rank results terms tile_results tile_terms unit_terms across flat units batch "
-    "rank place_count call_count places calls slots axes"
-)
-# For a place that is only a room.
-NO_ARRAY = -1
-ALIGNMENT = 64
-# `pitch` and `stride` are those of the place's room.
-PLACE = record(
-    "array offset chunk_stride per_result written linear reach room pitch stride copy_loop"
-)
-CALL = record("loop first_slot shape")
-# How a call sees a tile: as a row of its results, as rows and columns, or as one long row.
-BY_RESULTS, BY_ROWS, AS_ONE_ROW = range(3)
-# The slots of a copy come first in every sweep's list.
-COPY_SLOTS = (0, 1)
-# What the driver keeps for each tensor: where its unit starts, and which tile its room holds.
-_ORIGIN, _HELD_ADDRESS, _HELD_RESULTS, _HELD_TERMS, _NOTE_WORDS = range(5)
-
-
-# In NumPy's binary interface, an array's pointer to its elements follows the object's header.
-_DATA_FIELD = object.__basicsize__
-
-
-def header_bytes(places: int) -> int:
-    """The start of the scratch space, which has the cursors and the notes."""
-    words = (places + len(COPY_SLOTS)) * CURSOR_WORDS + places * _NOTE_WORDS
-    return -(-8 * words // ALIGNMENT) * ALIGNMENT
+_cursor_at, _state_at = reader_of(CURSOR), reader_of(STATE)
+_SOURCE, _TARGET = COPY_SLOTS
 
 
 class _Tile(NamedTuple):
@@ -48,180 +48,179 @@ class _Tile(NamedTuple):
     terms: int
 
 
-class _Tables(NamedTuple):
-    """The sweep's description, and pointers into its tables and this thread's scratch space."""
-
-    sweep: Any
-    rank: int
-    strides: Any
-    lengths: Any
-    slots: Any
-    scratch: int
-    cursors: Any
-    # The source and the target of a copy.
-    copy_cursors: Any
-    notes: Any
-
-
-_sweep_at, _place_at, _call_at = map(reader_of, (SWEEP, PLACE, CALL))
+class _Thread(NamedTuple):
+    nest: Any
+    program: Any
+    # The addresses of the tables in its scratch.
+    cursors: int
+    copy_cursors: int
+    states: int
 
 
 @inlined
-def _point(cursor: Any, address: int, pitch: int, stride: int) -> None:
-    cursor[ADDRESS], cursor[PITCH], cursor[STRIDE] = address, pitch, stride
+def _point(cursors: int, number: int, address: int, pitch: int, stride: int) -> None:
+    cursor = _cursor_at(cursors, number)
+    cursor.address, cursor.pitch, cursor.stride = address, pitch, stride
 
 
 @inlined
-def _elements_of(arrays: Any, number: int) -> int:
-    """The address of an array's first element, read as NumPy's own `PyArray_DATA` reads it."""
-    if not arrays[number]:
-        return 0
-    address: int = words_at(arrays[number] + _DATA_FIELD)[0]
-    return address
+def _copy(thread: _Thread, operand: Any, rows: int, columns: int) -> None:
+    slots = slots_at(thread.program, 0)
+    call_address(operand.copy_loop, thread.copy_cursors, slots, rows, columns, 0, 0)
 
 
 @helper
-def _offset(position: int, lengths: Any, strides: Any, first: int, stop: int) -> int:
+def _offset(nest: Any, array: int, position: int, first: int, stop: int) -> int:
     """Of the element at a row-major position among the axes from `first` to `stop`."""
     offset = 0
-    for axis in range(stop - 1, first, -1):
-        offset += position % lengths[axis] * strides[axis]
-        position //= lengths[axis]
-    return offset + (position * strides[first] if stop > first else 0)
-
-
-@inlined
-def _term_offset(tables: _Tables, strides: Any, term: int) -> int:
-    return _offset(term, tables.lengths, strides, tables.sweep.outer_rank + 1, tables.rank)
-
-
-@inlined
-def _as_rows_and_columns(across: int, for_results: int, for_terms: int) -> tuple[int, int]:
-    return (for_terms, for_results) if across else (for_results, for_terms)
-
-
-@inlined
-def _reaches(sweep: Any, place: Any, rows: int, columns: int, pitch: int) -> bool:
-    """Whether a loop's vectors would stay within a tile that it takes where it lies."""
-    if not sweep.flat:
-        return bool(columns >= place.reach)
-    return bool((rows == 1 or pitch == columns * place.stride) and rows * columns >= place.reach)
-
-
-@inlined
-def _holds_already(note: Any, start: int, tile: _Tile) -> bool:
-    """Whether a room has this tile, as it has a broadcast one. If not, it soon will."""
-    same = note[_HELD_RESULTS] == tile.results and note[_HELD_TERMS] == tile.terms
-    held = same and note[_HELD_ADDRESS] == start
-    note[_HELD_ADDRESS], note[_HELD_RESULTS], note[_HELD_TERMS] = start, tile.results, tile.terms
-    return bool(held)
+    for number in range(stop - 1, first - 1, -1):
+        axis = axis_at(nest, number)
+        stride = strides_at(nest, axis.strides)[array]
+        if position < axis.length:
+            return int(offset + position * stride)
+        offset += position % axis.length * stride
+        position //= axis.length
+    return offset
 
 
 @helper
-def _move(tables: _Tables, number: int, place: Any, whole: _Tile, copies: bool) -> None:
-    """Point a tensor's cursor at its tile or else at its room, and then copy if `copies`."""
-    sweep, strides = tables.sweep, tables.strides + number * tables.rank
-    cursor, note = tables.cursors + number * CURSOR_WORDS, tables.notes + number * _NOTE_WORDS
-    tile = _Tile(whole.results, 0, 1) if place.per_result else whole
-    across = sweep.across or place.per_result
-    rows, columns = _as_rows_and_columns(across, tile.results, tile.terms)
-    pitch, stride = _as_rows_and_columns(
-        across, strides[sweep.outer_rank], strides[tables.rank - 1]
-    )
-    start = note[_ORIGIN] + _term_offset(tables, strides, tile.first_term)
+def _place(thread: _Thread, number: int, whole: _Tile, copies: bool) -> None:
+    """Point an array's cursor at its tile, or else at scratch, and then copy if `copies`."""
+    nest, operand = thread.nest, operand_at(thread.program, number)
+    entry, state = array_at(nest, operand.array), _state_at(thread.states, number)
+    # An operand of results is a single row of them.
+    of_results = operand.extent == Extent.RESULTS
+    tile = _Tile(whole.results, 0, 1) if of_results else whole
+    across = 1 if of_results else layout_at(nest, 0).across
+    rows, columns = rows_and_columns(across, tile.results, tile.terms)
+    pitch, stride = rows_and_columns(across, entry.by_result, entry.by_term)
+    term_axis, step_bytes = nest.outer_rank + 1, operand.step * operand.itemsize
+    start = state.origin + _offset(nest, operand.array, tile.first_term, term_axis, nest.rank)
     # A run is terms that are one stride apart.
-    run_length = sweep.terms if place.linear else tables.lengths[tables.rank - 1]
-    one_run = tile.first_term % run_length + tile.terms <= run_length
-
-    suits = stride == place.stride and (stride == 0 or _reaches(sweep, place, rows, columns, pitch))
-    if one_run and suits:
-        _point(cursor, start, pitch, stride)
+    linear = access_at(nest, operand.array).linear
+    run_length = nest.terms if linear else axis_at(nest, nest.rank - 1).length
+    is_one_run = linear or tile.first_term % run_length + tile.terms <= run_length
+    if layout_at(nest, 0).flat:
+        covers_reach = (rows == 1 or pitch == columns * stride) and rows * columns >= operand.reach
+    else:
+        covers_reach = columns >= operand.reach
+    if is_one_run and stride == step_bytes and (stride == 0 or covers_reach):
+        _point(thread.cursors, number, start, pitch, stride)
         return
-    _point(cursor, tables.scratch + place.room, place.pitch, place.stride)
-    if not copies or (place.linear and not place.written and _holds_already(note, start, tile)):
-        return
 
-    tensor_end = tables.copy_cursors + place.written * CURSOR_WORDS
-    room_end = tables.copy_cursors + (1 - place.written) * CURSOR_WORDS
+    scratch_pitch = columns * step_bytes
+    _point(thread.cursors, number, state.scratch, scratch_pitch, step_bytes)
+    # A broadcast array has the same tile again and again.
+    same_shape = state.held_results == tile.results and state.held_terms == tile.terms
+    if not copies or (
+        linear and not operand.written and same_shape and state.held_address == start
+    ):
+        return
+    state.held_address, state.held_results, state.held_terms = start, tile.results, tile.terms
+    array_end, scratch_end = (_TARGET, _SOURCE) if operand.written else (_SOURCE, _TARGET)
     done = 0
     while done < tile.terms:
         term = tile.first_term + done
         run = min(tile.terms - done, run_length - term % run_length)
-        in_room = cursor[ADDRESS] + done * (place.pitch if across else place.stride)
-        _point(tensor_end, note[_ORIGIN] + _term_offset(tables, strides, term), pitch, stride)
-        _point(room_end, in_room, place.pitch, place.stride)
-        rows, columns = _as_rows_and_columns(across, tile.results, run)
-        call_address(place.copy_loop, tables.copy_cursors, tables.slots, rows, columns, 0, 0)
+        in_array = state.origin + _offset(nest, operand.array, term, term_axis, nest.rank)
+        in_scratch = state.scratch + done * (scratch_pitch if across else step_bytes)
+        _point(thread.copy_cursors, array_end, in_array, pitch, stride)
+        _point(thread.copy_cursors, scratch_end, in_scratch, scratch_pitch, step_bytes)
+        rows, columns = rows_and_columns(across, tile.results, run)
+        _copy(thread, operand, rows, columns)
         done += run
 
 
 @inlined
-def _run_tile(tables: _Tables, tile: _Tile, is_last: int) -> int:
-    sweep = tables.sweep
-    for number in range(sweep.place_count):
-        place = _place_at(sweep.places, number)
-        if place.array != NO_ARRAY:
-            _move(tables, number, place, tile, not place.written)
+def _run_tile(thread: _Thread, tile: _Tile, is_last: int) -> int:
+    program, across = thread.program, layout_at(thread.nest, 0).across
+    for number in range(program.operand_count):
+        if operand_at(program, number).source == Source.ARRAY:
+            _place(thread, number, tile, not operand_at(program, number).written)
     failed = 0
-    for number in range(sweep.call_count):
-        call = _call_at(sweep.calls, number)
-        rows, columns = _as_rows_and_columns(sweep.across, tile.results, tile.terms)
-        if call.shape != BY_ROWS:
-            rows, columns = 1, tile.results if call.shape == BY_RESULTS else rows * columns
-        slots = tables.slots + call.first_slot
+    for number in range(program.call_count):
+        call = call_at(program, number)
+        rows, columns = rows_and_columns(across, tile.results, tile.terms)
+        if call.extent == Extent.RESULTS:
+            rows, columns = 1, tile.results
+        elif call.as_one_row:
+            rows, columns = 1, rows * columns
+        slots = slots_at(program, call.first_slot)
         failed |= call_address(
-            call.loop, tables.cursors, slots, rows, columns, tile.first_term, is_last
+            call.loop, thread.cursors, slots, rows, columns, tile.first_term, is_last
         )
-    for number in range(sweep.place_count):
-        place = _place_at(sweep.places, number)
-        if place.written:
-            _move(tables, number, place, tile, True)
+    for number in range(program.operand_count):
+        if operand_at(program, number).written:
+            _place(thread, number, tile, True)
     return failed
 
 
 @inlined
-def _run_unit(tables: _Tables, arrays: Any, unit: int) -> int:
-    """Units count through the chunks of terms, the blocks of results, and the outer axes."""
-    sweep = tables.sweep
-    chunks = (sweep.terms + sweep.unit_terms - 1) // sweep.unit_terms
-    blocks = (sweep.results + sweep.tile_results - 1) // sweep.tile_results
-    chunk, block, outer = unit % chunks, unit // chunks % blocks, unit // chunks // blocks
-    first_result = block * sweep.tile_results
-    for number in range(sweep.place_count):
-        place, strides = _place_at(sweep.places, number), tables.strides + number * tables.rank
-        if place.array != NO_ARRAY:
-            origin = _elements_of(arrays, place.array) + place.offset + chunk * place.chunk_stride
-            origin += _offset(outer, tables.lengths, strides, 0, sweep.outer_rank)
-            origin += first_result * strides[sweep.outer_rank]
-            tables.notes[number * _NOTE_WORDS + _ORIGIN] = origin
+def _run_strip(thread: _Thread, strip: int) -> int:
+    """Strips count through the terms, then the results, and then the outer axes."""
+    nest, program = thread.nest, thread.program
+    of_terms = divide_up(nest.terms, nest.strip_terms)
+    of_results = divide_up(nest.results, nest.tile_results)
+    chunk, outer = strip % of_terms, strip // of_terms // of_results
+    first_result = strip // of_terms % of_results * nest.tile_results
+    results = min(nest.tile_results, nest.results - first_result)
+    first_term, stop = chunk * nest.strip_terms, min(nest.terms, (chunk + 1) * nest.strip_terms)
+    if nest.tail_terms and strip == nest.strips - 1:
+        outer, first_result, results, stop = 0, nest.results, 1, nest.tail_terms
 
-    results = min(sweep.tile_results, sweep.results - first_result)
-    first_term, stop = chunk * sweep.unit_terms, min(sweep.terms, (chunk + 1) * sweep.unit_terms)
+    by_chunk = strides_at(nest, phase_axis_at(nest, nest.kept_rank + nest.reduced_rank).strides)
+    for number in range(program.operand_count):
+        if operand_at(program, number).source == Source.ARRAY:
+            array = operand_at(program, number).array
+            entry = array_at(nest, array)
+            origin = entry.start + _offset(nest, array, outer, 0, nest.outer_rank)
+            origin += first_result * entry.by_result + chunk * by_chunk[array]
+            _state_at(thread.states, number).origin = origin
     failed = 0
     while first_term < stop:
-        tile = _Tile(results, first_term, min(sweep.tile_terms, stop - first_term))
+        tile = _Tile(results, first_term, min(nest.tile_terms, stop - first_term))
         first_term += tile.terms
-        failed |= _run_tile(tables, tile, int(first_term == stop))
+        failed |= _run_tile(thread, tile, int(first_term == stop))
     return failed
 
 
-@c_function
-def run_batch(frame: int, batch: int, sweep_address: int, scratch: int, is_first: int) -> int:
-    """An errand, whose frame has each array's `id`. Returns 1 if a check failed."""
-    sweep = _sweep_at(sweep_address, 0)
-    count, rank = sweep.place_count, sweep.rank
-    aligned = (scratch + ALIGNMENT - 1) & -ALIGNMENT
-    cursors, strides, slots = words_at(aligned), words_at(sweep.axes), words_at(sweep.slots)
-    copy_cursors = cursors + count * CURSOR_WORDS
-    notes = copy_cursors + len(COPY_SLOTS) * CURSOR_WORDS
-    lengths = strides + count * rank
-    tables = _Tables(sweep, rank, strides, lengths, slots, aligned, cursors, copy_cursors, notes)
-    for number in range(count if is_first else 0):
-        place = _place_at(sweep.places, number)
-        _point(cursors + number * CURSOR_WORDS, aligned + place.room, place.pitch, place.stride)
-        notes[number * _NOTE_WORDS + _HELD_TERMS] = 0
+@inlined
+def _prepare_scratch(thread: _Thread, free: int) -> None:
+    """Give each operand its part, point its cursor there, and fill those that are constant."""
+    nest, across = thread.nest, layout_at(thread.nest, 0).across
+    _, columns = rows_and_columns(across, nest.tile_results, nest.tile_terms)
+    for number in range(thread.program.operand_count):
+        operand, state = operand_at(thread.program, number), _state_at(thread.states, number)
+        if operand.owner == number:
+            state.scratch = free
+            free += scratch_bytes(nest, operand)
+        state.scratch, state.held_terms = _state_at(thread.states, operand.owner).scratch, 0
+        size = operand.itemsize
+        pitch = columns * size
+        if operand.source == Source.REPEATED:
+            pitch = 0 if across else size
+        _point(thread.cursors, number, state.scratch, pitch, operand.step * size)
 
-    failed = 0
-    for unit in range(batch * sweep.batch, min((batch + 1) * sweep.batch, sweep.units)):
-        failed |= _run_unit(tables, words_at(frame), unit)
+        is_literal = operand.source == Source.LITERAL
+        if is_literal or operand.source == Source.TERM_COUNT:
+            count = nest.tile_results * (nest.tile_terms if operand.extent == Extent.TILE else 1)
+            words_at(state.scratch)[0] = operand.literal if is_literal else nest.terms
+            _point(thread.copy_cursors, _SOURCE, state.scratch, 0, 0)
+            _point(thread.copy_cursors, _TARGET, state.scratch, count * size, size)
+            _copy(thread, operand, 1, count)
+
+
+@c_function
+def run_task(frame: int, task: int, program_address: int, scratch: int, is_first: int) -> int:
+    """The function of a `ParallelLoop`. Returns 1 if a check failed."""
+    nest, program = nest_at(frame, 0), program_at(program_address, 0)
+    cursors = round_up(scratch, CACHE_LINE)
+    copy_cursors = cursors + program.operand_count * CURSOR_BYTES
+    states = copy_cursors + len(COPY_SLOTS) * CURSOR_BYTES
+    thread = _Thread(nest, program, cursors, copy_cursors, states)
+    if is_first:
+        _prepare_scratch(thread, cursors + header_bytes(program))
+    failed, first = 0, task * nest.strips_per_task
+    for strip in range(first, min(first + nest.strips_per_task, nest.strips)):
+        failed |= _run_strip(thread, strip)
     return failed

@@ -7,6 +7,8 @@ request of its ever waits for the compiler.
 import functools
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType
 from tensorwire.cpu.chains.chain import FOLDS
 from tensorwire.cpu.codegen import fold_loops, loops, primitives
@@ -88,9 +90,13 @@ def _resident_loops(dtype: DType) -> ResidentCode:
 _CODE = {dtype: _resident_loops(dtype) for dtype in NATIVE_DTYPES}
 
 
+def copy_loop_for(itemsize: int) -> CopyLoop:
+    return CopyLoop(np.dtype(f"u{itemsize}"))
+
+
 def _first_dtype(loop: Loop) -> DType:
     if isinstance(loop, Formula):
-        return loop.terms[0].dtype
+        return loop.instructions[0].dtype
     return loop.dtype if isinstance(loop, CopyLoop) else loop.fold[1]
 
 

@@ -1,56 +1,48 @@
-"""Lists the loops that compute one tile of a sweep, and the places that they read and write."""
+"""Lists the loops that compute one tile of a phase, and the operands that they read and write.
+
+A schedule sees the arrays only through a `Pattern`, so it holds for every length. A general one
+must use only the library's loops: one operation each, on operands whose `step` is 1.
+"""
 
 import dataclasses
-import enum
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tensorwire.cpu.chains.chain import FOLDS, ChainInput, Folded, Memory, fold_depths, operands_of
-from tensorwire.cpu.chains.library import CopyLoop, FoldLoop, Loop
-from tensorwire.cpu.chains.space import LONGEST_STEP
-from tensorwire.cpu.chains.sweeps import Sweep, memory_of, parts_of
-from tensorwire.cpu.codegen.fold_loops import FOLD_LANES, NARROW_ROWS
+from tensorwire.cpu.chains.chain import FOLDS, ChainInput, Folded, operands_of
+from tensorwire.cpu.chains.dataflow import Dataflow
+from tensorwire.cpu.chains.frames import Pattern
+from tensorwire.cpu.chains.library import FoldLoop, Loop, copy_loop_for
+from tensorwire.cpu.chains.phases import Phase
+from tensorwire.cpu.chains.tables import Extent, Source
+from tensorwire.cpu.codegen.fold_loops import NARROW_ROWS
+from tensorwire.cpu.codegen.folding import FOLD_LANES
 from tensorwire.cpu.codegen.loops import MOST_LANES, Compute, Formula, Literal, Read
 
-_NEVER_DIRECT = 2**62
-
-
-class Extent(enum.IntEnum):
-    """What a value has an element for."""
-
-    RESULTS = 0
-    TILE = 1
-    # Each lane of a fold across, of each result.
-    LANES = 2
+# A reach that no tile has, so that the operand always goes through scratch.
+_NEVER_IN_PLACE = 2**62
 
 
 @dataclasses.dataclass(eq=False)
-class Place:
-    """An operand of loops: a room in the scratch space, or a tile of a tensor in memory.
-
-    A tensor that does not lie as the loop needs is copied through a room.
-    """
-
+class Operand:
+    source: Source
     extent: Extent
     itemsize: int
-    memory: Memory | None = None
-    literal: bytes | None = None
-    written: bool = False
-    # The elements from one column to the next, as the loop expects them.
+    # The elements from one column to the next, as its loops expect them.
     step: int = 1
-    # The most elements of a row that the loop touches, however short the row is.
+    # The most elements of a row that its loops touch, however short the row is.
     reach: int = MOST_LANES
-    # It has no room of its own, but is this room of results, repeated for each term.
-    repeats: "Place | None" = None
+    # Each of these is for one kind of source.
+    array: int = 0
+    written: bool = False
+    literal: bytes = b""
+    repeats: "Operand | None" = None
 
 
 class LoopCall(NamedTuple):
     loop: Loop
     extent: Extent
-    places: list[Place]
+    # In the order that the loop takes them: those that it reads come first.
+    operands: list[Operand]
 
     @property
     def cost(self) -> int:
@@ -61,208 +53,128 @@ class LoopCall(NamedTuple):
 
 
 class Schedule:
-    """If `tailored`, a loop does all the operations that lie between two folds."""
+    """If `specialized`, a loop does all the operations that lie between two folds."""
 
-    def __init__(self, sweep: Sweep, tailored: bool) -> None:
-        self.space = sweep.space()
+    def __init__(self, phase: Phase, pattern: Pattern, specialized: bool) -> None:
         self.calls: list[LoopCall] = []
-        self._tailored = tailored
-        self._terms = list(sweep.terms)
-        self._extents: dict[int, Extent] = {}
-        self._places: dict[tuple[int, Extent, int, int], Place] = {}
-        self._computed: dict[int, Place] = {}
-        self._targets: dict[int, Memory] = {}
-        for position in sweep.needed():
-            self._extents[position] = self._extent_of(position)
-        self._checked = {self._copy(term, self._extents[term]) for term in sweep.checks}
-        for term, memory in sweep.writes:
-            self._direct_to(memory, term)
+        self._pattern, self._specialized = pattern, specialized
+        self._flow = Dataflow(phase, pattern)
+        self._instructions = self._flow.instructions
+        # What holds each value that a loop has made, and each other way in which one is read.
+        self._made: dict[int, Operand] = {}
+        self._readings: dict[tuple[int, Extent, int, int], Operand] = {}
 
-        groups = list(self._groups())
-        group_of = {position: number for number, group in enumerate(groups) for position in group}
-        self._shared = {
-            operand
-            for position, number in group_of.items()
-            for operand in operands_of(self._terms[position])
-            if group_of.get(operand) != number
-        }
+        groups = list(self._flow.groups(fuse=specialized))
+        # A value that never leaves its loop stays in a register.
+        self._stored = set(self._flow.targets)
         for group in groups:
-            if isinstance(term_ := self._terms[group[0]], Folded):
-                self._call_fold(term_, group[0])
+            read = {each for value in group for each in operands_of(self._instructions[value])}
+            self._stored |= read.difference(group)
+        for group in groups:
+            if isinstance(first := self._instructions[group[0]], Folded):
+                self._call_fold(first, group)
             else:
                 self._call_formula(group)
 
-    @property
-    def work(self) -> int:
-        """Roughly, in additions."""
-        size, terms = self.space.size, self.space.term_count
-        return sum(
-            c.cost * (size if c.extent is Extent.TILE else size // terms) for c in self.calls
-        )
-
-    # What is computed, and in which order
-
-    def _extent_of(self, position: int) -> Extent:
-        term = self._terms[position]
-        if isinstance(term, ChainInput):
-            return self._extent_in(memory_of(term))
-        if isinstance(term, Compute):
-            return max(self._extents[operand] for operand in term.operands)
-        return Extent.RESULTS
-
-    def _extent_in(self, memory: Memory) -> Extent:
-        return Extent.TILE if self.space.varies_by_term(memory) else Extent.RESULTS
-
-    def _copy(self, position: int, extent: Extent) -> int:
-        self._terms.append(Compute(self._terms[position].dtype, "copy", (position,)))
-        self._extents[len(self._terms) - 1] = extent
-        return len(self._terms) - 1
-
-    def _direct_to(self, memory: Memory, position: int) -> None:
-        """A whole tile is computed where it belongs. Anything else is copied there."""
-        extent = self._extent_in(memory)
-        in_place = (
-            isinstance(self._terms[position], Compute)
-            and extent is self._extents[position] is Extent.TILE
-            and position not in self._targets
-        )
-        self._targets[position if in_place else self._copy(position, extent)] = memory
-
-    def _rounds(self) -> dict[int, int]:
-        """After how many folds each term is computed: as late as can be, so that few are kept."""
-        depths = fold_depths(self._terms)
-        rounds = dict.fromkeys(self._targets, max(depths[each] for each in self._extents))
-        rounds |= {position: depths[position] for position in self._checked}
-        for position in reversed(self._extents):
-            term = self._terms[position]
-            if isinstance(term, Folded):
-                rounds[position] = depths[position] - 1
-            for operand in operands_of(term):
-                rounds[operand] = min(rounds[position], rounds.get(operand, rounds[position]))
-        return rounds
-
-    def _groups(self) -> Iterator[list[int]]:
-        """The terms of each loop. In each round come the results, the tile, and then the folds."""
-        rounds = self._rounds()
-
-        def turn(position: int) -> tuple[int, int]:
-            folded = isinstance(self._terms[position], Folded)
-            return rounds[position], Extent.LANES if folded else self._extents[position]
-
-        computed = [each for each in self._extents if operands_of(self._terms[each])]
-        for (_, kind), together in itertools.groupby(sorted(computed, key=turn), turn):
-            if kind == Extent.LANES:
-                yield from map(list, dict.fromkeys(parts_of(self._terms, p) for p in together))
-            elif self._tailored:
-                yield list(together)
-            else:
-                yield from ([position] for position in together)
-
-    # The loops
-
     def _call_formula(self, group: Sequence[int]) -> None:
-        extent = self._extents[group[0]]
-        terms: list[Read | Literal | Compute] = []
-        places: list[Place] = []
-        numbers: dict[int, int] = {}
+        extent = self._flow.extents[group[0]]
+        body: list[Read | Literal | Compute] = []
+        operands: list[Operand] = []
+        # From the phase's values to the formula's.
+        inside: dict[int, int] = {}
 
-        def number_of(position: int) -> int:
-            # The library's loops read an operand that is used twice as two operands.
-            if position not in numbers or not self._tailored:
-                term = self._terms[position]
-                if self._tailored and isinstance(term, Literal):
-                    terms.append(term)
+        def bring_in(value: int) -> int:
+            # The library's loops read a value that is used twice as two operands.
+            if value not in inside or not self._specialized:
+                instruction = self._instructions[value]
+                if self._specialized and isinstance(instruction, Literal):
+                    body.append(instruction)
                 else:
-                    places.append(self._read(position, extent, any_step=self._tailored))
-                    terms.append(Read(term.dtype, places[-1].step))
-                numbers[position] = len(terms) - 1
-            return numbers[position]
+                    operands.append(self._read(value, extent, any_step=self._specialized))
+                    body.append(Read(instruction.dtype, operands[-1].step))
+                inside[value] = len(body) - 1
+            return inside[value]
 
-        for position in group:
-            term = self._terms[position]
-            assert isinstance(term, Compute)
-            terms.append(term._replace(operands=tuple(map(number_of, term.operands))))
-            numbers[position] = len(terms) - 1
-        written = [each for each in group if each in self._shared or each in self._targets]
-        checked = [each for each in group if each in self._checked]
-        targets = [self._write(position, extent) for position in written]
-        number = numbers.__getitem__
-        formula = Formula(tuple(terms), tuple(map(number, written)), tuple(map(number, checked)))
-        self.calls.append(LoopCall(formula, extent, places + targets))
+        for value in group:
+            compute = self._instructions[value]
+            assert isinstance(compute, Compute)
+            body.append(compute._replace(operands=tuple(map(bring_in, compute.operands))))
+            inside[value] = len(body) - 1
+        stored = [value for value in group if value in self._stored]
+        checked = tuple(inside[value] for value in group if value in self._flow.checked)
+        formula = Formula(tuple(body), tuple(inside[value] for value in stored), checked)
+        operands += [self._write(value, extent) for value in stored]
+        self.calls.append(LoopCall(formula, extent, operands))
 
-    def _call_fold(self, term: Folded, position: int) -> None:
-        space, fold = self.space, FOLDS[term.fold]
+    def _call_fold(self, folded: Folded, parts: Sequence[int]) -> None:
+        layout, fold = self._pattern.layout, FOLDS[folded.fold]
         # A row that fills a vector is quick to merge, unless positions must be merged too.
-        widest = FOLD_LANES if fold.locates else FOLD_LANES - 1
-        narrow = self._tailored and not space.across and space.term_count <= widest
-        width = space.term_count if narrow else 0
-        reach = (
-            _NEVER_DIRECT if space.across and space.flat else max(MOST_LANES, NARROW_ROWS * width)
-        )
-        places = [self._read(self._gathered(term.operands[0]), Extent.TILE, reach=reach)]
-        places += [self._read(parameter, Extent.RESULTS) for parameter in term.operands[1:]]
-        places += [self._write(part, Extent.RESULTS) for part in parts_of(self._terms, position)]
-        places.append(Place(Extent.LANES, fold.state_bytes if space.across else 0))
-        self.calls.append(LoopCall(FoldLoop(term.fold, space.across, width), Extent.TILE, places))
+        is_narrow = self._specialized and (layout.width < FOLD_LANES or fold.locates)
+        width = layout.width if is_narrow else 0
+        reach = max(MOST_LANES, NARROW_ROWS * width)
+        if layout.across and layout.flat:
+            # The loop takes a whole vector from each of the short rows, even the last.
+            reach = _NEVER_IN_PLACE
+        terms, *parameters = folded.operands
+        operands = [
+            self._read_terms(terms, reach),
+            *[self._read(value, Extent.RESULTS) for value in parameters],
+            *[self._write(value, Extent.RESULTS) for value in parts],
+            Operand(Source.COMPUTED, Extent.LANES, fold.state_bytes if layout.across else 0),
+        ]
+        loop = FoldLoop(folded.fold, bool(layout.across), width)
+        self.calls.append(LoopCall(loop, Extent.TILE, operands))
 
-    def _gathered(self, position: int) -> int:
+    def _read_terms(self, value: int, reach: int) -> Operand:
         """A fold needs its terms side by side. A loop picks out near ones faster than a copy."""
-        term = self._terms[position]
-        if not (self._tailored and isinstance(term, ChainInput)):
-            return position
-        if self._step_in(memory_of(term), term.dtype.itemsize, Extent.TILE) < 2:
-            return position
-        copy = self._copy(position, Extent.TILE)
-        self._shared.add(copy)
-        self._call_formula([copy])
+        read = self._instructions[value]
+        step = self._pattern.accesses[read.array].step if isinstance(read, ChainInput) else 1
+        if step < 2 or not self._specialized:
+            return self._read(value, Extent.TILE, reach=reach)
+        picking = Formula((Read(read.dtype, step), Compute(read.dtype, "copy", (0,))), written=(1,))
+        return self._through(picking, self._read(value, Extent.TILE, any_step=True))
+
+    def _through(self, loop: Loop, source: Operand) -> Operand:
+        """Have `loop` copy an operand to a whole tile in scratch."""
+        copy = Operand(Source.COMPUTED, Extent.TILE, source.itemsize)
+        self.calls.append(LoopCall(loop, Extent.TILE, [source, copy]))
         return copy
 
-    # Their operands
-
-    def _write(self, position: int, extent: Extent) -> Place:
-        memory = self._targets.get(position)
-        place = Place(extent, self._terms[position].dtype.itemsize, memory, written=bool(memory))
-        self._computed[position] = place
-        return place
+    def _write(self, value: int, extent: Extent) -> Operand:
+        operand = Operand(Source.COMPUTED, extent, self._instructions[value].dtype.itemsize)
+        if value in self._flow.targets:
+            operand.source, operand.written = Source.ARRAY, True
+            operand.array = self._flow.targets[value]
+        self._made[value] = operand
+        return operand
 
     def _read(
-        self, position: int, extent: Extent, any_step: bool = False, reach: int = MOST_LANES
-    ) -> Place:
-        term, computed = self._terms[position], self._computed.get(position)
-        if computed is not None and computed.extent is extent:
-            computed.reach = max(computed.reach, reach)
-            return computed
-        size = term.dtype.itemsize
-        if computed is not None:
-            place = Place(extent, size, step=int(self.space.across), repeats=computed)
-            if not self.space.flat and (self.space.across or any_step):
-                return place
-            return self._spread(position, place)
-        if isinstance(term, ChainInput):
-            step = self._step_in(memory_of(term), size, extent) if any_step else 1
-            place = Place(extent, size, memory_of(term), step=step, reach=reach)
-        else:
-            assert isinstance(term, Literal)
-            place = Place(extent, size, literal=term.content)
-        return self._places.setdefault((position, extent, place.step, place.reach), place)
+        self, value: int, extent: Extent, any_step: bool = False, reach: int = MOST_LANES
+    ) -> Operand:
+        if made := self._made.get(value):
+            if made.extent is not extent:
+                return self._repeat(value, made, any_step)
+            made.reach = max(made.reach, reach)
+            return made
+        instruction = self._instructions[value]
+        operand = Operand(Source.TERM_COUNT, extent, instruction.dtype.itemsize)
+        if isinstance(instruction, Literal):
+            operand.source, operand.literal = Source.LITERAL, instruction.content
+        elif isinstance(instruction, ChainInput):
+            operand.source, operand.array, operand.reach = Source.ARRAY, instruction.array, reach
+            if any_step:
+                access = self._pattern.accesses[instruction.array]
+                operand.step = access.step if extent is Extent.TILE else access.result_step
+        return self._readings.setdefault((value, extent, operand.step, operand.reach), operand)
 
-    def _spread(self, position: int, repeated: Place) -> Place:
-        key = position, Extent.TILE, 1, MOST_LANES
-        if key not in self._places:
-            self._places[key] = Place(Extent.TILE, repeated.itemsize)
-            loop = copy_loop_for(repeated.itemsize)
-            self.calls.append(LoopCall(loop, Extent.TILE, [repeated, self._places[key]]))
-        return self._places[key]
-
-    def _step_in(self, memory: Memory, itemsize: int, extent: Extent) -> int:
-        space = self.space
-        pitch, stride = space.tile_strides(memory)
-        if extent is Extent.RESULTS:
-            stride = space.results.strides[space.tensors[memory]]
-        elif not space.is_linear(memory) or (space.flat and pitch != stride * space.row_length):
-            return 1
-        return stride // itemsize if stride / itemsize in range(LONGEST_STEP + 1) else 1
-
-
-def copy_loop_for(itemsize: int) -> CopyLoop:
-    return CopyLoop(np.dtype(f"u{itemsize}"))
+    def _repeat(self, value: int, results: Operand, any_step: bool) -> Operand:
+        """A value of results, for a loop over the tile."""
+        layout, size = self._pattern.layout, results.itemsize
+        step = 1 if layout.across else 0
+        repeated = Operand(Source.REPEATED, Extent.TILE, size, step, repeats=results)
+        if not layout.flat and (step == 1 or any_step):
+            return repeated
+        key = value, Extent.TILE, 1, MOST_LANES
+        if key not in self._readings:
+            self._readings[key] = self._through(copy_loop_for(size), repeated)
+        return self._readings[key]

@@ -1,84 +1,32 @@
 """A reduction of a stream, with the bits that it would have on the whole tensor.
 
 A long reduction already folds each chunk of its terms alone, and then combines the chunks. Here the
-sweeps that fold the chunks run on a piece of the terms at a time, and the others run as usual. So a
+phases that fold the chunks run on a piece of the terms at a time, and the others run as usual. So a
 formula with two rounds of folds, such as a variance, reads the stream twice.
 """
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import BOOL, INT64, UINT8, DType
+from tensorwire.core.dtypes import BOOL, DType
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
-from tensorwire.cpu.chains import library
-from tensorwire.cpu.chains.chain import FOLDS, ChainInput, Folded, Memory, Recorder, Term
-from tensorwire.cpu.chains.launch import Launch
-from tensorwire.cpu.chains.schedule import Schedule
-from tensorwire.cpu.chains.sweeps import FIRST_ARRAY, Cutter, Sweep, dense_strides
-from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
+from tensorwire.cpu.chains.builder import carried_bytes, task_bytes
+from tensorwire.cpu.chains.chain import FOLDS, Folded, Instruction, Recorder
+from tensorwire.cpu.chains.phases import Arrays, Phase, Write
+from tensorwire.cpu.chains.runner import Runner, runner_for
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernels.streams import Course, Stream
-from tensorwire.cpu.parallel.errands import Errands
 from tensorwire.ir.op import Kernel
 
-# The numbered arrays. After these comes one for each result of the chunks of a piece.
-_RESULT, _MARKS, _TERMS, _FIRST_OF_CHUNKS = range(FIRST_ARRAY, FIRST_ARRAY + 4)
+_TERMS, _RESULT, _MARKS = range(3)
 
 
-def _launch(sweep: Sweep) -> Launch:
-    return Launch(Schedule(sweep, False), sweep.by_chunks, library.address_of)
-
-
-def _run(launch: Launch, job: Job, arrays: Sequence[Array]) -> None:
-    Errands([launch.errand], launch.scratch_bytes).run(job, np.array([0, *map(id, arrays)], INT64))
-
-
-def _is_position(term: Term) -> bool:
-    return isinstance(term, Folded) and FOLDS[term.fold].locates and term.part == 1
-
-
-class _Round:
-    """A sweep that folds the chunks of the stream."""
-
-    def __init__(self, sweep: Sweep, course: Course, piece: int) -> None:
-        self._course, self._piece = course, piece
-        self._written = [memory for _, memory in sweep.writes]
-        self._positions = [
-            memory for term, memory in sweep.writes if _is_position(sweep.terms[term])
-        ]
-        writes = [
-            (term, memory._replace(array=_FIRST_OF_CHUNKS + number, offset=0))
-            for number, (term, memory) in enumerate(sweep.writes)
-        ]
-        self.launches = {
-            terms: _launch(
-                sweep._replace(writes=writes, shape=(course.before, terms, course.after))
-            )
-            for terms in {piece, course.terms % piece} - {0}
-        }
-
-    def run(self, job: Job, arrays: Sequence[Array], stream: Stream) -> None:
-        carried = arrays[0]
-
-        def task(start: int, stop: int) -> None:
-            terms = self._course.terms_from(stream, start)
-            first, end = start // CHUNK_TERMS, -(-stop // CHUNK_TERMS)
-            chunks = [_chunks(carried, each, first, end) for each in self._written]
-            _run(self.launches[stop - start], job, [*arrays, terms, *chunks])
-            for memory in self._positions:
-                _chunks(carried, memory, first, end).view(INT64)[...] += start
-
-        job.split_range(self._course.terms, self._piece, task)
-
-
-def _chunks(carried: Array, memory: Memory, first: int, end: int) -> Array:
-    return carried[memory.offset :][first * memory.chunk_stride : end * memory.chunk_stride]
+def _is_position(made: Instruction) -> bool:
+    return isinstance(made, Folded) and FOLDS[made.fold].locates and made.part == 1
 
 
 class StreamedChain:
@@ -87,53 +35,50 @@ class StreamedChain:
     def __init__(
         self, recorder: Recorder, result: Elements, dtype: DType, course: Course, piece: int
     ) -> None:
-        self._course = course
+        self._course, self._piece = course, piece
         # All that a reduction refuses is a result that does not fit.
-        marks = [Elements(recorder, BOOL, check.term) for check in recorder.checks]
+        marks = [Elements(recorder, BOOL, check.value) for check in recorder.checks]
         self._has_marks = bool(marks)
-        results = course.before, 1, course.after
-        writes = [(result.handle, Memory(_RESULT, dense_strides(results, dtype.itemsize)))]
+        writes = [Write(result.handle, _RESULT)]
         if marks:
-            lost = functools.reduce(operator.or_, marks)
-            writes.append((lost.handle, Memory(_MARKS, dense_strides(results, 1))))
-        block = course.before, course.thickness * course.inner, course.after
-        source = Memory(_TERMS, dense_strides(block, course.dtype.itemsize))
-        terms = [
-            ChainInput(t.dtype, source) if isinstance(t, ChainInput) else t for t in recorder.terms
-        ]
-        cutter = Cutter()
-        whole = Sweep(terms, writes, (), (course.before, course.terms, course.after), (1,))
-        self._stages = [
-            _Round(sweep, course, piece) if _reads(sweep, source) else _launch(sweep)
-            for sweep in cutter.cut(whole)
-        ]
-        self._carried_bytes = cutter.carried_bytes
-
-    def _launches(self) -> Iterator[Launch]:
-        for stage in self._stages:
-            yield from stage.launches.values() if isinstance(stage, _Round) else [stage]
+            writes.append(Write(functools.reduce(operator.or_, marks).handle, _MARKS))
+        maps = (0, 1, 2), (0, 2), (0, 2)
+        whole = Phase(recorder.instructions, tuple(writes), (), maps, kept=(0, 2), reduced=(1,))
+        self._runner = runner_for(whole)
 
     def kernel(self) -> Kernel:
-        course = self._course
+        course, whole = self._course, self._runner.phase
+        results = course.before * course.after
         return Kernel(
             self._fill,
-            scratch_bytes=self._carried_bytes + course.before * course.after,
-            task_bytes=max(launch.scratch_bytes for launch in self._launches()),
-            work=course.before * course.terms * course.after,
+            scratch_bytes=carried_bytes(whole, results, course.terms) + results,
+            task_bytes=task_bytes(whole, results * self._piece),
+            work=results * course.terms,
         )
 
     def _fill(self, job: Job, out: Array, stream: Stream) -> None:
-        carried, marks = job.empty((self._carried_bytes,), UINT8), job.empty(out.shape, BOOL)
-        arrays = carried, out, marks
-        for stage in self._stages:
-            if isinstance(stage, _Round):
-                stage.run(job, arrays, stream)
+        course = self._course
+        # Only the phases that fold chunks read the terms, and they get a piece in place of this.
+        terms = phantom(course.dtype, (course.before, course.terms, course.after))
+        marks = job.empty((course.before, course.after), BOOL)
+        whole = terms, out.reshape(marks.shape), marks
+        for runner, arrays in self._runner.split.calls(whole, job.empty):
+            if runner.phase.chunk_axis is None:
+                runner.run(job, arrays)
             else:
-                _run(stage, job, arrays)
+                self._fold_pieces(job, runner, arrays, stream)
         if self._has_marks:
             refuse_overflow(first_true(marks), out)
 
+    def _fold_pieces(self, job: Job, runner: Runner, arrays: Arrays, stream: Stream) -> None:
+        def task(start: int, stop: int) -> None:
+            own = list(arrays)
+            own[_TERMS] = self._course.terms_from(stream, start)[:, : stop - start]
+            for _, array in runner.phase.writes:
+                own[array] = arrays[array][start // CHUNK_TERMS : -(-stop // CHUNK_TERMS)]
+            runner.run(job, tuple(own))
+            for value, array in runner.phase.writes:
+                if _is_position(runner.phase.instructions[value]):
+                    own[array] += start
 
-def _reads(sweep: Sweep, source: Memory) -> bool:
-    terms = [sweep.terms[position] for position in sweep.needed()]
-    return any(isinstance(term, ChainInput) and term.source == source for term in terms)
+        job.split_range(self._course.terms, self._piece, task)

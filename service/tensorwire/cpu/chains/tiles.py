@@ -1,142 +1,172 @@
-"""Chooses the size of a schedule's tiles, and gives each of its places a room."""
+"""Sizes a nest's tiles, their scratch and its tasks, in native code. No result depends on these."""
 
-from typing import NamedTuple
+from typing import Any
 
-from tensorwire.cpu.chains.library import FoldLoop
-from tensorwire.cpu.chains.schedule import Extent, Place, Schedule
-from tensorwire.cpu.chains.space import Space
-from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS, FOLD_LANES, NARROW_ROWS
-from tensorwire.cpu.codegen.loops import MOST_LANES
+from numba import types
 
-# The rooms that are in use should stay in the first-level cache.
+from tensorwire.core.arrays import Array
+from tensorwire.cpu.chains.tables import (
+    COPY_SLOTS,
+    Extent,
+    Source,
+    access_at,
+    array_at,
+    layout_at,
+    nest_at,
+    operand_at,
+    program_at,
+)
+from tensorwire.cpu.codegen.assembler import CACHE_LINE
+from tensorwire.cpu.codegen.fold_loops import NARROW_ROWS
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS, FOLD_LANES
+from tensorwire.cpu.codegen.loops import MOST_LANES, Cursor
+from tensorwire.cpu.numba.compiler import helper, inlined, kernel, writes
+from tensorwire.cpu.numba.simd import address_of, start_of
+from tensorwire.cpu.parallel.records import record, record_of
+
+# The scratch that is in use should stay in the first-level cache.
 _BUSY_BYTES = 24 << 10
-_ALL_ROOMS_BYTES = 256 << 10
+_ALL_SCRATCH_BYTES = 256 << 10
 _FEWEST_ELEMENTS, _MOST_ELEMENTS = 512, 16384
-_CACHE_LINE = 64
+_MOST_RESULTS, _MOST_RESULTS_OF_CHUNKS = 1024, 512
 _LONG_ROW_TERMS = 256
-# Loops may touch this many elements beyond a room's last.
+_TRANSPOSED_ROWS = 16
+# Loops may touch this many elements beyond the last of an operand in scratch.
 _SLACK = NARROW_ROWS * FOLD_LANES
+# A cheap element takes up to this many additions.
+_CHEAP_COST = 8
+# In cheap elements: a task, and the least that is worth waking another thread for.
+_TASK, _WORTH_SHARING = 1 << 16, 1 << 18
+# However costly the elements are, a task has at least this many.
+SMALLEST_TASK = 1 << 11
+
+# A thread's scratch starts with a cursor and a state for each operand, and the cursors of a copy.
+CURSOR = record_of(Cursor)
+# An operand's own scratch, where its strip starts in its array, and the tile that was last copied.
+STATE = record("scratch origin held_address held_results held_terms")
+CURSOR_BYTES, STATE_BYTES = CURSOR.itemsize, STATE.itemsize
 
 
-class TileSize(NamedTuple):
-    results: int
-    terms: int
-    # The terms that one thread works through at a time.
-    unit_terms: int
-
-    def columns(self, space: Space) -> int:
-        return self.results if space.across else self.terms
+@inlined
+def divide_up(number: int, divisor: int) -> int:
+    return (number + divisor - 1) // divisor
 
 
+@inlined
 def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
+    return divide_up(number, multiple) * multiple
 
 
+@helper
 def _even_share(length: int, most: int) -> int:
     """Pieces of about `most`, of which the last is not left much shorter than the others."""
-    pieces = -(-length // most)
-    return min(length, round_up(-(-length // pieces), MOST_LANES))
+    pieces = divide_up(length, max(most, MOST_LANES))
+    return min(length, round_up(divide_up(length, pieces), MOST_LANES))
 
 
-def places_of(schedule: Schedule) -> list[Place]:
-    return list(dict.fromkeys(place for call in schedule.calls for place in call.places))
+@inlined
+def rows_and_columns(across: int, for_results: int, for_terms: int) -> tuple[int, int]:
+    return (for_terms, for_results) if across else (for_results, for_terms)
 
 
-def _lies_as_needed(space: Space, place: Place) -> bool:
-    """Whether a tile of a tensor is used where it is, if its rows are long enough."""
-    if place.memory is None or not space.is_linear(place.memory):
+@helper
+def _is_in_place(nest: Any, operand: Any) -> bool:
+    """Whether a tile of an array is used where it lies, if it has enough elements for a vector."""
+    if operand.source != Source.ARRAY or not access_at(nest, operand.array).linear:
         return False
-    pitch, stride = space.tile_strides(place.memory)
-    gapless = pitch == stride * space.row_length and place.reach <= _SLACK
-    return stride == place.step * place.itemsize and (gapless or not space.flat)
+    entry, layout = array_at(nest, operand.array), layout_at(nest, 0)
+    pitch, stride = rows_and_columns(layout.across, entry.by_result, entry.by_term)
+    gapless = pitch == stride * nest.row_length and operand.reach <= _SLACK
+    return bool(stride == operand.step * operand.itemsize and (gapless or not layout.flat))
 
 
-def share_rooms(schedule: Schedule) -> dict[Place, Place]:
-    """For each place, the one whose room it uses. A computed value's is free after its last use."""
-    last_use = {
-        place.repeats or place: number
-        for number, call in enumerate(schedule.calls)
-        for place in call.places
-    }
-    owners: dict[Place, Place] = {}
-    free: dict[tuple[Extent, int], list[Place]] = {}
-    for number, call in enumerate(schedule.calls):
-        used = list(dict.fromkeys(place.repeats or place for place in call.places))
-        # Tensors are fetched before the first call and lanes outlast the last.
-        brief = [p for p in used if not (p.memory or p.literal or p.extent is Extent.LANES)]
-        for place in used:
-            spare = free.get((place.extent, place.itemsize))
-            if place not in owners:
-                owners[place] = spare.pop() if spare and place in brief else place
-        for place in brief:
-            if last_use[place] == number:
-                free.setdefault((place.extent, place.itemsize), []).append(owners[place])
-    return owners
+@helper
+def _size_tile(nest: Any, program: Any) -> None:
+    across = layout_at(nest, 0).across
+    # In bytes for each element: the scratch that every tile uses, and that any tile might.
+    busy = possible = buffers = 0
+    any_transposed = any_scattered = False
+    for number in range(program.operand_count):
+        operand = operand_at(program, number)
+        if operand.owner == number and operand.extent == Extent.TILE:
+            buffers += 1
+            possible += operand.itemsize * operand.step
+            busy += 0 if _is_in_place(nest, operand) else operand.itemsize
+            if operand.source == Source.ARRAY:
+                entry = array_at(nest, operand.array)
+                any_transposed |= 0 < abs(entry.by_result) < abs(entry.by_term)
+                any_scattered |= not access_at(nest, operand.array).linear
+    most_in_scratch = _ALL_SCRATCH_BYTES // max(possible, 1)
+    elements = max(min(_BUSY_BYTES // max(busy, 1), most_in_scratch), _FEWEST_ELEMENTS)
+    elements = min(elements, CHUNK_TERMS if program.tile_calls > 1 else _MOST_ELEMENTS)
 
-
-def choose_tile(schedule: Schedule, rooms: list[Place], by_chunks: bool) -> TileSize:
-    space, terms, results = schedule.space, schedule.space.term_count, schedule.space.results.length
-    whole = [room for room in rooms if room.extent is Extent.TILE]
-    busy = sum(room.itemsize for room in whole if not _lies_as_needed(space, room))
-    possible = sum(room.itemsize * room.step for room in whole)
-    most_in_rooms = _ALL_ROOMS_BYTES // max(possible, 1)
-    elements = min(_BUSY_BYTES // max(busy, 1), most_in_rooms)
-    elements = min(max(elements, _FEWEST_ELEMENTS), _MOST_ELEMENTS)
-    folds = any(isinstance(call.loop, FoldLoop) for call in schedule.calls)
-    if sum(call.extent is Extent.TILE for call in schedule.calls) > 1:
-        elements = min(elements, CHUNK_TERMS)
-
-    if space.across and by_chunks:
-        return _tile_across_chunks(space, elements, in_place=not busy)
-    if space.across:
-        rows = terms if folds else min(terms, max(1, elements // min(results, 1024)))
-        return TileSize(
-            _even_share(results, max(MOST_LANES, min(1024, elements // rows))), rows, rows
-        )
-    if folds:
-        columns = min(terms, CHUNK_TERMS)
-        # A lone fold of terms where they lie has nothing to keep in the cache.
-        is_lone = not busy and len(whole) == 1 and space.term_count >= _LONG_ROW_TERMS
-        # Scattered terms are gathered faster for several results, which lie side by side.
-        if is_lone or any(_is_scattered(space, room) for room in whole):
-            elements = max(elements, most_in_rooms)
+    if across and nest.by_chunks:
+        # Each lane's state is loaded and stored once a tile, so a tile gives it several terms.
+        results = _even_share(nest.results, _MOST_RESULTS_OF_CHUNKS)
+        terms = max(round_up(elements // results, FOLD_LANES), (1 if busy else 8) * FOLD_LANES)
+        terms = min(terms, nest.terms, CHUNK_TERMS)
+    elif across:
+        fitting = max(1, elements // min(nest.results, _MOST_RESULTS))
+        terms = nest.terms if nest.has_folds else min(nest.terms, fitting)
+        results = _even_share(nest.results, min(_MOST_RESULTS, elements // terms))
     else:
-        # A transposed tensor is read a cache line at a time only if a tile has enough rows.
-        rows = min(results, 16) if any(_is_transposed(space, room) for room in whole) else 1
-        columns = _even_share(terms, max(MOST_LANES, elements // rows))
-    return TileSize(min(results, 1024, max(1, elements // columns)), columns, columns)
+        if nest.has_folds:
+            terms = min(nest.terms, CHUNK_TERMS)
+            # A lone fold of terms where they lie has nothing to keep in the cache, and scattered
+            # terms are gathered faster for several results, which lie side by side.
+            is_lone = not busy and buffers == 1 and nest.terms >= _LONG_ROW_TERMS
+            if is_lone or any_scattered or any_transposed:
+                elements = max(elements, most_in_scratch)
+        else:
+            # A transposed array is read a cache line at a time only if a tile has enough rows.
+            rows = min(nest.results, _TRANSPOSED_ROWS) if any_transposed else 1
+            terms = _even_share(nest.terms, elements // rows)
+        results = min(nest.results, _MOST_RESULTS, max(1, elements // terms))
+    nest.tile_results, nest.tile_terms = results, terms
+    nest.strip_terms = CHUNK_TERMS if nest.by_chunks else terms
 
 
-def _tile_across_chunks(space: Space, elements: int, in_place: bool) -> TileSize:
-    """Each lane's state is loaded and stored once a tile, so a tile gives it several terms."""
-    columns = _even_share(space.results.length, 512)
-    rows = max(round_up(elements // columns, FOLD_LANES), (8 if in_place else 1) * FOLD_LANES)
-    return TileSize(columns, min(rows, space.term_count, CHUNK_TERMS), CHUNK_TERMS)
+@inlined
+def header_bytes(program: Any) -> int:
+    cursors = program.operand_count + len(COPY_SLOTS)
+    return round_up(cursors * CURSOR_BYTES + program.operand_count * STATE_BYTES, CACHE_LINE)
 
 
-def _is_transposed(space: Space, place: Place) -> bool:
-    if place.memory is None:
-        return False
-    pitch, stride = map(abs, space.tile_strides(place.memory))
-    return 0 < pitch < stride
+@helper
+def scratch_bytes(nest: Any, operand: Any) -> int:
+    """For an operand that is its own `owner`."""
+    layout = layout_at(nest, 0)
+    rows, columns = rows_and_columns(layout.across, nest.tile_results, nest.tile_terms)
+    if operand.extent == Extent.LANES:
+        elements = min(FOLD_LANES, nest.terms) * round_up(nest.tile_results, FOLD_LANES)
+    elif operand.extent == Extent.RESULTS:
+        elements = nest.tile_results + _SLACK
+    elif not layout.flat and _is_in_place(nest, operand):
+        # Only a last tile whose rows are too short is copied.
+        elements = rows * min(columns, operand.reach) + _SLACK
+    else:
+        elements = rows * columns + _SLACK
+    return round_up(elements * max(operand.step, 1) * operand.itemsize, CACHE_LINE)
 
 
-def _is_scattered(space: Space, place: Place) -> bool:
-    return bool(place.memory and not space.is_linear(place.memory)) or _is_transposed(space, place)
+@kernel((writes(types.int64), types.int64))
+def choose_tiles(frame: Array, program_address: int) -> tuple[int, int, int]:
+    """Returns the number of tasks, their work in additions, and the bytes of a thread's scratch."""
+    nest, program = nest_at(address_of(start_of(frame)), 0), program_at(program_address, 0)
+    _size_tile(nest, program)
+    outer = nest.size // (nest.results * nest.terms + nest.tail_terms)
+    nest.strips = outer * divide_up(nest.results, nest.tile_results)
+    nest.strips = nest.strips * divide_up(nest.terms, nest.strip_terms) + (nest.tail_terms > 0)
 
+    work = program.tile_cost * nest.size + program.result_cost * (nest.size // nest.terms)
+    weight = min(max(1, work // nest.size // _CHEAP_COST), _TASK // SMALLEST_TASK)
+    nest.strips_per_task = nest.strips
+    if nest.size * weight >= _WORTH_SHARING:
+        nest.strips_per_task = max(1, _TASK * nest.strips // (nest.size * weight))
 
-def room_pitch(space: Space, tile: TileSize, place: Place) -> int:
-    return max(1, tile.columns(space) * place.step) * place.itemsize
-
-
-def room_bytes(space: Space, tile: TileSize, place: Place) -> int:
-    if place.extent is Extent.LANES:
-        lanes = min(FOLD_LANES, space.term_count)
-        return round_up(lanes * round_up(tile.results, FOLD_LANES) * place.itemsize, _CACHE_LINE)
-    elements = tile.results
-    if place.extent is Extent.TILE:
-        last_row = space.row_length % tile.columns(space) or tile.columns(space)
-        if _lies_as_needed(space, place) and not space.flat and last_row >= place.reach:
-            return 0
-        elements *= tile.terms
-    return round_up((elements + _SLACK) * max(place.step, 1) * place.itemsize, _CACHE_LINE)
+    # The driver skips up to a cache line, to align the rest.
+    nbytes = CACHE_LINE + header_bytes(program)
+    for number in range(program.operand_count):
+        if operand_at(program, number).owner == number:
+            nbytes += scratch_bytes(nest, operand_at(program, number))
+    return divide_up(nest.strips, nest.strips_per_task), work, nbytes

@@ -1,8 +1,8 @@
 """Loops over the rows and columns of a tile.
 
-Every loop has one signature. Its operands are `slots`, which are numbers of rows in `cursors`; a
-cursor is a tile's address, and the bytes from one row and from one column to the next. A loop
-returns 1 if one of its checks failed.
+Every loop has one signature. Its operands are `slots`, which are numbers of rows in `cursors`.
+It returns 1 if one of its checks failed. A loop may compute an element twice, so nothing that it
+writes may overlap what it reads.
 """
 
 import functools
@@ -25,25 +25,26 @@ from tensorwire.cpu.codegen.values import (
 )
 
 PARAMETERS = "ptr %cursors, ptr %slots, i64 %rows, i64 %columns, i64 %first_term, i64 %is_last"
-ADDRESS, PITCH, STRIDE, CURSOR_WORDS = range(4)
 # Loops work on whole vectors, so one may touch this many elements of a row that has fewer.
 MOST_LANES = 32
 _LONG_FORMULA = 16
 
 
 class Cursor(NamedTuple):
+    """Where a tile starts, and the bytes from one row and from one column to the next."""
+
     address: str
     pitch: str
     stride: str
 
 
 def read_cursors(code: Assembler, count: int) -> list[Cursor]:
-    cursors = []
-    for slot in range(count):
-        row = code.advance("%cursors", code.word("%slots", slot), 8 * CURSOR_WORDS)
-        address = code.word(row, ADDRESS, "ptr")
-        cursors.append(Cursor(address, code.word(row, PITCH), code.word(row, STRIDE)))
-    return cursors
+    def read(slot: int) -> Cursor:
+        row = code.advance("%cursors", code.word("%slots", slot), 8 * len(Cursor._fields))
+        kinds = Cursor(address="ptr", pitch="i64", stride="i64")
+        return Cursor(*[code.word(row, number, kind) for number, kind in enumerate(kinds)])
+
+    return [read(slot) for slot in range(count)]
 
 
 def lanes_below(code: Assembler, count: Scalar) -> Elements:
@@ -87,56 +88,72 @@ class Compute(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """What an elementwise loop does. Terms are referred to by position."""
+    """What an elementwise loop does. A value is the position of its instruction."""
 
-    terms: tuple[Read | Literal | Compute, ...]
+    instructions: tuple[Read | Literal | Compute, ...]
     # These go to the operands that follow those which are read.
     written: tuple[int, ...]
-    # Bool terms that fail the loop if they are true anywhere.
+    # Bool values that fail the loop if they are true anywhere.
     checked: tuple[int, ...] = ()
     # The first that is written goes past the cache.
     streams: bool = False
 
     @property
     def cost(self) -> int:
-        return sum(OPERATIONS[term.name].cost for term in self.terms if isinstance(term, Compute))
+        return sum(
+            OPERATIONS[instruction.name].cost
+            for instruction in self.instructions
+            if isinstance(instruction, Compute)
+        )
 
 
 def _lanes_for(formula: Formula) -> int:
     """Some vectors of the widest dtype: more hide a long formula's latency, but compile slower."""
-    widest = max(term.dtype.itemsize for term in formula.terms)
+    widest = max(instruction.dtype.itemsize for instruction in formula.instructions)
     vectors = 4 if formula.cost >= _LONG_FORMULA else 2
     return min(MOST_LANES, vectors * processor().vector_bytes // widest)
 
 
 def _evaluate(code: Assembler, formula: Formula, read: list[Elements]) -> list[Elements]:
-    """The terms that are written, then those that are checked."""
+    """The values that are written, then those that are checked."""
     values: list[Elements] = []
     unread = iter(read)
 
     @functools.cache
     def shown(position: int) -> Elements:
-        term = formula.terms[position]
-        computed = isinstance(term, Compute) and OPERATIONS[term.name].nans is Nans.COMPUTES
+        instruction = formula.instructions[position]
+        computed = (
+            isinstance(instruction, Compute) and OPERATIONS[instruction.name].nans is Nans.COMPUTES
+        )
         return with_standard_nan(values[position]) if computed else values[position]
 
-    for term in formula.terms:
-        if isinstance(term, Read):
+    for instruction in formula.instructions:
+        if isinstance(instruction, Read):
             values.append(next(unread))
-        elif isinstance(term, Literal):
-            values.append(code.literal(np.frombuffer(term.content, term.dtype).item(), term.dtype))
+        elif isinstance(instruction, Literal):
+            values.append(
+                code.literal(
+                    np.frombuffer(instruction.content, instruction.dtype).item(), instruction.dtype
+                )
+            )
         else:
-            get = shown if OPERATIONS[term.name].nans is Nans.SHOWS else values.__getitem__
-            values.append(code.apply(term.name, [get(each) for each in term.operands], term.dtype))
+            get = shown if OPERATIONS[instruction.name].nans is Nans.SHOWS else values.__getitem__
+            values.append(
+                code.apply(
+                    instruction.name,
+                    [get(each) for each in instruction.operands],
+                    instruction.dtype,
+                )
+            )
     return [shown(position) for position in (*formula.written, *formula.checked)]
 
 
 def _read_vector(code: Assembler, read: Read, row: str, pitch: str, column: str) -> Elements:
-    place = code.advance(row, column, read.step * read.dtype.itemsize)
+    at = code.advance(row, column, read.step * read.dtype.itemsize)
     if read.ahead or read.rows_ahead:
         ahead = read.ahead or code.scalar("mul", pitch, read.rows_ahead)
-        code.prefetch(place, code.lanes * read.step * read.dtype.itemsize, ahead)
-    return code.load(place, read.dtype, read.step)
+        code.prefetch(at, code.lanes * read.step * read.dtype.itemsize, ahead)
+    return code.load(at, read.dtype, read.step)
 
 
 def _first_aligned_column(code: Assembler, row: str, itemsize: int) -> str:
@@ -147,8 +164,8 @@ def _first_aligned_column(code: Assembler, row: str, itemsize: int) -> str:
 
 def elementwise_loop(name: str, formula: Formula) -> tuple[Assembler, str]:
     code = Assembler(name, PARAMETERS, _lanes_for(formula))
-    reads = [term for term in formula.terms if isinstance(term, Read)]
-    sizes = [formula.terms[position].dtype.itemsize for position in formula.written]
+    reads = [instruction for instruction in formula.instructions if isinstance(instruction, Read)]
+    sizes = [formula.instructions[position].dtype.itemsize for position in formula.written]
     cursors = read_cursors(code, len(reads) + len(sizes))
     last_start = last_vector_start(code, "%columns")
 
@@ -185,7 +202,7 @@ def copy_loop(name: str, dtype: DType) -> tuple[Assembler, str]:
     """Copies its first operand to its second, at any strides.
 
     A source with one value in each row is spread a vector at a time if the target has no gaps.
-    Such a target must have room for `MOST_LANES` more elements.
+    Such a target must have space for `MOST_LANES` more elements.
     """
     code = Assembler(name, PARAMETERS, min(MOST_LANES, processor().vector_bytes // dtype.itemsize))
     source, target = read_cursors(code, 2)

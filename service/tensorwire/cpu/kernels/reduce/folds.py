@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType
 from tensorwire.cpu.chains.chain import FOLDS, fold
-from tensorwire.cpu.codegen.fold_loops import Fold, State
+from tensorwire.cpu.codegen.folding import Fold, State
 from tensorwire.cpu.codegen.native import processor
 from tensorwire.cpu.codegen.primitives import fma
 from tensorwire.cpu.codegen.values import INT32, Elements, is_nan, where

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType
-from tensorwire.cpu.chains.chain import Fault, fold, refuse
+from tensorwire.cpu.chains.chain import Fault, fold, refuse, term_count
 from tensorwire.cpu.codegen.values import INT32, Elements, is_finite, is_nan, where
 from tensorwire.cpu.kernels.elementwise.casts import cast, round_to
 from tensorwire.cpu.kernels.elementwise.exponential import exp, exp_below, log1p
@@ -23,7 +23,6 @@ class Request(NamedTuple):
     """What a formula must know besides the terms."""
 
     dtype: DType
-    terms: int
     correction: float = 0
 
 
@@ -85,7 +84,7 @@ def total(x: Elements, request: Request) -> Elements:
 
 
 def mean(x: Elements, request: Request) -> Elements:
-    return round_to(_ratio(x, request.terms)[0], request.dtype)
+    return round_to(_ratio(x, term_count(x))[0], request.dtype)
 
 
 def total_of_numbers(x: Elements, request: Request) -> Elements:
@@ -95,7 +94,7 @@ def total_of_numbers(x: Elements, request: Request) -> Elements:
 def mean_of_numbers(x: Elements, request: Request) -> Elements:
     if x.dtype.kind != "f":
         return mean(x, request)
-    count = request.terms - _count(is_nan(x)).convert(FLOAT64)
+    count = term_count(x) - _count(is_nan(x)).convert(FLOAT64)
     return round_to(_ratio(where(is_nan(x), 0, x), count)[0], request.dtype)
 
 
@@ -175,14 +174,15 @@ def _variance(x: Elements, request: Request) -> _Squares:
     if x.dtype in (INT64, UINT64):
         # Distances from the least are exact even where the terms themselves would round.
         x = (x - fold("least", x)[0]).view(UINT64)
-    x, freedom = _real(x), max(request.terms - request.correction, 0)
-    centre = _ratio(x, request.terms)[0]
+    x, count = _real(x), term_count(x)
+    freedom = (count - request.correction).apply("maximum", 0)
+    centre = _ratio(x, count)[0]
     if x.dtype == FLOAT32:
         return _Squares(fold("squares", x, centre)[0] / freedom, 1)
     unit = _unit_of(x)
     squares, drift = fold("scaled_squares", x, centre / unit, 1 / unit)
     # The centre was rounded, which added this much to the squares.
-    excess = drift * (drift / request.terms)
+    excess = drift * (drift / count)
     return _Squares((squares - excess).apply("maximum", 0) / freedom, unit)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tensorwire.core.dtypes import FLOAT16, FLOAT32
-from tensorwire.cpu.chains import kernel, tailor
+from tensorwire.cpu.chains import program, runner
 from tensorwire.cpu.codegen.background import BackgroundCompiler
 from tensorwire.cpu.codegen.native import LoadedCode, Processor
 from tensorwire.cpu.kernels.elementwise import casts
@@ -17,13 +17,13 @@ X = np.arange(4096, dtype="f4")
 
 
 @pytest.fixture
-def own_tailor(monkeypatch):
+def own_compiler(monkeypatch):
     """Gets an order from every chain, which waits for it."""
-    monkeypatch.setattr(kernel, "COMPILER", BackgroundCompiler(400_000))
-    monkeypatch.setattr(kernel, "TAILOR_AFTER", 0)
-    monkeypatch.setattr(kernel, "WORTH_WAITING", 0)
-    monkeypatch.setattr(kernel, "LONGEST_WAIT_S", 60)
-    return kernel.COMPILER
+    monkeypatch.setattr(runner, "COMPILER", BackgroundCompiler(400_000))
+    monkeypatch.setattr(runner, "SPECIALIZE_AFTER", 0)
+    monkeypatch.setattr(runner, "WORTH_WAITING", 0)
+    monkeypatch.setattr(runner, "LONGEST_WAIT_S", 60)
+    return runner.COMPILER
 
 
 def loaded_code():
@@ -31,7 +31,7 @@ def loaded_code():
     return sum(type(each) is LoadedCode for each in gc.get_objects())
 
 
-def test_code_that_leaves_the_cache_is_freed(engine, own_tailor):
+def test_code_that_leaves_the_cache_is_freed(engine, own_compiler):
     engine.evaluate("x + x", {"x": X})
     before = loaded_code()
     for count in range(2, 14):
@@ -40,7 +40,7 @@ def test_code_that_leaves_the_cache_is_freed(engine, own_tailor):
     assert 0 < loaded_code() - before <= 4
 
 
-def test_requests_go_on_while_the_compiler_is_busy(engine, own_tailor, monkeypatch):
+def test_requests_go_on_while_the_compiler_is_busy(engine, own_compiler, monkeypatch):
     busy, done = threading.Event(), threading.Event()
 
     def stall(_functions):
@@ -48,8 +48,8 @@ def test_requests_go_on_while_the_compiler_is_busy(engine, own_tailor, monkeypat
         done.wait(60)
         raise MemoryError
 
-    monkeypatch.setattr(kernel, "LONGEST_WAIT_S", 0)
-    monkeypatch.setattr(tailor, "compile_functions", stall)
+    monkeypatch.setattr(runner, "LONGEST_WAIT_S", 0)
+    monkeypatch.setattr(program, "compile_functions", stall)
     try:
         for count in range(2, 30):
             got = engine.evaluate("x" + " - x" * count, {"x": X})["result"]
@@ -57,10 +57,10 @@ def test_requests_go_on_while_the_compiler_is_busy(engine, own_tailor, monkeypat
             assert busy.wait(60)
     finally:
         done.set()
-        own_tailor.wait_until_idle()
+        own_compiler.wait_until_idle()
 
 
-def test_float16_on_a_processor_that_cannot_convert_it(engine, own_tailor, monkeypatch):
+def test_float16_on_a_processor_that_cannot_convert_it(engine, own_compiler, monkeypatch):
     # The library must not be compiled for that processor.
     engine.evaluate("x.astype(np.float16).astype(np.float32)", {"x": X})
     monkeypatch.setattr(casts, "processor", lambda: Processor("x86-64", ""))

@@ -1,0 +1,52 @@
+"""Says how a chain will run: its tiles, its loops and its threads."""
+
+from collections.abc import Iterator
+
+from tensorwire.core.arrays import phantom
+from tensorwire.cpu.chains import nest, tiles
+from tensorwire.cpu.chains.builder import Chain
+from tensorwire.cpu.chains.frames import Pattern
+from tensorwire.cpu.chains.library import FoldLoop
+from tensorwire.cpu.chains.phases import Arrays
+from tensorwire.cpu.chains.program import Program, specialized_calls
+from tensorwire.cpu.chains.runner import Runner
+from tensorwire.cpu.chains.schedule import LoopCall
+from tensorwire.cpu.chains.tables import Extent, Nest
+from tensorwire.cpu.codegen.loops import Compute, Formula
+from tensorwire.cpu.parallel.team import SCRATCH_BYTES
+
+
+def describe(chain: Chain, arrays: Arrays, threads: int) -> list[str]:
+    """A line for each phase, as it is once specialized. The arrays may be phantoms."""
+    return list(_describe(chain.runner, arrays + chain.extra, threads))
+
+
+def _describe(runner: Runner, arrays: Arrays, threads: int) -> Iterator[str]:
+    frame = runner.blank.copy()
+    size = nest.arrange(frame, id(arrays))
+    if size == nest.MUST_SPLIT:
+        for part, own in runner.split.calls(arrays, lambda shape, dtype: phantom(dtype, shape)):
+            yield from _describe(part, own, threads)
+    elif size > 0:
+        pattern = Pattern.of(frame[runner.pattern_words])
+        calls = specialized_calls(runner.phase, pattern)
+        program = Program(calls, pattern, address_of=lambda _: 0)
+        tasks, _, scratch_bytes = tiles.choose_tiles(frame, program.address)
+        found = Nest(*frame[: len(Nest._fields)].tolist())
+        used = min(threads, tasks) if scratch_bytes <= SCRATCH_BYTES else 1
+        yield (
+            f"tiles of {found.tile_results}x{found.tile_terms}"
+            f"{', by columns' if pattern.layout.across else ''}, "
+            f"on {used} thread{'s' * (used > 1)}: {'; '.join(map(_describe_call, calls))}"
+        )
+
+
+def _describe_call(call: LoopCall) -> str:
+    if isinstance(call.loop, FoldLoop):
+        return f"fold {call.loop.fold[0]}"
+    if not isinstance(call.loop, Formula):
+        return "broadcast"
+    names = [each.name for each in call.loop.instructions if isinstance(each, Compute)]
+    names = [name for name in names if name != "copy"] or ["copy"]
+    listed = ", ".join(names) if len(names) <= 4 else f"{len(names)} operations"
+    return listed + (" on each result" if call.extent is Extent.RESULTS else "")

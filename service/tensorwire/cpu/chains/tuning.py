@@ -1,0 +1,92 @@
+"""Tells a specialized schedule's loops what to prefetch, to pair, and to write past the cache.
+
+None of this changes a result.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorwire.cpu.chains.chain import FOLDS
+from tensorwire.cpu.chains.frames import Pattern
+from tensorwire.cpu.chains.library import FoldLoop
+from tensorwire.cpu.chains.schedule import LoopCall, Operand
+from tensorwire.cpu.chains.tables import Access, Extent, Source
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS
+from tensorwire.cpu.codegen.loops import Formula, Read
+from tensorwire.cpu.codegen.native import processor
+
+# The states of two rows must stay in registers.
+_MOST_PAIRED_STATE_BYTES = 8
+_ROWS_AHEAD = 2
+
+
+def tune(untuned: Sequence[LoopCall], pattern: Pattern) -> list[LoopCall]:
+    calls, layout = list(untuned), pattern.layout
+    for number, call in enumerate(calls):
+        if isinstance(call.loop, Formula):
+            formula = call.loop._replace(streams=_streams(pattern, call, calls[number + 1 :]))
+            if layout.across:
+                formula = _prefetching_rows(pattern, formula, call.operands)
+            calls[number] = call._replace(loop=formula)
+
+    on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
+    read = [each for call in calls for each in call.operands if not each.written]
+    large = [each for each in read if _access(pattern, each).is_large]
+    if len(on_tile) == 1 and layout.many_results and not processor().is_first_zen:
+        calls[on_tile[0]] = _in_pairs(calls[on_tile[0]])
+    # With several loops to a tile, memory would be idle during all but the first.
+    if len(on_tile) > 1 and large and not layout.across:
+        costliest = max(on_tile, key=lambda number: calls[number].cost)
+        calls[costliest] = _prefetching_next_tile(calls[costliest], large[0])
+    return calls
+
+
+def _access(pattern: Pattern, operand: Operand) -> Access:
+    """Blank, unless loops take the operand's tiles where they lie in an array."""
+    if operand.source is not Source.ARRAY or operand.extent is not Extent.TILE:
+        return Access()
+    access = pattern.accesses[operand.array]
+    return access if access.step == operand.step else Access()
+
+
+def _streams(pattern: Pattern, call: LoopCall, later: Sequence[LoopCall]) -> bool:
+    """A huge result would only push everything else out of the cache."""
+    assert isinstance(call.loop, Formula)
+    if not call.loop.written:
+        return False
+    target = call.operands[-len(call.loop.written)]
+    access = _access(pattern, target)
+    # The ends of a row fill only part of a cache line, which is slow past the cache.
+    suits = access.is_huge and (pattern.layout.flat or access.has_long_rows)
+    return bool(suits) and not any(target in each.operands for each in later)
+
+
+def _prefetching_rows(pattern: Pattern, formula: Formula, operands: list[Operand]) -> Formula:
+    """Across, a tile has only a part of each long row, and the processor foresees no more."""
+    body, unread = list(formula.instructions), iter(operands)
+    for value, read in enumerate(body):
+        if isinstance(read, Read) and _access(pattern, next(unread)).has_long_rows:
+            body[value] = read._replace(rows_ahead=_ROWS_AHEAD)
+    return formula._replace(instructions=tuple(body))
+
+
+def _in_pairs(call: LoopCall) -> LoopCall:
+    loop = call.loop
+    if not isinstance(loop, FoldLoop) or loop.width:
+        return call
+    fits = FOLDS[loop.fold].state_bytes <= _MOST_PAIRED_STATE_BYTES
+    return call._replace(loop=loop._replace(paired=fits))
+
+
+def _prefetching_next_tile(call: LoopCall, source: Operand) -> LoopCall:
+    """The loop gets one more operand, whose value nothing uses."""
+    loop, ahead = call.loop, CHUNK_TERMS * source.step * source.itemsize
+    if isinstance(loop, FoldLoop) and not loop.width:
+        return LoopCall(loop._replace(ahead=ahead), call.extent, [*call.operands, source])
+    if not isinstance(loop, Formula):
+        return call
+    unused = Read(np.dtype(f"u{source.itemsize}"), source.step, ahead)
+    reads = len(call.operands) - len(loop.written)
+    operands = [*call.operands[:reads], source, *call.operands[reads:]]
+    return LoopCall(loop._replace(instructions=(*loop.instructions, unused)), call.extent, operands)
