@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.job import NO_BOARD
-from tensorwire.cpu.parallel import board
+from tensorwire.cpu.parallel import team
 
-_LINGER: Any = board.linger
+_LINGER: Any = team.spin
 
 
 class _Batch:
@@ -68,10 +68,10 @@ class Pool:
         self._free_turns = threads
         self._waiting: deque[threading.Lock] = deque()
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
-        self._board = board.new_board(threads)
+        self._board = team.new_team(threads)
         self._board_words = self._board.data
         self._board_is_taken = False
-        self._scratch = np.empty((threads - 1, board.SCRATCH_BYTES), np.uint8)
+        self._scratch = np.empty((threads - 1, team.SCRATCH_BYTES), np.uint8)
         self._helpers = [
             threading.Thread(
                 target=self._serve, args=(number,), name=f"tensorwire-helper-{number}", daemon=True
@@ -129,7 +129,7 @@ class Pool:
         try:
             # A helper that loaded it would hold the compiler's lock after this call has returned.
             _LINGER.compile()
-            for _ in range(helpers - self._board_words[board.LINGERING]):
+            for _ in range(helpers - self._board_words[team.SPINNING]):
                 self._inbox.put(_Notice.LOOK_AT_THE_BOARD)
             return lead(self._board, 1 + helpers, *arguments)
         finally:
@@ -144,7 +144,7 @@ class Pool:
 
     def _count_summons(self, change: int) -> None:
         with self._lock:
-            self._board_words[board.SUMMONS] += change
+            self._board_words[team.RECALLED] += change
 
     def _serve(self, number: int) -> None:
         np.seterr(all="ignore")

@@ -55,7 +55,8 @@ class Reducing(Fusable):
     def infer(self, x: TensorSpec) -> TensorSpec:
         dtype, shape = self.row.result_dtype(x.dtype), self.shape_of(x)
         integers = x.dtype.kind in "biu"
-        if self.row.adds and integers and x.size and self._request(x).terms >= limbs.MAX_TERMS:
+        terms = math.prod(x.shape[axis] for axis in self.axes_of(x))
+        if self.row.adds and integers and x.size and terms >= limbs.MAX_TERMS:
             detail = f"An integer sum takes fewer than {limbs.MAX_TERMS} terms; split the request."
             raise TensorwireError("LIMIT_EXCEEDED", detail, "/x")
         return TensorSpec(dtype, shape)
@@ -64,8 +65,7 @@ class Reducing(Fusable):
         return tuple(sorted(self.axes_of(specs[0])))
 
     def _request(self, x: TensorSpec) -> formulas.Request:
-        terms = math.prod(x.shape[axis] for axis in self.axes_of(x))
-        return formulas.Request(real_dtype(self.row.result_dtype(x.dtype)), terms)
+        return formulas.Request(real_dtype(self.row.result_dtype(x.dtype)))
 
     def record(self, specs: Sequence[TensorSpec], x: Elements) -> Elements:
         return self.row.formula(widen(x, specs[0].dtype), self._request(specs[0]))

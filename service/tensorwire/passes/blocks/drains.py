@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.cpu.chains.streaming import StreamedChain
-from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS
 from tensorwire.cpu.kernels.ordering.streaming import StreamedTopK
 from tensorwire.cpu.kernels.streams import Course
 from tensorwire.ir.graph import Step

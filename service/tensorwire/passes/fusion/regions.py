@@ -13,7 +13,6 @@ from pydantic import SkipValidation
 from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.chains.builder import ChainBuilder
-from tensorwire.cpu.chains.sweeps import dense_strides
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.ir.graph import Node, Step
 from tensorwire.ir.op import Input, Kernel, Primitive, View
@@ -34,6 +33,14 @@ class Fused(Primitive):
 
     def lower(self, *_specs: object) -> Kernel:
         return self.kernel
+
+
+def dense_strides(shape: Shape, itemsize: int) -> Shape:
+    """Of a C-contiguous array, with 0 on the axes that it may be broadcast along."""
+    return tuple(
+        itemsize * math.prod(shape[axis + 1 :]) if length > 1 else 0
+        for axis, length in enumerate(shape)
+    )
 
 
 def source_axes(view: Step) -> AxisMap | None:

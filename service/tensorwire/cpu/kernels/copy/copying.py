@@ -14,7 +14,7 @@ from tensorwire.core.shapes import Shape
 from tensorwire.cpu.kernels.copy import loops
 from tensorwire.cpu.numba.compiler import CFunction
 from tensorwire.cpu.numba.shuffles import WAYS, WIDTHS
-from tensorwire.cpu.parallel.errands import Errand, Errands
+from tensorwire.cpu.parallel.loop import ParallelLoop
 
 # Under this many elements, NumPy's copy is over before ours is planned.
 _FEW_ELEMENTS = 4096
@@ -124,12 +124,12 @@ def _piece_count(nbytes: int) -> int:
     return max(1, nbytes // _PIECE_BYTES)
 
 
-def _errands(function: CFunction, step: int, pieces: int, nbytes: int) -> Errands:
-    return Errands([Errand(function.address, step, pieces, work=nbytes // 2)])
+def _parallel_loop(function: CFunction, step: int, pieces: int, nbytes: int) -> ParallelLoop:
+    return ParallelLoop(function.address, step, pieces, work=nbytes // 2)
 
 
 class _Recipe(NamedTuple):
-    errands: Errands
+    loop: ParallelLoop
     # The frame's fields before and after those of the target and the source.
     sizes: tuple[int, ...]
     addresses: tuple[int, ...]
@@ -155,7 +155,7 @@ def _recipe(shape: Shape, strides: Shape, to_strides: Shape, itemsize: int, offs
     step = -(-tiles // _piece_count(nbytes))
     tables = np.array(plane, np.int64), table
     return _Recipe(
-        _errands(loops.copy_tiles, step, -(-tiles // step), nbytes),
+        _parallel_loop(loops.copy_tiles, step, -(-tiles // step), nbytes),
         (code, width, tile_rows, tile_columns, tiles, len(plane), streaming),
         tuple(each.ctypes.data for each in tables),
         tables,
@@ -171,7 +171,7 @@ def copy(job: Job, target: Array, source: Array) -> None:
     recipe = _recipe(
         target.shape, source.strides, target.strides, target.itemsize, to % max(WIDTHS)
     )
-    recipe.errands.run(job, np.array([*recipe.sizes, to, origin, *recipe.addresses], np.int64))
+    recipe.loop.run(job, np.array([*recipe.sizes, to, origin, *recipe.addresses], np.int64))
 
 
 def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:
@@ -189,12 +189,14 @@ def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:
 
     if len(sizes) in WAYS and sizes[0] in WIDTHS and len(set(sizes)) == 1:
         step = -(-rows // (pieces * 64)) * 64
-        errands = _errands(loops.join_columns, step, -(-rows // step), target.nbytes)
-        errands.run(job, np.array([rows, len(sizes), sizes[0], large, *addresses], np.int64))
+        loop = _parallel_loop(loops.join_columns, step, -(-rows // step), target.nbytes)
+        loop.run(job, np.array([rows, len(sizes), sizes[0], large, *addresses], np.int64))
         return
     edges = np.array([0, *itertools.accumulate(sizes)], np.int64)
     streaming = large and pitch >= 1024 * len(sizes)
     step, span = -(-rows // pieces), -(-pitch // (max(1, pieces // rows) * 64)) * 64
-    errands = _errands(loops.join_rows, step, -(-rows // step) * -(-pitch // span), target.nbytes)
+    loop = _parallel_loop(
+        loops.join_rows, step, -(-rows // step) * -(-pitch // span), target.nbytes
+    )
     frame = [rows, len(sizes), span, streaming, *addresses, edges.ctypes.data]
-    errands.run(job, np.array(frame, np.int64))
+    loop.run(job, np.array(frame, np.int64))

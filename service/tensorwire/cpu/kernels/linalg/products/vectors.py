@@ -16,7 +16,7 @@ from tensorwire.cpu.codegen.variants import Writer, at_start, once_worthwhile
 from tensorwire.cpu.kernels.linalg.products.conversion import converted
 from tensorwire.cpu.kernels.linalg.products.tiles import is_poisoned, poison_with, spread_rows
 from tensorwire.cpu.numba.simd import VECTOR_BYTES
-from tensorwire.cpu.parallel.errands import Errand, Errands
+from tensorwire.cpu.parallel.loop import ParallelLoop
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
@@ -182,16 +182,16 @@ def multiply_shared(job: Job, out: Array, matrix: Array, vector: Array) -> bool:
     _, rows, depth = matrix.shape
     if not vector.strides[1] == out.strides[1] == out.itemsize in matrix.strides[1:]:
         return False
-    errands = _errands_for(out.dtype, matrix.strides[2] == out.itemsize, rows, depth)
-    return not errands.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
+    loop = _loop_for(out.dtype, matrix.strides[2] == out.itemsize, rows, depth)
+    return not loop.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
 
 
 @functools.lru_cache(256)
-def _errands_for(dtype: DType, by_rows: bool, rows: int, depth: int) -> Errands:
+def _loop_for(dtype: DType, by_rows: bool, rows: int, depth: int) -> ParallelLoop:
     least = _STREAMS if by_rows else _STRIP_VECTORS * VECTOR_BYTES // dtype.itemsize
     step = max(1, _PIECE_ELEMENTS // depth // least) * least
     function = _UNMIXED[dtype, "rows" if by_rows else "columns"].address
-    return Errands([Errand(function, step, max(1, rows // step), rows * depth)])
+    return ParallelLoop(function, step, max(1, rows // step), rows * depth)
 
 
 def _with_dense_rows(array: Array) -> Array:
