@@ -27,7 +27,7 @@ def loops(request, monkeypatch):
     monkeypatch.setattr(runner, "COMPILER", BackgroundCompiler())
     monkeypatch.setattr(runner, "LONGEST_WAIT_S", 60)
     for name in "SPECIALIZE_AFTER", "SMALLEST_SPECIALIZED", "WORTH_WAITING":
-        monkeypatch.setattr(runner, name, 0 if request.param == "specialized" else math.inf)
+        monkeypatch.setattr(runner, name, 0 if request.param == "specialized" else 2**62)
 
 
 def of_squares(formula, dtype=FLOAT64, result=FLOAT64):

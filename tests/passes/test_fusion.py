@@ -8,6 +8,7 @@ import pytest
 from tensorwire.core.dtypes import REALS
 from tensorwire.core.job import Job
 from tensorwire.cpu.chains import runner, tuning
+from tensorwire.cpu.codegen.background import BackgroundCompiler
 from tensorwire.cpu.codegen.native import Processor
 from tensorwire.engine import Engine, calls
 from tensorwire.errors import TensorwireError
@@ -24,7 +25,8 @@ COMMON = ("add", "subtract", "multiply", "maximum", "abs", "negative", "less", "
 
 @pytest.fixture
 def specialized(monkeypatch):
-    """Turns on waiting for every chain's own loops."""
+    """Turns on waiting for every chain's own loops. No other test's are at hand."""
+    monkeypatch.setattr(runner, "COMPILER", BackgroundCompiler())
 
     def turn_on():
         for name in ("SPECIALIZE_AFTER", "SMALLEST_SPECIALIZED", "WORTH_WAITING"):
@@ -259,7 +261,7 @@ def test_pairs_of_rows_and_rows_of_chunks_change_no_bit(
     x = (100 * np.random.default_rng(0).normal(size=shape)).astype(dtype)
     for text in "x.sum(1)", "x[:, ::-1].max(1)", "x.var(1)", "x.argmin(1)", "(x > 0).sum(1)":
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(runner, "SMALLEST_SPECIALIZED", math.inf)
+            patch.setattr(runner, "SMALLEST_SPECIALIZED", 2**62)
             expected = engine.evaluate(text, {"x": x})["result"]
         specialized()
         assert_same_bits(engine.evaluate(text, {"x": x})["result"], expected)

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 
 from tensorwire.core.arrays import phantom
-from tensorwire.cpu.chains import nest, tiles
 from tensorwire.cpu.chains.builder import Chain
 from tensorwire.cpu.chains.frames import Pattern
 from tensorwire.cpu.chains.library import FoldLoop
 from tensorwire.cpu.chains.phases import Arrays
 from tensorwire.cpu.chains.program import Program, specialized_calls
-from tensorwire.cpu.chains.runner import Runner
+from tensorwire.cpu.chains.runner import Runner, tile
 from tensorwire.cpu.chains.schedule import LoopCall
-from tensorwire.cpu.chains.tables import Extent, Nest
+from tensorwire.cpu.chains.tables import Extent, Nest, Status
 from tensorwire.cpu.codegen.loops import Compute, Formula
 from tensorwire.cpu.parallel.team import SCRATCH_BYTES
 
@@ -22,18 +21,19 @@ def describe(chain: Chain, arrays: Arrays, threads: int) -> list[str]:
 
 
 def _describe(runner: Runner, arrays: Arrays, threads: int) -> Iterator[str]:
-    frame = runner.blank.copy()
-    size = nest.arrange(frame, id(arrays))
-    if size == nest.MUST_SPLIT:
-        for part, own in runner.split.calls(arrays, lambda shape, dtype: phantom(dtype, shape)):
+    frame = runner.blank.words.copy()
+    status = tile(frame, arrays, None).status
+    if status == Status.MUST_SPLIT:
+        lengths = frame[runner.blank.lengths].tolist()
+        for part, own in runner.split.calls(arrays, lengths, lambda shape, of: phantom(of, shape)):
             yield from _describe(part, own, threads)
-    elif size > 0:
-        pattern = Pattern.of(frame[runner.pattern_words])
+    elif status == Status.ARRANGED:
+        pattern = Pattern.of(frame[runner.blank.pattern])
         calls = specialized_calls(runner.phase, pattern)
         program = Program(calls, pattern, address_of=lambda _: 0)
-        tasks, _, scratch_bytes = tiles.choose_tiles(frame, program.address)
+        tiling = tile(frame, arrays, program)
         found = Nest(*frame[: len(Nest._fields)].tolist())
-        used = min(threads, tasks) if scratch_bytes <= SCRATCH_BYTES else 1
+        used = min(threads, tiling.tasks) if tiling.scratch_bytes <= SCRATCH_BYTES else 1
         yield (
             f"tiles of {found.tile_results}x{found.tile_terms}"
             f"{', by columns' if pattern.layout.across else ''}, "

@@ -55,7 +55,13 @@ def _first_index(job: Job, alone: Phase, arrays: Arrays, own: AxisMap) -> list[i
     """Has the check write its marks, a box at a time. A box has all of each result's terms."""
     marks_last = (Write(alone.checks[0], len(arrays)),)
     marking = runner_for(alone._replace(writes=marks_last, checks=(), maps=(*alone.maps, own)))
-    lengths, reduced = alone.lengths(arrays), alone.reduced or ()
+    lengths = {
+        axis: length
+        for axes, array in zip(alone.maps, arrays, strict=True)
+        for axis, length in zip(axes, array.shape, strict=True)
+        if length != 1
+    }
+    reduced = alone.reduced or ()
     terms = math.prod(lengths.get(axis, 1) for axis in reduced)
     cut = [None if axis in reduced else axis for axis in own]
     shape = tuple(lengths.get(axis, 1) for axis in cut)

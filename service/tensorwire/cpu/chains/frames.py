@@ -1,4 +1,4 @@
-"""The Python side of a phase's frames: the blank that each run copies, and the layout in one."""
+"""The Python side of a phase's frames: the blank that each run copies, and the pattern in one."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Pattern(NamedTuple):
         return Pattern(Layout(self.layout.across, self.layout.flat), accesses)
 
 
-def itemsizes(phase: Phase) -> list[int]:
+def _itemsizes(phase: Phase) -> list[int]:
     """For each array; 0 if it is neither read nor written."""
     sizes = [0] * len(phase.maps)
     for value in phase.needed():
@@ -39,8 +39,14 @@ def itemsizes(phase: Phase) -> list[int]:
     return sizes
 
 
-def blank_frame(phase: Phase) -> tuple[Array, slice]:
-    """Also returns which of a frame's words are its `Pattern`."""
+class BlankFrame(NamedTuple):
+    words: Array
+    # Where a frame has its `Pattern`, and the lengths of the phase's axes.
+    pattern: slice
+    lengths: slice
+
+
+def blank_frame(phase: Phase) -> BlankFrame:
     count, written = len(phase.maps), {each.array for each in phase.writes}
     needed = [phase.instructions[value] for value in phase.needed()]
     folds = [FOLDS[each.fold] for each in needed if isinstance(each, Folded)]
@@ -49,11 +55,11 @@ def blank_frame(phase: Phase) -> tuple[Array, slice]:
     numbers = {name: number for number, name in enumerate(names)}
     axes = [Axis(length=1, strides=number * count) for number in range(len(names))]
     arrays, maps = [], list[int]()
-    for array, (own, itemsize) in enumerate(zip(phase.maps, itemsizes(phase), strict=True)):
+    for array, (own, itemsize) in enumerate(zip(phase.maps, _itemsizes(phase), strict=True)):
         arrays.append(ArrayEntry(len(own), len(maps), itemsize, written=array in written))
         maps += [numbers.get(axis, IGNORED_AXIS) for axis in own]
 
-    packer = Packer(Nest)
+    packer, rank = Packer(Nest), len(phase.kept) + len(phase.reduced or ())
     nest = Nest(
         array_count=count,
         kept_rank=len(phase.kept),
@@ -65,9 +71,11 @@ def blank_frame(phase: Phase) -> tuple[Array, slice]:
         arrays=packer.add(arrays),
         maps=packer.add([maps]),
         phase_axes=packer.add(axes),
+        lengths=packer.add([[1] * rank]),
         axes=packer.add([axes[-1]] * len(axes)),
         strides=packer.add([[0] * count] * len(axes)),
         layout=packer.add([Layout()]),
         accesses=packer.add([Access()] * count),
     )
-    return packer.finish(nest), slice(nest.layout, None)
+    lengths = slice(nest.lengths, nest.lengths + rank)
+    return BlankFrame(packer.finish(nest), slice(nest.layout, None), lengths)

@@ -2,29 +2,24 @@
 
 from typing import Any
 
-from numba import types
-
-from tensorwire.core.arrays import Array
 from tensorwire.cpu.chains.tables import (
+    Status,
     access_at,
     array_at,
     axis_at,
     layout_at,
+    lengths_at,
     map_at,
-    nest_at,
     phase_axis_at,
     strides_at,
 )
 from tensorwire.cpu.codegen.folding import CHUNK_TERMS, FOLD_LANES
 from tensorwire.cpu.codegen.loops import MOST_LANES
-from tensorwire.cpu.numba.compiler import helper, kernel, writes
-from tensorwire.cpu.numba.simd import address_of, start_of
+from tensorwire.cpu.numba.compiler import helper
 from tensorwire.cpu.parallel.records import reader_of, record, words_at
 
 # In the table of maps: an axis that the phase does not run over.
 IGNORED_AXIS = -1
-# What `arrange` returns in place of a size.
-MISMATCHED, MUST_SPLIT = -1, -2
 
 # A tile that is smaller than this costs more to set up than to compute.
 _SMALL_TILE = 256
@@ -178,17 +173,17 @@ def _find_access(nest: Any, array: int) -> None:
         access.has_long_rows = nest.row_length * entry.itemsize >= _LONG_ROW_BYTES
 
 
-@kernel((writes(types.int64), types.int64))
-def arrange(frame: Array, arrays: int) -> int:
-    """Fill in a blank frame, from the `id` of a tuple of arrays. Returns the nest's size."""
-    nest = nest_at(address_of(start_of(frame)), 0)
+@helper
+def arrange(nest: Any, arrays: int) -> int:
+    """Fill in a blank frame, from the `id` of a tuple of arrays. Returns a `Status`."""
     if not _read_arrays(nest, arrays):
-        return MISMATCHED
+        return Status.MISMATCHED.value
     nest.size = 1
     for number in range(nest.kept_rank + nest.reduced_rank):
-        nest.size *= phase_axis_at(nest, number).length
+        lengths_at(nest, 0)[number] = phase_axis_at(nest, number).length
+        nest.size *= lengths_at(nest, 0)[number]
     if not nest.size:
-        return 0
+        return Status.EMPTY.value
     _order_axes(nest)
     layout = layout_at(nest, 0)
     results, terms = axis_at(nest, nest.outer_rank), axis_at(nest, nest.rank - 1)
@@ -207,7 +202,7 @@ def arrange(frame: Array, arrays: int) -> int:
     # Across, a tile needs a vector of results for each term.
     smallest_tile = nest.terms * (min(nest.results, MOST_LANES) if layout.across else 1)
     if nest.has_folds and not nest.by_chunks and smallest_tile > CHUNK_TERMS:
-        return MUST_SPLIT
+        return Status.MUST_SPLIT.value
     layout.flat = nest.row_length < MOST_LANES
     if nest.has_folds and not layout.across:
         layout.width = nest.terms if nest.terms <= FOLD_LANES else 0
@@ -215,4 +210,4 @@ def arrange(frame: Array, arrays: int) -> int:
     for array in range(nest.array_count):
         if array_at(nest, array).itemsize:
             _find_access(nest, array)
-    return int(nest.size)
+    return Status.ARRANGED.value

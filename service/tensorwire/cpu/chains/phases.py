@@ -56,15 +56,6 @@ class Phase(NamedTuple):
     def needed(self) -> list[int]:
         return needed_for(self.instructions, [*(each.value for each in self.writes), *self.checks])
 
-    def lengths(self, arrays: Arrays) -> dict[int | None, int]:
-        """Of each axis that does not have length 1."""
-        return {
-            axis: length
-            for axes, array in zip(self.maps, arrays, strict=True)
-            for axis, length in zip(axes, array.shape, strict=True)
-            if length != 1
-        }
-
     def has_terms(self, array: int) -> bool:
         return any(axis in self.maps[array] for axis in self.reduced or ())
 
@@ -135,12 +126,14 @@ class Split(Generic[Prepared]):
             self._maps.append(kept)
 
     def calls(
-        self, arrays: Arrays, empty: Callable[[Shape, DType], Array]
+        self, arrays: Arrays, lengths: Sequence[int], empty: Callable[[Shape, DType], Array]
     ) -> Iterator[tuple[Prepared, Arrays]]:
-        """Each phase in order, with its arrays. `empty` makes those that phases pass on."""
-        lengths = self._whole.lengths(arrays)
-        terms = math.prod([lengths.get(axis, 1) for axis in self._whole.reduced or ()])
-        shape = tuple([lengths.get(axis, 1) for axis in self._whole.kept])
+        """Each phase in order, with its arrays. `empty` makes those that phases pass on.
+
+        `lengths` are those of the kept axes, and then of the reduced ones.
+        """
+        kept = len(self._whole.kept)
+        shape, terms = tuple(lengths[:kept]), math.prod(lengths[kept:])
         chunks = -(-terms // CHUNK_TERMS)
         arrays += (np.array(terms, INT64),)
         for dtypes, fold_chunks, combine in self._rounds:

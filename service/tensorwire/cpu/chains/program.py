@@ -53,6 +53,7 @@ class Program:
         self._words = packer.finish(header)
         self.address: int = self._words.ctypes.data
         self.nbytes = self._words.nbytes
+        self.is_specialized = address_of is not library.address_of
         # In additions, since it was last considered for specializing.
         self.work_done = 0
 

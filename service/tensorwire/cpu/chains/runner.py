@@ -1,15 +1,19 @@
 """Runs a phase on arrays of any lengths and strides, with the best program at hand."""
 
 import functools
-from typing import Any
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
-from tensorwire.cpu.chains import driver, nest, tiles
+from tensorwire.cpu.chains import driver, launch
 from tensorwire.cpu.chains.frames import Pattern, blank_frame
 from tensorwire.cpu.chains.phases import Arrays, Phase, Split
 from tensorwire.cpu.chains.program import Program, general_program, specialize
+from tensorwire.cpu.chains.tables import Status
 from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.cpu.parallel.team import SCRATCH_BYTES
@@ -26,8 +30,24 @@ _CACHE_BYTES = 8 << 20
 _OBJECT_BYTES, _INSTRUCTION_BYTES = 1024, 200
 _RUNNERS: LruCache["Runner"] = LruCache(_CACHE_BYTES)
 _PROGRAMS: LruCache[Program] = LruCache(_CACHE_BYTES)
-_ARRANGE: Any = nest.arrange
-_CHOOSE_TILES: Any = tiles.choose_tiles
+_LAUNCH: Any = launch.launch
+_DONE, _ANY_SIZE = Status.DONE.value, sys.maxsize
+
+
+class Tiling(NamedTuple):
+    """What `launch` returns."""
+
+    status: int
+    size: int
+    tasks: int
+    work: int
+    scratch_bytes: int
+
+
+def tile(frame: Array, arrays: Arrays, program: Program | None) -> Tiling:
+    """Arrange a frame and, given a program that suits it, choose its tiles. Nothing runs."""
+    address, limit = (program.address, _ANY_SIZE) if program else (0, 0)
+    return Tiling(*_LAUNCH.unchecked(frame, id(arrays), address, frame[:0], limit, 0))
 
 
 def runner_for(phase: Phase) -> "Runner":
@@ -39,13 +59,14 @@ def runner_for(phase: Phase) -> "Runner":
 
 
 class Runner:
-    """Any number of threads may use one at once. Making one costs little until it first runs."""
+    """Any number of threads may use one at once."""
 
     def __init__(self, phase: Phase) -> None:
-        self.phase = phase
-        self.blank, self.pattern_words = blank_frame(phase)
+        self.phase, self.blank = phase, blank_frame(phase)
         self.nbytes = _OBJECT_BYTES + _INSTRUCTION_BYTES * len(phase.instructions)
-        self.nbytes += self.blank.nbytes
+        self.nbytes += self.blank.words.nbytes
+        # The last program and its pattern. It is held weakly, since the caches bound their memory.
+        self._last: tuple[Callable[[], Program | None], Array] = lambda: None, self.blank.words[:0]
 
     @functools.cached_property
     def split(self) -> Split["Runner"]:
@@ -53,46 +74,63 @@ class Runner:
 
     def run(self, job: Job, arrays: Arrays) -> bool:
         """Returns whether a check failed, in which case the results mean nothing."""
-        frame = self.blank.copy()
-        size = _ARRANGE.unchecked(frame, id(arrays))
-        if size <= 0:
-            return self._run_otherwise(job, arrays, size)
-        key = self, frame[self.pattern_words].tobytes()
-        may_specialize = size >= SMALLEST_SPECIALIZED
-        specialized = COMPILER.get(key) if may_specialize else None
-        program = specialized or _PROGRAMS.get(key) or self._general_program(key, frame)
-        tasks, work, scratch_bytes = _CHOOSE_TILES.unchecked(frame, program.address)
-        if may_specialize and not specialized:
-            program = self._count_work(key, frame, program, work)
-            tasks, work, scratch_bytes = _CHOOSE_TILES.unchecked(frame, program.address)
+        frame, (held, pattern), run_task = self.blank.words.copy(), self._last, driver.run_task
+        address = limit = 0
+        if program := held():
+            # A general program's larger runs go the long way, on which their work is counted.
+            address = program.address
+            limit = _ANY_SIZE if program.is_specialized else SMALLEST_SPECIALIZED
+        status, size, tasks, work, scratch_bytes = _LAUNCH.unchecked(
+            frame, id(arrays), address, pattern, limit, run_task.address
+        )
+        if status == _DONE:
+            return False
+        if status == Status.MUST_SPLIT:
+            for part, own in self.split.calls(
+                arrays, frame[self.blank.lengths].tolist(), job.empty
+            ):
+                if part.run(job, own):
+                    return True
+            return False
+        if status == Status.ARRANGED:
+            program = self._find_program(frame, arrays, size)
+            self._last = weakref.ref(program), frame[self.blank.pattern]
+            address = program.address
+            _, _, tasks, work, scratch_bytes = tile(frame, arrays, program)
+        elif status != Status.TILED:
+            return self._conclude(status, arrays)
         if scratch_bytes > SCRATCH_BYTES:
             job.reserve(scratch_bytes - SCRATCH_BYTES)
-        loop = ParallelLoop(driver.run_task.address, program.address, tasks, work)
-        return loop.run(job, frame, scratch_bytes)
+        return ParallelLoop(run_task.address, address, tasks, work).run(job, frame, scratch_bytes)
 
-    def _run_otherwise(self, job: Job, arrays: Arrays, size: int) -> bool:
-        if size == nest.MUST_SPLIT:
-            return any(part.run(job, own) for part, own in self.split.calls(arrays, job.empty))
-        if size == nest.MISMATCHED or any(arrays[each.array].size for each in self.phase.writes):
+    def _conclude(self, status: int, arrays: Arrays) -> bool:
+        lacks_terms = status == Status.EMPTY and any(arrays[n].size for _, n in self.phase.writes)
+        if lacks_terms or status == Status.MISMATCHED:
             shapes = [array.shape for array in arrays]
             raise ValueError(f"A chain with the axes {self.phase.maps} cannot run on {shapes}.")
-        return False
+        return status == Status.CHECK_FAILED
 
-    def _general_program(self, key: object, frame: Array) -> Program:
-        """Many patterns share one."""
-        pattern = Pattern.of(frame[self.pattern_words]).general()
-        if (program := _PROGRAMS.get((self, pattern))) is None:
-            program = general_program(self.phase, pattern)
-            _PROGRAMS.put((self, pattern), program, program.nbytes + self.nbytes)
-        _PROGRAMS.put(key, program, program.nbytes + self.nbytes)
-        return program
-
-    def _count_work(self, key: object, frame: Array, general: Program, work: int) -> Program:
-        """Returns the program to run."""
+    def _find_program(self, frame: Array, arrays: Arrays, size: int) -> Program:
+        words = frame[self.blank.pattern]
+        key = self, words.tobytes()
+        specialized: Program | None = COMPILER.get(key) if size >= SMALLEST_SPECIALIZED else None
+        if specialized:
+            return specialized
+        if (general := _PROGRAMS.get(key)) is None:
+            general = self._general_program(Pattern.of(words).general())
+            _PROGRAMS.put(key, general, general.nbytes + self.nbytes)
+        if size < SMALLEST_SPECIALIZED:
+            return general
+        work = tile(frame, arrays, general).work
         general.work_done += work
         if general.work_done < SPECIALIZE_AFTER:
             return general
         general.work_done = 0
-        pattern = Pattern.of(frame[self.pattern_words])
-        COMPILER.submit(key, functools.partial(specialize, self.phase, pattern))
+        COMPILER.submit(key, functools.partial(specialize, self.phase, Pattern.of(words)))
         return (work >= WORTH_WAITING and COMPILER.wait(key, LONGEST_WAIT_S)) or general
+
+    def _general_program(self, pattern: Pattern) -> Program:
+        if (program := _PROGRAMS.get((self, pattern))) is None:
+            program = general_program(self.phase, pattern)
+            _PROGRAMS.put((self, pattern), program, program.nbytes + self.nbytes)
+        return program

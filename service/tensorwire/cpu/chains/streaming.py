@@ -62,7 +62,8 @@ class StreamedChain:
         terms = phantom(course.dtype, (course.before, course.terms, course.after))
         marks = job.empty((course.before, course.after), BOOL)
         whole = terms, out.reshape(marks.shape), marks
-        for runner, arrays in self._runner.split.calls(whole, job.empty):
+        lengths = course.before, course.after, course.terms
+        for runner, arrays in self._runner.split.calls(whole, lengths, job.empty):
             if runner.phase.chunk_axis is None:
                 runner.run(job, arrays)
             else:

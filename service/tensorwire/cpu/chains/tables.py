@@ -12,6 +12,20 @@ from tensorwire.cpu.parallel.records import reader_of, record_of, table_reader
 # A frame, which is made for each run of a phase
 
 
+class Status(enum.IntEnum):
+    """How far `launch` got."""
+
+    DONE = 0
+    CHECK_FAILED = 1
+    # The tiles are chosen, and the tasks are the caller's to run.
+    TILED = 2
+    # The nest is made, but the program was not for it.
+    ARRANGED = 3
+    MUST_SPLIT = 4
+    EMPTY = 5
+    MISMATCHED = 6
+
+
 class Nest(NamedTuple):
     """A frame's header. Its axes are the outer ones, then that of the results, then the terms'."""
 
@@ -23,10 +37,11 @@ class Nest(NamedTuple):
     has_folds: int
     by_chunks: int
     locates: int
-    # Tables.
+    # Tables. `lengths` has the kept and reduced axes, in the order that the phase lists them.
     arrays: int
     maps: int
     phase_axes: int
+    lengths: int
     axes: int
     strides: int
     layout: int
@@ -97,12 +112,13 @@ nest_at = reader_of(record_of(Nest))
 array_at = table_reader(Nest, "arrays", ArrayEntry)
 map_at = table_reader(Nest, "maps")
 phase_axis_at = table_reader(Nest, "phase_axes", Axis)
+lengths_at = table_reader(Nest, "lengths")
 axis_at = table_reader(Nest, "axes", Axis)
 strides_at = table_reader(Nest, "strides")
 layout_at = table_reader(Nest, "layout", Layout)
 access_at = table_reader(Nest, "accesses", Access)
 
-# A program, which is made once for each layout
+# A program, which is made once for each pattern
 
 
 class Extent(enum.IntEnum):

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from numba import types
-
-from tensorwire.core.arrays import Array
 from tensorwire.cpu.chains.tables import (
     COPY_SLOTS,
     Extent,
@@ -12,16 +9,13 @@ from tensorwire.cpu.chains.tables import (
     access_at,
     array_at,
     layout_at,
-    nest_at,
     operand_at,
-    program_at,
 )
 from tensorwire.cpu.codegen.assembler import CACHE_LINE
 from tensorwire.cpu.codegen.fold_loops import NARROW_ROWS
 from tensorwire.cpu.codegen.folding import CHUNK_TERMS, FOLD_LANES
 from tensorwire.cpu.codegen.loops import MOST_LANES, Cursor
-from tensorwire.cpu.numba.compiler import helper, inlined, kernel, writes
-from tensorwire.cpu.numba.simd import address_of, start_of
+from tensorwire.cpu.numba.compiler import helper, inlined
 from tensorwire.cpu.parallel.records import record, record_of
 
 # The scratch that is in use should stay in the first-level cache.
@@ -149,10 +143,9 @@ def scratch_bytes(nest: Any, operand: Any) -> int:
     return round_up(elements * max(operand.step, 1) * operand.itemsize, CACHE_LINE)
 
 
-@kernel((writes(types.int64), types.int64))
-def choose_tiles(frame: Array, program_address: int) -> tuple[int, int, int]:
+@helper
+def choose_tiles(nest: Any, program: Any) -> tuple[int, int, int]:
     """Returns the number of tasks, their work in additions, and the bytes of a thread's scratch."""
-    nest, program = nest_at(address_of(start_of(frame)), 0), program_at(program_address, 0)
     _size_tile(nest, program)
     outer = nest.size // (nest.results * nest.terms + nest.tail_terms)
     nest.strips = outer * divide_up(nest.results, nest.tile_results)

@@ -18,7 +18,7 @@ from tensorwire.cpu.codegen.native import processor
 
 # The states of two rows must stay in registers.
 _MOST_PAIRED_STATE_BYTES = 8
-_ROWS_AHEAD = 2
+_ROWS_AHEAD, _BYTES_AHEAD = 2, 2 << 10
 
 
 def tune(untuned: Sequence[LoopCall], pattern: Pattern) -> list[LoopCall]:
@@ -26,9 +26,8 @@ def tune(untuned: Sequence[LoopCall], pattern: Pattern) -> list[LoopCall]:
     for number, call in enumerate(calls):
         if isinstance(call.loop, Formula):
             formula = call.loop._replace(streams=_streams(pattern, call, calls[number + 1 :]))
-            if layout.across:
-                formula = _prefetching_rows(pattern, formula, call.operands)
-            calls[number] = call._replace(loop=formula)
+            seen = {each for earlier in calls[:number] for each in earlier.operands}
+            calls[number] = call._replace(loop=_prefetching(pattern, formula, call.operands, seen))
 
     on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
     read = [each for call in calls for each in call.operands if not each.written]
@@ -62,12 +61,18 @@ def _streams(pattern: Pattern, call: LoopCall, later: Sequence[LoopCall]) -> boo
     return bool(suits) and not any(target in each.operands for each in later)
 
 
-def _prefetching_rows(pattern: Pattern, formula: Formula, operands: list[Operand]) -> Formula:
-    """Across, a tile has only a part of each long row, and the processor foresees no more."""
-    body, unread = list(formula.instructions), iter(operands)
-    for value, read in enumerate(body):
-        if isinstance(read, Read) and _access(pattern, next(unread)).has_long_rows:
-            body[value] = read._replace(rows_ahead=_ROWS_AHEAD)
+def _prefetching(
+    pattern: Pattern, formula: Formula, operands: list[Operand], seen: set[Operand]
+) -> Formula:
+    body = list(formula.instructions)
+    reads = [(value, each) for value, each in enumerate(body) if isinstance(each, Read)]
+    for (value, read), operand in zip(reads, operands, strict=False):
+        access = _access(pattern, operand)
+        if access.is_large and operand not in seen:
+            # Across, a tile has only a part of each long row.
+            by_rows = pattern.layout.across and access.has_long_rows
+            ahead = {"rows_ahead": _ROWS_AHEAD} if by_rows else {"ahead": _BYTES_AHEAD}
+            body[value] = Read(read.dtype, read.step, **ahead)
     return formula._replace(instructions=tuple(body))
 
 

@@ -35,6 +35,17 @@ def call_address(*_arguments: Any) -> Emitter:
 
 
 @primitive
+def on_stack(nbytes: Any) -> Emitter:
+    """The address of a constant number of bytes. They last until the caller returns."""
+
+    def emit(_context: Any, builder: Any, _value: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.ptrtoint(builder.alloca(ir.IntType(8), nbytes.literal_value), I64)
+
+    return types.int64, emit
+
+
+@primitive
 def give_way(_anything: Any) -> Emitter:
     """In a waiting loop: to the core's other hardware thread, and to any that wants this CPU."""
 
