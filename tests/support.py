@@ -161,7 +161,7 @@ def traced_memory():
 
     COMPILER.wait_until_idle()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "SPECIALIZE_AFTER", 2**80)
+        patch.setattr(runner, "SPECIALIZE_AFTER", 2**62)
         patch.setattr(variants, "WORTH_COMPILING", 2**80)
         tracemalloc.start()
         try:

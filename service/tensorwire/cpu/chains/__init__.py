@@ -9,6 +9,6 @@ where a tile cannot hold all the terms of a result. Each time the `runner` runs 
    After enough work, loops that each do many operations are compiled, with the same bits.
 3. `tiles` are sized for the lengths, and the `driver` calls the loops on each.
 
-Steps 1 and 3 are native, and read the records in `tables`. While the pattern stays the same, one
-call of `launch` does them both.
+Steps 1 and 3 are native, and read the records in `tables`. While the pattern stays the same,
+one call of `launch` does them both.
 """

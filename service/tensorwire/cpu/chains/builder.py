@@ -1,8 +1,8 @@
 """Builds one kernel from the formulas of a chain of steps."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.axes import AxisMap
@@ -29,7 +29,8 @@ _TABLE_BYTES, _ELEMENT_BYTES, _PADDING = 2048, 32, 128
 _RESULT_BYTES = 8
 
 
-class Chain(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Chain:
     """Call it as `chain(job, *outputs, *inputs)`, on arrays of any lengths and strides.
 
     The arrays must have the dtypes that it was built for, and no output may overlap another array.
@@ -98,7 +99,8 @@ class ChainBuilder:
         if unnamed := tuple(axis for axis, n in enumerate(shape) if n > 1 and axis not in named):
             self._inputs.append(unnamed)
             extra.append(phantom(BOOL, [shape[axis] for axis in unnamed]))
-        chain = self.chain(outputs)._replace(extra=tuple(extra))
+        chain = self.chain(outputs)
+        chain.extra = tuple(extra)
         size, terms = math.prod(shape), math.prod(shape[axis] for axis in self._reduced or ())
         return Kernel(
             chain,

@@ -138,7 +138,8 @@ def _run_tile(thread: _Thread, tile: _Tile, is_last: int) -> int:
         if operand_at(program, number).source == Source.ARRAY:
             _place(thread, number, tile, not operand_at(program, number).written)
     failed = 0
-    for number in range(program.call_count):
+    # Until the last tile of a strip, the folds have no results.
+    for number in range(program.call_count if is_last else program.calls_to_last_fold):
         call = call_at(program, number)
         rows, columns = rows_and_columns(across, tile.results, tile.terms)
         if call.extent == Extent.RESULTS:
@@ -150,7 +151,7 @@ def _run_tile(thread: _Thread, tile: _Tile, is_last: int) -> int:
             call.loop, thread.cursors, slots, rows, columns, tile.first_term, is_last
         )
     for number in range(program.operand_count):
-        if operand_at(program, number).written:
+        if is_last and operand_at(program, number).written:
             _place(thread, number, tile, True)
     return failed
 

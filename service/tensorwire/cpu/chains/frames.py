@@ -66,6 +66,7 @@ def blank_frame(phase: Phase) -> BlankFrame:
         reduced_rank=len(phase.reduced or ()),
         is_elementwise=phase.reduced is None,
         has_folds=bool(folds),
+        ends_with_folds=bool(folds) and phase.ends_with_folds(),
         by_chunks=phase.chunk_axis is not None,
         locates=any(each.locates for each in folds),
         arrays=packer.add(arrays),

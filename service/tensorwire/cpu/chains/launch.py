@@ -16,24 +16,24 @@ _WORD = types.int64
 
 @kernel((writes(_WORD), _WORD, _WORD, reads(_WORD), _WORD, _WORD))
 def launch(
-    frame: Array, arrays: int, program: int, pattern: Array, size_limit: int, driver: int
-) -> tuple[int, int, int, int, int]:
+    frame: Array, arrays: int, program: int, pattern: Array, work_limit: int, driver: int
+) -> tuple[int, int, int, int]:
     """Arrange the frame, unless that has been done. Then choose its tiles, if it has the program's
-    `pattern` and a size below the limit. Then run it, if it is one task and there is a `driver`.
+    `pattern`. Then run it, if it is one task, with work below the limit.
 
-    Returns a `Status`, the size, and what `choose_tiles` gave.
+    Returns a `Status`, and what `choose_tiles` gave.
     """
     address = address_of(start_of(frame))
     nest = nest_at(address, 0)
     status = Status.ARRANGED.value if nest.rank else arrange(nest, arrays)
-    suits = status == Status.ARRANGED and nest.size < size_limit
+    suits = status == Status.ARRANGED and program != 0
     for word in range(len(pattern)):
         suits &= pattern[word] == frame[nest.layout + word]
     if not suits:
-        return status, nest.size, 0, 0, 0
+        return status, 0, 0, 0
     tasks, work, scratch_bytes = choose_tiles(nest, program_at(program, 0))
     status = Status.TILED.value
-    if driver and tasks == 1 and scratch_bytes <= _STACK_BYTES:
+    if work < work_limit and tasks == 1 and scratch_bytes <= _STACK_BYTES:
         failed = call_address(driver, address, 0, program, on_stack(_STACK_BYTES), 1)
         status = Status.CHECK_FAILED.value if failed else Status.DONE.value
-    return status, nest.size, tasks, work, scratch_bytes
+    return status, tasks, work, scratch_bytes

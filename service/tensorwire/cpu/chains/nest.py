@@ -125,7 +125,8 @@ def _goes_across(nest: Any, results: Any, terms: Any) -> bool:
         return False
     # So few results would leave most of a vector empty, and their terms can be picked out quickly.
     is_small = results.length * nest.terms < _SMALL_TILE
-    if results.length <= _LONGEST_STEP and (nest.by_chunks or is_small):
+    is_tall = nest.has_folds and nest.terms * MOST_LANES > CHUNK_TERMS
+    if results.length <= _LONGEST_STEP and (is_small or is_tall):
         return False
     return bool(nest.terms == 1 or _distance(nest, results, terms) < _distance(nest, terms, terms))
 
@@ -201,8 +202,10 @@ def arrange(nest: Any, arrays: int) -> int:
     nest.row_length = nest.results if layout.across else nest.terms
     # Across, a tile needs a vector of results for each term.
     smallest_tile = nest.terms * (min(nest.results, MOST_LANES) if layout.across else 1)
-    if nest.has_folds and not nest.by_chunks and smallest_tile > CHUNK_TERMS:
-        return Status.MUST_SPLIT.value
+    if nest.has_folds and smallest_tile > CHUNK_TERMS:
+        if not (nest.by_chunks or (nest.ends_with_folds and nest.terms <= CHUNK_TERMS)):
+            return Status.MUST_SPLIT.value
+        nest.folds_in_strips = layout.across
     layout.flat = nest.row_length < MOST_LANES
     if nest.has_folds and not layout.across:
         layout.width = nest.terms if nest.terms <= FOLD_LANES else 0

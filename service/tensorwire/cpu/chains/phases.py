@@ -59,6 +59,12 @@ class Phase(NamedTuple):
     def has_terms(self, array: int) -> bool:
         return any(axis in self.maps[array] for axis in self.reduced or ())
 
+    def ends_with_folds(self) -> bool:
+        """Whether it has one round of folds, after which it needs none of the terms."""
+        depths, varies = fold_depths(self.instructions), _varies_by_term(self)
+        comes_later = any(depths[v] > 1 or (depths[v] and varies[v]) for v in self.needed())
+        return not comes_later and not any(self.has_terms(each.array) for each in self.writes)
+
 
 class _Round(NamedTuple, Generic[Prepared]):
     """Folds that do not wait for one another."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tensorwire.cpu.chains import library
 from tensorwire.cpu.chains.frames import Pattern
-from tensorwire.cpu.chains.library import Loop
+from tensorwire.cpu.chains.library import FoldLoop, Loop
 from tensorwire.cpu.chains.phases import Phase
 from tensorwire.cpu.chains.schedule import LoopCall, Operand, Schedule
 from tensorwire.cpu.chains.tables import (
@@ -39,10 +39,12 @@ class Program:
             entries.append(CallEntry(address_of(loop), len(slots), extent, as_one_row))
             slots += [numbers[operand] for operand in operands]
         on_tile = [call for call in calls if call.extent is Extent.TILE]
+        folds = [n for n, call in enumerate(calls, 1) if isinstance(call.loop, FoldLoop)]
         packer = Packer(ProgramEntry)
         header = ProgramEntry(
             operand_count=len(owners),
             call_count=len(calls),
+            calls_to_last_fold=max(folds, default=0),
             tile_calls=len(on_tile),
             tile_cost=sum(call.cost for call in on_tile),
             result_cost=sum(call.cost for call in calls if call.extent is Extent.RESULTS),
@@ -54,7 +56,7 @@ class Program:
         self.address: int = self._words.ctypes.data
         self.nbytes = self._words.nbytes
         self.is_specialized = address_of is not library.address_of
-        # In additions, since it was last considered for specializing.
+        # In additions, since its runner last looked for a better one.
         self.work_done = 0
 
 

@@ -1,7 +1,7 @@
 """Runs a phase on arrays of any lengths and strides, with the best program at hand."""
 
 import functools
-import sys
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.cpu.parallel.team import SCRATCH_BYTES
 
-# In additions. A program is specialized once it has done this much in runs of some size,
+# In additions. A program is specialized once it has done this much, if its runs have some size,
 SPECIALIZE_AFTER = 1 << 22
 SMALLEST_SPECIALIZED = 1 << 11
 # and a run that is so long that it gains by waiting for its loops waits up to this many seconds.
@@ -31,14 +31,14 @@ _OBJECT_BYTES, _INSTRUCTION_BYTES = 1024, 200
 _RUNNERS: LruCache["Runner"] = LruCache(_CACHE_BYTES)
 _PROGRAMS: LruCache[Program] = LruCache(_CACHE_BYTES)
 _LAUNCH: Any = launch.launch
-_DONE, _ANY_SIZE = Status.DONE.value, sys.maxsize
+_ANY_WORK = 2**62
+_DONE, _UNFINISHED = Status.DONE.value, (Status.TILED.value, Status.ARRANGED.value)
 
 
 class Tiling(NamedTuple):
     """What `launch` returns."""
 
     status: int
-    size: int
     tasks: int
     work: int
     scratch_bytes: int
@@ -46,8 +46,8 @@ class Tiling(NamedTuple):
 
 def tile(frame: Array, arrays: Arrays, program: Program | None) -> Tiling:
     """Arrange a frame and, given a program that suits it, choose its tiles. Nothing runs."""
-    address, limit = (program.address, _ANY_SIZE) if program else (0, 0)
-    return Tiling(*_LAUNCH.unchecked(frame, id(arrays), address, frame[:0], limit, 0))
+    address = program.address if program else 0
+    return Tiling(*_LAUNCH.unchecked(frame, id(arrays), address, frame[:0], 0, 0))
 
 
 def runner_for(phase: Phase) -> "Runner":
@@ -74,58 +74,59 @@ class Runner:
 
     def run(self, job: Job, arrays: Arrays) -> bool:
         """Returns whether a check failed, in which case the results mean nothing."""
-        frame, (held, pattern), run_task = self.blank.words.copy(), self._last, driver.run_task
-        address = limit = 0
+        frame, (held, pattern) = self.blank.words.copy(), self._last
+        address = work_left = 0
         if program := held():
-            # A general program's larger runs go the long way, on which their work is counted.
             address = program.address
-            limit = _ANY_SIZE if program.is_specialized else SMALLEST_SPECIALIZED
-        status, size, tasks, work, scratch_bytes = _LAUNCH.unchecked(
-            frame, id(arrays), address, pattern, limit, run_task.address
+            work_left = (
+                _ANY_WORK if program.is_specialized else SPECIALIZE_AFTER - program.work_done
+            )
+        status, tasks, work, scratch_bytes = _LAUNCH.unchecked(
+            frame, id(arrays), address, pattern, work_left, driver.run_task.address
         )
-        if status == _DONE:
+        if status == _DONE and program:
+            program.work_done += work
             return False
-        if status == Status.MUST_SPLIT:
-            for part, own in self.split.calls(
-                arrays, frame[self.blank.lengths].tolist(), job.empty
-            ):
-                if part.run(job, own):
-                    return True
-            return False
-        if status == Status.ARRANGED:
-            program = self._find_program(frame, arrays, size)
+        if status not in _UNFINISHED:
+            return self._conclude(job, arrays, frame, status)
+        if not program or status == Status.ARRANGED or work >= work_left:
+            program = self._find_program(frame, arrays)
             self._last = weakref.ref(program), frame[self.blank.pattern]
-            address = program.address
-            _, _, tasks, work, scratch_bytes = tile(frame, arrays, program)
-        elif status != Status.TILED:
-            return self._conclude(status, arrays)
+            _, tasks, work, scratch_bytes = tile(frame, arrays, program)
+        program.work_done += work
         if scratch_bytes > SCRATCH_BYTES:
             job.reserve(scratch_bytes - SCRATCH_BYTES)
-        return ParallelLoop(run_task.address, address, tasks, work).run(job, frame, scratch_bytes)
+        loop = ParallelLoop(driver.run_task.address, program.address, tasks, work)
+        return loop.run(job, frame, scratch_bytes)
 
-    def _conclude(self, status: int, arrays: Arrays) -> bool:
+    def _conclude(self, job: Job, arrays: Arrays, frame: Array, status: int) -> bool:
+        if status == Status.MUST_SPLIT:
+            lengths = frame[self.blank.lengths].tolist()
+            return any(
+                each.run(job, own) for each, own in self.split.calls(arrays, lengths, job.empty)
+            )
         lacks_terms = status == Status.EMPTY and any(arrays[n].size for _, n in self.phase.writes)
         if lacks_terms or status == Status.MISMATCHED:
             shapes = [array.shape for array in arrays]
             raise ValueError(f"A chain with the axes {self.phase.maps} cannot run on {shapes}.")
         return status == Status.CHECK_FAILED
 
-    def _find_program(self, frame: Array, arrays: Arrays, size: int) -> Program:
+    def _find_program(self, frame: Array, arrays: Arrays) -> Program:
         words = frame[self.blank.pattern]
         key = self, words.tobytes()
-        specialized: Program | None = COMPILER.get(key) if size >= SMALLEST_SPECIALIZED else None
+        may_specialize = math.prod(frame[self.blank.lengths].tolist()) >= SMALLEST_SPECIALIZED
+        specialized: Program | None = COMPILER.get(key) if may_specialize else None
         if specialized:
             return specialized
         if (general := _PROGRAMS.get(key)) is None:
             general = self._general_program(Pattern.of(words).general())
             _PROGRAMS.put(key, general, general.nbytes + self.nbytes)
-        if size < SMALLEST_SPECIALIZED:
-            return general
         work = tile(frame, arrays, general).work
-        general.work_done += work
-        if general.work_done < SPECIALIZE_AFTER:
+        if general.work_done + work < SPECIALIZE_AFTER:
             return general
         general.work_done = 0
+        if not may_specialize:
+            return general
         COMPILER.submit(key, functools.partial(specialize, self.phase, Pattern.of(words)))
         return (work >= WORTH_WAITING and COMPILER.wait(key, LONGEST_WAIT_S)) or general
 

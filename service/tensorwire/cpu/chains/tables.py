@@ -35,6 +35,7 @@ class Nest(NamedTuple):
     reduced_rank: int
     is_elementwise: int
     has_folds: int
+    ends_with_folds: int
     by_chunks: int
     locates: int
     # Tables. `lengths` has the kept and reduced axes, in the order that the phase lists them.
@@ -53,6 +54,8 @@ class Nest(NamedTuple):
     results: int = 0
     terms: int = 0
     row_length: int = 0
+    # Its folds go across, and take their terms in several tiles.
+    folds_in_strips: int = 0
     # If not 0, there is one more result, which has only this many terms.
     tail_terms: int = 0
     # From `tiles.choose_tiles`. A strip is the tiles that one thread must take in order.
@@ -145,7 +148,8 @@ class Source(enum.IntEnum):
 class ProgramEntry(NamedTuple):
     operand_count: int
     call_count: int
-    # How many of the calls are on a whole tile.
+    # How many calls it takes to reach the last fold, and how many are on a whole tile.
+    calls_to_last_fold: int
     tile_calls: int
     # Roughly, in additions: for each element of a tile, and for each result.
     tile_cost: int

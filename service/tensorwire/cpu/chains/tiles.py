@@ -94,7 +94,7 @@ def _size_tile(nest: Any, program: Any) -> None:
     elements = max(min(_BUSY_BYTES // max(busy, 1), most_in_scratch), _FEWEST_ELEMENTS)
     elements = min(elements, CHUNK_TERMS if program.tile_calls > 1 else _MOST_ELEMENTS)
 
-    if across and nest.by_chunks:
+    if nest.folds_in_strips:
         # Each lane's state is loaded and stored once a tile, so a tile gives it several terms.
         results = _even_share(nest.results, _MOST_RESULTS_OF_CHUNKS)
         terms = max(round_up(elements // results, FOLD_LANES), (1 if busy else 8) * FOLD_LANES)
@@ -117,7 +117,7 @@ def _size_tile(nest: Any, program: Any) -> None:
             terms = _even_share(nest.terms, elements // rows)
         results = min(nest.results, _MOST_RESULTS, max(1, elements // terms))
     nest.tile_results, nest.tile_terms = results, terms
-    nest.strip_terms = CHUNK_TERMS if nest.by_chunks else terms
+    nest.strip_terms = CHUNK_TERMS if nest.has_folds else terms
 
 
 @inlined

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
-from tensorwire.core.job import NO_BOARD, Job
+from tensorwire.core.job import Job
 from tensorwire.cpu.parallel import team
 
 # In additions: what a thread does in one slice.
@@ -34,8 +34,6 @@ class ParallelLoop(NamedTuple):
         function, argument, tasks, work = self
         scratch = np.empty(scratch_bytes, UINT8)
         lead = _LEAD.unchecked
-        if tasks == 1:
-            return bool(lead(NO_BOARD, 1, function, argument, 0, 1, frame, scratch))
         most_threads = tasks if scratch_bytes <= team.SCRATCH_BYTES else 1
         slice_work = _SLICE_WORK * min(job.threads, most_threads, _MOST_SHARES)
         step = max(job.threads, tasks * slice_work // max(work, 1))

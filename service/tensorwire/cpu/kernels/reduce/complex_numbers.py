@@ -72,7 +72,7 @@ def _multiply_rows(fractions: Array, exponents: Array) -> tuple[Array, Array]:
 
 
 def fill_product(axes: Shape, job: Job, out: Array, x: Array) -> None:
-    """Needs room for a copy of `x`."""
+    """Needs scratch for a copy of `x`."""
     terms = math.prod(x.shape[axis] for axis in axes)
     moved = np.moveaxis(x, axes, range(-len(axes), 0))
     rows = job.empty(moved.shape, x.dtype)

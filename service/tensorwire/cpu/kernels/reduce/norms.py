@@ -14,7 +14,7 @@ from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
 from tensorwire.cpu.kernels.reduce.groups import TileGroup, each_group
 
 # Below this, no sum of a matrix's singular values overflows.
-_ROOMY = 2.0**960
+_LARGEST_SAFE = 2.0**960
 _SHRINK = 64
 
 
@@ -94,7 +94,7 @@ def shrink_matrices(job: Job, out: Array, units: Array, x: Array) -> None:
 
     def task(group: TileGroup) -> None:
         peaks = group.fold(np.maximum, lambda values: largest_parts(values.astype(out.dtype)))
-        exponents = np.where(peaks > _ROOMY, _SHRINK, 0)
+        exponents = np.where(peaks > _LARGEST_SAFE, _SHRINK, 0)
         units[..., None, None][group.box] = 2.0**exponents
         for tile in group.tiles:
             job.check()
