@@ -75,6 +75,7 @@ class Runner:
     def run(self, job: Job, arrays: Arrays) -> bool:
         """Returns whether a check failed, in which case the results mean nothing."""
         frame, (held, pattern) = self.blank.words.copy(), self._last
+        # `launch` stops short if the pattern has changed, or if it is time to specialize.
         address = work_left = 0
         if program := held():
             address = program.address
