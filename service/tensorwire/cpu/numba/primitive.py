@@ -53,6 +53,8 @@ def _dtype_of(kind: Any) -> DType:
 def _parameter(code: Assembler, kind: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
         return [_parameter(code, each) for each in kind]
+    if isinstance(kind, types.Record):
+        return code.parameter(POINTER)
     if isinstance(kind, types.Array | types.CPointer):
         dtype = _dtype_of(kind)
         return Buffer(code.parameter(POINTER), dtype, (), (code.integer(dtype.itemsize),))
@@ -130,8 +132,9 @@ spliced = functools.cache(Spliced)
 def primitive(write: Callable[..., Any]) -> Callable[..., Any]:
     """Makes `write(code, *arguments)` a function that kernels call with just the arguments.
 
-    Numbers and vectors reach it as `Elements`, pointers and arrays as `Buffer`s, and tuples as
-    lists. A parameter that is annotated `int` gets the value of a constant.
+    Numbers, vectors and records' addresses reach it as `Elements`, pointers and arrays as
+    `Buffer`s, and tuples as lists.
+    A parameter that is annotated `int` gets the value of a constant.
     """
 
     def typer(_context: Any, *kinds: Any) -> Any:

@@ -20,7 +20,7 @@ from tensorwire.cpu.codegen.variants import ARGUMENT, PIECE, Writer, at_start, o
 from tensorwire.cpu.codegen.vectors import fold_lanes, multiply_add, round_down, smaller, splat
 from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_column_major
 from tensorwire.cpu.kernels.linalg.products.tiles import is_poisoned, poison_with, spread_rows
-from tensorwire.cpu.parallel.errands import Errand, Errands
+from tensorwire.cpu.parallel.loop import ParallelLoop
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
@@ -40,7 +40,7 @@ def _sum_in_halves(values: list[Elements]) -> Elements:
 
 
 def _piece_of(code: Assembler, out: Buffer, matrices: Buffer) -> tuple[Buffer, Buffer]:
-    """An errand's argument is how many rows a piece has. The last piece has the odd ones too."""
+    """The argument is how many rows a piece has. The last piece has the odd ones too."""
     (count, rows, depth), step = matrices.shape, code.integer(ARGUMENT)
     first = code.integer(PIECE) * step
     height = where((step > 0) & (first + step * 2 <= rows), step, rows - first)
@@ -183,16 +183,16 @@ def multiply_shared(job: Job, out: Array, matrix: Array, vector: Array) -> bool:
     size = out.itemsize
     if vector.strides[1] != size or out.strides[1] != size or size not in (down, across):
         return False
-    errands = _errands_for(out.dtype, across == size, rows, depth)
-    return not errands.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
+    loop = _loop_for(out.dtype, across == size, rows, depth)
+    return not loop.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
 
 
 @functools.lru_cache(256)
-def _errands_for(dtype: DType, by_rows: bool, rows: int, depth: int) -> Errands:
+def _loop_for(dtype: DType, by_rows: bool, rows: int, depth: int) -> ParallelLoop:
     least = _STREAMS if by_rows else _STRIP_VECTORS * VECTOR_BYTES // dtype.itemsize
     step = max(1, _PIECE_ELEMENTS // depth // least) * least
     function = _UNMIXED[dtype, "rows" if by_rows else "columns"].address
-    return Errands([Errand(function, step, max(1, rows // step), rows * depth)])
+    return ParallelLoop(function, step, max(1, rows // step), rows * depth)
 
 
 def _with_dense_rows(array: Array) -> Array:
