@@ -62,7 +62,7 @@ ROWS = {
 
 
 def _request(op: Reducing, x: TensorSpec) -> formulas.Request:
-    request = formulas.Request(real_dtype(op.row.gives(x.dtype)), op.term_count(x))
+    request = formulas.Request(real_dtype(op.row.gives(x.dtype)))
     return request._replace(correction=float(op.correction)) if isinstance(op, Spread) else request
 
 

@@ -8,7 +8,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.linalg.square import cholesky, inverse, solve
-from tensorwire.cpu.kernels.linalg.square.determinants import batches as determinants
+from tensorwire.cpu.kernels.linalg.square import determinants
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.linalg.cholesky import Cholesky
 from tensorwire.ops.linalg.determinants import Det, Slogdet

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.chains.streaming import StreamedChain
-from tensorwire.cpu.codegen.fold_loops import CHUNK_TERMS
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.ordering.streaming import StreamedTopK
 from tensorwire.cpu.kernels.segments.reducing import choose_kernel
