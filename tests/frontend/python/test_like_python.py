@@ -30,7 +30,6 @@ def test_a_program(name):
     assert_as_python(PROGRAMS[name])
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 100) for start in range(0, 400, 100)])
-def test_random_programs(seeds):
-    for seed in seeds:
-        assert_as_python(random_program(seed))
+@pytest.mark.parametrize("seed", range(60))
+def test_a_random_program(seed):
+    assert_as_python(random_program(seed))

@@ -13,7 +13,7 @@ from tensorwire.frontend.python.run import current
 _NAMES = """
     ArithmeticError AssertionError AttributeError BaseException BufferError BytesWarning
     ConnectionError DeprecationWarning EOFError EnvironmentError Exception FileExistsError
-    FileNotFoundError FloatingPointError FutureWarning GeneratorExit IOError ImportError
+    FileNotFoundError FloatingPointError FutureWarning IOError ImportError
     ImportWarning IndexError KeyError KeyboardInterrupt LookupError MemoryError
     ModuleNotFoundError NameError NotImplementedError OSError OverflowError
     PendingDeprecationWarning PermissionError RecursionError ReferenceError ResourceWarning
@@ -22,6 +22,8 @@ _NAMES = """
     UnicodeWarning UserWarning ValueError Warning ZeroDivisionError
 """
 EXCEPTIONS: dict[str, type] = {name: getattr(builtins, name) for name in _NAMES.split()}
+# A program's `GeneratorExit`. The real one is left to the collector, and no program sees it.
+Closing = EXCEPTIONS["GeneratorExit"] = type("GeneratorExit", (BaseException,), {})
 # What Python's own operations raise about their operands.
 _ABOUT_OPERANDS = {
     AttributeError, IndexError, KeyError, OverflowError, RuntimeError, StopIteration, TypeError,

@@ -24,7 +24,7 @@ from tensorwire.frontend.python.compiler.handlers import (
 )
 from tensorwire.frontend.python.compiler.patterns import case_chooser
 from tensorwire.frontend.python.compiler.scopes import RUN, children_here
-from tensorwire.frontend.python.exceptions import report_of
+from tensorwire.frontend.python.exceptions import Closing
 from tensorwire.frontend.python.host import Node
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.functions import Generator
@@ -97,11 +97,12 @@ def _delegate(source: Any) -> Steps:
             return end.value
         try:
             step, sent = items.send, (yield item)
+        except GeneratorExit:
+            raise
+        except Closing:
+            items.close()
+            raise
         except BaseException as error:
-            if isinstance(error, GeneratorExit):
-                if report_of(error):
-                    items.close()
-                raise
             step, sent = items.throw, error
 
 

@@ -91,10 +91,10 @@ def _attempt(
     run.tries.append(catches_imports)
     try:
         outcome = (yield from steps(frame)), None
-    except BaseException as error:
+    except GeneratorExit:
         # The collector closes a dropped generator, at any time and on any thread.
-        if type(error) is GeneratorExit and not report_of(error):
-            raise
+        raise
+    except BaseException as error:
         if (seen := catchable(error)) is None:
             run.tries.pop()
             raise
@@ -226,7 +226,7 @@ def _within_foreign(manager: Any, steps: Steps) -> Steps:
     try:
         signal = yield from steps
     except BaseException as error:
-        if (type(error) is not GeneratorExit or report_of(error)) and catchable(error) is not None:
+        if type(error) is not GeneratorExit and catchable(error) is not None:
             ask(manager.__exit__, type(error), error, None)
         raise
     ask(manager.__exit__, None, None, None)

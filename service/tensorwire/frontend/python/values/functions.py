@@ -6,6 +6,7 @@ from collections.abc import Generator as RealGenerator
 from typing import Any, NamedTuple, Protocol
 
 from tensorwire.frontend.python.exceptions import (
+    Closing,
     ask,
     catchable,
     failure,
@@ -178,9 +179,9 @@ class Generator(Own):
 
     def close(self) -> None:
         try:
-            self.throw(failure(GeneratorExit))
+            self.throw(failure(Closing))
         except BaseException as error:
-            if isinstance(catchable(error), GeneratorExit | StopIteration):
+            if isinstance(catchable(error), (Closing, StopIteration)):
                 return
             raise
         raise failure(RuntimeError, "generator ignored GeneratorExit")
