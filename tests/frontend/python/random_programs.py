@@ -75,7 +75,12 @@ class Writer:
         maybe = lambda head: [head, *block()] * self.random.randint(0, 1)  # noqa: E731
         kind = self.pick(["if", "for", "while", "try", "try", "with"])
         if kind == "if":
-            return [f"if {self.number()}:", *block(), *maybe(f"elif {self.number()}:"), *maybe("else:")]
+            return [
+                f"if {self.number()}:",
+                *block(),
+                *maybe(f"elif {self.number()}:"),
+                *maybe("else:"),
+            ]
         if kind == "with":
             return ["with box:", *block()]
         if kind == "try":

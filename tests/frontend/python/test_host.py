@@ -34,8 +34,8 @@ def test_foreign_operands_go_to_the_host_unforced(text, asked):
 
 def test_foreign_values_work_through_their_real_methods():
     text = """
-[5, 6, 7, 8][n], list(range(n)), f"{n:02}", "%.1f" % n, {3: "a"}[n], len(v), 2 in v, 1 if n else 0, \
-float(n), [int(x) for x in v], [*{n, Lazy(1)}][0] is n, Lazy(True) is True
+[5, 6, 7, 8][n], list(range(n)), f"{n:02}", "%.1f" % n, {3: "a"}[n], len(v), 2 in v, \
+1 if n else 0, float(n), [int(x) for x in v], [*{n, Lazy(1)}][0] is n, Lazy(True) is True
 """
     assert evaluate(text, v=Vector([1, 2]), n=Lazy(3)) == (
         8, [0, 1, 2], "03", "3.0", "a", 2, True, 1, 3.0, [1, 2], False, True,
@@ -61,7 +61,10 @@ class Accepting(FakeHost):
 @pytest.mark.parametrize(
     ("text", "offered"),
     [
-        *((f"{name}(n)", f"{name}[Lazy(3)]") for name in "abs round int float bool complex".split()),
+        *(
+            (f"{name}(n)", f"{name}[Lazy(3)]")
+            for name in ["abs", "round", "int", "float", "bool", "complex"]
+        ),
         ("max(1, n)", "max[1, Lazy(3)]"),
         ("any([0, n])", "any[[0, Lazy(3)]]"),
         ("sum([[1]], axis=0)", "sum[[[1]]]{'axis': 0}"),
@@ -78,7 +81,9 @@ def test_the_host_has_first_refusal(text, offered):
 
 
 def test_after_the_host_declines_python_does_it():
-    text = "import math\nmax(iter([1, n, 2])), sum(iter([1, n, 2])), any(iter([0, n])), math.sqrt(n)"
+    text = (
+        "import math\nmax(iter([1, n, 2])), sum(iter([1, n, 2])), any(iter([0, n])), math.sqrt(n)"
+    )
     assert list(map(plain, evaluate(text, n=Lazy(4)))) == [4, 7, True, 2.0]
 
 
@@ -111,7 +116,18 @@ try:
 except Exception:
     Lazy(0)
 """)
-    assert host.asked == [False, False, "before", False, "before", True, "before", True, True, False]
+    assert host.asked == [
+        False,
+        False,
+        "before",
+        False,
+        "before",
+        True,
+        "before",
+        True,
+        True,
+        False,
+    ]
     assert host.run.globals["quiet"].depth == 0
 
 
@@ -161,7 +177,7 @@ class Finishing(FakeHost):
     [
         ("t = 0\nfor i in range(9):\n    t += i\nelse:\n    t = -t\nt, i", (-36, 8)),
         ("for i in range(9):\n    if i == 5: break\nelse:\n    i = 0\ni", 5),
-        ("def f(n):\n    g = lambda: n\n    while 1:\n        n += 1\n        if n > 7: return g()\nf(0)", 8),
+        ("def f(n):\n while 1:\n  n += 1\n  if n > 7: return (lambda: n)()\nf(0)", 8),
         ("[x * 2 for x in range(6) if x != 4]", [0, 2, 4, 6, 10]),
     ],
 )  # fmt: skip
@@ -186,7 +202,9 @@ def test_the_host_says_when_to_be_asked_again():
 
 def test_seeing_through_iterators():
     host, items = Finishing(), [4, 5, 6, 7]
-    host.execute("for row in enumerate(zip(items, reversed(items), v), 1): 0", items=items, v=Vector(items))
+    host.execute(
+        "for row in enumerate(zip(items, reversed(items), v), 1): 0", items=items, v=Vector(items)
+    )
     (cursor,) = host.asked
     forward, backward, foreign = cursor.source.source
     assert (cursor.kind, cursor.position, cursor.source.kind) == ("enumerate", 4, "zip")
@@ -201,7 +219,9 @@ def test_seeing_through_iterators():
 
 def test_the_host_may_fill_a_functions_frame():
     host = FakeHost()
-    function = host.execute("g = 100\ndef make(c):\n    return lambda x, k=2: x * k + c + g\nmake(10)")
+    function = host.execute(
+        "g = 100\ndef make(c):\n    return lambda x, k=2: x * k + c + g\nmake(10)"
+    )
     with python.running(host.run):
         frame = function.new_frame()
         frame["x"], frame["k"] = 3, function.defaults["k"]

@@ -4,6 +4,8 @@ import concurrent.futures
 import os
 import subprocess
 import sys
+import tracemalloc
+import weakref
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.python.library.modules import _MODULES
 from tensorwire.frontend.python.values.objects import BUILTINS, METHODS, is_foreign
-from tests.frontend.python.hosts import FakeHost, evaluate, refusal
+from tests.frontend.python.hosts import FakeHost, Vector, evaluate, refusal
 from tests.frontend.python.test_like_python import EXPRESSIONS, IMPORTS, PROGRAMS
 from tests.support import damaged
 
@@ -150,8 +152,10 @@ def test_a_deep_nest_does_not_overflow_the_stack(wrap):
         "a, big = [], 7 ** 9999\nwhile True: a.append(big + 1)",
         "['a' * 10 ** 5 for _ in range(10 ** 6)]",
         "def f(): return ['a' * 10 ** 6, f()]\nf()",
-        "def g():\n    kept = [0] * 10 ** 5\n    yield\nall_of = [g() for _ in range(999)]\nlist(zip(*all_of))",
-        "import functools\nf = functools.cache(lambda n: 'a' * 9999)\nfor n in range(10 ** 6): f(n)",
+        "def g():\n    kept = [0] * 10 ** 5\n    yield\nall_of = [g() for _ in "
+        "range(999)]\nlist(zip(*all_of))",
+        "import functools\nf = functools.cache(lambda n: 'a' * 9999)\nfor n in range(10 ** 6): "
+        "f(n)",
         "import itertools\nfor _ in itertools.cycle('a' * n for n in range(10 ** 6)): pass",
         "list(zip(*[range(10 ** 4)] * 10 ** 4))",
     ],
@@ -172,6 +176,25 @@ def test_growth_ends_at_the_budget(text):
 def test_what_is_dropped_is_not_held_against_the_budget(text):
     host = FakeHost(budget=4 << 20)
     assert host.execute(text + "\nn") > 2_000
+
+
+def test_large_objects_in_dead_cycles_do_not_pile_up():
+    text = "for _ in range(100):\n    a = [[0] * 10 ** 6]\n    a.append(a)"
+    tracemalloc.start()
+    try:
+        evaluate(text)
+        assert tracemalloc.get_traced_memory()[1] < 300 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_closing_a_run_frees_its_values_at_once():
+    host, given = FakeHost(), Vector([])
+    host.execute("def f(): return v", v=given)
+    watch = weakref.ref(given)
+    del given
+    host.run.close()
+    assert watch() is None
 
 
 def test_what_is_reserved_is_about_what_is_held():
@@ -267,7 +290,9 @@ print({"a": 1, "b": 2, "c": 3}.keys() - {"z"}, hash("a"), hash(("a", None)), has
         f"host = FakeHost(); host.execute({text!r}); print(host.output)"
     )
     outputs = {
-        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": n})
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": n}
+        )
         for n in "12"
     }
     assert len(outputs) == 1
@@ -301,9 +326,40 @@ FUNCTIONS = [
     *(f"(x).{name}" for name in sorted({name for table in METHODS.values() for name in table})),
 ]
 ODD_VALUES = st.sampled_from(
-    """None -1 0 3 10**30 1e308 1j '' 'a{}%s' b'a' [] [1,'a'] (1,2) {1:2} {'a'} range(10**15) len
-    int object A A() A().f ValueError() iter([1]) itertools.count() slice(2) collections.Counter('a')
-    collections.deque([1]) missing ... lambda*a:a bytearray(2)""".split()
+    [
+        "None",
+        "-1",
+        "0",
+        "3",
+        "10**30",
+        "1e308",
+        "1j",
+        "''",
+        "'a{}%s'",
+        "b'a'",
+        "[]",
+        "[1,'a']",
+        "(1,2)",
+        "{1:2}",
+        "{'a'}",
+        "range(10**15)",
+        "len",
+        "int",
+        "object",
+        "A",
+        "A()",
+        "A().f",
+        "ValueError()",
+        "iter([1])",
+        "itertools.count()",
+        "slice(2)",
+        "collections.Counter('a')",
+        "collections.deque([1])",
+        "missing",
+        "...",
+        "lambda*a:a",
+        "bytearray(2)",
+    ]
 )
 
 

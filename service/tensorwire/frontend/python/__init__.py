@@ -4,6 +4,7 @@
     run = Run(program.source, host)   # run.node, run.in_try, run.globals, run.source
     run.globals |= inputs
     value = program.execute(run)      # of the last top-level expression statement
+    run.close()                       # once the globals have been read
 
 The functions below work while a program runs, or afterwards within `with running(run)`.
 """

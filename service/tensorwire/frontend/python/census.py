@@ -79,9 +79,10 @@ def live_bytes(roots: list[Any], pause: Callable[[], object]) -> int:
                 if id(value) in seen:
                     continue
                 seen.add(id(value))
-            if type(value) is types.FunctionType and str(value.__module__).startswith(_LIBRARY):
+            kind: type = type(value)
+            if kind is types.FunctionType and str(value.__module__).startswith(_LIBRARY):
                 pending += value.__closure__ or ()
-            if not _is_walked(type(value)):
+            if not _is_walked(kind):
                 total += _FOREIGN_BYTES
                 continue
             total += sys.getsizeof(value)

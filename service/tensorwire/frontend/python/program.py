@@ -27,7 +27,7 @@ _CACHE_BYTES = 64 << 20
 # Of the tree and the closures, as measured on numeric code.
 _BYTES_PER_CHARACTER = 200
 _LONGEST_MESSAGE = 500
-_CODES = {
+_CODES: dict[type, str] = {
     ZeroDivisionError: "DIVISION_BY_ZERO",
     IndexError: "INDEX_OUT_OF_RANGE",
     OverflowError: "NUMERIC_OVERFLOW",
@@ -63,7 +63,9 @@ def _refusal(run: Run, error: BaseException) -> TensorwireError | None:
     if report.is_own:
         message = _said(error)
         detail = f"The program raised {name}" + (f": {quote(message, 200)}." if message else ".")
-        return TensorwireError("PROGRAM_RAISED", detail, None, {"exception": name, "message": message})
+        return TensorwireError(
+            "PROGRAM_RAISED", detail, None, {"exception": name, "message": message}
+        )
     message = message_of(error)[:200].encode(errors="replace").decode().rstrip(".")
     if not message.isprintable():
         message = quote(message, 200)
@@ -107,7 +109,7 @@ class Program:
         """The value of the last expression statement that ran outside any function, or None."""
         with running(run):
             body, extras = self._body(run.host.watches_statements)
-            frame = [run, run.globals, None, *extras]
+            frame: list[Any] = [run, run.globals, None, *extras]
             body(frame)
             if run.ended:
                 raise run.ended

@@ -1,5 +1,6 @@
 """The state of one run of a program, and its accounts of time and memory."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -26,6 +27,8 @@ _FREE_BYTES = 1 << 20
 # Filling more than this in one native call would keep other threads waiting.
 MAX_OBJECT_BYTES = 256 << 20
 _RECENT_OBJECTS = 8
+# Python's collector counts objects, so it may leave a few vast ones in dead cycles for long.
+_COLLECT_AFTER_BYTES = 128 << 20
 
 
 class Run:
@@ -56,12 +59,19 @@ class Run:
         self._reserved = _FREE_BYTES
         # Bytes as of the last census, those charged since, and those guessed since.
         self._live = self._charged = self._guessed = 0
+        # Charged since the last collection.
+        self._uncollected = 0
         self._recent: list[tuple[Any, int]] = []
 
     @property
     def in_try(self) -> bool:
         """Whether the program may see an error that is raised now."""
         return bool(self.tries)
+
+    def close(self) -> None:
+        """Let go of the program's values now. They form cycles, which would wait for the collector."""
+        for held in (self.globals, self.loops, self.set_orders, self._state, self._recent):
+            held.clear()
 
     def state(self, make: Callable[[], Made]) -> Made:
         """This run's own `make()`, for a library that remembers something."""
@@ -136,6 +146,10 @@ class Run:
             self._recent.clear()
             roots = [self.globals, self.set_orders, self._state]
             self._live = live_bytes(roots, self._poll_if_due)
+            self._uncollected += self._charged
+            if self._uncollected > self._live + _COLLECT_AFTER_BYTES:
+                self._uncollected = 0
+                gc.collect()
             self._charged = self._guessed = 0
             self._blocks = sys.getallocatedblocks()
         # Half as much again stands for the small objects that come before the next census.

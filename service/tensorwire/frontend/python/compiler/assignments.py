@@ -13,10 +13,14 @@ from tensorwire.frontend.python.compiler.builder import (
     unbound,
 )
 from tensorwire.frontend.python.compiler.frames import FrameView
-from tensorwire.frontend.python.compiler.operations import arithmetic
+from tensorwire.frontend.python.compiler.operations import arithmetic, is_short
 from tensorwire.frontend.python.compiler.scopes import GLOBALS, MEMBERS, RUN
 from tensorwire.frontend.python.exceptions import ask, failure, for_host
-from tensorwire.frontend.python.values.attributes import get_attribute, set_attribute
+from tensorwire.frontend.python.values.attributes import (
+    FIXED_ATTRIBUTES,
+    get_attribute,
+    set_attribute,
+)
 from tensorwire.frontend.python.values.instances import Instance
 from tensorwire.frontend.python.values.items import delete_item, get_item, set_item
 from tensorwire.frontend.python.values.iteration import collect, unpack
@@ -45,12 +49,14 @@ def _store_item(builder: Builder, node: ast.Subscript) -> Store:
 
 
 def _put_attribute(holder: Any, name: str, value: Any) -> None:
-    if type(holder) is Instance and name in holder.fields:
-        cls = holder.cls
-        if cls.stores_plainly and name not in cls.merged:
-            holder.fields[name] = value
-            return
-    set_attribute(holder, name, value)
+    if (
+        type(holder) is Instance
+        and holder.cls.stores_plainly
+        and (name not in holder.cls.merged and name not in FIXED_ATTRIBUTES)
+    ):
+        holder.fields[name] = value
+    else:
+        set_attribute(holder, name, value)
 
 
 def _store_attribute(builder: Builder, node: ast.Attribute) -> Store:
@@ -85,7 +91,9 @@ def _store_each(builder: Builder, node: ast.Tuple | ast.List) -> Store:
             frame[RUN].node = node
             if len(stars) > 1:
                 raise failure(SyntaxError, "multiple starred expressions in assignment")
-            value = _spread(value, stars[0], count - stars[0] - 1) if stars else unpack(value, count)
+            value = (
+                _spread(value, stars[0], count - stars[0] - 1) if stars else unpack(value, count)
+            )
         if first and second:
             frame[first], frame[second] = value
         else:
@@ -163,12 +171,15 @@ def _assigning(
 
 @compiles(ast.Assign)
 def _assign(builder: Builder, node: ast.Assign) -> Closure:
+    slot = builder.local_slot(node.targets[0])
+    if slot and len(node.targets) == 1 and is_short(node.value) and not builder.watched:
+        return arithmetic(builder, node.value, slot)
     return _assigning(builder, node, node.targets, builder.compile(node.value))
 
 
 @compiles(ast.AnnAssign)
 def _annotated(builder: Builder, node: ast.AnnAssign) -> Closure:
-    assign = nothing
+    assign: Closure = nothing
     if node.value:
         assign = _assigning(builder, node, [node.target], builder.compile(node.value))
     if not (builder.scope.is_class and isinstance(node.target, ast.Name)):
@@ -219,7 +230,12 @@ def _update_attribute(builder: Builder, node: ast.AugAssign, part: ast.Attribute
     def update(frame: Slots) -> None:
         holder, run = holder_of(frame), frame[RUN]
         run.node = node
-        old = get_attribute(holder, name)
+        is_field = type(holder) is Instance and name not in holder.cls.merged
+        old = (
+            holder.fields[name]
+            if is_field and name in holder.fields
+            else get_attribute(holder, name)
+        )
         value = value_of(frame)
         run.node = node
         _put_attribute(holder, name, in_place(op, old, value))
@@ -234,12 +250,14 @@ def _update(builder: Builder, node: ast.AugAssign) -> Closure:
         return watched(builder, node, _update_item(builder, node, part))
     if isinstance(part, ast.Attribute):
         return watched(builder, node, _update_attribute(builder, node, part))
-    return _assigning(builder, node, [part], arithmetic(builder, node, part, node.value))
+    if (slot := builder.local_slot(part)) and not builder.watched:
+        return arithmetic(builder, node, slot)
+    return _assigning(builder, node, [part], arithmetic(builder, node))
 
 
 def _deleting(builder: Builder, node: ast.expr) -> Closure:
     if isinstance(node, ast.Tuple | ast.List):
-        return builder.block([ast.copy_location(ast.Delete([each]), node) for each in node.elts])  # type: ignore[arg-type]
+        return builder.block([ast.copy_location(ast.Delete([each]), node) for each in node.elts])
     if isinstance(node, ast.Subscript):
         holder_of, index_of = builder.compile(node.value), builder.compile(node.slice)
 

@@ -37,3 +37,11 @@ def as_loops(node: Comprehension) -> list[ast.stmt]:
         loop = ast.AsyncFor if clause.is_async else ast.For
         body = [here(loop(clause.target, source, body, []))]
     return body
+
+
+def appended_by(statement: ast.Expr) -> ast.expr | None:
+    """The element, if this is the statement with which a comprehension adds to its list."""
+    match statement.value:
+        case ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append"), args=[element]):
+            return element if name == MADE else None
+    return None

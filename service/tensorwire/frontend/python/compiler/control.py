@@ -17,6 +17,7 @@ from tensorwire.frontend.python.compiler.builder import (
     nothing,
     refusing,
 )
+from tensorwire.frontend.python.compiler.comprehensions import MADE, appended_by
 from tensorwire.frontend.python.compiler.frames import FrameView
 from tensorwire.frontend.python.compiler.scopes import RESULT, RUN, Scope
 from tensorwire.frontend.python.exceptions import Report, ask, with_report
@@ -39,6 +40,9 @@ def _expression(builder: Builder, node: ast.Expr) -> Closure:
     scope = builder.scope
     if scope.is_function and isinstance(node.value, ast.Constant):
         return nothing
+    if element := appended_by(node):
+        made, element_of = scope.slots[MADE], builder.compile(element)
+        return lambda frame: frame[made].append(element_of(frame))
     value_of = watched(builder, node, builder.compile(node.value))
     if scope.is_function or scope.is_class:
         return discarding(value_of)
@@ -52,7 +56,9 @@ def _expression(builder: Builder, node: ast.Expr) -> Closure:
 @compiles(ast.Return)
 def _return(builder: Builder, node: ast.Return) -> Closure:
     if not builder.scope.is_function:
-        return refusing(node, "`return` is for functions; end the program with the expression itself.")
+        return refusing(
+            node, "`return` is for functions; end the program with the expression itself."
+        )
     value_of = watched(builder, node, builder.compile(node.value) if node.value else nothing)
 
     def leave(frame: Slots) -> str:

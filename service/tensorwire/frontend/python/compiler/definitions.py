@@ -7,7 +7,8 @@ from typing import Any
 from tensorwire.frontend.python.compiler import comprehensions, generators
 from tensorwire.frontend.python.compiler.assignments import watched
 from tensorwire.frontend.python.compiler.builder import Builder, Closure, Slots, compiles, nothing
-from tensorwire.frontend.python.compiler.expressions import items_of, keywords_of
+from tensorwire.frontend.python.compiler.calls import keywords_of
+from tensorwire.frontend.python.compiler.expressions import items_of
 from tensorwire.frontend.python.compiler.frames import FrameView
 from tensorwire.frontend.python.compiler.handlers import Steps
 from tensorwire.frontend.python.compiler.scopes import (
@@ -106,7 +107,9 @@ class Code:
             is_loops = isinstance(node, Comprehension)
             statements = comprehensions.as_loops(node) if is_loops else node.body
         scope, extras = Scope(node, parameters, self.inherited, self._owner), list[Any]()
-        run = _with_cells(_returning(Builder(scope, self._watched, extras), statements), scope.own_cells)
+        run = _with_cells(
+            _returning(Builder(scope, self._watched, extras), statements), scope.own_cells
+        )
         arity = len(parameters) if signature.positional == len(parameters) else -1
         unset = [ABSENT] * (scope.variable_count - len(parameters))
         return scope, Body(run, signature, arity, unset, extras)
@@ -144,7 +147,9 @@ def _function(builder: Builder, node: FunctionNode) -> Closure:
     code, cells, arguments = Code(node, builder), _cell_slots(builder), node.args
     positional = [*arguments.posonlyargs, *arguments.args]
     given = [
-        *zip(positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True),
+        *zip(
+            positional[len(positional) - len(arguments.defaults) :], arguments.defaults, strict=True
+        ),
         *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
     ]
     defaults_of = [(each.arg, builder.compile(default)) for each, default in given if default]

@@ -55,4 +55,4 @@ class FrameView:
 
     def execute(self, node: ast.stmt) -> Jump | None:
         signal = for_host(self._closure(node), self._slots)
-        return signal and Jump(signal, self._slots[RESULT] if signal == "return" else None)  # type: ignore[no-any-return]
+        return signal and Jump(signal, self._slots[RESULT] if signal == "return" else None)

@@ -86,7 +86,7 @@ def _delegate(source: Any) -> Steps:
     """`yield from`. Python's own would close the source when the collector closes this."""
     items = iterate(source)
     if type(items) is not Generator:
-        for item in items:  # noqa: UP028
+        for item in items:
             yield item
         return None
     step, sent = items.send, None
@@ -99,10 +99,10 @@ def _delegate(source: Any) -> Steps:
             step, sent = items.send, (yield item)
         except GeneratorExit:
             raise
-        except Closing:
-            items.close()
-            raise
         except BaseException as error:
+            if isinstance(error, Closing):
+                items.close()
+                raise
             step, sent = items.throw, error
 
 
@@ -112,7 +112,9 @@ def _expression(builder: Builder, node: ast.expr) -> Resumable:
     if isinstance(node, ast.BoolOp):
         return _either(builder, node)
     if isinstance(node, ast.IfExp):
-        test, *options = [_expression(builder, part) for part in (node.test, node.body, node.orelse)]
+        test, *options = [
+            _expression(builder, part) for part in (node.test, node.body, node.orelse)
+        ]
 
         def choose(frame: Slots) -> Steps:
             holds = truth(frame, node, (yield from test(frame)))

@@ -44,16 +44,15 @@ def _plain_block(builder: Builder, statements: Sequence[ast.stmt]) -> Resumable:
     return never_yielding(builder.block(statements))
 
 
-def _to_the_end(steps: Resumable) -> Closure:
-    def run(frame: Slots) -> Any:
-        try:
-            next(steps(frame))
-        except StopIteration as end:
-            return end.value
-        except RuntimeError as error:
-            raise unwrapped(error) from unwrapped(error).__cause__
-
-    return run
+def _finish(steps: Steps) -> Any:
+    """The result of steps that do not yield."""
+    try:
+        next(steps)
+    except StopIteration as end:
+        return end.value
+    except RuntimeError as error:
+        leaving = unwrapped(error)
+    raise leaving
 
 
 def _being_handled() -> BaseException | None:
@@ -90,18 +89,22 @@ def _attempt(
     ask(run.host.before_try)
     run.tries.append(catches_imports)
     try:
-        outcome = (yield from steps(frame)), None
+        signal = yield from steps(frame)
     except GeneratorExit:
         # The collector closes a dropped generator, at any time and on any thread.
         raise
     except BaseException as error:
-        if (seen := catchable(error)) is None:
-            run.tries.pop()
-            raise
-        # A traceback would keep frames alive where no census looks.
-        outcome = None, seen.with_traceback(None)
+        return None, _leave_try(run, error)
     run.tries.pop()
-    return outcome
+    return signal, None
+
+
+def _leave_try(run: Run, error: BaseException) -> BaseException:
+    run.tries.pop()
+    if (seen := catchable(error)) is None:
+        raise error
+    # A traceback would keep frames alive where no census looks.
+    return seen.with_traceback(None)
 
 
 def _while_handling(error: BaseException, steps: Steps) -> Steps:
@@ -120,9 +123,9 @@ def _catches_imports(handler: ast.ExceptHandler) -> bool:
     return any(getattr(part, "id", "") in _CATCH_IMPORTS for part in ast.walk(handler.type))
 
 
-def _excepting(builder: Builder, node: ast.Try, block: BlockCompiler) -> Resumable:
-    body, otherwise = block(builder, node.body), block(builder, node.orelse)
-    has_else, catches_imports = bool(node.orelse), any(map(_catches_imports, node.handlers))
+def _handling(
+    builder: Builder, node: ast.Try, block: BlockCompiler
+) -> Callable[[Slots, BaseException], Steps]:
     handlers = [
         (
             each.type,
@@ -150,10 +153,18 @@ def _excepting(builder: Builder, node: ast.Try, block: BlockCompiler) -> Resumab
                     store(frame, ABSENT)
         raise error
 
+    return lambda frame, error: _while_handling(error, handle(frame, error))
+
+
+def _excepting(builder: Builder, node: ast.Try, block: BlockCompiler) -> Resumable:
+    body, otherwise = block(builder, node.body), block(builder, node.orelse)
+    has_else, catches_imports = bool(node.orelse), any(map(_catches_imports, node.handlers))
+    handle = _handling(builder, node, block)
+
     def steps(frame: Slots) -> Steps:
         signal, error = yield from _attempt(frame[RUN], body, frame, catches_imports)
         if error is not None:
-            return (yield from _while_handling(error, handle(frame, error)))
+            return (yield from handle(frame, error))
         return (yield from otherwise(frame)) if has_else and not signal else signal
 
     return steps
@@ -242,9 +253,31 @@ def managing(builder: Builder, node: ast.With, block: BlockCompiler) -> Resumabl
 
 @compiles(ast.Try)
 def _try(builder: Builder, node: ast.Try) -> Closure:
-    return _to_the_end(trying(builder, node, _plain_block))
+    if node.finalbody:
+        steps = trying(builder, node, _plain_block)
+        return lambda frame: _finish(steps(frame))
+    body, otherwise = builder.block(node.body), builder.block(node.orelse)
+    catches_imports = any(map(_catches_imports, node.handlers))
+    handle = _handling(builder, node, _plain_block)
+
+    def attempt(frame: Slots) -> Any:
+        """The usual kind, in loops too, needs no generator until something is raised."""
+        run = frame[RUN]
+        ask(run.host.before_try)
+        run.tries.append(catches_imports)
+        try:
+            signal = body(frame)
+        except BaseException as error:
+            seen = _leave_try(run, error)
+        else:
+            run.tries.pop()
+            return signal or otherwise(frame)
+        return _finish(handle(frame, seen))
+
+    return attempt
 
 
 @compiles(ast.With)
 def _with(builder: Builder, node: ast.With) -> Closure:
-    return _to_the_end(managing(builder, node, _plain_block))
+    steps = managing(builder, node, _plain_block)
+    return lambda frame: _finish(steps(frame))

@@ -1,8 +1,9 @@
 """Operators, items and attributes. Each closure does plain numbers and lists itself, for speed."""
 
 import ast
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from tensorwire.frontend.python.compiler.builder import (
     CONDITIONS,
@@ -15,8 +16,9 @@ from tensorwire.frontend.python.compiler.builder import (
 )
 from tensorwire.frontend.python.compiler.scopes import RUN
 from tensorwire.frontend.python.host import Node, Operator
+from tensorwire.frontend.python.source import operands_of
 from tensorwire.frontend.python.values import operators
-from tensorwire.frontend.python.values.arithmetic import LARGE, bounded
+from tensorwire.frontend.python.values.arithmetic import LARGE, LARGE_BITS
 from tensorwire.frontend.python.values.attributes import get_attribute
 from tensorwire.frontend.python.values.comparison import REALS
 from tensorwire.frontend.python.values.instances import Instance
@@ -24,7 +26,6 @@ from tensorwire.frontend.python.values.items import contains, get_item
 from tensorwire.frontend.python.values.objects import ABSENT
 
 Apply = Callable[[Any, Any], Any]
-_SMALLEST = -LARGE
 _INDEXED = frozenset({list, tuple, str})
 _SIMPLE_KEYS = frozenset({int, str, float})
 _NO_TYPES: frozenset[type] = frozenset()
@@ -42,7 +43,7 @@ def _general(node: Node, left: ast.expr, right: ast.expr, apply: Apply) -> Calla
     return general
 
 
-def is_cheap(op: Operator, right: ast.expr) -> bool:
+def _is_cheap(op: Operator, right: ast.expr) -> bool:
     """Whether the operator on two bounded numbers can be done first, and checked afterwards."""
     if op is ast.Pow:
         exponent = right.value if isinstance(right, ast.Constant) else None
@@ -50,41 +51,53 @@ def is_cheap(op: Operator, right: ast.expr) -> bool:
     return op is not ast.LShift
 
 
-def arithmetic(
-    builder: Builder, node: ast.BinOp | ast.AugAssign, left: ast.expr, right: ast.expr
-) -> Closure:
-    op = type(node.op)
+def arithmetic(builder: Builder, node: ast.BinOp | ast.AugAssign, into: int = 0) -> Closure:
+    """With a slot to go `into`, it is a statement that stores the result there."""
+    op, (left, right) = type(node.op), operands_of(node)
     (left_slot, left_of), (right_slot, right_of) = builder.operand(left), builder.operand(right)
-    function = operators.ARITHMETIC[op].function
+    function = operators.ARITHMETIC[op].function if _is_cheap(op, right) else None
     apply = operators.in_place if isinstance(node, ast.AugAssign) else operators.binary
-    general = _general(node, left, right, lambda first, second: apply(op, first, second))
-    plain = REALS if is_cheap(op, right) else _NO_TYPES
+    general = _general(node, left, right, functools.partial(apply, op))
 
     def compute(frame: Slots) -> Any:
         first = frame[left_slot] if left_of is None else left_of(frame)
         second = frame[right_slot] if right_of is None else right_of(frame)
-        if type(first) in plain and type(second) in plain:
+        kind, other = type(first), type(second)
+        if (kind is float or kind is int) and (other is kind or other in REALS) and function:
             try:
                 result = function(first, second)
             except Exception:
-                frame[RUN].node = node
-                raise
-            if type(result) is not int or _SMALLEST < result < LARGE:
-                return result
-            frame[RUN].node = node
-            return bounded(result)
-        return general(frame, first, second)
+                # The general way raises it again, with its place.
+                result = LARGE
+            if type(result) is int and result.bit_length() > LARGE_BITS:
+                result = general(frame, first, second)
+        else:
+            result = general(frame, first, second)
+        if not into:
+            return result
+        frame[into] = result
+        return None
 
     return compute
 
 
-@compiles(ast.BinOp)
-def _binary(builder: Builder, node: ast.BinOp) -> Closure:
+def is_short(node: ast.expr) -> TypeGuard[ast.BinOp]:
+    """Whether it is arithmetic that `arithmetic` may compile."""
+    return isinstance(node, ast.BinOp) and len(_chain_of(node)) < _LONG_CHAIN
+
+
+def _chain_of(node: ast.BinOp) -> list[ast.BinOp]:
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
-    if len(chain) < _LONG_CHAIN:
-        return arithmetic(builder, node, node.left, node.right)
+    return chain
+
+
+@compiles(ast.BinOp)
+def _binary(builder: Builder, node: ast.BinOp) -> Closure:
+    if is_short(node):
+        return arithmetic(builder, node)
+    chain = _chain_of(node)
     start = builder.compile(chain[-1].left)
     links = [(link, type(link.op), builder.compile(link.right)) for link in reversed(chain)]
 
@@ -147,7 +160,8 @@ def _comparison(builder: Builder, node: ast.Compare, as_condition: bool) -> Clos
     def compare(frame: Slots) -> Any:
         first = frame[left_slot] if left_of is None else left_of(frame)
         second = frame[right_slot] if right_of is None else right_of(frame)
-        if type(first) in plain and type(second) in plain:
+        kind = type(first)
+        if kind in plain and (type(second) is kind or type(second) in plain):
             return function(first, second)
         result = general(frame, first, second)
         return bool(result) if as_condition else result

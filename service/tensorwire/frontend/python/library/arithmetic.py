@@ -152,7 +152,9 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
 def _extreme(name: str, beats: Operator, native: Callable[..., Any]) -> Callable[..., Any]:
     def choose(first: Any, /, *others: Any, key: Any = None, default: Any = ABSENT) -> Any:
         if others and default is not ABSENT:
-            raise failure(TypeError, f"Cannot specify a default for {name}() with several arguments")
+            raise failure(
+                TypeError, f"Cannot specify a default for {name}() with several arguments"
+            )
         source = (first, *others) if others else first
         items, may_offer = polled(source), key is None
         best = best_key = ABSENT
@@ -211,7 +213,12 @@ _general_sum = offering("sum", _sum, "start", takes_items=True)
 
 @builtin("sum")
 def total_of(*args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and type(args[0]) in (list, tuple) and are_few_numbers(args[0]):
+    if (
+        len(args) == 1
+        and not kwargs
+        and type(args[0]) in (list, tuple)
+        and are_few_numbers(args[0])
+    ):
         return bounded(sum(args[0]))
     return _general_sum(*args, **kwargs)
 

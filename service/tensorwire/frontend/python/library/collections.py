@@ -70,13 +70,23 @@ def _record_members(name: str, fields: list[str], defaults: dict[str, Any]) -> d
 
 
 def _named_tuple(
-    typename: Any, field_names: Any, *, rename: Any = False, defaults: Any = None, module: Any = None
+    typename: Any,
+    field_names: Any,
+    *,
+    rename: Any = False,
+    defaults: Any = None,
+    module: Any = None,
 ) -> Class:
     if isinstance(field_names, str):
         field_names = field_names[: 1 << 16].replace(",", " ").split()
     fields: dict[str, None] = {}
     for place, field in enumerate(map(as_text, polled(field_names))):
-        if not field.isidentifier() or keyword.iskeyword(field) or field[0] == "_" or field in fields:
+        if (
+            not field.isidentifier()
+            or keyword.iskeyword(field)
+            or field[0] == "_"
+            or field in fields
+        ):
             if not rename:
                 raise failure(ValueError, f"This cannot be a field's name: {quote(field)}")
             field = f"_{place}"

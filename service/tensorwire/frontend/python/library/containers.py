@@ -214,7 +214,9 @@ REPRESENTATIONS.update(
     {
         Deque: _represent_deque,
         OrderedDict: _represent_ordered,
-        DefaultDict: lambda it: f"defaultdict({represent(it.default_factory)}, {represent_dict(it)})",
+        DefaultDict: lambda it: (
+            f"defaultdict({represent(it.default_factory)}, {represent_dict(it)})"
+        ),
         Counter: lambda it: f"Counter({represent_dict(dict(_most_common(it))) if it else ''})",
     }
 )

@@ -7,12 +7,11 @@ from tensorwire.frontend.python.exceptions import ask, failure
 from tensorwire.frontend.python.library.modules import define_module
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.source import invalid_program
-from tensorwire.frontend.python.values import sets
 from tensorwire.frontend.python.values.containers import DICTS, DefaultDict, Deque
 from tensorwire.frontend.python.values.functions import Generator
 from tensorwire.frontend.python.values.hashing import checked_key, identity
 from tensorwire.frontend.python.values.instances import INHERITED, Instance
-from tensorwire.frontend.python.values.iteration import Stream, as_tuple, polled
+from tensorwire.frontend.python.values.iteration import Stream, polled
 from tensorwire.frontend.python.values.objects import (
     ABSENT,
     ATOMS,
@@ -96,8 +95,7 @@ class _DeepCopy(Own):
                 mapping[checked_key(self.of(key))] = self.of(item)
             return mapping
         if kind in (tuple, set, frozenset):
-            make = {tuple: as_tuple, set: sets.make_set, frozenset: sets.make_frozen}[kind]
-            return make(map(self.of, polled(value)))  # type: ignore[operator]
+            return call(kind, [Stream(map(self.of, polled(value)))])
         if kind is Method:
             return Method(value.function, self.of(value.receiver))
         if isinstance(value, Instance):

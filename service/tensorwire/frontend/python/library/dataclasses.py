@@ -82,7 +82,9 @@ def _gather(cls: Class, kw_only: Any) -> dict[str, Field]:
             options["kw_only"] = kw_only
         field = fields[name] = Field(options | {"type": annotation}, name, not role)
         if type(default := field.options["default"]) in (list, set, *DICTS):
-            raise failure(ValueError, f"mutable default for field {quote(name)}: use default_factory")
+            raise failure(
+                ValueError, f"mutable default for field {quote(name)}: use default_factory"
+            )
         if type(given) is Field:
             cls.assign(name, ABSENT if default is MISSING else default)
     return fields

@@ -205,7 +205,9 @@ def _total_ordering(cls: Any, /) -> Any:
     given = [op for op in orders if isinstance(cls, Class) and COMPARISONS[op].method in cls.merged]
     if not given:
         raise failure(ValueError, "must define at least one ordering operation: < > <= >=")
-    derived = {COMPARISONS[op].method: _derived_order(given[0], op) for op in orders if op not in given}
+    derived = {
+        COMPARISONS[op].method: _derived_order(given[0], op) for op in orders if op not in given
+    }
     for name, method in methods(**derived).items():
         cls.assign(name, method)
     return cls

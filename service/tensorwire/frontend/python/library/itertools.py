@@ -46,7 +46,9 @@ def _flattened(iterables: Any, /) -> Stream:
 
 def _filtering(native: Callable[..., Iterator[Any]]) -> Callable[[Any, Any], Stream]:
     def start(predicate: Any, iterable: Any, /) -> Stream:
-        return Stream(native(bool if predicate is None else as_callable(predicate), watched(iterable)))
+        return Stream(
+            native(bool if predicate is None else as_callable(predicate), watched(iterable))
+        )
 
     return start
 

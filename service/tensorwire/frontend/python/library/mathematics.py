@@ -16,7 +16,10 @@ from tensorwire.frontend.python.values.iteration import as_tuple, polled
 from tensorwire.frontend.python.values.objects import NUMBERS
 from tensorwire.frontend.python.values.operators import binary
 
-_BOTH = "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log log10 sin sinh sqrt tan tanh"
+_BOTH = (
+    "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log log10 sin sinh sqrt "
+    "tan tanh"
+)
 _REAL = """atan2 cbrt copysign degrees erf erfc exp2 expm1 fabs fma fmod frexp gamma hypot ldexp
     lgamma log1p log2 modf nextafter pow radians remainder ulp"""
 _KEYWORDS = ("rel_tol", "abs_tol", "steps", "start")

@@ -46,7 +46,9 @@ STREAM = Module("sys.stdout", write=_write, flush=_nothing)
 
 
 @builtin("print")
-def _print(*values: Any, sep: Any = None, end: Any = None, file: Any = None, flush: Any = 0) -> None:
+def _print(
+    *values: Any, sep: Any = None, end: Any = None, file: Any = None, flush: Any = 0
+) -> None:
     if not all(each is None or isinstance(each, str) for each in (sep, end)):
         raise failure(TypeError, "sep and end must be None or strings")
     line = joined(" " if sep is None else as_text(sep), map(as_text, polled(values)))
@@ -136,7 +138,9 @@ add_methods(
     log=_Logger.log,
     setLevel=_Logger.set_level,
 )
-add_properties([_Logger], name=lambda it: it.name, level=lambda it: it.level, handlers=lambda it: [])
+add_properties(
+    [_Logger], name=lambda it: it.name, level=lambda it: it.level, handlers=lambda it: []
+)
 # There is one place for messages to go, so these change nothing.
 _HANDLER = shared_class("Handler", __init__=_nothing, setLevel=_nothing, setFormatter=_nothing)
 define_module(

@@ -35,7 +35,9 @@ def _getters(names: str) -> dict[str, Callable[[Any], Any]]:
     return {name: operator.attrgetter(name) for name in names.split()}
 
 
-def _to_bytes(number: int, /, length: Any = 1, byteorder: Any = "big", *, signed: Any = False) -> Any:
+def _to_bytes(
+    number: int, /, length: Any = 1, byteorder: Any = "big", *, signed: Any = False
+) -> Any:
     length = operator.index(length)
     return make_text(length, lambda: number.to_bytes(length, byteorder, signed=signed))
 
@@ -68,7 +70,7 @@ def _index(items: Any, item: Any, start: Any = 0, stop: Any = None, /) -> int:
     part = itertools.islice(polled(items), start, stop)
     if (place := next(positions_of(item, part), None)) is None:
         raise failure(ValueError, "the value is not in the sequence")
-    return start + place
+    return int(start) + place
 
 
 def _remove(items: Any, item: Any, /) -> None:

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tensorwire.frontend.python.exceptions import failure
@@ -173,7 +173,9 @@ def _differs(left: Any, right: Any, /) -> Any:
 
 def _format_object(value: Any, spec: Any, /) -> str:
     if spec:
-        raise failure(TypeError, f"unsupported format string passed to {type_name(value)}.__format__")
+        raise failure(
+            TypeError, f"unsupported format string passed to {type_name(value)}.__format__"
+        )
     return text.as_text(value)
 
 
@@ -201,6 +203,7 @@ INHERITED[BaseException] = as_methods(
     __str__=_of_exception(text.message_of),
     __repr__=_of_exception(text.represent_exception),
 )
+INHERITED[Iterator] = as_methods(__iter__=lambda iterator, /: iterator)
 for _kind in MUTABLE_BASES:
     INHERITED[_kind] = as_methods(__init__=_start_container)
 for _kind in (int, float, complex, str):

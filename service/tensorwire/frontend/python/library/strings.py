@@ -175,18 +175,19 @@ def _extend_bytes(data: bytearray, more: Any, /) -> None:
     data.extend(more)
 
 
+_WRAPPERS: dict[str, Callable[[Any], Callable[..., Any]]] = {
+    _SCANS: lambda native: _scan(native, False),
+    _SEARCHES: lambda native: _scan(native, True),
+    "split rsplit splitlines": _split,
+    "center ljust rjust zfill": _pad,
+    "startswith endswith": _affix,
+}
 for _kind in TEXTS:
     _methods: dict[str, Callable[..., Any]] = {}
-    for _names, _wrap in [
-        (_SCANS, lambda native: _scan(native, False)),
-        (_SEARCHES, lambda native: _scan(native, True)),
-        ("split rsplit splitlines", _split),
-        ("center ljust rjust zfill", _pad),
-        ("startswith endswith", _affix),
-    ]:
+    for _names, _wrap in _WRAPPERS.items():
         for _name in _names.split():
             if (_native := getattr(_kind, _name, ABSENT)) is not ABSENT:
-                _methods[_name] = _wrap(_native)  # type: ignore[operator]
+                _methods[_name] = _wrap(_native)
     add_methods([_kind], **_methods, replace=_replace, expandtabs=_expand_tabs)
     add_methods([_kind], join=lambda separator, parts, /: joined(separator, polled(parts)))
 add_methods(

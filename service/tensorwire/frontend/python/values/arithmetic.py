@@ -3,7 +3,7 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorwire.frontend.python.run import POINTER_BYTES, SMALL_BYTES, allocate, current
@@ -23,7 +23,8 @@ MAX_INTEGER_BITS = 1 << 17
 # Splitting or recasing such a text takes some tenths of a second at most.
 MAX_TEXT_LENGTH = 1 << 24
 # An integer within this needs no accounting.
-LARGE = 1 << 1024
+LARGE_BITS = 1024
+LARGE = 1 << LARGE_BITS
 _BITS_PER_TICK = 256
 _WIDEST_CHARACTER = 4
 INTEGERS = (bool, int)
@@ -108,6 +109,7 @@ def _compare_texts(function: Callable[[Any, Any], bool], left: Any, right: Any) 
 
 
 _BYTES = (bytes, bytearray)
+_kinds: Sequence[type]
 for _op, _spelling in ARITHMETIC.items():
     add_rule(_op, NUMBERS, NUMBERS, _spelling.function)
     add_rule(_op, INTEGERS, INTEGERS, functools.partial(_on_integers, _spelling.function))

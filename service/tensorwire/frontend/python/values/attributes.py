@@ -30,10 +30,32 @@ from tensorwire.frontend.python.values.objects import (
 
 # Python's objects have these, so to say that they are absent could give a wrong answer.
 _INTERNALS = frozenset(
-    """__annotations__ __base__ __builtins__ __closure__ __code__ __defaults__ __dir__ __doc__
-    __get__ __getattribute__ __globals__ __kwdefaults__ __loader__ __module__ __reduce__
-    __reduce_ex__ __sizeof__ __spec__ __subclasses__ __subclasshook__ gi_code gi_frame""".split()
+    [
+        "__annotations__",
+        "__base__",
+        "__builtins__",
+        "__closure__",
+        "__code__",
+        "__defaults__",
+        "__dir__",
+        "__doc__",
+        "__get__",
+        "__getattribute__",
+        "__globals__",
+        "__kwdefaults__",
+        "__loader__",
+        "__module__",
+        "__reduce__",
+        "__reduce_ex__",
+        "__sizeof__",
+        "__spec__",
+        "__subclasses__",
+        "__subclasshook__",
+        "gi_code",
+        "gi_frame",
+    ]
 )
+FIXED_ATTRIBUTES = frozenset({"__class__", "__dict__"})
 _MOST_SUGGESTED = 200
 
 
@@ -177,12 +199,14 @@ def store_field(instance: Any, name: str, value: Any = ABSENT) -> None:
         raise failure(TypeError, "this needs an instance of a program's class, and a name")
     cls, deletes = instance.cls, value is ABSENT
     member = cls.merged.get(name)
-    if name in ("__class__", "__dict__"):
+    if name in FIXED_ATTRIBUTES:
         raise invalid_program(f"{name} cannot be assigned here.")
     if type(member) is Property:
         if (accessor := member.deleter if deletes else member.setter) is None:
             missing = "deleter" if deletes else "setter"
-            raise failure(AttributeError, f"property '{name}' of '{cls.name}' object has no {missing}")
+            raise failure(
+                AttributeError, f"property '{name}' of '{cls.name}' object has no {missing}"
+            )
         call(accessor, [instance] if deletes else [instance, value])
     elif isinstance(member, Instance) and member.has("__delete__" if deletes else "__set__"):
         member.special(*(("__delete__", instance) if deletes else ("__set__", instance, value)))
@@ -214,9 +238,11 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
         else:
             assign_in(report.fields, name, value)
     elif isinstance(holder, type):
-        raise failure(TypeError, f"cannot set {quote(name)} of immutable type '{class_name(holder)}'")
-    elif _is_withheld(holder, name) and name == "default_factory":
-        raise invalid_program("A defaultdict's factory cannot be changed here; make a new one.")
+        raise failure(
+            TypeError, f"cannot set {quote(name)} of immutable type '{class_name(holder)}'"
+        )
+    elif type(member := METHODS.get(type(holder), {}).get(name)) is Property and member.setter:
+        call(member.setter, [holder, None if value is ABSENT else value])
     else:
         raise failure(AttributeError, _absence(unwrap(holder), name))
 

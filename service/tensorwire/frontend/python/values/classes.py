@@ -86,6 +86,8 @@ def settle(cls: Class) -> Class:
     cls.stores_plainly = cls.slots is None and not cls.redefines("__setattr__")
     if cls.merged.get(CHECKS_ABSTRACT):
         cls.abstract = sorted(name for name, each in cls.merged.items() if _is_abstract(each))
+    is_new_usual = all(isinstance(each, Class) for each in cls.mro[:-1]) and not cls.abstract
+    cls.is_plain = is_new_usual and cls.redefines("__init__") and not cls.redefines("__new__")
     return cls
 
 
@@ -150,7 +152,7 @@ def _alternatives(classes: Any) -> Iterator[Any]:
         if isinstance(cls, Missing):
             raise cls.refusal()
         if type(cls) is tuple or (type(cls) is Alias and cls.classes):
-            pending += reversed(cls if type(cls) is tuple else cls.classes)
+            pending += reversed(cls.classes if isinstance(cls, Alias) else cls)
         elif is_class(cls) or is_foreign(cls):
             yield cls
         else:
@@ -182,7 +184,7 @@ def _is_one(value: Any, cls: Any) -> bool:
     if is_foreign(value) or is_foreign(cls):
         mine = isinstance(cls, Class)
         return not mine and bool(ask(current().host.is_instance, unwrap(value), cls))
-    if cls is collections.abc.Callable:  # type: ignore[comparison-overlap]
+    if cls is collections.abc.Callable:
         return is_callable(value)
     return _derives(type_of(value), cls)
 

@@ -36,9 +36,9 @@ class Counter(dict[Any, Any], Counted):
 
 
 OrderedDict = collections.OrderedDict
-DICTS = frozenset({dict, DefaultDict, Counter, OrderedDict})
+DICTS: frozenset[Any] = frozenset({dict, DefaultDict, Counter, OrderedDict})
 _ordered: OrderedDict[Any, Any] = OrderedDict()
-KEY_VIEWS = (type({}.keys()), type(_ordered.keys()))
-VALUE_VIEWS = (type({}.values()), type(_ordered.values()))
-ITEM_VIEWS = (type({}.items()), type(_ordered.items()))
+KEY_VIEWS: tuple[type, ...] = (type({}.keys()), type(_ordered.keys()))
+VALUE_VIEWS: tuple[type, ...] = (type({}.values()), type(_ordered.values()))
+ITEM_VIEWS: tuple[type, ...] = (type({}.items()), type(_ordered.items()))
 OWN_TYPES.update(DICTS, KEY_VIEWS, VALUE_VIEWS, ITEM_VIEWS, [Deque])

@@ -3,14 +3,14 @@
 import ast
 from collections.abc import Callable, Iterator
 from collections.abc import Generator as RealGenerator
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from tensorwire.frontend.python.exceptions import (
     Closing,
     ask,
     catchable,
     failure,
-    for_host,
     unwrapped,
 )
 from tensorwire.frontend.python.run import Run
@@ -31,7 +31,8 @@ from tensorwire.frontend.python.values.signatures import Signature
 MAX_CALL_DEPTH = 200
 
 
-class Body(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Body:
     """A compiled function."""
 
     # Takes the frame, and gives the function's result.
@@ -153,23 +154,32 @@ class Generator(Own):
 
     def _resume(self, step: Callable[[Any], Any], value: Any) -> Any:
         run = self._run
-        run.spend()
-        outer = len(run.tries)
+        run.fuel -= 1
+        if run.fuel < 0:
+            run.refuel()
+        node, outer = run.node, len(run.tries)
         if self._tries:
             ask(run.host.before_try)
             run.tries += self._tries
+            self._tries = []
         try:
-            return step(value)
-        except RuntimeError as error:
-            if unwrapped(error) is error:
-                raise
-            raise failure(RuntimeError, "generator raised StopIteration") from None
-        finally:
+            item = step(value)
+        except StopIteration:
+            run.node = node
+            raise
+        except Exception as error:
+            if unwrapped(error) is not error:
+                raise failure(RuntimeError, "generator raised StopIteration") from None
+            catchable(error)
+            raise
+        if len(run.tries) > outer:
             self._tries = run.tries[outer:]
             del run.tries[outer:]
+        run.node = node
+        return item
 
     def __next__(self) -> Any:
-        return for_host(self._resume, self._steps.send, None)
+        return self._resume(self._steps.send, None)
 
     def send(self, value: Any, /) -> Any:
         return self._resume(self._steps.send, value)

@@ -121,6 +121,8 @@ class Class(Invocable):
         self.slots: frozenset[str] | None = None
         # Whether a plain store does all that an assignment to an instance's attribute must.
         self.stores_plainly = False
+        # Whether an instance starts empty, and its own `__init__` does the rest.
+        self.is_plain = False
         self.abstract: list[str] = []
 
     def derive(self, name: str, bases: tuple[Any, ...], members: dict[str, Any]) -> "Class":
@@ -132,7 +134,10 @@ class Class(Invocable):
         return any(name in cls.members for cls in self.mro if isinstance(cls, Class))
 
     def invoke(self, args: Args, kwargs: Keywords) -> Any:
-        instance = call(bound(self.merged["__new__"], ABSENT, self), [self, *args], kwargs)
+        if self.is_plain:
+            instance = new_instance(self)
+        else:
+            instance = call(bound(self.merged["__new__"], ABSENT, self), [self, *args], kwargs)
         if isinstance(instance, Instance) and self in instance.cls.mro:
             start = bound(instance.cls.merged["__init__"], instance, instance.cls)
             if call(start, args, kwargs) is not None:
@@ -157,6 +162,7 @@ class Class(Invocable):
             if owner := next((cls for cls in heir.mro if name in members_of(cls)), None):
                 heir.merged[name] = members_of(owner)[name]
             heir.stores_plainly &= name != "__setattr__"
+            heir.is_plain &= name not in ("__new__", "__init__")
 
     def own_type(self) -> Any:
         return type

@@ -1,6 +1,7 @@
 """Getting, setting, deleting and finding the items of containers."""
 
 import ast
+import functools
 import operator
 from typing import Any
 
@@ -72,7 +73,11 @@ def get_item(holder: Any, index: Any) -> Any:
         part = holder[index]
         bounded(part.step if type(part) is range else part)
         return part
-    if isinstance(holder, Own) and not isinstance(holder, Instance) and hasattr(kind, "__getitem__"):
+    if (
+        isinstance(holder, Own)
+        and not isinstance(holder, Instance)
+        and hasattr(kind, "__getitem__")
+    ):
         return holder[index]  # type: ignore[index]
     if isinstance(holder, type | Class):
         return _of_class(holder, index)
@@ -180,5 +185,12 @@ def make_dict(source: Any = (), /, **named: Any) -> dict[Any, Any]:
     return made
 
 
+def _compare_items(op: type[ast.AST], left: Any, right: Any) -> bool:
+    """They need not be hashable, as a set's are."""
+    return dicts_are_equal(make_dict(left), make_dict(right)) == (op is ast.Eq)
+
+
+for _op in (ast.Eq, ast.NotEq):
+    add_rule(_op, ITEM_VIEWS, ITEM_VIEWS, functools.partial(_compare_items, _op))
 add_rule(ast.Eq, DICTS, DICTS, dicts_are_equal)
 add_rule(ast.NotEq, DICTS, DICTS, lambda left, right: not dicts_are_equal(left, right))

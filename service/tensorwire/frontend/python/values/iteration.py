@@ -51,7 +51,7 @@ def integer_bytes(*numbers: Any) -> int:
     return max((each.bit_length() for each in numbers if isinstance(each, int)), default=0) // 8
 
 
-def iterate(value: Any) -> Iterator[Any]:
+def iterate(value: Any) -> Any:
     """A real iterator, each step of which is short."""
     kind = type(value)
     if kind is list or kind is tuple:
@@ -65,7 +65,7 @@ def iterate(value: Any) -> Iterator[Any]:
         return iter(order[1] if order else value)
     if isinstance(value, type) or not (hasattr(kind, "__iter__") or is_foreign(value)):
         raise failure(TypeError, f"'{type_name(value)}' object is not iterable")
-    return for_host(iter, value)  # type: ignore[no-any-return]
+    return for_host(iter, value)
 
 
 def _batches(items: Iterator[Any]) -> Iterator[Iterator[Any]]:
@@ -75,20 +75,20 @@ def _batches(items: Iterator[Any]) -> Iterator[Iterator[Any]]:
         yield itertools.chain((first,), itertools.islice(items, ITEMS_PER_TICK - 1))
 
 
-def polled(value: Any) -> Iterator[Any]:
+def polled(value: Any) -> Any:
     """An iterator that reads the clock, for a loop that does not."""
     if type(value) in (list, tuple) and len(value) <= ITEMS_PER_TICK:
         current().spend()
         return iter(value)
     items = iterate(value)
-    if type(items) is Stream:
-        return items
-    if isinstance(items, Own):
+    if isinstance(items, Instance):
         return Stream(items)
+    if isinstance(items, Own):
+        return items
     return itertools.chain.from_iterable(_batches(items))
 
 
-def watched(value: Any) -> Iterator[Any]:
+def watched(value: Any) -> Any:
     """For a native iterator to draw on, which may live long and skip many items in one step."""
     items = iterate(value)
     return items if isinstance(items, Own) else Stream(items)
@@ -162,8 +162,8 @@ class Cursor(NamedTuple):
     position: int = 0
 
 
-_FORWARD = {type(iter(each)) for each in ([], (), range(0), range(1 << 64))}
-_BACKWARD = (type(reversed([])), reversed)
+_FORWARD = {type(iter(each)) for each in ([0], (0,), range(0), range(1 << 64))}
+_BACKWARD = (type(reversed([0])), reversed)
 
 
 def see_through(iterator: Any) -> Cursor:

@@ -200,7 +200,7 @@ class Missing(Invocable):
     def attribute(self, name: str) -> Any:
         return self
 
-    invoke = assign = own_type = refuse
+    invoke = assign = own_type = refuse  # type: ignore[assignment]
     __bool__ = __iter__ = __len__ = __index__ = __float__ = __repr__ = __format__ = refuse
 
 
@@ -242,12 +242,12 @@ def new_exception(kind: Any, args: Args) -> Any:
 def call(function: Any, args: Args, kwargs: Keywords = None) -> Any:
     if isinstance(function, Own):
         return function.invoke(args, kwargs)
+    if type(function) is type and (make := CONSTRUCTORS.get(function)):
+        return make(*args, **kwargs) if kwargs else make(*args)
     if is_foreign(function):
         return ask(current().host.call, function, args, kwargs or {})
     if not isinstance(function, type):
         raise failure(TypeError, f"'{type_name(function)}' object is not callable")
-    if make := CONSTRUCTORS.get(function):
-        return make(*args, **kwargs) if kwargs else make(*args)
     if issubclass(function, BaseException):
         if kwargs:
             raise failure(TypeError, f"{function.__name__}() takes no keyword arguments")

@@ -150,6 +150,8 @@ def binary(op: Operator, left: Any, right: Any) -> Any:
 
 def in_place(op: Operator, target: Any, value: Any) -> Any:
     """What the target is bound to after `target += value`."""
+    if type(target) in NUMBERS and type(value) in NUMBERS:
+        return RULES[op, type(target), type(value)](target, value)
     result = NotImplemented
     if isinstance(target, Instance):
         result = _by_method(target, in_place_method(op), value)

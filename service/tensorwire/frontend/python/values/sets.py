@@ -109,7 +109,7 @@ def make_set(iterable: Any = (), /) -> set[Any]:
 
 
 def _frozen(items: set[Any], arrival: Any) -> frozenset[Any]:
-    frozen = allocate(len(items) * _BYTES_PER_ITEM, frozenset, arrival)
+    frozen: frozenset[Any] = allocate(len(items) * _BYTES_PER_ITEM, frozenset, arrival)
     if (order := _order_of(items)) is not None:
         _keep_order(frozen, order)
     return frozen

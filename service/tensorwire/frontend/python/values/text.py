@@ -26,7 +26,7 @@ from tensorwire.frontend.python.values.operators import add_rule
 
 # How each container is shown. The library adds its own.
 REPRESENTATIONS: dict[type, Callable[[Any], str]] = {}
-_CYCLES = {list: "[...]", tuple: "(...)", dict: "{...}"}
+_CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
 _LONG_NUMBER = re.compile(r"\d{3,}")
 _PERCENT = re.compile(r"%(?:\(([^()]*)\))?([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?[hlL]?(.?)", re.S)
 _FIELD_PART = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
