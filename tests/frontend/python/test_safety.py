@@ -179,7 +179,7 @@ def test_what_is_dropped_is_not_held_against_the_budget(text):
 
 
 def test_large_objects_in_dead_cycles_do_not_pile_up():
-    text = "for _ in range(100):\n    a = [[0] * 10 ** 6]\n    a.append(a)"
+    text = "for _ in range(100):\n    a = ['a' * 8_000_000]\n    a.append(a)"
     tracemalloc.start()
     try:
         evaluate(text)

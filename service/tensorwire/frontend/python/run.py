@@ -25,7 +25,7 @@ _BYTES_PER_BLOCK = 64
 # What a run may hold without asking.
 _FREE_BYTES = 1 << 20
 # Filling more than this in one native call would keep other threads waiting.
-MAX_OBJECT_BYTES = 256 << 20
+MAX_OBJECT_BYTES = 128 << 20
 _RECENT_OBJECTS = 8
 # Python's collector counts objects, so it may leave a few vast ones in dead cycles for long.
 _COLLECT_AFTER_BYTES = 128 << 20
@@ -69,7 +69,7 @@ class Run:
         return bool(self.tries)
 
     def close(self) -> None:
-        """Let go of the program's values now. They form cycles, which would wait for the collector."""
+        """Let go of the program's values, whose cycles would wait for the collector."""
         for held in (self.globals, self.loops, self.set_orders, self._state, self._recent):
             held.clear()
 

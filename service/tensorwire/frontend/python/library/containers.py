@@ -19,6 +19,7 @@ from tensorwire.frontend.python.values.comparison import (
     less,
 )
 from tensorwire.frontend.python.values.containers import (
+    DICTS,
     ITEM_VIEWS,
     KEY_VIEWS,
     VALUE_VIEWS,
@@ -39,7 +40,7 @@ from tensorwire.frontend.python.values.objects import (
     allow,
     constructor,
 )
-from tensorwire.frontend.python.values.operators import COMPARISONS, add_rule, binary
+from tensorwire.frontend.python.values.operators import COMPARISONS, UNARY_RULES, add_rule, binary
 from tensorwire.frontend.python.values.text import (
     REPRESENTATIONS,
     listed,
@@ -78,6 +79,10 @@ def copy_deque(queue: Deque, /) -> Deque:
     return _make_deque(queue, queue.maxlen)
 
 
+def _repeated(queue: Deque, count: int) -> Deque:
+    return _make_deque(binary(ast.Mult, collect(queue), count), queue.maxlen)
+
+
 def _represent_deque(queue: Deque) -> str:
     bound = "" if queue.maxlen is None else f", maxlen={queue.maxlen}"
     return f"deque([{listed(queue)}]{bound})"
@@ -88,6 +93,8 @@ add_methods([Deque], extend=_extend, extendleft=_pushing(Deque.appendleft), copy
 add_methods([Deque], rotate=shifting(Deque.rotate))
 add_properties([Deque], maxlen=operator.attrgetter("maxlen"))
 add_rule(ast.Add, [Deque], [Deque], lambda left, right: _extended(copy_deque(left), right))
+add_rule(ast.Mult, [Deque], [int], _repeated)
+add_rule(ast.Mult, [int], [Deque], lambda count, queue: _repeated(queue, count))
 add_rule(ast.Add, [Deque], [object], _extended, in_place=True)
 for _op in COMPARISONS:
     add_rule(_op, [Deque], [Deque], functools.partial(compare_sequences, _op))
@@ -166,7 +173,7 @@ def _combined(combine: Callable[[Any, Any], Any], left: Counter, right: Counter)
 
 
 def _combined_in_place(combine: Callable[[Any, Any], Any], left: Counter, right: Counter) -> Any:
-    made = _combined(combine, left, right)
+    made = _combined(combine, left, _make_counter(right))
     left.clear()
     update_dict(left, made)
     return left
@@ -198,7 +205,9 @@ _COUNTS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 }
 for _op, _combine in _COUNTS.items():
     add_rule(_op, [Counter], [Counter], functools.partial(_combined, _combine))
-    add_rule(_op, [Counter], [Counter], functools.partial(_combined_in_place, _combine), True)
+    add_rule(_op, [Counter], DICTS, functools.partial(_combined_in_place, _combine), True)
+UNARY_RULES[ast.UAdd, Counter] = lambda counter: binary(ast.Add, Counter(), counter)
+UNARY_RULES[ast.USub, Counter] = lambda counter: binary(ast.Sub, Counter(), counter)
 for _op in COMPARISONS:
     add_rule(_op, [Counter], [Counter], functools.partial(_compare_counts, _op))
 

@@ -124,7 +124,9 @@ def _keyed(native: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _from_keys(kind: type) -> Callable[..., Any]:
-    return lambda keys, value=None, /: CONSTRUCTORS[kind]((key, value) for key in polled(keys))
+    return lambda keys, value=None, /: _updated(
+        CONSTRUCTORS[kind](), ((key, value) for key in polled(keys))
+    )
 
 
 def _updated(mapping: Any, other: Any) -> Any:
@@ -137,8 +139,7 @@ for _kind in DICTS:
     allow(_kind, "items keys popitem values")
     add_methods([_kind], **{n: _keyed(getattr(_kind, n)) for n in ("get", "pop", "setdefault")})
     add_methods([_kind], clear=shifting(_kind.clear), copy=copy_dict, update=update_dict)
-    if _kind is not DefaultDict:
-        add_static(_kind, fromkeys=_from_keys(_kind))
+    add_static(_kind, fromkeys=_from_keys(_kind))
 add_rule(ast.BitOr, DICTS, DICTS, lambda left, right: _updated(copy_dict(left), right))
 add_rule(ast.BitOr, DICTS, [object], _updated, in_place=True)
 

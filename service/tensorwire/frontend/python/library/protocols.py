@@ -1,5 +1,6 @@
 """The special methods of `object` and of the built-in types, which a program's classes inherit."""
 
+import collections
 import functools
 import math
 import operator
@@ -14,7 +15,7 @@ from tensorwire.frontend.python.library.arithmetic import absolute, rounded
 from tensorwire.frontend.python.values import items, text
 from tensorwire.frontend.python.values.attributes import store_field
 from tensorwire.frontend.python.values.classes import IMMUTABLE_BASES, MUTABLE_BASES
-from tensorwire.frontend.python.values.containers import ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
+from tensorwire.frontend.python.values.containers import ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS, Counter
 from tensorwire.frontend.python.values.functions import Function, Generator
 from tensorwire.frontend.python.values.hashing import hash_by_identity, hash_of
 from tensorwire.frontend.python.values.instances import (
@@ -99,7 +100,8 @@ for _kind in (
     *IMMUTABLE_BASES, *MUTABLE_BASES, *KEY_VIEWS, *VALUE_VIEWS, *ITEM_VIEWS, bool, bytearray,
     frozenset, range, Stream, Generator, Function, Builtin, Method,
 ):  # fmt: skip
-    _has = {name for cls in _kind.__mro__[:-1] for name, each in vars(cls).items() if each}
+    _real = collections.Counter if _kind is Counter else _kind
+    _has = {name for cls in _real.__mro__[:-1] for name, each in vars(cls).items() if each}
     add_methods([_kind], **{n: _positionally(f) for n, f in _SPECIAL.items() if n in _has})
     if _kind.__hash__ is None:
         METHODS[_kind]["__hash__"] = None

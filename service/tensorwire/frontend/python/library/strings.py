@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorwire.errors import quote
-from tensorwire.frontend.python.exceptions import failure
+from tensorwire.frontend.python.exceptions import failure, is_caught_as
 from tensorwire.frontend.python.run import SMALL_BYTES, allocate, current
 from tensorwire.frontend.python.source import invalid_program, too_large
 from tensorwire.frontend.python.values.arithmetic import check_length, make_text
-from tensorwire.frontend.python.values.containers import DICTS
 from tensorwire.frontend.python.values.instances import Instance, unwrap
 from tensorwire.frontend.python.values.items import get_item, shift
 from tensorwire.frontend.python.values.iteration import collect, polled
@@ -114,10 +113,12 @@ def _expand_tabs(text: Any, /, tabsize: Any = 8) -> Any:
 
 def _translate(text: str, table: Any, /) -> Any:
     def translated(character: str) -> Any:
-        if type(table) in DICTS:
-            found = table.get(ord(character), character)
-        else:
+        try:
             found = get_item(table, ord(character))
+        except Exception as error:
+            if not is_caught_as(error, LookupError):
+                raise
+            found = character
         return "" if found is None else chr(found) if isinstance(found, int) else found
 
     return joined("", map(translated, polled(text)))

@@ -140,7 +140,7 @@ def _is_withheld(holder: Any, name: str) -> bool:
         mro = holder.mro if isinstance(holder, Class) else holder.cls.mro
         return any(name in vars(cls) for cls in mro if isinstance(cls, type))
     cls = holder if isinstance(holder, type) else type(holder)
-    return not issubclass(cls, Own) and hasattr(cls, name)
+    return hasattr(object if issubclass(cls, Own) else cls, name)
 
 
 def _known_names(holder: Any) -> Iterable[Any]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from tensorwire.frontend.python.exceptions import failure
 from tensorwire.frontend.python.run import allocate, current
-from tensorwire.frontend.python.values.containers import ITEM_VIEWS, KEY_VIEWS
+from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, Deque
 from tensorwire.frontend.python.values.hashing import checked_key, has_stable_hash
 from tensorwire.frontend.python.values.instances import unwrap
 from tensorwire.frontend.python.values.iteration import collect, polled
@@ -220,7 +220,7 @@ for _name, (_op, _) in _COMBINATIONS.items():
     add_methods(SETS, **{_name: _combine})
     add_rule(_op, _SET_LIKE, _SET_LIKE, _combine)
     add_rule(_op, SET_VIEWS, [object], _combine)
-    add_rule(_op, [list, tuple], SET_VIEWS, _combine)
+    add_rule(_op, [list, tuple, range, str, bytes, Deque, *DICTS], SET_VIEWS, _combine)
     add_rule(_op, [set], SETS, functools.partial(_in_place, _name), in_place=True)
     _updater = "update" if _name == "union" else f"{_name}_update"
     add_methods([set], **{_updater: functools.partial(_combine_in_place, _name)})

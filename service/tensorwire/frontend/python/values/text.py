@@ -146,7 +146,7 @@ def _percent_parts(template: str, operand: Any) -> Iterator[str]:
             raise failure(TypeError, "not enough arguments for format string")
         return value
 
-    end, is_named = 0, type(unwrap(operand)) in DICTS or type(operand) is list
+    end, is_named = 0, type(unwrap(operand)) in (*DICTS, list, range, bytes, bytearray)
     for found in _PERCENT.finditer(template):
         current().spend()
         yield template[end : found.start()]
