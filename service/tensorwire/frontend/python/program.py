@@ -27,7 +27,7 @@ _CACHE_BYTES = 64 << 20
 # Of the tree and the closures, as measured on numeric code.
 _BYTES_PER_CHARACTER = 200
 _LONGEST_MESSAGE = 500
-_CODES = {
+_CODES: dict[type, str] = {
     ZeroDivisionError: "DIVISION_BY_ZERO",
     IndexError: "INDEX_OUT_OF_RANGE",
     OverflowError: "NUMERIC_OVERFLOW",
@@ -109,7 +109,7 @@ class Program:
         """The value of the last expression statement that ran outside any function, or None."""
         with running(run):
             body, extras = self._body(run.host.watches_statements)
-            frame = [run, run.globals, None, *extras]
+            frame: list[Any] = [run, run.globals, None, *extras]
             body(frame)
             if run.ended:
                 raise run.ended

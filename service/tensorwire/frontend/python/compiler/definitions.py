@@ -7,7 +7,8 @@ from typing import Any
 from tensorwire.frontend.python.compiler import comprehensions, generators
 from tensorwire.frontend.python.compiler.assignments import watched
 from tensorwire.frontend.python.compiler.builder import Builder, Closure, Slots, compiles, nothing
-from tensorwire.frontend.python.compiler.expressions import items_of, keywords_of
+from tensorwire.frontend.python.compiler.calls import keywords_of
+from tensorwire.frontend.python.compiler.expressions import items_of
 from tensorwire.frontend.python.compiler.frames import FrameView
 from tensorwire.frontend.python.compiler.handlers import Steps
 from tensorwire.frontend.python.compiler.scopes import (

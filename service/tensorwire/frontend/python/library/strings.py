@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorwire.errors import quote
-from tensorwire.frontend.python.exceptions import failure
+from tensorwire.frontend.python.exceptions import failure, is_caught_as
 from tensorwire.frontend.python.run import SMALL_BYTES, allocate, current
 from tensorwire.frontend.python.source import invalid_program, too_large
 from tensorwire.frontend.python.values.arithmetic import check_length, make_text
-from tensorwire.frontend.python.values.containers import DICTS
 from tensorwire.frontend.python.values.instances import Instance, unwrap
 from tensorwire.frontend.python.values.items import get_item, shift
 from tensorwire.frontend.python.values.iteration import collect, polled
@@ -114,10 +113,12 @@ def _expand_tabs(text: Any, /, tabsize: Any = 8) -> Any:
 
 def _translate(text: str, table: Any, /) -> Any:
     def translated(character: str) -> Any:
-        if type(table) in DICTS:
-            found = table.get(ord(character), character)
-        else:
+        try:
             found = get_item(table, ord(character))
+        except Exception as error:
+            if not is_caught_as(error, LookupError):
+                raise
+            found = character
         return "" if found is None else chr(found) if isinstance(found, int) else found
 
     return joined("", map(translated, polled(text)))
@@ -175,18 +176,19 @@ def _extend_bytes(data: bytearray, more: Any, /) -> None:
     data.extend(more)
 
 
+_WRAPPERS: dict[str, Callable[[Any], Callable[..., Any]]] = {
+    _SCANS: lambda native: _scan(native, False),
+    _SEARCHES: lambda native: _scan(native, True),
+    "split rsplit splitlines": _split,
+    "center ljust rjust zfill": _pad,
+    "startswith endswith": _affix,
+}
 for _kind in TEXTS:
     _methods: dict[str, Callable[..., Any]] = {}
-    for _names, _wrap in [
-        (_SCANS, lambda native: _scan(native, False)),
-        (_SEARCHES, lambda native: _scan(native, True)),
-        ("split rsplit splitlines", _split),
-        ("center ljust rjust zfill", _pad),
-        ("startswith endswith", _affix),
-    ]:
+    for _names, _wrap in _WRAPPERS.items():
         for _name in _names.split():
             if (_native := getattr(_kind, _name, ABSENT)) is not ABSENT:
-                _methods[_name] = _wrap(_native)  # type: ignore[operator]
+                _methods[_name] = _wrap(_native)
     add_methods([_kind], **_methods, replace=_replace, expandtabs=_expand_tabs)
     add_methods([_kind], join=lambda separator, parts, /: joined(separator, polled(parts)))
 add_methods(

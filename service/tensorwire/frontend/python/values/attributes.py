@@ -55,6 +55,7 @@ _INTERNALS = frozenset(
         "gi_frame",
     ]
 )
+FIXED_ATTRIBUTES = frozenset({"__class__", "__dict__"})
 _MOST_SUGGESTED = 200
 
 
@@ -139,7 +140,7 @@ def _is_withheld(holder: Any, name: str) -> bool:
         mro = holder.mro if isinstance(holder, Class) else holder.cls.mro
         return any(name in vars(cls) for cls in mro if isinstance(cls, type))
     cls = holder if isinstance(holder, type) else type(holder)
-    return not issubclass(cls, Own) and hasattr(cls, name)
+    return hasattr(object if issubclass(cls, Own) else cls, name)
 
 
 def _known_names(holder: Any) -> Iterable[Any]:
@@ -198,7 +199,7 @@ def store_field(instance: Any, name: str, value: Any = ABSENT) -> None:
         raise failure(TypeError, "this needs an instance of a program's class, and a name")
     cls, deletes = instance.cls, value is ABSENT
     member = cls.merged.get(name)
-    if name in ("__class__", "__dict__"):
+    if name in FIXED_ATTRIBUTES:
         raise invalid_program(f"{name} cannot be assigned here.")
     if type(member) is Property:
         if (accessor := member.deleter if deletes else member.setter) is None:
@@ -240,8 +241,8 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
         raise failure(
             TypeError, f"cannot set {quote(name)} of immutable type '{class_name(holder)}'"
         )
-    elif _is_withheld(holder, name) and name == "default_factory":
-        raise invalid_program("A defaultdict's factory cannot be changed here; make a new one.")
+    elif type(member := METHODS.get(type(holder), {}).get(name)) is Property and member.setter:
+        call(member.setter, [holder, None if value is ABSENT else value])
     else:
         raise failure(AttributeError, _absence(unwrap(holder), name))
 

@@ -26,7 +26,7 @@ from tensorwire.frontend.python.values.operators import add_rule
 
 # How each container is shown. The library adds its own.
 REPRESENTATIONS: dict[type, Callable[[Any], str]] = {}
-_CYCLES = {list: "[...]", tuple: "(...)", dict: "{...}"}
+_CYCLES: dict[type, str] = {list: "[...]", tuple: "(...)", dict: "{...}"}
 _LONG_NUMBER = re.compile(r"\d{3,}")
 _PERCENT = re.compile(r"%(?:\(([^()]*)\))?([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?[hlL]?(.?)", re.S)
 _FIELD_PART = re.compile(r"\.([^.\[]+)|\[([^\]]+)\]")
@@ -146,7 +146,7 @@ def _percent_parts(template: str, operand: Any) -> Iterator[str]:
             raise failure(TypeError, "not enough arguments for format string")
         return value
 
-    end, is_named = 0, type(unwrap(operand)) in DICTS or type(operand) is list
+    end, is_named = 0, type(unwrap(operand)) in (*DICTS, list, range, bytes, bytearray)
     for found in _PERCENT.finditer(template):
         current().spend()
         yield template[end : found.start()]
