@@ -98,8 +98,9 @@ def _shown(value: Any) -> str:
     return value.__name__ if inspect.isroutine(value) else repr(value)
 
 
+# Unless the metaclass is spelled out, mypy takes the classes themselves to be unhashable.
 @typing.dataclass_transform(kw_only_default=True, field_specifiers=(parameter,))
-class Parameterized:
+class Parameterized(metaclass=type):  # noqa: UP050
     """An immutable value, whose fields are its class's annotations. Lists are kept as tuples."""
 
     parameters: ClassVar[Mapping[str, Parameter]] = {}
@@ -158,11 +159,8 @@ class Parameterized:
             key = self.__dict__["_key"] = (type(self), *values)
         return key
 
-    # mypy would take a class that defines this to be unhashable itself.
-    if not typing.TYPE_CHECKING:
-
-        def __hash__(self) -> int:
-            return hash(self.key)
+    def __hash__(self) -> int:
+        return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Parameterized) and self.key == other.key
