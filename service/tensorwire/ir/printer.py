@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.errors import quote
+from tensorwire.ir.control import LIST, Instruction, Symbol
 from tensorwire.ir.graph import Graph, Node, Step
+from tensorwire.ir.memory import Map
 from tensorwire.ir.nested import Copied, InBlocks, InPlace, Nested
 from tensorwire.ir.op import Primitive
 
@@ -39,6 +41,8 @@ def _shown(name: str) -> str:
 
 
 def _call(op: Primitive, arguments: list[str]) -> str:
+    if isinstance(op, Instruction):
+        return op.spelled(arguments)
     if isinstance(op, Copied):
         return f"copy of {_call(op.view, arguments)}"
     if isinstance(op, InPlace):
@@ -59,6 +63,7 @@ class _Printer:
     def __init__(self, remark: Callable[[Step], str]) -> None:
         self._remark = remark
         self._names: dict[Node, str] = {}
+        self._symbols: dict[Symbol, str] = {}
         self._numbers = itertools.count()
 
     def name(self, node: Node) -> str:
@@ -68,8 +73,15 @@ class _Printer:
             self._names[node] = _shown(node.input) if node.input else f"%{next(self._numbers)}"
         return self._names[node]
 
+    def _length(self, length: int | Symbol) -> str:
+        if isinstance(length, Symbol):
+            return self._symbols.setdefault(length, f"n{len(self._symbols)}")
+        return str(length)
+
     def declared(self, node: Node) -> str:
-        lengths = ", ".join(map(str, node.spec.shape))
+        if node.spec.dtype == LIST:
+            return f"{self.name(node)}: list"
+        lengths = ", ".join(map(self._length, node.spec.shape))
         return f"{self.name(node)}: {DTYPE_NAMES[node.spec.dtype]}[{lengths}]"
 
     def steps(self, graph: Graph) -> Iterator[str]:
@@ -87,6 +99,8 @@ class _Printer:
             return
         if isinstance(step.op, InBlocks):
             yield from self._parts(step, step.op)
+        if isinstance(step.op, Map):
+            self._names |= zip(step.op.body.inputs, map(self.name, step.arguments[1:]), strict=True)
         for lead, graph in step.op.graphs():
             lines = list(self.steps(graph))
             if not set(graph.outputs) <= set(step.results):

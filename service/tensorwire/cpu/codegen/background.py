@@ -61,6 +61,9 @@ class BackgroundCompiler:
             self._changed.wait_for(lambda: key not in self._waiting, seconds)
         return self.get(key)
 
+    def is_waiting(self, key: Hashable) -> bool:
+        return key in self._waiting
+
     def wait_until_idle(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._waiting)

@@ -21,7 +21,7 @@ from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
 
 # Over all the times that a loop starts.
-_ROUNDS_BEFORE_OFFER = 4
+_ROUNDS_BEFORE_OFFER = 0
 _INDEX_TYPES = frozenset({int, np.int64, np.int32, np.uint8, np.uint32, scalars.LooseInt})
 
 

@@ -35,6 +35,9 @@ class Frame(Protocol):
     def is_local(self, name: str) -> bool:
         """Whether the name is this call's own, so that no other function can change it."""
 
+    def home(self, name: str) -> object:
+        """What holds the variable. Two frames share a variable if they give the same object."""
+
     def __setitem__(self, name: str, value: Any) -> None: ...
 
     def evaluate(self, node: ast.expr) -> Any:

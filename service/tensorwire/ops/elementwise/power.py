@@ -8,7 +8,7 @@ from tensorwire.ops.elementwise.rows import Elementwise, attributes_of
 from tensorwire.ops.elementwise.table import POWER
 
 _POWER = attributes_of(POWER)
-_FIXED_EXPONENTS = (-1, 0.5, 2, 3, 4)
+FIXED_EXPONENTS = (-1, 0.5, 2, 3, 4)
 
 
 class AnyPower(Elementwise):
@@ -32,12 +32,12 @@ class FixedPower(Fusable):
 
 
 def has_fixed_power(exponent: complex) -> bool:
-    return exponent in _FIXED_EXPONENTS
+    return exponent in FIXED_EXPONENTS
 
 
 def power_by(exponent: float, dtype: DType) -> FixedPower | None:
     """The op for an exponent that a recipe spells out, if it has one. Its bits are its own."""
-    is_fixed = exponent in (_FIXED_EXPONENTS if is_float(dtype) else (2,))
+    is_fixed = exponent in (FIXED_EXPONENTS if is_float(dtype) else (2,))
     return FixedPower(exponent=exponent) if is_fixed else None
 
 

@@ -35,6 +35,10 @@ _BINARY = """
     logical_or, logical_xor, maximum, minimum, multiply, nextafter, not_equal, pow power,
     remainder mod, subtract
 """
+# By each of NumPy's names, the op's.
+UFUNCS = {
+    name: names.split()[0] for names in f"{_UNARY},{_BINARY}".split(",") for name in names.split()
+}
 
 
 def _into(out: Any, result: Tensor) -> Tensor:

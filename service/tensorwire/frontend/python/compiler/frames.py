@@ -42,6 +42,14 @@ class FrameView:
     def is_local(self, name: str) -> bool:
         return name in self._scope.slots and name not in self._scope.cells
 
+    def home(self, name: str) -> object:
+        scope = self._scope
+        if name in scope.members:
+            return self._slots[scope.slots[MEMBERS]]
+        if name not in scope.slots:
+            return self._slots[GLOBALS]
+        return self._slots[scope.slots[name]] if name in scope.cells else self._slots
+
     def _closure(self, node: Node) -> Closure:
         parts = self._scope.parts
         if node not in parts:

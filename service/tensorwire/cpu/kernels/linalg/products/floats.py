@@ -29,7 +29,7 @@ from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_read
 # A task takes some tenths of a millisecond, and what it converts stays in the cache.
 _TASK_WORK = 2**24
 _TASK_ELEMENTS = 2**20
-_LEAST_VECTOR_DEPTH = 16
+LEAST_VECTOR_DEPTH = 16
 _PYTHON_OBJECT_BYTES = 16 << 10
 # Blocks are cut at multiples of these, so that they hold whole tiles.
 _WHOLE_TILES_DOWN, _WHOLE_TILES_ACROSS = 24, 32
@@ -76,7 +76,7 @@ class FloatProduct:
         self.dtype = dtype
         self._whole = whole
         has_vector = 1 in (whole.rows, whole.columns)
-        if has_vector and whole.depth >= _LEAST_VECTOR_DEPTH and dtype.kind == "f":
+        if has_vector and whole.depth >= LEAST_VECTOR_DEPTH and dtype.kind == "f":
             self.method, self.block = Method.VECTORS, _vector_block(whole)
         else:
             self.method, self.block = Method.TILES, tile_block(whole)

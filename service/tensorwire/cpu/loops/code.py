@@ -1,0 +1,203 @@
+"""An assembler that knows the arrays, the memory and the callback of a graph's function."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tensorwire.core.dtypes import BOOL, INT64, UINT64, DType
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.codegen.assembler import Assembler, Scalar
+from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.kernels.elementwise.casts import held_as
+from tensorwire.cpu.loops import layout
+from tensorwire.cpu.loops.layout import WORD, word_count
+from tensorwire.ir.control import LIST
+
+# Where operands and results are handed over, the slots of the sites, and Python's function.
+PARAMETERS = "ptr %words, ptr %slots, ptr %callback"
+_RARELY = '!prof !{!"branch_weights", i32 1, i32 4000}'
+
+
+class Strided(NamedTuple):
+    """An array. Strides count bytes."""
+
+    dtype: DType
+    owner: Elements
+    start: Elements
+    shape: tuple[Elements, ...]
+    strides: tuple[Elements, ...]
+
+    @property
+    def words(self) -> tuple[Elements, ...]:
+        return self.owner, self.start, *self.shape, *self.strides
+
+    def at(self, *index: Elements) -> "Strided":
+        """What is left once the first axes are indexed."""
+        code, start = self.start.builder, self.start
+        for stride, position in zip(self.strides, index, strict=False):
+            start = code.pointer(code.advance(start, position, stride))
+        rest = slice(len(index), None)
+        return Strided(self.dtype, self.owner, start, self.shape[rest], self.strides[rest])
+
+    def load(self, *index: Elements) -> Elements:
+        loaded: Elements = self.start.builder.load(self.at(*index).start, held_as(self.dtype))
+        return loaded
+
+    def store(self, value: Elements, *index: Elements) -> None:
+        self.start.builder.store(self.at(*index).start, value)
+
+    def permuted(self, axes: Sequence[int]) -> "Strided":
+        shape, strides = (tuple(each[axis] for axis in axes) for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+
+Held: TypeAlias = Elements | Strided
+
+
+def from_words(dtype: DType, words: Sequence[Elements]) -> Strided:
+    rank = len(words) // 2 - 1
+    return Strided(dtype, words[0], words[1], tuple(words[2 : 2 + rank]), tuple(words[2 + rank :]))
+
+
+def any_of(conditions: Iterable[Elements]) -> Elements:
+    return functools.reduce(operator.or_, conditions)
+
+
+def wrapped(position: Elements, length: Elements) -> tuple[Elements, Elements]:
+    """A position counted from the start, and whether it is out of range."""
+    position = where(position < 0, position + length, position)
+    return position, position.view(UINT64) >= length.view(UINT64)
+
+
+class LoopCode(Assembler):
+    """`aborted` is what the function returns if Python tells it to stop."""
+
+    def __init__(self, name: str, parameters: str, aborted: int) -> None:
+        super().__init__(name, parameters)
+        self.sites = 0
+        self._aborted = aborted
+
+    def new_label(self) -> str:
+        return self._labels(1)[0]
+
+    @contextlib.contextmanager
+    def rarely(self, condition: Scalar) -> Iterator[None]:
+        """As `if_`, with the body out of the way."""
+        body, after = self._labels(2)
+        self._end_block(f"br i1 {condition}, label %{body}, label %{after}, {_RARELY}", body)
+        yield
+        self.jump(after, then_enter=after)
+
+    def word_at(self, base: Scalar, index: int) -> str:
+        return self.let(f"getelementptr i64, ptr {base}, i64 {index}") if index else str(base)
+
+    def field(self, header: Scalar, index: int, dtype: DType = INT64) -> Elements:
+        return self.load(self.word_at(header, index), dtype)
+
+    def set_field(self, header: Scalar, index: int, value: Elements) -> None:
+        self.store(self.word_at(header, index), value)
+
+    def read_value(self, base: Scalar, first: int, spec: TensorSpec) -> Held:
+        if not spec.shape:
+            return self.field(base, first, held_as(spec.dtype))
+        dtypes = [LIST, LIST] + [INT64] * (2 * len(spec.shape))
+        words = [self.field(base, first + index, dtype) for index, dtype in enumerate(dtypes)]
+        return from_words(spec.dtype, words)
+
+    def read_values(self, base: Scalar, specs: Iterable[TensorSpec]) -> list[Held]:
+        values, first = [], 0
+        for spec in specs:
+            values.append(self.read_value(base, first, spec))
+            first += word_count(spec)
+        return values
+
+    def write_values(
+        self, base: Scalar, values: Iterable[Held], first: int = 0, lengths_only: bool = False
+    ) -> None:
+        words: list[Elements] = []
+        for value in values:
+            if isinstance(value, Strided):
+                words += value.shape if lengths_only else value.words
+            else:
+                words.append(value)
+        for index, word in enumerate(words, first):
+            self.set_field(base, index, word)
+
+    def ask(self, request: int, first: Scalar = 0, second: Scalar = 0) -> Elements:
+        """Call Python, whose answer of 0 ends the function."""
+        given = [("i64", each) for each in (request, first, second)]
+        return self._insist(self.call(self.pointer("%callback"), "i64", *given))
+
+    def _insist(self, answer: str) -> Elements:
+        with self.rarely(self.integer(answer).equals(0)):
+            self.leave(self._aborted)
+        return self.integer(answer)
+
+    def hold(self, header: Elements, change: int) -> None:
+        self.set_field(header, layout.HOLDERS, self.field(header, layout.HOLDERS) + change)
+
+    def new_sites(self, count: int) -> str:
+        """The address of their slots."""
+        self.sites += count
+        return self.word_at("%slots", (self.sites - count) * layout.SLOTS_PER_SITE)
+
+    def new_header(self, nbytes: Elements) -> Elements:
+        given = ("ptr", self.new_sites(1)), ("ptr", "%callback"), nbytes
+        return self._insist(self.call("allocate", "i64", *given)).convert(LIST)
+
+    def capped_product(self, a: Elements, b: Elements) -> Elements:
+        """Of numbers that are not negative."""
+        product = (a * b).view(UINT64)
+        is_vast = a.apply("product_overflows", b, dtype=BOOL) | (product > layout.TOO_MANY_BYTES)
+        return where(is_vast, layout.TOO_MANY_BYTES, product).view(INT64)
+
+    def size_of(self, shape: Sequence[Elements]) -> Elements:
+        return functools.reduce(operator.mul, shape) if shape else self.integer(1)
+
+    def allocate(self, dtype: DType, shape: Sequence[Elements]) -> Strided:
+        """A dense array. Its site is this place in the code."""
+        strides = [self.integer(dtype.itemsize)]
+        for length in reversed(shape):
+            # An empty array counts as one that is not, so that no loop over it is endless.
+            strides.insert(0, self.capped_product(strides[0], where(length > 0, length, 1)))
+        owner = self.new_header(strides[0])
+        start = self.pointer(self.word_at(owner, layout.HEADER_BYTES // WORD))
+        return Strided(dtype, owner, start, tuple(shape), tuple(strides[1:]))
+
+    def each_index(self, shape: Sequence[Elements]) -> Iterator[tuple[Elements, ...]]:
+        """Nested loops, in C order. Python runs their body once."""
+        if not shape:
+            yield ()
+            return
+        for first in self.range(0, shape[0]):
+            for rest in self.each_index(shape[1:]):
+                yield first, *rest
+
+    def copy(self, target: Strided, source: Strided) -> None:
+        for index in self.each_index(target.shape):
+            target.store(source.load(*index), *index)
+
+    def has_gaps(self, array: Strided) -> Elements:
+        """Whether it is anything but dense and in C order."""
+        wanted, wrong = self.integer(array.dtype.itemsize), []
+        for length, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+            wrong.append(~stride.equals(wanted) & (length > 1))
+            wanted *= length
+        return any_of(wrong)
+
+
+def allocator() -> tuple[Assembler, str]:
+    """The function that gives a site's first free header with enough room, or else asks for one."""
+    code = LoopCode("allocate", "ptr %slots, ptr %callback, i64 %nbytes", 0)
+    nbytes = code.integer("%nbytes")
+    for slot in code.range(0, layout.SLOTS_PER_SITE):
+        header = code.integer(code.word("%slots", slot))
+        holders, capacity = (
+            code.field(header.convert(LIST), each) for each in (layout.HOLDERS, layout.CAPACITY)
+        )
+        with code.if_(holders.equals(0) & (capacity >= nbytes)):
+            code.leave(header)
+    slots = code.pointer("%slots").convert(INT64)
+    return code, code.finish(code.ask(layout.ALLOCATE, slots, nbytes))

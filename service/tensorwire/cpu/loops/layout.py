@@ -1,0 +1,27 @@
+"""How native code and Python hand values to each other, as words of 8 bytes.
+
+A scalar is one word, whose first bytes hold it. A list is the address of its header. An array is
+its owner's header, its first element's address, its lengths and then its strides in bytes.
+"""
+
+from tensorwire.core.shapes import TensorSpec
+
+WORD = 8
+# A header's words. `HOLDERS` counts the variables and lists that refer to what it heads.
+HOLDERS, CAPACITY, LIST_LENGTH, LIST_ITEMS, LIST_CAPACITY = range(5)
+# An array's elements follow its header.
+HEADER_BYTES = 64
+# Each step that allocates has this many slots, for the headers of the memory that it reuses.
+SLOTS_PER_SITE = 4
+# What native code may ask of Python, besides the fallbacks, which are numbered from 0.
+POLL, ALLOCATE, GROW = -1, -2, -3
+# What a graph's function returns, unless it is the number of a failed check's fallback.
+FINISHED, ABORTED = -1, -2
+# More than any machine has. Sizes are capped at this, so that their products cannot wrap.
+TOO_MANY_BYTES = 1 << 46
+
+
+def word_count(spec: TensorSpec, lengths_only: bool = False) -> int:
+    if not (rank := len(spec.shape)):
+        return 1
+    return rank if lengths_only else 2 + 2 * rank

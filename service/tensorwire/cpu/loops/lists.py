@@ -1,0 +1,68 @@
+"""Emits the work on lists. Python moves a list's items when they need more room."""
+
+from tensorwire.core.dtypes import INT64
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.loops import layout
+from tensorwire.cpu.loops.code import Held, Strided
+from tensorwire.cpu.loops.emitter import RULES, Emitter
+from tensorwire.ir import memory
+from tensorwire.ir.control import LIST
+from tensorwire.ir.graph import Step
+
+
+def _item_bytes(step: Step) -> int:
+    assert isinstance(step.op, memory.OnItems)
+    return step.op.width * layout.WORD
+
+
+def _item(emitter: Emitter, step: Step, header: Elements, position: Elements) -> str:
+    items = emitter.code.field(header, layout.LIST_ITEMS, LIST)
+    return emitter.code.advance(items, position, _item_bytes(step))
+
+
+@RULES.register(memory.NewList)
+def _new_list(emitter: Emitter, _: Step) -> Elements:
+    code = emitter.code
+    header = code.new_header(code.integer(0))
+    code.set_field(header, layout.LIST_LENGTH, code.integer(0))
+    return header
+
+
+@RULES.register(memory.Resize)
+def _resize(emitter: Emitter, step: Step, header: Elements, length: Elements) -> None:
+    code = emitter.code
+    nbytes = code.integer(code.least(length, layout.TOO_MANY_BYTES)) * _item_bytes(step)
+    with code.rarely(nbytes > code.field(header, layout.LIST_CAPACITY)):
+        code.ask(layout.GROW, header.convert(INT64), nbytes)
+    code.set_field(header, layout.LIST_LENGTH, length)
+
+
+@RULES.register(memory.MoveItems)
+def _move_items(emitter: Emitter, step: Step, *arguments: Elements) -> None:
+    target, source = (("ptr", _item(emitter, step, *arguments[at : at + 2])) for at in (0, 2))
+    count, is_volatile = arguments[4], ("i1", "false")
+    emitter.code.call(
+        "llvm.memmove", "void", target, source, count * _item_bytes(step), is_volatile
+    )
+    emitter.spend(count)
+
+
+@RULES.register(memory.GetItem)
+def _get_item(emitter: Emitter, step: Step, header: Elements, position: Elements) -> Held:
+    assert isinstance(step.op, memory.GetItem)
+    item = _item(emitter, step, header, position)
+    return emitter.code.read_value(item, step.op.offset, step.results[0].spec)
+
+
+@RULES.register(memory.SetItem)
+def _set_item(
+    emitter: Emitter, step: Step, header: Elements, position: Elements, value: Held
+) -> None:
+    """What a list has held is never reused, since nothing counts its leaving."""
+    assert isinstance(step.op, memory.SetItem)
+    if isinstance(value, Strided):
+        emitter.code.hold(value.owner, 1)
+    elif value.dtype == LIST:
+        emitter.code.hold(value, 1)
+    item = _item(emitter, step, header, position)
+    emitter.code.write_values(item, [emitter.standard(value)], step.op.offset)

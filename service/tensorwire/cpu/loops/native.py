@@ -1,0 +1,78 @@
+"""Compiles a graph, and runs it without the GIL."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tensorwire.cpu.codegen.native import LoadedCode, compile_functions
+from tensorwire.cpu.loops import layout
+from tensorwire.cpu.loops.code import allocator
+from tensorwire.cpu.loops.control import variables_in
+from tensorwire.cpu.loops.emitter import ENTRY, Emitter
+from tensorwire.cpu.loops.heap import Heap
+from tensorwire.ir.graph import Graph
+
+_Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
+_Entry = ctypes.CFUNCTYPE(
+    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, ctypes.c_void_p, ctypes.c_void_p
+)
+# Takes a fallback's number, its operands' words and its site, and gives its results' words.
+Interpret = Callable[[int, Sequence[int], int], Sequence[int]]
+
+
+class Outcome(NamedTuple):
+    # The words of the outputs. After a failed check they mean something only in an `Attempt`.
+    outputs: list[int]
+    # The fallback of the check that failed, if one did, and the words of its operands.
+    failed: int | None
+    operands: list[int]
+
+
+class NativeGraph:
+    """It holds nothing of any run, so threads share it."""
+
+    def __init__(self, graph: Graph) -> None:
+        emitter = Emitter()
+        text = emitter.function_of(graph, [*dict.fromkeys(variables_in(graph))])
+        functions = [(emitter.code, text), *([allocator()] if emitter.code.sites else [])]
+        self._code = LoadedCode(compile_functions(functions))
+        self._entry = _Entry(self._code.address_of(ENTRY))
+        self._callees, self.nbytes = emitter.callees, self._code.nbytes
+        value_words = max(
+            sum(layout.word_count(node.spec) for node in nodes)
+            for nodes in (graph.inputs, graph.outputs)
+        )
+        self._values = ctypes.c_int64 * value_words
+        self._words = ctypes.c_int64 * emitter.most_words
+        self._slots = ctypes.c_int64 * (emitter.code.sites * layout.SLOTS_PER_SITE)
+
+    def run(
+        self, inputs: Sequence[int], heap: Heap, poll: Callable[[], None], interpret: Interpret
+    ) -> Outcome:
+        """Whatever `poll`, `interpret` or the heap raises ends the run, and comes out of this."""
+        values, words, slots = self._values(*inputs), self._words(), self._slots()
+        slots[:] = [heap.nobody] * len(slots)
+        errors: list[BaseException] = []
+
+        def serve(request: int, first: int, second: int) -> int:
+            poll()
+            if request == layout.ALLOCATE:
+                return heap.allocate(first, second)
+            if request == layout.GROW:
+                heap.grow(first, second)
+            elif request != layout.POLL:
+                results = interpret(request, words[:], first)
+                words[: len(results)] = [*results]
+            return 1
+
+        def callback(request: int, first: int, second: int) -> int:
+            try:
+                return 0 if errors else serve(request, first, second)
+            except BaseException as error:
+                errors.append(error)
+                return 0
+
+        status = self._entry(words, slots, _Callback(callback), values, heap.nobody)
+        if errors:
+            raise errors.pop()
+        return Outcome(values[:], None if status == layout.FINISHED else status, words[:])

@@ -1,0 +1,10 @@
+"""Native code for the small and ordinary cases of some ops, which all graphs share.
+
+Each gives the bits of the op's own kernel. Any other case, errors included, it leaves to Python.
+"""
+
+# These register their ops.
+from tensorwire.cpu.loops.shortcuts import inverses, products, reductions, selections  # noqa: F401
+from tensorwire.cpu.loops.shortcuts.table import SITES_PER_CALL, shortcut_for
+
+__all__ = ["SITES_PER_CALL", "shortcut_for"]

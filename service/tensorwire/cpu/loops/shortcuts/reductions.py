@@ -1,0 +1,138 @@
+"""Reductions along any axes, by their recorded formulas and in the order of `folding`."""
+
+from collections.abc import Sequence
+
+from tensorwire.cpu.chains.chain import (
+    FOLDS,
+    ChainInput,
+    Folded,
+    Instruction,
+    Recorder,
+    TermCount,
+    needed_for,
+    operands_of,
+)
+from tensorwire.cpu.codegen.assembler import Variable
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS, FOLD_LANES, Fold, State, Terms, fold_chunk
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.codegen.vectors import ceil_divide, smaller
+from tensorwire.cpu.loops.code import Held, Strided, any_of
+from tensorwire.cpu.loops.formulas import Evaluation, formula_of
+from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
+from tensorwire.ir.memory import Reduce
+
+# The chunks of so many terms are one chunk themselves.
+_MOST_TERMS = CHUNK_TERMS * CHUNK_TERMS
+
+
+class _Row:
+    """Evaluates a formula on dense rows of `count` terms, which start at `starts`."""
+
+    def __init__(
+        self,
+        code: Shortcut,
+        instructions: Sequence[Instruction],
+        starts: Sequence[str],
+        count: Elements,
+        is_one_chunk: bool,
+    ) -> None:
+        self._code, self._instructions, self._starts = code, instructions, starts
+        self._count, self._is_one_chunk = count, is_one_chunk
+        self._computed: set[str] = set()
+        self._scalars = Evaluation(code, instructions, (), self._computed)
+
+    def results(self, wanted: Sequence[int]) -> list[Elements]:
+        known = self._scalars.known
+        for position in needed_for(self._instructions, wanted):
+            term = self._instructions[position]
+            if isinstance(term, TermCount):
+                known[position] = self._count
+            elif isinstance(term, Folded) and position not in known:
+                known |= enumerate(self._fold(term), position - term.part)
+        return [self._scalars.standard(self._scalars[each]) for each in wanted]
+
+    def _fold(self, folded: Folded) -> State:
+        code, fold = self._code, FOLDS[folded.fold]
+        parameters = [self._spread(each) for each in folded.operands[1:]]
+        if self._is_one_chunk:
+            return self._chunk(folded, parameters, code.integer(0), self._count)
+        chunks = ceil_divide(self._count, CHUNK_TERMS)
+        parts = [code.on_stack(CHUNK_TERMS * dtype.itemsize) for dtype in fold.results]
+        results = [Variable(code.literal(0, dtype)) for dtype in fold.results]
+        for chunk in code.range(0, chunks):
+            first = chunk * CHUNK_TERMS
+            state = self._chunk(
+                folded, parameters, first, smaller(self._count - first, CHUNK_TERMS)
+            )
+            for part, result, value in zip(parts, results, state, strict=True):
+                code.store(code.advance(part, chunk, value.dtype.itemsize), value)
+                result.value = value
+        with code.if_(chunks > 1):
+            for result, value in zip(results, self._combine(fold, parts, chunks), strict=True):
+                result.value = value
+        return [result.value for result in results]
+
+    def _combine(self, fold: Fold, parts: Sequence[str], chunks: Elements) -> State:
+        recorder = Recorder()
+        terms = [recorder.record(ChainInput(dtype, at)) for at, dtype in enumerate(fold.results)]
+        wanted = [each.handle for each in fold.combine(*terms)]
+        return _Row(self._code, recorder.instructions, parts, chunks, True).results(wanted)
+
+    def _spread(self, position: int) -> Elements:
+        value = self._scalars.standard(self._scalars[position])
+        return self._code.spread(value, value.dtype, FOLD_LANES)
+
+    def _chunk(self, folded: Folded, parameters: State, first: Elements, count: Elements) -> State:
+        code, fold = self._code, FOLDS[folded.fold]
+        term = folded.operands[0]
+
+        # What the term is made from: elements, and the results of earlier folds.
+        inputs, earlier, pending = {}, {}, [term]
+        while pending:
+            made = self._instructions[position := pending.pop()]
+            if isinstance(made, ChainInput):
+                inputs[position] = made
+            elif isinstance(made, Folded | TermCount):
+                earlier[position] = self._spread(position)
+            else:
+                pending += operands_of(made)
+
+        def load(column: str, mask: Elements | None) -> Elements:
+            values = Evaluation(code, self._instructions, (), self._computed)
+            values.known |= earlier
+            for position, (dtype, array) in inputs.items():
+                at = code.advance(self._starts[array], first + code.integer(column), dtype.itemsize)
+                loaded = code.load_some(at, dtype, mask) if mask else code.load(at, dtype)
+                values.known[position] = loaded
+            return values[term]
+
+        terms = Terms(load, parameters)
+        with code.with_lanes(FOLD_LANES):
+            (state,) = fold_chunk(code, fold, count, [terms])
+        return fold.finish(code, [Elements(code, p.dtype, p.handle, 1) for p in state], first)
+
+
+@SHORTCUTS.register(Reduce)
+def _reduce(code: Shortcut, op: Reduce, x: Strided) -> tuple[Held, Elements]:
+    kept = [axis for axis in range(len(x.shape)) if axis not in op.axes]
+    shape = [x.shape[axis] for axis in kept]
+    count, rows = code.size_of([x.shape[axis] for axis in op.axes]), code.size_of(shape)
+    code.decline_if((count < 1) | (count > _MOST_TERMS) | (rows < 1))
+    source = code.dense(x.permuted([*kept, *op.axes]))
+    formula = formula_of(op.reduction, x.dtype)
+    dtype = op.result_dtype(x.dtype)
+
+    def reduce_row(row: Elements) -> Elements:
+        start = code.advance(source.start, row * count, x.dtype.itemsize)
+        evaluation = _Row(code, formula.instructions, [start], count, False)
+        result, *faults = evaluation.results([formula.result, *formula.checks])
+        if faults:
+            code.decline_if(any_of(faults))
+        return result
+
+    if not kept:
+        return reduce_row(code.integer(0)), count
+    out = code.allocate(dtype, shape)
+    for row in code.range(0, rows):
+        code.store(code.advance(out.start, row, dtype.itemsize), reduce_row(row))
+    return out, rows * count

@@ -1,0 +1,67 @@
+"""Builds a shortcut for some dtypes and ranks, or loads it from the disk."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.codegen.background import COMPILER
+from tensorwire.cpu.codegen.cache import CacheEntry
+from tensorwire.cpu.codegen.native import compile_functions
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided, allocator, from_words
+from tensorwire.cpu.lowering.table import Rules
+from tensorwire.cpu.numba.compiler import CFunction
+from tensorwire.ir.op import Primitive
+
+SITES_PER_CALL = 3
+_NAME = "shortcut"
+_DECLINED = 0
+
+
+class Shortcut(LoopCode):
+    """It finds its operands in `%words` and leaves its result there. It returns its work."""
+
+    def __init__(self) -> None:
+        super().__init__(_NAME, f"{PARAMETERS}, ptr %kernel", _DECLINED)
+
+    def decline_if(self, condition: Elements) -> None:
+        """Python reads the same operands, so nothing may have been changed yet."""
+        with self.rarely(condition):
+            self.leave(_DECLINED)
+
+    def dense(self, array: Strided) -> Strided:
+        """The array, or else a copy, with no gaps. Its strides are not to be relied on."""
+
+        def copied() -> Sequence[Elements]:
+            copy = self.allocate(array.dtype, array.shape)
+            self.copy(copy, array)
+            return copy.words
+
+        return from_words(array.dtype, self.when(self.has_gaps(array), copied, array.words))
+
+
+# Each takes the code, the op and the operands, and gives the result, if any, and the work.
+SHORTCUTS: Rules[tuple[Held | None, Elements]] = Rules("shortcut")
+# Some shortcuts call a kernel. They are told its address, which no file can hold.
+KERNELS: dict[type[Primitive], CFunction] = {}
+
+
+class _Loaded:
+    def __init__(self, op: Primitive, specs: Sequence[TensorSpec]) -> None:
+        write: Any = SHORTCUTS.find(type(op))
+
+        def build() -> bytes:
+            code = Shortcut()
+            result, work = write(code, op, *code.read_values("%words", specs))
+            assert code.sites <= SITES_PER_CALL
+            code.write_values("%words", [] if result is None else [result])
+            return compile_functions([(code, code.finish(work | 1)), allocator()])
+
+        self._code = CacheEntry((write.__module__,), _NAME, f"{op!r} {specs}").load(build)
+        self.address, self.nbytes = self._code.address_of(_NAME), self._code.nbytes
+        self.kernel = KERNELS[type(op)].address if type(op) in KERNELS else 0
+
+
+def shortcut_for(op: Primitive, specs: Sequence[TensorSpec]) -> _Loaded:
+    ranks = tuple(TensorSpec(spec.dtype, (1,) * len(spec.shape)) for spec in specs)
+    return COMPILER.build_now((__name__, op, ranks), lambda: _Loaded(op, ranks))

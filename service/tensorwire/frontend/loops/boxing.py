@@ -1,0 +1,223 @@
+"""Turns a run's values into the words of native code, and words into values."""
+
+import struct
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
+from tensorwire.cpu.loops import Heap
+from tensorwire.frontend import python
+from tensorwire.frontend.loops.interpreted import REAL_TYPES
+from tensorwire.frontend.loops.memory import Memory
+from tensorwire.frontend.loops.places import NUMBER_TYPES, Surroundings, items_of
+from tensorwire.frontend.loops.types import (
+    OPAQUE,
+    UNBOUND,
+    ArrayType,
+    Flavor,
+    Key,
+    ListType,
+    NumberType,
+    Object,
+    Static,
+    TupleType,
+    Type,
+    Types,
+    Union,
+    key_of,
+    tag_key,
+)
+from tensorwire.frontend.loops.values import NotCompiledError
+from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.python.run import MAX_OBJECT_BYTES, current
+from tensorwire.frontend.python.values.objects import ABSENT
+
+_WORD, _FLOAT = struct.Struct("q"), struct.Struct("d")
+# A pointer and an object.
+_BYTES_PER_NUMBER = 40
+_ITEMS_AT_A_TIME = 1 << 14
+Path = tuple[int, ...]
+
+
+def number_word(value: Any, dtype: DType) -> int:
+    if type(value) is Tensor:
+        value = value.array()[()]
+    if dtype == FLOAT64:
+        return _WORD.unpack(_FLOAT.pack(value))[0]  # type: ignore[no-any-return]
+    if dtype in (INT64, BOOL):
+        return int(value)
+    return _WORD.unpack(np.array(value, dtype).tobytes().ljust(_WORD.size, b"\0"))[0]  # type: ignore[no-any-return]
+
+
+def _number(word: int, kind: NumberType) -> Any:
+    make = REAL_TYPES[kind]
+    if kind.dtype == FLOAT64:
+        return make(_FLOAT.unpack(_WORD.pack(word))[0])
+    if kind.dtype in (INT64, BOOL):
+        return make(word & 1 if kind.dtype == BOOL else word)
+    return make(np.frombuffer(_WORD.pack(word), kind.dtype, 1)[0])
+
+
+def _column(words: Array, offset: int, dtype: DType) -> Array:
+    return words.view(dtype)[:, offset * (INT64.itemsize // dtype.itemsize)]
+
+
+class Unboxer:
+    def __init__(self, types: Types, surroundings: Surroundings, memory: Memory) -> None:
+        self._types, self._surroundings, self._memory = types, surroundings, memory
+        self._headers: dict[int, int] = {}
+        # By their headers.
+        self.lists: dict[int, tuple[list[Any], ListType]] = {}
+
+    def tensors(self, value: Any, kind: Type, holder: Hashable, path: Path = ()) -> Iterator[Any]:
+        """Each array within a value, with its holder and its key there."""
+        if isinstance(kind, ArrayType):
+            yield value, (holder, key_of(kind, path))
+        elif isinstance(kind, TupleType):
+            for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
+                yield from self.tensors(item, own, holder, (*path, self._types.tag(kind), at))
+        elif isinstance(kind, ListType) and not all(isinstance(x, NumberType) for x in kind.family):  # type: ignore[attr-defined]
+            for item in python.iterate(value):
+                yield from self.tensors(item, self._surroundings.type_of(item), kind)
+
+    def words(self, value: Any, kind: Type, union: Union) -> list[int]:
+        offsets, width = self._types.offsets(union)
+        words = [0] * width
+        self._put(value, kind, (), offsets, words)
+        return words
+
+    def _put(
+        self, value: Any, kind: Type, path: Path, offsets: dict[Key, int], words: list[int]
+    ) -> None:
+        if (at := offsets.get(tag_key(path))) is not None:
+            words[at] = self._types.tag(kind)
+        if isinstance(kind, TupleType):
+            for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
+                self._put(item, own, (*path, self._types.tag(kind), at), offsets, words)
+        elif isinstance(kind, NumberType):
+            words[offsets[key_of(kind, path)]] = number_word(value, kind.dtype)
+        elif isinstance(kind, ListType):
+            words[offsets[key_of(kind, path)]] = self._header(value, kind)
+        elif isinstance(kind, ArrayType):
+            first, lent = offsets[key_of(kind, path)], self._memory.lend(value)
+            words[first : first + len(lent)] = lent
+
+    def _header(self, items: list[Any], kind: ListType) -> int:
+        if id(items) not in self._headers:
+            heap = self._memory.heap
+            header = self._headers[id(items)] = heap.new_header(0)
+            self.lists[header] = items, kind
+            if items:
+                heap.fill_list(header, self._rows(items, self._types.items_of(kind)))
+        return self._headers[id(items)]
+
+    def _rows(self, items: list[Any], union: Union) -> Array:
+        offsets, width = self._types.offsets(union)
+        rows, real_types = np.zeros((len(items), max(1, width)), INT64), set(map(type, items))
+        try:
+            if len(real_types) == 1 and (kind := NUMBER_TYPES.get(real_types.pop())):
+                if len(union) > 1:
+                    rows[:, offsets[tag_key(())]] = self._types.tag(kind)
+                _column(rows, offsets[key_of(kind, ())], kind.dtype)[:] = np.array(
+                    items, kind.dtype
+                )
+            elif width:
+                type_of = self._surroundings.type_of
+                for row, item in zip(rows, python.iterate(items), strict=True):
+                    if (own := type_of(item)) == OPAQUE:
+                        raise OverflowError
+                    words = [0] * width
+                    self._put(item, own, (), offsets, words)
+                    row[:] = words
+        except OverflowError:
+            raise NotCompiledError("an integer has more than 64 bits") from None
+        return rows
+
+
+class Boxer:
+    """With no `originals`, the lists that it gives are copies."""
+
+    def __init__(
+        self,
+        types: Types,
+        surroundings: Surroundings,
+        heap: Heap,
+        tensor_of: Any,
+        originals: dict[int, tuple[list[Any], ListType]] | None = None,
+    ) -> None:
+        self._types, self._objects, self._heap = types, surroundings.objects, heap
+        self._tensor_of = tensor_of
+        self._lists = {header: items for header, (items, _) in (originals or {}).items()}
+
+    def values(
+        self, words: Sequence[int], unions: Sequence[Union], lengths_only: bool = False
+    ) -> list[Any]:
+        """A value is ABSENT if its variable has none, or has been left as it was."""
+        values, first = [], 0
+        for union in unions:
+            offsets = {}
+            for key in self._types.keys(union):
+                offsets[key], rank = first, key[2]
+                first += 1 if not rank else rank if lengths_only else 2 + 2 * rank
+            values.append(self._value(words, union, (), offsets, lengths_only))
+        return values
+
+    def _value(
+        self,
+        words: Sequence[int],
+        union: Union,
+        path: Path,
+        offsets: dict[Key, int],
+        lengths_only: bool,
+    ) -> Any:
+        kind = union[0] if len(union) == 1 else self._types.by_tag[words[offsets[tag_key(path)]]]
+        if isinstance(kind, Static):
+            return ABSENT if kind in (UNBOUND, OPAQUE) else kind.value
+        if isinstance(kind, Object):
+            return self._objects[kind.number]
+        if isinstance(kind, TupleType):
+            within = (*path, self._types.tag(kind))
+            items = [
+                self._value(words, each, (*within, at), offsets, lengths_only)
+                for at, each in enumerate(kind.items)
+            ]
+            return tuple(items) if kind.kind is tuple else kind.kind(*items)
+        at = offsets[key_of(kind, path)]
+        if isinstance(kind, NumberType):
+            return _number(words[at], kind)
+        if isinstance(kind, ListType):
+            if words[at] not in self._lists:
+                self.refill(self._lists.setdefault(words[at], []), words[at], kind)
+            return self._lists[words[at]]
+        if lengths_only:
+            return Memory.stand_in(kind, words[at : at + kind.rank])
+        return self._tensor_of(kind, words[at : at + 2 + 2 * kind.rank])
+
+    def refill(self, items: list[Any], header: int, kind: ListType) -> None:
+        union = self._types.items_of(kind)
+        offsets, width = self._types.offsets(union)
+        rows, run = self._heap.list_words(header, max(1, width)), current()
+        added = max(0, len(rows) - len(items))
+        for first in range(0, added * _BYTES_PER_NUMBER, MAX_OBJECT_BYTES):
+            run.charge(min(added * _BYTES_PER_NUMBER - first, MAX_OBJECT_BYTES))
+        if (
+            len(union) > 1
+            and len(rows)
+            and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1
+        ):
+            union = (self._types.by_tag[tags[0]],)
+        items.clear()
+        for first in range(0, len(rows), _ITEMS_AT_A_TIME):
+            some = rows[first : first + _ITEMS_AT_A_TIME]
+            run.refuel()
+            if len(union) == 1 and isinstance(only := union[0], NumberType):
+                column = _column(some, offsets[key_of(only, ())], only.dtype)
+                if only.flavor is Flavor.LOOSE:
+                    items += map(REAL_TYPES[only], column.tolist())
+                else:
+                    items.extend(column.tolist() if only.flavor is Flavor.PYTHON else column)
+            else:
+                items += [self._value(row, union, (), offsets, False) for row in some.tolist()]

@@ -1,0 +1,159 @@
+"""Calls. A function of the program's is written out in place."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from tensorwire.frontend import python
+from tensorwire.frontend.loops import attributes, builtins, functions, heaps, lists, numbers, rounds
+from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.places import Place
+from tensorwire.frontend.loops.translator import Scope, Translator, translates
+from tensorwire.frontend.loops.types import NONE, Object, Static, static
+from tensorwire.frontend.loops.values import (
+    Array,
+    Lazy,
+    List,
+    NotCompiledError,
+    Number,
+    Value,
+    constant,
+)
+from tensorwire.frontend.python.compiler.scopes import Names
+from tensorwire.frontend.python.values.objects import BUILTINS
+
+
+def _arguments(
+    t: Translator, node: ast.Call, lists_as_tuples: bool = False
+) -> tuple[list[Value], dict[str, Value]]:
+    names = [each.arg for each in node.keywords if each.arg]
+    if len(names) < len(node.keywords):
+        raise NotCompiledError("it passes keywords with `**`")
+    nodes = [*node.args, *(each.value for each in node.keywords)]
+    values = t.operands([*map(_as_tuple, nodes)] if lists_as_tuples else nodes)
+    return values[: len(node.args)], dict(zip(names, values[len(node.args) :], strict=True))
+
+
+def _as_tuple(node: ast.expr) -> ast.expr:
+    """To NumPy's functions, a list that is spelt out is as good as a tuple."""
+    if not isinstance(node, ast.List):
+        return node
+    if not hasattr(node, "as_tuple"):
+        node.as_tuple = ast.copy_location(ast.Tuple([*map(_as_tuple, node.elts)], ast.Load()), node)  # type: ignore[attr-defined]
+    return node.as_tuple  # type: ignore[attr-defined,no-any-return]
+
+
+def _bound(
+    t: Translator, function: Object, args: Sequence[Value], kwargs: dict[str, Value]
+) -> dict[str, Value]:
+    signature: ast.arguments = function.kind.args
+    positional = [each.arg for each in (*signature.posonlyargs, *signature.args)]
+    by_name = {each.arg for each in (*signature.args, *signature.kwonlyargs)}
+    if signature.vararg or signature.kwarg:
+        raise NotCompiledError("it calls a function that takes any number of arguments")
+    bound = dict(zip(positional, args, strict=False))
+    if len(args) > len(positional) or not kwargs.keys() <= by_name - bound.keys():
+        t.fail()
+    bound |= kwargs
+    for name in (*positional, *(each.arg for each in signature.kwonlyargs)):
+        if name not in bound:
+            bound[name] = t.read(t.slot_at(Place("default", function.number, name)))
+    return {name: t.settled(value) for name, value in bound.items()}
+
+
+def _inline(
+    t: Translator, function: Object, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
+    node = function.kind
+    if not isinstance(node, ast.FunctionDef | ast.Lambda):
+        raise NotCompiledError("it makes an instance of a class")
+    if node in t.scope.path:
+        raise NotCompiledError("it calls a function that calls itself")
+    if (names := Names(node)).yields:
+        raise NotCompiledError("it calls a generator")
+    bound, path = _bound(t, function, args, kwargs), (*t.scope.path, t.node, node)
+    result = t.own_slot((path, "result"), getattr(node, "name", "lambda"))
+    t.write(result, NONE)
+    with t.block() as label:
+
+        def leave(value: Value) -> None:
+            t.write(result, value)
+            t.leave(label)
+
+        with t.within(Scope(path, function.number, [*names.bound], on_return=leave)):
+            for name, value in bound.items():
+                t.write(t.slot_of(name), value)
+            if isinstance(node, ast.Lambda):
+                leave(t.value(node.body))
+            t.execute(node.body)  # type: ignore[arg-type]
+    value = t.read(result)
+    del t.state[result]
+    return value
+
+
+def _of_list(t: Translator, items: List, name: str, args: Sequence[Value]) -> Value:
+    match name, args:
+        case "append", [item]:
+            lists.append(t, items, item)
+        case "extend", [more]:
+            rounds.extend(t, items, t.settled(more))
+        case "insert", [index, item]:
+            lists.insert(t, items, index, item)
+        case "clear", []:
+            lists.resize(t, items, constant(0))
+        case "copy", []:
+            return lists.copy_of(t, items)
+        case "pop", [] | [_]:
+            return lists.pop(t, items, *args)
+        case _:
+            raise NotCompiledError(f"it calls a list's `{name[:48]}`")
+    return NONE
+
+
+def _on_heap(t: Translator, name: str, node: ast.Call, function: Any) -> Value:
+    args, kwargs = _arguments(t, node)
+    if kwargs or len(args) != 1 + (name == "heappush") or not isinstance(args[0], List):
+        raise NotCompiledError(f"it calls `{name}` in this way")
+    if name == "heappop":
+        is_empty = t.negation(numbers.truth(t, args[0]))
+        t.fail_if(is_empty, Work(lambda heap: python.call(function, [heap]), args[:1]))
+    # It has no names but its own, so it needs no frame.
+    written_out = Object(-1, heaps.definition(name, node))
+    return _inline(t, written_out, [static(BUILTINS["len"]), *args], {})
+
+
+def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
+    if isinstance(function, Object):
+        if attributes.is_instance(function):
+            return _call_method(t, node, function, "__call__")
+        return _inline(t, function, *_arguments(t, node))
+    if not isinstance(function, Static):
+        raise NotCompiledError("it calls what is not a function")
+    if name := heaps.name_of(function.value):
+        return _on_heap(t, name, node, function.value)
+    if name := builtins.name_of(function.value):
+        return builtins.call(t, name, function.value, node, lambda: _arguments(t, node))
+    return functions.call(t, function.value, *_arguments(t, node, lists_as_tuples=True))
+
+
+def _call_method(t: Translator, node: ast.Call, holder: Value, name: str) -> Value:
+    if isinstance(holder, Object) and (method := attributes.method_of(t, holder, name)):
+        args, kwargs = _arguments(t, node)
+        return _inline(t, method, [holder, *args], kwargs)
+    if not isinstance(holder, Array | Lazy | Number | List):
+        function = attributes.get(t, holder, name)
+        return t.cases(function, lambda one: _call_value(t, node, one))
+    holder = t.kept(node.func, holder)
+    with t.noting_stores(node.func, holder):
+        args, kwargs = _arguments(t, node, lists_as_tuples=not isinstance(holder, List))
+    if not isinstance(holder, List):
+        return functions.call_method(t, holder, name, args, kwargs)
+    return t.fail() if kwargs else _of_list(t, holder, name, args)
+
+
+@translates(ast.Call)
+def _call(t: Translator, node: ast.Call) -> Any:
+    if isinstance(function := node.func, ast.Attribute):
+        holder = t.translate(function.value)
+        return t.cases(holder, lambda one: _call_method(t, node, one, function.attr))
+    return t.cases(t.value(function), lambda one: _call_value(t, node, one))

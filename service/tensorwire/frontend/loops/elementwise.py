@@ -1,0 +1,251 @@
+"""NumPy's elementwise functions, on scalars at once and on arrays as late as can be."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, DType, is_float
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.lowering import may_refuse
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.flow import Flow
+from tensorwire.frontend.loops.types import ArrayType, Flavor, NumberType
+from tensorwire.frontend.loops.values import (
+    Array,
+    Lazy,
+    NotCompiledError,
+    Number,
+    Term,
+    Value,
+    constant,
+    known,
+    node_of,
+)
+from tensorwire.frontend.numpy.session import session
+from tensorwire.ir import memory
+from tensorwire.ir.control import Fallback, Symbol
+from tensorwire.ir.graph import Graph, Node, Step
+from tensorwire.ir.op import Fusable
+from tensorwire.ops.elementwise.casts import Cast, Narrow
+from tensorwire.ops.elementwise.power import FIXED_EXPONENTS, AnyPower, power_by
+from tensorwire.ops.elementwise.replacing import Where
+from tensorwire.ops.elementwise.table import COMPARISONS
+from tensorwire.ops.elementwise.wrapping import WRAPPING, Wrapping
+from tensorwire.ops.promotion.elementwise import resolve
+from tensorwire.ops.promotion.rules import OperandType, Weak, common_dtype
+
+Operand = Number | Array | Lazy
+Part = Term | Node
+
+
+def dtype_of(part: Part) -> DType:
+    return part.dtype if isinstance(part, Term) else part.spec.dtype
+
+
+def part_of(operand: Operand) -> Part:
+    return operand.term if isinstance(operand, Lazy) else operand.node
+
+
+def _can_fail(op: Fusable, parts: Sequence[Part]) -> bool:
+    return may_refuse(op, [TensorSpec(dtype_of(each), ()) for each in parts])
+
+
+def _is_scalar(part: Part) -> bool:
+    return isinstance(part, Node) and not part.spec.shape
+
+
+def combine(t: Flow, op: Any, parts: Sequence[Part], work: Work = RESTART) -> Part:
+    if all(map(_is_scalar, parts)):
+        return t.apply(op, parts, work)  # type: ignore[arg-type]
+    dtype = op.infer(*[TensorSpec(dtype_of(each), ()) for each in parts]).dtype
+    return Term(op, tuple(parts), dtype)
+
+
+def cast(t: Flow, part: Any, dtype: DType, work: Work = RESTART) -> Any:
+    if dtype_of(part) == dtype:
+        return part
+    if isinstance(part, Node) and part.constant is not None and dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            folded = part.constant.astype(dtype)
+        if dtype == BOOL or folded.item() == part.constant.item():
+            return constant(folded, dtype)
+    return combine(t, Cast(dtype=dtype.name), [part], work)
+
+
+def _terms(part: Part) -> list[Term]:
+    if isinstance(part, Node):
+        return []
+    return [*(term for operand in part.operands for term in _terms(operand)), part]
+
+
+def can_fail(part: Part) -> bool:
+    return any(_can_fail(term.op, term.operands) for term in _terms(part))
+
+
+def allocate(t: Flow, kind: ArrayType, lengths: Sequence[Node], shape: Any = None) -> Array:
+    if shape is None:
+        shape = [Symbol() if each.constant is None else int(each.constant) for each in lengths]
+    return Array(kind, t.make(memory.Allocate(), lengths, kind.dtype, shape))
+
+
+def lengths_of(t: Flow, node: Node) -> list[Node]:
+    return [
+        constant(length)
+        if isinstance(length, int)
+        else t.make(memory.Length(axis=axis), [node], INT64)
+        for axis, length in enumerate(node.spec.shape)
+    ]
+
+
+def fill(
+    t: Flow, target: Node, part: Part, fallback: Fallback | None = None, may_alias: bool = False
+) -> None:
+    inputs: dict[Node, Node] = {}
+    made: dict[int, Node] = {}
+    steps: list[Step] = []
+
+    def node_for(each: Part) -> Node:
+        if isinstance(each, Node):
+            is_constant = each.constant is not None
+            return each if is_constant else inputs.setdefault(each, node_of(each.spec.dtype))
+        if id(each) not in made:
+            arguments, made[id(each)] = (*map(node_for, each.operands),), node_of(each.dtype)
+            steps.append(Step(each.op, arguments, (made[id(each)],), t.origin()))
+        return made[id(each)]
+
+    output = node_for(part)
+    body = Graph(tuple(inputs.values()), tuple(steps), (output,))
+    t.add(memory.Map(body=body, may_alias=may_alias), [target, *inputs], (), fallback)
+
+
+def computed(t: Flow, lazy: Lazy, fallback: Fallback | None = None) -> Array:
+    array = allocate(t, lazy.type, lengths_of(t, lazy.node), lazy.node.spec.shape)
+    fill(t, array.node, lazy.term, fallback)
+    return array
+
+
+def extent_of(t: Flow, nodes: Sequence[Node], work: Work, keeps_first: bool = False) -> Node:
+    """An array with the shape to which these broadcast."""
+    shape, may_differ = [], False
+    for axis in range(-max(len(node.spec.shape) for node in nodes), 0):
+        lengths = [node.spec.shape[axis] for node in nodes if len(node.spec.shape) >= -axis]
+        distinct = [*dict.fromkeys(each for each in lengths if each != 1)] or [1]
+        differs = len(distinct) > 1 or (keeps_first and distinct[0] not in (1, lengths[0]))
+        shape.append(lengths[0] if keeps_first else Symbol() if differs else distinct[0])
+        may_differ |= differs
+    whole = next((node for node in nodes if node.spec.shape == tuple(shape)), None)
+    if whole and not may_differ:
+        return whole
+    fallback = t.fallback(work, lengths_only=True) if may_differ else None
+    op = memory.Broadcast(keeps_first=keeps_first)
+    return t.make(op, nodes, nodes[0].spec.dtype, shape, fallback)
+
+
+def _is_weak(operand: Operand) -> bool:
+    kind = operand.type
+    return kind.untyped if isinstance(kind, ArrayType) else kind.flavor is not Flavor.NUMPY
+
+
+def operand_types(operands: Sequence[Value]) -> list[OperandType]:
+    if not all(isinstance(each, Operand) for each in operands):
+        raise NotCompiledError("it computes with what is neither a number nor an array")
+    given: Any = operands
+    return [Weak(each.type.dtype) if _is_weak(each) else each.type.dtype for each in given]
+
+
+def in_dtype(t: Flow, operand: Any, dtype: DType, work: Work) -> Part:
+    """Where a narrow float would damage a Python number, the interpreter takes a wider one."""
+    is_python = isinstance(operand, Number) and operand.type.flavor is Flavor.PYTHON
+    own = operand.type.dtype
+    if (
+        _is_weak(operand)
+        and not is_python
+        and BOOL not in (own, dtype)
+        and dtype not in (own, FLOAT64)
+    ):
+        raise NotCompiledError("an input with no dtype meets a narrower dtype")
+    part = cast(t, part_of(operand), dtype, work)
+    if is_python and own == FLOAT64 and is_float(dtype) and dtype != FLOAT64:
+        if (number := known(operand)) is None:
+            vanished = t.both(cast(t, operand.node, BOOL), t.negation(cast(t, part, BOOL)))
+            t.fail_if(vanished, RESTART)
+        elif math.isfinite(number) and number:
+            with np.errstate(all="ignore"):
+                if not 0 < abs(float(dtype.type(number))) < math.inf:
+                    raise NotCompiledError(f"{dtype.name} cannot hold one of its numbers")
+    return part  # type: ignore[no-any-return]
+
+
+def result_of(t: Flow, part: Part, operands: Sequence[Any], work: Work) -> Value:
+    arrays = [each.node for each in operands if not isinstance(each, Number)]
+    if not arrays:
+        assert isinstance(part, Node)
+        return Number(NumberType(part.spec.dtype, Flavor.NUMPY), part)
+    extent = extent_of(t, arrays, work)
+    lazy = Lazy(ArrayType(dtype_of(part), len(extent.spec.shape)), extent, part)
+    if not can_fail(part):
+        return lazy
+    is_at_hand = not any(isinstance(each, Lazy) for each in work.operands)
+    return computed(t, lazy, t.fallback(work if is_at_hand else RESTART))
+
+
+def _power(t: Flow, base: Part, exponent: Any, general: Part, work: Work) -> Part:
+    """Some exponents have formulas of their own, if they are Python numbers."""
+    dtype, is_python = dtype_of(base), getattr(exponent.type, "flavor", None) is Flavor.PYTHON
+    if known(exponent) is not None and (fixed := power_by(known(exponent), dtype)):
+        return combine(t, fixed, [base], work)
+    result = combine(t, AnyPower(), [base, general], work)
+    if is_python and known(exponent) is None and is_float(dtype):
+        number = t.convert(exponent.node, FLOAT64)
+        for each in FIXED_EXPONENTS:
+            special = combine(t, power_by(each, dtype), [base])
+            result = combine(t, Where(), [t.plain("equal", number, each), special, result])
+    return result
+
+
+def apply(t: Flow, name: str, operands: Sequence[Value], work: Work) -> Value:
+    types = operand_types(operands)
+    try:
+        op, dtypes, result, _, _ = resolve(name, *types)
+    except TensorwireError:
+        return t.fail()
+    if op is None:
+        return result_of(t, part_of(operands[0]), operands, work)  # type: ignore[arg-type]
+    if result is None or (name == "pow" and BOOL in (each.type.dtype for each in operands)):  # type: ignore[union-attr]
+        raise NotCompiledError(f"{name} does not take these dtypes")
+    if name in COMPARISONS and dtypes[0] in INTEGERS and dtypes[0].itemsize < INT64.itemsize:
+        dtypes = (INT64, INT64)
+    parts = [in_dtype(t, *each, work) for each in zip(operands, dtypes, strict=True)]
+    if name == "pow":
+        part = _power(t, parts[0], operands[1], parts[1], work)
+    else:
+        assert isinstance(op, Fusable)
+        wraps = dtypes[0].kind == "u" and name in WRAPPING and session().wraps_unsigned
+        part = combine(t, Wrapping(op=op) if wraps else op, parts, work)
+    if dtype_of(part) != result:
+        part = combine(t, Narrow(dtype=result.name), [part])
+    return result_of(t, part, operands, work)
+
+
+def where(t: Flow, condition: Any, chosen: Any, other: Any, work: Work) -> Value:
+    operand_types([condition])
+    dtype = common_dtype(frozenset(operand_types([chosen, other])))
+    parts = [in_dtype(t, each, dtype, work) for each in (chosen, other)]
+    part = combine(t, Where(), [cast(t, part_of(condition), BOOL), *parts])
+    return result_of(t, part, [condition, chosen, other], work)
+
+
+def as_dtype(t: Flow, operand: Any, dtype: DType, work: Work) -> Value:
+    """As `astype` does."""
+    operand_types([operand])
+    own = operand.type.dtype
+    if dtype.kind == "c":
+        raise NotCompiledError("it has complex numbers")
+    may_wrap = dtype.kind == "u" and own in INTEGERS and own != dtype and not _is_weak(operand)
+    if may_wrap and session().wraps_unsigned:
+        op = Wrapping(op=Cast(dtype=dtype.name))
+        return result_of(t, combine(t, op, [part_of(operand)]), [operand], work)
+    return result_of(t, cast(t, part_of(operand), dtype, work), [operand], work)

@@ -1,0 +1,139 @@
+"""One run of a compiled loop: its values go in, it may call back, and its values come out."""
+
+import ast
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tensorwire.cpu.loops import Heap, NativeGraph, UnrepresentableError
+from tensorwire.cpu.loops.layout import SLOTS_PER_SITE, WORD
+from tensorwire.frontend import python
+from tensorwire.frontend.loops import iterators
+from tensorwire.frontend.loops.boxing import Boxer, Unboxer, number_word
+from tensorwire.frontend.loops.builder import Site
+from tensorwire.frontend.loops.interpreted import plain_result
+from tensorwire.frontend.loops.memory import Memory
+from tensorwire.frontend.loops.places import Surroundings
+from tensorwire.frontend.loops.translation import ENDING, ENDINGS, RESULT, ROUNDS, Translation
+from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType
+from tensorwire.frontend.python.exceptions import catchable, for_host
+from tensorwire.frontend.python.run import current
+from tensorwire.frontend.python.values.objects import ABSENT
+
+
+class Execution:
+    """Making one changes nothing that a program can see. It may raise `NotCompiledError`."""
+
+    def __init__(
+        self, translation: Translation, surroundings: Surroundings, account: Callable[[int], None]
+    ) -> None:
+        self._translation, self._surroundings = translation, surroundings
+        self._memory = Memory(Heap(account))
+        self._unboxer = unboxer = Unboxer(translation.types, surroundings, self._memory)
+        given = [
+            (surroundings[slot.place], kind, slot)
+            for slot, kind in translation.inputs.items()
+            if slot.place and not isinstance(kind, Static)
+        ]
+        for value, kind, slot in given if translation.written else ():
+            for tensor, source in unboxer.tensors(value, kind, slot):
+                if source in translation.written:
+                    Memory.make_writable(tensor)
+        self._inputs = [
+            word for value, kind, _ in given for word in unboxer.words(value, kind, (kind,))
+        ]
+        self.rounds, self.native_seconds = 0, 0.0
+
+    def finish_loop(self, loop: ast.For | ast.While, native: NativeGraph) -> python.Jump:
+        """It raises `UnrepresentableError` if only a new run can go on."""
+        run, started = current(), time.perf_counter()
+        outcome = native.run(self._inputs, self._memory.heap, run.refuel, self._interpret)
+        self.native_seconds = time.perf_counter() - started
+        if outcome.failed is None:
+            return self._ended(loop, self._write_back(outcome.outputs))
+        site = self._translation.sites[outcome.failed]
+        operands = self._operands(site, outcome.operands)
+        if run.in_try:
+            self._skip(loop, self._write_back(outcome.outputs), is_exhausted=False)
+        self._do(site, operands)
+        raise UnrepresentableError
+
+    def _boxer(self, tensor_of: Any, originals: Any = None) -> Boxer:
+        types, heap = self._translation.types, self._memory.heap
+        return Boxer(types, self._surroundings, heap, tensor_of, originals)
+
+    def _operands(self, site: Site, words: Sequence[int]) -> list[Any]:
+        return self._boxer(self._memory.borrowed).values(words, site.operands, site.lengths_only)
+
+    def _do(self, site: Site, operands: list[Any]) -> Any:
+        """What the interpreter would, with its errors."""
+        work, run = site.work, current()
+        if work.action is None:
+            raise UnrepresentableError
+        run.node = site.node
+        # As within a `try`, nothing is put off, since the operands will soon be gone.
+        run.tries.append(False)
+        try:
+            return for_host(work.action, *[self._surroundings] * work.needs_surroundings, *operands)
+        except BaseException as error:
+            if site.in_try and catchable(error):
+                raise UnrepresentableError from None
+            raise
+        finally:
+            run.tries.pop()
+
+    def _interpret(self, number: int, words: Sequence[int], slots: int) -> list[int]:
+        site = self._translation.sites[number]
+        assert site.result
+        try:
+            operands = self._operands(site, words)
+            result, (kind,) = plain_result(self._do(site, operands)), site.result
+        except BaseException as error:
+            # The variables are in registers, where no handler can see them.
+            if current().in_try and catchable(error):
+                raise UnrepresentableError from None
+            raise
+        if site.work.changes_first:
+            target: Any = site.operands[0][0]
+            self._memory.array(target, words[: 2 + 2 * target.rank])[...] = operands[0].array()
+        if self._surroundings.type_of(result) != kind:
+            raise UnrepresentableError
+        parts = (
+            zip(result, kind.items, strict=True)
+            if isinstance(kind, TupleType)
+            else [(result, (kind,))]
+        )
+        results: list[int] = []
+        for at, (part, (own,)) in enumerate(parts):
+            if isinstance(own, ArrayType):
+                results += self._memory.heap.hold_copy(
+                    slots + at * SLOTS_PER_SITE * WORD, part.array()
+                )
+            elif isinstance(own, NumberType):
+                results.append(number_word(part, own.dtype))
+        return results
+
+    def _write_back(self, words: Sequence[int]) -> dict[Any, Any]:
+        """Returns the values of the places that only the loop's end has."""
+        translation, lists = self._translation, self._unboxer.lists
+        boxer = self._boxer(self._memory.tensor, lists)
+        values = boxer.values(words, [*translation.outputs.values()])
+        for header, (items, kind) in lists.items():
+            if kind in translation.changed_lists:
+                boxer.refill(items, header, kind)
+        self._memory.finish()
+        exits: dict[Any, Any] = {}
+        for place, value in zip(translation.outputs, values, strict=True):
+            if value is not ABSENT:
+                (exits if place.kind == "exit" else self._surroundings)[place] = value
+        return exits
+
+    def _skip(self, loop: ast.For | ast.While, exits: dict[Any, Any], is_exhausted: bool) -> None:
+        self.rounds = exits.get(ROUNDS, 0)
+        if isinstance(loop, ast.For) and self._surroundings.iterator is not None:
+            iterators.finish(loop, self._surroundings.iterator, self.rounds, is_exhausted)
+
+    def _ended(self, loop: ast.For | ast.While, exits: dict[Any, Any]) -> python.Jump:
+        ending: Any = ENDINGS[exits.get(ENDING, 0)]
+        self._skip(loop, exits, ending == "exhausted")
+        return python.Jump(ending, exits.get(RESULT))

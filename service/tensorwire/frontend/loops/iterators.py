@@ -1,0 +1,78 @@
+"""The iterator of a loop that is under way: as a value for native code, and moved on after it."""
+
+import ast
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from tensorwire.frontend import python
+from tensorwire.frontend.numpy.tensors import Rows
+from tensorwire.frontend.python.values.iteration import Stream
+
+
+def as_value(iterator: Iterator[Any]) -> Any:
+    """Nested tuples of a cursor's kind, its source and its position."""
+    return _as_value(python.see_through(iterator))
+
+
+def _as_value(cursor: python.Cursor) -> Any:
+    kind, source, position = cursor
+    if type(source) is Rows:
+        return "sequence", source.tensor, source.position
+    if kind == "enumerate":
+        return kind, _as_value(source), position
+    if kind in ("zip", "strict zip"):
+        return kind, tuple(map(_as_value, source)), 0
+    # Its items then share one type, however many there are.
+    return kind, list(source) if type(source) is tuple else source, position
+
+
+def finish(loop: ast.For, iterator: Iterator[Any], rounds: int, is_exhausted: bool) -> None:
+    """The program may hold the iterator, or one that it draws on, and go on with it."""
+    if is_exhausted or not _keeps_count(iterator) or _is_made_in_place(loop.iter):
+        _skip(iterator, rounds)
+    else:
+        python.advance(iterator, rounds)
+    if is_exhausted:
+        next(iterator, None)
+
+
+def _is_made_in_place(node: ast.expr) -> bool:
+    is_call = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    return is_call and node.func.id == "enumerate"  # type: ignore[attr-defined]
+
+
+def _sources(iterator: Any) -> Iterator[Any]:
+    """It, and all that it draws on."""
+    while type(iterator) is Stream:
+        iterator = iterator.iterator
+    yield iterator
+    if type(iterator) in (enumerate, zip):
+        parts = iterator.__reduce__()[1]
+        for part in parts if type(iterator) is zip else parts[:1]:
+            yield from _sources(part)
+
+
+def _keeps_count(iterator: Any) -> bool:
+    return any(type(each) is enumerate for each in _sources(iterator))
+
+
+def _skip(iterator: Any, rounds: int) -> None:
+    """At once, but an `enumerate` is left with its old count."""
+    for source in _sources(iterator):
+        if type(source) is Rows:
+            source.position += rounds
+        elif type(source) not in (enumerate, zip) and rounds:
+            cursor = python.see_through(source)
+            source.__setstate__(
+                cursor.position + (-rounds if cursor.kind == "reversed" else rounds)
+            )
+
+
+def rounds_left(iterator: Iterator[Any]) -> int | None:
+    sources = [each for each in _sources(iterator) if type(each) not in (enumerate, zip)]
+    counts = [
+        len(each.tensor) - each.position if type(each) is Rows else operator.length_hint(each, -1)
+        for each in sources
+    ]
+    return min((count for count in counts if count >= 0), default=None)

@@ -1,0 +1,183 @@
+"""Where a loop's values live in a run, and what types they have there."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tensorwire.core.dtypes import DTYPES
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend import python
+from tensorwire.frontend.loops import iterators
+from tensorwire.frontend.loops.types import (
+    LOGGER,
+    OPAQUE,
+    UNBOUND,
+    ArrayType,
+    Flavor,
+    ListType,
+    NumberType,
+    Object,
+    Static,
+    TupleType,
+    Type,
+    static,
+)
+from tensorwire.frontend.loops.values import PYTHON_TYPES
+from tensorwire.frontend.numpy.library.registry import MODULES
+from tensorwire.frontend.numpy.objects import Function, Namespace
+from tensorwire.frontend.numpy.scalars import LOOSE_TYPES
+from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.python.library.modules import Module
+from tensorwire.frontend.python.run import current
+from tensorwire.frontend.python.values.instances import Class, Instance
+from tensorwire.frontend.python.values.objects import ABSENT
+
+LONGEST_TUPLE = 16
+_LONGEST_TEXT = 200
+_DEEPEST_NESTING = 4
+MOST_AXES = 6
+
+_REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
+NUMBER_TYPES: dict[type, NumberType] = {
+    **PYTHON_TYPES,
+    **{dtype.type: NumberType(dtype, Flavor.NUMPY) for dtype in _REAL_DTYPES},
+    **{kind: NumberType(np.dtype(kind.__base__), Flavor.LOOSE) for kind in LOOSE_TYPES},
+}
+_SHARED = (python.Builtin, Function, Module, np.dtype, type, type(None), type(...))
+
+
+class Place(NamedTuple):
+    """`owner` is the number of an object, or None for the loop's own frame."""
+
+    kind: Literal["variable", "default", "field", "member", "iterator", "exit"]
+    owner: int | None
+    name: str
+
+
+ITERATOR = Place("iterator", None, "items")
+
+
+class Surroundings:
+    """What one start of a loop can see."""
+
+    def __init__(self, frame: python.Frame, iterator: Iterator[Any] | None) -> None:
+        self.iterator = iterator
+        self.objects: list[Any] = []
+        self._frames: dict[int | None, Any] = {None: frame}
+        self._list_types: dict[int, Type] = {}
+        self._items = None if iterator is None else iterators.as_value(iterator)
+
+    def frame_of(self, owner: int | None) -> Any:
+        if owner is not None and owner not in self._frames:
+            self._frames[owner] = self.objects[owner].new_frame()
+        return self._frames[owner]
+
+    def home(self, place: Place) -> tuple[int, str, str]:
+        """The same for two places that are one variable."""
+        kind, owner, name = place
+        is_variable = kind == "variable"
+        return id(self.frame_of(owner).home(name)) if is_variable else owner or 0, kind, name
+
+    def __getitem__(self, place: Place) -> Any:
+        kind, owner, name = place
+        if kind == "iterator":
+            return self._items
+        if kind == "variable":
+            return _look_up(self.frame_of(owner), name)
+        holder = self.objects[owner or 0]
+        if kind == "default":
+            return holder.defaults.get(name, ABSENT)
+        if kind == "member":
+            return holder.cls.merged.get(name, ABSENT)
+        return holder.fields.get(name, ABSENT)
+
+    def __setitem__(self, place: Place, value: Any) -> None:
+        if place.kind == "variable":
+            self.frame_of(place.owner)[place.name] = value
+        else:
+            self.objects[place.owner or 0].fields[place.name] = value
+
+    def type_of(self, value: Any, depth: int = 0) -> Type:
+        kind = type(value)
+        if number := NUMBER_TYPES.get(kind):
+            return OPAQUE if kind is int and not -(2**63) <= value < 2**63 else number
+        if kind is Tensor:
+            return _tensor_type(value)
+        if kind in (tuple, range, slice, complex):
+            return self._tuple_type(items_of(value), kind, depth)
+        if kind is list:
+            return self._list_type(value, depth)
+        if isinstance(value, _SHARED) or (kind is str and len(value) <= _LONGEST_TEXT):
+            return static(value)
+        if kind is Namespace and MODULES.get(value.name) is value.members:
+            return Static((kind, value.name), value)
+        if depth <= 1 and (kind in (python.Function, Class) or _is_plain_instance(value)):
+            return self._object(value)
+        if depth == 0 and getattr(kind, "kind_name", "") == "Logger":
+            return LOGGER
+        return UNBOUND if value is ABSENT else OPAQUE
+
+    def _object(self, value: Any) -> Object:
+        known = (number for number, each in enumerate(self.objects) if each is value)
+        if (number := next(known, len(self.objects))) == len(self.objects):
+            self.objects.append(value)
+        if isinstance(value, Instance):
+            return Object(number, (Instance, value.cls.stores_plainly))
+        return Object(number, value.node if isinstance(value, python.Function) else Class)
+
+    def _tuple_type(self, items: tuple[Any, ...], kind: type, depth: int) -> Type:
+        if len(items) > LONGEST_TUPLE or depth > 2 * _DEEPEST_NESTING:
+            return OPAQUE
+        types = [self.type_of(item, depth + 1) for item in items]
+        return OPAQUE if OPAQUE in types else TupleType(tuple((each,) for each in types), kind)
+
+    def _list_type(self, items: list[Any], depth: int) -> Type:
+        if id(items) not in self._list_types:
+            # Until it is known, for a list that holds itself.
+            self._list_types[id(items)] = OPAQUE
+            current().spend(len(items) // 64)
+            kinds = set(map(type, items))
+            if kinds <= NUMBER_TYPES.keys():
+                found = {NUMBER_TYPES[kind] for kind in kinds}
+            elif depth < 2 * _DEEPEST_NESTING:
+                found = {self.type_of(item, depth + 2) for item in python.iterate(items)}  # type: ignore[misc]
+            else:
+                return OPAQUE
+            is_usable = OPAQUE not in found and len(found) <= 4  # type: ignore[comparison-overlap]
+            self._list_types[id(items)] = ListType(frozenset(found)) if is_usable else OPAQUE
+        return self._list_types[id(items)]
+
+
+def items_of(value: Any) -> tuple[Any, ...]:
+    """Of a value that has a `TupleType`."""
+    if type(value) is complex:
+        return value.real, value.imag
+    return value if type(value) is tuple else (value.start, value.stop, value.step)
+
+
+def _look_up(frame: Any, name: str) -> Any:
+    try:
+        return frame[name]
+    except KeyError:
+        if frame.is_local(name) or frame.home(name) is not current().globals:
+            return ABSENT
+    try:
+        return current().host.look_up(name, ())
+    except TensorwireError:
+        return ABSENT
+
+
+def _is_plain_instance(value: Any) -> bool:
+    return type(value) is Instance and value.payload is ABSENT
+
+
+def _tensor_type(tensor: Tensor) -> Type:
+    dtype, rank = tensor.dtype, tensor.ndim
+    if dtype.kind == "c" or rank > MOST_AXES or tensor.cell.stale_since:
+        return OPAQUE
+    if rank:
+        return ArrayType(dtype, rank, tensor.untyped, tensor.cell.widens and dtype.kind in "iu")
+    if not (tensor.scalar or tensor.rebinds):
+        return OPAQUE
+    return NumberType(dtype, Flavor.LOOSE if tensor.untyped else Flavor.NUMPY)
