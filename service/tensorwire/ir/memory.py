@@ -125,6 +125,10 @@ class Inverse(Instruction):
     """Of one matrix."""
 
 
+class Solve(Instruction):
+    """With one matrix, for a vector or a matrix."""
+
+
 class Take(Instruction):
     """`x[picks]`, for positions along the first axis, or a mask of the first axes."""
 

@@ -31,6 +31,7 @@ from tensorwire.frontend.loops.types import (
     tag_key,
 )
 from tensorwire.frontend.loops.values import NotCompiledError
+from tensorwire.frontend.numpy.conversions import PackedNumbers
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.run import MAX_OBJECT_BYTES, current
 from tensorwire.frontend.python.values.objects import ABSENT
@@ -61,8 +62,17 @@ def _number(word: int, kind: NumberType) -> Any:
     return make(np.frombuffer(_WORD.pack(word), kind.dtype, 1)[0])
 
 
-def _column(words: Array, offset: int, dtype: DType) -> Array:
-    return words.view(dtype)[:, offset * (INT64.itemsize // dtype.itemsize)]
+def _column(rows: Array, offsets: dict[Key, int], kind: NumberType) -> Array:
+    """The numbers of one type in a list's rows of words."""
+    per_word = INT64.itemsize // kind.dtype.itemsize
+    return rows.view(kind.dtype)[:, offsets[key_of(kind, ())] * per_word]
+
+
+def _numbers(column: Array, kind: NumberType) -> list[Any]:
+    if kind.flavor is Flavor.NUMPY:
+        return [*column]
+    plain: list[Any] = column.tolist()
+    return plain if kind.flavor is Flavor.PYTHON else [*map(REAL_TYPES[kind], plain)]
 
 
 class Unboxer:
@@ -121,9 +131,7 @@ class Unboxer:
             if len(real_types) == 1 and (kind := NUMBER_TYPES.get(real_types.pop())):
                 if len(union) > 1:
                     rows[:, offsets[tag_key(())]] = self._types.tag(kind)
-                _column(rows, offsets[key_of(kind, ())], kind.dtype)[:] = np.array(
-                    items, kind.dtype
-                )
+                _column(rows, offsets, kind)[:] = np.array(items, kind.dtype)
             elif width:
                 type_of = self._surroundings.type_of
                 for row, item in zip(rows, python.iterate(items), strict=True):
@@ -196,28 +204,24 @@ class Boxer:
             return Memory.stand_in(kind, words[at : at + kind.rank])
         return self._tensor_of(kind, words[at : at + 2 + 2 * kind.rank])
 
-    def refill(self, items: list[Any], header: int, kind: ListType) -> None:
+    def refill(self, items: list[Any], header: int, kind: ListType, may_pack: bool = False) -> None:
         union = self._types.items_of(kind)
         offsets, width = self._types.offsets(union)
         rows, run = self._heap.list_words(header, max(1, width)), current()
-        added = max(0, len(rows) - len(items))
-        for first in range(0, added * _BYTES_PER_NUMBER, MAX_OBJECT_BYTES):
-            run.charge(min(added * _BYTES_PER_NUMBER - first, MAX_OBJECT_BYTES))
-        if (
-            len(union) > 1
-            and len(rows)
-            and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1
-        ):
+        if len(union) > 1 and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1:
             union = (self._types.by_tag[tags[0]],)
+        only = union[0] if len(union) == 1 and isinstance(union[0], NumberType) else None
+        if only and may_pack and len(rows):
+            items[:] = [PackedNumbers(_column(rows, offsets, only).copy())]
+            return
+        added_bytes = (len(rows) - len(items)) * _BYTES_PER_NUMBER
+        for charged in range(0, added_bytes, MAX_OBJECT_BYTES):
+            run.charge(min(added_bytes - charged, MAX_OBJECT_BYTES))
         items.clear()
         for first in range(0, len(rows), _ITEMS_AT_A_TIME):
-            some = rows[first : first + _ITEMS_AT_A_TIME]
             run.refuel()
-            if len(union) == 1 and isinstance(only := union[0], NumberType):
-                column = _column(some, offsets[key_of(only, ())], only.dtype)
-                if only.flavor is Flavor.LOOSE:
-                    items += map(REAL_TYPES[only], column.tolist())
-                else:
-                    items.extend(column.tolist() if only.flavor is Flavor.PYTHON else column)
+            some = rows[first : first + _ITEMS_AT_A_TIME]
+            if only:
+                items += _numbers(_column(some, offsets, only), only)
             else:
                 items += [self._value(row, union, (), offsets, False) for row in some.tolist()]

@@ -26,7 +26,7 @@ from tensorwire.ir.graph import Graph, Node, Origin, Step
 from tensorwire.ir.op import OPS, Fusable, Primitive
 
 # The time that LLVM takes grows faster than this does.
-_MOST_STEPS = 12_000
+_MOST_STEPS = 6000
 _TESTS = ("equal", "less", "less_equal", "is_nan")
 
 

@@ -75,14 +75,15 @@ def cast(t: Flow, part: Any, dtype: DType, work: Work = RESTART) -> Any:
     return combine(t, Cast(dtype=dtype.name), [part], work)
 
 
-def _terms(part: Part) -> list[Term]:
-    if isinstance(part, Node):
-        return []
-    return [*(term for operand in part.operands for term in _terms(operand)), part]
-
-
 def can_fail(part: Part) -> bool:
-    return any(_can_fail(term.op, term.operands) for term in _terms(part))
+    pending, seen = [part], set()
+    while pending:
+        if isinstance(term := pending.pop(), Term) and id(term) not in seen:
+            if _can_fail(term.op, term.operands):
+                return True
+            seen.add(id(term))
+            pending += term.operands
+    return False
 
 
 def allocate(t: Flow, kind: ArrayType, lengths: Sequence[Node], shape: Any = None) -> Array:

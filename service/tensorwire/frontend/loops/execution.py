@@ -8,14 +8,15 @@ from typing import Any
 from tensorwire.cpu.loops import Heap, NativeGraph, UnrepresentableError
 from tensorwire.cpu.loops.layout import SLOTS_PER_SITE, WORD
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import iterators
+from tensorwire.frontend.loops import iterators, packing
 from tensorwire.frontend.loops.boxing import Boxer, Unboxer, number_word
 from tensorwire.frontend.loops.builder import Site
 from tensorwire.frontend.loops.interpreted import plain_result
 from tensorwire.frontend.loops.memory import Memory
-from tensorwire.frontend.loops.places import Surroundings
+from tensorwire.frontend.loops.places import Place, Surroundings
 from tensorwire.frontend.loops.translation import ENDING, ENDINGS, RESULT, ROUNDS, Translation
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType
+from tensorwire.frontend.python.compiler.comprehensions import MADE
 from tensorwire.frontend.python.exceptions import catchable, for_host
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.objects import ABSENT
@@ -50,7 +51,7 @@ class Execution:
         outcome = native.run(self._inputs, self._memory.heap, run.refuel, self._interpret)
         self.native_seconds = time.perf_counter() - started
         if outcome.failed is None:
-            return self._ended(loop, self._write_back(outcome.outputs))
+            return self._ended(loop, self._write_back(outcome.outputs, self._list_to_pack()))
         site = self._translation.sites[outcome.failed]
         operands = self._operands(site, outcome.operands)
         if run.in_try:
@@ -113,14 +114,20 @@ class Execution:
                 results.append(number_word(part, own.dtype))
         return results
 
-    def _write_back(self, words: Sequence[int]) -> dict[Any, Any]:
+    def _list_to_pack(self) -> Any:
+        if name := self._translation.module_that_takes:
+            module, made = (self._surroundings[Place("variable", None, x)] for x in (name, MADE))
+            return made if packing.is_numpy(module) else None
+        return None
+
+    def _write_back(self, words: Sequence[int], to_pack: Any = None) -> dict[Any, Any]:
         """Returns the values of the places that only the loop's end has."""
         translation, lists = self._translation, self._unboxer.lists
         boxer = self._boxer(self._memory.tensor, lists)
         values = boxer.values(words, [*translation.outputs.values()])
         for header, (items, kind) in lists.items():
             if kind in translation.changed_lists:
-                boxer.refill(items, header, kind)
+                boxer.refill(items, header, kind, may_pack=items is to_pack)
         self._memory.finish()
         exits: dict[Any, Any] = {}
         for place, value in zip(translation.outputs, values, strict=True):

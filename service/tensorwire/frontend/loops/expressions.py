@@ -4,13 +4,13 @@ import ast
 import functools
 from typing import Any, TypeGuard
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
+from tensorwire.core.dtypes import INT64
 from tensorwire.frontend.loops import (
     arrays,
     attributes,
     complexes,
-    interpreted,
     lists,
+    matrices,
     numbers,
     rounds,
 )
@@ -20,9 +20,6 @@ from tensorwire.frontend.loops.translator import Translator, translates
 from tensorwire.frontend.loops.types import (
     NONE,
     PYTHON_INT,
-    ArrayType,
-    Flavor,
-    NumberType,
 )
 from tensorwire.frontend.loops.values import (
     Array,
@@ -41,7 +38,6 @@ from tensorwire.frontend.loops.values import (
 )
 from tensorwire.frontend.python.values import operators
 from tensorwire.frontend.python.values.items import get_item
-from tensorwire.ir import memory
 from tensorwire.ir.control import WideRemainder
 
 
@@ -124,21 +120,6 @@ def _subscript(t: Translator, node: ast.Subscript) -> Value:
     return get_part(t, *t.operands([node.value, node.slice]))
 
 
-def product(t: Translator, a: Value, b: Value) -> Value:
-    """`a @ b`."""
-
-    def of_arrays(a: Value, b: Value) -> Value:
-        work = Work(functools.partial(operators.binary, ast.MatMult), [a, b])
-        if isinstance(a, Array) and isinstance(b, Array) and max(a.type.rank, b.type.rank) <= 2:
-            dtype, rank = a.type.dtype, a.type.rank + b.type.rank - 2
-            if dtype == b.type.dtype and dtype in (FLOAT32, FLOAT64):
-                kind = ArrayType(dtype, rank) if rank else NumberType(dtype, Flavor.NUMPY)
-                return t.call("matmul", work, (kind,), memory.Product())
-        return interpreted.call(t, "matmul", work)
-
-    return t.all_cases([t.settled(a), t.settled(b)], of_arrays)
-
-
 def _on_sequences(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
     if not (isinstance(a, List | Tuple) or isinstance(b, List | Tuple)):
         return binary(t, op, a, b)
@@ -163,7 +144,7 @@ def _on_sequences(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value
 
 def binary(t: Translator, op: type[ast.AST], a: Value, b: Value, work: Work | None = None) -> Value:
     if op is ast.MatMult:
-        return product(t, a, b)
+        return matrices.product(t, a, b)
     if any(isinstance(each, List | Tuple) for value in (a, b) for each in options_of(value)):
         return t.all_cases([a, b], lambda x, y: _on_sequences(t, op, x, y))
     return numbers.binary(

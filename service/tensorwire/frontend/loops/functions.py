@@ -14,9 +14,16 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_float
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import arrays, creation, elementwise, interpreted, numbers, views
+from tensorwire.frontend.loops import (
+    arrays,
+    creation,
+    elementwise,
+    interpreted,
+    matrices,
+    numbers,
+    views,
+)
 from tensorwire.frontend.loops.builder import RESTART, Work
-from tensorwire.frontend.loops.expressions import product
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import NONE, PYTHON_BOOL, ArrayType, Flavor, NumberType
 from tensorwire.frontend.loops.values import (
@@ -57,7 +64,7 @@ _METHODS = """
 """.split()  # noqa: SIM905
 
 Rule = Callable[..., Value | None]
-_RULES: dict[str, Rule] = creation.RULES | views.RULES
+_RULES: dict[str, Rule] = creation.RULES | matrices.RULES | views.RULES
 _signature = functools.cache(inspect.signature)
 
 
@@ -145,12 +152,6 @@ def _norm(t: Translator, work: Work, x: Value, *, axis: Value = NONE, keepdims: 
     return _reduce("norm", t, work, x, axis, keepdims=keepdims) if is_plain else None
 
 
-@_rule("dot", "matmul")
-def _dot(t: Translator, work: Work, a: Value, b: Value, /) -> Value | None:
-    are_small = all(isinstance(each, Array | Lazy) and each.type.rank <= 2 for each in (a, b))
-    return product(t, a, b) if are_small else None
-
-
 @_rule("outer")
 def _outer(t: Translator, work: Work, a: Any, b: Any, /) -> Value | None:
     if not all(
@@ -158,15 +159,6 @@ def _outer(t: Translator, work: Work, a: Any, b: Any, /) -> Value | None:
     ):
         return None
     return _ufunc_outer("multiply", t, work, a, b)
-
-
-@_rule("linalg.inv")
-def _inverse(t: Translator, work: Work, a: Value, /) -> Value | None:
-    if not (isinstance(a, Array | Lazy) and a.type.rank == 2 and a.type.dtype == FLOAT64):
-        return None
-    return t.call(
-        "inv", work._replace(operands=[t.settled(a)]), (ArrayType(FLOAT64, 2),), memory.Inverse()
-    )
 
 
 @_rule("where")

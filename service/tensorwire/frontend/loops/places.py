@@ -1,5 +1,6 @@
 """Where a loop's values live in a run, and what types they have there."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -31,11 +32,12 @@ from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.library.modules import Module
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.instances import Class, Instance
-from tensorwire.frontend.python.values.objects import ABSENT
+from tensorwire.frontend.python.values.objects import ABSENT, BUILTINS
 
-LONGEST_TUPLE = 16
+_LONGEST_TUPLE = 16
+_MOST_NESTED_ITEMS = 128
 _LONGEST_TEXT = 200
-_DEEPEST_NESTING = 4
+_DEEPEST_NESTING = 8
 MOST_AXES = 6
 
 _REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
@@ -44,7 +46,17 @@ NUMBER_TYPES: dict[type, NumberType] = {
     **{dtype.type: NumberType(dtype, Flavor.NUMPY) for dtype in _REAL_DTYPES},
     **{kind: NumberType(np.dtype(kind.__base__), Flavor.LOOSE) for kind in LOOSE_TYPES},
 }
-_SHARED = (python.Builtin, Function, Module, np.dtype, type, type(None), type(...))
+_SHARED = (Module, np.dtype, type, type(None), type(...))
+
+
+@functools.cache
+def _shared_functions() -> set[int]:
+    """Others, such as bound methods, hold a run's values, which nothing may keep."""
+    modules: list[Any] = [*map(python.standard_module, ("math", "heapq"))]
+    tables = [BUILTINS, *MODULES.values(), *(each.members for each in modules)]
+    found = [each for table in tables for each in table.values()]
+    found += [x for each in found if isinstance(each, Function) for x in each.members.values()]
+    return {id(each) for each in found if isinstance(each, Function | python.Builtin)}
 
 
 class Place(NamedTuple):
@@ -108,7 +120,8 @@ class Surroundings:
             return self._tuple_type(items_of(value), kind, depth)
         if kind is list:
             return self._list_type(value, depth)
-        if isinstance(value, _SHARED) or (kind is str and len(value) <= _LONGEST_TEXT):
+        is_shared = isinstance(value, _SHARED) or id(value) in _shared_functions()
+        if is_shared or (kind is str and len(value) <= _LONGEST_TEXT):
             return static(value)
         if kind is Namespace and MODULES.get(value.name) is value.members:
             return Static((kind, value.name), value)
@@ -127,7 +140,7 @@ class Surroundings:
         return Object(number, value.node if isinstance(value, python.Function) else Class)
 
     def _tuple_type(self, items: tuple[Any, ...], kind: type, depth: int) -> Type:
-        if len(items) > LONGEST_TUPLE or depth > 2 * _DEEPEST_NESTING:
+        if len(items) > _LONGEST_TUPLE or depth > _DEEPEST_NESTING or _is_vast(items):
             return OPAQUE
         types = [self.type_of(item, depth + 1) for item in items]
         return OPAQUE if OPAQUE in types else TupleType(tuple((each,) for each in types), kind)
@@ -140,7 +153,7 @@ class Surroundings:
             kinds = set(map(type, items))
             if kinds <= NUMBER_TYPES.keys():
                 found = {NUMBER_TYPES[kind] for kind in kinds}
-            elif depth < 2 * _DEEPEST_NESTING:
+            elif depth < _DEEPEST_NESTING:
                 found = {self.type_of(item, depth + 2) for item in python.iterate(items)}  # type: ignore[misc]
             else:
                 return OPAQUE
@@ -154,6 +167,15 @@ def items_of(value: Any) -> tuple[Any, ...]:
     if type(value) is complex:
         return value.real, value.imag
     return value if type(value) is tuple else (value.start, value.stop, value.step)
+
+
+def _is_vast(items: tuple[Any, ...]) -> bool:
+    """Tuples that share their items can nest many more than memory holds."""
+    pending, count = [items], 0
+    while pending and count <= _MOST_NESTED_ITEMS:
+        count += len(inner := pending.pop())
+        pending += [each for each in inner[:_LONGEST_TUPLE] if type(each) is tuple]
+    return count > _MOST_NESTED_ITEMS
 
 
 def _look_up(frame: Any, name: str) -> Any:

@@ -24,8 +24,8 @@ Loop = ast.For | ast.While
 
 # In seconds of interpreting, spent over all runs or still to come in this one.
 _WORTH_COMPILING = 0.02
-# The same in this run alone. It is about what compiling takes.
-_WORTH_WAITING = 0.04
+# About what compiling takes. A run waits for that if it spends longer in the loop.
+_COMPILE_SECONDS, _COMPILE_SECONDS_PER_STEP = 0.02, 0.0003
 _WAIT_BETWEEN_POLLS = 0.005
 # How long the interpreter goes on between two offers of a loop, at most.
 _OFFER_SECONDS = 0.002
@@ -123,7 +123,8 @@ class Loops:
         if translation.graph is None:
             return self._decline(progress, is_hopeless=True)
         self.ran = True
-        waits = self.at_once or progress.seconds + to_come > _WORTH_WAITING
+        compiling = _COMPILE_SECONDS + translation.step_count * _COMPILE_SECONDS_PER_STEP
+        waits = self.at_once or progress.seconds + to_come > compiling
         if (native := COMPILER.get(translation)) is None:
             if (native := self._compile(translation, waits)) is None:
                 return self._decline(progress, is_hopeless=waits)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 # These register their rules.
-from tensorwire.frontend.loops import calls, rounds, statements  # noqa: F401
+from tensorwire.frontend.loops import calls, packing, rounds, statements  # noqa: F401
 from tensorwire.frontend.loops.builder import Site
 from tensorwire.frontend.loops.flow import RetranslateError
 from tensorwire.frontend.loops.places import ITERATOR, Place, Surroundings
@@ -40,6 +40,7 @@ class Translation:
         self.changed_lists: set[Type] = set()
         self.written: set[Hashable] = set()
         self.step_count = 0
+        self.module_that_takes = packing.module_that_takes(loop)
         self._modes, facts = _modes(), Facts(surroundings)
         try:
             self._translate(loop, facts)

@@ -56,12 +56,22 @@ def _as_sequence(value: Any) -> Any:
     return python.collect(value) if isinstance(value, collections.deque) else value
 
 
+class PackedNumbers:
+    """The one item of a list that a native loop made for `np.array` alone. It stands for all."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+
 def _flat_literal(items: Any) -> Array | None:
     """The short way, for numbers of one type, or for Python's and NumPy's of one dtype."""
     if isinstance(items, range):
         fits = max(abs(items.start), abs(items.stop), abs(items.step)) < 2**53
         return np.arange(items.start, items.stop, items.step) if fits and items else None
     kinds = set(map(type, items))
+    if kinds == {PackedNumbers}:
+        packed: Array = items[0].array
+        return packed
     if not all(kind in PYTHON_DTYPES or issubclass(kind, np.generic) for kind in kinds):
         return None
     if len(dtypes := {PYTHON_DTYPES.get(kind) or np.dtype(kind) for kind in kinds}) != 1:

@@ -1,13 +1,26 @@
 """Reads and writes the rows that positions or a mask pick."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tensorwire.core.dtypes import BOOL, INT64
 from tensorwire.cpu.codegen.assembler import Variable
-from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.codegen.values import UINT32, Elements, where
 from tensorwire.cpu.loops.code import Held, Strided, any_of, wrapped
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
 from tensorwire.ir.memory import Put, Take
+
+_LANES = 32
+
+
+def _in_vectors(line: Strided) -> Elements:
+    """How many of a mask's first elements can be read a vector at a time."""
+    return where(line.strides[0].equals(1), line.shape[0] & -_LANES, 0)
+
+
+def _bits(code: Shortcut, line: Strided, first: Elements) -> Elements:
+    with code.with_lanes(_LANES):
+        marks = code.load(code.advance(line.start, first), BOOL)
+    return code.value(f"bitcast {code.typed(marks)} to i{_LANES}", UINT32).convert(INT64)
 
 
 def _differ(first: Sequence[Elements], second: Sequence[Elements]) -> list[Elements]:
@@ -17,9 +30,30 @@ def _differ(first: Sequence[Elements], second: Sequence[Elements]) -> list[Eleme
 def _count_true(code: Shortcut, x: Strided, mask: Strided) -> Elements:
     code.decline_if(any_of(_differ(mask.shape, x.shape[: len(mask.shape)])))
     count = Variable(code.integer(0))
-    for index in code.each_index(mask.shape):
-        count.value += mask.load(*index).convert(INT64)
+    for index in code.each_index(mask.shape[:-1]):
+        line = mask.at(*index)
+        in_vectors = _in_vectors(line)
+        for first in code.range(0, in_vectors, _LANES):
+            count.value += code.intrinsic("ctpop", _bits(code, line, first))
+        for position in code.range(in_vectors, line.shape[0]):
+            count.value += line.load(position).convert(INT64)
     return count.value
+
+
+def _each_true(code: Shortcut, mask: Strided) -> Iterator[tuple[Elements, ...]]:
+    """A loop over the indices of the true elements. A vector of false ones takes one round."""
+    for index in code.each_index(mask.shape[:-1]):
+        line, first = mask.at(*index), Variable(code.integer(0))
+        in_vectors = _in_vectors(line)
+        with code.repeat(lambda: first.value < line.shape[0]):  # noqa: B023
+            start, bits = first.value, Variable(line.load(first.value).convert(INT64))
+            first.value = start + 1
+            with code.if_(start < in_vectors):
+                bits.value, first.value = _bits(code, line, start), start + _LANES
+            with code.if_(bits.value > 0), code.repeat(lambda: bits.value > 0):  # noqa: B023
+                lowest = code.intrinsic("cttz", bits.value, code.literal(False, BOOL))
+                bits.value &= bits.value - 1
+                yield *index, start + lowest
 
 
 def _position(
@@ -43,14 +77,11 @@ def _take(code: Shortcut, _: Take, x: Strided, picks: Strided) -> tuple[Held, El
             code.copy(out.at(*index), x.at(_position(code, x, picks, index)))
         return out, code.size_of(out.shape)
     count, row = _count_true(code, x, picks), x.shape[len(picks.shape) :]
-    out, filled = code.allocate(x.dtype, (count + 1, *row)), Variable(code.integer(0))
-    for index in code.each_index(picks.shape):
-        is_picked = picks.load(*index)
-        # A lone element is copied in any case, to the spare place at worst, which saves a branch.
-        with code.if_(is_picked if row else "true"):
-            code.copy(out.at(filled.value), x.at(*index))
-        filled.value += is_picked.convert(INT64)
-    return out._replace(shape=(count, *row)), code.size_of(x.shape)
+    out, filled = code.allocate(x.dtype, (count, *row)), Variable(code.integer(0))
+    for index in _each_true(code, picks):
+        code.copy(out.at(filled.value), x.at(*index))
+        filled.value += 1
+    return out, code.size_of(x.shape)
 
 
 @SHORTCUTS.register(Put)
@@ -78,11 +109,10 @@ def _put(code: Shortcut, _: Put, x: Strided, picks: Strided, values: Held) -> tu
             target.store(values, *within)
 
     used = Variable(code.integer(0))
-    for index in code.each_index(picks.shape):
+    for index in _each_true(code, picks) if is_mask else code.each_index(picks.shape):
         if is_mask:
-            with code.if_(picks.load(*index)):
-                write(x.at(*index), used.value)
-                used.value += 1
+            write(x.at(*index), used.value)
+            used.value += 1
         else:
             write(x.at(_position(code, x, picks, index)), *index)
     return None, code.size_of(picks.shape + row)

@@ -1,0 +1,60 @@
+"""Products, inverses and solutions, of which native code does the small ones."""
+
+import ast
+import functools
+from collections.abc import Callable
+
+from tensorwire.core.dtypes import FLOAT32, FLOAT64
+from tensorwire.frontend.loops import interpreted
+from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.translator import Translator
+from tensorwire.frontend.loops.types import ArrayType, Flavor, NumberType
+from tensorwire.frontend.loops.values import Array, Lazy, Value
+from tensorwire.frontend.python.values import operators
+from tensorwire.ir import memory
+
+
+def product(t: Translator, a: Value, b: Value) -> Value:
+    """`a @ b`."""
+
+    def of_arrays(a: Value, b: Value) -> Value:
+        work = Work(functools.partial(operators.binary, ast.MatMult), [a, b])
+        if isinstance(a, Array) and isinstance(b, Array) and max(a.type.rank, b.type.rank) <= 2:
+            dtype, rank = a.type.dtype, a.type.rank + b.type.rank - 2
+            if dtype == b.type.dtype and dtype in (FLOAT32, FLOAT64):
+                kind = ArrayType(dtype, rank) if rank else NumberType(dtype, Flavor.NUMPY)
+                return t.call("matmul", work, (kind,), memory.Product())
+        return interpreted.call(t, "matmul", work)
+
+    return t.all_cases([t.settled(a), t.settled(b)], of_arrays)
+
+
+def _dot(t: Translator, work: Work, a: Value, b: Value, /) -> Value | None:
+    are_small = all(isinstance(each, Array | Lazy) and each.type.rank <= 2 for each in (a, b))
+    return product(t, a, b) if are_small else None
+
+
+def _rank_in_float64(value: Value) -> int:
+    return value.type.rank if isinstance(value, Array | Lazy) and value.type.dtype == FLOAT64 else 0
+
+
+def _inverse(t: Translator, work: Work, a: Value, /) -> Value | None:
+    if _rank_in_float64(a) != 2:
+        return None
+    work = work._replace(operands=[t.settled(a)])
+    return t.call("inv", work, (ArrayType(FLOAT64, 2),), memory.Inverse())
+
+
+def _solve(t: Translator, work: Work, a: Value, b: Value, /) -> Value | None:
+    if _rank_in_float64(a) != 2 or (rank := _rank_in_float64(b)) not in (1, 2):
+        return None
+    work = work._replace(operands=[t.settled(a), t.settled(b)])
+    return t.call("solve", work, (ArrayType(FLOAT64, rank),), memory.Solve())
+
+
+RULES: dict[str, Callable[..., Value | None]] = {
+    "dot": _dot,
+    "matmul": _dot,
+    "linalg.inv": _inverse,
+    "linalg.solve": _solve,
+}

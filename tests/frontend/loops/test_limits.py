@@ -1,0 +1,58 @@
+import pytest
+
+from tensorwire.engine import Engine
+from tensorwire.engine.pooled_job import PooledJob
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend.loops import execution
+from tests.frontend.loops.random_loops import inputs_for
+from tests.frontend.loops.speeds import at_both_speeds, native
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "while True:\n    pass",
+        "while True:\n    a = m @ a / 9",
+        "def spin():\n    while a[0]:\n        continue\nfor i in range(2):\n    spin()",
+        "for i in range(2):\n    n = sum(j & 1 for j in range(10**18))",
+    ],
+)
+def test_an_endless_native_loop_ends_at_the_deadline(engine, monkeypatch, text):
+    finish, polls = execution.Execution.finish_loop, []
+
+    def expire(_):
+        polls.append(1)
+        if len(polls) > 3:
+            raise TensorwireError("DEADLINE_EXCEEDED", "Too late.")
+
+    def finish_against_a_deadline(*arguments):
+        monkeypatch.setattr(PooledJob, "check", expire)
+        return finish(*arguments)
+
+    monkeypatch.setattr(execution.Execution, "finish_loop", finish_against_a_deadline)
+    outcome = native(engine, f"{text}\na", inputs_for(0))
+    assert (outcome.seen[0], outcome.native_runs) == ("DEADLINE_EXCEEDED", 1)
+
+
+@pytest.mark.parametrize(
+    "statement", ["items.append(1.5)", "items.append(np.ones(9999))", "a = np.ones(2 * len(a))"]
+)
+def test_what_grows_ends_at_the_budget(statement):
+    with Engine(threads=1, memory_budget_bytes=32 << 20) as small:
+        outcome = native(small, f"items = []\nwhile True:\n    {statement}\na", inputs_for(0))
+    assert (outcome.seen[0], outcome.native_runs, outcome.restarts) == ("LIMIT_EXCEEDED", 1, 0)
+
+
+def test_temporaries_are_not_allocated_each_round(engine, monkeypatch):
+    allocate, sizes = execution.Heap.allocate, []
+    monkeypatch.setattr(
+        execution.Heap, "allocate", lambda *given: sizes.append(given[2]) or allocate(*given)
+    )
+    text = "for i in range(2000):\n    old, a = a, m @ (a + 1) / 9\n    items = [i] * 3\na, old"
+    assert native(engine, text, inputs_for(0)).native_runs == 1
+    assert 0 < len(sizes) < 12
+
+
+def test_a_vast_nest_of_tuples_is_not_walked(engine):
+    text = "t = 1\nfor _ in range(8):\n    t = (t,) * 16\nfor i in range(3):\n    n = len(t)\nn"
+    assert at_both_speeds(engine, text, {}).arrays[0] == 16
