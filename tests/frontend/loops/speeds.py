@@ -35,7 +35,7 @@ def interpreted(engine, text, inputs):
         return _evaluate(engine, text, inputs)
 
 
-def native(engine, text, inputs):
+def native(engine, text, inputs, after_rounds=0):
     runs, refusals, restarts, failures = [], [], [], []
     finish, translation = execution.Execution.finish_loop, policy.Translation
 
@@ -54,6 +54,7 @@ def native(engine, text, inputs):
 
     with (
         mock.patch.object(Loops, "at_once", True),
+        mock.patch("tensorwire.frontend.numpy.host._ROUNDS_BEFORE_OFFER", after_rounds),
         mock.patch.object(execution.Execution, "finish_loop", counted),
         mock.patch.object(policy, "Translation", noted),
         mock.patch.object(policy, "_RECORDS", policy.LruCache(1 << 24)),
@@ -61,7 +62,7 @@ def native(engine, text, inputs):
     ):
         log.exception.side_effect = lambda *_: failures.append(traceback.format_exc(limit=-4))
         # A text that has been seen before may get a plan in place of loops.
-        outcome = _evaluate(engine, f"{text}\n# native", inputs)
+        outcome = _evaluate(engine, f"{text}\n# native after {after_rounds}", inputs)
     assert not failures, failures[0]
     return outcome._replace(native_runs=len(runs), restarts=len(restarts), refusals=(*refusals,))
 
@@ -79,8 +80,8 @@ def in_python(text, inputs):
     return [np.asarray(each) for each in (values if isinstance(values, tuple) else [values])]
 
 
-def at_both_speeds(engine, text, inputs):
-    slow, fast = interpreted(engine, text, inputs), native(engine, text, inputs)
+def at_both_speeds(engine, text, inputs, after_rounds=0):
+    slow, fast = interpreted(engine, text, inputs), native(engine, text, inputs, after_rounds)
     assert fast.seen == slow.seen, f"{text}\n{fast.arrays or fast.seen}\n{slow.arrays or slow.seen}"
     return fast
 

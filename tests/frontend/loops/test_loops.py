@@ -12,16 +12,17 @@ _BLOCKS = (Path(__file__).parent / "programs.txt").read_text().split("=== ")[1:]
 _PROGRAMS = dict(block.split("\n", 1) for block in _BLOCKS)
 
 
-def wholly_native(engine, text, inputs):
-    outcome = at_both_speeds(engine, _IMPORTS + text, inputs)
+def wholly_native(engine, text, inputs, after_rounds=0):
+    outcome = at_both_speeds(engine, _IMPORTS + text, inputs, after_rounds)
     assert outcome.native_runs
     assert (outcome.refusals, outcome.restarts) == ((), 0)
     return outcome
 
 
+@pytest.mark.parametrize("after_rounds", [0, 1])
 @pytest.mark.parametrize("name", _PROGRAMS)
-def test_a_kind_of_loop_is_native_and_gives_what_python_does(engine, name):
-    outcome = wholly_native(engine, _PROGRAMS[name], inputs_for(0))
+def test_a_kind_of_loop_is_native_and_gives_what_python_does(engine, name, after_rounds):
+    outcome = wholly_native(engine, _PROGRAMS[name], inputs_for(0), after_rounds)
     assert outcome.arrays, outcome.seen
     assert_as_python(outcome, _IMPORTS + _PROGRAMS[name], inputs_for(0))
 
