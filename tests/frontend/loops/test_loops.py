@@ -141,13 +141,15 @@ np.array(out)
 def test_reductions_have_the_kernels_bits_at_every_length(engine, name, dtype):
     text = f"""
 out = []
-for n in (1, 5, 16, 17, 100, 4096, 4097, 9000):
+for n in (1, 3, 5, 8, 9, 15, 16, 17, 100, 4096, 4097, 9000):
     out.append(np.{name}(x[0, :n]))
-    out.append(np.{name}(x[:, :n].T, axis=0)[1])
+    out.extend(np.{name}(x[:, :n].T, axis=0))
 np.array(out)
 """
     scale = 0.01 if name == "prod" else 3
-    x = np.random.default_rng(0).normal(1, scale, size=(2, 9000)).astype(dtype)
+    x = np.random.default_rng(0).normal(1, scale, size=(5, 9000)).astype(dtype)
+    if x.dtype.kind == "f":
+        x[1, :9], x[2, 2], x[3, 1:3] = -0.0, np.nan, (np.inf, -np.inf)
     assert wholly_native(engine, text, {"x": x}).arrays
 
 

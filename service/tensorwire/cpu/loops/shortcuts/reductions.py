@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tensorwire.core.dtypes import INT64
 from tensorwire.cpu.chains.chain import (
     FOLDS,
     ChainInput,
@@ -13,16 +14,26 @@ from tensorwire.cpu.chains.chain import (
     operands_of,
 )
 from tensorwire.cpu.codegen.assembler import Variable
-from tensorwire.cpu.codegen.folding import CHUNK_TERMS, FOLD_LANES, Fold, State, Terms, fold_chunk
-from tensorwire.cpu.codegen.values import Elements
-from tensorwire.cpu.codegen.vectors import ceil_divide, smaller
+from tensorwire.cpu.codegen.folding import (
+    CHUNK_TERMS,
+    FOLD_LANES,
+    HALVES,
+    Fold,
+    State,
+    Terms,
+    fold_chunk,
+)
+from tensorwire.cpu.codegen.values import INT32, Elements, where
+from tensorwire.cpu.codegen.vectors import ceil_divide, smaller, splat, with_lane
 from tensorwire.cpu.loops.code import Held, Strided, any_of
-from tensorwire.cpu.loops.formulas import Evaluation, formula_of
+from tensorwire.cpu.loops.formulas import Evaluation, Formula, formula_of
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
 from tensorwire.ir.memory import Reduce
 
 # The chunks of so many terms are one chunk themselves.
 _MOST_TERMS = CHUNK_TERMS * CHUNK_TERMS
+# How many short rows are reduced side by side.
+_SHORT_ROWS = 4
 
 
 class _Row:
@@ -112,27 +123,92 @@ class _Row:
         return fold.finish(code, [Elements(code, p.dtype, p.handle, 1) for p in state], first)
 
 
+class _ShortRows:
+    """The same for rows of at most `FOLD_LANES` terms, with a row in each of the code's lanes."""
+
+    def __init__(self, code: Shortcut, formula: Formula, first_row: Strided) -> None:
+        """`first_row` has the axes of the rows and of their terms."""
+        self._code, self._formula, self._rows = code, formula, first_row
+        self._computed: set[str] = set()
+        self._values = Evaluation(code, formula.instructions, (), self._computed)
+
+    def results(self, wanted: Sequence[int]) -> list[Elements]:
+        known, instructions = self._values.known, self._formula.instructions
+        for position in needed_for(instructions, wanted):
+            term = instructions[position]
+            if isinstance(term, TermCount):
+                known[position] = self._code.spread(self._rows.shape[1], INT64)
+            elif isinstance(term, Folded) and position not in known:
+                known |= enumerate(self._fold(term), position - term.part)
+        return [self._values.standard(self._values[each]) for each in wanted]
+
+    def _terms(self, position: int, column: Elements) -> Elements:
+        code, lanes = self._code, self._code.lanes
+        with code.with_lanes(1):
+            first, *rest = (self._rows.load(code.integer(row), column) for row in range(lanes))
+        elements = splat(first, lanes)
+        for lane, element in enumerate(rest, 1):
+            elements = with_lane(elements, lane, element)
+        values = Evaluation(code, self._formula.instructions, [elements], self._computed)
+        values.known |= self._values.known
+        return values[position]
+
+    def _fold(self, folded: Folded) -> State:
+        code, fold, count = self._code, FOLDS[folded.fold], self._rows.shape[1]
+        parameters = [self._values.standard(self._values[each]) for each in folded.operands[1:]]
+        # The state of each of the fold's lanes, of which each takes one term.
+        sizes = [code.lanes * dtype.itemsize for dtype, _ in fold.start]
+        parts = [code.on_stack(FOLD_LANES * size) for size in sizes]
+
+        def places(lane: Elements) -> list[str]:
+            return [code.advance(part, lane, size) for part, size in zip(parts, sizes, strict=True)]
+
+        def load(lane: Elements) -> State:
+            pairs = zip(places(lane), fold.start, strict=True)
+            return [code.load(place, dtype) for place, (dtype, _) in pairs]
+
+        def store(lane: Elements, state: State) -> None:
+            for place, part in zip(places(lane), state, strict=True):
+                code.store(place, part)
+
+        for lane in code.range(0, count):
+            terms = self._terms(folded.operands[0], lane)
+            position = code.spread(lane.convert(INT32), INT32)
+            store(lane, fold.absorb(fold.fresh_state(code), terms, position, *parameters))
+        for level in code.range(0, len(HALVES)):
+            half = code.integer(HALVES[0]) >> level
+            for lane in code.range(0, smaller(count - half, half)):
+                store(lane, fold.merge(load(lane), load(lane + half)))
+        return fold.finish(code, load(code.integer(0)), 0)
+
+
 @SHORTCUTS.register(Reduce)
 def _reduce(code: Shortcut, op: Reduce, x: Strided) -> tuple[Held, Elements]:
     kept = [axis for axis in range(len(x.shape)) if axis not in op.axes]
     shape = [x.shape[axis] for axis in kept]
     count, rows = code.size_of([x.shape[axis] for axis in op.axes]), code.size_of(shape)
     code.decline_if((count < 1) | (count > _MOST_TERMS) | (rows < 1))
-    source = code.dense(x.permuted([*kept, *op.axes]))
-    formula = formula_of(op.reduction, x.dtype)
-    dtype = op.result_dtype(x.dtype)
+    size = code.integer(x.dtype.itemsize)
+    dense = code.dense(x.permuted([*kept, *op.axes]))
+    table = dense._replace(shape=(rows, count), strides=(count * size, size))
+    formula, dtype = formula_of(op.reduction, x.dtype), op.result_dtype(x.dtype)
+    if kept:
+        out, lanes, most_terms = code.allocate(dtype, shape), _SHORT_ROWS, FOLD_LANES
+    else:
+        start = code.pointer(code.on_stack(dtype.itemsize))
+        out, lanes, most_terms = Strided(dtype, start, start, (), ()), 1, FOLD_LANES // 2
 
-    def reduce_row(row: Elements) -> Elements:
-        start = code.advance(source.start, row * count, x.dtype.itemsize)
-        evaluation = _Row(code, formula.instructions, [start], count, False)
+    def write(row: Elements, evaluation: _Row | _ShortRows) -> None:
         result, *faults = evaluation.results([formula.result, *formula.checks])
         if faults:
-            code.decline_if(any_of(faults))
-        return result
+            code.decline_if(code.any_lane(any_of(faults)))
+        code.store(code.advance(out.start, row, dtype.itemsize), result)
 
-    if not kept:
-        return reduce_row(code.integer(0)), count
-    out = code.allocate(dtype, shape)
-    for row in code.range(0, rows):
-        code.store(code.advance(out.start, row, dtype.itemsize), reduce_row(row))
-    return out, rows * count
+    in_groups = where(count <= most_terms, rows & -lanes, 0)
+    for row in code.range(0, in_groups, lanes):
+        group = table._replace(start=table.at(row).start)
+        with code.with_lanes(lanes):
+            write(row, _ShortRows(code, formula, group))
+    for row in code.range(in_groups, rows):
+        write(row, _Row(code, formula.instructions, [str(table.at(row).start)], count, False))
+    return out if kept else out.load(), rows * count
