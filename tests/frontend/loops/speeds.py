@@ -11,6 +11,7 @@ import numpy as np
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import Loops, execution, policy
+from tensorwire.frontend.loops.translation import FAULT
 
 
 class Outcome(NamedTuple):
@@ -64,6 +65,7 @@ def native(engine, text, inputs, after_rounds=0):
         # A text that has been seen before may get a plan in place of loops.
         outcome = _evaluate(engine, f"{text}\n# native after {after_rounds}", inputs)
     assert not failures, failures[0]
+    assert FAULT not in refusals, text
     return outcome._replace(native_runs=len(runs), restarts=len(restarts), refusals=(*refusals,))
 
 

@@ -19,6 +19,7 @@ from tensorwire.frontend.loops.values import (
     Tuple,
     Value,
     constant,
+    is_complex_array,
     known,
     options_of,
 )
@@ -47,6 +48,8 @@ def view(
         length = 1 if part is None else next(lengths)
         if part is not int:
             shape.append(length if part in (None, Span()) else Symbol())
+    if not shape and is_complex_array(array):
+        raise NotCompiledError("it takes an element of a complex array")
     if len(shape) > MOST_AXES:
         raise NotCompiledError("an array has too many axes")
     fallback = t.fallback(work, lengths_only=True) if work and int in parts else None
@@ -113,7 +116,11 @@ def is_fancy(index: Value) -> bool:
 
 def _picked_rank(array: Array, picks: Value) -> int | None:
     """Of `array[picks]`, if one array picks along the first axes."""
-    if not isinstance(picks, Array) or is_float(picks.type.dtype) or picks.type.dtype == UINT64:
+    if (
+        not isinstance(picks, Array)
+        or picks.type.dtype.kind not in "biu"
+        or picks.type.dtype == UINT64
+    ):
         return None
     if picks.type.dtype == BOOL:
         return array.type.rank - picks.type.rank + 1 if picks.type.rank <= array.type.rank else None
@@ -135,6 +142,8 @@ def get_part(t: Flow, array: Array, index: Value) -> Value:
 
 def _element(t: Flow, array: Array, value: Value, work: Work) -> Node:
     dtype = array.type.dtype
+    if is_complex_array(array):
+        raise NotCompiledError("it assigns a number into a complex array")
     if None in dtypes_of(value) and not isinstance(value, Either):
         raise NotCompiledError("it assigns what is not a number to an element")
     has_floats = any(each is not None and is_float(each) for each in dtypes_of(value))
@@ -148,6 +157,8 @@ def _element(t: Flow, array: Array, value: Value, work: Work) -> Node:
 
 def _elements(t: Flow, kind: ArrayType, value: Array | Lazy) -> Any:
     """In the dtype of the array that they go into."""
+    if "c" in (kind.dtype.kind, value.type.dtype.kind) and kind.dtype != value.type.dtype:
+        raise NotCompiledError("it converts to or from a complex array")
     if is_float(value.type.dtype) and kind.dtype.kind in "iu":
         raise NotCompiledError("an array of floats goes into integers")
     part = elementwise.cast(t, elementwise.part_of(value), kind.dtype)

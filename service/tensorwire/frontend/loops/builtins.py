@@ -33,6 +33,7 @@ from tensorwire.frontend.loops.values import (
     Tuple,
     Value,
     constant,
+    is_complex_array,
     literal,
     options_of,
     tuple_of,
@@ -203,6 +204,8 @@ def _of_values(t: Translator, name: str, args: Sequence[Value], work: Work) -> V
             return t.cases(x, functools.partial(_length, t))
         case "abs", [x] if any(map(complexes.is_complex, options_of(x))):
             return t.cases(x, lambda one: _magnitude(t, one, work))
+        case "abs", [x] if is_complex_array(x):
+            return interpreted.call(t, name, work)
         case "abs", [x]:
             return numbers.unary(t, "abs", x, work)
         case "bool", [x]:

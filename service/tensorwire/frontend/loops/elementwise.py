@@ -21,6 +21,7 @@ from tensorwire.frontend.loops.values import (
     Term,
     Value,
     constant,
+    is_complex_array,
     known,
     node_of,
 )
@@ -153,6 +154,8 @@ def _is_weak(operand: Operand) -> bool:
 def operand_types(operands: Sequence[Value]) -> list[OperandType]:
     if not all(isinstance(each, Operand) for each in operands):
         raise NotCompiledError("it computes with what is neither a number nor an array")
+    if any(map(is_complex_array, operands)):
+        raise NotCompiledError("it computes with complex arrays in this way")
     given: Any = operands
     return [Weak(each.type.dtype) if _is_weak(each) else each.type.dtype for each in given]
 

@@ -9,6 +9,7 @@ from tensorwire.frontend.loops import (
     arrays,
     attributes,
     complexes,
+    interpreted,
     lists,
     matrices,
     numbers,
@@ -24,12 +25,14 @@ from tensorwire.frontend.loops.types import (
 from tensorwire.frontend.loops.values import (
     Array,
     Either,
+    Lazy,
     List,
     NotCompiledError,
     Number,
     Tuple,
     Value,
     constant,
+    is_complex_array,
     known,
     literal,
     options_of,
@@ -100,10 +103,11 @@ def get_part(t: Translator, holder: Value, index: Value) -> Value:
     if not is_tuple(holder):
         raise NotCompiledError("it indexes what is no array, list or tuple")
     count, work = len(holder.items), Work(get_item, [holder, index])
-    if isinstance(index, Tuple) and all(
-        each == NONE or known(each) is not None for each in index.items
-    ):
-        return tuple_of(holder.items[slice(*map(known, index.items))])
+    bounds = index.items if isinstance(index, Tuple) and index.type.kind is slice else ()
+    if bounds and all(each == NONE or type(known(each)) is int for each in bounds):
+        if known(bounds[2]) == 0:
+            t.fail(work)
+        return tuple_of(holder.items[slice(*map(known, bounds))])
     if type(known(index)) is int:
         return holder.items[known(index)] if -count <= known(index) < count else t.fail(work)  # type: ignore[no-any-return]
     given = numbers.as_integer(t, index, takes_bool=True)
@@ -145,6 +149,11 @@ def _on_sequences(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value
 def binary(t: Translator, op: type[ast.AST], a: Value, b: Value, work: Work | None = None) -> Value:
     if op is ast.MatMult:
         return matrices.product(t, a, b)
+    pair = a, b
+    has_complex_number = any(complexes.is_complex(each) for x in pair for each in options_of(x))
+    has_array = any(isinstance(each, Array | Lazy) for each in pair)
+    if is_complex_array(a) or is_complex_array(b) or (has_complex_number and has_array):
+        return interpreted.call(t, NAMES[op], Work(functools.partial(operators.binary, op), pair))
     if any(isinstance(each, List | Tuple) for value in (a, b) for each in options_of(value)):
         return t.all_cases([a, b], lambda x, y: _on_sequences(t, op, x, y))
     return numbers.binary(

@@ -34,6 +34,7 @@ from tensorwire.frontend.loops.values import (
     Tuple,
     Value,
     constant,
+    is_complex_array,
     known,
     literal,
 )
@@ -52,7 +53,7 @@ _INTERPRETED = """
 
     pad percentile prod ptp quantile repeat roll round searchsorted softmax sort stack std sum take
     tensordot tile trace trapezoid tril triu unique var vdot vstack where zeros array
-    linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
+    angle linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
     linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
 """.split()  # noqa: SIM905
 # By NumPy's name, the op's.
@@ -254,14 +255,18 @@ def _apply(
     def of_one_type(*values: Value) -> Value:
         work = Work(functools.partial(_invoke, function, tuple(kwargs)), values)
         given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        rule = _RULES.get(name)
+        rule = (
+            None
+            if name not in views.RULES and any(map(is_complex_array, values))
+            else _RULES.get(name)
+        )
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
-        if (
-            name not in _INTERPRETED
-            or kwargs.keys() & {"out", "copy"}
-            or (name == "clip" and len(args) > 3)
-        ):
+        most = (
+            len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else 3 if name == "clip" else len(args)
+        )
+        may_write = len(args) > most or kwargs.keys() & {"out", "copy"}
+        if may_write or not (name in _INTERPRETED or name in UFUNCS):
             raise NotCompiledError(f"it calls `{name.lstrip('.')}` in a way that is not compiled")
         return interpreted.call(t, name, work)
 

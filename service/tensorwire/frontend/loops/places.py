@@ -196,10 +196,10 @@ def _is_plain_instance(value: Any) -> bool:
 
 def _tensor_type(tensor: Tensor) -> Type:
     dtype, rank = tensor.dtype, tensor.ndim
-    if dtype.kind == "c" or rank > MOST_AXES or tensor.cell.stale_since:
+    if rank > MOST_AXES or tensor.cell.stale_since:
         return OPAQUE
     if rank:
         return ArrayType(dtype, rank, tensor.untyped, tensor.cell.widens and dtype.kind in "iu")
-    if not (tensor.scalar or tensor.rebinds):
+    if dtype.kind == "c" or not (tensor.scalar or tensor.rebinds):
         return OPAQUE
     return NumberType(dtype, Flavor.LOOSE if tensor.untyped else Flavor.NUMPY)

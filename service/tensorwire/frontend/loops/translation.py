@@ -1,8 +1,11 @@
 """A loop as a graph, for the types that its values have now."""
 
 import ast
+import logging
 from collections.abc import Hashable
 from typing import Any
+
+from tensorwire.errors import TensorwireError
 
 # These register their rules.
 from tensorwire.frontend.loops import calls, packing, rounds, statements  # noqa: F401
@@ -18,6 +21,8 @@ from tensorwire.frontend.python.run import current
 from tensorwire.ir import control
 from tensorwire.ir.graph import Graph, Node
 
+_LOG = logging.getLogger(__name__)
+FAULT = "the compiler has a fault"
 _MOST_PASSES = 24
 # How the loop ended, how many rounds it began, and what it returns.
 ENDING, ROUNDS, RESULT = (Place("exit", None, name) for name in ("ending", "round", "result"))
@@ -47,6 +52,12 @@ class Translation:
         except NotCompiledError as refusal:
             line, _ = current().source.position(refusal.node or loop)  # type: ignore[arg-type]
             self.refusal = f"at line {line}, {refusal}"
+        except TensorwireError:
+            raise
+        except Exception:
+            # Translating has changed nothing, so the request need not fail.
+            _LOG.exception("A loop could not be translated, so the interpreter runs it.")
+            self.graph, self.refusal = None, FAULT
         self.types, self.inputs = facts.types, facts.inputs
         # Two places may be one variable, as a function's and its closure's are.
         is_shared = any(place.owner is not None for place in facts.places)

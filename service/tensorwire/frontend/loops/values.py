@@ -140,6 +140,13 @@ def known(value: Value) -> Any:
     return value.node.constant.item() if is_python and value.node.constant is not None else None  # type: ignore[union-attr]
 
 
+def is_complex_array(value: Value) -> bool:
+    """Native code only moves its elements about. The interpreter computes with them."""
+    return any(
+        isinstance(each, Array) and each.type.dtype.kind == "c" for each in options_of(value)
+    )
+
+
 def parts_of(types: Types, value: Value, path: tuple[int, ...] = ()) -> dict[Key, Node]:
     """With a tag, whether or not one is needed."""
     is_either = isinstance(value, Either)
