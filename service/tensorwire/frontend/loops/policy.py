@@ -35,7 +35,8 @@ _PAUSE_SECONDS = 60
 _MOST_LOST_SECONDS = 0.005
 _MOST_TRANSLATIONS = 6
 _CACHE_BYTES = 32 << 20
-_RECORD_BYTES, _BYTES_PER_STEP = 16 << 10, 1 << 10
+# A node is one of the text, or a step of a graph.
+_RECORD_BYTES, _BYTES_PER_NODE = 4 << 10, 1 << 10
 
 
 class RestartError(BaseException):
@@ -73,7 +74,9 @@ _RECORDS: LruCache[_Record] = LruCache(_CACHE_BYTES)
 
 def _keep(loop: Loop, record: _Record) -> None:
     steps = sum(each.step_count for each in record.translations)
-    _RECORDS.put(loop, record, _RECORD_BYTES + steps * _BYTES_PER_STEP)
+    nbytes = _RECORD_BYTES + (sum(1 for _ in ast.walk(loop)) + steps) * _BYTES_PER_NODE
+    # It must be kept even so, or a request could start again for ever.
+    _RECORDS.put(loop, record, min(nbytes, _CACHE_BYTES // 2))
 
 
 class Loops:
