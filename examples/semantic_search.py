@@ -30,7 +30,11 @@ def create(service: Client, width: int) -> None:
 
 def add_or_replace(service: Client, ids: np.ndarray, vectors: np.ndarray) -> None:
     """An update rewrites the whole index, so send many documents at a time."""
-    service.store.update(INDEX, ADD_OR_REPLACE, {"new_ids": ids, "new_vectors": vectors})
+    # If the batch repeats an id, its last document wins.
+    last_row_of = {document: row for row, document in enumerate(ids.tolist())}
+    rows = list(last_row_of.values())
+    inputs = {"new_ids": ids[rows], "new_vectors": vectors[rows]}
+    service.store.update(INDEX, ADD_OR_REPLACE, inputs)
 
 
 def search(service: Client, query: np.ndarray) -> dict[str, np.ndarray]:

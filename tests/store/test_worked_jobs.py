@@ -14,7 +14,7 @@ def test_semantic_search(server):
     random, documents = np.random.default_rng(1), {}
     with Client(server.url) as client:
         semantic_search.create(client, 16)
-        for ids in ([5, 9], range(8, 60), [59, 5, 1000]):
+        for ids in ([5, 9], range(8, 60), [59, 5, 1000], [7, 9, 7, 5, 5]):
             vectors = random.standard_normal((len(ids), 16), np.float32)
             semantic_search.add_or_replace(client, np.array(ids), vectors)
             documents |= zip(ids, vectors / np.linalg.norm(vectors, axis=1)[:, None], strict=True)
