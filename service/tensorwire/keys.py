@@ -9,8 +9,9 @@ from tensorwire.graph.store_names import STORE_NAME, STORE_NAME_RULE
 
 DEFAULT_SPACE = "default"
 _READ_ONLY = "read-only"
+_ALL_METRICS = "all-metrics"
 _KEY_NAME = re.compile(r"[A-Za-z0-9_.@-]{1,64}")
-_OPTION = re.compile(rf"(name|space)=.*|{_READ_ONLY}", re.IGNORECASE)
+_OPTION = re.compile(rf"(name|space)=.*|{_READ_ONLY}|{_ALL_METRICS}", re.IGNORECASE)
 
 
 class Caller(NamedTuple):
@@ -20,6 +21,8 @@ class Caller(NamedTuple):
     name: str = ""
     space: str = DEFAULT_SPACE
     read_only: bool = False
+    # Whether `/metrics` shows it every space.
+    all_metrics: bool = False
 
 
 class ApiKey(NamedTuple):
@@ -40,13 +43,14 @@ def _caller(options: list[str]) -> Caller:
         or not all(map(str.islower, given))
     ):
         raise ValueError(
-            f"may have only name=..., space=... and {_READ_ONLY} after its key, once each"
+            f"may have only name=..., space=..., {_READ_ONLY} and {_ALL_METRICS} after its key, "
+            "once each"
         )
     if "name" in given and not _KEY_NAME.fullmatch(given["name"]):
         raise ValueError("needs a name of 1 to 64 letters, digits, '_', '.', '@' and '-'")
     if not STORE_NAME.fullmatch(space := given.get("space", DEFAULT_SPACE)):
         raise ValueError(f"needs a space of {STORE_NAME_RULE}")
-    return Caller(given.get("name", ""), space, _READ_ONLY in given)
+    return Caller(given.get("name", ""), space, _READ_ONLY in given, _ALL_METRICS in given)
 
 
 def keys_in(text: str) -> list[ApiKey]:

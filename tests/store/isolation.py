@@ -80,6 +80,35 @@ def test_another_spaces_entry_looks_like_none(replicas, key):
     assert "sacred" not in stranger.get("/metrics").text
 
 
+def test_the_metrics_show_a_space_nothing_of_another(replicas):
+    stranger, operator = (replicas.http(replicas.b, key) for key in ("other", "operator"))
+    stranger.post("/v1/evaluate", json={"program": "1"})
+    before = stranger.get("/metrics").text
+    assert 'tensorwire_key_requests_total{key="other-team"}' in before
+    store = replicas.store(replicas.b)
+    store.put("watched", {"x": np.ones(50_000)}, "x * 2")
+    store.evaluate("watched")
+    replicas.b.http.post("/v1/ops/inverse", json={"x": [[0]]})
+    replicas.http(replicas.b, "wrong").get("/v1/store")
+    assert stranger.get("/metrics").text == before
+    assert "main-team" not in before
+    # Requests with no key are not those of the default space.
+    assert "UNAUTHORIZED" not in replicas.http(replicas.b, "plain").get("/metrics").text
+    everything = operator.get("/metrics").text
+    for sample in (
+        'tensorwire_key_requests_total{key="main-team",space="main"}',
+        'tensorwire_key_requests_total{key="other-team",space="other"}',
+        'tensorwire_requests_total{code="SINGULAR_MATRIX",op="inverse",space="main"}',
+        'tensorwire_requests_total{code="UNAUTHORIZED",op="none",space=""}',
+        '_count{entry="watched",op="store_evaluate",phase="compute",space="main"} 1.0',
+        'tensorwire_store_bytes{space="main"}',
+        'tensorwire_store_bytes{space="other"}',
+        "tensorwire_queue_depth 0.0",
+    ):
+        assert sample in everything
+    store.delete("watched")
+
+
 def test_spaces_may_use_one_name(replicas):
     for key, value in (("main", 1), ("other", 2), ("plain", 3)):
         replicas.store(replicas.a, key).put("twin", {"k": value}, "arange(k)")

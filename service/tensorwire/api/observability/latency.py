@@ -1,4 +1,4 @@
-"""The histogram of each phase's time, by op and entry. A space is shown its own entries alone."""
+"""The histogram of each phase's time, by op, space and entry."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -8,12 +8,13 @@ import numpy as np
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
+from tensorwire.api.observability.view import View
 from tensorwire.engine.phases import PHASE_NAMES
 
 # Values by a sample's name and labels.
 Totals: TypeAlias = collections.defaultdict[tuple[str, ...], float]
-# A request's op, its entry's space and name, and its milliseconds in each phase.
-Timing: TypeAlias = tuple[str, tuple[str, str] | None, Sequence[float]]
+# A request's op and space, its entry's name or none, and its milliseconds in each phase.
+Timing: TypeAlias = tuple[str, str, str, Sequence[float]]
 
 # For each space, so that none can tell from its own labels how many entries the others have.
 MOST_ENTRY_LABELS = 100
@@ -26,21 +27,19 @@ class Latency:
     def __init__(self) -> None:
         self._labelled: collections.defaultdict[str, set[str]] = collections.defaultdict(set)
 
-    def _labels(self, entry: tuple[str, str] | None) -> tuple[str, str]:
-        if entry:
-            space, name = entry
-            if name in (names := self._labelled[space]) or len(names) < MOST_ENTRY_LABELS:
-                names.add(name)
-                return space, name
-        return "", ""
+    def _label(self, space: str, entry: str) -> str:
+        names = self._labelled[space]
+        if entry and len(names) < MOST_ENTRY_LABELS:
+            names.add(entry)
+        return entry if entry in names else ""
 
     def count(self, timings: Iterable[Timing], totals: Totals) -> None:
         groups = collections.defaultdict(list)
-        for op, entry, phase_ms in timings:
-            groups[op, entry].append(phase_ms)
-        for (op, entry), rows in groups.items():
+        for op, space, entry, phase_ms in timings:
+            groups[op, space, entry].append(phase_ms)
+        for (op, space, entry), rows in groups.items():
             for phase, column in zip(PHASE_NAMES, zip(*rows, strict=True), strict=True):
-                key = (_NAME, phase, op, *self._labels(entry))
+                key = (_NAME, phase, op, space, self._label(space, entry))
                 seconds = np.array(column) / 1e3
                 # A request that failed has no time in the phases that it did not reach.
                 seconds = np.sort(seconds[seconds > 0] if phase != "queue" else seconds)
@@ -50,17 +49,16 @@ class Latency:
                     totals[*key, bound] += count
 
 
-def latency_histogram(totals: Totals, shown_space: str | None) -> HistogramMetricFamily:
-    """Other spaces' requests count as having no entry."""
-    series: dict[tuple[str, str, str], collections.defaultdict[str, float]] = {}
+def latency_histogram(totals: Totals, view: View) -> HistogramMetricFamily:
+    series: dict[tuple[str, ...], collections.defaultdict[str, float]] = {}
     for (name, *labels), value in totals.items():
         if name == _NAME:
             phase, op, space, entry, part = labels
-            shown = (phase, op, entry if space == shown_space else "")
-            series.setdefault(shown, collections.defaultdict(float))[part] += value
-    family = HistogramMetricFamily(
-        "tensorwire_phase_seconds", "Time in each phase.", labels=["phase", "op", "entry"]
-    )
+            if view.shows(space):
+                shown = view.labels(phase, op, entry if view.names_entries else "", space=space)
+                series.setdefault(shown, collections.defaultdict(float))[part] += value
+    names = view.labels("phase", "op", "entry", space="space")
+    family = HistogramMetricFamily("tensorwire_phase_seconds", "Time in each phase.", labels=names)
     for shown, parts in sorted(series.items()):
         family.add_metric(shown, [(bound, parts[bound]) for bound in _BOUNDS], parts[_SUM])
     return family

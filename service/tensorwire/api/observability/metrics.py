@@ -23,9 +23,15 @@ from prometheus_client.registry import Collector
 
 from tensorwire.api.observability.latency import Latency, Timing, Totals, latency_histogram
 from tensorwire.api.observability.log import OUTPUT
+from tensorwire.api.observability.view import View
 from tensorwire.api.request import ServedRequest
 from tensorwire.engine.scheduler import Scheduler
 
+# Each one's text, and its labels beside the space.
+_COUNTERS = {
+    "requests": ("Requests, by op and outcome.", ("op", "code")),
+    "key_requests": ("Requests, by the name of their key.", ("key",)),
+}
 _GAUGES = {
     "queue_depth": "Requests waiting for memory or the CPU.",
     "reserved_bytes": "Memory held by requests in flight.",
@@ -40,6 +46,20 @@ def _is_running(pid: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def _counter(name: str, totals: Totals, view: View) -> CounterMetricFamily:
+    counts: Totals = collections.defaultdict(float)
+    for (counted, *labels), count in totals.items():
+        if counted == name and view.shows(labels[0]):
+            counts[view.labels(*labels[1:], space=labels[0])] += count
+    text, label_names = _COUNTERS[name]
+    family = CounterMetricFamily(
+        f"tensorwire_{name}", text, labels=view.labels(*label_names, space="space")
+    )
+    for shown, count in sorted(counts.items()):
+        family.add_metric(shown, count)
+    return family
 
 
 class _Shown(Collector):
@@ -57,22 +77,22 @@ class Metrics:
         self._file = shared_folder and shared_folder / f"{os.getpid()}-{os.urandom(4).hex()}.json"
         self._lock = threading.Lock()
         self._totals: Totals = collections.defaultdict(float)
-        self._outcomes: list[tuple[str, str]] = []
-        self._key_names: list[str] = []
+        # Each request's space, key's name, op and code.
+        self._outcomes: list[tuple[str, str, str, str]] = []
         self._timings: list[Timing] = []
         self._latency = Latency()
 
     def record(self, request: ServedRequest) -> None:
+        caller, entry = request.caller, request.entry
+        space = caller.space if request.has_key else ""
         if request.op or request.was_turned_away:
-            self._outcomes.append((request.op or "none", request.code))
-            if request.caller.name:
-                self._key_names.append(request.caller.name)
+            self._outcomes.append((space, caller.name, request.op or "none", request.code))
         if request.phase_ms:
-            self._timings.append((request.op, request.entry, request.phase_ms))
+            self._timings.append((request.op, space, entry[1] if entry else "", request.phase_ms))
 
     def record_refusal(self, code: str) -> None:
         """Count something that never became a request."""
-        self._outcomes.append(("none", code))
+        self._outcomes.append(("", "", "none", code))
 
     def refresh(self) -> Totals:
         """This process's totals."""
@@ -88,12 +108,10 @@ class Metrics:
         # Requests go on appending meanwhile, so only what was copied is removed.
         outcomes, timings = self._outcomes.copy(), self._timings.copy()
         del self._outcomes[: len(outcomes)], self._timings[: len(timings)]
-        key_names = self._key_names.copy()
-        del self._key_names[: len(key_names)]
-        for name, count in collections.Counter(key_names).items():
-            self._totals["key_requests", name] += count
-        for labels, count in collections.Counter(outcomes).items():
-            self._totals["requests", *labels] += count
+        for (space, key_name, op, code), count in collections.Counter(outcomes).items():
+            self._totals["requests", space, op, code] += count
+            if key_name:
+                self._totals["key_requests", space, key_name] += count
         self._latency.count(timings, self._totals)
 
     def _read_gauges(self) -> None:
@@ -124,20 +142,14 @@ class Metrics:
                     totals[tuple(key)] += value
         return totals
 
-    def _collect(self, space: str | None) -> Iterator[Metric]:
+    def _collect(self, view: View) -> Iterator[Metric]:
         totals = self._over_all_workers()
-        requests = CounterMetricFamily(
-            "tensorwire_requests", "Requests, by op and outcome.", labels=["op", "code"]
-        )
-        by_key = CounterMetricFamily(
-            "tensorwire_key_requests", "Requests, by the name of their key.", labels=["key"]
-        )
-        counters = {"requests": requests, "key_requests": by_key}
-        for (name, *labels), count in totals.items():
-            if name in counters:
-                counters[name].add_metric(labels, count)
-        yield from counters.values()
-        yield latency_histogram(totals, space)
+        for name in _COUNTERS:
+            yield _counter(name, totals, view)
+        yield latency_histogram(totals, view)
+        # The rest would tell one space how busy the others are.
+        if view.only_space is not None:
+            return
         yield CounterMetricFamily(
             "tensorwire_log_lines_dropped",
             "Log lines lost because standard output did not take them.",
@@ -146,6 +158,5 @@ class Metrics:
         for name, text in _GAUGES.items():
             yield GaugeMetricFamily(f"tensorwire_{name}", text, totals[name,])
 
-    def render(self, space: str | None) -> bytes:
-        """Entries are named only if they are in `space`."""
-        return generate_latest(_Shown(self._collect(space)))
+    def render(self, view: View) -> bytes:
+        return generate_latest(_Shown(self._collect(view)))

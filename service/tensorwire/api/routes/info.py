@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from tensorwire.api.observability.view import View
 from tensorwire.api.request import request_of
 from tensorwire.api.routes.catalog import op_list
 from tensorwire.api.routes.store_metrics import store_metrics
@@ -55,8 +56,8 @@ async def ready(request: Request) -> Health:
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
 async def metrics(request: Request) -> Response:
-    """Totals over all worker processes, and the size of the caller's own space in the store."""
+    """Totals over all workers, for the caller's own space unless its key has `all-metrics`."""
     runtime, served = runtime_of(request.scope), request_of(request.scope)
-    space = served.caller.space if runtime.access.may_read_store(served) else None
-    text = runtime.metrics.render(space) + await store_metrics(runtime, served)
+    view = View.of(served.caller, runtime.settings.spaces, runtime.access.may_read_store(served))
+    text = runtime.metrics.render(view) + await store_metrics(runtime, served)
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

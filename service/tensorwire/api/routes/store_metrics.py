@@ -1,4 +1,4 @@
-"""The store's gauges. A caller is shown its own space alone."""
+"""The store's gauges. A caller is shown its own space alone, unless its key has `all-metrics`."""
 
 import asyncio
 
@@ -7,28 +7,37 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from tensorwire.api.request import ServedRequest
 from tensorwire.api.runtime import Runtime
 from tensorwire.errors import TensorwireError
+from tensorwire.store.backend import Backend, Listed
 
 # The other metrics must not wait long for a store that is down.
 _PATIENCE_S = 1
 
 
+async def _listing(backend: Backend, space: str) -> list[Listed] | None:
+    try:
+        return await asyncio.wait_for(backend.listing(space), _PATIENCE_S)
+    except (TensorwireError, TimeoutError):
+        return None
+
+
 async def store_metrics(runtime: Runtime, request: ServedRequest) -> bytes:
     if runtime.store is None or not runtime.access.may_read_store(request):
         return b""
-    backend, space, registry = runtime.store.backend, request.caller.space, CollectorRegistry()
+    backend, caller, registry = runtime.store.backend, request.caller, CollectorRegistry()
+    spaces = sorted(runtime.settings.spaces) if caller.all_metrics else [caller.space]
 
-    def show(name: str, text: str, value: int) -> None:
-        Gauge(f"tensorwire_store_{name}", text, ["space"], registry=registry).labels(space).set(
-            value
-        )
+    def gauge(name: str, text: str) -> Gauge:
+        return Gauge(f"tensorwire_store_{name}", text, ["space"], registry=registry)
 
-    try:
-        listed = await asyncio.wait_for(backend.listing(space), _PATIENCE_S)
-    except (TensorwireError, TimeoutError):
-        listed = None
-    show("up", "Whether the store could be listed.", listed is not None)
-    show("limit_bytes", "The most that the space may hold.", backend.quota)
-    if listed is not None:
-        show("entries", "The entries in the space.", len(listed))
-        show("bytes", "The size of those entries.", sum(each.nbytes for each in listed))
+    up = gauge("up", "Whether the store could be listed.")
+    limit = gauge("limit_bytes", "The most that the space may hold.")
+    entries = gauge("entries", "The entries in the space.")
+    size = gauge("bytes", "The size of those entries.")
+    listings = await asyncio.gather(*[_listing(backend, space) for space in spaces])
+    for space, listed in zip(spaces, listings, strict=True):
+        up.labels(space).set(listed is not None)
+        limit.labels(space).set(backend.quota)
+        if listed is not None:
+            entries.labels(space).set(len(listed))
+            size.labels(space).set(sum(each.nbytes for each in listed))
     return generate_latest(registry)
