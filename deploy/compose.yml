@@ -19,6 +19,7 @@ services:
     environment:
       TENSORWIRE_API_KEYS: ${TENSORWIRE_API_KEYS:?set it to one or more keys, separated by commas}
       # For a store: s3://bucket/prefix, and what reaches it. Each is passed on only if it is set.
+      # With no keys, the replicas use the EC2 instance's role.
       TENSORWIRE_STORE:
       AWS_ACCESS_KEY_ID:
       AWS_SECRET_ACCESS_KEY:

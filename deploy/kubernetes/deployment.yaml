@@ -18,6 +18,7 @@ spec:
       labels:
         app.kubernetes.io/name: tensorwire
     spec:
+      # For a bucket on AWS, add the serviceAccountName that has its role.
       automountServiceAccountToken: false
       # The links of a Service of this name would be TENSORWIRE_ variables.
       enableServiceLinks: false

@@ -6,7 +6,7 @@ modelPackage: tensorwire.model
 groupId: com.example
 artifactId: tensorwire-generated
 additionalProperties:
-  # To the server, null and "left out" are the same, so no wrapper need tell them apart.
+  # A field that is null is left out, so no wrapper is needed to tell the two apart.
   openApiNullable: false
   # A required list that was never set is then an error, and is not sent as [].
   containerDefaultToNull: true

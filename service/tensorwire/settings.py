@@ -26,6 +26,10 @@ from tensorwire.keys import DEFAULT_SPACE, ApiKey, is_option, keys_in
 PREFIX = "TENSORWIRE_"
 S3_SCHEME = "s3://"
 _BUCKET_URL = re.compile(r"s3://[A-Za-z0-9][A-Za-z0-9._-]*(/[^?#]*)?")
+_HTTP_URL = re.compile(
+    r"https?://([\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>[0-9]{1,5}))?(/[\w./~%-]*)?",
+    re.ASCII | re.IGNORECASE,
+)
 _DOCKER_SECRET = Path("/run/secrets/tensorwire_api_keys")
 # The command line's own variables, which may be set in the same shell.
 _CLIENT_VARIABLES = ("URL", "API_KEY")
@@ -49,6 +53,21 @@ def _is_loopback(host: str) -> bool:
     except (OSError, UnicodeError):
         raise ValueError(f"{PREFIX}HOST: {host!r} is not an address or a known name") from None
     return all(ipaddress.ip_address(address[4][0]).is_loopback for address in found)
+
+
+def _is_http_url(text: str) -> bool:
+    url = _HTTP_URL.fullmatch(text)
+    return url is not None and int(url["port"] or 0) <= 65535
+
+
+def _check_aws_variables() -> None:
+    """The S3 library accepts these as they are, and then fails at each request."""
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT"):
+        if name in os.environ and not _is_http_url(os.environ[name]):
+            raise ValueError(f"{name} must look like https://s3.example.com or http://minio:9000")
+    for name in ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN"):
+        if re.search(r"[^!-~]", os.environ.get(name, "")):
+            raise ValueError(f"{name} holds a space, a line break or a character beyond ASCII")
 
 
 class Settings(BaseSettings):
@@ -154,6 +173,8 @@ class Settings(BaseSettings):
                 f"listening on {self.host!r} would let anyone on the network submit work. Set "
                 f"{PREFIX}API_KEYS, or set {PREFIX}ALLOW_ANONYMOUS=true if that is what you want"
             )
+        if self.store.startswith(S3_SCHEME):
+            _check_aws_variables()
         if self.memory_budget_bytes < _LEAST_BUDGET_BYTES * self.workers:
             raise ValueError(f"{PREFIX}MEMORY_BUDGET_BYTES must give each worker at least 1 MiB")
         return self

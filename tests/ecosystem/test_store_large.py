@@ -2,18 +2,22 @@
 
 import io
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 from blake3 import blake3
 
-from tests.server import Server
+from tests.server import Server, wait_until
 
 BUDGET = 512 << 20
 BLOCKS, BLOCK_ROWS, WIDTH = 320, 4096, 384
 BLOCK = np.random.default_rng(0).standard_normal((BLOCK_ROWS, WIDTH), np.float32)
 QUERY = BLOCK[77]
 BEST = [300, 5, 170]
+PROGRAM = "scores, ids = top_k(big @ q, 3)"
+FORM = {"content-type": "multipart/form-data; boundary=between-parts"}
 
 
 def private_bytes(server):
@@ -21,7 +25,17 @@ def private_bytes(server):
     return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) << 10
 
 
-def test_2_gb_go_in_are_searched_and_come_out():
+def form_of(file):
+    """As a browser writes it, so that the tensor is not aligned."""
+    opening = b"--between-parts\r\nContent-Disposition: form-data; name="
+    yield opening + b'"inputs"; filename="big.npy"\r\n\r\n'
+    yield from file
+    yield b"\r\n" + opening + b'"program"\r\n\r\n' + f"{'#' * 40_000}\n{PROGRAM}".encode()
+    yield b"\r\n--between-parts--\r\n"
+
+
+@pytest.mark.parametrize("as_form", [False, True])
+def test_2_gb_go_in_are_searched_and_come_out(as_form):
     sent, received, peaks = blake3(), blake3(), []
 
     def file():
@@ -32,13 +46,19 @@ def test_2_gb_go_in_are_searched_and_come_out():
         for number in range(BLOCKS):
             piece = (BLOCK * (4 - BEST.index(number)) if number in BEST else BLOCK).tobytes()
             sent.update(piece)
-            peaks.append(private_bytes(server))
             yield piece
 
     with Server(memory_budget_bytes=BUDGET) as server:
         http, idle = server.http, private_bytes(server)
-        program = {"program": "scores, ids = top_k(big @ q, 3)"}
-        size = http.put("/v1/store/big/binary", content=file(), params=program).json()["size_bytes"]
+        upload = (
+            {"content": form_of(file()), "headers": FORM}
+            if as_form
+            else {"content": file(), "params": {"program": PROGRAM}}
+        )
+        with ThreadPoolExecutor(1) as pool:
+            putting = pool.submit(http.put, "/v1/store/big/binary", **upload)
+            wait_until(lambda: peaks.append(private_bytes(server)) or putting.done(), 300)
+        size = putting.result().json()["size_bytes"]
         assert size > 2e9
         http.put("/v1/store/row", json={"tensors": {"at": 77}})
         for path, request, name, expected in (

@@ -61,15 +61,18 @@ def test_while_the_bucket_is_down_only_what_needs_it_fails(replicas, fault):
 @pytest.mark.parametrize(
     "reply", [b"", status_reply(b"500 Internal Server Error"), status_reply(b"503 Slow Down")]
 )
-def test_a_write_whose_reply_is_lost_is_not_repeated(replicas, reply):
+def test_a_write_whose_reply_is_lost_is_found_and_not_repeated(replicas, reply):
     store, relay = replicas.store(replicas.b), replicas.place.relay
     store.put("once", {"n": 0})
-    with relay.failing(reply), refused("WRITE_UNCERTAIN", "Read the entry"):
-        store.update("once", "n += 1")
+    with relay.failing(reply):
+        version = store.update("once", "n += 1")["version"]
     assert (relay.writes, store.get("once")) == (1, {"n": 1})
-    with relay.failing(reply), refused("WRITE_UNCERTAIN"):
+    assert store.describe("once")["version"] == version
+    with relay.failing(reply):
         store.delete("once")
     assert relay.writes == 1
+    with refused("NOT_FOUND"):
+        store.get("once")
 
 
 def test_a_bucket_with_no_room(replicas):

@@ -70,6 +70,28 @@ def test_concurrent_updates_come_out_exact(replicas):
     assert stores[2].get("count") == {"n": 135, "twice": 270}
 
 
+def test_new_tensors_never_undo_a_program_that_is_put_meanwhile(replicas):
+    author, loader = replicas.store(replicas.a), replicas.store(replicas.b)
+    author.put("released", {"x": 0}, "x + 0")
+    stop = threading.Event()
+
+    def load():
+        while not stop.is_set():
+            loader.put("released", {"x": np.zeros(20_000)})
+
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load)
+        try:
+            for n in range(1, 15):
+                version = author.put_program("released", f"x + {n}")["version"]
+                wait_until(lambda v=version: author.describe("released")["version"] != v)
+                assert author.describe("released")["program"] == f"x + {n}"
+        finally:
+            stop.set()
+        loading.result()
+    author.delete("released")
+
+
 def test_of_racing_conditional_writes_one_wins(replicas):
     stores = [replicas.store(server) for server in (replicas.a, replicas.b) * 3]
 
@@ -160,7 +182,8 @@ def test_an_abandoned_upload_leaves_nothing(replicas):
         wait_until(lambda: sum(path.stat().st_size for path in replicas.drafts()) > 1_000_000)
     wait_until(lambda: not replicas.drafts())
     assert replicas.place.paths() == before
-    wait_until(lambda: replicas.b.metric("tensorwire_reserved_bytes") == 0)
+    operator = replicas.http(replicas.b, "operator")
+    wait_until(lambda: "tensorwire_reserved_bytes 0.0" in operator.get("/metrics").text)
 
 
 def test_the_quota(replicas):
@@ -222,7 +245,9 @@ def test_a_flipped_byte_or_a_cut_is_never_used(replicas):
     for use in (store.get, store.describe, lambda name: store.update(name, "x += 1")):
         with refused("STORE_DAMAGED"):
             use("hurt")
-    store.put("hurt", {"x": np.ones(2)}, "x.sum()")
+    # The last harm left the program readable, but nothing of a damaged entry is trusted.
+    assert store.put("hurt", {"x": np.ones(2)})["program"] is None
+    store.put_program("hurt", "x.sum()")
     assert store.evaluate("hurt") == {"result": 2}
     replicas.place.write("main/hurt.safetensors", b"")
     store.delete("hurt")

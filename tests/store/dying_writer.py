@@ -19,7 +19,7 @@ from tensorwire.store.backend import ANY_STAMP, Key
 from tensorwire.store.entry import NewEntry
 from tensorwire.store.store import open_backend
 
-_WRITING = {"_write", "_upload", "_put", "_sent_once", "write_to", "_make_lasting", "keep", "new"}
+_WRITING = {"_write", "_upload", "_put", "changing", "write_to", "_make_lasting", "keep", "new"}
 
 
 def write_until(line):

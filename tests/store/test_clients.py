@@ -149,6 +149,51 @@ def test_the_command_line(command, tmp_path):
     assert "Give a program" in command("evaluate", status=1)
 
 
+def test_the_clients_keep_replace_and_remove_a_program(server):
+    async def put_async(*program):
+        async with AsyncClient(server.url) as client:
+            return await client.store.put("kept", [1], *program)
+
+    with Client(server.url) as client:
+        for put in (
+            lambda *program: client.store.put("kept", [1], *program),
+            lambda *program: asyncio.run(put_async(*program)),
+        ):
+            said = [put(*program)["program"] for program in (["1"], [], ["2"], [None], [])]
+            assert said == ["1", "1", "2", None, None]
+            with refused("INVALID_PROGRAM", "give None"):
+                put("")
+
+
+def test_so_does_the_command_line(server, command, tmp_path):
+    def program_after(*words):
+        command("store", "put", "typed", *words)
+        return server.http.get("/v1/store/typed").json()["program"]
+
+    assert program_after("w=w.npy", "--no-program") is None
+    command("store", "get", "typed", "-o", "none.safetensors")
+    assert program_after("--program", "w + 1") == "w + 1"
+    command("store", "get", "typed", "-o", "one.safetensors")
+    (tmp_path / "null.json").write_text('{"tensors": {"w": 1}, "program": null}')
+    (tmp_path / "absent.json").write_text('{"tensors": {"w": 1}}')
+    (tmp_path / "empty.py").touch()
+    for words, program in (
+        (["w=w.npy"], "w"),
+        (["absent.json"], "w"),
+        (["w=none.safetensors"], "w"),
+        (["one.safetensors"], "w + 1"),
+        (["one.safetensors", "--program", "w + 2"], "w + 2"),
+        (["one.safetensors", "--no-program"], None),
+        (["none.safetensors"], None),
+        (["null.json"], None),
+        (["--no-program"], None),
+    ):
+        assert program_after("--program", "w") == "w"
+        assert program_after(*words) == program, words
+    assert "empty" in command("store", "put", "typed", "--program", "@empty.py", status=1)
+    assert "both" in command("store", "put", "typed", "--program", "w", "--no-program", status=1)
+
+
 def test_a_lone_file_is_the_programs_only_input(server, command, tmp_path):
     command("store", "put", "scaled", "k=2", "--program", "x * k")
     content = (tmp_path / "w.npy").read_bytes()

@@ -123,6 +123,7 @@ def test_json_tensors_with_no_dtype_are_stored_as_they_suggest(http):
         ("PUT", "found", {"tensors": {"x": 1}, "program": "x +"}, "INVALID_PROGRAM", "Line 1"),
         ("PUT", "found", {"tensors": {"__metadata__": 1}}, "INVALID_REQUEST", "reserves"),
         ("PUT", "found/program", {"program": "x\n{}"}, "INVALID_PROGRAM", "Line 2"),
+        ("PUT", "found", {"tensors": {"x": 1}, "program": ""}, "INVALID_PROGRAM", "empty"),
         ("PUT", "found/program", {}, "INVALID_REQUEST", "program is missing"),
         ("PUT", "absent/program", {"program": "1"}, "NOT_FOUND", "'absent'"),
         ("PUT", "found/binary", {"tensors": {"x": 1}}, "UNSUPPORTED_MEDIA_TYPE", "JSON goes"),

@@ -29,15 +29,36 @@ def test_where_the_store_is(monkeypatch, tmp_path):
             load_settings(store=given)
 
 
+@pytest.mark.parametrize(
+    ("name", "wrong", "right"),
+    [
+        ("AWS_ENDPOINT_URL", "127.0.0.1:9000", "http://127.0.0.1:9000"),
+        ("AWS_ENDPOINT_URL", "", "https://localhost/"),
+        ("AWS_ENDPOINT_URL_S3", "localhost", "http://[::1]:9000/s3"),
+        ("AWS_ENDPOINT", "http://localhost:9000\r", "http://localhost:9000"),
+        ("AWS_REGION", "eu-west-1 ", "eu-west-1"),
+        ("AWS_ACCESS_KEY_ID", "hush\n", "hush"),
+    ],
+)
+def test_an_aws_variable_that_cannot_work_stops_the_start(monkeypatch, name, wrong, right):
+    monkeypatch.setenv(name, wrong)
+    with pytest.raises(SettingsError, match=f"^{name} ") as caught:
+        load_settings(store="s3://b")
+    assert "hush" not in str(caught.value)
+    assert load_settings(store="/folder").store == "/folder"
+    monkeypatch.setenv(name, right)
+    assert load_settings(store="s3://b").store == "s3://b"
+
+
 def test_a_keys_options(tmp_path):
     file = tmp_path / "keys"
     file.write_bytes(
-        b"\xef\xbb\xbf# the teams\r\nabc=\r\n\r\n k2 \tread-only space=s.1 name=Web \r\n"
+        b"\xef\xbb\xbf# the teams\r\nabc=\r\n\r\n k2 \tread-only space=s.1 name=Web all-metrics\r\n"
     )
     keys = load_settings(api_keys_file=file).all_keys
     assert [(key.secret.get_secret_value(), key.caller) for key in keys] == [
         ("abc=", Caller("", "default", False)),
-        ("k2", Caller("Web", "s.1", True)),
+        ("k2", Caller("Web", "s.1", True, True)),
     ]
 
 
@@ -46,7 +67,7 @@ def test_a_keys_options(tmp_path):
     [
         "hush readonly", "hush Read-Only", "hush spaec=a", "hush space=../a", "hush space=",
         "hush space=a space=b", 'hush name="a"', "hush read-only=false", "read-only",
-        "space=a hush", "hush hush2", "first read-only",
+        "space=a hush", "hush hush2", "first read-only", "all-metrics",
     ],
 )  # fmt: skip
 def test_a_line_that_is_unclear_stops_the_start(tmp_path, line):

@@ -202,8 +202,18 @@ def is_input(word: str) -> bool:
     return name == name.strip() and bool(is_value or name in ("outputs", "encoding"))
 
 
-def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, str | None]:
-    """The tensors, and the program of a file among them. A bare tensor takes the entry's name."""
+def _entry_in_json(fields: Fields) -> Archive:
+    """The body of a PUT, in which a null program removes the entry's."""
+    match fields:
+        case {"program": None}:
+            return Archive(fields["tensors"], program="")
+        case {"program": program} if not (program and isinstance(program, str)):
+            raise CallError("The file's program must be NumPy code in quotes, or null.")
+    return Archive(fields["tensors"], program=fields.get("program"))
+
+
+def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[str | None]]:
+    """The tensors, and the programs of files among them. A bare tensor takes the entry's name."""
     named, bare = _split(words)
     from_files: list[tuple[str, Any]] = []
     programs = []
@@ -212,18 +222,14 @@ def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, str | None]
             nested = isinstance(value.get("tensors"), dict) and not is_tensor_object(
                 value["tensors"]
             )
-            value = (
-                Archive(value["tensors"], program=value.get("program"))
-                if nested
-                else Archive(value)
-            )
+            value = _entry_in_json(value) if nested else Archive(value)
         if isinstance(value, Archive):
             from_files += value.tensors.items()
-            programs += [("program", value.program)] * (value.program is not None)
+            programs.append(value.program)
         else:
             from_files.append((entry, value))
     tensors = unique(from_files) | unique((name, _tensor(name, text)) for name, text in named)
-    return tensors, unique(programs).get("program")
+    return tensors, programs
 
 
 def program_fields(program: str | None, words: Sequence[str]) -> Fields:

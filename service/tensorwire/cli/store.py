@@ -27,11 +27,12 @@ def put(
     program: Annotated[
         str | None, typer.Option(metavar="TEXT", help="NumPy code, or @FILE.", show_default=False)
     ] = None,
+    no_program: Annotated[bool, typer.Option("--no-program", help="Remove its program.")] = False,
     if_match: IfMatch = None,
     url: Url = DEFAULT_URL,
     timeout: Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:
-    """Create or replace an entry. With --program alone, its tensors are kept.
+    """Create an entry, or replace its tensors, its program or both.
 
     \b
       tensorwire store put docs vectors=vectors.npy --program 'top_k(vectors @ q, 10)'
@@ -40,7 +41,7 @@ def put(
     """
     from tensorwire.cli import session, store_session
 
-    command = partial(store_session.put, entry, words or [], program, if_match)
+    command = partial(store_session.put, entry, words or [], program, no_program, if_match)
     raise typer.Exit(session.run(command, url, timeout))
 
 

@@ -13,6 +13,7 @@ from tensorwire.client import store_messages
 from tensorwire.client.store_messages import Description
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
+from tensorwire.formats.entry_files import one_program
 
 
 def _show(entry: Description) -> None:
@@ -24,18 +25,33 @@ def _show(entry: Description) -> None:
     typer.echo("\n".join(map(plain, lines)))
 
 
+def _given_program(program: str | None, no_program: bool) -> str | None:
+    """Empty to remove the entry's, and None if nothing was said."""
+    if program is None:
+        return "" if no_program else None
+    if no_program:
+        raise CallError("Give --program or --no-program, not both.")
+    if not (text := read_text(program[1:]) if program.startswith("@") else program):
+        raise CallError("The program is empty. To remove an entry's program, use --no-program.")
+    return text
+
+
 def put(
-    entry: str, words: Sequence[str], program: str | None, if_match: str | None, server: Server
+    entry: str,
+    words: Sequence[str],
+    program: str | None,
+    no_program: bool,
+    if_match: str | None,
+    server: Server,
 ) -> None:
-    if program is not None and program.startswith("@"):
-        program = read_text(program[1:])
+    program = _given_program(program, no_program)
     if words:
-        tensors, filed_program = arguments.entry_tensors(entry, words)
+        tensors, filed_programs = arguments.entry_tensors(entry, words)
         message = requests.entry_message(
-            entry, tensors, filed_program if program is None else program
+            entry, tensors, one_program(filed_programs) if program is None else program
         )
     elif program is not None:
-        message = store_messages.program_message(entry, program)
+        message = store_messages.program_message(entry, program or None)
     else:
         raise CallError("Give the entry's tensors, as in vectors=a.npy, or a --program.")
     with server.connect() as client:

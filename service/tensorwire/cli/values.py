@@ -16,6 +16,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
+from tensorwire.formats.entry_files import program_in
 from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
 from tensorwire.graph.fields import RESULT, Fields, unique
@@ -38,6 +39,7 @@ class Archive(NamedTuple):
     tensors: Fields
     # The JSON text of the steps, if the file is a binary pipeline.
     recipe: str | None = None
+    # Empty if the file stands for an entry that has no program.
     program: str | None = None
 
     def pick(self, name: str, origin: str) -> Any:
@@ -120,7 +122,7 @@ def _read_file(name: str) -> Any:
     if file and file.format == "npy":
         return file.arrays[UNNAMED]
     if file:
-        return Archive(file.arrays, file.metadata.get("pipeline"), file.metadata.get("program"))
+        return Archive(file.arrays, file.metadata.get("pipeline"), program_in(file.metadata))
     if not body.size:
         raise CallError(f"{origin} is empty.")
     if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):

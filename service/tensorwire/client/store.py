@@ -1,6 +1,7 @@
 """`client.store`: the entries that a server keeps."""
 
 from collections.abc import Mapping, Sequence
+from types import EllipsisType
 from typing import Any, Protocol
 
 from tensorwire.client import store_messages as messages
@@ -27,12 +28,15 @@ class Store:
         self,
         name: str,
         tensors: Any,
-        program: str | None = None,
+        program: str | EllipsisType | None = ...,
         *,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        """Create or replace one. A tensor that is not in a mapping takes the entry's name."""
+        """Create or replace one. A tensor that is not in a mapping takes the entry's name.
+
+        With no `program` the entry keeps its own, and `None` removes it.
+        """
         message = messages.put_message(name, tensors, program)
         return self._send(as_write(message, if_match, if_none_match))
 
@@ -96,7 +100,7 @@ class AsyncStore:
         self,
         name: str,
         tensors: Any,
-        program: str | None = None,
+        program: str | EllipsisType | None = ...,
         *,
         if_match: str | None = None,
         if_none_match: str | None = None,

@@ -1,6 +1,7 @@
 """The store's requests, with no I/O: both clients and the command line share them."""
 
 from collections.abc import Mapping, Sequence
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import orjson
@@ -8,7 +9,7 @@ import orjson
 from tensorwire.client.messages import Message, Result, pack_program, read_tensors
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
-from tensorwire.errors import quote
+from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import safetensors
 from tensorwire.formats.reply import JSON
 from tensorwire.graph.fields import invalid_request
@@ -42,13 +43,26 @@ def as_write(
     return message._replace(headers=headers, writes=True)
 
 
-def put_message(name: str, tensors: Any, program: str | None) -> Message[Description]:
+def _check_not_empty(program: object) -> None:
+    """The server would remove the entry's program, which an empty file's text does not mean."""
+    if isinstance(program, str) and not program:
+        detail = "The program is empty; to remove an entry's program, give None."
+        raise TensorwireError("INVALID_PROGRAM", detail, "/program")
+
+
+def put_message(
+    name: str, tensors: Any, program: str | EllipsisType | None
+) -> Message[Description]:
+    _check_not_empty(program)
     named = tensors if isinstance(tensors, Mapping) else {name: tensors}
-    pieces = pack_program(program, named, {}, "/tensors")
+    # In a file, no program keeps the entry's, and an empty one removes it.
+    filed = "" if program is None else program
+    pieces = pack_program(None if isinstance(filed, EllipsisType) else filed, named, {}, "/tensors")
     return Message(entry_path(name, "binary"), pieces, read_json, method="PUT")
 
 
 def program_message(name: str, program: str | None) -> Message[Description]:
+    _check_not_empty(program)
     body = orjson.dumps({"program": program})
     return Message(entry_path(name, "program"), [body], read_json, media_type=JSON, method="PUT")
 

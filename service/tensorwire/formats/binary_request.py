@@ -164,6 +164,14 @@ class BinaryReader:
         sources = dict(given.sources(input_pointer))
         return Contents(sources, self._with_query(texts), given.format == "npy")
 
+    def entry_contents(self) -> tuple[Fields, Fields, list[dict[str, str]]]:
+        """The tensors, the texts of the form and the query, and each whole file's metadata."""
+        given = self._file_or_form()
+        if isinstance(given, Form):
+            inputs, texts = given.recipe_fields({"program", "encoding"})
+            return unique(inputs), self._with_query(texts), given.archive_metadata
+        return dict(given.sources(input_pointer)), self._with_query([]), [given.metadata]
+
     def program_fields(self) -> Fields:
         inputs, texts, names_are_loose = self.contents(("program", "outputs"))
         if "program" not in texts:

@@ -68,6 +68,8 @@ class Form:
         self._parts = parts
         self._open_file = open_file
         self._json = JsonReader(job)
+        # Of each file whose tensors were all taken under their own names.
+        self.archive_metadata: list[dict[str, str]] = []
 
     def op_fields(self, op: type[Op]) -> tuple[Pairs, Pairs]:
         """The tensors and JSON values, and the parameters that are text."""
@@ -115,6 +117,7 @@ class Form:
         if part.name == INPUTS:
             self.names_are_loose = UNTYPED not in file.metadata
             if file.format != "npy":
+                self.archive_metadata.append(file.metadata)
                 return list(file.sources(pointer_of).items())
             # Either kind of slash ends a folder's name.
             name = PureWindowsPath(part.file_name or UNNAMED).stem

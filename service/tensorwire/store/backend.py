@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.graph.store_names import STORE_NAME
+from tensorwire.store.drafts import Draft, Drafts
 from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import disk_errors
-from tensorwire.store.files import Draft, Drafts, MappedFiles
+from tensorwire.store.files import MappedFiles
 from tensorwire.store.turns import Turns
 
 Result = TypeVar("Result")
@@ -55,8 +56,8 @@ class Backend(abc.ABC):
 
     def __init__(self, local: Path, quota: int) -> None:
         self.quota = quota
-        self.drafts = Drafts(local)
         self._files = MappedFiles()
+        self.drafts = Drafts(local, self._files.drop_stale)
         # So that many requests for a new version verify it once.
         self._opening = Turns()
         self._threads = ThreadPoolExecutor(_THREADS, "tensorwire-store")
@@ -82,8 +83,20 @@ class Backend(abc.ABC):
         """Refuse an entry that is too large for this back end, whatever the quota."""
         return
 
+    async def check_writable(self, space: str) -> None:
+        """Refuse early what `write` would refuse whatever the entry."""
+        return
+
     @abc.abstractmethod
     async def stamp(self, key: Key) -> Hashable: ...
+
+    @abc.abstractmethod
+    async def size(self, key: Key) -> int:
+        """The bytes of its file, or 0 if there is none."""
+
+    @abc.abstractmethod
+    async def used(self, space: str, recount: bool) -> int:
+        """The bytes in a space. Without `recount` it is quick, but too rough to refuse a write."""
 
     @abc.abstractmethod
     async def open(self, key: Key) -> Found | None: ...

@@ -1,100 +1,57 @@
 """Entries in an S3 bucket, which replicas share.
 
 Each request asks the bucket for the entry's ETag, and uses this machine's copy of that version.
-A write is one conditional PUT, which is never sent twice.
+A write is one PUT, which is never applied twice.
 """
 
-import asyncio
-import collections
 import contextlib
-from collections.abc import Awaitable, Hashable
-from datetime import timedelta
+import time
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-
-from obstore import exceptions
-from obstore.store import S3Store
 
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.errors import TensorwireError
 from tensorwire.store.backend import ANY_STAMP, Backend, Found, Key, Listed, entry_named_by
+from tensorwire.store.bucket_probe import Probe
+from tensorwire.store.bucket_quota import BucketQuota
 from tensorwire.store.cache import FileCache
+from tensorwire.store.drafts import Draft
 from tensorwire.store.entry import MappedEntry, NewEntry
-from tensorwire.store.failures import disk_full, logger, over_quota, unavailable, uncertain
-from tensorwire.store.files import Draft
-
-Result = TypeVar("Result")
+from tensorwire.store.failures import uncertain
+from tensorwire.store.s3 import S3, Head, UnconfirmedError
 
 # A conditional write is one request, which the library holds in memory.
 LARGEST_ENTRY = 1 << 30
-# How long the bucket may take over a question, or over one piece of a download.
-_PATIENCE_S = 3
-_PIECE_BYTES = 1 << 20
-# A write is given up once it has taken this long, plus a second for each piece.
-_WRITE_PATIENCE_S = 10
 # The library has no conditional DELETE, so one leaves this in the entry's place. It is shorter than
 # any safetensors file, and a listing shows only sizes.
 _TOMBSTONE = b"deleted"
-_MISSING = (FileNotFoundError, exceptions.NotFoundError)
-_OUTRUN = (exceptions.PreconditionError, exceptions.AlreadyExistsError)
-_DENIED = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
-_FAILED = (exceptions.BaseError, OSError)
 
 
-class _Head(NamedTuple):
-    etag: str | None = None
-    nbytes: int = 0
-
-    @property
-    def stamp(self) -> str | None:
-        return None if self.nbytes == len(_TOMBSTONE) else self.etag
-
-    @property
-    def unchanged(self) -> Any:
-        """The mode of a PUT that succeeds only if the object is still this one."""
-        return {"e_tag": self.etag} if self.etag else "create"
+def _stamp(head: Head) -> str | None:
+    return None if head.nbytes == len(_TOMBSTONE) else head.etag
 
 
-def _client(url: str, retries: int) -> S3Store:
-    """An endpoint is reached without TLS only if its own URL says http."""
-    return S3Store.from_url(
-        url,
-        client_options={
-            "allow_http": True,
-            "connect_timeout": timedelta(seconds=_PATIENCE_S),
-            "timeout": timedelta(hours=1),
-        },
-        retry_config={"max_retries": retries},
-    )
+def _entry_bytes(head: Head) -> int:
+    return head.nbytes if _stamp(head) else 0
 
 
-def _bucket_failed(error: Exception) -> TensorwireError:
-    logger.error("The store's bucket failed: %s", str(error).partition("\n")[0] or "no answer")
-    if isinstance(error, _DENIED):
-        return unavailable("The store's bucket refuses this server's credentials")
-    if isinstance(error, _MISSING) or "NoSuchBucket" in str(error):
-        return unavailable("The store's bucket does not exist")
-    return unavailable("The store's bucket is silent or failing; the server's log has the cause")
-
-
-async def _asked(question: Awaitable[Result], *passed_on: type[Exception]) -> Result:
+@contextlib.contextmanager
+def _writing(key: Key) -> Iterator[None]:
     try:
-        return await asyncio.wait_for(question, _PATIENCE_S)
-    except passed_on:
-        raise
-    except _FAILED as error:
-        raise _bucket_failed(error) from None
+        yield
+    except UnconfirmedError:
+        raise uncertain(key.name) from None
 
 
 class Bucket(Backend):
     def __init__(self, url: str, quota: int, cache_folder: Path, cache_bytes: int) -> None:
         super().__init__(cache_folder, quota)
-        self._reader, self._writer = _client(url, retries=2), _client(url, retries=0)
+        self._s3 = S3(url)
+        self._probe = Probe(self._s3)
+        self._usage = BucketQuota(self._s3, quota, self._count)
         self._cache = FileCache(cache_folder, url, cache_bytes)
         # A missing bucket looks like a missing entry, until it has once been listed.
         self._exists = False
-        # By space: what this process's unfinished writes will add.
-        self._growing: collections.Counter[str] = collections.Counter()
 
     def check_size(self, nbytes: int) -> None:
         if nbytes > (limit := min(LARGEST_ENTRY, self._cache.most_bytes)):
@@ -102,34 +59,48 @@ class Bucket(Backend):
             detail = f"An entry on S3 may have {limit:,} bytes.{advice}"
             raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": limit})
 
-    async def _head(self, key: Key) -> _Head:
-        try:
-            found = await _asked(self._reader.head_async(key.path), *_MISSING)
-        except _MISSING:
-            if not self._exists:
-                await self.listing(key.space)
-            return _Head()
-        return _Head(found["e_tag"], found["size"])
+    async def _head(self, key: Key) -> Head:
+        head = await self._s3.head(key.path)
+        if not (head.etag or self._exists):
+            await self._s3.objects_under(key.path)
+        self._exists = True
+        return head
 
     async def stamp(self, key: Key) -> Hashable:
-        return (await self._head(key)).stamp
+        return _stamp(await self._head(key))
+
+    async def size(self, key: Key) -> int:
+        return _entry_bytes(await self._head(key))
 
     async def listing(self, space: str) -> list[Listed]:
-        listed, pages = [], self._reader.list(space, chunk_size=1000)
-        while page := await _asked(anext(pages, None)):
-            for each in page:
-                name = entry_named_by(each["path"].removeprefix(space + "/"))
-                if name and each["size"] != len(_TOMBSTONE):
-                    listed.append(Listed(name, each["size"], each["last_modified"]))
+        listed, began = [], time.monotonic()
+        for each in await self._s3.objects_under(space):
+            name = entry_named_by(each["path"].removeprefix(space + "/"))
+            if name and each["size"] != len(_TOMBSTONE):
+                listed.append(Listed(name, each["size"], each["last_modified"]))
         self._exists = True
+        self._usage.note_listing(space, began, sum(each.nbytes for each in listed))
         return listed
 
+    async def _count(self, space: str) -> int:
+        return sum(each.nbytes for each in await self.listing(space))
+
+    async def used(self, space: str, recount: bool) -> int:
+        return await (self._count(space) if recount else self._usage.estimate(space))
+
+    async def check_writable(self, space: str) -> None:
+        await self._probe.require(space)
+
     async def open(self, key: Key) -> Found | None:
-        if (etag := (await self._head(key)).stamp) is None:
-            await self.on_disk(self._cache.forget, key)
+        if (etag := _stamp(await self._head(key))) is None:
+            await self._forget(key)
             return None
         async with self._opening.take(key):
             return await self.on_disk(self._open_copy, key, etag) or await self._download(key)
+
+    async def _forget(self, key: Key) -> None:
+        with contextlib.suppress(TensorwireError):
+            await self.on_disk(self._cache.forget, key)
 
     def _open_copy(self, key: Key, etag: str) -> Found | None:
         path = self._cache.path(key, etag)
@@ -143,19 +114,16 @@ class Bucket(Backend):
 
     async def _download(self, key: Key) -> Found | None:
         """The latest version, which may be later than the one that was asked about."""
-        try:
-            reply = await _asked(self._reader.get_async(key.path), *_MISSING)
-        except _MISSING:
+        if (reply := await self._s3.download(key.path)) is None:
             return None
-        head = _Head(reply.meta["e_tag"], reply.meta["size"])
-        if head.stamp is None:
+        head, pieces = reply
+        if (etag := _stamp(head)) is None:
             return None
-        await self.on_disk(self._cache.make_room, head.nbytes)
         async with self.draft() as draft:
-            pieces = reply.stream(_PIECE_BYTES)
-            while piece := await _asked(anext(pieces, None)):
+            await self.on_disk(self._cache.make_room, head.nbytes)
+            async for piece in pieces:
                 await self.on_disk(draft.file.write, piece)
-            return await self.on_disk(self._accept, draft, key, head.stamp)
+            return await self.on_disk(self._accept, draft, key, etag)
 
     def _accept(self, draft: Draft, key: Key, etag: str) -> Found:
         entry = MappedEntry(key.name, draft.contents())
@@ -166,66 +134,53 @@ class Bucket(Backend):
     async def write(self, job: ServedJob, key: Key, entry: NewEntry, expected: Hashable) -> bool:
         self.check_size(entry.nbytes)
         head = await self._head(key)
-        if expected not in (ANY_STAMP, head.stamp):
+        if expected not in (ANY_STAMP, _stamp(head)):
             return False
-        growth = max(0, entry.nbytes - (head.nbytes if head.stamp else 0))
-        self._growing[key.space] += growth
-        try:
-            if growth:
-                promised = self._growing[key.space]
-                used = sum(each.nbytes for each in await self.listing(key.space))
-                if used + promised > self.quota:
-                    raise over_quota(self.quota)
+        await self._probe.require(key.space)
+        async with self._usage.reserve(key.space, max(0, entry.nbytes - _entry_bytes(head))):
             await job.admit(entry.nbytes)
-            mode = "overwrite" if expected is ANY_STAMP else head.unchanged
-            return await self._upload(key, entry, mode)
-        finally:
-            self._growing[key.space] -= growth
+            return await self._upload(key, entry, None if expected is ANY_STAMP else head)
 
-    async def _upload(self, key: Key, entry: NewEntry, mode: Any) -> bool:
+    async def _upload(self, key: Key, entry: NewEntry, over: Head | None) -> bool:
         async with self.draft() as draft:
             await self.on_disk(entry.write_to, draft.file)
             body = await self.on_disk(draft.contents)
-            if (etag := await self._put(key, body.data, mode)) is None:
+            if (etag := await self._put(key, body.data, over)) is None:
                 return False
             # The write stands, whatever becomes of the copy.
             with contextlib.suppress(TensorwireError):
                 await self.on_disk(self._cache.keep, draft, key, etag)
         return True
 
-    async def _put(self, key: Key, body: bytes | memoryview, mode: Any) -> str | None:
-        """The new ETag, or None if the condition failed."""
-        sending = self._writer.put_async(key.path, body, mode=mode, use_multipart=False)
-        try:
-            done = await _sent_once(key, sending, len(body), *_OUTRUN)
-        except _OUTRUN:
-            return None
-        return done["e_tag"] or ""
+    async def _put(self, key: Key, body: bytes | memoryview, over: Head | None) -> str | None:
+        # A version never comes back, but a tombstone or an absence may.
+        is_version = over is not None and _stamp(over) is not None
+        with _writing(key):
+            return await self._s3.put(key.path, body, over, is_unique=is_version)
 
     async def delete(self, key: Key, expected: Hashable) -> bool:
         head = await self._head(key)
         if expected is ANY_STAMP:
             if head.etag:
-                await _sent_once(key, self._writer.delete_async(key.path), 0)
-        elif head.stamp != expected or await self._put(key, _TOMBSTONE, head.unchanged) is None:
+                await self._remove(key)
+        elif _stamp(head) != expected:
             return False
-        with contextlib.suppress(TensorwireError):
-            await self.on_disk(self._cache.forget, key)
-        return head.stamp is not None
+        else:
+            await self._probe.require(key.space)
+            if await self._put(key, _TOMBSTONE, head) is None:
+                return False
+        await self._forget(key)
+        return _stamp(head) is not None
 
-
-async def _sent_once(
-    key: Key, write: Awaitable[Result], nbytes: int, *passed_on: type[Exception]
-) -> Result:
-    try:
-        return await asyncio.wait_for(write, _WRITE_PATIENCE_S + nbytes / _PIECE_BYTES)
-    except passed_on:
-        raise
-    except _FAILED as error:
-        refusal = _bucket_failed(error)
-        if isinstance(error, _DENIED + _MISSING):
-            raise refusal from None
-        # The library gives this status no exception of its own.
-        raise (
-            disk_full() if "507 Insufficient Storage" in str(error) else uncertain(key.name)
-        ) from None
+    async def _remove(self, key: Key) -> None:
+        try:
+            if (await self._probe.require(key.space)).matches_missing:
+                # With no object there, an update that is under way would bring the entry back.
+                await self._put(key, _TOMBSTONE, None)
+                return
+        except TensorwireError as error:
+            # A full bucket takes no probe and no tombstone, and only a delete can make room in it.
+            if error.code != "STORE_FULL":
+                raise
+        with _writing(key):
+            await self._s3.delete(key.path)

@@ -8,7 +8,12 @@ from pathlib import Path
 from blake3 import blake3
 
 from tensorwire.store.backend import SUFFIX, Key
-from tensorwire.store.files import Draft, locked
+from tensorwire.store.drafts import Draft
+from tensorwire.store.files import stamp_of
+from tensorwire.store.locks import Tally, locked
+
+# A full cache is cut to this share of its limit, so that the next copies need no scan of it.
+_AFTER_EVICTION = 0.9
 
 
 def _digest(text: str) -> str:
@@ -16,7 +21,10 @@ def _digest(text: str) -> str:
 
 
 class FileCache:
-    """A copy is named by its entry and its ETag, so a stale one is never found."""
+    """A copy is named by its entry and its ETag, so a stale one is never found.
+
+    A link that is named by the entry alone leads to its copy, whatever the version.
+    """
 
     def __init__(self, folder: Path, bucket_url: str, most_bytes: int) -> None:
         self._folder = folder
@@ -34,25 +42,48 @@ class FileCache:
             os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
 
     def forget(self, key: Key) -> None:
-        for path in self._folder.glob(f"{self._prefix(key)}-*"):
-            path.unlink(missing_ok=True)
+        if (self._folder / self._prefix(key)).is_symlink():
+            with locked(self._folder) as tally:
+                self._forget(tally, key)
+
+    def _forget(self, tally: Tally, key: Key) -> None:
+        if (link := self._folder / self._prefix(key)).is_symlink():
+            self._remove(tally, self._folder / link.readlink().name)
+
+    def _remove(self, tally: Tally, copy: Path) -> None:
+        stamp, link = stamp_of(copy), copy.with_name(copy.name.partition("-")[0])
+        with tally.changing(-stamp.nbytes if stamp else 0):
+            copy.unlink(missing_ok=True)
+            if not link.exists():
+                link.unlink(missing_ok=True)
 
     def make_room(self, nbytes: int) -> None:
+        with locked(self._folder) as tally:
+            self._make_room(tally, nbytes)
+
+    def _make_room(self, tally: Tally, nbytes: int) -> None:
         """Remove the copies that were least recently used."""
+        if (used := tally.read()) is not None and used + nbytes <= self.most_bytes:
+            return
         copies = []
         for path in self._folder.glob(f"{'?' * 32}-{'?' * 32}{SUFFIX}"):
             with contextlib.suppress(FileNotFoundError):
                 status = path.stat()
                 copies.append((status.st_atime_ns, status.st_size, path))
-        excess = nbytes + sum(size for _, size, _ in copies) - self.most_bytes
+        tally.write(used := sum(size for _, size, _ in copies))
+        if used + nbytes <= self.most_bytes:
+            return
         for _, size, path in sorted(copies):
-            if excess <= 0:
+            self._remove(tally, path)
+            used -= size
+            if used + nbytes <= _AFTER_EVICTION * self.most_bytes:
                 break
-            path.unlink(missing_ok=True)
-            excess -= size
 
     def keep(self, draft: Draft, key: Key, etag: str) -> None:
-        with locked(self._folder):
-            self.forget(key)
-            self.make_room(draft.path.stat().st_size)
-            draft.path.replace(self.path(key, etag))
+        path, nbytes = self.path(key, etag), draft.path.stat().st_size
+        with locked(self._folder) as tally:
+            self._forget(tally, key)
+            self._make_room(tally, nbytes)
+            with tally.changing(nbytes):
+                (self._folder / self._prefix(key)).symlink_to(path.name)
+                draft.path.replace(path)

@@ -16,6 +16,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError, pointer_to, quote
 from tensorwire.formats import safetensors
+from tensorwire.formats.entry_files import FORMAT_KEY
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.limits import MAX_TENSORS
 from tensorwire.graph.sources import Source
@@ -23,7 +24,7 @@ from tensorwire.language.free_names import free_names
 from tensorwire.language.program import as_python_reads
 from tensorwire.store.failures import damaged
 
-FORMAT_KEY, FORMAT = "tensorwire_format", "1"
+FORMAT = "1"
 _ALGORITHM = "blake3:"
 _BLANK_CHECKSUM = _ALGORITHM + "0" * 64
 _SLAB_BYTES = 1 << 20

@@ -10,6 +10,10 @@ from tensorwire.errors import TensorwireError, quote
 logger = logging.getLogger("tensorwire")
 
 
+class OutageError(TensorwireError):
+    """The back end is failing, so whatever waits behind this request would fail in its turn."""
+
+
 def no_entry(name: str) -> TensorwireError:
     detail = f"There is no entry {quote(name)}; GET /v1/store lists them."
     return TensorwireError("NOT_FOUND", detail, None, {"entry": name})
@@ -24,12 +28,17 @@ def unavailable(problem: str) -> TensorwireError:
     return TensorwireError("STORE_UNAVAILABLE", f"{problem}. Nothing was changed.")
 
 
-def uncertain(name: str) -> TensorwireError:
+def outage() -> OutageError:
+    detail = "The store is silent or failing; the server's log has the cause. Nothing was changed."
+    return OutageError("STORE_UNAVAILABLE", detail)
+
+
+def uncertain(name: str) -> OutageError:
     detail = (
         f"The store did not confirm the write to {quote(name)}, so it may or may not have been "
         "applied. Read the entry before you send it again."
     )
-    return TensorwireError("WRITE_UNCERTAIN", detail, None, {"entry": name})
+    return OutageError("WRITE_UNCERTAIN", detail, None, {"entry": name})
 
 
 def over_quota(limit: int) -> TensorwireError:

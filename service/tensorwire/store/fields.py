@@ -18,7 +18,10 @@ class EntryFields(BaseModel):
         min_length=1, max_length=MAX_TENSORS, description="The tensors, by name."
     )
     program: str | None = Field(
-        None, strict=True, description="NumPy code, which uses the tensors by name."
+        None,
+        strict=True,
+        description="NumPy code, which uses the tensors by name. Left out: the entry keeps its "
+        "own. Null: none.",
     )
 
 
@@ -28,7 +31,9 @@ class EntryProgramFields(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     program: str | None = Field(
-        None, strict=True, description="NumPy code, which uses the tensors by name. Null: none."
+        None,
+        strict=True,
+        description="NumPy code, which uses the tensors by name. Null or empty: none.",
     )
 
 

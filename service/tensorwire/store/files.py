@@ -1,11 +1,10 @@
 """Local files, as both back ends keep them: private, and replaced whole but never rewritten."""
 
 import contextlib
-import fcntl
+import ctypes
 import mmap
 import operator
 import os
-import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -19,10 +18,15 @@ from tensorwire.core.dtypes import UINT8
 from tensorwire.core.lru import LruCache
 from tensorwire.store.entry import MappedEntry
 
-# Each mapping holds a file descriptor.
+# How often a process unmaps the files that have been removed.
+TIDY_S = 1
 _MOST_MAPPED = 128
 _MOST_VERIFIED = 20_000
 _STAMPED = operator.attrgetter("st_ino", "st_size", "st_mtime_ns")
+_MAP_FIXED = 0x10
+_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_mmap.restype = ctypes.c_void_p
 
 
 class FileStamp(NamedTuple):
@@ -41,30 +45,30 @@ def stamp_of(file: str | int | Path) -> FileStamp | None:
 
 
 def mapped(file: BinaryIO) -> Array:
-    if not os.fstat(file.fileno()).st_size:
+    """Before Python 3.13, each mapping of a file holds a descriptor, and a process may have few.
+
+    So Python maps blank pages, which it will unmap, and the file is mapped in their place.
+    """
+    if not (nbytes := os.fstat(file.fileno()).st_size):
         return np.empty(0, UINT8)
-    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), UINT8)
+    pages = np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE, mmap.PROT_READ), UINT8)
+    address, flags = pages.ctypes.data, mmap.MAP_SHARED | _MAP_FIXED
+    if _mmap(address, nbytes, mmap.PROT_READ, flags, file.fileno(), 0) != address:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return pages
 
 
 @contextlib.contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+def opened(path: Path, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o600)
     try:
         yield descriptor
     finally:
         os.close(descriptor)
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Excludes other threads and processes. The lock ends with its holder, however that dies."""
-    with _opened(folder) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-
-
 def sync(folder: Path) -> None:
-    with _opened(folder) as descriptor:
+    with opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
         os.fsync(descriptor)
 
 
@@ -74,59 +78,6 @@ def make_private(folder: Path) -> None:
         make_private(folder.parent)
         folder.mkdir(0o700, exist_ok=True)
         sync(folder.parent)
-
-
-class Draft:
-    """A file that is removed when its `with` ends, unless it has been moved."""
-
-    # Held here, so that the long work of unmapping it falls to the thread that discards it.
-    _contents: Array | None = None
-
-    def __init__(self, folder: Path) -> None:
-        descriptor, name = tempfile.mkstemp(dir=folder)
-        self.path, self.file = Path(name), os.fdopen(descriptor, "w+b")
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-
-    def __enter__(self) -> "Draft":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.discard()
-
-    def contents(self) -> Array:
-        self.file.flush()
-        self._contents = mapped(self.file)
-        return self._contents
-
-    def discard(self) -> None:
-        """It never fails, since it may follow a write that stands. A sweep takes what is left."""
-        self._contents = None
-        with contextlib.suppress(OSError):
-            self.path.unlink()
-        # Closing flushes, and so fails again on a disk that is full.
-        with contextlib.suppress(OSError):
-            self.file.close()
-
-
-class Drafts:
-    """Files on their way in. Each is locked by its writer, so a dead writer's can be told apart."""
-
-    def __init__(self, root: Path) -> None:
-        self._folder = root / ".drafts"
-
-    def new(self) -> Draft:
-        make_private(self._folder)
-        with locked(self._folder):
-            return Draft(self._folder)
-
-    def sweep(self) -> None:
-        if not self._folder.is_dir():
-            return
-        with locked(self._folder):
-            for path in self._folder.iterdir():
-                with contextlib.suppress(BlockingIOError, FileNotFoundError), path.open() as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    path.unlink()
 
 
 class MappedFile(NamedTuple):
@@ -159,20 +110,20 @@ class MappedFiles:
             return known
         try:
             with Path(path).open("rb") as file:
-                opened = MappedFile(
+                found = MappedFile(
                     stamp=stamp_of(file.fileno()), entry=MappedEntry(name, mapped(file))
                 )
         except FileNotFoundError:
             return None
-        proof = path, opened.stamp, opened.entry.checksum
+        proof = path, found.stamp, found.entry.checksum
         if not self._verified.get(proof):
-            opened.entry.verify()
+            found.entry.verify()
             self._verified.put(proof, True, 1)
         with self._lock:
-            self._files[path] = opened
+            self._files[path] = found
             while len(self._files) > _MOST_MAPPED:
                 self._files.popitem(last=False)
-        return opened
+        return found
 
     def drop_stale(self) -> None:
         """A mapping keeps the disk space of a file that has been replaced or deleted."""

@@ -7,30 +7,45 @@ from collections.abc import AsyncIterator
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
 from tensorwire.store.backend import Backend, Key
+from tensorwire.store.drafts import Draft
 from tensorwire.store.failures import over_quota
-from tensorwire.store.files import Draft
 
 
 class Spool:
-    nbytes = 0
+    """`replaced` is the size of the entry's present file."""
 
-    def __init__(self, spools: "Spools", draft: Draft, space: str, room: int) -> None:
+    nbytes = 0
+    # It is known to have this much room.
+    _room = 0
+
+    def __init__(self, spools: "Spools", draft: Draft, space: str, replaced: int) -> None:
         self._backend = spools.backend
         self._under_way = spools.under_way
         self._draft = draft
         self._space = space
-        self._room = room
+        self._replaced = replaced
+        self._most_bytes = max(replaced, self._backend.quota)
 
     def check(self, nbytes: int) -> None:
-        """Refuse an upload that will have this size."""
+        """Refuse an upload of this size if it would not fit even an empty space."""
         self._backend.check_size(nbytes)
-        if nbytes > self._room:
+        if nbytes > self._most_bytes:
+            raise over_quota(self._backend.quota)
+
+    async def expect(self, nbytes: int) -> None:
+        """Refuse an upload that will have this size. Only a close call needs a recount."""
+        self.check(nbytes)
+        for recount in (False, True):
+            if nbytes > max(self._room, self._replaced):
+                used = await self._backend.used(self._space, recount)
+                self._room = self._replaced + self._backend.quota - used
+        if nbytes > max(self._room, self._replaced):
             raise over_quota(self._backend.quota)
 
     async def add(self, piece: bytes | memoryview) -> None:
-        self.check(self.nbytes + len(piece))
+        await self.expect(self.nbytes + len(piece))
         # Twice the quota, since a compressed upload needs a second spool.
-        if self._under_way[self._space] + len(piece) > 2 * max(self._room, self._backend.quota):
+        if self._under_way[self._space] + len(piece) > 2 * self._most_bytes:
             detail = "Other uploads take all of the store's room just now; try again in a second."
             raise TensorwireError("OVERLOADED", detail)
         self.nbytes += len(piece)
@@ -49,12 +64,10 @@ class Spools:
 
     @contextlib.asynccontextmanager
     async def open(self, key: Key) -> AsyncIterator[Spool]:
-        backend = self.backend
-        sizes = {each.name: each.nbytes for each in await backend.listing(key.space)}
-        replaced = sizes.pop(key.name, 0)
-        room = max(replaced, backend.quota - sum(sizes.values()))
-        async with backend.draft() as draft:
-            spool = Spool(self, draft, key.space, room)
+        replaced = await self.backend.size(key)
+        await self.backend.check_writable(key.space)
+        async with self.backend.draft() as draft:
+            spool = Spool(self, draft, key.space, replaced)
             try:
                 yield spool
             finally:

@@ -19,15 +19,16 @@ from tensorwire.store.bucket import Bucket
 from tensorwire.store.conditions import Conditions
 from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import no_entry
+from tensorwire.store.files import TIDY_S
 from tensorwire.store.folder import Folder
 from tensorwire.store.spool import Spools
 from tensorwire.store.turns import Turns
+from tensorwire.store.uploads import Upload
 
 # A process with a queue of changes would outrun all others for good. So after this many it pauses,
 # for about as long as another needs to lose one attempt and make the next.
 _LONGEST_STREAK = 32
 _PAUSE_IN_ATTEMPTS = 3
-_TIDY_S = 1
 _SURVEY_S = 60
 
 
@@ -57,15 +58,19 @@ class Store:
         )
         self._keeper.start()
 
-    async def check_put(self, key: Key, conditions: Conditions) -> tuple[Hashable, Found | None]:
+    async def check_put(
+        self, key: Key, conditions: Conditions, keeps_program: bool = False
+    ) -> tuple[Hashable, Found | None]:
         """The stamp that a write must find, and the version that keeps that stamp from reuse.
 
-        It reads the old version only if it must, so that a damaged one can be replaced.
+        Unless a condition names a version, a damaged one can be replaced.
         """
         found, stamp = None, ANY_STAMP
         if conditions.name_versions:
             found = await self.backend.open(key)
             stamp = found.stamp if found else None
+        elif keeps_program:
+            stamp, found = await self._open_unless_damaged(key)
         elif conditions.are_given or is_reserved(key.name):
             stamp = await self.backend.stamp(key)
         conditions.check(key.name, found.entry.version if found else None if stamp is None else "")
@@ -73,12 +78,34 @@ class Store:
             _check_new_name(key.name)
         return stamp, found
 
-    async def put(self, job: ServedJob, key: Key, entry: NewEntry, conditions: Conditions) -> None:
+    async def _open_unless_damaged(self, key: Key) -> tuple[Hashable, Found | None]:
+        # The stamp comes first, so that it is never that of a sound version after a damaged one.
+        if (stamp := await self.backend.stamp(key)) is None:
+            return None, None
+        try:
+            found = await self.backend.open(key)
+        except TensorwireError as error:
+            if error.code != "STORE_DAMAGED":
+                raise
+            return stamp, None
+        return found.stamp if found else None, found
+
+    async def put(
+        self, job: ServedJob, key: Key, upload: Upload, conditions: Conditions
+    ) -> NewEntry:
+        """Gives the version that it wrote."""
+        entry = upload.entry
+
         async def attempt() -> bool:
-            expected, _pinned = await self.check_put(key, conditions)
+            nonlocal entry
+            expected, found = await self.check_put(key, conditions, upload.keeps_program)
+            kept = found.entry.program if found else None
+            if upload.keeps_program and kept != entry.program:
+                entry = await self.backend.on_disk(NewEntry, key.name, entry.tensors, kept)
             return await self.backend.write(job, key, entry, expected)
 
         await self._until_done(job, key, attempt)
+        return entry
 
     async def change(
         self,
@@ -119,7 +146,7 @@ class Store:
         """A process's own changes to an entry take turns. Those of other processes race."""
         give_up_at, claimed = time.monotonic() + self._deadline_s, job.claimed
         if contended := self._changes.is_taken(key):
-            # If the back end is down, each request learns so now, and not one after another.
+            # If the back end is down, a request learns so now, and not when the turn ahead ends.
             await self.backend.stamp(key)
         try:
             async with self._changes.take(key, self._deadline_s) as streak:
@@ -153,7 +180,7 @@ class Store:
                 if time.monotonic() >= survey_at:
                     survey_at = time.monotonic() + _SURVEY_S
                     asyncio.run(self._survey())
-            if self._stop.wait(_TIDY_S):
+            if self._stop.wait(TIDY_S):
                 break
         self.backend.close()
 

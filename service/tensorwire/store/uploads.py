@@ -1,5 +1,7 @@
 """From the fields of a PUT to a version that is ready to be written."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
@@ -13,6 +15,12 @@ from tensorwire.graph.validation import validate_envelope
 from tensorwire.language.free_names import free_names
 from tensorwire.store.entry import NewEntry
 from tensorwire.store.fields import EntryFields, EntryProgramFields
+
+
+class Upload(NamedTuple):
+    entry: NewEntry
+    # Whether it named no program, and so is to have that of the version that it replaces.
+    keeps_program: bool
 
 
 def _checked_for_syntax(program: str | None) -> str | None:
@@ -33,16 +41,16 @@ def _elements(job: Job, source: Source) -> Array:
     return source.array
 
 
-def new_entry(job: Job, name: str, fields: Fields) -> NewEntry:
+def new_entry(job: Job, name: str, fields: Fields) -> Upload:
     given = validate_envelope(EntryFields, fields)
     program = _checked_for_syntax(given.program)
-    return NewEntry(
-        name, {key: _elements(job, each) for key, each in given.tensors.items()}, program
-    )
+    tensors = {key: _elements(job, each) for key, each in given.tensors.items()}
+    return Upload(NewEntry(name, tensors, program), keeps_program="program" not in fields)
 
 
 def new_program(fields: Fields) -> str | None:
     program = validate_envelope(EntryProgramFields, fields).program
     if "program" not in fields:
         raise invalid_request("program is missing; give its text, or null for none.", "/program")
-    return _checked_for_syntax(program)
+    # Java's generated client cannot send a null.
+    return _checked_for_syntax(program or None)

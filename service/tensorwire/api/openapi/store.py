@@ -26,6 +26,8 @@ _RUNNING = [code for code, meaning in CODES.items() if meaning.status == 422]
 _FILE = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
 _TEXT = {"type": "string"}
 _PROGRAM = "scores, ids = top_k(vectors @ q, 1)"
+# The examples replace, change and delete this entry, so it has a name that nobody would choose.
+_EXAMPLE_ENTRY = "openapi-example"
 
 
 class _Reply(BaseModel):
@@ -100,7 +102,7 @@ def _parameter(name: str, place: str, description: str, schema: Schema = _TEXT) 
 
 _OF_AN_ENTRY = [
     _parameter("name", "path", "The entry.", _TEXT | {"pattern": f"^{STORE_NAME.pattern}$"})
-    | {"example": "docs"},
+    | {"example": _EXAMPLE_ENTRY},
     _parameter("If-Match", "header", "Only if the entry is at this version; `*` for any."),
     _parameter(
         "If-None-Match", "header", "Only if it is not at this version; `*` if it is absent."
@@ -158,7 +160,9 @@ def _entry_paths() -> Schema:
     put_file = (
         "Create or replace an entry, from a file.\n\nThe body is a safetensors file, with any "
         "program under `__metadata__.program`, or a .npy file, whose tensor takes the entry's "
-        "name. It is bounded by `MAX_STORE_BYTES`, and not by the body limit."
+        "name. With no program the entry keeps its own, and an empty one removes it. A download "
+        "restores the program that it has, or none. The body is bounded by `MAX_STORE_BYTES`, and "
+        "not by the body limit."
     )
     file = {"200": _answer("A safetensors file.", _FILE, "ETag")}
     return {

@@ -1,6 +1,6 @@
 """The routes that put, get, list and delete entries. They run no program."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
 
@@ -17,6 +17,7 @@ from tensorwire.engine.served_job import REQUEST_BYTES
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import compression, safetensors
 from tensorwire.formats.binary_request import BinaryReader, Envelope
+from tensorwire.formats.entry_files import one_program, program_in
 from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON
@@ -78,7 +79,7 @@ class EntryRequest:
 
     async def read_into(self, spool: Spool) -> None:
         if (digits := self.request.headers.get(b"content-length", b"").lstrip(b"0")).isdigit():
-            spool.check(int(digits[:20]))
+            await spool.expect(int(digits[:20]))
         await self.job.admit(REQUEST_BYTES)
         self.job.wait_on_client()
         while not self._channel.body_complete:
@@ -162,7 +163,7 @@ async def delete_entry(asked: EntryRequest) -> None:
 
 
 async def put_json(asked: EntryRequest) -> None:
-    def decode(reader: JsonReader, fields: Fields) -> NewEntry:
+    def decode(reader: JsonReader, fields: Fields) -> uploads.Upload:
         if isinstance(tensors := fields.get("tensors"), dict):
             fields["tensors"] = {
                 name: reader.input(value, pointer_to("tensors", name))
@@ -171,9 +172,8 @@ async def put_json(asked: EntryRequest) -> None:
         return uploads.new_entry(asked.job, key.name, fields)
 
     key = asked.visit.key(asked.name)
-    entry = await asked.read_json(decode)
-    await asked.store.put(asked.job, key, entry, asked.visit.conditions)
-    await asked.describe(entry)
+    upload = await asked.read_json(decode)
+    await asked.describe(await asked.store.put(asked.job, key, upload, asked.visit.conditions))
 
 
 async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked: Spool) -> None:
@@ -182,19 +182,29 @@ async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked:
         await unpacked.add(piece)
 
 
-def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> NewEntry:
-    job, request = asked.job, asked.request
-    metadata = safetensors.read_metadata(job, file) if safetensors.is_safetensors(file) else {}
+def _check_format(metadata: Mapping[str, str]) -> None:
     if problem := unknown_format(metadata):
         raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", f"The file {problem}.")
+
+
+def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Upload:
+    job, request = asked.job, asked.request
+    # Ahead of the tensors, which a later format may lay out in another way.
+    if safetensors.is_safetensors(file):
+        _check_format(safetensors.read_metadata(job, file))
     envelope = Envelope(
         request.query.decode("latin-1"), request.header(b"content-type"), spool.check
     )
-    sources, texts, _ = BinaryReader(job, file, envelope).contents(("program",))
+    sources, texts, archives = BinaryReader(job, file, envelope).entry_contents()
+    for metadata in archives:
+        _check_format(metadata)
     tensors = {asked.name if name == UNNAMED else name: each for name, each in sources.items()}
     for name, source in tensors.items():
         source.pointer = pointer_to("tensors", name)
     fields = unique([("tensors", tensors), *[(name, str(text)) for name, text in texts.items()]])
+    program = fields["program"] if "program" in fields else one_program(map(program_in, archives))
+    if program is not None:
+        fields["program"] = program or None
     return uploads.new_entry(job, asked.name, fields)
 
 
@@ -204,8 +214,8 @@ async def put_file(asked: EntryRequest) -> None:
 
     async def store_contents(spool: Spool) -> dict[str, Any]:
         file = await spool.contents()
-        entry = await asked.in_turn(lambda: _entry_in_file(asked, file, spool))
-        await store.put(asked.job, key, entry, conditions)
+        upload = await asked.in_turn(lambda: _entry_in_file(asked, file, spool))
+        entry = await store.put(asked.job, key, upload, conditions)
         return await store.backend.on_disk(entry.description)
 
     # So that a long upload is not made in vain.

@@ -22,7 +22,7 @@ _NO_STORE = (
     "This server has no store. Set TENSORWIRE_STORE to a folder that outlasts it, or to "
     "s3://bucket/prefix."
 )
-# Each takes a file descriptor.
+# Each takes a mapping, and on S3 a round trip.
 _MOST_ENTRIES = 100
 
 
