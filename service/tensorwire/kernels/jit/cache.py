@@ -12,15 +12,17 @@ import pickle
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import llvmlite
+import ml_dtypes
 import numba
+import numpy
 from numba.core import caching, compiler, serialize
 
-_SOURCE_ROOT = Path(__file__).parents[3]
-_KERNEL_IMPORT = re.compile(
-    r"^from (tensorwire[\w.]*\.kernels[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE
-)
+_PACKAGE = Path(__file__).parents[2]
+# Parsing would slow each start. A test checks that this misses no import.
+_OWN_IMPORT = re.compile(r"^ *from (tensorwire[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -48,24 +50,47 @@ def write_checksummed(path: Path, content: bytes) -> None:
         partial.replace(path)
 
 
-@functools.cache
-def _source_of(module: str) -> str:
-    """Empty for a package, or for a name that is no module."""
-    path = _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    return path.read_text("utf-8") if path.is_file() else ""
+class _Source(NamedTuple):
+    digest: str
+    # What it imports from this package, of which some are names within a module.
+    imports: set[str]
+
+
+def _read_source(path: Path) -> _Source:
+    text = path.read_text("utf-8")
+    imports = set()
+    for origin, names in _OWN_IMPORT.findall(text):
+        imports |= {origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))}
+    return _Source(hashlib.sha256(text.encode()).hexdigest(), imports)
+
+
+def _module_at(path: Path) -> str:
+    parts = path.relative_to(_PACKAGE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+# Read at import: after an upgrade under a running server, the files are no longer what it compiles.
+_SOURCES = {_module_at(path): _read_source(path) for path in _PACKAGE.rglob("[!.]*.py")}
+# Compiled code never raises, so a new wording need not compile every kernel again.
+del _SOURCES["tensorwire.errors"]
+
+
+def modules_behind(*modules: str) -> set[str]:
+    """Those of this package that are among `modules` or imported by them, however indirectly."""
+    found: set[str] = set()
+    unread = set(modules)
+    while unread := (unread & _SOURCES.keys()) - found:
+        found |= unread
+        unread = {name for module in unread for name in _SOURCES[module].imports}
+    return found
 
 
 @functools.cache
-def source_digest(module: str) -> str:
-    """Changes with the module, and with every kernel module that it imports, however indirectly."""
-    found, unread = {module}, [module]
-    while unread:
-        for origin, names in _KERNEL_IMPORT.findall(_source_of(unread.pop())):
-            imported = {origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))}
-            unread += imported - found
-            found |= imported
-    sources = [sys.version, numba.__version__, module, *map(_source_of, sorted(found))]
-    return hashlib.sha256("".join(sources).encode()).hexdigest()[:16]
+def source_digest(*modules: str) -> str:
+    """Changes with whatever can change the code that `modules` compile."""
+    versions = [library.__version__ for library in (llvmlite, ml_dtypes, numba, numpy)]
+    sources = [_SOURCES[module].digest for module in sorted(modules_behind(*modules))]
+    return hashlib.sha256(repr((sys.version, versions, modules, sources)).encode()).hexdigest()[:16]
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]

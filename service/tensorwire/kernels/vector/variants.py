@@ -43,7 +43,9 @@ class Variant:
         self._work_missed = 0
 
     def _path(self) -> Path:
-        return cache.cache_directory() / cache.source_digest(self._write.__module__) / self._symbol
+        # A writer's module need not import this one, which compiles what it writes.
+        sources = cache.source_digest(self._write.__module__, __name__)
+        return cache.cache_directory() / sources / self._symbol
 
     def is_cached(self) -> bool:
         return os.access(self._path(), os.R_OK)
