@@ -1,12 +1,13 @@
-"""Who may call, and who may use the store: bearer keys, and which web pages."""
+"""Who may call, and who may use the store: bearer keys, peers, and which web pages."""
 
 import functools
 import hashlib
+import ipaddress
 import re
 
 from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.settings import Settings
+from tensorwire.settings import PREFIX, Settings
 
 _OPEN_PATHS = re.compile(
     r"/|/docs|/openapi\.json|/static/.*|/favicon\.ico|/health/(live|ready)"
@@ -15,6 +16,7 @@ _OPEN_PATHS = re.compile(
 # Names that no other site can point at this machine: addresses, and names outside public DNS.
 _LOCAL_HOST = re.compile(r"([0-9.]+|\[[0-9a-f:.]+\]|[a-z0-9_-]+|.+\.localhost)(:[0-9]+)?")
 _PORT = re.compile(r":[0-9]*$")
+_PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 _EXPOSED = (
     b"x-request-id, server-timing, retry-after, etag, content-disposition, "
     b"inference-header-content-length"
@@ -40,6 +42,34 @@ def _unauthorized() -> TensorwireError:
     return TensorwireError("UNAUTHORIZED", detail)
 
 
+@functools.lru_cache(64)
+def _is_beyond_loopback(host: str) -> bool:
+    """What is no IP address, such as a test client's name or a socket's path, is not."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    # A socket that takes both families gives IPv4 peers as ::ffff:127.0.0.1.
+    return not (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _is_remote(request: ServedRequest) -> bool:
+    if request.client and _is_beyond_loopback(request.client[0]):
+        return True
+    if _PROXY_HEADERS.isdisjoint(request.headers):
+        return False
+    # A server that trusts these reports whatever peer they claim, but its own address stays true.
+    return request.server is not None and _is_beyond_loopback(request.server[0])
+
+
+def _remote_refusal() -> TensorwireError:
+    detail = (
+        "This service has no API keys, so it serves only its own machine, over loopback. Set "
+        f"{PREFIX}API_KEYS or, if something else controls access, {PREFIX}ALLOW_ANONYMOUS=true."
+    )
+    return TensorwireError("FORBIDDEN", detail)
+
+
 def _is_same_origin(request: ServedRequest, origin: str) -> bool:
     if site := request.header(b"sec-fetch-site"):
         return site == "same-origin"
@@ -62,6 +92,7 @@ class Access:
             for secret, caller in settings.all_keys
         }
         self._origins = frozenset(settings.cors_origins)
+        self._is_local_only = not (self._keys or settings.allow_anonymous)
 
     def check(self, request: ServedRequest) -> Headers | None:
         """Raise if the request may not go on. For a CORS preflight, return the answer's headers."""
@@ -76,6 +107,8 @@ class Access:
                 request.caller, request.has_key = caller, True
             elif not _OPEN_PATHS.fullmatch(request.path):
                 raise _unauthorized()
+        elif self._shuts_out(request) and not _OPEN_PATHS.fullmatch(request.path):
+            raise _remote_refusal()
         return None
 
     def may_read_store(self, request: ServedRequest) -> bool:
@@ -87,9 +120,14 @@ class Access:
         if writes and request.caller.read_only:
             raise TensorwireError("FORBIDDEN", "This key is read-only; use another to write.")
 
+    def _shuts_out(self, request: ServedRequest) -> bool:
+        return self._is_local_only and _is_remote(request)
+
     def _store_refusal(self, request: ServedRequest) -> TensorwireError | None:
         if self._keys:
             return None if request.has_key else _unauthorized()
+        if self._shuts_out(request):
+            return _remote_refusal()
         headers = request.headers
         if not _is_ours(headers.get(b"host", b""), self._origins):
             detail = (

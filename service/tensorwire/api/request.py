@@ -74,6 +74,7 @@ class ServedRequest:
             self.path = _below_prefix(self.path, prefix)
         self.query: bytes = scope["query_string"]
         self.client: tuple[str, int] | None = scope.get("client")
+        self.server: tuple[str, int | None] | None = scope.get("server")
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         if len(self.headers) < len(scope["headers"]):
             self.headers = _join_repeated(scope["headers"])
