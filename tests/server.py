@@ -42,6 +42,15 @@ def clean_environment(**settings):
     return kept | {f"TENSORWIRE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def _python_running(module, constants):
+    if not constants:
+        return [sys.executable, "-m", module]
+    lines = ["import runpy", "from unittest import mock"]
+    lines += [f"mock.patch({name!r}, {value!r}).start()" for name, value in constants.items()]
+    lines += [f"runpy.run_module({module!r}, run_name='__main__')"]
+    return [sys.executable, "-c", "\n".join(lines)]
+
+
 def request_head(path, length, headers=None):
     """The start of a POST, for tests that need the socket itself."""
     fields = {"Host": "localhost", "Content-Length": length} | (headers or {})
@@ -56,7 +65,10 @@ def read_reply(client):
 
 
 class Server:
-    """Use it in a `with`. Keywords are settings: `Server(api_keys="k", workers=2)`."""
+    """Use it in a `with`. Keywords are settings: `Server(api_keys="k", workers=2)`.
+
+    `constants` replaces constants of the service, by their full names, so that no test races one.
+    """
 
     def __init__(
         self,
@@ -66,13 +78,14 @@ class Server:
         wait_for="/health/ready",
         transport=ACCELERATED,
         stdout=None,
+        constants=None,
         **settings,
     ):
         self.port = int(settings.pop("port", 0)) or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self._command = [*(command or [sys.executable, "-m", "tensorwire"]), "serve", *flags]
+        self._command = [*(command or _python_running("tensorwire", constants)), "serve", *flags]
         if transport == PLAIN:
-            self._command = [sys.executable, "-m", "uvicorn", "tensorwire.api:create_app"]
+            self._command = [*_python_running("uvicorn", constants), "tensorwire.api:create_app"]
             self._command += ["--factory", f"--port={self.port}", "--log-level=critical", *flags]
         self._stdout = stdout
         self._env = clean_environment(port=self.port, **settings) | (env or {})
@@ -122,6 +135,15 @@ class Server:
 
     def log_lines(self):
         return [json.loads(line) for line in self.log.split("\n")[:-1]]
+
+    @contextlib.contextmanager
+    def stopped(self):
+        """All that is sent meanwhile is read in one turn of the server's loop."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=30)

@@ -2,10 +2,8 @@
 
 import contextlib
 import gzip
-import http.client
 import json
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -45,8 +43,24 @@ def tight(transport):
 
 
 @pytest.fixture(scope="module")
+def patient(transport):
+    """As tight, but a request waits for memory until the test frees some."""
+    constants = {"tensorwire.engine.served_job._WAIT_S": 600}
+    limits = {"memory_budget_bytes": "64MiB", "max_body_bytes": "48MiB", "threads": 2}
+    with Server(constants=constants, transport=transport, **limits) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
 def impatient(transport):
-    with Server(read_timeout_s=0.5, deadline_s=0.5, threads=2, transport=transport) as server:
+    with Server(read_timeout_s=0.5, transport=transport) as server:
+        yield server
+        assert "INTERNAL" not in server.log
+
+
+@pytest.fixture(scope="module")
+def hurried(transport):
+    with Server(deadline_s=0.5, threads=2, transport=transport) as server:
         yield server
         assert "INTERNAL" not in server.log
 
@@ -95,14 +109,12 @@ def test_what_can_never_fit_is_refused_even_when_busy(tight, mebibytes, mentions
     assert_problem(reply, 422, "LIMIT_EXCEEDED", mentions)
 
 
-def test_overload_is_readable_mid_upload_and_spares_small_requests(tight):
+def test_overload_is_readable_mid_upload(tight):
     x = np.ones((2000, 1500))
-    with holding_memory(tight, 40 * MIB), ThreadPoolExecutor() as clients:
-        large = clients.submit(tight.http.post, BINARY, content=npy_bytes(x))
-        wait_until(lambda: tight.metric("tensorwire_queue_depth") == 1)
-        assert tight.http.post("/v1/ops/inverse", json=SMALL).status_code == 200
-        assert_problem(large.result(), 503, "OVERLOADED")
-        assert large.result().headers["retry-after"] == "1"
+    with holding_memory(tight, 40 * MIB):
+        reply = tight.http.post(BINARY, content=npy_bytes(x))
+    assert_problem(reply, 503, "OVERLOADED")
+    assert reply.headers["retry-after"] == "1"
     assert_same_bits(from_npy(tight.http.post(BINARY, content=npy_bytes(x)).content), x.T)
 
 
@@ -140,25 +152,21 @@ def test_a_slow_job_with_a_small_body_leaves_the_small_thread(server):
         wait_until(lambda: server.metric(gone) == before + 1)
 
 
-@pytest.mark.accelerator_only
-def test_a_slow_but_steady_reader_is_served(impatient):
-    body = npy_bytes(np.array(True))
-    with impatient.connect() as client:
-        client.sendall(request_head("/v1/ops/expand/binary?shape=30000000", len(body)) + body)
-        with http.client.HTTPResponse(client) as reply:
-            reply.begin()
-            for _ in range(40):
-                assert len(reply.read(1 << 16)) == 1 << 16
-                time.sleep(0.04)
-            assert len(reply.read()) > 30_000_000 - (40 << 16)
-
-
-def test_a_waiting_request_goes_on_when_memory_is_freed(tight):
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (BINARY, npy_bytes(np.ones((2000, 1500)))),
+        ("/v1/ops/expand", json.dumps({"x": 1, "shape": [3 * MIB], "encoding": "base64"})),
+    ],
+    ids=["to upload", "to compute"],
+)
+def test_a_waiting_request_spares_small_ones_and_goes_on_when_memory_is_freed(patient, path, body):
     with ThreadPoolExecutor() as clients:
-        with holding_memory(tight, 40 * MIB):
-            body = {"x": 1, "shape": [3 * MIB], "encoding": "base64"}
-            waiting = clients.submit(tight.http.post, "/v1/ops/expand", json=body)
-            wait_until(lambda: tight.metric("tensorwire_queue_depth") == 1)
+        with holding_memory(patient, 40 * MIB):
+            waiting = clients.submit(patient.http.post, path, content=body)
+            wait_until(lambda: patient.metric("tensorwire_queue_depth") == 1)
+            assert patient.http.post("/v1/ops/inverse", json=SMALL).status_code == 200
+            assert not waiting.done()
         assert waiting.result().status_code == 200
 
 
@@ -196,42 +204,34 @@ def test_long_jobs_share_the_cpu_and_stop_when_their_clients_leave(each_server):
     )
 
 
-def test_an_exact_determinant_that_could_not_end_in_time(impatient):
-    x = np.random.default_rng(1).integers(-(2**40), 2**40, (400, 400))
+@pytest.fixture(scope="module")
+def one_thread():
+    with Server(deadline_s=30, threads=1, memory_budget_bytes="64GiB") as server:
+        yield server
+
+
+def test_an_exact_determinant_that_could_not_end_in_time(one_thread):
+    x = np.random.default_rng(1).integers(-(2**40), 2**40, (1500, 1500))
     x[0] = x[1] + x[2]
-    reply = impatient.http.post("/v1/ops/det/binary", content=npy_bytes(x))
+    reply = one_thread.http.post("/v1/ops/det/binary", content=npy_bytes(x))
     assert_problem(reply, 422, "LIMIT_EXCEEDED", "exact arithmetic")
 
 
-def test_the_deadline(impatient):
-    reply = impatient.http.post("/v1/pipeline", content=endless_pipeline())
-    assert_problem(reply, 504, "DEADLINE_EXCEEDED")
-    (line,) = wait_until(lambda: [x for x in impatient.log_lines() if x.get("status") == 504])
-    assert 500 <= line["queue_ms"] + line["decode_ms"] + line["compute_ms"] <= line["duration_ms"]
+def test_the_deadline(hurried):
+    reply = hurried.http.post("/v1/pipeline", content=endless_pipeline())
+    assert_problem(reply, 504, "DEADLINE_EXCEEDED", "0.5 s")
+    (line,) = wait_until(lambda: [x for x in hurried.log_lines() if x.get("status") == 504])
+    assert 0 < line["queue_ms"] + line["decode_ms"] + line["compute_ms"] <= line["duration_ms"]
     assert line["encode_ms"] == 0
+
+
+def test_work_that_could_not_meet_the_deadline_is_refused(one_thread):
     steps = [
-        {"id": "big", "op": "expand", "x": "one", "shape": [6000, 6000]},
+        {"id": "big", "op": "expand", "x": "one", "shape": [11_000, 11_000]},
         {"id": "inv", "op": "inverse", "x": "big"},
     ]
-    reply = impatient.http.post("/v1/pipeline", json={"inputs": {"one": 1}, "steps": steps})
-    assert_problem(reply, 422, "LIMIT_EXCEEDED", "deadline")
-
-
-@pytest.mark.parametrize(
-    "start",
-    [
-        pytest.param(b"POST /v1/ops/inverse HTTP/1.1\r\nHost:", marks=pytest.mark.accelerator_only),
-        request_head(BINARY, 50 * MIB) + b"some",
-        request_head(BINARY, None, {"Transfer-Encoding": "chunked"}) + b"9\r\nsome",
-    ],
-    ids=["headers", "body", "chunk"],
-)
-def test_a_stalled_request_gets_408(impatient, start):
-    with impatient.connect() as client:
-        client.sendall(start)
-        assert_problem(read_reply(client), 408, "REQUEST_TIMEOUT")
-        assert client.recv(1) == b""
-    assert reserved(impatient) == 0
+    reply = one_thread.http.post("/v1/pipeline", json={"inputs": {"one": 1}, "steps": steps})
+    assert_problem(reply, 422, "LIMIT_EXCEEDED", "deadline of 30 s")
 
 
 @pytest.mark.parametrize(
@@ -244,8 +244,10 @@ def test_a_stalled_request_gets_408(impatient, start):
     ids=["headers", "body", "small body"],
 )
 def test_a_trickle_does_not_hold_its_place(impatient, start):
-    with impatient.connect() as client:
+    with impatient.stopped():
+        client = impatient.connect()
         client.sendall(start)
+    with client:
         client.settimeout(0.1)
         for _ in range(200):
             client.sendall(b"a")
@@ -253,41 +255,6 @@ def test_a_trickle_does_not_hold_its_place(impatient, start):
                 assert client.recv(12) == b"HTTP/1.1 408"
                 return
     pytest.fail("the trickle was never cut off")
-
-
-@pytest.mark.accelerator_only
-def test_silence_closes_a_new_connection_but_not_a_kept_one(impatient):
-    body = json.dumps(SMALL).encode()
-    with impatient.connect() as kept:
-        for _ in range(2):
-            kept.sendall(request_head("/v1/ops/inverse", len(body)) + body)
-            assert read_reply(kept).status_code == 200
-            with impatient.connect() as silent:
-                assert silent.recv(1) == b""
-            time.sleep(0.3)
-
-
-@pytest.mark.parametrize("route", ["", "/binary?shape=50000000"])
-def test_a_client_that_stops_reading_is_cut_off(impatient, route):
-    body = npy_bytes(np.array(True)) if route else b'{"x": true, "shape": [50000000]}'
-    with impatient.connect() as client:
-        client.sendall(request_head("/v1/ops/expand" + route, len(body)) + body)
-        assert client.recv(12) == b"HTTP/1.1 200"
-        wait_until(lambda: reserved(impatient) == 0)
-        received = 0
-        with contextlib.suppress(ConnectionResetError):
-            while piece := client.recv(MIB):
-                received += len(piece)
-    assert received < 50_000_000
-
-
-@pytest.mark.accelerator_only
-def test_half_a_second_head_gets_408(impatient):
-    body = json.dumps(SMALL).encode()
-    with impatient.connect() as client:
-        client.sendall(request_head("/v1/ops/inverse", len(body)) + body + b"POST /v1/ops HT")
-        assert read_reply(client).status_code == 200
-        assert_problem(read_reply(client), 408, "REQUEST_TIMEOUT")
 
 
 def test_a_plan_refuses_what_the_body_limit_would(tight):

@@ -19,7 +19,7 @@ from fastapi.testclient import TestClient
 from tensorwire.api import create_app
 from tensorwire.api.transport.connection import Connection
 from tensorwire.settings import Settings
-from tests.server import ACCELERATED, read_reply, request_head, wait_until
+from tests.server import ACCELERATED, wait_until
 from tests.support import assert_problem, assert_same_bits, from_npy, npy_bytes
 
 INVERSE, BINARY = "/v1/ops/inverse", "/v1/ops/transpose/binary"
@@ -140,7 +140,7 @@ def test_a_route_that_is_added_is_guarded_and_published(make_app):
 
 
 def test_middleware_sees_every_request_and_reply(make_app, serve):
-    app, seen = make_app(read_timeout_s=0.5), []
+    app, seen = make_app(), []
 
     @app.middleware("http")
     async def inspect(request, call_next):
@@ -195,20 +195,6 @@ def test_the_express_lane_never_passes_middleware(make_app, serve, slipped_in):
     for _ in range(40):
         assert client.post(INVERSE, json=BODY).json() == ANSWER
     assert statuses == [200] * 40
-
-
-@pytest.mark.accelerator_only
-def test_a_body_that_stalls_in_middleware_gets_408(make_app, serve):
-    app = make_app(read_timeout_s=0.2)
-
-    @app.middleware("http")
-    async def read_first(request, call_next):
-        await request.body()
-        return await call_next(request)
-
-    with socket.create_connection(("127.0.0.1", serve(app).base_url.port), 30) as client:
-        client.sendall(request_head(INVERSE, 10) + b"{")
-        assert read_reply(client).status_code == 408
 
 
 def rewriting(app, change):

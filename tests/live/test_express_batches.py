@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import signal
 import socket
 
 import pytest
@@ -47,20 +46,10 @@ def connections(server, count):
         yield clients
 
 
-@contextlib.contextmanager
-def stopped(server):
-    """All that is sent meanwhile is read in one turn of the server's loop."""
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
-
-
 def test_a_refusal_in_a_batch_leaves_the_others_their_answers(server):
     values = [0.0 if number % 5 == 3 else 2.0**number for number in range(40)]
     with connections(server, len(values)) as clients:
-        with stopped(server):
+        with server.stopped():
             for number, (client, value) in enumerate(zip(clients, values, strict=True)):
                 client.sendall(request(value, **{"X-Request-ID": f"r{number}"}))
         for number, (client, value) in enumerate(zip(clients, values, strict=True)):
@@ -75,7 +64,7 @@ def test_a_refusal_in_a_batch_leaves_the_others_their_answers(server):
 @pytest.mark.parametrize(("value", "status"), [(4.0, 200), (0.0, 422)])
 def test_a_client_that_stops_sending_is_still_answered(server, value, status):
     with connections(server, 1) as (client,):
-        with stopped(server):
+        with server.stopped():
             client.sendall(request(value))
             client.shutdown(socket.SHUT_WR)
         assert read_reply(client).status_code == status
@@ -83,7 +72,7 @@ def test_a_client_that_stops_sending_is_still_answered(server, value, status):
 
 def test_a_client_that_leaves_does_not_disturb_its_batch(server):
     with connections(server, 3) as (first, leaving, last):
-        with stopped(server):
+        with server.stopped():
             for client in (first, leaving, last):
                 client.sendall(request(4.0))
             # Closing with this set sends a reset.

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from tensorwire.kernels.jit.cache import cache_directory, source_digest
@@ -75,12 +74,19 @@ def test_a_port_in_use_is_a_failure(server):
 
 
 # All the kernels would take a minute. `make stress` times a whole start with an empty cache.
+# The first of these is not compiled until the test makes a file.
 FEWER_KERNELS = """
+import os, time, types
 import tensorwire.api.runtime
 from tensorwire.cli import app
 from tensorwire.kernels.jit.compiler import KERNELS
 
-KERNELS[:] = [kernel for kernel in KERNELS if ".json." in kernel.name]
+def wait():
+    while not os.path.exists(os.environ["GO"]):
+        time.sleep(0.02)
+
+held = types.SimpleNamespace(is_cached=lambda: False, compile=wait)
+KERNELS[:] = [held, *(kernel for kernel in KERNELS if ".json." in kernel.name)]
 app()
 """
 
@@ -88,13 +94,14 @@ app()
 def test_with_no_usable_cache_it_is_live_at_once_and_ready_later(tmp_path):
     (tmp_path / "file").touch()
     with Server(
-        env={"NUMBA_CACHE_DIR": str(tmp_path / "file/cache")},
+        env={"NUMBA_CACHE_DIR": str(tmp_path / "file/cache"), "GO": str(tmp_path / "go")},
         command=[sys.executable, "-c", FEWER_KERNELS],
         wait_for="/health/live",
     ) as server:
         assert server.http.get("/health/ready").status_code == 503
         reply = server.http.post("/v1/ops/transpose", content=BODY)
         assert reply.json()["result"]["data"] == [[4]]
+        (tmp_path / "go").touch()
         wait_until(lambda: server.answers("/health/ready"), timeout=180)
         assert "OVERLOADED" not in server.http.get("/metrics").text
 
@@ -114,12 +121,40 @@ def test_sigterm_while_compiling_leaves_no_process(tmp_path):
         assert group_is_gone(server.process.pid)
 
 
+# Each of these notes that it was begun, and lasts as long as the server.
+ENDLESS_KERNELS = """
+import os, pathlib, time, types
+import tensorwire.api.runtime
+from tensorwire.cli import app
+from tensorwire.core import machine
+from tensorwire.kernels.jit.compiler import KERNELS
+
+def endless(name, server=os.getpid()):
+    def compile():
+        pathlib.Path(os.environ["NUMBA_CACHE_DIR"], name).touch()
+        while server in (os.getpid(), os.getppid()):
+            time.sleep(0.02)
+    return types.SimpleNamespace(
+        name=name, is_slow_to_compile=False, is_cached=lambda: False, compile=compile
+    )
+
+KERNELS[:] = [endless(f"begun-{number}") for number in range(5)]
+machine.usable_cpus = lambda: 2
+app()
+"""
+
+
 def test_the_compilers_of_a_killed_server_leave_their_work(tmp_path):
-    with Server(env={"NUMBA_CACHE_DIR": str(tmp_path)}, wait_for="/health/live") as server:
+    with Server(
+        env={"NUMBA_CACHE_DIR": str(tmp_path)},
+        command=[sys.executable, "-c", ENDLESS_KERNELS],
+        wait_for="/health/live",
+    ) as server:
+        wait_until(lambda: len(list(tmp_path.glob("begun-*"))) == 2)
         server.process.kill()
         server.process.wait()
         wait_until(lambda: group_is_gone(server.process.pid), timeout=120)
-    assert not list(tmp_path.glob("*/*/write_elements-*"))
+    assert len(list(tmp_path.glob("begun-*"))) == 2
 
 
 def refuses_connections(server):
@@ -131,7 +166,23 @@ def refuses_connections(server):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_sigterm_fails_readiness_and_finishes_what_has_begun(workers):
+def test_sigterm_fails_readiness_while_the_port_still_serves(workers):
+    def is_shutting_down():
+        return "shutting down" in server.http.get("/health/ready").text
+
+    def closes_its_connection():
+        reply = server.http.post("/v1/ops/inverse", content=BODY)
+        assert reply.json()["result"]["data"] == [[0.25]]
+        return reply.headers.get("connection") == "close"
+
+    with Server(workers=workers, constants={"tensorwire.api.server._LAME_DUCK_S": 600}) as server:
+        server.process.terminate()
+        wait_until(is_shutting_down)
+        wait_until(closes_its_connection)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_finishes_what_has_begun(workers):
     request = request_head("/v1/ops/inverse", len(BODY)) + BODY
     with (
         Server(workers=workers) as server,
@@ -143,18 +194,13 @@ def test_sigterm_fails_readiness_and_finishes_what_has_begun(workers):
         in_body.sendall(request[:-3])
         wait_until(lambda: server.metric("tensorwire_reserved_bytes") > 0)
         server.process.send_signal(signal.SIGTERM)
-        wait_until(
-            lambda: "shutting down" in httpx.get(server.url + "/health/ready", trust_env=False).text
-        )
         wait_until(lambda: refuses_connections(server) or workers > 1)
         assert idle.recv(1) == b""
         for client, rest in ((in_head, request[20:]), (in_body, request[-3:])):
             client.sendall(rest)
             reply = read_reply(client)
-            assert (reply.json()["result"]["data"], reply.headers["connection"]) == (
-                [[0.25]],
-                "close",
-            )
+            assert reply.json()["result"]["data"] == [[0.25]]
+            assert client.recv(1) == b""
         assert server.process.wait(30) == 0
         wait_until(lambda: group_is_gone(server.process.pid))
 
