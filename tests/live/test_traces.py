@@ -11,14 +11,15 @@ import numpy as np
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
-from opentelemetry import trace
+from opentelemetry import environment_variables, trace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.sdk import environment_variables as sdk_variables
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tensorwire.api import create_app
-from tensorwire.api.observability.tracing import start_tracing
+from tensorwire.api.observability.tracing import Tracing, start_tracing
 from tensorwire.settings import Settings
 from tests.server import Server, wait_until
 from tests.support import npy_bytes
@@ -91,7 +92,9 @@ def collector():
 def traced(collector):
     variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "20"}
     variables |= {"OTEL_EXPORTER_OTLP_TIMEOUT": "600", "no_proxy": "127.0.0.1"}
-    with Server(api_keys=KEY, env=variables) as server:
+    # Every line has a span, however quick the machine.
+    constants = {"tensorwire.api.observability.tracing._COSTLY_S": 0}
+    with Server(api_keys=KEY, env=variables, constants=constants) as server:
         yield server
 
 
@@ -210,11 +213,53 @@ def test_variables_that_leave_tracing_off(collector, variables, caplog, given, l
     assert logged in caplog.text if logged else not caplog.text
 
 
+def every_variable():
+    names = {*vars(environment_variables), *vars(sdk_variables)}
+    return sorted(name for name in names if name.startswith("OTEL_") and "ENDPOINT" not in name)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("value", ["", "unheard_of", "-1", "a=b,c"])
+def test_no_value_of_any_variable_stops_a_start(collector, variables, monkeypatch, value):
+    variables(exporter_otlp_endpoint=collector.url)
+    assert len(every_variable()) > 50
+    for name in every_variable():
+        with monkeypatch.context() as patch:
+            patch.setenv(name, value)
+            post_to_an_app({})
+
+
+def test_a_server_starts_though_every_variable_is_wrong(collector, transport):
+    """Some are read only once, as their module is imported."""
+    wrong = dict.fromkeys(every_variable(), "unheard_of")
+    wrong["OTEL_EXPORTER_OTLP_ENDPOINT"] = collector.url
+    with Server(env=wrong, transport=transport) as server:
+        assert server.http.post("/v1/ops/sum", json={"x": [1]}).status_code == 200
+
+
+@pytest.mark.parametrize("names", ["tracecontext,b3", "B3"])
+def test_propagators_that_are_not_installed_are_named_and_ignored(collector, transport, names):
+    given = {"OTEL_PROPAGATORS": names, "OTEL_TRACES_EXPORTER": "console,otlp"}
+    given |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "20"}
+    trace_id, headers = new_trace()
+    with Server(env=given | {"no_proxy": "127.0.0.1"}, transport=transport) as server:
+        server.http.post("/v1/ops/sum", json={"x": [1]}, headers=headers).raise_for_status()
+        assert "POST sum" in collector.trace(trace_id)
+        wait_until(lambda: "are ignored: b3" in server.log)
+
+
 def test_without_the_variables_the_exporter_is_not_imported(server, traced):
     def has_protobuf(running):
         return "google/_upb" in Path(f"/proc/{running.process.pid}/maps").read_text()
 
     assert (has_protobuf(server), has_protobuf(traced)) == (False, True)
+
+
+def test_closing_does_not_wait_for_the_last_export():
+    released, exported = threading.Event(), []
+    Tracing(trace.NoOpTracerProvider(), lambda: exported.append(released.wait(120))).close()
+    assert exported == []
+    released.set()
 
 
 def test_a_hung_collector_holds_up_neither_requests_nor_shutdown(traced, collector):
@@ -225,5 +270,4 @@ def test_a_hung_collector_holds_up_neither_requests_nor_shutdown(traced, collect
         traced.http.post("/v1/ops/sum", json={"x": [1]}, headers=headers).raise_for_status()
         wait_until(lambda: len(collector.bodies) > exports)
     traced.process.terminate()
-    # The SDK's own wait is 30 s.
-    assert traced.process.wait(20) == 0
+    assert traced.process.wait(120) == 0

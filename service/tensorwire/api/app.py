@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import FastAPI
+from opentelemetry import metrics
 from starlette.middleware import Middleware
 from starlette.types import Receive, Scope, Send
 
@@ -21,8 +22,6 @@ from tensorwire.api.runtime import Hosting, Runtime
 from tensorwire.api.transport.channel import accelerator_of
 from tensorwire.settings import Settings, load_settings
 
-# FastAPI's own spans and logs would record the query and errors' text, which may hold a program.
-_ONLY_METRICS = {"tracing": False, "logs": False}
 _OWN_PACKAGES = ("fastapi", "starlette", "tensorwire")
 
 
@@ -104,6 +103,18 @@ async def _lifespan(app: Service) -> AsyncIterator[None]:
         await asyncio.to_thread(app.close)
 
 
+def _meter_provider_loads() -> bool:
+    """If OTEL_PYTHON_METER_PROVIDER names one that does not, FastAPI fails every request."""
+    try:
+        metrics.get_meter_provider()
+    except Exception:
+        # OpenTelemetry has logged it.
+        return False
+    return True
+
+
 def create_app(settings: Settings | None = None) -> Service:
     """The service, for any ASGI server or to mount. By default the environment gives `settings`."""
-    return Service(settings or load_settings(), Hosting(), telemetry=_ONLY_METRICS)
+    # FastAPI's own spans and logs would record queries and errors, which may hold a program.
+    telemetry = {"tracing": False, "logs": False, "metrics": _meter_provider_loads()}
+    return Service(settings or load_settings(), Hosting(), telemetry=telemetry)

@@ -15,6 +15,7 @@ from opentelemetry import propagate, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from tensorwire import __version__
+from tensorwire.api.observability.propagators import MISSING_PROPAGATORS
 from tensorwire.api.request import ServedRequest
 from tensorwire.engine.phases import PHASE_NAMES, Interval, LineTime
 
@@ -39,7 +40,7 @@ def _export_is_asked_for() -> bool:
 
 def _exporting_provider() -> tuple[TracerProvider, Callable[[], None]]:
     """A provider of our own, which is not the process's, and what shuts it down."""
-    if _variable("TRACES_EXPORTER") not in ("", "otlp"):
+    if "otlp" not in (_variable("TRACES_EXPORTER") or "otlp").replace(",", " ").split():
         raise ValueError("set OTEL_TRACES_EXPORTER to otlp or none")
     protocol = _variable("EXPORTER_OTLP_TRACES_PROTOCOL") or _variable("EXPORTER_OTLP_PROTOCOL")
     if protocol not in ("", _PROTOCOL):
@@ -58,19 +59,27 @@ def _exporting_provider() -> tuple[TracerProvider, Callable[[], None]]:
     return provider, provider.shutdown
 
 
+def _configured_tracing() -> "Tracing | None":
+    hosts = trace.get_tracer_provider()
+    if not isinstance(hosts, trace.ProxyTracerProvider):
+        return Tracing(hosts, None)
+    return Tracing(*_exporting_provider()) if _export_is_asked_for() else None
+
+
 def start_tracing() -> "Tracing | None":
     """With the process's own provider if it has one, or else as the OTEL_* variables say."""
     if _variable("SDK_DISABLED") == "true":
         return None
-    hosts = trace.get_tracer_provider()
-    if not isinstance(hosts, trace.ProxyTracerProvider):
-        return Tracing(hosts, None)
     try:
-        return Tracing(*_exporting_provider()) if _export_is_asked_for() else None
-    except (ValueError, RuntimeError) as error:
+        tracing = _configured_tracing()
+    except Exception as error:
         # A whole cluster may be given these variables, so they do not stop a start.
-        _logger.error("No traces are exported: %s", error)
+        _logger.error("No traces are exported, because of the OTEL_* variables: %r", error)
         return None
+    if tracing and MISSING_PROPAGATORS:
+        names = ", ".join(MISSING_PROPAGATORS)
+        _logger.warning("These of OTEL_PROPAGATORS are not installed, and are ignored: %s", names)
+    return tracing
 
 
 def _attributes(request: ServedRequest) -> dict[str, Any]:
