@@ -98,6 +98,10 @@ export interface RecipeOptions extends CallOptions {
   /** The names to return. Left out, the last statement or step decides. */
   outputs?: readonly string[];
 }
+export interface PlanOptions extends RecipeOptions {
+  /** Plans a run on this stored entry, with its tensors in scope. */
+  entry?: string;
+}
 
 export interface EntrySummary {
   name: string;
@@ -123,6 +127,11 @@ export interface EntryOptions extends CallOptions {
   ifNoneMatch?: string;
 }
 export interface PutOptions extends EntryOptions {
+  /** Left out, the entry keeps its program. `null` removes it. */
+  program?: string | null;
+}
+export interface EvaluateOptions extends EntryOptions, RecipeOptions {
+  /** Left out, the entry's own program runs. */
   program?: string | null;
 }
 export interface UpdateOptions extends EntryOptions, RecipeOptions {
@@ -131,7 +140,7 @@ export interface UpdateOptions extends EntryOptions, RecipeOptions {
 }
 
 export interface Store {
-  /** Creates or replaces an entry. A Blob is a .npy, .npz or safetensors file. */
+  /** Creates an entry, or replaces its tensors. A Blob is a .npy, .npz or safetensors file. */
   put(name: string, tensors: Inputs | Blob, options?: PutOptions): Promise<Entry>;
   /** Sets an entry's program, and keeps its tensors. */
   putProgram(name: string, program: string | null, options?: EntryOptions): Promise<Entry>;
@@ -140,7 +149,7 @@ export interface Store {
   list(options?: CallOptions): Promise<EntrySummary[]>;
   delete(name: string, options?: EntryOptions): Promise<void>;
   /** Runs the entry's program, or the one in the options, with the entry's tensors in scope. */
-  evaluate(name: string, inputs?: Inputs, options?: PutOptions & RecipeOptions): Promise<Tensors>;
+  evaluate(name: string, inputs?: Inputs, options?: EvaluateOptions): Promise<Tensors>;
   /** Runs a program, and stores the entry's tensors that it changed. */
   update(name: string, program: string, inputs?: Inputs, options?: UpdateOptions): Promise<Updated>;
 }
@@ -158,11 +167,11 @@ export class Tensorwire {
     steps: readonly Step[] | string,
     options?: RecipeOptions,
   ): Promise<Tensors>;
-  /** Gives the dtypes and shapes of a program or of steps, and runs nothing. */
+  /** Gives the dtypes and shapes of a program, of steps or, with `null`, of the entry's program. */
   plan(
-    recipe: string | readonly Step[],
+    recipe: string | readonly Step[] | null,
     inputs?: PlanInputs,
-    options?: RecipeOptions,
+    options?: PlanOptions,
   ): Promise<Plan>;
   /** Each op's inputs, parameters and example, as `GET /v1/ops` gives them. */
   catalog(options?: CallOptions): Promise<{ ops: Record<string, any>[] }>;

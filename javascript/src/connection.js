@@ -4,6 +4,7 @@
 /** @import { Failure } from "./failures.js" */
 /** @import { Message } from "./messages.js" */
 
+import { bodyMaker } from "./bodies.js";
 import { checkOptions } from "./errors.js";
 import { badReply, noReply, timedOut, uncertainWrite } from "./failures.js";
 
@@ -75,11 +76,10 @@ export class Connection {
    */
   async send(message, { signal, timeoutMs = this.#timeoutMs }) {
     if (!(timeoutMs > 0)) throw new TypeError("timeoutMs must be above 0, or Infinity.");
-    // A Blob is a copy, so every attempt sends the arrays as they were at the call.
-    const body = message.pieces && new Blob(/** @type {BlobPart[]} */ (message.pieces));
+    const newBody = await bodyMaker(message.pieces);
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted();
-      const outcome = await this.#attempt(message, body, timeoutMs, signal);
+      const outcome = await this.#attempt(message, newBody(), timeoutMs, signal);
       if ("result" in outcome) return outcome.result;
       signal?.throwIfAborted();
       const { error, passing, unapplied, answered, retryAfterMs = 0 } = outcome;
@@ -93,7 +93,7 @@ export class Connection {
   /**
    * @template Result
    * @param {Message<Result>} message
-   * @param {Blob | undefined} body
+   * @param {RequestInit} body
    * @param {number} timeoutMs
    * @param {AbortSignal} [signal]
    * @returns {Promise<{result: Result} | Failure>}
@@ -108,7 +108,7 @@ export class Connection {
     let response, reply;
     try {
       /** @type {RequestInit} */
-      const request = { method, headers, body, signal: attempt.signal, redirect: "manual" };
+      const request = { method, headers, signal: attempt.signal, redirect: "manual", ...body };
       response = await (this.#fetch ?? fetch)(this.#url + path, request);
       this.#reached = true;
       reply = new Uint8Array(await response.arrayBuffer());

@@ -47,8 +47,8 @@ export class Tensorwire {
 
   /** @type {Public.Tensorwire["plan"]} */
   async plan(recipe, inputs = {}, options = {}) {
-    checkOptions(options, RECIPE_OPTIONS);
-    return this.#connection.send(planMessage(recipe, inputs, options.outputs), options);
+    checkOptions(options, ["entry", ...RECIPE_OPTIONS]);
+    return this.#connection.send(planMessage(recipe, inputs, options), options);
   }
 
   /** @type {Public.Tensorwire["catalog"]} */

@@ -1,6 +1,6 @@
 // What the client sends and how it reads the answers, with no I/O.
 
-/** @import { Plan, Tensors } from "../index.js" */
+/** @import { Plan, PlanOptions, Tensors } from "../index.js" */
 /** @import { Operand } from "./tensors.js" */
 /**
  * `path` includes the query. `writes` marks a request that is not safe to repeat.
@@ -112,8 +112,8 @@ function plannedText(input, pointer) {
   return needsData ? operandText(operand) : JSON.stringify({ dtype, shape });
 }
 
-/** @type {(recipe: unknown, inputs: unknown, outputs: unknown) => Message<Plan>} */
-export function planMessage(recipe, inputs, outputs) {
+/** @type {(recipe: unknown, inputs: unknown, options: PlanOptions) => Message<Plan>} */
+export function planMessage(recipe, inputs, { outputs, entry }) {
   const kind = typeof recipe === "string" ? "program" : "steps";
   /** @type {[string, string][]} */
   const planned = entriesOf(inputs, "/inputs").map(([name, input]) => [
@@ -122,6 +122,7 @@ export function planMessage(recipe, inputs, outputs) {
   ]);
   const body = objectText([
     [kind, jsonText(recipe, pointerTo(kind))],
+    ["entry", jsonText(entry, "/entry")],
     ["inputs", objectText(planned)],
     ["outputs", jsonText(outputs, "/outputs")],
   ]);

@@ -4,6 +4,7 @@
 /** @import { Connection } from "./connection.js" */
 /** @import { Message } from "./messages.js" */
 
+import { form } from "./bodies.js";
 import { CALL_OPTIONS } from "./connection.js";
 import { checkOptions } from "./errors.js";
 import { binaryMessage, namesText, operandsOf, pathPart } from "./messages.js";
@@ -30,6 +31,21 @@ function readNothing(body) {
   if (body.length) throw new Error("The reply should have no body.");
 }
 
+/**
+ * A program is too long for a URL, so it goes beside the file, in a form.
+ * @param {string} entryName
+ * @param {Blob} file
+ * @param {string | undefined} program
+ */
+function fileUpload(entryName, file, program) {
+  if (program === undefined) return { pieces: [file] };
+  return form([
+    { name: "program", content: program },
+    // The server knows a file by its contents. Only a .npy file's tensor takes this name.
+    { name: "inputs", fileName: `${entryName}.npy`, content: file },
+  ]);
+}
+
 /** @implements {Public.Store} */
 export class Store {
   #connection;
@@ -51,11 +67,11 @@ export class Store {
   async put(name, tensors, options = {}) {
     checkOptions(options, ["program", ...ENTRY_OPTIONS]);
     const path = pathOf(name, "/binary");
-    const program = options.program == null ? undefined : programText(options.program);
-    const query = program === undefined ? "" : `?${new URLSearchParams({ program })}`;
+    // On this route, no program keeps the entry's, and an empty one removes it.
+    const program = options.program === undefined ? undefined : programText(options.program ?? "");
     const upload =
       tensors instanceof Blob
-        ? { path: path + query, pieces: [tensors] }
+        ? { path, ...fileUpload(name, tensors, program) }
         : binaryMessage(path, operandsOf(tensors, "/tensors"), { program });
     return this.#send({ ...upload, method: "PUT", writes: true, read: readJson }, options);
   }

@@ -5,17 +5,16 @@ import { createServer, request as forward } from "node:http";
 
 export const PREFIX = "/behind/proxy";
 export const drop = (response) => response.socket.destroy();
-export const hang = () => {};
 export const page = (status, headers) => (response) =>
   response.writeHead(status, headers).end("<h1>");
 export const overloaded = (headers) => (response) =>
   response.writeHead(503, headers).end('{"code": "OVERLOADED", "detail": "No room."}');
 
-/** Each fault answers one request. `seen` has the time of each. It ends with the test. */
+/** Each fault answers one request. `seen` has the path of each. It ends with the test. */
 export async function flaky(test, ...faults) {
   const seen = [];
   const server = createServer((request, response) => {
-    seen.push(performance.now());
+    seen.push(request.url);
     const fault = faults.shift();
     if (fault) return request.resume().on("end", () => fault(response));
     const target = process.env.TENSORWIRE_URL + request.url.slice(PREFIX.length);
@@ -27,4 +26,22 @@ export async function flaky(test, ...faults) {
   const stop = () => server.close().closeAllConnections();
   test.after(stop);
   return { url: `http://127.0.0.1:${server.address().port}${PREFIX}/`, seen, stop };
+}
+
+/** Tells `onSet` of each timer that is set during the test, so that none need be waited for. */
+export function watchTimers(test, onSet) {
+  const set = setTimeout;
+  test.mock.method(globalThis, "setTimeout", (callback, ms, ...values) => {
+    onSet(ms, callback);
+    return set(callback, ms, ...values);
+  });
+}
+
+export const TIMEOUT_MS = 987_654;
+
+/** Gives a function that makes the latest call's `TIMEOUT_MS` run out. */
+export function timeoutTrigger(test) {
+  let expire;
+  watchTimers(test, (ms, callback) => ms === TIMEOUT_MS && (expire = callback));
+  return () => expire();
 }

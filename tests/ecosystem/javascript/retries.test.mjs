@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { Tensorwire } from "tensorwire";
-import { drop, flaky, hang, overloaded, page } from "./flaky.mjs";
+import { TIMEOUT_MS, drop, flaky, overloaded, page, timeoutTrigger, watchTimers } from "./flaky.mjs";
 
 const call = (service, options) => service.run("abs", { x: Int8Array.of(-3) }, options);
 
@@ -16,13 +16,16 @@ test("overload, a proxy's refusal and a dropped connection are retried", async (
     page(502),
     page(429),
   );
+  const pauses = [];
+  watchTimers(t, (ms) => pauses.push(ms));
   const x = Int8Array.of(-3);
   const { signal } = new AbortController();
   const answer = new Tensorwire(url).run("abs", { x }, { signal });
   x[0] = 9;
   assert.deepEqual((await answer).data, Int8Array.of(3));
   assert.equal(seen.length, 5);
-  assert.ok(seen[2] - seen[1] >= 1000);
+  // The second that was asked for, and the second backoff.
+  assert.ok(pauses.some((ms) => ms >= 1100 && ms <= 1200));
   assert.deepEqual(getEventListeners(signal, "abort"), []);
 });
 
@@ -55,20 +58,20 @@ test("a refused connection is retried only if the server was there before", asyn
 });
 
 test("a timeout ends a call, in the middle of a reply too", async (t) => {
-  const { url } = await flaky(t, hang, (response) => response.write("half"));
-  await assert.rejects(call(new Tensorwire(url, { timeoutMs: 500 })), { code: "TIMEOUT" });
-  await assert.rejects(call(new Tensorwire(url), { timeoutMs: 500 }), { code: "TIMEOUT" });
+  const [timeOut, limit] = [timeoutTrigger(t), { timeoutMs: TIMEOUT_MS }];
+  const { url } = await flaky(t, timeOut, (response) => response.write("half"));
+  await assert.rejects(call(new Tensorwire(url, limit)), { code: "TIMEOUT" });
+  const untilHead = (...request) => fetch(...request).finally(() => setImmediate(timeOut));
+  await assert.rejects(call(new Tensorwire(url, { fetch: untilHead }), limit), { code: "TIMEOUT" });
   await call(new Tensorwire(url, { timeoutMs: Infinity }));
 });
 
 test("a signal ends a call before it, during it, and between its attempts", async (t) => {
   const [during, between] = [new AbortController(), new AbortController()];
   const reason = new Error("enough");
-  const refuseThenAbort = (response) => {
-    overloaded({ "retry-after": "9" })(response);
-    setTimeout(() => between.abort(reason), 200);
-  };
-  const { url, seen } = await flaky(t, () => during.abort(reason), refuseThenAbort);
+  watchTimers(t, (ms) => ms > 9000 && ms <= 9100 && setImmediate(() => between.abort(reason)));
+  const busy = overloaded({ "retry-after": "9" });
+  const { url, seen } = await flaky(t, () => during.abort(reason), busy);
   for (const signal of [AbortSignal.abort(reason), during.signal, between.signal]) {
     await assert.rejects(call(new Tensorwire(url), { signal }), reason);
   }

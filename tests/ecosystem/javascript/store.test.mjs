@@ -3,9 +3,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Tensorwire } from "tensorwire";
-import { drop, flaky, hang, overloaded, page } from "./flaky.mjs";
+import { TIMEOUT_MS, drop, flaky, overloaded, page, timeoutTrigger } from "./flaky.mjs";
 
 const { store } = new Tensorwire(process.env.TENSORWIRE_URL);
+const NPY_HEADER = "{'descr': '|u1', 'fortran_order': False, 'shape': (1,)}".padEnd(117) + "\n";
+const NPY_FILE = new Blob([Buffer.from(`\x93NUMPY\x01\x00\x76\x00${NPY_HEADER}\x07`, "latin1")]);
 
 test("an entry is put, read, run, updated and deleted", async () => {
   const vectors = { dtype: "float32", shape: [2, 2], data: Float32Array.of(1, 0, 0, 1) };
@@ -51,16 +53,47 @@ test("a file is put as it is, and the list has every page", async () => {
   assert.equal(typeof entries[0].modified, "string");
 });
 
+test("put keeps the entry's program, unless it is given one or null", async () => {
+  for (const tensors of [{ kept: Uint8Array.of(7) }, NPY_FILE]) {
+    await store.put("kept", { kept: 1 }, { program: "kept + 1" });
+    assert.equal((await store.put("kept", tensors)).program, "kept + 1");
+    assert.equal((await store.put("kept", tensors, { program: undefined })).program, "kept + 1");
+    assert.equal((await store.put("kept", tensors, { program: null })).program, null);
+  }
+});
+
+test("a long program goes beside a file of any kind, unchanged", async () => {
+  const program = `${"# naïve & long\n".repeat(3000)}y = 1\r\ny + 1`;
+  const lone = await store.put("long.v1", NPY_FILE, { program });
+  assert.deepEqual([Object.keys(lone.tensors), lone.program], [["long.v1"], program]);
+
+  const { tensors } = await store.put("long", { a: [1], b: [2.5] }, { program: "a + b" });
+  const file = await (await fetch(`${process.env.TENSORWIRE_URL}/v1/store/long/binary`)).blob();
+  for (const given of [program, null]) {
+    const copy = await store.put("long-copy", file, { program: given });
+    assert.deepEqual([copy.tensors, copy.program], [tensors, given]);
+  }
+});
+
+test("a plan can be of a run on an entry", async () => {
+  const service = new Tensorwire(process.env.TENSORWIRE_URL);
+  await store.put("planned", { w: Float32Array.of(1, 2, 3) }, { program: "y = w * q" });
+  const own = await service.plan(null, { q: 2 }, { entry: "planned" });
+  assert.deepEqual(own.tensors.y, { dtype: "float32", shape: [3] });
+  const other = await service.plan("y = w[:2]", {}, { entry: "planned" });
+  assert.deepEqual(other.tensors.y.shape, [2]);
+});
+
 test("a write that may have been applied is never repeated", async (t) => {
   const writes = [
     (to) => to.put("once", { n: 0 }),
     (to) => to.update("once", "n += 1"),
     (to) => to.delete("once"),
   ];
-  for (const fault of [drop, hang, page(502), page(503), page(504), page(200)]) {
+  for (const fault of [drop, timeoutTrigger(t), page(502), page(503), page(504), page(200)]) {
     for (const write of writes) {
       const { url, seen } = await flaky(t, fault);
-      const service = new Tensorwire(url, { timeoutMs: fault === hang ? 1000 : 60_000 });
+      const service = new Tensorwire(url, { timeoutMs: TIMEOUT_MS });
       await assert.rejects(write(service.store), { code: "WRITE_UNCERTAIN" });
       assert.equal(seen.length, 1);
     }
