@@ -1,11 +1,14 @@
 """Stored entries can be listed, uploaded and used."""
 
 import io
+import re
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from tests.ecosystem.playground_page import Playground, cells
+from tests.server import wait_until
 from tests.support import npy_bytes
 
 pytest_plugins = ["tests.ecosystem.playground_fixtures"]
@@ -52,3 +55,79 @@ def test_an_entrys_program_opens_with_its_inputs(page, server):
     page.reload()
     playground.wait_for("done")
     assert cells(playground.result("ids")) == ["2", "1"]
+
+
+def entry_of(server, name):
+    return server.http.get(f"/v1/store/{name}").json()
+
+
+def open_store(page, server):
+    playground = Playground(page).open(server.url, "program/blank")
+    page.get_by_text("Stored entries").click()
+    return playground
+
+
+def test_replacing_names_what_is_lost_and_keeps_the_program(page, server):
+    entry = {"tensors": {"weights": [1, 2], "bias": 3}, "program": "weights * 2"}
+    server.http.put("/v1/store/weights", json=entry).raise_for_status()
+    playground = open_store(page, server)
+    status = upload(playground, "weights.npy", npy_bytes(np.int8([5, 6])))
+    expect(status).to_contain_text(re.compile("deletes all its tensors: .*bias.*program is kept"))
+
+    addition = {"program": "late = bias + 1", "save": ["late"]}
+    server.http.post("/v1/store/weights/update", json=addition).raise_for_status()
+    playground.button("Replace it").click()
+    expect(status).to_contain_text(re.compile("deletes all its tensors: .*late"))
+    assert "late" in entry_of(server, "weights")["tensors"]
+
+    playground.button("Replace it").click()
+    expect(status).to_have_text("Stored weights.")
+    stored = entry_of(server, "weights")
+    assert (list(stored["tensors"]), stored["program"]) == (["weights"], "weights * 2")
+
+
+def test_only_the_entry_that_the_message_names_is_replaced(page, server):
+    for name in ("named", "bystander"):
+        server.http.put(f"/v1/store/{name}", json={"tensors": {"old": 1}}).raise_for_status()
+    playground, held = open_store(page, server), []
+    page.route("**/v1/store/named/binary", lambda route: held.append(route), times=1)
+    with page.expect_request("**/v1/store/named/binary"):
+        status = upload(playground, "named.npy", npy_bytes(np.int8([5])))
+    playground.control("Entry name").fill("bystander")
+    wait_until(lambda: page.evaluate("true") and held)[0].continue_()
+    expect(status).to_contain_text("already an entry named named.")
+    playground.button("Replace it").click()
+    expect(status).to_have_text("Stored named.")
+    assert list(entry_of(server, "named")["tensors"]) == ["named"]
+    assert list(entry_of(server, "bystander")["tensors"]) == ["old"]
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+def test_use_runs_the_current_program_and_loses_no_edit(page, server, reloads):
+    def use(program):
+        entry = {"tensors": {"w": [1, 2]}, "program": program}
+        server.http.put("/v1/store/model", json=entry).raise_for_status()
+        if reloads and "entry/" in page.url:
+            page.reload()
+        else:
+            with page.expect_response("**/v1/store/model"):
+                playground.button("Use model").click()
+
+    server.http.put("/v1/store/model", json={"tensors": {"w": 0}}).raise_for_status()
+    playground = open_store(page, server)
+    result, editor = playground.result().locator("td"), page.locator(".program textarea")
+    use("w + q")
+    playground.type_tensor("q", "10")
+    playground.run()
+    expect(result).to_have_text(["11", "12"])
+    use("w * q")
+    expect(result).to_have_text(["10", "20"])
+
+    editor.fill(edited := editor.input_value() + " + 1")
+    use("w * q")
+    expect(result).to_have_text(["11", "21"])
+    use("-w")
+    expect(result).to_have_text(["-1", "-2"])
+    expect(page.locator("#notice")).to_contain_text("The entry has changed")
+    playground.button("Undo reset").click()
+    expect(editor).to_have_value(edited)

@@ -35,10 +35,14 @@ export class Choice {
     return remember(`draft ${this.id}`, this.isEdited ? JSON.stringify(this.form.draft) : null);
   }
 
+  edit(draft) {
+    this.#form = this.newForm(draft);
+    this.save();
+  }
+
   reset() {
     this.#formBeforeReset = this.form;
-    this.#form = this.newForm(this.example);
-    this.save();
+    this.edit(this.example);
     remember(`reset ${this.id}`, JSON.stringify(this.#formBeforeReset.draft));
   }
 

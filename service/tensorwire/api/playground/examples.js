@@ -1,4 +1,4 @@
-// The choices that the server offers: worked jobs, ops, pipelines and stored entries.
+// The choices that the server offers: worked jobs, ops and pipelines.
 
 import { service } from "./api.js";
 import { Choice } from "./choice.js";
@@ -7,7 +7,6 @@ import { parseJson, spacedJson } from "./json.js";
 import { parameterDraft } from "./parameter-fields.js";
 import { asPairs, nestedText } from "./tensor.js";
 
-export const ENTRY_PREFIX = "entry/";
 const BLANK = { name: "blank", program: "x @ x.T\n", inputs: '{"x": [[1, 2], [3, 4]]}' };
 // Values of these dtypes are left to speak for themselves, so that whatever is typed is exact.
 const UNSTATED_DTYPES = ["bool", "int32", "int64", "float32", "float64"];
@@ -65,28 +64,4 @@ export async function fetchChoices() {
     ...ops.map(opChoice),
     ...pipelines.map(pipelineChoice),
   ];
-}
-
-const PYTHON_NAME =
-  /^(?!(?:in|is|as|or|if|for|def|class|lambda|from)$)\p{XID_Start}\p{XID_Continue}*$/u;
-const variableFor = (name) => (PYTHON_NAME.test(name) ? name : `_${name.replace(/\W/g, "_")}`);
-
-/** A program that loads an entry's tensors, and then runs the entry's own program if it has one. */
-export async function fetchEntryChoice(name) {
-  const { tensors, program, inputs } = await service().store.describe(name);
-  const loads = Object.keys(tensors).map(
-    (key) => `${variableFor(key)} = load(${JSON.stringify(`${name}/${key}`)})`,
-  );
-  const [[first, { shape }]] = Object.entries(tensors);
-  const glimpse = variableFor(first) + (shape.length ? "[:8]" : "");
-  return new Choice({
-    id: ENTRY_PREFIX + name,
-    kind: "program",
-    name: `${name} (stored)`,
-    example: {
-      program: [...loads, program?.trimEnd() ?? glimpse].join("\n"),
-      inputs: inputs.map((name) => ({ name, values: "" })),
-    },
-    newForm: programForm,
-  });
 }

@@ -3,7 +3,8 @@
 import { Chooser, FIRST_IDS } from "./chooser.js";
 import { byId, onSingleClick, showMessage } from "./dom.js";
 import { acceptDrops } from "./drop.js";
-import { ENTRY_PREFIX, fetchChoices, fetchEntryChoice } from "./examples.js";
+import { ENTRY_PREFIX, currentEntryChoice } from "./entries.js";
+import { fetchChoices } from "./examples.js";
 import { recall, remember } from "./memory.js";
 import { asProblem } from "./problem.js";
 import { Runner } from "./runner.js";
@@ -36,13 +37,18 @@ function open(chosen) {
   byId("workspace").hidden = false;
 }
 
+async function refreshEntry(id) {
+  const current = await currentEntryChoice(id, chooser.choices.get(id));
+  chooser.add(current.choice);
+  showMessage(byId("notice"), current.notice ?? "");
+}
+
 async function openFromAddress() {
   const { hash } = location;
   const id = hash.slice(1) || recall("latest") || "";
   showMessage(byId("notice"), "");
-  // An entry may have been replaced, but edits that were made to its program are the user's.
-  if (id.startsWith(ENTRY_PREFIX) && !chooser.choices.get(id)?.isEdited) {
-    await fetchEntryChoice(id.slice(ENTRY_PREFIX.length)).then((made) => chooser.add(made), report);
+  if (id.startsWith(ENTRY_PREFIX)) {
+    await refreshEntry(id).catch(report);
     if (location.hash !== hash) return;
     scrollTo(0, 0);
   }
