@@ -16,7 +16,9 @@ CODES: dict[str, Meaning] = {
     "MALFORMED_BODY": Meaning(400, "The body is not valid JSON, or a file or stream is damaged."),
     "UNAUTHORIZED": Meaning(401, "The bearer key is missing or wrong."),
     "FORBIDDEN_ORIGIN": Meaning(403, "A web page of another site sent the request."),
-    "FORBIDDEN": Meaning(403, "The key is read-only, and the request would change the store."),
+    "FORBIDDEN": Meaning(
+        403, "The key may not do this, or there are no keys and the caller is on another machine."
+    ),
     "NOT_FOUND": Meaning(404, "There is no such route, entry or stored tensor."),
     "UNKNOWN_OP": Meaning(404, "There is no such op; the nearest name is suggested."),
     "METHOD_NOT_ALLOWED": Meaning(405, "The route does not take this HTTP method."),

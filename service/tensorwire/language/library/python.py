@@ -130,11 +130,21 @@ for _kind, _dtype in ((bool, BOOL), (int, INT64), (float, FLOAT64)):
     _add_conversion(_kind, _dtype)
 
 
+def _complex(real: Any, imag: Any) -> complex:
+    """Python's own warns of a complex part, from 3.14 on."""
+    if isinstance(real, complex):
+        rest = _complex(real.real, imag)
+        return complex(rest.real, rest.imag + real.imag)
+    if isinstance(imag, complex):
+        return complex(real - imag.imag, imag.real)
+    return complex(real, imag)
+
+
 @family.add("builtins.complex")
 def make_complex(real: Any = 0, imag: Any = 0) -> Any:
     if any(isinstance(part, Tensor) and part.ndim for part in (real, imag)):
         raise invalid_program("complex takes single numbers; for tensors, write a + 1j * b.")
-    return in_python("complex", complex, real, imag)
+    return in_python("complex", _complex, real, imag)
 
 
 MODULES["builtins"]["complex"].dtype = COMPLEX128
