@@ -178,12 +178,12 @@ def test_work_that_cannot_end_in_time_is_refused():
 
 
 @pytest.mark.parametrize("op", ["svd", "eigh", "eig", "pinv"])
-def test_threads_do_not_excuse_one_call_that_cannot_end_in_time(op):
-    many, one = (np.broadcast_to(1.0, shape) for shape in ((64, 500, 500), (4000, 4000)))
-    limits = {"threads": 64, "deadline_s": 5}
-    plan({"x": many}, [step("out", op, x="x")], **limits)
+def test_a_call_whose_time_depends_on_the_data_is_left_to_the_deadline(op):
+    one = np.broadcast_to(1.0, (4000, 4000))
+    plan({"x": one}, [step("out", op, x="x")], threads=4, deadline_s=5)
+    many = np.broadcast_to(1.0, (100_000, 50, 50))
     with refused("LIMIT_EXCEEDED", "deadline", step="out"):
-        plan({"x": one}, [step("out", op, x="x")], **limits)
+        plan({"x": many}, [step("out", op, x="x")], threads=1, deadline_s=5)
 
 
 def assert_within_plan(monkeypatch, inputs, steps):

@@ -9,9 +9,10 @@ import pytest
 from tensorwire.core import machine
 from tensorwire.core.dtypes import UINT8
 from tensorwire.engine import Engine
-from tensorwire.engine.budget import MAX_WAITING, Budget, Share
+from tensorwire.engine.budget import MAX_WAITING, Budget
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
+from tensorwire.engine.shares import Share
 from tests.support import assert_same_bits, refused
 
 MIB = 1 << 20

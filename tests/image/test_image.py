@@ -13,6 +13,7 @@ import pytest
 import safetensors.numpy
 
 from tests.live import test_cases
+from tests.processes import children_of
 from tests.server import Server, free_port, wait_until
 
 BUILD = Path(__file__).parents[2] / "build/image"
@@ -144,6 +145,12 @@ def test_transpose(container, random, dtype):
     for shape in [(1024, 1024), (1031, 517), (100_003, 3), (3, 100_003), (67, 45, 131)]:
         x = random.integers(0, np.iinfo(dtype).max, shape, dtype)
         np.testing.assert_array_equal(container.call("transpose", x=x), x.T, strict=True)
+
+
+def test_a_call_in_a_helper_process(container, random):
+    x = random.normal(size=(700, 700))
+    np.testing.assert_allclose(container.call("svdvals", x=x), np.linalg.svdvals(x), 0, 1e-10)
+    assert children_of(container.first_process.name)
 
 
 def test_json_numbers(container, random):

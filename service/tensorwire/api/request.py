@@ -10,6 +10,7 @@ from typing import TypeAlias
 from starlette.types import Message, Scope, Send
 
 from tensorwire.engine.phases import Timeline
+from tensorwire.engine.tenants import Tenant
 from tensorwire.keys import Caller
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
@@ -87,6 +88,14 @@ class ServedRequest:
         """From here `request_of` finds it, and its `send` leads to the given one."""
         scope[_SCOPE_KEY] = self
         self._send = send
+
+    @property
+    def tenant(self) -> Tenant:
+        """Keys are told apart by themselves, since their names may be missing or equal."""
+        if self.has_key:
+            return Tenant(self.headers[b"authorization"].partition(b" ")[2].strip())
+        # A peer with no address, as on a Unix socket, cannot be known again.
+        return Tenant(b"", tuple(self.client) if self.client else self)
 
     @property
     def was_turned_away(self) -> bool:

@@ -15,7 +15,7 @@ from tensorwire.api.observability.metrics import Metrics
 from tensorwire.api.observability.tracing import start_tracing
 from tensorwire.api.transport.body import BodyLimit
 from tensorwire.api.transport.heads import UnfinishedHeads
-from tensorwire.engine import IDLE_BUFFER_S, Engine
+from tensorwire.engine import Engine
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.formats.json.outlines import KnownOutlines
 from tensorwire.kernels.jit.warm_up import compile_all
@@ -31,6 +31,8 @@ class Hosting(NamedTuple):
 
     on_ready: Callable[[], None] = lambda: None
     on_failure: Callable[[], None] = lambda: None
+    # Told a few times a second whether long jobs are running.
+    on_load: Callable[[bool], None] = lambda _: None
     # Where several workers add up their metrics.
     metrics_folder: Path | None = None
 
@@ -89,9 +91,9 @@ class Runtime:
             _logger.info("Ready")
 
     def _keep(self) -> None:
-        budget, engine = self.scheduler.budget, self.scheduler.engine
         while True:
-            engine.buffers.trim(budget.total - budget.reserved, IDLE_BUFFER_S)
+            self.scheduler.free_idle_memory()
+            self._hosting.on_load(self.scheduler.poll_long_jobs())
             self.metrics.refresh()
             try:
                 self._stop.get(timeout=_TICK_S)
@@ -102,7 +104,7 @@ class Runtime:
         self.scheduler.close()
         if self.store:
             self.store.close()
-        engine.close()
+        self.scheduler.engine.close()
         if self.tracing:
             self.tracing.close()
 

@@ -37,6 +37,7 @@ _KEEP_ALIVE_S = 620
 _LAME_DUCK_S = 1
 # How long a worker whose parent was killed may take over the requests that it has begun.
 _ORPHAN_S = 5
+_USUAL_SWITCH_S, _QUICK_SWITCH_S = sys.getswitchinterval(), 0.0002
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # FastAPI would look for a tracer at every request.
 _NO_TELEMETRY = {"tracing": False, "metrics": False, "logs": False}
@@ -48,6 +49,14 @@ def _tune_malloc() -> None:
         mallopt(_M_MMAP_THRESHOLD, 4 << 20)
         mallopt(_M_TRIM_THRESHOLD, 16 << 20)
         mallopt(_M_ARENA_MAX, 2)
+
+
+def _share_gil(has_long_jobs: bool) -> None:
+    """Planning holds the GIL, and others wait out the interval after each of their system calls.
+
+    With only brief requests, the usual one is quicker.
+    """
+    sys.setswitchinterval(_QUICK_SWITCH_S if has_long_jobs else _USUAL_SWITCH_S)
 
 
 def _exit_now(status: int) -> NoReturn:
@@ -79,6 +88,7 @@ def _start_worker(settings: Settings, metrics_folder: Path | None) -> Service:
         on_ready=_end_start,
         # This status also tells the parent not to start another worker.
         on_failure=functools.partial(_exit_now, STARTUP_FAILURE),
+        on_load=_share_gil,
         metrics_folder=metrics_folder,
     )
     return Service(settings, hosting, telemetry=_NO_TELEMETRY)

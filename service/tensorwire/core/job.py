@@ -39,6 +39,22 @@ class Job:
         """Copy between views of one dtype and shape, in any layouts."""
         target[...] = source
 
+    def call_library(
+        self,
+        function: Callable[..., tuple[Array, ...]],
+        memory_bytes: int,
+        /,
+        *arrays: Array,
+        **options: object,
+    ) -> tuple[Array, ...]:
+        """`function(*arrays, **options)`, for a long call that nothing can interrupt.
+
+        An engine makes it in a helper process; `kernels/library_calls/` says what may run there.
+        It may allocate `memory_bytes`, a second copy of its results included. The caller's plan
+        must count that, a copy of `arrays`, and `library_calls.PROCESS_BYTES`.
+        """
+        return function(*arrays, **options)
+
     def reserve(self, nbytes: int) -> None:
         """Claim memory that no plan foresaw, until the request ends."""
 
@@ -47,6 +63,12 @@ class Job:
 
     def charge(self, work: float, purpose: str) -> None:
         """Take on work that no plan foresaw, or raise if it could not end by the deadline."""
+
+    def begin_decoding(self) -> None:
+        """Be told that the time from here goes to reading the inputs."""
+
+    def begin_computing(self) -> None:
+        """Be told that the time from here goes to planning, or to running a plan."""
 
     def check(self) -> None:
         """Raise if the deadline has passed or the caller has gone."""

@@ -22,6 +22,8 @@ __all__ = ["Engine"]
 
 # Buffers that have been idle for longer are freed at the next call.
 IDLE_BUFFER_S = 10
+# A call that has made this much in small arrays leaves none of it in the C library's heap.
+_MUCH_HEAP_BYTES = 64 << 20
 
 
 class Engine:
@@ -81,8 +83,13 @@ class Engine:
             raise reference.origin.blame(TensorwireError("STORE_UNAVAILABLE", detail))
         self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
         job = PooledJob(self.pool, self.buffers)
-        with job:
-            return quietly(self.executor.run, job, call)
+        heap_bytes = self.buffers.heap_bytes
+        try:
+            with job:
+                return quietly(self.executor.run, job, call)
+        finally:
+            if self.buffers.heap_bytes - heap_bytes > _MUCH_HEAP_BYTES:
+                self.buffers.release_heap()
 
     def close(self) -> None:
         self._release()

@@ -4,48 +4,38 @@ A request's share grows in stages, as its body arrives and as it learns what it 
 must wait are served in order of arrival, and light ones may pass while they leave room for the
 first in line. When all large requests wait on each other the youngest is refused, so one always
 gets through.
+
+Keys share it fairly. The key that holds least is served first, and may pass a richer one's line.
+Where that is not enough, the shares of a richer tenant are revoked.
 """
 
 import bisect
-import itertools
 import threading
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from operator import attrgetter
 
 from tensorwire.engine.planning.limits import memory_exceeded
+from tensorwire.engine.shares import Share, choose_victims
+from tensorwire.engine.tenants import Tenant, may_join
 from tensorwire.errors import TensorwireError
 
-# How many requests may wait for memory.
+# How many requests may wait for memory, before a tenant is held to an equal part of the places.
 MAX_WAITING = 256
 _SMALL_BYTES = 4 << 20
 # A share of up to this never waits behind another.
 _TINY_BYTES = 256 << 10
-_ARRIVALS = itertools.count()
+# How long a small request and a large one wait for memory to come free, before they take it.
+_SMALL_GRACE_S, _LARGE_GRACE_S = 0.1, 0.4
+# How long a client has to take its reply, before the share may be revoked.
+_REPLY_S = 1.0
 _BY_ARRIVAL = attrgetter("arrival")
 
 
 def overloaded() -> TensorwireError:
     return TensorwireError("OVERLOADED", "The service is full just now; try again in a second.")
-
-
-class Share:
-    """One request's part of the budget. Only the budget changes it."""
-
-    nbytes = 0
-    # While it waits: for how much at least, how much more it would like, how much of all that is
-    # worth waiting for just now, and where the verdict goes.
-    needed = spare = wanted = 0
-    granted: Future[bool] | None = None
-    # For a slow upload, what it will hold when its body is whole.
-    upload_bytes = 0
-    # The body that its request has announced.
-    body_bytes = 0
-    closed = False
-
-    def __init__(self) -> None:
-        self.arrival = next(_ARRIVALS)
 
 
 def _eventual_size(share: Share) -> int:
@@ -64,7 +54,10 @@ class Budget:
         self._small = min(_SMALL_BYTES, self.headroom // 2)
         self._light = self.headroom // 2
         self._lock = threading.Lock()
+        self._holders: set[Share] = set()
         self._large: set[Share] = set()
+        # Connections have one request each, so they count together and go in order of arrival.
+        self._held_by_key: dict[bytes, int] = defaultdict(int)
         self._queue: list[Share] = []
         # Of those that wait for memory which no stalled client holds.
         self._first_in_line: Share | None = None
@@ -97,7 +90,7 @@ class Budget:
     def enqueue(self, share: Share, nbytes: int, spare: int = 0) -> Future[bool]:
         """Wait to grow; the future says whether the share did. `leave_queue` must follow."""
         with self._lock:
-            if share.closed or len(self._queue) >= MAX_WAITING:
+            if share.closed or share.revoked_at or not self._has_place_for(share.tenant):
                 raise overloaded()
             share.needed, share.spare = nbytes, spare
             granted = share.granted = Future()
@@ -111,6 +104,29 @@ class Budget:
         with self._lock:
             self._serve_queue()
             return share in (self._first_in_line, self._largest_in_line) or not share.granted
+
+    def grace_s(self, share: Share) -> float:
+        """How long a share should have waited before `make_room` is called for it."""
+        return _SMALL_GRACE_S if _eventual_size(share) <= self._small else _LARGE_GRACE_S
+
+    def make_room(self, share: Share) -> None:
+        """Revoke richer tenants' shares, if they can meet a waiting one's fair claim."""
+        with self._lock:
+            victims = self._victims_for(share) if share.granted else []
+            for victim in victims:
+                share.has_priority, victim.revoked_at = True, time.monotonic()
+                if victim.granted:
+                    self._answer(victim, False)
+            if victims:
+                self._serve_queue()
+        for victim in victims:
+            if wake := victim.on_revoked:
+                wake()
+
+    def protect(self, share: Share) -> None:
+        """Its request's work is done. Only a client that is slow over the reply loses it now."""
+        with self._lock:
+            share.revoked_at, share.revocable_from = 0.0, time.monotonic() + _REPLY_S
 
     def leave_queue(self, share: Share) -> None:
         """Raise unless the share got what it wanted."""
@@ -160,6 +176,29 @@ class Budget:
             if change < 0 and self._queue:
                 self._serve_queue()
 
+    def _has_place_for(self, tenant: Tenant) -> bool:
+        places = Counter(share.tenant for share in self._queue)
+        return may_join(MAX_WAITING, len(self._queue), places[tenant], len(places))
+
+    def _rank(self, share: Share) -> tuple[bool, int, int]:
+        return not share.has_priority, self._held_by_key[share.tenant.key], share.arrival
+
+    def _claim(self, share: Share, nbytes: int) -> int:
+        """What its tenant would hold, with this share at `nbytes` or at its likely size."""
+        key = share.tenant.key
+        others = self._held_by_key[key] - share.nbytes if key else 0
+        return others + max(nbytes, 2 * share.body_bytes)
+
+    def _victims_for(self, share: Share) -> list[Share]:
+        """A key may claim up to half of the budget, and a connection a small request's room."""
+        wanted = max(share.wanted, share.upload_bytes)
+        claim = self._claim(share, wanted)
+        if claim > (self.total // 2 if share.tenant.key else self._small):
+            return []
+        limit = self.total - self.headroom * (wanted > self._small)
+        missing = self.reserved - share.nbytes + wanted - limit
+        return choose_victims(self._holders, self._held_by_key, share.tenant, claim, missing)
+
     def _stalled_bytes(self) -> int:
         now = time.monotonic()
         return sum(
@@ -181,8 +220,15 @@ class Budget:
         others = sum(each.nbytes for each in self._large if each.upload_bytes and each is not share)
         return not others or others + share.upload_bytes <= self.total - self.headroom
 
+    def _goes_before(self, first: Share, share: Share, nbytes: int) -> bool:
+        if share.tenant.key == first.tenant.key:
+            return share.arrival < first.arrival
+        return self._claim(share, nbytes) <= min(self.total // 2, self._claim(first, first.wanted))
+
     def _may_pass(self, first: Share, share: Share, nbytes: int) -> bool:
-        if share.arrival < first.arrival or nbytes <= min(_TINY_BYTES, self._small):
+        if share.has_priority or nbytes <= min(_TINY_BYTES, self._small):
+            return True
+        if not first.has_priority and self._goes_before(first, share, nbytes):
             return True
         if nbytes > self._light:
             return False
@@ -194,7 +240,9 @@ class Budget:
 
     def _set(self, share: Share, nbytes: int) -> None:
         self.reserved += nbytes - share.nbytes
+        self._held_by_key[share.tenant.key] += nbytes - share.nbytes
         share.nbytes = nbytes
+        (self._holders.add if nbytes else self._holders.discard)(share)
         if nbytes > self._small:
             self._large.add(share)
         elif self._large:
@@ -206,7 +254,7 @@ class Budget:
             self._first_in_line = next(iter(self._queue), None)
         if verdict:
             self._set(share, share.wanted)
-        granted, share.granted = share.granted, None
+        granted, share.granted, share.has_priority = share.granted, None, False
         if granted:
             granted.set_result(verdict)
 
@@ -216,7 +264,7 @@ class Budget:
         within_reach = self.total - stalled - self.headroom * (stalled > self._small)
         # What the others in the queue hold will not be freed by waiting either.
         unheld = self.total - self.headroom - stalled - sum(each.nbytes for each in self._queue)
-        for share in self._queue.copy():
+        for share in sorted(self._queue, key=self._rank):
             share.wanted = max(share.needed, min(share.needed + share.spare, unheld + share.nbytes))
             # An upload that waits for another upload keeps nobody else waiting.
             if share.upload_bytes and not self._can_finish(share):
@@ -232,8 +280,8 @@ class Budget:
             self._break_deadlock()
 
     def _break_deadlock(self) -> None:
-        """No large share will end by itself. Let one go on out of turn, or refuse the youngest."""
-        holders = sorted(self._large, key=_BY_ARRIVAL)
+        """No large share will end by itself. Let one go on out of turn, or refuse the last."""
+        holders = sorted(self._large, key=self._rank)
         able = next((share for share in holders if self._fits(share, share.wanted)), None)
         if able:
             self._answer(able, True)

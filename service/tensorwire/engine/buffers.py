@@ -14,6 +14,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8, DType
 from tensorwire.core.shapes import Shape
+from tensorwire.engine import heap
 
 SMALLEST_POOLED = 256 << 10
 _HUGE_PAGE = 2 << 20
@@ -43,6 +44,8 @@ class BufferPool:
     """A buffer returns when the last array that refers to it is gone, and not before.
 
     Idle buffers are dropped, oldest first, so that all buffers together stay within `limit`.
+    Smaller arrays lie in the C library's heap. What is free there goes back to the system each time
+    that another sixteenth of `limit` has been taken, so the process grows by no more past it.
     """
 
     def __init__(self, limit: int) -> None:
@@ -53,10 +56,17 @@ class BufferPool:
         self._idle: list[tuple[float, mmap.mmap]] = []
         self._mapped_bytes = 0
         self.idle_bytes = 0
+        # All that arrays have ever taken from the heap.
+        self.heap_bytes = 0
+        self._heap_step = limit // 16
+        self._next_release = self._heap_step
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         nbytes = math.prod(shape) * dtype.itemsize
         if nbytes < SMALLEST_POOLED:
+            self.heap_bytes += nbytes
+            if self.heap_bytes > self._next_release:
+                self._make_way_for_heap()
             return np.empty(shape, dtype)
         block = self._take(_size_class(nbytes))
         owner = np.frombuffer(block, UINT8, nbytes)
@@ -72,11 +82,28 @@ class BufferPool:
                     return self._idle.pop(position)[1]
             self._mapped_bytes += size
         self.trim(self._limit)
+        self.expect_growth(size)
         block = map_pages(size)
         if size >= _HUGE_PAGE:
             with contextlib.suppress(AttributeError, OSError):
                 block.madvise(mmap.MADV_HUGEPAGE)
         return block
+
+    def _make_way_for_heap(self) -> None:
+        with self._lock:
+            self._collect()
+        self.trim(max(self._heap_step, self.idle_bytes - self._heap_step))
+        self.release_heap()
+
+    def expect_growth(self, nbytes: int) -> None:
+        """Be told of memory that is about to be taken outside the heap."""
+        self._next_release -= nbytes
+        if self.heap_bytes > self._next_release:
+            self.release_heap()
+
+    def release_heap(self) -> None:
+        self._next_release = self.heap_bytes + self._heap_step
+        heap.release_free_memory()
 
     def _collect(self) -> None:
         while self._returned:

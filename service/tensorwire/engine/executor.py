@@ -73,6 +73,10 @@ class Execution:
         """Whether the plan follows from the recipe, dtypes and shapes alone, and not from data."""
         return not self._answers
 
+    @property
+    def _planning_limits(self) -> Limits:
+        return self._limits._replace(check_job=self._job.check)
+
     def prepare(self) -> None:
         self.plan = self._recall() or self._trace()
         self._load(self.plan)
@@ -96,9 +100,10 @@ class Execution:
         return None
 
     def _trace(self) -> Plan:
+        self._job.begin_computing()
         outputs = self._call.recipe.trace(Tracer(self._job, self._call.inputs, self))
         nodes = {name: value.node for name, value in outputs.items()}
-        plan = plan_outputs(nodes, self._arrays, self._limits)
+        plan = plan_outputs(nodes, self._arrays, self._planning_limits)
         self._remember(plan, plan)
         return plan
 
@@ -115,6 +120,7 @@ class Execution:
         needed = plan.working_bytes + sum([array.nbytes for array in arrays.values()])
         for number, name, spec, _ in plan.loads:
             if not (number in arrays or sources[name].in_place):
+                self._job.begin_decoding()
                 needed += spec.nbytes
         self._job.expect(plan.work, plan.result_bytes)
         if needed > self._claimed:
@@ -125,8 +131,10 @@ class Execution:
 
     def _answer(self, asked: Stage | _Question) -> Hashable:
         if isinstance(asked, _Question):
+            self._job.begin_decoding()
             return asked.probe(self._job, self._call.inputs[asked.input])
         self._load(asked.plan)
+        self._job.begin_computing()
         answer = asked.plan.run(self._job, self._arrays)[ANSWER]
         sources = self._call.inputs
         borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
@@ -139,6 +147,7 @@ class Execution:
         if asked is not None:
             self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
             self._answers.append(self._answer(asked))
+            self._job.begin_computing()
         self._told += 1
         return self._answers[self._told - 1]
 
@@ -151,7 +160,7 @@ class Execution:
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
         answer = self._tell(
-            None if self._answered else plan_stage(node, held, self._arrays, self._limits)
+            None if self._answered else plan_stage(node, held, self._arrays, self._planning_limits)
         )
         assert isinstance(answer, bytes)
         return np.frombuffer(answer, node.spec.dtype).reshape(node.spec.shape)

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 PHASE_NAMES = ("queue", "decode", "compute", "encode")
-# Time in `UNTIMED` is the client's: sending the body, and reading the reply.
+# `COMPUTE` includes planning. Time in `UNTIMED` is the client's, as it sends and reads.
 QUEUE, DECODE, COMPUTE, ENCODE, UNTIMED = range(5)
 _MOST_INTERVALS = 32
 
@@ -25,6 +25,10 @@ class Phases:
         self._seconds[ended] += now - self._since
         self._current, self._since = phase, now
         return ended
+
+    def be_in(self, phase: int) -> None:
+        if phase != self._current:
+            self.enter(phase)
 
     def milliseconds(self) -> tuple[float, float, float, float]:
         """In the order of `PHASE_NAMES`."""
@@ -67,9 +71,18 @@ class Timeline(Phases):
         is_replying = last and last.phase == ENCODE and ended == QUEUE
         if last and last.phase == ended:
             intervals[-1] = last._replace(end=self._since)
-        elif not is_replying and len(intervals) < _MOST_INTERVALS:
-            intervals.append(Interval(ended, start, self._since))
+        elif not is_replying:
+            self._add(Interval(ended, start, self._since))
         return ended
+
+    def _add(self, new: Interval) -> None:
+        """Once there are many, the phase's last interval is stretched over the new one."""
+        intervals = self.intervals
+        alike = [index for index, each in enumerate(intervals) if each.phase == new.phase]
+        if len(intervals) < _MOST_INTERVALS or not alike:
+            intervals.append(new)
+        else:
+            intervals[alike[-1]] = intervals[alike[-1]]._replace(end=new.end)
 
     def note_lines(self, lines: tuple[int, ...], start: float, end: float) -> None:
         before = self.lines.get(lines) or LineTime(start, end, 0, 0)

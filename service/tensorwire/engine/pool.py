@@ -1,16 +1,23 @@
 """The worker pool: shares a fixed number of turns on the CPU among jobs and their chunks."""
 
+import contextlib
 import enum
 import queue
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tensorwire.core.job import NO_BOARD
+from tensorwire.engine.helper_processes import HelperProcesses
+from tensorwire.engine.tenants import ANYONE, Tenant
+from tensorwire.engine.turns import TIME_SLICE_S, Turn, Turns
 from tensorwire.kernels.crew import board
+
+Pause: TypeAlias = Callable[[], contextlib.AbstractContextManager[object]]
 
 _LINGER: Any = board.linger
 
@@ -18,7 +25,8 @@ _LINGER: Any = board.linger
 class _Batch:
     """The chunks of one split, which the caller and any helpers claim in order."""
 
-    def __init__(self, count: int, task: Callable[[int], object]) -> None:
+    def __init__(self, count: int, task: Callable[[int], object], tenant: Tenant) -> None:
+        self.tenant = tenant
         self._task: Callable[[int], object] | None = task
         self._chunks = iter(range(count))
         self._failures: dict[int, BaseException] = {}
@@ -40,12 +48,16 @@ class _Batch:
             self._helpers.append(busy)
             self.work(go_on)
 
-    def finish(self) -> None:
-        """Wait for the chunks under way. A helper that comes later finds nothing to do."""
+    def helpers_end_within(self, seconds: float) -> bool:
+        """Wait for the chunks under way; -1 is for good. A later helper finds nothing to do."""
         deque(self._chunks, maxlen=0)
         for busy in self._helpers:
-            with busy:
-                pass
+            if not busy.acquire(timeout=seconds):
+                return False
+            busy.release()
+        return True
+
+    def finish(self) -> None:
         self._task = None
         if self._failures:
             try:
@@ -59,14 +71,21 @@ class _Notice(enum.Enum):
     STOP = enum.auto()
 
 
+class _Held(threading.local):
+    turn: Turn | None = None
+    pause: Pause = contextlib.nullcontext
+
+
 class Pool:
     """At most `threads` threads compute at once: jobs' own threads first, helpers in the gaps."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._lock = threading.Lock()
-        self._free_turns = threads
-        self._waiting: deque[threading.Lock] = deque()
+        self.turns = Turns(threads)
+        self.processes = HelperProcesses()
+        self._held = _Held()
+        self._idle_helpers = threads - 1
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
         self._board = board.new_board(threads)
         self._board_words = self._board.data
@@ -81,38 +100,46 @@ class Pool:
         for thread in self._helpers:
             thread.start()
 
-    @property
-    def waiting(self) -> int:
-        return len(self._waiting)
-
-    def take_turn(self) -> None:
-        with self._lock:
-            if self._free_turns:
-                self._free_turns -= 1
-                return
-            signal = threading.Lock()
-            signal.acquire()
-            self._waiting.append(signal)
-        signal.acquire()
+    def take_turn(self, tenant: Tenant = ANYONE) -> None:
+        self._held.turn = self.turns.take(tenant)
 
     def end_turn(self) -> None:
-        with self._lock:
-            if self._waiting:
-                self._waiting.popleft().release()
-            else:
-                self._free_turns += 1
+        if turn := self._held.turn:
+            self._held.turn = None
+            self.turns.end(turn)
+
+    def give_way(self) -> None:
+        """Let a waiting thread go first, if the calling one has had its slice of time."""
+        turn = self._held.turn
+        if turn and time.monotonic() > turn.began + TIME_SLICE_S:
+            with self._held.pause():
+                self.turns.give_way(turn)
+
+    @contextlib.contextmanager
+    def lending_turn(self, pause: Pause) -> Iterator[None]:
+        """Something else computes on the calling thread's turn, and `pause` holds it still."""
+        self._held.pause = pause
+        try:
+            yield
+        finally:
+            del self._held.pause
 
     def split(self, count: int, task: Callable[[int], object]) -> None:
         """Run the chunks. The caller works through them too, so this cannot deadlock."""
-        batch = _Batch(count, task)
+        batch = _Batch(count, task, turn.tenant if (turn := self._held.turn) else ANYONE)
         with self._lock:
-            helpers = min(self._free_turns, count - 1, len(self._helpers))
-            self._free_turns -= helpers
+            helpers = self.turns.borrow(min(count - 1, self._idle_helpers, len(self._helpers)))
+            self._idle_helpers -= helpers
         if helpers:
             self._summon(helpers, batch)
         try:
             batch.work(lambda: True)
         finally:
+            if not batch.helpers_end_within(TIME_SLICE_S):
+                # They may have given way, and need this very turn to go on.
+                self.end_turn()
+                batch.helpers_end_within(-1)
+                self.take_turn(batch.tenant)
             batch.finish()
 
     def with_crew(
@@ -120,11 +147,10 @@ class Pool:
     ) -> bool:
         """As `Job.with_crew`. The caller holds its helpers' turns; a lingering one has none."""
         with self._lock:
-            helpers = min(self._free_turns, most_threads - 1, len(self._helpers))
-            if shares := helpers and not self._board_is_taken:
-                self._free_turns -= helpers
+            most = min(most_threads - 1, self._idle_helpers, len(self._helpers))
+            if helpers := 0 if self._board_is_taken else self.turns.borrow(most):
                 self._board_is_taken = True
-        if not shares:
+        if not helpers:
             return lead(NO_BOARD, 1, *arguments)
         try:
             # A helper that loaded it would hold the compiler's lock after this call has returned.
@@ -134,8 +160,7 @@ class Pool:
             return lead(self._board, 1 + helpers, *arguments)
         finally:
             self._board_is_taken = False
-            for _ in range(helpers):
-                self.end_turn()
+            self.turns.give_back(helpers)
 
     def _summon(self, helpers: int, message: _Batch | _Notice) -> None:
         self._count_summons(helpers)
@@ -151,13 +176,17 @@ class Pool:
         while (message := self._inbox.get()) is not _Notice.STOP:
             if isinstance(message, _Batch):
                 self._count_summons(-1)
-                message.help(lambda: not self._waiting)
+                self._held.turn = self.turns.adopt(message.tenant)
+                message.help(lambda: not self.turns.waiting)
                 del message
+                with self._lock:
+                    self._idle_helpers += 1
                 self.end_turn()
             else:
                 _LINGER(self._board, number, self._scratch[number - 1])
 
     def close(self) -> None:
+        self.processes.close()
         helpers, self._helpers = self._helpers, []
         self._summon(len(helpers), _Notice.STOP)
         for thread in helpers:

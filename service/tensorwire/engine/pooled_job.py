@@ -1,7 +1,5 @@
 """A job that runs on the worker pool, with reused buffers."""
 
-import threading
-import time
 from collections.abc import Callable
 from types import TracebackType
 
@@ -9,19 +7,22 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import NO_BOARD, Job
 from tensorwire.core.shapes import Shape
+from tensorwire.engine import helper_processes
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
+from tensorwire.engine.tenants import ANYONE
+from tensorwire.kernels import library_calls
 from tensorwire.kernels.copy import copying
 
-# How long a job keeps its turn while others wait for one.
-_TIME_SLICE_S = 0.02
+# How often a job looks at its deadline, its client and its turn while a helper process works.
+_WATCH_S = 0.01
 
 
 class PooledJob(Job):
     """Enter it, on the thread that runs it, to take a turn on the CPU."""
 
-    _owner: int | None = None
-    _turn_ends = 0.0
+    tenant = ANYONE
+    _has_turn = False
 
     def __init__(self, pool: Pool, buffers: BufferPool) -> None:
         self.threads = pool.threads
@@ -29,9 +30,8 @@ class PooledJob(Job):
         self._buffers = buffers
 
     def __enter__(self) -> None:
-        self._pool.take_turn()
-        self._owner = threading.get_ident()
-        self._turn_ends = time.monotonic() + _TIME_SLICE_S
+        self._pool.take_turn(self.tenant)
+        self._has_turn = True
 
     def __exit__(
         self,
@@ -39,34 +39,48 @@ class PooledJob(Job):
         error: BaseException | None = None,
         traceback: TracebackType | None = None,
     ) -> None:
-        if self._owner is not None:
-            self._owner = None
+        if self._has_turn:
+            self._has_turn = False
             self._pool.end_turn()
 
     def check(self) -> None:
-        # Only the owner gives way: it may be waiting for a helper, which must not wait in turn.
-        if (
-            self._pool.waiting
-            and self._owner == threading.get_ident()
-            and time.monotonic() > self._turn_ends
-        ):
-            self.__exit__()
-            self.__enter__()
+        if self._pool.turns.waiting:
+            self._pool.give_way()
 
     def split(self, count: int, task: Callable[[int], object]) -> None:
         def checked(index: int) -> None:
             self.check()
             task(index)
 
-        if count > 1 and self._owner is not None:
+        if count > 1 and self._has_turn:
             self._pool.split(count, checked)
         else:
             super().split(count, checked)
 
     def with_crew(self, most_threads: int, lead: Callable[..., bool], *arguments: object) -> bool:
-        if most_threads > 1 and self._owner is not None:
+        if most_threads > 1 and self._has_turn:
             return self._pool.with_crew(most_threads, lead, arguments)
         return lead(NO_BOARD, 1, *arguments)
+
+    def call_library(
+        self,
+        function: Callable[..., tuple[Array, ...]],
+        memory_bytes: int,
+        /,
+        *arrays: Array,
+        **options: object,
+    ) -> tuple[Array, ...]:
+        """The helper computes on this thread's turn, and is paused whenever that is given up."""
+        if not helper_processes.AVAILABLE:
+            return function(*arrays, **options)
+        name, pool = library_calls.name_of(function), self._pool
+        with (
+            pool.processes.start(name, arrays, options, memory_bytes, self.copy) as helper,
+            pool.lending_turn(helper.paused),
+        ):
+            while not helper.has_ended(_WATCH_S):
+                self.check()
+            return helper.results(memory_bytes)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         return self._buffers.empty(shape, dtype)

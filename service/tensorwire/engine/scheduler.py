@@ -1,30 +1,37 @@
 """Takes jobs from event loops to worker threads, under the budget and the deadline.
 
-Small jobs have a thread to themselves, so they never wait behind large ones. The scheduler belongs
-to no event loop: a test client makes a new one for each request.
+Small jobs have a thread to themselves, so they never wait behind large ones, and keys take turns
+on it. The scheduler belongs to no event loop: a test client makes a new one for each request.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
+import itertools
+import math
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorwire.engine import Engine
-from tensorwire.engine.budget import MAX_WAITING, Budget, overloaded
+from tensorwire.engine import IDLE_BUFFER_S, Engine
+from tensorwire.engine.budget import Budget, overloaded
 from tensorwire.engine.executor import Executor
 from tensorwire.engine.phases import QUEUE, UNTIMED
+from tensorwire.engine.runners import Runners
 from tensorwire.engine.served_job import ClientGoneError, NotSmallError, ServedJob
+from tensorwire.engine.tenants import ANYONE, Tenant
 from tensorwire.errors import TensorwireError
 
 Result = TypeVar("Result")
 
 _LEAST_RUNNERS = 16
 _BATCH_JOBS = 16
+# The heap's free memory goes back to the system once large jobs have paused for this long.
+_IDLE_HEAP_S = 2
 _Outcome: TypeAlias = tuple[Any, BaseException | None]
 _Errand: TypeAlias = tuple[ServedJob, Callable[[], Any], asyncio.Future[_Outcome]]
 
@@ -36,7 +43,7 @@ def _outcome(job: ServedJob, work: Callable[[], Any]) -> _Outcome:
         # A traceback would keep its frames' arrays alive after their memory is given back.
         error.__context__ = error.__cause__ = None
         return None, error.with_traceback(None)
-    except Exception as error:
+    except BaseException as error:
         return None, error
     finally:
         job.phases.enter(UNTIMED)
@@ -57,6 +64,25 @@ def _settle(outcomes: list[tuple[asyncio.Future[_Outcome], _Outcome]]) -> None:
             future.set_result(outcome)
 
 
+def _keys_in_turn(arrivals: queue.SimpleQueue[list[_Errand]]) -> Iterator[list[_Errand]]:
+    """Each batch is one key's. The key that was served last goes to the back. An empty one ends."""
+    lines: dict[bytes, deque[list[_Errand]]] = {}
+    served = b""
+    while True:
+        while not (lines and arrivals.empty()):
+            if not (batch := arrivals.get()):
+                yield from itertools.chain(*lines.values())
+                return
+            lines.setdefault(batch[0][0].tenant.key, deque()).append(batch)
+            del batch
+        if served in lines:
+            lines[served] = lines.pop(served)
+        served = next(iter(lines))
+        yield lines[served].popleft()
+        if not lines[served]:
+            del lines[served]
+
+
 async def _until_done(
     job: ServedJob, counted: set[ServedJob], outcome: asyncio.Future[_Outcome]
 ) -> _Outcome:
@@ -74,32 +100,38 @@ class Scheduler:
         self.executor = Executor(self.limits)
         self.budget = Budget(engine.limits.memory_bytes, engine.buffers.make_way)
         # More threads than turns: they share the CPU in slices, so no job waits out a long one.
-        self._runner_count = max(_LEAST_RUNNERS, 4 * engine.pool.threads)
-        self._runners = concurrent.futures.ThreadPoolExecutor(
-            self._runner_count, "tensorwire-runner", _ignore_float_warnings
+        self._runners = Runners(
+            max(_LEAST_RUNNERS, 4 * engine.pool.threads), _ignore_float_warnings
         )
+        self._release_heap_at = math.inf
         self._large_jobs: set[ServedJob] = set()
         self._small_jobs: set[ServedJob] = set()
+        self._last_polled: set[ServedJob] = set()
         # Small jobs cross to their thread and back in batches: a crossing costs more than a job.
-        self._gathered: dict[asyncio.AbstractEventLoop, list[_Errand]] = {}
+        self._gathered: dict[tuple[asyncio.AbstractEventLoop, bytes], list[_Errand]] = {}
         self._batches: queue.SimpleQueue[list[_Errand]] = queue.SimpleQueue()
         threading.Thread(target=self._serve_small, name="tensorwire-small", daemon=True).start()
 
     @property
     def queue_depth(self) -> int:
         """Requests that wait for memory, for a thread or for a turn on the CPU."""
-        unstarted = max(0, len(self._large_jobs) - self._runner_count) + len(self._small_jobs)
-        return self.budget.waiting + unstarted + self.engine.pool.waiting
+        unstarted = self._runners.unstarted + len(self._small_jobs)
+        return self.budget.waiting + unstarted + self.engine.pool.turns.waiting
 
-    def new_job(self, client_gone: Callable[[], bool]) -> ServedJob:
+    def new_job(self, client_gone: Callable[[], bool], tenant: Tenant = ANYONE) -> ServedJob:
         engine = self.engine
         return ServedJob(
-            engine.pool, engine.buffers, self.budget, self.limits.deadline_s, client_gone
+            engine.pool, engine.buffers, self.budget, self.limits.deadline_s, client_gone, tenant
         )
 
     @property
     def has_large_jobs(self) -> bool:
         return bool(self._large_jobs)
+
+    def poll_long_jobs(self) -> bool:
+        """Whether a job that was under way at the last poll still is."""
+        before, self._last_polled = self._last_polled, self._large_jobs.copy()
+        return not before.isdisjoint(self._last_polled)
 
     async def run(
         self, job: ServedJob, work: Callable[[], Result], refusable: bool = True
@@ -111,33 +143,55 @@ class Scheduler:
             if isinstance(error, NotSmallError):
                 job.restart_as_large(claimed)
         if not job.small:
-            if refusable and len(self._large_jobs) >= self._runner_count + MAX_WAITING:
-                raise overloaded()
-            job.phases.enter(QUEUE)
-            running = asyncio.wrap_future(self._runners.submit(_outcome_in_turn, job, work))
-            result, error = await _until_done(job, self._large_jobs, running)
+            result, error = await self._run_large(job, work, refusable)
         if error:
             raise error
         return result  # type: ignore[no-any-return]
 
+    async def _run_large(
+        self, job: ServedJob, work: Callable[[], Any], refusable: bool
+    ) -> _Outcome:
+        job.phases.enter(QUEUE)
+        task = self._runners.submit(job.tenant, lambda: _outcome_in_turn(job, work), refusable)
+        # One that has started cannot be cancelled, and stops at its next check.
+        replaced = job.wake_if_revoked(task.cancel)
+        try:
+            return await _until_done(job, self._large_jobs, asyncio.wrap_future(task))
+        except asyncio.CancelledError:
+            if (request := asyncio.current_task()) and not request.cancelling():
+                raise overloaded() from None
+            raise
+        finally:
+            job.wake_if_revoked(replaced)
+            self._release_heap_at = time.monotonic() + _IDLE_HEAP_S
+
+    def free_idle_memory(self) -> None:
+        """To be called a few times a second."""
+        buffers = self.engine.buffers
+        buffers.trim(self.budget.total - self.budget.reserved, IDLE_BUFFER_S)
+        if time.monotonic() > self._release_heap_at:
+            self._release_heap_at = math.inf
+            buffers.release_heap()
+
     def _gather(self, job: ServedJob, work: Callable[[], Any]) -> asyncio.Future[_Outcome]:
         job.phases.enter(QUEUE)
         loop = asyncio.get_running_loop()
-        if loop not in self._gathered:
-            self._gathered[loop] = []
-            loop.call_soon(self._send_small, loop)
+        line = loop, job.tenant.key
+        if line not in self._gathered:
+            self._gathered[line] = []
+            loop.call_soon(self._send_small, line)
         future = loop.create_future()
-        self._gathered[loop].append((job, work, future))
+        self._gathered[line].append((job, work, future))
         return future
 
-    def _send_small(self, loop: asyncio.AbstractEventLoop) -> None:
-        errands = self._gathered.pop(loop)
+    def _send_small(self, line: tuple[asyncio.AbstractEventLoop, bytes]) -> None:
+        errands = self._gathered.pop(line)
         for start in range(0, len(errands), _BATCH_JOBS):
             self._batches.put(errands[start : start + _BATCH_JOBS])
 
     def _serve_small(self) -> None:
         _ignore_float_warnings()
-        while batch := self._batches.get():
+        for batch in _keys_in_turn(self._batches):
             outcomes = [(future, _outcome(job, work)) for job, work, future in batch]
             # The loop may have closed.
             with contextlib.suppress(RuntimeError):
@@ -146,4 +200,4 @@ class Scheduler:
 
     def close(self) -> None:
         self._batches.put([])
-        self._runners.shutdown()
+        self._runners.close()

@@ -4,15 +4,20 @@ import asyncio
 import concurrent.futures
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
 
-from tensorwire.engine.budget import Budget, Share
+from tensorwire.engine.budget import Budget, overloaded
 from tensorwire.engine.buffers import BufferPool
-from tensorwire.engine.phases import QUEUE, Phases
+from tensorwire.engine.phases import COMPUTE, DECODE, QUEUE, Phases
 from tensorwire.engine.planning.limits import check_work
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.pooled_job import PooledJob
+from tensorwire.engine.shares import Share, Wake
+from tensorwire.engine.tenants import Tenant
 from tensorwire.errors import TensorwireError
+
+Result = TypeVar("Result")
 
 # What any request takes beyond its tensors: headers, Python objects, the parser's usual room.
 REQUEST_BYTES = 32 << 10
@@ -67,10 +72,12 @@ class ServedJob(PooledJob):
         budget: Budget,
         deadline_s: float,
         client_gone: Callable[[], bool],
+        tenant: Tenant,
     ) -> None:
         super().__init__(pool, buffers)
         self._budget = budget
-        self._share = Share()
+        self.tenant = tenant
+        self._share = Share(tenant)
         self._deadline_s = deadline_s
         self._client_gone = client_gone
         self.phases = Phases()
@@ -104,8 +111,16 @@ class ServedJob(PooledJob):
                     raise NotSmallError
         elif self._client_gone():
             raise ClientGoneError
+        elif self._share.revoked_at:
+            raise overloaded()
         else:
             super().check()
+
+    def begin_decoding(self) -> None:
+        self.phases.be_in(DECODE)
+
+    def begin_computing(self) -> None:
+        self.phases.be_in(COMPUTE)
 
     def charge(self, work: float, purpose: str) -> None:
         self._charged += work
@@ -141,6 +156,8 @@ class ServedJob(PooledJob):
 
     def reserve(self, nbytes: int) -> None:
         self._claimed += nbytes
+        if nbytes > self._budget.headroom:
+            self._buffers.expect_growth(nbytes)
         if self._budget.try_grow(self._share, self._claimed):
             return
         if self.small:
@@ -166,13 +183,46 @@ class ServedJob(PooledJob):
         self._budget.leave_queue(self._share)
 
     def _waits(self) -> Iterator[float]:
-        began = time.monotonic()
-        yield max(0.0, min(_WAIT_S, self._deadline - began))
+        """How long to wait next, for as long as the share should."""
+        began, budget, share = time.monotonic(), self._budget, self._share
+        yield max(0.0, min(budget.grace_s(share), self._deadline - began))
         latest = min(began + _FIRST_IN_LINE_WAIT_S, self._deadline)
-        while time.monotonic() < latest and self._budget.turn_is_coming(self._share):
-            if self._client_gone():
+        while (now := time.monotonic()) < latest:
+            if now >= began + _WAIT_S and (self._client_gone() or not budget.turn_is_coming(share)):
                 return
-            yield _RECHECK_S
+            budget.make_room(share)
+            yield min(_RECHECK_S, latest - now)
+
+    def wake_if_revoked(self, wake: Wake | None) -> Wake | None:
+        """`wake` may be called on any thread, and twice. Returns the one that it replaces."""
+        replaced, self._share.on_revoked = self._share.on_revoked, wake
+        if wake and self._share.revoked_at:
+            wake()
+        return replaced
+
+    async def unless_revoked(self, waiting: Awaitable[Result]) -> Result:
+        """For a wait on the client, in which the job would not notice a revoked share."""
+        loop, is_waiting = asyncio.get_running_loop(), True
+
+        def interrupt() -> None:
+            if is_waiting and not timeout.expired():
+                timeout.reschedule(0)
+
+        replaced = self.wake_if_revoked(lambda: loop.call_soon_threadsafe(interrupt))
+        try:
+            async with asyncio.timeout(None) as timeout:
+                return await waiting
+        except TimeoutError:
+            if timeout.expired():
+                raise overloaded() from None
+            raise
+        finally:
+            is_waiting = False
+            self.wake_if_revoked(replaced)
+
+    def begin_reply(self) -> None:
+        """The work is done, and perhaps written to the store, so nothing may refuse it now."""
+        self._budget.protect(self._share)
 
     def release(self, nbytes: int) -> None:
         """Give up part of the claim, but keep the share for what is claimed next."""

@@ -11,6 +11,7 @@ from tensorwire.core.dtypes import COMPLEXES, NUMBERS, DType, complex_dtype, rea
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.graph.op import Input, Kernel, Primitive
+from tensorwire.kernels.linalg import blas_loop  # noqa: F401 (so that a start compiles it)
 from tensorwire.kernels.linalg.decompositions import eigen, jacobi, qr, singular
 from tensorwire.kernels.linalg.decompositions.batches import Cost, split_batch, working_dtype
 from tensorwire.kernels.linalg.products.blocks import even_step
@@ -46,7 +47,7 @@ def batch_kernel(batch: Shape, cost: Cost, task: Callable[..., None], field: str
     def fill(job: Job, *arrays: Array) -> None:
         split_batch(job, step, task, batch, field, *arrays)
 
-    kernel = Kernel(fill, work=count * cost.work, serial_work=cost.serial_work * bool(count))
+    kernel = Kernel(fill, work=count * cost.work)
     if not cost.helper_bytes:
         return kernel._replace(task_bytes=own_bytes, tasks=tasks)
     # Every thread may help with one matrix.

@@ -10,7 +10,8 @@ from tensorwire.errors import TensorwireError
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int, IntList
-from tensorwire.kernels.fourier import TO_REAL, Function, Norm, Pass, Transform
+from tensorwire.kernels.fourier import Function, Norm, Pass, Transform
+from tensorwire.kernels.pocketfft import TO_REAL
 from tensorwire.ops.rules import example_tensor, shape_mismatch
 
 _REAL_INPUT = (Input("x", "The real tensor.", REALS, strided=True),)
@@ -60,7 +61,6 @@ class _Fourier(Primitive):
             task_bytes=transform.task_bytes(x.shape),
             tasks=max(counts),
             work=sum(count * work for count, work in zip(counts, works, strict=True)),
-            serial_work=max(works) if all(counts) else 0,
         )
 
 

@@ -21,9 +21,12 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.engine.phases import DECODE, ENCODE, Timeline
 from tensorwire.engine.served_job import SMALL_BYTES, ClientGoneError
+from tensorwire.errors import TensorwireError
 from tensorwire.formats.reply import Piece
 from tensorwire.graph.fields import invalid_request
 
+# A request that holds no more has a reply that the socket takes at once.
+_QUICK_REPLY_BYTES = 2 * SMALL_BYTES
 _NO_BODY: Array = np.empty(0, UINT8)
 
 
@@ -44,7 +47,7 @@ class Computation:
         self._request = request
         self._channel = channel
         self._work = work
-        self._job = runtime.scheduler.new_job(channel.client_gone)
+        self._job = runtime.scheduler.new_job(channel.client_gone, request.tenant)
         if runtime.tracing:
             self._job.phases = request.timeline = timeline = Timeline()
             self._job.note_lines = timeline.note_lines
@@ -71,8 +74,10 @@ class Computation:
             self._body = _NO_BODY
             if not job.small:
                 job.keep_only(self._turn.kept_bytes)
-                job.wait_on_client()
-            await self._send(answer)
+            if job.claimed <= _QUICK_REPLY_BYTES and answer.rest is None:
+                await self._send(answer)
+            else:
+                await self._send_at_clients_pace(answer)
         finally:
             self._body = _NO_BODY
             self._channel.close()
@@ -99,6 +104,18 @@ class Computation:
             self._body = decompress(job, limit, self._coding, self._body, self._work.align_at)
             job.release(packed_bytes)
         return self._turn.answer(self._body)
+
+    async def _send_at_clients_pace(self, answer: Answer) -> None:
+        job = self._job
+        job.begin_reply()
+        job.wait_on_client()
+        try:
+            await job.unless_revoked(self._send(answer))
+        except TensorwireError as error:
+            if error.code != "OVERLOADED":
+                raise
+            # Its share was revoked, and it is too late to say so.
+            raise ClientGoneError from None
 
     async def _send(self, answer: Answer) -> None:
         await self._channel.start(200, answer.reply_headers(self._job.phases.milliseconds()))

@@ -210,6 +210,7 @@ class Turn:
         return answer
 
     def _describe(self, call: Call) -> Reply:
+        self._job.begin_computing()
         description = describe(self._runtime.scheduler.executor, self._job, call)
         # The body of the real request is about this one, with the data that it leaves out.
         left_out = sum(
@@ -221,4 +222,5 @@ class Turn:
         self._runtime.body_limit.check(
             body_bytes, f"With its data, a body of {body_bytes:,} bytes is"
         )
+        self._job.phases.enter(ENCODE)
         return Reply(JSON, [orjson.dumps(description.as_json())])

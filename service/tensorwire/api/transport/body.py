@@ -63,7 +63,7 @@ async def read_body(
 ) -> Array:
     """The body, placed so that its byte `align_at` suits any dtype."""
     if (arrived := channel.arrived_body()) is None:
-        return await _Upload(request, channel, job, limit, align_at).read()
+        return await job.unless_revoked(_Upload(request, channel, job, limit, align_at).read())
     limit.check(len(arrived))
     request.bytes_in = len(arrived)
     await job.admit(REQUEST_BYTES + len(arrived))
@@ -97,8 +97,8 @@ class _Upload:
         job = self._job
         self._limit.check(self._declared)
         head_bytes = sum(map(len, self._request.headers.values()))
-        await job.admit(REQUEST_BYTES)
         job.await_body(self._declared)
+        await job.admit(REQUEST_BYTES)
         await job.admit(head_bytes if head_bytes > REQUEST_BYTES // 4 else 0)
         opening = await self._read_opening()
         if self._channel.body_complete:

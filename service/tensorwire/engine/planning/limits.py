@@ -1,7 +1,7 @@
 """What a plan may take, and the refusals of one that would take more."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tensorwire.core.dtypes import DTYPE_NAMES
@@ -30,6 +30,10 @@ def check_work(per_thread: float, deadline_s: float, purpose: str) -> None:
         raise TensorwireError("LIMIT_EXCEEDED", detail)
 
 
+def _go_on() -> None:
+    pass
+
+
 class Limits(NamedTuple):
     result_bytes: int
     memory_bytes: int
@@ -37,10 +41,12 @@ class Limits(NamedTuple):
     deadline_s: float = math.inf
     # Tests turn this off, to compare with steps that run one by one.
     fuses: bool = True
+    # Called as planning goes on, so that a long plan can give way, or be given up.
+    check_job: Callable[[], None] = _go_on
 
     def for_block(self) -> "Limits":
         """One thread runs a block, and its work is checked with that of all the others."""
-        return self._replace(threads=1, deadline_s=math.inf)
+        return self._replace(threads=1, deadline_s=math.inf, check_job=_go_on)
 
     def check_results(self, results: Iterable[Node]) -> int:
         """Returns their size."""
@@ -62,5 +68,5 @@ class Limits(NamedTuple):
         if nbytes > self.memory_bytes:
             raise memory_exceeded(nbytes, self.memory_bytes)
 
-    def check_work(self, work: float, serial_work: float = 0) -> None:
-        check_work(max(work / self.threads, serial_work), self.deadline_s, "The work")
+    def check_work(self, work: float) -> None:
+        check_work(work / self.threads, self.deadline_s, "The work")

@@ -97,8 +97,10 @@ def _schedule(
     limits: Limits,
 ) -> Plan:
     step_count = len(steps)
+    limits.check_job()
     if limits.fuses:
         steps = fuse(steps, (*kept, *returned))
+        limits.check_job()
     layout = Layout(steps, kept, returned)
     frees: defaultdict[int, list[int]] = defaultdict(list)
     for node in leaves:
@@ -109,6 +111,7 @@ def _schedule(
     live = peak = 0
     total_work = 0.0
     for position, step in enumerate(steps):
+        limits.check_job()
         for node in step.results:
             frees[layout.last_read.get(node, position)].append(node.number)
         owned = [node for node in step.results if node not in layout.owners]
@@ -123,7 +126,7 @@ def _schedule(
             touched = sum(node.spec.nbytes for node in (*owned, *step.arguments)) - 2 * reused
             work = (kernel.work if kernel else 0) + (_WORK_PER_BYTE * touched if owned else 0)
             limits.check_memory(needed)
-            limits.check_work(work, kernel.serial_work if kernel else 0)
+            limits.check_work(work)
         except TensorwireError as error:
             raise step.origin.blame(error) from None
         peak, total_work, live = max(peak, needed), total_work + work, live - freed_bytes[position]

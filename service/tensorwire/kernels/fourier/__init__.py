@@ -8,7 +8,6 @@ import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined]
 
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.casts import first_true
@@ -16,15 +15,19 @@ from tensorwire.core.dtypes import DType, complex_dtype, is_complex, real_dtype
 from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, Shape
+from tensorwire.kernels import pocketfft
 from tensorwire.kernels.fourier import lanes
+from tensorwire.kernels.library_calls import PROCESS_BYTES
+from tensorwire.kernels.pocketfft import FROM_REAL, TO_REAL
 
 Norm = Literal["backward", "ortho", "forward"]
 Function = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
-FROM_REAL = ("rfft", "ihfft")
-TO_REAL = ("irfft", "hfft")
 _INVERSES = ("ifft", "irfft", "ihfft")
 _TASK_ELEMENTS = 1 << 17
+# A line of more work than this, some 0.4 s, is transformed in a helper process. The copies and the
+# fresh pages can double its time, and its work bounds it well, so the bar is high.
+_LONG_LINE = 2e9
 
 
 class Pass(NamedTuple):
@@ -51,30 +54,42 @@ class Pass(NamedTuple):
     def line_work(self) -> float:
         return self.length * (math.log2(self.length) + 4) * (12 if self.is_smooth else 60)
 
+    @property
+    def is_long(self) -> bool:
+        return self.line_work > _LONG_LINE
 
-def _fill_with_pocketfft(step: Pass, scale: float, out: Array, lines: Array) -> None:
-    """`np.fft` would pass a scale of 1 as an integer, and so get the slower loops of float64."""
-    dtype = complex_dtype(out.dtype)
-    lines = lines.astype(real_dtype(dtype) if step.function in FROM_REAL else dtype, copy=False)
-    if step.function in FROM_REAL:
-        name = "rfft_n_odd" if step.length % 2 else "rfft_n_even"
-    else:
-        name = "irfft" if step.function in TO_REAL else step.function
-    if step.function == "hfft":
-        lines = lines.conj()
-    axes = [(step.axis,), (), (step.axis,)]
-    getattr(pocketfft, name)(lines, real_dtype(dtype).type(scale), axes=axes, out=out)
-    if step.function == "ihfft":
-        np.conjugate(out, out=out)
+    @property
+    def line_bytes(self) -> int:
+        """For a converted line, its result, and pocketfft's tables and buffers."""
+        return 16 * self.length * (6 if self.is_smooth else 16)
+
+    @property
+    def copy_bytes(self) -> int:
+        """The most that a line takes, or its result."""
+        return 16 * self.length
+
+    @property
+    def process_bytes(self) -> int:
+        """What transforming a line in a helper process adds."""
+        return self.is_long * (2 * self.copy_bytes + PROCESS_BYTES)
 
 
-def _fill_lines(step: Pass, norm: Norm, out: Array, lines: Array) -> bool:
+def _fill_with_pocketfft(job: Job, step: Pass, scale: float, out: Array, lines: Array) -> None:
+    if not step.is_long:
+        pocketfft.fill(out, lines, *step, scale)
+        return
+    options = step._asdict() | {"scale": scale, "shape": out.shape, "dtype": out.dtype.name}
+    memory_bytes = step.line_bytes + step.copy_bytes
+    job.copy(out, *job.call_library(pocketfft.transform, memory_bytes, lines, **options))
+
+
+def _fill_lines(job: Job, step: Pass, norm: Norm, out: Array, lines: Array) -> bool:
     """False means that every result is finite."""
     divides = norm == ("backward" if step.function in _INVERSES else "forward")
     scale = step.length ** (-0.5 if norm == "ortho" else -1 if divides else 0)
     is_rows = step.axis == lines.ndim - 1 and lines.shape[-1] == step.length
     if not (is_rows and lanes.takes(step.function, step.length)):
-        _fill_with_pocketfft(step, scale, out, lines)
+        _fill_with_pocketfft(job, step, scale, out, lines)
         return True
     dtype = complex_dtype(out.dtype)
     lines = np.ascontiguousarray(lines, real_dtype(dtype) if step.function == "rfft" else dtype)
@@ -107,10 +122,10 @@ class Transform(NamedTuple):
         return min(2, len(self.passes) - 1) * elements * complex_dtype(dtype).itemsize
 
     def task_bytes(self, shape: Shape) -> int:
-        """For converted lines, their result, and pocketfft's tables and buffers."""
-        longest = max(step.length * (6 if step.is_smooth else 16) for step in self.passes)
+        longest = max(step.line_bytes for step in self.passes)
+        in_process = max(step.process_bytes for step in self.passes)
         elements = min(2 * math.prod(self.result_shape(shape)), _TASK_ELEMENTS)
-        return 16 * (longest + 4 * elements + min(4 * longest, 16 * _TASK_ELEMENTS))
+        return longest + in_process + 64 * elements + min(4 * longest, 256 * _TASK_ELEMENTS)
 
     def line_counts(self, shape: Shape) -> list[int]:
         shape = self.result_shape(shape)
@@ -136,7 +151,7 @@ class Transform(NamedTuple):
             if scale != 1 and source is x:
                 lines = lines * real_dtype(dtype).type(scale)
             part = target[boxes[number]]
-            doubtful = _fill_lines(step, self.norm, part, lines)
+            doubtful = _fill_lines(job, step, self.norm, part, lines)
             if doubtful and step is self.passes[-1] and not np.isfinite(as_pairs(part)).all():
                 finite = False
 

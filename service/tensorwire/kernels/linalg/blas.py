@@ -8,45 +8,20 @@ import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import int64, types
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, DType
 from tensorwire.errors import TensorwireError
-from tensorwire.kernels.jit.compiler import kernel, writes
-from tensorwire.kernels.jit.simd import I64, Emitter, primitive, start_of
-from tensorwire.kernels.linalg.blas_library import library
+from tensorwire.kernels.linalg.blas_library import ARGUMENTS, library
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
-# Every routine gets this many, and ignores the surplus. Those are all 1, which is right for the
-# hidden arguments in which Fortran expects the length of each flag.
-_ARGUMENTS = 20
+_ROUTINE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * ARGUMENTS)
 
 
 class Each(NamedTuple):
     """An argument of `call` that differs for each member of a batch, along its first axis."""
 
     stack: Array
-
-
-@primitive
-def _call_address(_address: Any, _arguments: Any) -> Emitter:
-    routine = ir.FunctionType(ir.VoidType(), [I64] * _ARGUMENTS).as_pointer()
-
-    def emit(_context: Any, builder: Any, address: Any, arguments: Any) -> None:
-        values = [builder.load(builder.gep(arguments, [I64(i)])) for i in range(_ARGUMENTS)]
-        builder.call(builder.inttoptr(address, routine), values)
-
-    return types.void, emit
-
-
-@kernel((int64, writes(int64), writes(int64), int64))
-def _call_repeatedly(address: int, arguments: Array, steps: Array, count: int) -> None:
-    for _ in range(count):
-        _call_address(address, start_of(arguments))
-        for index in range(_ARGUMENTS):
-            arguments[index] += steps[index]
 
 
 def integers(*shape: int) -> Array:
@@ -90,7 +65,7 @@ def call(routine: str, dtype: DType, *arguments: Array | Each | bytes | complex)
     found = library()
     real = ctypes.c_float if dtype.char in "fF" else ctypes.c_double
     addresses: list[int] = []
-    steps, count, scalars = np.zeros(_ARGUMENTS, INT64), 1, []
+    steps, count, scalars = np.zeros(ARGUMENTS, INT64), 1, []
     for argument in arguments:
         scalar: Any
         if isinstance(argument, bytes):
@@ -110,9 +85,16 @@ def call(routine: str, dtype: DType, *arguments: Array | Each | bytes | complex)
             scalar = _integer(_leading_dimension(array), found.integer)
         scalars.append(scalar)
         addresses.append(ctypes.addressof(scalar))
-    passed = np.array(addresses + [1] * (_ARGUMENTS - len(addresses)), INT64)
+    addresses += [1] * (ARGUMENTS - len(addresses))
+    address = found.address(_PREFIXES[dtype.char] + routine)
     with found.one_thread():
-        _call_repeatedly(found.address(_PREFIXES[dtype.char] + routine), passed, steps, count)
+        if count == 1:
+            _ROUTINE(address)(*addresses)
+        else:
+            # Imported here, so that a helper process, which gets one matrix, never loads numba.
+            from tensorwire.kernels.linalg.blas_loop import call_repeatedly
+
+            call_repeatedly(address, np.array(addresses, INT64), steps, count)
 
 
 def _as_transposed(matrices: Array) -> tuple[bytes, Array]:

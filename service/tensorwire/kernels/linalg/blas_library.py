@@ -21,11 +21,13 @@ from typing import Any
 
 import numpy as np
 import scipy
-from numba.extending import get_cython_function_address
 from threadpoolctl import ThreadpoolController
 
 from tensorwire.core.dtypes import DType
 
+# Every routine gets this many, and ignores the surplus. Those are all 1, which is right for the
+# hidden arguments in which Fortran expects the length of each flag.
+ARGUMENTS = 20
 # What `openblas_get_parallel` says of a build whose threads are OpenMP's, and so not its own.
 _OPENMP = 2
 
@@ -95,11 +97,12 @@ def _scipy_extension() -> str:
 class PrivateLibrary(Library):
     """Raises `AttributeError` or `OSError` where the system or the BLAS does not allow one."""
 
-    def __init__(self, linked_file: str) -> None:
-        threading_model = _OpenBlas(ctypes.CDLL(linked_file)).function("openblas_get_parallel")
+    def __init__(self, linked_file: str, copied: bool = True) -> None:
+        original = _OpenBlas(ctypes.CDLL(linked_file))
+        threading_model = original.function("openblas_get_parallel")
         if threading_model() == _OPENMP:
             raise OSError("A copy would share OpenMP's threads.")
-        self._blas = _OpenBlas(_load_again(threading_model))
+        self._blas = _OpenBlas(_load_again(threading_model)) if copied else original
         # Some builds leave LAPACK to another library, which would call the shared instance.
         self.address("ilaver")
         self._blas.function("openblas_set_num_threads")(1)
@@ -128,6 +131,8 @@ class SharedLibrary(Library):
             (self._per_thread if per_thread else self._process_wide).append(found)
 
     def address(self, routine: str) -> int:
+        from numba.extending import get_cython_function_address
+
         module = next(module for module in self._modules if routine in module.__pyx_capi__)
         return int(get_cython_function_address(module.__name__, routine))
 
@@ -165,12 +170,19 @@ def _set_threads(controllers: list[Any], counts: list[int]) -> None:
 
 
 _loading = threading.Lock()
+_has_host = True
+
+
+def claim_process() -> None:
+    """Say, before the first call, that nobody else here uses BLAS, so that it needs no copy."""
+    global _has_host
+    _has_host = False
 
 
 @functools.cache
 def _load() -> Library:
     try:
-        return PrivateLibrary(_scipy_extension())
+        return PrivateLibrary(_scipy_extension(), copied=_has_host)
     except (AttributeError, OSError):
         return SharedLibrary()
 

@@ -5,20 +5,36 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.kernels.library_calls import PROCESS_BYTES
 from tensorwire.kernels.ordering import permutations
+from tensorwire.kernels.ordering.byte_strings import order_as_strings
 from tensorwire.kernels.ordering.keys import native, unsigned_keys
 from tensorwire.kernels.ordering.rows import split_blocks
 
 # With fewer rows, a sort for each column would be mostly overhead.
 _MANY_ROWS = 4096
+# Fewer rows are sorted in one call, which past this size is made in a helper process.
+_LONG_CALL_BYTES = 32 << 20
 
 
 def order_bytes(x: TensorSpec) -> int:
     rows, columns = x.shape
     if rows < _MANY_ROWS:
-        return 5 * x.nbytes + 16 * rows
+        return 5 * x.nbytes + 16 * rows + PROCESS_BYTES * (2 * x.nbytes > _LONG_CALL_BYTES)
     # Each column is a few views, and a mask if it is complex.
     return permutations.COLUMN_BYTES * rows + 1024 * columns + x.size
+
+
+def _as_text(job: Job, x: Array) -> Array:
+    """Each row's keys with their high bytes first, so that rows compare as their bytes do."""
+
+    def keys_of(values: Array) -> Array:
+        return np.stack([unsigned_keys(part) for part, _ in permutations.sort_columns(values)], -1)
+
+    first = keys_of(x[:1, :1])
+    text = np.empty((*x.shape, first.shape[-1]), first.dtype.newbyteorder(">"))
+    job.split_tiles(x.shape, lambda box: np.copyto(text[box], keys_of(x[box])))
+    return text.reshape(len(x), -1).view(np.uint8)
 
 
 def order_rows(job: Job, order: Array, x: Array) -> None:
@@ -29,10 +45,11 @@ def order_rows(job: Job, order: Array, x: Array) -> None:
         columns = [part for column in x.T for part in permutations.sort_columns(column[None])]
         permutations.order_by_columns(job, order[None], columns)
     else:
-        keys = np.stack([unsigned_keys(part) for part, _ in permutations.sort_columns(x)], -1)
-        # With the high byte first, rows compare as their bytes do.
-        text = keys.astype(keys.dtype.newbyteorder(">"), copy=False).reshape(len(x), -1)
-        order[...] = text.view(f"S{text[0].nbytes}")[:, 0].argsort(stable=True)
+        text = _as_text(job, x)
+        if text.nbytes > _LONG_CALL_BYTES:
+            (order[...],) = job.call_library(order_as_strings, 4 * order.nbytes, text)
+        else:
+            (order[...],) = order_as_strings(text)
 
 
 def mark_starts(equal_nan: bool, job: Job, marks: Array, x: Array) -> None:

@@ -71,6 +71,16 @@ class _BlockJob(Job):
     def copy(self, target: Array, source: Array) -> None:
         self._job.copy(target, source)
 
+    def call_library(
+        self,
+        function: Callable[..., tuple[Array, ...]],
+        memory_bytes: int,
+        /,
+        *arrays: Array,
+        **options: object,
+    ) -> tuple[Array, ...]:
+        return self._job.call_library(function, memory_bytes, *arrays, **options)
+
     def check(self) -> None:
         self._job.check()
 

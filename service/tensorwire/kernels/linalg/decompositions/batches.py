@@ -20,9 +20,12 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, unravel
 from tensorwire.errors import TensorwireError
 from tensorwire.kernels.exponents import times_power_of_two
+from tensorwire.kernels.library_calls import PROCESS_BYTES
 
 # Entries whose sizes are this close count as equally large when a vector's sign is chosen.
 SIGN_TIE = 1e-4
+# A call to LAPACK of more work than this, some 40 ms, is made in a helper process.
+LONG_CALL = 2e9
 
 
 class Cost(NamedTuple):
@@ -30,10 +33,35 @@ class Cost(NamedTuple):
 
     nbytes: int
     work: float
-    # The part of the work that is one call to LAPACK, which can be neither shared nor stopped.
-    serial_work: float = 0
     # What each further thread takes while it helps with this matrix.
     helper_bytes: int = 0
+
+
+class CallCost(NamedTuple):
+    """Of one call to LAPACK for one matrix, which threads cannot share."""
+
+    work: float
+    argument_bytes: int
+    result_bytes: int
+    # For the copy that it overwrites, and its work space.
+    scratch_bytes: int
+
+    @property
+    def is_long(self) -> bool:
+        return self.work > LONG_CALL
+
+    @property
+    def least_work(self) -> float:
+        """A long call's time depends on the data: a triangular matrix takes a hundredth of it.
+
+        So no request is refused for such a call's estimate. It runs until the deadline.
+        """
+        return min(self.work, LONG_CALL)
+
+    @property
+    def process_bytes(self) -> int:
+        """What making it in a helper process adds."""
+        return self.is_long * (self.argument_bytes + self.result_bytes + PROCESS_BYTES)
 
 
 class MatrixError(Exception):

@@ -20,7 +20,6 @@ from tensorwire.kernels.linalg.decompositions.batches import (
     in_safe_range,
     refuse_non_finite,
     refuse_overflowed,
-    slowness,
     working_dtype,
 )
 
@@ -53,8 +52,9 @@ def _symmetric_part(matrices: Array, given: DType) -> Array:
 
 
 def symmetric_cost(n: int, dtype: DType, vectors: bool) -> Cost:
-    call = slowness(dtype) * (n * n * ((6 if vectors else 3) * n + 1000) + 30_000)
-    return Cost(dtype.itemsize * (7 * n * n + 2 * drivers.BLOCK_ROOM * n), call, call)
+    call = drivers.eigh_cost(n, dtype, vectors)
+    nbytes = dtype.itemsize * (7 * n * n + 2 * drivers.BLOCK_ROOM * n)
+    return Cost(nbytes + call.process_bytes, call.least_work)
 
 
 def decompose_symmetric(job: Job, values: Array, *rest: Array) -> None:
@@ -65,11 +65,12 @@ def decompose_symmetric(job: Job, values: Array, *rest: Array) -> None:
     if in_lanes and not jacobi.eigh(given, values, *vectors):
         return
     matrices, powers = in_safe_range(given, dtype)
+    job.check()
     matrices = _symmetric_part(matrices, given.dtype)
     if in_lanes:
         refuse_overflowed(values, _VALUE)
         return
-    found, basis = drivers.eigh(matrices, bool(vectors))
+    found, basis = drivers.eigh(job, matrices, bool(vectors))
     deliver(values, times_power_of_two(found, powers[:, 0]), _VALUE)
     for out in vectors:
         fix_signs(basis)
@@ -77,15 +78,16 @@ def decompose_symmetric(job: Job, values: Array, *rest: Array) -> None:
 
 
 def general_cost(n: int, dtype: DType, vectors: bool) -> Cost:
-    call = slowness(wide_dtype(dtype)) * (n * n * ((20 if vectors else 14) * n + 4000) + 30_000)
-    return Cost(16 * (5 * n * n + drivers.BLOCK_ROOM * n), call, call)
+    call = drivers.eig_cost(n, wide_dtype(dtype), vectors)
+    return Cost(16 * (5 * n * n + drivers.BLOCK_ROOM * n) + call.process_bytes, call.least_work)
 
 
 def decompose_general(job: Job, values: Array, *rest: Array) -> None:
     """In float64, as NumPy: these eigenvalues may be ill conditioned. LAPACK scales the matrix."""
     *vectors, given = rest
     refuse_non_finite(given)
-    found, basis = drivers.eig(given.astype(wide_dtype(given.dtype), copy=False), bool(vectors))
+    matrices = given.astype(wide_dtype(given.dtype), copy=False)
+    found, basis = drivers.eig(job, matrices, bool(vectors))
     deliver(values, found, _VALUE)
     for out in vectors:
         fix_signs(basis)

@@ -10,7 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.kernels.exponents import times_power_of_two
-from tensorwire.kernels.linalg.decompositions import qr, singular
+from tensorwire.kernels.linalg.decompositions import drivers, qr, singular
 from tensorwire.kernels.linalg.decompositions.batches import (
     Cost,
     adjoint,
@@ -66,9 +66,12 @@ def solving_cost(rows: int, columns: int, targets: int, dtype: DType) -> Cost:
     elements = 2 * rows * columns + 7 * (rows + columns) * targets
     work = slowness(dtype) * (2 * rows + columns) * (min(rows, columns) + 32) * targets
     helper_bytes = 2 * svd.helper_bytes + (2**21 if work > 2**21 else 0)
-    return Cost(
-        svd.nbytes + elements * dtype.itemsize, svd.work + work, svd.serial_work, helper_bytes
-    )
+    nbytes = svd.nbytes + elements * dtype.itemsize
+    if _is_shortened(rows, columns, targets):
+        # Its matrix has more rows than the square one that `svd` has counted.
+        square, taller = (drivers.svd_cost(columns + n, columns, dtype, "S") for n in (0, targets))
+        nbytes += taller.process_bytes - square.process_bytes
+    return Cost(nbytes, svd.work + work, helper_bytes)
 
 
 def invert(job: Job, out: Array, matrices: Array, rtol: Array) -> None:
@@ -79,10 +82,14 @@ def invert(job: Job, out: Array, matrices: Array, rtol: Array) -> None:
     deliver(out, times_power_of_two(inverses, -powers), "an entry of its pseudo-inverse")
 
 
+def _is_shortened(rows: int, columns: int, targets: int) -> bool:
+    return targets <= columns < rows and singular.is_long(rows, columns + targets)
+
+
 def _shortened(job: Job, a: Array, b: Array) -> tuple[Array, Array]:
     """A problem with the same solutions and residuals, and with a row for each column of both."""
     (_, rows, columns), targets = a.shape, b.shape[2]
-    if not (targets <= columns < rows and singular.is_long(rows, columns + targets)):
+    if not _is_shortened(rows, columns, targets):
         return a, b
     r = qr.factor(job, np.concatenate([a, b], axis=2))
     return r[..., :columns], r[..., columns:]

@@ -15,7 +15,6 @@ from tensorwire.kernels.linalg.decompositions.batches import (
     in_safe_range,
     refuse_non_finite,
     refuse_overflowed,
-    slowness,
     working_dtype,
 )
 
@@ -36,7 +35,7 @@ def values_of(job: Job, matrices: Array) -> Array:
         return np.empty((len(matrices), 0), matrices.real.dtype)
     if is_long(rows, columns):
         matrices = qr.factor(job, matrices if rows > columns else matrices.mT)
-    return drivers.svd(matrices, b"N")[1]
+    return drivers.svd(job, matrices, "N")[1]
 
 
 def factor(job: Job, matrices: Array, full: bool = False) -> tuple[Array, Array, Array]:
@@ -50,12 +49,12 @@ def factor(job: Job, matrices: Array, full: bool = False) -> tuple[Array, Array,
         )
         return u, values_of(job, matrices), vh
     if not is_long(rows, columns):
-        return drivers.svd(matrices, b"A" if full else b"S")
+        return drivers.svd(job, matrices, "A" if full else "S")
     if rows < columns:
         v, values, uh = factor(job, matrices.mT, full)
         return uh.mT, values, v.mT
     q = np.empty((count, rows, rows if full else columns), matrices.dtype)
-    u, values, vh = drivers.svd(qr.factor(job, matrices, q)[:, :columns], b"S")
+    u, values, vh = drivers.svd(job, qr.factor(job, matrices, q)[:, :columns], "S")
     u = products.multiply(job, q[..., :columns], u)
     if not full:
         return u, values, vh
@@ -68,12 +67,12 @@ def cost(rows: int, columns: int, dtype: DType, vectors: bool, full: bool = Fals
     width = vectors * (long if full else short)
     first = qr.cost(long, short, width, dtype) if is_long(rows, columns) else Cost(0, 0)
     core = short if is_long(rows, columns) else long
-    call = slowness(dtype) * (core * short * ((12 if vectors else 5) * short + 1500) + 50_000)
+    call = drivers.svd_cost(core, short, dtype, "A" if full else "S" if vectors else "N")
     elements = 4 * rows * columns + 3 * long * width + 9 * vectors * short * core
     elements += drivers.BLOCK_ROOM * (short + core)
     nbytes = max(first.nbytes + rows * columns * dtype.itemsize, elements * dtype.itemsize)
     helper_bytes = first.helper_bytes and first.helper_bytes + 2**21
-    return Cost(nbytes, first.work + call, call, helper_bytes)
+    return Cost(nbytes + call.process_bytes, first.work + call.least_work, helper_bytes)
 
 
 def decompose(job: Job, s: Array, *rest: Array) -> None:

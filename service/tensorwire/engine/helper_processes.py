@@ -1,0 +1,176 @@
+"""Runs library calls that cannot be interrupted, each in a process that can be paused and killed.
+
+A fork server, started at the first such call, forks a new helper for each. Arrays cross in
+anonymous files, so no folder need be writable, and all else crosses as JSON.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tensorwire.core.arrays import Array
+from tensorwire.errors import TensorwireError
+from tensorwire.kernels.library_calls import shared_arrays
+
+# Without anonymous files, as on macOS, an `Engine` makes these calls itself.
+AVAILABLE = hasattr(os, "memfd_create")
+_FORK_SERVER = "tensorwire.kernels.library_calls.fork_server"
+# What decides which libraries load and which of their kernels run. A helper sees no secrets.
+_INHERITED = ("PYTHON", "LD_", "GLIBC_", "OPENBLAS_", "MKL_", "NPY_")
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")}
+_MOST_REPLY_BYTES = 1 << 16
+# How long a killed helper is given to free its memory.
+_EXIT_S = 5.0
+
+
+def _failed(problem: str) -> TensorwireError:
+    detail = f"The helper process for a library call {problem}. No other request was affected."
+    return TensorwireError("INTERNAL", detail)
+
+
+class _ForkServer:
+    def __init__(self, module: str) -> None:
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        variables = {k: value for k, value in os.environ.items() if k.startswith(_INHERITED)}
+        with theirs:
+            # This is vfork and exec, so no code of ours runs in a copy of this process.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(os.getpid())],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env=variables | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                start_new_session=True,
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: Mapping[str, Any], descriptors: Sequence[int] = ()) -> None:
+        """If it has died, so have its helpers, and their sockets say so."""
+        with contextlib.suppress(OSError):
+            text = json.dumps(message).encode()
+            socket.send_fds(self._control, [text], descriptors, socket.MSG_NOSIGNAL)
+
+    def close(self) -> None:
+        self._control.close()
+        self._process.kill()
+        self._process.wait()
+
+
+class Helper:
+    """One call that is under way."""
+
+    def __init__(self, server: _ForkServer, number: int, line: socket.socket, results: int) -> None:
+        self._server, self._number, self._line, self._results = server, number, line, results
+        self._reply = b""
+        self._poll = select.poll()
+        self._poll.register(line, select.POLLIN)
+
+    def describe(self, call: Mapping[str, Any]) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._line.sendall(json.dumps(call).encode(), socket.MSG_NOSIGNAL)
+            self._line.shutdown(socket.SHUT_WR)
+
+    def has_ended(self, wait_s: float) -> bool:
+        with contextlib.suppress(ConnectionResetError):
+            while self._poll.poll(wait_s * 1e3):
+                if not (piece := self._line.recv(_MOST_REPLY_BYTES - len(self._reply))):
+                    break
+                self._reply += piece
+            else:
+                return False
+        return True
+
+    def results(self, memory_bytes: int) -> tuple[Array, ...]:
+        """Of one that has ended."""
+        try:
+            reply = json.loads(self._reply)
+            if "out_of_memory" not in reply:
+                return tuple(shared_arrays.read(self._results, reply["arrays"], writable=True))
+        except (ValueError, TypeError, LookupError):
+            raise _failed("ended without an answer") from None
+        detail = f"A library call needs more than the {memory_bytes:,} bytes planned for it."
+        raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": memory_bytes})
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._signal(signal.SIGSTOP)
+        yield
+        self._signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+        self.has_ended(_EXIT_S)
+
+    def _signal(self, number: signal.Signals) -> None:
+        self._server.send({"number": self._number, "signal": number})
+
+
+class HelperProcesses:
+    """`module` is the fork server's, which decides what functions are allowed."""
+
+    def __init__(self, module: str = _FORK_SERVER) -> None:
+        self._module = module
+        self._lock = threading.Lock()
+        self._numbers = itertools.count()
+        self._server: _ForkServer | None = None
+
+    @contextlib.contextmanager
+    def start(
+        self,
+        function: str,
+        arrays: Sequence[Array],
+        options: Mapping[str, object],
+        memory_bytes: int,
+        copy: Callable[[Array, Array], None],
+    ) -> Iterator[Helper]:
+        """The helper is gone when the block ends."""
+        number = next(self._numbers)
+        with contextlib.ExitStack() as kept:
+            with contextlib.ExitStack() as handed_over:
+                try:
+                    server = self._running_server()
+                    line, theirs = socket.socketpair()
+                    kept.enter_context(line)
+                    handed_over.enter_context(theirs)
+                    arguments, results = _new_file(handed_over), _new_file(kept)
+                except OSError as error:
+                    raise _failed(f"could not start: {error.strerror}") from None
+                placements = shared_arrays.write(arguments, arrays, copy)
+                order = {"number": number, "function": function}
+                server.send(order, [theirs.fileno(), arguments, results])
+            helper = Helper(server, number, line, results)
+            kept.callback(helper.kill)
+            helper.describe(
+                {"arrays": placements, "options": options, "memory_bytes": memory_bytes}
+            )
+            yield helper
+
+    def _running_server(self) -> _ForkServer:
+        with self._lock:
+            if self._server and not self._server.is_running:
+                self._server.close()
+                self._server = None
+            self._server = self._server or _ForkServer(self._module)
+            return self._server
+
+    def close(self) -> None:
+        if server := self._server:
+            self._server = None
+            server.close()
+
+
+def _new_file(closer: contextlib.ExitStack) -> int:
+    file = os.memfd_create("tensorwire-call")
+    closer.callback(os.close, file)
+    return file

@@ -1,0 +1,72 @@
+"""A helper process: it makes one call, answers on its socket, and ends."""
+
+import contextlib
+import ctypes
+import json
+import mmap
+import os
+import resource
+import signal
+import socket
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.kernels.library_calls import PROCESS_BYTES, shared_arrays
+
+_PR_SET_PDEATHSIG = 1
+
+
+def _die_with(parent: int) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _limit_growth(nbytes: int) -> None:
+    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+    inherited = resource.getrlimit(resource.RLIMIT_AS)[0]
+    limit = mapped + nbytes + PROCESS_BYTES
+    if inherited == resource.RLIM_INFINITY or limit < inherited:
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    # If the machine still runs out, it is a helper that should go.
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _answer(
+    function: Callable[..., tuple[Array, ...]], call: dict[str, Any], arguments: int, results: int
+) -> dict[str, Any]:
+    arrays = shared_arrays.read(arguments, call["arrays"], writable=False)
+    _limit_growth(call["memory_bytes"])
+    try:
+        found = function(*arrays, **call["options"])
+    except MemoryError:
+        return {"out_of_memory": True}
+    try:
+        return {"arrays": shared_arrays.write(results, found, np.copyto)}
+    except OSError:
+        return {"out_of_memory": True}
+
+
+def run(
+    parent: int, function: Callable[..., tuple[Array, ...]], descriptors: list[int]
+) -> NoReturn:
+    """The call's description comes on the first descriptor, and the answer goes back on it."""
+    try:
+        _die_with(parent)
+        # Only the process's end closes it, by which time its memory is free.
+        line = socket.socket(fileno=descriptors[0])
+        line.setblocking(True)
+        call = json.load(line.makefile("rb"))
+        line.sendall(json.dumps(_answer(function, call, *descriptors[1:])).encode())
+    except ConnectionError:
+        pass
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
