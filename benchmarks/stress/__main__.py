@@ -5,13 +5,25 @@ import argparse
 from benchmarks import processes
 from benchmarks.errors import BenchmarkError
 from benchmarks.report import page, tables
-from benchmarks.stress import endurance, overload, programs, refusals, scaling, stalls, start
+from benchmarks.stress import (
+    endurance,
+    neighbours,
+    overload,
+    programs,
+    refusals,
+    retention,
+    scaling,
+    stalls,
+    start,
+)
 from tensorwire.core import machine
 
 _PARTS = {
     "overload": overload,
     "refusals": refusals,
     "stalls": stalls,
+    "neighbours": neighbours,
+    "retention": retention,
     "endurance": endurance,
     "programs": programs,
     "scaling": scaling,
