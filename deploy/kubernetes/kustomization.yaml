@@ -9,4 +9,4 @@ images:
   # Point this at the image that you built and pushed.
   - name: tensorwire
     newName: registry.example.com/tensorwire
-    newTag: 0.1.0
+    newTag: 0.2.0

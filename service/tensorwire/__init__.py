@@ -1,3 +1,3 @@
 """Tensor operations over HTTP. See `tensorwire.client` and `tensorwire.engine`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

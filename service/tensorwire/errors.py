@@ -47,7 +47,7 @@ CODES: dict[str, Meaning] = {
     "LIMIT_EXCEEDED": Meaning(
         422, "Result size, rank, nesting, count, work or memory is too large."
     ),
-    "INTERNAL": Meaning(500, "A bug in the service."),
+    "INTERNAL": Meaning(500, "A bug in the service, or a crash in a library call."),
     "STORE_DAMAGED": Meaning(500, "An entry's file is damaged, or is in a later format."),
     "OVERLOADED": Meaning(503, "There is no room just now; retry after `Retry-After` seconds."),
     "STORE_UNAVAILABLE": Meaning(503, "There is no store, or it is down. Nothing was changed."),

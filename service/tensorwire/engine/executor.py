@@ -74,6 +74,10 @@ class Execution:
         """Whether the plan follows from the recipe, dtypes and shapes alone, and not from data."""
         return not (self._answers or self._reads_numbers)
 
+    @property
+    def _planning_limits(self) -> Limits:
+        return self._limits._replace(check_job=self._job.check)
+
     def prepare(self) -> None:
         try:
             self.plan = self._recall() or self._trace()
@@ -111,10 +115,11 @@ class Execution:
         return None
 
     def _trace(self) -> Plan:
+        self._job.begin_computing()
         tracer = Tracer(self._job, self._call.inputs, self, self._reads_numbers)
         outputs = self._call.recipe.trace(tracer)
         nodes = {name: value.node for name, value in outputs.items()}
-        plan = plan_outputs(nodes, self._arrays, self._limits)
+        plan = plan_outputs(nodes, self._arrays, self._planning_limits)
         self._remember(plan, plan)
         return plan
 
@@ -131,6 +136,7 @@ class Execution:
         needed = plan.working_bytes + sum([array.nbytes for array in arrays.values()])
         for number, name, spec, _ in plan.loads:
             if not (number in arrays or sources[name].in_place):
+                self._job.begin_decoding()
                 needed += spec.nbytes
         self._job.expect(plan.work, plan.result_bytes)
         if needed > self._claimed:
@@ -141,8 +147,10 @@ class Execution:
 
     def _answer(self, asked: Stage | _Question) -> Hashable:
         if isinstance(asked, _Question):
+            self._job.begin_decoding()
             return asked.probe(self._job, self._call.inputs[asked.input])
         self._load(asked.plan)
+        self._job.begin_computing()
         answer = asked.plan.run(self._job, self._arrays)[ANSWER]
         sources = self._call.inputs
         borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
@@ -155,6 +163,7 @@ class Execution:
         if asked is not None:
             self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
             self._answers.append(self._answer(asked))
+            self._job.begin_computing()
         self._told += 1
         return self._answers[self._told - 1]
 
@@ -167,7 +176,7 @@ class Execution:
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
         answer = self._tell(
-            None if self._answered else plan_stage(node, held, self._arrays, self._limits)
+            None if self._answered else plan_stage(node, held, self._arrays, self._planning_limits)
         )
         assert isinstance(answer, bytes)
         return np.frombuffer(answer, node.spec.dtype).reshape(node.spec.shape)

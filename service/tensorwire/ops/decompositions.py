@@ -10,7 +10,9 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, DType, complex_dtype, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.op import Input, Kernel, Primitive
+from tensorwire.kernels.linalg import blas_loop  # noqa: F401 (so that a start compiles it)
 from tensorwire.kernels.linalg.decompositions import eigen, jacobi, qr, singular
 from tensorwire.kernels.linalg.decompositions.batches import Cost, split_batch, working_dtype
 from tensorwire.kernels.linalg.products.blocks import even_step
@@ -30,7 +32,9 @@ _SPARE_BYTES = 1 << 18
 def matrix_shape(op: str, x: TensorSpec, field: str = "x") -> tuple[Shape, int, int]:
     """The batch, rows and columns."""
     if len(x.shape) < 2:
-        detail = f"{op} needs matrices, [..., m, n], but {field} has shape {list(x.shape)}."
+        detail = (
+            f"{op} needs matrices, [..., m, n], but {operand(field)} has shape {list(x.shape)}."
+        )
         raise shape_mismatch(detail, f"/{field}", got=list(x.shape))
     return x.shape[:-2], x.shape[-2], x.shape[-1]
 
@@ -46,7 +50,7 @@ def batch_kernel(batch: Shape, cost: Cost, task: Callable[..., None], field: str
     def fill(job: Job, *arrays: Array) -> None:
         split_batch(job, step, task, batch, field, *arrays)
 
-    kernel = Kernel(fill, work=count * cost.work, serial_work=cost.serial_work * bool(count))
+    kernel = Kernel(fill, work=count * cost.work)
     if not cost.helper_bytes:
         return kernel._replace(task_bytes=own_bytes, tasks=tasks)
     # Every thread may help with one matrix.

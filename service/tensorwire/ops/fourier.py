@@ -6,11 +6,12 @@ from pydantic import Field
 
 from tensorwire.core.dtypes import ALL_DTYPES, REALS, complex_dtype, is_float, real_dtype
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive
 from tensorwire.graph.validation import Int, IntList
-from tensorwire.kernels.fourier import TO_REAL, Function, Norm, Pass, Transform
+from tensorwire.kernels.fourier import Function, Norm, Pass, Transform
+from tensorwire.kernels.pocketfft import TO_REAL
 from tensorwire.ops.rules import example_tensor, shape_mismatch
 
 _REAL_INPUT = (Input("x", "The real tensor.", REALS, strided=True),)
@@ -37,8 +38,8 @@ class _Fourier(Primitive):
             length = 2 * (shape[axis] - 1) if function in TO_REAL else shape[axis]
         if length < 1:
             detail = (
-                f"{self.name}: axis {axis} of x has {shape[axis]} elements, which leaves nothing "
-                "to transform; give the length."
+                f"{self.name}: axis {axis} of {operand('x')} has {shape[axis]} elements, which "
+                "leaves nothing to transform; give the length."
             )
             raise shape_mismatch(detail, "/x", axis=axis, got=shape[axis])
         return Pass(function, axis, length)
@@ -60,7 +61,6 @@ class _Fourier(Primitive):
             task_bytes=transform.task_bytes(x.shape),
             tasks=max(counts),
             work=sum(count * work for count, work in zip(counts, works, strict=True)),
-            serial_work=max(works) if all(counts) else 0,
         )
 
 

@@ -12,6 +12,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64, INT64, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import operand
 from tensorwire.graph.fields import invalid_request
 from tensorwire.graph.op import Input, Kernel, Primitive, Untyped
 from tensorwire.graph.validation import Number
@@ -53,7 +54,10 @@ def _with_tolerance(
 def _check_tolerances(op: str, x: TensorSpec, tolerances: tuple[TensorSpec, ...]) -> None:
     for each in tolerances:
         if broadcast(op, x.shape[:-2], each.shape, names=("x", "tolerance")) != x.shape[:-2]:
-            detail = f"{op}: tolerances of shape {list(each.shape)} are more than x has matrices."
+            detail = (
+                f"{op}: tolerances of shape {list(each.shape)} are more than {operand('x')} has "
+                "matrices."
+            )
             raise shape_mismatch(detail, "/tolerance", got=list(each.shape))
 
 
@@ -150,12 +154,20 @@ class Lstsq(Primitive):
 
     def _batch(self, a: TensorSpec, b: TensorSpec) -> Shape:
         batch, rows, _ = matrix_shape(self.name, a, "a")
-        shapes = f"lstsq: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        shapes = (
+            f"lstsq: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
+            f"{list(b.shape)}"
+        )
         if len(b.shape) == len(a.shape) - 1 > 1:
-            detail = f"{shapes}, so b could be vectors or matrices; give it as many axes as a."
+            detail = (
+                f"{shapes}, so {operand('b')} could be vectors or matrices; give it as many axes "
+                f"as {operand('a')}."
+            )
             raise shape_mismatch(detail, "/b", got=list(b.shape))
         if b.shape[-2:][:1] != (rows,):
-            raise shape_mismatch(f"{shapes}; b needs {rows} rows.", "/b", expected=rows)
+            raise shape_mismatch(
+                f"{shapes}; {operand('b')} needs {rows} rows.", "/b", expected=rows
+            )
         return broadcast(self.name, batch, b.shape[:-2], "batch shapes")
 
     def _rtol(self, a: TensorSpec) -> float:

@@ -47,7 +47,7 @@ class EntryRequest:
         self.store = self.visit.store
         self.request = request
         self.name = name
-        self.job = runtime.scheduler.new_job(channel.client_gone)
+        self.job = runtime.scheduler.new_job(channel.client_gone, request.tenant)
         self._runtime = runtime
         self._channel = channel
 

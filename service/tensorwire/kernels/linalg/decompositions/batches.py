@@ -17,12 +17,16 @@ from tensorwire.core.dtypes import (
     is_float,
 )
 from tensorwire.core.job import Job
+from tensorwire.core.overflow import overflow_advice
 from tensorwire.core.shapes import Shape, unravel
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.kernels.exponents import times_power_of_two
+from tensorwire.kernels.library_calls import PROCESS_BYTES
 
 # Entries whose sizes are this close count as equally large when a vector's sign is chosen.
 SIGN_TIE = 1e-4
+# A call to LAPACK of more work than this, some 40 ms, is made in a helper process.
+LONG_CALL = 2e9
 
 
 class Cost(NamedTuple):
@@ -30,10 +34,35 @@ class Cost(NamedTuple):
 
     nbytes: int
     work: float
-    # The part of the work that is one call to LAPACK, which can be neither shared nor stopped.
-    serial_work: float = 0
     # What each further thread takes while it helps with this matrix.
     helper_bytes: int = 0
+
+
+class CallCost(NamedTuple):
+    """Of one call to LAPACK for one matrix, which threads cannot share."""
+
+    work: float
+    argument_bytes: int
+    result_bytes: int
+    # For the copy that it overwrites, and its work space.
+    scratch_bytes: int
+
+    @property
+    def is_long(self) -> bool:
+        return self.work > LONG_CALL
+
+    @property
+    def least_work(self) -> float:
+        """A long call's time depends on the data: a triangular matrix takes a hundredth of it.
+
+        So no request is refused for such a call's estimate. It runs until the deadline.
+        """
+        return min(self.work, LONG_CALL)
+
+    @property
+    def process_bytes(self) -> int:
+        """What making it in a helper process adds."""
+        return self.is_long * (self.argument_bytes + self.result_bytes + PROCESS_BYTES)
 
 
 class MatrixError(Exception):
@@ -77,7 +106,7 @@ def split_batch(
             task(job, *(members(array, start, stop) for array in arrays))
         except MatrixError as error:
             index, name = unravel(start + error.member, batch), error.field or field
-            detail = f"{name}{index or ''} {error.problem}."
+            detail = f"{operand(name)}{index or ''} {error.problem}."
             raise TensorwireError(error.code, detail, f"/{name}", {"index": index}) from None
 
     job.split_range(count, step, run)
@@ -117,7 +146,9 @@ def deliver(out: Array, values: Array, what: str) -> None:
 
 def refuse_overflowed(out: Array, what: str) -> None:
     if (bad := first_true(~np.isfinite(out))) is not None:
-        problem = f"has {what} that does not fit {DTYPE_NAMES[out.dtype]}; use a wider dtype"
+        problem = (
+            f"has {what} that does not fit {DTYPE_NAMES[out.dtype]}; {overflow_advice(out.dtype)}"
+        )
         raise MatrixError(bad // out[0].size, "NUMERIC_OVERFLOW", problem)
 
 
