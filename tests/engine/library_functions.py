@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from tensorwire.kernels.library_calls import fork_server
+from tensorwire.cpu.kernels.library_calls import fork_server
 
 calls = []
 

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from tensorwire.core.dtypes import ALL_DTYPES
+from tensorwire.cpu.kernels import fourier
+from tensorwire.cpu.kernels.linalg.decompositions import batches
+from tensorwire.cpu.kernels.ordering import runs
 from tensorwire.engine import Engine, helper_processes
 from tensorwire.engine.helper_processes import HelperProcesses
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.engine.turns import Turns
-from tensorwire.kernels import fourier
-from tensorwire.kernels.linalg.decompositions import batches
-from tensorwire.kernels.ordering import runs
 from tests.engine import library_functions as functions
 from tests.processes import children_of, helper_processes_of, state_of
 from tests.server import wait_until

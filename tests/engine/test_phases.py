@@ -8,7 +8,7 @@ from tensorwire.engine.executor import Executor
 from tensorwire.engine.phases import COMPUTE, DECODE, ENCODE, UNTIMED, Timeline
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.scheduler import Scheduler
-from tensorwire.graph.tracer import Tracer
+from tensorwire.ir.tracer import Tracer
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tensorwire.kernels.jit.cache import cache_directory, source_digest
+from tensorwire.cpu.numba.cache import cache_directory, source_digest
 from tensorwire.settings import Settings, load_settings
 from tests.server import Server, clean_environment, free_port, read_reply, request_head, wait_until
 
@@ -79,7 +79,7 @@ FEWER_KERNELS = """
 import os, time, types
 import tensorwire.api.runtime
 from tensorwire.cli import app
-from tensorwire.kernels.jit.compiler import KERNELS
+from tensorwire.cpu.numba.compiler import KERNELS
 
 def wait():
     while not os.path.exists(os.environ["GO"]):
@@ -127,7 +127,7 @@ import os, pathlib, time, types
 import tensorwire.api.runtime
 from tensorwire.cli import app
 from tensorwire.core import machine
-from tensorwire.kernels.jit.compiler import KERNELS
+from tensorwire.cpu.numba.compiler import KERNELS
 
 def endless(name, server=os.getpid()):
     def compile():

@@ -19,12 +19,12 @@ from typing import Any
 
 from tensorwire.core import memory_files
 from tensorwire.core.arrays import Array
+from tensorwire.cpu.kernels.library_calls import shared_arrays
 from tensorwire.errors import TensorwireError
-from tensorwire.kernels.library_calls import shared_arrays
 
 # Without anonymous files, as on macOS, an `Engine` makes these calls itself.
 AVAILABLE = memory_files.AVAILABLE
-_FORK_SERVER = "tensorwire.kernels.library_calls.fork_server"
+_FORK_SERVER = "tensorwire.cpu.kernels.library_calls.fork_server"
 # What decides which libraries load and which of their kernels run. A helper sees no secrets.
 _INHERITED = ("PYTHON", "LD_", "GLIBC_", "OPENBLAS_", "MKL_", "NPY_")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")}

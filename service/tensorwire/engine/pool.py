@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorwire.core.job import NO_BOARD
+from tensorwire.cpu.parallel import board
 from tensorwire.engine.helper_processes import HelperProcesses
 from tensorwire.engine.tenants import ANYONE, Tenant
 from tensorwire.engine.turns import TIME_SLICE_S, Turn, Turns
-from tensorwire.kernels.crew import board
 
 Pause: TypeAlias = Callable[[], contextlib.AbstractContextManager[object]]
 

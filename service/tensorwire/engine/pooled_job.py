@@ -7,12 +7,12 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import NO_BOARD, Job
 from tensorwire.core.shapes import Shape
+from tensorwire.cpu.kernels import library_calls
+from tensorwire.cpu.kernels.copy import copying
 from tensorwire.engine import helper_processes
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.pool import Pool
 from tensorwire.engine.tenants import ANYONE
-from tensorwire.kernels import library_calls
-from tensorwire.kernels.copy import copying
 
 # How often a job looks at its deadline, its client and its turn while a helper process works.
 _WATCH_S = 0.01

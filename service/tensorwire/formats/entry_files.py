@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from tensorwire.graph.fields import invalid_request
+from tensorwire.request.fields import invalid_request
 
 # Metadata that every download of an entry has.
 FORMAT_KEY = "tensorwire_format"

@@ -23,7 +23,7 @@ from tensorwire.engine.phases import DECODE, ENCODE, Timeline
 from tensorwire.engine.served_job import SMALL_BYTES, ClientGoneError
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.reply import Piece
-from tensorwire.graph.fields import invalid_request
+from tensorwire.request.fields import invalid_request
 
 # A request that holds no more has a reply that the socket takes at once.
 _QUICK_REPLY_BYTES = 2 * SMALL_BYTES
