@@ -12,7 +12,7 @@ from tensorwire.core.shapes import Box, Shape
 
 # Elements that one task hands to NumPy: long enough to hide the call, short enough for the cache.
 TILE_ELEMENTS = 1 << 17
-NO_BOARD: Array = np.zeros(0, np.int64)
+NO_TEAM: Array = np.zeros(0, np.int64)
 
 
 class Job:
@@ -27,9 +27,11 @@ class Job:
         for index in range(count):
             task(index)
 
-    def with_crew(self, most_threads: int, lead: Callable[..., bool], *arguments: object) -> bool:
-        """`lead(board, seats, *arguments)`, a brief kernel that `seats` threads may share."""
-        return lead(NO_BOARD, 1, *arguments)
+    def parallel_for(
+        self, most_threads: int, lead: Callable[..., bool], *arguments: object
+    ) -> bool:
+        """`lead(team, seats, *arguments)`, a brief kernel that `seats` threads may share."""
+        return lead(NO_TEAM, 1, *arguments)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An array with stale contents, of which the caller must write every element."""
@@ -39,6 +41,22 @@ class Job:
         """Copy between views of one dtype and shape, in any layouts."""
         target[...] = source
 
+    def call_library(
+        self,
+        function: Callable[..., tuple[Array, ...]],
+        memory_bytes: int,
+        /,
+        *arrays: Array,
+        **options: object,
+    ) -> tuple[Array, ...]:
+        """`function(*arrays, **options)`, for a long call that nothing can interrupt.
+
+        An engine makes it in a helper process; `kernels/library_calls/` says what may run there.
+        It may allocate `memory_bytes`, a second copy of its results included. The caller's plan
+        must count that, a copy of `arrays`, and `library_calls.PROCESS_BYTES`.
+        """
+        return function(*arrays, **options)
+
     def reserve(self, nbytes: int) -> None:
         """Claim memory that no plan foresaw, until the request ends."""
 
@@ -47,6 +65,12 @@ class Job:
 
     def charge(self, work: float, purpose: str) -> None:
         """Take on work that no plan foresaw, or raise if it could not end by the deadline."""
+
+    def begin_decoding(self) -> None:
+        """Be told that the time from here goes to reading the inputs."""
+
+    def begin_computing(self) -> None:
+        """Be told that the time from here goes to planning, or to running a plan."""
 
     def check(self) -> None:
         """Raise if the deadline has passed or the caller has gone."""

@@ -131,8 +131,13 @@ class EagerRunner:
         return out
 
     def load(self, source: Source, spec: TensorSpec) -> Array:
-        self.claim(0 if source.in_place else spec.nbytes)
-        return source.load(self._job, spec.dtype)
+        if source.in_place:
+            return source.load(self._job, spec.dtype)
+        self.claim(spec.nbytes)
+        self._job.begin_decoding()
+        array = source.load(self._job, spec.dtype)
+        self._job.begin_computing()
+        return array
 
     def results(self, tracer: EagerTracer, outputs: Mapping[str, Value]) -> dict[str, Array]:
         """Each has memory of its own."""

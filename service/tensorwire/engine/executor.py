@@ -113,6 +113,7 @@ class Execution:
 
     def _run_eagerly(self) -> dict[str, Array]:
         executor, job, call = self._executor, self._job, self._call
+        job.begin_computing()
         runner = EagerRunner(job, executor.limits, executor.steps, executor.plans)
         tracer = EagerTracer(job, call.inputs, runner)
         try:

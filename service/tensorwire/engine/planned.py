@@ -68,14 +68,20 @@ class PlannedRun:
             self._answers.append(self._answer(known))
         return None
 
+    @property
+    def _planning_limits(self) -> Limits:
+        return self._limits._replace(check_job=self._job.check)
+
     def trace(self) -> Plan:
+        self._job.begin_computing()
         outputs = self._call.recipe.trace(Tracer(self._job, self._call.inputs, self))
         nodes = {name: value.node for name, value in outputs.items()}
-        plan = plan_outputs(nodes, self._arrays, self._limits)
+        plan = plan_outputs(nodes, self._arrays, self._planning_limits)
         self._remember(plan, plan)
         return plan
 
     def run(self, plan: Plan) -> dict[str, Array]:
+        self._job.begin_computing()
         try:
             return plan.results(self._job, self._arrays)
         finally:
@@ -97,6 +103,7 @@ class PlannedRun:
         needed = plan.working_bytes + sum([array.nbytes for array in arrays.values()])
         for number, name, spec, _ in plan.loads:
             if not (number in arrays or sources[name].in_place):
+                self._job.begin_decoding()
                 needed += spec.nbytes
         self._job.expect(plan.work, plan.result_bytes)
         if needed > self.claimed:
@@ -107,9 +114,11 @@ class PlannedRun:
 
     def _answer(self, asked: Stage | _Question) -> Hashable:
         if isinstance(asked, _Question):
+            self._job.begin_decoding()
             return asked.probe(self._job, self._call.inputs[asked.input])
         self.load(asked.plan)
         self.stage_work += asked.plan.work
+        self._job.begin_computing()
         answer, *_ = asked.plan.run(self._job, self._arrays)
         sources = self._call.inputs
         borrowed = {load.number for load in asked.plan.loads if sources[load.input].in_place}
@@ -122,6 +131,7 @@ class PlannedRun:
         if asked is not None:
             self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
             self._answers.append(self._answer(asked))
+            self._job.begin_computing()
         self._told += 1
         return self._answers[self._told - 1]
 
@@ -134,7 +144,7 @@ class PlannedRun:
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
         answer = self._tell(
-            None if self._answered else plan_stage(node, held, self._arrays, self._limits)
+            None if self._answered else plan_stage(node, held, self._arrays, self._planning_limits)
         )
         assert isinstance(answer, bytes)
         return np.frombuffer(answer, node.spec.dtype).reshape(node.spec.shape)

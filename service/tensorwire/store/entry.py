@@ -16,6 +16,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError, pointer_to, quote
 from tensorwire.formats import safetensors
+from tensorwire.formats.entry_files import FORMAT_KEY
 from tensorwire.frontend.free_names import free_names
 from tensorwire.frontend.program import as_python_reads
 from tensorwire.request.fields import invalid_request
@@ -23,7 +24,7 @@ from tensorwire.request.limits import MAX_TENSORS
 from tensorwire.request.sources import Source
 from tensorwire.store.failures import damaged
 
-FORMAT_KEY, FORMAT = "tensorwire_format", "1"
+FORMAT = "1"
 _ALGORITHM = "blake3:"
 _BLANK_CHECKSUM = _ALGORITHM + "0" * 64
 _SLAB_BYTES = 1 << 20

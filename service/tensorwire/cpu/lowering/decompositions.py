@@ -13,9 +13,10 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.kernels.linalg import blas_loop  # noqa: F401 - a server compiles it at its start
+from tensorwire.cpu.kernels.linalg.batches import Cost, batch_cost, run_batch
 from tensorwire.cpu.kernels.linalg.decompositions import eigen, jacobi, least_squares, qr, singular
-from tensorwire.cpu.kernels.linalg.decompositions.batches import Cost, split_batch, working_dtype
-from tensorwire.cpu.kernels.linalg.products.blocks import even_step
+from tensorwire.cpu.kernels.linalg.decompositions.batches import working_dtype
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.linalg.decompositions import (
     Eigenproblem,
@@ -26,31 +27,14 @@ from tensorwire.ops.linalg.decompositions import (
 )
 from tensorwire.ops.linalg.least_squares import Lstsq, MatrixRank, Pinv
 
-_TASK_WORK = 1 << 26
-_TASK_BYTES = 4 << 20
-# For what LAPACK needs once in a task, however small its matrices.
-_SPARE_BYTES = 1 << 18
-
 
 def _batch_kernel(batch: Shape, cost: Cost, task: Callable[..., None], field: str = "x") -> Kernel:
     """`task(job, *results, *inputs)` gets a stack of each, all of which start with `batch`."""
-    count = math.prod(batch)
-    step = even_step(
-        count, int(min(_TASK_WORK // (cost.work + 1), _TASK_BYTES // (cost.nbytes + 1)))
-    )
-    tasks, own_bytes = -(-count // step), step * cost.nbytes + _SPARE_BYTES
 
     def fill(job: Job, *arrays: Array) -> None:
-        split_batch(job, step, task, batch, field, *arrays)
+        run_batch(job, cost, task, batch, field, *arrays)
 
-    kernel = Kernel(fill, work=count * cost.work, serial_work=cost.serial_work * bool(count))
-    if not cost.helper_bytes:
-        return kernel._replace(task_bytes=own_bytes, tasks=tasks)
-    # Every thread may help with one matrix.
-    helpers = tasks * math.ceil(64 * cost.work / _TASK_WORK)
-    if tasks == 1:
-        return kernel._replace(scratch_bytes=own_bytes, task_bytes=cost.helper_bytes, tasks=helpers)
-    return kernel._replace(task_bytes=own_bytes + cost.helper_bytes, tasks=helpers)
+    return Kernel(fill, **batch_cost(math.prod(batch), cost)._asdict())
 
 
 def _in_lanes(x: TensorSpec, otherwise: Cost) -> Cost:

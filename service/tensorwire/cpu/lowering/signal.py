@@ -28,7 +28,6 @@ def _fourier(op: FourierAlongAxis | FourierAlongAxes, x: TensorSpec) -> Kernel:
         task_bytes=transform.task_bytes(x.shape),
         tasks=max(counts),
         work=sum(count * work for count, work in zip(counts, works, strict=True)),
-        serial_work=max(works) if all(counts) else 0,
     )
 
 

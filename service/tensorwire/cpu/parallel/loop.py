@@ -42,6 +42,6 @@ class ParallelLoop(NamedTuple):
                 job.check()
             stop = min(tasks, first + step)
             threads = min(most_threads, stop - first)
-            if job.with_crew(threads, lead, function, argument, first, stop, frame, scratch):
+            if job.parallel_for(threads, lead, function, argument, first, stop, frame, scratch):
                 return True
         return False

@@ -104,8 +104,20 @@ class _BlockJob(Job):
     def split(self, count: int, task: Callable[[int], object]) -> None:
         self._job.split(count, task)
 
-    def with_crew(self, most_threads: int, lead: Callable[..., bool], *arguments: object) -> bool:
-        return self._job.with_crew(most_threads, lead, *arguments)
+    def parallel_for(
+        self, most_threads: int, lead: Callable[..., bool], *arguments: object
+    ) -> bool:
+        return self._job.parallel_for(most_threads, lead, *arguments)
+
+    def call_library(
+        self,
+        function: Callable[..., tuple[Array, ...]],
+        memory_bytes: int,
+        /,
+        *arrays: Array,
+        **options: object,
+    ) -> tuple[Array, ...]:
+        return self._job.call_library(function, memory_bytes, *arrays, **options)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         return self._job.empty(shape, dtype)

@@ -24,6 +24,7 @@ class Stage(NamedTuple):
 def after_passes(
     graph: Graph, limits: Limits, returns: bool, input_strides: Mapping[Node, Shape] = {}
 ) -> Graph:
+    limits.check_job()
     optimized = optimize(graph, limits.threads) if limits.fuses else graph
     return lay_out(optimized, returns, input_strides)
 

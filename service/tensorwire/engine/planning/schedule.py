@@ -96,11 +96,12 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
     live_bytes = peak_bytes = step_count = 0
     total_work = 0.0
     for position, step in enumerate(graph.steps):
+        limits.check_job()
         try:
             run, kernel, recheck = lower_step(step, limits)
             made_bytes, added_bytes, work = costs_of(step, kernel, limits.threads)
             limits.check_memory(live_bytes + added_bytes)
-            limits.check_work(work, kernel.serial_work)
+            limits.check_work(work)
         except TensorwireError as error:
             raise step.origin.blame(error) from None
         peak_bytes = max(peak_bytes, live_bytes + added_bytes)

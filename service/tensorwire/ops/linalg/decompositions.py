@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from tensorwire.core.dtypes import COMPLEXES, NUMBERS, DType, complex_dtype
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ops.linalg.inverse import square_side
@@ -18,7 +19,9 @@ ERRORS: tuple[str, ...] = ("SHAPE_MISMATCH", "NON_FINITE_INPUT", "NUMERIC_OVERFL
 def matrix_shape(op: str, x: TensorSpec, field: str = "x") -> tuple[Shape, int, int]:
     """The batch, rows and columns."""
     if len(x.shape) < 2:
-        detail = f"{op} needs matrices, [..., m, n], but {field} has shape {list(x.shape)}."
+        detail = (
+            f"{op} needs matrices, [..., m, n], but {operand(field)} has shape {list(x.shape)}."
+        )
         raise shape_mismatch(detail, f"/{field}", got=list(x.shape))
     return x.shape[:-2], x.shape[-2], x.shape[-1]
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from tensorwire.core.dtypes import FLOAT64, INT64, real_dtype
 from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ops.linalg.decompositions import ERRORS, MATRICES, matrix_shape
@@ -26,7 +27,10 @@ def _check_rtol(rtol: float | None) -> None:
 def _check_tolerances(op: str, x: TensorSpec, tolerances: tuple[TensorSpec, ...]) -> None:
     for each in tolerances:
         if broadcast(op, x.shape[:-2], each.shape, names=("x", "tolerance")) != x.shape[:-2]:
-            detail = f"{op}: tolerances of shape {list(each.shape)} are more than x has matrices."
+            detail = (
+                f"{op}: tolerances of shape {list(each.shape)} are more than {operand('x')} has "
+                "matrices."
+            )
             raise shape_mismatch(detail, "/tolerance", got=list(each.shape))
 
 
@@ -114,12 +118,20 @@ class Lstsq(Primitive):
 
     def batch(self, a: TensorSpec, b: TensorSpec) -> Shape:
         batch, rows, _ = matrix_shape(self.name, a, "a")
-        shapes = f"lstsq: a has shape {list(a.shape)} and b has {list(b.shape)}"
+        shapes = (
+            f"lstsq: {operand('a')} has shape {list(a.shape)} and {operand('b')} has "
+            f"{list(b.shape)}"
+        )
         if len(b.shape) == len(a.shape) - 1 > 1:
-            detail = f"{shapes}, so b could be vectors or matrices; give it as many axes as a."
+            detail = (
+                f"{shapes}, so {operand('b')} could be vectors or matrices; give it as many axes "
+                f"as {operand('a')}."
+            )
             raise shape_mismatch(detail, "/b", got=list(b.shape))
         if b.shape[-2:][:1] != (rows,):
-            raise shape_mismatch(f"{shapes}; b needs {rows} rows.", "/b", expected=rows)
+            raise shape_mismatch(
+                f"{shapes}; {operand('b')} needs {rows} rows.", "/b", expected=rows
+            )
         return broadcast(self.name, batch, b.shape[:-2], "batch shapes")
 
     def infer(self, a: TensorSpec, b: TensorSpec) -> tuple[TensorSpec, ...]:

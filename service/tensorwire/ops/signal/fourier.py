@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from tensorwire.core.dtypes import ALL_DTYPES, REALS, complex_dtype, is_float, real_dtype
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, operand
 from tensorwire.ir.op import Input, Primitive, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ops.shape_rules import shape_mismatch
@@ -46,8 +46,8 @@ class Fourier(Primitive):
             length = 2 * (shape[axis] - 1) if function in _TO_REAL else shape[axis]
         if length < 1:
             detail = (
-                f"{self.name}: axis {axis} of x has {shape[axis]} elements, which leaves nothing "
-                "to transform; give the length."
+                f"{self.name}: axis {axis} of {operand('x')} has {shape[axis]} elements, which "
+                "leaves nothing to transform; give the length."
             )
             raise shape_mismatch(detail, "/x", axis=axis, got=shape[axis])
         return AxisTransform(function, axis, length)

@@ -44,8 +44,8 @@ class _Complex(NamedTuple):
 
 
 def _butterfly(even: _Complex, odd: _Complex, root: _Complex) -> tuple[_Complex, _Complex]:
-    turned = odd.times(root)
-    return even.plus(turned), even.minus(turned)
+    rotated = odd.times(root)
+    return even.plus(rotated), even.minus(rotated)
 
 
 class _Lines:
@@ -57,7 +57,7 @@ class _Lines:
         # A row for each real or imaginary part. A real line's spectrum has one more point.
         self._parts = scratch(code, roots.dtype, 2 * _MOST_POINTS + 2, self.lanes)
         self._zero = code.literal(0, roots.dtype, self.lanes)
-        self.poison = Variable(self._zero)
+        self.non_finite = Variable(self._zero)
 
     def _get(self, point: Elements) -> _Complex:
         return _Complex(*(self._parts.load(point * 2 + i, lanes=self.lanes) for i in (0, 1)))
@@ -103,7 +103,7 @@ class _Lines:
                 for place, value in zip(places, (a, b, c, d), strict=True):
                     self._put(place, value)
 
-    def untangle(self) -> None:
+    def split_real(self) -> None:
         """From the transform of a real line's pairs to twice that of the line."""
         self._put(self._points, self._get(self._code.integer(0)))
         for k in self._code.range(0, quotient(self._points, 2) + 1):
@@ -124,7 +124,7 @@ class _Lines:
                 self._parts.load(first + i, lanes=self.lanes) * scale for i in range(self.lanes)
             ]
             total = sum(parts[1:], parts[0])
-            self.poison.value += total - total
+            self.non_finite.value += total - total
             for line, values in zip(lines, transposed(parts), strict=True):
                 line.store(values, first)
 
@@ -139,9 +139,9 @@ def _transform(
         group.read([x.dense().at(number) for number in numbers], places)
         group.transform()
         with code.if_(out.shape[1] > x.shape[1]):
-            group.untangle()
+            group.split_real()
         group.write([out.dense().at(number) for number in numbers], scale.load(0))
-    return any_lane(~(group.poison.value <= 0))
+    return any_lane(~(group.non_finite.value <= 0))
 
 
 _KERNELS = {

@@ -8,22 +8,24 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import first_true
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.cpu.kernels.ordering.keys import native
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, operand, quote
 
 
 def check_sorted(job: Job, values: Array, name: str, nan_last: bool = False) -> None:
     """Refuse a list that falls anywhere, or that holds NaN where it may not."""
 
+    shown = operand(name)
+
     def task(start: int, stop: int) -> None:
         these = native(values[start : stop + 1])
         if not nan_last and (nan := first_true(these != these)) is not None:
-            detail = f"{name}[{start + nan}] is NaN, but {name} must be numbers in rising order."
+            detail = f"{shown}[{start + nan}] is NaN, but {shown} must be numbers in rising order."
             raise TensorwireError("INVALID_TENSOR", detail, f"/{name}", {"index": [start + nan]})
         in_order = (these[:-1] <= these[1:]) | (these[1:] != these[1:])
         if (fall := first_true(~in_order)) is not None:
             at = start + fall + 1
             detail = (
-                f"{name} must be in rising order, but {name}[{at}] is {quote(these[fall + 1])}, "
+                f"{shown} must be in rising order, but {shown}[{at}] is {quote(these[fall + 1])}, "
                 f"after {quote(these[fall])}; sort it first."
             )
             raise TensorwireError("INVALID_TENSOR", detail, f"/{name}", {"index": [at]})

@@ -25,6 +25,8 @@ from tensorwire.cpu.kernels.ordering.scanning import scan_rows
 
 # For each element of a row, on the path that takes the most.
 _ELEMENT_BYTES = 40
+# A piece's best element is kept, with its position, and then selected from.
+_CANDIDATE_BYTES = 3 * _ELEMENT_BYTES
 # A partition cannot stop at the deadline, as a sort can.
 _LONGEST_PARTITION = 1 << 23
 
@@ -51,8 +53,8 @@ def _mark_best(largest: bool, x: Array, k: int) -> Array:
     if np.count_nonzero(marks) > k * len(x):
         crowded = np.flatnonzero(np.count_nonzero(marks, axis=1) > k)
         equal = (keys == last)[crowded]
-        room = k - np.count_nonzero(marks[crowded] ^ equal, axis=1, keepdims=True)
-        marks[crowded] ^= equal & (np.cumsum(equal, axis=1, dtype=np.int32) > room)
+        wanted = k - np.count_nonzero(marks[crowded] ^ equal, axis=1, keepdims=True)
+        marks[crowded] ^= equal & (np.cumsum(equal, axis=1, dtype=np.int32) > wanted)
     return marks
 
 
@@ -128,7 +130,7 @@ def choose_kernel(largest: bool, axis: int, results: Sequence[TensorSpec], x: Te
         kernel = along_axis(fill, axis, results, x, _ELEMENT_BYTES * length)
     else:
         candidates = k * -(-length // LONG_ROW)
-        kernel = along_axis(fill, axis, results, x, 3 * _ELEMENT_BYTES * candidates)
+        kernel = along_axis(fill, axis, results, x, _CANDIDATE_BYTES * candidates)
         kernel = kernel._replace(task_bytes=_ELEMENT_BYTES * LONG_ROW)
     scans_in_place = x.dtype in (FLOAT32, FLOAT64) and _scan_pays(length, k)
     return kernel._replace(task_bytes=0, work=x.size) if scans_in_place else kernel

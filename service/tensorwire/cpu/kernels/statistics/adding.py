@@ -84,7 +84,7 @@ def _carry(code: Assembler, length: Elements, strips: list[_Strip]) -> None:
 
 @emitted
 def _add_along_rows(code: Assembler, out: Buffer, x: Buffer, totals: Buffer) -> Elements:
-    """Each addition waits for the one before it, so several rows take turns."""
+    """Each addition waits for the one before it, so several rows are interleaved."""
     watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
     out, x = out.dense(1), x.dense(1)
     for count in _ROWS_AT_ONCE:

@@ -1,7 +1,5 @@
-"""Shares a batch of matrices among threads, and guards what goes into and comes out of LAPACK."""
+"""What the decompositions share: their costs, and guards on what goes into and out of LAPACK."""
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,31 +14,42 @@ from tensorwire.core.dtypes import (
     is_complex,
     is_float,
 )
-from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, unravel
+from tensorwire.core.overflow import overflow_advice
 from tensorwire.cpu.kernels.exponents import times_power_of_two
-from tensorwire.errors import TensorwireError
+from tensorwire.cpu.kernels.library_calls import PROCESS_BYTES
+from tensorwire.cpu.kernels.linalg.batches import MatrixError, non_finite_error
 
 # Entries whose sizes are this close count as equally large when a vector's sign is chosen.
 SIGN_TIE = 1e-4
+# A call to LAPACK of more work than this, some 40 ms, is made in a helper process.
+LONG_CALL = 2e9
 
 
-class Cost(NamedTuple):
-    """Of one matrix. Work is counted in float32 multiply-adds at full speed."""
+class CallCost(NamedTuple):
+    """Of one call to LAPACK for one matrix, which threads cannot share."""
 
-    nbytes: int
     work: float
-    # The part of the work that is one call to LAPACK, which can be neither shared nor stopped.
-    serial_work: float = 0
-    # What each further thread takes while it helps with this matrix.
-    helper_bytes: int = 0
+    argument_bytes: int
+    result_bytes: int
+    # For the copy that it overwrites, and its work space.
+    scratch_bytes: int
 
+    @property
+    def is_long(self) -> bool:
+        return self.work > LONG_CALL
 
-class MatrixError(Exception):
-    """A matrix of a task has no answer. `problem` goes on from the matrix's name."""
+    @property
+    def least_work(self) -> float:
+        """A long call's time depends on the data: a triangular matrix takes a hundredth of it.
 
-    def __init__(self, member: int, code: str, problem: str, field: str | None = None) -> None:
-        self.member, self.code, self.problem, self.field = member, code, problem, field
+        So no request is refused for such a call's estimate. It runs until the deadline.
+        """
+        return min(self.work, LONG_CALL)
+
+    @property
+    def process_bytes(self) -> int:
+        """What making it in a helper process adds."""
+        return self.is_long * (self.argument_bytes + self.result_bytes + PROCESS_BYTES)
 
 
 def working_dtype(dtype: DType) -> DType:
@@ -58,38 +67,14 @@ def adjoint(matrices: Array) -> Array:
     return matrices.conj().mT if is_complex(matrices.dtype) else matrices.mT
 
 
-def split_batch(
-    job: Job, step: int, task: Callable[..., None], batch: Shape, field: str, *arrays: Array
-) -> None:
-    """Run `task(job, *stacks)` on `step` members at a time of arrays whose first axes are `batch`.
-
-    `field` is the input that an error names, unless it has its own.
-    """
-    count = math.prod(batch)
-
-    def members(array: Array, start: int, stop: int) -> Array:
-        if array.flags.c_contiguous or len(batch) < 2:
-            return array.reshape(count, *array.shape[len(batch) :])[start:stop]
-        return array[np.unravel_index(np.arange(start, stop), batch)]
-
-    def run(start: int, stop: int) -> None:
-        try:
-            task(job, *(members(array, start, stop) for array in arrays))
-        except MatrixError as error:
-            index, name = unravel(start + error.member, batch), error.field or field
-            detail = f"{name}{index or ''} {error.problem}."
-            raise TensorwireError(error.code, detail, f"/{name}", {"index": index}) from None
-
-    job.split_range(count, step, run)
-
-
 def refuse_non_finite(stack: Array, field: str | None = None) -> None:
     if (bad := first_true(~np.isfinite(stack))) is not None:
-        problem = "holds NaN or infinity; remove them"
-        raise MatrixError(bad // stack[0].size, "NON_FINITE_INPUT", problem, field)
+        raise non_finite_error(bad // stack[0].size, field)
 
 
-def largest_parts(values: Array, axes: tuple[int, ...] = (1, 2), field: str | None = None) -> Array:
+def largest_entries(
+    values: Array, axes: tuple[int, ...] = (1, 2), field: str | None = None
+) -> Array:
     """The largest real or imaginary part in size, along `axes` of a stack that must be finite."""
     parts = (values.real, values.imag) if is_complex(values.dtype) else (values,)
     ends = [end for part in parts for end in (part.max, part.min)]
@@ -104,7 +89,7 @@ def in_safe_range(matrices: Array, dtype: DType) -> tuple[Array, Array]:
     Also returns the powers of two, `[count, 1, 1]`, that bring each matrix back to its size.
     """
     matrices, widest = matrices.astype(dtype, copy=False), np.finfo(dtype).maxexp
-    exponents = np.frexp(largest_parts(matrices))[1]
+    exponents = np.frexp(largest_entries(matrices))[1]
     powers = exponents - exponents.clip(-widest // 2, widest - 24)
     return times_power_of_two(matrices, -powers) if powers.any() else matrices, powers
 
@@ -117,14 +102,16 @@ def deliver(out: Array, values: Array, what: str) -> None:
 
 def refuse_overflowed(out: Array, what: str) -> None:
     if (bad := first_true(~np.isfinite(out))) is not None:
-        problem = f"has {what} that does not fit {DTYPE_NAMES[out.dtype]}; use a wider dtype"
+        problem = (
+            f"has {what} that does not fit {DTYPE_NAMES[out.dtype]}; {overflow_advice(out.dtype)}"
+        )
         raise MatrixError(bad // out[0].size, "NUMERIC_OVERFLOW", problem)
 
 
 def fix_signs(vectors: Array, partners: Array | None = None) -> None:
     """Make the first of each column's largest entries real and positive, in place.
 
-    The rows of `partners` turn the other way, which keeps the product of the two.
+    The rows of `partners` get the opposite phase, which keeps the product of the two.
     """
     if not vectors.size:
         return

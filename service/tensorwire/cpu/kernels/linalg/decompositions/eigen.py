@@ -6,25 +6,26 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import DType, float_info, is_float, wide_dtype
+from tensorwire.core.dtypes import COMPLEX128, DType, float_info, is_float, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import unravel
 from tensorwire.cpu.kernels.exponents import times_power_of_two
+from tensorwire.cpu.kernels.linalg.batches import Cost, MatrixError
 from tensorwire.cpu.kernels.linalg.decompositions import drivers, jacobi
 from tensorwire.cpu.kernels.linalg.decompositions.batches import (
-    Cost,
-    MatrixError,
     adjoint,
     deliver,
     fix_signs,
     in_safe_range,
     refuse_non_finite,
     refuse_overflowed,
-    slowness,
     working_dtype,
 )
 
 _VALUE = "an eigenvalue"
+# The most copies of a matrix that are alive at once, with LAPACK's workspace and the checks.
+_SYMMETRIC_COPIES = 7
+_GENERAL_COPIES = 5
 
 
 def _symmetric_part(matrices: Array, given: DType) -> Array:
@@ -53,8 +54,9 @@ def _symmetric_part(matrices: Array, given: DType) -> Array:
 
 
 def symmetric_cost(n: int, dtype: DType, vectors: bool) -> Cost:
-    call = slowness(dtype) * (n * n * ((6 if vectors else 3) * n + 1000) + 30_000)
-    return Cost(dtype.itemsize * (7 * n * n + 2 * drivers.BLOCK_ROOM * n), call, call)
+    call = drivers.eigh_cost(n, dtype, vectors)
+    nbytes = dtype.itemsize * (_SYMMETRIC_COPIES * n * n + 2 * drivers.BLOCK_WORKSPACE * n)
+    return Cost(nbytes + call.process_bytes, call.least_work)
 
 
 def decompose_symmetric(job: Job, values: Array, *rest: Array) -> None:
@@ -65,11 +67,12 @@ def decompose_symmetric(job: Job, values: Array, *rest: Array) -> None:
     if in_lanes and not jacobi.eigh(given, values, *vectors):
         return
     matrices, powers = in_safe_range(given, dtype)
+    job.check()
     matrices = _symmetric_part(matrices, given.dtype)
     if in_lanes:
         refuse_overflowed(values, _VALUE)
         return
-    found, basis = drivers.eigh(matrices, bool(vectors))
+    found, basis = drivers.eigh(job, matrices, bool(vectors))
     deliver(values, times_power_of_two(found, powers[:, 0]), _VALUE)
     for out in vectors:
         fix_signs(basis)
@@ -77,15 +80,17 @@ def decompose_symmetric(job: Job, values: Array, *rest: Array) -> None:
 
 
 def general_cost(n: int, dtype: DType, vectors: bool) -> Cost:
-    call = slowness(wide_dtype(dtype)) * (n * n * ((20 if vectors else 14) * n + 4000) + 30_000)
-    return Cost(16 * (5 * n * n + drivers.BLOCK_ROOM * n), call, call)
+    call = drivers.eig_cost(n, wide_dtype(dtype), vectors)
+    nbytes = COMPLEX128.itemsize * (_GENERAL_COPIES * n * n + drivers.BLOCK_WORKSPACE * n)
+    return Cost(nbytes + call.process_bytes, call.least_work)
 
 
 def decompose_general(job: Job, values: Array, *rest: Array) -> None:
     """In float64, as NumPy: these eigenvalues may be ill conditioned. LAPACK scales the matrix."""
     *vectors, given = rest
     refuse_non_finite(given)
-    found, basis = drivers.eig(given.astype(wide_dtype(given.dtype), copy=False), bool(vectors))
+    matrices = given.astype(wide_dtype(given.dtype), copy=False)
+    found, basis = drivers.eig(job, matrices, bool(vectors))
     deliver(values, found, _VALUE)
     for out in vectors:
         fix_signs(basis)

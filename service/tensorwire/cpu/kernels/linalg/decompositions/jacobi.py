@@ -1,6 +1,6 @@
 """`svd` and `eigh` of real 2×2 to 4×4 matrices by Jacobi's rotations, one matrix to a SIMD lane.
 
-A lane that has converged is turned by exactly nothing, so its bits do not depend on its neighbours.
+A lane that has converged is not rotated at all, so its bits do not depend on its neighbours.
 """
 
 import functools
@@ -21,17 +21,19 @@ from tensorwire.cpu.codegen.primitives import square_root
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.variants import at_start
 from tensorwire.cpu.codegen.vectors import any_lane, larger, multiply_add, smaller, unit_scale
+from tensorwire.cpu.kernels.linalg.batches import Cost
 from tensorwire.cpu.kernels.linalg.decompositions.batches import (
     SIGN_TIE,
-    Cost,
     slowness,
     working_dtype,
 )
 
 # Asymmetry of up to this many epsilons of the largest entry is rounding, wherever it is.
 ROUNDING_UNITS = 32
-# Convergence is quadratic, and takes at most about 7. Beyond that, only rounding is turned.
+# Convergence is quadratic, and takes at most about 7. Beyond that, only rounding is rotated.
 _MOST_SWEEPS = 16
+# The copies of a matrix that the checks of a doubtful task hold.
+_CHECK_COPIES = 8
 
 Column: TypeAlias = list[Elements]
 Columns: TypeAlias = list[Column]
@@ -44,21 +46,21 @@ def takes(shape: Shape, dtype: DType) -> bool:
 def cost(n: int, dtype: DType) -> Cost:
     """The memory is for the slower checks that a doubtful matrix brings on its task."""
     dtype = working_dtype(dtype)
-    return Cost(8 * n * n * dtype.itemsize, 200 * n**3 * slowness(dtype))
+    return Cost(_CHECK_COPIES * n * n * dtype.itemsize, 200 * n**3 * slowness(dtype))
 
 
 class _Rotation(NamedTuple):
     cosine: Elements
     sine: Elements
 
-    def turn(self, first: Elements, second: Elements) -> tuple[Elements, Elements]:
+    def rotate(self, first: Elements, second: Elements) -> tuple[Elements, Elements]:
         return (
             multiply_add(self.cosine, first, -(self.sine * second)),
             multiply_add(self.cosine, second, self.sine * first),
         )
 
-    def turn_columns(self, matrix: Columns, p: int, q: int) -> None:
-        matrix[p], matrix[q] = map(list, zip(*map(self.turn, matrix[p], matrix[q]), strict=True))
+    def rotate_columns(self, matrix: Columns, p: int, q: int) -> None:
+        matrix[p], matrix[q] = map(list, zip(*map(self.rotate, matrix[p], matrix[q]), strict=True))
 
 
 def _dot(first: Column, second: Column) -> Elements:
@@ -190,19 +192,19 @@ def _triangulate(work: Columns, u: Columns) -> None:
         scale, needed = unit_scale(_largest([pivot, below])), abs(below) > 0
         rotation = _towards(where(needed, pivot * scale, 1), -below * scale)
         for column in work[p:]:
-            column[p], column[q] = rotation.turn(column[p], column[q])
-        rotation.turn_columns(u, p, q)
+            column[p], column[q] = rotation.rotate(column[p], column[q])
+        rotation.rotate_columns(u, p, q)
 
 
 def _svd_of(code: Assembler, group: _Group, s: Buffer, u_out: Buffer, vh_out: Buffer) -> Elements:
-    """Turn the columns until they are orthogonal. They are then `U` times `S`."""
+    """Rotate the columns until they are orthogonal. They are then `U` times `S`."""
     work, u, v = group.columns, list(group.identity), list(group.identity)
 
     def step(p: int, q: int) -> Elements:
         products = _dot(work[p], work[p]), _dot(work[q], work[q]), _dot(work[p], work[q])
         rotation, needed = _diagonalising(*products, 2 * float(group.limits.eps))
         for matrix in work, v:
-            rotation.turn_columns(matrix, p, q)
+            rotation.rotate_columns(matrix, p, q)
         return needed
 
     _sweep(code, [work, v], step)
@@ -233,8 +235,8 @@ def _eigh_of(code: Assembler, group: _Group, out: Buffer, vectors: Buffer) -> El
         upper[q][p] = where(~needed, coupling, 0)
         for other in sorted(set(range(n)) - {p, q}):
             (i, j), (k, m) = sorted((other, p)), sorted((other, q))
-            upper[j][i], upper[m][k] = rotation.turn(upper[j][i], upper[m][k])
-        rotation.turn_columns(basis, p, q)
+            upper[j][i], upper[m][k] = rotation.rotate(upper[j][i], upper[m][k])
+        rotation.rotate_columns(basis, p, q)
         return needed
 
     _sweep(code, [upper, basis], step)

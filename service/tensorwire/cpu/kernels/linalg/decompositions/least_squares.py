@@ -10,19 +10,24 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.exponents import times_power_of_two
-from tensorwire.cpu.kernels.linalg.decompositions import qr, singular
+from tensorwire.cpu.kernels.linalg.batches import Cost
+from tensorwire.cpu.kernels.linalg.decompositions import drivers, qr, singular
 from tensorwire.cpu.kernels.linalg.decompositions.batches import (
-    Cost,
     adjoint,
     deliver,
     in_safe_range,
-    largest_parts,
+    largest_entries,
     slowness,
 )
 from tensorwire.cpu.kernels.linalg.products import multiply
 
 # Entries within this many powers of two of 1 need no scaling to be divided and squared.
 _MODERATE = 100
+# The copies that are alive beside the SVD's: of the matrix, and of right-hand sides and solutions.
+_MATRIX_COPIES = 2
+_RHS_COPIES = 7
+# With more work than this, threads share the products.
+_SHARED_WORK = 1 << 21
 
 
 def _moderate(
@@ -30,7 +35,7 @@ def _moderate(
 ) -> tuple[Array, Array]:
     """Also returns the powers of two that bring it back to its size."""
     values = values.astype(wide_dtype(values.dtype), copy=False)
-    exponents = np.frexp(largest_parts(values, axes, field))[1]
+    exponents = np.frexp(largest_entries(values, axes, field))[1]
     powers = exponents - exponents.clip(-_MODERATE, _MODERATE)
     return times_power_of_two(values, -powers), powers
 
@@ -63,12 +68,15 @@ def inverse_cost(rows: int, columns: int, dtype: DType) -> Cost:
 def solving_cost(rows: int, columns: int, targets: int, dtype: DType) -> Cost:
     dtype = wide_dtype(dtype)
     svd = singular.cost(rows, columns, dtype, vectors=True)
-    elements = 2 * rows * columns + 7 * (rows + columns) * targets
+    elements = _MATRIX_COPIES * rows * columns + _RHS_COPIES * (rows + columns) * targets
     work = slowness(dtype) * (2 * rows + columns) * (min(rows, columns) + 32) * targets
-    helper_bytes = 2 * svd.helper_bytes + (2**21 if work > 2**21 else 0)
-    return Cost(
-        svd.nbytes + elements * dtype.itemsize, svd.work + work, svd.serial_work, helper_bytes
-    )
+    thread_bytes = 2 * svd.thread_bytes + (singular.PRODUCT_BYTES if work > _SHARED_WORK else 0)
+    nbytes = svd.nbytes + elements * dtype.itemsize
+    if _is_shortened(rows, columns, targets):
+        # Its matrix has more rows than the square one that `svd` has counted.
+        square, taller = (drivers.svd_cost(columns + n, columns, dtype, "S") for n in (0, targets))
+        nbytes += taller.process_bytes - square.process_bytes
+    return Cost(nbytes, svd.work + work, thread_bytes)
 
 
 def invert(job: Job, out: Array, matrices: Array, rtol: Array) -> None:
@@ -79,10 +87,14 @@ def invert(job: Job, out: Array, matrices: Array, rtol: Array) -> None:
     deliver(out, times_power_of_two(inverses, -powers), "an entry of its pseudo-inverse")
 
 
+def _is_shortened(rows: int, columns: int, targets: int) -> bool:
+    return targets <= columns < rows and singular.is_long(rows, columns + targets)
+
+
 def _shortened(job: Job, a: Array, b: Array) -> tuple[Array, Array]:
     """A problem with the same solutions and residuals, and with a row for each column of both."""
     (_, rows, columns), targets = a.shape, b.shape[2]
-    if not (targets <= columns < rows and singular.is_long(rows, columns + targets)):
+    if not _is_shortened(rows, columns, targets):
         return a, b
     r = qr.factor(job, np.concatenate([a, b], axis=2))
     return r[..., :columns], r[..., columns:]

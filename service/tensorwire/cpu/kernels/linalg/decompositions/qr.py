@@ -9,8 +9,8 @@ from tensorwire.core.dtypes import DType, is_complex
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.exponents import times_power_of_two
 from tensorwire.cpu.kernels.linalg import blas, lapack
+from tensorwire.cpu.kernels.linalg.batches import Cost
 from tensorwire.cpu.kernels.linalg.decompositions.batches import (
-    Cost,
     deliver,
     in_safe_range,
     slowness,
@@ -23,6 +23,8 @@ _TASK_COLUMNS = 2 * _PANEL
 _BLOCK_ELEMENTS = 1 << 16
 # A panel that stays in the cache is quickest a column at a time, and a larger one by halves.
 _CACHED_BYTES = 1 << 19
+# Of the matrix, `Q` and `R`: as scaled, as LAPACK has them, and before they are rounded.
+_COPIES = 3
 
 
 class _Reflections:
@@ -153,10 +155,12 @@ def factor(job: Job, matrices: Array, q: Array | None = None) -> Array:
 def cost(rows: int, columns: int, width: int, dtype: DType) -> Cost:
     """For a `Q` of `width` columns."""
     height = _block_rows(columns) if is_tall(rows, columns) and width <= columns else rows
-    helper = height * min(_TASK_COLUMNS, max(columns, width)) + 2 * _TASK_COLUMNS * _PANEL
-    elements = 3 * rows * columns + 3 * width * columns + 3 * rows * width + _PANEL * (columns + 2)
+    # A thread holds some columns and their reflections' workspace, and may hold a copy of both.
+    shared = height * min(_TASK_COLUMNS, max(columns, width)) + 2 * _TASK_COLUMNS * _PANEL
+    matrix, q, r = rows * columns, rows * width, width * columns
+    elements = _COPIES * (matrix + q + r) + _PANEL * (columns + 2)
     work = slowness(dtype) * (2 * rows * (columns + width) * (min(rows, columns) + 32) + 20_000)
-    return Cost(elements * dtype.itemsize, work, helper_bytes=2 * helper * dtype.itemsize)
+    return Cost(elements * dtype.itemsize, work, thread_bytes=2 * shared * dtype.itemsize)
 
 
 def decompose(job: Job, q: Array, r: Array, matrices: Array) -> None:

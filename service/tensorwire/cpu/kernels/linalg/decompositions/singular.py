@@ -7,21 +7,27 @@ from tensorwire.core.dtypes import DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.exponents import times_power_of_two
 from tensorwire.cpu.kernels.linalg import products
+from tensorwire.cpu.kernels.linalg.batches import Cost
 from tensorwire.cpu.kernels.linalg.decompositions import drivers, jacobi, qr
 from tensorwire.cpu.kernels.linalg.decompositions.batches import (
-    Cost,
     deliver,
     fix_signs,
     in_safe_range,
     refuse_non_finite,
     refuse_overflowed,
-    slowness,
     working_dtype,
 )
 
 _VALUE = "a singular value"
 # What is no larger than this is one call, whatever its shape.
 _FEW_ELEMENTS = 1 << 14
+# The most copies that are alive at once: of the matrix, of the longer vectors, and of the part
+# that LAPACK gets, with its workspace and the shorter vectors.
+_MATRIX_COPIES = 4
+_VECTOR_COPIES = 3
+_CORE_COPIES = 9
+# What a thread takes for its part of a product.
+PRODUCT_BYTES = 2 << 20
 
 
 def is_long(rows: int, columns: int) -> bool:
@@ -36,7 +42,7 @@ def values_of(job: Job, matrices: Array) -> Array:
         return np.empty((len(matrices), 0), matrices.real.dtype)
     if is_long(rows, columns):
         matrices = qr.factor(job, matrices if rows > columns else matrices.mT)
-    return drivers.svd(matrices, b"N")[1]
+    return drivers.svd(job, matrices, "N")[1]
 
 
 def factor(job: Job, matrices: Array, full: bool = False) -> tuple[Array, Array, Array]:
@@ -50,12 +56,12 @@ def factor(job: Job, matrices: Array, full: bool = False) -> tuple[Array, Array,
         )
         return u, values_of(job, matrices), vh
     if not is_long(rows, columns):
-        return drivers.svd(matrices, b"A" if full else b"S")
+        return drivers.svd(job, matrices, "A" if full else "S")
     if rows < columns:
         v, values, uh = factor(job, matrices.mT, full)
         return uh.mT, values, v.mT
     q = np.empty((count, rows, rows if full else columns), matrices.dtype)
-    u, values, vh = drivers.svd(qr.factor(job, matrices, q)[:, :columns], b"S")
+    u, values, vh = drivers.svd(job, qr.factor(job, matrices, q)[:, :columns], "S")
     u = products.multiply(job, q[..., :columns], u)
     if not full:
         return u, values, vh
@@ -68,12 +74,13 @@ def cost(rows: int, columns: int, dtype: DType, vectors: bool, full: bool = Fals
     width = vectors * (long if full else short)
     first = qr.cost(long, short, width, dtype) if is_long(rows, columns) else Cost(0, 0)
     core = short if is_long(rows, columns) else long
-    call = slowness(dtype) * (core * short * ((12 if vectors else 5) * short + 1500) + 50_000)
-    elements = 4 * rows * columns + 3 * long * width + 9 * vectors * short * core
-    elements += drivers.BLOCK_ROOM * (short + core)
+    call = drivers.svd_cost(core, short, dtype, "A" if full else "S" if vectors else "N")
+    elements = _MATRIX_COPIES * rows * columns + _VECTOR_COPIES * long * width
+    elements += _CORE_COPIES * short * core if vectors else 0
+    elements += drivers.BLOCK_WORKSPACE * (short + core)
     nbytes = max(first.nbytes + rows * columns * dtype.itemsize, elements * dtype.itemsize)
-    helper_bytes = first.helper_bytes and first.helper_bytes + 2**21
-    return Cost(nbytes, first.work + call, call, helper_bytes)
+    thread_bytes = first.thread_bytes + PRODUCT_BYTES if first.thread_bytes else 0
+    return Cost(nbytes + call.process_bytes, first.work + call.least_work, thread_bytes)
 
 
 def decompose(job: Job, s: Array, *rest: Array) -> None:
