@@ -7,8 +7,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.linalg.square import cholesky, inverse, solve
-from tensorwire.cpu.kernels.linalg.square import determinants
+from tensorwire.cpu.kernels.linalg.square import cholesky, determinants, inverse, solve
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.linalg.cholesky import Cholesky
 from tensorwire.ops.linalg.determinants import Det, Slogdet
