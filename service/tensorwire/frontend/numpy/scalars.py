@@ -40,7 +40,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+}
 _ON_FLOATS = _ARITHMETIC | {ast.Div: operator.truediv}
 _ON_INTEGERS = _ARITHMETIC | {
     ast.FloorDiv: operator.floordiv,
@@ -137,7 +141,11 @@ def goes_straight_into(value: Any, dtype: DType) -> bool:
         return isinstance(value, int | float | np.integer | np.float32) and _is_ordinary(
             value, dtype
         )
-    return isinstance(value, int | np.integer) and dtype in INTEGERS and 0 <= value <= _most(dtype)
+    return (
+        isinstance(value, int | np.integer)
+        and dtype in INTEGERS
+        and 0 <= int(value) <= _most(dtype)
+    )
 
 
 @functools.cache
