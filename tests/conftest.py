@@ -84,9 +84,12 @@ def poisoned(array):
 
 @pytest.fixture(scope="session")
 def engine():
+    """It plans a program at its first run. `tests/frontend/speeds.py` has the other ways."""
     from tensorwire.engine import Engine
+    from tensorwire.engine.executor import Executor
 
     with Engine(threads=3) as running:
+        running.executor = Executor(running.limits._replace(runs_before_plan=0))
         # Reused buffers hold stale bytes, so a kernel that skips an element must not find zeros.
         take = running.buffers.empty
         running.buffers.empty = lambda shape, dtype: poisoned(take(shape, dtype))

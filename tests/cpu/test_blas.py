@@ -105,7 +105,7 @@ def test_no_kernel_or_op_calls_the_hosts_blas():
     root = Path(tensorwire.__file__).parent
     found = [
         f"{path.relative_to(root)}:{node.lineno}"
-        for folder in ("kernels", "ops")
+        for folder in ("cpu", "ops")
         for path in (root / folder).rglob("*.py")
         for source in [path.read_text("utf-8")]
         for node in ast.walk(ast.parse(source))

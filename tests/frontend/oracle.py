@@ -9,6 +9,7 @@ import warnings
 import numpy as np
 
 from tensorwire.core.dtypes import float_info
+from tests.frontend.speeds import evaluate
 
 _BARE = {
     name: getattr(module, name) for module in (np.fft, np.linalg, np) for name in module.__all__
@@ -44,7 +45,7 @@ def assert_close(got, expected, roundings=16):
 
 def assert_as_numpy(engine, program, inputs, roundings=16):
     given = copy.deepcopy(inputs)
-    got, expected = engine.evaluate(program, given).values(), in_numpy(program, inputs)
+    got, expected = evaluate(engine, program, given).values(), in_numpy(program, inputs)
     assert len(got) == len(expected)
     for ours, theirs in zip(got, expected, strict=True):
         assert_close(ours, theirs, roundings)

@@ -132,7 +132,8 @@ def test_any_call_gives_a_result_or_a_refusal(engine):
             pytest.fail(f"{program}: {error!r}")
         else:
             status = 200
-        assert status in (200, 422), program
+        # An `Engine` has no store to load from.
+        assert status in (200, 422) or (name, status) == ("load", 503), program
 
 
 IN_C_ORDER = """

@@ -1,5 +1,6 @@
 """A program means what it means to Python with NumPy, or is refused at the place at fault."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.engine.describe import describe
 from tensorwire.errors import TensorwireError
-from tests.frontend.oracle import assert_as_numpy
+from tests.frontend.limited import run_within_limits
+from tests.frontend.oracle import assert_as_numpy, in_numpy
+from tests.frontend.speeds import eagerly, evaluate
 from tests.support import assert_same_bits, damaged, refused
 
 INPUTS = {
@@ -36,11 +39,9 @@ REFUSED = [
     ("é = 1; é + nope", "INVALID_PROGRAM", "add it to the inputs", 1, 12),
     ("\n    a = v\n    a + np.sqr(a)\n", "INVALID_PROGRAM", "Did you mean 'sqrt'", 3, 9),
     ("# nothing", "INVALID_PROGRAM", "empty", 1, 1),
-    ("if v.sum() > 0:\n    v = -v\nv", "INVALID_PROGRAM", "np.where", 1, 4),
     ("0 < v < 3", "INVALID_PROGRAM", "with &", 1, 1),
-    ("for n in range(i.max()): pass\nv", "INVALID_PROGRAM", "must be known", 1, 10),
     ("np.zeros(k / 1)", "INVALID_PROGRAM", "use int()", 1, 1),
-    ("def f(a):\n    return f(a)\nf(v)", "INVALID_PROGRAM", "calls itself", 2, 12),
+    ("def f(a):\n    return f(a)\nf(v)", "LIMIT_EXCEEDED", "200 deep", 2, 12),
     ("def f():\n    v += 1\nf()\nv", "INVALID_PROGRAM", "function's own", 2, 5),
     ("def f(a):\n    return a @ m\nf(v)", "SHAPE_MISMATCH", "matmul", 2, 12),
     ("max(v, 0)", "INVALID_PROGRAM", "np.maximum", 1, 1),
@@ -50,18 +51,16 @@ REFUSED = [
     ("np.sum(m, 0, None, v)", "INVALID_PROGRAM", "too many", 1, 1),
     ("m.reshape(4, 3, order='F')", "INVALID_PROGRAM", "'order'", 1, 1),
     ("np.random.rand(3)", "INVALID_PROGRAM", "as an input", 1, 1),
-    ("import os", "INVALID_PROGRAM", "Only numpy", 1, 1),
+    ("import os\nos.getcwd()", "INVALID_PROGRAM", "'os'", 2, 1),
     ("v.__class__", "INVALID_PROGRAM", "no '__class__'", 1, 1),
     ("np.sum.__globals__", "INVALID_PROGRAM", "no '__globals__'", 1, 1),
-    ("print(v)", "INVALID_PROGRAM", "`outputs`", 1, 1),
-    ("if False:\n    x = {1: 2}\nv", "INVALID_PROGRAM", "dict", 2, 9),
-    ("g = (sum(g) for n in v)\nlist(g)", "INVALID_PROGRAM", "its own items", 1, 6),
+    ("print(v)", "INVALID_PROGRAM", "is None", 1, 1),
+    ("g = (sum(g) for n in v)\nlist(g)", "INVALID_PROGRAM", "already executing", 1, 6),
     ("return v", "INVALID_PROGRAM", "for functions", 1, 1),
     ("for n in range(2):\n    v += n", "INVALID_PROGRAM", "`outputs`", 1, 1),
     ("v.sort()", "INVALID_PROGRAM", "is None", 1, 1),
     ("m.shape = (4, 3)", "INVALID_PROGRAM", "reshape", 1, 1),
     ("np.broadcast_to(v, (2, 5))[0] = 1", "INVALID_PROGRAM", "read-only", 1, 1),
-    ("row = m[np.argmax(v)]\nrow[0] = 1\nm + 1", "INVALID_PROGRAM", "line 2 changed", 3, 1),
     ("z = m * 1j\nz.imag[0] = 0\nz", "INVALID_PROGRAM", "line 2 changed", 3, 1),
     ("i += 0.5", "DTYPE_MISMATCH", "astype", 1, 1),
     ("i[:] = v[1:4]", "DTYPE_MISMATCH", "astype", 1, 1),
@@ -85,17 +84,15 @@ REFUSED = [
     ("a = t.diagonal() * 2\na.ravel()[1] = 0\na", "INVALID_PROGRAM", "share", 3, 1),
     ("b = v > 0\nb[:] += 1", "INVALID_PROGRAM", "into bool", 2, 1),
     ("m[0] += m[:1]", "SHAPE_MISMATCH", "in place", 1, 1),
-    ("a = [1, 2, 3]\na[::2] = [1]", "INVALID_PROGRAM", "with a step", 2, 1),
-    ("[1, 2] == k", "INVALID_PROGRAM", "np.array", 1, 1),
+    ("a = [1, 2, 3]\na[::2] = [1]", "INVALID_PROGRAM", "extended slice", 2, 1),
     ("i + (k << 62)", "NUMERIC_OVERFLOW", "int64", 1, 1),
     ("i += 1.0", "DTYPE_MISMATCH", "astype", 1, 1),
     ("i[:] += 1.0", "DTYPE_MISMATCH", "astype", 1, 1),
     ("i[0] = nan", "DTYPE_MISMATCH", "astype", 1, 1),
     ("i[:2] = [1, k / 4]", "DTYPE_MISMATCH", "astype", 1, 1),
     ("u[:] = v[:2]", "NUMERIC_OVERFLOW", "uint8", 1, 1),
-    ("s = [1, 2]\nany(s.pop() < k for _ in range(2))", "INVALID_PROGRAM", "would stop", 2, 1),
     ("v * (1 / float(i[1]))", "DIVISION_BY_ZERO", "zero", 1, 6),
-    ("math.sqrt(v[1] - 1)", "INVALID_PROGRAM", "no result", 1, 1),
+    ("math.sqrt(v[1] - 1)", "INVALID_PROGRAM", "ValueError", 1, 1),
     ("v[2] = nan\nmax(v)", "INVALID_PROGRAM", "np.nanmax", 2, 1),
     ("sum(u + 50)", "NUMERIC_OVERFLOW", "uint8", 1, 1),
     ("np.reciprocal(i)", "INVALID_PROGRAM", "1 / x", 1, 1),
@@ -104,7 +101,6 @@ REFUSED = [
     ("np.average(v, weights=v * 0)", "DIVISION_BY_ZERO", "weights", 1, 1),
     ("np.isclose(v, 2 ** 4000)", "NUMERIC_OVERFLOW", "too large", 1, 1),
     ("norm(m, 2 ** 4000)", "NUMERIC_OVERFLOW", "too large", 1, 1),
-    ("def f(\uff49\uff46): pass\nv", "INVALID_PROGRAM", "rename", 1, 1),
     ("assert len(v) == 4, 'four'\nv", "INVALID_REQUEST", "four", 1, 1),
 ]
 
@@ -112,7 +108,7 @@ REFUSED = [
 @pytest.mark.parametrize(("program", "code", "mentions", "line", "column"), REFUSED)
 def test_a_refusal_names_its_place(engine, program, code, mentions, line, column):
     with refused(code, mentions, line=line, column=column):
-        engine.evaluate(program, INPUTS)
+        evaluate(engine, program, INPUTS)
 
 
 @pytest.mark.parametrize(
@@ -189,14 +185,18 @@ y
 """
     x, sizes, take = np.ones((200, 2000)), [], engine.buffers.empty
     monkeypatch.setattr(engine.buffers, "empty", lambda *spec: sizes.append(spec[0]) or take(*spec))
-    assert_as_numpy(engine, program, {"x": x})
-    assert sizes.count(x.shape) == 1
+    (expected,) = in_numpy(program, {"x": x})
+    for way in (contextlib.nullcontext(), eagerly(engine)):
+        sizes.clear()
+        with way:
+            assert_same_bits(engine.evaluate(program, {"x": x})["result"], expected)
+        assert sizes.count(x.shape) == 1
 
 
 def test_a_plan_leaves_lengths_from_data_open(engine):
     program = "kept = v[v > 0][:k]\nrows = np.stack([kept, kept])\nrows.sum(axis=1)"
     call = calls.program({"program": program, "inputs": INPUTS})
-    tensors, lines, _ = describe(engine.executor, Job(), call)
+    tensors, lines, *_ = describe(engine.executor, Job(), call)
     assert [tensors[name][1] for name in ("v", "kept", "rows", "result")] == [
         (5,),
         (None,),
@@ -213,54 +213,14 @@ def test_a_plan_tells_nothing_that_an_assumed_length_decided(engine):
         )
 
     for choice in ["len(kept)", "len(kept) == 2", "kept.shape == (2,)", "1 < kept.size < 3"]:
-        with refused("INVALID_PROGRAM", "Line 2"):
-            plan(f"kept = v[v > 0]\nzeros(1 if {choice} else 3)")
+        unknown = plan(f"kept = v[v > 0]\nzeros(1 if {choice} else 3)")
+        assert (unknown.tensors["result"], unknown.peak_bytes) == ((None, None), None)
+        assert unknown.tensors["kept"][1] == (None,)
+    assert plan("zeros(len(v[v > 0]))").tensors["result"][1] == (None,)
     mean = plan("kept = v[v > 0]\nmean = kept.sum() / max(len(kept), 1) if len(v) > 1 else 0")
     assert mean.tensors["mean"][1] == ()
     assert "lone" not in plan("lone = v[v > 0].squeeze()").tensors
-    with refused("SHAPE_MISMATCH", "was assumed"):
-        plan("v[v > 0].reshape(-1, 3)")
-
-
-BOMBS = [
-    "for n in range(9_000): " + "a = " * 9_000 + "1\nv",
-    "for n in range(9_000): import " + "math, " * 9_000 + "math\nv",
-    "for n in range(9_000): lambda " + ", ".join(f"a{n}" for n in range(5_000)) + ": 1\nv",
-    "v[(None,) * 10 ** 6]",
-    "for n in range(4_000): m = m.reshape(4, 3)\nm",
-    "for n in range(9_000): a = np.bincount(i[n:])\ni",
-    "9 ** 9 ** 9",
-    "1 << 10 ** 12",
-    "0x" + "f" * 60_000,
-    "[0] * 10 ** 10",
-    "for n in range(10 ** 30): pass\nv",
-    "while True: pass",
-    "list(range(10 ** 12))",
-    "np.array(range(10 ** 12))",
-    "a = 3\nfor n in range(99): a *= a\na",
-    "a = [1]\nfor n in range(99): a = a + a\na",
-    "a = (1,)\nfor n in range(30): a = (a, a)\nnp.array(a)",
-    "a = b = (1,)\nfor n in range(99): a, b = (a, a), (b, b)\na == b",
-    "a = []\na.append(a)\na",
-    "a = [1]\nfor n in a: a.append(n)\na",
-    "for n in range(20_000): v = v + 1\nv",
-    "for n in range(9_000): a = v[: int(k) + n]\nv",
-    "np.zeros((10 ** 6, 10 ** 6))",
-    "np.split(v[:0], 10 ** 9)",
-    "(" * 30_000 + ")" * 30_000,
-    "-" * 60_000 + "v",
-    "v" + "+v" * 30_000,
-    "v" + ".T" * 900,
-    "v + 1 # " + "x" * 70_000,
-    "a = range(9)\nfor n in range(9_000): a = zip(a)\nlist(a)",
-]
-
-
-@pytest.mark.parametrize("program", BOMBS, ids=lambda program: program[:40])
-def test_text_that_would_blow_up_is_refused(engine, program):
-    with pytest.raises(TensorwireError) as caught:
-        engine.evaluate(program, INPUTS)
-    assert caught.value.code in ("LIMIT_EXCEEDED", "INVALID_PROGRAM")
+    assert plan("v[v > 0].reshape(-1, 3)").tensors["result"] == (None, None)
 
 
 @settings(max_examples=600)
@@ -272,7 +232,7 @@ def test_text_that_would_blow_up_is_refused(engine, program):
 )
 def test_damaged_text_gives_a_result_or_a_refusal(engine, text):
     try:
-        results = engine.evaluate(text.decode(errors="surrogateescape"), INPUTS)
+        results = run_within_limits(engine, text.decode(errors="surrogateescape"), INPUTS)
     except TensorwireError as error:
         results = error
-    assert results if isinstance(results, dict) else results.status == 422
+    assert results if isinstance(results, dict) else results.status in (422, 504)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tensorwire.errors import TensorwireError
+from tests.frontend.speeds import evaluate
 from tests.support import refused
 
 INPUTS = {
@@ -58,7 +59,7 @@ NAMED = [
 @pytest.mark.parametrize(("program", "words"), NAMED)
 def test_an_error_uses_the_programs_own_names(engine, program, words):
     with pytest.raises(TensorwireError) as caught:
-        engine.evaluate(program, INPUTS)
+        evaluate(engine, program, INPUTS)
     detail = caught.value.detail
     assert words in detail
     assert not re.search(r"\b[xb]\b|\ba (has|is|and)\b|tensors\[|on_singular|\0", detail)
@@ -77,7 +78,7 @@ def test_no_wider_dtype_is_advised_where_there_is_none(engine, dtype, advice):
     kind = np.dtype(dtype)
     largest = (np.iinfo if kind.kind == "i" else np.finfo)(kind).max
     with refused("NUMERIC_OVERFLOW", advice):
-        engine.evaluate("x @ x", {"x": np.full((2, 2), largest, kind)})
+        evaluate(engine, "x @ x", {"x": np.full((2, 2), largest, kind)})
 
 
 def test_no_other_function_is_offered_for_one_of_numpys(engine):
@@ -86,7 +87,7 @@ def test_no_other_function_is_offered_for_one_of_numpys(engine):
     programs += [f"line.{name}" for name in dir(np.ndarray) if name.islower()]
     for program in programs:
         with pytest.raises(TensorwireError) as caught:
-            engine.evaluate(f"{program}\nassert False", INPUTS)
+            evaluate(engine, f"{program}\nassert False", INPUTS)
         assert "Did you mean" not in caught.value.detail, program
     with pytest.raises(TensorwireError) as caught:
         engine.run("sinc", x=[1])

@@ -5,8 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from tensorwire.engine import executor
+from tensorwire.engine import planned
 from tests.frontend.oracle import assert_as_numpy
+from tests.frontend.speeds import evaluate
+from tests.passes.programs import plan_of
 from tests.support import assert_same_bits, refused
 
 TENSORS = {
@@ -31,6 +33,8 @@ AS_IN_PYTHON = [
     ("np.clip(u, -n, n + 1)", [7, 300]),
     ("np.sqrt(n) * x, np.append(x, n), np.isclose(x, n)", [4, 0.7]),
     ("np.array(sorted([n, 1, 2 * n])), (n > 0) is True", [3, -1]),
+    ("x ** n, x ** (n / 2), x[:2] ** np.float32(n)", [3, 1, 1.7]),
+    ("np.linspace(0, n, 7), x * n", [0.3, 1.00000005960464477626]),
     ("m = n\nm += 1\nm, n", [1]),
 ]
 
@@ -45,8 +49,8 @@ def test_a_number_with_no_dtype_is_pythons(engine, program, values):
 def test_a_computed_number_acts_as_a_written_one_beyond_the_other_dtypes_range(engine, n):
     inputs = {"x": np.float32([1e30, 1e-30, 0]), "h": np.float16([6e4, 1e-4]), "n": n}
     program = "x * ({0}), x < {0}, h * ({0}), h >= {0}"
-    got = engine.evaluate(program.format("n * n"), inputs)
-    for name, expected in engine.evaluate(program.format(n * n), inputs).items():
+    got = evaluate(engine, program.format("n * n"), inputs)
+    for name, expected in evaluate(engine, program.format(n * n), inputs).items():
         assert_same_bits(got[name], expected)
 
 
@@ -63,8 +67,9 @@ def test_a_computed_number_acts_as_a_written_one_beyond_the_other_dtypes_range(e
 )
 def test_a_new_value_needs_no_new_plan(engine, program, monkeypatch):
     assert_as_numpy(engine, program, TENSORS | {"n": 2})
-    monkeypatch.setattr(executor, "plan_outputs", pytest.fail)
+    monkeypatch.setattr(planned, "plan_outputs", pytest.fail)
     for n in (3, 11):
+        assert plan_of(engine, program, TENSORS | {"n": n})
         assert_as_numpy(engine, program, TENSORS | {"n": n})
 
 
@@ -83,7 +88,7 @@ def test_a_new_value_needs_no_new_plan(engine, program, monkeypatch):
     ],
 )
 def test_adding_to_a_tensor_with_no_axes_changes_one_name(engine, change, before, after):
-    got = engine.evaluate(f"before = n\n{change}\nbefore, n", {"n": np.int32(2)})
+    got = evaluate(engine, f"before = n\n{change}\nbefore, n", {"n": np.int32(2)})
     assert (got["before"], got["n"]) == (before, after)
     assert got["n"].dtype == ("f8" if after == 2.5 else "i4")
 
@@ -107,13 +112,13 @@ def test_adding_to_a_tensor_with_no_axes_changes_one_name(engine, change, before
 )
 def test_a_list_with_no_dtype(engine, program, expected):
     inputs = {"x": [0.5, 1.5], "k": [3, 4], "none": [], "mask": [True, False]}
-    assert_same_bits(engine.evaluate(program, inputs)["result"], expected)
+    assert_same_bits(evaluate(engine, program, inputs)["result"], expected)
 
 
 def test_zeros_of_a_given_dtype_take_no_fractions(engine):
     for made in ("np.zeros_like(k, int)", "np.zeros_like(k).astype(int)"):
         with refused("DTYPE_MISMATCH", "Fractions"):
-            engine.evaluate(f"o = {made}\no[0] = 0.5\no", {"k": [3, 4]})
+            evaluate(engine, f"o = {made}\no[0] = 0.5\no", {"k": [3, 4]})
 
 
 SIGNED = [-(2**63), -1, 0, 2**60 + 1, 2**60 + 3, 2**63 - 1]
@@ -130,7 +135,7 @@ def spellings(name, numbers):
 def test_integers_are_searched_exactly_whatever_their_signs(engine, a, b):
     for (x, first), (y, second) in itertools.product(spellings("a", a), spellings("b", b)):
         program = f"searchsorted({x}, {y}), searchsorted({x}, {y}, 'right'), isin({x}, {y})"
-        left, right, found = engine.evaluate(program, first | second).values()
+        left, right, found = evaluate(engine, program, first | second).values()
         assert left.tolist() == [sum(each < n for each in a) for n in b]
         assert right.tolist() == [sum(each <= n for each in a) for n in b]
         assert found.tolist() == [n in b for n in a]
@@ -143,7 +148,7 @@ def test_written_and_computed_integers_are_compared_exactly(engine):
         ids == [5, 2**63 + 12, 2**64 - 2],
         searchsorted(ids // 2, n + 6),
     )"""
-    got = [each.tolist() for each in engine.evaluate(program, inputs).values()]
+    got = [each.tolist() for each in evaluate(engine, program, inputs).values()]
     assert got == [[True, False, False], [True, False, False], 2]
 
 

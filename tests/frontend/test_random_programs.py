@@ -13,6 +13,7 @@ from tensorwire.frontend.update import WRITTEN, Update
 from tensorwire.ir.tracer import Call
 from tests.frontend.oracle import assert_close
 from tests.frontend.random_programs import Generator, WithList, WithState
+from tests.frontend.speeds import at_every_speed, evaluate
 
 # For a longer hunt: PROGRAMS=20000 make test ARGS="-k random_programs"
 COUNT = int(os.environ.get("PROGRAMS", 300))
@@ -27,14 +28,14 @@ DOCUMENTED = {
 
 
 def with_dtypes(engine, generator, program):
-    got = engine.evaluate(program, generator.inputs | generator.numbers, list(generator.names))
+    got = evaluate(engine, program, generator.inputs | generator.numbers, list(generator.names))
     for name, expected in generator.names.items():
         assert_close(got[name], np.asarray(expected), roundings=0)
 
 
 def with_a_list(engine, generator, program):
     inputs = generator.inputs | generator.numbers | {"c": generator.list}
-    got = engine.evaluate(program, inputs, list(generator.names))
+    got = evaluate(engine, program, inputs, list(generator.names))
     for name, expected in generator.names.items():
         np.testing.assert_array_equal(got[name], expected, err_msg=name)
         assert got[name].dtype.kind in [np.asarray(x[name]).dtype.kind for x in generator.readings]
@@ -43,7 +44,7 @@ def with_a_list(engine, generator, program):
 def with_state(engine, generator, program):
     update = Update(program, entry="state", stored=tuple(generator.inputs))
     sources = calls.sources_of(generator.inputs | generator.numbers)
-    written = engine.executor.run(Job(), Call(update, sources))
+    written = at_every_speed(engine, lambda: engine.executor.run(Job(), Call(update, sources)))
     for name, before in generator.inputs.items():
         after, expected = written.get(WRITTEN + name, before), generator.names[name]
         assert after.dtype == before.dtype

@@ -15,6 +15,7 @@ _OPEN_PATHS = re.compile(
 )
 # Names that no other site can point at this machine: addresses, and names outside public DNS.
 _LOCAL_HOST = re.compile(r"([0-9.]+|\[[0-9a-f:.]+\]|[a-z0-9_-]+|.+\.localhost)(:[0-9]+)?")
+_WITH_PORT = re.compile(r"\[(.*)\](?::[0-9]+)?|([0-9.]+):[0-9]+")
 _PORT = re.compile(r":[0-9]*$")
 _PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 _EXPOSED = (
@@ -45,8 +46,10 @@ def _unauthorized() -> TensorwireError:
 @functools.lru_cache(64)
 def _is_beyond_loopback(host: str) -> bool:
     """What is no IP address, such as a test client's name or a socket's path, is not."""
+    # Middleware may have copied it from a header, with its port or its brackets.
+    written = _WITH_PORT.fullmatch(host)
     try:
-        address = ipaddress.ip_address(host)
+        address = ipaddress.ip_address(written[1] or written[2] if written else host)
     except ValueError:
         return False
     # A socket that takes both families gives IPv4 peers as ::ffff:127.0.0.1.

@@ -18,6 +18,7 @@ from tensorwire.errors import TensorwireError, quote
 _logger = logging.getLogger("tensorwire")
 # nginx's status for a client that left. Middleware expects some reply, even to nobody.
 _CLIENT_CLOSED_REQUEST = 499
+_POLICY_VIOLATION = 1008
 
 
 class Gate:
@@ -27,6 +28,9 @@ class Gate:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket" and not _may_connect(scope):
+            await send({"type": "websocket.close", "code": _POLICY_VIOLATION})
+            return
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
@@ -56,6 +60,15 @@ class Gate:
                 runtime.tracing.record(request)
             if runtime.settings.access_log:
                 log_request(request)
+
+
+def _may_connect(scope: Scope) -> bool:
+    """A WebSocket route that a host adds is guarded as its other routes are."""
+    try:
+        runtime_of(scope).access.check(ServedRequest({**scope, "method": "CONNECT"}))
+    except TensorwireError:
+        return False
+    return True
 
 
 def _check_transfer_coding(request: ServedRequest) -> None:

@@ -149,7 +149,7 @@ class Store:
             # If the back end is down, a request learns so now, and not when the turn ahead ends.
             await self.backend.stamp(key)
         try:
-            async with self._changes.take(key, self._deadline_s) as streak:
+            async with self._changes.take(key, self._deadline_s, job.tenant) as streak:
                 while (began := time.monotonic()) < give_up_at:
                     if await attempt():
                         if (streak + 1) % _LONGEST_STREAK == 0:

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,10 +70,18 @@ def _skip(iterator: Any, rounds: int) -> None:
             )
 
 
+def _length_hint(iterator: Any) -> int:
+    try:
+        return operator.length_hint(iterator, -1)
+    except OverflowError:
+        # A range may be longer than any length.
+        return sys.maxsize
+
+
 def rounds_left(iterator: Iterator[Any]) -> int | None:
     sources = [each for each in _sources(iterator) if type(each) not in (enumerate, zip)]
     counts = [
-        len(each.tensor) - each.position if type(each) is Rows else operator.length_hint(each, -1)
+        len(each.tensor) - each.position if type(each) is Rows else _length_hint(each)
         for each in sources
     ]
     return min((count for count in counts if count >= 0), default=None)

@@ -41,7 +41,7 @@ class NumpyHost(python.Host):
 
     def close(self, is_finished: bool) -> None:
         """The program's values go now, and not at the next collection of garbage."""
-        self._session.run.globals.clear()
+        self._session.run.close()
         if self._eager and self.loops.ran:
             self._eager.ran_native_loops = True
 

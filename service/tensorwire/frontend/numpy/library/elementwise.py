@@ -2,6 +2,7 @@
 
 import ast
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -187,7 +188,7 @@ def isclose(
     if isinstance(b, Tensor) and not b.python_number:
         size = elementwise("abs", b := as_inexact(b))
     else:
-        size = in_python("abs", abs, b := binary(ast.Mult, b, 1.0))
+        size = in_python("abs", abs, b := in_python("*", operator.mul, b, 1.0))
     allowed = binary(ast.Add, atol, binary(ast.Mult, rtol, size))
     near = elementwise("less_equal", elementwise("abs", elementwise("subtract", a, b)), allowed)
     near = elementwise("logical_and", near, elementwise("isfinite", b))

@@ -20,6 +20,8 @@ from tensorwire.ops.shapes.views import Transpose
 
 family = Family("Shapes and views")
 _WHOLE = slice(None)
+# About what the objects behind one view take.
+_PART_BYTES = 1 << 10
 
 
 @family.add("shape")
@@ -192,7 +194,7 @@ def _cuts(given: Any, length: int, even: bool) -> list[Any]:
     count = as_integer(given, "The number of parts")
     if count <= 0 or (even and length % count):
         raise wrong_shape(f"An axis of length {length} cannot be split into that many equal parts.")
-    session().spend(count)
+    session().run.charge(_PART_BYTES * count)
     size, longer = divmod(length, count)
     return [part * size + min(part, longer) for part in range(count + 1)]
 
