@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks import inputs, processes, servers
 from benchmarks.errors import BenchmarkError
 from benchmarks.stress import Finding, jobs
-from tensorwire.engine.executor import PLAN_CACHE_BYTES, PLAN_ITEM_BYTES
+from tensorwire.engine.planned import PLAN_CACHE_BYTES, PLAN_ITEM_BYTES
 from tensorwire.ops import OPS
 
 # A path, a body and the expected status. A `#` becomes a new number, which no cache has seen.

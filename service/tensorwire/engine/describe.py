@@ -14,7 +14,7 @@ from tensorwire.core.dtypes import DTYPE_NAMES, DType
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.engine.executor import Executor
+from tensorwire.engine.executor import MOST_EFFORT_TO_PLAN, Executor
 from tensorwire.engine.explain import explain_eager_run, explain_plan
 from tensorwire.engine.planned import PlannedRun
 from tensorwire.engine.planning.planner import plan_outputs
@@ -85,6 +85,7 @@ class _Trace(NamedTuple):
     refusal: TensorwireError | None = None
     stopped: str | None = None
     peak_bytes: int = 0
+    effort: int = 0
 
 
 def _trace(
@@ -108,7 +109,9 @@ def _trace(
             raise
         return _Trace(notes, True, refusal=error)
     mapped = sum(each.spec.nbytes for each in plan.loads if call.inputs[each.input].is_stored)
-    return _Trace(notes, oracle.assumed, outputs, peak_bytes=plan.peak_bytes - mapped)
+    return _Trace(
+        notes, oracle.assumed, outputs, None, None, plan.peak_bytes - mapped, tracer.effort
+    )
 
 
 def _traces(
@@ -165,6 +168,10 @@ def describe(executor: Executor, job: Job, call: Call, explains: bool = False) -
         explanation = explain_eager_run(executor, job, call, stopped) if explains else None
         return Description(_outlines(named) | unknown, lines, None, explanation)
     outputs = planned[0].outputs or {}
-    explanation = explain_plan(outputs, executor.limits, len(traces) > 1) if explains else None
+    explanation = None
+    if explains and planned[0].effort > MOST_EFFORT_TO_PLAN:
+        explanation = explain_eager_run(executor, job, call, "Its loops are too long to unroll.")
+    elif explains:
+        explanation = explain_plan(outputs, executor.limits, len(traces) > 1)
     peak_bytes = max(trace.peak_bytes for trace in planned)
     return Description(_outlines(named), lines, peak_bytes, explanation)

@@ -18,7 +18,7 @@ from tensorwire.ir.tracer import STEP_BYTES, Value, check_dtypes, infer_all
 from tensorwire.ops.shapes.views import Identity
 from tensorwire.request.sources import Source
 
-STEP_CACHE_BYTES = 8 << 20
+STEP_CACHE_BYTES = 4 << 20
 # Memory is claimed this far ahead, so that most steps need not ask the budget.
 _CLAIM_AHEAD_BYTES = 64 << 10
 # Less work than this is not worth telling the job about.

@@ -19,7 +19,7 @@ from tensorwire.ir.eager import EagerTracer
 from tensorwire.ir.tracer import Call, NotTraceableError
 
 # In steps. The plan of a longer program takes too long to make, and too much of the cache.
-_MOST_EFFORT_TO_PLAN = 3_000
+MOST_EFFORT_TO_PLAN = 3_000
 # Stages that do more work than this are not worth running just to find a plan.
 _MOST_WASTED_WORK = 1e6
 
@@ -122,7 +122,7 @@ class Execution:
             tracer.close()
             self._planned.claimed += runner.claimed
         self.messages = tracer.messages.lines()
-        if tracer.ran_native_loops or tracer.effort > _MOST_EFFORT_TO_PLAN:
+        if tracer.ran_native_loops or tracer.effort > MOST_EFFORT_TO_PLAN:
             self._note(self._planned.first_key, _Unplanned(is_for_good=True))
         return results
 

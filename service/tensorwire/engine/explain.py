@@ -1,19 +1,26 @@
 """Says in text what will run for a call."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Mapping
 
 import numpy as np
 
+from tensorwire.core.arrays import phantom
 from tensorwire.core.job import Job
+from tensorwire.cpu.chains.builder import Chain
+from tensorwire.cpu.chains.explain import describe
+from tensorwire.cpu.lowering import lower
 from tensorwire.engine.eager import EagerRunner
 from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.planner import final_graph
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.eager import EagerTracer
-from tensorwire.ir.graph import Node
+from tensorwire.ir.graph import Node, Step
+from tensorwire.ir.nested import Fused
+from tensorwire.ir.op import View
 from tensorwire.ir.printer import print_graph
 from tensorwire.ir.tracer import Call, PlanNotes
 from tensorwire.request.sources import ArraySource, Source
@@ -21,9 +28,23 @@ from tensorwire.request.sources import ArraySource, Source
 _LONGEST_REHEARSAL_S = 2
 
 
+def _tiles(limits: Limits, step: Step) -> str:
+    """How a chain passes over memory. Only a run knows the strides of a view."""
+    reads_view = any(node.step and isinstance(node.step.op, View) for node in step.arguments)
+    if not isinstance(step.op, Fused) or reads_view:
+        return ""
+    chain = lower(step.op, step.specs).fill
+    arrays = tuple(phantom(*node.spec) for node in (*step.results, *step.arguments))
+    return (
+        "; then ".join(describe(chain, arrays, limits.threads)) if isinstance(chain, Chain) else ""
+    )
+
+
 def explain_plan(outputs: Mapping[str, Node], limits: Limits, has_assumed: bool) -> str:
     graph = final_graph(outputs.values(), (), limits)
-    text = print_graph(graph, dict(zip(graph.outputs, outputs, strict=True)))
+    text = print_graph(
+        graph, dict(zip(graph.outputs, outputs, strict=True)), functools.partial(_tiles, limits)
+    )
     return "# A length that depends on data is shown at its greatest.\n" * has_assumed + text
 
 

@@ -105,11 +105,15 @@ class _Printer:
             lines = list(self.steps(graph))
             if not set(graph.outputs) <= set(step.results):
                 lines.append(f"yield {', '.join(map(self.name, graph.outputs))}")
-            if lead:
+            if lead and isinstance(step.op, InBlocks):
+                lines = [f"{lead}:", *(_INDENT + line for line in lines)]
+            elif lead:
                 yield f"{lead}:"
             yield from (_INDENT + line for line in lines)
 
     def _parts(self, step: Step, op: InBlocks) -> Iterator[str]:
+        if op.consumer:
+            self._names[op.consumer.graph.inputs[0]] = "blocks"
         for node, read in zip(op.blocks.body.inputs, op.blocks.inputs, strict=True):
             whole = self.name(step.arguments[read.argument])
             if set(read.axes) == {None}:

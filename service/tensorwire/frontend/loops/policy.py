@@ -34,7 +34,7 @@ _PAUSE_SECONDS = 60
 # What a run may lose by going in and out of one short loop.
 _MOST_LOST_SECONDS = 0.005
 _MOST_TRANSLATIONS = 6
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES = 16 << 20
 # A node is one of the text, or a step of a graph.
 _RECORD_BYTES, _BYTES_PER_NODE = 4 << 10, 1 << 10
 

@@ -23,7 +23,7 @@ from tensorwire.frontend.python.values.text import as_text, message_of
 
 # A program's call is this many real ones, if it stands within a few blocks and expressions.
 _FRAMES_PER_CALL = 30
-_CACHE_BYTES = 64 << 20
+_CACHE_BYTES = 32 << 20
 # Of the tree and the closures, as measured on numeric code.
 _BYTES_PER_CHARACTER = 200
 _LONGEST_MESSAGE = 500

@@ -31,6 +31,9 @@ class ContractionBlock(Primitive):
         assert isinstance(self.op, Contraction)
         return self.op.infer(a, b)
 
+    def __repr__(self) -> str:
+        return repr(self.op)
+
     def overflow_in_whole(self, index: list[int]) -> TensorwireError:
         assert isinstance(self.op, Contraction)
         return self.op.overflow_in(self.op.infer(*self.wholes), index)

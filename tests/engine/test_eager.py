@@ -1,0 +1,68 @@
+"""A program runs eagerly until its shapes keep coming, and gives the same either way."""
+
+import numpy as np
+import pytest
+
+from tensorwire.core.job import Job
+from tensorwire.engine import calls
+from tensorwire.engine.executor import Executor
+from tests.frontend.speeds import evaluate
+from tests.support import refused
+
+X = np.float64([3, -1, 4])
+
+
+@pytest.fixture
+def run(engine):
+    """Gives each execution, from an executor with the default settings."""
+    executor = Executor(engine.limits)
+
+    def execute(program, **inputs):
+        execution = executor.prepare(Job(), calls.program({"program": program, "inputs": inputs}))
+        execution.finish()
+        return execution
+
+    return execute
+
+
+def test_only_a_length_that_keeps_coming_gets_a_plan(run):
+    assert [bool(run("x * 2", x=X).plan) for _ in range(4)] == [False, False, True, True]
+    assert not any(run("x * 2", x=np.ones(n)).plan for n in range(4, 10))
+
+
+@pytest.mark.parametrize("program", ["x if x.sum() > 0 else -x", "print(1)\nx"])
+def test_a_program_that_looks_at_data_or_prints_never_does(run, program):
+    assert not any(run(program, x=X).plan for _ in range(5))
+
+
+def test_messages_are_kept_within_their_limits(run):
+    assert run("print('sum', x.sum())\nprint(x)\nx", x=X).messages == ["sum 6.0", "[ 3. -1.  4.]"]
+    many = run("for n in range(500): print(n)\nx", x=X).messages
+    assert (len(many), many[98], many[-1]) == (100, "98", "(Further messages were dropped.)")
+    long = run("print('é' * 9000)\nx", x=X).messages
+    assert 8000 < sum(len(line.encode()) for line in long) <= 8192
+
+
+def test_a_step_that_nothing_needs_cannot_fail_a_program_that_can_be_planned(engine):
+    assert evaluate(engine, "unused = inv(np.ones((2, 2)))\nx", {"x": X})["result"][0] == 3
+
+
+def test_a_refusal_that_numpy_would_not_raise_cannot_be_caught(engine):
+    with refused("NUMERIC_OVERFLOW"):
+        evaluate(
+            engine, "try:\n    u = u * 2\nexcept Exception:\n    pass\nu", {"u": np.uint8([200])}
+        )
+
+
+def test_names(engine):
+    inputs = {"fc.weight": X, "layer.0.bias": X[:1], "n": 2}
+    program = (
+        "{'y': fc.weight * n, 'z': {'b': tensors[f'layer.{n - 2}.bias']}, 'all': len(tensors)}"
+    )
+    got = {name: each.tolist() for name, each in evaluate(engine, program, inputs).items()}
+    assert got == {"y": [6, -2, 8], "z.b": [3], "all": 3}
+
+
+def test_an_exception_that_is_not_caught(engine):
+    with refused("PROGRAM_RAISED", "is -1.0", exception="ValueError", line=2):
+        evaluate(engine, "if x.min() < 0:\n    raise ValueError(f'it is {x.min()}')\nx", {"x": X})
