@@ -33,7 +33,7 @@ def test_planning_and_its_stages_are_compute_and_reading_inputs_is_decode(engine
 
         monkeypatch.setattr(owner, method, watched)
 
-    executor = Executor(engine.limits)
+    executor = Executor(engine.limits._replace(runs_before_plan=0))
     fields = {"program": "y = x[x > 1]\n(y * z)[y > 2] + 1"}
     for traces in (True, False):
         call = calls.program(fields | {"inputs": {"x": [1.5, 2.5], "z": np.ones(2, ">f8")}})
@@ -45,6 +45,10 @@ def test_planning_and_its_stages_are_compute_and_reading_inputs_is_decode(engine
         assert seen == {("load", DECODE), ("run", COMPUTE)} | (
             {("apply", COMPUTE)} if traces else set()
         )
+    seen.clear()
+    job.phases.enter(DECODE)
+    Executor(engine.limits).run(job, call)
+    assert seen == {("load", DECODE), ("apply", COMPUTE)}
 
 
 def test_a_trace_keeps_every_phase_however_often_they_alternate():

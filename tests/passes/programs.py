@@ -1,8 +1,16 @@
 """What an engine makes of a program, in forms that can be compared."""
 
 from tensorwire.core.job import Job
-from tensorwire.engine import calls
+from tensorwire.engine import Engine, calls
+from tensorwire.engine.executor import Executor
 from tensorwire.errors import TensorwireError
+
+
+def planning_engine(threads):
+    """It plans a program at its first run."""
+    engine = Engine(threads)
+    engine.executor = Executor(engine.limits._replace(runs_before_plan=0))
+    return engine
 
 
 def plan_of(engine, program, inputs):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tensorwire.core.job import Job
-from tensorwire.engine import Engine, calls
+from tensorwire.engine import calls
 from tensorwire.errors import TensorwireError
 from tensorwire.passes.blocks import groups, paths
-from tests.passes.programs import outcome, plan_of
+from tests.passes.programs import outcome, plan_of, planning_engine
 from tests.support import assert_same_bits, traced_memory
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -107,7 +107,7 @@ def random_case(random):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_random_programs_give_the_same_bits_and_errors(unfused, threads):
     random, in_blocks, failed_in_blocks = np.random.default_rng(threads), 0, 0
-    with Engine(threads) as engine:
+    with planning_engine(threads) as engine:
         for _ in range(70):
             program, inputs = random_case(random)
             expected = outcome(unfused, program, inputs)
@@ -129,7 +129,7 @@ def test_the_last_piece_of_a_reduction_may_be_any_length(unfused, random, terms,
     table[-1] = 9
     inputs = {"table": table, "ids": np.append(random.integers(8, size=terms - 1), 8)}
     program = f"table[ids].{name}(axis=0)"
-    with Engine(2) as engine:
+    with planning_engine(2) as engine:
         assert is_in_blocks(plan_of(engine, program, inputs))
         found = engine.evaluate(program, inputs)
     assert_same_bits(found["result"], unfused.evaluate(program, inputs)["result"])
@@ -141,7 +141,7 @@ def test_the_earliest_step_fails_at_its_first_element_whichever_block_is_first(u
     inputs = {"a": np.ones((90, 2), "i4"), "b": np.ones((2, 400), "i4"), "c": np.zeros(1, "i4")}
 
     def place():
-        with Engine(2) as engine:
+        with planning_engine(2) as engine:
             assert is_in_blocks(plan_of(engine, program, inputs))
             found = outcome(engine, program, inputs)
         assert found == outcome(unfused, program, inputs)
@@ -162,7 +162,7 @@ def test_an_overflow_in_an_einsum_names_its_place_in_the_einsum(unfused):
     program = "np.einsum('bik,bkj->ibj', a, b).max(axis=2)"
     inputs = {"a": np.ones((4, 90, 2), "i4"), "b": np.ones((4, 2, 100), "i4")}
     inputs["a"][3, 80, 0] = inputs["b"][3, 0, 7] = 2**20
-    with Engine(2) as engine:
+    with planning_engine(2) as engine:
         assert is_in_blocks(plan_of(engine, program, inputs))
         found = outcome(engine, program, inputs)
     assert found == outcome(unfused, program, inputs)
@@ -174,7 +174,7 @@ def test_a_distance_does_not_depend_on_the_other_points_in_its_block(unfused, ra
     points = (2e-12 * (1 + 0.01 * random.random((300, 7)))).astype("f4")
     points[5, 0] = 1e-30
     inputs = {"a": points, "b": points[100:200] * np.float32(1.001)}
-    with Engine(1) as engine:
+    with planning_engine(1) as engine:
         found = engine.evaluate("cdist(a, b).min(axis=1)", inputs)
     assert_same_bits(found["result"], unfused.evaluate("cdist(a, b).min(axis=1)", inputs)["result"])
 
@@ -205,7 +205,7 @@ def test_no_whole_intermediate_is_planned_or_held(random, program):
     inputs = {name: random.standard_normal(shape, "f4") for name, shape in shapes.items()}
     inputs |= {name: random.integers(100, size=500_000) for name in ("ids", "targets")}
     whole_bytes = 128_000_000
-    with Engine(2) as engine:
+    with planning_engine(2) as engine:
         plan = plan_of(engine, program, inputs)
     assert plan.peak_bytes < whole_bytes / 2
     # A plain job has one thread, and takes its memory from NumPy, where it can be traced.
