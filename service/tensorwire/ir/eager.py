@@ -5,7 +5,7 @@ those that follow, and runs when somebody looks at its result.
 """
 
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -225,12 +225,14 @@ class EagerTracer(Tracer):
     def compute_held(self) -> None:
         """Run every deferred step whose result can still be asked for."""
         if self._deferred:
-            self.compute(self._held())
+            self.compute(held := self._held())
+            self._settle(graph_behind(held).steps)
 
-    def compute(self, wanted: Iterable[Node]) -> None:
+    def compute(self, wanted: Sequence[Node]) -> None:
         """Run the steps behind these nodes, and keep what other deferred nodes need of that."""
+        if not (owners := {_owner(node) for node in wanted if node.step}):
+            return
         held = [node for node in self._held() if node.step]
-        owners = {_owner(node) for node in wanted if node.step}
         graph = graph_behind(owners)
         made = {n.number for s in graph.steps if not isinstance(s.op, View) for n in s.results}
         kept = {node for node in graph_behind(held, made).inputs if node.number in made}

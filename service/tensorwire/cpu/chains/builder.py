@@ -101,14 +101,20 @@ class ChainBuilder:
             extra.append(phantom(BOOL, [shape[axis] for axis in unnamed]))
         chain = self.chain(outputs)
         chain.extra = tuple(extra)
-        size, terms = math.prod(shape), math.prod(shape[axis] for axis in self._reduced or ())
-        return Kernel(
-            chain,
-            scratch_bytes=carried_bytes(chain.runner.phase, size // terms, terms),
-            task_bytes=task_bytes(chain.runner.phase, size),
-            tasks=1 + size // SMALLEST_TASK,
-            work=_WORK * len(self._steps) * size,
-        )
+        return kernel_of(chain, shape, len(self._steps))
+
+
+def kernel_of(chain: Chain, shape: Shape, steps: int) -> Kernel:
+    """A chain of so many steps, with its costs when it runs over `shape`."""
+    phase = chain.runner.phase
+    size, terms = math.prod(shape), math.prod([shape[axis] for axis in phase.reduced or ()])
+    return Kernel(
+        chain,
+        scratch_bytes=carried_bytes(phase, size // terms, terms),
+        task_bytes=task_bytes(phase, size),
+        tasks=1 + size // SMALLEST_TASK,
+        work=_WORK * steps * size,
+    )
 
 
 def task_bytes(phase: Phase, size: int) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tensorwire.core.axes import aligned, own_axes, result_axes
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.chains.builder import ChainBuilder
+from tensorwire.cpu.chains.builder import Chain, ChainBuilder, kernel_of
 from tensorwire.cpu.chains.chain import ChainInput, Recorder
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernel import Kernel
@@ -25,6 +25,7 @@ UNFUSED: Rules[Kernel] = Rules("kernel beside its formula")
 _CACHED_STEPS = 512
 # Each entry counts as one.
 _REFUSES: LruCache[bool] = LruCache(_CACHED_STEPS)
+_CHAINS: LruCache[Chain] = LruCache(_CACHED_STEPS)
 
 
 def record(op: Fusable, specs: Sequence[TensorSpec], *values: Elements) -> Elements:
@@ -59,11 +60,17 @@ def _chain_of_one(op: Fusable, *specs: TensorSpec) -> Kernel:
         return UNFUSED.find(type(op))(op, *specs)
     reduced = op.reduced_axes(specs)
     shape = result.shape if reduced is None else specs[0].shape
-    builder = ChainBuilder(shape, reduced)
-    values = [builder.read(spec.dtype, aligned(spec.shape, own_axes(shape))) for spec in specs]
+    inputs = tuple([(spec.dtype, aligned(spec.shape, own_axes(shape))) for spec in specs])
     axes = result_axes(shape, reduced or (), result.shape)
-    builder.begin_step(result.dtype, axes)
-    return builder.finish([(record(op, specs, *values), axes)])
+    # A formula never depends on lengths, so a new length needs no new chain.
+    key = op, inputs, axes, reduced
+    if (chain := _CHAINS.get(key)) is None:
+        builder = ChainBuilder(reduced=reduced)
+        values = [builder.read(*each) for each in inputs]
+        builder.begin_step(result.dtype, axes)
+        chain = builder.chain([(record(op, specs, *values), axes)])
+        _CHAINS.put(key, chain, 1)
+    return kernel_of(chain, shape, steps=1)
 
 
 def _fill_nothing(*_: object) -> None:
