@@ -20,7 +20,7 @@ MARK = "<!-- `make generate` writes the rest of this page. -->\n"
 _TITLES = (
     "Elementwise", "Reductions and statistics", "Products", "Linear algebra", "Fourier transforms",
     "Sorting, searching and sets", "Shapes and views", "Joining, repeating and picking", "Creation",
-    "Images", "The store", "Dtypes", "Python's own", "The math module",
+    "Images", "The store", "Dtypes", "Floating-point errors",
 )  # fmt: skip
 FAMILIES = sorted(Family.all, key=lambda family: _TITLES.index(family.title))
 # An op is listed with the function of its name, or else with this one.
@@ -124,14 +124,17 @@ def _functions() -> Iterator[str]:
     for family in FAMILIES:
         alike = collections.defaultdict(list)
         for function, names in family.functions:
-            alike[_arguments(function)] += [name.removeprefix("builtins.") for name in names]
+            alike[_arguments(function)] += names
         yield f"## {family.title}"
         yield _table(["Functions", "Arguments"], ([_code(n), f"`{a}`"] for a, n in alike.items()))
     yield "## Attributes and methods"
     yield f"A tensor has the attributes {_code(attributes.PROPERTIES)}."
     methods = sorted([*attributes.FUNCTION_METHODS, *attributes.OWN_METHODS])
     yield f"Its methods are {_code(methods)}."
-    yield "A list has `append` and `extend`."
+    yield (
+        "Each elementwise function of two operands has `outer`, and `maximum` and `minimum` have "
+        "`accumulate(array, axis=0)`."
+    )
 
 
 def _errors() -> Iterator[str]:

@@ -11,7 +11,7 @@ from tensorwire.cpu.kernels.segments import folding, reducing
 from tensorwire.cpu.kernels.segments.ids import count_segments
 from tensorwire.cpu.kernels.statistics import running
 from tensorwire.cpu.lowering.table import lowers
-from tensorwire.ops.reductions.cumulative import RunningTotals
+from tensorwire.ops.reductions.cumulative import RunningExtremes, RunningTotals
 from tensorwire.ops.reductions.norms import RoundedNorms, Shrunk, WideNorms
 from tensorwire.ops.reductions.segments import FoldSegments, SegmentCount
 
@@ -20,6 +20,12 @@ from tensorwire.ops.reductions.segments import FoldSegments, SegmentCount
 def _running_totals(op: RunningTotals, x: TensorSpec) -> Kernel:
     function = np.multiply if op.multiplies else np.add
     return tiled_kernel(functools.partial(running.run_along, function, op.axis), x.size)
+
+
+@lowers(RunningExtremes)
+def _running_extremes(op: RunningExtremes, x: TensorSpec) -> Kernel:
+    function = np.maximum if op.largest else np.minimum
+    return tiled_kernel(functools.partial(running.keep_extremes, function, op.axis), x.size)
 
 
 @lowers(WideNorms)

@@ -1,8 +1,8 @@
-"""Running sums and products."""
+"""Running sums, products and extremes."""
 
 from typing import ClassVar
 
-from tensorwire.core.dtypes import FLOAT16, FLOAT64
+from tensorwire.core.dtypes import FLOAT16, FLOAT64, REALS
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.errors import TensorwireError, operand
 from tensorwire.ir.op import Input, Primitive, example_tensor
@@ -26,6 +26,19 @@ class RunningTotals(Primitive):
         shape = list(x.shape or (1,))
         shape[self.axis] += self.include_initial
         return TensorSpec(sum_result(x.dtype), tuple(shape))
+
+
+class RunningExtremes(Primitive):
+    """The largest or smallest element so far. After a NaN it is NaN."""
+
+    inputs = (Input("x", "The tensor.", REALS),)
+    may_fail = False
+
+    largest: bool
+    axis: int
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return x
 
 
 class _Cumulative(Composite):

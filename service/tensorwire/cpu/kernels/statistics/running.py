@@ -1,4 +1,4 @@
-"""Running sums and products.
+"""Running sums, products and extremes.
 
 Each line is worked through from its start by one thread. Blocks summed apart would be faster on one
 long line, but would round in another way than NumPy does.
@@ -51,6 +51,24 @@ def _cuts(job: Job, count: int, length: int, lines: int) -> list[list[slice]]:
     width = min(lines, _MOST_LINES, max(_FEWEST_LINES, -(-lines // shares)))
     across = [slice(start, start + width) for start in range(0, lines, width)]
     return [*tile_cuts((count, length), TILE_ELEMENTS // width), across]
+
+
+def keep_extremes(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> None:
+    shape = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
+    target, source = out.reshape(shape), x.reshape(shape)
+    outer, along, across = _cuts(job, *shape)
+    groups = list(itertools.product(outer, across))
+
+    def task(number: int) -> None:
+        rows, columns = groups[number]
+        for part in along:
+            job.check()
+            tile = target[rows, part, columns]
+            function.accumulate(source[rows, part, columns], axis=1, out=tile)
+            if part.start:
+                function(target[rows, part.start - 1, None, columns], tile, out=tile)
+
+    job.split(len(groups), task)
 
 
 def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> None:

@@ -1,8 +1,7 @@
 """What to write in place of names that people know from NumPy and its neighbours."""
 
 _ADVICE = {
-    "print": "Remove it, and name what you want to see in `outputs`.",
-    "open input eval exec compile __import__ getattr save savez loadtxt savetxt genfromtxt": (
+    "open input eval exec compile save savez loadtxt savetxt genfromtxt": (
         "A program cannot reach files or run other code; its data comes as inputs."
     ),
     "random": "Results must be repeatable, so send random numbers as an input.",
@@ -11,11 +10,8 @@ _ADVICE = {
     "argpartition partition topk": "Use top_k(x, k), or sort.",
     "at reduceat": "Add segment_sum(values, ids, num_segments) to the tensor, or use bincount.",
     "reduce": "Use the reduction itself, such as sum or max.",
-    "accumulate": "Use cumsum or cumprod. For a short axis, a loop over it serves too.",
-    "apply_along_axis vectorize map": "Work on whole tensors, or use a list comprehension.",
-    "errstate seterr": "Remove it. Float warnings are never raised here.",
-    "isinstance type": "Test x.ndim, or use np.issubdtype(x.dtype, np.floating).",
-    "tolist": "Return the tensor itself, or use list(x).",
+    "accumulate": "Only maximum and minimum have it. Use cumsum or cumprod, or a loop.",
+    "apply_along_axis vectorize": "Work on whole tensors, or use a list comprehension.",
     "view tobytes frombuffer": "Bytes cannot be reinterpreted; use astype or reshape.",
     "matrix mat": "Use np.array and the @ operator.",
     "delete": "Index with a mask or with slices.",
@@ -40,7 +36,6 @@ _ADVICE = {
     "rot90": "Use flip and swapaxes.",
     "block": "Use hstack and vstack.",
     "union1d intersect1d setdiff1d in1d": "Use unique and isin.",
-    "factorial comb": "Use math.prod(range(...)).",
     "polyfit": "Use np.linalg.lstsq on the powers of x.",
     "convolve correlate": "Multiply sliding_window_view(x, n) by the weights, or use rfft.",
     "expit": "Use sigmoid.",

@@ -15,7 +15,7 @@ from tensorwire.frontend.numpy.conversions import (
 )
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, isclose
 from tensorwire.frontend.numpy.library.joining import concatenate
-from tensorwire.frontend.numpy.library.registry import Family, Ints
+from tensorwire.frontend.numpy.library.registry import MODULES, Family, Ints, serve
 from tensorwire.frontend.numpy.library.shapes import (
     atleast_1d,
     atleast_2d,
@@ -26,10 +26,11 @@ from tensorwire.frontend.numpy.library.shapes import (
     transpose,
 )
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type
-from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
-from tensorwire.frontend.numpy.tensors import Tensor, new_array, python_number
+from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type, step
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
+from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result, python_number
 from tensorwire.ops.promotion.rules import kind_rank
+from tensorwire.ops.reductions.cumulative import RunningExtremes
 
 family = Family("Reductions and statistics")
 
@@ -116,6 +117,17 @@ def _add_running(numpy_name: str, op: str) -> None:
         return standard(flatten(a) if axis is None else a, axis=axis, dtype=dtype)
 
 
+def _add_accumulate(name: str, largest: bool) -> None:
+    def accumulate(array: Tensor, axis: int = 0) -> Tensor:
+        if not array.ndim:
+            raise raises(TypeError, "accumulate needs a tensor with an axis.")
+        op = RunningExtremes(largest=largest, axis=resolve_axis(axis, array.ndim))
+        return new_result(step(op, array)[0], array.in_c_order)
+
+    ufunc = MODULES["numpy"][name]
+    ufunc.members = {**ufunc.members, "accumulate": serve("accumulate", accumulate)}
+
+
 def _add_scaling(name: str) -> None:
     @family.add(name)
     def scaling(x: Tensor, axis: int = -1) -> Tensor:
@@ -167,6 +179,8 @@ for _name in ("segment_sum", "segment_mean", "segment_min", "segment_max"):
     _add_segment_op(_name)
 _add_running("cumsum", "cumulative_sum")
 _add_running("cumprod", "cumulative_prod")
+_add_accumulate("maximum", largest=True)
+_add_accumulate("minimum", largest=False)
 _add_quantile("quantile", 1)
 _add_quantile("percentile", 100)
 
