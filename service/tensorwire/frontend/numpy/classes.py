@@ -32,6 +32,10 @@ def _real_class(cls: Any) -> Any:
     return cls if isinstance(cls, type) else None
 
 
+def is_class(value: Any) -> bool:
+    return isinstance(value, np.dtype | Namespace) and _real_class(value) is not None
+
+
 def type_of(value: Any) -> Any:
     if isinstance(value, Tensor):
         return (

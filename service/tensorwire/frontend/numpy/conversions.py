@@ -51,9 +51,23 @@ def length_of(sequence: list[Any] | tuple[Any, ...] | range) -> int:
 
 
 def _as_sequence(value: Any) -> Any:
-    """NumPy reads a deque or a named tuple as it does a list."""
+    """NumPy reads a deque, a named tuple or a class with a length and items as it does a list."""
     value = python.unwrap(value)
-    return python.collect(value) if isinstance(value, collections.deque) else value
+    is_sequence = _defines(value, "__len__") and _defines(value, "__getitem__")
+    return python.collect(value) if is_sequence or isinstance(value, collections.deque) else value
+
+
+def _defines(value: Any, method: str) -> bool:
+    return isinstance(value, python.Instance) and value.has(method)
+
+
+def own_array(value: Any) -> Any:
+    """What a program's class gives by `__array__`. Any other value stays as it is."""
+    if not _defines(value, "__array__"):
+        return value
+    if not isinstance(array := value.special("__array__"), Tensor) or array.scalar:
+        raise raises(ValueError, "__array__ must return an array.")
+    return array
 
 
 class PackedNumbers:
@@ -84,7 +98,7 @@ def _flat_literal(items: Any) -> Array | None:
 
 def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     """Nested numbers as an array; None if there is a tensor among them."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor) or _defines(value, "__array__"):
         return None
     if isinstance(value, np.generic):
         return np.array(value)
@@ -112,7 +126,7 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
 
 def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
     """As `np.asarray` does it, but an untyped input stays so unless `dtype` is given."""
-    if isinstance(value := inward(value), Tensor):
+    if isinstance(value := inward(own_array(value)), Tensor):
         tensor = value
     elif (literal := _literal(value, dtype, depth)) is not None:
         tensor = new_array(session().tracer.constant(literal))

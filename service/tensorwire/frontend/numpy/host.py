@@ -82,6 +82,8 @@ class NumpyHost(python.Host):
             result = short_cut(left, right)
             if result is not None:
                 return result
+        if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
+            return python.union_of(left, right)
         return self._in_numpy(operators.binary, op, *operands(left, right))
 
     def in_place(self, op: python.Operator, target: Any, value: Any) -> Any:
@@ -106,7 +108,7 @@ class NumpyHost(python.Host):
         if isinstance(holder, NamedResults):
             return python.get_item(tuple(holder), index)
         if isinstance(holder, Namespace):
-            return holder.item(index)
+            return self._in_numpy(holder.item, index)
         raise raises(TypeError, f"Cannot index {describe(holder)}.")
 
     def _set_element(self, x: Tensor, index: Any, value: Any) -> bool:

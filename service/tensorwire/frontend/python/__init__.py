@@ -17,7 +17,7 @@ from tensorwire.frontend.python.program import Program, parse, running
 from tensorwire.frontend.python.run import Run
 from tensorwire.frontend.python.source import MAX_PROGRAM_BYTES, Source, operands_of
 from tensorwire.frontend.python.values.functions import Function
-from tensorwire.frontend.python.values.instances import unwrap
+from tensorwire.frontend.python.values.instances import Instance, unwrap
 from tensorwire.frontend.python.values.items import get_item
 from tensorwire.frontend.python.values.iteration import Cursor, advance, collect, see_through
 from tensorwire.frontend.python.values.iteration import watched as iterate
@@ -30,7 +30,7 @@ from tensorwire.frontend.python.values.objects import (
     is_foreign,
     type_name,
 )
-from tensorwire.frontend.python.values.operators import binary, in_place
+from tensorwire.frontend.python.values.operators import binary, in_place, union_of
 
 __all__ = [
     "MAX_PROGRAM_BYTES",
@@ -40,6 +40,7 @@ __all__ = [
     "Frame",
     "Function",
     "Host",
+    "Instance",
     "Jump",
     "Missing",
     "Node",
@@ -66,6 +67,7 @@ __all__ = [
     "standard_module",
     "stands_for",
     "type_name",
+    "union_of",
     "unwrap",
     "warn",
 ]  # fmt: skip

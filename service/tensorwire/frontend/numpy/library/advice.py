@@ -19,7 +19,6 @@ _ADVICE = {
     "put putmask place copyto": "Assign to x[index].",
     "select choose piecewise": "Use np.where.",
     "digitize": "Use searchsorted(bins, x, side='right').",
-    "r_ c_": "Use concatenate, hstack or column_stack.",
     "mgrid ogrid indices": "Use meshgrid(..., indexing='ij') on aranges.",
     "nanargmax nanargmin": "Replace NaN first, with np.where(np.isnan(x), ..., x).",
     "nanstd nanvar": "Use nanmean of the squared differences from nanmean.",

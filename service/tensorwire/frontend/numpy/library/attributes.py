@@ -1,5 +1,6 @@
 """Attributes and methods. Each is looked up in a table here, never on a real object."""
 
+import functools
 import math
 import operator
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.errors import quote
+from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise
 from tensorwire.frontend.numpy.conversions import as_tensor
 from tensorwire.frontend.numpy.deferred import in_python, plain_type
@@ -108,6 +110,14 @@ OWN_METHODS: dict[str, Callable[..., Any]] = {
     "sort": _sort,
 }
 
+# Programs ask for these with `hasattr`, to tell an array from a number.
+_SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {
+    "__len__": lambda x: shapes.shape_of(x)[0],
+    "__iter__": python.iterate,
+    "__getitem__": python.get_item,
+    "__array__": lambda x: x,
+}
+
 
 def _method(
     holder: Any, name: str, call: Callable[[Sequence[Any], Mapping[str, Any]], Any]
@@ -125,6 +135,7 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
             "name": holder.name,
             "__name__": holder.name,
             "kind": holder.kind,
+            "char": holder.char,
             "itemsize": holder.itemsize,
             "type": holder,
         }
@@ -142,6 +153,10 @@ def attribute_of(holder: Any, name: str) -> Any:
             return PROPERTIES[name](holder)
         if name in FUNCTION_METHODS:
             return _method(holder, name, MODULES["numpy"][name].call)
+        if name in _SEQUENCE_METHODS and holder.ndim:
+            return python.Builtin(name, functools.partial(_SEQUENCE_METHODS[name], holder))
+        if name == "is_integer" and holder.scalar and holder.dtype.kind in "iuf":
+            return serve(name, lambda: float(holder).is_integer())
         if name == "__array_namespace__":
             return serve(name, lambda: namespace("numpy"))
         known = [*PROPERTIES, *FUNCTION_METHODS, *own]

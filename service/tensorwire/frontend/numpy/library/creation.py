@@ -13,6 +13,7 @@ from tensorwire.frontend.numpy.conversions import (
     as_tensor,
     assignable,
     converted,
+    own_array,
     typed,
 )
 from tensorwire.frontend.numpy.deferred import is_plain
@@ -30,6 +31,7 @@ family = Family("Creation")
 
 @family.add("asarray asanyarray")
 def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> Tensor:
+    a = own_array(a)
     tensor = typed(as_tensor(a, dtype))
     same = tensor is a
     if not same and copy is False:

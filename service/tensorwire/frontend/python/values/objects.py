@@ -230,7 +230,9 @@ def type_of(value: Any) -> Any:
 def class_name(cls: Any) -> str:
     if isinstance(cls, Own):
         return str(cls.attribute("__name__"))
-    return str(getattr(cls, "kind_name", None) or getattr(cls, "__name__", "object"))
+    # The host's classes have a `name`.
+    names = (getattr(cls, key, None) for key in ("kind_name", "__name__", "name"))
+    return str(next(filter(None, names), "object"))
 
 
 def type_name(value: Any) -> str:

@@ -116,9 +116,13 @@ def _is_type(value: Any) -> bool:
     return isinstance(value, type | Class | Alias | Missing)
 
 
+def union_of(*classes: Any) -> Alias:
+    return Alias(*(type(None) if each is None else each for each in classes))
+
+
 def _by_others(op: Operator, left: Any, right: Any) -> Any:
     if op is ast.BitOr and (_is_type(left) or _is_type(right)):
-        return Alias(*(type(None) if each is None else each for each in (left, right)))
+        return union_of(left, right)
     for each in (left, right):
         if isinstance(each, Missing):
             raise each.refusal()
