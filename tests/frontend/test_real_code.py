@@ -40,6 +40,8 @@ Scalar = np.float64 | np.integer
 """,
     "the methods of a sequence": "m.__len__(), next(m.__iter__()), m.__getitem__(1), x.__array__()",
     "whole floats": "x[0].is_integer(), x[1].is_integer(), y[0].is_integer(), x.dtype.char == 'd'",
+    "one-letter dtypes": "[np.ones(2, code) for code in '?bBhHiIlLefdFD']",
+    "None among floats": "np.array([1, None], float), np.array([[x[0], None]], dtype='f')",
     "a class that gives an array": """
 class Pose:
     def __init__(self, values):

@@ -37,8 +37,9 @@ from tensorwire.ops.promotion.untyped import apply_to_untyped
 SEQUENCES = (list, tuple, range)
 # What a list's item takes as an array's element.
 _ITEM_BYTES = 8
+_OTHER_NAMES = "int float complex half single double ? b B h H i I l L e f d F D"
 _BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()} | {
-    name: np.dtype(name) for name in ("?", "int", "float", "double", "single", "half", "complex")
+    name: np.dtype(name) for name in _OTHER_NAMES.split()
 }
 _TYPE_CODE = re.compile(r"[<=|]?(b1|[iu][1248]|f[248]|c8|c16)")
 
@@ -104,6 +105,8 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
         return np.array(value)
     if isinstance(value, Number):
         return np.asarray(number_array(value))
+    if value is None and dtype is not None and is_float(dtype):
+        return np.array(np.nan)
     if not isinstance(value := _as_sequence(value), SEQUENCES):
         raise invalid_program(f"Expected a tensor, a number or a list, not {describe(value)}.")
     check_rank(depth + 1)
