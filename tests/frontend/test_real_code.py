@@ -84,3 +84,35 @@ def test_a_refusal_names_its_cause(engine, program, words):
     with pytest.raises(TensorwireError) as caught:
         engine.evaluate(program, {})
     assert words in caught.value.detail
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "type(x[0]) == float",
+        "type(x[0]) != float",
+        "type(x[0]) in (int, float)",
+        "type(x[0]) in [np.float32, np.float64]",
+        "type(y[0]) == int",
+        "type(x[0]) is np.float64",
+        "type(x.sum()) == np.double",
+        "np.float64 == float",
+        "np.float64 == 'float64'",
+        "x.dtype == float",
+        "x.dtype == np.float64",
+        "np.float64 == x.dtype",
+        "x.dtype in (int, float)",
+        "x.dtype is np.float64",
+        "x.dtype.type is np.float64",
+        "x.astype(np.float64).dtype == float",
+        "np.zeros(2, np.float64).dtype == float",
+        "np.float64(1).dtype == float",
+        "np.dtype(np.float64) == float",
+        "np.result_type(np.float32, np.float64) == float",
+        "np.finfo(np.float64).dtype == float",
+        "{np.float64: 1, float: 0}[type(x[0])]",
+    ],
+)
+def test_a_class_of_scalars_is_not_its_dtype(engine, question):
+    program = f"x * 2 if {question} else x * 3"
+    assert_on_every_run(engine, program, x=np.array([2.0, -0.5]), y=np.array([1, 0]))

@@ -37,7 +37,7 @@ def _dtype(given: Value, default: DType) -> DType:
     dtype = PYTHON_DTYPES.get(named) if isinstance(named, type) else named
     if not isinstance(dtype, np.dtype) or dtype.kind == "c":
         raise NotCompiledError("it names a dtype in this way")
-    return dtype
+    return np.dtype(dtype.type)
 
 
 def _new(t: Translator, shape: Value, dtype: DType) -> Array:

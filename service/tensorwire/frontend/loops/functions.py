@@ -283,7 +283,7 @@ def _takes(rule: Rule, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bo
 
 def call(t: Translator, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(function, np.dtype):
-        return creation.scalar(t, function, args, kwargs)
+        return creation.scalar(t, np.dtype(function.type), args, kwargs)
     if (name := _names().get(id(function))) is None:
         name = str(getattr(function, "name", None) or getattr(function, "__name__", "?"))
         raise NotCompiledError(f"it calls `{name[:48]}`")

@@ -1,14 +1,14 @@
 """What `type`, `isinstance` and `issubclass` make of NumPy's values.
 
-A dtype stands for its class of scalars, and a `Namespace` for `ndarray` or a group of dtypes. The
-answers come from NumPy's real classes, which a program never holds.
+A marked dtype stands for its class of scalars, and a `Namespace` for `ndarray` or a group of dtypes.
+The answers come from NumPy's real classes, which a program never holds.
 """
 
 from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.core.dtypes import BFLOAT16, DType
 from tensorwire.frontend.numpy.deferred import plain_type
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace
 from tensorwire.frontend.numpy.tensors import Tensor
@@ -21,6 +21,15 @@ NDARRAY = CLASSES["ndarray"]
 _FUNCTION = Namespace("function", {"__name__": "function"})
 _MODULE = Namespace("module", {"__name__": "module"})
 _DTYPE = Namespace("dtype", {"__name__": "dtype"})
+
+
+def scalar_class(dtype: DType) -> DType:
+    """`np.float64` needs a mark, since it differs from `float` though its dtype does not."""
+    return np.dtype(dtype, metadata={"class": True})
+
+
+def is_scalar_class(value: Any) -> bool:
+    return isinstance(value, np.dtype) and value.metadata is not None
 
 
 def _real_class(cls: Any) -> Any:
@@ -38,20 +47,16 @@ def is_class(value: Any) -> bool:
 
 def type_of(value: Any) -> Any:
     if isinstance(value, Tensor):
-        return (
-            plain_type(value) if value.python_number else value.dtype if value.scalar else NDARRAY
-        )
+        if value.python_number:
+            return plain_type(value)
+        return scalar_class(value.dtype) if value.scalar else NDARRAY
     if isinstance(value, np.generic):
-        return value.dtype
+        return scalar_class(value.dtype)
     if isinstance(value, NamedResults):
         return tuple
-    return (
-        _FUNCTION
-        if isinstance(value, Function)
-        else _DTYPE
-        if isinstance(value, np.dtype)
-        else _MODULE
-    )
+    if isinstance(value, np.dtype):
+        return type if is_scalar_class(value) else _DTYPE
+    return _FUNCTION if isinstance(value, Function) else _MODULE
 
 
 def is_subclass(cls: Any, base: Any) -> bool:

@@ -232,7 +232,8 @@ def names_a_dtype(value: Any) -> bool:
 
 def as_dtype(value: Any, what: str) -> DType:
     if isinstance(value, np.dtype):
-        return value
+        # This drops the mark of a class of scalars.
+        return np.dtype(value.type)
     if isinstance(value, type) and value in PYTHON_DTYPES:
         return PYTHON_DTYPES[value]
     if not isinstance(value, str):

@@ -158,7 +158,7 @@ class NumpyHost(python.Host):
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
         if isinstance(function, np.dtype) and len(args) <= 1 and not named:
-            return self._in_numpy(scalar_of, function, *positional)
+            return self._in_numpy(scalar_of, np.dtype(function.type), *positional)
         if function is classes.NDARRAY:
             raise invalid_program("np.ndarray() leaves its elements unset; use np.zeros.")
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")

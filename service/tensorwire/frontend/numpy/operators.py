@@ -10,6 +10,7 @@ import numpy as np
 from tensorwire.core.dtypes import INTEGERS
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise, matmul
+from tensorwire.frontend.numpy.classes import is_scalar_class
 from tensorwire.frontend.numpy.conversions import (
     SEQUENCES,
     as_dtype,
@@ -93,12 +94,12 @@ def _with_pythons_own(kind: type[ast.AST], left: Any, right: Any) -> Any:
 
 def _equals(left: Any, right: Any, wanted: bool) -> Any:
     for one, other in ((left, right), (right, left)):
-        if isinstance(one, np.dtype):
+        if isinstance(one, np.dtype) and not is_scalar_class(one):
             return (names_a_dtype(other) and one == as_dtype(other, "A dtype")) == wanted
         if isinstance(one, Tensor) and one.ndim:
             # NumPy compares each element with the object.
             return compute("full", shape=one.shape, fill_value=not wanted, dtype="bool")
-    return (left is right) == wanted
+    return are_identical(left, right) == wanted
 
 
 def binary(kind: type[ast.AST], left: Any, right: Any) -> Any:
@@ -163,5 +164,5 @@ def are_identical(left: Any, right: Any) -> bool:
     if all(is_plain(each) and plain_type(each) is bool for each in (left, right)):
         return bool(left) == bool(right)
     if isinstance(left, np.dtype) and isinstance(right, np.dtype):
-        return bool(left == right)
+        return bool(left == right) and is_scalar_class(left) == is_scalar_class(right)
     return left is right

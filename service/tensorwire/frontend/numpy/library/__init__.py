@@ -11,6 +11,7 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend import python
+from tensorwire.frontend.numpy.classes import scalar_class
 from tensorwire.frontend.numpy.library.advice import advice_for
 from tensorwire.frontend.numpy.library.registry import MODULES, namespace
 from tensorwire.frontend.numpy.objects import Namespace
@@ -22,8 +23,9 @@ for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
 _CONSTANTS = {"e": math.e, "pi": math.pi, "inf": math.inf, "nan": math.nan}
-MODULES["numpy"] |= _CONSTANTS | {name: dtype for dtype, name in DTYPE_NAMES.items()}
-MODULES["numpy"] |= {"bool_": BOOL, "intp": INT64, "int_": INT64, "double": FLOAT64}
+_ALIASES = {"bool_": BOOL, "intp": INT64, "int_": INT64, "double": FLOAT64}
+_DTYPES = {name: dtype for dtype, name in DTYPE_NAMES.items()} | _ALIASES
+MODULES["numpy"] |= _CONSTANTS | {name: scalar_class(dtype) for name, dtype in _DTYPES.items()}
 MODULES["numpy"] |= {"linalg": namespace("numpy.linalg"), "fft": namespace("numpy.fft")}
 MODULES["numpy"] |= {"newaxis": None, "__array_api_version__": "2025.12"}
 _STRIDE_TRICKS = {"sliding_window_view": MODULES["numpy"]["sliding_window_view"]}

@@ -13,6 +13,7 @@ from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.errors import quote
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.classes import scalar_class
 from tensorwire.frontend.numpy.conversions import as_tensor
 from tensorwire.frontend.numpy.deferred import in_python, plain_type
 from tensorwire.frontend.numpy.indexing import overwrite
@@ -137,7 +138,7 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
             "kind": holder.kind,
             "char": holder.char,
             "itemsize": holder.itemsize,
-            "type": holder,
+            "type": scalar_class(holder),
         }
     return {}
 
