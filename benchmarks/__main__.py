@@ -8,8 +8,9 @@ from benchmarks import first_run, memory, pipeline, processes, store
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
+from benchmarks.loops import run as loops
 from benchmarks.options import Options, parse
-from benchmarks.report import chart, machine, page, tables
+from benchmarks.report import chart, loop_tables, machine, page, tables
 from benchmarks.served import run as served
 from benchmarks.served import wrk
 
@@ -38,6 +39,8 @@ def benchmark(options: Options) -> None:
             bars[group.name] = _bars(timed)
     if "first-run" in parts and (first_runs := [*first_run.run(options)]):
         regions["first-run"] = tables.first_run_table(first_runs)
+    if "loops" in parts:
+        regions |= loop_tables.regions(loops.run(options))
     loaded = _follow(served.run(options), tables.served_line) if "served" in parts else []
     if loaded:
         regions["served"] = tables.served_table(loaded)
@@ -66,7 +69,9 @@ def _write(
     options: Options, regions: dict[str, tables.Figures], bars: dict[str, list[chart.Bar]]
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
-    written["machine"] = machine.describe(options.threads)
+    # The loops can be timed without the peers, whose versions this table would then lose.
+    if {*options.parts} != {"loops"}:
+        written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():
         drawing = chart.draw({heading: bars[name] for name, heading in _CHARTED.items()})

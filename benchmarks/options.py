@@ -11,7 +11,17 @@ from tensorwire.core import machine
 
 T = TypeVar("T")
 
-PARTS = ("kernels", "ops", "programs", "first-run", "served", "pipeline", "memory", "store")
+PARTS = (
+    "kernels",
+    "ops",
+    "programs",
+    "first-run",
+    "loops",
+    "served",
+    "pipeline",
+    "memory",
+    "store",
+)
 OURS = "tensorwire"
 LABELS = {
     OURS: "Tensorwire",
@@ -19,6 +29,7 @@ LABELS = {
     "torch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
     "jax": "JAX",
+    "numba": "numba",
     "faiss": "FAISS",
     "copy": "Copy",
     "triton": "Triton",

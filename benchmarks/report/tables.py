@@ -54,7 +54,7 @@ def _number(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def _ms(seconds: float | None) -> str:
+def ms(seconds: float | None) -> str:
     return "" if seconds is None else _number(seconds * 1e3)
 
 
@@ -62,17 +62,17 @@ def _share(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.0%}"
 
 
-def _verdict(target: str, met: bool) -> str:
+def verdict(target: str, met: bool) -> str:
     return f"{target} {'met' if met else '**missed**'}"
 
 
 def at_least(ratio: float | None, floor: float | None, aim: float | None = None) -> list[str]:
     if ratio is None or floor is None:
         return [times(ratio), ""]
-    verdict = _verdict(f"{floor:g}×", ratio >= floor)
+    judged = verdict(f"{floor:g}×", ratio >= floor)
     if aim is not None:
-        verdict += f", aim {aim:g}× {'met' if ratio >= aim else 'not met'}"
-    return [times(ratio), verdict]
+        judged += f", aim {aim:g}× {'met' if ratio >= aim else 'not met'}"
+    return [times(ratio), judged]
 
 
 def kernel_table(group: Group, results: Sequence[kernels.Result]) -> Figures:
@@ -83,10 +83,10 @@ def kernel_table(group: Group, results: Sequence[kernels.Result]) -> Figures:
         header += ["Copy", "Of copy's speed"]
     rows = []
     for result in results:
-        row = [title(result.case.name), *(_ms(result.seconds.get(name)) for name in names)]
+        row = [title(result.case.name), *(ms(result.seconds.get(name)) for name in names)]
         row += at_least(result.ratio, *(group.each or Target(result.case.target)))
         if copied:
-            row += [_ms(result.seconds.get("copy")), _share(result.share_of_copy)]
+            row += [ms(result.seconds.get("copy")), _share(result.share_of_copy)]
         rows.append(row)
     ratios = [result.ratio for result in results if result.ratio is not None]
     if len(ratios) > 1:
@@ -98,12 +98,12 @@ def kernel_table(group: Group, results: Sequence[kernels.Result]) -> Figures:
 
 
 def first_run_table(results: Sequence[first_run.Result]) -> Figures:
-    bound = f"at most {_ms(first_run.TARGET_S)}"
+    bound = f"at most {ms(first_run.TARGET_S)}"
     rows = [
         [
             title(result.name),
-            *map(_ms, (result.first_s, result.second_s, result.extra_s)),
-            _verdict(bound, result.extra_s <= first_run.TARGET_S),
+            *map(ms, (result.first_s, result.second_s, result.extra_s)),
+            verdict(bound, result.extra_s <= first_run.TARGET_S),
         ]
         for result in results
     ]
@@ -112,7 +112,7 @@ def first_run_table(results: Sequence[first_run.Result]) -> Figures:
 
 def kernel_line(result: kernels.Result) -> str:
     each = (
-        f"{name} {_ms(seconds)} ms ({result.formulations[name]})"
+        f"{name} {ms(seconds)} ms ({result.formulations[name]})"
         for name, seconds in result.seconds.items()
     )
     return f"{result.case.name}: {', '.join(each)}"
@@ -126,17 +126,17 @@ def served_table(results: Sequence[served.Result]) -> Figures:
         case = result.case
         for name, figures in result.figures.items():
             ours = name == OURS
-            verdict = [*at_least(result.ratio, case.target), _share(result.share_of_echo)]
+            judged = [*at_least(result.ratio, case.target), _share(result.share_of_echo)]
             rows.append(
                 [
                     f"{title(case.name)}, {case.connections} connections" if ours else "",
                     LABELS[name] + " (not in the ratio)" * (name in case.onlookers),
                     _number(figures.per_second),
-                    _ms(figures.p50),
-                    _ms(figures.p99),
+                    ms(figures.p50),
+                    ms(figures.p99),
                     f"{figures.peak_bytes / 1e6:,.0f}",
                     str(figures.errors),
-                    *(verdict if ours else [""] * len(verdict)),
+                    *(judged if ours else [""] * len(judged)),
                 ]
             )
     return Figures(header, rows, text_columns=2)
@@ -153,8 +153,8 @@ def other_table(piped: pipeline.Result | None, grown: memory.Result | None) -> F
         rows.append(
             [
                 f"Normalise {pipeline.COUNT} images of {pipeline.SIDE}×{pipeline.SIDE}",
-                f"{_ms(piped.pipeline_s)} ms as one pipeline",
-                f"{_ms(piped.separate_s)} ms as separate calls",
+                f"{ms(piped.pipeline_s)} ms as one pipeline",
+                f"{ms(piped.separate_s)} ms as separate calls",
                 *at_least(piped.ratio, pipeline.TARGET),
             ]
         )
@@ -165,7 +165,7 @@ def other_table(piped: pipeline.Result | None, grown: memory.Result | None) -> F
                 f"grows by {grown.growth_bytes / 1e6:.0f} MB",
                 f"{grown.tensor_bytes / 1e6:.0f} MB of input and output",
                 times(grown.ratio),
-                _verdict(f"at most {memory.TARGET}×", grown.ratio <= memory.TARGET),
+                verdict(f"at most {memory.TARGET}×", grown.ratio <= memory.TARGET),
             ]
         )
     return Figures(["Job", "Measured", "Against", "Ratio", "Target"], rows, text_columns=3)

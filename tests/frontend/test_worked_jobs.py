@@ -1,5 +1,6 @@
 """The programs in examples/programs, against NumPy and SciPy doing the job in their own way."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,12 @@ import scipy.cluster.vq
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
+import scipy.sparse.csgraph
 import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
+
+from tensorwire.errors import TensorwireError
 
 FOLDER = Path(__file__).parents[2] / "examples/programs"
 
@@ -129,3 +133,63 @@ def test_graph_layer(run, normal):
         expected = scipy.special.softmax(near @ hidden[node]) @ near
         assert_allclose(out["updated"][node], expected.clip(0), atol=1e-12)
     assert out["updated"][8].tolist() == [0, 0, 0]
+
+
+def sample(name):
+    return json.loads((FOLDER / f"{name}.json").read_text())
+
+
+def test_kalman_filter(run):
+    inputs = sample("kalman_filter")
+    out = run("kalman_filter", **inputs)
+    # Long before the first state that is returned, it has become the steady-state filter.
+    f, q, h, r = (np.array(inputs[name]) for name in "fqhr")
+    prior = scipy.linalg.solve_discrete_are(f.T, h.T, q, r)
+    gain = prior @ h.T / (h @ prior @ h.T + r)
+    keep, time = np.eye(2) - gain @ h, np.arange(10_000)
+    readings = 50 * np.sin(time / 500) + np.sin(2.4 * time)
+    _, states, _ = scipy.signal.dlsim((keep @ f, gain, keep @ f, gain, 1), readings)
+    assert_allclose(out["states"], states[999::1000], atol=1e-9)
+    assert_allclose(out["covariance"], keep @ prior)
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 4), (200, 170)])
+def test_dtw(run, normal, n, m):
+    a, b = normal(n), normal(m)
+    out = run("dtw", a=a, b=b)
+    # The shortest path through the grid of pairs.
+    gaps = np.abs(a[:, None] - b)
+    down, across = (scipy.sparse.eye(k) + scipy.sparse.eye(k, k=1) for k in (n, m))
+    edges = scipy.sparse.kron(down, across, "csr") @ scipy.sparse.diags(gaps.ravel())
+    lengths, before = scipy.sparse.csgraph.dijkstra(edges, indices=0, return_predecessors=True)
+    path = [n * m - 1]
+    while path[-1]:
+        path.append(before[path[-1]])
+    assert_allclose(out["distance"], gaps[0, 0] + lengths[-1])
+    assert_array_equal(out["path"].T, np.divmod(path[::-1], m))
+
+
+def test_pagerank(run, normal):
+    links = normal(30, 30).clip(0)
+    links[7] = 0
+    inputs = {"links": links, "damping": 0.85, "tolerance": 1e-12}
+    out = run("pagerank", **inputs, max_rounds=500)
+    moves = np.array([row / row.sum() if row.any() else np.full(30, 1 / 30) for row in links])
+    assert_allclose(out["ranks"], np.linalg.solve(np.eye(30) - 0.85 * moves.T, [0.15 / 30] * 30))
+    with pytest.raises(TensorwireError, match=f"after {out['rounds'] - 1} rounds"):
+        run("pagerank", **inputs, max_rounds=int(out["rounds"]) - 1)
+
+
+def test_tree_ensemble(run, normal):
+    # Full trees of depth 4, in which the children of node k are 2k + 1 and 2k + 2.
+    x, threshold, value, nodes = normal(300, 5), normal(20, 31), normal(20, 31), np.arange(31)
+    feature = np.random.default_rng(5).integers(0, 5, (20, 31))
+    left, right = (np.tile(np.where(nodes < 15, 2 * nodes + k, -1), (20, 1)) for k in (1, 2))
+    tables = {"feature": feature, "threshold": threshold, "left": left, "right": right}
+    out = run("tree_ensemble", x=x, value=value, **tables)
+    trees, at = np.arange(20), np.zeros((300, 20), int)
+    for _ in range(4):
+        at = 2 * at + 1 + (np.take_along_axis(x, feature[trees, at], 1) > threshold[trees, at])
+    assert_allclose(out["scores"], value[trees, at].sum(axis=1))
+    assert_allclose(out["probabilities"], scipy.special.expit(out["scores"]))
+    assert_allclose(run("tree_ensemble", **sample("tree_ensemble"))["scores"], [-1.2, 0.5, 1.7])
