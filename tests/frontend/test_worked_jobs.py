@@ -161,12 +161,13 @@ def test_dtw(run, normal, n, m):
     gaps = np.abs(a[:, None] - b)
     down, across = (scipy.sparse.eye(k) + scipy.sparse.eye(k, k=1) for k in (n, m))
     edges = scipy.sparse.kron(down, across, "csr") @ scipy.sparse.diags(gaps.ravel())
-    lengths, before = scipy.sparse.csgraph.dijkstra(edges, indices=0, return_predecessors=True)
-    path = [n * m - 1]
-    while path[-1]:
-        path.append(before[path[-1]])
-    assert_allclose(out["distance"], gaps[0, 0] + lengths[-1])
-    assert_array_equal(out["path"].T, np.divmod(path[::-1], m))
+    shortest = gaps[0, 0] + scipy.sparse.csgraph.dijkstra(edges, indices=0)[-1]
+    assert_allclose(out["distance"], shortest)
+    # Several paths may be as short.
+    path = out["path"]
+    assert path[[0, -1]].tolist() == [[0, 0], [n - 1, m - 1]]
+    assert {*map(tuple, np.diff(path, axis=0))} <= {(0, 1), (1, 0), (1, 1)}
+    assert_allclose(gaps[*path.T].sum(), shortest)
 
 
 def test_pagerank(run, normal):
