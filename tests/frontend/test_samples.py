@@ -5,9 +5,17 @@ import pytest
 
 from benchmarks.errors import WrongResultError
 from benchmarks.loops.cases import check, in_python, read_group
+from tensorwire.engine import Engine
 
 GROUPS = ("python", "scalars", "small_steps", "big_steps", "short_functions")
 CASES = [case for group in GROUPS for case in read_group(group)]
+
+
+@pytest.fixture(scope="module")
+def engine():
+    """With default settings, so a program's first run has no plan."""
+    with Engine(threads=2) as running:
+        yield running
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

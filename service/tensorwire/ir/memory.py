@@ -137,6 +137,18 @@ class Put(Instruction):
     """`x[picks] = values`."""
 
 
+class ComplexArithmetic(Instruction):
+    """On a complex array, and another or the two parts of a number. `square` ignores the others."""
+
+    operation: str
+
+
+class CompareMagnitude(Instruction):
+    """`abs(z) > limit` or `abs(z) < limit`, for a complex array and a number."""
+
+    is_greater: bool
+
+
 class NewList(Instruction):
     """An empty list."""
 

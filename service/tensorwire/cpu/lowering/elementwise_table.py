@@ -62,9 +62,7 @@ ROWS = {
     "add": Formulas(operator.add, integers.add, np.add),
     "subtract": Formulas(operator.sub, integers.subtract, np.subtract),
     "multiply": Formulas(operator.mul, integers.multiply, complex_numbers.multiply),
-    "square": Formulas(
-        lambda x: x * x, lambda x: integers.multiply(x, x), lambda z: complex_numbers.multiply(z, z)
-    ),
+    "square": Formulas(lambda x: x * x, lambda x: integers.multiply(x, x), complex_numbers.square),
     "negative": Formulas(floats.negative, integers.negative, np.negative, on_bits=True),
     "abs": Formulas(floats.absolute, integers.absolute, np.abs, on_bits=True),
     "divide": _function(operator.truediv, complex_numbers.divide),

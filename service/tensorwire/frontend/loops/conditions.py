@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.frontend.loops import (
+    complex_arrays,
     numbers,
     rounds,
 )
@@ -100,6 +101,8 @@ def _comparison(t: Translator, node: ast.Compare) -> Value:
 
         return t.branch(truth(t, result), rest, lambda: result)
 
+    if fused := complex_arrays.compare_magnitude(t, node):
+        return fused
     return link(0, *t.operands([node.left, node.comparators[0]]))
 
 

@@ -8,8 +8,8 @@ from tensorwire.core.dtypes import INT64
 from tensorwire.frontend.loops import (
     arrays,
     attributes,
+    complex_arrays,
     complexes,
-    interpreted,
     lists,
     matrices,
     numbers,
@@ -153,7 +153,7 @@ def binary(t: Translator, op: type[ast.AST], a: Value, b: Value, work: Work | No
     has_complex_number = any(complexes.is_complex(each) for x in pair for each in options_of(x))
     has_array = any(isinstance(each, Array | Lazy) for each in pair)
     if is_complex_array(a) or is_complex_array(b) or (has_complex_number and has_array):
-        return interpreted.call(t, NAMES[op], Work(functools.partial(operators.binary, op), pair))
+        return complex_arrays.binary(t, op, a, b)
     if any(isinstance(each, List | Tuple) for value in (a, b) for each in options_of(value)):
         return t.all_cases([a, b], lambda x, y: _on_sequences(t, op, x, y))
     return numbers.binary(

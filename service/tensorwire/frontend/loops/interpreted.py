@@ -18,6 +18,7 @@ from tensorwire.frontend.loops.values import (
 from tensorwire.frontend.numpy.objects import NamedResults
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.run import current
+from tensorwire.ir.op import Primitive
 
 # Every function takes vectors and matrices of this length.
 _SIDE = 3
@@ -64,7 +65,7 @@ def _is_returnable(kind: Type) -> bool:
     return isinstance(kind, NumberType | ArrayType)
 
 
-def call(t: Flow, name: str, work: Work) -> Value:
+def call(t: Flow, name: str, work: Work, shortcut: Primitive | None = None) -> Value:
     """The action changes nothing, and its result shares no memory with its operands."""
 
     def of_one_type(*operands: Value) -> Value:
@@ -79,6 +80,6 @@ def call(t: Flow, name: str, work: Work) -> Value:
             raise NotCompiledError(f"what `{name}` gives is not known beforehand") from None
         if not _is_returnable(kind):
             raise NotCompiledError(f"`{name}` gives what native code cannot hold")
-        return t.call(name, work._replace(operands=operands), (kind,))
+        return t.call(name, work._replace(operands=operands), (kind,), shortcut)
 
     return t.all_cases([*map(t.settled, work.operands)], of_one_type)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.casts import convert
-from tensorwire.core.dtypes import COMPLEX64, DType
+from tensorwire.core.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
@@ -27,6 +27,10 @@ def fill(function: Callable[..., Array], job: Job, out: Array, *inputs: Array) -
     """In complex128, and without gaps, since NumPy rounds in other ways at other strides."""
     whole = [np.broadcast_to(array, out.shape) for array in inputs]
     direct = _direct_form(function, out.dtype)
+    # That spares a copy, and the fresh pages of a temporary.
+    takes_out = isinstance(function, np.ufunc) or function in (multiply, square)
+    takes_out &= out.dtype in (COMPLEX128, FLOAT64, BOOL)
+    takes_out &= not any(np.may_share_memory(out, array) for array in inputs)
 
     def task(box: Box) -> None:
         tiles, target = [window(array, box) for array in whole], window(out, box)
@@ -36,7 +40,11 @@ def fill(function: Callable[..., Array], job: Job, out: Array, *inputs: Array) -
         wide = [
             np.asarray(tile, complex if tile.dtype.kind == "c" else bool, "C") for tile in tiles
         ]
-        target[...] = function(*[tile.reshape(-1) for tile in wide]).reshape(target.shape)
+        flat = [tile.reshape(-1) for tile in wide]
+        if takes_out and target.flags.c_contiguous:
+            function(*flat, out=target.reshape(-1))
+        else:
+            target[...] = function(*flat).reshape(target.shape)
 
     job.split_tiles(out.shape, task)
 
@@ -67,9 +75,9 @@ def _from_parts(real: Array, imaginary: Array) -> Array:
     return np.stack([real, imaginary], axis=-1).view(complex)[..., 0]
 
 
-def multiply(a: Array, b: Array) -> Array:
+def multiply(a: Array, b: Array, out: Array | None = None) -> Array:
     """Where one of the four real products overflowed, the parts that it spoilt are done again."""
-    product: Array = a * b
+    product: Array = np.multiply(a, b, out=out)
     if np.isfinite(product.view(float)).all():
         return product
     spoilt = ~np.isfinite(product) & np.isfinite(a) & np.isfinite(b)
@@ -78,6 +86,10 @@ def multiply(a: Array, b: Array) -> Array:
         parts = product[spoilt].view(float)
         product[spoilt] = np.where(np.isfinite(parts), parts, np.ldexp(scaled, 1040)).view(complex)
     return product
+
+
+def square(z: Array, out: Array | None = None) -> Array:
+    return multiply(z, z, out)
 
 
 def divide(a: Array, b: Array) -> Array:
