@@ -5,7 +5,6 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorwire.engine import Engine
 from tensorwire.frontend.loops.execution import Execution
 from tests.frontend.loops.speeds import at_both_speeds, native
 
@@ -20,20 +19,12 @@ _TEXT = f"c = complex(0.3, -0.7){_PROGRAM}"
 _HARD = [0.0, -0.0, 2, -2, 1.2, 1.6, 5e-324, 1e-170, 1e154, 1.4e154, 1e308, np.inf, np.nan]
 
 
-@pytest.fixture(scope="module")
-def engine():
-    """With default settings, so a program's first run has no plan."""
-    with Engine(threads=2) as running:
-        yield running
-
-
 def normal(shape, seed):
     return np.random.default_rng(seed).normal(0, 2, (*shape, 2)).view(complex)[..., 0]
 
 
 def both(engine, z, w, limit=2.0, view=""):
-    # A text that has come twice with the same shapes would get a plan.
-    text = f"{view}\nlimit = float(limit)  # {limit}\n{_TEXT}"
+    text = f"{view}\nlimit = float(limit)\n{_TEXT}"
     outcome = at_both_speeds(engine, text, {"z": z, "w": w, "limit": np.array(limit, float)})
     assert (outcome.refusals, outcome.restarts) == ((), 0)
     assert outcome.native_runs
