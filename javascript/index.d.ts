@@ -64,16 +64,19 @@ export type ResultOf<Op extends string> = string extends Op
     ? Record<ResultNames[Op], Tensor>
     : Tensor;
 
-/** A length that depends on data is null. */
+/** Whatever depends on data is null: a length, or both the dtype and the shape. */
 export interface PlannedTensor {
-  dtype: DType;
-  shape: (number | null)[];
+  dtype: DType | null;
+  shape: (number | null)[] | null;
 }
 export interface Plan {
   tensors: Record<string, PlannedTensor>;
   /** For a program: by the number of a line, the tensors that it gives. */
   lines?: Record<string, Record<string, PlannedTensor>> | null;
-  peak_bytes: number;
+  /** It is null if data decides which steps run. */
+  peak_bytes: number | null;
+  /** With `explain`: what will run, as text for people. */
+  explanation?: string;
 }
 export interface TensorSpec {
   dtype: DType;
@@ -101,6 +104,8 @@ export interface RecipeOptions extends CallOptions {
 export interface PlanOptions extends RecipeOptions {
   /** Plans a run on this stored entry, with its tensors in scope. */
   entry?: string;
+  /** Adds an `explanation` to the plan. */
+  explain?: boolean;
 }
 
 export interface EntrySummary {

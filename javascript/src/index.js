@@ -47,7 +47,7 @@ export class Tensorwire {
 
   /** @type {Public.Tensorwire["plan"]} */
   async plan(recipe, inputs = {}, options = {}) {
-    checkOptions(options, ["entry", ...RECIPE_OPTIONS]);
+    checkOptions(options, ["entry", "explain", ...RECIPE_OPTIONS]);
     return this.#connection.send(planMessage(recipe, inputs, options), options);
   }
 

@@ -113,7 +113,7 @@ function plannedText(input, pointer) {
 }
 
 /** @type {(recipe: unknown, inputs: unknown, options: PlanOptions) => Message<Plan>} */
-export function planMessage(recipe, inputs, { outputs, entry }) {
+export function planMessage(recipe, inputs, { outputs, entry, explain }) {
   const kind = typeof recipe === "string" ? "program" : "steps";
   /** @type {[string, string][]} */
   const planned = entriesOf(inputs, "/inputs").map(([name, input]) => [
@@ -123,6 +123,7 @@ export function planMessage(recipe, inputs, { outputs, entry }) {
   const body = objectText([
     [kind, jsonText(recipe, pointerTo(kind))],
     ["entry", jsonText(entry, "/entry")],
+    ["explain", jsonText(explain, "/explain")],
     ["inputs", objectText(planned)],
     ["outputs", jsonText(outputs, "/outputs")],
   ]);

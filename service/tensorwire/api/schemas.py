@@ -9,6 +9,9 @@ from tensorwire.request.validation import Int, IntList
 
 _DType = Annotated[str, Field(description=f"One of {list_dtypes(ALL_DTYPES)}.")]
 _Shape = Annotated[IntList, Field(description="The length of each axis; `[]` for a scalar.")]
+Messages = Annotated[
+    list[str] | None, Field(description="The lines that the program printed, if there are any.")
+]
 
 
 class _Reply(BaseModel):
@@ -40,10 +43,10 @@ class TensorSpec(_Reply):
 
 
 class PlannedTensor(_Reply):
-    """The dtype and shape that a tensor would have."""
+    """The dtype and shape that a tensor would have. Whatever depends on data is null."""
 
-    dtype: _DType
-    shape: list[Int | None] = Field(description="Each axis's length; null if it depends on data.")
+    dtype: _DType | None
+    shape: list[Int | None] | None = Field(description="The length of each axis.")
 
 
 class OpReply(_Reply):
@@ -56,6 +59,7 @@ class PipelineReply(_Reply):
     """The outputs of a program, a pipeline or an op that has several, by name."""
 
     outputs: dict[str, Tensor]
+    messages: Messages = None
 
 
 class PlanReply(_Reply):
@@ -65,7 +69,10 @@ class PlanReply(_Reply):
     lines: dict[str, dict[str, PlannedTensor]] | None = Field(
         None, description="For a program: by the number of a line, the tensors that it gives."
     )
-    peak_bytes: Int = Field(description="The most that inputs, results and scratch space take.")
+    peak_bytes: Int | None = Field(
+        description="The most that inputs, results and scratch space take; null if data decides."
+    )
+    explanation: str | None = Field(None, description="With `explain`: what will run, for people.")
 
 
 class Problem(_Reply):

@@ -6,7 +6,7 @@ import typer
 
 from tensorwire import __version__
 from tensorwire.cli import store
-from tensorwire.cli.call import call, evaluate
+from tensorwire.cli.call import call, evaluate, plan
 from tensorwire.cli.process import prepare_process
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ def serve(context: typer.Context) -> None:
 
 
 app.command()(evaluate)
+app.command()(plan)
 app.command()(call)
 app.add_typer(store.app, name="store")
 

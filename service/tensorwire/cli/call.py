@@ -1,4 +1,4 @@
-"""The command lines of `tensorwire call` and `evaluate`. Their work is in `session`."""
+"""The command lines of `tensorwire call`, `evaluate` and `plan`. Their work is in `session`."""
 
 from functools import partial
 from typing import Annotated
@@ -12,6 +12,17 @@ Words = Annotated[
     typer.Argument(
         metavar="NAME=VALUE|FILE",
         help="Inputs and parameters, or files that hold them.",
+        show_default=False,
+    ),
+]
+Program = Annotated[
+    str | None, typer.Argument(metavar="PROGRAM", help="NumPy code, or @FILE.", show_default=False)
+]
+Entry = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="A stored entry, whose tensors are in scope. Its own program is the default.",
         show_default=False,
     ),
 ]
@@ -58,23 +69,11 @@ def call(
 
 
 def evaluate(
-    program: Annotated[
-        str | None,
-        typer.Argument(metavar="PROGRAM", help="NumPy code, or @FILE.", show_default=False),
-    ] = None,
+    program: Program = None,
     words: Words = None,
-    entry: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="A stored entry, whose tensors are in scope. Its own program is the default.",
-            show_default=False,
-        ),
-    ] = None,
+    entry: Entry = None,
     output: OutputFile = None,
-    plan: Annotated[
-        bool, typer.Option("--plan", help="Show dtypes, shapes and memory; run nothing.")
-    ] = False,
+    plan: Annotated[bool, typer.Option("--plan", help="Do as `tensorwire plan` does.")] = False,
     url: Url = DEFAULT_URL,
     timeout: Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:
@@ -86,11 +85,37 @@ def evaluate(
     \b
       tensorwire evaluate 'inv(a.T @ a)' a=a.npy -o out.npy
       tensorwire evaluate @job.py x=x.npy k=10 outputs=scores,ids -o out.safetensors
-      tensorwire evaluate @job.py 'x=float32[1000,64]' k=10 --plan
       tensorwire evaluate --entry docs q=q.npy
     """
     from tensorwire.cli import session
 
     given = [] if program is None else [program, *(words or [])]
-    command = partial(session.evaluate, given, entry, output, plan)
+    command = partial(session.plan if plan else session.evaluate, given, entry, output)
+    raise typer.Exit(session.run(command, url, timeout))
+
+
+def plan(
+    program: Program = None,
+    words: Words = None,
+    entry: Entry = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write a .json file; - prints JSON."),
+    ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Also show what will run.")] = False,
+    url: Url = DEFAULT_URL,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> None:
+    """Show the dtypes, shapes and memory of a NumPy program.
+
+    The arguments are those of `evaluate`, but an input may be just DTYPE[SHAPE].
+
+    \b
+      tensorwire plan @job.py 'x=float32[1000,64]' k=10
+      tensorwire plan 'exp(x).sum()' x=x.npy --explain
+    """
+    from tensorwire.cli import session
+
+    given = [] if program is None else [program, *(words or [])]
+    command = partial(session.plan, given, entry, output, explain=explain)
     raise typer.Exit(session.run(command, url, timeout))

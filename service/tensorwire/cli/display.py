@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorwire.cli.failure import plain
-from tensorwire.cli.requests import PlanSummary
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_complex, is_float
+from tensorwire.request.fields import Fields
 
 _MOST_WHOLE = 400
 _MOST_IN_SUMMARY = 250
@@ -61,15 +61,23 @@ def show_tensors(tensors: Mapping[str, Array]) -> str:
     return "\n\n".join(blocks)
 
 
-def _shape_text(shape: list[int | None]) -> str:
+def _shape_text(shape: list[int | None] | None) -> str:
+    if shape is None:
+        return "?"
     return f"[{', '.join('?' if length is None else str(length) for length in shape)}]"
 
 
-def show_plan(plan: PlanSummary) -> str:
-    width = max(map(len, plan.tensors), default=0)
-    dtype_width = max([8, *(len(spec["dtype"]) for spec in plan.tensors.values())])
+def show_plan(plan: Fields) -> str:
+    """Whatever depends on data is shown as a question mark."""
+    tensors, peak_bytes = plan["tensors"], plan["peak_bytes"]
+    dtypes = {name: spec["dtype"] or "?" for name, spec in tensors.items()}
+    width, dtype_width = max(map(len, tensors), default=0), max([8, *map(len, dtypes.values())])
     rows = [
-        plain(f"{name:{width}}  {spec['dtype']:{dtype_width}}  {_shape_text(spec['shape'])}")
-        for name, spec in plan.tensors.items()
+        f"{name:{width}}  {dtypes[name]:{dtype_width}}  {_shape_text(spec['shape'])}"
+        for name, spec in tensors.items()
     ]
-    return "\n".join([*rows, f"Peak memory: {plan.peak_bytes:,} bytes"])
+    peak = "depends on data" if peak_bytes is None else f"{peak_bytes:,} bytes"
+    rows.append(f"Peak memory: {peak}")
+    if explanation := plan.get("explanation"):
+        rows += ["", *explanation.splitlines()]
+    return "\n".join(map(plain, rows))

@@ -6,7 +6,7 @@ A request with both is a form.
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
@@ -22,12 +22,6 @@ from tensorwire.core.dtypes import parse_dtype
 from tensorwire.formats import multipart
 from tensorwire.formats.reply import JSON, Piece
 from tensorwire.request.fields import TENSOR_LIST, Fields, Text
-
-
-class PlanSummary(NamedTuple):
-    # Each tensor's dtype and shape.
-    tensors: dict[str, Fields]
-    peak_bytes: int
 
 
 def _from_base64(tensor: Fields) -> Array:
@@ -129,11 +123,11 @@ def entry_message(entry: str, tensors: Fields, program: str | None) -> Message[F
     return Message(form.path, form.pieces, read, media_type=form.media_type, method="PUT")
 
 
-def plan_message(fields: Fields) -> Message[PlanSummary]:
+def plan_message(fields: Fields) -> Message[Fields]:
     arrays, _ = _arrays_and_others(fields["inputs"])
     inputs = fields["inputs"] | {name: outline_of(array) for name, array in arrays.items()}
     return _json_message(
         PLAN_PATH,
         fields | {"inputs": inputs},
-        lambda reply: PlanSummary(reply["tensors"], reply["peak_bytes"]),
+        lambda reply: {name: value for name, value in reply.items() if name != "lines"},
     )

@@ -85,7 +85,7 @@ def _plan(server: Server, fields: Fields, output: Output | None) -> None:
     with server.connect() as client:
         plan = client.send(requests.plan_message(fields))
     if output:
-        output.write([orjson.dumps(plan._asdict(), option=orjson.OPT_APPEND_NEWLINE)])
+        output.write([orjson.dumps(plan, option=orjson.OPT_APPEND_NEWLINE)])
     else:
         typer.echo(display.show_plan(plan))
 
@@ -124,24 +124,31 @@ def call(op: str, words: Sequence[str], output_name: str | None, server: Server)
     _deliver(tensors, encoding, output, of_one_op=op != _PIPELINE)
 
 
-def evaluate(
-    words: Sequence[str],
-    entry: str | None,
-    output_name: str | None,
-    only_plan: bool,
-    server: Server,
-) -> None:
+def _program_fields(words: Sequence[str], entry: str | None) -> Fields:
     """The first word is the program, which an entry's own may stand in for."""
     has_program = bool(words) and not (entry is not None and arguments.is_input(words[0]))
     if not has_program and entry is None:
         raise CallError("Give a program, as in 'inv(a)' or @job.py, or an --entry that has one.")
-    output = _output(output_name, only_plan)
     fields = arguments.program_fields(words[0] if has_program else None, words[has_program:])
-    if entry is not None:
-        fields["entry"] = entry
-    if only_plan:
-        _plan(server, fields, output)
-        return
+    return fields if entry is None else fields | {"entry": entry}
+
+
+def plan(
+    words: Sequence[str],
+    entry: str | None,
+    output_name: str | None,
+    server: Server,
+    explain: bool = False,
+) -> None:
+    output = _output(output_name, is_plan=True)
+    _plan(server, _program_fields(words, entry) | {"explain": explain}, output)
+
+
+def evaluate(
+    words: Sequence[str], entry: str | None, output_name: str | None, server: Server
+) -> None:
+    output = _output(output_name, is_plan=False)
+    fields = _program_fields(words, entry)
     encoding = _take_encoding(fields)
     with server.connect() as client:
         tensors = client.send(requests.program_message(fields))

@@ -100,9 +100,15 @@ class Client(_Base):
         recipe: Recipe,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
+        *,
+        entry: str | None = None,
+        explain: bool = False,
     ) -> dict[str, Any]:
-        """The dtypes, shapes and memory of a program or of a pipeline's steps. Runs nothing."""
-        return self.send(plan_message(recipe, inputs, outputs))
+        """The dtypes, shapes and memory of a program or of a pipeline's steps.
+
+        `entry` plans a run on a stored entry, and `explain` adds an `explanation` of what will run.
+        """
+        return self.send(plan_message(recipe, inputs, outputs, entry, explain))
 
     def send(self, message: Message[Result]) -> Result:
         """Send any request, with the retries and errors of `run`."""
@@ -164,9 +170,15 @@ class AsyncClient(_Base):
         recipe: Recipe,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
+        *,
+        entry: str | None = None,
+        explain: bool = False,
     ) -> dict[str, Any]:
-        """The dtypes, shapes and memory of a program or of a pipeline's steps. Runs nothing."""
-        return await self.send(plan_message(recipe, inputs, outputs))
+        """The dtypes, shapes and memory of a program or of a pipeline's steps.
+
+        `entry` plans a run on a stored entry, and `explain` adds an `explanation` of what will run.
+        """
+        return await self.send(plan_message(recipe, inputs, outputs, entry, explain))
 
     async def send(self, message: Message[Result]) -> Result:
         transfer = Transfer(message, self._state)

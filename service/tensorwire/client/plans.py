@@ -13,8 +13,8 @@ from tensorwire.errors import pointer_to
 from tensorwire.formats.reply import JSON
 from tensorwire.request.sources import ArraySource, LiteralSource, as_source
 
-# A program's text, or a pipeline's steps.
-Recipe: TypeAlias = str | Sequence[Mapping[str, Any]]
+# A program's text, a pipeline's steps, or None for an entry's own program.
+Recipe: TypeAlias = str | Sequence[Mapping[str, Any]] | None
 PLAN_PATH = "/v1/plan"
 _MOST_ID_BYTES = 128 << 20
 
@@ -36,12 +36,18 @@ def _input(value: Any, pointer: str) -> Any:
 
 
 def plan_message(
-    recipe: Recipe, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None
+    recipe: Recipe,
+    inputs: Mapping[str, Any] | None,
+    outputs: Sequence[str] | None,
+    entry: str | None,
+    explain: bool,
 ) -> Message[dict[str, Any]]:
     given = named_inputs({} if inputs is None else inputs)
-    fields = (
-        {"program": recipe} if isinstance(recipe, str) else {"steps": steps_as_json(recipe, given)}
-    )
+    fields: dict[str, Any] = {"entry": entry, "explain": explain, "outputs": outputs}
+    if isinstance(recipe, str):
+        fields["program"] = recipe
+    elif recipe is not None:
+        fields["steps"] = steps_as_json(recipe, given)
     outlines = {name: _input(value, pointer_to("inputs", name)) for name, value in given.items()}
-    text = json.dumps({**fields, "inputs": outlines, "outputs": outputs}, default=jsonable)
+    text = json.dumps({**fields, "inputs": outlines}, default=jsonable)
     return Message(PLAN_PATH, [text.encode()], lambda body: orjson.loads(body.data), {}, JSON)

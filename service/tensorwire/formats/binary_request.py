@@ -1,6 +1,6 @@
 """The binary routes: a file or a form and a query as fields, and the reply that matches them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
@@ -95,12 +95,12 @@ class BinaryReader:
     def writes_text(self) -> bool:
         return self._encoding is not None
 
-    def reply(self, job: Job, outputs: Mapping[str, Array]) -> Reply:
+    def reply(self, job: Job, outputs: Mapping[str, Array], messages: Sequence[str] = ()) -> Reply:
         if self._encoding is None:
             return file_reply(job, self._first_format or "safetensors", outputs)
         if self._is_op:
             return Reply(JSON, write_results(outputs, self._encoding))
-        return Reply(JSON, write_tensors(outputs, self._encoding, "outputs"))
+        return Reply(JSON, write_tensors(outputs, self._encoding, "outputs", messages))
 
     def _grow(self, nbytes: int) -> None:
         self._unpacked_bytes += nbytes

@@ -128,6 +128,8 @@ test("a plan takes shapes, tensors and sizes", async () => {
   const plan = await service.plan("y = x[:, :k] * r\nv[v > 0]", inputs);
   assert.deepEqual(plan.lines[1].y, { dtype: "float32", shape: [1000, 2] });
   assert.deepEqual(plan.tensors.result.shape, [null]);
+  assert.equal(plan.explanation, undefined);
+  assert.match((await service.plan("exp(x)", { x: inputs.x }, { explain: true })).explanation, /exp/);
   const steps = [{ id: "t", op: "transpose", x: "x" }];
   assert.deepEqual((await service.plan(steps, { x: inputs.x })).tensors.t.shape, [4, 1000]);
 });

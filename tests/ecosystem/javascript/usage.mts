@@ -14,7 +14,10 @@ if (indices.dtype === "int64") indices.data[0] satisfies bigint;
 await service.run("concat", { tensors: [inverse, Float32Array.of(1), [1n]] });
 await service.evaluate("x", { x: { shape: [1], data: Uint8Array.of(1) } }, { outputs: ["x"] });
 await service.pipeline({ x: 1 }, [{ id: "y", op: "concat", tensors: ["x", [1]] }]);
-(await service.plan("x", { x: { dtype: "float32", shape: [3] } })).peak_bytes satisfies number;
+(await service.plan("x", { x: { dtype: "float32", shape: [3] } })).peak_bytes satisfies
+  | number
+  | null;
+(await service.plan("1", {}, { explain: true })).explanation satisfies string | undefined;
 await service.plan(null, {}, { entry: "docs" });
 await service.store.put("docs", new Blob([]), { program: null });
 export const codeOf = (error: unknown): string =>

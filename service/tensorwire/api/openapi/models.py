@@ -148,6 +148,7 @@ def _plan_schema() -> Schema:
         {
             "program": _program_schema({})["properties"]["program"],
             "entry": {"type": "string", "description": "An entry whose program or tensors to use."},
+            "explain": {"type": "boolean", "description": "Whether to add an `explanation`."},
         },
     )
     # Some generators send [] for an optional list that is not nullable.

@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from tensorwire.api.openapi.models import Schema, plain, reference
 from tensorwire.api.openapi.paths import error_responses
-from tensorwire.api.schemas import Tensor, TensorSpec
+from tensorwire.api.schemas import Messages, Tensor, TensorSpec
 from tensorwire.errors import CODES
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.request.store_names import STORE_NAME
@@ -49,6 +49,7 @@ class UpdateReply(EntryDescription):
     """An entry after an update, and the outputs that were asked for."""
 
     outputs: dict[str, Tensor]
+    messages: Messages = None
 
 
 class ListedEntry(_Reply):

@@ -13,8 +13,9 @@ export const LARGEST_BYTES = 2 ** 30;
 export const isFloat = (dtype) => dtype.includes("float");
 export const stridesOf = (shape) => shape.map((_, axis) => sizeOf(shape.slice(axis + 1)));
 export const listText = (items) => `[${items.join(", ")}]`;
-/** In a plan, a length that depends on data is null. */
-export const factsText = ({ dtype, shape }) => `${dtype} ${listText(shape.map((n) => n ?? "?"))}`;
+/** In a plan, whatever depends on data is null: a length, or both the dtype and the shape. */
+export const factsText = ({ dtype, shape }) =>
+  shape ? `${dtype} ${listText(shape.map((n) => n ?? "?"))}` : "?";
 
 /** A complex tensor as floats, with a last axis of real and imaginary. Others are as they are. */
 export const asPairs = (tensor) =>

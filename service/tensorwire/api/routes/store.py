@@ -21,7 +21,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
 from tensorwire.formats.binary_request import BinaryReader
-from tensorwire.formats.json.reply import write_tensors
+from tensorwire.formats.json.reply import write_messages, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Encoding, Reply
 from tensorwire.request.fields import Fields, invalid_request, names_in, unique
@@ -42,7 +42,10 @@ def _json_evaluate_of(name: str) -> Work:
         call = recipes.evaluation(name, reader.pipeline_fields(body) if body.size else {})
         encoding = reader.encoding
         return Decoded(
-            call, lambda done: Reply(JSON, write_tensors(done.outputs, encoding, "outputs"))
+            call,
+            lambda done: Reply(
+                JSON, write_tensors(done.outputs, encoding, "outputs", done.messages)
+            ),
         )
 
     return Work(EVALUATE, decode, outline_key=f"/v1/store/{name}/evaluate")
@@ -59,7 +62,11 @@ def _binary_evaluate(runtime: Runtime, request: ServedRequest, name: str) -> Wor
     def decode(job: Job, body: Array) -> Decoded:
         reader = binary_reader(runtime, request, job, body)
         call = recipes.evaluation(name, *_program_fields(reader, "outputs"))
-        return Decoded(call, lambda done: reader.reply(done.job, done.outputs), reader.writes_text)
+        return Decoded(
+            call,
+            lambda done: reader.reply(done.job, done.outputs, done.messages),
+            reader.writes_text,
+        )
 
     return Work(EVALUATE, decode, reads_query=True)
 
@@ -75,7 +82,8 @@ def _update_writer(revision: recipes.Revision, encoding: Encoding | None) -> Wri
             return Reply(BINARY, file, (*headers, _RESULT_FILE))
         opening = description.removesuffix(b"}") + b',"outputs":'
         listed = write_tensors(outputs, encoding) if outputs else [b"{}"]
-        return Reply(JSON, itertools.chain([opening], listed, [b"}"]), headers)
+        closing = write_messages(done.messages) + b"}"
+        return Reply(JSON, itertools.chain([opening], listed, [closing]), headers)
 
     return write
 

@@ -1,7 +1,7 @@
 """The part of a request's path that takes a turn on the CPU: decode, plan, admit, run, encode."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -36,6 +36,8 @@ class Results(NamedTuple):
     job: Job
     outputs: Mapping[str, Array]
     caller_id: str | None
+    # What the program printed.
+    messages: Sequence[str] = ()
 
 
 # It holds nothing of one request, so that it can answer the next with the same outline.
@@ -49,6 +51,8 @@ class Decoded(NamedTuple):
     writes_text: bool = True
     # The caller's own name for the request, which the inference protocol's reply repeats.
     caller_id: str | None = None
+    # Whether a plan is to come with its text.
+    explains: bool = False
 
 
 class Work(NamedTuple):
@@ -180,14 +184,14 @@ class Turn:
         return answer
 
     def run(self, decoded: Decoded) -> Answer | Decoded:
-        call, write, writes_text, caller_id = decoded
+        call, write, writes_text, caller_id, explains = decoded
         if uses_store(call.recipe):
             self.visit = self.visit or Visit(self._runtime, self._request)
             if (bound := self.visit.bind(call)) is None:
                 return decoded
             call = bound
         if write is None:
-            return _begin_encoding(self._describe(call))
+            return _begin_encoding(self._describe(call, explains))
         self._job.writes_text = writes_text
         execution = self._runtime.scheduler.executor.prepare(self._job, call)
         # The room for text, if the plan itself claimed nothing.
@@ -204,7 +208,7 @@ class Turn:
         outputs = execution.finish()
         job.phases.enter(ENCODE)
         claimed = job.claimed
-        answer = _begin_encoding(write(Results(job, outputs, caller_id)))
+        answer = _begin_encoding(write(Results(job, outputs, caller_id, execution.messages)))
         reply_bytes = (
             sum(each.nbytes for each in outputs.values())
             + job.encoding_bytes
@@ -214,9 +218,9 @@ class Turn:
         self.kept_bytes = REQUEST_BYTES + reply_bytes
         return answer
 
-    def _describe(self, call: Call) -> Reply:
+    def _describe(self, call: Call, explains: bool) -> Reply:
         self._job.begin_computing()
-        description = describe(self._runtime.scheduler.executor, self._job, call)
+        description = describe(self._runtime.scheduler.executor, self._job, call, explains)
         # The body of the real request is about this one, with the data that it leaves out.
         left_out = sum(
             source.size * source.dtype.itemsize

@@ -31,7 +31,7 @@ from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.oip.response import ResponseForm
 from tensorwire.formats.reply import JSON, Reply
 from tensorwire.ops import OPS, find_op
-from tensorwire.request.fields import Fields
+from tensorwire.request.fields import Fields, invalid_request
 from tensorwire.store import recipes
 
 # The parts of the path that a route names.
@@ -64,7 +64,7 @@ def _binary_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
         reader = binary_reader(runtime, request, job, body)
         return Decoded(
             calls.single_op(op, reader.op_fields(op)),
-            lambda done: reader.reply(done.job, done.outputs),
+            lambda done: reader.reply(done.job, done.outputs, done.messages),
             reader.writes_text,
         )
 
@@ -77,7 +77,10 @@ def _json_recipe(name: str) -> _WorkFor:
         call = _RECIPE_CALLS[name](reader.pipeline_fields(body))
         encoding = reader.encoding
         return Decoded(
-            call, lambda done: Reply(JSON, write_tensors(done.outputs, encoding, "outputs"))
+            call,
+            lambda done: Reply(
+                JSON, write_tensors(done.outputs, encoding, "outputs", done.messages)
+            ),
         )
 
     work = Work(name, decode, outline_key=f"/v1/{name}")
@@ -90,7 +93,7 @@ def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFo
             reader = binary_reader(runtime, request, job, body)
             return Decoded(
                 _RECIPE_CALLS[name](read(reader)),
-                lambda done: reader.reply(done.job, done.outputs),
+                lambda done: reader.reply(done.job, done.outputs, done.messages),
                 reader.writes_text,
             )
 
@@ -102,7 +105,9 @@ def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFo
 def _plan(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     def decode(job: Job, body: Array) -> Decoded:
         fields = JsonReader(job, needs_data=False).pipeline_fields(body)
-        return Decoded(recipes.planned(fields), None)
+        if not isinstance(explains := fields.pop("explain", None), bool | None):
+            raise invalid_request("explain must be true or false.", "/explain")
+        return Decoded(recipes.planned(fields), None, explains=bool(explains))
 
     return Work("plan", decode)
 
@@ -119,7 +124,7 @@ def _inference_header_length(request: ServedRequest) -> int | None:
 
 
 def _write_inference(form: ResponseForm, coding: str | None, done: Results) -> Reply:
-    reply = form.write(*done)
+    reply = form.write(done.job, done.outputs, done.caller_id)
     if coding is None:
         return reply
     headers = (*reply.headers, (b"content-encoding", coding.encode()))

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import orjson
@@ -94,14 +95,25 @@ def _write_short_tensor(array: Array, encoding: Encoding) -> bytes:
     return b'%b"data":%b}' % (_head(array.dtype, array.shape), text)
 
 
+def write_messages(messages: Sequence[str]) -> bytes:
+    """What a program printed, as a further member of an object."""
+    # A program can print a lone surrogate, which orjson refuses.
+    return b',"messages":' + json.dumps(messages).encode() if messages else b""
+
+
 def write_tensors(
-    tensors: Mapping[str, Array], encoding: Encoding, under: str | None = None
+    tensors: Mapping[str, Array],
+    encoding: Encoding,
+    under: str | None = None,
+    messages: Sequence[str] = (),
 ) -> Iterable[Piece]:
-    """An object of named tensors, which may itself stand `under` a key.
+    """An object of named tensors, which may itself stand `under` a key, beside any `messages`.
 
     One short list is ready at once, since generators would double its cost.
     """
-    opening, closing = (b'{"%b":{' % under.encode(), b"}}") if under else (b"{", b"}")
+    opening, closing = b"{", b"}"
+    if under:
+        opening, closing = b'{"%b":{' % under.encode(), b"}%b}" % write_messages(messages)
     if len(tensors) == 1 and encoding != "base64":
         ((name, array),) = tensors.items()
         if _is_short(array):
