@@ -43,7 +43,7 @@ class Service(FastAPI):
         self._hosting = hosting
         self._runtime: Runtime | None = None
         self._starting = threading.Lock()
-        # The router tries routes in turn, so those that must be quick go first.
+        # The router tries routes in order, so those that must be quick go first.
         work.add_to(self)
         store.add_to(self)
         self.include_router(info.router)

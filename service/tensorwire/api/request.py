@@ -12,11 +12,13 @@ from starlette.types import Message, Scope, Send
 from tensorwire.engine.phases import Timeline
 from tensorwire.engine.tenants import Tenant
 from tensorwire.keys import Caller
+from tensorwire.serving.store_session import StoreSession
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 _SCOPE_KEY = "tensorwire.request"
 _PLAIN_ID = re.compile(rb"[A-Za-z0-9._:=/+-]{1,128}")
+_TIMING = b"queue;dur=%.3f, decode;dur=%.3f, compute;dur=%.3f, encode;dur=%.3f"
 _COUNTER = itertools.count(1)
 _process_id = ""
 
@@ -32,6 +34,17 @@ os.register_at_fork(after_in_child=_name_process)
 
 def new_request_id() -> str:
     return f"{_process_id}-{next(_COUNTER):x}"
+
+
+def etag_of(version: str) -> tuple[bytes, bytes]:
+    return b"etag", b'"%b"' % version.encode()
+
+
+def answer_headers(media_type: str, length: int | None, phase_ms: tuple[float, ...]) -> Headers:
+    headers = [(b"content-type", media_type.encode()), (b"server-timing", _TIMING % phase_ms)]
+    if length is not None:
+        headers.append((b"content-length", b"%d" % length))
+    return headers
 
 
 def _join_repeated(headers: Headers) -> dict[bytes, bytes]:
@@ -101,6 +114,13 @@ class ServedRequest:
     @property
     def was_turned_away(self) -> bool:
         return not (self.code == "OK" or self.is_probe)
+
+    def note_entry(self, store: StoreSession) -> None:
+        """For the metrics and the reply, once its program has run or failed."""
+        if store.entry_in_scope:
+            self.entry = store.space, store.entry_in_scope
+        if store.version_read:
+            self.reply_headers.append(etag_of(store.version_read))
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")

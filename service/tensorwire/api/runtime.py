@@ -1,11 +1,12 @@
 """What one app keeps while it runs, and the threads that look after it."""
 
+import functools
 import logging
 import queue
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from starlette.types import Scope
 
@@ -13,17 +14,28 @@ from tensorwire.api.access import Access
 from tensorwire.api.observability.log import OUTPUT
 from tensorwire.api.observability.metrics import Metrics
 from tensorwire.api.observability.tracing import start_tracing
+from tensorwire.api.request import ServedRequest
 from tensorwire.api.transport.body import BodyLimit
 from tensorwire.api.transport.heads import UnfinishedHeads
 from tensorwire.cpu.codegen.warm_up import compile_all
 from tensorwire.engine import Engine
 from tensorwire.engine.scheduler import Scheduler
+from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.outlines import KnownOutlines
+from tensorwire.serving.outlines import CachedOutline
+from tensorwire.serving.stages import Stages
+from tensorwire.serving.store_session import StoreSession
+from tensorwire.serving.work import Work
 from tensorwire.settings import Settings
+from tensorwire.store.conditions import Conditions
 from tensorwire.store.store import Store
 
 _logger = logging.getLogger("tensorwire")
 _TICK_S = 0.25
+_NO_STORE = (
+    "This server has no store. Set TENSORWIRE_STORE to a folder that outlasts it, or to "
+    "s3://bucket/prefix."
+)
 
 
 class Hosting(NamedTuple):
@@ -51,7 +63,7 @@ class Runtime:
         self.store = Store(settings) if settings.store else None
         self.body_limit = BodyLimit(int(settings.max_body_bytes), self.scheduler.budget.total)
         self.heads = UnfinishedHeads(self.scheduler.budget)
-        self.outlines: KnownOutlines[Any] = KnownOutlines()
+        self.outlines: KnownOutlines[CachedOutline] = KnownOutlines()
         self.metrics = Metrics(self.scheduler, hosting.metrics_folder)
         self.tracing = start_tracing()
         self.ready = self.failed = self._stopping = False
@@ -64,6 +76,17 @@ class Runtime:
         self._keeper = threading.Thread(target=self._keep, name="tensorwire-keeper", daemon=True)
         self._compiler.start()
         self._keeper.start()
+
+    def store_session(self, request: ServedRequest, writes: bool = False) -> StoreSession:
+        """Raises if the request may not use the store."""
+        self.access.check_store(request, writes)
+        if self.store is None:
+            raise TensorwireError("STORE_UNAVAILABLE", _NO_STORE)
+        return StoreSession(self.store, request.caller.space, Conditions.of(request.headers))
+
+    def stages(self, request: ServedRequest, work: Work) -> Stages:
+        open_store = functools.partial(self.store_session, request)
+        return Stages(self.outlines, work, request.caller.space, open_store)
 
     def stop(self) -> None:
         self._stopping = True

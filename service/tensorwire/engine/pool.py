@@ -23,14 +23,14 @@ _SPIN: Any = team.spin
 
 
 class _Batch:
-    """The chunks of one split, which the caller and any helpers claim in order."""
+    """The chunks of one split, which the caller and any workers claim in order."""
 
     def __init__(self, count: int, task: Callable[[int], object], tenant: Tenant) -> None:
         self.tenant = tenant
         self._task: Callable[[int], object] | None = task
         self._chunks = iter(range(count))
         self._failures: dict[int, BaseException] = {}
-        self._helpers: list[threading.Lock] = []
+        self._workers: list[threading.Lock] = []
 
     def work(self, go_on: Callable[[], bool]) -> None:
         while not self._failures and go_on():
@@ -42,16 +42,16 @@ class _Batch:
             except BaseException as error:
                 self._failures[index] = error
 
-    def help(self, go_on: Callable[[], bool]) -> None:
+    def join_in(self, go_on: Callable[[], bool]) -> None:
         busy = threading.Lock()
         with busy:
-            self._helpers.append(busy)
+            self._workers.append(busy)
             self.work(go_on)
 
-    def helpers_end_within(self, seconds: float) -> bool:
-        """Wait for the chunks under way; -1 is for good. A later helper finds nothing to do."""
+    def workers_end_within(self, seconds: float) -> bool:
+        """Wait for the chunks under way; -1 is for good. A later worker finds nothing to do."""
         deque(self._chunks, maxlen=0)
-        for busy in self._helpers:
+        for busy in self._workers:
             if not busy.acquire(timeout=seconds):
                 return False
             busy.release()
@@ -77,7 +77,7 @@ class _Held(threading.local):
 
 
 class Pool:
-    """At most `threads` threads compute at once: jobs' own threads first, helpers in the gaps."""
+    """At most `threads` threads compute at once: jobs' own threads first, workers in the gaps."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -85,19 +85,19 @@ class Pool:
         self.turns = Turns(threads)
         self.processes = HelperProcesses()
         self._held = _Held()
-        self._idle_helpers = threads - 1
+        self._idle_workers = threads - 1
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
         self._team = team.new_team(threads)
         self._team_words = self._team.data
         self._team_is_taken = False
         self._scratch = np.empty((threads - 1, team.SCRATCH_BYTES), np.uint8)
-        self._helpers = [
+        self._workers = [
             threading.Thread(
-                target=self._serve, args=(number,), name=f"tensorwire-helper-{number}", daemon=True
+                target=self._serve, args=(number,), name=f"tensorwire-worker-{number}", daemon=True
             )
             for number in range(1, threads)
         ]
-        for thread in self._helpers:
+        for thread in self._workers:
             thread.start()
 
     def take_turn(self, tenant: Tenant = ANYONE) -> None:
@@ -128,43 +128,43 @@ class Pool:
         """Run the chunks. The caller works through them too, so this cannot deadlock."""
         batch = _Batch(count, task, turn.tenant if (turn := self._held.turn) else ANYONE)
         with self._lock:
-            helpers = self.turns.borrow(min(count - 1, self._idle_helpers, len(self._helpers)))
-            self._idle_helpers -= helpers
-        if helpers:
-            self._recall(helpers, batch)
+            workers = self.turns.borrow(min(count - 1, self._idle_workers, len(self._workers)))
+            self._idle_workers -= workers
+        if workers:
+            self._recall(workers, batch)
         try:
             batch.work(lambda: True)
         finally:
-            if not batch.helpers_end_within(TIME_SLICE_S):
+            if not batch.workers_end_within(TIME_SLICE_S):
                 # They may have given way, and need this very turn to go on.
                 self.end_turn()
-                batch.helpers_end_within(-1)
+                batch.workers_end_within(-1)
                 self.take_turn(batch.tenant)
             batch.finish()
 
     def parallel_for(
         self, most_threads: int, lead: Callable[..., bool], arguments: tuple[object, ...]
     ) -> bool:
-        """As `Job.parallel_for`. The caller holds its helpers' turns; a spinning one has none."""
+        """As `Job.parallel_for`. The caller holds its workers' turns; a spinning one has none."""
         with self._lock:
-            most = min(most_threads - 1, self._idle_helpers, len(self._helpers))
-            if helpers := 0 if self._team_is_taken else self.turns.borrow(most):
+            most = min(most_threads - 1, self._idle_workers, len(self._workers))
+            if workers := 0 if self._team_is_taken else self.turns.borrow(most):
                 self._team_is_taken = True
-        if not helpers:
+        if not workers:
             return lead(NO_TEAM, 1, *arguments)
         try:
-            # A helper that loaded it would hold the compiler's lock after this call has returned.
+            # A worker that loaded it would hold the compiler's lock after this call has returned.
             _SPIN.compile()
-            for _ in range(helpers - self._team_words[team.SPINNING]):
+            for _ in range(workers - self._team_words[team.SPINNING]):
                 self._inbox.put(_Notice.JOIN_THE_TEAM)
-            return lead(self._team, 1 + helpers, *arguments)
+            return lead(self._team, 1 + workers, *arguments)
         finally:
             self._team_is_taken = False
-            self.turns.give_back(helpers)
+            self.turns.give_back(workers)
 
-    def _recall(self, helpers: int, message: _Batch | _Notice) -> None:
-        self._count_recalls(helpers)
-        for _ in range(helpers):
+    def _recall(self, workers: int, message: _Batch | _Notice) -> None:
+        self._count_recalls(workers)
+        for _ in range(workers):
             self._inbox.put(message)
 
     def _count_recalls(self, change: int) -> None:
@@ -177,17 +177,17 @@ class Pool:
             if isinstance(message, _Batch):
                 self._count_recalls(-1)
                 self._held.turn = self.turns.adopt(message.tenant)
-                message.help(lambda: not self.turns.waiting)
+                message.join_in(lambda: not self.turns.waiting)
                 del message
                 with self._lock:
-                    self._idle_helpers += 1
+                    self._idle_workers += 1
                 self.end_turn()
             else:
                 _SPIN(self._team, number, self._scratch[number - 1])
 
     def close(self) -> None:
         self.processes.close()
-        helpers, self._helpers = self._helpers, []
-        self._recall(len(helpers), _Notice.STOP)
-        for thread in helpers:
+        workers, self._workers = self._workers, []
+        self._recall(len(workers), _Notice.STOP)
+        for thread in workers:
             thread.join()

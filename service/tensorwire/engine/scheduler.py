@@ -1,7 +1,7 @@
-"""Takes jobs from event loops to worker threads, under the budget and the deadline.
+"""Takes jobs from event loops to threads, under the budget and the deadline.
 
-Small jobs have a thread to themselves, so they never wait behind large ones, and keys take turns
-on it. The scheduler belongs to no event loop: a test client makes a new one for each request.
+Small jobs have a thread to themselves, so they never wait behind large ones, and it serves keys
+round robin. The scheduler belongs to no event loop: a test client makes one for each request.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ _BATCH_JOBS = 16
 # The heap's free memory goes back to the system once large jobs have paused for this long.
 _IDLE_HEAP_S = 2
 _Outcome: TypeAlias = tuple[Any, BaseException | None]
-_Errand: TypeAlias = tuple[ServedJob, Callable[[], Any], asyncio.Future[_Outcome]]
+_Task: TypeAlias = tuple[ServedJob, Callable[[], Any], asyncio.Future[_Outcome]]
 
 
 def _outcome(job: ServedJob, work: Callable[[], Any]) -> _Outcome:
@@ -64,9 +64,9 @@ def _settle(outcomes: list[tuple[asyncio.Future[_Outcome], _Outcome]]) -> None:
             future.set_result(outcome)
 
 
-def _keys_in_turn(arrivals: queue.SimpleQueue[list[_Errand]]) -> Iterator[list[_Errand]]:
+def _round_robin(arrivals: queue.SimpleQueue[list[_Task]]) -> Iterator[list[_Task]]:
     """Each batch is one key's. The key that was served last goes to the back. An empty one ends."""
-    lines: dict[bytes, deque[list[_Errand]]] = {}
+    lines: dict[bytes, deque[list[_Task]]] = {}
     served = b""
     while True:
         while not (lines and arrivals.empty()):
@@ -108,8 +108,8 @@ class Scheduler:
         self._small_jobs: set[ServedJob] = set()
         self._last_polled: set[ServedJob] = set()
         # Small jobs cross to their thread and back in batches: a crossing costs more than a job.
-        self._gathered: dict[tuple[asyncio.AbstractEventLoop, bytes], list[_Errand]] = {}
-        self._batches: queue.SimpleQueue[list[_Errand]] = queue.SimpleQueue()
+        self._gathered: dict[tuple[asyncio.AbstractEventLoop, bytes], list[_Task]] = {}
+        self._batches: queue.SimpleQueue[list[_Task]] = queue.SimpleQueue()
         threading.Thread(target=self._serve_small, name="tensorwire-small", daemon=True).start()
 
     @property
@@ -136,7 +136,7 @@ class Scheduler:
     async def run(
         self, job: ServedJob, work: Callable[[], Result], refusable: bool = True
     ) -> Result:
-        """Run `work` on a worker thread. If the job is `small`, `work` may be started twice."""
+        """Run `work` on another thread. If the job is `small`, `work` may be started twice."""
         if job.small:
             claimed = job.claimed
             result, error = await _until_done(job, self._small_jobs, self._gather(job, work))
@@ -152,11 +152,11 @@ class Scheduler:
         self, job: ServedJob, work: Callable[[], Any], refusable: bool
     ) -> _Outcome:
         job.phases.enter(QUEUE)
-        task = self._runners.submit(job.tenant, lambda: _outcome_in_turn(job, work), refusable)
+        future = self._runners.submit(job.tenant, lambda: _outcome_in_turn(job, work), refusable)
         # One that has started cannot be cancelled, and stops at its next check.
-        replaced = job.wake_if_revoked(task.cancel)
+        replaced = job.wake_if_revoked(future.cancel)
         try:
-            return await _until_done(job, self._large_jobs, asyncio.wrap_future(task))
+            return await _until_done(job, self._large_jobs, asyncio.wrap_future(future))
         except asyncio.CancelledError:
             if (request := asyncio.current_task()) and not request.cancelling():
                 raise overloaded() from None
@@ -185,13 +185,13 @@ class Scheduler:
         return future
 
     def _send_small(self, line: tuple[asyncio.AbstractEventLoop, bytes]) -> None:
-        errands = self._gathered.pop(line)
-        for start in range(0, len(errands), _BATCH_JOBS):
-            self._batches.put(errands[start : start + _BATCH_JOBS])
+        tasks = self._gathered.pop(line)
+        for start in range(0, len(tasks), _BATCH_JOBS):
+            self._batches.put(tasks[start : start + _BATCH_JOBS])
 
     def _serve_small(self) -> None:
         _ignore_float_warnings()
-        for batch in _keys_in_turn(self._batches):
+        for batch in _round_robin(self._batches):
             outcomes = [(future, _outcome(job, work)) for job, work, future in batch]
             # The loop may have closed.
             with contextlib.suppress(RuntimeError):

@@ -7,6 +7,8 @@ from tensorwire.api.runtime import Runtime
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.formats.binary_request import BinaryReader, Envelope
+from tensorwire.ir.tracer import Call
+from tensorwire.serving.work import Decoded
 
 
 def binary_reader(runtime: Runtime, request: ServedRequest, job: Job, body: Array) -> BinaryReader:
@@ -15,3 +17,10 @@ def binary_reader(runtime: Runtime, request: ServedRequest, job: Job, body: Arra
         request.query.decode("latin-1"), request.header(b"content-type"), check_size
     )
     return BinaryReader(job, body, envelope)
+
+
+def answered_in_kind(reader: BinaryReader, call: Call) -> Decoded:
+    """The reply has the format of the request, or the one that it asked for."""
+    return Decoded(
+        call, lambda done: reader.reply(done.job, done.outputs, done.messages), reader.writes_text
+    )

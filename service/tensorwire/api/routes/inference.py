@@ -11,7 +11,7 @@ from tensorwire import __version__
 from tensorwire.api.request import request_of
 from tensorwire.api.routes.info import check_ready
 from tensorwire.api.routes.signatures import ModelSignature, ModelTensor, signature_of
-from tensorwire.api.routes.store_models import signature_of_entry, stored_model, stored_model_names
+from tensorwire.api.routes.store.models import signature_of_entry, stored_model, stored_model_names
 from tensorwire.api.runtime import runtime_of
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import oip

@@ -6,7 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from tensorwire.api.observability.view import View
 from tensorwire.api.request import request_of
 from tensorwire.api.routes.catalog import op_list
-from tensorwire.api.routes.store_metrics import store_metrics
+from tensorwire.api.routes.store.metrics import store_metrics
 from tensorwire.api.runtime import runtime_of
 from tensorwire.api.schemas import Health, OpList
 from tensorwire.api.transport.channel import accelerator_of

@@ -7,31 +7,32 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
+import orjson
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import ServedRequest, request_of
-from tensorwire.api.routes.binary import binary_reader
+from tensorwire.api.routes.binary import answered_in_kind, binary_reader
 from tensorwire.api.routes.computation import Computation
-from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.routes.inference import check_model, version_in
-from tensorwire.api.routes.store import EVALUATE
-from tensorwire.api.routes.store_models import may_be_entry, visit_to_model
-from tensorwire.api.routes.turn import Decoded, Results, Work
+from tensorwire.api.routes.store.models import may_be_entry, session_for_model
+from tensorwire.api.routes.store.programs import EVALUATE
 from tensorwire.api.runtime import Runtime, runtime_of
-from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.engine import calls
+from tensorwire.engine.describe import describe
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import compression, oip
 from tensorwire.formats.binary_request import BinaryReader
-from tensorwire.formats.json.reply import write_results, write_tensors
+from tensorwire.formats.json.reply import write_results
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.oip.response import ResponseForm
 from tensorwire.formats.reply import JSON, Reply
+from tensorwire.ir.tracer import Call
 from tensorwire.ops import OPS, find_op
 from tensorwire.request.fields import Fields, invalid_request
+from tensorwire.serving.work import Decoded, Describer, Results, Work, json_writer
 from tensorwire.store import recipes
 
 # The parts of the path that a route names.
@@ -62,11 +63,7 @@ def _binary_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
 
     def decode(job: Job, body: Array) -> Decoded:
         reader = binary_reader(runtime, request, job, body)
-        return Decoded(
-            calls.single_op(op, reader.op_fields(op)),
-            lambda done: reader.reply(done.job, done.outputs, done.messages),
-            reader.writes_text,
-        )
+        return answered_in_kind(reader, calls.single_op(op, reader.op_fields(op)))
 
     return Work(op.name, decode, reads_query=True)
 
@@ -75,13 +72,7 @@ def _json_recipe(name: str) -> _WorkFor:
     def decode(job: Job, body: Array) -> Decoded:
         reader = JsonReader(job)
         call = _RECIPE_CALLS[name](reader.pipeline_fields(body))
-        encoding = reader.encoding
-        return Decoded(
-            call,
-            lambda done: Reply(
-                JSON, write_tensors(done.outputs, encoding, "outputs", done.messages)
-            ),
-        )
+        return Decoded(call, json_writer(reader.encoding))
 
     work = Work(name, decode, outline_key=f"/v1/{name}")
     return lambda runtime, request, names: work
@@ -91,15 +82,23 @@ def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFo
     def work_for(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
         def decode(job: Job, body: Array) -> Decoded:
             reader = binary_reader(runtime, request, job, body)
-            return Decoded(
-                _RECIPE_CALLS[name](read(reader)),
-                lambda done: reader.reply(done.job, done.outputs, done.messages),
-                reader.writes_text,
-            )
+            return answered_in_kind(reader, _RECIPE_CALLS[name](read(reader)))
 
         return Work(name, decode, reads_query=True)
 
     return work_for
+
+
+def _write_plan(runtime: Runtime, job: Job, body_bytes: int, explains: bool, call: Call) -> Reply:
+    description = describe(runtime.scheduler.executor, job, call, explains)
+    # The body of the real request is about this one, with the data that it leaves out.
+    body_bytes += sum(
+        source.size * source.dtype.itemsize
+        for source in call.inputs.values()
+        if source.dtype is not None and not source.has_data
+    )
+    runtime.body_limit.check(body_bytes, f"With its data, a body of {body_bytes:,} bytes is")
+    return Reply(JSON, [orjson.dumps(description.as_json())])
 
 
 def _plan(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
@@ -107,7 +106,8 @@ def _plan(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
         fields = JsonReader(job, needs_data=False).pipeline_fields(body)
         if not isinstance(explains := fields.pop("explain", None), bool | None):
             raise invalid_request("explain must be true or false.", "/explain")
-        return Decoded(recipes.planned(fields), None, explains=bool(explains))
+        write = functools.partial(_write_plan, runtime, job, body.size, bool(explains))
+        return Decoded(recipes.planned(fields), Describer(write))
 
     return Work("plan", decode)
 
@@ -187,14 +187,10 @@ class _Endpoint:
         names = scope["path_params"]
         work = self._work_for(runtime, request, names)
         # Only an entry that is called as a model has this name here.
-        visit = (
-            await visit_to_model(runtime, request, names["name"]) if work.op == EVALUATE else None
-        )
-        channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
-        await Computation(runtime, request, channel, work, visit).serve()
-        if channel.accelerator and work.outline_key and runtime.ready:
-            express: ExpressLane = scope["app"].express
-            express.open_for(request.path, lambda again: self._work_for(runtime, again, names))
+        is_entry = work.op == EVALUATE
+        store = await session_for_model(runtime, request, names["name"]) if is_entry else None
+        computation = Computation(scope, receive, send, work, store)
+        await computation.serve(lambda again: self._work_for(runtime, again, names))
 
 
 def add_to(app: FastAPI) -> None:

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from tensorwire.api.request import Headers, ServedRequest
-from tensorwire.api.runtime import Runtime
+from tensorwire.core.arrays import Array
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.tracer import Call, Recipe
@@ -15,13 +14,10 @@ from tensorwire.store.conditions import Conditions
 from tensorwire.store.entry import MappedEntry, NewEntry
 from tensorwire.store.failures import no_entry
 from tensorwire.store.recipes import OnEntry, UpdateOfEntry, bound_call
+from tensorwire.store.store import Store
 
 Answer = TypeVar("Answer")
 
-_NO_STORE = (
-    "This server has no store. Set TENSORWIRE_STORE to a folder that outlasts it, or to "
-    "s3://bucket/prefix."
-)
 # Each takes a mapping, and on S3 a round trip.
 _MOST_ENTRIES = 100
 
@@ -30,24 +26,27 @@ def uses_store(recipe: Recipe) -> bool:
     return bool(recipe.references) or isinstance(recipe, OnEntry)
 
 
-def etag_of(version: str) -> tuple[bytes, bytes]:
-    return b"etag", b'"%b"' % version.encode()
+class PinnedEntry(NamedTuple):
+    """One version of an entry, as a plan uses it. It holds none of its files."""
+
+    name: str
+    checksum: str
+    is_in_scope: bool
+    # The tensors that the plan loads, by the numbers of their nodes.
+    tensors: dict[int, str]
 
 
-class Visit:
-    """Making one checks that the request may use the store."""
+class StoreSession:
+    # The entry whose tensors the program has in scope, if it exists.
+    entry_in_scope: str | None = None
+    # That entry's version, unless the program is an update.
+    version_read: str | None = None
 
-    def __init__(self, runtime: Runtime, request: ServedRequest, writes: bool = False) -> None:
-        runtime.access.check_store(request, writes)
-        if runtime.store is None:
-            raise TensorwireError("STORE_UNAVAILABLE", _NO_STORE)
-        self.store = runtime.store
-        self.space = request.caller.space
-        self.conditions = Conditions.of(request.headers)
+    def __init__(self, store: Store, space: str, conditions: Conditions) -> None:
+        self.store = store
+        self.space = space
+        self.conditions = conditions
         self.entries: dict[str, MappedEntry | None] = {}
-        self.request = request
-        # What it has added to the request's own.
-        self.reply_headers: Headers = []
 
     def key(self, name: str) -> Key:
         return Key(self.space, check_entry_name(name))
@@ -84,12 +83,12 @@ class Visit:
         if isinstance(given, UpdateOfEntry):
             if given.entry not in self.entries:
                 return None
+            if self.entries[given.entry]:
+                self.entry_in_scope = given.entry
         elif isinstance(given, OnEntry):
             if not self._has_at_hand(given.entry):
                 return None
-            self._show_version(self.entries[given.entry])
-        if isinstance(given, OnEntry) and self.entries[given.entry]:
-            self.request.entry = self.space, given.entry
+            self._read_version(self.entries[given.entry])
         recipe = self._recipe_meant_by(given)
         if (wanted := recipe.references) and not all(
             self._has_at_hand(each.entry) for each in wanted
@@ -97,11 +96,30 @@ class Visit:
             return None
         return bound_call(self.space, call, recipe, self.entries)
 
-    def _show_version(self, entry: MappedEntry | None) -> None:
-        if entry and not self.reply_headers:
+    def _read_version(self, entry: MappedEntry | None) -> None:
+        if entry and not self.version_read:
             self.conditions.check(entry.name, entry.version)
-            self.reply_headers = [etag_of(entry.version)]
-            self.request.reply_headers += self.reply_headers
+            self.entry_in_scope, self.version_read = entry.name, entry.version
+
+    def pin_entries(self) -> dict[str, PinnedEntry]:
+        return {
+            name: PinnedEntry(name, entry.checksum, name == self.entry_in_scope, {})
+            for name, entry in self.entries.items()
+            if entry
+        }
+
+    def pinned_tensors(self, entries: list[PinnedEntry]) -> dict[int, Array] | None:
+        """None if an entry has changed, or must be waited for."""
+        arrays = {}
+        for name, checksum, is_in_scope, tensors in entries:
+            found = self.store.backend.at_hand(Key(self.space, name))
+            if found is None or found.entry.checksum != checksum:
+                return None
+            if is_in_scope:
+                self._read_version(found.entry)
+            for number, tensor in tensors.items():
+                arrays[number] = found.entry.tensors[tensor]
+        return arrays
 
     async def _fetch(self, given: Recipe) -> None:
         if isinstance(given, OnEntry):

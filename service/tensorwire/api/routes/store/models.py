@@ -2,12 +2,12 @@
 
 from tensorwire.api.request import ServedRequest
 from tensorwire.api.routes.signatures import ModelSignature, ModelTensor
-from tensorwire.api.routes.store_visit import Visit
 from tensorwire.api.runtime import Runtime
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.scan import output_names
 from tensorwire.ops import find_op
 from tensorwire.request.store_names import STORE_NAME
+from tensorwire.serving.store_session import StoreSession
 from tensorwire.store.entry import Entry
 from tensorwire.store.store import is_reserved
 
@@ -22,12 +22,12 @@ def may_be_entry(runtime: Runtime, request: ServedRequest, model: str) -> bool:
     return STORE_NAME.fullmatch(model) is not None
 
 
-async def visit_to_model(runtime: Runtime, request: ServedRequest, model: str) -> Visit:
-    visit = Visit(runtime, request)
-    if await visit.find(model) is None:
+async def session_for_model(runtime: Runtime, request: ServedRequest, model: str) -> StoreSession:
+    session = runtime.store_session(request)
+    if await session.find(model) is None:
         # A name that is neither is refused as it would be with no store.
         find_op(model)
-    return visit
+    return session
 
 
 async def stored_model(runtime: Runtime, request: ServedRequest, model: str) -> Entry | None:
@@ -36,14 +36,14 @@ async def stored_model(runtime: Runtime, request: ServedRequest, model: str) -> 
         return None
     if request.is_probe and not runtime.access.may_read_store(request):
         return None
-    return await Visit(runtime, request).find(model)
+    return await runtime.store_session(request).find(model)
 
 
 async def stored_model_names(runtime: Runtime, request: ServedRequest) -> list[str]:
     """The ops are listed even while the store is down."""
     try:
-        visit = Visit(runtime, request)
-        return sorted(each.name for each in await visit.store.backend.listing(visit.space))
+        session = runtime.store_session(request)
+        return sorted(each.name for each in await session.store.backend.listing(session.space))
     except TensorwireError:
         return []
 

@@ -1,22 +1,16 @@
-"""The store's routes, and those among them that run programs."""
+"""The routes that run a program on an entry."""
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable
 
 import orjson
-from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
-from tensorwire.api.request import ServedRequest, request_of
-from tensorwire.api.routes import store_entries as entries
-from tensorwire.api.routes.binary import binary_reader
+from tensorwire.api.request import ServedRequest, etag_of, request_of
+from tensorwire.api.routes.binary import answered_in_kind, binary_reader
 from tensorwire.api.routes.computation import Computation
-from tensorwire.api.routes.store_visit import Visit, etag_of
-from tensorwire.api.routes.turn import Decoded, Results, Work, Writer
 from tensorwire.api.runtime import Runtime, runtime_of
-from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
@@ -24,7 +18,8 @@ from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.json.reply import write_messages, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Encoding, Reply
-from tensorwire.request.fields import Fields, invalid_request, names_in, unique
+from tensorwire.request.fields import Fields, names_in, unique
+from tensorwire.serving.work import Decoded, Results, Work, Writer, json_writer
 from tensorwire.store import recipes
 
 EVALUATE, UPDATE = "store_evaluate", "store_update"
@@ -40,13 +35,7 @@ def _json_evaluate_of(name: str) -> Work:
     def decode(job: Job, body: Array) -> Decoded:
         reader = JsonReader(job)
         call = recipes.evaluation(name, reader.pipeline_fields(body) if body.size else {})
-        encoding = reader.encoding
-        return Decoded(
-            call,
-            lambda done: Reply(
-                JSON, write_tensors(done.outputs, encoding, "outputs", done.messages)
-            ),
-        )
+        return Decoded(call, json_writer(reader.encoding))
 
     return Work(EVALUATE, decode, outline_key=f"/v1/store/{name}/evaluate")
 
@@ -62,11 +51,7 @@ def _binary_evaluate(runtime: Runtime, request: ServedRequest, name: str) -> Wor
     def decode(job: Job, body: Array) -> Decoded:
         reader = binary_reader(runtime, request, job, body)
         call = recipes.evaluation(name, *_program_fields(reader, "outputs"))
-        return Decoded(
-            call,
-            lambda done: reader.reply(done.job, done.outputs, done.messages),
-            reader.writes_text,
-        )
+        return answered_in_kind(reader, call)
 
     return Work(EVALUATE, decode, reads_query=True)
 
@@ -114,43 +99,13 @@ class _ProgramEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         runtime, request, name = runtime_of(scope), request_of(scope), scope["path_params"]["name"]
         request.op = self._op
-        visit = Visit(runtime, request, writes=self._op == UPDATE)
+        session = runtime.store_session(request, writes=self._op == UPDATE)
         if self._op == UPDATE:
-            visit.key(name)
+            session.key(name)
         else:
-            await visit.entry(name)
-        channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
+            await session.entry(name)
         work = self._work_for(runtime, request, name)
-        await Computation(runtime, request, channel, work, visit).serve()
-        if channel.accelerator and work.outline_key and runtime.ready:
-            scope["app"].express.open_for(request.path, lambda _: work)
-
-
-class _Method(NamedTuple):
-    # Its name in the log and the metrics.
-    op: str
-    handler: entries.Handler
-    reads_query: bool = False
-
-
-class _EntryEndpoint:
-    def __init__(self, methods: Mapping[str, _Method]) -> None:
-        self._methods = methods
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        runtime, request = runtime_of(scope), request_of(scope)
-        method = self._methods["GET" if request.method == "HEAD" else request.method]
-        request.op = method.op
-        if request.query and not method.reads_query:
-            raise invalid_request("This route takes no query string.")
-        channel = open_channel(scope, receive, send, runtime.settings.read_timeout_s)
-        asked = entries.EntryRequest(
-            runtime, request, channel, scope["path_params"].get("name", "")
-        )
-        try:
-            await method.handler(asked)
-        finally:
-            asked.end()
+        await Computation(scope, receive, send, work, session).serve(lambda _: work)
 
 
 PROGRAM_ROUTES = {
@@ -159,23 +114,3 @@ PROGRAM_ROUTES = {
     "/v1/store/{name}/update": _ProgramEndpoint(UPDATE, _json_update),
     "/v1/store/{name}/update/binary": _ProgramEndpoint(UPDATE, _binary_update),
 }
-ENTRY_ROUTES = {
-    "/v1/store": {"GET": _Method("store_list", entries.list_entries, reads_query=True)},
-    "/v1/store/{name}": {
-        "GET": _Method("store_describe", entries.describe_entry),
-        "PUT": _Method("store_put", entries.put_json),
-        "DELETE": _Method("store_delete", entries.delete_entry),
-    },
-    "/v1/store/{name}/binary": {
-        "GET": _Method("store_get", entries.get_file),
-        "PUT": _Method("store_put", entries.put_file, reads_query=True),
-    },
-    "/v1/store/{name}/program": {"PUT": _Method("store_put_program", entries.put_program)},
-}
-
-
-def add_to(app: FastAPI) -> None:
-    for path, endpoint in PROGRAM_ROUTES.items():
-        app.add_route(path, endpoint, ["POST"], path)  # type: ignore[arg-type]
-    for path, methods in ENTRY_ROUTES.items():
-        app.add_route(path, _EntryEndpoint(methods), list(methods), path)  # type: ignore[arg-type]

@@ -5,14 +5,13 @@ from typing import Any, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
 
 import orjson
+from starlette.types import Receive, Scope, Send
 
-from tensorwire.api.request import Headers, ServedRequest
-from tensorwire.api.routes.store_visit import Visit, etag_of
-from tensorwire.api.runtime import Runtime
-from tensorwire.api.transport.body import content_coding, decompress, read_body
-from tensorwire.api.transport.channel import Channel
+from tensorwire.api.request import Headers, etag_of, request_of
+from tensorwire.api.routes.exchange import Exchange
+from tensorwire.api.runtime import runtime_of
+from tensorwire.api.transport.body import content_coding
 from tensorwire.core.arrays import Array
-from tensorwire.engine.phases import DECODE
 from tensorwire.engine.served_job import REQUEST_BYTES
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import compression, safetensors
@@ -37,45 +36,25 @@ _NOT_CACHED = (b"cache-control", b"no-store")
 _SLAB_BYTES = 1 << 18
 
 
-class EntryRequest:
-    """One request to these routes, with its share of the budget."""
+class EntryRequest(Exchange):
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        writes = scope["method"] not in ("GET", "HEAD")
+        self.session = runtime_of(scope).store_session(request_of(scope), writes)
+        self.store = self.session.store
+        self.name: str = scope["path_params"].get("name", "")
+        super().__init__(scope, receive, send)
 
-    def __init__(
-        self, runtime: Runtime, request: ServedRequest, channel: Channel, name: str
-    ) -> None:
-        self.visit = Visit(runtime, request, writes=request.method not in ("GET", "HEAD"))
-        self.store = self.visit.store
-        self.request = request
-        self.name = name
-        self.job = runtime.scheduler.new_job(channel.client_gone, request.tenant)
-        self._runtime = runtime
-        self._channel = channel
-
-    def end(self) -> None:
-        self._channel.close()
-        self.job.end()
-
-    async def in_turn(self, decode: Callable[[], Result]) -> Result:
-        def timed() -> Result:
-            self.job.phases.enter(DECODE)
-            return decode()
-
-        self.job.start_clock(small=False)
-        self._channel.watch_client()
-        return await self._runtime.scheduler.run(self.job, timed)
+    async def on_pool(self, decode: Callable[[Array], Result]) -> Result:
+        """`decode` is given the body, if that was read into memory."""
+        self._start_clock(small=False)
+        return await self._runtime.scheduler.run(self.job, lambda: decode(self._unpacked_body()))
 
     async def read_json(self, decode: Callable[[JsonReader, Fields], Result]) -> Result:
-        job, limit, coding = self.job, self._runtime.body_limit, content_coding(self.request)
-        body = await read_body(self.request, self._channel, job, limit, 0)
-
-        def parse() -> Result:
-            text, reader = (
-                decompress(job, limit, coding, body, 0) if coding else body,
-                JsonReader(job),
-            )
-            return decode(reader, reader.recipe(reader.parse_object(text)))
-
-        return await self.in_turn(parse)
+        reader = JsonReader(self.job)
+        await self._read_body()
+        return await self.on_pool(
+            lambda body: decode(reader, reader.recipe(reader.parse_object(body)))
+        )
 
     async def read_into(self, spool: Spool) -> None:
         if (digits := self.request.headers.get(b"content-length", b"").lstrip(b"0")).isdigit():
@@ -126,7 +105,7 @@ Handler: TypeAlias = Callable[[EntryRequest], Awaitable[None]]
 async def list_entries(asked: EntryRequest) -> None:
     query = parse_qsl(asked.request.query.decode("latin-1"), keep_blank_values=True)
     page = validate(PageFields, unique((name, Text(value)) for name, value in query), "")
-    listed = await asked.store.backend.listing(asked.visit.space)
+    listed = await asked.store.backend.listing(asked.session.space)
     later = sorted(each for each in listed if each.name > page.after)
     entries = [
         {"name": name, "size_bytes": nbytes, "modified": modified}
@@ -138,7 +117,7 @@ async def list_entries(asked: EntryRequest) -> None:
 
 async def _entry_unless_known(asked: EntryRequest) -> MappedEntry | None:
     """None once the caller has been told that its copy is current."""
-    entry, conditions = await asked.visit.entry(asked.name), asked.visit.conditions
+    entry, conditions = await asked.session.entry(asked.name), asked.session.conditions
     conditions._replace(none_match=None).check(entry.name, entry.version)
     if not conditions.excludes(entry.version):
         return entry
@@ -157,8 +136,8 @@ async def get_file(asked: EntryRequest) -> None:
 
 
 async def delete_entry(asked: EntryRequest) -> None:
-    visit = asked.visit
-    await asked.store.delete(asked.job, visit.key(asked.name), visit.conditions)
+    session = asked.session
+    await asked.store.delete(asked.job, session.key(asked.name), session.conditions)
     await asked.reply(204, [])
 
 
@@ -171,9 +150,9 @@ async def put_json(asked: EntryRequest) -> None:
             }
         return uploads.new_entry(asked.job, key.name, fields)
 
-    key = asked.visit.key(asked.name)
+    key = asked.session.key(asked.name)
     upload = await asked.read_json(decode)
-    await asked.describe(await asked.store.put(asked.job, key, upload, asked.visit.conditions))
+    await asked.describe(await asked.store.put(asked.job, key, upload, asked.session.conditions))
 
 
 async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked: Spool) -> None:
@@ -209,12 +188,12 @@ def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Up
 
 
 async def put_file(asked: EntryRequest) -> None:
-    store, conditions = asked.store, asked.visit.conditions
-    key, coding = asked.visit.key(asked.name), content_coding(asked.request)
+    store, conditions = asked.store, asked.session.conditions
+    key, coding = asked.session.key(asked.name), content_coding(asked.request)
 
     async def store_contents(spool: Spool) -> dict[str, Any]:
         file = await spool.contents()
-        upload = await asked.in_turn(lambda: _entry_in_file(asked, file, spool))
+        upload = await asked.on_pool(lambda _: _entry_in_file(asked, file, spool))
         entry = await store.put(asked.job, key, upload, conditions)
         return await store.backend.on_disk(entry.description)
 
@@ -232,7 +211,7 @@ async def put_file(asked: EntryRequest) -> None:
 
 
 async def put_program(asked: EntryRequest) -> None:
-    key, revised = asked.visit.key(asked.name), []
+    key, revised = asked.session.key(asked.name), []
     program = await asked.read_json(lambda _, fields: uploads.new_program(fields))
 
     async def revise(before: MappedEntry | None) -> NewEntry:
@@ -243,5 +222,5 @@ async def put_program(asked: EntryRequest) -> None:
         )
         return revised[-1]
 
-    await asked.store.change(asked.job, key, asked.visit.conditions, revise)
+    await asked.store.change(asked.job, key, asked.session.conditions, revise)
     await asked.describe(revised[-1])

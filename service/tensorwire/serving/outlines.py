@@ -1,0 +1,59 @@
+"""What is cached for requests that differ only in their tensors' elements."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tensorwire.engine.planning.plan import Plan
+from tensorwire.ir.tracer import Recipe
+from tensorwire.request.sources import Source
+from tensorwire.serving.store_session import PinnedEntry, StoreSession
+from tensorwire.serving.work import Writer
+from tensorwire.store.entry import StoredTensor
+
+# An outline is brief while nearly all of its requests take less than this time and memory. A quick
+# one scores 1, and a slow one, which may only have been interrupted, costs `_SLOW_COST`.
+_BRIEF_S = 0.001
+_BRIEF_BYTES = 1 << 20
+_BRIEF_SCORE, _MOST_SCORE, _SLOW_COST = 8, 32, 4
+
+
+class PinnedPlan(NamedTuple):
+    """A plan that serves a whole outline, while its entries stay as they are."""
+
+    # Its `loads` are only the request's own inputs.
+    plan: Plan
+    entries: list[PinnedEntry]
+
+
+@dataclass(slots=True)
+class CachedOutline:
+    """What requests with one outline decode to, but for their inputs."""
+
+    recipe: Recipe
+    write: Writer
+    writes_text: bool
+    pinned: PinnedPlan | None = None
+    _score: int = 0
+
+    @property
+    def is_brief(self) -> bool:
+        return self._score >= _BRIEF_SCORE
+
+    def note_time(self, seconds: float) -> None:
+        if seconds >= _BRIEF_S:
+            self._score = max(0, self._score - _SLOW_COST)
+        elif self._score < _MOST_SCORE:
+            self._score += 1
+
+    def pin(self, plan: Plan, inputs: Mapping[str, Source], store: StoreSession | None) -> None:
+        """Keep a plan that does not depend on data, if its requests are brief."""
+        if not self.is_brief or plan.peak_bytes > _BRIEF_BYTES:
+            return
+        entries, own = store.pin_entries() if store else {}, []
+        for load in plan.loads:
+            if isinstance(source := inputs[load.input], StoredTensor):
+                entries[source.entry].tensors[load.number] = source.name
+            else:
+                own.append(load)
+        self.pinned = PinnedPlan(plan._replace(loads=own), [*entries.values()])

@@ -1,0 +1,108 @@
+"""The stages of a request: decode, bind, prepare, compute and encode.
+
+`Stages` keeps none of the request's arrays, so whoever runs it decides when those are freed.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.engine.executor import Execution, Executor
+from tensorwire.engine.planning.plan import Plan
+from tensorwire.formats.json.outlines import KnownOutlines
+from tensorwire.ir.tracer import Call
+from tensorwire.serving.outlines import CachedOutline
+from tensorwire.serving.store_session import StoreSession, uses_store
+from tensorwire.serving.work import Decoded, Describer, Results, Work
+
+
+class _PinnedExecution:
+    """An `Execution` that needed no executor."""
+
+    # A program that prints has no plan.
+    messages: Sequence[str] = ()
+
+    def __init__(self, job: Job, plan: Plan, arrays: dict[int, Array]) -> None:
+        self._job, self._plan, self._arrays = job, plan, arrays
+
+    def finish(self) -> dict[str, Array]:
+        return self._plan.results(self._job, self._arrays)
+
+
+Prepared: TypeAlias = Execution | _PinnedExecution
+
+
+class Stages:
+    """One request's. To encode is to give the results to its route's `Writer`."""
+
+    store: StoreSession | None = None
+    # Set if the request's outline was in the cache.
+    outline: CachedOutline | None = None
+    _caller_id: str | None = None
+
+    def __init__(
+        self,
+        outlines: KnownOutlines[CachedOutline],
+        work: Work,
+        space: str,
+        open_store: Callable[[], StoreSession],
+    ) -> None:
+        self.work = work
+        self._outlines = outlines
+        # Spaces share no outlines, so that a quick answer tells one nothing of another's.
+        self._key = work.outline_key and (work.outline_key, space)
+        self._open_store = open_store
+
+    def session(self) -> StoreSession:
+        """Raises if the request may not use the store."""
+        self.store = self.store or self._open_store()
+        return self.store
+
+    def decode(self, job: Job, body: Array, is_small: bool) -> Decoded:
+        key, self.outline = is_small and self._key, None
+        if key and (recalled := self._outlines.recall(key, body)):
+            outline = self.outline = recalled.decoded
+            self._caller_id = recalled.caller_id
+            call = Call(outline.recipe, recalled.inputs(job))
+            return Decoded(call, outline.write, outline.writes_text)
+        decoded = self.work.decode(job, body)
+        call, write, writes_text, self._caller_id = decoded
+        if key and not isinstance(write, Describer):
+            outline = CachedOutline(call.recipe, write, writes_text)
+            self._outlines.remember(key, body, outline, call.inputs, self._caller_id)
+        return decoded
+
+    def bind(self, call: Call) -> Call | None:
+        """The call with its stored tensors, or None if they must be waited for."""
+        return self.session().bind(call) if uses_store(call.recipe) else call
+
+    def prepare(self, executor: Executor, job: Job, call: Call) -> Prepared:
+        execution = executor.prepare(job, call)
+        # The room for text, if the plan itself claimed nothing.
+        job.reserve(0)
+        if self.outline and (plan := execution.fixed_plan):
+            self.outline.pin(plan, call.inputs, self.store)
+        return execution
+
+    def prepare_pinned(self, job: Job, body: Array) -> Prepared | None:
+        """A short cut through the three stages above, for a brief outline with a pinned plan."""
+        if (recalled := self._outlines.recall(self._key, body)) is None:
+            return None
+        outline = recalled.decoded
+        if outline.pinned is None or not outline.is_brief:
+            return None
+        plan, entries = outline.pinned
+        arrays = plan.constants.copy()
+        if entries:
+            if (stored := self.session().pinned_tensors(entries)) is None:
+                return None
+            arrays |= stored
+        self.outline, self._caller_id = outline, recalled.caller_id
+        for number, name, spec, _ in plan.loads:
+            arrays[number] = recalled.load(job, name, spec.dtype)
+        return _PinnedExecution(job, plan, arrays)
+
+    def compute(self, job: Job, prepared: Prepared) -> Results:
+        outputs = prepared.finish()
+        return Results(job, outputs, self._caller_id, prepared.messages)

@@ -1,0 +1,115 @@
+"""Runs a request's stages through the scheduler, on the small thread or on the pool.
+
+    event loop           [fetch]                            [write back]
+    a thread     decode            bind, prepare, compute                 encode
+
+Without the steps in brackets, which wait for the store, it goes to a thread only once.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tensorwire.core.arrays import Array
+from tensorwire.engine.phases import COMPUTE, ENCODE
+from tensorwire.engine.scheduler import Scheduler
+from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
+from tensorwire.formats.reply import Piece, Reply
+from tensorwire.serving.stages import Stages
+from tensorwire.serving.work import Decoded, Describer
+
+# Text is encoded this far ahead of its reader. A reply that ends within it has a known length.
+_BATCH_BYTES = 1 << 20
+
+
+class Answer(NamedTuple):
+    """A reply whose encoding has begun."""
+
+    media_type: str
+    headers: tuple[tuple[bytes, bytes], ...]
+    ready: list[Piece]
+    rest: Iterator[Piece] | None
+
+
+def _next_batch(pieces: Iterator[Piece]) -> tuple[list[Piece], bool]:
+    """The next pieces, and whether there may be more."""
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        size += len(piece)
+        if size >= _BATCH_BYTES:
+            return batch, True
+    return batch, False
+
+
+def _begin_encoding(reply: Reply) -> Answer:
+    media_type, pieces, headers = reply
+    if isinstance(pieces, list):
+        return Answer(media_type, headers, pieces, None)
+    pieces = iter(pieces)
+    ready, more = _next_batch(pieces)
+    return Answer(media_type, headers, ready, pieces if more else None)
+
+
+class ThreadedRun:
+    # What the request still needs once its reply is ready to send.
+    _kept_bytes = REQUEST_BYTES
+
+    def __init__(self, scheduler: Scheduler, job: ServedJob, stages: Stages) -> None:
+        self._scheduler, self._job, self._stages = scheduler, job, stages
+
+    async def answer(self, take_body: Callable[[], Array]) -> Answer:
+        """`take_body` is called on the thread, and perhaps twice."""
+        answer = await self._scheduler.run(self._job, lambda: self._from_body(take_body()))
+        return await self._after_fetching(answer) if isinstance(answer, Decoded) else answer
+
+    def keep_only_reply(self) -> None:
+        """For when the body has been freed."""
+        if not self._job.small:
+            self._job.keep_only(self._kept_bytes)
+
+    async def encode_more(self, pieces: Iterator[Piece]) -> tuple[list[Piece], bool]:
+        def encode() -> tuple[list[Piece], bool]:
+            self._job.phases.enter(ENCODE)
+            return _next_batch(pieces)
+
+        self._job.stop_clock()
+        return await self._scheduler.run(self._job, encode, refusable=False)
+
+    async def _after_fetching(self, decoded: Decoded) -> Answer:
+        async def resume() -> Answer | Decoded:
+            return await self._scheduler.run(self._job, lambda: self._from_decoded(decoded))
+
+        answer = await self._stages.session().run(self._job, decoded.call.recipe, resume)
+        assert isinstance(answer, Answer)
+        return answer
+
+    def _from_body(self, body: Array) -> Answer | Decoded:
+        decoded = self._stages.decode(self._job, body, self._job.small)
+        began = time.thread_time()
+        answer = self._from_decoded(decoded)
+        if outline := self._stages.outline:
+            outline.note_time(time.thread_time() - began)
+        return answer
+
+    def _from_decoded(self, decoded: Decoded) -> Answer | Decoded:
+        """A call that must wait for the store is given back."""
+        job, stages, write = self._job, self._stages, decoded.write
+        if (call := stages.bind(decoded.call)) is None:
+            return decoded
+        if isinstance(write, Describer):
+            job.begin_computing()
+            reply = write.describe(call)
+            job.phases.enter(ENCODE)
+            return _begin_encoding(reply)
+        job.writes_text = decoded.writes_text
+        prepared = stages.prepare(self._scheduler.executor, job, call)
+        job.phases.enter(COMPUTE)
+        results = stages.compute(job, prepared)
+        job.phases.enter(ENCODE)
+        claimed = job.claimed
+        answer = _begin_encoding(write(results))
+        output_bytes = sum(each.nbytes for each in results.outputs.values())
+        writer_bytes = job.encoding_bytes + job.claimed - claimed
+        self._kept_bytes = REQUEST_BYTES + output_bytes + writer_bytes
+        return answer

@@ -1,0 +1,51 @@
+"""What a route wants done with a request's body."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.formats.json.reply import write_tensors
+from tensorwire.formats.reply import JSON, Encoding, Reply
+from tensorwire.ir.tracer import Call
+
+
+class Results(NamedTuple):
+    job: Job
+    outputs: Mapping[str, Array]
+    caller_id: str | None
+    # What the program printed.
+    messages: Sequence[str] = ()
+
+
+# It holds nothing of one request, so that it can answer the next with the same outline.
+Writer: TypeAlias = Callable[[Results], Reply]
+
+
+class Describer(NamedTuple):
+    """Answers for a call without running it."""
+
+    describe: Callable[[Call], Reply]
+
+
+class Decoded(NamedTuple):
+    call: Call
+    write: Writer | Describer
+    writes_text: bool = True
+    # The caller's own name for the request, which the inference protocol's reply repeats.
+    caller_id: str | None = None
+
+
+class Work(NamedTuple):
+    # Its name in the log and the metrics.
+    op: str
+    decode: Callable[[Job, Array], Decoded]
+    # Given if this key and a JSON body decide what `decode` gives, so that can be remembered.
+    outline_key: Hashable = None
+    reads_query: bool = False
+    # The body's byte at which tensors begin, if they do not begin at a multiple of 64.
+    align_at: int = 0
+
+
+def json_writer(encoding: Encoding) -> Writer:
+    return lambda done: Reply(JSON, write_tensors(done.outputs, encoding, "outputs", done.messages))
