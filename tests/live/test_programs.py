@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from tensorwire.cli import app
 from tensorwire.client import AsyncClient, Client
+from tests.server import Server
 from tests.support import assert_problem, assert_same_bits, example_array, refused
 
 X = np.float32([[1, -2], [3, 4]])
@@ -102,18 +103,20 @@ def test_a_plan(server):
     assert plan["tensors"]["spectrum"] == {"dtype": "complex64", "shape": [None]}
     assert plan["lines"]["4"] == {"total": {"dtype": "float32", "shape": []}}
     inputs["k"] = {"dtype": "int64", "shape": []}
-    reply = server.http.post("/v1/plan", json={"program": PROGRAM, "inputs": inputs})
-    assert assert_problem(reply, 422, "INVALID_REQUEST", "inputs.k")["context"]["line"] == 3
+    plan = server.http.post("/v1/plan", json={"program": PROGRAM, "inputs": inputs}).json()
+    assert plan["tensors"]["total"] == {"dtype": None, "shape": None}
+    assert (list(plan["lines"]), plan["peak_bytes"]) == (["2"], None)
 
 
-def test_probes_answer_while_a_program_is_unrolled(server):
+def test_probes_answer_while_a_program_loops_until_its_deadline():
     replies, probes = [], 0
     body = {"program": "while True: pass"}
-    sender = threading.Thread(
-        target=lambda: replies.append(server.http.post("/v1/evaluate", json=body))
-    )
-    sender.start()
-    while sender.is_alive():
-        probes += server.http.get("/health/live").status_code == 200
+    with Server(deadline_s=1) as server:
+        sender = threading.Thread(
+            target=lambda: replies.append(server.http.post("/v1/evaluate", json=body))
+        )
+        sender.start()
+        while sender.is_alive():
+            probes += server.http.get("/health/live").status_code == 200
     assert probes > 3
-    assert_problem(replies[0], 422, "LIMIT_EXCEEDED", "too long")
+    assert replies[0].json()["code"] == "DEADLINE_EXCEEDED"

@@ -122,7 +122,7 @@ def test_json_tensors_with_no_dtype_are_stored_as_they_suggest(http):
         ("PUT", "found", {"tensor": {"x": 1}}, "INVALID_REQUEST", "Did you mean 'tensors'"),
         ("PUT", "found", {"tensors": {"x": 1}, "program": "x +"}, "INVALID_PROGRAM", "Line 1"),
         ("PUT", "found", {"tensors": {"__metadata__": 1}}, "INVALID_REQUEST", "reserves"),
-        ("PUT", "found/program", {"program": "x\n{}"}, "INVALID_PROGRAM", "Line 2"),
+        ("PUT", "found/program", {"program": "x\nx +"}, "INVALID_PROGRAM", "Line 2"),
         ("PUT", "found", {"tensors": {"x": 1}, "program": ""}, "INVALID_PROGRAM", "empty"),
         ("PUT", "found/program", {}, "INVALID_REQUEST", "program is missing"),
         ("PUT", "absent/program", {"program": "1"}, "NOT_FOUND", "'absent'"),
@@ -204,11 +204,14 @@ def test_load_is_a_function_and_a_step(http):
     assert data_of(http.post("/v1/store/pair/evaluate")) == {"result": [0, 2]}
     for program, code, mentions in (
         ("1\nload('absent')", "NOT_FOUND", "Line 2, column 1: There is no entry 'absent'"),
-        ("load('pair')", "INVALID_REQUEST", "'pair/a'"),
         ("name = 'found'\nload(name)", "INVALID_PROGRAM", "in the call itself"),
     ):
         problem = http.post("/v1/evaluate", json={"program": program}).json()
         assert (problem["code"], mentions in problem["detail"]) == (code, True), problem
+    by_name = {"program": "pair = load('pair')\npair['a'] + pair['b']"}
+    assert data_of(http.post("/v1/evaluate", json=by_name)) == {"result": [3]}
+    whole = {"steps": [{"id": "v", "op": "load", "name": "pair"}]}
+    assert_problem(http.post("/v1/pipeline", json=whole), 422, "INVALID_REQUEST", "'pair/a'")
     own = "def load(name):\n    return 1\nload('absent')"
     assert data_of(http.post("/v1/evaluate", json={"program": own})) == {"result": [1]}
 

@@ -29,7 +29,7 @@ def uses_store(recipe: Recipe) -> bool:
 class PinnedEntry(NamedTuple):
     """One version of an entry, as a plan uses it. It holds none of its files."""
 
-    name: str
+    key: Key
     checksum: str
     is_in_scope: bool
     # The tensors that the plan loads, by the numbers of their nodes.
@@ -98,12 +98,13 @@ class StoreSession:
 
     def _read_version(self, entry: MappedEntry | None) -> None:
         if entry and not self.version_read:
-            self.conditions.check(entry.name, entry.version)
+            if self.conditions.are_given:
+                self.conditions.check(entry.name, entry.version)
             self.entry_in_scope, self.version_read = entry.name, entry.version
 
     def pin_entries(self) -> dict[str, PinnedEntry]:
         return {
-            name: PinnedEntry(name, entry.checksum, name == self.entry_in_scope, {})
+            name: PinnedEntry(self.key(name), entry.checksum, name == self.entry_in_scope, {})
             for name, entry in self.entries.items()
             if entry
         }
@@ -111,8 +112,8 @@ class StoreSession:
     def pinned_tensors(self, entries: list[PinnedEntry]) -> dict[int, Array] | None:
         """None if an entry has changed, or must be waited for."""
         arrays = {}
-        for name, checksum, is_in_scope, tensors in entries:
-            found = self.store.backend.at_hand(Key(self.space, name))
+        for key, checksum, is_in_scope, tensors in entries:
+            found = self.store.backend.at_hand(key)
             if found is None or found.entry.checksum != checksum:
                 return None
             if is_in_scope:

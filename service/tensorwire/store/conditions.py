@@ -21,6 +21,8 @@ class Conditions(NamedTuple):
 
     @classmethod
     def of(cls, headers: dict[bytes, bytes]) -> "Conditions":
+        if b"if-match" not in headers and b"if-none-match" not in headers:
+            return _UNCONDITIONAL
         return cls(
             _versions_in(headers.get(b"if-match")), _versions_in(headers.get(b"if-none-match"))
         )
@@ -51,3 +53,6 @@ class Conditions(NamedTuple):
         raise TensorwireError(
             "VERSION_MISMATCH", f"The entry {quote(name)} {problem}.", None, context
         )
+
+
+_UNCONDITIONAL = Conditions()
