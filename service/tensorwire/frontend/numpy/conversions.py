@@ -37,8 +37,9 @@ from tensorwire.ops.promotion.untyped import apply_to_untyped
 SEQUENCES = (list, tuple, range)
 # What a list's item takes as an array's element.
 _ITEM_BYTES = 8
+_OTHER_NAMES = "int float complex half single double ? b B h H i I l L e f d F D"
 _BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()} | {
-    name: np.dtype(name) for name in ("?", "int", "float", "double", "single", "half", "complex")
+    name: np.dtype(name) for name in _OTHER_NAMES.split()
 }
 _TYPE_CODE = re.compile(r"[<=|]?(b1|[iu][1248]|f[248]|c8|c16)")
 
@@ -51,9 +52,23 @@ def length_of(sequence: list[Any] | tuple[Any, ...] | range) -> int:
 
 
 def _as_sequence(value: Any) -> Any:
-    """NumPy reads a deque or a named tuple as it does a list."""
+    """NumPy reads a deque, a named tuple or a class with a length and items as it does a list."""
     value = python.unwrap(value)
-    return python.collect(value) if isinstance(value, collections.deque) else value
+    is_sequence = _defines(value, "__len__") and _defines(value, "__getitem__")
+    return python.collect(value) if is_sequence or isinstance(value, collections.deque) else value
+
+
+def _defines(value: Any, method: str) -> bool:
+    return isinstance(value, python.Instance) and value.has(method)
+
+
+def own_array(value: Any) -> Any:
+    """What a program's class gives by `__array__`. Any other value stays as it is."""
+    if not _defines(value, "__array__"):
+        return value
+    if not isinstance(array := value.special("__array__"), Tensor) or array.scalar:
+        raise raises(ValueError, "__array__ must return an array.")
+    return array
 
 
 class PackedNumbers:
@@ -84,12 +99,14 @@ def _flat_literal(items: Any) -> Array | None:
 
 def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     """Nested numbers as an array; None if there is a tensor among them."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor) or _defines(value, "__array__"):
         return None
     if isinstance(value, np.generic):
         return np.array(value)
     if isinstance(value, Number):
         return np.asarray(number_array(value))
+    if value is None and dtype is not None and is_float(dtype):
+        return np.array(np.nan)
     if not isinstance(value := _as_sequence(value), SEQUENCES):
         raise invalid_program(f"Expected a tensor, a number or a list, not {describe(value)}.")
     check_rank(depth + 1)
@@ -112,7 +129,7 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
 
 def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
     """As `np.asarray` does it, but an untyped input stays so unless `dtype` is given."""
-    if isinstance(value := inward(value), Tensor):
+    if isinstance(value := inward(own_array(value)), Tensor):
         tensor = value
     elif (literal := _literal(value, dtype, depth)) is not None:
         tensor = new_array(session().tracer.constant(literal))
@@ -215,7 +232,8 @@ def names_a_dtype(value: Any) -> bool:
 
 def as_dtype(value: Any, what: str) -> DType:
     if isinstance(value, np.dtype):
-        return value
+        # This drops the mark of a class of scalars.
+        return np.dtype(value.type)
     if isinstance(value, type) and value in PYTHON_DTYPES:
         return PYTHON_DTYPES[value]
     if not isinstance(value, str):
