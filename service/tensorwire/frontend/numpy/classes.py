@@ -1,7 +1,7 @@
 """What `type`, `isinstance` and `issubclass` make of NumPy's values.
 
-A marked dtype stands for its class of scalars, and a `Namespace` for `ndarray` or a group of dtypes.
-The answers come from NumPy's real classes, which a program never holds.
+A marked dtype stands for its class of scalars, and a `Namespace` for `ndarray` or a group of
+dtypes. The answers come from NumPy's real classes, which a program never holds.
 """
 
 from typing import Any
