@@ -54,6 +54,22 @@ np.asarray(pose)[0] = 7
 np.array(pose)[1] = 8
 pose.values, np.array([pose, pose]), np.linalg.norm(pose), np.sin(pose)
 """,
+    "a class of scalars copies only to convert": """
+same, converted, row = np.float64(x), np.float32(x), m.dtype.type(m[1])
+x += 1
+row += 1
+same, converted, m
+""",
+    "a member of an IntEnum has a dtype": """
+from enum import IntEnum
+class Axis(IntEnum):
+    ROWS = 1
+    TWO = 2
+
+small = np.float32(x)
+(small * Axis.TWO, small[0] * Axis.TWO, np.uint8([200]) * Axis.TWO, x[Axis.TWO], x[:Axis.TWO],
+ m.sum(axis=Axis.ROWS), np.zeros((Axis.TWO, 3)), y == Axis.TWO)
+""",
     "a class that is a sequence": """
 class Point:
     def __len__(self):

@@ -273,6 +273,8 @@ class EagerTracer(Tracer):
     def close(self) -> None:
         self._settle(())
         self._known.clear()
+        # A stored entry must be unmapped with its last request, not at some later collection.
+        self.sources = {}
 
 
 def _owner(node: Node) -> Node:

@@ -30,7 +30,11 @@ def inward(value: Any) -> Any:
         return new_result(session().tracer.constant(np.array(value), untyped))
     if kind is tuple and len(value) <= _LONGEST_TUPLE:
         return tuple([item if type(item) is tuple else inward(item) for item in value])
-    return python.unwrap(value)
+    inner = python.unwrap(value)
+    if inner is not value and type(inner) in (int, float, complex):
+        # NumPy gives a dtype to a subclass of a number, such as an `IntEnum`.
+        return inward(np.array(inner)[()])
+    return inner
 
 
 def outward(value: Any) -> Any:

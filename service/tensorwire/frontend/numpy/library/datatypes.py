@@ -140,6 +140,8 @@ def scalar_of(dtype: DType, value: Any = 0) -> Tensor:
     if isinstance(value, str):
         kind = {"b": bool, "i": int, "u": int, "c": complex}.get(dtype.kind, float)
         value = python.call(kind, (value,), {})
+    if isinstance(value, Tensor) and value.ndim and value.dtype == dtype:
+        return astype(value, dtype, copy=False)
     made = as_tensor(value, dtype)
     return new_array(made.value, made.in_c_order) if made.ndim else new_result(made.value)
 

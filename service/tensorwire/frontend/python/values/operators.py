@@ -127,7 +127,7 @@ def _by_others(op: Operator, left: Any, right: Any) -> Any:
         if isinstance(each, Missing):
             raise each.refusal()
     if is_foreign(left) or is_foreign(right):
-        return ask(current().host.binary, op, unwrap(left), unwrap(right))
+        return ask(current().host.binary, op, left, right)
     return by_rule(op, left, right) if isinstance(right, Instance) else NotImplemented
 
 
@@ -162,7 +162,7 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
     elif is_foreign(target) or (is_foreign(value) and type(target) not in (str, bytes)):
         reflects = isinstance(value, Instance) and value.payload is not unwrap(value)
         if not (reflects and value.has(ARITHMETIC[op].reflected)):
-            result = ask(current().host.in_place, op, target, unwrap(value))
+            result = ask(current().host.in_place, op, target, value)
     if result is NotImplemented and type(target) not in NUMBERS:
         result = by_rule(op, target, value, in_place=True)
     return binary(op, target, value) if result is NotImplemented else result
