@@ -93,6 +93,14 @@ def test_a_probe_that_fails_leaves_no_doubt(bucket, replica, fault, mentions):
     assert bucket.objects == {}
 
 
+@pytest.mark.parametrize("dropped", ["probe-[0-9a-f]+$", "-absent$"])
+def test_a_probe_outlives_a_dropped_connection(bucket, replica, dropped):
+    """MinIO may close a connection after a 412, just as the next write is sent on it."""
+    bucket.fail("PUT", dropped, Fault(None))
+    run(replica().put("a"))
+    assert [key for key in bucket.objects if "probe" in key] == []
+
+
 def while_a_write_is_on_its_way(bucket, action):
     """The write is throttled once, and sent again after `action`."""
     bucket.fail("PUT", ENTRY, Fault(429, meanwhile=lambda: run(action)))

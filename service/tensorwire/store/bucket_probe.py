@@ -65,7 +65,8 @@ class Probe:
             await self._s3.delete(path)
 
     async def _accepts(self, path: str, over: Head) -> bool:
-        return await self._s3.put(path, os.urandom(16), over, is_unique=True) is not None
+        tag = await self._s3.put(path, os.urandom(16), over, is_unique=True, is_sole_writer=True)
+        return tag is not None
 
     async def _judge(self, path: str) -> Verdict:
         if not await self._accepts(path, Head()):

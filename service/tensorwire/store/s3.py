@@ -199,12 +199,19 @@ class S3:
         return cast("PutMode", {"e_tag": tag})
 
     async def put(
-        self, path: str, body: bytes | memoryview, over: Head | None, *, is_unique: bool = False
+        self,
+        path: str,
+        body: bytes | memoryview,
+        over: Head | None,
+        *,
+        is_unique: bool = False,
+        is_sole_writer: bool = False,
     ) -> str | None:
         """The new ETag, or None if the object is no longer `over`. With no `over`, any is replaced.
 
         `is_unique` says that `over` can never come back once it is replaced. Then at most one of
         several attempts is applied, so a write that is in doubt may be sent again.
+        `is_sole_writer` says that no other write can hide this one's outcome.
         """
 
         async def send() -> str:
@@ -216,7 +223,7 @@ class S3:
             head, start = await self.start_of(path)
             return head.etag if start == body[:_START_BYTES] else None
 
-        return await _write(send, confirm, len(body), _CONDITION_FAILED, may_repeat=is_unique)
+        return await _write(send, confirm, len(body), _CONDITION_FAILED, is_unique, is_sole_writer)
 
     async def delete(self, path: str) -> None:
         async def send() -> bool:
@@ -235,6 +242,7 @@ async def _write(
     nbytes: int,
     unmet: tuple[type[Exception], ...],
     may_repeat: bool,
+    is_sole_writer: bool = False,
 ) -> Result | None:
     """None if it failed with one of `unmet`. `confirm` gives the result if the write shows."""
     give_up_at, pause_s, in_doubt = time.monotonic() + _WRITE_PATIENCE_S, _FIRST_PAUSE_S, False
@@ -254,6 +262,8 @@ async def _write(
             with contextlib.suppress(TensorwireError):
                 if (result := await confirm()) is not None:
                     return result
+                if is_sole_writer and failure.is_answer(unmet):
+                    return None
         if is_last:
             raise UnconfirmedError if in_doubt else failure.as_error()
         await asyncio.sleep(random.uniform(pause_s / 2, pause_s))
