@@ -1,5 +1,8 @@
 """A program runs eagerly until its shapes keep coming, and gives the same either way."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -66,3 +69,25 @@ def test_names(engine):
 def test_an_exception_that_is_not_caught(engine):
     with refused("PROGRAM_RAISED", "is -1.0", exception="ValueError", line=2):
         evaluate(engine, "if x.min() < 0:\n    raise ValueError(f'it is {x.min()}')\nx", {"x": X})
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "big.sum()",
+        "rest = big[2:]\ndef f(): return rest.sum()\nf()",
+        "rest = big[2:]\nprint(rest[0])\nrest.max()",
+        "t = 0\nfor i in range(50_000): t += int(big[i])\nt",
+    ],
+)
+def test_a_run_does_not_hold_its_inputs_until_a_collection(run, program):
+    gc.disable()
+    try:
+        for number in range(5):
+            big = np.zeros(100_000, np.int64)
+            held = weakref.ref(big)
+            run(program, big=big)
+            del big
+            assert held() is None, number
+    finally:
+        gc.enable()

@@ -89,7 +89,7 @@ def test_the_plan_of_a_pipeline(server):
 
 
 def test_a_plan_sends_no_data():
-    (body,) = plan_message("x", {"x": np.zeros((1000, 1000))}, None).pieces
+    (body,) = plan_message("x", {"x": np.zeros((1000, 1000))}, None, None, False).pieces
     assert len(body) < 200
 
 

@@ -287,11 +287,20 @@ def test_the_format_1_fixture_opens_and_runs(replicas):
     }
 
 
-def test_a_deleted_entry_is_unmapped(replicas):
+@pytest.mark.parametrize(
+    ("program", "status"),
+    [
+        ("x", 200),
+        ("cycle = [x[1:]]\ncycle.append(cycle)\nprint(x)\nx", 200),
+        ("x[int(x[0]) + 1]", 422),
+    ],
+)
+def test_a_deleted_entry_is_unmapped(replicas, program, status):
     store = replicas.store(replicas.b)
-    store.put("mapped", {"x": np.ones(2)}, "x")
+    store.put("mapped", {"x": np.ones(2)})
     before = set(mapped_files(replicas.b))
-    store.evaluate("mapped")
+    reply = replicas.b.http.post("/v1/store/mapped/evaluate", json={"program": program})
+    assert reply.status_code == status
     (line,) = set(mapped_files(replicas.b)) - before
     assert " r--s " in line
     store.delete("mapped")

@@ -7,6 +7,7 @@ another question, or the plan that ends the call.
 """
 
 from collections.abc import Hashable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +75,8 @@ class PlannedRun:
 
     def trace(self) -> Plan:
         self._job.begin_computing()
-        outputs = self._call.recipe.trace(Tracer(self._job, self._call.inputs, self))
+        with closing(Tracer(self._job, self._call.inputs, self)) as tracer:
+            outputs = self._call.recipe.trace(tracer)
         nodes = {name: value.node for name, value in outputs.items()}
         plan = plan_outputs(nodes, self._arrays, self._planning_limits)
         self._remember(plan, plan)

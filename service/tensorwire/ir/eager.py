@@ -273,8 +273,7 @@ class EagerTracer(Tracer):
     def close(self) -> None:
         self._settle(())
         self._known.clear()
-        # A stored entry must be unmapped with its last request, not at some later collection.
-        self.sources = {}
+        super().close()
 
 
 def _owner(node: Node) -> Node:

@@ -108,6 +108,11 @@ class Tracer:
         self._known: dict[Hashable, tuple[Node, ...]] = {}
         self._handles: weakref.WeakSet[Value] = weakref.WeakSet()
 
+    def close(self) -> None:
+        """A program's values may refer to each other, and so outlive it. Its inputs must not: a
+        deleted entry takes room on the disk for as long as it is mapped."""
+        self.sources, self._oracle = {}, cast("Oracle", None)
+
     def _node(self, spec: TensorSpec) -> Node:
         return Node(next(self._numbers), spec, self.origin)
 

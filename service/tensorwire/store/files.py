@@ -2,10 +2,12 @@
 
 import contextlib
 import ctypes
+import gc
 import mmap
 import operator
 import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
@@ -92,6 +94,9 @@ class MappedFiles:
         self._lock = threading.Lock()
         self._files: OrderedDict[str, MappedFile] = OrderedDict()
         self._verified: LruCache[bool] = LruCache(_MOST_VERIFIED)
+        # Every mapping that anything still holds, and those that were stale when last looked at.
+        self._held = weakref.WeakValueDictionary[tuple[str, FileStamp | None], Array]()
+        self._stale: set[tuple[str, FileStamp | None]] = set()
 
     def current(self, path: str) -> MappedFile | None:
         """The mapping, if there is one and the file has not changed since."""
@@ -121,6 +126,7 @@ class MappedFiles:
             self._verified.put(proof, True, 1)
         with self._lock:
             self._files[path] = found
+            self._held[path, found.stamp] = found.entry.file
             while len(self._files) > _MOST_MAPPED:
                 self._files.popitem(last=False)
         return found
@@ -130,6 +136,19 @@ class MappedFiles:
         for path in list(self._files):
             if (known := self._files.get(path)) and known.stamp != stamp_of(path):
                 self._files.pop(path, None)
+        self._collect_overdue()
+
+    def _collect_overdue(self) -> None:
+        """An error or a program can leave a cycle that holds a mapping, so collect once for it."""
+        with self._lock:
+            held = list(self._held)
+        stale = {(path, stamp) for path, stamp in held if stamp != stamp_of(path)}
+        with self._lock:
+            overdue, self._stale = stale & self._stale, stale
+            for key in overdue:
+                self._held.pop(key, None)
+        if overdue:
+            gc.collect()
 
     def clear(self) -> None:
         self._files.clear()
