@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import re
+import socket
+import struct
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +22,8 @@ class Fault(NamedTuple):
     is_applied: bool = False
     # Called before the reply is sent.
     meanwhile: object = None
+    # With no status, the connection is reset instead.
+    resets: bool = False
 
 
 def etag_of(content):
@@ -56,6 +60,10 @@ class Handler(BaseHTTPRequestHandler):
             fault.meanwhile()
         if fault and fault.status is None:
             self.close_connection = True
+            if fault.resets:
+                linger = struct.pack("ii", 1, 0)
+                self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                self.connection.close()
             return
         status, headers, content = error_of(fault.status, fault.code) if fault else reply
         with contextlib.suppress(OSError):

@@ -94,9 +94,10 @@ def test_a_probe_that_fails_leaves_no_doubt(bucket, replica, fault, mentions):
 
 
 @pytest.mark.parametrize("dropped", ["probe-[0-9a-f]+$", "-absent$"])
-def test_a_probe_outlives_a_dropped_connection(bucket, replica, dropped):
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_probe_outlives_a_dropped_connection(bucket, replica, dropped, resets):
     """MinIO may close a connection after a 412, just as the next write is sent on it."""
-    bucket.fail("PUT", dropped, Fault(None))
+    bucket.fail("PUT", dropped, Fault(None, resets=resets))
     run(replica().put("a"))
     assert [key for key in bucket.objects if "probe" in key] == []
 

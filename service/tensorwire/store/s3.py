@@ -60,7 +60,8 @@ class _Failure:
         self._error, text = error, str(error)
         self.status = int(_found(r"status code: (\d{3})", text) or 0)
         self.code = _found(r"<Code>([\w.]{1,64})</Code>", text)
-        self._was_not_taken = "kind: Connect" in text or "Received redirect" in text
+        # Not `ConnectionReset`, which can come after the bucket has taken the request.
+        self._was_not_taken = bool(re.search(r"kind: Connect\b|Received redirect", text))
         # The rest of a reply's body may repeat the request's credentials.
         parts = _found(r"^([^<\n]*)", text), self.code, _found(r"<Message>([^<]{0,300})", text)
         self._summary = " ".join(filter(None, map(str.strip, parts))) or "no answer"
