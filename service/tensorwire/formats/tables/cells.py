@@ -9,9 +9,12 @@ _WORDS |= {
     for sign in ("", "+", "-")
     for word in ("inf", "infinity")
 }
-# What programs write for a value that is missing or could not be computed.
-_NO_VALUE = re.compile(r"#?n[/.]?a\.?|null|none|nil|missing|#[a-z/0]+[!?]|<na>", re.IGNORECASE)
-_LABEL = re.compile(r"^\W*[^\W\d]|[^\W\d]{3}")
+# What people and programs write for a value that is missing or could not be computed.
+_MISSING = re.compile(
+    r"#?n[/.]?a\.?|null|none|nil|missing|#[a-z/0]+[!?]|<na>|\\n|[-\u2013\u2014?.]*", re.IGNORECASE
+)
+# Text with no digit, text that begins with a letter or has a word in it, and `1st` or `2D`.
+_LABEL = re.compile(r"^\D*$|^\W*[^\W\d]|[^\W\d]{3}|^[0-9]+(st|nd|rd|th|d)\b", re.IGNORECASE)
 # Spaces that do not break, and apostrophes. A plain space may as well separate two numbers.
 _GROUP_MARKS = "\u00a0\u202f\u2009'\u2019"
 
@@ -37,10 +40,10 @@ class Notation(NamedTuple):
 
 
 def _notation(decimal_mark: str, group_mark: str) -> Notation:
-    whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:[{group_mark}{_GROUP_MARKS}][0-9]{{3}})+"
+    whole = rf"[0-9]*+|[1-9][0-9]{{0,2}}(?:[{group_mark}{_GROUP_MARKS}][0-9]{{3}})+"
     number = (
         rf"([+\u2212-]?)(?=[{decimal_mark}]?[0-9])({whole})"
-        rf"(?:[{decimal_mark}]([0-9]*))?((?:[eE][+-]?[0-9]+)?)"
+        rf"(?:[{decimal_mark}]([0-9]*+))?((?:[eE][+-]?[0-9]++)?)"
     )
     return Notation(decimal_mark, re.compile(number))
 
@@ -52,6 +55,10 @@ def is_number(cell: str) -> bool:
     return bool(POINT.to_json(cell) or COMMA.to_json(cell))
 
 
+def is_missing(cell: str) -> bool:
+    return _MISSING.fullmatch(cell) is not None
+
+
 def is_label(cell: str) -> bool:
     """Words, as opposed to a number that is mistyped, has a unit or is missing."""
-    return bool(_LABEL.search(cell)) and not (_NO_VALUE.fullmatch(cell) or is_number(cell))
+    return bool(_LABEL.search(cell)) and not (is_missing(cell) or is_number(cell))
