@@ -75,6 +75,22 @@ class PlanReply(_Reply):
     explanation: str | None = Field(None, description="With `explain`: what will run, for people.")
 
 
+class InspectedTensor(_Reply):
+    """A tensor in a file. Its dtype and shape are null if it cannot be read."""
+
+    dtype: str | None
+    shape: list[Int] | None
+    data: Any = Field(None, description="With `data=true`: a table's numbers, or a sound's rate.")
+    problem: str | None = Field(None, description="Why it cannot be read.")
+
+
+class InspectReply(_Reply):
+    """What the files would give as inputs."""
+
+    tensors: dict[str, InspectedTensor]
+    notes: list[str] = Field(description="What each image, sound and table was read as.")
+
+
 class Problem(_Reply):
     """An error, as in RFC 9457."""
 

@@ -5,11 +5,13 @@ A field holds an array from a file, a JSON value, or a parameter's `Text`.
 
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from tensorwire.cli.failure import CallError
 from tensorwire.cli.values import (
     Archive,
+    RawFile,
     is_inline,
     is_json,
     names_file,
@@ -58,6 +60,11 @@ def _tensor(name: str, text: str) -> Any:
     if not text:
         raise CallError(f"{name}= has no value; give a file or inline JSON, as in {name}=a.npy.")
     return one_tensor(read_value(text), name, text)
+
+
+def _whole(file: RawFile, word: str) -> Fields:
+    """The server names its tensors, so until then it stands under the word that gave it."""
+    return {word: file._replace(is_whole=True)}
 
 
 def _tensor_list(texts: Sequence[str]) -> list[Any]:
@@ -110,6 +117,8 @@ def op_fields(signature: OpSignature, words: Sequence[str]) -> Fields:
                 from_files += value.tensors.items()
         elif isinstance(value, dict) and not is_tensor_object(value):
             from_files += value.items()
+        elif isinstance(value, RawFile) and value.name.lower().endswith((".npz", ".safetensors")):
+            from_files += _whole(value, word).items()
         else:
             loose.append((word, value))
     fields = group_numbered(unique(from_files)) | _named_fields(signature, named)
@@ -130,6 +139,8 @@ def _job_fields(value: Any, word: str) -> Fields:
     if isinstance(value, Archive):
         recipe = parse_json(value.recipe or "{}", f"The pipeline in {word}")
         return _job_fields(recipe, word) | {"inputs": value.tensors}
+    if isinstance(value, RawFile):
+        return {"inputs": _whole(value, word)}
     if isinstance(value, dict) and not is_tensor_object(value):
         return value
     if isinstance(value, list) and value and isinstance(value[0], dict):
@@ -150,6 +161,8 @@ def _pipeline_word(name: str, text: str) -> Fields:
         return {name: value}
     if name == "inputs":
         value = read_value(text)
+        if isinstance(value, RawFile):
+            return {name: _whole(value, text)}
         return {name: value.tensors if isinstance(value, Archive) else value}
     return {"inputs": {name.removeprefix("inputs."): _input(name, text)}}
 
@@ -217,7 +230,7 @@ def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[str | 
     named, bare = _split(words)
     from_files: list[tuple[str, Any]] = []
     programs = []
-    for value in map(read_value, bare):
+    for word, value in zip(bare, map(read_value, bare), strict=True):
         if isinstance(value, dict) and not is_tensor_object(value):
             nested = isinstance(value.get("tensors"), dict) and not is_tensor_object(
                 value["tensors"]
@@ -226,6 +239,9 @@ def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[str | 
         if isinstance(value, Archive):
             from_files += value.tensors.items()
             programs.append(value.program)
+        elif isinstance(value, RawFile):
+            renamed = value._replace(name=entry + (PurePath(value.name).suffix or ".txt"))
+            from_files += _whole(renamed, word).items()
         else:
             from_files.append((entry, value))
     tensors = unique(from_files) | unique((name, _tensor(name, text)) for name, text in named)
@@ -238,6 +254,7 @@ def program_fields(program: str | None, words: Sequence[str]) -> Fields:
     from_files: list[tuple[str, Any]] = []
     for word in bare:
         value = read_value(word)
+        value = _whole(value, word) if isinstance(value, RawFile) else value
         tensors = value.tensors if isinstance(value, Archive) else value
         if not isinstance(tensors, dict) or is_tensor_object(value):
             raise CallError(f"A program's inputs have names; write NAME={word[:200]}.")

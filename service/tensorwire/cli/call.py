@@ -32,7 +32,7 @@ OutputFile = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write a .npy, .npz, .safetensors or .json file; - prints JSON.",
+        help="Write a .npy, .npz, .safetensors, .json or .png file; - prints JSON.",
         show_default=False,
     ),
 ]
@@ -53,8 +53,8 @@ def call(
 ) -> None:
     """Run an op or a pipeline on a server.
 
-    A tensor is a .npy, .npz, safetensors, CSV or JSON file, or inline JSON. If the server wants a
-    key, put it in TENSORWIRE_API_KEY.
+    A tensor is a .npy, .npz, safetensors, CSV, image, WAV or JSON file, or inline JSON. If the
+    server wants a key, put it in TENSORWIRE_API_KEY.
 
     \b
       tensorwire call inverse 'x=[[4, 2], [2, 2]]'

@@ -12,11 +12,11 @@ from tensorwire.cli.failure import CallError
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import quote
-from tensorwire.formats import npy, npz, safetensors
+from tensorwire.formats import npy, npz, png, safetensors
 from tensorwire.formats.reply import Encoding, Piece
 
 STDOUT = "-"
-SUFFIXES = (".npy", ".npz", ".safetensors", ".json")
+SUFFIXES = (".npy", ".npz", ".safetensors", ".json", ".png")
 
 
 def _replace(path: Path, pieces: Iterable[Piece]) -> None:
@@ -78,6 +78,8 @@ class Output:
             self.write(chain(write_tensors(tensors, encoding, under), [b"\n"]))
         elif self._suffix == ".safetensors":
             self.write(safetensors.write(tensors))
+        elif self._suffix == ".png":
+            self.write(png.write(Job(), tensors))
         elif self._suffix == ".npz":
             self.write(npz.write(Job(), tensors))
         elif len(tensors) == 1:

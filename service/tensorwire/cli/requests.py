@@ -1,7 +1,7 @@
 """From fields to the client's messages.
 
-Arrays travel in binary, and JSON values as JSON, so that the server's rules for it apply exactly.
-A request with both is a form.
+Arrays travel in binary, JSON values as JSON and other files as they are, so that the server's rules
+for each apply exactly. A request with more than JSON is a form.
 """
 
 import json
@@ -14,6 +14,7 @@ import pybase64
 
 from tensorwire.cli.arguments import OpSignature
 from tensorwire.cli.failure import CallError
+from tensorwire.cli.values import RawFile, parse_json
 from tensorwire.client import store_messages
 from tensorwire.client.messages import Message, Result, op_path, pack, read_tensors
 from tensorwire.client.plans import PLAN_PATH, outline_of
@@ -47,19 +48,26 @@ def _json_message(path: str, fields: Fields, read: Callable[[Any], Result]) -> M
 
 
 def _arrays_and_others(fields: Fields) -> tuple[Fields, Fields]:
-    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    """Raw files count as arrays."""
+    arrays = {name: v for name, v in fields.items() if isinstance(v, np.ndarray | RawFile)}
     return arrays, {name: value for name, value in fields.items() if name not in arrays}
 
 
 def _form_message(
     path: str, arrays: Fields, others: Fields, texts: Mapping[str, bytes]
 ) -> Message[dict[str, Array]]:
+    files = [
+        ("inputs" if file.is_whole else f"inputs.{name}", file.name, file.content.data)
+        for name, file in arrays.items()
+        if isinstance(file, RawFile)
+    ]
+    arrays = {name: each for name, each in arrays.items() if not isinstance(each, RawFile)}
     parts: list[tuple[str, Sequence[Piece]]] = [
         ("inputs", pack(arrays, "/inputs", {})),
         ("inputs", [_dump(others)]),
     ]
     parts += [(name, [text]) for name, text in texts.items()]
-    media_type, pieces = multipart.write(parts)
+    media_type, pieces = multipart.write(parts, files)
     return Message(path + "/binary", pieces, read_tensors, media_type=media_type)
 
 
@@ -88,7 +96,7 @@ def op_message(signature: OpSignature, fields: Fields) -> Message[dict[str, Arra
         for name, value in fields.items()
     }
     listed = values.get(TENSOR_LIST)
-    if isinstance(listed, list) and any(isinstance(item, np.ndarray) for item in listed):
+    if isinstance(listed, list) and any(isinstance(item, np.ndarray | RawFile) for item in listed):
         values |= {f"{TENSOR_LIST}.{i}": item for i, item in enumerate(values.pop(TENSOR_LIST))}
     arrays, others = _arrays_and_others(values)
     if not arrays:
@@ -121,6 +129,17 @@ def entry_message(entry: str, tensors: Fields, program: str | None) -> Message[F
     form = _form_message(store_messages.entry_path(entry), *_arrays_and_others(tensors), texts)
     read = store_messages.read_json
     return Message(form.path, form.pieces, read, media_type=form.media_type, method="PUT")
+
+
+def outlines_message(files: Mapping[str, RawFile]) -> Message[Fields]:
+    """Gives what a plan needs of the tensors in raw files."""
+
+    def read(body: Array) -> Fields:
+        found = parse_json(body.tobytes(), "The server's reply")["tensors"]
+        return {name: each.get("data", each) for name, each in found.items() if each["dtype"]}
+
+    form = _form_message("", dict(files), {}, {})
+    return Message("/v1/inspect", form.pieces, read, {"data": "true"}, form.media_type)
 
 
 def plan_message(fields: Fields) -> Message[Fields]:

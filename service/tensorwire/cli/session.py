@@ -13,6 +13,7 @@ from tensorwire.cli import arguments, display, requests
 from tensorwire.cli.failure import CallError, plain
 from tensorwire.cli.output import STDOUT, SUFFIXES, Output
 from tensorwire.cli.progress import progress_bar
+from tensorwire.cli.values import RawFile
 from tensorwire.client import Client
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError, quote, suggest
@@ -83,6 +84,10 @@ def _signature(client: Client, op: str) -> arguments.OpSignature:
 def _plan(server: Server, fields: Fields, output: Output | None) -> None:
     _take_encoding(fields)
     with server.connect() as client:
+        inputs = fields["inputs"]
+        if files := {name: each for name, each in inputs.items() if isinstance(each, RawFile)}:
+            others = {name: each for name, each in inputs.items() if name not in files}
+            fields["inputs"] = others | client.send(requests.outlines_message(files))
         plan = client.send(requests.plan_message(fields))
     if output:
         output.write([orjson.dumps(plan, option=orjson.OPT_APPEND_NEWLINE)])

@@ -11,7 +11,6 @@ import numpy as np
 import orjson
 
 from tensorwire.cli.failure import CallError
-from tensorwire.cli.tables import read_table
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
@@ -21,7 +20,7 @@ from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
 from tensorwire.request.fields import RESULT, Fields, unique
 
-_FILE = re.compile(r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv)", re.IGNORECASE)
+_FILE = re.compile(r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv|txt|jpe?g|png|webp|wav)", re.IGNORECASE)
 _MEMBER = re.compile(r"(.*?\.(?:npz|json|safetensors)):(.+)", re.IGNORECASE)
 _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.I)
@@ -51,6 +50,15 @@ class Archive(NamedTuple):
             f"{origin} holds {names}{more}, but no {quote(name)}; choose a tensor as "
             f"{origin}:NAME.{suggest(name, self.tensors)}"
         )
+
+
+class RawFile(NamedTuple):
+    """A table, an image or sound, which is sent as it is for the server to read."""
+
+    name: str
+    content: Array
+    # Whether it is to give all its tensors, under names of their own.
+    is_whole: bool = False
 
 
 def is_json(word: str) -> bool:
@@ -109,7 +117,7 @@ def _is_json_text(body: Array) -> bool:
     return _JSON_OPENING.match(bytes(body.data[:4096]).translate(None, _ENCODING_BYTES)) is not None
 
 
-def _read_file(name: str) -> Any:
+def _read_file(name: str, member: str | None = None) -> Any:
     body = _bytes_of(name)
     origin = "The standard input" if name == "-" else name
     suffix = Path(name).suffix.lower()
@@ -121,12 +129,17 @@ def _read_file(name: str) -> Any:
         raise CallError(f"{origin}: {error.detail}") from None
     if file and file.format == "npy":
         return file.arrays[UNNAMED]
+    if file and member in file.unreadable:
+        raise CallError(f"{origin}: {file.unreadable[member].detail}")
+    if file and file.unreadable and member is None:
+        # Only the server can tell whether what cannot be read is used.
+        return RawFile(Path(name).name, body)
     if file:
         return Archive(file.arrays, file.metadata.get("pipeline"), program_in(file.metadata))
     if not body.size:
         raise CallError(f"{origin} is empty.")
     if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):
-        return read_table(body.tobytes(), origin)
+        return RawFile(Path(name).name, body)
     try:
         value = parse_json(body.tobytes(), origin)
     except UnicodeDecodeError:
@@ -153,7 +166,7 @@ def is_inline(word: str) -> bool:
 
 
 def read_value(word: str) -> Any:
-    """An array, an `Archive` or a JSON value."""
+    """An array, an `Archive`, a `RawFile` or a JSON value."""
     if is_json(word):
         return parse_json(word, quote(word))
     if (numbers := _numbers(word)) is not None:
@@ -161,7 +174,7 @@ def read_value(word: str) -> Any:
     name = word.removeprefix("@")
     if not (member := _MEMBER.fullmatch(name)):
         return _read_file(name)
-    holder = _read_file(member[1])
+    holder = _read_file(member[1], member[2])
     if not isinstance(holder, Archive):
         holder = Archive(holder if isinstance(holder, dict) else {})
     return holder.pick(member[2], member[1])

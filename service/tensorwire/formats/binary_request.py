@@ -1,5 +1,6 @@
 """The binary routes: a file or a form and a query as fields, and the reply that matches them."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -7,15 +8,18 @@ from urllib.parse import parse_qsl
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.formats import multipart, safetensors
-from tensorwire.formats.files import UNNAMED, FileFormat, TensorFile, file_reply, read_file
+from tensorwire.formats import multipart, png, safetensors
+from tensorwire.formats.files import UNNAMED, FileFormat, file_reply
 from tensorwire.formats.form import Form, Pairs, field_pointer, input_pointer
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader, parse_encoding
 from tensorwire.formats.naming import name_lone_tensor
 from tensorwire.formats.reply import JSON, Encoding, Reply
+from tensorwire.formats.uploads import KNOWN_FILES, RATE_SUFFIX, Opener, Sound, Unnamed, Upload, empty_archive
 from tensorwire.frontend.free_names import free_names
+from tensorwire.frontend.program import TABLE_NAME
+from tensorwire.request.sources import Unreadable
 from tensorwire.ir.op import Op
 from tensorwire.request.fields import (
     Fields,
@@ -26,6 +30,10 @@ from tensorwire.request.fields import (
     unique,
 )
 from tensorwire.request.limits import MAX_TENSORS, check_count
+
+
+_CURL_DEFAULT = "application/x-www-form-urlencoded"
+_LINE_BREAK = re.compile(rb"[\r\n]")
 
 
 class Envelope(NamedTuple):
@@ -48,10 +56,33 @@ class Contents(NamedTuple):
 
 def _unknown_format() -> TensorwireError:
     detail = (
-        "The body is not a .npy, .npz or safetensors file, nor a form. Send the file's own bytes "
+        f"The body is not a {KNOWN_FILES} file, nor a form. Send the file's own bytes "
         "(curl --data-binary @file, or -F x=@file); JSON goes to the route without /binary."
     )
     return TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail)
+
+
+def _inputs_in(file: Upload, wanted: Sequence[str]) -> Fields:
+    """What a whole body's file gives to a program that reads these names."""
+    if isinstance(file, Sound):
+        wanted = [*{name.removesuffix(RATE_SUFFIX): None for name in wanted}]
+    if len(wanted) == 1 and wanted[0] != TABLE_NAME:
+        if wanted[0] in file.names and len(file.names) > 1:
+            detail = (
+                f"{quote(wanted[0])} may be the whole table or its column of that name. Send a "
+                f"form: the part {quote(wanted[0])} is a matrix, and `inputs` gives the columns."
+            )
+            raise TensorwireError("INVALID_TENSOR", detail)
+        return file.as_input(wanted[0], input_pointer)
+    if (columns := file.members(input_pointer)) is not None:
+        return columns
+    if len(wanted) == 1:
+        return file.as_input(wanted[0], input_pointer)
+    needs = " and ".join(map(quote, wanted[:8])) or "no name other than NumPy's own"
+    raise invalid_request(
+        f"A file of one tensor serves a program of one input, but this one reads {needs}. "
+        "Send a form with a part for each input, or a .npz or safetensors file."
+    )
 
 
 def name_lone_input(program: str, inputs: Fields, provided: Collection[str] = ()) -> Fields:
@@ -60,16 +91,26 @@ def name_lone_input(program: str, inputs: Fields, provided: Collection[str] = ()
         return inputs
     ((given, source),) = inputs.items()
     wanted = [name for name in free_names(program) if name not in provided]
-    if len(wanted) == 1 and given != wanted[0]:
+    if isinstance(source, Unnamed):
+        return _inputs_in(source.upload, wanted)
+    if len(wanted) == 1 and given != wanted[0] and (wanted[0] != TABLE_NAME or given == UNNAMED):
         source.pointer = input_pointer(wanted[0])
         return {wanted[0]: source}
-    if given == UNNAMED:
-        needs = " and ".join(map(quote, wanted[:8])) or "no name other than NumPy's own"
-        raise invalid_request(
-            f"A .npy file serves a program of one input, but this one reads {needs}. "
-            "Send a form with a part for each input, or a .npz or safetensors file."
-        )
     return inputs
+
+
+def _readable(op: type[Op], tensors: Fields) -> Fields:
+    """Without the members of a file that cannot be read, unless the op would use them."""
+    fields = {*op.parameters, *(input_.name for input_ in op.inputs)}
+    faults = {name: each.fault for name, each in tensors.items() if isinstance(each, Unreadable)}
+    for name, fault in faults.items():
+        if name.partition(".")[0] in fields or len(faults) == len(tensors):
+            raise fault
+    kept = {name: each for name, each in tensors.items() if name not in faults}
+    # What is left might pass for a lone tensor, when the one that was meant is another.
+    if faults and kept.keys().isdisjoint(fields) and len(kept) == 1:
+        raise next(iter(faults.values()))
+    return kept
 
 
 class BinaryReader:
@@ -84,11 +125,16 @@ class BinaryReader:
         self._tensor_count = 0
         self._first_format: FileFormat | None = None
         self._encoding: Encoding | None = None
-        self._is_op = False
+        self._is_op = self._wants_png = False
+        self._opener = Opener(job, self._grow)
+        # What each image, sound and table was read as, for people.
+        self.notes: list[str] = []
 
     @property
     def encoding(self) -> Encoding | None:
-        """The form of JSON that was asked for, if any."""
+        """The form of JSON that was asked for, if any, on a route that writes its own reply."""
+        if self._wants_png:
+            raise invalid_request("This route's reply cannot be a PNG file.", "/encoding")
         return self._encoding
 
     @property
@@ -96,6 +142,8 @@ class BinaryReader:
         return self._encoding is not None
 
     def reply(self, job: Job, outputs: Mapping[str, Array], messages: Sequence[str] = ()) -> Reply:
+        if self._wants_png:
+            return png.reply(job, outputs)
         if self._encoding is None:
             return file_reply(job, self._first_format or "safetensors", outputs)
         if self._is_op:
@@ -106,30 +154,49 @@ class BinaryReader:
         self._unpacked_bytes += nbytes
         self._envelope.check_size(self._unpacked_bytes)
 
-    def _open(self, content: Array) -> TensorFile | None:
-        if file := read_file(self._job, content, self._grow):
+    def _noted(self, file: Upload | None) -> Upload | None:
+        if file:
             self._first_format = self._first_format or file.format
-            self._tensor_count += len(file.arrays)
+            self.notes += filter(None, [file.summary])
+            # A table may well have more columns, if it is read as one matrix.
+            self._tensor_count += 1 if file.format == "npy" else len(file.names)
             # An op's parameter may be a tensor too.
             if self._tensor_count > MAX_TENSORS + 1:
                 check_count(self._tensor_count, MAX_TENSORS, "tensors", "")
         return file
 
-    def _file_or_form(self) -> TensorFile | Form:
+    def _open_part(self, part: multipart.Part, is_tensor: bool) -> Upload | None:
+        file = self._opener.binary(part.content)
+        # One line of plain text is more likely a file's name that lacks curl's @.
+        is_file = part.file_name is not None or (is_tensor and b"\n" in bytes(part.content[:4096]))
+        if not file and is_file:
+            file = self._opener.table(part.content, part.file_name or "", part.media_type)
+        return self._noted(file)
+
+    def _file_or_form(self) -> Upload | Form:
         """An empty body is a file with no tensors."""
-        if file := self._open(self._body):
+        body, content_type = self._body, self._envelope.content_type
+        if file := self._noted(self._opener.binary(body)):
             return file
-        if multipart.is_form(self._envelope.content_type):
-            parts = multipart.read(self._job, self._body, self._envelope.content_type)
-            return Form(self._job, parts, lambda part: self._open(part.content))
-        if self._body.size:
+        if multipart.is_form(content_type):
+            return Form(self._job, multipart.read(self._job, body, content_type), self._open_part)
+        if not body.size:
+            return empty_archive()
+        if not (file := self._noted(self._opener.table(body, "", content_type))):
             raise _unknown_format()
-        return TensorFile("safetensors", {}, {})
+        if content_type.startswith(_CURL_DEFAULT) and not _LINE_BREAK.search(body.data):
+            detail = (
+                "The table has no line break, and curl's -d drops them, which joins numbers. "
+                "Send it with --data-binary, and end its last row."
+            )
+            raise TensorwireError("INVALID_TENSOR", detail)
+        return file
 
     def _with_query(self, pairs: Pairs) -> Fields:
         fields = unique([*pairs, *self._query])
         if (asked := fields.pop("encoding", None)) is not None:
-            self._encoding = parse_encoding(asked)
+            self._wants_png = asked == "png"
+            self._encoding = None if self._wants_png else parse_encoding(asked)
         return fields
 
     def op_fields(self, op: type[Op]) -> Fields:
@@ -141,14 +208,17 @@ class BinaryReader:
             tensors, names_are_loose = unique(values), given.names_are_loose
         else:
             self._check_suits(op, given)
-            tensors = dict(given.sources(field_pointer))
+            is_lone = given.format == "npy"
+            members = {UNNAMED: given.tensor(UNNAMED, "")} if is_lone else given.members(field_pointer)
+            tensors = dict(members or {})
             # A writer that marks untyped values knows the names of the fields, and means them.
             names_are_loose = safetensors.UNTYPED not in given.metadata
+        tensors = _readable(op, tensors)
         if names_are_loose:
             tensors = name_lone_tensor(op, tensors)
         return self._with_query([*group_numbered(tensors).items(), *texts])
 
-    def _check_suits(self, op: type[Op], file: TensorFile) -> None:
+    def _check_suits(self, op: type[Op], file: Upload) -> None:
         needed = [input_.name for input_ in op.inputs if not input_.optional]
         if op.inputs and not self._body.size:
             raise _unknown_format()
@@ -161,23 +231,29 @@ class BinaryReader:
             )
 
     def contents(self, text_names: Collection[str]) -> Contents:
-        """`text_names` are read from a form's parts or a file's metadata. A lone .npy file's
-        tensor is `UNNAMED`."""
+        """`text_names` are read from a form's parts or a file's metadata. A lone file that is no
+        archive is the input `UNNAMED`, for `name_lone_input`."""
         given = self._file_or_form()
         if isinstance(given, Form):
             inputs, texts = given.recipe_fields({*text_names, "encoding"})
             return Contents(unique(inputs), self._with_query(texts), given.names_are_loose)
         texts = [(name, given.metadata[name]) for name in text_names if name in given.metadata]
-        sources = dict(given.sources(input_pointer))
-        return Contents(sources, self._with_query(texts), given.format == "npy")
+        is_lone = given.format == "npy"
+        sources = {UNNAMED: Unnamed(given)} if is_lone else given.members(input_pointer)
+        return Contents(dict(sources or {}), self._with_query(texts), is_lone)
 
-    def entry_contents(self) -> tuple[Fields, Fields, list[dict[str, str]]]:
-        """The tensors, the texts of the form and the query, and each whole file's metadata."""
+    def entry_contents(self, name: str = UNNAMED) -> tuple[Fields, Fields, list[dict[str, str]]]:
+        """The tensors, the texts of the form and the query, and each whole file's metadata.
+
+        A file whose tensor has no name of its own is called `name`.
+        """
         given = self._file_or_form()
         if isinstance(given, Form):
             inputs, texts = given.recipe_fields({"program", "encoding"})
             return unique(inputs), self._with_query(texts), given.archive_metadata
-        return dict(given.sources(input_pointer)), self._with_query([]), [given.metadata]
+        members = given.members(input_pointer)
+        sources = given.as_input(name, input_pointer) if members is None else members
+        return dict(sources), self._with_query([]), [dict(given.metadata)]
 
     def program_fields(self) -> Fields:
         inputs, texts, names_are_loose = self.contents(("program", "outputs"))
@@ -195,6 +271,8 @@ class BinaryReader:
 
     def pipeline_fields(self) -> Fields:
         inputs, texts, _ = self.contents(("pipeline", "steps", "outputs"))
+        if isinstance(lone := inputs.get(UNNAMED), Unnamed):
+            inputs = lone.upload.members(input_pointer) or inputs
         if UNNAMED in inputs:
             raise invalid_request(
                 "A pipeline's inputs have names; send a form, or a .npz or safetensors file."

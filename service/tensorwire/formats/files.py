@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16
 from tensorwire.core.job import Job
+from tensorwire.errors import TensorwireError
 from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import BINARY, Reply
-from tensorwire.request.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source
+from tensorwire.request.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source, Unreadable
 
 FileFormat: TypeAlias = Literal["npy", "npz", "safetensors"]
 # The name of a .npy file's tensor, which has none of its own.
@@ -19,6 +20,8 @@ class TensorFile(NamedTuple):
     format: FileFormat
     arrays: dict[str, Array]
     metadata: dict[str, str]
+    # By name, why each of its other tensors cannot be read.
+    unreadable: Mapping[str, TensorwireError] = {}
 
     def sources(self, pointer_of: Callable[[str], str]) -> dict[str, Source]:
         untyped = set(self.metadata.get(safetensors.UNTYPED, "").split("\n")) - {UNNAMED}
@@ -26,6 +29,8 @@ class TensorFile(NamedTuple):
         for name, array in self.arrays.items():
             literal = name in untyped and array.dtype in LITERAL_DTYPES
             sources[name] = (LiteralSource if literal else ArraySource)(array, pointer_of(name))
+        for name, fault in self.unreadable.items():
+            sources[name] = Unreadable(fault, pointer_of(name))
         return sources
 
 
@@ -35,11 +40,16 @@ def read_file(
     """None if it is in no such format. `grow` may refuse the bytes that decompression would add."""
     if npy.is_npy(content):
         return TensorFile("npy", {UNNAMED: npy.read(content)}, {})
+    unreadable: dict[str, TensorwireError] = {}
     if npz.is_npz(content):
-        return TensorFile("npz", npz.read(job, content, grow), {})
-    if safetensors.is_safetensors(content):
-        return TensorFile("safetensors", *safetensors.read(job, content))
-    return None
+        file = TensorFile("npz", npz.read(job, content, grow, unreadable), {}, unreadable)
+    elif safetensors.is_safetensors(content):
+        file = TensorFile("safetensors", *safetensors.read(job, content, unreadable), unreadable)
+    else:
+        return None
+    if unreadable and not file.arrays:
+        raise next(iter(unreadable.values()))
+    return file
 
 
 def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Reply:

@@ -9,16 +9,17 @@ from typing import Any, TypeAlias
 
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to, quote
-from tensorwire.formats.files import UNNAMED, TensorFile
+from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.multipart import Part
 from tensorwire.formats.safetensors import UNTYPED
+from tensorwire.formats.uploads import KNOWN_FILES, Upload
 from tensorwire.ir.op import Op
 from tensorwire.request.fields import TENSOR_LIST, Text, invalid_request
 
-# The name of a part that gives several fields: an archive, a JSON object, or a .npy file that
-# stands for its own name. Generated clients cannot name their parts freely.
+# The name of a part that gives several fields: an archive, a table, a JSON object, or any other file,
+# which stands for its own name. Generated clients cannot name their parts freely.
 INPUTS = "inputs"
 _LONGEST_TEXT = 4 << 20
 # What a byte of text may take once it is Python objects.
@@ -62,8 +63,9 @@ class Form:
     names_are_loose = False
 
     def __init__(
-        self, job: Job, parts: Sequence[Part], open_file: Callable[[Part], TensorFile | None]
+        self, job: Job, parts: Sequence[Part], open_file: Callable[[Part, bool], Upload | None]
     ) -> None:
+        """`open_file` is also told whether the part is for a tensor, and so may be a table."""
         self._job = job
         self._parts = parts
         self._open_file = open_file
@@ -84,9 +86,12 @@ class Form:
 
         for part in _numbered(self._parts):
             with _blaming(part):
-                if file := self._open_file(part):
+                is_tensor = part.name.partition(".")[0] in (INPUTS, *inputs)
+                if file := self._open_file(part, is_tensor):
                     name = f"{TENSOR_LIST}.0" if part.name == TENSOR_LIST else part.name
-                    values += self._from_file(file, part._replace(name=name), field_pointer)
+                    found = self._from_file(file, part._replace(name=name), field_pointer)
+                    # An op has no field for what comes with a tensor, such as a sound's rate.
+                    values += found if file.names else found[:1]
                 elif part.name == INPUTS:
                     values += [(name, from_json(name, v)) for name, v in self._object(part)]
                 elif part.name.partition(".")[0] in inputs or self._is_object(part):
@@ -103,7 +108,7 @@ class Form:
             with _blaming(part):
                 if part.name in text_names:
                     texts.append((part.name, self._text(part)))
-                elif file := self._open_file(part):
+                elif file := self._open_file(part, True):
                     inputs += self._from_file(file, part, input_pointer)
                 else:
                     name = part.name.removeprefix(INPUTS + ".")
@@ -113,25 +118,16 @@ class Form:
                     inputs += [(n, self._json.input(v, input_pointer(n))) for n, v in given]
         return inputs, texts
 
-    def _from_file(self, file: TensorFile, part: Part, pointer_of: Callable[[str], str]) -> Pairs:
+    def _from_file(self, file: Upload, part: Part, pointer_of: Callable[[str], str]) -> Pairs:
+        name = part.name.removeprefix(INPUTS + ".")
         if part.name == INPUTS:
             self.names_are_loose = UNTYPED not in file.metadata
-            if file.format != "npy":
-                self.archive_metadata.append(file.metadata)
-                return list(file.sources(pointer_of).items())
+            if (members := file.members(pointer_of)) is not None:
+                self.archive_metadata.append(dict(file.metadata))
+                return list(members.items())
             # Either kind of slash ends a folder's name.
             name = PureWindowsPath(part.file_name or UNNAMED).stem
-        else:
-            name = part.name.removeprefix(INPUTS + ".")
-        sources = file.sources(lambda _: pointer_of(name))
-        if len(sources) == 1:
-            return [(name, source) for source in sources.values()]
-        if name not in sources or name.startswith(TENSOR_LIST + "."):
-            raise invalid_request(
-                f"The file holds {len(sources)} tensors, and it is unclear which one is meant. "
-                f"To use them all by their own names, call the part {INPUTS}."
-            )
-        return [(name, sources[name])]
+        return list(file.as_input(name, pointer_of).items())
 
     def _text(self, part: Part) -> Text:
         if part.content.size > _LONGEST_TEXT:
@@ -159,7 +155,7 @@ class Form:
             if part.file_name is None:
                 error.detail += " (curl sends a file's contents only after an @: -F a=@a.npy.)"
                 raise
-            detail = f"The file is not .npy, .npz or safetensors, nor JSON. {error.detail}"
+            detail = f"The file is not {KNOWN_FILES}, nor JSON. {error.detail}"
             raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail) from None
 
     def _object(self, part: Part) -> Pairs:

@@ -88,7 +88,7 @@ def _slices(job: Job, data: Piece) -> Iterator[Piece]:
         yield data[start : start + SLICE_BYTES]
 
 
-def _check_member(member: zipfile.ZipInfo) -> None:
+def _fault_of(member: zipfile.ZipInfo) -> TensorwireError | None:
     if not member.filename.endswith(_SUFFIX):
         problem = f"holds {quote(member.filename)}, which is no .npy file"
     elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -97,9 +97,9 @@ def _check_member(member: zipfile.ZipInfo) -> None:
     elif member.flag_bits & 1:
         problem = "is encrypted"
     else:
-        return
+        return None
     detail = f"The zip archive {problem}; save the arrays with numpy.savez."
-    raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail)
+    return TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail)
 
 
 def _stored(job: Job, body: Array, member: zipfile.ZipInfo) -> Array:
@@ -122,14 +122,16 @@ def _inflated(job: Job, stream: IO[bytes], nbytes: int) -> Array:
     return content
 
 
-def _contents(job: Job, body: Array, grow: Callable[[int], None]) -> Iterator[tuple[str, Array]]:
+def _contents(job: Job, body: Array, grow: Callable[[int], None], unreadable: dict[str, TensorwireError]) -> Iterator[tuple[str, Array]]:
     file = _BodyFile(job, body)
     archive = zipfile.ZipFile(file)
     file.is_listing = False
     members = archive.infolist()
     check_count(len(members), MAX_TENSORS, "tensors", "")
     for member in members:
-        _check_member(member)
+        if fault := _fault_of(member):
+            unreadable[member.filename.removesuffix(_SUFFIX)] = fault
+    members = [member for member in members if not _fault_of(member)]
     grow(max(0, sum(member.file_size for member in members) - body.size))
     packed_bytes = sum(m.file_size for m in members if m.compress_type == zipfile.ZIP_DEFLATED)
     job.expect(0, packed_bytes)
@@ -142,18 +144,15 @@ def _contents(job: Job, body: Array, grow: Callable[[int], None]) -> Iterator[tu
                 yield member.filename, _inflated(job, stream, member.file_size)
 
 
-def _array(file_name: str, content: Array) -> Array:
-    try:
-        return npy.read(content)
-    except TensorwireError as error:
-        error.detail = f"In the .npz file, {quote(file_name)}: {error.detail}"
-        raise
+def read(
+    job: Job, body: Array, grow: Callable[[int], None], unreadable: dict[str, TensorwireError]
+) -> dict[str, Array]:
+    """`grow` is told first how many bytes decompression would add, and may refuse them.
 
-
-def read(job: Job, body: Array, grow: Callable[[int], None]) -> dict[str, Array]:
-    """`grow` is told first how many bytes decompression would add, and may refuse them."""
+    The members that cannot be read are listed in `unreadable`.
+    """
     try:
-        contents = list(_contents(job, body, grow))
+        contents = list(_contents(job, body, grow, unreadable))
     except _DAMAGE as error:
         if isinstance(error, ConnectionError):  # The job's caller has gone.
             raise
@@ -162,7 +161,12 @@ def read(job: Job, body: Array, grow: Callable[[int], None]) -> dict[str, Array]
     arrays = []
     for file_name, content in contents:
         job.check()
-        arrays.append((file_name.removesuffix(_SUFFIX), _array(file_name, content)))
+        name = file_name.removesuffix(_SUFFIX)
+        try:
+            arrays.append((name, npy.read(content)))
+        except TensorwireError as error:
+            error.detail = f"In the .npz file, {quote(file_name)}: {error.detail}"
+            unreadable[name] = error.with_traceback(None)
     return unique(arrays)
 
 

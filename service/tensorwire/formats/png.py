@@ -6,11 +6,10 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, UINT8, UINT16
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
-from tensorwire.formats.reply import Piece
+from tensorwire.formats.reply import Piece, Reply
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.images import WatchedFile
 
-MEDIA_TYPE = "image/png"
 # zlib's default takes five times as long on a photo, for a file that is a tenth smaller.
 _COMPRESSION = 1
 # Pillow's own pixels, and a file that may be as large and is copied as it grows.
@@ -55,3 +54,8 @@ def write(job: Job, tensors: Mapping[str, Array]) -> list[Piece]:
     file = WatchedFile(job)
     Image.fromarray(_pixels(image)).save(file, "PNG", compress_level=_COMPRESSION)
     return [file.getbuffer()]
+
+
+def reply(job: Job, tensors: Mapping[str, Array]) -> Reply:
+    disposition = (b"content-disposition", b'attachment; filename="result.png"')
+    return Reply("image/png", write(job, tensors), (disposition,))

@@ -67,8 +67,13 @@ def read_metadata(job: Job, body: Array) -> dict[str, str]:
     return _take_metadata(_read_header(job, body)[0])
 
 
-def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
-    """Views of the file's tensors, which may be unaligned, and its metadata."""
+def read(
+    job: Job, body: Array, unreadable: dict[str, TensorwireError] | None = None
+) -> tuple[dict[str, Array], dict[str, str]]:
+    """Views of the file's tensors, which may be unaligned, and its metadata.
+
+    A tensor of an unknown dtype is refused, or else is listed in `unreadable`.
+    """
     header, data = _read_header(job, body)
     metadata = _take_metadata(header)
     if len(header) > MAX_TENSORS + 1:
@@ -83,7 +88,11 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
         if not (isinstance(dtype_name, str) and _lengths(shape) and _lengths(offsets)):
             raise _damaged(f"gives no valid dtype, shape and data_offsets for {quote(name)}")
         if (dtype := _DTYPES.get(dtype_name)) is None:
-            raise unsupported_dtype(dtype_name, None)
+            if unreadable is None or len(offsets) != 2 or offsets[0] > offsets[1]:
+                raise unsupported_dtype(dtype_name, None)
+            unreadable[name] = unsupported_dtype(dtype_name, None)
+            extents.append(offsets)
+            continue
         if name in paired:
             if dtype != FLOAT64 or shape[-1:] != [2]:
                 raise _damaged(f"marks {quote(name)} as complex128, but it is not F64 [..., 2]")

@@ -16,7 +16,7 @@ from tensorwire.frontend.numpy import library
 from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.conversions import as_tensor
 from tensorwire.frontend.numpy.host import NumpyHost
-from tensorwire.frontend.numpy.named import TensorTable, bind_name, find_name
+from tensorwire.frontend.numpy.named import PartlyReadable, TensorTable, bind_name, find_name
 from tensorwire.frontend.numpy.objects import Number, describe
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import Session, in_session, session
@@ -25,6 +25,7 @@ from tensorwire.frontend.planning import PlanningHost
 from tensorwire.frontend.scan import (
     last_statement,
     names_given_by,
+    names_read_in,
     output_names,
     parse,
     references_in,
@@ -90,14 +91,18 @@ class Program:
     def _bind_inputs(self, names: dict[str, Any]) -> Mapping[str, Any]:
         """Those that `load` reads have no name that a program could write."""
         tracer = session().tracer
+        faults = {name: source.fault for name, source in tracer.sources.items() if source.fault}
+        read = names_read_in(self.text).union(self.outputs or ()) if faults else ()
         given = {
-            name: _input_of(tracer.input(name)) for name in tracer.sources if name.isprintable()
+            name: _input_of(tracer.input(name))
+            for name in tracer.sources
+            if name.isprintable() and (name not in faults or as_python_reads(name) in read)
         }
         # A tensor's own name comes before the same word as a prefix of others.
         for name in sorted(given, key=lambda name: name.count(".")):
             bind_name(names, as_python_reads(name), given[name])
         if TABLE_NAME in self.text:
-            names.setdefault(TABLE_NAME, TensorTable(given))
+            names.setdefault(TABLE_NAME, TensorTable(PartlyReadable(given, faults) if faults else given))
         return given
 
     def _outputs(

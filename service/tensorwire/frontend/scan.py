@@ -115,3 +115,15 @@ def output_names(text: str) -> list[str]:
     if isinstance(last.value, ast.Tuple | ast.List):
         return [f"{RESULT}.{index}" for index in range(len(last.value.elts))]
     return [RESULT]
+
+
+def names_read_in(text: str) -> set[str]:
+    """Every name that a program reads anywhere, and every such name with dots."""
+    names = set()
+    for node in ast.walk(parse(text).source.tree):
+        members: list[str] = []
+        while isinstance(node, ast.Attribute):
+            node, members = node.value, [node.attr, *members]
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            names.add(".".join([node.id, *members]))
+    return names

@@ -136,6 +136,8 @@ class Tracer:
     def input(self, name: str, dtype: DType | None = None) -> Value:
         """An input as it was given or, if it is untyped, read straight into `dtype`."""
         source, untyped = self.sources[name], dtype is None and not self.sources[name].typed
+        if source.fault:
+            raise source.fault
         spec = TensorSpec(dtype or source.dtype or FLOAT64, source.shape)
         if (name, spec.dtype) not in self._known:
             node = self._node(spec)

@@ -43,7 +43,7 @@ _PNG_DEPTH_AT = 24
 
 
 def image_format(content: Array) -> str | None:
-    opening = _OPENING.match(content.data[:12])
+    opening = _OPENING.match(content[:12].tobytes())
     return opening.lastgroup if opening else None
 
 
@@ -169,5 +169,6 @@ class ImageFile:
                 strip = self._image.crop((left, top, right, bottom))
                 pixels = np.asarray(strip if self._is_deep or strip.mode == mode else strip.convert(mode))
                 place = stored[top:bottom, left:right]
+                # A 16-bit grey pixel fills all three channels.
                 self._job.copy(place, np.broadcast_to(pixels.T, place.T.shape).T)
         self._image.close()

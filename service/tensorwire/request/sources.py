@@ -39,6 +39,8 @@ class Source:
     has_data = False
     # Whether it lies in the store, and so takes none of the request's memory.
     is_stored = False
+    # Why it cannot be read. That is an error only where it is used.
+    fault: TensorwireError | None = None
 
     def __init__(self, dtype: DType | None, shape: Shape, pointer: str, typed: bool = True) -> None:
         self.dtype = dtype
@@ -93,6 +95,21 @@ class Source:
                 raise self.bad_element(position, f"is the byte {flat[position]}; a bool is 0 or 1")
 
         job.split_range(flat.size, 1 << 20, task)
+
+
+class Unreadable(Source):
+    """A file's member or a table's column that cannot be read."""
+
+    has_data = True
+    fault: TensorwireError
+
+    def __init__(self, fault: TensorwireError, pointer: str) -> None:
+        super().__init__(None, (), pointer)
+        # A copy, since the original's traceback holds all that was being read.
+        self.fault = TensorwireError(fault.code, fault.detail, pointer, fault.context)
+
+    def load(self, job: Job, dtype: DType) -> Array:
+        raise self.fault
 
 
 class Probe(NamedTuple):

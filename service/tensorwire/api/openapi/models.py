@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from pydantic.json_schema import models_json_schema
 
-from tensorwire.api.schemas import OpReply, PipelineReply, PlanReply, Problem, TensorSpec
+from tensorwire.api.schemas import InspectReply, OpReply, PipelineReply, PlanReply, Problem, TensorSpec
 from tensorwire.ir.references import LOAD, LoadFields
 from tensorwire.ops import OPS, Op
 from tensorwire.request.pipeline import PipelineFields, StepFields
@@ -168,7 +168,7 @@ def _load_step_schema(step: Schema) -> Schema:
 
 
 def component_schemas() -> Schema:
-    replies = (OpReply, PipelineReply, PlanReply, Problem, TensorSpec)
+    replies = (InspectReply, OpReply, PipelineReply, PlanReply, Problem, TensorSpec)
     _, found = models_json_schema([(m, "validation") for m in replies], ref_template=_REFERENCE)
     components: Schema = found["$defs"]
     encoding, step = {"encoding": reference("Encoding")}, StepFields.model_json_schema()

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from tensorwire.api.error_replies import MEDIA_TYPE
-from tensorwire.api.openapi.models import Schema, model_names, parameters_of, reference
+from tensorwire.api.openapi.models import Schema, model_names, parameters_of, plain, reference
 from tensorwire.api.routes.catalog import PIPELINES
 from tensorwire.errors import CODES
+from tensorwire.formats import inspection
 from tensorwire.formats.multipart import FORM
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.ops import OPS, Op
@@ -28,8 +29,8 @@ _FORM_FIELDS = {
     "inputs": {
         "type": "array",
         "items": {"type": "string", "format": "binary"},
-        "description": "A .npy file gives the input of its name: `a.npy` is `a`. A .npz, "
-        "safetensors or JSON file gives all its tensors by their own names.",
+        "description": "A .npy, image or WAV file gives the input of its name: `a.npy` is `a`. A "
+        ".npz, safetensors, JSON or CSV file gives all its tensors by their own names.",
     },
     "program": {"type": "string", "description": "For `evaluate`: NumPy code."},
     "steps": {"type": "string", "description": "For `pipeline`: the steps, as JSON."},
@@ -190,6 +191,17 @@ def _form_operation(codes: Iterable[str]) -> Schema:
     return path
 
 
+def _inspect_operation() -> Schema:
+    text = (
+        "Say what a file holds.\n\nThe body is a file or a form, as for a stored entry. A tensor "
+        "that has no name of its own is `x`."
+    )
+    path = _post("inspect", "forms", text, _FILE, _json("InspectReply"), ())
+    data = plain(inspection.Options.model_json_schema()["properties"]["data"])
+    path["post"]["parameters"] = [_query_parameter("data", data, False, None)]
+    return path
+
+
 def work_paths() -> Schema:
     paths = {}
     for name, op in OPS.items():
@@ -223,6 +235,7 @@ def work_paths() -> Schema:
             ),
             "/v1/pipeline/binary": _post_file("pipeline", binary, example["inputs"], recipe, codes),
             FORM_PATH: _form_operation({*codes, "INVALID_PROGRAM", "NOT_FOUND"}),
+            "/v1/inspect": _inspect_operation(),
             "/v1/plan": _post(
                 "plan",
                 "pipelines",

@@ -23,7 +23,7 @@ from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.engine.describe import describe
 from tensorwire.errors import TensorwireError
-from tensorwire.formats import compression, oip
+from tensorwire.formats import compression, inspection, oip
 from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.json.reply import write_results
 from tensorwire.formats.json.request import JsonReader
@@ -32,6 +32,7 @@ from tensorwire.formats.reply import JSON, Reply
 from tensorwire.ir.tracer import Call
 from tensorwire.ops import OPS, find_op
 from tensorwire.request.fields import Fields, invalid_request
+from tensorwire.request.validation import validate
 from tensorwire.serving.work import Decoded, Describer, Results, Work, json_writer
 from tensorwire.store import recipes
 
@@ -112,6 +113,19 @@ def _plan(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     return Work("plan", decode)
 
 
+def _inspect(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
+    def decode(job: Job, body: Array) -> Decoded:
+        reader = binary_reader(runtime, request, job, body)
+        sources, texts, _ = reader.entry_contents("x")
+        with_data = validate(inspection.Options, texts, "").data
+        # Twice, as it is taken out of the table and written.
+        job.reserve(2 * body.size if with_data else 0)
+        write = Describer(lambda call: inspection.write(call.inputs, reader.notes, with_data))
+        return Decoded(Call(calls.Pipeline([], []), sources), write)
+
+    return Work("inspect", decode, reads_query=True)
+
+
 def _inference_header_length(request: ServedRequest) -> int | None:
     """Where the JSON ends and the binary tensors begin."""
     given = request.headers.get(oip.HEADER_LENGTH)
@@ -174,6 +188,7 @@ WORK_ROUTES: dict[str, _WorkFor] = {
     "/v1/evaluate/binary": _binary_recipe(oip.EVALUATE, BinaryReader.program_fields),
     "/v1/pipeline/binary": _binary_recipe(oip.PIPELINE, BinaryReader.pipeline_fields),
     "/v1/plan": _plan,
+    "/v1/inspect": _inspect,
     "/v2/models/{name}/versions/{version}/infer": _infer,
 }
 

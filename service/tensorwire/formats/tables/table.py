@@ -122,6 +122,10 @@ class Table:
             )
 
     @property
+    def headings(self) -> list[str]:
+        return [column.heading for column in self._columns if column.heading]
+
+    @property
     def summary(self) -> str:
         """Such as "3 rows, 2 columns; a header and one empty row skipped"."""
         titles, header = len(self._layout.titles), self._layout.header is not None
@@ -143,9 +147,8 @@ class Table:
                 f"has no heading for column {column_name(column.place)}, which may only label the "
                 "rows. Remove it (in pandas, save with index=False), or give it a heading"
             )
-        headings = sum(bool(each.heading) for each in self._columns)
         return refusal(
-            f"has {_counted(headings, 'heading')}, but {len(self._columns)} columns between "
+            f"has {_counted(len(self.headings), 'heading')}, but {len(self._columns)} columns between "
             f"{quote(self._delimiter)} signs. Give each column one heading"
         )
 

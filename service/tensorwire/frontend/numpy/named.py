@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
-from tensorwire.errors import quote, suggest
+from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.binding import bind
 from tensorwire.frontend.numpy.objects import Function, Namespace
@@ -17,6 +17,24 @@ def _method(name: str, method: Callable[..., Any]) -> Function:
         return method(*bound.args, **bound.kwargs)
 
     return Function(name, call)
+
+
+class PartlyReadable(Mapping[str, Any]):
+    """Tensors by name, with some that cannot be read and so raise once they are asked for."""
+
+    def __init__(self, tensors: Mapping[str, Any], faults: Mapping[str, TensorwireError]) -> None:
+        self._items = {**tensors, **faults}
+
+    def __getitem__(self, name: str) -> Any:
+        if isinstance(item := self._items[name], TensorwireError):
+            raise item
+        return item
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
 
 
 class TensorTable(Namespace):

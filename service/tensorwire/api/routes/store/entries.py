@@ -174,7 +174,7 @@ def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Up
     envelope = Envelope(
         request.query.decode("latin-1"), request.header(b"content-type"), spool.check
     )
-    sources, texts, archives = BinaryReader(job, file, envelope).entry_contents()
+    sources, texts, archives = BinaryReader(job, file, envelope).entry_contents(asked.name)
     for metadata in archives:
         _check_format(metadata)
     tensors = {asked.name if name == UNNAMED else name: each for name, each in sources.items()}
