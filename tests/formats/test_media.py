@@ -150,7 +150,9 @@ def test_a_long_wav_of_floats():
 
 
 def test_a_wav_from_a_pipe_has_no_length():
-    assert_same_bits(read(b"RIFF\xff\xff\xff\xff" + _WAV[8:40] + b"\xff" * 4 + _WAV[44:]), read(_WAV))
+    assert_same_bits(
+        read(b"RIFF\xff\xff\xff\xff" + _WAV[8:40] + b"\xff" * 4 + _WAV[44:]), read(_WAV)
+    )
 
 
 def test_the_decoders_are_not_loaded_at_the_start():

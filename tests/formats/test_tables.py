@@ -248,7 +248,9 @@ def test_a_table_of_many_chunks():
 
 
 @given(
-    damaged(st.sampled_from([b"T\n,a,b\n0,1.5,x\n1,2,y\n", b"# a b\n1 2\n3 4"]), b',; \t\n"#1a.\0\xff')
+    damaged(
+        st.sampled_from([b"T\n,a,b\n0,1.5,x\n1,2,y\n", b"# a b\n1 2\n3 4"]), b',; \t\n"#1a.\0\xff'
+    )
     | st.text(',; \t\n"#01a.-', max_size=12)
 )
 def test_any_text_is_read_or_refused(content):

@@ -17,6 +17,7 @@ from safetensors.numpy import load_file, save_file
 from typer.testing import CliRunner
 
 from tensorwire.cli import app
+from tests.media import PIXELS, by_pillow, image_bytes, wav_bytes
 from tests.server import Server, clean_environment, free_port, wait_until
 
 A = np.float32([[1, 0], [1, 1], [1, 2]])
@@ -333,6 +334,29 @@ def test_a_mistake_gets_one_line_that_names_it(call, line, said):
     message = call(line, status=1)
     assert said in message
     assert message.count("\n") == 1
+
+
+def test_the_server_reads_tables_images_and_sound(call, server):
+    def run(*words):
+        done = CliRunner().invoke(app, [*words, "--url", server.url], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    Path('a "b".png').write_bytes(image_bytes())
+    Path("s.wav").write_bytes(wav_bytes(bytes(8), rate=8))
+    np.savez("odd", x=A, day=np.array([{}], object))
+    run("evaluate", "p[::-1]", 'p=a "b".png', "-o", "out.png")
+    assert np.array_equal(by_pillow(Path("out.png").read_bytes()), PIXELS[::-1])
+    assert '"data":3' in run("evaluate", "x @ y", "a.csv", "-o", "-")
+    assert '"data":6' in run("evaluate", "x.sum()", "odd.npz", "-o", "-")
+    assert "float64 [4, 8]" in " ".join(run("plan", "zeros((len(s), s_rate))", "s.wav").split())
+    assert "float32 [3, 2]" in " ".join(run("plan", "t * a", "t=a.csv", "a=a.npy").split())
+    assert "y: float64 [3]" in run("store", "put", "from-csv", "a.csv")
+    assert "from-csv_rate" in run("store", "put", "from-csv", "s.wav")
+    run("store", "delete", "from-csv")
+    Path("a.csv").write_text("1,200\n3,450")
+    assert "a.csv: INVALID_TENSOR" in call("sum a.csv", status=1)
+    assert "'object'" in call("sum odd.npz:day", status=1)
 
 
 def test_a_damaged_file_is_named(call):

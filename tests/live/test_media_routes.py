@@ -65,7 +65,9 @@ def test_sound_comes_with_its_rate_as_a_plain_number(server):
 def test_a_table_gives_its_columns_and_a_bad_one_matters_only_if_used(server):
     for program in ("price @ count", "tensors['price'] @ count", "price @ count"):
         assert array_in(form(server, program=program, inputs=SALES)) == 13
-        assert array_in(server.http.post(EVALUATE, params={"program": program}, content=SALES)) == 13
+        assert (
+            array_in(server.http.post(EVALUATE, params={"program": program}, content=SALES)) == 13
+        )
     assert array_in(form(server, program="price[item == 'b']", inputs=SALES)).tolist() == [2.5]
     for program in ("gaps.shape[0]", "tensors['gaps']"):
         reply = form(server, program=program, inputs=SALES)
@@ -112,7 +114,9 @@ def test_a_member_of_an_archive_that_cannot_be_read(server):
 def test_a_reply_as_png(server, program, mode):
     reply = form(server, program=program, x=JPEG, encoding="png")
     assert reply.headers["content-type"] == "image/png"
-    assert_same_bits(by_pillow(reply.content, mode), array_in(form(server, program=program, x=JPEG)))
+    assert_same_bits(
+        by_pillow(reply.content, mode), array_in(form(server, program=program, x=JPEG))
+    )
 
 
 @pytest.mark.parametrize(

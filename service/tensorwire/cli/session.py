@@ -167,6 +167,8 @@ def run(command: Callable[[Server], None], url: str, timeout: float) -> int:
     except (CallError, TensorwireError) as error:
         unauthorized = isinstance(error, TensorwireError) and error.code == "UNAUTHORIZED"
         message = f"{error} This command takes it from {_KEY_VARIABLE}." if unauthorized else error
+        if isinstance(error, TensorwireError) and "file" in error.context:
+            message = f"{error.context['file']}: {error}"
     except (UnicodeEncodeError, httpx.InvalidURL):
         message = "A parameter is far too long, or is not valid text."
     else:

@@ -20,7 +20,9 @@ from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
 from tensorwire.request.fields import RESULT, Fields, unique
 
-_FILE = re.compile(r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv|txt|jpe?g|png|webp|wav)", re.IGNORECASE)
+_FILE = re.compile(
+    r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv|txt|jpe?g|png|webp|wav)", re.IGNORECASE
+)
 _MEMBER = re.compile(r"(.*?\.(?:npz|json|safetensors)):(.+)", re.IGNORECASE)
 _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.I)

@@ -16,10 +16,17 @@ from tensorwire.formats.json.reply import write_results, write_tensors
 from tensorwire.formats.json.request import JsonReader, parse_encoding
 from tensorwire.formats.naming import name_lone_tensor
 from tensorwire.formats.reply import JSON, Encoding, Reply
-from tensorwire.formats.uploads import KNOWN_FILES, RATE_SUFFIX, Opener, Sound, Unnamed, Upload, empty_archive
+from tensorwire.formats.uploads import (
+    KNOWN_FILES,
+    RATE_SUFFIX,
+    Opener,
+    Sound,
+    Unnamed,
+    Upload,
+    empty_archive,
+)
 from tensorwire.frontend.free_names import free_names
 from tensorwire.frontend.program import TABLE_NAME
-from tensorwire.request.sources import Unreadable
 from tensorwire.ir.op import Op
 from tensorwire.request.fields import (
     Fields,
@@ -30,7 +37,7 @@ from tensorwire.request.fields import (
     unique,
 )
 from tensorwire.request.limits import MAX_TENSORS, check_count
-
+from tensorwire.request.sources import Unreadable
 
 _CURL_DEFAULT = "application/x-www-form-urlencoded"
 _LINE_BREAK = re.compile(rb"[\r\n]")
@@ -209,7 +216,9 @@ class BinaryReader:
         else:
             self._check_suits(op, given)
             is_lone = given.format == "npy"
-            members = {UNNAMED: given.tensor(UNNAMED, "")} if is_lone else given.members(field_pointer)
+            members = (
+                {UNNAMED: given.tensor(UNNAMED, "")} if is_lone else given.members(field_pointer)
+            )
             tensors = dict(members or {})
             # A writer that marks untyped values knows the names of the fields, and means them.
             names_are_loose = safetensors.UNTYPED not in given.metadata

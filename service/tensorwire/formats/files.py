@@ -9,7 +9,13 @@ from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import BINARY, Reply
-from tensorwire.request.sources import LITERAL_DTYPES, ArraySource, LiteralSource, Source, Unreadable
+from tensorwire.request.sources import (
+    LITERAL_DTYPES,
+    ArraySource,
+    LiteralSource,
+    Source,
+    Unreadable,
+)
 
 FileFormat: TypeAlias = Literal["npy", "npz", "safetensors"]
 # The name of a .npy file's tensor, which has none of its own.

@@ -46,6 +46,8 @@ def _blaming(part: Part) -> Iterator[None]:
     except TensorwireError as error:
         if not error.pointer:
             error.detail = f"In the part {quote(part.name)}: {error.detail}"
+            if part.file_name:
+                error.context["file"] = part.file_name[:200]
         raise
 
 

@@ -122,7 +122,9 @@ def _inflated(job: Job, stream: IO[bytes], nbytes: int) -> Array:
     return content
 
 
-def _contents(job: Job, body: Array, grow: Callable[[int], None], unreadable: dict[str, TensorwireError]) -> Iterator[tuple[str, Array]]:
+def _contents(
+    job: Job, body: Array, grow: Callable[[int], None], unreadable: dict[str, TensorwireError]
+) -> Iterator[tuple[str, Array]]:
     file = _BodyFile(job, body)
     archive = zipfile.ZipFile(file)
     file.is_listing = False

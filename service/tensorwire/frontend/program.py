@@ -102,7 +102,9 @@ class Program:
         for name in sorted(given, key=lambda name: name.count(".")):
             bind_name(names, as_python_reads(name), given[name])
         if TABLE_NAME in self.text:
-            names.setdefault(TABLE_NAME, TensorTable(PartlyReadable(given, faults) if faults else given))
+            names.setdefault(
+                TABLE_NAME, TensorTable(PartlyReadable(given, faults) if faults else given)
+            )
         return given
 
     def _outputs(

@@ -167,7 +167,9 @@ class ImageFile:
                 self._job.check()
                 bottom, right = min(height, top + down), min(width, left + across)
                 strip = self._image.crop((left, top, right, bottom))
-                pixels = np.asarray(strip if self._is_deep or strip.mode == mode else strip.convert(mode))
+                pixels = np.asarray(
+                    strip if self._is_deep or strip.mode == mode else strip.convert(mode)
+                )
                 place = stored[top:bottom, left:right]
                 # A 16-bit grey pixel fills all three channels.
                 self._job.copy(place, np.broadcast_to(pixels.T, place.T.shape).T)

@@ -12,7 +12,14 @@ from typing import Any, TypeAlias
 
 from pydantic.json_schema import models_json_schema
 
-from tensorwire.api.schemas import InspectReply, OpReply, PipelineReply, PlanReply, Problem, TensorSpec
+from tensorwire.api.schemas import (
+    InspectReply,
+    OpReply,
+    PipelineReply,
+    PlanReply,
+    Problem,
+    TensorSpec,
+)
 from tensorwire.ir.references import LOAD, LoadFields
 from tensorwire.ops import OPS, Op
 from tensorwire.request.pipeline import PipelineFields, StepFields

@@ -61,7 +61,9 @@ def _rows_that_agree(lines: list[str], delimiter: str) -> int:
 
 def _has_only_numbers(line: str) -> bool:
     words = line.split()
-    return len(words) > 1 and all(is_number(word) and "," not in word[0] + word[-1] for word in words)
+    return len(words) > 1 and all(
+        is_number(word) and "," not in word[0] + word[-1] for word in words
+    )
 
 
 def _has_spaced_columns(lines: list[str]) -> bool:

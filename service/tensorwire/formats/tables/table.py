@@ -1,6 +1,7 @@
 """A whole table, as one matrix or as a tensor for each column."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,10 +10,11 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.core.job import Job
-from tensorwire.core.text import encode_text
+from tensorwire.core.text import encode_text, whole_words
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.elements import NumberList
+from tensorwire.formats.json.text import Span
 from tensorwire.formats.tables.cells import Notation, is_number
 from tensorwire.formats.tables.columns import Chunk, Column, find_notation
 from tensorwire.formats.tables.layout import find_layout
@@ -42,6 +44,17 @@ def _counted(count: int, thing: str) -> str:
 
 def _listed(things: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(things[:-1]), *things[-1:]]))
+
+
+class _NumberColumn(NumberList):
+    """A file cannot mark digits as text, so they are that wherever a stored column is."""
+
+    def __init__(self, job: Job, span: Span, pointer: str, as_text: Callable[[], Source]) -> None:
+        super().__init__(job, span, None, None, pointer)
+        self._as_text = as_text
+
+    def as_text(self) -> Source:
+        return self._as_text()
 
 
 class Table:
@@ -148,8 +161,8 @@ class Table:
                 "rows. Remove it (in pandas, save with index=False), or give it a heading"
             )
         return refusal(
-            f"has {_counted(len(self.headings), 'heading')}, but {len(self._columns)} columns between "
-            f"{quote(self._delimiter)} signs. Give each column one heading"
+            f"has {_counted(len(self.headings), 'heading')}, but {len(self._columns)} columns "
+            f"between {quote(self._delimiter)} signs. Give each column one heading"
         )
 
     def _check_skipped_header(self, header: Row) -> None:
@@ -161,25 +174,23 @@ class Table:
             problem = ", which may be a heading or a value; take the number or the words out of it"
             raise cell_error(header.number, first.place, first.heading, problem)
 
-    def _number_list(
-        self, columns: Sequence[Column], notation: Notation | None, pointer: str
-    ) -> NumberList:
+    def _as_json(self, columns: Sequence[Column], notation: Notation | None) -> Span:
         """JSON's reader then rounds each number just once, to the dtype that it meets."""
         opening, between, closing = ("[", ",", "]") if len(columns) == 1 else ("[[", "],[", "]]")
         pieces = []
         for chunks in zip(*(column.each_chunk(self._job) for column in columns), strict=True):
             numbers = [chunk.numbers(notation) for chunk in chunks]
             pieces.append(between.join(map(",".join, zip(*numbers, strict=True))))
-        span = json_text.parse_string(self._job, opening + between.join(pieces) + closing)
-        return NumberList(self._job, span, None, None, pointer)
+        span: Span = json_text.parse_string(self._job, opening + between.join(pieces) + closing)
+        return span
 
     def matrix(self, pointer: str) -> Source:
         """Or a vector, if it has one column."""
         notation = find_notation(self._job, self._columns, self._delimiter)
-        source = self._number_list(self._columns, notation, pointer)
+        span = self._as_json(self._columns, notation)
         if self._layout.header:
             self._check_skipped_header(self._layout.header)
-        return source
+        return NumberList(self._job, span, None, None, pointer)
 
     def _text(self, column: Column, pointer: str) -> Source:
         pieces, longest, reserved = [], 8, 0
@@ -188,18 +199,19 @@ class Table:
                 raise not_utf8()
             cells = chunk.cells
             longest = max(longest, *map(len, map(str.encode, cells)))
-            # The pieces and the whole, and a piece again as NumPy's wide characters.
-            needed = (longest + 8) * (2 * len(self._row_numbers) + 8 * len(cells))
+            # The pieces, and the whole.
+            needed = 2 * whole_words(longest) * len(self._row_numbers)
             self._job.reserve(max(0, needed - reserved))
             reserved = max(reserved, needed)
             pieces.append(encode_text(cells))
         return ArraySource(np.concatenate(pieces), pointer)
 
     def _numbers(self, column: Column, notation: Notation | None, pointer: str) -> Source:
-        source = self._number_list([column], notation, pointer)
+        as_text = functools.partial(self._text, column, pointer)
+        source = _NumberColumn(self._job, self._as_json([column], notation), pointer, as_text)
         are_whole = all(chunk.joined.replace("\0", "").isdigit() for chunk in column.chunks)
         # Such ids are past 64 bits, and float64 would round them.
-        return self._text(column, pointer) if source.dtype == FLOAT64 and are_whole else source
+        return as_text() if source.dtype == FLOAT64 and are_whole else source
 
     def columns(self, pointer_of: Callable[[str], str]) -> dict[str, Source] | None:
         """By heading; None if it has no header. A column that cannot be read is `Unreadable`."""
