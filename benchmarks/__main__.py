@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import first_run, memory, pipeline, processes, store
+from benchmarks import files, first_run, memory, pipeline, processes, store
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -49,6 +49,8 @@ def benchmark(options: Options) -> None:
     grown = memory.run(options) if "memory" in parts and options.wants("memory") else None
     if piped or grown:
         regions["other"] = tables.other_table(piped, grown)
+    if "files" in parts and (decoded := files.run(options)):
+        regions["files"] = decoded
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
     if not regions:
@@ -69,8 +71,8 @@ def _write(
     options: Options, regions: dict[str, tables.Figures], bars: dict[str, list[chart.Bar]]
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
-    # The loops can be timed without the peers, whose versions this table would then lose.
-    if {*options.parts} != {"loops"}:
+    # These can be timed without the peers, whose versions this table would then lose.
+    if not {*options.parts} <= {"loops", "files"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -19,6 +19,7 @@ PARTS = (
     "loops",
     "served",
     "pipeline",
+    "files",
     "memory",
     "store",
 )

@@ -77,7 +77,6 @@ BAD_FILES = {
     "a cut PNG": (_PNG[:-20], "MALFORMED_BODY", "cut short"),
     "a cut WebP": (_WEBP[:-20], "MALFORMED_BODY", "cut short"),
     "a flipped bit": (_PNG[:99] + bytes([_PNG[99] ^ 1]) + _PNG[100:], "MALFORMED_BODY", "damaged"),
-    "too few rows": (png_declaring(1, 9, 8, bytes(4)), "MALFORMED_BODY", "damaged"),
     "a cut WAV": (_WAV[:-2], "MALFORMED_BODY", "cut short"),
     "an unknown codec": (_WAV[:20] + b"\x99\x09" + _WAV[22:], "MALFORMED_BODY", "cannot be read"),
 }

@@ -128,7 +128,6 @@ def test_what_a_png_cannot_hold(server, program, code):
 
 
 def test_a_declared_size_is_checked_before_anything_is_decoded(server):
-    """Decoded, the file would be found to have no pixels."""
     huge = png_declaring(1 << 20, 1 << 20)
     assert_problem(form(server, program="x[0, 0]", x=huge), 422, "LIMIT_EXCEEDED")
     request = {"program": "decode_image(x)[0, 0]", "inputs": {"x": list(huge)}}

@@ -23,6 +23,7 @@ class DTypeInfo(NamedTuple):
 
 BOOL: DType = np.dtype("bool")
 UINT8: DType = np.dtype("uint8")
+UINT16: DType = np.dtype("uint16")
 INT8: DType = np.dtype("int8")
 INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")

@@ -18,8 +18,8 @@ from tensorwire.formats.uploads import KNOWN_FILES, Upload
 from tensorwire.ir.op import Op
 from tensorwire.request.fields import TENSOR_LIST, Text, invalid_request
 
-# The name of a part that gives several fields: an archive, a table, a JSON object, or any other file,
-# which stands for its own name. Generated clients cannot name their parts freely.
+# The name of a part that gives several fields: an archive, a table, a JSON object, or any other
+# file, which stands for its own name. Generated clients cannot name their parts freely.
 INPUTS = "inputs"
 _LONGEST_TEXT = 4 << 20
 # What a byte of text may take once it is Python objects.

@@ -11,6 +11,7 @@ from tensorwire.formats.tables.rows import COMMENT, Row, cell_error, refusal
 
 _YEAR = re.compile(r"19[0-9][0-9]|20[0-9][0-9]|2100")
 _LONGEST_STEP_IN_YEARS = 10
+_LONGEST_PREAMBLE = 8
 # What pandas calls an index that it has read back as a column.
 _UNNAMED = re.compile(r"Unnamed: [0-9]+")
 # By delimiter, a whole row that could be one number with its thousands apart.
@@ -35,6 +36,23 @@ def _is_comment(row: Row, delimiter: str) -> bool:
 
 def _has_only_words(row: Row) -> bool:
     return any(map(is_label, row.cells)) and not any(map(is_number, row.cells))
+
+
+def _word_rows(rows: Sequence[Row], delimiter: str) -> int:
+    """How many rows of words, or comments, lead."""
+    is_words = (_has_only_words(row) or _is_comment(row, delimiter) for row in rows)
+    return len([*itertools.takewhile(bool, is_words)])
+
+
+def _preamble(rows: Sequence[Row], delimiter: str) -> int:
+    """How many rows such as `Sales, 2024` lie above a header: they are narrower, or stand apart."""
+    for count in range(_word_rows(rows, delimiter) + 1, min(_LONGEST_PREAMBLE, len(rows) - 1)):
+        above, row = rows[:count], rows[count]
+        if _has_only_words(row) and all(is_label(each.cells[0]) for each in above):
+            wide = [each for each in above if each.filled.stop >= row.filled.stop]
+            stands_apart = row.number > above[-1].number + 1 and not any(map(_has_only_words, wide))
+            return count if stands_apart or not wide else 0
+    return 0
 
 
 def _counts(cells: Sequence[str]) -> bool:
@@ -112,7 +130,7 @@ def _check_one_number(layout: Layout, delimiter: str, is_padded: bool) -> None:
     shown = next((text for text in texts if delimiter in text), None)
     if shown is None or delimiter not in _GROUPED or is_padded:
         return
-    if layout.header and len(layout.header.filled) > 1:
+    if layout.header and layout.header.filled.stop > 1:
         return
     has_decimals = all(map(COMMA.to_json, texts)) and bool(
         layout.titles or layout.header or any(re.search(",0[0-9]", text) for text in texts)
@@ -159,7 +177,9 @@ def find_layout(sample: Sequence[Row], delimiter: str, is_padded: bool) -> Layou
     rows = [row._replace(cells=[cell.strip() for cell in row.cells]) for row in sample]
     if not rows:
         raise refusal("is empty")
-    words = [*itertools.takewhile(lambda r: _has_only_words(r) or _is_comment(r, delimiter), rows)]
+    start = _preamble(rows, delimiter)
+    preamble, rows = rows[:start], rows[start:]
+    words = rows[: _word_rows(rows, delimiter)]
     below = rows[len(words) :]
     if below and _is_pandas_header(below[0], below[1:]):
         layout = Layout(words, below[0], below[1:])
@@ -169,6 +189,7 @@ def find_layout(sample: Sequence[Row], delimiter: str, is_padded: bool) -> Layou
         layout = _above_numbers(words, below, delimiter)
     else:
         layout = _above_text(rows, len(words), delimiter)
+    layout = layout._replace(titles=[*preamble, *layout.titles])
     _check_one_number(layout, delimiter, is_padded)
     _check_first_row(layout)
     return layout
