@@ -22,6 +22,7 @@ from tensorwire.ops.elementwise.casts import Narrow
 from tensorwire.ops.elementwise.power import AnyPower
 from tensorwire.ops.elementwise.table import ELEMENTWISE
 from tensorwire.ops.indexing.subscripts import Assign, Lens, Subscript
+from tensorwire.ops.ordering.sorting import TopK
 from tensorwire.ops.reductions.table import REDUCTIONS
 
 
@@ -93,7 +94,7 @@ def test_what_may_be_refused():
         (OPS["matmul"](), [floats(3), floats(3, 4)], [(None,), (None, 0)]),
         (OPS["cdist"](), [floats(2, 3), floats(4, 3)], [(0, None), (1, None)]),
         (OPS["gather"](axis=1), [floats(2, 3), TensorSpec(INT64, (4,))], [(None, None), (1,)]),
-        (OPS["top_k"](k=2), [floats(4, 3)], [(0, None)]),
+        (TopK(k=2), [floats(4, 3)], [(0, None)]),
         (OPS["transpose"](), [floats(2, 3)], [(1, 0)]),
         (OPS["reshape"](shape=[6]), [floats(2, 3)], None),
         (OPS["inverse"](), [floats(2, 2)], None),

@@ -76,6 +76,38 @@ def test_top_k(engine, shape, dtype, mode, random):
     check_top_k(engine, hard_values(random, shape, dtype), k, axis, mode)
 
 
+@fewer
+@given(small_shapes, real_dtype, st.sampled_from(["largest", "smallest"]), generators)
+def test_top_k_takes_only_what_a_mask_picks(engine, shape, dtype, mode, random):
+    x, axis = hard_values(random, shape, dtype), int(random.integers(len(shape)))
+    k = int(random.choice([0, 1, 3, 17, 300]))
+    mask = random.random(shape[axis]) < random.choice([0, 0.05, 0.5, 1])
+    positions = np.flatnonzero(mask)
+    order = stable_order(x.take(positions, axis), axis, mode == "largest")
+    expected = positions[order.take(range(min(k, len(positions))), axis)]
+    got = engine.run("top_k", x=x, k=k, axis=axis, mode=mode, where=mask)
+    assert_same_bits(got["indices"], np.ascontiguousarray(expected))
+    assert_same_bits(got["values"], np.take_along_axis(x, expected, axis))
+
+
+def test_a_program_gets_as_many_as_each_mask_picks(engine):
+    program = "values, rows = top_k(x, 2, where=tenant == wanted)"
+    given = {"x": np.array([9, np.nan, 7, 8, -np.inf]), "tenant": [1, 2, 1, 1, 3]}
+    for wanted, rows in [(1, [0, 3]), (2, [1]), (3, [4]), (4, []), (1, [0, 3])]:
+        assert engine.evaluate(program, given | {"wanted": wanted})["rows"].tolist() == rows
+
+
+def test_a_mask_is_one_vector_of_truth_values(engine):
+    x = np.ones((2, 3))
+    for mask in (np.ones((2, 3), bool), np.ones(2, bool), np.True_):
+        with refused("SHAPE_MISMATCH", "where of shape [3]"):
+            engine.run("top_k", x=x, k=1, where=mask)
+    with refused("UNSUPPORTED_DTYPE", "use one of bool"):
+        engine.evaluate("top_k(x, 1, where=x[0])", {"x": x})
+    with refused("SHAPE_MISMATCH", "k is -1"):
+        engine.run("top_k", x=x, k=-1, where=np.ones(3, bool))
+
+
 @pytest.mark.parametrize(("dtype", "k"), [("f4", 10), ("f8", 3000), ("i8", 5), ("u1", 40)])
 def test_top_k_of_a_row_in_pieces(engine, dtype, k):
     x = hard_values(np.random.default_rng(k), (530_000,), dtype)
@@ -258,3 +290,10 @@ def test_the_stride_of_an_axis_of_length_one_is_not_trusted(engine):
 def test_a_long_row_stays_within_its_plan(monkeypatch, op, dtype, fields):
     x = np.random.default_rng(0).choice(np.array([-0.0, 1, np.nan]).astype(dtype), 530_000)
     assert_within_plan(monkeypatch, {"x": x}, [step("out", op, x="x", **fields)])
+
+
+@pytest.mark.parametrize(("k", "share"), [(10, 1), (1000, 0.9), (100_000, 0.5)])
+def test_a_masked_row_stays_within_its_plan(monkeypatch, k, share):
+    random = np.random.default_rng(0)
+    inputs = {"x": random.random(530_000), "mask": random.random(530_000) < share}
+    assert_within_plan(monkeypatch, inputs, [step("out", "top_k", x="x", where="mask", k=k)])

@@ -5,12 +5,19 @@ import functools
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels import positions
-from tensorwire.cpu.kernels.ordering import permutations, runs, searching, selecting, sorting
+from tensorwire.cpu.kernels.ordering import (
+    masking,
+    permutations,
+    runs,
+    searching,
+    selecting,
+    sorting,
+)
 from tensorwire.cpu.kernels.ordering.keys import native_dtype
 from tensorwire.cpu.kernels.ordering.rows import along_axis
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.ordering.searching import Members, Positions, RunningCounts, Searchsorted
-from tensorwire.ops.ordering.sorting import Argsort, Sort, TopK
+from tensorwire.ops.ordering.sorting import Argsort, PickedCount, Sort, TopK
 from tensorwire.ops.ordering.uniques import RowOrder, RunLengths, RunMarks, RunNumbers
 
 # Two elements widened from a half, and the masks that compare them.
@@ -37,9 +44,14 @@ def _argsort(op: Argsort, x: TensorSpec) -> Kernel:
 
 
 @lowers(TopK)
-def _top_k(op: TopK, x: TensorSpec) -> Kernel:
-    axis = op.axis % len(x.shape)
-    return selecting.choose_kernel(op.mode == "largest", axis, op.infer(x), x)
+def _top_k(op: TopK, x: TensorSpec, where: TensorSpec | None = None) -> Kernel:
+    choose = selecting.choose_kernel if where is None else masking.choose_kernel
+    return choose(op.mode == "largest", op.axis % len(x.shape), op.infer(x), x)
+
+
+@lowers(PickedCount)
+def _picked_count(op: PickedCount, where: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(masking.count_picked, op.most))
 
 
 @lowers(RunningCounts)

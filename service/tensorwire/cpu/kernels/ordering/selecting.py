@@ -134,3 +134,10 @@ def choose_kernel(largest: bool, axis: int, results: Sequence[TensorSpec], x: Te
         kernel = kernel._replace(task_bytes=_ELEMENT_BYTES * LONG_ROW)
     scans_in_place = x.dtype in (FLOAT32, FLOAT64) and _scan_pays(length, k)
     return kernel._replace(task_bytes=0, work=x.size) if scans_in_place else kernel
+
+
+def dearest_kernel(axis: int, results: Sequence[TensorSpec], x: TensorSpec) -> Kernel:
+    """Its costs cover rows of any length up to that of `x`, whichever way they are taken."""
+    length = x.shape[axis]
+    kernel = along_axis(_top_k, axis, results, x, _ELEMENT_BYTES * length)
+    return kernel._replace(task_bytes=kernel.task_bytes + _ELEMENT_BYTES * min(length, LONG_ROW))

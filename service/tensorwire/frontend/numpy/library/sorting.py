@@ -60,8 +60,11 @@ def argsort(
 
 
 @family.add("top_k")
-def top_k(x: Tensor, k: int, axis: int = -1, mode: str = "largest") -> NamedResults:
-    return named_results("top_k", x, k=k, axis=axis, mode=mode)
+def top_k(
+    x: Tensor, k: int, axis: int = -1, mode: str = "largest", *, where: Tensor | None = None
+) -> NamedResults:
+    mask = () if where is None else (where,)
+    return named_results("top_k", x, *mask, k=k, axis=axis, mode=mode)
 
 
 @family.add("searchsorted")
