@@ -50,7 +50,6 @@ REFUSED = [
     ("np.cumsum(v, out=v)", "INVALID_PROGRAM", "assign the result", 1, 1),
     ("np.sum(m, 0, None, v)", "INVALID_PROGRAM", "too many", 1, 1),
     ("m.reshape(4, 3, order='F')", "INVALID_PROGRAM", "'order'", 1, 1),
-    ("np.random.rand(3)", "INVALID_PROGRAM", "as an input", 1, 1),
     ("import os\nos.getcwd()", "INVALID_PROGRAM", "'os'", 2, 1),
     ("v.__class__", "INVALID_PROGRAM", "no '__class__'", 1, 1),
     ("np.sum.__globals__", "INVALID_PROGRAM", "no '__globals__'", 1, 1),

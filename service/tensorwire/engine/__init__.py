@@ -58,12 +58,15 @@ class Engine:
         program: str,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
+        *,
+        seed: int | None = None,
     ) -> dict[str, Array]:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        if type(inputs) is dict and {*map(type, (program, *inputs))} == {str} and outputs is None:
+        is_plain = outputs is None and seed is None and type(inputs) is dict
+        if is_plain and inputs is not None and {*map(type, (program, *inputs))} == {str}:
             recipe = calls.checked_program(program, *inputs)
             return self._execute(Call(recipe, calls.sources_of(inputs)))
-        fields = {"program": program, "inputs": inputs, "outputs": outputs}
+        fields = {"program": program, "inputs": inputs, "outputs": outputs, "seed": seed}
         return self._execute(calls.program(fields))
 
     def pipeline(

@@ -190,7 +190,7 @@ def pipeline(fields: Fields) -> Call:
 def program(fields: Fields) -> Call:
     given = validate_envelope(ProgramFields, fields)
     outputs = tuple(unique((name, None) for name in given.outputs or ()))
-    return Call(Program(given.program, outputs or None), sources_of(given.inputs))
+    return Call(Program(given.program, outputs or None, seed=given.seed), sources_of(given.inputs))
 
 
 @functools.lru_cache(64)

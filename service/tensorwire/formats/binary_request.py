@@ -180,7 +180,7 @@ class BinaryReader:
         return dict(given.sources(input_pointer)), self._with_query([]), [given.metadata]
 
     def program_fields(self) -> Fields:
-        inputs, texts, names_are_loose = self.contents(("program", "outputs"))
+        inputs, texts, names_are_loose = self.contents(("program", "outputs", "seed"))
         if "program" not in texts:
             raise invalid_request(
                 "Give the program's text as the part `program` of a form, as ?program= in the "

@@ -4,7 +4,7 @@ import ast
 import functools
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class Program:
     text: str
     # Left out, the last statement decides.
     outputs: tuple[str, ...] | None = None
+    # No plan draws, so requests that differ only in this share their plans.
+    seed: int | None = field(default=None, compare=False, kw_only=True)
 
     runs_eagerly = True
 
@@ -70,7 +72,7 @@ class Program:
                 tracer.messages = Messages()
 
     def _run(self, program: python.Program, tracer: Tracer) -> dict[str, Value]:
-        current = Session(tracer)
+        current = Session(tracer, self.seed)
         host = PlanningHost(current) if tracer.notes else NumpyHost(current)
         run = current.run = python.Run(program.source, host)
         outputs = None

@@ -35,11 +35,11 @@ class OnEntry(Program):
         if entry is None:
             raise no_entry(self.entry)
         if not self.runs_own:
-            return Program(self.text, self.outputs)
+            return Program(self.text, self.outputs, seed=self.seed)
         if entry.program is None:
             detail = f"The entry {quote(self.entry)} has no program; send one, or store one."
             raise invalid_request(detail, "/program")
-        return Program(entry.program, self.outputs)
+        return Program(entry.program, self.outputs, seed=self.seed)
 
 
 class Revision:
@@ -74,7 +74,7 @@ class UpdateOfEntry(OnEntry):
             refusal.detail += " To create it, name its tensors in `save`."
             raise refusal
         stored = tuple(entry.tensors) if entry else ()
-        return Update(self.text, self.outputs, self.entry, stored, self.save)
+        return Update(self.text, self.outputs, self.entry, stored, self.save, seed=self.seed)
 
 
 def _names(given: list[str] | None) -> tuple[str, ...]:
@@ -90,7 +90,7 @@ def evaluation(entry: str, fields: Fields, names_are_loose: bool = False) -> Cal
     unnamed = _take_unnamed(fields, names_are_loose)
     given = validate_envelope(EntryEvaluateFields, fields)
     outputs = _names(given.outputs) or None
-    recipe = OnEntry(given.program or "", outputs, entry, given.program is None, names_are_loose)
+    recipe = OnEntry(given.program or "", outputs, entry, given.program is None, names_are_loose, seed=given.seed)
     return Call(recipe, sources_of(unnamed or given.inputs))
 
 
@@ -111,7 +111,7 @@ def update(revision: Revision, fields: Fields, names_are_loose: bool = False) ->
     given = validate_envelope(UpdateFields, fields)
     outputs, save = _names(given.outputs) or None, _names(given.save)
     recipe = UpdateOfEntry(
-        given.program, outputs, revision.name, False, names_are_loose, save, revision=revision
+        given.program, outputs, revision.name, False, names_are_loose, save, revision=revision, seed=given.seed
     )
     return Call(recipe, sources_of(unnamed or given.inputs))
 

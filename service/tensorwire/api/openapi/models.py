@@ -147,6 +147,7 @@ def _plan_schema() -> Schema:
         "TensorSpec",
         {
             "program": _program_schema({})["properties"]["program"],
+            "seed": _program_schema({})["properties"]["seed"],
             "entry": {"type": "string", "description": "An entry whose program or tensors to use."},
             "explain": {"type": "boolean", "description": "Whether to add an `explanation`."},
         },

@@ -34,6 +34,7 @@ _FORM_FIELDS = {
     "program": {"type": "string", "description": "For `evaluate`: NumPy code."},
     "steps": {"type": "string", "description": "For `pipeline`: the steps, as JSON."},
     "outputs": {"type": "string", "description": "The names to return, separated by commas."},
+    "seed": {"type": "string", "description": "For `evaluate`: the seed of its random numbers."},
 }
 # In a query, a list is text. Given an array, the Python and TypeScript clients would repeat the
 # key whatever `explode` says, and drop an empty one, which turns "no axes" into "all axes".

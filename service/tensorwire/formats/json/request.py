@@ -137,7 +137,7 @@ class JsonReader:
                 self._step(step, f"/steps/{index}") if isinstance(step, dict) else step
                 for index, step in enumerate(steps)
             ]
-        for name in fields.keys() & ("program", "outputs", "save", "entry"):
+        for name in fields.keys() & ("program", "outputs", "save", "entry", "seed"):
             fields[name] = self.parameter(fields[name], "/" + name)
         return fields
 

@@ -1,12 +1,14 @@
 """Calls. A function of the program's is written out in place."""
 
 import ast
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import attributes, builtins, functions, heaps, lists, numbers, rounds
 from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.draws import methods as draws
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.translator import Scope, Translator, translates
 from tensorwire.frontend.loops.types import NONE, Object, Static, static
@@ -123,6 +125,8 @@ def _on_heap(t: Translator, name: str, node: ast.Call, function: Any) -> Value:
 
 
 def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
+    if drawn := draws.call(t, _inline, function, None, functools.partial(_arguments, t, node)):
+        return drawn
     if isinstance(function, Object):
         if attributes.is_instance(function):
             return _call_method(t, node, function, "__call__")
@@ -137,6 +141,8 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
 
 
 def _call_method(t: Translator, node: ast.Call, holder: Value, name: str) -> Value:
+    if drawn := draws.call(t, _inline, holder, name, functools.partial(_arguments, t, node)):
+        return drawn
     if isinstance(holder, Object) and (method := attributes.method_of(t, holder, name)):
         args, kwargs = _arguments(t, node)
         return _inline(t, method, [holder, *args], kwargs)

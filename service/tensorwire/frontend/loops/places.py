@@ -10,6 +10,7 @@ from tensorwire.core.dtypes import DTYPES
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators
+from tensorwire.frontend.loops.draws import owners
 from tensorwire.frontend.loops.types import (
     LOGGER,
     OPAQUE,
@@ -62,7 +63,7 @@ def _shared_functions() -> set[int]:
 class Place(NamedTuple):
     """`owner` is the number of an object, or None for the loop's own frame."""
 
-    kind: Literal["variable", "default", "field", "member", "iterator", "exit"]
+    kind: Literal["variable", "default", "field", "member", "iterator", "stream", "exit"]
     owner: int | None
     name: str
 
@@ -97,6 +98,8 @@ class Surroundings:
             return self._items
         if kind == "variable":
             return _look_up(self.frame_of(owner), name)
+        if kind == "stream":
+            return owners.address_at(None if owner is None else self.objects[owner], name)
         holder = self.objects[owner or 0]
         if kind == "default":
             return holder.defaults.get(name, ABSENT)
@@ -127,6 +130,8 @@ class Surroundings:
             return Static((kind, value.name), value)
         if depth <= 1 and (kind in (python.Function, Class) or _is_plain_instance(value)):
             return self._object(value)
+        if depth <= 1 and owners.kind_of(value):
+            return static(value) if owners.is_global(value) else self._object(value)
         if depth == 0 and getattr(kind, "kind_name", "") == "Logger":
             return LOGGER
         return UNBOUND if value is ABSENT else OPAQUE
@@ -135,6 +140,8 @@ class Surroundings:
         known = (number for number, each in enumerate(self.objects) if each is value)
         if (number := next(known, len(self.objects))) == len(self.objects):
             self.objects.append(value)
+        if generator := owners.kind_of(value):
+            return Object(number, generator)
         if isinstance(value, Instance):
             return Object(number, (Instance, value.cls.stores_plainly))
         return Object(number, value.node if isinstance(value, python.Function) else Class)

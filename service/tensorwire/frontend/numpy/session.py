@@ -25,8 +25,10 @@ _MOST_TYPE_QUESTIONS = 16
 class Session:
     run: python.Run
 
-    def __init__(self, tracer: Tracer) -> None:
+    def __init__(self, tracer: Tracer, seed: int | None = None) -> None:
         self.tracer = tracer
+        # The request's, for the random numbers that the program does not seed itself.
+        self.seed = seed
         # The same tracer, if it computes as it goes.
         self.eager = tracer if isinstance(tracer, EagerTracer) else None
         # In an update: the entry's tensors, by the names of the inputs that `load` would read.

@@ -42,7 +42,7 @@ def _json_evaluate_of(name: str) -> Work:
 
 def _program_fields(reader: BinaryReader, *lists: str) -> tuple[Fields, bool]:
     """The fields, and whether a lone tensor is to take the name of the program's only input."""
-    inputs, texts, names_are_loose = reader.contents(("program", *lists))
+    inputs, texts, names_are_loose = reader.contents(("program", "seed", *lists))
     given = [(name, names_in(text) if name in lists else str(text)) for name, text in texts.items()]
     return unique([("inputs", inputs), *given]), names_are_loose
 

@@ -15,6 +15,7 @@ ALLOWED = frozenset(
         f"{_DRIVERS}:syevd",
         f"{_DRIVERS}:geev",
         "tensorwire.cpu.kernels.pocketfft:transform",
+        "tensorwire.cpu.kernels.library_calls.draws:draw",
         "tensorwire.cpu.kernels.ordering.byte_strings:order_as_strings",
     }
 )

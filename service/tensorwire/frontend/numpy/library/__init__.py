@@ -52,6 +52,10 @@ _BARE_NAMES: dict[str, Any] = {
 }
 
 
+# Python's `random.randint` and NumPy's differ, so the text must say which it means.
+del _BARE_NAMES["random"]
+
+
 def knows(name: str) -> bool:
     return name in _BARE_NAMES or name == "math"
 

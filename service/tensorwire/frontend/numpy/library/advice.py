@@ -4,7 +4,7 @@ _ADVICE = {
     "open input eval exec compile save savez loadtxt savetxt genfromtxt": (
         "A program cannot reach files or run other code; its data comes as inputs."
     ),
-    "random": "Results must be repeatable, so send random numbers as an input.",
+    "random": "Write np.random, or import random for Python's.",
     "scipy": "softmax, logsumexp, sigmoid, erf and cdist are built in: call them by name.",
     "torch jax tensorflow": "Write NumPy; softmax, sigmoid and top_k are built in.",
     "argpartition partition topk": "Use top_k(x, k), or sort.",

@@ -27,10 +27,14 @@ from tensorwire.frontend.python.values.objects import (
 _MUTABLE = frozenset({list, set, bytearray, Deque, *DICTS})
 
 
-def _unchanged(value: Any) -> Any:
+def _of_others(value: Any, deep: bool) -> Any:
     if type(value) in (Stream, Generator):
         raise invalid_program(f"A {type_name(value)} cannot be copied here.")
-    return new_exception(type(value), value.args) if isinstance(value, BaseException) else value
+    if is_foreign(value):
+        return ask(current().host.copy, value, deep)
+    if isinstance(value, BaseException):
+        return new_exception(type(value), value.args)
+    return value.copied(deep) if isinstance(value, Own) else value
 
 
 def _copy_instance(
@@ -57,7 +61,7 @@ def shallow_copy(value: Any, /) -> Any:
         if value.has("__copy__"):
             return value.special("__copy__")
         return _copy_instance(value, lambda part: part, lambda made: made)
-    return ask(current().host.copy, value, False) if is_foreign(value) else _unchanged(value)
+    return _of_others(value, deep=False)
 
 
 class _DeepCopy(Own):
@@ -100,7 +104,7 @@ class _DeepCopy(Own):
             return Method(value.function, self.of(value.receiver))
         if isinstance(value, Instance):
             return self._of_instance(value)
-        return ask(current().host.copy, value, True) if is_foreign(value) else shallow_copy(value)
+        return shallow_copy(value) if kind in _MUTABLE else _of_others(value, deep=True)
 
     def _of_instance(self, value: Instance) -> Any:
         if not value.has("__deepcopy__"):

@@ -62,6 +62,10 @@ class Own(Counted):
     def own_type(self) -> Any:
         return type(self)
 
+    def copied(self, deep: bool) -> Any:
+        """What the `copy` module makes of it."""
+        return self
+
     def __repr__(self) -> str:
         return f"<{self.kind_name} object>"
 
