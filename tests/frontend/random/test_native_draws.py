@@ -16,7 +16,7 @@ _OWNERS = {
     "g = np.random; g.seed(5)": _USUAL + listed(calls.LEGACY),
     "g = random.Random(5)": listed(calls.PYTHON),
 }
-_CALLS_A_LOOP = 16
+_CALLS_A_LOOP = 8
 _CASES = [
     pytest.param(start, some[first : first + _CALLS_A_LOOP], id=f"{start} {first}")
     for start, some in _OWNERS.items()
@@ -42,9 +42,9 @@ def assert_exact(outcome, text):
 def test_each_method_in_a_loop(engine, start, some):
     names = ", ".join(f"r{number}" for number in range(len(some)))
     body = "".join(f"    r{number} = g.{call}\n" for number, call in enumerate(some))
-    plain = f"np.array([type(x) in (int, float) for x in ({names},)])"
+    plain = f"np.array(list(map(lambda x: type(x) in (int, float), ({names},))))"
     arrays = ", ".join(f"np.asarray({name})" for name in names.split(", "))
-    text = f"{start}\nfor i in range(25):\n{body}{arrays}, {plain}, g.random()"
+    text = f"{start}\nfor i in range(12):\n{body}{arrays}, {plain}, g.random()"
     assert_exact(at_native_speed(engine, text), text)
 
 

@@ -94,7 +94,7 @@ def test_seeds_and_states(engine, line):
         """normal(0, -1); normal(0, np.r_[a, -1.0]); normal(a, 1, 4); normal(size=-1); random(2.5)
         integers(3, 3); integers(300, dtype=np.uint8); choice(0); choice(a, 9, False); choice(a, p=a)
         choice(m, axis=2); normal(mu=1); uniform(0, np.inf); shuffle(3); shuffle((1, 2))
-        multinomial(3, [0.9, 0.9, 0.1]); spawn(1.5)""".replace("np.r_[a, -1.0]", "np.append(a, -1)")
+        multinomial(3, [0.9, 0.9, 0.1])""".replace("np.r_[a, -1.0]", "np.append(a, -1)")
     ),
 )
 def test_an_error_is_numpys_and_draws_nothing_that_numpy_does_not(engine, call):

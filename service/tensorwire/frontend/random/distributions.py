@@ -34,8 +34,9 @@ ELEMENTWISE: dict[str, DType] = {
 MAY_WRAP = frozenset({"geometric", "negative_binomial"})
 # Outside these bounds, NumPy's sampler may reject for ever.
 _BOUNDS: dict[tuple[type, str], tuple[str, float, float]] = {
-    (np.random.RandomState, "zipf"): ("a", 1.0001, 1000),
+    (np.random.RandomState, "zipf"): ("a", 1.001, 1000),
     (np.random.RandomState, "vonmises"): ("kappa", 0, 1e12),
+    (np.random.RandomState, "hypergeometric"): ("nsample", 0, 1e18),
 }
 
 

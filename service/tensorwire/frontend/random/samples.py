@@ -30,8 +30,6 @@ def _is_count(value: Any) -> bool:
 
 
 def _length(x: Tensor, axis: int) -> int:
-    if not x.ndim:
-        raise python.failure(ValueError, "a must be a sequence or an integer")
     return x.shape[np.lib.array_utils.normalize_axis_index(axis, x.ndim)]
 
 
@@ -76,7 +74,9 @@ def _choice(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     x = as_tensor(a)
     if isinstance(real, np.random.RandomState) and x.ndim != 1:
         raise python.failure(ValueError, "a must be 1-dimensional or an integer")
-    return _take(x, _positions(real, _length(x, axis), arguments), axis)
+    if not x.ndim:
+        raise python.failure(ValueError, "a must be a sequence or an integer")
+    return _take(x, _positions(real, x.shape[axis], arguments), axis)
 
 
 def _order(real: Any, length: int) -> Any:

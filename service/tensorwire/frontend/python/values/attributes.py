@@ -218,6 +218,11 @@ def store_field(instance: Any, name: str, value: Any = ABSENT) -> None:
         instance.fields[name] = value
 
 
+def _has_setter(holder: Any, name: str) -> bool:
+    member = METHODS.get(type(holder), {}).get(name)
+    return type(member) is Property and bool(member.setter) and type(holder) is not BaseException
+
+
 def set_attribute(holder: Any, name: str, value: Any) -> None:
     """With ABSENT as the value, it deletes."""
     if isinstance(holder, Instance):
@@ -225,6 +230,8 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
             holder.special("__delattr__", name)
         else:
             holder.special("__setattr__", name, value)
+    elif _has_setter(holder, name):
+        call(METHODS[type(holder)][name].setter, [holder, None if value is ABSENT else value])
     elif isinstance(holder, Own):
         holder.assign(name, value)
     elif is_foreign(holder):
@@ -241,8 +248,6 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
         raise failure(
             TypeError, f"cannot set {quote(name)} of immutable type '{class_name(holder)}'"
         )
-    elif type(member := METHODS.get(type(holder), {}).get(name)) is Property and member.setter:
-        call(member.setter, [holder, None if value is ABSENT else value])
     else:
         raise failure(AttributeError, _absence(unwrap(holder), name))
 
