@@ -8,7 +8,12 @@ from benchmarks.options import OURS
 from benchmarks.report.tables import Figures, at_least, ms, times, verdict
 
 # The floor and the aim of each group's speed over Python's.
-_MEAN_TARGETS = {"scalars": (40, 100), "small_steps": (10, 40), "big_steps": (2.5, 6)}
+_MEAN_TARGETS = {
+    "scalars": (40, 100),
+    "small_steps": (10, 40),
+    "big_steps": (2.5, 6),
+    "monte_carlo": (10,),
+}
 _EACH_FLOOR = 1
 _FIRST_CALL_EXTRA_S = 0.3
 # A new length may take this many times as long as a known one, and these seconds more.

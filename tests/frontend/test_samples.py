@@ -7,7 +7,15 @@ from benchmarks.errors import WrongResultError
 from benchmarks.loops.cases import check, in_python, read_group
 from tensorwire.engine import Engine
 
-GROUPS = ("python", "scalars", "small_steps", "big_steps", "short_functions", "random")
+GROUPS = (
+    "python",
+    "scalars",
+    "small_steps",
+    "big_steps",
+    "short_functions",
+    "random",
+    "monte_carlo",
+)
 CASES = [case for group in GROUPS for case in read_group(group)]
 
 

@@ -194,3 +194,13 @@ def test_tree_ensemble(run, normal):
     assert_allclose(out["scores"], value[trees, at].sum(axis=1))
     assert_allclose(out["probabilities"], scipy.special.expit(out["scores"]))
     assert_allclose(run("tree_ensemble", **sample("tree_ensemble"))["scores"], [-1.2, 0.5, 1.7])
+
+
+def test_option_price(run):
+    given = sample("option_price")
+    out, spread = run("option_price", **given), given["vol"] * np.sqrt(given["years"])
+    discounted = given["strike"] * np.exp(-given["rate"] * given["years"])
+    d = np.log(given["spot"] / discounted) / spread + np.array([spread, -spread]) / 2
+    black_scholes = scipy.special.ndtr(d) @ [given["spot"], -discounted]
+    assert abs(out["price"] - black_scholes) < 3 * out["error"] < 0.1
+    assert run("option_price", **given) == out

@@ -113,5 +113,5 @@ def install_global(description: dict[str, Any], seed: int) -> None:
     # Set apart from the seeds that the program itself gets after this one.
     first = int.from_bytes(SeedSequence(seed, spawn_key=(2**32 - 1,)).generate_state(4).tobytes())
     np.random.bit_generator.randbits = lambda _: nth_seed(first, next(numbers))  # type: ignore[attr-defined]
-    np.random.set_bit_generator(bits_of(rebuild(description)))
-    np.random.set_state(description["state"])  # noqa: NPY002
+    np.random.set_bit_generator(bits_of(rebuild(description)))  # type: ignore[attr-defined]
+    np.random.set_state(description["state"])

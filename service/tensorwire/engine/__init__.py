@@ -62,8 +62,8 @@ class Engine:
         seed: int | None = None,
     ) -> dict[str, Array]:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        is_plain = outputs is None and seed is None and type(inputs) is dict
-        if is_plain and inputs is not None and {*map(type, (program, *inputs))} == {str}:
+        is_plain = outputs is None and seed is None
+        if is_plain and type(inputs) is dict and {*map(type, (program, *inputs))} == {str}:
             recipe = calls.checked_program(program, *inputs)
             return self._execute(Call(recipe, calls.sources_of(inputs)))
         fields = {"program": program, "inputs": inputs, "outputs": outputs, "seed": seed}

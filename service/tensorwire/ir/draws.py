@@ -6,7 +6,7 @@ from tensorwire.ir.control import Instruction
 
 
 class Draw(Instruction):
-    """A function of NumPy's C library of distributions. It takes a bit generator's address first."""
+    """One of NumPy's distributions in C. It takes a bit generator's address first."""
 
     function: str
 

@@ -9,8 +9,6 @@ from tensorwire.request.pipeline import Inputs, Name
 from tensorwire.request.validation import Int
 
 
-
-
 class ProgramFields(BaseModel):
     """NumPy code to run."""
 

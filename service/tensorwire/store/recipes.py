@@ -90,7 +90,9 @@ def evaluation(entry: str, fields: Fields, names_are_loose: bool = False) -> Cal
     unnamed = _take_unnamed(fields, names_are_loose)
     given = validate_envelope(EntryEvaluateFields, fields)
     outputs = _names(given.outputs) or None
-    recipe = OnEntry(given.program or "", outputs, entry, given.program is None, names_are_loose, seed=given.seed)
+    recipe = OnEntry(
+        given.program or "", outputs, entry, given.program is None, names_are_loose, seed=given.seed
+    )
     return Call(recipe, sources_of(unnamed or given.inputs))
 
 
@@ -111,7 +113,14 @@ def update(revision: Revision, fields: Fields, names_are_loose: bool = False) ->
     given = validate_envelope(UpdateFields, fields)
     outputs, save = _names(given.outputs) or None, _names(given.save)
     recipe = UpdateOfEntry(
-        given.program, outputs, revision.name, False, names_are_loose, save, revision=revision, seed=given.seed
+        given.program,
+        outputs,
+        revision.name,
+        False,
+        names_are_loose,
+        save,
+        revision=revision,
+        seed=given.seed,
     )
     return Call(recipe, sources_of(unnamed or given.inputs))
 

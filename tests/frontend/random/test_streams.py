@@ -91,15 +91,17 @@ def test_seeds_and_states(engine, line):
 @pytest.mark.parametrize(
     "call",
     listed(
-        """normal(0, -1); normal(0, np.r_[a, -1.0]); normal(a, 1, 4); normal(size=-1); random(2.5)
-        integers(3, 3); integers(300, dtype=np.uint8); choice(0); choice(a, 9, False); choice(a, p=a)
-        choice(m, axis=2); normal(mu=1); uniform(0, np.inf); shuffle(3); shuffle((1, 2))
-        multinomial(3, [0.9, 0.9, 0.1])""".replace("np.r_[a, -1.0]", "np.append(a, -1)")
+        """normal(0, -1); normal(0, np.append(a, -1)); normal(a, 1, 4); normal(size=-1); random(2.5)
+        integers(3, 3); integers(300, dtype=np.uint8); choice(0); choice(a, 9, False)
+        choice(a, p=a); choice(m, axis=2); normal(mu=1); uniform(0, np.inf); shuffle(3); shuffle((1, 2))
+        multinomial(3, [0.9, 0.9, 0.1])"""
     ),
 )
 def test_an_error_is_numpys_and_draws_nothing_that_numpy_does_not(engine, call):
     kinds = "[isinstance(e, x) for x in (ValueError, TypeError, OverflowError)]"
-    text = f"g = np.random.default_rng(1)\ntry:\n    g.{call}\nexcept Exception as e:\n    k = {kinds}"
+    text = (
+        f"g = np.random.default_rng(1)\ntry:\n    g.{call}\nexcept Exception as e:\n    k = {kinds}"
+    )
     with mock.patch.object(drawing, "PART", 2):
         assert_as_python(engine, f"{text}\nnp.array(k), g.random()")
 

@@ -22,7 +22,7 @@ _FUEL = 4
 @functools.cache
 def _link(function: str) -> None:
     """NumPy exports them from this library for numba and CFFI."""
-    library = ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+    library = ctypes.CDLL(np.random._generator.__file__)
     binding.add_symbol(function, ctypes.cast(library[function], ctypes.c_void_p).value)
 
 

@@ -144,6 +144,10 @@ def _array(t: Translator, work: Work, given: Value, /, dtype: Value = NONE) -> V
         if dtypes != {FLOAT64}:
             t.fail_if(t.plain("equal", count, 0), RESTART)
         return _filled_from(t, given, count, dtypes.pop())  # type: ignore[arg-type]
+    if isinstance(given, Tuple) and given.type.kind is range and dtype == NONE:
+        # An empty one would give floats.
+        t.fail_if(t.plain("less", count := rounds.range_length(t, given), 1), RESTART)
+        return _filled_from(t, given, count, INT64)
     if not (shape := _nested_shape(given)):
         return None
     choices: list[Any] = [numbers.dtypes_of(each) for each in _numbers_in(given)]

@@ -15,7 +15,7 @@ _MARK = 0.1234567890123
 
 @functools.cache
 def _spare_offset() -> int:
-    """NumPy shows a `RandomState`'s spare only in a copy of its whole state, so it is looked for."""
+    """NumPy shows a `RandomState`'s spare only in a copy of its state, so it is looked for."""
     marked = np.random.RandomState(0)
     marked.set_state(marked.get_state(legacy=False) | {"has_gauss": 1, "gauss": _MARK})
     memory = ctypes.string_at(id(marked), type(marked).__basicsize__)

@@ -4,6 +4,7 @@ import functools
 import inspect
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,14 @@ _LONGEST_WORD = 32
 
 
 @functools.cache
-def signature_of(kind: type, name: str) -> inspect.Signature:
+def _signature_of(kind: Any, name: str) -> inspect.Signature:
     """Of a method of one of NumPy's classes, without its `self`."""
     signature = inspect.signature(getattr(kind, name))
     parameters = [each for each in signature.parameters.values() if each.name != "self"]
     return signature.replace(parameters=parameters)
+
+
+signature_of: Callable[[Any, str], inspect.Signature] = _signature_of
 
 
 def by_name(real: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def _elementwise(name: str, real: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 for _name in ELEMENTWISE:
-    _kinds = (Generator, RandomState, *BIT_CLASSES.values())
+    _kinds: tuple[Any, ...] = (Generator, RandomState, *BIT_CLASSES.values())
     _having = [each for each in _kinds if hasattr(getattr(np.random, each.kind_name), _name)]
     serve(_having, _name, functools.partial(_elementwise, _name))
 
@@ -132,7 +132,7 @@ def _rows(name: str, parameter: str) -> Callable[..., Any]:
     def method(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         arguments = real_arguments(by_name(real, name, args, kwargs))
         *batch, length = np.shape(arguments[parameter]) or (1,)
-        rows = count_of(np.broadcast_shapes(tuple(batch), np.shape(arguments.get("n"))))
+        rows = count_of(np.broadcast_shapes(tuple(batch), np.shape(arguments.get("n", 0))))
         size = max(rows, count_of(arguments.get("size"))) * length
         work = 8 * size
         if arguments.get("method") == "count":

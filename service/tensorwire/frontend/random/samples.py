@@ -8,7 +8,6 @@ import numpy as np
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.conversions import as_tensor
 from tensorwire.frontend.numpy.indexing import overwrite
-from tensorwire.frontend.numpy.objects import Number
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.values.attributes import get_attribute
@@ -42,7 +41,7 @@ def _holds_objects(items: Any) -> bool:
     if type(items) not in (list, tuple) or not items:
         return False
     kinds = set(map(type, polled(items)))
-    numeric = Number | np.generic | Tensor | list | tuple | range
+    numeric = (int, float, complex, np.generic, Tensor, list, tuple, range)
     return not any(issubclass(kind, numeric) for kind in kinds)
 
 

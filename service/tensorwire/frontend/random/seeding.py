@@ -37,7 +37,7 @@ from tensorwire.frontend.random.generators import (
     serves,
     wrap_generator,
 )
-from tensorwire.frontend.random.seeds import eager_tracer, next_seed, fresh_words
+from tensorwire.frontend.random.seeds import eager_tracer, fresh_words, next_seed
 
 # NumPy mixes a seed's words in Python's own time, and those of a pool with one another.
 _MOST_WORDS, _LARGEST_POOL = 1 << 14, 1 << 8
@@ -56,7 +56,9 @@ def _integers(value: Any) -> Any:
     """An integer, or a list of them."""
     value = python.unwrap(value)
     if isinstance(value, Tensor) and value.ndim > 1:
-        raise invalid_program(f"A seed must be an integer or a list of them, not {describe(value)}.")
+        raise invalid_program(
+            f"A seed must be an integer or a list of them, not {describe(value)}."
+        )
     if not (isinstance(value, list | tuple | range) or (isinstance(value, Tensor) and value.ndim)):
         return operator.index(value)
     _within(len(value), _MOST_WORDS, "A seed")

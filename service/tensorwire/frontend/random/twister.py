@@ -1,4 +1,4 @@
-"""Python's `random`. Its own methods run on NumPy's Mersenne Twister, which native code can share."""
+"""Python's `random`. Its methods run on NumPy's Mersenne Twister, which native code can share."""
 
 import ctypes
 import functools
@@ -57,7 +57,7 @@ class Twister(random.Random):
 
     def seed(self, a: Any = None, version: int = 2) -> None:
         seeded = random.Random(0)
-        seeded.seed(int.from_bytes(np.uint32(fresh_words())) if a is None else a, version)
+        seeded.seed(int.from_bytes(np.array(fresh_words()).tobytes()) if a is None else a, version)
         self.setstate(seeded.getstate())
 
     def getstate(self) -> tuple[Any, ...]:
@@ -154,7 +154,9 @@ def _as_real(value: Any) -> Any:
 def _as_whole(value: Any) -> Any:
     if isinstance(value, float) and not value.is_integer():
         raise python.failure(ValueError, "non-integer arg for randrange()")
-    return None if value is None else int(value) if isinstance(value, float) else operator.index(value)
+    return (
+        None if value is None else int(value) if isinstance(value, float) else operator.index(value)
+    )
 
 
 def _on_numbers(name: str, convert: Any, real: Twister, /, *args: Any, **kwargs: Any) -> Any:

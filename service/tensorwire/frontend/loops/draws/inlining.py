@@ -6,14 +6,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64
 from tensorwire.cpu.codegen.native import processor
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import numbers
 from tensorwire.frontend.loops.draws import samplers
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import PYTHON_FLOAT, PYTHON_INT, Flavor, NumberType, Object, static
+from tensorwire.frontend.loops.types import (
+    PYTHON_FLOAT,
+    PYTHON_INT,
+    Flavor,
+    NumberType,
+    Object,
+    static,
+)
 from tensorwire.frontend.loops.values import Number, Value, constant, literal
 from tensorwire.frontend.python.compiler.scopes import Names
 from tensorwire.frontend.python.values.objects import BUILTINS
@@ -50,7 +56,7 @@ def _guard_of(node: ast.FunctionDef) -> ast.FunctionDef:
 
 
 @functools.cache
-def _functions(family: type) -> dict[str, ast.FunctionDef]:
+def _functions(family: Any) -> dict[str, ast.FunctionDef]:
     unfused = samplers.LEGACY_UNFUSED if processor().is_x86 else ""
     text = {
         Generator: samplers.NUMPY + samplers.GENERATOR,

@@ -28,6 +28,7 @@ def call(
         given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         if draw.name == "seed":
             return draw.interpreted(draw.work(*given, **named), NONE)
-        return (of_python if owner.family is Random else of_numpy).call(draw, given, named)
+        rule = of_python.call if owner.family is Random else of_numpy.call
+        return rule(draw, given, named)
 
     return t.all_cases([*map(t.settled, [*args, *kwargs.values()])], of_one_type)

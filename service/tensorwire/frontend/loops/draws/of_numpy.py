@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
+from tensorwire.core.dtypes import FLOAT64, INT64, DType
 from tensorwire.frontend.loops import arrays, elementwise, functions, numbers, rounds
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.draws.draw import Arguments, Draw
@@ -14,7 +14,6 @@ from tensorwire.frontend.loops.expressions import get_part
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import (
     NONE,
-    PYTHON_BOOL,
     PYTHON_INT,
     ArrayType,
     Flavor,
@@ -29,7 +28,6 @@ from tensorwire.frontend.loops.values import (
     Number,
     Tuple,
     Value,
-    constant,
     known,
     literal,
     tuple_of,
@@ -219,7 +217,7 @@ def _is_of_floats(vector: Array) -> bool:
 def _permutation(draw: Draw, x: Value) -> Value:
     rows, count = _population(draw, x)
     draw.sample("shuffle", order := _in_numpy(draw.t, "arange", count))
-    return order if rows is None else get_part(draw.t, rows, order)  # type: ignore[no-any-return]
+    return order if rows is None else get_part(draw.t, rows, order)
 
 
 def _rows(draw: Draw, given: Arguments, work: Work) -> Value:
