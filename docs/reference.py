@@ -43,7 +43,9 @@ def _code(names: Iterable[str]) -> str:
 def _kinds(input_: InputInfo) -> str:
     kinds = (DTYPES[parse_dtype(name)].kind for name in input_.dtypes)
     words = dict.fromkeys(_KIND_WORDS.get(kind, kind) for kind in kinds)
-    return "any" if len(input_.dtypes) == len(DTYPES) else ", ".join(words)
+    if len(input_.dtypes) - ("text" in words) == len(DTYPES):
+        return "any" if "text" in words else "any but text"
+    return ", ".join(words)
 
 
 def _input_row(input_: InputInfo, first: InputInfo) -> tuple[str, ...]:

@@ -149,6 +149,8 @@ def quote(value: object, limit: int = 48) -> str:
 
     Callers write many languages, so nothing is shown in Python's own spelling.
     """
+    if isinstance(value, bytes):
+        value = value[: 4 * limit + 4].decode(errors="replace")
     if isinstance(value, str):
         return repr(str(value) if len(value) <= limit else value[:limit] + "...")
     text = _spelled(value, limit)

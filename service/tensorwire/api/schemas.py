@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tensorwire.core.dtypes import ALL_DTYPES, list_dtypes
+from tensorwire.core.dtypes import WITH_TEXT, list_dtypes
 from tensorwire.request.validation import Int, IntList
 
-_DType = Annotated[str, Field(description=f"One of {list_dtypes(ALL_DTYPES)}.")]
+_DType = Annotated[str, Field(description=f"One of {list_dtypes(WITH_TEXT)}.")]
 _Shape = Annotated[IntList, Field(description="The length of each axis; `[]` for a scalar.")]
 Messages = Annotated[
     list[str] | None, Field(description="The lines that the program printed, if there are any.")
@@ -32,7 +32,10 @@ class Tensor(_Reply):
         'Non-finite values are "NaN", "Infinity" and "-Infinity". '
         "A complex element is two numbers, real then imaginary.",
     )
-    base64: str | None = Field(None, description="The little-endian, row-major bytes.")
+    base64: str | None = Field(
+        None,
+        description="The little-endian, row-major bytes. Strings are zero-padded to one width.",
+    )
 
 
 class TensorSpec(_Reply):

@@ -1,7 +1,7 @@
 """The one table of dtypes, with their names in every format."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from tensorwire.errors import TensorwireError, quote
 
 DType: TypeAlias = np.dtype[Any]
-Kind: TypeAlias = Literal["bool", "signed", "unsigned", "float", "complex"]
+Kind: TypeAlias = Literal["bool", "signed", "unsigned", "float", "complex", "text"]
+Item = TypeVar("Item")
 
 
 class DTypeInfo(NamedTuple):
@@ -33,8 +34,32 @@ FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 COMPLEX64: DType = np.dtype("complex64")
 COMPLEX128: DType = np.dtype("complex128")
+# Text has a dtype for each width, which users never see. This one stands for them all.
+STRING: DType = np.dtype("S1")
 
-DTYPES: dict[DType, DTypeInfo] = {
+
+def is_text(dtype: DType) -> bool:
+    return dtype.kind == "S"
+
+
+def text_dtype(width: int) -> DType:
+    return np.dtype(f"S{max(width, 1)}")
+
+
+class _Table(dict[DType, Item]):
+    """Its keys are the dtypes of numbers, but it answers for text of any width too."""
+
+    def __init__(self, of_numbers: dict[DType, Item], of_text: Item) -> None:
+        super().__init__(of_numbers)
+        self._of_text = of_text
+
+    def __missing__(self, dtype: DType) -> Item:
+        if not is_text(dtype):
+            raise KeyError(dtype)
+        return self._of_text
+
+
+_OF_NUMBERS = {
     np.dtype(info.name): info
     for info in (
         DTypeInfo("bool", "bool", "BOOL", "BOOL"),
@@ -54,13 +79,16 @@ DTYPES: dict[DType, DTypeInfo] = {
         DTypeInfo("complex128", "complex", "F64", "FP64"),
     )
 }
+DTYPES = _Table(_OF_NUMBERS, DTypeInfo("string", "text", "U8", "BYTES"))
 
 
 def of_kinds(*kinds: Kind) -> tuple[DType, ...]:
     return tuple(dtype for dtype, info in DTYPES.items() if info.kind in kinds)
 
 
+# Of numbers; and those with text.
 ALL_DTYPES = tuple(DTYPES)
+WITH_TEXT = (*ALL_DTYPES, STRING)
 INTEGERS = of_kinds("signed", "unsigned")
 FLOATS = of_kinds("float")
 COMPLEXES = of_kinds("complex")
@@ -69,9 +97,10 @@ NUMBERS = INTEGERS + FLOATS
 REALS = (BOOL, *NUMBERS)
 
 # `dtype.name` is computed in Python at each use, which shows in small requests.
-DTYPE_NAMES = {dtype: info.name for dtype, info in DTYPES.items()}
+DTYPE_NAMES = _Table({dtype: info.name for dtype, info in DTYPES.items()}, "string")
 _BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 _BY_NAME |= {DTYPES[dtype].datatype.lower(): dtype for dtype in REALS}
+_BY_NAME |= {"string": STRING, "bytes": STRING}
 
 
 def is_float(dtype: DType) -> bool:
@@ -116,12 +145,14 @@ def list_dtypes(dtypes: Sequence[DType]) -> str:
     return ", ".join(DTYPE_NAMES[dtype] for dtype in dtypes)
 
 
-def unsupported_dtype(name: str, pointer: str | None) -> TensorwireError:
+def unsupported_dtype(
+    name: str, pointer: str | None, supported: Sequence[DType] = WITH_TEXT
+) -> TensorwireError:
     return TensorwireError(
         "UNSUPPORTED_DTYPE",
-        f"The dtype {quote(name)} is not supported; use one of {list_dtypes(ALL_DTYPES)}.",
+        f"The dtype {quote(name)} is not supported; use one of {list_dtypes(supported)}.",
         pointer,
-        {"supported": list(DTYPE_NAMES.values())},
+        {"supported": [DTYPE_NAMES[dtype] for dtype in supported]},
     )
 
 
@@ -132,6 +163,22 @@ def parse_dtype(name: str, pointer: str | None = None) -> DType:
     return dtype
 
 
+def parse_number_dtype(name: str, pointer: str | None = None) -> DType:
+    dtype = _BY_NAME.get(name.strip().lower())
+    if dtype is None or is_text(dtype):
+        raise unsupported_dtype(name, pointer, ALL_DTYPES)
+    return dtype
+
+
 def float_info(dtype: DType) -> Any:
     """`numpy.finfo`, for bfloat16 too."""
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
+def text_mismatch(dtype: DType) -> TensorwireError:
+    detail = (
+        f"Text cannot meet {DTYPE_NAMES[dtype]}. If both are text, put the numbers in quotes; in a "
+        "program, .astype() converts one to the other."
+    )
+    context = {"expected": "string", "got": DTYPE_NAMES[dtype]}
+    return TensorwireError("DTYPE_MISMATCH", detail, None, context)

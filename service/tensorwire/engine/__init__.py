@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from tensorwire.core import machine
 from tensorwire.core.arrays import Array, quietly
+from tensorwire.core.dtypes import is_text
+from tensorwire.core.text import decode_text
 from tensorwire.engine import calls
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.executor import Executor
@@ -86,7 +88,8 @@ class Engine:
         heap_bytes = self.buffers.heap_bytes
         try:
             with job:
-                return quietly(self.executor.run, job, call)
+                results = quietly(self.executor.run, job, call)
+            return {name: decode_text(x) if is_text(x.dtype) else x for name, x in results.items()}
         finally:
             if self.buffers.heap_bytes - heap_bytes > _MUCH_HEAP_BYTES:
                 self.buffers.release_heap()

@@ -39,7 +39,7 @@ class PlannedRun:
 
     def __init__(self, cache: LruCache[Any], limits: Limits, job: Job, call: Call) -> None:
         self._cache, self._limits, self._job, self._call = cache, limits, job, call
-        specs = [(name, s.dtype, s.shape, s.typed) for name, s in call.inputs.items()]
+        specs = [(name, s.dtype, s.shape, s.typed, s.is_quoted) for name, s in call.inputs.items()]
         # In the cache, before any answer.
         self.first_key: tuple[Hashable, ...] = ((call.recipe, *specs),)
         self._answers: list[Hashable] = []

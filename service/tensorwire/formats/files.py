@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BFLOAT16
+from tensorwire.core.dtypes import BFLOAT16, is_text
 from tensorwire.core.job import Job
 from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import BINARY, Reply
@@ -13,6 +13,8 @@ from tensorwire.request.sources import LITERAL_DTYPES, ArraySource, LiteralSourc
 FileFormat: TypeAlias = Literal["npy", "npz", "safetensors"]
 # The name of a .npy file's tensor, which has none of its own.
 UNNAMED = ""
+# NumPy's text has four bytes to a character, and is made in slices that are then joined.
+_DECODING_COPIES = 9
 
 
 class TensorFile(NamedTuple):
@@ -44,6 +46,8 @@ def read_file(
 
 def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Reply:
     """In the wanted format if that can hold the tensors, and otherwise in safetensors."""
+    if text_bytes := sum(array.nbytes for array in tensors.values() if is_text(array.dtype)):
+        job.reserve(text_bytes * (1 if wanted == "safetensors" else _DECODING_COPIES))
     numpy_holds_them = all(array.dtype != BFLOAT16 for array in tensors.values())
     if wanted == "npy" and numpy_holds_them and len(tensors) == 1:
         pieces = npy.write(*tensors.values())

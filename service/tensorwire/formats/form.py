@@ -110,7 +110,7 @@ class Form:
                     given = (
                         self._object(part) if part.name == INPUTS else [(name, self._value(part))]
                     )
-                    inputs += [(n, self._json.input(v, input_pointer(n))) for n, v in given]
+                    inputs += [(n, self._json.named_input(v, input_pointer(n))) for n, v in given]
         return inputs, texts
 
     def _from_file(self, file: TensorFile, part: Part, pointer_of: Callable[[str], str]) -> Pairs:

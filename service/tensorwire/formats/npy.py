@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, unsupported_dtype
+from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, is_text, unsupported_dtype
 from tensorwire.core.shapes import check_shape
+from tensorwire.core.text import decode_text
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.reply import Piece
 
@@ -36,7 +37,8 @@ def read(body: Array) -> Array:
         raise _damaged("has a damaged or cut-off header; save it again with numpy.save") from None
     if dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names:
         raise TensorwireError("UNSUPPORTED_DTYPE", _NO_BFLOAT16)
-    if dtype.kind not in "biufc" or dtype.newbyteorder("=") not in DTYPE_NAMES:
+    is_number = dtype.kind in "biufc" and dtype.newbyteorder("=") in DTYPE_NAMES
+    if not (is_number or (dtype.kind in "SU" and dtype.itemsize)):
         raise unsupported_dtype(str(dtype), None)
     if any(type(length) is not int or length < 0 for length in shape):
         raise _damaged("has a shape that is not a list of lengths")
@@ -53,6 +55,8 @@ def write(array: Array) -> list[Piece]:
     """The header, then the C-contiguous array's own memory."""
     if array.dtype == BFLOAT16:
         raise TensorwireError("UNSUPPORTED_DTYPE", _NO_BFLOAT16)
+    if is_text(array.dtype):
+        array = decode_text(array)
     head = io.BytesIO()
     description = {"descr": np.dtype(array.dtype).str, "fortran_order": False, "shape": array.shape}
     npy_format.write_array_header_1_0(head, description)

@@ -7,9 +7,18 @@ from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import COMPLEX128, DTYPES, FLOAT64, unsupported_dtype
+from tensorwire.core.dtypes import (
+    COMPLEX128,
+    DTYPES,
+    FLOAT64,
+    UINT8,
+    DType,
+    is_text,
+    unsupported_dtype,
+)
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import TensorSpec, check_shape
+from tensorwire.core.shapes import Shape, TensorSpec, check_shape
+from tensorwire.core.text import from_text_bytes, trimmed
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.reply import Piece
 from tensorwire.request.fields import invalid_request, unique
@@ -19,13 +28,14 @@ from tensorwire.request.limits import MAX_TENSORS
 UNTYPED = "untyped"
 # Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
 _PAIRED = "complex128"
+# Metadata: the tensors, one to a line, whose U8 are text, with a last axis of zero-padded bytes.
+_TEXT = "string"
 _METADATA = "__metadata__"
 LONGEST_HEADER = 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
 _OPENING = re.compile(rb"\0{4}[ \t\r\n]*\{")
-_NAMES = {dtype: info.safetensors for dtype, info in DTYPES.items()}
-_DTYPES = {name: dtype for dtype, name in _NAMES.items() if dtype != COMPLEX128}
+_DTYPES = {info.safetensors: dtype for dtype, info in DTYPES.items() if dtype != COMPLEX128}
 
 
 def is_safetensors(body: Array) -> bool:
@@ -97,10 +107,25 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
         extents.append(offsets)
     if absent := paired - tensors.keys():
         raise _damaged(f"marks {quote(min(absent))} as complex128, but has no such tensor")
+    for name in set(metadata.pop(_TEXT, "").split("\n")) - {""}:
+        if name not in tensors or tensors[name].dtype != UINT8 or not tensors[name].ndim:
+            raise _damaged(f"marks {quote(name)} as text, but has no such U8 [..., width] tensor")
+        tensors[name] = from_text_bytes(tensors[name])
     extents.sort()
     if [0, *(stop for _, stop in extents)] != [*(start for start, _ in extents), data.size]:
         raise _damaged("has tensors that overlap, or bytes that belong to none")
     return tensors, metadata
+
+
+def _alignment(dtype: DType) -> int:
+    """Text is read a word at a time where its width allows."""
+    return math.gcd(dtype.itemsize, 8) if is_text(dtype) else dtype.itemsize
+
+
+def _written_shape(spec: TensorSpec | Array) -> Shape:
+    if is_text(spec.dtype):
+        return (*spec.shape, spec.dtype.itemsize)
+    return (*spec.shape, 2) if spec.dtype == COMPLEX128 else spec.shape
 
 
 def lay_out(
@@ -111,14 +136,16 @@ def lay_out(
         raise invalid_request(f"safetensors reserves the name {_METADATA}; choose another.")
     if paired := [name for name, spec in specs.items() if spec.dtype == COMPLEX128]:
         metadata = {**(metadata or {}), _PAIRED: "\n".join(paired)}
+    if texts := [name for name, spec in specs.items() if is_text(spec.dtype)]:
+        metadata = {**(metadata or {}), _TEXT: "\n".join(texts)}
     header: dict[str, Any] = {_METADATA: dict(metadata)} if metadata else {}
     header |= dict.fromkeys(specs)
-    order, offset = sorted(specs, key=lambda name: -specs[name].dtype.itemsize), 0
+    order, offset = sorted(specs, key=lambda name: -_alignment(specs[name].dtype)), 0
     for name in order:
         spec = specs[name]
         offsets = [offset, offset := offset + spec.nbytes]
-        shape = (*spec.shape, 2) if spec.dtype == COMPLEX128 else spec.shape
-        header[name] = {"dtype": _NAMES[spec.dtype], "shape": shape, "data_offsets": offsets}
+        shape, written_as = _written_shape(spec), DTYPES[spec.dtype].safetensors
+        header[name] = {"dtype": written_as, "shape": shape, "data_offsets": offsets}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % 64)
     return len(text).to_bytes(8, "little") + text, order
@@ -126,5 +153,6 @@ def lay_out(
 
 def write(tensors: Mapping[str, Array], metadata: Mapping[str, str] | None = None) -> list[Piece]:
     """The header, then the C-contiguous arrays' own memory."""
+    tensors = {name: trimmed(x) if is_text(x.dtype) else x for name, x in tensors.items()}
     head, order = lay_out(tensors, metadata)
     return [head, *[raw_bytes(tensors[name]) for name in order]]

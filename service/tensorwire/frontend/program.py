@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core.dtypes import is_text
 from tensorwire.core.messages import Messages
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend import loops, python
@@ -18,6 +19,7 @@ from tensorwire.frontend.numpy.conversions import as_tensor
 from tensorwire.frontend.numpy.host import NumpyHost
 from tensorwire.frontend.numpy.named import TensorTable, bind_name, find_name
 from tensorwire.frontend.numpy.objects import Number, describe
+from tensorwire.frontend.numpy.quoted import quoted_input
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import Session, in_session, session
 from tensorwire.frontend.numpy.tensors import Tensor, given_array, python_number
@@ -90,15 +92,20 @@ class Program:
     def _bind_inputs(self, names: dict[str, Any]) -> Mapping[str, Any]:
         """Those that `load` reads have no name that a program could write."""
         tracer = session().tracer
-        given = {
-            name: _input_of(tracer.input(name)) for name in tracer.sources if name.isprintable()
-        }
+        given = {name: self._input(name) for name in tracer.sources if name.isprintable()}
         # A tensor's own name comes before the same word as a prefix of others.
         for name in sorted(given, key=lambda name: name.count(".")):
             bind_name(names, as_python_reads(name), given[name])
         if TABLE_NAME in self.text:
             names.setdefault(TABLE_NAME, TensorTable(given))
         return given
+
+    def _input(self, name: str) -> Any:
+        tracer = session().tracer
+        source, value = tracer.sources[name], tracer.input(name)
+        if source.is_quoted or (is_text(value.dtype) and not (value.shape or source.is_stored)):
+            return quoted_input(name, self.text, TABLE_NAME)
+        return python_number(value) if value.untyped and not value.shape else given_array(value)
 
     def _outputs(
         self, names: Mapping[str, Any], last: ast.stmt, last_value: Any
@@ -162,10 +169,6 @@ def as_python_reads(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _input_of(value: Value) -> Any:
-    return python_number(value) if value.untyped and not value.shape else given_array(value)
-
-
 def _tensors_in(name: str, value: Any, is_item: bool = False) -> Iterator[tuple[str, Value]]:
     """A tuple, a list or a dict is several results. Within one, a list of numbers is one."""
     session().spend(4)
@@ -190,6 +193,6 @@ def _lists_tensors(items: Any) -> bool:
 
 
 def output_value(name: str, value: Any) -> Value:
-    if not isinstance(value := inward(value), Tensor | Number | list | tuple | range):
+    if not isinstance(value := inward(value), Tensor | Number | str | list | tuple | range):
         raise invalid_program(f"The output {quote(name)} is {describe(value)}, not a tensor.")
     return as_tensor(value).value

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tensorwire.core.dtypes import DTYPE_NAMES, DType
+from tensorwire.core.dtypes import DTYPE_NAMES, DType, is_text
 from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
@@ -91,9 +91,10 @@ def _changed(name: str, final: Any) -> Value | None:
     before, value = session().tracer.input(name), output_value(name, final)
     if value.node is before.node:
         return None
-    if value.dtype == before.dtype:
+    if value.dtype == before.dtype or (is_text(value.dtype) and is_text(before.dtype)):
         return value
-    if _has_no_dtype(final) and kind_rank(value.dtype) <= kind_rank(before.dtype):
+    adapts = _has_no_dtype(final) and not is_text(before.dtype)
+    if adapts and kind_rank(value.dtype) <= kind_rank(before.dtype):
         return converted(as_tensor(final), before.dtype).value
     raise _dtype_changed(name, before.dtype, value.dtype)
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.axes import AxisMap, aligned, own_axes, result_axes
-from tensorwire.core.dtypes import ALL_DTYPES, DType, is_complex
+from tensorwire.core.dtypes import ALL_DTYPES, DType
 from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.ir.parameters import Parameterized
 from tensorwire.request.fields import RESULT, TENSOR_LIST
@@ -216,4 +216,4 @@ class Fusable(Primitive):
 
 def can_fuse(specs: Sequence[TensorSpec]) -> bool:
     """Formulas are for real numbers, and for tensors that are not empty."""
-    return all(0 not in shape and not is_complex(dtype) for dtype, shape in specs)
+    return all(0 not in shape and dtype.kind not in "cS" for dtype, shape in specs)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, cast
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, list_dtypes
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, STRING, DType, is_text, list_dtypes
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape
 from tensorwire.errors import TensorwireError, operand
@@ -269,7 +269,7 @@ def rearranged_by(op: Primitive, arguments: Sequence[Node]) -> Node | None:
 def check_dtypes(op: Op, specs: Sequence[TensorSpec]) -> None:
     if (key := (type(op), *[spec.dtype for spec in specs])) not in _ACCEPTED:
         _check_dtypes(op, specs)
-        if len(specs) <= _MOST_REMEMBERED_ARGUMENTS:
+        if len(specs) <= _MOST_REMEMBERED_ARGUMENTS and not any(is_text(s.dtype) for s in specs):
             _ACCEPTED.add(key)
 
 
@@ -288,7 +288,7 @@ def _check_dtypes(op: Op, arguments: Sequence[TensorSpec]) -> None:
             context = {"expected": expected, "got": got}
             raise TensorwireError("DTYPE_MISMATCH", detail, pointer, context)
     for (input_, pointer), value in places:
-        if value.dtype not in input_.dtypes:
+        if (STRING if is_text(value.dtype) else value.dtype) not in input_.dtypes:
             got = DTYPE_NAMES[value.dtype]
             detail = (
                 f"{op.label()} does not take {got} for {operand(label_of(pointer))}; "

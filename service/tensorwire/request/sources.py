@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorwire.core.dtypes import STRING
 from tensorwire.core.arrays import Array, as_pairs, window
 from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import (
@@ -17,11 +18,14 @@ from tensorwire.core.dtypes import (
     DType,
     is_complex,
     is_float,
+    is_text,
+    text_mismatch,
     unsupported_dtype,
 )
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import overflow_advice
 from tensorwire.core.shapes import Shape, TensorSpec, check_rank, unravel
+from tensorwire.core.text import encode_text
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.request.foreign import as_array
 
@@ -39,6 +43,8 @@ class Source:
     has_data = False
     # Whether it lies in the store, and so takes none of the request's memory.
     is_stored = False
+    # Whether it is one number that came in quotes with no dtype, and so may be text instead.
+    is_quoted = False
 
     def __init__(self, dtype: DType | None, shape: Shape, pointer: str, typed: bool = True) -> None:
         self.dtype = dtype
@@ -58,6 +64,20 @@ class Source:
             f"{self.label} has no elements; give `data` or `base64`.",
             self.pointer,
         )
+
+    @property
+    def may_be_text(self) -> bool:
+        return self.dtype is None or is_text(self.dtype)
+
+    def as_text(self) -> "Source":
+        """The same elements where they meet text. Numbers are refused, unless in quotes."""
+        if self.dtype is None:
+            return ArraySource(encode_text(np.empty(self.shape, object)), self.pointer)
+        if not is_text(self.dtype):
+            refusal = text_mismatch(self.dtype)
+            refusal.pointer = self.pointer
+            raise refusal
+        return self
 
     @property
     def size(self) -> int:
@@ -99,10 +119,15 @@ class Probe(NamedTuple):
     """A question about an untyped source's values, on which planning depends."""
 
     # Whether this dtype holds them all: integers exactly, and floats unless they would become 0 or
-    # infinite. None: whether float64 is sure to have rounded no 64-bit integer among them.
+    # infinite, or text at its whole length. STRING: whether they are in quotes.
+    # None: whether float64 is sure to have rounded no 64-bit integer among them.
     dtype: DType | None
 
     def __call__(self, job: Job, source: Source) -> bool:
+        if self.dtype is STRING:
+            return source.may_be_text
+        if self.dtype and is_text(self.dtype):
+            return source.as_text().spec.dtype.itemsize <= self.dtype.itemsize
         widest = COMPLEX128 if self.dtype and is_complex(self.dtype) else FLOAT64
         job.reserve(2 * widest.itemsize * source.size)
         try:
@@ -132,14 +157,20 @@ def out_of_range(shown: str, dtype: DType, typed: bool) -> str:
     return f"{problem}; {advice}"
 
 
+def _holds_strings(objects: Array) -> bool:
+    return objects.dtype.kind == "O" and objects.size > 0 and isinstance(objects.flat[0], str)
+
+
 class ArraySource(Source):
-    """An array in any layout or byte order."""
+    """An array in any layout or byte order. Text is checked at once."""
 
     has_data = True
 
     def __init__(self, array: Array, pointer: str) -> None:
+        if array.dtype.kind in "SUT" or _holds_strings(array):
+            array = encode_text(array, label_of(pointer), pointer)
         dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-        if dtype not in DTYPE_NAMES:
+        if dtype not in DTYPE_NAMES and not is_text(dtype):
             raise unsupported_dtype(str(dtype), pointer)
         check_rank(array.ndim, pointer)
         super().__init__(dtype, array.shape, pointer)
@@ -209,6 +240,8 @@ def _literal_array(value: Any, pointer: str) -> Array:
         raise refuse("is ragged; its rows must have one length") from error
     check_rank(elements.ndim, pointer)
     kinds = set(map(type, elements.flat))
+    if kinds and all(issubclass(kind, str) for kind in kinds):
+        return encode_text(elements, label_of(pointer), pointer)
     if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
         return elements.astype(BOOL)
     for kind in kinds:
@@ -232,7 +265,7 @@ def _within(integers: Array, dtype: DType) -> bool:
 
 
 def as_source(value: Any, pointer: str) -> Source:
-    """Arrays keep their dtype; lists and numbers have none, as in JSON."""
+    """Arrays keep their dtype, and strings are text; numbers have none, as in JSON."""
     if type(value) is np.ndarray:
         return ArraySource(value, pointer)
     if isinstance(value, Source):
@@ -244,4 +277,5 @@ def as_source(value: Any, pointer: str) -> Source:
         return ArraySource(np.asarray(value), pointer)
     if hasattr(value, "__array__"):
         return ArraySource(as_array(value, label_of(pointer), pointer), pointer)
-    return LiteralSource(_literal_array(value, pointer), pointer)
+    values = _literal_array(value, pointer)
+    return (ArraySource if is_text(values.dtype) else LiteralSource)(values, pointer)

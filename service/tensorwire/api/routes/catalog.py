@@ -7,6 +7,7 @@ from tensorwire.api.schemas import InputInfo, OpInfo, OpList, ParameterInfo, Pip
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.ir.op import example_tensor
 from tensorwire.ops import OPS, Op
+from tensorwire.ops.text import dtypes_taken
 from tensorwire.request.validation import parameter_kinds
 
 PIPELINES = [
@@ -60,7 +61,7 @@ def describe(op: type[Op]) -> OpInfo:
         InputInfo(
             name=input_.name,
             description=input_.description,
-            dtypes=[DTYPE_NAMES[dtype] for dtype in input_.dtypes],
+            dtypes=[DTYPE_NAMES[dtype] for dtype in dtypes_taken(op, input_)],
             variadic=input_.variadic,
             required=not input_.optional,
         )

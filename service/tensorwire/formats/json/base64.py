@@ -2,6 +2,7 @@
 
 import binascii
 import json
+import math
 import string
 from collections.abc import Iterator
 
@@ -11,8 +12,9 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, UINT8, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
+from tensorwire.core.text import from_text_bytes
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.request.sources import Source
+from tensorwire.request.sources import ArraySource, Source
 
 # Characters decoded at a time: a multiple of 4 that stays in the cache.
 _SLICE = 1 << 19
@@ -66,7 +68,7 @@ class Base64(Source):
 
         job.split_range(len(self.text), _SLICE, task)
 
-    def _standard_slices(self) -> Iterator[bytes]:
+    def standard_slices(self) -> Iterator[bytes]:
         start = 0
         while start < len(self.text):
             piece = bytes(self.text[start : start + _SLICE // 4])
@@ -95,7 +97,7 @@ class Base64(Source):
                 out[written : written + len(decoded)] = decoded
             return len(decoded)
 
-        for piece in self._standard_slices():
+        for piece in self.standard_slices():
             job.check()
             digits = piece.rstrip(b"=")
             if b"=" in digits or (padding and digits):
@@ -110,3 +112,13 @@ class Base64(Source):
         written += put(pending + b"=" * missing)
         if written != self._nbytes:
             raise self._refusal(f"holds {written} bytes, but {self._described}")
+
+
+def read_text(job: Job, digits: memoryview, shape: Shape, pointer: str) -> Source:
+    """The elements are padded to one width, which follows from the number of bytes."""
+    pieces = Base64(digits, UINT8, (0,), pointer).standard_slices()
+    count = sum(len(each.rstrip(b"=")) for each in pieces)
+    width = count * 3 // 4 // max(math.prod(shape), 1)
+    padded = Base64(digits, UINT8, (*shape, width), pointer)
+    job.reserve(padded.size)
+    return ArraySource(from_text_bytes(padded.load(job, UINT8)), pointer)

@@ -1,4 +1,4 @@
-"""A tensor whose elements are a JSON list of numbers."""
+"""A tensor whose elements are a JSON list."""
 
 import math
 import re
@@ -15,6 +15,7 @@ from tensorwire.core.dtypes import (
     UINT64,
     DType,
     is_complex,
+    is_text,
     real_dtype,
 )
 from tensorwire.core.job import Job
@@ -22,9 +23,11 @@ from tensorwire.core.shapes import Shape, check_rank
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json.kernels import numbers
 from tensorwire.formats.json.kernels.tokens import BOOLEAN, INTEGER, LONG_INTEGER
+from tensorwire.formats.json.strings import read_strings
 from tensorwire.formats.json.text import Span
-from tensorwire.request.sources import Probe, Source, label_of, out_of_range
+from tensorwire.request.sources import ArraySource, Probe, Source, label_of, out_of_range
 
+_OPENS_WITH_STRING = re.compile(rb'[\s\[]*+"')
 _TOKEN = re.compile(r'"[^"]*"?|[^\s,\]}]*')
 
 
@@ -74,13 +77,14 @@ def _shape_of_pairs(span: Span, pointer: str) -> Shape:
 class NumberList(Source):
     has_data = True
     null_advice = 'write a missing value as "NaN"'
+    _text: ArraySource | None = None
 
     def __init__(
         self, job: Job, span: Span, dtype: DType | None, shape: Shape | None, pointer: str
     ) -> None:
         if span.ragged:
             raise _ragged(span, pointer)
-        self.span = span
+        self.span, self._job = span, job
         self._in_pairs = dtype is not None and is_complex(dtype)
         check_rank(len(span.dimensions) - self._in_pairs, pointer)
         if shape is None:
@@ -104,7 +108,22 @@ class NumberList(Source):
         context = {"expected": expected, "got": span.count}
         return TensorwireError("INVALID_TENSOR", detail, self.pointer, context)
 
+    @property
+    def may_be_text(self) -> bool:
+        """Judged by the first element."""
+        written = self.span.text.data[self.span.start : self.span.stop]
+        return not self.typed and bool(not self.size or _OPENS_WITH_STRING.match(written))
+
+    def as_text(self) -> Source:
+        if self.typed and not is_text(self.spec.dtype):
+            return super().as_text()
+        if self._text is None:
+            self._text = ArraySource(read_strings(self._job, self.span, self), self.pointer)
+        return self._text
+
     def load(self, job: Job, dtype: DType) -> Array:
+        if is_text(dtype):
+            return self.as_text().load(job, dtype).astype(dtype)
         span, part = self.span, real_dtype(dtype)
         raw = job.empty((self.size * dtype.itemsize,), UINT8)
         marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
@@ -140,4 +159,6 @@ class NumberList(Source):
         }[outcome]
         if shown == "null":
             problem += f"; {self.null_advice}"
+        elif outcome == numbers.NOT_A_NUMBER and not self.typed:
+            problem += "; text needs the dtype string"
         return self.bad_element(element, problem)

@@ -148,7 +148,7 @@ _Slot: TypeAlias = _ListSlot | _Base64Slot
 
 def _slot_of(source: Source, scan: _Scan) -> _Slot | None:
     """None unless exactly one part of the scan can be the source's elements."""
-    if isinstance(source, NumberList):
+    if isinstance(source, NumberList) and not source.is_quoted:
         if source.span.kinds & LONG_INTEGER and not source.typed:
             # Its dtype depends on its values, and so on more than the outline.
             return None

@@ -11,8 +11,9 @@ import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, as_pairs, raw_bytes
-from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT16, FLOAT32, DType
+from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT16, FLOAT32, DType, is_text
 from tensorwire.core.shapes import Shape
+from tensorwire.core.text import trimmed
 from tensorwire.formats.reply import Encoding, Piece
 from tensorwire.request.fields import RESULT
 
@@ -39,6 +40,8 @@ def _numbers(array: Array, nested: bool) -> Array:
 
 
 def _text(numbers: Array) -> bytes:
+    if is_text(numbers.dtype):
+        return orjson.dumps(numbers.tolist(), default=bytes.decode)
     numbers = np.ascontiguousarray(numbers, _WRITTEN_AS.get(numbers.dtype))
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
     # In a long list, the numbers are quicker to search than their text.
@@ -59,14 +62,20 @@ def write_list(array: Array, nested: bool = False) -> Iterable[Piece]:
     return [_text(numbers)] if _is_short(array) else _slices(numbers)
 
 
+def longest_element(dtype: DType) -> int:
+    """In bytes, with its comma. A byte of text may be written as an escape of six."""
+    return 6 * dtype.itemsize + 3 if is_text(dtype) else _LONGEST_ELEMENT
+
+
 def _is_short(array: Array) -> bool:
-    return array.size < _FEW_ELEMENTS
+    return array.size < _FEW_ELEMENTS and array.nbytes < _SLICE_BYTES
 
 
 def _slices(numbers: Array) -> Iterator[Piece]:
     """Each holds as many whole rows as fit. A row that is too long is itself sliced."""
     most_brackets = 2 * numbers.ndim
-    step = _SLICE_BYTES // ((_LONGEST_ELEMENT + most_brackets) * math.prod(numbers.shape[1:]))
+    row_bytes = (longest_element(numbers.dtype) + most_brackets) * math.prod(numbers.shape[1:])
+    step = max(_SLICE_BYTES // row_bytes, numbers.ndim == 1)
     for start in range(0, len(numbers), step or 1):
         yield b"," if start else b"["
         if step:
@@ -80,7 +89,7 @@ def _write_tensor(array: Array, encoding: Encoding) -> Iterator[Piece]:
     head = _head(array.dtype, array.shape)
     if encoding == "base64":
         yield head + b'"base64":"'
-        raw = raw_bytes(array)
+        raw = raw_bytes(trimmed(array) if is_text(array.dtype) else array)
         for start in range(0, len(raw), _SLICE_BYTES):
             yield pybase64.b64encode(raw[start : start + _SLICE_BYTES])
         yield b'"}'

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType, parse_dtype
+from tensorwire.core.dtypes import FLOAT64, STRING, DType, is_text, parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, check_shape
 from tensorwire.errors import TensorwireError, pointer_to, quote
 from tensorwire.formats.json import text as json_text
-from tensorwire.formats.json.base64 import Base64
+from tensorwire.formats.json.base64 import Base64, read_text
 from tensorwire.formats.json.elements import NumberList
 from tensorwire.formats.json.lookalikes import opening_of, refuse_lookalike, refuse_wrapped_body
 from tensorwire.formats.json.text import Span
@@ -22,7 +22,7 @@ from tensorwire.ir.op import Input
 from tensorwire.ops import OPS
 from tensorwire.request.fields import Fields, invalid_request, is_tensor_object
 from tensorwire.request.limits import MAX_TENSORS
-from tensorwire.request.sources import Source, label_of
+from tensorwire.request.sources import Probe, Source, label_of
 from tensorwire.request.validation import IntList, validate
 
 # More than every tensor's shape and every step's lists can need.
@@ -44,7 +44,11 @@ def parse_encoding(asked: Any) -> Encoding:
     return validate(_ReplyOptions, {"encoding": asked}, "").encoding
 
 
-def _is_text(value: Any) -> bool:
+def _is_string(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, Span) and value.is_string)
+
+
+def _is_words(value: Any) -> bool:
     """Whether it is a string, other than a number in quotes."""
     if not isinstance(value, str):
         return isinstance(value, Span) and value.is_string
@@ -53,6 +57,28 @@ def _is_text(value: Any) -> bool:
     except ValueError:
         return True
     return False
+
+
+def _is_text_object(value: Any) -> bool:
+    dtype = value.get("dtype") if isinstance(value, dict) else None
+    return isinstance(dtype, str) and dtype.lower() == "string"
+
+
+def _is_encoded_twice(text: str) -> bool:
+    try:
+        return text.lstrip().startswith(("[", "{")) and json.loads(text) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
+def _inside_quotes(base64: Any, pointer: str) -> memoryview:
+    if isinstance(base64, Span) and base64.is_string:
+        return base64.text.data[base64.start + 1 : base64.stop - 1]
+    if isinstance(base64, str):
+        return memoryview(json.dumps(base64).encode())[1:-1]
+    refuse_lookalike(base64, pointer + "/base64")
+    detail = f"{label_of(pointer)}.base64 must be one string, not {quote(base64)}."
+    raise invalid_request(detail, pointer + "/base64")
 
 
 def _not_elements(data: Any, pointer: str) -> TensorwireError:
@@ -104,7 +130,8 @@ class JsonReader:
         return self.op_fields_in(self._request(body), inputs)
 
     def op_fields_in(self, parsed: Fields, inputs: tuple[Input, ...]) -> Fields:
-        return self._op_fields(parsed, inputs, "", self.input)
+        meets_text = any(map(_is_text_object, parsed.values()))
+        return self._op_fields(parsed, inputs, "", self.named_input if meets_text else self.input)
 
     def _op_fields(
         self, fields: Fields, inputs: tuple[Input, ...], under: str, read: Callable[[Any, str], Any]
@@ -125,7 +152,7 @@ class JsonReader:
         fields = self.recipe(self._request(body))
         if isinstance(inputs := fields.get("inputs"), dict):
             fields["inputs"] = {
-                name: self.input(value, pointer_to("inputs", name))
+                name: self.named_input(value, pointer_to("inputs", name))
                 for name, value in inputs.items()
             }
         return fields
@@ -146,7 +173,7 @@ class JsonReader:
         return self._op_fields(fields, op.inputs if op else (), pointer, self._name_or_input)
 
     def _name_or_input(self, value: Any, pointer: str) -> Any:
-        if isinstance(value, str) or (isinstance(value, Span) and value.is_string):
+        if _is_string(value):
             return self.parameter(value, pointer)
         return self.input(value, pointer)
 
@@ -170,13 +197,26 @@ class JsonReader:
             refuse_lookalike(value, pointer)
         return value
 
+    def named_input(self, value: Any, pointer: str) -> Source:
+        """An input of a program or a pipeline, which may be one string."""
+        if not _is_string(value):
+            return self.input(value, pointer)
+        if not _is_words(value):
+            source = self.elements(value, None, None, pointer)
+            if Probe(FLOAT64)(self._job, source):
+                source.is_quoted = True
+                return source
+        if _is_encoded_twice(value if isinstance(value, str) else value.to_python(self._job)):
+            refuse_lookalike(value, pointer)
+        return self.elements(value, STRING, None, pointer)
+
     def input(self, value: Any, pointer: str) -> Source:
         if isinstance(value, dict):
             source = self._tensor(value, pointer)
             self._saw_base64 |= isinstance(source, Base64)
             self._saw_shape |= value.get("shape") is not None
             return source
-        if value is None or _is_text(value):
+        if value is None or _is_words(value):
             refuse_lookalike(value, pointer)
             detail = (
                 f"{label_of(pointer)} must be a tensor: a list, a number, or an object with data."
@@ -206,21 +246,19 @@ class JsonReader:
             raise invalid_request(detail, f"{pointer}/{missing}")
         if text is None:
             return Source(dtype, shape, pointer)
-        if isinstance(text, Span) and text.is_string:
-            return Base64(text.text.data[text.start + 1 : text.stop - 1], dtype, shape, pointer)
-        if isinstance(text, str):
-            return Base64(memoryview(json.dumps(text).encode())[1:-1], dtype, shape, pointer)
-        refuse_lookalike(text, pointer + "/base64")
-        detail = f"{label_of(pointer)}.base64 must be one string, not {quote(text)}."
-        raise invalid_request(detail, pointer + "/base64")
+        digits = _inside_quotes(text, pointer)
+        if is_text(dtype):
+            self._saw_base64 = True
+            return read_text(self._job, digits, shape, pointer)
+        return Base64(digits, dtype, shape, pointer)
 
-    def elements(
-        self, data: Any, dtype: DType | None, shape: Shape | None, pointer: str
-    ) -> NumberList:
+    def elements(self, data: Any, dtype: DType | None, shape: Shape | None, pointer: str) -> Source:
+        is_typed_text = dtype is not None and is_text(dtype)
         is_bytes = isinstance(data, str) and math.prod(shape or ()) != 1
-        if isinstance(data, dict | list) or is_bytes or _is_text(data):
+        if isinstance(data, dict | list) or is_bytes or (_is_words(data) and not is_typed_text):
             raise _not_elements(data, pointer)
         if not isinstance(data, Span):
             data = json_text.parse_string(self._job, json.dumps([data]))
             data.dimensions = ()
-        return NumberList(self._job, data, dtype, shape, pointer)
+        listed = NumberList(self._job, data, dtype, shape, pointer)
+        return listed.as_text() if is_typed_text else listed

@@ -63,13 +63,13 @@ class Span:
             job.reserve(4 * len(raw) + 64 * self.count)
         # Python refuses to read very long integers, and no parameter needs one.
         return json.loads(
-            _decode(raw),
+            decode_utf8(raw),
             parse_int=lambda s: int(s) if len(s) < 40 else float(s),
             parse_float=read_decimal,
         )
 
 
-def _decode(raw: memoryview) -> str:
+def decode_utf8(raw: memoryview) -> str:
     try:
         return str(raw, "utf-8")
     except UnicodeDecodeError:
@@ -159,7 +159,7 @@ def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
 
     try:
         _PARSER.spans += reversed(spans_of(text, records[:record_words].tolist(), marks))
-        return _PARSER.decoder.raw_decode(_decode(envelope.data[:envelope_bytes]))[0]
+        return _PARSER.decoder.raw_decode(decode_utf8(envelope.data[:envelope_bytes]))[0]
     finally:
         _PARSER.spans.clear()
 

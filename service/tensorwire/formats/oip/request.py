@@ -1,7 +1,7 @@
 """From an inference request to the fields of an op, a pipeline or a program."""
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, complex_dtype, parse_dtype
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, complex_dtype, is_text, parse_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec, check_shape
 from tensorwire.errors import TensorwireError, pointer_to, quote
@@ -9,6 +9,7 @@ from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.elements import NumberList
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.naming import name_lone_tensor
+from tensorwire.formats.oip import strings
 from tensorwire.formats.oip.envelope import (
     RECIPE_MODELS,
     InferenceRequest,
@@ -117,7 +118,7 @@ class Inference:
             if size is None:
                 sources.append((name, self._listed(given, spec, pointer)))
                 continue
-            if size != spec.nbytes:
+            if size < 0 or (size != spec.nbytes and not is_text(spec.dtype)):
                 detail = (
                     f"{quote(name)} has binary_data_size {quote(size)}, but "
                     f"{given.datatype.strip()} of shape {given.shape} is {spec.nbytes} bytes."
@@ -125,15 +126,20 @@ class Inference:
                 raise TensorwireError("INVALID_TENSOR", detail, at)
             if size > binary.size:
                 raise _malformed(f"The body is cut short inside the binary data of {quote(name)}.")
-            array, binary = binary[:size].view(spec.dtype).reshape(spec.shape), binary[size:]
+            data, binary = binary[:size], binary[size:]
+            if is_text(spec.dtype):
+                array = strings.read(self._job, data, spec.shape, pointer)
+            else:
+                array = data.view(spec.dtype).reshape(spec.shape)
             sources.append((name, ArraySource(array, pointer)))
         if binary.size:
             raise _malformed(f"The body ends with {binary.size} bytes that belong to no input.")
         return unique(sources)
 
-    def _listed(self, given: RequestInput, spec: TensorSpec, pointer: str) -> NumberList:
+    def _listed(self, given: RequestInput, spec: TensorSpec, pointer: str) -> Source:
         source = self._reader.elements(given.data, *spec, pointer)
-        source.null_advice = _NULL_ADVICE
+        if isinstance(source, NumberList):
+            source.null_advice = _NULL_ADVICE
         return source
 
     def response_form(self) -> ResponseForm:

@@ -7,38 +7,37 @@ from typing import Any, NamedTuple
 import orjson
 
 from tensorwire.core.arrays import Array, as_pairs, raw_bytes
-from tensorwire.core.dtypes import DTYPES, DType, is_complex
+from tensorwire.core.dtypes import DTYPES, DType, is_complex, is_text
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import Shape, TensorSpec
-from tensorwire.formats.json.reply import write_list
+from tensorwire.core.shapes import Shape
+from tensorwire.formats.json.reply import longest_element, write_list
+from tensorwire.formats.oip import strings
 from tensorwire.formats.oip.envelope import HEADER_LENGTH, VERSION
 from tensorwire.formats.reply import BINARY, JSON, Piece, Reply
 
-# JSON that precedes binary data must be whole before its length is known. Bytes to a number:
-_TEXT_BYTES = 26
-
 
 @functools.lru_cache(256)
-def _opening(name: str, dtype: DType, shape: Shape, binary: bool) -> bytes:
+def _opening(name: str, dtype: DType, shape: Shape, binary_bytes: int | None) -> bytes:
     """An output's object: whole if it is binary, and otherwise up to its data."""
     entry: dict[str, Any] = {"name": name, "datatype": DTYPES[dtype].datatype, "shape": shape}
     if is_complex(dtype):
         entry |= {"shape": (*shape, 2), "parameters": {"complex": True}}
-    if not binary:
+    if binary_bytes is None:
         return orjson.dumps(entry).removesuffix(b"}") + b',"data":'
-    entry.setdefault("parameters", {})["binary_data_size"] = TensorSpec(dtype, shape).nbytes
+    entry.setdefault("parameters", {})["binary_data_size"] = binary_bytes
     return orjson.dumps(entry)
 
 
 def _write_json(
-    model: str, request_id: str | None, outputs: Mapping[str, Array], binary: Container[str]
+    model: str, request_id: str | None, outputs: Mapping[str, Array], binary: Mapping[str, Piece]
 ) -> Iterator[Piece]:
     head = b'{"model_name":%b,"model_version":"%b",' % (orjson.dumps(model), VERSION.encode())
     if request_id is not None:
         head += b'"id":%b,' % orjson.dumps(request_id.encode(errors="replace").decode())
     head += b'"outputs":['
     for name, array in outputs.items():
-        yield head + _opening(name, array.dtype, array.shape, name in binary)
+        binary_bytes = len(binary[name]) if name in binary else None
+        yield head + _opening(name, array.dtype, array.shape, binary_bytes)
         if name not in binary:
             yield from write_list(array)
             yield b"}"
@@ -54,14 +53,19 @@ def write_response(
     binary: Container[str],
 ) -> Reply:
     """`binary` has the names of the outputs that follow the JSON."""
-    text = _write_json(model, request_id, outputs, binary)
-    data = [raw_bytes(array) for name, array in outputs.items() if name in binary]
+    data = {
+        name: strings.write(job, array) if is_text(array.dtype) else raw_bytes(array)
+        for name, array in outputs.items()
+        if name in binary
+    }
+    text = _write_json(model, request_id, outputs, data)
     if not data:
         return Reply(JSON, text)
-    if numbers := sum(as_pairs(a).size for name, a in outputs.items() if name not in binary):
-        job.reserve(_TEXT_BYTES * numbers)
+    # JSON that precedes binary data must be whole before its length is known.
+    if listed := [array for name, array in outputs.items() if name not in binary]:
+        job.reserve(sum(as_pairs(each).size * longest_element(each.dtype) for each in listed))
     head = list(text)
-    return Reply(BINARY, [*head, *data], ((HEADER_LENGTH, b"%d" % sum(map(len, head))),))
+    return Reply(BINARY, [*head, *data.values()], ((HEADER_LENGTH, b"%d" % sum(map(len, head))),))
 
 
 class ResponseForm(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tensorwire.core.dtypes import DTYPES
+from tensorwire.core.dtypes import DTYPES, is_text
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators
@@ -196,7 +196,7 @@ def _is_plain_instance(value: Any) -> bool:
 
 def _tensor_type(tensor: Tensor) -> Type:
     dtype, rank = tensor.dtype, tensor.ndim
-    if rank > MOST_AXES or tensor.cell.stale_since:
+    if rank > MOST_AXES or tensor.cell.stale_since or is_text(dtype):
         return OPAQUE
     if rank:
         return ArrayType(dtype, rank, tensor.untyped, tensor.cell.widens and dtype.kind in "iu")

@@ -10,6 +10,7 @@ from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import (
     cast,
     in_c_order,
+    is_text_tensor,
     make,
     operand_type,
     result_type,
@@ -52,6 +53,8 @@ def _unless_fixed(exponent: Any) -> Any:
 
 
 def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Tensor:
+    if any(map(is_text_tensor, operands)):
+        return new_result(step(make(name), *operands)[0], in_c_order(*operands))
     if name == "pow":
         operands = operands[0], _as_written(operands[1])
         # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.

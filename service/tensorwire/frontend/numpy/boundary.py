@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core.dtypes import is_text
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy import scalars
 from tensorwire.frontend.numpy.objects import NamedResults
+from tensorwire.frontend.numpy.quoted import QuotedNumber, UnreadInput
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of, new_result
 
@@ -25,6 +27,10 @@ def inward(value: Any) -> Any:
     kind = type(value)
     if kind is Tensor or kind is int or kind is float:
         return value
+    if kind is QuotedNumber:
+        return value.number
+    if kind is UnreadInput:
+        return inward(value.read())
     if isinstance(value, np.generic):
         untyped = kind in scalars.LOOSE_TYPES
         return new_result(session().tracer.constant(np.array(value), untyped))
@@ -41,7 +47,8 @@ def outward(value: Any) -> Any:
     kind = type(value)
     if kind is Tensor:
         is_at_hand = value.scalar and session().eager and not value.cell.value.node.step
-        return element_of(value, ()) if is_at_hand else value
+        is_string = value.scalar and is_text(value.dtype)
+        return element_of(value, ()) if is_at_hand or is_string else value
     if kind is tuple or kind is list:
         return kind(map(outward, value)) if len(value) <= _LONGEST_TUPLE else value
     if kind is NamedResults:

@@ -12,27 +12,34 @@ from tensorwire.core.dtypes import (
     DTYPE_NAMES,
     FLOAT64,
     INTEGERS,
+    STRING,
     UINT64,
     DType,
     is_complex,
     is_float,
+    is_text,
+    text_mismatch,
     unsupported_dtype,
 )
 from tensorwire.core.shapes import check_rank
+from tensorwire.core.text import dtype_for, encode_strings
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.objects import Number, Operand, describe
 from tensorwire.frontend.numpy.promotion import cast, compute, make
+from tensorwire.frontend.numpy.quoted import QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.scalars import number_array
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
+from tensorwire.frontend.numpy.text import beside_text, holds_text, names_text, spelled
 from tensorwire.ir.eager import LARGE
 from tensorwire.ops.elementwise.wrapping import Wrapping
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, promote_types
 from tensorwire.ops.promotion.untyped import apply_to_untyped
+from tensorwire.ops.text import FormatNumbers, ParseNumbers
 
 SEQUENCES = (list, tuple, range)
 # What a list's item takes as an array's element.
@@ -78,12 +85,22 @@ class PackedNumbers:
         self.array = array
 
 
+def _text_literal(strings: Any) -> Array:
+    session().run.charge(2 * sum(map(len, strings)))
+    encoded = encode_strings(strings)
+    dtype = dtype_for(encoded)
+    session().tracer.reserve(len(encoded) * dtype.itemsize)
+    return np.array(encoded, dtype)
+
+
 def _flat_literal(items: Any) -> Array | None:
     """The short way, for numbers of one type, or for Python's and NumPy's of one dtype."""
     if isinstance(items, range):
         fits = max(abs(items.start), abs(items.stop), abs(items.step)) < 2**53
         return np.arange(items.start, items.stop, items.step) if fits and items else None
     kinds = set(map(type, items))
+    if kinds == {str}:
+        return _text_literal(items)
     if kinds == {PackedNumbers}:
         packed: Array = items[0].array
         return packed
@@ -101,6 +118,10 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     """Nested numbers as an array; None if there is a tensor among them."""
     if isinstance(value, Tensor) or _defines(value, "__array__"):
         return None
+    if type(value) is QuotedNumber:
+        value = value.number
+    if isinstance(value, str):
+        return _text_literal([value]).reshape(())
     if isinstance(value, np.generic):
         return np.array(value)
     if isinstance(value, Number):
@@ -124,11 +145,16 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     if dtype in INTEGERS and len(dtypes) > 1:
         # Together they would be float64, which rounds large integers.
         return None
-    return np.array(rows, promote_types([*dtypes]) if rows else np.float64)
+    common = promote_types([*dtypes]) if rows else FLOAT64
+    if is_text(common):
+        session().tracer.reserve(len(rows) * rows[0].size * common.itemsize)
+    return np.array(rows, common)
 
 
 def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
     """As `np.asarray` does it, but an untyped input stays so unless `dtype` is given."""
+    if type(value) in (list, tuple) and holds_text(value):
+        value = beside_text(value)
     if isinstance(value := inward(own_array(value)), Tensor):
         tensor = value
     elif (literal := _literal(value, dtype, depth)) is not None:
@@ -136,6 +162,8 @@ def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
     else:
         rows = [typed(as_tensor(item, dtype, depth + 1)) for item in items_of(value)]
         tensor = new_array(compute("stack", *rows).value, all(row.ndim <= 1 for row in rows))
+    if dtype is not None and is_text(dtype) and is_text(tensor.dtype):
+        return tensor
     if dtype is not None and (tensor.dtype != dtype or tensor.untyped):
         return new_array(converted(tensor, dtype).value, tensor.in_c_order)
     return typed(tensor) if tensor.python_number else tensor
@@ -144,11 +172,27 @@ def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
 def converted(x: Tensor, dtype: DType) -> Tensor:
     """A copy in another dtype, as `astype` gives."""
     session().count_step()
+    if is_text(dtype):
+        value = typed(spelled(x)).value
+        return x.standing_for(
+            value if is_text(value.dtype) else session().apply(FormatNumbers(), value)
+        )
+    if is_text(x.dtype):
+        raise text_mismatch(dtype)
     op: Any = make("cast", dtype=dtype.name)
     if session().wraps_unsigned and dtype.kind == "u" and x.dtype in INTEGERS and not x.untyped:
         op = Wrapping(op=op)
     (value,) = apply_to_untyped(session().tracer, op, [x.value])
     return x.standing_for(value)
+
+
+def parsed(x: Any, dtype: DType | None) -> Any:
+    """Text as the numbers that it spells, where a program asks for their dtype."""
+    if dtype is None or is_text(dtype) or not holds_text(x):
+        return x
+    text = as_tensor(x)
+    session().count_step()
+    return text.standing_for(session().apply(ParseNumbers(dtype=dtype.name), text.value))
 
 
 def typed(x: Tensor) -> Tensor:
@@ -226,11 +270,13 @@ def as_integers(value: Any, what: str) -> tuple[int, ...]:
 
 def names_a_dtype(value: Any) -> bool:
     if isinstance(value, str):
-        return value in _BY_NAME or bool(_TYPE_CODE.fullmatch(value))
-    return isinstance(value, np.dtype) or any(value is kind for kind in PYTHON_DTYPES)
+        return value in _BY_NAME or bool(_TYPE_CODE.fullmatch(value)) or names_text(value)
+    return isinstance(value, np.dtype) or any(value is kind for kind in (*PYTHON_DTYPES, str))
 
 
 def as_dtype(value: Any, what: str) -> DType:
+    if names_text(value):
+        return STRING
     if isinstance(value, np.dtype):
         # This drops the mark of a class of scalars.
         return np.dtype(value.type)
@@ -265,7 +311,9 @@ def _cut_short(given: DType, target: DType, what: str) -> TensorwireError:
 
 def assignable(given: Any, dtype: DType) -> Tensor:
     """Values in the dtype of the tensor that takes them. Floats into integers must be whole."""
-    values = as_tensor(given)
+    values = as_tensor(beside_text(given) if is_text(dtype) else given)
+    if is_text(dtype):
+        return new_result(cast(values if values.size else converted(values, dtype), dtype))
     if not (values.size and is_float(values.dtype) and dtype in INTEGERS):
         if values.size:
             refuse_lost_kind(values.dtype, dtype)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import loops, python
-from tensorwire.frontend.numpy import classes, library, operators, scalars
+from tensorwire.frontend.numpy import classes, library, operators, scalars, text
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, set_item
@@ -16,6 +16,7 @@ from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
@@ -73,6 +74,8 @@ class NumpyHost(python.Host):
         return {name: each for name, each in module.members.items() if not name.startswith("_")}
 
     def unary(self, op: python.Operator, value: Any) -> Any:
+        if type(value) is QuotedNumber:
+            return python.unary(op, value.number)
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
@@ -82,6 +85,8 @@ class NumpyHost(python.Host):
             result = short_cut(left, right)
             if result is not None:
                 return result
+        if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
+            return text.quoted_binary(op, left, right)
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
         return self._in_numpy(operators.binary, op, *operands(left, right))
@@ -102,6 +107,8 @@ class NumpyHost(python.Host):
                 return element_of(holder, index)
             except (IndexError, OverflowError):
                 pass
+        if type(holder) is QuotedNumber:
+            return python.get_item(str(holder), index)
         holder, index = operands(holder, index)
         if isinstance(holder, Tensor):
             return self._in_numpy(get_item, holder, index, is_subscript=True)
@@ -126,6 +133,8 @@ class NumpyHost(python.Host):
             holder, index = operands(holder, index)
             if not isinstance(holder, Tensor):
                 raise raises(TypeError, f"Cannot assign to an item of {describe(holder)}.")
+            if text.holds_text(holder):
+                value = text.beside_text(value)
             self._in_numpy(set_item, holder, index, inward(value), is_subscript=True)
 
     def delete_item(self, holder: Any, index: Any) -> None:
@@ -147,12 +156,16 @@ class NumpyHost(python.Host):
     def get_attribute(self, holder: Any, name: str) -> Any:
         if type(holder) is Namespace and name in holder.members:
             return outward(holder.members[name])
+        if type(holder) is QuotedNumber:
+            return python.get_attribute(str(holder) if hasattr(str, name) else holder.number, name)
         return self._in_numpy(attribute_of, *operands(holder), name)
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
         self._in_numpy(set_attribute, *operands(holder), name, inward(value))
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if isinstance(function, Function):
+            args = text.arguments_met(function.name, args, kwargs)
         given = operands(*args, *kwargs.values())
         positional, named = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
         if isinstance(function, Function):
@@ -167,9 +180,11 @@ class NumpyHost(python.Host):
         return isinstance(value, Function | np.dtype)
 
     def type_of(self, value: Any) -> Any:
-        return classes.type_of(value)
+        return type(value.number) if type(value) is QuotedNumber else classes.type_of(value)
 
     def is_instance(self, value: Any, cls: Any) -> bool:
+        if type(value) is QuotedNumber:
+            return classes.is_subclass(type(value.number), cls)
         return classes.is_instance(value, cls)
 
     def is_subclass(self, cls: Any, base: Any) -> bool:
@@ -183,7 +198,7 @@ class NumpyHost(python.Host):
         return value
 
     def builtin(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if builtins.is_as_python_does_it(name, args, kwargs):
+        if builtins.is_as_python_does_it(name, args, kwargs) or any(map(text.holds_text, args)):
             return NotImplemented
         given = operands(*args, *kwargs.values())
         positional, named = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, DType
+from tensorwire.core.dtypes import BOOL, DType, is_text
 from tensorwire.core.shapes import Shape
 from tensorwire.frontend.numpy.conversions import (
     as_operand,
@@ -76,9 +76,15 @@ def _give_dtype(x: Tensor, values: Operand) -> DType:
 
 def _fitted(x: Tensor, given: Any, shape: Shape | None) -> Value:
     """New elements for `x`, in its dtype, checked to broadcast to `shape`."""
-    values = as_operand(given)
-    dtype = _give_dtype(x, values)
-    value = cast(values, dtype) if isinstance(values, int) else assignable(given, dtype).value
+    if is_text(x.dtype):
+        value = assignable(given, x.dtype).value
+        # It grows wider for them, so that none is cut short.
+        if value.dtype != x.dtype:
+            x.cell.value = cast(Tensor(x.cell), value.dtype)
+    else:
+        values = as_operand(given)
+        dtype = _give_dtype(x, values)
+        value = cast(values, dtype) if isinstance(values, int) else assignable(given, dtype).value
     if shape is None:
         return value
     extra = max(0, len(value.shape) - len(shape))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
@@ -86,7 +87,7 @@ def describe(value: Any) -> str:
     """For messages. A value itself is never shown, since a nest of lists can be vast."""
     if isinstance(value, Tensor):
         article = "an" if value.dtype.kind == "i" else "a"
-        return f"{article} {value.dtype.name} tensor of shape {list(value.shape)}"
+        return f"{article} {DTYPE_NAMES[value.dtype]} tensor of shape {list(value.shape)}"
     if isinstance(value, Function):
         return f"the function {value.name[:48]}"
     if isinstance(value, Namespace):

@@ -23,9 +23,10 @@ from tensorwire.frontend.numpy.conversions import (
 from tensorwire.frontend.numpy.deferred import in_python, is_plain, may_ask_type, plain_type
 from tensorwire.frontend.numpy.indexing import check_in_place, update_in_place
 from tensorwire.frontend.numpy.objects import NamedResults, Number
-from tensorwire.frontend.numpy.promotion import cast, compute
+from tensorwire.frontend.numpy.promotion import cast, compute, is_text_tensor
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.numpy.text import beside_text
 from tensorwire.ops.elementwise.table import COMPARISONS
 from tensorwire.ops.promotion.rules import kind_rank
 
@@ -85,6 +86,15 @@ def _repeats(items: Any, count: Any) -> bool:
     return is_count and isinstance(items, list | tuple | str)
 
 
+def _meets_text(tensor: Any, other: Any) -> bool:
+    """One number beside a `str` is left to Python, for tests such as `bins == "auto"`."""
+    if not isinstance(tensor, Tensor):
+        return False
+    if is_text_tensor(tensor):
+        return isinstance(other, (*_ARRAY_LIKE, str))
+    return isinstance(other, str) and bool(tensor.ndim or (tensor.untyped and not is_plain(tensor)))
+
+
 def _with_pythons_own(kind: type[ast.AST], left: Any, right: Any) -> Any:
     """Where an operand is no array, number or list of them."""
     if kind in (ast.Eq, ast.NotEq):
@@ -115,6 +125,8 @@ def binary(kind: type[ast.AST], left: Any, right: Any) -> Any:
     for items, count in ((left, right), (right, left)):
         if kind is ast.Mult and _repeats(items, count):
             return python.binary(kind, items, as_integer(count, "A list's factor"))
+    if _meets_text(left, right) or _meets_text(right, left):
+        return elementwise(known.op, *(as_tensor(beside_text(each)) for each in (left, right)))
     if not (isinstance(left, _ARRAY_LIKE) and isinstance(right, _ARRAY_LIKE)):
         return _with_pythons_own(kind, left, right)
     if any(map(is_plain, (left, right))) and any(isinstance(x, SEQUENCES) for x in (left, right)):

@@ -8,6 +8,7 @@ import numpy as np
 from tensorwire.core.dtypes import (
     BOOL,
     DType,
+    is_text,
 )
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.scalars import number_array
@@ -38,6 +39,10 @@ _KEEP_C_ORDER = frozenset(
 
 def _is_untyped(operand: Operand | DType) -> bool:
     return operand.untyped if isinstance(operand, Tensor) else not isinstance(operand, np.dtype)
+
+
+def is_text_tensor(value: Any) -> bool:
+    return isinstance(value, Tensor) and is_text(value.dtype)
 
 
 def has_no_kind(operand: Operand | DType) -> bool:
@@ -88,7 +93,7 @@ def _promote_and_apply(
 ) -> tuple[Value, ...]:
     shares = [not input_.own_dtype for input_, _ in op.places(len(operands))]
     sharing = [operand for operand, shared in zip(operands, shares, strict=True) if shared]
-    if not sharing:
+    if not sharing or any(map(is_text_tensor, sharing)):
         return apply_to_untyped(session().tracer, op, [*map(value_of, operands)])
     target = dtype or result_type(sharing)
     # The op's own rule gives untyped numbers a wider dtype where this one would damage them.

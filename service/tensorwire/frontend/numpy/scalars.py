@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, INTEGERS, UINT64, DType
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, INTEGERS, UINT64, DType, is_text
 from tensorwire.errors import TensorwireError
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, WEAK_TYPES, Weak, common_dtype
 
@@ -136,7 +136,7 @@ def goes_straight_into(value: Any, dtype: DType) -> bool:
     """Whether NumPy's own assignment of a number does just what ours would."""
     kind = type(value)
     if kind is dtype.type or kind is bool or kind is np.bool_:
-        return True
+        return not is_text(dtype)
     if dtype in (FLOAT32, FLOAT64):
         return isinstance(value, int | float | np.integer | np.float32) and _is_ordinary(
             value, dtype

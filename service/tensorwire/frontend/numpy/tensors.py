@@ -8,9 +8,12 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from tensorwire.core.arrays import Array, phantom
-from tensorwire.core.dtypes import BOOL, DType
+from tensorwire.core.dtypes import BOOL, DType, is_text
 from tensorwire.core.shapes import MAX_RANK, Shape, TensorSpec
+from tensorwire.core.text import decode_text
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy import scalars
@@ -136,6 +139,8 @@ class Tensor(PythonProtocols):
 
     def as_python(self) -> Any:
         array = self.array()
+        if is_text(array.dtype):
+            return decode_text(array) if array.ndim else array.item().decode()
         if self.python_number:
             return array.item()
         return array if array.ndim else array[()]
@@ -221,7 +226,7 @@ class Rows:
 
     def __init__(self, tensor: Tensor, length: int) -> None:
         self.tensor, self.position, self._length = tensor, 0, length
-        self._gives_scalars = bool(session().eager) and tensor.ndim == 1
+        self._gives_scalars = tensor.ndim == 1 and bool(session().eager or is_text(tensor.dtype))
 
     def __iter__(self) -> "Rows":
         return self
@@ -237,10 +242,15 @@ class Rows:
 
 
 def element_of(x: Tensor, index: Any) -> Any:
-    """In an eager run, the NumPy scalar at an index that has an integer for each axis."""
+    """In an eager run, the NumPy scalar at an index that has an integer for each axis.
+
+    An element of text is a `str`, in a plan too.
+    """
     value = x.value
     array = getattr(value.node, "array", None)
     element = (x.array() if array is None else array)[index]
+    if type(element) is np.bytes_:
+        return element.decode()
     return scalars.loose(element) if value.untyped else element
 
 

@@ -16,6 +16,7 @@ from tensorwire.frontend.python.library.modules import standard_module
 from tensorwire.frontend.python.program import Program, parse, running
 from tensorwire.frontend.python.run import Run
 from tensorwire.frontend.python.source import MAX_PROGRAM_BYTES, Source, operands_of
+from tensorwire.frontend.python.values.attributes import get_attribute
 from tensorwire.frontend.python.values.functions import Function
 from tensorwire.frontend.python.values.instances import Instance, unwrap
 from tensorwire.frontend.python.values.items import get_item
@@ -30,7 +31,7 @@ from tensorwire.frontend.python.values.objects import (
     is_foreign,
     type_name,
 )
-from tensorwire.frontend.python.values.operators import binary, in_place, union_of
+from tensorwire.frontend.python.values.operators import binary, in_place, unary, union_of
 
 __all__ = [
     "MAX_PROGRAM_BYTES",
@@ -55,6 +56,7 @@ __all__ = [
     "collect",
     "exception_of",
     "failure",
+    "get_attribute",
     "get_item",
     "in_place",
     "is_builtin",
@@ -67,6 +69,7 @@ __all__ = [
     "standard_module",
     "stands_for",
     "type_name",
+    "unary",
     "union_of",
     "unwrap",
     "warn",

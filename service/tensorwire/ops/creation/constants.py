@@ -8,7 +8,7 @@ from tensorwire.core.dtypes import (
     UINT64,
     DType,
     list_dtypes,
-    parse_dtype,
+    parse_number_dtype,
 )
 from tensorwire.core.shapes import Shape, TensorSpec, check_shape
 from tensorwire.ir.op import Primitive
@@ -38,7 +38,7 @@ class Full(Composite):
 
     def _dtype(self) -> DType:
         if self.dtype is not None:
-            return parse_dtype(self.dtype, "/dtype")
+            return parse_number_dtype(self.dtype, "/dtype")
         if isinstance(self.fill_value, bool):
             return BOOL
         if isinstance(self.fill_value, float) or not -(2**63) <= self.fill_value < 2**64:
@@ -63,7 +63,7 @@ class Band(Primitive):
     dtype: str
 
     def infer(self) -> TensorSpec:
-        return TensorSpec(parse_dtype(self.dtype, "/dtype"), (self.rows, self.columns))
+        return TensorSpec(parse_number_dtype(self.dtype, "/dtype"), (self.rows, self.columns))
 
 
 class Eye(Composite):

@@ -14,7 +14,7 @@ from tensorwire.core.dtypes import (
     DType,
     is_float,
     list_dtypes,
-    parse_dtype,
+    parse_number_dtype,
 )
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
@@ -33,7 +33,7 @@ def _check_finite(op: Op) -> None:
 
 
 def _counting_dtype(op: Op, name: str, supported: tuple[DType, ...]) -> DType:
-    dtype = parse_dtype(name, "/dtype")
+    dtype = parse_number_dtype(name, "/dtype")
     if dtype not in supported:
         detail = f"{op.name} cannot count in {dtype.name}; use one of {list_dtypes(supported)}."
         raise TensorwireError("UNSUPPORTED_DTYPE", detail, "/dtype")

@@ -11,7 +11,7 @@ from tensorwire.core.dtypes import (
     is_complex,
     is_float,
     list_dtypes,
-    parse_dtype,
+    parse_number_dtype,
 )
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
@@ -37,7 +37,7 @@ class Cast(Fusable):
     dtype: str = parameter(f"The result's dtype: one of {list_dtypes(ALL_DTYPES)}.")
 
     def infer(self, x: TensorSpec) -> TensorSpec:
-        dtype = parse_dtype(self.dtype, "/dtype")
+        dtype = parse_number_dtype(self.dtype, "/dtype")
         if is_complex(x.dtype) and dtype in NUMBERS:
             detail = (
                 f"A cast from {x.dtype.name} to {dtype.name} would drop the imaginary parts; "
@@ -47,7 +47,7 @@ class Cast(Fusable):
         return TensorSpec(dtype, x.shape)
 
     def preferred_dtype(self, suggested: DType) -> DType:
-        return parse_dtype(self.dtype, "/dtype")
+        return parse_number_dtype(self.dtype, "/dtype")
 
     def changes_nothing(self, x: TensorSpec) -> bool:
         return self.infer(x) == x

@@ -10,6 +10,7 @@ from tensorwire.core.dtypes import (
     BOOL,
     FLOAT64,
     NUMBERS,
+    WITH_TEXT,
     DType,
     float_info,
     is_float,
@@ -33,8 +34,8 @@ class Where(Fusable):
     name = "where"
     inputs = (
         Input("condition", "Which to take.", (BOOL,), own_dtype=True, strided=True),
-        Input("a", "The elements for true.", strided=True),
-        Input("b", "The elements for false.", strided=True),
+        Input("a", "The elements for true.", WITH_TEXT, strided=True),
+        Input("b", "The elements for false.", WITH_TEXT, strided=True),
     )
     example = {
         "condition": example_tensor("bool", [2], [True, False]),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tensorwire.core.axes import AxisMap, own_axes
-from tensorwire.core.dtypes import INT64, INTEGERS
+from tensorwire.core.dtypes import INT64, INTEGERS, WITH_TEXT
 from tensorwire.core.shapes import TensorSpec, check_shape, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.ir.op import Input, Pattern, Primitive, example_tensor
@@ -27,7 +27,7 @@ class Gather(Primitive):
 
     name = "gather"
     inputs = (
-        Input("x", "The tensor."),
+        Input("x", "The tensor.", WITH_TEXT),
         Input("indices", "The positions, in any shape.", INTEGERS, own_dtype=True),
     )
     example = {"x": _MATRIX, "indices": example_tensor("int64", [2], [2, 0]), "axis": 1}
@@ -56,7 +56,7 @@ class TakeAlongAxis(Primitive):
 
     name = "take_along_axis"
     inputs = (
-        Input("x", "The tensor.", strided=True),
+        Input("x", "The tensor.", WITH_TEXT, strided=True),
         Input("indices", "The positions.", INTEGERS, own_dtype=True),
     )
     example = {"x": _MATRIX, "indices": example_tensor("int64", [2, 2], [2, 0, 1, 1])}
@@ -101,7 +101,7 @@ class Repeat(Composite):
     """Repeat each position along an axis, so that `[1, 2]` twice is `[1, 1, 2, 2]`."""
 
     name = "repeat"
-    inputs = (Input("x", "The tensor."), _REPEATS)
+    inputs = (Input("x", "The tensor.", WITH_TEXT), _REPEATS)
     example = {"x": _MATRIX, "repeats": example_tensor("int64", [3], [2, 0, 1]), "axis": 1}
     errors = ("INVALID_AXIS", "SHAPE_MISMATCH")
 

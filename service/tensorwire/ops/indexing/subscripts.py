@@ -7,13 +7,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensorwire.core.arrays import Array, phantom, window
-from tensorwire.core.dtypes import INT64, INTEGERS
+from tensorwire.core.dtypes import INT64, INTEGERS, WITH_TEXT
 from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.errors import TensorwireError, operand
 from tensorwire.ir.op import Input, Primitive, View
 
-_TARGET = Input("x", "The tensor to change.", strided=True)
-_VALUES = Input("values", "The new elements.", strided=True)
+_TARGET = Input("x", "The tensor to change.", WITH_TEXT, strided=True)
+_VALUES = Input("values", "The new elements.", WITH_TEXT, strided=True)
 
 
 class Lens(NamedTuple):
@@ -32,7 +32,7 @@ def look_through(lenses: Sequence[Lens], x: Array) -> Array:
 class Subscript(View):
     """Integers that are in range, slices and None, with one of the first two for each axis."""
 
-    inputs = (Input("x", "The tensor.", strided=True),)
+    inputs = (Input("x", "The tensor.", WITH_TEXT, strided=True),)
 
     items: tuple[Any, ...]
 
@@ -51,7 +51,7 @@ class Subscript(View):
 class Strided(View):
     """Any view of a tensor in C order, by where its elements lie. All counts are in elements."""
 
-    inputs = (Input("x", "The tensor."),)
+    inputs = (Input("x", "The tensor.", WITH_TEXT),)
 
     offset: int
     shape: tuple[int, ...]
@@ -132,7 +132,7 @@ class Scatter(_Change):
 class Windows(View):
     """Every window of some lengths along some axes, as NumPy's `sliding_window_view` gives them."""
 
-    inputs = (Input("x", "The tensor.", strided=True),)
+    inputs = (Input("x", "The tensor.", WITH_TEXT, strided=True),)
 
     lengths: tuple[int, ...]
     axes: tuple[int, ...]

@@ -21,12 +21,14 @@ from tensorwire.core.dtypes import (
     complex_dtype,
     is_complex,
     is_float,
+    is_text,
     real_dtype,
+    text_mismatch,
 )
 from tensorwire.ir.op import Untyped
 
 PYTHON_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
-_RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3}
+_RANKS = {"bool": 0, "signed": 1, "unsigned": 1, "float": 2, "complex": 3, "text": 4}
 _SUGGESTION_ORDER = (BOOL, INT64, UINT64, FLOAT64)
 
 
@@ -71,12 +73,14 @@ def sum_result(dtype: DType) -> DType:
 
 
 def kind_rank(dtype: DType) -> int:
-    """From 0 for bool, by way of integers and floats, to 3 for complex."""
+    """From 0 for bool, by way of integers and floats, to 3 for complex, and 4 for text."""
     return _RANKS[DTYPES[dtype].kind]
 
 
 def promote_types(dtypes: Sequence[DType]) -> DType:
     """bfloat16, which NumPy lacks, is promoted as float16 is. The two together give float32."""
+    if any(map(is_text, dtypes)) and not all(map(is_text, dtypes)):
+        raise text_mismatch(next(dtype for dtype in dtypes if not is_text(dtype)))
     if BFLOAT16 not in dtypes:
         return dtypes[0] if len(set(dtypes)) == 1 else np.result_type(*set(dtypes))
     stand_in = FLOAT32 if FLOAT16 in dtypes else FLOAT16

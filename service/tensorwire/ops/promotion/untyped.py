@@ -18,6 +18,8 @@ from tensorwire.core.dtypes import (
     DType,
     is_complex,
     is_float,
+    is_text,
+    text_mismatch,
 )
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node
@@ -26,6 +28,7 @@ from tensorwire.ir.tracer import Tracer, Value
 from tensorwire.ops.elementwise.casts import Cast, Narrow, NarrowNumber, fill_intact
 from tensorwire.ops.elementwise.replacing import Clip
 from tensorwire.ops.promotion.rules import candidates, narrowed_to, suggested_dtype
+from tensorwire.ops.text import WidenText, apply_to_text, as_text
 from tensorwire.request.sources import Probe
 
 _NARROW_FLOATS = (BFLOAT16, FLOAT16, FLOAT32, COMPLEX64)
@@ -74,6 +77,10 @@ def holds(tracer: Tracer, dtype: DType, values: Sequence[Value]) -> bool:
 
 def in_dtype(tracer: Tracer, value: Value, dtype: DType) -> Value:
     """An untyped input is read straight into `dtype`, so that it is rounded once."""
+    if is_text(dtype):
+        return tracer.apply(WidenText(width=dtype.itemsize), as_text(tracer, value))
+    if is_text(value.dtype):
+        raise text_mismatch(dtype)
     if value.untyped and (name := _untyped_input(tracer, value.node)) is not None:
         return tracer.input(name, dtype)
     if value.dtype == dtype:
@@ -155,10 +162,14 @@ def _own_dtype(tracer: Tracer, input_: Input, value: Value) -> Value:
 
 def apply_to_untyped(tracer: Tracer, op: Op, arguments: Sequence[Value]) -> tuple[Value, ...]:
     """Apply an op to arguments of which some may have no dtype. The others are never promoted."""
-    if not any(value.untyped for value in arguments):
+    if not any(value.untyped or is_text(value.dtype) for value in arguments):
         return tracer.apply_all(op, *arguments)
     inputs = [input_ for input_, _ in op.places(len(arguments))]
     sharing = [v for input_, v in zip(inputs, arguments, strict=True) if not input_.own_dtype]
+    if any(is_text(value.dtype) for value in sharing):
+        pairs = zip(inputs, arguments, strict=True)
+        settled = [_own_dtype(tracer, each, v) if each.own_dtype else v for each, v in pairs]
+        return apply_to_text(tracer, op, settled)
     untyped = [value for value in sharing if value.untyped]
     typed = [value.dtype for value in sharing if not value.untyped]
     if not typed:

@@ -1,5 +1,6 @@
 """Ops that join several tensors into one."""
 
+from tensorwire.core.dtypes import WITH_TEXT
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, example_tensor
@@ -34,7 +35,7 @@ class Concat(Primitive):
     """
 
     name = "concat"
-    inputs = (Input("tensors", "One or more tensors, of rank 1 or more."),)
+    inputs = (Input("tensors", "One or more tensors, of rank 1 or more.", WITH_TEXT),)
     example = {
         "tensors": [
             example_tensor("float32", [2, 2], [1, 2, 3, 4]),
@@ -65,7 +66,7 @@ class Stack(Primitive):
     """Join tensors of one shape and dtype along a new axis."""
 
     name = "stack"
-    inputs = (Input("tensors", "One or more tensors."),)
+    inputs = (Input("tensors", "One or more tensors.", WITH_TEXT),)
     example = {
         "tensors": [example_tensor("float32", [2], [1, 2]), example_tensor("float32", [2], [3, 4])],
         "axis": 1,

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from tensorwire.core.dtypes import FLOAT64, DType
+from tensorwire.core.dtypes import FLOAT64, WITH_TEXT, DType
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, example_tensor
@@ -29,7 +29,7 @@ class Tile(Primitive):
     """
 
     name = "tile"
-    inputs = (Input("x", "The tensor."),)
+    inputs = (Input("x", "The tensor.", WITH_TEXT),)
     example = {"x": _MATRIX, "repeats": [2, 1]}
 
     repeats: Ints = parameter("The number of copies along each axis.")

@@ -1,5 +1,6 @@
 """Shifts elements along axes, round and round."""
 
+from tensorwire.core.dtypes import WITH_TEXT
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.op import Input, Primitive, example_tensor
@@ -9,7 +10,7 @@ from tensorwire.ops.shapes.views import Reshape
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Ints
 
-_TENSOR = (Input("x", "The tensor.", strided=True),)
+_TENSOR = (Input("x", "The tensor.", WITH_TEXT, strided=True),)
 
 
 class RollAxis(Primitive):

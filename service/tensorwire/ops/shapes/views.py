@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensorwire.core.arrays import Array, window
+from tensorwire.core.dtypes import WITH_TEXT
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.ir.op import Input, Pattern, View, example_tensor
@@ -15,7 +16,7 @@ from tensorwire.ops.shape_rules import axes_or_all, check_matrices, shape_mismat
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Int, Ints
 
-_ANY_LAYOUT = (Input("x", "The tensor.", strided=True),)
+_ANY_LAYOUT = (Input("x", "The tensor.", WITH_TEXT, strided=True),)
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
 
 _OR_BOTH_WAYS = for_ops(", or set mode to 'bidirectional'")
@@ -123,7 +124,7 @@ class Reshape(View):
     """Give the same elements, in row-major order, another shape."""
 
     name = "reshape"
-    inputs = (Input("x", "The tensor."),)
+    inputs = (Input("x", "The tensor.", WITH_TEXT),)
     example = {"x": _MATRIX, "shape": [3, -1]}
     errors = ("SHAPE_MISMATCH",)
     pattern = Pattern.RESHAPE
@@ -227,7 +228,7 @@ class Diagonal(View):
     """
 
     name = "diagonal"
-    inputs = (Input("x", "The tensor, of rank 2 or more.", strided=True),)
+    inputs = (Input("x", "The tensor, of rank 2 or more.", WITH_TEXT, strided=True),)
     example = {"x": _MATRIX, "offset": 1}
     errors = ("SHAPE_MISMATCH", "INVALID_AXIS")
 

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
+from tensorwire.core.dtypes import (
+    BOOL,
+    COMPLEX128,
+    DTYPE_NAMES,
+    FLOAT64,
+    INT64,
+    STRING,
+    is_complex,
+    is_text,
+)
+from tensorwire.core.text import decode_text
 from tensorwire.errors import quote
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise
@@ -34,13 +44,15 @@ from tensorwire.request.spelling import suggest_function
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
 # A Python number, and a list's reference to it.
 _LISTED_BYTES = 40
+# Text is listed by way of NumPy's strings, which have four bytes to a character.
+_TEXT_COPIES = 9
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "T": shapes.transpose,
     "mT": shapes.matrix_transpose,
     "shape": shapes.shape_of,
     "ndim": shapes.rank_of,
     "size": shapes.size_of,
-    "dtype": lambda x: x.dtype,
+    "dtype": lambda x: STRING if is_text(x.dtype) else x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
     "nbytes": lambda x: x.spec.nbytes,
     "real": real,
@@ -78,11 +90,16 @@ def _conj(x: Tensor) -> Tensor:
 
 
 def _item(x: Tensor) -> Any:
+    if is_text(x.dtype) and x.size == 1:
+        return x.array().item().decode()
     return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
 
 
 def _tolist(x: Tensor) -> Any:
     session().run.charge(_LISTED_BYTES * max(x.size, math.prod(filter(None, x.shape))))
+    if is_text(x.dtype):
+        session().run.charge(_TEXT_COPIES * x.spec.nbytes)
+        return decode_text(x.array()).tolist()
     return x.array().tolist()
 
 
@@ -133,10 +150,10 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
         return dict(zip(holder.names, holder, strict=True))
     if isinstance(holder, np.dtype):
         return {
-            "name": holder.name,
-            "__name__": holder.name,
-            "kind": holder.kind,
-            "char": holder.char,
+            "name": DTYPE_NAMES[holder],
+            "__name__": DTYPE_NAMES[holder],
+            "kind": "U" if is_text(holder) else holder.kind,
+            "char": "U" if is_text(holder) else holder.char,
             "itemsize": holder.itemsize,
             "type": scalar_class(holder),
         }

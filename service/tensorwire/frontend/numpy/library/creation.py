@@ -4,7 +4,7 @@ import itertools
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
+from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType, is_text
 from tensorwire.core.shapes import check_rank, check_shape
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise
@@ -14,6 +14,7 @@ from tensorwire.frontend.numpy.conversions import (
     assignable,
     converted,
     own_array,
+    parsed,
     typed,
 )
 from tensorwire.frontend.numpy.deferred import is_plain
@@ -31,7 +32,7 @@ family = Family("Creation")
 
 @family.add("asarray asanyarray")
 def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> Tensor:
-    a = own_array(a)
+    a = parsed(own_array(a), dtype)
     tensor = typed(as_tensor(a, dtype))
     same = tensor is a
     if not same and copy is False:
@@ -93,13 +94,16 @@ def full_like(
 
 
 def _add_filled(names: str, fill_value: int) -> None:
+    def fill_for(dtype: DType) -> int | str:
+        return str(fill_value or "") if is_text(dtype) else fill_value
+
     @family.add(names)
     def filled(shape: Ints, dtype: DType | None = None) -> Tensor:
-        return full(shape, fill_value, dtype or FLOAT64)
+        return full(shape, fill_for(dtype or FLOAT64), dtype or FLOAT64)
 
     @family.add(" ".join(f"{name}_like" for name in names.split()))
     def filled_like(a: Tensor, dtype: DType | None = None, *, shape: Ints | None = None) -> Tensor:
-        return full_like(a, fill_value, dtype, shape=shape)
+        return full_like(a, fill_for(dtype or a.dtype), dtype, shape=shape)
 
 
 _add_filled("zeros empty", 0)

@@ -22,7 +22,7 @@ from tensorwire.core.shapes import MAX_RANK
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy import promotion
 from tensorwire.frontend.numpy.classes import CLASSES, is_subclass
-from tensorwire.frontend.numpy.conversions import as_dtype, as_tensor, converted, items_of
+from tensorwire.frontend.numpy.conversions import as_dtype, as_tensor, converted, items_of, parsed
 from tensorwire.frontend.numpy.library.registry import MODULES, Family, serve
 from tensorwire.frontend.numpy.objects import Namespace, Number
 from tensorwire.frontend.numpy.refusals import invalid_program
@@ -39,7 +39,7 @@ _KINDS = {
     "complex floating": of_kinds("complex"),
     "numeric": of_kinds("signed", "unsigned", "float", "complex"),
 }
-MODULES["numpy"] |= CLASSES
+MODULES["numpy"] |= CLASSES | {"str_": str}
 
 
 def _dtype_of(value: Any) -> DType:
@@ -55,7 +55,7 @@ def named_dtype(dtype: DType) -> DType:
 def astype(x: Tensor, /, dtype: DType, *, copy: bool = True) -> Tensor:
     if x.dtype == dtype and not (copy or x.untyped):
         return x
-    result = converted(x, dtype)
+    result = converted(parsed(x, dtype), dtype)
     if x.dtype == dtype and not copy:
         return x.view_or_copy(result.value)
     if x.scalar:
