@@ -195,7 +195,7 @@ def test_bad_files(body, code):
         ({"shape": [1], "parameters": {"binary_data_size": 4}}, "MALFORMED_BODY"),
         ({"data": [1] * 6}, "INVALID_REQUEST"),
         ({"name": "perm"}, "INVALID_REQUEST"),
-        ({"datatype": "BYTES"}, "UNSUPPORTED_DTYPE"),
+        ({"datatype": "FP8"}, "UNSUPPORTED_DTYPE"),
         ({"parameters": {"shared_memory_region": "a"}}, "INVALID_REQUEST"),
     ],
 )

@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.core.arrays import quietly
 from tensorwire.core.job import Job
 from tensorwire.core.text import decode_text
 from tensorwire.engine import Engine, calls
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.request import JsonReader
+from tensorwire.frontend.numpy.library.registry import MODULES
 
 IDS = np.array(["b", "a-17", "é", "", "a", "zebra crossing 42", "b", "日本", "007"])
 GRID = np.array([["q", "a"], ["a", "zz"], ["q", "a"]])

@@ -105,7 +105,7 @@ def test_a_stored_filter_follows_each_request(server):
     file = server.http.get("/v1/store/text/binary").content
     assert server.http.put("/v1/store/text/binary", content=file).status_code == 200
     reply = server.http.post("/v1/store/text/evaluate", json={"program": "tenant"}).json()
-    assert reply["outputs"]["tenant"]["data"] == ["acme", "longer than the column", "012"]
+    assert reply["outputs"]["result"]["data"] == ["acme", "longer than the column", "012"]
     server.http.delete("/v1/store/text")
 
 

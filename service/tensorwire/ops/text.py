@@ -41,7 +41,7 @@ _FEW_MEMBERS = 16
 _NUMBER_WIDTH = 24
 _ONE = (Input("x", "The text.", (STRING,), strided=True),)
 _PAIR = tuple(Input(name, "Text.", (STRING,), own_dtype=True, strided=True) for name in "ab")
-_DENSE_PAIR = tuple(Input(name, "Text.", (STRING,)) for name in "ab")
+_DENSE_PAIR = Input("a", "Text.", (STRING,)), Input("b", "Text.", (STRING,))
 
 
 class WidenText(Primitive):

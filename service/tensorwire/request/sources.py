@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorwire.core.dtypes import STRING
 from tensorwire.core.arrays import Array, as_pairs, window
 from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import (
@@ -14,6 +13,7 @@ from tensorwire.core.dtypes import (
     DTYPE_NAMES,
     FLOAT64,
     INT64,
+    STRING,
     UINT64,
     DType,
     is_complex,

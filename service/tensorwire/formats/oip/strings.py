@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, raw_bytes
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.core.text import dtype_for, text_bytes
@@ -52,4 +52,4 @@ def write(job: Job, text: Array) -> memoryview:
     rows = np.concatenate([lengths, text_bytes(flat)], axis=1)
     is_sent = rows != 0
     is_sent[:, : _LENGTH.size] = True
-    return rows[is_sent].data
+    return raw_bytes(rows[is_sent])

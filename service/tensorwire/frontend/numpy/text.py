@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import STRING
-from tensorwire.request.sources import Probe
-from tensorwire.core.dtypes import is_text
+from tensorwire.core.dtypes import STRING, is_text
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.cells import Cell
 from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber, UnreadInput
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, python_number
 from tensorwire.ops.text import as_text
+from tensorwire.request.sources import Probe
 
 # The functions whose arguments meet each other, with the positions of those that do.
 _MEETING: dict[str, Sequence[int]] = {
@@ -63,7 +62,7 @@ def spelled(x: Tensor) -> Tensor:
     """Where a program asks for text, an input that came in quotes keeps its spelling."""
     name = x.cell.value.node.input
     is_quoted = x.untyped and name is not None and session().tracer.probe(name, Probe(STRING))
-    return beside_text(x) if is_quoted else x  # type: ignore[no-any-return]
+    return beside_text(x) if is_quoted else x
 
 
 def arguments_met(
