@@ -19,7 +19,8 @@ ELEMENTWISE = """beta(0.5, 0.7); beta(2, 0.7); beta(0.01, 0.02); binomial(20, 0.
     hypergeometric(30, 20, 15); laplace(1, 2); logistic(1, 2); lognormal(1, 0.5); logseries(0.6)
     negative_binomial(4, 0.3); noncentral_chisquare(3, 2); noncentral_f(3, 5, 2); normal(1, 2)
     normal(1, 0); normal(900, np.float32(0.1)); pareto(3); poisson(3.5); poisson(80); power(2)
-    random(); rayleigh(2); standard_cauchy(); standard_exponential(); standard_gamma(2.5); standard_normal()
+    random(); rayleigh(2); standard_cauchy(); standard_exponential()
+    standard_gamma(2.5); standard_normal()
     standard_t(4); triangular(-1, 0.5, 2); uniform(-1, 2); uniform(1, 1); vonmises(0.5, 4)
     wald(1, 2); weibull(1.5); zipf(2.5)"""
 SHARED = """normal(a, 2); normal(scale=[0.25, 2]); normal(a[:3], a[:4, None]); normal(a, a, (2, 6))

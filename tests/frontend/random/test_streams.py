@@ -93,7 +93,8 @@ def test_seeds_and_states(engine, line):
     listed(
         """normal(0, -1); normal(0, np.append(a, -1)); normal(a, 1, 4); normal(size=-1); random(2.5)
         integers(3, 3); integers(300, dtype=np.uint8); choice(0); choice(a, 9, False)
-        choice(a, p=a); choice(m, axis=2); normal(mu=1); uniform(0, np.inf); shuffle(3); shuffle((1, 2))
+        choice(a, p=a); choice(m, axis=2); normal(mu=1); uniform(0, np.inf)
+        shuffle(3); shuffle((1, 2))
         multinomial(3, [0.9, 0.9, 0.1])"""
     ),
 )
