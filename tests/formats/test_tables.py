@@ -130,6 +130,7 @@ def test_numbers_keep_their_digits():
         ("1 234\n5 678", "'1 234', which may be one number or two"),
         ("1,200\n3,450\n2,800", "'1,200', which may be one number or two"),
         ("950\n1,200.50", "'1,200.50', which may be one number or two"),
+        ("1,2;3,4", "'1,2' in cell A1, which may be one number or two"),
         ("1,05\n2,50", "one number or two"),
         ("2020,2021,2022\n1.5,2.5,3.5", "years in row 1"),
         ("1990;2000\n15;25", "years in row 1"),

@@ -16,8 +16,8 @@ _LONGEST_PREAMBLE = 8
 _UNNAMED = re.compile(r"Unnamed: [0-9]+")
 # By delimiter, a whole row that could be one number with its thousands apart.
 _GROUPED = {
-    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3})*(\.[0-9]+)?"),
-    " ": re.compile(r"[+-]?[1-9][0-9]{0,2}( [0-9]{3})*([.,][0-9]+)?"),
+    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3}){0,3}(\.[0-9]+)?"),
+    " ": re.compile(r"[+-]?[1-9][0-9]{0,2}( [0-9]{3}){0,3}([.,][0-9]+)?"),
 }
 
 
@@ -142,6 +142,14 @@ def _check_one_number(layout: Layout, delimiter: str, is_padded: bool) -> None:
         )
 
 
+def _check_one_line(layout: Layout, delimiter: str) -> None:
+    """`1,2;3,4` is also how a matrix is typed on one line."""
+    (first, *others), is_bare = layout.data, not (layout.header or layout.titles)
+    if delimiter == ";" and is_bare and not others and all("," in cell for cell in first.cells):
+        problem = ", which may be one number or two; put each row on a line, or write 1.5 for 1,5"
+        raise cell_error(first.number, 0, first.cells[0], problem)
+
+
 def _years_in(row: Row) -> list[int]:
     """None, unless all of its numbers could be years."""
     numbers = [*filter(is_number, row.cells)]
@@ -191,5 +199,6 @@ def find_layout(sample: Sequence[Row], delimiter: str, is_padded: bool) -> Layou
         layout = _above_text(rows, len(words), delimiter)
     layout = layout._replace(titles=[*preamble, *layout.titles])
     _check_one_number(layout, delimiter, is_padded)
+    _check_one_line(layout, delimiter)
     _check_first_row(layout)
     return layout
