@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from tensorwire.core import machine
 from tensorwire.core.arrays import Array, quietly
+from tensorwire.core.dtypes import is_text
+from tensorwire.core.text import decode_text
 from tensorwire.engine import calls
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.executor import Executor
@@ -58,12 +60,15 @@ class Engine:
         program: str,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
+        *,
+        seed: int | None = None,
     ) -> dict[str, Array]:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        if type(inputs) is dict and {*map(type, (program, *inputs))} == {str} and outputs is None:
+        is_plain = outputs is None and seed is None
+        if is_plain and type(inputs) is dict and {*map(type, (program, *inputs))} == {str}:
             recipe = calls.checked_program(program, *inputs)
             return self._execute(Call(recipe, calls.sources_of(inputs)))
-        fields = {"program": program, "inputs": inputs, "outputs": outputs}
+        fields = {"program": program, "inputs": inputs, "outputs": outputs, "seed": seed}
         return self._execute(calls.program(fields))
 
     def pipeline(
@@ -86,7 +91,8 @@ class Engine:
         heap_bytes = self.buffers.heap_bytes
         try:
             with job:
-                return quietly(self.executor.run, job, call)
+                results = quietly(self.executor.run, job, call)
+            return {name: decode_text(x) if is_text(x.dtype) else x for name, x in results.items()}
         finally:
             if self.buffers.heap_bytes - heap_bytes > _MUCH_HEAP_BYTES:
                 self.buffers.release_heap()
