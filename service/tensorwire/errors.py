@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -77,6 +77,9 @@ class TensorwireError(Exception):
 
     `pointer` is the JSON pointer of the field at fault, and `context` holds the values involved.
     """
+
+    # What a program had printed before it failed.
+    messages: Sequence[str] = ()
 
     def __init__(
         self,

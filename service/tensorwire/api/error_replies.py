@@ -47,6 +47,9 @@ def render(error: TensorwireError, path: str, request_id: str) -> ErrorReply:
         body = json.dumps(document, separators=(",", ":")).encode()
         if len(body) <= _MOST_BYTES:
             break
+    if error.messages and not inference:
+        # They have a limit of their own.
+        body = json.dumps(document | {"messages": error.messages}, separators=(",", ":")).encode()
     headers = [
         (b"content-type", b"application/json" if inference else MEDIA_TYPE.encode()),
         (b"content-length", b"%d" % len(body)),

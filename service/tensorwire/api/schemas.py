@@ -88,6 +88,7 @@ class Problem(_Reply):
     detail: str = Field(description="What went wrong and what to change, for people.")
     pointer: str | None = Field(None, description="The JSON pointer of the field at fault.")
     context: dict[str, Any] = Field(description="The values involved.")
+    messages: list[str] | None = Field(None, description="What a program printed before it failed.")
     request_id: str
 
 

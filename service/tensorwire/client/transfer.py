@@ -60,7 +60,9 @@ def _error_from(response: httpx.Response, body: Array) -> TensorwireError:
         problem = None
     match problem:
         case {"code": str(code), "detail": str(detail)}:
-            return TensorwireError(code, detail, problem.get("pointer"), problem.get("context"))
+            error = TensorwireError(code, detail, problem.get("pointer"), problem.get("context"))
+            error.messages = problem.get("messages", ())
+            return error
     return _foreign_reply(response)
 
 

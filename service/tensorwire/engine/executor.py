@@ -118,6 +118,9 @@ class Execution:
         tracer = EagerTracer(job, call.inputs, runner)
         try:
             results = runner.results(tracer, call.recipe.trace(tracer))
+        except TensorwireError as error:
+            error.messages = tracer.messages.lines()
+            raise
         finally:
             tracer.close()
             self._planned.claimed += runner.claimed

@@ -20,6 +20,7 @@ from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
+from tensorwire.ir.tracer import NotTraceableError
 
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
@@ -207,6 +208,12 @@ class NumpyHost(python.Host):
     def before_try(self) -> None:
         if self._eager:
             self._eager.compute_held()
+
+    def before_clock(self) -> None:
+        if not self._eager:
+            raise NotTraceableError("the program reads a clock")
+        # A timer must not stop before the work that it times.
+        self._eager.compute_held()
 
     def run_loop(
         self, loop: ast.For | ast.While, frame: python.Frame, iterator: Iterator[Any] | None

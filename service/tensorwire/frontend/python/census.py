@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -66,8 +67,12 @@ def live_bytes(roots: list[Any], pause: Callable[[], object]) -> int:
     """Of all that the roots and this thread's temporaries reach. `pause` is called often."""
     roots = [*roots, *_temporaries()]
     pending, seen, total = roots.copy(), set(), 0
-    while pending:
+    # Over the large containers, whose items are taken a batch at a time.
+    cursors: list[Iterator[Any]] = []
+    while pending or cursors:
         pause()
+        if not pending and not (pending := [*itertools.islice(cursors[-1], _BATCH)]):
+            cursors.pop()
         batch = pending[-_BATCH:]
         del pending[-_BATCH:]
         if len(batch) == _BATCH and _are_small_numbers(batch):
@@ -86,7 +91,9 @@ def live_bytes(roots: list[Any], pause: Callable[[], object]) -> int:
                 total += _FOREIGN_BYTES
                 continue
             total += sys.getsizeof(value)
-            if isinstance(value, dict):
+            if kind in (list, tuple, set, dict) and len(value) > _BATCH:
+                cursors += [iter(value), iter(value.values())] if kind is dict else [iter(value)]
+            elif isinstance(value, dict):
                 # The collector passes over keys that are text.
                 pending += dict.keys(value)
                 pending += dict.values(value)

@@ -168,6 +168,10 @@ class Host(ABC):
         """What follows may have its errors caught, so whatever earlier can fail must fail now."""
         return None
 
+    def before_clock(self) -> None:
+        """The program is about to read a clock, so its results may differ from run to run."""
+        return None
+
     def after_statement(self, node: ast.stmt, frame: Frame, value: Any) -> None:
         """Follows each assignment, and each expression statement or `return`, with its value."""
         return None

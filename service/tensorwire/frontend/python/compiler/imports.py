@@ -80,7 +80,7 @@ def _import_from(builder: Builder, node: ast.ImportFrom) -> Closure:
                 store(frame, _member(run, module, path, name))
         elif type(module) is Module:
             frame[GLOBALS] |= module.public_names()
-        elif type(module) is not Missing:
+        elif not isinstance(module, Missing):
             frame[GLOBALS] |= ask(run.host.public_names, module)
 
     return load

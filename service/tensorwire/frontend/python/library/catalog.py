@@ -6,6 +6,7 @@ from tensorwire.frontend.python.library import protocols  # noqa: F401
 # isort: split
 from tensorwire.frontend.python.library import (  # noqa: F401
     builtins,
+    clocks,
     collections,
     contexts,
     copying,
@@ -18,4 +19,6 @@ from tensorwire.frontend.python.library import (  # noqa: F401
     mathematics,
     messages,
     operator,
+    plots,
+    progress,
 )

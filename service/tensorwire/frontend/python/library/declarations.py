@@ -10,12 +10,14 @@ from typing import Any
 from tensorwire.frontend.python.library.collections import ABSTRACT, NAMED_TUPLE
 from tensorwire.frontend.python.library.messages import STREAM
 from tensorwire.frontend.python.library.modules import Module, define_module
-from tensorwire.frontend.python.values.attributes import set_attribute
+from tensorwire.frontend.python.values.attributes import get_attribute, set_attribute
 from tensorwire.frontend.python.values.classes import ABC_META, CHECKS_ABSTRACT
 from tensorwire.frontend.python.values.containers import Counter, DefaultDict, Deque, OrderedDict
 from tensorwire.frontend.python.values.functions import MAX_CALL_DEPTH, Function
 from tensorwire.frontend.python.values.instances import Class
 from tensorwire.frontend.python.values.items import make_dict
+from tensorwire.frontend.python.values.iteration import polled
+from tensorwire.frontend.python.values.text import joined
 from tensorwire.frontend.python.values.objects import (
     ABSTRACT_TYPES,
     Alias,
@@ -128,7 +130,12 @@ def _exit(*status: Any) -> None:
     raise call(SystemExit, status)
 
 
-define_module("string", **_picked(string, _ALPHABETS))
+def _capitalize_words(s: Any, sep: Any = None) -> Any:
+    words = call(get_attribute(s, "split"), [sep])
+    return joined(sep or " ", (word.capitalize() for word in polled(words)))
+
+
+define_module("string", capwords=_capitalize_words, **_picked(string, _ALPHABETS))
 define_module(
     "sys",
     exit=_exit,

@@ -13,7 +13,7 @@ from tensorwire.frontend.python.values.comparison import positions_of, sort
 from tensorwire.frontend.python.values.containers import DICTS, DefaultDict, Deque
 from tensorwire.frontend.python.values.hashing import checked_key
 from tensorwire.frontend.python.values.items import make_dict, shift, update_dict
-from tensorwire.frontend.python.values.iteration import collect, extend, polled
+from tensorwire.frontend.python.values.iteration import Stream, collect, extend, polled
 from tensorwire.frontend.python.values.objects import (
     ABSENT,
     CONSTRUCTORS,
@@ -125,7 +125,7 @@ def _keyed(native: Callable[..., Any]) -> Callable[..., Any]:
 
 def _from_keys(kind: type) -> Callable[..., Any]:
     return lambda keys, value=None, /: _updated(
-        CONSTRUCTORS[kind](), ((key, value) for key in polled(keys))
+        CONSTRUCTORS[kind](), Stream((key, value) for key in polled(keys))
     )
 
 

@@ -33,6 +33,7 @@ class Module(Own):
 
 
 _MODULES: dict[str, Module] = {}
+_PACKAGES: dict[str, Missing] = {}
 
 
 def define_module(name: str, /, **members: Any) -> Module:
@@ -40,5 +41,11 @@ def define_module(name: str, /, **members: Any) -> Module:
     return module
 
 
-def standard_module(name: str) -> Module | None:
-    return _MODULES.get(name)
+def define_package(name: str, stand_in: Missing) -> None:
+    """One value stands for the package and for every module within it."""
+    _PACKAGES[name] = stand_in
+
+
+def standard_module(name: str) -> Any:
+    """None if it is not here."""
+    return _MODULES.get(name) or _PACKAGES.get(name, _PACKAGES.get(name.partition(".")[0]))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorwire.frontend.python.run import POINTER_BYTES, SMALL_BYTES, allocate, current
 from tensorwire.frontend.python.source import too_large
-from tensorwire.frontend.python.values.iteration import extend
+from tensorwire.frontend.python.values.iteration import PIECE, copy_in_pieces, extend
 from tensorwire.frontend.python.values.objects import NUMBERS, TEXTS
 from tensorwire.frontend.python.values.operators import (
     ARITHMETIC,
@@ -78,11 +78,24 @@ def _on_integers(function: Callable[[int, int], Any], left: int, right: int) -> 
 
 
 def _joined(left: Any, right: Any) -> Any:
+    if type(left) is list and len(left) + len(right) > PIECE:
+        nbytes = (len(left) + len(right)) * POINTER_BYTES
+        return allocate(nbytes, lambda: copy_in_pieces(copy_in_pieces([], left), right))
     return make_like(left, len(left) + len(right), operator.add, left, right)
 
 
+def _repeated_in_pieces(items: list[Any], count: int) -> list[Any]:
+    made, times = list[Any](), max(1, PIECE // len(items))
+    piece = items if times == 1 else items * times
+    for _ in range(count // times):
+        copy_in_pieces(made, piece)
+    return copy_in_pieces(made, items * (count % times))
+
+
 def _repeated(items: Any, count: int) -> Any:
-    return make_like(items, len(items) * count, operator.mul, items, count)
+    is_long = type(items) is list and len(items) * count > PIECE
+    repeat = _repeated_in_pieces if is_long else operator.mul
+    return make_like(items, len(items) * count, repeat, items, count)
 
 
 def _extended(items: list[Any], more: Any) -> list[Any]:

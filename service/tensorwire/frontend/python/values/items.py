@@ -15,7 +15,7 @@ from tensorwire.frontend.python.values.comparison import dicts_are_equal, equal,
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, Deque
 from tensorwire.frontend.python.values.hashing import checked_key
 from tensorwire.frontend.python.values.instances import Class, Instance, unwrap
-from tensorwire.frontend.python.values.iteration import collect, polled, unpack
+from tensorwire.frontend.python.values.iteration import PIECE, collect, copy_in_pieces, polled, unpack
 from tensorwire.frontend.python.values.objects import (
     ABSENT,
     TEXTS,
@@ -56,8 +56,10 @@ def get_item(holder: Any, index: Any) -> Any:
     if kind in _SEQUENCES:
         if type(index) is not slice or len(holder) * POINTER_BYTES < SMALL_BYTES:
             return holder[index]
-        length = len(range(*index.indices(len(holder))))
-        return make_like(holder, length, operator.getitem, holder, index)
+        places = range(*index.indices(len(holder)))
+        if kind is list and len(places) > PIECE:
+            return make_like(holder, len(places), copy_in_pieces, [], holder, places)
+        return make_like(holder, len(places), operator.getitem, holder, index)
     if isinstance(holder, Instance) and holder.has("__getitem__"):
         by_default = type(holder.payload) in DICTS and holder.has("__missing__")
         if by_default and not holder.cls.redefines("__getitem__"):
@@ -110,7 +112,7 @@ def set_item(holder: Any, index: Any, value: Any) -> None:
         holder.special("__setitem__", index, value)
     elif is_foreign(holder):
         ask(current().host.set_item, holder, index, value)
-    else:
+    elif not (isinstance(holder, Missing) and holder.takes_changes):
         raise failure(TypeError, f"'{type_name(holder)}' object does not support item assignment")
 
 

@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 from tensorwire.frontend.python.exceptions import catchable, failure, for_host
 from tensorwire.frontend.python.run import POINTER_BYTES, SMALL_BYTES, allocate, current
 from tensorwire.frontend.python.values.instances import Instance
-from tensorwire.frontend.python.values.objects import Own, is_foreign, type_name
+from tensorwire.frontend.python.values.objects import Missing, Own, is_foreign, type_name
 
 _BATCH = 256
+# Native code copies this many items of a list in a few milliseconds.
+PIECE = 1 << 18
 # Native code takes about this many items of a plain sequence in a tick.
 ITEMS_PER_TICK = 16
 
@@ -105,11 +107,28 @@ def backwards(sequence: Any, /) -> Any:
     return Stream(reversed(sequence), nbytes)
 
 
+def copy_in_pieces(items: list[Any], source: Any, places: range | None = None) -> list[Any]:
+    """Append a list's or a tuple's items, with a look at the clock after each piece."""
+    places = range(len(source)) if places is None else places
+    for first in range(0, len(places), PIECE):
+        some = places[first : first + PIECE]
+        items += source[some.start : some.stop if some.stop >= 0 else None : some.step]
+        current().refuel()
+    return items
+
+
+def _copied(source: Any) -> list[Any]:
+    return list(source) if len(source) <= PIECE else copy_in_pieces([], source)
+
+
 def extend(items: list[Any], value: Any) -> None:
     if type(value) in (list, tuple):
         if len(value) * POINTER_BYTES >= SMALL_BYTES:
             current().charge(len(value) * POINTER_BYTES)
-        items += value
+        if len(value) > PIECE:
+            copy_in_pieces(items, value)
+        else:
+            items += value
         return
     run, rest = current(), iterate(value)
     while True:
@@ -124,7 +143,7 @@ def extend(items: list[Any], value: Any) -> None:
 def collect(value: Any = (), /) -> list[Any]:
     """A new list of the items."""
     if type(value) in (list, tuple):
-        return allocate(len(value) * POINTER_BYTES, list, value)
+        return allocate(len(value) * POINTER_BYTES, _copied, value)
     items: list[Any] = []
     extend(items, value)
     return items
@@ -138,6 +157,8 @@ def as_tuple(value: Any = (), /) -> tuple[Any, ...]:
 
 
 def unpack(value: Any, count: int) -> list[Any]:
+    if isinstance(value, Missing) and value.takes_changes:
+        return [value[place] for place in range(count)]  # type: ignore[index]
     items = list(itertools.islice(iterate(value), count + 1))
     if len(items) > count:
         raise failure(ValueError, f"too many values to unpack (expected {count})")

@@ -191,6 +191,8 @@ class Missing(Invocable):
 
     __slots__ = ("detail",)
     kind_name = "module"
+    # Whether it may be assigned into and unpacked, though never read.
+    takes_changes = False
 
     def __init__(self, detail: str) -> None:
         self.detail = detail

@@ -1,0 +1,67 @@
+"""`time`, for timers around a computation. `sleep` moves the run's clocks on, and does not wait."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tensorwire.frontend.python.exceptions import ask, failure
+from tensorwire.frontend.python.library.modules import define_module
+from tensorwire.frontend.python.run import current
+
+# A finer clock would let one request time the processor's caches, which others share.
+_TICK_NS = 100_000
+# No two readings are equal, so that a program may divide by their difference.
+_LEAST_STEP_NS = 1_000
+_NS = 10**9
+_LONGEST_SLEEP_S = 2**33
+
+
+class _Clock:
+    """One run's."""
+
+    def __init__(self) -> None:
+        self._started, self.slept_ns, self._last = time.monotonic_ns(), 0, 0
+        self.epoch_ns = time.time_ns() // _TICK_NS * _TICK_NS
+
+    def busy_ns(self) -> int:
+        ask(current().host.before_clock)
+        passed = (time.monotonic_ns() - self._started) // _TICK_NS * _TICK_NS
+        self._last = max(passed, self._last + _LEAST_STEP_NS)
+        return self._last
+
+
+def _busy_ns() -> int:
+    return current().state(_Clock).busy_ns()
+
+
+def _elapsed_ns() -> int:
+    return _busy_ns() + current().state(_Clock).slept_ns
+
+
+def _time_ns() -> int:
+    return _elapsed_ns() + current().state(_Clock).epoch_ns
+
+
+def _seconds(read: Callable[[], int]) -> Callable[[], float]:
+    return lambda: read() / _NS
+
+
+def _sleep(seconds: Any, /) -> None:
+    if not 0 <= math.fsum([seconds]) < _LONGEST_SLEEP_S:
+        raise failure(ValueError, "sleep length must be non-negative")
+    current().state(_Clock).slept_ns += round(float(seconds) * _NS)
+
+
+_CLOCKS = {
+    "time": _time_ns,
+    **dict.fromkeys(("monotonic", "perf_counter"), _elapsed_ns),
+    **dict.fromkeys(("process_time", "thread_time"), _busy_ns),
+}
+define_module(
+    "time",
+    sleep=_sleep,
+    **{name: _seconds(read) for name, read in _CLOCKS.items()},
+    **{f"{name}_ns": read for name, read in _CLOCKS.items()},
+)
+define_module("timeit", default_timer=_seconds(_elapsed_ns))
