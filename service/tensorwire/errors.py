@@ -48,6 +48,7 @@ CODES: dict[str, Meaning] = {
     "LIMIT_EXCEEDED": Meaning(
         422, "Result size, rank, nesting, count, work or memory is too large."
     ),
+    "RATE_LIMITED": Meaning(429, "The key is past its `rate` or `concurrency`; see `Retry-After`."),
     "INTERNAL": Meaning(500, "A bug in the service, or a crash in a library call."),
     "STORE_DAMAGED": Meaning(500, "An entry's file is damaged, or is in a later format."),
     "OVERLOADED": Meaning(503, "There is no room just now; retry after `Retry-After` seconds."),

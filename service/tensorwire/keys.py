@@ -9,9 +9,11 @@ from tensorwire.request.store_names import STORE_NAME, STORE_NAME_RULE
 
 DEFAULT_SPACE = "default"
 _READ_ONLY = "read-only"
+_RUN_ONLY = "run-only"
 _ALL_METRICS = "all-metrics"
+_COUNT = re.compile(r"[1-9][0-9]{0,6}")
 _KEY_NAME = re.compile(r"[A-Za-z0-9_.@-]{1,64}")
-_OPTION = re.compile(rf"(name|space)=.*|{_READ_ONLY}|{_ALL_METRICS}", re.IGNORECASE)
+_OPTION = re.compile(rf"(name|space|rate|concurrency)=.*|{_READ_ONLY}|{_RUN_ONLY}|{_ALL_METRICS}", re.IGNORECASE)
 
 
 class Caller(NamedTuple):
@@ -23,6 +25,10 @@ class Caller(NamedTuple):
     read_only: bool = False
     # Whether `/metrics` shows it every space.
     all_metrics: bool = False
+    run_only: bool = False
+    # Requests a second, and at once. 0 is no limit.
+    rate: int = 0
+    concurrency: int = 0
 
 
 class ApiKey(NamedTuple):
@@ -35,6 +41,12 @@ def is_option(word: str) -> bool:
     return _OPTION.fullmatch(word) is not None
 
 
+def _count(name: str, given: dict[str, str]) -> int:
+    if name in given and not _COUNT.fullmatch(given[name]):
+        raise ValueError(f"needs a {name} that is a whole number from 1 to 9,999,999")
+    return int(given.get(name, 0))
+
+
 def _caller(options: list[str]) -> Caller:
     given = {name: value for name, _, value in (option.partition("=") for option in options)}
     if (
@@ -43,14 +55,24 @@ def _caller(options: list[str]) -> Caller:
         or not all(map(str.islower, given))
     ):
         raise ValueError(
-            f"may have only name=..., space=..., {_READ_ONLY} and {_ALL_METRICS} after its key, "
-            "once each"
+            f"may have only name=..., space=..., rate=..., concurrency=..., {_READ_ONLY}, "
+            f"{_RUN_ONLY} and {_ALL_METRICS} after its key, once each"
         )
     if "name" in given and not _KEY_NAME.fullmatch(given["name"]):
         raise ValueError("needs a name of 1 to 64 letters, digits, '_', '.', '@' and '-'")
     if not STORE_NAME.fullmatch(space := given.get("space", DEFAULT_SPACE)):
         raise ValueError(f"needs a space of {STORE_NAME_RULE}")
-    return Caller(given.get("name", ""), space, _READ_ONLY in given, _ALL_METRICS in given)
+    if _RUN_ONLY in given and _ALL_METRICS in given:
+        raise ValueError(f"cannot have both {_RUN_ONLY} and {_ALL_METRICS}")
+    return Caller(
+        name=given.get("name", ""),
+        space=space,
+        read_only=_READ_ONLY in given or _RUN_ONLY in given,
+        all_metrics=_ALL_METRICS in given,
+        run_only=_RUN_ONLY in given,
+        rate=_count("rate", given),
+        concurrency=_count("concurrency", given),
+    )
 
 
 def keys_in(text: str) -> list[ApiKey]:

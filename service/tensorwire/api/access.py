@@ -4,7 +4,10 @@ import functools
 import hashlib
 import ipaddress
 import re
+from pathlib import Path
 
+from tensorwire.api.key_limits import KeyLimits
+from tensorwire.serving.run_only import forbidden
 from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.settings import PREFIX, Settings
@@ -12,6 +15,10 @@ from tensorwire.settings import PREFIX, Settings
 _OPEN_PATHS = re.compile(
     r"/|/docs|/openapi\.json|/static/.*|/favicon\.ico|/health/(live|ready)"
     r"|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready"
+)
+# A route that is not listed here or above is closed to a run-only key.
+_RUN_ONLY_PATHS = re.compile(
+    r"/v1/store/[^/]+/evaluate(/binary)?|/v2|/v2/models/[^/]+(/versions/[^/]+)?(/infer|/config)?"
 )
 # Names that no other site can point at this machine: addresses, and names outside public DNS.
 _LOCAL_HOST = re.compile(r"([0-9.]+|\[[0-9a-f:.]+\]|[a-z0-9_-]+|.+\.localhost)(:[0-9]+)?")
@@ -89,30 +96,43 @@ def _is_ours(host: bytes, origins: frozenset[str]) -> bool:
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, shared_folder: Path | None = None) -> None:
         self._keys = {
             _digest(secret.get_secret_value().encode()): caller
             for secret, caller in settings.all_keys
         }
+        self._limits = KeyLimits(self._keys, settings.workers, shared_folder)
         self._origins = frozenset(settings.cors_origins)
         self._is_local_only = not (self._keys or settings.allow_anonymous)
 
     def check(self, request: ServedRequest) -> Headers | None:
-        """Raise if the request may not go on. For a CORS preflight, return the answer's headers."""
+        """Raise if the request may not go on. For a CORS preflight, return the answer's headers.
+
+        It may give the request an `admission`, which must be ended.
+        """
         if self._origins:
             request.reply_headers.append((b"vary", b"origin"))
         if b"origin" in request.headers and self._check_origin(request):
             return _PREFLIGHT
         if self._keys:
             scheme, _, key = request.headers.get(b"authorization", b"").partition(b" ")
-            caller = self._keys.get(_digest(key.strip()))
+            caller = self._keys.get(digest := _digest(key.strip()))
             if caller and scheme.lower() == b"bearer":
                 request.caller, request.has_key = caller, True
+                if caller.run_only or caller.rate or caller.concurrency:
+                    self._restrict(request, digest)
             elif not _OPEN_PATHS.fullmatch(request.path):
                 raise _unauthorized()
         elif self._shuts_out(request) and not _OPEN_PATHS.fullmatch(request.path):
             raise _remote_refusal()
         return None
+
+    def _restrict(self, request: ServedRequest, digest: bytes) -> None:
+        if _OPEN_PATHS.fullmatch(request.path):
+            return
+        request.admission = self._limits.admit(digest)
+        if request.caller.run_only and not _RUN_ONLY_PATHS.fullmatch(request.path):
+            raise forbidden()
 
     def may_read_store(self, request: ServedRequest) -> bool:
         return self._store_refusal(request) is None

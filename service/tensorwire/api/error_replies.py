@@ -52,4 +52,6 @@ def render(error: TensorwireError, path: str, request_id: str) -> ErrorReply:
         (b"content-length", b"%d" % len(body)),
         *_HEADERS.get(error.code, ()),
     ]
+    if error.code == "RATE_LIMITED":
+        headers.append((b"retry-after", b"%d" % error.context["retry_after"]))
     return ErrorReply(400 if inference and error.status == 422 else error.status, headers, body)

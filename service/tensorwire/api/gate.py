@@ -8,6 +8,7 @@ from fastapi.exception_handlers import http_exception_handler
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tensorwire.serving.run_only import redacted
 from tensorwire.api.error_replies import render
 from tensorwire.api.observability.log import log_request
 from tensorwire.api.request import Headers, ServedRequest, request_of
@@ -49,12 +50,15 @@ class Gate:
                 await _reply(send, _CLIENT_CLOSED_REQUEST, [(b"content-length", b"0")], b"")
         except Exception as error:
             refusal = _as_refusal(error, request)
+            if request.caller.run_only and (request.is_decoded or refusal.code == "STORE_DAMAGED"):
+                refusal = redacted(refusal)
             request.code = refusal.code
             if request.status:
                 # Too late for a reply: the server must break the connection.
                 raise
             await _reply(request.send, *render(refusal, request.path, request.id))
         finally:
+            request.leave()
             runtime.metrics.record(request)
             if runtime.tracing:
                 runtime.tracing.record(request)
@@ -64,10 +68,13 @@ class Gate:
 
 def _may_connect(scope: Scope) -> bool:
     """A WebSocket route that a host adds is guarded as its other routes are."""
+    request = ServedRequest({**scope, "method": "CONNECT"})
     try:
-        runtime_of(scope).access.check(ServedRequest({**scope, "method": "CONNECT"}))
+        runtime_of(scope).access.check(request)
     except TensorwireError:
         return False
+    finally:
+        request.leave()
     return True
 
 

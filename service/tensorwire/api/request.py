@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from starlette.types import Message, Scope, Send
 
+from tensorwire.api.key_limits import Admission
 from tensorwire.engine.phases import Timeline
 from tensorwire.engine.tenants import Tenant
 from tensorwire.keys import Caller
@@ -79,6 +80,10 @@ class ServedRequest:
     # Whom its key stands for.
     caller = Caller()
     has_key = False
+    # Its place among the requests of a key that has limits.
+    admission: Admission | None = None
+    # Whether its errors may come from a stored program, and no longer only from its own body.
+    is_decoded = False
 
     def __init__(self, scope: Scope) -> None:
         self.began = time.perf_counter()
@@ -122,6 +127,10 @@ class ServedRequest:
         if store.version_read:
             self.reply_headers.append(etag_of(store.version_read))
 
+    def leave(self, refunded: bool = False) -> None:
+        if self.admission:
+            self.admission.end(refunded)
+
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
 
@@ -132,6 +141,9 @@ class ServedRequest:
             message["headers"] = [*message.get("headers", ()), *self.reply_headers]
         else:
             self.bytes_out += len(message.get("body", b""))
+            # Its client may send the next request the moment that it has this.
+            if self.admission and not message.get("more_body"):
+                self.leave()
         return self._send(message)
 
 

@@ -45,7 +45,7 @@ class Hosting(NamedTuple):
     on_failure: Callable[[], None] = lambda: None
     # Told a few times a second whether long jobs are running.
     on_load: Callable[[bool], None] = lambda _: None
-    # Where several workers add up their metrics.
+    # Where several workers add up their metrics, and each key's requests.
     metrics_folder: Path | None = None
 
 
@@ -58,7 +58,7 @@ class Runtime:
             max_result_bytes=int(settings.max_result_bytes),
             memory_budget_bytes=settings.memory_budget_bytes // settings.workers,
         )
-        self.access = Access(settings)
+        self.access = Access(settings, hosting.metrics_folder)
         self.scheduler = Scheduler(engine, settings.deadline_s)
         self.store = Store(settings) if settings.store else None
         self.body_limit = BodyLimit(int(settings.max_body_bytes), self.scheduler.budget.total)
@@ -86,7 +86,7 @@ class Runtime:
 
     def stages(self, request: ServedRequest, work: Work) -> Stages:
         open_store = functools.partial(self.store_session, request)
-        return Stages(self.outlines, work, request.caller.space, open_store)
+        return Stages(self.outlines, work, request.caller, open_store)
 
     def stop(self) -> None:
         self._stopping = True

@@ -6,6 +6,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from tensorwire.keys import Caller
+from tensorwire.serving.run_only import confined
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.engine.executor import Execution, Executor
@@ -39,19 +41,22 @@ class Stages:
     store: StoreSession | None = None
     # Set if the request's outline was in the cache.
     outline: CachedOutline | None = None
+    is_decoded = False
     _caller_id: str | None = None
 
     def __init__(
         self,
         outlines: KnownOutlines[CachedOutline],
         work: Work,
-        space: str,
+        caller: Caller,
         open_store: Callable[[], StoreSession],
     ) -> None:
         self.work = work
         self._outlines = outlines
         # Spaces share no outlines, so that a quick answer tells one nothing of another's.
-        self._key = work.outline_key and (work.outline_key, space)
+        # Nor may a run-only key be served by the plan of a request that it may not make.
+        self._key = work.outline_key and (work.outline_key, caller.space, caller.run_only)
+        self._is_run_only = caller.run_only
         self._open_store = open_store
 
     def session(self) -> StoreSession:
@@ -65,8 +70,12 @@ class Stages:
             outline = self.outline = recalled.decoded
             self._caller_id = recalled.caller_id
             call = Call(outline.recipe, recalled.inputs(job))
+            self.is_decoded = True
             return Decoded(call, outline.write, outline.writes_text)
         decoded = self.work.decode(job, body)
+        self.is_decoded = True
+        if self._is_run_only:
+            decoded = decoded._replace(call=confined(decoded.call))
         call, write, writes_text, self._caller_id = decoded
         if key and not isinstance(write, Describer):
             outline = CachedOutline(call.recipe, write, writes_text)
@@ -105,4 +114,4 @@ class Stages:
 
     def compute(self, job: Job, prepared: Prepared) -> Results:
         outputs = prepared.finish()
-        return Results(job, outputs, self._caller_id, prepared.messages)
+        return Results(job, outputs, self._caller_id, () if self._is_run_only else prepared.messages)

@@ -16,7 +16,7 @@ from tensorwire.ops import OPS, Op
 _ANY_REQUEST = (
     "MALFORMED_BODY", "UNAUTHORIZED", "FORBIDDEN_ORIGIN", "REQUEST_TIMEOUT", "BODY_TOO_LARGE",
     "UNSUPPORTED_MEDIA_TYPE", "INVALID_REQUEST", "INVALID_TENSOR", "UNSUPPORTED_DTYPE",
-    "LIMIT_EXCEEDED", "INTERNAL", "OVERLOADED", "DEADLINE_EXCEEDED",
+    "LIMIT_EXCEEDED", "RATE_LIMITED", "INTERNAL", "OVERLOADED", "DEADLINE_EXCEEDED",
 )  # fmt: skip
 _LOADING = ("NOT_FOUND", "STORE_DAMAGED", "STORE_UNAVAILABLE")
 _FILE = {BINARY: {"schema": {"type": "string", "format": "binary"}}}
@@ -59,7 +59,7 @@ def _response_name(code: str) -> str:
 def _error(codes: list[str]) -> Schema:
     return {
         "description": "\n\n".join(f"`{code}`: {CODES[code].text}" for code in codes),
-        "headers": _headers("Retry-After") if CODES[codes[0]].status == 503 else _headers(),
+        "headers": _headers("Retry-After") if CODES[codes[0]].status in (429, 503) else _headers(),
         "content": {MEDIA_TYPE: {"schema": reference("Problem")}},
     }
 

@@ -46,6 +46,7 @@ class Computation(Exchange):
             try:
                 answer = await self._run.answer(self._unpacked_body)
             finally:
+                request.is_decoded = self._stages.is_decoded
                 if self._stages.store:
                     request.note_entry(self._stages.store)
             self._body = NO_BODY

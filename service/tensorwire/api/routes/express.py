@@ -74,6 +74,7 @@ class ExpressLane:
             runtime.access.check(request)
             work = work_for(request)
         except TensorwireError:
+            request.leave(refunded=True)
             return False
         if not self._waiting:
             asyncio.get_running_loop().call_soon(self.flush)
@@ -86,6 +87,8 @@ class ExpressLane:
             del self._waiting[:_MOST_IN_BATCH]
             quietly(InlineJob.run_batch, [job for job, _, _ in batch])
             for job, request, deliver in batch:
+                # One that is given back is admitted again on the usual path.
+                request.leave(refunded=job.text is None)
                 deliver(_reply(request, job))
             for job, request, _ in batch:
                 if job.text is not None:

@@ -11,6 +11,7 @@ import orjson
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
+from tensorwire.serving.run_only import forbidden
 from tensorwire.api.request import ServedRequest, request_of
 from tensorwire.api.routes.binary import answered_in_kind, binary_reader
 from tensorwire.api.routes.computation import Computation
@@ -135,6 +136,8 @@ def _infer(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     model, accepted = names["name"], request.headers.get(b"accept-encoding")
     is_entry = may_be_entry(runtime, request, model)
     check_model(model, version_in(request.path, names), is_entry)
+    if request.caller.run_only and not is_entry:
+        raise forbidden()
     return _inference(model, is_entry, accepted, _inference_header_length(request))
 
 
