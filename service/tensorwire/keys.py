@@ -13,7 +13,9 @@ _RUN_ONLY = "run-only"
 _ALL_METRICS = "all-metrics"
 _COUNT = re.compile(r"[1-9][0-9]{0,6}")
 _KEY_NAME = re.compile(r"[A-Za-z0-9_.@-]{1,64}")
-_OPTION = re.compile(rf"(name|space|rate|concurrency)=.*|{_READ_ONLY}|{_RUN_ONLY}|{_ALL_METRICS}", re.IGNORECASE)
+_OPTION = re.compile(
+    rf"(name|space|rate|concurrency)=.*|{_READ_ONLY}|{_RUN_ONLY}|{_ALL_METRICS}", re.IGNORECASE
+)
 
 
 class Caller(NamedTuple):

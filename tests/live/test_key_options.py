@@ -131,7 +131,7 @@ def test_every_other_route_is_closed_to_it(keyed):
         ("np.zeros((vault[0], vault[0])) + q", "LIMIT_EXCEEDED"),
         ("hidden = vault\nhidden @ q", "SHAPE_MISMATCH"),
         ("load('hidden') + q", "NOT_FOUND"),
-        ("{'hidden': q}[int(vault[0])]", "PROGRAM_RAISED"),
+        ("{'hidden': q}[int(vault[0])]", "INVALID_PROGRAM"),
     ],
 )
 def test_an_error_keeps_only_its_code(keyed, program, code):

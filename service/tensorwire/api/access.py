@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 from tensorwire.api.key_limits import KeyLimits
-from tensorwire.serving.run_only import forbidden
 from tensorwire.api.request import Headers, ServedRequest
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.serving.run_only import forbidden
 from tensorwire.settings import PREFIX, Settings
 
 _OPEN_PATHS = re.compile(

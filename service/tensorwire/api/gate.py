@@ -8,13 +8,13 @@ from fastapi.exception_handlers import http_exception_handler
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tensorwire.serving.run_only import redacted
 from tensorwire.api.error_replies import render
 from tensorwire.api.observability.log import log_request
 from tensorwire.api.request import Headers, ServedRequest, request_of
 from tensorwire.api.runtime import runtime_of
 from tensorwire.engine.served_job import ClientGoneError
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.serving.run_only import redacted
 
 _logger = logging.getLogger("tensorwire")
 # nginx's status for a client that left. Middleware expects some reply, even to nobody.

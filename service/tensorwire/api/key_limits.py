@@ -1,4 +1,4 @@
-"""Holds each key to its `rate` and `concurrency`. The workers of a server count in one shared file."""
+"""Holds each key to its `rate` and `concurrency`. A server's workers count in one shared file."""
 
 import contextlib
 import fcntl

@@ -1,10 +1,13 @@
 """The names that a program takes from outside, as far as its text shows."""
 
 import ast
+import functools
+from collections.abc import Iterable
 
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy import library
 from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.program import TABLE_NAME, as_python_reads
 from tensorwire.frontend.scan import parse
 
 # Python evaluates these fields before those that are written ahead of them.
@@ -57,3 +60,12 @@ def free_names(program: str) -> list[str]:
     except RecursionError:
         raise invalid_program("The program is nested too deeply; split its longest line.") from None
     return [name for name in reader.free if not (library.knows(name) or python.is_builtin(name))]
+
+
+def inputs_of(program: str, stored: Iterable[str]) -> list[str]:
+    """The free names that are left for a caller to give, beside these stored tensors."""
+    taken = {as_python_reads(name).partition(".")[0] for name in stored} | {TABLE_NAME}
+    return [name for name in _cached_free_names(program) if name not in taken]
+
+
+_cached_free_names = functools.lru_cache(64)(free_names)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tensorwire.errors import CODES, TensorwireError, quote
+from tensorwire.frontend.free_names import inputs_of
 from tensorwire.frontend.program import Program, as_python_reads
 from tensorwire.ir.tracer import Call, Value
 from tensorwire.store.entry import MappedEntry
@@ -55,7 +56,7 @@ class _Confined(OnEntry):
 
     def _check_inputs(self, entry: MappedEntry) -> None:
         """Any other could stand in for a name of NumPy's, such as `inf`, and change the program."""
-        allowed = entry.inputs()
+        allowed = inputs_of(entry.program or "", entry.tensors)
         if self.names_are_loose and len(self.given_names) == len(allowed) == 1:
             return
         for name in self.given_names:
@@ -67,7 +68,7 @@ def confined(call: Call) -> Call:
     given = call.recipe
     if not isinstance(given, OnEntry) or isinstance(given, UpdateOfEntry) or not given.runs_own:
         raise forbidden("Send no program.")
-    if getattr(given, "seed", None) is not None:
+    if given.seed is not None:
         raise forbidden("A seed would let it foresee the program's random numbers.")
     fields = {field.name: getattr(given, field.name) for field in dataclasses.fields(given)}
     return call._replace(recipe=_Confined(**fields, given_names=tuple(call.inputs)))

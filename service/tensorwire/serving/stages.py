@@ -6,15 +6,15 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tensorwire.keys import Caller
-from tensorwire.serving.run_only import confined
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.engine.executor import Execution, Executor
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.formats.json.outlines import KnownOutlines
 from tensorwire.ir.tracer import Call
+from tensorwire.keys import Caller
 from tensorwire.serving.outlines import CachedOutline
+from tensorwire.serving.run_only import confined
 from tensorwire.serving.store_session import StoreSession, uses_store
 from tensorwire.serving.work import Decoded, Describer, Results, Work
 
@@ -114,4 +114,6 @@ class Stages:
 
     def compute(self, job: Job, prepared: Prepared) -> Results:
         outputs = prepared.finish()
-        return Results(job, outputs, self._caller_id, () if self._is_run_only else prepared.messages)
+        return Results(
+            job, outputs, self._caller_id, () if self._is_run_only else prepared.messages
+        )

@@ -11,7 +11,6 @@ import orjson
 from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
-from tensorwire.serving.run_only import forbidden
 from tensorwire.api.request import ServedRequest, request_of
 from tensorwire.api.routes.binary import answered_in_kind, binary_reader
 from tensorwire.api.routes.computation import Computation
@@ -33,6 +32,7 @@ from tensorwire.formats.reply import JSON, Reply
 from tensorwire.ir.tracer import Call
 from tensorwire.ops import OPS, find_op
 from tensorwire.request.fields import Fields, invalid_request
+from tensorwire.serving.run_only import forbidden
 from tensorwire.serving.work import Decoded, Describer, Results, Work, json_writer
 from tensorwire.store import recipes
 
