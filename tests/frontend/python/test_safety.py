@@ -320,9 +320,11 @@ def test_damaged_text(text):
     assert_result_or_refusal(text.decode(errors="surrogateescape"))
 
 
+# `random` needs the real host, and has a test of this kind in its own folder.
+PLAIN_MODULES = {name: module for name, module in _MODULES.items() if name != "random"}
 FUNCTIONS = [
     *BUILTINS,
-    *(f"{name}.{member}" for name, module in _MODULES.items() for member in module.members),
+    *(f"{name}.{member}" for name, module in PLAIN_MODULES.items() for member in module.members),
     *(f"(x).{name}" for name in sorted({name for table in METHODS.values() for name in table})),
 ]
 ODD_VALUES = st.sampled_from(
@@ -367,6 +369,6 @@ ODD_VALUES = st.sampled_from(
 @given(st.sampled_from(FUNCTIONS), ODD_VALUES, st.lists(ODD_VALUES, max_size=3))
 def test_every_function_on_odd_values(function, receiver, args):
     assert_result_or_refusal(
-        f"import missing, {', '.join(_MODULES)}\nclass A:\n    def f(self): pass\n"
+        f"import missing, {', '.join(PLAIN_MODULES)}\nclass A:\n    def f(self): pass\n"
         f"x = {receiver}\n{function}({', '.join(args)})"
     )

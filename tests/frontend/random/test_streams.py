@@ -52,7 +52,7 @@ def test_every_method_gives_the_same_stream(engine, start):
 
 @pytest.mark.parametrize("start", [*OWNERS][:2])
 def test_a_draw_in_parts_gives_the_same_stream(engine, start):
-    with mock.patch.object(drawing, "PART", 2):
+    with mock.patch.multiple(drawing, PART=2, _QUICK_COUNT=0):
         assert_as_python(engine, program(start, OWNERS[start]))
 
 
@@ -103,7 +103,7 @@ def test_an_error_is_numpys_and_draws_nothing_that_numpy_does_not(engine, call):
     text = (
         f"g = np.random.default_rng(1)\ntry:\n    g.{call}\nexcept Exception as e:\n    k = {kinds}"
     )
-    with mock.patch.object(drawing, "PART", 2):
+    with mock.patch.multiple(drawing, PART=2, _QUICK_COUNT=0):
         assert_as_python(engine, f"{text}\nnp.array(k), g.random()")
 
 

@@ -39,7 +39,7 @@ class Source:
         # A program inside another language's string is often indented as a whole.
         code = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
         margin = code[: len(code) - len(code.lstrip(" \t"))]
-        self._given = lines
+        self.text, self._given = text, lines
         self._lines = [line.removeprefix(margin) for line in lines] if margin else lines
         self._labels: dict[ast.AST, str] = {}
         self.tree = self._parse(blame)

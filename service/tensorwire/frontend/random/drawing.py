@@ -22,6 +22,9 @@ from tensorwire.frontend.random.seeds import eager_tracer
 PART = 1 << 15
 # In numbers drawn: some tens of milliseconds, for which NumPy may hold the GIL.
 _MOST_IN_PROCESS = 1 << 21
+# These take no longer for this many numbers, and so are spared the copy of each part.
+_QUICK = ("integers", "normal", "randint", "random", "random_sample", "standard_normal", "uniform")
+_QUICK_COUNT = 1 << 20
 _NUMBERS_PER_TICK = 64
 _WORK_PER_NUMBER = 8
 _WORD_BYTES = 8
@@ -87,6 +90,8 @@ def in_parts(
         if isinstance(each, np.ndarray) and each.ndim
     }
     fills = "out" in signature_of(type(real), method).parameters
+    if method in _QUICK and not (fills or spread) and count <= _QUICK_COUNT:
+        return draw(**arguments)  # type: ignore[no-any-return]
     out, before = eager_tracer().job.empty(shape, dtype), random_states.state_of(real)
     for box in itertools.product(*tile_cuts(shape, PART)):
         current().refuel()

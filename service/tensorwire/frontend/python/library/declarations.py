@@ -17,7 +17,6 @@ from tensorwire.frontend.python.values.functions import MAX_CALL_DEPTH, Function
 from tensorwire.frontend.python.values.instances import Class
 from tensorwire.frontend.python.values.items import make_dict
 from tensorwire.frontend.python.values.iteration import polled
-from tensorwire.frontend.python.values.text import joined
 from tensorwire.frontend.python.values.objects import (
     ABSTRACT_TYPES,
     Alias,
@@ -28,6 +27,7 @@ from tensorwire.frontend.python.values.objects import (
     StaticMethod,
     call,
 )
+from tensorwire.frontend.python.values.text import joined
 
 _FORMS = """Annotated Any AnyStr ClassVar Concatenate Final Generic IO Literal LiteralString Never
     NoReturn NotRequired Optional Protocol Required Self SupportsFloat SupportsIndex SupportsInt

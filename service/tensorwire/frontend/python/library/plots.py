@@ -42,7 +42,7 @@ class Drawing(Missing):
         current().state(_say_so)
         return DRAWING
 
-    def assign(self, name: str, value: Any) -> None:  # type: ignore[override]
+    def assign(self, name: str, value: Any) -> None:
         return None
 
     def __getitem__(self, index: Any) -> "Drawing":

@@ -3,7 +3,6 @@
 import ast
 from typing import Any
 
-
 from tensorwire.frontend.python.library.modules import define_module
 from tensorwire.frontend.python.values.attributes import attribute_or
 from tensorwire.frontend.python.values.instances import Instance, shared_class
@@ -22,7 +21,13 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 
 
 def _start_tqdm(
-    bar: Instance, /, iterable: Any = None, desc: Any = None, total: Any = None, *_: Any, **rest: Any
+    bar: Instance,
+    /,
+    iterable: Any = None,
+    desc: Any = None,
+    total: Any = None,
+    *_: Any,
+    **rest: Any,
 ) -> None:
     bar.fields |= {"iterable": iterable, "desc": desc or "", "n": rest.get("initial", 0)}
     is_sized = total is None and attribute_or(iterable, "__len__", None) is not None

@@ -15,7 +15,13 @@ from tensorwire.frontend.python.values.comparison import dicts_are_equal, equal,
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, Deque
 from tensorwire.frontend.python.values.hashing import checked_key
 from tensorwire.frontend.python.values.instances import Class, Instance, unwrap
-from tensorwire.frontend.python.values.iteration import PIECE, collect, copy_in_pieces, polled, unpack
+from tensorwire.frontend.python.values.iteration import (
+    PIECE,
+    collect,
+    copy_in_pieces,
+    polled,
+    unpack,
+)
 from tensorwire.frontend.python.values.objects import (
     ABSENT,
     TEXTS,
