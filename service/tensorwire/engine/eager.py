@@ -1,21 +1,19 @@
 """Computes for an eager tracer: one step at once, or the steps that were deferred as one plan."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
-from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.engine.planning.deferred import plan_deferred
 from tensorwire.engine.planning.limits import Limits
-from tensorwire.engine.planning.plan import Plan
-from tensorwire.engine.planning.planner import after_passes
-from tensorwire.engine.planning.schedule import Lowered, costs_of, lower_step, schedule
+from tensorwire.engine.planning.schedule import Lowered, costs_of, lower_step
 from tensorwire.ir.eager import LARGE, EagerTracer
-from tensorwire.ir.graph import Graph, Node, Origin, Step, new_node
+from tensorwire.ir.graph import Graph, Origin, Step, new_node
 from tensorwire.ir.op import Pattern, Primitive
 from tensorwire.ir.tracer import STEP_BYTES, Value, check_dtypes, infer_all
-from tensorwire.ops.shapes.views import Identity
 from tensorwire.request.sources import Source
 
 STEP_CACHE_BYTES = 4 << 20
@@ -63,11 +61,6 @@ class PreparedStep:
         return self._alone
 
 
-class _PlannedGraph(NamedTuple):
-    plan: Plan
-    input_numbers: list[int]
-
-
 class EagerRunner:
     """For one request. The caches are the executor's."""
 
@@ -99,25 +92,20 @@ class EagerRunner:
                 arrays[position - first] = self.copy(arrays[position - first])
         return arrays
 
-    def run_step(self, ready: PreparedStep, arrays: Sequence[Array]) -> list[Array]:
-        alone = ready.alone(self._limits)
+    def run_step(self, prepared: PreparedStep, arrays: Sequence[Array]) -> list[Array]:
+        alone = prepared.alone(self._limits)
         if alone.work > _NOTABLE_WORK:
             self._job.expect(alone.work, 0)
         self.claim(alone.result_bytes + alone.scratch_bytes)
         return alone.lowered.run(self._job, *self._arguments(alone, list(arrays), 0))
 
-    def overwrite(self, ready: PreparedStep, target: Array, arrays: Sequence[Array]) -> None:
-        alone = ready.alone(self._limits)
+    def overwrite(self, prepared: PreparedStep, target: Array, arrays: Sequence[Array]) -> None:
+        alone = prepared.alone(self._limits)
         self.claim(alone.scratch_bytes)
         alone.lowered.kernel.fill(self._job, target, *self._arguments(alone, list(arrays), 1))
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
-        strides = [None if array.flags.c_contiguous else array.strides for array in arrays]
-        key = _structure_of(graph), *strides
-        if (planned := self._plans.get(key)) is None:
-            planned = _plan(graph, strides, self._limits)
-            self._plans.put(key, planned, STEP_BYTES * (2 + len(graph.inputs) + len(graph.steps)))
-        plan, input_numbers = planned
+        plan, input_numbers = plan_deferred(graph, arrays, self._limits, self._plans)
         self._job.expect(plan.work, 0)
         self.claim(plan.working_bytes)
         return plan.run(self._job, dict(zip(input_numbers, arrays, strict=True)))
@@ -151,37 +139,3 @@ class EagerRunner:
             arrays[name] = tracer.read(own)
             taken |= {node, own.node}
         return arrays
-
-
-def _structure_of(graph: Graph) -> Hashable:
-    """Equal for graphs that do the same, at the same places in a text."""
-    numbers = {node: number for number, node in enumerate(graph.inputs)}
-    steps = []
-    for step in graph.steps:
-        steps.append((step.op.key, step.origin, *[numbers[node] for node in step.arguments]))
-        for node in step.results:
-            numbers[node] = len(numbers)
-    specs = tuple([node.spec for node in graph.inputs])
-    return specs, tuple(steps), tuple([numbers[node] for node in graph.outputs])
-
-
-def _plan(graph: Graph, strides: Sequence[Shape | None], limits: Limits) -> _PlannedGraph:
-    """It plans a copy of the graph, so that the plan keeps none of the request's arrays."""
-    inputs = [new_node(node.spec, Origin()) for node in graph.inputs]
-    twins, steps = dict(zip(graph.inputs, inputs, strict=True)), []
-    strided: dict[Node, Shape] = {}
-    for node, twin, layout in zip(graph.inputs, inputs, strides, strict=True):
-        if layout:
-            # The passes take an input for contiguous, and know that a view need not be.
-            strided[twin], twins[node] = layout, new_node(node.spec, Origin())
-            steps.append(Step(Identity(), (twin,), (twins[node],), Origin()))
-    for step in graph.steps:
-        results = tuple(new_node(node.spec, step.origin) for node in step.results)
-        steps.append(
-            Step(step.op, tuple(map(twins.__getitem__, step.arguments)), results, step.origin)
-        )
-        for node, twin in zip(step.results, results, strict=True):
-            twins[node], twin.step = twin, steps[-1]
-    copy = Graph(tuple(inputs), tuple(steps), tuple(twins[node] for node in graph.outputs))
-    plan = schedule(after_passes(copy, limits, True, strided), limits)
-    return _PlannedGraph(plan, [node.number for node in inputs])

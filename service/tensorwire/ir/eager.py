@@ -28,7 +28,7 @@ _MOST_DEFERRED = 256
 _NODE_BYTES = 768
 
 
-class Ready(Protocol):
+class Prepared(Protocol):
     """An op that has been lowered for the specs of its arguments."""
 
     @property
@@ -46,11 +46,11 @@ class Runner(Protocol):
 
     def claim(self, nbytes: int) -> None: ...
 
-    def prepare(self, op: Primitive, specs: tuple[TensorSpec, ...]) -> Ready: ...
+    def prepare(self, op: Primitive, specs: tuple[TensorSpec, ...]) -> Prepared: ...
 
-    def run_step(self, ready: Any, arrays: Sequence[Array]) -> list[Array]: ...
+    def run_step(self, prepared: Any, arrays: Sequence[Array]) -> list[Array]: ...
 
-    def overwrite(self, ready: Any, target: Array, arrays: Sequence[Array]) -> None: ...
+    def overwrite(self, prepared: Any, target: Array, arrays: Sequence[Array]) -> None: ...
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]: ...
 
@@ -102,7 +102,7 @@ class EagerTracer(Tracer):
     is_eager = True
 
     def __init__(self, job: Job, sources: Mapping[str, Source], runner: Runner) -> None:
-        super().__init__(job, sources, oracle=None)
+        super().__init__(job, sources)
         self.runner = runner
         # While this is set, nothing is deferred, so each error comes where Python's would.
         self.runs_at_once = False
@@ -171,13 +171,13 @@ class EagerTracer(Tracer):
             if not is_deferred:
                 return (self._view(op, nodes[0], self._result(op, nodes, results[0])),)
             return self._defer(op, nodes, results)
-        ready = self.runner.prepare(op, specs)
-        if not ready.results:
+        prepared = self.runner.prepare(op, specs)
+        if not prepared.results:
             return nodes[:1]
-        if is_deferred or ready.is_large:
-            return self._defer(op, nodes, ready.results)
-        arrays = self.runner.run_step(ready, [self._array(node) for node in nodes])
-        made = tuple([self._result(op, nodes, spec) for spec in ready.results])
+        if is_deferred or prepared.is_large:
+            return self._defer(op, nodes, prepared.results)
+        arrays = self.runner.run_step(prepared, [self._array(node) for node in nodes])
+        made = tuple([self._result(op, nodes, spec) for spec in prepared.results])
         for node, array in zip(made, arrays, strict=True):
             node.own(array)
         return made

@@ -84,7 +84,7 @@ class Step:
         return [node.spec for node in self.arguments]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Graph:
     """Each step reads only inputs and the results of earlier steps."""
 

@@ -53,6 +53,9 @@ class Fused(Nested):
     input_axes: tuple[AxisMap, ...]
     step_axes: tuple[StepAxes, ...]
 
+    def over(self, shape: Shape) -> "Fused":
+        return Fused(**{name: getattr(self, name) for name in self.parameters} | {"shape": shape})
+
     def heading(self) -> str:
         reducing = f", reducing axes {list(self.reduced)}" if self.reduced else ""
         return f"fused over {list(self.shape)}{reducing}"

@@ -72,17 +72,17 @@ def _glance_at(declared: Parameter) -> Callable[[Any], bool]:
     return passes if longest is None else lambda value: passes(value) and len(value) <= longest
 
 
-def _exact(value: Any) -> Any:
+def exact(value: Any) -> Any:
     """Equal only for values that do the same, which 1 and True, or 0.0 and -0.0, do not."""
     kind = type(value)
     if kind is int or kind is str or value is None:
         return value
     if isinstance(value, tuple):
-        return tuple(map(_exact, value))
+        return tuple(map(exact, value))
     if isinstance(value, float):
         return float, value.hex()
     if kind is slice:
-        return slice, _exact((value.start, value.stop, value.step))
+        return slice, exact((value.start, value.stop, value.step))
     return kind, value
 
 
@@ -155,7 +155,7 @@ class Parameterized(metaclass=type):  # noqa: UP050
     def key(self) -> Hashable:
         """Equal for those that do the same."""
         if (key := self.__dict__.get("_key")) is None:
-            values = [_exact(getattr(self, name)) for name in self.parameters]
+            values = [exact(getattr(self, name)) for name in self.parameters]
             key = self.__dict__["_key"] = (type(self), *values)
         return key
 
@@ -179,6 +179,6 @@ class Parameterized(metaclass=type):  # noqa: UP050
         shown = [
             f"{name}={_shown(value)}"
             for name, declared in self.parameters.items()
-            if _exact(value := getattr(self, name)) != _exact(declared.default)
+            if exact(value := getattr(self, name)) != exact(declared.default)
         ]
         return f"{self.printed_name()}({', '.join(shown)})"

@@ -4,7 +4,7 @@ import itertools
 import weakref
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, list_dtypes
@@ -70,6 +70,16 @@ class Oracle(Protocol):
         """The same for a count. Where a request is only planned, it is assumed."""
 
 
+class _NoOracle:
+    def probe(self, *_: Any) -> NoReturn:
+        raise NotTraceableError("there is no data")
+
+    read = length = probe
+
+
+_NO_ORACLE: Oracle = _NoOracle()
+
+
 @dataclass
 class PlanNotes:
     """What `/v1/plan` learns from a trace, and what it has learnt from others."""
@@ -91,8 +101,9 @@ class Tracer:
     # Whether it computes as it goes, rather than only building a graph.
     is_eager = False
 
-    def __init__(self, job: Job, sources: Mapping[str, Source], oracle: Oracle | None) -> None:
-        """Only a tracer that answers its own questions may have no oracle."""
+    def __init__(
+        self, job: Job, sources: Mapping[str, Source], oracle: Oracle = _NO_ORACLE
+    ) -> None:
         self.job = job
         self.sources = sources
         self.steps: list[Step] = []
@@ -102,7 +113,7 @@ class Tracer:
         self.effort = 0
         # Set for `/v1/plan`.
         self.notes: PlanNotes | None = None
-        self._oracle = cast("Oracle", oracle)
+        self._oracle = oracle
         self._numbers = itertools.count()
         # So that what is asked for twice is computed once.
         self._known: dict[Hashable, tuple[Node, ...]] = {}
@@ -111,7 +122,7 @@ class Tracer:
     def close(self) -> None:
         """A program's values may refer to each other, and so outlive it. Its inputs must not: a
         deleted entry takes room on the disk for as long as it is mapped."""
-        self.sources, self._oracle = {}, cast("Oracle", None)
+        self.sources, self._oracle = {}, _NO_ORACLE
 
     def _node(self, spec: TensorSpec) -> Node:
         return Node(next(self._numbers), spec, self.origin)

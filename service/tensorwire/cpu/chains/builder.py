@@ -91,8 +91,7 @@ class ChainBuilder:
         )
         return Chain(runner_for(phase), checks, self._steps if checks else ())
 
-    def finish(self, outputs: Sequence[tuple[Elements, AxisMap]]) -> Kernel:
-        """Its results may have any strides too."""
+    def chain_over_shape(self, outputs: Sequence[tuple[Elements, AxisMap]]) -> Chain:
         shape, extra = self._shape, list[Array]()
         # A broadcast in the chain may make an axis that no array has. A phantom gives its length.
         named = {axis for axes in (*self._inputs, *[each for _, each in outputs]) for axis in axes}
@@ -101,7 +100,11 @@ class ChainBuilder:
             extra.append(phantom(BOOL, [shape[axis] for axis in unnamed]))
         chain = self.chain(outputs)
         chain.extra = tuple(extra)
-        return kernel_of(chain, shape, len(self._steps))
+        return chain
+
+    def finish(self, outputs: Sequence[tuple[Elements, AxisMap]]) -> Kernel:
+        """Its results may have any strides too."""
+        return kernel_of(self.chain_over_shape(outputs), self._shape, len(self._steps))
 
 
 def kernel_of(chain: Chain, shape: Shape, steps: int) -> Kernel:

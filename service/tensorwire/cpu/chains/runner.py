@@ -132,7 +132,9 @@ class Runner:
         return (work >= WORTH_WAITING and COMPILER.wait(key, LONGEST_WAIT_S)) or general
 
     def _general_program(self, pattern: Pattern) -> Program:
-        if (program := _PROGRAMS.get((self, pattern))) is None:
+        """Phases that differ only in their axes share one."""
+        key = self.phase.instructions, self.phase.writes, self.phase.checks, pattern
+        if (program := _PROGRAMS.get(key)) is None:
             program = general_program(self.phase, pattern)
-            _PROGRAMS.put((self, pattern), program, program.nbytes + self.nbytes)
+            _PROGRAMS.put(key, program, program.nbytes + self.nbytes)
         return program

@@ -1,21 +1,36 @@
 """Lowers what the fusion pass makes."""
 
 import functools
+import weakref
 from collections.abc import Callable
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Box, TensorSpec
-from tensorwire.cpu.chains.builder import ChainBuilder
+from tensorwire.cpu.chains.builder import Chain, ChainBuilder, kernel_of
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.lowering.formulas import record
 from tensorwire.cpu.lowering.table import lower, lowers
+from tensorwire.ir.graph import Graph
 from tensorwire.ir.nested import Fused, IntoBox
 from tensorwire.ir.op import Fusable
+
+# By a fused step's body, which steps over other lengths share.
+_CHAINS: weakref.WeakKeyDictionary[Graph, Chain] = weakref.WeakKeyDictionary()
 
 
 @lowers(Fused)
 def _fused(op: Fused, *_: TensorSpec) -> Kernel:
+    if (chain := _CHAINS.get(op.body)) is None:
+        chain = _chain_of(op)
+        # Its extra inputs would hold lengths.
+        if not chain.extra:
+            _CHAINS[op.body] = chain
+    steps = sum(isinstance(step.op, Fusable) for step in op.body.steps)
+    return kernel_of(chain, op.shape, steps)
+
+
+def _chain_of(op: Fused) -> Chain:
     builder = ChainBuilder(op.shape, op.reduced)
     values = {
         (node, axes): builder.read(node.spec.dtype, axes)
@@ -34,7 +49,7 @@ def _fused(op: Fused, *_: TensorSpec) -> Kernel:
         values[result, axes.result] = value
         if result in op.body.outputs:
             outputs.append((value, axes.result))
-    return builder.finish(outputs)
+    return builder.chain_over_shape(outputs)
 
 
 @lowers(IntoBox)

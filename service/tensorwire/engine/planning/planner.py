@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tensorwire.core.shapes import Shape
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.planning.schedule import schedule
@@ -21,12 +20,13 @@ class Stage(NamedTuple):
     keeps: frozenset[int]
 
 
-def after_passes(
-    graph: Graph, limits: Limits, returns: bool, input_strides: Mapping[Node, Shape] = {}
-) -> Graph:
+def optimized(graph: Graph, limits: Limits) -> Graph:
     limits.check_job()
-    optimized = optimize(graph, limits.threads) if limits.fuses else graph
-    return lay_out(optimized, returns, input_strides)
+    return optimize(graph, limits.threads) if limits.fuses else graph
+
+
+def after_passes(graph: Graph, limits: Limits, returns: bool) -> Graph:
+    return lay_out(optimized(graph, limits), returns)
 
 
 def final_graph(outputs: Collection[Node], at_hand: Collection[int], limits: Limits) -> Graph:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import loops, python
-from tensorwire.frontend.numpy import classes, library, operators, scalars
+from tensorwire.frontend.numpy import cached_calls, classes, library, operators, scalars
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, set_item
@@ -51,6 +51,9 @@ class NumpyHost(python.Host):
         except TensorwireError as error:
             raise as_numpy_raises(error, is_subscript) from None
 
+    def _repeat(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
+        return self._eager and cached_calls.repeat(self._session, function, args, kwargs)
+
     def poll(self) -> None:
         self._session.poll()
 
@@ -73,6 +76,8 @@ class NumpyHost(python.Host):
         return {name: each for name, each in module.members.items() if not name.startswith("_")}
 
     def unary(self, op: python.Operator, value: Any) -> Any:
+        if (result := self._repeat(op, (value,))) is not None:
+            return result
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
@@ -82,6 +87,8 @@ class NumpyHost(python.Host):
             result = short_cut(left, right)
             if result is not None:
                 return result
+        if Tensor in kinds and (result := self._repeat(op, (left, right))) is not None:
+            return result
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
         return self._in_numpy(operators.binary, op, *operands(left, right))
@@ -147,12 +154,20 @@ class NumpyHost(python.Host):
     def get_attribute(self, holder: Any, name: str) -> Any:
         if type(holder) is Namespace and name in holder.members:
             return outward(holder.members[name])
-        return self._in_numpy(attribute_of, *operands(holder), name)
+        member = self._in_numpy(attribute_of, *operands(holder), name)
+        if type(holder) is Tensor and name in cached_calls.REDUCTIONS:
+            member.bound = library.MODULES["numpy"][name], holder
+        return member
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
         self._in_numpy(set_attribute, *operands(holder), name, inward(value))
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if isinstance(function, Function):
+            unbound, *first = function.bound or (function,)
+            is_cached = unbound in cached_calls.FUNCTIONS
+            if is_cached and (result := self._repeat(unbound, [*first, *args], kwargs)) is not None:
+                return result
         given = operands(*args, *kwargs.values())
         positional, named = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
         if isinstance(function, Function):

@@ -19,6 +19,9 @@ Operand: TypeAlias = Tensor | Number
 
 
 class Function:
+    # For a method that is also one of NumPy's functions: that function, and its first argument.
+    bound: "tuple[Function, Tensor] | None" = None
+
     def __init__(self, name: str, call: Callable[[Sequence[Any], Mapping[str, Any]], Any]) -> None:
         self.name = name
         self.call = call
