@@ -13,6 +13,7 @@ from numba.core.errors import NumbaError
 
 from benchmarks.loops.cases import Case, Inputs, check, in_python, read_group
 from benchmarks.options import LABELS, OURS, Options
+from tensorwire.cpu.codegen.warm_up import compile_all
 from tensorwire.engine import Engine
 
 Program = Callable[[Inputs], Iterable[Any]]
@@ -61,7 +62,8 @@ def measure(options: Options) -> Results:
 
 
 def _start_compilers(engine: Engine) -> None:
-    """So that no case pays for what a process does only once."""
+    """So that no case pays for what a process does only once. A server loads its kernels so."""
+    compile_all()
     numba.njit(lambda x: x.sum())(np.ones(3))
     engine.evaluate("total = 0\nfor i in range(10**6):\n    total += i\nx + total", {"x": 1.0})
 

@@ -8,7 +8,7 @@ from unittest import mock
 from tensorwire.engine import eager
 from tensorwire.engine.executor import Executor
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy import cells
+from tensorwire.frontend.numpy import cached_calls, cells
 
 
 @functools.cache
@@ -22,12 +22,12 @@ def eagerly(engine, defers=False):
     with contextlib.ExitStack() as stack:
         executor = _eager_executor(engine.limits, defers)
         stack.enter_context(mock.patch.object(engine, "executor", executor))
-        for module in (cells, eager) if defers else ():
+        for module in (cached_calls, cells, eager) if defers else ():
             stack.enter_context(mock.patch.object(module, "LARGE", 2))
         yield
 
 
-def _outcome(run):
+def outcome_of(run):
     try:
         results = run()
     except TensorwireError as error:
@@ -37,10 +37,10 @@ def _outcome(run):
 
 def at_every_speed(engine, run):
     """What `run()` gives or raises: by a plan if there can be one, eagerly, and deferring steps."""
-    given, expected = _outcome(run)
+    given, expected = outcome_of(run)
     for defers in (False, True):
         with eagerly(engine, defers):
-            other, outcome = _outcome(run)
+            other, outcome = outcome_of(run)
         # Deferring skips a step that nothing needs, which could have failed.
         if not (defers and isinstance(given, TensorwireError)):
             assert outcome == expected, (defers, other, given)

@@ -97,6 +97,8 @@ class Map(Nested, Instruction):
     body: Graph
     # The first argument may share memory with the others.
     may_alias: bool = False
+    # The body's inputs that stand for whole vectors, which it reads by `Lookup`.
+    tables: frozenset[int] = frozenset()
 
     def spelled(self, arguments: Sequence[str]) -> str:
         return f"fill {arguments[0]} from ({', '.join(arguments[1:])})"
@@ -105,7 +107,17 @@ class Map(Nested, Instruction):
         yield "", self.body
 
 
+class Lookup(Fusable):
+    """In a `Map`, a table's element at a position that `CheckPositions` has passed."""
+
+    may_fail = False
+
+
 # What `Call` may have as a shortcut.
+
+
+class CheckPositions(Instruction):
+    """Takes a vector, and a vector of `int64` positions that must lie in it."""
 
 
 class Reduce(Instruction):

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from tensorwire.core.shapes import Shape, TensorSpec
 from tensorwire.ir.graph import Graph, Node, Step, new_node
 from tensorwire.ir.nested import Fused
+from tensorwire.ir.op import Primitive
 
 
 class Symbolic(NamedTuple):
     """Axes of one length share a symbol. The lengths 0 and 1 stay as they are."""
 
-    # Every node's shape, in symbols, and each symbol's order of magnitude, which passes go by.
-    shapes: Hashable
+    # Every node's spec, in symbols, and each symbol's order of magnitude, which passes go by.
+    specs: Hashable
     # What each symbol stands for in this graph.
     lengths: Shape
 
@@ -20,11 +21,11 @@ class Symbolic(NamedTuple):
 def symbolic(graph: Graph) -> Symbolic:
     symbols = {0: 0, 1: 1}
     nodes = [*graph.inputs, *[node for step in graph.steps for node in step.results]]
-    shapes = [
-        tuple([symbols.setdefault(length, len(symbols)) for length in node.spec.shape])
-        for node in nodes
+    specs = [
+        (dtype, *[symbols.setdefault(length, len(symbols)) for length in shape])
+        for dtype, shape in [node.spec for node in nodes]
     ]
-    return Symbolic((*shapes, *map(int.bit_length, symbols)), tuple(symbols))
+    return Symbolic((*specs, *map(int.bit_length, symbols)), tuple(symbols))
 
 
 def serves_any_lengths(optimized: Graph, original: Graph) -> bool:
@@ -33,8 +34,11 @@ def serves_any_lengths(optimized: Graph, original: Graph) -> bool:
     return all(isinstance(step.op, Fused) or id(step.op) in ops for step in optimized.steps)
 
 
-def with_lengths(graph: Graph, lengths: Mapping[int, int]) -> Graph:
-    """A copy with other lengths. A fused step keeps its body, of which no length is ever used."""
+def with_lengths(graph: Graph, lengths: Mapping[int, int], ops: Mapping[int, Primitive]) -> Graph:
+    """A copy with other lengths, and with the `ops` that take the place of those with some ids.
+
+    A fused step keeps its body, of which no length is ever used.
+    """
 
     def resized(shape: Shape) -> Shape:
         return tuple([lengths[length] for length in shape])
@@ -46,7 +50,11 @@ def with_lengths(graph: Graph, lengths: Mapping[int, int]) -> Graph:
     twins: dict[Node, Node] = {}
     inputs, steps = tuple(map(twin, graph.inputs)), []
     for step in graph.steps:
-        op = step.op.over(resized(step.op.shape)) if isinstance(step.op, Fused) else step.op
+        op = (
+            step.op.over(resized(step.op.shape))
+            if isinstance(step.op, Fused)
+            else ops.get(id(step.op), step.op)
+        )
         arguments = tuple([twins[node] for node in step.arguments])
         steps.append(Step(op, arguments, tuple(map(twin, step.results)), step.origin))
     return Graph(inputs, tuple(steps), tuple([twins[node] for node in graph.outputs]))

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, INT64, UINT64, DType
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Assembler, Scalar
@@ -72,7 +73,7 @@ def wrapped(position: Elements, length: Elements) -> tuple[Elements, Elements]:
 
 
 class LoopCode(Assembler):
-    """`aborted` is what the function returns if Python tells it to stop."""
+    """`aborted` is what the function returns if it declines, or Python tells it to stop."""
 
     def __init__(self, name: str, parameters: str, aborted: int) -> None:
         super().__init__(name, parameters)
@@ -89,6 +90,15 @@ class LoopCode(Assembler):
         self._end_block(f"br i1 {condition}, label %{body}, label %{after}, {_RARELY}", body)
         yield
         self.jump(after, then_enter=after)
+
+    def decline_if(self, condition: Elements) -> None:
+        """Python then does the step with the same operands, so none may have been changed."""
+        with self.rarely(condition):
+            self.leave(self._aborted)
+
+    def constant(self, array: Array) -> Elements:
+        held = held_as(array.dtype)
+        return self.literal(array.view(held).item(), held, 1)
 
     def word_at(self, base: Scalar, index: int) -> str:
         return self.let(f"getelementptr i64, ptr {base}, i64 {index}") if index else str(base)
@@ -131,8 +141,7 @@ class LoopCode(Assembler):
         return self._insist(self.call(self.pointer("%callback"), "i64", *given))
 
     def _insist(self, answer: str) -> Elements:
-        with self.rarely(self.integer(answer).equals(0)):
-            self.leave(self._aborted)
+        self.decline_if(self.integer(answer).equals(0))
         return self.integer(answer)
 
     def hold(self, header: Elements, change: int) -> None:

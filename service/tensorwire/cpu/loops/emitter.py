@@ -43,6 +43,8 @@ class Emitter:
         # The loaded code that the function calls, and how many words it hands over at most.
         self.callees: list[Any] = []
         self.most_words = 0
+        # The steps that threads may share, each of which is compiled once it turns out large.
+        self.maps: list[Step] = []
         self._variables: dict[Variable, list[assembler.Variable]] = {}
         self._fuel = assembler.Variable(code.integer(FUEL))
         self._status = assembler.Variable(code.integer(layout.FINISHED))
@@ -67,10 +69,7 @@ class Emitter:
         return self._variables[variable]
 
     def value(self, node: Node) -> Any:
-        if node.constant is None:
-            return self.values[node]
-        held = held_as(node.spec.dtype)
-        return self.code.literal(node.constant.view(held).item(), held, 1)
+        return self.values[node] if node.constant is None else self.code.constant(node.constant)
 
     def emit(self, graph: Graph) -> None:
         for step in graph.steps:

@@ -14,7 +14,7 @@ HEADER_BYTES = 64
 # Each step that allocates has this many slots, for the headers of the memory that it reuses.
 SLOTS_PER_SITE = 4
 # What native code may ask of Python, besides the fallbacks, which are numbered from 0.
-POLL, ALLOCATE, GROW = -1, -2, -3
+POLL, ALLOCATE, GROW, SHARE, SHARE_MAP = -1, -2, -3, -4, -5
 # What a graph's function returns, unless it is the number of a failed check's fallback.
 FINISHED, ABORTED = -1, -2
 # More than any machine has. Sizes are capped at this, so that their products cannot wrap.

@@ -1,15 +1,19 @@
 """Compiles a graph, and runs it without the GIL."""
 
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.native import LoadedCode, compile_functions
-from tensorwire.cpu.loops import layout
+from tensorwire.cpu.loops import layout, tasks
 from tensorwire.cpu.loops.code import allocator
 from tensorwire.cpu.loops.control import variables_in
 from tensorwire.cpu.loops.emitter import ENTRY, Emitter
 from tensorwire.cpu.loops.heap import Heap
+from tensorwire.cpu.loops.maps import SharedMap
 from tensorwire.ir.graph import Graph
 
 _Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
@@ -37,7 +41,7 @@ class NativeGraph:
         functions = [(emitter.code, text), *([allocator()] if emitter.code.sites else [])]
         self._code = LoadedCode(compile_functions(functions))
         self._entry = _Entry(self._code.address_of(ENTRY))
-        self._callees, self.nbytes = emitter.callees, self._code.nbytes
+        self._callees, self._maps, self.nbytes = emitter.callees, emitter.maps, self._code.nbytes
         value_words = max(
             sum(layout.word_count(node.spec) for node in nodes)
             for nodes in (graph.inputs, graph.outputs)
@@ -46,8 +50,20 @@ class NativeGraph:
         self._words = ctypes.c_int64 * emitter.most_words
         self._slots = ctypes.c_int64 * (emitter.code.sites * layout.SLOTS_PER_SITE)
 
+    def _share_map(self, job: Job, frame: int, work: int) -> int:
+        step = self._maps[tasks.function_in(frame)]
+        if (shared := COMPILER.get(step)) is None:
+            COMPILER.submit(step, functools.partial(SharedMap, step))
+            return tasks.NOT_COMPILED
+        return tasks.share(job, shared.address, frame, work)
+
     def run(
-        self, inputs: Sequence[int], heap: Heap, poll: Callable[[], None], interpret: Interpret
+        self,
+        job: Job,
+        inputs: Sequence[int],
+        heap: Heap,
+        poll: Callable[[], None],
+        interpret: Interpret,
     ) -> Outcome:
         """Whatever `poll`, `interpret` or the heap raises ends the run, and comes out of this."""
         values, words, slots = self._values(*inputs), self._words(), self._slots()
@@ -58,6 +74,10 @@ class NativeGraph:
             poll()
             if request == layout.ALLOCATE:
                 return heap.allocate(first, second)
+            if request == layout.SHARE:
+                return tasks.share(job, tasks.function_in(first), first, second)
+            if request == layout.SHARE_MAP:
+                return self._share_map(job, first, second)
             if request == layout.GROW:
                 heap.grow(first, second)
             elif request != layout.POLL:

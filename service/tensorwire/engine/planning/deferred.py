@@ -4,6 +4,7 @@ What the passes make of them is kept for their dtypes and ranks, with their leng
 new length then costs only a layout and a schedule.
 """
 
+import copy
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,9 +16,11 @@ from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.planning.planner import optimized
 from tensorwire.engine.planning.schedule import schedule
 from tensorwire.ir.graph import Graph, Origin, Step, new_node
+from tensorwire.ir.op import Fusable, Primitive, View
 from tensorwire.ir.symbols import serves_any_lengths, symbolic, with_lengths
 from tensorwire.ir.tracer import STEP_BYTES
 from tensorwire.ops.shapes.views import Identity
+from tensorwire.passes.fusion.regions import source_axes
 from tensorwire.passes.layout import lay_out
 
 
@@ -30,17 +33,20 @@ class _Optimized(NamedTuple):
     graph: Graph
     # What its symbols stand for in that graph.
     lengths: Shape
+    # The ops of the steps that it was made from, each an object of its own.
+    ops: list[Primitive]
 
 
 def plan_deferred(
     graph: Graph, arrays: Sequence[Array], limits: Limits, cache: LruCache[Any]
 ) -> PlannedGraph:
     strides = [None if array.flags.c_contiguous else array.strides for array in arrays]
-    structure = _structure_of(graph)
-    key = structure, *[node.spec.shape for node in graph.inputs], *strides
+    wiring = _wiring_of(graph)
+    specs, ops = [node.spec for node in graph.inputs], [step.op.key for step in graph.steps]
+    key = wiring, *specs, *strides, *ops
     if (planned := cache.get(key)) is None:
         are_strided = tuple(map(bool, strides))
-        final = _optimize(graph, structure, are_strided, limits, cache)
+        final = _optimize(graph, wiring, are_strided, limits, cache)
         strided = {node: each for node, each in zip(final.inputs, strides, strict=True) if each}
         plan = schedule(lay_out(final, True, strided), limits)
         planned = PlannedGraph(plan, [node.number for node in final.inputs])
@@ -50,36 +56,44 @@ def plan_deferred(
 
 def _optimize(
     graph: Graph,
-    structure: Hashable,
+    wiring: Hashable,
     are_strided: tuple[bool, ...],
     limits: Limits,
     cache: LruCache[Any],
 ) -> Graph:
-    shapes, lengths = symbolic(graph)
-    key = "any lengths", structure, are_strided, shapes
+    specs, lengths = symbolic(graph)
+    key = "any lengths", wiring, are_strided, specs, *map(_as_fusion_sees, graph.steps)
     if known := cache.get(key):
-        return with_lengths(known.graph, dict(zip(known.lengths, lengths, strict=True)))
-    copy = _without_arrays(graph, are_strided)
-    final = optimized(copy, limits)
-    if serves_any_lengths(final, copy):
-        cache.put(key, _Optimized(final, lengths), _bytes_of(graph))
+        ops = {id(old): step.op for old, step in zip(known.ops, graph.steps, strict=True)}
+        return with_lengths(known.graph, dict(zip(known.lengths, lengths, strict=True)), ops)
+    bare = _without_arrays(graph, are_strided)
+    final = optimized(bare, limits)
+    if serves_any_lengths(final, bare):
+        traced = [step.op for step in bare.steps[sum(are_strided) :]]
+        cache.put(key, _Optimized(final, lengths, traced), _bytes_of(graph))
     return final
+
+
+def _as_fusion_sees(step: Step) -> Hashable:
+    """Other ops' parameters, which may hold lengths, make no difference to it."""
+    if isinstance(step.op, Fusable):
+        return step.op.key
+    return type(step.op), source_axes(step) if isinstance(step.op, View) else None
 
 
 def _bytes_of(graph: Graph) -> int:
     return STEP_BYTES * (2 + len(graph.inputs) + len(graph.steps))
 
 
-def _structure_of(graph: Graph) -> Hashable:
-    """Equal for graphs that do the same to the same dtypes, at the same places in a text."""
+def _wiring_of(graph: Graph) -> Hashable:
+    """Which step reads which, and where in a text each stands."""
     numbers = {node: number for number, node in enumerate(graph.inputs)}
     steps = []
     for step in graph.steps:
-        steps.append((step.op.key, step.origin, *[numbers[node] for node in step.arguments]))
+        steps.append((step.origin, *[numbers[node] for node in step.arguments]))
         for node in step.results:
             numbers[node] = len(numbers)
-    dtypes = tuple([node.spec.dtype for node in graph.inputs])
-    return dtypes, tuple(steps), tuple([numbers[node] for node in graph.outputs])
+    return len(graph.inputs), tuple(steps), tuple([numbers[node] for node in graph.outputs])
 
 
 def _without_arrays(graph: Graph, are_strided: Sequence[bool]) -> Graph:
@@ -94,7 +108,7 @@ def _without_arrays(graph: Graph, are_strided: Sequence[bool]) -> Graph:
     for step in graph.steps:
         results = tuple(new_node(node.spec, step.origin) for node in step.results)
         arguments = tuple(twins[node] for node in step.arguments)
-        steps.append(Step(step.op, arguments, results, step.origin))
+        steps.append(Step(copy.copy(step.op), arguments, results, step.origin))
         for node, twin in zip(step.results, results, strict=True):
             twins[node], twin.step = twin, steps[-1]
     return Graph(tuple(inputs), tuple(steps), tuple(twins[node] for node in graph.outputs))

@@ -16,6 +16,7 @@ from tensorwire.frontend.loops.values import (
     Lazy,
     NotCompiledError,
     Number,
+    Term,
     Tuple,
     Value,
     constant,
@@ -128,12 +129,29 @@ def _picked_rank(array: Array, picks: Value) -> int | None:
     return rank if rank <= MOST_AXES else None
 
 
+def _is_lookup(array: Array, picks: Value) -> bool:
+    """Whether a vector is read at a vector of positions, which fuses with elementwise steps."""
+    is_plain = array.type.rank == 1 and not array.type.untyped and not is_complex_array(array)
+    return (
+        is_plain and isinstance(picks, Array) and (picks.type.dtype, picks.type.rank) == (INT64, 1)
+    )
+
+
+def _only_check(array: Any, picks: Any) -> None:
+    get_item(array, picks)
+
+
 def get_part(t: Flow, array: Array, index: Value) -> Value:
     items, work = _items_of(index), Work(get_item, [array, index])
     if not is_fancy(index):
         return view(t, array, *_basic(t, array.type.rank, items), work)  # type: ignore[no-any-return]
     if isinstance(index, Either):
         return t.cases(index, lambda one: get_part(t, array, one))
+    if _is_lookup(array, index):
+        assert isinstance(index, Array)
+        t.call("check", Work(_only_check, [array, index]), (NONE,), memory.CheckPositions())
+        term = Term(memory.Lookup(), (array.node, index.node), array.type.dtype)
+        return Lazy(ArrayType(array.type.dtype, 1), index.node, term)
     if rank := _picked_rank(array, index):
         kind = ArrayType(array.type.dtype, rank, array.type.untyped)
         return t.call("take", work, (kind,), memory.Take())

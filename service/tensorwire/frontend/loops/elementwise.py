@@ -51,6 +51,8 @@ def part_of(operand: Operand) -> Part:
 
 
 def _can_fail(op: Fusable, parts: Sequence[Part]) -> bool:
+    if isinstance(op, memory.Lookup):
+        return False
     return may_refuse(op, [TensorSpec(dtype_of(each), ()) for each in parts])
 
 
@@ -105,22 +107,28 @@ def lengths_of(t: Flow, node: Node) -> list[Node]:
 def fill(
     t: Flow, target: Node, part: Part, fallback: Fallback | None = None, may_alias: bool = False
 ) -> None:
-    inputs: dict[Node, Node] = {}
+    # By the array, and whether it is read as a table.
+    inputs: dict[tuple[Node, bool], Node] = {}
     made: dict[int, Node] = {}
     steps: list[Step] = []
 
-    def node_for(each: Part) -> Node:
+    def node_for(each: Part, is_table: bool = False) -> Node:
         if isinstance(each, Node):
-            is_constant = each.constant is not None
-            return each if is_constant else inputs.setdefault(each, node_of(each.spec.dtype))
+            if each.constant is not None:
+                return each
+            return inputs.setdefault((each, is_table), node_of(each.spec.dtype))
         if id(each) not in made:
-            arguments, made[id(each)] = (*map(node_for, each.operands),), node_of(each.dtype)
+            first, *rest = each.operands
+            arguments = node_for(first, isinstance(each.op, memory.Lookup)), *map(node_for, rest)
+            made[id(each)] = node_of(each.dtype)
             steps.append(Step(each.op, arguments, (made[id(each)],), t.origin()))
         return made[id(each)]
 
     output = node_for(part)
     body = Graph(tuple(inputs.values()), tuple(steps), (output,))
-    t.add(memory.Map(body=body, may_alias=may_alias), [target, *inputs], (), fallback)
+    tables = frozenset(number for number, (_, is_table) in enumerate(inputs) if is_table)
+    op = memory.Map(body=body, may_alias=may_alias, tables=tables)
+    t.add(op, [target, *[node for node, _ in inputs]], (), fallback)
 
 
 def computed(t: Flow, lazy: Lazy, fallback: Fallback | None = None) -> Array:

@@ -16,6 +16,7 @@ from tensorwire.frontend.loops.memory import Memory
 from tensorwire.frontend.loops.places import Place, Surroundings
 from tensorwire.frontend.loops.translation import ENDING, ENDINGS, RESULT, ROUNDS, Translation
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.compiler.comprehensions import MADE
 from tensorwire.frontend.python.exceptions import catchable, for_host
 from tensorwire.frontend.python.run import current
@@ -48,7 +49,8 @@ class Execution:
     def finish_loop(self, loop: ast.For | ast.While, native: NativeGraph) -> python.Jump:
         """It raises `UnrepresentableError` if only a new run can go on."""
         run, started = current(), time.perf_counter()
-        outcome = native.run(self._inputs, self._memory.heap, run.refuel, self._interpret)
+        job, heap = session().tracer.job, self._memory.heap
+        outcome = native.run(job, self._inputs, heap, run.refuel, self._interpret)
         self.native_seconds = time.perf_counter() - started
         if outcome.failed is None:
             return self._ended(loop, self._write_back(outcome.outputs, self._list_to_pack()))

@@ -25,15 +25,18 @@ from tensorwire.cpu.codegen.folding import (
 )
 from tensorwire.cpu.codegen.values import INT32, Elements, where
 from tensorwire.cpu.codegen.vectors import ceil_divide, smaller, splat, with_lane
-from tensorwire.cpu.loops.code import Held, Strided, any_of
+from tensorwire.cpu.loops.code import Held, LoopCode, Strided, any_of
 from tensorwire.cpu.loops.formulas import Evaluation, Formula, formula_of
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
+from tensorwire.cpu.loops.tasks import Task
 from tensorwire.ir.memory import Reduce
 
 # The chunks of so many terms are one chunk themselves.
 _MOST_TERMS = CHUNK_TERMS * CHUNK_TERMS
 # How many short rows are reduced side by side.
 _SHORT_ROWS = 4
+# In additions.
+_TERM_COST = 2
 
 
 class _Row:
@@ -41,7 +44,7 @@ class _Row:
 
     def __init__(
         self,
-        code: Shortcut,
+        code: LoopCode,
         instructions: Sequence[Instruction],
         starts: Sequence[str],
         count: Elements,
@@ -126,7 +129,7 @@ class _Row:
 class _ShortRows:
     """The same for rows of at most `FOLD_LANES` terms, with a row in each of the code's lanes."""
 
-    def __init__(self, code: Shortcut, formula: Formula, first_row: Strided) -> None:
+    def __init__(self, code: LoopCode, formula: Formula, first_row: Strided) -> None:
         """`first_row` has the axes of the rows and of their terms."""
         self._code, self._formula, self._rows = code, formula, first_row
         self._computed: set[str] = set()
@@ -182,6 +185,27 @@ class _ShortRows:
         return fold.finish(code, load(code.integer(0)), 0)
 
 
+def _reduce_rows(
+    code: LoopCode, formula: Formula, out: Strided, table: Strided, lanes: int, most_terms: int
+) -> None:
+    """Rows of at most `most_terms` are taken `lanes` at a time."""
+    rows, count = table.shape
+
+    def write(row: Elements, evaluation: _Row | _ShortRows) -> None:
+        result, *faults = evaluation.results([formula.result, *formula.checks])
+        if faults:
+            code.decline_if(code.any_lane(any_of(faults)))
+        code.store(out.at(row).start, result)
+
+    in_groups = where(count <= most_terms, rows & -lanes, 0)
+    for row in code.range(0, in_groups, lanes):
+        group = table._replace(start=table.at(row).start)
+        with code.with_lanes(lanes):
+            write(row, _ShortRows(code, formula, group))
+    for row in code.range(in_groups, rows):
+        write(row, _Row(code, formula.instructions, [str(table.at(row).start)], count, False))
+
+
 @SHORTCUTS.register(Reduce)
 def _reduce(code: Shortcut, op: Reduce, x: Strided) -> tuple[Held, Elements]:
     kept = [axis for axis in range(len(x.shape)) if axis not in op.axes]
@@ -192,23 +216,17 @@ def _reduce(code: Shortcut, op: Reduce, x: Strided) -> tuple[Held, Elements]:
     dense = code.dense(x.permuted([*kept, *op.axes]))
     table = dense._replace(shape=(rows, count), strides=(count * size, size))
     formula, dtype = formula_of(op.reduction, x.dtype), op.result_dtype(x.dtype)
-    if kept:
-        out, lanes, most_terms = code.allocate(dtype, shape), _SHORT_ROWS, FOLD_LANES
-    else:
+    if not kept:
         start = code.pointer(code.on_stack(dtype.itemsize))
-        out, lanes, most_terms = Strided(dtype, start, start, (), ()), 1, FOLD_LANES // 2
+        out = Strided(dtype, start, start, (rows,), (code.integer(dtype.itemsize),))
+        _reduce_rows(code, formula, out, table, 1, FOLD_LANES // 2)
+        return out.load(), count
 
-    def write(row: Elements, evaluation: _Row | _ShortRows) -> None:
-        result, *faults = evaluation.results([formula.result, *formula.checks])
-        if faults:
-            code.decline_if(code.any_lane(any_of(faults)))
-        code.store(code.advance(out.start, row, dtype.itemsize), result)
+    def write(task: Task, out: Strided, table: Strided) -> None:
+        out, table = task.own_rows(out), task.own_rows(table)
+        _reduce_rows(task, formula, out, table, _SHORT_ROWS, FOLD_LANES)
 
-    in_groups = where(count <= most_terms, rows & -lanes, 0)
-    for row in code.range(0, in_groups, lanes):
-        group = table._replace(start=table.at(row).start)
-        with code.with_lanes(lanes):
-            write(row, _ShortRows(code, formula, group))
-    for row in code.range(in_groups, rows):
-        write(row, _Row(code, formula.instructions, [str(table.at(row).start)], count, False))
-    return out if kept else out.load(), rows * count
+    out = code.allocate(dtype, shape)
+    flat = out._replace(shape=(rows,), strides=(code.integer(dtype.itemsize),))
+    code.in_tasks(rows, rows * count * _TERM_COST, [flat, table], write)
+    return out, rows * count

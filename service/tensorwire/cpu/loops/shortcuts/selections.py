@@ -5,11 +5,14 @@ from collections.abc import Iterator, Sequence
 from tensorwire.core.dtypes import BOOL, INT64
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.values import UINT32, Elements, where
-from tensorwire.cpu.loops.code import Held, Strided, any_of, wrapped
+from tensorwire.cpu.loops.code import Held, LoopCode, Strided, any_of, wrapped
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
-from tensorwire.ir.memory import Put, Take
+from tensorwire.cpu.loops.tasks import Task
+from tensorwire.ir.memory import CheckPositions, Put, Take
 
-_LANES = 32
+_LANES, _POSITION_LANES = 32, 16
+# In additions, for an element that may well be in no near cache.
+_GATHER_COST = 8
 
 
 def _in_vectors(line: Strided) -> Elements:
@@ -27,8 +30,11 @@ def _differ(first: Sequence[Elements], second: Sequence[Elements]) -> list[Eleme
     return [~a.equals(b) for a, b in zip(first, second, strict=True)]
 
 
-def _count_true(code: Shortcut, x: Strided, mask: Strided) -> Elements:
+def _decline_unless_fits(code: Shortcut, x: Strided, mask: Strided) -> None:
     code.decline_if(any_of(_differ(mask.shape, x.shape[: len(mask.shape)])))
+
+
+def _count_true(code: Shortcut, mask: Strided) -> Elements:
     count = Variable(code.integer(0))
     for index in code.each_index(mask.shape[:-1]):
         line = mask.at(*index)
@@ -57,7 +63,7 @@ def _each_true(code: Shortcut, mask: Strided) -> Iterator[tuple[Elements, ...]]:
 
 
 def _position(
-    code: Shortcut, x: Strided, positions: Strided, index: Sequence[Elements]
+    code: LoopCode, x: Strided, positions: Strided, index: Sequence[Elements]
 ) -> Elements:
     position, is_outside = wrapped(positions.load(*index).convert(INT64), x.shape[0])
     code.decline_if(is_outside)
@@ -68,15 +74,38 @@ def _decline_if_empty(code: Shortcut, *arrays: Strided) -> None:
     code.decline_if(any_of(length < 1 for array in arrays for length in array.shape))
 
 
+@SHORTCUTS.register(CheckPositions)
+def _check_positions(
+    code: Shortcut, _: CheckPositions, x: Strided, picks: Strided
+) -> tuple[None, Elements]:
+    (length,), (count,) = x.shape, picks.shape
+    in_vectors = where(code.has_gaps(picks), 0, count & -_POSITION_LANES)
+    for first in code.range(0, in_vectors, _POSITION_LANES):
+        start = picks.at(first).start
+        with code.with_lanes(_POSITION_LANES):
+            is_outside = wrapped(code.load(start, INT64), code.spread(length, INT64))[1]
+        code.decline_if(code.any_lane(is_outside))
+    for position in code.range(in_vectors, count):
+        _position(code, x, picks, [position])
+    return None, count
+
+
+def _gather(code: Task, out: Strided, x: Strided, picks: Strided) -> None:
+    out, picks = code.own_rows(out), code.own_rows(picks)
+    for index in code.each_index(picks.shape):
+        code.copy(out.at(*index), x.at(_position(code, x, picks, index)))
+
+
 @SHORTCUTS.register(Take)
 def _take(code: Shortcut, _: Take, x: Strided, picks: Strided) -> tuple[Held, Elements]:
     _decline_if_empty(code, x, picks)
     if picks.dtype != BOOL:
         out = code.allocate(x.dtype, picks.shape + x.shape[1:])
-        for index in code.each_index(picks.shape):
-            code.copy(out.at(*index), x.at(_position(code, x, picks, index)))
-        return out, code.size_of(out.shape)
-    count, row = _count_true(code, x, picks), x.shape[len(picks.shape) :]
+        size = code.size_of(out.shape)
+        code.in_tasks(picks.shape[0], size * _GATHER_COST, [out, x, picks], _gather)
+        return out, size
+    _decline_unless_fits(code, x, picks)
+    count, row = _count_true(code, picks), x.shape[len(picks.shape) :]
     out, filled = code.allocate(x.dtype, (count, *row)), Variable(code.integer(0))
     for index in _each_true(code, picks):
         code.copy(out.at(filled.value), x.at(*index))
@@ -90,10 +119,12 @@ def _put(code: Shortcut, _: Put, x: Strided, picks: Strided, values: Held) -> tu
     _decline_if_empty(code, x, picks)
     is_mask = picks.dtype == BOOL
     row = x.shape[len(picks.shape) if is_mask else 1 :]
+    picked: tuple[Elements, ...]
     if is_mask:
-        picked = (_count_true(code, x, picks),)
+        _decline_unless_fits(code, x, picks)
+        picked = (_count_true(code, picks),) if isinstance(values, Strided) else ()
     else:
-        picked = picks.shape  # type: ignore[assignment]
+        picked = picks.shape
         for index in code.each_index(picked):
             _position(code, x, picks, index)
     code.decline_if(picks.owner.equals(x.owner))

@@ -1,33 +1,47 @@
 """Builds a shortcut for some dtypes and ranks, or loads it from the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorwire.core.dtypes import INT64
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.cache import CacheEntry
 from tensorwire.cpu.codegen.native import compile_functions
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided, allocator, from_words
+from tensorwire.cpu.loops.layout import SHARE
+from tensorwire.cpu.loops.tasks import DECLINED, TASK, WORTH_SHARING, Task, write_frame
 from tensorwire.cpu.lowering.table import Rules
 from tensorwire.cpu.numba.compiler import CFunction
 from tensorwire.ir.op import Primitive
 
 SITES_PER_CALL = 3
 _NAME = "shortcut"
-_DECLINED = 0
+_LEFT_TO_PYTHON = 0
 
 
 class Shortcut(LoopCode):
     """It finds its operands in `%words` and leaves its result there. It returns its work."""
 
     def __init__(self) -> None:
-        super().__init__(_NAME, f"{PARAMETERS}, ptr %kernel", _DECLINED)
+        super().__init__(_NAME, f"{PARAMETERS}, ptr %kernel", _LEFT_TO_PYTHON)
+        # The function that `in_tasks` has written, with its text.
+        self.task: tuple[Task, str] | None = None
 
-    def decline_if(self, condition: Elements) -> None:
-        """Python reads the same operands, so nothing may have been changed yet."""
-        with self.rarely(condition):
-            self.leave(_DECLINED)
+    def in_tasks(
+        self, rows: Elements, work: Elements, operands: Sequence[Held], write: Callable[..., None]
+    ) -> None:
+        """`write(task, *operands)` does the task's rows. Threads share them if the work is much."""
+        task = Task.taking(operands)
+        write(task, *task.operands)
+        self.task = task, task.finish()
+        frame = write_frame(self, self.pointer(f"@{TASK}"), rows, operands)
+        with self.if_(work < WORTH_SHARING):
+            given = [("ptr", "null"), ("i64", 0), frame, ("ptr", "null"), ("i64", 1)]
+            self.decline_if(self.integer(self.call(TASK, "i64", *given)) > 0)
+        with self.else_():
+            self.decline_if(self.ask(SHARE, frame.convert(INT64), work).equals(DECLINED))
 
     def dense(self, array: Strided) -> Strided:
         """The array, or else a copy, with no gaps. Its strides are not to be relied on."""
@@ -55,7 +69,8 @@ class _Loaded:
             result, work = write(code, op, *code.read_values("%words", specs))
             assert code.sites <= SITES_PER_CALL
             code.write_values("%words", [] if result is None else [result])
-            return compile_functions([(code, code.finish(work | 1)), allocator()])
+            task = [code.task] if code.task else []
+            return compile_functions([(code, code.finish(work | 1)), allocator(), *task])
 
         self._code = CacheEntry((write.__module__,), _NAME, f"{op!r} {specs}").load(build)
         self.address, self.nbytes = self._code.address_of(_NAME), self._code.nbytes

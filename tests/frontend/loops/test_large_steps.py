@@ -1,0 +1,50 @@
+"""Threads share the large steps of a native loop, with the interpreter's bits and errors."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from tensorwire.cpu.codegen.background import COMPILER
+from tensorwire.cpu.loops import tasks
+from tests.frontend.loops.speeds import at_both_speeds
+
+_RNG, _LENGTH = np.random.default_rng(0), 200_003
+INPUTS = {
+    "x": _RNG.normal(size=_LENGTH),
+    "m": _RNG.normal(size=(40_001, 5)),
+    "k": _RNG.integers(-_LENGTH, _LENGTH, _LENGTH),
+    "z": _RNG.normal(size=70_001) * (1 + 2j),
+}
+
+
+@pytest.fixture
+def shared():
+    """A step is compiled for threads as soon as it is found large."""
+
+    def submit(key, build):
+        COMPILER.build_now(key, build)
+
+    with (
+        mock.patch("tensorwire.cpu.loops.native.COMPILER", wraps=COMPILER, submit=submit),
+        mock.patch.object(tasks, "share", wraps=tasks.share) as share,
+    ):
+        yield share
+
+
+@pytest.mark.parametrize(
+    ("statement", "code"),
+    [
+        ("x[1:] = x[:-1] * 0.5 + x[1:]; m = m * m[0] + m[:, :1]", None),
+        ("x[:] = x[k]; x = x[k[::-1]] - x; k[:] = k[k]", None),
+        ("x = m[k[:30_001] // 5].sum(axis=1) + m.argmax(axis=1)[0]", None),
+        ("z = z * z + 1j; x = abs(z) > 2", None),
+        ("k = k * 2**14 + 1", "NUMERIC_OVERFLOW"),
+        ("x = x[k] * x[k]; k[-70] = i * 70_000", "INDEX_OUT_OF_RANGE"),
+        ("x = m[k // 5]; k[99] = i * -70_000", "INDEX_OUT_OF_RANGE"),
+    ],
+)
+def test_a_large_step_is_shared(engine, shared, statement, code):
+    outcome = at_both_speeds(engine, f"for i in range(5):\n    {statement}\nx, m, k, z", INPUTS)
+    assert (outcome.native_runs > 0, outcome.refusals, shared.called) == (True, (), True)
+    assert outcome.seen[0] == code if code else outcome.arrays
