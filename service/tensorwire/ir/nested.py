@@ -1,7 +1,7 @@
 """The ops that passes make, which hold the steps that they stand for."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorwire.core.axes import AxisMap
 from tensorwire.core.shapes import Box, Shape
@@ -54,7 +54,8 @@ class Fused(Nested):
     step_axes: tuple[StepAxes, ...]
 
     def over(self, shape: Shape) -> "Fused":
-        return Fused(**{name: getattr(self, name) for name in self.parameters} | {"shape": shape})
+        fields: dict[str, Any] = {name: getattr(self, name) for name in self.parameters}
+        return Fused(**{**fields, "shape": shape})
 
     def heading(self) -> str:
         reducing = f", reducing axes {list(self.reduced)}" if self.reduced else ""

@@ -33,9 +33,22 @@ from tensorwire.ir.tracer import NotTraceableError, Tracer
 from tensorwire.passes.fusion import fuse
 
 # These are also methods of a tensor.
-REDUCTIONS = frozenset(
-    {"all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"}
-)
+REDUCTIONS = {
+    name: MODULES["numpy"][name]
+    for name in (
+        "all",
+        "any",
+        "argmax",
+        "argmin",
+        "max",
+        "mean",
+        "min",
+        "prod",
+        "std",
+        "sum",
+        "var",
+    )
+}
 # Their steps must follow from no length, apart from which lengths are 1.
 _ELEMENTWISE = frozenset(MODULES["numpy"][name] for name in UFUNCS if UFUNCS[name] != "pow")
 FUNCTIONS = _ELEMENTWISE | {
@@ -101,9 +114,9 @@ def repeat(
             arrays.append(array := eager.read(held))
             axes = tuple([length == 1 for length in shape]) if 1 in shape else len(shape)
             described.append((array.dtype, axes, value.in_c_order))
-        elif kind in _SCALARS or (number := _as_scalar(function, value, args)) is not None:
-            arrays.append(array := np.array(value) if kind in _SCALARS else number)
-            described.append((array.dtype, 0, True))
+        elif (scalar := _as_scalar(function, value, args)) is not None:
+            arrays.append(scalar)
+            described.append((scalar.dtype, 0, True))
         elif kind in _OPTIONS or (kind is tuple and _are_axes(value)):
             described.append((None, exact(value)))
         else:
@@ -121,7 +134,9 @@ def _are_axes(value: tuple[Any, ...]) -> bool:
 
 
 def _as_scalar(function: Any, number: Any, args: Sequence[Any]) -> Array | None:
-    """A Python number beside a tensor whose dtype it simply takes. Any such number will then do."""
+    """NumPy's scalar, or a Python number beside a tensor whose dtype it simply takes."""
+    if type(number) in _SCALARS:
+        return np.array(number)
     is_elementwise = function in _ELEMENTWISE or (type(function) is type and function != ast.Pow)
     if not (is_elementwise and type(number) in (int, float) and len(args) == 2):
         return None
@@ -138,7 +153,7 @@ def _run(current: Session, lowered: _Lowered, arrays: Sequence[Array]) -> Any:
         return None
     eager.runner.claim(size * lowered.dtype.itemsize)
     out = eager.job.empty(shape, lowered.dtype)
-    reads = [arrays[each] if type(each) is int else each for each in lowered.reads]
+    reads = [arrays[each] if isinstance(each, int) else each for each in lowered.reads]
     try:
         has_failed = lowered.chain.runner.run(eager.job, (out, *reads))
     except ValueError:

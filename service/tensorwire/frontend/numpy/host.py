@@ -156,7 +156,7 @@ class NumpyHost(python.Host):
             return outward(holder.members[name])
         member = self._in_numpy(attribute_of, *operands(holder), name)
         if type(holder) is Tensor and name in cached_calls.REDUCTIONS:
-            member.bound = library.MODULES["numpy"][name], holder
+            member.bound = cached_calls.REDUCTIONS[name], holder
         return member
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:

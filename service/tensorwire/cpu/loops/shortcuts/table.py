@@ -38,7 +38,7 @@ class Shortcut(LoopCode):
         self.task = task, task.finish()
         frame = write_frame(self, self.pointer(f"@{TASK}"), rows, operands)
         with self.if_(work < WORTH_SHARING):
-            given = [("ptr", "null"), ("i64", 0), frame, ("ptr", "null"), ("i64", 1)]
+            given: Any = [("ptr", "null"), ("i64", 0), frame, ("ptr", "null"), ("i64", 1)]
             self.decline_if(self.integer(self.call(TASK, "i64", *given)) > 0)
         with self.else_():
             self.decline_if(self.ask(SHARE, frame.convert(INT64), work).equals(DECLINED))

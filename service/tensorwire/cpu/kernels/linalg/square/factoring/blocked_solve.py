@@ -1,4 +1,4 @@
-"""Solves by LU factors on LAPACK: for large matrices, or for very many right-hand scaled_rhs."""
+"""Solves by LU factors on LAPACK: for large matrices, or for very many right-hand sides."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
 
 # Each gains two digits or more, or the matrix would not be clearly regular.
 _MOST_REFINEMENTS = 3
-# So few right-hand scaled_rhs cost little to refine beside the factoring, even if they need not be.
+# So few right-hand sides cost little to refine beside the factoring, even if they need not be.
 _ALWAYS_REFINED = 8
 _BLOCK_ELEMENTS = 1 << 15
 _LEAST_COLUMNS = 128
