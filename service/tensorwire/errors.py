@@ -42,6 +42,9 @@ CODES: dict[str, Meaning] = {
     "SINGULAR_MATRIX": Meaning(422, "A matrix is singular to working precision."),
     "NOT_POSITIVE_DEFINITE": Meaning(422, "A matrix is not symmetric and positive definite."),
     "NOT_SYMMETRIC": Meaning(422, "A matrix is further from symmetric than rounding explains."),
+    "NOT_CONVERGED": Meaning(
+        422, "A SciPy solver or integral gave up, so its answer may be wrong."
+    ),
     "NON_FINITE_INPUT": Meaning(422, "The input holds NaN or infinity, which the op cannot use."),
     "NUMERIC_OVERFLOW": Meaning(422, "The result does not fit its dtype."),
     "DIVISION_BY_ZERO": Meaning(422, "An integer was divided by 0."),

@@ -2,17 +2,41 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import Protocol
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Box, Shape
+from tensorwire.errors import TensorwireError
 
 # Elements that one task hands to NumPy: long enough to hide the call, short enough for the cache.
 TILE_ELEMENTS = 1 << 17
 NO_TEAM: Array = np.zeros(0, np.int64)
+
+
+class ProgramHelper(Protocol):
+    """The process that makes one program's library calls. Each wait for it checks the job."""
+
+    def send(self, message: bytes, file: int | None) -> None:
+        """`file` is one that `write_file` gave."""
+
+    def receive(self, most_bytes: int) -> bytes: ...
+
+    def receive_into(self, buffer: memoryview) -> None:
+        """Fill it."""
+
+    def write_file(self, parts: Sequence[tuple[int, Array]], nbytes: int) -> int:
+        """A file for the helper to map, with these arrays at these offsets and zeros between."""
+
+    def free_file(self, file: int) -> None: ...
+
+    def note_imports(self, modules: Iterable[str]) -> None:
+        """Later helpers are to start with these."""
+
+    def close(self) -> None: ...
 
 
 class Job:
@@ -56,6 +80,10 @@ class Job:
         must count that, a copy of `arrays`, and `library_calls.PROCESS_BYTES`.
         """
         return function(*arrays, **options)
+
+    def start_helper(self, modules: Set[str], account: Callable[[int], None]) -> ProgramHelper:
+        """A new helper that has imported `modules`. `account` is told each change in its memory."""
+        raise TensorwireError("INVALID_PROGRAM", "This function needs Linux, and an engine.")
 
     def reserve(self, nbytes: int) -> None:
         """Claim memory that no plan foresaw, until the request ends."""

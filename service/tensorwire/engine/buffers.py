@@ -49,7 +49,7 @@ class BufferPool:
     """
 
     def __init__(self, limit: int) -> None:
-        self._limit = limit
+        self.limit = limit
         self._lock = threading.Lock()
         # Filled by finalizers, which may run while any lock is held and so must take none.
         self._returned: deque[mmap.mmap] = deque()
@@ -81,7 +81,7 @@ class BufferPool:
                     self.idle_bytes -= size
                     return self._idle.pop(position)[1]
             self._mapped_bytes += size
-        self.trim(self._limit)
+        self.trim(self.limit)
         self.expect_growth(size)
         block = map_pages(size)
         if size >= _HUGE_PAGE:
@@ -125,7 +125,7 @@ class BufferPool:
             self._collect()
             while self._idle and (
                 self.idle_bytes > idle_limit
-                or self._mapped_bytes > self._limit
+                or self._mapped_bytes > self.limit
                 or self._idle[0][0] < time.monotonic() - max_age_s
             ):
                 dropped.append(self._idle.pop(0)[1])

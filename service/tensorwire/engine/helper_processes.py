@@ -30,15 +30,15 @@ _INHERITED = ("PYTHON", "LD_", "GLIBC_", "OPENBLAS_", "MKL_", "NPY_")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")}
 _MOST_REPLY_BYTES = 1 << 16
 # How long a killed helper is given to free its memory.
-_EXIT_S = 5.0
+EXIT_S = 5.0
 
 
-def _failed(problem: str) -> TensorwireError:
+def helper_failed(problem: str) -> TensorwireError:
     detail = f"The helper process for a library call {problem}. No other request was affected."
     return TensorwireError("INTERNAL", detail)
 
 
-class _ForkServer:
+class ForkServer:
     def __init__(self, module: str) -> None:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         variables = {k: value for k, value in os.environ.items() if k.startswith(_INHERITED)}
@@ -71,7 +71,7 @@ class _ForkServer:
 class Helper:
     """One call that is under way."""
 
-    def __init__(self, server: _ForkServer, number: int, line: socket.socket, results: int) -> None:
+    def __init__(self, server: ForkServer, number: int, line: socket.socket, results: int) -> None:
         self._server, self._number, self._line, self._results = server, number, line, results
         self._reply = b""
         self._poll = select.poll()
@@ -99,7 +99,7 @@ class Helper:
             if "out_of_memory" not in reply:
                 return tuple(shared_arrays.read(self._results, reply["arrays"], writable=True))
         except (ValueError, TypeError, LookupError):
-            raise _failed("ended without an answer") from None
+            raise helper_failed("ended without an answer") from None
         detail = f"A library call needs more than the {memory_bytes:,} bytes planned for it."
         raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": memory_bytes})
 
@@ -111,7 +111,7 @@ class Helper:
 
     def kill(self) -> None:
         self._signal(signal.SIGKILL)
-        self.has_ended(_EXIT_S)
+        self.has_ended(EXIT_S)
 
     def _signal(self, number: signal.Signals) -> None:
         self._server.send({"number": self._number, "signal": number})
@@ -124,7 +124,7 @@ class HelperProcesses:
         self._module = module
         self._lock = threading.Lock()
         self._numbers = itertools.count()
-        self._server: _ForkServer | None = None
+        self._server: ForkServer | None = None
 
     @contextlib.contextmanager
     def start(
@@ -146,7 +146,7 @@ class HelperProcesses:
                     handed_over.enter_context(theirs)
                     arguments, results = _new_file(handed_over), _new_file(kept)
                 except OSError as error:
-                    raise _failed(f"could not start: {error.strerror}") from None
+                    raise helper_failed(f"could not start: {error.strerror}") from None
                 placements = shared_arrays.write(arguments, arrays, copy)
                 order = {"number": number, "function": function}
                 server.send(order, [theirs.fileno(), arguments, results])
@@ -157,12 +157,12 @@ class HelperProcesses:
             )
             yield helper
 
-    def _running_server(self) -> _ForkServer:
+    def _running_server(self) -> ForkServer:
         with self._lock:
             if self._server and not self._server.is_running:
                 self._server.close()
                 self._server = None
-            self._server = self._server or _ForkServer(self._module)
+            self._server = self._server or ForkServer(self._module)
             return self._server
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from tensorwire.core.job import NO_TEAM
 from tensorwire.cpu.parallel import team
 from tensorwire.engine.helper_processes import HelperProcesses
+from tensorwire.engine.program_helpers import ProgramHelpers
 from tensorwire.engine.tenants import ANYONE, Tenant
 from tensorwire.engine.turns import TIME_SLICE_S, Turn, Turns
 
@@ -84,6 +85,7 @@ class Pool:
         self._lock = threading.Lock()
         self.turns = Turns(threads)
         self.processes = HelperProcesses()
+        self.program_helpers = ProgramHelpers()
         self._held = _Held()
         self._idle_workers = threads - 1
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
@@ -187,6 +189,7 @@ class Pool:
 
     def close(self) -> None:
         self.processes.close()
+        self.program_helpers.close()
         workers, self._workers = self._workers, []
         self._recall(len(workers), _Notice.STOP)
         for thread in workers:

@@ -1,17 +1,18 @@
 """A job that runs on the worker pool, with reused buffers."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Set
 from types import TracebackType
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
-from tensorwire.core.job import NO_TEAM, Job
+from tensorwire.core.job import NO_TEAM, Job, ProgramHelper
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.kernels import library_calls
 from tensorwire.cpu.kernels.copy import copying
 from tensorwire.engine import helper_processes
 from tensorwire.engine.buffers import BufferPool
-from tensorwire.engine.pool import Pool
+from tensorwire.engine.pool import Pause, Pool
 from tensorwire.engine.tenants import ANYONE
 
 # How often a job looks at its deadline, its client and its turn while a helper process works.
@@ -83,6 +84,18 @@ class PooledJob(Job):
             while not helper.has_ended(_WATCH_S):
                 self.check()
             return helper.results(memory_bytes)
+
+    def start_helper(self, modules: Set[str], account: Callable[[int], None]) -> ProgramHelper:
+        if not helper_processes.AVAILABLE:
+            return super().start_helper(modules, account)
+        # What a library will do is not known, so the job is not a small one.
+        self.expect(math.inf, 0)
+        helpers = self._pool.program_helpers
+        return helpers.take(modules, self._buffers.limit, self._check_while_lending, account)
+
+    def _check_while_lending(self, pause: Pause) -> None:
+        with self._pool.lending_turn(pause):
+            self.check()
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         return self._buffers.empty(shape, dtype)

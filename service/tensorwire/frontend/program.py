@@ -12,6 +12,7 @@ import numpy as np
 from tensorwire.core.messages import Messages
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend import loops, python
+from tensorwire.frontend.libraries.objects import LibraryObject, as_array, as_output
 from tensorwire.frontend.numpy import library
 from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.conversions import as_tensor
@@ -103,7 +104,7 @@ class Program:
     def _outputs(
         self, names: Mapping[str, Any], last: ast.stmt, last_value: Any
     ) -> Iterator[tuple[str, Value]]:
-        last_value = python.unwrap(last_value)
+        last_value = as_output(python.unwrap(last_value))
         if self.outputs is None and not (chosen := names_given_by(last)):
             named = (
                 _named_items(last_value) if isinstance(last_value, dict) else {RESULT: last_value}
@@ -169,7 +170,7 @@ def _input_of(value: Value) -> Any:
 def _tensors_in(name: str, value: Any, is_item: bool = False) -> Iterator[tuple[str, Value]]:
     """A tuple, a list or a dict is several results. Within one, a list of numbers is one."""
     session().spend(4)
-    value = python.unwrap(value)
+    value = as_output(python.unwrap(value))
     if isinstance(value, dict):
         items: Any = _named_items(value).items()
     elif isinstance(value, tuple | list) and value and (not is_item or _lists_tensors(value)):
@@ -184,12 +185,13 @@ def _tensors_in(name: str, value: Any, is_item: bool = False) -> Iterator[tuple[
 
 def _lists_tensors(items: Any) -> bool:
     return any(
-        isinstance(each, np.generic | dict) or (isinstance(each, Tensor) and not each.python_number)
+        isinstance(each, np.generic | dict | LibraryObject)
+        or (isinstance(each, Tensor) and not each.python_number)
         for each in items
     )
 
 
 def output_value(name: str, value: Any) -> Value:
-    if not isinstance(value := inward(value), Tensor | Number | list | tuple | range):
+    if not isinstance(value := inward(as_array(value)), Tensor | Number | list | tuple | range):
         raise invalid_program(f"The output {quote(name)} is {describe(value)}, not a tensor.")
     return as_tensor(value).value

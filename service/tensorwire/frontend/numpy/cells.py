@@ -6,6 +6,7 @@ then changes in place.
 """
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from tensorwire.frontend.numpy.session import session
@@ -25,6 +26,8 @@ class Cell:
     stale_since = 0
     # Made like a list with no dtype, whose whole numbers may have been meant as floats.
     widens = False
+    # Called at each change, for a helper process that has a copy.
+    watchers: "dict[int, Callable[[], None]] | None" = None
     _own_buffer: Buffer | None = None
 
     def __init__(self, value: Value, c_order: bool) -> None:
@@ -46,6 +49,8 @@ class Cell:
         other.aliases = self.aliases
 
     def _note_change(self) -> None:
+        for watcher in self.watchers.values() if self.watchers else ():
+            watcher()
         if self.aliases:
             session().spend(len(self.aliases))
             for other in self.aliases:
@@ -85,7 +90,7 @@ class Cell:
             self._own_buffer = self.value.node.buffer = Buffer()
         elif buffer.is_awaited or buffer.borrowers:
             _release(buffer)
-        if self.aliases:
+        if self.aliases or self.watchers:
             self._note_change()
 
 

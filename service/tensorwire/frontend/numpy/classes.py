@@ -32,7 +32,7 @@ def is_scalar_class(value: Any) -> bool:
     return isinstance(value, np.dtype) and value.metadata is not None
 
 
-def _real_class(cls: Any) -> Any:
+def real_class(cls: Any) -> Any:
     if isinstance(cls, np.dtype):
         # NumPy does not count ml_dtypes' type among its floats.
         return np.floating if cls == BFLOAT16 else cls.type
@@ -42,7 +42,7 @@ def _real_class(cls: Any) -> Any:
 
 
 def is_class(value: Any) -> bool:
-    return isinstance(value, np.dtype | Namespace) and _real_class(value) is not None
+    return isinstance(value, np.dtype | Namespace) and real_class(value) is not None
 
 
 def type_of(value: Any) -> Any:
@@ -62,7 +62,7 @@ def type_of(value: Any) -> Any:
 def is_subclass(cls: Any, base: Any) -> bool:
     if isinstance(base, np.dtype) and isinstance(cls, np.dtype):
         return bool(cls == base)
-    real, real_base = _real_class(cls), _real_class(base)
+    real, real_base = real_class(cls), real_class(base)
     if real is None or real_base is None or (isinstance(base, np.dtype) and base == BFLOAT16):
         return cls is base or base is object
     return issubclass(real, real_base)

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend import loops, python
+from tensorwire.frontend import libraries, loops, python
+from tensorwire.frontend.libraries import hosting
+from tensorwire.frontend.libraries.link import Link
+from tensorwire.frontend.libraries.modules import OVERRIDES, LibraryModule, module_named
+from tensorwire.frontend.libraries.objects import ClassOf, LibraryObject, as_array, operate
 from tensorwire.frontend.numpy import classes, library, operators, scalars
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
@@ -15,6 +19,7 @@ from tensorwire.frontend.numpy.indexing import get_item, set_item
 from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
+from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
@@ -32,15 +37,30 @@ def _is_element(x: Tensor, index: Any) -> bool:
     return type(index) in _INDEX_TYPES and x.ndim == 1
 
 
+def _crossed(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    given = operands(*args, *kwargs.values())
+    return given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
+
+
+def _numpy_name(function: Function) -> str | None:
+    """That of the real function that it stands for, if a helper may call that."""
+    homes = (
+        module for module, members in MODULES.items() if members.get(function.name) is function
+    )
+    return next(filter(libraries.is_allowed, (f"{home}.{function.name}" for home in homes)), None)
+
+
 class NumpyHost(python.Host):
     def __init__(self, current: Session) -> None:
         self._session, self._eager = current, current.eager
         self.loops = loops.Loops(self)
+        current.libraries = Link(current, _numpy_name)
         if self._eager:
             self.rounds_before_offer = _ROUNDS_BEFORE_OFFER
 
     def close(self, is_finished: bool) -> None:
         """The program's values go now, and not at the next collection of garbage."""
+        self._session.libraries.close()
         self._session.run.close()
         if self._eager and self.loops.ran:
             self._eager.ran_native_loops = True
@@ -67,12 +87,18 @@ class NumpyHost(python.Host):
         return library.look_up(name, visible)
 
     def module(self, name: str) -> Any | None:
-        return library.module_named(name)
+        if (module := module_named(name)) is None:
+            return library.module_named(name)
+        self._session.imports_numpy = True
+        self._session.libraries.modules.add(module.name)
+        return module
 
     def public_names(self, module: Any) -> Mapping[str, Any]:
         return {name: each for name, each in module.members.items() if not name.startswith("_")}
 
     def unary(self, op: python.Operator, value: Any) -> Any:
+        if isinstance(value, LibraryObject):
+            return hosting.unary(op, value)
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
@@ -82,11 +108,15 @@ class NumpyHost(python.Host):
             result = short_cut(left, right)
             if result is not None:
                 return result
+        if isinstance(left, LibraryObject) or isinstance(right, LibraryObject):
+            return hosting.binary(op, left, right)
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
         return self._in_numpy(operators.binary, op, *operands(left, right))
 
     def in_place(self, op: python.Operator, target: Any, value: Any) -> Any:
+        if isinstance(target, LibraryObject) or (type(target) is Tensor and hosting.is_data(value)):
+            return hosting.binary(op, target, value, in_place=True)
         if type(target) is not Tensor:
             # A tensor does not extend a list: NumPy's `+` is asked first.
             extends = type(target) is list and type(value) is not Tensor
@@ -94,6 +124,8 @@ class NumpyHost(python.Host):
         return self._in_numpy(operators.in_place, op, *operands(target, value))
 
     def identical(self, left: Any, right: Any) -> bool:
+        if isinstance(left, LibraryObject) and isinstance(right, LibraryObject):
+            return left == right or operate("is", left, right)
         return operators.are_identical(left, right)
 
     def get_item(self, holder: Any, index: Any) -> Any:
@@ -102,7 +134,9 @@ class NumpyHost(python.Host):
                 return element_of(holder, index)
             except (IndexError, OverflowError):
                 pass
-        holder, index = operands(holder, index)
+        if isinstance(holder, LibraryObject):
+            return operate("getitem", holder, index)
+        holder, index = operands(holder, as_array(index))
         if isinstance(holder, Tensor):
             return self._in_numpy(get_item, holder, index, is_subscript=True)
         if isinstance(holder, NamedResults):
@@ -122,14 +156,19 @@ class NumpyHost(python.Host):
 
     def set_item(self, holder: Any, index: Any, value: Any) -> None:
         is_element = type(holder) is Tensor and _is_element(holder, index)
-        if not (is_element and self._set_element(holder, index, value)):
-            holder, index = operands(holder, index)
+        if isinstance(holder, LibraryObject):
+            operate("setitem", holder, index, value)
+        elif not (is_element and self._set_element(holder, index, value)):
+            value = as_array(value)
+            holder, index = operands(holder, as_array(index))
             if not isinstance(holder, Tensor):
                 raise raises(TypeError, f"Cannot assign to an item of {describe(holder)}.")
             self._in_numpy(set_item, holder, index, inward(value), is_subscript=True)
 
     def delete_item(self, holder: Any, index: Any) -> None:
-        raise raises(ValueError, f"Cannot delete an item of {describe(holder)}; use np.delete.")
+        if not isinstance(holder, LibraryObject):
+            raise raises(ValueError, f"Cannot delete an item of {describe(holder)}; use np.delete.")
+        operate("delitem", holder, index)
 
     def update_item(
         self, holder: Any, index: Any, op: python.Operator, operand: Callable[[], Any]
@@ -147,14 +186,35 @@ class NumpyHost(python.Host):
     def get_attribute(self, holder: Any, name: str) -> Any:
         if type(holder) is Namespace and name in holder.members:
             return outward(holder.members[name])
+        if type(holder) is LibraryModule:
+            return holder.attribute(name)
+        if isinstance(holder, LibraryObject):
+            return hosting.attribute(holder, name)
         return self._in_numpy(attribute_of, *operands(holder), name)
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
-        self._in_numpy(set_attribute, *operands(holder), name, inward(value))
+        if isinstance(holder, LibraryObject):
+            operate("set attribute", holder, name, value)
+        else:
+            self._in_numpy(set_attribute, *operands(holder), name, inward(value))
+
+    def _call_library(
+        self, function: LibraryObject, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        is_overridden = type(function) is LibraryObject and function.name in OVERRIDES
+        if is_overridden and not hosting.has_data_among((*args, *kwargs.values())):
+            result = self._in_numpy(OVERRIDES[function.name], *_crossed(args, kwargs))
+            if result is not NotImplemented:
+                return result
+        return hosting.call(function, args, kwargs)
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        given = operands(*args, *kwargs.values())
-        positional, named = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
+        if isinstance(function, LibraryObject):
+            return self._call_library(function, args, kwargs)
+        is_foreign_data = self._session.libraries.is_open and hosting.has_data_among(args)
+        if is_foreign_data and isinstance(function, Function) and (name := _numpy_name(function)):
+            return libraries.call(name, args, kwargs)
+        positional, named = _crossed(args, kwargs)
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
         if isinstance(function, np.dtype) and len(args) <= 1 and not named:
@@ -164,18 +224,28 @@ class NumpyHost(python.Host):
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")
 
     def is_callable(self, value: Any) -> bool:
+        if isinstance(value, LibraryObject):
+            return "callable" in value.traits
         return isinstance(value, Function | np.dtype)
 
     def type_of(self, value: Any) -> Any:
+        if isinstance(value, LibraryObject):
+            return type if "class" in value.traits else ClassOf(value)
         return classes.type_of(value)
 
     def is_instance(self, value: Any, cls: Any) -> bool:
+        if isinstance(value, LibraryObject) or isinstance(cls, LibraryObject):
+            return hosting.is_instance(value, cls, classes.real_class(cls))
         return classes.is_instance(value, cls)
 
     def is_subclass(self, cls: Any, base: Any) -> bool:
+        if isinstance(cls, LibraryObject) or isinstance(base, LibraryObject):
+            return hosting.is_instance(cls, base, classes.real_class(base), of_class=True)
         return classes.is_subclass(cls, base)
 
     def copy(self, value: Any, deep: bool) -> Any:
+        if isinstance(value, LibraryObject):
+            return operate("deep copy" if deep else "copy", value)
         if isinstance(value, Tensor) and not value.scalar:
             return value.copied_to(value.value, value.in_c_order)
         if deep and isinstance(value, NamedResults):
@@ -183,11 +253,11 @@ class NumpyHost(python.Host):
         return value
 
     def builtin(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if self._session.libraries.is_open and hosting.has_objects_among(args):
+            return operate(name, *args) if name in ("abs", "round", "divmod") else NotImplemented
         if builtins.is_as_python_does_it(name, args, kwargs):
             return NotImplemented
-        given = operands(*args, *kwargs.values())
-        positional, named = given[: len(args)], dict(zip(kwargs, given[len(args) :], strict=True))
-        return self._in_numpy(builtins.call, name, positional, named)
+        return self._in_numpy(builtins.call, name, *_crossed(args, kwargs))
 
     def before_try(self) -> None:
         if self._eager:

@@ -1,10 +1,11 @@
 """The process that forks a helper for each call, and signals helpers for the server.
 
-It has one thread, so it can fork safely. It learns nothing of a call but the function's name, so
+It has one thread, so it can fork safely. It learns nothing of a call but what it must import, so
 each helper starts clean. A helper is reaped only when the server ends it, so its id is not reused.
 """
 
 import faulthandler
+import functools
 import gc
 import importlib
 import json
@@ -14,14 +15,18 @@ import select
 import signal
 import socket
 import sys
-from collections.abc import Container
+from collections.abc import Callable, Container
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from tensorwire.cpu.kernels.library_calls import ALLOWED, helper
 from tensorwire.cpu.kernels.linalg import blas, blas_library
 
-_MOST_MESSAGE_BYTES = 1 << 10
+# A helper's whole life. It is given its parent's id, and the descriptors that came with the order.
+Life: TypeAlias = Callable[[int, list[int]], NoReturn]
+
+MOST_ORDER_BYTES = 1 << 16
 _DESCRIPTORS = 3
 _WATCH_S = 1.0
 
@@ -34,23 +39,18 @@ def _prepare() -> None:
     # A core file would hold a request's tensors.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
-    np.seterr(all="ignore")
-    blas_library.claim_process()
-    # BLAS maps a vast buffer at its first large product, and would do so past a helper's cap.
-    blas.multiply(*np.zeros((3, 256, 256)))
     gc.freeze()
 
 
-def _fork(control: socket.socket, function_name: str, descriptors: list[int]) -> int:
-    module, _, name = function_name.partition(":")
-    function, parent = getattr(importlib.import_module(module), name), os.getpid()
+def _fork(control: socket.socket, life: Life, descriptors: list[int]) -> int:
+    parent = os.getpid()
     if not (child := os.fork()):
         control.close()
-        helper.run(parent, function, descriptors)
+        life(parent, descriptors)
     return child
 
 
-def serve(allowed: Container[str] = ALLOWED) -> None:
+def serve_orders(life_for: Callable[[dict[str, Any]], Life | None]) -> None:
     """Until the server closes the socket that is the standard input, or is gone."""
     control, server = socket.socket(fileno=sys.stdin.fileno()), int(sys.argv[1])
     _prepare()
@@ -59,22 +59,39 @@ def serve(allowed: Container[str] = ALLOWED) -> None:
     while os.getppid() == server:
         if not select.select([control], [], [], _WATCH_S)[0]:
             continue
-        text, descriptors, _, _ = socket.recv_fds(control, _MOST_MESSAGE_BYTES, _DESCRIPTORS)
+        text, descriptors, _, _ = socket.recv_fds(control, MOST_ORDER_BYTES, _DESCRIPTORS)
         if not text:
             break
-        message = json.loads(text)
-        number = message["number"]
-        if message.get("function") in allowed:
+        order = json.loads(text)
+        number = order["number"]
+        if "signal" not in order:
             try:
-                helpers[number] = _fork(control, message["function"], descriptors)
+                if life := life_for(order):
+                    helpers[number] = _fork(control, life, descriptors)
             except OSError as error:
                 print(f"A helper process could not start: {error}", file=sys.stderr)
         elif number in helpers:
-            os.kill(helpers[number], message["signal"])
-            if message["signal"] == signal.SIGKILL:
+            os.kill(helpers[number], order["signal"])
+            if order["signal"] == signal.SIGKILL:
                 os.waitpid(helpers.pop(number), 0)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def serve(allowed: Container[str] = ALLOWED) -> None:
+    """Each helper makes one call of a kernel's."""
+
+    def life_for(order: dict[str, Any]) -> Life | None:
+        if order["function"] not in allowed:
+            return None
+        module, _, name = order["function"].partition(":")
+        return functools.partial(helper.run, getattr(importlib.import_module(module), name))
+
+    np.seterr(all="ignore")
+    blas_library.claim_process()
+    # BLAS maps a vast buffer at its first large product, and would do so past a helper's cap.
+    blas.multiply(*np.zeros((3, 256, 256)))
+    serve_orders(life_for)
 
 
 if __name__ == "__main__":

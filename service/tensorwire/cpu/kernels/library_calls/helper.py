@@ -21,13 +21,13 @@ from tensorwire.cpu.kernels.library_calls import PROCESS_BYTES, shared_arrays
 _PR_SET_PDEATHSIG = 1
 
 
-def _die_with(parent: int) -> None:
+def die_with(parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:
         os._exit(1)
 
 
-def _limit_growth(nbytes: int) -> None:
+def limit_growth(nbytes: int) -> None:
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
     inherited = resource.getrlimit(resource.RLIMIT_AS)[0]
     limit = mapped + nbytes + PROCESS_BYTES
@@ -42,7 +42,7 @@ def _answer(
     function: Callable[..., tuple[Array, ...]], call: dict[str, Any], arguments: int, results: int
 ) -> dict[str, Any]:
     arrays = shared_arrays.read(arguments, call["arrays"], writable=False)
-    _limit_growth(call["memory_bytes"])
+    limit_growth(call["memory_bytes"])
     try:
         found = function(*arrays, **call["options"])
     except MemoryError:
@@ -54,11 +54,11 @@ def _answer(
 
 
 def run(
-    parent: int, function: Callable[..., tuple[Array, ...]], descriptors: list[int]
+    function: Callable[..., tuple[Array, ...]], parent: int, descriptors: list[int]
 ) -> NoReturn:
     """The call's description comes on the first descriptor, and the answer goes back on it."""
     try:
-        _die_with(parent)
+        die_with(parent)
         # Only the process's end closes it, by which time its memory is free.
         line = socket.socket(fileno=descriptors[0])
         line.setblocking(True)

@@ -1,0 +1,76 @@
+"""Keeps a call's arguments from reaching files, other processes, or memory beyond their arrays."""
+
+import contextlib
+import inspect
+import re
+import sys
+from typing import Any
+
+from tensorwire.cpu.kernels.library_calls.programs.access import RefusalError, not_here
+
+# No function takes `workers` among its first two.
+_FIRST_PLACE_OF_WORKERS = 2
+# These take a function that maps, for which more than one worker means a pool of processes.
+_MAPPING_PACKAGES = ("scipy.optimize", "scipy.integrate", "scipy.stats._mgc")
+_THREADING_PACKAGES = ("scipy.fft", "scipy.spatial", "scipy.stats._qmc", "scipy.interpolate")
+_QHULL_CLASSES = ("ConvexHull", "Delaunay", "HalfspaceIntersection", "Voronoi")
+# Those that steer the geometry. Others, such as `TO`, name files.
+_QHULL_OPTIONS = re.compile(r"(\s*[QACEW][A-Za-z]{0,2}[-+.:\de]*(?=\s|$)|\s*(Pp|i|Fa|FA)\b)*\s*")
+# SciPy passes any other option to HiGHS as it is.
+_HIGHS_OPTION_OF_FILES = re.compile("file|write|read|thread|parallel")
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(getattr(function, "__self__", function), "__module__", ""))
+
+
+def _one_worker(function: Any, workers: Any) -> Any:
+    """The same results, from this process and thread."""
+    if not isinstance(workers, int) or workers in (0, 1):
+        return workers
+    return map if _package_of(function).startswith(_MAPPING_PACKAGES) else 1
+
+
+def _place_of_workers(function: Any) -> int | None:
+    if _package_of(function).startswith(_MAPPING_PACKAGES + _THREADING_PACKAGES):
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        if code and "workers" in code.co_varnames[: code.co_argcount]:
+            return int(code.co_varnames.index("workers")) - inspect.ismethod(function)
+    return None
+
+
+def screen(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+    """It may change the arguments."""
+    if "workers" in kwargs:
+        kwargs["workers"] = _one_worker(function, kwargs["workers"])
+    elif len(args) > _FIRST_PLACE_OF_WORKERS:
+        if (place := _place_of_workers(function)) is not None and place < len(args):
+            args[place] = _one_worker(function, args[place])
+    if name in _QHULL_CLASSES:
+        for each in (*args, *kwargs.values()):
+            if isinstance(each, str | bytes) and not _QHULL_OPTIONS.fullmatch(str(each)):
+                raise not_here(f"Qhull's option {each[:48]!r}")
+    elif name in ("linprog", "milp"):
+        for options in (each for each in (*args, *kwargs.values()) if isinstance(each, dict)):
+            for key in filter(_HIGHS_OPTION_OF_FILES.search, map(str, options)):
+                raise not_here(f"The option {key[:48]!r}")
+    elif "shapes" in kwargs and name.startswith("rv_"):
+        # SciPy would write them into code of its own.
+        raise not_here("A distribution with `shapes`")
+
+
+def is_sparse(value: Any) -> bool:
+    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(value)
+
+
+def check_indices(matrix: Any) -> None:
+    """SciPy trusts a sparse matrix's indices, and would read and write past its arrays."""
+    try:
+        if matrix.format == "coo":
+            type(matrix)((matrix.data, matrix.coords), shape=matrix.shape)
+        elif matrix.format in ("csr", "csc", "bsr"):
+            with contextlib.suppress(AttributeError):
+                type(matrix)(matrix, copy=False).check_format(full_check=True)
+    except ValueError as error:
+        detail = f"A sparse matrix's indices do not fit its shape: {str(error)[:200]}."
+        raise RefusalError("INDEX_OUT_OF_RANGE", detail) from None

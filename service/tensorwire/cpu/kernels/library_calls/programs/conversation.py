@@ -1,0 +1,234 @@
+"""A helper's life: it answers one program's calls, and calls that program back."""
+
+import array
+import builtins
+import io
+import os
+import socket
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorwire.cpu.kernels.library_calls.programs import access, arguments, names, operations, wire
+from tensorwire.cpu.kernels.library_calls.programs.access import RefusalError
+from tensorwire.cpu.kernels.library_calls.programs.integers import without_wrapping
+from tensorwire.cpu.kernels.library_calls.programs.stand_ins import ProgramFunction, ProgramObject
+from tensorwire.cpu.kernels.library_calls.programs.values import Values
+from tensorwire.cpu.kernels.library_calls.programs.wire import Message
+
+_FIRST_READ_BYTES = 1 << 12
+_ONE_DESCRIPTOR = socket.CMSG_SPACE(array.array("i").itemsize)
+_MOST_WARNINGS = 100
+_LONGEST_TEXT = 1 << 12
+_MOST_PRINTED = 1 << 14
+# On an exception that stands for one of the program's: the number under which that is kept.
+_RAISED_BY_PROGRAM = "program_exception"
+
+
+class _Printed(io.StringIO):
+    def write(self, text: str) -> int:
+        return super().write(text) if self.tell() < _MOST_PRINTED else len(text)
+
+
+def _ancestry(kind: type) -> list[str]:
+    return [cls.__name__ for cls in kind.__mro__]
+
+
+def _plain(text: Any) -> str:
+    return str(text)[:_LONGEST_TEXT].encode(errors="replace").decode()
+
+
+def _reports_success(result: Any) -> bool:
+    """Whether the result itself says how the search went."""
+    parts = (result, *result) if type(result) is tuple else (result,)
+    has_say = (hasattr(each, "success") or hasattr(each, "converged") for each in parts)
+    return any(has_say)
+
+
+def _exception(ancestry: list[str], message: str, number: int) -> BaseException:
+    """The nearest that the library could be catching."""
+    known = (getattr(builtins, name, getattr(np.linalg, name, None)) for name in ancestry)
+    kind = next(
+        each for each in known if isinstance(each, type) and issubclass(each, BaseException)
+    )
+    error = kind.__new__(kind)
+    error.args = (message,)
+    setattr(error, _RAISED_BY_PROGRAM, number)
+    return error
+
+
+class Conversation:
+    def __init__(self, line: socket.socket) -> None:
+        self._line = line
+        self._values = Values(self._stand_in)
+        self._warnings: dict[tuple[type, str], None] = {}
+        self._printed = sys.stdout = _Printed()
+        self._modules = set(sys.modules)
+        # Whether a sparse matrix's indices may have been changed by hand.
+        self._doubts_indices = False
+        warnings.simplefilter("always")
+        warnings.showwarning = self._note_warning
+
+    def _note_warning(self, message: Any, category: type, *_: Any, **__: Any) -> None:
+        if len(self._warnings) < _MOST_WARNINGS:
+            self._warnings[category, _plain(message)] = None
+
+    def _stand_in(self, attributes: list[str], *function: Any) -> ProgramObject:
+        if function:
+            return ProgramFunction(self._ask_program, attributes, *function)
+        return ProgramObject(self._ask_program, attributes)
+
+    def _receive(self) -> Message:
+        start, attached, _, _ = self._line.recvmsg(_FIRST_READ_BYTES, _ONE_DESCRIPTOR)
+        if len(start) < wire.HEADER.size:
+            os._exit(0)
+        text_bytes, array_bytes = wire.HEADER.unpack_from(start)
+        body = start[wire.HEADER.size :]
+        while (missing := text_bytes + array_bytes - len(body)) > 0:
+            body += self._line.recv(missing, socket.MSG_WAITALL) or os._exit(0)
+        values = self._values
+        message = values.unpack(body, text_bytes)
+        if attached:
+            values.map_file(message["file"], array.array("i", attached[0][2])[0])
+        for number, elements in message.get("updates", ()):
+            values.update(number, elements)
+            self._doubts_indices = True
+        if "modes" in message:
+            np.seterr(**message["modes"])
+        return message
+
+    def _send(self, message: Message) -> None:
+        values = self._values
+        if self._printed.tell():
+            message["printed"] = _plain(self._printed.getvalue())
+            self._printed.seek(0)
+            self._printed.truncate()
+        if len(sys.modules) != len(self._modules):
+            message["modules"] = [name for name in sys.modules if name not in self._modules]
+            self._modules = set(sys.modules)
+        if values.unmapped:
+            message["unmapped"], values.unmapped[:] = values.unmapped.copy(), []
+        large, values.large = values.large, []
+        if large:
+            message["large"] = [(each.dtype.name, each.shape) for each in large]
+        self._line.sendall(values.pack(message))
+        if large and not self._line.recv(1):
+            os._exit(0)
+        for each in large:
+            self._line.sendall(np.ascontiguousarray(each).reshape(-1).view(np.uint8).data)
+
+    def serve(self) -> NoReturn:
+        self._line.sendall(array.array("i", [os.getpid()]))
+        while True:
+            self._answer(self._receive())
+
+    def _answer(self, message: Message) -> None:
+        values = self._values
+        outer = values.lent, values.met, self._warnings
+        values.lent, values.met, self._warnings = [], [], {}
+        reply = self._outcome(message)
+        if self._warnings:
+            reply["warnings"] = [(_ancestry(kind), text) for kind, text in self._warnings]
+        if values.lent or values.met:
+            reply |= values.settle_loans()
+        self._send(reply)
+        values.lent, values.met, self._warnings = outer
+
+    def _outcome(self, message: Message) -> Message:
+        values, given, updates, changes_all = self._values, [], [], False
+        try:
+            try:
+                target = message["call"][0]
+                try:
+                    args, kwargs = values.arguments_in(message["call"])
+                finally:
+                    values.end_reading(message)
+                given = values.met.copy()
+                result = self._call(target, args, kwargs)
+                operation = target[1] if target[0] == "operation" else None
+                changes_all = result is None or operation in operations.CHANGING
+                if result is None and args and not operation:
+                    updates = values.new_items_of(args[target[0] == "method" and len(args) > 1])
+                values.shares = operation in operations.SHARING
+                reply = {"value": values.encode(result)}
+                if self._warnings and _reports_success(result):
+                    reply["reports_success"] = True
+            except (MemoryError, RecursionError):
+                raise RefusalError("LIMIT_EXCEEDED", "") from None
+            except (Exception, SystemExit, KeyboardInterrupt) as error:
+                number = getattr(error, _RAISED_BY_PROGRAM, None)
+                reply = {"error": [_ancestry(type(error)), _plain(error), number]}
+            finally:
+                values.shares = False
+        except RefusalError as refusal:
+            return {"refusal": refusal.args}
+        if values.met or changes_all:
+            updates += values.changes(changes_all, given)
+        if updates:
+            reply["updates"] = updates
+        return reply
+
+    def _call(self, target: list[Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A method's object, or an object that is called, is the first of the arguments."""
+        how, name = target
+        if how == "operation":
+            return self._operate(name, args, kwargs)
+        self._check_sparse()
+        if how == "name":
+            function, skipped = access.find(name), 0
+            name = ".".join(names.split(name)[1])
+        else:
+            function, skipped = access.attribute_of(args[0], name) if name else args[0], 1
+            name = name or str(getattr(function, "__name__", "a call"))
+        if not access.may_be_called(function):
+            raise access.not_here(f"Calling the class {name[:48]}")
+        screened = args[skipped:]
+        arguments.screen(name, function, screened, kwargs)
+
+        def run(positional: list[Any], named: dict[str, Any]) -> Any:
+            if not skipped:
+                return function(*positional, **named)
+            receiver, *rest = positional
+            return (getattr(receiver, target[1]) if target[1] else receiver)(*rest, **named)
+
+        result = without_wrapping(name, run, args[:skipped] + screened, kwargs)
+        if isinstance(function, type) and arguments.is_sparse(result):
+            arguments.check_indices(result)
+        return result
+
+    def _operate(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        operation = operations.OPERATIONS[name]
+        if name == "set attribute":
+            self._doubts_indices = True
+        elif name != "attribute":
+            self._check_sparse()
+        if name in operations.ARITHMETIC:
+            return without_wrapping(name, lambda given, _: operation(*given), args, kwargs)
+        return operation(*args, **kwargs)
+
+    def _check_sparse(self) -> None:
+        if self._doubts_indices:
+            self._doubts_indices = False
+            for matrix in filter(arguments.is_sparse, list(self._values.held.values())):
+                arguments.check_indices(matrix)
+
+    def _ask_program(self, action: str, holder: Any, args: Any, kwargs: Any) -> Any:
+        values = self._values
+        met, values.met, values.shares = values.met, [], True
+        try:
+            request = {"callback": values.call_of(action, [holder, *args], kwargs)}
+            if updates := values.changes(of_all=False, of_unknown=()):
+                request["updates"] = updates
+        finally:
+            values.met, values.shares = met, False
+        self._send(request)
+        while "call" in (message := self._receive()):
+            self._answer(message)
+        try:
+            if "raise" in message:
+                raise _exception(*message["raise"])
+            return values.decode(message["return"])
+        finally:
+            values.end_reading(message)

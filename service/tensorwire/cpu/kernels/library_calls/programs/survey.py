@@ -1,0 +1,118 @@
+"""Writes `names.json` from the installed NumPy and SciPy. Read its diff after an upgrade."""
+
+import importlib
+import json
+import textwrap
+import types
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tensorwire.cpu.kernels.library_calls.programs.access import is_of_library
+from tensorwire.cpu.kernels.library_calls.programs.names import TABLE_FILE, Kind
+
+_SCIPY = """
+    cluster cluster.hierarchy cluster.vq constants differentiate fft fftpack integrate interpolate
+    linalg linalg.interpolative ndimage optimize optimize.elementwise signal signal.windows sparse
+    sparse.csgraph sparse.linalg spatial spatial.distance spatial.transform special stats
+    stats.contingency stats.distributions stats.mstats stats.qmc stats.sampling
+"""
+_NUMPY = """
+    fft lib.array_utils lib.scimath lib.stride_tricks linalg polynomial polynomial.chebyshev
+    polynomial.hermite polynomial.hermite_e polynomial.laguerre polynomial.legendre
+    polynomial.polynomial polynomial.polyutils exceptions
+"""
+MODULES = [
+    "numpy",
+    *[f"numpy.{name}" for name in _NUMPY.split()],
+    "scipy",
+    *[f"scipy.{name}" for name in _SCIPY.split()],
+]
+_FORMER_MODULES = {
+    "scipy.interpolate": "fitpack fitpack2 interpolate",
+    "scipy.linalg": "basic decomp matfuncs special_matrices",
+    "scipy.ndimage": "filters fourier interpolation measurements morphology",
+    "scipy.optimize": "minpack optimize",
+    "scipy.signal": "filter_design signaltools",
+    "scipy.sparse": "coo csc csr lil",
+    "scipy.spatial": "ckdtree kdtree qhull",
+    "scipy.stats": "kde morestats stats",
+}
+# What reaches files, pointers, plots or the process's own state, and what has no tensor to be.
+LEFT_OUT = {
+    "numpy": """
+        asmatrix bmat busday_count busday_offset busdaycalendar datetime64 datetime_as_string
+        datetime_data empty empty_like flatiter from_dlpack fromfile fromregex genfromtxt
+        get_include getbufsize geterrcall info is_busday isnat load loadtxt matrix memmap ndarray
+        nditer nested_iters object_ recarray record save savetxt savez savez_compressed setbufsize
+        seterrcall show_config show_runtime test timedelta64 void
+    """,
+    "numpy.lib.stride_tricks": "as_strided",
+    "scipy": "LowLevelCallable show_config test",
+    "scipy.fft": "register_backend set_backend set_global_backend set_workers skip_backend",
+    "scipy.linalg": "find_best_blas_type get_blas_funcs get_lapack_funcs",
+    "scipy.optimize": "show_options",
+    "scipy.sparse": "load_npz save_npz",
+    "scipy.spatial": "convex_hull_plot_2d delaunay_plot_2d voronoi_plot_2d",
+}
+_WITHHELD_ATTRIBUTES = "capsule cffi ctypes dump dumps lock plot tofile"
+
+
+def _kind(module: str, name: str) -> Kind:
+    if f"{module}.{name}" in MODULES:
+        return "module"
+    if name in LEFT_OUT.get(module, "").split() or module == "scipy":
+        return "left out"
+    value = getattr(importlib.import_module(module), name)
+    if isinstance(value, types.ModuleType):
+        return "left out"
+    if isinstance(value, type):
+        return "exception" if issubclass(value, Exception) else "class"
+    if type(value) in (int, float):
+        return "number"
+    return "function" if callable(value) else "object" if is_of_library(type(value)) else "value"
+
+
+def _lines(names: Iterable[str]) -> list[str]:
+    return textwrap.wrap(" ".join(sorted(set(names))), 90)
+
+
+def _classes(base: type = object) -> Iterator[type]:
+    for cls in type.__subclasses__(base):
+        yield cls
+        yield from _classes(cls)
+
+
+def survey() -> dict[str, Any]:
+    modules: dict[str, dict[Kind, list[str]]] = {module: {} for module in MODULES}
+    exceptions: dict[str, list[str]] = {}
+    for module, kinds in modules.items():
+        real = importlib.import_module(module)
+        inner = [each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == module]
+        listed = getattr(real, "__all__", None) or dir(real)
+        for name in {name for name in (*listed, *inner) if not name.startswith("_")}:
+            kinds.setdefault(kind := _kind(module, name), []).append(name)
+            for cls in getattr(real, name).__mro__ if kind == "exception" else ():
+                if cls.__module__ != "builtins":
+                    exceptions[cls.__name__] = [base.__name__ for base in cls.__bases__]
+    ours = [cls for cls in _classes() if is_of_library(cls) and cls.__module__ != "numpy"]
+    ours += [getattr(importlib.import_module("numpy"), name) for name in modules["numpy"]["class"]]
+    attributes = {name for cls in ours for name in dir(cls) if not name.startswith("_")}
+    return {
+        "attributes": _lines(attributes - set(_WITHHELD_ATTRIBUTES.split())),
+        "exceptions": exceptions,
+        "former_modules": {
+            f"{module}.{name}": module
+            for module, names in _FORMER_MODULES.items()
+            for name in names.split()
+        },
+        "modules": {
+            module: {kind: _lines(names) for kind, names in kinds.items()}
+            for module, kinds in modules.items()
+        },
+    }
+
+
+if __name__ == "__main__":
+    with warnings.catch_warnings(action="ignore"):
+        TABLE_FILE.write_text(json.dumps(survey(), indent=1, sort_keys=True) + "\n")

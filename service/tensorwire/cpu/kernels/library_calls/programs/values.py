@@ -1,0 +1,239 @@
+"""Values as they cross into a helper and out of it.
+
+Whatever has an identity has a number. The program lends its arrays, lists and functions under
+positive numbers, for one call or for as long as the library keeps them. The helper's objects, and
+arrays that it shares, have negative ones.
+"""
+
+import collections.abc
+import gc
+import itertools
+import mmap
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.cpu.kernels.library_calls.programs import access, wire
+from tensorwire.cpu.kernels.library_calls.programs.arguments import is_sparse
+from tensorwire.cpu.kernels.library_calls.programs.changes import Watch
+
+# The table's reference, and that of `getrefcount`'s argument.
+_UNSHARED = 2
+# Once so many values are held, those that only dead cycles keep are looked for.
+_FIRST_SWEEP = 64
+_VIEWS = (collections.abc.KeysView, collections.abc.ValuesView, collections.abc.ItemsView)
+
+
+def _traits(value: Any) -> str:
+    """What the program's end must know of an object without asking."""
+    found = {
+        "callable": callable(value),
+        "class": isinstance(value, type),
+        "array": isinstance(value, np.ndarray | np.generic | np.poly1d),
+        "context": hasattr(type(value), "__enter__"),
+        "sparse": is_sparse(value),
+        "tuple": isinstance(value, tuple),
+        "dict": isinstance(value, dict) and not is_sparse(value),
+        "sized": isinstance(value, tuple | dict | np.ndarray | np.poly1d),
+    }
+    return " ".join(filter(found.get, found))
+
+
+def _is_plain_record(value: Any) -> bool:
+    """A named tuple with nothing added."""
+    kind = type(value)
+    return kind.__bases__ == (tuple,) and hasattr(kind, "_make") and kind.__dictoffset__ == 0
+
+
+class Values(wire.Codec):
+    def __init__(self, stand_in: Callable[..., Any]) -> None:
+        super().__init__()
+        self.held: dict[int, Any] = {}
+        # By id, the numbers of the values that the program has too.
+        self._numbers: dict[int, int] = {}
+        self._watches: dict[int, Watch] = {}
+        self._counter = itertools.count(-1, -1)
+        # The numbers that the present call was lent, and those of the arrays that it has met.
+        self.lent: list[int] = []
+        self.met: list[int] = []
+        # While this is set, an array that goes out stays in step with the program's copy.
+        self.shares = False
+        self.large: list[Array] = []
+        self.unmapped: list[int] = []
+        self._mapping: mmap.mmap | None = None
+        self._next_sweep = _FIRST_SWEEP
+        self.writers |= {
+            tuple: lambda items: self._known(items) or self.tagged("tuple", items),
+            list: lambda items: self._known(items) or self.write_list(items),
+            dict: lambda items: self._known(items) or self.write_dict(items),
+            set: lambda items: self._known(items) or self.tagged("set", items),
+            np.ndarray: self._write_array,
+            np.str_: str,
+        }
+        self.readers |= {
+            "name": access.find,
+            "member": lambda holder, name: access.attribute_of(self.decode(holder), name),
+            "class of": lambda item: type(self.decode(item)),
+            "held": self._read_held,
+            "lent": self._read_lent,
+            "locked": self._read_locked,
+            "mapped": self._read_mapped,
+            "iterator": lambda items: iter(self.decode(items)),
+            "scalar class": lambda name: wire.dtype_named(name).type,
+            "program's": stand_in,
+        }
+
+    def map_file(self, number: int, descriptor: int) -> None:
+        """It holds the large arrays of the message that comes with it."""
+        self._mapping = mmap.mmap(descriptor, 0, flags=mmap.MAP_PRIVATE)
+        os.close(descriptor)
+        weakref.finalize(self._mapping, self.unmapped.append, number)
+
+    def end_reading(self, message: wire.Message) -> None:
+        self.release(message.get("release", ()))
+        self._mapping, self.incoming = None, b""
+
+    def _read_mapped(self, dtype: str, shape: list[int], offset: int, order: Any) -> Array:
+        return np.ndarray(shape, wire.dtype_named(dtype), self._mapping, offset, order=order)
+
+    def _read_locked(self, item: Any) -> Array:
+        array: Array = self.decode(item)
+        array.flags.writeable = False
+        return array
+
+    def _read_held(self, number: int) -> Any:
+        if number in self._watches:
+            self.met.append(number)
+        return self.held[number]
+
+    def _read_lent(self, number: int, item: Any) -> Any:
+        value = self.decode(item)
+        self._hold(number, value, is_mapped=True)
+        self.lent.append(number)
+        return self._read_held(number)
+
+    def _hold(self, number: int, value: Any, is_mapped: bool = False) -> None:
+        self.held[number], self._numbers[id(value)] = value, number
+        if type(value) is np.ndarray:
+            self._watches[number] = Watch(value, is_mapped)
+
+    def release(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if self._numbers.get(key := id(self.held.pop(number, None))) == number:
+                del self._numbers[key]
+            self._watches.pop(number, None)
+
+    def settle_loans(self) -> dict[str, list[int]]:
+        """What becomes of each: the library has "kept" it, or it is a large array that is "cached"
+        in case it comes again, or else it goes. An older loan that goes is listed as "dropped"."""
+        fates: dict[str, list[int]] = {}
+        # A list comes after its items, and must let go of them first.
+        numbers = dict.fromkeys([*reversed(self.lent), *self.met])
+        if len(self.held) > self._next_sweep:
+            gc.collect()
+            numbers |= dict.fromkeys(reversed(self.held))
+        for number in numbers:
+            if number < 0 or number not in self.held:
+                continue
+            if sys.getrefcount(self.held[number]) > _UNSHARED:
+                fate = "kept"
+            elif number in self._watches and self._watches[number].is_mapped:
+                fate = "cached"
+            else:
+                self.release([number])
+                if self.lent and number >= self.lent[0]:
+                    continue
+                fate = "dropped"
+            fates.setdefault(fate, []).append(number)
+        if len(self.held) > self._next_sweep or len(numbers) > self._next_sweep:
+            self._next_sweep = max(_FIRST_SWEEP, 2 * len(self.held))
+        return fates
+
+    def new_items_of(self, value: Any) -> list[Any]:
+        """A function that gives nothing, as `shuffle` does, may have changed a list."""
+        number = self._numbers.get(id(value)) if type(value) is list else None
+        return [[number, self.write_list(value)]] if number else []
+
+    def update(self, number: int, item: Any) -> None:
+        """Follow a change that the program has made."""
+        if (array := self.held.get(number)) is not None and array.flags.writeable:
+            array[...] = self.decode(item)
+            self._watches[number] = Watch(array)
+
+    def changes(self, of_all: bool, of_unknown: Iterable[int]) -> list[Any]:
+        """New elements for the arrays that were met, or for all. Some may not have changed."""
+        found = []
+        for number in list(self._watches) if of_all else dict.fromkeys(self.met):
+            if watch := self._watches.get(number):
+                array = self.held[number]
+                has_changed = watch.has_changed(array)
+                if has_changed or (has_changed is None and (of_all or number in of_unknown)):
+                    self._watches[number] = Watch(array)
+                    found.append([number, self._write_elements(array)])
+        return found
+
+    def _known(self, value: Any) -> list[Any] | None:
+        if (number := self._numbers.get(id(value))) is None:
+            return None
+        self._read_held(number)
+        return ["held", number]
+
+    def _write_elements(self, array: Array) -> list[Any]:
+        if array.nbytes < wire.LARGE_BYTES:
+            return self.write_small_array(array)
+        self.large.append(array)
+        return ["large", len(self.large) - 1]
+
+    def _write_array(self, array: Array) -> list[Any]:
+        if known := self._known(array):
+            return known
+        if not wire.is_tensor_dtype(array.dtype):
+            return self._write_object(array)
+        number = source = None
+        if self.shares:
+            self._hold(number := next(self._counter), array)
+        elif array.base is not None:
+            shared = (n for n in self.met if np.may_share_memory(self.held[n], array))
+            source = next(shared, None)
+        flags = array.flags
+        elements = self._write_elements(array)
+        return ["tensor", elements, flags.c_contiguous, flags.writeable, number, source]
+
+    def _write_object(self, value: Any) -> list[Any]:
+        self.held[number := next(self._counter)] = value
+        kind = value if isinstance(value, type) else type(value)
+        return ["object", number, kind.__name__, _traits(value)]
+
+    def encode_other(self, value: Any) -> Any:
+        if known := self._known(value):
+            return known
+        if isinstance(value, np.generic) and wire.is_tensor_dtype(value.dtype):
+            return self.write_scalar(value)
+        if isinstance(value, np.dtype) and wire.is_tensor_dtype(value):
+            return ["dtype", DTYPE_NAMES[value]]
+        if isinstance(value, type):
+            is_concrete = value in np.sctypeDict.values()
+            if is_concrete and wire.is_tensor_dtype(np.dtype(value)):
+                return ["scalar class", DTYPE_NAMES[np.dtype(value)]]
+            if plain := self.write_class(value):
+                return plain
+        elif isinstance(value, _VIEWS):
+            return self.write_list(list(value))
+        elif isinstance(value, tuple) and _is_plain_record(value):
+            return ["record", value._fields, self.tagged("tuple", value)]  # type: ignore[attr-defined]
+        elif value is np.ma.masked:
+            return self.encode(np.float64("nan"))
+        if access.may_be_held(value):
+            return self._write_object(value)
+        if isinstance(value, collections.abc.Iterator) and not hasattr(value, "read"):
+            return ["iterator", self._write_object(value)]
+        for plain_type in (int, float, str, list, dict, set):
+            if isinstance(value, plain_type):
+                return self.encode(plain_type(value))
+        raise access.not_here(f"A result of the type {type(value).__name__}")

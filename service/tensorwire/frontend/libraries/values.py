@@ -1,0 +1,267 @@
+"""A program's values as they cross to its helper and back. The helper's `values.py` says how."""
+
+import collections
+import itertools
+import mmap
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.core.shapes import check_shape
+from tensorwire.cpu.kernels.library_calls.programs import wire
+from tensorwire.frontend import python
+from tensorwire.frontend.libraries import objects
+from tensorwire.frontend.libraries.mirrors import Mirrors
+from tensorwire.frontend.libraries.stand_ins import describe_stand_in
+from tensorwire.frontend.numpy.classes import is_scalar_class, scalar_class
+from tensorwire.frontend.numpy.conversions import own_array
+from tensorwire.frontend.numpy.indexing import overwrite
+from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
+from tensorwire.ir.eager import EagerTracer
+
+# About what an item of a container takes while it is encoded.
+_ITEM_BYTES = 24
+# So that a loop which reads `result.x[i]` does not fetch `x` in each round.
+_RECENT_ATTRIBUTES = 8
+_LISTED = (collections.deque, *KEY_VIEWS, *VALUE_VIEWS, *ITEM_VIEWS)
+
+
+class Draft:
+    """A message that is being written."""
+
+    __slots__ = ("file_bytes", "file_parts", "lends", "numbers", "reused")
+
+    def __init__(self, lends: bool) -> None:
+        # Whether its arrays and containers keep their identity, as arguments do.
+        self.lends = lends
+        # Of its loans, by id, and of the mirrors that it names.
+        self.numbers: dict[int, int] = {}
+        self.reused: set[int] = set()
+        self.file_parts: list[tuple[int, Array]] = []
+        self.file_bytes = 0
+
+
+class Values(wire.Codec):
+    """`numpy_name` gives the real name of one of the functions that are served in process."""
+
+    def __init__(
+        self, run: python.Run, eager: EagerTracer, numpy_name: Callable[[Function], str | None]
+    ) -> None:
+        super().__init__()
+        self._run, self._eager, self._numpy_name = run, eager, numpy_name
+        self._counter = itertools.count(1)
+        # Numbers that the helper is yet to be told to let go of.
+        self.released: list[int] = []
+        self.mirrors = Mirrors(self.released)
+        # What the helper has been lent, other than mirrors, and the numbers lent by this call.
+        self.loans: dict[int, Any] = {}
+        self.lent: list[int] = []
+        self.draft = Draft(lends=False)
+        # Of the message that is being read: its large arrays, and those that it shares.
+        self.large: dict[int, Array] = {}
+        self.shared: list[int] = []
+        self._recent: collections.deque[Tensor] = collections.deque(maxlen=_RECENT_ATTRIBUTES)
+        self.writers |= {
+            Tensor: self._write_tensor,
+            tuple: self._write_tuple,
+            **dict.fromkeys((list, set, frozenset, *DICTS), self._write_container),
+            objects.LibraryObject: lambda value: ["name", value.name],
+            objects.HeldObject: lambda value: ["held", value.number],
+            objects.BoundMethod: lambda value: ["member", self.encode(value.holder), value.name],
+            objects.ClassOf: lambda value: ["class of", self.encode(value.instance)],
+        }
+        self.readers |= {
+            "held": self._read_held,
+            "large": lambda index: self.large.pop(index),
+            "tensor": self._read_tensor,
+            "object": lambda number, name, traits: objects.HeldObject(
+                str(name), traits, int(number), self.released
+            ),
+            "record": lambda names, items: NamedResults(names, self.decode(items)),
+            "iterator": lambda item: python.iterate(objects.items_of(self.decode(item))),
+            "scalar class": lambda name: scalar_class(wire.dtype_named(name)),
+        }
+
+    def _lend(self, value: Any, write: Callable[[Any], Any]) -> list[Any]:
+        if (number := self.draft.numbers.get(id(value))) is not None:
+            return ["held", number]
+        item = write(value)
+        number = self.draft.numbers[id(value)] = next(self._counter)
+        self.loans[number] = value
+        self.lent.append(number)
+        return ["lent", number, item]
+
+    def write_elements(self, tensor: Tensor) -> list[Any]:
+        array = tensor.array()
+        order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+        if array.nbytes < wire.LARGE_BYTES:
+            self._eager.runner.claim(2 * len(self.outgoing))
+            item = self.write_small_array(array, order)
+        else:
+            dense = array.T if order == "F" else array
+            if not dense.flags.c_contiguous:
+                dense = self._eager.runner.copy(dense)
+            offset = self.draft.file_bytes
+            self.draft.file_bytes += -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+            self.draft.file_parts.append((offset, dense))
+            item = ["mapped", DTYPE_NAMES[array.dtype], array.shape, offset, order]
+        return ["locked", item] if tensor.locked else item
+
+    def _write_tensor(self, tensor: Tensor) -> Any:
+        if tensor.scalar:
+            return self.encode(tensor.as_python())
+        number = self.mirrors.number_of(tensor)
+        is_outdated = number in self.mirrors.changed and number in self.mirrors.cached
+        if number and not (is_outdated or tensor.cell.stale_since):
+            self.draft.reused.add(number)
+            return ["held", number]
+        write = self.write_elements
+        return self._lend(tensor, write) if self.draft.lends else write(tensor)
+
+    def _write_tuple(self, items: tuple[Any, ...]) -> list[Any]:
+        self._run.charge(_ITEM_BYTES * len(items))
+        return self.tagged("tuple", items)
+
+    def _write_items(self, value: Any) -> list[Any]:
+        items = python.unwrap(value)
+        self._run.charge(_ITEM_BYTES * len(items))
+        if isinstance(items, dict):
+            return self.write_dict(items)
+        if isinstance(items, set | frozenset):
+            return self.tagged("set", python.collect(items))
+        return self.tagged("tuple", items) if isinstance(items, tuple) else self.write_list(items)
+
+    def _write_container(self, value: Any) -> list[Any]:
+        is_lent = self.draft.lends and not _is_empty_tuple(python.unwrap(value))
+        return self._lend(value, self._write_items) if is_lent else self._write_items(value)
+
+    def encode_other(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return self.write_scalar(value)
+        if isinstance(value, np.dtype):
+            return ["scalar class" if is_scalar_class(value) else "dtype", DTYPE_NAMES[value]]
+        if isinstance(value, type) and (plain := self.write_class(value)):
+            return plain
+        if isinstance(value, Function) and (name := self._numpy_name(value)):
+            return ["name", name]
+        if isinstance(value, python.Missing):
+            raise value.refusal()
+        if isinstance(value, Namespace) or value is object:
+            raise invalid_program(f"A library cannot be given {describe(value)} here.")
+        if isinstance(inner := python.unwrap(value), tuple | list | dict | set):
+            return self._write_container(value)
+        if inner is not value:
+            return self.encode(inner)
+        if (array := own_array(value)) is not value:
+            return self._lend(value, lambda _: self.write_elements(array))
+        if isinstance(value, _LISTED) or _is_sequence(value):
+            return self._lend(value, lambda _: self._write_items(python.collect(value)))
+        if hasattr(type(value), "__next__") and not isinstance(value, python.Instance):
+            return ["iterator", self._write_items(python.collect(value))]
+        return self._lend(value, describe_stand_in)
+
+    def changes(self) -> list[Any]:
+        """What the program has done to mirrors since the last message."""
+        updates = []
+        for number, tensor in list(self.mirrors.changed.items()):
+            if number in self.mirrors.cached:
+                self.release([number])
+            else:
+                updates.append([number, self.write_elements(tensor)])
+                self.mirrors.settle(number)
+        return updates
+
+    def file_parts(self) -> tuple[list[tuple[int, Array]], int]:
+        """The large arrays of the message, with their offsets, and the size of their file."""
+        if self.draft.file_parts:
+            self.release(self.mirrors.cached - self.draft.reused)
+        return self.draft.file_parts, self.draft.file_bytes
+
+    def release(self, numbers: Iterable[int]) -> None:
+        self.released += (numbers := list(numbers))
+        self.mirrors.forget(numbers)
+
+    def take_released(self) -> list[int]:
+        # The collector may add to the list at any moment.
+        numbers = self.released[:]
+        del self.released[: len(numbers)]
+        self.mirrors.forget(numbers)
+        return numbers
+
+    def watch_loans(self) -> None:
+        """The program is about to run in the midst of a call, and may change what it has lent."""
+        for number in self.lent:
+            if type(self.loans.get(number)) is Tensor and number not in self.mirrors:
+                self.mirrors.add(number, self.loans[number])
+
+    def settle_loans(self, reply: Mapping[str, Any]) -> None:
+        mirrors, cached = self.mirrors, reply.get("cached", ())
+        staying = {*reply.get("kept", ()), *cached}
+        for number in self.lent:
+            if number not in staying:
+                mirrors.forget([number])
+            elif type(self.loans[number]) is not Tensor:
+                continue
+            elif number not in mirrors:
+                mirrors.add(number, self.loans[number])
+            del self.loans[number]
+        for number in reply.get("dropped", ()):
+            mirrors.forget([number])
+            self.loans.pop(number, None)
+        if staying:
+            mirrors.cached -= staying
+            mirrors.cached.update(cached)
+
+    def _read_held(self, number: int) -> Any:
+        return self.loans[number] if number in self.loans else self.mirrors[number]
+
+    def _read_tensor(
+        self, elements: Any, c_order: bool, writable: bool, number: int | None, source: int | None
+    ) -> Tensor:
+        array = self.decode(elements)
+        check_shape(array.shape)
+        value = self._eager.adopt(array)
+        if source is not None and type(whole := self._read_held(source)) is Tensor:
+            tensor = whole.view_or_copy(value)
+        else:
+            tensor = new_array(value, bool(c_order))
+        tensor.locked = not writable
+        if number is not None:
+            self.mirrors.add(number, tensor)
+            self.shared.append(number)
+            self._recent.append(tensor)
+        return tensor
+
+    def update(self, number: int, item: Any) -> None:
+        """Follow a change that the library has made."""
+        target, new = self._read_held(number), self.decode(item)
+        if type(target) is list:
+            target[:] = new
+        elif type(target) is Tensor and not _is_same(target.array(), new):
+            overwrite(target, Tensor.of(new))
+            self.mirrors.settle(number)
+
+    def close(self) -> None:
+        self.mirrors.close()
+        for held in (self.loans, self._recent, self.writers, self.readers):
+            held.clear()
+
+
+def _is_empty_tuple(value: Any) -> bool:
+    """There is only one, so it cannot stand for any other value."""
+    return isinstance(value, tuple) and not value
+
+
+def _is_sequence(value: Any) -> bool:
+    is_instance = isinstance(value, python.Instance)
+    return is_instance and value.has("__len__") and value.has("__getitem__")
+
+
+def _is_same(old: Array, new: Array) -> bool:
+    return np.array_equal(np.ravel(old).view(np.uint8), new.reshape(-1).view(np.uint8))
