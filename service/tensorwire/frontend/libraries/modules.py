@@ -73,6 +73,7 @@ def named(name: str) -> Any:
         return exception_named(rest[0])
     if kind == "number":
         return getattr(importlib.import_module(module), rest[0])
+    # A value is fetched where a program reads it from its module.
     return LibraryObject(name, _TRAITS[str(kind)])
 
 

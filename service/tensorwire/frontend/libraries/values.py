@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES
+from tensorwire.core.dtypes import DTYPE_NAMES, is_text
 from tensorwire.core.shapes import check_shape
+from tensorwire.core.text import decode_text, encode_text
 from tensorwire.cpu.kernels.library_calls.programs import wire
 from tensorwire.frontend import python
 from tensorwire.frontend.libraries import objects
@@ -20,6 +21,7 @@ from tensorwire.frontend.numpy.classes import is_scalar_class, scalar_class
 from tensorwire.frontend.numpy.conversions import own_array
 from tensorwire.frontend.numpy.indexing import overwrite
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.quoted import QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
@@ -29,6 +31,8 @@ from tensorwire.ir.eager import EagerTracer
 _ITEM_BYTES = 24
 # So that a loop which reads `result.x[i]` does not fetch `x` in each round.
 _RECENT_ATTRIBUTES = 8
+# A character takes four bytes as Unicode, and is copied once.
+_BYTES_TO_DECODE = 8
 _LISTED = (collections.deque, *KEY_VIEWS, *VALUE_VIEWS, *ITEM_VIEWS)
 
 
@@ -69,6 +73,7 @@ class Values(wire.Codec):
         self._recent: collections.deque[Tensor] = collections.deque(maxlen=_RECENT_ATTRIBUTES)
         self.writers |= {
             Tensor: self._write_tensor,
+            QuotedNumber: lambda value: self.encode(value.number),
             tuple: self._write_tuple,
             **dict.fromkeys((list, set, frozenset, *DICTS), self._write_container),
             objects.LibraryObject: lambda value: ["name", value.name],
@@ -99,6 +104,9 @@ class Values(wire.Codec):
 
     def write_elements(self, tensor: Tensor) -> list[Any]:
         array = tensor.array()
+        if is_text(array.dtype):
+            self._eager.runner.claim(_BYTES_TO_DECODE * array.nbytes)
+            array = decode_text(array)
         order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
         if array.nbytes < wire.LARGE_BYTES:
             self._eager.runner.claim(2 * len(self.outgoing))
@@ -110,7 +118,7 @@ class Values(wire.Codec):
             offset = self.draft.file_bytes
             self.draft.file_bytes += -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
             self.draft.file_parts.append((offset, dense))
-            item = ["mapped", DTYPE_NAMES[array.dtype], array.shape, offset, order]
+            item = ["mapped", wire.name_of(array.dtype), array.shape, offset, order]
         return ["locked", item] if tensor.locked else item
 
     def _write_tensor(self, tensor: Tensor) -> Any:
@@ -144,6 +152,8 @@ class Values(wire.Codec):
     def encode_other(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             return self.write_scalar(value)
+        if isinstance(value, np.dtype) and is_text(value):
+            return self.write_class(str)
         if isinstance(value, np.dtype):
             return ["scalar class" if is_scalar_class(value) else "dtype", DTYPE_NAMES[value]]
         if isinstance(value, type) and (plain := self.write_class(value)):
@@ -224,7 +234,7 @@ class Values(wire.Codec):
     def _read_tensor(
         self, elements: Any, c_order: bool, writable: bool, number: int | None, source: int | None
     ) -> Tensor:
-        array = self.decode(elements)
+        array = _as_stored(self.decode(elements))
         check_shape(array.shape)
         value = self._eager.adopt(array)
         if source is not None and type(whole := self._read_held(source)) is Tensor:
@@ -243,7 +253,7 @@ class Values(wire.Codec):
         target, new = self._read_held(number), self.decode(item)
         if type(target) is list:
             target[:] = new
-        elif type(target) is Tensor and not _is_same(target.array(), new):
+        elif type(target) is Tensor and not _is_same(target.array(), new := _as_stored(new)):
             overwrite(target, Tensor.of(new))
             self.mirrors.settle(number)
 
@@ -251,6 +261,10 @@ class Values(wire.Codec):
         self.mirrors.close()
         for held in (self.loans, self._recent, self.writers, self.readers):
             held.clear()
+
+
+def _as_stored(array: Array) -> Array:
+    return encode_text(array) if array.dtype.kind == "U" else array
 
 
 def _is_empty_tuple(value: Any) -> bool:

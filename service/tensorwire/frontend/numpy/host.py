@@ -12,7 +12,7 @@ from tensorwire.frontend.libraries import hosting
 from tensorwire.frontend.libraries.link import Link
 from tensorwire.frontend.libraries.modules import OVERRIDES, LibraryModule, module_named
 from tensorwire.frontend.libraries.objects import ClassOf, LibraryObject, as_array, operate
-from tensorwire.frontend.numpy import classes, library, operators, scalars
+from tensorwire.frontend.numpy import classes, library, operators, scalars, text
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, set_item
@@ -21,6 +21,7 @@ from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attri
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
@@ -99,6 +100,8 @@ class NumpyHost(python.Host):
     def unary(self, op: python.Operator, value: Any) -> Any:
         if isinstance(value, LibraryObject):
             return hosting.unary(op, value)
+        if type(value) is QuotedNumber:
+            return python.unary(op, value.number)
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
@@ -110,6 +113,8 @@ class NumpyHost(python.Host):
                 return result
         if isinstance(left, LibraryObject) or isinstance(right, LibraryObject):
             return hosting.binary(op, left, right)
+        if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
+            return text.quoted_binary(op, left, right)
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
         return self._in_numpy(operators.binary, op, *operands(left, right))
@@ -134,6 +139,8 @@ class NumpyHost(python.Host):
                 return element_of(holder, index)
             except (IndexError, OverflowError):
                 pass
+        if type(holder) is QuotedNumber:
+            return python.get_item(str(holder), index)
         if isinstance(holder, LibraryObject):
             return operate("getitem", holder, index)
         holder, index = operands(holder, as_array(index))
@@ -163,6 +170,8 @@ class NumpyHost(python.Host):
             holder, index = operands(holder, as_array(index))
             if not isinstance(holder, Tensor):
                 raise raises(TypeError, f"Cannot assign to an item of {describe(holder)}.")
+            if text.holds_text(holder):
+                value = text.beside_text(value)
             self._in_numpy(set_item, holder, index, inward(value), is_subscript=True)
 
     def delete_item(self, holder: Any, index: Any) -> None:
@@ -190,6 +199,8 @@ class NumpyHost(python.Host):
             return holder.attribute(name)
         if isinstance(holder, LibraryObject):
             return hosting.attribute(holder, name)
+        if type(holder) is QuotedNumber:
+            return python.get_attribute(str(holder) if hasattr(str, name) else holder.number, name)
         return self._in_numpy(attribute_of, *operands(holder), name)
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
@@ -214,6 +225,8 @@ class NumpyHost(python.Host):
         is_foreign_data = self._session.libraries.is_open and hosting.has_data_among(args)
         if is_foreign_data and isinstance(function, Function) and (name := _numpy_name(function)):
             return libraries.call(name, args, kwargs)
+        if isinstance(function, Function):
+            args = text.arguments_met(function.name, args, kwargs)
         positional, named = _crossed(args, kwargs)
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
@@ -231,11 +244,13 @@ class NumpyHost(python.Host):
     def type_of(self, value: Any) -> Any:
         if isinstance(value, LibraryObject):
             return type if "class" in value.traits else ClassOf(value)
-        return classes.type_of(value)
+        return type(value.number) if type(value) is QuotedNumber else classes.type_of(value)
 
     def is_instance(self, value: Any, cls: Any) -> bool:
         if isinstance(value, LibraryObject) or isinstance(cls, LibraryObject):
             return hosting.is_instance(value, cls, classes.real_class(cls))
+        if type(value) is QuotedNumber:
+            return classes.is_subclass(type(value.number), cls)
         return classes.is_instance(value, cls)
 
     def is_subclass(self, cls: Any, base: Any) -> bool:
@@ -255,7 +270,7 @@ class NumpyHost(python.Host):
     def builtin(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if self._session.libraries.is_open and hosting.has_objects_among(args):
             return operate(name, *args) if name in ("abs", "round", "divmod") else NotImplemented
-        if builtins.is_as_python_does_it(name, args, kwargs):
+        if builtins.is_as_python_does_it(name, args, kwargs) or any(map(text.holds_text, args)):
             return NotImplemented
         return self._in_numpy(builtins.call, name, *_crossed(args, kwargs))
 

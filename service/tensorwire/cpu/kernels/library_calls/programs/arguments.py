@@ -31,21 +31,21 @@ def _one_worker(function: Any, workers: Any) -> Any:
     return map if _package_of(function).startswith(_MAPPING_PACKAGES) else 1
 
 
-def _place_of_workers(function: Any) -> int | None:
+def _place_of_workers(function: Any) -> int:
+    """Vast, if it takes none."""
     if _package_of(function).startswith(_MAPPING_PACKAGES + _THREADING_PACKAGES):
         code = getattr(inspect.unwrap(function), "__code__", None)
         if code and "workers" in code.co_varnames[: code.co_argcount]:
             return int(code.co_varnames.index("workers")) - inspect.ismethod(function)
-    return None
+    return sys.maxsize
 
 
 def screen(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
     """It may change the arguments."""
     if "workers" in kwargs:
         kwargs["workers"] = _one_worker(function, kwargs["workers"])
-    elif len(args) > _FIRST_PLACE_OF_WORKERS:
-        if (place := _place_of_workers(function)) is not None and place < len(args):
-            args[place] = _one_worker(function, args[place])
+    elif len(args) > _FIRST_PLACE_OF_WORKERS and (place := _place_of_workers(function)) < len(args):
+        args[place] = _one_worker(function, args[place])
     if name in _QHULL_CLASSES:
         for each in (*args, *kwargs.values()):
             if isinstance(each, str | bytes) and not _QHULL_OPTIONS.fullmatch(str(each)):

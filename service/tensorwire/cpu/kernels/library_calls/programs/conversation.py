@@ -112,7 +112,7 @@ class Conversation:
             message["unmapped"], values.unmapped[:] = values.unmapped.copy(), []
         large, values.large = values.large, []
         if large:
-            message["large"] = [(each.dtype.name, each.shape) for each in large]
+            message["large"] = [(wire.name_of(each.dtype), each.shape) for each in large]
         self._line.sendall(values.pack(message))
         if large and not self._line.recv(1):
             os._exit(0)

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from tensorwire.cpu.kernels.library_calls.programs.access import is_of_library
 from tensorwire.cpu.kernels.library_calls.programs.names import TABLE_FILE, Kind
 
@@ -70,7 +72,8 @@ def _kind(module: str, name: str) -> Kind:
         return "exception" if issubclass(value, Exception) else "class"
     if type(value) in (int, float):
         return "number"
-    return "function" if callable(value) else "object" if is_of_library(type(value)) else "value"
+    is_object = is_of_library(type(value)) and not isinstance(value, np.ndarray | np.generic)
+    return "function" if callable(value) else "object" if is_object else "value"
 
 
 def _lines(names: Iterable[str]) -> list[str]:
@@ -85,7 +88,7 @@ def _classes(base: type = object) -> Iterator[type]:
 
 def survey() -> dict[str, Any]:
     modules: dict[str, dict[Kind, list[str]]] = {module: {} for module in MODULES}
-    exceptions: dict[str, list[str]] = {}
+    exceptions: dict[str, list[str]] = {"RankWarning": ["RuntimeWarning"]}
     for module, kinds in modules.items():
         real = importlib.import_module(module)
         inner = [each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == module]
@@ -96,7 +99,7 @@ def survey() -> dict[str, Any]:
                 if cls.__module__ != "builtins":
                     exceptions[cls.__name__] = [base.__name__ for base in cls.__bases__]
     ours = [cls for cls in _classes() if is_of_library(cls) and cls.__module__ != "numpy"]
-    ours += [getattr(importlib.import_module("numpy"), name) for name in modules["numpy"]["class"]]
+    ours += [getattr(np, name) for name in modules["numpy"]["class"]]
     attributes = {name for cls in ours for name in dir(cls) if not name.startswith("_")}
     return {
         "attributes": _lines(attributes - set(_WITHHELD_ATTRIBUTES.split())),

@@ -213,13 +213,13 @@ class Values(wire.Codec):
     def encode_other(self, value: Any) -> Any:
         if known := self._known(value):
             return known
-        if isinstance(value, np.generic) and wire.is_tensor_dtype(value.dtype):
+        if isinstance(value, np.generic) and wire.is_number_dtype(value.dtype):
             return self.write_scalar(value)
-        if isinstance(value, np.dtype) and wire.is_tensor_dtype(value):
+        if isinstance(value, np.dtype) and wire.is_number_dtype(value):
             return ["dtype", DTYPE_NAMES[value]]
         if isinstance(value, type):
             is_concrete = value in np.sctypeDict.values()
-            if is_concrete and wire.is_tensor_dtype(np.dtype(value)):
+            if is_concrete and wire.is_number_dtype(np.dtype(value)):
                 return ["scalar class", DTYPE_NAMES[np.dtype(value)]]
             if plain := self.write_class(value):
                 return plain

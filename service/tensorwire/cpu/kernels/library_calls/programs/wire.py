@@ -30,11 +30,20 @@ _SHORT_LIST = 8
 
 
 def dtype_named(name: str) -> DType:
-    return _DTYPES[name]
+    return _DTYPES[name] if name in _DTYPES else np.dtype((np.str_, int(name.removeprefix("U"))))
+
+
+def name_of(dtype: DType) -> str:
+    """Text crosses as NumPy's own Unicode, by the number of its characters."""
+    return f"U{dtype.itemsize // 4}" if dtype.kind == "U" else DTYPE_NAMES[dtype]
+
+
+def is_number_dtype(dtype: DType) -> bool:
+    return dtype in DTYPES
 
 
 def is_tensor_dtype(dtype: DType) -> bool:
-    return dtype in DTYPES
+    return dtype in DTYPES or (dtype.kind == "U" and dtype.isnative and dtype.itemsize > 0)
 
 
 def _are_plain_numbers(items: Sequence[Any]) -> bool:
@@ -114,14 +123,14 @@ class Codec:
     def write_small_array(self, array: Array, order: Any = "C") -> list[Any]:
         offset = len(self.outgoing)
         self.outgoing += array.tobytes(order)
-        return ["array", DTYPE_NAMES[array.dtype], array.shape, offset, order]
+        return ["array", name_of(array.dtype), array.shape, offset, order]
 
     def _read_array(self, dtype: str, shape: list[int], offset: int, order: Any) -> Array:
         if min([offset, *shape]) < 0:
             raise ValueError("A length or an offset is negative.")
         if 0 in shape:
-            return np.zeros(shape, _DTYPES[dtype])
-        return np.ndarray(shape, _DTYPES[dtype], self.incoming, offset, order=order).copy(order)
+            return np.zeros(shape, dtype_named(dtype))
+        return np.ndarray(shape, dtype_named(dtype), self.incoming, offset, order=order).copy(order)
 
     def call_of(self, target: Any, args: Any, kwargs: Any) -> list[Any]:
         """`target` goes as it is."""
