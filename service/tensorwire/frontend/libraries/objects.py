@@ -43,11 +43,11 @@ class LibraryObject:
 
     def __iter__(self) -> Iterator[Any]:
         if "sized" in self.traits:
-            return iter(operate("list", self))
+            return iter(list(operate("list", self)))
         return items_of(operate("iter", self))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(operate("list", self))
+        return reversed(list(operate("list", self)))
 
     def __contains__(self, item: Any) -> bool:
         return bool(operate("contains", self, item))

@@ -137,7 +137,7 @@ class Conversation:
         values.lent, values.met, self._warnings = outer
 
     def _outcome(self, message: Message) -> Message:
-        values, given, updates, changes_all = self._values, [], [], False
+        values, given, updates, changes_all = self._values, [], [], "updates" in message
         try:
             try:
                 target = message["call"][0]
@@ -148,7 +148,7 @@ class Conversation:
                 given = values.met.copy()
                 result = self._call(target, args, kwargs)
                 operation = target[1] if target[0] == "operation" else None
-                changes_all = result is None or operation in operations.CHANGING
+                changes_all |= result is None or operation in operations.CHANGING
                 if result is None and args and not operation:
                     updates = values.new_items_of(args[target[0] == "method" and len(args) > 1])
                 values.shares = operation in operations.SHARING

@@ -81,7 +81,8 @@ def _lines(names: Iterable[str]) -> list[str]:
 
 
 def _classes(base: type = object) -> Iterator[type]:
-    for cls in type.__subclasses__(base):
+    subclasses: list[type] = type.__subclasses__(base)
+    for cls in subclasses:
         yield cls
         yield from _classes(cls)
 

@@ -27,6 +27,8 @@ from tensorwire.cpu.kernels.library_calls.programs.changes import Watch
 _UNSHARED = 2
 # Once so many values are held, those that only dead cycles keep are looked for.
 _FIRST_SWEEP = 64
+_MOST_COMPARED = 32
+_PLAIN_TYPES: tuple[Any, ...] = (int, float, str, list, dict, set)
 _VIEWS = (collections.abc.KeysView, collections.abc.ValuesView, collections.abc.ItemsView)
 
 
@@ -43,6 +45,10 @@ def _traits(value: Any) -> str:
         "sized": isinstance(value, tuple | dict | np.ndarray | np.poly1d),
     }
     return " ".join(filter(found.get, found))
+
+
+def _layout(array: Array) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides, array.dtype
 
 
 def _is_plain_record(value: Any) -> bool:
@@ -190,17 +196,24 @@ class Values(wire.Codec):
         self.large.append(array)
         return ["large", len(self.large) - 1]
 
+    def _overlapped_by(self, array: Array) -> int | None:
+        """The number of one of the program's arrays that it may share memory with."""
+        if not self.shares and array.base is None:
+            return None
+        recent = itertools.islice(reversed(self._watches), _MOST_COMPARED if self.shares else 0)
+        numbers = (n for n in (*self.met, *recent) if n in self._watches)
+        return next((n for n in numbers if np.may_share_memory(self.held[n], array)), None)
+
     def _write_array(self, array: Array) -> list[Any]:
         if known := self._known(array):
             return known
         if not wire.is_tensor_dtype(array.dtype):
             return self._write_object(array)
-        number = source = None
+        number, source = None, self._overlapped_by(array)
+        if self.shares and source and _layout(self.held[source]) == _layout(array):
+            return self._known(self.held[source]) or []
         if self.shares:
             self._hold(number := next(self._counter), array)
-        elif array.base is not None:
-            shared = (n for n in self.met if np.may_share_memory(self.held[n], array))
-            source = next(shared, None)
         flags = array.flags
         elements = self._write_elements(array)
         return ["tensor", elements, flags.c_contiguous, flags.writeable, number, source]
@@ -233,7 +246,7 @@ class Values(wire.Codec):
             return self._write_object(value)
         if isinstance(value, collections.abc.Iterator) and not hasattr(value, "read"):
             return ["iterator", self._write_object(value)]
-        for plain_type in (int, float, str, list, dict, set):
+        for plain_type in _PLAIN_TYPES:
             if isinstance(value, plain_type):
                 return self.encode(plain_type(value))
         raise access.not_here(f"A result of the type {type(value).__name__}")
