@@ -150,6 +150,10 @@ class _Conversation:
             message[key] = write()
             if values.mirrors.changed:
                 message["updates"] = values.changes()
+            if state := values.global_state():
+                message["global"] = state
+            if values.generators and (drawn := values.generators.changes()):
+                message["drawn"] = drawn
             parts, file_bytes = values.file_parts()
             if done_with:
                 values.release(done_with)
@@ -194,6 +198,7 @@ class _Conversation:
             self._run.host.write(message["printed"])
         if "modules" in message:
             helper.note_imports(message["modules"])
+        values.generators.follow(message.get("drawn", ()))
         for number, item in message.get("updates", ()):
             values.update(number, item)
 

@@ -13,7 +13,8 @@ from tensorwire.core.dtypes import DTYPE_NAMES, is_text
 from tensorwire.core.shapes import check_shape
 from tensorwire.core.text import decode_text, encode_text
 from tensorwire.cpu.kernels.library_calls.programs import wire
-from tensorwire.frontend import python
+from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators, as_text
+from tensorwire.frontend import python, random
 from tensorwire.frontend.libraries import objects
 from tensorwire.frontend.libraries.mirrors import Mirrors
 from tensorwire.frontend.libraries.stand_ins import describe_stand_in
@@ -25,6 +26,7 @@ from tensorwire.frontend.numpy.quoted import QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
+from tensorwire.frontend.random.generators import GLOBAL_STATE
 from tensorwire.ir.eager import EagerTracer
 
 # About what an item of a container takes while it is encoded.
@@ -71,6 +73,10 @@ class Values(wire.Codec):
         self.large: dict[int, Array] = {}
         self.shared: list[int] = []
         self._recent: collections.deque[Tensor] = collections.deque(maxlen=_RECENT_ATTRIBUTES)
+        # NumPy's own generators behind those that are lent, and their numbers by id.
+        self._reals: dict[int, Any] = {}
+        self._generator_numbers: dict[int, int] = {}
+        self.generators = Generators(self._reals)
         self.writers |= {
             Tensor: self._write_tensor,
             QuotedNumber: lambda value: self.encode(value.number),
@@ -149,6 +155,31 @@ class Values(wire.Codec):
         is_lent = self.draft.lends and not _is_empty_tuple(python.unwrap(value))
         return self._lend(value, self._write_items) if is_lent else self._write_items(value)
 
+    def _write_generator(self, value: Any, real: Any) -> list[Any]:
+        if (number := self._generator_numbers.get(id(real))) is not None:
+            return ["held", number]
+        if value is GLOBAL_STATE:
+            return ["held", GLOBAL]
+        item = self._lend(value, lambda _: ["generator", as_text(real)])
+        self._generator_numbers[id(real)], self._reals[item[1]] = item[1], real
+        self.generators.track(item[1], real)
+        return item
+
+    def global_state(self) -> list[str] | None:
+        """Once, as soon as a program could tell the helper's own random numbers from its own."""
+        if GLOBAL in self._reals or not random.is_repeatable():
+            return None
+        real = self._reals[GLOBAL] = random.global_state()
+        self.loans[GLOBAL] = GLOBAL_STATE
+        self.generators.track(GLOBAL, real)
+        return [as_text(real), str(random.fresh_seed())]
+
+    def _end_loan(self, number: int) -> None:
+        self.loans.pop(number, None)
+        if (real := self._reals.pop(number, None)) is not None:
+            del self._generator_numbers[id(real)]
+            self.generators.forget([number])
+
     def encode_other(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             return self.write_scalar(value)
@@ -160,6 +191,8 @@ class Values(wire.Codec):
             return plain
         if isinstance(value, Function) and (name := self._numpy_name(value)):
             return ["name", name]
+        if (real := random.real_generator(value)) is not None:
+            return self._write_generator(value, real)
         if isinstance(value, python.Missing):
             raise value.refusal()
         if isinstance(value, Namespace) or value is object:
@@ -220,10 +253,10 @@ class Values(wire.Codec):
                 continue
             elif number not in mirrors:
                 mirrors.add(number, self.loans[number])
-            del self.loans[number]
+            self._end_loan(number)
         for number in reply.get("dropped", ()):
             mirrors.forget([number])
-            self.loans.pop(number, None)
+            self._end_loan(number)
         if staying:
             mirrors.cached -= staying
             mirrors.cached.update(cached)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tensorwire.core.arrays import Array
 from tensorwire.frontend import python
@@ -11,9 +11,6 @@ from tensorwire.ir.eager import EagerTracer
 from tensorwire.ir.graph import Node, Origin
 from tensorwire.ir.op import Op
 from tensorwire.ir.tracer import NotTraceableError, Tracer, Value
-
-if TYPE_CHECKING:
-    from tensorwire.frontend.libraries.link import Link
 
 # A longer trace, with its loops unrolled, is not worth a plan.
 MOST_TRACED_STEPS = 10_000
@@ -27,7 +24,8 @@ _MOST_TYPE_QUESTIONS = 16
 
 class Session:
     run: python.Run
-    libraries: "Link"
+    # The `Link` to its helper process, which the host makes.
+    libraries: Any
 
     def __init__(self, tracer: Tracer, seed: int | None = None) -> None:
         self.tracer = tracer

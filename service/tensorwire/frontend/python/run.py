@@ -79,6 +79,9 @@ class Run:
             self._state[make] = make()
         return self._state[make]  # type: ignore[no-any-return]
 
+    def has_state(self, make: Callable[[], Any]) -> bool:
+        return make in self._state
+
     def spend(self, ticks: int = 1) -> None:
         self.fuel -= ticks
         if self.fuel < 0:

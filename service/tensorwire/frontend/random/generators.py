@@ -11,6 +11,7 @@ from tensorwire.core.random_states import BIT_GENERATORS
 from tensorwire.errors import quote
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.objects import ABSENT, Own, add_methods
 from tensorwire.frontend.random.seeds import eager_tracer, request_seed
@@ -98,6 +99,11 @@ BIT_CLASSES: dict[str, type[Wrapper]] = {
     for name in BIT_GENERATORS
 }
 CLASSES = {each.kind_name: each for each in (SeedSequence, Generator, RandomState)} | BIT_CLASSES
+
+
+def is_repeatable() -> bool:
+    """Whether the request has a seed, or its program has touched the global state."""
+    return session().seed is not None or current().has_state(RandomState.make_global)
 
 
 def global_state() -> Any:

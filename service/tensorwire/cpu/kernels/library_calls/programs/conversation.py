@@ -95,6 +95,9 @@ class Conversation:
         for number, elements in message.get("updates", ()):
             values.update(number, elements)
             self._doubts_indices = True
+        if "global" in message:
+            values.install_global(*message["global"])
+        values.generators.follow(message.get("drawn", ()))
         if "modes" in message:
             np.seterr(**message["modes"])
         return message
@@ -119,6 +122,10 @@ class Conversation:
         for each in large:
             self._line.sendall(np.ascontiguousarray(each).reshape(-1).view(np.uint8).data)
 
+    def _note_draws(self, message: Message) -> None:
+        if self._values.generators and (drawn := self._values.generators.changes()):
+            message["drawn"] = drawn
+
     def serve(self) -> NoReturn:
         self._line.sendall(array.array("i", [os.getpid()]))
         while True:
@@ -131,6 +138,7 @@ class Conversation:
         reply = self._outcome(message)
         if self._warnings:
             reply["warnings"] = [(_ancestry(kind), text) for kind, text in self._warnings]
+        self._note_draws(reply)
         if values.lent or values.met:
             reply |= values.settle_loans()
         self._send(reply)
@@ -223,6 +231,7 @@ class Conversation:
                 request["updates"] = updates
         finally:
             values.met, values.shares = met, False
+        self._note_draws(request)
         self._send(request)
         while "call" in (message := self._receive()):
             self._answer(message)

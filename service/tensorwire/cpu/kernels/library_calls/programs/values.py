@@ -8,6 +8,7 @@ arrays that it shares, have negative ones.
 import collections.abc
 import gc
 import itertools
+import json
 import mmap
 import os
 import sys
@@ -17,11 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core import random_states
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.cpu.kernels.library_calls.programs import access, wire
 from tensorwire.cpu.kernels.library_calls.programs.arguments import is_sparse
 from tensorwire.cpu.kernels.library_calls.programs.changes import Watch
+from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators
 
 # The table's reference, and that of `getrefcount`'s argument.
 _UNSHARED = 2
@@ -74,6 +77,7 @@ class Values(wire.Codec):
         self.unmapped: list[int] = []
         self._mapping: mmap.mmap | None = None
         self._next_sweep = _FIRST_SWEEP
+        self.generators = Generators(self.held)
         self.writers |= {
             tuple: lambda items: self._known(items) or self.tagged("tuple", items),
             list: lambda items: self._known(items) or self.write_list(items),
@@ -86,6 +90,7 @@ class Values(wire.Codec):
             "name": access.find,
             "member": lambda holder, name: access.attribute_of(self.decode(holder), name),
             "class of": lambda item: type(self.decode(item)),
+            "generator": lambda text: random_states.rebuild(json.loads(text)),
             "held": self._read_held,
             "lent": self._read_lent,
             "locked": self._read_locked,
@@ -122,6 +127,8 @@ class Values(wire.Codec):
         value = self.decode(item)
         self._hold(number, value, is_mapped=True)
         self.lent.append(number)
+        if item[0] == "generator":
+            self.generators.track(number, value)
         return self._read_held(number)
 
     def _hold(self, number: int, value: Any, is_mapped: bool = False) -> None:
@@ -134,6 +141,12 @@ class Values(wire.Codec):
             if self._numbers.get(key := id(self.held.pop(number, None))) == number:
                 del self._numbers[key]
             self._watches.pop(number, None)
+            self.generators.forget([number])
+
+    def install_global(self, text: str, seed: str) -> None:
+        random_states.install_global(json.loads(text), int(seed))
+        self._hold(GLOBAL, real := np.random.mtrand._rand)
+        self.generators.track(GLOBAL, real)
 
     def settle_loans(self) -> dict[str, list[int]]:
         """What becomes of each: the library has "kept" it, or it is a large array that is "cached"
@@ -145,7 +158,7 @@ class Values(wire.Codec):
             gc.collect()
             numbers |= dict.fromkeys(reversed(self.held))
         for number in numbers:
-            if number < 0 or number not in self.held:
+            if number <= GLOBAL or number not in self.held:
                 continue
             if sys.getrefcount(self.held[number]) > _UNSHARED:
                 fate = "kept"
