@@ -47,7 +47,8 @@ class LibraryObject:
         return items_of(operate("iter", self))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(operate("list", self)))
+        items: list[Any] = operate("list", self)
+        return iter(items[::-1])
 
     def __contains__(self, item: Any) -> bool:
         return bool(operate("contains", self, item))
