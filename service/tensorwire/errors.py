@@ -42,12 +42,16 @@ CODES: dict[str, Meaning] = {
     "SINGULAR_MATRIX": Meaning(422, "A matrix is singular to working precision."),
     "NOT_POSITIVE_DEFINITE": Meaning(422, "A matrix is not symmetric and positive definite."),
     "NOT_SYMMETRIC": Meaning(422, "A matrix is further from symmetric than rounding explains."),
+    "NOT_CONVERGED": Meaning(
+        422, "A SciPy solver or integral gave up, so its answer may be wrong."
+    ),
     "NON_FINITE_INPUT": Meaning(422, "The input holds NaN or infinity, which the op cannot use."),
     "NUMERIC_OVERFLOW": Meaning(422, "The result does not fit its dtype."),
     "DIVISION_BY_ZERO": Meaning(422, "An integer was divided by 0."),
     "LIMIT_EXCEEDED": Meaning(
         422, "Result size, rank, nesting, count, work or memory is too large."
     ),
+    "RATE_LIMITED": Meaning(429, "The key is past its `rate` or `concurrency`; see `Retry-After`."),
     "INTERNAL": Meaning(500, "A bug in the service, or a crash in a library call."),
     "STORE_DAMAGED": Meaning(500, "An entry's file is damaged, or is in a later format."),
     "OVERLOADED": Meaning(503, "There is no room just now; retry after `Retry-After` seconds."),

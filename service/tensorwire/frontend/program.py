@@ -4,7 +4,7 @@ import ast
 import functools
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tensorwire.core.dtypes import is_text
 from tensorwire.core.messages import Messages
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend import loops, python
+from tensorwire.frontend.libraries.objects import LibraryObject, as_array, as_output
 from tensorwire.frontend.numpy import library
 from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.conversions import as_tensor
@@ -47,6 +48,8 @@ class Program:
     text: str
     # Left out, the last statement decides.
     outputs: tuple[str, ...] | None = None
+    # No plan draws, so requests that differ only in this share their plans.
+    seed: int | None = field(default=None, compare=False, kw_only=True)
 
     runs_eagerly = True
 
@@ -72,7 +75,7 @@ class Program:
                 tracer.messages = Messages()
 
     def _run(self, program: python.Program, tracer: Tracer) -> dict[str, Value]:
-        current = Session(tracer)
+        current = Session(tracer, self.seed)
         host = PlanningHost(current) if tracer.notes else NumpyHost(current)
         run = current.run = python.Run(program.source, host)
         outputs = None
@@ -110,7 +113,7 @@ class Program:
     def _outputs(
         self, names: Mapping[str, Any], last: ast.stmt, last_value: Any
     ) -> Iterator[tuple[str, Value]]:
-        last_value = python.unwrap(last_value)
+        last_value = as_output(python.unwrap(last_value))
         if self.outputs is None and not (chosen := names_given_by(last)):
             named = (
                 _named_items(last_value) if isinstance(last_value, dict) else {RESULT: last_value}
@@ -172,7 +175,7 @@ def as_python_reads(name: str) -> str:
 def _tensors_in(name: str, value: Any, is_item: bool = False) -> Iterator[tuple[str, Value]]:
     """A tuple, a list or a dict is several results. Within one, a list of numbers is one."""
     session().spend(4)
-    value = python.unwrap(value)
+    value = as_output(python.unwrap(value))
     if isinstance(value, dict):
         items: Any = _named_items(value).items()
     elif isinstance(value, tuple | list) and value and (not is_item or _lists_tensors(value)):
@@ -187,12 +190,14 @@ def _tensors_in(name: str, value: Any, is_item: bool = False) -> Iterator[tuple[
 
 def _lists_tensors(items: Any) -> bool:
     return any(
-        isinstance(each, np.generic | dict) or (isinstance(each, Tensor) and not each.python_number)
+        isinstance(each, np.generic | dict | LibraryObject)
+        or (isinstance(each, Tensor) and not each.python_number)
         for each in items
     )
 
 
 def output_value(name: str, value: Any) -> Value:
-    if not isinstance(value := inward(value), Tensor | Number | str | list | tuple | range):
+    value = inward(as_array(value))
+    if not isinstance(value, Tensor | Number | str | list | tuple | range):
         raise invalid_program(f"The output {quote(name)} is {describe(value)}, not a tensor.")
     return as_tensor(value).value
