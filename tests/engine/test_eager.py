@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tensorwire.core.job import Job
 from tensorwire.engine import calls
 from tensorwire.engine.executor import Executor
+from tensorwire.frontend.loops import Loops
 from tests.frontend.speeds import evaluate
 from tests.support import refused
 
@@ -91,3 +93,13 @@ def test_a_run_does_not_hold_its_inputs_until_a_collection(run, program):
             assert held() is None, number
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("rounds", "gets_plan"), [(3, True), (5000, False)])
+def test_a_native_loop_gives_way_to_a_plan_only_if_it_has_few_steps(run, rounds, gets_plan):
+    program = f"for i in range({rounds}):\n    x = x * 0.5 + 1\nx"
+    with (
+        mock.patch.object(Loops, "at_once", True),
+        mock.patch("tensorwire.engine.executor._SECONDS_A_STEP", 1e-9),
+    ):
+        assert [bool(run(program, x=X).plan) for _ in range(4)] == [False] * 2 + [gets_plan] * 2

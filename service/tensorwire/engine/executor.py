@@ -4,6 +4,8 @@ An op or a pipeline is traced, planned and run. A program is first run eagerly, 
 planning. It gets a plan once the same dtypes and shapes keep coming, if it can have one.
 """
 
+import math
+import time
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -20,6 +22,8 @@ from tensorwire.ir.tracer import Call, NotTraceableError
 
 # In steps. The plan of a longer program takes too long to make, and too much of the cache.
 MOST_EFFORT_TO_PLAN = 3_000
+# Beside native loops, a plan pays only if the run has this many seconds for each of its steps.
+_SECONDS_A_STEP = 25e-6
 # Stages that do more work than this are not worth running just to find a plan.
 _MOST_WASTED_WORK = 1e6
 
@@ -29,6 +33,8 @@ class _Unplanned(NamedTuple):
 
     runs: int = 0
     is_for_good: bool = False
+    # A trace is given up after this many steps.
+    most_effort: float = math.inf
 
 
 class Executor:
@@ -54,6 +60,7 @@ class Execution:
     plan: Plan | None = None
     # What its program printed.
     messages: list[str] = []
+    _seen = _Unplanned()
 
     def __init__(self, executor: Executor, job: Job, call: Call) -> None:
         self._executor, self._job, self._call = executor, job, call
@@ -72,7 +79,7 @@ class Execution:
             if isinstance(found, Plan):
                 self.plan = found
             elif not self._call.recipe.runs_eagerly or self._is_due(found or _Unplanned()):
-                self.plan = planned.trace()
+                self.plan = planned.trace(self._seen.most_effort)
         except NotTraceableError:
             self._may_be_traceable = False
             self._note(planned.key, _Unplanned(is_for_good=True))
@@ -81,7 +88,7 @@ class Execution:
 
     def _is_due(self, seen: _Unplanned) -> bool:
         """Whether to make a plan now. If not, the run is counted."""
-        planned = self._planned
+        planned, self._seen = self._planned, seen
         if seen.is_for_good:
             return False
         if seen.runs >= self._executor.limits.runs_before_plan:
@@ -90,10 +97,11 @@ class Execution:
             # Its lengths vary with its data.
             self._note(planned.first_key, _Unplanned(is_for_good=True))
         else:
-            self._note(planned.key, _Unplanned(seen.runs + 1))
+            self._note(planned.key, seen._replace(runs=seen.runs + 1))
         return False
 
     def _note(self, key: Hashable, seen: _Unplanned) -> None:
+        self._seen = seen
         self._executor.plans.put(key, seen, PLAN_ITEM_BYTES + self._call.recipe.nbytes)
 
     def finish(self) -> dict[str, Array]:
@@ -115,15 +123,19 @@ class Execution:
         executor, job, call = self._executor, self._job, self._call
         job.begin_computing()
         runner = EagerRunner(job, executor.limits, executor.steps, executor.plans)
-        tracer = EagerTracer(job, call.inputs, runner)
+        tracer, started = EagerTracer(job, call.inputs, runner), time.perf_counter()
         try:
             results = runner.results(tracer, call.recipe.trace(tracer))
         finally:
             tracer.close()
             self._planned.claimed += runner.claimed
         self.messages = tracer.messages.lines()
-        if tracer.ran_native_loops or tracer.effort > MOST_EFFORT_TO_PLAN:
+        if tracer.effort > MOST_EFFORT_TO_PLAN:
             self._note(self._planned.first_key, _Unplanned(is_for_good=True))
+        elif tracer.ran_native_loops and not self._seen.is_for_good:
+            repaid = min((time.perf_counter() - started) / _SECONDS_A_STEP, MOST_EFFORT_TO_PLAN)
+            most_effort = min(repaid, self._seen.most_effort)
+            self._note(self._planned.key, self._seen._replace(most_effort=most_effort))
         return results
 
     def _run_by_plan_after(self, refusal: TensorwireError) -> dict[str, Array]:

@@ -6,6 +6,7 @@ the recipe, the inputs' dtypes and shapes, and the answers so far. So it holds w
 another question, or the plan that ends the call.
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -73,9 +74,10 @@ class PlannedRun:
     def _planning_limits(self) -> Limits:
         return self._limits._replace(check_job=self._job.check)
 
-    def trace(self) -> Plan:
+    def trace(self, most_effort: float = math.inf) -> Plan:
         self._job.begin_computing()
         with closing(Tracer(self._job, self._call.inputs, self)) as tracer:
+            tracer.most_effort = most_effort
             outputs = self._call.recipe.trace(tracer)
         nodes = {name: value.node for name, value in outputs.items()}
         plan = plan_outputs(nodes, self._arrays, self._planning_limits)

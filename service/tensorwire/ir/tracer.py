@@ -1,6 +1,7 @@
 """Builds the graph of a recipe, a step at a time, inferring each result's dtype and shape."""
 
 import itertools
+import math
 import weakref
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -100,6 +101,8 @@ class PlanNotes:
 class Tracer:
     # Whether it computes as it goes, rather than only building a graph.
     is_eager = False
+    # A program that takes more is not worth a plan.
+    most_effort = math.inf
 
     def __init__(
         self, job: Job, sources: Mapping[str, Source], oracle: Oracle = _NO_ORACLE

@@ -79,14 +79,16 @@ class Session:
     def poll(self) -> None:
         self.tracer.job.check()
         self.tracer.effort += _POLL_EFFORT
-        if not self.eager and self.tracer.effort > _MOST_TRACED_EFFORT:
+        if not self.eager and self.tracer.effort > min(
+            self.tracer.most_effort, _MOST_TRACED_EFFORT
+        ):
             raise NotTraceableError("its loops are too long to unroll")
 
     def count_step(self) -> None:
         self.run.spend(4)
         if not self.eager:
             self._steps += 1
-            if self._steps > MOST_TRACED_STEPS:
+            if self._steps > min(self.tracer.most_effort, MOST_TRACED_STEPS):
                 raise NotTraceableError("its loops are too long to unroll")
             if self.errors_can_be_seen:
                 raise NotTraceableError("the program may catch an error of this step")
