@@ -47,9 +47,14 @@ def render(error: TensorwireError, path: str, request_id: str) -> ErrorReply:
         body = json.dumps(document, separators=(",", ":")).encode()
         if len(body) <= _MOST_BYTES:
             break
+    if error.messages and not inference:
+        # They have a limit of their own.
+        body = json.dumps(document | {"messages": error.messages}, separators=(",", ":")).encode()
     headers = [
         (b"content-type", b"application/json" if inference else MEDIA_TYPE.encode()),
         (b"content-length", b"%d" % len(body)),
         *_HEADERS.get(error.code, ()),
     ]
+    if error.code == "RATE_LIMITED":
+        headers.append((b"retry-after", b"%d" % error.context["retry_after"]))
     return ErrorReply(400 if inference and error.status == 422 else error.status, headers, body)
