@@ -100,8 +100,8 @@ def test_a_member_of_an_archive_that_cannot_be_read(server):
     text = json.dumps(header).encode()
     for content in (archive, len(text).to_bytes(8, "little") + text + b"\3\0"):
         parts = {"inputs": content, "encoding": "nested"}
-        assert form(server, program="x.sum()", **parts).json()["outputs"]["result"]["data"] == 3
-        assert form(server, "/v1/ops/sum/binary", **parts).json()["result"]["data"] == 3
+        assert form(server, program="x.sum()", **parts).json()["outputs"]["result"]["data"] == [3]
+        assert form(server, "/v1/ops/sum/binary", **parts).json()["result"]["data"] == [3]
         steps = json.dumps([{"id": "total", "op": "sum", "x": "day"}])
         for reply in (
             form(server, program="x + day", **parts),
@@ -121,7 +121,7 @@ def test_a_reply_as_png(server, program, mode):
 
 @pytest.mark.parametrize(
     ("program", "code"),
-    [("x / 255", "DTYPE_MISMATCH"), ("x.T", "SHAPE_MISMATCH"), ("x, x", "INVALID_REQUEST")],
+    [("x / 255", "DTYPE_MISMATCH"), ("x.T", "SHAPE_MISMATCH"), ("x, ~x", "INVALID_REQUEST")],
 )
 def test_what_a_png_cannot_hold(server, program, code):
     assert_problem(form(server, program=program, x=JPEG, encoding="png"), 422, code, "PNG")

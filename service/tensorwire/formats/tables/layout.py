@@ -127,7 +127,8 @@ def _above_text(rows: Sequence[Row], word_rows: int, delimiter: str) -> Layout:
 def _check_one_number(layout: Layout, delimiter: str, is_padded: bool) -> None:
     """A comma or a space may lie within a number. Only a heading for each column settles it."""
     texts = [delimiter.join(row.cells).strip() for row in layout.data]
-    shown = next((text for text in texts if delimiter in text), None)
+    split = (text for text, row in zip(texts, layout.data, strict=True) if len(row.filled) > 1)
+    shown = next(split, None)
     if shown is None or delimiter not in _GROUPED or is_padded:
         return
     if layout.header and layout.header.filled.stop > 1:
