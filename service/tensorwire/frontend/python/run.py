@@ -72,6 +72,8 @@ class Run:
         """Let go of the program's values, whose cycles would wait for the collector."""
         for held in (self.globals, self.loops, self.set_orders, self._state, self._recent):
             held.clear()
+        # Its traceback holds the frames of whoever ran the program, and so its inputs.
+        self.ended = None
 
     def state(self, make: Callable[[], Made]) -> Made:
         """This run's own `make()`, for a library that remembers something."""
