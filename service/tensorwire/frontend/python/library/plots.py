@@ -38,11 +38,11 @@ class Drawing(Missing):
             return _SPECIAL.get(name, self)
         return flat if name == "flat" else DRAWING
 
-    def invoke(self, args: Args, kwargs: Keywords) -> Any:  # type: ignore[override]
+    def invoke(self, args: Args, kwargs: Keywords) -> Any:
         current().state(_say_so)
         return DRAWING
 
-    def assign(self, name: str, value: Any) -> None:
+    def assign(self, name: str, value: Any) -> None:  # type: ignore[override]
         return None
 
     def __getitem__(self, index: Any) -> "Drawing":
