@@ -126,6 +126,9 @@ class Execution:
         tracer, started = EagerTracer(job, call.inputs, runner), time.perf_counter()
         try:
             results = runner.results(tracer, call.recipe.trace(tracer))
+        except TensorwireError as error:
+            error.messages = tracer.messages.lines()
+            raise
         finally:
             tracer.close()
             self._planned.claimed += runner.claimed
