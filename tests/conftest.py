@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import os
 
 import pytest
@@ -42,6 +43,9 @@ def pytest_collection_modifyitems(items):
         return not (is_plain and item.get_closest_marker("accelerator_only"))
 
     items[:] = filter(applies, items)
+    # Collecting garbage among all that has been imported would take a tenth of the run.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="module", params=TRANSPORTS)

@@ -5,6 +5,7 @@ import io
 import math
 import tracemalloc
 from fractions import Fraction
+from random import Random
 
 import numpy as np
 import pytest
@@ -125,16 +126,19 @@ def as_body(data):
     return np.frombuffer(data.encode() if isinstance(data, str) else data, np.uint8)
 
 
-@st.composite
-def damaged(draw, originals, alphabet=bytes(range(256))):
-    """Bytes with a few cuts, insertions and replacements."""
-    data = bytearray(draw(originals))
-    random = draw(generators)
-    for _ in range(random.integers(1, 4)):
-        at = random.integers(0, len(data) + 1)
-        stop = len(data) if random.random() < 0.1 else at + random.integers(0, 3)
-        data[at:stop] = bytes(random.choice(list(alphabet), random.integers(0, 3)).tolist())
+def damage(original, random, alphabet):
+    """Bytes with a few cuts, insertions and replacements. `random` is a `random.Random`."""
+    data = bytearray(original)
+    for _ in range(random.randint(1, 3)):
+        at = random.randint(0, len(data))
+        stop = len(data) if random.random() < 0.1 else at + random.randint(0, 2)
+        data[at:stop] = random.choices(alphabet, k=random.randint(0, 2))
     return bytes(data)
+
+
+def damaged(originals, alphabet=bytes(range(256))):
+    randoms = st.integers(0, 2**32).map(Random)
+    return st.builds(damage, originals, randoms, st.just(alphabet))
 
 
 def example_array(tensor):

@@ -1,17 +1,18 @@
 """The scanner against Python's `json`, on valid and damaged text."""
 
 import json
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json import text as json_text
 from tensorwire.request.fields import read_decimal
-from tests.support import as_body, damaged, generators, refused
+from tests.support import as_body, damage, generators, refused
 
 numbers = st.floats() | st.integers(-(10**25), 10**25) | st.integers(-9, 9)
 scalars = numbers | st.none() | st.booleans() | st.text(max_size=120)
@@ -56,10 +57,11 @@ def test_valid_text(text):
     assert json.dumps(resolved(json_text.parse(Job(), as_body(text)))) == expected
 
 
-@settings(max_examples=1000)
-@given(damaged(texts, b'[]{},:"\\-+.eE0019 \n\tNI\x00\xff'))
+@given(texts)
 def test_damaged_text(text):
-    check_agreement(text)
+    random = Random(text)
+    for _ in range(8):
+        check_agreement(damage(text, random, b'[]{},:"\\-+.eE0019 \n\tNI\x00\xff'))
 
 
 @given(generators)

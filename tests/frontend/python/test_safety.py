@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 import weakref
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -327,48 +328,47 @@ FUNCTIONS = [
     *(f"{name}.{member}" for name, module in PLAIN_MODULES.items() for member in module.members),
     *(f"(x).{name}" for name in sorted({name for table in METHODS.values() for name in table})),
 ]
-ODD_VALUES = st.sampled_from(
-    [
-        "None",
-        "-1",
-        "0",
-        "3",
-        "10**30",
-        "1e308",
-        "1j",
-        "''",
-        "'a{}%s'",
-        "b'a'",
-        "[]",
-        "[1,'a']",
-        "(1,2)",
-        "{1:2}",
-        "{'a'}",
-        "range(10**15)",
-        "len",
-        "int",
-        "object",
-        "A",
-        "A()",
-        "A().f",
-        "ValueError()",
-        "iter([1])",
-        "itertools.count()",
-        "slice(2)",
-        "collections.Counter('a')",
-        "collections.deque([1])",
-        "missing",
-        "...",
-        "lambda*a:a",
-        "bytearray(2)",
-    ]
-)
+ODD_VALUES = [
+    "None",
+    "-1",
+    "0",
+    "3",
+    "10**30",
+    "1e308",
+    "1j",
+    "''",
+    "'a{}%s'",
+    "b'a'",
+    "[]",
+    "[1,'a']",
+    "(1,2)",
+    "{1:2}",
+    "{'a'}",
+    "range(10**15)",
+    "len",
+    "int",
+    "object",
+    "A",
+    "A()",
+    "A().f",
+    "ValueError()",
+    "iter([1])",
+    "itertools.count()",
+    "slice(2)",
+    "collections.Counter('a')",
+    "collections.deque([1])",
+    "missing",
+    "...",
+    "lambda*a:a",
+    "bytearray(2)",
+]
 
 
-@settings(max_examples=1200)
-@given(st.sampled_from(FUNCTIONS), ODD_VALUES, st.lists(ODD_VALUES, max_size=3))
-def test_every_function_on_odd_values(function, receiver, args):
-    assert_result_or_refusal(
-        f"import missing, {', '.join(PLAIN_MODULES)}\nclass A:\n    def f(self): pass\n"
-        f"x = {receiver}\n{function}({', '.join(args)})"
-    )
+def test_every_function_on_odd_values():
+    random = Random(0)
+    for function in FUNCTIONS * 2:
+        receiver, *args = random.choices(ODD_VALUES, k=random.randint(1, 4))
+        assert_result_or_refusal(
+            f"import missing, {', '.join(PLAIN_MODULES)}\nclass A:\n    def f(self): pass\n"
+            f"x = {receiver}\n{function}({', '.join(args)})"
+        )
