@@ -224,6 +224,8 @@ def test_one_column_that_cannot_be_read(content, name, said):
     ("content", "said"),
     [
         ("distance,time\nm,s\n1,2", "rows 1 and 2"),
+        ("name,price\n,$\nBo,2", "row 2, which may be units"),
+        ("name,price\nBo,2\nAl,3\nTotal,5", "'Total' in cell A4"),
         ("Bob,NA\nAl,3", "'NA' in cell B1, which may be a heading"),
         ("name,2020,2021\nBob,1,2", "years in row 1"),
         ("name,n\nLee, Ann,1", "2 headings, but 3 columns"),

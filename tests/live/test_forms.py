@@ -118,7 +118,7 @@ def test_encoding_asks_for_the_json_routes_reply(server, encoding):
     ("path", "parts", "status", "mentions"),
     [
         ("sum", [("x", "a.npy")], 400, "after an @"),
-        ("sum", [("x", b"1;2\n3;4")], 415, "In the part 'x'"),
+        ("sum", [("x", b"ID3\x04\0")], 415, "In the part 'x'"),
         ("sum", [("x", NPY[:-1])], 400, "In the part 'x': The .npy file is cut short"),
         ("sum", [("x", NPY), ("x", NPY)], 422, "twice"),
         ("sum", [("file", NPY)], 422, "'file' is not a field"),

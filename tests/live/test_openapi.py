@@ -33,7 +33,8 @@ STORE_OPERATIONS = {
 OPERATIONS = {path: next(iter(methods.values())) for path, methods in PATHS.items()}
 GETS = [path for path, methods in PATHS.items() if "get" in methods]
 FILE_POSTS = [path for path in OPERATIONS if path.endswith("/binary") and path != FORM_PATH]
-JSON_POSTS = [path for path in OPERATIONS if path not in (*GETS, *FILE_POSTS, FORM_PATH)]
+INSPECT = "/v1/inspect"
+JSON_POSTS = [path for path in OPERATIONS if path not in (*GETS, *FILE_POSTS, FORM_PATH, INSPECT)]
 
 
 def resolve(node):
@@ -178,6 +179,11 @@ def test_file_example_gives_the_json_examples_answer(server, path, tmp_path, mon
     for name, tensor in expected.items():
         np.testing.assert_array_equal(got[name], example_array(tensor), strict=True)
     check_reply(path, server.http.post(path, params=query, content=b"not a tensor file"), 415)
+
+
+def test_the_inspect_operation(server):
+    check_reply(INSPECT, server.http.post(INSPECT + "?data=true", content=b"a,b\n1,NA\n"), 200)
+    check_reply(INSPECT, server.http.post(INSPECT, content=b"1,200\n"), 422)
 
 
 def test_the_form_operation(server):

@@ -131,7 +131,7 @@ def _read_file(name: str, member: str | None = None) -> Any:
         raise CallError(f"{origin}: {error.detail}") from None
     if file and file.format == "npy":
         return file.arrays[UNNAMED]
-    if file and member in file.unreadable:
+    if file and member is not None and member in file.unreadable:
         raise CallError(f"{origin}: {file.unreadable[member].detail}")
     if file and file.unreadable and member is None:
         # Only the server can tell whether what cannot be read is used.

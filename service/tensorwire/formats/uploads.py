@@ -26,6 +26,7 @@ RATE_SUFFIX = "_rate"
 _USUAL_DELIMITERS = {".csv": ",", ".tsv": "\t", "text/csv": ",", "text/tab-separated-values": "\t"}
 _OPENING_BYTES = 4096
 _NOT_TEXT = re.compile(rb"[\0-\x08\x0e-\x19\x1c-\x1f]")
+_DIGIT_OR_ROWS = re.compile(rb"[0-9]|[\r\n].")
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 # An object, a list that is no heading such as `[m],[s]`, or a lone value. `--` begins a form.
 _JSON = re.compile(
@@ -161,5 +162,6 @@ class Opener:
             is_table = False
         else:
             is_bracketed = opening.lstrip().startswith((b"[", b"{"))
-            is_table = not _JSON.match(opening) or (usual is not None and not is_bracketed)
+            has_rows = not _JSON.match(opening) and _DIGIT_OR_ROWS.search(opening) is not None
+            is_table = has_rows or (usual is not None and not is_bracketed)
         return _Table(Table(self._job, content, usual)) if is_table else None

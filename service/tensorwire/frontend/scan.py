@@ -123,7 +123,8 @@ def names_read_in(text: str) -> set[str]:
     for node in ast.walk(parse(text).source.tree):
         members: list[str] = []
         while isinstance(node, ast.Attribute):
-            node, members = node.value, [node.attr, *members]
+            members.insert(0, node.attr)
+            node = node.value
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             names.add(".".join([node.id, *members]))
     return names

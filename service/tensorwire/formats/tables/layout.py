@@ -96,6 +96,21 @@ def _above_numbers(words: Sequence[Row], data: Sequence[Row], delimiter: str) ->
     return Layout(titles, header, data, doubt)
 
 
+def _doubt_of_units(data: Sequence[Row]) -> TensorwireError | None:
+    """A first row with gaps, and with words only above numbers, is more likely a row of units."""
+    first, *others = data
+    if not (others and _has_only_words(first) and "" in first.cells):
+        return None
+    below = zip(*(row.cells for row in others), strict=False)
+    filled = [cells for cell, cells in zip(first.cells, below, strict=False) if cell]
+    if not all(is_number(cell) for cells in filled for cell in cells):
+        return None
+    return refusal(
+        f"has words above its numbers in row {first.number}, which may be units or data. Remove "
+        "the row, or fill all its cells"
+    )
+
+
 def _above_text(rows: Sequence[Row], word_rows: int, delimiter: str) -> Layout:
     """Rows of words may be data, so the header is the first row that cannot be a title."""
     width = len(rows[min(word_rows, len(rows) - 1)].filled)
@@ -121,7 +136,7 @@ def _above_text(rows: Sequence[Row], word_rows: int, delimiter: str) -> Layout:
             if cell and is_missing(cell):
                 problem = ", which may be a heading or a missing value; put a header above it"
                 raise cell_error(row.number, index, cell, problem)
-    return Layout(titles, _as_header(row, data[0], delimiter), data)
+    return Layout(titles, _as_header(row, data[0], delimiter), data, _doubt_of_units(data))
 
 
 def _check_one_number(layout: Layout, delimiter: str, is_padded: bool) -> None:

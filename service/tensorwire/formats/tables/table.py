@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -35,6 +36,7 @@ _CHUNK_BYTES = 200
 # A copy of the file, its chunks, and its numbers as JSON in pieces, joined and encoded.
 _COPIES = 6
 _WORK_PER_BYTE = 1000
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _UNDECODED = "\ufffd"
 
 
@@ -174,6 +176,14 @@ class Table:
             problem = ", which may be a heading or a value; take the number or the words out of it"
             raise cell_error(header.number, first.place, first.heading, problem)
 
+    def _check_last_row(self) -> None:
+        """A spreadsheet's row of totals would count everything twice."""
+        chunks = (column.chunks[-1] for column in self._columns)
+        first = next((chunk for chunk in chunks if chunk.cells[-1]), None)
+        if first and len(self._columns) > 1 and _TOTAL.fullmatch(first.cells[-1]):
+            problem = ", so its last row may be totals or data. Remove the row, or move it up"
+            raise first.error_at(-1, problem)
+
     def _as_json(self, columns: Sequence[Column], notation: Notation | None) -> Span:
         """JSON's reader then rounds each number just once, to the dtype that it meets."""
         opening, between, closing = ("[", ",", "]") if len(columns) == 1 else ("[[", "],[", "]]")
@@ -221,6 +231,7 @@ class Table:
             raise self._layout.doubt
         if len(self._layout.header.cells) <= self._columns[-1].place:
             raise self._unnamed(self._columns[-1])
+        self._check_last_row()
         check_count(len(self._columns), MAX_TENSORS, "tensors", "")
         texts = {
             column.place
