@@ -72,14 +72,16 @@ def named(name: str) -> Any:
     if kind == "exception":
         return exception_named(rest[0])
     if kind == "number":
-        return getattr(importlib.import_module(module), rest[0])
+        number = getattr(importlib.import_module(module), rest[0])
+        # A flag of `re` is of a class of its own.
+        return int(number) if isinstance(number, int) else number
     # A value is fetched where a program reads it from its module.
     return LibraryObject(name, _TRAITS[str(kind)])
 
 
 def module_named(name: str) -> Any:
-    """None if it is not one of SciPy's that is served."""
-    if not name.startswith("scipy"):
+    """None if it is not served. NumPy's modules are not found here."""
+    if name.startswith("numpy"):
         return None
     name = names.table().former_modules.get(name, name)
     return named(name) if name in names.table().modules else None

@@ -95,6 +95,23 @@ class HeldObject(LibraryObject):
     def __del__(self) -> None:
         self._released.append(self.number)
 
+    # As a key, a fraction or a decimal is its value.
+    def __eq__(self, other: object) -> bool:
+        return self is other or ("number" in self.traits and bool(operate("eq", self, other)))
+
+    def __hash__(self) -> int:
+        return int(operate("hash", self)) if "number" in self.traits else id(self)
+
+    # Without these, `math` would round it to a float first.
+    def __ceil__(self) -> Any:
+        return operate("ceil", self)
+
+    def __floor__(self) -> Any:
+        return operate("floor", self)
+
+    def __trunc__(self) -> Any:
+        return operate("trunc", self)
+
 
 class BoundMethod(LibraryObject):
     __slots__ = ("holder",)

@@ -25,6 +25,7 @@ from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace,
 from tensorwire.frontend.numpy.quoted import QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.python.values.arithmetic import bounded
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
 from tensorwire.frontend.random.generators import GLOBAL_STATE
 from tensorwire.ir.eager import EagerTracer
@@ -89,6 +90,7 @@ class Values(wire.Codec):
         }
         self.readers |= {
             "held": self._read_held,
+            "int": lambda digits: bounded(int(digits, 16)),
             "large": lambda index: self.large.pop(index),
             "tensor": self._read_tensor,
             "object": lambda number, name, traits: objects.HeldObject(

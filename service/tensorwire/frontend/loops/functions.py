@@ -21,6 +21,7 @@ from tensorwire.frontend.loops import (
     interpreted,
     matrices,
     numbers,
+    special,
     views,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
@@ -284,6 +285,8 @@ def _takes(rule: Rule, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bo
 def call(t: Translator, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(function, np.dtype):
         return creation.scalar(t, np.dtype(function.type), args, kwargs)
+    if getattr(function, "name", None) in special.SERVED and not kwargs:
+        return special.call(t, function, args)
     if (name := _names().get(id(function))) is None:
         name = str(getattr(function, "name", None) or getattr(function, "__name__", "?"))
         raise NotCompiledError(f"it calls `{name[:48]}`")

@@ -9,6 +9,9 @@ import numpy as np
 from tensorwire.core.dtypes import DTYPES, is_text
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
+from tensorwire.frontend.libraries.modules import LibraryModule
+from tensorwire.frontend.libraries.objects import LibraryObject
+from tensorwire.frontend.numpy.library import special
 from tensorwire.frontend.loops import iterators
 from tensorwire.frontend.loops.draws import owners
 from tensorwire.frontend.loops.types import (
@@ -47,6 +50,7 @@ NUMBER_TYPES: dict[type, NumberType] = {
     **{dtype.type: NumberType(dtype, Flavor.NUMPY) for dtype in _REAL_DTYPES},
     **{kind: NumberType(np.dtype(kind.__base__), Flavor.LOOSE) for kind in LOOSE_TYPES},
 }
+_OF_SCIPY = {"scipy", "scipy.special", *special.SERVED}
 _SHARED = (Module, np.dtype, type, type(None), type(...))
 
 
@@ -125,6 +129,8 @@ class Surroundings:
             return self._list_type(value, depth)
         is_shared = isinstance(value, _SHARED) or id(value) in _shared_functions()
         if is_shared or (kind is str and len(value) <= _LONGEST_TEXT):
+            return static(value)
+        if kind in (LibraryModule, LibraryObject) and value.name in _OF_SCIPY:
             return static(value)
         if kind is Namespace and MODULES.get(value.name) is value.members:
             return Static((kind, value.name), value)

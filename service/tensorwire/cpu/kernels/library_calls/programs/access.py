@@ -9,8 +9,9 @@ import numpy as np
 
 from tensorwire.cpu.kernels.library_calls.programs import names
 
-_PACKAGES = ("numpy", "scipy")
+_PACKAGES = ("numpy", "scipy", "decimal", "fractions", "re", "statistics")
 _NOT_SERVED = (
+    "re.",
     *("numpy._core._internal", "numpy.ctypeslib", "numpy.f2py", "numpy.testing"),
     *("numpy.lib._datasource", "numpy.lib._iotools", "numpy.lib._npyio_impl"),
     *("scipy._lib._ccallback", "scipy._lib.array_api", "scipy._lib.cobyqa", "scipy._lib.pyprima"),

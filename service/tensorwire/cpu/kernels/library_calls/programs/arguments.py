@@ -54,6 +54,9 @@ def screen(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) ->
         for options in (each for each in (*args, *kwargs.values()) if isinstance(each, dict)):
             for key in filter(_HIGHS_OPTION_OF_FILES.search, map(str, options)):
                 raise not_here(f"The option {key[:48]!r}")
+    elif name == "samples" and _package_of(function) == "statistics" and kwargs.get("seed") is None:
+        # It would draw from the helper's `random`, and not from the program's.
+        raise not_here("`samples` with no seed")
     elif "shapes" in kwargs and name.startswith("rv_"):
         # SciPy would write them into code of its own.
         raise not_here("A distribution with `shapes`")

@@ -4,6 +4,7 @@ import collections.abc
 import copy
 import inspect
 import itertools
+import math
 import numbers
 import operator
 from collections.abc import Callable
@@ -56,6 +57,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, f"__{name}__") for name in (*ARITHMETIC, *_OTHERS.split())},
     **{each.__name__: each for each in (bool, int, float, complex, round, divmod, len, hash)},
     **{each.__name__: each for each in (str, repr, format, type, isinstance, issubclass, list)},
+    **{each.__name__: each for each in (math.ceil, math.floor, math.trunc)},
     "ancestry": _ancestry,
     "as array": _as_array,
     "attribute": _attribute,

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import textwrap
 import types
 import warnings
@@ -24,7 +25,29 @@ _NUMPY = """
     polynomial.hermite polynomial.hermite_e polynomial.laguerre polynomial.legendre
     polynomial.polynomial polynomial.polyutils exceptions
 """
+# Of Python's own modules, what computes and has no bound on its time, so that it needs a helper.
+_STANDARD = {
+    "decimal": """
+        BasicContext Context ConversionSyntax Decimal DecimalException DefaultContext
+        DivisionByZero ExtendedContext InvalidOperation MAX_EMAX MAX_PREC MIN_EMIN Overflow
+        ROUND_05UP ROUND_CEILING ROUND_DOWN ROUND_FLOOR ROUND_HALF_DOWN ROUND_HALF_EVEN
+        ROUND_HALF_UP ROUND_UP getcontext localcontext setcontext
+    """,
+    "fractions": "Fraction",
+    "json": "JSONDecodeError dumps loads",
+    "re": """
+        A ASCII DOTALL I IGNORECASE M MULTILINE Match Pattern S U UNICODE VERBOSE X compile error
+        escape findall finditer fullmatch match search split sub subn
+    """,
+    "statistics": """
+        NormalDist StatisticsError correlation covariance fmean geometric_mean harmonic_mean
+        linear_regression mean median median_grouped median_high median_low mode multimode pstdev
+        pvariance quantiles stdev variance
+    """,
+    "textwrap": "dedent fill indent shorten wrap",
+}
 MODULES = [
+    *_STANDARD,
     "numpy",
     *[f"numpy.{name}" for name in _NUMPY.split()],
     "scipy",
@@ -65,12 +88,14 @@ def _kind(module: str, name: str) -> Kind:
         return "module"
     if name in LEFT_OUT.get(module, "").split() or module == "scipy":
         return "left out"
+    if module in _STANDARD and name not in _STANDARD[module].split():
+        return "left out"
     value = getattr(importlib.import_module(module), name)
     if isinstance(value, types.ModuleType):
         return "left out"
     if isinstance(value, type):
         return "exception" if issubclass(value, Exception) else "class"
-    if type(value) in (int, float):
+    if type(value) in (int, float, re.RegexFlag):
         return "number"
     is_object = is_of_library(type(value)) and not isinstance(value, np.ndarray | np.generic)
     return "function" if callable(value) else "object" if is_object else "value"

@@ -10,6 +10,7 @@ import gc
 import itertools
 import json
 import mmap
+import numbers
 import os
 import sys
 import weakref
@@ -42,6 +43,7 @@ def _traits(value: Any) -> str:
         "class": isinstance(value, type),
         "array": isinstance(value, np.ndarray | np.generic | np.poly1d),
         "context": hasattr(type(value), "__enter__"),
+        "number": isinstance(value, numbers.Number),
         "sparse": is_sparse(value),
         "tuple": isinstance(value, tuple),
         "dict": isinstance(value, dict) and not is_sparse(value),
