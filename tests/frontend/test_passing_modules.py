@@ -88,3 +88,16 @@ def test_a_failed_program_keeps_what_it_printed(server):
         client.evaluate(text)
     assert caught.value.messages == problem["messages"]
     assert "messages" not in httpx.post(f"{server.url}/v1/evaluate", json={"program": "["}).json()
+
+
+def test_the_top_of_a_script_tells_nothing_of_the_server(engine):
+    text = """import os, sys, pathlib
+from numba import njit, types
+sys.path.append(str(pathlib.Path(__file__).parent))
+was_set = len(os.environ)
+os.environ["THREADS"] = "3"
+@njit(types.float64(types.Array(types.float64, 1, "C", readonly=True)))
+def first(x): return x[0]
+np.array([was_set, int(os.getenv("THREADS")), first([5])])"""
+    for _ in range(2):
+        assert evaluate(engine, text, {})["result"].tolist() == [0, 3, 5]

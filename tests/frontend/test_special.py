@@ -11,7 +11,25 @@ from tensorwire.ops.elementwise.special import FUNCTIONS, loop_dtype
 from tests.frontend.loops.speeds import at_both_speeds
 from tests.frontend.speeds import eagerly, evaluate
 
-_HARD = [0, -0.0, 1, -1, 0.5, 2, -3, 1e-310, 1e-20, 1 - 2**-53, 40, -40, 170, 800, 1e18, -1e18, 1e300]
+_HARD = [
+    0,
+    -0.0,
+    1,
+    -1,
+    0.5,
+    2,
+    -3,
+    1e-310,
+    1e-20,
+    1 - 2**-53,
+    40,
+    -40,
+    170,
+    800,
+    1e18,
+    -1e18,
+    1e300,
+]
 _RNG = np.random.default_rng(0)
 X = np.r_[_HARD, np.inf, -np.inf, np.nan, _RNG.random(20), _RNG.normal(0, 9, 21)]
 

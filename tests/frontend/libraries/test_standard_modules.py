@@ -5,7 +5,8 @@ import decimal
 import pytest
 
 from tests.frontend.python.hosts import in_python
-from tests.support import refused
+from tests.server import Server
+from tests.support import assert_problem, refused
 
 IMPORTS = """import decimal, json, math, re, statistics as st, textwrap
 from decimal import Decimal as D
@@ -56,3 +57,9 @@ def test_it_prints_what_python_prints(engine, line):
 def test_what_is_out_of_bounds_is_refused(engine, text, code):
     with refused(code):
         engine.evaluate(IMPORTS + text)
+
+
+def test_a_pattern_that_backtracks_for_ever_ends_at_the_deadline():
+    body = {"program": "import re\nbool(re.fullmatch('(a+)+b', 'a' * 99))"}
+    with Server(deadline_s=1) as server:
+        assert_problem(server.http.post("/v1/evaluate", json=body), 504, "DEADLINE_EXCEEDED")

@@ -19,7 +19,14 @@ from tensorwire.cpu.codegen.native import compile_functions
 from tensorwire.cpu.codegen.values import NATIVE_DTYPES, OPERATIONS
 
 # Importing these defines their operations and folds, and ties the cached code to their source.
-from tensorwire.cpu.kernels.elementwise import casts, exponential, floats, integers, special, trigonometric
+from tensorwire.cpu.kernels.elementwise import (
+    casts,
+    exponential,
+    floats,
+    integers,
+    special,
+    trigonometric,
+)
 from tensorwire.cpu.kernels.reduce import folds
 
 DEFINING_MODULES = primitives, casts, exponential, floats, integers, special, trigonometric, folds

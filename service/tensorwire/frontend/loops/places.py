@@ -11,7 +11,6 @@ from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.libraries.modules import LibraryModule
 from tensorwire.frontend.libraries.objects import LibraryObject
-from tensorwire.frontend.numpy.library import special
 from tensorwire.frontend.loops import iterators
 from tensorwire.frontend.loops.draws import owners
 from tensorwire.frontend.loops.types import (
@@ -29,6 +28,7 @@ from tensorwire.frontend.loops.types import (
     static,
 )
 from tensorwire.frontend.loops.values import PYTHON_TYPES
+from tensorwire.frontend.numpy.library import special
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, Namespace
 from tensorwire.frontend.numpy.scalars import LOOSE_TYPES

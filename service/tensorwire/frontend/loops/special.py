@@ -11,7 +11,6 @@ from tensorwire.frontend.loops.values import NotCompiledError, Value
 from tensorwire.frontend.numpy.library.special import SERVED, may_change_errors
 from tensorwire.ops.elementwise.special import Special, loop_dtype
 
-
 __all__ = ["SERVED", "call"]
 
 

@@ -22,6 +22,7 @@ from tensorwire.frontend.python.compiler.frames import FrameView
 from tensorwire.frontend.python.compiler.scopes import RESULT, RUN, Scope
 from tensorwire.frontend.python.exceptions import Report, ask, with_report
 from tensorwire.frontend.python.host import Jump
+from tensorwire.frontend.python.library.modules import standard_module
 from tensorwire.frontend.python.run import Run
 from tensorwire.frontend.python.values.iteration import Stream, iterate
 from tensorwire.frontend.python.values.text import as_text
@@ -35,11 +36,22 @@ def _pass(builder: Builder, node: ast.stmt) -> Closure:
     return nothing
 
 
+def _search_path_owner(node: ast.expr) -> ast.Name | None:
+    """The `sys` of `sys.path.append(...)`. No import looks there, so its argument is not needed."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Attribute(ast.Name("sys") as owner, "path"), method)):
+            return owner if method in ("append", "extend", "insert") else None
+    return None
+
+
 @compiles(ast.Expr)
 def _expression(builder: Builder, node: ast.Expr) -> Closure:
     scope = builder.scope
     if scope.is_function and isinstance(node.value, ast.Constant):
         return nothing
+    if owner := _search_path_owner(node.value):
+        owner_of, whole = builder.compile(owner), builder.compile(node.value)
+        return discarding(lambda frame: owner_of(frame) is standard_module("sys") or whole(frame))
     if element := appended_by(node):
         made, element_of = scope.slots[MADE], builder.compile(element)
         return lambda frame: frame[made].append(element_of(frame))

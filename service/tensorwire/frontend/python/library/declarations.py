@@ -4,16 +4,14 @@ import __future__
 
 import numbers
 import string
-import sys
 from typing import Any
 
 from tensorwire.frontend.python.library.collections import ABSTRACT, NAMED_TUPLE
-from tensorwire.frontend.python.library.messages import STREAM
-from tensorwire.frontend.python.library.modules import Module, define_module
+from tensorwire.frontend.python.library.modules import define_module
 from tensorwire.frontend.python.values.attributes import get_attribute, set_attribute
 from tensorwire.frontend.python.values.classes import ABC_META, CHECKS_ABSTRACT
 from tensorwire.frontend.python.values.containers import Counter, DefaultDict, Deque, OrderedDict
-from tensorwire.frontend.python.values.functions import MAX_CALL_DEPTH, Function
+from tensorwire.frontend.python.values.functions import Function
 from tensorwire.frontend.python.values.instances import Class
 from tensorwire.frontend.python.values.items import make_dict
 from tensorwire.frontend.python.values.iteration import polled
@@ -39,8 +37,7 @@ _GENERICS = {
 }  # fmt: skip
 _NUMBER_CLASSES = ("Number", "Complex", "Real", "Rational", "Integral")
 _NUMBA_TYPES = """boolean complex64 complex128 float32 float64 int8 int16 int32 int64 intp uint8
-    uint16 uint32 uint64 void f4 f8 i4 i8"""
-_FLOAT_FACTS = "dig epsilon mant_dig max max_10_exp max_exp min min_10_exp min_exp radix"
+    uint16 uint32 uint64 void bool_ double int_ f4 f8 i4 i8"""
 _ALPHABETS = """ascii_letters ascii_lowercase ascii_uppercase digits hexdigits octdigits printable
     punctuation whitespace"""
 
@@ -107,27 +104,28 @@ class _NumbaType(Invocable):
     __slots__ = ()
 
     def invoke(self, args: Any, kwargs: Any) -> Any:
-        if all(type(each) is _NumbaType for each in args):
-            return self
+        if self is _COMPOUND or all(type(each) is _NumbaType for each in args):
+            return _SIMPLE
         raise Missing("numba's types cannot cast here; use NumPy's.").refusal()
 
     def __getitem__(self, index: Any) -> "_NumbaType":
         return self
 
 
-_NUMBA_SIGNATURES = dict.fromkeys(_NUMBA_TYPES.split(), _NumbaType())
+_SIMPLE, _COMPOUND = _NumbaType(), _NumbaType()
+_NUMBA_SIGNATURES = dict.fromkeys(_NUMBA_TYPES.split(), _SIMPLE)
+_NUMBA_COMPOUNDS = dict.fromkeys(
+    ("Array", "List", "ListType", "Optional", "Tuple", "UniTuple"), _COMPOUND
+)
 define_module(
     "numba",
     jit=_jit,
     njit=_jit,
     prange=range,
-    types=define_module("numba.types", **_NUMBA_SIGNATURES),
+    types=define_module("numba.types", **_NUMBA_SIGNATURES, **_NUMBA_COMPOUNDS),
+    typed=define_module("numba.typed", List=list),
     **_NUMBA_SIGNATURES,
 )
-
-
-def _exit(*status: Any) -> None:
-    raise call(SystemExit, status)
 
 
 def _capitalize_words(s: Any, sep: Any = None) -> Any:
@@ -136,14 +134,3 @@ def _capitalize_words(s: Any, sep: Any = None) -> Any:
 
 
 define_module("string", capwords=_capitalize_words, **_picked(string, _ALPHABETS))
-define_module(
-    "sys",
-    exit=_exit,
-    float_info=Module("sys.float_info", **_picked(sys.float_info, _FLOAT_FACTS)),
-    getrecursionlimit=lambda: MAX_CALL_DEPTH,
-    maxsize=sys.maxsize,
-    setrecursionlimit=lambda limit, /: None,
-    stderr=STREAM,
-    stdout=STREAM,
-    version_info=tuple(sys.version_info),
-)

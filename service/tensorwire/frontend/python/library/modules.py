@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from tensorwire.errors import quote, suggest
-from tensorwire.frontend.python.values.objects import Builtin, Missing, Own
+from tensorwire.frontend.python.values.objects import Builtin, Missing, Own, Property, call
 
 
 class Module(Own):
@@ -20,11 +20,13 @@ class Module(Own):
         }
 
     def public_names(self) -> dict[str, Any]:
-        return dict(self.members)
+        return {name: self.attribute(name) for name in self.members}
 
     def attribute(self, name: str) -> Any:
         if name in self.members or name == "__name__":
-            return self.members.get(name, self.name)
+            member = self.members.get(name, self.name)
+            # Each run has its own.
+            return call(member.getter, ()) if type(member) is Property else member
         advice = suggest(name, self.members)
         return Missing(f"There is no {quote(name)} in {self.name} here.{advice}")
 
