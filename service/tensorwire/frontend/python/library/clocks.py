@@ -21,18 +21,19 @@ class _Clock:
     """One run's."""
 
     def __init__(self) -> None:
-        self._started, self.slept_ns, self._last = time.monotonic_ns(), 0, 0
-        self.epoch_ns = time.time_ns() // _TICK_NS * _TICK_NS
+        self.started_ns, self.slept_ns = time.monotonic_ns(), 0
+        self._last: dict[object, int] = {}
 
-    def busy_ns(self) -> int:
+    def read(self, source: Callable[[], int], origin: int = 0) -> int:
         ask(current().host.before_clock)
-        passed = (time.monotonic_ns() - self._started) // _TICK_NS * _TICK_NS
-        self._last = max(passed, self._last + _LEAST_STEP_NS)
-        return self._last
+        ticked = (source() - origin) // _TICK_NS * _TICK_NS
+        self._last[source] = max(ticked, self._last.get(source, 0) + _LEAST_STEP_NS)
+        return self._last[source]
 
 
 def _busy_ns() -> int:
-    return current().state(_Clock).busy_ns()
+    clock = current().state(_Clock)
+    return clock.read(time.monotonic_ns, clock.started_ns)
 
 
 def _elapsed_ns() -> int:
@@ -40,7 +41,8 @@ def _elapsed_ns() -> int:
 
 
 def _time_ns() -> int:
-    return _elapsed_ns() + current().state(_Clock).epoch_ns
+    clock = current().state(_Clock)
+    return clock.read(time.time_ns) + clock.slept_ns
 
 
 def _seconds(read: Callable[[], int]) -> Callable[[], float]:

@@ -41,7 +41,13 @@ def _signature(function: Any, /) -> Instance:
     if not isinstance(function, Function):
         raise invalid_program("Only a function of the program's own has a signature here.")
     listed: ast.arguments = function.node.args
-    groups = listed.posonlyargs, listed.args, [listed.vararg], listed.kwonlyargs, [listed.kwarg]
+    groups: Any = (
+        listed.posonlyargs,
+        listed.args,
+        [listed.vararg],
+        listed.kwonlyargs,
+        [listed.kwarg],
+    )
     found = [(each.arg, kind) for kind, group in enumerate(groups) for each in group if each]
     current().spend(len(found))
     skips_first = is_bound and bool(listed.posonlyargs or listed.args)
