@@ -116,5 +116,5 @@ def test_a_wrong_setting_is_not_taken_for_a_missing_entry(
         monkeypatch.setenv(name, secret if secret and "SECRET" in name else value)
     backend = Bucket(f"s3://{bucket}", 1 << 20, tmp_path, 1 << 20)
     with refused("STORE_UNAVAILABLE", mentions):
-        asyncio.run(backend.open(Key("main", "docs")))
+        asyncio.run(backend.stamp(Key("main", "docs")))
     backend.close()

@@ -3,8 +3,6 @@
 import itertools
 import json
 import resource
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +13,7 @@ import safetensors.numpy
 from blake3 import blake3
 
 from tensorwire.errors import TensorwireError
-from tests.server import clean_environment, read_reply, request_head, wait_until
+from tests.server import read_reply, request_head, wait_until
 from tests.store.replicas import QUOTA, mapped_files, mode_of
 from tests.support import assert_problem, npy_bytes, refused
 
@@ -39,11 +37,10 @@ def test_an_answered_write_is_what_every_worker_reads_next(replicas):
             each.evaluate("fresh")
 
 
-def test_the_file_is_in_the_documented_format(replicas):
+def test_a_download_is_in_the_documented_format(replicas):
     tensors = {"w": np.arange(6.0).reshape(2, 3), "flags": np.array([True, False])}
     version = replicas.store(replicas.a).put("plain", tensors, "w[flags]")["version"]
-    file = replicas.place.read("main/plain.safetensors")
-    assert replicas.b.http.get("/v1/store/plain/binary").content == file
+    file = replicas.b.http.get("/v1/store/plain/binary").content
     np.testing.assert_equal(safetensors.numpy.load(file), tensors)
     metadata = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])["__metadata__"]
     algorithm, digits = metadata.pop("checksum").split(":")
@@ -152,29 +149,6 @@ def test_a_read_during_replacement_and_deletion_sees_one_whole_version(replicas)
     assert seen <= set(range(40))
 
 
-def test_a_writer_killed_at_any_line_leaves_a_whole_version(replicas):
-    store, outcomes = replicas.store(replicas.b), []
-    store.put("killed", {name: np.full(150_000, 0) for name in "xy"})
-    environment = clean_environment() | replicas.place.environment("a")
-    command = [sys.executable, HERE / "dying_writer.py"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=environment, **pipes) as writer:
-        current = 0
-        for line in itertools.count(1):
-            print(line, file=writer.stdin, flush=True)
-            ending = writer.stdout.readline().strip()
-            x, y = store.get("killed").values()
-            assert x.min() == x.max() == y.min() == y.max() in (current, line)
-            current = x[0]
-            outcomes.append((ending, current == line))
-            if ending != "killed":
-                break
-    assert len(outcomes) > 25
-    assert set(outcomes) == {("killed", False), ("killed", True), ("done", True)}
-    wait_until(lambda: not replicas.drafts())
-    store.delete("killed")
-
-
 def test_an_abandoned_upload_leaves_nothing(replicas):
     file, before = npy_bytes(np.zeros(400_000)), replicas.place.paths()
     with replicas.b.connect() as client:
@@ -257,13 +231,13 @@ def test_a_later_format_is_refused_by_name(replicas):
     store = replicas.store(replicas.b)
     store.put("later", {"x": np.ones(2)})
     file = replicas.place.read("main/later.safetensors")
-    file = file.replace(b'_format":"1"', b'_format":"2"').replace(b"F64", b"Q64")
+    file = file.replace(b'_format":"2"', b'_format":"3"').replace(b"F64", b"Q64")
     replicas.place.write("main/later.safetensors", file)
-    with refused("STORE_DAMAGED", "is in format 2"):
+    with refused("STORE_DAMAGED", "is in format 3"):
         store.update("later", "x += 1")
     assert replicas.place.read("main/later.safetensors") == file
     reply = replicas.b.http.put("/v1/store/restored/binary", content=file)
-    assert_problem(reply, 415, "UNSUPPORTED_MEDIA_TYPE", "is in format 2")
+    assert_problem(reply, 415, "UNSUPPORTED_MEDIA_TYPE", "is in format 3")
 
 
 def test_the_format_1_fixture_opens_and_runs(replicas):

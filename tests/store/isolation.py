@@ -1,5 +1,7 @@
 """Spaces and read-only keys. Each back end's test file imports these, and gives `replicas`."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -150,9 +152,9 @@ def test_the_log_and_the_metrics_name_the_key(replicas):
     assert server.metric('tensorwire_key_requests_total{key="main-team"}') == before + 1
     listed = store.list()
     assert server.metric('tensorwire_store_entries{space="main"}') == len(listed)
-    assert server.metric('tensorwire_store_bytes{space="main"}') == sum(
-        e["size_bytes"] for e in listed
-    )
+    files = [each for each in replicas.place.paths() if re.match(r"main/\w", each)]
+    stored = sum(len(replicas.place.read(each)) for each in files)
+    assert server.metric('tensorwire_store_bytes{space="main"}') == stored
     server.http.get("/v1/store", headers={"x-request-id": "named"})
     line = wait_until(lambda: [each for each in server.log.splitlines() if '"named"' in each])[0]
     assert '"op":"store_list"' in line

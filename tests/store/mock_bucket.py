@@ -153,6 +153,10 @@ class MockBucket(ThreadingHTTPServer):
                 return error_of(412, "PreconditionFailed")
         elif "if-match" in given and not self.matches_missing:
             return error_of(404, "NoSuchKey")
+        if source := given.get("x-amz-copy-source"):
+            body = self.objects.get(unquote(source).partition("bucket/")[2])
+        if body is None:
+            return error_of(404, "NoSuchKey")
         self.objects[key] = body
         if self.throttles_repeats:
             self._just_written.add(key)
@@ -167,6 +171,7 @@ class MockBucket(ThreadingHTTPServer):
         keys = sorted(key for key in self.objects if key.startswith(prefix) and key > after)
         text = "".join(
             f"<Contents><Key>{key}</Key><Size>{len(self.objects[key])}</Size>"
+            f"<ETag>{etag_of(self.objects[key])}</ETag>"
             "<LastModified>2027-01-01T00:00:00Z</LastModified></Contents>"
             for key in keys[:PAGE_KEYS]
         )

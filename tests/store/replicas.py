@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from pathlib import Path
 
 import httpx
@@ -84,7 +85,7 @@ def running(place, folder):
 
 def mapped_files(server):
     maps = Path(f"/proc/{server.process.pid}/maps").read_text()
-    return [line for line in maps.splitlines() if ".safetensors" in line or ".drafts" in line]
+    return [line for line in maps.splitlines() if re.search(r"\.(safetensors|part|drafts)", line)]
 
 
 def mode_of(path):

@@ -81,7 +81,7 @@ def test_a_mount_that_shares_no_lock_is_only_read(worker, monkeypatch, tmp_path,
 
 def test_a_new_entry_needs_no_scan_and_the_quota_stays_exact(worker, monkeypatch, tmp_path):
     first, second = worker(max_store_bytes=100_000), worker(max_store_bytes=100_000)
-    overhead = run(first.put("a")).nbytes
+    run(first.put("a"))
     run(second.put("b"))
     with monkeypatch.context() as patch:
         patch.delattr(Folder, "_scan")
@@ -89,7 +89,9 @@ def test_a_new_entry_needs_no_scan_and_the_quota_stays_exact(worker, monkeypatch
             run(each.upload(f"new-{number}", 10_000))
         run(first.delete("new-1"))
         run(second.put("new-0"))
-    room = 100_000 - 40_000 - 8 * overhead
+    run(second.put("last", 10_000))
+    files = (tmp_path / "store" / SPACE).glob("*.safetensors")
+    room = 100_000 + 10_000 - sum(each.stat().st_size for each in files)
     with refused("STORE_FULL"):
         run(first.upload("last", room + 1))
     run(first.upload("last", room))

@@ -20,14 +20,17 @@ def replicas(tmp_path_factory):
         yield started
 
 
-def test_a_mapped_file_that_is_cut_in_place_is_refused(replicas):
-    store, path = replicas.store(replicas.b), replicas.place.root / "main/cut.safetensors"
-    store.put("cut", {"x": np.ones(100_000)}, "x.sum()")
-    assert store.evaluate("cut") == {"result": 100_000}
+@pytest.mark.parametrize(("length", "file_name"), [(10_000, "safetensors"), (100_000, "*.part")])
+def test_a_mapped_file_that_is_cut_in_place_is_refused(replicas, length, file_name):
+    store = replicas.store(replicas.b)
+    store.put("cut", {"x": np.ones(length)}, "x.sum()")
+    assert store.evaluate("cut") == {"result": length}
+    (path,) = replicas.place.root.glob(f"main/cut.{file_name}")
     with path.open("r+b") as file:
         file.truncate(5000)
     with refused("STORE_DAMAGED", "cut short"):
         store.evaluate("cut")
+    store.delete("cut")
 
 
 def test_the_express_lane_keeps_spaces_apart(replicas):

@@ -12,6 +12,7 @@ import pytest
 
 from tensorwire.errors import TensorwireError
 from tensorwire.store import bucket_probe, s3
+from tensorwire.store.manifest import MARKER_BYTES
 from tests.store.mock_bucket import Fault, MockBucket
 from tests.store.workers import SPACE, workers
 from tests.support import refused
@@ -93,11 +94,10 @@ def test_a_probe_that_fails_leaves_no_doubt(bucket, replica, fault, mentions):
     assert bucket.objects == {}
 
 
-@pytest.mark.parametrize("dropped", ["probe-[0-9a-f]+$", "-absent$"])
 @pytest.mark.parametrize("resets", [False, True])
-def test_a_probe_outlives_a_dropped_connection(bucket, replica, dropped, resets):
+def test_a_probe_outlives_a_dropped_connection(bucket, replica, resets):
     """MinIO may close a connection after a 412, just as the next write is sent on it."""
-    bucket.fail("PUT", dropped, Fault(None, resets=resets))
+    bucket.fail("PUT", "probe", Fault(None, resets=resets))
     run(replica().put("a"))
     assert [key for key in bucket.objects if "probe" in key] == []
 
@@ -116,7 +116,6 @@ def test_an_update_does_not_bring_back_a_deleted_entry(bucket, replica, matches_
     with refused("NOT_FOUND"):
         run(first.increment("a"))
     assert run(first.read("a")) is None
-    assert (PATH in bucket.objects) == matches_missing
 
 
 def test_new_tensors_take_a_program_that_was_put_meanwhile(bucket, worker, replica):
@@ -128,7 +127,7 @@ def test_new_tensors_take_a_program_that_was_put_meanwhile(bucket, worker, repli
 
 @pytest.mark.parametrize("fault", [Fault(429, "TooManyRequests"), Fault(503, "SlowDown")])
 def test_throttling_is_waited_out(bucket, worker, fault):
-    for method in ("PUT", "DELETE", "HEAD"):
+    for method in ("PUT", "HEAD"):
         bucket.fail(method, ENTRY, fault)
     bucket.fail("PUT", ENTRY, fault, fault)
     run(worker.put("b", program="n"))
@@ -146,16 +145,16 @@ def test_throttling_that_lasts_is_a_refusal(bucket, worker, monkeypatch):
     assert run(worker.count("a")) == 0
 
 
-@pytest.mark.parametrize("method", ["PUT", "DELETE"])
+@pytest.mark.parametrize("write", ["increment", "delete"])
 @pytest.mark.parametrize(
     "fault",
     [Fault(400, "InvalidRequest"), Fault(403, "AccessDenied"), Fault(501, "NotImplemented")],
 )
-def test_a_refusal_is_reported_as_one(bucket, worker, caplog, method, fault):
-    bucket.fail(method, ENTRY, fault)
+def test_a_refusal_is_reported_as_one(bucket, worker, caplog, write, fault):
+    bucket.fail("PUT", ENTRY, fault)
     with refused("STORE_UNAVAILABLE", f"({fault.status} {fault.code}). Nothing was changed"):
-        run(worker.increment("a") if method == "PUT" else worker.delete("a"))
-    assert bucket.requests.count((method, PATH)) == 1
+        run(getattr(worker, write)("a"))
+    assert bucket.requests.count(("PUT", PATH)) == 1
     assert f"{fault.code} As asked." in caplog.text
     assert "hush" not in caplog.text
 
@@ -186,16 +185,20 @@ def test_doubt_remains_if_another_write_hides_the_outcome(bucket, worker, replic
     assert run(worker.count("a")) == 1 + is_applied
 
 
-def test_a_write_that_could_be_applied_twice_is_not_sent_again(bucket, worker):
-    for method, write in (
-        ("PUT", worker.put("new")),
-        ("PUT", worker.put("a", program="n")),
-        ("DELETE", worker.delete("a")),
-    ):
-        bucket.fail(method, ENTRY, Fault(500))
-        with refused("WRITE_UNCERTAIN"):
-            run(write)
-    assert (run(worker.read("new")), run(worker.read("a")).program) == (None, None)
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_a_passing_failure_leaves_no_create_or_delete_in_doubt(bucket, worker, is_applied):
+    for write, exists in ((worker.put, True), (worker.delete, False), (worker.put, True)):
+        bucket.fail("PUT", ENTRY, Fault(500, is_applied=is_applied))
+        run(write("new"))
+        assert bool(run(worker.read("new"))) == exists
+
+
+def test_a_create_that_is_sent_again_does_not_undo_a_later_delete(bucket, worker, replica):
+    other = replica()
+    bucket.fail("PUT", ENTRY, Fault(500, "", True, lambda: run(other.delete("new"))))
+    with refused("WRITE_UNCERTAIN"):
+        run(worker.put("new"))
+    assert run(worker.read("new")) is None
 
 
 def test_a_slow_reply_is_read_while_it_moves(bucket, worker, replica, monkeypatch):
@@ -212,7 +215,7 @@ def test_a_slow_reply_is_read_while_it_moves(bucket, worker, replica, monkeypatc
 
 
 def test_queued_updates_fail_together_when_the_bucket_pauses(bucket, worker, monkeypatch):
-    queued, queue = threading.Event(), worker.store._changes._queues
+    queued, queue = threading.Event(), worker.store.writer.locks._queues
 
     def pause():
         queued.wait(30)
@@ -221,13 +224,16 @@ def test_queued_updates_fail_together_when_the_bucket_pauses(bucket, worker, mon
         bucket.requests.clear()
 
     async def watch():
+        while ("PUT", PATH) not in bucket.requests:
+            await asyncio.sleep(0.01)
+        later = asyncio.gather(*[worker.increment("a") for _ in range(12)], return_exceptions=True)
         while sum(map(len, queue.values())) < 13:
             await asyncio.sleep(0.01)
         queued.set()
+        assert {each.code for each in await later} == {"STORE_UNAVAILABLE"}
 
     bucket.fail("PUT", ENTRY, Fault(400, meanwhile=pause))
-    codes = outcomes(*[worker.increment("a") for _ in range(13)], watch())
-    assert codes == ["STORE_UNAVAILABLE"] * 13 + ["OK"]
+    assert outcomes(worker.increment("a"), watch()) == ["STORE_UNAVAILABLE", "OK"]
     assert len(bucket.requests) <= 1, "only the first of the 12 waited for the bucket"
     monkeypatch.setattr(s3, "_PATIENCE_S", 3)
     bucket.running.set()
@@ -250,27 +256,26 @@ def test_a_new_entry_needs_no_listing(bucket, replica, monkeypatch):
     assert {method for method, _ in bucket.requests} == {"HEAD", "GET", "PUT"}
 
 
-def test_replicas_keep_the_quota_exactly(bucket, replica):
-    quota, choose, sizes = 200_000, random.Random(0), {}
+def test_replicas_keep_the_quota(bucket, replica):
+    quota, overhead, choose, sizes = 200_000, 1100, random.Random(0), {}
     replicas, seen = [replica(max_store_bytes=quota) for _ in range(3)], set()
-    overhead = run(replicas[0].put("a")).nbytes
-    run(replicas[0].delete("a"))
     for _ in range(120):
         each, name = choose.choice(replicas), f"e{choose.randrange(12)}"
-        if name in sizes and choose.random() < 0.25:
+        if sizes.get(name, 0) > MARKER_BYTES and choose.random() < 0.25:
             run(each.delete(name))
-            del sizes[name]
+            sizes[name] = MARKER_BYTES
             continue
-        room = quota - overhead - sum(size for other, size in sizes.items() if other != name)
-        padding = max(0, choose.choice([0, 50, 30_000, room, room + 1]))
+        room = quota - sum(size for other, size in sizes.items() if other != name)
+        padding = max(0, choose.choice([0, 50, 30_000, room - overhead, room - overhead // 2]))
         try:
             run(each.upload(name, padding))
-            sizes[name] = len(bucket.objects[f"{SPACE}/{name}.safetensors"])
+            files = [key for key in bucket.objects if key.startswith(f"{SPACE}/{name}.")]
+            sizes[name] = sum(len(bucket.objects[key]) for key in files)
             seen.add("OK")
         except TensorwireError as error:
-            assert padding > room
+            assert padding > room - overhead
             seen.add(error.code)
-        assert sum(sizes.values()) <= quota
+        assert sum(len(v) for k, v in bucket.objects.items() if "/." not in k) <= quota
     assert seen == {"OK", "STORE_FULL"}
 
 

@@ -1,19 +1,16 @@
-"""Where the store is, whom the keys stand for, and a change that cannot get its turn."""
+"""Where the store is, whom the keys stand for, and a change that is always outrun."""
 
 import asyncio
 
-import numpy as np
 import pytest
 from starlette.testclient import TestClient
 
 from tensorwire.api import create_app
-from tensorwire.engine.scheduler import Scheduler
 from tensorwire.keys import Caller
 from tensorwire.settings import Settings, SettingsError, load_settings
-from tensorwire.store.backend import ANY_STAMP, Key
+from tensorwire.store import writes
 from tensorwire.store.conditions import Conditions
-from tensorwire.store.entry import NewEntry
-from tensorwire.store.store import Store
+from tests.store.workers import workers
 from tests.support import assert_problem, refused
 
 
@@ -100,16 +97,13 @@ def test_with_no_store_the_routes_say_so_and_a_listed_site_may_ask():
 
 
 def test_a_change_that_is_always_outrun_gets_conflict_at_the_deadline(engine, tmp_path):
-    store, key = Store(Settings(store=tmp_path, deadline_s=0.3)), Key("default", "hot")
-    scheduler = Scheduler(engine, 60)
-    job = scheduler.new_job(lambda: False)
+    async def outrun(transaction):
+        await other.put("hot", program="n")
+        await writes.put_program(transaction, Conditions(), "lost")
 
-    async def outrun(_):
-        await store.backend.write(job, key, NewEntry("hot", {"by": np.array(1)}, None), ANY_STAMP)
-        return NewEntry("hot", {"by": np.array(2)}, None)
-
-    with refused("CONFLICT", "Nothing was changed"):
-        asyncio.run(store.change(job, key, Conditions(), outrun))
-    assert asyncio.run(store.backend.open(key)).entry.tensors == {"by": 1}
-    store.close()
-    scheduler.close()
+    with workers(engine) as start:
+        slow, other = start(store=tmp_path, deadline_s=0.3), start(store=tmp_path)
+        asyncio.run(other.put("hot"))
+        with refused("CONFLICT", "Nothing was changed"):
+            asyncio.run(slow.transact("hot", outrun))
+        assert asyncio.run(slow.read("hot")).program != "lost"

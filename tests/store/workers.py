@@ -2,16 +2,22 @@
 
 import contextlib
 import threading
+import time
 
 import numpy as np
 
+from tensorwire.core.job import Job
 from tensorwire.engine.scheduler import Scheduler
+from tensorwire.request.sources import ArraySource
 from tensorwire.settings import Settings
+from tensorwire.store import writes
 from tensorwire.store.backend import Key
 from tensorwire.store.conditions import Conditions
-from tensorwire.store.entry import NewEntry
 from tensorwire.store.failures import no_entry
+from tensorwire.store.layers import Layered
+from tensorwire.store.rows import RowsRequest, change_rows
 from tensorwire.store.store import Store
+from tensorwire.store.updates import updated
 from tensorwire.store.uploads import Upload
 
 SPACE = "default"
@@ -22,6 +28,8 @@ class SurveyedStore(Store):
     def __init__(self, settings):
         self.surveyed = threading.Event()
         super().__init__(settings)
+        # A test compacts when it chooses to.
+        self.upkeep.note_commit = lambda _: None
 
     async def _survey(self):
         await super()._survey()
@@ -42,12 +50,17 @@ class Worker:
         finally:
             job.end()
 
-    async def put(self, name, padding=0, program=...):
-        tensors = {"n": np.array(0), "padding": np.zeros(padding, np.uint8)}
-        entry = NewEntry(name, tensors, None if program is ... else program)
+    async def transact(self, name, work):
         with self._job() as job:
-            upload = Upload(entry, keeps_program=program is ...)
-            return await self.store.put(job, Key(SPACE, name), upload, NO_CONDITIONS)
+            return await self.store.transact(job, Key(SPACE, name), work)
+
+    async def put_tensors(self, name, tensors, **properties):
+        upload = Upload({each: Layered.of(array) for each, array in tensors.items()}, properties)
+        return await self.transact(name, lambda each: writes.put(each, NO_CONDITIONS, upload))
+
+    async def put(self, name, padding=0, **properties):
+        tensors = {"n": np.array(0), "padding": np.zeros(padding, np.uint8)}
+        return await self.put_tensors(name, tensors, **properties)
 
     async def upload(self, name, padding=0):
         """As the binary route does, by way of a spool."""
@@ -55,23 +68,49 @@ class Worker:
             await spool.add(bytes(padding + 1))
             await self.put(name, padding)
 
-    async def increment(self, name):
-        async def revise(before):
-            if before is None:
-                raise no_entry(name)
-            tensors = {**before.tensors, "n": np.array(before.tensors["n"] + 1)}
-            return NewEntry(name, tensors, before.program)
+    async def update(self, name, revise):
+        """`revise` is given the tensors, and gives those to write."""
 
-        with self._job() as job:
-            await self.store.change(job, Key(SPACE, name), NO_CONDITIONS, revise)
+        async def work(transaction):
+            if (before := await transaction.mapped()) is None:
+                raise no_entry(name)
+            transaction.put(updated(name, before, revise(before.tensors)))
+
+        await self.transact(name, work)
+
+    async def increment(self, name):
+        await self.update(name, lambda tensors: {"n": np.array(tensors["n"] + 1)})
+
+    async def rows(self, name, upsert=None, delete=None, receipt=None):
+        request = RowsRequest(
+            {each: ArraySource(array, "") for each, array in (upsert or {}).items()},
+            None if delete is None else ArraySource(delete, ""),
+        )
+
+        async def work(transaction):
+            changed = change_rows(Job(), await writes.existing(transaction, NO_CONDITIONS), request)
+            transaction.put(changed.entry)
+            if receipt:
+                transaction.add_receipt(receipt, changed[1:], time.time() + 900)
+            return changed
+
+        return await self.transact(name, work)
+
+    async def copy(self, name, source):
+        arguments = NO_CONDITIONS, self.store.reader, Key(SPACE, source)
+        await self.transact(name, lambda each: writes.copy(each, *arguments))
 
     async def delete(self, name):
-        with self._job() as job:
-            await self.store.delete(job, Key(SPACE, name), NO_CONDITIONS)
+        await self.transact(name, lambda each: writes.delete(each, NO_CONDITIONS))
+
+    async def compact(self, name):
+        await self.store.upkeep.compact(Key(SPACE, name))
 
     async def read(self, name):
-        found = await self.backend.open(Key(SPACE, name))
-        return found and found.entry
+        return await self.store.reader.open(Key(SPACE, name))
+
+    async def head(self, name):
+        return (await self.store.reader.current(Key(SPACE, name))).head
 
     async def count(self, name):
         return (await self.read(name)).tensors["n"].item()

@@ -8,6 +8,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import multipart, safetensors
+from tensorwire.formats.entry_files import PROPERTIES
 from tensorwire.formats.files import UNNAMED, FileFormat, TensorFile, file_reply, read_file
 from tensorwire.formats.form import Form, Pairs, field_pointer, input_pointer
 from tensorwire.formats.json import text as json_text
@@ -175,7 +176,7 @@ class BinaryReader:
         """The tensors, the texts of the form and the query, and each whole file's metadata."""
         given = self._file_or_form()
         if isinstance(given, Form):
-            inputs, texts = given.recipe_fields({"program", "encoding"})
+            inputs, texts = given.recipe_fields({*PROPERTIES, "encoding"})
             return unique(inputs), self._with_query(texts), given.archive_metadata
         return dict(given.sources(input_pointer)), self._with_query([]), [given.metadata]
 

@@ -1,21 +1,50 @@
-"""What a safetensors file says of the program of the entry that it is put into."""
+"""An entry's properties, such as its program, as the metadata of a safetensors file has them."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
+from typing import Any
 
-from tensorwire.request.fields import invalid_request
+import orjson
+
+from tensorwire.request.fields import invalid_request, names_in
 
 # Metadata that every download of an entry has.
 FORMAT_KEY = "tensorwire_format"
+# The properties that a download carries, and that a PUT keeps unless it names them.
+PROPERTIES = ("program", "key", "columns")
 
 
-def program_in(metadata: Mapping[str, str]) -> str | None:
-    """Empty to remove the entry's, as a download with no program does. None to keep it."""
-    return metadata.get("program", "" if FORMAT_KEY in metadata else None)
+def metadata_for(properties: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name: value if isinstance(value, str) else orjson.dumps(value).decode()
+        for name in PROPERTIES
+        if (value := properties.get(name)) is not None
+    }
 
 
-def one_program(programs: Iterable[str | None]) -> str | None:
-    """What several files say together. A program wins over a file that has none."""
+def property_from(name: str, text: str) -> Any:
+    """An empty text stands for none."""
+    if name != "columns" or not text:
+        return text or None
+    if text.lstrip().startswith("["):
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
+    return names_in(text)
+
+
+def properties_in(metadata: Mapping[str, str]) -> dict[str, Any]:
+    return {name: property_from(name, metadata[name]) for name in PROPERTIES if metadata.get(name)}
+
+
+def program_in(metadata: Mapping[str, str], name: str = "program") -> str | None:
+    """Or another property. Empty to remove it, as a download without it does. None to keep it."""
+    return metadata.get(name, "" if FORMAT_KEY in metadata else None)
+
+
+def one_program(programs: Iterable[str | None], name: str = "program") -> str | None:
+    """What several files say together. One that has it wins over one that has none."""
     named = {program for program in programs if program is not None}
     if len(named - {""}) > 1:
-        raise invalid_request("The files hold different programs; give the one to use.", "/program")
+        detail = f"The files hold different {name.removesuffix('s')}s; give the one to use."
+        raise invalid_request(detail, f"/{name}")
     return max(named, default=None)

@@ -11,10 +11,11 @@ from tensorwire.ir.tracer import Call, Recipe
 from tensorwire.request.store_names import STORE_NAME, check_entry_name
 from tensorwire.store.backend import Key
 from tensorwire.store.conditions import Conditions
-from tensorwire.store.entry import MappedEntry, NewEntry
+from tensorwire.store.entry import MappedEntry
 from tensorwire.store.failures import no_entry
 from tensorwire.store.recipes import OnEntry, UpdateOfEntry, bound_call
 from tensorwire.store.store import Store
+from tensorwire.store.transaction import Transaction
 
 Answer = TypeVar("Answer")
 
@@ -30,7 +31,7 @@ class PinnedEntry(NamedTuple):
     """One version of an entry, as a plan uses it. It holds none of its files."""
 
     key: Key
-    checksum: str
+    version: str
     is_in_scope: bool
     # The tensors that the plan loads, by the numbers of their nodes.
     tensors: dict[int, str]
@@ -56,8 +57,7 @@ class StoreSession:
             if len(self.entries) >= _MOST_ENTRIES:
                 detail = f"A request may read {_MOST_ENTRIES} entries; keep more tensors in each."
                 raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _MOST_ENTRIES})
-            found = await self.store.backend.open(self.key(name))
-            self.entries[name] = found.entry if found else None
+            self.entries[name] = await self.store.reader.open(self.key(name))
         return self.entries[name]
 
     async def entry(self, name: str) -> MappedEntry:
@@ -70,8 +70,8 @@ class StoreSession:
         if name in self.entries:
             return True
         may_look = len(self.entries) < _MOST_ENTRIES and STORE_NAME.fullmatch(name)
-        if found := may_look and self.store.backend.at_hand(Key(self.space, name)):
-            self.entries[name] = found.entry
+        if found := may_look and self.store.reader.at_hand(Key(self.space, name)):
+            self.entries[name] = found
         return bool(found)
 
     def _recipe_meant_by(self, given: Recipe) -> Recipe:
@@ -104,7 +104,7 @@ class StoreSession:
 
     def pin_entries(self) -> dict[str, PinnedEntry]:
         return {
-            name: PinnedEntry(self.key(name), entry.checksum, name == self.entry_in_scope, {})
+            name: PinnedEntry(self.key(name), entry.version, name == self.entry_in_scope, {})
             for name, entry in self.entries.items()
             if entry
         }
@@ -112,14 +112,14 @@ class StoreSession:
     def pinned_tensors(self, entries: list[PinnedEntry]) -> dict[int, Array] | None:
         """None if an entry has changed, or must be waited for."""
         arrays = {}
-        for key, checksum, is_in_scope, tensors in entries:
-            found = self.store.backend.at_hand(key)
-            if found is None or found.entry.checksum != checksum:
+        for key, version, is_in_scope, tensors in entries:
+            found = self.store.reader.at_hand(key)
+            if found is None or found.version != version:
                 return None
             if is_in_scope:
-                self._read_version(found.entry)
+                self._read_version(found)
             for number, tensor in tensors.items():
-                arrays[number] = found.entry.tensors[tensor]
+                arrays[number] = found.tensors[tensor]
         return arrays
 
     async def _fetch(self, given: Recipe) -> None:
@@ -147,15 +147,20 @@ class StoreSession:
         if not isinstance(recipe, UpdateOfEntry):
             await self._fetch(recipe)
             return await answer()
-        answers: list[Answer] = []
+        revision = recipe.revision
 
-        async def revise(before: MappedEntry | None) -> NewEntry | None:
-            answers.clear()
-            recipe.revision.before, recipe.revision.after = before, None
-            self.entries = {recipe.entry: before}
-            await self._fetch(recipe)
-            answers.append(await answer())
-            return recipe.revision.after
+        async def update(transaction: Transaction) -> Answer:
+            try:
+                revision.before, revision.after = await transaction.mapped(), None
+                transaction.check(self.conditions)
+                self.entries = {recipe.entry: revision.before}
+                await self._fetch(recipe)
+                answered = await answer()
+            finally:
+                # The next write can then bring the same images up to date.
+                revision.before, self.entries = None, {}
+            if revision.after:
+                transaction.put(revision.after)
+            return answered
 
-        await self.store.change(job, self.key(recipe.entry), self.conditions, revise)
-        return answers[0]
+        return await self.store.transact(job, self.key(recipe.entry), update)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tensorwire.errors import TensorwireError
 from tensorwire.store.failures import OutageError, logger, unavailable
-from tensorwire.store.s3 import S3, Head
-from tensorwire.store.turns import Turns
+from tensorwire.store.keyed_locks import KeyedLocks
+from tensorwire.store.s3 import S3, ObjectHead
 
 # A bucket that failed may be upgraded, so it is tried again after this long.
 _FAILURE_LASTS_S = 60
@@ -17,14 +17,12 @@ _FAILURE_LASTS_S = 60
 class Verdict(NamedTuple):
     # What it gets wrong; empty if it can be written safely.
     fault: str = ""
-    # Whether If-Match passes where there is no object, as in older releases of MinIO.
-    matches_missing: bool = False
 
 
 class Probe:
     def __init__(self, s3: S3) -> None:
         self._s3 = s3
-        self._probing = Turns()
+        self._probing = KeyedLocks()
         self._verdict: Verdict | None = None
         self._probed_at = 0.0
 
@@ -32,17 +30,16 @@ class Probe:
         is_old = time.monotonic() > self._probed_at + _FAILURE_LASTS_S
         return None if self._verdict and self._verdict.fault and is_old else self._verdict
 
-    async def require(self, space: str) -> Verdict:
+    async def require(self, space: str) -> None:
         """Refuse a write to a bucket that could lose it."""
         if (verdict := self._known()) is None:
-            async with self._probing.take(None):
+            async with self._probing.hold(None):
                 verdict = self._known() or await self._probe(space)
         if verdict.fault:
             raise unavailable(
                 f"The store's bucket {verdict.fault}, so it could lose updates and is not written. "
                 "Use a provider that supports conditional writes"
             )
-        return verdict
 
     async def _probe(self, space: str) -> Verdict:
         # Within a space, where the server surely may write. No entry's name begins with a dot.
@@ -64,14 +61,14 @@ class Probe:
         with contextlib.suppress(TensorwireError):
             await self._s3.delete(path)
 
-    async def _accepts(self, path: str, over: Head) -> bool:
-        tag = await self._s3.put(path, os.urandom(16), over, is_unique=True, is_sole_writer=True)
+    async def _accepts(self, path: str, over: ObjectHead) -> bool:
+        tag = await self._s3.put(path, os.urandom(16), over, is_sole_writer=True)
         return tag is not None
 
     async def _judge(self, path: str) -> Verdict:
-        if not await self._accepts(path, Head()):
+        if not await self._accepts(path, ObjectHead()):
             return Verdict("refuses If-None-Match for a new object")
-        if await self._accepts(path, Head()):
+        if await self._accepts(path, ObjectHead()):
             return Verdict("ignores If-None-Match")
         fault = "refuses If-Match with an object's own ETag"
         for unquotes_tags in (False, True):
@@ -82,7 +79,5 @@ class Probe:
             if await self._accepts(path, head):
                 fault = "ignores If-Match"
                 continue
-            if matches_missing := await self._accepts(absent := f"{path}-absent", head):
-                await self._remove(absent)
-            return Verdict(matches_missing=matches_missing)
+            return Verdict()
         return Verdict(fault)

@@ -15,8 +15,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import NamedTuple
 
 from tensorwire.store.failures import over_quota
-from tensorwire.store.s3 import S3, Head
-from tensorwire.store.turns import Turns
+from tensorwire.store.keyed_locks import KeyedLocks
+from tensorwire.store.s3 import S3, ObjectHead
 
 # A worker takes at most this part of the quota ahead of its need.
 _SPARE_DIVISOR = 256
@@ -43,7 +43,7 @@ class BucketQuota:
 
     def __init__(self, s3: S3, quota: int, count: Callable[[str], Awaitable[int]]) -> None:
         self._s3, self._quota, self._count = s3, quota, count
-        self._raising = Turns()
+        self._raising = KeyedLocks()
         # Each by space.
         self._spare: dict[str, _Amount] = {}
         self._latest: collections.defaultdict[str, _Count] = collections.defaultdict(_Count)
@@ -53,7 +53,7 @@ class BucketQuota:
         """Any listing shows up entries that passed the bound by, such as a restored backup's."""
         self._latest[space] = max(self._latest[space], _Count(began, nbytes))
 
-    async def _read(self, space: str) -> tuple[Head, _Amount | None]:
+    async def _read(self, space: str) -> tuple[ObjectHead, _Amount | None]:
         """There is no bound if it is missing, unreadable or known to be too low."""
         head, text = await self._s3.start_of(_path(space))
         if (record := _RECORD.fullmatch(text)) and int(record[2]) >= self._latest[space].nbytes:
@@ -69,7 +69,7 @@ class BucketQuota:
         """For a write that adds `nbytes`."""
         asked_at = time.monotonic()
         if nbytes and not self._spend(space, (await self._read(space))[1], nbytes):
-            async with self._raising.take(space):
+            async with self._raising.hold(space):
                 while not await self._raise_bound(space, nbytes, asked_at):
                     pass
         self._unfinished[space] += nbytes
@@ -102,7 +102,7 @@ class BucketQuota:
             raise over_quota(self._quota)
         spare = min(self._quota // _SPARE_DIVISOR, left // 2)
         record = f"{bound.epoch} {bound.nbytes + nbytes + spare} {os.urandom(8).hex()}\n"
-        if await self._s3.put(_path(space), record.encode(), head, is_unique=True) is None:
+        if await self._s3.put(_path(space), record.encode(), head) is None:
             return False
         self._spare[space] = _Amount(bound.epoch, spare)
         return True

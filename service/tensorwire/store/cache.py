@@ -1,8 +1,9 @@
-"""This machine's copies of a bucket's entries, which its workers share, within a size limit."""
+"""This machine's copies of a bucket's files, which its workers share, within a size limit."""
 
 import contextlib
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from blake3 import blake3
@@ -21,41 +22,30 @@ def _digest(text: str) -> str:
 
 
 class FileCache:
-    """A copy is named by its entry and its ETag, so a stale one is never found.
-
-    A link that is named by the entry alone leads to its copy, whatever the version.
-    """
+    """A copy is named by its entry, and a part's id or a head's ETag, so it is never stale."""
 
     def __init__(self, folder: Path, bucket_url: str, most_bytes: int) -> None:
         self._folder = folder
         self._bucket_url = bucket_url
         self.most_bytes = most_bytes
 
-    def _prefix(self, key: Key) -> str:
-        return _digest(f"{self._bucket_url}/{key.path}")
-
-    def path(self, key: Key, etag: str) -> Path:
-        return self._folder / f"{self._prefix(key)}-{_digest(etag)}{SUFFIX}"
+    def path(self, key: Key, tag: str) -> Path:
+        return self._folder / f"{_digest(f'{self._bucket_url}/{key.path}')}-{_digest(tag)}{SUFFIX}"
 
     def note_use(self, path: Path) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
 
-    def forget(self, key: Key) -> None:
-        if (self._folder / self._prefix(key)).is_symlink():
+    def forget(self, key: Key, tags: Iterable[str]) -> None:
+        if copies := [path for tag in tags if (path := self.path(key, tag)).exists()]:
             with locked(self._folder) as tally:
-                self._forget(tally, key)
-
-    def _forget(self, tally: Tally, key: Key) -> None:
-        if (link := self._folder / self._prefix(key)).is_symlink():
-            self._remove(tally, self._folder / link.readlink().name)
+                for copy in copies:
+                    self._remove(tally, copy)
 
     def _remove(self, tally: Tally, copy: Path) -> None:
-        stamp, link = stamp_of(copy), copy.with_name(copy.name.partition("-")[0])
+        stamp = stamp_of(copy)
         with tally.changing(-stamp.nbytes if stamp else 0):
             copy.unlink(missing_ok=True)
-            if not link.exists():
-                link.unlink(missing_ok=True)
 
     def make_room(self, nbytes: int) -> None:
         with locked(self._folder) as tally:
@@ -79,11 +69,10 @@ class FileCache:
             if used + nbytes <= _AFTER_EVICTION * self.most_bytes:
                 break
 
-    def keep(self, draft: Draft, key: Key, etag: str) -> None:
-        path, nbytes = self.path(key, etag), draft.path.stat().st_size
+    def keep(self, draft: Draft, key: Key, tag: str) -> None:
+        path, nbytes = self.path(key, tag), draft.path.stat().st_size
         with locked(self._folder) as tally:
-            self._forget(tally, key)
+            self._remove(tally, path)
             self._make_room(tally, nbytes)
             with tally.changing(nbytes):
-                (self._folder / self._prefix(key)).symlink_to(path.name)
                 draft.path.replace(path)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from tensorwire.core.arrays import Array
 from tensorwire.store.files import TIDY_S, make_private, mapped
+from tensorwire.store.sealed import NewFile
 
 Result = TypeVar("Result")
 
@@ -62,11 +63,10 @@ class Draft:
 
 
 class Drafts:
-    """`release` unmaps the files that this process holds, but that have been removed."""
-
-    def __init__(self, root: Path, release: Callable[[], None]) -> None:
+    def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / ".drafts"
-        self._release = release
+        # Unmaps the files that this process holds, but that have been removed.
+        self.release: Callable[[], None] = lambda: None
 
     def new(self) -> Draft:
         make_private(self._folder)
@@ -78,6 +78,30 @@ class Drafts:
             if draft.path.exists():
                 return draft
             draft.discard()
+
+    def link_to(self, source: Path) -> Draft:
+        """Another name for a file, which must not be written."""
+        make_private(self._folder)
+        draft = Draft(self._folder / os.urandom(8).hex(), io.FileIO(source, "r+"))
+        try:
+            fcntl.flock(draft.file, fcntl.LOCK_SH)
+            draft.path.hardlink_to(source)
+        except OSError:
+            draft.discard()
+            raise
+        return draft
+
+    def written(self, file: NewFile, must_last: bool) -> tuple[Draft, str]:
+        """A draft that holds this file, and the file's checksum."""
+        draft = self.new()
+        try:
+            checksum = file.write_to(draft.file)
+            if must_last:
+                os.fsync(draft.file.fileno())
+        except BaseException:
+            draft.discard()
+            raise
+        return draft, checksum
 
     def note_removal(self) -> None:
         """The root's time tells every worker when a file was last removed or replaced."""
@@ -96,7 +120,7 @@ class Drafts:
                 since_removal_s = time.time() - self._root.stat().st_mtime
                 if since_removal_s > _RELEASE_S or time.monotonic() > give_up_at:
                     raise
-            self._release()
+            self.release()
             time.sleep(_RECHECK_S)
 
     def sweep(self) -> None:

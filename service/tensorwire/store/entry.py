@@ -1,33 +1,26 @@
-"""One version of an entry, and format 1, which holds it in a safetensors file.
+"""One version of an entry: its tensors, and its properties, such as its program."""
 
-The checksum is BLAKE3 of the whole file, with zeros in place of the checksum's own digits.
-"""
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
-import os
-from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
-
-import numpy as np
-from blake3 import blake3
-
-from tensorwire.core.arrays import Array, raw_bytes
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, DType
 from tensorwire.core.job import Job
-from tensorwire.core.shapes import TensorSpec
-from tensorwire.errors import TensorwireError, pointer_to, quote
+from tensorwire.core.snapshots import Placed, mark_as_stored
+from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import safetensors
-from tensorwire.formats.entry_files import FORMAT_KEY
+from tensorwire.formats.entry_files import FORMAT_KEY, metadata_for
 from tensorwire.frontend.free_names import free_names
 from tensorwire.frontend.program import as_python_reads
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.limits import MAX_TENSORS
 from tensorwire.request.sources import Source
-from tensorwire.store.failures import damaged
-
-FORMAT = "1"
-_ALGORITHM = "blake3:"
-_BLANK_CHECKSUM = _ALGORITHM + "0" * 64
-_SLAB_BYTES = 1 << 20
+from tensorwire.store.images import Images
+from tensorwire.store.layers import Layered
+from tensorwire.store.manifest import Properties
+from tensorwire.store.parts import Part
+from tensorwire.store.sealed import WHOLE_FORMAT, NewFile, new_id
 
 
 class StoredTensor(Source):
@@ -35,10 +28,12 @@ class StoredTensor(Source):
 
     has_data = is_stored = True
 
-    def __init__(self, array: Array, entry: str, name: str) -> None:
+    def __init__(self, array: Array, entry: str, name: str, placed: Placed) -> None:
         super().__init__(array.dtype, array.shape, pointer_to("tensors", name))
         self.entry, self.name = entry, name
+        self.place, self.snapshot = placed
         self._array = array
+        mark_as_stored(array, placed)
 
     @property
     def in_place(self) -> bool:
@@ -49,123 +44,107 @@ class StoredTensor(Source):
 
 
 class Entry:
-    name: str
-    version: str
-    tensors: Mapping[str, Array]
-    program: str | None
-    # Of its file.
-    nbytes: int
+    """`layers` hold the segments of its tensors that have been written, oldest first."""
 
-    def inputs(self) -> list[str]:
-        own = set(map(as_python_reads, self.tensors))
-        return (
-            [name for name in free_names(self.program) if name not in own] if self.program else []
-        )
+    def __init__(
+        self,
+        name: str,
+        version: str,
+        layered: Mapping[str, Layered],
+        properties: Properties,
+        layers: Sequence[Part],
+        lineage: str,
+    ) -> None:
+        self.name, self.version, self.lineage = name, version, lineage
+        self.layered, self.properties = layered, properties
+        used = {segment.layer for tensor in layered.values() for segment in tensor.segments}
+        self.layers = {part.ref.checksum: part for part in layers if part.ref.checksum in used}
+        self.program: str | None = properties.get("program")
+        self.key: str | None = properties.get("key")
 
-    def description(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "version": self.version,
-            "size_bytes": self.nbytes,
-            "tensors": {
-                name: {"dtype": DTYPE_NAMES[_native(array)], "shape": array.shape}
-                for name, array in self.tensors.items()
-            },
-            "program": self.program,
-            "inputs": self.inputs(),
-        }
+    @staticmethod
+    def of(name: str, tensors: Mapping[str, Layered], properties: Properties) -> "Entry":
+        """A version that owes nothing to an earlier one."""
+        return Entry(name, new_id(), tensors, properties, (), new_id())._checked()
 
+    def revised(
+        self, tensors: Mapping[str, Layered] | None = None, properties: Properties | None = None
+    ) -> "Entry":
+        """The next version, with these tensors beside the others, and just these properties."""
+        layered, layers = {**self.layered, **(tensors or {})}, [*self.layers.values()]
+        properties = self.properties if properties is None else properties
+        return Entry(self.name, new_id(), layered, properties, layers, self.lineage)._checked()
 
-def _native(array: Array) -> DType:
-    return array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    def copied_as(self, name: str) -> "Entry":
+        layers = [*self.layers.values()]
+        return Entry(name, new_id(), self.layered, self.properties, layers, new_id())._checked()
 
-
-class NewEntry(Entry):
-    """A version that is yet to be written. Its arrays may have any layout and byte order."""
-
-    def __init__(self, name: str, tensors: Mapping[str, Array], program: str | None) -> None:
-        self.name, self.tensors, self.program = name, tensors, program
-        self.version = os.urandom(16).hex()
-        metadata = {"checksum": _BLANK_CHECKSUM, FORMAT_KEY: FORMAT, "version": self.version}
-        if program is not None:
-            metadata["program"] = program
-        specs = {key: TensorSpec(_native(array), array.shape) for key, array in tensors.items()}
-        self._head, self._order = safetensors.lay_out(specs, metadata)
-        self.nbytes = len(self._head) + sum(array.nbytes for array in tensors.values())
-        if len(tensors) > MAX_TENSORS or len(self._head) > safetensors.LONGEST_HEADER:
+    def _checked(self) -> "Entry":
+        names = self.layered
+        if len(names) > MAX_TENSORS or len(self.download.header) > safetensors.LONGEST_HEADER:
             detail = (
                 f"An entry may have {MAX_TENSORS:,} tensors, and {safetensors.LONGEST_HEADER:,} "
                 "bytes for their names and shapes; split it."
             )
             raise TensorwireError("LIMIT_EXCEEDED", detail)
-        if len(set(map(as_python_reads, tensors))) < len(tensors):
+        if len(set(map(as_python_reads, names))) < len(names):
             raise invalid_request("Two tensors have names that Python reads alike; rename one.")
+        return self
 
-    def write_to(self, file: BinaryIO) -> None:
-        digest = blake3(self._head)
-        file.write(self._head)
-        for name in self._order:
-            for slab in _slabs(self.tensors[name]):
-                digest.update(slab)
-                file.write(slab)
-        file.seek(self._head.index(_BLANK_CHECKSUM.encode()) + len(_ALGORITHM))
-        file.write(digest.hexdigest().encode())
-        file.flush()
+    @functools.cached_property
+    def download(self) -> NewFile:
+        metadata = {FORMAT_KEY: WHOLE_FORMAT, "version": self.version}
+        streams = {name: tensor.stream() for name, tensor in self.layered.items()}
+        return NewFile(streams, metadata | metadata_for(self.properties))
 
+    @property
+    def nbytes(self) -> int:
+        return self.download.nbytes
 
-def _slabs(array: Array) -> Iterator[memoryview]:
-    """Its bytes in C order and native byte order, with no copy of the whole."""
-    if array.flags.c_contiguous and array.dtype.isnative:
-        raw = raw_bytes(array)
-        yield from (raw[start : start + _SLAB_BYTES] for start in range(0, len(raw), _SLAB_BYTES))
-        return
-    slabs: Any = np.nditer(
-        array,
-        ["external_loop", "buffered", "zerosize_ok"],
-        op_dtypes=[_native(array)],
-        order="C",
-        buffersize=_SLAB_BYTES // array.itemsize,
-    )
-    yield from (raw_bytes(np.ascontiguousarray(slab)) for slab in slabs)
+    @property
+    def columns(self) -> list[str] | None:
+        """None unless it is a table."""
+        if self.key is None:
+            return None
+        named = self.properties.get("columns") or [*self.layered]
+        return [*named] if self.key in named else [self.key, *named]
 
+    def inputs(self) -> list[str]:
+        own = set(map(as_python_reads, self.layered))
+        return (
+            [name for name in free_names(self.program) if name not in own] if self.program else []
+        )
 
-def unknown_format(metadata: Mapping[str, str]) -> str:
-    """What to say of a file that a later release wrote; empty for any other."""
-    if (given := metadata.get(FORMAT_KEY, FORMAT)) == FORMAT:
-        return ""
-    return (
-        f"is in format {quote(given)[1:-1]}, and this release of Tensorwire reads format {FORMAT}"
-    )
+    def description(self) -> dict[str, Any]:
+        specs = {name: tensor.spec for name, tensor in self.layered.items()}
+        return {
+            "name": self.name,
+            "version": self.version,
+            "size_bytes": self.nbytes,
+            "tensors": {
+                name: {"dtype": DTYPE_NAMES[dtype], "shape": shape}
+                for name, (dtype, shape) in specs.items()
+            },
+            "program": self.program,
+            "inputs": self.inputs(),
+            "key": self.key,
+            "columns": self.columns,
+        }
 
 
 class MappedEntry(Entry):
-    """A version as it lies in a file. `verify` must pass before it is used."""
+    """A version with its tensors as dense arrays. `place` is the same for all of an entry's."""
 
-    def __init__(self, name: str, file: Array) -> None:
-        self.name, self.file, self.nbytes = name, file, file.size
-        if not safetensors.is_safetensors(file):
-            raise damaged(name, "is damaged: it is not a safetensors file")
-        try:
-            metadata = safetensors.read_metadata(Job(), file)
-            tensors = {} if unknown_format(metadata) else safetensors.read(Job(), file)[0]
-        except TensorwireError as error:
-            raise damaged(name, f"is damaged. {error.detail.rstrip('.')}") from None
-        if problem := unknown_format(metadata):
-            detail = f"The entry {quote(name)} {problem}. Upgrade this server."
-            raise TensorwireError("STORE_DAMAGED", detail, None, {"entry": name})
-        if not metadata.keys() >= {FORMAT_KEY, "checksum", "version"}:
-            raise damaged(name, "lacks the store's format number, version or checksum")
-        self.tensors, self.program = tensors, metadata.get("program")
-        self.version, self.checksum = metadata["version"], metadata["checksum"]
-        self.names_in_scope = frozenset(map(as_python_reads, tensors))
-        self.sources = {key: StoredTensor(array, name, key) for key, array in tensors.items()}
-
-    def verify(self) -> None:
-        head_bytes = 8 + int.from_bytes(self.file.data[:8], "little")
-        written = self.checksum.encode(errors="replace")
-        digest = blake3(
-            self.file[:head_bytes].tobytes().replace(written, _BLANK_CHECKSUM.encode(), 1)
-        )
-        digest.update(self.file.data[head_bytes:])
-        if _ALGORITHM + digest.hexdigest() != self.checksum:
-            raise damaged(self.name, "is damaged: it does not match its checksum")
+    def __init__(self, entry: Entry, images: Images, place: Hashable) -> None:
+        vars(self).update(vars(entry))
+        self.tensors = {
+            name: images.dense(name, tensor, entry.layers.get(tensor.base.layer or ""))
+            for name, tensor in entry.layered.items()
+        }
+        self.names_in_scope = frozenset(map(as_python_reads, self.tensors))
+        self.sources = {
+            name: StoredTensor(
+                array, self.name, name, Placed((place, name), entry.layered[name].snapshot)
+            )
+            for name, array in self.tensors.items()
+        }

@@ -3,9 +3,12 @@
 import contextlib
 import errno
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
+from typing import TypeVar
 
 from tensorwire.errors import TensorwireError, quote
+
+Result = TypeVar("Result")
 
 logger = logging.getLogger("tensorwire")
 
@@ -62,3 +65,12 @@ def disk_errors() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise disk_full() from None
         raise unavailable(f"The store's folder cannot be used: {error.strerror}") from None
+
+
+async def unless_damaged(reading: Awaitable[Result]) -> Result | None:
+    try:
+        return await reading
+    except TensorwireError as error:
+        if error.code != "STORE_DAMAGED":
+            raise
+        return None

@@ -15,7 +15,9 @@ class EntryFields(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     tensors: dict[Name, Any] = Field(
-        min_length=1, max_length=MAX_TENSORS, description="The tensors, by name."
+        default_factory=dict,
+        max_length=MAX_TENSORS,
+        description="The tensors, by name. Give one or more, or else `from`.",
     )
     program: str | None = Field(
         None,
@@ -23,6 +25,37 @@ class EntryFields(BaseModel):
         description="NumPy code, which uses the tensors by name. Left out: the entry keeps its "
         "own. Null: none.",
     )
+    key: str | None = Field(
+        None,
+        strict=True,
+        description="Makes it a table: the vector of distinct integers or strings that names its "
+        "rows. Left out: the entry keeps its own. Null or empty: none.",
+    )
+    columns: list[Name] | None = Field(
+        None,
+        max_length=MAX_TENSORS,
+        description="The tensors that have a row for each key. Left out: the entry keeps its own. "
+        "Null or empty: all.",
+    )
+    source: str | None = Field(
+        None,
+        alias="from",
+        strict=True,
+        description="An entry of the same space to copy, in place of all other fields.",
+    )
+
+
+class RowsFields(BaseModel):
+    """Rows of a table to add, change or delete, in one write."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    upsert: dict[Name, Any] | None = Field(
+        None,
+        max_length=MAX_TENSORS,
+        description="The key and other columns, with a row for each key. A new key needs them all.",
+    )
+    delete: Any = Field(None, description="The keys of the rows to delete.")
 
 
 class EntryProgramFields(BaseModel):

@@ -8,7 +8,6 @@ import operator
 import os
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -17,13 +16,9 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
-from tensorwire.core.lru import LruCache
-from tensorwire.store.entry import MappedEntry
 
 # How often a process unmaps the files that have been removed.
 TIDY_S = 1
-_MOST_MAPPED = 128
-_MOST_VERIFIED = 20_000
 _STAMPED = operator.attrgetter("st_ino", "st_size", "st_mtime_ns")
 _MAP_FIXED = 0x10
 _mmap = ctypes.CDLL(None, use_errno=True).mmap
@@ -39,24 +34,28 @@ class FileStamp(NamedTuple):
     modified_ns: int
 
 
-def stamp_of(file: str | int | Path) -> FileStamp | None:
+def stamp_of(file: str | int | Path | os.DirEntry[str]) -> FileStamp | None:
     try:
         return FileStamp(*_STAMPED(os.stat(file)))  # noqa: PTH116
     except FileNotFoundError:
         return None
 
 
-def mapped(file: BinaryIO) -> Array:
+def map_over(pages: Array, file: BinaryIO, offset: int, protection: int, flags: int) -> None:
     """Before Python 3.13, each mapping of a file holds a descriptor, and a process may have few.
 
     So Python maps blank pages, which it will unmap, and the file is mapped in their place.
     """
+    address = pages.ctypes.data
+    if _mmap(address, pages.size, protection, flags | _MAP_FIXED, file.fileno(), offset) != address:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def mapped(file: BinaryIO) -> Array:
     if not (nbytes := os.fstat(file.fileno()).st_size):
         return np.empty(0, UINT8)
     pages = np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE, mmap.PROT_READ), UINT8)
-    address, flags = pages.ctypes.data, mmap.MAP_SHARED | _MAP_FIXED
-    if _mmap(address, nbytes, mmap.PROT_READ, flags, file.fileno(), 0) != address:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    map_over(pages, file, 0, mmap.PROT_READ, mmap.MAP_SHARED)
     return pages
 
 
@@ -82,73 +81,60 @@ def make_private(folder: Path) -> None:
         sync(folder.parent)
 
 
-class MappedFile(NamedTuple):
-    entry: MappedEntry
+class Origin(NamedTuple):
+    """The file that a mapping was made of."""
+
+    path: str
     stamp: FileStamp | None
+
+    def is_current(self) -> bool:
+        # Tiny requests come this way, and would feel the cost of `suppress` or of a `FileStamp`.
+        try:
+            return self.stamp == _STAMPED(os.stat(self.path))  # noqa: PTH116
+        except OSError:
+            return False
+
+
+class Mapped(NamedTuple):
+    contents: Array
+    # None if it is in memory.
+    origin: Origin | None = None
 
 
 class MappedFiles:
-    """The entries that this process has mapped and verified. Safe to share among threads."""
+    """A mapping keeps the disk space of a file that is gone. Safe to share among threads."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._files: OrderedDict[str, MappedFile] = OrderedDict()
-        self._verified: LruCache[bool] = LruCache(_MOST_VERIFIED)
         # Every mapping that anything still holds, and those that were stale when last looked at.
-        self._held = weakref.WeakValueDictionary[tuple[str, FileStamp | None], Array]()
-        self._stale: set[tuple[str, FileStamp | None]] = set()
+        self._held = weakref.WeakValueDictionary[Origin, Array]()
+        self._stale: set[Origin] = set()
 
-    def current(self, path: str) -> MappedFile | None:
-        """The mapping, if there is one and the file has not changed since."""
-        if (known := self._files.get(path)) is None:
-            return None
-        # Tiny requests come this way, and would feel the cost of `suppress` or of a `FileStamp`.
-        try:
-            self._files.move_to_end(path)
-            status = os.stat(path)  # noqa: PTH116
-        except (OSError, KeyError):
-            return None
-        return known if known.stamp == _STAMPED(status) else None
-
-    def open(self, path: str, name: str) -> MappedFile | None:
-        if known := self.current(path):
-            return known
+    def open(self, path: str) -> Mapped | None:
         try:
             with Path(path).open("rb") as file:
-                found = MappedFile(
-                    stamp=stamp_of(file.fileno()), entry=MappedEntry(name, mapped(file))
-                )
+                return self.map(file, path)
         except FileNotFoundError:
             return None
-        proof = path, found.stamp, found.entry.checksum
-        if not self._verified.get(proof):
-            found.entry.verify()
-            self._verified.put(proof, True, 1)
+
+    def map(self, file: BinaryIO, path: str) -> Mapped:
+        """`path` is where the file is, or is about to be."""
+        origin = Origin(path, stamp_of(file.fileno()))
         with self._lock:
-            self._files[path] = found
-            self._held[path, found.stamp] = found.entry.file
-            while len(self._files) > _MOST_MAPPED:
-                self._files.popitem(last=False)
-        return found
+            if (contents := self._held.get(origin)) is None:
+                contents = self._held[origin] = mapped(file)
+        return Mapped(contents, origin)
 
-    def drop_stale(self) -> None:
-        """A mapping keeps the disk space of a file that has been replaced or deleted."""
-        for path in list(self._files):
-            if (known := self._files.get(path)) and known.stamp != stamp_of(path):
-                self._files.pop(path, None)
-        self._collect_overdue()
-
-    def _collect_overdue(self) -> None:
-        """An error or a program can leave a cycle that holds a mapping, so collect once for it."""
+    def find_stale(self) -> set[Origin]:
+        """The files that are mapped, but have been replaced or removed."""
         with self._lock:
             held = list(self._held)
-        stale = {(path, stamp) for path, stamp in held if stamp != stamp_of(path)}
+        stale = {origin for origin in held if not origin.is_current()}
         with self._lock:
             overdue, self._stale = stale & self._stale, stale
-            for key in overdue:
-                self._held.pop(key, None)
+            for origin in overdue:
+                self._held.pop(origin, None)
+        # An error or a program can leave a cycle that holds a mapping, so collect once for it.
         if overdue:
             gc.collect()
-
-    def clear(self) -> None:
-        self._files.clear()
+        return stale

@@ -1,24 +1,29 @@
 """Entries in a folder, which any number of processes may share.
 
-A version is written to a draft and flushed. Then, under its space's lock, it is checked against the
-version that it replaces and the quota, and renamed into place.
+Files are written as drafts, and flushed. Then, under the space's lock, the head is checked against
+the one that was read, and so is the quota. The new parts are renamed into place, and the head last.
 """
 
 import contextlib
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tensorwire.engine.served_job import ServedJob
-from tensorwire.store.backend import ANY_STAMP, Backend, Found, Key, Listed, entry_named_by
-from tensorwire.store.entry import NewEntry
-from tensorwire.store.failures import logger, over_quota, uncertain
-from tensorwire.store.files import make_private, stamp_of, sync
+from tensorwire.store.backend import Backend, Key, ListedFile, Result, Staged, Swap, listed_file
+from tensorwire.store.drafts import Draft
+from tensorwire.store.failures import disk_errors, logger, over_quota, uncertain
+from tensorwire.store.files import Mapped, make_private, stamp_of, sync
 from tensorwire.store.locks import Tally, check_locks_are_shared, locked
+from tensorwire.store.manifest import Head, PartRef
+from tensorwire.store.sealed import NewFile, new_id
+
+_START_BYTES = 256
 
 
 class Folder(Backend):
+    has_local_heads = True
+
     def __init__(self, root: Path, quota: int) -> None:
         super().__init__(root, quota)
         self._root, self._prefix = root, f"{root}/"
@@ -27,41 +32,48 @@ class Folder(Backend):
         self._checked: set[str] = set()
         self._scanned: set[str] = set()
 
-    def _path(self, key: Key) -> str:
-        return self._prefix + key.path
-
-    def at_hand(self, key: Key) -> Found | None:
-        """One `stat` of a file that is in use, which the kernel answers from memory."""
-        known = self._files.current(self._path(key))
-        return Found(*known) if known else None
-
     async def stamp(self, key: Key) -> Hashable:
-        return await self.on_disk(stamp_of, self._path(key))
+        """One `stat`, which the kernel answers from memory."""
+        with disk_errors():
+            return stamp_of(self._prefix + key.path)
 
-    async def size(self, key: Key) -> int:
-        stamp = await self.on_disk(stamp_of, self._path(key))
-        return stamp.nbytes if stamp else 0
+    async def start_of(self, key: Key) -> bytes:
+        def read() -> bytes:
+            with contextlib.suppress(FileNotFoundError), (self._root / key.path).open("rb") as file:
+                return file.read(_START_BYTES)
+            return b""
 
-    async def open(self, key: Key) -> Found | None:
-        if found := self.at_hand(key):
-            return found
-        async with self._opening.take(key):
-            opened = await self.on_disk(self._files.open, self._path(key), key.name)
-        return Found(*opened) if opened else None
+        return await self.on_disk(read)
 
-    async def listing(self, space: str) -> list[Listed]:
+    async def read_head(
+        self, key: Key, stamp: Hashable, parse: Callable[[Hashable, Mapped | None], Head]
+    ) -> Head:
+        def read() -> Head:
+            file = self.files.open(self._prefix + key.path)
+            return parse(file.origin.stamp if file and file.origin else None, file)
+
+        return await self.on_disk(read)
+
+    async def read_part(
+        self, key: Key, ref: PartRef, parse: Callable[[Mapped], Result]
+    ) -> Result | None:
+        def read() -> Result | None:
+            file = self.files.open(self._prefix + key.path_of(ref.id))
+            return parse(file) if file else None
+
+        return await self.on_disk(read)
+
+    async def listing(self, space: str) -> list[ListedFile]:
         return await self.on_disk(lambda: list(self._scan(space)))
 
-    def _scan(self, space: str) -> Iterator[Listed]:
+    def _scan(self, space: str) -> Iterator[ListedFile]:
         with contextlib.suppress(FileNotFoundError), os.scandir(self._root / space) as files:
             for file in files:
                 # It may be deleted meanwhile.
-                with contextlib.suppress(FileNotFoundError):
-                    if name := entry_named_by(file.name):
-                        status = file.stat()
-                        yield Listed(
-                            name, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC)
-                        )
+                if stamp := stamp_of(file):
+                    modified = datetime.fromtimestamp(stamp.modified_ns / 1e9, UTC)
+                    if listed := listed_file(file.name, stamp.nbytes, modified, stamp):
+                        yield listed
 
     def _locked(self, space: str) -> contextlib.AbstractContextManager[Tally]:
         if space not in self._checked:
@@ -85,61 +97,85 @@ class Folder(Backend):
             self._scanned.add(space)
         return nbytes
 
-    async def write(self, job: ServedJob, key: Key, entry: NewEntry, expected: Hashable) -> bool:
-        return await self.on_disk(self._write, key, entry, expected)
+    async def stage(self, key: Key, file: NewFile) -> Staged:
+        draft, checksum = await self.on_disk(self.drafts.written, file, True)
+        return Staged(PartRef(id=new_id(), nbytes=file.nbytes, checksum=checksum), draft)
 
-    def _growth(self, tally: Tally, key: Key, entry: NewEntry, expected: Hashable) -> int | None:
-        """The bytes that the write would add within the quota. None if it has been outrun."""
-        stamp = stamp_of(self._path(key))
-        if expected not in (ANY_STAMP, stamp):
+    async def stage_copy(self, key: Key, source: Key, ref: PartRef) -> Staged | None:
+        def link() -> Draft | None:
+            # It may be gone, or the file system may have no hard links.
+            with contextlib.suppress(OSError):
+                return self.drafts.link_to(self._root / source.path_of(ref.id))
             return None
-        growth = entry.nbytes - (stamp.nbytes if stamp else 0)
-        if (
-            growth > 0
-            and growth + self._used(key.space, tally, recount=False) > self.quota
-            and growth + self._used(key.space, tally, recount=True) > self.quota
-        ):
-            raise over_quota(self.quota)
-        return growth
 
-    def _write(self, key: Key, entry: NewEntry, expected: Hashable) -> bool:
+        draft = await self.on_disk(link)
+        return Staged(ref.copied(source.name), draft) if draft else None
+
+    async def release(self, key: Key, staged: Staged, may_be_named: bool) -> None:
+        assert staged.draft
+        await self.on_disk(staged.draft.discard)
+
+    async def swap(self, key: Key, swap: Swap) -> bool:
+        return await self.on_disk(self._swap, key, swap)
+
+    def _swap(self, key: Key, swap: Swap) -> bool:
         make_private(self._root / key.space)
         # This first look only spares a draft that could not be used.
-        with self._locked(key.space) as tally:
-            if self._growth(tally, key, entry, expected) is None:
-                return False
-        with self.drafts.new() as draft:
-            entry.write_to(draft.file)
-            os.fsync(draft.file.fileno())
-            with self._locked(key.space) as tally:
-                if (growth := self._growth(tally, key, entry, expected)) is None:
-                    return False
-                with tally.changing(growth):
-                    draft.path.replace(self._path(key))
-        if growth < entry.nbytes:
-            self.drafts.note_removal()
-        self._make_lasting(key)
-        return True
-
-    def _make_lasting(self, key: Key) -> None:
-        try:
-            sync(self._root / key.space)
-        except OSError as error:
-            logger.error("The store's disk failed: %s", error)
-            raise uncertain(key.name) from None
-
-    async def delete(self, key: Key, expected: Hashable) -> bool:
-        return await self.on_disk(self._delete, key, expected)
-
-    def _delete(self, key: Key, expected: Hashable) -> bool:
-        path = Path(self._path(key))
-        if not path.parent.is_dir():
+        if stamp_of(self._prefix + key.path) != swap.old.stamp:
             return False
-        with self._locked(key.space) as tally:
-            if (stamp := stamp_of(path)) is None or expected not in (ANY_STAMP, stamp):
-                return False
-            with tally.changing(-stamp.nbytes):
-                path.unlink()
-        self.drafts.note_removal()
-        self._make_lasting(key)
+        with contextlib.ExitStack() as stack:
+            head = stack.enter_context(self.drafts.written(swap.new, True)[0]) if swap.new else None
+            is_swapped = False
+            try:
+                with self._locked(key.space) as tally:
+                    if stamp_of(self._prefix + key.path) != swap.old.stamp:
+                        return False
+                    self._check_room(key.space, tally, swap)
+                    with tally.changing(swap.growth):
+                        self._move_into_place(key, swap, head)
+                        is_swapped = True
+                        if swap.dropped:
+                            # A crash must not bring back a head whose parts are gone.
+                            sync(self._root / key.space)
+                            self._remove(key, *swap.dropped)
+                if not swap.dropped:
+                    sync(self._root / key.space)
+            except OSError as error:
+                if not is_swapped:
+                    raise
+                logger.error("The store's disk failed: %s", error)
+                raise uncertain(key.name) from None
+        if swap.old.nbytes or swap.dropped:
+            self.drafts.note_removal()
         return True
+
+    def _check_room(self, space: str, tally: Tally, swap: Swap) -> None:
+        if (
+            swap.needs_room
+            and (growth := swap.growth) > 0
+            and growth + self._used(space, tally, recount=False) > self.quota
+            and growth + self._used(space, tally, recount=True) > self.quota
+        ):
+            raise over_quota(self.quota)
+
+    def _move_into_place(self, key: Key, swap: Swap, head: Draft | None) -> None:
+        try:
+            for staged in swap.added:
+                assert staged.draft
+                staged.draft.path.replace(self._root / key.path_of(staged.ref.id))
+            if swap.added:
+                # A crash must not leave a head whose parts have not arrived.
+                sync(self._root / key.space)
+        except OSError:
+            self._remove(key, *[each.ref.id for each in swap.added])
+            raise
+        if head:
+            head.path.replace(self._root / key.path)
+        else:
+            (self._root / key.path).unlink(missing_ok=True)
+
+    def _remove(self, key: Key, *part_ids: str) -> None:
+        """A sweep takes what is left."""
+        for part_id in part_ids:
+            with contextlib.suppress(OSError):
+                (self._root / key.path_of(part_id)).unlink()

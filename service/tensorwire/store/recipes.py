@@ -16,9 +16,10 @@ from tensorwire.ir.tracer import Call, Recipe, Tracer, Value
 from tensorwire.request.fields import Fields, invalid_request, unique
 from tensorwire.request.sources import Source
 from tensorwire.request.validation import validate_envelope
-from tensorwire.store.entry import Entry, MappedEntry, NewEntry
+from tensorwire.store.entry import Entry, MappedEntry
 from tensorwire.store.failures import no_entry
 from tensorwire.store.fields import EntryEvaluateFields, UpdateFields
+from tensorwire.store.updates import updated
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Revision:
 
     before: MappedEntry | None = None
     # None if it changed nothing.
-    after: NewEntry | None = None
+    after: Entry | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -56,8 +57,7 @@ class Revision:
         """The entry as it will be, and the outputs that are for the caller."""
         outputs = {name: array for name, array in results.items() if not name.startswith(WRITTEN)}
         written = {n.removeprefix(WRITTEN): a for n, a in results.items() if n not in outputs}
-        kept, program = (self.before.tensors, self.before.program) if self.before else ({}, None)
-        self.after = NewEntry(self.name, {**kept, **written}, program) if written else None
+        self.after = updated(self.name, self.before, written) if written else None
         entry = self.after or self.before
         assert entry is not None
         return entry, outputs

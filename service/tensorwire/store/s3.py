@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from obstore import exceptions
@@ -28,13 +29,15 @@ _PIECE_BYTES = 1 << 20
 # A write is sent again for this long. One attempt may take as long, plus a second for each piece.
 _WRITE_PATIENCE_S = 10
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.5
-# An object is known by this much of its start, where an entry has its checksum and its version.
+# An object is known by this much of its start, where a head has its checksum and its size.
 _START_BYTES = 256
+# A larger file is sent in chunks of at least this size, a few at a time. S3 takes 10,000 of them.
+_CHUNK_BYTES, _CHUNKS_AT_ONCE, _MOST_CHUNKS = 8 << 20, 4, 9000
 _MISSING = (FileNotFoundError, exceptions.NotFoundError)
 _CONDITION_FAILED = (exceptions.PreconditionError, exceptions.AlreadyExistsError)
 
 
-class Head(NamedTuple):
+class ObjectHead(NamedTuple):
     """With no `etag`, there is no such object."""
 
     etag: str | None = None
@@ -153,11 +156,11 @@ class S3:
         )
         self._writer = _client(url, {"max_retries": 0}, {})
 
-    async def head(self, path: str) -> Head:
+    async def head(self, path: str) -> ObjectHead:
         found = await _read(self._reader.head_async(path), _PATIENCE_S)
-        return Head(found["e_tag"], found["size"]) if found else Head()
+        return ObjectHead(found["e_tag"], found["size"]) if found else ObjectHead()
 
-    async def download(self, path: str) -> tuple[Head, AsyncIterator[bytearray]] | None:
+    async def download(self, path: str) -> tuple[ObjectHead, AsyncIterator[bytearray]] | None:
         if (reply := await _read(self._reader.get_async(path), _PATIENCE_S)) is None:
             return None
 
@@ -171,16 +174,18 @@ class S3:
                     piece = bytearray()
             yield piece
 
-        return Head(reply.meta["e_tag"], reply.meta["size"]), pieces()
+        return ObjectHead(reply.meta["e_tag"], reply.meta["size"]), pieces()
 
-    async def start_of(self, path: str) -> tuple[Head, bytes]:
+    async def start_of(self, path: str) -> tuple[ObjectHead, bytes]:
         """An object's first bytes, which are all of a small one."""
 
-        async def get() -> tuple[Head, bytes]:
+        async def get() -> tuple[ObjectHead, bytes]:
             reply = await self._reader.get_async(path, options={"range": (0, _START_BYTES)})
-            return Head(reply.meta["e_tag"], reply.meta["size"]), bytes(await reply.bytes_async())
+            return ObjectHead(reply.meta["e_tag"], reply.meta["size"]), bytes(
+                await reply.bytes_async()
+            )
 
-        return await _read(get(), _PATIENCE_S) or (Head(), b"")
+        return await _read(get(), _PATIENCE_S) or (ObjectHead(), b"")
 
     async def objects_under(self, folder: str) -> list["ObjectMeta"]:
         try:
@@ -190,9 +195,7 @@ class S3:
         failure.log()
         raise failure.as_error()
 
-    def _mode(self, over: Head | None) -> "PutMode":
-        if over is None:
-            return "overwrite"
+    def _mode(self, over: ObjectHead) -> "PutMode":
         if over.etag is None:
             return "create"
         tag = over.etag.strip('"') if self.unquotes_tags else over.etag
@@ -200,18 +203,12 @@ class S3:
         return cast("PutMode", {"e_tag": tag})
 
     async def put(
-        self,
-        path: str,
-        body: bytes | memoryview,
-        over: Head | None,
-        *,
-        is_unique: bool = False,
-        is_sole_writer: bool = False,
+        self, path: str, body: bytes, over: ObjectHead, *, is_sole_writer: bool = False
     ) -> str | None:
-        """The new ETag, or None if the object is no longer `over`. With no `over`, any is replaced.
+        """The new ETag, or None if the object is no longer `over`.
 
-        `is_unique` says that `over` can never come back once it is replaced. Then at most one of
-        several attempts is applied, so a write that is in doubt may be sent again.
+        That must never come back once it is replaced. Then at most one of several attempts is
+        applied, so a write that is in doubt may be sent again.
         `is_sole_writer` says that no other write can hide this one's outcome.
         """
 
@@ -224,7 +221,39 @@ class S3:
             head, start = await self.start_of(path)
             return head.etag if start == body[:_START_BYTES] else None
 
-        return await _write(send, confirm, len(body), _CONDITION_FAILED, is_unique, is_sole_writer)
+        return await _write(send, confirm, len(body), _CONDITION_FAILED, True, is_sole_writer)
+
+    async def upload(self, path: str, file: Path, nbytes: int) -> None:
+        """Only for a path that is never given other contents, so that any request may be resent."""
+
+        async def send() -> bool:
+            chunk_bytes = max(_CHUNK_BYTES, nbytes // _MOST_CHUNKS)
+            is_large = nbytes > chunk_bytes
+            # This client sends a chunk again by itself.
+            await (self._reader if is_large else self._writer).put_async(
+                path,
+                file,
+                use_multipart=is_large,
+                chunk_size=chunk_bytes,
+                max_concurrency=_CHUNKS_AT_ONCE,
+            )
+            return True
+
+        await _write(send, lambda: self._has(path, nbytes), nbytes, (), may_repeat=True)
+
+    async def copy(self, source: str, path: str, nbytes: int) -> bool:
+        """Within the bucket, and likewise to a new path. False if it is not there afterwards."""
+
+        async def send() -> bool:
+            await self._writer.copy_async(source, path)
+            return True
+
+        await _write(send, lambda: self._has(path, nbytes), nbytes, _MISSING, may_repeat=True)
+        # S3 can report a copy's failure inside a 200.
+        return bool(await self._has(path, nbytes))
+
+    async def _has(self, path: str, nbytes: int) -> bool | None:
+        return (await self.head(path)).nbytes == nbytes or None
 
     async def delete(self, path: str) -> None:
         async def send() -> bool:

@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator
 
 from tensorwire.core.arrays import Array
 from tensorwire.errors import TensorwireError
-from tensorwire.store.backend import Backend, Key
+from tensorwire.store.backend import Key
 from tensorwire.store.drafts import Draft
 from tensorwire.store.failures import over_quota
+from tensorwire.store.reader import Reader
 
 
 class Spool:
-    """`replaced` is the size of the entry's present file."""
+    """`replaced` is what the entry now takes of its space."""
 
     nbytes = 0
     # It is known to have this much room.
@@ -57,14 +58,14 @@ class Spool:
 
 
 class Spools:
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self.backend = reader, reader.backend
         # By space: the bytes that this process holds for uploads.
         self.under_way: collections.Counter[str] = collections.Counter()
 
     @contextlib.asynccontextmanager
     async def open(self, key: Key) -> AsyncIterator[Spool]:
-        replaced = await self.backend.size(key)
+        replaced = (await self._reader.current(key)).head.stored_bytes
         await self.backend.check_writable(key.space)
         async with self.backend.draft() as draft:
             spool = Spool(self, draft, key.space, replaced)

@@ -8,19 +8,21 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, FLOAT64
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.errors import TensorwireError
+from tensorwire.errors import TensorwireError, pointer_to, quote
+from tensorwire.formats.entry_files import PROPERTIES
 from tensorwire.frontend.free_names import free_names
-from tensorwire.request.fields import Fields, invalid_request
+from tensorwire.request.fields import Fields, invalid_request, unique
 from tensorwire.request.sources import ArraySource, Source
 from tensorwire.request.validation import validate_envelope
-from tensorwire.store.entry import NewEntry
 from tensorwire.store.fields import EntryFields, EntryProgramFields
+from tensorwire.store.layers import Layered
+from tensorwire.store.manifest import Properties
 
 
 class Upload(NamedTuple):
-    entry: NewEntry
-    # Whether it named no program, and so is to have that of the version that it replaces.
-    keeps_program: bool
+    tensors: dict[str, Layered]
+    # Those that it names, with None to remove one. The entry keeps the others.
+    properties: Properties
 
 
 def _checked_for_syntax(program: str | None) -> str | None:
@@ -41,11 +43,28 @@ def _elements(job: Job, source: Source) -> Array:
     return source.array
 
 
-def new_entry(job: Job, name: str, fields: Fields) -> Upload:
+def new_entry(job: Job, fields: Fields) -> Upload:
     given = validate_envelope(EntryFields, fields)
-    program = _checked_for_syntax(given.program)
-    tensors = {key: _elements(job, each) for key, each in given.tensors.items()}
-    return Upload(NewEntry(name, tensors, program), keeps_program="program" not in fields)
+    if not given.tensors:
+        raise invalid_request("tensors is missing; give one or more, or `from`.", "/tensors")
+    _checked_for_syntax(given.program)
+    tensors = {name: Layered.of(_elements(job, each)) for name, each in given.tensors.items()}
+    # Java's generated client cannot send a null.
+    named = {name: getattr(given, name) or None for name in PROPERTIES if name in fields}
+    if named.get("columns"):
+        named["columns"] = [*unique((name, None) for name in named["columns"])]
+    return Upload(tensors, named)
+
+
+def source_of_copy(fields: Fields) -> str | None:
+    """The entry that a PUT is to copy, if any."""
+    if fields.get("from") is None:
+        return None
+    # Generated clients write what was never set as empty.
+    if others := [name for name, value in fields.items() if name != "from" and value]:
+        detail = f"A copy is exact, so `from` cannot come with {quote(others[0])}."
+        raise invalid_request(detail, pointer_to(others[0]))
+    return validate_envelope(EntryFields, {"from": fields["from"]}).source
 
 
 def new_program(fields: Fields) -> str | None:

@@ -39,10 +39,20 @@ class EntryDescription(_Reply):
 
     name: str
     version: str = Field(description="Its `ETag`, without the quotes.")
-    size_bytes: Int = Field(description="The size of its file.")
+    size_bytes: Int = Field(description="The size of its download.")
     tensors: dict[str, TensorSpec]
     program: str | None = None
     inputs: list[str] = Field(description="The names that its program needs from a request.")
+    key: str | None = Field(None, description="The tensor that names its rows, if it is a table.")
+    columns: list[str] | None = Field(None, description="A table's columns, with its key.")
+
+
+class RowsReply(EntryDescription):
+    """A table after a change of its rows, and how many rows that changed."""
+
+    inserted: Int
+    updated: Int
+    deleted: Int
 
 
 class UpdateReply(EntryDescription):
@@ -77,13 +87,28 @@ def _request_schema(model: type[BaseModel], encoded: bool = False) -> Schema:
     return schema
 
 
+def _rows_schema() -> Schema:
+    schema = _request_schema(fields.RowsFields)
+    upsert = schema["properties"]["upsert"]["description"]
+    schema["properties"] = {
+        "upsert": {
+            "type": "object",
+            "additionalProperties": reference("Tensor"),
+            "description": upsert,
+        },
+        "delete": reference("Tensor"),
+    }
+    return schema
+
+
 def store_schemas() -> Schema:
-    replies: Sequence[type[BaseModel]] = (EntryDescription, UpdateReply, EntryList)
+    replies: Sequence[type[BaseModel]] = (EntryDescription, UpdateReply, RowsReply, EntryList)
     template = reference("{model}")["$ref"]
     _, found = models_json_schema([(m, "validation") for m in replies], ref_template=template)
     return {
         **found["$defs"],
         "PutEntryRequest": _request_schema(fields.EntryFields),
+        "ChangeRowsRequest": _rows_schema(),
         "PutProgramRequest": _request_schema(fields.EntryProgramFields),
         "EvaluateEntryRequest": _request_schema(fields.EntryEvaluateFields, encoded=True),
         "UpdateEntryRequest": _request_schema(fields.UpdateFields, encoded=True),
@@ -156,13 +181,20 @@ def _entry_paths() -> Schema:
     described = {"200": _answer("The entry.", _json("EntryDescription"), "ETag")}
     unchanged = {"304": _answer("It is at the version that `If-None-Match` names.", None, "ETag")}
     entry = _json(
-        "PutEntryRequest", tensors={"vectors": _tensor([2, 2], [1, 0, 0, 1])}, program=_PROGRAM
+        "PutEntryRequest",
+        tensors={
+            "ids": {"dtype": "int64", "shape": [2], "data": [3, 5]},
+            "vectors": _tensor([2, 2], [1, 0, 0, 1]),
+        },
+        key="ids",
+        program=_PROGRAM,
     )
     put_file = (
         "Create or replace an entry, from a file.\n\nThe body is a safetensors file, with any "
         "program under `__metadata__.program`, or a .npy file, whose tensor takes the entry's "
         "name. With no program the entry keeps its own, and an empty one removes it. A download "
-        "restores the program that it has, or none. The body is bounded by `MAX_STORE_BYTES`, and "
+        "restores the program that it has, or none. The same goes for a table's `key` and "
+        "`columns`. The body is bounded by `MAX_STORE_BYTES`, and "
         "not by the body limit."
     )
     file = {"200": _answer("A safetensors file.", _FILE, "ETag")}
@@ -230,5 +262,28 @@ def _program_paths() -> Schema:
     }
 
 
+def _rows_paths() -> Schema:
+    changed = {"200": _answer("The table, and what changed.", _json("RowsReply"), "ETag")}
+    codes = {*_WRITING, "SHAPE_MISMATCH", "DTYPE_MISMATCH"}
+    ids = {"dtype": "int64", "shape": [1], "data": [7]}
+    rows = _json("ChangeRowsRequest", upsert={"ids": ids, "vectors": _tensor([1, 2], [0.5, 1])})
+    change = (
+        "Upsert and delete a table's rows.\n\nIt is one atomic write. A new row needs every "
+        "column, and one that exists may be given only some."
+    )
+    change_file = (
+        "Upsert and delete a table's rows, from a file.\n\nThe body is a safetensors file of the "
+        "columns to upsert. Its tensor `delete`, if any, has the keys to delete."
+    )
+    at = "/v1/store/{name}/rows"
+    return {
+        at: {"post": _operation("change_rows", change, changed, codes, rows)},
+        f"{at}/binary": {
+            "post": _operation("change_rows_binary", change_file, changed, codes, _FILE)
+        },
+    }
+
+
 def store_paths() -> Schema:
-    return {"/v1/store": {"get": _list_operation()}} | _entry_paths() | _program_paths()
+    listing = {"/v1/store": {"get": _list_operation()}}
+    return listing | _entry_paths() | _rows_paths() | _program_paths()

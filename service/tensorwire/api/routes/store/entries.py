@@ -1,6 +1,6 @@
 """The routes that put, get, list and delete entries. They run no program."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
 
@@ -8,6 +8,7 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import Headers, etag_of, request_of
+from tensorwire.api.routes.binary import binary_reader
 from tensorwire.api.routes.exchange import Exchange
 from tensorwire.api.runtime import runtime_of
 from tensorwire.api.transport.body import content_coding
@@ -16,30 +17,38 @@ from tensorwire.engine.served_job import REQUEST_BYTES
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import compression, safetensors
 from tensorwire.formats.binary_request import BinaryReader, Envelope
-from tensorwire.formats.entry_files import one_program, program_in
+from tensorwire.formats.entry_files import (
+    FORMAT_KEY,
+    PROPERTIES,
+    one_program,
+    program_in,
+    property_from,
+)
 from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.request.fields import Fields, Text, unique
 from tensorwire.request.validation import validate
-from tensorwire.store import uploads
+from tensorwire.store import uploads, writes
 from tensorwire.store.backend import SUFFIX
-from tensorwire.store.entry import Entry, MappedEntry, NewEntry, unknown_format
-from tensorwire.store.failures import no_entry
+from tensorwire.store.entry import Entry, MappedEntry
 from tensorwire.store.fields import PageFields
+from tensorwire.store.sealed import FORMAT, SLAB_BYTES, WHOLE_FORMAT, unknown_format
 from tensorwire.store.spool import Spool
+from tensorwire.store.transaction import Transaction
 
 Result = TypeVar("Result")
 
 _NOT_CACHED = (b"cache-control", b"no-store")
-# A file passes through memory in slabs of this size.
-_SLAB_BYTES = 1 << 18
+# A download passes through memory in pieces of about a slab.
+_DOWNLOAD_BYTES = 2 * SLAB_BYTES
+_LEAST_PIECE_BYTES = 64 << 10
 
 
 class EntryRequest(Exchange):
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        writes = scope["method"] not in ("GET", "HEAD")
-        self.session = runtime_of(scope).store_session(request_of(scope), writes)
+        is_write = scope["method"] not in ("GET", "HEAD")
+        self.session = runtime_of(scope).store_session(request_of(scope), is_write)
         self.store = self.session.store
         self.name: str = scope["path_params"].get("name", "")
         super().__init__(scope, receive, send)
@@ -49,11 +58,25 @@ class EntryRequest(Exchange):
         self._start_clock(small=False)
         return await self._runtime.scheduler.run(self.job, lambda: decode(self._unpacked_body()))
 
+    async def compute(self, work: Callable[[], Result]) -> Result:
+        """More work on the pool, within the deadline that `on_pool` began."""
+        return await self._runtime.scheduler.run(self.job, work)
+
+    async def transact(self, work: Callable[[Transaction], Awaitable[Result]]) -> Result:
+        return await self.store.transact(self.job, self.session.key(self.name), work)
+
     async def read_json(self, decode: Callable[[JsonReader, Fields], Result]) -> Result:
         reader = JsonReader(self.job)
         await self._read_body()
         return await self.on_pool(
             lambda body: decode(reader, reader.recipe(reader.parse_object(body)))
+        )
+
+    async def read_file(self, decode: Callable[[BinaryReader], Result]) -> Result:
+        runtime, request = self._runtime, self.request
+        await self._read_body()
+        return await self.on_pool(
+            lambda body: decode(binary_reader(runtime, request, self.job, body))
         )
 
     async def read_into(self, spool: Spool) -> None:
@@ -89,14 +112,26 @@ class EntryRequest(Exchange):
         ]
         if self.request.method == "HEAD":
             return await self.reply(200, headers)
-        await self.job.admit(REQUEST_BYTES + min(entry.nbytes, _SLAB_BYTES))
+        on_disk = self.store.backend.on_disk
+        await self.job.admit(REQUEST_BYTES + min(entry.nbytes, _DOWNLOAD_BYTES))
+        piece = await on_disk(entry.download.sealed_header)
         self.job.wait_on_client()
         await self._channel.start(200, [*headers, _NOT_CACHED])
-        for start in range(0, entry.nbytes, _SLAB_BYTES):
-            # A copy, so that it is not the event loop that waits for the disk.
-            slab = await self.store.backend.on_disk(entry.file[start : start + _SLAB_BYTES].copy)
-            await self._channel.write([slab.data], more=start + _SLAB_BYTES < entry.nbytes)
-        return None
+        slabs, sent = entry.download.slabs(), 0
+        while True:
+            sent += len(piece)
+            await self._channel.write([piece], more=sent < entry.nbytes)
+            if sent == entry.nbytes:
+                return None
+            piece = await on_disk(_next_piece, slabs)
+
+
+def _next_piece(slabs: Iterator[memoryview]) -> bytes:
+    """A copy, so that it is not the event loop that waits for the disk."""
+    piece = bytearray()
+    while len(piece) < _LEAST_PIECE_BYTES and (slab := next(slabs, None)) is not None:
+        piece += slab
+    return piece
 
 
 Handler: TypeAlias = Callable[[EntryRequest], Awaitable[None]]
@@ -105,13 +140,13 @@ Handler: TypeAlias = Callable[[EntryRequest], Awaitable[None]]
 async def list_entries(asked: EntryRequest) -> None:
     query = parse_qsl(asked.request.query.decode("latin-1"), keep_blank_values=True)
     page = validate(PageFields, unique((name, Text(value)) for name, value in query), "")
-    listed = await asked.store.backend.listing(asked.session.space)
-    later = sorted(each for each in listed if each.name > page.after)
+    lister, space = asked.store.lister, asked.session.space
+    later = [each for each in (await lister.listing(space)).heads if each.name > page.after]
     entries = [
         {"name": name, "size_bytes": nbytes, "modified": modified}
-        for name, nbytes, modified in later[: page.limit]
+        for name, nbytes, modified in await lister.with_sizes(space, later[: page.limit])
     ]
-    following = entries[-1]["name"] if len(later) > page.limit else None
+    following = later[page.limit - 1].name if len(later) > page.limit else None
     await asked.reply_json({"entries": entries, "next": following})
 
 
@@ -136,23 +171,33 @@ async def get_file(asked: EntryRequest) -> None:
 
 
 async def delete_entry(asked: EntryRequest) -> None:
-    session = asked.session
-    await asked.store.delete(asked.job, session.key(asked.name), session.conditions)
+    await asked.transact(lambda transaction: writes.delete(transaction, asked.session.conditions))
     await asked.reply(204, [])
 
 
 async def put_json(asked: EntryRequest) -> None:
-    def decode(reader: JsonReader, fields: Fields) -> uploads.Upload:
+    def decode(reader: JsonReader, fields: Fields) -> uploads.Upload | str:
+        for name in fields.keys() & ("key", "columns", "from"):
+            fields[name] = reader.parameter(fields[name], pointer_to(name))
+        if (source := uploads.source_of_copy(fields)) is not None:
+            return source
         if isinstance(tensors := fields.get("tensors"), dict):
             fields["tensors"] = {
                 name: reader.input(value, pointer_to("tensors", name))
                 for name, value in tensors.items()
             }
-        return uploads.new_entry(asked.job, key.name, fields)
+        return uploads.new_entry(asked.job, fields)
 
-    key = asked.session.key(asked.name)
-    upload = await asked.read_json(decode)
-    await asked.describe(await asked.store.put(asked.job, key, upload, asked.session.conditions))
+    async def put(transaction: Transaction) -> Entry:
+        if isinstance(given, str):
+            source = session.key(given)
+            return await writes.copy(transaction, session.conditions, asked.store.reader, source)
+        return await writes.put(transaction, session.conditions, given)
+
+    session = asked.session
+    session.key(asked.name)
+    given = await asked.read_json(decode)
+    await asked.describe(await asked.transact(put))
 
 
 async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked: Spool) -> None:
@@ -162,7 +207,13 @@ async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked:
 
 
 def _check_format(metadata: Mapping[str, str]) -> None:
-    if problem := unknown_format(metadata):
+    if metadata.get(FORMAT_KEY) == FORMAT:
+        detail = (
+            "The file is one of the store's own, in format 2, and may be only a part of an entry. "
+            "Put a download, or a file that `tensorwire store backup` made."
+        )
+        raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail)
+    if problem := unknown_format(metadata, [WHOLE_FORMAT]):
         raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", f"The file {problem}.")
 
 
@@ -181,10 +232,12 @@ def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Up
     for name, source in tensors.items():
         source.pointer = pointer_to("tensors", name)
     fields = unique([("tensors", tensors), *[(name, str(text)) for name, text in texts.items()]])
-    program = fields["program"] if "program" in fields else one_program(map(program_in, archives))
-    if program is not None:
-        fields["program"] = program or None
-    return uploads.new_entry(job, asked.name, fields)
+    for name in PROPERTIES:
+        in_files = (program_in(metadata, name) for metadata in archives)
+        text = fields[name] if name in fields else one_program(in_files, name)
+        if text is not None:
+            fields[name] = property_from(name, text)
+    return uploads.new_entry(job, fields)
 
 
 async def put_file(asked: EntryRequest) -> None:
@@ -194,7 +247,9 @@ async def put_file(asked: EntryRequest) -> None:
     async def store_contents(spool: Spool) -> dict[str, Any]:
         file = await spool.contents()
         upload = await asked.on_pool(lambda _: _entry_in_file(asked, file, spool))
-        entry = await store.put(asked.job, key, upload, conditions)
+        entry = await asked.transact(
+            lambda transaction: writes.put(transaction, conditions, upload)
+        )
         return await store.backend.on_disk(entry.description)
 
     # So that a long upload is not made in vain.
@@ -211,16 +266,8 @@ async def put_file(asked: EntryRequest) -> None:
 
 
 async def put_program(asked: EntryRequest) -> None:
-    key, revised = asked.session.key(asked.name), []
-    program = await asked.read_json(lambda _, fields: uploads.new_program(fields))
-
-    async def revise(before: MappedEntry | None) -> NewEntry:
-        if before is None:
-            raise no_entry(key.name)
-        revised.append(
-            await asked.store.backend.on_disk(NewEntry, key.name, before.tensors, program)
-        )
-        return revised[-1]
-
-    await asked.store.change(asked.job, key, asked.session.conditions, revise)
-    await asked.describe(revised[-1])
+    conditions = asked.session.conditions
+    asked.session.key(asked.name)
+    text = await asked.read_json(lambda _, fields: uploads.new_program(fields))
+    entry = await asked.transact(lambda each: writes.put_program(each, conditions, text))
+    await asked.describe(entry)

@@ -9,7 +9,7 @@ from tensorwire.ops import find_op
 from tensorwire.request.store_names import STORE_NAME
 from tensorwire.serving.store_session import StoreSession
 from tensorwire.store.entry import Entry
-from tensorwire.store.store import is_reserved
+from tensorwire.store.transaction import is_reserved
 
 
 def may_be_entry(runtime: Runtime, request: ServedRequest, model: str) -> bool:
@@ -43,7 +43,7 @@ async def stored_model_names(runtime: Runtime, request: ServedRequest) -> list[s
     """The ops are listed even while the store is down."""
     try:
         session = runtime.store_session(request)
-        return sorted(each.name for each in await session.store.backend.listing(session.space))
+        return [each.name for each in (await session.store.lister.listing(session.space)).heads]
     except TensorwireError:
         return []
 

@@ -1,15 +1,15 @@
-"""Writes to one entry take turns, and no tenant's crowd keeps another's waiting."""
+"""No tenant's crowd of writes to an entry keeps another tenant waiting."""
 
 import asyncio
 
-from tensorwire.store.turns import Turns
+from tensorwire.store.keyed_locks import KeyedLocks
 
 
-def test_a_tenant_waits_for_one_turn_of_a_crowd():
-    turns, served = Turns(), []
+def test_a_tenant_waits_for_one_write_of_a_crowd():
+    locks, served = KeyedLocks(), []
 
     async def write(tenant):
-        async with turns.take("entry", tenant=tenant):
+        async with locks.hold("entry", tenant=tenant):
             await asyncio.sleep(0)
             served.append(tenant)
 

@@ -1,0 +1,57 @@
+"""The routes that upsert and delete a table's rows."""
+
+from tensorwire.api.request import etag_of
+from tensorwire.api.routes.store.entries import EntryRequest
+from tensorwire.errors import pointer_to
+from tensorwire.formats.binary_request import BinaryReader
+from tensorwire.formats.files import UNNAMED
+from tensorwire.formats.json.request import JsonReader
+from tensorwire.request.fields import Fields, invalid_request, unique
+from tensorwire.store import writes
+from tensorwire.store.rows import RowsRequest, change_rows, rows_request
+from tensorwire.store.tables import DELETE
+from tensorwire.store.transaction import Transaction
+
+
+def _in_json(reader: JsonReader, fields: Fields) -> RowsRequest:
+    if isinstance(columns := fields.get("upsert"), dict):
+        fields["upsert"] = {
+            name: reader.input(value, pointer_to("upsert", name)) for name, value in columns.items()
+        }
+    if fields.get(DELETE) is not None:
+        fields[DELETE] = reader.input(fields[DELETE], pointer_to(DELETE))
+    return rows_request(fields)
+
+
+def _in_file(reader: BinaryReader) -> RowsRequest:
+    columns, texts, _ = reader.contents(())
+    if UNNAMED in columns:
+        raise invalid_request("Columns have names; send a form, or a .npz or safetensors file.")
+    for name, source in columns.items():
+        source.pointer = pointer_to(DELETE) if name == DELETE else pointer_to("upsert", name)
+    unwanted = columns.pop(DELETE, None)
+    return rows_request(unique([("upsert", columns), (DELETE, unwanted), *texts.items()]))
+
+
+async def _change(asked: EntryRequest, request: RowsRequest) -> None:
+    async def work(transaction: Transaction) -> dict[str, object]:
+        before = await writes.existing(transaction, asked.session.conditions)
+        entry, inserted, updated, deleted = await asked.compute(
+            lambda: change_rows(asked.job, before, request)
+        )
+        if entry is not before:
+            transaction.put(entry)
+        return entry.description() | {"inserted": inserted, "updated": updated, "deleted": deleted}
+
+    reply = await asked.transact(work)
+    await asked.reply_json(reply, etag_of(str(reply["version"])))
+
+
+async def post_json(asked: EntryRequest) -> None:
+    asked.session.key(asked.name)
+    await _change(asked, await asked.read_json(_in_json))
+
+
+async def post_file(asked: EntryRequest) -> None:
+    asked.session.key(asked.name)
+    await _change(asked, await asked.read_file(_in_file))

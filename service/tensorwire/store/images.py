@@ -1,0 +1,125 @@
+"""Patched tensors as the dense arrays that programs read, with no copy for each version.
+
+An image is a private mapping of a tensor's base, into which the patches are written. It shares all
+other pages with the file. Once no request refers to it, it is brought to another version by writing
+just the rows that differ. So a process needs as many images as it has versions in use at once.
+"""
+
+import contextlib
+import mmap
+import sys
+import threading
+import weakref
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import UINT8
+from tensorwire.core.snapshots import Snapshot
+from tensorwire.store.files import map_over, stamp_of
+from tensorwire.store.layers import Layered
+from tensorwire.store.parts import Part
+
+# Of one tensor. Any more last only as long as the requests that read them.
+_MOST_IMAGES = 3
+_WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
+# Without this, Linux would refuse to map a table that is larger than its memory.
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
+_PRIVATE = mmap.MAP_PRIVATE | _MAP_NORESERVE
+
+
+class _Image:
+    # None while it is being written, and so for good if that fails.
+    shows: Snapshot | None
+    _lent: "weakref.ref[Array] | None" = None
+
+    def __init__(self, tensor: Layered, layer: Part | None) -> None:
+        base, (self._dtype, shape) = tensor.base.values, tensor.spec
+        self.layer = tensor.base.layer
+        self._row_shape = shape[1:]
+        # Room to grow takes only addresses.
+        self.most_rows = 2 * max(len(base), shape[0])
+        offset = base.ctypes.data - layer.file.contents.ctypes.data if layer else 0
+        self._start = offset % mmap.PAGESIZE
+        self._end = self._start + self.most_rows * tensor.row_bytes
+        self._memory = mmap.mmap(-1, self._end, _PRIVATE, _WRITABLE)
+        pages = np.frombuffer(self._memory, UINT8)
+        self._rows = self._rows_in(pages)
+        under_base = pages[: self._start + base.nbytes]
+        if not (layer and base.size and _map(layer, offset - self._start, under_base)):
+            self._rows[: len(base)] = base
+        self.shows = Snapshot(tensor.base.identity, len(base), {})
+
+    def _rows_in(self, pages: Array) -> Array:
+        return pages[self._start : self._end].view(self._dtype).reshape(-1, *self._row_shape)
+
+    @property
+    def is_idle(self) -> bool:
+        """Every view of what was lent refers to that one array."""
+        return self._lent is None or self._lent() is None
+
+    def move_to(self, tensor: Layered, snapshot: Snapshot) -> None:
+        assert self.shows
+        rows, self.shows = snapshot.rows_changed_since(self.shows), None
+        assert rows is not None
+        for run in tensor.runs_of(rows):
+            self._rows[run] = tensor.take(run)
+        self.shows = snapshot
+
+    def lend(self) -> Array:
+        assert self.shows
+        if (pages := self._lent() if self._lent else None) is None:
+            pages = np.frombuffer(memoryview(self._memory).toreadonly(), UINT8)
+            self._lent = weakref.ref(pages)
+        return self._rows_in(pages)[: self.shows.length]
+
+
+def _map(layer: Part, offset: int, pages: Array) -> bool:
+    """False if its file has been removed since it was read."""
+    with contextlib.suppress(FileNotFoundError), Path(layer.origin.path).open("rb") as file:
+        if stamp_of(file.fileno()) == layer.origin.stamp:
+            map_over(pages, file, offset, _WRITABLE, _PRIVATE)
+            return True
+    return False
+
+
+class Images:
+    """Those of one entry. Safe to share among threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # By tensor, the latest in use first.
+        self._images: dict[str, list[_Image]] = {}
+
+    def dense(self, name: str, tensor: Layered, layer: Part | None) -> Array:
+        """`layer` holds its base. The array never changes while anything refers to it."""
+        if (whole := tensor.unpatched()) is not None:
+            if whole.flags.c_contiguous and whole.flags.aligned and whole.dtype.isnative:
+                return whole
+            return np.array(whole, tensor.spec.dtype, order="C")
+        if not tensor.spec.size:
+            return np.empty(tensor.spec.shape, tensor.spec.dtype)
+        snapshot = tensor.snapshot
+        with self._lock:
+            images = [
+                each
+                for each in self._images.get(name, ())
+                if each.shows and each.shows.base == snapshot.base
+                if each.most_rows >= snapshot.length
+            ]
+            current = [e for e in images if e.shows and e.shows.identity == snapshot.identity]
+            if current:
+                image = current[0]
+            else:
+                image = next((e for e in images if e.is_idle), None) or _Image(tensor, layer)
+                image.move_to(tensor, snapshot)
+            others = [each for each in images if each is not image]
+            self._images[name] = [image, *others][:_MOST_IMAGES] if layer else []
+            return image.lend()
+
+    def keep_only(self, layers: Collection[str]) -> None:
+        """It takes no lock, so that it never waits. A race only keeps or loses an image."""
+        for name, images in list(self._images.items()):
+            self._images[name] = [each for each in images if each.layer in layers]
