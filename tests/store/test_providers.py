@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import os
 import random
 import threading
 from asyncio import run
@@ -13,24 +12,11 @@ import pytest
 from tensorwire.errors import TensorwireError
 from tensorwire.store import bucket_probe, s3
 from tensorwire.store.manifest import MARKER_BYTES
-from tests.store.mock_bucket import Fault, MockBucket
+from tests.store.mock_bucket import Fault
 from tests.store.workers import SPACE, workers
 from tests.support import refused
 
 ENTRY, PATH = r"\.safetensors", f"{SPACE}/a.safetensors"
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    # The user's own account and proxy must play no part.
-    for name in [*os.environ]:
-        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    monkeypatch.setattr(s3, "_FIRST_PAUSE_S", 0.001)
-    with MockBucket() as mock:
-        for name, value in mock.environment().items():
-            monkeypatch.setenv(name, value)
-        yield mock
 
 
 @pytest.fixture

@@ -48,6 +48,8 @@ def test_upload_set_a_program_and_call(http):
             "tensors": {"vectors": {"dtype": "float32", "shape": [3, 2]}},
             "program": SEARCH,
             "inputs": ["q"],
+            "key": None,
+            "columns": None,
         }
     )
     assert version != first["version"]

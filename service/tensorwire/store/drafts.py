@@ -1,4 +1,7 @@
-"""Files on their way in. Each is locked by its writer, so a dead writer's can be told apart."""
+"""Files on their way in. Each is locked by its writer, so a dead writer's can be told apart.
+
+The lock is a shared one, since it lasts while the file is mapped, and a copy takes it too.
+"""
 
 import contextlib
 import errno
@@ -73,7 +76,7 @@ class Drafts:
         while True:
             descriptor, name = self.when_there_is_room(lambda: tempfile.mkstemp(dir=self._folder))
             draft = Draft(Path(name), _PatientFile(descriptor, self))
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
             # A sweep may have come before the lock.
             if draft.path.exists():
                 return draft

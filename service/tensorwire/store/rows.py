@@ -1,12 +1,13 @@
 """Upserts and deletes of a table's rows, by their keys."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, INT64, DType
+from tensorwire.core.dtypes import DTYPE_NAMES, INT64, DType, is_text, text_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError, pointer_to, quote, suggest
@@ -60,6 +61,9 @@ def _values_of(job: Job, source: Source, name: str, column: Layered) -> Array:
 
 
 def _in_dtype_of_column(source: Source, name: str, dtype: DType) -> tuple[Source, DType]:
+    if is_text(dtype):
+        source = source.as_text()
+        return source, source.spec.dtype
     if source.typed and source.dtype != dtype:
         assert source.dtype
         names = {"expected": DTYPE_NAMES[dtype], "got": DTYPE_NAMES[source.dtype]}
@@ -110,11 +114,19 @@ def _place(length: int, found: Array, deleted: Array) -> _Placement:
     return _Placement(new_length, upserted, moved_from, moved_to)
 
 
+def _wide_enough(job: Job, column: Layered, text: Array) -> Layered:
+    """Longer text than a column has had makes it be written again, with room to spare."""
+    if (longest := int(np.strings.str_len(text).max(initial=0))) <= column.spec.dtype.itemsize:
+        return column
+    dtype = text_dtype(8 * math.ceil(longest / 8))
+    job.reserve(2 * (column.spec.size + text.size) * dtype.itemsize)
+    return Layered.of(column.take(np.arange(column.length or 0)).astype(dtype))
+
+
 def _changed(job: Job, column: Layered, values: Array | None, at: _Placement) -> Layered:
-    if values is not None and values.itemsize > column.spec.dtype.itemsize:
-        # Longer text than the column has had.
-        job.reserve(2 * (column.spec.size * values.itemsize))
-        column = Layered.of(column.take(np.arange(column.length or 0)).astype(values.dtype))
+    if values is not None and is_text(values.dtype):
+        column = _wide_enough(job, column, values)
+        values = values.astype(column.spec.dtype)
     job.reserve(_COPIES_OF_A_ROW * len(at.moved_from) * column.row_bytes)
     rows, moved = at.moved_to, column.take(at.moved_from)
     if values is not None:

@@ -46,7 +46,9 @@ def _elements(job: Job, source: Source) -> Array:
 def new_entry(job: Job, fields: Fields) -> Upload:
     given = validate_envelope(EntryFields, fields)
     if not given.tensors:
-        raise invalid_request("tensors is missing; give one or more, or `from`.", "/tensors")
+        raise invalid_request(
+            "tensors is missing or empty; give one or more, or `from`.", "/tensors"
+        )
     _checked_for_syntax(given.program)
     tensors = {name: Layered.of(_elements(job, each)) for name, each in given.tensors.items()}
     # Java's generated client cannot send a null.

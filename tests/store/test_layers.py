@@ -1,0 +1,294 @@
+"""Format 2, in both back ends: what a change costs, and what readers see meanwhile."""
+
+import asyncio
+import itertools
+import random
+import time
+from asyncio import run
+
+import numpy as np
+import pytest
+
+from tensorwire.core.snapshots import snapshot_of
+from tensorwire.store import images, reader, upkeep
+from tensorwire.store.backend import Key
+from tests.server import wait_until
+from tests.store.model import apply, columns_of, new_rows, random_write, rows_in
+from tests.store.workers import SPACE, workers
+from tests.support import refused
+
+KEY = Key(SPACE, "t")
+
+
+class Place:
+    """Starts workers that share a store, and shows its files."""
+
+    def __init__(self, start, folder, mock):
+        self._start, self._folder, self.bucket = start, folder, mock
+        self._caches = (folder / str(number) for number in itertools.count())
+
+    def worker(self, **settings):
+        if self.bucket:
+            return self._start(store="s3://bucket", store_cache=next(self._caches), **settings)
+        return self._start(store=self._folder, **settings)
+
+    def files(self):
+        if self.bucket:
+            files = {key.partition("/")[2]: body for key, body in self.bucket.objects.items()}
+        else:
+            files = {path.name: path.read_bytes() for path in (self._folder / SPACE).iterdir()}
+        return {name: body for name, body in files.items() if name[0] != "." and len(body) != 7}
+
+    def write(self, name, content):
+        """None removes it."""
+        if self.bucket:
+            self.bucket.objects.pop(f"{SPACE}/{name}", None)
+            self.bucket.objects |= {f"{SPACE}/{name}": content} if content else {}
+        else:
+            (path := self._folder / SPACE / name).unlink(missing_ok=True)
+            if content:
+                path.write_bytes(content)
+
+    def bytes_written_by(self, write):
+        before = self.files()
+        run(write)
+        return sum(len(body) for name, body in self.files().items() if before.get(name) != body)
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def place(request, engine, tmp_path):
+    mock = request.getfixturevalue("bucket") if request.param == "bucket" else None
+    with workers(engine) as start:
+        yield Place(start, tmp_path, mock)
+
+
+def with_table(worker, count=2000):
+    rows = new_rows(random.Random(0), count)
+    run(apply(worker, "t", ["put", rows]))
+    return rows
+
+
+def write(worker, rows, kind, seed=1):
+    change, after = random_write(random.Random(seed), rows, kind)
+    run(apply(worker, "t", change))
+    return after
+
+
+def read(worker, name="t"):
+    return rows_in(run(worker.read(name)).tensors)
+
+
+def test_random_writes_against_a_dict(place):
+    """Readers keep old versions, and a cache follows the rows that are said to have changed."""
+    choose, pair = random.Random(0), (place.worker(), place.worker())
+    rows, held, followed = with_table(pair[0], 600), [], None
+    for _ in range(120):
+        change, rows = random_write(choose, rows)
+        run(apply(writer := choose.choice(pair), "t", change))
+        if choose.random() < 0.5:
+            run(writer.store.upkeep.compact_if_due(KEY))
+        tensors = run(choose.choice(pair).read("t")).tensors
+        assert rows_in(tensors) == rows
+        vectors, snapshot = tensors["vectors"], snapshot_of(tensors["vectors"]).snapshot
+        if followed and (changed := snapshot.rows_changed_since(followed[0])) is not None:
+            same = np.setdiff1d(np.arange(len(vectors)), changed)
+            assert (vectors[same, 0] == followed[1][same]).all()
+        followed = snapshot, vectors[:, 0].copy()
+        held = [*[each for each in held if choose.random() < 0.6], (tensors, rows)]
+        assert all(rows_in(old) == old_rows for old, old_rows in held)
+    orders = [run(each.read("t")).tensors["ids"].tolist() for each in (*pair, place.worker())]
+    assert orders[0] == orders[1] == orders[2]
+    assert len(place.files()) == 1 + len(run(pair[0].head("t")).manifest.parts)
+
+
+def test_a_change_costs_its_own_size(place, monkeypatch):
+    first, second = place.worker(), place.worker()
+    rows, choose = with_table(first), random.Random(1)
+    rows = write(first, rows, "rows")
+    assert read(second) == read(first) == rows
+    # No part is read again, and no image is made.
+    monkeypatch.delattr(reader, "Part")
+    monkeypatch.delattr(images, "_Image")
+    for kind in ("rows", "tags", "update") * 2:
+        change, rows = random_write(choose, rows, kind)
+        assert place.bytes_written_by(apply(first, "t", change)) < 100_000
+        assert read(second) == read(first) == rows
+
+
+def test_a_copy_shares_its_bytes_and_outlives_its_source(place):
+    first, second = place.worker(), place.worker()
+    rows = write(first, with_table(first), "many rows")
+    read(second)
+    run(first.copy("twin", "t"))
+    copied = run(second.read("twin"))
+    originals = {part.origin.stamp.inode for part in run(second.read("t")).layers.values()}
+    assert {part.origin.stamp.inode for part in copied.layers.values()} == originals
+    run(first.delete("t"))
+    assert read(place.worker(), "twin") == rows
+    assert all(name.startswith("twin.") for name in place.files())
+
+
+def test_writes_that_arrive_together_are_one_commit(place, monkeypatch):
+    worker = place.worker()
+    rows, swaps, swap = with_table(worker), [], worker.backend.swap
+    monkeypatch.setattr("tensorwire.store.transaction._LONGEST_BATCH_S", 600)
+    monkeypatch.setattr(worker.backend, "swap", lambda *given: swaps.append(0) or swap(*given))
+    changes = [new_rows(random.Random(seed), 2) for seed in range(1, 11)]
+    oldest = next(iter(rows))
+
+    async def all_at_once():
+        async with worker.store.writer.locks.hold(KEY):
+            writes = [apply(worker, "t", ["rows", each, []]) for each in changes]
+            writes.insert(3, apply(worker, "t", ["tags", {"not there": (0, 0)}, []]))
+            writes.insert(6, apply(worker, "t", ["update", [oldest, *changes[0]], 7]))
+            tasks = []
+            for each in writes:
+                tasks.append(asyncio.ensure_future(each))
+                while len(worker.store.writer.locks._queues[KEY]) <= len(tasks):
+                    await asyncio.sleep(0.001)
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    assert [each.code for each in run(all_at_once()) if each] == ["INVALID_REQUEST"]
+    for each in changes:
+        rows |= each
+    rows |= {key: (7, rows[key][1]) for key in (oldest, *changes[0])}
+    assert (read(place.worker()), len(swaps)) == (rows, 1)
+
+
+def test_writes_go_on_during_a_compaction_and_no_reader_waits_for_it(place, monkeypatch):
+    compactor, other = place.worker(), place.worker()
+    rows, stage = write(other, with_table(other), "many rows"), compactor.backend.stage
+
+    async def stage_and_be_overtaken(*given):
+        nonlocal rows
+        staged = await stage(*given)
+        for kind in ("many rows", "rows"):
+            change, rows = random_write(random.Random(kind), rows, kind)
+            await apply(other, "t", change)
+        return staged
+
+    monkeypatch.setattr(compactor.backend, "stage", stage_and_be_overtaken)
+    monkeypatch.setattr(other.store.reader, "drop_stale", lambda: None)
+    swap = compactor.backend.swap
+
+    async def swap_after_a_read(*given):
+        versions.append((await other.read("t")).version)
+        return await swap(*given)
+
+    versions = []
+    monkeypatch.setattr(compactor.backend, "swap", swap_after_a_read)
+    run(compactor.compact("t"))
+    merged, _later = run(compactor.head("t")).manifest.layers
+    with monkeypatch.context() as patch:
+        patch.setattr(other.store.reader, "_prefetch", lambda *_: None)
+        entry = run(other.read("t"))
+    assert merged.checksum not in entry.layers
+    assert ([entry.version], rows_in(entry.tensors)) == (versions, rows)
+    assert read(place.worker()) == rows
+
+
+def test_a_deleted_row_leaves_the_store_by_itself(place, monkeypatch):
+    worker = place.worker()
+    rows = with_table(worker) | {"secret": (123_456, 0)}
+    run(apply(worker, "t", ["put", rows]))
+    run(worker.rows("t", delete=np.array([b"secret"])))
+    traces = b"secret", np.float32([123_456] * 8).tobytes()
+    for wait_s, count in ((3600, 2), (0, 0)):
+        monkeypatch.setattr(upkeep, "_LONGEST_UNTIDY_S", wait_s)
+        worker.store.upkeep._seen.clear()
+        run(worker.store.upkeep.survey())
+        assert sum(trace in body for body in place.files().values() for trace in traces) == count
+    assert len(read(worker)) == len(rows) - 1
+
+
+def test_waste_is_compacted_in_the_background(place):
+    worker = place.worker()
+    del worker.store.upkeep.note_commit
+    rows = with_table(worker, 600)
+    for seed in range(1, 6):
+        rows = write(worker, rows, "many rows", seed)
+    wait_until(lambda: len(run(worker.head("t")).manifest.layers) <= 2)
+    assert read(worker) == rows
+
+
+def test_waste_never_takes_a_table_past_its_quota(place):
+    quota = 2_250_000
+    worker = place.worker(max_store_bytes=quota)
+    rows = with_table(worker)
+    for stamp in range(4):
+        changed = dict.fromkeys([*rows][150 * stamp :][:150], (stamp, 0))
+        run(apply(worker, "t", ["rows", changed, []]))
+        rows |= changed
+        assert sum(map(len, place.files().values())) <= quota
+    with refused("STORE_FULL"):
+        run(apply(worker, "t", ["rows", new_rows(random.Random(1), 300), []]))
+    assert read(worker) == rows
+    assert len(place.files()) == 1 + len(run(worker.head("t")).manifest.parts)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_sweep_never_takes_a_part_that_a_slow_writer_then_names(place, monkeypatch, exists):
+    slow, sweeper = place.worker(), place.worker()
+    with_table(slow) if exists else run(slow.put("other"))
+    place.write(stray := f"t.{'0' * 32}.part", b"of a writer that died")
+    monkeypatch.setattr(upkeep, "_STRAY_AFTER_S", -1e12)
+    swap, sweeps = slow.backend.swap, [sweeper.store.upkeep.survey]
+
+    async def swap_after_a_sweep(*given):
+        while sweeps:
+            await sweeps.pop()()
+        return await swap(*given)
+
+    monkeypatch.setattr(slow.backend, "swap", swap_after_a_sweep)
+    rows = write(slow, {}, "put")
+    assert read(place.worker()) == rows
+    assert stray not in place.files()
+
+
+def test_a_damaged_or_missing_part_is_an_error(place):
+    rows = write(writer := place.worker(), with_table(writer), "many rows")
+    parts = {name: body for name, body in place.files().items() if name.endswith(".part")}
+    for (name, body), other in zip(parts.items(), [*parts.values()][::-1], strict=True):
+        for harmed in (body[:-1] + bytes([body[-1] ^ 1]), body[:-1], other, None):
+            place.write(name, harmed)
+            with refused("STORE_DAMAGED"):
+                read(place.worker())
+        place.write(name, body)
+    assert read(place.worker()) == rows
+    place.write("t.safetensors", b"no head at all")
+    run(writer.delete("t"))
+    assert place.files() == {}
+
+
+def test_receipts_outlast_their_entry_until_they_expire(place, monkeypatch):
+    first, second, expires = place.worker(), place.worker(), time.time() + 900
+
+    async def add(transaction):
+        transaction.add_receipt(str(number), "x" * 3000, expires)
+
+    async def found(transaction):
+        return sum([await transaction.receipt(str(each)) is not None for each in range(61)])
+
+    with_table(first, 200)
+    for number in range(60):  # noqa: B007
+        run(first.transact("t", add))
+    assert run(first.head("t")).nbytes < 20_000
+    run(second.copy("twin", "t"))
+    assert run(second.transact("twin", found)) == 0
+    for change in (second.delete("twin"), second.put("t", key=None), second.delete("t")):
+        run(change)
+        assert run(first.transact("t", found)) == 60
+    assert 1 < len(place.files()) < 6
+    assert (run(first.read("t")), run(first.store.lister.listing(SPACE)).heads) == (None, [])
+    monkeypatch.setattr(time, "time", lambda: expires + 1)
+    assert run(first.transact("t", found)) == 0
+    run(first.store.upkeep.survey())
+    assert place.files() == {}
+
+
+def test_a_long_program_is_not_written_again_with_each_row(place):
+    worker, program = place.worker(), "ids  # " + "x" * 200_000
+    rows = new_rows(random.Random(0), 2000)
+    run(worker.put_tensors("t", columns_of(rows), key="ids", program=program))
+    assert place.bytes_written_by(apply(worker, "t", ["update", [*rows][:1], 1])) < 10_000
+    assert run(place.worker().read("t")).program == program
