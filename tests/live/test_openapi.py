@@ -194,8 +194,10 @@ def test_the_stores_operations_are_its_routes_and_their_examples_work(server):
     routes = {(method, path) for path, methods in ENTRY_ROUTES.items() for method in methods}
     assert STORE_OPERATIONS.keys() == routes | {("POST", path) for path in PROGRAM_ROUTES}
     vectors, q = np.eye(2, dtype="f4"), np.ones(2, "f4")
+    table = {"ids": np.arange(2), "vectors": vectors}
     files = {
-        "put_entry_binary": safetensors.numpy.save({"vectors": vectors}, {"program": "q"}),
+        "put_entry_binary": safetensors.numpy.save(table, {"program": "q"}),
+        "change_rows_binary": safetensors.numpy.save(table),
         "evaluate_entry_binary": safetensors.numpy.save({"q": q}),
         "update_entry_binary": safetensors.numpy.save({"q": q}, {"program": "vectors += q"}),
     }

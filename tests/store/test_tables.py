@@ -27,7 +27,7 @@ def rows_in(http, at=AT):
     outputs = http.post(f"{at}/evaluate", json={"program": "ids, vectors, rank"}).json()["outputs"]
     ids, vectors, rank = (each["data"] for each in outputs.values())
     assert len(set(ids)) == len(ids)
-    return {key: (vectors[2 * n : 2 * n + 2], rank[n]) for n, key in enumerate(ids)}
+    return {key: (vectors[n], rank[n]) for n, key in enumerate(ids)}
 
 
 def counts_of(reply):
@@ -83,7 +83,7 @@ def test_rows_from_a_file_or_a_form(http):
         ("/rows", {"upsert": {"ids": ["é"], "rank": [1, 2]}}, "SHAPE_MISMATCH", "2 rows"),
         ("/rows", {"upsert": {"ids": ["é"], "vectors": [1, 2]}}, "SHAPE_MISMATCH", "[rows, 2]"),
         ("/rows", {"upsert": {"ids": ["é"], "rank": [1.5]}}, "INVALID_TENSOR", "rank"),
-        ("/rows", {"upsert": {"ids": ["é"], "rank": ["high"]}}, "DTYPE_MISMATCH", "rank"),
+        ("/rows", {"upsert": {"ids": ["é"], "rank": ["high"]}}, "INVALID_TENSOR", "rank"),
         ("/rows", {"delete": [7]}, "DTYPE_MISMATCH", "ext"),
         ("/rows", {"upsert": {"ids": ["é"], "rank": {"dtype": "int8", "data": [1]}}},
          "DTYPE_MISMATCH", "int64"),

@@ -37,12 +37,6 @@ class EntryFields(BaseModel):
         description="The tensors that have a row for each key. Left out: the entry keeps its own. "
         "Null or empty: all.",
     )
-    source: str | None = Field(
-        None,
-        alias="from",
-        strict=True,
-        description="An entry of the same space to copy, in place of all other fields.",
-    )
 
 
 class RowsFields(BaseModel):

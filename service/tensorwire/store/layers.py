@@ -180,7 +180,7 @@ def streams_outside(tensors: Mapping[str, Layered], kept: Collection[str]) -> di
             streams[name] = tensor.stream()
         elif patched:
             rows = patched[0] if len(patched) == 1 else np.unique(np.concatenate(patched))
-            if len(rows := rows[rows < tensor.length]):
+            if len(rows := rows[rows < tensor.spec.shape[0]]):
                 streams[name + _ROWS] = Stream.of(rows)
                 streams[name + _VALUES] = tensor._stream_of(rows)
     return streams

@@ -135,7 +135,7 @@ class Reader:
             async with self._reading.hold(version):
                 if version.mapped is None:
                     entry = await self._from_old_layers(version) or await self.entry(version)
-                    version.mapped = entry and await self.with_arrays(version, entry)
+                    version.mapped = await self.with_arrays(version, entry) if entry else None
         return version.mapped
 
     async def with_arrays(self, version: Version, entry: Entry) -> MappedEntry:

@@ -36,7 +36,7 @@ def rows_of(keys: Layered, wanted: Array) -> Array:
         places = np.searchsorted(values, wanted.astype(values.dtype), sorter=segment.order)
         places = segment.order[np.minimum(places, len(values) - 1)]
         found = places if segment.rows is None else segment.rows[places]
-        hits = np.flatnonzero((values[places] == wanted) & (found < keys.length))
+        hits = np.flatnonzero((values[places] == wanted) & (found < keys.spec.size))
         # A later segment may have given that row another key.
         hits = hits[keys.take(found[hits]) == wanted[hits]]
         rows[hits] = found[hits]
@@ -85,5 +85,5 @@ def _repeat_in(keys: Layered, before: Layered | None) -> Any:
         return first_repeat(keys.take(np.arange(keys.length or 0)) if whole is None else whole)
     new_keys = keys.take(changed)
     old_rows = rows_of(before, new_keys)
-    stayed = (old_rows >= 0) & (old_rows < keys.length) & ~np.isin(old_rows, changed)
+    stayed = (old_rows >= 0) & (old_rows < keys.spec.size) & ~np.isin(old_rows, changed)
     return new_keys[stayed][0] if stayed.any() else first_repeat(new_keys)

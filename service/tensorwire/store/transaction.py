@@ -69,7 +69,7 @@ class Transaction:
 
     async def mapped(self) -> MappedEntry | None:
         entry = await self.entry()
-        return entry and await self._reader.with_arrays(self.base, entry)
+        return await self._reader.with_arrays(self.base, entry) if entry else None
 
     async def receipt(self, receipt_id: str, ignores_damage: bool = False) -> Any:
         """None if there is none. A write that may mend a damaged entry `ignores_damage`."""

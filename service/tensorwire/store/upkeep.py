@@ -8,7 +8,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tensorwire.errors import TensorwireError
 from tensorwire.store.backend import Key, ListedFile, Staged
@@ -48,7 +48,7 @@ class Upkeep:
         self._reader, self._backend, self._spaces = reader, reader.backend, spaces
         self._wanted: set[Key] = set()
         # By entry: its files at the last survey, and when it needs another look if they stay so.
-        self._seen: dict[Key, tuple[Hashable, float]] = {}
+        self._seen: dict[Key, tuple[object, float]] = {}
         self._wake, self._is_closed = threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="tensorwire-upkeep", daemon=True)
 

@@ -59,14 +59,16 @@ def new_entry(job: Job, fields: Fields) -> Upload:
 
 
 def source_of_copy(fields: Fields) -> str | None:
-    """The entry that a PUT is to copy, if any."""
-    if fields.get("from") is None:
+    """The entry that a PUT is to copy, if any. It takes that field away."""
+    if (source := fields.pop("from", None)) is None:
         return None
+    if not isinstance(source, str):
+        raise invalid_request("from must be an entry's name.", "/from")
     # Generated clients write what was never set as empty.
-    if others := [name for name, value in fields.items() if name != "from" and value]:
+    if others := [name for name, value in fields.items() if value]:
         detail = f"A copy is exact, so `from` cannot come with {quote(others[0])}."
         raise invalid_request(detail, pointer_to(others[0]))
-    return validate_envelope(EntryFields, {"from": fields["from"]}).source
+    return source
 
 
 def new_program(fields: Fields) -> str | None:

@@ -87,6 +87,13 @@ def _request_schema(model: type[BaseModel], encoded: bool = False) -> Schema:
     return schema
 
 
+def _put_schema() -> Schema:
+    schema = _request_schema(fields.EntryFields)
+    description = "An entry of the same space to copy, in place of all other fields."
+    schema["properties"]["from"] = _TEXT | {"description": description}
+    return schema
+
+
 def _rows_schema() -> Schema:
     schema = _request_schema(fields.RowsFields)
     upsert = schema["properties"]["upsert"]["description"]
@@ -107,7 +114,7 @@ def store_schemas() -> Schema:
     _, found = models_json_schema([(m, "validation") for m in replies], ref_template=template)
     return {
         **found["$defs"],
-        "PutEntryRequest": _request_schema(fields.EntryFields),
+        "PutEntryRequest": _put_schema(),
         "ChangeRowsRequest": _rows_schema(),
         "PutProgramRequest": _request_schema(fields.EntryProgramFields),
         "EvaluateEntryRequest": _request_schema(fields.EntryEvaluateFields, encoded=True),

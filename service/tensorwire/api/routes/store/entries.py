@@ -41,7 +41,7 @@ Result = TypeVar("Result")
 
 _NOT_CACHED = (b"cache-control", b"no-store")
 # A download passes through memory in pieces of about a slab.
-_DOWNLOAD_BYTES = 2 * SLAB_BYTES
+_DOWNLOAD_BYTES = 3 * SLAB_BYTES
 _LEAST_PIECE_BYTES = 64 << 10
 
 
@@ -131,7 +131,7 @@ def _next_piece(slabs: Iterator[memoryview]) -> bytes:
     piece = bytearray()
     while len(piece) < _LEAST_PIECE_BYTES and (slab := next(slabs, None)) is not None:
         piece += slab
-    return piece
+    return bytes(piece)
 
 
 Handler: TypeAlias = Callable[[EntryRequest], Awaitable[None]]
