@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.loops.cases import check, in_python, read_group
 from tests.frontend.oracle import assert_close, in_numpy
 
 _, *_CASES = Path(__file__).with_name("programs.txt").read_text().split("=== ")
@@ -21,3 +22,9 @@ def test_a_program_gives_what_python_gives(engine, name):
         assert_close(ours, theirs, roundings=1e4)
     for key, value in INPUTS.items():
         np.testing.assert_array_equal(given[key], value)
+
+
+@pytest.mark.parametrize("case", read_group("scipy"), ids=lambda case: case.name)
+def test_a_sample_gives_what_python_gives(engine, case):
+    results = engine.evaluate(case.text, case.inputs())
+    check(results.values(), in_python(case.text)(case.inputs()), case.name)

@@ -120,6 +120,9 @@ class _Conversation:
         (holder, *args), kwargs = values.arguments_in(callback)
         shared = values.shared
         values.shared = []
+        if callback[0] == "translate":
+            self._send("return", lambda: values.write_pure(holder))
+            return
         values.watch_loans()
         try:
             if callback[0] == "call":

@@ -47,6 +47,9 @@ class LibraryModule(Namespace):
     def __init__(self, name: str) -> None:
         super().__init__(name, _Members(name))
 
+    def is_fetched(self, name: str) -> bool:
+        return names.kind_of(self.name, name) == "value"
+
     def attribute(self, name: str) -> Any:
         if name in self.members:
             return self.members[name]

@@ -5,6 +5,7 @@ from inspect import Parameter
 from typing import Any
 
 from tensorwire.frontend import python
+from tensorwire.frontend.python.library.functools import Partial
 from tensorwire.frontend.python.values.classes import is_callable
 from tensorwire.frontend.python.values.objects import Method
 
@@ -19,7 +20,7 @@ def _parameters(function: Any) -> list[tuple[str, int, bool]] | None:
     fields = getattr(function, "fields", {})
     if isinstance(wrapped := fields.get("__wrapped__"), python.Function):
         function = wrapped
-    if getattr(function, "kind_name", "") == "partial":
+    if type(function) is Partial:
         return _of_partial(**{key: function.attribute(key) for key in ("func", "args", "keywords")})
     if not isinstance(function, python.Function):
         return None
@@ -53,11 +54,14 @@ def _of_partial(func: Any, args: Any, keywords: Any) -> list[tuple[str, int, boo
     return left
 
 
-def describe_stand_in(value: Any) -> list[Any]:
+def attributes_of(value: Any) -> list[str]:
     members = value.cls.merged if isinstance(value, python.Instance) else ()
     found = (*getattr(value, "fields", ()), *members)
-    attributes = [name for name in found if type(name) is str and not name.startswith("_")]
+    return [name for name in found if type(name) is str and not name.startswith("_")]
+
+
+def signature_of(value: Any) -> tuple[str, list[tuple[str, int, bool]] | None] | None:
+    """Its name and parameters. None if it cannot be called."""
     if not is_callable(value):
-        return ["program's", attributes]
-    name = value.code.name if isinstance(value, python.Function) else "function"
-    return ["program's", attributes, name, _parameters(value)]
+        return None
+    return value.code.name if isinstance(value, python.Function) else "function", _parameters(value)

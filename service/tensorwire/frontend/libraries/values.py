@@ -17,7 +17,8 @@ from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Gen
 from tensorwire.frontend import python, random
 from tensorwire.frontend.libraries import objects
 from tensorwire.frontend.libraries.mirrors import Mirrors
-from tensorwire.frontend.libraries.stand_ins import describe_stand_in
+from tensorwire.frontend.libraries.pure_functions import translate
+from tensorwire.frontend.libraries.stand_ins import attributes_of, signature_of
 from tensorwire.frontend.numpy.classes import is_scalar_class, scalar_class
 from tensorwire.frontend.numpy.conversions import own_array
 from tensorwire.frontend.numpy.indexing import overwrite
@@ -207,7 +208,23 @@ class Values(wire.Codec):
             return self._lend(value, lambda _: self._write_items(python.collect(value)))
         if hasattr(type(value), "__next__") and not isinstance(value, python.Instance):
             return ["iterator", self._write_items(python.collect(value))]
-        return self._lend(value, describe_stand_in)
+        return self._lend(value, self._write_stand_in)
+
+    def _write_stand_in(self, value: Any) -> list[Any]:
+        if (signature := signature_of(value)) is None:
+            return ["program's object", attributes_of(value)]
+        return ["program's function", attributes_of(value), *signature, self.write_pure(value)]
+
+    def write_pure(self, function: Any) -> list[Any] | None:
+        """What the helper needs to evaluate it by itself, if it can."""
+        if (translation := translate(function, self._numpy_name)) is None:
+            return None
+        draft, constants, lends = self.draft, [], self.draft.lends
+        for value in translation.constants:
+            draft.lends = type(value) is Tensor
+            constants.append(self.encode(value))
+        draft.lends = lends
+        return ["pure", translation.functions, constants]
 
     def changes(self) -> list[Any]:
         """What the program has done to mirrors since the last message."""

@@ -11,7 +11,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import access, arguments, names, operations, wire
+from tensorwire.cpu.kernels.library_calls.programs import (
+    access,
+    arguments,
+    names,
+    operations,
+    pure_functions,
+    wire,
+)
 from tensorwire.cpu.kernels.library_calls.programs.access import RefusalError
 from tensorwire.cpu.kernels.library_calls.programs.integers import without_wrapping
 from tensorwire.cpu.kernels.library_calls.programs.stand_ins import ProgramFunction, ProgramObject
@@ -62,7 +69,17 @@ def _exception(ancestry: list[str], message: str, number: int) -> BaseException:
 class Conversation:
     def __init__(self, line: socket.socket) -> None:
         self._line = line
-        self._values = Values(self._stand_in)
+        self._values = values = Values()
+        values.readers |= {
+            "program's object": lambda attributes: ProgramObject(self, attributes),
+            "program's function": lambda *parts: ProgramFunction(
+                self, *parts[:-1], values.decode(parts[-1])
+            ),
+            "pure": lambda functions, constants: pure_functions.build(
+                functions, [*map(values.decode, constants)]
+            ),
+        }
+        self.epoch = self.pure_depth = 0
         self._warnings: dict[tuple[type, str], None] = {}
         self._printed = sys.stdout = _Printed()
         self._modules = set(sys.modules)
@@ -75,10 +92,10 @@ class Conversation:
         if len(self._warnings) < _MOST_WARNINGS:
             self._warnings[category, _plain(message)] = None
 
-    def _stand_in(self, attributes: list[str], *function: Any) -> ProgramObject:
-        if function:
-            return ProgramFunction(self._ask_program, attributes, *function)
-        return ProgramObject(self._ask_program, attributes)
+    def may_be_outdated(self, value: Any) -> bool:
+        if type(value) is tuple:
+            return any(map(self.may_be_outdated, value))
+        return type(value) in (list, dict, set) and self._values.is_lent(value)
 
     def _receive(self) -> Message:
         start, attached, _, _ = self._line.recvmsg(_FIRST_READ_BYTES, _ONE_DESCRIPTOR)
@@ -133,6 +150,7 @@ class Conversation:
 
     def _answer(self, message: Message) -> None:
         values = self._values
+        self.epoch += 1
         outer = values.lent, values.met, self._warnings
         values.lent, values.met, self._warnings = [], [], {}
         reply = self._outcome(message)
@@ -222,8 +240,11 @@ class Conversation:
             for matrix in filter(arguments.is_sparse, list(self._values.held.values())):
                 arguments.check_indices(matrix)
 
-    def _ask_program(self, action: str, holder: Any, args: Any, kwargs: Any) -> Any:
-        values = self._values
+    def ask(self, action: str, holder: Any, args: Any, kwargs: Any) -> Any:
+        """Have the program "call" or "translate" its function, or give an "attribute"."""
+        values, runs_program = self._values, action != "translate"
+        if runs_program and self.pure_depth:
+            raise pure_functions.DeclinedError
         met, values.met, values.shares = values.met, [], True
         try:
             request = {"callback": values.call_of(action, [holder, *args], kwargs)}
@@ -235,6 +256,7 @@ class Conversation:
         self._send(request)
         while "call" in (message := self._receive()):
             self._answer(message)
+        self.epoch += runs_program
         try:
             if "raise" in message:
                 raise _exception(*message["raise"])

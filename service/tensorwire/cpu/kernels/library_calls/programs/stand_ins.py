@@ -2,31 +2,49 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-# It takes what to do, the program's value, and the arguments.
-AskProgram = Callable[[str, Any, Any, Any], Any]
+from tensorwire.cpu.kernels.library_calls.programs.pure_functions import DeclinedError
+
+
+class Program(Protocol):
+    # It grows whenever the interpreter has run, and so may have changed what a function reads.
+    epoch: int
+    # How many pure functions are being evaluated.
+    pure_depth: int
+
+    def ask(self, action: str, holder: Any, args: Any, kwargs: Any) -> Any: ...
+
+    def may_be_outdated(self, value: Any) -> bool:
+        """Whether it is a copy of a list or a dict, which the program may have changed since."""
 
 
 class ProgramObject:
     """Its public attributes are asked for, so that it can act as an operator or a distribution."""
 
-    def __init__(self, ask: AskProgram, attributes: list[str]) -> None:
-        self._ask, self._attributes = ask, attributes
+    def __init__(self, program: Program, attributes: list[str]) -> None:
+        self._program, self._attributes = program, attributes
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._attributes:
             raise AttributeError(f"The program's object has no attribute {name!r}")
-        return self._ask("attribute", self, [name], {})
+        return self._program.ask("attribute", self, [name], {})
 
 
 class ProgramFunction(ProgramObject):
+    """`pure` does what the function does, without the interpreter."""
+
     def __init__(
-        self, ask: AskProgram, attributes: list[str], name: str, parameters: list[Any] | None
+        self,
+        program: Program,
+        attributes: list[str],
+        name: str,
+        parameters: list[Any] | None,
+        pure: Callable[..., Any] | None,
     ) -> None:
-        super().__init__(ask, attributes)
+        super().__init__(program, attributes)
         self.__name__ = name
-        self._parameters = parameters
+        self._parameters, self._pure, self._epoch = parameters, pure, program.epoch
 
     @property
     def __signature__(self) -> inspect.Signature | None:
@@ -42,4 +60,17 @@ class ProgramFunction(ProgramObject):
         )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._ask("call", self, args, kwargs)
+        program = self._program
+        if self._pure and self._epoch != program.epoch:
+            is_outdated = any(map(program.may_be_outdated, (*args, *kwargs.values())))
+            self._pure = None if is_outdated else program.ask("translate", self, (), {})
+            self._epoch = program.epoch
+        if self._pure:
+            program.pure_depth += 1
+            try:
+                return self._pure(*args, **kwargs)
+            except (Exception, DeclinedError):
+                self._pure = None
+            finally:
+                program.pure_depth -= 1
+        return program.ask("call", self, args, kwargs)

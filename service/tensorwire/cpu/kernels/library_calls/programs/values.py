@@ -13,7 +13,7 @@ import mmap
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ def _is_plain_record(value: Any) -> bool:
 
 
 class Values(wire.Codec):
-    def __init__(self, stand_in: Callable[..., Any]) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.held: dict[int, Any] = {}
         # By id, the numbers of the values that the program has too.
@@ -97,7 +97,6 @@ class Values(wire.Codec):
             "mapped": self._read_mapped,
             "iterator": lambda items: iter(self.decode(items)),
             "scalar class": lambda name: wire.dtype_named(name).type,
-            "program's": stand_in,
         }
 
     def map_file(self, number: int, descriptor: int) -> None:
@@ -135,6 +134,9 @@ class Values(wire.Codec):
         self.held[number], self._numbers[id(value)] = value, number
         if type(value) is np.ndarray:
             self._watches[number] = Watch(value, is_mapped)
+
+    def is_lent(self, value: Any) -> bool:
+        return id(value) in self._numbers
 
     def release(self, numbers: Iterable[int]) -> None:
         for number in numbers:
