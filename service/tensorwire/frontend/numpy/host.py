@@ -12,7 +12,7 @@ from tensorwire.frontend.libraries import hosting
 from tensorwire.frontend.libraries.link import Link
 from tensorwire.frontend.libraries.modules import OVERRIDES, LibraryModule, module_named
 from tensorwire.frontend.libraries.objects import ClassOf, LibraryObject, as_array, operate
-from tensorwire.frontend.numpy import classes, library, operators, scalars, text
+from tensorwire.frontend.numpy import cached_calls, classes, library, operators, scalars, text
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, set_item
@@ -25,6 +25,7 @@ from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
+from tensorwire.ir.tracer import NotTraceableError
 
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
@@ -72,6 +73,9 @@ class NumpyHost(python.Host):
         except TensorwireError as error:
             raise as_numpy_raises(error, is_subscript) from None
 
+    def _repeat(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
+        return self._eager and cached_calls.repeat(self._session, function, args, kwargs)
+
     def poll(self) -> None:
         self._session.poll()
 
@@ -102,6 +106,8 @@ class NumpyHost(python.Host):
             return hosting.unary(op, value)
         if type(value) is QuotedNumber:
             return python.unary(op, value.number)
+        if (result := self._repeat(op, (value,))) is not None:
+            return result
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
@@ -115,6 +121,8 @@ class NumpyHost(python.Host):
             return hosting.binary(op, left, right)
         if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
             return text.quoted_binary(op, left, right)
+        if Tensor in kinds and (result := self._repeat(op, (left, right))) is not None:
+            return result
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
         return self._in_numpy(operators.binary, op, *operands(left, right))
@@ -201,7 +209,10 @@ class NumpyHost(python.Host):
             return hosting.attribute(holder, name)
         if type(holder) is QuotedNumber:
             return python.get_attribute(str(holder) if hasattr(str, name) else holder.number, name)
-        return self._in_numpy(attribute_of, *operands(holder), name)
+        member = self._in_numpy(attribute_of, *operands(holder), name)
+        if type(holder) is Tensor and name in cached_calls.REDUCTIONS:
+            member.bound = cached_calls.REDUCTIONS[name], holder
+        return member
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
         if isinstance(holder, LibraryObject):
@@ -227,6 +238,10 @@ class NumpyHost(python.Host):
             return libraries.call(name, args, kwargs)
         if isinstance(function, Function):
             args = text.arguments_met(function.name, args, kwargs)
+            unbound, *first = function.bound or (function,)
+            is_cached = unbound in cached_calls.FUNCTIONS
+            if is_cached and (result := self._repeat(unbound, [*first, *args], kwargs)) is not None:
+                return result
         positional, named = _crossed(args, kwargs)
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
@@ -277,6 +292,12 @@ class NumpyHost(python.Host):
     def before_try(self) -> None:
         if self._eager:
             self._eager.compute_held()
+
+    def before_clock(self) -> None:
+        if not self._eager:
+            raise NotTraceableError("the program reads a clock")
+        # A timer must not stop before the work that it times.
+        self._eager.compute_held()
 
     def run_loop(
         self, loop: ast.For | ast.While, frame: python.Frame, iterator: Iterator[Any] | None
