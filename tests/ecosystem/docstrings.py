@@ -154,7 +154,11 @@ def _is_close(got, expected):
 
 def judge(engine, name, docstring):
     """None if the docstring cannot be run, or shows no numbers."""
-    if any(_NOT_RUN.search(line) for line in docstring.splitlines() if re.match(r"\s*(>>>|\.\.\.) ", line)):
+    if any(
+        _NOT_RUN.search(line)
+        for line in docstring.splitlines()
+        if re.match(r"\s*(>>>|\.\.\.) ", line)
+    ):
         return None
     try:
         program, expected = as_program(docstring)
@@ -177,7 +181,9 @@ def judge(engine, name, docstring):
         return Verdict(name, AGREES)
     before = program.split("_out.append(")[: wrong[0] + 1]
     statement = [part.partition("\n")[2] for part in before if part.count("\n") > 1][-1]
-    shown = f"{got[wrong[0]]!r:.100}, not {expected[wrong[0]]!r:.100} <- {statement.splitlines()[-1]}"
+    shown = (
+        f"{got[wrong[0]]!r:.100}, not {expected[wrong[0]]!r:.100} <- {statement.splitlines()[-1]}"
+    )
     return Verdict(name, DIFFERS, " ".join(shown.split())[:320])
 
 

@@ -109,7 +109,6 @@ class Translation:
             self.functions[index] = _Translator(self, function, receiver).function()
         return self._indices[key]
 
-
     def _partial(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> int:
         """As `lambda *rest: function(*args, *rest, **kwargs)`."""
         _require((index := len(self.functions)) < _MOST_FUNCTIONS)
