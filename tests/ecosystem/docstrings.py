@@ -60,7 +60,8 @@ def docstrings(prefix):
                 if not each.startswith("_")
             }
             for dotted, holder in holders.items():
-                text = None if inspect.ismodule(holder) else holder.__doc__
+                has_own = not (inspect.ismodule(holder) or isinstance(holder, np.ndarray))
+                text = holder.__doc__ if has_own else None
                 if isinstance(text, str) and ">>>" in text and text not in seen:
                     seen.add(text)
                     found[dotted] = text
@@ -196,12 +197,12 @@ def sweep(engine, prefix, skipped=()):
 if __name__ == "__main__":
     from tests.ecosystem.test_docstrings import SLOW
 
-    counts, before = collections.Counter(), time.process_time()
+    counts, before = collections.Counter(), time.perf_counter()
     with Engine(threads=1) as running:
         for prefix in sys.argv[1:]:
             for each in sweep(running, prefix, SLOW):
                 counts[each.outcome] += 1
-                seconds, before = time.process_time() - before, time.process_time()
-                if each.outcome != AGREES or seconds > 0.2:
+                seconds, before = time.perf_counter() - before, time.perf_counter()
+                if each.outcome != AGREES or seconds > 1:
                     print(*each, f"({seconds:.1f} s)", flush=True)
     print(dict(counts))

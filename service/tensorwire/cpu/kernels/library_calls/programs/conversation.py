@@ -72,8 +72,8 @@ class Conversation:
         self._values = values = Values()
         values.readers |= {
             "program's object": lambda attributes: ProgramObject(self, attributes),
-            "program's function": lambda *parts: ProgramFunction(
-                self, *parts[:-1], values.decode(parts[-1])
+            "program's function": lambda attributes, name, parameters, pure: ProgramFunction(
+                self, attributes, name, parameters, values.decode(pure)
             ),
             "pure": lambda functions, constants: pure_functions.build(
                 functions, [*map(values.decode, constants)]

@@ -39,7 +39,7 @@ def _decline(*_: Any) -> NoReturn:
 class _Unset:
     """A variable that has no value yet."""
 
-    __bool__ = __eq__ = __ne__ = __array__ = __float__ = _decline  # type: ignore[assignment]
+    __bool__ = __eq__ = __ne__ = __array__ = __float__ = _decline
 
 
 _UNSET = _Unset()
