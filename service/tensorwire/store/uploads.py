@@ -53,8 +53,8 @@ def new_entry(job: Job, fields: Fields) -> Upload:
     tensors = {name: Layered.of(_elements(job, each)) for name, each in given.tensors.items()}
     # Java's generated client cannot send a null.
     named = {name: getattr(given, name) or None for name in PROPERTIES if name in fields}
-    if named.get("columns"):
-        named["columns"] = [*unique((name, None) for name in named["columns"])]
+    if given.columns:
+        named["columns"] = [*unique((name, None) for name in given.columns)]
     return Upload(tensors, named)
 
 
