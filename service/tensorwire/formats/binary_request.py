@@ -9,6 +9,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats import multipart, png, safetensors
+from tensorwire.formats.entry_files import PROPERTIES
 from tensorwire.formats.files import UNNAMED, FileFormat, file_reply
 from tensorwire.formats.form import Form, Pairs, field_pointer, input_pointer
 from tensorwire.formats.json import text as json_text
@@ -258,7 +259,7 @@ class BinaryReader:
         """
         given = self._file_or_form()
         if isinstance(given, Form):
-            inputs, texts = given.recipe_fields({"program", "encoding"})
+            inputs, texts = given.recipe_fields({*PROPERTIES, "encoding"})
             return unique(inputs), self._with_query(texts), given.archive_metadata
         members = given.members(input_pointer)
         sources = given.as_input(name, input_pointer) if members is None else members
