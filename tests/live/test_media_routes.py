@@ -158,3 +158,13 @@ def test_inspect_says_what_was_read(server):
     tensors = server.http.post("/v1/inspect", content=SALES).json()["tensors"]
     assert tensors["item"] == {"dtype": "string", "shape": [2]}
     assert "cell D2" in tensors["gaps"]["problem"]
+
+
+def test_a_stored_table_takes_rows_from_a_file(server):
+    put = server.http.put("/v1/store/people/binary?key=id", content=b"id,n\na-1,1.5\n7,2\n")
+    assert put.json()["key"] == "id"
+    changed = server.http.post("/v1/store/people/rows/binary", content=b"id,n\n7,3\n8,4\n").json()
+    assert (changed.get("inserted"), changed.get("updated")) == (1, 1), changed
+    stored = server.http.post("/v1/store/people/evaluate", json={"program": "n[id == '7']"})
+    server.http.delete("/v1/store/people")
+    assert stored.json()["outputs"]["result"]["data"] == [3]

@@ -103,7 +103,9 @@ def test_it_is_well_formed():
 
 def test_every_v1_route_is_an_operation_with_its_own_name():
     routes = [path for path in WORK_ROUTES if path.startswith("/v1/")]
-    assert {*JSON_POSTS, *FILE_POSTS} == {path.format(op=op) for path in routes for op in OPS}
+    assert {*JSON_POSTS, *FILE_POSTS, INSPECT} == {
+        path.format(op=op) for path in routes for op in OPS
+    }
     assert [OPERATIONS[f"/v1/ops/{name}"]["operationId"] for name in OPS] == list(OPS)
     assert len({operation["operationId"] for operation in OPERATIONS.values()}) == len(OPERATIONS)
 
