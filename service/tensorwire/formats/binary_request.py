@@ -252,6 +252,13 @@ class BinaryReader:
         sources = {UNNAMED: Unnamed(given)} if is_lone else given.members(input_pointer)
         return Contents(dict(sources or {}), self._with_query(texts), is_lone)
 
+    def named_contents(self, text_names: Collection[str]) -> tuple[Fields, Fields]:
+        """As `contents`, where no program will name a lone file: a table gives its columns."""
+        inputs, texts, _ = self.contents(text_names)
+        if isinstance(lone := inputs.get(UNNAMED), Unnamed):
+            inputs = lone.upload.members(input_pointer) or inputs
+        return inputs, texts
+
     def entry_contents(self, name: str = UNNAMED) -> tuple[Fields, Fields, list[dict[str, str]]]:
         """The tensors, the texts of the form and the query, and each whole file's metadata.
 
@@ -280,9 +287,7 @@ class BinaryReader:
         return unique([("inputs", inputs), *texts.items()])
 
     def pipeline_fields(self) -> Fields:
-        inputs, texts, _ = self.contents(("pipeline", "steps", "outputs"))
-        if isinstance(lone := inputs.get(UNNAMED), Unnamed):
-            inputs = lone.upload.members(input_pointer) or inputs
+        inputs, texts = self.named_contents(("pipeline", "steps", "outputs"))
         if UNNAMED in inputs:
             raise invalid_request(
                 "A pipeline's inputs have names; send a form, or a .npz or safetensors file."

@@ -24,9 +24,11 @@ def _in_json(reader: JsonReader, fields: Fields) -> RowsRequest:
 
 
 def _in_file(reader: BinaryReader) -> RowsRequest:
-    columns, texts, _ = reader.contents(())
+    columns, texts = reader.named_contents(())
     if UNNAMED in columns:
-        raise invalid_request("Columns have names; send a form, or a .npz or safetensors file.")
+        raise invalid_request(
+            "Columns have names; send a form, a table with a header, .npz or safetensors."
+        )
     for name, source in columns.items():
         source.pointer = pointer_to(DELETE) if name == DELETE else pointer_to("upsert", name)
     unwanted = columns.pop(DELETE, None)
