@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from tensorwire.core.dtypes import REALS, float_info, is_float
 from tests.ops.hard_values import hard_values, stable_order
@@ -135,3 +136,64 @@ def test_suppression_of_no_boxes_or_bad_ones(engine):
     ):
         with refused(code):
             engine.run("non_max_suppression", **good | fields)
+
+
+any_sides = st.tuples(st.integers(1, 40), st.integers(1, 40))
+
+
+def by_pillow(x, size, mode):
+    """An axis at a time, since from release 13 on Pillow takes the height first for some sizes."""
+    chosen = Image.Resampling["BICUBIC" if mode == "cubic" else "BILINEAR"]
+    return np.array(Image.fromarray(x).resize((size[1], len(x)), chosen).resize(size[::-1], chosen))
+
+
+@settings(max_examples=60)
+@given(any_sides, any_sides, st.sampled_from(["linear", "cubic"]), st.booleans(), generators)
+def test_antialiasing_is_pillows(engine, old, new, mode, is_harsh, random):
+    x = random.integers(0, 256, (2, *old, 3), np.uint8)
+    x = (x > 127) * np.uint8(255) if is_harsh else x
+    options = {"size": new, "mode": mode, "antialias": True}
+    got = engine.run("resize_image", x=x, **options)
+    assert got.dtype == np.uint8
+    assert np.abs(got.astype(int) - [by_pillow(each, new, mode) for each in x]).max() <= 1
+    grey = x[0, :, :, 0].astype("f4")
+    got = engine.run("resize_image", x=grey[..., None], **options)[..., 0]
+    np.testing.assert_allclose(got, by_pillow(grey, new, mode), atol=1e-4, strict=True)
+
+
+def cubic_weights(old, new):
+    """Keys's filter with the coefficient -3/4, and the edge pixels repeated."""
+    weights = np.zeros((new, old))
+    for row in range(new):
+        at = (row + HALF) * old / new - HALF
+        for position in range(math.floor(at) - 1, math.floor(at) + 3):
+            d = abs(at - position)
+            weight = 5 * d**3 / 4 - 9 * d**2 / 4 + 1 if d < 1 else -3 * (d - 1) * (d - 2) ** 2 / 4
+            weights[row, min(max(position, 0), old - 1)] += weight
+    return weights
+
+
+@settings(max_examples=40)
+@given(sides, sides, st.sampled_from([1, 3, 17]), st.sampled_from(REALS), generators)
+def test_cubic_resize(engine, old, new, channels, dtype, random):
+    x = random_values(random, (*old, channels), dtype, 127)
+    got = engine.run("resize_image", x=x, size=new, mode="cubic")
+    exact = np.einsum("hy,wx,yxc->hwc", *map(cubic_weights, old, new), x.astype("f8"))
+    assert (got.dtype, got.shape) == (dtype, exact.shape)
+    if is_float(dtype):
+        assert np.abs(got.astype("f8") - exact).max() <= 400 * float(float_info(dtype).eps)
+    else:
+        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        assert np.abs(got.astype("f8") - exact.clip(*limits)).max() <= 0.5 + 1e-9
+
+
+def test_filters_on_large_and_odd_images(engine):
+    x = np.random.default_rng(0).integers(0, 256, (700, 500, 3), np.uint8)
+    expected = by_pillow(x, (224, 333), "linear")
+    for dtype in ("uint8", "int32"):
+        got = engine.run("resize_image", x=x.astype(dtype), size=[224, 333], antialias=True)
+        assert np.abs(got.astype(int) - expected).max() <= 1
+    spike = np.float32([[[1], [np.inf], [3]]])
+    assert_same_bits(engine.run("resize_image", x=spike, size=[1, 3], mode="cubic"), spike)
+    with refused("INVALID_REQUEST", "antialias"):
+        engine.run("resize_image", x=x, size=[2, 2], mode="nearest", antialias=True)

@@ -7,10 +7,10 @@ from tensorwire.core.dtypes import INT64
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.fourier import Pass, Transform
-from tensorwire.cpu.kernels.images import resizing, suppressing
+from tensorwire.cpu.kernels.images import resampling, resizing, suppressing
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.signal.fourier import FourierAlongAxes, FourierAlongAxis
-from tensorwire.ops.signal.images import LinearResize, NearestPositions, Survivors
+from tensorwire.ops.signal.images import LinearResize, NearestPositions, Resample, Survivors
 
 # The int64 arrays that NumPy holds at once while it computes the positions.
 _POSITION_BYTES = 3 * INT64.itemsize
@@ -46,6 +46,19 @@ def _linear_resize(op: LinearResize, x: TensorSpec) -> Kernel:
         task_bytes=resizing.task_bytes(line, rows),
         tasks=rows,
         work=8 * rows * line,
+    )
+
+
+@lowers(Resample)
+def _resample(op: Resample, x: TensorSpec) -> Kernel:
+    chosen, old = resampling.Filter(op.cubic, op.antialias), x.shape[op.axis]
+    taps, inner = chosen.tap_count(old, op.length), math.prod(x.shape[op.axis + 1 :])
+    return Kernel(
+        functools.partial(resampling.resample, chosen, op.axis),
+        scratch_bytes=resampling.scratch_bytes(chosen, old, op.length),
+        task_bytes=resampling.task_bytes(inner * (max(old, op.length) if op.axis == -2 else taps)),
+        tasks=math.prod(x.shape[: op.axis]) * op.length,
+        work=8 * taps * op.infer(x).size,
     )
 
 

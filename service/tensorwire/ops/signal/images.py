@@ -1,8 +1,18 @@
 """Ops for the steps before and after a vision model."""
 
+import functools
 from typing import Literal
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, NUMBERS, REALS, DType
+from tensorwire.core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    NUMBERS,
+    REALS,
+    DType,
+    is_float,
+    parse_dtype,
+)
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import operand, quote
 from tensorwire.ir.op import Input, Primitive, example_tensor
@@ -37,12 +47,33 @@ class LinearResize(Primitive):
         return TensorSpec(x.dtype, (*x.shape[:-3], self.height, self.width, x.shape[-1]))
 
 
+class Resample(Primitive):
+    """Resizes along the height or the width. Integers are rounded, and clipped to their dtype."""
+
+    inputs = _IMAGES
+
+    axis: Literal[-3, -2]
+    length: int
+    cubic: bool
+    antialias: bool
+    dtype: str
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        shape = (*x.shape[: self.axis], self.length, *x.shape[self.axis + 1 :])
+        return TensorSpec(parse_dtype(self.dtype), shape)
+
+
 class ResizeImage(Composite):
     """Resize images, with the channels last.
 
-    Pixels' centres are aligned, as by `half_pixel` in ONNX's `Resize`, with no smoothing before
-    shrinking. The result has the dtype of `x`: integers are rounded to the nearest. Halfway between
-    two pixels, `nearest` takes the earlier.
+    Pixels' centres are aligned, as by `half_pixel` in ONNX's `Resize`. The result has the dtype of
+    `x`: integers are rounded to the nearest, and clipped. Halfway between two pixels, `nearest`
+    takes the earlier.
+
+    With `antialias`, the filters are Pillow's, and `uint8` is within 1 of its result: integers are
+    rounded after the width and again after the height. (Pillow 13 takes the height first where that
+    shrinks much more, and can then differ by more.) Without it, `cubic` is the filter of OpenCV,
+    PyTorch and ONNX, whose coefficient is -0.75 where Pillow's is -0.5.
     """
 
     name = "resize_image"
@@ -51,13 +82,17 @@ class ResizeImage(Composite):
     errors = ("SHAPE_MISMATCH",)
 
     size: Ints = parameter("The new height and width.")
-    mode: Literal["linear", "nearest"] = parameter(
-        "Blend the four nearest pixels, or copy the nearest.", default="linear"
+    mode: Literal["linear", "nearest", "cubic"] = parameter(
+        "Blend the 4 nearest pixels, copy the nearest, or blend 16.", default="linear"
+    )
+    antialias: bool = parameter(
+        "When shrinking, widen the filter so that every pixel counts. Not for `nearest`.",
+        default=False,
     )
 
     def preferred_dtype(self, suggested: DType) -> DType:
         # Whether blends are rounded must not depend on whether the numbers happen to be whole.
-        return FLOAT64 if self.mode == "linear" and suggested != BOOL else suggested
+        return FLOAT64 if self.mode != "nearest" and suggested != BOOL else suggested
 
     def trace(self, tracer: Tracer, x: Value) -> Value:
         if len(self.size) != 2 or min(self.size) < 1:
@@ -71,6 +106,10 @@ class ResizeImage(Composite):
                 f"a pixel or more, not {list(x.shape)}. Give a grey image a last axis of length 1."
             )
             raise shape_mismatch(detail, "/x", got=x.shape)
+        if self.antialias and self.mode == "nearest":
+            raise invalid_request("antialias needs the mode 'linear' or 'cubic'.", "/antialias")
+        if self.antialias or self.mode == "cubic":
+            return self._filtered(tracer, x)
         if self.mode == "linear":
             return tracer.apply(LinearResize(height=self.size[0], width=self.size[1]), x)
         steps = list(zip((-3, -2), self.size, strict=True))
@@ -79,6 +118,12 @@ class ResizeImage(Composite):
             positions = tracer.apply(NearestPositions(old=x.shape[axis], new=new))
             x = tracer.apply(Gather(axis=axis), x, positions)
         return x
+
+    def _filtered(self, tracer: Tracer, x: Value) -> Value:
+        along = functools.partial(Resample, cubic=self.mode == "cubic", antialias=self.antialias)
+        between = x.dtype if self.antialias or is_float(x.dtype) else FLOAT64
+        rows = tracer.apply(along(axis=-2, length=self.size[1], dtype=between.name), x)
+        return tracer.apply(along(axis=-3, length=self.size[0], dtype=x.dtype.name), rows)
 
 
 class Survivors(Primitive):

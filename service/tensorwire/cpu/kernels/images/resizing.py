@@ -91,7 +91,7 @@ def blend(
             target[i] = line[i] + bias
 
 
-def _write_converted(out: Array, blended: Array) -> None:
+def write_converted(out: Array, blended: Array) -> None:
     if not is_float(out.dtype):
         whole = np.floor(blended)
         blended = whole + (blended - whole >= 0.5)
@@ -131,6 +131,6 @@ def resize_linear(job: Job, out: Array, x: Array) -> None:
         source = x[batch].take(positions.reshape(-1), axis=1).astype(FLOAT64)
         blended, in_order = np.empty(target.shape), np.arange(positions.size).reshape(-1, 2)
         blend(blended, source, in_order, weights, *columns, scratch, bias)
-        _write_converted(target, blended)
+        write_converted(target, blended)
 
     job.split(len(images) * len(bands), task)

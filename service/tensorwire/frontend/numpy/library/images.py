@@ -8,8 +8,8 @@ family = Family("Images")
 
 
 @family.add("resize_image")
-def resize_image(x: Tensor, size: Ints, mode: str = "linear") -> Tensor:
-    return compute("resize_image", x, size=size, mode=mode)
+def resize_image(x: Tensor, size: Ints, mode: str = "linear", antialias: bool = False) -> Tensor:
+    return compute("resize_image", x, size=size, mode=mode, antialias=antialias)
 
 
 @family.add("non_max_suppression")

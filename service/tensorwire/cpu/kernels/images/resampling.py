@@ -1,0 +1,158 @@
+"""Resizes images along one axis, with a filter of any width."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import float32, float64, int64, uint8
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, UINT8, is_float
+from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
+from tensorwire.cpu.kernels.images.resizing import write_converted
+from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import VECTOR_BYTES, Pointer, lane_count, load, start_of, store
+
+# Pillow rounds its weights for uint8 to multiples of this, and float64 then adds them exactly.
+_UINT8_WEIGHT_STEP = 2.0**-22
+# The arrays that NumPy holds at once while it finds the taps, or converts a tile.
+_TEMPORARY_BYTES = 8 * FLOAT64.itemsize
+
+
+class Filter(NamedTuple):
+    """With `antialias` it is Pillow's, and otherwise that of OpenCV, PyTorch and ONNX."""
+
+    cubic: bool
+    antialias: bool
+
+    def stretch(self, old: int, new: int) -> float:
+        return max(old / new, 1) if self.antialias else 1
+
+    def tap_count(self, old: int, new: int) -> int:
+        return 2 * math.ceil((1 + self.cubic) * self.stretch(old, new)) + 1
+
+    def weigh(self, distances: Array) -> Array:
+        if not self.cubic:
+            return np.maximum(1 - distances, 0)
+        slope = -0.5 if self.antialias else -0.75
+        near = ((slope + 2) * distances - (slope + 3)) * distances * distances + 1
+        far = (((distances - 5) * distances + 8) * distances - 4) * slope
+        return np.select([distances < 1, distances < 2], [near, far])
+
+    def taps(self, old: int, new: int) -> tuple[Array, Array]:
+        """The old positions that each new one is blended from, and their weights."""
+        centres, reach = (
+            (np.arange(new)[:, None] + 0.5) * (old / new),
+            self.tap_count(old, new) // 2,
+        )
+        positions = centres.astype(np.int64) + np.arange(-reach, reach + 1)
+        weights = self.weigh(np.abs(positions + 0.5 - centres) / self.stretch(old, new))
+        inside = positions.clip(0, old - 1)
+        if self.antialias:
+            weights *= inside == positions
+        return inside, weights / weights.sum(axis=1, keepdims=True)
+
+
+@inlined
+def _finish(target: Pointer, sums: Pointer, count: int, rounds: bool) -> None:
+    for i in range(count):
+        target[i] = min(max(sums[i] + 0.5, 0.0), 255.0) if rounds else sums[i]
+
+
+_SIGNATURES: list[tuple[Any, ...]] = [
+    (writes(kind, 3), reads(kind, 3), reads(int64, 2), reads(float64, 2), writes(float64, 2))
+    for kind in (uint8, float32, float64)
+]
+
+
+@kernel(*_SIGNATURES)
+def _blend_pixels(out: Array, x: Array, positions: Array, weights: Array, scratch: Array) -> None:
+    """A vector takes a pixel's channels at once. The next pixel overwrites what it has too many."""
+    count, new, channels = out.shape
+    line, sums = start_of(scratch), start_of(scratch) + scratch.shape[1]
+    for row in range(count):
+        source = start_of(x) + row * x.shape[1] * channels
+        for i in range(x.shape[1] * channels):
+            line[i] = source[i]
+        for pixel in range(new):
+            for done in range(0, channels, lane_count(line)):
+                # The middle tap's weight is never 0, and 0 times an infinite neighbour is NaN.
+                middle = weights.shape[1] // 2
+                total = (
+                    load(line + positions[pixel, middle] * channels + done) * weights[pixel, middle]
+                )
+                for tap in range(weights.shape[1]):
+                    if weights[pixel, tap] != 0 and tap != middle:
+                        values = load(line + positions[pixel, tap] * channels + done)
+                        total = total + values * weights[pixel, tap]
+                store(sums + pixel * channels + done, total)
+        _finish(start_of(out) + row * new * channels, sums, new * channels, out.itemsize == 1)
+
+
+@kernel(*_SIGNATURES)
+def _blend_rows(out: Array, x: Array, positions: Array, weights: Array, scratch: Array) -> None:
+    count, new, length = out.shape
+    sums = start_of(scratch)
+    for number in range(count * new):
+        image, row = start_of(x) + number // new * x.shape[1] * length, number % new
+        for i in range(length):
+            sums[i] = 0
+        for tap in range(weights.shape[1]):
+            source, weight = image + positions[row, tap] * length, weights[row, tap]
+            if weight != 0:
+                for i in range(length):
+                    sums[i] += source[i] * weight
+        _finish(start_of(out) + number * length, sums, length, out.itemsize == 1)
+
+
+def scratch_bytes(chosen: Filter, old: int, new: int) -> int:
+    return _TEMPORARY_BYTES * new * chosen.tap_count(old, new)
+
+
+def task_bytes(elements: int) -> int:
+    """`elements` counts those that one row of the result is made from, and its own."""
+    return _TEMPORARY_BYTES * max(elements, TILE_ELEMENTS)
+
+
+def _blend(
+    function: Any, out: Array, x: Array, positions: Array, weights: Array, line: int
+) -> None:
+    # Vectors reach past the end of both lines.
+    scratch = np.zeros((2, line + VECTOR_BYTES))
+    if out.dtype == x.dtype and x.dtype in (UINT8, FLOAT32, FLOAT64):
+        function(out, x, positions, weights, scratch)
+        return
+    first, blended = positions.min(), np.empty(out.shape)
+    source = x[:, first : positions.max() + 1].astype(FLOAT64, order="C")
+    function(blended, source, positions - first, weights, scratch)
+    if not is_float(out.dtype):
+        limits = (
+            (0, 1) if out.dtype.kind == "b" else (np.iinfo(out.dtype).min, np.iinfo(out.dtype).max)
+        )
+        blended.clip(*limits, out=blended)
+    write_converted(out, blended)
+
+
+def resample(chosen: Filter, axis: int, job: Job, out: Array, x: Array) -> None:
+    """`axis` is -2 for the width, or -3 for the height."""
+    old, new, inner = x.shape[axis], out.shape[axis], math.prod(x.shape[axis + 1 :])
+    x, out = x.reshape(-1, old, inner), out.reshape(-1, new, inner)
+    positions, weights = chosen.taps(old, new)
+    if x.dtype == UINT8 and chosen.antialias:
+        weights = np.round(weights / _UINT8_WEIGHT_STEP) * _UINT8_WEIGHT_STEP
+    if axis == -2:
+        line = max(old, new) * inner
+
+        def blend_pixels(start: int, stop: int) -> None:
+            _blend(_blend_pixels, out[start:stop], x[start:stop], positions, weights, line)
+
+        job.split_range(len(x), max(1, TILE_ELEMENTS // line), blend_pixels)
+        return
+    rows_read = max(weights.shape[1], -(-old // new))
+    images, bands = tile_cuts(out.shape[:2], max(1, TILE_ELEMENTS // (inner * rows_read)))
+
+    def blend_rows(number: int) -> None:
+        batch, band = images[number // len(bands)], bands[number % len(bands)]
+        _blend(_blend_rows, out[batch, band], x[batch], positions[band], weights[band], inner)
+
+    job.split(len(images) * len(bands), blend_rows)
