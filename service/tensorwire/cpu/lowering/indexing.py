@@ -2,12 +2,14 @@
 
 import functools
 
+import numpy as np
+
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels.copy import gathering, repeating, scattering
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.indexing.picking import Gather, RepeatedPositions, RepeatEnds, TakeAlongAxis
-from tensorwire.ops.indexing.subscripts import Assign, FlatIndex, Scatter, look_through
+from tensorwire.ops.indexing.subscripts import Assign, FlatIndex, Scatter, ScatterWith, look_through
 
 
 @lowers(TakeAlongAxis)
@@ -46,6 +48,15 @@ def _scatter(op: Scatter, x: TensorSpec, values: TensorSpec, positions: TensorSp
     return tiled_kernel(
         lambda job, out, *inputs: scattering.scatter(job, part(out), axes, *inputs), values.size
     )
+
+
+@lowers(ScatterWith)
+def _scatter_with(
+    op: ScatterWith, x: TensorSpec, values: TensorSpec, positions: TensorSpec
+) -> Kernel:
+    part = functools.partial(look_through, op.lenses)
+    combine = functools.partial(scattering.scatter_with, getattr(np, op.ufunc), op.axes)
+    return tiled_kernel(lambda job, out, *inputs: combine(job, part(out), *inputs), values.size)
 
 
 @lowers(Gather)

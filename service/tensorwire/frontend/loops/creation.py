@@ -25,6 +25,7 @@ from tensorwire.frontend.loops.values import (
     literal,
     tuple_of,
 )
+from tensorwire.frontend.numpy.conversions import as_dtype
 from tensorwire.ir import memory
 from tensorwire.ir.graph import Node
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, promote_types
@@ -37,7 +38,7 @@ def _dtype(given: Value, default: DType) -> DType:
     dtype = PYTHON_DTYPES.get(named) if isinstance(named, type) else named
     if not isinstance(dtype, np.dtype) or dtype.kind == "c":
         raise NotCompiledError("it names a dtype in this way")
-    return np.dtype(dtype.type)
+    return as_dtype(dtype, "A dtype")
 
 
 def _new(t: Translator, shape: Value, dtype: DType) -> Array:

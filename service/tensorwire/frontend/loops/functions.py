@@ -41,6 +41,8 @@ from tensorwire.frontend.loops.values import (
 from tensorwire.frontend.numpy.library.elementwise import UFUNCS
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.python.values.attributes import get_attribute
+from tensorwire.frontend.numpy.conversions import as_dtype
+from tensorwire.frontend.numpy.library.arguments import plain_argument_count
 from tensorwire.ir import memory
 from tensorwire.ir.op import OPS
 from tensorwire.ops.promotion.rules import common_dtype
@@ -262,10 +264,8 @@ def _apply(
         )
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
-        most = (
-            len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else 3 if name == "clip" else len(args)
-        )
-        may_write = len(args) > most or kwargs.keys() & {"out", "copy"}
+        most = len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else plain_argument_count(name)
+        may_write = len(args) > most or kwargs.keys() & {"out", "copy", "order"}
         if may_write or not (name in _INTERPRETED or name in UFUNCS):
             raise NotCompiledError(f"it calls `{name.lstrip('.')}` in a way that is not compiled")
         return interpreted.call(t, name, work)
@@ -283,7 +283,7 @@ def _takes(rule: Rule, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bo
 
 def call(t: Translator, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(function, np.dtype):
-        return creation.scalar(t, np.dtype(function.type), args, kwargs)
+        return creation.scalar(t, as_dtype(function, "A dtype"), args, kwargs)
     if (name := _names().get(id(function))) is None:
         name = str(getattr(function, "name", None) or getattr(function, "__name__", "?"))
         raise NotCompiledError(f"it calls `{name[:48]}`")

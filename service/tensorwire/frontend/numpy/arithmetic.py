@@ -3,6 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend import python
 from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_float
 from tensorwire.frontend.numpy.deferred import in_python, may_ask_type, plain_type
 from tensorwire.frontend.numpy.float_errors import check_float_errors
@@ -52,6 +56,26 @@ def _unless_fixed(exponent: Any) -> Any:
 
 
 def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Tensor:
+    try:
+        return _elementwise(name, operands, is_operator)
+    except TensorwireError as error:
+        if error.code == "UNSUPPORTED_DTYPE" and isinstance(real := getattr(np, name, None), np.ufunc):
+            try:
+                real.resolve_dtypes((*map(numpy_type, operands), None))
+            except TypeError:
+                python.stands_for(error, TypeError)
+        raise
+
+
+def numpy_type(operand: Operand) -> Any:
+    """As `resolve_dtypes` takes it: a dtype, or Python's class for numbers that have none."""
+    kind = operand_type(operand)
+    if not isinstance(kind, Weak):
+        return kind
+    return (BOOL, int, float, complex)[rules.kind_rank(kind.dtype)]
+
+
+def _elementwise(name: str, operands: tuple[Operand, ...], is_operator: bool) -> Tensor:
     if name == "pow":
         operands = operands[0], _as_written(operands[1])
         # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.

@@ -16,8 +16,4 @@ def bind(
     except TypeError as error:
         parameters = ", ".join(signature.parameters)[:300] or "nothing"
         detail = f"{name[:48]}(): {str(error)[:200]}. Here it takes {parameters}."
-        if "out" in named:
-            detail += " In place of out=, assign the result."
-        elif "where" in named:
-            detail += " In place of where=, use np.where or a mask."
         raise invalid_program(detail) from None

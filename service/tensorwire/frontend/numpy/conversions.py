@@ -22,8 +22,8 @@ from tensorwire.core.shapes import check_rank
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.boundary import inward
-from tensorwire.frontend.numpy.deferred import refused_where
-from tensorwire.frontend.numpy.objects import Number, Operand, describe
+from tensorwire.frontend.numpy.deferred import is_plain, refused_where
+from tensorwire.frontend.numpy.objects import Namespace, Number, Operand, describe
 from tensorwire.frontend.numpy.promotion import cast, compute, make
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.scalars import number_array
@@ -31,15 +31,22 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.ir.eager import LARGE
 from tensorwire.ops.elementwise.wrapping import Wrapping
-from tensorwire.ops.promotion.rules import PYTHON_DTYPES, promote_types
+from tensorwire.ops.promotion.rules import PYTHON_DTYPES, kind_rank, promote_types
 from tensorwire.ops.promotion.untyped import apply_to_untyped
 
 SEQUENCES = (list, tuple, range)
 # What a list's item takes as an array's element.
 _ITEM_BYTES = 8
-_OTHER_NAMES = "int float complex half single double ? b B h H i I l L e f d F D"
+# NumPy's other names for its classes of scalars.
+DTYPE_ALIASES = """
+    bool_ int_ intp uint uintp byte ubyte short ushort intc uintc long ulong longlong ulonglong
+    half single double csingle cdouble
+""".split()  # noqa: SIM905
+_OTHER_NAMES = "int float complex ? b B h H i I l L q Q n N p P e f d F D"
 _BY_NAME = {name: dtype for dtype, name in DTYPE_NAMES.items()} | {
-    name: np.dtype(name) for name in _OTHER_NAMES.split()
+    # By its name, since `longlong` is a class of its own that equals `int64`.
+    name: np.dtype(np.dtype(name).name)
+    for name in (*_OTHER_NAMES.split(), *DTYPE_ALIASES)
 }
 _TYPE_CODE = re.compile(r"[<=|]?(b1|[iu][1248]|f[248]|c8|c16)")
 
@@ -62,8 +69,17 @@ def _defines(value: Any, method: str) -> bool:
     return isinstance(value, python.Instance) and value.has(method)
 
 
+class ArrayLike(Namespace):
+    """What NumPy reads as an array, though it is none."""
+
+    def as_array(self) -> Tensor:
+        raise NotImplementedError
+
+
 def own_array(value: Any) -> Any:
     """What a program's class gives by `__array__`. Any other value stays as it is."""
+    if isinstance(value, ArrayLike):
+        return value.as_array()
     if not _defines(value, "__array__"):
         return value
     if not isinstance(array := value.special("__array__"), Tensor) or array.scalar:
@@ -99,7 +115,7 @@ def _flat_literal(items: Any) -> Array | None:
 
 def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     """Nested numbers as an array; None if there is a tensor among them."""
-    if isinstance(value, Tensor) or _defines(value, "__array__"):
+    if isinstance(value, Tensor | ArrayLike) or _defines(value, "__array__"):
         return None
     if isinstance(value, np.generic):
         return np.array(value)
@@ -247,11 +263,27 @@ def items_of(value: Any) -> list[Any]:
     return [*map(inward, python.collect(value))]
 
 
-def refuse_lost_kind(given: DType, target: DType) -> None:
+def refuse_lost_kind(given: DType, target: DType, numpy_raises: bool = True) -> None:
     """For floats into integers, and complex numbers into reals, whatever their values."""
     fraction = target in INTEGERS and is_float(given)
     if fraction or (is_complex(given) and not is_complex(target)):
-        raise _cut_short(given, target, f"{DTYPE_NAMES[given]} values")
+        refusal = _cut_short(given, target, f"{DTYPE_NAMES[given]} values")
+        raise python.stands_for(refusal, TypeError) if numpy_raises else refusal
+
+
+def check_casting(given: DType, target: DType, casting: str) -> None:
+    """Under 'same_kind', signed integers may go into unsigned ones if they fit."""
+    if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
+        raise raises(ValueError, "casting must be 'no', 'equiv', 'safe', 'same_kind' or 'unsafe'.")
+    if casting == "same_kind":
+        refuse_lost_kind(given, target)
+        allowed = kind_rank(given) <= kind_rank(target)
+    else:
+        allowed = np.can_cast(given, target, casting)  # type: ignore[arg-type]
+    if not allowed:
+        names = {"expected": DTYPE_NAMES[target], "got": DTYPE_NAMES[given]}
+        detail = f"casting='{casting}' does not let {names['got']} become {names['expected']}."
+        raise python.stands_for(TensorwireError("DTYPE_MISMATCH", detail, None, names), TypeError)
 
 
 def _cut_short(given: DType, target: DType, what: str) -> TensorwireError:
@@ -268,7 +300,8 @@ def assignable(given: Any, dtype: DType) -> Tensor:
     values = as_tensor(given)
     if not (values.size and is_float(values.dtype) and dtype in INTEGERS):
         if values.size:
-            refuse_lost_kind(values.dtype, dtype)
+            # NumPy only warns of a complex array, but refuses Python's own complex numbers.
+            refuse_lost_kind(values.dtype, dtype, numpy_raises=is_plain(given))
         return new_result(cast(given if isinstance(given, Tensor) else values, dtype))
     refusal, constant = _cut_short(values.dtype, dtype, "Fractions"), values.value.node.constant
     # A list's integers are converted by themselves, since float64 may have rounded them.

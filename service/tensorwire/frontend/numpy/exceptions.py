@@ -13,7 +13,7 @@ _BY_CODE: dict[str, type[BaseException]] = {
     "SINGULAR_MATRIX": np.linalg.LinAlgError,
 }
 # Words of the refusals, under those codes, of what NumPy would accept.
-_OURS_ALONE = ("both of its triangles", "could be vectors or matrices", "fill_diagonal", "weights")
+_OURS_ALONE = ("both of its triangles", "could be vectors or matrices", "weights")
 
 
 def as_numpy_raises(error: TensorwireError, is_subscript: bool = False) -> TensorwireError:

@@ -10,6 +10,8 @@ from tensorwire.errors import TensorwireError
 from tensorwire.frontend import loops, python
 from tensorwire.frontend.numpy import classes, library, operators, scalars
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
+from tensorwire.frontend.numpy.conversions import as_dtype
+from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, set_item
 from tensorwire.frontend.numpy.library import builtins
@@ -124,9 +126,10 @@ class NumpyHost(python.Host):
         is_element = type(holder) is Tensor and _is_element(holder, index)
         if not (is_element and self._set_element(holder, index, value)):
             holder, index = operands(holder, index)
-            if not isinstance(holder, Tensor):
+            if not isinstance(holder, Tensor | Namespace):
                 raise raises(TypeError, f"Cannot assign to an item of {describe(holder)}.")
-            self._in_numpy(set_item, holder, index, inward(value), is_subscript=True)
+            assign = set_item if isinstance(holder, Tensor) else type(holder).set_item
+            self._in_numpy(assign, holder, index, inward(value), is_subscript=True)
 
     def delete_item(self, holder: Any, index: Any) -> None:
         raise raises(ValueError, f"Cannot delete an item of {describe(holder)}; use np.delete.")
@@ -158,9 +161,9 @@ class NumpyHost(python.Host):
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
         if isinstance(function, np.dtype) and len(args) <= 1 and not named:
-            return self._in_numpy(scalar_of, np.dtype(function.type), *positional)
+            return self._in_numpy(scalar_of, as_dtype(function, "A dtype"), *positional)
         if function is classes.NDARRAY:
-            raise invalid_program("np.ndarray() leaves its elements unset; use np.zeros.")
+            return self._in_numpy(NEW_ARRAY.call, positional, named)
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")
 
     def is_callable(self, value: Any) -> bool:

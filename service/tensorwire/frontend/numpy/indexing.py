@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, DType
+from tensorwire.core.dtypes import BOOL, INT64, DType
 from tensorwire.core.shapes import Shape
 from tensorwire.frontend.numpy.conversions import (
     as_operand,
     assignable,
+    check_casting,
+    converted,
     refuse_lost_kind,
 )
 from tensorwire.frontend.numpy.objects import Number, Operand
@@ -18,7 +20,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.subscripts import Index, flat_positions, read_index
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ir.tracer import Value
-from tensorwire.ops.indexing.subscripts import Assign, Lens, Scatter
+from tensorwire.ops.indexing.subscripts import Assign, Lens, Scatter, ScatterWith
 from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.ops.shapes.views import Transpose
 
@@ -61,7 +63,7 @@ def _check_changeable(x: Tensor) -> None:
     if x.scalar:
         raise raises(TypeError, "A scalar has no items to assign; bind its name to a new value.")
     if x.locked:
-        raise raises(ValueError, "NumPy makes this view read-only; change a .copy() of it.")
+        raise raises(ValueError, "This array is read-only; change a .copy() of it.")
 
 
 def _give_dtype(x: Tensor, values: Operand) -> DType:
@@ -134,9 +136,19 @@ def set_item(x: Tensor, given_index: Any, given: Any) -> None:
         _scatter(part, index, given)
 
 
-def _scatter(part: Tensor, index: Index, given: Any) -> None:
+def combine_at(x: Tensor, given_index: Any, given: Any, ufunc: str) -> bool:
+    """A ufunc's `at`. False, with nothing done, for an index in which no position can repeat."""
+    _check_changeable(x)
+    index = read_index(given_index, x.shape)
+    if index.pickers:
+        _scatter(x.view(index.view), index, given, ufunc)
+    return bool(index.pickers)
+
+
+def _scatter(part: Tensor, index: Index, given: Any, ufunc: str | None = None) -> None:
     session().count_step()
-    positions = flat_positions(index, part.shape, checked=True)
+    is_checked_later = ufunc and all(each.tensor.dtype == INT64 for each in index.pickers)
+    positions = flat_positions(index, part.shape, checked=not (is_checked_later and part.size))
     others, place, count = _other_axes(index, part.ndim), index.place, len(positions.shape)
     lengths = [part.shape[axis] for axis in others]
     shape = (*lengths[:place], *positions.shape, *lengths[place:])
@@ -149,7 +161,8 @@ def _scatter(part: Tensor, index: Index, given: Any) -> None:
     values = _transposed(values, [*picked, *(a for a in range(len(shape)) if a not in picked)])
     perm = [*index.picked_axes, *others]
     turn = Lens(Transpose(perm=perm), tuple(part.shape[axis] for axis in perm))
-    op = Scatter(lenses=(*part.lenses, turn), axes=len(index.picked_axes))
+    where: Any = {"lenses": (*part.lenses, turn), "axes": len(index.picked_axes)}
+    op = ScatterWith(ufunc=ufunc, **where) if ufunc else Scatter(**where)
     part.cell.change_part(op, values.spec.size, values, positions)
 
 
@@ -161,7 +174,7 @@ def check_in_place(x: Tensor, result: Tensor) -> None:
             f"shape {list(x.shape)}; write x = x + y in place of x += y."
         )
     if x.dtype == BOOL and result.dtype != BOOL and not x.untyped:
-        raise invalid_program("Numbers cannot be written in place into bool; write x = x + y.")
+        raise raises(TypeError, "Numbers cannot be written in place into bool; write x = x + y.")
     if result.size and not (x.untyped or x.cell.widens):
         refuse_lost_kind(result.dtype, x.dtype)
 
@@ -172,3 +185,19 @@ def update_in_place(x: Tensor, result: Tensor) -> None:
     if x.untyped and not x.lenses:
         x.cell.value = cast(x, result.dtype)
     overwrite(x, result)
+
+
+def as_out(out: Any) -> Tensor:
+    if not isinstance(out, Tensor) or out.scalar:
+        raise raises(TypeError, "out must be a tensor that can change; or assign the result.")
+    return out
+
+
+def write_out(out: Tensor, result: Tensor, casting: str = "same_kind") -> Tensor:
+    """What a function does with its `out`, given a result of that shape."""
+    if not (out.untyped or out.cell.widens):
+        check_casting(result.dtype, out.dtype, casting)
+    if casting == "unsafe" or kind_rank(result.dtype) < kind_rank(out.dtype):
+        result = converted(result, out.dtype)
+    update_in_place(out, result)
+    return out

@@ -59,6 +59,10 @@ class NamePrefix(Namespace):
     def __init__(self, name: str) -> None:
         super().__init__(f"the tensors named {quote(name + '.')}", {})
 
+    def set_member(self, name: str, value: Any) -> bool:
+        self.members[name] = value
+        return True
+
 
 def bind_name(names: MutableMapping[str, Any], name: str, value: Any) -> None:
     """A name with dots is left to `tensors` where a tensor has part of it for its own."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from tensorwire.frontend import python
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 
@@ -44,6 +44,13 @@ class Namespace:
         if not (isinstance(name, str) and name in self.members):
             raise invalid_program(f"Cannot index {self.name} like this.")
         return self.members[name]
+
+    def set_item(self, name: Any, value: Any) -> None:
+        raise raises(TypeError, f"Cannot assign to an item of {self.name}.")
+
+    def set_member(self, name: str, value: Any) -> bool:
+        """Whether it took the value."""
+        return False
 
     def __repr__(self) -> str:
         return f"<{self.name}>"

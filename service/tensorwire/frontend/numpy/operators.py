@@ -13,6 +13,7 @@ from tensorwire.frontend.numpy.arithmetic import elementwise, matmul
 from tensorwire.frontend.numpy.classes import is_scalar_class
 from tensorwire.frontend.numpy.conversions import (
     SEQUENCES,
+    ArrayLike,
     as_dtype,
     as_integer,
     as_operand,
@@ -105,6 +106,7 @@ def _equals(left: Any, right: Any, wanted: bool) -> Any:
 def binary(kind: type[ast.AST], left: Any, right: Any) -> Any:
     """Arithmetic or a comparison. It gives `NotImplemented` as Python's methods do."""
     known = _OPERATORS[kind]
+    left, right = (x.as_array() if isinstance(x, ArrayLike) else x for x in (left, right))
     if not (isinstance(left, Tensor) or isinstance(right, Tensor)):
         if isinstance(left, NamedResults) or isinstance(right, NamedResults):
             plain = (tuple(x) if isinstance(x, NamedResults) else x for x in (left, right))

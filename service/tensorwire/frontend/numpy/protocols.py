@@ -3,6 +3,7 @@
 A program's operators do not come here: the interpreter hands those to the host.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorwire.frontend import python
+from tensorwire.frontend.numpy.session import session
 
 # NumPy prints no more than these at each end of a long axis, but a tensor may have many axes.
 _MOST_PRINTED = 10_000
@@ -85,11 +87,18 @@ class PythonProtocols:
     __gt__ = _comparison(operator.gt)
     __ge__ = _comparison(operator.ge)
 
+    @property
+    def is_printable(self) -> bool:
+        options = session().print_options
+        is_whole = self.size <= options.get("threshold", 1000)
+        shown = math.prod(min(n, 2 * options.get("edgeitems", 3) + 1) for n in self.shape)
+        return bool((self.size if is_whole else shown) <= _MOST_PRINTED)
+
     def _printed(self, write: Callable[[Any], str]) -> str:
-        shown = np.prod([min(length, 7) for length in self.shape], dtype=float)
-        if min(shown, self.size) > _MOST_PRINTED:
+        if not self.is_printable:
             return f"array(..., shape={self.shape})"
-        return write(self.as_python())
+        with np.printoptions(**session().print_options):
+            return write(self.as_python())
 
     def __format__(self, spec: str) -> str:
         return self._printed(lambda value: format(value, spec))

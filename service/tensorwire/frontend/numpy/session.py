@@ -35,6 +35,8 @@ class Session:
         self.rebound: dict[object, Origin] = {}
         # What `np.errstate` has spelt out, such as {"over": "raise"}.
         self.error_modes: Mapping[str, str] = {}
+        # What `np.set_printoptions` has changed.
+        self.print_options: Mapping[str, Any] = {}
         # Whether the text has imported NumPy, and so is real Python.
         self.imports_numpy = False
         self._steps = self._type_questions = 0

@@ -38,6 +38,8 @@ class Tensor(PythonProtocols):
     rebinds = False
     # The expression that last gave it, for messages.
     label = ""
+    # The array of which it is a view, as far as that is known.
+    base: "Tensor | None" = None
     # Whether the lenses leave the strides in falling order.
     _keeps_order = True
     # The cell's value, and what the lenses make of that.
@@ -168,7 +170,14 @@ class Tensor(PythonProtocols):
         view._keeps_order = self._keeps_order and keeps_order
         view._seen = cell.value, seen
         view.label = self.label
+        if not self.scalar:
+            view.base = self if self.base is None else self.base
         return view
+
+    def become(self, other: "Tensor") -> None:
+        """Look at what another tensor does, under every name that this one has."""
+        self.cell, self.lenses = other.cell, other.lenses
+        self._keeps_order, self._seen, self.rebinds = other._keeps_order, None, False
 
     def row(self, index: int) -> "Tensor":
         row = self.view(Subscript(items=(index, *[_WHOLE] * (self.ndim - 1))))
@@ -193,9 +202,9 @@ class Tensor(PythonProtocols):
             return None
         return test(look_through(self.lenses, phantom(*self.cell.value.spec)))
 
-    def view_or_copy(self, value: Value) -> "Tensor":
+    def view_or_copy(self, value: Value, c_order: bool = False) -> "Tensor":
         """A tensor of `value`, which NumPy may give as a view of this one, or as a copy."""
-        other = Tensor(Cell(value, False), locked=self.locked)
+        other = Tensor(Cell(value, c_order), locked=self.locked)
         self.cell.may_alias(other.cell)
         return other
 

@@ -129,6 +129,15 @@ class Scatter(_Change):
     axes: int
 
 
+class ScatterWith(Scatter):
+    """Combines rows with those that are there, as a ufunc's `at` does. Every write counts.
+
+    The positions are not yet checked, and may count from the end.
+    """
+
+    ufunc: str
+
+
 class Windows(View):
     """Every window of some lengths along some axes, as NumPy's `sliding_window_view` gives them."""
 

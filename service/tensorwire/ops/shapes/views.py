@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensorwire.core.arrays import Array, window
+from tensorwire.core.dtypes import parse_dtype
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.ir.op import Input, Pattern, View, example_tensor
@@ -279,3 +280,28 @@ class Rearrange(View):
             if place is not None:
                 strides[place] += stride
         return as_strided(x, shape, strides)
+
+
+class Reinterpret(View):
+    """The same bytes as another dtype. The last axis grows or shrinks to hold them."""
+
+    inputs = (Input("x", "The tensor."),)
+
+    dtype: str
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        dtype = parse_dtype(self.dtype)
+        if dtype.itemsize == x.dtype.itemsize:
+            return TensorSpec(dtype, x.shape)
+        if not x.shape or x.shape[-1] * x.dtype.itemsize % dtype.itemsize:
+            raise shape_mismatch(
+                f"The last axis of {operand('x')}, of shape {list(x.shape)}, does not hold a whole "
+                f"number of {self.dtype} elements.",
+                "/x",
+            )
+        return TensorSpec(dtype, (*x.shape[:-1], x.shape[-1] * x.dtype.itemsize // dtype.itemsize))
+
+    def view(self, x: Array, shape: Shape) -> Array:
+        seen = x.view(parse_dtype(self.dtype))
+        # Bytes may start anywhere, and kernels need their elements aligned.
+        return seen if seen.flags.aligned else seen.copy()

@@ -68,7 +68,7 @@ class _Mover:
         step: Step | None = last
         while step and isinstance(step.op, View) and len(views) < MOST_STEPS:
             (source,), (result,) = step.arguments, step.results
-            if not 0 < result.spec.size <= source.spec.size:
+            if not 0 < result.spec.size <= source.spec.size or result.spec.dtype != source.spec.dtype:
                 break
             if not _takes_any_layout(step):
                 return views[::-1] or [step]

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorwire.core.arrays import Array, window
+from tensorwire.core.arrays import Array, can_reshape, window
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import INT64
+from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
+from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Box
 from tensorwire.errors import TensorwireError
 
@@ -54,3 +55,50 @@ def scatter(job: Job, part: Array, axes: int, values: Array, positions: Array) -
         job.check()
         places = np.unravel_index(window(positions, box).reshape(-1), part.shape[:axes])
         part[places] = window(values, box).reshape(-1, *row_shape)
+
+
+def scatter_with(
+    ufunc: np.ufunc, axes: int, job: Job, part: Array, values: Array, positions: Array
+) -> None:
+    """On one thread and in order, which decides how floats are rounded."""
+    row_shape, count = part.shape[axes:], math.prod(part.shape[:axes])
+    for extreme in (int(positions.min()), int(positions.max())):
+        if not -count <= extreme < count:
+            raise index_out_of_range(extreme, 0, count)
+    # NumPy is many times faster with one index than with several.
+    is_flat = can_reshape(part, (count, *row_shape))
+    target = part.reshape(count, *row_shape) if is_flat else part
+    may_wrap = part.dtype.kind in "iu" and ufunc in (np.add, np.subtract, np.multiply)
+    rows_at_once = max(1, TILE_ELEMENTS // math.prod(row_shape))
+    for box in itertools.product(*tile_cuts(positions.shape, rows_at_once)):
+        job.check()
+        flat, rows = window(positions, box).reshape(-1), window(values, box).reshape(-1, *row_shape)
+        places = (flat,) if is_flat else np.unravel_index(flat % count, part.shape[:axes])
+        with np.errstate(all="ignore"):
+            if may_wrap and not _surely_fits(ufunc, target, places, rows):
+                _combine_checked(ufunc, target, len(places), flat % count, rows)
+            else:
+                ufunc.at(target, places, rows)
+
+
+def _surely_fits(ufunc: np.ufunc, target: Array, places: tuple[Array, ...], rows: Array) -> bool:
+    if ufunc is np.multiply:
+        return False
+    before = target if target.size <= rows.size else target[places]
+    sign, limits = 1 if ufunc is np.add else -1, np.iinfo(target.dtype)
+    changes = [0, *(sign * len(rows) * int(each) for each in (rows.min(), rows.max()))]
+    least, most = int(before.min()) + min(changes), int(before.max()) + max(changes)
+    return limits.min <= least and most <= limits.max
+
+
+def _combine_checked(ufunc: np.ufunc, target: Array, axes: int, flat: Array, rows: Array) -> None:
+    """An integer that wrapped is off by its dtype's whole range, which float64 cannot hide."""
+    distinct, ranks = np.unique(flat, return_inverse=True)
+    places = np.unravel_index(distinct, target.shape[:axes])
+    combined = target[places]
+    rounded = combined.astype(FLOAT64)
+    ufunc.at(combined, ranks, rows)
+    ufunc.at(rounded, ranks, rows.astype(FLOAT64))
+    if (np.abs(rounded - combined) > 2.0 ** (8 * target.itemsize - 1)).any():
+        raise overflow_at([], target.dtype)
+    target[places] = combined

@@ -95,7 +95,7 @@ def write_converted(out: Array, blended: Array) -> None:
     if not is_float(out.dtype):
         whole = np.floor(blended)
         blended = whole + (blended - whole >= 0.5)
-    if out.itemsize == 8:
+    if out.itemsize == 8 and not is_float(out.dtype):
         # The largest 64-bit integers round up to a float that is out of their range.
         limits = np.iinfo(out.dtype)
         blended.clip(limits.min, np.nextafter(limits.max, 0), out=blended)

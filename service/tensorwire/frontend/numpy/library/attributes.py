@@ -9,6 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.frontend.python.values.attributes import get_attribute
+from tensorwire.frontend.numpy.conversions import as_dtype
+from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.library import memory
+from tensorwire.frontend.numpy.library.datatypes import astype_method
+from tensorwire.frontend.numpy.library.iterators import FlatIterator
+from tensorwire.frontend.numpy.library.positions import set_flat
+from tensorwire.frontend.numpy.library.arguments import check_device
+from tensorwire.frontend.numpy.layouts import checked_order, in_order
+from tensorwire.frontend.numpy.conversions import as_integers
+from tensorwire.frontend.numpy.indexing import get_item
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
 from tensorwire.errors import quote
 from tensorwire.frontend import python
@@ -45,12 +56,17 @@ PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "nbytes": lambda x: x.spec.nbytes,
     "real": real,
     "imag": imag,
+    "base": memory.base_of,
+    "device": lambda x: "cpu",
+    "flags": memory.Flags,
+    "flat": FlatIterator,
+    "strides": memory.strides_of,
 }
 # `x.sum(...)` is `np.sum(x, ...)`.
 FUNCTION_METHODS = (
-    "all", "any", "argmax", "argmin", "argsort", "astype", "clip", "cumprod", "cumsum", "diagonal",
-    "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted",
-    "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod", "cumsum",
+    "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat", "round",
+    "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
 )  # fmt: skip
 
 
@@ -61,23 +77,29 @@ def _joined(parts: Sequence[Ints]) -> Ints:
     return tuple(number for part in parts for number in part)
 
 
-def _reshape(x: Tensor, *shape: Ints, copy: bool | None = None) -> Tensor:
-    return shapes.reshape(x, _joined(shape), copy=copy)
+def _reshape(x: Tensor, *shape: Ints, order: str | None = "C", copy: bool | None = None) -> Tensor:
+    return shapes.reshape(x, _joined(shape), order, copy=copy)
 
 
-def _transpose(x: Tensor, *axes: Ints) -> Tensor:
-    return shapes.transpose(x, _joined(axes) if axes else None)
+def _transpose(x: Tensor, *axes: Ints | None) -> Tensor:
+    given = [each for each in axes if each is not None]
+    return shapes.transpose(x, _joined(given) if given else None)
 
 
-def _copy(x: Tensor) -> Tensor:
-    return x if x.scalar else x.copied_to(x.value, c_order=True)
+def _copy(x: Tensor, order: str | None = "C") -> Tensor:
+    if x.scalar:
+        return x
+    return x.copied_to(x.value, c_order=True) if order == "C" else shapes.copy_keeping_order(x, order or "C")
 
 
 def _conj(x: Tensor) -> Tensor:
     return elementwise("conj", x) if is_complex(x.dtype) else x
 
 
-def _item(x: Tensor) -> Any:
+def _item(x: Tensor, *args: Ints) -> Any:
+    if args:
+        position = _joined(args)
+        x = get_item(shapes.flatten(x) if len(position) == 1 else x, position)
     return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
 
 
@@ -92,10 +114,36 @@ def _fill(x: Tensor, value: Any) -> None:
     overwrite(x, value)
 
 
-def _sort(
-    x: Tensor, axis: int = -1, kind: str | None = None, *, stable: bool | None = True
-) -> None:
-    overwrite(x, sort(x, axis, kind, stable=stable))
+def _in_place(name: str) -> Callable[..., None]:
+    def change(x: Tensor, /, *args: Any, **kwargs: Any) -> None:
+        overwrite(x, MODULES["numpy"][name].call([x, *args], kwargs))
+
+    return change
+
+
+def _choose(x: Tensor, /, *choices: Any, **options: Any) -> Any:
+    return MODULES["numpy"]["choose"].call([x, choices[0] if len(choices) == 1 else choices], options)
+
+
+def _compress(x: Tensor, /, condition: Any, *args: Any, **kwargs: Any) -> Any:
+    return MODULES["numpy"]["compress"].call([condition, x, *args], kwargs)
+
+
+def _resize(x: Tensor, /, *new_shape: Ints, refcheck: bool = True) -> None:
+    memory.resize(x, _joined(new_shape))
+
+
+def _to_device(x: Tensor, device: Any, /, *, stream: Any = None) -> Tensor:
+    check_device(device)
+    return x
+
+
+def _namespace(*, api_version: str | None = None) -> Namespace:
+    return namespace("numpy")
+
+
+def _byteswap(x: Tensor, /, inplace: bool = False) -> Any:
+    return libraries.call_method(x, "byteswap", (inplace,), {})
 
 
 OWN_METHODS: dict[str, Callable[..., Any]] = {
@@ -108,8 +156,24 @@ OWN_METHODS: dict[str, Callable[..., Any]] = {
     "item": _item,
     "tolist": _tolist,
     "fill": _fill,
-    "sort": _sort,
+    "sort": _in_place("sort"),
+    "partition": _in_place("partition"),
+    "astype": astype_method,
+    "byteswap": _byteswap,
+    "choose": _choose,
+    "compress": _compress,
+    "resize": _resize,
+    "setflags": memory.setflags,
+    "to_device": _to_device,
+    "tobytes": memory.tobytes,
+    "view": memory.view,
 }
+# What a scalar has from Python's number of its kind.
+_NUMBER_ATTRIBUTES = ("as_integer_ratio", "bit_count", "denominator", "hex", "is_integer", "numerator")
+DTYPE_ATTRIBUTES = """
+    alignment base byteorder char fields flags hasobject isalignedstruct isbuiltin isnative itemsize
+    kind name names ndim num shape str subdtype
+""".split()  # noqa: SIM905
 
 # Programs ask for these with `hasattr`, to tell an array from a number.
 _SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {
@@ -132,14 +196,10 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
     if isinstance(holder, NamedResults):
         return dict(zip(holder.names, holder, strict=True))
     if isinstance(holder, np.dtype):
-        return {
-            "name": holder.name,
-            "__name__": holder.name,
-            "kind": holder.kind,
-            "char": holder.char,
-            "itemsize": holder.itemsize,
-            "type": scalar_class(holder),
-        }
+        dtype = as_dtype(holder, "A dtype")
+        facts = {name: getattr(dtype, name) for name in DTYPE_ATTRIBUTES}
+        facts |= {"metadata": None, "descr": dtype.descr}
+        return facts | {"__name__": dtype.name, "type": scalar_class(dtype)}
     return {}
 
 
@@ -156,10 +216,10 @@ def attribute_of(holder: Any, name: str) -> Any:
             return _method(holder, name, MODULES["numpy"][name].call)
         if name in _SEQUENCE_METHODS and holder.ndim:
             return python.Builtin(name, functools.partial(_SEQUENCE_METHODS[name], holder))
-        if name == "is_integer" and holder.scalar and holder.dtype.kind in "iuf":
-            return serve(name, lambda: float(holder).is_integer())
+        if name in _NUMBER_ATTRIBUTES and holder.scalar and _numpy_has(holder, name):
+            return get_attribute(holder.array().item(), name)
         if name == "__array_namespace__":
-            return serve(name, lambda: namespace("numpy"))
+            return serve(name, _namespace)
         known = [*PROPERTIES, *FUNCTION_METHODS, *own]
         advice = f" Write np.{name}(x, ...)." if name in MODULES["numpy"] else ""
     elif name in (members := _members_of(holder)):
@@ -183,8 +243,12 @@ def _numpy_has(holder: Any, name: str) -> bool:
 
 
 def set_attribute(holder: Any, name: str, value: Any) -> None:
-    if isinstance(holder, NamePrefix):
-        holder.members[name] = value
-        return
-    advice = "; for a new shape, use reshape" if name == "shape" else ""
-    raise invalid_program(f"Cannot assign to {quote(name)} of {describe(holder)}{advice}.")
+    is_array = isinstance(holder, Tensor) and not holder.scalar
+    if is_array and name == "shape":
+        memory.set_shape(holder, as_integers(value, "A shape"))
+    elif is_array and name in ("real", "imag"):
+        memory.set_part(holder, name, value)
+    elif is_array and name == "flat":
+        set_flat(holder, slice(None), value)
+    elif not (isinstance(holder, Namespace) and holder.set_member(name, value)):
+        raise invalid_program(f"Cannot assign to {quote(name)} of {describe(holder)}.")

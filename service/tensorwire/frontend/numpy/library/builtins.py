@@ -31,7 +31,7 @@ from tensorwire.ops.promotion.rules import PYTHON_DTYPES
 
 # Both Python and NumPy have these.
 _TWO_MINDED = ("sum", "max", "min", "any", "all")
-_NUMPY_KEYWORDS = {"axis", "keepdims", "dtype"}
+_NUMPY_KEYWORDS = {"axis", "keepdims", "dtype", "out", "where", "initial"}
 # Of `math`, those that a plan can put off. None takes long, or gives an integer past 1,024 bits.
 _DEFERRED_MATH = """
     acos asin atan atan2 ceil cos cosh degrees erf exp fabs floor gamma hypot isfinite isinf isnan

@@ -4,6 +4,12 @@ import itertools
 import math
 from typing import Any
 
+from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.registry import serve
+from tensorwire.frontend.numpy.library.shapes import flatten, moveaxis, atleast_1d, broadcast_shapes, broadcast_to
+from tensorwire.frontend.numpy.deferred import in_python
+from tensorwire.core.dtypes import INT64
 from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
 from tensorwire.core.shapes import check_rank, check_shape
 from tensorwire.frontend import python
@@ -30,8 +36,20 @@ family = Family("Creation")
 
 
 @family.add("asarray asanyarray")
-def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> Tensor:
-    a = own_array(a)
+def asarray(
+    a: Any, dtype: DType | None = None, order: str | None = None, *, copy: bool | None = None
+) -> Tensor:
+    made = _as_array(a := own_array(a), dtype, copy)
+    if (order := checked_order(order, "KCFA")) == "K":
+        return made
+    if isinstance(a, Tensor) and not copy and made.dtype == a.dtype:
+        if (arranged := with_order(made, order)) is not made and copy is False:
+            raise invalid_program("This needs a copy; remove copy=False.")
+        return arranged
+    return in_order(made, order, a if isinstance(a, Tensor) else None)
+
+
+def _as_array(a: Any, dtype: DType | None, copy: bool | None) -> Tensor:
     tensor = typed(as_tensor(a, dtype))
     same = tensor is a
     if not same and copy is False:
@@ -46,9 +64,17 @@ def asarray(a: Any, dtype: DType | None = None, *, copy: bool | None = None) -> 
 
 @family.add("array")
 def array(
-    object: Any, dtype: DType | None = None, *, copy: bool | None = True, ndmin: int = 0
+    object: Any,
+    dtype: DType | None = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    ndmax: int = 0,
 ) -> Tensor:
-    made = asarray(object, dtype, copy=copy)
+    made = asarray(object, dtype, order, copy=copy)
+    if 0 < ndmax < made.ndim:
+        raise raises(ValueError, f"The list nests deeper than ndmax, which is {ndmax}.")
     check_rank(ndmin)
     return expand_dims(made, tuple(range(ndmin - made.ndim))) if ndmin > made.ndim else made
 
@@ -63,25 +89,47 @@ def fromiter(iter: Any, dtype: DType, count: int = -1) -> Tensor:
 
 @family.add("ascontiguousarray")
 def ascontiguousarray(a: Tensor, dtype: DType | None = None) -> Tensor:
-    a = asarray(a, dtype)
-    a = a if a.ndim else reshape(a, (1,))
-    contiguous = a.has_layout(lambda layout: layout.flags.c_contiguous)
-    return a.view_or_copy(a.value) if contiguous is None else a if contiguous else copy(a)
+    return atleast_1d(asarray(a, dtype, "C"))
+
+
+@family.add("asfortranarray")
+def asfortranarray(a: Tensor, dtype: DType | None = None) -> Tensor:
+    return atleast_1d(asarray(a, dtype, "F"))
+
+
+@family.add("asarray_chkfinite")
+def asarray_chkfinite(a: Any, dtype: DType | None = None, order: str | None = None) -> Tensor:
+    if not compute("all", elementwise("isfinite", made := asarray(a, dtype, order))):
+        raise raises(ValueError, "The array must hold no infinity or NaN.")
+    return made
+
+
+@family.add("from_dlpack")
+def from_dlpack(x: Tensor, /, *, copy: bool | None = None) -> Tensor:
+    return asarray(x, copy=copy)
 
 
 @family.add("full")
-def full(shape: Ints, fill_value: Any, dtype: DType | None = None) -> Tensor:
+def full(
+    shape: Ints, fill_value: Any, dtype: DType | None = None, order: str | None = "C"
+) -> Tensor:
     if min(shape, default=0) < 0:
         raise wrong_shape("A shape's lengths must be 0 or more.")
     if dtype is not None and not isinstance(fill_value, int):
         fill_value = assignable(fill_value, dtype)
     fill = typed(as_tensor(fill_value, dtype))
-    return new_array(fill.view(make("expand", shape=check_shape(shape))).value)
+    made = new_array(fill.view(make("expand", shape=check_shape(shape))).value)
+    return made if order == "C" else in_order(made, checked_order(order, "CF"))
 
 
 @family.add("full_like")
 def full_like(
-    a: Tensor, fill_value: Any, dtype: DType | None = None, *, shape: Ints | None = None
+    a: Tensor,
+    fill_value: Any,
+    dtype: DType | None = None,
+    order: str | None = "K",
+    *,
+    shape: Ints | None = None,
 ) -> Tensor:
     widens = dtype is None and a.dtype != BOOL and (a.untyped or a.cell.widens)
     if widens and kind_rank(fill_dtype := as_tensor(fill_value).dtype) > kind_rank(a.dtype):
@@ -89,21 +137,31 @@ def full_like(
     made = full(a.shape if shape is None else shape, fill_value, dtype or a.dtype)
     like = new_array(made.value, a.in_c_order)
     like.cell.widens = widens
-    return like
+    return in_order(like, checked_order(order, "KCFA"), a)
 
 
 def _add_filled(names: str, fill_value: int) -> None:
     @family.add(names)
-    def filled(shape: Ints, dtype: DType | None = None) -> Tensor:
-        return full(shape, fill_value, dtype or FLOAT64)
+    def filled(shape: Ints, dtype: DType | None = None, order: str | None = "C") -> Tensor:
+        return full(shape, fill_value, dtype or FLOAT64, order)
 
     @family.add(" ".join(f"{name}_like" for name in names.split()))
-    def filled_like(a: Tensor, dtype: DType | None = None, *, shape: Ints | None = None) -> Tensor:
-        return full_like(a, fill_value, dtype, shape=shape)
+    def filled_like(
+        a: Tensor, dtype: DType | None = None, order: str | None = "K", *, shape: Ints | None = None
+    ) -> Tensor:
+        return full_like(a, fill_value, dtype, order, shape=shape)
 
 
 _add_filled("zeros empty", 0)
 _add_filled("ones", 1)
+
+
+def _new_array(shape: Ints, dtype: DType | None = None, *, order: str | None = None) -> Tensor:
+    return full(shape, 0, dtype or FLOAT64, order)
+
+
+# What a call of the class `ndarray` does.
+NEW_ARRAY = serve("ndarray", _new_array)
 
 
 @family.add("arange")
@@ -122,26 +180,38 @@ def linspace(
     stop: Operand,
     num: int = 50,
     endpoint: bool = True,
-    *,
+    retstep: bool = False,
     dtype: DType | None = None,
-) -> Tensor:
+    axis: int = 0,
+) -> Any:
     start, stop = (as_number(x, "An end") if is_plain(x) else x for x in (start, stop))
     if isinstance(start, int | float) and isinstance(stop, int | float):
         spaced = compute("linspace", start=+start, stop=+stop, num=num, endpoint=endpoint)
     else:
         spaced = _spaced_between(start, stop, num, endpoint)
-    if dtype in INTEGERS:
-        spaced = elementwise("floor", spaced)
-    return converted(spaced, dtype) if dtype else spaced
+    result = elementwise("floor", spaced) if dtype in INTEGERS else spaced
+    result = converted(result, dtype) if dtype else result
+    result = moveaxis(result, (0,), (axis,)) if axis else result
+    if not retstep:
+        return result
+    span = elementwise("subtract", *(as_tensor(x, spaced.dtype) for x in (stop, start)))
+    return result, elementwise("divide", span, num - endpoint) if num > endpoint else math.nan
 
 
 @family.add("logspace")
 def logspace(
-    start: Operand, stop: Operand, num: int = 50, endpoint: bool = True, base: Operand = 10.0
+    start: Operand,
+    stop: Operand,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Operand = 10.0,
+    dtype: DType | None = None,
+    axis: int = 0,
 ) -> Tensor:
     if isinstance(base, Tensor) and base.ndim:
-        raise wrong_shape("logspace's base must be one number.")
-    return elementwise("pow", base, linspace(start, stop, num, endpoint))
+        raise NotTakenError
+    powers = elementwise("pow", base, linspace(start, stop, num, endpoint, axis=axis))
+    return converted(powers, dtype) if dtype else powers
 
 
 def _spaced_between(start: Operand, stop: Operand, num: int, endpoint: bool) -> Tensor:
@@ -157,9 +227,15 @@ def _spaced_between(start: Operand, stop: Operand, num: int, endpoint: bool) -> 
 
 
 @family.add("eye")
-def eye(N: int, M: int | None = None, k: int = 0, dtype: DType | None = None) -> Tensor:  # noqa: N803
+def eye(
+    N: int,  # noqa: N803
+    M: int | None = None,  # noqa: N803
+    k: int = 0,
+    dtype: DType | None = None,
+    order: str | None = "C",
+) -> Tensor:
     made = compute("eye", n_rows=N, n_cols=M, k=k, dtype=dtype and dtype.name)
-    return new_array(made.value)
+    return in_order(new_array(made.value), checked_order(order, "CF"))
 
 
 @family.add("identity")
@@ -178,6 +254,17 @@ _add_triangle("tril")
 _add_triangle("triu")
 
 
+@family.add("tri")
+def tri(N: int, M: int | None = None, k: int = 0, dtype: DType | None = None) -> Tensor:  # noqa: N803
+    shape = max(N, 0), max(N if M is None else M, 0)
+    return compute("tril", full(shape, 1, dtype or FLOAT64), k=k)
+
+
+@family.add("diagflat")
+def diagflat(v: Tensor, k: int = 0) -> Tensor:
+    return diag(flatten(v), k)
+
+
 @family.add("diag")
 def diag(v: Tensor, k: int = 0) -> Tensor:
     if v.ndim == 2:
@@ -194,7 +281,9 @@ def _zero(like: Tensor) -> int:
 
 
 @family.add("meshgrid")
-def meshgrid(*xi: Tensor, indexing: str = "xy", sparse: bool = False) -> tuple[Tensor, ...]:
+def meshgrid(
+    *xi: Tensor, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Tensor, ...]:
     if indexing not in ("xy", "ij"):
         raise invalid_program("meshgrid's indexing must be 'xy' or 'ij'.")
     axes = list(range(len(xi)))
@@ -204,8 +293,18 @@ def meshgrid(*xi: Tensor, indexing: str = "xy", sparse: bool = False) -> tuple[T
     grids = []
     for x, axis in zip(xi, axes, strict=True):
         line = reshape(typed(x), tuple(n if i == axis else 1 for i, n in enumerate(shape)))
-        grids.append(copy(line) if sparse else full(shape, line))
+        grid = line if sparse else broadcast_to(line, shape)
+        grids.append(new_array(grid.value) if copy else grid)
     return tuple(grids)
+
+
+@family.add("indices")
+def indices(dimensions: Ints, dtype: DType | None = None, sparse: bool = False) -> Any:
+    lines = [converted(arange(length), dtype or INT64) for length in check_shape(dimensions)]
+    grids = meshgrid(*lines, sparse=sparse, indexing="ij")
+    if sparse:
+        return grids
+    return compute("stack", *grids) if grids else full((0,), 0, dtype or INT64)
 
 
 def _add_window(name: str, level: float) -> None:

@@ -4,6 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.conversions import check_casting, own_array
+from tensorwire.frontend.numpy.classes import scalar_class
+from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
+from tensorwire.frontend.numpy.library.arguments import check_device
+from tensorwire.frontend.numpy.refusals import raises
+from tensorwire.ops.promotion import rules
 from tensorwire.core.dtypes import (
     ALL_DTYPES,
     COMPLEX128,
@@ -39,6 +46,8 @@ _KINDS = {
     "complex floating": of_kinds("complex"),
     "numeric": of_kinds("signed", "unsigned", "float", "complex"),
 }
+_FLOAT_LIMITS = "eps epsneg max min resolution smallest_normal smallest_subnormal tiny"
+_FLOAT_COUNTS = "bits iexp machep maxexp minexp negep nexp nmant precision"
 MODULES["numpy"] |= CLASSES
 
 
@@ -47,8 +56,8 @@ def _dtype_of(value: Any) -> DType:
 
 
 @family.add("dtype")
-def named_dtype(dtype: DType) -> DType:
-    return dtype
+def named_dtype(dtype: DType | None, align: bool = False, copy: bool = False) -> DType:
+    return dtype or FLOAT64
 
 
 @family.add("astype")
@@ -65,6 +74,55 @@ def astype(x: Tensor, /, dtype: DType, *, copy: bool = True) -> Tensor:
     return copied
 
 
+def astype_method(
+    x: Tensor,
+    /,
+    dtype: DType,
+    order: str | None = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Tensor:
+    if casting != "same_value":
+        check_casting(x.dtype, dtype, casting)
+    made, order = astype(x, dtype, copy=copy), checked_order(order, "KCFA")
+    if casting == "same_value":
+        changed = elementwise("logical_and", elementwise("not_equal", made, x), elementwise("equal", x, x))
+        if promotion.compute("any", changed):
+            raise raises(ValueError, f"A value would change as {dtype.name}.")
+    return with_order(x, order) if made is x else in_order(made, order, x)
+
+
+@family.add("promote_types")
+def promote_types(type1: DType, type2: DType, /) -> DType:
+    return rules.promote_types([type1, type2])
+
+
+@family.add("common_type")
+def common_type(*arrays: Tensor) -> DType:
+    dtypes = [rules.float_result(each.dtype) for each in arrays]
+    return scalar_class(rules.promote_types(dtypes or [np.dtype("float16")]))
+
+
+@family.add("iscomplexobj")
+def iscomplexobj(x: Any) -> bool:
+    return not isinstance(x, str | None) and is_complex(as_tensor(x).dtype)
+
+
+@family.add("isrealobj")
+def isrealobj(x: Any) -> bool:
+    return not iscomplexobj(x)
+
+
+@family.add("iterable")
+def iterable(y: Any) -> bool:
+    if isinstance(y, Tensor):
+        return bool(y.ndim)
+    if isinstance(y, python.Instance):
+        return y.has("__iter__") or y.has("__getitem__")
+    return hasattr(type(y), "__iter__")
+
+
 @family.add("result_type")
 def result_type(*arrays_and_dtypes: Any) -> DType:
     if not arrays_and_dtypes:
@@ -75,8 +133,9 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 
 @family.add("can_cast")
-def can_cast(from_: Any, to: DType) -> bool:
-    return bool(np.can_cast(_dtype_of(from_), to))
+def can_cast(from_: Any, to: DType, casting: str = "safe") -> bool:
+    check_casting(to, to, casting)
+    return bool(np.can_cast(_dtype_of(from_), to, casting))  # type: ignore[arg-type]
 
 
 @family.add("isdtype")
@@ -89,9 +148,9 @@ def isdtype(dtype: DType, kind: Any) -> bool:
 
 
 @family.add("issubdtype")
-def issubdtype(arg1: DType, arg2: Any) -> bool:
-    base = arg2 if isinstance(arg2, Namespace) else as_dtype(arg2, "issubdtype's second argument")
-    return is_subclass(arg1, base)
+def issubdtype(arg1: Any, arg2: Any) -> bool:
+    given = (x if isinstance(x, Namespace) else as_dtype(x, "An argument") for x in (arg1, arg2))
+    return is_subclass(*given)
 
 
 @family.add("finfo")
@@ -102,9 +161,10 @@ def finfo(dtype: Any, /) -> Namespace:
     info = float_info(part := real_dtype(given))
     limits = {
         name: new_result(session().tracer.constant(np.array(getattr(info, name), part)))
-        for name in ("eps", "max", "min", "smallest_normal", "smallest_subnormal", "tiny")
+        for name in _FLOAT_LIMITS.split()
     }
-    return Namespace("finfo", limits | {"bits": 8 * part.itemsize, "dtype": part})
+    counts = {name: int(getattr(info, name)) for name in _FLOAT_COUNTS.split()}
+    return Namespace("finfo", limits | counts | {"dtype": part})
 
 
 @family.add("iinfo")
@@ -112,7 +172,8 @@ def iinfo(dtype: Any, /) -> Namespace:
     if (given := _dtype_of(dtype)) not in INTEGERS:
         raise invalid_program(f"iinfo takes an integer dtype, not {given.name}; use finfo.")
     info = np.iinfo(given)
-    return Namespace("iinfo", {"bits": info.bits, "max": info.max, "min": info.min, "dtype": given})
+    facts = {name: getattr(info, name) for name in ("bits", "kind", "max", "min")}
+    return Namespace("iinfo", facts | {"dtype": given})
 
 
 @family.add("__array_namespace_info__")
@@ -123,15 +184,23 @@ def namespace_info() -> Namespace:
         able = dict.fromkeys(("boolean indexing", "data-dependent shapes"), True)
         return Namespace("capabilities", able | {"max dimensions": MAX_RANK})
 
-    def default_dtypes() -> Namespace:
+    def default_device() -> str:
+        return "cpu"
+
+    def devices() -> tuple[str]:
+        return ("cpu",)
+
+    def default_dtypes(*, device: Any = None) -> Namespace:
+        check_device(device)
         inexact = {"real floating": FLOAT64, "complex floating": COMPLEX128}
         return Namespace("default dtypes", inexact | {"integral": INT64, "indexing": INT64})
 
-    def dtypes(*, kind: Any = None) -> Namespace:
+    def dtypes(*, device: Any = None, kind: Any = None) -> Namespace:
+        check_device(device)
         chosen = [dtype for dtype in ALL_DTYPES if kind is None or isdtype(dtype, kind)]
         return Namespace("dtypes", {DTYPE_NAMES[dtype]: dtype for dtype in chosen})
 
-    tables = capabilities, default_dtypes, dtypes
+    tables = capabilities, default_device, default_dtypes, devices, dtypes
     return Namespace("the namespace's info", {t.__name__: serve(t.__name__, t) for t in tables})
 
 

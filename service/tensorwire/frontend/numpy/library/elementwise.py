@@ -1,26 +1,31 @@
 """Functions of each element, or each pair of elements."""
 
 import ast
+import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, is_complex, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, float_info, is_complex, is_float
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
-from tensorwire.frontend.numpy.conversions import converted, typed
+from tensorwire.frontend.numpy.conversions import as_real, as_tensor, converted, typed
 from tensorwire.frontend.numpy.deferred import in_python, is_plain, plain_type
-from tensorwire.frontend.numpy.indexing import update_in_place
-from tensorwire.frontend.numpy.library.registry import MODULES, Family, serve
-from tensorwire.frontend.numpy.library.shapes import broadcast_to, reshape
+from tensorwire.frontend.numpy.float_errors import check_float_errors
+from tensorwire.frontend.numpy.indexing import write_out
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.registry import MODULES, Implementation
+from tensorwire.frontend.numpy.library.ufuncs import add_ufunc, family, loop_dtypes
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.operators import binary
-from tensorwire.frontend.numpy.promotion import compute, result_type
-from tensorwire.frontend.numpy.refusals import invalid_program
-from tensorwire.frontend.numpy.tensors import Tensor
-
-family = Family("Elementwise")
+from tensorwire.frontend.numpy.promotion import cast, compute, in_c_order, result_type, step
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
+from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.numpy.tensors import Tensor, new_result
+from tensorwire.ops.elementwise.numpy_ufuncs import NumpyUfunc
+from tensorwire.ops.promotion.rules import float_result
 
 # An op's name, then NumPy's other names for it.
 _UNARY = """
@@ -42,37 +47,51 @@ UFUNCS = {
 }
 
 
-def _into(out: Any, result: Tensor) -> Tensor:
-    if out is None:
-        return result
-    if not isinstance(out, Tensor) or out.scalar:
-        raise invalid_program("out must be a tensor that can change; or assign the result.")
-    update_in_place(out, broadcast_to(result, out.shape))
-    return out
+def _ufunc(names: str) -> Callable[[Implementation], Implementation]:
+    """For a formula that takes tensors, and no Python numbers."""
+
+    def register(formula: Implementation) -> Implementation:
+        add_ufunc(names, lambda *operands: formula(*map(as_tensor, operands)))
+        return formula
+
+    return register
 
 
-def _add_unary(names: str) -> None:
-    @family.add(names)
-    def function(x: Operand, /, out: Any = None) -> Tensor:
-        return _into(out, elementwise(names.split()[0], x))
+for _names in f"{_UNARY},{_BINARY}".split(","):
+    _op = _names.split()[0]
+    add_ufunc(_names, functools.partial(elementwise, _op), None if hasattr(np, _op) else np.cbrt)
 
 
-def _add_binary(names: str) -> None:
-    @family.add(names)
-    def function(x1: Operand, x2: Operand, /, out: Any = None) -> Tensor:
-        return _into(out, elementwise(names.split()[0], x1, x2))
+def _in_numpys_loop(name: str, *operands: Operand) -> Any:
+    real = getattr(np, name)
+    if session().raises_float_errors:
+        check_float_errors(name, operands)
+    dtype = result_type(operands[:1] if name == "ldexp" else operands)
+    dtype = dtype if name in ("bitwise_count", "gcd") else float_result(dtype)
+    exponents = [as_tensor(each).dtype for each in operands[1:] if name == "ldexp"]
+    dtypes = loop_dtypes(real, [*[dtype] * (real.nin - len(exponents)), *exponents])
+    op = NumpyUfunc(ufunc=name, result_dtypes=tuple(each.name for each in dtypes[real.nin :]))
+    inputs = map(new_result, map(cast, operands, dtypes))
+    results = tuple(new_result(each, in_c_order(*operands)) for each in step(op, *inputs))
+    return results if real.nout > 1 else results[0]
 
-    def outer(a: Tensor, b: Tensor, /) -> Tensor:
-        return function(reshape(a, (*a.shape, *[1] * b.ndim)), b)
 
-    for name in names.split():
-        MODULES["numpy"][name].members = {"outer": serve("outer", outer)}
+for _op in "bitwise_count float_power frexp heaviside ldexp logaddexp2 modf spacing".split():  # noqa: SIM905
+    add_ufunc(_op, functools.partial(_in_numpys_loop, _op))
 
 
-for _names in _UNARY.split(","):
-    _add_unary(_names)
-for _names in _BINARY.split(","):
-    _add_binary(_names)
+def _gcd(x1: Operand, x2: Operand) -> Tensor:
+    # It is negative only where it has wrapped, which `abs` refuses.
+    return elementwise("abs", _in_numpys_loop("gcd", x1, x2))
+
+
+def _lcm(x1: Operand, x2: Operand) -> Tensor:
+    share = elementwise("floor_divide", x1, elementwise("maximum", _gcd(x1, x2), 1))
+    return elementwise("abs", elementwise("multiply", share, x2))
+
+
+add_ufunc("gcd", _gcd)
+add_ufunc("lcm", _lcm)
 
 
 def as_inexact(x: Tensor) -> Tensor:
@@ -94,19 +113,19 @@ def imag(x: Tensor, /) -> Tensor:
     return zeros
 
 
-@family.add("reciprocal")
+@_ufunc("reciprocal")
 def reciprocal(x: Tensor, /) -> Tensor:
     if x.dtype == BOOL or x.dtype in INTEGERS:
         raise invalid_program("NumPy's reciprocal of an integer drops the fraction; write 1 / x.")
     return elementwise("reciprocal", x)
 
 
-@family.add("fabs")
+@_ufunc("fabs")
 def fabs(x: Tensor, /) -> Tensor:
     return elementwise("copysign", as_inexact(x), 1)
 
 
-@family.add("rint")
+@_ufunc("rint")
 def rint(x: Tensor, /) -> Tensor:
     return elementwise("round", as_inexact(x))
 
@@ -117,19 +136,64 @@ def angle(z: Tensor, deg: bool = False) -> Tensor:
     return rad2deg(radians) if deg else radians
 
 
-@family.add("deg2rad radians")
+@_ufunc("deg2rad radians")
 def deg2rad(x: Tensor, /) -> Tensor:
     return elementwise("multiply", as_inexact(x), math.pi / 180)
 
 
-@family.add("rad2deg degrees")
+@_ufunc("rad2deg degrees")
 def rad2deg(x: Tensor, /) -> Tensor:
     return elementwise("multiply", as_inexact(x), 180 / math.pi)
 
 
-@family.add("divmod")
 def divide_with_remainder(x1: Operand, x2: Operand, /) -> tuple[Tensor, Tensor]:
     return elementwise("floor_divide", x1, x2), elementwise("remainder", x1, x2)
+
+
+add_ufunc("divmod", divide_with_remainder)
+
+
+@family.add("fix")
+def fix(x: Tensor) -> Tensor:
+    return elementwise("trunc", x)
+
+
+def _add_infinity_test(name: str, infinity: float) -> None:
+    @family.add(name)
+    def is_infinity(x: Tensor) -> Tensor:
+        if is_complex(x.dtype):
+            raise raises(TypeError, f"{name} takes no complex numbers.")
+        return elementwise("equal", as_inexact(x), infinity)
+
+
+_add_infinity_test("isposinf", math.inf)
+_add_infinity_test("isneginf", -math.inf)
+
+
+@family.add("isreal")
+def isreal(x: Tensor) -> Tensor:
+    return elementwise("equal", imag(x), 0)
+
+
+@family.add("iscomplex")
+def iscomplex(x: Tensor) -> Tensor:
+    return elementwise("not_equal", imag(x), 0)
+
+
+@family.add("real_if_close")
+def real_if_close(a: Tensor, tol: float = 100) -> Tensor:
+    if not is_complex(a.dtype):
+        return a
+    limit = tol * float(np.finfo(a.dtype).eps) if tol > 1 else tol
+    is_close = compute("all", elementwise("less", elementwise("abs", imag(a)), limit))
+    return real(a) if is_close else a
+
+
+@family.add("sinc")
+def sinc(x: Tensor) -> Tensor:
+    angles = elementwise("multiply", math.pi, typed(as_inexact(x)))
+    ratios = elementwise("sin", angles := choose(angles, angles, float_info(angles.dtype).eps.item()))
+    return elementwise("divide", ratios, angles)
 
 
 @family.add("round around")
@@ -165,6 +229,7 @@ def clip(
     *,
     min: Operand | None = None,
     max: Operand | None = None,
+    **options: Any,
 ) -> Tensor:
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise invalid_program("clip is given one bound under two names; keep one.")
@@ -174,7 +239,11 @@ def clip(
     result = converted(a, result_type([a, *(bound for _, bound in bounds)]))
     for name, bound in bounds:
         result = elementwise(name, result, bound)
-    return _into(out, result)
+    if out is None and not options:
+        return result
+    # This changes no element, and takes every option of a ufunc.
+    written: Tensor = MODULES["numpy"]["maximum"].call([result, result], options | {"out": out})
+    return written
 
 
 def choose(condition: Operand, x: Operand, y: Operand) -> Tensor:
@@ -201,8 +270,17 @@ def isclose(
 
 @family.add("nan_to_num")
 def nan_to_num(
-    x: Tensor, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+    x: Tensor,
+    copy: bool | None = True,
+    nan: Operand = 0.0,
+    posinf: Operand | None = None,
+    neginf: Operand | None = None,
 ) -> Tensor:
     if x.dtype == BOOL or x.dtype in INTEGERS:
-        return converted(x, x.dtype)
-    return compute("nan_to_num", x, nan=nan, posinf=posinf, neginf=neginf)
+        return converted(x, x.dtype) if copy else x
+    fillers = {"nan": nan, "posinf": posinf, "neginf": neginf}
+    if any(isinstance(each, Tensor) and each.ndim for each in fillers.values()):
+        raise NotTakenError
+    numbers = {key: as_real(each, key) for key, each in fillers.items() if each is not None}
+    result = compute("nan_to_num", x, **numbers)
+    return result if copy or x.scalar or not x.ndim else write_out(x, result)

@@ -46,7 +46,9 @@ def errstate(
     over: str | None = None,
     under: str | None = None,
     invalid: str | None = None,
+    call: Any = None,
 ) -> ErrorState:
+    """`call` is never called, since no mode may be 'call' or 'log'."""
     return ErrorState(_modes(all, divide=divide, over=over, under=under, invalid=invalid))
 
 

@@ -1,9 +1,25 @@
-"""Functions that join, repeat, pick or surround elements."""
+"""Functions that join, repeat, pick, add or remove elements."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from tensorwire.core.dtypes import INTEGERS
+from tensorwire.core.shapes import check_rank, check_shape
+from tensorwire.cpu.kernels.copy.scattering import index_out_of_range
+from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.boundary import inward
+from tensorwire.frontend.numpy.conversions import as_integer, as_operand, assignable, check_casting
+from tensorwire.frontend.numpy.deferred import is_plain
+from tensorwire.frontend.numpy.indexing import get_item, set_item
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.in_process import call_quickly
+from tensorwire.frontend.numpy.library.shapes import reshape
+from tensorwire.frontend.numpy.promotion import result_type
+from tensorwire.frontend.numpy.refusals import raises, wrong_shape
+from tensorwire.frontend.numpy.subscripts import plain_slice
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
 from tensorwire.core.shapes import resolve_axis
 from tensorwire.frontend.numpy.conversions import (
@@ -33,32 +49,65 @@ from tensorwire.ops.scalars import is_fraction
 family = Family("Joining, repeating and picking")
 
 
-def _join(op: str, arrays: Tensors, axis: int, dtype: DType | None) -> Tensor:
-    if dtype is not None:
+def _join(op: str, arrays: Tensors, axis: int, dtype: DType | None, casting: str) -> Tensor:
+    if dtype is not None or casting != "same_kind":
+        dtype = dtype or result_type(arrays)
         for array in arrays:
-            refuse_lost_kind(array.dtype, dtype)
+            check_casting(array.dtype, dtype, casting)
         arrays = [converted(array, dtype) for array in arrays]
     return compute(op, *arrays, axis=axis)
 
 
 @family.add("concatenate concat")
-def concatenate(arrays: Tensors, /, axis: int | None = 0, *, dtype: DType | None = None) -> Tensor:
-    return _join("concat", [*map(flatten, arrays)] if axis is None else arrays, axis or 0, dtype)
+def concatenate(
+    arrays: Tensors,
+    /,
+    axis: int | None = 0,
+    *,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+) -> Tensor:
+    parts = [*map(flatten, arrays)] if axis is None else arrays
+    return _join("concat", parts, axis or 0, dtype, casting)
 
 
 @family.add("stack")
-def stack(arrays: Tensors, axis: int = 0, *, dtype: DType | None = None) -> Tensor:
-    return _join("stack", arrays, axis, dtype)
+def stack(
+    arrays: Tensors, axis: int = 0, *, dtype: DType | None = None, casting: str = "same_kind"
+) -> Tensor:
+    return _join("stack", arrays, axis, dtype, casting)
 
 
 @family.add("hstack")
-def hstack(tup: Tensors) -> Tensor:
-    return concatenate([*map(atleast_1d, tup)], int(tup[0].ndim > 1))
+def hstack(tup: Tensors, *, dtype: DType | None = None, casting: str = "same_kind") -> Tensor:
+    return _join("concat", [*map(atleast_1d, tup)], int(tup[0].ndim > 1), dtype, casting)
 
 
-@family.add("vstack")
-def vstack(tup: Tensors) -> Tensor:
-    return concatenate([*map(atleast_2d, tup)])
+@family.add("vstack row_stack")
+def vstack(tup: Tensors, *, dtype: DType | None = None, casting: str = "same_kind") -> Tensor:
+    return _join("concat", [*map(atleast_2d, tup)], 0, dtype, casting)
+
+
+def _blocks(nest: Any, depth: int) -> Tensor:
+    """Lists that are `depth` deep. The innermost are joined along the last axis."""
+    if isinstance(nest, tuple):
+        raise raises(TypeError, "block takes lists, not tuples.")
+    if not (bool(nest and depth) if isinstance(nest, list) else depth == 0):
+        raise raises(ValueError, "block's lists must nest equally deep, and none may be empty.")
+    if not depth:
+        return as_tensor(nest)
+    parts = [_blocks(item, depth - 1) for item in items_of(nest)]
+    rank = max(depth, *(part.ndim for part in parts))
+    return concatenate([expand_dims(x, tuple(range(rank - x.ndim))) for x in parts], -depth)
+
+
+@family.add("block")
+def block(arrays: Any) -> Tensor:
+    depth, first = 0, arrays
+    while isinstance(first, list):
+        check_rank(depth := depth + 1)
+        first = first[0] if first else None
+    return copy(_blocks(arrays, depth))
 
 
 @family.add("column_stack")
@@ -112,9 +161,96 @@ def _as_indices(indices: Tensor) -> Tensor:
     return converted(indices, INT64) if indices.dtype == BOOL or not indices.size else indices
 
 
+def within(indices: Tensor, length: int, mode: str | None) -> Tensor:
+    """Indices as the mode 'raise', 'wrap' or 'clip' reads them."""
+    if mode not in (None, "raise", "wrap", "clip"):
+        raise raises(ValueError, "mode must be 'raise', 'wrap' or 'clip'.")
+    indices = _as_indices(indices)
+    if mode in (None, "raise") or not length or indices.dtype not in INTEGERS:
+        return indices
+    indices = converted(indices, INT64)
+    if mode == "wrap":
+        return elementwise("remainder", indices, length)
+    return elementwise("minimum", elementwise("maximum", indices, 0), length - 1)
+
+
 @family.add("take")
-def take(a: Tensor, indices: Tensor, axis: int | None = None) -> Tensor:
-    return rearrange("gather", flatten(a) if axis is None else a, _as_indices(indices), axis=axis)
+def take(a: Tensor, indices: Tensor, axis: int | None = None, *, mode: str | None = None) -> Tensor:
+    a = flatten(a) if axis is None or not a.ndim else a
+    length = a.shape[resolve_axis(axis or 0, a.ndim)]
+    return rearrange("gather", a, within(indices, length, mode), axis=axis)
+
+
+@family.add("compress")
+def compress(condition: Tensor, a: Tensor, axis: int | None = None) -> Tensor:
+    if condition.ndim != 1:
+        raise wrong_shape("compress's condition must be a vector.")
+    return take(a, compute("nonzero", condition).row(0), axis)
+
+
+@family.add("extract")
+def extract(condition: Tensor, arr: Tensor) -> Tensor:
+    return compress(flatten(condition), arr)
+
+
+@family.add("resize")
+def resize(a: Tensor, new_shape: Ints) -> Tensor:
+    if min(new_shape, default=0) < 0:
+        raise wrong_shape("A shape's lengths must be 0 or more.")
+    size = math.prod(check_shape(new_shape))
+    flat = flatten(a) if a.size else as_tensor([False], a.dtype)
+    repeated = get_item(tile(flat, (-(-size // flat.size),)), slice(size))
+    return copy(reshape(repeated, new_shape))
+
+
+def _along(x: Tensor, axis: int, index: Any) -> Tensor:
+    return get_item(x, (*[slice(None)] * axis, index))
+
+
+def _one_position(obj: Any, length: int, may_be_end: bool) -> int | None:
+    """None unless it is one known integer."""
+    is_given = isinstance(obj, Tensor) and not obj.ndim and obj.dtype in INTEGERS
+    if not (type(obj) is int or (is_given and obj.is_readable)):
+        return None
+    if not -length <= (position := as_integer(obj, "A position")) < length + may_be_end:
+        raise index_out_of_range(max(-(2**64), min(position, 2**64)), 0, length)
+    return position + length * (position < 0)
+
+
+@family.add("delete")
+def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
+    arr = flatten(arr) if axis is None else arr
+    length = arr.shape[axis := resolve_axis(axis or 0, arr.ndim)]
+    if (position := _one_position(obj, length, may_be_end=False)) is not None:
+        parts = [_along(arr, axis, each) for each in (slice(position), slice(position + 1, None))]
+        left = concatenate(parts, axis)
+        left.cell.value.untyped = arr.untyped
+        return left
+    kept = copy(broadcast_to(as_tensor(True), (length,)))
+    set_item(kept, obj if isinstance(obj, slice) else _as_indices_or_mask(obj), False)
+    return _along(arr, axis, kept)
+
+
+def _as_indices_or_mask(obj: Any) -> Tensor:
+    tensor = as_tensor(obj)
+    return tensor if tensor.size or tensor.dtype == BOOL else converted(tensor, INT64)
+
+
+@family.add("insert")
+def insert(arr: Tensor, obj: Any, values: Any, axis: int | None = None) -> Any:
+    arr = flatten(arr) if axis is None else arr
+    length = arr.shape[axis := resolve_axis(axis or 0, arr.ndim)]
+    if arr.untyped and arr.dtype != BOOL:
+        arr = converted(arr, result_type([arr, as_operand(values)]))
+    values = assignable(values, arr.dtype)
+    if isinstance(obj, slice):
+        span = range(length)[plain_slice(obj, length)]
+        obj = compute("arange", start=span.start, stop=span.stop, step=span.step)
+    obj = obj if type(obj) is int else _as_indices_or_mask(obj)
+    across = math.prod(n for each, n in enumerate(arr.shape) if each != axis)
+    # At one position, as many may go in as an axis of the values is long.
+    count = max(1 if type(obj) is int else obj.size, *values.shape, 1)
+    return call_quickly("insert", (length + count) * max(across, 1), arr, obj, values, axis)
 
 
 @family.add("take_along_axis")
@@ -123,24 +259,3 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int | None = -1) -> Tens
     return rearrange("take_along_axis", source, indices, axis=axis or 0)
 
 
-def _widths(given: Any, rank: int) -> list[list[int]]:
-    """Before and after, from one number, one pair, or a number or a pair for each axis."""
-    rows = items_of(given) if as_tensor(given).ndim > 1 else [given]
-    table = [as_integers(row, "pad's pad_width") for row in rows]
-    if len(table) not in (1, rank) or len(table[0]) not in (1, 2):
-        raise invalid_program("pad's pad_width is a number, a pair, or a pair for each axis.")
-    return list(np.broadcast_to(np.array(table, object), (rank, 2)).T.tolist())
-
-
-@family.add("pad")
-def pad(
-    array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
-) -> Tensor:
-    before, after = _widths(pad_width, array.ndim)
-    if constant_values is None:
-        return compute("pad", array, before=before, after=after, mode=mode)
-    if mode != "constant" or isinstance(constant_values, SEQUENCES):
-        raise invalid_program("pad takes one number as constant_values, in the mode 'constant'.")
-    value = as_real(constant_values, "pad's constant_values")
-    source = converted(array, FLOAT64) if array.untyped and is_fraction(value) else typed(array)
-    return compute("pad", source, before=before, after=after, value=value)

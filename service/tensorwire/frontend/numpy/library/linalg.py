@@ -1,7 +1,12 @@
 """`numpy.linalg`, apart from its products."""
 
+import math
 from typing import Any
 
+import numpy as np
+
+from tensorwire.frontend.numpy.library.shapes import flatten, reshape
+from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.core.dtypes import (
     BOOL,
     COMPLEX64,
@@ -65,6 +70,26 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
     b = expand_dims(b, (0,)) if 2 <= b.ndim == a.ndim - 1 else b
     same = a.dtype == b.dtype
     return compute("solve", *map(bool_as_integer if same else _matrix, (a, b)))
+
+
+def _as_square(a: Tensor, rows: int) -> Tensor:
+    if rows * rows != a.size:
+        raise raises(np.linalg.LinAlgError, "The tensor's axes do not make a square matrix.")
+    return reshape(a, (rows, rows))
+
+
+@family.add("linalg.tensorinv")
+def tensorinv(a: Tensor, ind: int = 2) -> Tensor:
+    if ind <= 0:
+        raise wrong_shape("tensorinv's ind must be 1 or more.")
+    return reshape(inv(_as_square(a, math.prod(a.shape[ind:]))), a.shape[ind:] + a.shape[:ind])
+
+
+@family.add("linalg.tensorsolve")
+def tensorsolve(a: Tensor, b: Tensor, axes: Ints | None = None) -> Tensor:
+    a = moveaxis(a, axes, tuple(range(-len(axes), 0))) if axes else a
+    shape = a.shape[b.ndim :]
+    return reshape(solve(_as_square(a, math.prod(shape)), flatten(b)), shape)
 
 
 @family.add("linalg.det")

@@ -1,7 +1,21 @@
 """Products of vectors, matrices and tensors."""
 
+import itertools
+import string
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.ufuncs import attributes_of, in_loop_dtypes
+from tensorwire.frontend.numpy.library.registry import MODULES, Tensors
+from tensorwire.frontend.numpy.library.shapes import expand_dims, moveaxis, squeeze
+from tensorwire.frontend.numpy.conversions import as_tensor, check_casting
+from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.layouts import checked_order, in_order
+from tensorwire.frontend.numpy.refusals import wrong_shape
+from tensorwire.core.shapes import resolve_axis
 from tensorwire.core.dtypes import DType
 from tensorwire.frontend.numpy import arithmetic
 from tensorwire.frontend.numpy.arithmetic import elementwise
@@ -20,9 +34,11 @@ from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 
 family = Family("Products")
+# In the order of their codes, which an equation with no `->` sorts them by.
+_LABELS = string.ascii_uppercase + string.ascii_lowercase
 
 
-@family.add("matmul linalg.matmul")
+@family.add("linalg.matmul")
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
     return arithmetic.matmul(x1, x2)
 
@@ -56,9 +72,70 @@ def inner(a: Tensor, b: Tensor, /) -> Tensor:
     return dot(a, b) if b.ndim <= 1 or not a.ndim else tensordot(a, b, (-1, -1))
 
 
-@family.add("vecdot linalg.vecdot")
+@family.add("linalg.vecdot")
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     return compute("vecdot", x1, x2, axis=axis)
+
+
+def _matvec(x1: Tensor, x2: Tensor) -> Tensor:
+    if x1.ndim < 2 or not x2.ndim:
+        raise wrong_shape("This product needs a matrix and a vector, or batches of them.")
+    return squeeze(matmul(x1, expand_dims(x2, (-1,))), (-1,))
+
+
+def _vecmat(x1: Tensor, x2: Tensor) -> Tensor:
+    conjugated = elementwise("conj", x1) if x1.dtype.kind == "c" else x1
+    return _matvec(moveaxis(x2, (-1,), (-2,)) if x2.ndim > 1 else x2, conjugated)
+
+
+def _add_generalized_ufunc(name: str, formula: Callable[..., Tensor]) -> None:
+    real = getattr(np, name)
+
+    @family.add(name)
+    def product(
+        x1: Tensor,
+        x2: Tensor,
+        /,
+        *,
+        axis: int | None = None,
+        casting: str = "same_kind",
+        order: str | None = "K",
+        dtype: DType | None = None,
+        signature: Any = None,
+    ) -> Tensor:
+        if axis is not None and name != "vecdot":
+            raise NotTakenError
+        factors: Any = x1, x2
+        if dtype is not None or signature is not None or casting != "same_kind":
+            factors = in_loop_dtypes(real, factors, dtype, signature, casting)
+        result = formula(*factors) if axis is None else formula(*factors, axis=axis)
+        return in_order(result, checked_order(order, "KCFA"))
+
+    MODULES["numpy"][name].members = attributes_of(real)
+
+
+_add_generalized_ufunc("matmul", matmul)
+_add_generalized_ufunc("vecdot", vecdot)
+_add_generalized_ufunc("matvec", _matvec)
+_add_generalized_ufunc("vecmat", _vecmat)
+
+
+@family.add("linalg.multi_dot")
+def multi_dot(arrays: Tensors) -> Tensor:
+    if len(arrays) < 2:
+        raise wrong_shape("multi_dot needs two tensors or more.")
+    inner = [each.ndim == 2 for each in arrays[1:-1]]
+    if not (inner and all(inner) and {arrays[0].ndim, arrays[-1].ndim} <= {1, 2}):
+        if inner:
+            raise NotTakenError
+        return dot(*arrays)
+    letters = string.ascii_letters[: len(arrays) + 1]
+    if len(letters) <= len(arrays) or any(a.shape[-1] != b.shape[0] for a, b in itertools.pairwise(arrays)):
+        raise NotTakenError
+    terms = [letters[at : at + 2] for at in range(len(arrays))]
+    terms[0], terms[-1] = terms[0][-arrays[0].ndim :], terms[-1][: arrays[-1].ndim]
+    kept = terms[0][:-1] + terms[-1][1:]
+    return compute("einsum", *arrays, equation=f"{','.join(terms)}->{kept}")
 
 
 @family.add("vdot")
@@ -81,20 +158,64 @@ def kron(a: Tensor, b: Tensor) -> Tensor:
     return compute("kron", a, b)
 
 
-@family.add("cross linalg.cross")
-def cross(a: Tensor, b: Tensor, *, axis: int = -1) -> Tensor:
-    return compute("cross", a, b, axis=axis)
+@family.add("linalg.cross")
+def cross_of_triples(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    return compute("cross", x1, x2, axis=axis)
+
+
+@family.add("cross")
+def cross(
+    a: Tensor, b: Tensor, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = (x if at == -1 and x.ndim else moveaxis(x, (at,), (-1,)) for x, at in ((a, axisa), (b, axisb)))
+    if a.shape[-1] == b.shape[-1] == 2:
+        (ax, ay), (bx, by) = ([get_item(x, (..., at)) for at in (0, 1)] for x in (a, b))
+        terms = elementwise("multiply", ax, by), elementwise("multiply", ay, bx)
+        return new_array(elementwise("subtract", *terms).value, False)
+    product = cross_of_triples(*map(_in_three_dimensions, (a, b)))
+    return product if axisc == -1 else moveaxis(product, (-1,), (axisc,))
+
+
+def _in_three_dimensions(x: Tensor) -> Tensor:
+    if x.shape[-1] != 2:
+        return x
+    return compute("pad", x, before=(0,) * x.ndim, after=(*[0] * (x.ndim - 1), 1))
+
+
+def _letters(sublist: Any) -> str:
+    labels = [x if x is ... else as_integer(x, "An axis's label") for x in items_of(sublist)]
+    if not all(each is ... or 0 <= each < len(_LABELS) for each in labels):
+        raise wrong_shape(f"einsum's labels must be from 0 to {len(_LABELS) - 1}.")
+    return "".join("..." if each is ... else _LABELS[each] for each in labels)
 
 
 @family.add("einsum")
-def einsum(subscripts: str, *operands: Tensor, optimize: Any = True) -> Tensor:
+def einsum(
+    *arguments: Any,
+    optimize: Any = True,
+    dtype: DType | None = None,
+    order: str | None = "K",
+    casting: str = "safe",
+) -> Tensor:
     """The order of the products is always chosen, which `optimize` can only ask for."""
-    if not operands:
-        raise invalid_program("einsum needs one tensor or more after its equation.")
+    if len(arguments) < 2:
+        raise invalid_program("einsum needs an equation, and one tensor or more.")
+    if isinstance(subscripts := arguments[0], str):
+        operands = [*map(as_tensor, arguments[1:])]
+    else:
+        operands = [*map(as_tensor, arguments[:-1:2])]
+        subscripts = ",".join(map(_letters, arguments[1::2]))
+        subscripts += f"->{_letters(arguments[-1])}" if len(arguments) % 2 else ""
+    if dtype is not None:
+        for each in operands:
+            check_casting(each.dtype, dtype, "same_kind" if each.untyped else casting)
+        operands = [converted(each, dtype) for each in operands]
     result = compute("einsum", *operands, equation=subscripts)
     # With one operand and nothing to add up, NumPy gives a view.
     may_be_view = len(operands) == 1 and result.ndim
-    return operands[0].view_or_copy(result.value) if may_be_view else result
+    return operands[0].view_or_copy(result.value) if may_be_view else in_order(result, checked_order(order, "KCFA"))
 
 
 @family.add("trace")

@@ -1,36 +1,23 @@
-"""Functions that reduce or accumulate along axes, and statistics."""
+"""Functions that reduce or accumulate along axes."""
 
+import math
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, UINT8, DType, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, UINT8, DType, is_complex, is_float
 from tensorwire.core.shapes import resolve_axis
-from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.conversions import (
-    as_real,
-    as_tensor,
-    comparands,
-    converted,
-    items_of,
-    typed,
-)
-from tensorwire.frontend.numpy.library.elementwise import as_inexact, isclose
-from tensorwire.frontend.numpy.library.joining import concatenate
-from tensorwire.frontend.numpy.library.registry import MODULES, Family, Ints, serve
-from tensorwire.frontend.numpy.library.shapes import (
-    atleast_1d,
-    atleast_2d,
-    broadcast_to,
-    expand_dims,
-    flatten,
-    reshape,
-    transpose,
-)
+from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
+from tensorwire.frontend.numpy.conversions import as_operand, as_real, as_tensor, assignable, comparands, converted, items_of, typed
+from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose, isclose
+from tensorwire.frontend.numpy.library.joining import concatenate, stack
+from tensorwire.frontend.numpy.library.registry import Family, Ints
+from tensorwire.frontend.numpy.library.shapes import atleast_1d, atleast_2d, broadcast_to, expand_dims, flatten, reshape, transpose
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type, step
+from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result, python_number
 from tensorwire.ops.promotion.rules import kind_rank
-from tensorwire.ops.reductions.cumulative import RunningExtremes
 
 family = Family("Reductions and statistics")
 
@@ -46,7 +33,7 @@ def reduce(
     return compute(op, a, *more, axes=axis, keepdims=keepdims, **rest)
 
 
-def _reduce_in(
+def reduce_in(
     dtype: DType | None, op: str, a: Tensor, axis: Ints | None, keepdims: bool, **rest: Any
 ) -> Tensor:
     if dtype is None:
@@ -56,37 +43,90 @@ def _reduce_in(
     return converted(reduce(op, converted(a, dtype), axis, keepdims, **rest), dtype)
 
 
-def _add_total(name: str) -> None:
+def kept_by(where: Any, a: Tensor) -> Tensor | None:
+    """A reduction's `where`, in the shape of its tensor. None keeps every element."""
+    return None if where is True else broadcast_to(typed(as_mask(as_tensor(where))), a.shape)
+
+
+def _filled(a: Tensor, where: Any, filler: Operand) -> Tensor:
+    return a if (kept := kept_by(where, a)) is None else choose(kept, typed(a), filler)
+
+
+def _initial(initial: Any, a: Tensor, dtype: DType) -> Tensor:
+    """A list with no dtype may have been meant as floats."""
+    if as_tensor(initial).ndim:
+        raise wrong_shape("initial must be one number.")
+    return assignable(initial, result_type([dtype, as_operand(initial)]) if a.untyped else dtype)
+
+
+def _add_total(name: str, combine: str) -> None:
+    identity = combine == "multiply"
+
     @family.add(name)
     def total(
-        a: Tensor, axis: Ints | None = None, dtype: DType | None = None, *, keepdims: bool = False
-    ) -> Tensor:
-        return _reduce_in(dtype, name, a, axis, keepdims)
-
-
-def _add_plain(names: str) -> None:
-    @family.add(names)
-    def plain(a: Tensor, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
-        op = names.split()[0]
-        return reduce(
-            op, bool_as_integer(a) if op in ("logsumexp", "median") else a, axis, keepdims
-        )
-
-
-def _add_spread(name: str) -> None:
-    @family.add(name)
-    def spread(
         a: Tensor,
         axis: Ints | None = None,
         dtype: DType | None = None,
         *,
-        ddof: float | None = None,
-        correction: float | None = None,
         keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Tensor:
-        if ddof is not None and correction is not None:
-            raise invalid_program("ddof and correction are the same thing; keep one.")
-        return _reduce_in(dtype, name, a, axis, keepdims, correction=ddof or correction)
+        terms = without_nan(a, identity) if name == "nanprod" else a
+        op = "prod" if name == "nanprod" else name
+        result = reduce_in(dtype, op, _filled(terms, where, identity), axis, keepdims)
+        if initial is None:
+            return result
+        return elementwise(combine, _initial(initial, a, result.dtype), result)
+
+
+def without_nan(a: Tensor, filler: Operand) -> Tensor:
+    may_hold_nan = a.dtype != BOOL and a.dtype not in INTEGERS
+    return choose(elementwise("isnan", a), filler, typed(a)) if may_hold_nan else a
+
+
+def _extreme(op: str, a: Tensor, axis: Ints | None, keepdims: bool) -> Tensor:
+    if not (op.startswith("nan") and is_float(a.dtype)):
+        return reduce(op.removeprefix("nan"), a, axis, keepdims)
+    loser = -math.inf if op == "nanmax" else math.inf
+    found = reduce(op.removeprefix("nan"), without_nan(a, loser), axis, keepdims)
+    return choose(reduce("all", elementwise("isnan", a), axis, keepdims), math.nan, found)
+
+
+def _add_extreme(names: str, combine: str) -> None:
+    op = names.split()[0]
+
+    @family.add(names)
+    def extreme(
+        a: Tensor,
+        axis: Ints | None = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        if initial is None:
+            if where is not True:
+                raise raises(ValueError, f"With where, {op} needs an initial too.")
+            return _extreme(op, a, axis, keepdims)
+        start = _initial(initial, a, a.dtype)
+        if not a.size:
+            return new_result(broadcast_to(start, reduce("any", a, axis, keepdims).shape).value)
+        return elementwise(combine, start, _extreme(op, _filled(a, where, start), axis, keepdims))
+
+
+def _add_test(name: str) -> None:
+    @family.add(name)
+    def test(
+        a: Tensor, axis: Ints | None = None, *, keepdims: bool = False, where: Any = True
+    ) -> Tensor:
+        return reduce(name, _filled(a, where, name == "all"), axis, keepdims)
+
+
+def _add_plain(name: str) -> None:
+    @family.add(name)
+    def plain(a: Tensor, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
+        return reduce(name, a if name == "count_nonzero" else bool_as_integer(a), axis, keepdims)
 
 
 def _add_position(name: str) -> None:
@@ -96,6 +136,15 @@ def _add_position(name: str) -> None:
             return compute(name, a, axis=axis, keepdims=keepdims)
         found = compute(name, flatten(a))
         return reshape(found, (1,) * a.ndim) if keepdims else found
+
+    @family.add(f"nan{name}")
+    def among_numbers(a: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+        if is_float(a.dtype) and a.size:
+            only_nan = reduce("all", elementwise("isnan", a), None if axis is None else (axis,), False)
+            if compute("any", only_nan):
+                raise raises(ValueError, f"nan{name} met a slice that holds only NaN.")
+        loser = -math.inf if name == "argmax" else math.inf
+        return position(without_nan(a, loser), axis, keepdims=keepdims)
 
 
 def _add_running(numpy_name: str, op: str) -> None:
@@ -116,16 +165,9 @@ def _add_running(numpy_name: str, op: str) -> None:
     def flattening(a: Tensor, axis: int | None = None, dtype: DType | None = None) -> Tensor:
         return standard(flatten(a) if axis is None else a, axis=axis, dtype=dtype)
 
-
-def _add_accumulate(name: str, largest: bool) -> None:
-    def accumulate(array: Tensor, axis: int = 0) -> Tensor:
-        if not array.ndim:
-            raise raises(TypeError, "accumulate needs a tensor with an axis.")
-        op = RunningExtremes(largest=largest, axis=resolve_axis(axis, array.ndim))
-        return new_result(step(op, array)[0], array.in_c_order)
-
-    ufunc = MODULES["numpy"][name]
-    ufunc.members = {**ufunc.members, "accumulate": serve("accumulate", accumulate)}
+    @family.add(f"nan{numpy_name}")
+    def skipping_nan(a: Tensor, axis: int | None = None, dtype: DType | None = None) -> Tensor:
+        return flattening(without_nan(a, numpy_name == "cumprod"), axis, dtype)
 
 
 def _add_scaling(name: str) -> None:
@@ -154,6 +196,8 @@ def _add_quantile(name: str, whole: int) -> None:
         method: str = "linear",
         keepdims: bool = False,
     ) -> Tensor:
+        if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
+            raise NotTakenError
         if whole == 1 and method == "linear" and kind_rank(result_type([q])) < 2:
             # For a whole q, NumPy picks an element, and so keeps the dtype.
             method = "lower"
@@ -164,13 +208,34 @@ def _add_quantile(name: str, whole: int) -> None:
         )
         return reduce("quantile", values, axis, keepdims, fractions, method=method)
 
+    @family.add(f"nan{name}")
+    def among_numbers(a: Tensor, q: Operand, *, method: str = "linear") -> Tensor:
+        return quantile(_numbers_in(a), q, method=method)
 
-for _name in ("sum", "prod", "mean", "nansum", "nanmean"):
-    _add_total(_name)
-for _name in ("max amax", "min amin", "all", "any", "count_nonzero", "median", "logsumexp"):
+
+def _numbers_in(a: Tensor) -> Tensor:
+    if not (numbers := get_item(a, elementwise("equal", a, a))).size:
+        raise NotTakenError
+    return numbers
+
+
+@family.add("nanmedian")
+def nanmedian(a: Tensor) -> Tensor:
+    return reduce("median", bool_as_integer(_numbers_in(a)), None, False)
+
+
+for _name in ("sum", "nansum"):
+    _add_total(_name, "add")
+for _name in ("prod", "nanprod"):
+    _add_total(_name, "multiply")
+_add_extreme("max amax", "maximum")
+_add_extreme("min amin", "minimum")
+_add_extreme("nanmax", "fmax")
+_add_extreme("nanmin", "fmin")
+for _name in ("all", "any"):
+    _add_test(_name)
+for _name in ("count_nonzero", "median", "logsumexp"):
     _add_plain(_name)
-for _name in ("var", "std"):
-    _add_spread(_name)
 for _name in ("argmax", "argmin"):
     _add_position(_name)
 for _name in ("softmax", "log_softmax", "normalize"):
@@ -179,8 +244,6 @@ for _name in ("segment_sum", "segment_mean", "segment_min", "segment_max"):
     _add_segment_op(_name)
 _add_running("cumsum", "cumulative_sum")
 _add_running("cumprod", "cumulative_prod")
-_add_accumulate("maximum", largest=True)
-_add_accumulate("minimum", largest=False)
 _add_quantile("quantile", 1)
 _add_quantile("percentile", 100)
 
@@ -202,11 +265,23 @@ def allclose(
 
 
 @family.add("array_equal")
-def array_equal(a1: Any, a2: Any) -> Any:
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     a1, a2 = map(as_tensor, comparands(a1, a2))
-    return a1.shape == a2.shape and python_number(
-        compute("all", elementwise("equal", a1, a2)).value
-    )
+    if a1.shape != a2.shape:
+        return False
+    same = elementwise("equal", a1, a2)
+    if equal_nan:
+        both_nan = elementwise("logical_and", elementwise("isnan", a1), elementwise("isnan", a2))
+        same = elementwise("logical_or", same, both_nan)
+    return python_number(compute("all", same).value)
+
+
+@family.add("array_equiv")
+def array_equiv(a1: Any, a2: Any) -> Any:
+    a1, a2 = map(as_tensor, comparands(a1, a2))
+    pairs = zip(reversed(a1.shape), reversed(a2.shape), strict=False)
+    broadcast = all(m == n or 1 in (m, n) for m, n in pairs)
+    return broadcast and python_number(compute("all", elementwise("equal", a1, a2)).value)
 
 
 @family.add("diff")
@@ -225,59 +300,3 @@ def diff(
     return compute("diff", concatenate(parts, axis) if len(parts) > 1 else a, n=n, axis=axis)
 
 
-def _variables(m: Tensor, y: Tensor | None, rowvar: bool) -> Tensor:
-    """One to a row."""
-    given = [x for x in (m, y) if x is not None]
-    rows = [
-        atleast_2d(x) if rowvar or x.ndim < 2 else transpose(x) for x in map(bool_as_integer, given)
-    ]
-    return concatenate(rows) if len(rows) > 1 else rows[0]
-
-
-@family.add("cov")
-def cov(
-    m: Tensor,
-    y: Tensor | None = None,
-    rowvar: bool = True,
-    bias: bool = False,
-    ddof: int | None = None,
-) -> Tensor:
-    correction = 1 - bias if ddof is None else ddof
-    return new_array(compute("cov", _variables(m, y, rowvar), correction=correction).value, False)
-
-
-@family.add("corrcoef")
-def corrcoef(x: Tensor, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
-    return compute("corrcoef", _variables(x, y, rowvar))
-
-
-@family.add("bincount")
-def bincount(x: Tensor, /, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
-    ids = converted(x, UINT8) if x.dtype == BOOL or not x.size else x
-    return compute("bincount", ids, *([] if weights is None else [weights]), minlength=minlength)
-
-
-@family.add("histogram")
-def histogram(
-    a: Tensor,
-    bins: Any = 10,
-    range: Any = None,
-    density: bool | None = None,
-    weights: Tensor | None = None,
-) -> tuple[Tensor, ...]:
-    if isinstance(bins, str):
-        raise invalid_program("histogram's bins must be a number, or a list of edges.")
-    ends = [None] * 2 if range is None else [as_real(x, "A range's end") for x in items_of(range)]
-    if len(ends) != 2:
-        raise wrong_shape("histogram's range must be two numbers.")
-    tensors = [bool_as_integer(a), as_tensor(bins), *([] if weights is None else [weights])]
-    return tuple(compute_all("histogram", *tensors, min=ends[0], max=ends[1], density=density))
-
-
-@family.add("interp")
-def interp(
-    x: Tensor, xp: Tensor, fp: Tensor, left: float | None = None, right: float | None = None
-) -> Tensor:
-    return compute(
-        "interp", as_inexact(x), bool_as_integer(xp), bool_as_integer(fp), left=left, right=right
-    )

@@ -1,7 +1,8 @@
 """How the library's functions are declared.
 
 A function has NumPy's signature. Each parameter's annotation says what a program's value is turned
-into, and an argument that the signature lacks is refused, so none is ever ignored.
+into. A call with an argument that the signature lacks goes to NumPy's own function, in a helper
+process, so none is ever ignored.
 """
 
 import functools
@@ -12,10 +13,12 @@ from typing import Any, TypeAlias, TypeVar
 from pydantic import ValidationError
 
 from tensorwire.core.dtypes import DType
+from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.library.arguments import NotTakenError, numpys_parameters, simplified, with_out
 from tensorwire.frontend.numpy import conversions
 from tensorwire.frontend.numpy.binding import bind
 from tensorwire.frontend.numpy.objects import Function, Namespace, Operand, describe
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 
@@ -24,8 +27,9 @@ Tensors: TypeAlias = list[Tensor]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
 # By the name under which a program imports each.
-MODULES: dict[str, dict[str, Any]] = {name: {} for name in ("numpy", "numpy.linalg", "numpy.fft")}
-_PREFIXES = {"": "numpy", "linalg": "numpy.linalg", "fft": "numpy.fft"}
+MODULES: dict[str, dict[str, Any]] = {
+    name: {} for name in ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks")
+}
 
 
 def namespace(module: str) -> Namespace:
@@ -79,11 +83,15 @@ def call_checked(
     positional: Sequence[Any],
     named: Mapping[str, Any],
 ) -> Any:
-    session().spend(2 + len(positional))
-    signature = signature_of(implementation)
-    bound = bind(name, signature, positional, named)
+    return _call_bound(
+        name, implementation, bind(name, signature_of(implementation), positional, named)
+    )
+
+
+def _call_bound(name: str, implementation: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
+    session().spend(2 + len(bound.args))
     for key, value in bound.arguments.items():
-        parameter, what = signature.parameters[key], f"{name}'s {key}"
+        parameter, what = bound.signature.parameters[key], f"{name}'s {key}"
         convert = _CONVERTERS[parameter.annotation]
         if parameter.kind is parameter.VAR_POSITIONAL:
             bound.arguments[key] = tuple(convert(item, what) for item in value)
@@ -101,8 +109,66 @@ def serve(name: str, implementation: Callable[..., Any]) -> Function:
     return Function(name, functools.partial(call_checked, name, implementation))
 
 
+def _try_ours(
+    full_name: str,
+    implementation: Callable[..., Any] | None,
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+) -> Any:
+    if implementation is None:
+        return NotImplemented
+    try:
+        bound = signature_of(implementation).bind(*positional, **named)
+    except TypeError:
+        return NotImplemented
+    try:
+        return _call_bound(full_name.rpartition(".")[2], implementation, bound)
+    except NotTakenError:
+        return NotImplemented
+
+
+def _ours_or_numpys(
+    full_name: str,
+    implementation: Callable[..., Any] | None,
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+) -> Any:
+    if (result := _try_ours(full_name, implementation, positional, named)) is not NotImplemented:
+        return result
+    name, parameters = full_name.rpartition(".")[2], numpys_parameters(full_name)
+    if implementation and not (parameters and libraries.is_allowed(f"numpy.{full_name}")):
+        return call_checked(name, implementation, positional, named)
+    if parameters:
+        try:
+            inspect.Signature(list(parameters.values())).bind(*positional, **named)
+        except TypeError as error:
+            detail = f"{name}(): {str(error)[:200]}. It takes {', '.join(parameters)}."
+            raise raises(TypeError, detail) from None
+    return libraries.call(f"numpy.{full_name}", positional, named)
+
+
+def serve_as_numpy(full_name: str, implementation: Callable[..., Any] | None = None) -> Function:
+    """With every argument that NumPy's function of this name, such as `linalg.inv`, takes."""
+
+    def call(positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        result = _try_ours(full_name, implementation, positional, named)
+        if result is not NotImplemented:
+            return result
+        parameters = numpys_parameters(full_name)
+        rest = functools.partial(_ours_or_numpys, full_name, implementation)
+        return with_out(rest, parameters, *simplified(parameters, positional, named))
+
+    return Function(full_name.rpartition(".")[2], call)
+
+
+def add_member(full_name: str, member: Any) -> None:
+    module, _, name = f"numpy.{full_name}".rpartition(".")
+    assert name not in MODULES[module], full_name
+    MODULES[module][name] = member
+
+
 class Family:
-    """Functions that the manual lists together."""
+    """Functions that belong together. The manual lists each op under that of its function."""
 
     all: list["Family"] = []
 
@@ -118,10 +184,7 @@ class Family:
         def register(implementation: Implementation) -> Implementation:
             self.functions.append((implementation, names.split()))
             for full_name in names.split():
-                prefix, _, name = full_name.rpartition(".")
-                members = MODULES[_PREFIXES.get(prefix, prefix)]
-                assert name not in members, full_name
-                members[name] = serve(name, implementation)
+                add_member(full_name, serve_as_numpy(full_name, implementation))
             return implementation
 
         return register

@@ -1,10 +1,12 @@
 """Functions that give the same elements another shape or order. Most give views, as NumPy's do."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tensorwire.frontend.numpy.layouts import axes_in, checked_order, in_order, overlaps_itself, permuted
 from tensorwire.core.arrays import can_reshape
 from tensorwire.core.shapes import Shape, check_rank, check_shape, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError
@@ -41,8 +43,9 @@ def size_of(a: Tensor, axis: int | None = None) -> int:
 
 
 @family.add("copy")
-def copy_keeping_order(a: Tensor) -> Tensor:
-    return a.copied_to(a.value, a.in_c_order) if a.ndim else new_array(a.value)
+def copy_keeping_order(a: Tensor, order: str | None = "K") -> Tensor:
+    made = a.copied_to(a.value, a.in_c_order) if a.ndim else new_array(a.value)
+    return in_order(made, checked_order(order, "KCFA"), a)
 
 
 def copy(a: Tensor) -> Tensor:
@@ -51,7 +54,12 @@ def copy(a: Tensor) -> Tensor:
 
 
 @family.add("reshape")
-def reshape(a: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
+def reshape(
+    a: Tensor, /, shape: Ints, order: str | None = "C", *, copy: bool | None = None
+) -> Tensor:
+    order = checked_order(order, "CFA")
+    if order == "F" or (order == "A" and axes_in(order, a) != list(range(a.ndim))):
+        return transpose(reshape(transpose(a), shape[::-1], copy=copy))
     view = a.view(make("reshape", shape=shape))
     shares = a.has_layout(lambda layout: can_reshape(layout, view.shape))
     if copy is False and not shares and a.size:
@@ -63,14 +71,17 @@ def reshape(a: Tensor, /, shape: Ints, *, copy: bool | None = None) -> Tensor:
     return view if shares else a.view_or_copy(view.value)
 
 
-def flatten(a: Tensor) -> Tensor:
+def flatten(a: Tensor, order: str | None = "C") -> Tensor:
+    if order != "C":
+        a = permuted(a, axes_in(checked_order(order), a))
     flat = new_array(a.view(make("reshape", shape=(a.size,))).value)
     flat.label = a.label
     return flat
 
 
 @family.add("ravel")
-def ravel(a: Tensor) -> Tensor:
+def ravel(a: Tensor, order: str | None = "C") -> Tensor:
+    a = permuted(a, axes_in(checked_order(order), a))
     contiguous = a.has_layout(lambda layout: layout.flags.c_contiguous)
     return flatten(a) if contiguous is False else reshape(a, (a.size,))
 
@@ -125,14 +136,41 @@ def squeeze(a: Tensor, axis: Ints | None = None) -> Tensor:
     return a.view(Subscript(items=items)) if items else a
 
 
-@family.add("atleast_1d")
 def atleast_1d(a: Tensor, /) -> Tensor:
     return a if a.ndim else expand_dims(a, (0,))
 
 
-@family.add("atleast_2d")
 def atleast_2d(a: Tensor, /) -> Tensor:
     return a if a.ndim > 1 else expand_dims(a, tuple(range(2 - a.ndim)))
+
+
+def atleast_3d(a: Tensor, /) -> Tensor:
+    return a if a.ndim > 2 else expand_dims(atleast_2d(a), (2,))
+
+
+def _add_for_several(raise_rank: Callable[[Tensor], Tensor]) -> None:
+    @family.add(raise_rank.__name__)
+    def for_several(*arys: Tensor) -> Any:
+        return raise_rank(arys[0]) if len(arys) == 1 else tuple(map(raise_rank, arys))
+
+
+for _function in (atleast_1d, atleast_2d, atleast_3d):
+    _add_for_several(_function)
+
+
+@family.add("rollaxis")
+def rollaxis(a: Tensor, axis: int, start: int = 0) -> Tensor:
+    axis = resolve_axis(axis, a.ndim)
+    start = start if start == a.ndim else resolve_axis(start, a.ndim)
+    return moveaxis(a, (axis,), (start - (axis < start),))
+
+
+@family.add("rot90")
+def rot90(m: Tensor, k: int = 1, axes: Ints = (0, 1)) -> Tensor:
+    if len(axes := resolve_axes(axes, m.ndim, "/axes")) != 2:
+        raise wrong_shape("rot90 turns in the plane of two axes.")
+    flipped = flip(m, ((), axes[1:], axes, axes[:1])[k % 4])
+    return swapaxes(flipped, *axes) if k % 2 else flipped
 
 
 @family.add("broadcast_shapes")
@@ -176,10 +214,23 @@ def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     return a.view(make("diagonal", offset=offset, axis1=axis1, axis2=axis2), locked=True)
 
 
-@family.add("sliding_window_view")
-def sliding_window_view(x: Tensor, window_shape: Ints, axis: Ints | None = None) -> Tensor:
-    axes = tuple(range(x.ndim)) if axis is None else resolve_axes(axis, x.ndim, "/axis")
-    return x.view(Windows(lengths=window_shape, axes=axes), locked=True)
+@family.add("sliding_window_view lib.stride_tricks.sliding_window_view")
+def sliding_window_view(
+    x: Tensor,
+    window_shape: Ints,
+    axis: Ints | None = None,
+    *,
+    subok: bool = False,
+    writeable: bool = False,
+) -> Tensor:
+    axes = tuple(range(x.ndim)) if axis is None else [resolve_axis(each, x.ndim) for each in axis]
+    if len(set(axes)) < len(axes) == len(window_shape):
+        for length, each in zip(window_shape, axes, strict=True):
+            x = sliding_window_view(x, (length,), (each,))
+        return x
+    windows = x.view(Windows(lengths=window_shape, axes=tuple(axes)))
+    windows.locked |= not writeable or overlaps_itself(windows)
+    return windows
 
 
 @family.add("unstack")
@@ -225,3 +276,10 @@ def vsplit(ary: Tensor, indices_or_sections: Any) -> list[Tensor]:
     if ary.ndim < 2:
         raise wrong_shape("vsplit needs two axes or more; for a vector, use split.")
     return split(ary, indices_or_sections)
+
+
+@family.add("dsplit")
+def dsplit(ary: Tensor, indices_or_sections: Any) -> list[Tensor]:
+    if ary.ndim < 3:
+        raise wrong_shape("dsplit needs three axes or more.")
+    return split(ary, indices_or_sections, 2)

@@ -5,13 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.frontend.numpy.library.in_process import call_quickly
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.joining import concatenate
+from tensorwire.frontend.numpy.library.shapes import flip
+from tensorwire.frontend.numpy.layouts import checked_order
+from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.refusals import raises, wrong_shape
+from tensorwire.frontend.numpy.promotion import result_type
+from tensorwire.frontend.numpy.library.shapes import broadcast_shapes
+from tensorwire.core.dtypes import BOOL
 from tensorwire.core.dtypes import INTEGERS, DType
 from tensorwire.core.shapes import check_shape
 from tensorwire.frontend.numpy.arithmetic import elementwise, needs_65_bits
-from tensorwire.frontend.numpy.conversions import as_tensor, comparands, converted, items_of, typed
+from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, comparands, converted, items_of, typed
 from tensorwire.frontend.numpy.library.elementwise import choose, clip
 from tensorwire.frontend.numpy.library.joining import take
-from tensorwire.frontend.numpy.library.registry import Family, Ints
+from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
 from tensorwire.frontend.numpy.library.shapes import atleast_1d, flatten, transpose
 from tensorwire.frontend.numpy.objects import NamedResults, Operand
 from tensorwire.frontend.numpy.promotion import compute, compute_all, in_c_order, step
@@ -59,6 +69,16 @@ def argsort(
     return _order("argsort", atleast_1d(a), axis, kind, descending)
 
 
+def _add_partition(name: str) -> None:
+    @family.add(name)
+    def partition(a: Tensor, kth: Tensor, axis: int | None = -1) -> Any:
+        return call_quickly(name, a.size * max(kth.size, 1), a, kth, axis)
+
+
+_add_partition("partition")
+_add_partition("argpartition")
+
+
 @family.add("top_k")
 def top_k(x: Tensor, k: int, axis: int = -1, mode: str = "largest") -> NamedResults:
     return named_results("top_k", x, k=k, axis=axis, mode=mode)
@@ -75,6 +95,17 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Tensor | None = Non
     return choose(fits, compute("searchsorted", typed(a), near, side=side), beyond)
 
 
+@family.add("digitize")
+def digitize(x: Tensor, bins: Tensor, right: bool = False) -> Tensor:
+    if bins.ndim != 1 or not bins.size:
+        raise NotTakenError
+    falls = elementwise("greater", bins.row(0), bins.row(-1))
+    rising = choose(falls, flip(bins), bins)
+    rising.cell.value.untyped = bins.untyped
+    found = searchsorted(rising, x, "left" if right else "right")
+    return choose(falls, elementwise("subtract", bins.size, found), found)
+
+
 def _nearest_in(x: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
     """The nearest integers that `dtype` holds, and whether each is the integer itself."""
     limits = np.iinfo(dtype)
@@ -83,7 +114,15 @@ def _nearest_in(x: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
 
 
 @family.add("isin")
-def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Tensor:
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Tensor:
+    """`assume_unique` and `kind` only choose among NumPy's methods."""
     if isinstance(element, Tensor) and element.dtype in INTEGERS:
         test_elements = _that_may_match(test_elements, element.dtype)
     element, members = map(as_tensor, comparands(element, test_elements))
@@ -126,7 +165,9 @@ def where(condition: Tensor, x: Operand | None = None, y: Operand | None = None,
 
 
 @family.add("unravel_index")
-def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
+def unravel_index(indices: Tensor, shape: Ints, order: str | None = "C") -> tuple[Tensor, ...]:
+    if checked_order(order, "CF") == "F":
+        return unravel_index(indices, shape[::-1])[::-1]
     lengths = check_shape(shape)
     if not lengths:
         raise invalid_program("unravel_index needs a shape with one axis or more.")
@@ -139,6 +180,33 @@ def unravel_index(indices: Tensor, shape: Ints) -> tuple[Tensor, ...]:
     return tuple(reversed(places))
 
 
+@family.add("ravel_multi_index")
+def ravel_multi_index(multi_index: Tensors, dims: Ints, *, order: str | None = "C") -> Any:
+    size = math.prod(broadcast_shapes(*(each.shape for each in multi_index)))
+    return call_quickly("ravel_multi_index", size * len(dims), tuple(multi_index), dims, order=order)
+
+
+@family.add("select")
+def select(condlist: Tensors, choicelist: Any, default: Operand = 0) -> Tensor:
+    choices = [*map(as_operand, items_of(choicelist))]
+    if len(choices) != len(condlist):
+        raise wrong_shape("select needs as many choices as conditions.")
+    if any(condition.dtype != BOOL for condition in condlist):
+        raise raises(TypeError, "select's conditions must be boolean.")
+    result = as_tensor(default, dtype := result_type([*choices, default]))
+    for condition, choice in zip(reversed(condlist), reversed(choices), strict=True):
+        result = choose(condition, as_tensor(choice, dtype), result)
+    return new_array(result.value, result.in_c_order)
+
+
+@family.add("choose")
+def choose_by_number(a: Tensor, choices: Any, *, mode: str = "raise") -> Any:
+    given = [*map(as_operand, items_of(choices))]
+    tensors = tuple(as_tensor(each, result_type(given)) for each in given)
+    size = math.prod(broadcast_shapes(a.shape, *(each.shape for each in tensors)))
+    return call_quickly("choose", size + sum(x.size for x in tensors), a, tensors, mode=mode)
+
+
 @family.add("unique")
 def unique(
     ar: Tensor,
@@ -148,6 +216,7 @@ def unique(
     axis: int | None = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
     wanted = (True, return_index, return_inverse, return_counts)
     if sum(wanted) == 1:
@@ -165,3 +234,26 @@ def _add_unique(name: str) -> None:
 
 for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
     _add_unique(_name)
+
+
+@family.add("union1d")
+def union1d(ar1: Tensor, ar2: Tensor) -> Any:
+    return unique(concatenate([ar1, ar2], None))
+
+
+@family.add("setdiff1d")
+def setdiff1d(ar1: Tensor, ar2: Any, assume_unique: bool = False) -> Tensor:
+    values = flatten(ar1) if assume_unique else unique(ar1)
+    return get_item(values, isin(values, ar2, invert=True))
+
+
+@family.add("intersect1d")
+def intersect1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Tensor:
+    values = unique(converted(ar1, result_type([ar1, ar2])) if ar1.untyped else ar1)
+    return converted(get_item(values, isin(values, ar2)), result_type([ar1, ar2]))
+
+
+@family.add("setxor1d")
+def setxor1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Tensor:
+    first, second = (converted(each, result_type([ar1, ar2])) for each in (ar1, ar2))
+    return sort(concatenate([setdiff1d(first, second), setdiff1d(second, first)]))

@@ -1,0 +1,91 @@
+"""`np.pad`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.dtypes import INTEGERS
+from tensorwire.core.shapes import check_rank, check_shape
+from tensorwire.cpu.kernels.copy.scattering import index_out_of_range
+from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.boundary import inward
+from tensorwire.frontend.numpy.conversions import as_integer, as_operand, assignable, check_casting
+from tensorwire.frontend.numpy.deferred import is_plain
+from tensorwire.frontend.numpy.indexing import get_item, set_item
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.in_process import call_quickly
+from tensorwire.frontend.numpy.library.shapes import reshape
+from tensorwire.frontend.numpy.promotion import result_type
+from tensorwire.frontend.numpy.refusals import raises, wrong_shape
+from tensorwire.frontend.numpy.subscripts import plain_slice
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
+from tensorwire.core.shapes import resolve_axis
+from tensorwire.frontend.numpy.conversions import (
+    SEQUENCES,
+    as_integers,
+    as_real,
+    as_tensor,
+    converted,
+    items_of,
+    refuse_lost_kind,
+    typed,
+)
+from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
+from tensorwire.frontend.numpy.library.shapes import (
+    atleast_1d,
+    atleast_2d,
+    broadcast_to,
+    copy,
+    expand_dims,
+    flatten,
+)
+from tensorwire.frontend.numpy.promotion import compute, rearrange
+from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.ops.scalars import is_fraction
+
+from tensorwire.frontend.numpy.library.joining import family
+
+_PADDING_VALUES = {"constant_values", "end_values"}
+
+
+def _pairs(given: Any, rank: int) -> list[list[int]]:
+    """Before and after, from one number, one pair, or a number or a pair for each axis."""
+    if isinstance(given, dict):
+        by_axis = {resolve_axis(as_integer(key, "An axis"), rank): x for key, x in given.items()}
+        widths = [as_integers(inward(by_axis.get(axis, 0)), "A width") for axis in range(rank)]
+        given = [pair * 2 if len(pair) == 1 else pair for pair in widths]
+    rows = items_of(given) if as_tensor(given).ndim > 1 else [given]
+    table = [as_integers(row, "pad's pad_width") for row in rows]
+    if len(table) not in (1, rank) or len(table[0]) not in (1, 2):
+        raise invalid_program("pad's pad_width is a number, a pair, or a pair for each axis.")
+    return list(np.broadcast_to(np.array(table, object), (rank, 2)).T.tolist())
+
+
+@family.add("pad")
+def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    if not isinstance(mode, str):
+        raise NotTakenError
+    (before, after), mode = _pairs(pad_width, array.ndim), mode.replace("empty", "constant")
+    if not options and mode in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        return compute("pad", array, before=before, after=after, mode=mode)
+    given = [as_operand(options[key]) for key in options.keys() & _PADDING_VALUES]
+    has_fractions = array.untyped and array.dtype != BOOL and given
+    source = converted(array, result_type([array, *given])) if has_fractions else typed(array)
+    if mode == "constant" and options.keys() == {"constant_values"}:
+        value = given[0]
+        if not isinstance(value, complex) and (is_plain(value) or _is_one_known_real(value)):
+            value = as_real(value, "pad's constant_values")
+            return compute("pad", source, before=before, after=after, value=value)
+    options |= {key: assignable(options[key], source.dtype) for key in options.keys() & _PADDING_VALUES}
+    widths = [*zip(before, after, strict=True)]
+    if mode != "constant" or min((*before, *after), default=0) < 0:
+        return libraries.call("numpy.pad", (source, widths, mode), options)
+    size = math.prod(max(n + sum(pair), 1) for n, pair in zip(source.shape, widths, strict=True))
+    return call_quickly("pad", size, source, as_tensor(widths), **options)
+
+
+def _is_one_known_real(value: Any) -> bool:
+    return not value.ndim and value.dtype.kind != "c" and value.is_readable

@@ -1,0 +1,144 @@
+"""A ufunc's `reduce`, `accumulate`, `reduceat` and `at`."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorwire.core.dtypes import BOOL, INT64, INTEGERS, DType, is_complex
+from tensorwire.core.shapes import resolve_axis
+from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, converted, typed
+from tensorwire.frontend.numpy.indexing import combine_at, get_item, set_item
+from tensorwire.frontend.numpy.library import averages, elementwise  # noqa: F401
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.creation import arange
+from tensorwire.frontend.numpy.library.in_process import call_quickly
+from tensorwire.frontend.numpy.library.joining import stack
+from tensorwire.frontend.numpy.library.registry import MODULES, serve_as_numpy
+from tensorwire.frontend.numpy.library.shapes import broadcast_to, flatten, moveaxis, reshape
+from tensorwire.frontend.numpy.library.sorting import unique, unravel_index
+from tensorwire.frontend.numpy.library.ufuncs import SERVED_UFUNCS, Ufunc
+from tensorwire.frontend.numpy.promotion import compute, step
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
+from tensorwire.frontend.numpy.tensors import Tensor, new_result
+from tensorwire.ops.promotion.rules import sum_result
+from tensorwire.ops.reductions.cumulative import RunningExtremes
+
+_REDUCTIONS = {
+    "add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "fmax": "nanmax",
+    "fmin": "nanmin", "logical_and": "all", "logical_or": "any",
+}  # fmt: skip
+_RUNNING_TOTALS = {"add": "cumsum", "multiply": "cumprod"}
+# Those whose `at` has a kernel.
+_SCATTERED = ("add", "subtract", "multiply", "maximum", "minimum", "fmax", "fmin")
+_BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+# On integers, NumPy's loops for these can wrap or divide by 0, so ours are applied in turn.
+_FALLIBLE = ("subtract", "power", "floor_divide", "remainder", "fmod", "gcd", "lcm")
+
+
+def _running(ufunc: Ufunc, array: Tensor, axis: int, dtype: DType | None) -> list[Tensor]:
+    """The results after each step along an axis."""
+    if ufunc.real.__name__ not in _FALLIBLE or (dtype or array.dtype) not in INTEGERS:
+        raise NotTakenError
+    rows = moveaxis(converted(array, dtype or array.dtype), (axis,), (0,))
+    if not rows.size:
+        raise NotTakenError
+    results = [rows.row(0)]
+    for index in range(1, rows.shape[0]):
+        results.append(ufunc.formula(results[-1], rows.row(index)))
+    return results
+
+
+def _reduce(
+    ufunc: Ufunc, array: Tensor, /, axis: Any = 0, dtype: DType | None = None, **options: Any
+) -> Any:
+    if name := _REDUCTIONS.get(ufunc.real.__name__):
+        if name in ("sum", "prod"):
+            options["dtype"] = dtype
+        elif dtype is not None:
+            array = converted(array, dtype)
+        if not (name in ("all", "any") and "initial" in options):
+            return MODULES["numpy"][name].call([array, axis], options)
+    if options or type(axis) is not int or not array.ndim:
+        raise NotTakenError
+    return new_result(_running(ufunc, array, axis, dtype)[-1].value)
+
+
+def _accumulate(ufunc: Ufunc, array: Tensor, /, axis: int = 0, dtype: DType | None = None) -> Any:
+    if not array.ndim:
+        raise raises(TypeError, "accumulate needs a tensor with an axis.")
+    name, axis = ufunc.real.__name__, resolve_axis(axis, array.ndim)
+    if name in _RUNNING_TOTALS:
+        return MODULES["numpy"][_RUNNING_TOTALS[name]].call([array, axis, dtype], {})
+    if name in ("maximum", "minimum"):
+        op = RunningExtremes(largest=name == "maximum", axis=axis)
+        return new_result(step(op, converted(array, dtype) if dtype else array)[0], array.in_c_order)
+    if name in _FALLIBLE and (dtype or array.dtype) in INTEGERS:
+        return stack(_running(ufunc, array, axis, dtype), axis)
+    array = converted(array, dtype) if dtype else array
+    return call_quickly(f"{name}.accumulate", array.size, array, axis, dtype)
+
+
+def _may_wrap(name: str, array: Tensor, axis: int) -> bool:
+    if array.dtype not in (BOOL, *INTEGERS) or not array.size:
+        return False
+    if name != "add":
+        return name in ("multiply", *_FALLIBLE)
+    largest = max(abs(compute(op, array).array().item()) for op in ("min", "max"))
+    return bool(largest * array.shape[axis] > np.iinfo(sum_result(array.dtype)).max)
+
+
+def _reduceat(ufunc: Ufunc, array: Tensor, /, indices: Tensor, axis: int = 0) -> Any:
+    name, axis = ufunc.real.__name__, resolve_axis(axis, array.ndim)
+    if indices.ndim != 1 or indices.dtype not in INTEGERS or _may_wrap(name, array, axis):
+        raise NotTakenError
+    # Where the indices fall and rise again, elements are read more than once.
+    starts = converted(indices, INT64).array().clip(0, array.shape[axis])
+    reads = int(np.diff(starts, append=array.shape[axis]).clip(1).sum())
+    across = math.prod(length for each, length in enumerate(array.shape) if each != axis)
+    return call_quickly(f"{name}.reduceat", reads * across, array, indices, axis)
+
+
+def _in_rounds(ufunc: Ufunc, a: Tensor, indices: Any, others: list[Any]) -> None:
+    """Each round takes the first of the updates that are left for each element."""
+    picked = get_item(reshape(arange(a.size), a.shape), indices)
+    flat = flatten(picked)
+    others = [flatten(broadcast_to(as_tensor(each), picked.shape)) for each in others]
+    while flat.size:
+        distinct, firsts = unique(flat, return_index=True)
+        places = unravel_index(distinct, a.shape)
+        operands = [get_item(a, places), *(get_item(each, firsts) for each in others)]
+        set_item(a, places, ufunc.formula(*operands))
+        rest = compute("isin", arange(flat.size), firsts, invert=True)
+        flat, *others = (get_item(each, rest) for each in (flat, *others))
+
+
+def _at(ufunc: Ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
+    if not isinstance(a, Tensor) or a.scalar:
+        raise raises(TypeError, "at changes a tensor, which must be its first argument.")
+    if (b is None) != (ufunc.real.nin == 1) or ufunc.real.nout > 1:
+        raise raises(ValueError, "at takes a second operand just where the function has one.")
+    name, others = ufunc.real.__name__, [] if b is None else [as_operand(b)]
+    has_kernel = name in _SCATTERED and a.dtype != BOOL and not is_complex(a.dtype)
+    has_kernel |= name in ("add", "subtract") and is_complex(a.dtype)
+    has_kernel |= name in _BITWISE and a.dtype in INTEGERS and not (a.untyped or a.cell.widens)
+    if has_kernel and combine_at(a, indices, others[0], name):
+        return
+    if has_kernel or not a.ndim:
+        set_item(a, indices, ufunc.formula(get_item(a, indices), *others))
+    else:
+        _in_rounds(ufunc, a, indices, others)
+
+
+for _name, _ufunc in SERVED_UFUNCS.items():
+    if hasattr(np, _name):
+        _methods = {"at": _at}
+        if _ufunc.real.nin > 1:
+            _methods |= {"reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat}
+        MODULES["numpy"][_name].members |= {
+            key: serve_as_numpy(f"{_name}.{key}", functools.partial(method, _ufunc))
+            for key, method in _methods.items()
+        }
+        MODULES["numpy"][_name].members["resolve_dtypes"] = serve_as_numpy(f"{_name}.resolve_dtypes")
