@@ -38,11 +38,11 @@ from tensorwire.frontend.loops.values import (
     known,
     literal,
 )
+from tensorwire.frontend.numpy.conversions import as_dtype
+from tensorwire.frontend.numpy.library.arguments import plain_argument_count
 from tensorwire.frontend.numpy.library.elementwise import UFUNCS
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.python.values.attributes import get_attribute
-from tensorwire.frontend.numpy.conversions import as_dtype
-from tensorwire.frontend.numpy.library.arguments import plain_argument_count
 from tensorwire.ir import memory
 from tensorwire.ir.op import OPS
 from tensorwire.ops.promotion.rules import common_dtype

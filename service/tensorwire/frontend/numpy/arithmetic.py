@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_float
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
-from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_float
 from tensorwire.frontend.numpy.deferred import in_python, may_ask_type, plain_type
 from tensorwire.frontend.numpy.float_errors import check_float_errors
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import (
     cast,
     in_c_order,
+    is_text_tensor,
     make,
     operand_type,
     result_type,
@@ -59,7 +60,9 @@ def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Ten
     try:
         return _elementwise(name, operands, is_operator)
     except TensorwireError as error:
-        if error.code == "UNSUPPORTED_DTYPE" and isinstance(real := getattr(np, name, None), np.ufunc):
+        if error.code == "UNSUPPORTED_DTYPE" and isinstance(
+            real := getattr(np, name, None), np.ufunc
+        ):
             try:
                 real.resolve_dtypes((*map(numpy_type, operands), None))
             except TypeError:
@@ -76,6 +79,8 @@ def numpy_type(operand: Operand) -> Any:
 
 
 def _elementwise(name: str, operands: tuple[Operand, ...], is_operator: bool) -> Tensor:
+    if any(map(is_text_tensor, operands)):
+        return new_result(step(make(name), *operands)[0], in_c_order(*operands))
     if name == "pow":
         operands = operands[0], _as_written(operands[1])
         # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.

@@ -6,18 +6,31 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, DType
+from tensorwire.core.dtypes import FLOAT64, DType
 from tensorwire.core.shapes import Shape, resolve_axis
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
 from tensorwire.frontend.numpy.boundary import inward, outward
-from tensorwire.frontend.numpy.conversions import SEQUENCES, as_dtype, as_tensor, assignable, items_of, typed
+from tensorwire.frontend.numpy.conversions import (
+    SEQUENCES,
+    as_dtype,
+    as_tensor,
+    assignable,
+    items_of,
+    typed,
+)
 from tensorwire.frontend.numpy.indexing import get_item, set_item
-from tensorwire.frontend.numpy.library.creation import asarray, full, full_like, indices
+from tensorwire.frontend.numpy.library.creation import full, full_like, indices
 from tensorwire.frontend.numpy.library.registry import Family, Ints, serve
-from tensorwire.frontend.numpy.library.shapes import broadcast_shapes, broadcast_to, expand_dims, moveaxis, reshape
+from tensorwire.frontend.numpy.library.shapes import (
+    broadcast_shapes,
+    broadcast_to,
+    expand_dims,
+    moveaxis,
+    reshape,
+)
 from tensorwire.frontend.numpy.library.sorting import nonzero
-from tensorwire.frontend.numpy.objects import Function, Number
+from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.promotion import compute
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
@@ -67,13 +80,17 @@ def apply_over_axes(func: Any, a: Tensor, axes: Ints) -> Tensor:
     for axis in (resolve_axis(each, a.ndim) for each in axes):
         made = as_tensor(_call(func, a, axis))
         if made.ndim not in (a.ndim, a.ndim - 1):
-            raise wrong_shape("apply_over_axes's function may remove only the axis that it is given.")
+            raise wrong_shape(
+                "apply_over_axes's function may remove only the axis that it is given."
+            )
         a = made if made.ndim == a.ndim else expand_dims(made, (axis,))
     return a
 
 
 @family.add("fromfunction")
-def fromfunction(function: Any, shape: Ints, *, dtype: DType | None = None, like: Any = None, **kwargs: Any) -> Any:
+def fromfunction(
+    function: Any, shape: Ints, *, dtype: DType | None = None, like: Any = None, **kwargs: Any
+) -> Any:
     return _call(function, *indices(shape, dtype or FLOAT64), **kwargs)
 
 
@@ -182,10 +199,14 @@ class Vectorized(Function):
             made = function(*(outward(get_item(each, position)) for each in wholes))
             session().locate()
             parts = [*map(as_tensor, made if type(made) is tuple else [made])]
-            if len(parts) != len(outputs) or any(split(*x)[0] for x in zip(parts, outputs, strict=True)):
+            if len(parts) != len(outputs) or any(
+                split(*x)[0] for x in zip(parts, outputs, strict=True)
+            ):
                 raise wrong_shape("The function's results do not fit the signature.")
             dtypes = self._dtypes or [each.dtype for each in parts]
-            results = results or [full((*shape, *x.shape), 0, d) for x, d in zip(parts, dtypes, strict=False)]
+            results = results or [
+                full((*shape, *x.shape), 0, d) for x, d in zip(parts, dtypes, strict=False)
+            ]
             for result, part in zip(results, parts, strict=False):
                 set_item(result, position, self._stored(part, result.dtype))
         if results:

@@ -40,7 +40,9 @@ def plain_argument_count(name: str) -> int:
     """How many arguments a function or a method takes before one that is about memory."""
     parameters = numpys_parameters(name) or numpys_parameters(f"ndarray.{name}")
     names = [key for key, each in parameters.items() if each.kind in _BY_POSITION]
-    return next((at for at, key in enumerate(names) if key in ("out", "copy", "order")), sys.maxsize)
+    return next(
+        (at for at, key in enumerate(names) if key in ("out", "copy", "order")), sys.maxsize
+    )
 
 
 def check_device(device: Any) -> None:
@@ -58,8 +60,12 @@ def simplified(
     """The same call, with what is required given by position, and of the rest only what matters."""
     positional, named = list(positional), dict(named)
     ordered = [each for each in parameters.values() if each.kind in _BY_POSITION]
-    required = sum(each.default is each.empty or each.kind is each.POSITIONAL_ONLY for each in ordered)
-    optional = {each.name: x for each, x in zip(ordered[required:], positional[required:], strict=False)}
+    required = sum(
+        each.default is each.empty or each.kind is each.POSITIONAL_ONLY for each in ordered
+    )
+    optional = {
+        each.name: x for each, x in zip(ordered[required:], positional[required:], strict=False)
+    }
     if len(positional) <= len(ordered) and not optional.keys() & named.keys():
         positional, named = positional[:required], optional | named
     while len(positional) < required and ordered[len(positional)].name in named:

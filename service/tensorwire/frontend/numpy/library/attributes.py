@@ -9,49 +9,55 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.frontend.python.values.attributes import get_attribute
-from tensorwire.frontend.numpy.conversions import as_dtype
-from tensorwire.frontend import libraries
-from tensorwire.frontend.numpy.library import memory
-from tensorwire.frontend.numpy.library.datatypes import astype_method
-from tensorwire.frontend.numpy.library.iterators import FlatIterator
-from tensorwire.frontend.numpy.library.positions import set_flat
-from tensorwire.frontend.numpy.library.arguments import check_device
-from tensorwire.frontend.numpy.layouts import checked_order, in_order
-from tensorwire.frontend.numpy.conversions import as_integers
-from tensorwire.frontend.numpy.indexing import get_item
-from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, is_complex
+from tensorwire.core.dtypes import (
+    BOOL,
+    COMPLEX128,
+    DTYPE_NAMES,
+    FLOAT64,
+    INT64,
+    STRING,
+    is_complex,
+    is_text,
+)
+from tensorwire.core.text import decode_text
 from tensorwire.errors import quote
-from tensorwire.frontend import python
+from tensorwire.frontend import libraries, python
 from tensorwire.frontend.numpy.arithmetic import elementwise
 from tensorwire.frontend.numpy.classes import scalar_class
-from tensorwire.frontend.numpy.conversions import as_tensor
+from tensorwire.frontend.numpy.conversions import as_dtype, as_integers, as_tensor
 from tensorwire.frontend.numpy.deferred import in_python, plain_type
-from tensorwire.frontend.numpy.indexing import overwrite
-from tensorwire.frontend.numpy.library import shapes
+from tensorwire.frontend.numpy.indexing import get_item, overwrite
+from tensorwire.frontend.numpy.library import memory, shapes
 from tensorwire.frontend.numpy.library.advice import advice_for
+from tensorwire.frontend.numpy.library.arguments import check_device
 from tensorwire.frontend.numpy.library.builtins import one_number
+from tensorwire.frontend.numpy.library.datatypes import astype_method
 from tensorwire.frontend.numpy.library.elementwise import imag, real
+from tensorwire.frontend.numpy.library.iterators import FlatIterator
+from tensorwire.frontend.numpy.library.long_tail import REASONS
+from tensorwire.frontend.numpy.library.positions import set_flat
 from tensorwire.frontend.numpy.library.registry import MODULES, Ints, namespace, serve
-from tensorwire.frontend.numpy.library.sorting import sort
 from tensorwire.frontend.numpy.named import NamePrefix
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.python.values.attributes import get_attribute
 from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.request.spelling import suggest_function
 
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
 # A Python number, and a list's reference to it.
 _LISTED_BYTES = 40
+# Text is listed by way of NumPy's strings, which have four bytes to a character.
+_TEXT_COPIES = 9
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "T": shapes.transpose,
     "mT": shapes.matrix_transpose,
     "shape": shapes.shape_of,
     "ndim": shapes.rank_of,
     "size": shapes.size_of,
-    "dtype": lambda x: x.dtype,
+    "dtype": lambda x: STRING if is_text(x.dtype) else x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
     "nbytes": lambda x: x.spec.nbytes,
     "real": real,
@@ -89,7 +95,11 @@ def _transpose(x: Tensor, *axes: Ints | None) -> Tensor:
 def _copy(x: Tensor, order: str | None = "C") -> Tensor:
     if x.scalar:
         return x
-    return x.copied_to(x.value, c_order=True) if order == "C" else shapes.copy_keeping_order(x, order or "C")
+    return (
+        x.copied_to(x.value, c_order=True)
+        if order == "C"
+        else shapes.copy_keeping_order(x, order or "C")
+    )
 
 
 def _conj(x: Tensor) -> Tensor:
@@ -100,11 +110,16 @@ def _item(x: Tensor, *args: Ints) -> Any:
     if args:
         position = _joined(args)
         x = get_item(shapes.flatten(x) if len(position) == 1 else x, position)
+    if is_text(x.dtype) and x.size == 1:
+        return x.array().item().decode()
     return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
 
 
 def _tolist(x: Tensor) -> Any:
     session().run.charge(_LISTED_BYTES * max(x.size, math.prod(filter(None, x.shape))))
+    if is_text(x.dtype):
+        session().run.charge(_TEXT_COPIES * x.spec.nbytes)
+        return decode_text(x.array()).tolist()
     return x.array().tolist()
 
 
@@ -122,7 +137,9 @@ def _in_place(name: str) -> Callable[..., None]:
 
 
 def _choose(x: Tensor, /, *choices: Any, **options: Any) -> Any:
-    return MODULES["numpy"]["choose"].call([x, choices[0] if len(choices) == 1 else choices], options)
+    return MODULES["numpy"]["choose"].call(
+        [x, choices[0] if len(choices) == 1 else choices], options
+    )
 
 
 def _compress(x: Tensor, /, condition: Any, *args: Any, **kwargs: Any) -> Any:
@@ -169,10 +186,17 @@ OWN_METHODS: dict[str, Callable[..., Any]] = {
     "view": memory.view,
 }
 # What a scalar has from Python's number of its kind.
-_NUMBER_ATTRIBUTES = ("as_integer_ratio", "bit_count", "denominator", "hex", "is_integer", "numerator")
+_NUMBER_ATTRIBUTES = (
+    "as_integer_ratio",
+    "bit_count",
+    "denominator",
+    "hex",
+    "is_integer",
+    "numerator",
+)
 DTYPE_ATTRIBUTES = """
-    alignment base byteorder char fields flags hasobject isalignedstruct isbuiltin isnative itemsize
-    kind name names ndim num shape str subdtype
+    alignment byteorder char descr fields flags hasobject isalignedstruct isbuiltin isnative kind
+    metadata names ndim num shape str subdtype
 """.split()  # noqa: SIM905
 
 # Programs ask for these with `hasattr`, to tell an array from a number.
@@ -197,9 +221,14 @@ def _members_of(holder: Any) -> Mapping[str, Any]:
         return dict(zip(holder.names, holder, strict=True))
     if isinstance(holder, np.dtype):
         dtype = as_dtype(holder, "A dtype")
-        facts = {name: getattr(dtype, name) for name in DTYPE_ATTRIBUTES}
-        facts |= {"metadata": None, "descr": dtype.descr}
-        return facts | {"__name__": dtype.name, "type": scalar_class(dtype)}
+        real = np.dtype(str) if is_text(dtype) else dtype
+        facts = {name: getattr(real, name) for name in DTYPE_ATTRIBUTES}
+        names = dict.fromkeys(("name", "__name__"), DTYPE_NAMES[dtype])
+        return (
+            facts
+            | names
+            | {"base": dtype, "itemsize": holder.itemsize, "type": scalar_class(dtype)}
+        )
     return {}
 
 
@@ -227,6 +256,8 @@ def attribute_of(holder: Any, name: str) -> Any:
     else:
         known = [*members, *own]
         advice = f" It is np.linalg.{name}." if name in MODULES["numpy.linalg"] else ""
+    if reason := REASONS.get(f".{name}" if isinstance(holder, Tensor) else name):
+        advice = f" What is for {reason} is left out.{advice_for(name)}"
     advice = advice or advice_for(name) or suggest_function(name, known)
     detail = f"There is no {quote(name)} in {describe(holder)} here.{advice}"
     # A program may ask whether NumPy has a name, so only a true "no" can be caught.

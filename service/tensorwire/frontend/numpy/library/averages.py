@@ -126,7 +126,9 @@ def _add_spread(name: str) -> None:
         squares = elementwise("square", elementwise("abs", elementwise("subtract", wide, centre)))
         result = _mean_of(squares, counted, axis, keepdims, ddof or 0)
         if name != op and a.dtype.kind not in "biu":
-            enough = elementwise("greater", reduce("count_nonzero", counted, axis, keepdims), ddof or 0)
+            enough = elementwise(
+                "greater", reduce("count_nonzero", counted, axis, keepdims), ddof or 0
+            )
             result = choose(enough, result, math.nan)
         return converted(elementwise("sqrt", result) if op == "std" else result, real_dtype(dtype))
 

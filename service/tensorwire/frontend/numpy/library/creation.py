@@ -4,13 +4,7 @@ import itertools
 import math
 from typing import Any
 
-from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.registry import serve
-from tensorwire.frontend.numpy.library.shapes import flatten, moveaxis, atleast_1d, broadcast_shapes, broadcast_to
-from tensorwire.frontend.numpy.deferred import in_python
-from tensorwire.core.dtypes import INT64
-from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, DType
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, DType, is_text
 from tensorwire.core.shapes import check_rank, check_shape
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import elementwise
@@ -20,12 +14,22 @@ from tensorwire.frontend.numpy.conversions import (
     assignable,
     converted,
     own_array,
+    parsed,
     typed,
 )
 from tensorwire.frontend.numpy.deferred import is_plain
+from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
-from tensorwire.frontend.numpy.library.registry import Family, Ints
-from tensorwire.frontend.numpy.library.shapes import copy, expand_dims, reshape
+from tensorwire.frontend.numpy.library.registry import Family, Ints, serve
+from tensorwire.frontend.numpy.library.shapes import (
+    atleast_1d,
+    broadcast_to,
+    expand_dims,
+    flatten,
+    moveaxis,
+    reshape,
+)
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, make, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
@@ -39,7 +43,7 @@ family = Family("Creation")
 def asarray(
     a: Any, dtype: DType | None = None, order: str | None = None, *, copy: bool | None = None
 ) -> Tensor:
-    made = _as_array(a := own_array(a), dtype, copy)
+    made = _as_array(a := parsed(own_array(a), dtype), dtype, copy)
     if (order := checked_order(order, "KCFA")) == "K":
         return made
     if isinstance(a, Tensor) and not copy and made.dtype == a.dtype:
@@ -141,15 +145,18 @@ def full_like(
 
 
 def _add_filled(names: str, fill_value: int) -> None:
+    def fill_for(dtype: DType) -> int | str:
+        return str(fill_value or "") if is_text(dtype) else fill_value
+
     @family.add(names)
     def filled(shape: Ints, dtype: DType | None = None, order: str | None = "C") -> Tensor:
-        return full(shape, fill_value, dtype or FLOAT64, order)
+        return full(shape, fill_for(dtype or FLOAT64), dtype or FLOAT64, order)
 
     @family.add(" ".join(f"{name}_like" for name in names.split()))
     def filled_like(
         a: Tensor, dtype: DType | None = None, order: str | None = "K", *, shape: Ints | None = None
     ) -> Tensor:
-        return full_like(a, fill_value, dtype, order, shape=shape)
+        return full_like(a, fill_for(dtype or a.dtype), dtype, order, shape=shape)
 
 
 _add_filled("zeros empty", 0)

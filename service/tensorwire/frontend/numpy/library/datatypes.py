@@ -4,13 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.conversions import check_casting, own_array
-from tensorwire.frontend.numpy.classes import scalar_class
-from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
-from tensorwire.frontend.numpy.library.arguments import check_device
-from tensorwire.frontend.numpy.refusals import raises
-from tensorwire.ops.promotion import rules
 from tensorwire.core.dtypes import (
     ALL_DTYPES,
     COMPLEX128,
@@ -28,13 +21,24 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.shapes import MAX_RANK
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy import promotion
-from tensorwire.frontend.numpy.classes import CLASSES, is_subclass
-from tensorwire.frontend.numpy.conversions import as_dtype, as_tensor, converted, items_of
+from tensorwire.frontend.numpy.arithmetic import elementwise
+from tensorwire.frontend.numpy.classes import CLASSES, is_subclass, scalar_class
+from tensorwire.frontend.numpy.conversions import (
+    as_dtype,
+    as_tensor,
+    check_casting,
+    converted,
+    items_of,
+    parsed,
+)
+from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
+from tensorwire.frontend.numpy.library.arguments import check_device
 from tensorwire.frontend.numpy.library.registry import MODULES, Family, serve
 from tensorwire.frontend.numpy.objects import Namespace, Number
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
+from tensorwire.ops.promotion import rules
 
 family = Family("Dtypes")
 _KINDS = {
@@ -48,7 +52,7 @@ _KINDS = {
 }
 _FLOAT_LIMITS = "eps epsneg max min resolution smallest_normal smallest_subnormal tiny"
 _FLOAT_COUNTS = "bits iexp machep maxexp minexp negep nexp nmant precision"
-MODULES["numpy"] |= CLASSES
+MODULES["numpy"] |= CLASSES | {"str_": str}
 
 
 def _dtype_of(value: Any) -> DType:
@@ -64,7 +68,7 @@ def named_dtype(dtype: DType | None, align: bool = False, copy: bool = False) ->
 def astype(x: Tensor, /, dtype: DType, *, copy: bool = True) -> Tensor:
     if x.dtype == dtype and not (copy or x.untyped):
         return x
-    result = converted(x, dtype)
+    result = converted(parsed(x, dtype), dtype)
     if x.dtype == dtype and not copy:
         return x.view_or_copy(result.value)
     if x.scalar:
@@ -87,7 +91,9 @@ def astype_method(
         check_casting(x.dtype, dtype, casting)
     made, order = astype(x, dtype, copy=copy), checked_order(order, "KCFA")
     if casting == "same_value":
-        changed = elementwise("logical_and", elementwise("not_equal", made, x), elementwise("equal", x, x))
+        changed = elementwise(
+            "logical_and", elementwise("not_equal", made, x), elementwise("equal", x, x)
+        )
         if promotion.compute("any", changed):
             raise raises(ValueError, f"A value would change as {dtype.name}.")
     return with_order(x, order) if made is x else in_order(made, order, x)

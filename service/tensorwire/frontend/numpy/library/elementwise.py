@@ -192,7 +192,9 @@ def real_if_close(a: Tensor, tol: float = 100) -> Tensor:
 @family.add("sinc")
 def sinc(x: Tensor) -> Tensor:
     angles = elementwise("multiply", math.pi, typed(as_inexact(x)))
-    ratios = elementwise("sin", angles := choose(angles, angles, float_info(angles.dtype).eps.item()))
+    ratios = elementwise(
+        "sin", angles := choose(angles, angles, float_info(angles.dtype).eps.item())
+    )
     return elementwise("divide", ratios, angles)
 
 

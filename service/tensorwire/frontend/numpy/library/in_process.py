@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorwire.core.arrays import quietly
 from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.promotion import is_text_tensor
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ir.tracer import NotTraceableError
@@ -21,6 +22,12 @@ def _real(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_real, value))
     return value.as_python() if isinstance(value, Tensor) else value
+
+
+def _has_text(args: tuple[Any, ...]) -> bool:
+    return any(
+        _has_text(each) if isinstance(each, tuple) else is_text_tensor(each) for each in args
+    )
 
 
 def _result(made: Any) -> Any:
@@ -38,7 +45,7 @@ def call_quickly(name: str, elements: int, /, *args: Any, **kwargs: Any) -> Any:
     """
     if not (eager := session().eager):
         raise NotTraceableError(f"it calls {name}")
-    if elements <= _MOST_ELEMENTS and not session().raises_float_errors:
+    if elements <= _MOST_ELEMENTS and not (session().raises_float_errors or _has_text(args)):
         given, named = [*map(_real, args)], {key: _real(x) for key, x in kwargs.items()}
         eager.runner.claim(_BYTES_PER_ELEMENT * elements)
         session().count_step()

@@ -5,19 +5,21 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tensorwire.frontend.numpy.conversions import converted
-from tensorwire.frontend.numpy.library.creation import meshgrid
-from tensorwire.frontend.numpy.library.joining import stack
-from tensorwire.frontend.numpy.library.shapes import expand_dims
-from tensorwire.frontend.numpy.refusals import raises
-from tensorwire.frontend.numpy.conversions import as_number, as_operand, as_real, as_tensor, typed
-from tensorwire.frontend.numpy.library.creation import arange, linspace
-from tensorwire.frontend.numpy.library.joining import column_stack, concatenate
-from tensorwire.frontend.numpy.library.registry import MODULES, Tensors
-from tensorwire.frontend.numpy.library.shapes import atleast_1d
+from tensorwire.frontend.numpy.conversions import (
+    as_number,
+    as_operand,
+    as_real,
+    as_tensor,
+    converted,
+    typed,
+)
+from tensorwire.frontend.numpy.library.creation import arange, linspace, meshgrid
+from tensorwire.frontend.numpy.library.joining import concatenate, stack
+from tensorwire.frontend.numpy.library.registry import MODULES
+from tensorwire.frontend.numpy.library.shapes import atleast_1d, expand_dims
 from tensorwire.frontend.numpy.objects import Namespace, Operand
 from tensorwire.frontend.numpy.promotion import result_type
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.tensors import Tensor
 
 
@@ -65,7 +67,9 @@ def _joined(directive: tuple[int, int, int], index: Any) -> Tensor:
     for part in (atleast_1d(typed(as_tensor(each, dtype))) for each in parts):
         added = max(rank - part.ndim, 0)
         first = min(place + added + 1 if place < 0 else place, added)
-        raised.append(expand_dims(part, (*range(first), *range(first + part.ndim, part.ndim + added))))
+        raised.append(
+            expand_dims(part, (*range(first), *range(first + part.ndim, part.ndim + added)))
+        )
     return concatenate(raised, axis)
 
 

@@ -1,16 +1,22 @@
 """`.flat`, `nditer`, `ndindex`, `ndenumerate` and `broadcast`."""
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape, check_shape, unravel
-from tensorwire.frontend.numpy.boundary import outward
-from tensorwire.frontend.numpy.conversions import ArrayLike, as_dtype, as_integer, as_integers, as_tensor, check_casting, converted, items_of
+from tensorwire.frontend.numpy.conversions import (
+    ArrayLike,
+    as_dtype,
+    as_integer,
+    as_integers,
+    as_tensor,
+    check_casting,
+    converted,
+    items_of,
+)
 from tensorwire.frontend.numpy.indexing import get_item, overwrite
 from tensorwire.frontend.numpy.layouts import checked_order, layout_of, unknown_layout
 from tensorwire.frontend.numpy.library.applying import positions_in
@@ -27,7 +33,15 @@ from tensorwire.frontend.python.values.iteration import Stream
 
 family = Family("Iterators")
 _MOST_OPERANDS = 32
-_TAKEN_FLAGS = {"multi_index", "c_index", "f_index", "zerosize_ok", "refs_ok", "buffered", "reduce_ok"}
+_TAKEN_FLAGS = {
+    "multi_index",
+    "c_index",
+    "f_index",
+    "zerosize_ok",
+    "refs_ok",
+    "buffered",
+    "reduce_ok",
+}
 _TAKEN_OPERAND_FLAGS = {"readonly", "readwrite", "writeonly", "allocate", "copy", "no_broadcast"}
 
 
@@ -44,7 +58,11 @@ class FlatIterator(ArrayLike):
 
     @property
     def members(self) -> dict[str, Any]:  # type: ignore[override]
-        coords = tuple(unravel(self._index % max(self._x.size, 1), self._x.shape)) if self._x.size else ()
+        coords = (
+            tuple(unravel(self._index % max(self._x.size, 1), self._x.shape))
+            if self._x.size
+            else ()
+        )
         copier = serve("copy", self.as_array)
         return {"base": self._x, "index": self._index, "coords": coords, "copy": copier}
 
@@ -121,7 +139,9 @@ def broadcast(*arrays: Tensor) -> Broadcast:
 class MultiIterator(Namespace):
     """NumPy's own iterator, over arrays with no memory, says in which order the places come."""
 
-    def __init__(self, operands: list[Tensor], writes: list[bool], flags: set[str], places: Any) -> None:
+    def __init__(
+        self, operands: list[Tensor], writes: list[bool], flags: set[str], places: Any
+    ) -> None:
         self.name = "an nditer"
         self._operands, self._writes, self._flags, self._places = operands, writes, flags, places
         self._shape: Shape = broadcast_shapes(*(each.shape for each in operands))
@@ -214,7 +234,10 @@ def nditer(
     order: str | None = "K",
     casting: str = "safe",
 ) -> MultiIterator:
-    given, flags = items_of(op) if isinstance(op, list | tuple) else [op], _words(flags, _TAKEN_FLAGS)
+    given, flags = (
+        items_of(op) if isinstance(op, list | tuple) else [op],
+        _words(flags, _TAKEN_FLAGS),
+    )
     is_one = not op_flags or isinstance(items_of(op_flags)[0], str)
     uses = [_words(each, _TAKEN_OPERAND_FLAGS) for each in _for_each(op_flags, len(given), is_one)]
     dtypes = _for_each(op_dtypes, len(given), not isinstance(op_dtypes, list | tuple))

@@ -3,35 +3,22 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from tensorwire.core.dtypes import INTEGERS
-from tensorwire.core.shapes import check_rank, check_shape
+from tensorwire.core.dtypes import BOOL, INT64, INTEGERS, DType
+from tensorwire.core.shapes import check_rank, check_shape, resolve_axis
 from tensorwire.cpu.kernels.copy.scattering import index_out_of_range
-from tensorwire.frontend import libraries
 from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.boundary import inward
-from tensorwire.frontend.numpy.conversions import as_integer, as_operand, assignable, check_casting
-from tensorwire.frontend.numpy.deferred import is_plain
-from tensorwire.frontend.numpy.indexing import get_item, set_item
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.in_process import call_quickly
-from tensorwire.frontend.numpy.library.shapes import reshape
-from tensorwire.frontend.numpy.promotion import result_type
-from tensorwire.frontend.numpy.refusals import raises, wrong_shape
-from tensorwire.frontend.numpy.subscripts import plain_slice
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
-from tensorwire.core.shapes import resolve_axis
 from tensorwire.frontend.numpy.conversions import (
-    SEQUENCES,
+    as_integer,
     as_integers,
-    as_real,
+    as_operand,
     as_tensor,
+    assignable,
+    check_casting,
     converted,
     items_of,
-    refuse_lost_kind,
-    typed,
 )
+from tensorwire.frontend.numpy.indexing import get_item, set_item
+from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
 from tensorwire.frontend.numpy.library.shapes import (
     atleast_1d,
@@ -40,11 +27,12 @@ from tensorwire.frontend.numpy.library.shapes import (
     copy,
     expand_dims,
     flatten,
+    reshape,
 )
-from tensorwire.frontend.numpy.promotion import compute, rearrange
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.promotion import compute, rearrange, result_type
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
+from tensorwire.frontend.numpy.subscripts import plain_slice
 from tensorwire.frontend.numpy.tensors import Tensor
-from tensorwire.ops.scalars import is_fraction
 
 family = Family("Joining, repeating and picking")
 
@@ -243,6 +231,8 @@ def insert(arr: Tensor, obj: Any, values: Any, axis: int | None = None) -> Any:
     if arr.untyped and arr.dtype != BOOL:
         arr = converted(arr, result_type([arr, as_operand(values)]))
     values = assignable(values, arr.dtype)
+    # Text grows wider for them.
+    arr = converted(arr, values.dtype)
     if isinstance(obj, slice):
         span = range(length)[plain_slice(obj, length)]
         obj = compute("arange", start=span.start, stop=span.stop, step=span.step)
@@ -257,5 +247,3 @@ def insert(arr: Tensor, obj: Any, values: Any, axis: int | None = None) -> Any:
 def take_along_axis(arr: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor:
     source = flatten(arr) if axis is None else arr
     return rearrange("take_along_axis", source, indices, axis=axis or 0)
-
-

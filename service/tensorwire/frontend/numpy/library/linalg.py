@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.frontend.numpy.library.shapes import flatten, reshape
-from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.core.dtypes import (
     BOOL,
     COMPLEX64,
@@ -32,12 +30,14 @@ from tensorwire.frontend.numpy.library.shapes import (
     atleast_2d,
     diagonal,
     expand_dims,
+    flatten,
     moveaxis,
+    reshape,
 )
 from tensorwire.frontend.numpy.library.sorting import named_results
 from tensorwire.frontend.numpy.objects import NamedResults, Operand
 from tensorwire.frontend.numpy.promotion import compute, compute_all, step
-from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ir.op import Op

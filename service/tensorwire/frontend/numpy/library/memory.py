@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.arrays import can_reshape
-from tensorwire.core.dtypes import BOOL, FLOAT64, UINT8, DType, is_complex, real_dtype
+from tensorwire.core.dtypes import BOOL, FLOAT64, UINT8, DType, is_complex, is_text, real_dtype
 from tensorwire.core.shapes import check_shape
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
 from tensorwire.frontend.numpy.classes import NDARRAY
 from tensorwire.frontend.numpy.conversions import as_dtype, as_tensor, items_of, typed
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.indexing import get_item, overwrite, set_item
-from tensorwire.frontend.numpy.layouts import axes_in, checked_order, in_order, layout_of, overlaps_itself, permuted, with_order
+from tensorwire.frontend.numpy.layouts import (
+    axes_in,
+    checked_order,
+    in_order,
+    layout_of,
+    overlaps_itself,
+    permuted,
+    with_order,
+)
 from tensorwire.frontend.numpy.library.creation import arange, asarray, full
 from tensorwire.frontend.numpy.library.joining import stack
 from tensorwire.frontend.numpy.library.registry import Ints
@@ -123,7 +131,9 @@ def as_strided(
     strides = array.strides if strides is None else strides
     if len(strides) != len(shape):
         raise wrong_shape("as_strided needs a stride for each axis of the shape.")
-    strides = tuple(each * (n > 1 and 0 not in shape) for n, each in zip(shape, strides, strict=True))
+    strides = tuple(
+        each * (n > 1 and 0 not in shape) for n, each in zip(shape, strides, strict=True)
+    )
     if any(stride % size for stride in strides):
         raise invalid_program(f"Strides count bytes, and each must be a multiple of {size} here.")
     reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
@@ -166,6 +176,8 @@ def view(x: Tensor, dtype: Any = None, type: Any = None) -> Tensor:
 
 
 def tobytes(x: Tensor, order: str | None = "C") -> bytes:
+    if is_text(x.dtype):
+        raise invalid_program("Text has no bytes to show here; encode each string.")
     order = checked_order(order)
     session().run.charge(x.spec.nbytes)
     return permuted(x, axes_in("C" if order == "K" else order, x)).array().tobytes()

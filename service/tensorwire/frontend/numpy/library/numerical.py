@@ -3,19 +3,23 @@
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, INT64, UINT8, DType, is_float
+from tensorwire.core.dtypes import BOOL, INT64, UINT8, is_float
 from tensorwire.core.shapes import resolve_axis
 from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.conversions import as_tensor, check_casting, converted, typed
+from tensorwire.frontend.numpy.conversions import as_tensor, converted
 from tensorwire.frontend.numpy.indexing import get_item
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.creation import full
 from tensorwire.frontend.numpy.library.elementwise import as_inexact
 from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.joining import concatenate
 from tensorwire.frontend.numpy.library.reductions import diff, family, reduce
 from tensorwire.frontend.numpy.library.registry import Ints
-from tensorwire.frontend.numpy.library.shapes import broadcast_to, expand_dims, flatten, flip, moveaxis
+from tensorwire.frontend.numpy.library.shapes import (
+    broadcast_to,
+    expand_dims,
+    flatten,
+    flip,
+)
 from tensorwire.frontend.numpy.library.sorting import flatnonzero
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, result_type
@@ -31,7 +35,9 @@ _TRIMMED_ENDS = {"fb": (True, True), "bf": (True, True), "f": (True, False), "b"
 @family.add("gradient")
 def gradient(f: Tensor, *varargs: Operand, axis: Ints | None = None, edge_order: int = 1) -> Any:
     f = f if f.dtype == BOOL else as_inexact(f)
-    spacings = (as_inexact(x) if isinstance(x, Tensor) and not x.python_number else x for x in varargs)
+    spacings = (
+        as_inexact(x) if isinstance(x, Tensor) and not x.python_number else x for x in varargs
+    )
     return call_quickly("gradient", f.size * f.ndim, f, *spacings, axis=axis, edge_order=edge_order)
 
 
@@ -59,7 +65,9 @@ def trapezoid(y: Tensor, x: Tensor | None = None, dx: Operand = 1.0, axis: int =
 
 
 @family.add("unwrap")
-def unwrap(p: Tensor, discont: float | None = None, axis: int = -1, *, period: float = math.tau) -> Any:
+def unwrap(
+    p: Tensor, discont: float | None = None, axis: int = -1, *, period: float = math.tau
+) -> Any:
     if not (is_float(p.dtype) or isinstance(period, float)) or p.dtype.kind == "u":
         raise NotTakenError
     return call_quickly("unwrap", 2 * p.size, as_inexact(p), discont, axis, period=period)
@@ -99,7 +107,11 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Ints | None = None) -> Any:
         used = flatnonzero(reduce("any", x, others, False))
         first, last = (int(used.row(0)), int(used.row(-1))) if used.size else (0, -1)
         index[each] = slice(first if front else 0, last + 1 if back or not used.size else None)
-    return filt[index[0]] if isinstance(filt, list | tuple) and x.ndim == 1 else get_item(x, tuple(index))
+    return (
+        filt[index[0]]
+        if isinstance(filt, list | tuple) and x.ndim == 1
+        else get_item(x, tuple(index))
+    )
 
 
 @family.add("packbits")
@@ -113,5 +125,12 @@ def unpackbits(
 ) -> Any:
     a = converted(a, UINT8) if a.untyped else a
     # A count beyond the bits that are there adds zeros to every line.
-    lines = 1 if axis is None else math.prod(filter(None, a.shape)) // max((a.shape or (1,))[resolve_axis(axis, a.ndim or 1)], 1)
-    return call_quickly("unpackbits", a.size + lines * max(count or 0, 0) // 8, a, axis, count, bitorder)
+    lines = (
+        1
+        if axis is None
+        else math.prod(filter(None, a.shape))
+        // max((a.shape or (1,))[resolve_axis(axis, a.ndim or 1)], 1)
+    )
+    return call_quickly(
+        "unpackbits", a.size + lines * max(count or 0, 0) // 8, a, axis, count, bitorder
+    )

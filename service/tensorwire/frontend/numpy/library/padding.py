@@ -5,48 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import INTEGERS
-from tensorwire.core.shapes import check_rank, check_shape
-from tensorwire.cpu.kernels.copy.scattering import index_out_of_range
-from tensorwire.frontend import libraries
-from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.boundary import inward
-from tensorwire.frontend.numpy.conversions import as_integer, as_operand, assignable, check_casting
-from tensorwire.frontend.numpy.deferred import is_plain
-from tensorwire.frontend.numpy.indexing import get_item, set_item
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.in_process import call_quickly
-from tensorwire.frontend.numpy.library.shapes import reshape
-from tensorwire.frontend.numpy.promotion import result_type
-from tensorwire.frontend.numpy.refusals import raises, wrong_shape
-from tensorwire.frontend.numpy.subscripts import plain_slice
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
+from tensorwire.core.dtypes import BOOL
 from tensorwire.core.shapes import resolve_axis
+from tensorwire.frontend import libraries
+from tensorwire.frontend.numpy.boundary import inward
 from tensorwire.frontend.numpy.conversions import (
-    SEQUENCES,
+    as_integer,
     as_integers,
+    as_operand,
     as_real,
     as_tensor,
+    assignable,
     converted,
     items_of,
-    refuse_lost_kind,
     typed,
 )
-from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
-from tensorwire.frontend.numpy.library.shapes import (
-    atleast_1d,
-    atleast_2d,
-    broadcast_to,
-    copy,
-    expand_dims,
-    flatten,
-)
-from tensorwire.frontend.numpy.promotion import compute, rearrange
+from tensorwire.frontend.numpy.deferred import is_plain
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.in_process import call_quickly
+from tensorwire.frontend.numpy.library.joining import family
+from tensorwire.frontend.numpy.promotion import compute, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor
-from tensorwire.ops.scalars import is_fraction
-
-from tensorwire.frontend.numpy.library.joining import family
 
 _PADDING_VALUES = {"constant_values", "end_values"}
 
@@ -79,7 +59,9 @@ def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -
         if not isinstance(value, complex) and (is_plain(value) or _is_one_known_real(value)):
             value = as_real(value, "pad's constant_values")
             return compute("pad", source, before=before, after=after, value=value)
-    options |= {key: assignable(options[key], source.dtype) for key in options.keys() & _PADDING_VALUES}
+    options |= {
+        key: assignable(options[key], source.dtype) for key in options.keys() & _PADDING_VALUES
+    }
     widths = [*zip(before, after, strict=True)]
     if mode != "constant" or min((*before, *after), default=0) < 0:
         return libraries.call("numpy.pad", (source, widths, mode), options)

@@ -3,27 +3,26 @@
 import math
 from typing import Any
 
-from tensorwire.frontend.numpy.library.joining import resize, within
-from tensorwire.frontend.numpy.library.sorting import unravel_index
-from tensorwire.frontend.numpy.library.shapes import flatten, broadcast_to
-from tensorwire.frontend.numpy.indexing import get_item, overwrite, write_out
-from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
-from tensorwire.frontend.numpy.conversions import as_operand, check_casting
-from tensorwire.frontend.numpy.deferred import is_plain
-from tensorwire.frontend.numpy.layouts import layout_of
-from tensorwire.frontend.numpy.promotion import make, result_type
-from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.core.arrays import can_reshape
-from tensorwire.core.shapes import resolve_axis
 from tensorwire.core.dtypes import BOOL, INT64
-from tensorwire.core.shapes import check_rank
-from tensorwire.frontend.numpy.conversions import as_tensor, converted, typed
-from tensorwire.frontend.numpy.indexing import set_item
+from tensorwire.core.shapes import check_rank, resolve_axis
+from tensorwire.frontend.numpy.arithmetic import as_mask
+from tensorwire.frontend.numpy.conversions import (
+    as_operand,
+    as_tensor,
+    check_casting,
+    converted,
+    typed,
+)
+from tensorwire.frontend.numpy.deferred import is_plain
+from tensorwire.frontend.numpy.indexing import get_item, overwrite, set_item
+from tensorwire.frontend.numpy.layouts import layout_of
 from tensorwire.frontend.numpy.library.creation import arange, full
-from tensorwire.frontend.numpy.library.shapes import reshape
-from tensorwire.frontend.numpy.library.sorting import family, flatnonzero, nonzero
-from tensorwire.frontend.numpy.promotion import compute
-from tensorwire.frontend.numpy.refusals import wrong_shape
+from tensorwire.frontend.numpy.library.joining import resize, within
+from tensorwire.frontend.numpy.library.shapes import broadcast_to, flatten, reshape
+from tensorwire.frontend.numpy.library.sorting import family, flatnonzero, nonzero, unravel_index
+from tensorwire.frontend.numpy.promotion import compute, make, result_type
+from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor
 
 

@@ -1,6 +1,5 @@
 """Print options, and the functions that write arrays as text. They belong to one run."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -98,7 +97,12 @@ def _add_writer(name: str) -> None:
     @family.add(name)
     def write(a: Tensor, *args: Any, **kwargs: Any) -> str:
         given = _arguments(name, args, kwargs)
-        with PrintOptions({**session().print_options, **{k: given[k] for k in given.keys() & {"threshold", "edgeitems"}}}):
+        with PrintOptions(
+            {
+                **session().print_options,
+                **{k: given[k] for k in given.keys() & {"threshold", "edgeitems"}},
+            }
+        ):
             if not a.is_printable:
                 raise invalid_program("Too many elements would be written; lower the threshold.")
         array = a.array()

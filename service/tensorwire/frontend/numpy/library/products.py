@@ -7,15 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.ufuncs import attributes_of, in_loop_dtypes
-from tensorwire.frontend.numpy.library.registry import MODULES, Tensors
-from tensorwire.frontend.numpy.library.shapes import expand_dims, moveaxis, squeeze
-from tensorwire.frontend.numpy.conversions import as_tensor, check_casting
-from tensorwire.frontend.numpy.indexing import get_item
-from tensorwire.frontend.numpy.layouts import checked_order, in_order
-from tensorwire.frontend.numpy.refusals import wrong_shape
-from tensorwire.core.shapes import resolve_axis
 from tensorwire.core.dtypes import DType
 from tensorwire.frontend.numpy import arithmetic
 from tensorwire.frontend.numpy.arithmetic import elementwise
@@ -23,14 +14,26 @@ from tensorwire.frontend.numpy.conversions import (
     SEQUENCES,
     as_integer,
     as_integers,
+    as_tensor,
+    check_casting,
     converted,
     items_of,
 )
+from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.layouts import checked_order, in_order
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.reductions import bool_as_integer, reduce
-from tensorwire.frontend.numpy.library.registry import Family
-from tensorwire.frontend.numpy.library.shapes import diagonal, flatten
+from tensorwire.frontend.numpy.library.registry import MODULES, Family, Tensors
+from tensorwire.frontend.numpy.library.shapes import (
+    diagonal,
+    expand_dims,
+    flatten,
+    moveaxis,
+    squeeze,
+)
+from tensorwire.frontend.numpy.library.ufuncs import attributes_of, in_loop_dtypes
 from tensorwire.frontend.numpy.promotion import compute
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 
 family = Family("Products")
@@ -130,7 +133,9 @@ def multi_dot(arrays: Tensors) -> Tensor:
             raise NotTakenError
         return dot(*arrays)
     letters = string.ascii_letters[: len(arrays) + 1]
-    if len(letters) <= len(arrays) or any(a.shape[-1] != b.shape[0] for a, b in itertools.pairwise(arrays)):
+    if len(letters) <= len(arrays) or any(
+        a.shape[-1] != b.shape[0] for a, b in itertools.pairwise(arrays)
+    ):
         raise NotTakenError
     terms = [letters[at : at + 2] for at in range(len(arrays))]
     terms[0], terms[-1] = terms[0][-arrays[0].ndim :], terms[-1][: arrays[-1].ndim]
@@ -169,7 +174,10 @@ def cross(
 ) -> Tensor:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = (x if at == -1 and x.ndim else moveaxis(x, (at,), (-1,)) for x, at in ((a, axisa), (b, axisb)))
+    a, b = (
+        x if at == -1 and x.ndim else moveaxis(x, (at,), (-1,))
+        for x, at in ((a, axisa), (b, axisb))
+    )
     if a.shape[-1] == b.shape[-1] == 2:
         (ax, ay), (bx, by) = ([get_item(x, (..., at)) for at in (0, 1)] for x in (a, b))
         terms = elementwise("multiply", ax, by), elementwise("multiply", ay, bx)
@@ -215,7 +223,11 @@ def einsum(
     result = compute("einsum", *operands, equation=subscripts)
     # With one operand and nothing to add up, NumPy gives a view.
     may_be_view = len(operands) == 1 and result.ndim
-    return operands[0].view_or_copy(result.value) if may_be_view else in_order(result, checked_order(order, "KCFA"))
+    return (
+        operands[0].view_or_copy(result.value)
+        if may_be_view
+        else in_order(result, checked_order(order, "KCFA"))
+    )
 
 
 @family.add("trace")

@@ -3,20 +3,40 @@
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, UINT8, DType, is_complex, is_float
+from tensorwire.core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    DType,
+    is_float,
+)
 from tensorwire.core.shapes import resolve_axis
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
-from tensorwire.frontend.numpy.conversions import as_operand, as_real, as_tensor, assignable, comparands, converted, items_of, typed
+from tensorwire.frontend.numpy.conversions import (
+    as_operand,
+    as_tensor,
+    assignable,
+    comparands,
+    converted,
+    typed,
+)
 from tensorwire.frontend.numpy.indexing import get_item
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose, isclose
-from tensorwire.frontend.numpy.library.joining import concatenate, stack
+from tensorwire.frontend.numpy.library.elementwise import choose, isclose
+from tensorwire.frontend.numpy.library.joining import concatenate
 from tensorwire.frontend.numpy.library.registry import Family, Ints
-from tensorwire.frontend.numpy.library.shapes import atleast_1d, atleast_2d, broadcast_to, expand_dims, flatten, reshape, transpose
+from tensorwire.frontend.numpy.library.shapes import (
+    atleast_1d,
+    broadcast_to,
+    expand_dims,
+    flatten,
+    reshape,
+)
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type
+from tensorwire.frontend.numpy.promotion import compute, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
-from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result, python_number
+from tensorwire.frontend.numpy.tensors import Tensor, new_result, python_number
 from tensorwire.ops.promotion.rules import kind_rank
 
 family = Family("Reductions and statistics")
@@ -140,7 +160,9 @@ def _add_position(name: str) -> None:
     @family.add(f"nan{name}")
     def among_numbers(a: Tensor, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
         if is_float(a.dtype) and a.size:
-            only_nan = reduce("all", elementwise("isnan", a), None if axis is None else (axis,), False)
+            only_nan = reduce(
+                "all", elementwise("isnan", a), None if axis is None else (axis,), False
+            )
             if compute("any", only_nan):
                 raise raises(ValueError, f"nan{name} met a slice that holds only NaN.")
         loser = -math.inf if name == "argmax" else math.inf
@@ -298,5 +320,3 @@ def diff(
     edge = tuple(1 if i == axis else length for i, length in enumerate(a.shape))
     parts = [x if x.ndim else broadcast_to(x, edge) for x in (prepend, a, append) if x is not None]
     return compute("diff", concatenate(parts, axis) if len(parts) > 1 else a, n=n, axis=axis)
-
-

@@ -14,9 +14,14 @@ from pydantic import ValidationError
 
 from tensorwire.core.dtypes import DType
 from tensorwire.frontend import libraries
-from tensorwire.frontend.numpy.library.arguments import NotTakenError, numpys_parameters, simplified, with_out
 from tensorwire.frontend.numpy import conversions
 from tensorwire.frontend.numpy.binding import bind
+from tensorwire.frontend.numpy.library.arguments import (
+    NotTakenError,
+    numpys_parameters,
+    simplified,
+    with_out,
+)
 from tensorwire.frontend.numpy.objects import Function, Namespace, Operand, describe
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import session
@@ -88,7 +93,9 @@ def call_checked(
     )
 
 
-def _call_bound(name: str, implementation: Callable[..., Any], bound: inspect.BoundArguments) -> Any:
+def _call_bound(
+    name: str, implementation: Callable[..., Any], bound: inspect.BoundArguments
+) -> Any:
     session().spend(2 + len(bound.args))
     for key, value in bound.arguments.items():
         parameter, what = bound.signature.parameters[key], f"{name}'s {key}"

@@ -6,12 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.frontend.numpy.layouts import axes_in, checked_order, in_order, overlaps_itself, permuted
 from tensorwire.core.arrays import can_reshape
 from tensorwire.core.shapes import Shape, check_rank, check_shape, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy.conversions import SEQUENCES, as_integer, items_of
 from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.layouts import (
+    axes_in,
+    checked_order,
+    in_order,
+    overlaps_itself,
+    permuted,
+)
 from tensorwire.frontend.numpy.library.registry import Family, Ints
 from tensorwire.frontend.numpy.promotion import make
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape

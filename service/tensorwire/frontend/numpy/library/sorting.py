@@ -5,27 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.frontend.numpy.library.in_process import call_quickly
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.joining import concatenate
-from tensorwire.frontend.numpy.library.shapes import flip
-from tensorwire.frontend.numpy.layouts import checked_order
-from tensorwire.frontend.numpy.indexing import get_item
-from tensorwire.frontend.numpy.refusals import raises, wrong_shape
-from tensorwire.frontend.numpy.promotion import result_type
-from tensorwire.frontend.numpy.library.shapes import broadcast_shapes
-from tensorwire.core.dtypes import BOOL
-from tensorwire.core.dtypes import INTEGERS, DType
+from tensorwire.core.dtypes import BOOL, INTEGERS, DType
 from tensorwire.core.shapes import check_shape
 from tensorwire.frontend.numpy.arithmetic import elementwise, needs_65_bits
-from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, comparands, converted, items_of, typed
+from tensorwire.frontend.numpy.conversions import (
+    as_operand,
+    as_tensor,
+    comparands,
+    converted,
+    items_of,
+    typed,
+)
+from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.layouts import checked_order
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import choose, clip
-from tensorwire.frontend.numpy.library.joining import take
+from tensorwire.frontend.numpy.library.in_process import call_quickly
+from tensorwire.frontend.numpy.library.joining import concatenate, take
 from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
-from tensorwire.frontend.numpy.library.shapes import atleast_1d, flatten, transpose
+from tensorwire.frontend.numpy.library.shapes import (
+    atleast_1d,
+    broadcast_shapes,
+    flatten,
+    flip,
+    transpose,
+)
 from tensorwire.frontend.numpy.objects import NamedResults, Operand
-from tensorwire.frontend.numpy.promotion import compute, compute_all, in_c_order, step
-from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.numpy.promotion import compute, compute_all, in_c_order, result_type, step
+from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.ir.op import OPS
 from tensorwire.ops.indexing.subscripts import FlatIndex
@@ -183,7 +190,9 @@ def unravel_index(indices: Tensor, shape: Ints, order: str | None = "C") -> tupl
 @family.add("ravel_multi_index")
 def ravel_multi_index(multi_index: Tensors, dims: Ints, *, order: str | None = "C") -> Any:
     size = math.prod(broadcast_shapes(*(each.shape for each in multi_index)))
-    return call_quickly("ravel_multi_index", size * len(dims), tuple(multi_index), dims, order=order)
+    return call_quickly(
+        "ravel_multi_index", size * len(dims), tuple(multi_index), dims, order=order
+    )
 
 
 @family.add("select")

@@ -1,25 +1,20 @@
 """Covariances, histograms and interpolation."""
 
-import math
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, UINT8, DType, is_complex, is_float
-from tensorwire.core.shapes import resolve_axis
-from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
-from tensorwire.frontend.numpy.conversions import as_operand, as_real, as_tensor, assignable, comparands, converted, items_of, typed
-from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.core.dtypes import BOOL, UINT8, is_complex
+from tensorwire.frontend.numpy.conversions import as_real, as_tensor, converted, items_of
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
-from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose, isclose
+from tensorwire.frontend.numpy.library.elementwise import as_inexact
 from tensorwire.frontend.numpy.library.joining import concatenate, stack
-from tensorwire.frontend.numpy.library.registry import Family, Ints
-from tensorwire.frontend.numpy.library.shapes import atleast_1d, atleast_2d, broadcast_to, expand_dims, flatten, reshape, transpose
-from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, compute_all, result_type
-from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
-from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result, python_number
-from tensorwire.ops.promotion.rules import kind_rank
-
 from tensorwire.frontend.numpy.library.reductions import bool_as_integer, family, reduce
+from tensorwire.frontend.numpy.library.shapes import (
+    atleast_2d,
+    transpose,
+)
+from tensorwire.frontend.numpy.promotion import compute, compute_all
+from tensorwire.frontend.numpy.refusals import wrong_shape
+from tensorwire.frontend.numpy.tensors import Tensor, new_array
 
 
 def _variables(m: Tensor, y: Tensor | None, rowvar: bool) -> Tensor:

@@ -8,8 +8,7 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, INT64, INTEGERS, DType, is_complex
 from tensorwire.core.shapes import resolve_axis
-from tensorwire.frontend import libraries
-from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, converted, typed
+from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, converted
 from tensorwire.frontend.numpy.indexing import combine_at, get_item, set_item
 from tensorwire.frontend.numpy.library import averages, elementwise  # noqa: F401
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
@@ -21,7 +20,7 @@ from tensorwire.frontend.numpy.library.shapes import broadcast_to, flatten, move
 from tensorwire.frontend.numpy.library.sorting import unique, unravel_index
 from tensorwire.frontend.numpy.library.ufuncs import SERVED_UFUNCS, Ufunc
 from tensorwire.frontend.numpy.promotion import compute, step
-from tensorwire.frontend.numpy.refusals import invalid_program, raises
+from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ops.promotion.rules import sum_result
 from tensorwire.ops.reductions.cumulative import RunningExtremes
@@ -74,7 +73,9 @@ def _accumulate(ufunc: Ufunc, array: Tensor, /, axis: int = 0, dtype: DType | No
         return MODULES["numpy"][_RUNNING_TOTALS[name]].call([array, axis, dtype], {})
     if name in ("maximum", "minimum"):
         op = RunningExtremes(largest=name == "maximum", axis=axis)
-        return new_result(step(op, converted(array, dtype) if dtype else array)[0], array.in_c_order)
+        return new_result(
+            step(op, converted(array, dtype) if dtype else array)[0], array.in_c_order
+        )
     if name in _FALLIBLE and (dtype or array.dtype) in INTEGERS:
         return stack(_running(ufunc, array, axis, dtype), axis)
     array = converted(array, dtype) if dtype else array
@@ -141,4 +142,6 @@ for _name, _ufunc in SERVED_UFUNCS.items():
             key: serve_as_numpy(f"{_name}.{key}", functools.partial(method, _ufunc))
             for key, method in _methods.items()
         }
-        MODULES["numpy"][_name].members["resolve_dtypes"] = serve_as_numpy(f"{_name}.resolve_dtypes")
+        MODULES["numpy"][_name].members["resolve_dtypes"] = serve_as_numpy(
+            f"{_name}.resolve_dtypes"
+        )

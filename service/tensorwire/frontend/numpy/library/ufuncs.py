@@ -150,7 +150,9 @@ def add_ufunc(names: str, formula: Callable[..., Any], like: np.ufunc | None = N
     for each in names.split():
         SERVED_UFUNCS[each] = ufunc
         served = MODULES["numpy"][each]
-        served.members = attributes_of(real) | ({"outer": _outer_of(served)} if real.nin > 1 else {})
+        served.members = attributes_of(real) | (
+            {"outer": _outer_of(served)} if real.nin > 1 else {}
+        )
 
 
 def attributes_of(real: np.ufunc) -> dict[str, Any]:
