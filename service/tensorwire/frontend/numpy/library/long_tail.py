@@ -29,8 +29,8 @@ LEFT_OUT = {
     "matrix": "asmatrix bmat matrix",
     "other dtypes": "bytes_ char clongdouble complex256 dtypes float128 longdouble strings",
     "NumPy's workings": """
-        core ctypeslib f2py get_include getbufsize geterrcall info nested_iters sctypeDict setbufsize
-        seterrcall ScalarType show_config show_runtime test testing .ctypes .data
+        core ctypeslib f2py get_include getbufsize geterrcall info nested_iters sctypeDict
+        setbufsize seterrcall ScalarType show_config show_runtime test testing .ctypes .data
     """,
 }
 REASONS = {name: reason for reason, names in LEFT_OUT.items() for name in names.split()}
