@@ -1,10 +1,13 @@
 """The names that a program takes from outside, as far as its text shows."""
 
 import ast
+import functools
+from collections.abc import Iterable
 
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy import library
 from tensorwire.frontend.numpy.refusals import invalid_program
+from tensorwire.frontend.program import TABLE_NAME, as_python_reads
 from tensorwire.frontend.scan import parse
 
 # Python evaluates these fields before those that are written ahead of them.
@@ -68,3 +71,12 @@ def free_names(program: str) -> list[str]:
         for name in reader.free
         if not python.is_builtin(name) and (name in uncalled or not library.knows(name))
     ]
+
+
+def inputs_of(program: str, stored: Iterable[str]) -> list[str]:
+    """The free names that are left for a caller to give, beside these stored tensors."""
+    taken = {as_python_reads(name).partition(".")[0] for name in stored} | {TABLE_NAME}
+    return [name for name in _cached_free_names(program) if name not in taken]
+
+
+_cached_free_names = functools.lru_cache(64)(free_names)

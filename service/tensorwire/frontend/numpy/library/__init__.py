@@ -56,6 +56,10 @@ for _name in ("byte", "half", "long", "polynomial", "short", "single"):
     del _BARE_NAMES[_name]
 
 
+# Python's `random.randint` and NumPy's differ, so the text must say which it means.
+del _BARE_NAMES["random"]
+
+
 def knows(name: str) -> bool:
     return name in _BARE_NAMES or name == "math"
 
