@@ -90,7 +90,7 @@ def with_order(x: Tensor, order: str) -> Tensor:
     """`x` itself if it is contiguous in the order 'C' or 'F', and otherwise a copy that is."""
     if order in "AK" or not x.size:
         return x
-    is_so = x.has_layout(lambda array: array.flags[order])
+    is_so = x.has_layout(lambda array: array.flags["C" if order == "C" else "F"])
     if is_so:
         return x
     copied = in_order(x.copied_to(x.value, c_order=True), order)

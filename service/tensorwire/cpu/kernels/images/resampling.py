@@ -33,11 +33,11 @@ class Filter(NamedTuple):
 
     def weigh(self, distances: Array) -> Array:
         if not self.cubic:
-            return np.maximum(1 - distances, 0)
+            return np.asarray(np.maximum(1 - distances, 0))
         slope = -0.5 if self.antialias else -0.75
         near = ((slope + 2) * distances - (slope + 3)) * distances * distances + 1
         far = (((distances - 5) * distances + 8) * distances - 4) * slope
-        return np.select([distances < 1, distances < 2], [near, far])
+        return np.where(distances < 1, near, np.where(distances < 2, far, 0))
 
     def taps(self, old: int, new: int) -> tuple[Array, Array]:
         """The old positions that each new one is blended from, and their weights."""

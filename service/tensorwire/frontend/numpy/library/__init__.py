@@ -1,7 +1,6 @@
 """The functions that a program can call: NumPy's surface, kept thin over the ops."""
 
 import importlib
-import math
 import pkgutil
 from collections.abc import Iterable
 from typing import Any
@@ -24,10 +23,14 @@ from tensorwire.request.spelling import suggest_function
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-_CONSTANTS = {"e": math.e, "pi": math.pi, "inf": math.inf, "nan": math.nan, "newaxis": None}
-_CONSTANTS |= {"euler_gamma": np.euler_gamma, "True_": np.True_, "False_": np.False_}
-_CONSTANTS |= {"little_endian": np.little_endian, "typecodes": Namespace("typecodes", np.typecodes)}
-_CONSTANTS |= {"__array_api_version__": "2025.12", "__version__": np.__version__}
+_CONSTANT_NAMES = """
+    e euler_gamma inf nan newaxis pi True_ False_ little_endian __version__
+"""
+_CONSTANTS: dict[str, Any] = {name: getattr(np, name) for name in _CONSTANT_NAMES.split()}
+_CONSTANTS |= {
+    "__array_api_version__": "2025.12",
+    "typecodes": Namespace("typecodes", np.typecodes),
+}
 _DTYPES = {name: as_dtype(name, name) for name in (*map(str, ALL_DTYPES), *DTYPE_ALIASES)}
 _NAMESPACES = {name: namespace(name) for name in MODULES} | LIBRARY_MODULES
 _NAMESPACES["numpy.emath"] = _NAMESPACES["numpy.lib.scimath"]
@@ -54,8 +57,6 @@ _BARE_NAMES: dict[str, Any] = {
 # By themselves, these are more likely to be inputs that were left out.
 for _name in ("byte", "half", "long", "polynomial", "short", "single"):
     del _BARE_NAMES[_name]
-
-
 # Python's `random.randint` and NumPy's differ, so the text must say which it means.
 del _BARE_NAMES["random"]
 

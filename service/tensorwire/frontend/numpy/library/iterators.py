@@ -261,9 +261,9 @@ def nditer(
             check_casting(x.dtype, dtype, casting)
             x = converted(x, dtype)
         operands.append(x)
-    kept = sorted(flags & {"c_index", "f_index", "zerosize_ok"} | {"multi_index"})
+    kept: Any = sorted(flags & {"c_index", "f_index", "zerosize_ok"} | {"multi_index"})
     try:
-        places = np.nditer([layout_of(each).array for each in inputs], kept, order=order)  # type: ignore[arg-type]
+        places = np.nditer([layout_of(each).array for each in inputs], kept, order=order)  # type: ignore[call-overload]
     except ValueError as error:
         raise raises(ValueError, f"{error}.") from None
     return MultiIterator(operands, writes, flags, places)
