@@ -13,6 +13,7 @@ GROUPS = (
     "small_steps",
     "big_steps",
     "short_functions",
+    "numpy",
     "random",
     "monte_carlo",
 )

@@ -9,6 +9,7 @@ from tensorwire.frontend.numpy.arithmetic import elementwise
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.layouts import permuted
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
 from tensorwire.frontend.numpy.library.reductions import family, kept_by, reduce, reduce_in
 from tensorwire.frontend.numpy.library.registry import Ints
@@ -79,7 +80,7 @@ def _mean_of(
 def _widened(a: Tensor, dtype: DType | None) -> tuple[Tensor, DType]:
     """The tensor in double precision, and the dtype that its mean has."""
     if dtype is not None and dtype.kind in "biu":
-        raise invalid_program("A mean's dtype must be a float; convert the result with .astype().")
+        raise NotTakenError
     a = as_inexact(converted(a, dtype) if dtype else a)
     return converted(a, wide_dtype(a.dtype)), a.dtype
 

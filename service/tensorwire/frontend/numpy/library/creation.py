@@ -316,7 +316,9 @@ def indices(dimensions: Ints, dtype: DType | None = None, sparse: bool = False) 
 
 def _add_window(name: str, level: float) -> None:
     @family.add(name)
-    def window(M: int) -> Tensor:  # noqa: N803
+    def window(M: float) -> Tensor:  # noqa: N803
+        if not isinstance(M, int):
+            raise NotTakenError
         if M <= 1:
             return full((max(M, 0),), 1.0)
         phases = elementwise("multiply", math.pi, as_inexact(arange(1 - M, M, 2)))

@@ -35,7 +35,7 @@ from tensorwire.frontend.numpy.library.shapes import (
 )
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, result_type
-from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
+from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_result, python_number
 from tensorwire.ops.promotion.rules import kind_rank
 
@@ -58,8 +58,8 @@ def reduce_in(
 ) -> Tensor:
     if dtype is None:
         return reduce(op, a, axis, keepdims, **rest)
-    if op not in ("sum", "prod", "nansum") and (dtype == BOOL or dtype in INTEGERS):
-        raise invalid_program(f"{op}'s dtype must be a float; convert the result with .astype().")
+    if op not in ("sum", "prod", "nansum", "mean") and (dtype == BOOL or dtype in INTEGERS):
+        raise NotTakenError
     return converted(reduce(op, converted(a, dtype), axis, keepdims, **rest), dtype)
 
 

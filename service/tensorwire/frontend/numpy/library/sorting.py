@@ -162,6 +162,8 @@ def flatnonzero(a: Tensor) -> Tensor:
 
 @family.add("argwhere")
 def argwhere(a: Tensor) -> Tensor:
+    if not a.ndim:
+        raise NotTakenError
     return transpose(compute("nonzero", a))
 
 

@@ -65,10 +65,14 @@ def _reduce(
     return new_result(_running(ufunc, array, axis, dtype)[-1].value)
 
 
-def _accumulate(ufunc: Ufunc, array: Tensor, /, axis: int = 0, dtype: DType | None = None) -> Any:
+def _accumulate(
+    ufunc: Ufunc, array: Tensor, /, axis: int | None = 0, dtype: DType | None = None
+) -> Any:
+    if axis is None and array.ndim > 1:
+        raise raises(ValueError, "accumulate works along one axis.")
     if not array.ndim:
         raise raises(TypeError, "accumulate needs a tensor with an axis.")
-    name, axis = ufunc.real.__name__, resolve_axis(axis, array.ndim)
+    name, axis = ufunc.real.__name__, resolve_axis(axis or 0, array.ndim)
     if name in _RUNNING_TOTALS:
         return MODULES["numpy"][_RUNNING_TOTALS[name]].call([array, axis, dtype], {})
     if name in ("maximum", "minimum"):
