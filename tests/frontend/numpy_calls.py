@@ -21,7 +21,15 @@ INPUTS = {
     "none": np.zeros(0),
     "no_rows": np.zeros((0, 4), int),
 }
-_ARRAYS = [*INPUTS, *"vvimmt", "m.T[1:]", "v[::-2]", "v[0]", "[1, 2]"]
+# NumPy wraps small integers, so there is nothing to compare with for those.
+_ARRAYS = [
+    *(name for name in INPUTS if name != "u"),
+    *"vvimmt",
+    "m.T[1:]",
+    "v[::-2]",
+    "v[0]",
+    "[1, 2]",
+]
 _ANY = [*_ARRAYS, *"0 1 2 3 -1 0.5 (2,2) (1,0) [v,v] [b,~b] [m,m] float np.int32".split()]  # noqa: SIM905
 _BY_NAME = {
     "axis axis1 axis2 axisa axisb axisc": "0 -1 1 None (0,1)",

@@ -12,6 +12,7 @@ import pytest
 
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import libraries
+from tensorwire.frontend.free_names import free_names
 from tensorwire.frontend.numpy.library.arguments import HINTS
 from tensorwire.frontend.numpy.library.attributes import FUNCTION_METHODS, OWN_METHODS
 from tensorwire.frontend.numpy.library.long_tail import REASONS
@@ -122,8 +123,8 @@ def test_arguments_stand_in_numpys_order():
 # They keep state, give what is unset, or are in the table of differences for signs or order.
 _NOT_COMPARED = """
     empty empty_like seterr set_printoptions polynomial.set_default_printstyle ndarray linalg.eig
-    linalg.eigvals linalg.eigh linalg.svd unique_values argsort .argsort lib.stride_tricks.as_strided
-    .resize may_share_memory isfortran histogramdd
+    linalg.eigvals linalg.eigh linalg.svd unique_values argsort .argsort
+    lib.stride_tricks.as_strided .resize may_share_memory isfortran histogramdd
 """
 _UFUNC_METHODS = [
     f"{name}.{method}"
@@ -230,17 +231,17 @@ BREAKING_HOUSE_RULES = {
         np.delete(v, 4)
         v.flat[4]
     """,
+    "INVALID_TENSOR": "np.digitize(v, [0, 2, 1])",
     "INVALID_PROGRAM": """
         np.lib.stride_tricks.as_strided(v, (5,))
         np.lib.stride_tricks.as_strided(v[1:], (3,), (-8,))
         np.lib.stride_tricks.as_strided(none, (1,), (0,))
         np.lib.stride_tricks.as_strided(v, (2,), (4,))
         np.lib.stride_tricks.as_strided(v, (2, 2), (8, 8))[0, 0] += 1
-        w = v.view(int); w[0] = 0; v + 1
+        w = v.view(int); w[0] = 0; v = v + 1
         u.view(bool)
         (m.T * 2).ravel('K')
         np.nditer(m.T * 2)
-        np.digitize(v, [0, 2, 1])
         np.zeros(2, device='cuda')
         np.ndarray((2,), buffer=v)
         np.array2string(np.zeros(10**5), threshold=np.inf)
@@ -258,9 +259,11 @@ BREAKING_HOUSE_RULES = {
 )
 def test_the_house_rules_hold_for_the_long_tail(engine, code, program):
     with refused(code):
-        engine.evaluate(
-            f"r = 0\n{program if ';' in program or '+=' in program else f'r = {program}'}", INPUTS
+        # What gives None has changed an input.
+        changes = (
+            ";" in program or "+=" in program or re.match(r"np\.(\w+\.at|p(ut|lace))", program)
         )
+        engine.evaluate(f"{program}\nu, i, t, v, m" if changes else program, INPUTS)
 
 
 def test_a_list_with_no_dtype_takes_the_other_operands(engine):
@@ -279,7 +282,5 @@ def test_print_options_belong_to_one_request(engine):
 
 
 def test_the_bare_name_of_a_function_is_an_input_unless_it_is_called():
-    from tensorwire.frontend.free_names import free_names
-
     assert "indices" in MODULES["numpy"]
     assert free_names("roots(x[indices] - mean), map(sqrt, x)") == ["x", "indices", "mean"]

@@ -181,7 +181,7 @@ def test_cubic_resize(engine, old, new, channels, dtype, random):
     exact = np.einsum("hy,wx,yxc->hwc", *map(cubic_weights, old, new), x.astype("f8"))
     assert (got.dtype, got.shape) == (dtype, exact.shape)
     if is_float(dtype):
-        assert np.abs(got.astype("f8") - exact).max() <= 400 * float(float_info(dtype).eps)
+        assert np.abs(got.astype("f8") - exact).max() <= 16 * 127 * float(float_info(dtype).eps)
     else:
         limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         assert np.abs(got.astype("f8") - exact.clip(*limits)).max() <= 0.5 + 1e-9

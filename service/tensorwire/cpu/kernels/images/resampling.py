@@ -41,12 +41,11 @@ class Filter(NamedTuple):
 
     def taps(self, old: int, new: int) -> tuple[Array, Array]:
         """The old positions that each new one is blended from, and their weights."""
-        centres, reach = (
-            (np.arange(new)[:, None] + 0.5) * (old / new),
-            self.tap_count(old, new) // 2,
-        )
-        positions = centres.astype(np.int64) + np.arange(-reach, reach + 1)
-        weights = self.weigh(np.abs(positions + 0.5 - centres) / self.stretch(old, new))
+        # In units of `1 / (2 * new)` of a pixel, so that no position is rounded.
+        centres, reach = (2 * np.arange(new)[:, None] + 1) * old, self.tap_count(old, new) // 2
+        positions = centres // (2 * new) + np.arange(-reach, reach + 1)
+        distances = np.abs((2 * positions + 1) * new - centres) / (2 * new)
+        weights = self.weigh(distances / self.stretch(old, new))
         inside = positions.clip(0, old - 1)
         if self.antialias:
             weights *= inside == positions

@@ -18,6 +18,7 @@ from tensorwire.frontend.numpy.library.registry import MODULES, namespace
 from tensorwire.frontend.numpy.objects import Function, Namespace
 from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.python.values.objects import Alias
 from tensorwire.request.spelling import suggest_function
 
 for _module in pkgutil.iter_modules(__path__):
@@ -34,6 +35,8 @@ _CONSTANTS |= {
 _DTYPES = {name: as_dtype(name, name) for name in (*map(str, ALL_DTYPES), *DTYPE_ALIASES)}
 _NAMESPACES = {name: namespace(name) for name in MODULES} | LIBRARY_MODULES
 _NAMESPACES["numpy.emath"] = _NAMESPACES["numpy.lib.scimath"]
+_TYPES = dict.fromkeys(("ArrayLike", "DTypeLike", "NDArray"), Alias())
+_NAMESPACES["numpy.typing"] = Namespace("numpy.typing", _TYPES)
 _NAMESPACES["numpy.lib"] = Namespace("numpy.lib", MODULES.setdefault("numpy.lib", {}))
 
 MODULES["numpy"] |= _CONSTANTS | {name: scalar_class(dtype) for name, dtype in _DTYPES.items()}

@@ -190,6 +190,7 @@ _NUMBER_ATTRIBUTES = (
     "as_integer_ratio",
     "bit_count",
     "denominator",
+    "fromhex",
     "hex",
     "is_integer",
     "numerator",

@@ -56,6 +56,7 @@ def trapezoid(y: Tensor, x: Tensor | None = None, dx: Operand = 1.0, axis: int =
     if x is not None:
         dx = diff(as_inexact(x) if x.dtype.kind == "u" else x, axis=-1 if x.ndim == 1 else axis)
         dx = expand_dims(dx, tuple(range(1, -axis))) if x.ndim == 1 else dx
+        dx = converted(dx, result_type([y, x, 2.0]))
     # Halved in the end, so integers give floats, in which nothing overflows.
     dtype = result_type([y, dx, 2.0])
     y, rest = converted(y, dtype), [slice(None)] * (-1 - axis)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from tensorwire.core.dtypes import BOOL, INT64, INTEGERS, DType, is_complex
 from tensorwire.core.shapes import resolve_axis
 from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, converted
 from tensorwire.frontend.numpy.indexing import combine_at, get_item, set_item
-from tensorwire.frontend.numpy.library import averages, elementwise  # noqa: F401
+from tensorwire.frontend.numpy.library import elementwise, products  # noqa: F401
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.creation import arange
 from tensorwire.frontend.numpy.library.in_process import call_quickly
@@ -137,15 +138,26 @@ def _at(ufunc: Ufunc, a: Any, indices: Any, b: Any = None, /) -> None:
         _in_rounds(ufunc, a, indices, others)
 
 
-for _name, _ufunc in SERVED_UFUNCS.items():
-    if hasattr(np, _name):
-        _methods = {"at": _at}
-        if _ufunc.real.nin > 1:
-            _methods |= {"reduce": _reduce, "accumulate": _accumulate, "reduceat": _reduceat}
-        MODULES["numpy"][_name].members |= {
-            key: serve_as_numpy(f"{_name}.{key}", functools.partial(method, _ufunc))
-            for key, method in _methods.items()
-        }
-        MODULES["numpy"][_name].members["resolve_dtypes"] = serve_as_numpy(
-            f"{_name}.resolve_dtypes"
+_METHODS: dict[str, Callable[..., Any]] = {
+    "reduce": _reduce,
+    "accumulate": _accumulate,
+    "reduceat": _reduceat,
+    "at": _at,
+}
+
+
+def _add_methods(name: str, ufunc: Ufunc | None) -> None:
+    """NumPy's own serves what we do not, and refuses what a ufunc of this kind cannot do."""
+    members = dict(MODULES["numpy"][name].members)
+    for key in {*_METHODS, "outer", "resolve_dtypes"} - members.keys():
+        is_ours = (
+            ufunc and key in _METHODS and (key == "at" or ufunc.real.nin == 2 * ufunc.real.nout)
         )
+        ours = functools.partial(_METHODS[key], ufunc) if is_ours else None
+        members[key] = serve_as_numpy(f"{name}.{key}", ours)
+    MODULES["numpy"][name].members = members
+
+
+for _name in list(MODULES["numpy"]):
+    if isinstance(vars(np).get(_name), np.ufunc):
+        _add_methods(_name, SERVED_UFUNCS.get(_name))

@@ -28,8 +28,8 @@ _NO_ARITHMETIC = """
     extract find_peaks fliplr flipud frombuffer hsplit iinfo insert intersect1d invert isdtype isin
     issubdtype ix_ left_shift lexsort maximum may_share_memory min_scalar_type minimum nonzero
     packbits partition promote_types require resize result_type right_shift roll rot90 searchsorted
-    setdiff1d setxor1d shares_memory sort sort_complex split take take_along_axis tobytes tolist trim_zeros
-    union1d unique unpackbits view vsplit
+    setdiff1d setxor1d shares_memory sort sort_complex split take take_along_axis tobytes tolist
+    trim_zeros union1d unique unpackbits view vsplit
     affine_transform binary_closing binary_dilation binary_erosion binary_fill_holes binary_opening
     distance_transform_cdt distance_transform_edt find_objects label map_coordinates
     maximum_filter maximum_filter1d medfilt medfilt2d median_filter minimum_filter minimum_filter1d
