@@ -92,7 +92,7 @@ def test_habit(engine, program):
     ("program", "words"),
     [
         ("class Pose(np.ndarray): pass\nPose(2)", "cannot inherit from ndarray"),
-        ("np.r_['0,2', [1], [2]]", "takes tensors, numbers and slices"),
+        ("np.r_['r', [1], [2]]", "up to three integers"),
         ("np.maximum.accumulate(1.0)", "needs a tensor with an axis"),
     ],
 )
