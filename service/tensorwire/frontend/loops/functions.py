@@ -21,6 +21,7 @@ from tensorwire.frontend.loops import (
     interpreted,
     matrices,
     numbers,
+    special,
     views,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
@@ -55,6 +56,8 @@ _INTERPRETED = """
 
     pad percentile prod ptp quantile repeat roll round searchsorted softmax sort stack std sum take
     tensordot tile trace trapezoid tril triu unique var vdot vstack where zeros array
+    argpartition block ediff1d fix gcd heaviside lcm nanargmax nanargmin nancumsum nanmedian nanprod
+    nanstd nanvar partition polyval select setdiff1d sinc union1d vander
     angle linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
     linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
 """.split()  # noqa: SIM905
@@ -284,6 +287,8 @@ def _takes(rule: Rule, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bo
 def call(t: Translator, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(function, np.dtype):
         return creation.scalar(t, as_dtype(function, "A dtype"), args, kwargs)
+    if getattr(function, "name", None) in special.SERVED and not kwargs:
+        return special.call(t, function, args)
     if (name := _names().get(id(function))) is None:
         name = str(getattr(function, "name", None) or getattr(function, "__name__", "?"))
         raise NotCompiledError(f"it calls `{name[:48]}`")
