@@ -2,7 +2,10 @@
 
 const ROUTES = { program: "/v1/evaluate", pipeline: "/v1/pipeline" };
 
-export const pathOf = ({ kind, op }) => ROUTES[kind] ?? `/v1/ops/${encodeURIComponent(op)}`;
+export function pathOf({ kind, op, entry }) {
+  if (entry) return `/v1/store/${encodeURIComponent(entry)}/evaluate`;
+  return ROUTES[kind] ?? `/v1/ops/${encodeURIComponent(op)}`;
+}
 
 export function typedText({ dtype, shape, data }) {
   const members = [dtype && `"dtype": "${dtype}"`, shape && `"shape": ${shape}`].filter(Boolean);

@@ -4,7 +4,8 @@ import { recall, remember } from "./memory.js";
 
 export class Choice {
   #form = null;
-  #formBeforeReset = null;
+  /** The forms that were reset, the latest last. */
+  #setAside = null;
   #exampleText = null;
 
   /** `id` goes in the address. `newForm` takes a draft, such as `example`. */
@@ -13,12 +14,17 @@ export class Choice {
   }
 
   /** The server may have been upgraded since, so the example fills in any new field. */
-  #formFrom(memoryKey) {
-    return this.newForm({ ...this.example, ...JSON.parse(recall(memoryKey) ?? "{}") });
+  #formFrom(draft) {
+    return this.newForm({ ...this.example, ...draft });
   }
 
   get form() {
-    return (this.#form ??= this.#formFrom(`draft ${this.id}`));
+    return (this.#form ??= this.#formFrom(JSON.parse(recall(`draft ${this.id}`) ?? "{}")));
+  }
+
+  get #earlierForms() {
+    const drafts = () => JSON.parse(recall(`set aside ${this.id}`) ?? "[]");
+    return (this.#setAside ??= drafts().map((draft) => this.#formFrom(draft)));
   }
 
   get isEdited() {
@@ -27,7 +33,7 @@ export class Choice {
   }
 
   get canUndoReset() {
-    return !this.isEdited && Boolean(this.#formBeforeReset ?? recall(`reset ${this.id}`));
+    return this.#earlierForms.length > 0;
   }
 
   /** False if the browser has no room for it. */
@@ -40,16 +46,21 @@ export class Choice {
     this.save();
   }
 
-  reset() {
-    this.#formBeforeReset = this.form;
-    this.edit(this.example);
-    remember(`reset ${this.id}`, JSON.stringify(this.#formBeforeReset.draft));
+  #saveEarlierForms() {
+    remember(`set aside ${this.id}`, JSON.stringify(this.#earlierForms.map(({ draft }) => draft)));
   }
 
+  reset() {
+    this.#earlierForms.push(this.form);
+    this.edit(this.example);
+    this.#saveEarlierForms();
+  }
+
+  /** What was typed since the reset is set aside in its turn, so that nothing is lost. */
   undoReset() {
-    this.#form = this.#formBeforeReset ?? this.#formFrom(`reset ${this.id}`);
-    this.#formBeforeReset = null;
-    remember(`reset ${this.id}`, null);
+    if (this.isEdited) this.#earlierForms.unshift(this.form);
+    this.#form = this.#earlierForms.pop();
     this.save();
+    this.#saveEarlierForms();
   }
 }

@@ -1,6 +1,7 @@
 // Picks what to work on: first a kind, and then one of that kind.
 
 import { byId, element, prose, radioGroup } from "./dom.js";
+import { recall, remember } from "./memory.js";
 
 const KINDS = { Program: "program", Op: "op", Pipeline: "pipeline" };
 const MOST_LINKS = 12;
@@ -13,7 +14,8 @@ export const FIRST_IDS = {
 export class Chooser {
   choices = new Map();
   #shown = null;
-  #latestIds = { ...FIRST_IDS };
+  /** By kind, what was last open. */
+  #latestIds = { ...FIRST_IDS, ...JSON.parse(recall("latest of each kind")) };
 
   /** `onChoose` is given the id of a choice. */
   constructor(onChoose) {
@@ -37,6 +39,7 @@ export class Chooser {
   show(choice) {
     this.#shown = choice;
     this.#latestIds[choice.kind] = choice.id;
+    remember("latest of each kind", JSON.stringify(this.#latestIds));
     byId("kinds").querySelectorAll("input")[Object.values(KINDS).indexOf(choice.kind)].checked =
       true;
     byId("filter").hidden = choice.kind !== "op";

@@ -20,6 +20,13 @@ const RAMPS = {
   ],
 };
 
+const LINES = {
+  light: ["#1f5cc4", "#d9730d", "#12877c", "#5b6478", "#8a5300", "#38a3e0", "#8a9a12", "#111"],
+  dark: ["#7db3ff", "#f2a35e", "#4fd1c5", "#9ba5b9", "#c99a5b", "#3f7fe0", "#c9d95b", "#fff"],
+};
+
+export const lineColors = () => LINES[darkScheme.matches ? "dark" : "light"];
+
 export const MARKS = {
   nan: { label: "NaN", glyph: "×", color: [214, 20, 140] },
   positiveInfinity: { label: "Infinity", glyph: "+", color: [0, 125, 65] },
@@ -41,7 +48,7 @@ export function inkOn(color) {
 }
 
 function rampColor(ramp, level) {
-  const position = ((level + 1) / 2) * (ramp.length - 1);
+  const position = Math.max(0, Math.min((level + 1) / 2, 1)) * (ramp.length - 1);
   const stop = Math.min(Math.floor(position), ramp.length - 2);
   const share = position - stop;
   return ramp[stop].map((from, channel) =>

@@ -2,7 +2,7 @@
 
 import { SERVICE_URL } from "./address.js";
 import { bodyText, pathOf } from "./body.js";
-import { KEY_VARIABLE, filesOf, inputsOf, savedInputs } from "./snippets.js";
+import { KEY_VARIABLE, filesOf, inputsOf, savedInputs, withRates } from "./snippets.js";
 
 // Well under what a shell takes as one argument.
 const LONGEST_INLINE_BODY = 16_000;
@@ -23,13 +23,15 @@ function asForm(call, files) {
   const prefix = call.kind === "op" ? "" : "inputs.";
   // Of a file with several tensors, the server takes the one that is named as the part is.
   const direct = files.every(
-    ([name, { lone, key }]) => /^[\w.]+$/.test(name) && (lone || key === name),
+    ([name, { format, lone, key }]) =>
+      /^[\w.]+$/.test(name) && format !== "converted" && (lone || key === name),
   );
   const attachment = direct ? null : savedInputs(files);
   const options = direct
     ? files.map(([name, file]) => filePart(prefix + name, file.name))
     : [filePart("inputs", attachment.name)];
-  const typed = new Map(inputsOf(call).filter(([, { kind }]) => kind === "typed"));
+  const sent = inputsOf(direct ? call : withRates(call));
+  const typed = new Map(sent.filter(([, { kind }]) => kind === "typed"));
   if (typed.size) options.push(textPart("inputs", bodyText(typed, "  ")));
   for (const [name, { kind, text }] of call.fields) {
     if (text) options.push(textPart(name, kind === "string" ? JSON.parse(text) : text));

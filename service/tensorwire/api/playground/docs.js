@@ -31,6 +31,19 @@ const responseBody = (Original, system) => (props) => {
   return createElement("div", null, createElement("h5", null, "Response body"), code);
 };
 
+/** One form serves two routes. Swagger would send each of them every field, even an empty one. */
+function withoutUnusedFields(request) {
+  const { url, body } = request;
+  if (!(body instanceof FormData)) return request;
+  const unused = url.includes("/pipeline/") ? "program" : "steps";
+  request.body = new FormData();
+  for (const [name, value] of body) {
+    const isUnchosenFile = name === "inputs" && typeof value === "string";
+    if (name !== unused && value !== "" && !isUnchosenFile) request.body.append(name, value);
+  }
+  return request;
+}
+
 const spec = await (await fetch("openapi.json")).json();
 SwaggerUIBundle({
   dom_id: "#swagger-ui",
@@ -39,6 +52,7 @@ SwaggerUIBundle({
   deepLinking: true,
   validatorUrl: null,
   filter: true,
+  requestInterceptor: withoutUnusedFields,
   // Open, the list of schemas takes seconds to resolve.
   defaultModelsExpandDepth: 0,
   plugins: [() => ({ fn: { opsFilter }, wrapComponents: { responseBody, FilterContainer } })],

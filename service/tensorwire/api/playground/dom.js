@@ -66,3 +66,10 @@ export function codeBox(tag, properties) {
 export function prose(text) {
   return text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
 }
+
+const UNITS = ["B", "kB", "MB", "GB", "TB"];
+
+export function sizeText(bytes) {
+  const step = Math.floor((String(bytes).length - 1) / 3);
+  return `${Number((bytes / 1000 ** step).toPrecision(3))} ${UNITS[step]}`;
+}

@@ -3,9 +3,11 @@
 import { service } from "./api.js";
 import { Choice } from "./choice.js";
 import { opForm, pipelineForm, programForm } from "./form.js";
+import { readReply } from "./in-worker.js";
 import { parseJson, spacedJson } from "./json.js";
+import { safetensorsFile } from "./pack.js";
 import { parameterDraft } from "./parameter-fields.js";
-import { asPairs, nestedText } from "./tensor.js";
+import { asPairs, literalTexts, nestedText } from "./tensor.js";
 
 const BLANK = { name: "blank", program: "x @ x.T\n", inputs: '{"x": [[1, 2], [3, 4]]}' };
 // Values of these dtypes are left to speak for themselves, so that whatever is typed is exact.
@@ -39,13 +41,28 @@ function pipelineChoice({ name, summary, example: { inputs, steps } }) {
   return new Choice({ id, kind: "pipeline", name, summary, example, newForm: pipelineForm });
 }
 
-function programChoice({ name, program, inputs }) {
-  const drafts = [...parseJson(inputs).members].map(([name, node]) => ({
-    name,
-    values: (node.members?.get("data") ?? node).text.replace(/\],\s*/g, "],\n "),
-    dtype: JSON.parse(node.members?.get("dtype")?.text ?? '""'),
-    shape: node.members?.get("shape")?.text,
-  }));
+/** The drafts of the inputs in a node of JSON, as a request has them. */
+export function inputDrafts({ members }) {
+  const drafts = [...members].map(async ([name, node]) => {
+    const part = (key) => node.members?.get(key)?.text;
+    const [dtype, shape] = [JSON.parse(part("dtype") ?? '""') ?? "", part("shape")];
+    const written = part("base64") ? await decoded(JSON.parse(node.text)) : (part("data") ?? node.text);
+    const values = dtype === "string" ? written : written.replace(/\],\s*\[/g, "],\n [");
+    return { name, values, dtype, shape: shape === "null" ? "" : shape };
+  });
+  return Promise.all(drafts);
+}
+
+/** The values of a tensor in base64, as text. */
+async function decoded({ dtype, shape, base64 }) {
+  const bytes = new Blob([Uint8Array.fromBase64(base64)]);
+  const { tensors } = await readReply(safetensorsFile(new Map([["x", { dtype, shape, bytes }]])));
+  const pairs = asPairs(tensors.get("x"));
+  return nestedText(literalTexts(pairs), pairs.shape);
+}
+
+async function programChoice({ name, program, inputs }) {
+  const drafts = await inputDrafts(parseJson(inputs));
   const example = { program: program.trimEnd(), inputs: drafts };
   return new Choice({
     id: `program/${name}`,
@@ -60,7 +77,7 @@ export async function fetchChoices() {
   const fetchPrograms = async () => (await fetch("static/programs.json")).json();
   const [{ ops, pipelines }, programs] = await Promise.all([service().catalog(), fetchPrograms()]);
   return [
-    ...[BLANK, ...programs].map(programChoice),
+    ...(await Promise.all([BLANK, ...programs].map(programChoice))),
     ...ops.map(opChoice),
     ...pipelines.map(pipelineChoice),
   ];

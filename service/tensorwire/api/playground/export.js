@@ -1,8 +1,7 @@
 // Ways to keep a tensor: as text on the clipboard, or as a file.
 
-import { writeSafetensors } from "./client.js";
 import { button, element } from "./dom.js";
-import { writeNpy } from "./npy.js";
+import { npyFile, safetensorsFile } from "./pack.js";
 import { asPairs, literalTexts, nestedText } from "./tensor.js";
 
 // More than this, as text, would freeze the page.
@@ -34,7 +33,8 @@ export function saveFile(name, pieces) {
 }
 
 function csvText(tensor) {
-  const texts = literalTexts(tensor);
+  const quoted = (text) => `"${text.replaceAll('"', '""')}"`;
+  const texts = tensor.dtype === "string" ? tensor.data.map(quoted) : literalTexts(tensor);
   const columns = tensor.shape[1] ?? 1;
   return texts.map((text, index) => text + ((index + 1) % columns ? "," : "\n")).join("");
 }
@@ -54,8 +54,8 @@ export function exportBar(label, tensor) {
     status,
     fitsText && action("Copy", copy),
     fitsText && pairs.shape.length <= 2 && saver(".csv", () => [csvText(pairs)]),
-    tensor.dtype === "bfloat16"
-      ? saver(".safetensors", () => writeSafetensors(new Map([[label, tensor]])))
-      : saver(".npy", () => writeNpy(tensor)),
+    ["bfloat16", "string"].includes(tensor.dtype)
+      ? saver(".safetensors", () => [safetensorsFile(new Map([[label, tensor]]))])
+      : saver(".npy", () => [npyFile(tensor)]),
   );
 }

@@ -4,6 +4,7 @@
 
 import { pointerTo } from "./client.js";
 import { readFile } from "./file-reader.js";
+import { variableFor } from "./names.js";
 import { OutputsField, ParameterField } from "./parameter-fields.js";
 import { asProblem, isWithin } from "./problem.js";
 import { ProgramField, StepsField } from "./recipe-fields.js";
@@ -26,13 +27,14 @@ export function opForm({ name: op, inputs, parameters }, draft) {
 const namedInputs = (drafts) =>
   new TensorGroup("inputs", "Or drop a file, to add its tensors.", drafts, { named: true });
 
-export function programForm({ program, inputs, outputs = "" }) {
+/** `entry` is the name of a stored one whose tensors are in scope. */
+export function programForm({ program, inputs, outputs = "" }, entry = undefined) {
   const fields = {
     program: new ProgramField(program),
     inputs: namedInputs(inputs),
     outputs: new OutputsField(outputs, "those of the last line"),
   };
-  return new RequestForm("program", null, new Map(Object.entries(fields)));
+  return new RequestForm("program", null, new Map(Object.entries(fields)), entry);
 }
 
 export function pipelineForm({ steps, inputs, outputs = "" }) {
@@ -45,12 +47,16 @@ export function pipelineForm({ steps, inputs, outputs = "" }) {
 }
 
 class RequestForm {
-  constructor(kind, op, fields) {
-    Object.assign(this, { kind, op, fields });
+  constructor(kind, op, fields, entry) {
+    Object.assign(this, { kind, op, fields, entry });
     const roots = [...fields.values()].map(({ root }) => root);
     /** The editor and `outputs` have the page's full width, and the rest a column. */
     this.columnRoots = kind === "op" ? roots : [fields.get("inputs").root];
     this.wideRoots = roots.filter((root) => !this.columnRoots.includes(root));
+  }
+
+  get editor() {
+    return (this.fields.get("program") ?? this.fields.get("steps"))?.editor;
   }
 
   get draft() {
@@ -76,8 +82,15 @@ class RequestForm {
 
   /** Each tensor in a file goes to the input of its name. If none does, it goes to `fallback`. */
   async openFile(file, fallback) {
-    const contents = await readFile(file);
-    const names = contents.tensors?.keys() ?? [file.name.replace(/\.\w+$/, "")];
+    if (this.kind === "program" && /\.py$/i.test(file.name)) {
+      this.editor.text = await file.text();
+      return;
+    }
+    const contents = await readFile(file, { asColumns: this.kind !== "op" });
+    const hasOwnNames = contents.tensors && !["npy", "media"].includes(contents.format);
+    const stem = file.name.replace(/\.\w+$/, "");
+    const isTaken = this.tensorFields.some(({ label }) => label === stem);
+    const names = hasOwnNames ? contents.tensors.keys() : [isTaken ? stem : variableFor(stem)];
     const fieldFor = (name) =>
       this.tensorFields.find(({ label }) => label === name) ?? this.fields.get("inputs")?.add(name);
     const found = [...names].map(fieldFor).filter(Boolean);
@@ -108,7 +121,8 @@ class RequestForm {
     const inputs = tensorFields
       .filter((field) => inputOf(field) !== null)
       .map((field) => [field.label, inputOf(field)?.tensor ?? null]);
-    const call = problems.length ? null : { kind: this.kind, op: this.op, fields };
+    const { kind, op, entry } = this;
+    const call = problems.length ? null : { kind, op, entry, fields };
     return { call, inputs, problems };
   }
 }

@@ -1,7 +1,7 @@
 // A call as code for the JavaScript client.
 
 import { SERVICE_URL } from "./address.js";
-import { KEY_VARIABLE, filesOf, lines, quoted, savedInputs } from "./snippets.js";
+import { KEY_VARIABLE, filesOf, lines, quoted, savedInputs, withRates } from "./snippets.js";
 import { asPairs, exactText, listText, nestedText } from "./tensor.js";
 
 const templateQuoted = (text) => `\`${text.replace(/[\\`]|\$(?=\{)/g, "\\$&")}\``;
@@ -37,10 +37,13 @@ function valueText(value, files, indent = "") {
   return value.items ? listText(value.items.map(inner)) : exactInteger(value.text);
 }
 
-function callText({ kind, op, fields }, files) {
+function callText(call, files) {
+  const { kind, op, entry, fields } = withRates(call);
   if (kind === "op") return `run(${quoted(op)}, ${valueText(fields, files)})`;
   const inputs = valueText(fields.get("inputs"), files);
-  const options = fields.has("outputs") ? `, { outputs: ${fields.get("outputs").text} }` : "";
+  const outputs = fields.has("outputs") ? `outputs: ${fields.get("outputs").text}` : "";
+  if (entry) return `store.evaluate(${quoted(entry)}, ${inputs}, { program${outputs && `, ${outputs}`} })`;
+  const options = outputs && `, { ${outputs} }`;
   return kind === "program"
     ? `evaluate(program, ${inputs}${options})`
     : `pipeline(${inputs}, steps${options})`;

@@ -3,7 +3,7 @@
 import { Chooser, FIRST_IDS } from "./chooser.js";
 import { byId, onSingleClick, showMessage } from "./dom.js";
 import { acceptDrops } from "./drop.js";
-import { ENTRY_PREFIX, currentEntryChoice } from "./entries.js";
+import { ENTRY_PREFIX, currentEntryChoice, rememberedEntryChoice } from "./entries.js";
 import { fetchChoices } from "./examples.js";
 import { recall, remember } from "./memory.js";
 import { asProblem } from "./problem.js";
@@ -12,7 +12,11 @@ import { StorePanel } from "./store-panel.js";
 
 const runner = new Runner();
 const chooser = new Chooser(goTo);
-const store = new StorePanel((name) => goTo(ENTRY_PREFIX + name));
+const store = new StorePanel({
+  use: (name) => goTo(ENTRY_PREFIX + name),
+  changed: followEntry,
+  readCall: () => runner.readCall(),
+});
 let choice = null;
 
 function report(error) {
@@ -23,8 +27,8 @@ function report(error) {
 
 function keepWork() {
   byId("unkept").hidden = choice.save();
-  byId("reset").textContent = choice.canUndoReset ? "Undo reset" : "Reset example";
-  byId("reset").disabled = !choice.isEdited && !choice.canUndoReset;
+  byId("undo-reset").hidden = !choice.canUndoReset;
+  byId("reset").disabled = !choice.isEdited;
 }
 
 function open(chosen) {
@@ -37,10 +41,21 @@ function open(chosen) {
   byId("workspace").hidden = false;
 }
 
+/** If the server cannot say what the entry holds now, the work on it is opened all the same. */
 async function refreshEntry(id) {
-  const current = await currentEntryChoice(id, chooser.choices.get(id));
+  const known = chooser.choices.get(id) ?? rememberedEntryChoice(id);
+  if (known) chooser.add(known);
+  const current = await currentEntryChoice(id, known);
   chooser.add(current.choice);
   showMessage(byId("notice"), current.notice ?? "");
+}
+
+/** For when the store's panel has changed an entry, which may be the one that is open. */
+async function followEntry(name) {
+  const id = ENTRY_PREFIX + name;
+  if (choice.id !== id) return;
+  await refreshEntry(id).catch(report);
+  if (choice.id === id) open(chooser.choices.get(id));
 }
 
 async function openFromAddress() {
@@ -78,9 +93,14 @@ byId("key-form").onsubmit = (event) => {
   store.refresh();
 };
 onSingleClick(byId("reset"), () => {
-  if (choice.canUndoReset) choice.undoReset();
-  else choice.reset();
+  choice.reset();
   open(choice);
+  byId("undo-reset").focus();
+});
+onSingleClick(byId("undo-reset"), () => {
+  choice.undoReset();
+  open(choice);
+  if (!choice.canUndoReset) byId("reset").focus();
 });
 byId("recipe").oninput = byId("fields").oninput = () => {
   runner.edited();
@@ -102,5 +122,5 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", () => choice && openFromAddress());
 addEventListener("beforeunload", (event) => byId("unkept").hidden || event.preventDefault());
 byId("loading").remove();
-acceptDrops(() => runner.form);
+acceptDrops(() => runner.form, store.uploadForm);
 start();

@@ -1,26 +1,15 @@
-// Reads NumPy's .npy files, in any order and byte order, and writes them.
+// Reads NumPy's .npy files, in any order and byte order.
 
-import { DTYPE_FACTS, bytesOf, isComplex, sizeOf, tensorFrom } from "./client.js";
+import { isComplex, sizeOf, tensorFrom } from "./client.js";
 import { DTYPES } from "./tensor.js";
 
 const MAGIC = "\x93NUMPY";
 const KINDS = { i: "int", u: "uint", f: "float", c: "complex" };
-const OTHER_KINDS = {
-  O: "pickled Python objects",
-  U: "text",
-  S: "text",
-  M: "dates",
-  m: "durations",
-  V: "raw bytes, as numpy.save writes bfloat16",
-};
 const DAMAGED = "has a damaged or cut-off header; save it again with numpy.save";
 const HIGHEST_RANK = 32;
 
-function unsupported(contents) {
-  return new Error(
-    `holds ${contents}; save booleans, integers, or floats of up to 64 bits, real or complex`,
-  );
-}
+/** The file holds what only the server can read, or can say best why it is refused. */
+export class ForServer extends Error {}
 
 function splitFile(bytes) {
   if (String.fromCharCode(...bytes.subarray(0, MAGIC.length)) !== MAGIC) throw new Error(DAMAGED);
@@ -39,7 +28,7 @@ function splitFile(bytes) {
 
 function parseHeader(header) {
   const entry = (name, value) => header.match(`['"]${name}['"]\\s*:\\s*${value.source}`);
-  if (entry("descr", /\[/)) throw unsupported("records with named fields");
+  if (entry("descr", /\[/)) throw new ForServer();
   const descr = entry("descr", /['"]([<>|=]?)([a-zA-Z])(\d*)(?:\[\w+\])?['"]/);
   const order = entry("fortran_order", /(True|False)/);
   const lengths = entry("shape", /\(\s*((?:\d+L?\s*,\s*)*(?:\d+L?\s*)?)\)/);
@@ -47,7 +36,7 @@ function parseHeader(header) {
 
   const [, byteOrder, kind, width] = descr;
   const dtype = kind + width === "b1" ? "bool" : `${KINDS[kind]}${width * 8}`;
-  if (!DTYPES.includes(dtype)) throw unsupported(OTHER_KINDS[kind] ?? `the dtype ${kind}${width}`);
+  if (!DTYPES.includes(dtype)) throw new ForServer();
   const shape = (lengths[1].match(/\d+/g) ?? []).map(Number);
   if (!shape.every(Number.isSafeInteger)) throw new Error(DAMAGED);
   if (shape.length > HIGHEST_RANK) {
@@ -85,8 +74,8 @@ function toRowMajor(bytes, shape, width) {
 }
 
 /** The file's tensor. An error's message follows the file's name. */
-export function readNpy(buffer) {
-  const { header, data } = splitFile(new Uint8Array(buffer));
+export async function readNpy(file) {
+  const { header, data } = splitFile(await file.bytes());
   const { dtype, shape, width, bigEndian, fortran } = parseHeader(header);
   const promised = sizeOf(shape) * width;
   if (data.length !== promised) {
@@ -95,16 +84,6 @@ export function readNpy(buffer) {
   }
   const bytes = fortran ? toRowMajor(data, shape, width) : data;
   if (bigEndian) swapBytes(bytes, isComplex(dtype) ? width / 2 : width);
-  return tensorFrom(dtype, shape, bytes);
-}
-
-/** The pieces of a file of version 1, whose header is padded to a multiple of 64 bytes. */
-export function writeNpy(tensor) {
-  const { dtype, shape } = tensor;
-  const descr = `<${dtype[0]}${DTYPE_FACTS[dtype].bytes}`;
-  const lengths = shape.map((length) => `${length},`).join(" ");
-  const text = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${lengths})}`;
-  const opening = Uint8Array.from(`${MAGIC}\x01\x00`, (letter) => letter.charCodeAt(0));
-  const room = Math.ceil((text.length + 11) / 64) * 64 - 10;
-  return [opening, Uint16Array.of(room), `${text.padEnd(room - 1)}\n`, bytesOf(tensor)];
+  const blob = fortran || bigEndian ? new Blob([bytes]) : file.slice(data.byteOffset);
+  return { ...tensorFrom(dtype, shape, bytes), bytes: blob };
 }

@@ -1,28 +1,35 @@
 // Reads NumPy's .npz files, which are ZIP archives of .npy files.
 
-import { readNpy } from "./npy.js";
+import { ForServer, readNpy } from "./npy.js";
 import { LARGEST_BYTES } from "./tensor.js";
 
 const END_SIGNATURE = 0x06054b50;
 const END_BYTES = 22;
+const LONGEST_COMMENT = 0xffff;
+const MEMBER_HEADER_BYTES = 30;
 const DEFLATED = 8;
 const DAMAGED = "is a damaged or cut-off archive; save it again with numpy.savez";
 
-/** What the archive's directory, at its end, says of each member. */
-function membersOf(bytes) {
+/** Reads the little-endian numbers in a part of a file. */
+async function numbersIn(part) {
+  const bytes = await part.bytes();
   const view = new DataView(bytes.buffer);
-  const short = (at) => view.getUint16(at, true);
-  const long = (at) => view.getUint32(at, true);
-  let end = bytes.length - END_BYTES;
-  while (long(end) !== END_SIGNATURE) end--;
-  let at = long(end + 16);
-  return Array.from({ length: short(end + 10) }, () => {
+  return { bytes, short: (at) => view.getUint16(at, true), long: (at) => view.getUint32(at, true) };
+}
+
+/** What the archive's directory, at its end, says of each member. */
+export async function directoryOf(file) {
+  const tail = await numbersIn(file.slice(-END_BYTES - LONGEST_COMMENT));
+  let end = tail.bytes.length - END_BYTES;
+  while (tail.long(end) !== END_SIGNATURE) end--;
+  const { bytes, short, long } = await numbersIn(file.slice(tail.long(end + 16)));
+  let at = 0;
+  return Array.from({ length: tail.short(end + 10) }, () => {
     const [method, checksum] = [short(at + 10), long(at + 16)];
     const [packedSize, size, header] = [long(at + 20), long(at + 24), long(at + 42)];
     const name = new TextDecoder().decode(bytes.subarray(at + 46, at + 46 + short(at + 28)));
-    const start = header + 30 + short(header + 26) + short(header + 28);
     at += 46 + short(at + 28) + short(at + 30) + short(at + 32);
-    return { name, method, checksum, size, packed: bytes.subarray(start, start + packedSize) };
+    return { name, method, checksum, size, packedSize, header };
   });
 }
 
@@ -37,7 +44,10 @@ function storedBlocks(bytes) {
 }
 
 /** A member is wrapped as gzip, which has the same checksum, so that the browser verifies it. */
-function unpack({ method, checksum, size, packed }) {
+async function unpack(file, { method, checksum, size, packedSize, header: at }) {
+  const { short } = await numbersIn(file.slice(at, at + MEMBER_HEADER_BYTES));
+  const start = at + MEMBER_HEADER_BYTES + short(26) + short(28);
+  const packed = await file.slice(start, start + packedSize).bytes();
   const header = Uint8Array.of(0x1f, 0x8b, DEFLATED, 0, 0, 0, 0, 0, 0, 0);
   const blocks = method === DEFLATED ? [packed] : storedBlocks(packed);
   const gzip = new Blob([header, ...blocks, Uint32Array.of(checksum, size)]).stream();
@@ -49,23 +59,22 @@ function unpack({ method, checksum, size, packed }) {
     },
   });
   const unpacked = gzip.pipeThrough(new DecompressionStream("gzip")).pipeThrough(bounded);
-  return new Response(unpacked).arrayBuffer();
+  return new Blob([await new Response(unpacked).arrayBuffer()]);
 }
 
 const refuse = () => Promise.reject(new Error(DAMAGED));
 
 /** The tensors by name. An error's message follows the file's name. */
-export async function readNpz(buffer) {
-  const members = await Promise.try(membersOf, new Uint8Array(buffer)).catch(refuse);
-  if (!members.every(({ name }) => name.endsWith(".npy"))) {
-    throw new Error("is an archive of other things than arrays; save them with numpy.savez");
-  }
+export async function readNpz(file) {
+  const members = await directoryOf(file).catch(refuse);
+  if (!members.every(({ name }) => name.endsWith(".npy"))) throw new ForServer();
   if (members.reduce((total, { size }) => total + size, 0) > LARGEST_BYTES) {
     throw new Error("is too large for a page once it is unpacked");
   }
   const tensors = new Map();
   for (const member of members) {
-    tensors.set(member.name.slice(0, -".npy".length), readNpy(await unpack(member).catch(refuse)));
+    const content = await unpack(file, member).catch(refuse);
+    tensors.set(member.name.slice(0, -".npy".length), await readNpy(content));
   }
   return tensors;
 }

@@ -2,23 +2,35 @@
 
 import { cssColor, inkOn, markOf } from "./colors.js";
 import { element } from "./dom.js";
-import { exactText, fittedText } from "./tensor.js";
+import { exactText, fittedText, listText } from "./tensor.js";
 
 const TABLE_CHARACTERS = 46;
 
 const numbersFrom = (start, count) => Array.from({ length: count }, (_, index) => start + index);
 
-/** `{node, cellAt(event), highlight(row, column)}`. If it is not the whole plane, it is numbered. */
-export function numberTable(plane, scale, { top = 0, left = 0, rows, columns }) {
+function captionOf(plane, { top, left, rows, columns }) {
+  const span = (first, count) => (count > 1 ? `${first}:${first + count}` : first);
+  const index = plane.indexAt(span(top, rows), span(left, columns));
+  return element("caption", {}, `The values at ${listText(index)}`);
+}
+
+/**
+ * `{node, cellAt(event), highlight(row, column)}`. If it is not the whole plane, it is numbered. With
+ * no `scale`, it has no colours.
+ */
+export function numberTable(plane, scale, part) {
+  const { top, left, rows, columns } = part;
   const { dtype } = plane.tensor;
   const room = Math.floor(TABLE_CHARACTERS / columns) - 2;
   const numbered = rows < plane.rows || columns < plane.columns;
+  const hasRows = numbered && plane.rowAxis >= 0;
   const heading = (number) => element("th", {}, String(number));
   const cellFor = (row, column) => {
     const value = plane.valueAt(row, column);
-    const color = scale.colorOf(value);
     const cell = element("td", { title: exactText(dtype, value) }, fittedText(dtype, value, room));
-    cell.classList.toggle("marked", markOf(value) !== null);
+    const color = markOf(value)?.color ?? scale?.colorOf(value);
+    cell.className = markOf(value) ? "marked" : color ? "" : "plain";
+    if (!color) return cell;
     Object.assign(cell.style, { backgroundColor: cssColor(color), color: inkOn(color) });
     return cell;
   };
@@ -27,8 +39,9 @@ export function numberTable(plane, scale, { top = 0, left = 0, rows, columns }) 
   const node = element(
     "table",
     {},
-    numbered && element("tr", {}, heading(""), ...across.map(heading)),
-    ...cells.map((line, index) => element("tr", {}, numbered && heading(top + index), ...line)),
+    numbered && captionOf(plane, part),
+    numbered && element("tr", {}, hasRows && heading(""), ...across.map(heading)),
+    ...cells.map((line, index) => element("tr", {}, hasRows && heading(top + index), ...line)),
   );
   return {
     node,

@@ -2,8 +2,6 @@
 
 import { stridesOf } from "./tensor.js";
 
-const ELEMENTS_BETWEEN_PAUSES = 1 << 18;
-
 export class Plane {
   /** An axis that the tensor lacks is negative. `fixed` has a position on each of the others. */
   constructor(tensor, rowAxis, columnAxis, fixed) {
@@ -26,45 +24,8 @@ export class Plane {
     return this.tensor.data[this.start + row * this.rowStride + column * this.columnStride];
   }
 
-  /** The [row, column] of a block's first NaN, or else of its element farthest from zero. */
-  #standout(top, left, bottom, right) {
-    const { start, rowStride, columnStride } = this;
-    const { data } = this.tensor;
-    let [bestRow, bestColumn, greatest] = [top, left, -1];
-    for (let row = top; row < bottom; row++) {
-      let at = start + row * rowStride + left * columnStride;
-      for (let column = left; column < right; column++, at += columnStride) {
-        const magnitude = Math.abs(Number(data[at]));
-        if (magnitude <= greatest) continue;
-        if (magnitude !== magnitude) return [row, column];
-        greatest = magnitude;
-        bestRow = row;
-        bestColumn = column;
-      }
-    }
-    return [bestRow, bestColumn];
-  }
-
-  /**
-   * One element to stand for each block of a `down` × `across` grid. An average would hide a lone
-   * NaN or outlier. It pauses often so that the page can respond, and gives null once aborted.
-   */
-  async standouts(down, across, signal) {
-    const edge = (block, blocks, length) => Math.ceil((block * length) / blocks);
-    const found = [];
-    let work = 0;
-    for (let y = 0; y < down; y++) {
-      const [top, bottom] = [edge(y, down, this.rows), edge(y + 1, down, this.rows)];
-      for (let x = 0; x < across; x++) {
-        const [left, right] = [edge(x, across, this.columns), edge(x + 1, across, this.columns)];
-        found.push(this.#standout(top, left, bottom, right));
-        work += (bottom - top) * (right - left);
-        if (work < ELEMENTS_BETWEEN_PAUSES) continue;
-        work = 0;
-        await new Promise((resume) => setTimeout(resume));
-        if (signal.aborted) return null;
-      }
-    }
-    return found;
+  /** The same plane, at another position on an axis that is not drawn. */
+  at(axis, position) {
+    return new Plane(this.tensor, this.rowAxis, this.columnAxis, this.fixed.with(axis, position));
   }
 }

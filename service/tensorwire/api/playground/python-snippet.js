@@ -1,7 +1,7 @@
 // A call as code for the Python client.
 
 import { SERVICE_URL } from "./address.js";
-import { KEY_VARIABLE, lines, quoted } from "./snippets.js";
+import { KEY_VARIABLE, filesOf, lines, quoted, savedInputs, withRates } from "./snippets.js";
 import { asPairs, listText, literalTexts, nestedText } from "./tensor.js";
 
 const PYTHON_WORDS = {
@@ -23,7 +23,7 @@ const FILE_READERS = {
 function pythonArray(tensor, indent, imports) {
   const { dtype, shape, data, untyped } = tensor;
   if (dtype === "bfloat16") imports.add("ml_dtypes");
-  const type = dtype === "bfloat16" ? "ml_dtypes.bfloat16" : `np.${dtype}`;
+  const type = { bfloat16: "ml_dtypes.bfloat16", string: "str" }[dtype] ?? `np.${dtype}`;
   if (data.length === 0) return `np.zeros(${listText(shape)}, ${type})`;
   const texts = literalTexts(tensor).map((text) => PYTHON_WORDS[text] ?? text);
   const rows = nestedText(texts, shape, indent.length + 4);
@@ -39,8 +39,9 @@ function pythonTensor(tensor, indent, imports) {
   return pairs === tensor ? array : `${array}.view(np.${tensor.dtype})[..., 0]`;
 }
 
-function pythonValue(value, indent, imports) {
-  const inner = (child) => pythonValue(child, `${indent}    `, imports);
+/** `saved` are the inputs, with their names, that are read from the page's own file. */
+function pythonValue(value, indent, imports, saved) {
+  const inner = (child) => pythonValue(child, `${indent}    `, imports, saved);
   const pairs = (members) =>
     [...members].map(([name, child]) => `${quoted(name)}: ${inner(child)}`);
   const block = (items) => `\n${items.map((item) => `${indent}    ${item},\n`).join("")}${indent}`;
@@ -48,6 +49,10 @@ function pythonValue(value, indent, imports) {
   if (Array.isArray(value)) return `[${block(value.map(inner))}]`;
   switch (value.kind) {
     case "file":
+      if (value.tensor.dtype === "string") return pythonTensor(value.tensor, indent, imports);
+      if (!(value.format in FILE_READERS)) {
+        return `saved[${quoted(saved.find(([, file]) => file === value)[0])}]`;
+      }
       if (value.format === "safetensors") imports.add("ml_dtypes").add("safetensors.numpy");
       return FILE_READERS[value.format](value);
     case "typed":
@@ -68,25 +73,30 @@ function pythonValue(value, indent, imports) {
 /** On several lines if triple quotes can hold it as it is. */
 const programText = (text) => (/'''|[\\\r]|'$/.test(text) ? quoted(text) : `'''\\\n${text}\n'''`);
 
-export function python({ kind, op, fields }, keyed) {
+export function python(call, keyed) {
+  const { kind, op, entry, fields } = withRates(call);
+  const saved = filesOf(call).filter(([, { format }]) => !(format in FILE_READERS));
+  const attachment = saved.length ? savedInputs(saved) : null;
   const indent = " ".repeat(8);
-  const imports = new Set();
+  const imports = new Set(attachment ? ["safetensors.numpy"] : []);
   const keywords = [...fields].map(([name, value]) =>
-    name === "program" ? "program" : `${name}=${pythonValue(value, indent, imports)}`,
+    name === "program" ? "program=program" : `${name}=${pythonValue(value, indent, imports, saved)}`,
   );
-  const method = { op: "run", program: "evaluate", pipeline: "pipeline" }[kind];
+  const method = entry ? "store.evaluate" : { op: "run", program: "evaluate" }[kind] ?? kind;
+  const first = op ?? entry;
   const key = keyed ? `, api_key=os.environ["${KEY_VARIABLE}"]` : "";
   const text = lines(
     keyed && "import os\n",
     ...[...imports].map((name) => `import ${name}`),
     "import numpy as np",
     "from tensorwire.client import Client\n",
+    attachment !== null && `saved = safetensors.numpy.load_file(${quoted(attachment.name)})`,
     kind === "program" && `program = ${programText(JSON.parse(fields.get("program").text))}\n`,
     `with Client(${quoted(SERVICE_URL)}${key}) as service:`,
     `    result = service.${method}(`,
-    ...[...(op ? [quoted(op)] : []), ...keywords].map((argument) => `${indent}${argument},`),
+    ...[...(first ? [quoted(first)] : []), ...keywords].map((argument) => `${indent}${argument},`),
     "    )",
     "print(result)",
   );
-  return { text };
+  return { text, attachment };
 }

@@ -9,16 +9,23 @@ import { nodeAt, parseJson, stringNode } from "./json.js";
 import { asProblem, placeOf } from "./problem.js";
 import { factsText } from "./tensor.js";
 
+// A plan lacks the elements of large inputs, and may meet a busy server. Only these errors are
+// sure to be a run's as well.
+const SURE_CODES = ["INVALID_PROGRAM", "SHAPE_MISMATCH", "DTYPE_MISMATCH", "INVALID_AXIS"];
+
 class RecipeField extends Field {
-  constructor(name, draft) {
+  constructor(name, draft, language) {
     super(pointerTo(name));
-    this.editor = new Editor(name, draft);
-    this.control = this.editor.box;
+    this.editor = new Editor(name, draft, language);
     this.root = element("div", { className: `recipe ${name}` }, this.editor.root, this.error);
   }
 
+  get control() {
+    return this.editor.view.contentDOM;
+  }
+
   get draft() {
-    return this.control.value;
+    return this.editor.text;
   }
 
   placeOf(problem) {
@@ -36,7 +43,7 @@ class RecipeField extends Field {
   }
 
   focusOn(problem) {
-    super.focusOn(problem);
+    this.editor.view.focus();
     const place = this.placeOf(problem);
     if (place) this.editor.select(place);
   }
@@ -50,7 +57,7 @@ function noteOf(tensors) {
 
 export class ProgramField extends RecipeField {
   constructor(draft) {
-    super("program", draft);
+    super("program", draft, "python");
   }
 
   read() {
@@ -71,7 +78,7 @@ export class ProgramField extends RecipeField {
     if (signal.aborted) return null;
     const notes = Object.entries(lines).map(([line, tensors]) => [Number(line), noteOf(tensors)]);
     this.editor.showNotes(new Map(notes));
-    return problem;
+    return problem && (problem.unanswered || SURE_CODES.includes(problem.code)) ? problem : null;
   }
 }
 
@@ -79,7 +86,7 @@ export class StepsField extends RecipeField {
   #node = null;
 
   constructor(draft) {
-    super("steps", draft);
+    super("steps", draft, "json");
   }
 
   read() {

@@ -1,6 +1,6 @@
 // What came of the last run: tensors and the time of each phase, or an error.
 
-import { byId, element } from "./dom.js";
+import { byId, element, showMessage } from "./dom.js";
 import { Gallery } from "./gallery.js";
 
 const gallery = new Gallery(byId("results"), { exportable: true });
@@ -55,10 +55,11 @@ function showTiming(serverTiming, totalMs) {
 
 export function clearResult() {
   gallery.clear();
-  byId("timing").hidden = true;
+  byId("timing").hidden = byId("messages").hidden = true;
 }
 
-export function showResult({ tensors, serverTiming, totalMs }) {
+export function showResult({ tensors, messages, serverTiming, totalMs }) {
+  showMessage(byId("messages"), messages.join("\n"));
   gallery.show(tensors);
   showTiming(serverTiming, totalMs);
   showState("done");
@@ -66,7 +67,7 @@ export function showResult({ tensors, serverTiming, totalMs }) {
 
 export function showFailure({ message, code, requestId, unanswered }) {
   gallery.show([]);
-  byId("timing").hidden = true;
+  byId("timing").hidden = byId("messages").hidden = true;
   const heading = element("strong", {}, unanswered ? "No answer" : (code ?? "No result"));
   const trace = requestId && element("p", { className: "hint" }, `Request ${requestId}`);
   byId("results").append(

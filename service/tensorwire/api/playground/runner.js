@@ -22,6 +22,7 @@ export class Runner {
     this.form = form;
     byId("recipe").replaceChildren(...form.wideRoots);
     byId("fields").replaceChildren(...form.columnRoots);
+    form.editor?.mount();
     this.#inputs.clear();
     clearResult();
     this.run();
@@ -31,6 +32,13 @@ export class Runner {
     this.#supersede();
     showState("outdated");
     this.#previewTimer = setTimeout(() => this.#preview(), TYPING_PAUSE_MS);
+  }
+
+  /** The call as the form now has it. */
+  async readCall() {
+    const { call, problems } = await this.form.read(new AbortController().signal);
+    if (!call) throw problems[0];
+    return call;
   }
 
   cancel() {

@@ -1,6 +1,6 @@
 // What the writers of code share. The key is never in the code, which reads it from the environment.
 
-import { writeSafetensors } from "./client.js";
+import { safetensorsFile } from "./pack.js";
 
 export const KEY_VARIABLE = "TENSORWIRE_API_KEY";
 // JSON's escapes mean the same in Python and JavaScript.
@@ -21,5 +21,16 @@ export const filesOf = (call) => inputsOf(call).filter(([, { kind }]) => kind ==
 /** One file with the tensors that came from files, for code that cannot read those. */
 export const savedInputs = (files) => ({
   name: "inputs.safetensors",
-  pieces: () => writeSafetensors(new Map(files.map(([name, { tensor }]) => [name, tensor]))),
+  pieces: () => [safetensorsFile(new Map(files.map(([name, { tensor }]) => [name, tensor])))],
 });
+
+/** The call with each sound's rate as an input of its own, for code that sends its samples. */
+export function withRates(call) {
+  if (call.kind === "op") return call;
+  const inputs = new Map(call.fields.get("inputs"));
+  for (const [name, { rate }] of call.fields.get("inputs")) {
+    const tensor = { dtype: "int64", shape: [], data: [rate], untyped: true };
+    if (rate) inputs.set(`${name}_rate`, { kind: "typed", data: String(rate), tensor });
+  }
+  return { ...call, fields: new Map(call.fields).set("inputs", inputs) };
+}

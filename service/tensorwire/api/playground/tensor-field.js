@@ -2,12 +2,10 @@
 
 import { button, codeBox, element, filePicker, prose, select, showMessage } from "./dom.js";
 import { Field, announceEdit, fitRows } from "./field.js";
-import { TENSOR_FILES, TEXT_FILES, readFile } from "./file-reader.js";
+import { KNOWN_FILES, readFile } from "./file-reader.js";
 import { Problem, isWithin } from "./problem.js";
 import { DTYPES, factsText } from "./tensor.js";
 import { readTyped } from "./typed-tensor.js";
-
-const ACCEPTED_FILES = `${TENSOR_FILES},${TEXT_FILES}`;
 
 export class TensorField extends Field {
   /** The chosen file: `{name}` while it is read, then also with what `readFile` gave. */
@@ -25,19 +23,21 @@ export class TensorField extends Field {
     this.shape = codeBox("input", { value: shape, placeholder: "auto" });
     const placeholder = required ? "Type or paste numbers" : "optional";
     this.values = fitRows(codeBox("textarea", { value: values, placeholder, wrap: "off" }));
-    this.picker = filePicker(ACCEPTED_FILES, (chosen) =>
+    this.picker = filePicker(KNOWN_FILES, (chosen) =>
       this.useFile(chosen.name, readFile(chosen)),
     );
     this.pick = button("Open a file", () => this.picker.click());
     this.title = element("span", { className: "name" });
     this.heading = element("div", { className: "heading" }, this.title, this.pick);
     this.note = element("p", { className: "note", hidden: true });
+    this.summary = element("p", { className: "hint summary", hidden: true });
     this.typing = element(
       "div",
       { className: "typing" },
       this.values,
       element("label", {}, "dtype", this.dtype),
       element("label", {}, "shape", this.shape),
+      this.summary,
       this.note,
     );
     this.fileText = element("span");
@@ -46,7 +46,9 @@ export class TensorField extends Field {
       this.#setFile(null);
       this.values.focus();
     });
-    this.fileCard = element("div", { className: "file" }, this.fileText, discard, this.member);
+    this.fileNote = element("p", { className: "hint summary" });
+    const card = [this.fileText, discard, this.member, this.fileNote];
+    this.fileCard = element("div", { className: "file" }, ...card);
     this.root = element(
       "div",
       { className: "field", role: "group" },
@@ -110,7 +112,9 @@ export class TensorField extends Field {
     this.typing.hidden = this.#file !== null;
     this.fileCard.hidden = this.#file === null;
     if (!this.#file) return;
-    const { name, tensors, failure } = this.#file;
+    const { name, tensors, failure, note = "", rate } = this.#file;
+    const withRate = rate ? " A program has the rate under this input's name with _rate added." : "";
+    showMessage(this.fileNote, note + withRate);
     const waiting = failure ? "not usable" : "reading…";
     const state = tensors ? factsText(tensors.get(this.member.value)) : waiting;
     this.fileText.replaceChildren(element("strong", {}, name), state);
@@ -122,26 +126,21 @@ export class TensorField extends Field {
     const { label, pointer } = this;
     if (this.#file) await this.#reading;
     if (this.#file) {
-      const { name, format, tensors, failure } = this.#file;
+      const { name, file, format, rate, tensors, failure } = this.#file;
       if (!tensors) throw new Problem(failure ?? `${name} is still being read.`, { pointer });
       const key = this.member.value;
-      return {
-        kind: "file",
-        name,
-        format,
-        key,
-        lone: tensors.size === 1,
-        tensor: tensors.get(key),
-      };
+      const [lone, tensor] = [tensors.size === 1, tensors.get(key)];
+      return { kind: "file", name, file, format, rate, key, lone, tensor };
     }
     const { draft } = this;
     if (!this.required && draft.values.trim() === "") return null;
     const texts = JSON.stringify(draft);
-    this.note.hidden = true;
+    this.note.hidden = this.summary.hidden = true;
     if (this.#typed.texts !== texts) {
       this.#typed = { texts, input: await readTyped(draft, label, pointer, signal) };
     }
     const { input } = this.#typed;
+    showMessage(this.summary, input.summary);
     showMessage(this.note, input.note);
     return input;
   }

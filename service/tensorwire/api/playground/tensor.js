@@ -6,7 +6,7 @@ const PARTS = { complex64: "float32", complex128: "float64" };
 // From here on, floats are written with an exponent.
 const EXPONENT_FROM = 1e16;
 
-export const DTYPES = Object.keys(DTYPE_FACTS);
+export const DTYPES = [...new Set([...Object.keys(DTYPE_FACTS), "string"])];
 // A page holds a file several times over while it reads and sends it.
 export const LARGEST_BYTES = 2 ** 30;
 
@@ -41,6 +41,7 @@ export function rangeOf(values) {
 
 /** Text that reads back as the very same element. */
 export function exactText(dtype, value) {
+  if (dtype === "string") return JSON.stringify(value);
   if (dtype === "bool") return String(Boolean(value));
   if (Object.is(value, -0)) return "-0";
   // A whole number that is written in full has its own digits, and no made-up zeros.

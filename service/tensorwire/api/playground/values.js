@@ -1,9 +1,8 @@
-// Reads numbers as people type and paste them: lists, NumPy's printouts, and rows of a spreadsheet.
+// Reads numbers as people type and paste them: lists and NumPy's printouts.
 //
 // They are not converted, since a float would round 64-bit integers. Each is given as JSON's text.
 
 import { problemAt } from "./problem.js";
-import { readRows } from "./value-rows.js";
 import { WORD, elementText, explainWord } from "./value-words.js";
 
 const SPACE = /\s*/y;
@@ -72,7 +71,7 @@ function readBrackets(source, fail) {
   return { ...found, nested: all.length === 1 ? all[0] : all };
 }
 
-const textOf = (nested) => (Array.isArray(nested) ? `[${nested.map(textOf).join(", ")}]` : nested);
+export const textOf = (nested) => (Array.isArray(nested) ? `[${nested.map(textOf).join(", ")}]` : nested);
 
 /**
  * `{nested, text}`: the elements' texts in nested arrays, and all of it as JSON. A printout may
@@ -82,10 +81,14 @@ export function parseValues(source, pointer) {
   const fail = (offset, fault) => {
     throw problemAt(source, offset, fault, pointer);
   };
-  const bracketed = new RegExp(`^\\s*(?:[[(]|${CALL.source})`).test(source);
-  const read = bracketed ? readBrackets(source, fail) : { nested: readRows(source, fail) };
+  if (source.trim() === "") fail(0, "there are no values; type or paste some, or open a file");
+  const read = readBrackets(source, fail);
   return { ...read, text: textOf(read.nested) };
 }
+
+/** Several values with no brackets are a table, which is the server's to read. */
+export const isTable = (source) =>
+  !new RegExp(`^\\s*(?:[[({]|${CALL.source})`).test(source) && /[\s,;|]/.test(source.trim());
 
 /** As JSON, a list whose brackets may have been left out. */
 export function listOf(source, pointer) {

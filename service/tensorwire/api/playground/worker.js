@@ -1,39 +1,38 @@
-// Reads files away from the page's thread, where large ones would freeze it.
+// Reads files and replies away from the page's thread, where large ones would freeze it.
+//
+// Beside its elements, each tensor gets their `range`, and its `bytes` as a Blob to send or save.
 
 import { readSafetensors } from "./client.js";
-import { readNpy } from "./npy.js";
+import { formatOf, safetensorsParts } from "./formats.js";
+import { ForServer, readNpy } from "./npy.js";
 import { readNpz } from "./npz.js";
-import { LARGEST_BYTES } from "./tensor.js";
+import { rangeOf } from "./tensor.js";
 
-/** A file is known by its contents, as it is to the server. */
-async function read(file) {
-  if (file.size > LARGEST_BYTES) {
-    throw new Error("is too large for a page; upload it under “Stored entries”");
-  }
-  const buffer = await file.arrayBuffer();
-  const opening = String.fromCharCode(...new Uint8Array(buffer.slice(0, 9)));
-  if (opening.startsWith("\x93NUMPY")) {
-    return {
-      format: "npy",
-      tensors: new Map([[file.name.replace(/\.npy$/i, ""), readNpy(buffer)]]),
-    };
-  }
-  if (opening.startsWith("PK")) return { format: "npz", tensors: await readNpz(buffer) };
-  if (opening.endsWith("\0\0\0\0{")) {
-    return { format: "safetensors", tensors: new Map(Object.entries(readSafetensors(buffer))) };
-  }
-  throw new Error("is not a .npy, .npz or safetensors file; make one with numpy.save");
+async function readWithBytes(file) {
+  const tensors = new Map(Object.entries(readSafetensors(await file.arrayBuffer())));
+  const { entries, metadata, data } = await safetensorsParts(file);
+  for (const [name, tensor] of tensors) tensor.bytes = data.slice(...entries[name].data_offsets);
+  return { tensors, metadata };
 }
+
+const READERS = {
+  npy: async (file) => ({ tensors: new Map([["", await readNpy(file)]]) }),
+  npz: async (file) => ({ tensors: await readNpz(file) }),
+  safetensors: readWithBytes,
+};
 
 onmessage = async ({ data: file, ports: [caller] }) => {
   try {
-    const contents = await read(file);
-    if (contents.tensors.size === 0) throw new Error("holds no tensors");
-    const transfer = [...contents.tensors.values()].map(({ data }) => data.buffer);
-    caller.postMessage(contents, { transfer });
-  } catch ({ message, detail }) {
-    caller.postMessage({
-      failure: detail ? `${file.name}: ${detail}` : `${file.name} ${message}.`,
-    });
+    const format = await formatOf(file);
+    if (!format) throw new ForServer();
+    const { tensors, metadata } = await READERS[format](file);
+    const numeric = [...tensors.values()].filter(({ dtype }) => dtype !== "string");
+    for (const tensor of numeric) tensor.range = rangeOf(tensor.data);
+    const transfer = numeric.map(({ data }) => data.buffer);
+    caller.postMessage({ format, tensors, metadata }, { transfer });
+  } catch (error) {
+    const { message, detail, code } = error;
+    if (error instanceof ForServer || code === "UNSUPPORTED_DTYPE") caller.postMessage(null);
+    else caller.postMessage({ failure: detail ? `: ${detail}` : ` ${message}.` });
   }
 };
