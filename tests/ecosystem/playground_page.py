@@ -8,6 +8,17 @@ from playwright.sync_api import expect, sync_playwright
 # Generous, because an op's first run may compile its kernel.
 PATIENCE_MS = 60_000
 KEY = "sésame-1234"
+_PASTE = """(content, text) => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", text);
+    content.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+}"""
+_READ_EDITOR = """async content => {
+    const { EditorView } = await import("./static/playground/vendor/codemirror.js");
+    const { state } = EditorView.findFromDOM(content);
+    const { from, to } = state.selection.main;
+    return { text: state.doc.toString(), selected: state.sliceDoc(from, to) };
+}"""
 
 
 @contextlib.contextmanager
@@ -48,6 +59,15 @@ class Playground:
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
+
+    def editor(self, label="program"):
+        """The `text` and the `selected` part of it. The page holds only the lines in sight."""
+        return self.control(label).evaluate(_READ_EDITOR)
+
+    def write(self, text, label="program"):
+        """Pastes over all of an editor's text."""
+        self.control(label).press("Control+A")
+        self.control(label).evaluate(_PASTE, text)
 
     def error_at(self, label):
         """The message that a control is marked with."""

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.ecosystem.playground_page import KEY, Playground, cells
+from tests.support import npy_bytes
 
 pytest_plugins = ["tests.ecosystem.playground_fixtures"]
 TRANSPOSE = "**/v1/ops/transpose/binary"
@@ -121,20 +122,18 @@ def test_errors_appear_at_their_fields(playground):
 
 def test_an_error_in_a_step_selects_the_text_at_fault(playground):
     playground.choose("pipeline/gram_inverse")
-    steps = playground.control("steps")
-    steps.fill(steps.input_value().replace('"x": "gram"', '"x": "grim"'))
+    playground.write(
+        playground.editor("steps")["text"].replace('"x": "gram"', '"x": "grim"'), "steps"
+    )
     playground.run("failed")
     assert "grim" in playground.error_at("steps")
-    assert (
-        steps.evaluate("box => box.value.slice(box.selectionStart, box.selectionEnd)") == '"grim"'
-    )
+    assert playground.editor("steps")["selected"] == '"grim"'
 
 
 def test_a_step_that_is_added_gives_the_result(playground):
     playground.choose("pipeline/gram_inverse")
-    steps = playground.control("steps")
     added = ',\n  {"id": "mine", "op": "det", "x": "gram",},\n]'
-    steps.fill(steps.input_value().removesuffix("\n]") + added)
+    playground.write(playground.editor("steps")["text"].removesuffix("\n]") + added, "steps")
     playground.run()
     assert cells(playground.result("mine")) == ["6"]
     playground.control("outputs").fill("inv, mine")
@@ -196,12 +195,12 @@ def test_markup_is_shown_as_text(playground):
     playground.choose("pipeline/gram_inverse")
     playground.control("Input name").fill(markup)
     playground.control("outputs").fill(f'["{markup}"]')
-    playground.control("steps").fill(f'[{{"id": "t", "op": "transpose", "x": "{markup}"}}]')
+    playground.write(f'[{{"id": "t", "op": "transpose", "x": "{markup}"}}]', "steps")
     playground.run()
     expect(playground.result(markup).locator("figcaption")).to_contain_text(markup)
-    playground.pick_file(markup, b"text", f"{markup}.npy")
+    playground.pick_file(markup, b"\0", f"{markup}.npy")
     playground.run("failed")
-    expect(page.locator("#results")).to_contain_text(f"{markup}.npy is not a .npy, .npz or")
+    expect(page.locator("#results")).to_contain_text(f"{markup}.npy: The file is not .npy")
     assert page.locator("main img").count() == 0
 
 
@@ -301,6 +300,36 @@ def test_both_pages_work_under_a_path_prefix(page, prefixed_url):
     expect(operation.locator(".live-responses-table")).to_contain_text("9007199254740993")
     page.get_by_role("link", name="Back to the playground").click()
     playground.wait_for("done")
+
+
+def test_the_references_file_routes_work_with_the_values_that_they_offer(page, server):
+    file = {"name": "x.npy", "mimeType": "text/plain", "buffer": npy_bytes(np.eye(2) * 2)}
+    page.goto(f"{server.url}/docs")
+
+    def try_out(path):
+        page.get_by_label("Filter the routes").fill(path)
+        expect(page.locator(".opblock")).to_have_count(1)
+        page.locator(".opblock-summary-control").click()
+        page.get_by_role("button", name="Try it out").click()
+
+    def execute(path):
+        with page.expect_response(f"**{path}*") as reply:
+            page.get_by_role("button", name="Execute").click()
+        assert reply.value.status == 200, reply.value.text()
+        assert "result.npy" in reply.value.headers["content-disposition"]
+
+    try_out("/v1/{recipe}/binary")
+    if not page.locator("[type=file]").count():
+        page.get_by_role("button", name="Add").click()
+    page.locator("[type=file]").set_input_files(file)
+    for recipe in ("evaluate", "pipeline"):
+        page.locator("[data-param-name=recipe] select").select_option(recipe)
+        execute(f"/v1/{recipe}/binary")
+
+    try_out("/v1/evaluate/binary")
+    expect(page.get_by_placeholder("program")).to_have_value("inv(a.T @ a)")
+    page.locator("[type=file]").set_input_files(file)
+    execute("/v1/evaluate/binary")
 
 
 @pytest.mark.parametrize("path", ["/", "/docs", "/static/playground/worker.js"])

@@ -65,6 +65,7 @@ def test_a_wide_result_has_numbers_for_every_cell(playground):
     result.get_by_role("application").press("End")
     assert list(map(int, cells(result))) == array.T[18:, 24:].ravel().tolist()
     assert result.locator("th").all_text_contents() == ["", *map(str, range(24, 30)), "18", "19"]
+    expect(result.locator("caption")).to_have_text("The values at [18:20, 24:30]")
 
 
 def test_a_table_fits_or_says_that_there_is_more(playground):
@@ -97,4 +98,4 @@ def test_images_are_first_drawn_by_height_and_width(playground):
     playground.control("perm").fill("0, 3, 1, 2")
     result = run_on(playground, np.zeros((2, 224, 200, 3), np.uint8))
     for figure in (playground.input("x"), result):
-        expect(figure.get_by_role("img")).to_have_accessible_name("Heat map of 224 by 200 values")
+        expect(figure.get_by_role("img")).to_have_accessible_name("Image of 224 by 200 pixels")

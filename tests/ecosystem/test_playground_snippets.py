@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from tests.ecosystem.javascript_package import install_into
 from tests.ecosystem.playground_page import Playground
+from tests.media import wav_bytes
 from tests.server import clean_environment
 from tests.support import npy_bytes
 
@@ -119,7 +120,7 @@ def test_a_pipeline_with_awkward_names_and_values(playground, folder):
         playground.control("Input name").last.fill(name)
         playground.type_tensor(name, values, dtype, shape)
     step = {"id": "top", "op": "max", "x": AWKWARD_NAME, "keepdims": True, "axes": None}
-    playground.control("steps").fill(json.dumps([step], indent=1))
+    playground.write(json.dumps([step], indent=1), "steps")
     playground.control("outputs").fill(json.dumps(["top", *tensors], ensure_ascii=False))
     expected = {
         "top": np.array([2**64 - 1], np.uint64),
@@ -159,7 +160,7 @@ def test_an_op_with_a_file(playground, folder):
 def test_a_program_with_a_tensor_from_an_archive(playground, folder):
     np.savez(folder / "two.npz", first=np.int16([1, 2]), second=np.int16([3]))
     playground.choose("program/blank")
-    playground.control("program").fill(f'"""Doc; it\'s."""\ny = x * k\nz = -y  # {AWKWARD_NAME}')
+    playground.write(f'"""Doc; it\'s."""\ny = x * k\nz = -y  # {AWKWARD_NAME}')
     playground.field("x").locator("[type=file]").set_input_files(folder / "two.npz")
     playground.button("Add an input").click()
     playground.page.keyboard.type("k")
@@ -170,7 +171,22 @@ def test_a_program_with_a_tensor_from_an_archive(playground, folder):
 
 def test_a_program_with_many_typed_values(playground, folder):
     playground.choose("program/blank")
-    playground.control("program").fill('"""Adds up."""\nx.sum()')
+    playground.write('"""Adds up."""\nx.sum()')
     playground.type_tensor("x", " ".join(map(str, range(4000))))
     snippets = check_snippets(playground, folder, {"result": np.int64(sum(range(4000)))})
     assert "@request.json" in snippets["curl"]
+
+
+def test_an_entrys_program_with_sound_and_text(page, server, folder):
+    entry = {
+        "tensors": {"w": {"dtype": "float32", "data": [2]}},
+        "program": "w * a * a_rate * len(s)",
+    }
+    server.http.put("/v1/store/sound", json=entry).raise_for_status()
+    (folder / "a.wav").write_bytes(wav_bytes(np.int16([16384]).tobytes(), rate=8))
+    playground = Playground(page)
+    page.goto(f"{server.url}/#entry/sound")
+    playground.control("Remove a_rate").click()
+    playground.field("a").locator("[type=file]").set_input_files(folder / "a.wav")
+    playground.type_tensor("s", '["é", "true", "it\'s"]')
+    check_snippets(playground, folder, {"result": np.float32([[24]])})

@@ -6,11 +6,11 @@ import numpy as np
 import safetensors.numpy
 from playwright.sync_api import expect
 
-from tests.ecosystem.playground_page import cells, exact_cells
-from tests.support import npy_bytes
+from tests.ecosystem.playground_page import Playground, cells, exact_cells
+from tests.media import PIXELS, image_bytes, wav_bytes
+from tests.support import assert_same_bits, npy_bytes
 
 pytest_plugins = ["tests.ecosystem.playground_fixtures"]
-NAN_COLOR = [214, 20, 140, 255]
 
 
 def test_typed_values_are_exact(playground):
@@ -114,10 +114,10 @@ def test_archives_safetensors_and_spreadsheets_open(playground):
 def test_other_files_are_refused_with_the_reason(playground):
     good, archive = npy_bytes(np.zeros(4)), npz_bytes(x=np.int8([77] * 9))
     for content, reason in [
-        (b"1,2,3\n", "is not a .npy, .npz or safetensors file"),
+        (b"ID3\0", "is not .npy, .npz, safetensors, JPEG"),
         (archive[:-30], "damaged or cut-off archive"),
         (archive.replace(b"MMM", b"MNM", 1), "damaged or cut-off archive"),
-        (archive.replace(b"x.npy", b"x.pkl"), "other things than arrays"),
+        (archive.replace(b"x.npy", b"x.pkl"), "is no .npy file"),
         (npz_bytes(), "holds no tensors"),
         (safetensors.numpy.save({"x": np.zeros(4)})[:-1], "is cut short"),
         (good[:40], "cut-off header"),
@@ -125,11 +125,7 @@ def test_other_files_are_refused_with_the_reason(playground):
         (good + b"\0", "has bytes to spare"),
         (good[:6] + b"\4" + good[7:], "format version 4"),
         (good.replace(b"(4,)", b"(-4)"), "damaged"),
-        (npy_bytes(np.zeros(2, np.clongdouble)), "the dtype c32"),
-        (npy_bytes(np.array([{}])), "pickled"),
-        (npy_bytes(np.array(["a"])), "holds text"),
-        (npy_bytes(np.zeros(2, "M8[ns]")), "holds dates"),
-        (npy_bytes(np.zeros(2, [("a", "f4")])), "named fields"),
+        (npy_bytes(np.array([{}])), "The dtype 'object' is not supported"),
     ]:
         playground.pick_file("x", content)
         playground.run("failed")
@@ -147,46 +143,62 @@ def test_a_dropped_file_goes_to_the_field_under_it(playground):
 
 def test_a_file_dropped_on_a_program_fills_and_adds_inputs_by_name(playground):
     playground.choose("program/blank")
-    playground.control("program").fill("x + y")
+    playground.write("x + y")
     playground.drop(playground.control("program"), "both.npz", npz_bytes(y=[10, 20], x=[1, 2]))
     expect(playground.input("y")).to_be_visible()
     playground.run()
     assert cells(playground.result()) == ["11", "22"]
 
 
-def test_a_file_too_large_for_base64_is_sent(playground, tmp_path):
-    # It is sparse, so it takes no time to write.
-    array = np.lib.format.open_memmap(tmp_path / "large.npy", "w+", np.float64, (207_000, 125))
-    array[-1, -1] = 7
-    array.flush()
-    playground.choose("sum")
-    playground.control("axes").fill("")
-    playground.field("x").locator("[type=file]").set_input_files(tmp_path / "large.npy")
+def test_photos_sound_and_columns_open(playground):
+    playground.choose("program/blank")
+    playground.write("x[1] * x_rate")
+    playground.pick_file("x", wav_bytes(np.int16([0, 16384]).tobytes(), rate=8), "a.wav")
+    expect(playground.page.locator(".line-note")).to_have_text(["float32 [1]"])
     playground.run()
-    assert cells(playground.result()) == ["7"]
+    assert cells(playground.result()) == ["4"]
+
+    playground.pick_file("x", image_bytes(orientation=6), "photo.png")
+    table = b"item,price,gap\ntea,1.5,\nrice,2.5,1"
+    playground.drop(playground.control("program"), "sales.csv", table)
+    expect(playground.field("price")).to_contain_text("gap is left out")
+    playground.write("price[item == 'rice'] + x[0, 0, 0]")
+    playground.run()
+    assert cells(playground.result()) == [str(2.5 + PIXELS[-1, 0, 0])]
+    expect(playground.field("x")).to_contain_text("a PNG image of 20×30 pixels")
 
 
-def test_a_large_tensor_keeps_its_lone_nan_in_sight(playground, tmp_path):
-    array = np.arange(4096 * 4096, dtype=np.float32).reshape(4096, 4096)
-    array[1001, 3003] = np.nan
+def test_an_input_that_changed_on_disk_is_not_the_servers_fault(playground, tmp_path):
+    np.save(path := tmp_path / "a.npy", [1, 2])
+    playground.field("x").locator("[type=file]").set_input_files(path)
+    playground.run()
+    path.unlink()
+    playground.run("failed")
+    expect(playground.page.locator("#results")).to_contain_text("a.npy has changed on disk")
+
+
+# Notes the longest typed array that the page's own thread makes, as any conversion must.
+WATCH_ARRAYS = """window.longest = 0;
+for (const name of ["Uint8Array", "Uint16Array", "Uint32Array", "Float32Array", "Float64Array"]) {
+    window[name] = new Proxy(window[name], { construct(kind, given) {
+        const made = new kind(...given);
+        longest = Math.max(longest, made.length);
+        return made;
+    }});
+}"""
+
+
+def test_a_large_file_is_never_converted_on_the_pages_thread(page, server, tmp_path):
+    array = np.resize(np.arange(2047, dtype=np.float16), (2048, 1024))
     np.save(tmp_path / "large.npy", array)
+    page.add_init_script(WATCH_ARRAYS)
+    playground = Playground(page).open(server.url, "program/blank")
     playground.field("x").locator("[type=file]").set_input_files(tmp_path / "large.npy")
+    playground.write("-x")
+    expect(page.locator(".line-note")).to_have_text(["float16 [2048, 1024]"])
     playground.run()
-
-    result = playground.result()
-    expect(result.locator(".legend")).to_contain_text("1 NaN")
-    assert playground.page.locator("*").count() < 800
-    canvas = result.locator("canvas")
-    # The middle of the NaN's block, as shares of the picture.
-    across, down = (1001 // 16 + 0.5) / 256, (3003 // 16 + 0.5) / 256
-    pixel = canvas.evaluate(
-        "(c, [x, y]) => [...c.getContext('2d').getImageData(x * c.width, y * c.height, 1, 1).data]",
-        [across, down],
-    )
-    assert pixel == NAN_COLOR
-    canvas.scroll_into_view_if_needed()
-    box = canvas.bounding_box()
-    playground.page.mouse.click(box["x"] + across * box["width"], box["y"] + down * box["height"])
-    expect(result.locator(".readout")).to_have_text("result[3003, 1001] = NaN")
-    playground.page.keyboard.press("ArrowRight")
-    expect(result.locator(".readout")).to_have_text(f"result[3003, 1002] = {1002 * 4096 + 3003}")
+    assert_same_bits(np.load(playground.download("Save .npy: result", tmp_path)), -array)
+    page.get_by_role("radio", name="JavaScript").check()
+    saved = playground.download("Save inputs.safetensors", tmp_path)
+    assert_same_bits(safetensors.numpy.load_file(saved)["x"], array)
+    assert 0 < page.evaluate("longest") < array.size / 2

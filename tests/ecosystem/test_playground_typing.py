@@ -10,10 +10,6 @@ pytest_plugins = ["tests.ecosystem.playground_fixtures"]
 
 MATRIX = "[[4, 7], [2, 6]]"
 READINGS = {
-    "4\t7\r\n2\t6\r\n": MATRIX,
-    "a\tb (kg)\n4\t7\n\t\n2\t6": MATRIX,
-    "4,7\n2,6": MATRIX,
-    " 4  7\n 2\u00a06\n": MATRIX,
     "[[4, 7,],\n [2, 6],]": MATRIX,
     "[[4 7]\n [2 6]]": MATRIX,
     "[4, 7]\n[2, 6]": MATRIX,
@@ -23,10 +19,6 @@ READINGS = {
     "[ 1.e-03 -inf  nan]": "[1.0e-03, -Infinity, NaN]",
     "[np.float64(0.5), np.nan]": "[0.5, NaN]",
     "tensor([True, False], dtype=torch.bool)": "[true, false]",
-    "2,0,2": "[2, 0, 2]",
-    "1\n2\n": "[1, 2]",
-    "1,5\t\u22122\n5e1\t+3": "[[1.5, -2], [5e1, 3]]",
-    "1,5;2\n3;4": "[[1.5, 2], [3, 4]]",
     ".5": "0.5",
 }
 REFUSALS = {
@@ -39,12 +31,6 @@ REFUSALS = {
     "[1 - 2]": "is not a number",
     "[0 1 ... 9]": "leaves out values",
     "[1.+2.j]": "[real, imaginary]",
-    "1,234\t5\n6\t7": "decimals or thousands",
-    "1.234\t5,5\n6\t7": "decimals or thousands",
-    "1,2;3,4": "one number or two",
-    "1,000": "separator of thousands",
-    "1\t\t3\n4\t5\t6": "Line 1, column 3: a cell is empty",
-    "1 2\n3": "Line 2, column 1: this row has 1",
     "1e400": "too large for any float",
     "array([1], order='F')": "only dtype and shape",
     "[" * 100: "nested too deeply",
@@ -75,6 +61,33 @@ def test_the_ways_of_writing_numbers(playground):
     assert "The values say float16" in playground.error_at("x values")
 
 
+def test_a_pasted_table_is_read_by_the_server(playground):
+    summary = playground.field("x").locator(".typing .summary")
+    playground.type_tensor("x", "% change\t#\n1,5\t\u22122\n\n5e1\t+3\n9007199254740993\t4")
+    playground.run()
+    expect(summary).to_have_text("Read as 3 rows, 2 columns; a header and one empty row skipped.")
+    assert exact_cells(playground.result())[:2] == ["1.5", "50"]
+    expect(playground.field("x").locator(".note")).to_contain_text("rounds 9007199254740993")
+    for pasted, said in [
+        ("1,200\n3,450\n2,800", "may be one number or two"),
+        ("1\n\n3", "nothing in row 2"),
+        ("2020\t2021\n1.5\t2", "years in row 1"),
+        ("NA\tNA\n1\t2", "'NA' in cell A1"),
+        ("1e400 1", "too large for any float"),
+    ]:
+        playground.type_tensor("x", pasted)
+        playground.run("failed")
+        assert said in playground.error_at("x values")
+        expect(summary).to_be_hidden()
+
+
+def test_text_is_typed_and_shown(playground):
+    playground.type_tensor("x", '["é <b>", "007"]')
+    playground.run()
+    expect(playground.result()).to_contain_text("string [2]")
+    assert cells(playground.result()) == ['"é <b>"', '"007"']
+
+
 def test_ids_need_no_brackets(playground):
     playground.choose("segment_sum")
     playground.type_tensor("x", "1 2 4")
@@ -100,7 +113,7 @@ def test_a_whole_number_is_exact_or_said_to_be_rounded(playground):
 def test_work_outlasts_a_reload_back_the_reference_and_reset(page, server):
     playground = Playground(page).open(server.url, "pipeline/gram_inverse")
     playground.type_tensor("a", "5 6")
-    playground.control("steps").fill('[{"id": "mine", "op": "negative", "x": "a"}]')
+    playground.write('[{"id": "mine", "op": "negative", "x": "a"}]', "steps")
 
     def check_it_is_there():
         expect(playground.result("mine").locator("td")).to_have_text(["-5", "-6"])
@@ -115,9 +128,21 @@ def test_work_outlasts_a_reload_back_the_reference_and_reset(page, server):
     check_it_is_there()
     playground.button("Reset example").dblclick()
     expect(playground.result("inv")).to_be_visible()
+    playground.type_tensor("a", "[[2]]")
     page.reload()
     playground.button("Undo reset").click()
     check_it_is_there()
+    playground.button("Undo reset").click()
+    expect(playground.result("inv").locator("td")).to_have_text(["0.25"])
+
+
+def test_a_reload_returns_to_the_program_that_was_open(page, server):
+    playground = Playground(page).open(server.url, "program/blank")
+    playground.write("-x")
+    playground.choose("sum")
+    page.reload()
+    page.get_by_role("radio", name="Program").check()
+    expect(playground.result().locator("td")).to_have_text(["-1", "-2", "-3", "-4"])
 
 
 def test_a_file_is_asked_for_again_after_a_reload(playground):

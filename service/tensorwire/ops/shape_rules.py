@@ -11,6 +11,15 @@ def shape_mismatch(detail: str, pointer: str, **context: Any) -> TensorwireError
     return TensorwireError("SHAPE_MISMATCH", detail, pointer, context)
 
 
+def _keepdims_advice(a: Shape, b: Shape) -> str:
+    """For where one shape is the other without some of its axes, as a reduction's result is."""
+    shorter, longer = sorted((a, b), key=len)
+    lengths = iter(longer)
+    if len(shorter) == len(longer) or not all(length in lengths for length in shorter):
+        return ""
+    return f" If {list(shorter)} is a reduction's result, give that reduction keepdims=True."
+
+
 def broadcast(
     op: str, a: Shape, b: Shape, what: str = "shapes", names: tuple[str, str] = ("a", "b")
 ) -> Shape:
@@ -25,7 +34,7 @@ def broadcast(
             detail = (
                 f"{op}: {' and '.join(map(operand, names))} have the {what} {list(a)} and "
                 f"{list(b)}. Aligned from the right, each pair must be equal or hold a 1, but "
-                f"axis {axis} has {left} and {right}."
+                f"axis {axis} has {left} and {right}.{_keepdims_advice(a, b)}"
             )
             raise shape_mismatch(detail, f"/{names[1]}", axis=axis, expected=left, got=right)
     return tuple(right if left == 1 else left for left, right in pairs)

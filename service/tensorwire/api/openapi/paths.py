@@ -25,17 +25,24 @@ _HOLDERS = "a .npz file, a safetensors file or a form"
 # An operation has one body type in a generated client, so forms need an operation of their own.
 # It is under a template, which the two paths that it stands for take precedence over.
 FORM_PATH = "/v1/{recipe}/binary"
-_FORM_FIELDS = {
+_FORM_FIELDS: Schema = {
     "inputs": {
         "type": "array",
         "items": {"type": "string", "format": "binary"},
         "description": "A .npy, image or WAV file gives the input of its name: `a.npy` is `a`. A "
         ".npz, safetensors, JSON or CSV file gives all its tensors by their own names.",
     },
-    "program": {"type": "string", "description": "For `evaluate`: NumPy code."},
-    "steps": {"type": "string", "description": "For `pipeline`: the steps, as JSON."},
-    "outputs": {"type": "string", "description": "The names to return, separated by commas."},
-    "seed": {"type": "string", "description": "For `evaluate`: the seed of its random numbers."},
+    "program": {"type": "string", "description": "For `evaluate`: NumPy code.", "example": "x.T"},
+    "steps": {
+        "type": "string",
+        "description": "For `pipeline`: the steps, as JSON. The example reads `x.npy`.",
+        "example": '[{"id": "t", "op": "transpose", "x": "x"}]',
+    },
+    "outputs": {
+        "type": "string",
+        "description": "The names to return, separated by commas.",
+        "example": "",
+    },
 }
 # In a query, a list is text. Given an array, the Python and TypeScript clients would repeat the
 # key whatever `explode` says, and drop an empty one, which turns "no axes" into "all axes".
@@ -168,13 +175,21 @@ def _program_paths(op_codes: Iterable[str]) -> Schema:
     program, inputs = "inv(a.T @ a)", PIPELINES[0].example["inputs"]
     text = "Run a NumPy program.\n\nIt gives what NumPy would, or is refused at the line at fault."
     binary = (
-        "Run a NumPy program, from a file.\n\nThe body is a safetensors file of the inputs, with "
-        "the text under `__metadata__.program`. `send_form` takes other files."
+        "Run a NumPy program, from a file.\n\nThe body is one file of the inputs; `send_form` "
+        "takes several. A safetensors file may hold the text under `__metadata__.program`."
     )
     request = _json("EvaluateRequest", {"program": program, "inputs": inputs})
+    from_file = _post_file("evaluate", binary, inputs, {}, codes)
+    from_file["post"]["parameters"] = [
+        _query_parameter(name, {"type": "string", "description": description}, False, example)
+        for name, description, example in (
+            ("program", "NumPy code. Left out: the file's own.", program),
+            ("outputs", _FORM_FIELDS["outputs"]["description"], None),
+        )
+    ]
     return {
         "/v1/evaluate": _post("evaluate", "programs", text, request, _json("PipelineReply"), codes),
-        "/v1/evaluate/binary": _post_file("evaluate", binary, inputs, {"program": program}, codes),
+        "/v1/evaluate/binary": from_file,
     }
 
 

@@ -6,7 +6,8 @@ export class Problem extends Error {
   /** `pointer` is the JSON pointer of the field at fault, and `place` a line and column in it. */
   constructor(detail, { pointer = null, place = null, code = null, requestId = null } = {}) {
     super(detail);
-    Object.assign(this, { pointer, place, code, requestId });
+    // `messages` are what a program printed before it failed.
+    Object.assign(this, { pointer, place, code, requestId, messages: [] });
   }
 
   /** Whether the service never judged the request. */
@@ -19,9 +20,9 @@ export function asProblem(error) {
   if (error instanceof Problem) return error;
   if (!(error instanceof TensorwireError)) return new Problem(error.message);
   const { detail, pointer, code, requestId, context } = error;
-  if (!context.line) return new Problem(detail, { pointer, code, requestId });
-  const place = { line: context.line, column: context.column };
-  return new Problem(detail, { pointer: "/program", place, code, requestId });
+  const place = context.line ? { line: context.line, column: context.column } : null;
+  const facts = { pointer: place ? "/program" : pointer, place, code, requestId };
+  return Object.assign(new Problem(detail, facts), { messages: error.messages });
 }
 
 /** The line and column of an offset in a text, from 1. Columns count characters, as the server's do. */

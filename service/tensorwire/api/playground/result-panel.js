@@ -65,9 +65,10 @@ export function showResult({ tensors, messages, serverTiming, totalMs }) {
   showState("done");
 }
 
-export function showFailure({ message, code, requestId, unanswered }) {
+export function showFailure({ message, code, requestId, unanswered, messages }) {
   gallery.show([]);
-  byId("timing").hidden = byId("messages").hidden = true;
+  showMessage(byId("messages"), messages.join("\n"));
+  byId("timing").hidden = true;
   const heading = element("strong", {}, unanswered ? "No answer" : (code ?? "No result"));
   const trace = requestId && element("p", { className: "hint" }, `Request ${requestId}`);
   byId("results").append(

@@ -6,7 +6,7 @@ const PARTS = { complex64: "float32", complex128: "float64" };
 // From here on, floats are written with an exponent.
 const EXPONENT_FROM = 1e16;
 
-export const DTYPES = [...new Set([...Object.keys(DTYPE_FACTS), "string"])];
+export const DTYPES = [...Object.keys(DTYPE_FACTS), "string"];
 // A page holds a file several times over while it reads and sends it.
 export const LARGEST_BYTES = 2 ** 30;
 
