@@ -45,12 +45,12 @@ def changed_names(targets: Sequence[ast.expr]) -> Iterator[str]:
 def last_statement(tree: ast.Module) -> ast.stmt:
     """It may stand in a block that is sure to run, as under `if __name__ == "__main__":`."""
     last = tree.body[-1]
-    while isinstance(last, ast.With) or (isinstance(last, ast.If) and _is_main(last.test)):
+    while isinstance(last, ast.With) or (isinstance(last, ast.If) and is_main_test(last.test)):
         last = last.body[-1]
     return last
 
 
-def _is_main(test: ast.expr) -> bool:
+def is_main_test(test: ast.expr) -> bool:
     match test:
         case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
             return True
