@@ -24,7 +24,12 @@ CODES: dict[str, Meaning] = {
     "METHOD_NOT_ALLOWED": Meaning(405, "The route does not take this HTTP method."),
     "REQUEST_TIMEOUT": Meaning(408, "The request stopped arriving."),
     "CONFLICT": Meaning(409, "Other writes to the entry kept this one out until the deadline."),
-    "VERSION_MISMATCH": Meaning(412, "The entry's version fails `If-Match` or `If-None-Match`."),
+    "ALREADY_APPLIED": Meaning(
+        409, "The write was applied before; its reply was too large to keep."
+    ),
+    "VERSION_MISMATCH": Meaning(
+        412, "The entry's version fails `If-Match`, `If-None-Match` or `if_number`."
+    ),
     "BODY_TOO_LARGE": Meaning(413, "The body is over the limit, as sent or after decompression."),
     "UNSUPPORTED_MEDIA_TYPE": Meaning(415, "The file format or content encoding is not supported."),
     "INVALID_REQUEST": Meaning(422, "A field is missing, unknown, repeated or of the wrong type."),

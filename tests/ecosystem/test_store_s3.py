@@ -12,6 +12,7 @@ from tensorwire.store.bucket import Bucket
 from tests.ecosystem.store_bucket import BUCKET, BucketPlace, Relay, minio, status_reply
 from tests.store.durability import *  # noqa: F403
 from tests.store.isolation import *  # noqa: F403
+from tests.store.releases import *  # noqa: F403
 from tests.store.replicas import running
 from tests.support import assert_problem, refused
 

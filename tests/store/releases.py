@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from tensorwire.errors import CODES
 from tests.server import request_head, wait_until
 from tests.support import assert_problem, npy_bytes
 
@@ -27,6 +28,10 @@ def at(replicas):
 def ok(reply):
     assert reply.is_success, reply.text
     return reply
+
+
+def problem_in(reply, code):
+    return assert_problem(reply, CODES[code].status, code)
 
 
 def keyed(key="k"):
@@ -54,7 +59,7 @@ def test_a_release_that_fails_its_example_changes_nothing(replicas, at):
         b.put(at, json={"tensors": {"w": [1, 2]}}),
         b.put(f"{at}/binary", files={"w": npy_bytes(np.ones(2))}),
     ):
-        assert assert_problem(reply, "SHAPE_MISMATCH")["context"]["example"] is True
+        assert problem_in(reply, "SHAPE_MISMATCH")["context"]["example"] is True
     assert a.get(at).json() == described
     ok(b.put(f"{at}/binary", files={"w": npy_bytes(np.ones(3))}))
     assert a.get(f"{at}/programs").json()["example"] == EXAMPLE
@@ -65,7 +70,7 @@ def test_the_example_gives_the_models_metadata_and_travels_in_a_download(replica
     a, b, model = replicas.a.http, replicas.b.http, at.replace("v1/store", "v2/models")
     body = (
         '{"tensors": {"w": [[1.5, 2]], "ids": {"dtype": "string", "data": ["a"]}},'
-        '"program": "{\'found\': ids[np.isin(ids, some) & (ids == t)], \'y\': w * size + x}",'
+        "\"program\": \"{'found': ids[np.isin(ids, some) & (ids == t)], 'y': w * size + x}\","
         '"example": {"some": ["a", "b"], "t": "a", "size": 0.10000000000000000001, "x": [NaN]}}'
     )
     assert ok(a.put(at, content=body)).json()["inputs"] == ["some", "t", "x", "size"]
@@ -94,8 +99,8 @@ def test_only_an_unchanged_download_is_restored_though_its_example_fails(replica
     ok(http.post(f"{at}/update", json={"program": "w = w[:2]"}))
     download = http.get(f"{at}/binary").content
     assert ok(http.put(f"{at}/binary", content=download)).json()["has_example"]
-    assert_problem(http.put(f"{at}/binary?program=x-w", content=download), "SHAPE_MISMATCH")
-    assert_problem(http.put(f"{at}/binary", content=download[:-1] + b"\1"), "SHAPE_MISMATCH")
+    problem_in(http.put(f"{at}/binary?program=x-w", content=download), "SHAPE_MISMATCH")
+    problem_in(http.put(f"{at}/binary", content=download[:-1] + b"\1"), "SHAPE_MISMATCH")
 
 
 def test_programs_are_numbered_and_can_be_brought_back(replicas, at):
@@ -107,7 +112,7 @@ def test_programs_are_numbered_and_can_be_brought_back(replicas, at):
     ok(b.put(at, json={"tensors": WEIGHTS, "program": "w + 1"}))
     ok(a.put(f"{at}/program", json={"program": "w + 2", "if_number": 1}))
     stale = b.put(f"{at}/program", json={"program": "w + 3", "if_number": 1})
-    assert assert_problem(stale, "VERSION_MISMATCH")["context"]["number"] == 2
+    assert problem_in(stale, "VERSION_MISMATCH")["context"]["number"] == 2
     assert ok(b.put(f"{at}/program", json={"program": None})).json()["program_number"] is None
     assert ok(b.put(f"{at}/program", json={"number": 1})).json()["program"] == "w + 1"
     assert history(a, at) == [(3, "w + 1"), (2, "w + 2"), (1, "w + 1")]
@@ -118,9 +123,9 @@ def test_programs_are_numbered_and_can_be_brought_back(replicas, at):
     for number in range(5, 23):
         ok(b.put(f"{at}/program", json={"program": f"w + {number} # {'long ' * 500}"}))
     assert [number for number, _ in history(a, at)] == [*range(22, 2, -1)]
-    assert_problem(a.put(f"{at}/program", json={"number": 2}), "NOT_FOUND")
+    problem_in(a.put(f"{at}/program", json={"number": 2}), "NOT_FOUND")
     for fields in {}, {"if_number": 22}, {"number": 3, "program": "w"}, {"example": [1]}:
-        assert_problem(a.put(f"{at}/program", json=fields), "INVALID_REQUEST")
+        problem_in(a.put(f"{at}/program", json=fields), "INVALID_REQUEST")
 
 
 def test_of_racing_releases_with_one_if_number_one_wins(replicas, at):
@@ -176,7 +181,7 @@ def test_a_repeat_gets_the_first_reply_and_changes_nothing(replicas, at, write):
 def test_a_key_serves_one_request_of_one_api_key_to_one_entry(replicas, at):
     a, b, add = replicas.a.http, replicas.b.http, {"program": "n += 1"}
     ok(a.put(at, json={"tensors": {"n": 0}}))
-    assert_problem(a.post(f"{at}/update", json={"program": "m"}, headers=keyed()), "INVALID_PROGRAM")
+    problem_in(a.post(f"{at}/update", json={"program": "m"}, headers=keyed()), "INVALID_PROGRAM")
     ok(a.post(f"{at}/update", json=add, headers=keyed()))
     for other in (
         b.post(f"{at}/update", json={"program": "n += 2"}, headers=keyed()),
@@ -185,7 +190,7 @@ def test_a_key_serves_one_request_of_one_api_key_to_one_entry(replicas, at):
         b.delete(at, headers=keyed("two words")),
         b.delete(at, headers=keyed("")),
     ):
-        assert "Idempotency-Key" in assert_problem(other, "INVALID_REQUEST")["detail"]
+        assert "Idempotency-Key" in problem_in(other, "INVALID_REQUEST")["detail"]
     ok(replicas.http(replicas.b, "second").post(f"{at}/update", json=add, headers=keyed()))
     ok(a.put(f"{at}-copy", json={"from": at.rpartition("/")[2]}))
     ok(a.post(f"{at}-copy/update", json=add, headers=keyed()))
@@ -199,7 +204,7 @@ def test_the_body_of_a_file_or_a_compressed_request_is_matched_whole(replicas, a
     first = ok(a.put(f"{at}/binary", content=file, headers=creating))
     assert ok(b.put(f"{at}/binary", content=file, headers=creating)).content == first.content
     other = b.put(f"{at}/binary", content=file[:-1] + b"\0", headers=creating)
-    assert_problem(other, "INVALID_REQUEST")
+    problem_in(other, "INVALID_REQUEST")
     packed, headers = gzip.compress(b'{"program": "n = 1", "save": ["n"]}'), keyed("z")
     headers["Content-Encoding"] = "gzip"
     replies = [ok(http.post(f"{at}/update", content=packed, headers=headers)) for http in (a, b)]
@@ -212,7 +217,7 @@ def test_a_reply_too_large_to_keep_says_that_the_write_was_applied(replicas, at,
     ok(a.put(at, json={"tensors": {"n": 0}}))
     body = {"program": f"n += 1; big = np.zeros({count}, int)", "outputs": ["big"]}
     first = ok(a.post(f"{at}/update", json=body, headers=keyed())).json()
-    again = assert_problem(b.post(f"{at}/update", json=body, headers=keyed()), "ALREADY_APPLIED")
+    again = problem_in(b.post(f"{at}/update", json=body, headers=keyed()), "ALREADY_APPLIED")
     assert (again["context"]["version"], value(b, at, "n")) == (first["version"], [1])
 
 

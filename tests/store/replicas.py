@@ -45,7 +45,12 @@ class Replicas:
         self.place, self._stack = place, stack
         self.keys = folder / "keys"
         lines = [f"{space} space={space} name={space}-team" for space in SPACES]
-        lines += ["reader space=main read-only", "plain", "operator read-only all-metrics"]
+        lines += [
+            "reader space=main read-only",
+            "second space=main",
+            "plain",
+            "operator read-only all-metrics",
+        ]
         self.keys.write_text("\n".join(lines))
         self.a, self.b = self.start("a", workers=2), self.start("b")
 

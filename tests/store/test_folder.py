@@ -8,6 +8,7 @@ import pytest
 
 from tests.store.durability import *  # noqa: F403
 from tests.store.isolation import *  # noqa: F403
+from tests.store.releases import *  # noqa: F403
 from tests.store.replicas import FolderPlace, by_express_lane, post_at_once, running
 from tests.support import refused
 

@@ -10,6 +10,7 @@ from tensorwire.keys import Caller
 from tensorwire.settings import Settings, SettingsError, load_settings
 from tensorwire.store import writes
 from tensorwire.store.conditions import Conditions
+from tensorwire.store.uploads import ProgramChange
 from tests.store.workers import workers
 from tests.support import assert_problem, refused
 
@@ -99,7 +100,9 @@ def test_with_no_store_the_routes_say_so_and_a_listed_site_may_ask():
 def test_a_change_that_is_always_outrun_gets_conflict_at_the_deadline(engine, tmp_path):
     async def outrun(transaction):
         await other.put("hot", program="n")
-        await writes.put_program(transaction, Conditions(), "lost")
+        await writes.put_program(
+            transaction, Conditions(), ProgramChange({"program": "lost"}, None, None)
+        )
 
     with workers(engine) as start:
         slow, other = start(store=tmp_path, deadline_s=0.3), start(store=tmp_path)

@@ -27,7 +27,7 @@ _PORT = re.compile(r":[0-9]*$")
 _PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 _EXPOSED = (
     b"x-request-id, server-timing, retry-after, etag, content-disposition, "
-    b"inference-header-content-length"
+    b"inference-header-content-length, idempotency-window, idempotent-replayed"
 )
 _PREFLIGHT: Headers = [
     (b"access-control-allow-methods", b"GET, POST, PUT, DELETE"),
@@ -35,7 +35,7 @@ _PREFLIGHT: Headers = [
     (
         b"access-control-allow-headers",
         b"authorization, content-type, content-encoding, x-request-id, if-match, if-none-match, "
-        b"inference-header-content-length",
+        b"inference-header-content-length, idempotency-key",
     ),
 ]
 

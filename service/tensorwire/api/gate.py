@@ -14,12 +14,16 @@ from tensorwire.api.request import Headers, ServedRequest, request_of
 from tensorwire.api.runtime import runtime_of
 from tensorwire.engine.served_job import ClientGoneError
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.serving.repeats import WINDOW_S
 from tensorwire.serving.run_only import redacted
 
 _logger = logging.getLogger("tensorwire")
 # nginx's status for a client that left. Middleware expects some reply, even to nobody.
 _CLIENT_CLOSED_REQUEST = 499
 _POLICY_VIOLATION = 1008
+# Clients send a doubtful write again only to a server that has announced this.
+_REPEAT_WINDOW = (b"idempotency-window", b"%d" % WINDOW_S)
+_ANNOUNCING_PATHS = ("/v1/store", "/health/")
 
 
 class Gate:
@@ -37,6 +41,8 @@ class Gate:
             return
         runtime, request = runtime_of(scope), ServedRequest(scope)
         request.enter_app(scope, send)
+        if request.path.startswith(_ANNOUNCING_PATHS):
+            request.reply_headers.append(_REPEAT_WINDOW)
         try:
             if preflight := runtime.access.check(request):
                 await _reply(request.send, 204, preflight, b"")

@@ -23,6 +23,7 @@ from tensorwire.engine.scheduler import Scheduler
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.outlines import KnownOutlines
 from tensorwire.serving.outlines import CachedOutline
+from tensorwire.serving.repeats import Repeatable
 from tensorwire.serving.stages import Stages
 from tensorwire.serving.store_session import StoreSession
 from tensorwire.serving.work import Work
@@ -82,7 +83,11 @@ class Runtime:
         self.access.check_store(request, writes)
         if self.store is None:
             raise TensorwireError("STORE_UNAVAILABLE", _NO_STORE)
-        return StoreSession(self.store, request.caller.space, Conditions.of(request.headers))
+        session = StoreSession(self.store, request.caller.space, Conditions.of(request.headers))
+        if writes and (key := request.headers.get(b"idempotency-key")) is not None:
+            asked = request.method, request.path, request.query
+            session.repeatable = Repeatable(request.tenant.key, key, *asked)
+        return session
 
     def stages(self, request: ServedRequest, work: Work) -> Stages:
         open_store = functools.partial(self.store_session, request)

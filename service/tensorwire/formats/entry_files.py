@@ -11,7 +11,7 @@ from tensorwire.request.fields import invalid_request, names_in
 # Metadata that every download of an entry has.
 FORMAT_KEY = "tensorwire_format"
 # The properties that a download carries, and that a PUT keeps unless it names them.
-PROPERTIES = ("program", "key", "columns")
+PROPERTIES = ("program", "key", "columns", "example")
 
 
 def metadata_for(properties: Mapping[str, Any]) -> dict[str, str]:

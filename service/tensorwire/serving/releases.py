@@ -15,11 +15,19 @@ from tensorwire.store import history, recipes
 from tensorwire.store.conditions import Conditions
 from tensorwire.store.entry import Entry
 from tensorwire.store.examples import example_inputs, signature_from
+from tensorwire.store.layers import Layered
 from tensorwire.store.manifest import Properties
 from tensorwire.store.transaction import Transaction
 
 # Refusals that say what is wrong with a release, where others say that the server is busy.
 _FAULTS = (404, 422)
+
+
+def _copied_bytes(tensor: Layered) -> int:
+    """A program reads an uploaded tensor where it lies, if its layout allows."""
+    array = tensor.base.values
+    is_usable = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+    return 0 if is_usable else array.nbytes
 
 
 class Releaser:
@@ -59,7 +67,7 @@ class Releaser:
         session = StoreSession(self._session.store, self._session.space, Conditions())
 
         def decode() -> Call:
-            job.reserve(sum(each.copied_bytes for each in entry.layered.values()))
+            job.reserve(sum(map(_copied_bytes, entry.layered.values())))
             inputs = example_inputs(job, entry.properties["example"])
             return recipes.evaluation(entry.name, {"inputs": inputs})
 

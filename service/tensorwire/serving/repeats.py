@@ -1,7 +1,7 @@
 """Applies a write once, however often it comes with the same `Idempotency-Key`.
 
-The write's reply is saved as a receipt in the very commit that applies it, so every replica that can
-see the write can also see that it was made.
+The write's reply is saved as a receipt in the very commit that applies it, so every replica that
+can see the write can also see that it was made.
 """
 
 import base64

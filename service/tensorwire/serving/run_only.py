@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tensorwire.errors import CODES, TensorwireError, quote
-from tensorwire.frontend.free_names import inputs_of
 from tensorwire.frontend.program import Program, as_python_reads
 from tensorwire.ir.tracer import Call, Value
 from tensorwire.store.entry import MappedEntry
@@ -56,11 +55,11 @@ class _Confined(OnEntry):
 
     def _check_inputs(self, entry: MappedEntry) -> None:
         """Any other could stand in for a name of NumPy's, such as `inf`, and change the program."""
-        allowed = inputs_of(entry.program or "", entry.tensors)
+        allowed = entry.inputs()
         if self.names_are_loose and len(self.given_names) == len(allowed) == 1:
             return
         for name in self.given_names:
-            if as_python_reads(name).partition(".")[0] not in allowed:
+            if name not in allowed and as_python_reads(name).partition(".")[0] not in allowed:
                 raise forbidden(f"{quote(name)} is none of its inputs.")
 
 

@@ -1,14 +1,17 @@
 """One request's dealings with the store. It fetches each entry once, so it sees one version."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.engine.served_job import ServedJob
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.tracer import Call, Recipe
 from tensorwire.request.store_names import STORE_NAME, check_entry_name
+from tensorwire.serving.repeats import Repeatable
+from tensorwire.serving.work import Answer
 from tensorwire.store.backend import Key
 from tensorwire.store.conditions import Conditions
 from tensorwire.store.entry import MappedEntry
@@ -16,8 +19,6 @@ from tensorwire.store.failures import no_entry
 from tensorwire.store.recipes import OnEntry, UpdateOfEntry, bound_call
 from tensorwire.store.store import Store
 from tensorwire.store.transaction import Transaction
-
-Answer = TypeVar("Answer")
 
 # Each takes a mapping, and on S3 a round trip.
 _MOST_ENTRIES = 100
@@ -42,6 +43,8 @@ class StoreSession:
     entry_in_scope: str | None = None
     # That entry's version, unless the program is an update.
     version_read: str | None = None
+    # Set for a write that has an `Idempotency-Key`.
+    repeatable: Repeatable | None = None
 
     def __init__(self, store: Store, space: str, conditions: Conditions) -> None:
         self.store = store
@@ -122,7 +125,7 @@ class StoreSession:
                 arrays[number] = found.tensors[tensor]
         return arrays
 
-    async def _fetch(self, given: Recipe) -> None:
+    async def fetch(self, given: Recipe) -> None:
         if isinstance(given, OnEntry):
             await self.find(given.entry)
         recipe = self._recipe_meant_by(given)
@@ -145,7 +148,7 @@ class StoreSession:
         An update is answered before it is written, so that no refusal can follow a write.
         """
         if not isinstance(recipe, UpdateOfEntry):
-            await self._fetch(recipe)
+            await self.fetch(recipe)
             return await answer()
         revision = recipe.revision
 
@@ -154,7 +157,7 @@ class StoreSession:
                 revision.before, revision.after = await transaction.mapped(), None
                 transaction.check(self.conditions)
                 self.entries = {recipe.entry: revision.before}
-                await self._fetch(recipe)
+                await self.fetch(recipe)
                 answered = await answer()
             finally:
                 # The next write can then bring the same images up to date.
@@ -163,4 +166,12 @@ class StoreSession:
                 transaction.put(revision.after)
             return answered
 
-        return await self.store.transact(job, self.key(recipe.entry), update)
+        return await self.transact(job, recipe.entry, update)
+
+    async def transact(
+        self, job: ServedJob, name: str, write: Callable[[Transaction], Awaitable[Answer]]
+    ) -> Answer:
+        """Every write of a request goes through here, so that a repeat is never applied."""
+        if self.repeatable:
+            write = functools.partial(self.repeatable.once, write=write)
+        return await self.store.transact(job, self.key(name), write)

@@ -8,7 +8,6 @@ Without the steps in brackets, which wait for the store, it goes to a thread onl
 
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from tensorwire.core.arrays import Array
 from tensorwire.engine.phases import COMPUTE, ENCODE
@@ -16,19 +15,10 @@ from tensorwire.engine.scheduler import Scheduler
 from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
 from tensorwire.formats.reply import Piece, Reply
 from tensorwire.serving.stages import Stages
-from tensorwire.serving.work import Decoded, Describer
+from tensorwire.serving.work import Answer, Decoded, Describer
 
 # Text is encoded this far ahead of its reader. A reply that ends within it has a known length.
 _BATCH_BYTES = 1 << 20
-
-
-class Answer(NamedTuple):
-    """A reply whose encoding has begun."""
-
-    media_type: str
-    headers: tuple[tuple[bytes, bytes], ...]
-    ready: list[Piece]
-    rest: Iterator[Piece] | None
 
 
 def _next_batch(pieces: Iterator[Piece]) -> tuple[list[Piece], bool]:
@@ -77,12 +67,12 @@ class ThreadedRun:
         return await self._scheduler.run(self._job, encode, refusable=False)
 
     async def _after_fetching(self, decoded: Decoded) -> Answer:
-        async def resume() -> Answer | Decoded:
-            return await self._scheduler.run(self._job, lambda: self._from_decoded(decoded))
+        async def resume() -> Answer:
+            answer = await self._scheduler.run(self._job, lambda: self._from_decoded(decoded))
+            assert isinstance(answer, Answer)
+            return answer
 
-        answer = await self._stages.session().run(self._job, decoded.call.recipe, resume)
-        assert isinstance(answer, Answer)
-        return answer
+        return await self._stages.session().run(self._job, decoded.call.recipe, resume)
 
     def _from_body(self, body: Array) -> Answer | Decoded:
         decoded = self._stages.decode(self._job, body, self._job.small)

@@ -1,12 +1,12 @@
 """What a route wants done with a request's body."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.formats.json.reply import write_tensors
-from tensorwire.formats.reply import JSON, Encoding, Reply
+from tensorwire.formats.reply import JSON, Encoding, Piece, Reply
 from tensorwire.ir.tracer import Call
 
 
@@ -20,6 +20,15 @@ class Results(NamedTuple):
 
 # It holds nothing of one request, so that it can answer the next with the same outline.
 Writer: TypeAlias = Callable[[Results], Reply]
+
+
+class Answer(NamedTuple):
+    """A reply whose encoding has begun."""
+
+    media_type: str
+    headers: tuple[tuple[bytes, bytes], ...]
+    ready: list[Piece]
+    rest: Iterator[Piece] | None
 
 
 class Describer(NamedTuple):

@@ -11,11 +11,12 @@ from tensorwire.core.snapshots import Placed, mark_as_stored
 from tensorwire.errors import TensorwireError, pointer_to
 from tensorwire.formats import safetensors
 from tensorwire.formats.entry_files import FORMAT_KEY, metadata_for
-from tensorwire.frontend.free_names import free_names
+from tensorwire.frontend.free_names import inputs_of
 from tensorwire.frontend.program import as_python_reads
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.limits import MAX_TENSORS
 from tensorwire.request.sources import Source
+from tensorwire.store import history
 from tensorwire.store.images import Images
 from tensorwire.store.layers import Layered
 from tensorwire.store.manifest import Properties
@@ -110,10 +111,10 @@ class Entry:
         return [*named] if self.key in named else [self.key, *named]
 
     def inputs(self) -> list[str]:
-        own = set(map(as_python_reads, self.layered))
-        return (
-            [name for name in free_names(self.program) if name not in own] if self.program else []
-        )
+        """Only an example can show one that has the name of a function."""
+        found = inputs_of(self.program, self.layered) if self.program else []
+        shown = self.properties.get("signature", {}).get("inputs", ())
+        return [*dict.fromkeys((*found, *shown))]
 
     def description(self) -> dict[str, Any]:
         specs = {name: tensor.spec for name, tensor in self.layered.items()}
@@ -126,6 +127,8 @@ class Entry:
                 for name, (dtype, shape) in specs.items()
             },
             "program": self.program,
+            "program_number": history.current_number(self.properties),
+            "has_example": "example" in self.properties,
             "inputs": self.inputs(),
             "key": self.key,
             "columns": self.columns,

@@ -7,6 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from tensorwire.request.limits import MAX_TENSORS
 from tensorwire.request.pipeline import Name
 from tensorwire.request.program_fields import ProgramFields
+from tensorwire.request.validation import Int
+
+_EXAMPLE = (
+    "An object of inputs for the program, on which each PUT runs first. Left out: the entry keeps "
+    "its own. Null or an empty string: none."
+)
 
 
 class EntryFields(BaseModel):
@@ -37,6 +43,7 @@ class EntryFields(BaseModel):
         description="The tensors that have a row for each key. Left out: the entry keeps its own. "
         "Null or empty: all.",
     )
+    example: Any = Field(None, description=_EXAMPLE)
     source: str | None = Field(
         None,
         alias="from",
@@ -68,6 +75,11 @@ class EntryProgramFields(BaseModel):
         strict=True,
         description="NumPy code, which uses the tensors by name. Null or empty: none.",
     )
+    number: Int | None = Field(None, description="In place of `program`: an earlier one's number.")
+    if_number: Int | None = Field(
+        None, description="Only if the current program has this number; 0 if there is none."
+    )
+    example: Any = Field(None, description=_EXAMPLE)
 
 
 class EntryEvaluateFields(ProgramFields):

@@ -13,11 +13,10 @@ from tensorwire.errors import TensorwireError
 from tensorwire.settings import S3_SCHEME, Settings
 from tensorwire.store.backend import Backend, Key
 from tensorwire.store.bucket import Bucket
-from tensorwire.store.conditions import Conditions
 from tensorwire.store.files import TIDY_S
 from tensorwire.store.folder import Folder
 from tensorwire.store.listings import Lister
-from tensorwire.store.reader import Reader
+from tensorwire.store.reader import OutdatedError, Reader
 from tensorwire.store.spool import Spools
 from tensorwire.store.transaction import Transaction, is_reserved
 from tensorwire.store.upkeep import SURVEY_S, Upkeep
@@ -56,11 +55,13 @@ class Store:
         """Gives what `work` gives, once that is committed. If outrun, `work` is called again."""
         return await self.writer.transact(job, key, work)
 
-    async def check_put(self, key: Key, conditions: Conditions) -> None:
-        """Refuse now what a PUT would be refused for, whatever its tensors."""
-        transaction = Transaction(self.reader, await self.reader.current(key))
-        transaction.check(conditions)
-        transaction.check_name()
+    async def look_ahead(
+        self, key: Key, look: Callable[[Transaction], Awaitable[Result]]
+    ) -> Result:
+        """Shows `look` what a write would now find. Nothing is committed."""
+        while True:
+            with contextlib.suppress(OutdatedError):
+                return await look(Transaction(self.reader, await self.reader.current(key)))
 
     def _note_commit(self, last: Transaction) -> None:
         self.upkeep.note_commit(last)

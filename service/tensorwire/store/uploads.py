@@ -14,6 +14,7 @@ from tensorwire.frontend.free_names import free_names
 from tensorwire.request.fields import Fields, invalid_request, unique
 from tensorwire.request.sources import ArraySource, Source
 from tensorwire.request.validation import validate_envelope
+from tensorwire.store.examples import example_text
 from tensorwire.store.fields import EntryFields, EntryProgramFields
 from tensorwire.store.layers import Layered
 from tensorwire.store.manifest import Properties
@@ -23,6 +24,14 @@ class Upload(NamedTuple):
     tensors: dict[str, Layered]
     # Those that it names, with None to remove one. The entry keeps the others.
     properties: Properties
+
+
+class ProgramChange(NamedTuple):
+    # As in an upload.
+    properties: Properties
+    # Of the program to go back to, and of the one that must be current.
+    number: int | None
+    if_number: int | None
 
 
 def _checked_for_syntax(program: str | None) -> str | None:
@@ -53,6 +62,8 @@ def new_entry(job: Job, fields: Fields) -> Upload:
     tensors = {name: Layered.of(_elements(job, each)) for name, each in given.tensors.items()}
     # Java's generated client cannot send a null.
     named = {name: getattr(given, name) or None for name in PROPERTIES if name in fields}
+    if "example" in fields:
+        named["example"] = example_text(job, given.example)
     if named.get("columns"):
         named["columns"] = [*unique((name, None) for name in named["columns"])]
     return Upload(tensors, named)
@@ -69,9 +80,19 @@ def source_of_copy(fields: Fields) -> str | None:
     return validate_envelope(EntryFields, {"from": fields["from"]}).source
 
 
-def new_program(fields: Fields) -> str | None:
-    program = validate_envelope(EntryProgramFields, fields).program
-    if "program" not in fields:
-        raise invalid_request("program is missing; give its text, or null for none.", "/program")
-    # Java's generated client cannot send a null.
-    return _checked_for_syntax(program or None)
+def program_change(job: Job, fields: Fields) -> ProgramChange:
+    given = validate_envelope(EntryProgramFields, fields)
+    named: dict[str, str | None] = {}
+    if given.number is not None and given.program:
+        raise invalid_request(
+            "Give a program or the `number` of an earlier one, not both.", "/number"
+        )
+    if "program" in fields and given.number is None:
+        # Java's generated client cannot send a null.
+        named["program"] = _checked_for_syntax(given.program or None)
+    if "example" in fields:
+        named["example"] = example_text(job, given.example)
+    if not named and given.number is None:
+        detail = "program is missing; give its text, null for none, or an earlier one's `number`."
+        raise invalid_request(detail, "/program")
+    return ProgramChange(named, given.number, given.if_number)

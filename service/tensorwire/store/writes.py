@@ -2,6 +2,7 @@
 
 from tensorwire.formats.entry_files import PROPERTIES
 from tensorwire.request.fields import invalid_request
+from tensorwire.store import history
 from tensorwire.store.backend import Key
 from tensorwire.store.conditions import Conditions
 from tensorwire.store.entry import Entry
@@ -10,7 +11,7 @@ from tensorwire.store.manifest import Properties
 from tensorwire.store.reader import Reader
 from tensorwire.store.tables import check_table
 from tensorwire.store.transaction import Transaction
-from tensorwire.store.uploads import Upload
+from tensorwire.store.uploads import ProgramChange, Upload
 
 
 def _without_blanks(properties: Properties) -> Properties:
@@ -43,9 +44,15 @@ async def put(transaction: Transaction, conditions: Conditions, upload: Upload) 
     return entry
 
 
-async def put_program(transaction: Transaction, conditions: Conditions, text: str | None) -> Entry:
+async def put_program(
+    transaction: Transaction, conditions: Conditions, change: ProgramChange
+) -> Entry:
     before = await existing(transaction, conditions)
-    properties = _without_blanks({**before.properties, "program": text})
+    history.check_number(before.name, before.properties, change.if_number)
+    named = dict(change.properties)
+    if change.number is not None:
+        named["program"] = history.program_numbered(before.name, before.properties, change.number)
+    properties = _without_blanks({**before.properties, **named})
     transaction.put(entry := await transaction.on_thread(before.revised, None, properties))
     return entry
 

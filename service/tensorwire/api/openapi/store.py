@@ -15,9 +15,17 @@ from tensorwire.request.store_names import STORE_NAME
 from tensorwire.request.validation import Int
 from tensorwire.store import fields
 
-_ANY_USE = ("UNAUTHORIZED", "FORBIDDEN_ORIGIN", "INVALID_REQUEST", "INTERNAL", "STORE_UNAVAILABLE")
+_ANY_USE = (
+    "UNAUTHORIZED",
+    "FORBIDDEN",
+    "RATE_LIMITED",
+    "FORBIDDEN_ORIGIN",
+    "INVALID_REQUEST",
+    "INTERNAL",
+    "STORE_UNAVAILABLE",
+)
 _READING = (*_ANY_USE, "NOT_FOUND", "VERSION_MISMATCH", "STORE_DAMAGED", "OVERLOADED")
-_WRITING = (*_READING, "FORBIDDEN", "CONFLICT", "WRITE_UNCERTAIN", "STORE_FULL")
+_WRITING = (*_READING, "ALREADY_APPLIED", "CONFLICT", "WRITE_UNCERTAIN", "STORE_FULL")
 _WITH_A_BODY = (
     "MALFORMED_BODY", "REQUEST_TIMEOUT", "BODY_TOO_LARGE", "UNSUPPORTED_MEDIA_TYPE",
     "INVALID_PROGRAM", "INVALID_TENSOR", "UNSUPPORTED_DTYPE", "LIMIT_EXCEEDED", "DEADLINE_EXCEEDED",
@@ -42,6 +50,8 @@ class EntryDescription(_Reply):
     size_bytes: Int = Field(description="The size of its download.")
     tensors: dict[str, TensorSpec]
     program: str | None = None
+    program_number: Int | None = Field(None, description="The number of its program.")
+    has_example: bool = Field(description="Whether it keeps an example.")
     inputs: list[str] = Field(description="The names that its program needs from a request.")
     key: str | None = Field(None, description="The tensor that names its rows, if it is a table.")
     columns: list[str] | None = Field(None, description="A table's columns, with its key.")
@@ -60,6 +70,23 @@ class UpdateReply(EntryDescription):
 
     outputs: dict[str, Tensor]
     messages: Messages = None
+
+
+class ListedProgram(_Reply):
+    """A program that an entry has had."""
+
+    number: Int
+    program: str
+    time: str | None = Field(
+        None, description="When it was stored, as in RFC 3339, if that is known."
+    )
+
+
+class ProgramList(_Reply):
+    """An entry's last programs, newest first, and its example."""
+
+    programs: list[ListedProgram]
+    example: dict[str, Any] | None = Field(None, description="Inputs for its program.")
 
 
 class ListedEntry(_Reply):
@@ -102,7 +129,13 @@ def _rows_schema() -> Schema:
 
 
 def store_schemas() -> Schema:
-    replies: Sequence[type[BaseModel]] = (EntryDescription, UpdateReply, RowsReply, EntryList)
+    replies: Sequence[type[BaseModel]] = (
+        EntryDescription,
+        UpdateReply,
+        RowsReply,
+        EntryList,
+        ProgramList,
+    )
     template = reference("{model}")["$ref"]
     _, found = models_json_schema([(m, "validation") for m in replies], ref_template=template)
     return {
@@ -134,6 +167,12 @@ _OF_AN_ENTRY = [
         "If-None-Match", "header", "Only if it is not at this version; `*` if it is absent."
     ),
 ]
+_REPEAT_KEY = _parameter(
+    "Idempotency-Key",
+    "header",
+    "Such as a UUID. For 15 minutes, a repeat of this write gets its reply and changes nothing.",
+    _TEXT | {"pattern": "^[!-~]{1,255}$"},
+)
 
 
 def _answer(text: str, content: Schema | None, *headers: str) -> Schema:
@@ -154,7 +193,7 @@ def _operation(
         "tags": ["store"],
         "summary": summary,
         "description": description or summary,
-        "parameters": _OF_AN_ENTRY,
+        "parameters": [*_OF_AN_ENTRY, _REPEAT_KEY] if "ALREADY_APPLIED" in codes else _OF_AN_ENTRY,
         "responses": replies | error_responses({*codes, *(_WITH_A_BODY if body else ())}),
     } | ({"requestBody": {"required": True, "content": body}} if body else {})
 
@@ -193,15 +232,17 @@ def _entry_paths() -> Schema:
         "Create or replace an entry, from a file.\n\nThe body is a safetensors file, with any "
         "program under `__metadata__.program`, or a .npy file, whose tensor takes the entry's "
         "name. With no program the entry keeps its own, and an empty one removes it. A download "
-        "restores the program that it has, or none. The same goes for a table's `key` and "
-        "`columns`. The body is bounded by `MAX_STORE_BYTES`, and "
-        "not by the body limit."
+        "restores the program that it has, or none. The same goes for `example`, and a table's "
+        "`key` and `columns`. The body is bounded by `MAX_STORE_BYTES`, and not by the body "
+        "limit."
     )
+    # These may run the program on the entry's example.
+    releasing = {*_WRITING, *_RUNNING}
     file = {"200": _answer("A safetensors file.", _FILE, "ETag")}
     return {
         "/v1/store/{name}": {
             "put": _operation(
-                "put_entry", "Create or replace an entry.", described, _WRITING, entry
+                "put_entry", "Create or replace an entry.", described, releasing, entry
             ),
             "get": _operation(
                 "describe_entry", "Describe an entry.", described | unchanged, _READING
@@ -211,7 +252,7 @@ def _entry_paths() -> Schema:
             ),
         },
         "/v1/store/{name}/binary": {
-            "put": _operation("put_entry_binary", put_file, described, _WRITING, _FILE),
+            "put": _operation("put_entry_binary", put_file, described, releasing, _FILE),
             "get": _operation("get_entry_binary", "Download an entry.", file | unchanged, _READING),
         },
         "/v1/store/{name}/program": {
@@ -219,8 +260,16 @@ def _entry_paths() -> Schema:
                 "put_entry_program",
                 "Set an entry's program, and keep its tensors.",
                 described,
-                _WRITING,
+                releasing,
                 _json("PutProgramRequest", program=_PROGRAM),
+            )
+        },
+        "/v1/store/{name}/programs": {
+            "get": _operation(
+                "list_entry_programs",
+                "List an entry's last programs.",
+                {"200": _answer("Its programs.", _json("ProgramList"), "ETag")} | unchanged,
+                _READING,
             )
         },
     }

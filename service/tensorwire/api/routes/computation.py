@@ -11,8 +11,8 @@ from tensorwire.engine.served_job import SMALL_BYTES, ClientGoneError
 from tensorwire.errors import TensorwireError
 from tensorwire.request.fields import invalid_request
 from tensorwire.serving.store_session import StoreSession
-from tensorwire.serving.threaded import Answer, ThreadedRun
-from tensorwire.serving.work import Work
+from tensorwire.serving.threaded import ThreadedRun
+from tensorwire.serving.work import Answer, Work
 
 # A request that holds no more has a reply that the socket takes at once.
 _QUICK_REPLY_BYTES = 2 * SMALL_BYTES
@@ -29,6 +29,7 @@ class Computation(Exchange):
             self.job.note_lines = timeline.note_lines
         self._stages = self._runtime.stages(self.request, work)
         self._stages.store = store
+        self._unhashed = store and store.repeatable
         self._run = ThreadedRun(self._runtime.scheduler, self.job, self._stages)
 
     async def serve(self, work_for: Callable[[ServedRequest], Work]) -> None:

@@ -10,6 +10,7 @@ from tensorwire.api.transport.channel import open_channel
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.engine.phases import DECODE
+from tensorwire.serving.repeats import Repeatable
 
 NO_BODY: Array = np.empty(0, UINT8)
 
@@ -20,6 +21,8 @@ class Exchange:
     _body = NO_BODY
     _coding: str | None = None
     _align_at = 0
+    # A write with a key, until it has been shown the body.
+    _unhashed: Repeatable | None = None
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._runtime = runtime = runtime_of(scope)
@@ -40,6 +43,9 @@ class Exchange:
         job = self.job
         job.phases.enter(DECODE)
         job.check()
+        if self._unhashed:
+            self._unhashed.add_body(self._body.data)
+            self._unhashed = None
         if self._coding:
             packed_bytes, limit = self._body.size, self._runtime.body_limit
             self._body = decompress(job, limit, self._coding, self._body, self._align_at)

@@ -98,7 +98,8 @@ async def model_metadata(request: Request) -> dict[str, Any]:
 
 
 def _configured(tensor: ModelTensor) -> dict[str, Any]:
-    return {"name": tensor.name, "data_type": f"TYPE_{tensor.datatype}", "dims": tensor.shape}
+    datatype = "STRING" if tensor.datatype == "BYTES" else tensor.datatype
+    return {"name": tensor.name, "data_type": f"TYPE_{datatype}", "dims": tensor.shape}
 
 
 @router.get("/models/{name}/config")

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import request_of
-from tensorwire.api.routes.store import entries, rows
+from tensorwire.api.routes.store import entries, releases, rows
 from tensorwire.api.routes.store.programs import PROGRAM_ROUTES
 from tensorwire.request.fields import invalid_request
 
@@ -47,7 +47,8 @@ ENTRY_ROUTES = {
         "GET": _Method("store_get", entries.get_file),
         "PUT": _Method("store_put", entries.put_file, reads_query=True),
     },
-    "/v1/store/{name}/program": {"PUT": _Method("store_put_program", entries.put_program)},
+    "/v1/store/{name}/program": {"PUT": _Method("store_put_program", releases.put_program)},
+    "/v1/store/{name}/programs": {"GET": _Method("store_programs", releases.list_programs)},
     "/v1/store/{name}/rows": {"POST": _Method("store_rows", rows.post_json)},
     "/v1/store/{name}/rows/binary": {"POST": _Method("store_rows", rows.post_file)},
 }

@@ -1,5 +1,6 @@
-"""The routes that put, get, list and delete entries. They run no program."""
+"""The routes that put, get, list and delete entries."""
 
+import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 from urllib.parse import parse_qsl
@@ -29,11 +30,13 @@ from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.request.fields import Fields, Text, unique
 from tensorwire.request.validation import validate
+from tensorwire.serving.releases import Releaser, record
+from tensorwire.serving.work import Answer
 from tensorwire.store import uploads, writes
 from tensorwire.store.backend import SUFFIX
 from tensorwire.store.entry import Entry, MappedEntry
 from tensorwire.store.fields import PageFields
-from tensorwire.store.sealed import FORMAT, SLAB_BYTES, WHOLE_FORMAT, unknown_format
+from tensorwire.store.sealed import FORMAT, SLAB_BYTES, WHOLE_FORMAT, SealedFile, unknown_format
 from tensorwire.store.spool import Spool
 from tensorwire.store.transaction import Transaction
 
@@ -45,6 +48,10 @@ _DOWNLOAD_BYTES = 2 * SLAB_BYTES
 _LEAST_PIECE_BYTES = 64 << 10
 
 
+def json_answer(document: object, *headers: tuple[bytes, bytes]) -> Answer:
+    return Answer(JSON, headers, [orjson.dumps(document)], None)
+
+
 class EntryRequest(Exchange):
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_write = scope["method"] not in ("GET", "HEAD")
@@ -52,6 +59,8 @@ class EntryRequest(Exchange):
         self.store = self.session.store
         self.name: str = scope["path_params"].get("name", "")
         super().__init__(scope, receive, send)
+        self._unhashed = self.session.repeatable
+        self.releaser = Releaser(self._runtime.scheduler, self.job, self.session)
 
     async def on_pool(self, decode: Callable[[Array], Result]) -> Result:
         """`decode` is given the body, if that was read into memory."""
@@ -62,8 +71,8 @@ class EntryRequest(Exchange):
         """More work on the pool, within the deadline that `on_pool` began."""
         return await self._runtime.scheduler.run(self.job, work)
 
-    async def transact(self, work: Callable[[Transaction], Awaitable[Result]]) -> Result:
-        return await self.store.transact(self.job, self.session.key(self.name), work)
+    async def transact(self, write: Callable[[Transaction], Awaitable[Answer]]) -> Answer:
+        return await self.session.transact(self.job, self.name, write)
 
     async def read_json(self, decode: Callable[[JsonReader, Fields], Result]) -> Result:
         reader = JsonReader(self.job)
@@ -82,12 +91,18 @@ class EntryRequest(Exchange):
     async def read_into(self, spool: Spool) -> None:
         if (digits := self.request.headers.get(b"content-length", b"").lstrip(b"0")).isdigit():
             await spool.expect(int(digits[:20]))
+        await self.read_pieces(spool.add)
+
+    async def read_pieces(self, take: Callable[[bytes], Awaitable[None]] | None = None) -> None:
         await self.job.admit(REQUEST_BYTES)
         self.job.wait_on_client()
         while not self._channel.body_complete:
             piece = await self._channel.read()
             self.request.bytes_in += len(piece)
-            await spool.add(piece)
+            if self.session.repeatable:
+                self.session.repeatable.add_body(piece)
+            if take:
+                await take(piece)
         self.job.stop_waiting_on_client()
 
     async def reply(self, status: int, headers: Headers, body: bytes = b"") -> None:
@@ -95,13 +110,19 @@ class EntryRequest(Exchange):
         await self._channel.write([body], more=False)
 
     async def reply_json(self, document: object, *headers: tuple[bytes, bytes]) -> None:
-        body = orjson.dumps(document)
-        length = (b"content-length", b"%d" % len(body))
-        await self.reply(200, [(b"content-type", JSON.encode()), length, *headers], body)
+        await self.answer(json_answer(document, *headers))
 
-    async def describe(self, entry: Entry) -> None:
+    async def answer(self, answer: Answer) -> None:
+        body = b"".join(answer.ready)
+        if not body:
+            return await self.reply(204, [*answer.headers])
+        media_type = (b"content-type", answer.media_type.encode())
+        length = (b"content-length", b"%d" % len(body))
+        return await self.reply(200, [media_type, length, *answer.headers], body)
+
+    async def description_of(self, entry: Entry) -> Answer:
         description = await self.store.backend.on_disk(entry.description)
-        await self.reply_json(description, etag_of(entry.version))
+        return json_answer(description, etag_of(entry.version))
 
     async def reply_file(self, entry: MappedEntry) -> None:
         headers = [
@@ -150,7 +171,7 @@ async def list_entries(asked: EntryRequest) -> None:
     await asked.reply_json({"entries": entries, "next": following})
 
 
-async def _entry_unless_known(asked: EntryRequest) -> MappedEntry | None:
+async def entry_unless_known(asked: EntryRequest) -> MappedEntry | None:
     """None once the caller has been told that its copy is current."""
     entry, conditions = await asked.session.entry(asked.name), asked.session.conditions
     conditions._replace(none_match=None).check(entry.name, entry.version)
@@ -161,18 +182,43 @@ async def _entry_unless_known(asked: EntryRequest) -> MappedEntry | None:
 
 
 async def describe_entry(asked: EntryRequest) -> None:
-    if entry := await _entry_unless_known(asked):
-        await asked.describe(entry)
+    if entry := await entry_unless_known(asked):
+        await asked.answer(await asked.description_of(entry))
 
 
 async def get_file(asked: EntryRequest) -> None:
-    if entry := await _entry_unless_known(asked):
+    if entry := await entry_unless_known(asked):
         await asked.reply_file(entry)
 
 
 async def delete_entry(asked: EntryRequest) -> None:
-    await asked.transact(lambda transaction: writes.delete(transaction, asked.session.conditions))
-    await asked.reply(204, [])
+    async def delete(transaction: Transaction) -> Answer:
+        await writes.delete(transaction, asked.session.conditions)
+        return Answer("", (), [], None)
+
+    await asked.answer(await asked.transact(delete))
+
+
+async def _put(
+    asked: EntryRequest, upload: uploads.Upload, is_restored: Callable[[], bool] = lambda: False
+) -> Answer:
+    async def put(transaction: Transaction) -> Answer:
+        before = await transaction.properties()
+        await writes.put(transaction, asked.session.conditions, upload)
+        entry = await asked.releaser.release(transaction, before, is_restored)
+        return await asked.description_of(entry)
+
+    return await asked.transact(put)
+
+
+async def _copy(asked: EntryRequest, name: str) -> Answer:
+    async def copy(transaction: Transaction) -> Answer:
+        before, source = await transaction.properties(), asked.session.key(name)
+        entry = await writes.copy(transaction, asked.session.conditions, asked.store.reader, source)
+        entry = await record(transaction, before, entry.properties.get("signature"))
+        return await asked.description_of(entry)
+
+    return await asked.transact(copy)
 
 
 async def put_json(asked: EntryRequest) -> None:
@@ -188,16 +234,11 @@ async def put_json(asked: EntryRequest) -> None:
             }
         return uploads.new_entry(asked.job, fields)
 
-    async def put(transaction: Transaction) -> Entry:
-        if isinstance(given, str):
-            source = session.key(given)
-            return await writes.copy(transaction, session.conditions, asked.store.reader, source)
-        return await writes.put(transaction, session.conditions, given)
-
-    session = asked.session
-    session.key(asked.name)
+    asked.session.key(asked.name)
     given = await asked.read_json(decode)
-    await asked.describe(await asked.transact(put))
+    await asked.answer(
+        await (_copy(asked, given) if isinstance(given, str) else _put(asked, given))
+    )
 
 
 async def _decompress(asked: EntryRequest, coding: str, packed: Spool, unpacked: Spool) -> None:
@@ -240,34 +281,45 @@ def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Up
     return uploads.new_entry(job, fields)
 
 
+def _is_download(asked: EntryRequest, file: Array) -> bool:
+    """Whether it is one, with nothing changed in it or beside it."""
+    try:
+        SealedFile(asked.name, file).verify()
+    except TensorwireError:
+        return False
+    return not asked.request.query
+
+
+async def _put_spooled(asked: EntryRequest, spool: Spool) -> Answer:
+    file = await spool.contents()
+    upload = await asked.on_pool(lambda _: _entry_in_file(asked, file, spool))
+    return await _put(asked, upload, lambda: _is_download(asked, file))
+
+
 async def put_file(asked: EntryRequest) -> None:
-    store, conditions = asked.store, asked.session.conditions
+    store, repeatable = asked.store, asked.session.repeatable
     key, coding = asked.session.key(asked.name), content_coding(asked.request)
-
-    async def store_contents(spool: Spool) -> dict[str, Any]:
-        file = await spool.contents()
-        upload = await asked.on_pool(lambda _: _entry_in_file(asked, file, spool))
-        entry = await asked.transact(
-            lambda transaction: writes.put(transaction, conditions, upload)
-        )
-        return await store.backend.on_disk(entry.description)
-
-    # So that a long upload is not made in vain.
-    await store.check_put(key, conditions)
+    # So that a long upload is not made in vain, and a repeat takes no room on the disk.
+    receipt = await store.look_ahead(key, functools.partial(_check_put, asked))
+    if repeatable and receipt:
+        await asked.read_pieces()
+        return await asked.answer(repeatable.replay(asked.name, receipt))
     async with store.spools.open(key) as sent:
         await asked.read_into(sent)
         if coding is None:
-            description = await store_contents(sent)
+            answer = await _put_spooled(asked, sent)
         else:
             async with store.spools.open(key) as unpacked:
                 await _decompress(asked, coding, sent, unpacked)
-                description = await store_contents(unpacked)
-    await asked.reply_json(description, etag_of(description["version"]))
+                answer = await _put_spooled(asked, unpacked)
+    return await asked.answer(answer)
 
 
-async def put_program(asked: EntryRequest) -> None:
-    conditions = asked.session.conditions
-    asked.session.key(asked.name)
-    text = await asked.read_json(lambda _, fields: uploads.new_program(fields))
-    entry = await asked.transact(lambda each: writes.put_program(each, conditions, text))
-    await asked.describe(entry)
+async def _check_put(asked: EntryRequest, transaction: Transaction) -> Any:
+    """Gives the receipt of a repeat, or refuses what no tensors could make right."""
+    repeatable = asked.session.repeatable
+    if repeatable and (receipt := await repeatable.receipt(transaction)):
+        return receipt
+    transaction.check(asked.session.conditions)
+    transaction.check_name()
+    return None

@@ -3,6 +3,7 @@
 from tensorwire.api.request import ServedRequest
 from tensorwire.api.routes.signatures import ModelSignature, ModelTensor
 from tensorwire.api.runtime import Runtime
+from tensorwire.core.dtypes import DTYPES, is_complex, parse_dtype
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.scan import output_names
 from tensorwire.ops import find_op
@@ -48,8 +49,22 @@ async def stored_model_names(runtime: Runtime, request: ServedRequest) -> list[s
         return []
 
 
+def _model_tensor(name: str, dtype_name: str, shape: list[int]) -> ModelTensor:
+    dtype = parse_dtype(dtype_name)
+    return ModelTensor(name, DTYPES[dtype].datatype, [*shape, 2] if is_complex(dtype) else shape)
+
+
 def signature_of_entry(entry: Entry) -> ModelSignature:
-    """A program has no fixed dtypes or shapes, which the protocol cannot say. So all are alike."""
+    """The protocol cannot say that a dtype is unknown. So without an example, all are alike."""
+    if shown := entry.properties.get("signature"):
+        given, made = (
+            [_model_tensor(name, *spec) for name, spec in shown[side].items()]
+            for side in ("inputs", "outputs")
+        )
+        paired = [n for n, (dtype, _) in shown["inputs"].items() if is_complex(parse_dtype(dtype))]
+        return ModelSignature(
+            given, {"complex_inputs": ",".join(paired)} if paired else {}, made, []
+        )
     outputs = output_names(entry.program) if entry.program else []
     inputs, results = (
         [ModelTensor(name, "FP32", [-1]) for name in names] for names in (entry.inputs(), outputs)

@@ -1,12 +1,13 @@
 """The routes that upsert and delete a table's rows."""
 
 from tensorwire.api.request import etag_of
-from tensorwire.api.routes.store.entries import EntryRequest
+from tensorwire.api.routes.store.entries import EntryRequest, json_answer
 from tensorwire.errors import pointer_to
 from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.request.fields import Fields, invalid_request, unique
+from tensorwire.serving.work import Answer
 from tensorwire.store import writes
 from tensorwire.store.rows import RowsRequest, change_rows, rows_request
 from tensorwire.store.tables import DELETE
@@ -34,17 +35,17 @@ def _in_file(reader: BinaryReader) -> RowsRequest:
 
 
 async def _change(asked: EntryRequest, request: RowsRequest) -> None:
-    async def work(transaction: Transaction) -> dict[str, object]:
+    async def work(transaction: Transaction) -> Answer:
         before = await writes.existing(transaction, asked.session.conditions)
         entry, inserted, updated, deleted = await asked.compute(
             lambda: change_rows(asked.job, before, request)
         )
         if entry is not before:
             transaction.put(entry)
-        return entry.description() | {"inserted": inserted, "updated": updated, "deleted": deleted}
+        counts = {"inserted": inserted, "updated": updated, "deleted": deleted}
+        return json_answer(entry.description() | counts, etag_of(entry.version))
 
-    reply = await asked.transact(work)
-    await asked.reply_json(reply, etag_of(str(reply["version"])))
+    await asked.answer(await asked.transact(work))
 
 
 async def post_json(asked: EntryRequest) -> None:
