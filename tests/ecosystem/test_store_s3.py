@@ -76,6 +76,17 @@ def test_a_write_whose_reply_is_lost_is_found_and_not_repeated(replicas, reply):
         store.get("once")
 
 
+def test_a_write_whose_reply_the_bucket_lost_is_known_to_the_other_replica(replicas):
+    at, headers = "/v1/store/doubted", {"Idempotency-Key": "k"}
+    replicas.b.http.put(at, json={"tensors": {"n": 0}})
+    with replicas.place.relay.failing(b""):
+        first = replicas.b.http.post(f"{at}/update", json={"program": "n += 1"}, headers=headers)
+    again = replicas.a.http.post(f"{at}/update", json={"program": "n += 1"}, headers=headers)
+    assert (again.json(), again.headers["idempotent-replayed"]) == (first.json(), "true")
+    assert replicas.store(replicas.a).get("doubted") == {"n": 1}
+    replicas.a.http.delete(at)
+
+
 def test_a_bucket_with_no_room(replicas):
     with (
         replicas.place.relay.failing(status_reply(b"507 Insufficient Storage")),

@@ -44,12 +44,6 @@ class EntryFields(BaseModel):
         "Null or empty: all.",
     )
     example: Any = Field(None, description=_EXAMPLE)
-    source: str | None = Field(
-        None,
-        alias="from",
-        strict=True,
-        description="An entry of the same space to copy, in place of all other fields.",
-    )
 
 
 class RowsFields(BaseModel):
