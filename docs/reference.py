@@ -1,9 +1,8 @@
-"""Writes the references of ops, functions and errors from the source. `make generate` runs it."""
+"""Writes the references of ops and errors from the source. `make generate` runs it."""
 
 import collections
-import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from tensorwire.api.routes.catalog import describe
 from tensorwire.api.schemas import InputInfo, ParameterInfo
 from tensorwire.core.dtypes import DTYPES, parse_dtype
 from tensorwire.errors import CODES
-from tensorwire.frontend.numpy.library import attributes
 from tensorwire.frontend.numpy.library.registry import Family
 from tensorwire.ops import OPS, Op
 
@@ -20,9 +18,9 @@ MARK = "<!-- `make generate` writes the rest of this page. -->\n"
 _TITLES = (
     "Elementwise", "Reductions and statistics", "Products", "Linear algebra", "Fourier transforms",
     "Sorting, searching and sets", "Shapes and views", "Joining, repeating and picking", "Creation",
-    "Images", "The store", "Dtypes", "Floating-point errors",
+    "Images",
 )  # fmt: skip
-FAMILIES = sorted(Family.all, key=lambda family: _TITLES.index(family.title))
+FAMILIES = [family for title in _TITLES for family in Family.all if family.title == title]
 # An op is listed with the function of its name, or else with this one.
 _LISTED_WITH = {
     "cast": "clip", "expand": "reshape", "gather": "take", "norm": "sum", "slice": "reshape",
@@ -116,29 +114,6 @@ def _anchor(title: str) -> str:
     return title.lower().replace(",", "").replace(" ", "-")
 
 
-def _arguments(function: Callable[..., Any]) -> str:
-    signature = inspect.signature(function)
-    parameters = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return str(inspect.Signature(parameters)).replace(", /", "")
-
-
-def _functions() -> Iterator[str]:
-    for family in FAMILIES:
-        alike = collections.defaultdict(list)
-        for function, names in family.functions:
-            alike[_arguments(function)] += names
-        yield f"## {family.title}"
-        yield _table(["Functions", "Arguments"], ([_code(n), f"`{a}`"] for a, n in alike.items()))
-    yield "## Attributes and methods"
-    yield f"A tensor has the attributes {_code(attributes.PROPERTIES)}."
-    methods = sorted([*attributes.FUNCTION_METHODS, *attributes.OWN_METHODS])
-    yield f"Its methods are {_code(methods)}."
-    yield (
-        "Each elementwise function of two operands has `outer`, and `maximum` and `minimum` have "
-        "`accumulate(array, axis=0)`."
-    )
-
-
 def _errors() -> Iterator[str]:
     rows = ([str(status), f"`{code}`", text] for code, (status, text) in CODES.items())
     yield _table(["Status", "Code", "Meaning"], rows)
@@ -147,7 +122,7 @@ def _errors() -> Iterator[str]:
 def pages() -> dict[Path, str]:
     """Each page as it should be: its own introduction, then what is generated."""
     texts = {}
-    for name, parts in (("ops", _ops()), ("functions", _functions()), ("errors", _errors())):
+    for name, parts in (("ops", _ops()), ("errors", _errors())):
         path = FOLDER / f"{name}.md"
         introduction = path.read_text(encoding="utf-8").partition(MARK)[0]
         texts[path] = introduction + "\n".join([MARK, *(part + "\n" for part in parts)])

@@ -19,6 +19,7 @@ _NEVER_EVALUATED = ("annotation", "returns")
 class _Reader:
     def __init__(self) -> None:
         self.free: dict[str, None] = {}
+        self.called: set[str] = set()
         # Each function, with the names around it: its body runs once later ones are set too.
         self.functions: list[tuple[ast.FunctionDef | ast.Lambda, set[str]]] = []
 
@@ -28,6 +29,8 @@ class _Reader:
                 bound.add(name)
             case ast.Name(name) | ast.AugAssign(ast.Name(name)) if name not in bound:
                 self.free[name] = None
+            case ast.Call(ast.Name(name)):
+                self.called.add(name)
             case ast.alias(name, other_name):
                 bound.add(other_name or name.partition(".")[0])
             case (
@@ -59,7 +62,15 @@ def free_names(program: str) -> list[str]:
                 reader.visit(part, own)
     except RecursionError:
         raise invalid_program("The program is nested too deeply; split its longest line.") from None
-    return [name for name in reader.free if not (library.knows(name) or python.is_builtin(name))]
+    # Such a name as `indices` or `mean` is NumPy's only where it is called.
+    uncalled = {
+        name for name in reader.free.keys() - reader.called if library.is_plain_function(name)
+    }
+    return [
+        name
+        for name in reader.free
+        if not python.is_builtin(name) and (name in uncalled or not library.knows(name))
+    ]
 
 
 def inputs_of(program: str, stored: Iterable[str]) -> list[str]:
