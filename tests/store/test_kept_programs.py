@@ -84,7 +84,7 @@ def test_a_form_that_is_unclear_is_refused(http):
     files = [("inputs", file_of(program=NEW)), ("inputs", other)]
     assert_problem(http.put(f"{AT}/binary", files=files), 422, "INVALID_REQUEST", "different")
     later = http.put(f"{AT}/binary", **form(file_of(tensorwire_format="2")))
-    assert_problem(later, 415, "UNSUPPORTED_MEDIA_TYPE", "is in format 2")
+    assert_problem(later, 415, "UNSUPPORTED_MEDIA_TYPE", "in format 2")
     assert http.get(AT).json()["program"] == OLD
 
 

@@ -47,6 +47,8 @@ def test_upload_set_a_program_and_call(http):
             "size_bytes": len(http.get("/v1/store/vectors/binary").content),
             "tensors": {"vectors": {"dtype": "float32", "shape": [3, 2]}},
             "program": SEARCH,
+            "program_number": 1,
+            "has_example": False,
             "inputs": ["q"],
             "key": None,
             "columns": None,

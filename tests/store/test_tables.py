@@ -138,7 +138,7 @@ def test_a_copy_goes_its_own_way(http):
     rows, original = rows_in(http), http.get(AT).json()
     copy = http.put("/v1/store/twin", json={"from": "table"}).json()
     assert copy["version"] != original["version"]
-    assert copy == original | {"name": "twin", "version": copy["version"]}
+    assert copy == original | {"name": "twin", "version": copy["version"], "program_number": 1}
     http.post("/v1/store/twin/rows", json={"delete": ["é"]})
     assert rows_in(http) == rows
     http.delete(AT)

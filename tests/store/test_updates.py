@@ -84,7 +84,8 @@ def test_a_dtype_changes_only_if_save_names_it(store):
     [
         ("x += 1; del n", None, "INVALID_PROGRAM"),
         ("x += 1", ["typo"], "INVALID_REQUEST"),
-        ("x = 'text'", None, "INVALID_PROGRAM"),
+        ("x = 'text'", None, "DTYPE_MISMATCH"),
+        ("x = len", None, "INVALID_PROGRAM"),
         ("x += 1; n = n // (n - 3)", None, "DIVISION_BY_ZERO"),
     ],
 )

@@ -29,7 +29,7 @@ class Computation(Exchange):
             self.job.note_lines = timeline.note_lines
         self._stages = self._runtime.stages(self.request, work)
         self._stages.store = store
-        self._unhashed = store and store.repeatable
+        self._unhashed = store.repeatable if store else None
         self._run = ThreadedRun(self._runtime.scheduler, self.job, self._stages)
 
     async def serve(self, work_for: Callable[[ServedRequest], Work]) -> None:
