@@ -12,6 +12,7 @@ from tensorwire.store.bucket import Bucket
 from tests.ecosystem.store_bucket import BUCKET, BucketPlace, Relay, minio, status_reply
 from tests.store.durability import *  # noqa: F403
 from tests.store.isolation import *  # noqa: F403
+from tests.store.releases import *  # noqa: F403
 from tests.store.replicas import running
 from tests.support import assert_problem, refused
 
@@ -73,6 +74,17 @@ def test_a_write_whose_reply_is_lost_is_found_and_not_repeated(replicas, reply):
     assert relay.writes == 1
     with refused("NOT_FOUND"):
         store.get("once")
+
+
+def test_a_write_whose_reply_the_bucket_lost_is_known_to_the_other_replica(replicas):
+    at, headers = "/v1/store/doubted", {"Idempotency-Key": "k"}
+    replicas.b.http.put(at, json={"tensors": {"n": 0}})
+    with replicas.place.relay.failing(b""):
+        first = replicas.b.http.post(f"{at}/update", json={"program": "n += 1"}, headers=headers)
+    again = replicas.a.http.post(f"{at}/update", json={"program": "n += 1"}, headers=headers)
+    assert (again.json(), again.headers["idempotent-replayed"]) == (first.json(), "true")
+    assert replicas.store(replicas.a).get("doubted") == {"n": 1}
+    replicas.a.http.delete(at)
 
 
 def test_a_bucket_with_no_room(replicas):
