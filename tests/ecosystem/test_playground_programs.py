@@ -36,7 +36,7 @@ def test_each_line_has_its_number_dtype_and_shape_as_you_type(page, server):
     page.keyboard.press("Shift+Tab")
     page.keyboard.type("a, b = y[y > 1], x > 2")
     assert playground.editor()["text"].endswith("(2):\n    y = y[None]\na, b = y[y > 1], x > 2")
-    expect(page.locator(".tok-keyword")).to_have_text(["for", "in"])
+    expect(page.locator(".tok-keyword")).to_have_text(["for", "in", "None"])
     notes = ["float64 [2, 2]", "float64 [1, 1, 2, 2]", "float64 [?] · bool [2, 2]"]
     expect(page.locator(".line-note")).to_have_text(notes)
     expect(page.locator(".caret-note")).to_have_text("Line 5: a float64 [?] · b bool [2, 2]")

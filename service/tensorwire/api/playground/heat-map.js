@@ -5,23 +5,22 @@ import { Chart, cellsBetween, positionAxis, roomIn } from "./chart.js";
 import { cssColor, markOf } from "./colors.js";
 import { uPlot } from "./vendor/uplot.js";
 
-const [USUAL_HEIGHT, GREATEST_HEIGHT, SHORTEST_SIDE] = [320, 512, 96];
+const [USUAL_HEIGHT, GREATEST_HEIGHT, SHORTEST_SIDE] = [400, 512, 96];
 // A lone NaN must catch the eye however small its cell is.
 const SMALLEST_MARK = 6;
 
 /** Blocks of whole cells, each drawn in whole pixels, so that no stripes appear or vanish. */
-function fit(length, room) {
-  const block = Math.ceil(length / room);
-  const count = Math.ceil(length / block);
-  return { block, pixels: count * Math.floor(room / count) };
+function fit(length, zoom) {
+  const block = Math.ceil(1 / zoom);
+  return { block, pixels: Math.ceil(length / block) * Math.max(1, Math.floor(zoom)) };
 }
 
 /** Cells are square, unless a heat map would be a sliver. */
 function layOut({ area: { rows, columns }, box }, keepsShape) {
-  const rooms = [Math.max(USUAL_HEIGHT, Math.min(rows, GREATEST_HEIGHT)), roomIn(box)];
-  const zoom = Math.min(rooms[0] / rows, rooms[1] / columns);
-  const shortest = keepsShape ? 1 : SHORTEST_SIDE;
-  return [rows, columns].map((length) => fit(length, Math.max(shortest, Math.ceil(length * zoom))));
+  const height = Math.max(USUAL_HEIGHT, Math.min(rows, GREATEST_HEIGHT));
+  const zoom = Math.min(height / rows, roomIn(box) / columns);
+  const shortest = keepsShape ? 0 : SHORTEST_SIDE;
+  return [rows, columns].map((length) => fit(length, Math.max(zoom, shortest / length)));
 }
 
 /** `colorOf` gives a block's `[red, green, blue, alpha]`. */

@@ -73,7 +73,8 @@ export function fittedText(dtype, value, room) {
   if (exact.length <= room || !isFloat(dtype) || !Number.isFinite(value)) return exact;
   const magnitude = Math.abs(value);
   const plain = magnitude >= 1e-3 && magnitude < 1e3;
-  const rounded = `≈${plain ? value.toPrecision(room < 9 ? 3 : 4) : value.toExponential(1)}`;
+  const digits = room < 9 ? 3 : 4;
+  const rounded = `≈${plain ? value.toPrecision(digits) : value.toExponential(room < 12 ? 1 : 3)}`;
   return rounded.length < exact.length ? rounded : exact;
 }
 
