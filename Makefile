@@ -36,6 +36,7 @@ format: $(DEV)
 # Rewrites the files that derive from the op declarations.
 generate: $(DEV)
 	$(BIN)/tensorwire openapi > openapi/openapi.json
+	$(BIN)/tensorwire openapi --core > openapi/core.json
 	$(BIN)/python -m docs.reference
 
 # Pins each requirements/*.in, for every supported Python. ARGS=--upgrade moves the pins on.

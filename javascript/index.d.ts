@@ -33,7 +33,8 @@ export interface TensorInput {
   /** Lets a bool, 64-bit or complex128 tensor take the other operand's dtype, as a list does. */
   untyped?: boolean;
 }
-export type Input = Values | TensorInput;
+/** A Blob is a file, which is sent as it is. */
+export type Input = Values | TensorInput | Blob;
 export type Inputs = Readonly<Record<string, Input>>;
 
 /** An op's tensors and parameters. `null` and `undefined` leave a field out. */
@@ -192,10 +193,15 @@ export class TensorwireError extends Error {
   pointer: string | null;
   /** The values involved, such as `line` and `column`. */
   context: Record<string, unknown>;
+  /** The lines that a program printed before it failed. */
+  messages: string[];
   /** The HTTP status, if there was a reply. */
   status: number | null;
   requestId: string | null;
 }
+
+/** The lines that a program printed, given the outputs that its call returned. */
+export function messagesOf(outputs: Tensors): string[];
 
 /** The tensors in the bytes of a safetensors file. */
 export function readSafetensors(file: ArrayBuffer | Uint8Array): Tensors;

@@ -2,18 +2,38 @@
 
 /** @typedef {Uint8Array | Blob | string} Piece */
 
+import { ALIGNMENT } from "./safetensors.js";
+
 const END_MARK = "the end of a Tensorwire body";
 
+/** Unlike `randomUUID`, it works on a page that is not served over https. */
+export const randomText = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 /**
- * FormData would do, but it trusts a Blob's size, and rewrites a text's line ends.
- * @param {{name: string, fileName?: string, content: Piece}[]} parts
+ * A file's extension, which tells the server what separates a table's cells.
+ * @param {Blob} file
  */
-export function form(parts) {
-  const boundary = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  const pieces = parts.flatMap(({ name, fileName, content }) => {
+export const extensionOf = (file) =>
+  /\.\w+$/.exec(/** @type {File} */ (file).name ?? "")?.[0] ?? ".bin";
+
+/**
+ * The texts follow the parts. FormData would do, but it trusts a Blob's size, and rewrites a text's
+ * line ends.
+ * @param {{name: string, fileName?: string, pieces: Piece[]}[]} parts
+ * @param {Record<string, string | undefined>} texts
+ */
+export function form(parts, texts) {
+  const boundary = randomText();
+  const all = [...parts];
+  for (const [name, text] of Object.entries(texts)) {
+    if (text !== undefined) all.push({ name, pieces: [text] });
+  }
+  const pieces = all.flatMap(({ name, fileName, pieces }) => {
     const file = fileName ? `; filename="${encodeURIComponent(fileName)}"` : "";
-    const head = `--${boundary}\r\ncontent-disposition: form-data; name="${name}"${file}\r\n\r\n`;
-    return [head, content, "\r\n"];
+    const head = `--${boundary}\r\ncontent-disposition: form-data; name="${name}"${file}`;
+    // It aligns the first part, whose tensors the server then need not copy.
+    const padding = " ".repeat(-(head.length + 4) & (ALIGNMENT - 1));
+    return [`${head}${padding}\r\n\r\n`, ...pieces, "\r\n"];
   });
   const headers = { "content-type": `multipart/form-data; boundary=${boundary}` };
   return { pieces: [...pieces, `--${boundary}--\r\n`], headers };

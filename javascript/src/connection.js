@@ -4,15 +4,17 @@
 /** @import { Failure } from "./failures.js" */
 /** @import { Message } from "./messages.js" */
 
-import { bodyMaker } from "./bodies.js";
+import { bodyMaker, randomText } from "./bodies.js";
 import { checkOptions } from "./errors.js";
-import { badReply, noReply, timedOut, uncertainWrite } from "./failures.js";
+import { badReply, millisecondsIn, noReply, timedOut, uncertainWrite } from "./failures.js";
 
 export const CALL_OPTIONS = ["signal", "timeoutMs"];
 const FIRST_DELAY_MS = 100;
 const LONGEST_DELAY_MS = 10_000;
 // A timer that is set any longer fires at once.
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** @type {Message<void>} */
+const LIVENESS = { method: "GET", path: "/health/live", read() {} };
 
 /** @param {string} url */
 function baseOf(url) {
@@ -52,6 +54,11 @@ export class Connection {
   #retries;
   #fetch;
   #reached = false;
+  /**
+   * How long the server remembers a write's Idempotency-Key, once it has been asked.
+   * @type {number | undefined}
+   */
+  #windowMs;
 
   /**
    * @param {string | URL} url
@@ -77,17 +84,40 @@ export class Connection {
   async send(message, { signal, timeoutMs = this.#timeoutMs }) {
     if (!(timeoutMs > 0)) throw new TypeError("timeoutMs must be above 0, or Infinity.");
     const newBody = await bodyMaker(message.pieces);
+    signal?.throwIfAborted();
+    let [inDoubt, repeatableUntil] = [false, 0];
+    if (message.writes) {
+      message = { ...message, headers: { ...message.headers, "idempotency-key": randomText() } };
+      // Half of the window is left for the repeat to arrive in.
+      repeatableUntil = Date.now() + (await this.#repeatWindowMs(timeoutMs, signal)) / 2;
+    }
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted();
       const outcome = await this.#attempt(message, newBody(), timeoutMs, signal);
       if ("result" in outcome) return outcome.result;
       signal?.throwIfAborted();
-      const { error, passing, unapplied, answered, retryAfterMs = 0 } = outcome;
-      if (message.writes && !unapplied) throw answered ? error : uncertainWrite(error);
-      if (!(passing && failures < this.#retries)) throw error;
+      const { error, passing, mayBeApplied, retryAfterMs = 0 } = outcome;
+      inDoubt ||= Boolean(message.writes) && mayBeApplied;
       const backoffMs = FIRST_DELAY_MS * 2 ** failures * (0.5 + Math.random() / 2);
-      await pause(Math.min(retryAfterMs + backoffMs, LONGEST_DELAY_MS), signal);
+      const pauseMs = Math.min(retryAfterMs + backoffMs, LONGEST_DELAY_MS);
+      const tooLate = inDoubt && Date.now() + pauseMs >= repeatableUntil;
+      if (!(passing && failures < this.#retries) || tooLate) {
+        throw inDoubt ? uncertainWrite(error) : error;
+      }
+      await pause(pauseMs, signal);
     }
+  }
+
+  /**
+   * It asks before the first write. After a doubtful one, a newer server might answer.
+   * @param {number} timeoutMs
+   * @param {AbortSignal} [signal]
+   */
+  async #repeatWindowMs(timeoutMs, signal) {
+    if (this.#windowMs === undefined && this.#retries > 0) {
+      await this.#attempt(LIVENESS, {}, timeoutMs, signal);
+    }
+    return this.#windowMs ?? 0;
   }
 
   /**
@@ -98,7 +128,7 @@ export class Connection {
    * @param {AbortSignal} [signal]
    * @returns {Promise<{result: Result} | Failure>}
    */
-  async #attempt({ method, path, headers: own = {}, read }, body, timeoutMs, signal) {
+  async #attempt({ method, path, headers: own = {}, writes, read }, body, timeoutMs, signal) {
     const headers = new Headers(this.#headers);
     for (const [name, value] of Object.entries(own)) headers.set(name, value);
     const attempt = new AbortController();
@@ -120,6 +150,9 @@ export class Connection {
       signal?.removeEventListener("abort", stop);
     }
     if (!response.ok) return badReply(response, reply);
+    if (writes || path === LIVENESS.path) {
+      this.#windowMs = millisecondsIn(response.headers, "idempotency-window");
+    }
     try {
       return { result: read(reply) };
     } catch (cause) {

@@ -5,7 +5,7 @@ export class TensorwireError extends Error {
    * @param {string} code
    * @param {string} detail
    * @param {{pointer?: string | null, context?: Record<string, unknown>, status?: number | null,
-   *   requestId?: string | null, cause?: unknown}} [facts]
+   *   messages?: string[], requestId?: string | null, cause?: unknown}} [facts]
    */
   constructor(code, detail, facts = {}) {
     super(`${code}: ${detail}`, "cause" in facts ? { cause: facts.cause } : {});
@@ -13,6 +13,7 @@ export class TensorwireError extends Error {
     this.detail = detail;
     this.pointer = facts.pointer ?? null;
     this.context = facts.context ?? {};
+    this.messages = facts.messages ?? [];
     this.status = facts.status ?? null;
     this.requestId = facts.requestId ?? null;
   }

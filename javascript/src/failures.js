@@ -1,9 +1,8 @@
 // Why an attempt failed, and so whether another is safe.
 
 /**
- * `passing` means that it may go otherwise next time. `unapplied` means that the server surely did
- * nothing, and `answered` that the error is the service's own.
- * @typedef {{error: TensorwireError, passing: boolean, unapplied: boolean, answered?: boolean,
+ * `passing` means that it may go otherwise next time.
+ * @typedef {{error: TensorwireError, passing: boolean, mayBeApplied: boolean,
  *   retryAfterMs?: number}} Failure
  */
 
@@ -37,6 +36,9 @@ function problemIn(body) {
   }
 }
 
+/** @type {(headers: Headers, name: string) => number} */
+export const millisecondsIn = (headers, name) => 1000 * Math.max(Number(headers.get(name)) || 0, 0);
+
 /** @type {(response: Response, body: Uint8Array, cause?: unknown) => Failure} */
 export function badReply({ status, headers }, body, cause) {
   const problem = problemIn(body);
@@ -47,6 +49,7 @@ export function badReply({ status, headers }, body, cause) {
     ? new TensorwireError(problem.code, problem.detail, {
         pointer: problem.pointer,
         context: problem.context,
+        messages: problem.messages,
         requestId: problem.request_id,
         status,
       })
@@ -57,11 +60,10 @@ export function badReply({ status, headers }, body, cause) {
       });
   return {
     error,
-    passing: error.code === "OVERLOADED",
+    passing: ["OVERLOADED", "RATE_LIMITED", "WRITE_UNCERTAIN"].includes(error.code),
     // nginx words its own errors as the service does, but never calls a doubtful write OVERLOADED.
-    unapplied: problem ? error.code === "OVERLOADED" : status >= 300 && status < 500,
-    answered: problem !== null,
-    retryAfterMs: 1000 * (Number(headers.get("retry-after")) || 0),
+    mayBeApplied: problem ? error.code === "WRITE_UNCERTAIN" : status >= 500 || cause !== undefined,
+    retryAfterMs: millisecondsIn(headers, "retry-after"),
   };
 }
 
@@ -77,18 +79,22 @@ export function noReply(url, cause, reached) {
   return {
     error: new TensorwireError("CONNECTION_FAILED", detail, { cause }),
     passing: reached || DROPPED.includes(reason),
-    unapplied: NEVER_CONNECTED.includes(reason),
+    mayBeApplied: !NEVER_CONNECTED.includes(reason),
   };
 }
 
 /** @type {(url: string, timeoutMs: number) => Failure} */
 export function timedOut(url, timeoutMs) {
   const detail = `The server at ${url} did not answer within ${timeoutMs / 1000} s.`;
-  return { error: new TensorwireError("TIMEOUT", detail), passing: false, unapplied: false };
+  return { error: new TensorwireError("TIMEOUT", detail), passing: false, mayBeApplied: true };
 }
 
-/** @param {TensorwireError} cause */
+/**
+ * Once a write is in doubt, a later refusal settles nothing.
+ * @param {TensorwireError} cause
+ */
 export function uncertainWrite(cause) {
+  if (["ALREADY_APPLIED", "WRITE_UNCERTAIN"].includes(cause.code)) return cause;
   const detail = `${cause.detail} The write may have been applied; read the entry to find out.`;
   return new TensorwireError("WRITE_UNCERTAIN", detail, { status: cause.status, cause });
 }

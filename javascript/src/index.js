@@ -9,6 +9,7 @@ import { readJson } from "./messages.js";
 import { Store } from "./store.js";
 
 export { TensorwireError } from "./errors.js";
+export { messagesOf } from "./messages.js";
 export { readSafetensors } from "./safetensors.js";
 
 const RECIPE_OPTIONS = ["outputs", ...CALL_OPTIONS];

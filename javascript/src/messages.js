@@ -10,10 +10,11 @@
  *   read: (body: Uint8Array) => Result}} Message
  */
 
+import { extensionOf, form } from "./bodies.js";
 import { kindOf, sizeOf } from "./dtypes.js";
 import { pointerTo, refusal } from "./errors.js";
 import { jsonText, objectText, operandText } from "./json.js";
-import { readSafetensors, writeSafetensors } from "./safetensors.js";
+import { readWithMetadata, writeSafetensors } from "./safetensors.js";
 import { toOperand } from "./tensors.js";
 
 const TENSOR_LIST = "tensors";
@@ -40,20 +41,58 @@ function entriesOf(named, pointer) {
   throw refusal("INVALID_REQUEST", pointer, ` must be an object of names, not ${kindOf(named)}`);
 }
 
-/** @type {(named: unknown, pointer: string) => Map<string, Operand>} */
+/** @type {WeakMap<Tensors, string[]>} */
+const printed = new WeakMap();
+
+/** They are no property of the outputs, since a tensor could have any name. @param {Tensors} outputs */
+export const messagesOf = (outputs) => printed.get(outputs) ?? [];
+
+/** @type {(body: Uint8Array) => {tensors: Tensors, metadata: Record<string, string>}} */
+export function readOutputs(body) {
+  const file = readWithMetadata(body);
+  if (file.metadata.messages) printed.set(file.tensors, JSON.parse(file.metadata.messages));
+  return file;
+}
+
+/** @type {(value: unknown, pointer: string) => Operand | Blob} */
+const operandOrFile = (value, pointer) => (value instanceof Blob ? value : toOperand(value, pointer));
+
+/** @type {(named: unknown, pointer: string) => Map<string, Operand | Blob>} */
 export const operandsOf = (named, pointer) =>
   new Map(
     entriesOf(named, pointer).map(([name, value]) => [
       name,
-      toOperand(value, pointer + pointerTo(name)),
+      operandOrFile(value, pointer + pointerTo(name)),
     ]),
   );
 
-/** @type {(path: string, operands: Map<string, Operand>, metadata: object) => Message<Tensors>} */
-export function binaryMessage(path, operands, metadata) {
+/** @type {(name: string, file: Blob) => {name: string, fileName: string, pieces: Blob[]}} */
+function filePart(name, file) {
+  if (/["\\\r\n]/.test(name)) {
+    throw refusal("INVALID_REQUEST", pointerTo("inputs", name), " cannot name a file");
+  }
+  return { name: `inputs.${name}`, fileName: `file${extensionOf(file)}`, pieces: [file] };
+}
+
+/**
+ * One safetensors file, in a form if there are other files too.
+ * @type {(path: string, inputs: Map<string, Operand | Blob>,
+ *   texts: Record<string, string | undefined>) => Message<Tensors>}
+ */
+export function binaryMessage(path, inputs, texts) {
+  /** @type {Map<string, Operand>} */
+  const operands = new Map();
+  const files = [];
+  for (const [name, input] of inputs) {
+    if (input instanceof Blob) files.push(filePart(name, input));
+    else operands.set(name, input);
+  }
   const untyped = [...operands.keys()].filter((name) => operands.get(name)?.untyped).join("\n");
-  const pieces = writeSafetensors(operands, { ...metadata, untyped });
-  return { method: "POST", path, pieces, headers: BINARY, read: readSafetensors };
+  // The reply has the format of the first file.
+  const body = files.length
+    ? form([{ name: "inputs", pieces: writeSafetensors(operands, { untyped }) }, ...files], texts)
+    : { pieces: writeSafetensors(operands, { ...texts, untyped }), headers: BINARY };
+  return { method: "POST", path, ...body, read: (reply) => readOutputs(reply).tensors };
 }
 
 /**
@@ -67,9 +106,9 @@ export function runMessage(op, fields) {
     if (typeof value === "string") query.set(name, value);
     else if (name === TENSOR_LIST && Array.isArray(value)) {
       for (const [index, item] of value.entries()) {
-        operands.set(`${name}.${index}`, toOperand(item, pointerTo(name, index)));
+        operands.set(`${name}.${index}`, operandOrFile(item, pointerTo(name, index)));
       }
-    } else if (value != null) operands.set(name, toOperand(value, pointerTo(name)));
+    } else if (value != null) operands.set(name, operandOrFile(value, pointerTo(name)));
   }
   const path = `/v1/ops/${pathPart(op, "/op")}/binary${String(query) && `?${query}`}`;
   return binaryMessage(path, operands, {});
@@ -81,7 +120,10 @@ export function programText(program) {
   throw refusal("INVALID_REQUEST", "/program", ` must be a string, not ${kindOf(program)}`);
 }
 
-/** Left undefined, it stays out of the metadata. @type {(names: unknown, at: string) => unknown} */
+/**
+ * Left undefined, it stays out of the metadata.
+ * @type {(names: unknown, pointer: string) => string | undefined}
+ */
 export function namesText(names, pointer) {
   if (names == null) return undefined;
   if (Array.isArray(names) && names.every((name) => typeof name === "string")) return names.join();

@@ -11,7 +11,7 @@ const METADATA = "__metadata__";
 // Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
 const PAIRED = "complex128";
 const LENGTH_BYTES = 8;
-const ALIGNMENT = 64;
+export const ALIGNMENT = 64;
 const DTYPE_NAMES = /** @type {DType[]} */ (Object.keys(DTYPES));
 
 /** @type {(tensor: Operand) => Uint8Array} */

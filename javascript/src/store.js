@@ -4,12 +4,12 @@
 /** @import { Connection } from "./connection.js" */
 /** @import { Message } from "./messages.js" */
 
-import { form } from "./bodies.js";
+import { extensionOf, form } from "./bodies.js";
 import { CALL_OPTIONS } from "./connection.js";
 import { checkOptions } from "./errors.js";
 import { binaryMessage, namesText, operandsOf, pathPart } from "./messages.js";
-import { programText, readJson } from "./messages.js";
-import { readSafetensors, readWithMetadata } from "./safetensors.js";
+import { programText, readJson, readOutputs } from "./messages.js";
+import { readSafetensors } from "./safetensors.js";
 
 const ENTRY_OPTIONS = ["ifMatch", "ifNoneMatch", ...CALL_OPTIONS];
 const PAGE_SIZE = "1000";
@@ -22,7 +22,7 @@ const tagOf = (version) => (version === "*" ? version : `"${version}"`);
 
 /** @type {(body: Uint8Array) => Public.Updated} */
 function readUpdate(body) {
-  const { tensors, metadata } = readWithMetadata(body);
+  const { tensors, metadata } = readOutputs(body);
   return { ...JSON.parse(metadata.description), outputs: tensors };
 }
 
@@ -35,15 +35,12 @@ function readNothing(body) {
  * A program is too long for a URL, so it goes beside the file, in a form.
  * @param {string} entryName
  * @param {Blob} file
- * @param {string | undefined} program
+ * @param {Record<string, string | undefined>} texts
  */
-function fileUpload(entryName, file, program) {
-  if (program === undefined) return { pieces: [file] };
-  return form([
-    { name: "program", content: program },
-    // The server knows a file by its contents. Only a .npy file's tensor takes this name.
-    { name: "inputs", fileName: `${entryName}.npy`, content: file },
-  ]);
+function fileUpload(entryName, file, texts) {
+  if (Object.values(texts).every((text) => text === undefined)) return { pieces: [file] };
+  // Only a lone tensor with no name of its own takes this one.
+  return form([{ name: "inputs", fileName: entryName + extensionOf(file), pieces: [file] }], texts);
 }
 
 /** @implements {Public.Store} */
@@ -71,7 +68,7 @@ export class Store {
     const program = options.program === undefined ? undefined : programText(options.program ?? "");
     const upload =
       tensors instanceof Blob
-        ? { path, ...fileUpload(name, tensors, program) }
+        ? { path, ...fileUpload(name, tensors, { program }) }
         : binaryMessage(path, operandsOf(tensors, "/tensors"), { program });
     return this.#send({ ...upload, method: "PUT", writes: true, read: readJson }, options);
   }

@@ -1,4 +1,4 @@
-// Calls Tensorwire through the generated client. Optional arguments: in.npy out.npy [centred.npy].
+// Calls Tensorwire through the client that is generated from core.json. Arguments: [in.npy out.npy]
 package main
 
 import (
@@ -25,7 +25,7 @@ func main() {
 	ctx := context.WithValue(context.Background(), tw.ContextAccessToken, key)
 
 	x := tw.Tensor{Dtype: "float64", Shape: []int64{2, 2}, Data: []any{4, 2, 2, 2}}
-	inverted, _, err := client.OpsAPI.Inverse(ctx).InverseRequest(tw.InverseRequest{X: x}).Execute()
+	inverted, _, err := client.OpsAPI.RunOp(ctx, "inverse").RequestBody(map[string]any{"x": x}).Execute()
 	check(err)
 	fmt.Println("inverse", inverted.Result.Data)
 
@@ -35,7 +35,7 @@ func main() {
 	check(binary.Write(&packed, binary.LittleEndian, values))
 	x = tw.Tensor{Dtype: "int64", Shape: []int64{2, 2}}
 	x.SetBase64(base64.StdEncoding.EncodeToString(packed.Bytes()))
-	turned, _, err := client.OpsAPI.Transpose(ctx).TransposeRequest(tw.TransposeRequest{X: x}).Execute()
+	turned, _, err := client.OpsAPI.RunOp(ctx, "transpose").RequestBody(map[string]any{"x": x}).Execute()
 	check(err)
 	raw, err := base64.StdEncoding.DecodeString(turned.Result.GetBase64())
 	check(err)
@@ -44,43 +44,35 @@ func main() {
 
 	// A result can be sent back as it came.
 	piped, _, err := client.PipelinesAPI.Pipeline(ctx).PipelineRequest(tw.PipelineRequest{
-		Inputs: map[string]tw.Tensor{"a": inverted.Result},
-		Steps: []tw.Step{
-			{MatmulStep: &tw.MatmulStep{Id: "square", Op: "matmul", A: "a", B: "a"}},
-			{SumStep: &tw.SumStep{Id: "total", Op: "sum", X: "square"}},
+		Inputs: map[string]tw.Tensor{"a": *inverted.Result},
+		Steps: []map[string]any{
+			{"id": "square", "op": "matmul", "a": "a", "b": "a"},
+			{"id": "total", "op": "sum", "x": "square"},
 		},
 	}).Execute()
 	check(err)
 	fmt.Println("pipeline", piped.Outputs["total"].Data)
 
 	program := tw.NewEvaluateRequest("np.trace(a @ a)")
-	program.SetInputs(map[string]tw.Tensor{"a": inverted.Result})
+	program.SetInputs(map[string]tw.Tensor{"a": *inverted.Result})
 	evaluated, _, err := client.ProgramsAPI.Evaluate(ctx).EvaluateRequest(*program).Execute()
 	check(err)
 	fmt.Println("program", evaluated.Outputs["result"].Data)
 
 	x = tw.Tensor{Dtype: "float64", Shape: []int64{2, 2}, Data: []any{1, 2, 2, 4}}
-	_, _, err = client.OpsAPI.Inverse(ctx).InverseRequest(tw.InverseRequest{X: x}).Execute()
+	_, _, err = client.OpsAPI.RunOp(ctx, "inverse").RequestBody(map[string]any{"x": x}).Execute()
 	if problem, ok := asProblem(err); ok {
 		fmt.Println("error", problem.Status, problem.Code)
 	}
 
-	if len(os.Args) >= 3 {
-		source, err := os.Open(os.Args[1])
-		check(err)
-		reply, _, err := client.BinaryAPI.TransposeBinary(ctx).Body(source).Perm("2,0,1").Execute()
-		check(err)
-		keep(reply, os.Args[2])
-	}
-
-	if len(os.Args) == 4 {
+	if len(os.Args) == 3 {
 		// In a form, a.npy would be the input a. A lone file serves a program of one input.
 		source, err := os.Open(os.Args[1])
 		check(err)
 		form := client.FormsAPI.SendForm(ctx, "evaluate").Inputs([]*os.File{source})
-		reply, _, err := form.Program("centré = x - x.mean(axis=0)").Execute()
+		reply, _, err := form.Program("transposé = x.transpose(2, 0, 1)").Execute()
 		check(err)
-		keep(reply, os.Args[3])
+		keep(reply, os.Args[2])
 	}
 }
 

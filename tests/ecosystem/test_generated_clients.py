@@ -1,4 +1,7 @@
-"""Each language's example program, built on its generated client and run against a real server."""
+"""Each language's example program, built on its generated client and run against a real server.
+
+Compiling Go and Java for the whole spec is slow, so their examples run only with WHOLE_SPEC=1.
+"""
 
 import contextlib
 import json
@@ -18,10 +21,10 @@ from tests.server import Server
 
 ROOT = Path(__file__).parents[2]
 CLIENTS = ROOT / "build/clients"
-SPEC = json.loads((ROOT / "openapi/openapi.json").read_text())
 KEY = "example-key"
 IMAGE = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-SEND_FORMS = ("java", "go")
+FROM_THE_CORE = ("java", "go")
+FROM_THE_WHOLE = ["java-whole", "go-whole"] if os.environ.get("WHOLE_SPEC") else []
 # Each language's source files, and how they define a model.
 SOURCES = {
     "python": ("tensorwire_generated/**/*.py", r"^(?:class {0}:|{0} = Literal)"),
@@ -79,7 +82,7 @@ def server():
 
 @pytest.fixture(scope="module", autouse=True)
 def built():
-    done = make("examples")
+    done = make("examples", *[f"build/clients/{each}/generated.stamp" for each in FROM_THE_WHOLE])
     assert done.returncode == 0, done.stdout + done.stderr
 
 
@@ -93,7 +96,6 @@ def run(language, server, tmp_path_factory):
     folder = tmp_path_factory.mktemp(language)
     np.save(folder / "in.npy", IMAGE)
     files = f"ARGS={folder}/in.npy {folder}/out.npy"
-    files += f" {folder}/centred.npy" * (language in SEND_FORMS)
     with recording(server) as (url, sent):
         done = make(f"example-{language}", files, TENSORWIRE_URL=url, TENSORWIRE_API_KEY=KEY)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -107,14 +109,30 @@ def json_bodies(sent):
     return [json.JSONDecoder().raw_decode(text, head.end())[0] for head in heads]
 
 
-def test_no_operation_or_model_is_dropped(language):
-    pattern, definition = SOURCES[language]
-    source = "\n".join(path.read_text() for path in (CLIENTS / language).glob(pattern))
-    assert [path for path in SPEC["paths"] if f'"{path}"' not in source] == []
-    models = set(SPEC["components"]["schemas"])
-    if language == "python":
-        models.remove("Step")  # It writes the union out where it is used.
+@pytest.mark.parametrize("client", sorted({*SOURCES, "go-whole", *FROM_THE_WHOLE}))
+def test_no_operation_or_model_is_dropped(client):
+    name = "core" if client in FROM_THE_CORE else "openapi"
+    spec = json.loads((ROOT / f"openapi/{name}.json").read_text())
+    pattern, definition = SOURCES[client.removesuffix("-whole")]
+    source = "\n".join(path.read_text() for path in (CLIENTS / client).glob(pattern))
+    assert [path for path in spec["paths"] if f'"{path}"' not in source] == []
+    # Python writes the union out where it is used, and the core's are plain maps.
+    unnamed = {"Step", "OpFields"} if client in ("python", *FROM_THE_CORE) else set()
+    models = spec["components"]["schemas"].keys() - unnamed
     assert [m for m in models if not re.search(definition.format(m), source, re.MULTILINE)] == []
+
+
+def test_the_names_of_the_whole_spec_do_not_clash_in_go():
+    """All of them share one package there. To run any one of its checks, vet checks the types."""
+    command = ["go", "vet", "-atomic", "."]
+    done = subprocess.run(command, cwd=CLIENTS / "go-whole", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("language", FROM_THE_WHOLE, indirect=True)
+def test_an_op_steps_and_a_file_by_their_own_names(run):
+    assert list(map(float, run.printed["pipeline"])) == [0.25]
+    np.testing.assert_array_equal(np.load(run.file), IMAGE.transpose(2, 0, 1), strict=True)
 
 
 def test_an_op_in_json(run):
@@ -137,15 +155,10 @@ def test_an_errors_code_is_read(run):
     assert run.printed["error"] == ["422", "SINGULAR_MATRIX"]
 
 
-def test_a_file_with_a_list_in_the_query(run):
+def test_a_file_with_a_list_in_the_query_or_in_a_form(run, language):
+    in_a_form = b"\r\ncontent-type: multipart/form-data" in run.sent.lower()
+    assert in_a_form == (language in FROM_THE_CORE)
     np.testing.assert_array_equal(np.load(run.file), IMAGE.transpose(2, 0, 1), strict=True)
-
-
-@pytest.mark.parametrize("language", SEND_FORMS, indirect=True)
-def test_a_file_in_a_form(run):
-    assert b"\r\ncontent-type: multipart/form-data" in run.sent.lower()
-    centred = np.load(run.file.with_name("centred.npy"))
-    np.testing.assert_array_equal(centred, IMAGE - IMAGE.mean(axis=0), strict=True)
 
 
 def test_optional_fields_are_left_out(run):
@@ -171,7 +184,7 @@ def test_a_wrong_key_fails_with_its_code(language, server):
     assert "UNAUTHORIZED" in done.stderr
 
 
-def test_the_spec_is_valid_openapi_3_1():
+def test_the_specs_are_valid_openapi_3_1():
     command = [ROOT / ".venv-clients/bin/openapi-spec-validator", "--schema", "3.1"]
-    done = subprocess.run([*command, ROOT / "openapi/openapi.json"], capture_output=True, text=True)
+    done = subprocess.run([*command, *ROOT.glob("openapi/*.json")], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

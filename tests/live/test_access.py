@@ -47,6 +47,7 @@ def test_only_probes_and_pages_are_open(locked):
         "/",
         "/docs",
         "/openapi.json",
+        "/openapi/core.json",
         "/health/live",
         "/v2/health/ready",
         "/v2/models/add/ready",

@@ -100,7 +100,8 @@ def test_mounted_at_a_prefix(make_app, prefix):
     assert client.post(at + INVERSE, json=BODY, headers=key).json() == ANSWER
     for path in ("/", "/docs", "/health/live", "/static/playground/main.js", "/v2/health/live"):
         assert client.get(at + path).status_code == 200, path
-    assert client.get(at + "/openapi.json").json()["servers"] == [{"url": at}]
+    for path in ("/openapi.json", "/openapi/core.json"):
+        assert client.get(at + path).json()["servers"] == [{"url": at}]
     assert_problem(client.get(at + "/nowhere", headers=key), 404, "NOT_FOUND")
     reply = client.post(at + "/v2/models/inverse/infer", json={}, headers=key)
     assert (reply.status_code, reply.json().keys()) == (400, {"error", "code"})

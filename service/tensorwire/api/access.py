@@ -10,7 +10,7 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.settings import PREFIX, Settings
 
 _OPEN_PATHS = re.compile(
-    r"/|/docs|/openapi\.json|/static/.*|/favicon\.ico|/health/(live|ready)"
+    r"/|/docs|/openapi\.json|/openapi/core\.json|/static/.*|/favicon\.ico|/health/(live|ready)"
     r"|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready"
 )
 # Names that no other site can point at this machine: addresses, and names outside public DNS.
@@ -20,7 +20,7 @@ _PORT = re.compile(r":[0-9]*$")
 _PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 _EXPOSED = (
     b"x-request-id, server-timing, retry-after, etag, content-disposition, "
-    b"inference-header-content-length"
+    b"inference-header-content-length, idempotency-window"
 )
 _PREFLIGHT: Headers = [
     (b"access-control-allow-methods", b"GET, POST, PUT, DELETE"),
@@ -28,7 +28,7 @@ _PREFLIGHT: Headers = [
     (
         b"access-control-allow-headers",
         b"authorization, content-type, content-encoding, x-request-id, if-match, if-none-match, "
-        b"inference-header-content-length",
+        b"inference-header-content-length, idempotency-key",
     ),
 ]
 

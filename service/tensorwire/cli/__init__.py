@@ -1,6 +1,7 @@
 """The `tensorwire` command. Each subcommand imports only what it needs, to start quickly."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -37,11 +38,13 @@ app.add_typer(store.app, name="store")
 
 
 @app.command()
-def openapi() -> None:
+def openapi(
+    core: Annotated[bool, typer.Option("--core", help="With one route for all ops.")] = False,
+) -> None:
     """Print the OpenAPI specification."""
     from tensorwire.api.openapi.document import specification_text
 
-    sys.stdout.write(specification_text())
+    sys.stdout.write(specification_text(core))
 
 
 @app.command("compile")

@@ -1,6 +1,7 @@
 """The Python client: arrays in, arrays out, binary on the wire."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Self
@@ -9,6 +10,7 @@ import httpx
 
 from tensorwire.client.messages import (
     Message,
+    Outputs,
     Result,
     evaluate_message,
     pipeline_message,
@@ -17,12 +19,11 @@ from tensorwire.client.messages import (
 from tensorwire.client.network import Verify, headers_for, proxy_for, tls_context_for
 from tensorwire.client.plans import Recipe, plan_message
 from tensorwire.client.store import AsyncStore, Store
-from tensorwire.client.transfer import ClientState, Progress, Transfer
-from tensorwire.core.arrays import Array
+from tensorwire.client.transfer import LIVENESS, ClientState, Progress, Transfer
 from tensorwire.errors import TensorwireError
 from tensorwire.request.fields import lone_or_all
 
-__all__ = ["DEFAULT_URL", "AsyncClient", "Client"]
+__all__ = ["DEFAULT_URL", "AsyncClient", "Client", "Outputs"]
 
 DEFAULT_URL = "http://localhost:8000"
 _CONNECT_TIMEOUT_S = 10.0
@@ -44,7 +45,7 @@ class _Base:
     ) -> None:
         """`timeout` is the longest silence in seconds. A call is tried `retries` more times while
         the server is overloaded or the connection drops; after that its last error is raised. A
-        write to the store is tried again only if it surely was not applied."""
+        write to the store is tried again only if that cannot apply it twice."""
         address = httpx.URL(url if "://" in url else f"http://{url}")
         self._state = ClientState(retries, progress, proxy_for(address))
         self._open(
@@ -82,7 +83,7 @@ class Client(_Base):
         program: str,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
-    ) -> dict[str, Array]:
+    ) -> Outputs:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
         return self.send(evaluate_message(program, inputs, outputs))
 
@@ -91,7 +92,7 @@ class Client(_Base):
         inputs: Mapping[str, Any],
         steps: Sequence[Mapping[str, Any]],
         outputs: Sequence[str] | None = None,
-    ) -> dict[str, Array]:
+    ) -> Outputs:
         """Run several ops in one request; `outputs` defaults to the last step."""
         return self.send(pipeline_message(inputs, steps, outputs))
 
@@ -112,6 +113,9 @@ class Client(_Base):
 
     def send(self, message: Message[Result]) -> Result:
         """Send any request, with the retries and errors of `run`."""
+        if self._state.must_ask_before(message):
+            with contextlib.suppress(TensorwireError, httpx.TransportError):
+                self.send(LIVENESS)
         transfer = Transfer(message, self._state)
         while True:
             try:
@@ -152,7 +156,7 @@ class AsyncClient(_Base):
         program: str,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
-    ) -> dict[str, Array]:
+    ) -> Outputs:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
         return await self.send(evaluate_message(program, inputs, outputs))
 
@@ -161,7 +165,7 @@ class AsyncClient(_Base):
         inputs: Mapping[str, Any],
         steps: Sequence[Mapping[str, Any]],
         outputs: Sequence[str] | None = None,
-    ) -> dict[str, Array]:
+    ) -> Outputs:
         """Run several ops in one request; `outputs` defaults to the last step."""
         return await self.send(pipeline_message(inputs, steps, outputs))
 
@@ -181,6 +185,9 @@ class AsyncClient(_Base):
         return await self.send(plan_message(recipe, inputs, outputs, entry, explain))
 
     async def send(self, message: Message[Result]) -> Result:
+        if self._state.must_ask_before(message):
+            with contextlib.suppress(TensorwireError, httpx.TransportError):
+                await self.send(LIVENESS)
         transfer = Transfer(message, self._state)
 
         async def upload() -> AsyncIterator[bytes]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, raw_bytes
@@ -28,8 +29,14 @@ class Message(NamedTuple, Generic[Result]):
     media_type: str = BINARY
     method: str = "POST"
     headers: Mapping[str, str] = {}
-    # Whether it changes the store, and so must not be sent again once it may have arrived.
+    # Whether it changes the store, and so must not be applied twice.
     writes: bool = False
+
+
+class Outputs(dict[str, Array]):
+    """A call's tensors by name. `messages` are the lines that its program printed."""
+
+    messages: Sequence[str] = ()
 
 
 def pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) -> list[Piece]:
@@ -46,20 +53,22 @@ def pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) ->
     return safetensors.write(arrays, {**metadata, safetensors.UNTYPED: "\n".join(untyped)})
 
 
-def read_tensors(body: Array) -> dict[str, Array]:
-    tensors = safetensors.read(Job(), body)[0]
+def read_tensors(body: Array) -> Outputs:
+    tensors, metadata = safetensors.read(Job(), body)
     # A view keeps the whole reply alive, which only its largest part may do.
-    return {
-        name: array if 2 * array.nbytes > body.size else array.copy()
+    outputs = Outputs(
+        (name, array if 2 * array.nbytes > body.size else array.copy())
         for name, array in tensors.items()
-    }
+    )
+    outputs.messages = orjson.loads(metadata.get(safetensors.MESSAGES, "[]"))
+    return outputs
 
 
 def op_path(op: str) -> str:
     return "/v1/ops/" + urllib.parse.quote(op, safe="").replace(".", "%2E")
 
 
-def run_message(op: str, fields: Mapping[str, Any]) -> Message[dict[str, Array]]:
+def run_message(op: str, fields: Mapping[str, Any]) -> Message[Outputs]:
     """Text goes in the query. The rest goes as tensors, which serve as parameters too."""
     tensors: dict[str, Any] = {}
     query = {}
@@ -138,7 +147,7 @@ def pack_program(
 
 def evaluate_message(
     program: str, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None
-) -> Message[dict[str, Array]]:
+) -> Message[Outputs]:
     pieces = pack_program(program, inputs, {"outputs": outputs})
     return Message("/v1/evaluate/binary", pieces, read_tensors)
 
@@ -155,13 +164,13 @@ def steps_as_json(steps: Sequence[Mapping[str, Any]], inputs: dict[str, Any]) ->
 
 def pipeline_message(
     inputs: Mapping[str, Any], steps: Sequence[Mapping[str, Any]], outputs: Sequence[str] | None
-) -> Message[dict[str, Array]]:
+) -> Message[Outputs]:
     inputs = named_inputs(inputs)
     recipe = {"steps": steps_as_json(steps, inputs), "outputs": outputs}
     return recipe_message(inputs, json.dumps(recipe, default=jsonable))
 
 
-def recipe_message(inputs: Mapping[str, Any], recipe: str) -> Message[dict[str, Array]]:
+def recipe_message(inputs: Mapping[str, Any], recipe: str) -> Message[Outputs]:
     """A pipeline whose steps and outputs are already JSON text."""
     return Message(
         "/v1/pipeline/binary", pack(inputs, "/inputs", {"pipeline": recipe}), read_tensors

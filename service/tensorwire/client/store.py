@@ -5,9 +5,8 @@ from types import EllipsisType
 from typing import Any, Protocol
 
 from tensorwire.client import store_messages as messages
-from tensorwire.client.messages import Message, Result
+from tensorwire.client.messages import Message, Outputs, Result
 from tensorwire.client.store_messages import Description, as_write
-from tensorwire.core.arrays import Array
 
 
 class Sender(Protocol):
@@ -19,7 +18,7 @@ class AsyncSender(Protocol):
 
 
 class Store:
-    """A write that may have been applied is never sent again: that is `WRITE_UNCERTAIN`."""
+    """No write is applied twice. One that stays in doubt is `WRITE_UNCERTAIN`."""
 
     def __init__(self, sender: Sender) -> None:
         self._send = sender.send
@@ -46,7 +45,7 @@ class Store:
         """Set an entry's program, and keep its tensors."""
         return self._send(as_write(messages.program_message(name, program), if_match))
 
-    def get(self, name: str) -> dict[str, Array]:
+    def get(self, name: str) -> Outputs:
         return self._send(messages.get_message(name))
 
     def describe(self, name: str) -> Description:
@@ -70,7 +69,7 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
-    ) -> dict[str, Array]:
+    ) -> Outputs:
         """Run the entry's program, or `program`, with the entry's tensors in scope."""
         return self._send(messages.evaluate_message(name, inputs, program, outputs))
 
@@ -113,7 +112,7 @@ class AsyncStore:
     ) -> Description:
         return await self._send(as_write(messages.program_message(name, program), if_match))
 
-    async def get(self, name: str) -> dict[str, Array]:
+    async def get(self, name: str) -> Outputs:
         return await self._send(messages.get_message(name))
 
     async def describe(self, name: str) -> Description:
@@ -136,7 +135,7 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
-    ) -> dict[str, Array]:
+    ) -> Outputs:
         return await self._send(messages.evaluate_message(name, inputs, program, outputs))
 
     async def update(

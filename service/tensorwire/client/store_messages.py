@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import orjson
 
-from tensorwire.client.messages import Message, Result, pack_program, read_tensors
+from tensorwire.client.messages import Message, Outputs, Result, pack_program, read_tensors
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
@@ -67,7 +67,7 @@ def program_message(name: str, program: str | None) -> Message[Description]:
     return Message(entry_path(name, "program"), [body], read_json, media_type=JSON, method="PUT")
 
 
-def get_message(name: str) -> Message[dict[str, Array]]:
+def get_message(name: str) -> Message[Outputs]:
     return Message(entry_path(name, "binary"), [], read_tensors, method="GET")
 
 
@@ -96,7 +96,7 @@ def delete_message(name: str) -> Message[None]:
 
 def evaluate_message(
     name: str, inputs: Mapping[str, Any] | None, program: str | None, outputs: Sequence[str] | None
-) -> Message[dict[str, Array]]:
+) -> Message[Outputs]:
     pieces = pack_program(program, inputs, {"outputs": outputs})
     return Message(entry_path(name, "evaluate", "binary"), pieces, read_tensors)
 

@@ -1,6 +1,8 @@
 """Moves one message's bytes and decides on retries, with no I/O: both clients share it."""
 
 import random
+import time
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -31,6 +33,9 @@ _LONGEST_DELAY_S = 10.0
 # For replies that are not the service's own, such as a proxy's.
 _CODES = {401: "UNAUTHORIZED", 404: "NOT_FOUND", 413: "BODY_TOO_LARGE", 504: "DEADLINE_EXCEEDED"}
 _CODES |= dict.fromkeys((429, 502, 503), "OVERLOADED")
+_PASSING = ("OVERLOADED", "RATE_LIMITED", "WRITE_UNCERTAIN")
+# Its reply says whether the server remembers writes.
+LIVENESS: Message[None] = Message("/health/live", [], lambda _: None, method="GET")
 
 
 @dataclass
@@ -42,6 +47,17 @@ class ClientState:
     proxy: httpx.Proxy | None
     # A server that was there may be restarting. One that never was is a wrong address.
     reached: bool = False
+    # How long the server remembers a write's Idempotency-Key, once it has been asked.
+    window_s: float | None = None
+
+    def must_ask_before(self, message: Message[Any]) -> bool:
+        """Asked only after a doubtful write, a newer server might answer."""
+        return message.writes and self.window_s is None and self.retries > 0
+
+
+def _seconds_in(response: httpx.Response, header: str) -> float:
+    text = response.headers.get(header, "")
+    return float(text) if text.isdecimal() else 0
 
 
 def _foreign_reply(response: httpx.Response) -> TensorwireError:
@@ -68,8 +84,19 @@ def _leaves_open(error: Exception) -> bool:
     """Whether the server may have done the work. Its own refusals, and a proxy's 4xx, say not."""
     if not isinstance(error, TensorwireError):
         return not isinstance(error, _NEVER_SENT)
+    if error.code == "WRITE_UNCERTAIN":
+        return True
     foreign_status = error.context.get("status")
     return foreign_status is not None and not 300 <= foreign_status < 500
+
+
+def _uncertain_write(error: Exception) -> TensorwireError:
+    cause = error.detail if isinstance(error, TensorwireError) else type(error).__name__
+    detail = (
+        f"The write was sent but not confirmed ({cause.rstrip('.')}), so it may or may not "
+        "have been applied. Read the entry before you send it again."
+    )
+    return TensorwireError("WRITE_UNCERTAIN", detail)
 
 
 class Transfer(Generic[Result]):
@@ -78,22 +105,29 @@ class Transfer(Generic[Result]):
     def __init__(self, message: Message[Result], client: ClientState) -> None:
         self._message = message
         self._client = client
-        self._progress = client.progress or (lambda *_: None)
+        is_probe = message is LIVENESS
+        self._progress = (None if is_probe else client.progress) or (lambda *_: None)
+        self._retries = 0 if is_probe else client.retries
         self._length = sum(map(len, message.pieces))
         self._failures = 0
         self._backoff_s = _FIRST_DELAY_S
         self._retry_after_s = 0.0
+        self._headers = {"content-type": message.media_type, "content-length": str(self._length)}
+        if message.writes:
+            self._headers["idempotency-key"] = str(uuid.uuid4())
+        self._in_doubt = False
+        # Half of the window is left for a repeat to arrive in.
+        self._repeatable_until = time.time() + (client.window_s or 0) / 2
 
     def request(self) -> dict[str, Any]:
         """The arguments of httpx's `stream`, but for the content."""
         message = self._message
         self._may_have_arrived = self._length <= _SLICE_BYTES
-        headers = {"content-type": message.media_type, "content-length": str(self._length)}
         return {
             "method": message.method,
             "url": message.path,
             "params": message.query,
-            "headers": {**headers, **message.headers},
+            "headers": {**self._headers, **message.headers},
         }
 
     def upload(self) -> Iterator[bytes]:
@@ -130,12 +164,13 @@ class Transfer(Generic[Result]):
     def finish(self) -> Result:
         body = self._body[: self._received]
         if self._response.status_code in (200, 204):
+            if self._message.writes or self._message is LIVENESS:
+                self._client.window_s = _seconds_in(self._response, "idempotency-window")
             try:
                 return self._message.read(body)
             except (TensorwireError, ValueError, LookupError, TypeError) as error:
                 raise _foreign_reply(self._response) from error
-        asked = self._response.headers.get("retry-after", "")
-        self._retry_after_s = float(asked) if asked.isdecimal() else 0
+        self._retry_after_s = _seconds_in(self._response, "retry-after")
         raise _error_from(self._response, body)
 
     def _naming_the_proxy(self, error: Exception) -> Exception:
@@ -144,26 +179,27 @@ class Transfer(Generic[Result]):
             return httpx.ConnectError(message, request=error.request)
         return error
 
+    def _is_passing(self, error: Exception) -> bool:
+        if isinstance(error, TensorwireError):
+            return error.code in _PASSING
+        if not isinstance(error, _DROPPED):
+            return False
+        self._client.reached |= not isinstance(error, httpx.ConnectError)
+        return self._client.reached
+
     def delay_after(self, error: Exception) -> float:
         """The pause before the next attempt. Raises the error if there is to be none."""
-        if self._message.writes and self._may_have_arrived and _leaves_open(error):
-            cause = error.detail if isinstance(error, TensorwireError) else type(error).__name__
-            detail = (
-                f"The write was sent but not confirmed ({cause.rstrip('.')}), so it may or may not "
-                "have been applied. Read the entry before you send it again."
-            )
-            raise TensorwireError("WRITE_UNCERTAIN", detail) from error
-        if isinstance(error, TensorwireError):
-            passing = error.code == "OVERLOADED"
-        elif not isinstance(error, _DROPPED):
-            passing = False
-        else:
-            self._client.reached |= not isinstance(error, httpx.ConnectError)
-            passing = self._client.reached
-        if not passing or self._failures >= self._client.retries:
-            raise self._naming_the_proxy(error)
-        delay = self._retry_after_s + self._backoff_s * random.uniform(0.5, 1)
-        self._failures += 1
-        self._backoff_s = min(2 * self._backoff_s, _LONGEST_DELAY_S)
-        self._retry_after_s = 0
-        return min(delay, _LONGEST_DELAY_S)
+        self._in_doubt |= self._message.writes and self._may_have_arrived and _leaves_open(error)
+        jittered = self._backoff_s * random.uniform(0.5, 1)
+        delay = min(self._retry_after_s + jittered, _LONGEST_DELAY_S)
+        too_late = self._in_doubt and time.time() + delay >= self._repeatable_until
+        if self._is_passing(error) and self._failures < self._retries and not too_late:
+            self._failures += 1
+            self._backoff_s = min(2 * self._backoff_s, _LONGEST_DELAY_S)
+            self._retry_after_s = 0
+            return delay
+        # Once a write is in doubt, a later refusal settles nothing.
+        code = error.code if isinstance(error, TensorwireError) else None
+        if self._in_doubt and code not in ("ALREADY_APPLIED", "WRITE_UNCERTAIN"):
+            raise _uncertain_write(error) from error
+        raise self._naming_the_proxy(error)

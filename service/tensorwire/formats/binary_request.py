@@ -97,7 +97,7 @@ class BinaryReader:
 
     def reply(self, job: Job, outputs: Mapping[str, Array], messages: Sequence[str] = ()) -> Reply:
         if self._encoding is None:
-            return file_reply(job, self._first_format or "safetensors", outputs)
+            return file_reply(job, self._first_format or "safetensors", outputs, messages)
         if self._is_op:
             return Reply(JSON, write_results(outputs, self._encoding))
         return Reply(JSON, write_tensors(outputs, self._encoding, "outputs", messages))

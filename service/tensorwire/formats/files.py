@@ -1,6 +1,6 @@
 """Files of tensors, known by their contents. This needs only NumPy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
@@ -42,7 +42,7 @@ def read_file(
     return None
 
 
-def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Reply:
+def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array], messages: Sequence[str] = ()) -> Reply:
     """In the wanted format if that can hold the tensors, and otherwise in safetensors."""
     numpy_holds_them = all(array.dtype != BFLOAT16 for array in tensors.values())
     if wanted == "npy" and numpy_holds_them and len(tensors) == 1:
@@ -50,6 +50,7 @@ def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Re
     elif wanted == "npz" and numpy_holds_them:
         pieces = npz.write(job, tensors)
     else:
-        wanted, pieces = "safetensors", safetensors.write(tensors)
+        wanted = "safetensors"
+        pieces = safetensors.write(tensors, safetensors.messages_metadata(messages))
     disposition = f'attachment; filename="result.{wanted}"'
     return Reply(BINARY, pieces, ((b"content-disposition", disposition.encode()),))

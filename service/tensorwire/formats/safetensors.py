@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
 
 from tensorwire.core.arrays import Array, raw_bytes
@@ -19,6 +19,8 @@ from tensorwire.request.limits import MAX_TENSORS
 UNTYPED = "untyped"
 # Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
 _PAIRED = "complex128"
+# Metadata: the lines that a program printed, as a JSON list.
+MESSAGES = "messages"
 _METADATA = "__metadata__"
 LONGEST_HEADER = 4 << 20
 # What a byte of header may take once it is Python objects.
@@ -101,6 +103,10 @@ def read(job: Job, body: Array) -> tuple[dict[str, Array], dict[str, str]]:
     if [0, *(stop for _, stop in extents)] != [*(start for start, _ in extents), data.size]:
         raise _damaged("has tensors that overlap, or bytes that belong to none")
     return tensors, metadata
+
+
+def messages_metadata(messages: Sequence[str]) -> dict[str, str]:
+    return {MESSAGES: json.dumps(messages)} if messages else {}
 
 
 def lay_out(

@@ -7,6 +7,7 @@ from fastapi.openapi.utils import get_openapi
 from starlette.routing import BaseRoute
 
 from tensorwire import __version__
+from tensorwire.api.openapi.core import core_of
 from tensorwire.api.openapi.models import Schema, component_schemas, plain
 from tensorwire.api.openapi.paths import error_responses, shared_components, work_paths
 from tensorwire.api.openapi.store import store_paths, store_schemas
@@ -63,5 +64,6 @@ def specification(routes: Sequence[BaseRoute]) -> Schema:
     }
 
 
-def specification_text() -> str:
-    return json.dumps(specification(info_router.routes), indent=1) + "\n"
+def specification_text(core: bool = False) -> str:
+    whole = specification(info_router.routes)
+    return json.dumps(core_of(whole) if core else whole, indent=1) + "\n"

@@ -8,6 +8,8 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from tensorwire.api.openapi.core import core_of
+from tensorwire.api.openapi.models import Schema
 from tensorwire.api.routes.catalog import worked_jobs
 
 _PACKAGE = Path(__file__).parents[2]
@@ -49,10 +51,18 @@ def _add_page(app: FastAPI, path: str, file_name: str, headers: dict[str, str]) 
 
 def _specification(request: Request) -> Response:
     """FastAPI's own route would build it on the event loop."""
-    document = request.app.openapi()
+    return JSONResponse(_document(request))
+
+
+def _core_specification(request: Request) -> Response:
+    return JSONResponse(core_of(_document(request)))
+
+
+def _document(request: Request) -> Schema:
+    document: Schema = request.app.openapi()
     if prefix := request.scope.get("root_path", "").rstrip("/"):
         document = document | {"servers": [{"url": prefix}]}
-    return JSONResponse(document)
+    return document
 
 
 def _programs(request: Request) -> Response:
@@ -61,6 +71,7 @@ def _programs(request: Request) -> Response:
 
 def add_to(app: FastAPI) -> None:
     app.add_route("/openapi.json", _specification, include_in_schema=False)
+    app.add_route("/openapi/core.json", _core_specification, include_in_schema=False)
     app.add_route("/static/programs.json", _programs, include_in_schema=False)
     app.mount("/static/javascript", _Assets(directory=_SHIPPED / "javascript/src"))
     app.mount("/static/playground", _Assets(directory=_PLAYGROUND))

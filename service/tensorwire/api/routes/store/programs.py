@@ -63,7 +63,8 @@ def _update_writer(revision: recipes.Revision, encoding: Encoding | None) -> Wri
         entry, outputs = revision.take(done.outputs)
         description, headers = orjson.dumps(entry.description()), (etag_of(entry.version),)
         if encoding is None:
-            file = safetensors.write(outputs, {"description": description.decode()})
+            printed = safetensors.messages_metadata(done.messages)
+            file = safetensors.write(outputs, {"description": description.decode(), **printed})
             return Reply(BINARY, file, (*headers, _RESULT_FILE))
         opening = description.removesuffix(b"}") + b',"outputs":'
         listed = write_tensors(outputs, encoding) if outputs else [b"{}"]
