@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from benchmarks import first_run, memory, pipeline, processes, store
+from benchmarks.clients import run as clients
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -51,6 +52,8 @@ def benchmark(options: Options) -> None:
         regions["other"] = tables.other_table(piped, grown)
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    if "clients" in parts and options.wants("clients"):
+        regions["clients"] = clients.run(options)
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 
@@ -69,8 +72,8 @@ def _write(
     options: Options, regions: dict[str, tables.Figures], bars: dict[str, list[chart.Bar]]
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
-    # The loops can be timed without the peers, whose versions this table would then lose.
-    if {*options.parts} != {"loops"}:
+    # These can be timed without the peers, whose versions this table would then lose.
+    if {*options.parts} - {"loops", "clients"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -21,6 +21,7 @@ PARTS = (
     "pipeline",
     "memory",
     "store",
+    "clients",
 )
 OURS = "tensorwire"
 LABELS = {

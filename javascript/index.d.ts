@@ -1,4 +1,4 @@
-/** The typed array that holds each dtype. A complex element is two numbers: real, imaginary. */
+/** The array that holds each dtype. A complex element is two numbers: real, imaginary. */
 export interface DataOf {
   bool: Uint8Array;
   int8: Int8Array;
@@ -15,8 +15,10 @@ export interface DataOf {
   float64: Float64Array;
   complex64: Float32Array;
   complex128: Float64Array;
+  string: string[];
 }
 export type DType = keyof DataOf;
+export type NumberDType = Exclude<DType, "string">;
 
 /** The elements are in row-major order. Testing `dtype` narrows the type of `data`. */
 export type Tensor<D extends DType = DType> = {
@@ -25,7 +27,7 @@ export type Tensor<D extends DType = DType> = {
 export type Tensors = Record<string, Tensor>;
 
 export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
-export type Values = number | bigint | boolean | TypedArray | readonly Values[];
+export type Values = number | bigint | boolean | string | TypedArray | readonly Values[];
 export interface TensorInput {
   data: Values;
   dtype?: DType;
@@ -102,6 +104,10 @@ export interface RecipeOptions extends CallOptions {
   /** The names to return. Left out, the last statement or step decides. */
   outputs?: readonly string[];
 }
+export interface ProgramOptions extends RecipeOptions {
+  /** Seeds the random numbers that the program does not seed itself. */
+  seed?: number | bigint;
+}
 export interface PlanOptions extends RecipeOptions {
   /** Plans a run on this stored entry, with its tensors in scope. */
   entry?: string;
@@ -136,11 +142,11 @@ export interface PutOptions extends EntryOptions {
   /** Left out, the entry keeps its program. `null` removes it. */
   program?: string | null;
 }
-export interface EvaluateOptions extends EntryOptions, RecipeOptions {
+export interface EvaluateOptions extends EntryOptions, ProgramOptions {
   /** Left out, the entry's own program runs. */
   program?: string | null;
 }
-export interface UpdateOptions extends EntryOptions, RecipeOptions {
+export interface UpdateOptions extends EntryOptions, ProgramOptions {
   /** Further names to store, and stored tensors that may change their dtype. */
   save?: readonly string[];
 }
@@ -166,7 +172,7 @@ export class Tensorwire {
   /** Runs one op. It gives a tensor, or an object of them if the op has several results. */
   run<Op extends string>(op: Op, fields?: Fields, options?: CallOptions): Promise<ResultOf<Op>>;
   /** Runs NumPy code. */
-  evaluate(program: string, inputs?: Inputs, options?: RecipeOptions): Promise<Tensors>;
+  evaluate(program: string, inputs?: Inputs, options?: ProgramOptions): Promise<Tensors>;
   /** Runs several ops in one request. The steps may be JSON text. */
   pipeline(
     inputs: Inputs,

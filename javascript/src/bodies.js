@@ -1,10 +1,14 @@
-// A message's pieces, as the body that fetch is given.
+// A message's pieces, as the body that fetch is given, and a reply's body as bytes.
 
 /** @typedef {Uint8Array | Blob | string} Piece */
 
 import { ALIGNMENT } from "./safetensors.js";
 
 const END_MARK = "the end of a Tensorwire body";
+const SMALL_BYTES = 64 << 10;
+// Unless redirects are errors, fetch keeps a copy of all that it sent.
+const STREAMED = { duplex: "half", redirect: "error", window: null };
+const IN_NODE = /** @type {any} */ (globalThis).process?.versions?.undici !== undefined;
 
 /** Unlike `randomUUID`, it works on a page that is not served over https. */
 export const randomText = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -58,20 +62,61 @@ async function* chunksOf(blobs) {
   for (const blob of blobs) yield* /** @type {any} */ (blob.stream());
 }
 
+/** @type {(pieces: Uint8Array[], length: number) => Uint8Array} */
+function joined(pieces, length) {
+  const bytes = new Uint8Array(length);
+  pieces.reduce((offset, piece) => (bytes.set(piece, offset), offset + piece.length), 0);
+  return bytes;
+}
+
+/** @type {(pieces: Uint8Array[]) => ReadableStream} */
+const streamOf = (pieces) =>
+  new ReadableStream({
+    start(stream) {
+      for (const piece of pieces) stream.enqueue(piece);
+      stream.close();
+    },
+  });
+
 /**
- * Makes each attempt's body. A Blob is a copy, so all send the arrays as they were at the call.
- * @type {(pieces?: Piece[]) => Promise<() => RequestInit>}
+ * Makes each attempt's body, from a copy of the arrays as they are now.
+ * @type {(pieces: Piece[] | undefined, mayStream: boolean) => Promise<() => any>}
  */
-export async function bodyMaker(pieces) {
-  const parts = /** @type {BlobPart[] | undefined} */ (pieces);
-  if (parts?.some((part) => part instanceof Blob)) {
-    const blobs = parts.map((part) => new Blob([part]));
-    // A stream needs no size. Unless redirects are errors, fetch keeps a copy of all that it sent.
-    const streamed = { duplex: "half", redirect: "error", window: null };
-    if (!(await sizeIsTrue(blobs))) {
-      return () => /** @type {any} */ ({ ...streamed, body: chunksOf(blobs) });
+export async function bodyMaker(pieces, mayStream) {
+  if (!pieces) return () => ({});
+  const parts = /** @type {BlobPart[]} */ (pieces);
+  if (pieces.every((piece) => piece instanceof Uint8Array)) {
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    if (length <= SMALL_BYTES) {
+      const body = joined(pieces, length);
+      return () => ({ body });
     }
+    // Node would copy any other body several times. Browsers stream only over HTTP/2.
+    if (IN_NODE && mayStream) {
+      const copies = pieces.map((piece) => new Uint8Array(piece));
+      const headers = { "content-length": String(length) };
+      return () => ({ ...STREAMED, headers, body: streamOf(copies) });
+    }
+  } else if (parts.some((part) => part instanceof Blob)) {
+    const blobs = parts.map((part) => new Blob([part]));
+    // A stream needs no size.
+    if (!(await sizeIsTrue(blobs))) return () => ({ ...STREAMED, body: chunksOf(blobs) });
   }
-  const body = parts && new Blob(parts);
+  const body = new Blob(parts);
   return () => ({ body });
+}
+
+/**
+ * In Node, `arrayBuffer` would copy it twice.
+ * @type {(response: Response) => Promise<Uint8Array>}
+ */
+export async function bytesIn(response) {
+  const reader = IN_NODE && response.body?.getReader?.();
+  if (!reader) return new Uint8Array(await response.arrayBuffer());
+  const chunks = [];
+  let length = 0;
+  for (let next; !(next = await reader.read()).done; length += next.value.length) {
+    chunks.push(next.value);
+  }
+  return joined(chunks, length);
 }

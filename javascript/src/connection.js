@@ -4,7 +4,7 @@
 /** @import { Failure } from "./failures.js" */
 /** @import { Message } from "./messages.js" */
 
-import { bodyMaker, randomText } from "./bodies.js";
+import { bodyMaker, bytesIn, randomText } from "./bodies.js";
 import { checkOptions } from "./errors.js";
 import { badReply, millisecondsIn, noReply, timedOut, uncertainWrite } from "./failures.js";
 
@@ -83,7 +83,7 @@ export class Connection {
    */
   async send(message, { signal, timeoutMs = this.#timeoutMs }) {
     if (!(timeoutMs > 0)) throw new TypeError("timeoutMs must be above 0, or Infinity.");
-    const newBody = await bodyMaker(message.pieces);
+    const newBody = await bodyMaker(message.pieces, !this.#fetch);
     signal?.throwIfAborted();
     let [inDoubt, repeatableUntil] = [false, 0];
     if (message.writes) {
@@ -130,7 +130,7 @@ export class Connection {
    */
   async #attempt({ method, path, headers: own = {}, writes, read }, body, timeoutMs, signal) {
     const headers = new Headers(this.#headers);
-    for (const [name, value] of Object.entries(own)) headers.set(name, value);
+    for (const [name, value] of Object.entries({ ...own, ...body.headers })) headers.set(name, value);
     const attempt = new AbortController();
     const stop = () => attempt.abort();
     const timer = setTimeout(stop, Math.min(timeoutMs, LONGEST_TIMER_MS));
@@ -138,10 +138,10 @@ export class Connection {
     let response, reply;
     try {
       /** @type {RequestInit} */
-      const request = { method, headers, signal: attempt.signal, redirect: "manual", ...body };
+      const request = { method, signal: attempt.signal, redirect: "manual", ...body, headers };
       response = await (this.#fetch ?? fetch)(this.#url + path, request);
       this.#reached = true;
-      reply = new Uint8Array(await response.arrayBuffer());
+      reply = await bytesIn(response);
     } catch (cause) {
       if (attempt.signal.aborted) return timedOut(this.#url, timeoutMs);
       return noReply(this.#url, cause, this.#reached);

@@ -1,4 +1,4 @@
-/** @import { DType, TypedArray } from "../index.js" */
+/** @import { NumberDType as DType, TypedArray } from "../index.js" */
 
 /**
  * `array` holds the elements in JavaScript, `wire` is safetensors' name, and `bytes` is the size of

@@ -1,6 +1,6 @@
 // Puts plain numbers into typed arrays, which left to themselves would wrap or cut what does not fit.
 
-/** @import { DType } from "../index.js" */
+/** @import { NumberDType as DType } from "../index.js" */
 /** @typedef {number | bigint | boolean} Element */
 /** @typedef {(position: number, problem: string) => Error} Refuse */
 

@@ -73,6 +73,11 @@ export function badReply({ status, headers }, body, cause) {
  */
 export function noReply(url, cause, reached) {
   const reason = cause?.cause?.code;
+  // A streamed request is not told which status it was.
+  if (cause?.cause?.message === "unexpected redirect") {
+    const detail = `The server at ${url} redirects; check the URL.`;
+    return { error: new TensorwireError("INTERNAL", detail), passing: false, mayBeApplied: false };
+  }
   const detail =
     `The server at ${url} did not answer${reason ? ` (${reason})` : ""}. ` +
     "Check that it is running.";

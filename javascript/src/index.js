@@ -4,8 +4,8 @@
 
 import { CALL_OPTIONS, Connection } from "./connection.js";
 import { checkOptions } from "./errors.js";
-import { evaluateMessage, pipelineMessage, planMessage, runMessage } from "./messages.js";
-import { readJson } from "./messages.js";
+import { pipelineMessage, planMessage, programMessage, programText } from "./messages.js";
+import { readJson, runMessage } from "./messages.js";
 import { Store } from "./store.js";
 
 export { TensorwireError } from "./errors.js";
@@ -36,8 +36,9 @@ export class Tensorwire {
 
   /** @type {Public.Tensorwire["evaluate"]} */
   async evaluate(program, inputs = {}, options = {}) {
-    checkOptions(options, RECIPE_OPTIONS);
-    return this.#connection.send(evaluateMessage(program, inputs, options.outputs), options);
+    checkOptions(options, ["seed", ...RECIPE_OPTIONS]);
+    const message = programMessage("/v1/evaluate/binary", programText(program), inputs, options);
+    return this.#connection.send(message, options);
   }
 
   /** @type {Public.Tensorwire["pipeline"]} */

@@ -17,6 +17,7 @@ function numberText(value) {
 
 /** @type {(operand: Operand) => string} */
 export function operandText({ dtype, shape, data, untyped }) {
+  if (dtype === "string") return JSON.stringify({ dtype, shape, data });
   const texts = Array.from(data, (value) => {
     if (dtype === "bool") return String(Boolean(value));
     const text = numberText(value);

@@ -1,6 +1,6 @@
 // What the client sends and how it reads the answers, with no I/O.
 
-/** @import { Plan, PlanOptions, Tensors } from "../index.js" */
+/** @import { Plan, PlanOptions, Tensors, UpdateOptions } from "../index.js" */
 /** @import { Operand } from "./tensors.js" */
 /**
  * `path` includes the query. `writes` marks a request that is not safe to repeat.
@@ -130,11 +130,25 @@ export function namesText(names, pointer) {
   throw refusal("INVALID_REQUEST", pointer, " must be an array of names");
 }
 
-/** @type {(program: unknown, inputs: unknown, outputs: unknown) => Message<Tensors>} */
-export function evaluateMessage(program, inputs, outputs) {
-  const metadata = { program: programText(program), outputs: namesText(outputs, "/outputs") };
-  return binaryMessage("/v1/evaluate/binary", operandsOf(inputs, "/inputs"), metadata);
+/** @type {(seed: unknown) => string | undefined} */
+function seedText(seed) {
+  if (seed == null) return undefined;
+  if (typeof seed === "bigint" || Number.isSafeInteger(seed)) return String(seed);
+  throw refusal("INVALID_REQUEST", "/seed", " must be a safe integer or a BigInt");
 }
+
+/**
+ * With no program, an entry's own runs.
+ * @type {(path: string, program: string | undefined, inputs: unknown, options: UpdateOptions) =>
+ *   Message<Tensors>}
+ */
+export const programMessage = (path, program, inputs, { outputs, save, seed }) =>
+  binaryMessage(path, operandsOf(inputs, "/inputs"), {
+    program,
+    outputs: namesText(outputs, "/outputs"),
+    save: namesText(save, "/save"),
+    seed: seedText(seed),
+  });
 
 /** @type {(inputs: unknown, steps: unknown, outputs: unknown) => Message<Tensors>} */
 export function pipelineMessage(inputs, steps, outputs) {

@@ -1,20 +1,23 @@
 // safetensors files, which carry tensors both ways. Like typed arrays, they are little-endian.
 
-/** @import { DType, Tensor, Tensors } from "../index.js" */
-/** @import { Operand } from "./tensors.js" */
+/** @import { NumberDType as DType, Tensor, Tensors } from "../index.js" */
+/** @import { Numbers, Operand } from "./tensors.js" */
 
 import { DTYPES, sizeOf } from "./dtypes.js";
 import { TensorwireError } from "./errors.js";
 import { isHalf, narrow, widen } from "./halves.js";
+import { padded, unpadded } from "./text.js";
 
 const METADATA = "__metadata__";
 // Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
 const PAIRED = "complex128";
+// Metadata: likewise those whose U8 are text, with a last axis of bytes.
+const TEXT = "string";
 const LENGTH_BYTES = 8;
 export const ALIGNMENT = 64;
 const DTYPE_NAMES = /** @type {DType[]} */ (Object.keys(DTYPES));
 
-/** @type {(tensor: Operand) => Uint8Array} */
+/** @type {(tensor: Numbers) => Uint8Array} */
 export function bytesOf({ dtype, data }) {
   const stored = isHalf(dtype) ? narrow(dtype, /** @type {Float32Array} */ (data)) : data;
   return new Uint8Array(stored.buffer, stored.byteOffset, stored.byteLength);
@@ -29,6 +32,16 @@ export function tensorFrom(dtype, shape, bytes) {
   return { dtype, shape, data };
 }
 
+/** @type {(tensor: Operand) => {dtype: DType, shape: number[], bytes: Uint8Array}} */
+function onTheWire(tensor) {
+  const { dtype, shape, data } = tensor;
+  if (dtype === TEXT) {
+    const { width, bytes } = padded(data);
+    return { dtype: "uint8", shape: [...shape, width], bytes };
+  }
+  return { dtype, shape: dtype === PAIRED ? [...shape, 2] : shape, bytes: bytesOf(tensor) };
+}
+
 /**
  * The header, then the tensors' own memory, widest first to keep them aligned.
  * @type {(tensors: Map<string, Operand>, metadata?: Record<string, string>) => Uint8Array[]}
@@ -37,20 +50,21 @@ export function writeSafetensors(tensors, metadata = {}) {
   if (tensors.has(METADATA)) {
     throw new TensorwireError("INVALID_REQUEST", `safetensors reserves the name ${METADATA}.`);
   }
-  const paired = [...tensors.keys()].filter((name) => tensors.get(name)?.dtype === PAIRED);
+  const listed = { ...metadata };
+  for (const dtype of [PAIRED, TEXT]) {
+    const names = [...tensors.keys()].filter((name) => tensors.get(name)?.dtype === dtype);
+    if (names.length) listed[dtype] = names.join("\n");
+  }
   /** @type {Map<string, unknown>} */
   const header = new Map(tensors);
-  header.set(METADATA, paired.length ? { ...metadata, [PAIRED]: paired.join("\n") } : metadata);
+  header.set(METADATA, listed);
   let offset = 0;
   const pieces = [...tensors]
-    .sort(([, a], [, b]) => DTYPES[b.dtype].bytes - DTYPES[a.dtype].bytes)
-    .map(([name, tensor]) => {
-      const bytes = bytesOf(tensor);
-      header.set(name, {
-        dtype: DTYPES[tensor.dtype].wire,
-        shape: tensor.dtype === PAIRED ? [...tensor.shape, 2] : tensor.shape,
-        data_offsets: [offset, (offset += bytes.length)],
-      });
+    .map(([name, tensor]) => ({ name, ...onTheWire(tensor) }))
+    .sort((a, b) => DTYPES[b.dtype].bytes - DTYPES[a.dtype].bytes)
+    .map(({ name, dtype, shape, bytes }) => {
+      const offsets = [offset, (offset += bytes.length)];
+      header.set(name, { dtype: DTYPES[dtype].wire, shape, data_offsets: offsets });
       return bytes;
     });
   const text = new TextEncoder().encode(JSON.stringify(Object.fromEntries(header)));
@@ -100,15 +114,21 @@ function readTensor(name, entry, data, paired) {
   return tensorFrom(PAIRED, shape.slice(0, -1), bytes);
 }
 
+/** @type {(name: string, tensor: Tensor) => Tensor} */
+function asText(name, { dtype, shape, data }) {
+  if (dtype !== "uint8" || !shape.length) throw damaged(`marks "${name}" as text, but it is not`);
+  return { dtype: TEXT, shape: shape.slice(0, -1), data: unpadded(data, sizeOf(shape.slice(0, -1))) };
+}
+
 /** @type {(bytes: Uint8Array) => {tensors: Tensors, metadata: Record<string, string>}} */
 export function readWithMetadata(bytes) {
   const { header, data } = splitFile(bytes);
   const { [METADATA]: metadata, ...entries } = header;
-  const paired = metadata?.[PAIRED]?.split("\n") ?? [];
-  const tensors = Object.entries(entries).map(([name, entry]) => [
-    name,
-    readTensor(name, entry, data, paired.includes(name)),
-  ]);
+  const [paired, texts] = [PAIRED, TEXT].map((dtype) => metadata?.[dtype]?.split("\n") ?? []);
+  const tensors = Object.entries(entries).map(([name, entry]) => {
+    const tensor = readTensor(name, entry, data, paired.includes(name));
+    return [name, texts.includes(name) ? asText(name, tensor) : tensor];
+  });
   return { tensors: Object.fromEntries(tensors), metadata: metadata ?? {} };
 }
 

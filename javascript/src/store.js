@@ -7,7 +7,7 @@
 import { extensionOf, form } from "./bodies.js";
 import { CALL_OPTIONS } from "./connection.js";
 import { checkOptions } from "./errors.js";
-import { binaryMessage, namesText, operandsOf, pathPart } from "./messages.js";
+import { binaryMessage, operandsOf, pathPart, programMessage } from "./messages.js";
 import { programText, readJson, readOutputs } from "./messages.js";
 import { readSafetensors } from "./safetensors.js";
 
@@ -116,22 +116,17 @@ export class Store {
 
   /** @type {Public.Store["evaluate"]} */
   async evaluate(name, inputs = {}, options = {}) {
-    checkOptions(options, ["program", "outputs", ...ENTRY_OPTIONS]);
-    const message = binaryMessage(pathOf(name, "/evaluate/binary"), operandsOf(inputs, "/inputs"), {
-      program: options.program == null ? undefined : programText(options.program),
-      outputs: namesText(options.outputs, "/outputs"),
-    });
+    checkOptions(options, ["program", "outputs", "seed", ...ENTRY_OPTIONS]);
+    const program = options.program == null ? undefined : programText(options.program);
+    const message = programMessage(pathOf(name, "/evaluate/binary"), program, inputs, options);
     return this.#send(message, options);
   }
 
   /** @type {Public.Store["update"]} */
   async update(name, program, inputs = {}, options = {}) {
-    checkOptions(options, ["outputs", "save", ...ENTRY_OPTIONS]);
-    const message = binaryMessage(pathOf(name, "/update/binary"), operandsOf(inputs, "/inputs"), {
-      program: programText(program),
-      outputs: namesText(options.outputs, "/outputs"),
-      save: namesText(options.save, "/save"),
-    });
+    checkOptions(options, ["outputs", "save", "seed", ...ENTRY_OPTIONS]);
+    const path = pathOf(name, "/update/binary");
+    const message = programMessage(path, programText(program), inputs, options);
     return this.#send({ ...message, writes: true, read: readUpdate }, options);
   }
 }

@@ -1,13 +1,16 @@
 // Reads whatever serves as an input into one form.
 
-/** @import { DType, TypedArray } from "../index.js" */
+/** @import { NumberDType as DType, TypedArray } from "../index.js" */
 /** @import { Element, Refuse } from "./elements.js" */
-/** @typedef {{dtype: DType, shape: number[], data: TypedArray, untyped?: boolean}} Operand */
+/** @typedef {{dtype: DType, shape: number[], data: TypedArray, untyped?: boolean}} Numbers */
+/** @typedef {{dtype: "string", shape: number[], data: string[], untyped?: false}} Texts */
+/** @typedef {Numbers | Texts} Operand */
 
 import { DTYPES, dtypeOfArray, isComplex, isTypedArray, kindOf, sizeOf } from "./dtypes.js";
 import { literalDtype, toArray } from "./elements.js";
 import { refusal } from "./errors.js";
 import { isHalf, widen } from "./halves.js";
+import { toTexts } from "./text.js";
 
 const HIGHEST_RANK = 32;
 const TENSOR_FIELDS = ["dtype", "shape", "data", "untyped"];
@@ -71,6 +74,11 @@ function elementsIn(rows, refuse) {
   return elements;
 }
 
+/** @type {(rows: ArrayLike<unknown>[]) => boolean} */
+const areStrings = (rows) =>
+  typeof rows[0]?.[0] === "string" &&
+  rows.every((row) => Array.from(row).every((each) => typeof each === "string"));
+
 /** @type {(rows: TypedArray[]) => any} */
 function joined(rows) {
   if (rows.length === 1) return rows[0];
@@ -94,10 +102,12 @@ function typedData(rows, dtype, pointer, refuse) {
   );
 }
 
-/** @type {(dtype: unknown, pointer: string) => asserts dtype is DType} */
+/** @type {(dtype: unknown, pointer: string) => void} */
 function checkDtype(dtype, pointer) {
-  if (typeof dtype === "string" && Object.hasOwn(DTYPES, dtype)) return;
-  const problem = ` has the dtype ${String(dtype)}; use one of ${Object.keys(DTYPES).join(", ")}`;
+  /** @type {unknown[]} */
+  const known = [...Object.keys(DTYPES), "string"];
+  if (known.includes(dtype)) return;
+  const problem = ` has the dtype ${String(dtype)}; use one of ${known.join(", ")}`;
   throw refusal("UNSUPPORTED_DTYPE", pointer, problem);
 }
 
@@ -123,9 +133,9 @@ function shapeOf(given, nesting, dtype, pointer) {
 
 /** @type {(value: any, pointer: string) => Record<string, any>} */
 function fieldsOf(value, pointer) {
-  if (isList(value) || ELEMENT_TYPES.includes(typeof value)) return { data: value };
+  if (isList(value) || [...ELEMENT_TYPES, "string"].includes(typeof value)) return { data: value };
   if (kindOf(value) !== "Object" || !("data" in value)) {
-    const wanted = "give a typed array, a list, a number or {dtype, shape, data}";
+    const wanted = "give a typed array, a list, a number, a string or {dtype, shape, data}";
     throw invalid(pointer, ` is of type ${kindOf(value)}, with no data; ${wanted}`);
   }
   const unknown = Object.keys(value).find((name) => !TENSOR_FIELDS.includes(name));
@@ -135,7 +145,8 @@ function fieldsOf(value, pointer) {
 }
 
 /**
- * Typed arrays keep their dtype. Lists and numbers have none, and take the other operand's.
+ * Typed arrays keep their dtype, and strings are text. Numbers have none, and take the other
+ * operand's.
  * @type {(value: unknown, pointer: string) => Operand}
  */
 export function toOperand(value, pointer) {
@@ -144,7 +155,10 @@ export function toOperand(value, pointer) {
   const refuse = refuserFor(pointer, nesting);
   let { dtype, untyped = false } = fields;
   let data;
-  if (rows.every(isTypedArray) && new Set(rows.map(kindOf)).size === 1) {
+  if (dtype ? dtype === "string" : !untyped && areStrings(rows)) {
+    dtype = "string";
+    data = toTexts(rows.flatMap((row) => Array.from(row)), refuse);
+  } else if (rows.every(isTypedArray) && new Set(rows.map(kindOf)).size === 1) {
     dtype ??= dtypeOfArray(rows[0]);
     data = typedData(rows, dtype, pointer, refuse);
   } else {

@@ -123,8 +123,9 @@ def test_no_operation_or_model_is_dropped(client):
 
 
 def test_the_names_of_the_whole_spec_do_not_clash_in_go():
-    """All of them share one package there. To run any one of its checks, vet checks the types."""
-    command = ["go", "vet", "-atomic", "."]
+    """All of them share one package there. Go's own checker of types is quicker than a build."""
+    go_root = subprocess.check_output(["go", "env", "GOROOT"], text=True).strip()
+    command = ["go", "run", f"{go_root}/src/go/types/gotype.go", "-c", "gc", "."]
     done = subprocess.run(command, cwd=CLIENTS / "go-whole", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

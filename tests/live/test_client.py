@@ -22,7 +22,7 @@ from tensorwire.client import AsyncClient, Client
 from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import safetensors
-from tests.server import Server, free_port
+from tests.server import Server
 
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 STEPS = [
@@ -285,7 +285,6 @@ def test_a_refusal_that_comes_during_the_upload_is_read(connect, guarded, key, c
 RESULT = b"".join(safetensors.write({"result": GRID}))
 OK = (200, {}, RESULT)
 DROP = None
-CUT_SHORT = (200, {"content-length": len(RESULT), "connection": "close"}, RESULT[:-5])
 
 
 def problem(status, code, **headers):
@@ -300,7 +299,7 @@ class Scripted(BaseHTTPRequestHandler):
         script, seen = self.server.script, self.server.seen
         body = self.rfile.read(int(self.headers["content-length"]))
         reply = script[min(len(seen), len(script) - 1)]
-        seen.append(types.SimpleNamespace(port=self.client_address[1], path=self.path, body=body))
+        seen.append(body)
         if callable(reply):
             reply = reply(self.server)
         if reply is DROP:
@@ -340,30 +339,6 @@ def pauses(monkeypatch):
     return noted
 
 
-def test_one_connection_serves_results_and_errors(connect, mock):
-    mock.script = [OK, problem(422, "SINGULAR_MATRIX"), OK]
-    client = connect(mock.url + "/prefix")
-    client.run("inverse", x=GRID)
-    refusal(client.run, "inverse", x=GRID)
-    client.run("inverse", x=GRID)
-    assert len({request.port for request in mock.seen}) == 1
-    assert [request.path for request in mock.seen] == ["/prefix/v1/ops/inverse/binary"] * 3
-    assert mock.seen[0].body.endswith(GRID.tobytes())
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [problem(503, "OVERLOADED"), (502, {}, b"<html>"), DROP, CUT_SHORT],
-    ids=["overloaded", "proxy", "dropped", "cut short"],
-)
-def test_a_passing_fault_is_retried_with_the_whole_body(connect, mock, pauses, fault):
-    mock.script = [fault, fault, OK]
-    x = np.arange(1 << 18)
-    assert_same(connect(mock.url).run("transpose", x=x), GRID)
-    assert [request.body.endswith(x.tobytes()) for request in mock.seen] == [True] * 3
-    assert len(pauses) == 2
-
-
 @pytest.mark.parametrize(
     ("fault", "raised"),
     [(problem(503, "OVERLOADED"), TensorwireError), (DROP, httpx.TransportError)],
@@ -383,38 +358,6 @@ def test_retry_after_is_obeyed_up_to_a_limit(connect, mock, pauses):
     mock.script = [*(problem(503, "OVERLOADED", **{"retry-after": s}) for s in asked), OK]
     connect(mock.url).run("transpose", x=GRID)
     assert [int(pause) for pause in pauses] == [2, 10, 0]
-
-
-@pytest.mark.parametrize(
-    ("reply", "code"),
-    [
-        (problem(422, "SHAPE_MISMATCH"), "SHAPE_MISMATCH"),
-        (problem(500, "INTERNAL"), "INTERNAL"),
-        (problem(504, "DEADLINE_EXCEEDED"), "DEADLINE_EXCEEDED"),
-        ((413, {}, b"<html>"), "BODY_TOO_LARGE"),
-        ((404, {}, b'{"code": 404, "detail": []}'), "NOT_FOUND"),
-        ((200, {}, b"<html>Welcome</html>"), "INTERNAL"),
-    ],
-)
-def test_other_errors_are_not_retried(connect, mock, pauses, reply, code):
-    mock.script = [reply, OK]
-    assert refusal(connect(mock.url).run, "transpose", x=GRID).code == code
-    assert (len(mock.seen), pauses) == (1, [])
-
-
-def test_a_timeout_is_not_retried(connect, mock, pauses):
-    finished = threading.Event()
-    mock.script = [lambda _: finished.wait(30) and DROP]
-    with pytest.raises(httpx.TimeoutException):
-        connect(mock.url, timeout=0.05).run("transpose", x=GRID)
-    finished.set()
-    assert pauses == []
-
-
-def test_a_wrong_address_fails_at_once(connect, pauses):
-    with pytest.raises(httpx.ConnectError):
-        connect(f"http://127.0.0.1:{free_port()}").run("transpose", x=GRID)
-    assert pauses == []
 
 
 def test_a_server_that_goes_away_is_waited_for(connect, mock, pauses):

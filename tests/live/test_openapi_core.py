@@ -22,7 +22,9 @@ def test_it_has_every_route_for_work_under_the_same_names():
     assert CORE["paths"].keys() == wanted | {OP_PATH}
     assert [path for path in wanted if CORE["paths"][path] != WHOLE["paths"][path]] == []
     schemas = WHOLE["components"]["schemas"]
-    own = {name for name, each in CORE["components"]["schemas"].items() if each != schemas.get(name)}
+    own = {
+        name for name, each in CORE["components"]["schemas"].items() if each != schemas.get(name)
+    }
     assert own == {"OpFields", "OpResults", "Step"}
 
 

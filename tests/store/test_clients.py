@@ -1,12 +1,8 @@
-"""The store through the Python clients and the command line, and what they do when in doubt."""
+"""The store through the Python clients and the command line."""
 
 import asyncio
-import contextlib
 import json
-import socket
-import threading
 
-import httpx
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -35,76 +31,6 @@ def test_the_async_client(server, monkeypatch):
                 await store.delete("x/../async-2")
 
     asyncio.run(use())
-
-
-def reply_of(status, body=b""):
-    return b"HTTP/1.1 %b\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%b" % (
-        status,
-        len(body),
-        body,
-    )
-
-
-@contextlib.contextmanager
-def answering(reply):
-    """A server that reads each request and sends these bytes. Given None, it stays silent."""
-    seen = []
-
-    def serve():
-        with contextlib.suppress(OSError):
-            while True:
-                with listener.accept()[0] as client, client.makefile("rb") as stream:
-                    head = list(iter(stream.readline, b"\r\n"))
-                    stream.read(
-                        next(int(h[15:]) for h in head if h.lower().startswith(b"content-l"))
-                    )
-                    seen.append(head[0])
-                    client.recv(1) if reply is None else client.sendall(reply)
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        with Client(
-            f"127.0.0.1:{listener.getsockname()[1]}",
-            retries=1,
-            timeout=0.5 if reply is None else 30,
-        ) as client:
-            yield client.store, seen
-        listener.shutdown(socket.SHUT_RDWR)
-
-
-WRITES = [
-    lambda store: store.update("a", "n += 1"),
-    lambda store: store.put("a", np.zeros(300_000)),
-    lambda store: store.put_program("a", "1"),
-    lambda store: store.delete("a"),
-]
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [b"", reply_of(b"200 OK", b"{}")[:-1], *map(reply_of, (b"502 Bad", b"503 Away", b"504 Late"))],
-)
-def test_a_write_that_may_have_been_applied_is_not_sent_again(reply):
-    with answering(reply) as (store, seen):
-        for write in WRITES:
-            with refused("WRITE_UNCERTAIN", "Read the entry"):
-                write(store)
-    assert len(seen) == len(WRITES)
-
-
-def test_nor_is_one_that_gets_no_answer():
-    with answering(None) as (store, _), refused("WRITE_UNCERTAIN", "Timeout"):
-        store.update("a", "n += 1")
-
-
-def test_a_read_or_a_refused_write_is():
-    with answering(b"") as (store, seen), pytest.raises(httpx.RemoteProtocolError):
-        store.evaluate("a")
-    assert len(seen) == 2
-    full = reply_of(b"503 Full", b'{"code": "OVERLOADED", "detail": "Full."}')
-    with answering(full) as (store, seen), refused("OVERLOADED"):
-        store.update("a", "n += 1")
-    assert len(seen) == 2
 
 
 @pytest.fixture

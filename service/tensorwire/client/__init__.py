@@ -83,9 +83,11 @@ class Client(_Base):
         program: str,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
+        *,
+        seed: int | None = None,
     ) -> Outputs:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        return self.send(evaluate_message(program, inputs, outputs))
+        return self.send(evaluate_message(program, inputs, outputs, seed))
 
     def pipeline(
         self,
@@ -156,9 +158,11 @@ class AsyncClient(_Base):
         program: str,
         inputs: Mapping[str, Any] | None = None,
         outputs: Sequence[str] | None = None,
+        *,
+        seed: int | None = None,
     ) -> Outputs:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        return await self.send(evaluate_message(program, inputs, outputs))
+        return await self.send(evaluate_message(program, inputs, outputs, seed))
 
     async def pipeline(
         self,

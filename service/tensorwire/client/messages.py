@@ -1,8 +1,10 @@
 """What the client sends and how it reads the answers, with no I/O: both clients share it."""
 
 import json
+import os
 import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,10 +12,11 @@ import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import FLOAT64, is_dtype
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, is_dtype, is_text
 from tensorwire.core.job import Job
+from tensorwire.core.text import decode_text
 from tensorwire.errors import pointer_to, quote
-from tensorwire.formats import safetensors
+from tensorwire.formats import multipart, safetensors
 from tensorwire.formats.reply import BINARY, Piece
 from tensorwire.request.fields import TENSOR_LIST, invalid_request
 from tensorwire.request.sources import ArraySource, LiteralSource, as_source
@@ -53,15 +56,40 @@ def pack(tensors: Mapping[str, Any], under: str, metadata: Mapping[str, str]) ->
     return safetensors.write(arrays, {**metadata, safetensors.UNTYPED: "\n".join(untyped)})
 
 
+def _for_the_caller(array: Array, body: Array) -> Array:
+    if is_text(array.dtype):
+        return decode_text(array)
+    # A view keeps the whole reply alive, which only its largest part may do.
+    return array if 2 * array.nbytes > body.size else array.copy()
+
+
 def read_tensors(body: Array) -> Outputs:
     tensors, metadata = safetensors.read(Job(), body)
-    # A view keeps the whole reply alive, which only its largest part may do.
-    outputs = Outputs(
-        (name, array if 2 * array.nbytes > body.size else array.copy())
-        for name, array in tensors.items()
-    )
+    outputs = Outputs((name, _for_the_caller(array, body)) for name, array in tensors.items())
     outputs.messages = orjson.loads(metadata.get(safetensors.MESSAGES, "[]"))
     return outputs
+
+
+def binary_message(
+    path: str,
+    tensors: Mapping[str, Any],
+    under: str,
+    texts: Mapping[str, str],
+    read: Callable[[Array], Result],
+) -> Message[Result]:
+    """One safetensors file, in a form if some of the tensors are given as paths."""
+    paths = {name: Path(each) for name, each in tensors.items() if isinstance(each, os.PathLike)}
+    if not paths:
+        return Message(path, pack(tensors, under, texts), read)
+    # The reply has the format of the first file.
+    arrays = pack({name: each for name, each in tensors.items() if name not in paths}, under, {})
+    files = [(f"inputs.{name}", each.name, each.read_bytes()) for name, each in paths.items()]
+    media_type, pieces = multipart.write([("inputs", arrays), *text_parts(texts)], files)
+    return Message(path, pieces, read, media_type=media_type)
+
+
+def text_parts(texts: Mapping[str, str]) -> list[tuple[str, list[Piece]]]:
+    return [(name, [text.encode()]) for name, text in texts.items()]
 
 
 def op_path(op: str) -> str:
@@ -79,8 +107,8 @@ def run_message(op: str, fields: Mapping[str, Any]) -> Message[Outputs]:
             tensors |= {f"{name}.{index}": item for index, item in enumerate(value)}
         elif value is not None:
             tensors[name] = value
-    pieces = pack(tensors, "", {})
-    return Message(op_path(op) + "/binary", pieces, read_tensors, query)
+    message = binary_message(op_path(op) + "/binary", tensors, "", {}, read_tensors)
+    return message._replace(query=query)
 
 
 def jsonable(value: Any) -> Any:
@@ -105,7 +133,7 @@ def as_base64(array: Array) -> dict[str, Any]:
     """A tensor in JSON's full form."""
     native = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     text = pybase64.b64encode_as_string(raw_bytes(native))
-    return {"dtype": array.dtype.name, "shape": array.shape, "base64": text}
+    return {"dtype": DTYPE_NAMES[native.dtype], "shape": array.shape, "base64": text}
 
 
 def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
@@ -121,35 +149,42 @@ def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
     return value
 
 
-def named_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
+def named_inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
+    if inputs is None:
+        return {}
     if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
         raise invalid_request("inputs must map names to tensors.", "/inputs")
     return dict(inputs)
 
 
-def pack_program(
-    program: str | None,
-    tensors: Mapping[str, Any] | None,
-    name_lists: Mapping[str, Sequence[str] | None],
-    under: str = "/inputs",
-) -> list[Piece]:
-    """A file of tensors, with a program and fields such as `outputs` in its metadata."""
+def names_text(names: Sequence[str], field: str) -> str:
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+        raise invalid_request(f"{field} must be a list of names.", "/" + field)
+    return ",".join(names)
+
+
+def program_texts(
+    program: str | None, seed: int | None, **name_lists: Sequence[str] | None
+) -> dict[str, str]:
+    """A program and its fields, as a file's metadata spells them. None leaves one out."""
     if not isinstance(program, str | None):
         raise invalid_request(f"program must be text, not {quote(program)}.", "/program")
-    metadata = {} if program is None else {"program": program}
-    for field, names in name_lists.items():
-        if names is not None:
-            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-                raise invalid_request(f"{field} must be a list of names.", "/" + field)
-            metadata[field] = ",".join(names)
-    return pack(named_inputs({} if tensors is None else tensors), under, metadata)
+    texts = {
+        field: names_text(names, field) for field, names in name_lists.items() if names is not None
+    }
+    given = {"program": program, "seed": seed}
+    return texts | {field: str(value) for field, value in given.items() if value is not None}
 
 
 def evaluate_message(
-    program: str, inputs: Mapping[str, Any] | None, outputs: Sequence[str] | None
+    program: str | None,
+    inputs: Mapping[str, Any] | None,
+    outputs: Sequence[str] | None,
+    seed: int | None = None,
+    path: str = "/v1/evaluate/binary",
 ) -> Message[Outputs]:
-    pieces = pack_program(program, inputs, {"outputs": outputs})
-    return Message("/v1/evaluate/binary", pieces, read_tensors)
+    texts = program_texts(program, seed, outputs=outputs)
+    return binary_message(path, named_inputs(inputs), "/inputs", texts, read_tensors)
 
 
 def steps_as_json(steps: Sequence[Mapping[str, Any]], inputs: dict[str, Any]) -> Any:
@@ -172,6 +207,5 @@ def pipeline_message(
 
 def recipe_message(inputs: Mapping[str, Any], recipe: str) -> Message[Outputs]:
     """A pipeline whose steps and outputs are already JSON text."""
-    return Message(
-        "/v1/pipeline/binary", pack(inputs, "/inputs", {"pipeline": recipe}), read_tensors
-    )
+    texts = {"pipeline": recipe}
+    return binary_message("/v1/pipeline/binary", inputs, "/inputs", texts, read_tensors)

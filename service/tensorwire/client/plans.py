@@ -9,6 +9,7 @@ import orjson
 
 from tensorwire.client.messages import Message, as_base64, jsonable, named_inputs, steps_as_json
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import is_text
 from tensorwire.errors import pointer_to
 from tensorwire.formats.reply import JSON
 from tensorwire.request.sources import ArraySource, LiteralSource, as_source
@@ -24,7 +25,7 @@ def outline_of(array: Array) -> dict[str, Any]:
     are_ids = array.ndim == 1 and array.dtype.kind in "iu" and array.nbytes <= _MOST_ID_BYTES
     if are_ids or array.size == 1:
         return as_base64(array)
-    return {"dtype": array.dtype.name, "shape": array.shape}
+    return {"dtype": "string" if is_text(array.dtype) else array.dtype.name, "shape": array.shape}
 
 
 def _input(value: Any, pointer: str) -> Any:
@@ -42,7 +43,7 @@ def plan_message(
     entry: str | None,
     explain: bool,
 ) -> Message[dict[str, Any]]:
-    given = named_inputs({} if inputs is None else inputs)
+    given = named_inputs(inputs)
     fields: dict[str, Any] = {"entry": entry, "explain": explain, "outputs": outputs}
     if isinstance(recipe, str):
         fields["program"] = recipe

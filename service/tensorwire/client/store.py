@@ -5,7 +5,7 @@ from types import EllipsisType
 from typing import Any, Protocol
 
 from tensorwire.client import store_messages as messages
-from tensorwire.client.messages import Message, Outputs, Result
+from tensorwire.client.messages import Message, Outputs, Result, evaluate_message
 from tensorwire.client.store_messages import Description, as_write
 
 
@@ -69,9 +69,11 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
+        seed: int | None = None,
     ) -> Outputs:
         """Run the entry's program, or `program`, with the entry's tensors in scope."""
-        return self._send(messages.evaluate_message(name, inputs, program, outputs))
+        path = messages.entry_path(name, "evaluate", "binary")
+        return self._send(evaluate_message(program, inputs, outputs, seed, path))
 
     def update(
         self,
@@ -81,11 +83,12 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         save: Sequence[str] | None = None,
+        seed: int | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
         """Run `program`, and store what it changes. The description also holds `outputs`."""
-        message = messages.update_message(name, program, inputs, outputs, save)
+        message = messages.update_message(name, program, inputs, outputs, save, seed)
         return self._send(as_write(message, if_match, if_none_match))
 
 
@@ -135,8 +138,10 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
+        seed: int | None = None,
     ) -> Outputs:
-        return await self._send(messages.evaluate_message(name, inputs, program, outputs))
+        path = messages.entry_path(name, "evaluate", "binary")
+        return await self._send(evaluate_message(program, inputs, outputs, seed, path))
 
     async def update(
         self,
@@ -146,8 +151,9 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         save: Sequence[str] | None = None,
+        seed: int | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.update_message(name, program, inputs, outputs, save)
+        message = messages.update_message(name, program, inputs, outputs, save, seed)
         return await self._send(as_write(message, if_match, if_none_match))

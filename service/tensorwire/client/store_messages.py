@@ -1,16 +1,27 @@
 """The store's requests, with no I/O: both clients and the command line share them."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import EllipsisType
 from typing import Any, TypeAlias
 
 import orjson
 
-from tensorwire.client.messages import Message, Outputs, Result, pack_program, read_tensors
+from tensorwire.client.messages import (
+    Message,
+    Outputs,
+    Result,
+    binary_message,
+    named_inputs,
+    program_texts,
+    read_tensors,
+    text_parts,
+)
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.formats import safetensors
+from tensorwire.formats import multipart, safetensors
 from tensorwire.formats.reply import JSON
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.store_names import check_entry_name
@@ -54,11 +65,17 @@ def put_message(
     name: str, tensors: Any, program: str | EllipsisType | None
 ) -> Message[Description]:
     _check_not_empty(program)
-    named = tensors if isinstance(tensors, Mapping) else {name: tensors}
     # In a file, no program keeps the entry's, and an empty one removes it.
-    filed = "" if program is None else program
-    pieces = pack_program(None if isinstance(filed, EllipsisType) else filed, named, {}, "/tensors")
-    return Message(entry_path(name, "binary"), pieces, read_json, method="PUT")
+    texts = program_texts(None if program is ... else "" if program is None else program, None)
+    path = entry_path(name, "binary")
+    if isinstance(tensors, os.PathLike):
+        file = Path(tensors)
+        # Only a lone tensor with no name of its own takes this one.
+        part = ("inputs", name + (file.suffix or ".bin"), file.read_bytes())
+        media_type, pieces = multipart.write(text_parts(texts), [part])
+        return Message(path, pieces, read_json, media_type=media_type, method="PUT")
+    named = named_inputs(tensors if isinstance(tensors, Mapping) else {name: tensors})
+    return binary_message(path, named, "/tensors", texts, read_json)._replace(method="PUT")
 
 
 def program_message(name: str, program: str | None) -> Message[Description]:
@@ -90,15 +107,13 @@ def page_message(after: str) -> Message[tuple[list[Description], str | None]]:
     return Message("/v1/store", [], read, query, method="GET")
 
 
+def _read_nothing(body: Array) -> None:
+    if body.size:
+        raise ValueError("The reply should have no body.")
+
+
 def delete_message(name: str) -> Message[None]:
-    return Message(entry_path(name), [], lambda _: None, method="DELETE")
-
-
-def evaluate_message(
-    name: str, inputs: Mapping[str, Any] | None, program: str | None, outputs: Sequence[str] | None
-) -> Message[Outputs]:
-    pieces = pack_program(program, inputs, {"outputs": outputs})
-    return Message(entry_path(name, "evaluate", "binary"), pieces, read_tensors)
+    return Message(entry_path(name), [], _read_nothing, method="DELETE")
 
 
 def _read_update(body: Array) -> Description:
@@ -112,6 +127,8 @@ def update_message(
     inputs: Mapping[str, Any] | None,
     outputs: Sequence[str] | None,
     save: Sequence[str] | None,
+    seed: int | None,
 ) -> Message[Description]:
-    pieces = pack_program(program, inputs, {"outputs": outputs, "save": save})
-    return Message(entry_path(name, "update", "binary"), pieces, _read_update)
+    texts = program_texts(program, seed, outputs=outputs, save=save)
+    path = entry_path(name, "update", "binary")
+    return binary_message(path, named_inputs(inputs), "/inputs", texts, _read_update)

@@ -44,7 +44,9 @@ def read_file(
     return None
 
 
-def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array], messages: Sequence[str] = ()) -> Reply:
+def file_reply(
+    job: Job, wanted: FileFormat, tensors: Mapping[str, Array], messages: Sequence[str] = ()
+) -> Reply:
     """In the wanted format if that can hold the tensors, and otherwise in safetensors."""
     if text_bytes := sum(array.nbytes for array in tensors.values() if is_text(array.dtype)):
         job.reserve(text_bytes * (1 if wanted == "safetensors" else _DECODING_COPIES))

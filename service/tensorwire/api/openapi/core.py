@@ -24,7 +24,7 @@ _SCHEMAS: Schema = {
     },
     "Step": {
         "type": "object",
-        "description": "An `id`, an `op` and that op's fields, in which a name stands for a tensor.",
+        "description": "An `id`, an `op` and that op's fields, with names in place of tensors.",
         "additionalProperties": True,
     },
 }
@@ -36,7 +36,9 @@ def _op_operation(paths: Schema) -> Schema:
     (media_type,) = pipeline["requestBody"]["content"]
     example = paths["/v1/ops/inverse"]["post"]["requestBody"]["content"][media_type]["example"]
     fields = {"schema": reference("OpFields"), "example": example}
-    answer = pipeline["responses"]["200"] | {"content": {media_type: {"schema": reference("OpResults")}}}
+    answer = pipeline["responses"]["200"] | {
+        "content": {media_type: {"schema": reference("OpResults")}}
+    }
     return {
         "operationId": "run_op",
         "tags": ["ops"],

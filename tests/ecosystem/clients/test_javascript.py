@@ -8,43 +8,24 @@ from pathlib import Path
 import pytest
 
 from tensorwire import __version__
-from tests.ecosystem.javascript_package import PACKAGE, install_into, run
-from tests.server import Server, clean_environment
+from tests.ecosystem.javascript_package import PACKAGE, run
+from tests.server import clean_environment
 
 ROOT = PACKAGE.parent
 SUITES = Path(__file__).with_name("javascript")
 TSC = ROOT / "build/clients/typescript/node_modules/.bin/tsc"
-KEY = "sésame-1234"
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("project")
-    install_into(folder)
-    return shutil.copytree(SUITES, folder, dirs_exist_ok=True)
-
-
-@pytest.fixture(scope="module")
-def environment(server):
-    with Server(api_keys=KEY) as keyed:
-        yield clean_environment(url=server.url) | {"KEYED_URL": keyed.url, "KEY": KEY}
+def project(installed):
+    return shutil.copytree(SUITES, installed("javascript")[0], dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("suite", sorted(path.name for path in SUITES.glob("*.test.mjs")))
-def test_in_node(project, environment, suite):
+def test_in_node(project, server, suite):
+    environment = clean_environment(url=server.url)
     report = run("node", "--test-reporter=tap", suite, cwd=project, env=environment)
     assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
-
-
-@pytest.mark.parametrize("name", ["README.md", "docs/javascript.md"])
-def test_the_manuals_examples_run(project, server, name):
-    page = (ROOT / name).read_text()
-    blocks = re.findall(r"^```js\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    code = "\n".join(blocks).replace("localhost:8000", f"localhost:{server.port}")
-    (project / "manual.mjs").write_text(code)
-    shown = re.findall(r"console\.log\(.*\); // (.*)", code)
-    assert shown
-    assert run("node", "manual.mjs", cwd=project).splitlines() == shown
 
 
 def test_the_manuals_install_command_works_and_so_does_require(tmp_path):

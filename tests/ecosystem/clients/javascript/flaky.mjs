@@ -5,8 +5,6 @@ import { createServer, request as forward } from "node:http";
 
 export const PREFIX = "/behind/proxy";
 export const drop = (response) => response.socket.destroy();
-export const page = (status, headers) => (response) =>
-  response.writeHead(status, headers).end("<h1>");
 export const overloaded = (headers) => (response) =>
   response.writeHead(503, headers).end('{"code": "OVERLOADED", "detail": "No room."}');
 
@@ -35,13 +33,4 @@ export function watchTimers(test, onSet) {
     onSet(ms, callback);
     return set(callback, ms, ...values);
   });
-}
-
-export const TIMEOUT_MS = 987_654;
-
-/** Gives a function that makes the latest call's `TIMEOUT_MS` run out. */
-export function timeoutTrigger(test) {
-  let expire;
-  watchTimers(test, (ms, callback) => ms === TIMEOUT_MS && (expire = callback));
-  return () => expire();
 }

@@ -23,8 +23,11 @@ await service.store.put("docs", new Blob([]), { program: null });
 export const codeOf = (error: unknown): string =>
   error instanceof TensorwireError ? error.code : "";
 
-// @ts-expect-error: text is not a tensor.
-await service.evaluate("x", { x: "1" });
+const { result } = await service.evaluate("x", { x: ["a"], y: "b" }, { seed: 1n });
+if (result.dtype === "string") result.data[0] satisfies string;
+
+// @ts-expect-error: a date is not a tensor.
+await service.evaluate("x", { x: new Date() });
 // @ts-expect-error: there is no such dtype.
 await service.evaluate("x", { x: { dtype: "float", data: [1] } });
 // @ts-expect-error: svd has no such result.

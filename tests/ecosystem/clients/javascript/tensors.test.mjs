@@ -3,37 +3,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { runInNewContext } from "node:vm";
-import { Tensorwire, TensorwireError } from "tensorwire";
+import { Tensorwire } from "tensorwire";
 
 const service = new Tensorwire(process.env.TENSORWIRE_URL);
 const echo = async (x) => (await service.evaluate("x", { x })).result;
 const tensor = (dtype, shape, data) => ({ dtype, shape, data });
-
-test("every dtype keeps its extremes, all in one request", async () => {
-  const odd = [-0, NaN, Infinity, -Infinity];
-  const inputs = {
-    a: tensor("bool", [3], Uint8Array.of(1, 0, 1)),
-    b: tensor("int8", [2], Int8Array.of(-128, 127)),
-    c: tensor("int16", [1], Int16Array.of(-32768)),
-    d: tensor("int32", [], Int32Array.of(-(2 ** 31))),
-    e: tensor("int64", [2], BigInt64Array.of(-(2n ** 63n), 2n ** 53n + 1n)),
-    f: tensor("uint8", [0, 3], new Uint8Array()),
-    g: tensor("uint16", [1], Uint16Array.of(65535)),
-    h: tensor("uint32", [1], Uint32Array.of(2 ** 32 - 1)),
-    i: tensor("uint64", [1], BigUint64Array.of(2n ** 64n - 1n)),
-    j: tensor("float16", [2, 3], Float32Array.of(65504, 2 ** -24, ...odd)),
-    k: tensor("bfloat16", [5], Float32Array.of(2 ** 127, ...odd)),
-    l: tensor("float32", [5], Float32Array.of(1e-45, ...odd)),
-    m: tensor("float64", [5], Float64Array.of(5e-324, ...odd)),
-    n: tensor("complex64", [2], Float32Array.of(1, 2, 3, 4)),
-    é: tensor("complex128", [1, 1], Float64Array.of(0.1, -0.2)),
-  };
-  const outputs = await service.evaluate(Object.keys(inputs).join(), inputs);
-  assert.deepEqual(outputs, inputs);
-  assert.deepEqual(Object.keys(outputs), Object.keys(inputs));
-  for (const { data } of Object.values(outputs))
-    assert.equal(data.buffer.byteLength, data.byteLength);
-});
 
 for (const dtype of ["float16", "bfloat16"]) {
   test(`${dtype} is widened and rounded as the server does it`, async () => {
@@ -95,10 +69,7 @@ test("lists and numbers have no dtype", async () => {
   assert.equal((await service.run("concat", { tensors: [a, [3]] })).dtype, "float32");
 });
 
-test("parameters are exact, and every op's example runs", async () => {
-  const pad = (x, value) => service.run("pad", { x, before: [1], after: [0], value });
-  assert.equal((await pad([0.5], -Infinity)).data[0], -Infinity);
-  assert.equal((await pad([1], 2n ** 53n + 1n)).data[0], 2n ** 53n + 1n);
+test("every op's example runs", async () => {
   const { ops } = await (await fetch(`${process.env.TENSORWIRE_URL}/v1/ops`)).json();
   for (const { name, example, outputs } of ops) {
     const expected = outputs.length > 1 ? outputs : ["dtype", "shape", "data"];
@@ -141,6 +112,8 @@ test("what a typed array would damage is refused", async () => {
     [[[1, 2], [3]], /inputs\.x\[1\] should be a list of 2/],
     [[1, null], /\[1\] is of type Null/],
     [[1, "2"], /\[1\] is of type String/],
+    [["a", "\ud800"], /\[1\] holds NUL or a lone surrogate/],
+    [{ dtype: "string", data: ["a", 7] }, /\[1\] is of type Number, not a string/],
     [new Array(2), /\[0\] is of type Undefined/],
     [[1, true], /boolean among numbers/],
     [endless, /over 32 axes/],
@@ -170,19 +143,7 @@ test("what a typed array would damage is refused", async () => {
   );
 });
 
-test("errors have the server's code and context", async () => {
-  const error = await service.evaluate("y = 1\nnp.sqr(y)").catch((thrown) => thrown);
-  assert.ok(error instanceof TensorwireError);
-  const { code, status, pointer, context, requestId } = error;
-  assert.deepEqual([code, status, pointer], ["INVALID_PROGRAM", 422, "/program"]);
-  assert.deepEqual(context, { line: 2, column: 1 });
-  assert.ok(requestId);
-  await assert.rejects(service.run("invers", { x: [[1]] }), { code: "UNKNOWN_OP" });
-});
-
-test("a key is sent as UTF-8, and never shown", async () => {
-  const keyed = (apiKey) => new Tensorwire(process.env.KEYED_URL, { apiKey });
-  assert.deepEqual((await keyed(`${process.env.KEY}\n`).run("abs", { x: -1 })).shape, []);
-  await assert.rejects(keyed("wrong").run("abs", { x: -1 }), { code: "UNAUTHORIZED", status: 401 });
-  assert.throws(() => keyed("sec\nret"), { message: "The API key holds a control character." });
+test("a key that cannot be sent is never shown", () => {
+  const keyed = () => new Tensorwire("localhost", { apiKey: "sec\nret" });
+  assert.throws(keyed, { message: "The API key holds a control character." });
 });

@@ -1,0 +1,3 @@
+module tensorwire
+
+go 1.19

@@ -1,0 +1,57 @@
+package tensorwire;
+
+import java.time.Instant;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * One version of a stored entry.
+ *
+ * @param program null if it has none
+ * @param inputs the names that its program needs from a caller
+ */
+public record Entry(
+    String name,
+    String version,
+    long sizeBytes,
+    Map<String, Spec> tensors,
+    String program,
+    List<String> inputs) {
+
+  /** A tensor without its elements. */
+  public record Spec(DType dtype, List<Long> shape) {
+    static Spec from(Map<String, Object> json) {
+      return new Spec(DType.named((String) json.get("dtype")), Json.list(json.get("shape"), Long.class::cast));
+    }
+  }
+
+  /** An entry, as the list shows it. */
+  public record Listed(String name, long sizeBytes, Instant modified) {
+    static Listed from(Map<String, Object> json) {
+      var modified = Instant.parse((String) json.get("modified"));
+      return new Listed((String) json.get("name"), (Long) json.get("size_bytes"), modified);
+    }
+  }
+
+  /** An entry after an update, with the outputs that were asked for. */
+  public record Updated(Entry entry, Outputs outputs) {
+    static Updated from(Safetensors file) {
+      var description = Json.object(Json.parse(file.metadata().get("description")));
+      return new Updated(Entry.from(description), Outputs.from(file));
+    }
+  }
+
+  static Entry from(Map<String, Object> json) {
+    var tensors = new LinkedHashMap<String, Spec>();
+    Json.object(json.get("tensors")).forEach((name, spec) -> tensors.put(name, Spec.from(Json.object(spec))));
+    return new Entry(
+        (String) json.get("name"),
+        (String) json.get("version"),
+        (Long) json.get("size_bytes"),
+        Collections.unmodifiableMap(tensors),
+        (String) json.get("program"),
+        Json.list(json.get("inputs"), String.class::cast));
+  }
+}
