@@ -130,7 +130,8 @@ export class Connection {
    */
   async #attempt({ method, path, headers: own = {}, writes, read }, body, timeoutMs, signal) {
     const headers = new Headers(this.#headers);
-    for (const [name, value] of Object.entries({ ...own, ...body.headers })) headers.set(name, value);
+    for (const [name, value] of Object.entries({ ...own, ...body.headers }))
+      headers.set(name, value);
     const attempt = new AbortController();
     const stop = () => attempt.abort();
     const timer = setTimeout(stop, Math.min(timeoutMs, LONGEST_TIMER_MS));

@@ -55,7 +55,8 @@ export function readOutputs(body) {
 }
 
 /** @type {(value: unknown, pointer: string) => Operand | Blob} */
-const operandOrFile = (value, pointer) => (value instanceof Blob ? value : toOperand(value, pointer));
+const operandOrFile = (value, pointer) =>
+  value instanceof Blob ? value : toOperand(value, pointer);
 
 /** @type {(named: unknown, pointer: string) => Map<string, Operand | Blob>} */
 export const operandsOf = (named, pointer) =>

@@ -117,7 +117,11 @@ function readTensor(name, entry, data, paired) {
 /** @type {(name: string, tensor: Tensor) => Tensor} */
 function asText(name, { dtype, shape, data }) {
   if (dtype !== "uint8" || !shape.length) throw damaged(`marks "${name}" as text, but it is not`);
-  return { dtype: TEXT, shape: shape.slice(0, -1), data: unpadded(data, sizeOf(shape.slice(0, -1))) };
+  return {
+    dtype: TEXT,
+    shape: shape.slice(0, -1),
+    data: unpadded(data, sizeOf(shape.slice(0, -1))),
+  };
 }
 
 /** @type {(bytes: Uint8Array) => {tensors: Tensors, metadata: Record<string, string>}} */

@@ -157,7 +157,10 @@ export function toOperand(value, pointer) {
   let data;
   if (dtype ? dtype === "string" : !untyped && areStrings(rows)) {
     dtype = "string";
-    data = toTexts(rows.flatMap((row) => Array.from(row)), refuse);
+    data = toTexts(
+      rows.flatMap((row) => Array.from(row)),
+      refuse,
+    );
   } else if (rows.every(isTypedArray) && new Set(rows.map(kindOf)).size === 1) {
     dtype ??= dtypeOfArray(rows[0]);
     data = typedData(rows, dtype, pointer, refuse);

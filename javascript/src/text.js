@@ -10,7 +10,8 @@ const NOT_TEXT = /\0|\p{Surrogate}/u;
 /** @type {(elements: unknown[], refuse: Refuse) => string[]} */
 export const toTexts = (elements, refuse) =>
   elements.map((each, position) => {
-    if (typeof each !== "string") throw refuse(position, `is of type ${kindOf(each)}, not a string`);
+    if (typeof each !== "string")
+      throw refuse(position, `is of type ${kindOf(each)}, not a string`);
     if (NOT_TEXT.test(each)) throw refuse(position, "holds NUL or a lone surrogate");
     return each;
   });

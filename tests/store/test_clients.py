@@ -128,3 +128,18 @@ def test_a_lone_file_is_the_programs_only_input(server, command, tmp_path):
     query = {"program": "k += rows.shape[0]", "outputs": "k", "encoding": "flat"}
     reply = server.http.post("/v1/store/scaled/update/binary", params=query, content=content).json()
     assert (reply["inputs"], reply["outputs"]["k"]["data"]) == (["x"], [4])
+
+
+@pytest.mark.parametrize("more", [[], ["w=w.npy"]], ids=["json", "form"])
+def test_the_command_line_has_text_seeds_and_messages(command, more):
+    program = "print('rolled', np.random.randint(1, 7))\nnp.array([t + '\\x1b', 'é'] * n)"
+    words = ["evaluate", program, 't="a"', "--seed", "42", *more]
+    assert command(*words, "n=1") == "result: string [2]\n['a\\x1b' 'é']\nrolled 4\n"
+    assert "600 elements. Use -o" in command(*words, "n=300")
+    assert '"data":["a\\u001b","é"]' in command(*words, "n=1", "-o", "-")
+    command(*words, "n=1", "-o", "texts.npy")
+    assert np.load("texts.npy").tolist() == ["a\x1b", "é"]
+    assert "string" in command("plan", "np.sort(t)", "t=texts.npy")
+    assert command("evaluate", "print('so far')\nassert t < 0", "t=1", status=1).startswith(
+        "so far\n"
+    )

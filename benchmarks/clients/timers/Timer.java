@@ -7,6 +7,7 @@ import tensorwire.Tensorwire;
 
 /** Times the Java client. */
 public class Timer {
+
   static double turn(Tensorwire client, int elements, double seconds) {
     var x = new float[elements];
     Arrays.fill(x, 1);

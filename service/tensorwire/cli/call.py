@@ -74,6 +74,10 @@ def evaluate(
     entry: Entry = None,
     output: OutputFile = None,
     plan: Annotated[bool, typer.Option("--plan", help="Do as `tensorwire plan` does.")] = False,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**63 - 1, metavar="N", help="Seed the program's random numbers."),
+    ] = None,
     url: Url = DEFAULT_URL,
     timeout: Timeout = DEFAULT_TIMEOUT_S,
 ) -> None:
@@ -90,7 +94,8 @@ def evaluate(
     from tensorwire.cli import session
 
     given = [] if program is None else [program, *(words or [])]
-    command = partial(session.plan if plan else session.evaluate, given, entry, output)
+    seeded = partial(session.evaluate, seed=seed)
+    command = partial(session.plan if plan else seeded, given, entry, output)
     raise typer.Exit(session.run(command, url, timeout))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorwire.cli.failure import plain
+from tensorwire.client.messages import dtype_name
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.dtypes import BFLOAT16, FLOAT32, is_complex, is_float
 from tensorwire.request.fields import Fields
@@ -17,11 +18,13 @@ _TINY = 1e-4
 
 
 def heading(name: str, array: Array) -> str:
-    return f"{plain(name)}: {array.dtype.name} {list(array.shape)}"
+    return f"{plain(name)}: {dtype_name(array)} {list(array.shape)}"
 
 
 def _matrix(array: Array, edge: int = 3) -> str:
     width = shutil.get_terminal_size((100, 24)).columns
+    if array.dtype.kind == "U":
+        return np.array2string(array, max_line_width=width, threshold=_MOST_WHOLE, edgeitems=edge)
     # NumPy turns to exponents as soon as values differ a thousandfold. Only tiny ones need them.
     parts = as_pairs(array)
     fixed = array.size <= _MOST_WHOLE and not ((parts != 0) & (np.abs(parts) < _TINY)).any()
@@ -43,7 +46,8 @@ def _extremes(array: Array) -> str:
     text = f"{array.size:,} elements"
     if is_complex(array.dtype):
         flat, text = np.abs(flat), text + " of magnitude"
-    text += f" from {np.fmin.reduce(flat)!s} to {np.fmax.reduce(flat)!s}"
+    if array.dtype.kind != "U":
+        text += f" from {np.fmin.reduce(flat)!s} to {np.fmax.reduce(flat)!s}"
     if is_float(flat.dtype) and (missing := np.count_nonzero(np.isnan(flat))):
         text += f", {missing:,} of them NaN"
     return text + ". Use -o FILE to get them all."

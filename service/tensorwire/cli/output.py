@@ -11,6 +11,7 @@ from pathlib import Path
 from tensorwire.cli.failure import CallError
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
+from tensorwire.core.text import encode_text
 from tensorwire.errors import quote
 from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import Encoding, Piece
@@ -71,6 +72,7 @@ class Output:
         self, tensors: Mapping[str, Array], encoding: Encoding, under: str | None
     ) -> None:
         """JSON has the form of the service's reply, with the tensors `under` a key or none."""
+        tensors = {n: encode_text(x) if x.dtype.kind == "U" else x for n, x in tensors.items()}
         if self._suffix == ".json":
             # Only here, since it brings in numba.
             from tensorwire.formats.json.reply import write_tensors

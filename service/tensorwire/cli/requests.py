@@ -5,6 +5,7 @@ A request with both is a form.
 """
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,10 +16,11 @@ import pybase64
 from tensorwire.cli.arguments import OpSignature
 from tensorwire.cli.failure import CallError
 from tensorwire.client import store_messages
-from tensorwire.client.messages import Message, Result, op_path, pack, read_tensors
+from tensorwire.client.messages import Message, Outputs, Result, op_path, pack, read_tensors
 from tensorwire.client.plans import PLAN_PATH, outline_of
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import parse_dtype
+from tensorwire.core.dtypes import is_text, parse_dtype
+from tensorwire.core.text import decode_text, from_text_bytes
 from tensorwire.formats import multipart
 from tensorwire.formats.reply import JSON, Piece
 from tensorwire.request.fields import TENSOR_LIST, Fields, Text
@@ -26,11 +28,18 @@ from tensorwire.request.fields import TENSOR_LIST, Fields, Text
 
 def _from_base64(tensor: Fields) -> Array:
     raw = pybase64.b64decode(tensor["base64"], validate=True)
-    return np.frombuffer(raw, parse_dtype(tensor["dtype"])).reshape(tensor["shape"])
+    dtype, shape = parse_dtype(tensor["dtype"]), tensor["shape"]
+    if not is_text(dtype):
+        return np.frombuffer(raw, dtype).reshape(shape)
+    width = len(raw) // max(math.prod(shape), 1)
+    return decode_text(from_text_bytes(np.frombuffer(raw, np.uint8).reshape(*shape, width)))
 
 
-def _read_outputs(reply: Fields) -> dict[str, Array]:
-    return {name: _from_base64(tensor) for name, tensor in reply.get("outputs", reply).items()}
+def _read_outputs(reply: Fields) -> Outputs:
+    tensors = reply.get("outputs", reply)
+    outputs = Outputs((name, _from_base64(tensor)) for name, tensor in tensors.items())
+    outputs.messages = reply.get("messages", ())
+    return outputs
 
 
 def _dump(fields: Fields) -> bytes:
@@ -53,7 +62,7 @@ def _arrays_and_others(fields: Fields) -> tuple[Fields, Fields]:
 
 def _form_message(
     path: str, arrays: Fields, others: Fields, texts: Mapping[str, bytes]
-) -> Message[dict[str, Array]]:
+) -> Message[Outputs]:
     parts: list[tuple[str, Sequence[Piece]]] = [
         ("inputs", pack(arrays, "/inputs", {})),
         ("inputs", [_dump(others)]),
@@ -82,7 +91,7 @@ def signatures_message() -> Message[dict[str, OpSignature]]:
     return Message("/v1/ops", [], read, media_type=JSON, method="GET")
 
 
-def op_message(signature: OpSignature, fields: Fields) -> Message[dict[str, Array]]:
+def op_message(signature: OpSignature, fields: Fields) -> Message[Outputs]:
     values = {
         name: _parameter(value, signature.kinds.get(name)) if isinstance(value, Text) else value
         for name, value in fields.items()
@@ -96,7 +105,7 @@ def op_message(signature: OpSignature, fields: Fields) -> Message[dict[str, Arra
     return _form_message(op_path(signature.op), arrays, others, {})
 
 
-def pipeline_message(fields: Fields) -> Message[dict[str, Array]]:
+def pipeline_message(fields: Fields) -> Message[Outputs]:
     arrays, others = _arrays_and_others(fields["inputs"])
     if not arrays:
         return _json_message("/v1/pipeline", fields | {"encoding": "base64"}, _read_outputs)
@@ -104,7 +113,7 @@ def pipeline_message(fields: Fields) -> Message[dict[str, Array]]:
     return _form_message("/v1/pipeline", arrays, others, {"pipeline": _dump(recipe)})
 
 
-def program_message(fields: Fields) -> Message[dict[str, Array]]:
+def program_message(fields: Fields) -> Message[Outputs]:
     entry = fields.pop("entry", None)
     path = "/v1/evaluate" if entry is None else store_messages.entry_path(entry, "evaluate")
     arrays, others = _arrays_and_others(fields["inputs"])
@@ -113,6 +122,8 @@ def program_message(fields: Fields) -> Message[dict[str, Array]]:
     texts = {"program": fields["program"].encode()} if fields.get("program") is not None else {}
     if "outputs" in fields:
         texts["outputs"] = ",".join(fields["outputs"]).encode()
+    if "seed" in fields:
+        texts["seed"] = b"%d" % fields["seed"]
     return _form_message(path, arrays, others, texts)
 
 

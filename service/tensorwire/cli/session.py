@@ -102,6 +102,12 @@ def _deliver(
             typer.echo(f"{display.heading(name, array)} -> {plain(output.name)}")
 
 
+def _show_messages(messages: Sequence[str]) -> None:
+    """Not on the standard output, which may hold the results as JSON."""
+    for line in messages:
+        typer.echo(plain(line.expandtabs()), err=True)
+
+
 def _output(name: str | None, is_plan: bool) -> Output | None:
     return None if name is None else Output(name, [".json"] if is_plan else SUFFIXES)
 
@@ -145,13 +151,18 @@ def plan(
 
 
 def evaluate(
-    words: Sequence[str], entry: str | None, output_name: str | None, server: Server
+    words: Sequence[str],
+    entry: str | None,
+    output_name: str | None,
+    server: Server,
+    seed: int | None = None,
 ) -> None:
     output = _output(output_name, is_plan=False)
-    fields = _program_fields(words, entry)
+    fields = _program_fields(words, entry) | ({} if seed is None else {"seed": seed})
     encoding = _take_encoding(fields)
     with server.connect() as client:
         tensors = client.send(requests.program_message(fields))
+    _show_messages(tensors.messages)
     _deliver(tensors, encoding, output, of_one_op=False)
 
 
@@ -160,6 +171,7 @@ def run(command: Callable[[Server], None], url: str, timeout: float) -> int:
     try:
         command(Server(_parse_url(url), timeout))
     except (CallError, TensorwireError) as error:
+        _show_messages(error.messages if isinstance(error, TensorwireError) else ())
         unauthorized = isinstance(error, TensorwireError) and error.code == "UNAUTHORIZED"
         message = f"{error} This command takes it from {_KEY_VARIABLE}." if unauthorized else error
     except (UnicodeEncodeError, httpx.InvalidURL):

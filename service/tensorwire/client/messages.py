@@ -12,9 +12,9 @@ import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, is_dtype, is_text
+from tensorwire.core.dtypes import FLOAT64, is_dtype, is_text
 from tensorwire.core.job import Job
-from tensorwire.core.text import decode_text
+from tensorwire.core.text import decode_text, encode_text
 from tensorwire.errors import pointer_to, quote
 from tensorwire.formats import multipart, safetensors
 from tensorwire.formats.reply import BINARY, Piece
@@ -129,11 +129,16 @@ def _holds_complex(value: Any) -> bool:
     return isinstance(value, complex | np.complexfloating)
 
 
+def dtype_name(array: Array) -> str:
+    return "string" if array.dtype.kind in "SU" else array.dtype.name
+
+
 def as_base64(array: Array) -> dict[str, Any]:
     """A tensor in JSON's full form."""
-    native = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+    plain = encode_text(array) if array.dtype.kind == "U" else array
+    native = np.asarray(plain, plain.dtype.newbyteorder("="), order="C")
     text = pybase64.b64encode_as_string(raw_bytes(native))
-    return {"dtype": DTYPE_NAMES[native.dtype], "shape": array.shape, "base64": text}
+    return {"dtype": dtype_name(array), "shape": array.shape, "base64": text}
 
 
 def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:

@@ -7,9 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import orjson
 
-from tensorwire.client.messages import Message, as_base64, jsonable, named_inputs, steps_as_json
+from tensorwire.client.messages import (
+    Message,
+    as_base64,
+    dtype_name,
+    jsonable,
+    named_inputs,
+    steps_as_json,
+)
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import is_text
 from tensorwire.errors import pointer_to
 from tensorwire.formats.reply import JSON
 from tensorwire.request.sources import ArraySource, LiteralSource, as_source
@@ -25,7 +31,7 @@ def outline_of(array: Array) -> dict[str, Any]:
     are_ids = array.ndim == 1 and array.dtype.kind in "iu" and array.nbytes <= _MOST_ID_BYTES
     if are_ids or array.size == 1:
         return as_base64(array)
-    return {"dtype": "string" if is_text(array.dtype) else array.dtype.name, "shape": array.shape}
+    return {"dtype": dtype_name(array), "shape": array.shape}
 
 
 def _input(value: Any, pointer: str) -> Any:

@@ -112,12 +112,23 @@ def read(job: Job, body: Array, content_type: str) -> list[Part]:
     return [part for part in parts if part.file_name != "" or part.content.size]
 
 
-def write(parts: Sequence[tuple[str, Sequence[Piece]]]) -> tuple[str, list[Piece]]:
-    """The media type and the body, for parts with plain names. The first suits any dtype."""
+def _quoted(text: str) -> str:
+    escaped = re.sub(r'["\\]', r"\\\g<0>", text)
+    return '"' + re.sub(r"[\r\n]", " ", escaped) + '"'
+
+
+def write(
+    parts: Sequence[tuple[str, Sequence[Piece]]], files: Sequence[tuple[str, str, Piece]] = ()
+) -> tuple[str, list[Piece]]:
+    """The media type and the body. The first part suits any dtype.
+
+    Each of `files` has a part's name, a file's name and its contents.
+    """
     boundary = secrets.token_hex(16)
+    options = [(f"name={_quoted(name)}", content) for name, content in parts]
+    options += [(f"name={_quoted(n)}; filename={_quoted(f)}", [piece]) for n, f, piece in files]
     pieces: list[Piece] = []
-    for name, content in parts:
-        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"'
-        padding = " " * (-(len(head) + 4) % 64)
-        pieces += [f"{head}{padding}\r\n\r\n".encode(), *content, b"\r\n"]
+    for named, content in options:
+        head = f"--{boundary}\r\nContent-Disposition: form-data; {named}".encode(errors="replace")
+        pieces += [head + b" " * (-(len(head) + 4) % 64) + b"\r\n\r\n", *content, b"\r\n"]
     return f"{FORM}; boundary={boundary}", [*pieces, f"--{boundary}--\r\n".encode()]

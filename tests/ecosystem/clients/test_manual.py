@@ -1,7 +1,6 @@
 """The manual's examples in each language run, and print what their comments say."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +9,6 @@ from tests.ecosystem.clients.projects import QUICK_JVM, ROOT
 from tests.ecosystem.javascript_package import run
 
 PRINTING = r"(?:console\.log|fmt\.Println|System\.out\.println)\(.*\);? // (.*)"
-PHOTO = ROOT / "docs/playground.png"
 
 
 def _imports_and_statements(code):
@@ -54,7 +52,6 @@ PAGES += [(language, "README.md") for language in RUNNERS if _code("README.md", 
 @pytest.mark.parametrize(("language", "page"), PAGES)
 def test_examples(language, page, installed, server):
     project, _ = installed(language)
-    Path(project, "photo.png").write_bytes(PHOTO.read_bytes())
     code = _code(page, language).replace("localhost:8000", f"localhost:{server.port}")
     shown = re.findall(PRINTING, code)
     assert shown

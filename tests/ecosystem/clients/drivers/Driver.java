@@ -18,6 +18,7 @@ import tensorwire.*;
 /** Makes calls with the Java client. */
 @SuppressWarnings("unchecked")
 public class Driver {
+
   static Map<String, Object> object(Object value) {
     return (Map<String, Object>) value;
   }
@@ -39,13 +40,25 @@ public class Driver {
   }
 
   static int bytesIn(Class<?> type) {
-    return Map.of(short.class, 2, int.class, 4, float.class, 4, long.class, 8, double.class, 8).getOrDefault(type, 1);
+    return Map.of(
+      short.class,
+      2,
+      int.class,
+      4,
+      float.class,
+      4,
+      long.class,
+      8,
+      double.class,
+      8
+    ).getOrDefault(type, 1);
   }
 
   static Object decode(Class<?> type, byte[] raw) {
     int size = bytesIn(type);
     var array = Array.newInstance(type, raw.length / size);
-    var view = size > 1 ? MethodHandles.byteArrayViewVarHandle(type.arrayType(), LITTLE_ENDIAN) : null;
+    var view =
+      size > 1 ? MethodHandles.byteArrayViewVarHandle(type.arrayType(), LITTLE_ENDIAN) : null;
     for (int i = 0; i < raw.length / size; i++) {
       if (type == boolean.class) Array.set(array, i, raw[i] != 0);
       else Array.set(array, i, view == null ? (Object) raw[i] : view.get(raw, i * size));
@@ -56,7 +69,8 @@ public class Driver {
   static byte[] encode(Object array) {
     int size = bytesIn(array.getClass().componentType());
     var raw = new byte[Array.getLength(array) * size];
-    var view = size > 1 ? MethodHandles.byteArrayViewVarHandle(array.getClass(), LITTLE_ENDIAN) : null;
+    var view =
+      size > 1 ? MethodHandles.byteArrayViewVarHandle(array.getClass(), LITTLE_ENDIAN) : null;
     for (int i = 0; i < raw.length / size; i++) {
       var item = Array.get(array, i);
       if (view != null) view.set(raw, i * size, item);
@@ -148,12 +162,19 @@ public class Driver {
     };
   }
 
-  static Object outcome(Tensorwire client, Map<String, Object> step) throws ReflectiveOperationException {
+  static Object outcome(Tensorwire client, Map<String, Object> step)
+    throws ReflectiveOperationException {
     var given = object(step.get("options"));
     if (step.containsKey("timeout")) given.put("timeout", step.get("timeout"));
-    var options = given.entrySet().stream().map(Driver::option).toArray(Option[]::new);
+    var options = given
+      .entrySet()
+      .stream()
+      .map(Driver::option)
+      .toArray(Option[]::new);
     if (step.containsKey("cancel")) {
-      CompletableFuture.delayedExecutor(millis(step.get("cancel")), TimeUnit.MILLISECONDS).execute(Thread.currentThread()::interrupt);
+      CompletableFuture.delayedExecutor(millis(step.get("cancel")), TimeUnit.MILLISECONDS).execute(
+        Thread.currentThread()::interrupt
+      );
     }
     try {
       var result = call(client, (String) step.get("call"), (List<?>) step.get("args"), options);
@@ -175,7 +196,9 @@ public class Driver {
     for (String line; (line = in.readLine()) != null; ) {
       var step = object(fromJson(OpenJson.parse(line)));
       if (step.get("client") instanceof Map<?, ?> settings) {
-        var builder = Tensorwire.builder((String) settings.get("url")).apiKey((String) settings.get("api_key"));
+        var builder = Tensorwire.builder((String) settings.get("url")).apiKey(
+          (String) settings.get("api_key")
+        );
         if (settings.get("retries") instanceof Long retries) builder.retries(retries.intValue());
         client = builder.build();
       }

@@ -2,6 +2,7 @@ package tensorwire;
 
 /** Lends the driver the client's own JSON, since the JDK has none. */
 public final class OpenJson {
+
   private OpenJson() {}
 
   public static Object parse(String text) {

@@ -21,6 +21,7 @@ import java.util.concurrent.atomic.AtomicLong;
 
 /** A request's bytes, made from arrays and files a chunk at a time, and again at each attempt. */
 final class Body implements HttpRequest.BodyPublisher {
+
   private static final int CHUNK_BYTES = 256 << 10;
 
   private interface Source {
@@ -49,9 +50,9 @@ final class Body implements HttpRequest.BodyPublisher {
 
   /** The array must start at a multiple of `itemBytes`, so that no chunk ends inside an item. */
   Body add(Object array, int itemBytes) {
-    return addSource(
-        (long) Array.getLength(array) * itemBytes,
-        (offset, into) -> encode(array, (int) (offset / itemBytes), into.remaining() / itemBytes, into));
+    return addSource((long) Array.getLength(array) * itemBytes, (offset, into) ->
+      encode(array, (int) (offset / itemBytes), into.remaining() / itemBytes, into)
+    );
   }
 
   Body addFile(Object file) {
@@ -110,6 +111,7 @@ final class Body implements HttpRequest.BodyPublisher {
   }
 
   private final class Upload implements Flow.Subscription {
+
     private final Flow.Subscriber<? super ByteBuffer> subscriber;
     private final AtomicLong demand = new AtomicLong();
     private volatile boolean ended;
@@ -123,8 +125,7 @@ final class Body implements HttpRequest.BodyPublisher {
     public void request(long count) {
       // Whoever raises the demand from 0 meets all of it, so that onNext never runs inside itself.
       if (demand.getAndAdd(Math.min(count, Integer.MAX_VALUE)) > 0) return;
-      do sendNext();
-      while (!ended && demand.decrementAndGet() > 0);
+      do sendNext(); while (!ended && demand.decrementAndGet() > 0);
     }
 
     private void sendNext() {

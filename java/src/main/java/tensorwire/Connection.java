@@ -16,6 +16,7 @@ import java.util.function.Function;
 
 /** Sends messages to one server, with its key, timeout and retries. */
 final class Connection {
+
   private static final long FIRST_PAUSE_MILLIS = 100;
   private static final long LONGEST_PAUSE_MILLIS = 10_000;
   private static final Duration LONGEST_TIMEOUT = Duration.ofDays(365);
@@ -31,7 +32,13 @@ final class Connection {
   /** How long the server remembers a write's Idempotency-Key, or null until it has been asked. */
   private volatile Long windowMillis;
 
-  Connection(HttpClient http, String url, Map<String, String> headers, Duration timeout, int retries) {
+  Connection(
+    HttpClient http,
+    String url,
+    Map<String, String> headers,
+    Duration timeout,
+    int retries
+  ) {
     this.http = http;
     this.url = url;
     this.headers = headers;
@@ -114,7 +121,8 @@ final class Connection {
     }
   }
 
-  private HttpResponse<Received> exchange(Message message) throws IOException, InterruptedException {
+  private HttpResponse<Received> exchange(Message message)
+    throws IOException, InterruptedException {
     var asked = message.timeout == null ? timeout : message.timeout;
     var limit = asked.compareTo(LONGEST_TIMEOUT) < 0 ? asked : LONGEST_TIMEOUT;
     long deadline = System.nanoTime() + limit.toNanos();
@@ -128,8 +136,8 @@ final class Connection {
       throw new UncheckedIOException(error);
     }
     // The request's own timeout ends once the reply begins.
-    return http.send(
-        request.method(message.method, message.body).build(),
-        head -> new Received(deadline - System.nanoTime(), head.statusCode() == 200 ? file : null));
+    return http.send(request.method(message.method, message.body).build(), head ->
+      new Received(deadline - System.nanoTime(), head.statusCode() == 200 ? file : null)
+    );
   }
 }

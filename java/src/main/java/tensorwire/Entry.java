@@ -13,17 +13,20 @@ import java.util.Map;
  * @param inputs the names that its program needs from a caller
  */
 public record Entry(
-    String name,
-    String version,
-    long sizeBytes,
-    Map<String, Spec> tensors,
-    String program,
-    List<String> inputs) {
-
+  String name,
+  String version,
+  long sizeBytes,
+  Map<String, Spec> tensors,
+  String program,
+  List<String> inputs
+) {
   /** A tensor without its elements. */
   public record Spec(DType dtype, List<Long> shape) {
     static Spec from(Map<String, Object> json) {
-      return new Spec(DType.named((String) json.get("dtype")), Json.list(json.get("shape"), Long.class::cast));
+      return new Spec(
+        DType.named((String) json.get("dtype")),
+        Json.list(json.get("shape"), Long.class::cast)
+      );
     }
   }
 
@@ -45,13 +48,16 @@ public record Entry(
 
   static Entry from(Map<String, Object> json) {
     var tensors = new LinkedHashMap<String, Spec>();
-    Json.object(json.get("tensors")).forEach((name, spec) -> tensors.put(name, Spec.from(Json.object(spec))));
+    Json.object(json.get("tensors")).forEach((name, spec) ->
+      tensors.put(name, Spec.from(Json.object(spec)))
+    );
     return new Entry(
-        (String) json.get("name"),
-        (String) json.get("version"),
-        (Long) json.get("size_bytes"),
-        Collections.unmodifiableMap(tensors),
-        (String) json.get("program"),
-        Json.list(json.get("inputs"), String.class::cast));
+      (String) json.get("name"),
+      (String) json.get("version"),
+      (Long) json.get("size_bytes"),
+      Collections.unmodifiableMap(tensors),
+      (String) json.get("program"),
+      Json.list(json.get("inputs"), String.class::cast)
+    );
   }
 }

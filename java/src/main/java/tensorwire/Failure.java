@@ -12,6 +12,7 @@ import javax.net.ssl.SSLHandshakeException;
 
 /** Why an attempt failed, and so whether another is of use and is safe. */
 final class Failure extends Exception {
+
   private static final long serialVersionUID = 1L;
 
   private final RuntimeException error;
@@ -33,7 +34,8 @@ final class Failure extends Exception {
   RuntimeException toError(boolean inDoubt) {
     var code = error instanceof TensorwireException known ? known.code() : "";
     if (!inDoubt || code.equals("ALREADY_APPLIED") || code.equals("WRITE_UNCERTAIN")) return error;
-    var detail = "The write may have been applied; read the entry to find out. " + error.getMessage();
+    var detail =
+      "The write may have been applied; read the entry to find out. " + error.getMessage();
     return new TensorwireException("WRITE_UNCERTAIN", detail, 0, error);
   }
 
@@ -64,32 +66,38 @@ final class Failure extends Exception {
   /** For an answer that is not the service's own, such as a proxy's. */
   static Failure foreignReply(HttpResponse<?> response, Throwable cause) {
     int status = response.statusCode();
-    var code =
-        switch (status) {
-          case 401 -> "UNAUTHORIZED";
-          case 404 -> "NOT_FOUND";
-          case 413 -> "BODY_TOO_LARGE";
-          case 429, 502, 503 -> "OVERLOADED";
-          case 504 -> "DEADLINE_EXCEEDED";
-          default -> "INTERNAL";
-        };
+    var code = switch (status) {
+      case 401 -> "UNAUTHORIZED";
+      case 404 -> "NOT_FOUND";
+      case 413 -> "BODY_TOO_LARGE";
+      case 429, 502, 503 -> "OVERLOADED";
+      case 504 -> "DEADLINE_EXCEEDED";
+      default -> "INTERNAL";
+    };
     var detail = "The answer, with status " + status + ", is not Tensorwire's; ";
     var advice = "check the URL, and any proxy on the way.";
     var error = new TensorwireException(code, detail + advice, status, cause);
-    return new Failure(error, code.equals("OVERLOADED"), status < 300 || status >= 500).after(response);
+    return new Failure(error, code.equals("OVERLOADED"), status < 300 || status >= 500).after(
+      response
+    );
   }
 
   /** A server that was `reached` before may be restarting. One that never was is a wrong address. */
   static Failure noReply(String url, IOException cause, boolean reached) {
     var local = causeOf(cause, UncheckedIOException.class);
     if (local != null) return new Failure(local, false, false);
-    boolean connected =
-        !(cause instanceof ConnectException
-            || cause instanceof HttpConnectTimeoutException
-            || cause instanceof SSLHandshakeException);
+    boolean connected = !(
+      cause instanceof ConnectException ||
+      cause instanceof HttpConnectTimeoutException ||
+      cause instanceof SSLHandshakeException
+    );
     var detail = "The server at " + url + " did not answer";
     if (cause instanceof HttpTimeoutException || causeOf(cause, TimeoutException.class) != null) {
-      return new Failure(new TensorwireException("TIMEOUT", detail + " in time.", 0, cause), false, connected);
+      return new Failure(
+        new TensorwireException("TIMEOUT", detail + " in time.", 0, cause),
+        false,
+        connected
+      );
     }
     detail += " (" + cause + "). Check that it is running.";
     var error = new TensorwireException("CONNECTION_FAILED", detail, 0, cause);

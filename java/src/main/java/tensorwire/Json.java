@@ -11,6 +11,7 @@ import java.util.regex.Pattern;
 
 /** JSON as maps, lists, strings, Long, BigInteger, Double, Boolean and null. The JDK has none. */
 final class Json {
+
   private static final int DEEPEST = 100;
   private static final Pattern INTEGER = Pattern.compile("-?[0-9]+");
   private final String text;
@@ -39,7 +40,10 @@ final class Json {
   }
 
   static int[] ints(Object value) {
-    return ((List<?>) value).stream().mapToInt(item -> Math.toIntExact((Long) item)).toArray();
+    return ((List<?>) value)
+      .stream()
+      .mapToInt(item -> Math.toIntExact((Long) item))
+      .toArray();
   }
 
   static String write(Object value) {
@@ -49,7 +53,7 @@ final class Json {
       return members.toString();
     }
     if (value instanceof List<?> list) return "[" + String.join(",", list(list, Json::write)) + "]";
-    boolean quoted = value instanceof String || value instanceof Double d && !Double.isFinite(d);
+    boolean quoted = value instanceof String || (value instanceof Double d && !Double.isFinite(d));
     if (!quoted) return String.valueOf(value);
     var out = new StringBuilder("\"");
     for (char each : value.toString().toCharArray()) {
@@ -76,8 +80,7 @@ final class Json {
 
   private void items(String closing, Runnable readOne) {
     if (take(closing)) return;
-    do readOne.run();
-    while (take(","));
+    do readOne.run(); while (take(","));
     expect(closing);
   }
 

@@ -12,6 +12,7 @@ import java.util.UUID;
 
 /** A request in the making, with no I/O. */
 final class Message {
+
   final String method;
 
   /** It includes the query. */
@@ -39,7 +40,10 @@ final class Message {
     this.path = path;
     for (var option : options) {
       if (option.value instanceof Duration limit) timeout = limit;
-      else if (!allowed.contains(option.field)) throw refuse(option.field, "is no option of this call.");
+      else if (!allowed.contains(option.field)) throw refuse(
+        option.field,
+        "is no option of this call."
+      );
       else if (option.field.startsWith("If-")) headers.put(option.field, (String) option.value);
       else set(option.field, option.value);
     }
@@ -55,7 +59,10 @@ final class Message {
 
   static String pathPart(String name, String field) {
     // A URL would read these as steps through its path.
-    if (name.replace(".", "").isEmpty() || name.contains("/")) throw refuse(field, "must be a name.");
+    if (name.replace(".", "").isEmpty() || name.contains("/")) throw refuse(
+      field,
+      "must be a name."
+    );
     return encode(name);
   }
 
@@ -90,7 +97,11 @@ final class Message {
     try {
       return Tensor.of(value);
     } catch (TensorwireException error) {
-      throw TensorwireException.refusal(error.code(), pointer, error.detail().replaceFirst("It ", ""));
+      throw TensorwireException.refusal(
+        error.code(),
+        pointer,
+        error.detail().replaceFirst("It ", "")
+      );
     }
   }
 
@@ -98,23 +109,24 @@ final class Message {
   Message withTensors(Map<String, ?> inputs, String parent) {
     var tensors = new LinkedHashMap<String, Tensor>();
     var files = new LinkedHashMap<String, Object>();
-    inputs.forEach(
-        (name, value) -> {
-          var pointer = parent + "/" + name.replace("~", "~0").replace("/", "~1");
-          boolean breaksAHeader = name.chars().anyMatch(each -> "\"\\\r\n".indexOf(each) >= 0);
-          if (breaksAHeader || name.equals(Safetensors.METADATA) || !Values.isUnicode(name)) {
-            throw TensorwireException.refusal("INVALID_REQUEST", pointer, "cannot name a tensor.");
-          }
-          if (value instanceof Path || value instanceof FileBytes) files.put(name, value);
-          else tensors.put(name, tensorAt(pointer, value));
-        });
+    inputs.forEach((name, value) -> {
+      var pointer = parent + "/" + name.replace("~", "~0").replace("/", "~1");
+      boolean breaksAHeader = name.chars().anyMatch(each -> "\"\\\r\n".indexOf(each) >= 0);
+      if (breaksAHeader || name.equals(Safetensors.METADATA) || !Values.isUnicode(name)) {
+        throw TensorwireException.refusal("INVALID_REQUEST", pointer, "cannot name a tensor.");
+      }
+      if (value instanceof Path || value instanceof FileBytes) files.put(name, value);
+      else tensors.put(name, tensorAt(pointer, value));
+    });
     if (files.isEmpty()) {
       new Safetensors(tensors, texts()).writeTo(body);
       return this;
     }
     // The reply has the format of the first file.
     new Safetensors(tensors, Map.of()).writeTo(startPart("inputs", null));
-    files.forEach((name, file) -> startPart("inputs." + name, fileName("file", file)).addFile(file));
+    files.forEach((name, file) ->
+      startPart("inputs." + name, fileName("file", file)).addFile(file)
+    );
     return endForm();
   }
 

@@ -5,6 +5,7 @@ import java.util.List;
 
 /** Changes one call. Each method names the options that it takes, and refuses any other. */
 public final class Option {
+
   /** The server's name for it. */
   final String field;
 

@@ -21,6 +21,7 @@ import java.util.concurrent.TimeUnit;
 
 /** A reply's body. The JDK's own readers have no timeout, and join it into one array of 2 GiB. */
 final class Received implements HttpResponse.BodySubscriber<Received> {
+
   private static final int STAGING_BYTES = 64 << 10;
   private static final int SPILL_BYTES = 4 << 20;
 
@@ -42,10 +43,9 @@ final class Received implements HttpResponse.BodySubscriber<Received> {
 
   @Override
   public void onSubscribe(Flow.Subscription subscription) {
-    whole.whenComplete(
-        (body, error) -> {
-          if (error != null) subscription.cancel();
-        });
+    whole.whenComplete((body, error) -> {
+      if (error != null) subscription.cancel();
+    });
     subscription.request(Long.MAX_VALUE);
   }
 

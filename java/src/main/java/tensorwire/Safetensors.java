@@ -35,14 +35,20 @@ record Safetensors(Map<String, Tensor> tensors, Map<String, String> metadata) {
       long end = offset + (long) Array.getLength(plain.array()) * plain.dtype().itemBytes;
       var shape = Arrays.stream(plain.shape()).boxed().toList();
       var offsets = List.of(offset, end);
-      header.put(name, Map.of("dtype", plain.dtype().wire, "shape", shape, "data_offsets", offsets));
+      header.put(
+        name,
+        Map.of("dtype", plain.dtype().wire, "shape", shape, "data_offsets", offsets)
+      );
       arrays.add(plain);
       offset = end;
     }
     header.put(METADATA, texts);
     var text = Json.write(header).getBytes(UTF_8);
     int padding = Math.floorMod(-(Long.BYTES + text.length), ALIGNMENT);
-    body.add(new long[] {text.length + padding}, Long.BYTES).add(text).add(" ".repeat(padding));
+    body
+      .add(new long[] { text.length + padding }, Long.BYTES)
+      .add(text)
+      .add(" ".repeat(padding));
     for (var each : arrays) body.add(each.array(), each.dtype().itemBytes);
   }
 
@@ -59,8 +65,13 @@ record Safetensors(Map<String, Tensor> tensors, Map<String, String> metadata) {
       shape[rank] = 2;
       return new Tensor(DType.FLOAT64, shape, tensor.array(), false);
     }
-    var texts = Arrays.stream(tensor.strings()).map(text -> text.getBytes(UTF_8)).toList();
-    int width = shape[rank] = texts.stream().mapToInt(text -> text.length).reduce(1, Math::max);
+    var texts = Arrays.stream(tensor.strings())
+      .map(text -> text.getBytes(UTF_8))
+      .toList();
+    int width = (shape[rank] = texts
+      .stream()
+      .mapToInt(text -> text.length)
+      .reduce(1, Math::max));
     var padded = ByteBuffer.allocate(Math.multiplyExact(texts.size(), width));
     for (int i = 0; i < texts.size(); i++) padded.put(i * width, texts.get(i));
     return new Tensor(DType.UINT8, shape, padded.array(), false);
@@ -111,7 +122,7 @@ record Safetensors(Map<String, Tensor> tensors, Map<String, String> metadata) {
 
   private static long[] offsetsOf(Object entry) {
     var offsets = (List<?>) Json.object(entry).get("data_offsets");
-    return new long[] {(Long) offsets.get(0), (Long) offsets.get(1)};
+    return new long[] { (Long) offsets.get(0), (Long) offsets.get(1) };
   }
 
   private static DType dtypeNamed(Object wire) {

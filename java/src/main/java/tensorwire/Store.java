@@ -16,7 +16,8 @@ import java.util.UUID;
  * the options that it names, each method that writes takes {@code ifMatch} and {@code ifNoneMatch}.
  */
 public final class Store {
-  private static final String[] PUT_FIELDS = {"program"};
+
+  private static final String[] PUT_FIELDS = { "program" };
 
   private final Connection connection;
 
@@ -26,7 +27,9 @@ public final class Store {
 
   /** Creates an entry, or replaces its tensors. With no {@code program}, it keeps its own. */
   public Entry put(String name, Map<String, ?> tensors, Option... options) {
-    return entry(write("PUT", name, "/binary", options, PUT_FIELDS).withTensors(tensors, "/tensors"));
+    return entry(
+      write("PUT", name, "/binary", options, PUT_FIELDS).withTensors(tensors, "/tensors")
+    );
   }
 
   /** The same from a file, which is streamed. A lone tensor with no name takes the entry's. */
@@ -54,7 +57,7 @@ public final class Store {
    */
   public void download(String name, Path file, Option... options) {
     var message = read("GET", name, "/binary", options);
-    var draft = message.destination = file.resolveSibling(UUID.randomUUID() + ".part");
+    var draft = (message.destination = file.resolveSibling(UUID.randomUUID() + ".part"));
     try {
       connection.send(message, reply -> keep(draft, file));
     } finally {
@@ -84,7 +87,9 @@ public final class Store {
     var entries = new ArrayList<Entry.Listed>();
     for (var after = ""; after != null; ) {
       var path = "/v1/store?limit=1000&after=" + Message.encode(after);
-      var page = connection.send(new Message("GET", path, options, List.of()), reply -> Page.from(reply.json()));
+      var page = connection.send(new Message("GET", path, options, List.of()), reply ->
+        Page.from(reply.json())
+      );
       entries.addAll(page.entries);
       after = page.next;
     }
@@ -92,12 +97,10 @@ public final class Store {
   }
 
   public void delete(String name, Option... options) {
-    connection.send(
-        write("DELETE", name, "", options),
-        reply -> {
-          if (reply.isEmpty()) return null;
-          throw new IllegalArgumentException("It should have no body.");
-        });
+    connection.send(write("DELETE", name, "", options), reply -> {
+      if (reply.isEmpty()) return null;
+      throw new IllegalArgumentException("It should have no body.");
+    });
   }
 
   /**
@@ -113,9 +116,16 @@ public final class Store {
    * Runs a program, and stores the entry's tensors that it changed. Its options are {@code save},
    * {@code outputs} and {@code seed}.
    */
-  public Entry.Updated update(String name, String program, Map<String, ?> inputs, Option... options) {
+  public Entry.Updated update(
+    String name,
+    String program,
+    Map<String, ?> inputs,
+    Option... options
+  ) {
     var message = write("POST", name, "/update/binary", options, "save", "outputs", "seed");
-    message.set("program", Objects.requireNonNull(program, "program")).withTensors(inputs, "/inputs");
+    message
+      .set("program", Objects.requireNonNull(program, "program"))
+      .withTensors(inputs, "/inputs");
     return connection.send(message, reply -> Entry.Updated.from(Safetensors.read(reply)));
   }
 
@@ -123,20 +133,43 @@ public final class Store {
     return connection.send(message, reply -> Entry.from(reply.json()));
   }
 
-  private static Message read(String method, String name, String route, Option[] options, String... fields) {
+  private static Message read(
+    String method,
+    String name,
+    String route,
+    Option[] options,
+    String... fields
+  ) {
     return message(method, name, route, options, fields, "If-Match");
   }
 
-  private static Message write(String method, String name, String route, Option[] options, String... fields) {
+  private static Message write(
+    String method,
+    String name,
+    String route,
+    Option[] options,
+    String... fields
+  ) {
     var message = message(method, name, route, options, fields, "If-Match", "If-None-Match");
     message.writes = true;
     return message;
   }
 
   private static Message message(
-      String method, String name, String route, Option[] options, String[] fields, String... conditions) {
+    String method,
+    String name,
+    String route,
+    Option[] options,
+    String[] fields,
+    String... conditions
+  ) {
     var allowed = new ArrayList<>(List.of(fields));
     allowed.addAll(List.of(conditions));
-    return new Message(method, "/v1/store/" + Message.pathPart(name, "name") + route, options, allowed);
+    return new Message(
+      method,
+      "/v1/store/" + Message.pathPart(name, "name") + route,
+      options,
+      allowed
+    );
   }
 }

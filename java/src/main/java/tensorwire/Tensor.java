@@ -10,6 +10,7 @@ import java.util.stream.IntStream;
  * from. Its accessors give exact values or throw, and copy only where they must convert.
  */
 public final class Tensor {
+
   private final DType dtype;
   private final int[] shape;
   private final Object array;
@@ -22,7 +23,9 @@ public final class Tensor {
     this.shape = shape;
     this.array = array;
     this.untyped = untyped;
-    double size = Arrays.stream(shape).asDoubleStream().reduce(1, (a, b) -> a * b);
+    double size = Arrays.stream(shape)
+      .asDoubleStream()
+      .reduce(1, (a, b) -> a * b);
     int items = Array.getLength(array);
     if (Arrays.stream(shape).anyMatch(n -> n < 0) || size * dtype.itemsPerElement() != items) {
       throw Values.invalid("has %d items, which do not make a %s", items, this);
@@ -74,7 +77,9 @@ public final class Tensor {
   public int[] ints() {
     if (dtype == DType.INT32) return (int[]) array;
     var value = integers();
-    return indices().map(i -> Math.toIntExact(value.applyAsLong(i))).toArray();
+    return indices()
+      .map(i -> Math.toIntExact(value.applyAsLong(i)))
+      .toArray();
   }
 
   /** The values of any integer dtype. One that does not fit is an ArithmeticException. */
@@ -98,7 +103,9 @@ public final class Tensor {
   public double[] doubles() {
     if (array instanceof double[] doubles) return doubles;
     var floats = floats();
-    return indices().mapToDouble(i -> floats[i]).toArray();
+    return indices()
+      .mapToDouble(i -> floats[i])
+      .toArray();
   }
 
   @Override
@@ -131,14 +138,13 @@ public final class Tensor {
   }
 
   private static float widen(short half) {
-    int exponent = half >> 10 & 0x1f;
+    int exponent = (half >> 10) & 0x1f;
     int fraction = half & 0x3ff;
-    float size =
-        switch (exponent) {
-          case 0 -> Math.scalb((float) fraction, -24);
-          case 0x1f -> fraction == 0 ? Float.POSITIVE_INFINITY : Float.NaN;
-          default -> Math.scalb(1024f + fraction, exponent - 25);
-        };
+    float size = switch (exponent) {
+      case 0 -> Math.scalb((float) fraction, -24);
+      case 0x1f -> fraction == 0 ? Float.POSITIVE_INFINITY : Float.NaN;
+      default -> Math.scalb(1024f + fraction, exponent - 25);
+    };
     return half < 0 ? -size : size;
   }
 

@@ -17,6 +17,7 @@ import java.util.StringJoiner;
  * client, and interrupting one cancels its call. A failure is a {@link TensorwireException}.
  */
 public final class Tensorwire {
+
   private final Connection connection;
 
   private Tensorwire(Connection connection) {
@@ -48,21 +49,23 @@ public final class Tensorwire {
   public Outputs run(String op, Map<String, ?> fields, Option... options) {
     var tensors = new LinkedHashMap<String, Object>();
     var query = new StringJoiner("&", "?", "").setEmptyValue("");
-    fields.forEach(
-        (name, value) -> {
-          var items = Values.itemsOf(value);
-          if (value instanceof String || value instanceof DType) {
-            query.add(Message.encode(name) + "=" + Message.encode(value.toString()));
-          } else if (name.equals("tensors") && items != null) {
-            for (int i = 0; i < items.size(); i++) tensors.put(name + "." + i, items.get(i));
-          } else if (value != null) tensors.put(name, value);
-        });
+    fields.forEach((name, value) -> {
+      var items = Values.itemsOf(value);
+      if (value instanceof String || value instanceof DType) {
+        query.add(Message.encode(name) + "=" + Message.encode(value.toString()));
+      } else if (name.equals("tensors") && items != null) {
+        for (int i = 0; i < items.size(); i++) tensors.put(name + "." + i, items.get(i));
+      } else if (value != null) tensors.put(name, value);
+    });
     var path = "/v1/ops/" + Message.pathPart(op, "op") + "/binary" + query;
-    return connection.outputs(new Message("POST", path, options, List.of()).withTensors(tensors, ""));
+    return connection.outputs(
+      new Message("POST", path, options, List.of()).withTensors(tensors, "")
+    );
   }
 
   /** A client's settings. */
   public static final class Builder {
+
     private final String url;
     private final Map<String, String> headers = new LinkedHashMap<>();
     private Duration timeout = Duration.ofMinutes(2);
@@ -70,9 +73,16 @@ public final class Tensorwire {
     private HttpClient http;
 
     private Builder(String given) {
-      url = (given.contains("://") ? given.strip() : "http://" + given.strip()).replaceAll("/+$", "");
-      if (!url.matches("(?i)https?://[^/@?#\\s]+(/[^?#\\s]*)?") || URI.create(url).getHost() == null) {
-        throw new IllegalArgumentException("The URL must be an http or https one, with no user or query.");
+      url = (given.contains("://") ? given.strip() : "http://" + given.strip()).replaceAll(
+        "/+$",
+        ""
+      );
+      if (
+        !url.matches("(?i)https?://[^/@?#\\s]+(/[^?#\\s]*)?") || URI.create(url).getHost() == null
+      ) {
+        throw new IllegalArgumentException(
+          "The URL must be an http or https one, with no user or query."
+        );
       }
     }
 
@@ -111,7 +121,9 @@ public final class Tensorwire {
 
     public Tensorwire build() {
       // A pool of threads would cost each request several hand-overs.
-      var own = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).executor(Runnable::run);
+      var own = HttpClient.newBuilder()
+        .version(HttpClient.Version.HTTP_1_1)
+        .executor(Runnable::run);
       var client = http != null ? http : own.build();
       return new Tensorwire(new Connection(client, url, Map.copyOf(headers), timeout, retries));
     }

@@ -5,6 +5,7 @@ import java.util.Map;
 
 /** A refusal by the server or by this client, or a request that got no answer. */
 public final class TensorwireException extends RuntimeException {
+
   private static final long serialVersionUID = 1L;
 
   @SuppressWarnings("serial") // It holds only what JSON gives.
@@ -28,7 +29,11 @@ public final class TensorwireException extends RuntimeException {
 
   static TensorwireException refusal(String code, String pointer, String problem) {
     var detail = pointer.substring(1).replace('/', '.') + " " + problem;
-    return new TensorwireException(Map.of("code", code, "detail", detail, "pointer", pointer), 0, null);
+    return new TensorwireException(
+      Map.of("code", code, "detail", detail, "pointer", pointer),
+      0,
+      null
+    );
   }
 
   /**

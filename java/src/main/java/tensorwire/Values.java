@@ -10,16 +10,24 @@ import java.util.Map;
 
 /** Reads whatever serves as an input into a tensor. */
 final class Values {
+
   private static final int HIGHEST_RANK = 32;
-  private static final Map<Class<?>, DType> DTYPES =
-      Map.of(
-          boolean.class, DType.BOOL,
-          short.class, DType.INT16,
-          int.class, DType.INT32,
-          long.class, DType.INT64,
-          float.class, DType.FLOAT32,
-          double.class, DType.FLOAT64,
-          String.class, DType.STRING);
+  private static final Map<Class<?>, DType> DTYPES = Map.of(
+    boolean.class,
+    DType.BOOL,
+    short.class,
+    DType.INT16,
+    int.class,
+    DType.INT32,
+    long.class,
+    DType.INT64,
+    float.class,
+    DType.FLOAT32,
+    double.class,
+    DType.FLOAT64,
+    String.class,
+    DType.STRING
+  );
 
   private Values() {}
 
@@ -49,7 +57,7 @@ final class Values {
       leaves = inner;
     }
     var component = componentOf(leaves.isEmpty() ? value : leaves.get(0));
-    if (component == null || !component.isPrimitive() && component != String.class) {
+    if (component == null || (!component.isPrimitive() && component != String.class)) {
       if (dtype == null) return fromPlain(leaves, shape);
       throw invalid("is %s, so it must be a %s[]", dtype, dtype.component.getSimpleName());
     }
@@ -76,10 +84,16 @@ final class Values {
   private static DType checked(DType given, Class<?> component) {
     var dtype = given == null ? DTYPES.get(component) : given;
     if (dtype == null && component == byte.class) {
-      throw invalid("is a byte[]; use Tensor.of(DType.UINT8, ...) or INT8, or FileBytes for a file");
+      throw invalid(
+        "is a byte[]; use Tensor.of(DType.UINT8, ...) or INT8, or FileBytes for a file"
+      );
     }
     if (dtype == null || dtype.component != component) {
-      throw invalid("is a %s[], which cannot hold %s", component, dtype == null ? "a dtype" : dtype);
+      throw invalid(
+        "is a %s[], which cannot hold %s",
+        component,
+        dtype == null ? "a dtype" : dtype
+      );
     }
     return dtype;
   }
@@ -95,7 +109,13 @@ final class Values {
     shape.add(length);
     if (rows.size() == 1) return rows.get(0);
     var array = Array.newInstance(component, Math.multiplyExact(rows.size(), length));
-    for (int i = 0; i < rows.size(); i++) System.arraycopy(rows.get(i), 0, array, i * length, length);
+    for (int i = 0; i < rows.size(); i++) System.arraycopy(
+      rows.get(i),
+      0,
+      array,
+      i * length,
+      length
+    );
     return array;
   }
 
@@ -114,11 +134,13 @@ final class Values {
   }
 
   private static boolean isInteger(Object item) {
-    return item instanceof Integer
-        || item instanceof Long
-        || item instanceof Short
-        || item instanceof Byte
-        || item instanceof BigInteger;
+    return (
+      item instanceof Integer ||
+      item instanceof Long ||
+      item instanceof Short ||
+      item instanceof Byte ||
+      item instanceof BigInteger
+    );
   }
 
   private static Tensor fromPlain(List<?> items, List<Integer> shape) {
