@@ -44,7 +44,10 @@ function entriesOf(named, pointer) {
 /** @type {WeakMap<Tensors, string[]>} */
 const printed = new WeakMap();
 
-/** They are no property of the outputs, since a tensor could have any name. @param {Tensors} outputs */
+/**
+ * They are no property of the outputs, since a tensor could have any name.
+ * @param {Tensors} outputs
+ */
 export const messagesOf = (outputs) => printed.get(outputs) ?? [];
 
 /** @type {(body: Uint8Array) => {tensors: Tensors, metadata: Record<string, string>}} */

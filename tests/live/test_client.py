@@ -171,7 +171,7 @@ def test_parameters_take_pythons_usual_forms(client, op, fields, expected):
         ("concat", {"tensors": [np.uint8([1]), [0.5]]}, "INVALID_TENSOR", "/tensors/1"),
         ("add", {"a": GRID, "b": np.float64(1)}, "DTYPE_MISMATCH", "/b"),
         ("transpose", {"x": [[1], [2, 3]]}, "INVALID_TENSOR", "/x"),
-        ("transpose", {"x": np.array(["1"])}, "UNSUPPORTED_DTYPE", "/x"),
+        ("transpose", {"x": np.array([1], "m8[s]")}, "UNSUPPORTED_DTYPE", "/x"),
         ("transpose", {"x": np.ma.masked_equal([1, 2], 2)}, "INVALID_TENSOR", "/x"),
         ("transpose", {"y": GRID}, "INVALID_REQUEST", "/y"),
         ("transpose", {}, "INVALID_REQUEST", "/x"),

@@ -23,6 +23,7 @@ from tensorwire.request.fields import RESULT, Fields, unique
 
 _FILE = re.compile(r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv)", re.IGNORECASE)
 _MEMBER = re.compile(r"(.*?\.(?:npz|json|safetensors)):(.+)", re.IGNORECASE)
+_JSON_STRING = re.compile(r'"([^"\\]|\\.)*"')
 _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.I)
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -54,7 +55,7 @@ class Archive(NamedTuple):
 
 
 def is_json(word: str) -> bool:
-    return word.lstrip().startswith(("[", "{"))
+    return word.lstrip().startswith(("[", "{")) or bool(_JSON_STRING.fullmatch(word))
 
 
 def names_file(word: str) -> bool:

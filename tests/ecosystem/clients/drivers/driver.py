@@ -60,7 +60,7 @@ def outcome(client, step, runner):
     except TensorwireError as error:
         fields = ("code", "detail", "pointer", "context", "messages")
         status = error.context.get("status", error.status)
-        return {"fails": {name: getattr(error, name, None) for name in fields} | {"status": status}}
+        return {"fails": {name: getattr(error, name) for name in fields} | {"status": status}}
     except httpx.TransportError as error:
         late = isinstance(error, httpx.TimeoutException)
         return {"fails": {"code": "TIMEOUT" if late else "CONNECTION_FAILED"}}

@@ -82,7 +82,7 @@ final class Failure extends Exception {
     );
   }
 
-  /** A server that was `reached` before may be restarting. One that never was is a wrong address. */
+  /** A server that was `reached` may be restarting. One that never was is a wrong address. */
   static Failure noReply(String url, IOException cause, boolean reached) {
     var local = causeOf(cause, UncheckedIOException.class);
     if (local != null) return new Failure(local, false, false);
