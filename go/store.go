@@ -30,6 +30,9 @@ type Entry struct {
 	Program   string                `json:"program"`
 	// Inputs are the names that its program needs from a caller.
 	Inputs []string `json:"inputs"`
+	// Key and Columns are empty unless it is a table.
+	Key     string   `json:"key"`
+	Columns []string `json:"columns"`
 }
 
 // ListedEntry is an entry, as the list shows it.
@@ -45,7 +48,7 @@ type Updated struct {
 	Outputs *Result
 }
 
-var putFields = []string{"program"}
+var putFields = []string{"program", "key", "columns"}
 
 func entryMessage(method, name, route string, options []Option, allowed ...string) *message {
 	m := newMessage(method, "/v1/store/", options, append([]string{"If-Match"}, allowed...)...)
@@ -74,8 +77,8 @@ func (s *Store) entry(ctx context.Context, m *message) (*Entry, error) {
 	return unlessFailed(entry, s.described(ctx, m, entry, entry))
 }
 
-// Put creates an entry, or replaces its tensors. It keeps the entry's program, unless it is given
-// WithProgram or WithoutProgram.
+// Put creates an entry, or replaces its tensors. Its options are WithProgram, WithKey, WithColumns
+// and those that remove them. The entry keeps what they do not name.
 func (s *Store) Put(ctx context.Context, name string, tensors Inputs, options ...Option) (*Entry, error) {
 	m := writeMessage("PUT", name, "/binary", options, putFields...)
 	m.setTensors(tensors, "/tensors")
@@ -91,6 +94,14 @@ func (s *Store) PutFile(ctx context.Context, name, path string, options ...Optio
 	} else {
 		m.fail(m.body.addForm(append(m.textParts(), filePart("inputs", name, File(path)))))
 	}
+	return s.entry(ctx, m)
+}
+
+// CopyFrom creates or replaces an entry as a copy of the entry source, with no upload.
+func (s *Store) CopyFrom(ctx context.Context, name, source string, options ...Option) (*Entry, error) {
+	m := writeMessage("PUT", name, "", options)
+	m.setText("from", source)
+	m.setJSON()
 	return s.entry(ctx, m)
 }
 

@@ -128,6 +128,20 @@ export interface Entry {
   program: string | null;
   /** The names that its program needs from a caller. */
   inputs: string[];
+  /** They are null unless it is a table. */
+  key: string | null;
+  columns: string[] | null;
+}
+export interface RowChanges {
+  /** The key and other columns of the rows to insert or update. */
+  upsert?: Inputs | null;
+  /** The keys of the rows to delete. */
+  delete?: Input | null;
+}
+export interface RowsChanged extends Entry {
+  inserted: number;
+  updated: number;
+  deleted: number;
 }
 export interface Updated extends Entry {
   outputs: Tensors;
@@ -138,9 +152,13 @@ export interface EntryOptions extends CallOptions {
   /** With "*", go on only if there is no such entry. */
   ifNoneMatch?: string;
 }
+/** The entry keeps what is left out, and `null` removes it. */
 export interface PutOptions extends EntryOptions {
-  /** Left out, the entry keeps its program. `null` removes it. */
   program?: string | null;
+  /** Makes it a table, whose rows this tensor of distinct integers or strings names. */
+  key?: string | null;
+  /** The tensors that have a row for each key. By default all of them do. */
+  columns?: readonly string[] | null;
 }
 export interface EvaluateOptions extends EntryOptions, ProgramOptions {
   /** Left out, the entry's own program runs. */
@@ -152,10 +170,14 @@ export interface UpdateOptions extends EntryOptions, ProgramOptions {
 }
 
 export interface Store {
-  /** Creates an entry, or replaces its tensors. A Blob is a .npy, .npz or safetensors file. */
+  /** Creates an entry, or replaces its tensors. A Blob is a file that holds them. */
   put(name: string, tensors: Inputs | Blob, options?: PutOptions): Promise<Entry>;
   /** Sets an entry's program, and keeps its tensors. */
   putProgram(name: string, program: string | null, options?: EntryOptions): Promise<Entry>;
+  /** Creates or replaces an entry as a copy of `source`, with no upload. */
+  copyFrom(name: string, source: string, options?: EntryOptions): Promise<Entry>;
+  /** Changes a table's rows in one write. */
+  rows(name: string, changes: RowChanges, options?: EntryOptions): Promise<RowsChanged>;
   get(name: string, options?: Omit<EntryOptions, "ifNoneMatch">): Promise<Tensors>;
   describe(name: string, options?: CallOptions): Promise<Entry>;
   list(options?: CallOptions): Promise<EntrySummary[]>;

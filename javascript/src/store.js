@@ -6,8 +6,8 @@
 
 import { extensionOf, form } from "./bodies.js";
 import { CALL_OPTIONS } from "./connection.js";
-import { checkOptions } from "./errors.js";
-import { binaryMessage, operandsOf, pathPart, programMessage } from "./messages.js";
+import { checkOptions, refusal } from "./errors.js";
+import { binaryMessage, namesText, operandsOf, pathPart, programMessage } from "./messages.js";
 import { programText, readJson, readOutputs } from "./messages.js";
 import { readSafetensors } from "./safetensors.js";
 
@@ -43,6 +43,20 @@ function fileUpload(entryName, file, texts) {
   return form([{ name: "inputs", fileName: entryName + extensionOf(file), pieces: [file] }], texts);
 }
 
+/**
+ * Beside a file, no text keeps what the entry has, and an empty one removes it.
+ * @param {Public.PutOptions} options
+ */
+function propertyTexts({ program, key, columns }) {
+  /** @type {<Value>(value: Value | null | undefined, text: (value: Value) => any) => any} */
+  const textOf = (value, text) => (value === null ? "" : value === undefined ? value : text(value));
+  return {
+    program: textOf(program, programText),
+    key: textOf(key, (name) => namesText([name], "/key")),
+    columns: textOf(columns, (names) => namesText(names, "/columns")),
+  };
+}
+
 /** @implements {Public.Store} */
 export class Store {
   #connection;
@@ -60,16 +74,22 @@ export class Store {
     return this.#connection.send({ ...message, headers }, options);
   }
 
+  /** @type {(path: string, body: string, options: Public.EntryOptions) => Promise<Public.Entry>} */
+  #putJson(path, body, options) {
+    return this.#send(
+      { method: "PUT", path, pieces: [body], writes: true, read: readJson },
+      options,
+    );
+  }
+
   /** @type {Public.Store["put"]} */
   async put(name, tensors, options = {}) {
-    checkOptions(options, ["program", ...ENTRY_OPTIONS]);
-    const path = pathOf(name, "/binary");
-    // On this route, no program keeps the entry's, and an empty one removes it.
-    const program = options.program === undefined ? undefined : programText(options.program ?? "");
+    checkOptions(options, ["program", "key", "columns", ...ENTRY_OPTIONS]);
+    const [path, texts] = [pathOf(name, "/binary"), propertyTexts(options)];
     const upload =
       tensors instanceof Blob
-        ? { path, ...fileUpload(name, tensors, { program }) }
-        : binaryMessage(path, operandsOf(tensors, "/tensors"), { program });
+        ? { path, ...fileUpload(name, tensors, texts) }
+        : binaryMessage(path, operandsOf(tensors, "/tensors"), texts);
     return this.#send({ ...upload, method: "PUT", writes: true, read: readJson }, options);
   }
 
@@ -77,8 +97,26 @@ export class Store {
   async putProgram(name, program, options = {}) {
     checkOptions(options, ENTRY_OPTIONS);
     const body = JSON.stringify({ program: program === null ? null : programText(program) });
-    const request = { method: "PUT", path: pathOf(name, "/program"), pieces: [body] };
-    return this.#send({ ...request, writes: true, read: readJson }, options);
+    return this.#putJson(pathOf(name, "/program"), body, options);
+  }
+
+  /** @type {Public.Store["copyFrom"]} */
+  async copyFrom(name, source, options = {}) {
+    checkOptions(options, ENTRY_OPTIONS);
+    return this.#putJson(pathOf(name), JSON.stringify({ from: source }), options);
+  }
+
+  /** @type {Public.Store["rows"]} */
+  async rows(name, changes, options = {}) {
+    checkOptions(changes, ["upsert", "delete"]);
+    checkOptions(options, ENTRY_OPTIONS);
+    const columns = operandsOf(changes.upsert ?? {}, "/upsert");
+    if (columns.has("delete")) {
+      throw refusal("INVALID_REQUEST", "/upsert/delete", " cannot name a column");
+    }
+    const keys = changes.delete == null ? [] : operandsOf({ delete: changes.delete }, "");
+    const message = binaryMessage(pathOf(name, "/rows/binary"), new Map([...columns, ...keys]), {});
+    return this.#send({ ...message, writes: true, read: readJson }, options);
   }
 
   /** @type {Public.Store["get"]} */

@@ -29,14 +29,16 @@ class Store:
         tensors: Any,
         program: str | EllipsisType | None = ...,
         *,
+        key: str | EllipsisType | None = ...,
+        columns: Sequence[str] | EllipsisType | None = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
         """Create or replace one. A tensor that is not in a mapping takes the entry's name.
 
-        With no `program` the entry keeps its own, and `None` removes it.
+        A `key` makes it a table. The entry keeps what is not given, and `None` removes it.
         """
-        message = messages.put_message(name, tensors, program)
+        message = messages.put_message(name, tensors, program=program, key=key, columns=columns)
         return self._send(as_write(message, if_match, if_none_match))
 
     def put_program(
@@ -44,6 +46,31 @@ class Store:
     ) -> Description:
         """Set an entry's program, and keep its tensors."""
         return self._send(as_write(messages.program_message(name, program), if_match))
+
+    def copy_from(
+        self,
+        name: str,
+        source: str,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        """Create or replace an entry as a copy of `source`, with no upload."""
+        return self._send(as_write(messages.copy_message(name, source), if_match, if_none_match))
+
+    def rows(
+        self,
+        name: str,
+        upsert: Mapping[str, Any] | None = None,
+        delete: Any = None,
+        *,
+        if_match: str | None = None,
+    ) -> Description:
+        """Insert or update the rows in `upsert`, and delete those with the keys in `delete`.
+
+        The description also holds the counts `inserted`, `updated` and `deleted`.
+        """
+        return self._send(as_write(messages.rows_message(name, upsert, delete), if_match))
 
     def get(self, name: str) -> Outputs:
         return self._send(messages.get_message(name))
@@ -104,16 +131,40 @@ class AsyncStore:
         tensors: Any,
         program: str | EllipsisType | None = ...,
         *,
+        key: str | EllipsisType | None = ...,
+        columns: Sequence[str] | EllipsisType | None = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.put_message(name, tensors, program)
+        message = messages.put_message(name, tensors, program=program, key=key, columns=columns)
         return await self._send(as_write(message, if_match, if_none_match))
 
     async def put_program(
         self, name: str, program: str | None, *, if_match: str | None = None
     ) -> Description:
         return await self._send(as_write(messages.program_message(name, program), if_match))
+
+    async def copy_from(
+        self,
+        name: str,
+        source: str,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        return await self._send(
+            as_write(messages.copy_message(name, source), if_match, if_none_match)
+        )
+
+    async def rows(
+        self,
+        name: str,
+        upsert: Mapping[str, Any] | None = None,
+        delete: Any = None,
+        *,
+        if_match: str | None = None,
+    ) -> Description:
+        return await self._send(as_write(messages.rows_message(name, upsert, delete), if_match))
 
     async def get(self, name: str) -> Outputs:
         return await self._send(messages.get_message(name))

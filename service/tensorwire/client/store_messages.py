@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import EllipsisType
 from typing import Any, TypeAlias
 
 import orjson
@@ -14,6 +13,7 @@ from tensorwire.client.messages import (
     Result,
     binary_message,
     named_inputs,
+    names_text,
     program_texts,
     read_tensors,
     text_parts,
@@ -61,12 +61,21 @@ def _check_not_empty(program: object) -> None:
         raise TensorwireError("INVALID_PROGRAM", detail, "/program")
 
 
-def put_message(
-    name: str, tensors: Any, program: str | EllipsisType | None
-) -> Message[Description]:
-    _check_not_empty(program)
-    # In a file, no program keeps the entry's, and an empty one removes it.
-    texts = program_texts(None if program is ... else "" if program is None else program, None)
+def _property_text(name: str, value: Any) -> str:
+    """Beside a file, an empty text removes what the entry has."""
+    if value is None:
+        return ""
+    if name == "columns":
+        return names_text(value, name)
+    if not isinstance(value, str):
+        raise invalid_request(f"{name} must be text, not {quote(value)}.", f"/{name}")
+    return value
+
+
+def put_message(name: str, tensors: Any, **properties: Any) -> Message[Description]:
+    """The entry keeps each property that is given as an ellipsis."""
+    _check_not_empty(properties["program"])
+    texts = {key: _property_text(key, each) for key, each in properties.items() if each is not ...}
     path = entry_path(name, "binary")
     if isinstance(tensors, os.PathLike):
         file = Path(tensors)
@@ -78,10 +87,25 @@ def put_message(
     return binary_message(path, named, "/tensors", texts, read_json)._replace(method="PUT")
 
 
+def _put_json(path: str, fields: Mapping[str, Any]) -> Message[Description]:
+    return Message(path, [orjson.dumps(fields)], read_json, media_type=JSON, method="PUT")
+
+
 def program_message(name: str, program: str | None) -> Message[Description]:
     _check_not_empty(program)
-    body = orjson.dumps({"program": program})
-    return Message(entry_path(name, "program"), [body], read_json, media_type=JSON, method="PUT")
+    return _put_json(entry_path(name, "program"), {"program": program})
+
+
+def copy_message(name: str, source: str) -> Message[Description]:
+    return _put_json(entry_path(name), {"from": source})
+
+
+def rows_message(name: str, upsert: Mapping[str, Any] | None, delete: Any) -> Message[Description]:
+    columns = named_inputs(upsert)
+    if "delete" in columns:
+        raise invalid_request("upsert.delete cannot name a column.", "/upsert/delete")
+    tensors = columns if delete is None else columns | {"delete": delete}
+    return binary_message(entry_path(name, "rows", "binary"), tensors, "/upsert", {}, read_json)
 
 
 def get_message(name: str) -> Message[Outputs]:

@@ -16,7 +16,7 @@ CASES = json.loads(Path(__file__).with_name("cases.json").read_text())
 LANGUAGES = [*INSTALLERS, "python-async"]
 # Each language has a key of its name, and so a space of its own.
 KEYS = [f"{each} space={each}" for each in LANGUAGES] + ["sésame", "lister space=listed"]
-WRITES = ("put", "put_file", "put_program", "update", "delete")
+WRITES = ("put", "put_file", "put_program", "update", "delete", "copy_from", "rows")
 
 
 @pytest.fixture(scope="module")

@@ -129,6 +129,8 @@ public class Driver {
       case "save" -> Option.save(strings(value));
       case "seed" -> Option.seed((Long) value);
       case "program" -> Option.program((String) value);
+      case "key" -> Option.key((String) value);
+      case "columns" -> value == null ? Option.columns() : Option.columns(strings(value));
       case "if_match" -> Option.ifMatch((String) value);
       case "if_none_match" -> Option.ifNoneMatch((String) value);
       case "timeout" -> Option.timeout(Duration.ofMillis(millis(value)));
@@ -152,6 +154,8 @@ public class Driver {
       case "store.put" -> store.put(name, object(second), options);
       case "store.put_file" -> store.put(name, (Path) second, options);
       case "store.put_program" -> store.putProgram(name, (String) second, options);
+      case "store.copy_from" -> store.copyFrom(name, (String) second, options);
+      case "store.rows" -> store.rows(name, object(second), args.get(2), options);
       case "store.describe" -> store.describe(name, options);
       case "store.get" -> store.get(name, options);
       case "store.list" -> store.list(options);

@@ -144,7 +144,7 @@ func outputs(result *tw.Result, err error) (any, error) {
 func option(name string, value any) tw.Option {
 	if value == nil {
 		return map[string]tw.Option{
-			"program": tw.WithoutProgram(),
+			"program": tw.WithoutProgram(), "key": tw.WithoutKey(), "columns": tw.WithColumns(),
 		}[name]
 	}
 	switch name {
@@ -156,6 +156,10 @@ func option(name string, value any) tw.Option {
 		return tw.WithSeed(int64(value.(int)))
 	case "program":
 		return tw.WithProgram(value.(string))
+	case "key":
+		return tw.WithKey(value.(string))
+	case "columns":
+		return tw.WithColumns(value.([]string)...)
 	case "if_match":
 		return tw.IfMatch(value.(string))
 	case "if_none_match":
@@ -183,6 +187,10 @@ func call(ctx context.Context, client *tw.Client, s step) (any, error) {
 		return store.PutFile(ctx, text(0), path(1), options...)
 	case "store.put_program":
 		return store.PutProgram(ctx, text(0), text(1), options...)
+	case "store.copy_from":
+		return store.CopyFrom(ctx, text(0), text(1), options...)
+	case "store.rows":
+		return store.Rows(ctx, text(0), inputs(1), native(s.Args[2]), options...)
 	case "store.describe":
 		return store.Describe(ctx, text(0))
 	case "store.get":

@@ -11,6 +11,7 @@ import java.util.Map;
  *
  * @param program null if it has none
  * @param inputs the names that its program needs from a caller
+ * @param key null unless it is a table
  */
 public record Entry(
   String name,
@@ -18,7 +19,9 @@ public record Entry(
   long sizeBytes,
   Map<String, Spec> tensors,
   String program,
-  List<String> inputs
+  List<String> inputs,
+  String key,
+  List<String> columns
 ) {
   /** A tensor without its elements. */
   public record Spec(DType dtype, List<Long> shape) {
@@ -46,6 +49,18 @@ public record Entry(
     }
   }
 
+  /** A table after a change to its rows, with the counts of those. */
+  public record RowsChanged(Entry entry, long inserted, long updated, long deleted) {
+    static RowsChanged from(Map<String, Object> json) {
+      return new RowsChanged(
+        Entry.from(json),
+        (Long) json.get("inserted"),
+        (Long) json.get("updated"),
+        (Long) json.get("deleted")
+      );
+    }
+  }
+
   static Entry from(Map<String, Object> json) {
     var tensors = new LinkedHashMap<String, Spec>();
     Json.object(json.get("tensors")).forEach((name, spec) ->
@@ -57,7 +72,9 @@ public record Entry(
       (Long) json.get("size_bytes"),
       Collections.unmodifiableMap(tensors),
       (String) json.get("program"),
-      Json.list(json.get("inputs"), String.class::cast)
+      Json.list(json.get("inputs"), String.class::cast),
+      (String) json.get("key"),
+      Json.list(json.get("columns"), String.class::cast)
     );
   }
 }

@@ -32,6 +32,16 @@ public final class Option {
     return new Option("program", program);
   }
 
+  /** Makes the entry a table, whose rows this tensor names. Null makes it no table. */
+  public static Option key(String name) {
+    return new Option("key", name);
+  }
+
+  /** The tensors of a table that have a row for each key. With no names, all of them do. */
+  public static Option columns(String... names) {
+    return new Option("columns", List.of(names));
+  }
+
   /** Further names that an update stores, or whose dtype it may change. */
   public static Option save(String... names) {
     return new Option("save", List.of(names));

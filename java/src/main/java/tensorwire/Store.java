@@ -6,6 +6,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.util.ArrayList;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -17,7 +18,7 @@ import java.util.UUID;
  */
 public final class Store {
 
-  private static final String[] PUT_FIELDS = { "program" };
+  private static final String[] PUT_FIELDS = { "program", "key", "columns" };
 
   private final Connection connection;
 
@@ -25,7 +26,10 @@ public final class Store {
     this.connection = connection;
   }
 
-  /** Creates an entry, or replaces its tensors. With no {@code program}, it keeps its own. */
+  /**
+   * Creates an entry, or replaces its tensors. Its options are {@code program}, {@code key} and
+   * {@code columns}, and the entry keeps what they do not name.
+   */
   public Entry put(String name, Map<String, ?> tensors, Option... options) {
     return entry(
       write("PUT", name, "/binary", options, PUT_FIELDS).withTensors(tensors, "/tensors")
@@ -35,6 +39,36 @@ public final class Store {
   /** The same from a file, which is streamed. A lone tensor with no name takes the entry's. */
   public Entry put(String name, Path file, Option... options) {
     return entry(write("PUT", name, "/binary", options, PUT_FIELDS).withFile(file, name));
+  }
+
+  /** Creates or replaces an entry as a copy of the entry {@code source}, with no upload. */
+  public Entry copyFrom(String name, String source, Option... options) {
+    return entry(write("PUT", name, "", options).set("from", source).asJson());
+  }
+
+  /**
+   * Changes a table in one write.
+   *
+   * @param upsert the key and other columns of the rows to insert or update, or null
+   * @param delete an array or a list of the keys to delete, or null
+   */
+  public Entry.RowsChanged rows(
+    String name,
+    Map<String, ?> upsert,
+    Object delete,
+    Option... options
+  ) {
+    var tensors = new LinkedHashMap<String, Object>(upsert == null ? Map.of() : upsert);
+    if (tensors.containsKey("delete")) {
+      throw TensorwireException.refusal(
+        "INVALID_REQUEST",
+        "/upsert/delete",
+        "cannot name a column."
+      );
+    }
+    if (delete != null) tensors.put("delete", delete);
+    var message = write("POST", name, "/rows/binary", options).withTensors(tensors, "/upsert");
+    return connection.send(message, reply -> Entry.RowsChanged.from(reply.json()));
   }
 
   /** Sets an entry's program, and keeps its tensors. Null removes it. */
