@@ -1,44 +1,51 @@
 """The functions that a program can call: NumPy's surface, kept thin over the ops."""
 
 import importlib
-import math
 import pkgutil
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64
+from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.classes import scalar_class
+from tensorwire.frontend.numpy.conversions import DTYPE_ALIASES, as_dtype
 from tensorwire.frontend.numpy.library.advice import advice_for
+from tensorwire.frontend.numpy.library.long_tail import LIBRARY_MODULES, add_long_tail
 from tensorwire.frontend.numpy.library.registry import MODULES, namespace
-from tensorwire.frontend.numpy.objects import Namespace
+from tensorwire.frontend.numpy.objects import Function, Namespace
 from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.python.values.objects import Alias
 from tensorwire.request.spelling import suggest_function
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-_CONSTANTS = {"e": math.e, "pi": math.pi, "inf": math.inf, "nan": math.nan}
-_ALIASES = {"bool_": BOOL, "intp": INT64, "int_": INT64, "double": FLOAT64}
-_DTYPES = {name: dtype for dtype, name in DTYPE_NAMES.items()} | _ALIASES
-MODULES["numpy"] |= _CONSTANTS | {name: scalar_class(dtype) for name, dtype in _DTYPES.items()}
-MODULES["numpy"] |= {"linalg": namespace("numpy.linalg"), "fft": namespace("numpy.fft")}
-MODULES["numpy"] |= {"newaxis": None, "__array_api_version__": "2025.12"}
-_STRIDE_TRICKS = {"sliding_window_view": MODULES["numpy"]["sliding_window_view"]}
-MODULES["numpy.lib.stride_tricks"] = _STRIDE_TRICKS
-MODULES["numpy"]["lib"] = Namespace(
-    "numpy.lib", {"stride_tricks": namespace("numpy.lib.stride_tricks")}
-)
+_CONSTANT_NAMES = """
+    e euler_gamma inf nan newaxis pi True_ False_ little_endian __version__
+"""
+_CONSTANTS: dict[str, Any] = {name: getattr(np, name) for name in _CONSTANT_NAMES.split()}
+_CONSTANTS |= {
+    "__array_api_version__": "2025.12",
+    "typecodes": Namespace("typecodes", np.typecodes),
+}
+_DTYPES = {name: as_dtype(name, name) for name in (*map(str, ALL_DTYPES), *DTYPE_ALIASES)}
+_NAMESPACES = {name: namespace(name) for name in MODULES} | LIBRARY_MODULES
+_NAMESPACES["numpy.emath"] = _NAMESPACES["numpy.lib.scimath"]
+_TYPES = dict.fromkeys(("ArrayLike", "DTypeLike", "NDArray"), Alias())
+_NAMESPACES["numpy.typing"] = Namespace("numpy.typing", _TYPES)
+_NAMESPACES["numpy.lib"] = Namespace("numpy.lib", MODULES.setdefault("numpy.lib", {}))
 
-_NAMESPACES = {name: namespace(name) for name in MODULES}
+MODULES["numpy"] |= _CONSTANTS | {name: scalar_class(dtype) for name, dtype in _DTYPES.items()}
 MODULES["numpy.linalg"]["LinAlgError"] = np.linalg.LinAlgError
-MODULES["numpy"]["exceptions"] = Namespace(
-    "numpy.exceptions", {"AxisError": np.exceptions.AxisError}
-)
+for _name, _namespace in _NAMESPACES.items():
+    _parent, _, _last = _name.rpartition(".")
+    if _parent in MODULES:
+        MODULES[_parent][_last] = _namespace
+add_long_tail()
 
 # `fft` alone is the function, and has the module's members too.
 MODULES["numpy.fft"]["fft"].members = MODULES["numpy.fft"]
@@ -50,14 +57,20 @@ _BARE_NAMES: dict[str, Any] = {
     "fft": MODULES["numpy.fft"]["fft"],
     **dict.fromkeys(("np", "numpy", "xp"), namespace("numpy")),
 }
-
-
+# By themselves, these are more likely to be inputs that were left out.
+for _name in ("byte", "half", "long", "polynomial", "short", "single"):
+    del _BARE_NAMES[_name]
 # Python's `random.randint` and NumPy's differ, so the text must say which it means.
 del _BARE_NAMES["random"]
 
 
 def knows(name: str) -> bool:
     return name in _BARE_NAMES or name == "math"
+
+
+def is_plain_function(name: str) -> bool:
+    """Whether it is one that programs seldom name without calling it, as they do `sqrt`."""
+    return isinstance(found := _BARE_NAMES.get(name), Function) and not found.members
 
 
 def look_up(name: str, own_names: Iterable[str]) -> Any:
@@ -72,7 +85,7 @@ def look_up(name: str, own_names: Iterable[str]) -> Any:
 
 
 def module_named(name: str) -> Namespace | None:
-    if name not in MODULES:
+    if name not in _NAMESPACES:
         return None
     session().imports_numpy = True
     return _NAMESPACES[name]
