@@ -143,3 +143,41 @@ def test_the_command_line_has_text_seeds_and_messages(command, more):
     assert command("evaluate", "print('so far')\nassert t < 0", "t=1", status=1).startswith(
         "so far\n"
     )
+
+
+def test_the_command_line_has_tables(command, tmp_path):
+    def keys(entry):
+        printed = command("evaluate", "--entry", entry, "np.sort(ids)", "-o", "-")
+        return json.loads(printed)["outputs"]["result"]["data"]
+
+    np.save("ids.npy", ["007", "b"])
+    shown = command(
+        "store",
+        "put",
+        "shelf",
+        "ids=ids.npy",
+        "w=w.npy",
+        "k=2",
+        "--key",
+        "ids",
+        "--columns",
+        "ids,w",
+    )
+    assert "table of ids, w, with the key ids" in shown
+    changed = command("store", "rows", "shelf", 'ids=["b", "c"]', "w=w.npy", "--delete", "007")
+    assert changed.endswith("1 inserted, 1 updated, 1 deleted\n")
+    command("store", "get", "shelf", "-o", "shelf.safetensors")
+    assert "table of ids, w," in command("store", "put", "reloaded", "shelf.safetensors")
+    command("store", "put", "twin", "--from", "shelf")
+    command("store", "rows", "shelf", "delete=ids.npy")
+    assert (keys("shelf"), keys("twin")) == (["c"], ["b", "c"])
+    assert "table" not in command(
+        "store", "put", "shelf", "shelf.safetensors", "--no-key", "--no-columns"
+    )
+
+    (tmp_path / "numbered.json").write_text('{"tensors": {"ids": [7, 8]}, "key": "ids"}')
+    command("store", "put", "numbered", "numbered.json")
+    command("store", "rows", "numbered", "--delete", "7")
+    assert keys("numbered") == [8]
+    assert "--delete" in command("store", "rows", "numbered", status=1)
+    assert "nothing else" in command("store", "put", "twin", "k=1", "--from", "shelf", status=1)

@@ -4,7 +4,7 @@ A field holds an array from a file, a JSON value, or a parameter's `Text`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.cli.failure import CallError
@@ -19,6 +19,7 @@ from tensorwire.cli.values import (
     read_value,
 )
 from tensorwire.errors import quote
+from tensorwire.formats.entry_files import PROPERTIES, metadata_for
 from tensorwire.request.fields import (
     TENSOR_LIST,
     Fields,
@@ -203,20 +204,19 @@ def is_input(word: str) -> bool:
 
 
 def _entry_in_json(fields: Fields) -> Archive:
-    """The body of a PUT, in which a null program removes the entry's."""
+    """The body of a PUT, in which null removes the entry's program or another property."""
     match fields:
-        case {"program": None}:
-            return Archive(fields["tensors"], program="")
-        case {"program": program} if not (program and isinstance(program, str)):
+        case {"program": text} if text is not None and not (text and isinstance(text, str)):
             raise CallError("The file's program must be NumPy code in quotes, or null.")
-    return Archive(fields["tensors"], program=fields.get("program"))
+    removed = {name: "" for name in PROPERTIES if name in fields}
+    return Archive(fields["tensors"], metadata=removed | metadata_for(fields))
 
 
-def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[str | None]]:
-    """The tensors, and the programs of files among them. A bare tensor takes the entry's name."""
+def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[Mapping[str, str]]]:
+    """The tensors, and the metadata of files among them. A bare tensor takes the entry's name."""
     named, bare = _split(words)
     from_files: list[tuple[str, Any]] = []
-    programs = []
+    metadata = []
     for value in map(read_value, bare):
         if isinstance(value, dict) and not is_tensor_object(value):
             nested = isinstance(value.get("tensors"), dict) and not is_tensor_object(
@@ -225,11 +225,11 @@ def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[str | 
             value = _entry_in_json(value) if nested else Archive(value)
         if isinstance(value, Archive):
             from_files += value.tensors.items()
-            programs.append(value.program)
+            metadata.append(value.metadata)
         else:
             from_files.append((entry, value))
     tensors = unique(from_files) | unique((name, _tensor(name, text)) for name, text in named)
-    return tensors, programs
+    return tensors, metadata
 
 
 def program_fields(program: str | None, words: Sequence[str]) -> Fields:

@@ -127,11 +127,14 @@ def program_message(fields: Fields) -> Message[Outputs]:
     return _form_message(path, arrays, others, texts)
 
 
-def entry_message(entry: str, tensors: Fields, program: str | None) -> Message[Fields]:
-    texts = {} if program is None else {"program": program.encode()}
-    form = _form_message(store_messages.entry_path(entry), *_arrays_and_others(tensors), texts)
+def entry_message(
+    method: str, path: str, tensors: Fields, texts: Mapping[str, str]
+) -> Message[Fields]:
+    """A write whose reply describes the entry."""
+    parts = {name: text.encode() for name, text in texts.items()}
+    form = _form_message(path, *_arrays_and_others(tensors), parts)
     read = store_messages.read_json
-    return Message(form.path, form.pieces, read, media_type=form.media_type, method="PUT")
+    return Message(form.path, form.pieces, read, media_type=form.media_type, method=method)
 
 
 def plan_message(fields: Fields) -> Message[Fields]:

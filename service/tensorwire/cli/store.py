@@ -1,7 +1,7 @@
 """The command lines of `tensorwire store`. Their work is in `store_session`."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,23 +11,31 @@ app = typer.Typer(
     help="Keep tensors and programs on a server.", no_args_is_help=True, rich_markup_mode=None
 )
 Entry = Annotated[str, typer.Argument(metavar="ENTRY", help="The entry's name.")]
+Tensors = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="NAME=VALUE|FILE", help="The tensors.", show_default=False),
+]
 IfMatch = Annotated[
     str | None,
     typer.Option(metavar="VERSION", help="Only if it is at this version.", show_default=False),
 ]
 
 
+def _text(metavar: str, meaning: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=meaning, show_default=False)
+
+
 @app.command()
 def put(
     entry: Entry,
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="NAME=VALUE|FILE", help="Its tensors.", show_default=False),
-    ] = None,
-    program: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="NumPy code, or @FILE.", show_default=False)
-    ] = None,
+    words: Tensors = None,
+    program: Annotated[str | None, _text("TEXT", "NumPy code, or @FILE.")] = None,
+    key: Annotated[str | None, _text("NAME", "Make it a table with this key.")] = None,
+    columns: Annotated[str | None, _text("A,B", "The table's columns, if not all.")] = None,
     no_program: Annotated[bool, typer.Option("--no-program", help="Remove its program.")] = False,
+    no_key: Annotated[bool, typer.Option("--no-key", help="Make it no table.")] = False,
+    no_columns: Annotated[bool, typer.Option("--no-columns", help="Make all columns.")] = False,
+    source: Annotated[str | None, _text("ENTRY", "Copy this entry.", "--from")] = None,
     if_match: IfMatch = None,
     url: Url = DEFAULT_URL,
     timeout: Timeout = DEFAULT_TIMEOUT_S,
@@ -36,12 +44,41 @@ def put(
 
     \b
       tensorwire store put docs vectors=vectors.npy --program 'top_k(vectors @ q, 10)'
+      tensorwire store put docs ids=ids.npy vectors=vectors.npy --key ids
       tensorwire store put model weights.safetensors
       tensorwire store put model --program @forward.py
+      tensorwire store put live --from staging
     """
     from tensorwire.cli import session, store_session
 
-    command = partial(store_session.put, entry, words or [], program, no_program, if_match)
+    changes = store_session.Changes(
+        {"program": program, "key": key, "columns": columns},
+        {"program": no_program, "key": no_key, "columns": no_columns},
+    )
+    command = partial(store_session.put, entry, words or [], source, changes, if_match)
+    raise typer.Exit(session.run(command, url, timeout))
+
+
+@app.command()
+def rows(
+    entry: Entry,
+    words: Tensors = None,
+    keys: Annotated[
+        list[str] | None, _text("KEY", "Delete this row; repeat it.", "--delete")
+    ] = None,
+    if_match: IfMatch = None,
+    url: Url = DEFAULT_URL,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> None:
+    """Insert, update and delete a table's rows, in one write.
+
+    \b
+      tensorwire store rows docs 'ids=["a-17"]' vectors=new.npy --delete a-3
+      tensorwire store rows docs delete=keys.npy
+    """
+    from tensorwire.cli import session, store_session
+
+    command = partial(store_session.rows, entry, words or [], keys or [], if_match)
     raise typer.Exit(session.run(command, url, timeout))
 
 

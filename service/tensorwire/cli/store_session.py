@@ -1,6 +1,7 @@
 """One run of a `tensorwire store` command."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import typer
 
@@ -10,53 +11,98 @@ from tensorwire.cli.output import STDOUT, SUFFIXES, Output
 from tensorwire.cli.session import Server
 from tensorwire.cli.values import read_text
 from tensorwire.client import store_messages
-from tensorwire.client.store_messages import Description
+from tensorwire.client.messages import Message
+from tensorwire.client.store_messages import Description, entry_path
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
-from tensorwire.formats.entry_files import one_program
+from tensorwire.formats.entry_files import PROPERTIES, one_program, program_in
+from tensorwire.request.fields import unique
 
 
 def _show(entry: Description) -> None:
     lines = [f"{entry['name']}: version {entry['version']}, {entry['size_bytes']:,} bytes"]
     lines += [f"  {name}: {t['dtype']} {t['shape']}" for name, t in entry["tensors"].items()]
+    if entry.get("key") is not None:
+        lines.append(f"table of {', '.join(entry['columns'])}, with the key {entry['key']}")
     if entry["program"] is not None:
         lines.append(f"program, of {', '.join(entry['inputs']) or 'no inputs'}:")
         lines += [f"  {line.expandtabs()}" for line in entry["program"].splitlines()]
     typer.echo("\n".join(map(plain, lines)))
 
 
-def _given_program(program: str | None, no_program: bool) -> str | None:
-    """Empty to remove the entry's, and None if nothing was said."""
-    if program is None:
-        return "" if no_program else None
-    if no_program:
-        raise CallError("Give --program or --no-program, not both.")
-    if not (text := read_text(program[1:]) if program.startswith("@") else program):
-        raise CallError("The program is empty. To remove an entry's program, use --no-program.")
-    return text
+class Changes(NamedTuple):
+    """What the options say of an entry's program and its other properties."""
+
+    given: Mapping[str, str | None]
+    removed: Mapping[str, bool]
+
+    def texts(self) -> dict[str, str]:
+        """An empty one removes the entry's. What is left out stays."""
+        texts = {name: "" for name, is_removed in self.removed.items() if is_removed}
+        for name, word in self.given.items():
+            if word is None:
+                continue
+            if name in texts:
+                raise CallError(f"Give --{name} or --no-{name}, not both.")
+            texts[name] = read_text(word[1:]) if word.startswith("@") else word
+            if not texts[name]:
+                raise CallError(f"--{name} is empty. To remove the entry's, use --no-{name}.")
+        return texts
+
+
+def _write(message: Message[Description], if_match: str | None, server: Server) -> Description:
+    with server.connect() as client:
+        return client.send(store_messages.as_write(message, if_match))
+
+
+def _tensors_message(
+    entry: str, words: Sequence[str], texts: Mapping[str, str]
+) -> Message[Description]:
+    """The options win over what files say."""
+    tensors, files = arguments.entry_tensors(entry, words)
+    filed = {
+        name: one_program((program_in(metadata, name) for metadata in files), name)
+        for name in PROPERTIES
+        if name not in texts
+    }
+    said = {name: text for name, text in filed.items() if text is not None}
+    return requests.entry_message("PUT", entry_path(entry), tensors, {**said, **texts})
 
 
 def put(
     entry: str,
     words: Sequence[str],
-    program: str | None,
-    no_program: bool,
+    source: str | None,
+    changes: Changes,
     if_match: str | None,
     server: Server,
 ) -> None:
-    program = _given_program(program, no_program)
-    if words:
-        tensors, filed_programs = arguments.entry_tensors(entry, words)
-        message = requests.entry_message(
-            entry, tensors, one_program(filed_programs) if program is None else program
-        )
-    elif program is not None:
-        message = store_messages.program_message(entry, program or None)
+    texts = changes.texts()
+    if source is not None:
+        if words or texts:
+            raise CallError("--from copies a whole entry, so give nothing else with it.")
+        message = store_messages.copy_message(entry, source)
+    elif words:
+        message = _tensors_message(entry, words, texts)
+    elif texts.keys() == {"program"}:
+        message = store_messages.program_message(entry, texts["program"] or None)
     else:
-        raise CallError("Give the entry's tensors, as in vectors=a.npy, or a --program.")
-    with server.connect() as client:
-        described = client.send(store_messages.as_write(message, if_match))
-    _show(described)
+        raise CallError("Give the entry's tensors, as in vectors=a.npy, or only a --program.")
+    _show(_write(message, if_match, server))
+
+
+def rows(
+    entry: str, words: Sequence[str], keys: Sequence[str], if_match: str | None, server: Server
+) -> None:
+    """In quotes, a key serves a column of integers as well as one of text."""
+    columns, _ = arguments.entry_tensors(entry, words)
+    if not (columns or keys):
+        raise CallError("Give the rows' columns, as in ids=ids.npy, or a key to --delete.")
+    tensors = unique([*columns.items(), *([("delete", [*keys])] if keys else [])])
+    message = requests.entry_message("POST", entry_path(entry, "rows"), tensors, {})
+    changed = _write(message, if_match, server)
+    _show(changed)
+    typer.echo(", ".join(f"{changed[how]:,} {how}" for how in ("inserted", "updated", "deleted")))
 
 
 def get(entry: str, output_name: str | None, server: Server) -> None:

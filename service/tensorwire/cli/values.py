@@ -4,6 +4,7 @@ import json
 import mmap
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,6 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
-from tensorwire.formats.entry_files import program_in
 from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
 from tensorwire.request.fields import RESULT, Fields, unique
@@ -40,8 +40,8 @@ class Archive(NamedTuple):
     tensors: Fields
     # The JSON text of the steps, if the file is a binary pipeline.
     recipe: str | None = None
-    # Empty if the file stands for an entry that has no program.
-    program: str | None = None
+    # What it may say of an entry's program, key and so on.
+    metadata: Mapping[str, str] = {}
 
     def pick(self, name: str, origin: str) -> Any:
         if name in self.tensors:
@@ -123,7 +123,7 @@ def _read_file(name: str) -> Any:
     if file and file.format == "npy":
         return file.arrays[UNNAMED]
     if file:
-        return Archive(file.arrays, file.metadata.get("pipeline"), program_in(file.metadata))
+        return Archive(file.arrays, file.metadata.get("pipeline"), file.metadata)
     if not body.size:
         raise CallError(f"{origin} is empty.")
     if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):
