@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import first_run, memory, pipeline, processes, store
+from benchmarks import files, first_run, memory, pipeline, processes, store
 from benchmarks.clients import run as clients
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
@@ -50,6 +50,8 @@ def benchmark(options: Options) -> None:
     grown = memory.run(options) if "memory" in parts and options.wants("memory") else None
     if piped or grown:
         regions["other"] = tables.other_table(piped, grown)
+    if "files" in parts and (decoded := files.run(options)):
+        regions["files"] = decoded
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
     if "clients" in parts and options.wants("clients"):
@@ -73,7 +75,7 @@ def _write(
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
     # These can be timed without the peers, whose versions this table would then lose.
-    if {*options.parts} - {"loops", "clients"}:
+    if not {*options.parts} <= {"loops", "files", "clients"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

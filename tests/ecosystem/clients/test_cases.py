@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.ecosystem.clients.projects import INSTALLERS
 from tests.ecosystem.clients.proxy import AS_ANNOUNCED, proxy_to
@@ -25,6 +26,8 @@ def folder(tmp_path_factory):
     np.save(samples / "seven.npy", np.uint8([7]))
     np.save(samples / "large.npy", np.arange(2_000_000, dtype=np.int32))
     np.savez(samples / "both.npz", a=[1], b=[2.5])
+    Image.new("RGB", (3, 2), (10, 20, 30)).save(samples / "photo.png")
+    (samples / "prices.csv").write_text("sku,price\n007,1.5\nb,2\n")
     return samples
 
 
