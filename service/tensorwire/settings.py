@@ -112,6 +112,10 @@ class Settings(BaseSettings):
         description="The folder for copies of S3's entries. By default, in the user's cache.",
     )
     store_cache_bytes: _Bytes = Field(ByteSize(4 << 30), description="The most in that folder.")
+    sketch_bytes: Annotated[ByteSize, Field(ge=0)] = Field(
+        default_factory=lambda: ByteSize(machine.usable_memory() // 8),
+        description="Memory for the sketches that speed up searches. By default, an eighth.",
+    )
     _filed_keys: list[ApiKey] = PrivateAttr(default_factory=list)
 
     @property

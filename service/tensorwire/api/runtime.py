@@ -22,6 +22,7 @@ from tensorwire.engine import Engine
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.outlines import KnownOutlines
+from tensorwire.search.cache import SKETCHES
 from tensorwire.serving.outlines import CachedOutline
 from tensorwire.serving.stages import Stages
 from tensorwire.serving.store_session import StoreSession
@@ -58,6 +59,7 @@ class Runtime:
             max_result_bytes=int(settings.max_result_bytes),
             memory_budget_bytes=settings.memory_budget_bytes // settings.workers,
         )
+        SKETCHES.most_bytes = settings.sketch_bytes // settings.workers
         self.access = Access(settings)
         self.scheduler = Scheduler(engine, settings.deadline_s)
         self.store = Store(settings) if settings.store else None

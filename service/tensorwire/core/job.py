@@ -1,5 +1,6 @@
 """What decoders and kernels may ask of whoever runs them: threads, memory and a chance to stop."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable
@@ -59,6 +60,13 @@ class Job:
 
     def reserve(self, nbytes: int) -> None:
         """Claim memory that no plan foresaw, until the request ends."""
+
+    def release(self, nbytes: int) -> None:
+        """Be told that some of what was reserved is free for what it reserves next."""
+
+    def without_turn(self) -> contextlib.AbstractContextManager[None]:
+        """For a wait on another job, during which others may compute."""
+        return contextlib.nullcontext()
 
     def expect(self, work: float, result_bytes: int) -> None:
         """Be told the size of a plan that is about to run."""

@@ -161,7 +161,7 @@ def _structure_of(graph: Graph) -> Hashable:
         steps.append((step.op.key, step.origin, *[numbers[node] for node in step.arguments]))
         for node in step.results:
             numbers[node] = len(numbers)
-    specs = tuple([node.spec for node in graph.inputs])
+    specs = tuple([(node.spec, node.is_stored) for node in graph.inputs])
     return specs, tuple(steps), tuple([numbers[node] for node in graph.outputs])
 
 
@@ -171,6 +171,7 @@ def _plan(graph: Graph, strides: Sequence[Shape | None], limits: Limits) -> _Pla
     twins, steps = dict(zip(graph.inputs, inputs, strict=True)), []
     strided: dict[Node, Shape] = {}
     for node, twin, layout in zip(graph.inputs, inputs, strides, strict=True):
+        twin.is_stored = node.is_stored
         if layout:
             # The passes take an input for contiguous, and know that a view need not be.
             strided[twin], twins[node] = layout, new_node(node.spec, Origin())

@@ -1,6 +1,7 @@
 """A job that runs on the worker pool, with reused buffers."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from types import TracebackType
 
 from tensorwire.core.arrays import Array
@@ -42,6 +43,15 @@ class PooledJob(Job):
         if self._has_turn:
             self._has_turn = False
             self._pool.end_turn()
+
+    @contextlib.contextmanager
+    def without_turn(self) -> Iterator[None]:
+        """An error ends the job, which then needs no turn again."""
+        had_turn = self._has_turn
+        self.__exit__()
+        yield
+        if had_turn:
+            self.__enter__()
 
     def check(self) -> None:
         if self._pool.turns.waiting:

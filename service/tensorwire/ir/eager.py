@@ -78,6 +78,7 @@ class EagerNode(Node):
     def __init__(self, number: int, spec: TensorSpec, origin: Origin, runner: Runner) -> None:
         self.number, self.spec, self.origin, self.runner = number, spec, origin, runner
         self.input = self.constant = self.step = self.rearranges = None
+        self.is_stored = False
         self.array: Array | None = None
         # For a view, the node that owns the memory.
         self.base: EagerNode | None = None

@@ -69,6 +69,8 @@ class Node:
     step: "Step | None" = None
     # The node whose elements it only picks or moves, by however many steps.
     rearranges: "Node | None" = None
+    # Whether it is an input that lies in the store.
+    is_stored: bool = False
 
 
 @dataclass(eq=False, slots=True)

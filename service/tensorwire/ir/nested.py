@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tensorwire.core.axes import AxisMap
-from tensorwire.core.shapes import Box, Shape
+from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.ir.graph import Graph, Step
 from tensorwire.ir.op import Input, Primitive, View
 from tensorwire.request.fields import TENSOR_LIST
@@ -14,6 +14,9 @@ class Nested(Primitive):
     """An op that holds graphs."""
 
     inputs = (Input(TENSOR_LIST, "What its graphs read.", own_dtype=True, strided=True),)
+
+    def axes_through(self, *specs: TensorSpec) -> None:
+        return None
 
     def heading(self) -> str:
         """What a printed graph calls it."""

@@ -140,6 +140,7 @@ class Tracer:
         if (name, spec.dtype) not in self._known:
             node = self._node(spec)
             node.input, self._known[name, spec.dtype] = name, (node,)
+            node.is_stored = source.is_stored
         if not untyped:
             self.note_name(name, spec)
         return self.handle(self._known[name, spec.dtype][0], untyped)

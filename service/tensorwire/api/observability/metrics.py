@@ -26,6 +26,7 @@ from tensorwire.api.observability.log import OUTPUT
 from tensorwire.api.observability.view import View
 from tensorwire.api.request import ServedRequest
 from tensorwire.engine.scheduler import Scheduler
+from tensorwire.search.cache import SKETCHES
 
 # Each one's text, and its labels beside the space.
 _COUNTERS = {
@@ -37,6 +38,7 @@ _GAUGES = {
     "reserved_bytes": "Memory held by requests in flight.",
     "idle_buffer_bytes": "Memory kept for reuse.",
     "budget_bytes": "The memory budget.",
+    "sketch_bytes": "Memory held by the sketches of stored matrices.",
 }
 
 
@@ -121,9 +123,12 @@ class Metrics:
             "reserved_bytes": scheduler.budget.reserved,
             "idle_buffer_bytes": scheduler.engine.buffers.idle_bytes,
             "budget_bytes": scheduler.budget.total,
+            "sketch_bytes": SKETCHES.nbytes,
             "log_lines_dropped": OUTPUT.dropped_lines,
         }.items():
             self._totals[name,] = value
+        for way, count in SKETCHES.searches.items():
+            self._totals["searches", way] = count
 
     def _share(self, file: Path) -> None:
         # The folder goes with the parent process.
@@ -155,6 +160,11 @@ class Metrics:
             "Log lines lost because standard output did not take them.",
             totals["log_lines_dropped",],
         )
+        text = "Searches of stored matrices, by whether a sketch spared them the whole scan."
+        searches = CounterMetricFamily("tensorwire_searches", text, labels=["way"])
+        for way in SKETCHES.searches:
+            searches.add_metric([way], totals["searches", way])
+        yield searches
         for name, text in _GAUGES.items():
             yield GaugeMetricFamily(f"tensorwire_{name}", text, totals[name,])
 

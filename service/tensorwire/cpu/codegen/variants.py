@@ -82,7 +82,7 @@ class _Resident(_Callable):
         return self._code.address_of(self._symbol)
 
 
-class _Loaded(_Callable):
+class Loaded(_Callable):
     """One that the compiler's cache may drop, to be loaded from the disk again."""
 
     def __init__(self, variant: Variant) -> None:
@@ -111,9 +111,17 @@ def emitted(write: Writer) -> Callable[..., bool]:
 
     def run(*arrays: Array, **constants: Hashable) -> bool:
         variant = _variant_for(write, arrays, constants)
-        return COMPILER.build_now(variant.name, lambda: _Loaded(variant))(*arrays)
+        return COMPILER.build_now(variant.name, lambda: Loaded(variant))(*arrays)
 
     return run
+
+
+def in_background(variant: Variant) -> Loaded | None:
+    """None until it has been compiled, which this asks for."""
+    loaded: Loaded | None = COMPILER.get(variant.name)
+    if loaded is None:
+        COMPILER.submit(variant.name, lambda: Loaded(variant))
+    return loaded
 
 
 def once_worthwhile(
@@ -121,10 +129,10 @@ def once_worthwhile(
 ) -> Callable[..., bool] | None:
     """A variant that no request waits for. Until it is ready, the caller uses a slower one."""
     variant = _variant_for(write, arrays, constants)
-    loaded: _Loaded | None = COMPILER.get(variant.name)
+    loaded: Loaded | None = COMPILER.get(variant.name)
     if loaded is None:
         variant.work_missed += work
         if variant.work_missed >= WORTH_COMPILING:
             variant.work_missed = 0
-            COMPILER.submit(variant.name, lambda: _Loaded(variant))
+            COMPILER.submit(variant.name, lambda: Loaded(variant))
     return loaded

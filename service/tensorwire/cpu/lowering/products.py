@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -19,7 +20,10 @@ from tensorwire.cpu.kernels.linalg import cross
 from tensorwire.cpu.kernels.linalg.chains import Chain
 from tensorwire.cpu.kernels.linalg.distances import Distances
 from tensorwire.cpu.kernels.linalg.products import Product
+from tensorwire.cpu.kernels.linalg.products.floats import FloatProduct, tile_block
+from tensorwire.cpu.kernels.ordering.keys import native_dtype
 from tensorwire.cpu.lowering.table import Rules, lowers
+from tensorwire.ir.op import Primitive
 from tensorwire.ops.products.blocks import ContractionBlock
 from tensorwire.ops.products.contraction import ChainProduct
 from tensorwire.ops.products.distances import Cdist
@@ -38,6 +42,15 @@ def _block(block: ContractionBlock, a: TensorSpec, b: TensorSpec) -> Kernel:
 def _product_sizes(a: TensorSpec, b: TensorSpec) -> Sizes:
     left, right = as_matrices(a.shape, b.shape)
     return Sizes(math.prod(left[:-2]), left[-2], left[-1], right[-1])
+
+
+def summation_order(op: Primitive, a: TensorSpec, b: TensorSpec) -> Hashable:
+    """Equal for float contractions whose blocks of one shape get the same bits."""
+    if isinstance(op, Cdist):
+        return Cdist, tile_block(_distance_sizes(op, a, b)).depth
+    assert isinstance(op, MatrixProduct)
+    product = FloatProduct(_product_sizes(a, b), native_dtype(op.result_dtype(a)))
+    return product.method, product.block.depth
 
 
 def _broadcast(x: Array, shape: Shape) -> Array:

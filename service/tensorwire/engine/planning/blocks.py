@@ -94,7 +94,7 @@ def _streamed_into(
     )
 
 
-class _BlockJob(Job):
+class BlockJob(Job):
     """Only a job's own thread may claim memory. Blocks are alike, so it claims for them all."""
 
     def __init__(self, job: Job) -> None:
@@ -152,7 +152,7 @@ class _BlockRunner:
     def on(self, job: Job, arrays: Sequence[Array]) -> Callable[..., tuple[Shape, list[Array]]]:
         """A function from a start along each cut to a block that holds it: its corner and its
         outputs. Any thread may call that."""
-        return functools.partial(self._compute, _BlockJob(job), arrays)
+        return functools.partial(self._compute, BlockJob(job), arrays)
 
     def _compute(
         self, job: Job, arrays: Sequence[Array], *starts: int

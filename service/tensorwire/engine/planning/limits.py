@@ -50,6 +50,10 @@ class Limits(NamedTuple):
         """One thread runs a block, and its work is checked with that of all the others."""
         return self._replace(threads=1, deadline_s=math.inf, check_job=_go_on)
 
+    def for_later(self) -> "Limits":
+        """For what a plan will plan only when it runs. It must not keep this request's job."""
+        return self._replace(check_job=_go_on)
+
     def check_results(self, results: Iterable[Node]) -> int:
         """Returns their size."""
         total = 0

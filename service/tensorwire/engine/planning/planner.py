@@ -12,6 +12,7 @@ from tensorwire.ir.op import View
 from tensorwire.ops.shapes.views import Identity
 from tensorwire.passes import optimize
 from tensorwire.passes.layout import lay_out
+from tensorwire.passes.search import find_searches
 
 
 class Stage(NamedTuple):
@@ -25,7 +26,7 @@ def after_passes(
     graph: Graph, limits: Limits, returns: bool, input_strides: Mapping[Node, Shape] = {}
 ) -> Graph:
     limits.check_job()
-    optimized = optimize(graph, limits.threads) if limits.fuses else graph
+    optimized = optimize(find_searches(graph), limits.threads) if limits.fuses else graph
     return lay_out(optimized, returns, input_strides)
 
 

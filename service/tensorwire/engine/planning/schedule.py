@@ -11,11 +11,14 @@ from tensorwire.engine.planning import actions
 from tensorwire.engine.planning.blocks import lower_checkpoint, lower_in_blocks
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Action, Load, Plan
+from tensorwire.engine.planning.search import SearchRunner
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Graph, Node, Step
 from tensorwire.ir.nested import Checkpoint, Copied, InBlocks, InPlace, innermost_steps
 from tensorwire.ir.op import View
+from tensorwire.passes import optimize
 from tensorwire.passes.layout import lay_out
+from tensorwire.passes.search.step import Search
 
 # In the units of `Kernel.work`, for each byte that a step reads or writes.
 _WORK_PER_BYTE = 2
@@ -41,6 +44,12 @@ def lower_step(step: Step, limits: Limits) -> Lowered:
     if isinstance(op, Checkpoint):
         recheck = lower_checkpoint(op, functools.partial(_plan_block, limits))
         return Lowered(functools.partial(actions.check_only, _NO_KERNEL, specs), recheck=recheck)
+    if isinstance(op, Search):
+        planners = (
+            functools.partial(each, limits.for_later()) for each in (_plan_block, _plan_whole_scan)
+        )
+        search = SearchRunner(op, *planners)
+        return Lowered(search.run, search.costs)
     if isinstance(op, InBlocks):
         kernel = lower_in_blocks(op, functools.partial(_plan_block, limits))
     else:
@@ -54,6 +63,10 @@ def lower_step(step: Step, limits: Limits) -> Lowered:
 
 def _plan_block(limits: Limits, graph: Graph) -> Plan:
     return schedule(lay_out(graph, returns=False), limits.for_block())
+
+
+def _plan_whole_scan(limits: Limits, graph: Graph) -> Plan:
+    return schedule(lay_out(optimize(graph, limits.threads), returns=True), limits)
 
 
 class _Lifetimes:

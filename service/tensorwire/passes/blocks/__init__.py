@@ -30,7 +30,9 @@ def _replacements(group: Group) -> dict[Step, list[Step]]:
     """The steps that take the place of each of the group's."""
     steps = [*group.members, *(group.consumer.graph.steps if group.consumer else ())]
     checkpoints = {
-        step: _checkpoint(step, group) for step in group.members if may_refuse(step.op, step.specs)
+        step: checkpoint_for(step, group)
+        for step in group.members
+        if may_refuse(step.op, step.specs)
     }
     replaced = {step: [checkpoints[step]] if step in checkpoints else [] for step in steps}
     tokens = [checkpoint.results[0] for checkpoint in checkpoints.values()]
@@ -52,7 +54,7 @@ def _in_blocks(group: Group, last: Step, tokens: Sequence[Node]) -> Step:
     return Step(op, (*strided, *consumed, *tokens), results, last.origin)
 
 
-def _checkpoint(step: Step, group: Group) -> Step:
+def checkpoint_for(step: Step, group: Group) -> Step:
     if step.op.pattern is Pattern.GATHER:
         # Only its indices can be refused, and they are whole.
         arguments = step.arguments

@@ -1,0 +1,147 @@
+"""Runs a `Search`: on the candidates that a sketch leaves or, failing that, as a whole scan.
+
+A live table has a new length at each version, so nothing is planned until it is needed, and the
+plans that score candidates serve every length.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
+from tensorwire.core.lru import LruCache
+from tensorwire.cpu.kernel import Kernel
+from tensorwire.engine.planning import actions
+from tensorwire.engine.planning.blocks import BlockJob, BlockPlanner
+from tensorwire.engine.planning.plan import Plan
+from tensorwire.errors import TensorwireError
+from tensorwire.ir.graph import Graph, Node
+from tensorwire.ir.nested import BlockInput
+from tensorwire.ir.tracer import STEP_BYTES
+from tensorwire.passes.fusion import fuse
+from tensorwire.passes.search import MOST_SCORED_AT_ONCE
+from tensorwire.passes.search.step import Search
+from tensorwire.search import scan
+from tensorwire.search.cache import SKETCHES
+from tensorwire.search.selecting import select, spread
+
+Planner: TypeAlias = Callable[[Graph], Plan]
+
+# Candidates are padded to a multiple of this, so that a few plans serve any number of them.
+_SCORED_TOGETHER = 64
+# For each score of a candidate: its blocks, their join, a key to sort by, and its place.
+_SCORE_BYTES = 32
+_SCORING_CACHE_BYTES = 4 << 20
+
+
+class _Scoring(NamedTuple):
+    plan: Plan
+    inputs: list[tuple[BlockInput, int]]
+    nbytes: int
+
+
+_SCORINGS: LruCache[_Scoring] = LruCache(_SCORING_CACHE_BYTES)
+
+
+@contextlib.contextmanager
+def _holding(job: Job, nbytes: int) -> Iterator[None]:
+    job.reserve(nbytes)
+    try:
+        yield
+    finally:
+        job.release(nbytes)
+
+
+class SearchRunner:
+    def __init__(self, op: Search, plan_block: BlockPlanner, plan_whole: Planner) -> None:
+        self._op, self._plan_block, self._plan_whole = op, plan_block, plan_whole
+        self._places = {node: place for place, node in enumerate(op.body.inputs)}
+        self._row_axes = {step.results[0]: axis for step, axis in op.scoring.items()}
+        self._length, self._width = op.matrix.spec.shape
+        self._queries = op.query.node.spec.size // self._width
+
+    @property
+    def costs(self) -> Kernel:
+        """Of using the sketch. What scoring takes is claimed when it is known."""
+        scratch = scan.scratch_bytes(self._length, self._width, self._op.selection.k, self._queries)
+        work = self._op.matrix.spec.size * self._queries
+        return Kernel(actions.do_nothing, scratch_bytes=scratch, work=work)
+
+    def run(self, job: Job, *arrays: Array) -> list[Array]:
+        if (rows := self._candidates(job, arrays)) is not None:
+            try:
+                results = self._among(rows, job, arrays)
+            except TensorwireError as error:
+                # Only the whole scan can name the first element that overflows.
+                if error.code != "NUMERIC_OVERFLOW":
+                    raise
+            else:
+                SKETCHES.searches["sketch"] += 1
+                return results
+        SKETCHES.searches["whole"] += 1
+        given = {node.number: arrays[place] for node, place in self._places.items()}
+        with _holding(job, self._whole.working_bytes):
+            return self._whole.run(job, given)
+
+    @functools.cached_property
+    def _whole(self) -> Plan:
+        return self._plan_whole(self._op.body)
+
+    def _candidates(self, job: Job, arrays: Sequence[Array]) -> Array | None:
+        op = self._op
+        sketch, code = SKETCHES.get(job, arrays[self._places[op.matrix]]), scan.compiled(op.formula)
+        if not (sketch and code):
+            return None
+        queries = arrays[self._places[op.query.node]].swapaxes(op.query.axis, -1)
+        operands = [
+            arrays[self._places[node]].reshape(-1, self._length if is_column else 1)
+            for node, is_column in op.operands
+        ]
+        vectors = queries.reshape(-1, self._width)
+        return scan.find_candidates(job, code, sketch, op.selection.k, vectors, operands)
+
+    def _among(self, rows: Array, job: Job, arrays: Sequence[Array]) -> list[Array]:
+        op, scored = self._op, self._op.scored
+        mask = [arrays[self._places[node]] for node in op.body.steps[-1].arguments[1:]]
+        count = -(-len(rows) // MOST_SCORED_AT_ONCE)
+        thickness = -(-len(rows) // (count * _SCORED_TOGETHER)) * _SCORED_TOGETHER
+        scoring = self._scoring(thickness)
+        padded = rows.take(np.arange(count * thickness), mode="clip").reshape(count, thickness)
+        kept_bytes = _SCORE_BYTES * padded.size * self._queries * len(scored)
+        with _holding(job, scoring.nbytes + kept_bytes):
+            blocks = [_score(scoring, BlockJob(job), arrays, some) for some in padded]
+            scores, *others = (
+                self._joined(node, parts, len(rows))
+                for node, parts in zip(scored, zip(*blocks, strict=True), strict=True)
+            )
+            selected = select(op.selection, self._length, rows, scores, *mask)
+            return selected + [
+                spread(values, rows, self._row_axes[node], self._length)
+                for node, values in zip(scored[1:], others, strict=True)
+            ]
+
+    def _joined(self, node: Node, parts: Sequence[Array], count: int) -> Array:
+        axis = self._row_axes[node]
+        return np.concatenate(parts, axis)[(slice(None),) * axis + (slice(count),)]
+
+    def _scoring(self, thickness: int) -> _Scoring:
+        key = self._op.scoring_key, thickness
+        if (scoring := _SCORINGS.get(key)) is None:
+            blocks = self._op.blocks(thickness)
+            plan, parts = self._plan_block(fuse(blocks.body)), blocks.body.inputs
+            inputs = [(read, node.number) for read, node in zip(blocks.inputs, parts, strict=True)]
+            scoring = _Scoring(plan, inputs, plan.working_bytes + sum(n.spec.nbytes for n in parts))
+            _SCORINGS.put(key, scoring, STEP_BYTES * (2 + len(parts) + plan.step_count))
+        return scoring
+
+
+def _score(scoring: _Scoring, job: Job, arrays: Sequence[Array], rows: Array) -> list[Array]:
+    given = {
+        number: arrays[argument] if axis is None else arrays[argument].take(rows, axis)
+        for (argument, (axis,), _), number in scoring.inputs
+    }
+    return scoring.plan.run(job, given)

@@ -1,0 +1,132 @@
+"""Runs passes over a sketch, to find the candidates for some queries."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT32, INT64
+from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.native import processor
+from tensorwire.cpu.codegen.variants import Loaded, Variant, in_background
+from tensorwire.cpu.parallel.loop import ParallelLoop
+from tensorwire.search import kernel
+from tensorwire.search.dots import method_for
+from tensorwire.search.formula import Formula
+from tensorwire.search.sharing import SharedPasses
+from tensorwire.search.sketch import Sketch, can_encode, encode_queries, padded_width
+
+METHOD = method_for(processor())
+# A query may note one row in this many. With more candidates, a whole scan is as quick.
+_THINNING = 8
+# So many queries take as long to compute as the sketch takes to read, and gain nothing by sharing.
+_QUERIES_OF_A_READ = 8
+# Products of codes that take as long as one of a `ParallelLoop`'s additions.
+_PRODUCTS_TO_AN_ADDITION = 16
+# While a query is encoded: about this many copies of it, in float64.
+_QUERY_COPIES = 10
+_KINDS = [
+    *[(INT64, 1), (INT32, 2), (INT32, 1), (FLOAT32, 2), (INT64, 2)],
+    *[(FLOAT64, 1), (FLOAT64, 2), (INT64, 2), (INT64, 2), (FLOAT64, 2)],
+]
+
+
+class _Query(NamedTuple):
+    vector: Array
+    # Of its part of each operand.
+    addresses: Sequence[int]
+    # Kept so that those addresses stay valid, even if its request ends in another's pass.
+    operands: Sequence[Array]
+    bar: float = -np.inf
+
+
+class _Found(NamedTuple):
+    # Of the rows that it had room to note, those that may reach the final bar.
+    rows: Array
+    is_complete: bool
+    bar: float
+
+
+_PASSES: SharedPasses[_Query, _Found] = SharedPasses(kernel.MOST_QUERIES)
+
+
+def scratch_bytes(length: int, width: int, k: int, queries: int) -> int:
+    """For one request. A pass that it shares takes the others' too."""
+    noted = length // _THINNING * (2 * INT64.itemsize + FLOAT64.itemsize)
+    each = noted + (k + _QUERY_COPIES * padded_width(width)) * FLOAT64.itemsize
+    marks_and_rows = length * (1 + INT64.itemsize)
+    return min(queries, kernel.MOST_QUERIES) * each + marks_and_rows
+
+
+@functools.lru_cache(256)
+def variant_for(formula: Formula, method: str) -> Variant:
+    return Variant(kernel.find_candidates, *_KINDS, formula=formula, method=method)
+
+
+def compiled(formula: Formula) -> Loaded | None:
+    """None until it is ready."""
+    return in_background(variant_for(formula, METHOD))
+
+
+def _run_pass(
+    code: Loaded, sketch: Sketch, k: int, job: Job, queries: Sequence[_Query]
+) -> list[_Found]:
+    count, room = len(queries), sketch.length // _THINNING
+    codes, biases, figures = encode_queries(np.array([q.vector for q in queries]), sketch.direction)
+    addresses = np.array([query.addresses for query in queries], INT64)
+    bars, heaps = np.array([query.bar for query in queries]), np.full((count, k), -np.inf)
+    counters = np.zeros((count, kernel.COUNTER_WORDS), INT64)
+    rows, uppers = np.empty((count, room), INT64), np.empty((count, room))
+    given = sketch.addresses, codes.view(INT32), biases, figures, addresses
+    arrays = *given, bars, heaps, counters, rows, uppers
+    products = sketch.length * codes.shape[1] * (count + _QUERIES_OF_A_READ)
+    loop = ParallelLoop(
+        code.address, sketch.length, len(sketch.addresses), products // _PRODUCTS_TO_AN_ADDITION
+    )
+    loop.run(job, np.array([*map(id, arrays)], INT64))
+    noted = zip(rows, uppers, counters[:, kernel.COUNT].tolist(), bars.tolist(), strict=True)
+    return [_Found(at[:n][~(upper[:n] < bar)], n <= room, bar) for at, upper, n, bar in noted]
+
+
+def _complete_rows(
+    job: Job, code: Loaded, sketch: Sketch, k: int, queries: list[_Query], is_shared: bool
+) -> list[Array] | None:
+    run = functools.partial(_run_pass, code, sketch, k)
+    found = _PASSES.run(job, (code, sketch, k), queries, run) if is_shared else run(job, queries)
+    if late := [number for number, each in enumerate(found) if not each.is_complete]:
+        if any(2 * len(found[number].rows) > sketch.length // _THINNING for number in late):
+            return None
+        # The best rows came last. A pass that starts from the final bar notes far fewer.
+        again = run(job, [queries[number]._replace(bar=found[number].bar) for number in late])
+        found = [each for each in found if each.is_complete] + again
+    return [each.rows for each in found] if all(each.is_complete for each in found) else None
+
+
+def find_candidates(
+    job: Job, code: Loaded, sketch: Sketch, k: int, vectors: Array, operands: Sequence[Array]
+) -> Array | None:
+    """In order, the rows that may be among the best `k` of any query, or may be an error.
+
+    An operand has a dense row for each query, or one for all. None means that too many are left.
+    """
+    vectors = vectors.astype(FLOAT64)
+    if not can_encode(vectors):
+        return None
+    places = [(each.ctypes.data, each.strides[0] * (len(each) > 1)) for each in operands]
+    queries = [
+        _Query(vector, [start + number * step for start, step in places], operands)
+        for number, vector in enumerate(vectors)
+    ]
+    if len(queries) == 1:
+        found = _complete_rows(job, code, sketch, k, queries, is_shared=True)
+        return None if found is None else np.sort(found[0])
+    marks, is_shared = np.zeros(sketch.length, bool), len(queries) <= _QUERIES_OF_A_READ
+    for first in range(0, len(queries), kernel.MOST_QUERIES):
+        some = queries[first : first + kernel.MOST_QUERIES]
+        if (found := _complete_rows(job, code, sketch, k, some, is_shared)) is None:
+            return None
+        marks[np.concatenate(found)] = True
+    rows = np.flatnonzero(marks)
+    return rows if 2 * len(rows) <= sketch.length else None

@@ -1,0 +1,115 @@
+"""Lets the requests that wait for the same pass have it made once, by one of them.
+
+A request that finds no pass under way makes its own at once. The others wait without a turn on the
+CPU, and the next pass takes them all. If its maker has to stop, they go back in line.
+"""
+
+import queue
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, TypeVar
+
+from tensorwire.core.job import Job
+
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
+
+# How often a request that waits looks at its deadline and its client.
+_WATCH_S = 0.05
+
+
+class _Request(Generic[Question, Answer]):
+    def __init__(self, questions: Sequence[Question]) -> None:
+        self.questions = questions
+        self.answers: list[Answer] | None = None
+        self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def wake(self) -> None:
+        self._calls.put(None)
+
+    def sleep(self, job: Job) -> None:
+        with job.without_turn():
+            while True:
+                try:
+                    return self._calls.get(timeout=_WATCH_S)
+                except queue.Empty:
+                    job.check()
+
+
+class _Line(Generic[Question, Answer]):
+    def __init__(self) -> None:
+        # Those that have no answers yet, in order of arrival.
+        self.waiting: list[_Request[Question, Answer]] = []
+        self.maker: _Request[Question, Answer] | None = None
+
+
+class SharedPasses(Generic[Question, Answer]):
+    def __init__(self, most_questions: int) -> None:
+        self._most_questions = most_questions
+        self._lock = threading.Lock()
+        self._lines: dict[Hashable, _Line[Question, Answer]] = {}
+
+    def run(
+        self,
+        job: Job,
+        key: Hashable,
+        questions: Sequence[Question],
+        make_pass: Callable[[Job, Sequence[Question]], list[Answer]],
+    ) -> list[Answer]:
+        """Requests with equal keys must bring functions that do the same."""
+        own: _Request[Question, Answer] = _Request(questions)
+        with self._lock:
+            line = self._lines.setdefault(key, _Line())
+            line.waiting.append(own)
+        try:
+            while own.answers is None:
+                if served := self._take_over(line, own):
+                    answers = make_pass(job, [each for one in served for each in one.questions])
+                    self._hand_out(line, served, answers)
+                elif own.answers is None:
+                    own.sleep(job)
+            return own.answers
+        finally:
+            self._leave(key, line, own)
+
+    def _take_over(
+        self, line: _Line[Question, Answer], own: _Request[Question, Answer]
+    ) -> list[_Request[Question, Answer]]:
+        """The requests for which it is to make a pass now, if any."""
+        with self._lock:
+            if line.maker or own.answers is not None:
+                return []
+            line.maker, served, room = own, [own], self._most_questions - len(own.questions)
+            for other in line.waiting:
+                if other is not own and len(other.questions) <= room:
+                    served.append(other)
+                    room -= len(other.questions)
+            return served
+
+    def _hand_out(
+        self,
+        line: _Line[Question, Answer],
+        served: list[_Request[Question, Answer]],
+        answers: list[Answer],
+    ) -> None:
+        rest = iter(answers)
+        with self._lock:
+            for request in served:
+                request.answers = [next(rest) for _ in request.questions]
+                request.wake()
+            line.waiting = [request for request in line.waiting if request.answers is None]
+
+    def _leave(
+        self, key: Hashable, line: _Line[Question, Answer], own: _Request[Question, Answer]
+    ) -> None:
+        with self._lock:
+            if own in line.waiting:
+                line.waiting.remove(own)
+            if line.maker is own:
+                line.maker = None
+            if line.maker:
+                return
+            if line.waiting:
+                line.waiting[0].wake()
+            elif self._lines.get(key) is line:
+                del self._lines[key]

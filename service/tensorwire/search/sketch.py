@@ -1,0 +1,198 @@
+"""The sketch of a matrix, and the matching form of a query.
+
+Embeddings often share a large part, which would use up a byte's range. So one `direction` is taken
+out of rows and queries alike, and only the rest is rounded to whole numbers:
+
+    row   = lean * direction + scale * codes + residual
+    query = lean * direction + scale * codes + residual
+
+Their product is then `lean * lean + scale * scale * (codes . codes)`, but for terms with a
+residual, which the Cauchy-Schwarz inequality bounds by norms.
+"""
+
+import enum
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from tensorwire.cpu.codegen.assembler import CACHE_LINE
+
+# A tile holds the codes of these many rows, four of each in turn, and then their `RowFigure`s.
+TILE_ROWS = 16
+CODES_TO_A_WORD = 4
+# Rows are padded to whole groups of codes.
+GROUP = 16
+# Versions share the chunks in which they do not differ.
+CHUNK_TILES = 16
+# Added to a row's codes, since x86 multiplies unsigned bytes with signed ones.
+BIAS = 128
+# Wider rows could overflow a sum of products of codes.
+MOST_WIDTH = 1 << 15
+
+_LARGEST_CODE = 127
+# Within these norms, no float32 that a pass computes overflows, and underflow is negligible.
+_LEAST_NORM, _MOST_NORM = 2.0**-40, 2.0**40
+_LEAST_SCALE = 2.0**-60
+# Covers the rounding to float32 of the figures that make a bound, and of the bound itself.
+_MARGIN = 1 + 2.0**-10
+_SAMPLED_ROWS = 512
+# In each group, x86 adds up half of the products in 16 bits. That is exact if the query's positive
+# codes in the half add up to at most 128, and so do its negative ones. Rounding adds up to 4.
+_MOST_IN_HALF_A_GROUP = 128 - 4
+
+
+class RowFigure(enum.IntEnum):
+    LEAN = 0
+    SCALE = 1
+    # These three are norms. `REST` is that of the row without its lean.
+    RESIDUAL = 2
+    REST = 3
+    # NaN for a row that the sketch says nothing of, which is then always a candidate.
+    NORM = 4
+
+
+class QueryFigure(enum.IntEnum):
+    LEAN = 0
+    SCALE = 1
+    # What a row's `RESIDUAL` and `REST` are multiplied by, to bound the error.
+    PER_RESIDUAL = 2
+    PER_REST = 3
+    NORM = 4
+
+
+def padded_width(width: int) -> int:
+    return -(-width // GROUP) * GROUP
+
+
+def _tile_bytes(width: int) -> int:
+    return TILE_ROWS * (padded_width(width) + len(RowFigure) * FLOAT32.itemsize)
+
+
+def tile_count(length: int) -> int:
+    return -(-length // TILE_ROWS)
+
+
+def sketch_bytes(length: int, width: int) -> int:
+    return -(-tile_count(length) // CHUNK_TILES) * (CHUNK_TILES * _tile_bytes(width) + CACHE_LINE)
+
+
+def _norms(vectors: Array) -> Array:
+    return np.asarray(np.sqrt(np.vecdot(vectors, vectors)))
+
+
+def _in_range(norms: Array) -> Array:
+    return (norms >= _LEAST_NORM) & (norms <= _MOST_NORM)
+
+
+def _common_direction(matrix: Array) -> Array:
+    """A unit vector, or zeros. Any would give right bounds, and this one gives narrow ones."""
+    sample = matrix[:: max(1, len(matrix) // _SAMPLED_ROWS)].astype(FLOAT64)
+    norms = _norms(sample)
+    usable = _in_range(norms)
+    total = (sample[usable] / norms[usable, None]).sum(axis=0)
+    return np.asarray(total / norm if _in_range(norm := _norms(total)) else 0 * total)
+
+
+def _without_lean(vectors: Array, direction: Array) -> tuple[Array, Array]:
+    """Their leans, and the rest of them, which is padded with zeros."""
+    leans = np.vecdot(vectors, direction)
+    rest = np.zeros((len(vectors), padded_width(len(direction))))
+    np.subtract(vectors, leans[:, None] * direction, out=rest[:, : len(direction)])
+    return leans, rest
+
+
+def _rounded(rest: Array, wanted_scales: Array) -> tuple[Array, Array, Array]:
+    """The scales as float32 holds them, the codes, and the norms of the residuals."""
+    scales = np.maximum(wanted_scales, _LEAST_SCALE).astype(FLOAT32).astype(FLOAT64)
+    ratios = rest / scales[:, None]
+    codes = np.rint(ratios)
+    ratios -= codes
+    return scales, codes.astype(INT8), _norms(ratios) * scales
+
+
+def _encode_tiles(matrix: Array, direction: Array, tiles: Array) -> Array:
+    """The matrix's last tile is moved back to fit, over some of the one before."""
+    firsts = np.minimum(tiles * TILE_ROWS, len(matrix) - TILE_ROWS)
+    rows = matrix[(firsts[:, None] + np.arange(TILE_ROWS)).ravel()].astype(FLOAT64, copy=False)
+    norms = _norms(rows)
+    unusual = np.flatnonzero(~_in_range(norms))
+    norms[unusual] = np.where(rows[unusual].any(axis=1), np.nan, 0)
+    rows[unusual] = 0
+    leans, rest = _without_lean(rows, direction)
+    peaks = np.maximum(rest.max(axis=1), -rest.min(axis=1))
+    scales, codes, residuals = _rounded(rest, peaks / _LARGEST_CODE)
+    words = (codes.view(UINT8) ^ BIAS).view(INT32).reshape(len(tiles), TILE_ROWS, -1)
+    figures = np.array([leans, scales, residuals, _norms(rest), norms], FLOAT32).view(INT32)
+    by_tile = figures.reshape(len(RowFigure), len(tiles), TILE_ROWS).swapaxes(0, 1)
+    encoded = np.concatenate([words.swapaxes(1, 2), by_tile], axis=1)
+    return encoded.reshape(len(tiles), -1).view(UINT8)
+
+
+def _new_chunk(width: int) -> Array:
+    nbytes = CHUNK_TILES * _tile_bytes(width)
+    memory = np.empty(nbytes + CACHE_LINE, UINT8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + nbytes].reshape(CHUNK_TILES, -1)
+
+
+class Sketch:
+    """Of one version of a matrix with at least a tile of rows. It never changes."""
+
+    def __init__(
+        self, length: int, direction: Array, chunks: list[Array], addresses: Array
+    ) -> None:
+        self.length, self.direction = length, direction
+        self._chunks = chunks
+        # Of the chunks, for native code.
+        self.addresses = addresses
+
+    @staticmethod
+    def empty_for(matrix: Array) -> "Sketch":
+        """One of no rows, which `revised` can bring up to the matrix."""
+        return Sketch(0, _common_direction(matrix), [], np.empty(0, INT64))
+
+    def stale_tiles(self, length: int, changed_rows: Array) -> Array:
+        """The tiles that differ in a version of this length. The last counts, as it overlaps."""
+        last = max(0, tile_count(min(length, self.length)) - 1)
+        return np.union1d(changed_rows // TILE_ROWS, np.arange(last, tile_count(length)))
+
+    def revised(self, matrix: Array, tiles: Array, check: Callable[[], None]) -> "Sketch":
+        """The sketch of a version whose `stale_tiles` are these. `check` may raise to stop it."""
+        count = -(-tile_count(len(matrix)) // CHUNK_TILES)
+        chunks, addresses = self._chunks[:count], np.resize(self.addresses, count)
+        for within in np.split(tiles, np.flatnonzero(np.diff(tiles // CHUNK_TILES)) + 1):
+            check()
+            number, chunk = int(within[0]) // CHUNK_TILES, _new_chunk(matrix.shape[1])
+            if number < len(chunks):
+                chunk[...] = chunks[number]
+            chunk[within % CHUNK_TILES] = _encode_tiles(matrix, self.direction, within)
+            chunks[number : number + 1], addresses[number] = [chunk], chunk.ctypes.data
+        return Sketch(len(matrix), self.direction, chunks, addresses)
+
+
+class EncodedQueries(NamedTuple):
+    codes: Array
+    # What the rows' bias adds to each query's products.
+    biases: Array
+    figures: Array
+
+
+def can_encode(queries: Array) -> bool:
+    """`queries` are float64 rows."""
+    return bool(_in_range(_norms(queries)).all())
+
+
+def encode_queries(queries: Array, direction: Array) -> EncodedQueries:
+    leans, rest = _without_lean(queries, direction)
+    # A half of a group is the first two codes of each of its words, or the last two.
+    parts = np.maximum([rest, -rest], 0).reshape(
+        2, len(queries), -1, GROUP // CODES_TO_A_WORD, 2, 2
+    )
+    peaks = np.einsum("sqgwhc->qsgh", parts).reshape(len(queries), -1).max(axis=1)
+    scales, codes, residuals = _rounded(rest, peaks * _MARGIN / _MOST_IN_HALF_A_GROUP)
+    per_residual, per_rest = (residuals + _norms(rest)) * _MARGIN, residuals * _MARGIN
+    figures = np.array([leans, scales, per_residual, per_rest, _norms(queries)], FLOAT32).T
+    return EncodedQueries(codes, BIAS * codes.sum(axis=1, dtype=INT32), figures)
