@@ -15,7 +15,8 @@ from tensorwire.ir.eager import LARGE, EagerTracer
 from tensorwire.ir.graph import Graph, Node, Origin, Step, new_node
 from tensorwire.ir.op import Pattern, Primitive
 from tensorwire.ir.tracer import STEP_BYTES, Value, check_dtypes, infer_all
-from tensorwire.ops.shapes.views import Identity
+from tensorwire.ops.shapes.views import Identity, Transpose
+from tensorwire.passes.search import may_be_sketched
 from tensorwire.request.sources import Source
 
 STEP_CACHE_BYTES = 4 << 20
@@ -112,6 +113,7 @@ class EagerRunner:
         alone.lowered.kernel.fill(self._job, target, *self._arguments(alone, list(arrays), 1))
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+        graph, arrays = _from_stored_matrices(graph, arrays)
         strides = [None if array.flags.c_contiguous else array.strides for array in arrays]
         key = _structure_of(graph), *strides
         if (planned := self._plans.get(key)) is None:
@@ -151,6 +153,22 @@ class EagerRunner:
             arrays[name] = tracer.read(own)
             taken |= {node, own.node}
         return arrays
+
+
+def _from_stored_matrices(graph: Graph, arrays: Sequence[Array]) -> tuple[Graph, Sequence[Array]]:
+    """Views are made at once, but a search must see which matrix a transpose is of."""
+    given: dict[Any, Array] = dict(zip(graph.inputs, arrays, strict=True))
+    views = []
+    for node, array in list(given.items()):
+        if (base := node.base) and may_be_sketched(base) and array.dtype == base.spec.dtype:
+            for op, whole in ((Identity(), base.array), (Transpose(), base.array.T)):
+                if (array.shape, array.strides) == (whole.shape, whole.strides):
+                    views.append(Step(op, (base,), (node,), Origin()))
+                    del given[node]
+                    given[base] = base.array
+    if not views:
+        return graph, arrays
+    return Graph(tuple(given), (*views, *graph.steps), graph.outputs), [*given.values()]
 
 
 def _structure_of(graph: Graph) -> Hashable:

@@ -34,13 +34,13 @@ _ROWS_OF_A_CHECKPOINT = 256
 
 
 def find_searches(graph: Graph) -> Graph:
-    for matrix in filter(_may_be_sketched, graph.inputs):
+    for matrix in filter(may_be_sketched, graph.inputs):
         while rewritten := _with_a_search(graph, matrix):
             graph = rewritten
     return graph
 
 
-def _may_be_sketched(node: Node) -> bool:
+def may_be_sketched(node: Node) -> bool:
     dtype, shape = node.spec
     if not (node.is_stored and len(shape) == 2 and is_float(dtype)):
         return False
