@@ -107,9 +107,9 @@ def test_other_dtypes_use_the_sketch(engine, dtype):
 
 
 @pytest.mark.parametrize("width", [1100, 2100])
-@pytest.mark.parametrize("program", ["top_k(v @ q, 2)", "top_k(batch @ v.T, 2)"])
+@pytest.mark.parametrize("program", ["top_k(v @ q, 2)", "top_k(batch[:3] @ v.T, 2)"])
 def test_wide_rows_are_summed_in_the_order_of_the_whole(engine, program, width):
-    inputs = inputs_for(np.random.default_rng(4), np.float32, length=1300, width=width)
+    inputs = inputs_for(np.random.default_rng(4), np.float32, HARDSHIPS[:1], 1300, width)
     assert comes_to_use_a_sketch(engine, program, inputs)
 
 

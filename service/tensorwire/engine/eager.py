@@ -145,7 +145,7 @@ class EagerRunner:
         """Each has memory of its own."""
         nodes: list[Any] = [value.node for value in outputs.values()]
         self._job.expect(0, self._limits.check_results(nodes))
-        tracer.compute(nodes)
+        tracer.compute(nodes, is_last=True)
         arrays, taken = {}, set()
         for (name, value), node in zip(outputs.items(), nodes, strict=True):
             is_own = node.base is None and node.input is None and node not in taken

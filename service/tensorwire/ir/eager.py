@@ -229,11 +229,11 @@ class EagerTracer(Tracer):
             self.compute(held := self._held())
             self._settle(graph_behind(held).steps)
 
-    def compute(self, wanted: Sequence[Node]) -> None:
+    def compute(self, wanted: Sequence[Node], is_last: bool = False) -> None:
         """Run the steps behind these nodes, and keep what other deferred nodes need of that."""
         if not (owners := {_owner(node) for node in wanted if node.step}):
             return
-        held = [node for node in self._held() if node.step]
+        held = [*wanted] if is_last else [node for node in self._held() if node.step]
         graph = graph_behind(owners)
         made = {n.number for s in graph.steps if not isinstance(s.op, View) for n in s.results}
         kept = {node for node in graph_behind(held, made).inputs if node.number in made}

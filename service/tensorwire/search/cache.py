@@ -10,20 +10,16 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-import numpy as np
-
 from tensorwire.core.arrays import Array, quietly
-from tensorwire.core.dtypes import INT64
 from tensorwire.core.job import Job
 from tensorwire.core.snapshots import Snapshot, on_forgotten, snapshot_of
 from tensorwire.search.sketch import CHUNK_TILES, Sketch, sketch_bytes, tile_count
 
 # A request brings a sketch up to date itself if at most one tile in this many has changed, which
 # takes about as long as the whole scan that it is spared.
-_TILES_TO_A_STALE_ONE = 32
+_TILES_TO_A_STALE_ONE = 128
 # Only a sketch that has been idle for this long gives up its room, so that two never take turns.
 IDLE_S = 60.0
-_NO_ROWS = np.empty(0, INT64)
 _LOG = logging.getLogger(__name__)
 
 
@@ -67,12 +63,12 @@ class SketchCache:
         if (rows := snapshot.rows_changed_since(kept.snapshot)) is None:
             return self._start_build(place, snapshot, matrix)
         tiles = kept.sketch.stale_tiles(len(matrix), rows)
-        if len(tiles) > max(CHUNK_TILES, tile_count(len(matrix)) // _TILES_TO_A_STALE_ONE):
+        is_quick = len(tiles) <= max(CHUNK_TILES, tile_count(len(matrix)) // _TILES_TO_A_STALE_ONE)
+        if not (is_quick and (sketch := kept.sketch.revised(matrix, tiles, job.check))):
             return self._start_build(place, snapshot, matrix, (kept.sketch, tiles))
-        sketch = kept.sketch.revised(matrix, tiles, job.check)
         with self._lock:
             if (latest := self._kept.get(place)) is kept:
-                self._keep(place, snapshot, matrix, sketch)
+                self._kept[place] = _Kept(snapshot, sketch, sketch.nbytes, kept.used_at)
         # Requests share a pass only if they have the same sketch.
         return (latest.sketch or sketch) if latest and latest.snapshot is snapshot else sketch
 
@@ -84,10 +80,8 @@ class SketchCache:
         if builder := self._builder:
             builder.join()
 
-    def _keep(
-        self, place: Hashable, snapshot: Snapshot, matrix: Array, sketch: Sketch | None
-    ) -> _Kept | None:
-        """In place of what the matrix had. None if there is no room."""
+    def _make_room(self, place: Hashable, snapshot: Snapshot, matrix: Array) -> _Kept | None:
+        """In place of what the matrix had. None if there is none."""
         self.forget(place)
         now, nbytes = time.monotonic(), sketch_bytes(*matrix.shape)
         if (lacking := self.nbytes + nbytes - self.most_bytes) > 0:
@@ -99,7 +93,7 @@ class SketchCache:
                 if lacking > 0:
                     self.forget(other)
                     lacking -= kept.nbytes
-        kept = self._kept[place] = _Kept(snapshot, sketch, nbytes, now)
+        kept = self._kept[place] = _Kept(snapshot, None, nbytes, now)
         return kept
 
     def _start_build(
@@ -113,7 +107,7 @@ class SketchCache:
         with self._lock:
             if self._builder and self._builder.is_alive():
                 return
-            if kept := self._keep(place, snapshot, matrix, None):
+            if kept := self._make_room(place, snapshot, matrix):
                 self._builder = threading.Thread(
                     target=quietly,
                     args=(self._build, place, kept, matrix, earlier),
@@ -131,9 +125,10 @@ class SketchCache:
 
         try:
             with contextlib.suppress(_DroppedError):
-                sketch = earlier[0] if earlier else Sketch.empty_for(matrix)
-                tiles = earlier[1] if earlier else sketch.stale_tiles(len(matrix), _NO_ROWS)
-                kept.sketch = sketch.revised(matrix, tiles, check)
+                if earlier:
+                    kept.sketch = earlier[0].moved(matrix, earlier[1], check)
+                else:
+                    kept.sketch = Sketch.of(matrix, check)
         except Exception:
             _LOG.exception("A matrix could not be sketched, so its searches scan all of it.")
             self.forget(place)

@@ -16,7 +16,7 @@ from tensorwire.cpu.codegen.vectors import shuffle, splat
 from tensorwire.search.sketch import BIAS, CODES_TO_A_WORD, GROUP, TILE_ROWS
 
 _INT16: DType = np.dtype("int16")
-_PREFETCH_BYTES = 4096
+_WORDS_TO_A_GROUP = GROUP // CODES_TO_A_WORD
 # Vectors of bytes, of the rows and of a query, for each word of a group.
 _Words = Sequence[tuple[Elements, Elements]]
 
@@ -97,28 +97,43 @@ def _as_bytes(words: Elements) -> Elements:
 
 
 def write_dots(
-    method: Method, tile: Buffer, queries: Buffer, biases: Buffer, out: Buffer, count: int
-) -> None:
-    """For the first `count` queries. All are int32: `tile` has a row for each word of the codes,
-    and the others a row for each query."""
-    code, firsts = tile.code, range(0, TILE_ROWS, method.lanes)
-    starts = [
-        -biases.load(n) if method.is_biased else code.literal(0, INT32, 1) for n in range(count)
-    ]
-    totals = [[Variable(splat(start, method.lanes)) for _ in firsts] for start in starts]
+    method: Method,
+    tiles: Sequence[Buffer],
+    queries: Sequence[tuple[Buffer, Elements]],
+    fetch_next: Elements | None = None,
+) -> list[list[Elements]]:
+    """The products for each query and tile. A query comes with its bias.
 
-    def codes(word: Elements, first: int) -> Elements:
+    All are int32, and a tile has a row for each word of the codes. `fetch_next` is how far ahead of
+    the first tile memory is to be prefetched.
+    """
+    code, firsts = tiles[0].code, range(0, TILE_ROWS, method.lanes)
+    parts = [(tile, first) for tile in tiles for first in firsts]
+    starts = [-bias if method.is_biased else bias.like(0) for _, bias in queries]
+    totals = [[Variable(splat(start, method.lanes)) for _ in parts] for start in starts]
+
+    def codes(tile: Buffer, word: Elements, first: int) -> Elements:
         biased = _as_bytes(tile.load(word, first, lanes=method.lanes))
         return biased if method.is_biased else (biased.view(UINT8) ^ BIAS).view(INT8)
 
-    for group in code.range(0, queries.shape[1], GROUP // CODES_TO_A_WORD):
-        code.prefetch(tile.at(group).start, TILE_ROWS * GROUP, _PREFETCH_BYTES)
-        words = [group + word for word in range(GROUP // CODES_TO_A_WORD)]
-        parts = [[codes(word, first) for word in words] for first in firsts]
-        for number, own_totals in enumerate(totals):
-            factors = [_as_bytes(splat(queries.load(number, word), method.lanes)) for word in words]
-            for total, part in zip(own_totals, parts, strict=True):
-                total.value = method.add_group(total.value, [*zip(part, factors, strict=True)])
-    for number, own_totals in enumerate(totals):
-        for total, first in zip(own_totals, firsts, strict=True):
-            out.store(total.value, number, first)
+    for group in code.range(0, queries[0][0].shape[0], _WORDS_TO_A_GROUP):
+        if fetch_next:
+            code.prefetch(tiles[0].at(group).start, TILE_ROWS * GROUP, fetch_next)
+        words = [group + word for word in range(_WORDS_TO_A_GROUP)]
+        for (query, _), own_totals in zip(queries, totals, strict=True):
+            factors = [_as_bytes(splat(query.load(word), method.lanes)) for word in words]
+            for total, (tile, first) in zip(own_totals, parts, strict=True):
+                rows = [codes(tile, word, first) for word in words]
+                total.value = method.add_group(total.value, [*zip(rows, factors, strict=True)])
+    return [
+        [_joined(own[at : at + len(firsts)]) for at in range(0, len(parts), len(firsts))]
+        for own in totals
+    ]
+
+
+def _joined(totals: Sequence[Variable]) -> Elements:
+    parts = [total.value for total in totals]
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(low, range(2 * low.lanes), high) for low, high in pairs]
+    return parts[0]

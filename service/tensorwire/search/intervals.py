@@ -6,6 +6,7 @@ same dtype on the bounds gives bounds. A row is doubtful if a step may overflow 
 """
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, DType, float_info
 from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.primitives import square_root
-from tensorwire.cpu.codegen.values import Elements, where
-from tensorwire.cpu.codegen.vectors import larger, smaller
+from tensorwire.cpu.codegen.values import Elements, is_nan, where
+from tensorwire.cpu.codegen.vectors import larger, multiply_add, smaller
 from tensorwire.search import formula
 from tensorwire.search.formula import Term
 from tensorwire.search.sketch import TILE_ROWS, QueryFigure, RowFigure
@@ -39,7 +40,7 @@ class Interval(NamedTuple):
         return Interval(self.low - error, self.high + error)
 
     def widened_by(self, share: float, least: float) -> "Interval":
-        low_error, high_error = (abs(end) * share + least for end in self)
+        low_error, high_error = (multiply_add(abs(x), x.like(share), x.like(least)) for x in self)
         return Interval(self.low - low_error, self.high + high_error)
 
 
@@ -86,15 +87,26 @@ class Bounds:
         self._sure = self._norm >= 0
         # What is already known to be finite in the rows that are not doubtful.
         self._finite: set[int] = set()
+        # For each dtype, 0 until it meets a bound that is not finite. That is quicker than masks.
+        self._poisons: dict[DType, Elements] = {}
         self.terms: list[Interval] = []
         for term in terms:
             self.terms.append(self._interval(term))
 
     @property
     def doubtful(self) -> Elements:
-        return ~self._sure
+        poisons = [is_nan(each.convert(FLOAT32)) for each in self._poisons.values()]
+        return functools.reduce(operator.or_, poisons, ~self._sure)
+
+    def _require_finite(self, x: Interval) -> Interval:
+        zero = x.low.like(0)
+        for end in _distinct_ends(x):
+            self._poisons[end.dtype] = multiply_add(end, zero, self._poisons.get(end.dtype, zero))
+        return x
 
     def _require_within(self, x: Interval, largest: float) -> Interval:
+        if largest >= float(np.finfo(x.low.dtype).max):
+            return self._require_finite(x)
         self._sure &= (x.low >= -largest) & (x.high <= largest)
         return x
 
@@ -122,7 +134,7 @@ class Bounds:
         x = self.terms[number]
         if number not in self._finite:
             self._finite.add(number)
-            self._require_within(x, float(np.finfo(x.low.dtype).max))
+            self._require_finite(x)
         return x
 
     def _rounded(self, x: Interval, dtype: DType) -> Interval:
@@ -165,6 +177,10 @@ class Bounds:
         if term.name == formula.UNIT:
             norm = where(self._norm > 0, self._norm, 1)
             return Interval(norm, norm).widened_by(_ESTIMATING_ERROR, 0)
+        if term.name == formula.NORM:
+            norm = self._norm
+            widened = Interval(norm, norm).widened_by(precision.relative, precision.absolute)
+            return self._require_within(widened, precision.largest)
         row_squares = self._norm * self._norm
         squares = Interval(row_squares, row_squares)
         if term.name in (formula.SQUARED_DISTANCE, formula.DISTANCE):
@@ -173,7 +189,7 @@ class Bounds:
             squares = squares.widened(both * _ESTIMATING_ERROR)
         error = squares.high * precision.relative + self._tile.width * precision.absolute
         result = squares.widened(error).map(lambda end: larger(end, 0))
-        if term.name in (formula.NORM, formula.DISTANCE):
+        if term.name == formula.DISTANCE:
             result = result.map(square_root).widened_by(precision.relative, precision.absolute)
         return self._require_within(result, precision.largest)
 
@@ -196,12 +212,13 @@ class Bounds:
         dot = self._dot.widened(self._norm * self._query_norm * precision.relative)
         # Of any element, product or sum on the way.
         size = self._norm * larger(self._query_norm, 1) * (1 + precision.relative)
+        most = size.like(precision.largest / 2)
         if divisor:
             narrowed = divisor.map(lambda end: end.convert(FLOAT32))
             divisor = narrowed.widened_by(*_precision(FLOAT32)[:2])
-            self._require_within(divisor, float(_FLOAT32.max))
-            dot, size = self._quotient(dot, divisor), size / divisor.low
-        self._sure &= size <= precision.largest / 2
+            self._require_finite(divisor)
+            dot, most = self._quotient(dot, divisor), divisor.low * most
+        self._sure &= size <= most
         return dot.widened(self._tile.width * precision.absolute * (self._query_norm + 1))
 
 

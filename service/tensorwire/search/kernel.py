@@ -1,4 +1,4 @@
-"""Writes the pass over a sketch, for one formula and any number of queries. A task is one chunk.
+"""Writes the pass over a sketch, for one formula and any number of queries.
 
 Each query has a bar: a score that `k` rows are already sure to reach. It rises as the pass goes on,
 and every row that may reach it is noted, with its upper bound.
@@ -12,10 +12,11 @@ import numpy as np
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from tensorwire.cpu.codegen.assembler import POINTER, Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.variants import ARGUMENT, PIECE
 from tensorwire.cpu.codegen.vectors import any_lane, ceil_divide, larger, smaller, splat
-from tensorwire.search.dots import METHODS, write_dots
+from tensorwire.search.dots import METHODS, Method, write_dots
 from tensorwire.search.formula import COLUMN, Formula, Term
 from tensorwire.search.intervals import Bounds, Tile
 from tensorwire.search.sketch import (
@@ -31,6 +32,9 @@ MOST_QUERIES = 64
 COUNT, _LOCK, COUNTER_WORDS = 0, 1, 8
 # These share each load of the codes.
 _QUERIES_AT_ONCE = 4
+# A task reads these side by side. The processor fetches ahead in each, which nearly doubles the
+# rate at which one core reads memory.
+CHUNKS_TO_A_TASK = 4
 
 
 class _Findings(NamedTuple):
@@ -120,6 +124,29 @@ def _note_hopeful_rows(
             left.value &= left.value - 1
 
 
+def _multiply(
+    method: Method, tiles: list[Buffer], query_words: Buffer, biases: Buffer, dots: Buffer
+) -> None:
+    """`dots` has a row for each query, in which the tiles' products lie one after another."""
+    code, count = dots.code, query_words.shape[0]
+    together = count & -_QUERIES_AT_ONCE
+    starts = scratch(code, INT64, 1, len(tiles)).at(0)
+    for number, tile in enumerate(tiles):
+        starts.store(tile.start.convert(INT64), number)
+    for place in code.range(0, len(tiles)):
+        tile = tiles[0]._replace(start=starts.load(place).convert(POINTER))
+        for first in code.range(0, together, _QUERIES_AT_ONCE):
+            numbers = [first + each for each in range(_QUERIES_AT_ONCE)]
+            queries = [(query_words.at(each), biases.load(each)) for each in numbers]
+            products = write_dots(method, [tile], queries, tile.shape[0] * tile.strides[0])
+            for query, (product,) in zip(numbers, products, strict=True):
+                dots.store(product, query, place * TILE_ROWS)
+    for query in code.range(together, count):
+        (own,) = write_dots(method, tiles, [(query_words.at(query), biases.load(query))])
+        for number, product in enumerate(own):
+            dots.store(product, query, number * TILE_ROWS)
+
+
 def find_candidates(
     code: Assembler,
     chunks: Buffer,
@@ -132,36 +159,39 @@ def find_candidates(
     method: str,
 ) -> None:
     """The argument is the matrix's length. Each array but `chunks` has a row for each query."""
-    length, chunk = code.integer(ARGUMENT), code.integer(PIECE)
-    count, words = query_words.shape
-    query_words, dots = query_words.dense(), scratch(code, INT32, MOST_QUERIES, TILE_ROWS)
-    line_bytes = code.integer(TILE_ROWS * INT32.itemsize)
-    strides = (words + len(RowFigure)) * line_bytes, line_bytes, code.integer(INT32.itemsize)
-    tiles = Buffer(chunks.load(chunk).convert(POINTER), INT32, (), strides)
+    length, (count, words) = code.integer(ARGUMENT), query_words.shape
+    last_tile = ceil_divide(length, TILE_ROWS) - 1
+    lines, line_bytes = words + len(RowFigure), code.integer(TILE_ROWS * INT32.itemsize)
     width = splat((words * CODES_TO_A_WORD).convert(FLOAT32), TILE_ROWS)
-    tiles_before, together = chunk * CHUNK_TILES, count & -_QUERIES_AT_ONCE
+    dots = scratch(code, INT32, MOST_QUERIES, CHUNKS_TO_A_TASK * TILE_ROWS)
 
-    for number in code.range(
-        0, smaller(ceil_divide(length, TILE_ROWS) - tiles_before, CHUNK_TILES)
-    ):
-        tile = tiles.at(number)
-        for start, stop, at_once in ((0, together, _QUERIES_AT_ONCE), (together, count, 1)):
-            for query in code.range(start, stop, at_once):
-                given = (each.starting(query) for each in (query_words, biases, dots))
-                write_dots(METHODS[method], tile, *given, count=at_once)  # type: ignore[misc]
+    def tile_at(number: Elements) -> Buffer:
+        chunk = quotient(number, CHUNK_TILES)
+        address = chunks.load(chunk) + (number - chunk * CHUNK_TILES) * lines * line_bytes
+        strides = line_bytes, code.integer(INT32.itemsize)
+        return Buffer(address.convert(POINTER), INT32, (lines, code.integer(TILE_ROWS)), strides)
 
-        own_first = (tiles_before + number) * TILE_ROWS
-        first_row = smaller(own_first, length - TILE_ROWS)
-        repeated = splat((own_first - first_row).convert(INT32), TILE_ROWS)
+    def look_at(number: Elements, products: Buffer) -> None:
+        first_row = smaller(number * TILE_ROWS, length - TILE_ROWS)
+        repeated = splat((number * TILE_ROWS - first_row).convert(INT32), TILE_ROWS)
         fresh = code.lane_numbers(INT32, TILE_ROWS) >= repeated
-        row_figures = tile.starting(words)._replace(dtype=FLOAT32)
+        row_figures = tile_at(number).starting(words)._replace(dtype=FLOAT32)
         for query in code.range(0, count):
-            known = Tile(
-                dots.load(query, 0, lanes=TILE_ROWS).convert(FLOAT32),
+            tile = Tile(
+                products.load(query, 0, lanes=TILE_ROWS).convert(FLOAT32),
                 [row_figures.load(each, 0, lanes=TILE_ROWS) for each in range(len(RowFigure))],
                 [splat(query_figures.load(query, n), TILE_ROWS) for n in range(len(QueryFigure))],
                 width,
                 functools.partial(_read_operand, operands.at(query), first_row),
             )
             own = _Findings(*(each.at(query) for each in findings))
-            _note_hopeful_rows(formula, known, first_row, fresh, own)
+            _note_hopeful_rows(formula, tile, first_row, fresh, own)
+
+    start = code.integer(PIECE) * (CHUNKS_TO_A_TASK * CHUNK_TILES)
+    for first in code.range(start, start + CHUNK_TILES):
+        # Past the end, the last tile is multiplied again, and not looked at.
+        numbers = [smaller(first + n * CHUNK_TILES, last_tile) for n in range(CHUNKS_TO_A_TASK)]
+        _multiply(METHODS[method], [*map(tile_at, numbers)], query_words.dense(), biases, dots)
+        for place in code.range(0, CHUNKS_TO_A_TASK):
+            with code.if_((number := first + place * CHUNK_TILES) <= last_tile):
+                look_at(number, dots.starting(0, place * TILE_ROWS))

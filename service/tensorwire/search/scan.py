@@ -13,6 +13,7 @@ from tensorwire.cpu.codegen.native import processor
 from tensorwire.cpu.codegen.variants import Loaded, Variant, in_background
 from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.search import kernel
+from tensorwire.search.candidates import Hopefuls
 from tensorwire.search.dots import method_for
 from tensorwire.search.formula import Formula
 from tensorwire.search.sharing import SharedPasses
@@ -27,6 +28,9 @@ _QUERIES_OF_A_READ = 8
 _PRODUCTS_TO_AN_ADDITION = 16
 # While a query is encoded: about this many copies of it, in float64.
 _QUERY_COPIES = 10
+# A batch whose queries leave more candidates than this in all is scanned whole.
+_HOPEFULS_TO_A_ROW = 2
+_HOPEFUL_BYTES = INT64.itemsize + FLOAT64.itemsize
 _KINDS = [
     *[(INT64, 1), (INT32, 2), (INT32, 1), (FLOAT32, 2), (INT64, 2)],
     *[(FLOAT64, 1), (FLOAT64, 2), (INT64, 2), (INT64, 2), (FLOAT64, 2)],
@@ -44,7 +48,7 @@ class _Query(NamedTuple):
 
 class _Found(NamedTuple):
     # Of the rows that it had room to note, those that may reach the final bar.
-    rows: Array
+    hopefuls: Hopefuls
     is_complete: bool
     bar: float
 
@@ -54,10 +58,10 @@ _PASSES: SharedPasses[_Query, _Found] = SharedPasses(kernel.MOST_QUERIES)
 
 def scratch_bytes(length: int, width: int, k: int, queries: int) -> int:
     """For one request. A pass that it shares takes the others' too."""
-    noted = length // _THINNING * (2 * INT64.itemsize + FLOAT64.itemsize)
+    noted = length // _THINNING * 2 * _HOPEFUL_BYTES
     each = noted + (k + _QUERY_COPIES * padded_width(width)) * FLOAT64.itemsize
-    marks_and_rows = length * (1 + INT64.itemsize)
-    return min(queries, kernel.MOST_QUERIES) * each + marks_and_rows
+    kept = 0 if queries == 1 else 2 * _HOPEFULS_TO_A_ROW * length * _HOPEFUL_BYTES
+    return min(queries, kernel.MOST_QUERIES) * each + kept
 
 
 @functools.lru_cache(256)
@@ -82,51 +86,50 @@ def _run_pass(
     given = sketch.addresses, codes.view(INT32), biases, figures, addresses
     arrays = *given, bars, heaps, counters, rows, uppers
     products = sketch.length * codes.shape[1] * (count + _QUERIES_OF_A_READ)
-    loop = ParallelLoop(
-        code.address, sketch.length, len(sketch.addresses), products // _PRODUCTS_TO_AN_ADDITION
-    )
+    tasks = -(-len(sketch.addresses) // kernel.CHUNKS_TO_A_TASK)
+    loop = ParallelLoop(code.address, sketch.length, tasks, products // _PRODUCTS_TO_AN_ADDITION)
     loop.run(job, np.array([*map(id, arrays)], INT64))
     noted = zip(rows, uppers, counters[:, kernel.COUNT].tolist(), bars.tolist(), strict=True)
-    return [_Found(at[:n][~(upper[:n] < bar)], n <= room, bar) for at, upper, n, bar in noted]
+    return [
+        _Found(Hopefuls(at[:n], upper[:n]).reaching(bar), n <= room, bar)
+        for at, upper, n, bar in noted
+    ]
 
 
-def _complete_rows(
-    job: Job, code: Loaded, sketch: Sketch, k: int, queries: list[_Query], is_shared: bool
-) -> list[Array] | None:
+def _all_hopefuls(
+    job: Job, code: Loaded, sketch: Sketch, k: int, queries: list[_Query]
+) -> list[Hopefuls] | None:
     run = functools.partial(_run_pass, code, sketch, k)
+    is_shared = len(queries) <= _QUERIES_OF_A_READ
     found = _PASSES.run(job, (code, sketch, k), queries, run) if is_shared else run(job, queries)
     if late := [number for number, each in enumerate(found) if not each.is_complete]:
-        if any(2 * len(found[number].rows) > sketch.length // _THINNING for number in late):
+        if any(2 * len(found[n].hopefuls.rows) > sketch.length // _THINNING for n in late):
             return None
         # The best rows came last. A pass that starts from the final bar notes far fewer.
         again = run(job, [queries[number]._replace(bar=found[number].bar) for number in late])
-        found = [each for each in found if each.is_complete] + again
-    return [each.rows for each in found] if all(each.is_complete for each in found) else None
+        for number, each in zip(late, again, strict=True):
+            found[number] = each
+    return [each.hopefuls for each in found] if all(each.is_complete for each in found) else None
 
 
 def find_candidates(
     job: Job, code: Loaded, sketch: Sketch, k: int, vectors: Array, operands: Sequence[Array]
-) -> Array | None:
-    """In order, the rows that may be among the best `k` of any query, or may be an error.
+) -> list[Hopefuls] | None:
+    """For each query, the rows that may be among its best `k`, or may be an error.
 
     An operand has a dense row for each query, or one for all. None means that too many are left.
     """
-    vectors = vectors.astype(FLOAT64)
-    if not can_encode(vectors):
-        return None
     places = [(each.ctypes.data, each.strides[0] * (len(each) > 1)) for each in operands]
-    queries = [
-        _Query(vector, [start + number * step for start, step in places], operands)
-        for number, vector in enumerate(vectors)
-    ]
-    if len(queries) == 1:
-        found = _complete_rows(job, code, sketch, k, queries, is_shared=True)
-        return None if found is None else np.sort(found[0])
-    marks, is_shared = np.zeros(sketch.length, bool), len(queries) <= _QUERIES_OF_A_READ
-    for first in range(0, len(queries), kernel.MOST_QUERIES):
-        some = queries[first : first + kernel.MOST_QUERIES]
-        if (found := _complete_rows(job, code, sketch, k, some, is_shared)) is None:
+    candidates: list[Hopefuls] = []
+    for first in range(0, len(vectors), kernel.MOST_QUERIES):
+        some = vectors[first : first + kernel.MOST_QUERIES].astype(FLOAT64)
+        queries = [
+            _Query(vector, [start + number * step for start, step in places], operands)
+            for number, vector in enumerate(some, first)
+        ]
+        if not (can_encode(some) and (found := _all_hopefuls(job, code, sketch, k, queries))):
             return None
-        marks[np.concatenate(found)] = True
-    rows = np.flatnonzero(marks)
-    return rows if 2 * len(rows) <= sketch.length else None
+        candidates += found
+        if sum(len(each.rows) for each in candidates) > _HOPEFULS_TO_A_ROW * sketch.length:
+            return None
+    return candidates

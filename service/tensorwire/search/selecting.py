@@ -5,8 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT64
+from tensorwire.core.job import Job
+from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernels.ordering.keys import native
+from tensorwire.cpu.lowering import lower
 from tensorwire.ir.op import Primitive
+from tensorwire.ir.tracer import infer_all
 from tensorwire.ops.ordering.sorting import Argsort
 from tensorwire.ops.reductions.rows import Locating
 
@@ -28,25 +33,34 @@ def spread(values: Array, places: Array, axis: int, length: int) -> Array:
     return whole
 
 
-def _order(scores: Array, axis: int, descending: bool) -> Array:
-    """As the ops have it: equal scores keep their order, and NaN comes last."""
-    return (-native(scores) if descending else native(scores)).argsort(axis, stable=True)
+def bars_of(selection: Selection, scores: Array, picked: Array | None) -> Array:
+    """For each query, what `k` of the scores reach, as the formula has it: the largest is best."""
+    by_query = scores.swapaxes(selection.axis, -1).reshape(-1, scores.shape[selection.axis])
+    ranked: Array = np.fmax(by_query.astype(FLOAT64) * (1 if selection.largest else -1), -np.inf)
+    if picked is not None:
+        ranked[:, ~picked] = -np.inf
+    ranked.partition(-selection.k)
+    return ranked[:, -selection.k]
+
+
+def _apply(job: Job, op: Primitive, *arrays: Array) -> list[Array]:
+    specs = [TensorSpec(array.dtype, array.shape) for array in arrays]
+    results = [np.empty(shape, dtype) for dtype, shape in infer_all(op, specs)]
+    lower(op, specs).fill(job, *results, *map(np.ascontiguousarray, arrays))
+    return results
 
 
 def select(
-    selection: Selection, length: int, rows: Array, scores: Array, mask: Array | None = None
+    job: Job, selection: Selection, length: int, rows: Array, scores: Array, picked: Array | None
 ) -> list[Array]:
     """`rows` are in order, so ties fall as they would among all `length` rows."""
     op, axis, k, largest = selection
     if isinstance(op, Locating):
+        # NumPy's rules are the op's, whose chain would be planned again for each number of rows.
         locate = np.argmax if largest else np.argmin
         return [np.array(rows[locate(native(scores), axis, keepdims=op.keepdims)], order="C")]
     if isinstance(op, Argsort):
         ranks = np.arange(k) if largest == op.descending else np.arange(-k, 0)
-        best = _order(scores, axis, op.descending).take(ranks, axis)
-        return [spread(rows[best], ranks, axis, length)]
-    if mask is not None:
-        rows, scores = rows[mask[rows]], scores.compress(mask[rows], axis)
-    best = _order(scores, axis, largest).take(np.arange(k), axis)
-    values = scores[best] if scores.ndim == 1 else np.take_along_axis(scores, best, axis)
-    return [np.ascontiguousarray(values), rows.take(best)]
+        return [spread(rows[_apply(job, op, scores)[0].take(ranks, axis)], ranks, axis, length)]
+    values, best = _apply(job, op, scores) if picked is None else _apply(job, op, scores, picked)
+    return [values, rows.take(best)]

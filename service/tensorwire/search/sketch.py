@@ -11,7 +11,9 @@ residual, which the Cauchy-Schwarz inequality bounds by norms.
 """
 
 import enum
-from collections.abc import Callable
+import itertools
+import weakref
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -75,8 +77,17 @@ def tile_count(length: int) -> int:
     return -(-length // TILE_ROWS)
 
 
+def _chunk_count(length: int) -> int:
+    return -(-tile_count(length) // CHUNK_TILES)
+
+
+def _slot_count(length: int) -> int:
+    """With an eighth to spare, and a few, for new rows and for chunks that are being replaced."""
+    return _chunk_count(length) * 9 // 8 + 4
+
+
 def sketch_bytes(length: int, width: int) -> int:
-    return -(-tile_count(length) // CHUNK_TILES) * (CHUNK_TILES * _tile_bytes(width) + CACHE_LINE)
+    return _slot_count(length) * CHUNK_TILES * _tile_bytes(width)
 
 
 def _norms(vectors: Array) -> Array:
@@ -131,46 +142,94 @@ def _encode_tiles(matrix: Array, direction: Array, tiles: Array) -> Array:
     return encoded.reshape(len(tiles), -1).view(UINT8)
 
 
-def _new_chunk(width: int) -> Array:
-    nbytes = CHUNK_TILES * _tile_bytes(width)
-    memory = np.empty(nbytes + CACHE_LINE, UINT8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + nbytes].reshape(CHUNK_TILES, -1)
+class _Slots:
+    """Room for the chunks of a sketch and of its revisions. One block, so it gets huge pages."""
+
+    def __init__(self, length: int, width: int) -> None:
+        self.nbytes = sketch_bytes(length, width)
+        memory = np.empty(self.nbytes + CACHE_LINE, UINT8)
+        aligned = memory[-memory.ctypes.data % CACHE_LINE :][: self.nbytes]
+        self._slots = aligned.reshape(_slot_count(length), CHUNK_TILES, -1)
+        self._free = list(reversed(range(len(self._slots))))
+
+    def take(self, count: int) -> list[Array] | None:
+        """Each is free again once no sketch has it. None if too few are free."""
+        chunks = []
+        for _ in range(count):
+            try:
+                number = self._free.pop()
+            except IndexError:
+                return None
+            chunks.append(self._slots[number])
+            weakref.finalize(chunks[-1], self._free.append, number).atexit = False
+        return chunks
 
 
 class Sketch:
     """Of one version of a matrix with at least a tile of rows. It never changes."""
 
     def __init__(
-        self, length: int, direction: Array, chunks: list[Array], addresses: Array
+        self, length: int, direction: Array, slots: _Slots, chunks: list[Array], addresses: Array
     ) -> None:
-        self.length, self.direction = length, direction
-        self._chunks = chunks
+        self.length, self.direction, self.nbytes = length, direction, slots.nbytes
+        self._slots, self._chunks = slots, chunks
         # Of the chunks, for native code.
         self.addresses = addresses
 
     @staticmethod
-    def empty_for(matrix: Array) -> "Sketch":
-        """One of no rows, which `revised` can bring up to the matrix."""
-        return Sketch(0, _common_direction(matrix), [], np.empty(0, INT64))
+    def of(matrix: Array, check: Callable[[], None]) -> "Sketch":
+        """`check` is called often, and may raise to stop the work."""
+        empty = Sketch(0, _common_direction(matrix), _Slots(*matrix.shape), [], np.empty(0, INT64))
+        sketch = empty.revised(matrix, empty.stale_tiles(len(matrix), np.empty(0, INT64)), check)
+        assert sketch
+        return sketch
 
     def stale_tiles(self, length: int, changed_rows: Array) -> Array:
-        """The tiles that differ in a version of this length. The last counts, as it overlaps."""
+        """The tiles that differ in a version of this length. The last overlaps the one before."""
+        tiles = changed_rows // TILE_ROWS
+        if length == self.length and not (changed_rows >= length - TILE_ROWS).any():
+            return np.unique(tiles)
         last = max(0, tile_count(min(length, self.length)) - 1)
-        return np.union1d(changed_rows // TILE_ROWS, np.arange(last, tile_count(length)))
+        return np.union1d(tiles, np.arange(last, tile_count(length)))
 
-    def revised(self, matrix: Array, tiles: Array, check: Callable[[], None]) -> "Sketch":
-        """The sketch of a version whose `stale_tiles` are these. `check` may raise to stop it."""
-        count = -(-tile_count(len(matrix)) // CHUNK_TILES)
+    def revised(self, matrix: Array, tiles: Array, check: Callable[[], None]) -> "Sketch | None":
+        """That of a version whose `stale_tiles` are these. None if there is too little room."""
+        groups = _by_chunk(tiles)
+        if (fresh := self._slots.take(len(groups))) is None:
+            return None
+        return self._with(matrix, self._slots, dict(zip(groups, fresh, strict=True)), groups, check)
+
+    def moved(self, matrix: Array, tiles: Array, check: Callable[[], None]) -> "Sketch":
+        """As `revised`, in memory of its own."""
+        slots = _Slots(*matrix.shape)
+        fresh = dict(enumerate(slots.take(_chunk_count(len(matrix))) or ()))
+        return self._with(matrix, slots, fresh, _by_chunk(tiles), check)
+
+    def _with(
+        self,
+        matrix: Array,
+        slots: _Slots,
+        fresh: Mapping[int, Array],
+        stale: Mapping[int, list[int]],
+        check: Callable[[], None],
+    ) -> "Sketch":
+        """`fresh` has memory for some chunks, in order, and `stale` their tiles that differ."""
+        count = _chunk_count(len(matrix))
         chunks, addresses = self._chunks[:count], np.resize(self.addresses, count)
-        for within in np.split(tiles, np.flatnonzero(np.diff(tiles // CHUNK_TILES)) + 1):
+        for number, chunk in fresh.items():
             check()
-            number, chunk = int(within[0]) // CHUNK_TILES, _new_chunk(matrix.shape[1])
             if number < len(chunks):
                 chunk[...] = chunks[number]
-            chunk[within % CHUNK_TILES] = _encode_tiles(matrix, self.direction, within)
+            if number in stale:
+                tiles = np.array(stale[number])
+                chunk[tiles % CHUNK_TILES] = _encode_tiles(matrix, self.direction, tiles)
             chunks[number : number + 1], addresses[number] = [chunk], chunk.ctypes.data
-        return Sketch(len(matrix), self.direction, chunks, addresses)
+        return Sketch(len(matrix), self.direction, slots, chunks, addresses)
+
+
+def _by_chunk(tiles: Array) -> dict[int, list[int]]:
+    groups = itertools.groupby(tiles.tolist(), lambda tile: tile // CHUNK_TILES)
+    return {number: list(within) for number, within in groups}
 
 
 class EncodedQueries(NamedTuple):

@@ -27,12 +27,16 @@ from tensorwire.passes.search import MOST_SCORED_AT_ONCE
 from tensorwire.passes.search.step import Search
 from tensorwire.search import scan
 from tensorwire.search.cache import SKETCHES
-from tensorwire.search.selecting import select, spread
+from tensorwire.search.candidates import Hopefuls, most_hopeful, reaching
+from tensorwire.search.selecting import bars_of, select, spread
 
 Planner: TypeAlias = Callable[[Graph], Plan]
 
 # Candidates are padded to a multiple of this, so that a few plans serve any number of them.
 _SCORED_TOGETHER = 64
+# How many candidates are scored in a first round: these, which mostly settle a lone query, or so
+# many for each result.
+_SCORED_FIRST, _FIRST_TO_A_RESULT = 128, 3
 # For each score of a candidate: its blocks, their join, a key to sort by, and its place.
 _SCORE_BYTES = 32
 _SCORING_CACHE_BYTES = 4 << 20
@@ -72,16 +76,16 @@ class SearchRunner:
         return Kernel(actions.do_nothing, scratch_bytes=scratch, work=work)
 
     def run(self, job: Job, *arrays: Array) -> list[Array]:
-        if (rows := self._candidates(job, arrays)) is not None:
-            try:
-                results = self._among(rows, job, arrays)
-            except TensorwireError as error:
-                # Only the whole scan can name the first element that overflows.
-                if error.code != "NUMERIC_OVERFLOW":
-                    raise
-            else:
+        try:
+            if (candidates := self._candidates(job, arrays)) and (
+                results := self._best_of(candidates, job, arrays)
+            ):
                 SKETCHES.searches["sketch"] += 1
                 return results
+        except TensorwireError as error:
+            # Only the whole scan can name the first element that overflows.
+            if error.code != "NUMERIC_OVERFLOW":
+                raise
         SKETCHES.searches["whole"] += 1
         given = {node.number: arrays[place] for node, place in self._places.items()}
         with _holding(job, self._whole.working_bytes):
@@ -91,7 +95,7 @@ class SearchRunner:
     def _whole(self) -> Plan:
         return self._plan_whole(self._op.body)
 
-    def _candidates(self, job: Job, arrays: Sequence[Array]) -> Array | None:
+    def _candidates(self, job: Job, arrays: Sequence[Array]) -> list[Hopefuls] | None:
         op = self._op
         sketch, code = SKETCHES.get(job, arrays[self._places[op.matrix]]), scan.compiled(op.formula)
         if not (sketch and code):
@@ -104,25 +108,37 @@ class SearchRunner:
         vectors = queries.reshape(-1, self._width)
         return scan.find_candidates(job, code, sketch, op.selection.k, vectors, operands)
 
-    def _among(self, rows: Array, job: Job, arrays: Sequence[Array]) -> list[Array]:
-        op, scored = self._op, self._op.scored
-        mask = [arrays[self._places[node]] for node in op.body.steps[-1].arguments[1:]]
-        count = -(-len(rows) // MOST_SCORED_AT_ONCE)
+    def _best_of(
+        self, candidates: list[Hopefuls], job: Job, arrays: Sequence[Array]
+    ) -> list[Array] | None:
+        """The true scores of the most hopeful set a higher bar than their bounds could."""
+        op, selection = self._op, self._op.selection
+        mask = next((arrays[self._places[n]] for n in op.body.steps[-1].arguments[1:]), None)
+        count = max(_SCORED_FIRST // self._queries, _FIRST_TO_A_RESULT * selection.k)
+        rows, best_of_the_rest = most_hopeful(candidates, count)
+        scores, *others = self._scores(rows, job, arrays)
+        bars = bars_of(selection, scores, None if mask is None else mask[rows])
+        if any(len(each.rows) > count for each in candidates) and not all(best_of_the_rest < bars):
+            rows = reaching(candidates, bars)
+            if 2 * len(rows) > self._length:
+                return None
+            scores, *others = self._scores(rows, job, arrays)
+        picked = None if mask is None else mask[rows]
+        return select(job, selection, self._length, rows, scores, picked) + [
+            spread(values, rows, self._row_axes[node], self._length)
+            for node, values in zip(op.scored[1:], others, strict=True)
+        ]
+
+    def _scores(self, rows: Array, job: Job, arrays: Sequence[Array]) -> list[Array]:
+        scored, count = self._op.scored, -(-len(rows) // MOST_SCORED_AT_ONCE)
         thickness = -(-len(rows) // (count * _SCORED_TOGETHER)) * _SCORED_TOGETHER
         scoring = self._scoring(thickness)
         padded = rows.take(np.arange(count * thickness), mode="clip").reshape(count, thickness)
         kept_bytes = _SCORE_BYTES * padded.size * self._queries * len(scored)
         with _holding(job, scoring.nbytes + kept_bytes):
             blocks = [_score(scoring, BlockJob(job), arrays, some) for some in padded]
-            scores, *others = (
-                self._joined(node, parts, len(rows))
-                for node, parts in zip(scored, zip(*blocks, strict=True), strict=True)
-            )
-            selected = select(op.selection, self._length, rows, scores, *mask)
-            return selected + [
-                spread(values, rows, self._row_axes[node], self._length)
-                for node, values in zip(scored[1:], others, strict=True)
-            ]
+        parts = zip(scored, zip(*blocks, strict=True), strict=True)
+        return [self._joined(node, each, len(rows)) for node, each in parts]
 
     def _joined(self, node: Node, parts: Sequence[Array], count: int) -> Array:
         axis = self._row_axes[node]
