@@ -229,20 +229,29 @@ class EagerTracer(Tracer):
             self.compute(held := self._held())
             self._settle(graph_behind(held).steps)
 
-    def compute(self, wanted: Sequence[Node], is_last: bool = False) -> None:
+    def compute(self, wanted: Sequence[Node]) -> None:
         """Run the steps behind these nodes, and keep what other deferred nodes need of that."""
         if not (owners := {_owner(node) for node in wanted if node.step}):
             return
-        held = [*wanted] if is_last else [node for node in self._held() if node.step]
+        held = [node for node in self._held() if node.step]
         graph = graph_behind(owners)
         made = {n.number for s in graph.steps if not isinstance(s.op, View) for n in s.results}
         kept = {node for node in graph_behind(held, made).inputs if node.number in made}
-        outputs: list[Any] = sorted(owners | kept, key=lambda node: node.number)
+        self._run(graph, owners | kept)
+        self._settle(graph_behind([*held, *wanted]).steps)
+
+    def compute_last(self, wanted: Sequence[Node]) -> None:
+        """Nothing else will be asked for, so a search need not keep its scores or their order."""
+        if deferred := {node for node in wanted if node.step}:
+            self._run(graph_behind(deferred), deferred)
+            self._settle(())
+
+    def _run(self, graph: Graph, wanted: set[Node]) -> None:
+        outputs: list[Any] = sorted(wanted, key=lambda node: node.number)
         arrays = [self._array(node) for node in graph.inputs]
         computed = self.runner.run_graph(Graph(graph.inputs, graph.steps, tuple(outputs)), arrays)
         for node, array in zip(outputs, computed, strict=True):
             node.own(array)
-        self._settle(graph_behind([*held, *wanted]).steps)
 
     def _settle(self, needed: Sequence[Step]) -> None:
         """Views of what is now computed are made, and steps that nothing needs are dropped."""

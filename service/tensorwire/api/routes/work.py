@@ -32,6 +32,7 @@ from tensorwire.formats.reply import JSON, Reply
 from tensorwire.ir.tracer import Call
 from tensorwire.ops import OPS, find_op
 from tensorwire.request.fields import Fields, invalid_request
+from tensorwire.serving.run_only import forbidden
 from tensorwire.serving.work import Decoded, Describer, Results, Work, json_writer
 from tensorwire.store import recipes
 
@@ -135,6 +136,8 @@ def _infer(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
     model, accepted = names["name"], request.headers.get(b"accept-encoding")
     is_entry = may_be_entry(runtime, request, model)
     check_model(model, version_in(request.path, names), is_entry)
+    if request.caller.run_only and not is_entry:
+        raise forbidden()
     return _inference(model, is_entry, accepted, _inference_header_length(request))
 
 
