@@ -53,13 +53,15 @@ def test_a_sketch_follows_changes_without_a_build_or_a_plan_of_the_whole(
     inputs = table(random, 12 * 256 - 5)
     assert comes_to_use_a_sketch(engine, SEARCH, inputs)
     monkeypatch.setattr(SKETCHES, "_start_build", None)
-    monkeypatch.setattr(schedule, "_plan_whole_scan", None)
+    planned, plan = [], schedule._plan_whole_scan
+    monkeypatch.setattr(schedule, "_plan_whole_scan", lambda *x: planned.append(x) or plan(*x))
     for _ in range(60):
         older, q = inputs["v"], random.normal(size=20)
         inputs = {"v": changed(random, older, q), "q": q}
         assert is_by_sketch(engine, SEARCH, inputs)
         if random.random() < 0.3:
             assert is_by_sketch(engine, SEARCH, inputs | {"v": older})
+    assert not planned
 
 
 def test_a_revision_leaves_the_sketch_that_a_slow_reader_has(engine, random):

@@ -48,6 +48,7 @@ SEARCHES = [
     "s = v @ q; i = s.argmax(); s[i], i",
     "np.argmin(cdist(batch.astype(v.dtype), v), axis=1)",
     "top_k(v @ v[7], 10)",
+    "s = v @ q; best, i = top_k(s, 10); i[best > best[5]]",
 ]
 
 
@@ -79,6 +80,18 @@ def test_a_search_uses_the_sketch_at_every_speed(usual_engine, program):
     assert comes_to_use_a_sketch(usual_engine, program, inputs), "eagerly"
     assert is_by_sketch(usual_engine, program, inputs), "while it is planned"
     assert is_by_sketch(usual_engine, program, inputs), "by its plan"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "s = v @ q\norder = np.argsort(-s)\nprint(order[:3])\nint(order[7]), order[-1], s",
+        "s = v @ q\nbest, i = top_k(s, 3)\nprint(best)\ns[0] = 9\ns.sum(), s[i]",
+    ],
+)
+def test_scores_that_a_search_left_out_are_there_when_they_are_wanted(usual_engine, program):
+    inputs = inputs_for(np.random.default_rng(1), np.float32, length=5003, width=32)
+    assert comes_to_use_a_sketch(usual_engine, program, inputs)
 
 
 @pytest.mark.parametrize("number", range(len(SEARCHES)))

@@ -105,9 +105,9 @@ def test_those_in_a_pass_outlive_its_maker(requests):
 
 def test_searches_with_their_own_filters_share_a_pass_and_wait_without_a_turn(monkeypatch):
     random, program = np.random.default_rng(0), "top_k(v @ q * scale, 5, where=picked)"
-    v, sizes, run_pass = Stored(random.normal(size=(3000, 20))), [], scan._run_pass
+    v, sizes, run_pass = Stored(random.normal(size=(7000, 20))), [], scan._run_pass
     asked = [
-        {"v": v, "q": random.normal(size=20), "scale": scale, "picked": random.random(3000) < 0.5}
+        {"v": v, "q": random.normal(size=20), "scale": scale, "picked": random.random(7000) < 0.5}
         for scale in random.normal(size=7)
     ]
     all_wait, sleep = threading.Semaphore(0), sharing._Request.sleep

@@ -28,7 +28,7 @@ _MOST_DEFERRED = 256
 _NODE_BYTES = 768
 
 
-class Ready(Protocol):
+class Prepared(Protocol):
     """An op that has been lowered for the specs of its arguments."""
 
     @property
@@ -46,13 +46,15 @@ class Runner(Protocol):
 
     def claim(self, nbytes: int) -> None: ...
 
-    def prepare(self, op: Primitive, specs: tuple[TensorSpec, ...]) -> Ready: ...
+    def prepare(self, op: Primitive, specs: tuple[TensorSpec, ...]) -> Prepared: ...
 
-    def run_step(self, ready: Any, arrays: Sequence[Array]) -> list[Array]: ...
+    def run_step(self, prepared: Any, arrays: Sequence[Array]) -> list[Array]: ...
 
-    def overwrite(self, ready: Any, target: Array, arrays: Sequence[Array]) -> None: ...
+    def overwrite(self, prepared: Any, target: Array, arrays: Sequence[Array]) -> None: ...
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]: ...
+
+    def searched_nodes(self, graph: Graph) -> set[Node]: ...
 
     def copy(self, array: Array) -> Array: ...
 
@@ -103,13 +105,14 @@ class EagerTracer(Tracer):
     is_eager = True
 
     def __init__(self, job: Job, sources: Mapping[str, Source], runner: Runner) -> None:
-        super().__init__(job, sources, oracle=None)
+        super().__init__(job, sources)
         self.runner = runner
         # While this is set, nothing is deferred, so each error comes where Python's would.
         self.runs_at_once = False
         self._deferred: list[Step] = []
         self.messages = Messages()
         self.ran_native_loops = False
+        self._spared: set[int] = set()
         self._probed: dict[tuple[str, Probe], bool] = {}
 
     def _node(self, spec: TensorSpec) -> EagerNode:
@@ -172,13 +175,13 @@ class EagerTracer(Tracer):
             if not is_deferred:
                 return (self._view(op, nodes[0], self._result(op, nodes, results[0])),)
             return self._defer(op, nodes, results)
-        ready = self.runner.prepare(op, specs)
-        if not ready.results:
+        prepared = self.runner.prepare(op, specs)
+        if not prepared.results:
             return nodes[:1]
-        if is_deferred or ready.is_large:
-            return self._defer(op, nodes, ready.results)
-        arrays = self.runner.run_step(ready, [self._array(node) for node in nodes])
-        made = tuple([self._result(op, nodes, spec) for spec in ready.results])
+        if is_deferred or prepared.is_large:
+            return self._defer(op, nodes, prepared.results)
+        arrays = self.runner.run_step(prepared, [self._array(node) for node in nodes])
+        made = tuple([self._result(op, nodes, spec) for spec in prepared.results])
         for node, array in zip(made, arrays, strict=True):
             node.own(array)
         return made
@@ -237,7 +240,13 @@ class EagerTracer(Tracer):
         graph = graph_behind(owners)
         made = {n.number for s in graph.steps if not isinstance(s.op, View) for n in s.results}
         kept = {node for node in graph_behind(held, made).inputs if node.number in made}
-        self._run(graph, owners | kept)
+        # A search is quick only if it need not keep all scores. Next time they are kept after all.
+        spared = {n for n in self.runner.searched_nodes(graph) if n.number not in self._spared}
+        self._spared.update(node.number for node in spared)
+        parts = {node for node in wanted if node.step and _owner(node) in spared}
+        self._run(
+            graph_behind(parts | owners) if parts else graph, (owners | kept) - spared | parts
+        )
         self._settle(graph_behind([*held, *wanted]).steps)
 
     def compute_last(self, wanted: Sequence[Node]) -> None:

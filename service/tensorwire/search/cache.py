@@ -55,21 +55,25 @@ class SketchCache:
         if (placed := snapshot_of(matrix)) is None:
             return None
         place, snapshot = placed
-        if (kept := self._kept.get(place)) is None:
-            return self._start_build(place, snapshot, matrix)
-        kept.used_at = time.monotonic()
-        if kept.sketch is None or kept.snapshot is snapshot:
-            return kept.sketch
-        if (rows := snapshot.rows_changed_since(kept.snapshot)) is None:
-            return self._start_build(place, snapshot, matrix)
-        tiles = kept.sketch.stale_tiles(len(matrix), rows)
-        is_quick = len(tiles) <= max(CHUNK_TILES, tile_count(len(matrix)) // _TILES_TO_A_STALE_ONE)
-        if not (is_quick and (sketch := kept.sketch.revised(matrix, tiles, job.check))):
-            return self._start_build(place, snapshot, matrix, (kept.sketch, tiles))
+        kept, earlier = self._kept.get(place), None
+        if kept:
+            kept.used_at = time.monotonic()
+            if kept.sketch is None or kept.snapshot is snapshot:
+                return kept.sketch
+            if (rows := snapshot.rows_changed_since(kept.snapshot)) is not None:
+                tiles = kept.sketch.stale_tiles(len(matrix), rows)
+                most = max(CHUNK_TILES, tile_count(len(matrix)) // _TILES_TO_A_STALE_ONE)
+                if len(tiles) <= most and (sketch := kept.sketch.revised(matrix, tiles, job.check)):
+                    return self._replace(place, kept, snapshot, sketch)
+                earlier = kept.sketch, tiles
+        self._start_build(place, snapshot, matrix, earlier)
+        return None
+
+    def _replace(self, place: Hashable, old: _Kept, snapshot: Snapshot, sketch: Sketch) -> Sketch:
+        """Another request may have done the same, and only those with one sketch share a pass."""
         with self._lock:
-            if (latest := self._kept.get(place)) is kept:
-                self._kept[place] = _Kept(snapshot, sketch, sketch.nbytes, kept.used_at)
-        # Requests share a pass only if they have the same sketch.
+            if (latest := self._kept.get(place)) is old:
+                self._kept[place] = _Kept(snapshot, sketch, sketch.nbytes, old.used_at)
         return (latest.sketch or sketch) if latest and latest.snapshot is snapshot else sketch
 
     def forget(self, place: Hashable) -> None:

@@ -12,6 +12,8 @@ from tensorwire.cpu.lowering.products import summation_order
 from tensorwire.ir.graph import Graph, Node, Step, graph_of
 from tensorwire.ir.nested import Cut
 from tensorwire.ir.op import Pattern, View
+from tensorwire.ops.ordering.sorting import Argsort, TopK
+from tensorwire.ops.reductions.rows import Locating
 from tensorwire.passes.blocks import checkpoint_for
 from tensorwire.passes.blocks.groups import Group
 from tensorwire.passes.blocks.paths import Path
@@ -46,6 +48,19 @@ def may_be_sketched(node: Node) -> bool:
         return False
     is_large = shape[0] > MOST_SCORED_AT_ONCE and node.spec.size >= LEAST_ELEMENTS
     return is_large and GROUP <= shape[1] <= MOST_WIDTH
+
+
+def searched_nodes(graph: Graph, with_sorts: bool) -> set[Node]:
+    """What searches could leave uncomputed, if it were not to be kept for later."""
+    kinds = (TopK, Locating, Argsort) if with_sorts else (TopK, Locating)
+    selectors = [step for step in graph.steps if isinstance(step.op, kinds)]
+    nodes: set[Node] = set()
+    for matrix in filter(may_be_sketched, graph.inputs if selectors else ()):
+        scores = Scores(matrix, graph.steps)
+        for step in selectors:
+            if isinstance(scores.meanings.get(step.arguments[0]), Score):
+                nodes.update(scores.makers, step.results if isinstance(step.op, Argsort) else ())
+    return nodes
 
 
 def _with_a_search(graph: Graph, matrix: Node) -> Graph | None:

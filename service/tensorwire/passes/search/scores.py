@@ -157,7 +157,7 @@ class Scores:
             return None
         if name == "divide" and side == 0 and 1 - axis not in other_axes:
             divisor = self._score_of(other, other_axes, axis)
-            return divisor and rounded._replace(divisor=divisor)
+            return rounded._replace(divisor=divisor) if divisor else None
         if name in _WITH_QUERY and axis not in other_axes and 1 - axis in other_axes:
             query = Query(other, other_axes.index(1 - axis))
             return rounded._replace(form=_WITH_QUERY[name], query=query)
