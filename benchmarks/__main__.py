@@ -11,6 +11,7 @@ from benchmarks.kernels.groups import GROUPS
 from benchmarks.loops import run as loops
 from benchmarks.options import Options, parse
 from benchmarks.report import chart, loop_tables, machine, page, tables
+from benchmarks.search import run as search
 from benchmarks.served import run as served
 from benchmarks.served import wrk
 
@@ -51,6 +52,9 @@ def benchmark(options: Options) -> None:
         regions["other"] = tables.other_table(piped, grown)
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    for part in search.PARTS:
+        if part in parts and options.wants(part):
+            regions[part] = search.run(part, options)
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 

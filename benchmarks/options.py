@@ -21,6 +21,8 @@ PARTS = (
     "pipeline",
     "memory",
     "store",
+    "search",
+    "search-large",
 )
 OURS = "tensorwire"
 LABELS = {
@@ -31,6 +33,7 @@ LABELS = {
     "jax": "JAX",
     "numba": "numba",
     "faiss": "FAISS",
+    "pgvector": "pgvector",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",

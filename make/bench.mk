@@ -5,7 +5,7 @@ BENCH_TORCH ?= torch==2.13.0+cpu
 
 .PHONY: bench stress
 
-bench: $(RUNTIME) $(BENCH_PEERS) .venv-bench-kernels/torch.stamp compiled
+bench: $(RUNTIME) $(BENCH_PEERS) .venv-bench-kernels/torch.stamp .venv-bench-postgres compiled
 	exec $(BIN)/python -m benchmarks $(ARGS)
 
 stress: $(DEV) compiled
@@ -21,3 +21,8 @@ stress: $(DEV) compiled
 		echo "Set PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds, or BENCH_TORCH to a wheel."; \
 		exit 1; }
 	touch $@
+
+# Without micromamba, the search part looks for pgvector in the system's PostgreSQL.
+.venv-bench-postgres:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge postgresql pgvector; fi

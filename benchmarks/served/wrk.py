@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -40,12 +41,19 @@ def load(
         body, reply = Path(folder, "body"), Path(folder, "reply")
         body.write_bytes(request.body)
         reply.write_bytes(right_reply or b"")
-        flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", f"-s{_SCRIPT}"]
         arguments = [body, reply if right_reply else "", *chain(*request.headers.items())]
-        command = ["wrk", *flags, url + request.path, "--", *arguments]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with processes.running(command, processes.environment(1), **pipes) as process:
-            output = process.communicate()[0].decode()
+        return with_script(_SCRIPT, url + request.path, connections, seconds, arguments)
+
+
+def with_script(
+    script: Path, url: str, connections: int, seconds: int, arguments: Sequence[object]
+) -> Load:
+    """The script's last line of output must be a `Load` in JSON."""
+    flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", f"-s{script}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    command = ["wrk", *flags, url, "--", *arguments]
+    with processes.running(command, processes.environment(1), **pipes) as process:
+        output = process.communicate()[0].decode()
     if process.returncode:
         raise BenchmarkError(f"wrk failed: {output}")
     return Load(**json.loads(output.splitlines()[-1]))
