@@ -14,15 +14,17 @@ from tensorwire.frontend.libraries.modules import OVERRIDES, LibraryModule, modu
 from tensorwire.frontend.libraries.objects import ClassOf, LibraryObject, as_array, operate
 from tensorwire.frontend.numpy import cached_calls, classes, library, operators, scalars, text
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
+from tensorwire.frontend.numpy.conversions import as_dtype
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, set_item
 from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
+from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
-from tensorwire.frontend.numpy.refusals import invalid_program, raises
+from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
 from tensorwire.ir.tracer import NotTraceableError
@@ -176,11 +178,12 @@ class NumpyHost(python.Host):
         elif not (is_element and self._set_element(holder, index, value)):
             value = as_array(value)
             holder, index = operands(holder, as_array(index))
-            if not isinstance(holder, Tensor):
+            if not isinstance(holder, Tensor | Namespace):
                 raise raises(TypeError, f"Cannot assign to an item of {describe(holder)}.")
             if text.holds_text(holder):
                 value = text.beside_text(value)
-            self._in_numpy(set_item, holder, index, inward(value), is_subscript=True)
+            assign = set_item if isinstance(holder, Tensor) else type(holder).set_item
+            self._in_numpy(assign, holder, index, inward(value), is_subscript=True)
 
     def delete_item(self, holder: Any, index: Any) -> None:
         if not isinstance(holder, LibraryObject):
@@ -246,9 +249,9 @@ class NumpyHost(python.Host):
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
         if isinstance(function, np.dtype) and len(args) <= 1 and not named:
-            return self._in_numpy(scalar_of, np.dtype(function.type), *positional)
+            return self._in_numpy(scalar_of, as_dtype(function, "A dtype"), *positional)
         if function is classes.NDARRAY:
-            raise invalid_program("np.ndarray() leaves its elements unset; use np.zeros.")
+            return self._in_numpy(NEW_ARRAY.call, positional, named)
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")
 
     def is_callable(self, value: Any) -> bool:
