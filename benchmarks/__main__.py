@@ -12,6 +12,7 @@ from benchmarks.kernels.groups import GROUPS
 from benchmarks.loops import run as loops
 from benchmarks.options import Options, parse
 from benchmarks.report import chart, loop_tables, machine, page, tables
+from benchmarks.search import run as search
 from benchmarks.served import run as served
 from benchmarks.served import wrk
 
@@ -54,6 +55,9 @@ def benchmark(options: Options) -> None:
         regions["files"] = decoded
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    for part in search.PARTS:
+        if part in parts and options.wants(part):
+            regions[part] = search.run(part, options)
     if "clients" in parts and options.wants("clients"):
         regions["clients"] = clients.run(options)
     if not regions:

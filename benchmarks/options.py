@@ -22,6 +22,8 @@ PARTS = (
     "files",
     "memory",
     "store",
+    "search",
+    "search-large",
     "clients",
 )
 OURS = "tensorwire"
@@ -33,6 +35,7 @@ LABELS = {
     "jax": "JAX",
     "numba": "numba",
     "faiss": "FAISS",
+    "pgvector": "pgvector",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",

@@ -103,6 +103,17 @@ def test_it_cannot_hide_a_stored_tensor_behind_an_input(keyed, name):
     assert run(keyed, inputs={"q": 5, name: 1}).json()["code"] == "FORBIDDEN"
 
 
+def test_the_example_names_its_further_inputs_and_stays_hidden(keyed):
+    entry = {"tensors": {"vault": 1}, "program": "vault + size", "example": {"size": SECRET}}
+    assert keyed.http.put(AT, json=entry, headers=bearer("owner")).is_success
+    assert run(keyed, inputs={"size": 2}).json()["outputs"]["result"]["data"] == [3]
+    for path in "", "/config":
+        reply = keyed.http.get(f"/v2/models/model{path}", headers=bearer("runner"))
+        assert "INT64" in reply.text
+        assert_tells_nothing(reply)
+    keyed.http.delete(AT, headers=bearer("owner"))
+
+
 def test_what_another_key_made_quick_stays_closed_to_it(keyed):
     put(keyed, "vault + q")
     for _ in range(40):

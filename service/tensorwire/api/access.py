@@ -27,7 +27,7 @@ _PORT = re.compile(r":[0-9]*$")
 _PROXY_HEADERS = frozenset((b"forwarded", b"x-forwarded-for", b"x-real-ip"))
 _EXPOSED = (
     b"x-request-id, server-timing, retry-after, etag, content-disposition, "
-    b"inference-header-content-length, idempotency-window"
+    b"inference-header-content-length, idempotency-window, idempotent-replayed"
 )
 _PREFLIGHT: Headers = [
     (b"access-control-allow-methods", b"GET, POST, PUT, DELETE"),

@@ -11,9 +11,11 @@ from tensorwire.engine.planning.deferred import plan_deferred
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.schedule import Lowered, costs_of, lower_step
 from tensorwire.ir.eager import LARGE, EagerTracer
-from tensorwire.ir.graph import Graph, Origin, Step, new_node
+from tensorwire.ir.graph import Graph, Node, Origin, Step, new_node
 from tensorwire.ir.op import Pattern, Primitive
 from tensorwire.ir.tracer import STEP_BYTES, Value, check_dtypes, infer_all
+from tensorwire.ops.shapes.views import Identity, Transpose
+from tensorwire.passes.search import may_be_sketched, searched_nodes
 from tensorwire.request.sources import Source
 
 STEP_CACHE_BYTES = 4 << 20
@@ -105,10 +107,16 @@ class EagerRunner:
         alone.lowered.kernel.fill(self._job, target, *self._arguments(alone, list(arrays), 1))
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+        if (whole := _from_stored_matrices(graph)) is not graph:
+            inputs: Sequence[Any] = whole.inputs
+            graph, arrays = whole, [node.array for node in inputs]
         plan, input_numbers = plan_deferred(graph, arrays, self._limits, self._plans)
         self._job.expect(plan.work, 0)
         self.claim(plan.working_bytes)
         return plan.run(self._job, dict(zip(input_numbers, arrays, strict=True)))
+
+    def searched_nodes(self, graph: Graph) -> set[Node]:
+        return searched_nodes(_from_stored_matrices(graph), with_sorts=True)
 
     def copy(self, array: Array) -> Array:
         self.claim(array.nbytes)
@@ -131,7 +139,7 @@ class EagerRunner:
         """Each has memory of its own."""
         nodes: list[Any] = [value.node for value in outputs.values()]
         self._job.expect(0, self._limits.check_results(nodes))
-        tracer.compute(nodes)
+        tracer.compute_last(nodes)
         arrays, taken = {}, set()
         for (name, value), node in zip(outputs.items(), nodes, strict=True):
             is_own = node.base is None and node.input is None and node not in taken
@@ -139,3 +147,18 @@ class EagerRunner:
             arrays[name] = tracer.read(own)
             taken |= {node, own.node}
         return arrays
+
+
+def _from_stored_matrices(graph: Graph) -> Graph:
+    """Views are made at once, but a search must see which matrix a transpose is of."""
+    inputs: list[Any] = list(graph.inputs)
+    views = []
+    for place, node in enumerate(inputs):
+        if (base := node.base) and may_be_sketched(base) and node.spec.dtype == base.spec.dtype:
+            for op, whole in ((Identity(), base.array), (Transpose(), base.array.T)):
+                if (node.array.shape, node.array.strides) == (whole.shape, whole.strides):
+                    views.append(Step(op, (base,), (node,), Origin()))
+                    inputs[place] = base
+    if not views:
+        return graph
+    return Graph(tuple(dict.fromkeys(inputs)), (*views, *graph.steps), graph.outputs)

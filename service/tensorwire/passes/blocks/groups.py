@@ -1,7 +1,8 @@
 """Finds the groups of steps that are better run a block at a time.
 
-A group starts at a seed: a product, `cdist` or `gather` with a large result. Each axis of that is
-followed through the steps that read it, which gives two kinds of candidate:
+A group starts at a seed: a product, `cdist` or `gather` with a large result, or a step that makes a
+large factor. Each axis of that is followed through the steps that read it, which gives two kinds of
+candidate:
 
 - One that ends where its results are smallest, as `(a @ b).max(axis=1)` does when rows are cut.
 - One that ends in a consumer, as the same does when columns are cut.
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from tensorwire.ir.graph import Graph, Node, Step
 from tensorwire.ir.nested import Consumer, Cut
-from tensorwire.ir.op import Pattern, View
+from tensorwire.ir.op import Fusable, Pattern, View
 from tensorwire.passes.blocks.consumers import consumer_for, stream_of
 from tensorwire.passes.blocks.paths import Axes, Path, axis_read, choose_cut, cuttable_axes, follow
 
@@ -22,6 +23,8 @@ from tensorwire.passes.blocks.paths import Axes, Path, axis_read, choose_cut, cu
 SMALLEST_CUT_BYTES = 4 << 20
 # Blocks are not worth it if what is kept of them is more than this share of the whole.
 _MOST_KEPT = 0.5
+# A factor is made in blocks if it is so many times as large as its product.
+_LEAST_SHRINKING = 8
 # How many steps on from its seed a group may reach. This bounds the time to plan.
 _REACH = 64
 
@@ -36,7 +39,8 @@ class Group(NamedTuple):
 
 
 def find_groups(graph: Graph, threads: int) -> Iterator[Group]:
-    seeds = [position for position, step in enumerate(graph.steps) if _is_seed(step)]
+    factors = set(_computed_factors(graph))
+    seeds = [at for at, step in enumerate(graph.steps) if _is_seed(step) or step in factors]
     if seeds:
         yield from filter(None, map(_Finder(graph, threads).claim_from, seeds))
 
@@ -47,6 +51,20 @@ def _is_large(step: Step) -> bool:
 
 def _is_seed(step: Step) -> bool:
     return step.op.pattern in (Pattern.CONTRACTION, Pattern.GATHER) and _is_large(step)
+
+
+def _computed_factors(graph: Graph) -> Iterator[Step]:
+    """The first of the steps that make a large factor of a small product: `normalize(v) @ q`."""
+    firsts: dict[Node, Step] = {}
+    for step in graph.steps:
+        earlier = [firsts[node] for node in step.arguments if node in firsts]
+        if isinstance(step.op, Fusable) and _is_large(step):
+            firsts[step.results[0]] = earlier[0] if earlier else step
+        elif isinstance(step.op, View) and earlier:
+            firsts[step.results[0]] = earlier[0]
+        elif step.op.pattern is Pattern.CONTRACTION:
+            least_bytes = _LEAST_SHRINKING * step.results[0].spec.nbytes
+            yield from (each for each in earlier if each.results[0].spec.nbytes >= least_bytes)
 
 
 def _largest_bytes(members: Sequence[Step]) -> int:
