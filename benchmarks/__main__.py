@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from benchmarks import files, first_run, memory, pipeline, processes, store
+from benchmarks.clients import run as clients
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
 from benchmarks.loops import run as loops
 from benchmarks.options import Options, parse
 from benchmarks.report import chart, loop_tables, machine, page, tables
+from benchmarks.search import run as search
 from benchmarks.served import run as served
 from benchmarks.served import wrk
 
@@ -53,6 +55,11 @@ def benchmark(options: Options) -> None:
         regions["files"] = decoded
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    for part in search.PARTS:
+        if part in parts and options.wants(part):
+            regions[part] = search.run(part, options)
+    if "clients" in parts and options.wants("clients"):
+        regions["clients"] = clients.run(options)
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 
@@ -72,7 +79,7 @@ def _write(
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
     # These can be timed without the peers, whose versions this table would then lose.
-    if not {*options.parts} <= {"loops", "files"}:
+    if not {*options.parts} <= {"loops", "files", "clients"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
 
 from tensorwire.core.arrays import Array, raw_bytes
@@ -28,6 +28,8 @@ from tensorwire.request.limits import MAX_TENSORS
 UNTYPED = "untyped"
 # Metadata: the tensors, one to a line, whose F64 pairs are complex128, which the format lacks.
 _PAIRED = "complex128"
+# Metadata: the lines that a program printed, as a JSON list.
+MESSAGES = "messages"
 # Metadata: the tensors, one to a line, whose U8 are text, with a last axis of zero-padded bytes.
 _TEXT = "string"
 _METADATA = "__metadata__"
@@ -124,6 +126,10 @@ def read(
     if [0, *(stop for _, stop in extents)] != [*(start for start, _ in extents), data.size]:
         raise _damaged("has tensors that overlap, or bytes that belong to none")
     return tensors, metadata
+
+
+def messages_metadata(messages: Sequence[str]) -> dict[str, str]:
+    return {MESSAGES: json.dumps(messages)} if messages else {}
 
 
 def _alignment(dtype: DType) -> int:
