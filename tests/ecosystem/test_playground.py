@@ -298,13 +298,14 @@ def test_both_pages_work_under_a_path_prefix(page, prefixed_url):
         operation.get_by_role("button", name="Execute").click()
     assert reply.value.status == 200
     expect(operation.locator(".live-responses-table")).to_contain_text("9007199254740993")
+    check_the_file_routes_work_with_the_values_that_they_offer(page)
     page.get_by_role("link", name="Back to the playground").click()
     playground.wait_for("done")
 
 
-def test_the_references_file_routes_work_with_the_values_that_they_offer(page, server):
+def check_the_file_routes_work_with_the_values_that_they_offer(page):
+    """Swagger UI takes seconds to start, so this is no test of its own."""
     file = {"name": "x.npy", "mimeType": "text/plain", "buffer": npy_bytes(np.eye(2) * 2)}
-    page.goto(f"{server.url}/docs")
 
     def try_out(path):
         page.get_by_label("Filter the routes").fill(path)
@@ -316,7 +317,7 @@ def test_the_references_file_routes_work_with_the_values_that_they_offer(page, s
         with page.expect_response(f"**{path}*") as reply:
             page.get_by_role("button", name="Execute").click()
         assert reply.value.status == 200, reply.value.text()
-        assert "result.npy" in reply.value.headers["content-disposition"]
+        assert reply.value.headers["content-type"] == "application/octet-stream"
 
     try_out("/v1/{recipe}/binary")
     if not page.locator("[type=file]").count():

@@ -85,10 +85,10 @@ def test_lines_of_extreme_values_have_an_axis(picture):
     for values, label in [
         ("np.linspace(-1, 1, 20) * 1.7e308", "1e+308"),
         ("np.arange(20) * 1e-310", "1e-309"),
-        ("np.arange(20) + 2**62", "4.6116860"),
+        ("np.arange(20) * 1024 + 2**62", "4.6116860"),
     ]:
         assert is_blue(picture.of(values)).any()
-        assert any(each.startswith(label) for each in picture.labels())
+        assert any(each.startswith(label) for each in picture.labels()), sorted(picture.labels())
 
 
 def test_a_heat_map_shows_a_fine_grid_and_a_lone_nan(picture):

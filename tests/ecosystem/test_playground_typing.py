@@ -1,5 +1,7 @@
 """What people type and paste is read as they mean it, and is not lost."""
 
+import re
+
 import numpy as np
 from playwright.sync_api import expect
 
@@ -123,6 +125,9 @@ def test_work_outlasts_a_reload_back_the_reference_and_reset(page, server):
     playground.choose("program/pca")
     page.go_back()
     check_it_is_there()
+    # Swagger UI takes seconds to start, and plays no part in this.
+    empty = {"body": "", "content_type": "text/javascript"}
+    page.route(re.compile(r"(docs|bundle)\.js"), lambda route: route.fulfill(**empty))
     page.get_by_role("link", name="API reference").click()
     page.get_by_role("link", name="Back to the playground").click()
     check_it_is_there()

@@ -118,7 +118,7 @@ function ask(client, { kind, op, entry, fields }, signal) {
 
 /** To fetch, a file that can no longer be read looks like a server that does not answer. */
 export async function blameChangedFile(files, error) {
-  for (const file of error.code === "CONNECTION_FAILED" ? files : []) {
+  for (const file of error.status ? [] : files) {
     if (await hasChanged(file)) throw new Problem(changedText(file));
   }
   throw error;
