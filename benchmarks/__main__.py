@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import first_run, memory, pipeline, processes, store
+from benchmarks import first_run, memory, pipeline, processes, store, store_rows
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -51,6 +51,8 @@ def benchmark(options: Options) -> None:
         regions["other"] = tables.other_table(piped, grown)
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    if "store" in parts and (changed := store_rows.run(options)):
+        regions["store-rows"] = changed
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 

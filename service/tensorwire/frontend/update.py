@@ -13,6 +13,7 @@ from tensorwire.frontend.numpy.named import find_name
 from tensorwire.frontend.numpy.objects import Number
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.numpy.stored_cells import SMALLEST_TRACKED_BYTES, StoredCell
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.program import Program, as_python_reads, output_value, with_last_value
 from tensorwire.ir.references import input_name_of
@@ -22,6 +23,8 @@ from tensorwire.request.fields import invalid_request
 
 # Leads the name of each result that is to be written. No output's name can hold it.
 WRITTEN = "\n"
+# If only some of its rows are, that name is followed by this, and by each field of a `RowChange`.
+PART = "\t"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Update(Program):
     def _bind_inputs(self, names: dict[str, Any]) -> Mapping[str, Any]:
         """What it loads from its own entry is the same array under another name."""
         inputs = super()._bind_inputs(names)
+        for name in self.stored:
+            source = session().tracer.sources[name]
+            if source.open_scratch and source.spec.nbytes >= SMALLEST_TRACKED_BYTES:
+                inputs[name].cell = StoredCell(inputs[name].value, source.open_scratch)
         paths = {f"{self.entry}/{name}": name for name in self.stored}
         if len(self.stored) == 1:
             paths[self.entry] = self.stored[0]
@@ -60,11 +67,19 @@ class Update(Program):
                 final = self._as_given(name)
             self._refuse_lost_change(name, final)
             if saved.pop(as_python_reads(name), None):
-                yield WRITTEN + name, output_value(name, final)
+                yield from self._written(name, output_value(name, final))
             elif changed := _changed(name, final):
-                yield WRITTEN + name, changed
+                yield from self._written(name, changed)
         for read_as, name in saved.items():
             yield WRITTEN + name, output_value(name, find_name(names, read_as))
+
+    def _written(self, name: str, value: Value) -> Iterator[tuple[str, Value]]:
+        cell = self._as_given(name).cell
+        if change := isinstance(cell, StoredCell) and cell.change_to(value):
+            for field, each in change._asdict().items():
+                yield WRITTEN + name + PART + field, each
+        else:
+            yield WRITTEN + name, value
 
     def _as_given(self, name: str) -> Tensor:
         stored: Tensor = session().being_updated[input_name_of(f"{self.entry}/{name}")]

@@ -135,6 +135,12 @@ class EagerTracer(Tracer):
         node.own(array)
         return Value(node)
 
+    def borrow(self, array: Array) -> Value:
+        """An array whose memory is not the request's."""
+        node = self._node(TensorSpec(array.dtype, array.shape))
+        node.array = array
+        return Value(node)
+
     def probe(self, input_name: str, probe: Probe) -> bool:
         if (input_name, probe) not in self._probed:
             self._probed[input_name, probe] = probe(self.job, self.sources[input_name])

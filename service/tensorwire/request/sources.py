@@ -1,6 +1,7 @@
 """Tensors as they arrive: their dtype and shape are known, but their elements may be undecoded."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,14 @@ from tensorwire.request.foreign import as_array
 LITERAL_DTYPES = (BOOL, INT64, UINT64, FLOAT64, COMPLEX128)
 
 
+class Scratch(NamedTuple):
+    """A stored tensor's elements, in memory that one request may write."""
+
+    array: Array
+    # To be told of distinct rows before they are written. It gives those that are new to it.
+    will_write: Callable[[Array], Array]
+
+
 class Source:
     """A tensor with no data, as planning takes it; subclasses add the data.
 
@@ -43,6 +52,8 @@ class Source:
     has_data = False
     # Whether it lies in the store, and so takes none of the request's memory.
     is_stored = False
+    # Of a stored tensor that can be changed without a copy of it.
+    open_scratch: Callable[[], Scratch] | None = None
     # Whether it is one number that came in quotes with no dtype, and so may be text instead.
     is_quoted = False
 

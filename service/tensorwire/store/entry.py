@@ -148,3 +148,7 @@ class MappedEntry(Entry):
             )
             for name, array in self.tensors.items()
         }
+        for name, tensor in entry.layered.items():
+            if layer := entry.layers.get(tensor.base.layer or ""):
+                opener = functools.partial(images.scratch, name, tensor, layer)
+                self.sources[name].open_scratch = opener

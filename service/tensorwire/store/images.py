@@ -18,6 +18,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.snapshots import Snapshot
+from tensorwire.request.sources import Scratch
 from tensorwire.store.files import map_over, stamp_of
 from tensorwire.store.layers import Layered
 from tensorwire.store.parts import Part
@@ -33,6 +34,8 @@ _PRIVATE = mmap.MAP_PRIVATE | _MAP_NORESERVE
 class _Image:
     # None while it is being written, and so for good if that fails.
     shows: Snapshot | None
+    # If it has been an update's scratch since: which rows that may have written.
+    is_written: Array | None = None
     _lent: "weakref.ref[Array] | None" = None
 
     def __init__(self, tensor: Layered, layer: Part | None) -> None:
@@ -64,6 +67,9 @@ class _Image:
         assert self.shows
         rows, self.shows = snapshot.rows_changed_since(self.shows), None
         assert rows is not None
+        if self.is_written is not None:
+            rows = np.union1d(rows, np.flatnonzero(self.is_written[: snapshot.length]))
+            self.is_written = None
         for run in tensor.runs_of(rows):
             self._rows[run] = tensor.take(run)
         self.shows = snapshot
@@ -74,6 +80,23 @@ class _Image:
             pages = np.frombuffer(memoryview(self._memory).toreadonly(), UINT8)
             self._lent = weakref.ref(pages)
         return self._rows_in(pages)[: self.shows.length]
+
+    def lend_as_scratch(self) -> Scratch:
+        assert self.shows
+        pages = np.frombuffer(self._memory, UINT8)
+        self._lent = weakref.ref(pages)
+        is_written = self.is_written = np.zeros(self.shows.length, bool)
+
+        def will_write(rows: Array) -> Array:
+            new_rows: Array = rows[~is_written[rows]]
+            is_written[new_rows] = True
+            return new_rows
+
+        return Scratch(self._rows_in(pages)[: self.shows.length], will_write)
+
+    def is_showing(self, snapshot: Snapshot) -> bool:
+        shows = self.shows
+        return shows is not None and shows.identity == snapshot.identity and self.is_written is None
 
 
 def _map(layer: Part, offset: int, pages: Array) -> bool:
@@ -101,23 +124,27 @@ class Images:
             return np.array(whole, tensor.spec.dtype, order="C")
         if not tensor.spec.size:
             return np.empty(tensor.spec.shape, tensor.spec.dtype)
-        snapshot = tensor.snapshot
         with self._lock:
-            images = [
-                each
-                for each in self._images.get(name, ())
-                if each.shows and each.shows.base == snapshot.base
-                if each.most_rows >= snapshot.length
-            ]
-            current = [e for e in images if e.shows and e.shows.identity == snapshot.identity]
-            if current:
-                image = current[0]
-            else:
-                image = next((e for e in images if e.is_idle), None) or _Image(tensor, layer)
-                image.move_to(tensor, snapshot)
-            others = [each for each in images if each is not image]
-            self._images[name] = [image, *others][:_MOST_IMAGES] if layer else []
-            return image.lend()
+            return self._image_of(name, tensor, layer, may_share=True).lend()
+
+    def scratch(self, name: str, tensor: Layered, layer: Part) -> Scratch:
+        with self._lock:
+            return self._image_of(name, tensor, layer, may_share=False).lend_as_scratch()
+
+    def _image_of(self, name: str, tensor: Layered, layer: Part | None, may_share: bool) -> _Image:
+        snapshot = tensor.snapshot
+        images = [
+            each
+            for each in self._images.get(name, ())
+            if each.shows and each.shows.base == snapshot.base and each.most_rows >= snapshot.length
+        ]
+        image = next((each for each in images if may_share and each.is_showing(snapshot)), None)
+        if image is None:
+            image = next((each for each in images if each.is_idle), None) or _Image(tensor, layer)
+            image.move_to(tensor, snapshot)
+        others = [each for each in images if each is not image]
+        self._images[name] = [image, *others][:_MOST_IMAGES] if layer else []
+        return image
 
     def keep_only(self, layers: Collection[str]) -> None:
         """It takes no lock, so that it never waits. A race only keeps or loses an image."""

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.frontend.numpy.stored_cells import RowChange
+from tensorwire.frontend.update import PART
 from tensorwire.store.commits import MOST_TENSOR_BYTES_IN_HEAD
 from tensorwire.store.entry import Entry, MappedEntry
 from tensorwire.store.layers import Layered
@@ -40,13 +42,23 @@ def _as_change(tensor: Layered, old: Array, new: Array) -> Layered:
     return Layered.of(new)
 
 
+def _with_rows(tensor: Layered, rows: Array, values: Array, appended: Array) -> Layered:
+    length = tensor.spec.shape[0]
+    rows = np.concatenate([rows, np.arange(length, length + len(appended))])
+    return tensor.patched(rows, np.concatenate([values, appended]), length + len(appended))
+
+
 def updated(name: str, before: MappedEntry | None, written: Mapping[str, Array]) -> Entry:
-    tensors = {
-        each: _as_change(before.layered[each], before.tensors[each], array)
-        if before and each in before.tensors
-        else Layered.of(array)
-        for each, array in written.items()
-    }
+    tensors: dict[str, Layered] = {}
+    for result, array in written.items():
+        each, is_part, _ = result.partition(PART)
+        if before is None or each not in before.tensors:
+            tensors[each] = Layered.of(array)
+        elif not is_part:
+            tensors[each] = _as_change(before.layered[each], before.tensors[each], array)
+        elif each not in tensors:
+            fields = (written[each + PART + field] for field in RowChange._fields)
+            tensors[each] = _with_rows(before.layered[each], *fields)
     entry = before.revised(tensors) if before else Entry.of(name, tensors, {})
     check_table(entry, before)
     return entry

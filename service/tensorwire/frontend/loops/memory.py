@@ -47,6 +47,8 @@ class Memory:
     @staticmethod
     def make_writable(tensor: Tensor) -> None:
         """It may move, so this comes before any is lent."""
+        if not tensor.cell.is_worth_copying:
+            raise NotCompiledError("it has changed only a few rows of a large stored tensor")
         if len(tensor.cell.aliases or ()) > 1 or tensor.writable() is None:
             raise NotCompiledError("an array that it changes is read-only, or may share its memory")
 

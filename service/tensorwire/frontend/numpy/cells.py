@@ -26,6 +26,10 @@ class Cell:
     stale_since = 0
     # Made like a list with no dtype, whose whole numbers may have been meant as floats.
     widens = False
+    # Whether it is changed faster by rows' positions than by a pass with their mask.
+    prefers_positions = False
+    # Whether a native loop may have it take a buffer, which can be a copy of all of it.
+    is_worth_copying = True
     # Called at each change, for a helper process that has a copy.
     watchers: "dict[int, Callable[[], None]] | None" = None
     _own_buffer: Buffer | None = None
@@ -89,12 +93,12 @@ class Cell:
             self.value = eager.private_copy(self.value)
             self._own_buffer = self.value.node.buffer = Buffer()
         elif buffer.is_awaited or buffer.borrowers:
-            _release(buffer)
+            release(buffer)
         if self.aliases or self.watchers:
             self._note_change()
 
 
-def _release(buffer: Buffer) -> None:
+def release(buffer: Buffer) -> None:
     """Give everyone else who needs the buffer's present elements a way to do without it."""
     eager = session().eager
     assert eager

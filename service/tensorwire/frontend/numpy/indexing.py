@@ -124,7 +124,8 @@ def _choose_by_mask(part: Tensor, index: Index, given: Any) -> bool:
     """`x[mask] = number` needs no positions, and so no length that depends on data."""
     (mask, _, axes), *more = index.pickers
     is_number = isinstance(given, Number) or (isinstance(given, Tensor) and not given.ndim)
-    if more or mask.dtype != BOOL or not is_number:
+    picks_rows = part.cell.prefers_positions and axes == range(1) and part.ndim > 1
+    if more or mask.dtype != BOOL or not is_number or picks_rows:
         return False
     condition = _reshaped(cast(mask, BOOL), mask.shape + (1,) * (part.ndim - axes.stop))
     number = _fitted(part, given, None)
