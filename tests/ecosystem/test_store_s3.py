@@ -9,9 +9,17 @@ import pytest
 
 from tensorwire.store.backend import Key
 from tensorwire.store.bucket import Bucket
-from tests.ecosystem.store_bucket import BUCKET, BucketPlace, Relay, minio, status_reply
+from tests.ecosystem.store_bucket import (
+    BUCKET,
+    BucketPlace,
+    Relay,
+    minio,
+    status_reply,
+    without_own_account,
+)
 from tests.store.durability import *  # noqa: F403
 from tests.store.isolation import *  # noqa: F403
+from tests.store.releases import *  # noqa: F403
 from tests.store.replicas import running
 from tests.support import assert_problem, refused
 
@@ -19,17 +27,13 @@ from tests.support import assert_problem, refused
 @pytest.fixture(scope="module")
 def replicas(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bucket")
-    with pytest.MonkeyPatch.context() as patch:
-        # The user's own account and proxy must play no part.
-        for name in [*os.environ]:
-            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
-                patch.delenv(name)
-        with (
-            minio(folder) as port,
-            Relay(port) as relay,
-            running(BucketPlace(folder, port, relay), folder) as started,
-        ):
-            yield started
+    with (
+        without_own_account(),
+        minio(folder) as port,
+        Relay(port) as relay,
+        running(BucketPlace(folder, port, relay), folder) as started,
+    ):
+        yield started
 
 
 @pytest.mark.parametrize("fault", ["down", "silent"])
@@ -73,6 +77,17 @@ def test_a_write_whose_reply_is_lost_is_found_and_not_repeated(replicas, reply):
     assert relay.writes == 1
     with refused("NOT_FOUND"):
         store.get("once")
+
+
+def test_a_write_whose_reply_the_bucket_lost_is_known_to_the_other_replica(replicas):
+    at, headers = "/v1/store/doubted", {"Idempotency-Key": "k"}
+    replicas.b.http.put(at, json={"tensors": {"n": 0}})
+    with replicas.place.relay.failing(b""):
+        first = replicas.b.http.post(f"{at}/update", json={"program": "n += 1"}, headers=headers)
+    again = replicas.a.http.post(f"{at}/update", json={"program": "n += 1"}, headers=headers)
+    assert (again.json(), again.headers["idempotent-replayed"]) == (first.json(), "true")
+    assert replicas.store(replicas.a).get("doubted") == {"n": 1}
+    replicas.a.http.delete(at)
 
 
 def test_a_bucket_with_no_room(replicas):

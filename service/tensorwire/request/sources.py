@@ -54,6 +54,8 @@ class Source:
     is_stored = False
     # Of a stored tensor that can be changed without a copy of it.
     open_scratch: Callable[[], Scratch] | None = None
+    # Why it cannot be read. That is an error only where it is used.
+    fault: TensorwireError | None = None
     # Whether it is one number that came in quotes with no dtype, and so may be text instead.
     is_quoted = False
 
@@ -124,6 +126,21 @@ class Source:
                 raise self.bad_element(position, f"is the byte {flat[position]}; a bool is 0 or 1")
 
         job.split_range(flat.size, 1 << 20, task)
+
+
+class Unreadable(Source):
+    """A file's member or a table's column that cannot be read."""
+
+    has_data = True
+    fault: TensorwireError
+
+    def __init__(self, fault: TensorwireError, pointer: str) -> None:
+        super().__init__(None, (), pointer)
+        # A copy, since the original's traceback holds all that was being read.
+        self.fault = TensorwireError(fault.code, fault.detail, pointer, fault.context)
+
+    def load(self, job: Job, dtype: DType) -> Array:
+        raise self.fault
 
 
 class Probe(NamedTuple):

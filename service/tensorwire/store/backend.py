@@ -132,6 +132,9 @@ class Backend(abc.ABC):
         """The bytes in a space. Without `recount` it is quick, but too rough to refuse a write."""
 
     @abc.abstractmethod
+    async def spaces(self) -> list[str]: ...
+
+    @abc.abstractmethod
     async def listing(self, space: str) -> list[ListedFile]: ...
 
     @abc.abstractmethod
