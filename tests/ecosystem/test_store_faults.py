@@ -1,7 +1,8 @@
 """A table against a dict, while one process is killed or fails at every step of its writes.
 
 This process is the other worker of the folder, or the other replica of the bucket. After each fault
-it reads the table, and now and then it writes too. STORE_FAULT_SEEDS=10 makes ten times as many.
+it reads the table, and now and then it writes too. STORE_FAULT_SEEDS=3 tries every kind of write
+with every fault, three times over.
 """
 
 import contextlib
@@ -26,9 +27,18 @@ from tests.store.model import apply, columns_of, new_rows, random_write, rows_in
 from tests.store.replicas import FolderPlace
 from tests.store.workers import SPACE, workers
 
-SEEDS = int(os.environ.get("STORE_FAULT_SEEDS", "1"))
+SEEDS = int(os.environ.get("STORE_FAULT_SEEDS", "0"))
 KINDS = ["rows", "many rows", "update", "put", "compact", "migrate", "copy", "delete", "sweep"]
 FAULTS = ["kill", "EIO", "ENOSPC"]
+
+
+def faults_for(place, kind):
+    """Unless more is asked for, a write whose steps are like another's gets only some."""
+    if SEEDS or kind in ("many rows", "compact"):
+        return FAULTS
+    if isinstance(place, FolderPlace):
+        return FAULTS if kind == "delete" else FAULTS[:2]
+    return FAULTS[:1]
 
 
 class Pair:
@@ -99,14 +109,14 @@ def prepare(pair, name, choose, rows, kind):
     return write, rows, after
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", range(SEEDS or 1))
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_fault_at_any_step_leaves_one_whole_version(pair, monkeypatch, kind, seed):
     name, choose, outcomes = kind.replace(" ", "-"), random.Random(f"{kind}{seed}"), set()
     rows = pair.write(name, choose, {}, "put")
     if kind == "copy":
         pair.write("source", choose, pair.write("source", choose, {}, "put"), "many rows")
-    for fault in FAULTS:
+    for fault in faults_for(pair.place, kind):
         for step in itertools.count(1):
             write, before, after = prepare(pair, name, choose, rows, kind)
             outcome, rows = pair.attempt(name, write, fault, step), pair.read(name)

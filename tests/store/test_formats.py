@@ -1,4 +1,4 @@
-"""Stores that earlier releases wrote, and backups. Never rewrite the fixtures: users have such files."""
+"""Older stores, and backups. Never rewrite a fixture: it stands for what users have."""
 
 import shutil
 import threading
