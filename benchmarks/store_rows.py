@@ -1,5 +1,6 @@
 """One row of a large table is changed, and then read, over HTTP and in a folder."""
 
+import io
 import json
 import time
 from collections.abc import Callable
@@ -13,7 +14,6 @@ from benchmarks import processes, servers
 from benchmarks.errors import WrongResultError
 from benchmarks.options import Options
 from benchmarks.report.tables import Figures
-from tensorwire.client import Client
 
 ROWS, WIDTH = 200_000, 384
 MOST_MS, MOST_BYTES = 30, 2 << 20
@@ -70,13 +70,13 @@ def _timed(server: servers.Server, job: str, change: _Change) -> list[str]:
 def run(options: Options) -> Figures | None:
     if not options.wants("store row"):
         return None
-    table = {
-        "ids": np.array([*map(_key, range(ROWS))]),
-        "vectors": np.random.default_rng(0).random((ROWS, WIDTH), np.float32),
-    }
+    ids = np.array([*map(_key, range(ROWS))])
+    vectors = np.random.default_rng(0).random((ROWS, WIDTH), np.float32)
+    np.savez(file := io.BytesIO(), ids=ids, vectors=vectors)
     with servers.tensorwire(options.threads) as server:
-        with Client(server.url) as client:
-            client.store.put("rows", table, "vectors[i]", key="ids")
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=600) as http:
+            table = {"key": "ids", "program": "vectors[i]"}
+            http.put(f"{_AT}/binary", params=table, content=file.getvalue()).raise_for_status()
         processes.wait_until_idle(server.pid)
         rows = [_timed(server, "`rows`", _upsert), _timed(server, "`update`", _assign)]
     header = [f"One row of {ROWS:,}×{WIDTH}, by", "Median", "99%", "Written", "At most", "Target"]

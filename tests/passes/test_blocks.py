@@ -199,6 +199,29 @@ LARGE = (
 )
 
 
+@pytest.mark.parametrize(
+    "program",
+    [
+        "normalize(v) @ q",
+        "top_k(q @ normalize(v).T, 3)",
+        "(v / np.linalg.norm(v, axis=1, keepdims=True)) @ q",
+        "cdist(q[None], normalize(v - 1) * 2)",
+    ],
+)
+def test_a_large_factor_of_a_small_product_is_never_whole(random, unfused, program):
+    inputs = {"v": random.standard_normal((40_001, 128), "f4"), "q": random.random(128, "f4")}
+    with planning_engine(1) as engine:
+        got = engine.evaluate(program, inputs)
+        execution = engine.executor.prepare(
+            Job(), calls.program({"program": program, "inputs": inputs})
+        )
+    with traced_memory() as most:
+        execution.finish()
+        assert most() < inputs["v"].nbytes / 3
+    for name, array in unfused.evaluate(program, inputs).items():
+        assert_same_bits(got[name], array)
+
+
 @pytest.mark.parametrize("program", LARGE)
 def test_no_whole_intermediate_is_planned_or_held(random, program):
     shapes = {"a": (4000, 4), "b": (4, 8000), "table": (100, 64), "w": (500_000,)}

@@ -54,6 +54,8 @@ class Runner(Protocol):
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]: ...
 
+    def searched_nodes(self, graph: Graph) -> set[Node]: ...
+
     def copy(self, array: Array) -> Array: ...
 
     def load(self, source: Source, spec: TensorSpec) -> Array: ...
@@ -78,6 +80,7 @@ class EagerNode(Node):
     def __init__(self, number: int, spec: TensorSpec, origin: Origin, runner: Runner) -> None:
         self.number, self.spec, self.origin, self.runner = number, spec, origin, runner
         self.input = self.constant = self.step = self.rearranges = None
+        self.is_stored = False
         self.array: Array | None = None
         # For a view, the node that owns the memory.
         self.base: EagerNode | None = None
@@ -109,6 +112,7 @@ class EagerTracer(Tracer):
         self._deferred: list[Step] = []
         self.messages = Messages()
         self.ran_native_loops = False
+        self._spared: set[int] = set()
         self._probed: dict[tuple[str, Probe], bool] = {}
 
     def _node(self, spec: TensorSpec) -> EagerNode:
@@ -242,12 +246,27 @@ class EagerTracer(Tracer):
         graph = graph_behind(owners)
         made = {n.number for s in graph.steps if not isinstance(s.op, View) for n in s.results}
         kept = {node for node in graph_behind(held, made).inputs if node.number in made}
-        outputs: list[Any] = sorted(owners | kept, key=lambda node: node.number)
+        # A search is quick only if it need not keep all scores. Next time they are kept after all.
+        spared = {n for n in self.runner.searched_nodes(graph) if n.number not in self._spared}
+        self._spared.update(node.number for node in spared)
+        parts = {node for node in wanted if node.step and _owner(node) in spared}
+        self._run(
+            graph_behind(parts | owners) if parts else graph, (owners | kept) - spared | parts
+        )
+        self._settle(graph_behind([*held, *wanted]).steps)
+
+    def compute_last(self, wanted: Sequence[Node]) -> None:
+        """Nothing else will be asked for, so a search need not keep its scores or their order."""
+        if deferred := {node for node in wanted if node.step}:
+            self._run(graph_behind(deferred), deferred)
+            self._settle(())
+
+    def _run(self, graph: Graph, wanted: set[Node]) -> None:
+        outputs: list[Any] = sorted(wanted, key=lambda node: node.number)
         arrays = [self._array(node) for node in graph.inputs]
         computed = self.runner.run_graph(Graph(graph.inputs, graph.steps, tuple(outputs)), arrays)
         for node, array in zip(outputs, computed, strict=True):
             node.own(array)
-        self._settle(graph_behind([*held, *wanted]).steps)
 
     def _settle(self, needed: Sequence[Step]) -> None:
         """Views of what is now computed are made, and steps that nothing needs are dropped."""

@@ -11,6 +11,7 @@ from tensorwire.ir.op import View
 from tensorwire.ops.shapes.views import Identity
 from tensorwire.passes import optimize
 from tensorwire.passes.layout import lay_out
+from tensorwire.passes.search import find_searches, searched_nodes
 
 
 class Stage(NamedTuple):
@@ -22,7 +23,7 @@ class Stage(NamedTuple):
 
 def optimized(graph: Graph, limits: Limits) -> Graph:
     limits.check_job()
-    return optimize(graph, limits.threads) if limits.fuses else graph
+    return optimize(find_searches(graph), limits.threads) if limits.fuses else graph
 
 
 def after_passes(graph: Graph, limits: Limits, returns: bool) -> Graph:
@@ -59,6 +60,7 @@ def plan_stage(
     computed = {node.number for step in steps for node in step.results}
     needed_later = graph_behind(held, {*computed, *at_hand}).inputs
     touched = computed | {node.number for node in graph.inputs}
-    kept = [node for node in needed_later if node.number in touched]
+    spared = searched_nodes(graph, with_sorts=False)
+    kept = [node for node in needed_later if node.number in touched and node not in spared]
     graph = after_passes(Graph(graph.inputs, graph.steps, (wanted, *kept)), limits, returns=False)
     return Stage(schedule(graph, limits), frozenset(node.number for node in needed_later))
