@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import first_run, memory, pipeline, processes, store
+from benchmarks import first_run, libraries, memory, pipeline, processes, store
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -41,6 +41,8 @@ def benchmark(options: Options) -> None:
         regions["first-run"] = tables.first_run_table(first_runs)
     if "loops" in parts:
         regions |= loop_tables.regions(loops.run(options))
+    if "libraries" in parts:
+        regions |= libraries.regions(options)
     loaded = _follow(served.run(options), tables.served_line) if "served" in parts else []
     if loaded:
         regions["served"] = tables.served_table(loaded)
@@ -69,8 +71,8 @@ def _write(
     options: Options, regions: dict[str, tables.Figures], bars: dict[str, list[chart.Bar]]
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
-    # The loops can be timed without the peers, whose versions this table would then lose.
-    if {*options.parts} != {"loops"}:
+    # These can be timed without the peers, whose versions this table would then lose.
+    if not {*options.parts} <= {"loops", "libraries"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -17,6 +17,7 @@ PARTS = (
     "programs",
     "first-run",
     "loops",
+    "libraries",
     "served",
     "pipeline",
     "memory",

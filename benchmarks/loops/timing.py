@@ -50,11 +50,11 @@ def measure(options: Options) -> Results:
 
     with Engine(options.threads) as engine:
         _start_compilers(engine)
-        short = [_time_case(engine, case, options, 0) for case in wanted("short_functions")]
+        short = [time_case(engine, case, options, 0) for case in wanted("short_functions")]
         lengths = [_time_lengths(engine, case, options) for case in wanted("new_lengths")]
         turn_s = options.seconds or _TURN_S
         groups = {
-            group: [_time_case(engine, case, options, turn_s) for case in cases]
+            group: [time_case(engine, case, options, turn_s) for case in cases]
             for group in GROUPS
             if (cases := wanted(group))
         }
@@ -87,7 +87,7 @@ def _time_turn(call: Callable[[], float], seconds: float) -> float:
     return median(calls)
 
 
-def _time_case(engine: Engine, case: Case, options: Options, turn_s: float) -> Timed:
+def time_case(engine: Engine, case: Case, options: Options, turn_s: float) -> Timed:
     inputs = case.inputs()
     expected = in_python(case.text)(inputs)
     programs = {OURS: _in_tensorwire(engine, case), "numpy": in_python(case.text)}

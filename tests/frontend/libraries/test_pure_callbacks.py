@@ -45,7 +45,7 @@ PURE = [
     "return (counts ** 2 * v).sum() * rates['up'] + rates['down'][1] + len([v for v in w])",
     "return spline(v[0]) + frozen.pdf(v[1]) + special.gamma(v[2]) + (a @ v)[0]",
     "return stats.t.logpdf(v, 3, scale=2).sum() + np.interp(v[0], counts, w)",
-    "return third(v[1])",
+    "return third(v[1]) + {'a': v[0]}['a'] + np.linalg.solve(np.diag(w) + 1, v)[0]",
     "assert v.ndim == 1\n if v[0] < 0: raise ValueError(f'{v}')\n return exp(v[0])",
 ]
 NOT_PURE = [
@@ -93,7 +93,7 @@ def test_any_other_has_its_effects_once(engine, body):
         ("out = counts.copy(); out[0] = v[0]; return out[0]", "DTYPE_MISMATCH"),
         ("out = np.zeros(3); out[:] = v * 1j; return out[0]", "DTYPE_MISMATCH"),
         ("return np.interp(v[0], w[::-1], w)", "INVALID_"),
-        ("return np.linalg.solve(np.ones((3, 3)) / 3, v)[0]", "SINGULAR_MATRIX"),
+        ("return np.linalg.solve(np.arange(9.0).reshape(3, 3) / 10, v)[0]", "SINGULAR_MATRIX"),
         ("return v[3]", "INDEX_OUT_OF_RANGE"),
         ("if v[0] < 0: u = 1\n return u", "INVALID_PROGRAM"),
     ],

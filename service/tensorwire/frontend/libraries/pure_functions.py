@@ -129,7 +129,10 @@ class _Translator:
         self._body = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
         nodes = [each for statement in self._body for each in ast.walk(statement)]
         session().spend(len(nodes))
-        _require(not (listed.kwarg or any(isinstance(each, _OTHER_SCOPES) for each in nodes)))
+        _require(not any(isinstance(each, _OTHER_SCOPES) for each in nodes))
+        # It may take other keywords if it never looks at them. A call that gives any is declined.
+        mentioned = {each.id for each in nodes if isinstance(each, ast.Name)}
+        _require(not (listed.kwarg and listed.kwarg.arg in mentioned))
         self._positional = [each.arg for each in (*listed.posonlyargs, *listed.args)]
         self._known: dict[str, Any] = {}
         if receiver is not ABSENT:
@@ -224,6 +227,8 @@ class _Translator:
                 return ["attribute", self._expression(holder), name]
             case ast.List(items) | ast.Tuple(items):
                 return [type(node).__name__.lower(), *self._items(items)]
+            case ast.Dict(keys, values) if all(keys):
+                return ["dict", ["list", *self._all(*keys)], ["list", *self._all(*values)]]
             case ast.ListComp(element, [loop]):
                 return self._comprehension(element, loop)
             case ast.Call():

@@ -175,7 +175,7 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
     for leaf in _leaves([*args, *kwargs.values()]):
         if isinstance(leaf, (int, *_GENERATORS)):
             continue
-        if hasattr(type(leaf), "dtype") and _is_float(leaf):
+        if _is_float(leaf):
             has_floats = True
         elif (elements := _elements(leaf)) is None:
             if not isinstance(leaf, (*_INERT, range)):
@@ -194,7 +194,8 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
 
 
 def _is_float(leaf: Any) -> bool:
-    return isinstance(dtype := leaf.dtype, np.dtype) and dtype.kind in "fc"
+    has_dtype = isinstance(leaf, np.ndarray | np.generic) or is_sparse(leaf)
+    return has_dtype and leaf.dtype.kind in "fc"
 
 
 def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """The functions and methods that a pure callback may use. None changes anything or draws.
 
-One for which a program has rules of its own, as `solve` has for singular matrices, is not here.
+One for which a program has rules of its own is here only if `pure_functions.py` checks them.
 """
 
 import math
@@ -11,7 +11,7 @@ _NUMPY_BY_ARGUMENTS = {
     2: """
         all amax amin angle any append argmax argmin argsort array asarray atleast_1d atleast_2d
         column_stack concatenate cross cumprod cumsum diag diff dot eye flip full full_like hstack
-        identity imag inner linalg.norm max mean median min nanmean nansum ndim ones outer polyval
+        identity imag inner linalg.inv linalg.norm linalg.solve max mean median min nanmean nansum ndim ones outer polyval
         prod ravel real repeat reshape roll round shape sinc size sort squeeze stack std sum tile
         trace transpose var vdot vstack zeros fft.fft fft.ifft fft.irfft fft.rfft
     """,

@@ -25,6 +25,8 @@ _SURE_TYPES = frozenset(
 )
 _SURE_DTYPES = "dfDF?"
 _CHECKED_ON_INTEGERS = (operator.add, operator.sub, operator.mul, operator.pow, operator.neg)
+# Whether a matrix that loses more than this is singular is for the interpreter to say.
+_MOST_ERROR = 1e-4
 _NUMBERS = (float, int, complex, np.generic)
 
 
@@ -74,6 +76,22 @@ def _assign_item(holder: Any, index: Any, value: Any) -> None:
 def _interpolate(x: Any, points: Any, values: Any) -> Any:
     points = np.asarray(points)
     return np.interp(x, points, values) if (points[1:] >= points[:-1]).all() else _decline()
+
+
+def _of_regular_matrix(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(matrix: Any, *others: Any) -> Any:
+        result, condition = function(matrix, *others), np.linalg.cond(matrix, 1)
+        is_regular = np.all(condition * np.finfo(result.dtype).eps < _MOST_ERROR)
+        return result if is_regular and np.isfinite(result).all() else _decline()
+
+    return call
+
+
+_WITH_RULES = {
+    "numpy.interp": _interpolate,
+    "numpy.linalg.inv": _of_regular_matrix(np.linalg.inv),
+    "numpy.linalg.solve": _of_regular_matrix(np.linalg.solve),
+}
 
 
 def _of_vector(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -197,6 +215,10 @@ class _Builder:
         items = self._list(*nodes)
         return lambda frame: tuple(items(frame))
 
+    def _dict(self, *nodes: Any) -> Expression:
+        keys, values = map(self.build, nodes)
+        return lambda frame: dict(zip(keys(frame), values(frame), strict=True))
+
     def _comprehension(self, *nodes: Any) -> Expression:
         store, source, test, element = map(self.build, nodes)
 
@@ -227,7 +249,7 @@ class _Builder:
         return self._applied(pure_calls.MATH[name], *arguments)
 
     def _library(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> Expression:
-        function = _interpolate if name == "numpy.interp" else access.find(name)
+        function = _WITH_RULES.get(name) or access.find(name)
         if isinstance(function, np.ufunc) and len(args) != function.nin:
             return _decline
         return _checked(name.rpartition(".")[2], self._applied(function, args, kwargs))

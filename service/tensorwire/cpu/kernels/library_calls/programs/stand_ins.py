@@ -6,6 +6,10 @@ from typing import Any, Protocol
 
 from tensorwire.cpu.kernels.library_calls.programs.pure_functions import DeclinedError
 
+# Translating a function again is worth it if it then serves this many calls.
+_CALLS_PER_TRANSLATION = 2
+_FREE_TRANSLATIONS = 8
+
 
 class Program(Protocol):
     # It grows whenever the interpreter has run, and so may have changed what a function reads.
@@ -45,6 +49,7 @@ class ProgramFunction(ProgramObject):
         super().__init__(program, attributes)
         self.__name__ = name
         self._parameters, self._pure, self._epoch = parameters, pure, program.epoch
+        self._credit = _FREE_TRANSLATIONS * _CALLS_PER_TRANSLATION
 
     @property
     def __signature__(self) -> inspect.Signature | None:
@@ -62,10 +67,13 @@ class ProgramFunction(ProgramObject):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         program = self._program
         if self._pure and self._epoch != program.epoch:
+            self._credit -= _CALLS_PER_TRANSLATION
             is_outdated = any(map(program.may_be_outdated, (*args, *kwargs.values())))
-            self._pure = None if is_outdated else program.ask("translate", self, (), {})
+            gives_up = is_outdated or self._credit < 0
+            self._pure = None if gives_up else program.ask("translate", self, (), {})
             self._epoch = program.epoch
         if self._pure:
+            self._credit += 1
             program.pure_depth += 1
             try:
                 return self._pure(*args, **kwargs)
