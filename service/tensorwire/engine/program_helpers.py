@@ -9,10 +9,11 @@ import re
 import select
 import signal
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tensorwire.engine.helper_processes import EXIT_S, ForkServer, helper_failed
 
 # It checks the job, and is given the means to hold the helper still meanwhile.
 Check: TypeAlias = Callable[[Callable[[], Any]], None]
+Piece = TypeVar("Piece")
 
 _FORK_SERVER = "tensorwire.cpu.kernels.library_calls.programs.fork_server"
 # What the fork server may be told to import, which leaves out any `__main__`.
@@ -32,10 +34,10 @@ _MOST_MODULES_IN_AN_ORDER = 500
 _WATCH_S = 0.005
 # A file that has been used has its pages, and takes a third of the time to fill.
 _MOST_IDLE_FILE_BYTES = 32 << 20
-_WRITE_BYTES = 16 << 20
+_PIECE_BYTES = 16 << 20
 # A request waits for its helper to free more than this.
 _MUCH_BYTES = 64 << 20
-_SEND_BUFFER_BYTES = 1 << 20
+_SEND_BUFFER_BYTES = 256 << 10
 
 
 class _Forked(NamedTuple):
@@ -85,8 +87,6 @@ class Helper:
     ) -> None:
         self._owner, self._forked, self._line = owner, forked, forked.line
         self._check, self._account = check, account
-        self._readable = select.poll()
-        self._readable.register(forked.line, select.POLLIN)
         self._files: dict[int, int] = {}
         self._statistics: int | None = None
         self._bytes_at_start = self._grown_bytes = 0
@@ -125,45 +125,33 @@ class Helper:
             self._account(change)
         self._next_look = time.monotonic() + _WATCH_S
 
-    def _wait_until(self, ready: Any) -> None:
+    def _transfer(self, action: Callable[..., Piece], *args: Any) -> Piece:
+        """A send or a receive, which the socket breaks off whenever it is time for a look."""
         while True:
-            is_ready = ready.poll(_WATCH_S * 1e3)
             if time.monotonic() >= self._next_look:
                 self._look()
-            if is_ready:
-                return
+            try:
+                if piece := action(*args):
+                    return piece
+            except BlockingIOError:
+                continue
+            except ConnectionError:
+                pass
+            raise helper_failed("ended without an answer")
 
     def send(self, message: bytes, file: int | None) -> None:
-        attached = (
-            [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [file]))] if file else []
-        )
-        rest = memoryview(message)
-        while rest:
-            try:
-                rest = rest[self._line.sendmsg([rest], attached, socket.MSG_NOSIGNAL) :]
-                attached = []
-            except BlockingIOError:
-                (writable := select.poll()).register(self._line, select.POLLOUT)
-                self._wait_until(writable)
-            except ConnectionError:
-                raise helper_failed("ended without an answer") from None
+        files = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [file]))] if file else []
+        sent = self._transfer(self._line.sendmsg, [message], files, socket.MSG_NOSIGNAL)
+        while sent < len(message):
+            sent += self._transfer(self._line.send, memoryview(message)[sent:], socket.MSG_NOSIGNAL)
 
     def receive(self, most_bytes: int) -> bytes:
-        self._wait_until(self._readable)
-        with contextlib.suppress(ConnectionError):
-            if piece := self._line.recv(most_bytes):
-                return piece
-        raise helper_failed("ended without an answer")
+        return self._transfer(self._line.recv, most_bytes)
 
     def receive_into(self, buffer: memoryview) -> None:
         while buffer:
-            self._wait_until(self._readable)
-            count = 0
-            with contextlib.suppress(ConnectionError):
-                count = self._line.recv_into(buffer)
-            if not count:
-                raise helper_failed("ended without an answer")
-            buffer = buffer[count:]
+            piece = buffer[:_PIECE_BYTES]
+            buffer = buffer[self._transfer(self._line.recv_into, piece, 0, socket.MSG_WAITALL) :]
 
     def write_file(self, parts: Sequence[tuple[int, Array]], nbytes: int) -> int:
         self._account(nbytes)
@@ -174,7 +162,7 @@ class Helper:
             for (offset, part), end in zip(parts, ends, strict=True):
                 rest = part.reshape(-1).view(np.uint8).data
                 while rest:
-                    count = os.pwrite(file, rest[:_WRITE_BYTES], offset)
+                    count = os.pwrite(file, rest[:_PIECE_BYTES], offset)
                     rest, offset = rest[count:], offset + count
                     self._check(contextlib.nullcontext)
                 # The file may have served another request.
@@ -195,8 +183,7 @@ class Helper:
         self._forked.signal(signal.SIGKILL)
         if self._grown_bytes + sum(self._files.values()) > _MUCH_BYTES:
             # Only the process's end hangs up, by which time its memory is free.
-            (ended := select.poll()).register(self._line, select.POLLHUP)
-            ended.poll(EXIT_S * 1e3)
+            _has_hung_up(self._line, EXIT_S)
         self._line.close()
         while self._files:
             self._owner.files.give_back(*self._files.popitem())
@@ -257,7 +244,11 @@ class ProgramHelpers:
         line, theirs = socket.socketpair()
         with theirs:
             theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
-            line.setblocking(False)
+            line.setblocking(True)
+            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                line.setsockopt(
+                    socket.SOL_SOCKET, option, struct.pack("ll", 0, int(_WATCH_S * 1e6))
+                )
             number = next(self._numbers)
             order = {"number": number, "modules": modules, "memory_bytes": memory_bytes}
             server.send(order, [theirs.fileno()])
@@ -276,6 +267,6 @@ class ProgramHelpers:
         self.files.close()
 
 
-def _has_hung_up(line: socket.socket) -> bool:
+def _has_hung_up(line: socket.socket, wait_s: float = 0) -> bool:
     (ended := select.poll()).register(line, select.POLLHUP)
-    return bool(ended.poll(0))
+    return bool(ended.poll(wait_s * 1e3))

@@ -10,7 +10,6 @@ import signal
 import socket
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,23 +18,29 @@ from tensorwire.core.arrays import Array
 from tensorwire.cpu.kernels.library_calls import PROCESS_BYTES, shared_arrays
 
 _PR_SET_PDEATHSIG = 1
+_PRCTL = ctypes.CDLL(None).prctl
 
 
 def die_with(parent: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    _PRCTL(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != parent:
         os._exit(1)
 
 
 def limit_growth(nbytes: int) -> None:
-    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+    # Python's own files would touch many more pages, each of which a new process must copy.
+    sizes = os.open("/proc/self/statm", os.O_RDONLY)
+    mapped = int(os.read(sizes, 256).split()[0]) * mmap.PAGESIZE
+    os.close(sizes)
     inherited = resource.getrlimit(resource.RLIMIT_AS)[0]
     limit = mapped + nbytes + PROCESS_BYTES
     if inherited == resource.RLIM_INFINITY or limit < inherited:
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     # If the machine still runs out, it is a helper that should go.
     with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+        score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+        os.write(score, b"1000")
+        os.close(score)
 
 
 def _answer(

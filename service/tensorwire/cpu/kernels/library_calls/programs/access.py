@@ -1,5 +1,6 @@
 """What a program may reach in its helper: names in the table, and objects of the libraries."""
 
+import functools
 import importlib
 import inspect
 import sys
@@ -58,8 +59,11 @@ def may_be_held(value: Any) -> bool:
 
 def may_be_called(value: Any) -> bool:
     """A class is reached by `type` too, and only a listed one may make objects."""
-    if not isinstance(value, type):
-        return True
+    return not isinstance(value, type) or _is_listed(value)
+
+
+@functools.cache
+def _is_listed(value: type) -> bool:
     return any(
         kinds.get(value.__name__) == "class"
         and getattr(sys.modules.get(module), value.__name__, None) is value
@@ -91,6 +95,7 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
     setattr(holder, name, value)
 
 
+@functools.cache
 def find(dotted: str) -> Any:
     module, (name, *members) = names.split(dotted)
     if names.kind_of(module, name) in (None, "left out", "module"):

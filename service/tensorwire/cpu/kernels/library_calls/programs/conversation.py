@@ -67,8 +67,9 @@ def _exception(ancestry: list[str], message: str, number: int) -> BaseException:
 
 
 class Conversation:
-    def __init__(self, line: socket.socket) -> None:
-        self._line = line
+    _line: socket.socket
+
+    def __init__(self) -> None:
         self._values = values = Values()
         values.readers |= {
             "program's object": lambda attributes: ProgramObject(self, attributes),
@@ -81,12 +82,10 @@ class Conversation:
         }
         self.epoch = self.pure_depth = 0
         self._warnings: dict[tuple[type, str], None] = {}
-        self._printed = sys.stdout = _Printed()
-        self._modules = set(sys.modules)
+        self._printed = _Printed()
+        self._module_count = 0
         # Whether a sparse matrix's indices may have been changed by hand.
         self._doubts_indices = False
-        warnings.simplefilter("always")
-        warnings.showwarning = self._note_warning
 
     def _note_warning(self, message: Any, category: type, *_: Any, **__: Any) -> None:
         if len(self._warnings) < _MOST_WARNINGS:
@@ -125,9 +124,9 @@ class Conversation:
             message["printed"] = _plain(self._printed.getvalue())
             self._printed.seek(0)
             self._printed.truncate()
-        if len(sys.modules) != len(self._modules):
-            message["modules"] = [name for name in sys.modules if name not in self._modules]
-            self._modules = set(sys.modules)
+        if len(sys.modules) != self._module_count:
+            message["modules"] = list(sys.modules)[self._module_count :]
+            self._module_count = len(sys.modules)
         if values.unmapped:
             message["unmapped"], values.unmapped[:] = values.unmapped.copy(), []
         large, values.large = values.large, []
@@ -143,7 +142,22 @@ class Conversation:
         if self._values.generators and (drawn := self._values.generators.changes()):
             message["drawn"] = drawn
 
-    def serve(self) -> NoReturn:
+    def _rehearse(self) -> None:
+        """While no request is waiting, copy the pages that any call will write."""
+        values = self._values
+        lent = ["lent", 1, values.write_small_array(np.ones(2))]
+        call = ["name", "numpy.polyval"], [lent, ["held", 1]], {}
+        packed = values.pack({"call": call})
+        message = values.unpack(packed[wire.HEADER.size :], wire.HEADER.unpack_from(packed)[0])
+        values.pack(self._outcome(message) | values.settle_loans())
+        values.lent, values.met = [], []
+
+    def serve(self, line: socket.socket) -> NoReturn:
+        self._line, sys.stdout = line, self._printed
+        warnings.simplefilter("always")
+        warnings.showwarning = self._note_warning
+        self._rehearse()
+        self._module_count = len(sys.modules)
         self._line.sendall(array.array("i", [os.getpid()]))
         while True:
             self._answer(self._receive())

@@ -1,4 +1,7 @@
-"""Forks a helper for each program. It imports what earlier helpers had to, and sees no request."""
+"""Forks a helper for each program. It imports what earlier helpers had to, and sees no request.
+
+Whatever can be done once is done here, since each page that a helper then writes must be copied.
+"""
 
 import contextlib
 import functools
@@ -13,40 +16,49 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorwire.cpu.kernels.library_calls import fork_server, helper
-from tensorwire.cpu.kernels.library_calls.programs import names
+from tensorwire.cpu.kernels.library_calls.programs import heap, names
 from tensorwire.cpu.kernels.library_calls.programs.confinement import confine
 from tensorwire.cpu.kernels.library_calls.programs.conversation import Conversation
 
 # Address space that is mapped and hardly touched: the buffers of two BLAS, and libraries' code.
 _SLACK_BYTES = 512 << 20
+_SEED_BYTES = 16
 
 
-def _live(memory_bytes: int, parent: int, descriptors: list[int]) -> NoReturn:
+def _live(
+    conversation: Conversation, memory_bytes: int, parent: int, descriptors: list[int]
+) -> NoReturn:
     try:
         helper.die_with(parent)
         helper.limit_growth(memory_bytes + _SLACK_BYTES)
         # What a library says of a program's data must not reach the server's log.
         os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
+        heap.use_huge_pages()
         confine()
-        np.random.seed()
-        line = socket.socket(fileno=descriptors[0])
+        np.random.seed(np.frombuffer(os.urandom(_SEED_BYTES), np.uint32))
+        line = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptors[0])
         line.setblocking(True)
-        Conversation(line).serve()
+        conversation.serve(line)
     finally:
         os._exit(0)
 
 
-def _life_for(order: dict[str, Any]) -> fork_server.Life:
+def _life_for(conversation: Conversation, order: dict[str, Any]) -> fork_server.Life:
     if missing := [name for name in order["modules"] if name not in sys.modules]:
         for name in missing:
             with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                 importlib.import_module(name)
         # A collection in a helper would otherwise copy every page that these objects lie on.
         gc.freeze()
-    return functools.partial(_live, order["memory_bytes"])
+    return functools.partial(_live, conversation, order["memory_bytes"])
+
+
+def serve() -> None:
+    names.table()
+    importlib.import_module("numpy.ma")
+    # It is yet to begin, and each helper has a copy of its own.
+    fork_server.serve_orders(functools.partial(_life_for, Conversation()))
 
 
 if __name__ == "__main__":
-    names.table()
-    importlib.import_module("numpy.ma")
-    fork_server.serve_orders(_life_for)
+    serve()

@@ -49,6 +49,7 @@ NO_ARITHMETIC, POWERS = frozenset(_NO_ARITHMETIC.split()), frozenset(_POWERS.spl
 _DTYPE_KEYWORDS = ("dtype", "output")
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _INERT = (float, str, bytes, complex, slice, type, np.dtype, np.generic, np.ufunc, type(None))
+_SCALAR_TYPES = frozenset({bool, int, float, type(None)})
 _INT64_LIMIT = 2.0**63
 # Floats round large integers, but only a wrap moves a result by this share of the largest.
 _GROSS = 0.25
@@ -198,8 +199,15 @@ def _is_float(leaf: Any) -> bool:
     return has_dtype and leaf.dtype.kind in "fc"
 
 
+def _has_no_integers(value: Any) -> bool:
+    """A quick answer for the usual arguments."""
+    return type(value) in _SCALAR_TYPES or _is_float(value)
+
+
 def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """`run(args, kwargs)`. `name` is the function's, such as `add.reduceat`."""
+    if all(map(_has_no_integers, args)) and all(map(_has_no_integers, kwargs.values())):
+        return run(args, kwargs)
     words = set(name.split("."))
     if words & NO_ARITHMETIC or (dtype := _plan(words, args, kwargs)) is None:
         return run(args, kwargs)

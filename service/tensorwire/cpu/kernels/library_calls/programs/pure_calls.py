@@ -11,7 +11,8 @@ _NUMPY_BY_ARGUMENTS = {
     2: """
         all amax amin angle any append argmax argmin argsort array asarray atleast_1d atleast_2d
         column_stack concatenate cross cumprod cumsum diag diff dot eye flip full full_like hstack
-        identity imag inner linalg.inv linalg.norm linalg.solve max mean median min nanmean nansum ndim ones outer polyval
+        identity imag inner linalg.inv linalg.norm linalg.solve
+        max mean median min nanmean nansum ndim ones outer polyval
         prod ravel real repeat reshape roll round shape sinc size sort squeeze stack std sum tile
         trace transpose var vdot vstack zeros fft.fft fft.ifft fft.irfft fft.rfft
     """,

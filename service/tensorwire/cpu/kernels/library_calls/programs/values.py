@@ -21,7 +21,7 @@ import numpy as np
 from tensorwire.core import random_states
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES
-from tensorwire.cpu.kernels.library_calls.programs import access, wire
+from tensorwire.cpu.kernels.library_calls.programs import access, heap, wire
 from tensorwire.cpu.kernels.library_calls.programs.arguments import is_sparse
 from tensorwire.cpu.kernels.library_calls.programs.changes import Watch
 from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators
@@ -103,6 +103,7 @@ class Values(wire.Codec):
         """It holds the large arrays of the message that comes with it."""
         self._mapping = mmap.mmap(descriptor, 0, flags=mmap.MAP_PRIVATE)
         os.close(descriptor)
+        heap.map_at_once(self._mapping)
         weakref.finalize(self._mapping, self.unmapped.append, number)
 
     def end_reading(self, message: wire.Message) -> None:
