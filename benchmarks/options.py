@@ -20,6 +20,7 @@ PARTS = (
     "libraries",
     "served",
     "pipeline",
+    "files",
     "memory",
     "store",
 )

@@ -35,6 +35,9 @@ _PLAIN = (bool, int, float, complex, str, slice, range, type(None), type(...))
 _OTHER_SCOPES = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 # They give a new array or list, or a number.
 _MAKING = (ast.BinOp, ast.UnaryOp, ast.Constant, ast.List, ast.ListComp)
+_MATH: Any = python.standard_module("math")
+# They take all of a generator's items at once, so a list can stand for it.
+_WALKING = ("sum", "max", "min", "list", "tuple")
 _MOST_FUNCTIONS, _MOST_ITEMS, _DEEPEST_NEST = 32, 10_000, 4
 
 
@@ -158,7 +161,7 @@ class _Translator:
         if not isinstance(value, ast.Call):
             return isinstance(value, _MAKING)
         if (name := self._library_name(self._outside(value.func))) is not None:
-            return name in pure_calls.CREATING or _is_ufunc(name)
+            return name in pure_calls.CREATING or pure_calls.is_ufunc(name)
         return isinstance(value.func, ast.Attribute) and value.func.attr == "copy"
 
     def _outside(self, node: ast.expr) -> Any:
@@ -274,9 +277,7 @@ class _Translator:
             return ["object", self._whole.constant(callee), args, kwargs]
         count = np.inf if any(each[0] == "starred" for each in args) else len(args)
         if (name := self._library_name(callee)) is not None:
-            is_elementwise = _is_ufunc(name) or name.startswith("scipy.special.")
-            _require(count <= pure_calls.NUMPY.get(name, _MOST_OPERANDS if is_elementwise else -1))
-            _require(name not in _NOT_ELEMENTWISE)
+            _require(count <= pure_calls.most_arguments(name))
             return ["library", name, args, kwargs]
         if type(callee) is BoundMethod:
             holder, name = self._constant(callee.holder), callee.name
@@ -336,17 +337,6 @@ class _Translator:
             case ast.Expr(ast.Call(ast.Attribute(holder, "append"), [value], [])):
                 return ["append", self._own_slot(holder), self._expression(value)]
         raise NotPureError
-
-
-_MATH: Any = python.standard_module("math")
-# They take all of a generator's items at once, so a list can stand for it.
-_WALKING = ("sum", "max", "min", "list", "tuple")
-_MOST_OPERANDS = 6
-_NOT_ELEMENTWISE = ("scipy.special.errstate", "scipy.special.geterr", "scipy.special.seterr")
-
-
-def _is_ufunc(name: str) -> bool:
-    return isinstance(getattr(np, name.removeprefix("numpy."), None), np.ufunc)
 
 
 def _name_among(members: dict[str, Any], value: Any) -> str | None:

@@ -20,12 +20,13 @@ from tensorwire.frontend.libraries.mirrors import Mirrors
 from tensorwire.frontend.libraries.pure_functions import translate
 from tensorwire.frontend.libraries.stand_ins import attributes_of, signature_of
 from tensorwire.frontend.numpy.classes import is_scalar_class, scalar_class
-from tensorwire.frontend.numpy.conversions import own_array
+from tensorwire.frontend.numpy.conversions import ArrayLike, own_array
 from tensorwire.frontend.numpy.indexing import overwrite
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.quoted import QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.python.values.arithmetic import bounded
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
 from tensorwire.frontend.random.generators import GLOBAL_STATE
 from tensorwire.ir.eager import EagerTracer
@@ -90,6 +91,7 @@ class Values(wire.Codec):
         }
         self.readers |= {
             "held": self._read_held,
+            "int": lambda digits: bounded(int(digits, 16)),
             "large": lambda index: self.large.pop(index),
             "tensor": self._read_tensor,
             "object": lambda number, name, traits: objects.HeldObject(
@@ -196,6 +198,8 @@ class Values(wire.Codec):
             return self._write_generator(value, real)
         if isinstance(value, python.Missing):
             raise value.refusal()
+        if isinstance(value, ArrayLike):
+            return self.write_elements(value.as_array())
         if isinstance(value, Namespace) or value is object:
             raise invalid_program(f"A library cannot be given {describe(value)} here.")
         if isinstance(inner := python.unwrap(value), tuple | list | dict | set):

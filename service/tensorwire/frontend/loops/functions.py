@@ -21,6 +21,7 @@ from tensorwire.frontend.loops import (
     interpreted,
     matrices,
     numbers,
+    special,
     views,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
@@ -38,6 +39,8 @@ from tensorwire.frontend.loops.values import (
     known,
     literal,
 )
+from tensorwire.frontend.numpy.conversions import as_dtype
+from tensorwire.frontend.numpy.library.arguments import plain_argument_count
 from tensorwire.frontend.numpy.library.elementwise import UFUNCS
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.python.values.attributes import get_attribute
@@ -53,6 +56,8 @@ _INTERPRETED = """
 
     pad percentile prod ptp quantile repeat roll round searchsorted softmax sort stack std sum take
     tensordot tile trace trapezoid tril triu unique var vdot vstack where zeros array
+    argpartition block ediff1d fix gcd heaviside lcm nanargmax nanargmin nancumsum nanmedian nanprod
+    nanstd nanvar partition polyval select setdiff1d sinc union1d vander
     angle linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
     linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
 """.split()  # noqa: SIM905
@@ -262,10 +267,8 @@ def _apply(
         )
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
-        most = (
-            len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else 3 if name == "clip" else len(args)
-        )
-        may_write = len(args) > most or kwargs.keys() & {"out", "copy"}
+        most = len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else plain_argument_count(name)
+        may_write = len(args) > most or kwargs.keys() & {"out", "copy", "order"}
         if may_write or not (name in _INTERPRETED or name in UFUNCS):
             raise NotCompiledError(f"it calls `{name.lstrip('.')}` in a way that is not compiled")
         return interpreted.call(t, name, work)
@@ -283,7 +286,9 @@ def _takes(rule: Rule, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bo
 
 def call(t: Translator, function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     if isinstance(function, np.dtype):
-        return creation.scalar(t, np.dtype(function.type), args, kwargs)
+        return creation.scalar(t, as_dtype(function, "A dtype"), args, kwargs)
+    if getattr(function, "name", None) in special.SERVED and not kwargs:
+        return special.call(t, function, args)
     if (name := _names().get(id(function))) is None:
         name = str(getattr(function, "name", None) or getattr(function, "__name__", "?"))
         raise NotCompiledError(f"it calls `{name[:48]}`")

@@ -91,11 +91,11 @@ def blend(
             target[i] = line[i] + bias
 
 
-def _write_converted(out: Array, blended: Array) -> None:
+def write_converted(out: Array, blended: Array) -> None:
     if not is_float(out.dtype):
         whole = np.floor(blended)
         blended = whole + (blended - whole >= 0.5)
-    if out.itemsize == 8:
+    if out.itemsize == 8 and not is_float(out.dtype):
         # The largest 64-bit integers round up to a float that is out of their range.
         limits = np.iinfo(out.dtype)
         blended.clip(limits.min, np.nextafter(limits.max, 0), out=blended)
@@ -131,6 +131,6 @@ def resize_linear(job: Job, out: Array, x: Array) -> None:
         source = x[batch].take(positions.reshape(-1), axis=1).astype(FLOAT64)
         blended, in_order = np.empty(target.shape), np.arange(positions.size).reshape(-1, 2)
         blend(blended, source, in_order, weights, *columns, scratch, bias)
-        _write_converted(target, blended)
+        write_converted(target, blended)
 
     job.split(len(images) * len(bands), task)

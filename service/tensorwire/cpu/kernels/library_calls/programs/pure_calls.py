@@ -5,6 +5,8 @@ One for which a program has rules of its own is here only if `pure_functions.py`
 
 import math
 
+import numpy as np
+
 # With the most arguments that each may be given by position, since the next may be `out`.
 _NUMPY_BY_ARGUMENTS = {
     1: "copy nan_to_num ones_like zeros_like",
@@ -57,3 +59,20 @@ _MATH = """
 MATH = {name: getattr(math, name) for name in _MATH.split()}
 # Objects from here compute when they are called, as splines and polynomials do.
 CALLED_OBJECTS = ("numpy.polynomial", "scipy.integrate", "scipy.interpolate", "scipy.stats._kde")
+_NOT_ELEMENTWISE = ("scipy.special.errstate", "scipy.special.geterr", "scipy.special.seterr")
+# The helper checks a ufunc's own count.
+_MOST_OPERANDS = 6
+
+
+def is_ufunc(name: str) -> bool:
+    return isinstance(getattr(np, name.removeprefix("numpy."), None), np.ufunc)
+
+
+def most_arguments(name: str) -> int:
+    """Negative for a function that may not be used at all."""
+    if is_ufunc(name) or (name.startswith("scipy.special.") and name not in _NOT_ELEMENTWISE):
+        return _MOST_OPERANDS
+    module, *members = name.removeprefix("scipy.").split(".")
+    # Such as `scipy.stats.norm.pdf`.
+    is_of_distribution = module == "stats" and len(members) == 2
+    return METHODS.get(members[1], -1) if is_of_distribution else NUMPY.get(name, -1)
