@@ -133,8 +133,10 @@ def test_a_stored_tensor_is_read_and_only_an_update_changes_it(served):
     tensor = {"dtype": "float64", "shape": [20_000], "data": [0.0] * 20_000}
     served.http.put("/v1/store/zeros", json={"tensors": {"x": tensor}}, headers=KEY)
     change = "from scipy import special\nspecial.exp2(x, out=x)\nx.sum()"
-    for path, total in (("evaluate", 1), ("evaluate", 1), ("update", 1), ("evaluate", 2)):
-        assert result(evaluate(served, change, f"/v1/store/zeros/{path}")) == [20_000 * total]
+    for total in (20_000, 40_000):
+        for _ in range(2):
+            assert result(evaluate(served, change, "/v1/store/zeros/evaluate")) == [total]
+        assert evaluate(served, change, "/v1/store/zeros/update").status_code == 200
 
 
 def test_the_deadline_ends_a_call():

@@ -32,7 +32,7 @@ NOT_QUICK = [
     "ndimage.gaussian_filter(x, 1e5)",
     "ndimage.binary_dilation(m > 1, iterations=0)",
     "ndimage.uniform_filter(x, 3, x)",
-    "integrate.trapezoid(m[:, :1], m[:1])",
+    "integrate.trapezoid(m, m[0])",
     "signal.find_peaks(x, prominence=1)[0]",
 ]
 
@@ -57,5 +57,5 @@ def test_any_other_is_left_to_the_helper(engine, text):
 
 
 def test_the_helper_words_the_error_of_a_quick_call(engine):
-    with pytest.raises(TensorwireError, match="PROGRAM_RAISED.*sosfiltfilt raised ValueError"):
+    with pytest.raises(TensorwireError, match=r"PROGRAM_RAISED.*sosfiltfilt raised ValueError"):
         engine.evaluate(IMPORTS + "signal.sosfiltfilt(sos, x[:3])", INPUTS)

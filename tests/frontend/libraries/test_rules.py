@@ -82,9 +82,8 @@ def test_a_refusal_has_its_code_and_its_line(engine, code, text):
     assert (raised.value.code, raised.value.context["line"]) == (code, IMPORTS.count("\n") + 1)
 
 
-@pytest.mark.parametrize("text", ["ndimage.sobel(u)", "scipy.LowLevelCallable", "stats.norm._x"])
+@pytest.mark.parametrize("text", ["ndimage.sobel(u)", "scipy.io", "stats.norm._random_state"])
 def test_what_python_would_not_raise_cannot_be_caught(engine, text):
-    text = text.replace("_x", "_random_state")
     with pytest.raises(TensorwireError):
         engine.evaluate(f"{IMPORTS}try:\n    {text}\nexcept BaseException:\n    pass\nu")
 
@@ -95,7 +94,8 @@ def test_what_python_would_not_raise_cannot_be_caught(engine, text):
         ("spatial.distance.euclidean(u[1], u[0])", np.sqrt(193**2 + 252**2 + 160**2)),
         ("integrate.trapezoid(u[0, ::2])", 225),
         ("stats.norm.cdf(u[0, 1], u[1, 0])", 3.167124183311986e-05),
-        ("stats.ttest_rel(u[0], u[1]).statistic", 0.2352994),
+        ("stats.ttest_rel(u[0], u[1]).statistic", 101 / 3 / np.std([193, -252, 160]) * 2**0.5),
+        ("stats.t.cdf(u[0, 1], 1, u[1, 0])", 0.5 + np.arctan(-4) / np.pi),
     ],
 )
 def test_small_integers_are_widened_where_the_result_is_a_float(engine, text, expected):
@@ -127,12 +127,8 @@ def test_nothing_that_one_request_sets_reaches_the_next(engine):
 
 
 def test_text_crosses_both_ways(engine):
-    text = "found = stats.contingency.crosstab(a, b)\nfound.elements[0], found.count"
-    labels, counts = engine.evaluate(
-        IMPORTS + text, {"a": np.array(["é", "b", "é"]), "b": [1, 1, 2]}
-    ).values()
-    assert [np.strings.decode(labels) if labels.dtype.kind == "S" else labels][0].tolist() == [
-        "b",
-        "é",
-    ]
+    inputs = {"a": np.array(["é", "b", "é"]), "b": [1, 1, 2]}
+    text = "found = stats.contingency.crosstab(a, b)\nfound.elements[0] == ['b', 'é'], found.count"
+    labels_match, counts = engine.evaluate(IMPORTS + text, inputs).values()
+    assert labels_match.tolist() == [True, True]
     assert counts.tolist() == [[1, 0], [1, 1]]

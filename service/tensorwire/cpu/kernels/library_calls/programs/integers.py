@@ -30,13 +30,16 @@ _NO_ARITHMETIC = """
     packbits partition promote_types require resize result_type right_shift roll rot90 searchsorted
     setdiff1d setxor1d shares_memory sort sort_complex split take take_along_axis tobytes tolist
     trim_zeros union1d unique unpackbits view vsplit
+    kendalltau mode rankdata spearmanr
+    connected_components issparse toarray tocoo tocsc tocsr todense tolil transpose
+"""
+# Their results stay within the range of their input, unless they are given another `output`.
+_SAME_RANGE = """
     affine_transform binary_closing binary_dilation binary_erosion binary_fill_holes binary_opening
     distance_transform_cdt distance_transform_edt find_objects label map_coordinates
     maximum_filter maximum_filter1d medfilt medfilt2d median_filter minimum_filter minimum_filter1d
     percentile_filter rank_filter rotate shift uniform_filter uniform_filter1d value_indices
     watershed_ift zoom
-    kendalltau mode rankdata spearmanr
-    connected_components issparse toarray tocoo tocsc tocsr todense tolil transpose
 """
 # These can pass 64 bits with small numbers.
 _POWERS = """
@@ -46,10 +49,13 @@ _POWERS = """
 # Their results are floats if either operand is.
 _PRODUCTS = ("matmul", "mul", "dot", "multiply", "add", "sub", "truediv")
 NO_ARITHMETIC, POWERS = frozenset(_NO_ARITHMETIC.split()), frozenset(_POWERS.split())
+SAME_RANGE = frozenset(_SAME_RANGE.split())
+_DISTRIBUTIONS = ("_continuous_distns", "_discrete_distns", "_distn_infrastructure")
 _DTYPE_KEYWORDS = ("dtype", "output")
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _INERT = (float, str, bytes, complex, slice, type, np.dtype, np.generic, np.ufunc, type(None))
 _SCALAR_TYPES = frozenset({bool, int, float, type(None)})
+_PLACE_OF_OUTPUT = 4
 _INT64_LIMIT = 2.0**63
 # Floats round large integers, but only a wrap moves a result by this share of the largest.
 _GROSS = 0.25
@@ -179,7 +185,8 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
         if _is_float(leaf):
             has_floats = True
         elif (elements := _elements(leaf)) is None:
-            if not isinstance(leaf, (*_INERT, range)):
+            is_distribution = type(leaf).__module__.endswith(_DISTRIBUTIONS) and "rvs" not in words
+            if not (is_distribution or isinstance(leaf, (*_INERT, range))):
                 # It may have state, or be a callback, so a second run could show.
                 return None
         elif elements.dtype.kind in "iu" and elements.size:
@@ -189,6 +196,8 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
     named = (each for key, each in kwargs.items() if key in _DTYPE_KEYWORDS)
     asked = map(_integer_dtype, [*named, *(x for x in args if isinstance(x, np.dtype | type))])
     asks_narrow = any(dtype is not None and dtype != INT64 for dtype in asked)
+    if words & SAME_RANGE and not (asks_narrow or "output" in kwargs):
+        return None
     has_powers = bool(words & POWERS) or any(isinstance(x, np.poly1d) for x in args[:1])
     dtype = _wide_dtype(integers, has_powers) if integers else None
     return INT64 if dtype is None and asks_narrow else dtype
@@ -204,11 +213,29 @@ def _has_no_integers(value: Any) -> bool:
     return type(value) in _SCALAR_TYPES or _is_float(value)
 
 
+def _would_wrap(name: str) -> RefusalError:
+    advice = "Convert them first, as with .astype(np.float64)."
+    return RefusalError("NUMERIC_OVERFLOW", f"The integers in {name[:48]} would wrap. {advice}")
+
+
+def _through_int64(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """For a filter that stores its callback's results in its input's dtype. It runs once."""
+    dtype = np.asarray(args[0] if args else kwargs.get("input")).dtype
+    if dtype.kind not in "iu" or len(args) > _PLACE_OF_OUTPUT:
+        return run(args, kwargs)
+    wide = run(args, kwargs | {"output": INT64})
+    if not np.array_equal(narrow := wide.astype(dtype), wide):
+        raise _would_wrap(name)
+    return narrow
+
+
 def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """`run(args, kwargs)`. `name` is the function's, such as `add.reduceat`."""
     if all(map(_has_no_integers, args)) and all(map(_has_no_integers, kwargs.values())):
         return run(args, kwargs)
     words = set(name.split("."))
+    if name in ("generic_filter", "generic_filter1d") and "output" not in kwargs:
+        return _through_int64(name, run, args, kwargs)
     if words & NO_ARITHMETIC or (dtype := _plan(words, args, kwargs)) is None:
         return run(args, kwargs)
     state = np.random.get_state()
@@ -231,9 +258,5 @@ def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any
         ours, wide = (args[:1], widened[1][:1]) if result is None else (result, widened[0])
         for narrow, other in zip(_arrays_in(ours), _arrays_in(wide), strict=False):
             if _differs(narrow, other, is_exact=dtype == INT64):
-                detail = (
-                    f"The integers in {name[:48]} would wrap around. Convert them first, as with "
-                    ".astype(np.float64)."
-                )
-                raise RefusalError("NUMERIC_OVERFLOW", detail)
+                raise _would_wrap(name)
     return result
