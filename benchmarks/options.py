@@ -23,6 +23,9 @@ PARTS = (
     "files",
     "memory",
     "store",
+    "search",
+    "search-large",
+    "clients",
 )
 OURS = "tensorwire"
 LABELS = {
@@ -33,6 +36,7 @@ LABELS = {
     "jax": "JAX",
     "numba": "numba",
     "faiss": "FAISS",
+    "pgvector": "pgvector",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",

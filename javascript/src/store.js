@@ -4,12 +4,12 @@
 /** @import { Connection } from "./connection.js" */
 /** @import { Message } from "./messages.js" */
 
-import { form } from "./bodies.js";
+import { extensionOf, form } from "./bodies.js";
 import { CALL_OPTIONS } from "./connection.js";
-import { checkOptions } from "./errors.js";
-import { binaryMessage, namesText, operandsOf, pathPart } from "./messages.js";
-import { programText, readJson } from "./messages.js";
-import { readSafetensors, readWithMetadata } from "./safetensors.js";
+import { checkOptions, refusal } from "./errors.js";
+import { binaryMessage, namesText, operandsOf, pathPart, programMessage } from "./messages.js";
+import { programText, readJson, readOutputs } from "./messages.js";
+import { readSafetensors } from "./safetensors.js";
 
 const ENTRY_OPTIONS = ["ifMatch", "ifNoneMatch", ...CALL_OPTIONS];
 const PAGE_SIZE = "1000";
@@ -22,7 +22,7 @@ const tagOf = (version) => (version === "*" ? version : `"${version}"`);
 
 /** @type {(body: Uint8Array) => Public.Updated} */
 function readUpdate(body) {
-  const { tensors, metadata } = readWithMetadata(body);
+  const { tensors, metadata } = readOutputs(body);
   return { ...JSON.parse(metadata.description), outputs: tensors };
 }
 
@@ -35,15 +35,26 @@ function readNothing(body) {
  * A program is too long for a URL, so it goes beside the file, in a form.
  * @param {string} entryName
  * @param {Blob} file
- * @param {string | undefined} program
+ * @param {Record<string, string | undefined>} texts
  */
-function fileUpload(entryName, file, program) {
-  if (program === undefined) return { pieces: [file] };
-  return form([
-    { name: "program", content: program },
-    // The server knows a file by its contents. Only a .npy file's tensor takes this name.
-    { name: "inputs", fileName: `${entryName}.npy`, content: file },
-  ]);
+function fileUpload(entryName, file, texts) {
+  if (Object.values(texts).every((text) => text === undefined)) return { pieces: [file] };
+  // Only a lone tensor with no name of its own takes this one.
+  return form([{ name: "inputs", fileName: entryName + extensionOf(file), pieces: [file] }], texts);
+}
+
+/**
+ * Beside a file, no text keeps what the entry has, and an empty one removes it.
+ * @param {Public.PutOptions} options
+ */
+function propertyTexts({ program, key, columns }) {
+  /** @type {<Value>(value: Value | null | undefined, text: (value: Value) => any) => any} */
+  const textOf = (value, text) => (value === null ? "" : value === undefined ? value : text(value));
+  return {
+    program: textOf(program, programText),
+    key: textOf(key, (name) => namesText([name], "/key")),
+    columns: textOf(columns, (names) => namesText(names, "/columns")),
+  };
 }
 
 /** @implements {Public.Store} */
@@ -63,16 +74,22 @@ export class Store {
     return this.#connection.send({ ...message, headers }, options);
   }
 
+  /** @type {(path: string, body: string, options: Public.EntryOptions) => Promise<Public.Entry>} */
+  #putJson(path, body, options) {
+    return this.#send(
+      { method: "PUT", path, pieces: [body], writes: true, read: readJson },
+      options,
+    );
+  }
+
   /** @type {Public.Store["put"]} */
   async put(name, tensors, options = {}) {
-    checkOptions(options, ["program", ...ENTRY_OPTIONS]);
-    const path = pathOf(name, "/binary");
-    // On this route, no program keeps the entry's, and an empty one removes it.
-    const program = options.program === undefined ? undefined : programText(options.program ?? "");
+    checkOptions(options, ["program", "key", "columns", ...ENTRY_OPTIONS]);
+    const [path, texts] = [pathOf(name, "/binary"), propertyTexts(options)];
     const upload =
       tensors instanceof Blob
-        ? { path, ...fileUpload(name, tensors, program) }
-        : binaryMessage(path, operandsOf(tensors, "/tensors"), { program });
+        ? { path, ...fileUpload(name, tensors, texts) }
+        : binaryMessage(path, operandsOf(tensors, "/tensors"), texts);
     return this.#send({ ...upload, method: "PUT", writes: true, read: readJson }, options);
   }
 
@@ -80,8 +97,26 @@ export class Store {
   async putProgram(name, program, options = {}) {
     checkOptions(options, ENTRY_OPTIONS);
     const body = JSON.stringify({ program: program === null ? null : programText(program) });
-    const request = { method: "PUT", path: pathOf(name, "/program"), pieces: [body] };
-    return this.#send({ ...request, writes: true, read: readJson }, options);
+    return this.#putJson(pathOf(name, "/program"), body, options);
+  }
+
+  /** @type {Public.Store["copyFrom"]} */
+  async copyFrom(name, source, options = {}) {
+    checkOptions(options, ENTRY_OPTIONS);
+    return this.#putJson(pathOf(name), JSON.stringify({ from: source }), options);
+  }
+
+  /** @type {Public.Store["rows"]} */
+  async rows(name, changes, options = {}) {
+    checkOptions(changes, ["upsert", "delete"]);
+    checkOptions(options, ENTRY_OPTIONS);
+    const columns = operandsOf(changes.upsert ?? {}, "/upsert");
+    if (columns.has("delete")) {
+      throw refusal("INVALID_REQUEST", "/upsert/delete", " cannot name a column");
+    }
+    const keys = changes.delete == null ? [] : operandsOf({ delete: changes.delete }, "");
+    const message = binaryMessage(pathOf(name, "/rows/binary"), new Map([...columns, ...keys]), {});
+    return this.#send({ ...message, writes: true, read: readJson }, options);
   }
 
   /** @type {Public.Store["get"]} */
@@ -119,22 +154,17 @@ export class Store {
 
   /** @type {Public.Store["evaluate"]} */
   async evaluate(name, inputs = {}, options = {}) {
-    checkOptions(options, ["program", "outputs", ...ENTRY_OPTIONS]);
-    const message = binaryMessage(pathOf(name, "/evaluate/binary"), operandsOf(inputs, "/inputs"), {
-      program: options.program == null ? undefined : programText(options.program),
-      outputs: namesText(options.outputs, "/outputs"),
-    });
+    checkOptions(options, ["program", "outputs", "seed", ...ENTRY_OPTIONS]);
+    const program = options.program == null ? undefined : programText(options.program);
+    const message = programMessage(pathOf(name, "/evaluate/binary"), program, inputs, options);
     return this.#send(message, options);
   }
 
   /** @type {Public.Store["update"]} */
   async update(name, program, inputs = {}, options = {}) {
-    checkOptions(options, ["outputs", "save", ...ENTRY_OPTIONS]);
-    const message = binaryMessage(pathOf(name, "/update/binary"), operandsOf(inputs, "/inputs"), {
-      program: programText(program),
-      outputs: namesText(options.outputs, "/outputs"),
-      save: namesText(options.save, "/save"),
-    });
+    checkOptions(options, ["outputs", "save", "seed", ...ENTRY_OPTIONS]);
+    const path = pathOf(name, "/update/binary");
+    const message = programMessage(path, programText(program), inputs, options);
     return this.#send({ ...message, writes: true, read: readUpdate }, options);
   }
 }

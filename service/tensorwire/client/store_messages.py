@@ -1,16 +1,27 @@
 """The store's requests, with no I/O: both clients and the command line share them."""
 
+import os
 from collections.abc import Mapping, Sequence
-from types import EllipsisType
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import orjson
 
-from tensorwire.client.messages import Message, Result, pack_program, read_tensors
+from tensorwire.client.messages import (
+    Message,
+    Outputs,
+    Result,
+    binary_message,
+    named_inputs,
+    names_text,
+    program_texts,
+    read_tensors,
+    text_parts,
+)
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.formats import safetensors
+from tensorwire.formats import multipart, safetensors
 from tensorwire.formats.reply import JSON
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.store_names import check_entry_name
@@ -50,24 +61,54 @@ def _check_not_empty(program: object) -> None:
         raise TensorwireError("INVALID_PROGRAM", detail, "/program")
 
 
-def put_message(
-    name: str, tensors: Any, program: str | EllipsisType | None
-) -> Message[Description]:
-    _check_not_empty(program)
-    named = tensors if isinstance(tensors, Mapping) else {name: tensors}
-    # In a file, no program keeps the entry's, and an empty one removes it.
-    filed = "" if program is None else program
-    pieces = pack_program(None if isinstance(filed, EllipsisType) else filed, named, {}, "/tensors")
-    return Message(entry_path(name, "binary"), pieces, read_json, method="PUT")
+def _property_text(name: str, value: Any) -> str:
+    """Beside a file, an empty text removes what the entry has."""
+    if value is None:
+        return ""
+    if name == "columns":
+        return names_text(value, name)
+    if not isinstance(value, str):
+        raise invalid_request(f"{name} must be text, not {quote(value)}.", f"/{name}")
+    return value
+
+
+def put_message(name: str, tensors: Any, **properties: Any) -> Message[Description]:
+    """The entry keeps each property that is given as an ellipsis."""
+    _check_not_empty(properties["program"])
+    texts = {key: _property_text(key, each) for key, each in properties.items() if each is not ...}
+    path = entry_path(name, "binary")
+    if isinstance(tensors, os.PathLike):
+        file = Path(tensors)
+        # Only a lone tensor with no name of its own takes this one.
+        part = ("inputs", name + (file.suffix or ".bin"), file.read_bytes())
+        media_type, pieces = multipart.write(text_parts(texts), [part])
+        return Message(path, pieces, read_json, media_type=media_type, method="PUT")
+    named = named_inputs(tensors if isinstance(tensors, Mapping) else {name: tensors})
+    return binary_message(path, named, "/tensors", texts, read_json)._replace(method="PUT")
+
+
+def _put_json(path: str, fields: Mapping[str, Any]) -> Message[Description]:
+    return Message(path, [orjson.dumps(fields)], read_json, media_type=JSON, method="PUT")
 
 
 def program_message(name: str, program: str | None) -> Message[Description]:
     _check_not_empty(program)
-    body = orjson.dumps({"program": program})
-    return Message(entry_path(name, "program"), [body], read_json, media_type=JSON, method="PUT")
+    return _put_json(entry_path(name, "program"), {"program": program})
 
 
-def get_message(name: str) -> Message[dict[str, Array]]:
+def copy_message(name: str, source: str) -> Message[Description]:
+    return _put_json(entry_path(name), {"from": source})
+
+
+def rows_message(name: str, upsert: Mapping[str, Any] | None, delete: Any) -> Message[Description]:
+    columns = named_inputs(upsert)
+    if "delete" in columns:
+        raise invalid_request("upsert.delete cannot name a column.", "/upsert/delete")
+    tensors = columns if delete is None else columns | {"delete": delete}
+    return binary_message(entry_path(name, "rows", "binary"), tensors, "/upsert", {}, read_json)
+
+
+def get_message(name: str) -> Message[Outputs]:
     return Message(entry_path(name, "binary"), [], read_tensors, method="GET")
 
 
@@ -90,15 +131,13 @@ def page_message(after: str) -> Message[tuple[list[Description], str | None]]:
     return Message("/v1/store", [], read, query, method="GET")
 
 
+def _read_nothing(body: Array) -> None:
+    if body.size:
+        raise ValueError("The reply should have no body.")
+
+
 def delete_message(name: str) -> Message[None]:
-    return Message(entry_path(name), [], lambda _: None, method="DELETE")
-
-
-def evaluate_message(
-    name: str, inputs: Mapping[str, Any] | None, program: str | None, outputs: Sequence[str] | None
-) -> Message[dict[str, Array]]:
-    pieces = pack_program(program, inputs, {"outputs": outputs})
-    return Message(entry_path(name, "evaluate", "binary"), pieces, read_tensors)
+    return Message(entry_path(name), [], _read_nothing, method="DELETE")
 
 
 def _read_update(body: Array) -> Description:
@@ -112,6 +151,8 @@ def update_message(
     inputs: Mapping[str, Any] | None,
     outputs: Sequence[str] | None,
     save: Sequence[str] | None,
+    seed: int | None,
 ) -> Message[Description]:
-    pieces = pack_program(program, inputs, {"outputs": outputs, "save": save})
-    return Message(entry_path(name, "update", "binary"), pieces, _read_update)
+    texts = program_texts(program, seed, outputs=outputs, save=save)
+    path = entry_path(name, "update", "binary")
+    return binary_message(path, named_inputs(inputs), "/inputs", texts, _read_update)
