@@ -197,12 +197,12 @@ def sweep(engine, prefix, skipped=()):
 if __name__ == "__main__":
     from tests.ecosystem.test_docstrings import SLOW
 
-    counts, before = collections.Counter(), time.perf_counter()
+    counts, before = collections.Counter(), time.process_time()
     with Engine(threads=1) as running:
         for prefix in sys.argv[1:]:
             for each in sweep(running, prefix, SLOW):
                 counts[each.outcome] += 1
-                seconds, before = time.perf_counter() - before, time.perf_counter()
-                if each.outcome != AGREES or seconds > 1:
+                seconds, before = time.process_time() - before, time.process_time()
+                if each.outcome != AGREES or seconds > 0.3:
                     print(*each, f"({seconds:.1f} s)", flush=True)
     print(dict(counts))

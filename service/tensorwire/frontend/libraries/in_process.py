@@ -71,7 +71,7 @@ def _window(input: Any, size: Any = 3, **_: Any) -> float:
 
 def _neighbours(input: Any, iterations: int = 1, **_: Any) -> float:
     """No iterations means as many as change anything."""
-    return 4 * 3**input.ndim * iterations if iterations > 0 else math.inf  # type: ignore[no-any-return]
+    return 4 * 3**input.ndim * iterations if iterations > 0 else math.inf
 
 
 def _sections(x: Any, sos: Any, **_: Any) -> float:

@@ -146,7 +146,7 @@ class Conversation:
         """While no request is waiting, copy the pages that any call will write."""
         values = self._values
         lent = ["lent", 1, values.write_small_array(np.ones(2))]
-        call = ["name", "numpy.polyval"], [lent, ["held", 1]], {}
+        call: Any = ["name", "numpy.polyval"], [lent, ["held", 1]], {}
         packed = values.pack({"call": call})
         message = values.unpack(packed[wire.HEADER.size :], wire.HEADER.unpack_from(packed)[0])
         values.pack(self._outcome(message) | values.settle_loans())
