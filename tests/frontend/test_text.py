@@ -9,6 +9,7 @@ from tensorwire.core.arrays import quietly
 from tensorwire.core.job import Job
 from tensorwire.core.text import decode_text
 from tensorwire.engine import Engine, calls
+from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.frontend.numpy.library.registry import MODULES
@@ -34,12 +35,14 @@ def execute(engine, program, **inputs):
     given = {name: as_json(array) for name, array in ARRAYS.items()} | inputs
     body = np.frombuffer(json.dumps({"program": program, "inputs": given}).encode(), np.uint8)
     call = calls.program(JsonReader(Job()).pipeline_fields(body))
-    return engine.executor.prepare(Job(), call)
+    with (job := PooledJob(engine.pool, engine.buffers)):
+        execution = engine.executor.prepare(job, call)
+        return quietly(execution.finish)["result"], execution.plan
 
 
 def outcome(engine, program, **inputs):
     try:
-        result = quietly(execute(engine, program, **inputs).finish)["result"]
+        result, _ = execute(engine, program, **inputs)
     except TensorwireError as error:
         return error.code
     return (decode_text(result) if result.dtype.kind == "S" else result).tolist()
@@ -93,6 +96,12 @@ np.array([["a"], ["bc"]]).T
 np.array([ids[0], "c"], dtype=str)
 np.array(["cat", "dog"])[(x > 3).astype(int)]
 np.full(2, "ab")
+np.setdiff1d(ids, grid)
+np.lexsort((x, ids))
+np.vectorize(len)(ids)
+np.vectorize(lambda s: s + "é")(ids)
+np.array2string(grid)
+np.random.default_rng(0).choice(ids, 3)
 np.zeros(2, dtype=str)
 np.tile(grid, 2)
 np.roll(ids, 2)
@@ -129,10 +138,13 @@ LONG = "a piece of text that is longer than any before it"
         "y[2:4] += long",
         "y.fill(long)",
         "y.sort()",
+        "y = np.insert(y, 1, long)",
+        "y = np.pad(y, 1, constant_values=long)",
+        "np.put(y, [0], long)",
     ],
 )
 def test_assigned_text_is_never_cut_short(engine, change):
-    names = {"y": IDS.astype("U99"), "long": LONG, **ARRAYS}
+    names = {"np": np, "y": IDS.astype("U99"), "long": LONG, **ARRAYS}
     exec(change, names)
     assert run(engine, f"y = ids.copy()\n{change}\ny", long=LONG) == names["y"].tolist()
 
@@ -193,9 +205,9 @@ def test_quoted_inputs_and_refusals(engine, program, inputs, expected):
 @pytest.mark.parametrize("tenants", [["b", "a", "é", "q", "a-17"], ["1", "2", "3", "4", "007"]])
 def test_a_filter_needs_no_new_plan_for_a_new_tenant(engine, tenants):
     for tenant in tenants:
-        execution = execute(engine, "x * (ids == t)", t=tenant)
-        assert execution.finish()["result"].tolist() == (ARRAYS["x"] * (tenant == IDS)).tolist()
-    assert execution.plan
+        result, plan = execute(engine, "x * (ids == t)", t=tenant)
+        assert result.tolist() == (ARRAYS["x"] * (tenant == IDS)).tolist()
+    assert plan
 
 
 def test_a_plan_for_a_number_does_not_serve_one_in_quotes(engine):

@@ -115,7 +115,8 @@ class Values(wire.Codec):
         array = tensor.array()
         if is_text(array.dtype):
             self._eager.runner.claim(_BYTES_TO_DECODE * array.nbytes)
-            array = decode_text(array)
+            # With all its width, since NumPy cuts what it puts into the array to that.
+            array = decode_text(array).astype(f"U{array.itemsize}", copy=False)
         order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
         if array.nbytes < wire.LARGE_BYTES:
             self._eager.runner.claim(2 * len(self.outgoing))

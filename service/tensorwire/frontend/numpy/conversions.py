@@ -39,7 +39,7 @@ from tensorwire.ir.eager import LARGE
 from tensorwire.ops.elementwise.wrapping import Wrapping
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, kind_rank, promote_types
 from tensorwire.ops.promotion.untyped import apply_to_untyped
-from tensorwire.ops.text import FormatNumbers, ParseNumbers
+from tensorwire.ops.text import FormatNumbers, ParseNumbers, WidenText
 
 SEQUENCES = (list, tuple, range)
 # What a list's item takes as an array's element.
@@ -190,9 +190,8 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
     session().count_step()
     if is_text(dtype):
         value = typed(spelled(x)).value
-        return x.standing_for(
-            value if is_text(value.dtype) else session().apply(FormatNumbers(), value)
-        )
+        text = value if is_text(value.dtype) else session().apply(FormatNumbers(), value)
+        return x.standing_for(session().apply(WidenText(width=dtype.itemsize), text))
     if is_text(x.dtype):
         raise text_mismatch(dtype)
     op: Any = make("cast", dtype=dtype.name)
@@ -250,7 +249,7 @@ def _elements(x: Tensor) -> Array:
 
 
 def as_number(value: Any, what: str) -> Number:
-    if isinstance(value := inward(value), Tensor) and value.size == 1:
+    if isinstance(value := inward(value), Tensor) and value.size == 1 and not is_text(value.dtype):
         item = _elements(value).item()
         return item if isinstance(item, Number) else float(item)
     if not isinstance(value, Number):

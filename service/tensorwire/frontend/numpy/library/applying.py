@@ -34,7 +34,7 @@ from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.promotion import compute
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
-from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.numpy.tensors import Tensor, element_of, new_array
 
 family = Family("Applying functions")
 _CORE = r"\(((?:\w+(?:,\w+)*)?)\)"
@@ -160,13 +160,13 @@ class Vectorized(Function):
         if not dtypes:
             if not size:
                 raise raises(ValueError, "With no elements, vectorize needs otypes.")
-            first = function(*(each.array()[0] for each in flats))
+            first = function(*(element_of(each, 0) for each in flats))
             dtypes = [as_tensor(x).dtype for x in (first if type(first) is tuple else [first])]
             made = [first] * self._caches
         results = [full((size,), 0, dtype) for dtype in dtypes]
         for start in range(0, size, _BATCH):
             part = slice(start + len(made), min(start + _BATCH, size))
-            columns = [each.array()[part].tolist() for each in flats]
+            columns = [get_item(each, part).as_python().tolist() for each in flats]
             made += map(function, *columns) if columns else [function()] * (not made)
             session().locate()
             rows = [made] if len(results) == 1 else zip(*map(items_of, made), strict=False)

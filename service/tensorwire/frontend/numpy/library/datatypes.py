@@ -11,10 +11,12 @@ from tensorwire.core.dtypes import (
     FLOAT64,
     INT64,
     INTEGERS,
+    STRING,
     DType,
     float_info,
     is_complex,
     is_float,
+    is_text,
     of_kinds,
     real_dtype,
 )
@@ -133,9 +135,10 @@ def iterable(y: Any) -> bool:
 def result_type(*arrays_and_dtypes: Any) -> DType:
     if not arrays_and_dtypes:
         raise invalid_program("result_type needs one tensor or dtype, or more.")
-    return promotion.result_type(
+    dtype = promotion.result_type(
         [x if isinstance(x, Tensor | Number) else _dtype_of(x) for x in arrays_and_dtypes]
     )
+    return STRING if is_text(dtype) else dtype
 
 
 @family.add("can_cast")

@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INTEGERS, float_info, is_complex, is_float
+from tensorwire.core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INTEGERS,
+    float_info,
+    is_complex,
+    is_float,
+    is_text,
+)
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
 from tensorwire.frontend.numpy.conversions import as_real, as_tensor, converted, typed
 from tensorwire.frontend.numpy.deferred import in_python, is_plain, plain_type
@@ -107,6 +115,8 @@ def real(x: Tensor, /) -> Tensor:
 def imag(x: Tensor, /) -> Tensor:
     if is_complex(x.dtype):
         return x.view_or_copy(elementwise("imag", x).value)
+    if is_text(x.dtype):
+        raise invalid_program("Text has no imaginary part.")
     zeros = compute("full", shape=x.shape, fill_value=False, dtype="bool")
     zeros = converted(zeros, x.dtype)
     zeros.locked = True

@@ -24,7 +24,7 @@ from tensorwire.frontend.numpy.deferred import is_plain
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.joining import family
-from tensorwire.frontend.numpy.promotion import compute, result_type
+from tensorwire.frontend.numpy.promotion import compute, is_text_tensor, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor
 
@@ -54,7 +54,9 @@ def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -
     given = [as_operand(options[key]) for key in options.keys() & _PADDING_VALUES]
     has_fractions = array.untyped and array.dtype != BOOL and given
     source = converted(array, result_type([array, *given])) if has_fractions else typed(array)
-    if mode == "constant" and options.keys() == {"constant_values"}:
+    if is_text_tensor(source):
+        source = converted(source, result_type([source, *given]))
+    elif mode == "constant" and options.keys() == {"constant_values"}:
         value = given[0]
         if not isinstance(value, complex) and (is_plain(value) or _is_one_known_real(value)):
             value = as_real(value, "pad's constant_values")

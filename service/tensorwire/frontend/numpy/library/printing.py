@@ -105,7 +105,7 @@ def _add_writer(name: str) -> None:
         ):
             if not a.is_printable:
                 raise invalid_program("Too many elements would be written; lower the threshold.")
-        array = a.array()
+        array = np.asarray(a.as_python())
         try:
             with np.printoptions(**session().print_options):
                 return str(getattr(np, name)(array, **given))
