@@ -22,6 +22,9 @@ PARTS = (
     "files",
     "memory",
     "store",
+    "search",
+    "search-large",
+    "clients",
 )
 OURS = "tensorwire"
 LABELS = {
@@ -32,6 +35,7 @@ LABELS = {
     "jax": "JAX",
     "numba": "numba",
     "faiss": "FAISS",
+    "pgvector": "pgvector",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",

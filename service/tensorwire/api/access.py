@@ -13,7 +13,7 @@ from tensorwire.serving.run_only import forbidden
 from tensorwire.settings import PREFIX, Settings
 
 _OPEN_PATHS = re.compile(
-    r"/|/docs|/openapi\.json|/static/.*|/favicon\.ico|/health/(live|ready)"
+    r"/|/docs|/openapi\.json|/openapi/core\.json|/static/.*|/favicon\.ico|/health/(live|ready)"
     r"|/v2/health/(live|ready)|/v2/models/[^/]+(/versions/[^/]+)?/ready"
 )
 # A route that is not listed here or above is closed to a run-only key.

@@ -1,6 +1,6 @@
 """Files of tensors, known by their contents. This needs only NumPy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
@@ -67,7 +67,9 @@ def read_file(
     return _with_room_for_text(job, file)
 
 
-def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Reply:
+def file_reply(
+    job: Job, wanted: FileFormat, tensors: Mapping[str, Array], messages: Sequence[str] = ()
+) -> Reply:
     """In the wanted format if that can hold the tensors, and otherwise in safetensors."""
     if text_bytes := sum(array.nbytes for array in tensors.values() if is_text(array.dtype)):
         job.reserve(text_bytes * (1 if wanted == "safetensors" else _DECODING_COPIES))
@@ -77,6 +79,7 @@ def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Re
     elif wanted == "npz" and numpy_holds_them:
         pieces = npz.write(job, tensors)
     else:
-        wanted, pieces = "safetensors", safetensors.write(tensors)
+        wanted = "safetensors"
+        pieces = safetensors.write(tensors, safetensors.messages_metadata(messages))
     disposition = f'attachment; filename="result.{wanted}"'
     return Reply(BINARY, pieces, ((b"content-disposition", disposition.encode()),))
