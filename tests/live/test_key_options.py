@@ -104,9 +104,9 @@ def test_it_cannot_hide_a_stored_tensor_behind_an_input(keyed, name):
 
 
 def test_the_example_names_its_further_inputs_and_stays_hidden(keyed):
-    entry = {"tensors": {"vault": 1}, "program": "vault + size", "example": {"size": SECRET}}
+    entry = {"tensors": {"vault": 1}, "program": "vault + e", "example": {"e": SECRET}}
     assert keyed.http.put(AT, json=entry, headers=bearer("owner")).is_success
-    assert run(keyed, inputs={"size": 2}).json()["outputs"]["result"]["data"] == [3]
+    assert run(keyed, inputs={"e": 2}).json()["outputs"]["result"]["data"] == [3]
     for path in "", "/config":
         reply = keyed.http.get(f"/v2/models/model{path}", headers=bearer("runner"))
         assert "INT64" in reply.text

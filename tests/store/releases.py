@@ -70,15 +70,15 @@ def test_the_example_gives_the_models_metadata_and_travels_in_a_download(replica
     a, b, model = replicas.a.http, replicas.b.http, at.replace("v1/store", "v2/models")
     body = (
         '{"tensors": {"w": [[1.5, 2]], "ids": {"dtype": "string", "data": ["a"]}},'
-        "\"program\": \"{'found': ids[np.isin(ids, some) & (ids == t)], 'y': w * size + x}\","
-        '"example": {"some": ["a", "b"], "t": "a", "size": 0.10000000000000000001, "x": [NaN]}}'
+        "\"program\": \"{'found': ids[np.isin(ids, some) & (ids == t)], 'y': w * e + x}\","
+        '"example": {"some": ["a", "b"], "t": "a", "e": 0.10000000000000000001, "x": [NaN]}}'
     )
-    assert ok(a.put(at, content=body)).json()["inputs"] == ["some", "t", "x", "size"]
+    assert ok(a.put(at, content=body)).json()["inputs"] == ["some", "t", "x", "e"]
     metadata = b.get(model).json()
     assert [tuple(each.values()) for each in metadata["inputs"] + metadata["outputs"]] == [
         ("some", "BYTES", [2]),
         ("t", "BYTES", []),
-        ("size", "FP64", []),
+        ("e", "FP64", []),
         ("x", "FP64", [1]),
         ("found", "BYTES", [1]),
         ("y", "FP64", [1, 2]),

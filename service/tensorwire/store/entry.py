@@ -111,7 +111,7 @@ class Entry:
         return [*named] if self.key in named else [self.key, *named]
 
     def inputs(self) -> list[str]:
-        """Only an example can show one that has the name of a function."""
+        """Only an example can show one that has a name of NumPy's or Python's own."""
         found = inputs_of(self.program, self.layered) if self.program else []
         shown = self.properties.get("signature", {}).get("inputs", ())
         return [*dict.fromkeys((*found, *shown))]
