@@ -31,6 +31,17 @@ def test_sleep_moves_the_clocks_on(engine):
     assert busy < 1e6 <= slept
 
 
+def test_a_run_may_stamp_its_time(engine):
+    years = [time.gmtime().tm_year, engine.evaluate("import time\nint(time.strftime('%Y'))")]
+    assert years[1]["result"] in (years[0], time.gmtime().tm_year)
+
+
+def test_a_large_array_is_listed_in_pieces(engine):
+    for shape in (3, 20_000), (20_000, 3), (40_000,):
+        x = np.arange(np.prod(shape)).reshape(shape)
+        assert (engine.evaluate("np.array(x.tolist())", {"x": x})["result"] == x).all()
+
+
 def test_a_loop_over_a_progress_bar_is_native(engine):
     text = """from tqdm.auto import tqdm, trange
 import progressbar

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import (
     BOOL,
     COMPLEX128,
@@ -49,6 +50,7 @@ from tensorwire.request.spelling import suggest_function
 _PYTHON_DTYPES = (BOOL, INT64, FLOAT64, COMPLEX128)
 # A Python number, and a list's reference to it.
 _LISTED_BYTES = 40
+_LISTED_AT_ONCE = 1 << 14
 # Text is listed by way of NumPy's strings, which have four bytes to a character.
 _TEXT_COPIES = 9
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
@@ -120,7 +122,18 @@ def _tolist(x: Tensor) -> Any:
     if is_text(x.dtype):
         session().run.charge(_TEXT_COPIES * x.spec.nbytes)
         return decode_text(x.array()).tolist()
-    return x.array().tolist()
+    return _listed(x.array())
+
+
+def _listed(array: Array) -> Any:
+    """A piece at a time, with a look at the clock between two."""
+    if (weight := math.prod(max(length, 1) for length in array.shape)) <= _LISTED_AT_ONCE:
+        return array.tolist()
+    rows, count = list[Any](), _LISTED_AT_ONCE * len(array) // weight
+    for first in range(0, len(array), max(count, 1)):
+        session().run.refuel()
+        rows += array[first : first + count].tolist() if count else [_listed(array[first])]
+    return rows
 
 
 def _fill(x: Tensor, value: Any) -> None:

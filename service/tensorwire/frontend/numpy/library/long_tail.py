@@ -35,7 +35,7 @@ LEFT_OUT = {
 }
 REASONS = {name: reason for reason, names in LEFT_OUT.items() for name in names.split()}
 # Their first two arguments share a dtype, so a list that has none takes the other's.
-_PAIRED = ("convolve", "correlate", "polyadd", "polydiv", "polymul", "polysub")
+_PAIRED = ("polyadd", "polydiv", "polymul", "polysub")
 _WHOLE_MODULES = """
     lib.array_utils lib.scimath exceptions polynomial polynomial.chebyshev polynomial.hermite
     polynomial.hermite_e polynomial.laguerre polynomial.legendre polynomial.polynomial

@@ -1,6 +1,7 @@
 """`time`, for timers around a computation. `sleep` moves the run's clocks on, and does not wait."""
 
 import math
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from tensorwire.frontend.python.exceptions import ask, failure
 from tensorwire.frontend.python.library.modules import define_module
 from tensorwire.frontend.python.run import current
+from tensorwire.frontend.python.source import invalid_program
 
 # A finer clock would let one request time the processor's caches, which others share.
 _TICK_NS = 100_000
@@ -15,6 +17,8 @@ _TICK_NS = 100_000
 _LEAST_STEP_NS = 1_000
 _NS = 10**9
 _LONGEST_SLEEP_S = 2**33
+# C's own codes take a width, which could be vast.
+_USUAL_FORMAT = re.compile(r"([^%]|%[aAbBcdDFHIjmMpSTwxXyY%]){0,200}")
 
 
 class _Clock:
@@ -55,6 +59,15 @@ def _sleep(seconds: Any, /) -> None:
     current().state(_Clock).slept_ns += round(float(seconds) * _NS)
 
 
+def _formatted(format: Any, /) -> Any:
+    """A program's time zone is UTC."""
+    if not isinstance(format, str):
+        raise failure(TypeError, "strftime() argument 1 must be str")
+    if not _USUAL_FORMAT.fullmatch(format):
+        raise invalid_program("strftime takes a short format of the usual codes here.")
+    return time.strftime(format, time.gmtime(_time_ns() // _NS))
+
+
 _CLOCKS = {
     "time": _time_ns,
     **dict.fromkeys(("monotonic", "perf_counter"), _elapsed_ns),
@@ -62,7 +75,9 @@ _CLOCKS = {
 }
 define_module(
     "time",
+    ctime=lambda: time.asctime(time.gmtime(_time_ns() // _NS)),
     sleep=_sleep,
+    strftime=_formatted,
     **{name: _seconds(read) for name, read in _CLOCKS.items()},
     **{f"{name}_ns": read for name, read in _CLOCKS.items()},
 )
