@@ -22,6 +22,8 @@ PARTS = (
     "files",
     "memory",
     "store",
+    "search",
+    "search-large",
 )
 OURS = "tensorwire"
 LABELS = {
@@ -32,6 +34,7 @@ LABELS = {
     "jax": "JAX",
     "numba": "numba",
     "faiss": "FAISS",
+    "pgvector": "pgvector",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",
