@@ -14,7 +14,7 @@ from tests.frontend.speeds import evaluate
 _IMPORTS = "from scipy import ndimage, signal\n"
 _RNG = np.random.default_rng(0)
 # Each is longer than a tile.
-_SHAPES = {"x": 1100, "k": 4, "k5": 5, "im": (35, 520), "w": (4, 3), "w2": (1, 2), "tiny": (2, 3)}
+_SHAPES = {"x": 1100, "k": 4, "k5": 5, "im": (35, 520), "w": (4, 7), "w2": (1, 2), "tiny": (2, 3)}
 _MODES = ("full", "same", "valid")
 _NAMES = ("convolve", "correlate")
 _OF_NDIMAGE = ("reflect", "mirror", "nearest", "wrap", "constant")
@@ -76,7 +76,7 @@ def test_they_give_what_the_libraries_give(engine, dtype, tolerance):
 
 def test_nan_and_infinity_spread_as_far_as_in_the_libraries(engine):
     inputs = inputs_in("f8")
-    inputs["k"][0], inputs["im"][9, 9], inputs["w"][1] = np.inf, np.nan, 0
+    inputs["k"][0], inputs["im"][9, 9], inputs["w"][1, 2] = np.inf, np.nan, 0
     calls = ["np.convolve(x, k)", "ndimage.correlate(im, w)", "signal.convolve2d(im, w)"]
     for call, ours, theirs in pairs(engine, calls, inputs):
         np.testing.assert_allclose(ours, theirs, 0, 1e-13, err_msg=call)

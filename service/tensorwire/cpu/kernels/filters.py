@@ -62,9 +62,33 @@ def _load_row(row: Array, line: Array, first: int, border: int, value: float) ->
 
 
 @helper
-def _add_products(sums: Array, elements: Array, weight: float) -> None:
+def _add_four(sums: Array, elements: Array, weights: Array) -> None:
+    """In one pass over the sums, and in the order of four passes."""
+    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
+    x0, x1, x2, x3 = elements, elements[1:], elements[2:], elements[3:]
     for at in range(len(sums)):
-        sums[at] += elements[at] * weight
+        sums[at] = sums[at] + x0[at] * w0 + x1[at] * w1 + x2[at] * w2 + x3[at] * w3
+
+
+@helper
+def _add_row(
+    sums: Array, elements: Array, weights: Array, first: int, last: int, skips_zeros: bool
+) -> None:
+    """Only the elements from `first` up to `last` count."""
+    done = 0
+    if first == 0 and last == len(sums) + len(weights) - 1:
+        for tap in range(len(weights)):
+            if skips_zeros and not abs(weights[tap]) > _EPSILON:
+                break
+            if tap == done + 3:
+                _add_four(sums, elements[done:], weights[done:])
+                done += 4
+    for tap in range(done, len(weights)):
+        low, weight = max(0, first - tap), weights[tap]
+        some, given = sums[low : max(0, last - tap)], elements[tap + low :]
+        if not skips_zeros or abs(weight) > _EPSILON:
+            for at in range(len(some)):
+                some[at] += given[at] * weight
 
 
 @helper
@@ -110,20 +134,16 @@ def correlate_tiles(
                 part[:] = value
             else:
                 _load_row(part[: columns + width - 1], x[source], column - left, border, value)
-        sums = scratch[-1][:columns]
+        sums, first, last = scratch[-1][:columns], 0, columns + width - 1
+        if border == _ABSENT:
+            # Even a 0 beyond the edge would make NaN of an infinite weight.
+            first, last = max(first, left - column), min(last, x.shape[1] + left - column)
         for row in range(rows):
             sums[:] = 0
             if is_symmetric:
                 _sum_pairs(sums, scratch, row, weights)
-            for tap in range(0 if is_symmetric else weights.size):
-                down, across = divmod(tap, width)
-                weight, low, high = weights[down, across], 0, columns
-                if border == _ABSENT:
-                    # Even a 0 beyond the edge would make NaN of an infinite weight.
-                    offset = column + across - left
-                    low, high = max(0, -offset), max(0, min(columns, x.shape[1] - offset))
-                if not skips_zeros or abs(weight) > _EPSILON:
-                    _add_products(sums[low:high], scratch[row + down][across + low :], weight)
+            for down in range(0 if is_symmetric else height):
+                _add_row(sums, scratch[row + down], weights[down], first, last, skips_zeros)
             line = out[first_row + row][column:]
             for at in range(columns):
                 line[at] = sums[at]

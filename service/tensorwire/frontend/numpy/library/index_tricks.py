@@ -74,6 +74,7 @@ def _joined(directive: tuple[int, int, int], index: Any) -> Tensor:
 
 
 def _grid(is_open: bool, index: Any) -> Any:
+    index = tuple(index) if isinstance(index, list) else index
     if not all(isinstance(each, slice) for each in _as_tuple(index)) or index == ():
         raise raises(TypeError, "A grid is indexed with slices.")
     if isinstance(index, slice):
