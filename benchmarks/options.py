@@ -24,6 +24,7 @@ PARTS = (
     "store",
     "search",
     "search-large",
+    "clients",
 )
 OURS = "tensorwire"
 LABELS = {
