@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import files, first_run, memory, pipeline, processes, store, store_rows
+from benchmarks import files, first_run, libraries, memory, pipeline, processes, store, store_rows
+from benchmarks.clients import run as clients
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -42,6 +43,8 @@ def benchmark(options: Options) -> None:
         regions["first-run"] = tables.first_run_table(first_runs)
     if "loops" in parts:
         regions |= loop_tables.regions(loops.run(options))
+    if "libraries" in parts:
+        regions |= libraries.regions(options)
     loaded = _follow(served.run(options), tables.served_line) if "served" in parts else []
     if loaded:
         regions["served"] = tables.served_table(loaded)
@@ -59,6 +62,8 @@ def benchmark(options: Options) -> None:
     for part in search.PARTS:
         if part in parts and options.wants(part):
             regions[part] = search.run(part, options)
+    if "clients" in parts and options.wants("clients"):
+        regions["clients"] = clients.run(options)
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 
@@ -78,7 +83,7 @@ def _write(
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
     # These can be timed without the peers, whose versions this table would then lose.
-    if not {*options.parts} <= {"loops", "files"}:
+    if not {*options.parts} <= {"loops", "libraries", "files", "clients"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -149,3 +149,12 @@ def test_a_fault_at_any_step_leaves_one_whole_version(pair, monkeypatch, kind, s
         run(pair.worker.delete(name))
     drafts = pair.place.local_folder("a") / ".drafts"
     wait_until(lambda: pair.worker.backend.local != drafts.parent or not any(drafts.iterdir()))
+
+
+def test_a_part_that_is_sent_in_chunks_and_its_copy(pair):
+    """Each chunk differs, and the other process is the one that copies it."""
+    rows = new_rows(random.Random(0), 18_000)
+    run(apply(pair.worker, "large", ["put", rows]))
+    assert pair.attempt("twin", ["copy", "large"], "kill", 0) == "unharmed"
+    run(pair.worker.delete("large"))
+    assert pair.read("twin") == rows

@@ -149,6 +149,28 @@ def test_a_read_during_replacement_and_deletion_sees_one_whole_version(replicas)
     assert seen <= set(range(40))
 
 
+def test_rows_from_every_worker_are_all_kept_and_seen_whole(replicas):
+    """Each write moves an amount between two rows, and adds enough to cause compactions."""
+    table = {"ids": np.arange(6), "x": np.zeros((6, 256), np.float32)}
+    replicas.store(replicas.a).put("ledger", table, "x.sum(), len(x) - len(ids)", key="ids")
+
+    def write(number, server):
+        store, pair = replicas.store(server), [2 * number, 2 * number + 1]
+        for n in range(1, 13):
+            added = 1000 * (number + 1) + 50 * n + np.arange(50)
+            amounts = np.float32([n, -n, *[0] * 50])[:, None].repeat(256, axis=1)
+            upsert = {"ids": np.r_[pair, added], "x": amounts}
+            assert store.rows("ledger", upsert, (added - 50)[:10])["inserted"] == 50
+            assert [*store.evaluate("ledger").values()] == [0, 0]
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, range(3), (replicas.a, replicas.a, replicas.b)))
+    ids, x = replicas.store(replicas.b).get("ledger").values()
+    assert len(set(ids)) == len(ids) == 6 + 3 * (12 * 50 - 11 * 10)
+    assert x[np.argsort(ids)[:6], 0].tolist() == [12, -12] * 3
+    replicas.store(replicas.b).delete("ledger")
+
+
 def test_an_abandoned_upload_leaves_nothing(replicas):
     file, before = npy_bytes(np.zeros(400_000)), replicas.place.paths()
     with replicas.b.connect() as client:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorwire.cpu.kernels.library_calls.programs import names
+from tensorwire.frontend.libraries import in_process  # noqa: F401
 from tensorwire.frontend.libraries.modules import named, override
 from tensorwire.frontend.libraries.objects import LibraryObject, operate
 from tensorwire.frontend.numpy.session import session

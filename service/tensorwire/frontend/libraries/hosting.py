@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorwire.cpu.kernels.library_calls.programs.wire import METHOD
 from tensorwire.frontend import python
+from tensorwire.frontend.libraries.modules import OVERRIDES, named
 from tensorwire.frontend.libraries.objects import BoundMethod, HeldObject, LibraryObject, operate
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.values.operators import BINARY, UNARY
@@ -28,6 +29,8 @@ def binary(op: python.Operator, left: Any, right: Any, in_place: bool = False) -
 
 
 def attribute(holder: LibraryObject, name: str) -> Any:
+    if type(holder) is LibraryObject and (member := f"{holder.name}.{name}") in OVERRIDES:
+        return named(member)
     methods, key = session().libraries.methods, (holder.name, name)
     # A held class has the name that its instances have.
     has_kind = type(holder) is LibraryObject or "class" not in holder.traits

@@ -35,6 +35,9 @@ _PLAIN = (bool, int, float, complex, str, slice, range, type(None), type(...))
 _OTHER_SCOPES = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.NamedExpr)
 # They give a new array or list, or a number.
 _MAKING = (ast.BinOp, ast.UnaryOp, ast.Constant, ast.List, ast.ListComp)
+_MATH: Any = python.standard_module("math")
+# They take all of a generator's items at once, so a list can stand for it.
+_WALKING = ("sum", "max", "min", "list", "tuple")
 _MOST_FUNCTIONS, _MOST_ITEMS, _DEEPEST_NEST = 32, 10_000, 4
 
 
@@ -129,7 +132,10 @@ class _Translator:
         self._body = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
         nodes = [each for statement in self._body for each in ast.walk(statement)]
         session().spend(len(nodes))
-        _require(not (listed.kwarg or any(isinstance(each, _OTHER_SCOPES) for each in nodes)))
+        _require(not any(isinstance(each, _OTHER_SCOPES) for each in nodes))
+        # It may take other keywords if it never looks at them. A call that gives any is declined.
+        mentioned = {each.id for each in nodes if isinstance(each, ast.Name)}
+        _require(not (listed.kwarg and listed.kwarg.arg in mentioned))
         self._positional = [each.arg for each in (*listed.posonlyargs, *listed.args)]
         self._known: dict[str, Any] = {}
         if receiver is not ABSENT:
@@ -155,7 +161,7 @@ class _Translator:
         if not isinstance(value, ast.Call):
             return isinstance(value, _MAKING)
         if (name := self._library_name(self._outside(value.func))) is not None:
-            return name in pure_calls.CREATING or _is_ufunc(name)
+            return name in pure_calls.CREATING or pure_calls.is_ufunc(name)
         return isinstance(value.func, ast.Attribute) and value.func.attr == "copy"
 
     def _outside(self, node: ast.expr) -> Any:
@@ -224,6 +230,8 @@ class _Translator:
                 return ["attribute", self._expression(holder), name]
             case ast.List(items) | ast.Tuple(items):
                 return [type(node).__name__.lower(), *self._items(items)]
+            case ast.Dict(keys, values) if all(keys):
+                return ["dict", ["list", *self._all(*keys)], ["list", *self._all(*values)]]
             case ast.ListComp(element, [loop]):
                 return self._comprehension(element, loop)
             case ast.Call():
@@ -269,9 +277,7 @@ class _Translator:
             return ["object", self._whole.constant(callee), args, kwargs]
         count = np.inf if any(each[0] == "starred" for each in args) else len(args)
         if (name := self._library_name(callee)) is not None:
-            is_elementwise = _is_ufunc(name) or name.startswith("scipy.special.")
-            _require(count <= pure_calls.NUMPY.get(name, _MOST_OPERANDS if is_elementwise else -1))
-            _require(name not in _NOT_ELEMENTWISE)
+            _require(count <= pure_calls.most_arguments(name))
             return ["library", name, args, kwargs]
         if type(callee) is BoundMethod:
             holder, name = self._constant(callee.holder), callee.name
@@ -331,17 +337,6 @@ class _Translator:
             case ast.Expr(ast.Call(ast.Attribute(holder, "append"), [value], [])):
                 return ["append", self._own_slot(holder), self._expression(value)]
         raise NotPureError
-
-
-_MATH: Any = python.standard_module("math")
-# They take all of a generator's items at once, so a list can stand for it.
-_WALKING = ("sum", "max", "min", "list", "tuple")
-_MOST_OPERANDS = 6
-_NOT_ELEMENTWISE = ("scipy.special.errstate", "scipy.special.geterr", "scipy.special.seterr")
-
-
-def _is_ufunc(name: str) -> bool:
-    return isinstance(getattr(np, name.removeprefix("numpy."), None), np.ufunc)
 
 
 def _name_among(members: dict[str, Any], value: Any) -> str | None:

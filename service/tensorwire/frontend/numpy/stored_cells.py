@@ -109,7 +109,8 @@ class StoredCell(Cell):
 
     def change_to(self, final: Value) -> RowChange | None:
         """None unless `final` is this tensor with only some rows assigned, or some appended."""
-        node, appended = final.node, []
+        node = final.node
+        appended: list[Node] = []
         while node.step and isinstance(node.step.op, Concat) and node.step.op.axis == 0:
             node, *more = node.step.arguments
             appended = [*more, *appended]
