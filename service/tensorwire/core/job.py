@@ -92,6 +92,9 @@ class Job:
     def release(self, nbytes: int) -> None:
         """Be told that some of what was reserved is free for what it reserves next."""
 
+    def give_way(self) -> None:
+        """Let any jobs that wait for the CPU, and have had less of it, go first."""
+
     def without_turn(self) -> contextlib.AbstractContextManager[None]:
         """For a wait on another job, during which others may compute."""
         return contextlib.nullcontext()

@@ -110,10 +110,10 @@ class Pool:
             self._held.turn = None
             self.turns.end(turn)
 
-    def give_way(self) -> None:
+    def give_way(self, after_s: float = TIME_SLICE_S) -> None:
         """Let a waiting thread go first, if the calling one has had its slice of time."""
         turn = self._held.turn
-        if turn and time.monotonic() > turn.began + TIME_SLICE_S:
+        if turn and time.monotonic() >= turn.began + after_s:
             with self._held.pause():
                 self.turns.give_way(turn)
 

@@ -45,6 +45,10 @@ class PooledJob(Job):
             self._has_turn = False
             self._pool.end_turn()
 
+    def give_way(self) -> None:
+        if self._pool.turns.waiting:
+            self._pool.give_way(after_s=0)
+
     @contextlib.contextmanager
     def without_turn(self) -> Iterator[None]:
         """An error ends the job, which then needs no turn again."""

@@ -1,7 +1,8 @@
 """Lets the requests that wait for the same pass have it made once, by one of them.
 
-A request that finds no pass under way makes its own at once. The others wait without a turn on the
-CPU, and the next pass takes them all. If its maker has to stop, they go back in line.
+A request that finds no pass under way makes one. It first gives way to any that are queued for the
+CPU, which may join it, so on an idle server it starts at once. The others wait without a turn, and
+the next pass takes them all. If its maker has to stop, they stay in line.
 """
 
 import queue
@@ -63,7 +64,9 @@ class SharedPasses(Generic[Question, Answer]):
             line.waiting.append(own)
         try:
             while own.answers is None:
-                if served := self._take_over(line, own):
+                if self._takes_over(line, own):
+                    job.give_way()
+                    served = self._to_serve(line, own)
                     answers = make_pass(job, [each for one in served for each in one.questions])
                     self._hand_out(line, served, answers)
                 elif own.answers is None:
@@ -72,14 +75,17 @@ class SharedPasses(Generic[Question, Answer]):
         finally:
             self._leave(key, line, own)
 
-    def _take_over(
+    def _takes_over(self, line: _Line[Question, Answer], own: _Request[Question, Answer]) -> bool:
+        with self._lock:
+            if line.maker is None and own.answers is None:
+                line.maker = own
+            return line.maker is own
+
+    def _to_serve(
         self, line: _Line[Question, Answer], own: _Request[Question, Answer]
     ) -> list[_Request[Question, Answer]]:
-        """The requests for which it is to make a pass now, if any."""
         with self._lock:
-            if line.maker or own.answers is not None:
-                return []
-            line.maker, served, room = own, [own], self._most_questions - len(own.questions)
+            served, room = [own], self._most_questions - len(own.questions)
             for other in line.waiting:
                 if other is not own and len(other.questions) <= room:
                     served.append(other)
