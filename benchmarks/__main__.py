@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from benchmarks import files, first_run, memory, pipeline, processes, store
+from benchmarks.clients import run as clients
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
@@ -57,6 +58,8 @@ def benchmark(options: Options) -> None:
     for part in search.PARTS:
         if part in parts and options.wants(part):
             regions[part] = search.run(part, options)
+    if "clients" in parts and options.wants("clients"):
+        regions["clients"] = clients.run(options)
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 
@@ -76,7 +79,7 @@ def _write(
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
     # These can be timed without the peers, whose versions this table would then lose.
-    if not {*options.parts} <= {"loops", "files"}:
+    if not {*options.parts} <= {"loops", "files", "clients"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

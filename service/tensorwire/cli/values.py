@@ -4,6 +4,7 @@ import json
 import mmap
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,6 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, quote, suggest
-from tensorwire.formats.entry_files import program_in
 from tensorwire.formats.files import UNNAMED, read_file
 from tensorwire.formats.json import mistakes
 from tensorwire.request.fields import RESULT, Fields, unique
@@ -24,6 +24,7 @@ _FILE = re.compile(
     r"@.*|-|.*\.(np[yz]|json|safetensors|[ct]sv|txt|jpe?g|png|webp|wav)", re.IGNORECASE
 )
 _MEMBER = re.compile(r"(.*?\.(?:npz|json|safetensors)):(.+)", re.IGNORECASE)
+_JSON_STRING = re.compile(r'"([^"\\]|\\.)*"')
 _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?|true|false")
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.I)
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -40,8 +41,8 @@ class Archive(NamedTuple):
     tensors: Fields
     # The JSON text of the steps, if the file is a binary pipeline.
     recipe: str | None = None
-    # Empty if the file stands for an entry that has no program.
-    program: str | None = None
+    # What it may say of an entry's program, key and so on.
+    metadata: Mapping[str, str] = {}
 
     def pick(self, name: str, origin: str) -> Any:
         if name in self.tensors:
@@ -64,7 +65,7 @@ class RawFile(NamedTuple):
 
 
 def is_json(word: str) -> bool:
-    return word.lstrip().startswith(("[", "{"))
+    return word.lstrip().startswith(("[", "{")) or bool(_JSON_STRING.fullmatch(word))
 
 
 def names_file(word: str) -> bool:
@@ -137,7 +138,7 @@ def _read_file(name: str, member: str | None = None) -> Any:
         # Only the server can tell whether what cannot be read is used.
         return RawFile(Path(name).name, body)
     if file:
-        return Archive(file.arrays, file.metadata.get("pipeline"), program_in(file.metadata))
+        return Archive(file.arrays, file.metadata.get("pipeline"), file.metadata)
     if not body.size:
         raise CallError(f"{origin} is empty.")
     if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):

@@ -5,9 +5,8 @@ from types import EllipsisType
 from typing import Any, Protocol
 
 from tensorwire.client import store_messages as messages
-from tensorwire.client.messages import Message, Result
+from tensorwire.client.messages import Message, Outputs, Result, evaluate_message
 from tensorwire.client.store_messages import Description, as_write
-from tensorwire.core.arrays import Array
 
 
 class Sender(Protocol):
@@ -19,7 +18,7 @@ class AsyncSender(Protocol):
 
 
 class Store:
-    """A write that may have been applied is never sent again: that is `WRITE_UNCERTAIN`."""
+    """No write is applied twice. One that stays in doubt is `WRITE_UNCERTAIN`."""
 
     def __init__(self, sender: Sender) -> None:
         self._send = sender.send
@@ -30,14 +29,16 @@ class Store:
         tensors: Any,
         program: str | EllipsisType | None = ...,
         *,
+        key: str | EllipsisType | None = ...,
+        columns: Sequence[str] | EllipsisType | None = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
         """Create or replace one. A tensor that is not in a mapping takes the entry's name.
 
-        With no `program` the entry keeps its own, and `None` removes it.
+        A `key` makes it a table. The entry keeps what is not given, and `None` removes it.
         """
-        message = messages.put_message(name, tensors, program)
+        message = messages.put_message(name, tensors, program=program, key=key, columns=columns)
         return self._send(as_write(message, if_match, if_none_match))
 
     def put_program(
@@ -46,7 +47,32 @@ class Store:
         """Set an entry's program, and keep its tensors."""
         return self._send(as_write(messages.program_message(name, program), if_match))
 
-    def get(self, name: str) -> dict[str, Array]:
+    def copy_from(
+        self,
+        name: str,
+        source: str,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        """Create or replace an entry as a copy of `source`, with no upload."""
+        return self._send(as_write(messages.copy_message(name, source), if_match, if_none_match))
+
+    def rows(
+        self,
+        name: str,
+        upsert: Mapping[str, Any] | None = None,
+        delete: Any = None,
+        *,
+        if_match: str | None = None,
+    ) -> Description:
+        """Insert or update the rows in `upsert`, and delete those with the keys in `delete`.
+
+        The description also holds the counts `inserted`, `updated` and `deleted`.
+        """
+        return self._send(as_write(messages.rows_message(name, upsert, delete), if_match))
+
+    def get(self, name: str) -> Outputs:
         return self._send(messages.get_message(name))
 
     def describe(self, name: str) -> Description:
@@ -70,9 +96,11 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
-    ) -> dict[str, Array]:
+        seed: int | None = None,
+    ) -> Outputs:
         """Run the entry's program, or `program`, with the entry's tensors in scope."""
-        return self._send(messages.evaluate_message(name, inputs, program, outputs))
+        path = messages.entry_path(name, "evaluate", "binary")
+        return self._send(evaluate_message(program, inputs, outputs, seed, path))
 
     def update(
         self,
@@ -82,11 +110,12 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         save: Sequence[str] | None = None,
+        seed: int | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
         """Run `program`, and store what it changes. The description also holds `outputs`."""
-        message = messages.update_message(name, program, inputs, outputs, save)
+        message = messages.update_message(name, program, inputs, outputs, save, seed)
         return self._send(as_write(message, if_match, if_none_match))
 
 
@@ -102,10 +131,12 @@ class AsyncStore:
         tensors: Any,
         program: str | EllipsisType | None = ...,
         *,
+        key: str | EllipsisType | None = ...,
+        columns: Sequence[str] | EllipsisType | None = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.put_message(name, tensors, program)
+        message = messages.put_message(name, tensors, program=program, key=key, columns=columns)
         return await self._send(as_write(message, if_match, if_none_match))
 
     async def put_program(
@@ -113,7 +144,29 @@ class AsyncStore:
     ) -> Description:
         return await self._send(as_write(messages.program_message(name, program), if_match))
 
-    async def get(self, name: str) -> dict[str, Array]:
+    async def copy_from(
+        self,
+        name: str,
+        source: str,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        return await self._send(
+            as_write(messages.copy_message(name, source), if_match, if_none_match)
+        )
+
+    async def rows(
+        self,
+        name: str,
+        upsert: Mapping[str, Any] | None = None,
+        delete: Any = None,
+        *,
+        if_match: str | None = None,
+    ) -> Description:
+        return await self._send(as_write(messages.rows_message(name, upsert, delete), if_match))
+
+    async def get(self, name: str) -> Outputs:
         return await self._send(messages.get_message(name))
 
     async def describe(self, name: str) -> Description:
@@ -136,8 +189,10 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
-    ) -> dict[str, Array]:
-        return await self._send(messages.evaluate_message(name, inputs, program, outputs))
+        seed: int | None = None,
+    ) -> Outputs:
+        path = messages.entry_path(name, "evaluate", "binary")
+        return await self._send(evaluate_message(program, inputs, outputs, seed, path))
 
     async def update(
         self,
@@ -147,8 +202,9 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         save: Sequence[str] | None = None,
+        seed: int | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.update_message(name, program, inputs, outputs, save)
+        message = messages.update_message(name, program, inputs, outputs, save, seed)
         return await self._send(as_write(message, if_match, if_none_match))
