@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from tensorwire.core import snapshots
+from tensorwire.engine import Engine
+from tensorwire.engine.executor import Execution
 from tensorwire.engine.planning import schedule
 from tensorwire.search import cache, sketch
 from tensorwire.search.cache import SKETCHES
@@ -64,10 +66,30 @@ def test_a_sketch_follows_changes_without_a_build_or_a_plan_of_the_whole(
     assert not planned
 
 
+def test_a_planned_search_is_not_run_eagerly_for_a_new_length(random, monkeypatch):
+    inputs = table(random, 7000)
+    with Engine(threads=1) as engine:
+        assert all(comes_to_use_a_sketch(engine, SEARCH, inputs) for _ in range(2))
+        monkeypatch.setattr(Execution, "_run_eagerly", None)
+        longer = np.vstack([inputs["v"].array, 9 * inputs["q"]])
+        inputs["v"] = inputs["v"].revised(longer, [7000])
+        assert engine.evaluate(SEARCH, inputs)["result.1"][0] == 7000
+
+
+def test_many_small_changes_at_once_need_no_build(engine, random, monkeypatch):
+    """They touch more chunks than the sketch has room to replace."""
+    inputs = table(random, 4000)
+    assert comes_to_use_a_sketch(engine, SEARCH, inputs)
+    monkeypatch.setattr(SKETCHES, "_start_build", None)
+    array, rows = inputs["v"].array.copy(), np.arange(7, 4000, 300)
+    array[rows] = inputs["q"] * random.uniform(5, 9, (len(rows), 1))
+    assert is_by_sketch(engine, SEARCH, inputs | {"v": inputs["v"].revised(array, rows)})
+
+
 def test_a_revision_leaves_the_sketch_that_a_slow_reader_has(engine, random):
     inputs = table(random)
     assert comes_to_use_a_sketch(engine, SEARCH, inputs)
-    held = SKETCHES._kept["v"].sketch
+    held = SKETCHES._kept["v"].latest.sketch
     before = [chunk.copy() for chunk in held._chunks]
     for _ in range(40):
         inputs["v"] = changed(random, inputs["v"], inputs["q"])

@@ -62,7 +62,7 @@ class Requests:
 
 @pytest.fixture
 def requests(monkeypatch):
-    monkeypatch.setattr(sharing, "_WATCH_S", 0.001)
+    monkeypatch.setattr(sharing, "WATCH_S", 0.001)
     with ThreadPoolExecutor(8) as threads:
         requests = Requests(threads)
         yield requests

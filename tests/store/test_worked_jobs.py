@@ -8,22 +8,46 @@ import pytest
 
 from examples import semantic_search, tracker
 from tensorwire.client import Client
+from tests.server import Server
+from tests.support import refused
+
+INDEXER, WEBSITE = "indexer-" + "0" * 24, "website-" + "1" * 24
 
 
-def test_semantic_search(server):
+@pytest.fixture
+def with_keys(tmp_path):
+    keys = tmp_path / "keys"
+    keys.write_text(f"{INDEXER} space=search\n{WEBSITE} space=search run-only\n")
+    with Server(api_keys_file=keys) as running:
+        yield running
+
+
+def test_semantic_search(with_keys):
     random, documents = np.random.default_rng(1), {}
-    with Client(server.url) as client:
-        semantic_search.create(client, 16)
-        for ids in ([5, 9], range(8, 60), [59, 5, 1000], [7, 9, 7, 5, 5]):
-            vectors = random.standard_normal((len(ids), 16), np.float32)
-            semantic_search.add_or_replace(client, np.array(ids), vectors)
-            documents |= zip(ids, vectors / np.linalg.norm(vectors, axis=1)[:, None], strict=True)
-            cosines = {n: each @ documents[ids[1]] for n, each in documents.items()}
-            best = sorted(cosines, key=cosines.get, reverse=True)[:3]
-            found = semantic_search.search(client, vectors[1])
-            assert found["found"].tolist() == best
-            np.testing.assert_allclose(found["scores"], [cosines[n] for n in best], atol=1e-6)
-        assert sorted(client.store.get(semantic_search.INDEX)["ids"]) == sorted(documents)
+    indexer, website = (Client(with_keys.url, api_key=key) for key in (INDEXER, WEBSITE))
+    with indexer, website:
+        semantic_search.create(indexer, 16)
+        for numbers in ([5, 9], range(8, 60), [59, 5, 1000]):
+            ids, vectors = (
+                [f"é-{n}" for n in numbers],
+                random.standard_normal((len(numbers), 16), "f4"),
+            )
+            tenants = [("acme", "a longer name")[n % 2] for n in numbers]
+            semantic_search.add_or_replace(indexer, ids, tenants, vectors)
+            documents |= zip(ids, zip(tenants, vectors, strict=True), strict=True)
+            semantic_search.remove(indexer, ["é-9"])
+            documents.pop("é-9", None)
+            for tenant in ("acme", "a longer name", "007"):
+                own = {n: each for n, (owner, each) in documents.items() if owner == tenant}
+                cosines = {n: each @ vectors[0] / np.linalg.norm(each) for n, each in own.items()}
+                best = sorted(cosines, key=cosines.get, reverse=True)[:3]
+                found = semantic_search.search(website, tenant, vectors[0])
+                assert found["found"].tolist() == best
+                expected = np.array([cosines[n] for n in best]) / np.linalg.norm(vectors[0])
+                np.testing.assert_allclose(found["scores"], expected, atol=1e-6)
+        assert sorted(indexer.store.get(semantic_search.INDEX)["ids"]) == sorted(documents)
+        with refused("FORBIDDEN"):
+            website.store.get(semantic_search.INDEX)
 
 
 def test_tracker(server):
@@ -40,7 +64,7 @@ def test_tracker(server):
 
 
 @pytest.mark.parametrize(
-    ("example", "said"), [(semantic_search, "5000: [5000 "), (tracker, "by 0.")]
+    ("example", "said"), [(semantic_search, "new document: ['faq-1' "), (tracker, "by 0.")]
 )
 def test_each_runs_as_a_script(server, example, said, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", server.url])

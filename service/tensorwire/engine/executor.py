@@ -91,7 +91,7 @@ class Execution:
         planned, self._seen = self._planned, seen
         if seen.is_for_good:
             return False
-        if seen.runs >= self._executor.limits.runs_before_plan:
+        if seen.runs >= self._executor.limits.runs_before_plan or planned.is_known_search:
             return True
         if planned.stage_work > _MOST_WASTED_WORK:
             # Its lengths vary with its data.

@@ -55,6 +55,17 @@ class PlannedRun:
         return *self.first_key, *self._answers[: _MOST_CACHED_ANSWERS + 1]
 
     @property
+    def _key_for_any_table(self) -> Hashable:
+        inputs = self._call.inputs.items()
+        return "search", self._call.recipe, *[(name, s.shape[s.is_stored :]) for name, s in inputs]
+
+    @property
+    def is_known_search(self) -> bool:
+        """Whether it had a plan with a search while its table had another length."""
+        is_stored = any(source.is_stored for source in self._call.inputs.values())
+        return is_stored and self._cache.get(self._key_for_any_table) is not None
+
+    @property
     def has_answers(self) -> bool:
         return bool(self._answers)
 
@@ -101,6 +112,10 @@ class PlannedRun:
         constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
         nbytes = PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + self._call.recipe.nbytes
         self._cache.put(self.key, item, nbytes)
+        if plan and plan.has_search:
+            self._cache.put(
+                self._key_for_any_table, True, PLAN_ITEM_BYTES + self._call.recipe.nbytes
+            )
 
     def load(self, plan: Plan) -> None:
         sources, arrays = self._call.inputs, self._arrays

@@ -57,7 +57,7 @@ class ServedJob(PooledJob):
     The coroutines are for the event loop, and `reserve` is for the thread that runs the job.
     """
 
-    small = False
+    small = has_much_work = False
     # Whether its results will be encoded as text, and the part of its claim that is for that.
     writes_text = False
     encoding_bytes = 0
@@ -129,7 +129,8 @@ class ServedJob(PooledJob):
         check_work(self._charged / self.threads, self._deadline_s, purpose)
 
     def expect(self, work: float, result_bytes: int) -> None:
-        if self.small and (work > _SMALL_WORK or result_bytes > SMALL_BYTES):
+        self.has_much_work |= work > _SMALL_WORK
+        if self.small and (self.has_much_work or result_bytes > SMALL_BYTES):
             raise NotSmallError
         if self.writes_text:
             # It joins the plan's own claim, so that what can never fit is refused without a wait.

@@ -4,36 +4,52 @@ No request waits for a build. It scans the whole matrix instead, so any sketch m
 """
 
 import contextlib
+import functools
 import logging
 import threading
 import time
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array, quietly
 from tensorwire.core.job import Job
-from tensorwire.core.snapshots import Snapshot, on_forgotten, snapshot_of
+from tensorwire.core.snapshots import Placed, Snapshot, on_forgotten, snapshot_of
+from tensorwire.search.sharing import WATCH_S
 from tensorwire.search.sketch import CHUNK_TILES, Sketch, sketch_bytes, tile_count
 
 # A request brings a sketch up to date itself if at most one tile in this many has changed, which
 # takes about as long as the whole scan that it is spared.
-_TILES_TO_A_STALE_ONE = 128
+_TILES_TO_A_STALE_ONE = 32
 # Only a sketch that has been idle for this long gives up its room, so that two never take turns.
 IDLE_S = 60.0
 _LOG = logging.getLogger(__name__)
+
+# It takes a function to call often, which may raise to stop it.
+_Build: TypeAlias = Callable[[Callable[[], None]], Sketch]
 
 
 class _DroppedError(Exception):
     pass
 
 
-@dataclass(eq=False, slots=True)
-class _Kept:
+class _Version(NamedTuple):
     snapshot: Snapshot
-    # None while it is being built.
-    sketch: Sketch | None
-    nbytes: int
-    used_at: float
+    sketch: Sketch
+
+
+class _Kept:
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes, self.used_at = nbytes, time.monotonic()
+        # None while it is being built.
+        self.latest: _Version | None = None
+        # Held by the request that revises it, so that all with one version get one sketch.
+        self.revising = threading.Lock()
+
+    def wait_for_revision(self, job: Job) -> None:
+        with job.without_turn():
+            while not self.revising.acquire(timeout=WATCH_S):
+                job.check()
+            self.revising.release()
 
 
 class SketchCache:
@@ -54,27 +70,19 @@ class SketchCache:
         """The sketch of this very version. If that is not to be had now, a build may start."""
         if (placed := snapshot_of(matrix)) is None:
             return None
-        place, snapshot = placed
-        kept, earlier = self._kept.get(place), None
-        if kept:
-            kept.used_at = time.monotonic()
-            if kept.sketch is None or kept.snapshot is snapshot:
-                return kept.sketch
-            if (rows := snapshot.rows_changed_since(kept.snapshot)) is not None:
-                tiles = kept.sketch.stale_tiles(len(matrix), rows)
-                most = max(CHUNK_TILES, tile_count(len(matrix)) // _TILES_TO_A_STALE_ONE)
-                if len(tiles) <= most and (sketch := kept.sketch.revised(matrix, tiles, job.check)):
-                    return self._replace(place, kept, snapshot, sketch)
-                earlier = kept.sketch, tiles
-        self._start_build(place, snapshot, matrix, earlier)
+        while kept := self._kept.get(placed.place):
+            kept.used_at, latest = time.monotonic(), kept.latest
+            if latest is None or latest.snapshot is placed.snapshot:
+                return latest.sketch if latest else None
+            if not kept.revising.acquire(blocking=False):
+                kept.wait_for_revision(job)
+                continue
+            try:
+                return self._revise(job, kept, placed, matrix)
+            finally:
+                kept.revising.release()
+        self._start_build(placed, matrix, functools.partial(Sketch.of, matrix))
         return None
-
-    def _replace(self, place: Hashable, old: _Kept, snapshot: Snapshot, sketch: Sketch) -> Sketch:
-        """Another request may have done the same, and only those with one sketch share a pass."""
-        with self._lock:
-            if (latest := self._kept.get(place)) is old:
-                self._kept[place] = _Kept(snapshot, sketch, sketch.nbytes, old.used_at)
-        return (latest.sketch or sketch) if latest and latest.snapshot is snapshot else sketch
 
     def forget(self, place: Hashable) -> None:
         with self._lock:
@@ -84,58 +92,67 @@ class SketchCache:
         if builder := self._builder:
             builder.join()
 
-    def _make_room(self, place: Hashable, snapshot: Snapshot, matrix: Array) -> _Kept | None:
-        """In place of what the matrix had. None if there is none."""
-        self.forget(place)
-        now, nbytes = time.monotonic(), sketch_bytes(*matrix.shape)
-        if (lacking := self.nbytes + nbytes - self.most_bytes) > 0:
-            by_age = sorted(self._kept.items(), key=lambda item: item[1].used_at)
-            idle = [(other, kept) for other, kept in by_age if now - kept.used_at >= IDLE_S]
-            if sum(kept.nbytes for _, kept in idle) < lacking:
-                return None
-            for other, kept in idle:
-                if lacking > 0:
-                    self.forget(other)
-                    lacking -= kept.nbytes
-        kept = self._kept[place] = _Kept(snapshot, None, nbytes, now)
-        return kept
+    def _revise(self, job: Job, kept: _Kept, placed: Placed, matrix: Array) -> Sketch | None:
+        assert kept.latest
+        snapshot, old = kept.latest
+        if (rows := placed.snapshot.rows_changed_since(snapshot)) is None:
+            self._start_build(placed, matrix, functools.partial(Sketch.of, matrix))
+            return None
+        tiles = old.stale_tiles(len(matrix), rows)
+        if len(tiles) > max(CHUNK_TILES, tile_count(len(matrix)) // _TILES_TO_A_STALE_ONE):
+            self._start_build(placed, matrix, functools.partial(old.moved, matrix, tiles))
+            return None
+        if (sketch := old.revised(matrix, tiles, job.check)) is None:
+            with self._lock:
+                if not self._make_room(placed.place, nbytes := sketch_bytes(*matrix.shape)):
+                    return None
+                kept.nbytes = max(kept.nbytes, nbytes)
+            sketch = old.moved(matrix, tiles, job.check)
+        kept.latest, kept.nbytes = _Version(placed.snapshot, sketch), sketch.nbytes
+        return sketch
 
-    def _start_build(
-        self,
-        place: Hashable,
-        snapshot: Snapshot,
-        matrix: Array,
-        earlier: tuple[Sketch, Array] | None = None,
-    ) -> None:
+    def _make_room(self, place: Hashable, nbytes: int) -> bool:
+        """For a sketch that is to replace what a place has. If there is none, that is dropped."""
+        others = [(other, kept) for other, kept in list(self._kept.items()) if other != place]
+        lacking = nbytes + sum(kept.nbytes for _, kept in others) - self.most_bytes
+        idle = [
+            (other, kept) for other, kept in others if time.monotonic() - kept.used_at >= IDLE_S
+        ]
+        if sum(kept.nbytes for _, kept in idle) < lacking:
+            self.forget(place)
+            return False
+        for other, kept in sorted(idle, key=lambda item: item[1].used_at):
+            if lacking > 0:
+                self.forget(other)
+                lacking -= kept.nbytes
+        return True
+
+    def _start_build(self, placed: Placed, matrix: Array, build: _Build) -> None:
         """One at a time, and with no queue, which would keep old versions' files in use."""
+        nbytes = sketch_bytes(*matrix.shape)
         with self._lock:
-            if self._builder and self._builder.is_alive():
-                return
-            if kept := self._make_room(place, snapshot, matrix):
+            is_busy = self._builder and self._builder.is_alive()
+            if not is_busy and self._make_room(placed.place, nbytes):
+                kept = self._kept[placed.place] = _Kept(nbytes)
                 self._builder = threading.Thread(
                     target=quietly,
-                    args=(self._build, place, kept, matrix, earlier),
+                    args=(self._build, placed, kept, build),
                     name="tensorwire-sketcher",
                     daemon=True,
                 )
                 self._builder.start()
 
-    def _build(
-        self, place: Hashable, kept: _Kept, matrix: Array, earlier: tuple[Sketch, Array] | None
-    ) -> None:
+    def _build(self, placed: Placed, kept: _Kept, build: _Build) -> None:
         def check() -> None:
-            if self._kept.get(place) is not kept:
+            if self._kept.get(placed.place) is not kept:
                 raise _DroppedError
 
         try:
             with contextlib.suppress(_DroppedError):
-                if earlier:
-                    kept.sketch = earlier[0].moved(matrix, earlier[1], check)
-                else:
-                    kept.sketch = Sketch.of(matrix, check)
+                kept.latest = _Version(placed.snapshot, build(check))
         except Exception:
             _LOG.exception("A matrix could not be sketched, so its searches scan all of it.")
-            self.forget(place)
+            self.forget(placed.place)
 
 
 # A server sets its size.

@@ -16,7 +16,7 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 # How often a request that waits looks at its deadline and its client.
-_WATCH_S = 0.05
+WATCH_S = 0.05
 
 
 class _Request(Generic[Question, Answer]):
@@ -32,7 +32,7 @@ class _Request(Generic[Question, Answer]):
         with job.without_turn():
             while True:
                 try:
-                    return self._calls.get(timeout=_WATCH_S)
+                    return self._calls.get(timeout=WATCH_S)
                 except queue.Empty:
                     job.check()
 

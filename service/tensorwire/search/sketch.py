@@ -11,9 +11,8 @@ residual, which the Cauchy-Schwarz inequality bounds by norms.
 """
 
 import enum
-import itertools
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +40,8 @@ _LEAST_SCALE = 2.0**-60
 # Covers the rounding to float32 of the figures that make a bound, and of the bound itself.
 _MARGIN = 1 + 2.0**-10
 _SAMPLED_ROWS = 512
+# So many at a time, which stay in the cache.
+_ENCODED_ELEMENTS = 100_000
 # In each group, x86 adds up half of the products in 16 bits. That is exact if the query's positive
 # codes in the half add up to at most 128, and so do its negative ones. Rounding adds up to 4.
 _MOST_IN_HALF_A_GROUP = 128 - 4
@@ -164,6 +165,10 @@ class _Slots:
             weakref.finalize(chunks[-1], self._free.append, number).atexit = False
         return chunks
 
+    def write(self, chunk_addresses: Array, places: Array, tiles: Array) -> None:
+        numbers = (chunk_addresses - self._slots.ctypes.data) // self._slots.strides[0]
+        self._slots[numbers, places] = tiles
+
 
 class Sketch:
     """Of one version of a matrix with at least a tile of rows. It never changes."""
@@ -194,42 +199,39 @@ class Sketch:
 
     def revised(self, matrix: Array, tiles: Array, check: Callable[[], None]) -> "Sketch | None":
         """That of a version whose `stale_tiles` are these. None if there is too little room."""
-        groups = _by_chunk(tiles)
-        if (fresh := self._slots.take(len(groups))) is None:
+        numbers = [*dict.fromkeys((tiles // CHUNK_TILES).tolist())]
+        if (fresh := self._slots.take(len(numbers))) is None:
             return None
-        return self._with(matrix, self._slots, dict(zip(groups, fresh, strict=True)), groups, check)
+        return self._with(matrix, self._slots, zip(numbers, fresh, strict=True), tiles, check)
 
     def moved(self, matrix: Array, tiles: Array, check: Callable[[], None]) -> "Sketch":
         """As `revised`, in memory of its own."""
         slots = _Slots(*matrix.shape)
-        fresh = dict(enumerate(slots.take(_chunk_count(len(matrix))) or ()))
-        return self._with(matrix, slots, fresh, _by_chunk(tiles), check)
+        fresh = enumerate(slots.take(_chunk_count(len(matrix))) or ())
+        return self._with(matrix, slots, fresh, tiles, check)
 
     def _with(
         self,
         matrix: Array,
         slots: _Slots,
-        fresh: Mapping[int, Array],
-        stale: Mapping[int, list[int]],
+        fresh: Iterable[tuple[int, Array]],
+        tiles: Array,
         check: Callable[[], None],
     ) -> "Sketch":
-        """`fresh` has memory for some chunks, in order, and `stale` their tiles that differ."""
+        """`fresh` has memory for some chunks, in order, among which are those of all the tiles."""
         count = _chunk_count(len(matrix))
         chunks, addresses = self._chunks[:count], np.resize(self.addresses, count)
-        for number, chunk in fresh.items():
+        for number, chunk in fresh:
             check()
             if number < len(chunks):
                 chunk[...] = chunks[number]
-            if number in stale:
-                tiles = np.array(stale[number])
-                chunk[tiles % CHUNK_TILES] = _encode_tiles(matrix, self.direction, tiles)
             chunks[number : number + 1], addresses[number] = [chunk], chunk.ctypes.data
+        step = max(1, _ENCODED_ELEMENTS // (TILE_ROWS * matrix.shape[1]))
+        for some in (tiles[first : first + step] for first in range(0, len(tiles), step)):
+            check()
+            encoded = _encode_tiles(matrix, self.direction, some)
+            slots.write(addresses[some // CHUNK_TILES], some % CHUNK_TILES, encoded)
         return Sketch(len(matrix), self.direction, slots, chunks, addresses)
-
-
-def _by_chunk(tiles: Array) -> dict[int, list[int]]:
-    groups = itertools.groupby(tiles.tolist(), lambda tile: tile // CHUNK_TILES)
-    return {number: list(within) for number, within in groups}
 
 
 class EncodedQueries(NamedTuple):

@@ -34,6 +34,8 @@ class CachedOutline:
     write: Writer
     writes_text: bool
     pinned: PinnedPlan | None = None
+    # Whether its last request had too much work to be small, as a search has.
+    is_large: bool = False
     _score: int = 0
 
     @property

@@ -10,7 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.engine.executor import Execution, Executor
 from tensorwire.engine.planning.plan import Plan
-from tensorwire.formats.json.outlines import KnownOutlines
+from tensorwire.formats.json.outlines import KnownOutlines, Recalled
 from tensorwire.ir.tracer import Call
 from tensorwire.keys import Caller
 from tensorwire.serving.outlines import CachedOutline
@@ -43,6 +43,7 @@ class Stages:
     outline: CachedOutline | None = None
     is_decoded = False
     _caller_id: str | None = None
+    _recalled: Recalled[CachedOutline] | None = None
 
     def __init__(
         self,
@@ -64,9 +65,14 @@ class Stages:
         self.store = self.store or self._open_store()
         return self.store
 
+    def is_known_to_be_large(self, body: Array) -> bool:
+        """Whether the last request with this small body's outline had much to compute."""
+        self._recalled = self._outlines.recall(self._key, body) if self._key else None
+        return self._recalled is not None and self._recalled.decoded.is_large
+
     def decode(self, job: Job, body: Array, is_small: bool) -> Decoded:
         key, self.outline = is_small and self._key, None
-        if key and (recalled := self._outlines.recall(key, body)):
+        if recalled := self._recalled or (key and self._outlines.recall(key, body)):
             outline = self.outline = recalled.decoded
             self._caller_id = recalled.caller_id
             call = Call(outline.recipe, recalled.inputs(job))

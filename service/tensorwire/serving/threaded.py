@@ -80,6 +80,7 @@ class ThreadedRun:
         answer = self._from_decoded(decoded)
         if outline := self._stages.outline:
             outline.note_time(time.thread_time() - began)
+            outline.is_large = self._job.has_much_work
         return answer
 
     def _from_decoded(self, decoded: Decoded) -> Answer | Decoded:

@@ -43,7 +43,7 @@ class Computation(Exchange):
                     "This route takes no query string; put parameters in the JSON body."
                 )
             await self._read_body()
-            self._start_clock(small=self._coding is None and self._body.size <= SMALL_BYTES)
+            self._start_clock(small=self._seems_small())
             try:
                 answer = await self._run.answer(self._unpacked_body)
             finally:
@@ -62,6 +62,12 @@ class Computation(Exchange):
                 request.phase_ms = phase_ms
         if self._channel.accelerator and work.outline_key and self._runtime.ready:
             self._app.express.open_for(request.path, work_for)
+
+    def _seems_small(self) -> bool:
+        """A small body may ask much of an entry, and would then only start twice."""
+        if self._coding is not None or self._body.size > SMALL_BYTES:
+            return False
+        return not (self._stages.store and self._stages.is_known_to_be_large(self._body))
 
     async def _send_at_clients_pace(self, answer: Answer) -> None:
         job = self.job

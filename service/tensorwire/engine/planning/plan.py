@@ -64,6 +64,7 @@ class Plan(NamedTuple):
     # The most that results and scratch space take at any one time.
     working_bytes: int
     work: float
+    has_search: bool
     # Only for a plan that ends its request.
     output_names: tuple[str, ...] = ()
     result_bytes: int = 0

@@ -136,6 +136,7 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
         outputs=_numbers(graph.outputs),
         working_bytes=peak_bytes,
         work=total_work,
+        has_search=any(isinstance(step.op, Search) for step in graph.steps),
     )
 
 

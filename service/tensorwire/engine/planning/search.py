@@ -39,6 +39,8 @@ _SCORED_TOGETHER = 64
 _SCORED_FIRST, _FIRST_TO_A_RESULT = 128, 3
 # For each score of a candidate: its blocks, their join, a key to sort by, and its place.
 _SCORE_BYTES = 32
+# About a millisecond. So a search never runs on the thread of small requests, which must not wait.
+_FIXED_WORK = 2e7
 _SCORING_CACHE_BYTES = 4 << 20
 
 
@@ -72,7 +74,7 @@ class SearchRunner:
     def costs(self) -> Kernel:
         """Of using the sketch. What scoring takes is claimed when it is known."""
         scratch = scan.scratch_bytes(self._length, self._width, self._op.selection.k, self._queries)
-        work = self._op.matrix.spec.size * self._queries
+        work = _FIXED_WORK + self._op.matrix.spec.size * self._queries
         return Kernel(actions.do_nothing, scratch_bytes=scratch, work=work)
 
     def run(self, job: Job, *arrays: Array) -> list[Array]:
