@@ -204,3 +204,28 @@ def test_option_price(run):
     black_scholes = scipy.special.ndtr(d) @ [given["spot"], -discounted]
     assert abs(out["price"] - black_scholes) < 3 * out["error"] < 0.1
     assert run("option_price", **given) == out
+
+
+def test_heart_rate(run):
+    # The sample is 1.2 beats a second, at 20 readings a second, with drift and noise.
+    out = run("heart_rate", **sample("heart_rate"))
+    assert_allclose(out["peaks"], (np.arange(len(out["peaks"])) + 0.25) * 20 / 1.2, atol=1.5)
+    assert_allclose(out["beats_per_minute"], 72, atol=1)
+
+
+def test_curve_fit(run, normal):
+    times = np.linspace(0, 12, 400)
+    readings = 2 + 8 * 0.5 ** (times / 3) + normal(400) / 20
+    out = run("curve_fit", times=times, readings=readings, confidence=0.999)
+    assert (np.abs(out["fitted"] - [8, 3, 2]) < out["margins"]).all()
+    assert (out["margins"] < 0.1).all()
+
+
+def test_sparse_pagerank(run):
+    given = sample("sparse_pagerank")
+    links = np.zeros((5, 5))
+    links[given["sources"], given["targets"]] = 1
+    dense = run("pagerank", links=links, damping=0.85, tolerance=1e-12, max_rounds=500)
+    out = run("sparse_pagerank", **given)
+    assert_allclose(out["ranks"], dense["ranks"], atol=1e-9)
+    assert out["best"].tolist() == [0, 2, 1]

@@ -1,0 +1,201 @@
+"""The calls of SciPy that are so quick that a trip to the helper would be much of their time.
+
+Such a function is listed only if it warns of nothing, changes nothing, releases the GIL and has a
+cost that its arguments show. Nothing can interrupt it, so a call that is too long for that, or that
+gives any parameter not listed here, goes to the helper. So does one that raises, for its error.
+"""
+
+import functools
+import importlib
+import inspect
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorwire.core.arrays import quietly
+from tensorwire.cpu.kernels.library_calls.programs import names
+from tensorwire.frontend.libraries.modules import override
+from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.ir.tracer import NotTraceableError
+
+# Costs are in about a nanosecond for each element, at worst. This is a fifth of a second.
+_MOST_COST = 2e8
+# With SciPy's temporary arrays.
+_BYTES_PER_ELEMENT = 64
+# For `job.expect`, whose work is in operations on vectors.
+_WORK_PER_COST = 10
+_FLOATS, _INEXACT, _REALS = "fd", "fdFD", "?bBhHiIlLfd"
+_LONGEST_LIST = 64
+# A window is set up whatever the size of the data.
+_FEWEST_COUNTED = 1000
+_ABOUT_ARGUMENTS = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+class _Rule(NamedTuple):
+    # The first is the data, whose dtype's character must be among `dtypes`.
+    parameters: str
+    dtypes: str
+    cost: Callable[..., float]
+
+
+def _fixed(cost: float) -> Callable[..., float]:
+    return lambda *_, **__: cost
+
+
+def _transform(x: Any, **_: Any) -> float:
+    """A prime length takes three transforms of over twice that length."""
+    return 6 * math.log2(2 * x.size)
+
+
+def _gaussian(input: Any, sigma: Any, truncate: float = 4, order: int = 0, **_: Any) -> float:
+    # A derivative of integers could wrap.
+    if np.max(order) > (2 if input.dtype.kind == "f" else 0):
+        return math.inf
+    return float(input.ndim * (10 + abs(truncate) * np.max(np.abs(sigma))))
+
+
+def _window(input: Any, size: Any = 3, **_: Any) -> float:
+    return float(input.ndim * (10 + np.max(np.abs(size))))
+
+
+def _neighbours(input: Any, iterations: int = 1, **_: Any) -> float:
+    """No iterations means as many as change anything."""
+    return 4 * 3**input.ndim * iterations if iterations > 0 else math.inf
+
+
+def _sections(x: Any, sos: Any, **_: Any) -> float:
+    """Each section is also set up by itself, in Python."""
+    return float(np.size(sos) * (4 + 20_000 / x.size))
+
+
+def _area(y: Any, x: Any = None, **_: Any) -> float:
+    return 20 if x is None or np.shape(x) == y.shape else math.inf
+
+
+_FOURIER = "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn dct idct dst idst dctn idctn"
+_RULES = {
+    ("fft", _FOURIER): _Rule("x type axis axes norm", _INEXACT, _transform),
+    ("integrate", "cumulative_trapezoid simpson trapezoid"): _Rule(
+        "y x dx axis initial", _FLOATS, _area
+    ),
+    ("ndimage", "gaussian_filter gaussian_filter1d"): _Rule(
+        "input sigma axis order mode cval truncate", _REALS, _gaussian
+    ),
+    (
+        "ndimage",
+        "maximum_filter maximum_filter1d minimum_filter minimum_filter1d uniform_filter "
+        "uniform_filter1d",
+    ): _Rule("input size axis mode", _REALS, _window),
+    ("ndimage", "laplace prewitt sobel"): _Rule("input axis mode cval", _FLOATS, _window),
+    ("ndimage", "binary_closing binary_dilation binary_erosion binary_opening"): _Rule(
+        "input iterations", _REALS, _neighbours
+    ),
+    ("ndimage", "label"): _Rule("input structure", _REALS, _neighbours),
+    ("signal", "sosfilt sosfiltfilt"): _Rule("x sos axis padtype", _FLOATS, _sections),
+    ("signal", "find_peaks"): _Rule("x height threshold distance", _FLOATS, _fixed(100)),
+}
+_DISTRIBUTIONS = "cauchy expon laplace logistic lognorm norm uniform"
+_OF_DISTRIBUTIONS = "cdf isf logcdf logpdf logsf pdf ppf sf"
+_DISTRIBUTION_COST = 100
+
+
+class _NotPlainError(Exception):
+    pass
+
+
+def _real(value: Any) -> Any:
+    if type(value) is Tensor and value.dtype.char in _REALS + _INEXACT:
+        return value.as_python()
+    if type(value) in (list, tuple) and len(value) <= _LONGEST_LIST:
+        if any(type(item) in (list, tuple) or getattr(item, "ndim", 0) for item in value):
+            raise _NotPlainError
+        return type(value)(map(_real, value))
+    if value is None or type(value) in (bool, int, float, str) or isinstance(value, np.number):
+        return value
+    raise _NotPlainError
+
+
+def _result(made: Any) -> Any:
+    if type(made) is tuple:
+        return tuple(map(_result, made))
+    if type(made) is dict:
+        return {key: _result(each) for key, each in made.items()}
+    if not isinstance(made, np.ndarray):
+        return made
+    eager: Any = session().eager
+    return new_array(eager.adopt(np.asarray(made, order="C")), made.flags.c_contiguous)
+
+
+class _Call:
+    """SciPy is imported at the first."""
+
+    def __init__(self, name: str, rule: _Rule | None) -> None:
+        self._name, self._rule = name, rule
+        self._function: Callable[..., Any] | None = None
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        assert self._function
+        return inspect.signature(self._function)
+
+    def _size_and_cost(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[int, float]:
+        if self._rule is None:
+            operands = [*map(np.asarray, (*args, *kwargs.values()))]
+            # SciPy subtracts before it converts.
+            may_wrap = any(x.dtype.kind in "iu" and x.dtype != np.int64 for x in operands)
+            size = math.prod(np.broadcast_shapes(*(each.shape for each in operands)))
+            return size, math.inf if may_wrap or _has_vast_integers(
+                operands
+            ) else _DISTRIBUTION_COST
+        given, listed = (
+            self._signature.bind(*args, **kwargs).arguments,
+            self._rule.parameters.split(),
+        )
+        data = given[listed[0]]
+        is_usual = type(data) is np.ndarray and data.size and data.dtype.char in self._rule.dtypes
+        if not (is_usual and given.keys() <= set(listed)):
+            raise _NotPlainError
+        return data.size, self._rule.cost(**given)
+
+    def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        current = session()
+        if not (eager := current.eager):
+            raise NotTraceableError(f"it calls {self._name}")
+        if self._function is None:
+            eager.job.expect(math.inf, 0)
+            module, rest = names.split(self._name)
+            self._function = operator.attrgetter(".".join(rest))(importlib.import_module(module))
+        try:
+            given, named = [*map(_real, args)], {key: _real(x) for key, x in kwargs.items()}
+            size, cost = quietly(self._size_and_cost, given, named)
+            if current.raises_float_errors or not max(size, _FEWEST_COUNTED) * cost <= _MOST_COST:
+                return NotImplemented
+            eager.job.expect(size * cost * _WORK_PER_COST, 0)
+            eager.runner.claim(_BYTES_PER_ELEMENT * size + int(cost) * _BYTES_PER_ELEMENT)
+            current.run.refuel()
+            return _result(quietly(functools.partial(self._function, *given, **named)))
+        except (_NotPlainError, *_ABOUT_ARGUMENTS):
+            return NotImplemented
+
+
+def _has_vast_integers(operands: list[Any]) -> bool:
+    return any(x.dtype.kind == "i" and np.abs(x / 2**62).max(initial=0) >= 1 for x in operands)
+
+
+for (_module, _functions), _rule in _RULES.items():
+    for _name in (f"scipy.{_module}.{function}" for function in _functions.split()):
+        override(_name, _Call(_name, _rule))
+for _distribution in _DISTRIBUTIONS.split():
+    for _name in (f"scipy.stats.{_distribution}.{method}" for method in _OF_DISTRIBUTIONS.split()):
+        override(_name, _Call(_name, None))
