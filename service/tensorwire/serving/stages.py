@@ -72,7 +72,7 @@ class Stages:
 
     def decode(self, job: Job, body: Array, is_small: bool) -> Decoded:
         key, self.outline = is_small and self._key, None
-        if recalled := self._recalled or (key and self._outlines.recall(key, body)):
+        if recalled := self._recalled or (self._outlines.recall(key, body) if key else None):
             outline = self.outline = recalled.decoded
             self._caller_id = recalled.caller_id
             call = Call(outline.recipe, recalled.inputs(job))
