@@ -31,6 +31,7 @@ func newMessage(method, path string, options []Option, allowed ...string) *messa
 			known = known || field == option.field
 		}
 		text, isText := option.value.(string)
+		example, isExample := option.value.(Inputs)
 		switch {
 		case !known:
 			m.refuse("/"+option.field, "is no option of this call")
@@ -38,6 +39,10 @@ func newMessage(method, path string, options []Option, allowed ...string) *messa
 			m.header.Set(option.field, text)
 		case strings.HasPrefix(option.field, "If-"):
 			m.header.Set(option.field, `"`+strings.Trim(text, `"`)+`"`)
+		case isExample:
+			text, err := exampleJSON(example)
+			m.fields[option.field] = text
+			m.fail(err)
 		case isText:
 			m.setText(option.field, text)
 		default:
@@ -88,6 +93,8 @@ func (m *message) texts() map[string]string {
 		switch value := value.(type) {
 		case nil:
 			texts[field] = ""
+		case json.RawMessage:
+			texts[field] = string(value)
 		case []string:
 			texts[field] = strings.Join(value, ",")
 		default:

@@ -28,6 +28,9 @@ type Entry struct {
 	SizeBytes int64                 `json:"size_bytes"`
 	Tensors   map[string]TensorSpec `json:"tensors"`
 	Program   string                `json:"program"`
+	// ProgramNumber counts its programs from 1, and is 0 if it has none.
+	ProgramNumber int  `json:"program_number"`
+	HasExample    bool `json:"has_example"`
 	// Inputs are the names that its program needs from a caller.
 	Inputs []string `json:"inputs"`
 	// Key and Columns are empty unless it is a table.
@@ -48,7 +51,7 @@ type Updated struct {
 	Outputs *Result
 }
 
-var putFields = []string{"program", "key", "columns"}
+var putFields = []string{"program", "key", "columns", "example"}
 
 func entryMessage(method, name, route string, options []Option, allowed ...string) *message {
 	m := newMessage(method, "/v1/store/", options, append([]string{"If-Match"}, allowed...)...)
@@ -77,9 +80,11 @@ func (s *Store) entry(ctx context.Context, m *message) (*Entry, error) {
 	return unlessFailed(entry, s.described(ctx, m, entry, entry))
 }
 
-// Put creates an entry, or replaces its tensors. Its options are WithProgram, WithKey, WithColumns
-// and those that remove them. The entry keeps what they do not name.
-func (s *Store) Put(ctx context.Context, name string, tensors Inputs, options ...Option) (*Entry, error) {
+// Put creates an entry, or replaces its tensors. Its options are WithProgram, WithKey, WithColumns,
+// WithExample and those that remove them. The entry keeps what they do not name.
+func (s *Store) Put(
+	ctx context.Context, name string, tensors Inputs, options ...Option,
+) (*Entry, error) {
 	m := writeMessage("PUT", name, "/binary", options, putFields...)
 	m.setTensors(tensors, "/tensors")
 	return s.entry(ctx, m)
@@ -87,7 +92,9 @@ func (s *Store) Put(ctx context.Context, name string, tensors Inputs, options ..
 
 // PutFile is Put with all the tensors of a file, which it streams. A lone tensor with no name
 // takes the entry's.
-func (s *Store) PutFile(ctx context.Context, name, path string, options ...Option) (*Entry, error) {
+func (s *Store) PutFile(
+	ctx context.Context, name, path string, options ...Option,
+) (*Entry, error) {
 	m := writeMessage("PUT", name, "/binary", options, putFields...)
 	if len(m.fields) == 0 {
 		m.fail(m.body.addFile(File(path)))
@@ -98,16 +105,21 @@ func (s *Store) PutFile(ctx context.Context, name, path string, options ...Optio
 }
 
 // CopyFrom creates or replaces an entry as a copy of the entry source, with no upload.
-func (s *Store) CopyFrom(ctx context.Context, name, source string, options ...Option) (*Entry, error) {
+func (s *Store) CopyFrom(
+	ctx context.Context, name, source string, options ...Option,
+) (*Entry, error) {
 	m := writeMessage("PUT", name, "", options)
 	m.setText("from", source)
 	m.setJSON()
 	return s.entry(ctx, m)
 }
 
-// PutProgram sets an entry's program, and keeps its tensors. An empty one removes it.
-func (s *Store) PutProgram(ctx context.Context, name, program string, options ...Option) (*Entry, error) {
-	m := writeMessage("PUT", name, "/program", options)
+// PutProgram sets an entry's program, and keeps its tensors. An empty one removes it. Its options
+// are WithExample, WithoutExample and IfNumber.
+func (s *Store) PutProgram(
+	ctx context.Context, name, program string, options ...Option,
+) (*Entry, error) {
+	m := writeMessage("PUT", name, "/program", options, "example", "if_number")
 	if m.fields["program"] = nil; program != "" {
 		m.setText("program", program)
 	}
@@ -127,7 +139,9 @@ func (s *Store) Get(ctx context.Context, name string, options ...Option) (*Resul
 
 // Download streams an entry into a safetensors file, which PutFile restores. The file is replaced
 // in one step, so after a failure the old one is still there. Its option is IfMatch.
-func (s *Store) Download(ctx context.Context, name, path string, options ...Option) error {
+func (s *Store) Download(
+	ctx context.Context, name, path string, options ...Option,
+) error {
 	draft := path + "." + randomText()
 	defer os.Remove(draft)
 	m := entryMessage("GET", name, "/binary", options)
@@ -184,7 +198,9 @@ func (s *Store) Delete(ctx context.Context, name string, options ...Option) erro
 
 // Evaluate runs the entry's program, with its tensors in scope. Its options are WithProgram,
 // WithOutputs, WithSeed and IfMatch.
-func (s *Store) Evaluate(ctx context.Context, name string, inputs Inputs, options ...Option) (*Result, error) {
+func (s *Store) Evaluate(
+	ctx context.Context, name string, inputs Inputs, options ...Option,
+) (*Result, error) {
 	m := entryMessage("POST", name, "/evaluate/binary", options, "program", "outputs", "seed")
 	m.setTensors(inputs, "/inputs")
 	return s.connection.result(ctx, m)

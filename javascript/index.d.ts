@@ -126,6 +126,9 @@ export interface Entry {
   size_bytes: number;
   tensors: Record<string, TensorSpec>;
   program: string | null;
+  /** It counts the entry's programs from 1. */
+  program_number: number | null;
+  has_example: boolean;
   /** The names that its program needs from a caller. */
   inputs: string[];
   /** They are null unless it is a table. */
@@ -159,6 +162,17 @@ export interface PutOptions extends EntryOptions {
   key?: string | null;
   /** The tensors that have a row for each key. By default all of them do. */
   columns?: readonly string[] | null;
+  /** Inputs on which the program must run before any put goes through. */
+  example?: Inputs | null;
+}
+export interface ReleaseOptions extends EntryOptions, Pick<PutOptions, "example"> {
+  /** Go on only if the entry's program has this number or, with 0 or null, if it has none. */
+  ifNumber?: number | null;
+}
+export interface Release {
+  number: number;
+  program: string;
+  time: string | null;
 }
 export interface EvaluateOptions extends EntryOptions, ProgramOptions {
   /** Left out, the entry's own program runs. */
@@ -173,7 +187,11 @@ export interface Store {
   /** Creates an entry, or replaces its tensors. A Blob is a file that holds them. */
   put(name: string, tensors: Inputs | Blob, options?: PutOptions): Promise<Entry>;
   /** Sets an entry's program, and keeps its tensors. */
-  putProgram(name: string, program: string | null, options?: EntryOptions): Promise<Entry>;
+  putProgram(name: string, program: string | null, options?: ReleaseOptions): Promise<Entry>;
+  /** The entry's last 20 programs, newest first. */
+  programs(name: string, options?: CallOptions): Promise<Release[]>;
+  /** Stores an earlier program again, under a new number. */
+  rollBack(name: string, number: number, options?: ReleaseOptions): Promise<Entry>;
   /** Creates or replaces an entry as a copy of `source`, with no upload. */
   copyFrom(name: string, source: string, options?: EntryOptions): Promise<Entry>;
   /** Changes a table's rows in one write. */

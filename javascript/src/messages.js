@@ -163,6 +163,15 @@ export function pipelineMessage(inputs, steps, outputs) {
   return binaryMessage("/v1/pipeline/binary", operandsOf(inputs, "/inputs"), { pipeline });
 }
 
+/** @type {(inputs: unknown) => string} */
+export const exampleText = (inputs) =>
+  objectText(
+    entriesOf(inputs, "/example").map(([name, input]) => [
+      name,
+      operandText(toOperand(input, pointerTo("example", name))),
+    ]),
+  );
+
 /** @type {(input: any, pointer: string) => string} */
 function plannedText(input, pointer) {
   if (kindOf(input) === "Object" && input.data === undefined) return jsonText(input, pointer);

@@ -7,7 +7,15 @@
 import { extensionOf, form } from "./bodies.js";
 import { CALL_OPTIONS } from "./connection.js";
 import { checkOptions, refusal } from "./errors.js";
-import { binaryMessage, namesText, operandsOf, pathPart, programMessage } from "./messages.js";
+import { jsonText, objectText } from "./json.js";
+import {
+  binaryMessage,
+  exampleText,
+  namesText,
+  operandsOf,
+  pathPart,
+  programMessage,
+} from "./messages.js";
 import { programText, readJson, readOutputs } from "./messages.js";
 import { readSafetensors } from "./safetensors.js";
 
@@ -47,13 +55,14 @@ function fileUpload(entryName, file, texts) {
  * Beside a file, no text keeps what the entry has, and an empty one removes it.
  * @param {Public.PutOptions} options
  */
-function propertyTexts({ program, key, columns }) {
+function propertyTexts({ program, key, columns, example }) {
   /** @type {<Value>(value: Value | null | undefined, text: (value: Value) => any) => any} */
   const textOf = (value, text) => (value === null ? "" : value === undefined ? value : text(value));
   return {
     program: textOf(program, programText),
     key: textOf(key, (name) => namesText([name], "/key")),
     columns: textOf(columns, (names) => namesText(names, "/columns")),
+    example: textOf(example, exampleText),
   };
 }
 
@@ -84,7 +93,7 @@ export class Store {
 
   /** @type {Public.Store["put"]} */
   async put(name, tensors, options = {}) {
-    checkOptions(options, ["program", "key", "columns", ...ENTRY_OPTIONS]);
+    checkOptions(options, ["program", "key", "columns", "example", ...ENTRY_OPTIONS]);
     const [path, texts] = [pathOf(name, "/binary"), propertyTexts(options)];
     const upload =
       tensors instanceof Blob
@@ -93,11 +102,36 @@ export class Store {
     return this.#send({ ...upload, method: "PUT", writes: true, read: readJson }, options);
   }
 
+  /**
+   * @param {string} name
+   * @param {[string, string]} choice The field that gives the program, and its JSON.
+   * @param {Public.ReleaseOptions} options
+   */
+  #release(name, choice, options) {
+    checkOptions(options, ["example", "ifNumber", ...ENTRY_OPTIONS]);
+    const { example, ifNumber } = options;
+    const fields = [choice];
+    if (example !== undefined) fields.push(["example", example ? exampleText(example) : "null"]);
+    if (ifNumber !== undefined) fields.push(["if_number", jsonText(ifNumber ?? 0, "/if_number")]);
+    return this.#putJson(pathOf(name, "/program"), objectText(fields), options);
+  }
+
   /** @type {Public.Store["putProgram"]} */
   async putProgram(name, program, options = {}) {
-    checkOptions(options, ENTRY_OPTIONS);
-    const body = JSON.stringify({ program: program === null ? null : programText(program) });
-    return this.#putJson(pathOf(name, "/program"), body, options);
+    const text = JSON.stringify(program === null ? null : programText(program));
+    return this.#release(name, ["program", text], options);
+  }
+
+  /** @type {Public.Store["rollBack"]} */
+  async rollBack(name, number, options = {}) {
+    return this.#release(name, ["number", jsonText(number, "/number")], options);
+  }
+
+  /** @type {Public.Store["programs"]} */
+  async programs(name, options = {}) {
+    checkOptions(options, CALL_OPTIONS);
+    const path = pathOf(name, "/programs");
+    return (await this.#send({ method: "GET", path, read: readJson }, options)).programs;
   }
 
   /** @type {Public.Store["copyFrom"]} */

@@ -181,3 +181,19 @@ def test_the_command_line_has_tables(command, tmp_path):
     assert keys("numbered") == [8]
     assert "--delete" in command("store", "rows", "numbered", status=1)
     assert "nothing else" in command("store", "put", "twin", "k=1", "--from", "shelf", status=1)
+
+
+def test_the_command_line_has_releases(command):
+    def put(*words, status=0):
+        return command("store", "put", "released", *words, status=status)
+
+    assert "with an example" in put("w=w.npy", "--program", "w @ x", "--example", '{"x": [1, 2]}')
+    assert "SHAPE_MISMATCH" in put("--example", '{"x": [1, 2, 3]}', status=1)
+    assert "VERSION_MISMATCH" in put("--program", "-w @ x", "--if-number", "2", status=1)
+    assert "--if-match" in put("w=w.npy", "--if-number", "1", status=1)
+    command("store", "get", "released", "-o", "released.safetensors")
+    assert "example" not in put("--program", "-w @ x", "--no-example", "--if-number", "1")
+    assert command("store", "rollback", "released", "1").endswith("  w @ x\n")
+    listed = command("store", "programs", "released").splitlines()
+    assert [line.partition(",")[0] for line in listed[:4]] == ["3", "  w @ x", "2", "  -w @ x"]
+    assert "with an example" in put("released.safetensors")

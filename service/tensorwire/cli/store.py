@@ -25,6 +25,12 @@ def _text(metavar: str, meaning: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=meaning, show_default=False)
 
 
+IfNumber = Annotated[
+    int | None,
+    typer.Option(min=0, max=2**63 - 1, metavar="N", help="Only if its program has this number."),
+]
+
+
 @app.command()
 def put(
     entry: Entry,
@@ -32,10 +38,13 @@ def put(
     program: Annotated[str | None, _text("TEXT", "NumPy code, or @FILE.")] = None,
     key: Annotated[str | None, _text("NAME", "Make it a table with this key.")] = None,
     columns: Annotated[str | None, _text("A,B", "The table's columns, if not all.")] = None,
+    example: Annotated[str | None, _text("JSON", "Inputs that must run, or @FILE.")] = None,
     no_program: Annotated[bool, typer.Option("--no-program", help="Remove its program.")] = False,
     no_key: Annotated[bool, typer.Option("--no-key", help="Make it no table.")] = False,
     no_columns: Annotated[bool, typer.Option("--no-columns", help="Make all columns.")] = False,
+    no_example: Annotated[bool, typer.Option("--no-example", help="Remove its example.")] = False,
     source: Annotated[str | None, _text("ENTRY", "Copy this entry.", "--from")] = None,
+    if_number: IfNumber = None,
     if_match: IfMatch = None,
     url: Url = DEFAULT_URL,
     timeout: Timeout = DEFAULT_TIMEOUT_S,
@@ -52,10 +61,10 @@ def put(
     from tensorwire.cli import session, store_session
 
     changes = store_session.Changes(
-        {"program": program, "key": key, "columns": columns},
-        {"program": no_program, "key": no_key, "columns": no_columns},
+        {"program": program, "key": key, "columns": columns, "example": example},
+        {"program": no_program, "key": no_key, "columns": no_columns, "example": no_example},
     )
-    command = partial(store_session.put, entry, words or [], source, changes, if_match)
+    command = partial(store_session.put, entry, words or [], source, changes, if_number, if_match)
     raise typer.Exit(session.run(command, url, timeout))
 
 
@@ -79,6 +88,29 @@ def rows(
     from tensorwire.cli import session, store_session
 
     command = partial(store_session.rows, entry, words or [], keys or [], if_match)
+    raise typer.Exit(session.run(command, url, timeout))
+
+
+@app.command()
+def programs(entry: Entry, url: Url = DEFAULT_URL, timeout: Timeout = DEFAULT_TIMEOUT_S) -> None:
+    """Show an entry's last 20 programs with their numbers, newest first."""
+    from tensorwire.cli import session, store_session
+
+    raise typer.Exit(session.run(partial(store_session.programs, entry), url, timeout))
+
+
+@app.command()
+def rollback(
+    entry: Entry,
+    number: Annotated[int, typer.Argument(min=1, max=2**63 - 1, help="As `programs` shows it.")],
+    if_number: IfNumber = None,
+    url: Url = DEFAULT_URL,
+    timeout: Timeout = DEFAULT_TIMEOUT_S,
+) -> None:
+    """Store an earlier program again, under a new number."""
+    from tensorwire.cli import session, store_session
+
+    command = partial(store_session.roll_back, entry, number, if_number)
     raise typer.Exit(session.run(command, url, timeout))
 
 

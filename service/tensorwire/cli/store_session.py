@@ -9,14 +9,18 @@ from tensorwire.cli import arguments, requests
 from tensorwire.cli.failure import CallError, plain
 from tensorwire.cli.output import STDOUT, SUFFIXES, Output
 from tensorwire.cli.session import Server
-from tensorwire.cli.values import read_text
+from tensorwire.cli.values import parse_json, read_text
 from tensorwire.client import store_messages
 from tensorwire.client.messages import Message
 from tensorwire.client.store_messages import Description, entry_path
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
 from tensorwire.formats.entry_files import PROPERTIES, one_program, program_in
-from tensorwire.request.fields import unique
+from tensorwire.request.fields import Fields, unique
+
+
+def _indented(program: str) -> list[str]:
+    return [f"  {line.expandtabs()}" for line in program.splitlines()]
 
 
 def _show(entry: Description) -> None:
@@ -25,8 +29,9 @@ def _show(entry: Description) -> None:
     if entry.get("key") is not None:
         lines.append(f"table of {', '.join(entry['columns'])}, with the key {entry['key']}")
     if entry["program"] is not None:
-        lines.append(f"program, of {', '.join(entry['inputs']) or 'no inputs'}:")
-        lines += [f"  {line.expandtabs()}" for line in entry["program"].splitlines()]
+        checked = ", with an example" if entry.get("has_example") else ""
+        lines.append(f"program, of {', '.join(entry['inputs']) or 'no inputs'}{checked}:")
+        lines += _indented(entry["program"])
     typer.echo("\n".join(map(plain, lines)))
 
 
@@ -74,18 +79,24 @@ def put(
     words: Sequence[str],
     source: str | None,
     changes: Changes,
+    if_number: int | None,
     if_match: str | None,
     server: Server,
 ) -> None:
     texts = changes.texts()
+    if if_number is not None and (words or source is not None):
+        raise CallError("--if-number goes with a change of the program alone; use --if-match.")
     if source is not None:
         if words or texts:
             raise CallError("--from copies a whole entry, so give nothing else with it.")
         message = store_messages.copy_message(entry, source)
     elif words:
         message = _tensors_message(entry, words, texts)
-    elif texts.keys() == {"program"}:
-        message = store_messages.program_message(entry, texts["program"] or None)
+    elif texts and texts.keys() <= {"program", "example"}:
+        fields: Fields = {name: text or None for name, text in texts.items()}
+        if fields.get("example"):
+            fields["example"] = parse_json(fields["example"], "The example")
+        message = store_messages.release_message(entry, fields, ..., if_number)
     else:
         raise CallError("Give the entry's tensors, as in vectors=a.npy, or only a --program.")
     _show(_write(message, if_match, server))
@@ -103,6 +114,20 @@ def rows(
     changed = _write(message, if_match, server)
     _show(changed)
     typer.echo(", ".join(f"{changed[how]:,} {how}" for how in ("inserted", "updated", "deleted")))
+
+
+def programs(entry: str, server: Server) -> None:
+    with server.connect() as client:
+        releases = client.store.programs(entry)
+    for each in releases:
+        heading = f"{each['number']}, stored {each['time'] or 'at an unknown time'}:"
+        typer.echo("\n".join(map(plain, [heading, *_indented(each["program"])])))
+
+
+def roll_back(entry: str, number: int, if_number: int | None, server: Server) -> None:
+    with server.connect() as client:
+        entry_now = client.store.roll_back(entry, number, if_number=if_number)
+    _show(entry_now)
 
 
 def get(entry: str, output_name: str | None, server: Server) -> None:

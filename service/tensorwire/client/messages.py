@@ -141,6 +141,15 @@ def as_base64(array: Array) -> dict[str, Any]:
     return {"dtype": dtype_name(array), "shape": array.shape, "base64": text}
 
 
+def input_as_json(value: Any, pointer: str, describe: Callable[[Array], Any]) -> Any:
+    """`describe` gives the JSON of an input that has a dtype."""
+    if isinstance(value, Mapping):
+        return value
+    source = as_source(value, pointer)
+    assert isinstance(source, ArraySource | LiteralSource)
+    return describe(source.array) if source.typed else np.asarray(value, object).tolist()
+
+
 def _step_value(value: Any, pointer: str, inputs: dict[str, Any]) -> Any:
     """Arrays keep their dtype. JSON has no untyped complex numbers, so those join `inputs`."""
     if hasattr(value, "__array__") and not isinstance(value, type | str | np.bool_):

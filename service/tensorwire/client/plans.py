@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import orjson
 
 from tensorwire.client.messages import (
     Message,
     as_base64,
     dtype_name,
+    input_as_json,
     jsonable,
     named_inputs,
     steps_as_json,
@@ -18,7 +18,6 @@ from tensorwire.client.messages import (
 from tensorwire.core.arrays import Array
 from tensorwire.errors import pointer_to
 from tensorwire.formats.reply import JSON
-from tensorwire.request.sources import ArraySource, LiteralSource, as_source
 
 # A program's text, a pipeline's steps, or None for an entry's own program.
 Recipe: TypeAlias = str | Sequence[Mapping[str, Any]] | None
@@ -34,14 +33,6 @@ def outline_of(array: Array) -> dict[str, Any]:
     return {"dtype": dtype_name(array), "shape": array.shape}
 
 
-def _input(value: Any, pointer: str) -> Any:
-    if isinstance(value, Mapping):
-        return value
-    source = as_source(value, pointer)
-    assert isinstance(source, ArraySource | LiteralSource)
-    return outline_of(source.array) if source.typed else np.asarray(value, object).tolist()
-
-
 def plan_message(
     recipe: Recipe,
     inputs: Mapping[str, Any] | None,
@@ -55,6 +46,9 @@ def plan_message(
         fields["program"] = recipe
     elif recipe is not None:
         fields["steps"] = steps_as_json(recipe, given)
-    outlines = {name: _input(value, pointer_to("inputs", name)) for name, value in given.items()}
+    outlines = {
+        name: input_as_json(value, pointer_to("inputs", name), outline_of)
+        for name, value in given.items()
+    }
     text = json.dumps({**fields, "inputs": outlines}, default=jsonable)
     return Message(PLAN_PATH, [text.encode()], lambda body: orjson.loads(body.data), {}, JSON)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from tensorwire.client import store_messages as messages
 from tensorwire.client.messages import Message, Outputs, Result, evaluate_message
-from tensorwire.client.store_messages import Description, as_write
+from tensorwire.client.store_messages import Description, Example, as_write
 
 
 class Sender(Protocol):
@@ -31,6 +31,7 @@ class Store:
         *,
         key: str | EllipsisType | None = ...,
         columns: Sequence[str] | EllipsisType | None = ...,
+        example: Example = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
@@ -38,14 +39,40 @@ class Store:
 
         A `key` makes it a table. The entry keeps what is not given, and `None` removes it.
         """
-        message = messages.put_message(name, tensors, program=program, key=key, columns=columns)
+        message = messages.put_message(
+            name, tensors, program=program, key=key, columns=columns, example=example
+        )
         return self._send(as_write(message, if_match, if_none_match))
 
     def put_program(
-        self, name: str, program: str | None, *, if_match: str | None = None
+        self,
+        name: str,
+        program: str | None,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
     ) -> Description:
         """Set an entry's program, and keep its tensors."""
-        return self._send(as_write(messages.program_message(name, program), if_match))
+        message = messages.release_message(name, {"program": program}, example, if_number)
+        return self._send(as_write(message, if_match))
+
+    def programs(self, name: str) -> Sequence[Description]:
+        """The `number`, `program` and `time` of the entry's last 20, newest first."""
+        return self._send(messages.programs_message(name))
+
+    def roll_back(
+        self,
+        name: str,
+        number: int,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
+    ) -> Description:
+        """Store an earlier program again, under a new number."""
+        message = messages.release_message(name, {"number": number}, example, if_number)
+        return self._send(as_write(message, if_match))
 
     def copy_from(
         self,
@@ -133,16 +160,41 @@ class AsyncStore:
         *,
         key: str | EllipsisType | None = ...,
         columns: Sequence[str] | EllipsisType | None = ...,
+        example: Example = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.put_message(name, tensors, program=program, key=key, columns=columns)
+        message = messages.put_message(
+            name, tensors, program=program, key=key, columns=columns, example=example
+        )
         return await self._send(as_write(message, if_match, if_none_match))
 
     async def put_program(
-        self, name: str, program: str | None, *, if_match: str | None = None
+        self,
+        name: str,
+        program: str | None,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
     ) -> Description:
-        return await self._send(as_write(messages.program_message(name, program), if_match))
+        message = messages.release_message(name, {"program": program}, example, if_number)
+        return await self._send(as_write(message, if_match))
+
+    async def programs(self, name: str) -> Sequence[Description]:
+        return await self._send(messages.programs_message(name))
+
+    async def roll_back(
+        self,
+        name: str,
+        number: int,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
+    ) -> Description:
+        message = messages.release_message(name, {"number": number}, example, if_number)
+        return await self._send(as_write(message, if_match))
 
     async def copy_from(
         self,

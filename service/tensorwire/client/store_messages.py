@@ -1,8 +1,10 @@
 """The store's requests, with no I/O: both clients and the command line share them."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import orjson
@@ -11,7 +13,10 @@ from tensorwire.client.messages import (
     Message,
     Outputs,
     Result,
+    as_base64,
     binary_message,
+    input_as_json,
+    jsonable,
     named_inputs,
     names_text,
     program_texts,
@@ -20,13 +25,15 @@ from tensorwire.client.messages import (
 )
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
-from tensorwire.errors import TensorwireError, quote
+from tensorwire.errors import TensorwireError, pointer_to, quote
 from tensorwire.formats import multipart, safetensors
 from tensorwire.formats.reply import JSON
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.store_names import check_entry_name
 
 Description: TypeAlias = dict[str, Any]
+# An ellipsis keeps the entry's, and None removes it.
+Example: TypeAlias = Mapping[str, Any] | EllipsisType | None
 
 _PAGE_ENTRIES = 1000
 
@@ -61,10 +68,20 @@ def _check_not_empty(program: object) -> None:
         raise TensorwireError("INVALID_PROGRAM", detail, "/program")
 
 
+def _example_text(inputs: Mapping[str, Any]) -> str:
+    tensors = {
+        name: input_as_json(value, pointer_to("example", name), as_base64)
+        for name, value in named_inputs(inputs).items()
+    }
+    return json.dumps(tensors, default=jsonable)
+
+
 def _property_text(name: str, value: Any) -> str:
     """Beside a file, an empty text removes what the entry has."""
     if value is None:
         return ""
+    if name == "example":
+        return _example_text(value)
     if name == "columns":
         return names_text(value, name)
     if not isinstance(value, str):
@@ -91,9 +108,20 @@ def _put_json(path: str, fields: Mapping[str, Any]) -> Message[Description]:
     return Message(path, [orjson.dumps(fields)], read_json, media_type=JSON, method="PUT")
 
 
-def program_message(name: str, program: str | None) -> Message[Description]:
-    _check_not_empty(program)
-    return _put_json(entry_path(name, "program"), {"program": program})
+def release_message(
+    name: str, choice: Mapping[str, Any], example: Example, if_number: int | None
+) -> Message[Description]:
+    """`choice` has the `program` or an earlier one's `number`, as the route takes them."""
+    _check_not_empty(choice.get("program"))
+    fields = {**choice} if if_number is None else {**choice, "if_number": if_number}
+    if example is not ...:
+        fields["example"] = None if example is None else orjson.Fragment(_example_text(example))
+    return _put_json(entry_path(name, "program"), fields)
+
+
+def programs_message(name: str) -> Message[list[Description]]:
+    path = entry_path(name, "programs")
+    return Message(path, [], lambda body: read_json(body)["programs"], method="GET")
 
 
 def copy_message(name: str, source: str) -> Message[Description]:

@@ -17,7 +17,7 @@ CASES = json.loads(Path(__file__).with_name("cases.json").read_text())
 LANGUAGES = [*INSTALLERS, "python-async"]
 # Each language has a key of its name, and so a space of its own.
 KEYS = [f"{each} space={each}" for each in LANGUAGES] + ["sésame", "lister space=listed"]
-WRITES = ("put", "put_file", "put_program", "update", "delete", "copy_from", "rows")
+WRITES = ("put", "put_file", "put_program", "update", "delete", "copy_from", "rows", "roll_back")
 
 
 @pytest.fixture(scope="module")

@@ -131,6 +131,8 @@ public class Driver {
       case "program" -> Option.program((String) value);
       case "key" -> Option.key((String) value);
       case "columns" -> value == null ? Option.columns() : Option.columns(strings(value));
+      case "example" -> Option.example(object(value));
+      case "if_number" -> Option.ifNumber((Long) value);
       case "if_match" -> Option.ifMatch((String) value);
       case "if_none_match" -> Option.ifNoneMatch((String) value);
       case "timeout" -> Option.timeout(Duration.ofMillis(millis(value)));
@@ -156,6 +158,8 @@ public class Driver {
       case "store.put_program" -> store.putProgram(name, (String) second, options);
       case "store.copy_from" -> store.copyFrom(name, (String) second, options);
       case "store.rows" -> store.rows(name, object(second), args.get(2), options);
+      case "store.programs" -> store.programs(name, options);
+      case "store.roll_back" -> store.rollBack(name, (Long) second, options);
       case "store.describe" -> store.describe(name, options);
       case "store.get" -> store.get(name, options);
       case "store.list" -> store.list(options);

@@ -145,6 +145,7 @@ func option(name string, value any) tw.Option {
 	if value == nil {
 		return map[string]tw.Option{
 			"program": tw.WithoutProgram(), "key": tw.WithoutKey(), "columns": tw.WithColumns(),
+			"example": tw.WithoutExample(),
 		}[name]
 	}
 	switch name {
@@ -160,6 +161,10 @@ func option(name string, value any) tw.Option {
 		return tw.WithKey(value.(string))
 	case "columns":
 		return tw.WithColumns(value.([]string)...)
+	case "example":
+		return tw.WithExample(value.(tw.Inputs))
+	case "if_number":
+		return tw.IfNumber(value.(int))
 	case "if_match":
 		return tw.IfMatch(value.(string))
 	case "if_none_match":
@@ -191,6 +196,10 @@ func call(ctx context.Context, client *tw.Client, s step) (any, error) {
 		return store.CopyFrom(ctx, text(0), text(1), options...)
 	case "store.rows":
 		return store.Rows(ctx, text(0), inputs(1), native(s.Args[2]), options...)
+	case "store.programs":
+		return store.Programs(ctx, text(0))
+	case "store.roll_back":
+		return store.RollBack(ctx, text(0), native(s.Args[1]).(int), options...)
 	case "store.describe":
 		return store.Describe(ctx, text(0))
 	case "store.get":

@@ -77,7 +77,7 @@ final class Body implements HttpRequest.BodyPublisher {
     }
   }
 
-  static void encode(Object array, int from, int count, ByteBuffer into) {
+  private static void encode(Object array, int from, int count, ByteBuffer into) {
     into.order(LITTLE_ENDIAN);
     if (array instanceof byte[] bytes) into.put(bytes, from, count);
     else if (array instanceof short[] shorts) into.asShortBuffer().put(shorts, from, count);

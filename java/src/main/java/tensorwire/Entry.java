@@ -10,6 +10,7 @@ import java.util.Map;
  * One version of a stored entry.
  *
  * @param program null if it has none
+ * @param programNumber counts its programs from 1, and is 0 if it has none
  * @param inputs the names that its program needs from a caller
  * @param key null unless it is a table
  */
@@ -19,6 +20,8 @@ public record Entry(
   long sizeBytes,
   Map<String, Spec> tensors,
   String program,
+  long programNumber,
+  boolean hasExample,
   List<String> inputs,
   String key,
   List<String> columns
@@ -38,6 +41,14 @@ public record Entry(
     static Listed from(Map<String, Object> json) {
       var modified = Instant.parse((String) json.get("modified"));
       return new Listed((String) json.get("name"), (Long) json.get("size_bytes"), modified);
+    }
+  }
+
+  /** A program that an entry has or had. Its time is null if that is not known. */
+  public record Release(long number, String program, Instant time) {
+    static Release from(Map<String, Object> json) {
+      var time = json.get("time") instanceof String text ? Instant.parse(text) : null;
+      return new Release((Long) json.get("number"), (String) json.get("program"), time);
     }
   }
 
@@ -72,6 +83,8 @@ public record Entry(
       (Long) json.get("size_bytes"),
       Collections.unmodifiableMap(tensors),
       (String) json.get("program"),
+      json.get("program_number") instanceof Long number ? number : 0,
+      Boolean.TRUE.equals(json.get("has_example")),
       Json.list(json.get("inputs"), String.class::cast),
       (String) json.get("key"),
       Json.list(json.get("columns"), String.class::cast)

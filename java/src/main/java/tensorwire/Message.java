@@ -89,6 +89,7 @@ final class Message {
   }
 
   private static String textOf(Object value) {
+    if (value instanceof Map) return Json.write(value);
     if (value instanceof List<?>) return String.join(",", Json.list(value, String.class::cast));
     return value == null ? "" : value.toString();
   }

@@ -1,7 +1,9 @@
 package tensorwire;
 
 import java.time.Duration;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 
 /** Changes one call. Each method names the options that it takes, and refuses any other. */
 public final class Option {
@@ -40,6 +42,21 @@ public final class Option {
   /** The tensors of a table that have a row for each key. With no names, all of them do. */
   public static Option columns(String... names) {
     return new Option("columns", List.of(names));
+  }
+
+  /** Inputs on which the entry's program must run before any put goes through, or null for none. */
+  public static Option example(Map<String, ?> inputs) {
+    if (inputs == null) return new Option("example", null);
+    var tensors = new LinkedHashMap<String, Object>();
+    inputs.forEach((name, value) ->
+      tensors.put(name, Message.tensorAt("/example/" + name, value).asJson())
+    );
+    return new Option("example", tensors);
+  }
+
+  /** Goes on only if the entry's program has this number or, with 0, if it has none. */
+  public static Option ifNumber(long number) {
+    return new Option("if_number", number);
   }
 
   /** Further names that an update stores, or whose dtype it may change. */

@@ -57,7 +57,7 @@ record Safetensors(Map<String, Tensor> tensors, Map<String, String> metadata) {
   }
 
   /** The tensor in a dtype that the format has. */
-  static Tensor onTheWire(Tensor tensor) {
+  private static Tensor onTheWire(Tensor tensor) {
     if (!tensor.dtype().hasWireAxis()) return tensor;
     int rank = tensor.shape().length;
     var shape = Arrays.copyOf(tensor.shape(), rank + 1);

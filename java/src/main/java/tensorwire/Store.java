@@ -18,7 +18,7 @@ import java.util.UUID;
  */
 public final class Store {
 
-  private static final String[] PUT_FIELDS = { "program", "key", "columns" };
+  private static final String[] PUT_FIELDS = { "program", "key", "columns", "example" };
 
   private final Connection connection;
 
@@ -27,8 +27,8 @@ public final class Store {
   }
 
   /**
-   * Creates an entry, or replaces its tensors. Its options are {@code program}, {@code key} and
-   * {@code columns}, and the entry keeps what they do not name.
+   * Creates an entry, or replaces its tensors. Its options are {@code program}, {@code key},
+   * {@code columns} and {@code example}, and the entry keeps what they do not name.
    */
   public Entry put(String name, Map<String, ?> tensors, Option... options) {
     return entry(
@@ -71,9 +71,29 @@ public final class Store {
     return connection.send(message, reply -> Entry.RowsChanged.from(reply.json()));
   }
 
-  /** Sets an entry's program, and keeps its tensors. Null removes it. */
+  /**
+   * Sets an entry's program, and keeps its tensors. Null removes it. Its options are {@code
+   * example} and {@code ifNumber}.
+   */
   public Entry putProgram(String name, String program, Option... options) {
-    return entry(write("PUT", name, "/program", options).set("program", program).asJson());
+    return release(name, "program", program, options);
+  }
+
+  /** Stores an earlier program again, under a new number, with the options of putProgram. */
+  public Entry rollBack(String name, long number, Option... options) {
+    return release(name, "number", number, options);
+  }
+
+  private Entry release(String name, String field, Object value, Option[] options) {
+    var message = write("PUT", name, "/program", options, "example", "if_number");
+    return entry(message.set(field, value).asJson());
+  }
+
+  /** The entry's last 20 programs, newest first. */
+  public List<Entry.Release> programs(String name, Option... options) {
+    return connection.send(read("GET", name, "/programs", options), reply ->
+      Json.list(reply.json().get("programs"), each -> Entry.Release.from(Json.object(each)))
+    );
   }
 
   public Entry describe(String name, Option... options) {

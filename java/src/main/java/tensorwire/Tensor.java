@@ -1,7 +1,10 @@
 package tensorwire;
 
 import java.lang.reflect.Array;
+import java.math.BigInteger;
 import java.util.Arrays;
+import java.util.Map;
+import java.util.function.IntFunction;
 import java.util.function.IntToLongFunction;
 import java.util.stream.IntStream;
 
@@ -111,6 +114,24 @@ public final class Tensor {
   @Override
   public String toString() {
     return dtype + " " + Arrays.toString(shape);
+  }
+
+  /** As a request in JSON has it. */
+  Map<String, Object> asJson() {
+    IntFunction<Object> item = switch (dtype) {
+      case UINT64 -> i -> new BigInteger(Long.toUnsignedString(((long[]) array)[i]));
+      case UINT8, UINT16, UINT32 -> integers()::applyAsLong;
+      case FLOAT16, BFLOAT16, FLOAT32, COMPLEX64 -> itemsOf(doubles());
+      default -> itemsOf(array);
+    };
+    var data = indices().mapToObj(item).toList();
+    var lengths = Arrays.stream(shape).boxed().toList();
+    if (untyped) return Map.of("shape", lengths, "data", data);
+    return Map.of("dtype", dtype.toString(), "shape", lengths, "data", data);
+  }
+
+  private static IntFunction<Object> itemsOf(Object array) {
+    return i -> Array.get(array, i);
   }
 
   private IntStream indices() {
