@@ -228,9 +228,10 @@ class NumpyHost(python.Host):
     ) -> Any:
         is_overridden = type(function) is LibraryObject and function.name in OVERRIDES
         if is_overridden and not hosting.has_data_among((*args, *kwargs.values())):
-            result = self._in_numpy(OVERRIDES[function.name], *_crossed(args, kwargs))
-            if result is not NotImplemented:
-                return result
+            for implementation in OVERRIDES[function.name]:
+                result = self._in_numpy(implementation, *_crossed(args, kwargs))
+                if result is not NotImplemented:
+                    return result
         return hosting.call(function, args, kwargs)
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
