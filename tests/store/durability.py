@@ -49,6 +49,7 @@ def test_a_download_is_in_the_documented_format(replicas):
         blake3(file.replace(digits.encode(), b"0" * 64)).hexdigest(),
     )
     assert metadata == {"tensorwire_format": "1", "version": version, "program": "w[flags]"}
+    replicas.store(replicas.b).put("plain", {"w": np.zeros(20_000)}, None)
     local = replicas.place.local_folder("b")
     assert {mode_of(path) for path in (local, *local.rglob("*"))} == {0o700, 0o600}
 
@@ -213,9 +214,9 @@ def test_a_disk_that_takes_no_more(replicas):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
         with refused("STORE_FULL", "disk"):
-            store.put("squeezed", {"x": np.ones(15_000)})
+            store.put("squeezed", {"x": np.ones(20_000)})
         with refused("STORE_FULL", "disk"):
-            store.update("squeezed", "x = ones(15_000)")
+            store.update("squeezed", "x = ones(20_000)")
     finally:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
     assert store.describe("squeezed")["version"] == version
@@ -288,19 +289,20 @@ def test_the_format_1_fixture_opens_and_runs(replicas):
     [
         ("x", 200),
         ("cycle = [x[1:]]\ncycle.append(cycle)\nprint(x)\nx", 200),
-        ("x[int(x[0]) + 1]", 422),
+        ("x[int(x[0]) + len(x)]", 422),
     ],
 )
 def test_a_deleted_entry_is_unmapped(replicas, program, status):
     store = replicas.store(replicas.b)
-    store.put("mapped", {"x": np.ones(2)})
     before = set(mapped_files(replicas.b))
+    store.put("mapped", {"x": np.ones(20_000)})
     reply = replicas.b.http.post("/v1/store/mapped/evaluate", json={"program": program})
     assert reply.status_code == status
-    (line,) = set(mapped_files(replicas.b)) - before
-    assert " r--s " in line
+    lines = set(mapped_files(replicas.b)) - before
+    assert {line.split()[1] for line in lines} == {"r--s"}
     store.delete("mapped")
-    wait_until(lambda: not any(each.startswith(line[:60]) for each in mapped_files(replicas.b)))
+    starts = tuple(line[:60] for line in lines)
+    wait_until(lambda: not any(each.startswith(starts) for each in mapped_files(replicas.b)))
 
 
 @pytest.mark.parametrize("limit", [1, 2, 100])

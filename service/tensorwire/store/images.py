@@ -6,9 +6,11 @@ just the rows that differ. So a process needs as many images as it has versions 
 """
 
 import contextlib
+import gc
 import mmap
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Collection
 from pathlib import Path
@@ -23,8 +25,10 @@ from tensorwire.store.files import map_over, stamp_of
 from tensorwire.store.layers import Layered
 from tensorwire.store.parts import Part
 
-# Of one tensor. Any more last only as long as the requests that read them.
-_MOST_IMAGES = 3
+# A tensor keeps its latest image, and any other that has been used within this long.
+_SPARE_S = 5
+# If so many of a tensor's are in use, some may be held only by a cycle that a program left.
+_SUSPECT_IMAGES = 8
 _WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 # Without this, Linux would refuse to map a table that is larger than its memory.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
@@ -36,6 +40,7 @@ class _Image:
     shows: Snapshot | None
     # If it has been an update's scratch since: which rows that may have written.
     is_written: Array | None = None
+    used_at = 0.0
     _lent: "weakref.ref[Array] | None" = None
 
     def __init__(self, tensor: Layered, layer: Part | None) -> None:
@@ -140,13 +145,26 @@ class Images:
         ]
         image = next((each for each in images if may_share and each.is_showing(snapshot)), None)
         if image is None:
-            image = next((each for each in images if each.is_idle), None) or _Image(tensor, layer)
+            image = self._idle_among(images) or _Image(tensor, layer)
             image.move_to(tensor, snapshot)
+        image.used_at = time.monotonic()
         others = [each for each in images if each is not image]
-        self._images[name] = [image, *others][:_MOST_IMAGES] if layer else []
+        self._images[name] = [image, *others] if layer else []
         return image
 
-    def keep_only(self, layers: Collection[str]) -> None:
+    def _idle_among(self, images: list[_Image]) -> _Image | None:
+        if len(images) >= _SUSPECT_IMAGES and not any(each.is_idle for each in images):
+            gc.collect()
+        return next((each for each in images if each.is_idle), None)
+
+    def drop_spares(self) -> None:
         """It takes no lock, so that it never waits. A race only keeps or loses an image."""
+        since = time.monotonic() - _SPARE_S
+        for name, images in list(self._images.items()):
+            if images[1:] and images[-1].used_at < since:
+                self._images[name] = [images[0], *[e for e in images[1:] if e.used_at >= since]]
+
+    def keep_only(self, layers: Collection[str]) -> None:
+        """Those whose bases are in these layers. Nor does this take the lock."""
         for name, images in list(self._images.items()):
             self._images[name] = [each for each in images if each.layer in layers]

@@ -71,9 +71,10 @@ class Upkeep:
             if self._is_closed or not (self._wanted or is_survey_due):
                 continue
             with _logging_failures(), disk_errors(), self._machines_lock():
-                while self._wanted and not self._is_closed:
+                for key in list(self._wanted):
+                    self._wanted.discard(key)
                     with _logging_failures():
-                        asyncio.run(self.compact_if_due(self._wanted.pop()))
+                        asyncio.run(self.compact_if_due(key))
                 if is_survey_due:
                     survey_at = time.monotonic() + SURVEY_S
                     asyncio.run(self.survey())

@@ -100,7 +100,8 @@ class Versions:
 
     def drop_stale(self, stale: set[Origin]) -> None:
         """What is left of an entry, such as its images, may serve its next version."""
-        for key, known in list(self._entries.items()) if stale else ():
+        for key, known in list(self._entries.items()):
+            known.images.drop_spares()
             gone = [i for i, part in list(known.parts.items()) if part.origin in stale]
             known.drop_parts(gone)
             if (version := known.version) and (gone or version.origins & stale):
