@@ -106,7 +106,7 @@ class Committer:
         self, old: Version, entry: Entry, receipts: Receipts, kept: Sequence[str]
     ) -> bool:
         before = old.head.manifest
-        streams = await self._backend.on_disk(streams_outside, entry.layered, kept)
+        streams = streams_outside(entry.layered, kept)
         top_bytes = sum(each.spec.nbytes + len(name) for name, each in streams.items())
         kept_layers = [entry.layers[checksum] for checksum in kept]
         own = {ref.id: ref for ref in before.layers}

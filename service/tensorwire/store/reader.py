@@ -21,6 +21,8 @@ from tensorwire.store.sealed import SLAB_BYTES, SealedFile
 from tensorwire.store.versions import Version, Versions
 
 _MOST_VERIFIED = 20_000
+# So few are put together in less time than a thread takes to wake.
+_FEW_SEGMENTS = 100
 
 
 class OutdatedError(Exception):
@@ -127,8 +129,11 @@ class Reader:
     ) -> Entry:
         layers = [await self.part(version, ref) for ref in refs]
         version.origins = version.origins | {part.origin for part in layers}
-        properties = await self.properties(version)
-        return await self.backend.on_disk(_assemble, version, [*under, *layers], properties)
+        arguments = version, [*under, *layers], await self.properties(version)
+        manifest = version.head.manifest
+        if len(manifest.lengths) * (1 + len(manifest.layers)) <= _FEW_SEGMENTS:
+            return _assemble(*arguments)
+        return await self.backend.on_disk(_assemble, *arguments)
 
     async def mapped(self, version: Version) -> MappedEntry | None:
         if version.mapped is None:
