@@ -37,7 +37,7 @@ def test_a_run_may_stamp_its_time(engine):
 
 
 def test_a_large_array_is_listed_in_pieces(engine):
-    for shape in (3, 20_000), (20_000, 3), (40_000,):
+    for shape in (3, 20_000), (20_000, 3), (300_000,):
         x = np.arange(np.prod(shape)).reshape(shape)
         assert (engine.evaluate("np.array(x.tolist())", {"x": x})["result"] == x).all()
 
@@ -112,3 +112,15 @@ def first(x): return x[0]
 np.array([was_set, int(os.getenv("THREADS")), first([5])])"""
     for _ in range(2):
         assert evaluate(engine, text, {})["result"].tolist() == [0, 3, 5]
+
+
+def test_an_array_takes_no_name_as_a_series_would(engine):
+    text = "try:\n    x.name = 'angle'\nexcept AttributeError:\n    x = x + 1\nx"
+    assert evaluate(engine, text, {"x": np.zeros(1)})["result"] == 1
+
+
+def test_a_record_of_warnings_is_refused_where_it_is_read(engine):
+    with refused("INVALID_PROGRAM", "cannot be recorded"):
+        engine.evaluate(
+            "import warnings\nwith warnings.catch_warnings(record=True) as w:\n    len(w)"
+        )

@@ -3,6 +3,7 @@
 import collections
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ from tensorwire.frontend.numpy.scalars import number_array
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.frontend.numpy.text import beside_text, holds_text, names_text, spelled
+from tensorwire.frontend.python.values.iteration import PIECE
 from tensorwire.ir.eager import LARGE
 from tensorwire.ops.elementwise.wrapping import Wrapping
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, kind_rank, promote_types
@@ -109,12 +111,20 @@ def _text_literal(strings: Any) -> Array:
     return np.array(encoded, dtype)
 
 
+def _pieces(items: Any) -> Iterator[Any]:
+    """Of a list or a tuple, with a look at the clock between two."""
+    for start in range(0, len(items), PIECE):
+        if start:
+            session().run.refuel()
+        yield items[start : start + PIECE]
+
+
 def _flat_literal(items: Any) -> Array | None:
     """The short way, for numbers of one type, or for Python's and NumPy's of one dtype."""
     if isinstance(items, range):
         fits = max(abs(items.start), abs(items.stop), abs(items.step)) < 2**53
         return np.arange(items.start, items.stop, items.step) if fits and items else None
-    kinds = set(map(type, items))
+    kinds = {kind for piece in _pieces(items) for kind in set(map(type, piece))}
     if kinds == {str}:
         return _text_literal(items)
     if kinds == {PackedNumbers}:
@@ -125,9 +135,11 @@ def _flat_literal(items: Any) -> Array | None:
     if len(dtypes := {PYTHON_DTYPES.get(kind) or np.dtype(kind) for kind in kinds}) != 1:
         return None
     try:
-        return np.array(items, dtypes.pop())
+        (dtype,) = dtypes
+        first, *rest = (np.array(piece, dtype) for piece in _pieces(items))
     except OverflowError:
         return None
+    return np.concatenate([first, *rest]) if rest else first
 
 
 def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:

@@ -296,4 +296,7 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
     elif is_array and name == "flat":
         set_flat(holder, slice(None), value)
     elif not (isinstance(holder, Namespace) and holder.set_member(name, value)):
-        raise invalid_program(f"Cannot assign to {quote(name)} of {describe(holder)}.")
+        detail = f"Cannot assign to {quote(name)} of {describe(holder)}."
+        # Code that may be given a pandas Series names its result within a `try`.
+        is_unknown = isinstance(holder, Tensor) and not _numpy_has(holder, name)
+        raise raises(AttributeError, detail) if is_unknown else invalid_program(detail)

@@ -8,7 +8,7 @@ from tensorwire.frontend.python.library.modules import Module, define_module
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.functions import MAX_CALL_DEPTH
 from tensorwire.frontend.python.values.hashing import checked_key
-from tensorwire.frontend.python.values.objects import Builtin, Property, call
+from tensorwire.frontend.python.values.objects import BUILTINS, Builtin, Property, call
 
 _FLOAT_FACTS = "dig epsilon mant_dig max max_10_exp max_exp min min_10_exp min_exp radix"
 
@@ -42,6 +42,7 @@ define_module(
     version=".".join(map(str, sys.version_info[:3])),
     version_info=tuple(sys.version_info),
 )
+define_module("builtins").members = BUILTINS
 define_module(
     "os",
     environ=Property(Builtin("environ", _environment)),

@@ -14,6 +14,7 @@ from tensorwire.frontend.python.values.classes import is_subclass
 from tensorwire.frontend.python.values.instances import Instance, new_instance, shared_class
 from tensorwire.frontend.python.values.iteration import polled
 from tensorwire.frontend.python.values.objects import (
+    Missing,
     Own,
     add_methods,
     add_properties,
@@ -208,11 +209,14 @@ def warn(message: Any, category: Any = None, stacklevel: Any = 1, source: Any = 
     return action != "ignore"
 
 
-def _save_filters(manager: Instance, /) -> None:
+def _save_filters(manager: Instance, /) -> Missing | None:
     state = current().state(_Warnings)
     state.saved.append(state.filters)
     if options := get_attribute(manager, "options"):
         _filter(**options)
+    # NumPy's remarks on floats would be missing from a record.
+    unrecorded = Missing("Warnings cannot be recorded here; they go to `messages`.")
+    return unrecorded if get_attribute(manager, "record") else None
 
 
 def _restore_filters(manager: Instance, /, *error: Any) -> None:
@@ -221,9 +225,7 @@ def _restore_filters(manager: Instance, /, *error: Any) -> None:
 
 
 def _catch_warnings(*, record: Any = False, **options: Any) -> Instance:
-    if record:
-        raise invalid_program("Warnings cannot be recorded here; they go to `messages`.")
-    return new_instance(_CATCH_WARNINGS, options=options)
+    return new_instance(_CATCH_WARNINGS, options=options, record=bool(record))
 
 
 def _warn(*args: Any, **kwargs: Any) -> None:

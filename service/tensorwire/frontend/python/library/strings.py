@@ -1,7 +1,7 @@
 """The methods of `str`, `bytes` and `bytearray`."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tensorwire.errors import quote
@@ -11,7 +11,7 @@ from tensorwire.frontend.python.source import invalid_program, too_large
 from tensorwire.frontend.python.values.arithmetic import check_length, make_text
 from tensorwire.frontend.python.values.instances import Instance, unwrap
 from tensorwire.frontend.python.values.items import get_item, shift
-from tensorwire.frontend.python.values.iteration import collect, polled
+from tensorwire.frontend.python.values.iteration import PIECE, collect, polled
 from tensorwire.frontend.python.values.objects import (
     ABSENT,
     CONSTRUCTORS,
@@ -24,9 +24,9 @@ from tensorwire.frontend.python.values.objects import (
 from tensorwire.frontend.python.values.text import Template, accounted, as_text, joined
 
 # One pass over the text, for a result that is at most a few times as long.
-_SCANS = """capitalize casefold count find index isalnum isalpha isascii isdecimal isdigit
-    isidentifier islower isnumeric isprintable isspace istitle isupper lower partition removeprefix
-    removesuffix swapcase title upper"""
+_SCANS = """capitalize count find index isalnum isalpha isascii isdecimal isdigit
+    isidentifier islower isnumeric isprintable isspace istitle isupper partition removeprefix
+    removesuffix"""
 # These may compare the whole argument at each place.
 _SEARCHES = "lstrip rfind rindex rpartition rstrip strip"
 _MAX_COMPARISONS = 1 << 28
@@ -55,6 +55,24 @@ def _scan(native: Callable[..., Any], is_search: bool) -> Callable[..., Any]:
         if type(result) is tuple:
             return tuple(map(accounted, result))
         return accounted(result) if type(result) in TEXTS else result
+
+    return method
+
+
+def _recase(native: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A long text is cut after spaces, across which no letter's case depends on another."""
+    whole = _scan(native, False)
+
+    def pieces(text: str) -> Iterator[str]:
+        start = 0
+        while start < len(text):
+            stop = text.find(" ", start + PIECE) + 1 or len(text)
+            current().refuel()
+            yield native(text[start:stop])
+            start = stop
+
+    def method(text: Any, /) -> Any:
+        return joined("", pieces(text)) if type(text) is str and len(text) > PIECE else whole(text)
 
     return method
 
@@ -178,6 +196,7 @@ def _extend_bytes(data: bytearray, more: Any, /) -> None:
 
 _WRAPPERS: dict[str, Callable[[Any], Callable[..., Any]]] = {
     _SCANS: lambda native: _scan(native, False),
+    "casefold lower swapcase title upper": _recase,
     _SEARCHES: lambda native: _scan(native, True),
     "split rsplit splitlines": _split,
     "center ljust rjust zfill": _pad,
