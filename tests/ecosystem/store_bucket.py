@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import httpx
+import pytest
 from obstore.store import S3Store
 
 from tests.server import free_port, wait_until
@@ -17,6 +18,16 @@ MINIO = Path(__file__).parents[2] / "build/s3-tools/bin/minio"
 # Always given, or the library would ask a cloud's metadata service for some.
 ACCESS_KEY, SECRET_KEY = "test-access", "test-secret"
 BUCKET, PREFIX = "tensors", "some/prefix"
+
+
+@contextlib.contextmanager
+def without_own_account():
+    """The user's own account and proxy must play no part."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [*os.environ]:
+            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        yield patch
 
 
 @contextlib.contextmanager

@@ -9,7 +9,14 @@ import pytest
 
 from tensorwire.store.backend import Key
 from tensorwire.store.bucket import Bucket
-from tests.ecosystem.store_bucket import BUCKET, BucketPlace, Relay, minio, status_reply
+from tests.ecosystem.store_bucket import (
+    BUCKET,
+    BucketPlace,
+    Relay,
+    minio,
+    status_reply,
+    without_own_account,
+)
 from tests.store.durability import *  # noqa: F403
 from tests.store.isolation import *  # noqa: F403
 from tests.store.releases import *  # noqa: F403
@@ -20,17 +27,13 @@ from tests.support import assert_problem, refused
 @pytest.fixture(scope="module")
 def replicas(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bucket")
-    with pytest.MonkeyPatch.context() as patch:
-        # The user's own account and proxy must play no part.
-        for name in [*os.environ]:
-            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
-                patch.delenv(name)
-        with (
-            minio(folder) as port,
-            Relay(port) as relay,
-            running(BucketPlace(folder, port, relay), folder) as started,
-        ):
-            yield started
+    with (
+        without_own_account(),
+        minio(folder) as port,
+        Relay(port) as relay,
+        running(BucketPlace(folder, port, relay), folder) as started,
+    ):
+        yield started
 
 
 @pytest.mark.parametrize("fault", ["down", "silent"])

@@ -18,6 +18,7 @@ import numpy as np
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.lru import LruCache
 from tensorwire.errors import TensorwireError
+from tensorwire.request.store_names import STORE_NAME
 from tensorwire.store.backend import Backend, Key, ListedFile, Result, Staged, Swap, listed_file
 from tensorwire.store.bucket_probe import Probe
 from tensorwire.store.bucket_quota import BucketQuota
@@ -73,6 +74,10 @@ class Bucket(Backend):
 
     async def start_of(self, key: Key) -> bytes:
         return (await self._s3.start_of(key.path))[1]
+
+    async def spaces(self) -> list[str]:
+        folders = {each["path"].partition("/")[0] for each in await self._s3.objects_under("")}
+        return [*filter(STORE_NAME.fullmatch, folders)]
 
     async def listing(self, space: str) -> list[ListedFile]:
         listed, began = [], time.monotonic()
