@@ -8,6 +8,7 @@ import pytest
 import safetensors.numpy
 
 from tensorwire.client import Client
+from tensorwire.engine import Engine
 from tests.server import ACCELERATED
 from tests.support import assert_problem
 
@@ -81,3 +82,10 @@ def test_a_seed_fixes_every_generator_and_no_two_are_alike(engine, seed):
     first, second = (engine.evaluate(text, {"x": 0}, seed=seed)["result"].tolist() for _ in "ab")
     assert first == second
     assert len({*first}) == len(first)
+
+
+def test_scipys_own_generators_follow_the_seed_from_the_first_call():
+    text = "from scipy.stats import qmc\nqmc.Halton(2).random(1)"
+    with Engine(threads=1) as engine:
+        drawn = [engine.evaluate(text, seed=seed)["result"].tolist() for seed in (1, 1, 2)]
+    assert drawn[0] == drawn[1] != drawn[2]

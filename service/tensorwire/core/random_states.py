@@ -6,6 +6,8 @@ on which a sampler that rejects would never end.
 
 import itertools
 import math
+import sys
+import traceback
 from typing import Any
 
 import numpy as np
@@ -107,11 +109,21 @@ def advance(real: Any, description: dict[str, Any]) -> None:
         seeds.spawn(spawned)
 
 
+def _is_importing() -> bool:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(name.startswith("<frozen importlib") for name in files)
+
+
 def install_global(description: dict[str, Any], seed: int) -> None:
     """In a helper process: `np.random` takes this state, and what has no seed follows `seed`."""
     numbers = itertools.count()
     # Set apart from the seeds that the program itself gets after this one.
     first = int.from_bytes(SeedSequence(seed, spawn_key=(2**32 - 1,)).generate_state(4).tobytes())
-    np.random.bit_generator.randbits = lambda _: nth_seed(first, next(numbers))  # type: ignore[attr-defined]
+
+    def entropy(bits: int) -> int:
+        # Only the first helper to need a module imports it, and importing may make generators.
+        return first if _is_importing() else nth_seed(first, next(numbers))
+
+    np.random.bit_generator.randbits = entropy  # type: ignore[attr-defined]
     np.random.set_bit_generator(bits_of(rebuild(description)))  # type: ignore[attr-defined]
     np.random.set_state(description["state"])
