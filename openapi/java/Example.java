@@ -64,7 +64,7 @@ public class Example {
       // In a form, a.npy would be the input a. A lone file serves a program of one input.
       var files = List.of(new File(args[0]));
       var code = "transposé = x.transpose(2, 0, 1)";
-      var reply = new FormsApi(client).sendForm("evaluate", files, code, null, null);
+      var reply = new FormsApi(client).sendForm("evaluate", files, code, null, null, null);
       Files.move(reply.toPath(), Path.of(args[1]), StandardCopyOption.REPLACE_EXISTING);
     }
   }
