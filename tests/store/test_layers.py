@@ -292,3 +292,31 @@ def test_a_long_program_is_not_written_again_with_each_row(place):
     run(worker.put_tensors("t", columns_of(rows), key="ids", program=program))
     assert place.bytes_written_by(apply(worker, "t", ["update", [*rows][:1], 1])) < 10_000
     assert run(place.worker().read("t")).program == program
+
+
+def test_a_crowd_of_writes_of_which_some_are_cancelled(place):
+    """Each adds a key of its own. One that was cancelled is there whole, or not at all."""
+    pair, choose = (place.worker(), place.worker()), random.Random(0)
+    rows = with_table(pair[0], 300)
+    changes = [
+        new_rows(random.Random(seed), choose.choice([1, 1, 1, 140])) for seed in range(1, 61)
+    ]
+
+    async def crowd():
+        writes = [apply(choose.choice(pair), "t", ["rows", each, []]) for each in changes]
+        tasks = [*map(asyncio.ensure_future, writes)]
+        compactions = asyncio.gather(*[each.compact("t") for each in pair], return_exceptions=True)
+        for task in tasks[::7]:
+            await asyncio.sleep(choose.random() / 100)
+            task.cancel()
+        await compactions
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    outcomes = run(crowd())
+    found = read(place.worker())
+    for change, outcome in zip(changes, outcomes, strict=True):
+        is_there = change.items() <= found.items()
+        assert is_there or (outcome is not None and change.keys().isdisjoint(found))
+        assert not isinstance(outcome, Exception) or outcome.code == "WRITE_UNCERTAIN"
+    assert rows.items() <= found.items()
+    assert [each.store.writer._batches for each in pair] == [{}, {}]
