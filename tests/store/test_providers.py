@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tensorwire.errors import TensorwireError
-from tensorwire.store import bucket_probe, s3
+from tensorwire.store import bucket_probe, commits, s3
 from tensorwire.store.manifest import MARKER_BYTES
 from tests.store.mock_bucket import Fault
 from tests.store.workers import SPACE, workers
@@ -163,12 +163,27 @@ def test_an_update_in_doubt_is_applied_once(bucket, worker, status, is_applied):
 
 
 @pytest.mark.parametrize("is_applied", [False, True])
-def test_doubt_remains_if_another_write_hides_the_outcome(bucket, worker, replica, is_applied):
+def test_a_write_whose_outcome_another_hides_is_applied_once(bucket, worker, replica, is_applied):
     other = replica()
     bucket.fail("PUT", ENTRY, Fault(500, "", is_applied, lambda: run(other.increment("a"))))
+    run(worker.increment("a"))
+    assert run(worker.count("a")) == 2
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_doubt_remains_if_many_writes_hide_the_outcome(
+    bucket, worker, replica, monkeypatch, is_applied
+):
+    def overtake():
+        for _ in range(3):
+            run(other.increment("a"))
+
+    other = replica()
+    monkeypatch.setattr(commits, "_MOST_WINNERS", 2)
+    bucket.fail("PUT", ENTRY, Fault(500, "", is_applied, overtake))
     with refused("WRITE_UNCERTAIN"):
         run(worker.increment("a"))
-    assert run(worker.count("a")) == 1 + is_applied
+    assert run(worker.count("a")) == 3 + is_applied
 
 
 @pytest.mark.parametrize("is_applied", [False, True])
@@ -243,7 +258,7 @@ def test_a_new_entry_needs_no_listing(bucket, replica, monkeypatch):
 
 
 def test_replicas_keep_the_quota(bucket, replica):
-    quota, overhead, choose, sizes = 200_000, 1100, random.Random(0), {}
+    quota, overhead, choose, sizes = 200_000, 2400, random.Random(0), {}
     replicas, seen = [replica(max_store_bytes=quota) for _ in range(3)], set()
     for _ in range(120):
         each, name = choose.choice(replicas), f"e{choose.randrange(12)}"

@@ -254,7 +254,7 @@ class Bucket(Backend):
         if await self.stamp(key) != old.stamp:
             return False
         try:
-            await self._s3.delete(key.path)
+            await self._s3.delete(key.path, may_repeat=False)
         except UnconfirmedError:
             raise uncertain(key.name) from None
         return True

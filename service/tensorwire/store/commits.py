@@ -18,11 +18,12 @@ from collections.abc import AsyncIterator, Collection, Hashable, Mapping, Sequen
 from typing import Any
 
 import orjson
+from blake3 import blake3
 
 from tensorwire.errors import TensorwireError
 from tensorwire.store.backend import Key, Staged, Swap
 from tensorwire.store.entry import Entry
-from tensorwire.store.failures import over_quota, unless_damaged
+from tensorwire.store.failures import OutageError, over_quota, unless_damaged
 from tensorwire.store.layers import streams_outside
 from tensorwire.store.manifest import Manifest, PartRef, Receipts, new_head
 from tensorwire.store.parts import Part, new_document, new_layer
@@ -35,6 +36,11 @@ from tensorwire.store.waste import is_tidy, tidy_layers
 # Past these, tensors and properties go from the head to a part. Each write rewrites the head.
 MOST_TENSOR_BYTES_IN_HEAD = 128 << 10
 _MOST_PROPERTY_BYTES_IN_HEAD = 32 << 10
+_MOST_WINNERS = 32
+
+
+def _digest(stamp: Hashable) -> str:
+    return blake3(str(stamp).encode()).hexdigest(8)
 
 
 class Committer:
@@ -181,12 +187,31 @@ class Committer:
         added = [*added, *await self._set_receipts(old, manifest, receipts)]
         await self._release(but=added)
         manifest.epoch = new_id() if strays else before.epoch
+        own_mark = new_id()[:16]
+        if not self._backend.has_local_heads:
+            earlier = [*before.winners.items()][1 - _MOST_WINNERS :]
+            manifest.winners = dict(earlier) | {_digest(old.head.stamp): own_mark}
         named = {ref.id for ref in manifest.parts}
         candidates = {**(strays or {}), **{ref.id: ref.nbytes for ref in before.parts}}
         dropped = {each: nbytes for each, nbytes in candidates.items() if each not in named}
         is_empty = manifest.version is None and not (manifest.receipts or manifest.receipt_parts)
         head = None if is_empty else new_head(manifest, tensors, download_bytes)
-        return await self._swap(Swap(old.head, head, added, dropped, needs_room))
+        try:
+            return await self._swap(Swap(old.head, head, added, dropped, needs_room))
+        except OutageError as error:
+            winner = await self._winner_after(old) if error.code == "WRITE_UNCERTAIN" else None
+            if winner is None:
+                raise
+        if winner != own_mark:
+            self._named -= {each.ref.id for each in added}
+        return winner == own_mark
+
+    async def _winner_after(self, old: Version) -> str | None:
+        """For a swap whose reply was lost, and whose outcome later swaps have hidden."""
+        with contextlib.suppress(TensorwireError):
+            winners = (await self._reader.current(self._key)).head.manifest.winners
+            return winners.get(_digest(old.head.stamp))
+        return None
 
     async def _set_receipts(self, old: Version, manifest: Manifest, new: Receipts) -> list[Staged]:
         in_head, manifest.receipt_parts, to_write = await kept_receipts(self._reader, old, new)

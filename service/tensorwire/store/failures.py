@@ -14,7 +14,7 @@ logger = logging.getLogger("tensorwire")
 
 
 class OutageError(TensorwireError):
-    """The back end is failing, so whatever waits behind this request would fail in its turn."""
+    """The back end is failing, so whatever waits behind this request would fail too."""
 
 
 def no_entry(name: str) -> TensorwireError:

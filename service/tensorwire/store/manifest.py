@@ -64,6 +64,8 @@ class Manifest(BaseModel):
     lineage: str = ""
     # Since when the layers may have held what is no longer in the entry, in Unix time.
     untidy_since: float | None = None
+    # In a bucket, who won each of the last few swaps: by a digest of the stamp that it replaced.
+    winners: dict[str, str] = {}
 
     @property
     def entry_parts(self) -> list[PartRef]:

@@ -255,7 +255,9 @@ class S3:
     async def _has(self, path: str, nbytes: int) -> bool | None:
         return (await self.head(path)).nbytes == nbytes or None
 
-    async def delete(self, path: str) -> None:
+    async def delete(self, path: str, may_repeat: bool = True) -> None:
+        """`may_repeat` says that no other object can come to have this path."""
+
         async def send() -> bool:
             await self._writer.delete_async(path)
             return True
@@ -263,7 +265,7 @@ class S3:
         async def confirm() -> bool | None:
             return None if (await self.head(path)).etag else True
 
-        await _write(send, confirm, 0, _MISSING, may_repeat=False)
+        await _write(send, confirm, 0, _MISSING, may_repeat)
 
 
 async def _write(
