@@ -18,8 +18,9 @@ from tensorwire.frontend.numpy.library.attributes import FUNCTION_METHODS, OWN_M
 from tensorwire.frontend.numpy.library.long_tail import REASONS
 from tensorwire.frontend.numpy.library.registry import MODULES, Family
 from tests.frontend.numpy_calls import INPUTS, draw_call, parameters_of
-from tests.frontend.oracle import assert_close
-from tests.support import refused
+from tests.frontend.oracle import assert_close, in_numpy
+from tests.frontend.speeds import evaluate
+from tests.support import assert_same_bits, refused
 
 _MANUAL = (Path(__file__).parents[2] / "docs" / "functions.md").read_text()
 _TABLE = _MANUAL.partition("## What is left out")[2].partition("\n## ")[0]
@@ -218,6 +219,7 @@ BREAKING_HOUSE_RULES = {
     "DIVISION_BY_ZERO": """
         np.floor_divide.at(i, [0], 0)
         np.remainder.reduce(i)
+        np.floor_divide.reduceat(i, [0, 2])
         np.floor_divide(1, i, where=i < 3)
     """,
     "SINGULAR_MATRIX": """
@@ -264,6 +266,20 @@ def test_the_house_rules_hold_for_the_long_tail(engine, code, program):
             ";" in program or "+=" in program or re.match(r"np\.(\w+\.at|p(ut|lace))", program)
         )
         engine.evaluate(f"{program}\nu, i, t, v, m" if changes else program, INPUTS)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "i2", "c16"])
+@pytest.mark.parametrize(("shape", "count"), [((50,), 300_000), ((9, 3), 40), ((5, 2, 70), 3000)])
+def test_every_repeated_position_is_added_in_order(engine, dtype, shape, count):
+    random = np.random.default_rng(0)
+    inputs = {
+        "x": random.normal(0, 9, shape).astype(dtype),
+        "at": random.integers(-shape[0], shape[0], count),
+        "rows": random.normal(0, 2, (count, *shape[1:])).astype(dtype),
+    }
+    program = "np.add.at(x, at, rows)\nnp.add.at(x[::-1], at, 1)\nnp.add.at(x, at[::2], 1)\nx"
+    (got,) = evaluate(engine, program, inputs).values()
+    assert_same_bits(got, in_numpy(program, inputs)[0])
 
 
 def test_a_list_with_no_dtype_takes_the_other_operands(engine):

@@ -12,6 +12,7 @@ from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Box
+from tensorwire.cpu.kernels.copy import adding
 from tensorwire.errors import TensorwireError
 
 
@@ -53,7 +54,8 @@ def scatter(job: Job, part: Array, axes: int, values: Array, positions: Array) -
     rows_at_once = max(1, TILE_ELEMENTS // math.prod(row_shape))
     for box in itertools.product(*tile_cuts(positions.shape, rows_at_once)):
         job.check()
-        places = np.unravel_index(window(positions, box).reshape(-1), part.shape[:axes])
+        flat = window(positions, box).reshape(-1)
+        places = flat if axes == 1 else np.unravel_index(flat, part.shape[:axes])
         part[places] = window(values, box).reshape(-1, *row_shape)
 
 
@@ -62,9 +64,11 @@ def scatter_with(
 ) -> None:
     """On one thread and in order, which decides how floats are rounded."""
     row_shape, count = part.shape[axes:], math.prod(part.shape[:axes])
-    for extreme in (int(positions.min()), int(positions.max())):
-        if not -count <= extreme < count:
-            raise index_out_of_range(extreme, 0, count)
+    # As unsigned numbers, negative positions are vast, so one pass clears the usual ones.
+    if positions.view(np.uint64).max() >= count:
+        for extreme in (int(positions.min()), int(positions.max())):
+            if not -count <= extreme < count:
+                raise index_out_of_range(extreme, 0, count)
     # NumPy is many times faster with one index than with several.
     is_flat = can_reshape(part, (count, *row_shape))
     target = part.reshape(count, *row_shape) if is_flat else part
@@ -74,9 +78,13 @@ def scatter_with(
         job.check()
         flat, rows = window(positions, box).reshape(-1), window(values, box).reshape(-1, *row_shape)
         places = (flat,) if is_flat else np.unravel_index(flat % count, part.shape[:axes])
+        distinct_rows = rows if rows.strides[0] else rows[:1]
         with np.errstate(all="ignore"):
-            if may_wrap and not _surely_fits(ufunc, target, places, rows):
+            if may_wrap and not _surely_fits(ufunc, target, places, distinct_rows):
                 _combine_checked(ufunc, target, len(places), flat % count, rows)
+            elif ufunc is np.add and part.flags.c_contiguous and part.dtype in adding.DTYPES:
+                dense = np.ascontiguousarray(distinct_rows).reshape(len(distinct_rows), -1)
+                adding.add_rows(part.reshape(count, -1), np.ascontiguousarray(flat), dense)
             else:
                 ufunc.at(target, places, rows)
 
@@ -84,9 +92,9 @@ def scatter_with(
 def _surely_fits(ufunc: np.ufunc, target: Array, places: tuple[Array, ...], rows: Array) -> bool:
     if ufunc is np.multiply:
         return False
-    before = target if target.size <= rows.size else target[places]
+    before = target if target.size <= len(places[0]) else target[places]
     sign, limits = 1 if ufunc is np.add else -1, np.iinfo(target.dtype)
-    changes = [0, *(sign * len(rows) * int(each) for each in (rows.min(), rows.max()))]
+    changes = [0, *(sign * len(places[0]) * int(each) for each in (rows.min(), rows.max()))]
     least, most = int(before.min()) + min(changes), int(before.max()) + max(changes)
     return limits.min <= least and most <= limits.max
 

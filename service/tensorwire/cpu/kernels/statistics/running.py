@@ -15,6 +15,7 @@ from tensorwire.core.dtypes import COMPLEX128, FLOAT64, DType, is_complex
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, unravel
+from tensorwire.cpu.kernels.statistics import extremes
 from tensorwire.cpu.kernels.statistics.adding import SAFE_INTEGER, add_quickly
 
 # Lines side by side: enough for whole cache lines, and few enough for a tile to have many steps.
@@ -63,6 +64,11 @@ def keep_extremes(function: np.ufunc, axis: int, job: Job, out: Array, x: Array)
         rows, columns = groups[number]
         for part in along:
             job.check()
+            if x.dtype in extremes.DTYPES:
+                box = zip((rows, part, columns), shape, strict=True)
+                bounds = [end for each, length in box for end in each.indices(length)[:2]]
+                extremes.carry(target, source, function is np.maximum, *bounds)
+                continue
             tile = target[rows, part, columns]
             function.accumulate(source[rows, part, columns], axis=1, out=tile)
             if part.start:

@@ -21,26 +21,32 @@ from tensorwire.frontend.numpy.conversions import (
 )
 from tensorwire.frontend.numpy.indexing import get_item, set_item
 from tensorwire.frontend.numpy.library.creation import full, full_like, indices
-from tensorwire.frontend.numpy.library.registry import Family, Ints, serve
+from tensorwire.frontend.numpy.library.registry import MODULES, Family, Ints, serve
 from tensorwire.frontend.numpy.library.shapes import (
     broadcast_shapes,
     broadcast_to,
+    copy,
     expand_dims,
     moveaxis,
     reshape,
 )
 from tensorwire.frontend.numpy.library.sorting import nonzero
-from tensorwire.frontend.numpy.objects import Function
+from tensorwire.frontend.numpy.objects import Function, Number
 from tensorwire.frontend.numpy.promotion import compute
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.ir.tracer import NotTraceableError
 
 family = Family("Applying functions")
 _CORE = r"\(((?:\w+(?:,\w+)*)?)\)"
 _CORES = rf"{_CORE}(?:,{_CORE})*"
 # So many of a vectorized function's results are held as Python's objects at a time.
 _BATCH = 1 << 12
+_ALONG_ANY_AXIS = """
+    all any argmax argmin argsort count_nonzero cumprod cumsum diff max mean median min nanmax
+    nanmean nanmin nanstd nansum prod ptp sort std sum var
+"""
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -60,17 +66,44 @@ def positions_in(shape: Shape) -> Iterator[tuple[int, ...]]:
         yield tuple(reversed(position))
 
 
+def _takes_an_axis(function: Any) -> bool:
+    return any(function is MODULES["numpy"][name] for name in _ALONG_ANY_AXIS.split())
+
+
+def _lines_of(x: Tensor) -> Iterator[Tensor]:
+    if x.ndim == 1:
+        yield get_item(x, ...)
+        return
+    for index in range(x.shape[0]):
+        yield from [x.row(index)] if x.ndim == 2 else _lines_of(x.row(index))
+
+
+def _snapshot(value: Any) -> Any:
+    is_number = isinstance(value, Number) or (isinstance(value, Tensor) and value.scalar)
+    return outward(value) if is_number else copy(as_tensor(value))
+
+
 @family.add("apply_along_axis")
 def apply_along_axis(func1d: Any, axis: int, arr: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     axis = resolve_axis(axis, arr.ndim)
-    lines, results = moveaxis(arr, (axis,), (-1,)), None
-    for position in positions_in(lines.shape[:-1]):
-        made = as_tensor(_call(func1d, get_item(lines, (*position, ...)), *args, **kwargs))
-        if results is None:
-            results = full_like(made, 0, None, "C", shape=(*lines.shape[:-1], *made.shape))
-        set_item(results, (*position, ...), made)
-    if results is None:
+    if not (args or kwargs) and arr.size and arr.ndim > 1 and _takes_an_axis(func1d):
+        whole: Tensor = func1d.call([arr], {"axis": axis})
+        return whole
+    if not session().eager:
+        raise NotTraceableError("it applies a function to each line")
+    lines = moveaxis(arr, (axis,), (-1,))
+    # Each result is noted as it is now, since the function may go on to change it.
+    made = [_snapshot(_call(func1d, line, *args, **kwargs)) for line in _lines_of(lines)]
+    if not made:
         raise raises(ValueError, "apply_along_axis has no line to apply the function to.")
+    first = as_tensor(made[0])
+    results = full_like(first, 0, None, "C", shape=(len(made), *first.shape))
+    if first.ndim:
+        for number, each in enumerate(made):
+            set_item(results, number, each)
+    else:
+        set_item(results, ..., made)
+    results = reshape(results, (*lines.shape[:-1], *first.shape))
     own_axes = range(arr.ndim - 1, results.ndim)
     return moveaxis(results, tuple(own_axes), tuple(range(axis, axis + len(own_axes))))
 

@@ -16,8 +16,9 @@ from tensorwire.frontend.numpy.conversions import (
     check_casting,
     converted,
     items_of,
+    typed,
 )
-from tensorwire.frontend.numpy.indexing import get_item, set_item
+from tensorwire.frontend.numpy.indexing import get_item
 from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
 from tensorwire.frontend.numpy.library.shapes import (
@@ -86,7 +87,8 @@ def _blocks(nest: Any, depth: int) -> Tensor:
         return as_tensor(nest)
     parts = [_blocks(item, depth - 1) for item in items_of(nest)]
     rank = max(depth, *(part.ndim for part in parts))
-    return concatenate([expand_dims(x, tuple(range(rank - x.ndim))) for x in parts], -depth)
+    parts = [expand_dims(x, tuple(range(rank - x.ndim))) for x in parts]
+    return concatenate(parts, -depth) if len(parts) > 1 else typed(parts[0])
 
 
 @family.add("block")
@@ -173,7 +175,9 @@ def take(a: Tensor, indices: Tensor, axis: int | None = None, *, mode: str | Non
 def compress(condition: Tensor, a: Tensor, axis: int | None = None) -> Tensor:
     if condition.ndim != 1:
         raise wrong_shape("compress's condition must be a vector.")
-    return take(a, compute("nonzero", condition).row(0), axis)
+    kept: Tensor = call_quickly("compress", a.size + condition.size, condition, a, axis)
+    kept.cell.value.untyped = a.untyped
+    return kept
 
 
 @family.add("extract")
@@ -212,11 +216,11 @@ def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
     if (position := _one_position(obj, length, may_be_end=False)) is not None:
         parts = [_along(arr, axis, each) for each in (slice(position), slice(position + 1, None))]
         left = concatenate(parts, axis)
-        left.cell.value.untyped = arr.untyped
-        return left
-    kept = copy(broadcast_to(as_tensor(True), (length,)))
-    set_item(kept, obj if isinstance(obj, slice) else _as_indices_or_mask(obj), False)
-    return _along(arr, axis, kept)
+    else:
+        obj = plain_slice(obj, length) if isinstance(obj, slice) else _as_indices_or_mask(obj)
+        left = call_quickly("delete", arr.size + length + getattr(obj, "size", 0), arr, obj, axis)
+    left.cell.value.untyped = arr.untyped
+    return left
 
 
 def _as_indices_or_mask(obj: Any) -> Tensor:

@@ -91,6 +91,9 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     count = x.size if N is None else N
     if x.ndim != 1 or count < 0:
         raise wrong_shape("vander takes a vector, and a count of columns that is 0 or more.")
+    if x.dtype.kind in "fc":
+        powers: Tensor = call_quickly("vander", max(x.size, 1) * count, x, count, increasing)
+        return powers
     column = expand_dims(converted(x, promote_types([x.dtype, INT64])), (1,))
     factors = broadcast_to(column, (x.size, max(count - 1, 0)))
     powers = compute("cumulative_prod", factors, axis=1, include_initial=count > 0)

@@ -63,10 +63,15 @@ def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -
         key: assignable(options[key], source.dtype) for key in options.keys() & _PADDING_VALUES
     }
     widths = [*zip(before, after, strict=True)]
-    if mode != "constant" or min((*before, *after), default=0) < 0:
+    # With the first two, NumPy may warn, or wrap.
+    if (
+        options.keys() & {"stat_length", "reflect_type"}
+        or not array.ndim
+        or min((*before, *after), default=0) < 0
+    ):
         return libraries.call("numpy.pad", (source, widths, mode), options)
     size = math.prod(max(n + sum(pair), 1) for n, pair in zip(source.shape, widths, strict=True))
-    return call_quickly("pad", size, source, as_tensor(widths), **options)
+    return call_quickly("pad", size, source, as_tensor(widths), mode, **options)
 
 
 def _is_one_known_real(value: Any) -> bool:

@@ -9,17 +9,17 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, INT64, INTEGERS, DType, is_complex
 from tensorwire.core.shapes import resolve_axis
+from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy.conversions import as_operand, as_tensor, converted
 from tensorwire.frontend.numpy.indexing import combine_at, get_item, set_item
 from tensorwire.frontend.numpy.library import elementwise, products  # noqa: F401
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.creation import arange
 from tensorwire.frontend.numpy.library.in_process import call_quickly
-from tensorwire.frontend.numpy.library.joining import stack
 from tensorwire.frontend.numpy.library.registry import MODULES, serve_as_numpy
 from tensorwire.frontend.numpy.library.shapes import broadcast_to, flatten, moveaxis, reshape
 from tensorwire.frontend.numpy.library.sorting import unique, unravel_index
-from tensorwire.frontend.numpy.library.ufuncs import SERVED_UFUNCS, Ufunc
+from tensorwire.frontend.numpy.library.ufuncs import DIVISIONS, FALLIBLE, SERVED_UFUNCS, Ufunc
 from tensorwire.frontend.numpy.promotion import compute, step
 from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
@@ -34,21 +34,29 @@ _RUNNING_TOTALS = {"add": "cumsum", "multiply": "cumprod"}
 # Those whose `at` has a kernel.
 _SCATTERED = ("add", "subtract", "multiply", "maximum", "minimum", "fmax", "fmin")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
-# On integers, NumPy's loops for these can wrap or divide by 0, so ours are applied in turn.
-_FALLIBLE = ("subtract", "power", "floor_divide", "remainder", "fmod", "gcd", "lcm")
 
 
-def _running(ufunc: Ufunc, array: Tensor, axis: int, dtype: DType | None) -> list[Tensor]:
-    """The results after each step along an axis."""
-    if ufunc.real.__name__ not in _FALLIBLE or (dtype or array.dtype) not in INTEGERS:
-        raise NotTakenError
-    rows = moveaxis(converted(array, dtype or array.dtype), (axis,), (0,))
-    if not rows.size:
-        raise NotTakenError
-    results = [rows.row(0)]
-    for index in range(1, rows.shape[0]):
-        results.append(ufunc.formula(results[-1], rows.row(index)))
+def _is_fallible(ufunc: Ufunc, dtype: DType) -> bool:
+    return ufunc.real.__name__ in FALLIBLE and dtype in INTEGERS
+
+
+def _running(ufunc: Ufunc, array: Tensor, axis: int) -> Tensor:
+    """NumPy's running results. Ours then repeats every step at once, and so refuses the first
+    that has wrapped or divided by 0."""
+    name = f"{ufunc.real.__name__}.accumulate"
+    results: Tensor = call_quickly(name, array.size, array, axis)
+    if _is_fallible(ufunc, array.dtype):
+        before, terms = (moveaxis(each, (axis,), (0,)) for each in (results, array))
+        ufunc.formula(get_item(before, slice(-1)), get_item(terms, slice(1, None))).array()
     return results
+
+
+def _refuse_zero_divisors(ufunc: Ufunc, array: Tensor, dtype: DType | None) -> None:
+    """For what is left to NumPy, which would give 0. It cannot be told which elements divide."""
+    name = ufunc.real.__name__
+    divides = name in DIVISIONS and (dtype or array.dtype) in (BOOL, *INTEGERS)
+    if divides and not compute("all", converted(array, dtype or array.dtype)):
+        raise TensorwireError("DIVISION_BY_ZERO", f"With these options, {name} takes no integer 0.")
 
 
 def _reduce(
@@ -61,9 +69,14 @@ def _reduce(
             array = converted(array, dtype)
         if not (name in ("all", "any") and "initial" in options):
             return MODULES["numpy"][name].call([array, axis], options)
-    if options or type(axis) is not int or not array.ndim:
+    name = ufunc.real.__name__
+    if options or type(axis) is not int or not (array.ndim and array.size):
+        _refuse_zero_divisors(ufunc, array, dtype)
         raise NotTakenError
-    return new_result(_running(ufunc, array, axis, dtype)[-1].value)
+    axis, array = resolve_axis(axis, array.ndim), converted(array, dtype or array.dtype)
+    if not _is_fallible(ufunc, array.dtype):
+        return call_quickly(f"{name}.reduce", array.size, array, axis, dtype)
+    return new_result(moveaxis(_running(ufunc, array, axis), (axis,), (0,)).row(-1).value)
 
 
 def _accumulate(
@@ -81,24 +94,29 @@ def _accumulate(
         return new_result(
             step(op, converted(array, dtype) if dtype else array)[0], array.in_c_order
         )
-    if name in _FALLIBLE and (dtype or array.dtype) in INTEGERS:
-        return stack(_running(ufunc, array, axis, dtype), axis)
-    array = converted(array, dtype) if dtype else array
-    return call_quickly(f"{name}.accumulate", array.size, array, axis, dtype)
+    return _running(ufunc, converted(array, dtype or array.dtype), axis)
 
 
 def _may_wrap(name: str, array: Tensor, axis: int) -> bool:
     if array.dtype not in (BOOL, *INTEGERS) or not array.size:
         return False
     if name != "add":
-        return name in ("multiply", *_FALLIBLE)
+        return name in FALLIBLE
     largest = max(abs(compute(op, array).array().item()) for op in ("min", "max"))
     return bool(largest * array.shape[axis] > np.iinfo(sum_result(array.dtype)).max)
 
 
-def _reduceat(ufunc: Ufunc, array: Tensor, /, indices: Tensor, axis: int = 0) -> Any:
+def _reduceat(
+    ufunc: Ufunc, array: Tensor, /, indices: Tensor, axis: int = 0, dtype: DType | None = None
+) -> Any:
+    _refuse_zero_divisors(ufunc, array, dtype)
     name, axis = ufunc.real.__name__, resolve_axis(axis, array.ndim)
-    if indices.ndim != 1 or indices.dtype not in INTEGERS or _may_wrap(name, array, axis):
+    if (
+        dtype is not None
+        or indices.ndim != 1
+        or indices.dtype not in INTEGERS
+        or _may_wrap(name, array, axis)
+    ):
         raise NotTakenError
     # Where the indices fall and rise again, elements are read more than once.
     starts = converted(indices, INT64).array().clip(0, array.shape[axis])

@@ -13,12 +13,26 @@ from tensorwire.frontend.numpy.layouts import checked_order, in_order
 from tensorwire.frontend.numpy.library.registry import MODULES, Family
 from tensorwire.frontend.numpy.library.shapes import broadcast_shapes, broadcast_to, reshape
 from tensorwire.frontend.numpy.objects import Function, Operand
-from tensorwire.frontend.numpy.promotion import compute
+from tensorwire.frontend.numpy.promotion import compute, result_type
 from tensorwire.frontend.numpy.refusals import raises
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 
 family = Family("Elementwise")
+# On integers, these can wrap or divide by 0, which ours refuse.
+DIVISIONS = ("divmod", "floor_divide", "fmod", "remainder")
+FALLIBLE = (
+    "absolute",
+    "add",
+    "gcd",
+    "lcm",
+    "multiply",
+    "negative",
+    "power",
+    "square",
+    "subtract",
+    *DIVISIONS,
+)
 _PLAIN_ATTRIBUTES = ("identity", "nargs", "nin", "nout", "ntypes", "signature", "types")
 
 
@@ -81,9 +95,11 @@ def _where(
     given = [*operands, mask, *(out for out in outs if out is not None)]
     shape = broadcast_shapes(*map(_shape_of, given))
     mask = broadcast_to(mask, shape)
-    # Integers can fail, and an element that the mask leaves out must not.
-    has_floats = any(as_tensor(x).dtype not in (BOOL, *INTEGERS) for x in operands)
-    if has_floats and not session().raises_float_errors:
+    # An element that the mask leaves out must not fail.
+    if not session().raises_float_errors:
+        if ufunc.real.__name__ in FALLIBLE and (dtype := result_type(operands)) in INTEGERS:
+            harmless = len(operands) > 1
+            operands = [compute("where", mask, as_tensor(x, dtype), harmless) for x in operands]
         wholes = ufunc.results(operands)
     else:
         picked = [
