@@ -4,13 +4,14 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import first_run, memory, pipeline, processes, store
+from benchmarks import files, first_run, memory, pipeline, processes, store
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
 from benchmarks.loops import run as loops
 from benchmarks.options import Options, parse
 from benchmarks.report import chart, loop_tables, machine, page, tables
+from benchmarks.search import run as search
 from benchmarks.served import run as served
 from benchmarks.served import wrk
 
@@ -49,8 +50,13 @@ def benchmark(options: Options) -> None:
     grown = memory.run(options) if "memory" in parts and options.wants("memory") else None
     if piped or grown:
         regions["other"] = tables.other_table(piped, grown)
+    if "files" in parts and (decoded := files.run(options)):
+        regions["files"] = decoded
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    for part in search.PARTS:
+        if part in parts and options.wants(part):
+            regions[part] = search.run(part, options)
     if not regions:
         raise BenchmarkError(f"No case's name contains {' or '.join(map(repr, options.match))}.")
 
@@ -69,8 +75,8 @@ def _write(
     options: Options, regions: dict[str, tables.Figures], bars: dict[str, list[chart.Bar]]
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
-    # The loops can be timed without the peers, whose versions this table would then lose.
-    if {*options.parts} != {"loops"}:
+    # These can be timed without the peers, whose versions this table would then lose.
+    if not {*options.parts} <= {"loops", "files"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -19,8 +19,11 @@ PARTS = (
     "loops",
     "served",
     "pipeline",
+    "files",
     "memory",
     "store",
+    "search",
+    "search-large",
 )
 OURS = "tensorwire"
 LABELS = {
@@ -31,6 +34,7 @@ LABELS = {
     "jax": "JAX",
     "numba": "numba",
     "faiss": "FAISS",
+    "pgvector": "pgvector",
     "copy": "Copy",
     "triton": "Triton",
     "mlserver": "MLServer",

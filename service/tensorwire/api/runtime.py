@@ -22,7 +22,9 @@ from tensorwire.engine import Engine
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.outlines import KnownOutlines
+from tensorwire.search.cache import SKETCHES
 from tensorwire.serving.outlines import CachedOutline
+from tensorwire.serving.repeats import Repeatable
 from tensorwire.serving.stages import Stages
 from tensorwire.serving.store_session import StoreSession
 from tensorwire.serving.work import Work
@@ -58,6 +60,7 @@ class Runtime:
             max_result_bytes=int(settings.max_result_bytes),
             memory_budget_bytes=settings.memory_budget_bytes // settings.workers,
         )
+        SKETCHES.most_bytes = settings.sketch_bytes // settings.workers
         self.access = Access(settings, hosting.metrics_folder)
         self.scheduler = Scheduler(engine, settings.deadline_s)
         self.store = Store(settings) if settings.store else None
@@ -82,7 +85,11 @@ class Runtime:
         self.access.check_store(request, writes)
         if self.store is None:
             raise TensorwireError("STORE_UNAVAILABLE", _NO_STORE)
-        return StoreSession(self.store, request.caller.space, Conditions.of(request.headers))
+        session = StoreSession(self.store, request.caller.space, Conditions.of(request.headers))
+        if writes and (key := request.headers.get(b"idempotency-key")) is not None:
+            asked = request.method, request.path, request.query
+            session.repeatable = Repeatable(request.tenant.key, key, *asked)
+        return session
 
     def stages(self, request: ServedRequest, work: Work) -> Stages:
         open_store = functools.partial(self.store_session, request)

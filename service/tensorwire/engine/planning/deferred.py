@@ -22,6 +22,7 @@ from tensorwire.ir.tracer import STEP_BYTES
 from tensorwire.ops.shapes.views import Identity
 from tensorwire.passes.fusion.regions import source_axes
 from tensorwire.passes.layout import lay_out
+from tensorwire.passes.search import searched_nodes
 
 
 class PlannedGraph(NamedTuple):
@@ -42,7 +43,8 @@ def plan_deferred(
 ) -> PlannedGraph:
     strides = [None if array.flags.c_contiguous else array.strides for array in arrays]
     wiring = _wiring_of(graph)
-    specs, ops = [node.spec for node in graph.inputs], [step.op.key for step in graph.steps]
+    specs = [(node.spec, node.is_stored) for node in graph.inputs]
+    ops = [step.op.key for step in graph.steps]
     key = wiring, *specs, *strides, *ops
     if (planned := cache.get(key)) is None:
         are_strided = tuple(map(bool, strides))
@@ -61,6 +63,9 @@ def _optimize(
     limits: Limits,
     cache: LruCache[Any],
 ) -> Graph:
+    if searched_nodes(graph, with_sorts=True):
+        # What was made of a shorter table may have no search in it.
+        return optimized(_without_arrays(graph, are_strided), limits)
     specs, lengths = symbolic(graph)
     key = "any lengths", wiring, are_strided, specs, *map(_as_fusion_sees, graph.steps)
     if known := cache.get(key):
@@ -101,6 +106,7 @@ def _without_arrays(graph: Graph, are_strided: Sequence[bool]) -> Graph:
     inputs = [new_node(node.spec, Origin()) for node in graph.inputs]
     twins, steps = dict(zip(graph.inputs, inputs, strict=True)), []
     for node, twin, is_strided in zip(graph.inputs, inputs, are_strided, strict=True):
+        twin.is_stored = node.is_stored
         if is_strided:
             # The passes take an input for contiguous, and know that a view need not be.
             twins[node] = new_node(node.spec, Origin())

@@ -1,12 +1,13 @@
 """The routes that upsert and delete a table's rows."""
 
 from tensorwire.api.request import etag_of
-from tensorwire.api.routes.store.entries import EntryRequest
+from tensorwire.api.routes.store.entries import EntryRequest, json_answer
 from tensorwire.errors import pointer_to
 from tensorwire.formats.binary_request import BinaryReader
 from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.request.fields import Fields, invalid_request, unique
+from tensorwire.serving.work import Answer
 from tensorwire.store import writes
 from tensorwire.store.rows import RowsRequest, change_rows, rows_request
 from tensorwire.store.tables import DELETE
@@ -24,9 +25,11 @@ def _in_json(reader: JsonReader, fields: Fields) -> RowsRequest:
 
 
 def _in_file(reader: BinaryReader) -> RowsRequest:
-    columns, texts, _ = reader.contents(())
+    columns, texts = reader.named_contents(())
     if UNNAMED in columns:
-        raise invalid_request("Columns have names; send a form, or a .npz or safetensors file.")
+        raise invalid_request(
+            "Columns have names; send a form, a table with a header, .npz or safetensors."
+        )
     for name, source in columns.items():
         source.pointer = pointer_to(DELETE) if name == DELETE else pointer_to("upsert", name)
     unwanted = columns.pop(DELETE, None)
@@ -34,17 +37,17 @@ def _in_file(reader: BinaryReader) -> RowsRequest:
 
 
 async def _change(asked: EntryRequest, request: RowsRequest) -> None:
-    async def work(transaction: Transaction) -> dict[str, object]:
+    async def work(transaction: Transaction) -> Answer:
         before = await writes.existing(transaction, asked.session.conditions)
         entry, inserted, updated, deleted = await asked.compute(
             lambda: change_rows(asked.job, before, request)
         )
         if entry is not before:
             transaction.put(entry)
-        return entry.description() | {"inserted": inserted, "updated": updated, "deleted": deleted}
+        counts = {"inserted": inserted, "updated": updated, "deleted": deleted}
+        return json_answer(entry.description() | counts, etag_of(entry.version))
 
-    reply = await asked.transact(work)
-    await asked.reply_json(reply, etag_of(str(reply["version"])))
+    await asked.answer(await asked.transact(work))
 
 
 async def post_json(asked: EntryRequest) -> None:
