@@ -72,7 +72,9 @@ def test_every_name_is_served_or_listed(engine):
     listed = [name for name in NAMES if name in LEFT_OUT and name != "load"]
     engine.evaluate("".join(f"np.{name}\n" for name in NAMES if name not in listed) + "1", {})
     assert len(NAMES) > 700
-    assert [name for name in listed if _is_served(engine, f"np.{name}")] == []
+    for name in listed:
+        with refused("INVALID_PROGRAM", "left out"):
+            engine.evaluate(f"np.{name}{'.array' * (name == 'ma')}(1)", {})
     assert REASONS.keys() <= LEFT_OUT
 
 

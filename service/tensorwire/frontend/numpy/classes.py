@@ -15,8 +15,15 @@ from tensorwire.frontend.numpy.tensors import Tensor
 
 _NAMES = """
     ndarray generic number integer signedinteger unsignedinteger inexact floating complexfloating
+    flexible character
 """
-CLASSES = {name: Namespace(name, {"__name__": name}) for name in _NAMES.split()}
+# A program cannot make their values, but may make sure that it has none.
+_LEFT_OUT = """
+    bytes_ clongdouble complex256 datetime64 flatiter float128 longdouble matrix memmap object_
+    recarray record timedelta64 void
+"""
+CLASSES = {name: Namespace(name, {"__name__": name}) for name in (_NAMES + _LEFT_OUT).split()}
+MASKED_ARRAY = Namespace("ma.MaskedArray", {"__name__": "MaskedArray"})
 NDARRAY = CLASSES["ndarray"]
 _FUNCTION = Namespace("function", {"__name__": "function"})
 _MODULE = Namespace("module", {"__name__": "module"})
@@ -38,6 +45,8 @@ def real_class(cls: Any) -> Any:
         return np.floating if cls == BFLOAT16 else cls.type
     if isinstance(cls, Namespace | Function) and (cls.name in CLASSES or cls.name == "dtype"):
         return getattr(np, cls.name)
+    if cls is MASKED_ARRAY:
+        return np.ma.MaskedArray
     return cls if isinstance(cls, type) else None
 
 

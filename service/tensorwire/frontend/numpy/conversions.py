@@ -298,6 +298,8 @@ def as_dtype(value: Any, what: str) -> DType:
         return np.dtype(value.type)
     if isinstance(value, type) and value in PYTHON_DTYPES:
         return PYTHON_DTYPES[value]
+    if value is object or isinstance(value, list | tuple | dict):
+        raise invalid_program(f"{what} must be a plain dtype: objects and records are left out.")
     if not isinstance(value, str):
         raise invalid_program(f"{what} must be a dtype, such as np.float32, not {describe(value)}.")
     if value not in _BY_NAME and not _TYPE_CODE.fullmatch(value):

@@ -21,10 +21,11 @@ from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
 from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
+from tensorwire.frontend.numpy.library.long_tail import left_out
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
-from tensorwire.frontend.numpy.refusals import raises
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
 from tensorwire.ir.tracer import NotTraceableError
@@ -252,6 +253,8 @@ class NumpyHost(python.Host):
             return self._in_numpy(scalar_of, as_dtype(function, "A dtype"), *positional)
         if function is classes.NDARRAY:
             return self._in_numpy(NEW_ARRAY.call, positional, named)
+        if classes.is_class(function) and (reason := left_out(getattr(function, "name", ""))):
+            raise invalid_program(f"{function.name} cannot be called here.{reason}")
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")
 
     def is_callable(self, value: Any) -> bool:

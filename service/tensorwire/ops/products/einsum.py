@@ -11,6 +11,7 @@ from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.products.contraction import Labelled, contract
 from tensorwire.ops.products.contraction_order import Labels
 from tensorwire.ops.shape_rules import shape_mismatch
+from tensorwire.ops.shapes.views import Rearrange
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.limits import MAX_TENSORS
 
@@ -89,6 +90,16 @@ def _output_labels(term: str | None, tensors: Sequence[Labelled]) -> Labels:
         if count > 1:
             raise _bad_equation(f"the output has the label '{label}' twice; name each axis once.")
     return labels
+
+
+def as_view(equation: str, value: Value) -> Rearrange | None:
+    """What an equation for one tensor does, if it adds nothing up."""
+    (term,), output = _terms(equation, 1)
+    _check_lengths(tensors := [_labelled(0, term, value)])
+    given, kept = tensors[0].labels, _output_labels(output, tensors)
+    if set(given) != set(kept):
+        return None
+    return Rearrange(targets=tuple(map(kept.index, given)), rank=len(kept))
 
 
 class Einsum(Composite):

@@ -10,10 +10,10 @@ import numpy as np
 from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend import python
-from tensorwire.frontend.numpy.classes import scalar_class
+from tensorwire.frontend.numpy.classes import MASKED_ARRAY, scalar_class
 from tensorwire.frontend.numpy.conversions import DTYPE_ALIASES, as_dtype
 from tensorwire.frontend.numpy.library.advice import advice_for
-from tensorwire.frontend.numpy.library.long_tail import LIBRARY_MODULES, add_long_tail
+from tensorwire.frontend.numpy.library.long_tail import LIBRARY_MODULES, REASONS, add_long_tail
 from tensorwire.frontend.numpy.library.registry import MODULES, namespace
 from tensorwire.frontend.numpy.objects import Function, Namespace
 from tensorwire.frontend.numpy.refusals import raises
@@ -37,6 +37,7 @@ _NAMESPACES = {name: namespace(name) for name in MODULES} | LIBRARY_MODULES
 _NAMESPACES["numpy.emath"] = _NAMESPACES["numpy.lib.scimath"]
 _TYPES = dict.fromkeys(("ArrayLike", "DTypeLike", "NDArray"), Alias())
 _NAMESPACES["numpy.typing"] = Namespace("numpy.typing", _TYPES)
+_NAMESPACES["numpy.ma"] = Namespace("numpy.ma", {"MaskedArray": MASKED_ARRAY})
 _NAMESPACES["numpy.lib"] = Namespace("numpy.lib", MODULES.setdefault("numpy.lib", {}))
 
 MODULES["numpy"] |= _CONSTANTS | {name: scalar_class(dtype) for name, dtype in _DTYPES.items()}
@@ -58,8 +59,9 @@ _BARE_NAMES: dict[str, Any] = {
     **dict.fromkeys(("np", "numpy", "xp"), namespace("numpy")),
 }
 # By themselves, these are more likely to be inputs that were left out.
-for _name in ("byte", "half", "long", "polynomial", "short", "single"):
-    del _BARE_NAMES[_name]
+for _name in ("byte", "character", "half", "long", "polynomial", "short", "single", *REASONS):
+    if _name != "load":
+        _BARE_NAMES.pop(_name, None)
 # Python's `random.randint` and NumPy's differ, so the text must say which it means.
 del _BARE_NAMES["random"]
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorwire.core.dtypes import FLOAT64, DType
@@ -25,24 +25,29 @@ from tensorwire.frontend.numpy.library.registry import MODULES, Family, Ints, se
 from tensorwire.frontend.numpy.library.shapes import (
     broadcast_shapes,
     broadcast_to,
-    copy,
     expand_dims,
     moveaxis,
     reshape,
 )
 from tensorwire.frontend.numpy.library.sorting import nonzero
-from tensorwire.frontend.numpy.objects import Function, Number
+from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.promotion import compute
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.python.generated import function_of
+from tensorwire.frontend.python.values.attributes import get_attribute
+from tensorwire.frontend.python.values.objects import BUILTINS
 from tensorwire.ir.tracer import NotTraceableError
 
 family = Family("Applying functions")
 _CORE = r"\(((?:\w+(?:,\w+)*)?)\)"
 _CORES = rf"{_CORE}(?:,{_CORE})*"
 # So many of a vectorized function's results are held as Python's objects at a time.
-_BATCH = 1 << 12
+_BATCH = 1 << 16
+# A Python number, and a list's reference to it.
+_LISTED_BYTES = 40
+_MOST_COMPILED_OPERANDS = 8
 _ALONG_ANY_AXIS = """
     all any argmax argmin argsort count_nonzero cumprod cumsum diff max mean median min nanmax
     nanmean nanmin nanstd nansum prod ptp sort std sum var
@@ -70,17 +75,14 @@ def _takes_an_axis(function: Any) -> bool:
     return any(function is MODULES["numpy"][name] for name in _ALONG_ANY_AXIS.split())
 
 
-def _lines_of(x: Tensor) -> Iterator[Tensor]:
-    if x.ndim == 1:
-        yield get_item(x, ...)
-        return
-    for index in range(x.shape[0]):
-        yield from [x.row(index)] if x.ndim == 2 else _lines_of(x.row(index))
-
-
-def _snapshot(value: Any) -> Any:
-    is_number = isinstance(value, Number) or (isinstance(value, Tensor) and value.scalar)
-    return outward(value) if is_number else copy(as_tensor(value))
+def _mapped(function: Any, columns: Sequence[Any]) -> list[Any]:
+    """As a comprehension, which becomes native code with the function if it is hot."""
+    if not isinstance(function, python.Function) or len(columns) > _MOST_COMPILED_OPERANDS:
+        return [*map(python.as_callable(function), *columns)]
+    lists, items = (", ".join(f"{name}{at}" for at in range(len(columns))) for name in "ax")
+    text = f"lambda f, zip, {lists}: [f({items}) for {items}, in zip({lists})]"
+    made: list[Any] = python.as_callable(function_of(text))(function, BUILTINS["zip"], *columns)
+    return made
 
 
 @family.add("apply_along_axis")
@@ -92,18 +94,26 @@ def apply_along_axis(func1d: Any, axis: int, arr: Tensor, *args: Any, **kwargs: 
     if not session().eager:
         raise NotTraceableError("it applies a function to each line")
     lines = moveaxis(arr, (axis,), (-1,))
-    # Each result is noted as it is now, since the function may go on to change it.
-    made = [_snapshot(_call(func1d, line, *args, **kwargs)) for line in _lines_of(lines)]
-    if not made:
+    if 0 in lines.shape[:-1]:
         raise raises(ValueError, "apply_along_axis has no line to apply the function to.")
-    first = as_tensor(made[0])
-    results = full_like(first, 0, None, "C", shape=(len(made), *first.shape))
-    if first.ndim:
-        for number, each in enumerate(made):
-            set_item(results, number, each)
-    else:
-        set_item(results, ..., made)
-    results = reshape(results, (*lines.shape[:-1], *first.shape))
+    planes, results = lines if arr.ndim > 1 else expand_dims(lines, (0,)), None
+    for position in positions_in(planes.shape[:-2]):
+        plane, done = get_item(planes, (*position, ...)), 0
+        if results is None:
+            first, done = as_tensor(_call(func1d, plane.row(0), *args, **kwargs)), 1
+            results = full_like(first, 0, None, "C", shape=(*planes.shape[:-1], *first.shape))
+            set_item(results, (*position, 0, ...), first)
+        if first.ndim or args or kwargs:
+            for at in range(done, plane.shape[0]):
+                set_item(
+                    results, (*position, at, ...), _call(func1d, plane.row(at), *args, **kwargs)
+                )
+        elif done < plane.shape[0]:
+            numbers = _mapped(func1d, [get_item(plane, slice(done, None))])
+            session().locate()
+            set_item(results, (*position, slice(done, None)), numbers)
+    assert results is not None
+    results = results if arr.ndim > 1 else get_item(results, (0, ...))
     own_axes = range(arr.ndim - 1, results.ndim)
     return moveaxis(results, tuple(own_axes), tuple(range(axis, axis + len(own_axes))))
 
@@ -160,7 +170,10 @@ class Vectorized(Function):
         self, pyfunc: Any, otypes: Any, excluded: Any, caches: bool, signature: str | None
     ) -> None:
         super().__init__("vectorize", self._apply)
-        self.members = {"pyfunc": pyfunc, "excluded": set(items_of(excluded or ()))}
+        members = {"pyfunc": pyfunc, "excluded": set(items_of(excluded or ()))}
+        for name in ("__name__", "__doc__") if isinstance(pyfunc, python.Function) else ():
+            members[name] = get_attribute(pyfunc, name)
+        self.members = members
         self._dtypes = otypes and [as_dtype(each, "An otype") for each in items_of(otypes)]
         self._caches, self._signature = caches, signature and re.sub(r"\s", "", signature)
         if self._signature and not re.fullmatch(f"{_CORES}->{_CORES}", self._signature):
@@ -170,13 +183,15 @@ class Vectorized(Function):
         given: dict[Any, Any] = dict(enumerate(positional)) | dict(named)
         keys = [k for k, x in given.items() if k not in self.members["excluded"] and _is_data(x)]
         given = {key: outward(value) for key, value in given.items()}
-        callback = python.as_callable(self.members["pyfunc"])
+        pyfunc = self.members["pyfunc"]
+        callback = python.as_callable(pyfunc)
 
         def call(*values: Any) -> Any:
             filled = given | dict(zip(keys, values, strict=True))
-            return callback(*(filled.pop(at) for at in range(len(positional))), **filled)
+            args = [filled.pop(at) for at in range(len(positional))]
+            return callback(*args, **filled)
 
-        function = callback if keys == list(range(len(given))) else call
+        function = pyfunc if keys == list(range(len(given))) else python.Builtin("call", call)
         operands = [typed(as_tensor(given[key])) for key in keys]
         results = (self._by_cores if self._signature else self._by_elements)(function, operands)
         return tuple(results) if len(results) > 1 else results[0]
@@ -185,7 +200,7 @@ class Vectorized(Function):
         """Where the first result decided the dtype, a later fraction is not cut short."""
         return as_tensor(values, dtype) if self._dtypes else assignable(values, dtype)
 
-    def _by_elements(self, function: Callable[..., Any], operands: list[Tensor]) -> list[Tensor]:
+    def _by_elements(self, function: Any, operands: list[Tensor]) -> list[Tensor]:
         shape = broadcast_shapes(*(each.shape for each in operands))
         size, dtypes = math.prod(shape), self._dtypes
         flats = [new_array(reshape(broadcast_to(each, shape), (size,)).value) for each in operands]
@@ -193,14 +208,16 @@ class Vectorized(Function):
         if not dtypes:
             if not size:
                 raise raises(ValueError, "With no elements, vectorize needs otypes.")
-            first = function(*(each.array()[0] for each in flats))
+            first = python.as_callable(function)(*(outward(each.row(0)) for each in flats))
             dtypes = [as_tensor(x).dtype for x in (first if type(first) is tuple else [first])]
             made = [first] * self._caches
         results = [full((size,), 0, dtype) for dtype in dtypes]
+        if eager := session().eager:
+            eager.runner.claim(_LISTED_BYTES * min(size, _BATCH) * (len(flats) + len(results)))
         for start in range(0, size, _BATCH):
             part = slice(start + len(made), min(start + _BATCH, size))
-            columns = [each.array()[part].tolist() for each in flats]
-            made += map(function, *columns) if columns else [function()] * (not made)
+            columns = [get_item(each, part).as_python().tolist() for each in flats]
+            made += _mapped(function, columns) if columns else [_call(function)] * (not made)
             session().locate()
             rows = [made] if len(results) == 1 else zip(*map(items_of, made), strict=False)
             for result, values in zip(results, rows, strict=False):
@@ -208,7 +225,7 @@ class Vectorized(Function):
             made = []
         return [new_array(reshape(each, shape).value) for each in results]
 
-    def _by_cores(self, function: Callable[..., Any], operands: list[Tensor]) -> list[Tensor]:
+    def _by_cores(self, function: Any, operands: list[Tensor]) -> list[Tensor]:
         assert self._signature
         inputs, outputs = (
             [[*filter(None, names.split(","))] for names in re.findall(_CORE, side)]
@@ -229,8 +246,7 @@ class Vectorized(Function):
         shape, results = broadcast_shapes(*loops), list[Tensor]()
         wholes = [broadcast_to(x, (*shape, *core)) for x, core in zip(operands, cores, strict=True)]
         for position in positions_in(shape):
-            made = function(*(outward(get_item(each, position)) for each in wholes))
-            session().locate()
+            made = _call(function, *(get_item(each, position) for each in wholes))
             parts = [*map(as_tensor, made if type(made) is tuple else [made])]
             if len(parts) != len(outputs) or any(
                 split(*x)[0] for x in zip(parts, outputs, strict=True)
@@ -260,6 +276,8 @@ def vectorize(
     signature: str | None = None,
 ) -> Function:
     def wrap(function: Any) -> Function:
-        return Vectorized(function, otypes, excluded, cache, signature)
+        made = Vectorized(function, otypes, excluded, cache, signature)
+        made.members = made.members if doc is None else {**made.members, "__doc__": doc}
+        return made
 
     return serve("vectorize", wrap) if pyfunc is None else wrap(pyfunc)

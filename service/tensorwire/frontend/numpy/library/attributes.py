@@ -34,7 +34,7 @@ from tensorwire.frontend.numpy.library.builtins import one_number
 from tensorwire.frontend.numpy.library.datatypes import astype_method
 from tensorwire.frontend.numpy.library.elementwise import imag, real
 from tensorwire.frontend.numpy.library.iterators import FlatIterator
-from tensorwire.frontend.numpy.library.long_tail import REASONS
+from tensorwire.frontend.numpy.library.long_tail import left_out
 from tensorwire.frontend.numpy.library.positions import set_flat
 from tensorwire.frontend.numpy.library.registry import MODULES, Ints, namespace, serve
 from tensorwire.frontend.numpy.named import NamePrefix
@@ -257,8 +257,10 @@ def attribute_of(holder: Any, name: str) -> Any:
     else:
         known = [*members, *own]
         advice = f" It is np.linalg.{name}." if name in MODULES["numpy.linalg"] else ""
-    if reason := REASONS.get(f".{name}" if isinstance(holder, Tensor) else name):
-        advice = f" What is for {reason} is left out.{advice_for(name)}"
+    if isinstance(holder, Tensor | Namespace):
+        is_masked = getattr(holder, "name", "") == "numpy.ma"
+        path = "ma" if is_masked else f".{name}" if isinstance(holder, Tensor) else name
+        advice = left_out(path) or advice
     advice = advice or advice_for(name) or suggest_function(name, known)
     detail = f"There is no {quote(name)} in {describe(holder)} here.{advice}"
     # A program may ask whether NumPy has a name, so only a true "no" can be caught.

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorwire.frontend import libraries
 from tensorwire.frontend.numpy.conversions import as_operand, converted
+from tensorwire.frontend.numpy.library.advice import advice_for
 from tensorwire.frontend.numpy.library.registry import MODULES, serve_as_numpy
 from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.promotion import result_type
@@ -26,11 +27,12 @@ LEFT_OUT = {
     "records": "rec recarray record void .getfield .setfield",
     "objects": "frompyfunc object_",
     "masked arrays": "ma",
-    "matrix": "asmatrix bmat matrix",
+    "matrices": "asmatrix bmat matrix",
     "other dtypes": "bytes_ char clongdouble complex256 dtypes float128 longdouble strings",
-    "NumPy's workings": """
+    "NumPy's own workings": """
         core ctypeslib f2py get_include getbufsize geterrcall info nested_iters sctypeDict
-        setbufsize seterrcall ScalarType show_config show_runtime test testing .ctypes .data
+        setbufsize seterrcall ScalarType show_config show_runtime test testing
+        flatiter .ctypes .data
     """,
 }
 REASONS = {name: reason for reason, names in LEFT_OUT.items() for name in names.split()}
@@ -45,6 +47,12 @@ _WHOLE_MODULES = """
 LIBRARY_MODULES = {
     name: libraries.named(name) for name in (f"numpy.{each}" for each in _WHOLE_MODULES.split())
 }
+
+
+def left_out(name: str) -> str:
+    """Sentences that say why, led by a space; empty if it is not."""
+    reason = REASONS.get(name) or REASONS.get(name.partition(".")[0])
+    return f" Names for {reason} are left out.{advice_for(name)}" if reason else ""
 
 
 def _paired(function: Function, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:

@@ -35,6 +35,7 @@ from tensorwire.frontend.numpy.library.ufuncs import attributes_of, in_loop_dtyp
 from tensorwire.frontend.numpy.promotion import compute
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.ops.products.einsum import as_view
 
 family = Family("Products")
 # In the order of their codes, which an equation with no `->` sorts them by.
@@ -221,13 +222,9 @@ def einsum(
             check_casting(each.dtype, dtype, "same_kind" if each.untyped else casting)
         operands = [converted(each, dtype) for each in operands]
     result = compute("einsum", *operands, equation=subscripts)
-    # With one operand and nothing to add up, NumPy gives a view.
-    may_be_view = len(operands) == 1 and result.ndim
-    return (
-        operands[0].view_or_copy(result.value)
-        if may_be_view
-        else in_order(result, checked_order(order, "KCFA"))
-    )
+    if len(operands) == 1 and result.ndim and (view := as_view(subscripts, operands[0].value)):
+        return operands[0].view(view)
+    return in_order(result, checked_order(order, "KCFA"))
 
 
 @family.add("trace")

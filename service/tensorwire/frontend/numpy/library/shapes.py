@@ -1,6 +1,7 @@
 """Functions that give the same elements another shape or order. Most give views, as NumPy's do."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -43,8 +44,9 @@ def rank_of(a: Tensor) -> int:
 
 
 @family.add("size")
-def size_of(a: Tensor, axis: int | None = None) -> int:
-    size: int = shown_lengths((a.size if axis is None else a.shape[resolve_axis(axis, a.ndim)],))[0]
+def size_of(a: Tensor, axis: Ints | None = None) -> int:
+    axes = range(a.ndim) if axis is None else resolve_axes(axis, a.ndim, "/axis")
+    size: int = shown_lengths((math.prod(a.shape[each] for each in axes),))[0]
     return size
 
 

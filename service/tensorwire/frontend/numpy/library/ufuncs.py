@@ -163,8 +163,11 @@ def add_ufunc(names: str, formula: Callable[..., Any], like: np.ufunc | None = N
                 results[place] = in_order(made, checked_order(order, "KCFA"))
         return tuple(results) if real.nout > 1 else results[0]
 
+    served = MODULES["numpy"][name]
     for each in names.split():
         SERVED_UFUNCS[each] = ufunc
+        if vars(np).get(each) is real:
+            MODULES["numpy"][each] = served
         served = MODULES["numpy"][each]
         served.members = attributes_of(real) | (
             {"outer": _outer_of(served)} if real.nin > 1 else {}

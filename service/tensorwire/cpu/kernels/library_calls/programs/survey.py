@@ -119,6 +119,7 @@ def survey() -> dict[str, Any]:
         real = importlib.import_module(module)
         inner = [each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == module]
         listed = getattr(real, "__all__", None) or dir(real)
+        listed = [*listed, "RankWarning"] if module == "numpy.exceptions" else listed
         for name in {name for name in (*listed, *inner) if not name.startswith("_")}:
             kinds.setdefault(kind := _kind(module, name), []).append(name)
             for cls in getattr(real, name).__mro__ if kind == "exception" else ():
