@@ -6,9 +6,15 @@ from tensorwire.engine import Engine
 from tests.ecosystem.docstrings import AGREES, DIFFERS, sweep
 
 # The share of docstrings that must agree. It only ever rises.
-FLOORS = {"scipy": 0.5}
+FLOORS = {"numpy": 0.83, "scipy": 0.5}
 # These show what docs/programs.md lists among the differences.
-KNOWN_DIFFERENCES = {}
+KNOWN_DIFFERENCES = {
+    "numpy.ldexp": "a float function of small integers",
+    "numpy.linalg.eig": "always complex",
+    "numpy.linalg.eigvals": "always complex",
+    "numpy.linalg.svd": "the signs",
+    "numpy.unique_values": "sorted",
+}
 # Each takes Python itself a good part of a second, or more.
 SLOW = set()
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import FLOAT32, DType, real_dtype, wide_dtype
+from tensorwire.core.dtypes import FLOAT32, DType, is_complex, real_dtype, wide_dtype
 from tensorwire.core.shapes import resolve_axes
 from tensorwire.frontend.numpy.arithmetic import elementwise
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
@@ -17,7 +17,7 @@ from tensorwire.frontend.numpy.library.shapes import broadcast_to, reshape
 from tensorwire.frontend.numpy.promotion import result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
-from tensorwire.ops.promotion.rules import promote_types
+from tensorwire.ops.promotion.rules import kind_rank, promote_types
 
 
 @family.add("average")
@@ -122,6 +122,10 @@ def _add_spread(name: str) -> None:
         if counted is None and mean is None:
             return reduce_in(dtype, op, a, axis, keepdims, correction=ddof)
         counted = broadcast_to(as_tensor(True), a.shape) if counted is None else counted
+        if (dtype and is_complex(dtype)) or (
+            mean is not None and kind_rank(mean.dtype) > max(kind_rank(a.dtype), 2)
+        ):
+            raise NotTakenError
         wide, dtype = _widened(a, dtype)
         centre = _mean_of(wide, counted, axis, True) if mean is None else mean
         squares = elementwise("square", elementwise("abs", elementwise("subtract", wide, centre)))

@@ -1,13 +1,15 @@
 """Calls of NumPy's own functions that are too quick to be worth a helper process."""
 
+import math
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tensorwire.core.arrays import quietly
+from tensorwire.core.dtypes import is_text
 from tensorwire.frontend import libraries
-from tensorwire.frontend.numpy.promotion import is_text_tensor
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ir.tracer import NotTraceableError
@@ -15,7 +17,7 @@ from tensorwire.ir.tracer import NotTraceableError
 # Nothing can interrupt such a call, and on this many elements it takes a fraction of a second.
 _MOST_ELEMENTS = 1 << 24
 # With NumPy's temporary arrays.
-_BYTES_PER_ELEMENT = 48
+_BYTES_PER_ELEMENT = 32
 
 
 def _real(value: Any) -> Any:
@@ -24,10 +26,17 @@ def _real(value: Any) -> Any:
     return value.as_python() if isinstance(value, Tensor) else value
 
 
-def _has_text(args: tuple[Any, ...]) -> bool:
-    return any(
-        _has_text(each) if isinstance(each, tuple) else is_text_tensor(each) for each in args
-    )
+def _tensors_in(args: tuple[Any, ...]) -> Iterator[Tensor]:
+    for each in args:
+        if isinstance(each, tuple):
+            yield from _tensors_in(each)
+        elif isinstance(each, Tensor):
+            yield each
+
+
+def _is_unusual(x: Tensor) -> bool:
+    """NumPy would cut text short, and may walk the other axes of what is empty."""
+    return is_text(x.dtype) or math.prod(filter(None, x.shape)) > 8 * _MOST_ELEMENTS
 
 
 def _result(made: Any) -> Any:
@@ -45,7 +54,8 @@ def call_quickly(name: str, elements: int, /, *args: Any, **kwargs: Any) -> Any:
     """
     if not (eager := session().eager):
         raise NotTraceableError(f"it calls {name}")
-    if elements <= _MOST_ELEMENTS and not (session().raises_float_errors or _has_text(args)):
+    is_usual = not (session().raises_float_errors or any(map(_is_unusual, _tensors_in(args))))
+    if elements <= _MOST_ELEMENTS and is_usual:
         given, named = [*map(_real, args)], {key: _real(x) for key, x in kwargs.items()}
         eager.runner.claim(_BYTES_PER_ELEMENT * elements)
         session().count_step()

@@ -197,7 +197,8 @@ def matrix_rank(A: Tensor, tol: Operand | None = None, *, rtol: Operand | None =
 def lstsq(a: Tensor, b: Tensor, rcond: float | None = None) -> tuple[Tensor, ...]:
     if a.ndim != 2 or b.ndim > 2:
         raise wrong_shape("lstsq takes one matrix, and a vector or a matrix.")
-    if rcond is not None and rcond < 0:
+    # LAPACK takes any other for its own default.
+    if rcond is not None and not 0 <= rcond < 1:
         rcond = float(float_info(real_dtype(as_inexact(a).dtype)).eps)
     solution, squares, rank, values = compute_all("lstsq", _matrix(a), _matrix(b), rtol=rcond)
     # NumPy gives residuals only for a tall matrix of full rank.

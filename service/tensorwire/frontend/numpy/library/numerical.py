@@ -38,7 +38,9 @@ def gradient(f: Tensor, *varargs: Operand, axis: Ints | None = None, edge_order:
     spacings = (
         as_inexact(x) if isinstance(x, Tensor) and not x.python_number else x for x in varargs
     )
-    return call_quickly("gradient", f.size * f.ndim, f, *spacings, axis=axis, edge_order=edge_order)
+    return call_quickly(
+        "gradient", f.size * (f.ndim + 2), f, *spacings, axis=axis, edge_order=edge_order
+    )
 
 
 @family.add("ediff1d")

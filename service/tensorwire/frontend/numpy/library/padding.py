@@ -39,7 +39,7 @@ def _pairs(given: Any, rank: int) -> list[list[int]]:
         given = [pair * 2 if len(pair) == 1 else pair for pair in widths]
     rows = items_of(given) if as_tensor(given).ndim > 1 else [given]
     table = [as_integers(row, "pad's pad_width") for row in rows]
-    if len(table) not in (1, rank) or len(table[0]) not in (1, 2):
+    if not table or len(table) not in (1, rank) or len(table[0]) not in (1, 2):
         raise invalid_program("pad's pad_width is a number, a pair, or a pair for each axis.")
     return list(np.broadcast_to(np.array(table, object), (rank, 2)).T.tolist())
 
