@@ -17,6 +17,7 @@ PARTS = (
     "programs",
     "first-run",
     "loops",
+    "libraries",
     "served",
     "pipeline",
     "files",
@@ -24,6 +25,7 @@ PARTS = (
     "store",
     "search",
     "search-large",
+    "clients",
 )
 OURS = "tensorwire"
 LABELS = {

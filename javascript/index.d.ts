@@ -1,4 +1,4 @@
-/** The typed array that holds each dtype. A complex element is two numbers: real, imaginary. */
+/** The array that holds each dtype. A complex element is two numbers: real, imaginary. */
 export interface DataOf {
   bool: Uint8Array;
   int8: Int8Array;
@@ -15,8 +15,10 @@ export interface DataOf {
   float64: Float64Array;
   complex64: Float32Array;
   complex128: Float64Array;
+  string: string[];
 }
 export type DType = keyof DataOf;
+export type NumberDType = Exclude<DType, "string">;
 
 /** The elements are in row-major order. Testing `dtype` narrows the type of `data`. */
 export type Tensor<D extends DType = DType> = {
@@ -25,7 +27,7 @@ export type Tensor<D extends DType = DType> = {
 export type Tensors = Record<string, Tensor>;
 
 export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
-export type Values = number | bigint | boolean | TypedArray | readonly Values[];
+export type Values = number | bigint | boolean | string | TypedArray | readonly Values[];
 export interface TensorInput {
   data: Values;
   dtype?: DType;
@@ -33,7 +35,8 @@ export interface TensorInput {
   /** Lets a bool, 64-bit or complex128 tensor take the other operand's dtype, as a list does. */
   untyped?: boolean;
 }
-export type Input = Values | TensorInput;
+/** A Blob is a file, which is sent as it is. */
+export type Input = Values | TensorInput | Blob;
 export type Inputs = Readonly<Record<string, Input>>;
 
 /** An op's tensors and parameters. `null` and `undefined` leave a field out. */
@@ -101,6 +104,10 @@ export interface RecipeOptions extends CallOptions {
   /** The names to return. Left out, the last statement or step decides. */
   outputs?: readonly string[];
 }
+export interface ProgramOptions extends RecipeOptions {
+  /** Seeds the random numbers that the program does not seed itself. */
+  seed?: number | bigint;
+}
 export interface PlanOptions extends RecipeOptions {
   /** Plans a run on this stored entry, with its tensors in scope. */
   entry?: string;
@@ -119,8 +126,25 @@ export interface Entry {
   size_bytes: number;
   tensors: Record<string, TensorSpec>;
   program: string | null;
+  /** It counts the entry's programs from 1. */
+  program_number: number | null;
+  has_example: boolean;
   /** The names that its program needs from a caller. */
   inputs: string[];
+  /** They are null unless it is a table. */
+  key: string | null;
+  columns: string[] | null;
+}
+export interface RowChanges {
+  /** The key and other columns of the rows to insert or update. */
+  upsert?: Inputs | null;
+  /** The keys of the rows to delete. */
+  delete?: Input | null;
+}
+export interface RowsChanged extends Entry {
+  inserted: number;
+  updated: number;
+  deleted: number;
 }
 export interface Updated extends Entry {
   outputs: Tensors;
@@ -131,24 +155,47 @@ export interface EntryOptions extends CallOptions {
   /** With "*", go on only if there is no such entry. */
   ifNoneMatch?: string;
 }
+/** The entry keeps what is left out, and `null` removes it. */
 export interface PutOptions extends EntryOptions {
-  /** Left out, the entry keeps its program. `null` removes it. */
   program?: string | null;
+  /** Makes it a table, whose rows this tensor of distinct integers or strings names. */
+  key?: string | null;
+  /** The tensors that have a row for each key. By default all of them do. */
+  columns?: readonly string[] | null;
+  /** Inputs on which the program must run before any put goes through. */
+  example?: Inputs | null;
 }
-export interface EvaluateOptions extends EntryOptions, RecipeOptions {
+export interface ReleaseOptions extends EntryOptions, Pick<PutOptions, "example"> {
+  /** Go on only if the entry's program has this number or, with 0 or null, if it has none. */
+  ifNumber?: number | null;
+}
+export interface Release {
+  number: number;
+  program: string;
+  time: string | null;
+}
+export interface EvaluateOptions extends EntryOptions, ProgramOptions {
   /** Left out, the entry's own program runs. */
   program?: string | null;
 }
-export interface UpdateOptions extends EntryOptions, RecipeOptions {
+export interface UpdateOptions extends EntryOptions, ProgramOptions {
   /** Further names to store, and stored tensors that may change their dtype. */
   save?: readonly string[];
 }
 
 export interface Store {
-  /** Creates an entry, or replaces its tensors. A Blob is a .npy, .npz or safetensors file. */
+  /** Creates an entry, or replaces its tensors. A Blob is a file that holds them. */
   put(name: string, tensors: Inputs | Blob, options?: PutOptions): Promise<Entry>;
   /** Sets an entry's program, and keeps its tensors. */
-  putProgram(name: string, program: string | null, options?: EntryOptions): Promise<Entry>;
+  putProgram(name: string, program: string | null, options?: ReleaseOptions): Promise<Entry>;
+  /** The entry's last 20 programs, newest first. */
+  programs(name: string, options?: CallOptions): Promise<Release[]>;
+  /** Stores an earlier program again, under a new number. */
+  rollBack(name: string, number: number, options?: ReleaseOptions): Promise<Entry>;
+  /** Creates or replaces an entry as a copy of `source`, with no upload. */
+  copyFrom(name: string, source: string, options?: EntryOptions): Promise<Entry>;
+  /** Changes a table's rows in one write. */
+  rows(name: string, changes: RowChanges, options?: EntryOptions): Promise<RowsChanged>;
   get(name: string, options?: Omit<EntryOptions, "ifNoneMatch">): Promise<Tensors>;
   describe(name: string, options?: CallOptions): Promise<Entry>;
   list(options?: CallOptions): Promise<EntrySummary[]>;
@@ -165,7 +212,7 @@ export class Tensorwire {
   /** Runs one op. It gives a tensor, or an object of them if the op has several results. */
   run<Op extends string>(op: Op, fields?: Fields, options?: CallOptions): Promise<ResultOf<Op>>;
   /** Runs NumPy code. */
-  evaluate(program: string, inputs?: Inputs, options?: RecipeOptions): Promise<Tensors>;
+  evaluate(program: string, inputs?: Inputs, options?: ProgramOptions): Promise<Tensors>;
   /** Runs several ops in one request. The steps may be JSON text. */
   pipeline(
     inputs: Inputs,
@@ -192,10 +239,15 @@ export class TensorwireError extends Error {
   pointer: string | null;
   /** The values involved, such as `line` and `column`. */
   context: Record<string, unknown>;
+  /** The lines that a program printed before it failed. */
+  messages: string[];
   /** The HTTP status, if there was a reply. */
   status: number | null;
   requestId: string | null;
 }
+
+/** The lines that a program printed, given the outputs that its call returned. */
+export function messagesOf(outputs: Tensors): string[];
 
 /** The tensors in the bytes of a safetensors file. */
 export function readSafetensors(file: ArrayBuffer | Uint8Array): Tensors;

@@ -1,12 +1,8 @@
-"""The store through the Python clients and the command line, and what they do when in doubt."""
+"""The store through the Python clients and the command line."""
 
 import asyncio
-import contextlib
 import json
-import socket
-import threading
 
-import httpx
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -35,76 +31,6 @@ def test_the_async_client(server, monkeypatch):
                 await store.delete("x/../async-2")
 
     asyncio.run(use())
-
-
-def reply_of(status, body=b""):
-    return b"HTTP/1.1 %b\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%b" % (
-        status,
-        len(body),
-        body,
-    )
-
-
-@contextlib.contextmanager
-def answering(reply):
-    """A server that reads each request and sends these bytes. Given None, it stays silent."""
-    seen = []
-
-    def serve():
-        with contextlib.suppress(OSError):
-            while True:
-                with listener.accept()[0] as client, client.makefile("rb") as stream:
-                    head = list(iter(stream.readline, b"\r\n"))
-                    stream.read(
-                        next(int(h[15:]) for h in head if h.lower().startswith(b"content-l"))
-                    )
-                    seen.append(head[0])
-                    client.recv(1) if reply is None else client.sendall(reply)
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        with Client(
-            f"127.0.0.1:{listener.getsockname()[1]}",
-            retries=1,
-            timeout=0.5 if reply is None else 30,
-        ) as client:
-            yield client.store, seen
-        listener.shutdown(socket.SHUT_RDWR)
-
-
-WRITES = [
-    lambda store: store.update("a", "n += 1"),
-    lambda store: store.put("a", np.zeros(300_000)),
-    lambda store: store.put_program("a", "1"),
-    lambda store: store.delete("a"),
-]
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [b"", reply_of(b"200 OK", b"{}")[:-1], *map(reply_of, (b"502 Bad", b"503 Away", b"504 Late"))],
-)
-def test_a_write_that_may_have_been_applied_is_not_sent_again(reply):
-    with answering(reply) as (store, seen):
-        for write in WRITES:
-            with refused("WRITE_UNCERTAIN", "Read the entry"):
-                write(store)
-    assert len(seen) == len(WRITES)
-
-
-def test_nor_is_one_that_gets_no_answer():
-    with answering(None) as (store, _), refused("WRITE_UNCERTAIN", "Timeout"):
-        store.update("a", "n += 1")
-
-
-def test_a_read_or_a_refused_write_is():
-    with answering(b"") as (store, seen), pytest.raises(httpx.RemoteProtocolError):
-        store.evaluate("a")
-    assert len(seen) == 2
-    full = reply_of(b"503 Full", b'{"code": "OVERLOADED", "detail": "Full."}')
-    with answering(full) as (store, seen), refused("OVERLOADED"):
-        store.update("a", "n += 1")
-    assert len(seen) == 2
 
 
 @pytest.fixture
@@ -202,3 +128,72 @@ def test_a_lone_file_is_the_programs_only_input(server, command, tmp_path):
     query = {"program": "k += rows.shape[0]", "outputs": "k", "encoding": "flat"}
     reply = server.http.post("/v1/store/scaled/update/binary", params=query, content=content).json()
     assert (reply["inputs"], reply["outputs"]["k"]["data"]) == (["x"], [4])
+
+
+@pytest.mark.parametrize("more", [[], ["w=w.npy"]], ids=["json", "form"])
+def test_the_command_line_has_text_seeds_and_messages(command, more):
+    program = "print('rolled', np.random.randint(1, 7))\nnp.array([t + '\\x1b', 'é'] * n)"
+    words = ["evaluate", program, 't="a"', "--seed", "42", *more]
+    assert command(*words, "n=1") == "result: string [2]\n['a\\x1b' 'é']\nrolled 4\n"
+    assert "600 elements. Use -o" in command(*words, "n=300")
+    assert '"data":["a\\u001b","é"]' in command(*words, "n=1", "-o", "-")
+    command(*words, "n=1", "-o", "texts.npy")
+    assert np.load("texts.npy").tolist() == ["a\x1b", "é"]
+    assert "string" in command("plan", "np.sort(t)", "t=texts.npy")
+    assert command("evaluate", "print('so far')\nassert t < 0", "t=1", status=1).startswith(
+        "so far\n"
+    )
+
+
+def test_the_command_line_has_tables(command, tmp_path):
+    def keys(entry):
+        printed = command("evaluate", "--entry", entry, "np.sort(ids)", "-o", "-")
+        return json.loads(printed)["outputs"]["result"]["data"]
+
+    np.save("ids.npy", ["007", "b"])
+    shown = command(
+        "store",
+        "put",
+        "shelf",
+        "ids=ids.npy",
+        "w=w.npy",
+        "k=2",
+        "--key",
+        "ids",
+        "--columns",
+        "ids,w",
+    )
+    assert "table of ids, w, with the key ids" in shown
+    changed = command("store", "rows", "shelf", 'ids=["b", "c"]', "w=w.npy", "--delete", "007")
+    assert changed.endswith("1 inserted, 1 updated, 1 deleted\n")
+    command("store", "get", "shelf", "-o", "shelf.safetensors")
+    assert "table of ids, w," in command("store", "put", "reloaded", "shelf.safetensors")
+    command("store", "put", "twin", "--from", "shelf")
+    command("store", "rows", "shelf", "delete=ids.npy")
+    assert (keys("shelf"), keys("twin")) == (["c"], ["b", "c"])
+    assert "table" not in command(
+        "store", "put", "shelf", "shelf.safetensors", "--no-key", "--no-columns"
+    )
+
+    (tmp_path / "numbered.json").write_text('{"tensors": {"ids": [7, 8]}, "key": "ids"}')
+    command("store", "put", "numbered", "numbered.json")
+    command("store", "rows", "numbered", "--delete", "7")
+    assert keys("numbered") == [8]
+    assert "--delete" in command("store", "rows", "numbered", status=1)
+    assert "nothing else" in command("store", "put", "twin", "k=1", "--from", "shelf", status=1)
+
+
+def test_the_command_line_has_releases(command):
+    def put(*words, status=0):
+        return command("store", "put", "released", *words, status=status)
+
+    assert "with an example" in put("w=w.npy", "--program", "w @ x", "--example", '{"x": [1, 2]}')
+    assert "SHAPE_MISMATCH" in put("--example", '{"x": [1, 2, 3]}', status=1)
+    assert "VERSION_MISMATCH" in put("--program", "-w @ x", "--if-number", "2", status=1)
+    assert "--if-match" in put("w=w.npy", "--if-number", "1", status=1)
+    command("store", "get", "released", "-o", "released.safetensors")
+    assert "example" not in put("--program", "-w @ x", "--no-example", "--if-number", "1")
+    assert command("store", "rollback", "released", "1").endswith("  w @ x\n")
+    listed = command("store", "programs", "released").splitlines()
+    assert [line.partition(",")[0] for line in listed[:4]] == ["3", "  w @ x", "2", "  -w @ x"]
+    assert "with an example" in put("released.safetensors")

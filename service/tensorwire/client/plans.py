@@ -4,14 +4,20 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import orjson
 
-from tensorwire.client.messages import Message, as_base64, jsonable, named_inputs, steps_as_json
+from tensorwire.client.messages import (
+    Message,
+    as_base64,
+    dtype_name,
+    input_as_json,
+    jsonable,
+    named_inputs,
+    steps_as_json,
+)
 from tensorwire.core.arrays import Array
 from tensorwire.errors import pointer_to
 from tensorwire.formats.reply import JSON
-from tensorwire.request.sources import ArraySource, LiteralSource, as_source
 
 # A program's text, a pipeline's steps, or None for an entry's own program.
 Recipe: TypeAlias = str | Sequence[Mapping[str, Any]] | None
@@ -24,15 +30,7 @@ def outline_of(array: Array) -> dict[str, Any]:
     are_ids = array.ndim == 1 and array.dtype.kind in "iu" and array.nbytes <= _MOST_ID_BYTES
     if are_ids or array.size == 1:
         return as_base64(array)
-    return {"dtype": array.dtype.name, "shape": array.shape}
-
-
-def _input(value: Any, pointer: str) -> Any:
-    if isinstance(value, Mapping):
-        return value
-    source = as_source(value, pointer)
-    assert isinstance(source, ArraySource | LiteralSource)
-    return outline_of(source.array) if source.typed else np.asarray(value, object).tolist()
+    return {"dtype": dtype_name(array), "shape": array.shape}
 
 
 def plan_message(
@@ -42,12 +40,15 @@ def plan_message(
     entry: str | None,
     explain: bool,
 ) -> Message[dict[str, Any]]:
-    given = named_inputs({} if inputs is None else inputs)
+    given = named_inputs(inputs)
     fields: dict[str, Any] = {"entry": entry, "explain": explain, "outputs": outputs}
     if isinstance(recipe, str):
         fields["program"] = recipe
     elif recipe is not None:
         fields["steps"] = steps_as_json(recipe, given)
-    outlines = {name: _input(value, pointer_to("inputs", name)) for name, value in given.items()}
+    outlines = {
+        name: input_as_json(value, pointer_to("inputs", name), outline_of)
+        for name, value in given.items()
+    }
     text = json.dumps({**fields, "inputs": outlines}, default=jsonable)
     return Message(PLAN_PATH, [text.encode()], lambda body: orjson.loads(body.data), {}, JSON)

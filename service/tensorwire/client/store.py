@@ -5,9 +5,8 @@ from types import EllipsisType
 from typing import Any, Protocol
 
 from tensorwire.client import store_messages as messages
-from tensorwire.client.messages import Message, Result
-from tensorwire.client.store_messages import Description, as_write
-from tensorwire.core.arrays import Array
+from tensorwire.client.messages import Message, Outputs, Result, evaluate_message
+from tensorwire.client.store_messages import Description, Example, as_write
 
 
 class Sender(Protocol):
@@ -19,7 +18,7 @@ class AsyncSender(Protocol):
 
 
 class Store:
-    """A write that may have been applied is never sent again: that is `WRITE_UNCERTAIN`."""
+    """No write is applied twice. One that stays in doubt is `WRITE_UNCERTAIN`."""
 
     def __init__(self, sender: Sender) -> None:
         self._send = sender.send
@@ -30,23 +29,77 @@ class Store:
         tensors: Any,
         program: str | EllipsisType | None = ...,
         *,
+        key: str | EllipsisType | None = ...,
+        columns: Sequence[str] | EllipsisType | None = ...,
+        example: Example = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
         """Create or replace one. A tensor that is not in a mapping takes the entry's name.
 
-        With no `program` the entry keeps its own, and `None` removes it.
+        A `key` makes it a table. The entry keeps what is not given, and `None` removes it.
         """
-        message = messages.put_message(name, tensors, program)
+        message = messages.put_message(
+            name, tensors, program=program, key=key, columns=columns, example=example
+        )
         return self._send(as_write(message, if_match, if_none_match))
 
     def put_program(
-        self, name: str, program: str | None, *, if_match: str | None = None
+        self,
+        name: str,
+        program: str | None,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
     ) -> Description:
         """Set an entry's program, and keep its tensors."""
-        return self._send(as_write(messages.program_message(name, program), if_match))
+        message = messages.release_message(name, {"program": program}, example, if_number)
+        return self._send(as_write(message, if_match))
 
-    def get(self, name: str) -> dict[str, Array]:
+    def programs(self, name: str) -> Sequence[Description]:
+        """The `number`, `program` and `time` of the entry's last 20, newest first."""
+        return self._send(messages.programs_message(name))
+
+    def roll_back(
+        self,
+        name: str,
+        number: int,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
+    ) -> Description:
+        """Store an earlier program again, under a new number."""
+        message = messages.release_message(name, {"number": number}, example, if_number)
+        return self._send(as_write(message, if_match))
+
+    def copy_from(
+        self,
+        name: str,
+        source: str,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        """Create or replace an entry as a copy of `source`, with no upload."""
+        return self._send(as_write(messages.copy_message(name, source), if_match, if_none_match))
+
+    def rows(
+        self,
+        name: str,
+        upsert: Mapping[str, Any] | None = None,
+        delete: Any = None,
+        *,
+        if_match: str | None = None,
+    ) -> Description:
+        """Insert or update the rows in `upsert`, and delete those with the keys in `delete`.
+
+        The description also holds the counts `inserted`, `updated` and `deleted`.
+        """
+        return self._send(as_write(messages.rows_message(name, upsert, delete), if_match))
+
+    def get(self, name: str) -> Outputs:
         return self._send(messages.get_message(name))
 
     def describe(self, name: str) -> Description:
@@ -70,9 +123,11 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
-    ) -> dict[str, Array]:
+        seed: int | None = None,
+    ) -> Outputs:
         """Run the entry's program, or `program`, with the entry's tensors in scope."""
-        return self._send(messages.evaluate_message(name, inputs, program, outputs))
+        path = messages.entry_path(name, "evaluate", "binary")
+        return self._send(evaluate_message(program, inputs, outputs, seed, path))
 
     def update(
         self,
@@ -82,11 +137,12 @@ class Store:
         outputs: Sequence[str] | None = None,
         *,
         save: Sequence[str] | None = None,
+        seed: int | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
         """Run `program`, and store what it changes. The description also holds `outputs`."""
-        message = messages.update_message(name, program, inputs, outputs, save)
+        message = messages.update_message(name, program, inputs, outputs, save, seed)
         return self._send(as_write(message, if_match, if_none_match))
 
 
@@ -102,18 +158,67 @@ class AsyncStore:
         tensors: Any,
         program: str | EllipsisType | None = ...,
         *,
+        key: str | EllipsisType | None = ...,
+        columns: Sequence[str] | EllipsisType | None = ...,
+        example: Example = ...,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.put_message(name, tensors, program)
+        message = messages.put_message(
+            name, tensors, program=program, key=key, columns=columns, example=example
+        )
         return await self._send(as_write(message, if_match, if_none_match))
 
     async def put_program(
-        self, name: str, program: str | None, *, if_match: str | None = None
+        self,
+        name: str,
+        program: str | None,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
     ) -> Description:
-        return await self._send(as_write(messages.program_message(name, program), if_match))
+        message = messages.release_message(name, {"program": program}, example, if_number)
+        return await self._send(as_write(message, if_match))
 
-    async def get(self, name: str) -> dict[str, Array]:
+    async def programs(self, name: str) -> Sequence[Description]:
+        return await self._send(messages.programs_message(name))
+
+    async def roll_back(
+        self,
+        name: str,
+        number: int,
+        *,
+        example: Example = ...,
+        if_number: int | None = None,
+        if_match: str | None = None,
+    ) -> Description:
+        message = messages.release_message(name, {"number": number}, example, if_number)
+        return await self._send(as_write(message, if_match))
+
+    async def copy_from(
+        self,
+        name: str,
+        source: str,
+        *,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+    ) -> Description:
+        return await self._send(
+            as_write(messages.copy_message(name, source), if_match, if_none_match)
+        )
+
+    async def rows(
+        self,
+        name: str,
+        upsert: Mapping[str, Any] | None = None,
+        delete: Any = None,
+        *,
+        if_match: str | None = None,
+    ) -> Description:
+        return await self._send(as_write(messages.rows_message(name, upsert, delete), if_match))
+
+    async def get(self, name: str) -> Outputs:
         return await self._send(messages.get_message(name))
 
     async def describe(self, name: str) -> Description:
@@ -136,8 +241,10 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         program: str | None = None,
-    ) -> dict[str, Array]:
-        return await self._send(messages.evaluate_message(name, inputs, program, outputs))
+        seed: int | None = None,
+    ) -> Outputs:
+        path = messages.entry_path(name, "evaluate", "binary")
+        return await self._send(evaluate_message(program, inputs, outputs, seed, path))
 
     async def update(
         self,
@@ -147,8 +254,9 @@ class AsyncStore:
         outputs: Sequence[str] | None = None,
         *,
         save: Sequence[str] | None = None,
+        seed: int | None = None,
         if_match: str | None = None,
         if_none_match: str | None = None,
     ) -> Description:
-        message = messages.update_message(name, program, inputs, outputs, save)
+        message = messages.update_message(name, program, inputs, outputs, save, seed)
         return await self._send(as_write(message, if_match, if_none_match))

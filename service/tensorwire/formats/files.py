@@ -1,6 +1,6 @@
 """Files of tensors, known by their contents. This needs only NumPy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
@@ -42,12 +42,19 @@ class TensorFile(NamedTuple):
         return sources
 
 
+def _with_room_for_text(job: Job, file: TensorFile) -> TensorFile:
+    """NumPy's strings leave the file: they become UTF-8, in slices that are then joined."""
+    if nbytes := sum(array.nbytes for array in file.arrays.values() if array.dtype.kind == "U"):
+        job.reserve(2 * nbytes)
+    return file
+
+
 def read_file(
     job: Job, content: Array, grow: Callable[[int], None] = lambda nbytes: None
 ) -> TensorFile | None:
     """None if it is in no such format. `grow` may refuse the bytes that decompression would add."""
     if npy.is_npy(content):
-        return TensorFile("npy", {UNNAMED: npy.read(content)}, {})
+        return _with_room_for_text(job, TensorFile("npy", {UNNAMED: npy.read(content)}, {}))
     unreadable: dict[str, TensorwireError] = {}
     if npz.is_npz(content):
         file = TensorFile("npz", npz.read(job, content, grow, unreadable), {}, unreadable)
@@ -57,10 +64,12 @@ def read_file(
         return None
     if unreadable and not file.arrays:
         raise next(iter(unreadable.values()))
-    return file
+    return _with_room_for_text(job, file)
 
 
-def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Reply:
+def file_reply(
+    job: Job, wanted: FileFormat, tensors: Mapping[str, Array], messages: Sequence[str] = ()
+) -> Reply:
     """In the wanted format if that can hold the tensors, and otherwise in safetensors."""
     if text_bytes := sum(array.nbytes for array in tensors.values() if is_text(array.dtype)):
         job.reserve(text_bytes * (1 if wanted == "safetensors" else _DECODING_COPIES))
@@ -70,6 +79,7 @@ def file_reply(job: Job, wanted: FileFormat, tensors: Mapping[str, Array]) -> Re
     elif wanted == "npz" and numpy_holds_them:
         pieces = npz.write(job, tensors)
     else:
-        wanted, pieces = "safetensors", safetensors.write(tensors)
+        wanted = "safetensors"
+        pieces = safetensors.write(tensors, safetensors.messages_metadata(messages))
     disposition = f'attachment; filename="result.{wanted}"'
     return Reply(BINARY, pieces, ((b"content-disposition", disposition.encode()),))

@@ -14,13 +14,14 @@ from tensorwire.frontend.numpy.refusals import invalid_program, raises
 
 Implementation = Callable[[Sequence[Any], Mapping[str, Any]], Any]
 
-OVERRIDES: dict[str, Implementation] = {}
+# For each name, the latest first.
+OVERRIDES: dict[str, list[Implementation]] = {}
 _TRAITS = {"function": "callable", "class": "callable class", "object": "", "value": ""}
 
 
 def override(name: str, implementation: Implementation) -> None:
     """Serve calls of a name in process. `NotImplemented` leaves a call to the library."""
-    OVERRIDES[name] = implementation
+    OVERRIDES.setdefault(name, []).insert(0, implementation)
 
 
 class _Members(Mapping[str, Any]):

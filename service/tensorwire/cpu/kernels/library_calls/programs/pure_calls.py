@@ -1,9 +1,11 @@
 """The functions and methods that a pure callback may use. None changes anything or draws.
 
-One for which a program has rules of its own, as `solve` has for singular matrices, is not here.
+One for which a program has rules of its own is here only if `pure_functions.py` checks them.
 """
 
 import math
+
+import numpy as np
 
 # With the most arguments that each may be given by position, since the next may be `out`.
 _NUMPY_BY_ARGUMENTS = {
@@ -11,7 +13,8 @@ _NUMPY_BY_ARGUMENTS = {
     2: """
         all amax amin angle any append argmax argmin argsort array asarray atleast_1d atleast_2d
         column_stack concatenate cross cumprod cumsum diag diff dot eye flip full full_like hstack
-        identity imag inner linalg.norm max mean median min nanmean nansum ndim ones outer polyval
+        identity imag inner linalg.inv linalg.norm linalg.solve
+        max mean median min nanmean nansum ndim ones outer polyval
         prod ravel real repeat reshape roll round shape sinc size sort squeeze stack std sum tile
         trace transpose var vdot vstack zeros fft.fft fft.ifft fft.irfft fft.rfft
     """,
@@ -56,3 +59,20 @@ _MATH = """
 MATH = {name: getattr(math, name) for name in _MATH.split()}
 # Objects from here compute when they are called, as splines and polynomials do.
 CALLED_OBJECTS = ("numpy.polynomial", "scipy.integrate", "scipy.interpolate", "scipy.stats._kde")
+_NOT_ELEMENTWISE = ("scipy.special.errstate", "scipy.special.geterr", "scipy.special.seterr")
+# The helper checks a ufunc's own count.
+_MOST_OPERANDS = 6
+
+
+def is_ufunc(name: str) -> bool:
+    return isinstance(getattr(np, name.removeprefix("numpy."), None), np.ufunc)
+
+
+def most_arguments(name: str) -> int:
+    """Negative for a function that may not be used at all."""
+    if is_ufunc(name) or (name.startswith("scipy.special.") and name not in _NOT_ELEMENTWISE):
+        return _MOST_OPERANDS
+    module, *members = name.removeprefix("scipy.").split(".")
+    # Such as `scipy.stats.norm.pdf`.
+    is_of_distribution = module == "stats" and len(members) == 2
+    return METHODS.get(members[1], -1) if is_of_distribution else NUMPY.get(name, -1)
