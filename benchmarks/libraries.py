@@ -1,4 +1,4 @@
-"""The part `libraries`: programs that call NumPy and SciPy, against Python, with every result checked."""
+"""The part `libraries`: calls of NumPy and SciPy, against Python, with every result checked."""
 
 import pickle
 import subprocess

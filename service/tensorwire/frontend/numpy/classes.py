@@ -15,7 +15,7 @@ from tensorwire.frontend.numpy.tensors import Tensor
 
 _NAMES = """
     ndarray generic number integer signedinteger unsignedinteger inexact floating complexfloating
-    flexible character
+    flexible character ufunc
 """
 # A program cannot make their values, but may make sure that it has none.
 _LEFT_OUT = """
@@ -65,7 +65,9 @@ def type_of(value: Any) -> Any:
         return tuple
     if isinstance(value, np.dtype):
         return type if is_scalar_class(value) else _DTYPE
-    return _FUNCTION if isinstance(value, Function) else _MODULE
+    if isinstance(value, Function):
+        return CLASSES["ufunc"] if "nin" in value.members else _FUNCTION
+    return _MODULE
 
 
 def is_subclass(cls: Any, base: Any) -> bool:

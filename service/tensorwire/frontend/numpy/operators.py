@@ -100,6 +100,11 @@ def _with_pythons_own(kind: type[ast.AST], left: Any, right: Any) -> Any:
     """Where an operand is no array, number or list of them."""
     if kind in (ast.Eq, ast.NotEq):
         return _equals(left, right, kind is ast.Eq)
+    is_ordering = _OPERATORS[kind].op in COMPARISONS
+    if is_ordering and any(
+        isinstance(x, np.dtype) and not is_scalar_class(x) for x in (left, right)
+    ):
+        return _OPERATORS[kind].on_numbers(as_dtype(left, "A dtype"), as_dtype(right, "A dtype"))
     return NotImplemented
 
 
@@ -180,3 +185,11 @@ def are_identical(left: Any, right: Any) -> bool:
     if isinstance(left, np.dtype) and isinstance(right, np.dtype):
         return bool(left == right) and is_scalar_class(left) == is_scalar_class(right)
     return left is right
+
+
+# By the names of their special methods, such as `__add__`.
+BY_METHOD = {
+    f"__{known.on_numbers.__name__.rstrip('_')}__": kind
+    for kind, known in _OPERATORS.items()
+    if kind is not ast.Invert
+} | {"__invert__": ast.Invert}

@@ -1,5 +1,6 @@
 """Attributes and methods. Each is looked up in a table here, never on a real object."""
 
+import ast
 import functools
 import math
 import operator
@@ -24,7 +25,7 @@ from tensorwire.core.text import decode_text
 from tensorwire.errors import quote
 from tensorwire.frontend import libraries, python
 from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.classes import scalar_class
+from tensorwire.frontend.numpy.classes import NDARRAY, scalar_class
 from tensorwire.frontend.numpy.conversions import as_dtype, as_integers, as_tensor
 from tensorwire.frontend.numpy.deferred import in_python, plain_type
 from tensorwire.frontend.numpy.indexing import get_item, overwrite
@@ -40,6 +41,7 @@ from tensorwire.frontend.numpy.library.positions import set_flat
 from tensorwire.frontend.numpy.library.registry import MODULES, Ints, namespace, serve
 from tensorwire.frontend.numpy.named import NamePrefix
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.operators import BY_METHOD, binary, unary
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
@@ -218,8 +220,30 @@ _SEQUENCE_METHODS: dict[str, Callable[..., Any]] = {
     "__len__": lambda x: shapes.shape_of(x)[0],
     "__iter__": python.iterate,
     "__getitem__": python.get_item,
+    "__setitem__": lambda x, index, value: session().run.host.set_item(x, index, value),
     "__array__": lambda x: x,
 }
+
+
+def _operator(action: Callable[..., Any], kind: type[ast.AST]) -> Callable[..., Any]:
+    def of_one(x: Any, /) -> Any:
+        return action(kind, x)
+
+    def of_two(x: Any, other: Any, /) -> Any:
+        return action(kind, x, other)
+
+    return of_one if action is unary else of_two
+
+
+def _unbound(name: str) -> Function:
+    """Such as `np.ndarray.sum`."""
+
+    def call(positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        if not (positional and isinstance(positional[0], Tensor)):
+            raise raises(TypeError, f"ndarray.{name} needs an array as its first argument.")
+        return attribute_of(positional[0], name).call(positional[1:], named)
+
+    return Function(name, call)
 
 
 def _method(
@@ -257,6 +281,9 @@ def attribute_of(holder: Any, name: str) -> Any:
             return PROPERTIES[name](holder)
         if name in FUNCTION_METHODS:
             return _method(holder, name, MODULES["numpy"][name].call)
+        if kind := BY_METHOD.get(name):
+            action = unary if issubclass(kind, ast.unaryop) else binary
+            return _method(holder, name, serve(name, _operator(action, kind)).call)
         if name in _SEQUENCE_METHODS and holder.ndim:
             return python.Builtin(name, functools.partial(_SEQUENCE_METHODS[name], holder))
         if name in _NUMBER_ATTRIBUTES and holder.scalar and _numpy_has(holder, name):
@@ -265,6 +292,8 @@ def attribute_of(holder: Any, name: str) -> Any:
             return serve(name, _namespace)
         known = [*PROPERTIES, *FUNCTION_METHODS, *own]
         advice = f" Write np.{name}(x, ...)." if name in MODULES["numpy"] else ""
+    elif holder is NDARRAY and name in (*FUNCTION_METHODS, *OWN_METHODS):
+        return _unbound(name)
     elif name in (members := _members_of(holder)):
         return members[name]
     else:

@@ -21,6 +21,7 @@ from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
 from tensorwire.frontend.numpy.conversions import as_real, as_tensor, converted
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, isclose
 from tensorwire.frontend.numpy.library.products import trace
 from tensorwire.frontend.numpy.library.reductions import bool_as_integer, reduce
@@ -163,6 +164,8 @@ def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
 @family.add("linalg.qr")
 def qr(a: Tensor, mode: str = "reduced") -> Any:
+    if mode == "raw":
+        raise NotTakenError
     factors = named_results("qr", bool_as_integer(a), mode="reduced" if mode == "r" else mode)
     return factors[1] if mode == "r" else factors
 

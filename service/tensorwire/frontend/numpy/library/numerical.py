@@ -54,6 +54,8 @@ def ediff1d(ary: Tensor, to_end: Tensor | None = None, to_begin: Tensor | None =
 
 @family.add("trapezoid")
 def trapezoid(y: Tensor, x: Tensor | None = None, dx: Operand = 1.0, axis: int = -1) -> Tensor:
+    if y.dtype == BOOL or (x is not None and x.dtype == BOOL):
+        raise NotTakenError
     axis = resolve_axis(axis, y.ndim) - y.ndim
     if x is not None:
         dx = diff(as_inexact(x) if x.dtype.kind == "u" else x, axis=-1 if x.ndim == 1 else axis)
