@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from benchmarks import files, first_run, libraries, memory, pipeline, processes, store
+from benchmarks import files, first_run, libraries, memory, pipeline, processes, store, store_rows
 from benchmarks.clients import run as clients
 from benchmarks.errors import BenchmarkError
 from benchmarks.kernels import run as kernels
@@ -57,6 +57,8 @@ def benchmark(options: Options) -> None:
         regions["files"] = decoded
     if "store" in parts and (stored := store.run(options)):
         regions["store"] = stored
+    if "store" in parts and (changed := store_rows.run(options)):
+        regions["store-rows"] = changed
     for part in search.PARTS:
         if part in parts and options.wants(part):
             regions[part] = search.run(part, options)

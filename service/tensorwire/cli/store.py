@@ -1,6 +1,7 @@
 """The command lines of `tensorwire store`. Their work is in `store_session`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -146,3 +147,28 @@ def delete(
     from tensorwire.cli import session, store_session
 
     raise typer.Exit(session.run(partial(store_session.delete, entry, if_match), url, timeout))
+
+
+BackupFolder = Annotated[Path, typer.Argument(metavar="FOLDER", help="The backup.")]
+Place = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FOLDER|URL", help="The store, if not TENSORWIRE_STORE.", show_default=False
+    ),
+]
+
+
+@app.command()
+def backup(folder: BackupFolder, store: Place = None) -> None:
+    """Copy every space's entries into a new folder. Run it with the server's own settings."""
+    from tensorwire.cli import store_backup
+
+    raise typer.Exit(store_backup.run(folder, store, restores=False))
+
+
+@app.command()
+def restore(folder: BackupFolder, store: Place = None) -> None:
+    """Put a backup's entries back, in place of any of the same names. Servers may be running."""
+    from tensorwire.cli import store_backup
+
+    raise typer.Exit(store_backup.run(folder, store, restores=True))

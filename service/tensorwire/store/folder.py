@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tensorwire.request.store_names import STORE_NAME
 from tensorwire.store.backend import Backend, Key, ListedFile, Result, Staged, Swap, listed_file
 from tensorwire.store.drafts import Draft
 from tensorwire.store.failures import disk_errors, logger, over_quota, uncertain
@@ -62,6 +63,15 @@ class Folder(Backend):
             return parse(file) if file else None
 
         return await self.on_disk(read)
+
+    async def spaces(self) -> list[str]:
+        def scan() -> list[str]:
+            paths = self._root.iterdir() if self._root.exists() else ()
+            return [
+                each.name for each in paths if each.is_dir() and STORE_NAME.fullmatch(each.name)
+            ]
+
+        return await self.on_disk(scan)
 
     async def listing(self, space: str) -> list[ListedFile]:
         return await self.on_disk(lambda: list(self._scan(space)))
