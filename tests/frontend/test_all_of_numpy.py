@@ -6,10 +6,12 @@ import os
 import random
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from tensorwire.frontend.loops import Loops
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import libraries
 from tensorwire.frontend.free_names import free_names
@@ -19,11 +21,11 @@ from tensorwire.frontend.numpy.library.long_tail import REASONS
 from tensorwire.frontend.numpy.library.registry import MODULES, Family
 from tests.frontend.numpy_calls import INPUTS, draw_call, parameters_of
 from tests.frontend.oracle import assert_close, in_numpy
-from tests.frontend.speeds import evaluate
+from tests.frontend.speeds import eagerly, evaluate
 from tests.support import assert_same_bits, refused
 
 _MANUAL = (Path(__file__).parents[2] / "docs" / "functions.md").read_text()
-_TABLE = _MANUAL.partition("## What is left out")[2].partition("\n## ")[0]
+_TABLE = _MANUAL.partition("## What is left out")[2].partition("\n## ")[0].partition("|")[2]
 LEFT_OUT = set(re.findall(r"`([\w.]+)`", _TABLE))
 LEFT_OUT_ARGUMENTS = {
     (name, argument)
@@ -282,6 +284,23 @@ def test_every_repeated_position_is_added_in_order(engine, dtype, shape, count):
     program = "np.add.at(x, at, rows)\nnp.add.at(x[::-1], at, 1)\nnp.add.at(x, at[::2], 1)\nx"
     (got,) = evaluate(engine, program, inputs).values()
     assert_same_bits(got, in_numpy(program, inputs)[0])
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "for n in range(3):\n    np.dot(m, m[n], v)\nv",
+        "for n in range(3):\n    m[n].cumsum(0, None, v)\nv",
+        "for n in range(2):\n    np.nan_to_num(gaps[n], False, 1, 2)\ngaps",
+        "for n in range(2):\n    v = m.T[1:].flatten('K')\nv",
+        "np.vectorize(lambda a, b: a // b if b else -1)(np.arange(70_000), np.arange(70_000) % 7)",
+        "np.apply_along_axis(lambda line: line.max() - line[0], 1, t)",
+    ],
+)
+def test_a_compiled_loop_means_the_same(engine, program):
+    with mock.patch.object(Loops, "at_once", True), eagerly(engine):
+        (got,) = engine.evaluate(program, INPUTS).values()
+    assert_same_bits(got, in_numpy(program, INPUTS)[0])
 
 
 def test_a_list_with_no_dtype_takes_the_other_operands(engine):
