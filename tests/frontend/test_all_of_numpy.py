@@ -11,10 +11,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorwire.frontend.loops import Loops
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import libraries
 from tensorwire.frontend.free_names import free_names
+from tensorwire.frontend.loops import Loops
 from tensorwire.frontend.numpy.library.arguments import HINTS
 from tensorwire.frontend.numpy.library.attributes import FUNCTION_METHODS, OWN_METHODS
 from tensorwire.frontend.numpy.library.long_tail import REASONS

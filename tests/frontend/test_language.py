@@ -48,7 +48,7 @@ REFUSED = [
     ("sum(m)", "INVALID_PROGRAM", "axis=0", 1, 1),
     ("np.sum(m, 0, None, v)", "SHAPE_MISMATCH", "out has shape", 1, 1),
     ("np.sum(m, axes=0)", "INVALID_PROGRAM", "It takes a, axis", 1, 1),
-    ("import os\nos.getcwd()", "INVALID_PROGRAM", "'os'", 2, 1),
+    ("import os\nos.getcwd()", "INVALID_PROGRAM", "'getcwd' in os", 2, 1),
     ("v.__class__", "INVALID_PROGRAM", "no '__class__'", 1, 1),
     ("np.sum.__globals__", "INVALID_PROGRAM", "no '__globals__'", 1, 1),
     ("print(v)", "INVALID_PROGRAM", "is None", 1, 1),
