@@ -60,6 +60,7 @@ def inputs_for(random, dtype, hardships=(), length=None, width=None):
     return {
         "v": Stored(v),
         "q": q,
+        "k": 10,
         "plain": q.tolist(),
         "batch": batch,
         "picked": random.random(length) < random.choice([0.002, 0.5]),
@@ -92,6 +93,14 @@ def test_a_search_uses_the_sketch_at_every_speed(usual_engine, program):
 def test_scores_that_a_search_left_out_are_there_when_they_are_wanted(usual_engine, program):
     inputs = inputs_for(np.random.default_rng(1), np.float32, length=5003, width=32)
     assert comes_to_use_a_sketch(usual_engine, program, inputs)
+
+
+def test_a_partition_is_a_search_too(usual_engine):
+    """NumPy leaves the order within each part open, so the program sorts its part."""
+    inputs = inputs_for(np.random.default_rng(1), np.float32, length=5003, width=32)
+    program = "s = v @ q; i = np.argpartition(s, -k)[-k:]; i = i[np.argsort(-s[i])]; s[i], i"
+    assert all(comes_to_use_a_sketch(usual_engine, program, inputs) for _ in range(3))
+    assert "out of bounds" in outcome(usual_engine, program, inputs | {"k": 5004})[1]
 
 
 @pytest.mark.parametrize("number", range(len(SEARCHES)))

@@ -16,7 +16,7 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 # How often a request that waits looks at its deadline and its client.
-WATCH_S = 0.05
+WATCH_S = 0.1
 
 
 class _Request(Generic[Question, Answer]):

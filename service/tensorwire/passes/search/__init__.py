@@ -20,6 +20,7 @@ from tensorwire.passes.blocks.paths import Path
 from tensorwire.passes.search.scores import Query, Score, Scores
 from tensorwire.passes.search.selections import Selections
 from tensorwire.passes.search.step import Search
+from tensorwire.request.sources import Source
 from tensorwire.search.formula import COLUMN, Formula, Term
 from tensorwire.search.sketch import GROUP, MOST_WIDTH
 
@@ -42,11 +43,13 @@ def find_searches(graph: Graph) -> Graph:
     return graph
 
 
-def may_be_sketched(node: Node) -> bool:
-    dtype, shape = node.spec
-    if not (node.is_stored and len(shape) == 2 and is_float(dtype)):
+def may_be_sketched(tensor: Node | Source) -> bool:
+    if not tensor.is_stored:
         return False
-    is_large = shape[0] > MOST_SCORED_AT_ONCE and node.spec.size >= LEAST_ELEMENTS
+    dtype, shape = spec = tensor.spec
+    if len(shape) != 2 or not is_float(dtype):
+        return False
+    is_large = shape[0] > MOST_SCORED_AT_ONCE and spec.size >= LEAST_ELEMENTS
     return is_large and GROUP <= shape[1] <= MOST_WIDTH
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, INTEGERS, DType
+from tensorwire.core.dtypes import BOOL, INTEGERS, DType, is_float
 from tensorwire.core.shapes import check_shape
 from tensorwire.frontend.numpy.arithmetic import elementwise, needs_65_bits
 from tensorwire.frontend.numpy.conversions import (
+    as_integer,
     as_operand,
     as_tensor,
     comparands,
@@ -33,9 +34,11 @@ from tensorwire.frontend.numpy.library.shapes import (
 from tensorwire.frontend.numpy.objects import NamedResults, Operand
 from tensorwire.frontend.numpy.promotion import compute, compute_all, in_c_order, result_type, step
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.ir.op import OPS
 from tensorwire.ops.indexing.subscripts import FlatIndex
+from tensorwire.passes.search import may_be_sketched
 
 family = Family("Sorting, searching and sets")
 _SORT_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
@@ -76,14 +79,22 @@ def argsort(
     return _order("argsort", atleast_1d(a), axis, kind, descending)
 
 
-def _add_partition(name: str) -> None:
-    @family.add(name)
-    def partition(a: Tensor, kth: Tensor, axis: int | None = -1) -> Any:
-        return call_quickly(name, a.size * max(kth.size, 1), a, kth, axis)
+@family.add("partition")
+def partition(a: Tensor, kth: Tensor, axis: int | None = -1) -> Any:
+    return call_quickly("partition", a.size * max(kth.size, 1), a, kth, axis)
 
 
-_add_partition("partition")
-_add_partition("argpartition")
+@family.add("argpartition")
+def argpartition(a: Tensor, kth: Tensor, axis: int | None = -1) -> Any:
+    """A sorted order is a partition too, and a search of a stored matrix finds its ends quickly."""
+    is_plain = axis is not None and -a.ndim <= axis < a.ndim and kth.dtype in INTEGERS
+    if is_plain and not kth.shape and is_float(a.dtype):
+        length = a.shape[axis or 0]
+        tables = filter(may_be_sketched, session().tracer.sources.values())
+        is_of_a_table = any(table.shape[0] == length for table in tables)
+        if is_of_a_table and -length <= as_integer(kth, "kth") < length:
+            return argsort(a, axis)
+    return call_quickly("argpartition", a.size * max(kth.size, 1), a, kth, axis)
 
 
 @family.add("top_k")
