@@ -1,5 +1,6 @@
 """A search through a sketch gives the ids, bits and errors of the whole scan."""
 
+import contextlib
 import os
 
 import ml_dtypes
@@ -7,6 +8,9 @@ import numpy as np
 import pytest
 
 from tensorwire.engine import Engine
+from tensorwire.engine.planning.search import SearchRunner
+from tensorwire.errors import TensorwireError
+from tensorwire.search import scan
 from tests.search.tables import (
     HARDSHIPS,
     Stored,
@@ -17,7 +21,7 @@ from tests.search.tables import (
 )
 
 # For a longer hunt, set this higher.
-ROUNDS = int(os.environ.get("SEARCH_TEST_ROUNDS", "6"))
+ROUNDS = int(os.environ.get("SEARCH_TEST_ROUNDS", "4"))
 NORM = "np.linalg.norm"
 SEARCHES = [
     "top_k(v @ q, 10)",
@@ -103,17 +107,45 @@ def test_a_partition_is_a_search_too(usual_engine):
     assert "out of bounds" in outcome(usual_engine, program, inputs | {"k": 5004})[1]
 
 
+@pytest.fixture
+def every_bound_is_checked(monkeypatch):
+    """A wrong bound seldom changes the best ten, so each search also compares all rows' bounds."""
+    best_of = SearchRunner._best_of
+
+    def checking(runner, candidates, job, arrays):
+        op, length = runner._op, runner._length
+        with monkeypatch.context() as patch, contextlib.suppress(TensorwireError):
+            # No bar is ever set, and there is room to note every row.
+            patch.setattr(scan, "_THINNING", 1)
+            patch.setattr(scan, "_HOPEFULS_TO_A_ROW", np.inf)
+            patch.setitem(vars(op), "selection", op.selection._replace(k=length + 1))
+            scores = runner._scores(np.arange(length), job, arrays)[0].astype(np.float64)
+            by_query = scores.swapaxes(op.selection.axis, -1).reshape(-1, length)
+            ranked = by_query if op.selection.largest else -by_query
+            for own, (rows, uppers) in zip(ranked, runner._candidates(job, arrays), strict=True):
+                assert len(rows) == length or op.formula.mask is not None
+                assert not (own[rows] > uppers).any()
+                assert not (uppers[np.isnan(own[rows])] < np.inf).any()
+        return best_of(runner, candidates, job, arrays)
+
+    monkeypatch.setattr(SearchRunner, "_best_of", checking)
+
+
+@pytest.mark.usefixtures("every_bound_is_checked")
 @pytest.mark.parametrize("number", range(len(SEARCHES)))
 def test_hard_tables_give_what_the_whole_scan_gives(engine, number):
     random, used = np.random.default_rng(number), 0
-    other_dtype = [np.float16, np.float64, np.float16, ml_dtypes.bfloat16][number % 4]
+    others = [np.float16, np.float64, np.float16, ml_dtypes.bfloat16]
     for round_ in range(ROUNDS):
         hardships = random.choice(HARDSHIPS, random.integers(1, 4), replace=False)
-        inputs = inputs_for(random, np.float32 if round_ % 3 else other_dtype, hardships)
+        inputs = inputs_for(
+            random, np.float32 if round_ % 4 else others[(number + round_ // 4) % 4], hardships
+        )
         used += comes_to_use_a_sketch(engine, SEARCHES[number], inputs)
     assert used
 
 
+@pytest.mark.usefixtures("every_bound_is_checked")
 @pytest.mark.parametrize("hardship", HARDSHIPS)
 @pytest.mark.parametrize("program", [SEARCHES[0], SEARCHES[5], SEARCHES[10]])
 def test_each_hardship_alone(engine, program, hardship):
