@@ -117,7 +117,7 @@ def every_bound_is_checked(monkeypatch):
         with monkeypatch.context() as patch, contextlib.suppress(TensorwireError):
             # No bar is ever set, and there is room to note every row.
             patch.setattr(scan, "_THINNING", 1)
-            patch.setattr(scan, "_HOPEFULS_TO_A_ROW", np.inf)
+            patch.setattr(scan, "_ROOMS_TO_A_BATCH", np.inf)
             patch.setitem(vars(op), "selection", op.selection._replace(k=length + 1))
             scores = runner._scores(np.arange(length), job, arrays)[0].astype(np.float64)
             by_query = scores.swapaxes(op.selection.axis, -1).reshape(-1, length)

@@ -20,16 +20,17 @@ from tensorwire.search.sharing import SharedPasses
 from tensorwire.search.sketch import Sketch, can_encode, encode_queries, padded_width
 
 METHOD = method_for(processor())
-# A query may note one row in this many. With more candidates, a whole scan is as quick.
-_THINNING = 8
+# A query has room to note one row for so many of the matrix's elements, and at least one in eight.
+# Wider rows have looser bounds, and take longer to scan whole.
+_ELEMENTS_TO_A_NOTE, _THINNING = 4096, 8
 # So many queries take as long to compute as the sketch takes to read, and gain nothing by sharing.
 _QUERIES_OF_A_READ = 8
 # Products of codes that take as long as one of a `ParallelLoop`'s additions.
 _PRODUCTS_TO_AN_ADDITION = 16
 # While a query is encoded: about this many copies of it, in float64.
 _QUERY_COPIES = 10
-# A batch whose queries leave more candidates than this in all is scanned whole.
-_HOPEFULS_TO_A_ROW = 2
+# A batch is scanned whole if its queries leave more candidates than so many would have room for.
+_ROOMS_TO_A_BATCH = 16
 _HOPEFUL_BYTES = INT64.itemsize + FLOAT64.itemsize
 _KINDS = [
     *[(INT64, 1), (INT32, 2), (INT32, 1), (FLOAT32, 2), (INT64, 2)],
@@ -56,12 +57,17 @@ class _Found(NamedTuple):
 _PASSES: SharedPasses[_Query, _Found] = SharedPasses(kernel.MOST_QUERIES)
 
 
+def _room(length: int, width: int) -> int:
+    return min(length, max(length // _THINNING, length * width // _ELEMENTS_TO_A_NOTE))
+
+
 def scratch_bytes(length: int, width: int, k: int, queries: int) -> int:
     """For one request. A pass that it shares takes the others' too."""
-    noted = length // _THINNING * 2 * _HOPEFUL_BYTES
+    # Twice, since the rows that reach the final bar are copied out.
+    noted = 2 * _room(length, width) * _HOPEFUL_BYTES
     each = noted + (k + _QUERY_COPIES * padded_width(width)) * FLOAT64.itemsize
-    kept = 0 if queries == 1 else 2 * _HOPEFULS_TO_A_ROW * length * _HOPEFUL_BYTES
-    return min(queries, kernel.MOST_QUERIES) * each + kept
+    of_earlier_passes = noted * _ROOMS_TO_A_BATCH if queries > kernel.MOST_QUERIES else 0
+    return min(queries, kernel.MOST_QUERIES) * each + of_earlier_passes
 
 
 @functools.lru_cache(256)
@@ -77,7 +83,7 @@ def compiled(formula: Formula) -> Loaded | None:
 def _run_pass(
     code: Loaded, sketch: Sketch, k: int, job: Job, queries: Sequence[_Query]
 ) -> list[_Found]:
-    count, room = len(queries), sketch.length // _THINNING
+    count, room = len(queries), _room(*sketch.shape)
     codes, biases, figures = encode_queries(np.array([q.vector for q in queries]), sketch.direction)
     addresses = np.array([query.addresses for query in queries], INT64)
     bars, heaps = np.array([query.bar for query in queries]), np.full((count, k), -np.inf)
@@ -103,7 +109,7 @@ def _all_hopefuls(
     is_shared = len(queries) <= _QUERIES_OF_A_READ
     found = _PASSES.run(job, (code, sketch, k), queries, run) if is_shared else run(job, queries)
     if late := [number for number, each in enumerate(found) if not each.is_complete]:
-        if any(2 * len(found[n].hopefuls.rows) > sketch.length // _THINNING for n in late):
+        if any(2 * len(found[n].hopefuls.rows) > _room(*sketch.shape) for n in late):
             return None
         # The best rows came last. A pass that starts from the final bar notes far fewer.
         again = run(job, [queries[number]._replace(bar=found[number].bar) for number in late])
@@ -130,6 +136,6 @@ def find_candidates(
         if not (can_encode(some) and (found := _all_hopefuls(job, code, sketch, k, queries))):
             return None
         candidates += found
-        if sum(len(each.rows) for each in candidates) > _HOPEFULS_TO_A_ROW * sketch.length:
+        if sum(len(each.rows) for each in candidates) > _ROOMS_TO_A_BATCH * _room(*sketch.shape):
             return None
     return candidates

@@ -177,6 +177,7 @@ class Sketch:
         self, length: int, direction: Array, slots: _Slots, chunks: list[Array], addresses: Array
     ) -> None:
         self.length, self.direction, self.nbytes = length, direction, slots.nbytes
+        self.shape = length, len(direction)
         self._slots, self._chunks = slots, chunks
         # Of the chunks, for native code.
         self.addresses = addresses

@@ -17,7 +17,7 @@ from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.buffers import of_array
 from tensorwire.cpu.codegen.cache import CacheEntry, ResidentCode
-from tensorwire.cpu.codegen.native import compile_functions
+from tensorwire.cpu.codegen.native import LoadedCode, compile_functions
 from tensorwire.cpu.codegen.values import Elements
 
 # `write(code, *arrays, **constants)`, which may return a truth value.
@@ -83,10 +83,11 @@ class _Resident(_Callable):
 
 
 class Loaded(_Callable):
-    """One that the compiler's cache may drop, to be loaded from the disk again."""
+    """One that the compiler's cache may drop, to be loaded from the disk or compiled again."""
 
-    def __init__(self, variant: Variant) -> None:
-        self._code = CacheEntry(variant.modules, variant.symbol, key=None).load(variant.build)
+    def __init__(self, variant: Variant, on_disk: bool = True) -> None:
+        entry = CacheEntry(variant.modules, variant.symbol, key=None)
+        self._code = entry.load(variant.build) if on_disk else LoadedCode(variant.build())
         self._address, self.nbytes = self._code.address_of(variant.symbol), self._code.nbytes
 
     @property
@@ -117,10 +118,13 @@ def emitted(write: Writer) -> Callable[..., bool]:
 
 
 def in_background(variant: Variant) -> Loaded | None:
-    """None until it has been compiled, which this asks for."""
+    """None until it has been compiled, which this asks for.
+
+    It is for code that a request shapes, of which the disk could not hold every kind.
+    """
     loaded: Loaded | None = COMPILER.get(variant.name)
     if loaded is None:
-        COMPILER.submit(variant.name, lambda: Loaded(variant))
+        COMPILER.submit(variant.name, lambda: Loaded(variant, on_disk=False))
     return loaded
 
 
