@@ -6,6 +6,7 @@ import os
 import random
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,16 +14,18 @@ import pytest
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import libraries
 from tensorwire.frontend.free_names import free_names
+from tensorwire.frontend.loops import Loops
 from tensorwire.frontend.numpy.library.arguments import HINTS
 from tensorwire.frontend.numpy.library.attributes import FUNCTION_METHODS, OWN_METHODS
 from tensorwire.frontend.numpy.library.long_tail import REASONS
 from tensorwire.frontend.numpy.library.registry import MODULES, Family
 from tests.frontend.numpy_calls import INPUTS, draw_call, parameters_of
-from tests.frontend.oracle import assert_close
-from tests.support import refused
+from tests.frontend.oracle import assert_close, in_numpy
+from tests.frontend.speeds import eagerly, evaluate
+from tests.support import assert_same_bits, refused
 
 _MANUAL = (Path(__file__).parents[2] / "docs" / "functions.md").read_text()
-_TABLE = _MANUAL.partition("## What is left out")[2].partition("\n## ")[0]
+_TABLE = _MANUAL.partition("## What is left out")[2].partition("\n## ")[0].partition("|")[2]
 LEFT_OUT = set(re.findall(r"`([\w.]+)`", _TABLE))
 LEFT_OUT_ARGUMENTS = {
     (name, argument)
@@ -71,7 +74,9 @@ def test_every_name_is_served_or_listed(engine):
     listed = [name for name in NAMES if name in LEFT_OUT and name != "load"]
     engine.evaluate("".join(f"np.{name}\n" for name in NAMES if name not in listed) + "1", {})
     assert len(NAMES) > 700
-    assert [name for name in listed if _is_served(engine, f"np.{name}")] == []
+    for name in listed:
+        with refused("INVALID_PROGRAM", "left out"):
+            engine.evaluate(f"np.{name}{'.array' * (name == 'ma')}(1)", {})
     assert REASONS.keys() <= LEFT_OUT
 
 
@@ -218,6 +223,7 @@ BREAKING_HOUSE_RULES = {
     "DIVISION_BY_ZERO": """
         np.floor_divide.at(i, [0], 0)
         np.remainder.reduce(i)
+        np.floor_divide.reduceat(i, [0, 2])
         np.floor_divide(1, i, where=i < 3)
     """,
     "SINGULAR_MATRIX": """
@@ -264,6 +270,37 @@ def test_the_house_rules_hold_for_the_long_tail(engine, code, program):
             ";" in program or "+=" in program or re.match(r"np\.(\w+\.at|p(ut|lace))", program)
         )
         engine.evaluate(f"{program}\nu, i, t, v, m" if changes else program, INPUTS)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "i2", "c16"])
+@pytest.mark.parametrize(("shape", "count"), [((50,), 300_000), ((9, 3), 40), ((5, 2, 70), 3000)])
+def test_every_repeated_position_is_added_in_order(engine, dtype, shape, count):
+    random = np.random.default_rng(0)
+    inputs = {
+        "x": random.normal(0, 9, shape).astype(dtype),
+        "at": random.integers(-shape[0], shape[0], count),
+        "rows": random.normal(0, 2, (count, *shape[1:])).astype(dtype),
+    }
+    program = "np.add.at(x, at, rows)\nnp.add.at(x[::-1], at, 1)\nnp.add.at(x, at[::2], 1)\nx"
+    (got,) = evaluate(engine, program, inputs).values()
+    assert_same_bits(got, in_numpy(program, inputs)[0])
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "for n in range(3):\n    np.dot(m, m[n], v)\nv",
+        "for n in range(3):\n    m[n].cumsum(0, None, v)\nv",
+        "for n in range(2):\n    np.nan_to_num(gaps[n], False, 1, 2)\ngaps",
+        "for n in range(2):\n    v = m.T[1:].flatten('K')\nv",
+        "np.vectorize(lambda a, b: a // b if b else -1)(np.arange(70_000), np.arange(70_000) % 7)",
+        "np.apply_along_axis(lambda line: line.max() - line[0], 1, t)",
+    ],
+)
+def test_a_compiled_loop_means_the_same(engine, program):
+    with mock.patch.object(Loops, "at_once", True), eagerly(engine):
+        (got,) = engine.evaluate(program, INPUTS).values()
+    assert_same_bits(got, in_numpy(program, INPUTS)[0])
 
 
 def test_a_list_with_no_dtype_takes_the_other_operands(engine):

@@ -31,6 +31,17 @@ def test_sleep_moves_the_clocks_on(engine):
     assert busy < 1e6 <= slept
 
 
+def test_a_run_may_stamp_its_time(engine):
+    years = [time.gmtime().tm_year, engine.evaluate("import time\nint(time.strftime('%Y'))")]
+    assert years[1]["result"] in (years[0], time.gmtime().tm_year)
+
+
+def test_a_large_array_is_listed_in_pieces(engine):
+    for shape in (3, 20_000), (20_000, 3), (300_000,):
+        x = np.arange(np.prod(shape)).reshape(shape)
+        assert (engine.evaluate("np.array(x.tolist())", {"x": x})["result"] == x).all()
+
+
 def test_a_loop_over_a_progress_bar_is_native(engine):
     text = """from tqdm.auto import tqdm, trange
 import progressbar
@@ -101,3 +112,15 @@ def first(x): return x[0]
 np.array([was_set, int(os.getenv("THREADS")), first([5])])"""
     for _ in range(2):
         assert evaluate(engine, text, {})["result"].tolist() == [0, 3, 5]
+
+
+def test_an_array_takes_no_name_as_a_series_would(engine):
+    text = "try:\n    x.name = 'angle'\nexcept AttributeError:\n    x = x + 1\nx"
+    assert evaluate(engine, text, {"x": np.zeros(1)})["result"] == 1
+
+
+def test_a_record_of_warnings_is_refused_where_it_is_read(engine):
+    with refused("INVALID_PROGRAM", "cannot be recorded"):
+        engine.evaluate(
+            "import warnings\nwith warnings.catch_warnings(record=True) as w:\n    len(w)"
+        )

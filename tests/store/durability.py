@@ -49,6 +49,7 @@ def test_a_download_is_in_the_documented_format(replicas):
         blake3(file.replace(digits.encode(), b"0" * 64)).hexdigest(),
     )
     assert metadata == {"tensorwire_format": "1", "version": version, "program": "w[flags]"}
+    replicas.store(replicas.b).put("plain", {"w": np.zeros(20_000)}, None)
     local = replicas.place.local_folder("b")
     assert {mode_of(path) for path in (local, *local.rglob("*"))} == {0o700, 0o600}
 
@@ -149,6 +150,28 @@ def test_a_read_during_replacement_and_deletion_sees_one_whole_version(replicas)
     assert seen <= set(range(40))
 
 
+def test_rows_from_every_worker_are_all_kept_and_seen_whole(replicas):
+    """Each write moves an amount between two rows, and adds enough to cause compactions."""
+    table = {"ids": np.arange(6), "x": np.zeros((6, 256), np.float32)}
+    replicas.store(replicas.a).put("ledger", table, "x.sum(), len(x) - len(ids)", key="ids")
+
+    def write(number, server):
+        store, pair = replicas.store(server), [2 * number, 2 * number + 1]
+        for n in range(1, 13):
+            added = 1000 * (number + 1) + 50 * n + np.arange(50)
+            amounts = np.float32([n, -n, *[0] * 50])[:, None].repeat(256, axis=1)
+            upsert = {"ids": np.r_[pair, added], "x": amounts}
+            assert store.rows("ledger", upsert, (added - 50)[:10])["inserted"] == 50
+            assert [*store.evaluate("ledger").values()] == [0, 0]
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, range(3), (replicas.a, replicas.a, replicas.b)))
+    ids, x = replicas.store(replicas.b).get("ledger").values()
+    assert len(set(ids)) == len(ids) == 6 + 3 * (12 * 50 - 11 * 10)
+    assert x[np.argsort(ids)[:6], 0].tolist() == [12, -12] * 3
+    replicas.store(replicas.b).delete("ledger")
+
+
 def test_an_abandoned_upload_leaves_nothing(replicas):
     file, before = npy_bytes(np.zeros(400_000)), replicas.place.paths()
     with replicas.b.connect() as client:
@@ -191,9 +214,9 @@ def test_a_disk_that_takes_no_more(replicas):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
         with refused("STORE_FULL", "disk"):
-            store.put("squeezed", {"x": np.ones(15_000)})
+            store.put("squeezed", {"x": np.ones(20_000)})
         with refused("STORE_FULL", "disk"):
-            store.update("squeezed", "x = ones(15_000)")
+            store.update("squeezed", "x = ones(20_000)")
     finally:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
     assert store.describe("squeezed")["version"] == version
@@ -266,19 +289,20 @@ def test_the_format_1_fixture_opens_and_runs(replicas):
     [
         ("x", 200),
         ("cycle = [x[1:]]\ncycle.append(cycle)\nprint(x)\nx", 200),
-        ("x[int(x[0]) + 1]", 422),
+        ("x[int(x[0]) + len(x)]", 422),
     ],
 )
 def test_a_deleted_entry_is_unmapped(replicas, program, status):
     store = replicas.store(replicas.b)
-    store.put("mapped", {"x": np.ones(2)})
     before = set(mapped_files(replicas.b))
+    store.put("mapped", {"x": np.ones(20_000)})
     reply = replicas.b.http.post("/v1/store/mapped/evaluate", json={"program": program})
     assert reply.status_code == status
-    (line,) = set(mapped_files(replicas.b)) - before
-    assert " r--s " in line
+    lines = set(mapped_files(replicas.b)) - before
+    assert {line.split()[1] for line in lines} == {"r--s"}
     store.delete("mapped")
-    wait_until(lambda: not any(each.startswith(line[:60]) for each in mapped_files(replicas.b)))
+    starts = tuple(line[:60] for line in lines)
+    wait_until(lambda: not any(each.startswith(starts) for each in mapped_files(replicas.b)))
 
 
 @pytest.mark.parametrize("limit", [1, 2, 100])

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -106,6 +107,9 @@ class Worker:
     async def compact(self, name):
         await self.store.upkeep.compact(Key(SPACE, name))
 
+    async def sweep(self, _name):
+        await self.store.upkeep.survey()
+
     async def read(self, name):
         return await self.store.reader.open(Key(SPACE, name))
 
@@ -114,6 +118,17 @@ class Worker:
 
     async def count(self, name):
         return (await self.read(name)).tensors["n"].item()
+
+
+class UnscheduledWorker(Worker):
+    """It starts no threads to compute on."""
+
+    def __init__(self, store):
+        super().__init__(store, None)
+
+    def _job(self):
+        job = SimpleNamespace(claimed=0, tenant=None, restart_as_large=lambda _: None)
+        return contextlib.nullcontext(job)
 
 
 @contextlib.contextmanager

@@ -111,7 +111,7 @@ class Entry:
         return [*named] if self.key in named else [self.key, *named]
 
     def inputs(self) -> list[str]:
-        """Only an example can show one that has the name of a function."""
+        """Only an example can show one that has a name of NumPy's or Python's own."""
         found = inputs_of(self.program, self.layered) if self.program else []
         shown = self.properties.get("signature", {}).get("inputs", ())
         return [*dict.fromkeys((*found, *shown))]
@@ -151,3 +151,7 @@ class MappedEntry(Entry):
             )
             for name, array in self.tensors.items()
         }
+        for name, tensor in entry.layered.items():
+            if layer := entry.layers.get(tensor.base.layer or ""):
+                opener = functools.partial(images.scratch, name, tensor, layer)
+                self.sources[name].open_scratch = opener

@@ -21,10 +21,11 @@ from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
 from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
+from tensorwire.frontend.numpy.library.long_tail import left_out
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
-from tensorwire.frontend.numpy.refusals import raises
+from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
 from tensorwire.ir.tracer import NotTraceableError
@@ -228,9 +229,10 @@ class NumpyHost(python.Host):
     ) -> Any:
         is_overridden = type(function) is LibraryObject and function.name in OVERRIDES
         if is_overridden and not hosting.has_data_among((*args, *kwargs.values())):
-            result = self._in_numpy(OVERRIDES[function.name], *_crossed(args, kwargs))
-            if result is not NotImplemented:
-                return result
+            for implementation in OVERRIDES[function.name]:
+                result = self._in_numpy(implementation, *_crossed(args, kwargs))
+                if result is not NotImplemented:
+                    return result
         return hosting.call(function, args, kwargs)
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -252,6 +254,8 @@ class NumpyHost(python.Host):
             return self._in_numpy(scalar_of, as_dtype(function, "A dtype"), *positional)
         if function is classes.NDARRAY:
             return self._in_numpy(NEW_ARRAY.call, positional, named)
+        if classes.is_class(function) and (reason := left_out(getattr(function, "name", ""))):
+            raise invalid_program(f"{function.name} cannot be called here.{reason}")
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")
 
     def is_callable(self, value: Any) -> bool:
