@@ -22,4 +22,7 @@ const notices = [...folders].sort().map(async (folder) => {
   const text = await readFile(`${folder}/${file}`, "utf8");
   return `${name} ${version}\n\n${text.replaceAll("\r", "").trim()}\n`;
 });
-await writeFile(`${outdir}/LICENSES.txt`, (await Promise.all(notices)).join(`\n${"-".repeat(80)}\n`));
+await writeFile(
+  `${outdir}/LICENSES.txt`,
+  (await Promise.all(notices)).join(`\n${"-".repeat(80)}\n`),
+);

@@ -20,7 +20,7 @@ def main(path):
         playground.type_tensor("length", "256")
         playground.type_tensor("hop", "128")
         playground.run()
-        page.wait_for_selector(".line-note:not(:empty)")
+        page.wait_for_selector(".line-note")
         playground.control("program").focus()
         page.evaluate("scrollTo(0, 0)")
         page.screenshot(path=path)

@@ -92,7 +92,9 @@ function toSend({ kind, format, file, tensor }) {
 
 function toPlan({ kind, tensor }) {
   const { dtype, shape } = tensor;
-  return kind === "typed" || sizeOf(shape) <= PLANNED_ELEMENTS ? operandOf(tensor) : { dtype, shape };
+  return kind === "typed" || sizeOf(shape) <= PLANNED_ELEMENTS
+    ? operandOf(tensor)
+    : { dtype, shape };
 }
 
 /** Parameters stay text, which the server reads exactly. */
@@ -133,7 +135,12 @@ export async function send(call, signal) {
   const totalMs = performance.now() - started;
   const { tensors, metadata } = await readReply(body);
   const messages = JSON.parse(metadata.messages ?? "[]");
-  return { tensors: [...tensors], messages, serverTiming: headers.get("server-timing") ?? "", totalMs };
+  return {
+    tensors: [...tensors],
+    messages,
+    serverTiming: headers.get("server-timing") ?? "",
+    totalMs,
+  };
 }
 
 /** By the number of a line, the tensors that it gives. `lineCount` plans only the first lines. */

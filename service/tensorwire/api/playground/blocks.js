@@ -69,7 +69,10 @@ export class Blocks {
     let [block, work] = [0, 0];
     for (let y = top; y < top + rows; y += height) {
       for (let x = left; x < left + columns; x += width) {
-        const [bottom, right] = [Math.min(y + height, top + rows), Math.min(x + width, left + columns)];
+        const [bottom, right] = [
+          Math.min(y + height, top + rows),
+          Math.min(x + width, left + columns),
+        ];
         this.#sumUp(block++, y, x, bottom, right);
         work += height * width;
         if (work < ELEMENTS_BETWEEN_PAUSES) continue;

@@ -7,7 +7,10 @@ import { element } from "./dom.js";
 import { uPlot } from "./vendor/uplot.js";
 
 const [LEFT, BOTTOM, TOP, RIGHT] = [64, 42, 10, 18];
-const WHOLE_STEPS = Array.from({ length: 30 }, (_, n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3));
+const WHOLE_STEPS = Array.from(
+  { length: 30 },
+  (_, n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3),
+);
 const GRID = "#8883";
 const SHORTEST_DRAG = 6;
 
@@ -36,7 +39,10 @@ export class Chart {
   constructor(box, { label, width, height, x, y, series, data, paint, dragsY, onSelect }) {
     const { color, fontFamily } = getComputedStyle(box);
     const font = `11px ${fontFamily}`;
-    const [grid, ticks] = [{ stroke: GRID, width: 1 }, { stroke: color, width: 1, size: 4 }];
+    const [grid, ticks] = [
+      { stroke: GRID, width: 1 },
+      { stroke: color, width: 1, size: 4 },
+    ];
     const usual = { stroke: color, font, labelFont: font, labelSize: 16, gap: 3, grid, ticks };
     const sized = (axis, room) => ({ ...usual, size: room - (axis.label ? 16 : 0), ...axis });
     const options = {
@@ -66,7 +72,10 @@ export class Chart {
     const { left, top, width, height } = this.plot.select;
     if (!width || !height) return;
     const xs = [left, left + width].map((at) => this.plot.posToVal(at, "x"));
-    onSelect(xs, [top, top + height].map((at) => this.plot.posToVal(at, "y")));
+    onSelect(
+      xs,
+      [top, top + height].map((at) => this.plot.posToVal(at, "y")),
+    );
   }
 
   /** The `[x, y]` under the pointer, or null if it is outside the axes. */

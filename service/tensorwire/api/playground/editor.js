@@ -13,7 +13,12 @@ const FAULTY_WORD = cm.Decoration.mark({ tagName: "mark" });
 const styles = new CSSStyleSheet();
 document.adoptedStyleSheets.push(styles);
 cm.StyleModule.mount = (_, modules) =>
-  styles.replaceSync([modules].flat().map((each) => each.getRules()).join("\n"));
+  styles.replaceSync(
+    [modules]
+      .flat()
+      .map((each) => each.getRules())
+      .join("\n"),
+  );
 
 class Note extends cm.GutterMarker {
   constructor({ brief, full }) {

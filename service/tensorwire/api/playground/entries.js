@@ -32,7 +32,12 @@ function entryChoice(name, example) {
 
 /** The entry's own program with its example, or else a look at its first tensor. */
 async function fetchDraft(name) {
-  const { tensors, program, inputs, has_example: hasExample } = await service().store.describe(name);
+  const {
+    tensors,
+    program,
+    inputs,
+    has_example: hasExample,
+  } = await service().store.describe(name);
   const [[first, { shape }]] = Object.entries(tensors);
   const example = hasExample ? parseJson(await fetchHistory(name)).members.get("example") : null;
   const given = example?.members ? await inputDrafts(example) : [];

@@ -109,7 +109,12 @@ export class EntryDetails {
 
   #programRow({ number, program, time }) {
     const when = new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-    const summary = element("summary", {}, `Program ${number} `, element("span", { className: "hint" }, when));
+    const summary = element(
+      "summary",
+      {},
+      `Program ${number} `,
+      element("span", { className: "hint" }, when),
+    );
     const rollBack = async () => {
       const saved = await this.#putProgram(new Map([["number", { text: String(number) }]]));
       return `Program ${number} is in use again, as program ${saved}.`;
@@ -155,7 +160,10 @@ export class EntryDetails {
   #askToDelete() {
     const { tensors, program } = this.#entry ?? {};
     const lost = tensors ? `, with ${listed(Object.keys(tensors))}` : "";
-    showMessage(this.status, `Delete ${this.name} for good${lost}${program ? " and its programs" : ""}?`);
+    showMessage(
+      this.status,
+      `Delete ${this.name} for good${lost}${program ? " and its programs" : ""}?`,
+    );
     this.confirm.hidden = false;
   }
 

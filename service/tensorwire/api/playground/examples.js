@@ -46,7 +46,9 @@ export function inputDrafts({ members }) {
   const drafts = [...members].map(async ([name, node]) => {
     const part = (key) => node.members?.get(key)?.text;
     const [dtype, shape] = [JSON.parse(part("dtype") ?? '""') ?? "", part("shape")];
-    const written = part("base64") ? await decoded(JSON.parse(node.text)) : (part("data") ?? node.text);
+    const written = part("base64")
+      ? await decoded(JSON.parse(node.text))
+      : (part("data") ?? node.text);
     const values = dtype === "string" ? written : written.replace(/\],\s*\[/g, "],\n [");
     return { name, values, dtype, shape: shape === "null" ? "" : shape };
   });

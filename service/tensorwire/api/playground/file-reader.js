@@ -26,7 +26,11 @@ async function readByServer(file, asColumns) {
   const { tensors: found, notes } = await inspect(part, file);
   const names = Object.keys(found);
   if (fitsBox && areOfOneTensor(names)) return asText();
-  const tensors = await tensorsIn(part, file, names.filter((name) => !found[name].problem));
+  const tensors = await tensorsIn(
+    part,
+    file,
+    names.filter((name) => !found[name].problem),
+  );
   const problems = Object.entries(found).filter(([, { problem }]) => problem);
   const leftOut = problems.map(([name, { problem }]) => `${name} is left out. ${problem}`);
   const note = [...notes.map((each) => `Read as ${each}.`), ...leftOut].join(" ");
@@ -36,7 +40,7 @@ async function readByServer(file, asColumns) {
 }
 
 /**
- * `{file, format, tensors}` with a Map by name, and perhaps a `note` and a sound's `rate`; `{text}`
+ * `{file, format, tensors}` with a Map by name, and perhaps a `note` and a `rate`; `{text}`
  * for a short table; or `{failure}`. With `asColumns`, a table with a header gives its columns.
  */
 export async function readFile(file, { asColumns = false } = {}) {

@@ -94,7 +94,8 @@ export async function heatMap(frame, scale, peaks) {
   const blocks = await new Blocks(plane, area, sides[0].block, sides[1].block).fill(signal);
   const merged = blockText(sides);
   // Colours of 64-bit integers are worked out in BigInts.
-  const like = typeof plane.valueAt(0, 0) === "bigint" ? (mean) => BigInt(Math.round(mean)) : Number;
+  const like =
+    typeof plane.valueAt(0, 0) === "bigint" ? (mean) => BigInt(Math.round(mean)) : Number;
   const valueOf = (block) =>
     peaks || !merged || blocks.odd[block] >= 0
       ? blocks.valueIn(blocks.standout(block))
@@ -114,11 +115,12 @@ export async function image(frame, channels, [black, white]) {
   const all = [];
   for (const plane of channels) all.push(await new Blocks(plane, area, height, width).fill(signal));
   const oddIn = (block) => all.find(({ odd }) => odd[block] >= 0);
+  const mode = channels.length > 3 ? "RGBA" : "RGB";
   const level = (mean) => (255 * (mean - black)) / (white - black);
   const merged = blockText(sides) && ` Each dot is the mean of ${height} × ${width} pixels.`;
   return picture(frame, sides, all[0], {
     label: `Image of ${area.rows} by ${area.columns} pixels`,
-    note: `${channels.length > 3 ? "RGBA" : "RGB"}, with black at ${black} and white at ${white}.${merged}`,
+    note: `${mode}, with black at ${black} and white at ${white}.${merged}`,
     colorOf(block) {
       const odd = oddIn(block);
       if (odd) return [...markOf(odd.valueIn(odd.odd[block])).color, 255];

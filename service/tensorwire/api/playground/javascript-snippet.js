@@ -42,7 +42,8 @@ function callText(call, files) {
   if (kind === "op") return `run(${quoted(op)}, ${valueText(fields, files)})`;
   const inputs = valueText(fields.get("inputs"), files);
   const outputs = fields.has("outputs") ? `outputs: ${fields.get("outputs").text}` : "";
-  if (entry) return `store.evaluate(${quoted(entry)}, ${inputs}, { program${outputs && `, ${outputs}`} })`;
+  if (entry)
+    return `store.evaluate(${quoted(entry)}, ${inputs}, { program${outputs && `, ${outputs}`} })`;
   const options = outputs && `, { ${outputs} }`;
   return kind === "program"
     ? `evaluate(program, ${inputs}${options})`

@@ -15,8 +15,8 @@ function captionOf(plane, { top, left, rows, columns }) {
 }
 
 /**
- * `{node, cellAt(event), highlight(row, column)}`. If it is not the whole plane, it is numbered. With
- * no `scale`, it has no colours.
+ * `{node, cellAt(event), highlight(row, column)}`. If it is not the whole plane, it is numbered.
+ * With no `scale`, it has no colours.
  */
 export function numberTable(plane, scale, part) {
   const { top, left, rows, columns } = part;

@@ -1,4 +1,4 @@
-// Files of tensors, put together from their `bytes`, which are Blobs: nothing is copied or converted.
+// Files of tensors, put together from their `bytes`. Those are Blobs, so nothing is converted.
 
 import { DTYPE_FACTS, sizeOf } from "./client.js";
 
@@ -16,7 +16,9 @@ export function safetensorsFile(tensors) {
     header.set(name, { dtype: wire, shape: [...shape, ...lastAxis], data_offsets: offsets });
     if (WITH_LAST_AXIS.includes(dtype)) metadata[dtype] = `${metadata[dtype] ?? ""}${name}\n`;
   }
-  const text = new Blob([JSON.stringify({ ...Object.fromEntries(header), __metadata__: metadata })]);
+  const text = new Blob([
+    JSON.stringify({ ...Object.fromEntries(header), __metadata__: metadata }),
+  ]);
   const pieces = [...tensors.values()].map(({ bytes }) => bytes);
   return new Blob([BigUint64Array.of(BigInt(text.size)), text, ...pieces]);
 }

@@ -30,7 +30,9 @@ export function picturesOf(plane, range, scale) {
   const axis = colorAxis(plane);
   const white = whiteOf(plane.tensor.dtype, range);
   const drawImage = (frame) => {
-    const channels = Array.from({ length: plane.tensor.shape[axis] }, (_, at) => plane.at(axis, at));
+    const channels = Array.from({ length: plane.tensor.shape[axis] }, (_, at) =>
+      plane.at(axis, at),
+    );
     const ends = [range.min, range.max].map((end) => Number(Number(end).toPrecision(4)));
     return image(frame, channels, white ? [0, white] : ends);
   };

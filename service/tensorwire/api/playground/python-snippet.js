@@ -80,9 +80,11 @@ export function python(call, keyed) {
   const indent = " ".repeat(8);
   const imports = new Set(attachment ? ["safetensors.numpy"] : []);
   const keywords = [...fields].map(([name, value]) =>
-    name === "program" ? "program=program" : `${name}=${pythonValue(value, indent, imports, saved)}`,
+    name === "program"
+      ? "program=program"
+      : `${name}=${pythonValue(value, indent, imports, saved)}`,
   );
-  const method = entry ? "store.evaluate" : { op: "run", program: "evaluate" }[kind] ?? kind;
+  const method = entry ? "store.evaluate" : ({ op: "run", program: "evaluate" }[kind] ?? kind);
   const first = op ?? entry;
   const key = keyed ? `, api_key=os.environ["${KEY_VARIABLE}"]` : "";
   const text = lines(

@@ -23,9 +23,7 @@ export class TensorField extends Field {
     this.shape = codeBox("input", { value: shape, placeholder: "auto" });
     const placeholder = required ? "Type or paste numbers" : "optional";
     this.values = fitRows(codeBox("textarea", { value: values, placeholder, wrap: "off" }));
-    this.picker = filePicker(KNOWN_FILES, (chosen) =>
-      this.useFile(chosen.name, readFile(chosen)),
-    );
+    this.picker = filePicker(KNOWN_FILES, (chosen) => this.useFile(chosen.name, readFile(chosen)));
     this.pick = button("Open a file", () => this.picker.click());
     this.title = element("span", { className: "name" });
     this.heading = element("div", { className: "heading" }, this.title, this.pick);
@@ -113,7 +111,9 @@ export class TensorField extends Field {
     this.fileCard.hidden = this.#file === null;
     if (!this.#file) return;
     const { name, tensors, failure, note = "", rate } = this.#file;
-    const withRate = rate ? " A program has the rate under this input's name with _rate added." : "";
+    const withRate = rate
+      ? " A program has the rate under this input's name with _rate added."
+      : "";
     showMessage(this.fileNote, note + withRate);
     const waiting = failure ? "not usable" : "reading…";
     const state = tensors ? factsText(tensors.get(this.member.value)) : waiting;

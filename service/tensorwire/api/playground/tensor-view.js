@@ -174,7 +174,9 @@ export class TensorView {
     else this.cue.after(this.legend);
     this.#drawTable(this.#within(this.#cell ?? [0, 0]));
     this.plot.ariaBusy = "false";
-    const note = this.tableBox.textContent.includes("≈") ? "Point at a cell for its exact value." : "";
+    const note = this.tableBox.textContent.includes("≈")
+      ? "Point at a cell for its exact value."
+      : "";
     this.readout.replaceChildren(element("span", { className: "hint" }, note));
     this.#select(this.#cell);
   }

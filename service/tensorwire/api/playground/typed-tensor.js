@@ -85,7 +85,11 @@ export async function readTyped({ values, dtype, shape }, label, pointer, signal
   const text = readText(values, dtype, pointer);
   if (text) {
     const lengths = shape.trim() && listOf(shape, `${pointer}/shape`);
-    const fields = { dtype: "string", shape: lengths ? JSON.parse(lengths) : null, data: text.parsed };
+    const fields = {
+      dtype: "string",
+      shape: lengths ? JSON.parse(lengths) : null,
+      data: text.parsed,
+    };
     const tensor = toOperand(fields, pointer);
     return { kind: "typed", dtype: "string", shape: lengths, data: text.text, tensor };
   }

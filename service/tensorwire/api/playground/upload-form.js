@@ -27,7 +27,8 @@ function replacementWarning({ name, tensors, program }, names) {
     removed.length && `removes ${listed(removed)}`,
     overwritten.length && `overwrites ${listed(overwritten)}`,
   ];
-  const warning = `There is already an entry named ${name}. Replacing it ${effects.filter(Boolean).join(", and ")}.`;
+  const effect = effects.filter(Boolean).join(", and ");
+  const warning = `There is already an entry named ${name}. Replacing it ${effect}.`;
   if (program === null) return warning;
   return `${warning} Its program is kept, unless the file is a download or has its own.`;
 }
@@ -115,7 +116,9 @@ export class UploadForm {
       say(replacementWarning(entry, upload.names));
     } catch (error) {
       if (error.code !== "STORE_DAMAGED") throw error;
-      say(`There is already an entry named ${upload.name}. It cannot be read, so none of it is kept.`);
+      say(
+        `There is already an entry named ${upload.name}. It cannot be read, so none of it is kept.`,
+      );
     }
     this.#replacement = { ...upload, conditions };
     byId("replace").hidden = false;

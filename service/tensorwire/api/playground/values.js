@@ -71,7 +71,8 @@ function readBrackets(source, fail) {
   return { ...found, nested: all.length === 1 ? all[0] : all };
 }
 
-export const textOf = (nested) => (Array.isArray(nested) ? `[${nested.map(textOf).join(", ")}]` : nested);
+export const textOf = (nested) =>
+  Array.isArray(nested) ? `[${nested.map(textOf).join(", ")}]` : nested;
 
 /**
  * `{nested, text}`: the elements' texts in nested arrays, and all of it as JSON. A printout may
