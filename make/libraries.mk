@@ -4,4 +4,4 @@
 test-ecosystem: test-libraries
 
 test-libraries: $(DEV) compiled
-	$(BIN)/pytest -n 2 tests/ecosystem/test_docstrings.py tests/ecosystem/test_odd_input.py $(ARGS)
+	$(BIN)/pytest -n 2 $(addprefix tests/ecosystem/test_,docstrings.py odd_input.py library_table.py) $(ARGS)

@@ -10,6 +10,7 @@ import ast
 import collections
 import contextlib
 import doctest
+import gc
 import importlib
 import inspect
 import io
@@ -189,7 +190,10 @@ def judge(engine, name, docstring):
 
 
 def sweep(engine, prefix, skipped=()):
-    for name, docstring in docstrings(prefix).items():
+    found = docstrings(prefix)
+    # Collections would otherwise walk all of SciPy, again and again.
+    gc.freeze()
+    for name, docstring in found.items():
         if name not in skipped and (verdict := judge(engine, name, docstring)):
             yield verdict
 

@@ -35,6 +35,8 @@ _WATCH_S = 0.005
 # A file that has been used has its pages, and takes a third of the time to fill.
 _MOST_IDLE_FILE_BYTES = 32 << 20
 _PIECE_BYTES = 16 << 20
+# `PROCESS_BYTES` covers what is left over.
+_CLAIM_STEP_BYTES = PROCESS_BYTES // 2
 # A request waits for its helper to free more than this.
 _MUCH_BYTES = 64 << 20
 _SEND_BUFFER_BYTES = 256 << 10
@@ -118,11 +120,13 @@ class Helper:
 
     def _look(self) -> None:
         self._check(self._paused)
-        grown = max(0, self._own_bytes() - self._bytes_at_start)
+        steps = max(0, self._own_bytes() - self._bytes_at_start) // _CLAIM_STEP_BYTES
+        grown = steps * _CLAIM_STEP_BYTES
         change, self._grown_bytes = grown - self._grown_bytes, grown
-        # The claim may have to wait, and meanwhile the helper must take no more.
-        with self._paused() if change > PROCESS_BYTES else contextlib.nullcontext():
-            self._account(change)
+        if change:
+            # The claim may have to wait, and meanwhile the helper must take no more.
+            with self._paused():
+                self._account(change)
         self._next_look = time.monotonic() + _WATCH_S
 
     def _transfer(self, action: Callable[..., Piece], *args: Any) -> Piece:

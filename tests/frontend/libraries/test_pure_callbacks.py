@@ -46,10 +46,12 @@ PURE = [
     "return spline(v[0]) + frozen.pdf(v[1]) + special.gamma(v[2]) + (a @ v)[0]",
     "return stats.t.logpdf(v, 3, scale=2).sum() + np.interp(v[0], counts, w)",
     "return third(v[1]) + {'a': v[0]}['a'] + np.linalg.solve(np.diag(w) + 1, v)[0]",
+    "seen.append((v[0], v * 2)); return v.sum()",
     "assert v.ndim == 1\n if v[0] < 0: raise ValueError(f'{v}')\n return exp(v[0])",
 ]
 NOT_PURE = [
     "seen.append(1); return v.sum() * len(seen)",
+    "seen.append(v[0]); return v.sum() + (counts // 2)[0]",
     "w[0] += 1; return v @ w",
     "u = w; u += 1; return v @ w",
     "u = np.asarray(w); u[0] = 4; return v @ w",
@@ -102,6 +104,32 @@ def test_the_rules_of_programs_hold_in_a_callback(engine, body, code):
     with pytest.raises(TensorwireError, match=code) as raised:
         engine.evaluate(f"{AROUND} {body}{USE}")
     assert raised.value.context["line"] > AROUND.count("\n")
+
+
+def test_a_log_has_each_item_once_and_in_order_before_anything_reads_it(engine):
+    program = """
+import numpy as np
+from scipy import integrate, optimize
+log, other, times = [], [], []
+def cost(x):
+    log.append(x.copy())
+    return (x[0] - 1) ** 2 + x[1] ** 2
+def by_name(x):
+    other.append(len(log))
+def by_argument(x, given):
+    log.append(x * 2)
+    return x[0] ** 2 + 1e-3 * len(given)
+options = {"maxiter": 5}
+optimize.minimize(cost, [3.0, 3.0], method="Powell", callback=by_name, options=options)
+found = optimize.minimize(by_argument, [3.0, 3.0], (log,), "Nelder-Mead", options=options)
+def slope(t, y):
+    times.append(t)
+    return -y
+integrate.solve_ivp(slope, (0, 1), [1.0], max_step=1e-3)
+np.array(log), np.array(other), found.fun, np.array(times)
+"""
+    for ours, theirs in zip(engine.evaluate(program).values(), in_numpy(program, {}), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12)
 
 
 def test_a_pure_callback_sees_what_the_program_changes_meanwhile(engine):

@@ -126,6 +126,11 @@ def test_nothing_that_one_request_sets_reaches_the_next(engine):
         assert [*engine.evaluate(IMPORTS + text).values()] == [0, 5]
 
 
+def test_a_list_that_turns_into_floats_is_sent_anew(engine):
+    text = "kept = sparse.csr_array((y, [0, 1], [0, 2]))\ny[0] = 0.5\nstats.tmean(y), kept.nnz"
+    assert engine.evaluate(IMPORTS + text, {"y": [1, 2]})["result.0"] == 1.25
+
+
 def test_text_crosses_both_ways(engine):
     inputs = {"a": np.array(["é", "b", "é"]), "b": [1, 1, 2]}
     text = "found = stats.contingency.crosstab(a, b)\nfound.elements[0] == ['b', 'é'], found.count"

@@ -29,6 +29,7 @@ _BYTES_PER_ELEMENT = 64
 # For `job.expect`, whose work is in operations on vectors.
 _WORK_PER_COST = 10
 _FLOATS, _INEXACT, _REALS = "fd", "fdFD", "?bBhHiIlLfd"
+_LONGEST_TRANSFORM = 1 << 16
 _LONGEST_LIST = 64
 # A window is set up whatever the size of the data.
 _FEWEST_COUNTED = 1000
@@ -55,7 +56,8 @@ def _fixed(cost: float) -> Callable[..., float]:
 
 def _transform(x: Any, **_: Any) -> float:
     """A prime length takes three transforms of over twice that length."""
-    return 6 * math.log2(2 * x.size)
+    # SciPy keeps its tables for the latest lengths, outside the budget.
+    return 6 * math.log2(2 * x.size) if max(x.shape) <= _LONGEST_TRANSFORM else math.inf
 
 
 def _gaussian(input: Any, sigma: Any, truncate: float = 4, order: int = 0, **_: Any) -> float:

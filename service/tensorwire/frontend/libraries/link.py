@@ -88,7 +88,11 @@ class _Conversation:
         values = self._values
         outer, values.lent, raised_before = values.lent, [], len(self._raised)
         try:
-            self._send("call", lambda: values.call_of([how, name], args, kwargs), lends=True)
+            try:
+                self._send("call", lambda: values.call_of([how, name], args, kwargs), lends=True)
+            except Exception:
+                values.settle_loans({})
+                raise
             while "callback" in (reply := self._receive()):
                 self._call_back(reply["callback"])
             value = values.decode(reply.get("value"))
@@ -120,8 +124,9 @@ class _Conversation:
         (holder, *args), kwargs = values.arguments_in(callback)
         shared = values.shared
         values.shared = []
-        if callback[0] == "translate":
-            self._send("return", lambda: values.write_pure(holder))
+        if callback[0] in ("translate", "flush"):
+            is_wanted = callback[0] == "translate"
+            self._send("translation", lambda: values.write_pure(holder) if is_wanted else None)
             return
         values.watch_loans()
         try:
@@ -150,7 +155,11 @@ class _Conversation:
         outer = values.draft, values.outgoing
         values.draft, values.outgoing = Draft(lends), bytearray()
         try:
+            if key != "translation":
+                values.logs.clear()
             message[key] = write()
+            if values.draft.copies_log:
+                message["outdated"] = True
             if values.mirrors.changed:
                 message["updates"] = values.changes()
             if state := values.global_state():
@@ -201,6 +210,9 @@ class _Conversation:
             self._run.host.write(message["printed"])
         if "modules" in message:
             helper.note_imports(message["modules"])
+        for log, item in message.get("logged", ()):
+            self._run.spend()
+            values.logs.by_id[log].append(values.decode(item))
         values.generators.follow(message.get("drawn", ()))
         for number, item in message.get("updates", ()):
             values.update(number, item)

@@ -19,6 +19,10 @@ class _Mirror:
         self.lenses, self.locked = tensor.lenses, tensor.locked
         self.last_value = tensor.cell.value
 
+    def fits(self, tensor: Tensor) -> bool:
+        """A list with no dtype may have turned into floats, which the helper's copy cannot."""
+        return self.cell() is tensor.cell and tensor.cell.value.spec == self.last_value.spec
+
     def tensor(self) -> Tensor:
         """The helper may speak of one whose cell has only just gone."""
         return Tensor(self.cell() or Cell(self.last_value, False), self.lenses, locked=self.locked)
@@ -42,7 +46,7 @@ class Mirrors:
 
     def number_of(self, tensor: Tensor) -> int | None:
         number = self._numbers.get(_key(tensor)) if tensor.cell.watchers else None
-        return number if number and self._by_number[number].cell() is tensor.cell else None
+        return number if number and self._by_number[number].fits(tensor) else None
 
     def add(self, number: int, tensor: Tensor) -> None:
         released, changed, cell = self._released, self.changed, tensor.cell

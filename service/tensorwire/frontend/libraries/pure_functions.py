@@ -1,8 +1,9 @@
 """Translates a callback that only computes into a tree, which the helper evaluates by itself.
 
 A trip to the interpreter and back costs many times what a solver's own step does. The function may
-read what is around it, which is sent along, but may change only what it has made. A branch that
-does more is declined if it is reached, and the interpreter then makes that call and later ones.
+read what is around it, which is sent along, but may change only what it has made, and append to
+a list outside. A branch that does more is declined if it is reached, and the interpreter then makes
+that call and later ones.
 """
 
 import ast
@@ -45,16 +46,41 @@ class NotPureError(Exception):
     pass
 
 
+class Logs:
+    """The lists to which a run's pure functions append. The items come with the helper's next
+    message, so no copy of such a list can be trusted."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[int, list[Any]] = {}
+        self._copied: set[int] = set()
+
+    def may_copy(self, container: Any) -> bool:
+        if type(container) is list and id(container) not in self.by_id:
+            self._copied.add(id(container))
+        return id(container) not in self.by_id
+
+    def clear(self) -> None:
+        """The interpreter has run, so each pure function will be translated again before use."""
+        self.by_id.clear()
+        self._copied.clear()
+
+    def add(self, log: list[Any]) -> int:
+        _require(id(log) not in self._copied)
+        self.by_id[id(log)] = log
+        return id(log)
+
+
 def _require(condition: Any) -> None:
     if not condition:
         raise NotPureError
 
 
-def _is_data(value: Any, depth: int = 0) -> bool:
+def _is_data(value: Any, logs: Logs, depth: int = 0) -> bool:
     if type(value) in (list, tuple, dict) and depth < _DEEPEST_NEST:
         session().spend(len(value) // 16)
+        _require(logs.may_copy(value))
         items = [*value, *value.values()] if type(value) is dict else value
-        return len(items) <= _MOST_ITEMS and all(_is_data(each, depth + 1) for each in items)
+        return len(items) <= _MOST_ITEMS and all(_is_data(each, logs, depth + 1) for each in items)
     if type(value) is Tensor:
         return not value.cell.stale_since
     is_number_class = any(value is kind for kind in (float, complex, bool))
@@ -82,8 +108,8 @@ def _member(holder: Any, name: str) -> Any:
 class Translation:
     """`numpy_name` gives the real name of one of the functions that are served in process."""
 
-    def __init__(self, numpy_name: Callable[[Function], str | None]) -> None:
-        self.numpy_name = numpy_name
+    def __init__(self, numpy_name: Callable[[Function], str | None], logs: Logs) -> None:
+        self.numpy_name, self.logs = numpy_name, logs
         self.functions: list[Tree | None] = []
         self.constants: list[Any] = []
         self._places: dict[int, int] = {}
@@ -91,7 +117,7 @@ class Translation:
 
     def constant(self, value: Any) -> int:
         if id(value) not in self._places:
-            _require(_is_data(value))
+            _require(_is_data(value, self.logs))
             self._places[id(value)] = len(self.constants)
             self.constants.append(value)
         return self._places[id(value)]
@@ -335,6 +361,8 @@ class _Translator:
             case ast.Pass() | ast.Expr(ast.Constant()):
                 return ["block"]
             case ast.Expr(ast.Call(ast.Attribute(holder, "append"), [value], [])):
+                if type(log := self._outside(holder)) is list:
+                    return ["log", self._whole.logs.add(log), self._expression(value)]
                 return ["append", self._own_slot(holder), self._expression(value)]
         raise NotPureError
 
@@ -371,11 +399,13 @@ def _bindings(nodes: Sequence[ast.AST]) -> Iterator[tuple[str, ast.expr | None]]
                 yield from _bindings(list(ast.iter_child_nodes(node)))
 
 
-def translate(function: Any, numpy_name: Callable[[Function], str | None]) -> Translation | None:
+def translate(
+    function: Any, numpy_name: Callable[[Function], str | None], logs: Logs
+) -> Translation | None:
     """None if it is not pure, or if its floating-point errors are watched."""
     if session().error_modes:
         return None
-    translation = Translation(numpy_name)
+    translation = Translation(numpy_name, logs)
     try:
         translation.function(function)
     except (NotPureError, RecursionError):

@@ -17,7 +17,7 @@ from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Gen
 from tensorwire.frontend import python, random
 from tensorwire.frontend.libraries import objects
 from tensorwire.frontend.libraries.mirrors import Mirrors
-from tensorwire.frontend.libraries.pure_functions import translate
+from tensorwire.frontend.libraries.pure_functions import Logs, translate
 from tensorwire.frontend.libraries.stand_ins import attributes_of, signature_of
 from tensorwire.frontend.numpy.classes import is_scalar_class, scalar_class
 from tensorwire.frontend.numpy.conversions import ArrayLike, own_array
@@ -43,7 +43,7 @@ _LISTED = (collections.deque, *KEY_VIEWS, *VALUE_VIEWS, *ITEM_VIEWS)
 class Draft:
     """A message that is being written."""
 
-    __slots__ = ("file_bytes", "file_parts", "lends", "numbers", "reused")
+    __slots__ = ("copies_log", "file_bytes", "file_parts", "lends", "numbers", "reused")
 
     def __init__(self, lends: bool) -> None:
         # Whether its arrays and containers keep their identity, as arguments do.
@@ -53,6 +53,7 @@ class Draft:
         self.reused: set[int] = set()
         self.file_parts: list[tuple[int, Array]] = []
         self.file_bytes = 0
+        self.copies_log = False
 
 
 class Values(wire.Codec):
@@ -70,6 +71,7 @@ class Values(wire.Codec):
         # What the helper has been lent, other than mirrors, and the numbers lent by this call.
         self.loans: dict[int, Any] = {}
         self.lent: list[int] = []
+        self.logs = Logs()
         self.draft = Draft(lends=False)
         # Of the message that is being read: its large arrays, and those that it shares.
         self.large: dict[int, Array] = {}
@@ -83,6 +85,7 @@ class Values(wire.Codec):
             Tensor: self._write_tensor,
             QuotedNumber: lambda value: self.encode(value.number),
             tuple: self._write_tuple,
+            NamedResults: lambda value: ["record", value.names, self._write_tuple(value)],
             **dict.fromkeys((list, set, frozenset, *DICTS), self._write_container),
             objects.LibraryObject: lambda value: ["name", value.name],
             objects.HeldObject: lambda value: ["held", value.number],
@@ -148,6 +151,7 @@ class Values(wire.Codec):
 
     def _write_items(self, value: Any) -> list[Any]:
         items = python.unwrap(value)
+        self.draft.copies_log |= not self.logs.may_copy(items)
         self._run.charge(_ITEM_BYTES * len(items))
         if isinstance(items, dict):
             return self.write_dict(items)
@@ -222,7 +226,7 @@ class Values(wire.Codec):
 
     def write_pure(self, function: Any) -> list[Any] | None:
         """What the helper needs to evaluate it by itself, if it can."""
-        if (translation := translate(function, self._numpy_name)) is None:
+        if (translation := translate(function, self._numpy_name, self.logs)) is None:
             return None
         draft, constants, lends = self.draft, [], self.draft.lends
         for value in translation.constants:
@@ -235,7 +239,7 @@ class Values(wire.Codec):
         """What the program has done to mirrors since the last message."""
         updates = []
         for number, tensor in list(self.mirrors.changed.items()):
-            if number in self.mirrors.cached:
+            if number in self.mirrors.cached or self.mirrors.number_of(tensor) != number:
                 self.release([number])
             else:
                 updates.append([number, self.write_elements(tensor)])
@@ -314,6 +318,7 @@ class Values(wire.Codec):
 
     def close(self) -> None:
         self.mirrors.close()
+        self.logs.clear()
         for held in (self.loans, self._recent, self.writers, self.readers):
             held.clear()
 

@@ -28,7 +28,7 @@ Life: TypeAlias = Callable[[int, list[int]], NoReturn]
 
 MOST_ORDER_BYTES = 1 << 16
 _DESCRIPTORS = 3
-_WATCH_S = 1.0
+_WATCH_S, _REAP_S = 1.0, 0.02
 
 
 def _prepare() -> None:
@@ -55,9 +55,12 @@ def serve_orders(life_for: Callable[[dict[str, Any]], Life | None]) -> None:
     control, server = socket.socket(fileno=sys.stdin.fileno()), int(sys.argv[1])
     _prepare()
     helpers: dict[int, int] = {}
+    ending: list[int] = []
     # A fork of the server would keep the socket open.
     while os.getppid() == server:
-        if not select.select([control], [], [], _WATCH_S)[0]:
+        # A helper takes some milliseconds to end, which the next order need not wait for.
+        ending = [child for child in ending if not os.waitpid(child, os.WNOHANG)[0]]
+        if not select.select([control], [], [], _REAP_S if ending else _WATCH_S)[0]:
             continue
         text, descriptors, _, _ = socket.recv_fds(control, MOST_ORDER_BYTES, _DESCRIPTORS)
         if not text:
@@ -73,7 +76,7 @@ def serve_orders(life_for: Callable[[dict[str, Any]], Life | None]) -> None:
         elif number in helpers:
             os.kill(helpers[number], order["signal"])
             if order["signal"] == signal.SIGKILL:
-                os.waitpid(helpers.pop(number), 0)
+                ending.append(helpers.pop(number))
         for descriptor in descriptors:
             os.close(descriptor)
 

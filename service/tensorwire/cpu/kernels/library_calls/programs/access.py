@@ -60,7 +60,12 @@ def may_be_held(value: Any) -> bool:
 
 def may_be_called(value: Any) -> bool:
     """A class is reached by `type` too, and only a listed one may make objects."""
-    return not isinstance(value, type) or _is_listed(value)
+    return not isinstance(value, type) or _is_made_for_use(value) or _is_listed(value)
+
+
+def _is_made_for_use(value: type) -> bool:
+    """`stats.make_distribution` gives classes."""
+    return value.__qualname__.startswith("_make_distribution")
 
 
 @functools.cache

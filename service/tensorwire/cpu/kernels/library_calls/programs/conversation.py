@@ -27,6 +27,8 @@ from tensorwire.cpu.kernels.library_calls.programs.wire import Message
 
 _FIRST_READ_BYTES = 1 << 12
 _ONE_DESCRIPTOR = socket.CMSG_SPACE(array.array("i").itemsize)
+# What pure functions append waits for the next message, up to this.
+_MOST_LOGGED, _MOST_LOGGED_BYTES = 1 << 12, 1 << 20
 _MOST_WARNINGS = 100
 _LONGEST_TEXT = 1 << 12
 _MOST_PRINTED = 1 << 14
@@ -77,10 +79,12 @@ class Conversation:
                 self, attributes, name, parameters, values.decode(pure)
             ),
             "pure": lambda functions, constants: pure_functions.build(
-                functions, [*map(values.decode, constants)]
+                functions, [*map(values.decode, constants)], self.logged
             ),
         }
         self.epoch = self.pure_depth = 0
+        self.logged: list[tuple[int, Any]] = []
+        self._logged_items: list[Any] = []
         self._warnings: dict[tuple[type, str], None] = {}
         self._printed = _Printed()
         self._module_count = 0
@@ -95,6 +99,18 @@ class Conversation:
         if type(value) is tuple:
             return any(map(self.may_be_outdated, value))
         return type(value) in (list, dict, set) and self._values.is_lent(value)
+
+    def commit_logged(self) -> None:
+        """Each is written now, since the library may use its arrays again."""
+        values, logged = self._values, self.logged.copy()
+        self.logged.clear()
+        self._logged_items += [(log, values.encode(item)) for log, item in logged]
+        if (
+            len(self._logged_items) > _MOST_LOGGED
+            or values.large
+            or len(values.outgoing) > _MOST_LOGGED_BYTES
+        ):
+            self.ask("flush", None, (), {})
 
     def _receive(self) -> Message:
         start, attached, _, _ = self._line.recvmsg(_FIRST_READ_BYTES, _ONE_DESCRIPTOR)
@@ -127,6 +143,8 @@ class Conversation:
         if len(sys.modules) != self._module_count:
             message["modules"] = list(sys.modules)[self._module_count :]
             self._module_count = len(sys.modules)
+        if self._logged_items:
+            message["logged"], self._logged_items = self._logged_items, []
         if values.unmapped:
             message["unmapped"], values.unmapped[:] = values.unmapped.copy(), []
         large, values.large = values.large, []
@@ -185,6 +203,7 @@ class Conversation:
                     args, kwargs = values.arguments_in(message["call"])
                 finally:
                     values.end_reading(message)
+                self.epoch += "outdated" in message
                 given = values.met.copy()
                 result = self._call(target, args, kwargs)
                 operation = target[1] if target[0] == "operation" else None
@@ -255,8 +274,8 @@ class Conversation:
                 arguments.check_indices(matrix)
 
     def ask(self, action: str, holder: Any, args: Any, kwargs: Any) -> Any:
-        """Have the program "call" or "translate" its function, or give an "attribute"."""
-        values, runs_program = self._values, action != "translate"
+        """Have the program "call" or "translate" its function, give an "attribute", or "flush"."""
+        values, runs_program = self._values, action in ("call", "attribute")
         if runs_program and self.pure_depth:
             raise pure_functions.DeclinedError
         met, values.met, values.shares = values.met, [], True
@@ -274,6 +293,6 @@ class Conversation:
         try:
             if "raise" in message:
                 raise _exception(*message["raise"])
-            return values.decode(message["return"])
+            return values.decode(message["return" if runs_program else "translation"])
         finally:
             values.end_reading(message)

@@ -15,6 +15,8 @@ from tensorwire.cpu.kernels.library_calls.programs import access, pure_calls
 
 Frame = list[Any]
 Expression = Callable[[Frame], Any]
+# Items for lists of the program's, each with the id of its list.
+Logged = list[tuple[int, Any]]
 Store = Callable[[Frame, Any], None]
 # It gives None, `_BREAK`, `_CONTINUE`, or a tuple of the value that is returned.
 Statement = Callable[[Frame], Any]
@@ -71,6 +73,13 @@ def _assign_item(holder: Any, index: Any, value: Any) -> None:
         if not (kind == "f" and is_real):
             raise DeclinedError
     holder[index] = value
+
+
+def _loggable(item: Any) -> Any:
+    """Only what is sure to cross."""
+    for part in item if type(item) in (list, tuple) else ():
+        _loggable(part)
+    return _sure(item) if isinstance(item, (list, tuple, np.ndarray, *_NUMBERS)) else _decline()
 
 
 def _interpolate(x: Any, points: Any, values: Any) -> Any:
@@ -142,8 +151,8 @@ class _Function:
 class _Builder:
     """Each of its methods builds the node that it is named after."""
 
-    def __init__(self, functions: list[_Function], constants: list[Any]) -> None:
-        self._functions, self._constants = functions, constants
+    def __init__(self, functions: list[_Function], constants: list[Any], logged: Logged) -> None:
+        self._functions, self._constants, self._logged = functions, constants, logged
 
     def build(self, node: list[Any]) -> Any:
         return getattr(self, f"_{node[0]}")(*node[1:])
@@ -330,6 +339,10 @@ class _Builder:
         value = self.build(node)
         return lambda frame: list.append(frame[slot], value(frame))
 
+    def _log(self, log: int, node: Any) -> Statement:
+        value, logged = self.build(node), self._logged
+        return lambda frame: logged.append((log, _loggable(value(frame))))
+
     def _return(self, node: Any) -> Statement:
         value = self.build(node)
         return lambda frame: (value(frame),)
@@ -376,13 +389,13 @@ def _checked(name: str, call: Expression) -> Expression:
     return call if name in pure_calls.MOVING else lambda frame: _sure(call(frame))
 
 
-def build(functions: list[Any], constants: list[Any]) -> Callable[..., Any]:
+def build(functions: list[Any], constants: list[Any], logged: Logged) -> Callable[..., Any]:
     """The first of the functions. Each is its signature, its defaults' places, and its body."""
     built = [
         _Function(names, positional, has_rest, {k: constants[at] for k, at in places.items()}, size)
         for names, positional, has_rest, places, size, _ in functions
     ]
-    builder = _Builder(built, constants)
+    builder = _Builder(built, constants, logged)
     for function, (*_, body) in zip(built, functions, strict=True):
         function.body = builder.build(body)
     return built[0]

@@ -17,6 +17,11 @@ class Program(Protocol):
     # How many pure functions are being evaluated.
     pure_depth: int
 
+    # What they have appended to the program's lists, which counts only once they have all ended.
+    logged: list[tuple[int, Any]]
+
+    def commit_logged(self) -> None: ...
+
     def ask(self, action: str, holder: Any, args: Any, kwargs: Any) -> Any: ...
 
     def may_be_outdated(self, value: Any) -> bool:
@@ -75,10 +80,16 @@ class ProgramFunction(ProgramObject):
         if self._pure:
             self._credit += 1
             program.pure_depth += 1
+            logged_before = len(program.logged)
             try:
-                return self._pure(*args, **kwargs)
+                result = self._pure(*args, **kwargs)
             except (Exception, DeclinedError):
                 self._pure = None
+                del program.logged[logged_before:]
             finally:
                 program.pure_depth -= 1
+        if self._pure:
+            if program.logged and not program.pure_depth:
+                program.commit_logged()
+            return result
         return program.ask("call", self, args, kwargs)

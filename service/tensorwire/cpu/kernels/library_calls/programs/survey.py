@@ -16,7 +16,8 @@ from tensorwire.cpu.kernels.library_calls.programs.names import TABLE_FILE, Kind
 
 _SCIPY = """
     cluster cluster.hierarchy cluster.vq constants differentiate fft fftpack integrate interpolate
-    linalg linalg.interpolative ndimage optimize optimize.elementwise signal signal.windows sparse
+    linalg linalg.blas linalg.interpolative linalg.lapack
+    ndimage optimize optimize.elementwise signal signal.windows sparse
     sparse.csgraph sparse.linalg spatial spatial.distance spatial.transform special stats
     stats.contingency stats.distributions stats.mstats stats.qmc stats.sampling
 """
@@ -80,6 +81,11 @@ LEFT_OUT = {
     "scipy.sparse": "load_npz save_npz",
     "scipy.spatial": "convex_hull_plot_2d delaunay_plot_2d voronoi_plot_2d",
 }
+# Those that take their lengths from their arrays, and follow no pivots. Each has a dtype's letter.
+_ROUTINES = {
+    "scipy.linalg.blas": "gemm symm syrk trsm",
+    "scipy.linalg.lapack": "gesv getrf posv potrf potri potrs trtri trtrs",
+}
 _WITHHELD_ATTRIBUTES = "capsule cffi ctypes dump dumps lock plot tofile"
 
 
@@ -89,6 +95,8 @@ def _kind(module: str, name: str) -> Kind:
     if name in LEFT_OUT.get(module, "").split() or module == "scipy":
         return "left out"
     if module in _STANDARD and name not in _STANDARD[module].split():
+        return "left out"
+    if module in _ROUTINES and name[1:] not in _ROUTINES[module].split():
         return "left out"
     value = getattr(importlib.import_module(module), name)
     if isinstance(value, types.ModuleType):
@@ -118,7 +126,7 @@ def survey() -> dict[str, Any]:
     for module, kinds in modules.items():
         real = importlib.import_module(module)
         inner = [each.rpartition(".")[2] for each in MODULES if each.rpartition(".")[0] == module]
-        listed = getattr(real, "__all__", None) or dir(real)
+        listed = dir(real) if module in _ROUTINES else getattr(real, "__all__", dir(real))
         for name in {name for name in (*listed, *inner) if not name.startswith("_")}:
             kinds.setdefault(kind := _kind(module, name), []).append(name)
             for cls in getattr(real, name).__mro__ if kind == "exception" else ():

@@ -6,6 +6,7 @@ arrays that it shares, have negative ones.
 """
 
 import collections.abc
+import functools
 import gc
 import itertools
 import json
@@ -62,6 +63,11 @@ def _is_plain_record(value: Any) -> bool:
     return kind.__bases__ == (tuple,) and hasattr(kind, "_make") and kind.__dictoffset__ == 0
 
 
+@functools.cache
+def _record_class(*names: str) -> Any:
+    return collections.namedtuple("Result", names)
+
+
 class Values(wire.Codec):
     def __init__(self) -> None:
         super().__init__()
@@ -98,6 +104,7 @@ class Values(wire.Codec):
             "locked": self._read_locked,
             "mapped": self._read_mapped,
             "iterator": lambda items: iter(self.decode(items)),
+            "record": lambda names, items: _record_class(*names)(*self.decode(items)),
             "scalar class": lambda name: wire.dtype_named(name).type,
         }
 
