@@ -6,11 +6,26 @@ from tensorwire.engine import Engine
 from tests.ecosystem.docstrings import AGREES, DIFFERS, sweep
 
 # The share of docstrings that must agree. It only ever rises.
-FLOORS = {"scipy": 0.5}
+FLOORS = {"scipy": 0.975}
 # These show what docs/programs.md lists among the differences.
-KNOWN_DIFFERENCES = {}
+KNOWN_DIFFERENCES = {
+    "scipy.stats.Covariance.from_eigendecomposition": "the signs in eigh",
+}
 # Each takes Python itself a good part of a second, or more.
-SLOW = set()
+_SLOW_IN_SCIPY = {
+    "integrate": "nquad tplquad",
+    "linalg": "clarkson_woodruff_transform matmul_toeplitz",
+    "optimize": "basinhopping dual_annealing least_squares shgo",
+    "signal": "place_poles windows.dpss",
+    "sparse.linalg": "lobpcg svds",
+    "stats": """
+        anderson_ksamp argus bootstrap chatterjeexi chi2_contingency differential_entropy
+        gausshyper goodness_of_fit kappa4 kstat make_distribution multiscale_graphcorr
+        permutation_test power quantile_test recipinvgauss rel_breitwigner
+        sampling.NumericalInversePolynomial sobol_indices spearmanr studentized_range
+    """,
+}
+SLOW = {f"scipy.{home}.{name}" for home, each in _SLOW_IN_SCIPY.items() for name in each.split()}
 
 
 @pytest.mark.parametrize("library", FLOORS)

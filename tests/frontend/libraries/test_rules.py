@@ -30,7 +30,10 @@ REFUSED = {
         "optimize.curve_fit(lambda t, a, b: a + 0 * t, [1, 2, 3], [5, 1, 9])",
     ],
     "NOT_POSITIVE_DEFINITE": ["linalg.cho_factor(-np.eye(2))"],
-    "NON_FINITE_INPUT": ["linalg.lu(np.full((2, 2), np.nan))"],
+    "NON_FINITE_INPUT": [
+        "linalg.lu(np.full((2, 2), np.nan))",
+        "scipy.special.mathieu_modcem2(2, np.nan, 1)",
+    ],
     "NUMERIC_OVERFLOW": [
         "ndimage.sobel(u)",
         "ndimage.gaussian_filter(u, 1, order=1)",
@@ -51,7 +54,13 @@ REFUSED = {
         "a = sparse.csr_array(np.eye(2)); a.indices[0] = 10**6; a @ np.ones(2)",
         "a = sparse.csr_array(np.eye(2)); a.indptr = np.array([0, 9, 2]); a.toarray()",
     ],
-    "PROGRAM_RAISED": ["signal.butter(2, 7.0)", "stats.norm.cdf()"],
+    "PROGRAM_RAISED": [
+        "signal.butter(2, 7.0)",
+        "stats.norm.cdf()",
+        "scipy.special.jvp(sparse.csr_array(u * np.nan), u)",
+        "spatial.ConvexHull(np.ones((2, 1, 3)))",
+        "spatial.distance.squareform(sparse.eye(2))",
+    ],
     "INVALID_PROGRAM": [
         "import scipy.io; scipy.io.loadmat('a')",
         "scipy.datasets.face()",

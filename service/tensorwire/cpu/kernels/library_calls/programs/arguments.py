@@ -6,6 +6,8 @@ import re
 import sys
 from typing import Any
 
+import numpy as np
+
 from tensorwire.cpu.kernels.library_calls.programs.access import RefusalError, not_here
 
 # No function takes `workers` among its first two.
@@ -40,12 +42,24 @@ def _place_of_workers(function: Any) -> int:
     return sys.maxsize
 
 
+def _check_for_crashes(name: str, function: Any, given: list[Any]) -> None:
+    """SciPy does not check these arguments, and crashes on some."""
+    if name == "ConvexHull" and given and all(np.ndim(each) != 2 for each in given):
+        raise ValueError("The points must be a matrix, with a row for each.")
+    takes_dense = name == "squareform" or _package_of(function).startswith("scipy.special")
+    if takes_dense and any(map(is_sparse, given)):
+        raise TypeError("It takes dense arrays, and not sparse ones.")
+    if name.startswith("mathieu") and not all(np.isfinite(each).all() for each in given[:2]):
+        raise RefusalError("NON_FINITE_INPUT", f"The order and q of {name} must be finite.")
+
+
 def screen(name: str, function: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
     """It may change the arguments."""
     if "workers" in kwargs:
         kwargs["workers"] = _one_worker(function, kwargs["workers"])
     elif len(args) > _FIRST_PLACE_OF_WORKERS and (place := _place_of_workers(function)) < len(args):
         args[place] = _one_worker(function, args[place])
+    _check_for_crashes(name, function, [*args, *kwargs.values()])
     if name in _QHULL_CLASSES:
         for each in (*args, *kwargs.values()):
             if isinstance(each, str | bytes) and not _QHULL_OPTIONS.fullmatch(str(each)):
