@@ -21,6 +21,7 @@ from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
 from tensorwire.frontend.numpy.conversions import as_real, as_tensor, converted
 from tensorwire.frontend.numpy.deferred import refused_where
 from tensorwire.frontend.numpy.indexing import get_item
+from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, isclose
 from tensorwire.frontend.numpy.library.products import trace
 from tensorwire.frontend.numpy.library.reductions import bool_as_integer, reduce
@@ -163,6 +164,8 @@ def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
 @family.add("linalg.qr")
 def qr(a: Tensor, mode: str = "reduced") -> Any:
+    if mode == "raw":
+        raise NotTakenError
     factors = named_results("qr", bool_as_integer(a), mode="reduced" if mode == "r" else mode)
     return factors[1] if mode == "r" else factors
 
@@ -197,7 +200,8 @@ def matrix_rank(A: Tensor, tol: Operand | None = None, *, rtol: Operand | None =
 def lstsq(a: Tensor, b: Tensor, rcond: float | None = None) -> tuple[Tensor, ...]:
     if a.ndim != 2 or b.ndim > 2:
         raise wrong_shape("lstsq takes one matrix, and a vector or a matrix.")
-    if rcond is not None and rcond < 0:
+    # LAPACK takes any other for its own default.
+    if rcond is not None and not 0 <= rcond < 1:
         rcond = float(float_info(real_dtype(as_inexact(a).dtype)).eps)
     solution, squares, rank, values = compute_all("lstsq", _matrix(a), _matrix(b), rtol=rcond)
     # NumPy gives residuals only for a tall matrix of full rank.

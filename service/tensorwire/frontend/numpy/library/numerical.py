@@ -38,7 +38,9 @@ def gradient(f: Tensor, *varargs: Operand, axis: Ints | None = None, edge_order:
     spacings = (
         as_inexact(x) if isinstance(x, Tensor) and not x.python_number else x for x in varargs
     )
-    return call_quickly("gradient", f.size * f.ndim, f, *spacings, axis=axis, edge_order=edge_order)
+    return call_quickly(
+        "gradient", f.size * (f.ndim + 2), f, *spacings, axis=axis, edge_order=edge_order
+    )
 
 
 @family.add("ediff1d")
@@ -52,6 +54,8 @@ def ediff1d(ary: Tensor, to_end: Tensor | None = None, to_begin: Tensor | None =
 
 @family.add("trapezoid")
 def trapezoid(y: Tensor, x: Tensor | None = None, dx: Operand = 1.0, axis: int = -1) -> Tensor:
+    if y.dtype == BOOL or (x is not None and x.dtype == BOOL):
+        raise NotTakenError
     axis = resolve_axis(axis, y.ndim) - y.ndim
     if x is not None:
         dx = diff(as_inexact(x) if x.dtype.kind == "u" else x, axis=-1 if x.ndim == 1 else axis)
@@ -91,6 +95,9 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     count = x.size if N is None else N
     if x.ndim != 1 or count < 0:
         raise wrong_shape("vander takes a vector, and a count of columns that is 0 or more.")
+    if x.dtype.kind in "fc":
+        powers: Tensor = call_quickly("vander", max(x.size, 1) * count, x, count, increasing)
+        return powers
     column = expand_dims(converted(x, promote_types([x.dtype, INT64])), (1,))
     factors = broadcast_to(column, (x.size, max(count - 1, 0)))
     powers = compute("cumulative_prod", factors, axis=1, include_initial=count > 0)

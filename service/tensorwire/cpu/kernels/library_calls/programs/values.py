@@ -191,11 +191,13 @@ class Values(wire.Codec):
         number = self._numbers.get(id(value)) if type(value) is list else None
         return [[number, self.write_list(value)]] if number else []
 
-    def update(self, number: int, item: Any) -> None:
-        """Follow a change that the program has made."""
-        if (array := self.held.get(number)) is not None and array.flags.writeable:
-            array[...] = self.decode(item)
-            self._watches[number] = Watch(array)
+    def update(self, number: int, item: Any) -> bool:
+        """Follow a change that the program has made. Returns whether it was to integers."""
+        if (array := self.held.get(number)) is None or not array.flags.writeable:
+            return False
+        array[...] = self.decode(item)
+        self._watches[number] = Watch(array)
+        return bool(array.dtype.kind == "i")
 
     def changes(self, of_all: bool, of_unknown: Iterable[int]) -> list[Any]:
         """New elements for the arrays that were met, or for all. Some may not have changed."""

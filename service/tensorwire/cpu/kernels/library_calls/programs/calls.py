@@ -1,0 +1,71 @@
+"""Makes one call for a program, under the rules that hold for all."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from tensorwire.cpu.kernels.library_calls.programs import access, arguments, names, operations
+from tensorwire.cpu.kernels.library_calls.programs.integers import without_wrapping
+
+
+class Caller:
+    """`held` is a view of all that the program has a handle on."""
+
+    def __init__(self, held: Collection[Any]) -> None:
+        self._held = held
+        # Whether the program may have changed a sparse matrix's indices by hand.
+        self.doubts_indices = False
+
+    def call(self, how: str, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A method's object is the first argument. With no name, that object is itself called."""
+        if how == "operation":
+            return self._operate(name, args)
+        self._check_sparse()
+        if how == "name":
+            title = ".".join(names.split(name)[1])
+            return _call(title, [], lambda: access.find(name), args, kwargs)
+        holder, *rest = args
+        title = name or str(getattr(holder, "__name__", "a call"))
+        return _call(
+            title, [holder], lambda it: access.attribute_of(it, name) if name else it, rest, kwargs
+        )
+
+    def _operate(self, name: str, operands: list[Any]) -> Any:
+        operation = operations.OPERATIONS[name]
+        if name == "set attribute":
+            self.doubts_indices = True
+        elif name != "attribute":
+            self._check_sparse()
+        if name in operations.ARITHMETIC:
+            return without_wrapping(name, lambda given, _: operation(*given), operands, {})
+        return operation(*operands)
+
+    def _check_sparse(self) -> None:
+        if self.doubts_indices:
+            self.doubts_indices = False
+            for matrix in filter(arguments.is_sparse, list(self._held)):
+                arguments.check_indices(matrix)
+
+
+def _call(
+    title: str,
+    holders: list[Any],
+    find: Callable[..., Any],
+    args: list[Any],
+    kwargs: dict[str, Any],
+) -> Any:
+    """`find(*holders)` is the function. A run on wider integers has a copy of the holder too."""
+    function, count = find(*holders), len(holders)
+    if not access.may_be_called(function):
+        raise access.not_here(f"Calling the class {title[:48]}")
+    arguments.screen(title, function, args, kwargs)
+
+    def run(given: list[Any], named: dict[str, Any]) -> Any:
+        return find(*given[:count])(*given[count:], **named)
+
+    result = without_wrapping(title, run, holders + args, kwargs)
+    if isinstance(function, type) and arguments.is_sparse(result):
+        parts = args[0] if args else kwargs.get("arg1")
+        # Only `(data, indices, indptr)` is taken on trust.
+        if isinstance(parts, tuple) and len(parts) == 3:
+            arguments.check_indices(result)
+    return result
