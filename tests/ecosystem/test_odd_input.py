@@ -17,6 +17,7 @@ from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.engine import Engine
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
+from tensorwire.frontend.libraries import hosting, in_process
 
 _DRAWN_CALLS = int(os.environ.get("ODD_CALLS", "2"))
 _CALLS_IN_A_PROGRAM = 150
@@ -119,3 +120,30 @@ def engine():
 def test_odd_input_gives_a_result_or_a_refusal(engine, module):
     failures = list(_failures(engine, list(_calls(module))))
     assert not failures, "\n".join(failures)
+
+
+def test_odd_options_cannot_harm_the_calls_that_are_made_in_process(engine):
+    data = [
+        "np.ones(1)",
+        "np.arange(9.0)",
+        "np.full((2, 3), np.nan)",
+        "np.eye(4, dtype='f4').T[::-1]",
+    ]
+    data += ["np.ones((1, 5, 1), np.uint8)", "np.eye(3) > 0", "np.array(1.0)"]
+    options = [*VALUES[:-2], "1", "2", "0.5", "999", "2**62", "-np.inf", "None", "'wrap'", "(1, 0)"]
+    options += ["(0, 0)", "()", "np.array([[0.2, 0.4, 0.2, 1, -0.4, 0.2]])"]
+    source, calls = random.Random(0), []
+    for (module, functions), rule in in_process.RULES.items():
+        first, *others = rule.parameters.split()
+        for name in functions.split():
+            function = getattr(importlib.import_module(f"scipy.{module}"), name)
+            taken = [each for each in others if each in inspect.signature(function).parameters]
+            for _ in range(10 * _DRAWN_CALLS):
+                chosen = {*_required(function), source.choice(taken or [first])} - {first}
+                given = [f"{each}={source.choice(options)}" for each in sorted(chosen)]
+                calls.append(
+                    f"scipy.{module}.{name}({first}={source.choice(data)}, {', '.join(given)})"
+                )
+    # What is left to a helper is not of interest here, and may take long.
+    with mock.patch.object(hosting, "call", return_value=None):
+        assert list(_failures(engine, calls)) == []

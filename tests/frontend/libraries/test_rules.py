@@ -29,6 +29,7 @@ REFUSED = {
         "spsolve(sparse.csc_array(np.ones((2, 2))), np.ones(2))",
         "optimize.curve_fit(lambda t, a, b: a + 0 * t, [1, 2, 3], [5, 1, 9])",
     ],
+    "LIMIT_EXCEEDED": ["ndimage.uniform_filter(u, 2**62)"],
     "NOT_POSITIVE_DEFINITE": ["linalg.cho_factor(-np.eye(2))"],
     "NON_FINITE_INPUT": [
         "linalg.lu(np.full((2, 2), np.nan))",

@@ -9,7 +9,7 @@ import functools
 import importlib
 import inspect
 import math
-import operator
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ _BYTES_PER_ELEMENT = 64
 _WORK_PER_COST = 10
 _FLOATS, _INEXACT, _REALS = "fd", "fdFD", "?bBhHiIlLfd"
 _LONGEST_TRANSFORM = 1 << 16
+# SciPy's modules import each other, and two threads could each find the other's half made.
+_IMPORTING = threading.Lock()
 _LONGEST_LIST = 64
 # A window is set up whatever the size of the data.
 _FEWEST_COUNTED = 1000
@@ -60,20 +62,25 @@ def _transform(x: Any, **_: Any) -> float:
     return 6 * math.log2(2 * x.size) if max(x.shape) <= _LONGEST_TRANSFORM else math.inf
 
 
-def _gaussian(input: Any, sigma: Any, truncate: float = 4, order: int = 0, **_: Any) -> float:
+def _largest(numbers: Any) -> float:
+    """As a float, so that no cost wraps around."""
+    return float(np.abs(np.asarray(numbers, np.float64)).max())
+
+
+def _gaussian(input: Any, sigma: Any, truncate: Any = 4, order: Any = 0, **_: Any) -> float:
     # A derivative of integers could wrap.
-    if np.max(order) > (2 if input.dtype.kind == "f" else 0):
+    if not _largest(order) <= (2 if input.dtype.kind == "f" else 0):
         return math.inf
-    return float(input.ndim * (10 + abs(truncate) * np.max(np.abs(sigma))))
+    return int(input.ndim) * (10 + _largest(truncate) * _largest(sigma))
 
 
 def _window(input: Any, size: Any = 3, **_: Any) -> float:
-    return float(input.ndim * (10 + np.max(np.abs(size))))
+    return int(input.ndim) * (10 + _largest(size))
 
 
-def _neighbours(input: Any, iterations: int = 1, **_: Any) -> float:
+def _neighbours(input: Any, iterations: Any = 1, **_: Any) -> float:
     """No iterations means as many as change anything."""
-    return 4 * 3**input.ndim * iterations if iterations > 0 else math.inf
+    return 4 * math.pow(3, input.ndim) * _largest(iterations) if iterations > 0 else math.inf
 
 
 def _sections(x: Any, sos: Any, **_: Any) -> float:
@@ -81,12 +88,14 @@ def _sections(x: Any, sos: Any, **_: Any) -> float:
     return float(np.size(sos) * (4 + 20_000 / x.size))
 
 
-def _area(y: Any, x: Any = None, **_: Any) -> float:
-    return 20 if x is None or np.shape(x) == y.shape else math.inf
+def _area(y: Any, x: Any = None, dx: Any = 1, initial: Any = 0, **_: Any) -> float:
+    """Other places could broadcast to any size, or be integers that wrap."""
+    fits = x is None or (np.shape(x) == y.shape and np.asarray(x).dtype.char in _FLOATS)
+    return 20 if fits and not (np.ndim(dx) or np.ndim(initial)) else math.inf
 
 
 _FOURIER = "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn dct idct dst idst dctn idctn"
-_RULES = {
+RULES = {
     ("fft", _FOURIER): _Rule("x type axis axes norm", _INEXACT, _transform),
     ("integrate", "cumulative_trapezoid simpson trapezoid"): _Rule(
         "y x dx axis initial", _FLOATS, _area
@@ -154,21 +163,20 @@ class _Call:
     def _size_and_cost(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[int, float]:
         if self._rule is None:
             operands = [*map(np.asarray, (*args, *kwargs.values()))]
-            # SciPy subtracts before it converts.
-            may_wrap = any(x.dtype.kind in "iu" and x.dtype != np.int64 for x in operands)
             size = math.prod(np.broadcast_shapes(*(each.shape for each in operands)))
-            return size, math.inf if may_wrap or _has_vast_integers(
-                operands
-            ) else _DISTRIBUTION_COST
-        given, listed = (
-            self._signature.bind(*args, **kwargs).arguments,
-            self._rule.parameters.split(),
-        )
-        data = given[listed[0]]
+            return size, _DISTRIBUTION_COST if all(map(_may_be_shifted, operands)) else math.inf
+        given = self._signature.bind(*args, **kwargs).arguments
+        first, *others = self._rule.parameters.split()
+        data, options = given[first], [given[name] for name in others if name in given]
         is_usual = type(data) is np.ndarray and data.size and data.dtype.char in self._rule.dtypes
-        if not (is_usual and given.keys() <= set(listed)):
+        if not is_usual or len(given) > 1 + len(options) or any(map(np.iscomplexobj, options)):
             raise _NotPlainError
         return data.size, self._rule.cost(**given)
+
+    def _import(self) -> Any:
+        module, rest = names.split(self._name)
+        with _IMPORTING:
+            return functools.reduce(getattr, rest, importlib.import_module(module))
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         current = session()
@@ -176,8 +184,7 @@ class _Call:
             raise NotTraceableError(f"it calls {self._name}")
         if self._function is None:
             eager.job.expect(math.inf, 0)
-            module, rest = names.split(self._name)
-            self._function = operator.attrgetter(".".join(rest))(importlib.import_module(module))
+            self._function = self._import()
         try:
             given, named = [*map(_real, args)], {key: _real(x) for key, x in kwargs.items()}
             size, cost = quietly(self._size_and_cost, given, named)
@@ -191,11 +198,14 @@ class _Call:
             return NotImplemented
 
 
-def _has_vast_integers(operands: list[Any]) -> bool:
-    return any(x.dtype.kind == "i" and np.abs(x / 2**62).max(initial=0) >= 1 for x in operands)
+def _may_be_shifted(x: Any) -> bool:
+    """A distribution subtracts its `loc` before it converts to floats."""
+    if x.dtype == np.int64:
+        return bool(np.abs(x / 2**62).max(initial=0) < 1)
+    return x.dtype.char in _FLOATS
 
 
-for (_module, _functions), _rule in _RULES.items():
+for (_module, _functions), _rule in RULES.items():
     for _name in (f"scipy.{_module}.{function}" for function in _functions.split()):
         override(_name, _Call(_name, _rule))
 for _distribution in _DISTRIBUTIONS.split():

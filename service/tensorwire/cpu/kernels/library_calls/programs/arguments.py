@@ -15,6 +15,8 @@ _FIRST_PLACE_OF_WORKERS = 2
 # These take a function that maps, for which more than one worker means a pool of processes.
 _MAPPING_PACKAGES = ("scipy.optimize", "scipy.integrate", "scipy.stats._mgc")
 _THREADING_PACKAGES = ("scipy.fft", "scipy.spatial", "scipy.stats._qmc", "scipy.interpolate")
+# In bytes, a longer one would wrap around.
+_LONGEST_WINDOW = 1 << 56
 _QHULL_CLASSES = ("ConvexHull", "Delaunay", "HalfspaceIntersection", "Voronoi")
 # Those that steer the geometry. Others, such as `TO`, name files.
 _QHULL_OPTIONS = re.compile(r"(\s*[QACEW][A-Za-z]{0,2}[-+.:\de]*(?=\s|$)|\s*(Pp|i|Fa|FA)\b)*\s*")
@@ -49,6 +51,9 @@ def _check_for_crashes(name: str, function: Any, given: list[Any]) -> None:
     takes_dense = name == "squareform" or _package_of(function).startswith("scipy.special")
     if takes_dense and any(map(is_sparse, given)):
         raise TypeError("It takes dense arrays, and not sparse ones.")
+    is_vast = (isinstance(each, int | np.integer) and each > _LONGEST_WINDOW for each in given)
+    if "_filter" in name and any(is_vast):
+        raise RefusalError("LIMIT_EXCEEDED", f"The window of {name[:48]} is too large.")
     if name.startswith("mathieu") and not all(np.isfinite(each).all() for each in given[:2]):
         raise RefusalError("NON_FINITE_INPUT", f"The order and q of {name} must be finite.")
 

@@ -141,7 +141,7 @@ class _Function:
         bound += [kwargs[name] if name in kwargs else self._defaults[name] for name in left]
         return [*bound, rest] if self._has_rest else bound
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
         given = args if len(args) == self._arity and not kwargs else self._bind(args, kwargs)
         if (ended := self.body([*given, *self._others])) is None:
             return None
@@ -174,6 +174,13 @@ class _Builder:
             result = function(a := left(frame), b := right(frame))
             return result if type(result) in _SURE_TYPES else _exact(function, result, a, b)
 
+        def of_variables(frame: Frame) -> Any:
+            result = function(a := frame[first], b := frame[second])
+            return result if type(result) in _SURE_TYPES else _exact(function, result, a, b)
+
+        if nodes[0][0] == nodes[1][0] == "variable":
+            (_, first), (_, second) = nodes
+            return of_variables
         return binary
 
     def _unary(self, name: str, node: Any) -> Expression:
@@ -249,7 +256,7 @@ class _Builder:
         return lambda frame: function(*given(frame), **{key: each(frame) for key, each in named})
 
     def _own(self, index: int, *arguments: Any) -> Expression:
-        return self._applied(self._functions[index], *arguments)
+        return self._applied(self._functions[index].call, *arguments)
 
     def _builtin(self, name: str, *arguments: Any) -> Expression:
         return self._applied(_BUILTINS[name], *arguments)
@@ -285,21 +292,21 @@ class _Builder:
 
     def _into_parts(self, *nodes: Any) -> Store:
         stores = [*map(self.build, nodes)]
-        slots = [node[1] for node in nodes if node[0] == "into_variable"]
+        first, count = nodes[0][1], len(nodes)
 
         def unpack(frame: Frame, value: Any) -> None:
             for store, item in zip(stores, list(value), strict=True):
                 store(frame, item)
 
-        def unpack_into_variables(frame: Frame, value: Any) -> None:
-            # Walking an array to its end is slow, since that raises an error.
-            items = (
-                map(value.__getitem__, range(len(value))) if type(value) is np.ndarray else value
-            )
-            for slot, item in zip(slots, items, strict=True):
-                frame[slot] = item
+        def unpack_into_neighbours(frame: Frame, value: Any) -> None:
+            # An array's own iterator ends by raising an error, which is slow.
+            items = [*(value.flat if type(value) is np.ndarray and value.ndim == 1 else value)]
+            frame[first : first + count] = items if len(items) == count else _decline()
 
-        return unpack_into_variables if len(slots) == len(stores) else unpack
+        are_variables = all(node[0] == "into_variable" for node in nodes)
+        if are_variables and [node[1] for node in nodes] == [*range(first, first + count)]:
+            return unpack_into_neighbours
+        return unpack
 
     def _assign(self, target: Any, node: Any) -> Statement:
         store, value, slot = self.build(target), self.build(node), target[1]
@@ -398,4 +405,4 @@ def build(functions: list[Any], constants: list[Any], logged: Logged) -> Callabl
     builder = _Builder(built, constants, logged)
     for function, (*_, body) in zip(built, functions, strict=True):
         function.body = builder.build(body)
-    return built[0]
+    return built[0].call
