@@ -6,8 +6,9 @@ import { ALIGNMENT } from "./safetensors.js";
 
 const END_MARK = "the end of a Tensorwire body";
 const SMALL_BYTES = 64 << 10;
-// Unless redirects are errors, fetch keeps a copy of all that it sent.
-const STREAMED = { duplex: "half", redirect: "error", window: null };
+// Unless redirects are errors, fetch keeps a copy of all that it sent. With credentials, it may
+// want to send the body again after a 401.
+const STREAMED = { duplex: "half", redirect: "error", window: null, credentials: "omit" };
 const IN_NODE = /** @type {any} */ (globalThis).process?.versions?.undici !== undefined;
 
 /** Unlike `randomUUID`, it works on a page that is not served over https. */
