@@ -39,7 +39,7 @@ def _pairs(given: Any, rank: int) -> list[list[int]]:
         given = [pair * 2 if len(pair) == 1 else pair for pair in widths]
     rows = items_of(given) if as_tensor(given).ndim > 1 else [given]
     table = [as_integers(row, "pad's pad_width") for row in rows]
-    if len(table) not in (1, rank) or len(table[0]) not in (1, 2):
+    if not table or len(table) not in (1, rank) or len(table[0]) not in (1, 2):
         raise invalid_program("pad's pad_width is a number, a pair, or a pair for each axis.")
     return list(np.broadcast_to(np.array(table, object), (rank, 2)).T.tolist())
 
@@ -65,10 +65,15 @@ def pad(array: Tensor, pad_width: Any, mode: Any = "constant", **options: Any) -
         key: assignable(options[key], source.dtype) for key in options.keys() & _PADDING_VALUES
     }
     widths = [*zip(before, after, strict=True)]
-    if mode != "constant" or min((*before, *after), default=0) < 0:
+    # With the first two, NumPy may warn, or wrap.
+    if (
+        options.keys() & {"stat_length", "reflect_type"}
+        or not array.ndim
+        or min((*before, *after), default=0) < 0
+    ):
         return libraries.call("numpy.pad", (source, widths, mode), options)
     size = math.prod(max(n + sum(pair), 1) for n, pair in zip(source.shape, widths, strict=True))
-    return call_quickly("pad", size, source, as_tensor(widths), **options)
+    return call_quickly("pad", size, source, as_tensor(widths), mode, **options)
 
 
 def _is_one_known_real(value: Any) -> bool:
