@@ -86,6 +86,20 @@ def test_many_small_changes_at_once_need_no_build(engine, random, monkeypatch):
     assert is_by_sketch(engine, SEARCH, inputs | {"v": inputs["v"].revised(array, rows)})
 
 
+def test_a_patch_that_is_written_again_costs_only_its_new_rows(engine, random, monkeypatch):
+    inputs, encoded, encode = table(random), [], sketch._encode_tiles
+    assert comes_to_use_a_sketch(engine, SEARCH, inputs)
+    monkeypatch.setattr(sketch, "_encode_tiles", lambda *x: encoded.extend(x[2]) or encode(*x))
+    array, base, written = inputs["v"].array.copy(), inputs["v"].snapshot.base, set()
+    for number, row in enumerate([5, 2000, 700, 5, 1300, 700]):
+        array[row] = inputs["q"] * (5 + number)
+        written.add(row)
+        snapshot = snapshots.Snapshot(base, len(array), {number: np.array(sorted(written))})
+        encoded.clear()
+        assert is_by_sketch(engine, SEARCH, inputs | {"v": Stored(array, snapshot=snapshot)})
+        assert encoded == [row // sketch.TILE_ROWS]
+
+
 def test_a_revision_leaves_the_sketch_that_a_slow_reader_has(engine, random):
     inputs = table(random)
     assert comes_to_use_a_sketch(engine, SEARCH, inputs)

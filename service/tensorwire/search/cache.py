@@ -13,9 +13,10 @@ from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array, quietly
 from tensorwire.core.job import Job
-from tensorwire.core.snapshots import Placed, Snapshot, on_forgotten, snapshot_of
+from tensorwire.core.snapshots import Placed, on_forgotten, snapshot_of
 from tensorwire.search.sharing import WATCH_S
 from tensorwire.search.sketch import CHUNK_TILES, Sketch, sketch_bytes, tile_count
+from tensorwire.search.versions import Version
 
 # A request brings a sketch up to date itself if at most one tile in this many has changed, which
 # takes about as long as the whole scan that it is spared.
@@ -32,8 +33,8 @@ class _DroppedError(Exception):
     pass
 
 
-class _Version(NamedTuple):
-    snapshot: Snapshot
+class _Sketched(NamedTuple):
+    version: Version
     sketch: Sketch
 
 
@@ -41,7 +42,7 @@ class _Kept:
     def __init__(self, nbytes: int) -> None:
         self.nbytes, self.used_at = nbytes, time.monotonic()
         # None while it is being built.
-        self.latest: _Version | None = None
+        self.latest: _Sketched | None = None
         # Held by the request that revises it, so that all with one version get one sketch.
         self.revising = threading.Lock()
 
@@ -72,7 +73,7 @@ class SketchCache:
             return None
         while kept := self._kept.get(placed.place):
             kept.used_at, latest = time.monotonic(), kept.latest
-            if latest is None or latest.snapshot is placed.snapshot:
+            if latest is None or latest.version.snapshot is placed.snapshot:
                 return latest.sketch if latest else None
             if not kept.revising.acquire(blocking=False):
                 kept.wait_for_revision(job)
@@ -94,8 +95,8 @@ class SketchCache:
 
     def _revise(self, job: Job, kept: _Kept, placed: Placed, matrix: Array) -> Sketch | None:
         assert kept.latest
-        snapshot, old = kept.latest
-        if (rows := placed.snapshot.rows_changed_since(snapshot)) is None:
+        version, old = kept.latest
+        if (rows := version.changed_rows(placed.snapshot, matrix)) is None:
             self._start_build(placed, matrix, functools.partial(Sketch.of, matrix))
             return None
         tiles = old.stale_tiles(len(matrix), rows)
@@ -108,7 +109,10 @@ class SketchCache:
                     return None
                 kept.nbytes = max(kept.nbytes, nbytes)
             sketch = old.moved(matrix, tiles, job.check)
-        kept.latest, kept.nbytes = _Version(placed.snapshot, sketch), sketch.nbytes
+        kept.latest, kept.nbytes = (
+            _Sketched(Version(placed.snapshot, matrix), sketch),
+            sketch.nbytes,
+        )
         return sketch
 
     def _make_room(self, place: Hashable, nbytes: int) -> bool:
@@ -136,20 +140,20 @@ class SketchCache:
                 kept = self._kept[placed.place] = _Kept(nbytes)
                 self._builder = threading.Thread(
                     target=quietly,
-                    args=(self._build, placed, kept, build),
+                    args=(self._build, placed, matrix, kept, build),
                     name="tensorwire-sketcher",
                     daemon=True,
                 )
                 self._builder.start()
 
-    def _build(self, placed: Placed, kept: _Kept, build: _Build) -> None:
+    def _build(self, placed: Placed, matrix: Array, kept: _Kept, build: _Build) -> None:
         def check() -> None:
             if self._kept.get(placed.place) is not kept:
                 raise _DroppedError
 
         try:
             with contextlib.suppress(_DroppedError):
-                kept.latest = _Version(placed.snapshot, build(check))
+                kept.latest = _Sketched(Version(placed.snapshot, matrix), build(check))
         except Exception:
             _LOG.exception("A matrix could not be sketched, so its searches scan all of it.")
             self.forget(placed.place)
