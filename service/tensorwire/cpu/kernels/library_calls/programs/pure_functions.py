@@ -15,6 +15,8 @@ from tensorwire.cpu.kernels.library_calls.programs import access, pure_calls
 
 Frame = list[Any]
 Expression = Callable[[Frame], Any]
+# Items for lists of the program's, each with the id of its list.
+Logged = list[tuple[int, Any]]
 Store = Callable[[Frame, Any], None]
 # It gives None, `_BREAK`, `_CONTINUE`, or a tuple of the value that is returned.
 Statement = Callable[[Frame], Any]
@@ -71,6 +73,13 @@ def _assign_item(holder: Any, index: Any, value: Any) -> None:
         if not (kind == "f" and is_real):
             raise DeclinedError
     holder[index] = value
+
+
+def _loggable(item: Any) -> Any:
+    """Only what is sure to cross."""
+    for part in item if type(item) in (list, tuple) else ():
+        _loggable(part)
+    return _sure(item) if isinstance(item, (list, tuple, np.ndarray, *_NUMBERS)) else _decline()
 
 
 def _interpolate(x: Any, points: Any, values: Any) -> Any:
@@ -132,7 +141,7 @@ class _Function:
         bound += [kwargs[name] if name in kwargs else self._defaults[name] for name in left]
         return [*bound, rest] if self._has_rest else bound
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
         given = args if len(args) == self._arity and not kwargs else self._bind(args, kwargs)
         if (ended := self.body([*given, *self._others])) is None:
             return None
@@ -142,8 +151,8 @@ class _Function:
 class _Builder:
     """Each of its methods builds the node that it is named after."""
 
-    def __init__(self, functions: list[_Function], constants: list[Any]) -> None:
-        self._functions, self._constants = functions, constants
+    def __init__(self, functions: list[_Function], constants: list[Any], logged: Logged) -> None:
+        self._functions, self._constants, self._logged = functions, constants, logged
 
     def build(self, node: list[Any]) -> Any:
         return getattr(self, f"_{node[0]}")(*node[1:])
@@ -165,6 +174,13 @@ class _Builder:
             result = function(a := left(frame), b := right(frame))
             return result if type(result) in _SURE_TYPES else _exact(function, result, a, b)
 
+        def of_variables(frame: Frame) -> Any:
+            result = function(a := frame[first], b := frame[second])
+            return result if type(result) in _SURE_TYPES else _exact(function, result, a, b)
+
+        if nodes[0][0] == nodes[1][0] == "variable":
+            (_, first), (_, second) = nodes
+            return of_variables
         return binary
 
     def _unary(self, name: str, node: Any) -> Expression:
@@ -240,7 +256,7 @@ class _Builder:
         return lambda frame: function(*given(frame), **{key: each(frame) for key, each in named})
 
     def _own(self, index: int, *arguments: Any) -> Expression:
-        return self._applied(self._functions[index], *arguments)
+        return self._applied(self._functions[index].call, *arguments)
 
     def _builtin(self, name: str, *arguments: Any) -> Expression:
         return self._applied(_BUILTINS[name], *arguments)
@@ -276,21 +292,21 @@ class _Builder:
 
     def _into_parts(self, *nodes: Any) -> Store:
         stores = [*map(self.build, nodes)]
-        slots = [node[1] for node in nodes if node[0] == "into_variable"]
+        first, count = nodes[0][1], len(nodes)
 
         def unpack(frame: Frame, value: Any) -> None:
             for store, item in zip(stores, list(value), strict=True):
                 store(frame, item)
 
-        def unpack_into_variables(frame: Frame, value: Any) -> None:
-            # Walking an array to its end is slow, since that raises an error.
-            items = (
-                map(value.__getitem__, range(len(value))) if type(value) is np.ndarray else value
-            )
-            for slot, item in zip(slots, items, strict=True):
-                frame[slot] = item
+        def unpack_into_neighbours(frame: Frame, value: Any) -> None:
+            # An array's own iterator ends by raising an error, which is slow.
+            items = [*(value.flat if type(value) is np.ndarray and value.ndim == 1 else value)]
+            frame[first : first + count] = items if len(items) == count else _decline()
 
-        return unpack_into_variables if len(slots) == len(stores) else unpack
+        are_variables = all(node[0] == "into_variable" for node in nodes)
+        if are_variables and [node[1] for node in nodes] == [*range(first, first + count)]:
+            return unpack_into_neighbours
+        return unpack
 
     def _assign(self, target: Any, node: Any) -> Statement:
         store, value, slot = self.build(target), self.build(node), target[1]
@@ -329,6 +345,10 @@ class _Builder:
     def _append(self, slot: int, node: Any) -> Statement:
         value = self.build(node)
         return lambda frame: list.append(frame[slot], value(frame))
+
+    def _log(self, log: int, node: Any) -> Statement:
+        value, logged = self.build(node), self._logged
+        return lambda frame: logged.append((log, _loggable(value(frame))))
 
     def _return(self, node: Any) -> Statement:
         value = self.build(node)
@@ -376,13 +396,13 @@ def _checked(name: str, call: Expression) -> Expression:
     return call if name in pure_calls.MOVING else lambda frame: _sure(call(frame))
 
 
-def build(functions: list[Any], constants: list[Any]) -> Callable[..., Any]:
+def build(functions: list[Any], constants: list[Any], logged: Logged) -> Callable[..., Any]:
     """The first of the functions. Each is its signature, its defaults' places, and its body."""
     built = [
         _Function(names, positional, has_rest, {k: constants[at] for k, at in places.items()}, size)
         for names, positional, has_rest, places, size, _ in functions
     ]
-    builder = _Builder(built, constants)
+    builder = _Builder(built, constants, logged)
     for function, (*_, body) in zip(built, functions, strict=True):
         function.body = builder.build(body)
-    return built[0]
+    return built[0].call
