@@ -27,9 +27,9 @@ def put_head(name, length, key="main"):
 
 def test_an_answered_write_is_what_every_worker_reads_next(replicas):
     stores = [replicas.store(server) for server in (replicas.a, replicas.b) * 3]
-    for turn, writer in enumerate(stores):
-        version = writer.put("fresh", {"x": np.array([turn])}, "x + 0")["version"]
-        assert [each.evaluate("fresh")["result"].item() for each in stores] == [turn] * 6
+    for number, writer in enumerate(stores):
+        version = writer.put("fresh", {"x": np.array([number])}, "x + 0")["version"]
+        assert [each.evaluate("fresh")["result"].item() for each in stores] == [number] * 6
         assert {each.describe("fresh")["version"] for each in stores} == {version}
     stores[0].delete("fresh")
     for each in stores:

@@ -65,7 +65,8 @@ def test_machines_that_share_only_what_nfs_does_lose_no_update(worker, monkeypat
     ],
 )
 def test_a_mount_that_shares_no_lock_is_only_read(worker, monkeypatch, tmp_path, mount, cause):
-    run(worker().put("a"))
+    for name in "ab":
+        run(worker().put(name))
     device = tmp_path.stat().st_dev
     (mounts := tmp_path / "mounts").write_text(
         f"1 0 {os.major(device)}:{os.minor(device)} / /data rw shared:1 - {mount}\n"

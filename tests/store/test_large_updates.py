@@ -21,9 +21,10 @@ FEW_ROWS = [
     "for n in range(40):\n    x[n * 3] = x[n * 3 + 3] + n",
     "x.reshape(-1, 16, 32)[i, 2:4] = 6",
     "x = np.concatenate([x, v[None]]); ids = np.append(ids, len(ids))",
-    "x[0] = 1\nfor n in range(2):\n    x = np.vstack([x, v + n]); ids = np.append(ids, len(ids))",
+    "x[0] = 1; x = np.vstack([x, v]); x = np.append(x, [-v], axis=0); ids = np.arange(len(x))",
 ]
 ANY_ROWS = [
+    "x[0] = 1\nfor n in range(2):\n    x = np.vstack([x, v + n]); ids = np.append(ids, len(ids))",
     "x.reshape(-1)[500:1600] = 8",
     "x[:, 0] = 3",
     "x[0] = 1; old = x.copy(); x[1] = 2; x = old",

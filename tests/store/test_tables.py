@@ -125,6 +125,7 @@ def test_a_put_keeps_the_key_and_a_download_restores_exactly_its_own(http):
     table = {"tensors": tensors, "key": "n", "columns": ["x"], "program": "x"}
     assert kept(http.put(AT, json=table)) == ["n", ["n", "x"], "x"]
     assert kept(http.put(AT, json={"tensors": tensors})) == ["n", ["n", "x"], "x"]
+    assert kept(http.put(AT, json={"tensors": tensors, "columns": []}))[1] == ["n", "x"]
     with_key = http.get(f"{AT}/binary").content
     header = json.loads(with_key[8 : 8 + int.from_bytes(with_key[:8], "little")])
     assert header["__metadata__"]["columns"] == '["x"]'

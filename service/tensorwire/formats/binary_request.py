@@ -121,6 +121,17 @@ def _readable(op: type[Op], tensors: Fields) -> Fields:
     return kept
 
 
+def _growing(nbytes: int, check_size: Callable[[int], None]) -> Callable[[int], None]:
+    """Not a method of the reader, whose body a cycle would keep in memory or on the disk."""
+
+    def grow(more_bytes: int) -> None:
+        nonlocal nbytes
+        nbytes += more_bytes
+        check_size(nbytes)
+
+    return grow
+
+
 class BinaryReader:
     """Reads one request, and notes its format so that the reply can match."""
 
@@ -129,12 +140,11 @@ class BinaryReader:
         self._body = body
         self._envelope = envelope
         self._query = [(n, Text(v)) for n, v in parse_qsl(envelope.query, keep_blank_values=True)]
-        self._unpacked_bytes = body.size
         self._tensor_count = 0
         self._first_format: FileFormat | None = None
         self._encoding: Encoding | None = None
         self._is_op = self._wants_png = False
-        self._opener = Opener(job, self._grow)
+        self._opener = Opener(job, _growing(body.size, envelope.check_size))
         # What each image, sound and table was read as, for people.
         self.notes: list[str] = []
 
@@ -157,10 +167,6 @@ class BinaryReader:
         if self._is_op:
             return Reply(JSON, write_results(outputs, self._encoding))
         return Reply(JSON, write_tensors(outputs, self._encoding, "outputs", messages))
-
-    def _grow(self, nbytes: int) -> None:
-        self._unpacked_bytes += nbytes
-        self._envelope.check_size(self._unpacked_bytes)
 
     def _noted(self, file: Upload | None) -> Upload | None:
         if file:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorwire.core.arrays import Array
-from tensorwire.store.files import TIDY_S, make_private, mapped
+from tensorwire.store.files import TIDY_S, MappedFiles, make_private
 from tensorwire.store.sealed import NewFile
 
 Result = TypeVar("Result")
@@ -50,9 +50,9 @@ class Draft:
     def __exit__(self, *_: object) -> None:
         self.discard()
 
-    def contents(self) -> Array:
+    def contents(self, files: MappedFiles) -> Array:
         self.file.flush()
-        self._contents = mapped(self.file)
+        self._contents = files.map(self.file, str(self.path)).contents
         return self._contents
 
     def discard(self) -> None:

@@ -40,8 +40,8 @@ class EntryFields(BaseModel):
     columns: list[Name] | None = Field(
         None,
         max_length=MAX_TENSORS,
-        description="The tensors that have a row for each key. Left out: the entry keeps its own. "
-        "Null or empty: all.",
+        description="The tensors that have a row for each key. Left out or empty: the entry "
+        "keeps its own. Null: all.",
     )
     example: Any = Field(None, description=_EXAMPLE)
 

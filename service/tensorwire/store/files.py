@@ -51,7 +51,7 @@ def map_over(pages: Array, file: BinaryIO, offset: int, protection: int, flags: 
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def mapped(file: BinaryIO) -> Array:
+def _mapped(file: BinaryIO) -> Array:
     if not (nbytes := os.fstat(file.fileno()).st_size):
         return np.empty(0, UINT8)
     pages = np.frombuffer(mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE, mmap.PROT_READ), UINT8)
@@ -122,7 +122,7 @@ class MappedFiles:
         origin = Origin(path, stamp_of(file.fileno()))
         with self._lock:
             if (contents := self._held.get(origin)) is None:
-                contents = self._held[origin] = mapped(file)
+                contents = self._held[origin] = _mapped(file)
         return Mapped(contents, origin)
 
     def find_stale(self) -> set[Origin]:

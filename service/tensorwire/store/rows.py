@@ -45,6 +45,8 @@ def rows_request(fields: Fields) -> RowsRequest:
 
 
 def _values_of(job: Job, source: Source, name: str, column: Layered) -> Array:
+    if source.fault:
+        raise source.fault
     dtype, (_, *row_shape) = column.spec
     if source.shape[:1] == (0,) and not source.typed:
         return np.empty((0, *row_shape), dtype)

@@ -54,7 +54,7 @@ class Spool:
         await self._backend.on_disk(self._draft.file.write, piece)
 
     async def contents(self) -> Array:
-        return await self._backend.on_disk(self._draft.contents)
+        return await self._backend.on_disk(self._draft.contents, self._backend.files)
 
 
 class Spools:

@@ -64,7 +64,10 @@ def new_entry(job: Job, fields: Fields) -> Upload:
     named = {name: getattr(given, name) or None for name in PROPERTIES if name in fields}
     if "example" in fields:
         named["example"] = example_text(job, given.example)
-    if given.columns:
+    # And it writes a list that was never set as an empty one.
+    if given.columns == []:
+        del named["columns"]
+    elif given.columns:
         named["columns"] = [*unique((name, None) for name in given.columns)]
     return Upload(tensors, named)
 
