@@ -103,3 +103,13 @@ def test_a_native_loop_gives_way_to_a_plan_only_if_it_has_few_steps(run, rounds,
         mock.patch("tensorwire.engine.executor._SECONDS_A_STEP", 1e-9),
     ):
         assert [bool(run(program, x=X).plan) for _ in range(4)] == [False] * 2 + [gets_plan] * 2
+
+
+def test_a_needless_step_is_skipped_in_the_run_that_gives_up_a_plan(run):
+    program = "for i in range(20):\n    x = x * 0.5 + 1\nunused = k * 2**62\nx"
+    with (
+        mock.patch.object(Loops, "at_once", True),
+        mock.patch("tensorwire.engine.executor._SECONDS_A_STEP", 1e9),
+    ):
+        for k in (1, 1, 4):
+            assert run(program, x=X, k=np.array([k])).plan is None

@@ -81,7 +81,8 @@ class Execution:
             elif not self._call.recipe.runs_eagerly or self._is_due(found or _Unplanned()):
                 self.plan = planned.trace(self._seen.most_effort)
         except NotTraceableError:
-            self._may_be_traceable = False
+            # A trace that was cut short might have ended in a plan.
+            self._may_be_traceable = self._seen.most_effort < math.inf
             self._note(planned.key, _Unplanned(is_for_good=True))
         if self.plan:
             planned.load(self.plan)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorwire.core.dtypes import is_text
 from tensorwire.core.messages import Messages
-from tensorwire.errors import quote, suggest
+from tensorwire.errors import TensorwireError, quote, suggest
 from tensorwire.frontend import loops, python
 from tensorwire.frontend.libraries.objects import LibraryObject, as_array, as_output
 from tensorwire.frontend.numpy import library
@@ -87,6 +87,9 @@ class Program:
                 last = run.node = last_statement(program.source.tree)
                 current.locate()
                 outputs = dict(self._outputs(run.globals, last, last_value))
+        except TensorwireError as refusal:
+            host.loops.reconsider(refusal)
+            raise
         finally:
             host.close(is_finished=outputs is not None)
         for name, value in outputs.items():

@@ -2,6 +2,9 @@
 
 A schedule sees the arrays only through a `Pattern`, so it holds for every length. A general one
 must use only the library's loops: one operation each, on operands whose `step` is 1.
+
+A "value" here is a position in the phase's instructions. `tables` explains tiles, extents and
+sources, and `driver` carries a schedule out.
 """
 
 import dataclasses
@@ -29,12 +32,15 @@ class Operand:
     itemsize: int
     # The elements from one column to the next, as its loops expect them.
     step: int = 1
-    # The most elements of a row that its loops touch, however short the row is.
+    # The most elements of a row that its loops touch, however short the row is. The driver copies
+    # shorter rows to scratch, so too small a reach lets a loop run past the end of an array.
     reach: int = MOST_LANES
-    # Each of these is for one kind of source.
+    # For an `ARRAY`: its number among the phase's, and whether it is an output.
     array: int = 0
     written: bool = False
+    # For a `LITERAL`: its bytes.
     literal: bytes = b""
+    # For a `REPEATED` one: the operand of results that it shows again for each term.
     repeats: "Operand | None" = None
 
 
@@ -60,8 +66,9 @@ class Schedule:
         self._pattern, self._specialized = pattern, specialized
         self._flow = Dataflow(phase, pattern)
         self._instructions = self._flow.instructions
-        # What holds each value that a loop has made, and each other way in which one is read.
+        # What holds each value that a loop has made.
         self._made: dict[int, Operand] = {}
+        # Operands that loops can share, by their value, extent, step and reach.
         self._readings: dict[tuple[int, Extent, int, int], Operand] = {}
 
         groups = list(self._flow.groups(fuse=specialized))
@@ -120,6 +127,7 @@ class Schedule:
             self._read_terms(terms, reach),
             *[self._read(value, Extent.RESULTS) for value in parameters],
             *[self._write(value, Extent.RESULTS) for value in parts],
+            # Only a fold across keeps its lanes in scratch, from one tile to the next.
             Operand(Source.COMPUTED, Extent.LANES, fold.state_bytes if layout.across else 0),
         ]
         loop = FoldLoop(folded.fold, bool(layout.across), width)
@@ -151,6 +159,7 @@ class Schedule:
     def _read(
         self, value: int, extent: Extent, any_step: bool = False, reach: int = MOST_LANES
     ) -> Operand:
+        """With `any_step`, the loop is compiled for whatever `step` the operand has."""
         if made := self._made.get(value):
             if made.extent is not extent:
                 return self._repeat(value, made, any_step)
@@ -170,6 +179,7 @@ class Schedule:
     def _repeat(self, value: int, results: Operand, any_step: bool) -> Operand:
         """A value of results, for a loop over the tile."""
         layout, size = self._pattern.layout, results.itemsize
+        # Across, a row runs through the results. Otherwise it stays on one.
         step = 1 if layout.across else 0
         repeated = Operand(Source.REPEATED, Extent.TILE, size, step, repeats=results)
         if not layout.flat and (step == 1 or any_step):

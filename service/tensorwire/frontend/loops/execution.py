@@ -16,6 +16,7 @@ from tensorwire.frontend.loops.memory import Memory
 from tensorwire.frontend.loops.places import Place, Surroundings
 from tensorwire.frontend.loops.translation import ENDING, ENDINGS, RESULT, ROUNDS, Translation
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType
+from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.compiler.comprehensions import MADE
 from tensorwire.frontend.python.exceptions import catchable, for_host
@@ -44,7 +45,14 @@ class Execution:
         self._inputs = [
             word for value, kind, _ in given for word in unboxer.words(value, kind, (kind,))
         ]
+        if translation.reshapes_matrices and not self._memory.has_c_order:
+            raise NotCompiledError("it reshapes matrices, and one may not be in C order")
+        self._memory.has_c_order &= not translation.transposes
         self.rounds, self.native_seconds = 0, 0.0
+
+    @property
+    def lost_a_layout(self) -> bool:
+        return self._memory.lost_a_layout
 
     def finish_loop(self, loop: ast.For | ast.While, native: NativeGraph) -> python.Jump:
         """It raises `UnrepresentableError` if only a new run can go on."""
@@ -109,6 +117,9 @@ class Execution:
         results: list[int] = []
         for at, (part, (own,)) in enumerate(parts):
             if isinstance(own, ArrayType):
+                self._memory.has_c_order &= part.in_c_order
+                if self._translation.reshapes_matrices and not part.in_c_order:
+                    raise UnrepresentableError
                 results += self._memory.heap.hold_copy(
                     slots + at * SLOTS_PER_SITE * WORD, part.array()
                 )

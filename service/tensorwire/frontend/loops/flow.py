@@ -64,6 +64,8 @@ class Flow(Builder):
         # For each `Array.source`, those whose arrays it may get; and those that are written to.
         self.sources: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
         self.written: set[Hashable] = set()
+        # The sources of the matrices that are reshaped.
+        self.reshaped: set[Hashable] = set()
         self.changed_lists: set[Type] = set()
         self._ends: dict[str, list[State]] = {}
         self._labels = itertools.count()

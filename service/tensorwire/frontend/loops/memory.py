@@ -21,6 +21,11 @@ def _tensor(kind: ArrayType, array: Array) -> Tensor:
     return tensor
 
 
+def _is_in_falling_order(view: Array) -> bool:
+    strides = [abs(stride) for stride, n in zip(view.strides, view.shape, strict=True) if n > 1]
+    return strides == sorted(strides, reverse=True)
+
+
 def _lens(whole: Array, view: Array) -> Lens:
     size = whole.itemsize
     offset = (address_of(view) - address_of(whole)) // size if view.size else 0
@@ -33,6 +38,10 @@ class Memory:
 
     def __init__(self, heap: Heap) -> None:
         self.heap = heap
+        # Whether NumPy would surely lay out the new arrays as native code does. See `layouts`.
+        self.has_c_order = True
+        # Whether it has given back an array without knowing its order, or if it is read-only.
+        self.lost_a_layout = False
         self._owners: dict[Cell, int] = {}
         # By owner: a cell, and its elements in C order.
         self._cells: dict[int, tuple[Cell, Array]] = {}
@@ -54,6 +63,7 @@ class Memory:
 
     def lend(self, tensor: Tensor) -> list[int]:
         cell = tensor.cell
+        self.has_c_order &= tensor.in_c_order
         if cell not in self._owners:
             whole = Tensor(cell).array()
             if not whole.flags.c_contiguous:
@@ -100,21 +110,26 @@ class Memory:
             view, owner = self.array(kind, words), words[0]
             if owner in self._cells:
                 cell, whole = self._cells[owner]
+                # The view may have come from another of the cell's tensors than the locked one.
+                self.lost_a_layout |= owner in self._locked
                 self._tensors[key] = Tensor(
                     cell, (_lens(whole, view),), locked=owner in self._locked
                 )
             else:
                 self._tensors[key] = Tensor(None)  # type: ignore[arg-type]
                 self._unfinished[owner].append((self._tensors[key], kind, view))
+            self._tensors[key].keeps_order = _is_in_falling_order(view)
         return self._tensors[key]
 
     def finish(self) -> None:
         for owner, views in self._unfinished.items():
             tensor, kind, view = views[0]
             if len(views) == 1 and view.flags.c_contiguous:
-                tensor.cell = _tensor(kind, view).cell
-                continue
-            whole = self.heap.elements(owner, kind.dtype)
-            cell = _tensor(kind, whole).cell
-            for tensor, _, view in views:
-                tensor.cell, tensor.lenses = cell, (_lens(whole, view),)
+                cell = tensor.cell = _tensor(kind, view).cell
+            else:
+                whole = self.heap.elements(owner, kind.dtype)
+                cell = _tensor(kind, whole).cell
+                for tensor, _, view in views:
+                    tensor.cell, tensor.lenses = cell, (_lens(whole, view),)
+            if not self.has_c_order and any(kind.rank > 1 for _, kind, _ in views):
+                cell.c_order, self.lost_a_layout = False, True

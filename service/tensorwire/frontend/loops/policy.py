@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from tensorwire.core.lru import LruCache
 from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.loops import NativeGraph, UnrepresentableError
+from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators
 from tensorwire.frontend.loops.execution import Execution
@@ -79,6 +80,11 @@ def _keep(loop: Loop, record: _Record) -> None:
     _RECORDS.put(loop, record, min(nbytes, _CACHE_BYTES // 2))
 
 
+def _pause(loop: Loop, record: _Record) -> None:
+    record.paused_until = time.perf_counter() + _PAUSE_SECONDS
+    _keep(loop, record)
+
+
 class Loops:
     """One for each run."""
 
@@ -91,6 +97,16 @@ class Loops:
         self.ran = False
         self._progress: dict[Loop, _Progress] = {}
         self._reserved = 0
+        self._lost_layouts: set[Loop] = set()
+
+    def reconsider(self, refusal: TensorwireError) -> None:
+        """The run may have been refused for want of a layout that the interpreter would know."""
+        # A write to a read-only array stands for a ValueError.
+        may_be_about_layout = python.exception_of(refusal) in (None, ValueError)
+        if self._lost_layouts and refusal.code == "INVALID_PROGRAM" and may_be_about_layout:
+            for loop in self._lost_layouts:
+                _pause(loop, self._progress[loop].record)
+            raise RestartError
 
     def explain(self, loop: Loop, frame: python.Frame, iterator: Iterator[Any] | None) -> str:
         line, _ = current().source.position(loop)
@@ -139,9 +155,11 @@ class Loops:
         try:
             jump = execution.finish_loop(loop, native)
         except UnrepresentableError:
-            record.paused_until = time.perf_counter() + _PAUSE_SECONDS
-            _keep(loop, record)
+            _pause(loop, record)
             raise RestartError from None
+        finally:
+            if execution.lost_a_layout:
+                self._lost_layouts.add(loop)
         overhead = time.perf_counter() - started - execution.native_seconds
         if not self.at_once:
             progress.lost_seconds += overhead - (execution.rounds + 1) * min(

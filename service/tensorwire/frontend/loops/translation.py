@@ -8,7 +8,7 @@ from typing import Any
 from tensorwire.errors import TensorwireError
 
 # These register their rules.
-from tensorwire.frontend.loops import calls, packing, rounds, statements  # noqa: F401
+from tensorwire.frontend.loops import calls, layouts, packing, rounds, statements  # noqa: F401
 from tensorwire.frontend.loops.builder import Site
 from tensorwire.frontend.loops.flow import RetranslateError
 from tensorwire.frontend.loops.places import ITERATOR, Place, Surroundings
@@ -45,6 +45,7 @@ class Translation:
         self.changed_lists: set[Type] = set()
         self.written: set[Hashable] = set()
         self.step_count = 0
+        self.transposes = self.reshapes_matrices = False
         self.module_that_takes = packing.module_that_takes(loop)
         self._modes, facts = _modes(), Facts(surroundings)
         try:
@@ -109,13 +110,24 @@ class Translation:
                 parts = parts_of(t.types, t.load(slot, union))
                 outputs += [parts[key] for key in t.types.keys(union)]
                 self.outputs[slot.place] = union
-        self.graph = control.without_unused(Graph(tuple(inputs), tuple(t.steps), tuple(outputs)))
+        graph = control.without_unused(Graph(tuple(inputs), tuple(t.steps), tuple(outputs)))
+        self.transposes = layouts.transposes(graph)
+        self.reshapes_matrices = bool(t.reshaped)
+        if self.transposes and None in _with_origins(t, t.reshaped):
+            raise NotCompiledError("it has a transposed matrix, and reshapes one that it made")
+        self.graph = graph
         self.sites, self.changed_lists, self.step_count = t.sites, t.changed_lists, t.step_count
-        pending = [*t.written]
-        while pending:
-            if (source := pending.pop()) not in self.written:
-                self.written.add(source)
-                pending += t.sources[source]
+        self.written = _with_origins(t, t.written)
+
+
+def _with_origins(t: Translator, sources: set[Hashable]) -> set[Hashable]:
+    """And all those whose arrays they may get. None stands for a new array."""
+    found, pending = set(), [*sources]
+    while pending:
+        if (source := pending.pop()) not in found:
+            found.add(source)
+            pending += t.sources[source]
+    return found
 
 
 def _run_loop(t: Translator, loop: ast.For | ast.While) -> None:

@@ -33,6 +33,8 @@ def _reshape(t: Translator, work: Work, a: Value, shape: Value, /) -> Value | No
         or not 0 < len(items) <= MOST_AXES
     ):
         return None
+    if sum(length != 1 for length in a.node.spec.shape) > 1:
+        t.reshaped.add(a.source)
     op = memory.Reshape(inferred=inferred[0] if inferred else None)
     lengths = [numbers.as_integer(t, each) for each in items]
     symbols = [1 if known(each) == 1 else Symbol() for each in items]

@@ -44,7 +44,7 @@ class Tensor(PythonProtocols):
     # The array of which it is a view, as far as that is known.
     base: "Tensor | None" = None
     # Whether the lenses leave the strides in falling order.
-    _keeps_order = True
+    keeps_order = True
     # The cell's value, and what the lenses make of that.
     _seen: tuple[Value, Value] | None = None
 
@@ -107,7 +107,7 @@ class Tensor(PythonProtocols):
     @property
     def in_c_order(self) -> bool:
         """Whether NumPy would surely give C order to what is computed from it elementwise."""
-        return (self.cell.c_order and self._keeps_order) or self.ndim <= 1
+        return (self.cell.c_order and self.keeps_order) or self.ndim <= 1
 
     @property
     def is_readable(self) -> bool:
@@ -172,7 +172,7 @@ class Tensor(PythonProtocols):
             lenses = merged_lenses(lenses, cell.value.spec)
         view = Tensor(cell, lenses, locked=locked or self.locked)
         keeps_order = isinstance(op, Subscript) or op.pattern is Pattern.RESHAPE
-        view._keeps_order = self._keeps_order and keeps_order
+        view.keeps_order = self.keeps_order and keeps_order
         view._seen = cell.value, seen
         view.label = self.label
         if not self.scalar:
@@ -182,7 +182,7 @@ class Tensor(PythonProtocols):
     def become(self, other: "Tensor") -> None:
         """Look at what another tensor does, under every name that this one has."""
         self.cell, self.lenses = other.cell, other.lenses
-        self._keeps_order, self._seen, self.rebinds = other._keeps_order, None, False
+        self.keeps_order, self._seen, self.rebinds = other.keeps_order, None, False
 
     def row(self, index: int) -> "Tensor":
         row = self.view(Subscript(items=(index, *[_WHOLE] * (self.ndim - 1))))

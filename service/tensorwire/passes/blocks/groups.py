@@ -5,7 +5,8 @@ large factor. Each axis of that is followed through the steps that read it, whic
 candidate:
 
 - One that ends where its results are smallest, as `(a @ b).max(axis=1)` does when rows are cut.
-- One that ends in a consumer, as the same does when columns are cut.
+- One that ends in a consumer, as the same does when columns are cut. A consumer is a step that
+  works along the very axis that is cut, and so takes the blocks one after another.
 
 The candidate that saves the most memory wins, and no step is in two groups.
 """
@@ -30,7 +31,9 @@ _REACH = 64
 
 
 class Group(NamedTuple):
+    # The steps that run on each block, in order, from the seed on.
     members: list[Step]
+    # One for each axis that is cut.
     paths: list[Path]
     # The members' results that other steps read. Where there is a consumer, that is its one input.
     outputs: list[Node]
@@ -55,6 +58,7 @@ def _is_seed(step: Step) -> bool:
 
 def _computed_factors(graph: Graph) -> Iterator[Step]:
     """The first of the steps that make a large factor of a small product: `normalize(v) @ q`."""
+    # For each large result of formulas, the first of the steps that lead up to it.
     firsts: dict[Node, Step] = {}
     for step in graph.steps:
         earlier = [firsts[node] for node in step.arguments if node in firsts]
@@ -86,10 +90,10 @@ class _Finder:
         seed, *later = self._steps[position : position + _REACH]
         if seed in self._claimed:
             return None
-        ways = [follow(seed, axis, later, self._claimed) for axis in cuttable_axes(seed)]
-        every_axis = [way.axes for way in ways]
+        followed = [follow(seed, axis, later, self._claimed) for axis in cuttable_axes(seed)]
+        every_axis = [each.axes for each in followed]
         candidates = [self._ending_small(axes, every_axis) for axes in every_axis]
-        candidates += [self._ending_in(reader, axes) for axes, reader in ways if reader]
+        candidates += [self._ending_in(reader, axes) for axes, reader in followed if reader]
         best = max(filter(None, candidates), key=lambda group: group.saved_bytes, default=None)
         if best is None:
             return None
@@ -105,6 +109,7 @@ class _Finder:
 
     def _ending_small(self, axes: Axes, every_axis: Sequence[Axes]) -> Group | None:
         """It is cut along each of the seed's axes that reaches its end, until a block is small."""
+        # The steps that the axis passes through. The group ends where the least is kept of them.
         reached = list(axes)
         prefixes = (reached[:count] for count in range(1, len(reached) + 1))
         members = min(prefixes, key=lambda steps: _total_bytes(self._outputs(steps)))
@@ -122,7 +127,7 @@ class _Finder:
         return Group(members, paths, outputs, None, whole_bytes - block_bytes - kept_bytes)
 
     def _ending_in(self, reader: Step, axes: Axes) -> Group | None:
-        """With `reader` as its consumer, which must be all that reads it, by its first argument."""
+        """With `reader` as its consumer. Only that reads the group, and as its first argument."""
         members, (streamed, *others) = list(axes), reader.arguments
         if streamed.step not in axes or any(node.step in axes for node in others):
             return None

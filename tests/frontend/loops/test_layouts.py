@@ -1,0 +1,54 @@
+"""Native code makes arrays in C order, which no program may take for the order that NumPy gives."""
+
+import numpy as np
+import pytest
+
+from tests.frontend.loops.speeds import assert_as_python, at_both_speeds
+
+INPUTS = {"m": np.arange(12.0).reshape(3, 4), "k": np.array([2, 0])}
+
+
+def _program(before, within, after):
+    return f"import numpy as np\n{before}\nfor i in range(3):\n    {within}\n{after}"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("", "y = m.T * 2", "y.ravel('K')"),
+        ("", "y = m.T * 2", "y.reshape(-1)[1] = 99; y"),
+        ("", "y = m.T * 2; v = y[1:]", "y.reshape(-1)[1] = 99; y"),
+        ("", "y = m.T * 2; y.reshape(-1)[1] = 99", "y"),
+        ("", "y = np.zeros_like(m.T); y.ravel()[1] = 99", "y"),
+        ("", "y = m[:, k]; y.ravel()[1] = 99", "y"),
+        ("", "y = m[:, k]", "y.ravel('K')"),
+        ("", "v = m.T", "(v * 2).ravel('K')"),
+        ("y = m.T + 0", "y.reshape(-1)[1] = 99", "y"),
+        ("y = np.asfortranarray(m)", "y = y * 0.5", "y.ravel('K')"),
+    ],
+)
+def test_what_depends_on_an_unknown_layout_is_refused_at_both_speeds(engine, parts):
+    assert at_both_speeds(engine, _program(*parts), INPUTS).seen[0] == "INVALID_PROGRAM"
+
+
+@pytest.mark.parametrize(
+    ("parts", "is_native"),
+    [
+        (("", "y = m.T @ m; y.ravel()[::5] += 1", "y.ravel('K')"), True),
+        (("", "y = m.T * 2; y[0] += y[1].ravel()", "y.reshape(-1)"), True),
+        (("", "y = m.T.copy()", "y.reshape(-1)[1] = 99; y"), True),
+        (("", "y = m.T.copy(); y.ravel()[1] = 99", "y"), False),
+    ],
+)
+def test_a_layout_that_the_interpreter_knows_is_not_lost(engine, parts, is_native):
+    outcome = at_both_speeds(engine, text := _program(*parts), INPUTS)
+    assert_as_python(outcome, text, INPUTS)
+    assert bool(outcome.native_runs) == is_native
+
+
+def test_a_view_is_writable_beside_a_read_only_one_of_the_same_array(engine):
+    before, after = "wide = np.broadcast_to(m, (2, 3, 4))", "row += t\nm if m.any() else 0"
+    text = _program(before, "row, t = m[i], wide[1, i, 1]", after)
+    outcome = at_both_speeds(engine, text, INPUTS)
+    assert outcome.native_runs
+    assert_as_python(outcome, text, INPUTS)
