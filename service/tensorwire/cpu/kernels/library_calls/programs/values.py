@@ -6,6 +6,7 @@ arrays that it shares, have negative ones.
 """
 
 import collections.abc
+import functools
 import gc
 import itertools
 import json
@@ -62,6 +63,11 @@ def _is_plain_record(value: Any) -> bool:
     return kind.__bases__ == (tuple,) and hasattr(kind, "_make") and kind.__dictoffset__ == 0
 
 
+@functools.cache
+def _record_class(*names: str) -> Any:
+    return collections.namedtuple("Result", names)
+
+
 class Values(wire.Codec):
     def __init__(self) -> None:
         super().__init__()
@@ -98,6 +104,7 @@ class Values(wire.Codec):
             "locked": self._read_locked,
             "mapped": self._read_mapped,
             "iterator": lambda items: iter(self.decode(items)),
+            "record": lambda names, items: _record_class(*names)(*self.decode(items)),
             "scalar class": lambda name: wire.dtype_named(name).type,
         }
 
@@ -184,11 +191,13 @@ class Values(wire.Codec):
         number = self._numbers.get(id(value)) if type(value) is list else None
         return [[number, self.write_list(value)]] if number else []
 
-    def update(self, number: int, item: Any) -> None:
-        """Follow a change that the program has made."""
-        if (array := self.held.get(number)) is not None and array.flags.writeable:
-            array[...] = self.decode(item)
-            self._watches[number] = Watch(array)
+    def update(self, number: int, item: Any) -> bool:
+        """Follow a change that the program has made. Returns whether it was to integers."""
+        if (array := self.held.get(number)) is None or not array.flags.writeable:
+            return False
+        array[...] = self.decode(item)
+        self._watches[number] = Watch(array)
+        return bool(array.dtype.kind == "i")
 
     def changes(self, of_all: bool, of_unknown: Iterable[int]) -> list[Any]:
         """New elements for the arrays that were met, or for all. Some may not have changed."""
