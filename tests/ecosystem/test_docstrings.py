@@ -16,7 +16,7 @@ KNOWN_DIFFERENCES = {
     "numpy.unique_values": "sorted",
 }
 # Each takes Python itself a good part of a second, or more.
-SLOW = set()
+SLOW = {"numpy.einsum", "numpy.linalg.multi_dot", "numpy.shares_memory"}
 
 
 @pytest.mark.parametrize("library", FLOORS)

@@ -12,6 +12,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import (
     DTYPE_NAMES,
     FLOAT64,
+    INT64,
     INTEGERS,
     STRING,
     UINT64,
@@ -119,8 +120,8 @@ def _pieces(items: Any) -> Iterator[Any]:
         yield items[start : start + PIECE]
 
 
-def _flat_literal(items: Any) -> Array | None:
-    """The short way, for numbers of one type, or for Python's and NumPy's of one dtype."""
+def _flat_literal(items: Any, dtype: DType | None) -> Array | None:
+    """The short way, for numbers of one dtype, or for integers among floats."""
     if isinstance(items, range):
         fits = max(abs(items.start), abs(items.stop), abs(items.step)) < 2**53
         return np.arange(items.start, items.stop, items.step) if fits and items else None
@@ -132,7 +133,10 @@ def _flat_literal(items: Any) -> Array | None:
         return packed
     if not all(kind in PYTHON_DTYPES or issubclass(kind, np.generic) for kind in kinds):
         return None
-    if len(dtypes := {PYTHON_DTYPES.get(kind) or np.dtype(kind) for kind in kinds}) != 1:
+    dtypes = {PYTHON_DTYPES.get(kind) or np.dtype(kind) for kind in kinds}
+    if dtypes == {INT64, FLOAT64} and dtype not in INTEGERS:
+        dtypes.remove(INT64)
+    if len(dtypes) != 1:
         return None
     try:
         (dtype,) = dtypes
@@ -160,7 +164,7 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
         raise invalid_program(f"Expected a tensor, a number or a list, not {describe(value)}.")
     check_rank(depth + 1)
     session().run.charge(_ITEM_BYTES * length_of(value))
-    if (flat := _flat_literal(value)) is not None:
+    if (flat := _flat_literal(value, dtype)) is not None:
         return flat
     rows = []
     for item in python.iterate(value):
