@@ -1,4 +1,4 @@
-"""Functions that sort, search and count distinct elements."""
+"""Functions that sort, search and choose."""
 
 import math
 from typing import Any
@@ -17,12 +17,11 @@ from tensorwire.frontend.numpy.conversions import (
     items_of,
     typed,
 )
-from tensorwire.frontend.numpy.indexing import get_item
 from tensorwire.frontend.numpy.layouts import checked_order
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import choose, clip
 from tensorwire.frontend.numpy.library.in_process import call_quickly
-from tensorwire.frontend.numpy.library.joining import concatenate, take
+from tensorwire.frontend.numpy.library.joining import take
 from tensorwire.frontend.numpy.library.registry import Family, Ints, Tensors
 from tensorwire.frontend.numpy.library.shapes import (
     atleast_1d,
@@ -230,55 +229,3 @@ def choose_by_number(a: Tensor, choices: Any, *, mode: str = "raise") -> Any:
     tensors = tuple(as_tensor(each, result_type(given)) for each in given)
     size = math.prod(broadcast_shapes(a.shape, *(each.shape for each in tensors)))
     return call_quickly("choose", size + sum(x.size for x in tensors), a, tensors, mode=mode)
-
-
-@family.add("unique")
-def unique(
-    ar: Tensor,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-    *,
-    equal_nan: bool = True,
-    sorted: bool = True,
-) -> Any:
-    wanted = (True, return_index, return_inverse, return_counts)
-    if sum(wanted) == 1:
-        return compute("unique_values", ar, axis=axis, equal_nan=equal_nan)
-    results = compute_all("unique_all", ar, axis=axis, equal_nan=equal_nan)
-    return tuple(result for result, asked in zip(results, wanted, strict=True) if asked)
-
-
-def _add_unique(name: str) -> None:
-    @family.add(name)
-    def distinct(x: Tensor, /) -> Any:
-        results = named_results(name, x)
-        return results if len(results) > 1 else results[0]
-
-
-for _name in ("unique_all", "unique_counts", "unique_inverse", "unique_values"):
-    _add_unique(_name)
-
-
-@family.add("union1d")
-def union1d(ar1: Tensor, ar2: Tensor) -> Any:
-    return unique(concatenate([ar1, ar2], None))
-
-
-@family.add("setdiff1d")
-def setdiff1d(ar1: Tensor, ar2: Any, assume_unique: bool = False) -> Tensor:
-    values = flatten(ar1) if assume_unique else unique(ar1)
-    return get_item(values, isin(values, ar2, invert=True))
-
-
-@family.add("intersect1d")
-def intersect1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Tensor:
-    values = unique(converted(ar1, result_type([ar1, ar2])) if ar1.untyped else ar1)
-    return converted(get_item(values, isin(values, ar2)), result_type([ar1, ar2]))
-
-
-@family.add("setxor1d")
-def setxor1d(ar1: Tensor, ar2: Tensor, assume_unique: bool = False) -> Tensor:
-    first, second = (converted(each, result_type([ar1, ar2])) for each in (ar1, ar2))
-    return sort(concatenate([setdiff1d(first, second), setdiff1d(second, first)]))

@@ -17,8 +17,9 @@ from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.creation import arange
 from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.registry import MODULES, serve_as_numpy
+from tensorwire.frontend.numpy.library.sets import unique
 from tensorwire.frontend.numpy.library.shapes import broadcast_to, flatten, moveaxis, reshape
-from tensorwire.frontend.numpy.library.sorting import unique, unravel_index
+from tensorwire.frontend.numpy.library.sorting import unravel_index
 from tensorwire.frontend.numpy.library.ufuncs import DIVISIONS, FALLIBLE, SERVED_UFUNCS, Ufunc
 from tensorwire.frontend.numpy.promotion import compute, step
 from tensorwire.frontend.numpy.refusals import raises
@@ -102,6 +103,8 @@ def _may_wrap(name: str, array: Tensor, axis: int) -> bool:
         return False
     if name != "add":
         return name in FALLIBLE
+    if array.dtype.itemsize <= 4 and array.shape[axis] < 2**31:
+        return False
     largest = max(abs(compute(op, array).array().item()) for op in ("min", "max"))
     return bool(largest * array.shape[axis] > np.iinfo(sum_result(array.dtype)).max)
 
