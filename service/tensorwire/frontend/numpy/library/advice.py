@@ -5,7 +5,7 @@ _ADVICE = {
         "A program cannot reach files or run other code; its data comes as inputs."
     ),
     "random": "Write np.random, or import random for Python's.",
-    "scipy": "softmax, logsumexp, sigmoid, erf and cdist are built in: call them by name.",
+    "scipy": "Import it first.",
     "torch jax tensorflow": "Write NumPy; softmax, sigmoid and top_k are built in.",
     "topk": "Use top_k(x, k).",
     "matrix mat asmatrix bmat": "Use np.array and the @ operator.",
