@@ -249,6 +249,9 @@ BREAKING_HOUSE_RULES = {
         (m.T * 2).ravel('K')
         np.nditer(m.T * 2)
         np.zeros(2, device='cuda')
+        np.set_printoptions(legacy=1)
+        np.array2string(v, formatter=1)
+        np.vectorize(abs, excluded=[[1]])
         np.ndarray((2,), buffer=v)
         np.array2string(np.zeros(10**5), threshold=np.inf)
     """,

@@ -111,8 +111,7 @@ def _conj(x: Tensor) -> Tensor:
 
 
 def _item(x: Tensor, *args: Ints) -> Any:
-    if args:
-        position = _joined(args)
+    if position := _joined(args):
         x = get_item(shapes.flatten(x) if len(position) == 1 else x, position)
     if is_text(x.dtype) and x.size == 1:
         return x.array().item().decode()

@@ -17,12 +17,17 @@ from tensorwire.frontend.numpy.tensors import Tensor
 family = Family("Printing")
 # Each is repeated for every element, or every line.
 _LONGEST_TEXT, _MOST_DIGITS = 100, 100
+_STYLES = ("1.13", "1.21", "1.25", "2.1", "2.2")
 
 
 def _plain(name: str, value: Any) -> Any:
-    if name == "formatter" and isinstance(value, dict):
+    if name == "formatter":
+        if not isinstance(value, dict):
+            raise raises(TypeError, "formatter must be a dict of functions.")
         return {key: each and _formatter(each) for key, each in value.items()}
-    if value is None or isinstance(value, bool):
+    if name == "legacy" and not (value is False or (isinstance(value, str) and value in _STYLES)):
+        raise invalid_program(f"legacy must be False, or one of {', '.join(map(repr, _STYLES))}.")
+    if isinstance(value, bool):
         return value
     if isinstance(value, str) and len(value) <= _LONGEST_TEXT:
         return value

@@ -12,6 +12,7 @@ from tensorwire.frontend import python
 from tensorwire.frontend.numpy.boundary import outward
 from tensorwire.frontend.numpy.conversions import (
     as_dtype,
+    as_integer,
     as_tensor,
     assignable,
     items_of,
@@ -51,7 +52,11 @@ class Vectorized(Function):
         self, pyfunc: Any, otypes: Any, excluded: Any, caches: bool, signature: str | None
     ) -> None:
         super().__init__("vectorize", self._apply)
-        members = {"pyfunc": pyfunc, "excluded": set(items_of(excluded or ()))}
+        excluded = [
+            x if isinstance(x, str) else as_integer(x, "An excluded place")
+            for x in items_of(excluded or ())
+        ]
+        members = {"pyfunc": pyfunc, "excluded": set(excluded)}
         for name in ("__name__", "__doc__") if isinstance(pyfunc, python.Function) else ():
             members[name] = get_attribute(pyfunc, name)
         self.members = members
