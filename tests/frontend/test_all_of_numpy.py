@@ -249,6 +249,7 @@ BREAKING_HOUSE_RULES = {
         (m.T * 2).ravel('K')
         np.nditer(m.T * 2)
         np.zeros(2, device='cuda')
+        np.array(['a', 'b']).item()
         np.set_printoptions(legacy=1)
         np.array2string(v, formatter=1)
         np.vectorize(abs, excluded=[[1]])

@@ -113,7 +113,9 @@ def _conj(x: Tensor) -> Tensor:
 def _item(x: Tensor, *args: Ints) -> Any:
     if position := _joined(args):
         x = get_item(shapes.flatten(x) if len(position) == 1 else x, position)
-    if is_text(x.dtype) and x.size == 1:
+    if x.size != 1:
+        raise raises(ValueError, f"item needs one element, not {describe(x)}; give a position.")
+    if is_text(x.dtype):
         return x.array().item().decode()
     return one_number(x, _PYTHON_DTYPES[kind_rank(x.dtype)])
 
