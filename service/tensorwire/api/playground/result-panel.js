@@ -1,6 +1,6 @@
 // What came of the last run: tensors and the time of each phase, or an error.
 
-import { byId, element } from "./dom.js";
+import { byId, element, showMessage } from "./dom.js";
 import { Gallery } from "./gallery.js";
 
 const gallery = new Gallery(byId("results"), { exportable: true });
@@ -55,17 +55,19 @@ function showTiming(serverTiming, totalMs) {
 
 export function clearResult() {
   gallery.clear();
-  byId("timing").hidden = true;
+  byId("timing").hidden = byId("messages").hidden = true;
 }
 
-export function showResult({ tensors, serverTiming, totalMs }) {
+export function showResult({ tensors, messages, serverTiming, totalMs }) {
+  showMessage(byId("messages"), messages.join("\n"));
   gallery.show(tensors);
   showTiming(serverTiming, totalMs);
   showState("done");
 }
 
-export function showFailure({ message, code, requestId, unanswered }) {
+export function showFailure({ message, code, requestId, unanswered, messages }) {
   gallery.show([]);
+  showMessage(byId("messages"), messages.join("\n"));
   byId("timing").hidden = true;
   const heading = element("strong", {}, unanswered ? "No answer" : (code ?? "No result"));
   const trace = requestId && element("p", { className: "hint" }, `Request ${requestId}`);

@@ -6,7 +6,7 @@ const PARTS = { complex64: "float32", complex128: "float64" };
 // From here on, floats are written with an exponent.
 const EXPONENT_FROM = 1e16;
 
-export const DTYPES = Object.keys(DTYPE_FACTS);
+export const DTYPES = [...Object.keys(DTYPE_FACTS), "string"];
 // A page holds a file several times over while it reads and sends it.
 export const LARGEST_BYTES = 2 ** 30;
 
@@ -41,6 +41,7 @@ export function rangeOf(values) {
 
 /** Text that reads back as the very same element. */
 export function exactText(dtype, value) {
+  if (dtype === "string") return JSON.stringify(value);
   if (dtype === "bool") return String(Boolean(value));
   if (Object.is(value, -0)) return "-0";
   // A whole number that is written in full has its own digits, and no made-up zeros.
@@ -72,7 +73,8 @@ export function fittedText(dtype, value, room) {
   if (exact.length <= room || !isFloat(dtype) || !Number.isFinite(value)) return exact;
   const magnitude = Math.abs(value);
   const plain = magnitude >= 1e-3 && magnitude < 1e3;
-  const rounded = `≈${plain ? value.toPrecision(room < 9 ? 3 : 4) : value.toExponential(1)}`;
+  const digits = room < 9 ? 3 : 4;
+  const rounded = `≈${plain ? value.toPrecision(digits) : value.toExponential(room < 12 ? 1 : 3)}`;
   return rounded.length < exact.length ? rounded : exact;
 }
 
