@@ -31,6 +31,7 @@ _SLOW_IN_SCIPY = {
     """,
 }
 SLOW = {f"scipy.{home}.{name}" for home, each in _SLOW_IN_SCIPY.items() for name in each.split()}
+SLOW |= {"numpy.einsum", "numpy.linalg.multi_dot", "numpy.shares_memory"}
 
 
 @pytest.mark.parametrize("library", FLOORS)
