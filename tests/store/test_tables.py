@@ -60,13 +60,13 @@ def test_a_change_of_nothing_keeps_the_version(http, change):
 
 def test_rows_from_a_file_or_a_form(http):
     file = safetensors.numpy.save({"n": np.arange(4), "x": np.zeros(4), "scale": np.array(2.0)})
-    http.put("/v1/store/numbered/binary?key=n&columns=x", content=file)
+    http.put("/v1/store/table-of-numbers/binary?key=n&columns=x", content=file)
     change = {"n": np.array([9, 1]), "x": np.array([0.5, 1.5]), "delete": np.array([0])}
-    at = "/v1/store/numbered/rows/binary"
+    at = "/v1/store/table-of-numbers/rows/binary"
     assert counts_of(http.post(at, content=safetensors.numpy.save(change))) == [1, 1, 1]
     form = {"delete": ("keys.npy", npy_bytes(np.array([2, 3])))}
     assert counts_of(http.post(at, files=form)) == [0, 0, 2]
-    table = safetensors.numpy.load(http.get("/v1/store/numbered/binary").content)
+    table = safetensors.numpy.load(http.get("/v1/store/table-of-numbers/binary").content)
     assert (dict(zip(table["n"], table["x"], strict=True)), table["scale"]) == ({9: 0.5, 1: 1.5}, 2)
     assert_problem(http.post(at, content=npy_bytes(np.ones(1))), 422, "INVALID_REQUEST", "names")
 
@@ -137,10 +137,14 @@ def test_a_put_keeps_the_key_and_a_download_restores_exactly_its_own(http):
 
 def test_a_copy_goes_its_own_way(http):
     rows, original = rows_in(http), http.get(AT).json()
-    copy = http.put("/v1/store/twin", json={"from": "table"}).json()
+    copy = http.put("/v1/store/table-copy", json={"from": "table"}).json()
     assert copy["version"] != original["version"]
-    assert copy == original | {"name": "twin", "version": copy["version"], "program_number": 1}
-    http.post("/v1/store/twin/rows", json={"delete": ["é"]})
+    assert copy == original | {
+        "name": "table-copy",
+        "version": copy["version"],
+        "program_number": 1,
+    }
+    http.post("/v1/store/table-copy/rows", json={"delete": ["é"]})
     assert rows_in(http) == rows
     http.delete(AT)
-    assert rows_in(http, "/v1/store/twin") == {key: rows[key] for key in ("a-1", "007")}
+    assert rows_in(http, "/v1/store/table-copy") == {key: rows[key] for key in ("a-1", "007")}
