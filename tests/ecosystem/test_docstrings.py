@@ -14,6 +14,7 @@ KNOWN_DIFFERENCES = {
     "numpy.linalg.eigvals": "always complex",
     "numpy.linalg.svd": "the signs",
     "numpy.unique_values": "sorted",
+    "scipy.optimize.curve_fit": "the last bits of exp, which decide a redundant model's parameters",
     "scipy.stats.Covariance.from_eigendecomposition": "the signs in eigh",
 }
 # Each takes Python itself a good part of a second, or more.

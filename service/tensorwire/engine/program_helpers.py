@@ -31,7 +31,7 @@ _FORK_SERVER = "tensorwire.cpu.kernels.library_calls.programs.fork_server"
 _LIBRARY_MODULE = re.compile(r"(numpy|scipy)(\._?[A-Za-z]\w{0,63}){1,8}")
 _MOST_MODULES_IN_AN_ORDER = 500
 # How often the job's deadline, client and turn, and the helper's memory, are looked at.
-_WATCH_S = 0.005
+_WATCH_S = 0.01
 # A file that has been used has its pages, and takes a third of the time to fill.
 _MOST_IDLE_FILE_BYTES = 32 << 20
 _PIECE_BYTES = 16 << 20
