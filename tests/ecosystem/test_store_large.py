@@ -48,7 +48,8 @@ def test_2_gb_go_in_are_searched_and_come_out(as_form):
             sent.update(piece)
             yield piece
 
-    with Server(memory_budget_bytes=BUDGET) as server:
+    # A sketch has a limit of its own.
+    with Server(memory_budget_bytes=BUDGET, sketch_bytes=0) as server:
         http, idle = server.http, private_bytes(server)
         upload = (
             {"content": form_of(file()), "headers": FORM}
