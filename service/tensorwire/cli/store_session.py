@@ -15,7 +15,7 @@ from tensorwire.client.messages import Message
 from tensorwire.client.store_messages import Description, entry_path
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
-from tensorwire.formats.entry_files import PROPERTIES, one_program, program_in
+from tensorwire.formats.entry_files import PROPERTIES, property_text_in
 from tensorwire.request.fields import Fields, unique
 
 
@@ -65,11 +65,7 @@ def _tensors_message(
 ) -> Message[Description]:
     """The options win over what files say."""
     tensors, files = arguments.entry_tensors(entry, words)
-    filed = {
-        name: one_program((program_in(metadata, name) for metadata in files), name)
-        for name in PROPERTIES
-        if name not in texts
-    }
+    filed = {name: property_text_in(files, name) for name in PROPERTIES if name not in texts}
     said = {name: text for name, text in filed.items() if text is not None}
     return requests.entry_message("PUT", entry_path(entry), tensors, {**said, **texts})
 

@@ -36,14 +36,13 @@ def properties_in(metadata: Mapping[str, str]) -> dict[str, Any]:
     return {name: property_from(name, metadata[name]) for name in PROPERTIES if metadata.get(name)}
 
 
-def program_in(metadata: Mapping[str, str], name: str = "program") -> str | None:
-    """Or another property. Empty to remove it, as a download without it does. None to keep it."""
-    return metadata.get(name, "" if FORMAT_KEY in metadata else None)
+def property_text_in(files: Iterable[Mapping[str, str]], name: str) -> str | None:
+    """What some files' metadata say of a property. None to keep it, and empty to remove it.
 
-
-def one_program(programs: Iterable[str | None], name: str = "program") -> str | None:
-    """What several files say together. One that has it wins over one that has none."""
-    named = {program for program in programs if program is not None}
+    A download that lacks it removes it, unless another of the files has it.
+    """
+    texts = {each.get(name, "" if FORMAT_KEY in each else None) for each in files}
+    named = {text for text in texts if text is not None}
     if len(named - {""}) > 1:
         detail = f"The files hold different {name.removesuffix('s')}s; give the one to use."
         raise invalid_request(detail, f"/{name}")

@@ -21,9 +21,8 @@ from tensorwire.formats.binary_request import BinaryReader, Envelope
 from tensorwire.formats.entry_files import (
     FORMAT_KEY,
     PROPERTIES,
-    one_program,
-    program_in,
     property_from,
+    property_text_in,
 )
 from tensorwire.formats.files import UNNAMED
 from tensorwire.formats.json.request import JsonReader
@@ -274,8 +273,7 @@ def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Up
         source.pointer = pointer_to("tensors", name)
     fields = unique([("tensors", tensors), *[(name, str(text)) for name, text in texts.items()]])
     for name in PROPERTIES:
-        in_files = (program_in(metadata, name) for metadata in archives)
-        text = fields[name] if name in fields else one_program(in_files, name)
+        text = fields[name] if name in fields else property_text_in(archives, name)
         if text is not None:
             fields[name] = property_from(name, text)
     return uploads.new_entry(job, fields)
