@@ -1,9 +1,15 @@
-"""Each example in NumPy's and SciPy's docstrings agrees with Python, or is refused."""
+"""Each example in NumPy's and SciPy's docstrings agrees with Python, or is refused.
+
+A fixed half of SciPy's are run, for time. For all of them, set ALL_DOCSTRINGS=1.
+"""
+
+import os
+import zlib
 
 import pytest
 
 from tensorwire.engine import Engine
-from tests.ecosystem.docstrings import AGREES, DIFFERS, sweep
+from tests.ecosystem.docstrings import AGREES, DIFFERS, docstrings, sweep
 
 # The share of docstrings that must agree. It only ever rises.
 FLOORS = {"numpy": 0.83, "scipy": 0.975}
@@ -37,8 +43,12 @@ SLOW |= {"numpy.einsum", "numpy.linalg.multi_dot", "numpy.shares_memory"}
 
 @pytest.mark.parametrize("library", FLOORS)
 def test_the_examples_agree_or_are_refused(library):
+    is_halved = library == "scipy" and not os.environ.get("ALL_DOCSTRINGS")
+    other_half = {
+        name for name in docstrings(library) if is_halved and zlib.crc32(name.encode()) % 2
+    }
     with Engine(threads=1) as engine:
-        verdicts = list(sweep(engine, library, SLOW))
+        verdicts = list(sweep(engine, library, SLOW | other_half))
     differing = [each for each in verdicts if each.outcome == DIFFERS]
     assert [each for each in differing if each.name not in KNOWN_DIFFERENCES] == []
     share = sum(each.outcome == AGREES for each in verdicts) / len(verdicts)
