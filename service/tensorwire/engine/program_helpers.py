@@ -212,12 +212,13 @@ class ProgramHelpers:
         self, modules: Set[str], memory_bytes: int, check: Check, account: Callable[[int], None]
     ) -> Helper:
         self.learn(modules)
+        likely = sorted(filter(_LIBRARY_MODULE.fullmatch, modules))
         try:
             with self._lock:
                 self._drop_what_is_outdated()
-                forked, self._spare = self._spare or self._fork(memory_bytes), None
+                forked, self._spare = self._spare or self._fork(memory_bytes, likely), None
                 with contextlib.suppress(OSError):
-                    self._spare = self._fork(memory_bytes)
+                    self._spare = self._fork(memory_bytes, likely)
         except OSError as error:
             raise helper_failed(f"could not start: {error.strerror}") from None
         helper = Helper(self, forked, check, account)
@@ -242,7 +243,8 @@ class ProgramHelpers:
             self._spare.end()
             self._spare = None
 
-    def _fork(self, memory_bytes: int) -> _Forked:
+    def _fork(self, memory_bytes: int, likely: list[str]) -> _Forked:
+        """`likely` are the modules that it gets ready for, while it waits."""
         server = self._server = self._server or ForkServer(self._module)
         modules = list(itertools.islice(self._to_import, _MOST_MODULES_IN_AN_ORDER))
         line, theirs = socket.socketpair()
@@ -255,7 +257,7 @@ class ProgramHelpers:
                 )
             number = next(self._numbers)
             order = {"number": number, "modules": modules, "memory_bytes": memory_bytes}
-            server.send(order, [theirs.fileno()])
+            server.send(order | {"likely": likely}, [theirs.fileno()])
         self._imported.update(modules)
         for name in modules:
             del self._to_import[name]

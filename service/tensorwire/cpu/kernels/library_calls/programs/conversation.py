@@ -2,8 +2,10 @@
 
 import array
 import os
+import select
 import socket
 import sys
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,6 +18,8 @@ from tensorwire.cpu.kernels.library_calls.programs.values import Values
 from tensorwire.cpu.kernels.library_calls.programs.wire import Message
 
 _FIRST_READ_BYTES = 1 << 12
+# A request that was already waiting for this helper has spoken by then.
+_IDLE_AFTER_MS = 2
 _ONE_DESCRIPTOR = socket.CMSG_SPACE(array.array("i").itemsize)
 # What pure functions append waits for the next message, up to this.
 _MOST_LOGGED, _MOST_LOGGED_BYTES = 1 << 12, 1 << 20
@@ -105,7 +109,7 @@ class Conversation:
             message["drawn"] = drawn
 
     def _rehearse(self) -> None:
-        """While no request is waiting, copy the pages that any call will write."""
+        """Copy the pages that any call will write."""
         values = self._values
         lent = ["lent", 1, values.write_small_array(np.ones(2))]
         call: Any = ["name", "numpy.polyval"], [lent, ["held", 1]], {}
@@ -114,12 +118,20 @@ class Conversation:
         values.pack(self._outcome(message) | values.settle_loans())
         values.lent, values.met = [], []
 
-    def serve(self, line: socket.socket) -> NoReturn:
+    def _while_idle(self, tasks: Iterable[Callable[[], None]]) -> None:
+        (incoming := select.poll()).register(self._line, select.POLLIN)
+        incoming.poll(_IDLE_AFTER_MS)
+        for task in tasks:
+            if incoming.poll(0):
+                return
+            task()
+
+    def serve(self, line: socket.socket, rehearsals: Iterable[Callable[[], None]]) -> NoReturn:
         self._line = line
         self._remarks.listen()
-        self._rehearse()
         self._module_count = len(sys.modules)
         self._line.sendall(array.array("i", [os.getpid()]))
+        self._while_idle([self._rehearse, *rehearsals])
         while True:
             self._answer(self._receive())
 

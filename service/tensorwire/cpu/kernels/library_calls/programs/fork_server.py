@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorwire.cpu.kernels.library_calls import fork_server, helper
-from tensorwire.cpu.kernels.library_calls.programs import heap, names
+from tensorwire.cpu.kernels.library_calls.programs import heap, names, rehearsals
 from tensorwire.cpu.kernels.library_calls.programs.confinement import confine
 from tensorwire.cpu.kernels.library_calls.programs.conversation import Conversation
 
@@ -26,11 +26,11 @@ _SEED_BYTES = 16
 
 
 def _live(
-    conversation: Conversation, memory_bytes: int, parent: int, descriptors: list[int]
+    conversation: Conversation, order: dict[str, Any], parent: int, descriptors: list[int]
 ) -> NoReturn:
     try:
         helper.die_with(parent)
-        helper.limit_growth(memory_bytes + _SLACK_BYTES)
+        helper.limit_growth(order["memory_bytes"] + _SLACK_BYTES)
         # What a library says of a program's data must not reach the server's log.
         os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
         heap.use_huge_pages()
@@ -38,9 +38,18 @@ def _live(
         np.random.seed(np.frombuffer(os.urandom(_SEED_BYTES), np.uint32))
         line = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, descriptors[0])
         line.setblocking(True)
-        conversation.serve(line)
+        conversation.serve(line, rehearsals.of_modules(order["likely"]))
     finally:
         os._exit(0)
+
+
+def _settle(new_modules: list[str]) -> None:
+    # What a library sets up at its first call is then there for every helper.
+    for rehearsal in rehearsals.of_modules(new_modules):
+        rehearsal()
+    # A collection in a helper would otherwise copy every page that these objects lie on.
+    gc.freeze()
+    heap.gather_into_huge_pages()
 
 
 def _life_for(conversation: Conversation, order: dict[str, Any]) -> fork_server.Life:
@@ -48,14 +57,14 @@ def _life_for(conversation: Conversation, order: dict[str, Any]) -> fork_server.
         for name in missing:
             with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                 importlib.import_module(name)
-        # A collection in a helper would otherwise copy every page that these objects lie on.
-        gc.freeze()
-    return functools.partial(_live, conversation, order["memory_bytes"])
+        _settle(missing)
+    return functools.partial(_live, conversation, order)
 
 
 def serve() -> None:
     names.table()
     importlib.import_module("numpy.ma")
+    _settle([])
     # It is yet to begin, and each helper has a copy of its own.
     fork_server.serve_orders(functools.partial(_life_for, Conversation()))
 
