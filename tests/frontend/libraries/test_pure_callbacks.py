@@ -48,8 +48,16 @@ PURE = [
     "return third(v[1]) + {'a': v[0]}['a'] + np.linalg.solve(np.diag(w) + 1, v)[0]",
     "seen.append((v[0], v * 2)); return v.sum()",
     "assert v.ndim == 1\n if v[0] < 0: raise ValueError(f'{v}')\n return exp(v[0])",
+    "d = np.zeros(4); d[0] = t = d[-1] = v[0]; u = d[1:]; z = u[::2]; z += v[1:]; return d @ d + t",
+    "d, e = np.ones((2, 3)), 2 * v; row = d[1, :]; row[:] = e; e[0] = 7; return (d @ e).sum()",
 ]
 NOT_PURE = [
+    "u = w[1:]; u[0] += 1; return v @ w",
+    "u = v * 2; z = u[1:]; u = w; z = u[:2]; z += 1; return v @ w",
+    "both = [w, v]; u = both[0]; u[0] += 1; return v @ w",
+    "both = [w, v]; some = both[:1]; some[0] += 1; return v @ w",
+    "d, u = np.ones(3), w; u[0] += 1; return v @ w",
+    "d = u = w; u[0] += 1; return v @ d",
     "seen.append(1); return v.sum() * len(seen)",
     "seen.append(v[0]); return v.sum() + (counts // 2)[0]",
     "w[0] += 1; return v @ w",

@@ -175,8 +175,10 @@ class _Translator:
         self._slots = {name: slot for slot, name in enumerate(variables)}
         self._size = len(self._slots)
         # The variables that hold only what this call has made.
-        borrowed = {name for name, value in bindings if not self._is_made(value)}
-        self._own = self._slots.keys() - borrowed - set(parameters)
+        self._own = self._slots.keys() - set(parameters)
+        while borrowed := self._own & {name for name, x in bindings if not self._is_made(x)}:
+            session().spend(len(bindings))
+            self._own -= borrowed
 
     def function(self) -> Tree:
         defaults = {k: self._whole.constant(each) for k, each in self._function.defaults.items()}
@@ -184,6 +186,10 @@ class _Translator:
         return [self._names, len(self._positional), has_rest, defaults, self._size, body]
 
     def _is_made(self, value: ast.expr | None) -> bool:
+        if isinstance(value, ast.Subscript) and isinstance(value.value, ast.Name):
+            # A view of its own array, or a new list. An item of a list could be anyone's.
+            parts = value.slice.elts if isinstance(value.slice, ast.Tuple) else [value.slice]
+            return value.value.id in self._own and any(type(each) is ast.Slice for each in parts)
         if not isinstance(value, ast.Call):
             return isinstance(value, _MAKING)
         if (name := self._library_name(self._outside(value.func))) is not None:
@@ -342,6 +348,11 @@ class _Translator:
                 return ["return", *self._all(value)]
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 return ["assign", self._target(target), self._expression(value)]
+            case ast.Assign(targets, value):
+                slot, self._size = self._size, self._size + 1
+                first = ["assign", ["into_variable", slot], self._expression(value)]
+                stores = (["assign", self._target(each), ["variable", slot]] for each in targets)
+                return ["block", first, *stores]
             case ast.AugAssign(ast.Name(name), op, value):
                 slot, is_own = self._slots[name], name in self._own
                 return ["update", _OPERATORS[type(op)], slot, is_own, self._expression(value)]
@@ -376,12 +387,19 @@ def _chained(how: str, trees: list[Tree]) -> Tree:
     return trees[0] if len(trees) == 1 else [how, trees[0], _chained(how, trees[1:])]
 
 
+def _pair_up(targets: Sequence[ast.expr], values: Sequence[ast.expr]) -> bool:
+    return len(targets) == len(values) and ast.Starred not in map(type, (*targets, *values))
+
+
 def _bindings(nodes: Sequence[ast.AST]) -> Iterator[tuple[str, ast.expr | None]]:
     """Each name that is bound, with its value where that is one expression."""
     for node in nodes:
         match node:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
                 yield name, value
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if _pair_up(targets, values):
+                pairs = zip(targets, values, strict=True)
+                yield from _bindings([ast.Assign([target], each) for target, each in pairs])
             case ast.AugAssign(ast.Name(name)):
                 # It keeps what the variable has, or makes something new.
                 yield name, ast.Constant(0)

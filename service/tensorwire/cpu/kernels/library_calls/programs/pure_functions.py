@@ -178,9 +178,23 @@ class _Builder:
             result = function(a := frame[first], b := frame[second])
             return result if type(result) in _SURE_TYPES else _exact(function, result, a, b)
 
-        if nodes[0][0] == nodes[1][0] == "variable":
-            (_, first), (_, second) = nodes
-            return of_variables
+        def after_constant(frame: Frame) -> Any:
+            result = function(fixed, b := right(frame))
+            return result if type(result) in _SURE_TYPES else _exact(function, result, fixed, b)
+
+        def before_constant(frame: Frame) -> Any:
+            result = function(a := left(frame), fixed)
+            return result if type(result) in _SURE_TYPES else _exact(function, result, a, fixed)
+
+        match nodes:
+            case ["variable", first], ["variable", second]:
+                return of_variables
+            case ["constant", _], _:
+                fixed = left([])
+                return after_constant
+            case _, ["constant", _]:
+                fixed = right([])
+                return before_constant
         return binary
 
     def _unary(self, name: str, node: Any) -> Expression:
@@ -207,7 +221,8 @@ class _Builder:
 
     def _item(self, *nodes: Any) -> Expression:
         holder, index = map(self.build, nodes)
-        if nodes[1][0] == "constant":
+        kind, *parts = nodes[1]
+        if kind == "constant" or (kind == "slice" and all(n[0] == "constant" for n in parts)):
             fixed = index([])
             return lambda frame: holder(frame)[fixed]
         return lambda frame: holder(frame)[index(frame)]
