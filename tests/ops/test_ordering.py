@@ -136,6 +136,18 @@ def test_searchsorted(engine, length, shape, dtype, right, random):
     assert_same_bits(engine.run("searchsorted", a=a, b=b, side=side), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint64"])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_many_needles_in_a_short_haystack(engine, dtype, side):
+    random, dtype = np.random.default_rng(4), np.dtype(dtype)
+    for length in (1, 7, 48):
+        a = np.sort(hard_values(random, (length,), dtype))
+        b = np.concatenate([a, hard_values(random, (40_000,), dtype)])
+        for haystack in (a, a[a == a]):
+            got = engine.run("searchsorted", a=haystack, b=b, side=side)
+            assert_same_bits(got, np.searchsorted(haystack, b, side))
+
+
 def test_an_unsorted_haystack_is_refused(engine):
     late = np.arange(140_000)
     late[131_072] = 0

@@ -12,13 +12,31 @@ from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Box
-from tensorwire.cpu.kernels.copy import adding
+from tensorwire.cpu.kernels.copy import adding, extremes
 from tensorwire.errors import TensorwireError
+
+_KEEPS_LARGEST: dict[np.ufunc, bool] = {
+    np.maximum: True,
+    np.fmax: True,
+    np.minimum: False,
+    np.fmin: False,
+}
 
 
 def index_out_of_range(index: int, axis: int, length: int) -> TensorwireError:
     detail = f"The index {index} is out of range: axis {axis} has length {length}."
     return TensorwireError("INDEX_OUT_OF_RANGE", detail, None, {"got": index, "length": length})
+
+
+def _from_start(given: Array, axis: int, length: int, from_end: bool) -> Array:
+    places = given.astype(INT64, copy=False)
+    # As unsigned numbers, negative indices are vast, so one pass clears the usual ones.
+    if places.view(np.uint64).max(initial=0) < length:
+        return places
+    least = -length if from_end else 0
+    if (first := first_true(np.asarray((given < least) | (given >= length)))) is not None:
+        raise index_out_of_range(int(given.flat[first]), axis, length)
+    return np.asarray(places + (given < 0) * length)
 
 
 def flatten_indices(
@@ -33,13 +51,15 @@ def flatten_indices(
 
     def task(box: Box) -> None:
         flat = window(out, box)
-        flat[...] = 0
-        for axis, length, index in zip(axes, lengths, whole, strict=True):
-            given, least = window(index, box), -length if from_end else 0
-            if (first := first_true(np.asarray((given < least) | (given >= length)))) is not None:
-                raise index_out_of_range(int(given.flat[first]), axis, length)
-            flat *= length
-            flat += given.astype(INT64, copy=False) + (given < 0) * length
+        if not whole:
+            flat[...] = 0
+        for number, (axis, length, index) in enumerate(zip(axes, lengths, whole, strict=True)):
+            places = _from_start(window(index, box), axis, length, from_end)
+            if number:
+                flat *= length
+                flat += places
+            else:
+                flat[...] = places
 
     job.split_tiles(out.shape, task)
 
@@ -64,7 +84,6 @@ def scatter_with(
 ) -> None:
     """On one thread and in order, which decides how floats are rounded."""
     row_shape, count = part.shape[axes:], math.prod(part.shape[:axes])
-    # As unsigned numbers, negative positions are vast, so one pass clears the usual ones.
     if positions.view(np.uint64).max() >= count:
         for extreme in (int(positions.min()), int(positions.max())):
             if not -count <= extreme < count:
@@ -73,6 +92,8 @@ def scatter_with(
     is_flat = can_reshape(part, (count, *row_shape))
     target = part.reshape(count, *row_shape) if is_flat else part
     may_wrap = part.dtype.kind in "iu" and ufunc in (np.add, np.subtract, np.multiply)
+    is_dense_vector = part.flags.c_contiguous and not row_shape
+    keeps_extremes = ufunc in _KEEPS_LARGEST and is_dense_vector and part.dtype in extremes.DTYPES
     rows_at_once = max(1, TILE_ELEMENTS // math.prod(row_shape))
     for box in itertools.product(*tile_cuts(positions.shape, rows_at_once)):
         job.check()
@@ -85,6 +106,10 @@ def scatter_with(
             elif ufunc is np.add and part.flags.c_contiguous and part.dtype in adding.DTYPES:
                 dense = np.ascontiguousarray(distinct_rows).reshape(len(distinct_rows), -1)
                 adding.add_rows(part.reshape(count, -1), np.ascontiguousarray(flat), dense)
+            elif keeps_extremes and rows.flags.c_contiguous:
+                flat, largest = np.ascontiguousarray(flat), _KEEPS_LARGEST[ufunc]
+                done = extremes.keep_extremes(target, flat, rows, largest)
+                ufunc.at(target, flat[done:], rows[done:])
             else:
                 ufunc.at(target, places, rows)
 

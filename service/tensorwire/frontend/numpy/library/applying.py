@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import FLOAT64, DType
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 from tensorwire.core.shapes import Shape, resolve_axis
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
@@ -32,6 +32,7 @@ from tensorwire.ir.tracer import NotTraceableError
 
 family = Family("Applying functions")
 _MOST_COMPILED_OPERANDS = 8
+_CASTS = {FLOAT32: "float", FLOAT64: "float", INT32: "int", INT64: "int"}
 _ALONG_ANY_AXIS = """
     all any argmax argmin argsort count_nonzero cumprod cumsum diff max mean median min nanmax
     nanmean nanmin nanstd nansum prod ptp sort std sum var
@@ -59,14 +60,32 @@ def _takes_an_axis(function: Any) -> bool:
     return any(function is MODULES["numpy"][name] for name in _ALONG_ANY_AXIS.split())
 
 
-def map_compiled(function: Any, columns: Sequence[Any]) -> list[Any]:
-    """As a comprehension, which becomes native code with the function if it is hot."""
-    if not isinstance(function, python.Function) or len(columns) > _MOST_COMPILED_OPERANDS:
+def _may_compile(function: Any, columns: Sequence[Any]) -> bool:
+    return isinstance(function, python.Function) and len(columns) <= _MOST_COMPILED_OPERANDS
+
+
+def map_compiled(function: Any, columns: Sequence[Any], casts: Sequence[str] = ()) -> list[Any]:
+    """As a comprehension, which becomes native code with the function if it is hot.
+
+    `casts` names, for each column, the builtin that its items go through.
+    """
+    if not _may_compile(function, columns):
         return [*map(python.as_callable(function), *columns)]
     lists, items = (", ".join(f"{name}{at}" for at in range(len(columns))) for name in "ax")
-    text = f"lambda f, zip, {lists}: [f({items}) for {items}, in zip({lists})]"
-    made: list[Any] = python.as_callable(function_of(text))(function, BUILTINS["zip"], *columns)
+    given = ", ".join(f"{cast}(x{at})" for at, cast in enumerate(casts)) or items
+    names = ["zip", *dict.fromkeys(casts)]
+    text = f"lambda f, {', '.join(names)}, {lists}: [f({given}) for {items}, in zip({lists})]"
+    builtins = [BUILTINS[name] for name in names]
+    made: list[Any] = python.as_callable(function_of(text))(function, *builtins, *columns)
     return made
+
+
+def map_numbers(function: Any, vectors: Sequence[Tensor]) -> list[Any]:
+    """The function gets Python's own numbers. Native code reads a tensor sooner than a list."""
+    casts = [_CASTS.get(each.dtype, "") for each in vectors]
+    if _may_compile(function, vectors) and all(casts):
+        return map_compiled(function, vectors, casts)
+    return map_compiled(function, [each.as_python().tolist() for each in vectors])
 
 
 @family.add("apply_along_axis")

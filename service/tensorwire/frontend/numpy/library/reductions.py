@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tensorwire.core.dtypes import (
     BOOL,
+    FLOAT32,
     FLOAT64,
     INT64,
     INTEGERS,
@@ -36,10 +39,13 @@ from tensorwire.frontend.numpy.library.shapes import (
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, result_type
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result, python_number
-from tensorwire.ops.promotion.rules import kind_rank
+from tensorwire.ops.promotion.rules import float_result, kind_rank
 
 family = Family("Reductions and statistics")
+# So many elements are sorted in about a tenth of a millisecond.
+_FEW = 1 << 13
 
 
 def reduce(
@@ -241,9 +247,32 @@ def _numbers_in(a: Tensor) -> Tensor:
     return numbers
 
 
+def _median_of_few(a: Tensor) -> Tensor | None:
+    """The op's steps take many times as long as this sort. None leaves the case to them."""
+    eager = session().eager
+    is_usual = a.dtype in (FLOAT32, FLOAT64, *INTEGERS) and not a.untyped
+    if not (eager and is_usual and 0 < a.size <= _FEW) or session().error_modes:
+        return None
+    session().count_step()
+    ordered = np.sort(a.array(), axis=None)
+    low, high, last = (float(ordered[at]) for at in ((a.size - 1) // 2, a.size // 2, -1))
+    # The op has rules for NaN, for sums that overflow or round, and for the sign of a zero.
+    if math.isnan(last) or not (0 < abs(low) < 2**52 and 0 < abs(high) < 2**52):
+        return None
+    return new_result(eager.adopt(np.array((low + high) / 2, float_result(a.dtype))))
+
+
+@family.add("median")
+def median(a: Tensor, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
+    is_whole = not keepdims and (axis is None or (a.ndim == 1 and axis in ((0,), (-1,))))
+    if is_whole and (found := _median_of_few(a)) is not None:
+        return found
+    return reduce("median", bool_as_integer(a), axis, keepdims)
+
+
 @family.add("nanmedian")
 def nanmedian(a: Tensor) -> Tensor:
-    return reduce("median", bool_as_integer(_numbers_in(a)), None, False)
+    return median(_numbers_in(a))
 
 
 for _name in ("sum", "nansum"):
@@ -256,7 +285,7 @@ _add_extreme("nanmax", "fmax")
 _add_extreme("nanmin", "fmin")
 for _name in ("all", "any"):
     _add_test(_name)
-for _name in ("count_nonzero", "median", "logsumexp"):
+for _name in ("count_nonzero", "logsumexp"):
     _add_plain(_name)
 for _name in ("argmax", "argmin"):
     _add_position(_name)

@@ -60,6 +60,13 @@ def _refuse_zero_divisors(ufunc: Ufunc, array: Tensor, dtype: DType | None) -> N
         raise TensorwireError("DIVISION_BY_ZERO", f"With these options, {name} takes no integer 0.")
 
 
+def _sums_fit(array: Tensor, terms: int, dtype: DType) -> bool:
+    """Whether `dtype` holds any sum of so many of these integers, whatever their signs."""
+    ends = (call_quickly(name, array.size, array) for name in ("min", "max"))
+    largest = max(abs(end.array().item()) for end in ends)
+    return bool(largest * terms <= np.iinfo(dtype).max)
+
+
 def _reduce(
     ufunc: Ufunc, array: Tensor, /, axis: Any = 0, dtype: DType | None = None, **options: Any
 ) -> Any:
@@ -75,7 +82,10 @@ def _reduce(
         _refuse_zero_divisors(ufunc, array, dtype)
         raise NotTakenError
     axis, array = resolve_axis(axis, array.ndim), converted(array, dtype or array.dtype)
-    if not _is_fallible(ufunc, array.dtype):
+    is_signed_difference = name == "subtract" and array.dtype.kind == "i"
+    if not _is_fallible(ufunc, array.dtype) or (
+        is_signed_difference and _sums_fit(array, array.shape[axis], array.dtype)
+    ):
         return call_quickly(f"{name}.reduce", array.size, array, axis, dtype)
     return new_result(moveaxis(_running(ufunc, array, axis), (axis,), (0,)).row(-1).value)
 
@@ -98,15 +108,14 @@ def _accumulate(
     return _running(ufunc, converted(array, dtype or array.dtype), axis)
 
 
-def _may_wrap(name: str, array: Tensor, axis: int) -> bool:
+def _may_wrap(name: str, array: Tensor, terms: int) -> bool:
     if array.dtype not in (BOOL, *INTEGERS) or not array.size:
         return False
     if name != "add":
         return name in FALLIBLE
-    if array.dtype.itemsize <= 4 and array.shape[axis] < 2**31:
+    if array.dtype.itemsize <= 4 and terms < 2**31:
         return False
-    largest = max(abs(compute(op, array).array().item()) for op in ("min", "max"))
-    return bool(largest * array.shape[axis] > np.iinfo(sum_result(array.dtype)).max)
+    return not _sums_fit(array, terms, sum_result(array.dtype))
 
 
 def _reduceat(
@@ -114,16 +123,14 @@ def _reduceat(
 ) -> Any:
     _refuse_zero_divisors(ufunc, array, dtype)
     name, axis = ufunc.real.__name__, resolve_axis(axis, array.ndim)
-    if (
-        dtype is not None
-        or indices.ndim != 1
-        or indices.dtype not in INTEGERS
-        or _may_wrap(name, array, axis)
-    ):
+    if dtype is not None or indices.ndim != 1 or indices.dtype not in INTEGERS:
         raise NotTakenError
     # Where the indices fall and rise again, elements are read more than once.
     starts = converted(indices, INT64).array().clip(0, array.shape[axis])
-    reads = int(np.diff(starts, append=array.shape[axis]).clip(1).sum())
+    lengths = np.diff(starts, append=array.shape[axis]).clip(1)
+    if _may_wrap(name, array, int(lengths.max(initial=1))):
+        raise NotTakenError
+    reads = int(lengths.sum())
     across = math.prod(length for each, length in enumerate(array.shape) if each != axis)
     return call_quickly(f"{name}.reduceat", reads * across, array, indices, axis)
 

@@ -23,7 +23,7 @@ from tensorwire.frontend.numpy.library.applying import (
     call_back,
     family,
     is_data,
-    map_compiled,
+    map_numbers,
     positions_in,
 )
 from tensorwire.frontend.numpy.library.creation import full
@@ -102,9 +102,9 @@ class Vectorized(Function):
             eager.runner.claim(_LISTED_BYTES * min(size, _BATCH) * (len(flats) + len(results)))
         for start in range(0, size, _BATCH):
             part = slice(start + len(made), min(start + _BATCH, size))
-            columns = [get_item(each, part).as_python().tolist() for each in flats]
+            columns = [get_item(each, part) for each in flats]
             made += (
-                map_compiled(function, columns) if columns else [call_back(function)] * (not made)
+                map_numbers(function, columns) if columns else [call_back(function)] * (not made)
             )
             session().locate()
             rows = [made] if len(results) == 1 else zip(*map(items_of, made), strict=False)

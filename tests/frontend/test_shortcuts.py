@@ -1,0 +1,60 @@
+"""Functions that take a shorter way for their usual arguments give what the long way gives."""
+
+import numpy as np
+import pytest
+
+from tests.frontend.oracle import in_numpy
+from tests.frontend.speeds import eagerly
+from tests.ops.hard_values import hard_values
+from tests.support import assert_same_bits, refused
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def _assert_as_numpy(engine, program, **inputs):
+    got = engine.evaluate(program, inputs).values()
+    for ours, theirs in zip(got, in_numpy(program, inputs), strict=True):
+        assert_same_bits(ours, np.asarray(theirs))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "uint64", "float32", "float64"])
+def test_a_small_median_has_the_bits_of_the_op(engine, dtype):
+    random = np.random.default_rng(0)
+    for length in [1, 2, 3, 4, 9, 10] * 3:
+        usual = random.uniform(0, 99, length).astype(dtype)
+        for x in (usual, hard_values(random, (length,), np.dtype(dtype))):
+            with eagerly(engine):
+                (got,) = engine.evaluate("np.median(x)", {"x": x}).values()
+            assert_same_bits(got, engine.run("median", x=x.astype("i8") if dtype == "bool" else x))
+
+
+@pytest.mark.parametrize("name", ["maximum", "minimum", "fmax", "fmin"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_extremes_at_repeated_positions(engine, name, dtype):
+    random, program = np.random.default_rng(1), f"t = a.copy()\nnp.{name}.at(t, at, x)\nt"
+    at, usual = random.integers(-50, 50, 300), random.normal(0, 9, 350).astype(dtype)
+    zeros = random.choice([0.0, -0.0], 350).astype(dtype)
+    for values in (usual, zeros, hard_values(random, (350,), np.dtype(dtype))):
+        _assert_as_numpy(engine, program, a=values[:50], at=at, x=values[50:])
+
+
+def test_sums_of_integers_are_refused_only_if_they_wrap(engine):
+    x = np.full(8, 2**61)
+    _assert_as_numpy(engine, "np.add.reduceat(x, [0, 3, 6]), np.subtract.reduce(x[:3])", x=x)
+    for program in ("np.add.reduceat(x, [0, 1, 2])", "np.subtract.reduce(x)"):
+        with refused("NUMERIC_OVERFLOW"):
+            engine.evaluate(program, {"x": x})
+    with refused("NUMERIC_OVERFLOW"):
+        engine.evaluate("np.subtract.reduce(x)", {"x": np.uint8([1, 2])})
+
+
+def test_a_vectorized_function_gets_pythons_own_numbers(engine):
+    program = """
+kinds = np.vectorize(lambda a, b: type(a) is float and type(b) is int)(x[:9], n[:9])
+kinds, np.vectorize(lambda a, b: a * 0.1 if b * b * b > 2**70 else 0.0)(x, n)
+"""
+    random = np.random.default_rng(2)
+    x, n = random.normal(size=3000).astype("f4"), random.integers(0, 2**25, 3000, np.int32)
+    # NumPy makes one more call first, on its own scalars.
+    n[0] = 1
+    _assert_as_numpy(engine, program, x=x, n=n)
