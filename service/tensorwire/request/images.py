@@ -153,12 +153,33 @@ class ImageFile:
 
     def decode(self, out: Array, mode: Mode) -> None:
         """Fills `out`, which has the spec for `mode`. This can be done once."""
-        with self._refusing_damage():
-            self._image.load()
-        if not mode.endswith("A"):
-            self._image.info.pop("transparency", None)
         stored = out[:: self._steps[0], :: self._steps[1]]
         stored = stored.swapaxes(0, 1) if self._is_transposed else stored
+        is_photo = self.format == "JPEG" and self._image.mode == mode == "RGB"
+        with self._refusing_damage():
+            if is_photo:
+                self._job.copy(stored, self._decoded_in_place()[..., :3])
+            else:
+                self._image.load()
+                self._copy_strips(stored, mode)
+        self._image.close()
+
+    def _decoded_in_place(self) -> Array:
+        """Pillow's own pixels, of four bytes. To have it copy them out costs a third more."""
+        from PIL import Image
+
+        width, height = self._image.size
+        pixels = self._job.empty((height, width, 4), UINT8)
+        lent = Image.frombuffer("RGBX", (width, height), pixels, "raw", "RGBX", 0, 1).im
+        self._image.im = lent
+        self._image.load()
+        if self._image.im is not lent:
+            raise RuntimeError("Pillow did not decode into the memory that it was given.")
+        return pixels
+
+    def _copy_strips(self, stored: Array, mode: Mode) -> None:
+        if not mode.endswith("A"):
+            self._image.info.pop("transparency", None)
         width, height = self._image.size
         across = min(width, _STRIP_PIXELS)
         down = _STRIP_PIXELS // across
@@ -167,10 +188,7 @@ class ImageFile:
                 self._job.check()
                 bottom, right = min(height, top + down), min(width, left + across)
                 strip = self._image.crop((left, top, right, bottom))
-                pixels = np.asarray(
-                    strip if self._is_deep or strip.mode == mode else strip.convert(mode)
-                )
+                pixels = np.asarray(strip if self._is_deep else strip.convert(mode))
                 place = stored[top:bottom, left:right]
                 # A 16-bit grey pixel fills all three channels.
                 self._job.copy(place, np.broadcast_to(pixels.T, place.T.shape).T)
-        self._image.close()

@@ -17,6 +17,7 @@ from tensorwire.cpu.numba.simd import VECTOR_BYTES, Pointer, lane_count, load, s
 _UINT8_WEIGHT_STEP = 2.0**-22
 # The arrays that NumPy holds at once while it finds the taps, or converts a tile.
 _TEMPORARY_BYTES = 8 * FLOAT64.itemsize
+_ROWS_AT_ONCE = 4
 
 
 class Filter(NamedTuple):
@@ -66,26 +67,40 @@ _SIGNATURES: list[tuple[Any, ...]] = [
 
 @kernel(*_SIGNATURES)
 def _blend_pixels(out: Array, x: Array, positions: Array, weights: Array, scratch: Array) -> None:
-    """A vector takes a pixel's channels at once. The next pixel overwrites what it has too many."""
+    """A vector takes a pixel's channels at once. The next pixel overwrites what it has too many.
+
+    Four rows go together, since each sum must wait for its last addition.
+    """
     count, new, channels = out.shape
-    line, sums = start_of(scratch), start_of(scratch) + scratch.shape[1]
-    for row in range(count):
-        source = start_of(x) + row * x.shape[1] * channels
-        for i in range(x.shape[1] * channels):
-            line[i] = source[i]
+    apart, middle = scratch.shape[1], weights.shape[1] // 2
+    lines, sums = start_of(scratch), start_of(scratch) + _ROWS_AT_ONCE * apart
+    for first in range(0, count, _ROWS_AT_ONCE):
+        rows = min(_ROWS_AT_ONCE, count - first)
+        for row in range(rows):
+            source, line = start_of(x) + (first + row) * x.shape[1] * channels, lines + row * apart
+            for i in range(x.shape[1] * channels):
+                line[i] = source[i]
         for pixel in range(new):
-            for done in range(0, channels, lane_count(line)):
+            for done in range(0, channels, lane_count(lines)):
                 # The middle tap's weight is never 0, and 0 times an infinite neighbour is NaN.
-                middle = weights.shape[1] // 2
-                total = (
-                    load(line + positions[pixel, middle] * channels + done) * weights[pixel, middle]
-                )
+                at = lines + positions[pixel, middle] * channels + done
+                weight = weights[pixel, middle]
+                a, b = load(at) * weight, load(at + apart) * weight
+                c, d = load(at + 2 * apart) * weight, load(at + 3 * apart) * weight
                 for tap in range(weights.shape[1]):
-                    if weights[pixel, tap] != 0 and tap != middle:
-                        values = load(line + positions[pixel, tap] * channels + done)
-                        total = total + values * weights[pixel, tap]
-                store(sums + pixel * channels + done, total)
-        _finish(start_of(out) + row * new * channels, sums, new * channels, out.itemsize == 1)
+                    weight = weights[pixel, tap]
+                    if weight != 0 and tap != middle:
+                        at = lines + positions[pixel, tap] * channels + done
+                        a, b = a + load(at) * weight, b + load(at + apart) * weight
+                        c, d = c + load(at + 2 * apart) * weight, d + load(at + 3 * apart) * weight
+                total = sums + pixel * channels + done
+                store(total, a)
+                store(total + apart, b)
+                store(total + 2 * apart, c)
+                store(total + 3 * apart, d)
+        for row in range(rows):
+            target = start_of(out) + (first + row) * new * channels
+            _finish(target, sums + row * apart, new * channels, out.itemsize == 1)
 
 
 @kernel(*_SIGNATURES)
@@ -110,14 +125,14 @@ def scratch_bytes(chosen: Filter, old: int, new: int) -> int:
 
 def task_bytes(elements: int) -> int:
     """`elements` counts those that one row of the result is made from, and its own."""
-    return _TEMPORARY_BYTES * max(elements, TILE_ELEMENTS)
+    return _TEMPORARY_BYTES * (max(elements, TILE_ELEMENTS) + elements)
 
 
 def _blend(
     function: Any, out: Array, x: Array, positions: Array, weights: Array, line: int
 ) -> None:
-    # Vectors reach past the end of both lines.
-    scratch = np.zeros((2, line + VECTOR_BYTES))
+    # Vectors reach past the end of each line.
+    scratch = np.zeros((2 * _ROWS_AT_ONCE if function is _blend_pixels else 1, line + VECTOR_BYTES))
     if out.dtype == x.dtype and x.dtype in (UINT8, FLOAT32, FLOAT64):
         function(out, x, positions, weights, scratch)
         return
@@ -145,7 +160,11 @@ def resample(chosen: Filter, axis: int, job: Job, out: Array, x: Array) -> None:
         def blend_pixels(start: int, stop: int) -> None:
             _blend(_blend_pixels, out[start:stop], x[start:stop], positions, weights, line)
 
-        job.split_range(len(x), max(1, TILE_ELEMENTS // line), blend_pixels)
+        # uint8 needs no temporary copy, so its tiles can be larger.
+        rows = max(1, TILE_ELEMENTS // line) * (
+            _ROWS_AT_ONCE if x.dtype == out.dtype == UINT8 else 1
+        )
+        job.split_range(len(x), rows, blend_pixels)
         return
     rows_read = max(weights.shape[1], -(-old // new))
     images, bands = tile_cuts(out.shape[:2], max(1, TILE_ELEMENTS // (inner * rows_read)))
