@@ -1,16 +1,18 @@
 """From a JPEG file to a vision model's input: over HTTP, against Pillow and NumPy in process."""
 
+import contextlib
 import io
 import time
 from collections.abc import Callable, Mapping
+from http.client import HTTPConnection
 from statistics import median
+from urllib.parse import urlencode, urlsplit
 
-import httpx
 import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks import servers
-from benchmarks.errors import WrongResultError
+from benchmarks.errors import BenchmarkError, WrongResultError
 from benchmarks.options import Options
 from benchmarks.report.tables import Figures, at_least, ms
 
@@ -25,6 +27,7 @@ mean, std = np.float32({MEAN.tolist()}), np.float32({STD.tolist()})
 """
 # The two filters may differ by one level of 255.
 _TOLERANCE = 1.001 / 255 / STD.min()
+_PATH = "/v1/evaluate/binary?" + urlencode({"program": PROGRAM})
 _TURN_S = 0.5
 
 
@@ -56,12 +59,14 @@ def _medians(options: Options, ways: Mapping[str, Callable[[], object]]) -> list
     return [median(each) for each in times.values()]
 
 
-def _row(options: Options, http: httpx.Client, width: int, height: int) -> list[str]:
+def _row(options: Options, http: HTTPConnection, width: int, height: int) -> list[str]:
     file = _photo(width, height)
 
     def served() -> np.ndarray:
-        reply = http.post("/v1/evaluate/binary", params={"program": PROGRAM}, content=file)
-        return np.load(io.BytesIO(reply.raise_for_status().content))
+        http.request("POST", _PATH, file)
+        if (reply := http.getresponse()).status != 200:
+            raise BenchmarkError(f"The JPEG was refused: {reply.read()!r}")
+        return np.load(io.BytesIO(reply.read()))
 
     theirs, ours = _medians(options, {"theirs": lambda: _in_process(file), "ours": served})
     if not np.allclose(served(), _in_process(file), rtol=0, atol=_TOLERANCE):
@@ -75,7 +80,7 @@ def run(options: Options) -> Figures | None:
         return None
     with (
         servers.tensorwire(options.threads) as server,
-        httpx.Client(base_url=server.url, trust_env=False, timeout=60) as http,
+        contextlib.closing(HTTPConnection(urlsplit(server.url).netloc, timeout=60)) as http,
     ):
         rows = [_row(options, http, *size) for size in sizes]
     return Figures(["JPEG", "Pillow and NumPy, ms", "Tensorwire, ms", "Ratio", "Target"], rows)

@@ -1,5 +1,6 @@
 """Resizes images along one axis, with a filter of any width."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ _UINT8_WEIGHT_STEP = 2.0**-22
 # The arrays that NumPy holds at once while it finds the taps, or converts a tile.
 _TEMPORARY_BYTES = 8 * FLOAT64.itemsize
 _ROWS_AT_ONCE = 4
+_MOST_CACHED_TAPS = 1 << 14
 
 
 class Filter(NamedTuple):
@@ -51,6 +53,10 @@ class Filter(NamedTuple):
         if self.antialias:
             weights *= inside == positions
         return inside, weights / weights.sum(axis=1, keepdims=True)
+
+
+# For a small image, finding them costs a good part of what using them does.
+_cached_taps = functools.lru_cache(16)(Filter.taps)
 
 
 @inlined
@@ -151,7 +157,8 @@ def resample(chosen: Filter, axis: int, job: Job, out: Array, x: Array) -> None:
     """`axis` is -2 for the width, or -3 for the height."""
     old, new, inner = x.shape[axis], out.shape[axis], math.prod(x.shape[axis + 1 :])
     x, out = x.reshape(-1, old, inner), out.reshape(-1, new, inner)
-    positions, weights = chosen.taps(old, new)
+    are_few = new * chosen.tap_count(old, new) <= _MOST_CACHED_TAPS
+    positions, weights = (_cached_taps if are_few else Filter.taps)(chosen, old, new)
     if x.dtype == UINT8 and chosen.antialias:
         weights = np.round(weights / _UINT8_WEIGHT_STEP) * _UINT8_WEIGHT_STEP
     if axis == -2:
