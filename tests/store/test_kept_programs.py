@@ -74,6 +74,14 @@ def test_a_download_restores_its_program_or_none(http, program, send):
     assert program_after(http, "/binary", **send(download)) == program
 
 
+@pytest.mark.parametrize("name", ["key", "columns", "example", "seed"])
+def test_a_file_of_tensors_is_one_though_its_part_has_the_name_of_a_field(http, name):
+    ran = http.post(f"{AT}/evaluate/binary?encoding=flat", **form(NPY, name, program=f"{name} + w"))
+    assert ran.json()["outputs"]["result"]["data"] == [1, 1]
+    stored = http.put(f"{AT}/binary", **form(NPY, name)).json()
+    assert ([*stored["tensors"]], stored["key"], stored["has_example"]) == ([name], None, False)
+
+
 def test_a_deleted_entry_leaves_no_program(http):
     http.delete(AT)
     assert program_after(http, "", json={"tensors": {"w": 1}}) is None

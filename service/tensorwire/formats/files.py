@@ -49,6 +49,10 @@ def _with_room_for_text(job: Job, file: TensorFile) -> TensorFile:
     return file
 
 
+def is_tensor_file(content: Array) -> bool:
+    return npy.is_npy(content) or npz.is_npz(content) or safetensors.is_safetensors(content)
+
+
 def read_file(
     job: Job, content: Array, grow: Callable[[int], None] = lambda nbytes: None
 ) -> TensorFile | None:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError, pointer_to, quote
-from tensorwire.formats.files import UNNAMED
+from tensorwire.formats.files import UNNAMED, is_tensor_file
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.multipart import Part
@@ -103,12 +103,16 @@ class Form:
         return values, texts
 
     def recipe_fields(self, text_names: Collection[str]) -> tuple[Pairs, Pairs]:
-        """The inputs, and the fields among `text_names`. `inputs.NAME` is always an input."""
+        """The inputs, and the fields among `text_names`.
+
+        `inputs.NAME` is always an input, and so is a file of tensors under any name but `program`.
+        """
         inputs: Pairs = []
         texts: Pairs = []
         for part in self._parts:
             with _blaming(part):
-                if part.name in text_names:
+                may_be_text = part.name == "program" or not is_tensor_file(part.content)
+                if part.name in text_names and may_be_text:
                     texts.append((part.name, self._text(part)))
                 elif file := self._open_file(part, True):
                     inputs += self._from_file(file, part, input_pointer)
