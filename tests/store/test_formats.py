@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from asyncio import run
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -42,6 +43,30 @@ def test_format_1_is_migrated_whole_at_its_first_write(worker, tmp_path):
     # Release 0.2.0 looks at this file alone, and refuses any other number than 1.
     with safetensors.safe_open(file, "numpy") as head:
         assert head.metadata()["tensorwire_format"] == "2"
+
+
+def test_a_compaction_leaves_nothing_of_a_migrated_entry_that_is_deleted_meanwhile(
+    worker, tmp_path, monkeypatch
+):
+    (tmp_path / SPACE).mkdir()
+    shutil.copy(HERE / "format-1.safetensors", tmp_path / SPACE / "old.safetensors")
+    store, large = worker(tmp_path), np.zeros(50_000)
+    run(store.update("old", lambda _: {"large": large}))
+    run(store.update("old", lambda _: {"large": np.append(large, 1)}))
+    stage = store.backend.stage
+
+    async def delete(transaction):
+        transaction.delete()
+        transaction.add_receipt("keeps a head in its place", 1, time.time() + 900)
+
+    async def stage_after_a_delete(*given):
+        await store.transact("old", delete)
+        return await stage(*given)
+
+    monkeypatch.setattr(store.backend, "stage", stage_after_a_delete)
+    run(store.compact("old"))
+    assert run(store.read("old")) is None
+    assert [*(tmp_path / SPACE).glob("*.part")] == []
 
 
 def test_the_format_2_fixture_opens_whole(worker, tmp_path):

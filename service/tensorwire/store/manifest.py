@@ -121,6 +121,7 @@ def head_in(name: str, stamp: Hashable, file: SealedFile, origin: Origin | None)
                 lengths={n: len(a) if a.ndim else None for n, a in file.tensors.items()},
                 properties=properties_in(file.metadata),
                 epoch=str(stamp),
+                lineage=file.metadata["version"],
             )
     except (KeyError, ValidationError, TensorwireError):
         raise damaged(name, "is damaged: it has no valid version or manifest") from None
