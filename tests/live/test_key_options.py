@@ -94,6 +94,7 @@ def test_it_cannot_make_a_run_give_more(keyed):
         infer(keyed, "negative"),
     ]
     assert [reply.json()["code"] for reply in replies] == ["FORBIDDEN"] * len(replies)
+    assert not any("Line " in reply.text for reply in replies)
 
 
 @pytest.mark.parametrize("name", ["fc", "fc.bias", "tensors"])

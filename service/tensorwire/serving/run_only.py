@@ -12,9 +12,9 @@ from tensorwire.store.entry import MappedEntry
 from tensorwire.store.recipes import OnEntry, UpdateOfEntry
 
 
-def forbidden(problem: str = "") -> TensorwireError:
+def forbidden(problem: str = "", pointer: str | None = None) -> TensorwireError:
     detail = f"This key is run-only: it may only run an entry's stored program. {problem}"
-    return TensorwireError("FORBIDDEN", detail.rstrip())
+    return TensorwireError("FORBIDDEN", detail.rstrip(), pointer)
 
 
 def redacted(error: TensorwireError) -> TensorwireError:
@@ -37,9 +37,10 @@ class _OwnResults(Program):
         self, names: Mapping[str, Any], last: ast.stmt, last_value: Any
     ) -> Iterator[tuple[str, Value]]:
         own = dict(super()._outputs(names, last, last_value))
-        for name in self.picked:
+        for index, name in enumerate(self.picked):
             if not (found := [each for each in own if f"{each}.".startswith(f"{name}.")]):
-                raise forbidden(f"{quote(name)} is none of its results.")
+                # With this pointer, the detail is given no line of the program.
+                raise forbidden(f"{quote(name)} is none of its results.", f"/outputs/{index}")
             yield from ((each, own[each]) for each in found)
 
 
