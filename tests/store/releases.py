@@ -100,6 +100,9 @@ def test_only_an_unchanged_download_is_restored_though_its_example_fails(replica
     download = http.get(f"{at}/binary").content
     assert ok(http.put(f"{at}/binary", content=download)).json()["has_example"]
     problem_in(http.put(f"{at}/binary?program=x-w", content=download), "SHAPE_MISMATCH")
+    form = {"inputs": download}
+    assert ok(http.put(f"{at}/binary", files=form)).json()["has_example"]
+    problem_in(http.put(f"{at}/binary", files=form, data={"program": "x-w"}), "SHAPE_MISMATCH")
     problem_in(http.put(f"{at}/binary", content=download[:-1] + b"\1"), "SHAPE_MISMATCH")
 
 

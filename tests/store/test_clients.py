@@ -120,6 +120,18 @@ def test_so_does_the_command_line(server, command, tmp_path):
     assert "both" in command("store", "put", "typed", "--program", "w", "--no-program", status=1)
 
 
+def test_the_clients_restore_a_download_whose_example_fails(server, command, tmp_path):
+    with Client(server.url) as client:
+        client.store.put("needed", [1])
+        client.store.put("needy", {"w": 1}, 'x + load("needed")', example={"x": 1})
+        command("store", "get", "needy", "-o", "needy.safetensors")
+        client.store.delete("needed")
+        assert client.store.put("needy", tmp_path / "needy.safetensors")["has_example"]
+    assert "with an example" in command("store", "put", "needy", "needy.safetensors")
+    changed = command("store", "put", "needy", "needy.safetensors", "b=2", status=1)
+    assert "The example failed" in changed
+
+
 def test_a_lone_file_is_the_programs_only_input(server, command, tmp_path):
     command("store", "put", "scaled", "k=2", "--program", "x * k")
     content = (tmp_path / "w.npy").read_bytes()

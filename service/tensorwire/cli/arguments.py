@@ -4,7 +4,7 @@ A field holds an array from a file, a JSON value, or a parameter's `Text`.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -225,11 +225,11 @@ def _entry_in_json(fields: Fields) -> Archive:
     return Archive(fields["tensors"], metadata=removed | metadata_for(fields))
 
 
-def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[Mapping[str, str]]]:
-    """The tensors, and the metadata of files among them. A bare tensor takes the entry's name."""
+def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[Archive]]:
+    """The tensors, and the archives that gave some. A bare tensor takes the entry's name."""
     named, bare = _split(words)
     from_files: list[tuple[str, Any]] = []
-    metadata = []
+    archives = []
     for word, value in zip(bare, map(read_value, bare), strict=True):
         if isinstance(value, dict) and not is_tensor_object(value):
             nested = isinstance(value.get("tensors"), dict) and not is_tensor_object(
@@ -238,14 +238,14 @@ def entry_tensors(entry: str, words: Sequence[str]) -> tuple[Fields, list[Mappin
             value = _entry_in_json(value) if nested else Archive(value)
         if isinstance(value, Archive):
             from_files += value.tensors.items()
-            metadata.append(value.metadata)
+            archives.append(value)
         elif isinstance(value, RawFile):
             renamed = value._replace(name=entry + (PurePath(value.name).suffix or ".txt"))
             from_files += _whole(renamed, word).items()
         else:
             from_files.append((entry, value))
     tensors = unique(from_files) | unique((name, _tensor(name, text)) for name, text in named)
-    return tensors, metadata
+    return tensors, archives
 
 
 def program_fields(program: str | None, words: Sequence[str]) -> Fields:

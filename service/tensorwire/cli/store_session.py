@@ -15,7 +15,7 @@ from tensorwire.client.messages import Message
 from tensorwire.client.store_messages import Description, entry_path
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
-from tensorwire.formats.entry_files import PROPERTIES, property_text_in
+from tensorwire.formats.entry_files import FORMAT_KEY, PROPERTIES, property_text_in
 from tensorwire.request.fields import Fields, unique
 
 
@@ -65,7 +65,13 @@ def _tensors_message(
 ) -> Message[Description]:
     """The options win over what files say."""
     tensors, files = arguments.entry_tensors(entry, words)
-    filed = {name: property_text_in(files, name) for name in PROPERTIES if name not in texts}
+    metadata = [file.metadata for file in files]
+    if len(words) == len(files) == 1 and FORMAT_KEY in metadata[0] and not texts:
+        # The server knows a download by its checksum, so it goes as it is.
+        assert files[0].content is not None
+        path, pieces = entry_path(entry, "binary"), [files[0].content.data]
+        return Message(path, pieces, store_messages.read_json, method="PUT")
+    filed = {name: property_text_in(metadata, name) for name in PROPERTIES if name not in texts}
     said = {name: text for name, text in filed.items() if text is not None}
     return requests.entry_message("PUT", entry_path(entry), tensors, {**said, **texts})
 

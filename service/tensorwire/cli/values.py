@@ -43,6 +43,8 @@ class Archive(NamedTuple):
     recipe: str | None = None
     # What it may say of an entry's program, key and so on.
     metadata: Mapping[str, str] = {}
+    # The file's own bytes, unless it is JSON.
+    content: Array | None = None
 
     def pick(self, name: str, origin: str) -> Any:
         if name in self.tensors:
@@ -138,7 +140,7 @@ def _read_file(name: str, member: str | None = None) -> Any:
         # Only the server can tell whether what cannot be read is used.
         return RawFile(Path(name).name, body)
     if file:
-        return Archive(file.arrays, file.metadata.get("pipeline"), file.metadata)
+        return Archive(file.arrays, file.metadata.get("pipeline"), file.metadata, body)
     if not body.size:
         raise CallError(f"{origin} is empty.")
     if suffix in _TABLE_SUFFIXES or not (suffix == ".json" or _is_json_text(body)):

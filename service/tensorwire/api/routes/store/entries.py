@@ -14,9 +14,10 @@ from tensorwire.api.routes.exchange import Exchange
 from tensorwire.api.runtime import runtime_of
 from tensorwire.api.transport.body import content_coding
 from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
 from tensorwire.engine.served_job import REQUEST_BYTES
 from tensorwire.errors import TensorwireError, pointer_to
-from tensorwire.formats import compression, safetensors
+from tensorwire.formats import compression, multipart, safetensors
 from tensorwire.formats.binary_request import BinaryReader, Envelope
 from tensorwire.formats.entry_files import (
     FORMAT_KEY,
@@ -25,6 +26,7 @@ from tensorwire.formats.entry_files import (
     property_text_in,
 )
 from tensorwire.formats.files import UNNAMED
+from tensorwire.formats.form import INPUTS
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON
 from tensorwire.request.fields import Fields, Text, unique
@@ -250,7 +252,7 @@ def _check_format(metadata: Mapping[str, str]) -> None:
     if metadata.get(FORMAT_KEY) == FORMAT:
         detail = (
             "The file is one of the store's own, in format 2, and may be only a part of an entry. "
-            "Put a download, or a file that `tensorwire store backup` made."
+            "Put a download, or restore its folder with `tensorwire store restore`."
         )
         raise TensorwireError("UNSUPPORTED_MEDIA_TYPE", detail)
     if problem := unknown_format(metadata, [WHOLE_FORMAT]):
@@ -281,7 +283,12 @@ def _entry_in_file(asked: EntryRequest, file: Array, spool: Spool) -> uploads.Up
 
 def _is_download(asked: EntryRequest, file: Array) -> bool:
     """Whether it is one, with nothing changed in it or beside it."""
+    content_type = asked.request.header(b"content-type")
     try:
+        if multipart.is_form(content_type):
+            parts = multipart.read(Job(), file, content_type)
+            if [part.name for part in parts] == [INPUTS]:
+                file = parts[0].content
         SealedFile(asked.name, file).verify()
     except TensorwireError:
         return False
