@@ -29,6 +29,13 @@ REFUSED = {
         "spsolve(sparse.csc_array(np.ones((2, 2))), np.ones(2))",
         "optimize.curve_fit(lambda t, a, b: a + 0 * t, [1, 2, 3], [5, 1, 9])",
     ],
+    "DTYPE_MISMATCH": [
+        "a = sparse.lil_array([[1, 2]]); a[0, 0] = 0.5; a.toarray()",
+        "a = sparse.csr_array([[1, 2]]); a.setdiag(0.5); a.toarray()",
+        "p = np.poly1d([1, 2]); p[0] = 0.5; p(1)",
+        "ndimage.shift([1, 2, 3], 1, cval=np.nan)",
+        "optimize.minimize(lambda x: np.array(x * 1j + x, dtype=float).sum() ** 2, [1.0]).x",
+    ],
     "LIMIT_EXCEEDED": ["ndimage.uniform_filter(u, 2**62)"],
     "NOT_POSITIVE_DEFINITE": ["linalg.cho_factor(-np.eye(2))"],
     "NON_FINITE_INPUT": [
@@ -37,6 +44,12 @@ REFUSED = {
     ],
     "NUMERIC_OVERFLOW": [
         "ndimage.sobel(u)",
+        "ndimage.generic_gradient_magnitude(u, ndimage.sobel)",
+        "ndimage.maximum_filter(u, 3, mode='constant', cval=300)",
+        "ndimage.gaussian_filter(u, 1, mode='constant', cval=-900)",
+        "a = sparse.lil_array(u); a[0, :2] = np.array([300, -1]); a.toarray()",
+        "a = sparse.csr_matrix(u).todense(); a[0, :2] = np.array([300, -1]); a.sum()",
+        "integrate.quad(lambda t: np.array(np.array([t]), np.uint8)[0] * 1.0, 300, 301)",
         "ndimage.gaussian_filter(u, 1, order=1)",
         "ndimage.convolve(u, np.ones((2, 2)))",
         "ndimage.uniform_filter(u * 2.0, 1, output=np.uint8)",
@@ -51,6 +64,9 @@ REFUSED = {
         "linalg.khatri_rao([[2**40]], [[2**40]])",
     ],
     "INDEX_OUT_OF_RANGE": [
+        "a = sparse.eye(2).tolil(); a.rows[0] = [9]; a @ np.ones(2)",
+        "a = sparse.eye(2).tolil(); a.rows[0].append(1); a @ np.ones(2)",
+        "a = sparse.eye(2).tocsr(); ndimage.median_filter([7, 7], 1, output=a.indices); a @ a",
         "sparse.csr_array(([1.0], [7], [0, 1]), shape=(1, 2)) @ np.ones(2)",
         "a = sparse.csr_array(np.eye(2)); a.indices[0] = 10**6; a @ np.ones(2)",
         "a = sparse.csr_array(np.eye(2)); a.indptr = np.array([0, 9, 2]); a.toarray()",
@@ -70,6 +86,12 @@ REFUSED = {
         "spatial.ConvexHull(points, False, 'TO hull').area",
         "optimize.milp([1], options={'write_model_to_file': True}).x",
         "stats.rv_continuous(shapes='a')",
+        "stats.rv_continuous(1, None, None, 1e-14, None, None, None, 'a').a",
+        "spatial.ConvexHull.__call__(points, False, 'TO hull').area",
+        "optimize.approx_fprime([1.0], spatial.Delaunay, 1e-3, False, False, 'TI hull')",
+        "optimize.approx_fprime([1.0], type(sparse.eye(2).tolil().rows))",
+        "np.frombuffer(sparse.eye(2).tolil().rows, np.int64)",
+        "np.lib.array_utils.byte_bounds(u)",
         "sparse.eye(2).__class__.__init__",
         "stats.norm._random_state",
         "stats.norm.pdf.__globals__",
@@ -139,6 +161,19 @@ def test_nothing_that_one_request_sets_reaches_the_next(engine):
 def test_a_list_that_turns_into_floats_is_sent_anew(engine):
     text = "kept = sparse.csr_array((y, [0, 1], [0, 2]))\ny[0] = 0.5\nstats.tmean(y), kept.nnz"
     assert engine.evaluate(IMPORTS + text, {"y": [1, 2]})["result.0"] == 1.25
+
+
+def test_a_results_key_is_never_a_special_attribute(engine):
+    # As an attribute, it would make an array of these bytes, or of those at any address.
+    interface = "{'data': b'a', 'shape': (1,), 'typestr': '|u1', 'version': 3}"
+    text = f"np.asarray(optimize.OptimizeResult(__array_interface__={interface})).shape == ()"
+    assert engine.evaluate(IMPORTS + text)["result"]
+
+
+def test_workers_among_the_options_give_the_same_result(engine):
+    text = IMPORTS + "optimize.minimize(optimize.rosen, [1.0, 2], options={'workers': n}).x"
+    one, two = (engine.evaluate(text, {"n": n})["result"] for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
 
 
 def test_text_crosses_both_ways(engine):

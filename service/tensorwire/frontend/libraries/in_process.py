@@ -67,9 +67,10 @@ def _largest(numbers: Any) -> float:
     return float(np.abs(np.asarray(numbers, np.float64)).max())
 
 
-def _gaussian(input: Any, sigma: Any, truncate: Any = 4, order: Any = 0, **_: Any) -> float:
-    # A derivative of integers could wrap.
-    if not _largest(order) <= (2 if input.dtype.kind == "f" else 0):
+def _gaussian(input: Any, sigma: Any, truncate: Any = 4, order: Any = 0, **rest: Any) -> float:
+    # Integers could wrap in a derivative, or beside a border of another value.
+    is_float = input.dtype.kind == "f"
+    if not _largest(order) <= (2 if is_float else 0) or (rest.get("cval") and not is_float):
         return math.inf
     return int(input.ndim) * (10 + _largest(truncate) * _largest(sigma))
 

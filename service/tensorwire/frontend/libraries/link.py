@@ -109,8 +109,10 @@ class _Conversation:
             code, detail = reply["refusal"]
             too_much = f"{title} needs more memory than the budget has, or nests too deeply."
             raise TensorwireError(code, detail or too_much)
-        is_reported = "reports_success" in reply or "error" in reply
         for ancestry, text in reply.get("warnings", ()):
+            # `success` speaks of the search, and not of imaginary parts that were thrown away.
+            is_reported = "reports_success" in reply and "ComplexWarning" not in ancestry
+            is_reported |= "error" in reply
             exceptions.warn(title, ancestry, text, is_reported)
         if "error" in reply:
             ancestry, text, number = reply["error"]
@@ -160,8 +162,10 @@ class _Conversation:
             message[key] = write()
             if values.draft.copies_log:
                 message["outdated"] = True
+            if changed_parts := values.changed_parts():
+                message["updates"] = changed_parts
             if values.mirrors.changed:
-                message["updates"] = values.changes()
+                message["updates"] = values.changes() + changed_parts
             if state := values.global_state():
                 message["global"] = state
             if values.generators and (drawn := values.generators.changes()):

@@ -14,6 +14,7 @@ from tensorwire.core.shapes import check_shape
 from tensorwire.core.text import decode_text, encode_text
 from tensorwire.cpu.kernels.library_calls.programs import wire
 from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators, as_text
+from tensorwire.cpu.kernels.library_calls.programs.parts import Parts
 from tensorwire.frontend import python, random
 from tensorwire.frontend.libraries import objects
 from tensorwire.frontend.libraries.mirrors import Mirrors
@@ -68,6 +69,7 @@ class Values(wire.Codec):
         # Numbers that the helper is yet to be told to let go of.
         self.released: list[int] = []
         self.mirrors = Mirrors(self.released)
+        self.parts = Parts()
         # What the helper has been lent, other than mirrors, and the numbers lent by this call.
         self.loans: dict[int, Any] = {}
         self.lent: list[int] = []
@@ -96,6 +98,9 @@ class Values(wire.Codec):
             "held": self._read_held,
             "int": lambda digits: bounded(int(digits, 16)),
             "large": lambda index: self.large.pop(index),
+            "part": lambda number, item: self.parts.follow(
+                number, self.decode(item), is_change=False
+            ),
             "tensor": self._read_tensor,
             "object": lambda number, name, traits: objects.HeldObject(
                 str(name), traits, int(number), self.released
@@ -246,6 +251,18 @@ class Values(wire.Codec):
                 self.mirrors.settle(number)
         return updates
 
+    def changed_parts(self) -> list[Any]:
+        """What the program has done to its objects' lists and dicts since the last message."""
+        outer = self.draft.lends, self.lent
+        # What it has put into them outlasts the present call.
+        self.draft.lends, self.lent = False, []
+        try:
+            updates = [[n, self._write_items(copy)] for n, copy in self.parts.take_changed()]
+        finally:
+            self.draft.lends, self.lent = outer
+        self.released += self.parts.sweep()
+        return updates
+
     def file_parts(self) -> tuple[list[tuple[int, Array]], int]:
         """The large arrays of the message, with their offsets, and the size of their file."""
         if self.draft.file_parts:
@@ -309,6 +326,9 @@ class Values(wire.Codec):
 
     def update(self, number: int, item: Any) -> None:
         """Follow a change that the library has made."""
+        if number in self.parts:
+            self.parts.follow(number, self.decode(item))
+            return
         target, new = self._read_held(number), self.decode(item)
         if type(target) is list:
             target[:] = new
@@ -319,6 +339,7 @@ class Values(wire.Codec):
     def close(self) -> None:
         self.mirrors.close()
         self.logs.clear()
+        self.parts = Parts()
         for held in (self.loans, self._recent, self.writers, self.readers):
             held.clear()
 

@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import sys
+import types
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,9 @@ def check_attribute(holder: Any, name: str) -> None:
 
 def attribute_of(holder: Any, name: str) -> Any:
     check_attribute(holder, name)
-    return getattr(holder, name)
+    value = getattr(holder, name)
+    # The rules for a call go by the function, so it must not pass under another name.
+    return holder if name == "__call__" and type(value) is types.MethodWrapperType else value
 
 
 def set_attribute(holder: Any, name: str, value: Any) -> None:
@@ -101,12 +104,26 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
     setattr(holder, name, value)
 
 
+def _field_of(result: dict[str, Any], name: str) -> Any:
+    if name.startswith("__") or name not in result:
+        raise AttributeError(name)
+    return result[name]
+
+
+def _hide_special_keys() -> None:
+    """SciPy's results show any key as an attribute, and NumPy follows the pointer in one that is
+    named `__array_interface__`."""
+    if module := sys.modules.get("scipy._lib._util"):
+        module._RichResult.__getattr__ = _field_of
+
+
 @functools.cache
 def find(dotted: str) -> Any:
     module, (name, *members) = names.split(dotted)
     if names.kind_of(module, name) in (None, "left out", "module"):
         raise not_here(dotted[:100])
     value = getattr(importlib.import_module(module), name)
+    _hide_special_keys()
     for member in members:
         value = attribute_of(value, member)
     return value

@@ -1,10 +1,15 @@
 """Makes one call for a program, under the rules that hold for all."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from tensorwire.cpu.kernels.library_calls.programs import access, arguments, names, operations
-from tensorwire.cpu.kernels.library_calls.programs.integers import without_wrapping
+from tensorwire.cpu.kernels.library_calls.programs.integers import check_stored, without_wrapping
+
+_COMPARING = re.compile("maximum_|minimum_|grey_")
 
 
 class Caller:
@@ -31,9 +36,15 @@ class Caller:
 
     def _operate(self, name: str, operands: list[Any]) -> Any:
         operation = operations.OPERATIONS[name]
-        if name == "set attribute":
+        if name in ("set attribute", "setitem"):
+            arguments.check_callbacks(operands[-1:])
+        if name == "setitem":
+            check_stored(operands[0], operands[-1])
+        # The rows of a `lil` matrix are an array of lists, and are changed one at a time.
+        is_of_rows = type(operands[0]) is np.ndarray and name in ("getitem", "setitem")
+        if name == "set attribute" or (is_of_rows and name == "setitem"):
             self.doubts_indices = True
-        elif name != "attribute":
+        elif name != "attribute" and not is_of_rows:
             self._check_sparse()
         if name in operations.ARITHMETIC:
             return without_wrapping(name, lambda given, _: operation(*given), operands, {})
@@ -57,12 +68,18 @@ def _call(
     function, count = find(*holders), len(holders)
     if not access.may_be_called(function):
         raise access.not_here(f"Calling the class {title[:48]}")
-    arguments.screen(title, function, args, kwargs)
+    arguments.screen(str(getattr(function, "__name__", title)), function, args, kwargs)
+    if holders and title in ("setdiag", "fill"):
+        check_stored(holders[0], args[0] if args else kwargs.get("values"))
 
     def run(given: list[Any], named: dict[str, Any]) -> Any:
         return find(*given[:count])(*given[count:], **named)
 
     result = without_wrapping(title, run, holders + args, kwargs)
+    border = kwargs.get("cval")
+    # A filter that only compares may have an infinite border that never wins.
+    if isinstance(border, float) and not np.isfinite(border) and not _COMPARING.match(title):
+        check_stored(result, border)
     if isinstance(function, type) and arguments.is_sparse(result):
         parts = args[0] if args else kwargs.get("arg1")
         # Only `(data, indices, indptr)` is taken on trust.

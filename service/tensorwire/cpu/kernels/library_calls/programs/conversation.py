@@ -21,6 +21,13 @@ _ONE_DESCRIPTOR = socket.CMSG_SPACE(array.array("i").itemsize)
 _MOST_LOGGED, _MOST_LOGGED_BYTES = 1 << 12, 1 << 20
 
 
+def _is_view_of_object(result: Any, args: list[Any]) -> bool:
+    """As `np.asarray` gives of a matrix, which the program has only a handle on."""
+    if type(result) is not np.ndarray or not args or type(args[0]) is np.ndarray:
+        return False
+    return isinstance(args[0], np.ndarray | np.poly1d) and np.may_share_memory(result, args[0])
+
+
 class Conversation:
     _line: socket.socket
 
@@ -147,8 +154,9 @@ class Conversation:
             changes_all |= result is None or (how == "operation" and name in operations.CHANGING)
             if result is None and args and how != "operation":
                 reply["updates"] = values.new_items_of(args[how == "method" and len(args) > 1])
-            values.shares = how == "operation" and name in operations.SHARING
-            reply["value"] = values.encode(result)
+            is_part = how == "operation" and name in operations.SHARING
+            values.shares = is_part or _is_view_of_object(result, args)
+            reply["value"] = values.write_part(result) if is_part else values.encode(result)
             if self._remarks.warnings and remarks.reports_success(result):
                 reply["reports_success"] = True
         except RefusalError as refusal:
@@ -161,6 +169,7 @@ class Conversation:
             values.shares = False
         if (values.met or changes_all) and (updates := values.changes(changes_all, given)):
             reply["updates"] = reply.get("updates", []) + updates
+            self._caller.doubts_indices |= values.are_any_integers(updates)
         return reply
 
     def _arguments_in(self, message: Message) -> tuple[list[Any], dict[str, Any]]:

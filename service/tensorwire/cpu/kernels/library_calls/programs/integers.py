@@ -7,6 +7,7 @@ could pass 64 bits are checked against floats in the same way.
 
 import contextlib
 import copy
+import inspect
 import io
 import warnings
 from collections.abc import Callable, Iterator
@@ -186,7 +187,8 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
             has_floats = True
         elif (elements := _elements(leaf)) is None:
             is_distribution = type(leaf).__module__.endswith(_DISTRIBUTIONS) and "rvs" not in words
-            if not (is_distribution or isinstance(leaf, (*_INERT, range))):
+            is_filter = inspect.isfunction(leaf) and leaf.__module__.startswith("scipy.ndimage")
+            if not (is_distribution or is_filter or isinstance(leaf, (*_INERT, range))):
                 # It may have state, or be a callback, so a second run could show.
                 return None
         elif elements.dtype.kind in "iu" and elements.size:
@@ -196,6 +198,9 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
     named = (each for key, each in kwargs.items() if key in _DTYPE_KEYWORDS)
     asked = map(_integer_dtype, [*named, *(x for x in args if isinstance(x, np.dtype | type))])
     asks_narrow = any(dtype is not None and dtype != INT64 for dtype in asked)
+    if isinstance(border := kwargs.get("cval"), int | float | np.integer | np.floating):
+        ranges = (np.iinfo(each.dtype) for each in integers[:1])
+        asks_narrow |= any(not each.min <= border <= each.max for each in ranges)
     if words & SAME_RANGE and not (asks_narrow or "output" in kwargs):
         return None
     has_powers = bool(words & POWERS) or any(isinstance(x, np.poly1d) for x in args[:1])
@@ -216,6 +221,22 @@ def _has_no_integers(value: Any) -> bool:
 def _would_wrap(name: str) -> RefusalError:
     advice = "Convert them first, as with .astype(np.float64)."
     return RefusalError("NUMERIC_OVERFLOW", f"The integers in {name[:48]} would wrap. {advice}")
+
+
+def check_stored(holder: Any, value: Any) -> None:
+    """Numbers that go into a library's integers must be whole and fit, as in a program's arrays."""
+    target = holder.coeffs if isinstance(holder, np.poly1d) else holder
+    if not (isinstance(target, np.ndarray) or is_sparse(target)) or target.dtype.kind not in "iu":
+        return
+    numbers = np.asarray(_elements(value) if is_sparse(value) else value)
+    if numbers.dtype.kind not in "iuf" or not numbers.size:
+        return
+    dtype, limits = target.dtype, np.iinfo(target.dtype)
+    if numbers.dtype.kind == "f" and np.any(numbers != np.trunc(numbers)):
+        detail = f"A fraction or NaN cannot be stored in {dtype}. Convert with .astype(np.float64)."
+        raise RefusalError("DTYPE_MISMATCH", detail)
+    if not limits.min <= numbers.min().item() <= numbers.max().item() <= limits.max:
+        raise RefusalError("NUMERIC_OVERFLOW", f"A number that is stored does not fit {dtype}.")
 
 
 def _through_int64(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:

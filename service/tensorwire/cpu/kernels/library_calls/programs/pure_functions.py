@@ -268,7 +268,10 @@ class _Builder:
         function = _WITH_RULES.get(name) or access.find(name)
         if isinstance(function, np.ufunc) and len(args) != function.nin:
             return _decline
-        return _checked(name.rpartition(".")[2], self._applied(function, args, kwargs))
+        # A cast to integers could wrap, even in a function that only moves them.
+        casts = "dtype" in kwargs or (name in ("numpy.array", "numpy.asarray") and len(args) > 1)
+        title = "" if casts else name.rpartition(".")[2]
+        return _checked(title, self._applied(function, args, kwargs))
 
     def _method(self, name: str, *arguments: Any) -> Expression:
         def call(holder: Any, /, *args: Any, **kwargs: Any) -> Any:

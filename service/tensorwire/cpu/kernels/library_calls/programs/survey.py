@@ -73,6 +73,7 @@ LEFT_OUT = {
         nditer nested_iters object_ recarray record save savetxt savez savez_compressed setbufsize
         seterrcall show_config show_runtime test timedelta64 void
     """,
+    "numpy.lib.array_utils": "byte_bounds",
     "numpy.lib.stride_tricks": "as_strided",
     "scipy": "LowLevelCallable show_config test",
     "scipy.fft": "register_backend set_backend set_global_backend set_workers skip_backend",

@@ -27,6 +27,7 @@ from tensorwire.cpu.kernels.library_calls.programs import access, heap, wire
 from tensorwire.cpu.kernels.library_calls.programs.arguments import is_sparse
 from tensorwire.cpu.kernels.library_calls.programs.changes import Watch
 from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators
+from tensorwire.cpu.kernels.library_calls.programs.parts import CONTAINERS, Parts
 
 # The table's reference, and that of `getrefcount`'s argument.
 _UNSHARED = 2
@@ -75,6 +76,8 @@ class Values(wire.Codec):
         # By id, the numbers of the values that the program has too.
         self._numbers: dict[int, int] = {}
         self._watches: dict[int, Watch] = {}
+        self._parts = Parts()
+        self._part_numbers: dict[int, int] = {}
         self._counter = itertools.count(-1, -1)
         # The numbers that the present call was lent, and those of the arrays that it has met.
         self.lent: list[int] = []
@@ -152,6 +155,9 @@ class Values(wire.Codec):
         for number in numbers:
             if self._numbers.get(key := id(self.held.pop(number, None))) == number:
                 del self._numbers[key]
+            if number in self._parts:
+                self._parts.forget(number)
+                del self._part_numbers[key]
             self._watches.pop(number, None)
             self.generators.forget([number])
 
@@ -191,8 +197,23 @@ class Values(wire.Codec):
         number = self._numbers.get(id(value)) if type(value) is list else None
         return [[number, self.write_list(value)]] if number else []
 
+    def write_part(self, value: Any) -> Any:
+        """For an attribute or an item. The program's changes to a list or a dict come back."""
+        item = self.encode(value)
+        if type(value) not in CONTAINERS or self.is_lent(value):
+            return item
+        number = self._part_numbers.setdefault(id(value), next(self._counter))
+        self.held[number] = self._parts.follow(number, value)
+        return ["part", number, item]
+
+    def are_any_integers(self, updates: list[Any]) -> bool:
+        return any(n in self._watches and self.held[n].dtype.kind == "i" for n, _ in updates)
+
     def update(self, number: int, item: Any) -> bool:
-        """Follow a change that the program has made. Returns whether it was to integers."""
+        """Follow a change that the program has made. Returns whether it may be to indices."""
+        if number in self._parts:
+            self._parts.follow(number, self.decode(item))
+            return True
         if (array := self.held.get(number)) is None or not array.flags.writeable:
             return False
         array[...] = self.decode(item)
@@ -201,7 +222,7 @@ class Values(wire.Codec):
 
     def changes(self, of_all: bool, of_unknown: Iterable[int]) -> list[Any]:
         """New elements for the arrays that were met, or for all. Some may not have changed."""
-        found = []
+        found = [[n, self.encode(part)] for n, part in self._parts.take_changed()] if of_all else []
         for number in list(self._watches) if of_all else dict.fromkeys(self.met):
             if watch := self._watches.get(number):
                 array = self.held[number]
