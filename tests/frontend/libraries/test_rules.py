@@ -44,6 +44,7 @@ REFUSED = {
     ],
     "NUMERIC_OVERFLOW": [
         "ndimage.sobel(u)",
+        "ndimage.labeled_comprehension(u, u > 0, [1], lambda v: v.sum(), np.uint8, 0)",
         "ndimage.generic_gradient_magnitude(u, ndimage.sobel)",
         "ndimage.maximum_filter(u, 3, mode='constant', cval=300)",
         "ndimage.gaussian_filter(u, 1, mode='constant', cval=-900)",
@@ -125,6 +126,9 @@ def test_what_python_would_not_raise_cannot_be_caught(engine, text):
     [
         ("spatial.distance.euclidean(u[1], u[0])", np.sqrt(193**2 + 252**2 + 160**2)),
         ("integrate.trapezoid(u[0, ::2])", 225),
+        ("stats.randint(u[1, 2], u[0, 0]).mean()", 144.5),
+        ("sparse.linalg.aslinearoperator(u) @ u[0] / 1", [102509, 24665]),
+        ("ndimage.labeled_comprehension(u, u > 0, 1, np.max, out_dtype='u1', default=0) / 1", 255),
         ("stats.norm.cdf(u[0, 1], u[1, 0])", 3.167124183311986e-05),
         ("stats.ttest_rel(u[0], u[1]).statistic", 101 / 3 / np.std([193, -252, 160]) * 2**0.5),
         ("stats.t.cdf(u[0, 1], 1, u[1, 0])", 0.5 + np.arctan(-4) / np.pi),

@@ -52,6 +52,9 @@ _PRODUCTS = ("matmul", "mul", "dot", "multiply", "add", "sub", "truediv")
 NO_ARITHMETIC, POWERS = frozenset(_NO_ARITHMETIC.split()), frozenset(_POWERS.split())
 SAME_RANGE = frozenset(_SAME_RANGE.split())
 _DISTRIBUTIONS = ("_continuous_distns", "_discrete_distns", "_distn_infrastructure")
+# The modules of frozen distributions and of operators. They keep their integers where no later
+# call can widen them, so they are made from wide ones.
+_COMPUTING_LATER = ("stats._distn_infrastructure", "sparse.linalg._interface")
 _DTYPE_KEYWORDS = ("dtype", "output")
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _INERT = (float, str, bytes, complex, slice, type, np.dtype, np.generic, np.ufunc, type(None))
@@ -239,15 +242,33 @@ def check_stored(holder: Any, value: Any) -> None:
         raise RefusalError("NUMERIC_OVERFLOW", f"A number that is stored does not fit {dtype}.")
 
 
+def _narrowed(name: str, wide: Any, dtype: DType) -> Any:
+    if not np.array_equal(narrow := wide.astype(dtype), wide):
+        raise _would_wrap(name)
+    return narrow
+
+
+def _by_labels(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """`labeled_comprehension` stores its callback's results in the dtype that it is given."""
+    is_positional = len(args) > _PLACE_OF_OUTPUT
+    dtype = _integer_dtype(args[_PLACE_OF_OUTPUT] if is_positional else kwargs.get("out_dtype"))
+    if dtype is None or dtype.itemsize == INT64.itemsize:
+        return run(args, kwargs)
+    if is_positional:
+        wide = run([*args[:_PLACE_OF_OUTPUT], INT64, *args[_PLACE_OF_OUTPUT + 1 :]], kwargs)
+    else:
+        wide = run(args, kwargs | {"out_dtype": INT64})
+    # With no index, it is the callback's own result.
+    index = args[2] if len(args) > 2 else kwargs.get("index")
+    return wide if index is None else _narrowed(name, wide, dtype)
+
+
 def _through_int64(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """For a filter that stores its callback's results in its input's dtype. It runs once."""
     dtype = np.asarray(args[0] if args else kwargs.get("input")).dtype
     if dtype.kind not in "iu" or len(args) > _PLACE_OF_OUTPUT:
         return run(args, kwargs)
-    wide = run(args, kwargs | {"output": INT64})
-    if not np.array_equal(narrow := wide.astype(dtype), wide):
-        raise _would_wrap(name)
-    return narrow
+    return _narrowed(name, run(args, kwargs | {"output": INT64}), dtype)
 
 
 def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -257,6 +278,8 @@ def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any
     words = set(name.split("."))
     if name in ("generic_filter", "generic_filter1d") and "output" not in kwargs:
         return _through_int64(name, run, args, kwargs)
+    if name == "labeled_comprehension":
+        return _by_labels(name, run, args, kwargs)
     if words & NO_ARITHMETIC or (dtype := _plan(words, args, kwargs)) is None:
         return run(args, kwargs)
     state = np.random.get_state()
@@ -270,7 +293,8 @@ def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any
         result, wide_args, wide_kwargs = widened
         copies = {*map(id, _leaves([*wide_args, *wide_kwargs.values()]))}
         is_new = copies.isdisjoint(map(id, _leaves(result)))
-        if is_new and _are_floats(result) and not any(isinstance(x, _GENERATORS) for x in given):
+        is_answer = _are_floats(result) or type(result).__module__.endswith(_COMPUTING_LATER)
+        if is_new and is_answer and not any(isinstance(x, _GENERATORS) for x in given):
             return result
     np.random.set_state(state)
     result = run(args, kwargs)
