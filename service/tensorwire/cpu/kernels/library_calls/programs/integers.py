@@ -7,6 +7,7 @@ could pass 64 bits are checked against floats in the same way.
 
 import contextlib
 import copy
+import inspect
 import io
 import warnings
 from collections.abc import Callable, Iterator
@@ -51,6 +52,9 @@ _PRODUCTS = ("matmul", "mul", "dot", "multiply", "add", "sub", "truediv")
 NO_ARITHMETIC, POWERS = frozenset(_NO_ARITHMETIC.split()), frozenset(_POWERS.split())
 SAME_RANGE = frozenset(_SAME_RANGE.split())
 _DISTRIBUTIONS = ("_continuous_distns", "_discrete_distns", "_distn_infrastructure")
+# The modules of frozen distributions and of operators. They keep their integers where no later
+# call can widen them, so they are made from wide ones.
+_COMPUTING_LATER = ("stats._distn_infrastructure", "sparse.linalg._interface")
 _DTYPE_KEYWORDS = ("dtype", "output")
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 _INERT = (float, str, bytes, complex, slice, type, np.dtype, np.generic, np.ufunc, type(None))
@@ -186,7 +190,8 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
             has_floats = True
         elif (elements := _elements(leaf)) is None:
             is_distribution = type(leaf).__module__.endswith(_DISTRIBUTIONS) and "rvs" not in words
-            if not (is_distribution or isinstance(leaf, (*_INERT, range))):
+            is_filter = inspect.isfunction(leaf) and leaf.__module__.startswith("scipy.ndimage")
+            if not (is_distribution or is_filter or isinstance(leaf, (*_INERT, range))):
                 # It may have state, or be a callback, so a second run could show.
                 return None
         elif elements.dtype.kind in "iu" and elements.size:
@@ -196,6 +201,9 @@ def _plan(words: set[str], args: list[Any], kwargs: dict[str, Any]) -> DType | N
     named = (each for key, each in kwargs.items() if key in _DTYPE_KEYWORDS)
     asked = map(_integer_dtype, [*named, *(x for x in args if isinstance(x, np.dtype | type))])
     asks_narrow = any(dtype is not None and dtype != INT64 for dtype in asked)
+    if isinstance(border := kwargs.get("cval"), int | float | np.integer | np.floating):
+        ranges = (np.iinfo(each.dtype) for each in integers[:1])
+        asks_narrow |= any(not each.min <= border <= each.max for each in ranges)
     if words & SAME_RANGE and not (asks_narrow or "output" in kwargs):
         return None
     has_powers = bool(words & POWERS) or any(isinstance(x, np.poly1d) for x in args[:1])
@@ -218,15 +226,49 @@ def _would_wrap(name: str) -> RefusalError:
     return RefusalError("NUMERIC_OVERFLOW", f"The integers in {name[:48]} would wrap. {advice}")
 
 
+def check_stored(holder: Any, value: Any) -> None:
+    """Numbers that go into a library's integers must be whole and fit, as in a program's arrays."""
+    target = holder.coeffs if isinstance(holder, np.poly1d) else holder
+    if not (isinstance(target, np.ndarray) or is_sparse(target)) or target.dtype.kind not in "iu":
+        return
+    numbers = np.asarray(_elements(value) if is_sparse(value) else value)
+    if numbers.dtype.kind not in "iuf" or not numbers.size:
+        return
+    dtype, limits = target.dtype, np.iinfo(target.dtype)
+    if numbers.dtype.kind == "f" and np.any(numbers != np.trunc(numbers)):
+        detail = f"A fraction or NaN cannot be stored in {dtype}. Convert with .astype(np.float64)."
+        raise RefusalError("DTYPE_MISMATCH", detail)
+    if not limits.min <= numbers.min().item() <= numbers.max().item() <= limits.max:
+        raise RefusalError("NUMERIC_OVERFLOW", f"A number that is stored does not fit {dtype}.")
+
+
+def _narrowed(name: str, wide: Any, dtype: DType) -> Any:
+    if not np.array_equal(narrow := wide.astype(dtype), wide):
+        raise _would_wrap(name)
+    return narrow
+
+
+def _by_labels(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """`labeled_comprehension` stores its callback's results in the dtype that it is given."""
+    is_positional = len(args) > _PLACE_OF_OUTPUT
+    dtype = _integer_dtype(args[_PLACE_OF_OUTPUT] if is_positional else kwargs.get("out_dtype"))
+    if dtype is None or dtype.itemsize == INT64.itemsize:
+        return run(args, kwargs)
+    if is_positional:
+        wide = run([*args[:_PLACE_OF_OUTPUT], INT64, *args[_PLACE_OF_OUTPUT + 1 :]], kwargs)
+    else:
+        wide = run(args, kwargs | {"out_dtype": INT64})
+    # With no index, it is the callback's own result.
+    index = args[2] if len(args) > 2 else kwargs.get("index")
+    return wide if index is None else _narrowed(name, wide, dtype)
+
+
 def _through_int64(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """For a filter that stores its callback's results in its input's dtype. It runs once."""
     dtype = np.asarray(args[0] if args else kwargs.get("input")).dtype
     if dtype.kind not in "iu" or len(args) > _PLACE_OF_OUTPUT:
         return run(args, kwargs)
-    wide = run(args, kwargs | {"output": INT64})
-    if not np.array_equal(narrow := wide.astype(dtype), wide):
-        raise _would_wrap(name)
-    return narrow
+    return _narrowed(name, run(args, kwargs | {"output": INT64}), dtype)
 
 
 def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -236,6 +278,8 @@ def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any
     words = set(name.split("."))
     if name in ("generic_filter", "generic_filter1d") and "output" not in kwargs:
         return _through_int64(name, run, args, kwargs)
+    if name == "labeled_comprehension":
+        return _by_labels(name, run, args, kwargs)
     if words & NO_ARITHMETIC or (dtype := _plan(words, args, kwargs)) is None:
         return run(args, kwargs)
     state = np.random.get_state()
@@ -249,7 +293,8 @@ def without_wrapping(name: str, run: Run, args: list[Any], kwargs: dict[str, Any
         result, wide_args, wide_kwargs = widened
         copies = {*map(id, _leaves([*wide_args, *wide_kwargs.values()]))}
         is_new = copies.isdisjoint(map(id, _leaves(result)))
-        if is_new and _are_floats(result) and not any(isinstance(x, _GENERATORS) for x in given):
+        is_answer = _are_floats(result) or type(result).__module__.endswith(_COMPUTING_LATER)
+        if is_new and is_answer and not any(isinstance(x, _GENERATORS) for x in given):
             return result
     np.random.set_state(state)
     result = run(args, kwargs)
