@@ -39,7 +39,7 @@ NAMED = [
     ("np.where(ids, rows, 0)", "rows"),
     ("np.concatenate([gram, rows])", "rows has shape [2, 3] but gram has"),
     ("np.einsum('ij,jk', rows, gram)", "in rows"),
-    ("np.cross(line, ids)", "but ids has shape"),
+    ("np.linalg.cross(line, ids)", "but ids has shape"),
     ("np.tensordot(rows, gram, 1)", "of rows"),
     ("rows.reshape(4)", "cannot take rows"),
     ("np.broadcast_to(rows, (3,))", "cannot take rows"),

@@ -51,10 +51,10 @@ def test_sums_of_integers_are_refused_only_if_they_wrap(engine):
 def test_a_vectorized_function_gets_pythons_own_numbers(engine):
     program = """
 kinds = np.vectorize(lambda a, b: type(a) is float and type(b) is int)(x[:9], n[:9])
-kinds, np.vectorize(lambda a, b: a * 0.1 if b * b * b > 2**70 else 0.0)(x, n)
+kinds, np.vectorize(lambda a, b: a * 0.1 if b * b > 2**48 else 0.0)(x, n)
 """
     random = np.random.default_rng(2)
-    x, n = random.normal(size=3000).astype("f4"), random.integers(0, 2**25, 3000, np.int32)
+    x, n = random.normal(size=70_000).astype("f4"), random.integers(0, 2**25, 70_000, np.int32)
     # NumPy makes one more call first, on its own scalars.
     n[0] = 1
     _assert_as_numpy(engine, program, x=x, n=n)

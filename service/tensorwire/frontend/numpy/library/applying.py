@@ -80,12 +80,28 @@ def map_compiled(function: Any, columns: Sequence[Any], casts: Sequence[str] = (
     return made
 
 
-def map_numbers(function: Any, vectors: Sequence[Tensor]) -> list[Any]:
-    """The function gets Python's own numbers. Native code reads a tensor sooner than a list."""
-    casts = [_CASTS.get(each.dtype, "") for each in vectors]
-    if _may_compile(function, vectors) and all(casts):
-        return map_compiled(function, vectors, casts)
-    return map_compiled(function, [each.as_python().tolist() for each in vectors])
+class NumberMapper:
+    """Calls a function with Python's own numbers, from one batch of vectors after another.
+
+    The interpreter reads a list sooner than a tensor, and native code a tensor sooner than a list.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function, self._is_native = function, False
+
+    def __call__(self, vectors: Sequence[Tensor]) -> list[Any]:
+        casts = [_CASTS.get(each.dtype, "") for each in vectors]
+        if self._is_native and _may_compile(self._function, vectors) and all(casts):
+            return map_compiled(self._function, vectors, casts)
+        lists = [each.as_python().tolist() for each in vectors]
+        if not (eager := session().eager):
+            return map_compiled(self._function, lists)
+        ran_before, eager.ran_native_loops = eager.ran_native_loops, False
+        try:
+            return map_compiled(self._function, lists)
+        finally:
+            self._is_native = eager.ran_native_loops
+            eager.ran_native_loops |= ran_before
 
 
 @family.add("apply_along_axis")

@@ -20,10 +20,10 @@ from tensorwire.frontend.numpy.conversions import (
 )
 from tensorwire.frontend.numpy.indexing import get_item, set_item
 from tensorwire.frontend.numpy.library.applying import (
+    NumberMapper,
     call_back,
     family,
     is_data,
-    map_numbers,
     positions_in,
 )
 from tensorwire.frontend.numpy.library.creation import full
@@ -100,12 +100,11 @@ class Vectorized(Function):
         results = [full((size,), 0, dtype) for dtype in dtypes]
         if eager := session().eager:
             eager.runner.claim(_LISTED_BYTES * min(size, _BATCH) * (len(flats) + len(results)))
+        map_numbers = NumberMapper(function)
         for start in range(0, size, _BATCH):
             part = slice(start + len(made), min(start + _BATCH, size))
             columns = [get_item(each, part) for each in flats]
-            made += (
-                map_numbers(function, columns) if columns else [call_back(function)] * (not made)
-            )
+            made += map_numbers(columns) if columns else [call_back(function)] * (not made)
             session().locate()
             rows = [made] if len(results) == 1 else zip(*map(items_of, made), strict=False)
             for result, values in zip(results, rows, strict=False):
