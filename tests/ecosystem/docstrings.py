@@ -24,9 +24,9 @@ import numpy as np
 import scipy.sparse
 
 from tensorwire.core.dtypes import DTYPES
-from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.engine import Engine
 from tensorwire.errors import TensorwireError
+from tensorwire.library_host import names
 
 AGREES, REFUSED, DIFFERS = "agrees", "refused", "differs"
 # Python is not given these either, since they reach files, the network, the clock or processes.

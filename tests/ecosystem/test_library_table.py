@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tensorwire.cpu.kernels.library_calls.programs import names, survey
+from tensorwire.library_host import names, survey
 
 
 def test_the_table_is_up_to_date():

@@ -13,11 +13,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.engine import Engine
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.libraries import hosting, in_process
+from tensorwire.library_host import names
 
 _DRAWN_CALLS = int(os.environ.get("ODD_CALLS", "2"))
 _CALLS_IN_A_PROGRAM = 150

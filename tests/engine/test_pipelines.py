@@ -271,6 +271,7 @@ FIELDS = {
     "solve": {"on_singular": "nan"},
     "take_along_axis": {"indices": [[[2, 0, 1]]]},
     "tile": {"repeats": [2]},
+    "top_k": {"where": "mask"},
     "tensordot": {"axes": None, "axes_a": [0, 2], "axes_b": [0, 1]},
     "transpose": {"perm": None},
     "where": {"condition": "mask"},

@@ -100,7 +100,7 @@ def test_inputs_in_any_layout_are_read_and_left_unchanged(engine):
         [[1, 2], [3]],
         [1, None],
         [1, True],
-        ["1"],
+        ["1", 1],
         [2**1024],
         np.ma.masked_invalid([np.nan]),
     ):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tests.live import test_cases
+from tests.api import test_cases
 from tests.processes import children_of
 from tests.server import Server, free_port, wait_until
 

@@ -43,8 +43,8 @@ def test_no_op_imports_the_cpu():
 def test_every_primitive_has_a_lowering():
     importlib.import_module("tensorwire.engine")
     ours = [kind for kind in descendants(Primitive) if kind.__module__.startswith("tensorwire.")]
-    # The IR's own ops hold a graph's structure, and have no kernel.
-    ours = [kind for kind in ours if not kind.__module__.startswith("tensorwire.ir.")]
+    # The ops of the IR and of its passes hold a graph's structure, and have no kernel.
+    ours = [kind for kind in ours if kind.__module__.split(".")[1] not in ("ir", "passes")]
     concrete = [kind for kind in ours if "name" in vars(kind) or not kind.__subclasses__()]
     assert len(concrete) > 150
     for kind in concrete:

@@ -26,7 +26,7 @@ from tensorwire.engine.helper_processes import EXIT_S, ForkServer, helper_failed
 Check: TypeAlias = Callable[[Callable[[], Any]], None]
 Piece = TypeVar("Piece")
 
-_FORK_SERVER = "tensorwire.cpu.kernels.library_calls.programs.fork_server"
+_FORK_SERVER = "tensorwire.library_host.fork_server"
 # What the fork server may be told to import, which leaves out any `__main__`.
 _LIBRARY_MODULE = re.compile(r"(numpy|scipy)(\._?[A-Za-z]\w{0,63}){1,8}")
 _MOST_MODULES_IN_AN_ORDER = 500

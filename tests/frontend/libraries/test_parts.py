@@ -1,4 +1,4 @@
-from tensorwire.cpu.kernels.library_calls.programs.parts import Parts
+from tensorwire.library_host.parts import Parts
 
 
 def test_a_sweep_forgets_only_the_containers_that_nothing_uses():

@@ -95,6 +95,11 @@ def compile_functions(functions: Iterable[tuple[Assembler, str]]) -> bytes:
         return bytes(machine.emit_object(module))
 
 
+def define_symbol(name: str, address: int) -> None:
+    """Code that is loaded from now on finds this function or table by its name."""
+    binding.add_symbol(name, address)
+
+
 class LoadedCode:
     """An object file in memory. Its functions may be called for as long as this is referred to."""
 

@@ -4,10 +4,10 @@ import ctypes
 import functools
 
 import numpy as np
-from llvmlite import binding
 
 from tensorwire.core.dtypes import FLOAT64, INT32
 from tensorwire.cpu.codegen.assembler import POINTER
+from tensorwire.cpu.codegen.native import define_symbol
 from tensorwire.cpu.codegen.values import Elements, is_nan, where
 from tensorwire.cpu.loops.emitter import RULES, Emitter
 from tensorwire.ir.draws import Draw, SwapSpare
@@ -23,7 +23,7 @@ _FUEL = 4
 def _link(function: str) -> None:
     """NumPy exports them from this library for numba and CFFI."""
     library = ctypes.CDLL(np.random._generator.__file__)
-    binding.add_symbol(function, ctypes.cast(library[function], ctypes.c_void_p).value)
+    define_symbol(function, ctypes.cast(library[function], ctypes.c_void_p).value or 0)
 
 
 @RULES.register(Draw)

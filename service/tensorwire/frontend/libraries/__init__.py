@@ -7,11 +7,11 @@ one is traced, the call raises `NotTraceableError`.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.frontend.libraries import in_process  # noqa: F401
 from tensorwire.frontend.libraries.modules import named, override
 from tensorwire.frontend.libraries.objects import LibraryObject, operate
 from tensorwire.frontend.numpy.session import session
+from tensorwire.library_host import names
 
 __all__ = [
     "LibraryObject",

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.exceptions import EXCEPTIONS, Report, with_report
+from tensorwire.library_host import names
 
 _LONGEST_MESSAGE = 500
 _GAVE_UP = re.compile(

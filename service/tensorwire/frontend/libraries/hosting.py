@@ -6,12 +6,12 @@ import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorwire.cpu.kernels.library_calls.programs.wire import METHOD
 from tensorwire.frontend import python
 from tensorwire.frontend.libraries.modules import OVERRIDES, named
 from tensorwire.frontend.libraries.objects import BoundMethod, HeldObject, LibraryObject, operate
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.values.operators import BINARY, UNARY
+from tensorwire.library_host.wire import METHOD
 
 _ABSTRACT_MODULES = (collections.abc.__name__, numbers.__name__)
 # A longer list is taken to hold what its first items do.

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import quietly
-from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.frontend.libraries.modules import override
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.ir.tracer import NotTraceableError
+from tensorwire.library_host import names
 
 # Costs are in about a nanosecond for each element, at worst. This is a fifth of a second.
 _MOST_COST = 2e8

@@ -7,8 +7,6 @@ import orjson
 
 from tensorwire.core.job import ProgramHelper
 from tensorwire.core.shapes import TensorSpec, check_shape
-from tensorwire.cpu.kernels.library_calls.programs import names, wire
-from tensorwire.cpu.kernels.library_calls.programs.wire import Message
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.libraries import exceptions
@@ -20,6 +18,8 @@ from tensorwire.frontend.python.exceptions import catchable
 from tensorwire.frontend.python.values.attributes import get_attribute
 from tensorwire.ir.eager import EagerTracer
 from tensorwire.ir.tracer import NotTraceableError
+from tensorwire.library_host import names, wire
+from tensorwire.library_host.wire import Message
 
 _FIRST_READ_BYTES = 1 << 12
 # What a byte of JSON may become as Python's objects.

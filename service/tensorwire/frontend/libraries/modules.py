@@ -5,12 +5,12 @@ import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorwire.cpu.kernels.library_calls.programs import names
 from tensorwire.errors import quote, suggest
 from tensorwire.frontend.libraries.exceptions import exception_named
 from tensorwire.frontend.libraries.objects import LibraryObject, operate
 from tensorwire.frontend.numpy.objects import Namespace
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
+from tensorwire.library_host import names
 
 Implementation = Callable[[Sequence[Any], Mapping[str, Any]], Any]
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import pure_calls
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.libraries.modules import LibraryModule
@@ -26,6 +25,7 @@ from tensorwire.frontend.python.library.modules import Module
 from tensorwire.frontend.python.values.attributes import is_data_descriptor
 from tensorwire.frontend.python.values.objects import ABSENT, BUILTINS, Method
 from tensorwire.frontend.python.values.operators import BINARY
+from tensorwire.library_host import pure_calls
 
 Tree = list[Any]
 

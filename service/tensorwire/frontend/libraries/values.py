@@ -12,9 +12,6 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES, is_text
 from tensorwire.core.shapes import check_shape
 from tensorwire.core.text import decode_text, encode_text
-from tensorwire.cpu.kernels.library_calls.programs import wire
-from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators, as_text
-from tensorwire.cpu.kernels.library_calls.programs.parts import Parts
 from tensorwire.frontend import python, random
 from tensorwire.frontend.libraries import objects
 from tensorwire.frontend.libraries.mirrors import Mirrors
@@ -31,6 +28,9 @@ from tensorwire.frontend.python.values.arithmetic import bounded
 from tensorwire.frontend.python.values.containers import DICTS, ITEM_VIEWS, KEY_VIEWS, VALUE_VIEWS
 from tensorwire.frontend.random.generators import GLOBAL_STATE
 from tensorwire.ir.eager import EagerTracer
+from tensorwire.library_host import wire
+from tensorwire.library_host.generators import GLOBAL, Generators, as_text
+from tensorwire.library_host.parts import Parts
 
 # About what an item of a container takes while it is encoded.
 _ITEM_BYTES = 24

@@ -9,10 +9,10 @@ import importlib
 import re
 
 import numpy as np
-from llvmlite import binding
 
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.cpu.codegen.assembler import Assembler, element_type
+from tensorwire.cpu.codegen.native import define_symbol
 from tensorwire.cpu.codegen.values import Elements, operation, uniform
 
 _SLOTS = 128
@@ -29,7 +29,7 @@ def _address(function: object) -> int:
 
 # Any number names a slot, and any slot holds a function, so no operand can crash a loop.
 _TABLE = np.full(_SLOTS, _address(ctypes.pythonapi.Py_IsInitialized), np.uintp)
-binding.add_symbol(_SYMBOL, _TABLE.ctypes.data)
+define_symbol(_SYMBOL, _TABLE.ctypes.data)
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)

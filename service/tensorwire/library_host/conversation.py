@@ -10,12 +10,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import operations, pure_functions, remarks, wire
-from tensorwire.cpu.kernels.library_calls.programs.access import RefusalError
-from tensorwire.cpu.kernels.library_calls.programs.calls import Caller
-from tensorwire.cpu.kernels.library_calls.programs.stand_ins import ProgramFunction, ProgramObject
-from tensorwire.cpu.kernels.library_calls.programs.values import Values
-from tensorwire.cpu.kernels.library_calls.programs.wire import Message
+from tensorwire.library_host import operations, pure_functions, remarks, wire
+from tensorwire.library_host.access import RefusalError
+from tensorwire.library_host.calls import Caller
+from tensorwire.library_host.stand_ins import ProgramFunction, ProgramObject
+from tensorwire.library_host.values import Values
+from tensorwire.library_host.wire import Message
 
 _FIRST_READ_BYTES = 1 << 12
 # A request that was already waiting for this helper has spoken by then.

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.dtypes import FLOAT64, INT64, DType
-from tensorwire.cpu.kernels.library_calls.programs.access import RefusalError
-from tensorwire.cpu.kernels.library_calls.programs.arguments import is_sparse
+from tensorwire.library_host.access import RefusalError
+from tensorwire.library_host.arguments import is_sparse
 
 # These only move, compare or count their integers, convert them first, or work on their bits.
 _NO_ARITHMETIC = """

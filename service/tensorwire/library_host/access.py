@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import names
+from tensorwire.library_host import names
 
 _PACKAGES = ("numpy", "scipy", "decimal", "fractions", "re", "statistics")
 _NOT_SERVED = (

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs.access import is_of_library
-from tensorwire.cpu.kernels.library_calls.programs.names import TABLE_FILE, Kind
+from tensorwire.library_host.access import is_of_library
+from tensorwire.library_host.names import TABLE_FILE, Kind
 
 _SCIPY = """
     cluster cluster.hierarchy cluster.vq constants differentiate fft fftpack integrate interpolate

@@ -23,11 +23,11 @@ import numpy as np
 from tensorwire.core import random_states
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DTYPE_NAMES
-from tensorwire.cpu.kernels.library_calls.programs import access, heap, wire
-from tensorwire.cpu.kernels.library_calls.programs.arguments import is_sparse
-from tensorwire.cpu.kernels.library_calls.programs.changes import Watch
-from tensorwire.cpu.kernels.library_calls.programs.generators import GLOBAL, Generators
-from tensorwire.cpu.kernels.library_calls.programs.parts import CONTAINERS, Parts
+from tensorwire.library_host import access, heap, wire
+from tensorwire.library_host.arguments import is_sparse
+from tensorwire.library_host.changes import Watch
+from tensorwire.library_host.generators import GLOBAL, Generators
+from tensorwire.library_host.parts import CONTAINERS, Parts
 
 # The table's reference, and that of `getrefcount`'s argument.
 _UNSHARED = 2

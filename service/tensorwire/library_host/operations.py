@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import access
-from tensorwire.cpu.kernels.library_calls.programs.wire import METHOD
+from tensorwire.library_host import access
+from tensorwire.library_host.wire import METHOD
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _OTHERS = "eq ne lt le gt ge neg pos invert abs index contains getitem setitem delitem"

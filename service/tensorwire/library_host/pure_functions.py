@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import access, pure_calls
+from tensorwire.library_host import access, pure_calls
 
 Frame = list[Any]
 Expression = Callable[[Frame], Any]

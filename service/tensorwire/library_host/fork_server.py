@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorwire.cpu.kernels.library_calls import fork_server, helper
-from tensorwire.cpu.kernels.library_calls.programs import heap, names, rehearsals
-from tensorwire.cpu.kernels.library_calls.programs.confinement import confine
-from tensorwire.cpu.kernels.library_calls.programs.conversation import Conversation
+from tensorwire.library_host import heap, names, rehearsals
+from tensorwire.library_host.confinement import confine
+from tensorwire.library_host.conversation import Conversation
 
 # Address space that is mapped and hardly touched: the buffers of two BLAS, and libraries' code.
 _SLACK_BYTES = 512 << 20

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs import access, arguments, names, operations
-from tensorwire.cpu.kernels.library_calls.programs.integers import check_stored, without_wrapping
+from tensorwire.library_host import access, arguments, names, operations
+from tensorwire.library_host.integers import check_stored, without_wrapping
 
 _COMPARING = re.compile("maximum_|minimum_|grey_")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.cpu.kernels.library_calls.programs.access import (
+from tensorwire.library_host.access import (
     RefusalError,
     is_of_library,
     may_be_called,

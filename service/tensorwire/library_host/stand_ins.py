@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from tensorwire.cpu.kernels.library_calls.programs.pure_functions import DeclinedError
+from tensorwire.library_host.pure_functions import DeclinedError
 
 # Translating a function again is worth it if it then serves this many calls.
 _CALLS_PER_TRANSLATION = 2

@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.cpu.kernels.library_calls.programs.wire import LARGE_BYTES
+from tensorwire.library_host.wire import LARGE_BYTES
 
 # Of a page's entry in /proc/self/pagemap: it is present or swapped out, and it is still the file's.
 _IN_USE, _OF_FILE = np.uint64(3 << 62), np.uint64(1 << 61)

@@ -157,7 +157,7 @@ def test_starting_imports_none_of_scipys_modules():
 def test_a_helper_cannot_write_a_file_open_a_socket_or_start_a_process(tmp_path):
     check = f"""
 import os, socket, threading
-from tensorwire.cpu.kernels.library_calls.programs.confinement import confine
+from tensorwire.library_host.confinement import confine
 confine()
 for attempt in (lambda: open({str(tmp_path / "a")!r}, "w"), socket.socket, os.fork):
     try:
