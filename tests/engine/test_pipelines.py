@@ -271,7 +271,7 @@ FIELDS = {
     "solve": {"on_singular": "nan"},
     "take_along_axis": {"indices": [[[2, 0, 1]]]},
     "tile": {"repeats": [2]},
-    "top_k": {"where": "mask"},
+    "top_k": {"where": "kept"},
     "tensordot": {"axes": None, "axes_a": [0, 2], "axes_b": [0, 1]},
     "transpose": {"perm": None},
     "where": {"condition": "mask"},
@@ -286,7 +286,7 @@ def large_request(op, dtype, shape):
     if op.name in ("cholesky", "det", "eigh", "eigvalsh"):
         x = np.broadcast_to(np.eye(shape[1]), shape).astype(dtype, order="C")
     inputs = {"x": x, "ids": np.arange(shape[1]), "segments": random.permutation(shape[0])}
-    inputs |= {"mask": x > 0, "counts": np.ones(shape, dtype)}
+    inputs |= {"mask": x > 0, "kept": np.arange(shape[2]) != 1, "counts": np.ones(shape, dtype)}
     inputs["boxes"] = random_values(random, (shape[0], 4), dtype)
     fields = op.example | {i.name: ["x", "x"] if i.variadic else "x" for i in op.inputs}
     fields |= FIELDS.get(op.name, {})
@@ -304,7 +304,7 @@ def large_request(op, dtype, shape):
 def test_every_op_stays_within_its_plan(monkeypatch, op):
     refusals = []
     cases = [("f8", (1, 300, 300)), ("i8", (30_000, 3, 3)), (BFLOAT16, (200, 40, 40))]
-    if op.inputs and op.inputs[-1].dtypes == (np.dtype(bool),):
+    if op.inputs and all(each.dtypes == (np.dtype(bool),) for each in op.inputs):
         cases = [(np.dtype(bool), (200, 40, 40))]
     for dtype, shape in cases:
         try:
