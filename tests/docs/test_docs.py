@@ -10,7 +10,7 @@ import pytest
 
 from docs import reference
 from tensorwire.settings import Settings
-from tests.server import clean_environment
+from tests.server import Server, clean_environment
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,6 +30,14 @@ def program(page, address):
         elif language == "sh":
             parts.append(SHELL.format(code=code, shown=json.loads(shown or "null")))
     return "\n".join(parts)
+
+
+@pytest.fixture(scope="module")
+def server():
+    """Its own, since the entries that the manual stores would get in other tests' way."""
+    with Server() as running:
+        yield running
+    assert '"code":"INTERNAL"' not in running.log, running.log[-4000:]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if program(p, "")], ids=lambda page: page.name)
