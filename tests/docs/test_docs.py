@@ -37,7 +37,7 @@ def server():
     """Its own, since the entries that the manual stores would get in other tests' way."""
     with Server() as running:
         yield running
-    assert '"code":"INTERNAL"' not in running.log, running.log[-4000:]
+        assert '"code":"INTERNAL"' not in running.log, running.log[-4000:]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if program(p, "")], ids=lambda page: page.name)
