@@ -44,8 +44,10 @@ def product(left, right, dtype=None, job=None, whole=None):
 def use_variants(monkeypatch, are_ready):
     """As if every kernel for one shape had been compiled already, or none ever were."""
 
-    def variant(write, _arrays, _work, **constants):
-        return functools.partial(variants.emitted(write), **constants) if are_ready else None
+    def variant(write, arrays, _work, **constants):
+        wanted = variants.Variant(write, *[(x.dtype, x.ndim) for x in arrays], **constants)
+        build = functools.partial(variants.Loaded, wanted)
+        return variants.COMPILER.build_now(wanted.name, build) if are_ready else None
 
     for module in tiles, vectors:
         monkeypatch.setattr(module, "once_worthwhile", variant)
@@ -74,7 +76,8 @@ def test_a_variant_is_compiled_in_the_background_once_it_has_missed_enough_work(
     monkeypatch.setattr(variants, "COMPILER", compiler := BackgroundCompiler())
 
     def is_ready_after(work):
-        arrays, constants = [np.ones((1, 1, 1), "f4")] * 3, {"tile": (3, 1), "distances": False}
+        arrays = [*[np.ones((1, 1, 1), "f4")] * 3, np.ones(4, "i8")]
+        constants = {"tile": (3, 1), "distances": False}
         variants.once_worthwhile(tiles._multiply_tiles, arrays, work, **constants)
         compiler.wait_until_idle()
         return variants.once_worthwhile(tiles._multiply_tiles, arrays, 0, **constants) is not None

@@ -54,7 +54,7 @@ class Variant:
         return compile_functions([(code, code.finish(result.convert(INT64) if result else 0))])
 
 
-class _Callable(abc.ABC):
+class Compiled(abc.ABC):
     """A compiled variant. It runs without the GIL."""
 
     @property
@@ -70,7 +70,7 @@ class _Callable(abc.ABC):
         return bool(self._function(struct.pack(f"{len(arrays)}q", *map(id, arrays)), 0, 0))
 
 
-class _Resident(_Callable):
+class _Resident(Compiled):
     def __init__(self, variant: Variant) -> None:
         self._symbol = variant.symbol
         self._code = ResidentCode(
@@ -82,7 +82,7 @@ class _Resident(_Callable):
         return self._code.address_of(self._symbol)
 
 
-class Loaded(_Callable):
+class Loaded(Compiled):
     """One that the compiler's cache may drop, to be loaded from the disk or compiled again."""
 
     def __init__(self, variant: Variant, on_disk: bool = True) -> None:
@@ -130,7 +130,7 @@ def in_background(variant: Variant) -> Loaded | None:
 
 def once_worthwhile(
     write: Writer, arrays: Sequence[Array], work: int, **constants: Hashable
-) -> Callable[..., bool] | None:
+) -> Compiled | None:
     """A variant that no request waits for. Until it is ready, the caller uses a slower one."""
     variant = _variant_for(write, arrays, constants)
     loaded: Loaded | None = COMPILER.get(variant.name)

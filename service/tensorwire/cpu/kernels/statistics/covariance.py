@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import FLOAT64, INT64, UINT64, real_dtype
+from tensorwire.core.dtypes import FLOAT64, INT64, UINT64, is_complex, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
@@ -56,7 +56,9 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
 
 
 def _mirrored(products: Array, box: Box) -> Array:
-    """A box of the sums of products, made exactly Hermitian."""
+    """A box of the sums of products, made exactly Hermitian. Real ones are symmetric already."""
+    if not is_complex(products.dtype):
+        return products[box]
     return np.asarray((products[box] + products.T[box].conj()) * 0.5)
 
 

@@ -20,13 +20,12 @@ from tensorwire.cpu.kernels.linalg.products.blocks import (
     stack_boxes,
 )
 from tensorwire.cpu.kernels.linalg.products.floats import float_product, matmul, multiply
+from tensorwire.cpu.kernels.linalg.products.pieces import MEMBER_WORK
 
 __all__ = ["Product", "Sizes", "matmul", "multiply", "stack_boxes"]
 
 # For each element of a block: a float32 sum that is yet to be narrowed, and two masks.
 _CHECKING_BYTES = 4 + 2
-# What starting on one more member costs, in multiply-adds.
-_MEMBER_WORK = 512
 
 
 def _slowness(dtype: DType) -> int:
@@ -59,7 +58,7 @@ class Product:
             )
         self.tasks = sizes.count(self._block)
         multiply_adds = sizes.rows * sizes.depth * sizes.columns
-        self.work = _slowness(dtype) * sizes.members * (multiply_adds + _MEMBER_WORK)
+        self.work = _slowness(dtype) * sizes.members * (multiply_adds + MEMBER_WORK)
 
     def fill(self, job: Job, out: Array, left: Array, right: Array) -> Index | None:
         """`out = left @ right`. Returns the first index at which a result does not fit.

@@ -55,6 +55,14 @@ def _as_stack(matrices: Array) -> Array:
     return matrices if matrices.ndim == 3 else matrices.reshape(-1, *matrices.shape[-2:])
 
 
+def as_stacks(*arrays: Array) -> list[Array] | None:
+    """Views with one batch axis, or None if that would take a copy."""
+    try:
+        return [each.reshape(-1, *each.shape[-2:], copy=False) for each in arrays]
+    except ValueError:
+        return None
+
+
 def split_blocks(
     job: Job, block: Sizes, task: BlockTask, out: Array, left: Array, right: Array
 ) -> Index | None:

@@ -18,6 +18,7 @@ from tensorwire.cpu.kernels.linalg.products import tiles, vectors
 from tensorwire.cpu.kernels.linalg.products.blocks import (
     Sizes,
     add_spans,
+    as_stacks,
     even_step,
     pending_sums,
     sizes_of,
@@ -30,6 +31,8 @@ from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_read
 _TASK_WORK = 2**24
 _TASK_ELEMENTS = 2**20
 LEAST_VECTOR_DEPTH = 16
+# Threads share a product of one span without calls to Python.
+_DEEPEST_UNCUT = 16 * tiles.RUN
 _PYTHON_OBJECT_BYTES = 16 << 10
 # Blocks are cut at multiples of these, so that they hold whole tiles.
 _WHOLE_TILES_DOWN, _WHOLE_TILES_ACROSS = 24, 32
@@ -47,11 +50,12 @@ def tile_block(whole: Sizes) -> Sizes:
     # A large one has enough longer tasks.
     work = min(4 * _TASK_WORK, max(math.prod(whole) // 16, work))
     # Each block packs its part of `right`, which this many rows repay.
-    least_height, least_span = min(rows, 256), min(depth, 4 * tiles.RUN)
+    least_span = depth if depth <= _DEEPEST_UNCUT else 4 * tiles.RUN
+    least_height = min(rows, 256, _TASK_ELEMENTS // (2 * least_span))
     widest = min(work // (least_height * least_span), _TASK_ELEMENTS // (least_height + least_span))
     width = even_step(columns, max(widest, 128), _WHOLE_TILES_ACROSS)
     longest = min(work // (least_height * width), _TASK_ELEMENTS // (least_height + width))
-    span = even_step(depth, min(max(longest, 4 * tiles.RUN), 256 * tiles.RUN), tiles.RUN)
+    span = even_step(depth, min(max(longest, least_span), 256 * tiles.RUN), tiles.RUN)
     tallest = min(work // (span * width), _TASK_ELEMENTS // (span + width))
     height = even_step(rows, max(tallest, least_height), _WHOLE_TILES_DOWN)
     return with_members(whole, Sizes(1, height, span, width), _TASK_ELEMENTS, work)
@@ -82,8 +86,8 @@ class FloatProduct:
             self.method, self.block = Method.TILES, tile_block(whole)
             if part:
                 self.block = tile_block(part)._replace(depth=self.block.depth)
-        is_one_span = whole.members == 1 and whole.depth <= self.block.depth
-        self._needs_no_blocks = self.method is Method.VECTORS and is_one_span and not part
+        is_shared = self.method is Method.TILES or (whole.members == 1 and not part)
+        self._needs_no_blocks = is_shared and whole.depth <= self.block.depth and dtype.kind == "f"
 
     @property
     def task_bytes(self) -> int:
@@ -96,6 +100,9 @@ class FloatProduct:
         """Whether it could do without blocks, and every result is finite."""
         if not (self._needs_no_blocks and out.dtype == left.dtype == right.dtype == self.dtype):
             return False
+        if self.method is Method.TILES:
+            stacks = as_stacks(out, left, right)
+            return stacks is not None and tiles.multiply_shared(job, *stacks)
         if out.ndim != 2 or out.size < vectors.FEWEST_SHARED_ROWS:
             return False
         if self._whole.columns > 1:

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
-from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.assembler import CACHE_LINE, Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer, scratch
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements, where
-from tensorwire.cpu.codegen.variants import at_start, once_worthwhile
+from tensorwire.cpu.codegen.variants import Compiled, at_start, once_worthwhile
 from tensorwire.cpu.codegen.vectors import (
     any_lane,
     ceil_divide,
@@ -32,21 +33,30 @@ from tensorwire.cpu.codegen.vectors import (
     transposed,
     with_lane,
 )
+from tensorwire.cpu.kernels.linalg.products import pieces, symmetry
+from tensorwire.cpu.kernels.linalg.products.blocks import sizes_of
 from tensorwire.cpu.kernels.linalg.products.conversion import is_column_major
+from tensorwire.cpu.kernels.linalg.products.pieces import Cuts, Piece, own_piece
+from tensorwire.cpu.parallel.loop import ParallelLoop
 
 RUN = 256
 # A tile is two vectors wide. Its sums, one row of `right` and one factor fill 15 of 16 registers.
 _TILE_BYTES = 2 * VECTOR_BYTES
+# AVX-512 has twice the registers, and so room for a tile that loads less for each multiply-add.
+_WIDEST_TILE_BYTES = 2 * _TILE_BYTES if VECTOR_BYTES == 64 else _TILE_BYTES
 _TILE_ROWS = 6
 _NARROW_TILE_ROWS = 8
+# The widest tile is used if its last strip repeats no more than one column in so many.
+_MOST_OVERLAP = 10
 # The elements of `right` that are packed at a time, to stay in the second cache.
 _PACKED_ELEMENTS = 2**15
-# Packed rows of `left` are this many elements apart, which keeps them out of one cache set.
-_LINE_PITCH = RUN + 16
+# How many rows of `right` ahead packing prefetches, since the processor sees no stream in them.
+_ROWS_AHEAD = 8
 _FEW_ROWS = 32
 _TINY = 4
-# Rows of a column-major `left` are packed too, if they meet more strips than this.
-_FEW_STRIPS = 2
+# A tile does this many multiply-adds in the time that `ParallelLoop` counts as one addition.
+_SPEEDUP = 32
+_UNCUT = pieces.as_array(Cuts())
 
 
 def _padded(width: int) -> int:
@@ -102,21 +112,25 @@ def _multiply_tiny(
     out: Buffer,
     left: Buffer,
     right: Buffer,
+    cuts: Buffer,
     sizes: tuple[int, int, int],
     dense: bool,
 ) -> Elements:
+    """Each result is one tile. A depth of 0 stands for any that makes one run."""
     rows, depth, width = sizes
+    out, left, right = own_piece(code, Piece(out, left, right), cuts, (rows, width))
     zero = code.literal(0, out.dtype, _padded(width))
     poison = Variable(zero)
     for member in code.range(0, out.shape[0]):
-        factors = [_load_row(right.at(member, k), 0, width, dense) for k in range(depth)]
-        sums = [zero] * rows
-        for row in range(rows):
-            for k, factor in enumerate(factors):
+        sums = [Variable(zero) for _ in range(rows)]
+        for k in range(depth) if depth else code.range(0, left.shape[2]):
+            factor = _load_row(right.at(member, k), 0, width, dense)
+            for row, total in enumerate(sums):
                 scalar = splat(left.load(member, row, k), _padded(width))
-                sums[row] = multiply_add(scalar, factor, sums[row])
-            out.store(shuffle(sums[row], range(width)), member, row, 0)
-        poison_with(poison, sums)
+                total.value = multiply_add(scalar, factor, total.value)
+        for row, total in enumerate(sums):
+            out.store(shuffle(total.value, range(width)), member, row, 0)
+        poison_with(poison, [total.value for total in sums])
     return is_poisoned(poison)
 
 
@@ -145,19 +159,19 @@ class _Tiles:
         self._zero = code.literal(0, dtype, self._lanes)
         self.poison = Variable(self._zero)
         self._strips = scratch(code, dtype, _PACKED_ELEMENTS // self._lanes, self._lanes)
-        self._lines = scratch(code, dtype, self.height, _LINE_PITCH)
+        self._lines = scratch(code, dtype, RUN, _padded(self.height))
 
     def add_panel(self, target: Buffer, a: Buffer, b: Buffer, panel: _Panel) -> None:
         self._pack_strips(b, panel)
         for numbers in spread_rows(
             self._code, a.shape[0], self.height, a.strides[1] < a.strides[0]
         ):
-            lines = self._packed_if_worthwhile([a.at(number) for number in numbers], panel)
+            lines = self._lines_of(a, numbers, panel)
             for strip in self._code.range(0, panel.strips):
                 column = smaller(strip * self.width, panel.last_column)
                 places = [target.at(number).starting(column) for number in numbers]
                 for place in places:
-                    place.prefetch(self.width - 1)
+                    self._code.prefetch(place.start, self._strips.dtype.itemsize * self.width + 1)
                 sums = self._sum_run(
                     lines, self._strips.starting(strip * panel.length), panel.length
                 )
@@ -175,6 +189,9 @@ class _Tiles:
             column = smaller(strip * self.width, panel.last_column)
             values = _load_row(b.at(k), column, self.width, dense)
             self._strips.store(values, strip * panel.length + k)
+            if dense:
+                ahead = b.at(k + _ROWS_AHEAD, column).start
+                self._code.prefetch(ahead, self.width * b.dtype.itemsize)
 
         with self._code.if_(~_has_gaps(b, 1)):
             for k in self._code.range(0, panel.length):
@@ -199,17 +216,26 @@ class _Tiles:
                     self._strips.store(row, strip * panel.length + k + i, first)
         return done
 
-    def _packed_if_worthwhile(self, lines: list[Buffer], panel: _Panel) -> list[Buffer]:
-        """Terms that lie far apart would push one another out of the cache for each strip."""
-        if self.width * lines[0].dtype.itemsize < _TILE_BYTES:
+    def _lines_of(self, a: Buffer, numbers: list[Elements], panel: _Panel) -> list[Buffer]:
+        """Rows of `a`. Those of a column-major one are packed, if they meet several strips.
+
+        Their terms lie far apart, and would push one another out of the cache for each strip.
+        """
+        lines, first = [a.at(number) for number in numbers], numbers[0]
+        if self.width * a.dtype.itemsize < _TILE_BYTES:
             return lines
-        packs = (lines[0].strides[0] > VECTOR_BYTES) & (panel.strips > _FEW_STRIPS)
+        packs = ~_has_gaps(a, 0) & (a.strides[1] > VECTOR_BYTES) & (panel.strips > 1)
         with self._code.if_(packs):
+            within = first_lanes(a.shape[0] - first, _padded(self.height))
             for k in self._code.range(0, panel.length):
-                for number, line in enumerate(lines):
-                    self._lines.store(line.load(k), number, k)
-        stride = where(packs, self._lines.strides[1], lines[0].strides[0])
-        starts = [where(packs, self._lines.at(i).start, line.start) for i, line in enumerate(lines)]
+                column = a.at(first, k).start
+                self._lines.store(self._code.load_some(column, a.dtype, within), k)
+                self._code.prefetch(column, ahead=CACHE_LINE)
+        stride = where(packs, self._lines.strides[0], a.strides[1])
+        starts = [
+            where(packs, self._lines.at(0, number - first).start, line.start)
+            for number, line in zip(numbers, lines, strict=True)
+        ]
         return [lines[0]._replace(start=start, strides=(stride,)) for start in starts]
 
     def _sum_run(self, lines: list[Buffer], factors: Buffer, length: Elements) -> list[Variable]:
@@ -238,9 +264,11 @@ def _multiply_tiles(
     out: Buffer,
     left: Buffer,
     right: Buffer,
+    cuts: Buffer,
     tile: tuple[int, int],
     distances: bool,
 ) -> Elements:
+    out, left, right = own_piece(code, Piece(out, left, right), cuts, tile)
     (count, _, columns), depth = out.shape, left.shape[2]
     tiles = _Tiles(code, out.dtype, tile, distances)
     most_strips = quotient(
@@ -264,6 +292,7 @@ _GENERAL = {
     (dtype, wide, distances): at_start(
         _multiply_tiles,
         *[(dtype, 3)] * 3,
+        (INT64, 1),
         tile=(_TILE_ROWS, _TILE_BYTES // dtype.itemsize) if wide else (_NARROW_TILE_ROWS, 1),
         distances=distances,
     )
@@ -285,6 +314,31 @@ def _as_real(out: Array, left: Array, right: Array) -> tuple[Array, Array, Array
     return out.view(real), np.ascontiguousarray(left).view(real), right.view(real)
 
 
+def _kernel_for(out: Array, left: Array, right: Array, distances: bool) -> Compiled:
+    """The one that suits these sizes best, of those that have been compiled."""
+    (_, rows, columns), depth = out.shape, left.shape[2]
+    arrays, work = (out, left, right, _UNCUT), out.size * depth
+    full, widest = _TILE_BYTES // out.itemsize, _WIDEST_TILE_BYTES // out.itemsize
+    general = _GENERAL[out.dtype, columns >= full, distances]
+    if max(rows, columns) <= _TINY and depth <= RUN and not distances:
+        sizes = rows, depth if depth <= _TINY else 0, columns
+        dense = right.strides[2] == right.itemsize or columns == 1
+        return once_worthwhile(_multiply_tiny, arrays, work, sizes=sizes, dense=dense) or general
+    if columns < full or rows <= _TINY:
+        width = min(columns, full)
+        tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
+    elif widest > full and -columns % widest <= columns // _MOST_OVERLAP:
+        tile = _TILE_ROWS, widest
+    else:
+        return general
+    return once_worthwhile(_multiply_tiles, arrays, work, tile=tile, distances=distances) or general
+
+
+def _is_better_transposed(out: Array, right: Array) -> bool:
+    """Packing a wide factor may cost more than the product, whose transpose has its bits."""
+    return out.shape[1] < _FEW_ROWS < out.shape[2] and is_column_major(right)
+
+
 def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> bool:
     """Fill a stack whose rows have no gaps. False means that every result is finite.
 
@@ -292,24 +346,34 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
     """
     if out.dtype.kind == "c":
         out, left, right = _as_real(out, left, right)
-    (_, rows, columns), depth = out.shape, left.shape[2]
-    if rows < _FEW_ROWS < columns and is_column_major(right):
-        # Packing the wide factor would cost more than the product, whose transpose has its bits.
+    if _is_better_transposed(out, right):
         transpose = np.empty(out.mT.shape, out.dtype)
         doubtful = multiply(transpose, right.mT, left.mT, distances)
         out[...] = transpose.mT
         return doubtful
-    arrays, full = (out, left, right), _TILE_BYTES // out.itemsize
-    general, work = _GENERAL[out.dtype, columns >= full, distances], out.size * depth
-    if max(rows, depth, columns) <= _TINY and not distances:
-        dense = right.strides[2] == right.itemsize or columns == 1
-        own = once_worthwhile(
-            _multiply_tiny, arrays, work, sizes=(rows, depth, columns), dense=dense
-        )
-    elif columns < full or rows <= _TINY:
-        width = min(columns, full)
-        tile = min(_padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
-        own = once_worthwhile(_multiply_tiles, arrays, work, tile=tile, distances=distances)
-    else:
-        own = None
-    return (own or general)(*arrays)
+    return _kernel_for(out, left, right, distances)(out, left, right, _UNCUT)
+
+
+def multiply_shared(job: Job, out: Array, left: Array, right: Array) -> bool:
+    """As `multiply`, on the job's threads, for real stacks.
+
+    Returns whether it has done that, and every result is finite.
+    """
+    if _is_better_transposed(out, right):
+        return False
+    kernel, sizes = _kernel_for(out, left, right, distances=False), sizes_of(out, left)
+    panel, mirrors = (
+        _PACKED_ELEMENTS // min(sizes.depth, RUN),
+        symmetry.is_worth_mirroring(left, right),
+    )
+    cuts = pieces.choose_cuts(sizes, out.itemsize, panel, job.threads, mirrors)
+    arrays = out, left, right, pieces.as_array(cuts)
+    if cuts.pieces == 1:
+        return not kernel(*arrays)
+    work = pieces.work_of(sizes, out.itemsize) // _SPEEDUP
+    loop = ParallelLoop(kernel.address, 0, cuts.pieces, work // 2 if mirrors else work)
+    if loop.run(job, np.array([*map(id, arrays)], INT64)):
+        return False
+    if mirrors:
+        symmetry.mirror(out)
+    return True

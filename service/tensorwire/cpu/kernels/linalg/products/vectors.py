@@ -5,6 +5,7 @@ added in halves. Then come the terms that do not fill a vector, and then the run
 """
 
 import functools
+import math
 import operator
 
 import numpy as np
@@ -28,6 +29,7 @@ RUN = 2048
 _STREAMS = 4
 # A column-major matrix's partial sums stay in the first cache, for this many vectors of rows.
 _STRIP_VECTORS = 64
+_LEAST_STRIP_VECTORS = 4
 _PIECE_ELEMENTS = 1 << 17
 # Fewer rows than this may not fill a vector.
 FEWEST_SHARED_ROWS = 16
@@ -109,6 +111,8 @@ def _by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer)
             total = partials.load(i, lanes=lanes)
             for k, each in zip(columns, factors, strict=True):
                 total = multiply_add(values(member, first + i, k), each, total)
+                # The next column is read next, and the processor sees no stream in short strips.
+                matrices.prefetch(member, first + i, k + 1)
             partials.store(total, i)
 
     for member in code.range(0, count):
@@ -181,16 +185,22 @@ def multiply_shared(job: Job, out: Array, matrix: Array, vector: Array) -> bool:
     _, rows, depth = matrix.shape
     _, down, across = matrix.strides
     size = out.itemsize
-    if vector.strides[1] != size or out.strides[1] != size or size not in (down, across):
+    if out.strides[1] != size or size not in (down, across):
         return False
-    loop = _loop_for(out.dtype, across == size, rows, depth)
+    vector = _with_dense_rows(vector)
+    loop = _loop_for(out.dtype, across == size, rows, depth, job.threads)
     return not loop.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
 
 
 @functools.lru_cache(256)
-def _loop_for(dtype: DType, by_rows: bool, rows: int, depth: int) -> ParallelLoop:
-    least = _STREAMS if by_rows else _STRIP_VECTORS * VECTOR_BYTES // dtype.itemsize
-    step = max(1, _PIECE_ELEMENTS // depth // least) * least
+def _loop_for(dtype: DType, by_rows: bool, rows: int, depth: int, threads: int) -> ParallelLoop:
+    if by_rows:
+        step = max(1, _PIECE_ELEMENTS // depth // _STREAMS) * _STREAMS
+    else:
+        # Pieces are as long as a strip allows, and each thread gets as many as the others.
+        lanes = VECTOR_BYTES // dtype.itemsize
+        pieces = math.ceil(rows / (_STRIP_VECTORS * lanes * threads)) * threads
+        step = max(rows // pieces, _PIECE_ELEMENTS // depth, _LEAST_STRIP_VECTORS * lanes)
     function = _UNMIXED[dtype, "rows" if by_rows else "columns"].address
     return ParallelLoop(function, step, max(1, rows // step), rows * depth)
 

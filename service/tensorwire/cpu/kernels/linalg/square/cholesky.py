@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.casts import assign, first_true
+from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import FLOAT64, DType, float_info, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.batches import (
@@ -25,6 +25,10 @@ from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
 )
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import factor_cholesky, invert_lower
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import unit_scales
+from tensorwire.cpu.kernels.linalg.square.factoring.symmetric import (
+    scale_and_average,
+    write_factors,
+)
 from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault
 from tensorwire.cpu.kernels.linalg.square.lanes import LANES, run_in_lanes
 from tensorwire.cpu.kernels.linalg.square.stacks import (
@@ -32,11 +36,8 @@ from tensorwire.cpu.kernels.linalg.square.stacks import (
     all_finite,
     float64_bytes,
     judging_epsilon,
-    map_strips,
     members,
     multiply,
-    strips_of,
-    sums_of_squares,
 )
 
 _LARGEST_IN_LANES = 144
@@ -73,34 +74,6 @@ def costs_of(count: int, n: int, dtype: DType) -> BatchCost:
     return batch_cost(count, _cost(count, n, dtype))
 
 
-def _transposed(job: Job, stack: Array) -> Array:
-    copy = job.empty(stack.shape, stack.dtype)
-    job.copy(copy, stack.mT)
-    return copy
-
-
-def _scale_and_average(job: Job, matrices: Array, scales: Array) -> tuple[Array, Array, Array]:
-    """The upper triangle of B, the Hermitian part of each scaled matrix; a bound on ‖B‖; and the
-    most that B differs from the scaled matrix."""
-    mirrored = _transposed(job, matrices)
-    averages = job.empty(matrices.shape, wide_dtype(matrices.dtype))
-
-    def task(rows: slice) -> Array:
-        part, row_scales = np.s_[:, rows, rows.start :], scales[:, rows]
-        given, mirror, average = matrices[part], mirrored[part].conj(), averages[part]
-        column_scales, largest_skews = scales.mT[..., rows.start :], np.zeros(len(matrices))
-        np.multiply(given, row_scales, out=average)
-        if not np.array_equal(given, mirror):
-            skews = (mirror * row_scales - average) / 2
-            average += skews
-            largest_skews = np.abs(skews * column_scales).max(axis=(1, 2))
-        average *= column_scales
-        return np.stack([2 * sums_of_squares(average), largest_skews])
-
-    squares, skews = map_strips(job, averages, task).swapaxes(0, 1)
-    return averages, np.sqrt(sum(squares)), skews.max(axis=0)
-
-
 def _are_asymmetric(job: Job, matrices: Array, scales: Array, packed: Array, unit: float) -> Array:
     """Whether the triangles differ by more than rounding in `unit` can explain.
 
@@ -117,31 +90,14 @@ def _are_asymmetric(job: Job, matrices: Array, scales: Array, packed: Array, uni
     return np.asarray((np.abs(normalised - normalised.mT.conj()) > tolerances).any(axis=(1, 2)))
 
 
-def _write_factors(job: Job, out: Array, packed: Array, scales: Array, upper: bool) -> None:
-    """`packed` is the lower factor of the transpose, and so the conjugate of the one wanted."""
-    factors = packed.mT if upper else _transposed(job, packed.mT)
-    strips, unscale = strips_of(out), 1 / scales
-
-    def task(index: int) -> None:
-        rows = strips[index]
-        kept = slice(rows.start, None) if upper else slice(rows.stop)
-        strip = factors[:, rows, kept]
-        strip = strip * unscale.mT[..., kept] if upper else strip.conj() * unscale[:, rows]
-        out[:, rows] = 0
-        assign(out[:, rows, kept], strip)
-        out[:, rows, rows] = (np.triu if upper else np.tril)(out[:, rows, rows])
-
-    job.split(len(strips), task)
-
-
 def _factor_by_blocks(job: Job, matrices: Array, out: Array, upper: bool) -> Array:
     """Fill `out`. Returns each matrix's fault."""
     n, unit = matrices.shape[1], float(float_info(out.dtype).eps)
     diagonals = matrices.diagonal(axis1=1, axis2=2).real.astype(FLOAT64)[:, :, None]
     scales = unit_scales(np.sqrt(diagonals))
-    averages, norms, skews = _scale_and_average(job, matrices, scales)
+    averages, norms, skews = scale_and_average(job, matrices, scales)
     factors = factor_cholesky(job, averages)
-    _write_factors(job, out, factors.packed, scales, upper)
+    write_factors(job, out, factors.packed.mT, scales, upper)
     inverse_norms = factors.inverse_norms()
     errors = rounding_error(inverse_norms, lane_cholesky.LARGEST_ENTRY, n)
     regular = clearly_regular(inverse_norms, norms, errors, judging_epsilon(out.dtype))

@@ -1,5 +1,6 @@
 """Helpers for stacks of matrices, `[count, rows, columns]`."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,8 +14,8 @@ EPSILON = float(np.finfo(FLOAT64).eps)
 CACHE_LINE = 64
 # The work of scaling, copying and checking one float64 entry of a matrix.
 ENTRY_WORK = 256
-# Elements that NumPy passes over several times in one task, and so should stay in the cache.
-_STRIP_ELEMENTS = 1 << 16
+# A pass over so many elements takes about as long as waking another thread for it.
+_STRIP_ELEMENTS = 1 << 18
 _PRODUCT_ROWS = 128
 
 
@@ -45,16 +46,21 @@ def aligned_scratch(job: Job, length: int, dtype: DType) -> Array:
     return scratch[skipped_bytes // dtype.itemsize :][:length]
 
 
-def strips_of(stack: Array) -> list[slice]:
-    """Runs of rows. They are fixed by the shape of one matrix, so sums over them are too."""
-    _, rows, columns = stack.shape
-    step = max(16, _STRIP_ELEMENTS // columns)
-    return [slice(start, start + step) for start in range(0, rows, step)]
+def spread_pitch(columns: int, dtype: DType) -> int:
+    """A row's length as an odd number of cache lines, which keeps a column out of any one set."""
+    per_line = CACHE_LINE // dtype.itemsize
+    return (math.ceil(columns / per_line) | 1) * per_line
+
+
+def strip_height(stack: Array) -> int:
+    """It is fixed by the shape of one matrix, so sums over the strips are too."""
+    return max(16, _STRIP_ELEMENTS // stack.shape[2])
 
 
 def map_strips(job: Job, stack: Array, task: Callable[[slice], Array]) -> Array:
     """Run `task` on each strip, across the threads. Its results lie along a new first axis."""
-    strips = strips_of(stack)
+    rows, step = stack.shape[1], strip_height(stack)
+    strips = [slice(start, min(rows, start + step)) for start in range(0, rows, step)]
     results: dict[int, Array] = {}
     job.split(len(strips), lambda index: results.setdefault(index, task(strips[index])))
     return np.stack([results[index] for index in range(len(strips))])

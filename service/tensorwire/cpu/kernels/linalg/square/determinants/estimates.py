@@ -108,7 +108,7 @@ def _estimate_eliminated(job: Job, matrices: Array) -> Determinants:
     diagonal. In twice the precision, that gives nearly U, which scaling makes well conditioned.
     """
     count, n, _ = matrices.shape
-    factors = factor_lu(job, matrices.copy())
+    factors = factor_lu(job, matrices)
     eliminators, signs = invert_lower(job, factors.packed, unit_diagonal=True), factors.signs
     ordered = matrices.mT[np.arange(count)[:, None], factors.order]
     del factors

@@ -1,4 +1,4 @@
-"""LU and Cholesky factors of float or complex stacks, on LAPACK.
+"""LU and Cholesky factors of float or complex stacks. Those that `tiled` does not suit use LAPACK.
 
 A large matrix goes a block of columns at a time, so that threads share it and it can stop. The
 blocks are fixed by its size alone, so the bits do not depend on the thread count. LAPACK is
@@ -16,6 +16,7 @@ from tensorwire.core.dtypes import FLOAT64, real_dtype, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg import blas
 from tensorwire.cpu.kernels.linalg.blas import Each
+from tensorwire.cpu.kernels.linalg.square.factoring import tiled
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import squared_inverse_norm
 from tensorwire.cpu.kernels.linalg.square.probe import probe_of_length
 from tensorwire.cpu.kernels.linalg.square.stacks import sums_of_squares
@@ -84,6 +85,8 @@ class LuFactors(NamedTuple):
     # The determinant of that reordering.
     signs: Array
     largest_entries: Array
+    # The memory of `packed`, if `tiled` made it.
+    padded: Array | None
 
     def inverse_norms(self) -> Array:
         forward = (b"L", b"N", b"U"), (b"U", b"N", b"N")
@@ -91,13 +94,15 @@ class LuFactors(NamedTuple):
         return _estimate_inverse_norms(self.packed, forward, adjoint)
 
     def solve(self, rhs: Array) -> Array:
-        """With the row-major matrices. Overwrites `rhs`, a contiguous row-major stack."""
+        """With the row-major matrices. May overwrite `rhs`, a contiguous row-major stack."""
         if rhs.shape[2] == 1:
             _solve_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
+        elif self.padded is not None:
+            rhs = tiled.solve(self.padded, rhs)
         else:
             _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
             _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)
-        solutions = np.empty_like(rhs)
+        solutions = np.empty(rhs.shape, rhs.dtype)
         solutions[np.arange(len(rhs))[:, None], self.order] = rhs
         return solutions
 
@@ -115,8 +120,8 @@ def invert_lower(job: Job, packed: Array, unit_diagonal: bool = False) -> Array:
     return inverses
 
 
-def factor_lu(job: Job, matrices: Array) -> LuFactors:
-    """With partial pivoting. Overwrites `matrices`."""
+def _lu_by_lapack(job: Job, matrices: Array) -> tuple[Array, Array]:
+    """In place. Returns LAPACK's swaps, and the largest entry of each U."""
     count, n, _ = matrices.shape
     packed, swaps, largest_in_blocks = matrices.mT, blas.integers(count, n), []
 
@@ -140,11 +145,25 @@ def factor_lu(job: Job, matrices: Array) -> LuFactors:
         BLOCK_WIDTH,
         lambda start, stop: _swap_rows(packed[:, :, start:stop], swaps, stop, n),
     )
+    return swaps, np.max(largest_in_blocks, axis=0)
+
+
+def factor_lu(job: Job, matrices: Array) -> LuFactors:
+    """With partial pivoting."""
+    count, n, _ = matrices.shape
+    if tiled.suits(matrices):
+        padded = tiled.padded_copy(job, matrices)
+        columns, largest = tiled.factor_lu(job, padded, n)
+        factors, swaps = padded[:, :n, :n], blas.integers(count, n)
+        swaps[...] = columns + 1
+    else:
+        padded, factors = None, job.empty(matrices.shape, matrices.dtype)
+        job.copy(factors, matrices)
+        swaps, largest = _lu_by_lapack(job, factors)
     order = np.tile(np.arange(n, dtype=FLOAT64), (count, 1))
     _swap_rows(order[:, :, None], swaps, 0, n)
     odd = (swaps != np.arange(1, n + 1)).sum(axis=1) % 2
-    largest = np.maximum(np.max(largest_in_blocks, axis=0), 1)
-    return LuFactors(packed, order.astype(np.intp), 1 - 2 * odd, largest)
+    return LuFactors(factors.mT, order.astype(np.intp), 1 - 2 * odd, np.maximum(largest, 1), padded)
 
 
 class CholeskyFactors(NamedTuple):
@@ -161,8 +180,14 @@ class CholeskyFactors(NamedTuple):
 
 
 def factor_cholesky(job: Job, matrices: Array) -> CholeskyFactors:
-    """Overwrites `matrices`, and reads only their upper triangles."""
+    """May overwrite `matrices`, and uses only their upper triangles."""
     count, n, _ = matrices.shape
+    if tiled.suits(matrices):
+        padded = tiled.padded_copy(job, matrices)
+        tiled.factor_cholesky(job, padded, n)
+        pivots = padded.diagonal(axis1=1, axis2=2)[:, :n]
+        completed = ((pivots > 0) & (pivots < np.inf)).all(axis=1)
+        return CholeskyFactors(padded[:, :n, :n].mT, np.asarray(completed))
     packed, failures = matrices.mT, blas.integers(count, len(_blocks_of(n)))
 
     def factor(block: slice) -> None:

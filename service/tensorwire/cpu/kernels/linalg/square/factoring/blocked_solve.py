@@ -1,4 +1,4 @@
-"""Solves by LU factors on LAPACK: for large matrices, or for very many right-hand sides."""
+"""Solves by LU factors: for large matrices, or for very many right-hand sides."""
 
 import numpy as np
 
@@ -36,9 +36,7 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
     """Fill `out`. Returns which matrices have an answer that may not be accurate."""
     _, n, columns = out.shape
     scaled = equilibrate(job, matrices)
-    packed = job.empty(matrices.shape, scaled.matrices.dtype)
-    job.copy(packed, scaled.matrices)
-    factors = factor_lu(job, packed)
+    factors = factor_lu(job, scaled.matrices)
     inverse_norms = factors.inverse_norms()
     errors = rounding_error(inverse_norms, factors.largest_entries, n)
     unscaled_errors = (errors * scaled.largest_column_scales())[:, None, None]

@@ -3,13 +3,27 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32, float64, int64
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType, real_dtype, wide_dtype
+from tensorwire.core.dtypes import FLOAT32, DType, real_dtype, wide_dtype
 from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.exponents import largest_parts
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import LARGEST_COLUMN_SCALE
-from tensorwire.cpu.kernels.linalg.square.stacks import map_strips, sums_of_squares
+from tensorwire.cpu.kernels.linalg.square.stacks import map_strips
+from tensorwire.cpu.numba.compiler import kernel, reads, writes
+from tensorwire.cpu.numba.simd import (
+    first_lane,
+    lane_count,
+    larger,
+    largest_lane,
+    load_first,
+    splat,
+    start_of,
+    unit_scale,
+)
+
+# For the largest binade. It is subnormal, and `unit_scale` gives 0 in its place.
+_SMALLEST_SCALE = 2.0**-1023
 
 
 class Scaled(NamedTuple):
@@ -31,30 +45,89 @@ def unit_scales(sizes: Array) -> Array:
     return np.asarray(np.ldexp(1.0, np.minimum(1 - np.frexp(sizes)[1], 1023)))
 
 
+# The dtypes of a matrix's parts, and of its scaled copy's. Any other is converted first.
+_KINDS = (float32, float32), (float32, float64), (float64, float64)
+
+
+@kernel(
+    *[
+        (writes(float64, 3), writes(float64, 2), reads(t, 3), int64, int64)
+        for t in (float32, float64)
+    ]
+)
+def _measure_rows(scales: Array, sizes: Array, matrices: Array, start: int, stop: int) -> None:
+    """Find the rows' scales, and raise `sizes` to each column's largest entry, once so scaled."""
+    count, rows, columns = matrices.shape
+    zero = splat(0, scales)
+    for member in range(count):
+        for i in range(start, stop):
+            row, largest = start_of(matrices) + (member * rows + i) * columns, zero
+            for j in range(0, columns, lane_count(scales)):
+                largest = larger(abs(load_first(row + j, columns - j, zero)), largest)
+            scale = first_lane(unit_scale(splat(largest_lane(largest), scales)))
+            scales[member, i, 0] = scale = max(scale, _SMALLEST_SCALE)
+            for j in range(columns):
+                sizes[member, j] = max(sizes[member, j], abs(row[j] * scale))
+
+
+@kernel(
+    *[
+        (
+            writes(to, 3),
+            writes(float64, 2),
+            reads(t, 3),
+            reads(float64, 3),
+            reads(float64, 2),
+            int64,
+            int64,
+        )
+        for t, to in _KINDS
+    ]
+)
+def _scale_rows(
+    scaled: Array,
+    squares: Array,
+    matrices: Array,
+    row_scales: Array,
+    column_scales: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Also adds up the squares in each column."""
+    count, _, columns = matrices.shape
+    for member in range(count):
+        for i in range(start, stop):
+            scale = row_scales[member, i, 0]
+            for j in range(columns):
+                scaled[member, i, j] = value = (
+                    matrices[member, i, j] * scale * column_scales[member, j]
+                )
+                squares[member, j] += value * value
+
+
 def equilibrate(job: Job, matrices: Array, dtype: DType | None = None) -> Scaled:
     """A copy with the largest entry of each row, then column, in [1, 2).
 
-    It is float64 or complex128, unless `dtype` is given. A scale past that one's range spoils it.
+    It is float64 or complex128, unless the matrices are float32 and `dtype` asks for that.
     """
     scaled = job.empty(matrices.shape, dtype or wide_dtype(matrices.dtype))
-    row_scales, real = np.empty((*matrices.shape[:2], 1)), real_dtype(scaled.dtype)
+    given = np.ascontiguousarray(matrices, FLOAT32 if matrices.dtype == FLOAT32 else scaled.dtype)
+    # A complex entry counts as two columns, which share a scale.
+    parts, scaled_parts = (each.view(real_dtype(each.dtype)) for each in (given, scaled))
+    (count, rows, columns), width = matrices.shape, parts.shape[2]
+    row_scales = np.empty((count, rows, 1))
 
-    def scale_rows(rows: slice) -> Array:
-        strip = scaled[:, rows]
-        strip[...] = matrices[:, rows]
-        sizes = largest_parts(strip)
-        row_scales[:, rows] = unit_scales(sizes.max(axis=2, keepdims=True))
-        scales = row_scales[:, rows].astype(real)
-        strip *= scales
-        sizes *= scales
-        return np.asarray(sizes.max(axis=1, keepdims=True))
+    def measure(strip: slice) -> Array:
+        sizes = np.zeros((count, width))
+        _measure_rows(row_scales, sizes, parts, strip.start, strip.stop)
+        return sizes.reshape(count, columns, -1)
 
-    def scale_columns(rows: slice) -> Array:
-        if changes_columns:
-            scaled[:, rows] *= column_scales.astype(real)
-        return sums_of_squares(scaled[:, rows])
+    def scale(strip: slice) -> Array:
+        squares = np.zeros((count, width))
+        _scale_rows(scaled_parts, squares, parts, row_scales, part_scales, strip.start, strip.stop)
+        return np.asarray(squares.sum(axis=1))
 
-    column_scales = unit_scales(map_strips(job, scaled, scale_rows).max(axis=0))
-    changes_columns = (column_scales != 1).any()
-    norms = np.sqrt(sum(map_strips(job, scaled, scale_columns)))
-    return Scaled(scaled, row_scales, column_scales.mT, norms)
+    column_scales = unit_scales(map_strips(job, scaled, measure).max(axis=(0, 3)))
+    part_scales = column_scales.repeat(width // columns, axis=1)
+    norms = np.sqrt(sum(map_strips(job, scaled, scale)))
+    return Scaled(scaled, row_scales, column_scales[..., None], norms)

@@ -37,7 +37,7 @@ def suits(matrices: Array, out: Array) -> bool:
 
 
 class _System(NamedTuple):
-    """One matrix, as stacks of one. Its scaled copy has been overwritten by the factors."""
+    """One matrix, as stacks of one."""
 
     matrix: Array
     scaled: Scaled

@@ -188,15 +188,11 @@ def invert_group(
     return unchecked | mask_bits(error > limits.error), unchecked
 
 
-@kernel(
-    *[(reads(t, 3), writes(t, 3), writes(t), writes(boolean), float64) for t in (float32, float64)]
-)
-def invert_in_lanes(
-    matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float
+@inlined
+def _invert_groups(
+    matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float, n: int
 ) -> bool:
-    """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted."""
-    count, n, _ = matrices.shape
-    all_accepted = True
+    count, all_accepted = len(matrices), True
     for first in range(0, count, lane_count(out)):
         target, source = start_of(out) + first * n * n, start_of(matrices) + first * n * n
         rejected, lane_bits = invert_group(
@@ -205,3 +201,19 @@ def invert_in_lanes(
         mark_lanes(unchecked, first, lane_bits)
         all_accepted &= rejected == 0
     return all_accepted
+
+
+@kernel(
+    *[(reads(t, 3), writes(t, 3), writes(t), writes(boolean), float64) for t in (float32, float64)]
+)
+def invert_in_lanes(
+    matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float
+) -> bool:
+    """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted."""
+    n = matrices.shape[1]
+    # With a constant size, the loops are unrolled and a group stays in registers.
+    if n == 3:
+        return _invert_groups(matrices, out, errors, unchecked, leeway, 3)
+    if n == 4:
+        return _invert_groups(matrices, out, errors, unchecked, leeway, 4)
+    return _invert_groups(matrices, out, errors, unchecked, leeway, n)

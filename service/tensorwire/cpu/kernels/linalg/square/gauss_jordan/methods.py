@@ -1,6 +1,7 @@
 """Chooses the method for a matrix's size."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import blocked, lanes, rows
 from tensorwire.cpu.kernels.linalg.square.probe import PROBE
-from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_scratch
+from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_scratch, spread_pitch
 
 _LARGEST_BY_ROWS = 320
 # Up to this size, the rows are too few to crowd a cache set.
@@ -39,11 +40,7 @@ def scratch_bytes(n: int) -> int:
 
 def _row_scratch(job: Job, n: int, dtype: DType) -> Array:
     per_line = CACHE_LINE // dtype.itemsize
-    lines = (n + per_line - 1) // per_line
-    # An odd number of cache lines to a row keeps a column out of any one cache set.
-    if n > _LARGEST_UNPADDED and lines % 2 == 0:
-        lines += 1
-    pitch = lines * per_line
+    pitch = spread_pitch(n, dtype) if n > _LARGEST_UNPADDED else math.ceil(n / per_line) * per_line
     return aligned_scratch(job, (n + rows.EXTRA_ROWS) * pitch, dtype).reshape(-1, pitch)
 
 

@@ -25,7 +25,7 @@ DEPTH = 4
 
 
 @inlined
-def _find_pivot(column: Pointer, k: int, n: int) -> int:
+def find_pivot(column: Pointer, k: int, n: int) -> int:
     """The first largest entry from `k` on. Zeros follow the column's end."""
     lanes, largest = lane_count(column), splat(0, column)
     at = k
@@ -134,7 +134,7 @@ def eliminate(
                 a[i * pitch + first + c] = 0
         for k in range(first, min(first + DEPTH, stop)):
             column = panel + (k - first) * panel_pitch
-            chosen = _find_pivot(column, k, n)
+            chosen = find_pivot(column, k, n)
             largest_pivot = max(largest_pivot, abs(column[chosen]))
             if chosen != k:
                 for c in range(DEPTH):
