@@ -12,7 +12,8 @@ from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen import variants
 from tensorwire.cpu.codegen.background import BackgroundCompiler
-from tensorwire.cpu.kernels.linalg.products import Product, Sizes, tiles, vectors
+from tensorwire.cpu.kernels.linalg.products import Product, Sizes, symmetry, tiles, vectors
+from tensorwire.cpu.kernels.linalg.products.blocks import as_stacks
 from tensorwire.engine.pooled_job import PooledJob
 from tests.support import assert_same_bits, generators, random_values, traced_memory
 
@@ -61,7 +62,17 @@ def factors(sizes, dtype):
     return [random_values(random, shape, dtype) for shape in shapes]
 
 
-@pytest.mark.parametrize("sizes", [*SIZES[:3], Sizes(2, 3, 600, 37), Sizes(2, 21, 300, 7)], ids=str)
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        *SIZES[:3],
+        Sizes(2, 3, 600, 37),
+        Sizes(2, 21, 300, 7),
+        Sizes(9, 3, 17, 3),
+        Sizes(1, 50, 300, 125),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes, dtype):
     left, right = factors(sizes, dtype)
@@ -110,6 +121,20 @@ def test_bits_depend_on_neither_layout_nor_threads_nor_cuts(engine, sizes, dtype
     for rows, columns in itertools.product([slice(0, 1), slice(1, None)], repeat=2):
         part, _ = product(left[-1:, rows], right[-1:, :, columns], whole=sizes)
         assert_same_bits(part, expected[-1:, rows, columns].copy())
+
+
+@pytest.mark.parametrize("shape", [(96, 64), (2, 131, 300), (333, 70)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("layout", [np.asarray, transposed])
+def test_a_matrix_times_its_own_transpose_is_mirrored(engine, shape, dtype, layout):
+    x = layout(random_values(np.random.default_rng(1), shape, dtype))
+    assert symmetry.is_worth_mirroring(*as_stacks(x, x.mT))
+    with (job := PooledJob(engine.pool, engine.buffers)):
+        assert_same_bits(product(x, x.mT, job=job)[0], product(x, x.mT.copy())[0])
+    # These start at one address, but are no transposes.
+    assert not symmetry.is_worth_mirroring(*as_stacks(x[..., :-1, :], x.mT))
+    x[..., 90, 0] = x[..., 7, 0] = np.finfo(dtype).max
+    assert product(x, x.mT)[1] == product(x, x.mT.copy())[1] is not None
 
 
 @pytest.mark.parametrize("sizes", [SIZES[2], Sizes(2, 70, 2100, 1), Sizes(1, 1, 50, 70)], ids=str)

@@ -5,13 +5,15 @@ the host's threads, and their bits would depend on how many those are.
 """
 
 import ctypes
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, DType
-from tensorwire.cpu.kernels.linalg.blas_library import ARGUMENTS, library
+from tensorwire.cpu.kernels.linalg.blas_library import ARGUMENTS, Library, library
 from tensorwire.errors import TensorwireError
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
@@ -55,6 +57,12 @@ def _leading_dimension(matrices: Array) -> int:
     return max(1, rows, matrices.strides[-1] // matrices.itemsize if columns > 1 else 0)
 
 
+@functools.cache
+def _look_up(found: Library, routine: str) -> tuple[int, Callable[..., None]]:
+    address = found.address(routine)
+    return address, _ROUTINE(address)
+
+
 def call(routine: str, dtype: DType, *arguments: Array | Each | bytes | complex) -> None:
     """Run `routine`, named without its letter for `dtype`, with the arguments of its manual.
 
@@ -86,10 +94,10 @@ def call(routine: str, dtype: DType, *arguments: Array | Each | bytes | complex)
         scalars.append(scalar)
         addresses.append(ctypes.addressof(scalar))
     addresses += [1] * (ARGUMENTS - len(addresses))
-    address = found.address(_PREFIXES[dtype.char] + routine)
+    address, function = _look_up(found, _PREFIXES[dtype.char] + routine)
     with found.one_thread():
         if count == 1:
-            _ROUTINE(address)(*addresses)
+            function(*addresses)
         else:
             # Imported here, so that a helper process, which gets one matrix, never loads numba.
             from tensorwire.cpu.kernels.linalg.blas_loop import call_repeatedly

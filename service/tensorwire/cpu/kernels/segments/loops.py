@@ -129,6 +129,7 @@ def _fold_row(mode: int, target: Pointer, source: Pointer, width: int) -> None:
 def _add_stretch(targets: Pointer, sources: Pointer, start: int, count: int) -> None:
     for way in range(4):
         target, source = targets[way] + start, sources[way] + start
+        prefetch(source + _AHEAD_VALUES)
         for column in range(0, count, lane_count(target)):
             store(target + column, load(target + column) + load_as(source + column, target))
 

@@ -14,6 +14,8 @@ from tensorwire.cpu.kernels.reduce.groups import TileGroup, each_group
 
 # Of each variable's largest value: as high as it can be with no sum of squares overflowing.
 _SCALED_EXPONENT = 450
+# A variable of about this size or nearer to 1 needs no scaling.
+_ORDINARY_EXPONENT = 40
 
 
 def _subtract_mean(group: TileGroup, count: int) -> None:
@@ -34,19 +36,18 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
             # float64 would round these, but not their halves, nor distances that are small.
             pivots = np.rint(group.fold(np.add, np.asarray, FLOAT64) / count)
         elif real_dtype(x.dtype) == FLOAT64:
-            shifts = _SCALED_EXPONENT - np.frexp(group.fold(np.maximum, largest_parts))[1]
+            largest = np.frexp(group.fold(np.maximum, largest_parts))[1]
+            shifts = np.where(abs(largest) <= _ORDINARY_EXPONENT, 0, _SCALED_EXPONENT - largest)
             np.expand_dims(exponents, axis)[group.box] = -shifts
         for tile in group.tiles:
             job.check()
             if x.dtype in (INT64, UINT64):
                 high, low = limbs.split(x[tile])
                 out[tile] = (high * 2.0**32 - pivots) + low
+            elif real_dtype(x.dtype) == FLOAT64 and shifts.any():
+                out[tile] = times_power_of_two(x[tile], shifts)
             else:
-                out[tile] = (
-                    times_power_of_two(x[tile], shifts)
-                    if real_dtype(x.dtype) == FLOAT64
-                    else x[tile]
-                )
+                out[tile] = x[tile]
         # The second time takes away what the rounding of the first mean left.
         for _ in range(2):
             _subtract_mean(group._replace(x=out), count)
@@ -67,9 +68,15 @@ def fill_covariances(
 ) -> None:
     matrix = out.reshape(products.shape)
     fraction, exponent = np.frexp(freedom)
+    # Then nothing can overflow.
+    is_ordinary = freedom >= 1 and not exponents.any()
 
     def task(box: Box) -> None:
-        scaled = _mirrored(products, box) / fraction
+        sums = _mirrored(products, box)
+        if is_ordinary:
+            np.divide(sums, freedom, out=matrix[box])
+            return
+        scaled = sums / fraction
         matrix[box] = times_power_of_two(
             scaled, exponents[box[0], None] + exponents[box[1]] - exponent
         )

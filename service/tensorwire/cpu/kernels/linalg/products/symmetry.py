@@ -15,10 +15,12 @@ _LEAST_SIDE, _LEAST_DEPTH = 96, 64
 
 def is_worth_mirroring(left: Array, right: Array) -> bool:
     """Whether one stack is the other's transpose, in the same memory, and they are large."""
-    _, rows, depth = left.shape
+    count, rows, depth = left.shape
     if rows < _LEAST_SIDE or depth < _LEAST_DEPTH or right.shape[2] != rows:
         return False
-    return left.strides == right.mT.strides and left.ctypes.data == right.ctypes.data
+    # The stride of an axis of length 1 may be anything.
+    axes = slice(None) if count > 1 else slice(1, None)
+    return left.strides[axes] == right.mT.strides[axes] and left.ctypes.data == right.ctypes.data
 
 
 def _mirror(code: Assembler, stack: Buffer) -> None:

@@ -26,6 +26,7 @@ from tensorwire.cpu.numba.simd import (
     larger,
     mask_bits,
     move_bytes,
+    prefetch,
     select,
     splat,
     swap_lanes,
@@ -35,6 +36,9 @@ from tensorwire.cpu.numba.simd import (
 # The float64 lanes of a vector, and `mask_bits` of them all.
 LANES = VECTOR_BYTES // FLOAT64.itemsize
 EVERY_LANE = (1 << LANES) - 1
+_GROUPS_AHEAD = 2
+# In vectors. A larger group takes long enough to hide its loads.
+_MOST_PREFETCHED = 128
 
 
 def _as_float64(job: Job, stack: Array) -> Array:
@@ -69,12 +73,21 @@ def _needs_spare(remaining: int, size: int, lanes: int) -> bool:
 
 
 @inlined
+def _prefetch_ahead(matrices: Pointer, size: int) -> None:
+    """A later group. They are read and written in bursts, which the processor does not foresee."""
+    lanes = lane_count(matrices)
+    for vector in range(min(size, _MOST_PREFETCHED)):
+        prefetch(matrices + (_GROUPS_AHEAD * size + vector) * lanes)
+
+
+@inlined
 def load_group(group: Pointer, source: Pointer, remaining: int, size: int, spare: Pointer) -> None:
     """Take the next matrices of `size` elements; lanes past the last `remaining` repeat others.
 
     `group` and `spare` point at elements, with space for `size` vectors and a square of them more.
     """
     lanes = lane_count(source)
+    _prefetch_ahead(source, size)
     if _needs_spare(remaining, size, lanes):
         for lane in range(lanes):
             member = source + lane % remaining * size
@@ -91,6 +104,7 @@ def load_group(group: Pointer, source: Pointer, remaining: int, size: int, spare
 def store_group(target: Pointer, group: Pointer, remaining: int, size: int, spare: Pointer) -> None:
     """The reverse of `load_group`."""
     lanes = lane_count(target)
+    _prefetch_ahead(target, size)
     through_spare = _needs_spare(remaining, size, lanes)
     place = spare if through_spare else target
     block = 0

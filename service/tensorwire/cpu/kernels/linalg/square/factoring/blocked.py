@@ -18,6 +18,7 @@ from tensorwire.cpu.kernels.linalg import blas
 from tensorwire.cpu.kernels.linalg.blas import Each
 from tensorwire.cpu.kernels.linalg.square.factoring import tiled
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import squared_inverse_norm
+from tensorwire.cpu.kernels.linalg.square.factoring.vector_solve import solve_vectors
 from tensorwire.cpu.kernels.linalg.square.probe import probe_of_length
 from tensorwire.cpu.kernels.linalg.square.stacks import sums_of_squares
 
@@ -56,8 +57,14 @@ def _solve_triangle(side: bytes, triangle: Triangle, packed: Array, rhs: Array) 
 
 
 def _solve_vectors(packed: Array, vectors: Array, *triangles: Triangle) -> None:
+    n = packed.shape[1]
     for triangle in triangles:
-        blas.call("trsv", packed.dtype, *triangle, packed.shape[1], Each(packed), Each(vectors), 1)
+        if packed.dtype.kind == "c":
+            blas.call("trsv", packed.dtype, *triangle, n, Each(packed), Each(vectors), 1)
+        else:
+            # The lower triangle of `packed` is the transpose of the upper one of its memory.
+            which, transposing, diagonal = triangle
+            solve_vectors(packed.mT, vectors, which == b"L", transposing == b"N", diagonal == b"U")
 
 
 def _estimate_inverse_norms(

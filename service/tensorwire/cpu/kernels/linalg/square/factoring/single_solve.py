@@ -22,7 +22,7 @@ from tensorwire.cpu.kernels.linalg.square.factoring.scaling import Scaled, equil
 from tensorwire.cpu.kernels.linalg.square.probe import probe_of_length
 from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON, judging_epsilon
 
-LEAST_SIDE = 1280
+LEAST_SIDE = 896
 # Each is refined alone, so more of them would cost what the factors save.
 _MOST_COLUMNS = 2
 _MOST_STEPS = 8

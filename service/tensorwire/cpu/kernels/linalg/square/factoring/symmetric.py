@@ -9,6 +9,7 @@ from tensorwire.core.dtypes import COMPLEX128, FLOAT32, FLOAT64, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.square.stacks import map_strips, strip_height
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import start_of
 
 # A matrix's dtype, and its wide one. Any other is converted.
 _KINDS = (float32, float64), (float64, float64), (complex128, complex128)
@@ -24,30 +25,34 @@ def _square(value: complex) -> float:
 
 @kernel(
     *[
-        (writes(wide, 3), writes(float64, 2), reads(given, 3), reads(float64, 3), int64, int64)
+        (writes(wide, 3), writes(float64, 3), reads(given, 3), reads(float64, 3), int64, int64)
         for given, wide in _KINDS
     ]
 )
 def _average_rows(
     averages: Array, squares: Array, matrices: Array, scales: Array, start: int, stop: int
 ) -> None:
-    """`squares` gets each member's sum of squares, and the square of its largest skew."""
+    """`squares` takes in each column's sum of squares, and the square of its largest skew."""
     count, n, _ = matrices.shape
     for member in range(count):
-        total = largest = 0.0
+        given, scale = start_of(matrices) + member * n * n, start_of(scales) + member * n
+        average, totals = start_of(averages) + member * n * n, start_of(squares) + member * 2 * n
+        skews = totals + n
         for top in range(start, stop, _BAND):
+            bottom = min(top + _BAND, stop)
             for j in range(top, n):
-                in_column = largest_in_column = 0.0
-                for i in range(top, min(top + _BAND, j + 1, stop)):
-                    given = matrices[member, i, j] * scales[member, i, 0]
-                    skew = (matrices[member, j, i].conjugate() * scales[member, i, 0] - given) * 0.5
-                    average = (given + skew) * scales[member, j, 0]
-                    averages[member, j, i] = 0
-                    averages[member, i, j] = average
-                    in_column += _square(average)
-                    largest_in_column = max(largest_in_column, _square(skew * scales[member, j, 0]))
-                total, largest = total + in_column, max(largest, largest_in_column)
-        squares[0, member], squares[1, member] = total, largest
+                for i in range(top, bottom):
+                    average[i * n + j] = given[j * n + i].conjugate()
+            for i in range(top, bottom):
+                row, row_scale = average + i * n, scale[i]
+                for j in range(i):
+                    row[j] = 0
+                for j in range(i, n):
+                    value = given[i * n + j] * row_scale
+                    skew = (row[j] * row_scale - value) * 0.5
+                    row[j] = value = (value + skew) * scale[j]
+                    totals[j] += _square(value)
+                    skews[j] = max(skews[j], _square(skew * scale[j]))
 
 
 def scale_and_average(job: Job, matrices: Array, scales: Array) -> tuple[Array, Array, Array]:
@@ -58,9 +63,9 @@ def scale_and_average(job: Job, matrices: Array, scales: Array) -> tuple[Array, 
     averages = job.empty(matrices.shape, wide)
 
     def task(rows: slice) -> Array:
-        squares = np.empty((2, len(given)))
+        squares = np.zeros((len(given), 2, given.shape[2]))
         _average_rows(averages, squares, given, scales, rows.start, rows.stop)
-        return squares
+        return np.array([squares[:, 0].sum(axis=1), squares[:, 1].max(axis=1)])
 
     totals, skews = map_strips(job, averages, task).swapaxes(0, 1)
     return averages, np.sqrt(2 * sum(totals)), np.sqrt(skews.max(axis=0))

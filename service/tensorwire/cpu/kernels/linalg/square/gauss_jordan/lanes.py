@@ -212,6 +212,8 @@ def invert_in_lanes(
     """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted."""
     n = matrices.shape[1]
     # With a constant size, the loops are unrolled and a group stays in registers.
+    if n == 2:
+        return _invert_groups(matrices, out, errors, unchecked, leeway, 2)
     if n == 3:
         return _invert_groups(matrices, out, errors, unchecked, leeway, 3)
     if n == 4:
