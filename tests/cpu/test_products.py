@@ -12,8 +12,11 @@ from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen import variants
 from tensorwire.cpu.codegen.background import BackgroundCompiler
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.kernels.linalg.products import Product, Sizes, symmetry, tiles, vectors
 from tensorwire.cpu.kernels.linalg.products.blocks import as_stacks
+from tensorwire.cpu.kernels.linalg.products.tile_loops import multiply_tiles
+from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.engine.pooled_job import PooledJob
 from tests.support import assert_same_bits, generators, random_values, traced_memory
 
@@ -83,15 +86,27 @@ def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes,
         assert_same_bits(product(layout(left), layout(right))[0], expected)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_wide_tiles_and_pieces_write_each_result_and_nothing_else(monkeypatch, dtype):
+    use_variants(monkeypatch, True)
+    left, right = (np.rint(9 * x) for x in factors(Sizes(3, 20, 9, 140), dtype))
+    for columns in range(2 * VECTOR_BYTES // left.itemsize, 140):
+        room, part = np.zeros((3, 20, columns + 8), dtype), right[..., :columns]
+        arrays = room[..., 4:-4], left, part, np.array([2, 3, 4, False])
+        kernel = tiles._kernel_for(*arrays[:3], distances=False)
+        ParallelLoop(kernel.address, 0, 24, 0).run(Job(), np.array([*map(id, arrays)]))
+        assert (room == np.pad(left @ part, [(0, 0), (0, 0), (4, 4)])).all()
+
+
 def test_a_variant_is_compiled_in_the_background_once_it_has_missed_enough_work(monkeypatch):
     monkeypatch.setattr(variants, "COMPILER", compiler := BackgroundCompiler())
 
     def is_ready_after(work):
         arrays = [*[np.ones((1, 1, 1), "f4")] * 3, np.ones(4, "i8")]
         constants = {"tile": (3, 1), "distances": False}
-        variants.once_worthwhile(tiles._multiply_tiles, arrays, work, **constants)
+        variants.once_worthwhile(multiply_tiles, arrays, work, **constants)
         compiler.wait_until_idle()
-        return variants.once_worthwhile(tiles._multiply_tiles, arrays, 0, **constants) is not None
+        return variants.once_worthwhile(multiply_tiles, arrays, 0, **constants) is not None
 
     assert not is_ready_after(variants.WORTH_COMPILING - 1)
     assert is_ready_after(1)

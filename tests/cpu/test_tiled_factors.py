@@ -60,4 +60,4 @@ def test_growing_pivots_and_singular_matrices_are_noticed(engine):
     assert abs(engine.run("solve", a=growing, b=growing @ solution) - solution).max() <= 1e-6
     assert engine.run("det", x=growing) == pytest.approx(2.0 ** (n - 1), rel=1e-6)
     with refused("SINGULAR_MATRIX"):
-        engine.run("solve", a=from_triangles(np.random.default_rng(2), n, [0]), b=solution)
+        engine.run("solve", a=from_triangles(np.random.default_rng(2), n, [0]) * 1.0, b=solution)

@@ -82,7 +82,9 @@ def own_piece(code: Assembler, whole: Piece, cuts: Buffer, tile: tuple[int, int]
 
     Only the last piece along an axis has a part of a tile, and then it has a whole one too.
     """
-    number, firsts, lengths = code.integer(PIECE), [], []
+    number = code.integer(PIECE)
+    firsts: list[Elements] = []
+    lengths: list[Elements] = []
     for axis, unit in reversed(list(enumerate((1, *tile)))):
         length, count = whole.out.shape[axis], cuts.load(axis)
         rest, units = quotient(number, count), quotient(length, unit)

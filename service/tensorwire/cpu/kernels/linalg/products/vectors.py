@@ -20,7 +20,7 @@ from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.variants import ARGUMENT, PIECE, Writer, at_start, once_worthwhile
 from tensorwire.cpu.codegen.vectors import fold_lanes, multiply_add, round_down, smaller, splat
 from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_column_major
-from tensorwire.cpu.kernels.linalg.products.tiles import is_poisoned, poison_with, spread_rows
+from tensorwire.cpu.kernels.linalg.products.tile_loops import is_poisoned, poison_with, spread_rows
 from tensorwire.cpu.parallel.loop import ParallelLoop
 
 # With 4 lanes or more, no partial sum has over 512 terms.

@@ -1,0 +1,267 @@
+"""Writes the loops of a matrix product, which find a tile of the result at a time in registers.
+
+BLAS's order of summation depends on the factors' sizes and layout. Here each element is summed in
+one order whatever the layout or the tile: runs of `RUN` terms from first to last, then the runs.
+"""
+
+import functools
+import operator
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tensorwire.core.dtypes import DType
+from tensorwire.cpu.codegen.assembler import CACHE_LINE, Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.codegen.primitives import quotient
+from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.vectors import (
+    any_lane,
+    ceil_divide,
+    first_lanes,
+    multiply_add,
+    round_down,
+    shuffle,
+    smaller,
+    splat,
+    transposed,
+    with_lane,
+)
+from tensorwire.cpu.kernels.linalg.products.pieces import Piece, own_piece
+
+RUN = 256
+# The usual tile is two vectors wide.
+TILE_BYTES = 2 * VECTOR_BYTES
+# The elements of `right` that are packed at a time, to stay in the second cache.
+PACKED_ELEMENTS = 2**15
+# How many rows of `right` ahead packing prefetches, since the processor sees no stream in them.
+_ROWS_AHEAD = 8
+
+
+def padded(width: int) -> int:
+    """The next power of two."""
+    return 1 << (width - 1).bit_length()
+
+
+def _load_row(row: Buffer, first: Elements | int, width: int, dense: bool) -> Elements:
+    """`width` elements, with the last repeated to fill a vector."""
+    row = row.starting(first)
+    if dense:
+        values = row.load(lanes=width)
+    else:
+        values = splat(row.load(), width)
+        for lane in range(1, width):
+            values = with_lane(values, lane, row.load(lane))
+    return shuffle(values, [min(lane, width - 1) for lane in range(padded(width))])
+
+
+def _has_gaps(x: Buffer, axis: int) -> Elements:
+    return ~x.strides[axis].equals(x.dtype.itemsize)
+
+
+def spread_rows(
+    code: Assembler, rows: Elements, height: int, apart: Elements | None = None
+) -> Iterator[list[Elements]]:
+    """A loop over the rows, `height` at a time. Past the end, a group repeats its first.
+
+    A group's rows lie far apart, unless `apart` is false. The processor then fetches ahead on each
+    as a stream of its own, which doubles the rate at which one core reads memory.
+    """
+    groups = ceil_divide(rows, height)
+    gap, step = groups, code.integer(1)
+    if apart is not None:
+        gap, step = where(apart, gap, 1), where(apart, step, height)
+    for first in code.range(0, groups * step, step):
+        numbers = [first + gap * i for i in range(height)]
+        yield [where(number < rows, number, first) for number in numbers]
+
+
+def poison_with(so_far: Variable, values: list[Elements]) -> None:
+    """Turn `so_far` from 0 into NaN if a value is not finite, or their sum is not."""
+    total = functools.reduce(operator.add, values)
+    so_far.value += total - total
+
+
+def is_poisoned(poison: Variable) -> Elements:
+    return any_lane(~(poison.value <= 0))
+
+
+def multiply_tiny(
+    code: Assembler,
+    out: Buffer,
+    left: Buffer,
+    right: Buffer,
+    cuts: Buffer,
+    sizes: tuple[int, int, int],
+    dense: bool,
+) -> Elements:
+    """Each result is one tile. A depth of 0 stands for any that makes one run."""
+    rows, depth, width = sizes
+    out, left, right = own_piece(code, Piece(out, left, right), cuts, (rows, width))
+    zero = code.literal(0, out.dtype, padded(width))
+    poison = Variable(zero)
+    for member in code.range(0, out.shape[0]):
+        sums = [Variable(zero) for _ in range(rows)]
+        for k in range(depth) if depth else code.range(0, left.shape[2]):
+            factor = _load_row(right.at(member, k), 0, width, dense)
+            for row, total in enumerate(sums):
+                scalar = splat(left.load(member, row, k), padded(width))
+                total.value = multiply_add(scalar, factor, total.value)
+        for row, total in enumerate(sums):
+            out.store(shuffle(total.value, range(width)), member, row, 0)
+        poison_with(poison, [total.value for total in sums])
+    return is_poisoned(poison)
+
+
+class _Panel(NamedTuple):
+    """One run of the terms, for as many strips as are packed at a time."""
+
+    strips: Elements
+    # Where the last strip of the whole product starts.
+    last_column: Elements
+    length: Elements
+    adds: Elements
+
+
+class _Tiles:
+    """Writes the loops for one shape of tile. A strip is a tile's width of columns.
+
+    There is at least one whole strip. The last is moved back to fit, over some of the one before.
+    """
+
+    def __init__(
+        self, code: Assembler, dtype: DType, tile: tuple[int, int], distances: bool
+    ) -> None:
+        self._code, self._distances = code, distances
+        self.height, self.width = tile
+        self._lanes = padded(self.width)
+        self._zero = code.literal(0, dtype, self._lanes)
+        self.poison = Variable(self._zero)
+        self._strips = scratch(code, dtype, PACKED_ELEMENTS // self._lanes, self._lanes)
+        self._lines = scratch(code, dtype, RUN, padded(self.height))
+
+    def add_panel(self, target: Buffer, a: Buffer, b: Buffer, panel: _Panel) -> None:
+        self._pack_strips(b, panel)
+        for numbers in spread_rows(
+            self._code, a.shape[0], self.height, a.strides[1] < a.strides[0]
+        ):
+            lines = self._lines_of(a, numbers, panel)
+            for strip in self._code.range(0, panel.strips):
+                column = smaller(strip * self.width, panel.last_column)
+                places = [target.at(number).starting(column) for number in numbers]
+                for place in places:
+                    self._code.prefetch(place.start, self._strips.dtype.itemsize * self.width + 1)
+                sums = self._sum_run(
+                    lines, self._strips.starting(strip * panel.length), panel.length
+                )
+                with self._code.if_(panel.adds):
+                    done = where(strip > 0, strip * self.width - column, 0)
+                    self._add_earlier_runs(sums, places, done)
+                for total, place in zip(sums, places, strict=True):
+                    place.store(shuffle(total.value, range(self.width)))
+                poison_with(self.poison, [total.value for total in sums])
+
+    def _pack_strips(self, b: Buffer, panel: _Panel) -> None:
+        """Either way, `b` is read in the order in which it lies."""
+
+        def pack(strip: Elements, k: Elements, dense: bool) -> None:
+            column = smaller(strip * self.width, panel.last_column)
+            values = _load_row(b.at(k), column, self.width, dense)
+            self._strips.store(values, strip * panel.length + k)
+            if dense:
+                ahead = b.at(k + _ROWS_AHEAD, column).start
+                self._code.prefetch(ahead, self.width * b.dtype.itemsize)
+
+        with self._code.if_(~_has_gaps(b, 1)):
+            for k in self._code.range(0, panel.length):
+                for strip in self._code.range(0, panel.strips):
+                    pack(strip, k, dense=True)
+        with self._code.else_():
+            for strip in self._code.range(0, panel.strips):
+                for k in self._code.range(self._pack_squares(b, strip, panel), panel.length):
+                    pack(strip, k, dense=False)
+
+    def _pack_squares(self, b: Buffer, strip: Elements, panel: _Panel) -> Elements | int:
+        """Transpose a column-major `b` a square at a time. Returns how many terms that did."""
+        side = VECTOR_BYTES // b.dtype.itemsize
+        if self.width % side:
+            return 0
+        done = where(~_has_gaps(b, 0), round_down(panel.length, side), 0)
+        column = smaller(strip * self.width, panel.last_column)
+        for k in self._code.range(0, done, side):
+            for first in range(0, self.width, side):
+                columns = [b.load(k, column + first + i, lanes=side) for i in range(side)]
+                for i, row in enumerate(transposed(columns)):
+                    self._strips.store(row, strip * panel.length + k + i, first)
+        return done
+
+    def _lines_of(self, a: Buffer, numbers: list[Elements], panel: _Panel) -> list[Buffer]:
+        """Rows of `a`. Those of a column-major one are packed, if they meet several strips.
+
+        Their terms lie far apart, and would push one another out of the cache for each strip.
+        """
+        lines, first = [a.at(number) for number in numbers], numbers[0]
+        if self.width * a.dtype.itemsize < TILE_BYTES:
+            return lines
+        packs = ~_has_gaps(a, 0) & (a.strides[1] > VECTOR_BYTES) & (panel.strips > 1)
+        with self._code.if_(packs):
+            within = first_lanes(a.shape[0] - first, padded(self.height))
+            for k in self._code.range(0, panel.length):
+                column = a.at(first, k).start
+                self._lines.store(self._code.load_some(column, a.dtype, within), k)
+                self._code.prefetch(column, ahead=CACHE_LINE)
+        stride = where(packs, self._lines.strides[0], a.strides[1])
+        starts = [
+            where(packs, self._lines.at(0, number - first).start, line.start)
+            for number, line in zip(numbers, lines, strict=True)
+        ]
+        return [lines[0]._replace(start=start, strides=(stride,)) for start in starts]
+
+    def _sum_run(self, lines: list[Buffer], factors: Buffer, length: Elements) -> list[Variable]:
+        sums = [Variable(self._zero) for _ in lines]
+        for k in self._code.range(0, length):
+            factor = factors.load(k, lanes=self._lanes)
+            for line, total in zip(lines, sums, strict=True):
+                scalar = splat(line.load(k), self._lanes)
+                if self._distances:
+                    difference = scalar - factor
+                    total.value = multiply_add(difference, difference, total.value)
+                else:
+                    total.value = multiply_add(scalar, factor, total.value)
+        return sums
+
+    def _add_earlier_runs(self, sums: list[Variable], places: list[Buffer], done: Elements) -> None:
+        """The strip before has added this run to the first `done` columns already."""
+        is_done = first_lanes(done, self._lanes)
+        for total, place in zip(sums, places, strict=True):
+            earlier = _load_row(place, 0, self.width, dense=True)
+            total.value = where(is_done, earlier, total.value + earlier)
+
+
+def multiply_tiles(
+    code: Assembler,
+    out: Buffer,
+    left: Buffer,
+    right: Buffer,
+    cuts: Buffer,
+    tile: tuple[int, int],
+    distances: bool,
+) -> Elements:
+    out, left, right = own_piece(code, Piece(out, left, right), cuts, tile)
+    (count, _, columns), depth = out.shape, left.shape[2]
+    tiles = _Tiles(code, out.dtype, tile, distances)
+    most_strips = quotient(
+        code.integer(PACKED_ELEMENTS // padded(tiles.width)), smaller(depth, RUN)
+    )
+    for member in code.range(0, count):
+        for first in code.range(0, columns, most_strips * tiles.width):
+            strips = smaller(ceil_divide(columns - first, tiles.width), most_strips)
+            for start in code.range(0, depth, RUN):
+                length = smaller(depth - start, RUN)
+                tiles.add_panel(
+                    out.dense().at(member).starting(0, first),
+                    left.at(member).starting(0, start),
+                    right.at(member).starting(start, first),
+                    _Panel(strips, columns - first - tiles.width, length, adds=start > 0),
+                )
+    return is_poisoned(tiles.poison)
