@@ -65,6 +65,8 @@ def _check_for_crashes(name: str, function: Any, given: list[Any]) -> None:
     is_vast = (isinstance(each, int | np.integer) and each > _LONGEST_WINDOW for each in given)
     if "_filter" in name and any(is_vast):
         raise RefusalError("LIMIT_EXCEEDED", f"The window of {name[:48]} is too large.")
+    if name == "jnjnp_zeros" and given and np.any(np.less(given[0], 0)):
+        raise ValueError("The number of zeros cannot be negative.")
     if name.startswith("mathieu") and not all(np.isfinite(each).all() for each in given[:2]):
         raise RefusalError("NON_FINITE_INPUT", f"The order and q of {name} must be finite.")
 

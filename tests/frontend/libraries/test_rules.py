@@ -75,6 +75,7 @@ REFUSED = {
     "PROGRAM_RAISED": [
         "signal.butter(2, 7.0)",
         "stats.norm.cdf()",
+        "scipy.special.jnjnp_zeros(-1)",
         "scipy.special.jvp(sparse.csr_array(u * np.nan), u)",
         "spatial.ConvexHull(np.ones((2, 1, 3)))",
         "spatial.distance.squareform(sparse.eye(2))",
