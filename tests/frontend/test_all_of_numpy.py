@@ -298,6 +298,7 @@ def test_every_repeated_position_is_added_in_order(engine, dtype, shape, count):
         "for n in range(2):\n    np.nan_to_num(gaps[n], False, 1, 2)\ngaps",
         "for n in range(2):\n    v = m.T[1:].flatten('K')\nv",
         "np.vectorize(lambda a, b: a // b if b else -1)(np.arange(70_000), np.arange(70_000) % 7)",
+        "np.vectorize(lambda a: a / 3, [int])(np.arange(70_000.0))",
         "np.apply_along_axis(lambda line: line.max() - line[0], 1, t)",
     ],
 )

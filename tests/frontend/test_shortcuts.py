@@ -1,8 +1,12 @@
 """Functions that take a shorter way for their usual arguments give what the long way gives."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from tensorwire.frontend.loops import Loops
+from tensorwire.frontend.numpy.library.applying import NumberMapper
 from tests.frontend.oracle import in_numpy
 from tests.frontend.speeds import eagerly
 from tests.ops.hard_values import hard_values
@@ -46,6 +50,16 @@ def test_sums_of_integers_are_refused_only_if_they_wrap(engine):
             engine.evaluate(program, {"x": x})
     with refused("NUMERIC_OVERFLOW"):
         engine.evaluate("np.subtract.reduce(x)", {"x": np.uint8([1, 2])})
+
+
+def test_a_native_vectorized_function_fills_its_result_and_cuts_no_fraction(engine):
+    program = "np.vectorize(lambda a: a // 2 if a < n else a / 2)(np.arange(66_000))"
+    fill = mock.patch.object(NumberMapper, "fill", autospec=True, side_effect=NumberMapper.fill)
+    with mock.patch.object(Loops, "at_once", True), fill as spy:
+        _assert_as_numpy(engine, program, n=66_000)
+        with refused("DTYPE_MISMATCH"):
+            engine.evaluate(program, {"n": 65_999})
+    assert spy.call_count >= 2
 
 
 def test_a_vectorized_function_gets_pythons_own_numbers(engine):

@@ -1,10 +1,10 @@
 """Functions that call a program's own function."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from tensorwire.core.shapes import Shape, resolve_axis
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
@@ -32,7 +32,8 @@ from tensorwire.ir.tracer import NotTraceableError
 
 family = Family("Applying functions")
 _MOST_COMPILED_OPERANDS = 8
-_CASTS = {FLOAT32: "float", FLOAT64: "float", INT32: "int", INT64: "int"}
+_CASTS = {BOOL: "bool", FLOAT32: "float", FLOAT64: "float", INT32: "int", INT64: "int"}
+_FILLING_BUILTINS = ("range", "bool", "float", "int")
 _ALONG_ANY_AXIS = """
     all any argmax argmin argsort count_nonzero cumprod cumsum diff max mean median min nanmax
     nanmean nanmin nanstd nansum prod ptp sort std sum var
@@ -64,44 +65,52 @@ def _may_compile(function: Any, columns: Sequence[Any]) -> bool:
     return isinstance(function, python.Function) and len(columns) <= _MOST_COMPILED_OPERANDS
 
 
-def map_compiled(function: Any, columns: Sequence[Any], casts: Sequence[str] = ()) -> list[Any]:
-    """As a comprehension, which becomes native code with the function if it is hot.
-
-    `casts` names, for each column, the builtin that its items go through.
-    """
+def map_compiled(function: Any, columns: Sequence[Any]) -> list[Any]:
+    """As a comprehension, which becomes native code with the function if it is hot."""
     if not _may_compile(function, columns):
         return [*map(python.as_callable(function), *columns)]
     lists, items = (", ".join(f"{name}{at}" for at in range(len(columns))) for name in "ax")
-    given = ", ".join(f"{cast}(x{at})" for at, cast in enumerate(casts)) or items
-    names = ["zip", *dict.fromkeys(casts)]
-    text = f"lambda f, {', '.join(names)}, {lists}: [f({given}) for {items}, in zip({lists})]"
-    builtins = [BUILTINS[name] for name in names]
-    made: list[Any] = python.as_callable(function_of(text))(function, *builtins, *columns)
+    text = f"lambda f, zip, {lists}: [f({items}) for {items}, in zip({lists})]"
+    made: list[Any] = python.as_callable(function_of(text))(function, BUILTINS["zip"], *columns)
     return made
 
 
 class NumberMapper:
     """Calls a function with Python's own numbers, from one batch of vectors after another.
 
-    The interpreter reads a list sooner than a tensor, and native code a tensor sooner than a list.
+    The interpreter is quicker with lists than with tensors, and native code far quicker with
+    tensors. `converts` if results are converted to their dtype, and not only assigned.
     """
 
-    def __init__(self, function: Any) -> None:
-        self._function, self._is_native = function, False
+    def __init__(self, function: Any, converts: bool) -> None:
+        self._function, self._converts, self._is_native = function, converts, False
 
-    def __call__(self, vectors: Sequence[Tensor]) -> list[Any]:
-        casts = [_CASTS.get(each.dtype, "") for each in vectors]
-        if self._is_native and _may_compile(self._function, vectors) and all(casts):
-            return map_compiled(self._function, vectors, casts)
-        lists = [each.as_python().tolist() for each in vectors]
-        if not (eager := session().eager):
-            return map_compiled(self._function, lists)
-        ran_before, eager.ran_native_loops = eager.ran_native_loops, False
+    def _noting_speed(self, action: Callable[..., Any], *args: Any) -> Any:
+        host: Any = session().run.host
+        ran_before, host.loops.ran = host.loops.ran, False
         try:
-            return map_compiled(self._function, lists)
+            return action(*args)
         finally:
-            self._is_native = eager.ran_native_loops
-            eager.ran_native_loops |= ran_before
+            self._is_native = host.loops.ran
+            host.loops.ran |= ran_before
+
+    def listed(self, vectors: Sequence[Tensor]) -> list[Any]:
+        lists = [each.as_python().tolist() for each in vectors]
+        made: list[Any] = self._noting_speed(map_compiled, self._function, lists)
+        return made
+
+    def can_fill(self, result: Tensor, vectors: Sequence[Tensor]) -> bool:
+        are_plain = all(each.dtype in _CASTS for each in (result, *vectors))
+        return self._is_native and are_plain and _may_compile(self._function, vectors)
+
+    def fill(self, result: Tensor, vectors: Sequence[Tensor]) -> None:
+        names = [f"a{at}" for at in range(len(vectors))]
+        given = (f"{_CASTS[x.dtype]}({name}[i])" for x, name in zip(vectors, names, strict=True))
+        call = f"{_CASTS[result.dtype] * self._converts}(f({', '.join(given)}))"
+        header = f"def fill(f, out, n, {', '.join((*_FILLING_BUILTINS, *names))}):"
+        loop = function_of(f"{header}\n for i in range(n):\n  out[i] = {call}")
+        operands = [result, result.size, *map(BUILTINS.get, _FILLING_BUILTINS), *vectors]
+        self._noting_speed(python.as_callable(loop), self._function, *operands)
 
 
 @family.add("apply_along_axis")

@@ -100,11 +100,15 @@ class Vectorized(Function):
         results = [full((size,), 0, dtype) for dtype in dtypes]
         if eager := session().eager:
             eager.runner.claim(_LISTED_BYTES * min(size, _BATCH) * (len(flats) + len(results)))
-        map_numbers = NumberMapper(function)
+        mapper = NumberMapper(function, converts=bool(self._dtypes))
         for start in range(0, size, _BATCH):
             part = slice(start + len(made), min(start + _BATCH, size))
             columns = [get_item(each, part) for each in flats]
-            made += map_numbers(columns) if columns else [call_back(function)] * (not made)
+            if len(results) == 1 and mapper.can_fill(results[0], columns):
+                mapper.fill(get_item(results[0], part), columns)
+                session().locate()
+                continue
+            made += mapper.listed(columns) if columns else [call_back(function)] * (not made)
             session().locate()
             rows = [made] if len(results) == 1 else zip(*map(items_of, made), strict=False)
             for result, values in zip(results, rows, strict=False):
