@@ -11,9 +11,13 @@ DTYPES = (FLOAT32, FLOAT64, INT64)
 
 
 @inlined
+def _stays(best: float, value: float, largest: bool) -> bool:
+    return (best >= value if largest else best <= value) or best != best
+
+
+@inlined
 def _better(best: float, value: float, largest: bool) -> float:
-    stays = (best >= value if largest else best <= value) or best != best
-    return best if stays else value
+    return best if _stays(best, value, largest) else value
 
 
 @kernel(
@@ -40,9 +44,14 @@ def carry(
         target, source = start_of(out) + start, start_of(x) + start
         before = target + (-lines) if first_step else source
         if lines == 1:
-            best = before[0]
-            for step in range(step_end - first_step):
+            best, step, count = before[0], 0, step_end - first_step
+            while step < count:
                 target[step] = best = _better(best, source[step], largest)
+                step += 1
+                # The best seldom changes, and here no step waits for the one before.
+                while step < count and _stays(best, source[step], largest):
+                    target[step] = best
+                    step += 1
             continue
         for _ in range(first_step, step_end):
             for line in range(line_end - first_line):
