@@ -15,7 +15,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorwire.core import memory_files
 from tensorwire.core.arrays import Array
@@ -30,7 +30,8 @@ _INHERITED = ("PYTHON", "LD_", "GLIBC_", "OPENBLAS_", "MKL_", "NPY_")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")}
 _MOST_REPLY_BYTES = 1 << 16
 # How long a killed helper is given to free its memory.
-EXIT_S = 5.0
+_EXIT_S = 5.0
+_SEND_BUFFER_BYTES = 256 << 10
 
 
 def helper_failed(problem: str) -> TensorwireError:
@@ -38,23 +39,77 @@ def helper_failed(problem: str) -> TensorwireError:
     return TensorwireError("INTERNAL", detail)
 
 
-class ForkServer:
-    def __init__(self, module: str) -> None:
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        variables = {k: value for k, value in os.environ.items() if k.startswith(_INHERITED)}
-        with theirs:
-            # This is vfork and exec, so no code of ours runs in a copy of this process.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(os.getpid())],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                env=variables | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                start_new_session=True,
-            )
+@contextlib.contextmanager
+def starting_helper() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise helper_failed(f"could not start: {error.strerror}") from None
 
-    @property
-    def is_running(self) -> bool:
-        return self._process.poll() is None
+
+class Forked(NamedTuple):
+    """A helper process, by its fork server's number for it, and the socket to it."""
+
+    server: "ForkServer"
+    number: int
+    line: socket.socket
+
+    def _signal(self, number: signal.Signals) -> None:
+        self.server.send({"number": self.number, "signal": number})
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._signal(signal.SIGSTOP)
+        yield
+        self._signal(signal.SIGCONT)
+
+    def has_ended(self, wait_s: float = 0) -> bool:
+        """Only the process's end hangs up, by which time its memory is free."""
+        (ended := select.poll()).register(self.line, select.POLLHUP)
+        return bool(ended.poll(wait_s * 1e3))
+
+    def end(self, waits: bool = False) -> None:
+        self._signal(signal.SIGKILL)
+        if waits:
+            self.has_ended(_EXIT_S)
+        self.line.close()
+
+
+class ForkServer:
+    """Its process runs `module`, from the first `revive` on."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._lock = threading.Lock()
+        self._numbers = itertools.count()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def revive(self) -> bool:
+        """Start the process, unless it is running. Returns whether it had to."""
+        with self._lock:
+            if self._process and self._process.poll() is None:
+                return False
+            self.close()
+            self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            inherited = {k: value for k, value in os.environ.items() if k.startswith(_INHERITED)}
+            path = os.pathsep.join(map(str, sys.path))
+            with theirs:
+                # This is vfork and exec, so no code of ours runs in a copy of this process.
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", self._module, str(os.getpid())],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    env=inherited | _ONE_THREAD | {"PYTHONPATH": path},
+                    start_new_session=True,
+                )
+            return True
+
+    def fork(self, order: Mapping[str, Any], files: Sequence[int] = ()) -> Forked:
+        number, (line, theirs) = next(self._numbers), socket.socketpair()
+        with theirs:
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+            self.send({"number": number, **order}, [theirs.fileno(), *files])
+        return Forked(self, number, line)
 
     def send(self, message: Mapping[str, Any], descriptors: Sequence[int] = ()) -> None:
         """If it has died, so have its helpers, and their sockets say so."""
@@ -63,19 +118,21 @@ class ForkServer:
             socket.send_fds(self._control, [text], descriptors, socket.MSG_NOSIGNAL)
 
     def close(self) -> None:
-        self._control.close()
-        self._process.kill()
-        self._process.wait()
+        if process := self._process:
+            self._process = None
+            self._control.close()
+            process.kill()
+            process.wait()
 
 
 class Helper:
     """One call that is under way."""
 
-    def __init__(self, server: ForkServer, number: int, line: socket.socket, results: int) -> None:
-        self._server, self._number, self._line, self._results = server, number, line, results
+    def __init__(self, forked: Forked, results: int) -> None:
+        self._line, self._results, self.paused = forked.line, results, forked.paused
         self._reply = b""
         self._poll = select.poll()
-        self._poll.register(line, select.POLLIN)
+        self._poll.register(self._line, select.POLLIN)
 
     def describe(self, call: Mapping[str, Any]) -> None:
         with contextlib.suppress(ConnectionError):
@@ -103,28 +160,12 @@ class Helper:
         detail = f"A library call needs more than the {memory_bytes:,} bytes planned for it."
         raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": memory_bytes})
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        self._signal(signal.SIGSTOP)
-        yield
-        self._signal(signal.SIGCONT)
-
-    def kill(self) -> None:
-        self._signal(signal.SIGKILL)
-        self.has_ended(EXIT_S)
-
-    def _signal(self, number: signal.Signals) -> None:
-        self._server.send({"number": self._number, "signal": number})
-
 
 class HelperProcesses:
     """`module` is the fork server's, which decides what functions are allowed."""
 
     def __init__(self, module: str = _FORK_SERVER) -> None:
-        self._module = module
-        self._lock = threading.Lock()
-        self._numbers = itertools.count()
-        self._server: ForkServer | None = None
+        self._server = ForkServer(module)
 
     @contextlib.contextmanager
     def start(
@@ -136,39 +177,23 @@ class HelperProcesses:
         copy: Callable[[Array, Array], None],
     ) -> Iterator[Helper]:
         """The helper is gone when the block ends."""
-        number = next(self._numbers)
         with contextlib.ExitStack() as kept:
             with contextlib.ExitStack() as handed_over:
-                try:
-                    server = self._running_server()
-                    line, theirs = socket.socketpair()
-                    kept.enter_context(line)
-                    handed_over.enter_context(theirs)
+                with starting_helper():
+                    self._server.revive()
                     arguments, results = _new_file(handed_over), _new_file(kept)
-                except OSError as error:
-                    raise helper_failed(f"could not start: {error.strerror}") from None
                 placements = shared_arrays.write(arguments, arrays, copy)
-                order = {"number": number, "function": function}
-                server.send(order, [theirs.fileno(), arguments, results])
-            helper = Helper(server, number, line, results)
-            kept.callback(helper.kill)
+                with starting_helper():
+                    forked = self._server.fork({"function": function}, [arguments, results])
+                kept.callback(forked.end, waits=True)
+            helper = Helper(forked, results)
             helper.describe(
                 {"arrays": placements, "options": options, "memory_bytes": memory_bytes}
             )
             yield helper
 
-    def _running_server(self) -> ForkServer:
-        with self._lock:
-            if self._server and not self._server.is_running:
-                self._server.close()
-                self._server = None
-            self._server = self._server or ForkServer(self._module)
-            return self._server
-
     def close(self) -> None:
-        if server := self._server:
-            self._server = None
-            server.close()
+        self._server.close()
 
 
 def _new_file(closer: contextlib.ExitStack) -> int:

@@ -6,21 +6,20 @@ import itertools
 import mmap
 import os
 import re
-import select
-import signal
 import socket
 import struct
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tensorwire.core import memory_files
 from tensorwire.core.arrays import Array
 from tensorwire.cpu.kernels.library_calls import PROCESS_BYTES
-from tensorwire.engine.helper_processes import EXIT_S, ForkServer, helper_failed
+from tensorwire.engine.helper_processes import Forked, ForkServer, helper_failed, starting_helper
+from tensorwire.library_host.waiting import spin_until_readable
 
 # It checks the job, and is given the means to hold the helper still meanwhile.
 Check: TypeAlias = Callable[[Callable[[], Any]], None]
@@ -39,53 +38,46 @@ _PIECE_BYTES = 16 << 20
 _CLAIM_STEP_BYTES = PROCESS_BYTES // 2
 # A request waits for its helper to free more than this.
 _MUCH_BYTES = 64 << 20
-_SEND_BUFFER_BYTES = 256 << 10
-
-
-class _Forked(NamedTuple):
-    server: ForkServer
-    number: int
-    line: socket.socket
-
-    def signal(self, number: signal.Signals) -> None:
-        self.server.send({"number": self.number, "signal": number})
-
-    def end(self) -> None:
-        self.signal(signal.SIGKILL)
-        self.line.close()
 
 
 class _Files:
     """Anonymous files, in which large arrays go to a helper."""
 
     def __init__(self) -> None:
-        self._idle: list[tuple[int, int]] = []
+        # With their sizes, the oldest first.
+        self._idle: dict[int, int] = {}
         self._lock = threading.Lock()
 
-    def take(self) -> int:
+    def take(self, nbytes: int) -> int:
+        """One of about that size, since it costs as much to drop pages as to get them."""
         with self._lock:
-            return (
-                self._idle.pop()[0] if self._idle else memory_files.memory_file("tensorwire-call")
-            )
+            fitting = [file for file, size in self._idle.items() if size / 2 < nbytes < 2 * size]
+            if not fitting:
+                return memory_files.memory_file("tensorwire-call")
+            del self._idle[file := min(fitting, key=lambda each: abs(self._idle[each] - nbytes))]
+            return file
 
     def give_back(self, file: int, nbytes: int) -> None:
+        if nbytes > _MOST_IDLE_FILE_BYTES:
+            os.close(file)
+            return
         with self._lock:
-            if nbytes + sum(size for _, size in self._idle) <= _MOST_IDLE_FILE_BYTES:
-                self._idle.append((file, nbytes))
-                return
-        os.close(file)
+            self._idle[file] = nbytes
+            while sum(self._idle.values()) > _MOST_IDLE_FILE_BYTES:
+                del self._idle[oldest := next(iter(self._idle))]
+                os.close(oldest)
 
     def close(self) -> None:
         with self._lock:
             while self._idle:
-                os.close(self._idle.pop()[0])
+                os.close(self._idle.popitem()[0])
 
 
 class Helper:
     """A `ProgramHelper`. It computes on its job's turn, and what it holds counts as the job's."""
 
     def __init__(
-        self, owner: "ProgramHelpers", forked: _Forked, check: Check, account: Callable[[int], None]
+        self, owner: "ProgramHelpers", forked: Forked, check: Check, account: Callable[[int], None]
     ) -> None:
         self._owner, self._forked, self._line = owner, forked, forked.line
         self._check, self._account = check, account
@@ -112,20 +104,14 @@ class Helper:
                 return (resident - of_files) * mmap.PAGESIZE
         return 0
 
-    @contextlib.contextmanager
-    def _paused(self) -> Iterator[None]:
-        self._forked.signal(signal.SIGSTOP)
-        yield
-        self._forked.signal(signal.SIGCONT)
-
     def _look(self) -> None:
-        self._check(self._paused)
+        self._check(self._forked.paused)
         steps = max(0, self._own_bytes() - self._bytes_at_start) // _CLAIM_STEP_BYTES
         grown = steps * _CLAIM_STEP_BYTES
         change, self._grown_bytes = grown - self._grown_bytes, grown
         if change:
             # The claim may have to wait, and meanwhile the helper must take no more.
-            with self._paused():
+            with self._forked.paused():
                 self._account(change)
         self._next_look = time.monotonic() + _WATCH_S
 
@@ -150,6 +136,7 @@ class Helper:
             sent += self._transfer(self._line.send, memoryview(message)[sent:], socket.MSG_NOSIGNAL)
 
     def receive(self, most_bytes: int) -> bytes:
+        spin_until_readable(self._line)
         return self._transfer(self._line.recv, most_bytes)
 
     def receive_into(self, buffer: memoryview) -> None:
@@ -160,7 +147,7 @@ class Helper:
     def write_file(self, parts: Sequence[tuple[int, Array]], nbytes: int) -> int:
         self._account(nbytes)
         try:
-            self._files[file := self._owner.files.take()] = nbytes
+            self._files[file := self._owner.files.take(nbytes)] = nbytes
             os.ftruncate(file, nbytes)
             ends = [*(offset for offset, _ in parts[1:]), nbytes]
             for (offset, part), end in zip(parts, ends, strict=True):
@@ -184,11 +171,7 @@ class Helper:
         self._owner.learn(modules)
 
     def close(self) -> None:
-        self._forked.signal(signal.SIGKILL)
-        if self._grown_bytes + sum(self._files.values()) > _MUCH_BYTES:
-            # Only the process's end hangs up, by which time its memory is free.
-            _has_hung_up(self._line, EXIT_S)
-        self._line.close()
+        self._forked.end(waits=self._grown_bytes + sum(self._files.values()) > _MUCH_BYTES)
         while self._files:
             self._owner.files.give_back(*self._files.popitem())
         if self._statistics is not None:
@@ -198,11 +181,9 @@ class Helper:
 
 class ProgramHelpers:
     def __init__(self, module: str = _FORK_SERVER) -> None:
-        self._module = module
+        self._server = ForkServer(module)
         self._lock = threading.Lock()
-        self._numbers = itertools.count()
-        self._server: ForkServer | None = None
-        self._spare: _Forked | None = None
+        self._spare: Forked | None = None
         # What the fork server has been told to import, and what it is yet to be told.
         self._imported: set[str] = set()
         self._to_import: dict[str, None] = {}
@@ -213,14 +194,11 @@ class ProgramHelpers:
     ) -> Helper:
         self.learn(modules)
         likely = sorted(filter(_LIBRARY_MODULE.fullmatch, modules))
-        try:
-            with self._lock:
-                self._drop_what_is_outdated()
-                forked, self._spare = self._spare or self._fork(memory_bytes, likely), None
-                with contextlib.suppress(OSError):
-                    self._spare = self._fork(memory_bytes, likely)
-        except OSError as error:
-            raise helper_failed(f"could not start: {error.strerror}") from None
+        with starting_helper(), self._lock:
+            self._drop_what_is_outdated()
+            forked, self._spare = self._spare or self._fork(memory_bytes, likely), None
+            with contextlib.suppress(OSError):
+                self._spare = self._fork(memory_bytes, likely)
         helper = Helper(self, forked, check, account)
         try:
             helper.greet()
@@ -235,44 +213,31 @@ class ProgramHelpers:
             self._to_import |= dict.fromkeys(filter(_LIBRARY_MODULE.fullmatch, new))
 
     def _drop_what_is_outdated(self) -> None:
-        if self._server and not self._server.is_running:
-            self._server.close()
+        if is_new := self._server.revive():
             self._to_import |= dict.fromkeys(self._imported)
-            self._server, self._imported = None, set()
-        if self._spare and (self._to_import or not self._server or _has_hung_up(self._spare.line)):
+            self._imported = set()
+        if self._spare and (is_new or self._to_import or self._spare.has_ended()):
             self._spare.end()
             self._spare = None
 
-    def _fork(self, memory_bytes: int, likely: list[str]) -> _Forked:
+    def _fork(self, memory_bytes: int, likely: list[str]) -> Forked:
         """`likely` are the modules that it gets ready for, while it waits."""
-        server = self._server = self._server or ForkServer(self._module)
         modules = list(itertools.islice(self._to_import, _MOST_MODULES_IN_AN_ORDER))
-        line, theirs = socket.socketpair()
-        with theirs:
-            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
-            line.setblocking(True)
-            for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-                line.setsockopt(
-                    socket.SOL_SOCKET, option, struct.pack("ll", 0, int(_WATCH_S * 1e6))
-                )
-            number = next(self._numbers)
-            order = {"number": number, "modules": modules, "memory_bytes": memory_bytes}
-            server.send(order | {"likely": likely}, [theirs.fileno()])
+        order = {"modules": modules, "memory_bytes": memory_bytes, "likely": likely}
+        forked = self._server.fork(order)
+        forked.line.setblocking(True)
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            timeout = struct.pack("ll", 0, int(_WATCH_S * 1e6))
+            forked.line.setsockopt(socket.SOL_SOCKET, option, timeout)
         self._imported.update(modules)
         for name in modules:
             del self._to_import[name]
-        return _Forked(server, number, line)
+        return forked
 
     def close(self) -> None:
         with self._lock:
             if self._spare:
                 self._spare.end()
-            if self._server:
-                self._server.close()
-            self._server = self._spare = None
+            self._spare = None
+            self._server.close()
         self.files.close()
-
-
-def _has_hung_up(line: socket.socket, wait_s: float = 0) -> bool:
-    (ended := select.poll()).register(line, select.POLLHUP)
-    return bool(ended.poll(wait_s * 1e3))

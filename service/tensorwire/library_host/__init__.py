@@ -1,5 +1,5 @@
 """The helper process that makes one program's calls of NumPy and SciPy.
 
-`wire.py` and `names.py` serve both ends. The rest runs only in the helper, whose other end is
-`frontend/libraries/`.
+Its other end is `frontend/libraries/`, which shares some of these modules, such as `wire.py`,
+`waiting.py` and `names.py`.
 """

@@ -123,7 +123,8 @@ def find(dotted: str) -> Any:
     if names.kind_of(module, name) in (None, "left out", "module"):
         raise not_here(dotted[:100])
     value = getattr(importlib.import_module(module), name)
-    _hide_special_keys()
+    if module.startswith("scipy"):
+        _hide_special_keys()
     for member in members:
         value = attribute_of(value, member)
     return value

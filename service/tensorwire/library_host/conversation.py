@@ -15,6 +15,7 @@ from tensorwire.library_host.access import RefusalError
 from tensorwire.library_host.calls import Caller
 from tensorwire.library_host.stand_ins import ProgramFunction, ProgramObject
 from tensorwire.library_host.values import Values
+from tensorwire.library_host.waiting import spin_until_readable
 from tensorwire.library_host.wire import Message
 
 _FIRST_READ_BYTES = 1 << 12
@@ -71,6 +72,7 @@ class Conversation:
             self.ask("flush", None, (), {})
 
     def _receive(self) -> Message:
+        spin_until_readable(self._line)
         start, attached, _, _ = self._line.recvmsg(_FIRST_READ_BYTES, _ONE_DESCRIPTOR)
         if len(start) < wire.HEADER.size:
             os._exit(0)
@@ -104,12 +106,12 @@ class Conversation:
             message["unmapped"], values.unmapped[:] = values.unmapped.copy(), []
         large, values.large = values.large, []
         if large:
-            message["large"] = [(wire.name_of(each.dtype), each.shape) for each in large]
+            message["large"] = [(wire.name_of(x.dtype), x.shape, wire.order_of(x)) for x in large]
         self._line.sendall(values.pack(message))
         if large and not self._line.recv(1):
             os._exit(0)
         for each in large:
-            self._line.sendall(np.ascontiguousarray(each).reshape(-1).view(np.uint8).data)
+            self._line.sendall(each.ravel(wire.order_of(each)).view(np.uint8).data)
 
     def _note_draws(self, message: Message) -> None:
         if self._values.generators and (drawn := self._values.generators.changes()):

@@ -7,7 +7,7 @@ a list that starts with a tag. Nothing in a message names code to run, so readin
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import orjson
@@ -36,6 +36,11 @@ def dtype_named(name: str) -> DType:
 def name_of(dtype: DType) -> str:
     """Text crosses as NumPy's own Unicode, by the number of its characters."""
     return f"U{dtype.itemsize // 4}" if dtype.kind == "U" else DTYPE_NAMES[dtype]
+
+
+def order_of(array: Array) -> Literal["C", "F"]:
+    """An array crosses as it lies, if it is dense."""
+    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
 
 
 def is_number_dtype(dtype: DType) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from tensorwire.core.arrays import Array
 from tensorwire.core.job import ProgramHelper
 from tensorwire.core.shapes import TensorSpec, check_shape
 from tensorwire.errors import TensorwireError
@@ -33,7 +34,7 @@ class Link:
     """The helper is taken at the first call."""
 
     def __init__(self, current: Session, numpy_name: Callable[[Function], str | None]) -> None:
-        self._session, self._numpy_name = current, numpy_name
+        self._session, self.numpy_name = current, numpy_name
         self._conversation: _Conversation | None = None
         # What the program has imported, which a helper had best start with.
         self.modules: set[str] = set()
@@ -51,7 +52,7 @@ class Link:
             raise NotTraceableError("the program calls a function of SciPy's or NumPy's own")
         if self._conversation is None:
             self.modules.add(names.split(name)[0])
-            self._conversation = _Conversation(current, self.modules, self._numpy_name)
+            self._conversation = _Conversation(current, self.modules, self.numpy_name)
         current.spend(_TICKS_PER_CALL)
         current.locate()
         return self._conversation.call(how, name, args, kwargs)
@@ -222,14 +223,19 @@ class _Conversation:
             values.update(number, item)
 
     def _receive_large(self, listed: list[Any]) -> None:
-        specs = [TensorSpec(wire.dtype_named(name), check_shape(tuple(s))) for name, s in listed]
-        self._eager.runner.claim(sum(spec.nbytes for spec in specs))
-        arrays = [self._eager.job.empty(shape, dtype) for dtype, shape in specs]
+        eager = self._eager
+        specs = [TensorSpec(wire.dtype_named(name), check_shape(tuple(s))) for name, s, _ in listed]
+        are_transposed = [order == "F" for *_, order in listed]
+        nbytes = [spec.nbytes for spec in specs]
+        eager.runner.claim(sum(nbytes) + max(nbytes) * any(are_transposed))
         # The helper waits for this, so that no byte of theirs is read along with the message.
         self._helper.send(b"\0", None)
-        for array in arrays:
-            self._helper.receive_into(array.reshape(-1).view("u1").data)
-        self._values.large = dict(enumerate(arrays))
+        self._values.large = dict(enumerate(map(self._receive_array, specs, are_transposed)))
+
+    def _receive_array(self, spec: TensorSpec, is_transposed: bool) -> Array:
+        array = self._eager.job.empty(spec.shape[::-1] if is_transposed else spec.shape, spec.dtype)
+        self._helper.receive_into(array.reshape(-1).view("u1").data)
+        return self._eager.runner.copy(array.T) if is_transposed else array
 
 
 def _title(how: str, name: str) -> str:

@@ -125,7 +125,7 @@ class Values(wire.Codec):
             self._eager.runner.claim(_BYTES_TO_DECODE * array.nbytes)
             # With all its width, since NumPy cuts what it puts into the array to that.
             array = decode_text(array).astype(f"U{array.itemsize}", copy=False)
-        order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+        order = wire.order_of(array)
         if array.nbytes < wire.LARGE_BYTES:
             self._eager.runner.claim(2 * len(self.outgoing))
             item = self.write_small_array(array, order)
