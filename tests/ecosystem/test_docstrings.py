@@ -12,7 +12,7 @@ from tensorwire.engine import Engine
 from tests.ecosystem.docstrings import AGREES, DIFFERS, docstrings, sweep
 
 # The share of docstrings that must agree. It only ever rises.
-FLOORS = {"numpy": 0.83, "scipy": 0.975}
+FLOORS = {"numpy": 0.834, "scipy": 0.977}
 # These show what docs/programs.md lists among the differences.
 KNOWN_DIFFERENCES = {
     "numpy.ldexp": "a float function of small integers",
@@ -52,4 +52,5 @@ def test_the_examples_agree_or_are_refused(library):
     differing = [each for each in verdicts if each.outcome == DIFFERS]
     assert [each for each in differing if each.name not in KNOWN_DIFFERENCES] == []
     share = sum(each.outcome == AGREES for each in verdicts) / len(verdicts)
+    print(f"{share:.2%} of {len(verdicts)} agree.")
     assert share >= FLOORS[library]

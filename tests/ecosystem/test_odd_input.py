@@ -141,9 +141,11 @@ def test_odd_options_cannot_harm_the_calls_that_are_made_in_process(engine):
             for _ in range(10 * _DRAWN_CALLS):
                 chosen = {*_required(function), source.choice(taken or [first])} - {first}
                 given = [f"{each}={source.choice(options)}" for each in sorted(chosen)]
-                calls.append(
-                    f"scipy.{module}.{name}({first}={source.choice(data)}, {', '.join(given)})"
-                )
+                given.append(f"{first}={source.choice(data if rule.dtypes else options)}")
+                if (callback := _required(function)[0]) in _CALLBACKS:
+                    formula = "lambda t, a: a * t" if rule.dtypes else "lambda t: 1 - t"
+                    given = [formula, *(x for x in given if not x.startswith(f"{callback}="))]
+                calls.append(f"scipy.{module}.{name}({', '.join(given)})")
     # What is left to a helper is not of interest here, and may take long.
     with mock.patch.object(hosting, "call", return_value=None):
         assert list(_failures(engine, calls)) == []

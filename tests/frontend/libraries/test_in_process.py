@@ -1,5 +1,7 @@
 """The quick calls of SciPy need no helper, and give the very bits that one would."""
 
+import inspect
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -7,10 +9,12 @@ import pytest
 
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
+from tensorwire.frontend.libraries import formulas
 from tests.frontend.oracle import in_numpy
 from tests.support import assert_same_bits
 
-IMPORTS = "from scipy import fft, integrate, ndimage, signal, stats\n"
+IMPORTS = "from scipy import fft, integrate, linalg, ndimage, optimize, signal, stats\n"
+IMPORTS += "from scipy import spatial, special\nimport math\n"
 _RNG = np.random.default_rng(2)
 INPUTS = {
     "x": _RNG.normal(size=50),
@@ -26,6 +30,14 @@ QUICK = [
     "ndimage.label(m > 0, np.ones((3, 3)))",
     "signal.sosfiltfilt(sos, x), signal.find_peaks(x, height=0, distance=3)[1]['peak_heights']",
     "stats.norm.cdf(0.3), stats.lognorm.pdf(x, 0.5, scale=2), stats.norm.ppf([0.1, 0.5], 1)",
+    "signal.filtfilt(*signal.butter(3, 0.2), x), signal.savgol_filter(x, 7, 2, deriv=1)",
+    "signal.argrelmax(x, order=2)[0], spatial.distance.cdist(m, m[:2], 'cityblock')",
+    "ndimage.center_of_mass(m)[1], ndimage.mean(m, u % 3, [0, 2]), special.softmax(m, axis=1)",
+    "stats.zscore(m, ddof=1), stats.skew(x), stats.entropy(x * x, base=2), special.logsumexp(x)",
+    "fft.fftshift(m), fft.ifftshift(x[1:]), fft.rfftfreq(8, d=0.5), linalg.toeplitz(x, x[:3])",
+    "optimize.curve_fit(lambda t, a, b: a * np.exp(-t / 2) + b, x, np.abs(x), maxfev=99)",
+    "def f(t, k):\n u = math.sin(k * t); return 1 / 3 - u**2\noptimize.brentq(f, 0, 1, (1.5,))",
+    "integrate.quad(lambda t: np.exp(-abs(t)), -np.inf, 1)",
 ]
 NOT_QUICK = [
     "fft.fft(x, 64)",
@@ -34,6 +46,14 @@ NOT_QUICK = [
     "ndimage.uniform_filter(x, 3, x)",
     "integrate.trapezoid(m, m[0])",
     "signal.find_peaks(x, prominence=1)[0]",
+    "stats.skew(np.where(m > 1, np.nan, m))",
+    "signal.savgol_filter(m, 5, 2)",
+    # With integers, any of these could take any time.
+    "integrate.quad(lambda t: t * 2**3, 0, 1)",
+    "integrate.quad(lambda t, n: t * n**n, 0, 1, (2,))",
+    "integrate.quad(lambda t: math.floor(t) ** 2, 0, 1)",
+    "def f(t):\n n = 2; return t * n**n\nintegrate.quad(f, 0, 1)",
+    "optimize.curve_fit(lambda t, a: a * t * x, x, np.abs(x))",
 ]
 
 
@@ -54,6 +74,40 @@ def test_a_quick_call_needs_no_helper(engine, text):
 @pytest.mark.parametrize("text", NOT_QUICK)
 def test_any_other_is_left_to_the_helper(engine, text):
     assert _helpers_for(engine, text) == 1
+
+
+def test_a_quick_calls_warning_is_the_programs_and_spares_the_hosts(engine):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with pytest.raises(TensorwireError, match="NOT_CONVERGED"):
+            engine.evaluate(IMPORTS + "integrate.quad(lambda t: 1 / t, 0, 1)")
+        warnings.warn("The host's own.", stacklevel=1)
+    assert [str(each.message) for each in caught] == ["The host's own."]
+
+
+def test_a_solver_in_process_stops_at_the_deadline(engine):
+    def check(job):
+        if inspect.stack(0)[1].filename == formulas.__file__:
+            raise TensorwireError("DEADLINE_EXCEEDED", "It is time.")
+
+    with (
+        mock.patch.object(PooledJob, "check", check),
+        pytest.raises(TensorwireError, match="DEADLINE_EXCEEDED"),
+    ):
+        engine.evaluate(IMPORTS + "optimize.curve_fit(lambda t, a: a * t, x, x)", INPUTS)
+
+
+def test_a_long_transform_is_our_own(engine):
+    x = _RNG.normal(size=70_000).astype("f4")
+    ours, numpys = engine.evaluate(IMPORTS + "fft.rfft(x), np.fft.rfft(x)", {"x": x}).values()
+    assert_same_bits(ours, numpys)
+
+
+def test_a_large_result_in_fortran_order_keeps_its_elements(engine):
+    text = "from scipy import linalg\nlinalg.lu_factor(a)[0]"
+    inputs = {"a": _RNG.normal(size=(100, 400))}
+    (got,) = engine.evaluate(text, inputs).values()
+    np.testing.assert_allclose(got, *in_numpy(text, inputs), atol=1e-9)
 
 
 def test_the_helper_words_the_error_of_a_quick_call(engine):

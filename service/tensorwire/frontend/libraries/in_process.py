@@ -1,8 +1,8 @@
 """The calls of SciPy that are so quick that a trip to the helper would be much of their time.
 
-Such a function is listed only if it warns of nothing, changes nothing, releases the GIL and has a
-cost that its arguments show. Nothing can interrupt it, so a call that is too long for that, or that
-gives any parameter not listed here, goes to the helper. So does one that raises, for its error.
+A function is listed only if `quick_calls.py` can take it, it releases the GIL if it takes long, it
+gives BLAS no work that threads would share, and its arguments show its cost. A call that is too
+long, or that gives any parameter not listed here, goes to the helper.
 """
 
 import functools
@@ -16,50 +16,52 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import quietly
+from tensorwire.frontend import python
+from tensorwire.frontend.libraries.formulas import Formula, NotFormulaError
 from tensorwire.frontend.libraries.modules import override
-from tensorwire.frontend.numpy.session import session
-from tensorwire.frontend.numpy.tensors import Tensor, new_array
-from tensorwire.ir.tracer import NotTraceableError
+from tensorwire.frontend.libraries.quick_calls import (
+    ABOUT_ARGUMENTS,
+    as_real,
+    call_in_process,
+    eager_tracer,
+)
+from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.library_host import names
 
 # Costs are in about a nanosecond for each element, at worst. This is a fifth of a second.
 _MOST_COST = 2e8
 # With SciPy's temporary arrays.
 _BYTES_PER_ELEMENT = 64
-# For `job.expect`, whose work is in operations on vectors.
-_WORK_PER_COST = 10
 _FLOATS, _INEXACT, _REALS = "fd", "fdFD", "?bBhHiIlLfd"
-_LONGEST_TRANSFORM = 1 << 16
+LONGEST_TRANSFORM = 1 << 16
 # SciPy's modules import each other, and two threads could each find the other's half made.
 _IMPORTING = threading.Lock()
 _LONGEST_LIST = 64
 # A window is set up whatever the size of the data.
 _FEWEST_COUNTED = 1000
-_ABOUT_ARGUMENTS = (
-    ArithmeticError,
-    AttributeError,
-    LookupError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
-
-
-class _Rule(NamedTuple):
-    # The first is the data, whose dtype's character must be among `dtypes`.
-    parameters: str
-    dtypes: str
-    cost: Callable[..., float]
+# Of a filter or a fit. BLAS keeps matrices of this size on one thread.
+_HIGHEST_ORDER = 16
+_LONGEST_FITTED_WINDOW = 255
+_METRICS = ("chebyshev", "cityblock", "euclidean", "sqeuclidean")
 
 
 def _fixed(cost: float) -> Callable[..., float]:
     return lambda *_, **__: cost
 
 
+class _Rule(NamedTuple):
+    # The first is the data, whose dtype's character must be among `dtypes`, unless there are none.
+    parameters: str
+    dtypes: str
+    cost: Callable[..., float]
+    # How many times as much memory as usual it takes.
+    growth: Callable[..., float] = _fixed(1)
+
+
 def _transform(x: Any, **_: Any) -> float:
     """A prime length takes three transforms of over twice that length."""
     # SciPy keeps its tables for the latest lengths, outside the budget.
-    return 6 * math.log2(2 * x.size) if max(x.shape) <= _LONGEST_TRANSFORM else math.inf
+    return 6 * math.log2(2 * x.size) if max(x.shape) <= LONGEST_TRANSFORM else math.inf
 
 
 def _largest(numbers: Any) -> float:
@@ -95,6 +97,67 @@ def _area(y: Any, x: Any = None, dx: Any = 1, initial: Any = 0, **_: Any) -> flo
     return 20 if fits and not (np.ndim(dx) or np.ndim(initial)) else math.inf
 
 
+def _are_numbers(options: Mapping[str, Any]) -> bool:
+    """An array among them could broadcast to any size."""
+    return not any(map(np.ndim, options.values()))
+
+
+def _statistic(a: Any, **options: Any) -> float:
+    """Lines that hold NaN are taken one at a time, in Python."""
+    return 50 if _are_numbers(options) and (a.ndim < 2 or not np.isnan(a).any()) else math.inf
+
+
+def _entropy(pk: Any, **options: Any) -> float:
+    return _statistic(pk, **options)
+
+
+def _by_labels(input: Any, labels: Any = None, index: Any = None) -> float:
+    fits = np.shape(labels) in ((), input.shape) and np.size(index) <= input.size
+    return 150 if fits else math.inf
+
+
+def _design(N: Any, Wn: Any, **options: Any) -> float:  # noqa: N803
+    is_small = _largest(N) <= _HIGHEST_ORDER and np.size(Wn) <= 2
+    return 2000 if is_small and _are_numbers(options) else math.inf
+
+
+def _both_ways(b: Any, a: Any, **_: Any) -> float:
+    """With one coefficient in `a`, each line is taken by itself, in Python."""
+    is_recursive = np.ndim(a) == np.ndim(b) == 1 and len(a) > 1
+    taps = max(np.size(b), np.size(a))
+    return 20 + 6 * taps if is_recursive and taps <= _HIGHEST_ORDER + 1 else math.inf
+
+
+def _smoothing(x: Any, **options: Any) -> float:
+    window, order = (_largest(options[name]) for name in ("window_length", "polyorder"))
+    is_small = x.ndim == 1 and window <= _LONGEST_FITTED_WINDOW and order <= _HIGHEST_ORDER
+    return 10 + window if is_small and _are_numbers(options) else math.inf
+
+
+def _fit(f: Formula, xdata: Any, ydata: Any, sigma: Any = None, **_: Any) -> float:
+    """Of what comes between two looks at the deadline: a call, and a factorisation."""
+    unknowns = len(f.__signature__.parameters) - 1
+    fits = xdata.ndim == 1 and np.shape(ydata) == xdata.shape and np.ndim(sigma) <= 1
+    return 100 * f.steps + 4 * unknowns**2 if fits and unknowns <= _HIGHEST_ORDER else math.inf
+
+
+def _of_formula(args: Any = (), **options: Any) -> float:
+    (formula,) = (each for each in options.values() if type(each) is Formula)
+    are_floats = type(args) is tuple and all(isinstance(each, float) for each in args)
+    return formula.steps if are_floats and _are_numbers(options) else math.inf
+
+
+def _columns(c: Any, r: Any = None) -> float:
+    """Other ranks are batches, which are taken one at a time."""
+    row = c if r is None else r
+    return 2 * len(row) if c.ndim == np.ndim(row) == 1 else math.inf
+
+
+def _distances(XA: Any, XB: Any, metric: Any = "euclidean") -> float:  # noqa: N803
+    is_usual = metric in _METRICS and XB.dtype.char in _FLOATS and XB.size <= _MOST_COST / 100
+    return 3 * len(XB) if is_usual else math.inf
+
+
 _FOURIER = "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn dct idct dst idst dctn idctn"
 RULES = {
     ("fft", _FOURIER): _Rule("x type axis axes norm", _INEXACT, _transform),
@@ -116,37 +179,52 @@ RULES = {
     ("ndimage", "label"): _Rule("input structure", _REALS, _neighbours),
     ("signal", "sosfilt sosfiltfilt"): _Rule("x sos axis padtype", _FLOATS, _sections),
     ("signal", "find_peaks"): _Rule("x height threshold distance", _FLOATS, _fixed(100)),
+    ("linalg", "circulant hankel toeplitz"): _Rule(
+        "c r", _FLOATS, _columns, lambda **given: 1 + _columns(**given) / 8
+    ),
+    ("ndimage", "center_of_mass"): _Rule("input", _FLOATS, _window),
+    ("ndimage", "mean sum_labels"): _Rule("input labels index", _FLOATS, _by_labels),
+    ("optimize", "curve_fit"): _Rule(
+        "xdata f ydata p0 sigma absolute_sigma maxfev",
+        _REALS,
+        _fit,
+        lambda f, **_: 2 + (f.steps + 2 * len(f.__signature__.parameters)) / 8,
+    ),
+    ("optimize", "bisect brentq"): _Rule("f a b args xtol rtol maxiter", "", _of_formula),
+    ("integrate", "quad"): _Rule("func a b args epsabs epsrel", "", _of_formula),
+    ("signal", "argrelmax argrelmin"): _Rule(
+        "data axis order", _FLOATS, lambda order=1, **_: 20 * _largest(order)
+    ),
+    ("signal", "butter"): _Rule("N Wn btype analog output fs", "", _design),
+    ("signal", "filtfilt"): _Rule("x b a axis padtype", _FLOATS, _both_ways, _fixed(2)),
+    ("signal", "savgol_filter"): _Rule(
+        "x window_length polyorder deriv delta mode", _FLOATS, _smoothing
+    ),
+    ("spatial.distance", "cdist"): _Rule(
+        "XA XB metric",
+        _FLOATS,
+        _distances,
+        lambda XA, XB, **_: 1 + (len(XB) / XA.shape[-1] + XB.size / XA.size) / 8,  # noqa: N803
+    ),
+    ("special", "log_softmax softmax"): _Rule("x axis", _FLOATS, _fixed(40)),
+    ("special", "logsumexp"): _Rule("a axis keepdims", _FLOATS, _fixed(80)),
+    ("stats", "gmean kurtosis sem skew variation zscore"): _Rule(
+        "a axis bias ddof fisher", _FLOATS, _statistic
+    ),
+    ("stats", "entropy"): _Rule("pk base axis", _FLOATS, _entropy),
 }
 _DISTRIBUTIONS = "cauchy expon laplace logistic lognorm norm uniform"
 _OF_DISTRIBUTIONS = "cdf isf logcdf logpdf logsf pdf ppf sf"
 _DISTRIBUTION_COST = 100
 
 
-class _NotPlainError(Exception):
-    pass
-
-
-def _real(value: Any) -> Any:
-    if type(value) is Tensor and value.dtype.char in _REALS + _INEXACT:
-        return value.as_python()
-    if type(value) in (list, tuple) and len(value) <= _LONGEST_LIST:
-        if any(type(item) in (list, tuple) or getattr(item, "ndim", 0) for item in value):
-            raise _NotPlainError
-        return type(value)(map(_real, value))
-    if value is None or type(value) in (bool, int, float, str) or isinstance(value, np.number):
-        return value
-    raise _NotPlainError
-
-
-def _result(made: Any) -> Any:
-    if type(made) is tuple:
-        return tuple(map(_result, made))
-    if type(made) is dict:
-        return {key: _result(each) for key, each in made.items()}
-    if not isinstance(made, np.ndarray):
-        return made
-    eager: Any = session().eager
-    return new_array(eager.adopt(np.asarray(made, order="C")), made.flags.c_contiguous)
+def _is_plain(value: Any) -> bool:
+    if type(value) is Tensor:
+        return value.dtype.char in _REALS + _INEXACT
+    if type(value) in (list, tuple):
+        are_nested = (type(item) in (list, tuple) or getattr(item, "ndim", 0) for item in value)
+        return len(value) <= _LONGEST_LIST and not any(are_nested) and all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str) or isinstance(value, np.number)
 
 
 class _Call:
@@ -161,18 +239,24 @@ class _Call:
         assert self._function
         return inspect.signature(self._function)
 
-    def _size_and_cost(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[int, float]:
-        if self._rule is None:
+    def _measure(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[int, float, float]:
+        """The size of its data, its cost and its growth."""
+        if (rule := self._rule) is None:
             operands = [*map(np.asarray, (*args, *kwargs.values()))]
             size = math.prod(np.broadcast_shapes(*(each.shape for each in operands)))
-            return size, _DISTRIBUTION_COST if all(map(_may_be_shifted, operands)) else math.inf
+            return size, _DISTRIBUTION_COST if all(map(_may_be_shifted, operands)) else math.inf, 1
         given = self._signature.bind(*args, **kwargs).arguments
-        first, *others = self._rule.parameters.split()
-        data, options = given[first], [given[name] for name in others if name in given]
-        is_usual = type(data) is np.ndarray and data.size and data.dtype.char in self._rule.dtypes
-        if not is_usual or len(given) > 1 + len(options) or any(map(np.iscomplexobj, options)):
-            raise _NotPlainError
-        return data.size, self._rule.cost(**given)
+        given |= given.pop("kwargs", {})
+        listed = rule.parameters.split()
+        options = [given[name] for name in listed[bool(rule.dtypes) :] if name in given]
+        if given.keys() - listed or any(map(np.iscomplexobj, options)):
+            return 1, math.inf, 1
+        if not rule.dtypes:
+            return 1, rule.cost(**given), 1
+        data = given[listed[0]]
+        if not (type(data) is np.ndarray and data.size and data.dtype.char in rule.dtypes):
+            return 1, math.inf, 1
+        return data.size, rule.cost(**given), rule.growth(**given)
 
     def _import(self) -> Any:
         module, rest = names.split(self._name)
@@ -180,23 +264,25 @@ class _Call:
             return functools.reduce(getattr, rest, importlib.import_module(module))
 
     def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        current = session()
-        if not (eager := current.eager):
-            raise NotTraceableError(f"it calls {self._name}")
-        if self._function is None:
-            eager.job.expect(math.inf, 0)
-            self._function = self._import()
-        try:
-            given, named = [*map(_real, args)], {key: _real(x) for key, x in kwargs.items()}
-            size, cost = quietly(self._size_and_cost, given, named)
-            if current.raises_float_errors or not max(size, _FEWEST_COUNTED) * cost <= _MOST_COST:
-                return NotImplemented
-            eager.job.expect(size * cost * _WORK_PER_COST, 0)
-            eager.runner.claim(_BYTES_PER_ELEMENT * size + int(cost) * _BYTES_PER_ELEMENT)
-            current.run.refuel()
-            return _result(quietly(functools.partial(self._function, *given, **named)))
-        except (_NotPlainError, *_ABOUT_ARGUMENTS):
+        eager = eager_tracer(self._name)
+        is_solver = self._rule is not None and self._rule.cost in (_fit, _of_formula)
+        has_callback = is_solver and bool(args) and type(args[0]) is python.Function
+        if not all(map(_is_plain, (*args[has_callback:], *kwargs.values()))):
             return NotImplemented
+        given, named = [*map(as_real, args)], {key: as_real(x) for key, x in kwargs.items()}
+        try:
+            if has_callback:
+                given[0] = Formula(args[0], eager.job)
+            if self._function is None:
+                eager.job.expect(math.inf, 0)
+                self._function = self._import()
+            size, cost, growth = quietly(self._measure, given, named)
+        except (NotFormulaError, *ABOUT_ARGUMENTS):
+            return NotImplemented
+        if not max(size, _FEWEST_COUNTED) * cost <= _MOST_COST:
+            return NotImplemented
+        nbytes = int(_BYTES_PER_ELEMENT * (size * growth + cost))
+        return call_in_process(eager, self._function, given, named, size * cost, nbytes)
 
 
 def _may_be_shifted(x: Any) -> bool:
