@@ -66,7 +66,8 @@ def _matrix_product(op: MatrixProduct, a: TensorSpec, b: TensorSpec, *wholes: Te
 
     def fill(job: Job, out: Array, a: Array, b: Array) -> None:
         results = out.reshape(*left[:-1], right[-1])
-        factors = _broadcast(a, left), _broadcast(b if b.ndim > 1 else b[:, None], right)
+        a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
+        factors = _broadcast(a, left), _broadcast(b, right)
         if lost := product.fill(job, results, *factors):
             index = unravel(int(np.ravel_multi_index(lost, results.shape)), out.shape)
             if wholes:

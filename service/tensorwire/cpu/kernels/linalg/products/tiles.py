@@ -66,14 +66,14 @@ def _as_real(out: Array, left: Array, right: Array) -> tuple[Array, Array, Array
 
 def _kernel_for(out: Array, left: Array, right: Array, distances: bool) -> Compiled:
     """The one that suits these sizes best, of those that have been compiled."""
-    (_, rows, columns), depth = out.shape, left.shape[2]
-    arrays, work = (out, left, right, _UNCUT), out.size * depth
+    _, rows, depth, columns = sizes = sizes_of(out, left)
+    arrays, work = (out, left, right, _UNCUT), pieces.work_of(sizes, out.itemsize)
     full, widest = TILE_BYTES // out.itemsize, _WIDEST_TILE_BYTES // out.itemsize
     general = _GENERAL[out.dtype, columns >= full, distances]
     if max(rows, columns) <= _TINY and depth <= RUN and not distances:
-        sizes = rows, depth if depth <= _TINY else 0, columns
+        fixed = rows, depth if depth <= _TINY else 0, columns
         dense = right.strides[2] == right.itemsize or columns == 1
-        return once_worthwhile(multiply_tiny, arrays, work, sizes=sizes, dense=dense) or general
+        return once_worthwhile(multiply_tiny, arrays, work, sizes=fixed, dense=dense) or general
     if columns < full or rows <= _TINY:
         width = min(columns, full)
         tile = min(padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width

@@ -105,7 +105,7 @@ class LuFactors(NamedTuple):
         if rhs.shape[2] == 1:
             _solve_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
         elif self.padded is not None:
-            rhs = tiled.solve(self.padded, rhs)
+            rhs = tiled.solve(Job(), self.padded, rhs)
         else:
             _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
             _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)

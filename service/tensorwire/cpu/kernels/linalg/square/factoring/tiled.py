@@ -171,17 +171,18 @@ def _finish_rows(padded: Array, swaps: Array, panel: int, start: int, stop: int)
     return float(largest_lane(largest))
 
 
-@kernel(*[(reads(t, 2), int64, writes(t, 2)) for t in (float32, float64)])
-def _substitute(padded: Array, n: int, sides: Array) -> None:
-    """Solve in place with the lower triangle, then the upper."""
+@kernel(*[(reads(t, 2), int64, writes(t, 2), int64) for t in (float32, float64)])
+def _substitute(padded: Array, n: int, sides: Array, first: int) -> None:
+    """Solve in place with the lower triangle, then the upper. The rows before `first` are zeros."""
     m, x, lanes = start_of(padded), start_of(sides), lane_count(sides)
     m_pitch, pitch, width = padded.shape[1], sides.shape[1], TILE_BYTES // element_bytes(sides)
     # What follows the last whole tile is only padding.
     columns = (pitch - lanes) // width * width
-    for top in range(0, n, TILE_ROWS):
+    for top in range(first, n, TILE_ROWS):
         for column in range(0, columns, width):
-            tile = x + (top * pitch + column)
-            subtract_from_tile(tile, pitch, m + top * m_pitch, (m_pitch, 1), x + column, top)
+            tile, solved = x + (top * pitch + column), x + (first * pitch + column)
+            left = m + (top * m_pitch + first)
+            subtract_from_tile(tile, pitch, left, (m_pitch, 1), solved, top - first)
         for i in range(top, min(top + TILE_ROWS, n)):
             for j in range(0, columns, lanes):
                 total = load(x + (i * pitch + j))
@@ -252,9 +253,12 @@ def factor_cholesky(job: Job, padded: Array, n: int) -> None:
         _factor(job, matrix, n, swaps_address=0)
 
 
-def solve(padded: Array, rhs: Array) -> Array:
-    """With LU factors, on the calling thread. The rows of the result are in the pivots' order."""
-    (_, n, columns), sides = rhs.shape, padded_copy(Job(), rhs)
+def solve(job: Job, padded: Array, rhs: Array, first: int = 0) -> Array:
+    """With LU factors, on the calling thread. The rows of the result are in the pivots' order.
+
+    The rows of `rhs` before `first`, which is a whole number of tiles, must be zeros.
+    """
+    (_, n, columns), sides = rhs.shape, padded_copy(job, rhs)
     for factors, own_sides in zip(padded, sides, strict=True):
-        _substitute(factors, n, own_sides)
+        _substitute(factors, n, own_sides, first)
     return sides[:, :n, :columns]
