@@ -10,7 +10,7 @@ from tensorwire.engine import Engine
 from tests.support import assert_same_bits, generators, number_dtype, refused
 
 # Each method's sizes, and those on both sides of each change of method.
-SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 65, 100, 193, 320, 321, 387]
+SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 65, 100, 193, 384, 385]
 sizes = st.sampled_from(SIZES)
 quick = settings(max_examples=settings().max_examples // 3)
 wide_float = st.sampled_from([np.dtype("f4"), np.dtype("f8")])
@@ -74,6 +74,14 @@ def test_pivot_growth(engine, n, dtype, looseness, random):
     x = np.eye(n) - np.tril(1 - looseness * random.random(shape), -1)
     x[..., -1] = 1 + 0.1 * random.random(shape[:2])
     x = x.astype(dtype)
+    assert_accurate(engine.run("inverse", x=x), x, np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_pivot_growth_in_a_large_matrix(engine, dtype):
+    x, corner = np.eye(400, dtype=dtype), np.s_[-60:, -60:]
+    x[corner] -= np.tri(60, k=-1, dtype=dtype)
+    x[-60:, -1] = 1 + 0.1 * np.random.default_rng(3).random(60)
     assert_accurate(engine.run("inverse", x=x), x, np.finfo(dtype).eps)
 
 

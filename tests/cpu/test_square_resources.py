@@ -74,6 +74,7 @@ def prepared(op, fields):
         ((3, 3), "f4", 10, 200_000),
         ((130, 130), "c16", 1e13, 1),
         ((270, 270), "f8", 1e13, 300),
+        ((390, 390), "f4", 1e3, 2),
     ],
 )
 def test_the_slow_paths_keep_to_the_planned_memory(op, shape, dtype, condition, columns):

@@ -1,6 +1,5 @@
-"""Chooses the method for a matrix's size."""
+"""Chooses the method for a matrix's size. A large one is inverted by its LU factors."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -9,11 +8,13 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.linalg.square.gauss_jordan import blocked, lanes, rows
+from tensorwire.cpu.kernels.linalg.square.factoring import tiled
+from tensorwire.cpu.kernels.linalg.square.factoring.blocked import BLOCK_WIDTH, factor_lu
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan import lanes, rows
 from tensorwire.cpu.kernels.linalg.square.probe import PROBE
 from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_scratch, spread_pitch
 
-_LARGEST_BY_ROWS = 320
+_LARGEST_BY_ROWS = 384
 # Up to this size, the rows are too few to crowd a cache set.
 _LARGEST_UNPADDED = 64
 # The elements by which `_row_scratch` may lengthen a row: up to three cache lines of float32.
@@ -34,14 +35,33 @@ class Verdicts(NamedTuple):
 def scratch_bytes(n: int) -> int:
     if n <= lanes.LARGEST:
         return 0
-    # The matrix, and a block of pivot rows for each of two threads.
-    return FLOAT64.itemsize * (n + _MOST_PADDING) * (n + rows.EXTRA_ROWS + 2 * blocked.WIDTH)
+    height = n + rows.EXTRA_ROWS
+    if n > _LARGEST_BY_ROWS:
+        # The padded factors, and two copies of a block of the inverse for each of two threads.
+        height += n + _MOST_PADDING + 4 * BLOCK_WIDTH
+    return FLOAT64.itemsize * (n + _MOST_PADDING) * height
 
 
 def _row_scratch(job: Job, n: int, dtype: DType) -> Array:
     per_line = CACHE_LINE // dtype.itemsize
     pitch = spread_pitch(n, dtype) if n > _LARGEST_UNPADDED else math.ceil(n / per_line) * per_line
     return aligned_scratch(job, (n + rows.EXTRA_ROWS) * pitch, dtype).reshape(-1, pitch)
+
+
+def _invert_by_factors(job: Job, matrix: Array) -> tuple[Array, float]:
+    """In place, as elimination would. Returns the order of the columns, and the factors' growth.
+
+    Each row is solved for, with the transpose, since the verdict rests on Y·B and not on B·Y.
+    """
+    n, factors = len(matrix), factor_lu(job, matrix.T[None])
+
+    def solve_rows(start: int, stop: int) -> None:
+        assert factors.padded is not None
+        units = np.eye(n, stop - start, -start, matrix.dtype)
+        job.copy(matrix[start:stop], tiled.solve(job, factors.padded, units[None], start)[0].T)
+
+    job.split_range(n, BLOCK_WIDTH, solve_rows)
+    return factors.order[0], float(factors.largest_entries[0])
 
 
 def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdicts:
@@ -57,19 +77,19 @@ def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdic
 
     scratch, order = _row_scratch(job, n, out.dtype), np.empty(n, np.int64)
 
-    def by_rows(part: slice, order: Array, phases: int, start: int = 0, stop: int = n) -> bool:
+    def by_rows(part: slice, order: Array, phases: int, growth: float = 0.0) -> bool:
         stacks = matrices[part], out[part], probe, errors[part], unchecked[part]
-        return rows.invert_by_rows(*stacks, leeway, scratch, order, phases, start, stop)
+        return rows.invert_by_rows(*stacks, leeway, scratch, order, phases, growth)
 
-    def in_blocks(index: int) -> bool:
-        run = functools.partial(by_rows, slice(index, index + 1))
-        return run(order, rows.SCALE) and run(
-            blocked.eliminate(job, scratch[:n, :n], run), rows.FINISH
-        )
+    def by_factors(one: slice) -> bool:
+        if not by_rows(one, order, rows.SCALE):
+            return False
+        pivot_order, growth = _invert_by_factors(job, scratch[:n, :n])
+        return by_rows(one, pivot_order, rows.FINISH, growth)
 
     if n <= _LARGEST_BY_ROWS:
         return Verdicts(errors, unchecked, by_rows(slice(None), order, rows.EVERY_PHASE))
-    each_accepted = [in_blocks(index) for index in range(count)]
+    each_accepted = [by_factors(slice(index, index + 1)) for index in range(count)]
     return Verdicts(errors, unchecked, all(each_accepted))
 
 

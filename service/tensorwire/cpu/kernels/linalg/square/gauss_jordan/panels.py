@@ -115,24 +115,21 @@ def _apply_panel(
 
 
 @helper
-def eliminate(
-    a: Pointer, n: int, pitch: int, start: int, stop: int, panel: Pointer, origin: Pointer
-) -> float:
-    """Eliminate columns `start:stop`, and touch no others. Returns the largest pivot.
+def eliminate(a: Pointer, n: int, pitch: int, panel: Pointer, origin: Pointer) -> float:
+    """Leaves the inverse, with its columns in the pivots' order. Returns the largest pivot.
 
-    All the columns give the inverse, with its columns in the pivots' order. `origin` follows the
-    rows' swaps, and `panel` is scratch for `DEPTH` rows of twice the pitch.
+    `origin` follows the rows' swaps, and `panel` is scratch for `DEPTH` rows of twice the pitch.
     """
-    lanes, vectors, panel_pitch = lane_count(a), as_vectors(a + start), 2 * pitch
-    width, step, largest_pivot = (stop - start + lanes - 1) // lanes, pitch // lanes, 0.0
+    lanes, vectors, panel_pitch = lane_count(a), as_vectors(a), 2 * pitch
+    width, step, largest_pivot = (n + lanes - 1) // lanes, pitch // lanes, 0.0
     for c in range(DEPTH):
         store(panel + (c * panel_pitch + n), splat(0, a))
-    for first in range(start, stop, DEPTH):
+    for first in range(0, n, DEPTH):
         for i in range(n):
             for c in range(DEPTH):
                 panel[c * panel_pitch + i] = a[i * pitch + first + c]
                 a[i * pitch + first + c] = 0
-        for k in range(first, min(first + DEPTH, stop)):
+        for k in range(first, min(first + DEPTH, n)):
             column = panel + (k - first) * panel_pitch
             chosen = find_pivot(column, k, n)
             largest_pivot = max(largest_pivot, abs(column[chosen]))

@@ -37,7 +37,7 @@ from tensorwire.cpu.numba.simd import (
 SCALE, ELIMINATE, FINISH = 1, 2, 4
 EVERY_PHASE = SCALE | ELIMINATE | FINISH
 # The rows of scratch that follow the matrix.
-EXTRA_ROWS = 7 + 2 * DEPTH
+EXTRA_ROWS = 6 + 2 * DEPTH
 
 
 class _Workspace(NamedTuple):
@@ -53,9 +53,8 @@ class _Workspace(NamedTuple):
     image: Pointer
     ordered_image: Pointer
     ordered_row: Pointer
-    # Single numbers, which must last from one phase's call to the next.
+    # A single number, which must last from one phase's call to the next.
     norm: Pointer
-    largest_pivot: Pointer
     panel: Pointer
 
 
@@ -74,8 +73,7 @@ def _lay_out(scratch: Array, n: int) -> _Workspace:
         ordered_image=rest + 3 * pitch,
         ordered_row=rest + 4 * pitch,
         norm=rest + 5 * pitch,
-        largest_pivot=rest + 6 * pitch,
-        panel=rest + 7 * pitch,
+        panel=rest + 6 * pitch,
     )
 
 
@@ -166,7 +164,7 @@ def _unscale(
 
 def _signature(t: object) -> tuple[object, ...]:
     stacks = reads(t, 3), writes(t, 3), reads(t), writes(t), writes(boolean), float64
-    return *stacks, writes(t, 2), writes(int64), int64, int64, int64
+    return *stacks, writes(t, 2), writes(int64), int64, float64
 
 
 @kernel(_signature(float32), _signature(float64))
@@ -180,12 +178,12 @@ def invert_by_rows(
     scratch: Array,
     order: Array,
     phases: int,
-    start: int,
-    stop: int,
+    growth: float,
 ) -> bool:
     """Run `phases` on each matrix. Returns whether all are accepted so far.
 
-    Only columns `start:stop` are eliminated; `order` records which row each pivot came from.
+    `order` records which row each pivot came from. A caller that does the elimination itself gives
+    the largest entry of its factors as `growth`.
     """
     count, n, _ = matrices.shape
     work, limits, origin = _lay_out(scratch, n), limits_for(out), start_of(order)
@@ -193,7 +191,7 @@ def invert_by_rows(
     for index in range(count):
         if phases & SCALE:
             _scale_rows(work, start_of(matrices) + index * n * n)
-            work.norm[0], work.largest_pivot[0] = _scale_columns(work, start_of(probe)), USUAL_PIVOT
+            work.norm[0] = _scale_columns(work, start_of(probe))
             for i in range(n):
                 origin[i] = i
             if out.itemsize == 4 and work.norm[0] > DENSE_NORM:
@@ -201,13 +199,12 @@ def invert_by_rows(
                 continue
 
         if phases & ELIMINATE:
-            pivot = eliminate(work.matrix, n, work.pitch, start, stop, work.panel, origin)
-            work.largest_pivot[0] = max(work.largest_pivot[0], pivot)
+            growth = eliminate(work.matrix, n, work.pitch, work.panel, origin)
 
         if phases & FINISH:
             target = start_of(out) + index * n * n
             inverse_norm, largest, miss = _unscale(work, origin, start_of(probe), target)
-            spread, largest_pivot = _spread_of(work), work.largest_pivot[0]
+            spread, largest_pivot = _spread_of(work), max(growth, USUAL_PIVOT)
             error = work.norm[0] * inverse_norm * limits.epsilon
             in_range = spread <= limits.spread and largest <= limits.entry
             believed = largest_pivot <= PIVOT_SLACK + n and miss <= error * PROBE_SLACK * n
