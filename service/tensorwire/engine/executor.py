@@ -80,10 +80,14 @@ class Execution:
                 self.plan = found
             elif not self._call.recipe.runs_eagerly or self._is_due(found or _Unplanned()):
                 self.plan = planned.trace(self._seen.most_effort)
+                if planned.has_too_many_answers and self._call.recipe.runs_eagerly:
+                    self._note(planned.first_key, _Unplanned(is_for_good=True))
         except NotTraceableError:
             # A trace that was cut short might have ended in a plan.
             self._may_be_traceable = self._seen.most_effort < math.inf
-            self._note(planned.key, _Unplanned(is_for_good=True))
+            # It is then not worth running stages only to learn that there is no plan.
+            key = planned.first_key if self._may_be_traceable else planned.key
+            self._note(key, _Unplanned(is_for_good=True))
         if self.plan:
             planned.load(self.plan)
 

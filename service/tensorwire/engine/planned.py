@@ -69,6 +69,11 @@ class PlannedRun:
     def has_answers(self) -> bool:
         return bool(self._answers)
 
+    @property
+    def has_too_many_answers(self) -> bool:
+        """For its plan to be kept."""
+        return len(self._answers) > _MOST_CACHED_ANSWERS
+
     def recall(self) -> Any:
         """Follow the cache as far as it goes, and give what stands there, if anything does."""
         while (known := self._cache.get(self.key)) is not None:
@@ -106,7 +111,7 @@ class PlannedRun:
         self._arrays.clear()
 
     def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
-        if len(self._answers) > _MOST_CACHED_ANSWERS:
+        if self.has_too_many_answers:
             return
         parts = len(self._call.inputs) + (plan.step_count if plan else 0)
         constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0

@@ -75,13 +75,19 @@ def _within_a_plan(function: Callable[..., Any], *numbers: Any) -> Any:
         raise NotTraceableError("Python refuses an operation on plain numbers") from None
 
 
+def _number_of(operand: Any) -> Any:
+    return session().read(operand.value).item() if isinstance(operand, Tensor) else operand
+
+
 def in_python(
     name: str, function: Callable[..., Any], *operands: Any, gives: type | None = None
 ) -> Any:
     """Left out, the type that `function` is assumed to give is found by trying it on ones."""
     if session().eager or not any(isinstance(each, Tensor) for each in operands):
-        numbers = (each.array().item() if isinstance(each, Tensor) else each for each in operands)
-        return _as_python_does(function, *numbers)
+        return _as_python_does(function, *map(_number_of, operands))
+    if all(session().has_read(each.value) for each in operands if isinstance(each, Tensor)):
+        # The result is then the same whenever the plan is used, and nobody need ask for it.
+        return _within_a_plan(function, *map(_number_of, operands))
     places = [place for place, each in enumerate(operands) if isinstance(each, Tensor)]
     # A cached plan keeps `call`, which must not keep the trace alive.
     fixed = [None if isinstance(each, Tensor) else each for each in operands]

@@ -127,6 +127,10 @@ class Session:
             and all(map(self.is_known, values))
         )
 
+    def has_read(self, value: Value) -> bool:
+        """Whether the plan depends on it already."""
+        return value.node in self._read
+
     def read(self, value: Value) -> Array:
         if self.eager or value.node.constant is not None:
             return self.tracer.read(value)
