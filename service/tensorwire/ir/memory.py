@@ -56,6 +56,13 @@ class Index(Instruction):
         return _spelled_index(self.parts, arguments)
 
 
+class ComplexPart(Instruction):
+    """The real or the imaginary part of a `complex128` vector's first element."""
+
+    has_effect = False
+    is_imaginary: bool
+
+
 class Store(Instruction):
     """Takes an array, a position for each axis, and the element."""
 
@@ -130,7 +137,7 @@ class Reduce(Instruction):
 
 
 class Product(Instruction):
-    """`a @ b`, for vectors and matrices of one float dtype."""
+    """`a @ b`, for vectors and matrices of one float or complex dtype."""
 
 
 class Inverse(Instruction):
@@ -142,7 +149,7 @@ class Solve(Instruction):
 
 
 class Take(Instruction):
-    """`x[picks]`, for positions along the first axis, or a mask of the first axes."""
+    """`x[picks]`, for positions along each of the first axes, or a mask of those."""
 
 
 class Put(Instruction):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import Loops, execution, policy
+from tensorwire.frontend.loops import Loops, WholeFunctions, execution, records
 from tensorwire.frontend.loops.translation import FAULT
 
 
@@ -36,9 +36,9 @@ def interpreted(engine, text, inputs):
         return _evaluate(engine, text, inputs)
 
 
-def native(engine, text, inputs, after_rounds=0):
+def native(engine, text, inputs, after_rounds=0, whole_functions=False):
     runs, refusals, restarts, failures = [], [], [], []
-    finish, translation = execution.Execution.finish_loop, policy.Translation
+    finish, translation = execution.Execution.finish_loop, records.Translation
 
     def counted(self, *arguments):
         runs.append(self)
@@ -55,10 +55,11 @@ def native(engine, text, inputs, after_rounds=0):
 
     with (
         mock.patch.object(Loops, "at_once", True),
+        mock.patch.object(WholeFunctions, "at_once", whole_functions),
         mock.patch("tensorwire.frontend.numpy.host._ROUNDS_BEFORE_OFFER", after_rounds),
         mock.patch.object(execution.Execution, "finish_loop", counted),
-        mock.patch.object(policy, "Translation", noted),
-        mock.patch.object(policy, "_RECORDS", policy.LruCache(1 << 24)),
+        mock.patch.object(records, "Translation", noted),
+        mock.patch.object(records, "_RECORDS", records.LruCache(1 << 24)),
         mock.patch("tensorwire.cpu.codegen.background._LOG") as log,
     ):
         log.exception.side_effect = lambda *_: failures.append(traceback.format_exc(limit=-4))
@@ -82,8 +83,9 @@ def in_python(text, inputs):
     return [np.asarray(each) for each in (values if isinstance(values, tuple) else [values])]
 
 
-def at_both_speeds(engine, text, inputs, after_rounds=0):
-    slow, fast = interpreted(engine, text, inputs), native(engine, text, inputs, after_rounds)
+def at_both_speeds(engine, text, inputs, after_rounds=0, whole_functions=False):
+    slow = interpreted(engine, text, inputs)
+    fast = native(engine, text, inputs, after_rounds, whole_functions)
     assert fast.seen == slow.seen, f"{text}\n{fast.arrays or fast.seen}\n{slow.arrays or slow.seen}"
     return fast
 

@@ -265,6 +265,11 @@ class Assembler(Blocks):
     def store(self, pointer: Scalar, value: Elements) -> None:
         self.do(f"store {self.typed(value.convert(stored(value.dtype)))}, ptr {pointer}, align 1")
 
+    def store_some(self, pointer: Scalar, value: Elements, mask: Elements) -> None:
+        """Write only the masked lanes. Before AVX-512, that can cost a dozen plain stores."""
+        held = value.convert(stored(value.dtype))
+        self.call("llvm.masked.store", "void", held, ("ptr", pointer), mask)
+
     def stream_aligned(self, pointer: Scalar, value: Elements) -> None:
         """Store past the cache, at a multiple of the value's size. A fence must follow."""
         held, alignment = value.convert(stored(value.dtype)), self._alignment(value)

@@ -10,6 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, INT64, UINT64, DType
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Assembler, Scalar
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.kernels.elementwise.casts import held_as
 from tensorwire.cpu.loops import layout
@@ -18,6 +19,10 @@ from tensorwire.ir.control import LIST
 
 # Where operands and results are handed over, the slots of the sites, and Python's function.
 PARAMETERS = "ptr %words, ptr %slots, ptr %callback"
+# Whether a vector can be read and written in part at no extra cost.
+HAS_MASKS = VECTOR_BYTES == 64
+# A shorter row is copied faster than C's function is called.
+_LEAST_MOVED_BYTES = 96
 _RARELY = '!prof !{!"branch_weights", i32 1, i32 4000}'
 
 
@@ -98,6 +103,9 @@ class LoopCode(Assembler):
 
     def constant(self, array: Array) -> Elements:
         held = held_as(array.dtype)
+        if held.kind == "c":
+            # It is only moved about, as an integer of its size.
+            return self.literal(int.from_bytes(array.tobytes(), "little", signed=True), held, 1)
         return self.literal(array.view(held).item(), held, 1)
 
     def word_at(self, base: Scalar, index: int) -> str:
@@ -184,9 +192,34 @@ class LoopCode(Assembler):
             for rest in self.each_index(shape[1:]):
                 yield first, *rest
 
-    def copy(self, target: Strided, source: Strided) -> None:
-        for index in self.each_index(target.shape):
-            target.store(source.load(*index), *index)
+    def copy(self, target: Strided, source: Held) -> None:
+        """The source has the target's shape, or is a scalar."""
+        if not (isinstance(source, Strided) and target.shape):
+            element = source.load() if isinstance(source, Strided) else source
+            for index in self.each_index(target.shape):
+                target.store(element, *index)
+            return
+        length, size = target.shape[-1], target.dtype.itemsize
+        are_dense = target.strides[-1].equals(size) & source.strides[-1].equals(size)
+        is_moved = are_dense & (length * size >= _LEAST_MOVED_BYTES)
+        for index in self.each_index(target.shape[:-1]):
+            to, row = target.at(*index), source.at(*index)
+            with self.if_(is_moved):
+                is_volatile = self.literal(False, BOOL, 1)
+                self.call("llvm.memmove", "void", to.start, row.start, length * size, is_volatile)
+            with self.else_():
+                for position in self.range(0, length):
+                    to.store(row.load(position), position)
+
+    def lanes_for(self, count: Elements, lanes: int) -> Elements:
+        """A mask of the first `count` lanes, which is at least one, or else of them all."""
+        spare = self.scalar("sub", 64, self.least(count, lanes))
+        return self.as_mask(self.integer(self.scalar("lshr", -1, spare)), lanes)
+
+    def as_mask(self, bits: Elements, lanes: int) -> Elements:
+        """Of a word's lowest bits."""
+        lowest = self.let(f"trunc i64 {bits} to i{lanes}") if lanes < 64 else bits
+        return self.value(f"bitcast i{lanes} {lowest} to <{lanes} x i1>", BOOL, lanes)
 
     def has_gaps(self, array: Strided) -> Elements:
         """Whether it is anything but dense and in C order."""

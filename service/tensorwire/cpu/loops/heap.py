@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT8, DType
+from tensorwire.core.job import Job
 from tensorwire.cpu.loops.layout import (
     CAPACITY,
     HEADER_BYTES,
@@ -45,8 +46,8 @@ def address_of(array: Array) -> int:
 class Heap:
     """`account` is told how many bytes the heap is about to hold, and may refuse."""
 
-    def __init__(self, account: Callable[[int], None]) -> None:
-        self._account = account
+    def __init__(self, job: Job, account: Callable[[int], None]) -> None:
+        self._job, self._account = job, account
         self.nbytes = 0
         # By the address of a header: the memory that it starts, and a list's items.
         self._memory: dict[int, Array] = {}
@@ -70,7 +71,7 @@ class Heap:
 
     def _take(self, nbytes: int) -> Array:
         self.count(nbytes)
-        return np.empty(nbytes, UINT8)
+        return self._job.empty((nbytes,), UINT8)
 
     def _drop(self, memory: Array | None) -> None:
         if memory is not None:
@@ -79,14 +80,18 @@ class Heap:
     def new_header(self, capacity: int, holders: int = _FOR_GOOD) -> int:
         # The elements start on a cache line.
         memory = self._take(capacity + 2 * HEADER_BYTES)
-        skipped = -(address := address_of(memory)) % HEADER_BYTES
+        skipped = -(address := ctypes.addressof(_Header.from_buffer(memory.data))) % HEADER_BYTES
         _Header.from_address(address + skipped)[: LIST_CAPACITY + 1] = [holders, capacity, 0, 0, 0]
         self._memory[address + skipped] = memory
         return address + skipped
 
     def allocate(self, site: int, nbytes: int) -> int:
         """A header that nothing holds, put in one of the site's slots."""
-        slots, displaced = _Slots.from_address(site), self._displaced[site]
+        slots = _Slots.from_address(site)
+        if slots[0] == self.nobody:
+            slots[0] = self.new_header(nbytes, holders=0)
+            return int(slots[0])
+        displaced = self._displaced[site]
         for address in slots:
             header = _Header.from_address(address)
             if not header[HOLDERS] and header[CAPACITY] >= nbytes:

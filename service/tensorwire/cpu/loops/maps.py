@@ -4,14 +4,23 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorwire.core.dtypes import BOOL, INT64
+from tensorwire.core.dtypes import BOOL, COMPLEX128, INT64
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.native import VECTOR_BYTES, LoadedCode, compile_functions
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.vectors import splat, with_lane
+from tensorwire.cpu.kernels.elementwise.casts import held_as
 from tensorwire.cpu.loops import layout, tasks
-from tensorwire.cpu.loops.code import Held, LoopCode, Strided, any_of, from_words, wrapped
+from tensorwire.cpu.loops.code import (
+    HAS_MASKS,
+    Held,
+    LoopCode,
+    Strided,
+    any_of,
+    from_words,
+    wrapped,
+)
 from tensorwire.cpu.loops.emitter import RULES, Emitter, fallback_of
 from tensorwire.cpu.loops.formulas import Evaluation, formula_of, standard_if_computed
 from tensorwire.cpu.loops.tasks import Task
@@ -23,6 +32,10 @@ _NO_STRIDE = "0"
 # A vector does several additions at once.
 _WORTH_SHARING = 4 * tasks.WORTH_SHARING
 _LOOKUP_COST = 24
+# What is stored through a mask cannot be read back at once, which a shorter row would notice.
+_SHORTEST_MASKED = 5
+# A longer body hides what masks cost, and is too slow to compile both with and without them.
+_MOST_STEPS_UNMASKED = 8
 
 
 def _stretched(array: Strided, spec: TensorSpec, target: Strided, whole: TensorSpec) -> Strided:
@@ -74,7 +87,11 @@ def _in_lanes(value: Elements, lanes: int) -> Elements:
 
 
 def _compute(
-    code: LoopCode, body: Graph, inputs: Sequence[Elements | _Table], failed: Variable | None
+    code: LoopCode,
+    body: Graph,
+    inputs: Sequence[Elements | _Table],
+    failed: Variable | None,
+    mask: Elements | None,
 ) -> Elements:
     computed = set[str]()
     values: dict[Node, Any] = dict(zip(body.inputs, inputs, strict=True))
@@ -94,8 +111,8 @@ def _compute(
         terms = Evaluation(code, formula.instructions, [*map(value_of, step.arguments)], computed)
         values[step.results[0]] = terms[formula.result]
         if formula.checks and failed:
-            fault = code.any_lane(any_of(terms[each] for each in formula.checks))
-            failed.value |= fault
+            faults = any_of(terms[each] for each in formula.checks)
+            failed.value |= code.any_lane(faults & mask if mask else faults)
     return standard_if_computed(computed, value_of(body.outputs[0]))
 
 
@@ -109,12 +126,14 @@ def _fill_row(
     def moves(operand: Operand) -> bool:
         return isinstance(operand, Strided) and operand.strides[0].handle != _NO_STRIDE
 
-    def fill(position: Elements, lanes: int) -> None:
+    def fill(position: Elements, lanes: int, mask: Elements | None = None) -> None:
         def address(array: Strided) -> str:
             stride = array.strides[0] if lanes == 1 else array.dtype.itemsize
             return code.advance(array.start, position, stride)
 
         def read(operand: Operand) -> Elements | _Table:
+            if isinstance(operand, Strided) and moves(operand) and mask:
+                return code.load_some(address(operand), held_as(operand.dtype), mask)
             if isinstance(operand, Strided):
                 start = code.pointer(address(operand)) if moves(operand) else operand.start
                 with code.with_lanes(lanes if moves(operand) else 1):
@@ -123,14 +142,27 @@ def _fill_row(
 
         inputs = [*map(read, operands)]
         with code.with_lanes(lanes):
-            result = _compute(code, body, inputs, failed)
-        code.store(address(row), result)
+            result = _compute(code, body, inputs, failed, mask)
+        if mask:
+            code.store_some(address(row), result, mask)
+        else:
+            code.store(address(row), result)
 
     moving = [each for each in (row, *filter(moves, operands)) if isinstance(each, Strided)]
     has_gaps = any_of(~each.strides[0].equals(each.dtype.itemsize) for each in moving)
     in_vectors = where(has_gaps, 0, length & -lanes)
-    for position in code.range(0, in_vectors, lanes):
-        fill(position, lanes)
+    # No instruction masks a complex128.
+    is_masked = HAS_MASKS and row.dtype != COMPLEX128
+    if is_masked and len(body.steps) > _MOST_STEPS_UNMASKED:
+        in_vectors = code.integer(0)
+    else:
+        for position in code.range(0, in_vectors, lanes):
+            fill(position, lanes)
+    if is_masked:
+        in_masked = where(has_gaps | (length < _SHORTEST_MASKED), in_vectors, length)
+        for position in code.range(in_vectors, in_masked, lanes):
+            fill(position, lanes, code.lanes_for(length - position, lanes))
+        in_vectors = in_masked
     for position in code.range(in_vectors, length):
         fill(position, 1)
 

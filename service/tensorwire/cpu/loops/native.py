@@ -62,7 +62,7 @@ class NativeGraph:
         job: Job,
         inputs: Sequence[int],
         heap: Heap,
-        poll: Callable[[], None],
+        poll: Callable[[], object],
         interpret: Interpret,
     ) -> Outcome:
         """Whatever `poll`, `interpret` or the heap raises ends the run, and comes out of this."""

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT64, is_float
+import numpy as np
+
+from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, is_float
 from tensorwire.frontend.loops import elementwise, interpreted
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.flow import Flow
@@ -23,6 +25,7 @@ from tensorwire.frontend.loops.values import (
     is_complex_array,
     known,
     options_of,
+    tuple_of,
 )
 from tensorwire.frontend.python.values.items import get_item, set_item
 from tensorwire.ir import memory
@@ -39,6 +42,14 @@ def element_type(kind: ArrayType) -> NumberType:
     return NumberType(kind.dtype, Flavor.LOOSE if is_loose else Flavor.NUMPY)
 
 
+def _complex_element(t: Flow, vector: Array) -> Tuple:
+    if vector.type.dtype != COMPLEX128 or vector.type.untyped:
+        raise NotCompiledError("it takes an element of this kind of complex array")
+    ops = [memory.ComplexPart(is_imaginary=each) for each in (False, True)]
+    kind = NumberType(FLOAT64, Flavor.NUMPY)
+    return tuple_of([Number(kind, t.make(op, [vector.node], FLOAT64)) for op in ops], np.complex128)
+
+
 def view(
     t: Flow, array: Array, parts: Sequence[Part], arguments: Sequence[Node], work: Work | None
 ) -> Any:
@@ -50,15 +61,17 @@ def view(
         if part is not int:
             shape.append(length if part in (None, Span()) else Symbol())
     if not shape and is_complex_array(array):
-        raise NotCompiledError("it takes an element of a complex array")
+        return _complex_element(t, view(t, array, [*parts, None], arguments, work))
     if len(shape) > MOST_AXES:
         raise NotCompiledError("an array has too many axes")
-    fallback = t.fallback(work, lengths_only=True) if work and int in parts else None
-    op = memory.Index(parts=tuple(parts))
-    node = t.make(op, [array.node, *arguments], array.type.dtype, shape, fallback)
+    given = [each if each.constant is None else int(each.constant) for each in arguments]
+    if not (node := t.views.get(key := (array.node, tuple(parts), *given))):
+        fallback = t.fallback(work, lengths_only=True) if work and int in parts else None
+        op = memory.Index(parts=tuple(parts))
+        node = t.make(op, [array.node, *arguments], array.type.dtype, shape, fallback)
     if not shape:
         return Number(element_type(array.type), node)
-    kind = array.type
+    kind, t.views[key] = array.type, node
     return Array(ArrayType(kind.dtype, len(shape), kind.untyped, kind.widens), node, array.source)
 
 
@@ -116,16 +129,16 @@ def is_fancy(index: Value) -> bool:
 
 
 def _picked_rank(array: Array, picks: Value) -> int | None:
-    """Of `array[picks]`, if one array picks along the first axes."""
-    if (
-        not isinstance(picks, Array)
-        or picks.type.dtype.kind not in "biu"
-        or picks.type.dtype == UINT64
-    ):
-        return None
-    if picks.type.dtype == BOOL:
+    """Of `array[picks]`, if a mask or arrays of positions pick along the first axes."""
+    if isinstance(picks, Array) and picks.type.dtype == BOOL:
         return array.type.rank - picks.type.rank + 1 if picks.type.rank <= array.type.rank else None
-    rank = array.type.rank + picks.type.rank - 1
+    items = _items_of(picks)
+    kinds = [each.type for each in items if isinstance(each, Array)]
+    ranks = {each.rank for each in kinds}
+    are_positions = all(each.dtype.kind in "iu" and each.dtype != UINT64 for each in kinds)
+    if not (are_positions and len(ranks) == 1 and len(kinds) == len(items) <= array.type.rank):
+        return None
+    rank = array.type.rank + ranks.pop() - len(items)
     return rank if rank <= MOST_AXES else None
 
 
@@ -161,7 +174,9 @@ def get_part(t: Flow, array: Array, index: Value) -> Value:
 def _element(t: Flow, array: Array, value: Value, work: Work) -> Node:
     dtype = array.type.dtype
     if is_complex_array(array):
-        raise NotCompiledError("it assigns a number into a complex array")
+        if known(value) not in (0, 1):
+            raise NotCompiledError("it assigns a number into a complex array")
+        return constant(known(value), dtype)
     if None in dtypes_of(value) and not isinstance(value, Either):
         raise NotCompiledError("it assigns what is not a number to an element")
     has_floats = any(each is not None and is_float(each) for each in dtypes_of(value))

@@ -74,7 +74,7 @@ def get(t: Translator, holder: Value, name: str) -> Value:
     found: Any = None
     if isinstance(holder, Array | Lazy):
         found = _of_array(t, holder, name)
-    elif complexes.is_complex(holder):
+    elif complexes.is_any_complex(holder):
         found = dict(zip(("real", "imag"), holder.items, strict=True)).get(name)
     elif isinstance(holder, Static) and isinstance(holder.value, Function | Module | Namespace):
         if name in holder.value.members:

@@ -32,6 +32,7 @@ from tensorwire.frontend.loops.types import (
 )
 from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.conversions import PackedNumbers
+from tensorwire.frontend.numpy.objects import NamedResults
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.run import MAX_OBJECT_BYTES, current
 from tensorwire.frontend.python.values.objects import ABSENT
@@ -87,8 +88,9 @@ class Unboxer:
         if isinstance(kind, ArrayType):
             yield value, (holder, key_of(kind, path))
         elif isinstance(kind, TupleType):
+            within = (*path, self._types.tag(kind))
             for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
-                yield from self.tensors(item, own, holder, (*path, self._types.tag(kind), at))
+                yield from self.tensors(item, own, holder, (*within, at))
         elif isinstance(kind, ListType) and not all(isinstance(x, NumberType) for x in kind.family):  # type: ignore[attr-defined]
             for item in python.iterate(value):
                 yield from self.tensors(item, self._surroundings.type_of(item), kind)
@@ -105,8 +107,9 @@ class Unboxer:
         if (at := offsets.get(tag_key(path))) is not None:
             words[at] = self._types.tag(kind)
         if isinstance(kind, TupleType):
+            within = (*path, self._types.tag(kind))
             for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
-                self._put(item, own, (*path, self._types.tag(kind), at), offsets, words)
+                self._put(item, own, (*within, at), offsets, words)
         elif isinstance(kind, NumberType):
             words[offsets[key_of(kind, path)]] = number_word(value, kind.dtype)
         elif isinstance(kind, ListType):
@@ -192,6 +195,8 @@ class Boxer:
                 self._value(words, each, (*within, at), offsets, lengths_only)
                 for at, each in enumerate(kind.items)
             ]
+            if kind.names:
+                return NamedResults(kind.names, items)
             return tuple(items) if kind.kind is tuple else kind.kind(*items)
         at = offsets[key_of(kind, path)]
         if isinstance(kind, NumberType):

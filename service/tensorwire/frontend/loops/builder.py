@@ -79,6 +79,8 @@ class Builder:
         self.node = node
         self.steps: list[Step] = []
         self.sites: list[Site] = []
+        # The views that those steps have made, so that a stencil reads each only once.
+        self.views: dict[tuple[Any, ...], Node] = {}
         self.in_try = False
         # Counts the steps that change an array.
         self.stores = 0
@@ -89,12 +91,13 @@ class Builder:
     def nested(self) -> Iterator[list[Step]]:
         """The steps of a body, which ends wherever control cannot go on."""
         outer, self.steps, node = self.steps, [], self.node
+        views, self.views = self.views, {}
         try:
             yield self.steps
         except UnreachableError:
             pass
         finally:
-            self.steps, self.node = outer, node
+            self.steps, self.views, self.node = outer, views, node
 
     def origin(self) -> Origin:
         return Origin(line=self._source.position(self.node)[0])

@@ -63,7 +63,7 @@ def _bound(
     return {name: t.settled(value) for name, value in bound.items()}
 
 
-def _inline(
+def inline(
     t: Translator, function: Object, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
     node = function.kind
@@ -121,16 +121,16 @@ def _on_heap(t: Translator, name: str, node: ast.Call, function: Any) -> Value:
         t.fail_if(is_empty, Work(lambda heap: python.call(function, [heap]), args[:1]))
     # It has no names but its own, so it needs no frame.
     written_out = Object(-1, heaps.definition(name, node))
-    return _inline(t, written_out, [static(BUILTINS["len"]), *args], {})
+    return inline(t, written_out, [static(BUILTINS["len"]), *args], {})
 
 
 def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
-    if drawn := draws.call(t, _inline, function, None, functools.partial(_arguments, t, node)):
+    if drawn := draws.call(t, inline, function, None, functools.partial(_arguments, t, node)):
         return drawn
     if isinstance(function, Object):
         if attributes.is_instance(function):
             return _call_method(t, node, function, "__call__")
-        return _inline(t, function, *_arguments(t, node))
+        return inline(t, function, *_arguments(t, node))
     if not isinstance(function, Static):
         raise NotCompiledError("it calls what is not a function")
     if name := heaps.name_of(function.value):
@@ -141,11 +141,11 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
 
 
 def _call_method(t: Translator, node: ast.Call, holder: Value, name: str) -> Value:
-    if drawn := draws.call(t, _inline, holder, name, functools.partial(_arguments, t, node)):
+    if drawn := draws.call(t, inline, holder, name, functools.partial(_arguments, t, node)):
         return drawn
     if isinstance(holder, Object) and (method := attributes.method_of(t, holder, name)):
         args, kwargs = _arguments(t, node)
-        return _inline(t, method, [holder, *args], kwargs)
+        return inline(t, method, [holder, *args], kwargs)
     if not isinstance(holder, Array | Lazy | Number | List):
         function = attributes.get(t, holder, name)
         return t.cases(function, lambda one: _call_value(t, node, one))

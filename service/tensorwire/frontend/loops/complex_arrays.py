@@ -2,17 +2,18 @@
 
 import ast
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from tensorwire.core.dtypes import COMPLEX128
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import complexes, interpreted
-from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops import arrays, complexes, interpreted
+from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.numbers import NAMES
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import PYTHON_FLOAT, PYTHON_INT, Static
-from tensorwire.frontend.loops.values import Array, Number, Value, known
+from tensorwire.frontend.loops.types import NONE, PYTHON_FLOAT, PYTHON_INT, Static
+from tensorwire.frontend.loops.values import Array, Number, Value, is_complex_array, known
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.python.values import operators
 from tensorwire.frontend.python.values.objects import BUILTINS
@@ -39,7 +40,7 @@ def _shortcut(op: type[ast.AST], a: Value, b: Value) -> ComplexArithmetic | None
     if op is ast.Pow and isinstance(b, Number) and b.type == PYTHON_INT and known(b) == 2:
         return ComplexArithmetic(operation="square")
     is_alike = _is_wide(b) and a.type.rank == b.type.rank  # type: ignore[union-attr]
-    if op in (ast.Add, ast.Sub, ast.Mult) and (is_alike or complexes.is_complex(b)):
+    if op in (ast.Add, ast.Sub, ast.Mult) and (is_alike or complexes.is_any_complex(b)):
         return ComplexArithmetic(operation=NAMES[op])
     return None
 
@@ -47,6 +48,23 @@ def _shortcut(op: type[ast.AST], a: Value, b: Value) -> ComplexArithmetic | None
 def binary(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
     work = Work(functools.partial(operators.binary, op), [a, b])
     return interpreted.call(t, NAMES[op], work, _shortcut(op, a, b))
+
+
+def _ufunc(
+    op: type[ast.AST], t: Translator, work: Work, a: Value, b: Value, /, out: Value = NONE
+) -> Value | None:
+    if not (is_complex_array(a) and (out == NONE or isinstance(out, Array))):
+        return None
+    result = binary(t, op, a, b)
+    if isinstance(out, Array):
+        arrays.update(t, out, result, RESTART)
+        return out
+    return result
+
+
+RULES: dict[str, Callable[..., Value | None]] = {
+    NAMES[op]: functools.partial(_ufunc, op) for op in (ast.Add, ast.Sub, ast.Mult)
+}
 
 
 def compare_magnitude(t: Translator, node: ast.Compare) -> Value | None:

@@ -29,6 +29,11 @@ def is_complex(value: Value) -> TypeGuard[Tuple]:
     return isinstance(value, Tuple) and value.type.kind is complex
 
 
+def is_any_complex(value: Value) -> TypeGuard[Tuple]:
+    """Python's, or NumPy's `complex128`, with which only arrays compute."""
+    return isinstance(value, Tuple) and issubclass(value.type.kind, complex)
+
+
 def of_parts(real: Node, imaginary: Node) -> Tuple:
     return tuple_of([Number(PYTHON_FLOAT, real), Number(PYTHON_FLOAT, imaginary)], complex)
 

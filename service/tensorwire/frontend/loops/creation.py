@@ -36,7 +36,7 @@ def _dtype(given: Value, default: DType) -> DType:
         return default
     named = given.value if isinstance(given, Static) else None
     dtype = PYTHON_DTYPES.get(named) if isinstance(named, type) else named
-    if not isinstance(dtype, np.dtype) or dtype.kind == "c":
+    if not isinstance(dtype, np.dtype):
         raise NotCompiledError("it names a dtype in this way")
     return as_dtype(dtype, "A dtype")
 
@@ -203,3 +203,4 @@ RULES: dict[str, Callable[..., Value | None]] = {
 for _name, _number in (("zeros", 0), ("empty", 0), ("ones", 1)):
     RULES[_name] = functools.partial(_filled, _number)
     RULES[f"{_name}_like"] = functools.partial(_filled_like, _number)
+RULES["ndarray"] = RULES["empty"]

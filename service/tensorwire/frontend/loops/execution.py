@@ -11,9 +11,9 @@ from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators, packing
 from tensorwire.frontend.loops.boxing import Boxer, Unboxer, number_word
 from tensorwire.frontend.loops.builder import Site
-from tensorwire.frontend.loops.interpreted import plain_result
+from tensorwire.frontend.loops.interpreted import type_of_result
 from tensorwire.frontend.loops.memory import Memory
-from tensorwire.frontend.loops.places import Place, Surroundings
+from tensorwire.frontend.loops.places import Place, Surroundings, items_of
 from tensorwire.frontend.loops.translation import ENDING, ENDINGS, RESULT, ROUNDS, Translation
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType
 from tensorwire.frontend.loops.values import NotCompiledError
@@ -31,7 +31,7 @@ class Execution:
         self, translation: Translation, surroundings: Surroundings, account: Callable[[int], None]
     ) -> None:
         self._translation, self._surroundings = translation, surroundings
-        self._memory = Memory(Heap(account))
+        self._memory = Memory(Heap(session().tracer.job, account))
         self._unboxer = unboxer = Unboxer(translation.types, surroundings, self._memory)
         given = [
             (surroundings[slot.place], kind, slot)
@@ -54,11 +54,11 @@ class Execution:
     def lost_a_layout(self) -> bool:
         return self._memory.lost_a_layout
 
-    def finish_loop(self, loop: ast.For | ast.While, native: NativeGraph) -> python.Jump:
+    def finish_loop(self, loop: ast.stmt, native: NativeGraph) -> python.Jump:
         """It raises `UnrepresentableError` if only a new run can go on."""
         run, started = current(), time.perf_counter()
         job, heap = session().tracer.job, self._memory.heap
-        outcome = native.run(job, self._inputs, heap, run.refuel, self._interpret)
+        outcome = native.run(job, self._inputs, heap, run.poll_if_due, self._interpret)
         self.native_seconds = time.perf_counter() - started
         if outcome.failed is None:
             return self._ended(loop, self._write_back(outcome.outputs, self._list_to_pack()))
@@ -96,9 +96,10 @@ class Execution:
     def _interpret(self, number: int, words: Sequence[int], slots: int) -> list[int]:
         site = self._translation.sites[number]
         assert site.result
+        current().spend()
         try:
             operands = self._operands(site, words)
-            result, (kind,) = plain_result(self._do(site, operands)), site.result
+            result, (kind,) = self._do(site, operands), site.result
         except BaseException as error:
             # The variables are in registers, where no handler can see them.
             if current().in_try and catchable(error):
@@ -107,10 +108,10 @@ class Execution:
         if site.work.changes_first:
             target: Any = site.operands[0][0]
             self._memory.array(target, words[: 2 + 2 * target.rank])[...] = operands[0].array()
-        if self._surroundings.type_of(result) != kind:
+        if type_of_result(self._surroundings, result) != kind:
             raise UnrepresentableError
         parts = (
-            zip(result, kind.items, strict=True)
+            zip(items_of(result), kind.items, strict=True)
             if isinstance(kind, TupleType)
             else [(result, (kind,))]
         )
@@ -148,12 +149,12 @@ class Execution:
                 (exits if place.kind == "exit" else self._surroundings)[place] = value
         return exits
 
-    def _skip(self, loop: ast.For | ast.While, exits: dict[Any, Any], is_exhausted: bool) -> None:
+    def _skip(self, loop: ast.stmt, exits: dict[Any, Any], is_exhausted: bool) -> None:
         self.rounds = exits.get(ROUNDS, 0)
         if isinstance(loop, ast.For) and self._surroundings.iterator is not None:
             iterators.finish(loop, self._surroundings.iterator, self.rounds, is_exhausted)
 
-    def _ended(self, loop: ast.For | ast.While, exits: dict[Any, Any]) -> python.Jump:
+    def _ended(self, loop: ast.stmt, exits: dict[Any, Any]) -> python.Jump:
         ending: Any = ENDINGS[exits.get(ENDING, 0)]
         self._skip(loop, exits, ending == "exhausted")
         return python.Jump(ending, exits.get(RESULT))

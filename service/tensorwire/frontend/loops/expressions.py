@@ -150,7 +150,7 @@ def binary(t: Translator, op: type[ast.AST], a: Value, b: Value, work: Work | No
     if op is ast.MatMult:
         return matrices.product(t, a, b)
     pair = a, b
-    has_complex_number = any(complexes.is_complex(each) for x in pair for each in options_of(x))
+    has_complex_number = any(complexes.is_any_complex(each) for x in pair for each in options_of(x))
     has_array = any(isinstance(each, Array | Lazy) for each in pair)
     if is_complex_array(a) or is_complex_array(b) or (has_complex_number and has_array):
         return complex_arrays.binary(t, op, a, b)

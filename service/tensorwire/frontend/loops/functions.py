@@ -16,9 +16,11 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import (
     arrays,
+    complex_arrays,
     creation,
     elementwise,
     interpreted,
+    joining,
     matrices,
     numbers,
     special,
@@ -70,7 +72,9 @@ _METHODS = """
 """.split()  # noqa: SIM905
 
 Rule = Callable[..., Value | None]
-_RULES: dict[str, Rule] = creation.RULES | matrices.RULES | views.RULES
+_RULES: dict[str, Rule] = creation.RULES | joining.RULES | matrices.RULES | views.RULES
+_COMPLEX_RULES: dict[str, Rule] = complex_arrays.RULES | matrices.RULES | views.RULES
+_COMPLEX_RULES |= {name: creation.RULES[name] for name in ("copy", "empty_like", "zeros_like")}
 _signature = functools.cache(inspect.signature)
 
 
@@ -87,7 +91,10 @@ def _are_operands(*values: Value) -> bool:
 
 
 def _ufunc(name: str, t: Translator, work: Work, /, *operands: Value, out: Value = NONE) -> Any:
-    if not _are_operands(*operands) or len(operands) != len(OPS[name].inputs):
+    count = len(OPS[name].inputs)
+    if len(operands) == count + 1 and out == NONE:
+        operands, out = operands[:count], operands[count]
+    if not _are_operands(*operands) or len(operands) != count:
         return None
     result = elementwise.apply(t, name, operands, work)
     if out == NONE:
@@ -260,11 +267,7 @@ def _apply(
     def of_one_type(*values: Value) -> Value:
         work = Work(functools.partial(_invoke, function, tuple(kwargs)), values)
         given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        rule = (
-            None
-            if name not in views.RULES and any(map(is_complex_array, values))
-            else _RULES.get(name)
-        )
+        rule = (_COMPLEX_RULES if any(map(is_complex_array, values)) else _RULES).get(name)
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
         most = len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else plain_argument_count(name)

@@ -1,12 +1,13 @@
 """Calls that native code leaves to the interpreter, whose result's type a trial shows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.flow import Flow
-from tensorwire.frontend.loops.places import NUMBER_TYPES
+from tensorwire.frontend.loops.places import NUMBER_TYPES, Surroundings
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType, Type
 from tensorwire.frontend.loops.values import (
     NotCompiledError,
@@ -54,8 +55,11 @@ def _sample(t: Flow, value: Any) -> Any:
     return _sample_of(t, getattr(value, "type", value))
 
 
-def plain_result(result: Any) -> Any:
-    return tuple(result) if isinstance(result, NamedResults) else result
+def type_of_result(surroundings: Surroundings, result: Any) -> Type:
+    if not isinstance(result, NamedResults):
+        return surroundings.type_of(result)
+    kind = surroundings.type_of(tuple(result))
+    return replace(kind, names=tuple(result.names)) if isinstance(kind, TupleType) else kind
 
 
 def _is_returnable(kind: Type) -> bool:
@@ -73,7 +77,7 @@ def call(t: Flow, name: str, work: Work, shortcut: Primitive | None = None) -> V
         run, samples = current(), [_sample(t, each) for each in operands]
         run.node = t.node
         try:
-            kind = t.facts.surroundings.type_of(plain_result(work.action(*samples)))
+            kind = type_of_result(t.facts.surroundings, work.action(*samples))
         except Exception:
             if run.ended:
                 raise

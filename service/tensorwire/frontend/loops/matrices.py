@@ -4,7 +4,7 @@ import ast
 import functools
 from collections.abc import Callable
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64
+from tensorwire.core.dtypes import COMPLEX128, FLOAT32, FLOAT64
 from tensorwire.frontend.loops import interpreted
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.translator import Translator
@@ -21,7 +21,8 @@ def product(t: Translator, a: Value, b: Value) -> Value:
         work = Work(functools.partial(operators.binary, ast.MatMult), [a, b])
         if isinstance(a, Array) and isinstance(b, Array) and max(a.type.rank, b.type.rank) <= 2:
             dtype, rank = a.type.dtype, a.type.rank + b.type.rank - 2
-            if dtype == b.type.dtype and dtype in (FLOAT32, FLOAT64):
+            is_taken = dtype in (FLOAT32, FLOAT64) or (dtype == COMPLEX128 and rank)
+            if dtype == b.type.dtype and is_taken:
                 kind = ArrayType(dtype, rank) if rank else NumberType(dtype, Flavor.NUMPY)
                 return t.call("matmul", work, (kind,), memory.Product())
         return interpreted.call(t, "matmul", work)

@@ -9,7 +9,7 @@ from tensorwire.frontend.python.compiler.comprehensions import ITEMS
 from tensorwire.frontend.python.run import current
 
 
-def module_that_takes(loop: ast.For | ast.While) -> str | None:
+def module_that_takes(loop: ast.stmt) -> str | None:
     """If the loop is a whole comprehension that only `name.array` gets: that name."""
     if not (isinstance(loop, ast.For) and getattr(loop.iter, "id", None) == ITEMS):
         return None

@@ -28,6 +28,7 @@ from tensorwire.frontend.loops.types import (
     static,
 )
 from tensorwire.frontend.loops.values import PYTHON_TYPES
+from tensorwire.frontend.numpy.classes import NDARRAY
 from tensorwire.frontend.numpy.library import special
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, Namespace
@@ -76,14 +77,19 @@ ITERATOR = Place("iterator", None, "items")
 
 
 class Surroundings:
-    """What one start of a loop can see."""
+    """What one start of a loop can see. A whole function has its `call` in place of items."""
 
-    def __init__(self, frame: python.Frame, iterator: Iterator[Any] | None) -> None:
+    def __init__(
+        self,
+        frame: python.Frame,
+        iterator: Iterator[Any] | None = None,
+        call: tuple[Any, ...] | None = None,
+    ) -> None:
         self.iterator = iterator
         self.objects: list[Any] = []
         self._frames: dict[int | None, Any] = {None: frame}
         self._list_types: dict[int, Type] = {}
-        self._items = None if iterator is None else iterators.as_value(iterator)
+        self._items = call if iterator is None else iterators.as_value(iterator)
 
     def frame_of(self, owner: int | None) -> Any:
         if owner is not None and owner not in self._frames:
@@ -123,7 +129,7 @@ class Surroundings:
             return OPAQUE if kind is int and not -(2**63) <= value < 2**63 else number
         if kind is Tensor:
             return _tensor_type(value)
-        if kind in (tuple, range, slice, complex):
+        if kind in (tuple, range, slice, complex, np.complex128):
             return self._tuple_type(items_of(value), kind, depth)
         if kind is list:
             return self._list_type(value, depth)
@@ -132,7 +138,7 @@ class Surroundings:
             return static(value)
         if kind in (LibraryModule, LibraryObject) and value.name in _OF_SCIPY:
             return static(value)
-        if kind is Namespace and MODULES.get(value.name) is value.members:
+        if value is NDARRAY or (kind is Namespace and MODULES.get(value.name) is value.members):
             return Static((kind, value.name), value)
         if depth <= 1 and (kind in (python.Function, Class) or _is_plain_instance(value)):
             return self._object(value)
@@ -177,9 +183,10 @@ class Surroundings:
 
 def items_of(value: Any) -> tuple[Any, ...]:
     """Of a value that has a `TupleType`."""
-    if type(value) is complex:
+    if isinstance(value, complex):
         return value.real, value.imag
-    return value if type(value) is tuple else (value.start, value.stop, value.step)
+    is_span = type(value) in (range, slice)
+    return (value.start, value.stop, value.step) if is_span else tuple(value)
 
 
 def _is_vast(items: tuple[Any, ...]) -> bool:

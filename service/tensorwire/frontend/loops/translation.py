@@ -1,4 +1,4 @@
-"""A loop as a graph, for the types that its values have now."""
+"""A loop or a whole function as a graph, for the types that its values have now."""
 
 import ast
 import logging
@@ -8,7 +8,7 @@ from typing import Any
 from tensorwire.errors import TensorwireError
 
 # These register their rules.
-from tensorwire.frontend.loops import calls, layouts, packing, rounds, statements  # noqa: F401
+from tensorwire.frontend.loops import calls, layouts, packing, rounds, statements
 from tensorwire.frontend.loops.builder import Site
 from tensorwire.frontend.loops.flow import RetranslateError
 from tensorwire.frontend.loops.places import ITERATOR, Place, Surroundings
@@ -20,6 +20,8 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.run import current
 from tensorwire.ir import control
 from tensorwire.ir.graph import Graph, Node
+
+Compilable = ast.For | ast.While | ast.FunctionDef
 
 _LOG = logging.getLogger(__name__)
 FAULT = "the compiler has a fault"
@@ -36,7 +38,7 @@ def _modes() -> tuple[bool, bool]:
 class Translation:
     """It holds nothing of any run. `graph` is None if the loop cannot be compiled."""
 
-    def __init__(self, loop: ast.For | ast.While, surroundings: Surroundings) -> None:
+    def __init__(self, loop: Compilable, surroundings: Surroundings) -> None:
         self.graph: Graph | None = None
         self.refusal = ""
         self.sites: list[Site] = []
@@ -77,7 +79,7 @@ class Translation:
                 return False
         return len(homes) == len(set(self._places.values()))
 
-    def _translate(self, loop: ast.For | ast.While, facts: Facts) -> None:
+    def _translate(self, loop: Compilable, facts: Facts) -> None:
         for _ in range(_MOST_PASSES):
             t = Translator(facts, loop)
             try:
@@ -130,7 +132,7 @@ def _with_origins(t: Translator, sources: set[Hashable]) -> set[Hashable]:
     return found
 
 
-def _run_loop(t: Translator, loop: ast.For | ast.While) -> None:
+def _run_loop(t: Translator, loop: Compilable) -> None:
     items = rounds.ENDLESS
     if isinstance(loop, ast.For):
         items = rounds.of_cursor(t, t.read(t.slot_at(ITERATOR)))
@@ -142,5 +144,9 @@ def _run_loop(t: Translator, loop: ast.For | ast.While) -> None:
                 t.write(t.slot_at(RESULT), value)
             t.leave(label)
 
-        t.scope.on_return = lambda value: end("return", value)
-        statements.run_rounds(t, loop, items, lambda _: end("break"), t.slot_at(ROUNDS))
+        if isinstance(loop, ast.FunctionDef):
+            call: Any = t.read(t.slot_at(ITERATOR))
+            end("return", calls.inline(t, call.items[0], call.items[1:], {}))
+        else:
+            t.scope.on_return = lambda value: end("return", value)
+            statements.run_rounds(t, loop, items, lambda _: end("break"), t.slot_at(ROUNDS))

@@ -9,7 +9,7 @@ from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
 from tensorwire.ir.control import LIST
 
 
-class Flavor(enum.Enum):
+class Flavor(enum.IntEnum):
     PYTHON = enum.auto()
     # An element of an input that came with no dtype.
     LOOSE = enum.auto()
@@ -37,6 +37,8 @@ class TupleType:
 
     items: tuple["Union", ...]
     kind: type = tuple
+    # Of the items of a result such as `svd`'s.
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +111,7 @@ class Types:
         self.by_tag: list[Type] = [UNBOUND]
         self._tags: dict[Type, int] = {UNBOUND: 0}
         self._items: dict[ListType, Union] = {}
+        self._offsets: dict[Union, tuple[dict[Key, int], int]] = {}
 
     def tag(self, kind: Type) -> int:
         if kind not in self._tags:
@@ -132,7 +135,7 @@ class Types:
 
     def keys(self, union: Union) -> list[Key]:
         """The parts of a value, in the order in which they lie."""
-        return [*dict.fromkeys(self._keys(union, ()))]
+        return [*self.offsets(union)[0]]
 
     def _keys(self, union: Union, path: tuple[int, ...]) -> Iterator[Key]:
         if len(union) > 1:
@@ -146,8 +149,10 @@ class Types:
 
     def offsets(self, union: Union) -> tuple[dict[Key, int], int]:
         """The first word of each part, and the number of words."""
-        offsets, width = {}, 0
-        for key in self.keys(union):
-            offsets[key] = width
-            width += 2 + 2 * key[2] if key[2] else 1
-        return offsets, width
+        if (known := self._offsets.get(union)) is None:
+            offsets, width = {}, 0
+            for key in dict.fromkeys(self._keys(union, ())):
+                offsets[key] = width
+                width += 2 + 2 * key[2] if key[2] else 1
+            known = self._offsets[union] = offsets, width
+        return known

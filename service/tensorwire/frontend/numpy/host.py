@@ -32,6 +32,7 @@ from tensorwire.ir.tracer import NotTraceableError
 
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
+_CALLS_TO_OFFER = 4
 _INDEX_TYPES = frozenset({int, np.int64, np.int32, np.uint8, np.uint32, scalars.LooseInt})
 
 
@@ -59,9 +60,11 @@ class NumpyHost(python.Host):
     def __init__(self, current: Session) -> None:
         self._session, self._eager = current, current.eager
         self.loops = loops.Loops(self)
+        self._functions = loops.WholeFunctions(self.loops)
         current.libraries = Link(current, _numpy_name)
         if self._eager:
             self.rounds_before_offer = _ROUNDS_BEFORE_OFFER
+            self.calls_to_offer = 0 if self.watches_statements else _CALLS_TO_OFFER
 
     def close(self, is_finished: bool) -> None:
         """The program's values go now, and not at the next collection of garbage."""
@@ -311,3 +314,9 @@ class NumpyHost(python.Host):
     ) -> python.Jump | int:
         outcome: python.Jump | int = self.loops.run(loop, frame, iterator)
         return outcome
+
+    def run_call(self, function: python.Function, args: Sequence[Any]) -> python.Jump | None:
+        return self._functions.run(function, args)
+
+    def after_call(self, function: python.Function) -> None:
+        self._functions.note_return(function)

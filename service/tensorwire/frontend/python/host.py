@@ -61,6 +61,8 @@ class Host(ABC):
     watches_statements = False
     # How many rounds a loop makes, over all the times that it starts, before `run_loop` is asked.
     rounds_before_offer = NEVER
+    # How many calls of each function `run_call` may decline before it is no longer asked.
+    calls_to_offer = 0
 
     @abstractmethod
     def poll(self) -> None:
@@ -185,3 +187,11 @@ class Host(ABC):
         of rounds after which to be asked again. A comprehension comes as the `for` that it means.
         """
         return NEVER
+
+    def run_call(self, function: Any, args: Sequence[Any]) -> Jump | None:
+        """Before a function's body, with a value for each parameter. Make the call, or decline."""
+        return None
+
+    def after_call(self, function: Any) -> None:
+        """A call that `run_call` declined has returned."""
+        return None

@@ -93,13 +93,14 @@ class Run:
         # Any tick may have added a reference to a container.
         self._guessed += _TICKS * POINTER_BYTES
         self.fuel = _TICKS
-        if self._poll_if_due():
+        if self.poll_if_due():
             self._polls += 1
             if self._polls % _POLLS_PER_COUNT == 1:
                 self._count_blocks()
             self._settle(0)
 
-    def _poll_if_due(self) -> bool:
+    def poll_if_due(self) -> bool:
+        """For work that makes no objects, this is all of `refuel` that is needed."""
         if self.ended:
             raise self.ended
         if perf_counter() < self._next_poll:
@@ -150,7 +151,7 @@ class Run:
         if self._charged + self._guessed > self._live + _FREE_BYTES:
             self._recent.clear()
             roots = [self.globals, self.set_orders, self._state]
-            self._live = live_bytes(roots, self._poll_if_due)
+            self._live = live_bytes(roots, self.poll_if_due)
             self._uncollected += self._charged
             if self._uncollected > self._live + _COLLECT_AFTER_BYTES:
                 self._uncollected = 0

@@ -1,6 +1,7 @@
 """Reductions along any axes, by their recorded formulas and in the order of `folding`."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import INT64
 from tensorwire.cpu.chains.chain import (
@@ -23,9 +24,12 @@ from tensorwire.cpu.codegen.folding import (
     Terms,
     fold_chunk,
 )
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import INT32, Elements, where
 from tensorwire.cpu.codegen.vectors import ceil_divide, smaller, splat, with_lane
-from tensorwire.cpu.loops.code import Held, LoopCode, Strided, any_of
+from tensorwire.cpu.kernels.elementwise.casts import held_as
+from tensorwire.cpu.loops.code import Held, LoopCode, Strided, any_of, from_words
 from tensorwire.cpu.loops.formulas import Evaluation, Formula, formula_of
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
 from tensorwire.cpu.loops.tasks import Task
@@ -126,12 +130,18 @@ class _Row:
         return fold.finish(code, [Elements(code, p.dtype, p.handle, 1) for p in state], first)
 
 
-class _ShortRows:
-    """The same for rows of at most `FOLD_LANES` terms, with a row in each of the code's lanes."""
+class _SideBySide:
+    """The same for rows of one chunk, with a row in each of the code's lanes."""
 
-    def __init__(self, code: LoopCode, formula: Formula, first_row: Strided) -> None:
-        """`first_row` has the axes of the rows and of their terms."""
-        self._code, self._formula, self._rows = code, formula, first_row
+    def __init__(
+        self,
+        code: LoopCode,
+        formula: Formula,
+        count: Elements,
+        load: Callable[[Elements], Elements],
+    ) -> None:
+        """`load` gives the element that each row has at a position."""
+        self._code, self._formula, self._count, self._load = code, formula, count, load
         self._computed: set[str] = set()
         self._values = Evaluation(code, formula.instructions, (), self._computed)
 
@@ -140,26 +150,21 @@ class _ShortRows:
         for position in needed_for(instructions, wanted):
             term = instructions[position]
             if isinstance(term, TermCount):
-                known[position] = self._code.spread(self._rows.shape[1], INT64)
+                known[position] = self._code.spread(self._count, INT64)
             elif isinstance(term, Folded) and position not in known:
                 known |= enumerate(self._fold(term), position - term.part)
         return [self._values.standard(self._values[each]) for each in wanted]
 
     def _terms(self, position: int, column: Elements) -> Elements:
-        code, lanes = self._code, self._code.lanes
-        with code.with_lanes(1):
-            first, *rest = (self._rows.load(code.integer(row), column) for row in range(lanes))
-        elements = splat(first, lanes)
-        for lane, element in enumerate(rest, 1):
-            elements = with_lane(elements, lane, element)
-        values = Evaluation(code, self._formula.instructions, [elements], self._computed)
+        elements = [self._load(column)]
+        values = Evaluation(self._code, self._formula.instructions, elements, self._computed)
         values.known |= self._values.known
         return values[position]
 
     def _fold(self, folded: Folded) -> State:
-        code, fold, count = self._code, FOLDS[folded.fold], self._rows.shape[1]
+        code, fold, count = self._code, FOLDS[folded.fold], self._count
         parameters = [self._values.standard(self._values[each]) for each in folded.operands[1:]]
-        # The state of each of the fold's lanes, of which each takes one term.
+        # The state of each of the fold's lanes.
         sizes = [code.lanes * dtype.itemsize for dtype, _ in fold.start]
         parts = [code.on_stack(FOLD_LANES * size) for size in sizes]
 
@@ -174,15 +179,28 @@ class _ShortRows:
             for place, part in zip(places(lane), state, strict=True):
                 code.store(place, part)
 
-        for lane in code.range(0, count):
-            terms = self._terms(folded.operands[0], lane)
-            position = code.spread(lane.convert(INT32), INT32)
-            store(lane, fold.absorb(fold.fresh_state(code), terms, position, *parameters))
+        def absorb(at: str, *state: Elements) -> State:
+            terms = self._terms(folded.operands[0], column := code.integer(at))
+            position = code.spread(column.convert(INT32), INT32)
+            return fold.absorb(state, terms, position, *parameters)
+
+        for lane in code.range(0, smaller(count, FOLD_LANES)):
+            first = absorb(lane.handle, *fold.fresh_state(code))
+            store(lane, code.loop((lane + FOLD_LANES, count, FOLD_LANES), absorb, first))
         for level in code.range(0, len(HALVES)):
             half = code.integer(HALVES[0]) >> level
             for lane in code.range(0, smaller(count - half, half)):
                 store(lane, fold.merge(load(lane), load(lane + half)))
         return fold.finish(code, load(code.integer(0)), 0)
+
+
+def _result(
+    code: LoopCode, formula: Formula, rows: _Row | _SideBySide, mask: Elements | None = None
+) -> Elements:
+    result, *checks = rows.results([formula.result, *formula.checks])
+    if checks:
+        code.decline_if(code.any_lane(any_of(checks) & mask if mask else any_of(checks)))
+    return result
 
 
 def _reduce_rows(
@@ -191,19 +209,52 @@ def _reduce_rows(
     """Rows of at most `most_terms` are taken `lanes` at a time."""
     rows, count = table.shape
 
-    def write(row: Elements, evaluation: _Row | _ShortRows) -> None:
-        result, *faults = evaluation.results([formula.result, *formula.checks])
-        if faults:
-            code.decline_if(code.any_lane(any_of(faults)))
-        code.store(out.at(row).start, result)
+    def gathered(first: Elements, column: Elements) -> Elements:
+        with code.with_lanes(1):
+            head, *rest = (table.load(first + row, column) for row in range(lanes))
+        elements = splat(head, lanes)
+        for lane, element in enumerate(rest, 1):
+            elements = with_lane(elements, lane, element)
+        return elements
 
     in_groups = where(count <= most_terms, rows & -lanes, 0)
     for row in code.range(0, in_groups, lanes):
-        group = table._replace(start=table.at(row).start)
         with code.with_lanes(lanes):
-            write(row, _ShortRows(code, formula, group))
+            group = _SideBySide(code, formula, count, functools.partial(gathered, row))
+            code.store(out.at(row).start, _result(code, formula, group))
     for row in code.range(in_groups, rows):
-        write(row, _Row(code, formula.instructions, [str(table.at(row).start)], count, False))
+        one = _Row(code, formula.instructions, [str(table.at(row).start)], count, False)
+        code.store(out.at(row).start, _result(code, formula, one))
+
+
+def _columns_at_once(x: Strided) -> int:
+    return VECTOR_BYTES // max(x.dtype.itemsize, INT32.itemsize)
+
+
+def _reduce_columns(
+    code: Task, formula: Formula, out: Strided, terms: Strided, width: Elements
+) -> None:
+    """`terms` is a dense stack of matrices that are `width` wide. A task's row is some columns."""
+    count, size, lanes = terms.shape[1], terms.dtype.itemsize, _columns_at_once(terms)
+    groups = ceil_divide(width, lanes)
+    for group in code.range(code.first, code.stop):
+        matrix = quotient(group, groups)
+        column = (group - matrix * groups) * lanes
+        top = code.advance(terms.start, matrix * count * width + column, size)
+        mask = code.lanes_for(width - column, lanes)
+
+        def load(row: Elements, top: str = top, mask: Elements = mask) -> Elements:
+            return code.load_some(code.advance(top, row, width * size), held_as(terms.dtype), mask)
+
+        with code.with_lanes(lanes):
+            result = _result(code, formula, _SideBySide(code, formula, count, load), mask)
+        code.store_some(out.at(matrix * width + column).start, result, mask)
+
+
+def _trailing_axes(op: Reduce, rank: int) -> range:
+    """Those that follow the reduced ones, if no axis between those is kept."""
+    are_adjacent = op.axes[-1] - op.axes[0] + 1 == len(op.axes)
+    return range(op.axes[-1] + 1, rank) if are_adjacent else range(0)
 
 
 @SHORTCUTS.register(Reduce)
@@ -212,9 +263,15 @@ def _reduce(code: Shortcut, op: Reduce, x: Strided) -> tuple[Held, Elements]:
     shape = [x.shape[axis] for axis in kept]
     count, rows = code.size_of([x.shape[axis] for axis in op.axes]), code.size_of(shape)
     code.decline_if((count < 1) | (count > _MOST_TERMS) | (rows < 1))
-    size = code.integer(x.dtype.itemsize)
-    dense = code.dense(x.permuted([*kept, *op.axes]))
-    table = dense._replace(shape=(rows, count), strides=(count * size, size))
+    size, turned = code.integer(x.dtype.itemsize), x.permuted([*kept, *op.axes])
+    trailing = _trailing_axes(op, len(x.shape))
+    width = code.size_of([x.shape[axis] for axis in trailing])
+    # Where the results lie side by side in `x` too, its terms need not be brought together.
+    by_columns = (width > 1) & (count <= CHUNK_TERMS)
+    if trailing:
+        pairs = zip(x.words, turned.words, strict=True)
+        turned = from_words(x.dtype, [where(by_columns, *pair) for pair in pairs])
+    table = code.dense(turned)._replace(shape=(rows, count), strides=(count * size, size))
     formula, dtype = formula_of(op.reduction, x.dtype), op.result_dtype(x.dtype)
     if not kept:
         start = code.pointer(code.on_stack(dtype.itemsize))
@@ -222,11 +279,18 @@ def _reduce(code: Shortcut, op: Reduce, x: Strided) -> tuple[Held, Elements]:
         _reduce_rows(code, formula, out, table, 1, FOLD_LANES // 2)
         return out.load(), count
 
-    def write(task: Task, out: Strided, table: Strided) -> None:
-        out, table = task.own_rows(out), task.own_rows(table)
-        _reduce_rows(task, formula, out, table, _SHORT_ROWS, FOLD_LANES)
+    def write(task: Task, out: Strided, table: Strided, width: Elements) -> None:
+        with task.if_(width.equals(1)):
+            own = task.own_rows(out), task.own_rows(table)
+            _reduce_rows(task, formula, *own, _SHORT_ROWS, FOLD_LANES)
+        if trailing:
+            with task.else_():
+                _reduce_columns(task, formula, out, table, width)
 
     out = code.allocate(dtype, shape)
     flat = out._replace(shape=(rows,), strides=(code.integer(dtype.itemsize),))
-    code.in_tasks(rows, rows * count * _TERM_COST, [flat, table], write)
+    groups = quotient(rows, width) * ceil_divide(width, _columns_at_once(x))
+    parts = where(by_columns, groups, rows)
+    work = where(by_columns, rows * count >> 1, rows * count * _TERM_COST)
+    code.in_tasks(parts, work, [flat, table, where(by_columns, width, 1)], write)
     return out, rows * count

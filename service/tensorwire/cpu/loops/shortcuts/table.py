@@ -43,6 +43,11 @@ class Shortcut(LoopCode):
         with self.else_():
             self.decline_if(self.ask(SHARE, frame.convert(INT64), work).equals(DECLINED))
 
+    def give(self, result: Held | None, work: Elements) -> None:
+        """End here."""
+        self.write_values("%words", [] if result is None else [result])
+        self.leave(work | 1)
+
     def dense(self, array: Strided) -> Strided:
         """The array, or else a copy, with no gaps. Its strides are not to be relied on."""
 
@@ -66,11 +71,10 @@ class _Loaded:
 
         def build() -> bytes:
             code = Shortcut()
-            result, work = write(code, op, *code.read_values("%words", specs))
+            code.give(*write(code, op, *code.read_values("%words", specs)))
             assert code.sites <= SITES_PER_CALL
-            code.write_values("%words", [] if result is None else [result])
             task = [code.task] if code.task else []
-            return compile_functions([(code, code.finish(work | 1)), allocator(), *task])
+            return compile_functions([(code, code.finish()), allocator(), *task])
 
         self._code = CacheEntry((write.__module__,), _NAME, f"{op!r} {specs}").load(build)
         self.address, self.nbytes = self._code.address_of(_NAME), self._code.nbytes

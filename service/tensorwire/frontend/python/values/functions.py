@@ -61,7 +61,7 @@ class Template(Protocol):
 class Function(Invocable):
     """`defaults` are by the parameter's name."""
 
-    __slots__ = ("_body", "_tail", "cells", "code", "defaults", "fields", "run")
+    __slots__ = ("_body", "_offers", "_tail", "cells", "code", "defaults", "fields", "run")
     kind_name = "function"
 
     def __init__(self, code: Template, run: Run, cells: list[Any], defaults: dict[str, Any]):
@@ -72,11 +72,15 @@ class Function(Invocable):
         self.fields: dict[str, Any] = {}
         self._body: Body | None = None
         self._tail: list[Any] = []
+        self._offers = 0
 
     def _prepare(self) -> Body:
         self._body = body = self.code.body()
         self._tail = [*body.before_cells, *self.cells, *body.after_cells]
         self.run.charge(self._tail.__sizeof__())
+        # A closure may be made anew for each call, so that its offers would never end.
+        if isinstance(self.code.node, ast.FunctionDef) and body.arity >= 0 and not self.cells:
+            self._offers = self.run.host.calls_to_offer
         return body
 
     def invoke(self, args: Args, kwargs: Keywords) -> Any:
@@ -89,11 +93,18 @@ class Function(Invocable):
         if run.depth >= MAX_CALL_DEPTH:
             detail = f"Calls may nest {MAX_CALL_DEPTH} deep; write a loop instead."
             raise too_large(detail, MAX_CALL_DEPTH)
+        if offers := self._offers:
+            if jump := ask(run.host.run_call, self, args):
+                return jump.value
+            self._offers -= 1
         run.depth += 1
         try:
-            return body.run([run, run.globals, None, *args, *self._tail])
+            result = body.run([run, run.globals, None, *args, *self._tail])
         finally:
             run.depth -= 1
+        if offers:
+            run.host.after_call(self)
+        return result
 
     @property
     def node(self) -> ast.FunctionDef | ast.Lambda:

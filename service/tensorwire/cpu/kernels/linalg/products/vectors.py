@@ -51,10 +51,9 @@ def _piece_of(code: Assembler, out: Buffer, matrices: Buffer) -> tuple[Buffer, B
     )
 
 
-def _by_rows(
-    code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer, height: int
+def fill_by_rows(
+    code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer, height: int = _STREAMS
 ) -> Elements:
-    out, matrices = _piece_of(code, out, matrices)
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, vectors, lanes = matrices.dense(), vectors.dense(), VECTOR_BYTES // dtype.itemsize
     poison = Variable(code.literal(0, dtype, 1))
@@ -85,9 +84,8 @@ def _by_rows(
     return is_poisoned(poison)
 
 
-def _by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer) -> Elements:
+def fill_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer) -> Elements:
     """The rows fill a vector. The last vector of them may overlap the one before."""
-    out, matrices = _piece_of(code, out, matrices)
     (count, rows, depth), dtype = matrices.shape, out.dtype
     matrices, lanes = matrices.dense(1), VECTOR_BYTES // dtype.itemsize
     zero, strip = code.literal(0, dtype, lanes), _STRIP_VECTORS * lanes
@@ -146,10 +144,20 @@ def _by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer)
     return is_poisoned(poison)
 
 
+def _piece_by_rows(
+    code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer, height: int
+) -> Elements:
+    return fill_by_rows(code, *_piece_of(code, out, matrices), vectors, height)
+
+
+def _piece_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer) -> Elements:
+    return fill_by_columns(code, *_piece_of(code, out, matrices), vectors)
+
+
 _WAYS: dict[str, tuple[Writer, dict[str, int]]] = {
-    "columns": (_by_columns, {}),
-    "rows": (_by_rows, {"height": _STREAMS}),
-    "one row": (_by_rows, {"height": 1}),
+    "columns": (_piece_by_columns, {}),
+    "rows": (_piece_by_rows, {"height": _STREAMS}),
+    "one row": (_piece_by_rows, {"height": 1}),
 }
 _UNMIXED = {
     (dtype, way): at_start(write, (dtype, 2), (dtype, 3), (dtype, 2), **constants)

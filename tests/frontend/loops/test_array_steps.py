@@ -1,0 +1,95 @@
+"""Steps on arrays that native code does by itself, with the interpreter's bits and errors."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from tensorwire.frontend.loops.execution import Execution
+from tests.frontend.loops.speeds import assert_as_python, at_both_speeds
+
+_RNG = np.random.default_rng(0)
+INPUTS = {
+    "m": _RNG.normal(size=(150, 140)),
+    "f": _RNG.normal(size=(3, 37, 21)).astype(np.float32),
+    "k": _RNG.integers(1, 9, (3, 70)),
+    "z": _RNG.normal(size=(70, 9, 2)).view(complex)[..., 0],
+}
+# Each has rounds `n` whose lengths lie on both sides of a vector's, and adds arrays to `out`.
+_PROGRAMS = {
+    "rows that end within a vector": """
+for n in (1, 4, 5, 8, 9, 17, 64, 70):
+    k[1, :n] += 720 // k[0, :n]
+    out.append((m[:2, :n] * m[1:3, :n] + m[:2, :n]).sum(axis=1) + k[1].sum())
+""",
+    "reductions that keep the last axes": """
+for n in (1, 2, 16, 17, 37):
+    out.append(f[:, :n].sum(axis=1).ravel() + f[:, :n, :3].argmax(axis=1).sum())
+    out.append(m[: 4 * n, :n].std(axis=0) + k[:, :n].sum(axis=0))
+""",
+    "a matrix and a vector": """
+for n in (1, 15, 16, 63, 65, 140):
+    out.append(m[:, 0] @ m[:, :n] + m[:n] @ m[3] + m[n:, 1] @ m[n:, :n] + m[:n, :0] @ m[0, :0])
+""",
+    "masks": """
+for n in (1, 7, 64, 65, 70):
+    rows, w, picks = m[:n].copy(), z[:n].copy(), m[:n, :9] > 0
+    rows[rows > 1] = rows[rows > 1] * 2
+    rows[rows < 0] = n
+    w[picks] = w[picks] + w[picks]
+    z[:n] = w
+    out.append(np.concatenate([rows[rows > 1], m[:n, ::-1][rows < 1], m[:n, 0][picks[:, 1]]]))
+""",
+    "positions along several axes": """
+for n in (0, 1, 5):
+    i, j = k[0, :n] + np.arange(n) * 9, -k[1, :n]
+    m[i, j] = m[j, i] + 1
+    m[j, i] = n
+    out.append(m[i, j] + m[j, i])
+""",
+    "joins and triangles": """
+for n in (1, 3, 9):
+    a, b = m[0, :n], m[:n, 1]
+    table = np.hstack([np.column_stack((a, b)), np.vstack([m[: n - 1, :n], b[None]])])
+    table = np.concatenate((np.triu(table, 1), np.tril(table * 2, k=-1)), axis=-1)
+    out.append(np.hstack((table.sum(axis=0), np.stack([a, b], 1)[0], np.vstack((a, b))[1])))
+""",
+    "complex elements, products and results in place": """
+for n in (1, 3, 9):
+    w = z[:n, :n] @ z[9 : 9 + n] * z[n, -n]
+    np.multiply(w, w, w)
+    z[20 : 20 + n] += np.add(w, z[:n], out=w)
+    z[30, :n] = z[:n] @ z[40]
+    out.append(np.negative(m[0], m[n]) * z[n, 0].imag)
+""",
+}
+
+
+def _text(body):
+    return f"import numpy as np\nout = []\n{body}\nnp.concatenate(out), m, k, z"
+
+
+@pytest.mark.parametrize("name", _PROGRAMS)
+def test_a_kind_of_step_needs_no_interpreter(engine, name):
+    text = _text(_PROGRAMS[name])
+    with mock.patch.object(Execution, "_interpret", side_effect=AssertionError):
+        outcome = at_both_speeds(engine, text, INPUTS)
+    assert (outcome.native_runs, outcome.refusals, outcome.restarts) == (1, (), 0)
+    assert_as_python(outcome, text, INPUTS)
+
+
+@pytest.mark.parametrize(
+    ("statement", "code"),
+    [
+        ("t = np.hstack((m[:2], m[: 2 + n]))", "SHAPE_MISMATCH"),
+        ("t = m[k[0], k[1] + 140 * n]", "INDEX_OUT_OF_RANGE"),
+        ("m[k[0, : 70 - n], k[1]] = 0", "SHAPE_MISMATCH"),
+        ("t = z[0] * z[1, 9 * n]", "INDEX_OUT_OF_RANGE"),
+        ("t = (k + n * 2**62).sum(axis=0)", "NUMERIC_OVERFLOW"),
+        ("t = (m * 1e300) @ (m[0] * (1 + n * 1e9))", "NUMERIC_OVERFLOW"),
+    ],
+)
+def test_an_error_is_the_interpreters(engine, statement, code):
+    text = f"import numpy as np\nt = 0\nfor n in range(2):\n    {statement}\nt, m"
+    outcome = at_both_speeds(engine, text, INPUTS)
+    assert (outcome.seen[0], outcome.refusals, outcome.restarts) == (code, (), 0)
