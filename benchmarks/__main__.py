@@ -15,6 +15,7 @@ from benchmarks.report import chart, loop_tables, machine, page, tables
 from benchmarks.search import run as search
 from benchmarks.served import run as served
 from benchmarks.served import wrk
+from benchmarks.sweep import run as sweep
 
 T = TypeVar("T")
 
@@ -39,6 +40,8 @@ def benchmark(options: Options) -> None:
         if timed:
             regions[group.name] = tables.kernel_table(group, timed)
             bars[group.name] = _bars(timed)
+    if "sweep" in parts:
+        regions |= sweep.regions(options)
     if "first-run" in parts and (first_runs := [*first_run.run(options)]):
         regions["first-run"] = tables.first_run_table(first_runs)
     if "loops" in parts:
@@ -83,7 +86,7 @@ def _write(
 ) -> None:
     written = {name: figures.for_docs() for name, figures in regions.items()}
     # These can be timed without the peers, whose versions this table would then lose.
-    if not {*options.parts} <= {"loops", "libraries", "files", "clients"}:
+    if not {*options.parts} <= {"sweep", "loops", "libraries", "files", "clients"}:
         written["machine"] = machine.describe(options.threads)
     page.rewrite(options.docs / "performance.md", written)
     if bars.keys() >= _CHARTED.keys():

@@ -1,12 +1,8 @@
 """The part `libraries`: calls of NumPy and SciPy, against Python, with every result checked."""
 
-import pickle
-import subprocess
-import sys
 from typing import NamedTuple
 
 from benchmarks import processes
-from benchmarks.errors import BenchmarkError
 from benchmarks.loops.cases import Case, read_group
 from benchmarks.loops.timing import Timed, time_case
 from benchmarks.options import OURS, Options
@@ -53,13 +49,7 @@ def _small_call(once: Timed, often: Timed) -> list[str]:
 
 
 def regions(options: Options) -> dict[str, Figures]:
-    """They are timed in a new process, whose BLAS is set up as for the other parts."""
-    command, env = [sys.executable, "-m", __name__], processes.environment(options.threads)
-    with processes.running(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
-        reply, _ = worker.communicate(pickle.dumps(options))
-    if worker.returncode:
-        raise BenchmarkError("The library calls could not be timed.")
-    large, callbacks, small = pickle.loads(reply)
+    large, callbacks, small = processes.ask(__name__, options, options.threads)
     columns = ["Tensorwire", "Python", "Ratio", "Target"]
     tables = {
         "libraries-large": Figures(
@@ -79,6 +69,4 @@ def regions(options: Options) -> dict[str, Figures]:
 
 
 if __name__ == "__main__":
-    processes.run_to_end(
-        lambda: pickle.dump(tuple(_measure(pickle.load(sys.stdin.buffer))), sys.stdout.buffer)
-    )
+    processes.answer(lambda options: tuple(_measure(options)))

@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ T = TypeVar("T")
 PARTS = (
     "kernels",
     "ops",
+    "sweep",
     "programs",
     "first-run",
     "loops",
@@ -53,6 +55,7 @@ class Options:
     rounds: int
     seconds: float | None
     threads: int
+    seed: int
     write: bool
     docs: Path
 
@@ -76,8 +79,9 @@ def parse() -> Options:
     add("-k", "--match", action="append", default=[], metavar="TEXT", help="cases named so; repeat")
     add("-c", "--contestants", metavar="A,B", help=f"beside Tensorwire: {', '.join([*LABELS][1:])}")
     add("-r", "--rounds", type=int, default=5, help="turns for each contestant [5]")
-    add("-s", "--seconds", type=float, help="of one turn [0.05; served 2, pipeline 1]")
+    add("-s", "--seconds", type=float, help="of one turn [0.05; sweep 0.004, served 2, pipeline 1]")
     add("-t", "--threads", type=int, default=machine.usable_cpus(), help="for everyone [the CPUs]")
+    add("--seed", type=int, default=random.randrange(10**6), help="of the sweep [a new one]")
     add("--write", action="store_true", help="rewrite the tables and chart of the parts that ran")
     add("--docs", type=Path, default=ROOT / "docs", metavar="DIR", help="holds performance.md")
     given = parser.parse_intermixed_args()

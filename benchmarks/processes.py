@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -60,6 +61,20 @@ def running(
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
+
+
+def ask(module: str, question: object, blas_threads: int) -> Any:
+    """What a module's `answer` gives, in a new process whose BLAS is set up as the peers' are."""
+    command, env = [sys.executable, "-m", module], environment(blas_threads)
+    with running(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        reply, _ = worker.communicate(pickle.dumps(question))
+    if worker.returncode:
+        raise BenchmarkError(f"{module} could not time its cases.")
+    return pickle.loads(reply)
+
+
+def answer(function: Callable[[Any], object]) -> None:
+    run_to_end(lambda: pickle.dump(function(pickle.load(sys.stdin.buffer)), sys.stdout.buffer))
 
 
 def _group(leader: int) -> dict[Path, list[str]]:

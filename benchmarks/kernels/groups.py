@@ -33,7 +33,7 @@ GROUPS = (
     Group("kernels", "kernels", HEADLINE, _CORE_PEERS, Target(1.6, 4)),
     Group("more", "kernels", MORE, _CORE_PEERS),
     Group(
-        "ops", "ops", OPS, ("numpy", "torch"), Target(1.5, 2.5), Target(0.6), peers_keep_memory=True
+        "ops", "ops", OPS, ("numpy", "torch"), Target(1.7, 2.5), Target(0.7), peers_keep_memory=True
     ),
     Group(
         "programs",

@@ -66,11 +66,11 @@ class ProgramCase:
         plain = texts.results_of(program(**inputs))
         expected = ExpectedResults(self.judged, [np.asarray(each).dtype for each in plain])
         if self.judged != "results":
-            expected.inputs = {name: _widened(each) for name, each in inputs.items()}
+            expected.inputs = {name: widened(each) for name, each in inputs.items()}
         if self.bound is None:
             expected.parts = [Expected(each, each.dtype) for each in expected.compared(plain)]
             return expected
-        wide = program(**{name: _widened(each) for name, each in inputs.items()})
+        wide = program(**{name: widened(each) for name, each in inputs.items()})
         eps = float(np.finfo(np.result_type(np.float32, *expected.dtypes)).eps)
         for values in expected.compared(texts.results_of(wide)):
             ours = self.bound(values, eps)
@@ -88,7 +88,7 @@ class ExpectedResults:
 
     def compared(self, results: Sequence[Any]) -> list[np.ndarray]:
         judge = texts.as_function(self.judged, ["results", *self.inputs], numpy_extras.NAMES)
-        found = judge([_widened(each) for each in results], **self.inputs)
+        found = judge([widened(each) for each in results], **self.inputs)
         return [np.asarray(each) for each in texts.results_of(found)]
 
     def check(self, returned: Any, *, ours: bool) -> None:
@@ -102,6 +102,6 @@ class ExpectedResults:
             part.check(found, ours=ours)
 
 
-def _widened(x: Any) -> np.ndarray:
+def widened(x: Any) -> np.ndarray:
     x = np.asarray(x)
     return x.astype({"f": np.float64, "c": np.complex128}.get(x.dtype.kind, x.dtype))

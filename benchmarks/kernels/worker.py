@@ -17,6 +17,20 @@ from benchmarks.errors import WrongResultError
 _TRIAL_S = 0.03
 
 
+def time_calls(call: Callable[[], Any], seconds: float) -> tuple[list[float], Any]:
+    """Seconds for each call after the first, which wakes the threads, and the last one's result."""
+    result = call()
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        # Freed first, and on the clock, so that an allocator can hand the memory out again.
+        del result
+        result = call()
+        times.append(time.perf_counter() - start)
+    return times, result
+
+
 class Worker:
     def __init__(self, name: str, threads: int) -> None:
         self._module = importlib.import_module(f"benchmarks.kernels.contestants.with_{name}")
@@ -40,16 +54,7 @@ class Worker:
         return self._time(self._call, seconds)
 
     def _time(self, call: Callable[[], Any], seconds: float) -> list[float]:
-        """Seconds for each call after the first, which wakes the threads. Checks the last."""
-        result = call()
-        times: list[float] = []
-        end = time.perf_counter() + seconds
-        while not times or time.perf_counter() < end:
-            start = time.perf_counter()
-            # Freed first, and on the clock, so that an allocator can hand the memory out again.
-            del result
-            result = call()
-            times.append(time.perf_counter() - start)
+        times, result = time_calls(call, seconds)
         self._expected.check(result, ours=self._ours)
         return times
 
