@@ -112,3 +112,34 @@ def test_round_numbers_come_out_whole(engine):
             assert engine.run(name, x=np.zeros((), dtype)) == 1
         for name in ("erf", "tanh", "sigmoid"):
             assert engine.run(name, x=np.array(50, dtype)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_power_or_root_that_is_a_float_is_exact(engine, dtype):
+    limit = 2 ** (np.finfo(dtype).nmant + 1)
+    pairs = [(a, b) for a in range(-300, 301) for b in range(54) if abs(a) ** b < limit]
+    bases, exponents = np.array(pairs, dtype).T
+    assert engine.run("pow", a=bases, b=exponents).tolist() == [a**b for a, b in pairs]
+    roots = np.arange(-255, 256).astype(dtype)
+    assert engine.run("cbrt", x=roots * roots * roots).tolist() == roots.tolist()
+    assert engine.run("exp2", x=roots // 3).tolist() == [2.0**n for n in (roots // 3).tolist()]
+    assert engine.run("hypot", a=3 * roots, b=4 * roots).tolist() == abs(5 * roots).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@mpmath.workprec(100)
+def test_powers_whose_exponent_magnifies_the_logarithm(engine, dtype):
+    random, widest = np.random.default_rng(4), math.log(np.finfo(dtype).max)
+    a = random.uniform(0.6, 1.6, 300).astype(dtype)
+    b = (random.uniform(-widest, widest, 300) / np.log(a)).astype(dtype)
+    pairs = list(zip(a.tolist(), b.tolist(), strict=True))
+    assert_within_4_ulp(engine.run("pow", a=a, b=b), [mpmath.mpf(x) ** y for x, y in pairs], pairs)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_remainders_next_to_a_multiple_are_exact(engine, dtype):
+    random = np.random.default_rng(5)
+    b = random.standard_normal(3000).astype(dtype)
+    multiples = (b * np.round(2 ** random.uniform(0, 60, 3000))).astype(dtype)
+    for a in multiples, np.nextafter(multiples, 0), np.nextafter(multiples, np.inf):
+        assert engine.run("fmod", a=a, b=b).tolist() == np.fmod(a, b).tolist()

@@ -221,7 +221,8 @@ def run_task(frame: int, task: int, program_address: int, scratch: int, is_first
     thread = _Thread(nest, program, cursors, copy_cursors, states)
     if is_first:
         _prepare_scratch(thread, cursors + header_bytes(program))
-    failed, first = 0, task * nest.strips_per_task
+    first = task * nest.strips_per_task
     for strip in range(first, min(first + nest.strips_per_task, nest.strips)):
-        failed |= _run_strip(thread, strip)
-    return failed
+        if _run_strip(thread, strip):
+            return 1
+    return 0

@@ -23,13 +23,26 @@ from tensorwire.cpu.kernels.elementwise import (
     casts,
     exponential,
     floats,
+    hyperbolic,
     integers,
+    powers,
     special,
     trigonometric,
 )
 from tensorwire.cpu.kernels.reduce import folds
 
-DEFINING_MODULES = primitives, casts, exponential, floats, integers, special, trigonometric, folds
+DEFINING_MODULES = (
+    primitives,
+    casts,
+    exponential,
+    floats,
+    hyperbolic,
+    integers,
+    powers,
+    special,
+    trigonometric,
+    folds,
+)
 
 
 class CopyLoop(NamedTuple):

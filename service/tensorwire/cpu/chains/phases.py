@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.axes import AxisMap
-from tensorwire.core.dtypes import INT64, DType
+from tensorwire.core.dtypes import BOOL, INT64, DType
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.chains.chain import (
     FOLDS,
@@ -28,6 +28,7 @@ from tensorwire.cpu.chains.chain import (
     parts_of,
 )
 from tensorwire.cpu.codegen.folding import CHUNK_TERMS
+from tensorwire.cpu.codegen.loops import Compute, Literal
 from tensorwire.cpu.codegen.values import Elements
 
 Arrays: TypeAlias = tuple[Array, ...]
@@ -64,6 +65,34 @@ class Phase(NamedTuple):
         depths, varies = fold_depths(self.instructions), _varies_by_term(self)
         comes_later = any(depths[v] > 1 or (depths[v] and varies[v]) for v in self.needed())
         return not comes_later and not any(self.has_terms(each.array) for each in self.writes)
+
+
+class Witness(NamedTuple):
+    """A phase whose check fails at a term that settles an `any` or an `all`, and so ends early."""
+
+    phase: Phase
+    # The result, if there is such a term.
+    proves: bool
+
+
+def witness_for(whole: Phase) -> Witness | None:
+    """If the phase does no more than take `any` or `all` of all its terms."""
+    if whole.kept or whole.checks or len(whole.writes) != 1:
+        return None
+    instructions = whole.instructions
+    result = instructions[whole.writes[0].value]
+    if not (isinstance(result, Compute) and result.name == "convert" and result.dtype == BOOL):
+        return None
+    folded = instructions[result.operands[0]]
+    if not (isinstance(folded, Folded) and folded.fold[0] in ("any", "all")):
+        return None
+    (term,), proves = folded.operands, folded.fold[0] == "any"
+    if fold_depths(instructions)[term]:
+        return None
+    if not proves:
+        instructions += Literal(BOOL, b"\x01"), Compute(BOOL, "xor", (term, len(instructions)))
+        term = len(instructions) - 1
+    return Witness(Phase(instructions, (), (term,), whole.maps, whole.reduced or (), None), proves)
 
 
 class _Round(NamedTuple, Generic[Prepared]):

@@ -11,7 +11,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.cpu.chains import driver, launch
 from tensorwire.cpu.chains.frames import Pattern, blank_frame
-from tensorwire.cpu.chains.phases import Arrays, Phase, Split
+from tensorwire.cpu.chains.phases import Arrays, Phase, Split, witness_for
 from tensorwire.cpu.chains.program import Program, general_program, specialize
 from tensorwire.cpu.chains.tables import Status
 from tensorwire.cpu.codegen.background import COMPILER
@@ -72,6 +72,11 @@ class Runner:
     def split(self) -> Split["Runner"]:
         return Split(self.phase, runner_for)
 
+    @functools.cached_property
+    def _witness(self) -> tuple["Runner", bool] | None:
+        witness = witness_for(self.phase)
+        return (runner_for(witness.phase), witness.proves) if witness else None
+
     def run(self, job: Job, arrays: Arrays) -> bool:
         """Returns whether a check failed, in which case the results mean nothing."""
         frame, (held, pattern) = self.blank.words.copy(), self._last
@@ -101,6 +106,10 @@ class Runner:
         return loop.run(job, frame, scratch_bytes)
 
     def _conclude(self, job: Job, arrays: Arrays, frame: Array, status: int) -> bool:
+        if status == Status.MUST_SPLIT and self._witness:
+            seeker, proves = self._witness
+            arrays[self.phase.writes[0].array][...] = seeker.run(job, arrays) == proves
+            return False
         if status == Status.MUST_SPLIT:
             lengths = frame[self.blank.lengths].tolist()
             return any(

@@ -1,5 +1,6 @@
 """The operations that LLVM has itself. Integers wrap here, and no operand makes one trap."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INTEGERS, DType
@@ -94,15 +95,28 @@ def _shift_right(dtype: DType, x: Elements, count: Elements) -> Elements:
     return where(_is_short(count), shift(dtype, x, count), beyond)
 
 
+def _is_beyond(x: Elements, bits: int) -> Elements:
+    """Whether the size of a 64-bit integer is past 2^bits."""
+    if x.dtype.kind == "u":
+        return x >= 2**bits
+    return (x + 2**bits).view(unsigned_twin(x.dtype)) >= 2 ** (bits + 1)
+
+
 def _quotient(dtype: DType, a: Elements, b: Elements) -> Elements:
     """Rounded toward 0. What a divisor of 0 gives means nothing."""
 
-    def divide(divisor: Elements) -> Elements:
-        if dtype.itemsize == 8:
-            return _instruction("", "sdiv", "udiv")(dtype, a, divisor)
+    def as_floats(divisor: Elements) -> Elements:
         # Processors divide only floats as vectors, and these are wide enough to be exact.
         real = FLOAT32 if dtype.itemsize <= 2 else FLOAT64
         return (a.convert(real) / divisor.convert(real)).convert(dtype)
+
+    def divide(divisor: Elements) -> Elements:
+        if dtype.itemsize < 8:
+            return as_floats(divisor)
+        by_lane = functools.partial(_instruction("", "sdiv", "udiv"), dtype, a, divisor)
+        if a.builder.lanes == 1:
+            return by_lane()
+        return rarely(_is_beyond(a, 52), by_lane, as_floats(divisor))
 
     if dtype.kind == "u":
         return divide(where(b.equals(0), 1, b))
@@ -111,9 +125,16 @@ def _quotient(dtype: DType, a: Elements, b: Elements) -> Elements:
 
 def _product_overflows(_: DType, a: Elements, b: Elements) -> Elements:
     code: Assembler = a.builder
-    pair = f"{{{code.type_of(a.dtype)}, {code.type_of(BOOL)}}}"
-    both = code.call(f"llvm.{'s' if a.dtype.kind == 'i' else 'u'}mul.with.overflow", pair, a, b)
-    return code.value(f"extractvalue {pair} {both}, 1", BOOL)
+
+    def exactly() -> Elements:
+        pair = f"{{{code.type_of(a.dtype)}, {code.type_of(BOOL)}}}"
+        both = code.call(f"llvm.{'s' if a.dtype.kind == 'i' else 'u'}mul.with.overflow", pair, a, b)
+        return code.value(f"extractvalue {pair} {both}, 1", BOOL)
+
+    if a.dtype.itemsize < 8 or code.lanes == 1:
+        return exactly()
+    # With 64 bits, that goes lane by lane.
+    return rarely(_is_beyond(a, 31) | _is_beyond(b, 31), exactly, code.literal(False, BOOL))
 
 
 def _extreme(wins: Callable[[Elements, Elements], Elements]) -> Emit:

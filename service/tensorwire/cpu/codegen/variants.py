@@ -29,6 +29,8 @@ WORTH_COMPILING = 1 << 21
 _MOST_REMEMBERED = 1024
 # What a variant is given when threads share it. Both are 0 in a plain call.
 PIECE, ARGUMENT = "%piece", "%argument"
+# Its first words are the `id` of each array.
+FRAME = "%ids"
 
 
 class Variant:
@@ -45,9 +47,9 @@ class Variant:
 
     def build(self) -> bytes:
         # The caller gives each array's `id`, since `ctypes` takes longer than a small kernel.
-        code = Assembler(self.symbol, f"ptr %ids, i64 {PIECE}, i64 {ARGUMENT}")
+        code = Assembler(self.symbol, f"ptr {FRAME}, i64 {PIECE}, i64 {ARGUMENT}")
         arrays = [
-            of_array(code.pointer(code.word("%ids", number, "ptr")), *kind)
+            of_array(code.pointer(code.word(FRAME, number, "ptr")), *kind)
             for number, kind in enumerate(self._kinds)
         ]
         result = self._write(code, *arrays, **self._constants)
@@ -107,12 +109,17 @@ def at_start(write: Writer, *kinds: tuple[DType, int], **constants: Hashable) ->
     return _Resident(Variant(write, *kinds, **constants))
 
 
+def load_now(write: Writer, arrays: Sequence[Array], constants: dict[str, Hashable]) -> Loaded:
+    """Waits for the variant to be compiled, if it is new."""
+    variant = _variant_for(write, arrays, constants)
+    return COMPILER.build_now(variant.name, lambda: Loaded(variant))
+
+
 def emitted(write: Writer) -> Callable[..., bool]:
     """Makes `kernel(*arrays, **constants)`, which waits for each new variant to be compiled."""
 
     def run(*arrays: Array, **constants: Hashable) -> bool:
-        variant = _variant_for(write, arrays, constants)
-        return COMPILER.build_now(variant.name, lambda: Loaded(variant))(*arrays)
+        return load_now(write, arrays, constants)(*arrays)
 
     return run
 

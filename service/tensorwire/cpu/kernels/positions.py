@@ -1,35 +1,75 @@
-"""The positions of the elements that are not 0, in two passes: counting, then writing."""
+"""The positions of the elements that are true, in two passes: counting, then writing."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.core.dtypes import BOOL, UINT8, UINT64
+from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.codegen.vectors import first_lanes, smaller
+from tensorwire.cpu.parallel.spans import Span, shared
+
+_WORD_BITS = 64
 
 
-def _marks(values: Array) -> Array:
-    # NumPy finds the set elements of a boolean array many times faster than those of any other.
-    return values if values.dtype.kind == "b" else np.asarray(values != 0)
+def _words(
+    code: Assembler, marks: Buffer, block: Elements, length: int
+) -> Iterator[tuple[Elements, Elements]]:
+    """A loop in the code, over where each 64 of a block's marks start, and their bits."""
+    marks, stop = marks.dense(), smaller((block + 1) * length, marks.shape[0])
+    for start in code.range(block * length, stop, _WORD_BITS):
+        loaded = Variable(code.literal(0, UINT8, _WORD_BITS))
+        with code.if_(start + _WORD_BITS <= stop):
+            loaded.value = marks.load(start, lanes=_WORD_BITS)
+        with code.else_():
+            present = first_lanes(stop - start, _WORD_BITS)
+            loaded.value = code.load_some(marks.at(start).start, UINT8, present)
+        yield start, code.integer(code.let(f"bitcast {code.typed(loaded.value > 0)} to i64"))
 
 
-def count_by_tile(job: Job, before: Array, total: Array, x: Array) -> None:
-    flat, counts = x.reshape(-1), np.empty_like(before)
+@shared
+def _count(code: Assembler, span: Span, counts: Buffer, marks: Buffer, length: int) -> None:
+    for block in code.range(*span):
+        count = Variable(code.integer(0))
+        for _, bits in _words(code, marks, block, length):
+            count.value += code.intrinsic("ctpop", bits)
+        counts.store(count.value, block)
 
-    def task(start: int, stop: int) -> None:
-        counts[start // TILE_ELEMENTS] = np.count_nonzero(_marks(flat[start:stop]))
 
-    job.split_range(flat.size, TILE_ELEMENTS, task)
-    before[...], total[...] = np.cumsum(counts) - counts, counts.sum()
+def count_by_block(length: int, job: Job, before: Array, total: Array, marks: Array) -> None:
+    counts = np.empty_like(before)
+    _count(job, len(counts), length // 16, counts, marks.reshape(-1), length=length)
+    np.subtract(counts.cumsum(), counts, out=before)
+    total[...] = counts.sum()
 
 
-def fill_positions(job: Job, out: Array, x: Array, before: Array) -> None:
-    flat = x.reshape(-1)
+def _write_index(code: Assembler, out: Buffer, at: Elements, flat: Elements, x: Buffer) -> None:
+    for axis in range(len(x.shape) - 1, 0, -1):
+        outer = code.integer(code.scalar("udiv", flat, x.shape[axis]))
+        out.store(flat - outer * x.shape[axis], axis, at)
+        flat = outer
+    out.store(flat, 0, at)
 
-    def task(start: int, stop: int) -> None:
-        places = np.flatnonzero(_marks(flat[start:stop])) + start
-        first = before[start // TILE_ELEMENTS]
-        rows = out[:, first : first + places.size]
-        for axis in range(x.ndim - 1, 0, -1):
-            np.divmod(places, x.shape[axis], out=(places, rows[axis]))
-        rows[0] = places
 
-    job.split_range(flat.size, TILE_ELEMENTS, task)
+@shared
+def _write(
+    code: Assembler, span: Span, out: Buffer, x: Buffer, marks: Buffer, before: Buffer, length: int
+) -> None:
+    for block in code.range(*span):
+        at = Variable(before.load(block))
+        for start, bits in _words(code, marks, block, length):
+            left = Variable(bits.view(UINT64))
+            with code.if_(left.value > 0), code.repeat(while_=lambda left=left: left.value > 0):
+                lowest = code.intrinsic("cttz", left.value, code.literal(False, BOOL))
+                _write_index(code, out.dense(), at.value, start + lowest.view(start.dtype), x)
+                left.value &= left.value - 1
+                at.value += 1
+
+
+def fill_positions(length: int, job: Job, out: Array, marks: Array, before: Array) -> None:
+    cost = length * marks.ndim
+    _write(job, len(before), cost, out, marks, marks.reshape(-1), before, length=length)

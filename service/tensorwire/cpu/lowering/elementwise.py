@@ -1,6 +1,7 @@
 """Lowers the ops that compute each element from the elements at its place."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from tensorwire.core.arrays import Array
@@ -9,7 +10,7 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.values import Elements, is_nan, where
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels.elementwise import complex_numbers, floats, integers
 from tensorwire.cpu.kernels.elementwise.casts import cast, round_to, widen
@@ -25,8 +26,18 @@ from tensorwire.ops.elementwise.replacing import Clip, NanToNum, Where
 from tensorwire.ops.elementwise.wrapping import Wrapping
 
 
-@lowers(NanToNum)
-def _nan_to_num(op: NanToNum, x: TensorSpec) -> Kernel:
+@FORMULAS.register(NanToNum)
+def _nan_to_num(op: NanToNum, specs: Sequence[TensorSpec], x: Elements) -> Elements:
+    if op.changes_nothing(specs[0]):
+        return x
+    nan, posinf, neginf = (each.view(x.dtype).item() for each in op.replacements(specs[0]))
+    wide = widen(x, specs[0].dtype)
+    finite = where(wide.equals(math.inf), posinf, where(wide.equals(-math.inf), neginf, x))
+    return where(is_nan(wide), nan, finite)
+
+
+@UNFUSED.register(NanToNum)
+def _nan_to_num_complex(op: NanToNum, x: TensorSpec) -> Kernel:
     return tiled_kernel(functools.partial(replace_non_finite, op.replacements(x)), x.size)
 
 

@@ -12,7 +12,14 @@ from tensorwire.core.dtypes import BOOL, FLOAT64, is_float
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
-from tensorwire.cpu.kernels.elementwise import complex_numbers, exponential, floats, integers
+from tensorwire.cpu.kernels.elementwise import (
+    complex_numbers,
+    exponential,
+    floats,
+    hyperbolic,
+    integers,
+    powers,
+)
 from tensorwire.cpu.kernels.elementwise import trigonometric as angles
 from tensorwire.cpu.kernels.elementwise.casts import round_to, widen
 from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED
@@ -69,7 +76,7 @@ ROWS = {
     "floor_divide": Formulas(floats.floor_divide, integers.floor_divide),
     "remainder": Formulas(floats.remainder, integers.remainder),
     "fmod": Formulas(floats.fmod, integers.fmod),
-    "pow": Formulas(floats.power, integers.power, np.power),
+    "pow": Formulas(powers.power, integers.power, np.power),
     "positive": _on_reals(_unchanged, np.positive),
     "sign": Formulas(floats.sign, integers.sign, np.sign),
     "conj": _on_reals(_unchanged, np.conj),
@@ -86,15 +93,15 @@ ROWS = {
     "fmax": Formulas(floats.fmax, _named("maximum")),
     "fmin": Formulas(floats.fmin, _named("minimum")),
     "sqrt": _function(_named("sqrt"), np.sqrt),
-    "cbrt": _function(floats.cbrt),
+    "cbrt": _function(powers.cbrt),
     "reciprocal": _function(lambda x: 1 / x, lambda z: complex_numbers.divide(np.ones_like(z), z)),
     "hypot": _function(floats.hypot),
     "exp": _function(exponential.exp, np.exp),
-    "exp2": _function(floats.exp2, np.exp2),
+    "exp2": _function(exponential.exp2, np.exp2),
     "expm1": _function(exponential.expm1, np.expm1),
     "log": _function(exponential.log, np.log),
     "log2": _function(exponential.log2, np.log2),
-    "log10": _function(floats.log10, np.log10),
+    "log10": _function(exponential.log10, np.log10),
     "log1p": _function(exponential.log1p, complex_numbers.log1p),
     "logaddexp": _function(floats.logaddexp),
     "sigmoid": _function(exponential.sigmoid),
@@ -106,12 +113,12 @@ ROWS = {
     "acos": _function(angles.acos, np.acos),
     "atan": _function(angles.atan, np.atan),
     "atan2": _function(angles.atan2),
-    "sinh": _function(floats.sinh, np.sinh),
-    "cosh": _function(floats.cosh, np.cosh),
+    "sinh": _function(hyperbolic.sinh, np.sinh),
+    "cosh": _function(hyperbolic.cosh, np.cosh),
     "tanh": _function(exponential.tanh, np.tanh),
-    "asinh": _function(floats.asinh, np.asinh),
-    "acosh": _function(floats.acosh, np.acosh),
-    "atanh": _function(floats.atanh, np.atanh),
+    "asinh": _function(hyperbolic.asinh, np.asinh),
+    "acosh": _function(hyperbolic.acosh, np.acosh),
+    "atanh": _function(hyperbolic.atanh, np.atanh),
     "equal": _on_reals(Elements.equals, np.equal),
     "not_equal": _on_reals(lambda a, b: ~a.equals(b), np.not_equal),
     "less": _on_reals(operator.lt),
@@ -153,4 +160,5 @@ def _formula(op: Elementwise, specs: Sequence[TensorSpec], *values: Elements) ->
 def _on_complex(op: Elementwise, *specs: TensorSpec) -> Kernel:
     function = ROWS[op.label()].complexes
     assert function
-    return tiled_kernel(functools.partial(complex_numbers.fill, function), op.infer(*specs).size)
+    fill = functools.partial(complex_numbers.fill, op.label(), function)
+    return tiled_kernel(fill, op.infer(*specs).size)

@@ -16,7 +16,13 @@ from tensorwire.cpu.kernels.ordering import (
 from tensorwire.cpu.kernels.ordering.keys import native_dtype
 from tensorwire.cpu.kernels.ordering.rows import along_axis
 from tensorwire.cpu.lowering.table import lowers
-from tensorwire.ops.ordering.searching import Members, Positions, RunningCounts, Searchsorted
+from tensorwire.ops.ordering.searching import (
+    COUNTED_BLOCK,
+    Members,
+    Positions,
+    RunningCounts,
+    Searchsorted,
+)
 from tensorwire.ops.ordering.sorting import Argsort, PickedCount, Sort, TopK
 from tensorwire.ops.ordering.uniques import RowOrder, RunLengths, RunMarks, RunNumbers
 
@@ -56,12 +62,12 @@ def _picked_count(op: PickedCount, where: TensorSpec) -> Kernel:
 
 @lowers(RunningCounts)
 def _running_counts(op: RunningCounts, x: TensorSpec) -> Kernel:
-    return Kernel(positions.count_by_tile)
+    return Kernel(functools.partial(positions.count_by_block, COUNTED_BLOCK))
 
 
 @lowers(Positions)
 def _positions(op: Positions, x: TensorSpec, before: TensorSpec) -> Kernel:
-    return tiled_kernel(positions.fill_positions, x.size)
+    return Kernel(functools.partial(positions.fill_positions, COUNTED_BLOCK), work=8 * x.size)
 
 
 @lowers(Searchsorted)
@@ -73,7 +79,8 @@ def _searchsorted(op: Searchsorted, a: TensorSpec, b: TensorSpec) -> Kernel:
 @lowers(Members)
 def _members(op: Members, a: TensorSpec, b: TensorSpec) -> Kernel:
     fill = functools.partial(searching.mark_members, op.invert)
-    return _with_native_copy(tiled_kernel(fill, a.size), b)
+    kernel = _with_native_copy(tiled_kernel(fill, a.size), b)
+    return kernel._replace(scratch_bytes=kernel.scratch_bytes + searching.table_bytes(a.size))
 
 
 @lowers(RowOrder)

@@ -6,11 +6,17 @@ import math
 from tensorwire.core.dtypes import (
     FLOAT64,
     INTEGERS,
+    is_float,
 )
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels.statistics import binning, counting, covariance, interpolating
-from tensorwire.cpu.kernels.statistics.differences import fill_differences, tile_shape
+from tensorwire.cpu.kernels.statistics.differences import (
+    MOST_CHAINED,
+    chained_differences,
+    fill_differences,
+    tile_shape,
+)
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.statistics.covariance import Correlations, Covariances, Deviations
 from tensorwire.ops.statistics.differences import Differences
@@ -58,6 +64,8 @@ def _differences(op: Differences, x: TensorSpec) -> Kernel:
     fill, out = functools.partial(fill_differences, op.order, op.axis), op.infer(x)
     if not out.size:
         return Kernel(fill)
+    if is_float(x.dtype) and op.order <= MOST_CHAINED:
+        return chained_differences(op.order, op.axis, out)
     tile = tile_shape(op.order, op.axis, out.shape)
     read = math.prod(tile) // tile[op.axis] * (tile[op.axis] + op.order)
     # An exact integer may grow by a bit with each order.
@@ -98,7 +106,7 @@ def _even_edges(op: EvenEdges, x: TensorSpec) -> Kernel:
 
 @lowers(BinIds)
 def _bin_ids(op: BinIds, x: TensorSpec, edges: TensorSpec) -> Kernel:
-    kernel = tiled_kernel(functools.partial(binning.find_bins, op.even), x.size + edges.size)
+    kernel = tiled_kernel(binning.find_bins, x.size + edges.size)
     return kernel._replace(
         check_if_empty=binning.check_edges, scratch_bytes=FLOAT64.itemsize * edges.size
     )

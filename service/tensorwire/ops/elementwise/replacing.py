@@ -17,7 +17,7 @@ from tensorwire.core.dtypes import (
     real_dtype,
 )
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.ir.op import Fusable, Input, Primitive, example_tensor
+from tensorwire.ir.op import Fusable, Input, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ops.scalars import as_float, exact_scalar, is_fraction
 from tensorwire.ops.shape_rules import broadcast
@@ -97,7 +97,7 @@ class Clip(Fusable):
         return found
 
 
-class NanToNum(Primitive):
+class NanToNum(Fusable):
     """Replace NaN and the infinities with numbers.
 
     The dtype must be able to hold each number. The two parts of a complex element are replaced

@@ -3,31 +3,33 @@
 from typing import Literal
 
 from tensorwire.core.dtypes import BOOL, INT64, REALS
-from tensorwire.core.job import TILE_ELEMENTS
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
+from tensorwire.ops.elementwise.casts import Cast
 from tensorwire.ops.ordering.sorting import Sort
 from tensorwire.ops.shape_rules import shape_mismatch
 
 _TENSOR = (Input("x", "The tensor, of rank 1 or more."),)
+_MARKS = (Input("x", "The marks, of rank 1 or more.", (BOOL,)),)
+COUNTED_BLOCK = 1 << 13
 
 
 class RunningCounts(Primitive):
-    """How many elements are not 0 before each tile, and in all."""
+    """How many elements are true before each block, and in all."""
 
-    inputs = _TENSOR
+    inputs = _MARKS
     outputs = ("before", "total")
 
     def infer(self, x: TensorSpec) -> tuple[TensorSpec, ...]:
-        return TensorSpec(INT64, (-(-x.size // TILE_ELEMENTS),)), TensorSpec(INT64, ())
+        return TensorSpec(INT64, (-(-x.size // COUNTED_BLOCK),)), TensorSpec(INT64, ())
 
 
 class Positions(Primitive):
-    inputs = (*_TENSOR, Input("before", "The running counts.", own_dtype=True))
+    inputs = (*_MARKS, Input("before", "The running counts.", own_dtype=True))
 
     count: int
 
@@ -49,6 +51,7 @@ class Nonzero(Composite):
     def trace(self, tracer: Tracer, x: Value) -> Value:
         if not x.shape:
             raise shape_mismatch("nonzero needs a tensor of rank 1 or more, not a scalar.", "/x")
+        x = x if x.dtype == BOOL else tracer.apply(Cast(dtype="bool"), x)
         before, total = tracer.apply_all(RunningCounts(), x)
         return tracer.apply(Positions(count=tracer.length(total, x.spec.size)), x, before)
 

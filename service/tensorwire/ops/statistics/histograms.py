@@ -123,8 +123,6 @@ class EvenEdges(Primitive):
 class BinIds(Primitive):
     inputs = (_X, _EDGES)
 
-    even: bool
-
     def infer(self, x: TensorSpec, edges: TensorSpec) -> TensorSpec:
         return TensorSpec(INT64, (x.size,))
 
@@ -182,7 +180,7 @@ class Histogram(Composite):
         _check_weights(x, weights)
         edges = self._given_edges(bins) if bins.shape else self._even_edges(tracer, x, bins)
         count = edges.spec.size - 1
-        ids = tracer.apply(BinIds(even=not bins.shape), x, edges)
+        ids = tracer.apply(BinIds(), x, edges)
         # One more bin takes whatever is in none.
         if weights is None:
             counts = tracer.apply(BinCounts(bins=count + 1), ids)

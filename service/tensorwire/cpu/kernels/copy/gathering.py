@@ -1,30 +1,17 @@
 """Picks positions along an axis."""
 
 import functools
-import itertools
 import math
 
 import numpy as np
-from numba import int64, uint8
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, can_reshape
 from tensorwire.core.casts import first_true
 from tensorwire.core.dtypes import INT64, UINT8
-from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
+from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import Box, unravel
-from tensorwire.cpu.codegen.assembler import CACHE_LINE
-from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
-from tensorwire.cpu.numba.shuffles import WIDTHS
-from tensorwire.cpu.numba.simd import Pointer, move_bytes, prefetch, start_of
+from tensorwire.cpu.kernels.copy.picks import LONGEST_ROW_BYTES, move_picked
 from tensorwire.errors import TensorwireError, for_ops
-
-_TASK_BYTES = 1 << 20
-# How many picks ahead rows are prefetched.
-_AHEAD = 32
-# A source that is larger has mostly left the cache.
-_NEAR_BYTES = 1 << 20
-# A row of up to this many bytes is moved in pieces, which spares a call.
-_LONGEST_IN_PIECES, _PIECE = 512, 32
 
 
 def _counts_from_start(indices: Array, length: int) -> bool:
@@ -33,11 +20,10 @@ def _counts_from_start(indices: Array, length: int) -> bool:
     return largest < length and largest <= np.iinfo(indices.dtype).max
 
 
-def _check_part(axis: int, length: int, indices: Array, start: int, stop: int) -> bool:
-    """Refuse an index that is out of range. Returns whether any counts from the end."""
+def _check_part(axis: int, length: int, indices: Array, start: int, stop: int) -> None:
     these = indices.reshape(-1)[start:stop]
     if _counts_from_start(these, length):
-        return False
+        return
     if (first := first_true((these < -length) | (these >= length))) is not None:
         position, value = start + first, int(these[first])
         where = unravel(position, indices.shape)
@@ -45,54 +31,11 @@ def _check_part(axis: int, length: int, indices: Array, start: int, stop: int) -
         detail = f"{index} is {value}, but axis {axis} has length {length}."
         context = {"index": where, "position": position, "got": value, "length": length}
         raise TensorwireError("INDEX_OUT_OF_RANGE", detail, "/indices", context)
-    return True
 
 
 def check_indices(axis: int, job: Job, x: Array, indices: Array) -> None:
     check = functools.partial(_check_part, axis, x.shape[axis], indices)
     job.split_range(indices.size, TILE_ELEMENTS, check)
-
-
-@inlined
-def _move_row(to: Pointer, row: Pointer, width: int) -> None:
-    """A move of a constant size is a load and a store. Two that overlap serve for odd widths."""
-    if _PIECE <= width <= _LONGEST_IN_PIECES:
-        for start in range(0, width - _PIECE, _PIECE):
-            move_bytes(to + start, row + start, _PIECE)
-        move_bytes(to + (width - _PIECE), row + (width - _PIECE), _PIECE)
-    elif 8 <= width <= 16:
-        move_bytes(to, row, 8)
-        move_bytes(to + (width - 8), row + (width - 8), 8)
-    elif width == 4:
-        move_bytes(to, row, 4)
-    elif width < 4:
-        to[0], to[width >> 1], to[width - 1] = row[0], row[width >> 1], row[width - 1]
-    else:
-        move_bytes(to, row, width)
-
-
-@inlined
-def _prefetch_row(row: Pointer, width: int) -> None:
-    """The processor fetches the rest of a long row by itself."""
-    prefetch(row)
-    prefetch(row + (width - 1))
-    for start in range(CACHE_LINE, min(width, _LONGEST_IN_PIECES), CACHE_LINE):
-        prefetch(row + start)
-
-
-@kernel((writes(uint8, 3, "A"), reads(uint8, 3, "A"), reads(int64)))
-def copy_picks(target: Array, source: Array, picks: Array) -> None:
-    """`target[:] = source[:, picks]`, where each of the target's matrices is contiguous."""
-    _, length, width = source.shape
-    at, count, stride = start_of(picks), len(picks), source.strides[1]
-    far = length * stride > _NEAR_BYTES
-    for outer in range(len(target)):
-        to = start_of(target) + outer * target.strides[0]
-        rows = start_of(source) + outer * source.strides[0]
-        for number in range(count):
-            if far and number + _AHEAD < count:
-                _prefetch_row(rows + at[number + _AHEAD] * stride, width)
-            _move_row(to + number * width, rows + at[number] * stride, width)
 
 
 def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
@@ -101,38 +44,29 @@ def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
         check_indices(axis, job, x, indices)
     source = x.reshape(math.prod(x.shape[:axis]), length, -1).view(UINT8)
     target = out.reshape(len(source), indices.size, -1).view(UINT8)
-    cuts = tile_cuts(target.shape, min(_TASK_BYTES, TILE_ELEMENTS * x.itemsize))
-    boxes = list(itertools.product(*cuts))
-    # NumPy is as quick for single numbers in the cache, but it neither prefetches nor inlines rows.
-    suits_numpy = source.shape[2] in WIDTHS and source[0].nbytes <= _NEAR_BYTES
-
-    def task(number: int) -> None:
-        outer, part, inner = box = boxes[number]
-        # Checked a part at a time, the indices are still in the cache when they are used.
-        from_end = _check_part(axis, length, indices, part.start, part.stop)
-        picks = indices.reshape(-1)[part].astype(INT64, copy=False)
-        if from_end:
-            picks = picks + length * (picks < 0)
-        if suits_numpy:
-            np.take(source[outer], picks, axis=1, out=target[box], mode="clip")
-        else:
-            copy_picks(target[box], source[outer, :, inner], picks)
-
-    job.split(len(boxes), task)
-
-
-def pick_along_axis(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
-    """NumPy's `take_along_axis`, for indices that are in range. `out` may be `indices`."""
-    source = np.broadcast_to(x, (*out.shape[:axis], x.shape[axis], *out.shape[axis + 1 :]))
-    picks = np.broadcast_to(indices, out.shape)
-
-    def task(box: Box) -> None:
-        lines = source[(*box[:axis], slice(None), *box[axis + 1 :])]
-        out[box] = np.take_along_axis(lines, picks[box].astype(INT64, copy=False), axis)
-
-    job.split_tiles(out.shape, task)
+    if source.shape[2] > LONGEST_ROW_BYTES:
+        check_indices(axis, job, x, indices)
+        for number, pick in enumerate(indices.flat):
+            job.check()
+            job.copy(target[:, number], source[:, pick])
+    elif move_picked(job, target, source, indices.reshape(1, -1), scatters=False):
+        check_indices(axis, job, x, indices)
 
 
 def take_along_axis(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
+    """`out` may be `indices`, if those are in range."""
+    source = np.broadcast_to(x, (*out.shape[:axis], x.shape[axis], *out.shape[axis + 1 :]))
+    picks, lines = np.broadcast_to(indices, out.shape), math.prod(out.shape[:axis])
+    arrays = out, source, picks
+    if lines * out.shape[axis] == out.size > 0 and all(can_reshape(a, (lines, -1)) for a in arrays):
+        target, source = (a.reshape(lines, -1)[..., None].view(UINT8) for a in (out, source))
+        if move_picked(job, target, source, picks.reshape(lines, -1), scatters=False):
+            check_indices(axis, job, x, indices)
+        return
+
+    def task(box: Box) -> None:
+        whole_lines = source[(*box[:axis], slice(None), *box[axis + 1 :])]
+        out[box] = np.take_along_axis(whole_lines, picks[box].astype(INT64, copy=False), axis)
+
     check_indices(axis, job, x, indices)
-    pick_along_axis(axis, job, out, x, indices)
+    job.split_tiles(out.shape, task)

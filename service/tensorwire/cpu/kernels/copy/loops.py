@@ -98,11 +98,26 @@ def _prefetch_ends(target: Pointer, size: int) -> None:
         prefetch(target + size)
 
 
+@inlined
+def _copy_words(
+    target: Pointer, to_step: int, source: Pointer, step: int, count: int, size: int
+) -> None:
+    """For a constant size, which makes each a load and a store."""
+    for number in range(count):
+        move_bytes(target + number * to_step, source + number * step, size)
+
+
 @helper
 def _copy_items(
     target: Pointer, to_step: int, source: Pointer, step: int, count: int, size: int, streams: bool
 ) -> None:
     """Copy `count` items of `size` bytes."""
+    if size == 4:
+        _copy_words(target, to_step, source, step, count, 4)
+        return
+    if size == 8:
+        _copy_words(target, to_step, source, step, count, 8)
+        return
     for _ in range(count):
         if size <= CACHE_LINE:
             _copy_short(target, source, size)

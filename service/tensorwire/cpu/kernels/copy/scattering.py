@@ -8,11 +8,13 @@ import numpy as np
 
 from tensorwire.core.arrays import Array, can_reshape, window
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import FLOAT64, INT64
+from tensorwire.core.dtypes import FLOAT64, INT64, UINT8
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Box
 from tensorwire.cpu.kernels.copy import adding, extremes
+from tensorwire.cpu.kernels.copy.picks import move_picked
+from tensorwire.cpu.parallel.spans import ALONE
 from tensorwire.errors import TensorwireError
 
 _KEEPS_LARGEST: dict[np.ufunc, bool] = {
@@ -71,12 +73,15 @@ def assign(job: Job, part: Array, values: Array) -> None:
 def scatter(job: Job, part: Array, axes: int, values: Array, positions: Array) -> None:
     """On one thread and in order, so that of repeated positions the last wins."""
     row_shape = part.shape[axes:]
-    rows_at_once = max(1, TILE_ELEMENTS // math.prod(row_shape))
-    for box in itertools.product(*tile_cuts(positions.shape, rows_at_once)):
+    width = math.prod(row_shape)
+    for box in itertools.product(*tile_cuts(positions.shape, max(1, TILE_ELEMENTS // width))):
         job.check()
-        flat = window(positions, box).reshape(-1)
-        places = flat if axes == 1 else np.unravel_index(flat, part.shape[:axes])
-        part[places] = window(values, box).reshape(-1, *row_shape)
+        flat, rows = window(positions, box).reshape(-1), window(values, box).reshape(-1, *row_shape)
+        if part.flags.c_contiguous and rows.dtype == part.dtype and rows[:1].flags.c_contiguous:
+            packed, spread = (each.reshape(1, -1, width).view(UINT8) for each in (rows, part))
+            move_picked(ALONE, packed, spread, flat[None], scatters=True)
+        else:
+            part[flat if axes == 1 else np.unravel_index(flat, part.shape[:axes])] = rows
 
 
 def scatter_with(

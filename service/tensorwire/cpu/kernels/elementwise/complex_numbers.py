@@ -1,50 +1,54 @@
-"""Elementwise ops on complex numbers. They are NumPy's, a tile at a time, and are not fused."""
+"""Elementwise ops on complex numbers, which are not fused. Those with no formula are NumPy's."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.casts import convert
-from tensorwire.core.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT64, DType
+from tensorwire.core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, is_complex
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
+from tensorwire.cpu.kernels.elementwise import complex_formulas
+from tensorwire.cpu.parallel.spans import ALONE
+
+_FORMULA_DTYPES = (FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
+# These keep the bits of a NaN, which widening could change.
+_KEEPING_BITS = (np.negative, np.conjugate)
 
 
-def _direct_form(function: Callable[..., Array], dtype: DType) -> Callable[..., Array] | None:
-    """A ufunc that gives the same result at any strides, and so needs no copies."""
-    if function in (np.add, np.subtract, np.negative, np.conjugate):
-        return function
-    # Its four real products are exact in float64.
-    if function is multiply and dtype == COMPLEX64:
-        return functools.partial(np.multiply, dtype=complex)
-    return None
+def _filled_at_once(name: str, job: Job, out: Array, inputs: Sequence[Array]) -> bool:
+    """Tries a formula on the whole arrays, if they lie as it needs."""
+    return (
+        out.flags.c_contiguous
+        and all(x.size in (1, out.size) and x.flags.c_contiguous for x in inputs)
+        and not any(np.may_share_memory(out, x) for x in inputs)
+        and complex_formulas.apply(name, job, out, *inputs)
+    )
 
 
-def fill(function: Callable[..., Array], job: Job, out: Array, *inputs: Array) -> None:
-    """In complex128, and without gaps, since NumPy rounds in other ways at other strides."""
+def _by_numpy(function: Callable[..., Array], vectors: Sequence[Array]) -> Array:
+    """In complex128. The vectors have no gaps: NumPy rounds in other ways at other strides."""
+    if function in _KEEPING_BITS:
+        return function(*vectors)
+    return function(*[x.astype(COMPLEX128, copy=False) for x in vectors])
+
+
+def fill(name: str, function: Callable[..., Array], job: Job, out: Array, *inputs: Array) -> None:
+    """`function` gives the elements that no formula does."""
+    has_formula = name in complex_formulas.FORMULAS
+    if has_formula and _filled_at_once(name, job, out, inputs):
+        return
     whole = [np.broadcast_to(array, out.shape) for array in inputs]
-    direct = _direct_form(function, out.dtype)
-    # That spares a copy, and the fresh pages of a temporary.
-    takes_out = isinstance(function, np.ufunc) or function in (multiply, square)
-    takes_out &= out.dtype in (COMPLEX128, FLOAT64, BOOL)
-    takes_out &= not any(np.may_share_memory(out, array) for array in inputs)
 
     def task(box: Box) -> None:
-        tiles, target = [window(array, box) for array in whole], window(out, box)
-        if direct:
-            direct(*tiles, out=target)
-            return
-        wide = [
-            np.asarray(tile, complex if tile.dtype.kind == "c" else bool, "C") for tile in tiles
-        ]
-        flat = [tile.reshape(-1) for tile in wide]
-        if takes_out and target.flags.c_contiguous:
-            function(*flat, out=target.reshape(-1))
-        else:
-            target[...] = function(*flat).reshape(target.shape)
+        tiles, target = [window(array, box).ravel() for array in whole], window(out, box)
+        result = np.empty(target.size, out.dtype) if has_formula else _by_numpy(function, tiles)
+        if has_formula and not complex_formulas.apply(name, ALONE, result, *tiles):
+            spoilt = ~np.isfinite(result)
+            result[spoilt] = _by_numpy(function, [tile[spoilt] for tile in tiles])
+        target[...] = result.reshape(target.shape)
 
     job.split_tiles(out.shape, task)
 
@@ -64,20 +68,22 @@ def fill_converted(job: Job, out: Array, x: Array) -> None:
     def task(box: Box) -> None:
         refuse_overflow(convert(window(out, box), window(x, box)), out, box)
 
-    job.split_tiles(out.shape, task)
+    has_formula = x.dtype in _FORMULA_DTYPES and is_complex(out.dtype)
+    if not (has_formula and _filled_at_once("cast", job, out, [x])):
+        job.split_tiles(out.shape, task)
 
 
 def fill_rounded(job: Job, out: Array, x: Array) -> None:
-    fill(np.asarray, job, out, x)
+    job.split_tiles(out.shape, lambda box: np.copyto(window(out, box), window(x, box), "unsafe"))
 
 
 def _from_parts(real: Array, imaginary: Array) -> Array:
     return np.stack([real, imaginary], axis=-1).view(complex)[..., 0]
 
 
-def multiply(a: Array, b: Array, out: Array | None = None) -> Array:
+def multiply(a: Array, b: Array) -> Array:
     """Where one of the four real products overflowed, the parts that it spoilt are done again."""
-    product: Array = np.multiply(a, b, out=out)
+    product: Array = a * b
     if np.isfinite(product.view(float)).all():
         return product
     spoilt = ~np.isfinite(product) & np.isfinite(a) & np.isfinite(b)
@@ -88,8 +94,8 @@ def multiply(a: Array, b: Array, out: Array | None = None) -> Array:
     return product
 
 
-def square(z: Array, out: Array | None = None) -> Array:
-    return multiply(z, z, out)
+def square(z: Array) -> Array:
+    return multiply(z, z)
 
 
 def divide(a: Array, b: Array) -> Array:

@@ -25,12 +25,17 @@ from tensorwire.cpu.kernels.elementwise.polynomials import (
 )
 
 _UNARY = uniform(NATIVE_FLOATS, 1)
-_LN2 = {
+LN2 = {
     FLOAT32: (0.6931471824645996, -1.9046542121259336e-09),
     FLOAT64: (0.6931471805599453, 2.3190468138462996e-17),
 }
+# The first part is so short that its product with any exponent is exact.
+_LOG10_OF_2 = {
+    FLOAT32: (0.3010292053222656, 7.903417155702137e-07),
+    FLOAT64: (0.30102999566361177, 3.694239077158931e-13),
+}
 # Within this, exp(x) is a normal number; below the negative of the next, it rounds to 0.
-_NORMAL_RANGE = {FLOAT32: 86.0, FLOAT64: 707.0}
+NORMAL_RANGE = {FLOAT32: 86.0, FLOAT64: 707.0}
 _WHOLE_RANGE = {FLOAT32: 104.0, FLOAT64: 746.0}
 
 # fmt: off
@@ -84,19 +89,29 @@ _ERF_TAIL = {
 # fmt: on
 
 
+def whole_doublings(x: Elements, extra: int = 0) -> tuple[Elements, Elements]:
+    """The whole `k` that is nearest to x / ln(2), and 2^(k + extra) if that is a normal number."""
+    info = np.finfo(x.dtype)
+    k = nearest_whole(x, 1 / math.log(2), bias=info.maxexp - 1 + extra)
+    return k.real, (k.low_bits << info.nmant).view(x.dtype)
+
+
+def _small_expm1(r: Elements) -> Elements:
+    return fma(polynomial(r, _EXP), r * r, r)
+
+
 def _split_exp(
     x: Elements, extra: int = 0, correction: Elements | None = None
 ) -> tuple[Elements, Elements]:
-    """2^(k + extra) and `q`, such that exp(x + correction) = 2^k (1 + q).
+    """2^(k + extra) and `q`, such that exp(x + correction) = 2^k (1 + q)."""
+    k, scale = whole_doublings(x, extra)
+    r = subtract_multiple(x, k, LN2[x.dtype])
+    return scale, _small_expm1(r if correction is None else r + correction)
 
-    The first is meaningless unless it is a normal number.
-    """
-    info = np.finfo(x.dtype)
-    k = nearest_whole(x, 1 / math.log(2), bias=info.maxexp - 1 + extra)
-    r = subtract_multiple(x, k.real, _LN2[x.dtype])
-    if correction is not None:
-        r = r + correction
-    return (k.low_bits << info.nmant).view(x.dtype), fma(polynomial(r, _EXP), r * r, r)
+
+def moderate_exp(x: Elements) -> Elements:
+    scale, q = _split_exp(x)
+    return fma(q, scale, scale)
 
 
 def _exp_of_negative(x: Elements, correction: Elements | None = None) -> Elements:
@@ -112,8 +127,14 @@ def exp(x: Elements) -> Elements:
         large = where(x > _WHOLE_RANGE[x.dtype], np.inf, fma(q, scale, scale) * 2.0**64)
         return where(x < 0, _exp_of_negative(x), large)
 
-    scale, q = _split_exp(x)
-    return rarely(abs(x) > _NORMAL_RANGE[x.dtype], near_the_ends, fma(q, scale, scale))
+    return rarely(abs(x) > NORMAL_RANGE[x.dtype], near_the_ends, moderate_exp(x))
+
+
+@operation(_UNARY)
+def exp2(x: Elements) -> Elements:
+    k, scale = whole_doublings(x * math.log(2))
+    result = fma(_small_expm1((x - k) * math.log(2)), scale, scale)
+    return rarely(abs(x) > NORMAL_RANGE[x.dtype] / math.log(2), lambda: call_c("exp2", x), result)
 
 
 @operation(uniform(NATIVE_FLOATS, 2))
@@ -125,22 +146,22 @@ def exp_below(x: Elements, peak: Elements) -> Elements:
     return _exp_of_negative(difference, lost)
 
 
-def _moderate_expm1(x: Elements) -> Elements:
+def moderate_expm1(x: Elements) -> Elements:
     scale, q = _split_exp(x)
     return fma(q, scale, scale - 1)
 
 
 @operation(_UNARY)
 def expm1(x: Elements) -> Elements:
-    limit = _NORMAL_RANGE[x.dtype]
-    moderate = copy_sign(_moderate_expm1(at_least(x, -limit)), x)
+    limit = NORMAL_RANGE[x.dtype]
+    moderate = copy_sign(moderate_expm1(at_least(x, -limit)), x)
     return rarely(x > limit, lambda: call_c("expm1", x), moderate)
 
 
 @operation(_UNARY)
 def tanh(x: Elements) -> Elements:
     size = at_most(abs(x), 20)
-    grown = _moderate_expm1(size + size)
+    grown = moderate_expm1(size + size)
     return copy_sign(grown / (grown + 2), x)
 
 
@@ -159,19 +180,22 @@ def erf(x: Elements) -> Elements:
     return copy_sign(where(size < 1, near, fma(-square, square, 1)), x)
 
 
+def split_near_one(x: Elements) -> list[Elements]:
+    """`k` and `m`, where the normal number x is 2^k m, and m is from sqrt(1/2) to sqrt(2)."""
+    info, bits = np.finfo(x.dtype), signed_twin(x.dtype)
+    root_half = int(np.array(math.sqrt(0.5), x.dtype).view(bits))
+    above = x.view(bits) - root_half
+    m = ((above & (2**info.nmant - 1)) + root_half).view(x.dtype)
+    return [(above >> info.nmant).convert(INT32).convert(x.dtype), m]
+
+
 def _split_log(x: Elements) -> tuple[Elements, Elements]:
     """`k` and log(m), where x = 2^k m and m is near 1."""
-    info, bits = np.finfo(x.dtype), signed_twin(x.dtype)
-
-    def split(normal: Elements) -> list[Elements]:
-        root_half = int(np.array(math.sqrt(0.5), x.dtype).view(bits))
-        above = normal.view(bits) - root_half
-        m = ((above & (2**info.nmant - 1)) + root_half).view(x.dtype)
-        return [(above >> info.nmant).convert(INT32).convert(x.dtype), m]
+    info = np.finfo(x.dtype)
 
     def split_unusual() -> list[Elements]:
         subnormal = x < float(info.smallest_normal)
-        k, m = split(where(subnormal, x * 2.0**64, x))
+        k, m = split_near_one(where(subnormal, x * 2.0**64, x))
         k = where(subnormal, k - 64, k)
         # The logarithms of 0, of infinity and of what has none all travel in `k`.
         return [
@@ -180,7 +204,7 @@ def _split_log(x: Elements) -> tuple[Elements, Elements]:
         ]
 
     usual = (x >= float(info.smallest_normal)) & (x < np.inf)
-    k, m = x.builder.when(x.builder.any_lane(~usual), split_unusual, split(x))
+    k, m = x.builder.when(x.builder.any_lane(~usual), split_unusual, split_near_one(x))
     f = m - 1
     s = f / (m + 1)
     square = s * s
@@ -190,7 +214,7 @@ def _split_log(x: Elements) -> tuple[Elements, Elements]:
 @operation(_UNARY)
 def log(x: Elements) -> Elements:
     k, rest = _split_log(x)
-    return fma(k, _LN2[x.dtype][0], rest)
+    return fma(k, LN2[x.dtype][0], rest)
 
 
 @operation(_UNARY)
@@ -200,16 +224,13 @@ def log2(x: Elements) -> Elements:
 
 
 @operation(_UNARY)
+def log10(x: Elements) -> Elements:
+    (k, rest), (high, low) = _split_log(x), _LOG10_OF_2[x.dtype]
+    return fma(k, high, fma(rest, 1 / math.log(10), k * low))
+
+
+@operation(_UNARY)
 def log1p(x: Elements) -> Elements:
     rounded = x + 1
     lost = (x - (rounded - 1)) / rounded
     return copy_sign(log(rounded) + where(abs(lost) < 1, lost, 0), x)
-
-
-@operation(uniform([FLOAT32], 2))
-def single_power(base: Elements, exponent: Elements) -> Elements:
-    """Through float64, whose spare digits cover what the exponent magnifies."""
-    size = exp(log(abs(base).convert(FLOAT64)) * exponent.convert(FLOAT64)).convert(FLOAT32)
-    usual = (base >= 0) & (abs(exponent) < np.inf) & (abs(exponent) > 0)
-    negative_zero = base.view(INT32) < 0
-    return rarely(~usual | negative_zero, lambda: call_c("pow", base, exponent), size)

@@ -1,16 +1,16 @@
-"""The float functions that are a few other operations, or a call to C's maths library."""
+"""The float functions that are a few other operations."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
-from tensorwire.cpu.codegen.primitives import call_c
+from tensorwire.core.dtypes import FLOAT64, DType
+from tensorwire.cpu.codegen.primitives import call_c, fma, rarely, square_root
 from tensorwire.cpu.codegen.values import (
     NATIVE_FLOATS,
     Elements,
     copy_sign,
+    is_finite,
     is_nan,
     operation,
     signed_twin,
@@ -22,34 +22,6 @@ from tensorwire.cpu.kernels.elementwise.casts import HALVES, round_to, widen
 
 _HALF_SIGN = 0x8000
 
-
-def _from_c(
-    function: str, arity: int = 1, dtypes: Sequence[DType] = NATIVE_FLOATS
-) -> Callable[..., Elements]:
-    def formula(*operands: Elements) -> Elements:
-        return call_c(function, *operands)
-
-    formula.__name__ = f"c_{function}"
-    return operation(uniform(dtypes, arity), cost=128)(formula)
-
-
-acosh, asinh, atanh, cosh, sinh = map(_from_c, ("acosh", "asinh", "atanh", "cosh", "sinh"))
-cbrt, exp2, fmod = _from_c("cbrt"), _from_c("exp2"), _from_c("fmod", 2)
-_log10 = _from_c("log10", 1, [FLOAT64])
-_hypot, _pow = (_from_c(function, 2, [FLOAT64]) for function in ("hypot", "pow"))
-
-
-def log10(x: Elements) -> Elements:
-    if x.dtype == FLOAT64:
-        return _log10(x)
-    # float64's spare digits make powers of ten come out whole.
-    return (exponential.log(x.convert(FLOAT64)) * (1 / math.log(10))).convert(FLOAT32)
-
-
-def power(a: Elements, b: Elements) -> Elements:
-    return _pow(a, b) if a.dtype == FLOAT64 else exponential.single_power(a, b)
-
-
 # No intermediate overflows unless the result does, and each is within 3 units in the last place.
 FIXED_POWERS: dict[float, Callable[[Elements], Elements]] = {
     -1: lambda x: 1 / x,
@@ -60,12 +32,22 @@ FIXED_POWERS: dict[float, Callable[[Elements], Elements]] = {
 }
 
 
+@operation(uniform(NATIVE_FLOATS, 2))
 def hypot(a: Elements, b: Elements) -> Elements:
-    if a.dtype == FLOAT64:
-        return _hypot(a, b)
-    x, y = a.convert(FLOAT64), b.convert(FLOAT64)
-    length = (x * x + y * y).apply("sqrt").convert(FLOAT32)
-    return where(is_infinite(a) | is_infinite(b), np.inf, length)
+    square, info = fma(a, a, b * b), np.finfo(a.dtype)
+    is_normal = (square > float(info.smallest_normal / info.eps)) & (square < np.inf)
+    is_usual = is_normal | (a.equals(0) & b.equals(0))
+    return rarely(~is_usual, lambda: call_c("hypot", a, b), square_root(square))
+
+
+@operation(uniform(NATIVE_FLOATS, 2))
+def fmod(a: Elements, b: Elements) -> Elements:
+    """Exact. Unless the quotient is vast, rounding makes it too large by 1 at most."""
+    times = (abs(a) / abs(b)).apply("trunc")
+    left_over = fma(-times, abs(b), abs(a))
+    left_over = copy_sign(where(left_over < 0, left_over + abs(b), left_over), a)
+    is_usual = (times < 2.0 ** np.finfo(a.dtype).nmant) & is_finite(b)
+    return rarely(~is_usual, lambda: call_c("fmod", a, b), left_over)
 
 
 def logaddexp(a: Elements, b: Elements) -> Elements:

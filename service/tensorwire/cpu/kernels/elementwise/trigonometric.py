@@ -1,6 +1,7 @@
 """Sines, cosines and their inverses."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,13 +72,28 @@ _ATAN = {
 # fmt: on
 
 
-def _by_quadrant(size: Elements) -> tuple[Elements, Elements, Elements]:
-    """The whole quarter turns in an angle, and the sine and cosine of what is left."""
+class _Quadrant(NamedTuple):
+    """The whole quarter turns in an angle, and what is left of it."""
+
+    quarters: Elements
+    rest: Elements
+    # sin(rest) = rest + rest^3 * sine_factor, and cos(rest) = 1 + rest^2 * cosine_factor.
+    sine_factor: Elements
+    cosine_factor: Elements
+
+
+def _quadrant_of(size: Elements) -> _Quadrant:
     quarters = nearest_whole(size, 2 / math.pi)
     rest = subtract_multiple(size, quarters.real, _HALF_PI[size.dtype])
     square = rest * rest
-    sine = fma(polynomial(square, _SIN), square * rest, rest)
-    return quarters.low_bits, sine, fma(polynomial(square, _COS), square, 1)
+    return _Quadrant(quarters.low_bits, rest, polynomial(square, _SIN), polynomial(square, _COS))
+
+
+def _by_quadrant(size: Elements) -> tuple[Elements, Elements, Elements]:
+    """The whole quarter turns in an angle, and the sine and cosine of what is left."""
+    quarters, rest, sine_factor, cosine_factor = _quadrant_of(size)
+    square = rest * rest
+    return quarters, fma(sine_factor, square * rest, rest), fma(cosine_factor, square, 1)
 
 
 def _bit_as_sign(bits: Elements, position: int) -> Elements:
@@ -108,16 +124,24 @@ def cos(x: Elements) -> Elements:
     return _unless_vast("cos", x, _negated_by(size, _bit_as_sign(quarters + 1, 1)))
 
 
-@operation(_UNARY)
+def _with_error(first: Elements, factor: Elements, other: Elements) -> list[Elements]:
+    """`first + factor * other`, of which the first is the larger, and what rounding took off."""
+    total = fma(factor, other, first)
+    return [total, fma(factor, other, first - total)]
+
+
+@operation(_UNARY, cost=32)
 def tan(x: Elements) -> Elements:
-    """The quotient of two polynomials needs spare digits, which only float32 can be given."""
-    return call_c("tan", x) if x.dtype == FLOAT64 else _tan(x.convert(FLOAT64)).convert(FLOAT32)
-
-
-def _tan(x: Elements) -> Elements:
-    quarters, sine, cosine = _by_quadrant(abs(x))
+    """The quotient would add up the errors of sine and cosine, so it is corrected for them."""
+    quarters, rest, sine_factor, cosine_factor = _quadrant_of(abs(x))
+    sine = _with_error(rest, sine_factor, rest * rest * rest)
+    cosine = _with_error(x.like(1), cosine_factor, rest * rest)
     signs = _bit_as_sign(quarters, 0)
-    size = where(signs < 0, cosine, sine) / where(signs < 0, sine, cosine)
+    top, top_error = (where(signs < 0, *each) for each in zip(cosine, sine, strict=True))
+    bottom, bottom_error = (where(signs < 0, *each) for each in zip(sine, cosine, strict=True))
+    inverse = 1 / bottom
+    size = top * inverse
+    size = fma(fma(-size, bottom, top) + fma(-size, bottom_error, top_error), inverse, size)
     return _unless_vast("tan", x, _negated_by(size, signs ^ x.view(signs.dtype)))
 
 

@@ -14,7 +14,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT64, DType, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import Box
-from tensorwire.cpu.kernels.copy.gathering import pick_along_axis
+from tensorwire.cpu.kernels.copy.gathering import take_along_axis
 from tensorwire.cpu.kernels.ordering.keys import unsigned_keys
 from tensorwire.cpu.kernels.ordering.quicksort import sort_in_place
 from tensorwire.cpu.kernels.ordering.rows import split_blocks
@@ -121,9 +121,9 @@ def order_by_columns(job: Job, order: Array, columns: Sequence[tuple[Array, bool
     for column, descending in reversed(columns[:-1]):
         job.check()
         taken, moves = np.empty(order.shape, column.dtype), np.empty_like(order)
-        pick_along_axis(1, job, taken, column, order)
+        take_along_axis(1, job, taken, column, order)
         _order_reals(job, moves, taken, descending)
-        pick_along_axis(1, job, moves, order, moves)
+        take_along_axis(1, job, moves, order, moves)
         order[...] = moves
 
 

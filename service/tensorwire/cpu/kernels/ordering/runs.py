@@ -67,7 +67,7 @@ def mark_starts(equal_nan: bool, job: Job, marks: Array, x: Array) -> None:
     def task(rows: slice) -> None:
         before, these = native(earlier[rows]), native(later[rows])
         differs = before != these
-        if equal_nan:
+        if equal_nan and these.dtype.kind in "fc":
             differs &= (before == before) | (these == these)
         marks[1:][rows] = differs[:, 0] if x.shape[1] == 1 else differs.any(axis=1)
 

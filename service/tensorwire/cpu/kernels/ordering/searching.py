@@ -1,20 +1,24 @@
 """Looks elements up in a sorted list."""
 
-from typing import Literal
-
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INTEGERS
+from tensorwire.core.dtypes import BOOL, INT64, INTEGERS, UINT64
 from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import NATIVE_NUMBERS
+from tensorwire.cpu.codegen.variants import emitted
+from tensorwire.cpu.codegen.vectors import smaller
+from tensorwire.cpu.kernels.ordering.bisecting import Side, look_up
 from tensorwire.cpu.kernels.ordering.keys import native
+from tensorwire.cpu.parallel.spans import Span, shared
 from tensorwire.errors import TensorwireError, operand, quote
 
-# Up to this many, a pass over the needles for each beats a search, whose branches go at random.
-_MOST_COUNTED = 48
-_FEWEST_NEEDLES_EACH = 256
-_COUNTED_DTYPES = (FLOAT32, FLOAT64, *INTEGERS)
+# How many needles one task looks up.
+TASK_NEEDLES = TILE_ELEMENTS // 4
+_LARGEST_TABLE = 1 << 22
 
 
 def check_sorted(job: Job, values: Array, name: str, nan_last: bool = False) -> None:
@@ -43,44 +47,67 @@ def check_haystack(job: Job, haystack: Array, _needles: Array) -> None:
     check_sorted(job, haystack, "a", nan_last=True)
 
 
-def _count_before(side: str, haystack: Array, needles: Array) -> Array:
-    """The haystack has no NaN. A needle that is NaN comes before none, and so after all."""
-    comes_before = np.less_equal if side == "left" else np.less
-    counts, found = np.full(len(needles), len(haystack), np.uint8), np.empty(len(needles), bool)
-    for element in haystack:
-        counts -= comes_before(needles, element, out=found).view(np.uint8)
-    return counts
+@emitted
+def _search(code: Assembler, out: Buffer, haystack: Buffer, needles: Buffer, side: Side) -> None:
+    for position, _, count in look_up(code, haystack, needles, side):
+        out.store(count, position)
 
 
-def search(
-    side: Literal["left", "right"], job: Job, out: Array, haystack: Array, needles: Array
-) -> None:
+def _find_places(out: Array, haystack: Array, needles: Array, side: Side) -> None:
+    is_plain = haystack.size and haystack.dtype == needles.dtype in NATIVE_NUMBERS
+    if is_plain and not np.isnan(haystack[-1]):
+        _search(out, haystack, needles, side=side)
+    else:
+        out[...] = haystack.searchsorted(needles, side)
+
+
+def search(side: Side, job: Job, out: Array, haystack: Array, needles: Array) -> None:
     check_haystack(job, haystack, needles)
     haystack, needles, out = native(haystack), needles.reshape(-1), out.reshape(-1)
 
-    is_short = 0 < len(haystack) <= min(_MOST_COUNTED, out.size // _FEWEST_NEEDLES_EACH)
-    has_quick_passes = needles.dtype in _COUNTED_DTYPES and needles.flags.c_contiguous
-    counts = is_short and has_quick_passes and haystack.dtype == needles.dtype
-    counts = counts and not np.isnan(haystack[-1])
-
     def task(start: int, stop: int) -> None:
-        these = native(needles[start:stop])
-        out[start:stop] = (
-            _count_before(side, haystack, these) if counts else haystack.searchsorted(these, side)
-        )
+        _find_places(out[start:stop], haystack, native(needles[start:stop]), side)
 
-    job.split_range(out.size, TILE_ELEMENTS // 4, task)
+    job.split_range(out.size, TASK_NEEDLES, task)
+
+
+def table_bytes(needles: int) -> int:
+    """The longest table of members that so many needles repay."""
+    return min(4 * needles, _LARGEST_TABLE)
+
+
+@shared
+def _read_table(
+    code: Assembler, span: Span, out: Buffer, table: Buffer, members: Buffer, needles: Buffer
+) -> None:
+    """The table starts at the least member, and its last entry is for all that it lacks."""
+    least, last = members.load(0, dtype=INT64), (table.shape[0] - 1).view(UINT64)
+    out, table, needles = out.dense(), table.dense(), needles.dense()
+    for position in code.range(*span):
+        distance = (needles.load(position, dtype=INT64) - least).view(UINT64)
+        out.store(table.load(smaller(distance, last)), position)
 
 
 def mark_members(invert: bool, job: Job, out: Array, needles: Array, haystack: Array) -> None:
     haystack, needles, out = native(haystack), needles.reshape(-1), out.reshape(-1)
 
     def task(start: int, stop: int) -> None:
-        these = native(needles[start:stop])
-        nearest = haystack.take(haystack.searchsorted(these), mode="clip")
+        these, places = native(needles[start:stop]), np.empty(stop - start, INT64)
+        _find_places(places, haystack, these, "left")
+        nearest = haystack.take(places, mode="clip")
         (np.not_equal if invert else np.equal)(nearest, these, out=out[start:stop])
 
-    if haystack.size:
-        job.split_range(out.size, TILE_ELEMENTS // 4, task)
-    else:
+    def enter(start: int, stop: int) -> None:
+        distances = np.subtract(haystack[start:stop], haystack[0], dtype=INT64, casting="unsafe")
+        table[distances] = not invert
+
+    if not haystack.size:
         out[...] = invert
+        return
+    are_whole = haystack.dtype == needles.dtype in INTEGERS
+    if are_whole and (length := int(haystack[-1]) - int(haystack[0]) + 2) <= table_bytes(out.size):
+        table = np.full(length, invert, BOOL)
+        job.split_range(len(haystack), TILE_ELEMENTS, enter)
+        _read_table(job, out.size, 2, out, table, haystack, needles)
+    else:
+        job.split_range(out.size, TASK_NEEDLES, task)

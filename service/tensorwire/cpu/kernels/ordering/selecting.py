@@ -17,7 +17,7 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, is_float
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.copy.gathering import pick_along_axis
+from tensorwire.cpu.kernels.copy.gathering import take_along_axis
 from tensorwire.cpu.kernels.ordering.keys import native, unsigned_keys
 from tensorwire.cpu.kernels.ordering.permutations import order_block
 from tensorwire.cpu.kernels.ordering.rows import LONG_ROW, along_axis, split_blocks
@@ -95,7 +95,7 @@ def _select(largest: bool, job: Job, values: Array, indices: Array, x: Array) ->
         scores = values if floats is x else np.empty(values.shape, floats.dtype)
         scan_rows(scores, indices, floats, floats.dtype.type(1 if largest else -1))
     if floats is not x:
-        pick_along_axis(1, job, values, x, indices)
+        take_along_axis(1, job, values, x, indices)
 
 
 def _select_in_pieces(largest: bool, job: Job, values: Array, indices: Array, x: Array) -> None:

@@ -7,11 +7,12 @@ in their bits, so those are copied in again from the input.
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import INT64, DType, is_complex, is_float
+from tensorwire.core.dtypes import INT64, INTEGERS, DType, is_complex, is_float
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Box
-from tensorwire.cpu.kernels.copy.gathering import pick_along_axis
+from tensorwire.cpu.kernels.copy.gathering import take_along_axis
 from tensorwire.cpu.kernels.ordering import permutations
+from tensorwire.cpu.kernels.ordering.counting import sort_by_counting
 from tensorwire.cpu.kernels.ordering.quicksort import sort_in_place
 from tensorwire.cpu.kernels.ordering.rows import split_blocks
 
@@ -45,6 +46,9 @@ def _has_negative_zero(values: Array) -> bool:
 
 
 def _sort_reals(job: Job, out: Array, x: Array, descending: bool) -> None:
+    may_count = len(x) == 1 and x.dtype in INTEGERS and not descending
+    if may_count and sort_by_counting(job, out[0], x[0]):
+        return
     dtype = _working_dtype(x.dtype)
     work = out if dtype == x.dtype else np.empty(x.shape, dtype)
     negative_zeros = []
@@ -66,7 +70,7 @@ def _sort_reals(job: Job, out: Array, x: Array, descending: bool) -> None:
 def _sort_complex(job: Job, out: Array, x: Array, descending: bool) -> None:
     order = np.empty(x.shape, INT64)
     permutations.order_block(job, order, x, descending)
-    pick_along_axis(1, job, out, x, order)
+    take_along_axis(1, job, out, x, order)
 
 
 def sort(descending: bool, job: Job, out: Array, x: Array) -> None:

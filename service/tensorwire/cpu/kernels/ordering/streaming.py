@@ -7,7 +7,7 @@ from tensorwire.core.dtypes import INT64
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
-from tensorwire.cpu.kernels.copy.gathering import pick_along_axis
+from tensorwire.cpu.kernels.copy.gathering import take_along_axis
 from tensorwire.cpu.kernels.ordering import selecting
 from tensorwire.cpu.kernels.streams import Course, Stream
 
@@ -62,4 +62,4 @@ class StreamedTopK:
             each.reshape(self._specs(self._k)[0].shape) for each in (values, indices)
         )
         select.fill(job, values, indices, candidates)
-        pick_along_axis(1, job, indices, places, indices)
+        take_along_axis(1, job, indices, places, indices)

@@ -3,10 +3,16 @@
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, INT64, DType, is_float
+from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
+from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import where
+from tensorwire.cpu.codegen.variants import emitted
+from tensorwire.cpu.codegen.vectors import smaller
+from tensorwire.cpu.kernels.ordering.bisecting import look_up
 from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
-from tensorwire.cpu.kernels.ordering.searching import check_sorted
+from tensorwire.cpu.kernels.ordering.searching import TASK_NEEDLES, check_sorted
 from tensorwire.errors import TensorwireError, for_ops, operand, quote
 
 
@@ -52,30 +58,25 @@ def check_edges(job: Job, _x: Array, edges: Array) -> None:
     check_sorted(job, edges, "bins")
 
 
-def _guess_bins(values: Array, edges: Array) -> Array:
-    """Among equal bins, arithmetic finds the right one for all but a few values near an edge."""
-    last = len(edges) - 2
-    scaled = np.subtract(values, edges[0], dtype=FLOAT64)
-    scaled *= (last + 1) / (float(edges[-1]) - float(edges[0]))
-    bins = scaled.astype(INT64).clip(0, last)
-    wrong = np.flatnonzero((values < edges.take(bins)) | (values >= edges[1:].take(bins)))
-    bins[wrong] = edges[1:-1].searchsorted(values[wrong], "right")
-    return np.asarray(bins)
+@emitted
+def _find_bins(code: Assembler, ids: Buffer, x: Buffer, edges: Buffer) -> None:
+    outside = edges.shape[0] - 1
+    highest = edges.load(outside)
+    for position, value, count in look_up(code, edges, x, "right"):
+        is_inside = (count > 0) & (value <= highest)
+        ids.store(where(is_inside, smaller(count, outside) - 1, outside), position)
 
 
-def find_bins(even: bool, job: Job, ids: Array, x: Array, edges: Array) -> None:
+def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
     """The last bin holds its upper edge too. What is in no bin gets the number after the last."""
     check_edges(job, x, edges)
     dtype = np.promote_types(native_dtype(x.dtype), native_dtype(edges.dtype))
-    flat, edges, outside = x.reshape(-1), edges.astype(dtype, copy=False), len(edges) - 1
+    flat, edges = x.reshape(-1), edges.astype(dtype, copy=False)
 
     def task(start: int, stop: int) -> None:
-        these = flat[start:stop].astype(dtype, copy=False)
-        bins = _guess_bins(these, edges) if even else edges[1:-1].searchsorted(these, "right")
-        bins[~((these >= edges[0]) & (these <= edges[-1]))] = outside
-        ids[start:stop] = bins
+        _find_bins(ids[start:stop], native(flat[start:stop]), edges)
 
-    job.split_range(flat.size, TILE_ELEMENTS, task)
+    job.split_range(flat.size, TASK_NEEDLES, task)
 
 
 def drop_outside(outside: int, job: Job, out: Array, weights: Array, ids: Array) -> None:

@@ -5,17 +5,23 @@ import itertools
 import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.axes import own_axes
 from tensorwire.core.casts import assign, first_true, misfits
-from tensorwire.core.dtypes import BOOL, INT64, widest_of_kind
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, widest_of_kind
 from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
-from tensorwire.core.shapes import Shape
+from tensorwire.core.shapes import Shape, TensorSpec
+from tensorwire.cpu.chains.builder import ChainBuilder
+from tensorwire.cpu.codegen.values import Elements, is_finite, where
+from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.kernels.elementwise.casts import round_to, widen
 from tensorwire.cpu.kernels.exponents import times_power_of_two
 
 # Few enough that a tile of Python's integers is small too.
 _TILE_ELEMENTS = 1 << 15
 # The most bits of headroom for intermediates, beyond which small elements would suffer.
 _MOST_HEADROOM = 512
+MOST_CHAINED = 4
 
 
 def tile_shape(order: int, axis: int, shape: Shape) -> Shape:
@@ -70,3 +76,28 @@ def fill_differences(order: int, axis: int, job: Job, out: Array, x: Array) -> N
             _of_floats(job, out[box], given, order, axis)
 
     job.split(len(boxes), task)
+
+
+def _last_difference(terms: list[Elements]) -> Elements:
+    while len(terms) > 1:
+        terms = [later - earlier for earlier, later in itertools.pairwise(terms)]
+    return terms[0]
+
+
+def chained_differences(order: int, axis: int, result: TensorSpec) -> Kernel:
+    """As `fill_differences`, in one pass, for real floats and an order up to `MOST_CHAINED`."""
+    builder, axes = ChainBuilder(result.shape), own_axes(result.shape)
+    held = [builder.read(result.dtype, axes) for _ in range(order + 1)]
+    terms = [widen(each, result.dtype).convert(FLOAT64) for each in held]
+    builder.begin_step(result.dtype, axes)
+    value = _last_difference(terms)
+    if result.dtype == FLOAT64:
+        redone = _last_difference([each * 2.0**-order for each in terms]) * 2.0**order
+        value = where(is_finite(value), value, redone)
+    kernel = builder.finish([(round_to(value, result.dtype), axes)])
+    leading, length = [slice(None)] * axis, result.shape[axis]
+
+    def fill(job: Job, out: Array, x: Array) -> None:
+        kernel.fill(job, out, *[x[*leading, first : first + length] for first in range(order + 1)])
+
+    return kernel._replace(fill=fill)

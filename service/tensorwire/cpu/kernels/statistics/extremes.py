@@ -5,7 +5,7 @@ from numba import boolean, float32, float64, int64
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
-from tensorwire.cpu.numba.simd import start_of
+from tensorwire.cpu.numba.simd import Pointer, start_of
 
 DTYPES = (FLOAT32, FLOAT64, INT64)
 
@@ -14,6 +14,17 @@ DTYPES = (FLOAT32, FLOAT64, INT64)
 def _better(best: float, value: float, largest: bool) -> float:
     stays = (best >= value if largest else best <= value) or best != best
     return best if stays else value
+
+
+@inlined
+def _carry_numbers(target: Pointer, source: Pointer, count: int, best: float, largest: bool) -> int:
+    """Up to the first NaN, whose position it returns, a step is one instruction."""
+    for step in range(count):
+        value = source[step]
+        if value != value:
+            return step
+        target[step] = best = value if (value > best if largest else value < best) else best
+    return count
 
 
 @kernel(
@@ -40,8 +51,13 @@ def carry(
         target, source = start_of(out) + start, start_of(x) + start
         before = target + (-lines) if first_step else source
         if lines == 1:
-            best = before[0]
-            for step in range(step_end - first_step):
+            count = step_end - first_step
+            if largest:
+                done = _carry_numbers(target, source, count, before[0], True)
+            else:
+                done = _carry_numbers(target, source, count, before[0], False)
+            best = target[done - 1] if done else before[0]
+            for step in range(done, count):
                 target[step] = best = _better(best, source[step], largest)
             continue
         for _ in range(first_step, step_end):

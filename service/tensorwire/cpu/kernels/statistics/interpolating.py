@@ -6,10 +6,16 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign, first_true
-from tensorwire.core.dtypes import FLOAT64, INT64, float_info, is_complex, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, float_info, is_complex, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import Box
-from tensorwire.cpu.kernels.ordering.searching import check_sorted
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import Elements, is_nan, where
+from tensorwire.cpu.codegen.variants import emitted
+from tensorwire.cpu.codegen.vectors import larger, smaller
+from tensorwire.cpu.kernels.ordering.bisecting import look_up
+from tensorwire.cpu.kernels.ordering.searching import TASK_NEEDLES, check_sorted
 from tensorwire.errors import TensorwireError, operand, quote
 
 Method: TypeAlias = Literal["linear", "lower", "higher", "nearest", "midpoint"]
@@ -96,20 +102,42 @@ def _mend(out: Array, x: Array, xp: Array, fp: Array, lost: Array) -> None:
     out[chosen] = _blend(fp[stretch], fp[stretch + 1], share)
 
 
+@emitted
+def _follow_slopes(code: Assembler, out: Buffer, x: Buffer, xp: Buffer, fp: Buffer) -> Elements:
+    """NumPy's values, level beyond the ends. Returns whether any is NaN, which needs more care."""
+    last, saw_nan = xp.shape[0] - 1, Variable(code.literal(False, BOOL))
+    for position, value, count in look_up(code, xp, x, "right"):
+        low, high = larger(count - 1, 0), smaller(count, last)
+        start, height = xp.load(low), fp.load(low)
+        slope = (fp.load(high) - height) / (xp.load(high) - start)
+        result = where(
+            low.equals(high) | value.equals(start), height, slope * (value - start) + height
+        )
+        out.store(result, position)
+        saw_nan.value |= is_nan(result) | is_nan(value)
+    return saw_nan.value
+
+
 def _trace_line(
     job: Job, out: Array, x: Array, xp: Array, fp: Array, ends: tuple[float | None, ...]
 ) -> None:
     fp = np.ascontiguousarray(fp, FLOAT64)
     lost = _lost_slopes(xp, fp)
-    any_lost = lost.any()
+    any_lost, (left, right) = lost.any(), ends
 
     def task(start: int, stop: int) -> None:
-        these = x[start:stop].astype(FLOAT64, copy=False)
-        out[start:stop] = np.interp(these, xp, fp, *ends)
+        these, target = x[start:stop].astype(FLOAT64, copy=False), out[start:stop]
+        if _follow_slopes(target, these, xp, fp):
+            unsure = np.isnan(target) | np.isnan(these)
+            target[unsure] = np.interp(these[unsure], xp, fp)
+        if left is not None:
+            target[these < xp[0]] = left
+        if right is not None:
+            target[these > xp[-1]] = right
         if any_lost:
-            _mend(out[start:stop], these, xp, fp, lost)
+            _mend(target, these, xp, fp, lost)
 
-    job.split_range(len(x), TILE_ELEMENTS // 4, task)
+    job.split_range(len(x), TASK_NEEDLES, task)
 
 
 def interpolate(

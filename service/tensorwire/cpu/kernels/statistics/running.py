@@ -16,7 +16,7 @@ from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, unravel
 from tensorwire.cpu.kernels.statistics import extremes
-from tensorwire.cpu.kernels.statistics.adding import SAFE_INTEGER, add_quickly
+from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER, run_quickly
 
 # Lines side by side: enough for whole cache lines, and few enough for a tile to have many steps.
 _FEWEST_LINES, _MOST_LINES = 256, 4096
@@ -100,7 +100,7 @@ def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> 
         for part in along:
             job.check()
             box = rows, part, columns
-            if function is np.add and add_quickly(target[box], source[box], totals):
+            if run_quickly(function.__name__, target[box], source[box], totals):
                 continue
             lost = _accumulate(function, target[box], source[box], totals, not part.start)
             if lost is not None:

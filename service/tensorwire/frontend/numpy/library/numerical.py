@@ -22,7 +22,7 @@ from tensorwire.frontend.numpy.library.shapes import (
 )
 from tensorwire.frontend.numpy.library.sorting import flatnonzero
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, result_type
+from tensorwire.frontend.numpy.promotion import compute, in_c_order, result_type
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.ops.promotion.rules import promote_types
@@ -32,9 +32,25 @@ _MOST_COEFFICIENTS = 64
 _TRIMMED_ENDS = {"fb": (True, True), "bf": (True, True), "f": (True, False), "b": (False, True)}
 
 
+def _slopes_along(f: Tensor, axis: int, spacing: float) -> Tensor:
+    def slopes(later: slice, earlier: slice, steps: int) -> Tensor:
+        ends = (get_item(f, (*[slice(None)] * axis, part)) for part in (later, earlier))
+        return elementwise("divide", elementwise("subtract", *ends), steps * spacing)
+
+    first, last = slopes(slice(1, 2), slice(1), 1), slopes(slice(-1, None), slice(-2, -1), 1)
+    return concatenate([first, slopes(slice(2, None), slice(-2), 2), last], axis)
+
+
 @family.add("gradient")
 def gradient(f: Tensor, *varargs: Operand, axis: Ints | None = None, edge_order: int = 1) -> Any:
     f = f if f.dtype == BOOL else as_inexact(f)
+    axes = range(f.ndim) if axis is None else [each for each in axis if -f.ndim <= each < f.ndim]
+    is_plain = is_float(f.dtype) and edge_order == 1 and min(f.shape, default=0) > 2
+    is_even = len(varargs) <= 1 and all(type(each) is float for each in varargs)
+    if is_plain and is_even and (axis is None or len(axis) == len(axes) == 1) and in_c_order(f):
+        spacing: Any = varargs[0] if varargs else 1.0
+        found = tuple(_slopes_along(f, each % f.ndim, spacing) for each in axes)
+        return found if len(found) > 1 else found[0]
     spacings = (
         as_inexact(x) if isinstance(x, Tensor) and not x.python_number else x for x in varargs
     )

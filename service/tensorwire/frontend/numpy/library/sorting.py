@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, INTEGERS, DType, is_float
+from tensorwire.core.dtypes import BOOL, INTEGERS, DType, is_complex, is_float
 from tensorwire.core.shapes import check_shape
 from tensorwire.frontend.numpy.arithmetic import elementwise, needs_65_bits
 from tensorwire.frontend.numpy.conversions import (
@@ -41,6 +41,8 @@ from tensorwire.passes.search import may_be_sketched
 
 family = Family("Sorting, searching and sets")
 _SORT_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+# More are left to NumPy, since each takes three steps here.
+_MOST_KEYS = 16
 
 
 def named_results(op: str, *operands: Operand, **parameters: Any) -> NamedResults:
@@ -76,6 +78,18 @@ def argsort(
     descending: bool = False,
 ) -> Tensor:
     return _order("argsort", atleast_1d(a), axis, kind, descending)
+
+
+@family.add("lexsort")
+def lexsort(keys: Tensors, axis: int = -1) -> Tensor:
+    shapes = {key.shape for key in keys}
+    is_plain = len(shapes) == 1 and keys[0].ndim == 1 and axis in (0, -1)
+    if not is_plain or len(keys) > _MOST_KEYS or any(is_complex(key.dtype) for key in keys):
+        raise NotTakenError
+    order = argsort(keys[0])
+    for key in keys[1:]:
+        order = take(order, argsort(take(key, order)))
+    return order
 
 
 @family.add("partition")

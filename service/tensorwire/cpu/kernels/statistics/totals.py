@@ -1,4 +1,4 @@
-"""The loop of running sums, for tiles whose totals stay well within their dtype."""
+"""The loop of running sums and products, for tiles whose totals stay well within their dtype."""
 
 import functools
 import math
@@ -62,9 +62,9 @@ class _Strip:
         if self._home.dtype.kind != "f":
             watch.see(self._total.value)
 
-    def advance(self, code: Assembler, position: Elements) -> None:
+    def advance(self, position: Elements, operation: str) -> None:
         term = self._x.load(position, lanes=self._watch.lanes)
-        self._total.value += term.convert(self._home.dtype)
+        self._total.value = self._total.value.apply(operation, term.convert(self._home.dtype))
         self._watch.see(result := self._total.value)
         if self._out.dtype == FLOAT32:
             result = result.convert(FLOAT32)
@@ -74,47 +74,53 @@ class _Strip:
         self._home.store(self._total.value)
 
 
-def _carry(code: Assembler, length: Elements, strips: list[_Strip]) -> None:
+def _carry(code: Assembler, length: Elements, strips: list[_Strip], operation: str) -> None:
     for position in code.range(0, length):
         for strip in strips:
-            strip.advance(code, position)
+            strip.advance(position, operation)
     for strip in strips:
         strip.finish()
 
 
 @emitted
-def _add_along_rows(code: Assembler, out: Buffer, x: Buffer, totals: Buffer) -> Elements:
-    """Each addition waits for the one before it, so several rows are interleaved."""
+def _run_along_rows(
+    code: Assembler, out: Buffer, x: Buffer, totals: Buffer, operation: str
+) -> Elements:
+    """Each step waits for the one before it, so several rows are interleaved."""
     watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
     out, x = out.dense(1), x.dense(1)
     for count in _ROWS_AT_ONCE:
         for first in code.range(done.value, x.shape[0] - (count - 1), count):
             rows = [first + offset for offset in range(count)]
             strips = [_Strip(out.at(row), x.at(row), totals.at(row), 0, watch) for row in rows]
-            _carry(code, x.shape[1], strips)
+            _carry(code, x.shape[1], strips, operation)
             done.value = first + count
     return watch.saw_unsafe()
 
 
 @emitted
-def _add_along_columns(code: Assembler, out: Buffer, x: Buffer, totals: Buffer) -> Elements:
+def _run_along_columns(
+    code: Assembler, out: Buffer, x: Buffer, totals: Buffer, operation: str
+) -> Elements:
     watches = [_Watch(code, x.dtype, lanes) for lanes in _STRIPS]
     for outer in code.range(0, x.shape[0]):
         done = Variable(code.integer(0))
         for watch in watches:
             for line in code.range(done.value, x.shape[2] - (watch.lanes - 1), watch.lanes):
                 strip = _Strip(out.at(outer), x.at(outer), totals.at(outer), line, watch)
-                _carry(code, x.shape[1], [strip])
+                _carry(code, x.shape[1], [strip], operation)
                 done.value = line + watch.lanes
     return functools.reduce(operator.or_, [watch.saw_unsafe() for watch in watches])
 
 
-def add_quickly(out: Array, x: Array, totals: Array) -> bool:
+def run_quickly(operation: str, out: Array, x: Array, totals: Array) -> bool:
     """Carry `totals` along axis 1. Returns False, and leaves them, if the tile needs more care."""
     carried = totals.copy()
     is_rows = x.shape[2] == 1 and x.strides[1] == x.itemsize
-    add_up = _add_along_rows if is_rows else _add_along_columns
-    if x.dtype not in _DTYPES or add_up(out, x, carried):
+    run = _run_along_rows if is_rows else _run_along_columns
+    # An integer product can wrap to any size.
+    dtypes = _DTYPES if operation == "add" else _SAFE_FLOATS
+    if x.dtype not in dtypes or run(out, x, carried, operation=operation):
         return False
     totals[...] = carried
     return True

@@ -1,0 +1,90 @@
+"""The loop that moves rows from given positions, or to them."""
+
+from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import INT64, UINT64
+from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.assembler import CACHE_LINE, Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.primitives import quotient
+from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.vectors import larger, smaller
+from tensorwire.cpu.parallel.spans import Span, shared
+
+# The processor itself looks far enough ahead for shorter rows, and fetches the rest of long ones.
+_LEAST_PREFETCHED, _MOST_PREFETCHED = 32, 512
+_PICKS_AHEAD = 16
+# One thread moves a whole row, and cannot stop within it.
+LONGEST_ROW_BYTES = 1 << 20
+
+
+def _checked(code: Assembler, pick: Elements, length: Elements) -> Elements:
+    """Counted from the start. The span ends if it is out of range."""
+    place = Variable(pick.convert(INT64))
+
+    def is_outside() -> Elements:
+        return place.value.view(UINT64) >= length.view(UINT64)
+
+    with code.if_(is_outside()):
+        if pick.dtype.kind == "i":
+            place.value += length
+        with code.if_(is_outside()):
+            code.leave(1)
+    return place.value
+
+
+def _prefetch_row(code: Assembler, row: Buffer) -> None:
+    for start in code.range(0, smaller(row.shape[0], _MOST_PREFETCHED), CACHE_LINE):
+        row.prefetch(start)
+    row.prefetch(row.shape[0] - 1)
+
+
+def _move_row(code: Assembler, target: Buffer, source: Buffer, piece: int, is_whole: bool) -> None:
+    """A move of a constant size is a load and a store. The last overlaps the one before."""
+
+    def move(start: Elements | int) -> None:
+        target.store(source.load(start, lanes=piece), start)
+
+    if is_whole:
+        move(0)
+        return
+    for start in code.range(0, last := source.shape[0] - piece, piece):
+        move(start)
+    move(last)
+
+
+@shared
+def _move(
+    code: Assembler,
+    span: Span,
+    packed: Buffer,
+    spread: Buffer,
+    picks: Buffer,
+    piece: int,
+    is_whole: bool,
+    scatters: bool,
+) -> None:
+    count, packed, spread = packed.shape[1], packed.dense(), spread.dense()
+    for outer in code.range(quotient(span.first, count), quotient(span.stop - 1, count) + 1):
+        first = larger(span.first - outer * count, 0)
+        stop = smaller(span.stop - outer * count, count)
+        own_packed, own_spread = packed.at(outer), spread.at(outer)
+        own_picks = picks.at(where(picks.shape[0] > 1, outer, 0))
+        for number in code.range(first, stop):
+            if piece >= _LEAST_PREFETCHED:
+                later = own_picks.load(smaller(number + _PICKS_AHEAD, stop - 1), dtype=INT64)
+                _prefetch_row(code, own_spread.at(later))
+            place = _checked(code, own_picks.load(number), spread.shape[1])
+            rows = own_packed.at(number), own_spread.at(place)
+            target, source = reversed(rows) if scatters else rows
+            _move_row(code, target, source, piece, is_whole)
+
+
+def move_picked(job: Job, packed: Array, spread: Array, picks: Array, scatters: bool) -> bool:
+    """`packed[i, j] = spread[i, picks[i, j]]`, or the other way round, for rows of bytes.
+
+    One row of picks may serve every `i`. Returns whether a pick was out of range.
+    """
+    outer, count, width = packed.shape
+    piece = min(CACHE_LINE, 1 << width.bit_length() - 1)
+    form = {"piece": piece, "is_whole": piece == width, "scatters": scatters}
+    return _move(job, outer * count, 2 + width // 8, packed, spread, picks, **form)
