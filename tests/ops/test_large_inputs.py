@@ -13,6 +13,7 @@ IDS = RANDOM.integers(-900, 900, COUNT)
 EDGES = np.sort(RANDOM.standard_normal(301)).round(2)
 INPUTS = {
     "x": X,
+    "z": X[1:].view(complex),
     "ids": IDS,
     "edges": EDGES,
     "odd": np.concatenate([X[:999], EDGES, [np.nan, np.inf, -np.inf, -0.0]]),
@@ -49,6 +50,10 @@ INPUTS = {
         "np.diff(a, 3, axis=0)",
         "np.cumprod(a, axis=1)",
         "np.maximum.accumulate(odd)",
+        "a[ids[:70000], ids[-70000:].astype(np.int16) // 3]",
+        "(z.real**2 + z.imag)[::-3]",
+        "z[::2].imag",
+        "np.argmax(odd)",
         "vast // 3",
         "vast % -7",
     ],

@@ -125,7 +125,7 @@ class Source:
                 position = start + int(np.argmax(flat[start:stop] > 1))
                 raise self.bad_element(position, f"is the byte {flat[position]}; a bool is 0 or 1")
 
-        job.split_range(flat.size, 1 << 20, task)
+        job.split_range(flat.size, 1 << 23, task)
 
 
 class Unreadable(Source):

@@ -51,13 +51,6 @@ def _operand_count(fold: Fold) -> int:
     return 1 + len(fold.parameters) + len(fold.results) + 1
 
 
-def _to_next_pair(code: Assembler, pitch: Scalar) -> str:
-    """How far to prefetch. The processor does better by itself on long rows."""
-    distance = code.greatest(code.scalar("mul", pitch, 2), _AHEAD_BYTES)
-    is_near = code.scalar("icmp sle", distance, 3 * _AHEAD_BYTES)
-    return code.let(f"select i1 {is_near}, i64 {distance}, i64 0")
-
-
 def along_loop(name: str, fold: Fold, ahead: int, paired: bool) -> tuple[Assembler, str]:
     """Each row is the terms of one result, and at most one chunk.
 
@@ -68,7 +61,8 @@ def along_loop(name: str, fold: Fold, ahead: int, paired: bool) -> tuple[Assembl
     operands, itemsize = _Operands(code, fold), fold.dtype.itemsize
     source = operands.terms
     watched = read_cursors(code, _operand_count(fold) + 1)[-1] if ahead else source
-    distance = ahead or (_to_next_pair(code, source.pitch) if paired else _AHEAD_BYTES)
+    # A row's partner is in the tile's other half, so that memory is read in two long streams.
+    half = code.scalar("lshr", code.scalar("add", "%rows", 1), 1)
 
     def terms_of(row: str) -> Terms:
         start = code.advance(source.address, row, source.pitch)
@@ -80,21 +74,21 @@ def along_loop(name: str, fold: Fold, ahead: int, paired: bool) -> tuple[Assembl
 
         def prefetch(column: str) -> None:
             at = code.advance(watched_start, column, watched.stride if ahead else itemsize)
-            code.prefetch(at, FOLD_LANES * itemsize, distance)
+            code.prefetch(at, FOLD_LANES * itemsize, ahead or _AHEAD_BYTES)
 
         return Terms(load, operands.parameters(row, 0), prefetch)
 
     def fold_rows(first: str) -> None:
         rows = [first]
         if paired:
-            # The last of an odd number of rows is its own partner.
-            rows.append(code.least(code.scalar("add", first, 1), code.scalar("sub", "%rows", 1)))
+            # Of an odd number of rows, the last is taken twice.
+            rows.append(code.least(code.scalar("add", first, half), code.scalar("sub", "%rows", 1)))
         states = fold_chunk(code, fold, "%columns", [terms_of(row) for row in rows])
         with code.with_lanes(1):
             for row, state in zip(rows, states, strict=True):
                 operands.write(row, state)
 
-    code.loop((0, "%rows", 2 if paired else 1), fold_rows)
+    code.loop((0, half if paired else "%rows", 1), fold_rows)
     return code, code.finish()
 
 

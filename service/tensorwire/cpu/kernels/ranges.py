@@ -35,8 +35,13 @@ def fill_linspace(start: float, stop: float, endpoint: bool, job: Job, out: Arra
     origin, span = start / unit, stop / unit - start / unit
 
     def task(first: int, end: int) -> None:
-        counts, step = np.arange(first, end, dtype=FLOAT64), span / intervals
-        values = ((counts * step if step else counts / intervals * span) + origin) * unit
+        values, step = np.arange(first, end, dtype=FLOAT64), span / intervals
+        if not step:
+            values /= intervals
+        values *= step or span
+        values += origin
+        if unit > 1:
+            values *= unit
         if not first:
             values[0] = start
         if endpoint and end == out.size > 1:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tensorwire.core.arrays import Array, window
-from tensorwire.core.dtypes import WITH_TEXT, parse_dtype
+from tensorwire.core.dtypes import COMPLEXES, WITH_TEXT, parse_dtype, real_dtype
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.ir.op import Input, Pattern, View, example_tensor
@@ -305,3 +305,17 @@ class Reinterpret(View):
         seen = x.view(parse_dtype(self.dtype))
         # Bytes may start anywhere, and kernels need their elements aligned.
         return seen if seen.flags.aligned else seen.copy()
+
+
+class ComplexPart(View):
+    """The real or the imaginary parts, which a chain then reads where they lie."""
+
+    inputs = (Input("x", "The complex tensor.", COMPLEXES, strided=True),)
+
+    imaginary: bool
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return TensorSpec(real_dtype(x.dtype), x.shape)
+
+    def view(self, x: Array, shape: Shape) -> Array:
+        return x[..., None].view(f"f{x.itemsize // 2}")[..., int(self.imaginary)]

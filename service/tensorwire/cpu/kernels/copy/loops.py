@@ -78,13 +78,18 @@ def _copy_run(target: Pointer, source: Pointer, size: int, streaming: bool) -> N
     """Copy more than a line. Only whole lines are streamed: part of one costs more than all."""
     # Up to the target's first whole line.
     done = -address_of(target) % CACHE_LINE
+    if not streaming:
+        # The ends overlap the whole lines, which spares branches that differ from run to run.
+        move_bytes(target, source, CACHE_LINE)
+        for start in range(done, size - CACHE_LINE, CACHE_LINE):
+            for offset in range(0, CACHE_LINE, VECTOR_BYTES):
+                store(target + (start + offset), load(source + (start + offset)))
+        move_bytes(target + (size - CACHE_LINE), source + (size - CACHE_LINE), CACHE_LINE)
+        return
     _copy_short(target, source, done)
     while done + CACHE_LINE <= size:
         for offset in range(0, CACHE_LINE, VECTOR_BYTES):
-            if streaming:
-                stream(target + (done + offset), load(source + (done + offset)))
-            else:
-                store(target + (done + offset), load(source + (done + offset)))
+            stream(target + (done + offset), load(source + (done + offset)))
         done += CACHE_LINE
     _copy_short(target + done, source + done, size - done)
 

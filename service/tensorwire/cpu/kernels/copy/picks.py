@@ -1,4 +1,4 @@
-"""The loop that moves rows from given positions, or to them."""
+"""The loops that check given positions, and that move rows from them or to them."""
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT64
@@ -17,7 +17,7 @@ _PICKS_AHEAD = 16
 LONGEST_ROW_BYTES = 1 << 20
 
 
-def _checked(code: Assembler, pick: Elements, length: Elements) -> Elements:
+def _checked(code: Assembler, pick: Elements, length: Elements, from_end: bool = True) -> Elements:
     """Counted from the start. The span ends if it is out of range."""
     place = Variable(pick.convert(INT64))
 
@@ -25,7 +25,7 @@ def _checked(code: Assembler, pick: Elements, length: Elements) -> Elements:
         return place.value.view(UINT64) >= length.view(UINT64)
 
     with code.if_(is_outside()):
-        if pick.dtype.kind == "i":
+        if from_end and pick.dtype.kind == "i":
             place.value += length
         with code.if_(is_outside()):
             code.leave(1)
@@ -88,3 +88,16 @@ def move_picked(job: Job, packed: Array, spread: Array, picks: Array, scatters: 
     piece = min(CACHE_LINE, 1 << width.bit_length() - 1)
     form = {"piece": piece, "is_whole": piece == width, "scatters": scatters}
     return _move(job, outer * count, 2 + width // 8, packed, spread, picks, **form)
+
+
+@shared
+def flatten_picks(
+    code: Assembler, span: Span, out: Buffer, lengths: Buffer, *picks: Buffer, from_end: bool
+) -> None:
+    """Row-major positions, from a vector of picks for each axis. It ends at one out of range."""
+    limits = [lengths.load(axis) for axis in range(len(picks))]
+    for number in code.range(*span):
+        flat = code.integer(0)
+        for own, length in zip(picks, limits, strict=True):
+            flat = flat * length + _checked(code, own.load(number), length, from_end)
+        out.store(flat, number)

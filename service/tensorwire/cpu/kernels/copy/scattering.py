@@ -13,10 +13,12 @@ from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Box
 from tensorwire.cpu.kernels.copy import adding, extremes
-from tensorwire.cpu.kernels.copy.picks import move_picked
+from tensorwire.cpu.kernels.copy.picks import flatten_picks, move_picked
 from tensorwire.cpu.parallel.spans import ALONE
 from tensorwire.errors import TensorwireError
 
+# Each mix of dtypes has code of its own.
+_MOST_COMPILED_AXES = 3
 _KEEPS_LARGEST: dict[np.ufunc, bool] = {
     np.maximum: True,
     np.fmax: True,
@@ -49,6 +51,11 @@ def flatten_indices(
     out: Array,
     *indices: Array,
 ) -> None:
+    if len(indices) <= _MOST_COMPILED_AXES and all(each.size == out.size for each in indices):
+        target, *picks = [each.reshape(-1) for each in (out, *indices)]
+        arrays = target, np.array(lengths, INT64), *picks
+        if not flatten_picks(job, out.size, 2 * len(picks) + 1, *arrays, from_end=from_end):
+            return
     whole = [np.broadcast_to(index, out.shape) for index in indices]
 
     def task(box: Box) -> None:

@@ -19,7 +19,8 @@ from tensorwire.cpu.codegen.vectors import larger, round_down, shuffle, splat
 from tensorwire.cpu.kernels.elementwise import exponential, floats, trigonometric
 from tensorwire.cpu.parallel.spans import Span, shared
 
-_LANES = 8
+_LANES = 16
+_BYTES_AHEAD = 2048
 # A quotient of two numbers within this size, or its inverse, needs no scaling.
 _MODERATE = 2.0**400
 
@@ -55,31 +56,42 @@ def _exp(z: _Complex) -> _Complex:
     return _Complex(size * trigonometric.cos(z.imag), size * trigonometric.sin(z.imag))
 
 
-# Each with its cost in additions. A real result is the first part.
-FORMULAS: dict[str, tuple[Callable[..., _Complex], int]] = {
-    "add": (lambda a, b: _Complex(a.real + b.real, a.imag + b.imag), 2),
-    "subtract": (lambda a, b: _Complex(a.real - b.real, a.imag - b.imag), 2),
-    "multiply": (_multiply, 2),
-    "square": (lambda z: _multiply(z, z), 2),
-    "divide": (_divide, 4),
-    "negative": (lambda z: _Complex(-z.real, -z.imag), 2),
-    "conj": (lambda z: _Complex(z.real, -z.imag), 2),
-    "cast": (lambda z: z, 2),
-    "real": (lambda z: z, 2),
-    "imag": (lambda z: _Complex(z.imag, z.real), 2),
-    "abs": (lambda z: _Complex(floats.hypot(*z), z.imag), 4),
-    "exp": (_exp, 16),
+class _Formula(NamedTuple):
+    # A real result is the first part.
+    compute: Callable[..., _Complex]
+    # In additions.
+    cost: int = 2
+    # It works in float64, whatever the dtype.
+    widens: bool = False
+
+
+FORMULAS = {
+    "add": _Formula(lambda a, b: _Complex(a.real + b.real, a.imag + b.imag)),
+    "subtract": _Formula(lambda a, b: _Complex(a.real - b.real, a.imag - b.imag)),
+    "multiply": _Formula(_multiply, widens=True),
+    "square": _Formula(lambda z: _multiply(z, z), widens=True),
+    "divide": _Formula(_divide, cost=4, widens=True),
+    "negative": _Formula(lambda z: _Complex(-z.real, -z.imag)),
+    "conj": _Formula(lambda z: _Complex(z.real, -z.imag)),
+    "cast": _Formula(lambda z: z),
+    "real": _Formula(lambda z: z),
+    "imag": _Formula(lambda z: _Complex(z.imag, z.real)),
+    "abs": _Formula(lambda z: _Complex(floats.hypot(*z), z.imag), cost=4),
+    "exp": _Formula(_exp, cost=16, widens=True),
 }
 
 
-def _load(x: Buffer, position: Elements | int, lanes: int) -> _Complex:
+def _load(x: Buffer, position: Elements | int, lanes: int, widens: bool) -> _Complex:
     parts = x.dense().at(position)._replace(dtype=real_dtype(x.dtype))
+    dtype = FLOAT64 if widens else parts.dtype
+    if lanes > 1:
+        x.code.prefetch(parts.start, lanes * x.dtype.itemsize, _BYTES_AHEAD)
     if not is_complex(x.dtype):
-        real = parts.load(lanes=lanes, dtype=FLOAT64)
+        real = parts.load(lanes=lanes, dtype=dtype)
         return _Complex(real, real.like(0))
     both = parts.load(lanes=2 * lanes)
     real, imag = (shuffle(both, range(first, 2 * lanes, 2)) for first in (0, 1))
-    return _Complex(real.convert(FLOAT64), imag.convert(FLOAT64))
+    return _Complex(real.convert(dtype), imag.convert(dtype))
 
 
 def _as_held(z: _Complex, out: Buffer) -> Elements:
@@ -102,17 +114,19 @@ def _apply(
     name: str,
     are_single: tuple[bool, ...],
 ) -> None:
+    formula = FORMULAS[name]
+
     def read(x: Buffer, is_single: bool, position: Elements, lanes: int) -> _Complex:
         if is_single:
-            return _Complex(*(splat(part, lanes) for part in _load(x, 0, 1)))
-        return _load(x, position, lanes)
+            return _Complex(*(splat(part, lanes) for part in _load(x, 0, 1, formula.widens)))
+        return _load(x, position, lanes, formula.widens)
 
     in_vectors = span.first + round_down(span.stop - span.first, _LANES)
     for first, stop, lanes in (span.first, in_vectors, _LANES), (in_vectors, span.stop, 1):
         failed = Variable(code.literal(False, BOOL, lanes * (1 + is_complex(out.dtype))))
         for position in code.range(first, stop, lanes):
             given = [read(*each, position, lanes) for each in zip(inputs, are_single, strict=True)]
-            result = _as_held(FORMULAS[name][0](*given), out)
+            result = _as_held(formula.compute(*given), out)
             out.dense().store(result, position)
             failed.value |= ~is_finite(result)
         with code.if_(code.any_lane(failed.value)):
@@ -126,5 +140,5 @@ def apply(name: str, job: Job, out: Array, *inputs: Array) -> bool:
     """
     spoilt, flat = np.zeros((), BOOL), [each.reshape(-1) for each in (out, *inputs)]
     are_single = tuple([each.size < out.size for each in inputs])
-    _apply(job, out.size, FORMULAS[name][1], spoilt, *flat, name=name, are_single=are_single)
+    _apply(job, out.size, FORMULAS[name].cost, spoilt, *flat, name=name, are_single=are_single)
     return not spoilt

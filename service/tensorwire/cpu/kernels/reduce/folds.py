@@ -10,7 +10,7 @@ from tensorwire.cpu.chains.chain import FOLDS, fold
 from tensorwire.cpu.codegen.folding import Fold, State
 from tensorwire.cpu.codegen.native import processor
 from tensorwire.cpu.codegen.primitives import fma
-from tensorwire.cpu.codegen.values import INT32, Elements, is_nan, where
+from tensorwire.cpu.codegen.values import INT32, Elements, is_nan, signed_twin, where
 from tensorwire.cpu.kernels.reduce.limbs import HEADROOM
 
 # Every other dtype fits one of these.
@@ -117,22 +117,23 @@ _define_truth("any", operator.or_, False)
 _define_truth("all", operator.and_, True)
 
 
-def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> None:
-    def better(best: Elements, other: Elements) -> Elements:
-        winner = where(beats(other, best), other, best)
-        if dtype.kind != "f":
-            return winner
-        # All bits set is a NaN, which then stays, since nothing beats it.
-        bits = np.dtype(f"i{dtype.itemsize}")
-        return (winner.view(bits) | -is_nan(other).convert(bits)).view(dtype)
+def _better(beats: _Beats, best: Elements, other: Elements) -> Elements:
+    winner = where(beats(other, best), other, best)
+    if best.dtype.kind != "f":
+        return winner
+    # All bits set is a NaN, which then stays, since nothing beats it.
+    bits = signed_twin(best.dtype)
+    return (winner.view(bits) | -is_nan(other).convert(bits)).view(best.dtype)
 
+
+def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> None:
     _define(
         Fold(
             name,
             dtype,
             ((dtype, worst),),
-            absorb=lambda state, term, _position: [better(state[0], term)],
-            merge=lambda first, second: [better(first[0], second[0])],
+            absorb=lambda state, term, _position: [_better(beats, state[0], term)],
+            merge=lambda first, second: [_better(beats, first[0], second[0])],
             combine=lambda chunks: fold(name, chunks),
         )
     )
@@ -140,15 +141,16 @@ def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> Non
 
 def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) -> None:
     """NaN beats any number, and the first of equals wins."""
+    holds = operator.ge if beats is operator.gt else operator.le
 
     def outranks(challenger: Elements, holder: Elements) -> Elements:
         if dtype.kind != "f":
             return beats(challenger, holder)
-        return ~(beats(holder, challenger) | holder.equals(challenger)) & ~is_nan(holder)
+        return ~holds(holder, challenger) & ~is_nan(holder)
 
     def absorb(state: State, term: Elements, position: Elements) -> State:
-        wins = outranks(term, state[0])
-        return where(wins, term, state[0]), where(wins, position, state[1])
+        # The best does not wait for the mask, which takes several times as long to make.
+        return _better(beats, state[0], term), where(outranks(term, state[0]), position, state[1])
 
     def merge(first: State, second: State) -> State:
         earlier = second[1] < first[1]

@@ -34,6 +34,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ops.elementwise.numpy_ufuncs import NumpyUfunc
 from tensorwire.ops.promotion.rules import float_result
+from tensorwire.ops.shapes.views import ComplexPart
 
 # An op's name, then NumPy's other names for it.
 _UNARY = """
@@ -106,15 +107,21 @@ def as_inexact(x: Tensor) -> Tensor:
     return x if is_float(x.dtype) or is_complex(x.dtype) else converted(x, FLOAT64)
 
 
+def _part(name: str, z: Tensor) -> Tensor:
+    if z.untyped or not z.ndim:
+        return z.view_or_copy(elementwise(name, z).value)
+    return z.view_or_copy(step(ComplexPart(imaginary=name == "imag"), z)[0])
+
+
 @family.add("real")
 def real(x: Tensor, /) -> Tensor:
-    return x.view_or_copy(elementwise("real", x).value) if is_complex(x.dtype) else x
+    return _part("real", x) if is_complex(x.dtype) else x
 
 
 @family.add("imag")
 def imag(x: Tensor, /) -> Tensor:
     if is_complex(x.dtype):
-        return x.view_or_copy(elementwise("imag", x).value)
+        return _part("imag", x)
     if is_text(x.dtype):
         raise invalid_program("Text has no imaginary part.")
     zeros = compute("full", shape=x.shape, fill_value=False, dtype="bool")

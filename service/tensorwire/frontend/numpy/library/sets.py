@@ -29,6 +29,8 @@ def unique(
     wanted = (True, return_index, return_inverse, return_counts)
     if sum(wanted) == 1:
         return compute("unique_values", ar, axis=axis, equal_nan=equal_nan)
+    if not (return_index or return_inverse):
+        return tuple(compute_all("unique_counts", ar, axis=axis, equal_nan=equal_nan))
     results = compute_all("unique_all", ar, axis=axis, equal_nan=equal_nan)
     return tuple(result for result, asked in zip(results, wanted, strict=True) if asked)
 
