@@ -1,6 +1,5 @@
 """The operations that LLVM has itself. Integers wrap here, and no operand makes one trap."""
 
-import functools
 from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INTEGERS, DType
@@ -113,7 +112,10 @@ def _quotient(dtype: DType, a: Elements, b: Elements) -> Elements:
     def divide(divisor: Elements) -> Elements:
         if dtype.itemsize < 8:
             return as_floats(divisor)
-        by_lane = functools.partial(_instruction("", "sdiv", "udiv"), dtype, a, divisor)
+
+        def by_lane() -> Elements:
+            return _instruction("", "sdiv", "udiv")(dtype, a, divisor)
+
         if a.builder.lanes == 1:
             return by_lane()
         return rarely(_is_beyond(a, 52), by_lane, as_floats(divisor))

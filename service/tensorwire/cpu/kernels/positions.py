@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, UINT8, UINT64
+from tensorwire.core.dtypes import BOOL, UINT8
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
@@ -47,6 +47,14 @@ def count_by_block(length: int, job: Job, before: Array, total: Array, marks: Ar
     total[...] = counts.sum()
 
 
+def _set_bits(code: Assembler, bits: Elements) -> Iterator[Elements]:
+    """A loop in the code, over their positions from the lowest."""
+    left = Variable(bits)
+    with code.if_(~bits.equals(0)), code.repeat(while_=lambda: ~left.value.equals(0)):
+        yield code.intrinsic("cttz", left.value, code.literal(False, BOOL))
+        left.value &= left.value - 1
+
+
 def _write_index(code: Assembler, out: Buffer, at: Elements, flat: Elements, x: Buffer) -> None:
     for axis in range(len(x.shape) - 1, 0, -1):
         outer = code.integer(code.scalar("udiv", flat, x.shape[axis]))
@@ -62,11 +70,8 @@ def _write(
     for block in code.range(*span):
         at = Variable(before.load(block))
         for start, bits in _words(code, marks, block, length):
-            left = Variable(bits.view(UINT64))
-            with code.if_(left.value > 0), code.repeat(while_=lambda left=left: left.value > 0):
-                lowest = code.intrinsic("cttz", left.value, code.literal(False, BOOL))
-                _write_index(code, out.dense(), at.value, start + lowest.view(start.dtype), x)
-                left.value &= left.value - 1
+            for lowest in _set_bits(code, bits):
+                _write_index(code, out.dense(), at.value, start + lowest, x)
                 at.value += 1
 
 

@@ -141,7 +141,7 @@ def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> Non
 
 def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) -> None:
     """NaN beats any number, and the first of equals wins."""
-    holds = operator.ge if beats is operator.gt else operator.le
+    holds: _Beats = operator.ge if beats is operator.gt else operator.le
 
     def outranks(challenger: Elements, holder: Elements) -> Elements:
         if dtype.kind != "f":
