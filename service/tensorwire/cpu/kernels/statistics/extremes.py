@@ -5,26 +5,19 @@ from numba import boolean, float32, float64, int64
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
-from tensorwire.cpu.numba.simd import Pointer, start_of
+from tensorwire.cpu.numba.simd import start_of
 
 DTYPES = (FLOAT32, FLOAT64, INT64)
 
 
 @inlined
-def _better(best: float, value: float, largest: bool) -> float:
-    stays = (best >= value if largest else best <= value) or best != best
-    return best if stays else value
+def _stays(best: float, value: float, largest: bool) -> bool:
+    return (best >= value if largest else best <= value) or best != best
 
 
 @inlined
-def _carry_numbers(target: Pointer, source: Pointer, count: int, best: float, largest: bool) -> int:
-    """Up to the first NaN, whose position it returns, a step is one instruction."""
-    for step in range(count):
-        value = source[step]
-        if value != value:
-            return step
-        target[step] = best = value if (value > best if largest else value < best) else best
-    return count
+def _better(best: float, value: float, largest: bool) -> float:
+    return best if _stays(best, value, largest) else value
 
 
 @kernel(
@@ -51,14 +44,14 @@ def carry(
         target, source = start_of(out) + start, start_of(x) + start
         before = target + (-lines) if first_step else source
         if lines == 1:
-            count = step_end - first_step
-            if largest:
-                done = _carry_numbers(target, source, count, before[0], True)
-            else:
-                done = _carry_numbers(target, source, count, before[0], False)
-            best = target[done - 1] if done else before[0]
-            for step in range(done, count):
+            best, step, count = before[0], 0, step_end - first_step
+            while step < count:
                 target[step] = best = _better(best, source[step], largest)
+                step += 1
+                # The best seldom changes, and here no step waits for the one before.
+                while step < count and _stays(best, source[step], largest):
+                    target[step] = best
+                    step += 1
             continue
         for _ in range(first_step, step_end):
             for line in range(line_end - first_line):
