@@ -10,7 +10,7 @@ from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.scalars import exact_scalar
 from tensorwire.ops.shapes.joining import Concat, Stack
 from tensorwire.ops.shapes.padding import Pad, Tile
-from tensorwire.ops.shapes.rolling import RollAxis
+from tensorwire.ops.shapes.rolling import RollAxes
 
 
 @lowers(Concat)
@@ -27,9 +27,9 @@ def _stack(op: Stack, *tensors: TensorSpec) -> Kernel:
     return Kernel(lambda job, out, *each: join(job, out, [a.reshape(one) for a in each], axis))
 
 
-@lowers(RollAxis)
-def _roll_axis(op: RollAxis, x: TensorSpec) -> Kernel:
-    return Kernel(functools.partial(borders.roll, op.axis, op.shift % x.shape[op.axis]))
+@lowers(RollAxes)
+def _roll_axes(op: RollAxes, x: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(borders.roll, op.moves))
 
 
 @lowers(Tile)

@@ -11,19 +11,29 @@ from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Ints
 
 _TENSOR = (Input("x", "The tensor.", WITH_TEXT, strided=True),)
+# Each doubles the pieces that a pass copies.
+_AXES_AT_ONCE = 3
 
 
-class RollAxis(Primitive):
+class RollAxes(Primitive):
     inputs = _TENSOR
 
-    axis: int
-    shift: int
+    # Pairs of a distinct axis and its shift, which is less than its length and more than 0.
+    moves: tuple[tuple[int, int], ...]
 
     def infer(self, x: TensorSpec) -> TensorSpec:
         return x
 
     def changes_nothing(self, x: TensorSpec) -> bool:
-        return not (x.size and self.shift % x.shape[self.axis])
+        return not self.moves
+
+
+def _rolled(tracer: Tracer, x: Value, shifts: dict[int, int]) -> Value:
+    within = [(axis, shift % x.shape[axis]) for axis, shift in shifts.items() if x.spec.size]
+    moves = tuple((axis, shift) for axis, shift in within if shift)
+    for first in range(0, max(len(moves), 1), _AXES_AT_ONCE):
+        x = tracer.apply(RollAxes(moves=moves[first : first + _AXES_AT_ONCE]), x)
+    return x
 
 
 class Roll(Composite):
@@ -54,7 +64,7 @@ class Roll(Composite):
             raise invalid_request("shift is empty; give one or more.", "/shift")
         if self.axes is None:
             row = tracer.apply(Reshape(shape=[x.spec.size]), x)
-            row = tracer.apply(RollAxis(axis=0, shift=sum(self.shift)), row)
+            row = _rolled(tracer, row, {0: sum(self.shift)})
             return tracer.apply(Reshape(shape=list(x.shape)), row)
         if len(self.shift) not in (1, len(self.axes)) and len(self.axes) > 1:
             detail = (
@@ -63,7 +73,8 @@ class Roll(Composite):
             )
             raise invalid_request(detail, "/shift")
         shifts = self.shift if len(self.axes) > 1 else [sum(self.shift)]
+        totals: dict[int, int] = {}
         for position, given in enumerate(self.axes):
             axis = resolve_axis(given, len(x.shape), f"/axes/{position}")
-            x = tracer.apply(RollAxis(axis=axis, shift=shifts[position % len(shifts)]), x)
-        return x
+            totals[axis] = totals.get(axis, 0) + shifts[position % len(shifts)]
+        return _rolled(tracer, x, totals)

@@ -59,8 +59,12 @@ def _extend_end(job: Job, mode: str, out: Array, axis: int, start: int, length: 
         filled += count
 
 
-def roll(axis: int, shift: int, job: Job, out: Array, x: Array) -> None:
-    """`shift` is more than 0, and less than the axis's length."""
+def roll(moves: Sequence[tuple[int, int]], job: Job, out: Array, x: Array) -> None:
+    """Each axis's shift is more than 0, and less than its length."""
+    if not moves:
+        job.copy(out, x)
+        return
+    (axis, shift), *others = moves
     leading = [slice(None)] * axis
-    job.copy(out[*leading, shift:], x[*leading, :-shift])
-    job.copy(out[*leading, :shift], x[*leading, -shift:])
+    roll(others, job, out[*leading, shift:], x[*leading, :-shift])
+    roll(others, job, out[*leading, :shift], x[*leading, -shift:])
