@@ -157,9 +157,11 @@ class Put(Instruction):
 
 
 class ComplexArithmetic(Instruction):
-    """On a complex array, and another or the two parts of a number. `square` ignores the others."""
+    """On arrays of one shape and on numbers, of which one at least is complex."""
 
     operation: str
+    # How many arguments each operand takes: two for a complex number. Any others are ignored.
+    part_counts: tuple[int, ...]
 
 
 class CompareMagnitude(Instruction):

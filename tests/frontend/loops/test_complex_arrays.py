@@ -12,6 +12,7 @@ _PROGRAM = """
 import numpy as np
 for i in range(2):
     results = z + w, z - w, z * w, z + c, z - c, z * c, z ** 2
+    results += 2.5 * z, z / w, c / z, -z, abs(z), np.exp(z), abs(w) * c - z
     marks = abs(z) > limit, np.abs(z) >= limit, np.abs(z) < 2, abs(z) <= limit
 (*results, *marks)
 """
@@ -36,11 +37,11 @@ def test_ordinary_numbers(engine, shape):
     z, w = normal(shape, 0), normal(shape, 1)
     arrays = both(engine, z, w).arrays
     np.testing.assert_allclose(arrays[2], z * w)
-    np.testing.assert_array_equal(arrays[7], abs(z) > 2)
+    np.testing.assert_array_equal(arrays[14], abs(z) > 2)
 
 
 def test_sums_and_comparisons_do_not_call_the_interpreter(engine):
-    text = "for i in range(2):\n    far = abs(z) > 2\n    z = z + z - 1j\nz, far"
+    text = "for i in range(2):\n    far = abs(z) > 2\n    z = z * abs(z) - 1j\nz, far"
     with mock.patch.object(Execution, "_interpret") as interpret:
         assert native(engine, text, {"z": normal((5, 7), 0)}).native_runs
     interpret.assert_not_called()

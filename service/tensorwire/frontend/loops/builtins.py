@@ -10,6 +10,7 @@ from typing import Any
 from tensorwire.core.dtypes import FLOAT64, INT64, INTEGERS, is_float
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import (
+    complex_arrays,
     complexes,
     elementwise,
     functions,
@@ -205,7 +206,7 @@ def _of_values(t: Translator, name: str, args: Sequence[Value], work: Work) -> V
         case "abs", [x] if any(map(complexes.is_complex, options_of(x))):
             return t.cases(x, lambda one: _magnitude(t, one, work))
         case "abs", [x] if is_complex_array(x):
-            return interpreted.call(t, name, work)
+            return complex_arrays.apply(t, name, work)
         case "abs", [x]:
             return numbers.unary(t, "abs", x, work)
         case "bool", [x]:

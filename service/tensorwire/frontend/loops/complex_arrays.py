@@ -2,68 +2,87 @@
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
-
-from tensorwire.core.dtypes import COMPLEX128
+from tensorwire.core.dtypes import COMPLEX128, FLOAT64, INT64
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import arrays, complexes, interpreted
+from tensorwire.frontend.loops import arrays, complexes, elementwise, interpreted
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.numbers import NAMES
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import NONE, PYTHON_FLOAT, PYTHON_INT, Static
 from tensorwire.frontend.loops.values import Array, Number, Value, is_complex_array, known
+from tensorwire.frontend.numpy.library.elementwise import UFUNCS
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.python.values import operators
 from tensorwire.frontend.python.values.objects import BUILTINS
 from tensorwire.ir.memory import CompareMagnitude, ComplexArithmetic
+from tensorwire.ir.op import OPS
 
+_WITH_SHORTCUTS = (
+    "abs",
+    "add",
+    "conj",
+    "divide",
+    "exp",
+    "multiply",
+    "negative",
+    "square",
+    "subtract",
+)
 _IS_GREATER = {ast.Gt: True, ast.GtE: True, ast.Lt: False, ast.LtE: False}
-
-
-@functools.cache
-def _numpy_fuses_products() -> bool:
-    """Whether it leaves the same real products unrounded as the shortcut: the CPU decides."""
-    x = 1 + 2.0**-30
-    first, second = np.array([x + 1j, x + 1j]) * np.array([x + 1j, -1 + x * 1j])
-    return bool(first.real == second.imag == 2.0**-29 + 2.0**-60)
 
 
 def _is_wide(value: Value) -> bool:
     return isinstance(value, Array) and value.type.dtype == COMPLEX128
 
 
-def _shortcut(op: type[ast.AST], a: Value, b: Value) -> ComplexArithmetic | None:
-    if not _is_wide(a) or (op in (ast.Mult, ast.Pow) and not _numpy_fuses_products()):
-        return None
-    if op is ast.Pow and isinstance(b, Number) and b.type == PYTHON_INT and known(b) == 2:
-        return ComplexArithmetic(operation="square")
-    is_alike = _is_wide(b) and a.type.rank == b.type.rank  # type: ignore[union-attr]
-    if op in (ast.Add, ast.Sub, ast.Mult) and (is_alike or complexes.is_any_complex(b)):
-        return ComplexArithmetic(operation=NAMES[op])
+def _part_count(operand: Value) -> int:
+    """0 for one that no shortcut takes."""
+    if isinstance(operand, Array):
+        return int(operand.type.dtype in (FLOAT64, COMPLEX128) and not operand.type.untyped)
+    if isinstance(operand, Number):
+        return int(operand.type.dtype in (INT64, FLOAT64))
+    return 2 if complexes.is_any_complex(operand) else 0
+
+
+def _shortcut(name: str, operands: Sequence[Value]) -> ComplexArithmetic | None:
+    if name == "pow" and type(known(operands[1])) is int and known(operands[1]) == 2:
+        name, operands = "square", operands[:1]
+    counts = tuple(map(_part_count, operands))
+    ranks = {each.type.rank for each in operands if isinstance(each, Array)}
+    if name in _WITH_SHORTCUTS and all(counts) and len(ranks) == 1:
+        return ComplexArithmetic(operation=name, part_counts=counts)
     return None
 
 
+def apply(t: Translator, name: str, work: Work) -> Value:
+    """`name` is the op's."""
+    work = work._replace(operands=[*map(t.settled, work.operands)])
+    return interpreted.call(t, name, work, _shortcut(name, work.operands))
+
+
 def binary(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
-    work = Work(functools.partial(operators.binary, op), [a, b])
-    return interpreted.call(t, NAMES[op], work, _shortcut(op, a, b))
+    return apply(t, NAMES[op], Work(functools.partial(operators.binary, op), [a, b]))
 
 
-def _ufunc(
-    op: type[ast.AST], t: Translator, work: Work, a: Value, b: Value, /, out: Value = NONE
-) -> Value | None:
-    if not (is_complex_array(a) and (out == NONE or isinstance(out, Array))):
+def _ufunc(name: str, t: Translator, work: Work, /, *operands: Value, out: Value = NONE) -> Any:
+    op = UFUNCS[name]
+    operands, out = elementwise.without_out(op, operands, out)
+    # With a real operand alone, it may be `out` that is complex.
+    if len(operands) != len(OPS[op].inputs) or not any(map(is_complex_array, operands)):
         return None
-    result = binary(t, op, a, b)
-    if isinstance(out, Array):
-        arrays.update(t, out, result, RESTART)
-        return out
-    return result
+    function = MODULES["numpy"][name]
+    result = apply(t, op, Work(lambda *given: python.call(function, given), operands))
+    if not isinstance(out, Array):
+        return result if out == NONE else None
+    arrays.update(t, out, result, RESTART)
+    return out
 
 
 RULES: dict[str, Callable[..., Value | None]] = {
-    NAMES[op]: functools.partial(_ufunc, op) for op in (ast.Add, ast.Sub, ast.Mult)
+    name: functools.partial(_ufunc, name) for name, op in UFUNCS.items() if op in _WITH_SHORTCUTS
 }
 
 

@@ -25,6 +25,7 @@ from tensorwire.frontend.loops.values import (
     NotCompiledError,
     Number,
     Value,
+    is_complex_array,
     literal,
     options_of,
 )
@@ -146,4 +147,7 @@ def _unary(t: Translator, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return Number(PYTHON_BOOL, condition(t, node))
     op, value = type(node.op), t.translate(node.operand)
-    return numbers.unary(t, NAMES[op], value, Work(functools.partial(operators.unary, op), [value]))
+    work = Work(functools.partial(operators.unary, op), [value])
+    if is_complex_array(value):
+        return complex_arrays.apply(t, NAMES[op], work)
+    return numbers.unary(t, NAMES[op], value, work)

@@ -12,7 +12,7 @@ from tensorwire.cpu.lowering import may_refuse
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.flow import Flow
-from tensorwire.frontend.loops.types import ArrayType, Flavor, NumberType
+from tensorwire.frontend.loops.types import NONE, ArrayType, Flavor, NumberType
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
@@ -29,7 +29,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.ir import memory
 from tensorwire.ir.control import Fallback, Symbol
 from tensorwire.ir.graph import Graph, Node, Step
-from tensorwire.ir.op import Fusable
+from tensorwire.ir.op import OPS, Fusable
 from tensorwire.ops.elementwise.casts import Cast, Narrow
 from tensorwire.ops.elementwise.power import FIXED_EXPONENTS, AnyPower, power_by
 from tensorwire.ops.elementwise.replacing import Where
@@ -216,6 +216,15 @@ def _power(t: Flow, base: Part, exponent: Any, general: Part, work: Work) -> Par
             special = combine(t, power_by(each, dtype), [base])
             result = combine(t, Where(), [t.plain("equal", number, each), special, result])
     return result
+
+
+def without_out(
+    op: str, operands: tuple[Value, ...], out: Value
+) -> tuple[tuple[Value, ...], Value]:
+    """A ufunc's `out` may follow its operands."""
+    count = len(OPS[op].inputs)
+    is_last = len(operands) == count + 1 and out == NONE
+    return (operands[:count], operands[count]) if is_last else (operands, out)
 
 
 def apply(t: Flow, name: str, operands: Sequence[Value], work: Work) -> Value:

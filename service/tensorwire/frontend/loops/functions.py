@@ -91,10 +91,8 @@ def _are_operands(*values: Value) -> bool:
 
 
 def _ufunc(name: str, t: Translator, work: Work, /, *operands: Value, out: Value = NONE) -> Any:
-    count = len(OPS[name].inputs)
-    if len(operands) == count + 1 and out == NONE:
-        operands, out = operands[:count], operands[count]
-    if not _are_operands(*operands) or len(operands) != count:
+    operands, out = elementwise.without_out(name, operands, out)
+    if not _are_operands(*operands) or len(operands) != len(OPS[name].inputs):
         return None
     result = elementwise.apply(t, name, operands, work)
     if out == NONE:

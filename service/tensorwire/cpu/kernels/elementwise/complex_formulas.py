@@ -3,7 +3,7 @@
 Where a formula cannot be trusted, its result is not finite, and the caller does that element again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -104,17 +104,12 @@ def _as_held(z: _Complex, out: Buffer) -> Elements:
     return shuffle(real, order, imag)
 
 
-@shared
-def _apply(
-    code: Assembler,
-    span: Span,
-    spoilt: Buffer,
-    out: Buffer,
-    *inputs: Buffer,
-    name: str,
-    are_single: tuple[bool, ...],
-) -> None:
-    formula = FORMULAS[name]
+def fill_span(
+    span: Span, out: Buffer, inputs: Sequence[Buffer], name: str, are_single: Sequence[bool]
+) -> Elements:
+    """Returns whether any result is not finite."""
+    code, formula = out.code, FORMULAS[name]
+    is_spoilt = Variable(code.literal(False, BOOL, 1))
 
     def read(x: Buffer, is_single: bool, position: Elements, lanes: int) -> _Complex:
         if is_single:
@@ -129,8 +124,22 @@ def _apply(
             result = _as_held(formula.compute(*given), out)
             out.dense().store(result, position)
             failed.value |= ~is_finite(result)
-        with code.if_(code.any_lane(failed.value)):
-            spoilt.store(code.literal(True, BOOL))
+        is_spoilt.value |= code.any_lane(failed.value)
+    return is_spoilt.value
+
+
+@shared
+def _apply(
+    code: Assembler,
+    span: Span,
+    spoilt: Buffer,
+    out: Buffer,
+    *inputs: Buffer,
+    name: str,
+    are_single: tuple[bool, ...],
+) -> None:
+    with code.if_(fill_span(span, out, inputs, name, are_single)):
+        spoilt.store(code.literal(True, BOOL))
 
 
 def apply(name: str, job: Job, out: Array, *inputs: Array) -> bool:

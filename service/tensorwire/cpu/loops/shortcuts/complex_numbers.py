@@ -1,14 +1,17 @@
 """Arithmetic on dense `complex128` arrays, and comparisons of their magnitudes."""
 
 import functools
-import operator
-from typing import Any
+import itertools
+from collections.abc import Sequence
 
-from tensorwire.core.dtypes import BOOL, FLOAT64
-from tensorwire.cpu.codegen.values import Elements, is_finite
+from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64
+from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.cpu.codegen.values import Elements
+from tensorwire.cpu.kernels.elementwise.complex_formulas import FORMULAS, fill_span
 from tensorwire.cpu.loops.code import Held, LoopCode, Strided, any_of
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
 from tensorwire.cpu.loops.tasks import Task
+from tensorwire.cpu.parallel.spans import Span
 from tensorwire.ir.memory import CompareMagnitude, ComplexArithmetic
 
 Parts = tuple[Elements, Elements]
@@ -41,36 +44,36 @@ def _load(code: LoopCode, z: Strided, position: Elements) -> Parts:
     return every_other(0), every_other(1)
 
 
-def _combined(code: LoopCode, operation: str, a: Parts, b: Parts) -> Parts:
-    if operation in ("add", "subtract"):
-        combine = operator.add if operation == "add" else operator.sub
-        return combine(a[0], b[0]), combine(a[1], b[1])
-    real = code.intrinsic("fma", a[0], b[0], -(a[1] * b[1]))
-    return real, code.intrinsic("fma", a[0], b[1], a[1] * b[0])
+def _as_vector(code: LoopCode, words: Sequence[Held]) -> Buffer:
+    """A dense array's elements, or the one or two parts of a number."""
+    if isinstance(first := words[0], Strided):
+        return Buffer(first.start, first.dtype, (code.size_of(first.shape),), first.strides[-1:])
+    number = scratch(code, FLOAT64, 1, len(words)).at(0)
+    for position, part in enumerate(words):
+        assert isinstance(part, Elements)
+        number.store(part.convert(FLOAT64), position)
+    return number._replace(dtype=COMPLEX128 if len(words) > 1 else FLOAT64)
 
 
 @SHORTCUTS.register(ComplexArithmetic)
-def _arithmetic(
-    code: Shortcut, op: ComplexArithmetic, z: Strided, *others: Held
-) -> tuple[Held, Elements]:
-    size, other = _size_if_dense(code, z), others[0]
-    if isinstance(other, Strided):
+def _arithmetic(code: Shortcut, op: ComplexArithmetic, *given: Held) -> tuple[Held, Elements]:
+    z, *others = (each for each in given if isinstance(each, Strided))
+    size = _size_if_dense(code, z)
+    for other in others:
         differ = [~a.equals(b) for a, b in zip(z.shape, other.shape, strict=True)]
         code.decline_if(any_of([code.has_gaps(other), *differ]))
 
-    def write(code: Task, out: Strided, z: Strided, *others: Any) -> None:
-        for position in code.range(code.first, code.stop):
-            a = b = _load(code, z, position)
-            if op.operation != "square":
-                b = _load(code, others[0], position) if isinstance(other, Strided) else others
-            real, imaginary = _combined(code, op.operation, a, b)
-            # The kernel mends overflows, and decides the bits of a NaN.
-            code.decline_if(~is_finite(real + imaginary))
-            code.store(at := code.advance(out.start, position, z.dtype.itemsize), real)
-            code.store(code.advance(at, FLOAT64.itemsize), imaginary)
+    def write(code: Task, out: Strided, *given: Held) -> None:
+        parts = iter(given)
+        operands = [[*itertools.islice(parts, count)] for count in op.part_counts]
+        target, inputs = _as_vector(code, [out]), [_as_vector(code, each) for each in operands]
+        are_single = [not isinstance(each[0], Strided) for each in operands]
+        span = Span(code.first, code.stop)
+        # The kernel mends overflows, and decides the bits of a NaN.
+        code.decline_if(fill_span(span, target, inputs, op.operation, are_single))
 
-    out = code.allocate(z.dtype, z.shape)
-    code.in_tasks(size, size * _COST, [out, z, *others], write)
+    out = code.allocate(FLOAT64 if op.operation == "abs" else COMPLEX128, z.shape)
+    code.in_tasks(size, size * FORMULAS[op.operation].cost, [out, *given], write)
     return out, size
 
 
