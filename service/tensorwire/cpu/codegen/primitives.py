@@ -97,8 +97,8 @@ def _shift_right(dtype: DType, x: Elements, count: Elements) -> Elements:
 def _is_beyond(x: Elements, bits: int) -> Elements:
     """Whether the size of a 64-bit integer is past 2^bits."""
     if x.dtype.kind == "u":
-        return x >= 2**bits
-    return (x + 2**bits).view(unsigned_twin(x.dtype)) >= 2 ** (bits + 1)
+        return x >= 1 << bits
+    return (x + (1 << bits)).view(unsigned_twin(x.dtype)) >= 2 << bits
 
 
 def _quotient(dtype: DType, a: Elements, b: Elements) -> Elements:
