@@ -233,6 +233,8 @@ class LiteralSource(Source):
         self.array = values
 
     def load(self, job: Job, dtype: DType) -> Array:
+        if not self.shape and dtype == self.array.dtype:
+            return self.array.copy()
         out = job.empty(self.shape, dtype)
         flat, values = out.reshape(-1), self.array.reshape(-1)
 
@@ -262,6 +264,8 @@ def _literal_array(value: Any, pointer: str) -> Array:
     def refuse(problem: str) -> TensorwireError:
         return TensorwireError("INVALID_TENSOR", f"{label_of(pointer)} {problem}.", pointer)
 
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
+        return np.array(value)
     try:
         elements = np.array(value, dtype=object)
     except ValueError as error:

@@ -64,6 +64,10 @@ class BackgroundCompiler:
     def is_waiting(self, key: Hashable) -> bool:
         return key in self._waiting
 
+    def waiting_keys(self) -> list[Hashable]:
+        with self._changed:
+            return [*self._waiting]
+
     def wait_until_idle(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._waiting)

@@ -25,8 +25,8 @@ WORTH_SHARING = 1 << 17
 DONE, DECLINED, NOT_COMPILED = 1, 2, 3
 # A frame's words. The first says which function is meant, by its address or its number.
 _FUNCTION, _ROWS, _ROWS_A_TASK, _OPERANDS = range(4)
-# Each thread gets a task, and beyond that they have about this much work.
-_TASK_WORK = 1 << 18
+# Each thread gets as many tasks as the others, which have at least this much work if they can.
+_TASK_WORK = 1 << 16
 # Where there are many rows, a task has a multiple of so many, which fills vectors and cache lines.
 _ROW_GROUP = 64
 _NO_FRAME = np.zeros(1, INT64)
@@ -73,7 +73,8 @@ def function_in(frame: int) -> int:
 def share(job: Job, function: int, frame: int, work: int) -> int:
     header = _Header.from_address(frame)
     rows = header[_ROWS]
-    rows_a_task = -(-rows // max(job.threads, work // _TASK_WORK))
+    count = job.threads * max(1, work // (job.threads * _TASK_WORK))
+    rows_a_task = -(-rows // count)
     if rows_a_task > _ROW_GROUP:
         rows_a_task += -rows_a_task % _ROW_GROUP
     header[_ROWS_A_TASK] = rows_a_task

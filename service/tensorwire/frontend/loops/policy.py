@@ -31,6 +31,7 @@ Loop = ast.For | ast.While
 
 # About what compiling takes. A run waits for that if it spends longer in the loop.
 _COMPILE_SECONDS, _COMPILE_SECONDS_PER_STEP = 0.02, 0.0003
+_FUNCTION_SECONDS_PER_STEP = 0.003
 # How long the interpreter goes on between two offers of a loop, at most.
 _OFFER_SECONDS = 0.002
 # What a run may lose by going in and out of one short loop.
@@ -49,6 +50,14 @@ class _Progress:
     round_seconds: float = math.inf
     seconds: float = 0
     lost_seconds: float = 0
+
+
+def _seconds_to_compile(translation: Translation) -> float:
+    """It may have to queue behind a whole function, which is far slower to compile."""
+    ahead = [each for each in COMPILER.waiting_keys() if isinstance(each, Translation)]
+    steps = sum(each.step_count for each in ahead if each.is_whole_function)
+    own = _COMPILE_SECONDS + translation.step_count * _COMPILE_SECONDS_PER_STEP
+    return own + steps * _FUNCTION_SECONDS_PER_STEP
 
 
 class Loops:
@@ -109,9 +118,8 @@ class Loops:
         if translation.graph is None:
             return self._decline(progress, is_hopeless=True)
         self.ran = True
-        compiling = _COMPILE_SECONDS + translation.step_count * _COMPILE_SECONDS_PER_STEP
-        waits = self.at_once or progress.seconds + to_come > compiling
         if (native := COMPILER.get(translation)) is None:
+            waits = self.at_once or progress.seconds + to_come > _seconds_to_compile(translation)
             self.compilations += 1
             if (native := compiled(translation, waits)) is None:
                 return self._decline(progress, is_hopeless=waits)

@@ -41,6 +41,7 @@ class Translation:
     def __init__(self, loop: Compilable, surroundings: Surroundings) -> None:
         self.graph: Graph | None = None
         self.refusal = ""
+        self.is_whole_function = isinstance(loop, ast.FunctionDef)
         self.sites: list[Site] = []
         self.outputs: dict[Place, Union] = {}
         # The families of lists that it changes, and the holders and keys of the arrays.

@@ -1,7 +1,7 @@
 """Decides when a function that has native loops is compiled whole.
 
 Once its loops are native, the few steps around them can take most of a call's time. No request
-waits for this code, and it is used only where it has been the quicker: a large step is better
+waits for the compiler, and the code is used only where it has been the quicker: a large step is better
 fused by the interpreter's plans.
 """
 
