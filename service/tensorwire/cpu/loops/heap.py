@@ -29,7 +29,6 @@ _FOR_GOOD = 1 << 62
 # What Python's own objects take for each piece of memory.
 _BOOKKEEPING_BYTES = 320
 _FEWEST_BYTES = 128
-_PAGE_BYTES, _STAGGER_BYTES = 4096, 25 * HEADER_BYTES
 # Below this, memory that was too small is replaced by twice what is needed.
 _SMALL_BYTES = 1 << 16
 # Lists never let go of what they have held, so past this much the interpreter does better.
@@ -80,11 +79,8 @@ class Heap:
 
     def new_header(self, capacity: int, holders: int = _FOR_GOOD) -> int:
         # The elements start on a cache line.
-        spare = _PAGE_BYTES if capacity >= _SMALL_BYTES else 0
-        memory = self._take(capacity + 2 * HEADER_BYTES + spare)
+        memory = self._take(capacity + 2 * HEADER_BYTES)
         skipped = -(address := ctypes.addressof(_Header.from_buffer(memory.data))) % HEADER_BYTES
-        # A load waits for an earlier store at the same place in another page.
-        skipped += spare and len(self._memory) * _STAGGER_BYTES % spare
         _Header.from_address(address + skipped)[: LIST_CAPACITY + 1] = [holders, capacity, 0, 0, 0]
         self._memory[address + skipped] = memory
         return address + skipped

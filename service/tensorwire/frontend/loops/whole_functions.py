@@ -1,8 +1,8 @@
 """Decides when a function that has native loops is compiled whole.
 
 Once its loops are native, the few steps around them can take most of a call's time. No request
-waits for the compiler, and the code is used only where it has been the quicker: a large step is better
-fused by the interpreter's plans.
+waits for the compiler, and the code is used only where it has been the quicker: a large step is
+better fused by the interpreter's plans.
 """
 
 import time
