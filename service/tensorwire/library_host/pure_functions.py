@@ -77,6 +77,8 @@ def _assign_item(holder: Any, index: Any, value: Any) -> None:
 
 def _loggable(item: Any) -> Any:
     """Only what is sure to cross."""
+    if isinstance(item, float):
+        return item
     for part in item if type(item) in (list, tuple) else ():
         _loggable(part)
     return _sure(item) if isinstance(item, (list, tuple, np.ndarray, *_NUMBERS)) else _decline()

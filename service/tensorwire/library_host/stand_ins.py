@@ -1,7 +1,7 @@
 """What the libraries see of a program's own functions and objects."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from tensorwire.library_host.pure_functions import DeclinedError
@@ -69,27 +69,31 @@ class ProgramFunction(ProgramObject):
             ]
         )
 
+    def _translate_again(self, given: Iterable[Any]) -> None:
+        program = self._program
+        self._credit -= _CALLS_PER_TRANSLATION
+        gives_up = any(map(program.may_be_outdated, given)) or self._credit < 0
+        self._pure = None if gives_up else program.ask("translate", self, (), {})
+        self._epoch = program.epoch
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         program = self._program
-        if self._pure and self._epoch != program.epoch:
-            self._credit -= _CALLS_PER_TRANSLATION
-            is_outdated = any(map(program.may_be_outdated, (*args, *kwargs.values())))
-            gives_up = is_outdated or self._credit < 0
-            self._pure = None if gives_up else program.ask("translate", self, (), {})
-            self._epoch = program.epoch
-        if self._pure:
+        if self._epoch != program.epoch and self._pure:
+            self._translate_again((*args, *kwargs.values()))
+        if pure := self._pure:
             self._credit += 1
             program.pure_depth += 1
-            logged_before = len(program.logged)
+            logged = program.logged
+            logged_before = len(logged)
             try:
-                result = self._pure(*args, **kwargs)
+                result = pure(*args, **kwargs)
             except (Exception, DeclinedError):
-                self._pure = None
-                del program.logged[logged_before:]
+                pure = self._pure = None
+                del logged[logged_before:]
             finally:
                 program.pure_depth -= 1
-        if self._pure:
-            if program.logged and not program.pure_depth:
-                program.commit_logged()
-            return result
-        return program.ask("call", self, args, kwargs)
+        if not pure:
+            return program.ask("call", self, args, kwargs)
+        if logged and not program.pure_depth:
+            program.commit_logged()
+        return result
