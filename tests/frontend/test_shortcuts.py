@@ -52,6 +52,14 @@ def test_sums_of_integers_are_refused_only_if_they_wrap(engine):
         engine.evaluate("np.subtract.reduce(x)", {"x": np.uint8([1, 2])})
 
 
+def test_a_large_gradient_has_numpys_bits(engine):
+    m = np.random.default_rng(3).normal(size=(300, 500)).astype("f4")
+    m[0, 1], m[-1, -1] = np.nan, np.inf
+    got = engine.evaluate("np.gradient(m.ravel()), *np.gradient(m, 0.3)", {"m": m}).values()
+    for ours, numpys in zip(got, (np.gradient(m.ravel()), *np.gradient(m, 0.3)), strict=True):
+        np.testing.assert_array_equal(ours, numpys, strict=True)
+
+
 def test_a_native_vectorized_function_fills_its_result_and_cuts_no_fraction(engine):
     program = "np.vectorize(lambda a: a // 2 if a < n else a / 2)(np.arange(66_000))"
     fill = mock.patch.object(NumberMapper, "fill", autospec=True, side_effect=NumberMapper.fill)

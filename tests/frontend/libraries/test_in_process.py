@@ -32,6 +32,7 @@ QUICK = [
     "stats.norm.cdf(0.3), stats.lognorm.pdf(x, 0.5, scale=2), stats.norm.ppf([0.1, 0.5], 1)",
     "signal.filtfilt(*signal.butter(3, 0.2), x), signal.savgol_filter(x, 7, 2, deriv=1)",
     "signal.argrelmax(x, order=2)[0], spatial.distance.cdist(m, m[:2], 'cityblock')",
+    "signal.welch(x, 2.0, nperseg=16)",
     "ndimage.center_of_mass(m)[1], ndimage.mean(m, u % 3, [0, 2]), special.softmax(m, axis=1)",
     "stats.zscore(m, ddof=1), stats.skew(x), stats.entropy(x * x, base=2), special.logsumexp(x)",
     "fft.fftshift(m), fft.ifftshift(x[1:]), fft.rfftfreq(8, d=0.5), linalg.toeplitz(x, x[:3])",

@@ -134,6 +134,12 @@ def _smoothing(x: Any, **options: Any) -> float:
     return 10 + window if is_small and _are_numbers(options) else math.inf
 
 
+def _segments(x: Any, nperseg: Any = 256, **options: Any) -> float:
+    """Each is also set up by itself, in Python."""
+    is_usual = x.ndim == 1 and 0 < nperseg <= LONGEST_TRANSFORM and _are_numbers(options)
+    return 100 + 80_000 / _largest(nperseg) if is_usual else math.inf
+
+
 def _fit(f: Formula, xdata: Any, ydata: Any, sigma: Any = None, **_: Any) -> float:
     """Of what comes between two looks at the deadline: a call, and a factorisation."""
     unknowns = len(f.__signature__.parameters) - 1
@@ -200,6 +206,7 @@ RULES = {
     ("signal", "savgol_filter"): _Rule(
         "x window_length polyorder deriv delta mode", _FLOATS, _smoothing
     ),
+    ("signal", "welch"): _Rule("x fs nperseg scaling", _FLOATS, _segments, _fixed(2)),
     ("spatial.distance", "cdist"): _Rule(
         "XA XB metric",
         _FLOATS,

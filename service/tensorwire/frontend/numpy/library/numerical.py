@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, INT64, UINT8, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, is_float
 from tensorwire.core.shapes import resolve_axis
 from tensorwire.frontend.numpy.arithmetic import elementwise
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
@@ -25,6 +25,7 @@ from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, result_type
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.ir.eager import LARGE
 from tensorwire.ops.promotion.rules import promote_types
 
 # A longer polynomial is left to NumPy, since each coefficient takes two steps here.
@@ -32,9 +33,27 @@ _MOST_COEFFICIENTS = 64
 _TRIMMED_ENDS = {"fb": (True, True), "bf": (True, True), "f": (True, False), "b": (False, True)}
 
 
+def _slopes(f: Tensor, axis: int, spacing: float) -> Tensor:
+    def slope(later: slice, earlier: slice, distance: float) -> Tensor:
+        ends = (get_item(f, (*[slice(None)] * axis, part)) for part in (later, earlier))
+        return elementwise("divide", elementwise("subtract", *ends), distance)
+
+    first = slope(slice(1, 2), slice(1), spacing)
+    inner = slope(slice(2, None), slice(-2), 2.0 * spacing)
+    last = slope(slice(-1, None), slice(-2, -1), spacing)
+    return concatenate([first, inner, last], axis)
+
+
 @family.add("gradient")
 def gradient(f: Tensor, *varargs: Operand, axis: Ints | None = None, edge_order: int = 1) -> Any:
     f = f if f.dtype == BOOL else as_inexact(f)
+    is_even = len(varargs) <= 1 and all(type(each) in (int, float) for each in varargs)
+    is_usual = is_even and axis is None and edge_order == 1 and f.dtype in (FLOAT32, FLOAT64)
+    # For fewer elements, NumPy's one call is quicker than these steps.
+    if is_usual and f.size >= LARGE and min(f.shape) > 2 and f.in_c_order:
+        spacing: Any = varargs[0] if varargs else 1.0
+        slopes = tuple(_slopes(f, each, spacing) for each in range(f.ndim))
+        return slopes if f.ndim > 1 else slopes[0]
     spacings = (
         as_inexact(x) if isinstance(x, Tensor) and not x.python_number else x for x in varargs
     )
