@@ -12,7 +12,7 @@ from tensorwire.cpu.parallel.spans import Span, shared
 
 # The processor itself looks far enough ahead for shorter rows, and fetches the rest of long ones.
 _LEAST_PREFETCHED, _MOST_PREFETCHED = 32, 512
-_PICKS_AHEAD = 16
+_PICKS_AHEAD = 32
 # One thread moves a whole row, and cannot stop within it.
 LONGEST_ROW_BYTES = 1 << 20
 
@@ -32,7 +32,10 @@ def _checked(code: Assembler, pick: Elements, length: Elements, from_end: bool =
     return place.value
 
 
-def _prefetch_row(code: Assembler, row: Buffer) -> None:
+def _prefetch_row(code: Assembler, row: Buffer, piece: int) -> None:
+    if piece < _LEAST_PREFETCHED:
+        row.prefetch()
+        return
     for start in code.range(0, smaller(row.shape[0], _MOST_PREFETCHED), CACHE_LINE):
         row.prefetch(start)
     row.prefetch(row.shape[0] - 1)
@@ -70,9 +73,10 @@ def _move(
         own_packed, own_spread = packed.at(outer), spread.at(outer)
         own_picks = picks.at(where(picks.shape[0] > 1, outer, 0))
         for number in code.range(first, stop):
-            if piece >= _LEAST_PREFETCHED:
+            # A store that misses the cache holds up all behind it.
+            if scatters or piece >= _LEAST_PREFETCHED:
                 later = own_picks.load(smaller(number + _PICKS_AHEAD, stop - 1), dtype=INT64)
-                _prefetch_row(code, own_spread.at(later))
+                _prefetch_row(code, own_spread.at(later), piece)
             place = _checked(code, own_picks.load(number), spread.shape[1])
             rows = own_packed.at(number), own_spread.at(place)
             target, source = reversed(rows) if scatters else rows
