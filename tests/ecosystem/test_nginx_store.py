@@ -98,4 +98,6 @@ def test_a_write_that_reached_no_replica_may_be_sent_again(front, tmp_path, size
             for _ in range(8)
         ]
     assert {reply.status_code for reply in replies} <= {200, 503}
-    assert size > 1 or 503 in [reply.status_code for reply in replies]
+    refusals = [reply for reply in replies if reply.status_code == 503]
+    assert size > 1 or refusals
+    assert all(reply.headers["connection"] == "close" for reply in refusals)
