@@ -1,5 +1,6 @@
 """Older stores, and backups. Never rewrite a fixture: it stands for what users have."""
 
+import fcntl
 import shutil
 import threading
 import time
@@ -14,6 +15,8 @@ import safetensors
 from typer.testing import CliRunner
 
 from tensorwire.cli.store import app
+from tensorwire.store.locks import locked
+from tests.server import wait_until
 from tests.store.model import apply, random_write, rows_in
 from tests.store.workers import SPACE, workers
 
@@ -126,6 +129,21 @@ def test_a_backup_of_a_busy_store_restores_a_whole_version(worker, tmp_path, buc
     for name in ("t", "small"):
         assert run(again.read(name)).description() == run(live.read(name)).description()
         assert listed(run(again.read(name))) == listed(run(live.read(name)))
+
+
+def test_a_backup_does_not_list_a_folder_while_a_head_is_replaced(worker, tmp_path, monkeypatch):
+    """Some file systems then show neither the old head nor the new."""
+    live, asked, flock = tmp_path / "live", [], fcntl.flock
+    run(worker(live).put("t"))
+    head = live / SPACE / "t.safetensors"
+    with ThreadPoolExecutor(1) as pool, locked(live / SPACE):
+        hidden = head.rename(tmp_path / "hidden")
+        monkeypatch.setattr(fcntl, "flock", lambda *given: asked.append(0) or flock(*given))
+        backup = pool.submit(command, "backup", tmp_path / "backup", "--store", live)
+        wait_until(lambda: asked or backup.done())
+        hidden.rename(head)
+    assert backup.result().exit_code == 0
+    assert run(worker(tmp_path / "backup").count("t")) == 0
 
 
 def test_a_backup_says_what_it_could_not_copy(worker, tmp_path):

@@ -34,7 +34,7 @@ class FileStamp(NamedTuple):
     modified_ns: int
 
 
-def stamp_of(file: str | int | Path | os.DirEntry[str]) -> FileStamp | None:
+def stamp_of(file: str | int | Path) -> FileStamp | None:
     try:
         return FileStamp(*_STAMPED(os.stat(file)))  # noqa: PTH116
     except FileNotFoundError:

@@ -5,8 +5,7 @@ the one that was read, and so is the quota. The new parts are renamed into place
 """
 
 import contextlib
-import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from tensorwire.store.backend import Backend, Key, ListedFile, Result, Staged, S
 from tensorwire.store.drafts import Draft
 from tensorwire.store.failures import disk_errors, logger, over_quota, uncertain
 from tensorwire.store.files import Mapped, make_private, stamp_of, sync
-from tensorwire.store.locks import Tally, check_locks_are_shared, locked
+from tensorwire.store.locks import Tally, check_locks_are_shared, locked, names_in
 from tensorwire.store.manifest import Head, PartRef
 from tensorwire.store.sealed import NewFile, new_id
 
@@ -74,16 +73,20 @@ class Folder(Backend):
         return await self.on_disk(scan)
 
     async def listing(self, space: str) -> list[ListedFile]:
-        return await self.on_disk(lambda: list(self._scan(space)))
+        def scan() -> list[ListedFile]:
+            with contextlib.suppress(FileNotFoundError):
+                return list(self._files(space, names_in(self._root / space)))
+            return []
 
-    def _scan(self, space: str) -> Iterator[ListedFile]:
-        with contextlib.suppress(FileNotFoundError), os.scandir(self._root / space) as files:
-            for file in files:
-                # It may be deleted meanwhile.
-                if stamp := stamp_of(file):
-                    modified = datetime.fromtimestamp(stamp.modified_ns / 1e9, UTC)
-                    if listed := listed_file(file.name, stamp.nbytes, modified, stamp):
-                        yield listed
+        return await self.on_disk(scan)
+
+    def _files(self, space: str, names: Iterable[str]) -> Iterator[ListedFile]:
+        for name in names:
+            # It may be deleted meanwhile.
+            if stamp := stamp_of(f"{self._prefix}{space}/{name}"):
+                modified = datetime.fromtimestamp(stamp.modified_ns / 1e9, UTC)
+                if listed := listed_file(name, stamp.nbytes, modified, stamp):
+                    yield listed
 
     def _locked(self, space: str) -> contextlib.AbstractContextManager[Tally]:
         if space not in self._checked:
@@ -102,7 +105,8 @@ class Folder(Backend):
 
     def _used(self, space: str, tally: Tally, recount: bool) -> int:
         if recount or space not in self._scanned or (nbytes := tally.read()) is None:
-            nbytes = sum(each.nbytes for each in self._scan(space))
+            names = (path.name for path in (self._root / space).iterdir())
+            nbytes = sum(each.nbytes for each in self._files(space, names))
             tally.write(nbytes)
             self._scanned.add(space)
         return nbytes

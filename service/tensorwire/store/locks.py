@@ -60,9 +60,19 @@ def locked(folder: Path) -> Iterator[Tally]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         # Opening the folder makes NFS check what it has cached of it.
         with opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
-            # Release 0.2.0 locks this alone, and may run beside this one during an upgrade.
+            # A listing locks this alone. So does release 0.2.0, which may run during an upgrade.
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield Tally(lock, descriptor)
+
+
+def names_in(folder: Path) -> list[str]:
+    """With no writer at work, since a folder that is being read may not show a replaced file.
+
+    It writes nothing, so a backup on a read-only disk can be listed.
+    """
+    with opened(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        return os.listdir(descriptor)  # noqa: PTH208
 
 
 def check_locks_are_shared(folder: Path) -> None:
