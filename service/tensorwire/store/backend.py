@@ -120,6 +120,10 @@ class Backend(abc.ABC):
         """These parts are no longer the entry's. It may wait for the disk."""
         return
 
+    async def survey(self, space: str) -> list[ListedFile]:
+        """A listing. This machine's copies of files that are no longer in it are removed."""
+        return await self.listing(space)
+
     @abc.abstractmethod
     async def stamp(self, key: Key) -> Hashable: ...
 

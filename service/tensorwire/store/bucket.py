@@ -89,6 +89,14 @@ class Bucket(Backend):
         self._usage.note_listing(space, began, self._bytes_in(listed))
         return listed
 
+    async def survey(self, space: str) -> list[ListedFile]:
+        # First, so that no copy is of a file that is newer than the listing.
+        copies = await self.on_disk(self._cache.copies)
+        listed = await self.listing(space)
+        if copies:
+            await self.on_disk(self._cache.forget_unlisted, copies, space, listed)
+        return listed
+
     def _bytes_in(self, files: list[ListedFile]) -> int:
         return sum(each.nbytes for each in files if each.part_id not in self._staged)
 
