@@ -155,6 +155,28 @@ def test_writes_that_arrive_together_are_one_commit(place, monkeypatch):
     assert (read(place.worker()), len(swaps)) == (rows, 1)
 
 
+def test_readers_that_wait_for_a_version_open_it_once_and_none_gets_an_older(place, monkeypatch):
+    writer, worker = place.worker(), place.worker()
+    run(writer.put("t"))
+    mapped, opened, late = worker.store.reader.mapped, [], []
+
+    async def overtaken(version):
+        opened.append(version)
+        if len(opened) == 1:
+            await writer.increment("t")
+            late.extend(asyncio.ensure_future(worker.count("t")) for _ in range(5))
+            await asyncio.sleep(0)
+        return await mapped(version)
+
+    async def crowd():
+        return await worker.count("t"), await asyncio.gather(*late)
+
+    monkeypatch.setattr(worker.store.reader, "mapped", overtaken)
+    assert run(crowd()) == (0, [1] * 5)
+    # In a bucket each asks for itself, since waiting would add a round trip.
+    assert len(opened) == (6 if place.bucket else 2)
+
+
 def test_writes_go_on_during_a_compaction_and_no_reader_waits_for_it(place, monkeypatch):
     compactor, other = place.worker(), place.worker()
     rows, stage = write(other, with_table(other), "many rows"), compactor.backend.stage
@@ -199,6 +221,45 @@ def test_a_deleted_row_leaves_the_store_by_itself(place, monkeypatch):
         run(worker.store.upkeep.survey())
         assert sum(trace in body for body in place.files().values() for trace in traces) == count
     assert len(read(worker)) == len(rows) - 1
+
+
+def test_a_table_is_not_compacted_again_for_writes_that_leave_its_rows_alone(place, monkeypatch):
+    worker, tensors = place.worker(), columns_of(rows := new_rows(random.Random(0), 2000))
+    run(worker.put_tensors("t", tensors | {"n": np.array(0)}, key="ids", columns=[*tensors]))
+    write(worker, rows, "rows")
+    run(worker.increment("t"))
+    monkeypatch.setattr(upkeep, "_LONGEST_UNTIDY_S", 0)
+    stage, staged = worker.backend.stage, []
+
+    async def stage_and_be_overtaken(*given):
+        staged.append(await stage(*given))
+        await worker.increment("t")
+        return staged[-1]
+
+    monkeypatch.setattr(worker.backend, "stage", stage_and_be_overtaken)
+    for _ in range(3):
+        run(worker.store.upkeep.survey())
+        run(worker.increment("t"))
+    assert (len(staged), run(worker.count("t"))) == (1, 5)
+    run(worker.rows("t", delete=tensors["ids"][-1:]))
+    run(worker.store.upkeep.survey())
+    assert len(staged) == 2
+
+
+@pytest.mark.parametrize("place", ["bucket"], indirect=True)
+def test_an_idle_replica_drops_its_copies_of_what_has_left_the_store(place):
+    writer, idle = place.worker(), place.worker()
+    rows = with_table(writer) | {"secret": (0, 0)}
+    for name in ("t", "gone"):
+        run(apply(writer, name, ["put", rows]))
+    run(writer.put("kept", 200_000))
+    kept = [run(idle.read(name)).layers for name in ("t", "gone", "kept")][-1]
+    run(writer.rows("t", delete=np.array([b"secret"])))
+    run(writer.compact("t"))
+    run(writer.delete("gone"))
+    run(idle.store.upkeep.survey())
+    copies = map(str, idle.backend.local.glob("*.safetensors"))
+    assert [*copies] == [part.origin.path for part in kept.values()]
 
 
 def test_waste_is_compacted_in_the_background(place):

@@ -31,7 +31,7 @@ from tensorwire.store.reader import Reader
 from tensorwire.store.receipts import kept_receipts
 from tensorwire.store.sealed import NewFile, Stream, new_id
 from tensorwire.store.versions import Version
-from tensorwire.store.waste import is_tidy, tidy_layers
+from tensorwire.store.waste import adds_waste, is_tidy, tidy_layers
 
 # Past these, tensors and properties go from the head to a part. Each write rewrites the head.
 MOST_TENSOR_BYTES_IN_HEAD = 128 << 10
@@ -128,7 +128,8 @@ class Committer:
             added.append(await self.stage(old, new_layer(streams), contents))
             layers, streams = [*layers, added[-1].ref], {}
         is_compacted = len(kept) < len(entry.layers)
-        is_untidy = not (is_compacted or is_tidy(entry))
+        has_waste = not is_tidy(entry) if before.untidy_since else adds_waste(old.entry, entry)
+        is_untidy = has_waste and not is_compacted
         manifest = Manifest(
             version=entry.version,
             lengths={name: tensor.length for name, tensor in entry.layered.items()},

@@ -124,16 +124,16 @@ class Layered(NamedTuple):
     def take(self, rows: Array) -> Array:
         dtype, shape = self.spec
         base = self.base.values
-        if len(base):
+        if len(base) and len(rows):
             # Any row past its end is in a patch.
             taken: Array = np.ascontiguousarray(base[np.minimum(rows, len(base) - 1)], dtype)
         else:
             taken = np.empty((len(rows), *shape[1:]), dtype)
-        for patch in self.patches:
+        for patch in self.patches if len(rows) else ():
             assert patch.rows is not None
-            places = np.minimum(np.searchsorted(patch.rows, rows), len(patch.rows) - 1)
-            if (is_patched := patch.rows[places] == rows).any():
-                taken[is_patched] = patch.values[places[is_patched]]
+            places = patch.rows.searchsorted(rows)
+            if len(patched := (patch.rows.take(places, mode="clip") == rows).nonzero()[0]):
+                taken[patched] = patch.values[places[patched]]
         return taken
 
     def runs_of(self, rows: Array | range) -> Iterator[Array]:
@@ -182,5 +182,8 @@ def streams_outside(tensors: Mapping[str, Layered], kept: Collection[str]) -> di
             rows = patched[0] if len(patched) == 1 else np.unique(np.concatenate(patched))
             if len(rows := rows[rows < tensor.spec.shape[0]]):
                 streams[name + _ROWS] = Stream.of(rows)
-                streams[name + _VALUES] = tensor._stream_of(rows)
+                top = tensor.patches[-1]
+                is_top = len(patched) == 1 and patched[0] is top.rows
+                values = Stream.of(top.values[: len(rows)]) if is_top else tensor._stream_of(rows)
+                streams[name + _VALUES] = values
     return streams

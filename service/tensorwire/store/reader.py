@@ -6,6 +6,7 @@ import functools
 import threading
 import time
 from collections.abc import Hashable, Sequence
+from concurrent.futures import Future
 
 from tensorwire.core.lru import LruCache
 from tensorwire.errors import TensorwireError
@@ -29,6 +30,17 @@ class OutdatedError(Exception):
     """A later write has removed a part of the version that was being read."""
 
 
+class _Opening:
+    """One request's opening of an entry, for which others wait."""
+
+    found: MappedEntry | None = None
+
+    def __init__(self) -> None:
+        self.began, self.ended = time.monotonic(), Future[None]()
+        # So that no waiter can cancel it.
+        self.ended.set_running_or_notify_cancel()
+
+
 class Reader:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -36,6 +48,7 @@ class Reader:
         self._verified: LruCache[bool] = LruCache(_MOST_VERIFIED)
         # So that many requests for a new head or part read it once.
         self._reading = KeyedLocks()
+        self._openings: dict[Key, _Opening] = {}
         self._prefetching: set[str] = set()
         backend.drafts.release = self.drop_stale
 
@@ -45,8 +58,28 @@ class Reader:
         return version.mapped if version and version.is_intact() else None
 
     async def open(self, key: Key) -> MappedEntry | None:
-        if mapped := self.at_hand(key):
-            return mapped
+        if not self.backend.has_local_heads:
+            return await self._open(key)
+        asked_at = time.monotonic()
+        # Requests that wait for a new version all go on together, and so can share their work.
+        while not (mapped := self.at_hand(key)):
+            own = _Opening()
+            if (opening := self._openings.setdefault(key, own)) is own:
+                return await self._open_for_all(key, own)
+            await asyncio.wrap_future(opening.ended)
+            if opening.found and opening.began > asked_at:
+                return opening.found
+        return mapped
+
+    async def _open_for_all(self, key: Key, opening: _Opening) -> MappedEntry | None:
+        try:
+            opening.found = await self._open(key)
+            return opening.found
+        finally:
+            del self._openings[key]
+            opening.ended.set_result(None)
+
+    async def _open(self, key: Key) -> MappedEntry | None:
         while True:
             with contextlib.suppress(OutdatedError):
                 return await self.mapped(await self.current(key))

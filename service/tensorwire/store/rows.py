@@ -105,10 +105,12 @@ class _Placement(NamedTuple):
 
 def _place(length: int, found: Array, deleted: Array) -> _Placement:
     is_new = found < 0
-    count = int(is_new.sum())
-    new_length = length + count - len(deleted)
+    count = np.count_nonzero(is_new)
+    new_length = length + int(count) - len(deleted)
     gaps = np.concatenate([np.sort(deleted[deleted < new_length]), np.arange(length, new_length)])
-    moved_from = np.setdiff1d(np.arange(new_length, length), deleted)
+    is_moved_out = np.ones(max(0, length - new_length), bool)
+    is_moved_out[deleted[deleted >= new_length] - new_length] = False
+    moved_from = new_length + is_moved_out.nonzero()[0]
     moved_to, upserted = gaps[count:], found.copy()
     upserted[is_new] = gaps[:count]
     is_moved = found >= new_length
@@ -131,7 +133,9 @@ def _changed(job: Job, column: Layered, values: Array | None, at: _Placement) ->
         values = values.astype(column.spec.dtype)
     job.reserve(_COPIES_OF_A_ROW * len(at.moved_from) * column.row_bytes)
     rows, moved = at.moved_to, column.take(at.moved_from)
-    if values is not None:
+    if values is not None and not len(rows):
+        rows, moved = at.upserted, values
+    elif values is not None:
         stays = ~np.isin(at.moved_to, at.upserted)
         rows = np.concatenate([at.moved_to[stays], at.upserted])
         moved = np.concatenate([moved[stays], values])

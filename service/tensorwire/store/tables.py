@@ -21,6 +21,8 @@ def shown_key(key: Any) -> str:
 
 def first_repeat(keys: Array) -> Any:
     """None if they are distinct."""
+    if len(keys) < 2:
+        return None
     ordered = np.sort(keys)
     repeats = ordered[1:][ordered[1:] == ordered[:-1]]
     return repeats[0] if len(repeats) else None
@@ -30,16 +32,17 @@ def rows_of(keys: Layered, wanted: Array) -> Array:
     """The row of each key, or -1. Each segment is sorted once, and then searched by halves."""
     rows = np.full(len(wanted), -1)
     for segment in keys.segments:
-        if not len(values := segment.values):
+        if not (len(values := segment.values) and len(wanted)):
             continue
         # Text that this cuts short is found out below.
-        places = np.searchsorted(values, wanted.astype(values.dtype), sorter=segment.order)
-        places = segment.order[np.minimum(places, len(values) - 1)]
-        found = places if segment.rows is None else segment.rows[places]
-        hits = np.flatnonzero((values[places] == wanted) & (found < keys.spec.size))
-        # A later segment may have given that row another key.
-        hits = hits[keys.take(found[hits]) == wanted[hits]]
-        rows[hits] = found[hits]
+        places = values.searchsorted(wanted.astype(values.dtype), sorter=segment.order)
+        places = segment.order.take(places, mode="clip")
+        if not len(hits := (values[places] == wanted).nonzero()[0]):
+            continue
+        found = places[hits] if segment.rows is None else segment.rows[places[hits]]
+        # That row may have been cut off, or a later segment may have given it another key.
+        is_current = (found < keys.spec.size) & (keys.take(found) == wanted[hits])
+        rows[hits[is_current]] = found[is_current]
     return rows
 
 

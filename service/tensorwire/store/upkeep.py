@@ -23,7 +23,7 @@ from tensorwire.store.reader import OutdatedError, Reader
 from tensorwire.store.sealed import Stream, new_id
 from tensorwire.store.transaction import Transaction
 from tensorwire.store.versions import Version
-from tensorwire.store.waste import layers_to_keep, tidy_layers
+from tensorwire.store.waste import adds_waste, layers_to_keep, tidy_layers
 from tensorwire.store.writer import Writer
 
 SURVEY_S = 60
@@ -120,10 +120,14 @@ class Upkeep:
                     manifest = now.head.manifest.model_copy()
                     if (manifest.lineage, manifest.epoch) != (first.lineage, first.epoch):
                         return
+                    if set(kept) <= set(tidy_layers(entry)):
+                        # New layers are not read for this, since writers are waiting.
+                        has_waste = manifest.layers != first.layers or adds_waste(
+                            entry, await self._reader.entry(now)
+                        )
+                        manifest.untidy_since = began if has_waste else None
                     manifest.layers = _layers_after(first, manifest, kept, merged)
                     manifest.lineage = new_id()
-                    if set(kept) <= set(tidy_layers(entry)):
-                        manifest.untidy_since = None if manifest.version == first.version else began
                     if await _rewrite_head(committer, now, manifest, merged):
                         return
 
@@ -131,7 +135,7 @@ class Upkeep:
         """Find what no write will: waste that has grown old, strays, and expired receipts."""
         seen, self._seen = self._seen, {}
         for space in self._spaces:
-            listed, by_name = await self._backend.listing(space), collections.defaultdict(list)
+            listed, by_name = await self._backend.survey(space), collections.defaultdict(list)
             is_crowded = sum(each.nbytes for each in listed) > _CROWDED * self._backend.quota
             for file in listed:
                 by_name[file.name].append(file)

@@ -1,6 +1,6 @@
 """What an entry's layers hold beyond its tensors, and which of them are worth merging."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 
 from tensorwire.store.entry import Entry
 from tensorwire.store.layers import Layered
@@ -27,6 +27,17 @@ def tidy_layers(entry: Entry) -> list[str]:
 
 def is_tidy(entry: Entry) -> bool:
     return len(tidy_layers(entry)) == len(entry.layers)
+
+
+def adds_waste(before: Entry | None, after: Entry | None) -> bool:
+    """A compaction leaves the head's patches in the head, so `is_tidy` alone cannot tell."""
+    if after is None or is_tidy(after):
+        return False
+    return before is None or _contents_of_layers(before) != _contents_of_layers(after)
+
+
+def _contents_of_layers(entry: Entry) -> dict[str, Hashable]:
+    return {name: t.snapshot.identity for name, t in entry.layered.items() if t.base.layer}
 
 
 def layers_to_keep(entry: Entry) -> list[str] | None:
