@@ -49,6 +49,8 @@ class Hosting(NamedTuple):
     on_load: Callable[[bool], None] = lambda _: None
     # Where several workers add up their metrics, and each key's requests.
     metrics_folder: Path | None = None
+    # Whether requests may skip FastAPI's layers, since it gets no handlers and no telemetry.
+    takes_shortcuts: bool = False
 
 
 class Runtime:

@@ -90,6 +90,7 @@ def _start_worker(settings: Settings, metrics_folder: Path | None) -> Service:
         on_failure=functools.partial(_exit_now, STARTUP_FAILURE),
         on_load=_share_gil,
         metrics_folder=metrics_folder,
+        takes_shortcuts=True,
     )
     return Service(settings, hosting, telemetry=_NO_TELEMETRY)
 

@@ -78,6 +78,10 @@ class Source:
             self.pointer,
         )
 
+    def peek(self, job: Job, dtype: DType) -> Array:
+        """As `load`, for a caller that only reads. The source may keep them for the next `load`."""
+        return self.load(job, dtype)
+
     @property
     def may_be_text(self) -> bool:
         return self.dtype is None or is_text(self.dtype)
@@ -159,7 +163,7 @@ class Probe(NamedTuple):
         widest = COMPLEX128 if self.dtype and is_complex(self.dtype) else FLOAT64
         job.reserve(2 * widest.itemsize * source.size)
         try:
-            values = source.load(job, self.dtype or FLOAT64)
+            values = source.peek(job, self.dtype or FLOAT64)
         except TensorwireError as error:
             if error.code != "INVALID_TENSOR":
                 raise

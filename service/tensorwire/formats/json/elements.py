@@ -78,6 +78,7 @@ class NumberList(Source):
     has_data = True
     null_advice = 'write a missing value as "NaN"'
     _text: ArraySource | None = None
+    _peeked: Array | None = None
 
     def __init__(
         self, job: Job, span: Span, dtype: DType | None, shape: Shape | None, pointer: str
@@ -121,7 +122,15 @@ class NumberList(Source):
             self._text = ArraySource(read_strings(self._job, self.span, self), self.pointer)
         return self._text
 
+    def peek(self, job: Job, dtype: DType) -> Array:
+        self._peeked = self.load(job, dtype)
+        return self._peeked
+
     def load(self, job: Job, dtype: DType) -> Array:
+        peeked, self._peeked = self._peeked, None
+        if peeked is not None and peeked.dtype == dtype:
+            return peeked
+        del peeked
         if is_text(dtype):
             return self.as_text().load(job, dtype).astype(dtype)
         span, part = self.span, real_dtype(dtype)
