@@ -2,14 +2,17 @@
 
 import itertools
 import json
+import queue
 import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
 import numpy as np
+import orjson
 
 from benchmarks import processes
 from benchmarks.errors import BenchmarkError
@@ -39,6 +42,10 @@ class Ours:
         self._sent = 0
         # By the number of connections, the rows a second that each turn really changed.
         self.change_rates: dict[int, list[float]] = defaultdict(list)
+        # httpx would take a tenth of two cores to send the writes.
+        self._idle_writers = queue.LifoQueue[HTTPConnection]()
+        for _ in range(_WRITERS):
+            self._idle_writers.put(HTTPConnection(server.url.removeprefix("http://"), timeout=300))
         self._new_ids = itertools.count(len(vectors))
 
     def fill(self, file: Path) -> None:
@@ -98,7 +105,13 @@ class Ours:
         return {"upsert": {"ids": [key], "vectors": [vector.round(6).tolist()]}}
 
     def _write(self, change: dict[str, object]) -> None:
-        self._http.post(f"{_PATH}/rows", json=change).raise_for_status()
+        connection = self._idle_writers.get()
+        connection.request("POST", f"{_PATH}/rows", orjson.dumps(change))
+        reply = connection.getresponse()
+        text = reply.read()
+        self._idle_writers.put(connection)
+        if reply.status != httpx.codes.OK:
+            raise BenchmarkError(f"A write failed: {text!r}")
 
     def _keep_changing(self, stop: threading.Event) -> float:
         """Each write is one row, and is sent on time. Gives the rate at which they were done."""
@@ -113,3 +126,5 @@ class Ours:
 
     def close(self) -> None:
         self._http.close()
+        while not self._idle_writers.empty():
+            self._idle_writers.get().close()

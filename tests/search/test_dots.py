@@ -45,24 +45,27 @@ def test_the_bounds_hold_and_are_the_same_in_plain_code(hardship, monkeypatch):
         assert -exact <= bounds[1][row]
 
 
-def test_a_bound_is_all_but_reached_where_the_rounding_lines_up(monkeypatch):
+@pytest.mark.parametrize(("sums_in_16_bits", "peaks"), [(True, (33.9, 120.5)), (False, (15, 127))])
+def test_a_bound_is_all_but_reached_where_the_rounding_lines_up(
+    monkeypatch, sums_in_16_bits, peaks
+):
     """First the row's codes lose all of the product, and then the query's."""
+    monkeypatch.setattr(scan, "_SUMS_IN_16_BITS", sums_in_16_bits)
+    method = scan.METHOD if sums_in_16_bits else "plain"
     monkeypatch.setattr(scan, "_THINNING", 1)
     v, queries = np.full((32, 1024), 0.49, FLOAT32), np.full((2, 1024), 0.49, FLOAT32)
     v[:, 0], v[2], v[2, 0] = 127, 127, 0
     # Rows that cancel have no common direction.
     v[1::2] = -v[::2]
-    queries[0], queries[0, :2], queries[1, 0] = 15, (0, 33.9), 120.5
-    for row, query, bounds in zip(
-        (0, 2), queries, upper_bounds(scan.METHOD, v, queries), strict=True
-    ):
+    queries[0], queries[0, :2], queries[1, 0] = 15, (0, peaks[0]), peaks[1]
+    for row, query, bounds in zip((0, 2), queries, upper_bounds(method, v, queries), strict=True):
         assert 1 <= bounds[row] / (v[row].astype(FLOAT64) @ query) < 1.03
 
 
 def test_no_half_of_a_group_can_overflow_16_bits():
     random = np.random.default_rng(0)
     queries = np.abs(random.normal(size=(500, 48))) ** random.uniform(0, 3, (500, 1))
-    codes = encode_queries(queries, np.zeros(48)).codes.astype(INT32)
+    codes = encode_queries(queries, np.zeros(48), sums_in_16_bits=True).codes.astype(INT32)
     assert 120 < codes.reshape(500, 3, 4, 2, 2).sum(axis=(2, 4)).max() <= (2**15 - 1) // 255
 
 

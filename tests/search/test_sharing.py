@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from tensorwire.core.job import Job
-from tensorwire.engine import Engine
+from tensorwire.engine import Engine, calls
+from tensorwire.engine.executor import Executor
 from tensorwire.search import scan, sharing
-from tensorwire.search.sharing import SharedPasses
+from tensorwire.search.sharing import Request, SharedPasses
 from tests.search.tables import Stored, comes_to_use_a_sketch
 from tests.support import assert_same_bits
 
@@ -47,7 +48,9 @@ class Requests:
                 requests._asleep.put(number)
                 return super().without_turn()
 
-        future = self._threads.submit(self.passes.run, Stoppable(), key, [number], self._make_pass)
+        future = self._threads.submit(
+            self.passes.run, Stoppable(), Request(key, [number]), self._make_pass
+        )
         if waits:
             while self._asleep.get(timeout=PATIENCE_S) != number:
                 pass
@@ -75,6 +78,17 @@ def test_the_first_goes_at_once_and_those_that_wait_go_together(requests):
     assert requests.next_pass() == [6, 7]
     requests.let_go.put(None)
     assert [future.result() for future in futures] == [[-number] for number in range(1, 8)]
+
+
+def test_a_pass_serves_those_that_are_announced_and_still_there(requests):
+    announced = [Request("key", [2]), Request("other", [3]), Request("key", [4])]
+    for each in [*announced, Request("key", [5])]:
+        requests.passes.announce(each)
+    del each
+    requests.let_go.put(None)
+    answers = [requests.passes.run(Job(), each, requests._make_pass) for each in announced[::2]]
+    assert (answers, requests.begun.get_nowait()) == ([[-2], [-4]], [2, 4])
+    assert announced[1].answers is None
 
 
 def test_another_version_has_its_own_pass(requests):
@@ -110,7 +124,7 @@ def test_searches_with_their_own_filters_share_a_pass_and_wait_without_a_turn(mo
         {"v": v, "q": random.normal(size=20), "scale": scale, "picked": random.random(7000) < 0.5}
         for scale in random.normal(size=7)
     ]
-    all_wait, sleep = threading.Semaphore(0), sharing._Request.sleep
+    all_wait, sleep = threading.Semaphore(0), Request.sleep
 
     def slow_pass(*given):
         sizes.append(len(given[-1]))
@@ -121,9 +135,30 @@ def test_searches_with_their_own_filters_share_a_pass_and_wait_without_a_turn(mo
         assert comes_to_use_a_sketch(engine, program, asked[0])
         expected = [engine.evaluate(program + "\n", each | {"v": v.array}) for each in asked]
         monkeypatch.setattr(scan, "_run_pass", slow_pass)
-        monkeypatch.setattr(sharing._Request, "sleep", lambda *x: all_wait.release() or sleep(*x))
+        monkeypatch.setattr(Request, "sleep", lambda *x: all_wait.release() or sleep(*x))
         replies = list(threads.map(lambda each: engine.evaluate(program, each), asked))
     assert sizes == [1, 6]
     for reply, right in zip(replies, expected, strict=True):
         for name, array in right.items():
             assert_same_bits(reply[name], array)
+
+
+def test_searches_that_pause_on_one_thread_share_a_pass(engine, monkeypatch):
+    random = np.random.default_rng(0)
+    program = "s, i = top_k(v @ normalize(q), 5, where=v[:, 0] > least)\ns * 2, i"
+    v, sizes, run_pass = Stored(random.normal(size=(7000, 20))), [], scan._run_pass
+    asked = [{"v": v, "q": random.normal(size=20), "least": np.float64(n)} for n in (-1, 0, 0, 1)]
+    # No sketch serves this one.
+    asked[2]["q"] *= 0
+    assert comes_to_use_a_sketch(engine, program, asked[0])
+    expected = [engine.evaluate(program + "\n", each | {"v": v.array}) for each in asked]
+    monkeypatch.setattr(scan, "_run_pass", lambda *x: sizes.append(len(x[-1])) or run_pass(*x))
+    executor = Executor(engine.limits._replace(runs_before_plan=0))
+    fields = [{"program": program, "inputs": each} for each in asked]
+    executions = [executor.prepare(Job(), calls.program(each)) for each in fields]
+    for execution in executions:
+        execution.run_to_search()
+    for execution, right in zip(executions, expected, strict=True):
+        for name, array in execution.finish().items():
+            assert_same_bits(array, right[name])
+    assert sizes == [3]

@@ -102,6 +102,9 @@ class Job:
     def expect(self, work: float, result_bytes: int) -> None:
         """Be told the size of a plan that is about to run."""
 
+    def expect_search(self) -> None:
+        """Be told, just before that, if most of the plan's work is a search."""
+
     def charge(self, work: float, purpose: str) -> None:
         """Take on work that no plan foresaw, or raise if it could not end by the deadline."""
 

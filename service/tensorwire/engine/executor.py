@@ -105,6 +105,15 @@ class Execution:
         self._seen = seen
         self._executor.plans.put(key, seen, PLAN_ITEM_BYTES + self._call.recipe.nbytes)
 
+    def run_to_search(self) -> None:
+        """If its plan is mostly a search, run it until that is announced. `finish` must follow."""
+        if not (self.plan and self.plan.main_search):
+            return
+        try:
+            self.plan = self._planned.run_to_search(self.plan)
+        except NotTraceableError:
+            self.plan, self._may_be_traceable = None, False
+
     def finish(self) -> dict[str, Array]:
         if self.plan:
             try:

@@ -102,6 +102,13 @@ class PlannedRun:
         finally:
             self._arrays.clear()
 
+    def run_to_search(self, plan: Plan) -> Plan:
+        """Gives what is left of the plan."""
+        self._job.begin_computing()
+        first, rest = plan.halves()
+        first.run(self._job, self._arrays)
+        return rest
+
     def forget_arrays(self) -> None:
         self._arrays.clear()
 
@@ -124,6 +131,8 @@ class PlannedRun:
             if not (number in arrays or sources[name].in_place):
                 self._job.begin_decoding()
                 needed += spec.nbytes
+        if plan.main_search:
+            self._job.expect_search()
         self._job.expect(plan.work, plan.result_bytes)
         if needed > self.claimed:
             self._limits.check_memory(needed)

@@ -12,19 +12,20 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.budget import Budget, overloaded
+from tensorwire.engine.convoys import Convoys, Paused
 from tensorwire.engine.executor import Executor
-from tensorwire.engine.phases import QUEUE, UNTIMED
+from tensorwire.engine.outcomes import Outcome, Task, outcome_in_turn, outcome_of, settle
+from tensorwire.engine.phases import QUEUE
 from tensorwire.engine.runners import Runners
-from tensorwire.engine.served_job import ClientGoneError, NotSmallError, ServedJob
+from tensorwire.engine.served_job import NotSmallError, ServedJob
 from tensorwire.engine.tenants import ANYONE, Tenant
-from tensorwire.errors import TensorwireError
 
 Result = TypeVar("Result")
 
@@ -32,41 +33,15 @@ _LEAST_RUNNERS = 16
 _BATCH_JOBS = 16
 # The heap's free memory goes back to the system once large jobs have paused for this long.
 _IDLE_HEAP_S = 2
-_Outcome: TypeAlias = tuple[Any, BaseException | None]
-_Task: TypeAlias = tuple[ServedJob, Callable[[], Any], asyncio.Future[_Outcome]]
-
-
-def _outcome(job: ServedJob, work: Callable[[], Any]) -> _Outcome:
-    try:
-        return work(), None
-    except (TensorwireError, ClientGoneError, NotSmallError) as error:
-        # A traceback would keep its frames' arrays alive after their memory is given back.
-        error.__context__ = error.__cause__ = None
-        return None, error.with_traceback(None)
-    except BaseException as error:
-        return None, error
-    finally:
-        job.phases.enter(UNTIMED)
-
-
-def _outcome_in_turn(job: ServedJob, work: Callable[[], Any]) -> _Outcome:
-    with job:
-        return _outcome(job, work)
 
 
 def _ignore_float_warnings() -> None:
     np.seterr(all="ignore")
 
 
-def _settle(outcomes: list[tuple[asyncio.Future[_Outcome], _Outcome]]) -> None:
-    for future, outcome in outcomes:
-        if not future.cancelled():
-            future.set_result(outcome)
-
-
-def _round_robin(arrivals: queue.SimpleQueue[list[_Task]]) -> Iterator[list[_Task]]:
+def _round_robin(arrivals: queue.SimpleQueue[list[Task]]) -> Iterator[list[Task]]:
     """Each batch is one key's. The key that was served last goes to the back. An empty one ends."""
-    lines: dict[bytes, deque[list[_Task]]] = {}
+    lines: dict[bytes, deque[list[Task]]] = {}
     served = b""
     while True:
         while not (lines and arrivals.empty()):
@@ -84,8 +59,8 @@ def _round_robin(arrivals: queue.SimpleQueue[list[_Task]]) -> Iterator[list[_Tas
 
 
 async def _until_done(
-    job: ServedJob, counted: set[ServedJob], outcome: asyncio.Future[_Outcome]
-) -> _Outcome:
+    job: ServedJob, counted: set[ServedJob], outcome: asyncio.Future[Outcome]
+) -> Outcome:
     counted.add(job)
     try:
         return await outcome
@@ -103,19 +78,20 @@ class Scheduler:
         self._runners = Runners(
             max(_LEAST_RUNNERS, 4 * engine.pool.threads), _ignore_float_warnings
         )
+        self._convoys = Convoys(self._runners)
         self._release_heap_at = math.inf
         self._large_jobs: set[ServedJob] = set()
         self._small_jobs: set[ServedJob] = set()
         self._last_polled: set[ServedJob] = set()
         # Small jobs cross to their thread and back in batches: a crossing costs more than a job.
-        self._gathered: dict[tuple[asyncio.AbstractEventLoop, bytes], list[_Task]] = {}
-        self._batches: queue.SimpleQueue[list[_Task]] = queue.SimpleQueue()
+        self._gathered: dict[tuple[asyncio.AbstractEventLoop, bytes], list[Task]] = {}
+        self._batches: queue.SimpleQueue[list[Task]] = queue.SimpleQueue()
         threading.Thread(target=self._serve_small, name="tensorwire-small", daemon=True).start()
 
     @property
     def queue_depth(self) -> int:
         """Requests that wait for memory, for a thread or for a turn on the CPU."""
-        unstarted = self._runners.unstarted + len(self._small_jobs)
+        unstarted = self._runners.unstarted + self._convoys.waiting + len(self._small_jobs)
         return self.budget.waiting + unstarted + self.engine.pool.turns.waiting
 
     def new_job(self, client_gone: Callable[[], bool], tenant: Tenant = ANYONE) -> ServedJob:
@@ -134,25 +110,43 @@ class Scheduler:
         return not before.isdisjoint(self._last_polled)
 
     async def run(
-        self, job: ServedJob, work: Callable[[], Result], refusable: bool = True
+        self,
+        job: ServedJob,
+        work: Callable[[], Result | Paused],
+        refusable: bool = True,
+        convoy: Hashable = None,
     ) -> Result:
-        """Run `work` on another thread. If the job is `small`, `work` may be started twice."""
+        """Run `work` on another thread. If the job is `small`, `work` may be started twice.
+
+        A search goes with those that name the same `convoy`, and may pause if it `has_company`.
+        """
         if job.small:
             claimed = job.claimed
             result, error = await _until_done(job, self._small_jobs, self._gather(job, work))
             if isinstance(error, NotSmallError):
                 job.restart_as_large(claimed)
         if not job.small:
-            result, error = await self._run_large(job, work, refusable)
+            result, error = Paused(work), None
+            if job.is_search and convoy is not None:
+                result, error = await self._run_in_convoy(job, work, convoy)
+            if isinstance(result, Paused):
+                result, error = await self._run_large(job, result.resume, refusable)
         if error:
             raise error
         return result  # type: ignore[no-any-return]
 
-    async def _run_large(
-        self, job: ServedJob, work: Callable[[], Any], refusable: bool
-    ) -> _Outcome:
+    async def _run_in_convoy(
+        self, job: ServedJob, work: Callable[[], Any], name: Hashable
+    ) -> Outcome:
         job.phases.enter(QUEUE)
-        future = self._runners.submit(job.tenant, lambda: _outcome_in_turn(job, work), refusable)
+        try:
+            return await _until_done(job, self._large_jobs, self._convoys.join(name, job, work))
+        finally:
+            self._release_heap_at = time.monotonic() + _IDLE_HEAP_S
+
+    async def _run_large(self, job: ServedJob, work: Callable[[], Any], refusable: bool) -> Outcome:
+        job.phases.enter(QUEUE)
+        future = self._runners.submit(job.tenant, lambda: outcome_in_turn(job, work), refusable)
         # One that has started cannot be cancelled, and stops at its next check.
         replaced = job.wake_if_revoked(future.cancel)
         try:
@@ -173,7 +167,7 @@ class Scheduler:
             self._release_heap_at = math.inf
             buffers.release_heap()
 
-    def _gather(self, job: ServedJob, work: Callable[[], Any]) -> asyncio.Future[_Outcome]:
+    def _gather(self, job: ServedJob, work: Callable[[], Any]) -> asyncio.Future[Outcome]:
         job.phases.enter(QUEUE)
         loop = asyncio.get_running_loop()
         line = loop, job.tenant.key
@@ -192,10 +186,10 @@ class Scheduler:
     def _serve_small(self) -> None:
         _ignore_float_warnings()
         for batch in _round_robin(self._batches):
-            outcomes = [(future, _outcome(job, work)) for job, work, future in batch]
+            outcomes = [(future, outcome_of(job, work)) for job, work, future in batch]
             # The loop may have closed.
             with contextlib.suppress(RuntimeError):
-                outcomes[0][0].get_loop().call_soon_threadsafe(_settle, outcomes)
+                outcomes[0][0].get_loop().call_soon_threadsafe(settle, outcomes)
             del batch, outcomes
 
     def close(self) -> None:

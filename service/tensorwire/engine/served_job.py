@@ -57,7 +57,9 @@ class ServedJob(PooledJob):
     The coroutines are for the event loop, and `reserve` is for the thread that runs the job.
     """
 
-    small = has_much_work = False
+    small = has_much_work = is_search = False
+    # Whether other jobs are waiting for it to pause, in its convoy.
+    has_company = False
     # Whether its results will be encoded as text, and the part of its claim that is for that.
     writes_text = False
     encoding_bytes = 0
@@ -137,6 +139,9 @@ class ServedJob(PooledJob):
             room = min(_ENCODING_BYTES, _TEXT_PER_BYTE * result_bytes)
             self._claimed += room - self.encoding_bytes
             self.encoding_bytes = room
+
+    def expect_search(self) -> None:
+        self.is_search = True
 
     def restart_as_large(self, claimed: int) -> None:
         """Forget what was claimed beyond `claimed`, since the work will claim it again."""

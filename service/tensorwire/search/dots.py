@@ -28,6 +28,8 @@ class Method(NamedTuple):
     lanes: int
     # Whether it takes the rows' codes with their bias.
     is_biased: bool
+    # Whether it adds half of a group's products in 16 bits, which takes coarser queries.
+    sums_in_16_bits: bool = False
 
 
 def _call(name: str, dtype: DType, lanes: int, *operands: Elements) -> Elements:
@@ -56,9 +58,10 @@ def _by_instruction(name: str, total: Elements, words: _Words) -> Elements:
 
 def _plainly(total: Elements, words: _Words) -> Elements:
     products = [rows.convert(_INT16) * query.convert(_INT16) for rows, query in words]
-    sums = functools.reduce(operator.add, products)
-    for first in range(CODES_TO_A_WORD):
-        total += shuffle(sums, range(first, sums.lanes, CODES_TO_A_WORD)).convert(INT32)
+    # Two products of codes with no bias fit in 16 bits.
+    for sums in map(operator.add, products[::2], products[1::2]):
+        for first in range(CODES_TO_A_WORD):
+            total += shuffle(sums, range(first, sums.lanes, CODES_TO_A_WORD)).convert(INT32)
     return total
 
 
@@ -70,8 +73,8 @@ def _vnni(lanes: int) -> Method:
 METHODS = {
     "avx512vnni": _vnni(16),
     "avxvnni": _vnni(8),
-    "avx512": Method(_in_pairs, 16, is_biased=True),
-    "avx2": Method(_in_pairs, 8, is_biased=True),
+    "avx512": Method(_in_pairs, 16, is_biased=True, sums_in_16_bits=True),
+    "avx2": Method(_in_pairs, 8, is_biased=True, sums_in_16_bits=True),
     "dotprod": Method(
         functools.partial(_by_instruction, "llvm.aarch64.neon.sdot"), 4, is_biased=False
     ),

@@ -14,12 +14,13 @@ from tensorwire.cpu.codegen.variants import Loaded, Variant, in_background
 from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.search import kernel
 from tensorwire.search.candidates import Hopefuls
-from tensorwire.search.dots import method_for
+from tensorwire.search.dots import METHODS, method_for
 from tensorwire.search.formula import Formula
-from tensorwire.search.sharing import SharedPasses
+from tensorwire.search.sharing import Request, SharedPasses
 from tensorwire.search.sketch import Sketch, can_encode, encode_queries, padded_width
 
 METHOD = method_for(processor())
+_SUMS_IN_16_BITS = METHODS[METHOD].sums_in_16_bits
 # A query has room to note one row for so many of the matrix's elements, and at least one in eight.
 # Wider rows have looser bounds, and take longer to scan whole.
 _ELEMENTS_TO_A_NOTE, _THINNING = 4096, 8
@@ -84,11 +85,12 @@ def _run_pass(
     code: Loaded, sketch: Sketch, k: int, job: Job, queries: Sequence[_Query]
 ) -> list[_Found]:
     count, room = len(queries), _room(*sketch.shape)
-    codes, biases, figures = encode_queries(np.array([q.vector for q in queries]), sketch.direction)
+    vectors = np.array([query.vector for query in queries])
+    codes, biases, figures = encode_queries(vectors, sketch.direction, _SUMS_IN_16_BITS)
     addresses = np.array([query.addresses for query in queries], INT64)
     bars, heaps = np.array([query.bar for query in queries]), np.full((count, k), -np.inf)
     counters = np.zeros((count, kernel.COUNTER_WORDS), INT64)
-    rows, uppers = np.empty((count, room), INT64), np.empty((count, room))
+    rows, uppers = job.empty((count, room), INT64), job.empty((count, room), FLOAT64)
     given = sketch.addresses, codes.view(INT32), biases, figures, addresses
     arrays = *given, bars, heaps, counters, rows, uppers
     products = sketch.length * codes.shape[1] * (count + _QUERIES_OF_A_READ)
@@ -102,40 +104,58 @@ def _run_pass(
     ]
 
 
-def _all_hopefuls(
-    job: Job, code: Loaded, sketch: Sketch, k: int, queries: list[_Query]
-) -> list[Hopefuls] | None:
-    run = functools.partial(_run_pass, code, sketch, k)
-    is_shared = len(queries) <= _QUERIES_OF_A_READ
-    found = _PASSES.run(job, (code, sketch, k), queries, run) if is_shared else run(job, queries)
-    if late := [number for number, each in enumerate(found) if not each.is_complete]:
-        if any(2 * len(found[n].hopefuls.rows) > _room(*sketch.shape) for n in late):
+class Scan:
+    """One request's queries of a sketch. An operand has a dense row for each, or one for all."""
+
+    def __init__(
+        self, code: Loaded, sketch: Sketch, k: int, vectors: Array, operands: Sequence[Array]
+    ) -> None:
+        self._vectors, self._operands, self._room = vectors, operands, _room(*sketch.shape)
+        self._run = functools.partial(_run_pass, code, sketch, k)
+        queries = self._queries(0) if len(vectors) <= _QUERIES_OF_A_READ else None
+        self._shared = Request[_Query, _Found]((code, sketch, k), queries) if queries else None
+
+    def announce(self) -> None:
+        if self._shared:
+            _PASSES.announce(self._shared)
+
+    def find_candidates(self, job: Job) -> list[Hopefuls] | None:
+        """For each query, the rows that may be among its best `k`, or may be an error.
+
+        None means that too many are left.
+        """
+        if shared := self._shared:
+            return self._completed(job, shared.questions, _PASSES.run(job, shared, self._run))
+        candidates: list[Hopefuls] = []
+        for first in range(0, len(self._vectors), kernel.MOST_QUERIES):
+            queries = self._queries(first)
+            if not (queries and (found := self._completed(job, queries, self._run(job, queries)))):
+                return None
+            candidates += found
+            if sum(len(each.rows) for each in candidates) > _ROOMS_TO_A_BATCH * self._room:
+                return None
+        return candidates
+
+    def _queries(self, first: int) -> list[_Query] | None:
+        """As many as one pass takes. None if any is too long or too short to be encoded."""
+        vectors = self._vectors[first : first + kernel.MOST_QUERIES].astype(FLOAT64)
+        if not can_encode(vectors):
             return None
-        # The best rows came last. A pass that starts from the final bar notes far fewer.
-        again = run(job, [queries[number]._replace(bar=found[number].bar) for number in late])
-        for number, each in zip(late, again, strict=True):
-            found[number] = each
-    return [each.hopefuls for each in found] if all(each.is_complete for each in found) else None
-
-
-def find_candidates(
-    job: Job, code: Loaded, sketch: Sketch, k: int, vectors: Array, operands: Sequence[Array]
-) -> list[Hopefuls] | None:
-    """For each query, the rows that may be among its best `k`, or may be an error.
-
-    An operand has a dense row for each query, or one for all. None means that too many are left.
-    """
-    places = [(each.ctypes.data, each.strides[0] * (len(each) > 1)) for each in operands]
-    candidates: list[Hopefuls] = []
-    for first in range(0, len(vectors), kernel.MOST_QUERIES):
-        some = vectors[first : first + kernel.MOST_QUERIES].astype(FLOAT64)
-        queries = [
-            _Query(vector, [start + number * step for start, step in places], operands)
-            for number, vector in enumerate(some, first)
+        places = [(each.ctypes.data, each.strides[0] * (len(each) > 1)) for each in self._operands]
+        return [
+            _Query(vector, [start + number * step for start, step in places], self._operands)
+            for number, vector in enumerate(vectors, first)
         ]
-        if not (can_encode(some) and (found := _all_hopefuls(job, code, sketch, k, queries))):
-            return None
-        candidates += found
-        if sum(len(each.rows) for each in candidates) > _ROOMS_TO_A_BATCH * _room(*sketch.shape):
-            return None
-    return candidates
+
+    def _completed(
+        self, job: Job, queries: Sequence[_Query], found: list[_Found]
+    ) -> list[Hopefuls] | None:
+        if late := [number for number, each in enumerate(found) if not each.is_complete]:
+            if any(2 * len(found[n].hopefuls.rows) > self._room for n in late):
+                return None
+            # The best rows came last. A pass that starts from the final bar notes far fewer.
+            again = self._run(job, [queries[n]._replace(bar=found[n].bar) for n in late])
+            for number, each in zip(late, again, strict=True):
+                found[number] = each
+        is_complete = all(each.is_complete for each in found)
+        return [each.hopefuls for each in found] if is_complete else None

@@ -2,11 +2,13 @@
 
 A request that finds no pass under way makes one. It first gives way to any that are queued for the
 CPU, which may join it, so on an idle server it starts at once. The others wait without a turn, and
-the next pass takes them all. If its maker has to stop, they stay in line.
+the next pass takes them all. If its maker has to stop, they stay in line. A request that has only
+been announced is served too, though no thread waits for it yet.
 """
 
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
@@ -19,9 +21,11 @@ Answer = TypeVar("Answer")
 WATCH_S = 0.1
 
 
-class _Request(Generic[Question, Answer]):
-    def __init__(self, questions: Sequence[Question]) -> None:
-        self.questions = questions
+class Request(Generic[Question, Answer]):
+    """Those with equal keys can be served by one pass."""
+
+    def __init__(self, key: Hashable, questions: Sequence[Question]) -> None:
+        self.key, self.questions = key, questions
         self.answers: list[Answer] | None = None
         self._calls: queue.SimpleQueue[None] = queue.SimpleQueue()
 
@@ -40,8 +44,8 @@ class _Request(Generic[Question, Answer]):
 class _Line(Generic[Question, Answer]):
     def __init__(self) -> None:
         # Those that have no answers yet, in order of arrival.
-        self.waiting: list[_Request[Question, Answer]] = []
-        self.maker: _Request[Question, Answer] | None = None
+        self.waiting: list[Request[Question, Answer]] = []
+        self.maker: Request[Question, Answer] | None = None
 
 
 class SharedPasses(Generic[Question, Answer]):
@@ -49,18 +53,25 @@ class SharedPasses(Generic[Question, Answer]):
         self._most_questions = most_questions
         self._lock = threading.Lock()
         self._lines: dict[Hashable, _Line[Question, Answer]] = {}
+        # In order of arrival. One whose job has ended leaves by itself.
+        self._announced = weakref.WeakKeyDictionary[Request[Question, Answer], None]()
+
+    def announce(self, request: Request[Question, Answer]) -> None:
+        with self._lock:
+            self._announced[request] = None
 
     def run(
         self,
         job: Job,
-        key: Hashable,
-        questions: Sequence[Question],
+        own: Request[Question, Answer],
         make_pass: Callable[[Job, Sequence[Question]], list[Answer]],
     ) -> list[Answer]:
         """Requests with equal keys must bring functions that do the same."""
-        own: _Request[Question, Answer] = _Request(questions)
         with self._lock:
-            line = self._lines.setdefault(key, _Line())
+            self._announced.pop(own, None)
+            if own.answers is not None:
+                return own.answers
+            line = self._lines.setdefault(own.key, _Line())
             line.waiting.append(own)
         try:
             while own.answers is None:
@@ -73,20 +84,21 @@ class SharedPasses(Generic[Question, Answer]):
                     own.sleep(job)
             return own.answers
         finally:
-            self._leave(key, line, own)
+            self._leave(line, own)
 
-    def _takes_over(self, line: _Line[Question, Answer], own: _Request[Question, Answer]) -> bool:
+    def _takes_over(self, line: _Line[Question, Answer], own: Request[Question, Answer]) -> bool:
         with self._lock:
             if line.maker is None and own.answers is None:
                 line.maker = own
             return line.maker is own
 
     def _to_serve(
-        self, line: _Line[Question, Answer], own: _Request[Question, Answer]
-    ) -> list[_Request[Question, Answer]]:
+        self, line: _Line[Question, Answer], own: Request[Question, Answer]
+    ) -> list[Request[Question, Answer]]:
         with self._lock:
             served, room = [own], self._most_questions - len(own.questions)
-            for other in line.waiting:
+            announced = [each for each in self._announced if each.key == own.key]
+            for other in (*line.waiting, *announced):
                 if other is not own and len(other.questions) <= room:
                     served.append(other)
                     room -= len(other.questions)
@@ -95,19 +107,18 @@ class SharedPasses(Generic[Question, Answer]):
     def _hand_out(
         self,
         line: _Line[Question, Answer],
-        served: list[_Request[Question, Answer]],
+        served: list[Request[Question, Answer]],
         answers: list[Answer],
     ) -> None:
         rest = iter(answers)
         with self._lock:
             for request in served:
                 request.answers = [next(rest) for _ in request.questions]
+                self._announced.pop(request, None)
                 request.wake()
             line.waiting = [request for request in line.waiting if request.answers is None]
 
-    def _leave(
-        self, key: Hashable, line: _Line[Question, Answer], own: _Request[Question, Answer]
-    ) -> None:
+    def _leave(self, line: _Line[Question, Answer], own: Request[Question, Answer]) -> None:
         with self._lock:
             if own in line.waiting:
                 line.waiting.remove(own)
@@ -117,5 +128,5 @@ class SharedPasses(Generic[Question, Answer]):
                 return
             if line.waiting:
                 line.waiting[0].wake()
-            elif self._lines.get(key) is line:
-                del self._lines[key]
+            elif self._lines.get(own.key) is line:
+                del self._lines[own.key]

@@ -42,8 +42,8 @@ _MARGIN = 1 + 2.0**-10
 _SAMPLED_ROWS = 512
 # So many at a time, which stay in the cache.
 _ENCODED_ELEMENTS = 100_000
-# In each group, x86 adds up half of the products in 16 bits. That is exact if the query's positive
-# codes in the half add up to at most 128, and so do its negative ones. Rounding adds up to 4.
+# Without VNNI, x86 adds up half of a group's products in 16 bits. That is exact if the query's
+# positive codes in it add up to at most 128, and so do its negative ones. Rounding adds up to 4.
 _MOST_IN_HALF_A_GROUP = 128 - 4
 
 
@@ -244,17 +244,22 @@ class EncodedQueries(NamedTuple):
 
 def can_encode(queries: Array) -> bool:
     """`queries` are float64 rows."""
-    return bool(_in_range(_norms(queries)).all())
+    return all(_LEAST_NORM <= norm <= _MOST_NORM for norm in _norms(queries).tolist())
 
 
-def encode_queries(queries: Array, direction: Array) -> EncodedQueries:
+def _peaks_of_half_groups(rest: Array) -> Array:
+    """A half of a group is the first two codes of each of its words, or the last two."""
+    parts = np.maximum([rest, -rest], 0).reshape(2, len(rest), -1, GROUP // CODES_TO_A_WORD, 2, 2)
+    return np.asarray(np.einsum("sqgwhc->qsgh", parts).reshape(len(rest), -1).max(axis=1))
+
+
+def encode_queries(queries: Array, direction: Array, sums_in_16_bits: bool) -> EncodedQueries:
     leans, rest = _without_lean(queries, direction)
-    # A half of a group is the first two codes of each of its words, or the last two.
-    parts = np.maximum([rest, -rest], 0).reshape(
-        2, len(queries), -1, GROUP // CODES_TO_A_WORD, 2, 2
-    )
-    peaks = np.einsum("sqgwhc->qsgh", parts).reshape(len(queries), -1).max(axis=1)
-    scales, codes, residuals = _rounded(rest, peaks * _MARGIN / _MOST_IN_HALF_A_GROUP)
+    if sums_in_16_bits:
+        wanted_scales = _peaks_of_half_groups(rest) * (_MARGIN / _MOST_IN_HALF_A_GROUP)
+    else:
+        wanted_scales = abs(rest).max(axis=1) / _LARGEST_CODE
+    scales, codes, residuals = _rounded(rest, wanted_scales)
     per_residual, per_rest = (residuals + _norms(rest)) * _MARGIN, residuals * _MARGIN
     figures = np.array([leans, scales, per_residual, per_rest, _norms(queries)], FLOAT32).T
     return EncodedQueries(codes, BIAS * codes.sum(axis=1, dtype=INT32), figures)

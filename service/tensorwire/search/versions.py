@@ -25,4 +25,6 @@ class Version:
             return None
         remain = self._rows < len(matrix)
         are_equal = (matrix[self._rows[remain]].view(UINT8) == self._copies[remain]).all(axis=1)
-        return rows[~np.isin(rows, self._rows[remain][are_equal], kind="sort")]
+        if not len(same := self._rows[remain][are_equal]):
+            return rows
+        return np.asarray(rows[same.take(same.searchsorted(rows), mode="clip") != rows])

@@ -34,8 +34,9 @@ class CachedOutline:
     write: Writer
     writes_text: bool
     pinned: PinnedPlan | None = None
-    # Whether its last request had too much work to be small, as a search has.
+    # Whether its last request had too much work to be small, and whether that was a search.
     is_large: bool = False
+    is_search: bool = False
     _score: int = 0
 
     @property

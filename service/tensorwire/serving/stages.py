@@ -65,10 +65,10 @@ class Stages:
         self.store = self.store or self._open_store()
         return self.store
 
-    def is_known_to_be_large(self, body: Array) -> bool:
-        """Whether the last request with this small body's outline had much to compute."""
+    def recall(self, body: Array) -> CachedOutline | None:
+        """What is known of earlier requests with this small body's outline."""
         self._recalled = self._outlines.recall(self._key, body) if self._key else None
-        return self._recalled is not None and self._recalled.decoded.is_large
+        return self._recalled.decoded if self._recalled else None
 
     def decode(self, job: Job, body: Array, is_small: bool) -> Decoded:
         key, self.outline = is_small and self._key, None
@@ -92,7 +92,7 @@ class Stages:
         """The call with its stored tensors, or None if they must be waited for."""
         return self.session().bind(call) if uses_store(call.recipe) else call
 
-    def prepare(self, executor: Executor, job: Job, call: Call) -> Prepared:
+    def prepare(self, executor: Executor, job: Job, call: Call) -> Execution:
         execution = executor.prepare(job, call)
         # The room for text, if the plan itself claimed nothing.
         job.reserve(0)

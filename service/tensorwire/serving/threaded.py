@@ -6,16 +6,18 @@
 Without the steps in brackets, which wait for the store, it goes to a thread only once.
 """
 
+import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from tensorwire.core.arrays import Array
+from tensorwire.engine.convoys import Paused
 from tensorwire.engine.phases import COMPUTE, ENCODE
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
 from tensorwire.formats.reply import Piece, Reply
-from tensorwire.serving.stages import Stages
-from tensorwire.serving.work import Answer, Decoded, Describer
+from tensorwire.serving.stages import Prepared, Stages
+from tensorwire.serving.work import Answer, Decoded, Describer, Writer
 
 # Text is encoded this far ahead of its reader. A reply that ends within it has a known length.
 _BATCH_BYTES = 1 << 20
@@ -50,8 +52,12 @@ class ThreadedRun:
 
     async def answer(self, take_body: Callable[[], Array]) -> Answer:
         """`take_body` is called on the thread, and perhaps twice."""
-        answer = await self._scheduler.run(self._job, lambda: self._from_body(take_body()))
+        answer = await self._run(lambda: self._from_body(take_body()))
         return await self._after_fetching(answer) if isinstance(answer, Decoded) else answer
+
+    def _run(self, work: Callable[[], Answer | Decoded | Paused]) -> Awaitable[Answer | Decoded]:
+        entry_names = tuple(self._stages.store.entries) if self._stages.store else ()
+        return self._scheduler.run(self._job, work, convoy=entry_names)
 
     def keep_only_reply(self) -> None:
         """For when the body has been freed."""
@@ -68,22 +74,24 @@ class ThreadedRun:
 
     async def _after_fetching(self, decoded: Decoded) -> Answer:
         async def resume() -> Answer:
-            answer = await self._scheduler.run(self._job, lambda: self._from_decoded(decoded))
+            answer = await self._run(lambda: self._from_decoded(decoded))
             assert isinstance(answer, Answer)
             return answer
 
         return await self._stages.session().run(self._job, decoded.call.recipe, resume)
 
-    def _from_body(self, body: Array) -> Answer | Decoded:
+    def _from_body(self, body: Array) -> Answer | Decoded | Paused:
+        # Until now, that was only a guess.
+        self._job.is_search = False
         decoded = self._stages.decode(self._job, body, self._job.small)
         began = time.thread_time()
         answer = self._from_decoded(decoded)
         if outline := self._stages.outline:
             outline.note_time(time.thread_time() - began)
-            outline.is_large = self._job.has_much_work
+            outline.is_large, outline.is_search = self._job.has_much_work, self._job.is_search
         return answer
 
-    def _from_decoded(self, decoded: Decoded) -> Answer | Decoded:
+    def _from_decoded(self, decoded: Decoded) -> Answer | Decoded | Paused:
         """A call that must wait for the store is given back."""
         job, stages, write = self._job, self._stages, decoded.write
         if (call := stages.bind(decoded.call)) is None:
@@ -95,8 +103,15 @@ class ThreadedRun:
             return _begin_encoding(reply)
         job.writes_text = decoded.writes_text
         prepared = stages.prepare(self._scheduler.executor, job, call)
+        if not job.has_company:
+            return self._from_prepared(prepared, write)
+        prepared.run_to_search()
+        return Paused(functools.partial(self._from_prepared, prepared, write))
+
+    def _from_prepared(self, prepared: Prepared, write: Writer) -> Answer:
+        job = self._job
         job.phases.enter(COMPUTE)
-        results = stages.compute(job, prepared)
+        results = self._stages.compute(job, prepared)
         job.phases.enter(ENCODE)
         claimed = job.claimed
         answer = _begin_encoding(write(results))

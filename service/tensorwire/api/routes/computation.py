@@ -67,7 +67,10 @@ class Computation(Exchange):
         """A small body may ask much of an entry, and would then only start twice."""
         if self._coding is not None or self._body.size > SMALL_BYTES:
             return False
-        return not (self._stages.store and self._stages.is_known_to_be_large(self._body))
+        if not (self._stages.store and (outline := self._stages.recall(self._body))):
+            return True
+        self.job.is_search = outline.is_search
+        return not outline.is_large
 
     async def _send_at_clients_pace(self, answer: Answer) -> None:
         job = self.job

@@ -16,6 +16,7 @@ from tensorwire.request.sources import Source
 
 # By their nodes' numbers.
 Arrays: TypeAlias = dict[int, Array]
+Run: TypeAlias = Callable[..., list[Array]]
 
 
 class Load(NamedTuple):
@@ -25,10 +26,18 @@ class Load(NamedTuple):
     origin: Origin
 
 
+class MainSearch(NamedTuple):
+    """The action that is most of a plan's work, if that is a search."""
+
+    position: int
+    # Gives two runs that stand in for the action's, for one request. The first announces it.
+    halves: Callable[[], tuple[Run, Run]]
+
+
 class Action(NamedTuple):
     """`run(job, *arguments)` returns the results."""
 
-    run: Callable[..., list[Array]]
+    run: Run
     arguments: tuple[int, ...]
     results: tuple[int, ...]
     frees: tuple[int, ...]
@@ -65,9 +74,12 @@ class Plan(NamedTuple):
     working_bytes: int
     work: float
     has_search: bool
+    main_search: MainSearch | None
     # Only for a plan that ends its request.
     output_names: tuple[str, ...] = ()
     result_bytes: int = 0
+    # For one of its `halves`, the actions that this runs.
+    half: list[Action] | None = None
 
     @property
     def peak_bytes(self) -> int:
@@ -82,12 +94,22 @@ class Plan(NamedTuple):
                 except TensorwireError as error:
                     raise origin.blame(error) from None
 
+    def halves(self) -> tuple["Plan", "Plan"]:
+        """For one request: up to the announcement of its main search, and from there on."""
+        assert self.main_search
+        position, (announce, finish) = self.main_search.position, self.main_search.halves()
+        before, (search, *after) = self.actions[:position], self.actions[position:]
+        first = [*before, search._replace(run=announce, results=(), frees=())]
+        rest = [search._replace(run=finish), *after]
+        return self._replace(half=first, outputs=()), self._replace(half=rest)
+
     def results(self, job: Job, arrays: Arrays) -> dict[str, Array]:
         return dict(zip(self.output_names, self.run(job, arrays), strict=True))
 
     def run(self, job: Job, arrays: Arrays) -> list[Array]:
         """Takes each array out of `arrays` after its last use."""
-        actions = self.actions if job.note_lines is None else _timed(self.actions, job.note_lines)
+        own = self.half or self.actions
+        actions = own if job.note_lines is None else _timed(own, job.note_lines)
         for run, arguments, results, frees, origin, _, _ in actions:
             job.check()
             try:

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tensorwire.core.arrays import Array
 from tensorwire.cpu.lowering import Kernel, lower
 from tensorwire.engine.planning import actions
 from tensorwire.engine.planning.blocks import lower_checkpoint, lower_in_blocks
 from tensorwire.engine.planning.limits import Limits
-from tensorwire.engine.planning.plan import Action, Load, Plan
+from tensorwire.engine.planning.plan import Action, Load, MainSearch, Plan, Run
 from tensorwire.engine.planning.search import SearchRunner
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Graph, Node, Step
@@ -27,9 +26,10 @@ _NO_KERNEL = Kernel(actions.do_nothing)
 
 class Lowered(NamedTuple):
     # `run(job, *arguments)` returns the results.
-    run: Callable[..., list[Array]]
+    run: Run
     kernel: Kernel = _NO_KERNEL
     recheck: Callable[..., object] | None = None
+    search: SearchRunner | None = None
 
 
 def lower_step(step: Step, limits: Limits) -> Lowered:
@@ -49,7 +49,7 @@ def lower_step(step: Step, limits: Limits) -> Lowered:
             functools.partial(each, limits.for_later()) for each in (_plan_block, _plan_whole_scan)
         )
         search = SearchRunner(op, *planners)
-        return Lowered(search.run, search.costs)
+        return Lowered(search.run, search.costs, search=search)
     if isinstance(op, InBlocks):
         kernel = lower_in_blocks(op, functools.partial(_plan_block, limits))
     else:
@@ -108,10 +108,11 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
     lifetimes, planned = _Lifetimes(graph), []
     live_bytes = peak_bytes = step_count = 0
     total_work = 0.0
+    searches: dict[MainSearch, float] = {}
     for position, step in enumerate(graph.steps):
         limits.check_job()
         try:
-            run, kernel, recheck = lower_step(step, limits)
+            run, kernel, recheck, search = lower_step(step, limits)
             made_bytes, added_bytes, work = costs_of(step, kernel, limits.threads)
             limits.check_memory(live_bytes + added_bytes)
             limits.check_work(work)
@@ -120,6 +121,8 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
         peak_bytes = max(peak_bytes, live_bytes + added_bytes)
         live_bytes += made_bytes - lifetimes.freed_bytes[position]
         total_work += work
+        if search:
+            searches[MainSearch(position, search.halves)] = work
         members = list(innermost_steps(step))
         step_count += len(members)
         lines = tuple(sorted({each.origin.line for each in (step, *members)} - {0}))
@@ -136,7 +139,8 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
         outputs=_numbers(graph.outputs),
         working_bytes=peak_bytes,
         work=total_work,
-        has_search=any(isinstance(step.op, Search) for step in graph.steps),
+        has_search=bool(searches),
+        main_search=next((each for each, work in searches.items() if 2 * work > total_work), None),
     )
 
 

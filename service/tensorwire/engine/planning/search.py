@@ -17,7 +17,7 @@ from tensorwire.core.lru import LruCache
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.engine.planning import actions
 from tensorwire.engine.planning.blocks import BlockJob, BlockPlanner
-from tensorwire.engine.planning.plan import Plan
+from tensorwire.engine.planning.plan import Plan, Run
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Graph, Node
 from tensorwire.ir.nested import BlockInput
@@ -78,10 +78,24 @@ class SearchRunner:
         return Kernel(actions.do_nothing, scratch_bytes=scratch, work=work)
 
     def run(self, job: Job, *arrays: Array) -> list[Array]:
+        return self._finish(self._scan(job, arrays), job, arrays)
+
+    def halves(self) -> tuple[Run, Run]:
+        """`run` in two steps, between which a pass that another request makes will serve it."""
+        scans: list[scan.Scan | None] = []
+
+        def announce(job: Job, *arrays: Array) -> list[Array]:
+            scans.append(own := self._scan(job, arrays))
+            if own:
+                own.announce()
+            return []
+
+        return announce, lambda job, *arrays: self._finish(scans.pop(), job, arrays)
+
+    def _finish(self, own: scan.Scan | None, job: Job, arrays: Sequence[Array]) -> list[Array]:
         try:
-            if (candidates := self._candidates(job, arrays)) and (
-                results := self._best_of(candidates, job, arrays)
-            ):
+            candidates = own.find_candidates(job) if own else None
+            if candidates and (results := self._best_of(candidates, job, arrays)):
                 SKETCHES.searches["sketch"] += 1
                 return results
         except TensorwireError as error:
@@ -97,7 +111,7 @@ class SearchRunner:
     def _whole(self) -> Plan:
         return self._plan_whole(self._op.body)
 
-    def _candidates(self, job: Job, arrays: Sequence[Array]) -> list[Hopefuls] | None:
+    def _scan(self, job: Job, arrays: Sequence[Array]) -> scan.Scan | None:
         op = self._op
         sketch, code = SKETCHES.get(job, arrays[self._places[op.matrix]]), scan.compiled(op.formula)
         if not (sketch and code):
@@ -108,7 +122,7 @@ class SearchRunner:
             for node, is_column in op.operands
         ]
         vectors = queries.reshape(-1, self._width)
-        return scan.find_candidates(job, code, sketch, op.selection.k, vectors, operands)
+        return scan.Scan(code, sketch, op.selection.k, vectors, operands)
 
     def _best_of(
         self, candidates: list[Hopefuls], job: Job, arrays: Sequence[Array]
@@ -119,12 +133,13 @@ class SearchRunner:
         count = max(_SCORED_FIRST // self._queries, _FIRST_TO_A_RESULT * selection.k)
         rows, best_of_the_rest = most_hopeful(candidates, count)
         scores, *others = self._scores(rows, job, arrays)
-        bars = bars_of(selection, scores, None if mask is None else mask[rows])
-        if any(len(each.rows) > count for each in candidates) and not all(best_of_the_rest < bars):
-            rows = reaching(candidates, bars)
-            if 2 * len(rows) > self._length:
-                return None
-            scores, *others = self._scores(rows, job, arrays)
+        if any(len(each.rows) > count for each in candidates):
+            bars = bars_of(selection, scores, None if mask is None else mask[rows])
+            if not all(best_of_the_rest < bars):
+                rows = reaching(candidates, bars)
+                if 2 * len(rows) > self._length:
+                    return None
+                scores, *others = self._scores(rows, job, arrays)
         picked = None if mask is None else mask[rows]
         return select(job, selection, self._length, rows, scores, picked) + [
             spread(values, rows, self._row_axes[node], self._length)
@@ -144,7 +159,8 @@ class SearchRunner:
 
     def _joined(self, node: Node, parts: Sequence[Array], count: int) -> Array:
         axis = self._row_axes[node]
-        return np.concatenate(parts, axis)[(slice(None),) * axis + (slice(count),)]
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+        return whole[(slice(None),) * axis + (slice(count),)]
 
     def _scoring(self, thickness: int) -> _Scoring:
         key = self._op.scoring_key, thickness
