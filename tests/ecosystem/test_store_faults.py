@@ -11,11 +11,14 @@ import itertools
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
+import tempfile
 from asyncio import run
 from pathlib import Path
 
+import certifi
 import pytest
 
 from tensorwire.store import upkeep
@@ -59,11 +62,27 @@ class Pair:
         return after
 
 
+def quick_folder():
+    """In memory if there is room. Only processes die here, so a wait for a disk proves nothing."""
+    memory = Path("/dev/shm")
+    has_room = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 4 << 30
+    return tempfile.TemporaryDirectory(dir=memory if has_room else None)
+
+
+def trust_one_certificate(patch, folder):
+    """No TLS is used, but each attempt makes new S3 clients, which read all that are trusted."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----\n")
+    (path := folder / "trusted.pem").write_text(first + end)
+    patch.setenv("SSL_CERT_FILE", str(path))
+    patch.delenv("SSL_CERT_DIR", raising=False)
+
+
 @pytest.fixture(scope="module", params=["folder", "bucket"])
-def pair(request, engine, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+def pair(request, engine):
     with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(quick_folder()))
         patch = stack.enter_context(without_own_account())
+        trust_one_certificate(patch, folder)
         place = FolderPlace(folder)
         if request.param == "bucket":
             place = BucketPlace(folder, stack.enter_context(minio(folder)), None)

@@ -122,7 +122,8 @@ def every_bound_is_checked(monkeypatch):
             scores = runner._scores(np.arange(length), job, arrays)[0].astype(np.float64)
             by_query = scores.swapaxes(op.selection.axis, -1).reshape(-1, length)
             ranked = by_query if op.selection.largest else -by_query
-            for own, (rows, uppers) in zip(ranked, runner._candidates(job, arrays), strict=True):
+            hopefuls = runner._scan(job, arrays).find_candidates(job)
+            for own, (rows, uppers) in zip(ranked, hopefuls, strict=True):
                 assert len(rows) == length or op.formula.mask is not None
                 assert not (own[rows] > uppers).any()
                 assert not (uppers[np.isnan(own[rows])] < np.inf).any()

@@ -85,7 +85,7 @@ def test_a_new_entry_needs_no_scan_and_the_quota_stays_exact(worker, monkeypatch
     run(first.put("a"))
     run(second.put("b"))
     with monkeypatch.context() as patch:
-        patch.delattr(Folder, "_scan")
+        patch.delattr(Folder, "_files")
         for number, each in enumerate((first, second) * 3):
             run(each.upload(f"new-{number}", 10_000))
         run(first.delete("new-1"))

@@ -1,5 +1,6 @@
 """Selects from the candidates' scores, with the results that a selection from all would give."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.core.job import Job
-from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.ordering.keys import native
@@ -17,9 +17,6 @@ from tensorwire.ir.op import Primitive
 from tensorwire.ir.tracer import infer_all
 from tensorwire.ops.ordering.sorting import Argsort
 from tensorwire.ops.reductions.rows import Locating
-
-# By the op and its arguments' specs. The number of candidates varies, but not by much.
-_LOWERED: LruCache[tuple[Kernel, Sequence[TensorSpec]]] = LruCache(512)
 
 
 class Selection(NamedTuple):
@@ -49,11 +46,14 @@ def bars_of(selection: Selection, scores: Array, picked: Array | None) -> Array:
     return ranked[:, -selection.k]
 
 
+@functools.lru_cache(512)
+def _lowered(op: Primitive, *specs: TensorSpec) -> tuple[Kernel, Sequence[TensorSpec]]:
+    """The number of candidates varies, but not by much."""
+    return lower(op, specs), infer_all(op, specs)
+
+
 def _apply(job: Job, op: Primitive, *arrays: Array) -> list[Array]:
-    specs = [TensorSpec(array.dtype, array.shape) for array in arrays]
-    if (known := _LOWERED.get(key := (op.key, *specs))) is None:
-        _LOWERED.put(key, known := (lower(op, specs), infer_all(op, specs)), 1)
-    kernel, result_specs = known
+    kernel, result_specs = _lowered(op, *[TensorSpec(each.dtype, each.shape) for each in arrays])
     results = [np.empty(shape, dtype) for dtype, shape in result_specs]
     kernel.fill(job, *results, *map(np.ascontiguousarray, arrays))
     return results
