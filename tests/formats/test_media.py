@@ -78,6 +78,8 @@ BAD_FILES = {
     "a cut WebP": (_WEBP[:-20], "MALFORMED_BODY", "cut short"),
     "a flipped bit": (_PNG[:99] + bytes([_PNG[99] ^ 1]) + _PNG[100:], "MALFORMED_BODY", "damaged"),
     "a cut WAV": (_WAV[:-2], "MALFORMED_BODY", "cut short"),
+    "an unclosed WAV": (_WAV[:40] + bytes(4) + _WAV[44:], "MALFORMED_BODY", "not closed"),
+    "a stale WAV": (_WAV[:40] + b"\x08\0\0\0" + _WAV[44:], "MALFORMED_BODY", "not closed"),
     "an unknown codec": (_WAV[:20] + b"\x99\x09" + _WAV[22:], "MALFORMED_BODY", "cannot be read"),
 }
 
@@ -86,6 +88,21 @@ BAD_FILES = {
 def test_bad_files(content, code, mentions):
     with refused(code, mentions):
         read(content)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_jpeg_that_lacks_its_middle_is_not_filled_with_grey(mode):
+    content = image_bytes(np.resize(PIXELS, (64, 64, 3)), "JPEG", mode=mode, orientation=6)
+    with refused("MALFORMED_BODY", "cut short"):
+        read(content[: len(content) // 2] + content[-2:])
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_end_in_grey(options):
+    pixels = np.resize(PIXELS, (64, 64, 3))
+    pixels[32:] = 128
+    content = image_bytes(pixels, "JPEG", **options)
+    assert_same_bits(read(content + _JPEG), by_pillow(content))
 
 
 class Modest(Job):
@@ -152,6 +169,11 @@ def test_a_wav_from_a_pipe_has_no_length():
     assert_same_bits(
         read(b"RIFF\xff\xff\xff\xff" + _WAV[8:40] + b"\xff" * 4 + _WAV[44:]), read(_WAV)
     )
+
+
+@pytest.mark.parametrize("rest", [b"LIST\4\0\0\0INFO", b"TAG" + b"\xe9" * 125, bytes(400)])
+def test_what_may_follow_a_sound(rest):
+    assert_same_bits(read(_WAV + rest), read(_WAV))
 
 
 def test_the_decoders_are_not_loaded_at_the_start():

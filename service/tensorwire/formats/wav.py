@@ -1,6 +1,7 @@
 """WAV files. libsndfile is loaded with the first of them, and not at the start."""
 
 import io
+import re
 import struct
 
 from tensorwire.core.arrays import Array
@@ -11,6 +12,8 @@ from tensorwire.errors import TensorwireError
 _CHUNK = struct.Struct("<4sI")
 # A writer that cannot go back, such as one on a pipe, declares a length of about 2 or 4 GiB.
 _UNKNOWN_LENGTH = 0x7FFF0000
+# What may follow the sound: a byte of padding, and then nothing, another chunk or a player's tag.
+_AFTER_SOUND = re.compile(rb".?(\Z|[\w ]{4}...\0|ID3|TAG|APETAGEX)", re.DOTALL)
 _BLOCK_SAMPLES = 1 << 18
 _WORK_PER_SAMPLE = 100
 
@@ -24,7 +27,7 @@ def _damaged(problem: str) -> TensorwireError:
 
 
 def _check_whole(job: Job, content: Array) -> None:
-    """libsndfile would give the frames that are there, and no error."""
+    """libsndfile would give the frames that are both there and counted, and no error."""
     at = 12
     while at + _CHUNK.size <= content.size:
         job.check()
@@ -33,6 +36,13 @@ def _check_whole(job: Job, content: Array) -> None:
         if kind == b"data":
             if (present := content.size - at) < length < _UNKNOWN_LENGTH:
                 raise _damaged(f"is cut short: it promises {length} bytes, but {present} follow")
+            rest = content[at + length :]
+            is_padding = length > 0 and not rest.any()
+            if not (is_padding or _AFTER_SOUND.match(rest.data)):
+                raise _damaged(
+                    f"counts {length} bytes of sound, but {present} follow, as when a recording "
+                    "was not closed; save it again"
+                )
             return
         at += length + length % 2
     raise _damaged("is damaged or cut short: it has no sound")

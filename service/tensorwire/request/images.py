@@ -38,6 +38,9 @@ _WORK_PER_PIXEL = 200
 _STRIP_PIXELS = 1 << 16
 # Each scan of a progressive JPEG is a pass over the whole image. Encoders write about ten.
 _MOST_SCANS = 100
+_JPEG_END = b"\xff\xd9"
+# What libjpeg paints where a file has no data. In CMYK it is inverted.
+_JPEG_FILL = {127, 128}
 _PNG_CHUNK = struct.Struct(">I4s")
 _PNG_DEPTH_AT = 24
 
@@ -76,15 +79,31 @@ def _png_chunks(job: Job, content: bytes) -> Iterator[tuple[bytes, memoryview]]:
         at += 12 + length
 
 
+def _jpeg_ends_early(job: Job, content: bytes) -> bool:
+    """Pillow drops libjpeg's warning. Only in such a file does further data change the picture."""
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    def thumbnail(file: io.BytesIO) -> bytes:
+        image = JpegImageFile(file)
+        image.draft(None, (1, 1))
+        return image.tobytes()
+
+    # The header may hold a preview, with an end of its own.
+    JpegImageFile(header := WatchedFile(job, content))
+    end = content.find(_JPEG_END, header.tell())
+    longer = b"".join([memoryview(content)[:end], bytes(range(255)), _JPEG_END])
+    return thumbnail(WatchedFile(job, content)) != thumbnail(WatchedFile(job, longer))
+
+
 class ImageFile:
     """Opening it reads only its header, so that its size can be checked before it is decoded."""
 
     def __init__(self, job: Job, content: Array) -> None:
         if (kind := image_format(content)) is None:
             raise TensorwireError("INVALID_TENSOR", "The bytes are no JPEG, PNG or WebP file.")
-        self.format, self._job, self._file_bytes = kind, job, content.size
+        self.format, self._job, self._content = kind, job, content.tobytes()
         with self._refusing_damage():
-            self._image, orientation = self._open(content.tobytes())
+            self._image, orientation = self._open(self._content)
         self._is_transposed, *self._steps = _TURNS.get(orientation, (False, 1, 1))
         self._is_deep = self._image.mode.startswith("I")
         if kind == "PNG" and content[_PNG_DEPTH_AT] == 16 and not self._is_deep:
@@ -149,7 +168,7 @@ class ImageFile:
         width, height = self._image.size
         kind = "progressive" if self._image.info.get("progressive") else self.format
         strip = 16 * min(width * height, _STRIP_PIXELS)
-        return _PIXEL_BYTES[kind] * width * height + 16 * width + strip + 2 * self._file_bytes
+        return _PIXEL_BYTES[kind] * width * height + 16 * width + strip + 2 * len(self._content)
 
     def decode(self, out: Array, mode: Mode) -> None:
         """Fills `out`, which has the spec for `mode`. This can be done once."""
@@ -162,7 +181,13 @@ class ImageFile:
             else:
                 self._image.load()
                 self._copy_strips(stored, mode)
+            if self._may_be_filled() and _jpeg_ends_early(self._job, self._content):
+                raise EOFError
         self._image.close()
+
+    def _may_be_filled(self) -> bool:
+        last_pixel = np.atleast_1d(np.array(self._image.getpixel((-1, -1))))
+        return self.format == "JPEG" and _JPEG_FILL.issuperset(last_pixel[:3].tolist())
 
     def _decoded_in_place(self) -> Array:
         """Pillow's own pixels, of four bytes. To have it copy them out costs a third more."""
