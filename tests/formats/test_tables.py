@@ -95,6 +95,8 @@ def test_years_that_are_plainly_data():
     assert read("2020,2021\n2022,2024") == "[[2020,2021],[2022,2024]]"
     assert read("year,x\n2020,1.5\n2021,2") == "[[2020,1.5],[2021,2]]"
     assert read("w,h\n1920,2048\n640,480") == "[[1920,2048],[640,480]]"
+    assert read("2000\n500\n3500") == "[2000,500,3500]"
+    assert read("2048,2011,2090\n2150,2040,2003") == "[[2048,2011,2090],[2150,2040,2003]]"
 
 
 @pytest.mark.parametrize(
@@ -136,6 +138,12 @@ def test_numbers_keep_their_digits():
         ("1990;2000\n15;25", "years in row 1"),
         ("a,b\n2020,2021\n1,2", "years in row 2"),
         ("2020\n1.5\n2.5", "years in row 1"),
+        ("2020\n15\n25", "years in row 1"),
+        ("2019,2019,2020,2020\n1,2,3,4", "years in row 1"),
+        ("2019,2020\n2000,1950\n5,6", "years in row 1"),
+        ("1880,1890,1900\n1,2,3", "years in row 1"),
+        ("1,20,000\n2,50,500", "'1,20,000', which may be one number"),
+        ('"a" "b"\n"1" 1.5 2\n"2" 3 4', "column A, which may only label the rows"),
         ("a,b\nNA,NA\n1,2", "'NA' in cell A2"),
         ("1\n\n2", "nothing in row 2"),
         (pd.Series([1, None], name="y").to_csv(index=False), "nothing in cell A3"),

@@ -9,7 +9,8 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.tables.cells import COMMA, is_label, is_missing, is_number
 from tensorwire.formats.tables.rows import COMMENT, Row, cell_error, refusal
 
-_YEAR = re.compile(r"19[0-9][0-9]|20[0-9][0-9]|2100")
+_YEAR = re.compile(r"(18|19|20)[0-9][0-9]|2100")
+_FOUR_DIGITS = re.compile(r"[0-9]{4}")
 _LONGEST_STEP_IN_YEARS = 10
 _LONGEST_PREAMBLE = 8
 # What pandas calls an index that it has read back as a column.
@@ -19,6 +20,8 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9][0-9]{0,2}(,[0-9]{3}){0,3}(\.[0-9]+)?"),
     " ": re.compile(r"[+-]?[1-9][0-9]{0,2}( [0-9]{3}){0,3}([.,][0-9]+)?"),
 }
+# Indian grouping, as in 1,20,000.
+_LAKHS = re.compile(r"[+-]?[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}(\.[0-9]+)?")
 
 
 class Layout(NamedTuple):
@@ -65,7 +68,14 @@ def _is_pandas_header(row: Row, below: Sequence[Row]) -> bool:
     return row.cells[0] == "" and len(row.cells) > 1 and _counts(row.cells[1:]) and is_indexed
 
 
-def _as_header(row: Row, first: Row, delimiter: str) -> Row:
+def _may_be_indexed(data: Sequence[Row]) -> bool:
+    """pandas numbers rows from 0, and R from 1."""
+    labels = [row.cells[0] for row in data]
+    return labels[0] == "0" or (len(labels) > 1 and _counts(["0", *labels]))
+
+
+def _as_header(row: Row, data: Sequence[Row], delimiter: str) -> Row:
+    first = data[0]
     cells = ["" if _UNNAMED.fullmatch(cell) else " ".join(cell.split()) for cell in row.cells]
     # np.savetxt writes its header as a comment.
     if delimiter == " " and cells[0] == "#" and row.filled.stop != first.filled.stop:
@@ -73,7 +83,7 @@ def _as_header(row: Row, first: Row, delimiter: str) -> Row:
     elif cells[0].startswith(COMMENT) and cells[0].count(" ") == 1:
         cells[0] = cells[0].removeprefix(COMMENT)
     # Between spaces, the empty heading of an index leaves no trace.
-    elif delimiter == " " and row.filled.stop + 1 == first.filled.stop and first.cells[0] == "0":
+    elif delimiter == " " and row.filled.stop + 1 == first.filled.stop and _may_be_indexed(data):
         cells = ["", *cells]
     return Row(row.number, cells)
 
@@ -81,7 +91,7 @@ def _as_header(row: Row, first: Row, delimiter: str) -> Row:
 def _above_numbers(words: Sequence[Row], data: Sequence[Row], delimiter: str) -> Layout:
     """No row of words can be data, and the last is the header unless it is a title."""
     *titles, last = words
-    header, columns = _as_header(last, data[0], delimiter), data[0].filled
+    header, columns = _as_header(last, data, delimiter), data[0].filled
     is_title = len(columns) > 1 and len(header.filled) == 1 and header.filled.start <= columns.start
     if delimiter == " " or _is_comment(last, delimiter):
         is_title = header.filled.stop != columns.stop or any(map(is_number, header.cells))
@@ -136,7 +146,7 @@ def _above_text(rows: Sequence[Row], word_rows: int, delimiter: str) -> Layout:
             if cell and is_missing(cell):
                 problem = ", which may be a heading or a missing value; put a header above it"
                 raise cell_error(row.number, index, cell, problem)
-    return Layout(titles, _as_header(row, data[0], delimiter), data, _doubt_of_units(data))
+    return Layout(titles, _as_header(row, data, delimiter), data, _doubt_of_units(data))
 
 
 def _check_one_number(layout: Layout, delimiter: str, is_padded: bool) -> None:
@@ -148,10 +158,10 @@ def _check_one_number(layout: Layout, delimiter: str, is_padded: bool) -> None:
         return
     if layout.header and layout.header.filled.stop > 1:
         return
-    has_decimals = all(map(COMMA.to_json, texts)) and bool(
-        layout.titles or layout.header or any(re.search(",0[0-9]", text) for text in texts)
-    )
-    if has_decimals or all(map(_GROUPED[delimiter].fullmatch, texts)):
+    # Such rows as `1,5` and `1,20,300` are usually cells, so they need a further sign.
+    has_sign = layout.titles or layout.header or any(re.search(",0[0-9]", text) for text in texts)
+    are_numbers = all(COMMA.to_json(text) or _LAKHS.fullmatch(text) for text in texts)
+    if (has_sign and are_numbers) or all(map(_GROUPED[delimiter].fullmatch, texts)):
         raise refusal(
             f"has rows such as {quote(shown)}, which may be one number or two. Give each "
             "column a heading, or write numbers with decimal points and no thousands separators"
@@ -166,30 +176,39 @@ def _check_one_line(layout: Layout, delimiter: str) -> None:
         raise cell_error(first.number, 0, first.cells[0], problem)
 
 
+def _has_no_integer(row: Row) -> bool:
+    return not any(cell.lstrip("-").isdigit() for cell in row.cells)
+
+
 def _years_in(row: Row) -> list[int]:
     """None, unless all of its numbers could be years."""
     numbers = [*filter(is_number, row.cells)]
     return [*map(int, numbers)] if all(map(_YEAR.fullmatch, numbers)) else []
 
 
+def _may_be_headings(years: Sequence[int], below: Sequence[Row], has_header: bool) -> bool:
+    steps = {later - year for year, later in itertools.pairwise(years)}
+    if has_header:
+        is_series = len(steps) == 1 and 0 < abs(*steps) <= _LONGEST_STEP_IN_YEARS
+        return is_series and not _years_in(below[0])
+    are_in_order = bool(steps) and min(steps) * max(steps) > 0
+    stand_out = not any(_FOUR_DIGITS.fullmatch(cell) for row in below for cell in row.cells)
+    look_like_headings = are_in_order or stand_out or _has_no_integer(below[0])
+    return look_like_headings and not all(map(_years_in, below))
+
+
 def _check_first_row(layout: Layout) -> None:
     """Numbers may be headings too: years, and the 0, 1, 2 that pandas gives unnamed columns."""
     if len(layout.data) < 2:
         return
-    first, second = layout.data[:2]
-    has_no_integer = not any(cell.lstrip("-").isdigit() for cell in second.cells)
-    if not layout.header and len(first.cells) > 1 and _counts(first.cells) and has_no_integer:
+    first, *below = layout.data
+    counts = len(first.cells) > 1 and _counts(first.cells)
+    if not layout.header and counts and _has_no_integer(below[0]):
         raise refusal(
             f"has 0, 1, ... in row {first.number}, which may only number the columns. Remove it "
             "(in pandas, save with header=False), or write its first cell as 0.0"
         )
-    years = _years_in(first)
-    steps = {later - year for year, later in itertools.pairwise(years)}
-    if layout.header:
-        may_be_headings = len(steps) == 1 and 0 < abs(*steps) <= _LONGEST_STEP_IN_YEARS
-    else:
-        may_be_headings = min(steps) * max(steps) > 0 if steps else bool(years) and has_no_integer
-    if may_be_headings and not _years_in(second):
+    if (years := _years_in(first)) and _may_be_headings(years, below, bool(layout.header)):
         raise refusal(
             f"has years in row {first.number}, which may be headings or data. Write headings as "
             f"y{years[0]}, and data as {years[0]}.0"
