@@ -42,6 +42,7 @@ def tensors_in(reply, suffix):
         ("multiply", [("a", NPY), ("b", b"\xef\xbb\xbf[1, 0]\r\n")], A * np.float32([1, 0])),
         ("sum", [("x", NPY), ("axes", "0"), ("keepdims", "true")], A.sum(0, keepdims=True)),
         ("transpose", [("x", NPY), ("perm", npy_bytes(np.int8([0, 1])))], A),
+        ("transpose", [("x", NPY), ("perm", ("perm", b"0,1"))], A),
         ("transpose", [("inputs", ("any.npy", NPY))], A.T),
         ("transpose", [("x", NPY), ("inputs", '{"perm": null}')], A.T),
         ("concat", [("tensors", NPY)], A),
@@ -51,6 +52,7 @@ def tensors_in(reply, suffix):
         (EVALUATE, [("program", ("job.py", "\ufeffµ = a\r\nµ + 1".encode())), ("a", NPY)], A + 1),
         (EVALUATE, [("program", "b = -a\nc = a"), ("a", NPY), ("outputs", "b")], -A),
         (EVALUATE, [("program", "-outputs"), ("inputs.outputs", NPY)], -A),
+        (EVALUATE, [("program", "a * seed"), ("a", NPY), ("inputs.seed", "2")], A * 2),
         (EVALUATE, [("program", "-x"), ("inputs", ("tmp-1.npy", NPY))], -A),
         (
             EVALUATE,

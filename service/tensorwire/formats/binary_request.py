@@ -181,9 +181,14 @@ class BinaryReader:
 
     def _open_part(self, part: multipart.Part, is_tensor: bool) -> Upload | None:
         file = self._opener.binary(part.content)
-        # One line of plain text is more likely a file's name that lacks curl's @.
-        is_file = part.file_name is not None or (is_tensor and b"\n" in bytes(part.content[:4096]))
-        if not file and is_file:
+        opening, is_named = bytes(part.content[:4096]), part.file_name is not None
+        if is_tensor:
+            # One line of plain text is more likely a file's name that lacks curl's @.
+            may_be_table = is_named or b"\n" in opening
+        else:
+            # Some HTTP libraries give every part a file name, even a parameter such as `1,0`.
+            may_be_table = is_named and b"\n" in opening.strip()
+        if not file and may_be_table:
             file = self._opener.table(part.content, part.file_name or "", part.media_type)
         return self._noted(file)
 
