@@ -201,4 +201,4 @@ def test_a_damaged_form_is_read_or_refused(data):
     ],
 )
 def test_free_names(program, names):
-    assert free_names(program) == names.split()
+    assert free_names(program) == tuple(names.split())

@@ -324,4 +324,4 @@ def test_print_options_belong_to_one_request(engine):
 
 def test_the_bare_name_of_a_function_is_an_input_unless_it_is_called():
     assert "indices" in MODULES["numpy"]
-    assert free_names("roots(x[indices] - mean), map(sqrt, x)") == ["x", "indices", "mean"]
+    assert free_names("roots(x[indices] - mean), map(sqrt, x)") == ("x", "indices", "mean")

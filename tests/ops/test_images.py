@@ -161,6 +161,15 @@ def test_antialiasing_is_pillows(engine, old, new, mode, is_harsh, random):
     np.testing.assert_allclose(got, by_pillow(grey, new, mode), atol=1e-4, strict=True)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize(("old", "new"), [(1, 2), (2, 1), (259, 31), (31, 259)])
+def test_each_channel_of_bytes_is_resized_as_pillow_does_it(engine, channels, old, new):
+    x = np.random.default_rng(0).choice(np.uint8([0, 1, 254, 255]), (19, old, channels))
+    got = engine.run("resize_image", x=x, size=[19, new], mode="cubic", antialias=True)
+    planes = [by_pillow(x[..., each], (19, new), "cubic") for each in range(channels)]
+    assert_same_bits(got, np.stack(planes, axis=-1))
+
+
 def cubic_weights(old, new):
     """Keys's filter with the coefficient -3/4, and the edge pixels repeated."""
     weights = np.zeros((new, old))

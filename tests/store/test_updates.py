@@ -115,7 +115,7 @@ def test_it_creates_a_missing_entry(server):
     ],
 )
 def test_a_programs_inputs_are_the_names_that_it_reads_before_it_sets_them(program, inputs):
-    assert free_names(program) == inputs.split()
+    assert free_names(program) == tuple(inputs.split())
 
 
 def test_an_engine_says_that_it_has_no_store(engine):

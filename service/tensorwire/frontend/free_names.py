@@ -50,7 +50,8 @@ class _Reader:
                     self.visit(child, inner)
 
 
-def free_names(program: str) -> list[str]:
+@functools.lru_cache(64)
+def free_names(program: str) -> tuple[str, ...]:
     """What it reads before it sets it, apart from NumPy's own names, in order of first use."""
     reader, top = _Reader(), set[str]()
     try:
@@ -66,17 +67,14 @@ def free_names(program: str) -> list[str]:
     uncalled = {
         name for name in reader.free.keys() - reader.called if library.is_plain_function(name)
     }
-    return [
+    return tuple(
         name
         for name in reader.free
         if not python.is_builtin(name) and (name in uncalled or not library.knows(name))
-    ]
+    )
 
 
 def inputs_of(program: str, stored: Iterable[str]) -> list[str]:
     """The free names that are left for a caller to give, beside these stored tensors."""
     taken = {as_python_reads(name).partition(".")[0] for name in stored} | {TABLE_NAME}
-    return [name for name in _cached_free_names(program) if name not in taken]
-
-
-_cached_free_names = functools.lru_cache(64)(free_names)
+    return [name for name in free_names(program) if name not in taken]

@@ -137,7 +137,7 @@ def load(_code: Assembler, pointer: Buffer) -> Elements:
 
 @primitive
 def load_as(_code: Assembler, pointer: Buffer, like: Buffer) -> Elements:
-    """Load as many elements as a vector of `like`'s dtype has lanes, widening floats."""
+    """Load as many elements as a vector of `like`'s dtype has lanes, widening each."""
     return pointer.load(lanes=_lanes(like), dtype=like.dtype)
 
 

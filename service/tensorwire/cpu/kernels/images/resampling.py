@@ -2,20 +2,24 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import float32, float64, int64, uint8
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, UINT8, is_float
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT32, UINT8, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
+from tensorwire.cpu.kernels.images import byte_pixels
 from tensorwire.cpu.kernels.images.resizing import write_converted
 from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import VECTOR_BYTES, Pointer, lane_count, load, start_of, store
 
 # Pillow rounds its weights for uint8 to multiples of this, and float64 then adds them exactly.
-_UINT8_WEIGHT_STEP = 2.0**-22
+_UINT8_WEIGHT_STEP = 2.0**-byte_pixels.WEIGHT_BITS
+# uint8 needs no temporary copy, so its tiles can be larger.
+_UINT8_TILE_ELEMENTS = 8 * TILE_ELEMENTS
 # The arrays that NumPy holds at once while it finds the taps, or converts a tile.
 _TEMPORARY_BYTES = 8 * FLOAT64.itemsize
 _ROWS_AT_ONCE = 4
@@ -161,20 +165,23 @@ def resample(chosen: Filter, axis: int, job: Job, out: Array, x: Array) -> None:
     positions, weights = (_cached_taps if are_few else Filter.taps)(chosen, old, new)
     if x.dtype == UINT8 and chosen.antialias:
         weights = np.round(weights / _UINT8_WEIGHT_STEP) * _UINT8_WEIGHT_STEP
+    are_bytes = x.dtype == out.dtype == UINT8
+    tile = _UINT8_TILE_ELEMENTS if are_bytes else TILE_ELEMENTS
     if axis == -2:
         line = max(old, new) * inner
+        blend: Callable[[Array, Array, Array, Array], None]
+        if are_bytes and inner <= byte_pixels.PIXEL_BYTES:
+            blend, weights = byte_pixels.blend, (weights / _UINT8_WEIGHT_STEP).astype(INT32)
+        else:
+            blend = functools.partial(_blend, _blend_pixels, line=line)
 
         def blend_pixels(start: int, stop: int) -> None:
-            _blend(_blend_pixels, out[start:stop], x[start:stop], positions, weights, line)
+            blend(out[start:stop], x[start:stop], positions, weights)
 
-        # uint8 needs no temporary copy, so its tiles can be larger.
-        rows = max(1, TILE_ELEMENTS // line) * (
-            _ROWS_AT_ONCE if x.dtype == out.dtype == UINT8 else 1
-        )
-        job.split_range(len(x), rows, blend_pixels)
+        job.split_range(len(x), max(1, tile // line), blend_pixels)
         return
     rows_read = max(weights.shape[1], -(-old // new))
-    images, bands = tile_cuts(out.shape[:2], max(1, TILE_ELEMENTS // (inner * rows_read)))
+    images, bands = tile_cuts(out.shape[:2], max(1, tile // (inner * rows_read)))
 
     def blend_rows(number: int) -> None:
         batch, band = images[number // len(bands)], bands[number % len(bands)]
