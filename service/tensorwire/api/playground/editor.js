@@ -112,7 +112,9 @@ export class Editor {
   }
 
   set text(insert) {
-    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert } });
+    const changes = { from: 0, to: this.view.state.doc.length, insert };
+    // An edit of no kind would be undone together with one that came just before it.
+    this.view.dispatch({ changes, userEvent: "input.drop" });
   }
 
   /** `notes` are `{brief, full}`, by the number of a line. */
