@@ -1,5 +1,5 @@
-# The playground and Swagger UI, in the chromium and firefox-esr on PATH. Copied snippets need curl
-# and npm, and Firefox's driver comes from micromamba.
+# The playground and Swagger UI, in the chromium-headless-shell and firefox-esr on PATH. Copied
+# snippets need curl and npm, and Firefox's driver comes from micromamba.
 BROWSER_TOOLS := $(VENV)/browser.stamp
 GECKODRIVER := build/geckodriver
 

@@ -23,8 +23,8 @@ _READ_EDITOR = """async content => {
 
 @contextlib.contextmanager
 def chromium():
-    executable = shutil.which("chromium")
-    assert executable, "Install Chromium, so that `chromium` is on PATH."
+    executable = shutil.which("chromium-headless-shell")
+    assert executable, "Install Chromium, so that `chromium-headless-shell` is on PATH."
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
         yield browser
