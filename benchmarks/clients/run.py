@@ -20,8 +20,8 @@ from benchmarks.report.tables import Figures, ms
 SIZES = {"16 floats": 16, "16 MiB": 4 << 20}
 _TIMERS = Path(__file__).with_name("timers")
 _TURN_S = 0.2
-# The JVM and Node compile a client as it runs.
-_WARM_UP_TURNS = {"JavaScript": 5, "Java": 25}
+# The JVM and Node compile a client as it runs, and grow their heaps for each size.
+_WARM_UP_TURNS = {"JavaScript": 10, "Java": 25}
 
 
 def _build(*command: object) -> None:
@@ -68,11 +68,9 @@ def run(options: Options) -> Figures:
             for name, command in commands.items()
         }
         seconds = options.seconds or _TURN_S
-        for name, turns in _WARM_UP_TURNS.items():
-            _turn(timers[name], min(SIZES.values()), turns * seconds)
         for elements in SIZES.values():
-            for timer in timers.values():
-                _turn(timer, elements, 2 * seconds)
+            for name, timer in timers.items():
+                _turn(timer, elements, _WARM_UP_TURNS.get(name, 2) * seconds)
             for name in options.turns([*timers]):
                 times[name, elements].append(_turn(timers[name], elements, seconds))
     rows = [[name, *(ms(median(times[name, n])) for n in SIZES.values())] for name in timers]

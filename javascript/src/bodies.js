@@ -108,16 +108,41 @@ export async function bodyMaker(pieces, mayStream) {
 }
 
 /**
+ * A large reply's memory, for the next one: fresh pages cost more than the copy into them.
+ * @type {WeakRef<ArrayBufferLike> | undefined}
+ */
+let spare;
+
+/** @type {(length: number) => Uint8Array} */
+function roomFor(length) {
+  const buffer = length > SMALL_BYTES && spare?.deref();
+  if (!buffer || buffer.byteLength < length) return new Uint8Array(length);
+  spare = undefined;
+  return new Uint8Array(buffer);
+}
+
+/**
+ * For a reply's bytes, once nothing refers to them.
+ * @param {Uint8Array} bytes
+ */
+export function recycle(bytes) {
+  if (IN_NODE && bytes.length > SMALL_BYTES) spare = new WeakRef(bytes.buffer);
+}
+
+/**
  * In Node, `arrayBuffer` would copy it twice.
  * @type {(response: Response) => Promise<Uint8Array>}
  */
 export async function bytesIn(response) {
   const reader = IN_NODE && response.body?.getReader?.();
   if (!reader) return new Uint8Array(await response.arrayBuffer());
-  const chunks = [];
+  // A reply may have no length, or that of its compressed form.
+  let bytes = roomFor(Number(response.headers.get("content-length")) || 0);
   let length = 0;
   for (let next; !(next = await reader.read()).done; length += next.value.length) {
-    chunks.push(next.value);
+    const needed = length + next.value.length;
+    if (needed > bytes.length) bytes = joined([bytes], Math.max(needed, 2 * bytes.length));
+    bytes.set(next.value, length);
   }
-  return joined(chunks, length);
+  return bytes.subarray(0, length);
 }

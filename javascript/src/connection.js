@@ -4,7 +4,7 @@
 /** @import { Failure } from "./failures.js" */
 /** @import { Message } from "./messages.js" */
 
-import { bodyMaker, bytesIn, randomText } from "./bodies.js";
+import { bodyMaker, bytesIn, randomText, recycle } from "./bodies.js";
 import { checkOptions } from "./errors.js";
 import { badReply, millisecondsIn, noReply, timedOut, uncertainWrite } from "./failures.js";
 
@@ -158,6 +158,8 @@ export class Connection {
       return { result: read(reply) };
     } catch (cause) {
       return badReply(response, reply, cause);
+    } finally {
+      recycle(reply);
     }
   }
 }

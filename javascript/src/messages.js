@@ -3,7 +3,8 @@
 /** @import { Plan, PlanOptions, Tensors, UpdateOptions } from "../index.js" */
 /** @import { Operand } from "./tensors.js" */
 /**
- * `path` includes the query. `writes` marks a request that is not safe to repeat.
+ * `path` includes the query. `writes` marks a request that is not safe to repeat. `read` must
+ * copy what it keeps, since the body's memory is used again.
  * @template Result
  * @typedef {{method: string, path: string, pieces?: (Uint8Array | Blob | string)[],
  *   headers?: Record<string, string>, writes?: boolean,

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
+import { gzipSync } from "node:zlib";
 import { Tensorwire } from "tensorwire";
 import { drop, flaky, overloaded, watchTimers } from "./flaky.mjs";
 
@@ -21,6 +22,18 @@ test("a retry waits as it is told, and sends the arrays as they were", async (t)
   // The second that was asked for, and the second backoff.
   assert.ok(pauses.some((ms) => ms >= 1100 && ms <= 1200));
   assert.deepEqual(getEventListeners(signal, "abort"), []);
+});
+
+test("a reply is read whole, though a proxy drops its length or compresses it", async (t) => {
+  const catalog = { ops: Array.from({ length: 50_000 }, (_, index) => index) };
+  const text = JSON.stringify(catalog);
+  const { url } = await flaky(
+    t,
+    (response) => response.writeHead(200, { "transfer-encoding": "chunked" }).end(text),
+    (response) => response.setHeader("content-encoding", "gzip").end(gzipSync(text)),
+  );
+  assert.deepEqual(await new Tensorwire(url).catalog(), catalog);
+  assert.deepEqual(await new Tensorwire(url).catalog(), catalog);
 });
 
 test("a refused connection is retried only if the server was there before", async (t) => {

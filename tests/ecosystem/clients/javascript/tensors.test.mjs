@@ -9,6 +9,12 @@ const service = new Tensorwire(process.env.TENSORWIRE_URL);
 const echo = async (x) => (await service.evaluate("x", { x })).result;
 const tensor = (dtype, shape, data) => ({ dtype, shape, data });
 
+test("a large result outlasts the replies that follow it", async () => {
+  const sent = [0, 1, 2, 3].map((n) => new Float32Array(90_000 - 9000 * n).fill(n));
+  const results = [await echo(sent[0]), ...(await Promise.all(sent.slice(1).map(echo)))];
+  for (const [n, { data }] of results.entries()) assert.deepEqual(data, sent[n]);
+});
+
 for (const dtype of ["float16", "bfloat16"]) {
   test(`${dtype} is widened and rounded as the server does it`, async () => {
     const bits = Uint16Array.from({ length: 1 << 16 }, (_, index) => index);
