@@ -5,6 +5,7 @@ holds, so hardly any request drawn from the schema alone is answered with 200.
 """
 
 import base64
+import gc
 import json
 import math
 import struct
@@ -30,6 +31,9 @@ PROGRAMS = (
     "load('fuzzed/a') + b",
 )
 RECIPES = ("evaluate", "pipeline", "plan")
+
+# The fuzzer keeps every case, and would spend much of its time searching them for garbage.
+gc.set_threshold(200_000)
 
 
 def element(random, code):
