@@ -12,7 +12,11 @@ from tensorwire.core.dtypes import BFLOAT16, float_info
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen import variants
 from tensorwire.cpu.codegen.background import BackgroundCompiler
-from tensorwire.cpu.kernels.linalg.products import Product, Sizes, tiles, vectors
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.kernels.linalg.products import Product, Sizes, symmetry, tiles, vectors
+from tensorwire.cpu.kernels.linalg.products.blocks import as_stacks
+from tensorwire.cpu.kernels.linalg.products.tile_loops import multiply_tiles
+from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.engine.pooled_job import PooledJob
 from tests.support import assert_same_bits, generators, random_values, traced_memory
 
@@ -44,8 +48,10 @@ def product(left, right, dtype=None, job=None, whole=None):
 def use_variants(monkeypatch, are_ready):
     """As if every kernel for one shape had been compiled already, or none ever were."""
 
-    def variant(write, _arrays, _work, **constants):
-        return functools.partial(variants.emitted(write), **constants) if are_ready else None
+    def variant(write, arrays, _work, **constants):
+        wanted = variants.Variant(write, *[(x.dtype, x.ndim) for x in arrays], **constants)
+        build = functools.partial(variants.Loaded, wanted)
+        return variants.COMPILER.build_now(wanted.name, build) if are_ready else None
 
     for module in tiles, vectors:
         monkeypatch.setattr(module, "once_worthwhile", variant)
@@ -59,7 +65,17 @@ def factors(sizes, dtype):
     return [random_values(random, shape, dtype) for shape in shapes]
 
 
-@pytest.mark.parametrize("sizes", [*SIZES[:3], Sizes(2, 3, 600, 37), Sizes(2, 21, 300, 7)], ids=str)
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        *SIZES[:3],
+        Sizes(2, 3, 600, 37),
+        Sizes(2, 21, 300, 7),
+        Sizes(9, 3, 17, 3),
+        Sizes(1, 50, 300, 125),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes, dtype):
     left, right = factors(sizes, dtype)
@@ -70,14 +86,27 @@ def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes,
         assert_same_bits(product(layout(left), layout(right))[0], expected)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_wide_tiles_and_pieces_write_each_result_and_nothing_else(monkeypatch, dtype):
+    use_variants(monkeypatch, True)
+    left, right = (np.rint(9 * x) for x in factors(Sizes(3, 20, 9, 140), dtype))
+    for columns in range(2 * VECTOR_BYTES // left.itemsize, 140):
+        room, part = np.zeros((3, 20, columns + 8), dtype), right[..., :columns]
+        arrays = room[..., 4:-4], left, part, np.array([2, 3, 4, False])
+        kernel = tiles._kernel_for(*arrays[:3], distances=False)
+        ParallelLoop(kernel.address, 0, 24, 0).run(Job(), np.array([*map(id, arrays)]))
+        assert (room == np.pad(left @ part, [(0, 0), (0, 0), (4, 4)])).all()
+
+
 def test_a_variant_is_compiled_in_the_background_once_it_has_missed_enough_work(monkeypatch):
     monkeypatch.setattr(variants, "COMPILER", compiler := BackgroundCompiler())
 
     def is_ready_after(work):
-        arrays, constants = [np.ones((1, 1, 1), "f4")] * 3, {"tile": (3, 1), "distances": False}
-        variants.once_worthwhile(tiles._multiply_tiles, arrays, work, **constants)
+        arrays = [*[np.ones((1, 1, 1), "f4")] * 3, np.ones(4, "i8")]
+        constants = {"tile": (3, 1), "distances": False}
+        variants.once_worthwhile(multiply_tiles, arrays, work, **constants)
         compiler.wait_until_idle()
-        return variants.once_worthwhile(tiles._multiply_tiles, arrays, 0, **constants) is not None
+        return variants.once_worthwhile(multiply_tiles, arrays, 0, **constants) is not None
 
     assert not is_ready_after(variants.WORTH_COMPILING - 1)
     assert is_ready_after(1)
@@ -107,6 +136,20 @@ def test_bits_depend_on_neither_layout_nor_threads_nor_cuts(engine, sizes, dtype
     for rows, columns in itertools.product([slice(0, 1), slice(1, None)], repeat=2):
         part, _ = product(left[-1:, rows], right[-1:, :, columns], whole=sizes)
         assert_same_bits(part, expected[-1:, rows, columns].copy())
+
+
+@pytest.mark.parametrize("shape", [(96, 64), (2, 131, 300), (333, 70)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("layout", [np.asarray, transposed])
+def test_a_matrix_times_its_own_transpose_is_mirrored(engine, shape, dtype, layout):
+    x = layout(random_values(np.random.default_rng(1), shape, dtype))
+    assert symmetry.is_worth_mirroring(*as_stacks(x, x.mT))
+    with (job := PooledJob(engine.pool, engine.buffers)):
+        assert_same_bits(product(x, x.mT, job=job)[0], product(x, x.mT.copy())[0])
+    # These start at one address, but are no transposes.
+    assert not symmetry.is_worth_mirroring(*as_stacks(x[..., :-1, :], x.mT))
+    x[..., 90, 0] = x[..., 7, 0] = np.finfo(dtype).max
+    assert product(x, x.mT)[1] == product(x, x.mT.copy())[1] is not None
 
 
 @pytest.mark.parametrize("sizes", [SIZES[2], Sizes(2, 70, 2100, 1), Sizes(1, 1, 50, 70)], ids=str)
