@@ -1,5 +1,7 @@
 """Selects from the candidates' scores, with the results that a selection from all would give."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.ordering.keys import native
 from tensorwire.cpu.lowering import lower
 from tensorwire.ir.op import Primitive
@@ -43,10 +46,16 @@ def bars_of(selection: Selection, scores: Array, picked: Array | None) -> Array:
     return ranked[:, -selection.k]
 
 
+@functools.lru_cache(512)
+def _lowered(op: Primitive, *specs: TensorSpec) -> tuple[Kernel, Sequence[TensorSpec]]:
+    """The number of candidates varies, but not by much."""
+    return lower(op, specs), infer_all(op, specs)
+
+
 def _apply(job: Job, op: Primitive, *arrays: Array) -> list[Array]:
-    specs = [TensorSpec(array.dtype, array.shape) for array in arrays]
-    results = [np.empty(shape, dtype) for dtype, shape in infer_all(op, specs)]
-    lower(op, specs).fill(job, *results, *map(np.ascontiguousarray, arrays))
+    kernel, result_specs = _lowered(op, *[TensorSpec(each.dtype, each.shape) for each in arrays])
+    results = [np.empty(shape, dtype) for dtype, shape in result_specs]
+    kernel.fill(job, *results, *map(np.ascontiguousarray, arrays))
     return results
 
 
