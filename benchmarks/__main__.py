@@ -11,7 +11,7 @@ from benchmarks.kernels import run as kernels
 from benchmarks.kernels.groups import GROUPS
 from benchmarks.loops import run as loops
 from benchmarks.options import Options, parse
-from benchmarks.report import chart, loop_tables, machine, page, tables
+from benchmarks.report import chart, loop_tables, machine, page, summary, tables
 from benchmarks.search import run as search
 from benchmarks.served import run as served
 from benchmarks.served import wrk
@@ -88,10 +88,12 @@ def _write(
     # These can be timed without the peers, whose versions this table would then lose.
     if not {*options.parts} <= {"sweep", "loops", "libraries", "files", "clients"}:
         written["machine"] = machine.describe(options.threads)
-    page.rewrite(options.docs / "performance.md", written)
+    path = options.docs / "performance.md"
+    page.rewrite(path, written)
     if bars.keys() >= _CHARTED.keys():
         drawing = chart.draw({heading: bars[name] for name, heading in _CHARTED.items()})
         (options.docs / "performance.svg").write_text(drawing, encoding="utf-8")
+    page.rewrite(path, {"summary": summary.summarize(path.read_text(encoding="utf-8"))})
 
 
 def _follow(results: Iterable[T], line: Callable[[T], str]) -> list[T]:
