@@ -30,7 +30,7 @@ class Group(NamedTuple):
 _CORE_PEERS = ("numpy", "torch", "onnxruntime")
 
 GROUPS = (
-    Group("kernels", "kernels", HEADLINE, _CORE_PEERS, Target(1.6, 4)),
+    Group("kernels", "kernels", HEADLINE, _CORE_PEERS, Target(3, 4)),
     Group("more", "kernels", MORE, _CORE_PEERS),
     Group(
         "ops", "ops", OPS, ("numpy", "torch"), Target(1.5, 2.5), Target(0.6), peers_keep_memory=True
@@ -40,8 +40,8 @@ GROUPS = (
         "programs",
         PROGRAMS,
         ("numpy", "torch", "jax"),
-        Target(1.3, 2),
-        Target(0.5, 1),
+        Target(2.5, 4),
+        Target(1),
         peers_keep_memory=True,
     ),
 )

@@ -14,7 +14,8 @@ each_side = pytest.mark.parametrize("n", [96, 129, 191, 270])
 
 
 @pytest.fixture(autouse=True)
-def _thick_panels_early(monkeypatch):
+def _as_if_larger(monkeypatch):
+    monkeypatch.setattr(tiled, "_WORK_BETWEEN_CHECKS", 1 << 16)
     monkeypatch.setattr(tiled, "_LARGEST_WITH_THIN_PANELS", 256)
 
 
@@ -33,7 +34,7 @@ def test_lu_factors_and_their_solutions_are_backward_stable(n, dtype):
     assert (factors.signs == np.linalg.det(np.eye(n)[factors.order])).all()
     for columns in 1, 2, 33:
         rhs = random.standard_normal((2, n, columns)).astype(dtype)
-        found = factors.solve(rhs.copy()).astype("f8")
+        found = factors.solve(Job(), rhs.copy()).astype("f8")
         assert (abs(matrices @ found - rhs) <= unit * abs(matrices) @ abs(found)).all()
     norms = np.linalg.norm(np.linalg.inv(matrices.astype("f8")), axis=(1, 2))
     assert (abs(np.log2(factors.inverse_norms() / norms)) < 2).all()

@@ -79,7 +79,8 @@ def _element_method(axes: list[_Axis], width: int) -> _Method | None:
         if columns.length in WAYS and rows.target == columns.length * width:
             return _Method(loops.ZIP, plane, per_tile // 2, columns.length)
         if rows.length in WAYS and columns.source == rows.length * width:
-            return _Method(loops.UNZIP, plane, rows.length, per_tile // 8)
+            # Tiles are short, so that reading one overlaps with writing the one before.
+            return _Method(loops.UNZIP, plane, rows.length, per_tile // 32)
     if columns.source == 0 and columns.length > 4:
         tile_columns = min(columns.length, per_tile)
         return _Method(loops.FILL, [_SINGLE, *axes], per_tile // tile_columns, tile_columns)

@@ -123,8 +123,3 @@ def multiply(target: Array, left: Array, right: Array, scale: float = 1, keep: f
     a, b, c = (Each(x) if x.ndim == 3 else x for x in (first, second, target.mT))
     sizes = target.shape[-1], target.shape[-2], left.shape[-1]
     call("gemm", target.dtype, first_flag, second_flag, *sizes, float(scale), a, b, float(keep), c)
-
-
-def add_product(target: Array, left: Array, right: Array) -> None:
-    """`target += left @ right`."""
-    multiply(target, left, right, keep=1)

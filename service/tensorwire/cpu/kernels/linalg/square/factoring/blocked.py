@@ -100,12 +100,12 @@ class LuFactors(NamedTuple):
         adjoint = (b"U", b"C", b"N"), (b"L", b"C", b"U")
         return _estimate_inverse_norms(self.packed, forward, adjoint)
 
-    def solve(self, rhs: Array) -> Array:
+    def solve(self, job: Job, rhs: Array) -> Array:
         """With the row-major matrices. May overwrite `rhs`, a contiguous row-major stack."""
         if rhs.shape[2] == 1:
             _solve_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
         elif self.padded is not None:
-            rhs = tiled.solve(Job(), self.padded, rhs)
+            rhs = tiled.solve(job, self.padded, rhs)
         else:
             _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
             _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)

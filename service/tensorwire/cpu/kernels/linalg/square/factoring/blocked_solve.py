@@ -46,7 +46,7 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
     def solve_columns(start: int, stop: int) -> None:
         given = rhs[..., start:stop]
         scaled_rhs = np.multiply(given, scaled.row_scales, order="C")
-        solutions = factors.solve(scaled_rhs.copy())
+        solutions = factors.solve(job, scaled_rhs.copy())
         sizes = last_steps = _largest(solutions)
         wanted = epsilon == EPSILON and columns <= _ALWAYS_REFINED
         for refinements in range(_MOST_REFINEMENTS + 1):
@@ -55,7 +55,9 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
             chosen = (~accurate | (wanted and not refinements)) & regular[:, None, None]
             if refinements == _MOST_REFINEMENTS or not chosen.any():
                 break
-            steps = factors.solve(precise_residuals(job, scaled_rhs, scaled.matrices, solutions))
+            steps = factors.solve(
+                job, precise_residuals(job, scaled_rhs, scaled.matrices, solutions)
+            )
             np.add(solutions, steps, out=solutions, where=chosen)
             last_steps = np.where(chosen, _largest(steps) + sizes * EPSILON, last_steps)
         if (tiny := sizes < SMALLEST_SOLUTION).any():

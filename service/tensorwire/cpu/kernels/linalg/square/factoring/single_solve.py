@@ -60,7 +60,7 @@ def _refined(job: Job, system: _System, side: Array, limit: float) -> Array | No
 
     for _ in range(_MOST_STEPS):
         scale = unit_scales(np.abs(residual).max())
-        step = factors.solve((residual * scale).astype(FLOAT32)[None, :, None])
+        step = factors.solve(job, (residual * scale).astype(FLOAT32)[None, :, None])
         solution += step[0, :, 0] / scale
         answer[0] = solution * scaled.column_scales[0, :, 0]
         job.split_range(len(side), _TASK_ROWS, multiply)
