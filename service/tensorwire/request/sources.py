@@ -78,6 +78,10 @@ class Source:
             self.pointer,
         )
 
+    def peek(self, job: Job, dtype: DType) -> Array:
+        """As `load`, for a caller that only reads. The source may keep them for the next `load`."""
+        return self.load(job, dtype)
+
     @property
     def may_be_text(self) -> bool:
         return self.dtype is None or is_text(self.dtype)
@@ -125,7 +129,7 @@ class Source:
                 position = start + int(np.argmax(flat[start:stop] > 1))
                 raise self.bad_element(position, f"is the byte {flat[position]}; a bool is 0 or 1")
 
-        job.split_range(flat.size, 1 << 20, task)
+        job.split_range(flat.size, 1 << 23, task)
 
 
 class Unreadable(Source):
@@ -159,7 +163,7 @@ class Probe(NamedTuple):
         widest = COMPLEX128 if self.dtype and is_complex(self.dtype) else FLOAT64
         job.reserve(2 * widest.itemsize * source.size)
         try:
-            values = source.load(job, self.dtype or FLOAT64)
+            values = source.peek(job, self.dtype or FLOAT64)
         except TensorwireError as error:
             if error.code != "INVALID_TENSOR":
                 raise
@@ -233,6 +237,8 @@ class LiteralSource(Source):
         self.array = values
 
     def load(self, job: Job, dtype: DType) -> Array:
+        if not self.shape and dtype == self.array.dtype:
+            return self.array.copy()
         out = job.empty(self.shape, dtype)
         flat, values = out.reshape(-1), self.array.reshape(-1)
 
@@ -262,6 +268,8 @@ def _literal_array(value: Any, pointer: str) -> Array:
     def refuse(problem: str) -> TensorwireError:
         return TensorwireError("INVALID_TENSOR", f"{label_of(pointer)} {problem}.", pointer)
 
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
+        return np.array(value)
     try:
         elements = np.array(value, dtype=object)
     except ValueError as error:
