@@ -1,8 +1,10 @@
 """Images and WAV files: against Pillow and SciPy, and on damaged input."""
 
 import io
+import struct
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -95,6 +97,31 @@ def test_a_jpeg_that_lacks_its_middle_is_not_filled_with_grey(mode):
     content = image_bytes(np.resize(PIXELS, (64, 64, 3)), "JPEG", mode=mode, orientation=6)
     with refused("MALFORMED_BODY", "cut short"):
         read(content[: len(content) // 2] + content[-2:])
+
+
+def png_of(size, depth, colour, is_interlaced, pixel_bytes):
+    header = struct.pack(">IIBBxx?", *size, depth, colour, is_interlaced)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(bytes(pixel_bytes)), b"IEND"]
+    framed = (
+        struct.pack(f">I{len(each)}sI", len(each) - 4, each, zlib.crc32(each)) for each in chunks
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize(
+    ("form", "pixel_bytes", "last_row_bytes"),
+    [
+        (((5, 3), 8, 2, False), 48, 16),
+        (((5, 3), 8, 6, False), 63, 21),
+        (((9, 3), 1, 0, False), 9, 3),
+        (((5, 3), 16, 0, False), 33, 11),
+        (((3, 3), 8, 0, True), 15, 4),
+    ],
+)
+def test_a_png_that_lacks_rows_is_not_filled_with_black(form, pixel_bytes, last_row_bytes):
+    assert not read(png_of(*form, pixel_bytes)).any()
+    with refused("MALFORMED_BODY", "cut short"):
+        read(png_of(*form, pixel_bytes - last_row_bytes))
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])

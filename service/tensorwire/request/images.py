@@ -43,6 +43,16 @@ _JPEG_END = b"\xff\xd9"
 _JPEG_FILL = {127, 128}
 _PNG_CHUNK = struct.Struct(">I4s")
 _PNG_DEPTH_AT = 24
+# Width, height, bits of a sample, colour type and whether it is interlaced.
+_PNG_HEADER = struct.Struct(">IIBBxx?")
+_PNG_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+# Each pass of an interlaced image: its first column and row, and its steps across and down.
+_ADAM7 = (
+    (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4),
+    (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2),
+)  # fmt: skip
+# So many deflated bytes give at most a megabyte.
+_DEFLATED_PIECE = 1024
 
 
 def image_format(content: Array) -> str | None:
@@ -77,6 +87,31 @@ def _png_chunks(job: Job, content: bytes) -> Iterator[tuple[bytes, memoryview]]:
             raise ValueError("a wrong checksum")
         yield kind, checked[4:]
         at += 12 + length
+
+
+def _png_pixel_bytes(header: memoryview) -> int:
+    """Each row of each pass begins with a byte that names its filter."""
+    width, height, depth, colour, is_interlaced = _PNG_HEADER.unpack_from(header)
+    total = 0
+    for left, top, across, down in _ADAM7 if is_interlaced else [(0, 0, 1, 1)]:
+        if bits := len(range(left, width, across)) * depth * _PNG_SAMPLES[colour]:
+            total += len(range(top, height, down)) * (1 + (bits + 7) // 8)
+    return total
+
+
+def _png_ends_early(job: Job, content: bytes) -> bool:
+    """Pillow leaves the rows black that a whole but short stream lacks."""
+    inflater, missing = zlib.decompressobj(), 0
+    for kind, data in _png_chunks(job, content):
+        if kind == b"IHDR":
+            missing = _png_pixel_bytes(data)
+        elif kind == b"IDAT":
+            for at in range(0, len(data), _DEFLATED_PIECE):
+                job.check()
+                missing -= len(inflater.decompress(data[at : at + _DEFLATED_PIECE]))
+                if missing <= 0 or inflater.eof:
+                    return missing > 0
+    return True
 
 
 def _jpeg_ends_early(job: Job, content: bytes) -> bool:
@@ -117,7 +152,7 @@ class ImageFile:
     def _refusing_damage(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
+        except (OSError, SyntaxError, ValueError, EOFError, struct.error, zlib.error) as error:
             if isinstance(error, ConnectionError):  # The job's caller has gone.
                 raise
             detail = f"The {self.format} file is damaged or cut short; save it again."
@@ -181,13 +216,18 @@ class ImageFile:
             else:
                 self._image.load()
                 self._copy_strips(stored, mode)
-            if self._may_be_filled() and _jpeg_ends_early(self._job, self._content):
+            if self._ends_early():
                 raise EOFError
         self._image.close()
 
-    def _may_be_filled(self) -> bool:
+    def _ends_early(self) -> bool:
+        """A file is read again only if its last pixel may be the decoder's fill."""
         last_pixel = np.atleast_1d(np.array(self._image.getpixel((-1, -1))))
-        return self.format == "JPEG" and _JPEG_FILL.issuperset(last_pixel[:3].tolist())
+        if self.format == "JPEG" and _JPEG_FILL.issuperset(last_pixel[:3].tolist()):
+            return _jpeg_ends_early(self._job, self._content)
+        if self.format == "PNG" and (self._image.info.get("interlace") or not last_pixel.any()):
+            return _png_ends_early(self._job, self._content)
+        return False
 
     def _decoded_in_place(self) -> Array:
         """Pillow's own pixels, of four bytes. To have it copy them out costs a third more."""
