@@ -22,7 +22,6 @@ _FEW_ELEMENTS = 1024
 # With its comma, as in "-2.2250738585072014e-308,".
 _LONGEST_ELEMENT = 25
 # The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
-_AMBIGUOUS = np.uint32(0x15AE43FD).view(FLOAT32)
 _AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT = b"7.038531e-26", b"7.0385307e-26"
 _WRITTEN_AS = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32}
 _NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
@@ -44,8 +43,8 @@ def _text(numbers: Array) -> bytes:
         return orjson.dumps(numbers.tolist(), default=bytes.decode)
     numbers = np.ascontiguousarray(numbers, _WRITTEN_AS.get(numbers.dtype))
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
-    # In a long list, the numbers are quicker to search than their text.
-    if numbers.dtype == FLOAT32 and (_is_short(numbers) or _AMBIGUOUS in abs(numbers)):
+    # One byte is far quicker to search for than several, and most lists have no exponent.
+    if numbers.dtype == FLOAT32 and b"e" in text:
         text = text.replace(_AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT)
     # orjson writes null for what is not finite, and nothing else here has an n.
     if b"n" in text:
