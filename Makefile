@@ -8,7 +8,7 @@ DEV := $(VENV)/dev.stamp
 # Bytecode is made as modules are first imported. It must be kept, since tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run compiled test test-ecosystem lint format generate lock
+.PHONY: run compiled test test-slow test-ecosystem lint format generate lock
 
 run: $(RUNTIME)
 	exec $(BIN)/tensorwire serve $(ARGS)
@@ -16,9 +16,17 @@ run: $(RUNTIME)
 compiled: $(RUNTIME)
 	$(BIN)/tensorwire compile
 
+# Most of their time goes on starting processes, or on crowds of requests.
+SLOW_TESTS := tests/cli/test_lifecycle.py tests/docs/test_docs.py::test_examples \
+	$(addprefix tests/api/test_,bounds.py neighbours.py traces.py) \
+	tests/store/test_disk.py tests/test_packaging.py
+
 # The third worker uses the time that the others spend waiting on servers.
 test: $(DEV) compiled
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(SLOW_TESTS:%=--deselect %) $(ARGS)
+
+test-slow: $(DEV) compiled
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(SLOW_TESTS) $(ARGS)
 
 # Tests that need more than Python. Each file in make/ adds its own.
 test-ecosystem:

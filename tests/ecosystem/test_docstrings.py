@@ -20,6 +20,7 @@ KNOWN_DIFFERENCES = {
     "numpy.linalg.eigvals": "always complex",
     "numpy.linalg.svd": "the signs",
     "numpy.unique_values": "sorted",
+    "scipy.interpolate.AAA": "the last bits of complex arithmetic, which place its spurious poles",
     "scipy.optimize.curve_fit": "the last bits of exp, which decide a redundant model's parameters",
     "scipy.stats.Covariance.from_eigendecomposition": "the signs in eigh",
 }
