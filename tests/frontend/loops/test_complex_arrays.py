@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tensorwire.frontend.loops.execution import Execution
-from tests.frontend.loops.speeds import at_both_speeds, native
+from tests.frontend.loops.speeds import assert_as_python, at_both_speeds, native
 
 _PROGRAM = """
 import numpy as np
@@ -80,3 +80,11 @@ def test_hard_limits(engine, limit):
 @pytest.mark.parametrize("view", ["z, w = z.T, w.T", "w = w[::-1]", "w = w[:1]", "w = w[:2]"])
 def test_other_layouts_and_shapes(engine, view):
     both(engine, normal((4, 6), 0), normal((4, 6), 1), view=view)
+
+
+@pytest.mark.parametrize("index", ["abs(z) > 2", "np.arange(len(z))[::2]"])
+@pytest.mark.parametrize("length", [0, 37])
+def test_a_number_goes_only_where_an_index_picks(engine, index, length):
+    text = f"import numpy as np\nfor i in range(2):\n    z[{index}] = 1\nz"
+    inputs = {"z": normal((length,), 0)}
+    assert_as_python(at_both_speeds(engine, text, inputs), text, inputs)

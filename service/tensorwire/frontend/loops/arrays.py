@@ -236,7 +236,8 @@ def store_each(t: Flow, target: Array, items: Tuple, work: Work) -> None:
 
 def _put(t: Flow, array: Array, picks: Value, value: Value) -> None:
     rank = _picked_rank(array, picks)
-    if None not in dtypes_of(value) and rank:
+    # A call's operands are words, and a complex number does not fit one.
+    if None not in dtypes_of(value) and rank and not is_complex_array(array):
         element = _element(t, array, value, RESTART)
         value = Number(NumberType(array.type.dtype, Flavor.NUMPY), element)
     elif not isinstance(value, Array) or (value.type.dtype, value.type.rank) != (
