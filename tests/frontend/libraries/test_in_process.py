@@ -49,7 +49,10 @@ NOT_QUICK = [
     "signal.find_peaks(x, prominence=1)[0]",
     "stats.skew(np.where(m > 1, np.nan, m))",
     "signal.savgol_filter(m, 5, 2)",
+    # It gives back its argument.
+    "c = x + 0\ny = fft.fftn(c, axes=())\ny[0] = 7\nc",
     # With integers, any of these could take any time.
+    "signal.savgol_filter(x, 5, 2, deriv=20, delta=3)",
     "integrate.quad(lambda t: t * 2**3, 0, 1)",
     "integrate.quad(lambda t, n: t * n**n, 0, 1, (2,))",
     "integrate.quad(lambda t: math.floor(t) ** 2, 0, 1)",

@@ -128,8 +128,9 @@ def _both_ways(b: Any, a: Any, **_: Any) -> float:
     return 20 + 6 * taps if is_recursive and taps <= _HIGHEST_ORDER + 1 else math.inf
 
 
-def _smoothing(x: Any, **options: Any) -> float:
-    window, order = (_largest(options[name]) for name in ("window_length", "polyorder"))
+def _smoothing(x: Any, deriv: Any = 0, **options: Any) -> float:
+    """`delta` is raised to the power of `deriv`, which with Python's integers takes any time."""
+    window, order = _largest(options["window_length"]), _largest([options["polyorder"], deriv])
     is_small = x.ndim == 1 and window <= _LONGEST_FITTED_WINDOW and order <= _HIGHEST_ORDER
     return 10 + window if is_small and _are_numbers(options) else math.inf
 

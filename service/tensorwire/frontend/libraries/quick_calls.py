@@ -1,18 +1,19 @@
 """Calls NumPy's or SciPy's own function in this process, where a helper would take far longer.
 
 Nothing can interrupt such a call, so its caller must know what it costs. The function must change
-nothing, give new arrays and wrap no integer. If it raises or warns, the call is left to the helper,
-which meets the same trouble, and words it as it does all others.
+nothing and wrap no integer. If it raises, warns or gives a view of an argument, the call is left to
+the helper, which meets the same trouble, and treats it as it does all others.
 """
 
+import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from tensorwire.core.arrays import quietly
+from tensorwire.core.arrays import Array, quietly
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
@@ -68,6 +69,14 @@ def as_real(value: Any) -> Any:
     return value.as_python() if isinstance(value, Tensor) else value
 
 
+def _arrays_in(value: Any) -> Iterator[Array]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif type(value) in (list, tuple, dict):
+        for each in value.values() if type(value) is dict else value:
+            yield from _arrays_in(each)
+
+
 def _adopted(eager: EagerTracer, made: Any) -> Any:
     if type(made) is tuple:
         return tuple([_adopted(eager, each) for each in made])
@@ -108,4 +117,5 @@ def call_in_process(
         made = quietly(_strictly, function, given, named)
     except (*ABOUT_ARGUMENTS, Warning):
         return NotImplemented
-    return _adopted(eager, made)
+    pairs = itertools.product(_arrays_in(made), _arrays_in((given, named)))
+    return NotImplemented if any(np.may_share_memory(*x) for x in pairs) else _adopted(eager, made)
