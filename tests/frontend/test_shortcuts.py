@@ -70,6 +70,12 @@ def test_a_native_vectorized_function_fills_its_result_and_cuts_no_fraction(engi
     assert spy.call_count >= 2
 
 
+def test_a_native_vectorized_functions_none_is_nan(engine):
+    program = "np.vectorize(lambda a: a / 2 if a < 65_990 else None, [float])(np.arange(66_000))"
+    with mock.patch.object(Loops, "at_once", True):
+        _assert_as_numpy(engine, program)
+
+
 def test_a_vectorized_function_gets_pythons_own_numbers(engine):
     program = """
 kinds = np.vectorize(lambda a, b: type(a) is float and type(b) is int)(x[:9], n[:9])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType, is_float
 from tensorwire.core.shapes import Shape, resolve_axis
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.arithmetic import as_mask, elementwise
@@ -106,11 +106,14 @@ class NumberMapper:
     def fill(self, result: Tensor, vectors: Sequence[Tensor]) -> None:
         names = [f"a{at}" for at in range(len(vectors))]
         given = (f"{_CASTS[x.dtype]}({name}[i])" for x, name in zip(vectors, names, strict=True))
-        call = f"{_CASTS[result.dtype] * self._converts}(f({', '.join(given)}))"
-        header = f"def fill(f, out, n, {', '.join((*_FILLING_BUILTINS, *names))}):"
-        loop = function_of(f"{header}\n for i in range(n):\n  out[i] = {call}")
+        stored = f"{_CASTS[result.dtype] * self._converts}(y)"
+        if self._converts and is_float(result.dtype):
+            stored = f"nan if y is None else {stored}"
+        header = f"def fill(f, nan, out, n, {', '.join((*_FILLING_BUILTINS, *names))}):"
+        body = f"y = f({', '.join(given)}); out[i] = {stored}"
+        loop = function_of(f"{header}\n for i in range(n): {body}")
         operands = [result, result.size, *map(BUILTINS.get, _FILLING_BUILTINS), *vectors]
-        self._noting_speed(python.as_callable(loop), self._function, *operands)
+        self._noting_speed(python.as_callable(loop), self._function, math.nan, *operands)
 
 
 @family.add("apply_along_axis")
