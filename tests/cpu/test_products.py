@@ -86,6 +86,15 @@ def test_a_tile_of_its_own_gives_the_bits_of_the_general_one(monkeypatch, sizes,
         assert_same_bits(product(layout(left), layout(right))[0], expected)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_few_rows_have_a_wide_tile_of_their_own(monkeypatch, rows):
+    use_variants(monkeypatch, True)
+    left, right = (np.rint(9 * x) for x in factors(Sizes(2, rows, 5, 70), "f4"))
+    out = np.empty((2, rows, 70), "f4")
+    tiles.multiply(out, transposed(left), right)
+    assert (out == left @ right).all()
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_wide_tiles_and_pieces_write_each_result_and_nothing_else(monkeypatch, dtype):
     use_variants(monkeypatch, True)

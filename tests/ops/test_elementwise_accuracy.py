@@ -122,6 +122,10 @@ def test_a_power_or_root_that_is_a_float_is_exact(engine, dtype):
     assert engine.run("pow", a=bases, b=exponents).tolist() == [a**b for a, b in pairs]
     roots = np.arange(-255, 256).astype(dtype)
     assert engine.run("cbrt", x=roots * roots * roots).tolist() == roots.tolist()
+    info = np.finfo(dtype)
+    for shift in math.ceil((info.minexp - info.nmant) / 3), (info.maxexp - 1) // 3 - 8:
+        extreme = np.ldexp(roots, shift)
+        assert engine.run("cbrt", x=extreme * extreme * extreme).tolist() == extreme.tolist()
     assert engine.run("exp2", x=roots // 3).tolist() == [2.0**n for n in (roots // 3).tolist()]
     assert engine.run("hypot", a=3 * roots, b=4 * roots).tolist() == abs(5 * roots).tolist()
 

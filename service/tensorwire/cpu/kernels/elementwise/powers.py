@@ -44,6 +44,8 @@ _EXP_TAIL = {
 }
 # Keeps a line through the bits of a float within 3.5% of its inverse cube root.
 _ROOT_OFFSET = 0.045
+# Its cube brings either end of either dtype well within the range.
+_ROOT_SCALE = 2.0**40
 
 
 class _Pair(NamedTuple):
@@ -117,19 +119,29 @@ def power(base: Elements, exponent: Elements) -> Elements:
     return rarely(~(is_usual | vanishes), lambda: call_c("pow", base, exponent), result)
 
 
-@operation(uniform(NATIVE_FLOATS, 1), cost=32)
-def cbrt(x: Elements) -> Elements:
+def _moderate_cbrt(size: Elements) -> Elements:
     """From the inverse root, whose iteration needs no division."""
-    size, info, bits = abs(x), np.finfo(x.dtype), signed_twin(x.dtype)
+    dtype, info, bits = size.dtype, np.finfo(size.dtype), signed_twin(size.dtype)
     intercept = 4 / 3 * (info.maxexp - 1 - _ROOT_OFFSET) * 2.0**info.nmant
-    inverse = fma(size.view(bits).convert(x.dtype), -1 / 3, intercept).convert(bits).view(x.dtype)
+    inverse = fma(size.view(bits).convert(dtype), -1 / 3, intercept).convert(bits).view(dtype)
     for _ in range(2):
         error = fma(-(size * inverse), inverse * inverse, 1)
         inverse = fma(inverse * error, fma(error, 2 / 9, 1 / 3), inverse)
     root = size * inverse * inverse
     cube = _times(_product(root, root), root)
-    root = fma(size - cube.high - cube.low, inverse * inverse * (1 / 3), root)
+    return fma(size - cube.high - cube.low, inverse * inverse * (1 / 3), root)
+
+
+@operation(uniform(NATIVE_FLOATS, 1), cost=32)
+def cbrt(x: Elements) -> Elements:
+    size, info = abs(x), np.finfo(x.dtype)
     # Near the ends of the range, the cube would overflow or lose its low part.
     is_tiny = (size > 0) & (size < float(info.smallest_normal / info.eps))
     is_vast = size > float(info.max) / 2
-    return rarely(is_tiny | is_vast, lambda: call_c("cbrt", x), copy_sign(root, x))
+
+    def rescaled() -> Elements:
+        # C's `cbrt` would miss some exact roots.
+        scale = where(is_tiny, x.like(_ROOT_SCALE), 1 / _ROOT_SCALE)
+        return where(size < np.inf, _moderate_cbrt(size * (scale * scale * scale)) / scale, size)
+
+    return copy_sign(rarely(is_tiny | is_vast, rescaled, _moderate_cbrt(size)), x)

@@ -201,7 +201,8 @@ class _Tiles:
         Their terms lie far apart, and would push one another out of the cache for each strip.
         """
         lines, first = [a.at(number) for number in numbers], numbers[0]
-        if self.width * a.dtype.itemsize < TILE_BYTES:
+        # A masked load needs a vector, which one row would not make.
+        if self.height == 1 or self.width * a.dtype.itemsize < TILE_BYTES:
             return lines
         packs = ~_has_gaps(a, 0) & (a.strides[1] > VECTOR_BYTES) & (panel.strips > 1)
         with self._code.if_(packs):
