@@ -69,3 +69,8 @@ def test_only_the_result_must_fit(engine):
         engine.run("cov", x=x)
     with refused("SHAPE_MISMATCH", "corrcoef"):
         engine.run("corrcoef", x=x[None])
+
+
+def test_small_deviations_count_beside_a_vast_variable(engine):
+    x = np.array([[1, -1, 1e-300, -1e-300, 0, 0], [0, 0, 1e-5, -1e-5, 1e150, -1e150]])
+    assert engine.run("cov", x=x)[0, 1] == pytest.approx(4e-306, rel=1e-12, abs=0)

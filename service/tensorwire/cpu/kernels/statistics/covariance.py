@@ -1,5 +1,7 @@
 """What comes before and after the matrix product in a covariance."""
 
+import functools
+
 import numpy as np
 
 from tensorwire.core.arrays import Array, as_pairs
@@ -31,13 +33,14 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
     count = x.shape[axis]
     exponents[...] = 0
 
-    def task(group: TileGroup) -> None:
+    def task(scales_all: bool, group: TileGroup) -> None:
         if x.dtype in (INT64, UINT64):
             # float64 would round these, but not their halves, nor distances that are small.
             pivots = np.rint(group.fold(np.add, np.asarray, FLOAT64) / count)
         elif real_dtype(x.dtype) == FLOAT64:
             largest = np.frexp(group.fold(np.maximum, largest_parts))[1]
-            shifts = np.where(abs(largest) <= _ORDINARY_EXPONENT, 0, _SCALED_EXPONENT - largest)
+            is_scaled = scales_all | (abs(largest) > _ORDINARY_EXPONENT)
+            shifts = np.where(is_scaled, _SCALED_EXPONENT - largest, 0)
             np.expand_dims(exponents, axis)[group.box] = -shifts
         for tile in group.tiles:
             job.check()
@@ -53,7 +56,10 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
             _subtract_mean(group._replace(x=out), count)
 
     if x.size:
-        each_group(job, x, (axis,), task)
+        each_group(job, x, (axis,), functools.partial(task, False))
+    # Products with a variable that was scaled down could underflow, unless the others go up.
+    if (exponents > 0).any():
+        each_group(job, x, (axis,), functools.partial(task, True))
 
 
 def _mirrored(products: Array, box: Box) -> Array:
