@@ -72,6 +72,7 @@ MAKERS: dict[str, Callable[[Draw], np.ndarray]] = {
     "column": lambda d: d.normal(d.matrix[0], 1),
     "half": lambda d: d.normal(*d.matrix).astype("float16"),
     "growth": lambda d: 1 + d.normal(*d.matrix) / 100,
+    "factors": lambda d: 1 + d.normal(d.size) / 1000,
     "gaps": lambda d: np.where(d.normal(d.size) > 1.5, np.nan, d.normal(d.size)),
     "grid": lambda d: d.marks(*d.matrix),
     "counts": lambda d: d.below(d.integers_below, *d.matrix),
