@@ -22,11 +22,13 @@ SLOW_TESTS := tests/cli/test_lifecycle.py tests/docs/test_docs.py::test_examples
 	tests/store/test_disk.py tests/test_packaging.py
 
 # The third worker uses the time that the others spend waiting on servers.
+PYTEST := $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+
 test: $(DEV) compiled
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(SLOW_TESTS:%=--deselect %) $(ARGS)
+	$(PYTEST) $(SLOW_TESTS:%=--deselect %) $(ARGS)
 
 test-slow: $(DEV) compiled
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(SLOW_TESTS) $(ARGS)
+	$(PYTEST) $(SLOW_TESTS) $(ARGS)
 
 # Tests that need more than Python. Each file in make/ adds its own.
 test-ecosystem:

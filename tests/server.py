@@ -51,6 +51,10 @@ def _python_running(module, constants):
     return [sys.executable, "-c", "\n".join(lines)]
 
 
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
 def request_head(path, length, headers=None):
     """The start of a POST, for tests that need the socket itself."""
     fields = {"Host": "localhost", "Content-Length": length} | (headers or {})

@@ -2,16 +2,12 @@
 
 import pytest
 
-from tests.server import Server, read_reply, request_head, wait_until
+from tests.server import Server, bearer, read_reply, request_head, wait_until
 from tests.support import assert_problem
 
 BODY = {"x": [[424242]]}
 INVERSE = "/v1/ops/inverse"
 PARTNER = "https://app.example.com"
-
-
-def bearer(key):
-    return {"authorization": f"Bearer {key}"}
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from tensorwire.api.key_limits import KeyLimits
 from tensorwire.errors import TensorwireError
 from tensorwire.keys import Caller, keys_in
 from tensorwire.settings import Settings
-from tests.server import ACCELERATED, Server, read_reply, request_head, wait_until
+from tests.server import ACCELERATED, Server, bearer, read_reply, request_head, wait_until
 from tests.support import npy_bytes
 
 KEYS = "owner\nrunner run-only\nslow rate=1\nnarrow concurrency=2\nsingle concurrency=1\n"
@@ -23,10 +23,6 @@ SECRET = 731_942
 # `result` is a variable too, which `outputs` would reach.
 PROGRAM = "hidden_name = result = vault\nprint(vault)\n(vault > q).sum() - 1 / inf"
 AT = "/v1/store/model"
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
 
 
 @pytest.fixture(scope="module")
