@@ -14,11 +14,13 @@ import gc
 import importlib
 import inspect
 import io
+import random
 import re
 import sys
 import time
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import scipy.sparse
@@ -35,6 +37,8 @@ _NOT_RUN = re.compile(
     r"memmap|ctypes|multiprocessing|workers ?=|timeit|import time|perf_counter|\bos\.|input\(|"
     r"np\.(test|seterrcall|setbufsize)\(|_backend\("
 )
+# These run, but what they give is not compared: addresses, and memory that nothing has written.
+_UNDEFINED = re.compile(r"\bid\(|np\.empty(_like)?\(|insert\(\d+, tck")
 _START = "import numpy as np\nnp.random.seed(7)\n_out = []\n"
 _MOST_OUTPUTS, _MOST_PARTS = 120, 12
 
@@ -94,10 +98,14 @@ def _parts(text, value, depth=0):
 
 
 @contextlib.contextmanager
-def _apart():
-    """What an example sets or prints stays here, and plots fail at their import."""
+def _apart(entropy=0):
+    """What an example sets or prints stays here, and plots fail at their import.
+
+    `entropy` stands in for the system's, so that a verdict is the same on every run.
+    """
     state = np.random.get_state()
     with (
+        mock.patch.object(np.random.bit_generator, "randbits", random.Random(entropy).getrandbits),
         warnings.catch_warnings(action="ignore"),
         np.errstate(all="ignore"),
         np.printoptions(),
@@ -111,9 +119,9 @@ def _apart():
             np.random.set_state(state)
 
 
-def _in_python(program):
+def _in_python(program, entropy=0):
     variables = {"__name__": "__main__"}
-    with _apart():
+    with _apart(entropy):
         exec(program, variables)
     return variables["_out"]
 
@@ -132,6 +140,8 @@ def as_program(docstring):
                 is_sure &= isinstance(error, NameError | ImportError) and not hasattr(node, "body")
                 continue
             lines.append(text)
+            if _UNDEFINED.search(text):
+                continue
             targets = getattr(ast.parse(text).body[0], "targets", ())
             bound = [n.id for each in targets for n in ast.walk(each) if isinstance(n, ast.Name)]
             for part in [part for name in bound for part in _parts(name, variables.get(name))]:
@@ -169,7 +179,7 @@ def judge(engine, name, docstring):
     if not expected:
         return None
     try:
-        got = list(engine.evaluate(program).values())
+        got = list(engine.evaluate(program, seed=0).values())
     except TensorwireError as error:
         line = program.splitlines()[error.context.get("line", 1) - 1]
         outcome = REFUSED if error.status == 422 else DIFFERS
@@ -177,8 +187,12 @@ def judge(engine, name, docstring):
     wrong = [at for at, pair in enumerate(zip(got, expected, strict=True)) if not _is_close(*pair)]
     if wrong:
         # What Python itself does not repeat, as with unseeded draws, is not compared.
-        again = [_in_python(program) for _ in range(2)]
-        wrong = [at for at in wrong if all(_is_close(each[at], expected[at]) for each in again)]
+        again = [_in_python(program, entropy) for entropy in (1, 2)]
+        wrong = [
+            at
+            for at in wrong
+            if all(np.array_equal(each[at], expected[at], equal_nan=True) for each in again)
+        ]
     if not wrong:
         return Verdict(name, AGREES)
     before = program.split("_out.append(")[: wrong[0] + 1]
