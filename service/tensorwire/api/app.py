@@ -6,7 +6,6 @@ import functools
 import threading
 import weakref
 from collections.abc import AsyncIterator
-from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI
@@ -18,7 +17,6 @@ from starlette.types import Receive, Scope, Send
 from tensorwire import __version__
 from tensorwire.api.gate import Gate, refuse_unrouted
 from tensorwire.api.openapi.document import specification
-from tensorwire.api.request import request_of
 from tensorwire.api.routes import inference, info, pages, store, work
 from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.runtime import Hosting, Runtime
@@ -26,7 +24,6 @@ from tensorwire.api.transport.channel import accelerator_of
 from tensorwire.settings import Settings, load_settings
 
 _OWN_PACKAGES = ("fastapi", "starlette", "tensorwire")
-_MOST_SHORTCUTS = 10_000
 
 
 class Service(FastAPI):
@@ -51,9 +48,7 @@ class Service(FastAPI):
         work.add_to(self)
         store.add_to(self)
         # These are plain ASGI, and need none of FastAPI's layers.
-        self._plain_endpoints = {route.app for route in self.routes if isinstance(route, Route)}
-        # By method and path: what the router chose behind the gate, with the path's parameters.
-        self._shortcuts: dict[tuple[str, str], tuple[Gate, dict[str, str]]] = {}
+        self._plain_routes = [(each, Gate(each.app)) for each in self.routes if type(each) is Route]
         self.include_router(info.router)
         self.include_router(inference.router)
         pages.add_to(self)
@@ -99,23 +94,14 @@ class Service(FastAPI):
         if accelerator := accelerator_of(scope):
             self.middleware_stack = self.middleware_stack or self.build_middleware_stack()
             accelerator.direct = send == accelerator.send and self._has_only_the_gate
-        if not (accelerator and accelerator.direct and self._hosting.takes_shortcuts):
-            await super().__call__(scope, receive, send)
-        elif shortcut := self._shortcuts.get((scope["method"], scope["path"])):
-            scope["app"], (gate, scope["path_params"]) = self, shortcut
-            await gate(scope, receive, send)
-        else:
-            await super().__call__(scope, receive, send)
-            self._note_shortcut(scope)
-
-    def _note_shortcut(self, scope: Scope) -> None:
-        """Routing, and layers that then do nothing, are a sixth of a brief request's time."""
-        is_plain = scope.get("endpoint") in self._plain_endpoints
-        if is_plain and request_of(scope).status == HTTPStatus.OK:
-            if len(self._shortcuts) >= _MOST_SHORTCUTS:
-                self._shortcuts.clear()
-            shortcut = Gate(scope["endpoint"]), scope["path_params"]
-            self._shortcuts[scope["method"], scope["path"]] = shortcut
+            if accelerator.direct and self._hosting.takes_shortcuts:
+                # FastAPI's layers would do nothing, in a sixth of a brief request's time.
+                for route, gate in self._plain_routes:
+                    found = route.path_regex.match(scope["path"])
+                    if found and scope["method"] in (route.methods or ()):
+                        scope["app"], scope["path_params"] = self, found.groupdict()
+                        return await gate(scope, receive, send)
+        return await super().__call__(scope, receive, send)
 
 
 @contextlib.asynccontextmanager

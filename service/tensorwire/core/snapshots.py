@@ -26,10 +26,18 @@ class Snapshot(NamedTuple):
         """In order, all that differ or are new, and perhaps a few more. None if any may differ."""
         if self.base != other.base:
             return None
+        rows = np.concatenate(self.unshared_rows(other))
+        rows.sort()
+        # `np.unique` takes several times as long over a few.
+        is_kept = rows < self.length
+        is_kept[1:] &= rows[1:] != rows[:-1]
+        return np.asarray(rows[is_kept])
+
+    def unshared_rows(self, other: "Snapshot") -> list[Array]:
+        """Those that are new, and those of each patch that only one of the two has."""
         patches = {**other.patches, **self.patches}
         unshared = [patches[each] for each in self.patches.keys() ^ other.patches.keys()]
-        rows: Array = np.unique(np.concatenate([np.arange(other.length, self.length), *unshared]))
-        return rows[rows < self.length]
+        return [np.arange(other.length, self.length), *unshared]
 
 
 class Placed(NamedTuple):

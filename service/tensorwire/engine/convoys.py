@@ -20,7 +20,7 @@ from tensorwire.engine.served_job import ServedJob
 _MOST_JOBS = 64
 # In so many of its rounds, the event loop sends a convoy's replies and reads the requests that
 # follow them. The next convoy would only fight it for the GIL. An idle round takes microseconds.
-_ROUNDS_BETWEEN = 5
+ROUNDS_BETWEEN = 5
 # A convoy that takes longer is broken up, so that a slow job holds up no other for long.
 PATIENCE_S = 0.25
 
@@ -113,7 +113,7 @@ class Convoys:
             timer.cancel()
             settle(_emptied(convoy.done))
             if not convoy.is_broken_up:
-                self._send(line, _ROUNDS_BETWEEN if count > 1 else 0)
+                self._send(line, ROUNDS_BETWEEN if count > 1 else 0)
 
         self._runners.submit(tenant, drive, refusable=False)
 

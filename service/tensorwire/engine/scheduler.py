@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tensorwire.core.arrays import quietly
 from tensorwire.engine import IDLE_BUFFER_S, Engine
 from tensorwire.engine.budget import Budget, overloaded
 from tensorwire.engine.convoys import Convoys, Paused
@@ -134,6 +135,18 @@ class Scheduler:
         if error:
             raise error
         return result  # type: ignore[no-any-return]
+
+    async def run_here(self, job: ServedJob, work: Callable[[], Result]) -> Result:
+        """As `run`, but a small job stays on the event loop. It must `expect` any long work."""
+        if job.small:
+            claimed = job.claimed
+            result, error = quietly(outcome_of, job, work)
+            if error is None:
+                return result  # type: ignore[no-any-return]
+            if not isinstance(error, NotSmallError):
+                raise error
+            job.restart_as_large(claimed)
+        return await self.run(job, work)
 
     async def _run_in_convoy(
         self, job: ServedJob, work: Callable[[], Any], name: Hashable

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 REQUEST_BYTES = 32 << 10
 # A request is small if its body, its result and its work (about a millisecond) all are.
 SMALL_BYTES = 64 << 10
-_SMALL_WORK = 2e7
+SMALL_WORK = 2e7
 # A job that seemed small is moved to the large ones once it has run for about twice this.
 _SMALL_S = 0.005
 # How long a request waits for memory. The first in line and the largest wait on, or large jobs
@@ -57,7 +57,9 @@ class ServedJob(PooledJob):
     The coroutines are for the event loop, and `reserve` is for the thread that runs the job.
     """
 
-    small = has_much_work = is_search = False
+    small = is_search = False
+    # The most that any of its plans has had.
+    most_work = 0.0
     # Whether other jobs are waiting for it to pause, in its convoy.
     has_company = False
     # Whether its results will be encoded as text, and the part of its claim that is for that.
@@ -87,6 +89,10 @@ class ServedJob(PooledJob):
     @property
     def claimed(self) -> int:
         return self._claimed
+
+    @property
+    def has_much_work(self) -> bool:
+        return self.most_work > SMALL_WORK
 
     def start_clock(self, small: bool) -> None:
         now = time.monotonic()
@@ -126,12 +132,12 @@ class ServedJob(PooledJob):
 
     def charge(self, work: float, purpose: str) -> None:
         self._charged += work
-        if self.small and self._charged > _SMALL_WORK:
+        if self.small and self._charged > SMALL_WORK:
             raise NotSmallError
         check_work(self._charged / self.threads, self._deadline_s, purpose)
 
     def expect(self, work: float, result_bytes: int) -> None:
-        self.has_much_work |= work > _SMALL_WORK
+        self.most_work = max(self.most_work, work)
         if self.small and (self.has_much_work or result_bytes > SMALL_BYTES):
             raise NotSmallError
         if self.writes_text:

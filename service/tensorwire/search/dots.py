@@ -13,7 +13,8 @@ from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.native import Processor
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.vectors import shuffle, splat
-from tensorwire.search.sketch import BIAS, CODES_TO_A_WORD, GROUP, TILE_ROWS
+from tensorwire.search.rounding import CODES_TO_A_WORD, GROUP
+from tensorwire.search.sketch import BIAS, TILE_ROWS
 
 _INT16: DType = np.dtype("int16")
 _WORDS_TO_A_GROUP = GROUP // CODES_TO_A_WORD

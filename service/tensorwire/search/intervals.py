@@ -19,7 +19,8 @@ from tensorwire.cpu.codegen.values import Elements, is_nan, where
 from tensorwire.cpu.codegen.vectors import larger, multiply_add, smaller
 from tensorwire.search import formula
 from tensorwire.search.formula import Term
-from tensorwire.search.sketch import TILE_ROWS, QueryFigure, RowFigure
+from tensorwire.search.rounding import QueryFigure, RowFigure
+from tensorwire.search.sketch import TILE_ROWS
 
 # Of the sum of the terms' sizes. A product may lose 1e-4 of it, and the square of a distance twice
 # that. The rest covers this file's own float32 arithmetic.

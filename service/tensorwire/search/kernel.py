@@ -19,13 +19,8 @@ from tensorwire.cpu.codegen.vectors import any_lane, ceil_divide, larger, smalle
 from tensorwire.search.dots import METHODS, Method, write_dots
 from tensorwire.search.formula import COLUMN, Formula, Term
 from tensorwire.search.intervals import Bounds, Tile
-from tensorwire.search.sketch import (
-    CHUNK_TILES,
-    CODES_TO_A_WORD,
-    TILE_ROWS,
-    QueryFigure,
-    RowFigure,
-)
+from tensorwire.search.rounding import CODES_TO_A_WORD, QueryFigure, RowFigure
+from tensorwire.search.sketch import CHUNK_TILES, TILE_ROWS
 
 MOST_QUERIES = 64
 # The words of a query's `counters`, which have a cache line to themselves.

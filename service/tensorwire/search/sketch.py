@@ -10,7 +10,6 @@ Their product is then `lean * lean + scale * scale * (codes . codes)`, but for t
 residual, which the Cauchy-Schwarz inequality bounds by norms.
 """
 
-import enum
 import weakref
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -20,12 +19,10 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
 from tensorwire.cpu.codegen.assembler import CACHE_LINE
+from tensorwire.search.rounding import GROUP, LEAST_NORM, MOST_NORM, RowFigure, round_vectors
 
 # A tile holds the codes of these many rows, four of each in turn, and then their `RowFigure`s.
 TILE_ROWS = 16
-CODES_TO_A_WORD = 4
-# Rows are padded to whole groups of codes.
-GROUP = 16
 # Versions share the chunks in which they do not differ.
 CHUNK_TILES = 16
 # Added to a row's codes, since x86 multiplies unsigned bytes with signed ones.
@@ -33,37 +30,9 @@ BIAS = 128
 # Wider rows could overflow a sum of products of codes.
 MOST_WIDTH = 1 << 15
 
-_LARGEST_CODE = 127
-# Within these norms, no float32 that a pass computes overflows, and underflow is negligible.
-_LEAST_NORM, _MOST_NORM = 2.0**-40, 2.0**40
-_LEAST_SCALE = 2.0**-60
-# Covers the rounding to float32 of the figures that make a bound, and of the bound itself.
-_MARGIN = 1 + 2.0**-10
 _SAMPLED_ROWS = 512
 # So many at a time, which stay in the cache.
 _ENCODED_ELEMENTS = 100_000
-# Without VNNI, x86 adds up half of a group's products in 16 bits. That is exact if the query's
-# positive codes in it add up to at most 128, and so do its negative ones. Rounding adds up to 4.
-_MOST_IN_HALF_A_GROUP = 128 - 4
-
-
-class RowFigure(enum.IntEnum):
-    LEAN = 0
-    SCALE = 1
-    # These three are norms. `REST` is that of the row without its lean.
-    RESIDUAL = 2
-    REST = 3
-    # NaN for a row that the sketch says nothing of, which is then always a candidate.
-    NORM = 4
-
-
-class QueryFigure(enum.IntEnum):
-    LEAN = 0
-    SCALE = 1
-    # What a row's `RESIDUAL` and `REST` are multiplied by, to bound the error.
-    PER_RESIDUAL = 2
-    PER_REST = 3
-    NORM = 4
 
 
 def padded_width(width: int) -> int:
@@ -96,7 +65,7 @@ def _norms(vectors: Array) -> Array:
 
 
 def _in_range(norms: Array) -> Array:
-    return (norms >= _LEAST_NORM) & (norms <= _MOST_NORM)
+    return (norms >= LEAST_NORM) & (norms <= MOST_NORM)
 
 
 def _common_direction(matrix: Array) -> Array:
@@ -108,39 +77,26 @@ def _common_direction(matrix: Array) -> Array:
     return np.asarray(total / norm if _in_range(norm := _norms(total)) else 0 * total)
 
 
-def _without_lean(vectors: Array, direction: Array) -> tuple[Array, Array]:
-    """Their leans, and the rest of them, which is padded with zeros."""
-    leans = np.vecdot(vectors, direction)
-    rest = np.zeros((len(vectors), padded_width(len(direction))))
-    np.subtract(vectors, leans[:, None] * direction, out=rest[:, : len(direction)])
-    return leans, rest
-
-
-def _rounded(rest: Array, wanted_scales: Array) -> tuple[Array, Array, Array]:
-    """The scales as float32 holds them, the codes, and the norms of the residuals."""
-    scales = np.maximum(wanted_scales, _LEAST_SCALE).astype(FLOAT32).astype(FLOAT64)
-    ratios = rest / scales[:, None]
-    codes = np.rint(ratios)
-    ratios -= codes
-    return scales, codes.astype(INT8), _norms(ratios) * scales
+def _rounded(
+    vectors: Array, direction: Array, are_queries: bool, sums_in_16_bits: bool
+) -> tuple[Array, Array]:
+    """Their codes and their figures."""
+    codes = np.empty((len(vectors), padded_width(len(direction))), INT8)
+    figures = np.empty((len(vectors), len(RowFigure)), FLOAT32)
+    round_vectors(
+        codes, figures, vectors.astype(FLOAT64, "C"), direction, are_queries, sums_in_16_bits
+    )
+    return codes, figures
 
 
 def _encode_tiles(matrix: Array, direction: Array, tiles: Array) -> Array:
     """The matrix's last tile is moved back to fit, over some of the one before."""
     firsts = np.minimum(tiles * TILE_ROWS, len(matrix) - TILE_ROWS)
-    rows = matrix[(firsts[:, None] + np.arange(TILE_ROWS)).ravel()].astype(FLOAT64, copy=False)
-    norms = _norms(rows)
-    unusual = np.flatnonzero(~_in_range(norms))
-    norms[unusual] = np.where(rows[unusual].any(axis=1), np.nan, 0)
-    rows[unusual] = 0
-    leans, rest = _without_lean(rows, direction)
-    peaks = np.maximum(rest.max(axis=1), -rest.min(axis=1))
-    scales, codes, residuals = _rounded(rest, peaks / _LARGEST_CODE)
-    words = (codes.view(UINT8) ^ BIAS).view(INT32).reshape(len(tiles), TILE_ROWS, -1)
-    figures = np.array([leans, scales, residuals, _norms(rest), norms], FLOAT32).view(INT32)
-    by_tile = figures.reshape(len(RowFigure), len(tiles), TILE_ROWS).swapaxes(0, 1)
-    encoded = np.concatenate([words.swapaxes(1, 2), by_tile], axis=1)
-    return encoded.reshape(len(tiles), -1).view(UINT8)
+    rows = matrix[(firsts[:, None] + np.arange(TILE_ROWS)).ravel()]
+    codes, figures = _rounded(rows, direction, are_queries=False, sums_in_16_bits=False)
+    words = np.concatenate([(codes.view(UINT8) ^ BIAS).view(INT32), figures.view(INT32)], axis=1)
+    by_tile = words.reshape(len(tiles), TILE_ROWS, -1).swapaxes(1, 2)
+    return by_tile.reshape(len(tiles), -1).view(UINT8)
 
 
 class _Slots:
@@ -221,7 +177,8 @@ class Sketch:
     ) -> "Sketch":
         """`fresh` has memory for some chunks, in order, among which are those of all the tiles."""
         count = _chunk_count(len(matrix))
-        chunks, addresses = self._chunks[:count], np.resize(self.addresses, count)
+        chunks, addresses = self._chunks[:count], np.empty(count, INT64)
+        addresses[: len(chunks)] = self.addresses[:count]
         for number, chunk in fresh:
             check()
             if number < len(chunks):
@@ -244,22 +201,10 @@ class EncodedQueries(NamedTuple):
 
 def can_encode(queries: Array) -> bool:
     """`queries` are float64 rows."""
-    return all(_LEAST_NORM <= norm <= _MOST_NORM for norm in _norms(queries).tolist())
-
-
-def _peaks_of_half_groups(rest: Array) -> Array:
-    """A half of a group is the first two codes of each of its words, or the last two."""
-    parts = np.maximum([rest, -rest], 0).reshape(2, len(rest), -1, GROUP // CODES_TO_A_WORD, 2, 2)
-    return np.asarray(np.einsum("sqgwhc->qsgh", parts).reshape(len(rest), -1).max(axis=1))
+    squares = np.vecdot(queries, queries).tolist()
+    return all(LEAST_NORM**2 <= each <= MOST_NORM**2 for each in squares)
 
 
 def encode_queries(queries: Array, direction: Array, sums_in_16_bits: bool) -> EncodedQueries:
-    leans, rest = _without_lean(queries, direction)
-    if sums_in_16_bits:
-        wanted_scales = _peaks_of_half_groups(rest) * (_MARGIN / _MOST_IN_HALF_A_GROUP)
-    else:
-        wanted_scales = abs(rest).max(axis=1) / _LARGEST_CODE
-    scales, codes, residuals = _rounded(rest, wanted_scales)
-    per_residual, per_rest = (residuals + _norms(rest)) * _MARGIN, residuals * _MARGIN
-    figures = np.array([leans, scales, per_residual, per_rest, _norms(queries)], FLOAT32).T
-    return EncodedQueries(codes, BIAS * codes.sum(axis=1, dtype=INT32), figures)
+    codes, figures = _rounded(queries, direction, True, sums_in_16_bits)
+    return EncodedQueries(codes, BIAS * np.add.reduce(codes, 1, INT32), figures)

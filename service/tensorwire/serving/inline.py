@@ -6,6 +6,7 @@ request's does not.
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -41,19 +42,27 @@ class InlineJob(Job):
     def charge(self, work: float, purpose: str) -> None:
         raise NotSmallError
 
-    def _attempt(self, stage: Callable[["InlineJob"], None]) -> bool:
+    def phase_ms(self, total_s: float) -> tuple[float, float, float, float]:
+        decode_ms, compute_ms, encode_ms = self.stage_ms
+        # It waited for no memory and no turn.
+        return 0, decode_ms, compute_ms, encode_ms
+
+    def _attempt(self, stage: Callable[[Self], None]) -> bool:
         """Whether it may go on to the next stage."""
         self._stage_began = time.perf_counter()
         try:
             stage(self)
         except Exception:
             # A threaded run will meet the same error, and report it.
-            if outline := self.stages.outline:
-                outline.note_time(time.perf_counter() - self._stage_began)
+            self._note_failure()
             self._prepared = self._results = None
             return False
         self.stage_ms.append((time.perf_counter() - self._stage_began) * 1e3)
         return True
+
+    def _note_failure(self) -> None:
+        if outline := self.stages.outline:
+            outline.note_time(time.perf_counter() - self._stage_began)
 
     def _prepare(self) -> None:
         self._prepared = self.stages.prepare_pinned(self, np.frombuffer(self.body, UINT8))
@@ -71,9 +80,9 @@ class InlineJob(Job):
         self.text = b"".join(pieces)
         self._prepared = self._results = None
 
-    @staticmethod
-    def run_batch(jobs: "Sequence[InlineJob]") -> None:
-        for stage in (InlineJob._prepare, InlineJob._compute, InlineJob._encode):
+    @classmethod
+    def run_batch(cls, jobs: Sequence[Self]) -> None:
+        for stage in (cls._prepare, cls._compute, cls._encode):
             jobs = [job for job in jobs if job._attempt(stage)]
         for job in jobs:
             assert job.stages.outline

@@ -1,5 +1,6 @@
 """What is cached for requests that differ only in their tensors' elements."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from tensorwire.store.entry import StoredTensor
 _BRIEF_S = 0.001
 _BRIEF_BYTES = 1 << 20
 _BRIEF_SCORE, _MOST_SCORE, _SLOW_COST = 8, 32, 4
+# A search is brief by its work, since it may share its time. One pass then takes up to about 4 ms.
+BRIEF_SEARCH_WORK = 1e9
 
 
 class PinnedPlan(NamedTuple):
@@ -42,6 +45,13 @@ class CachedOutline:
     @property
     def is_brief(self) -> bool:
         return self._score >= _BRIEF_SCORE
+
+    @property
+    def is_brief_search(self) -> bool:
+        return self.is_search and self.is_brief
+
+    def note_search(self, was_brief: bool) -> None:
+        self.note_time(0 if was_brief else math.inf)
 
     def note_time(self, seconds: float) -> None:
         if seconds >= _BRIEF_S:

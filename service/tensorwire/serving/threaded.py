@@ -16,6 +16,7 @@ from tensorwire.engine.phases import COMPUTE, ENCODE
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
 from tensorwire.formats.reply import Piece, Reply
+from tensorwire.serving.outlines import BRIEF_SEARCH_WORK
 from tensorwire.serving.stages import Prepared, Stages
 from tensorwire.serving.work import Answer, Decoded, Describer, Writer
 
@@ -81,14 +82,18 @@ class ThreadedRun:
         return await self._stages.session().run(self._job, decoded.call.recipe, resume)
 
     def _from_body(self, body: Array) -> Answer | Decoded | Paused:
+        job = self._job
         # Until now, that was only a guess.
-        self._job.is_search = False
-        decoded = self._stages.decode(self._job, body, self._job.small)
+        job.is_search = False
+        decoded = self._stages.decode(job, body, job.small)
         began = time.thread_time()
         answer = self._from_decoded(decoded)
         if outline := self._stages.outline:
-            outline.note_time(time.thread_time() - began)
-            outline.is_large, outline.is_search = self._job.has_much_work, self._job.is_search
+            outline.is_large, outline.is_search = job.has_much_work, job.is_search
+            if job.is_search:
+                outline.note_search(job.most_work <= BRIEF_SEARCH_WORK)
+            else:
+                outline.note_time(time.thread_time() - began)
         return answer
 
     def _from_decoded(self, decoded: Decoded) -> Answer | Decoded | Paused:

@@ -73,6 +73,8 @@ class Swap(NamedTuple):
     dropped: dict[str, int]
     # A delete, or a compaction, is let through even if the space is past its quota.
     needs_room: bool
+    # Where heads are local files, it is shown the new one just before the swap, on its thread.
+    preview: Callable[[Mapped], None] | None = None
 
     @property
     def growth(self) -> int:
@@ -97,8 +99,8 @@ class Backend(abc.ABC):
 
     async def on_disk(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Run what waits for the disk, away from the event loop and the CPU's turns."""
-        guarded = disk_errors()(work)
-        return await asyncio.wrap_future(self._threads.submit(guarded, *arguments))
+        with disk_errors():
+            return await asyncio.wrap_future(self._threads.submit(work, *arguments))
 
     @contextlib.asynccontextmanager
     async def draft(self) -> AsyncIterator[Draft]:

@@ -13,6 +13,7 @@ And a writer names a part only in the epoch in which it began to write it. No cl
 """
 
 import contextlib
+import functools
 import time
 from collections.abc import AsyncIterator, Collection, Hashable, Mapping, Sequence
 from typing import Any
@@ -197,12 +198,16 @@ class Committer:
         dropped = {each: nbytes for each, nbytes in candidates.items() if each not in named}
         is_empty = manifest.version is None and not (manifest.receipts or manifest.receipt_parts)
         head = None if is_empty else new_head(manifest, tensors, download_bytes)
+        has_same_parts = not (added or dropped)
+        preview = functools.partial(self._reader.open_successor, old) if has_same_parts else None
         try:
-            return await self._swap(Swap(old.head, head, added, dropped, needs_room))
+            return await self._swap(Swap(old.head, head, added, dropped, needs_room, preview))
         except OutageError as error:
             winner = await self._winner_after(old) if error.code == "WRITE_UNCERTAIN" else None
             if winner is None:
                 raise
+        finally:
+            self._reader.settle_successor(old)
         if winner != own_mark:
             self._named -= {each.ref.id for each in added}
         return winner == own_mark

@@ -109,6 +109,7 @@ class MappedFiles:
         # Every mapping that anything still holds, and those that were stale when last looked at.
         self._held = weakref.WeakValueDictionary[Origin, Array]()
         self._stale: set[Origin] = set()
+        self._last_replaced: Array | None = None
 
     def open(self, path: str) -> Mapped | None:
         try:
@@ -125,8 +126,16 @@ class MappedFiles:
                 contents = self._held[origin] = _mapped(file)
         return Mapped(contents, origin)
 
+    def hold_a_while(self, contents: Array) -> None:
+        """Until the next call, or the next look for stale files.
+
+        Whoever lets go of a replaced file waits while it is freed, which an event loop should not.
+        """
+        self._last_replaced = contents
+
     def find_stale(self) -> set[Origin]:
         """The files that are mapped, but have been replaced or removed."""
+        self._last_replaced = None
         with self._lock:
             held = list(self._held)
         stale = {origin for origin in held if not origin.is_current()}

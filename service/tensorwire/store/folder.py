@@ -139,6 +139,10 @@ class Folder(Backend):
             return False
         with contextlib.ExitStack() as stack:
             head = stack.enter_context(self.drafts.written(swap.new, True)[0]) if swap.new else None
+            if head and swap.preview:
+                # It only spares readers some work.
+                with contextlib.suppress(OSError):
+                    swap.preview(self.files.map(head.file, self._prefix + key.path))
             is_swapped = False
             try:
                 with self._locked(key.space) as tally:
@@ -159,6 +163,8 @@ class Folder(Backend):
                     raise
                 logger.error("The store's disk failed: %s", error)
                 raise uncertain(key.name) from None
+        if swap.old.file and not swap.old.is_whole:
+            self.files.hold_a_while(swap.old.file.contents)
         if swap.old.nbytes or swap.dropped:
             self.drafts.note_removal()
         return True

@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,8 @@ from tensorwire.store.parts import Part
 _SPARE_S = 5
 # If so many of a tensor's are in use, some may be held only by a cycle that a program left.
 _SUSPECT_IMAGES = 8
+# So much is written in less time than a thread takes to wake. A head's patches come to less.
+_NEAR_BYTES = 512 << 10
 _WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 # Without this, Linux would refuse to map a table that is larger than its memory.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
@@ -75,9 +77,17 @@ class _Image:
         if self.is_written is not None:
             rows = np.union1d(rows, np.flatnonzero(self.is_written[: snapshot.length]))
             self.is_written = None
-        for run in tensor.runs_of(rows):
-            self._rows[run] = tensor.take(run)
+        top = tensor.patches[-1] if tensor.patches else None
+        if top and top.rows is not None and np.array_equal(rows, top.rows):
+            self._rows[rows] = top.values
+        else:
+            for run in tensor.runs_of(rows):
+                self._rows[run] = tensor.take(run)
         self.shows = snapshot
+
+    def can_show(self, snapshot: Snapshot) -> bool:
+        shows = self.shows
+        return bool(shows and shows.base == snapshot.base and self.most_rows >= snapshot.length)
 
     def lend(self) -> Array:
         assert self.shows
@@ -132,17 +142,29 @@ class Images:
         with self._lock:
             return self._image_of(name, tensor, layer, may_share=True).lend()
 
+    def are_near(self, tensors: Mapping[str, Layered]) -> bool:
+        """Whether `dense` would now wait for nothing, make no image, and write only a few rows."""
+        nbytes = 0
+        for name, tensor in tensors.items():
+            if not tensor.patches:
+                continue
+            snapshot = tensor.snapshot
+            images = [each for each in self._images.get(name, ()) if each.can_show(snapshot)]
+            if any(each.is_showing(snapshot) for each in images):
+                continue
+            image = next((each for each in images if each.is_idle), None)
+            if not (image and (shows := image.shows) and image.is_written is None):
+                return False
+            nbytes += tensor.row_bytes * sum(map(len, snapshot.unshared_rows(shows)))
+        return nbytes <= _NEAR_BYTES and not self._lock.locked()
+
     def scratch(self, name: str, tensor: Layered, layer: Part) -> Scratch:
         with self._lock:
             return self._image_of(name, tensor, layer, may_share=False).lend_as_scratch()
 
     def _image_of(self, name: str, tensor: Layered, layer: Part | None, may_share: bool) -> _Image:
         snapshot = tensor.snapshot
-        images = [
-            each
-            for each in self._images.get(name, ())
-            if each.shows and each.shows.base == snapshot.base and each.most_rows >= snapshot.length
-        ]
+        images = [each for each in self._images.get(name, ()) if each.can_show(snapshot)]
         image = next((each for each in images if may_share and each.is_showing(snapshot)), None)
         if image is None:
             image = self._idle_among(images) or _Image(tensor, layer)

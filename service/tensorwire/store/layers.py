@@ -41,6 +41,11 @@ class Segment:
         """What sorts its values, if they are a table's keys."""
         return np.argsort(self.values)
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether `order` is at hand."""
+        return "order" in vars(self)
+
     @functools.cached_property
     def touched_bytes(self) -> int:
         """Of a patch: about what it takes of a process's memory, which comes in whole pages."""

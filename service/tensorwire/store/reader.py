@@ -55,7 +55,31 @@ class Reader:
     def at_hand(self, key: Key) -> MappedEntry | None:
         """The current version, if that can be had with no wait."""
         version = self._versions.latest(key) if self.backend.has_local_heads else None
-        return version.mapped if version and version.is_intact() else None
+        if version and not version.is_intact():
+            version = self._versions.advance(version)
+        return version and (version.mapped or _mapped_at_once(version))
+
+    def open_successor(self, old: Version, new_head: Mapped) -> None:
+        """For a writer's thread, so that no request waits to open a version with the same parts."""
+        assert new_head.origin
+        head = self._parse_head(old.key, new_head.origin.stamp, new_head)
+        manifest, parts = head.manifest, dict(old.parts)
+        is_alike = manifest.version and manifest.lengths.keys() == old.head.manifest.lengths.keys()
+        if not (is_alike and all(ref.id in parts for ref in manifest.entry_parts)):
+            return
+        version, kept_in = Version(old.key, head, time.monotonic(), old), manifest.properties_part
+        layers = [parts[ref.id] for ref in manifest.layers]
+        version.origins |= {part.origin for part in layers}
+        properties = parts[kept_in.id].document if kept_in else manifest.properties
+        # Whoever opens it in the usual way will meet the same error, and report it.
+        with contextlib.suppress(TensorwireError):
+            version.entry = _assemble(version, layers, properties)
+            old.successor = version
+
+    def settle_successor(self, old: Version) -> None:
+        """For when the swap has ended, in whatever way."""
+        self._versions.advance(old)
+        old.successor = None
 
     async def open(self, key: Key) -> MappedEntry | None:
         if not self.backend.has_local_heads:
@@ -163,18 +187,18 @@ class Reader:
         layers = [await self.part(version, ref) for ref in refs]
         version.origins = version.origins | {part.origin for part in layers}
         arguments = version, [*under, *layers], await self.properties(version)
-        manifest = version.head.manifest
-        if len(manifest.lengths) * (1 + len(manifest.layers)) <= _FEW_SEGMENTS:
+        if _has_few_segments(version):
             return _assemble(*arguments)
         return await self.backend.on_disk(_assemble, *arguments)
 
     async def mapped(self, version: Version) -> MappedEntry | None:
-        if version.mapped is None:
-            async with self._reading.hold(version):
-                if version.mapped is None:
-                    entry = await self._from_old_layers(version) or await self.entry(version)
-                    version.mapped = await self.with_arrays(version, entry) if entry else None
-        return version.mapped
+        if mapped := version.mapped:
+            return mapped
+        async with self._reading.hold(version):
+            if (mapped := version.mapped) is None:
+                entry = await self._from_old_layers(version) or await self.entry(version)
+                version.mapped = mapped = await self.with_arrays(version, entry) if entry else None
+        return mapped
 
     async def with_arrays(self, version: Version, entry: Entry) -> MappedEntry:
         """`entry` is this version's own, or one that is to follow it."""
@@ -208,6 +232,20 @@ class Reader:
 
     def close(self) -> None:
         self._versions.clear()
+
+
+def _has_few_segments(version: Version) -> bool:
+    manifest = version.head.manifest
+    return len(manifest.lengths) * (1 + len(manifest.layers)) <= _FEW_SEGMENTS
+
+
+def _mapped_at_once(version: Version) -> MappedEntry | None:
+    """None unless that takes only the writing of a few rows."""
+    entry, images = version.entry, version.images
+    if not (entry and _has_few_segments(version) and images.are_near(entry.layered)):
+        return None
+    version.mapped = mapped = MappedEntry(entry, images, version.key)
+    return mapped
 
 
 def _assemble(version: Version, layers: list[Part], properties: Properties) -> Entry:

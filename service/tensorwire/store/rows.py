@@ -21,6 +21,9 @@ from tensorwire.store.tables import first_repeat, rows_of, shown_key
 
 # The values, a patch of them, and that patch merged with the one before it.
 _COPIES_OF_A_ROW = 4
+# In the units of `Kernel.work`, for each segment of the entry, each byte that is copied or sorted,
+# and each row that is named.
+_SEGMENT_WORK, _BYTE_WORK, _ROW_WORK = 1e5, 20, 1e5
 _NO_ROWS: Array = np.empty(0, INT64)
 
 
@@ -123,6 +126,7 @@ def _wide_enough(job: Job, column: Layered, text: Array) -> Layered:
     if (longest := int(np.strings.str_len(text).max(initial=0))) <= column.spec.dtype.itemsize:
         return column
     dtype = text_dtype(8 * math.ceil(longest / 8))
+    job.expect(_BYTE_WORK * column.spec.size * dtype.itemsize, 0)
     job.reserve(2 * (column.spec.size + text.size) * dtype.itemsize)
     return Layered.of(column.take(np.arange(column.length or 0)).astype(dtype))
 
@@ -146,10 +150,23 @@ def _changed(job: Job, column: Layered, values: Array | None, at: _Placement) ->
     )
 
 
+def _work_of(table: Entry, keys: Layered, request: RowsRequest) -> float:
+    """A row that moves may be read from the disk, and keys that are new to a process are sorted."""
+    sources = [each for each in (*request.upsert.values(), request.delete) if each]
+    rows = max(math.prod(each.shape[:1]) for each in sources) * 2
+    tensors = table.layered.values()
+    nbytes = rows * sum(each.row_bytes for each in tensors if each.length == keys.length)
+    nbytes += sum(p.values.nbytes for each in tensors for p in each.patches if not p.layer)
+    nbytes += sum(each.values.nbytes for each in keys.segments if not each.is_ordered)
+    segments = sum(len(each.segments) for each in tensors)
+    return _SEGMENT_WORK * segments + _BYTE_WORK * nbytes + _ROW_WORK * rows
+
+
 def change_rows(job: Job, table: Entry, request: RowsRequest) -> ChangedRows:
     if (key := table.key) is None or (columns := table.columns) is None:
         raise invalid_request(f"The entry {quote(table.name)} is no table; put it with a `key`.")
-    keys, values = table.layered[key], _upserted(job, table, request.upsert)
+    job.expect(_work_of(table, keys := table.layered[key], request), 0)
+    values = _upserted(job, table, request.upsert)
     no_keys = keys.take(_NO_ROWS)
     upserted = values.get(key, no_keys)
     unwanted = _values_of(job, request.delete, key, keys) if request.delete else no_keys

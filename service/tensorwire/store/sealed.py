@@ -109,6 +109,17 @@ def unknown_format(metadata: Mapping[str, str], known: Collection[str]) -> str:
     )
 
 
+def _read(contents: Array) -> tuple[dict[str, Array], dict[str, str]]:
+    """A later format may lay out its tensors in another way, and then has none here."""
+    try:
+        return safetensors.read(Job(), contents)
+    except TensorwireError:
+        metadata = safetensors.read_metadata(Job(), contents)
+        if unknown_format(metadata, (WHOLE_FORMAT, FORMAT)):
+            return {}, metadata
+        raise
+
+
 class SealedFile:
     """A file of the entry `name`. `verify` must pass before it is used."""
 
@@ -117,12 +128,10 @@ class SealedFile:
         if not safetensors.is_safetensors(contents):
             raise damaged(name, "is damaged: it is not a safetensors file")
         try:
-            self.metadata = safetensors.read_metadata(Job(), contents)
-            problem = unknown_format(self.metadata, (WHOLE_FORMAT, FORMAT))
-            self.tensors = {} if problem else safetensors.read(Job(), contents)[0]
+            self.tensors, self.metadata = _read(contents)
         except TensorwireError as error:
             raise damaged(name, f"is damaged. {error.detail.rstrip('.')}") from None
-        if problem:
+        if problem := unknown_format(self.metadata, (WHOLE_FORMAT, FORMAT)):
             detail = f"The entry {quote(name)} {problem}. Upgrade this server."
             raise TensorwireError("STORE_DAMAGED", detail, None, {"entry": name})
         if not self.metadata.keys() >= {FORMAT_KEY, "checksum"}:

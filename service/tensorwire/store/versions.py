@@ -20,11 +20,16 @@ class Version:
 
     entry: Entry | None = None
     mapped: MappedEntry | None = None
+    # While this process is swapping the head: the version that is current if that succeeds.
+    successor: "Version | None" = None
 
-    def __init__(self, key: Key, head: Head, asked_at: float, known: "KnownEntry") -> None:
+    def __init__(
+        self, key: Key, head: Head, asked_at: float, known: "KnownEntry | Version"
+    ) -> None:
         self.key, self.head, self.asked_at = key, head, asked_at
         # These two pass from version to version. The parts are by their ids.
-        self.parts, self.images = known.parts, known.images
+        self.parts: dict[str, Part] = known.parts
+        self.images: Images = known.images
         self.origins: set[Origin] = {head.origin} if head.origin else set()
 
     def is_intact(self) -> bool:
@@ -80,6 +85,16 @@ class Versions:
         for each in surplus if head.file else [key]:
             self.drop(each)
         return version, unwanted
+
+    def advance(self, old: Version) -> Version | None:
+        """Its successor, if that has become current."""
+        if not ((successor := old.successor) and successor.is_intact()):
+            return None
+        if (known := self._entries.get(old.key)) and known.version is old:
+            known.version = successor
+        # Its writer still holds it, and would keep its images from moving on.
+        old.mapped = None
+        return successor
 
     def _forget_tensors(self, key: Key, known: KnownEntry, but: Collection[str]) -> None:
         names, known.tensor_names = known.tensor_names, but

@@ -61,7 +61,8 @@ class Computation(Exchange):
             if any(phase_ms := job.phases.milliseconds()):
                 request.phase_ms = phase_ms
         if self._channel.accelerator and work.outline_key and self._runtime.ready:
-            self._app.express.open_for(request.path, work_for)
+            is_search = bool(self._stages.outline and self._stages.outline.is_brief_search)
+            self._app.express.open_for(request.path, work_for, is_search)
 
     def _seems_small(self) -> bool:
         """A small body may ask much of an entry, and would then only start twice."""

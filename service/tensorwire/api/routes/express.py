@@ -1,16 +1,17 @@
-"""Answers tiny requests of a cached outline on the event loop, in batches.
+"""Answers tiny requests and brief searches of a cached outline on the event loop, in batches.
 
 For such a request, a task, the layers of ASGI and a crossing to a thread cost twice what all the
 rest does. The lane opens for a path only after the router has served it with no middleware on the
 way. It gives nothing but answers: any other request takes the usual path, from its beginning.
 
-A batch is what one iteration of the loop has read, so nothing waits for others to arrive.
+A batch is what the loop has read, so nothing waits for others to arrive. Searches take longer than
+tiny requests, so the loop does its other work between their batches, and keys take turns.
 """
 
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from starlette.types import Scope
 
@@ -18,11 +19,15 @@ from tensorwire.api.observability.log import log_request
 from tensorwire.api.request import Headers, ServedRequest, answer_headers
 from tensorwire.api.runtime import Runtime
 from tensorwire.core.arrays import quietly
+from tensorwire.engine.convoys import ROUNDS_BETWEEN
 from tensorwire.errors import TensorwireError
 from tensorwire.serving.inline import InlineJob
+from tensorwire.serving.inline_search import InlineSearch
 from tensorwire.serving.work import Work
 
-_MOST_BODY_BYTES = 4 << 10
+_MOST_BODY_BYTES, _MOST_SEARCH_BYTES = 4 << 10, 32 << 10
+# Their bodies are outside the budget.
+_MOST_WAITING_SEARCHES = 128
 _MOST_ROUTES = 10_000
 # Longer batches gain little more, and would hold more memory outside the budget.
 _MOST_IN_BATCH = 16
@@ -31,13 +36,23 @@ _MOST_IN_BATCH = 16
 Deliver: TypeAlias = Callable[[tuple[Headers, bytes] | None], None]
 
 
+class _Route(NamedTuple):
+    work_for: Callable[[ServedRequest], Work]
+    # Whether its last request on the usual path was a brief search.
+    is_search: bool
+
+
+class _Taken(NamedTuple):
+    job: InlineJob
+    request: ServedRequest
+    deliver: Deliver
+
+
 def _reply(request: ServedRequest, job: InlineJob) -> tuple[Headers, bytes] | None:
     if (text := job.text) is None:
         return None
     request.ended = time.perf_counter()
-    decode_ms, compute_ms, encode_ms = job.stage_ms
-    # It waited for no memory and no turn.
-    request.phase_ms = 0, decode_ms, compute_ms, encode_ms
+    request.phase_ms = job.phase_ms(request.ended - request.began)
     request.op, request.status = job.stages.work.op, 200
     request.bytes_in, request.bytes_out = len(job.body), len(text)
     if job.stages.store:
@@ -49,50 +64,104 @@ def _reply(request: ServedRequest, job: InlineJob) -> tuple[Headers, bytes] | No
 class ExpressLane:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._most_body_bytes = min(_MOST_BODY_BYTES, runtime.body_limit.nbytes)
         # The paths that it is open for, as the router found them.
-        self._routes: dict[str, Callable[[ServedRequest], Work]] = {}
-        self._waiting: list[tuple[InlineJob, ServedRequest, Deliver]] = []
+        self._routes: dict[str, _Route] = {}
+        self._tiny: list[_Taken] = []
+        # By key and path, with the line that is to be served next first.
+        self._searches: dict[tuple[bytes, str], list[_Taken]] = {}
+        self._waiting_searches = 0
+        self._is_serving_searches = False
 
-    def open_for(self, path: str, work_for: Callable[[ServedRequest], Work]) -> None:
+    def open_for(
+        self, path: str, work_for: Callable[[ServedRequest], Work], is_search: bool
+    ) -> None:
         # Entries come and go, and each has paths of its own.
         if len(self._routes) >= _MOST_ROUTES:
             self._routes.clear()
-        self._routes[path] = work_for
+        self._routes[path] = _Route(work_for, is_search)
 
     def take(self, scope: Scope, body: bytes, deliver: Deliver) -> bool:
-        """Whether it joined the batch, in which case `deliver` is called at the next `flush`."""
-        work_for = self._routes.get(scope["path"])
-        if not work_for or scope["method"] != "POST" or len(body) > self._most_body_bytes:
+        """Whether it joined a batch, in which case `deliver` is called by the next `flush`."""
+        route, runtime = self._routes.get(scope["path"]), self._runtime
+        if not route or scope["method"] != "POST" or not self._has_room(route, len(body)):
             return False
-        request, runtime = ServedRequest(scope), self._runtime
-        is_plain = not request.query and b"content-encoding" not in request.headers
-        # Large jobs would take the GIL from the loop at each kernel.
-        if not is_plain or runtime.scheduler.has_large_jobs:
+        request = ServedRequest(scope)
+        if request.query or b"content-encoding" in request.headers:
             return False
         try:
             runtime.access.check(request)
-            work = work_for(request)
+            stages = runtime.stages(request, route.work_for(request))
         except TensorwireError:
             request.leave(refunded=True)
             return False
-        if not self._waiting:
-            asyncio.get_running_loop().call_soon(self.flush)
-        self._waiting.append((InlineJob(runtime.stages(request, work), body), request, deliver))
+        if route.is_search:
+            job = InlineSearch(stages, body, runtime.scheduler, request.tenant)
+            self._add_search(_Taken(job, request, deliver))
+        else:
+            if not self._tiny:
+                asyncio.get_running_loop().call_soon(self._serve_tiny)
+            self._tiny.append(_Taken(InlineJob(stages, body), request, deliver))
         return True
+
+    def _has_room(self, route: _Route, body_bytes: int) -> bool:
+        # Large jobs would take the GIL from the loop at each kernel.
+        if self._runtime.scheduler.has_large_jobs or body_bytes > self._runtime.body_limit.nbytes:
+            return False
+        if route.is_search:
+            is_full = self._waiting_searches >= _MOST_WAITING_SEARCHES
+            return body_bytes <= _MOST_SEARCH_BYTES and not is_full
+        return body_bytes <= _MOST_BODY_BYTES
 
     def flush(self) -> None:
         """Deal with every request that has been taken."""
-        while batch := self._waiting[:_MOST_IN_BATCH]:
-            del self._waiting[:_MOST_IN_BATCH]
-            quietly(InlineJob.run_batch, [job for job, _, _ in batch])
-            for job, request, deliver in batch:
-                # One that is given back is admitted again on the usual path.
-                request.leave(refunded=job.text is None)
-                deliver(_reply(request, job))
-            for job, request, _ in batch:
-                if job.text is not None:
-                    self._record(request)
+        self._serve_tiny()
+        while self._searches:
+            self._serve_next_searches()
+
+    def _serve_tiny(self) -> None:
+        while batch := self._tiny[:_MOST_IN_BATCH]:
+            del self._tiny[:_MOST_IN_BATCH]
+            quietly(InlineJob.run_batch, [each.job for each in batch])
+            self._deliver(batch)
+
+    def _add_search(self, taken: _Taken) -> None:
+        self._searches.setdefault((taken.request.tenant.key, taken.request.path), []).append(taken)
+        self._waiting_searches += 1
+        if not self._is_serving_searches:
+            self._is_serving_searches = True
+            asyncio.get_running_loop().call_soon(self._serve_searches, 0)
+
+    def _serve_searches(self, rounds_first: int) -> None:
+        loop = asyncio.get_running_loop()
+        if rounds_first:
+            loop.call_soon(self._serve_searches, rounds_first - 1)
+        elif self._waiting_searches > 1:
+            loop.call_soon(self._serve_searches, ROUNDS_BETWEEN)
+            self._serve_next_searches()
+        else:
+            self._is_serving_searches = False
+            self.flush()
+
+    def _serve_next_searches(self) -> None:
+        waiting = self._searches.pop(line := next(iter(self._searches)))
+        # Beside large jobs, all are given back, to wait for their turns.
+        is_open = not self._runtime.scheduler.has_large_jobs
+        batch = waiting[:_MOST_IN_BATCH] if is_open else waiting
+        if rest := waiting[len(batch) :]:
+            self._searches[line] = rest
+        self._waiting_searches -= len(batch)
+        if is_open:
+            quietly(InlineSearch.run_batch, [each.job for each in batch])
+        self._deliver(batch)
+
+    def _deliver(self, batch: list[_Taken]) -> None:
+        for job, request, deliver in batch:
+            # One that is given back is admitted again on the usual path.
+            request.leave(refunded=job.text is None)
+            deliver(_reply(request, job))
+        for job, request, _ in batch:
+            if job.text is not None:
+                self._record(request)
 
     def _record(self, request: ServedRequest) -> None:
         self._runtime.metrics.record(request)

@@ -39,7 +39,7 @@ _SCORED_TOGETHER = 64
 _SCORED_FIRST, _FIRST_TO_A_RESULT = 128, 3
 # For each score of a candidate: its blocks, their join, a key to sort by, and its place.
 _SCORE_BYTES = 32
-# About a millisecond. So a search never runs on the thread of small requests, which must not wait.
+# About a millisecond. So a search never runs on the thread of small requests, where none is shared.
 _FIXED_WORK = 2e7
 _SCORING_CACHE_BYTES = 4 << 20
 
@@ -102,6 +102,7 @@ class SearchRunner:
             # Only the whole scan can name the first element that overflows.
             if error.code != "NUMERIC_OVERFLOW":
                 raise
+        job.charge(self._whole.work, "A scan of the whole matrix")
         SKETCHES.searches["whole"] += 1
         given = {node.number: arrays[place] for node, place in self._places.items()}
         with _holding(job, self._whole.working_bytes):

@@ -22,7 +22,8 @@ from tensorwire.passes.search.selections import Selections
 from tensorwire.passes.search.step import Search
 from tensorwire.request.sources import Source
 from tensorwire.search.formula import COLUMN, Formula, Term
-from tensorwire.search.sketch import GROUP, MOST_WIDTH
+from tensorwire.search.rounding import GROUP
+from tensorwire.search.sketch import MOST_WIDTH
 
 # A smaller matrix is scanned whole in the time that it takes to use a sketch.
 LEAST_ELEMENTS = 1 << 21

@@ -47,6 +47,8 @@ _NOT_CACHED = (b"cache-control", b"no-store")
 # A download passes through memory in pieces of about a slab.
 _DOWNLOAD_BYTES = 3 * SLAB_BYTES
 _LEAST_PIECE_BYTES = 64 << 10
+# So much JSON is decoded in less time than the way to a thread and back takes.
+_BRIEF_BODY_BYTES = 32 << 10
 
 
 def json_answer(document: object, *headers: tuple[bytes, bytes]) -> Answer:
@@ -63,30 +65,39 @@ class EntryRequest(Exchange):
         self._unhashed = self.session.repeatable
         self.releaser = Releaser(self._runtime.scheduler, self.job, self.session)
 
-    async def on_pool(self, decode: Callable[[Array], Result]) -> Result:
+    async def on_pool(self, decode: Callable[[Array], Result], small: bool = False) -> Result:
         """`decode` is given the body, if that was read into memory."""
-        self._start_clock(small=False)
+        self._start_clock(small)
         return await self._runtime.scheduler.run(self.job, lambda: decode(self._unpacked_body()))
 
     async def compute(self, work: Callable[[], Result]) -> Result:
-        """More work on the pool, within the deadline that `on_pool` began."""
-        return await self._runtime.scheduler.run(self.job, work)
+        """Within the deadline that reading began. A small job's work must `expect` what is long."""
+        return await self._runtime.scheduler.run_here(self.job, work)
 
     async def transact(self, write: Callable[[Transaction], Awaitable[Answer]]) -> Answer:
         return await self.session.transact(self.job, self.name, write)
 
-    async def read_json(self, decode: Callable[[JsonReader, Fields], Result]) -> Result:
-        reader = JsonReader(self.job)
+    @property
+    def _has_brief_body(self) -> bool:
+        return self._coding is None and self._body.size <= _BRIEF_BODY_BYTES
+
+    async def read_json(
+        self, decode: Callable[[JsonReader, Fields], Result], may_be_small: bool = False
+    ) -> Result:
+        def read() -> Result:
+            reader = JsonReader(self.job)
+            return decode(reader, reader.recipe(reader.parse_object(self._unpacked_body())))
+
         await self._read_body()
-        return await self.on_pool(
-            lambda body: decode(reader, reader.recipe(reader.parse_object(body)))
-        )
+        self._start_clock(small=may_be_small and self._has_brief_body)
+        return await self.compute(read)
 
     async def read_file(self, decode: Callable[[BinaryReader], Result]) -> Result:
         runtime, request = self._runtime, self.request
         await self._read_body()
         return await self.on_pool(
-            lambda body: decode(binary_reader(runtime, request, self.job, body))
+            lambda body: decode(binary_reader(runtime, request, self.job, body)),
+            small=self._has_brief_body,
         )
 
     async def read_into(self, spool: Spool) -> None:

@@ -52,7 +52,7 @@ async def _change(asked: EntryRequest, request: RowsRequest) -> None:
 
 async def post_json(asked: EntryRequest) -> None:
     asked.session.key(asked.name)
-    await _change(asked, await asked.read_json(_in_json))
+    await _change(asked, await asked.read_json(_in_json, may_be_small=True))
 
 
 async def post_file(asked: EntryRequest) -> None:
