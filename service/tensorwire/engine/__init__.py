@@ -2,14 +2,15 @@
 
 import contextlib
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from tensorwire.core import machine
-from tensorwire.core.arrays import Array, quietly
+from tensorwire.core.arrays import Array, Result, quietly
 from tensorwire.core.dtypes import is_text
+from tensorwire.core.job import Job
 from tensorwire.core.text import decode_text
-from tensorwire.engine import calls
+from tensorwire.engine import calls, pinning
 from tensorwire.engine.buffers import BufferPool
 from tensorwire.engine.executor import Executor
 from tensorwire.engine.planning.limits import Limits
@@ -49,6 +50,7 @@ class Engine:
         resources.callback(self.pool.close)
         resources.callback(self.buffers.close)
         self._release = weakref.finalize(self, resources.close)
+        self._is_closed = False
 
     def run(self, op: str, /, **fields: Any) -> Any:
         """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
@@ -64,10 +66,14 @@ class Engine:
         seed: int | None = None,
     ) -> dict[str, Array]:
         """Run NumPy code; without `outputs`, its last statement decides what is returned."""
-        is_plain = outputs is None and seed is None
-        if is_plain and type(inputs) is dict and {*map(type, (program, *inputs))} == {str}:
-            recipe = calls.checked_program(program, *inputs)
-            return self._execute(Call(recipe, calls.sources_of(inputs)))
+        if outputs is None and seed is None and type(inputs) is dict and type(program) is str:
+            key = pinning.key_of(program, inputs)
+            pinned: pinning.PinnedPlan | None = self.executor.plans.get(key)
+            if pinned and (results := self._in_a_job(pinned.run, inputs)) is not None:
+                return results
+            if {str, *map(type, inputs)} == {str}:
+                recipe = calls.checked_program(program, *inputs)
+                return self._execute(Call(recipe, calls.sources_of(inputs)), key)
         fields = {"program": program, "inputs": inputs, "outputs": outputs, "seed": seed}
         return self._execute(calls.program(fields))
 
@@ -80,24 +86,35 @@ class Engine:
         """Run several ops; `outputs` defaults to the last step."""
         return self._execute(calls.pipeline({"inputs": inputs, "steps": steps, "outputs": outputs}))
 
-    def _execute(self, call: Call) -> dict[str, Array]:
-        if not self._release.alive:
-            raise RuntimeError("This engine is closed.")
+    def _execute(self, call: Call, key: Hashable = None) -> dict[str, Array]:
+        """Under `key`, its plan is pinned if it can be."""
+        return self._in_a_job(self._run_call, call, key)
+
+    def _run_call(self, job: Job, call: Call, key: Hashable) -> dict[str, Array]:
         for reference in call.recipe.references:
             detail = "`load` reads a server's store, and an Engine has none; pass it as an input."
             raise reference.origin.blame(TensorwireError("STORE_UNAVAILABLE", detail))
-        self.buffers.trim(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
-        job = PooledJob(self.pool, self.buffers)
-        heap_bytes = self.buffers.heap_bytes
+        execution = self.executor.prepare(job, call)
+        results = execution.finish()
+        if key and (plan := execution.fixed_plan):
+            pinning.pin(self.executor.plans, key, plan, call, results)
+        return {name: decode_text(x) if is_text(x.dtype) else x for name, x in results.items()}
+
+    def _in_a_job(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        if self._is_closed:
+            raise RuntimeError("This engine is closed.")
+        buffers = self.buffers
+        buffers.tidy(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
+        job, heap_bytes = PooledJob(self.pool, buffers), buffers.heap_bytes
         try:
             with job:
-                results = quietly(self.executor.run, job, call)
-            return {name: decode_text(x) if is_text(x.dtype) else x for name, x in results.items()}
+                return quietly(work, job, *arguments)
         finally:
-            if self.buffers.heap_bytes - heap_bytes > _MUCH_HEAP_BYTES:
-                self.buffers.release_heap()
+            if buffers.heap_bytes - heap_bytes > _MUCH_HEAP_BYTES:
+                buffers.release_heap()
 
     def close(self) -> None:
+        self._is_closed = True
         self._release()
 
     def __enter__(self) -> Self:

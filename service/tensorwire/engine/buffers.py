@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import UINT8, DType
+from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape
 from tensorwire.engine import heap
 
 SMALLEST_POOLED = 256 << 10
 _HUGE_PAGE = 2 << 20
+_TIDYING_S = 0.1
 
 
 def map_pages(nbytes: int) -> mmap.mmap:
@@ -28,7 +29,7 @@ def map_pages(nbytes: int) -> mmap.mmap:
 def drop_pages(part: Array) -> None:
     """Free the memory of the whole pages in a flat part of a pooled buffer. They read as zeros."""
     owner: Any = part.base
-    block, start = owner.base.obj, part.ctypes.data - owner.ctypes.data
+    block, start = owner.base, part.ctypes.data - owner.ctypes.data
     skipped = -start % mmap.PAGESIZE
     if (length := (part.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE) > 0:
         block.madvise(mmap.MADV_DONTNEED, start + skipped, length)
@@ -38,6 +39,13 @@ def _size_class(nbytes: int) -> int:
     """Sizes within a sixteenth share a class."""
     step = 1 << (nbytes.bit_length() - 5)
     return -(-nbytes // step) * step
+
+
+class _Loan(weakref.ref[Array]):
+    """Of a block, to the array that all its views refer to."""
+
+    __slots__ = ("block",)
+    block: mmap.mmap
 
 
 class BufferPool:
@@ -51,8 +59,10 @@ class BufferPool:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._lock = threading.Lock()
-        # Filled by finalizers, which may run while any lock is held and so must take none.
-        self._returned: deque[mmap.mmap] = deque()
+        # By their ids. A weak reference calls back only while it is itself referred to.
+        self._loans: dict[int, _Loan] = {}
+        # Filled by those callbacks, which may run while any lock is held and so must take none.
+        self._returned: deque[Any] = deque()
         self._idle: list[tuple[float, mmap.mmap]] = []
         self._mapped_bytes = 0
         self.idle_bytes = 0
@@ -60,6 +70,7 @@ class BufferPool:
         self.heap_bytes = 0
         self._heap_step = limit // 16
         self._next_release = self._heap_step
+        self._next_tidying = 0.0
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         nbytes = math.prod(shape) * dtype.itemsize
@@ -69,13 +80,20 @@ class BufferPool:
                 self._make_way_for_heap()
             return np.empty(shape, dtype)
         block = self._take(_size_class(nbytes))
-        owner = np.frombuffer(block, UINT8, nbytes)
-        weakref.finalize(owner, _give_back, weakref.ref(self._returned), block).atexit = False
-        return owner.view(dtype).reshape(shape)
+        array: Array = np.ndarray(shape, dtype, block)
+        loan = _Loan(array, self._returned.append)
+        loan.block, self._loans[id(loan)] = block, loan
+        return array
 
     def _take(self, size: int) -> mmap.mmap:
         with self._lock:
-            self._collect()
+            # The latest is the likeliest to be in the processor's cache.
+            if self._returned:
+                block = self._loans.pop(id(self._returned.pop())).block
+                if len(block) == size:
+                    return block
+                self._collect()
+                self._keep_idle(block)
             for position in range(len(self._idle) - 1, -1, -1):
                 if len(self._idle[position][1]) == size:
                     self.idle_bytes -= size
@@ -107,14 +125,22 @@ class BufferPool:
 
     def _collect(self) -> None:
         while self._returned:
-            block = self._returned.popleft()
-            self._idle.append((time.monotonic(), block))
-            self.idle_bytes += len(block)
+            self._keep_idle(self._loans.pop(id(self._returned.popleft())).block)
+
+    def _keep_idle(self, block: mmap.mmap) -> None:
+        self._idle.append((time.monotonic(), block))
+        self.idle_bytes += len(block)
 
     def make_way(self, room: int) -> None:
         """Keep no more idle than the `room` that requests have left in the budget."""
         if self._mapped_bytes > room:
             self.trim(room)
+
+    def tidy(self, idle_limit: int, max_age_s: float) -> None:
+        """As `trim`, for a caller that comes often. Ages are only looked at once in a while."""
+        if self._mapped_bytes > idle_limit or time.monotonic() > self._next_tidying:
+            self._next_tidying = time.monotonic() + _TIDYING_S
+            self.trim(idle_limit, max_age_s)
 
     def trim(self, idle_limit: int, max_age_s: float = math.inf) -> None:
         """Drop idle buffers beyond `idle_limit` bytes, and those unused for `max_age_s`."""
@@ -135,9 +161,6 @@ class BufferPool:
     def close(self) -> None:
         """Buffers that callers still hold are freed with their arrays."""
         self.trim(0)
-        self._returned = deque(maxlen=0)
-
-
-def _give_back(returned: "weakref.ref[deque[mmap.mmap]]", block: mmap.mmap) -> None:
-    if (queue := returned()) is not None:
-        queue.append(block)
+        with self._lock:
+            self._returned = deque(maxlen=0)
+            self._loans.clear()

@@ -30,6 +30,12 @@ PLAN_ITEM_BYTES = 4 << 10
 _MOST_CACHED_ANSWERS = 32
 
 
+def cached_bytes(call: Call, plan: Plan | None) -> int:
+    parts = len(call.inputs) + (plan.step_count if plan else 0)
+    constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
+    return PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + call.recipe.nbytes
+
+
 class _Question(NamedTuple):
     input: str
     probe: Probe
@@ -120,10 +126,7 @@ class PlannedRun:
     def _remember(self, item: Plan | Stage | _Question, plan: Plan | None) -> None:
         if self.has_too_many_answers:
             return
-        parts = len(self._call.inputs) + (plan.step_count if plan else 0)
-        constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
-        nbytes = PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + self._call.recipe.nbytes
-        self._cache.put(self.key, item, nbytes)
+        self._cache.put(self.key, item, cached_bytes(self._call, plan))
         if plan and plan.has_search:
             self._cache.put(
                 self._key_for_any_table, True, PLAN_ITEM_BYTES + self._call.recipe.nbytes

@@ -91,7 +91,7 @@ class Pool:
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
         self._team = team.new_team(threads)
         self._team_words = self._team.data
-        self._team_is_taken = False
+        self._team_is_taken = self._can_spin = False
         self._scratch = np.empty((threads - 1, team.SCRATCH_BYTES), np.uint8)
         self._workers = [
             threading.Thread(
@@ -155,14 +155,19 @@ class Pool:
         if not workers:
             return lead(NO_TEAM, 1, *arguments)
         try:
-            # A worker that loaded it would hold the compiler's lock after this call has returned.
-            _SPIN.compile()
-            for _ in range(workers - self._team_words[team.SPINNING]):
-                self._inbox.put(_Notice.JOIN_THE_TEAM)
+            if (asleep := workers - self._team_words[team.SPINNING]) > 0:
+                self._wake(asleep)
             return lead(self._team, 1 + workers, *arguments)
         finally:
             self._team_is_taken = False
             self.turns.give_back(workers)
+
+    def _wake(self, workers: int) -> None:
+        # A worker that loaded it would hold the compiler's lock after this call has returned.
+        _SPIN.compile()
+        self._can_spin = True
+        for _ in range(workers):
+            self._inbox.put(_Notice.JOIN_THE_TEAM)
 
     def _recall(self, workers: int, message: _Batch | _Notice) -> None:
         self._count_recalls(workers)
@@ -184,7 +189,8 @@ class Pool:
                 with self._lock:
                     self._idle_workers += 1
                 self.end_turn()
-            else:
+            # After a split too, since a kernel's steps follow one another closely.
+            if self._can_spin:
                 _SPIN(self._team, number, self._scratch[number - 1])
 
     def close(self) -> None:

@@ -10,5 +10,6 @@ where a tile cannot hold all the terms of a result. Each time the `runner` runs 
 3. `tiles` are sized for the lengths, and the `driver` calls the loops on each.
 
 Steps 1 and 3 are native, and read the records in `tables`. While the pattern stays the same,
-one call of `launch` does them both.
+one call of `launch` does them both. Once a chain has run a few times, one of the `replays` keeps
+all three steps for all its phases, for as long as the shapes and strides stay the same.
 """

@@ -12,6 +12,7 @@ from tensorwire.core.shapes import Shape
 from tensorwire.cpu.chains.chain import ChainInput, Check, Folded, Recorder
 from tensorwire.cpu.chains.failures import ChainStep, find_failure
 from tensorwire.cpu.chains.phases import Arrays, Phase, Write
+from tensorwire.cpu.chains.replays import Replay, record
 from tensorwire.cpu.chains.runner import Runner, runner_for
 from tensorwire.cpu.chains.tiles import SMALLEST_TASK
 from tensorwire.cpu.codegen.folding import CHUNK_TERMS
@@ -27,6 +28,8 @@ _WORK = 4
 # A bound on scratch: its tables, an element at the longest step, and the elements that pad a tile.
 _TABLE_BYTES, _ELEMENT_BYTES, _PADDING = 2048, 32, 128
 _RESULT_BYTES = 8
+# Making a replay takes as long as a few small runs, and it may not serve.
+_RUNS_BEFORE_REPLAY, _RUNS_BETWEEN_TRIES = 4, 16
 
 
 @dataclasses.dataclass(slots=True)
@@ -43,11 +46,22 @@ class Chain:
     steps: Sequence[ChainStep]
     # Inputs that follow the caller's.
     extra: Arrays = ()
+    replay: Replay | None = None
+    # Since it was made, or its replay last served.
+    runs: int = 0
 
     def __call__(self, job: Job, *arrays: Array) -> None:
         arrays += self.extra
+        if replay := self.replay:
+            if replay.run(job, arrays):
+                self.runs = 0
+                return
+            self.replay = None
         if self.runner.run(job, arrays):
             raise find_failure(job, self.runner.phase, arrays, self.checks, self.steps)
+        self.runs += 1
+        if self.runs % _RUNS_BETWEEN_TRIES == _RUNS_BEFORE_REPLAY:
+            self.replay = record(self.runner, arrays)
 
 
 class ChainBuilder:
@@ -112,7 +126,8 @@ def kernel_of(chain: Chain, shape: Shape, steps: int) -> Kernel:
     phase = chain.runner.phase
     size, terms = math.prod(shape), math.prod([shape[axis] for axis in phase.reduced or ()])
     return Kernel(
-        chain,
+        # Other shapes may share the chain, but not its replay.
+        Chain(chain.runner, chain.checks, chain.steps, chain.extra),
         scratch_bytes=carried_bytes(phase, size // terms, terms),
         task_bytes=task_bytes(phase, size),
         tasks=1 + size // SMALLEST_TASK,

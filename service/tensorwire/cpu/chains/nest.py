@@ -15,7 +15,7 @@ from tensorwire.cpu.chains.tables import (
 )
 from tensorwire.cpu.codegen.folding import CHUNK_TERMS, FOLD_LANES
 from tensorwire.cpu.codegen.loops import MOST_LANES
-from tensorwire.cpu.numba.compiler import helper
+from tensorwire.cpu.numba.compiler import helper, inlined
 from tensorwire.cpu.parallel.records import reader_of, record, words_at
 
 # In the table of maps: an axis that the phase does not run over.
@@ -35,6 +35,31 @@ _ndarray_at = reader_of(record("data padded_rank shape strides"))
 _RANK_BITS = 0xFFFFFFFF
 
 
+@inlined
+def given_at(arrays: int, number: int) -> Any:
+    """One of NumPy's arrays, from the `id` of a tuple of them."""
+    return _ndarray_at(words_at(arrays + _TUPLE_ITEMS)[number] + _HEADER_BYTES, 0)
+
+
+@helper
+def has_geometry(arrays: int, geometry: Any) -> bool:
+    """Whether the arrays have the shapes and strides of a replay's table."""
+    if words_at(arrays + _HEADER_BYTES)[0] != geometry[0]:
+        return False
+    at = 1
+    for number in range(geometry[0]):
+        given, rank = given_at(arrays, number), geometry[at]
+        if given.padded_rank & _RANK_BITS != rank:
+            return False
+        for axis in range(rank):
+            if words_at(given.shape)[axis] != geometry[at + 1 + axis]:
+                return False
+            if words_at(given.strides)[axis] != geometry[at + 1 + rank + axis]:
+                return False
+        at += 1 + 2 * rank
+    return True
+
+
 @helper
 def _read_arrays(nest: Any, arrays: int) -> bool:
     """Give the phase's axes their lengths and strides. Returns whether the arrays agree."""
@@ -44,7 +69,7 @@ def _read_arrays(nest: Any, arrays: int) -> bool:
     for lengths_are_known in range(2):
         for array in range(nest.array_count):
             entry = array_at(nest, array)
-            given = _ndarray_at(words_at(arrays + _TUPLE_ITEMS)[array] + _HEADER_BYTES, 0)
+            given = given_at(arrays, array)
             if given.padded_rank & _RANK_BITS != entry.rank:
                 return False
             entry.start = given.data

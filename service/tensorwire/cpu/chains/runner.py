@@ -3,12 +3,14 @@
 import functools
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import DType
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
+from tensorwire.core.shapes import Shape
 from tensorwire.cpu.chains import driver, launch
 from tensorwire.cpu.chains.frames import Pattern, blank_frame
 from tensorwire.cpu.chains.phases import Arrays, Phase, Split, witness_for
@@ -73,7 +75,7 @@ class Runner:
         return Split(self.phase, runner_for)
 
     @functools.cached_property
-    def _witness(self) -> tuple["Runner", bool] | None:
+    def witness(self) -> tuple["Runner", bool] | None:
         witness = witness_for(self.phase)
         return (runner_for(witness.phase), witness.proves) if witness else None
 
@@ -96,7 +98,7 @@ class Runner:
         if status not in _UNFINISHED:
             return self._conclude(job, arrays, frame, status)
         if not program or status == Status.ARRANGED or work >= work_left:
-            program = self._find_program(frame, arrays)
+            program = self.find_program(frame, arrays)
             self._last = weakref.ref(program), frame[self.blank.pattern]
             _, tasks, work, scratch_bytes = tile(frame, arrays, program)
         program.work_done += work
@@ -106,8 +108,8 @@ class Runner:
         return loop.run(job, frame, scratch_bytes)
 
     def _conclude(self, job: Job, arrays: Arrays, frame: Array, status: int) -> bool:
-        if status == Status.MUST_SPLIT and self._witness:
-            seeker, proves = self._witness
+        if status == Status.MUST_SPLIT and self.witness:
+            seeker, proves = self.witness
             arrays[self.phase.writes[0].array][...] = seeker.run(job, arrays) == proves
             return False
         if status == Status.MUST_SPLIT:
@@ -121,10 +123,25 @@ class Runner:
             raise ValueError(f"A chain with the axes {self.phase.maps} cannot run on {shapes}.")
         return status == Status.CHECK_FAILED
 
-    def _find_program(self, frame: Array, arrays: Arrays) -> Program:
+    def phases(
+        self, arrays: Arrays, empty: Callable[[Shape, DType], Array]
+    ) -> Iterator[tuple["Runner", Arrays, Array]]:
+        """Those that a run is split into, each with its arrays and its arranged frame."""
+        frame = self.blank.words.copy()
+        status = tile(frame, arrays, None).status
+        if status == Status.MUST_SPLIT:
+            for each, own in self.split.calls(arrays, frame[self.blank.lengths].tolist(), empty):
+                yield from each.phases(own, empty)
+        elif status == Status.ARRANGED:
+            yield self, arrays, frame
+
+    def may_specialize(self, frame: Array) -> bool:
+        return math.prod(frame[self.blank.lengths].tolist()) >= SMALLEST_SPECIALIZED
+
+    def find_program(self, frame: Array, arrays: Arrays) -> Program:
         words = frame[self.blank.pattern]
         key = self, words.tobytes()
-        may_specialize = math.prod(frame[self.blank.lengths].tolist()) >= SMALLEST_SPECIALIZED
+        may_specialize = self.may_specialize(frame)
         specialized: Program | None = COMPILER.get(key) if may_specialize else None
         if specialized:
             return specialized

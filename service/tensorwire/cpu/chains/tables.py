@@ -192,3 +192,41 @@ program_at = reader_of(record_of(ProgramEntry))
 operand_at = table_reader(ProgramEntry, "operands", OperandEntry)
 call_at = table_reader(ProgramEntry, "calls", CallEntry)
 slots_at = table_reader(ProgramEntry, "slots")
+
+# A replay, which has the frames of all of a chain's phases, for arrays of some shapes and strides
+
+
+class ReplayEntry(NamedTuple):
+    stage_count: int
+    # A workspace holds what phases pass on, then a copy of the replay, and then scratch.
+    carried_bytes: int
+    # Tables. `geometry` has the number of arrays, and then each one's rank, shape and strides.
+    geometry: int
+    stages: int
+    bindings: int
+
+
+class StageEntry(NamedTuple):
+    """A phase, with its tiles chosen."""
+
+    # The number of its frame's first word.
+    frame: int
+    program: int
+    tasks: int
+    # It has a binding for each of its frame's arrays.
+    first_binding: int
+
+
+class Binding(NamedTuple):
+    # Its number among the caller's arrays, or `CARRIED`.
+    array: int
+    # In the workspace, if it is carried.
+    offset: int = 0
+
+
+CARRIED = -1
+
+replay_at = reader_of(record_of(ReplayEntry))
+geometry_at = table_reader(ReplayEntry, "geometry")
+stage_at = table_reader(ReplayEntry, "stages", StageEntry)
+binding_at = table_reader(ReplayEntry, "bindings", Binding)

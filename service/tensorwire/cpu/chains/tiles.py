@@ -30,7 +30,9 @@ _SLACK = NARROW_ROWS * FOLD_LANES
 # A cheap element takes up to this many additions.
 _CHEAP_COST = 8
 # In cheap elements: a task, and the least that is worth waking another thread for.
-_TASK, _WORTH_SHARING = 1 << 16, 1 << 18
+_TASK, _WORTH_SHARING = 1 << 16, 1 << 17
+# With fewer, one thread would long be left to finish alone.
+_FEWEST_TASKS = 16
 # However costly the elements are, a task has at least this many.
 SMALLEST_TASK = 1 << 11
 
@@ -155,7 +157,8 @@ def choose_tiles(nest: Any, program: Any) -> tuple[int, int, int]:
     weight = min(max(1, work // nest.size // _CHEAP_COST), _TASK // SMALLEST_TASK)
     nest.strips_per_task = nest.strips
     if nest.size * weight >= _WORTH_SHARING:
-        nest.strips_per_task = max(1, _TASK * nest.strips // (nest.size * weight))
+        fitting = _TASK * nest.strips // (nest.size * weight)
+        nest.strips_per_task = max(1, min(fitting, nest.strips // _FEWEST_TASKS))
 
     # The driver skips up to a cache line, to align the rest.
     nbytes = CACHE_LINE + header_bytes(program)

@@ -10,10 +10,11 @@ from tensorwire.core.job import Job
 from tensorwire.cpu.parallel import team
 
 # In additions: what a thread does in one slice.
-_SLICE_WORK = 1 << 24
+SLICE_WORK = 1 << 24
 # A slice is no longer for more threads than this, since it may find none of them free.
 _MOST_SHARES = 8
 _LEAD: Any = team.lead
+_NO_SCRATCH = np.empty(0, UINT8)
 
 
 class ParallelLoop(NamedTuple):
@@ -32,11 +33,15 @@ class ParallelLoop(NamedTuple):
     def run(self, job: Job, frame: Array, scratch_bytes: int = 0) -> bool:
         """`frame` is int64. Returns whether a task ended the loop early."""
         function, argument, tasks, work = self
-        scratch = np.empty(scratch_bytes, UINT8)
+        scratch = np.empty(scratch_bytes, UINT8) if scratch_bytes else _NO_SCRATCH
         lead = _LEAD.unchecked
         most_threads = tasks if scratch_bytes <= team.SCRATCH_BYTES else 1
-        slice_work = _SLICE_WORK * min(job.threads, most_threads, _MOST_SHARES)
-        step = max(job.threads, tasks * slice_work // max(work, 1))
+        if work <= SLICE_WORK:
+            return job.parallel_for(
+                most_threads, lead, function, argument, 0, tasks, frame, scratch
+            )
+        slice_work = SLICE_WORK * min(job.threads, most_threads, _MOST_SHARES)
+        step = max(job.threads, tasks * slice_work // work)
         for first in range(0, tasks, step):
             if step < tasks:
                 job.check()

@@ -61,22 +61,18 @@ def _run_tasks(team: Pointer, own_range: int, scratch: int) -> None:
     fence(0)
 
 
-_WORD = types.int64
-
-
-@kernel((writes(_WORD), _WORD, _WORD, _WORD, _WORD, _WORD, reads(_WORD), writes(types.uint8)))
-def lead(
+@helper
+def share(
     words: Array,
     threads: int,
     function: int,
     argument: int,
     first: int,
     stop: int,
-    frame_words: Array,
-    scratch_bytes: Array,
+    frame: int,
+    scratch: int,
 ) -> bool:
     """Run the tasks from `first` to `stop`. Returns whether one ended the loop early."""
-    frame, scratch = address_of(start_of(frame_words)), address_of(start_of(scratch_bytes))
     if threads == 1:
         task, ended = first, 0
         while task < stop and not ended:
@@ -97,6 +93,25 @@ def lead(
     while load_atomically(team + _BUSY):
         give_way(0)
     return bool(team[_ENDED])
+
+
+_WORD = types.int64
+
+
+@kernel((writes(_WORD), _WORD, _WORD, _WORD, _WORD, _WORD, reads(_WORD), writes(types.uint8)))
+def lead(
+    words: Array,
+    threads: int,
+    function: int,
+    argument: int,
+    first: int,
+    stop: int,
+    frame: Array,
+    scratch: Array,
+) -> bool:
+    """`share`, for Python."""
+    addresses = address_of(start_of(frame)), address_of(start_of(scratch))
+    return share(words, threads, function, argument, first, stop, addresses[0], addresses[1])
 
 
 @inlined
