@@ -37,8 +37,11 @@ SCRATCH_BYTES = 128 << 10
 # Each of a transposed tile's rows is padded by a line, to keep them out of one cache set.
 MOST_PADDED_ROWS = 256
 _PADDED_SCRATCH_BYTES = SCRATCH_BYTES + (MOST_PADDED_ROWS + 1) * CACHE_LINE
-# In bytes: how far ahead `_unzip` prefetches, and the rows that a join takes at once.
-_AHEAD, _JOINED_BLOCK = 2048, 16 << 10
+# How many bytes ahead a source is prefetched. The processor's own prefetching leaves a quarter of
+# the memory's speed unused.
+_AHEAD = 4096
+# The bytes of the rows that a join takes at once.
+_JOINED_BLOCK = 16 << 10
 _BYTES = np.zeros(1, np.uint8)
 
 AXIS = record("length source target")
@@ -74,7 +77,7 @@ def _copy_short(target: Pointer, source: Pointer, size: int) -> None:
 
 
 @helper
-def _copy_run(target: Pointer, source: Pointer, size: int, streaming: bool) -> None:
+def _copy_run(target: Pointer, source: Pointer, size: int, streaming: bool, ahead: int) -> None:
     """Copy more than a line. Only whole lines are streamed: part of one costs more than all."""
     # Up to the target's first whole line.
     done = -address_of(target) % CACHE_LINE
@@ -88,6 +91,7 @@ def _copy_run(target: Pointer, source: Pointer, size: int, streaming: bool) -> N
         return
     _copy_short(target, source, done)
     while done + CACHE_LINE <= size:
+        prefetch(source + (done + ahead))
         for offset in range(0, CACHE_LINE, VECTOR_BYTES):
             stream(target + (done + offset), load(source + (done + offset)))
         done += CACHE_LINE
@@ -123,13 +127,15 @@ def _copy_items(
     if size == 8:
         _copy_words(target, to_step, source, step, count, 8)
         return
+    # What follows a short item in memory may never be read.
+    ahead = step * (_AHEAD // size + 1) if streams and size < 4 * _AHEAD else _AHEAD
     for _ in range(count):
         if size <= CACHE_LINE:
             _copy_short(target, source, size)
         else:
             if streams and size < to_step:
                 _prefetch_ends(target + 4 * to_step, size)
-            _copy_run(target, source, size, streams)
+            _copy_run(target, source, size, streams, ahead)
         target = target + to_step
         source = source + step
 
@@ -169,6 +175,8 @@ def _zip(
     streams = streams and address_of(target) % VECTOR_BYTES == 0
     done = 0
     while done + VECTOR_BYTES <= size:
+        for way in range(4):
+            prefetch(sources[way] + (done + _AHEAD // 2 if way < ways else done))
         zip_vectors(target + done * ways, sources, done, ways, width, streams)
         done += VECTOR_BYTES
     for way in range(ways if done < size else 0):
@@ -185,8 +193,8 @@ def _unzip(
     """Deal interleaved elements out to 2 to 4 rows of `size` bytes."""
     done = 0
     while done + VECTOR_BYTES <= size:
-        prefetch(source + (done * ways + _AHEAD))
-        prefetch(source + (done * ways + _AHEAD + CACHE_LINE))
+        for way in range(4):
+            prefetch(source + (done * ways + _AHEAD + way * VECTOR_BYTES))
         unzip_vectors(target + done, to_down, source + done * ways, ways, width)
         done += VECTOR_BYTES
     for way in range(ways if done < size else 0):

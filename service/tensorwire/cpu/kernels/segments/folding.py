@@ -127,11 +127,11 @@ def fold(job: Job, mode: int, x: Rows, ids: Ids, segments: int, terms: Terms) ->
             start = number * step
             for values, columns in tiles_of(start, start + step, share):
                 these, head = ids.values[start:], heads[number, columns]
+                changes = ids.changes[start // _IDS_IN_A_WORD :]
                 if values.shape[1] == 1:
-                    changes = ids.changes[start // _IDS_IN_A_WORD :]
                     loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
                 else:
-                    loops.fold_rows(mode, values, these, totals[:, columns], head)
+                    loops.fold_rows(mode, values, these, changes, totals[:, columns], head)
 
         job.split(blocks * len(shares), fold_block)
         loops.scatter(mode, heads, np.ascontiguousarray(ids.values[::step]), totals, 0)

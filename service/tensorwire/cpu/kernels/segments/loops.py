@@ -19,14 +19,17 @@ from tensorwire.cpu.numba.simd import (
     splat,
     start_of,
     store,
+    store_first,
     trailing_zeros,
 )
 
 SUM, MIN, MAX = range(3)
 # How far ahead the loops prefetch.
-_AHEAD_VALUES = 512
+_AHEAD_VALUES = 1024
 _AHEAD_IDS = 16
 _AHEAD_COLUMNS, _TOTALS_IN_A_LINE = 64, 8
+# Sorted rows are folded in registers, so many elements of them at a time.
+_BLOCK_VALUES = 512
 # More totals than this have mostly left the cache.
 _NEAR_TOTALS = 1 << 16
 
@@ -72,6 +75,19 @@ def _combine(mode: int, first: Vector, second: Vector) -> Vector:
     return select(wins | (second != second), second, first)
 
 
+@inlined
+def _end_of_run(
+    ids: Array, changes: Array, rows: int, word: int, pending: int
+) -> tuple[int, int, int]:
+    """`pending` has the unread bits of `changes[word]`. Returns the end, and those two anew."""
+    while not pending and (word + 1) * 64 < rows:
+        word += 1
+        pending = changes[word]
+        ahead = min(word + _AHEAD_IDS, (rows - 1) >> 6)
+        prefetch(start_of(ids) + (ahead * 64 + trailing_zeros(changes[ahead])))
+    return min(rows, word * 64 + trailing_zeros(pending)), word, pending & (pending - 1)
+
+
 _PAIRS = ((float32, float64), (float64, float64), (int64, int64))
 
 
@@ -82,21 +98,17 @@ def fold_runs(mode: int, x: Array, ids: Array, changes: Array, totals: Array, he
     lanes, target = lane_count(totals), start_of(head)
     row, word, pending = 0, 0, changes[0] & ~1
     while True:
-        while not pending and (word + 1) * 64 < x.size:
-            word += 1
-            pending = changes[word]
-            ahead = min(word + _AHEAD_IDS, (x.size - 1) >> 6)
-            prefetch(start_of(ids) + (ahead * 64 + trailing_zeros(changes[ahead])))
-        end = min(x.size, word * 64 + trailing_zeros(pending))
-        pending &= pending - 1
+        end, word, pending = _end_of_run(ids, changes, x.size, word, pending)
         source, count = start_of(x) + row, end - row
         rest = splat(0 if mode == SUM else source[0], totals)
         even, odd = load_first(target, 1, rest), rest
         while count > 2 * lanes:
             prefetch(source + _AHEAD_VALUES)
+            prefetch(source + (_AHEAD_VALUES + lanes))
             even = _combine(mode, even, load_as(source, totals))
             odd = _combine(mode, odd, load_as(source + lanes, totals))
             source, count = source + 2 * lanes, count - 2 * lanes
+        prefetch(source + _AHEAD_VALUES)
         even = _combine(mode, even, load_first(source, count, rest))
         odd = _combine(mode, odd, load_first(source + lanes, count - lanes, rest))
         even = _combine(mode, even, odd)
@@ -126,52 +138,59 @@ def _fold_row(mode: int, target: Pointer, source: Pointer, width: int) -> None:
 
 
 @inlined
-def _add_stretch(targets: Pointer, sources: Pointer, start: int, count: int) -> None:
-    for way in range(4):
-        target, source = targets[way] + start, sources[way] + start
-        prefetch(source + _AHEAD_VALUES)
-        for column in range(0, count, lane_count(target)):
-            store(target + column, load(target + column) + load_as(source + column, target))
+def _fold_block(
+    mode: int, target: Pointer, source: Pointer, rows: int, width: int, pitch: int, ahead: int
+) -> None:
+    """Rows of one segment, two vectors of columns at a time, and then the columns that are left.
+
+    What lies `ahead` is prefetched in the order of its addresses, which is much the fastest.
+    """
+    lanes, column, zero = lane_count(target), 0, splat(0, target)
+    soon = source + ahead
+    while column + 2 * lanes <= width:
+        low, high = load(target + column), load(target + (column + lanes))
+        for row in range(rows):
+            values = source + (row * pitch + column)
+            prefetch(soon)
+            prefetch(soon + lanes)
+            soon = soon + 2 * lanes
+            low = _combine(mode, low, load_as(values, target))
+            high = _combine(mode, high, load_as(values + lanes, target))
+        store(target + column, low)
+        store(target + (column + lanes), high)
+        column += 2 * lanes
+    while column < width:
+        total = load_first(target + column, width - column, zero)
+        for row in range(rows):
+            values = source + (row * pitch + column)
+            prefetch(soon)
+            soon = soon + min(lanes, width - column)
+            total = _combine(mode, total, load_first(values, width - column, zero))
+        store_first(target + column, width - column, total)
+        column += lanes
 
 
 @kernel(
     *[
-        (int64, reads(x, 2, "A"), reads(int64), writes(t, 2, "A"), writes(t, 1, "A"))
+        (int64, reads(x, 2, "A"), reads(int64), reads(int64), writes(t, 2, "A"), writes(t, 1, "A"))
         for x, t in _PAIRS
     ]
 )
-def fold_rows(mode: int, x: Array, ids: Array, totals: Array, head: Array) -> None:
-    """Fold rows with sorted ids into `totals`, but the first run into `head`.
-
-    Sums read from four places at once, which is half as fast again as reading from one.
-    """
+def fold_rows(mode: int, x: Array, ids: Array, changes: Array, totals: Array, head: Array) -> None:
+    """Fold rows with sorted ids into `totals`, but the first run into `head`."""
     rows, width = x.shape
     pitch, to_pitch = x.strides[0] // x.itemsize, totals.strides[0] // totals.itemsize
-    lanes, at, base, own = lane_count(totals), start_of(ids), start_of(totals), start_of(head)
-    gap = rows // 4 if mode == SUM else 0
-    for row in range(gap):
-        source, apart = start_of(x) + row * pitch, gap * pitch
-        sources = source, source + apart, source + 2 * apart, source + 3 * apart
-        targets = (
-            own if at[row] == at[0] else base + at[row] * to_pitch,
-            own if at[row + gap] == at[0] else base + at[row + gap] * to_pitch,
-            own if at[row + 2 * gap] == at[0] else base + at[row + 2 * gap] * to_pitch,
-            own if at[row + 3 * gap] == at[0] else base + at[row + 3 * gap] * to_pitch,
-        )
-        column = 0
-        while column + 16 <= width:
-            _add_stretch(targets, sources, column, 16)
-            column += 16
-        while column + lanes <= width:
-            _add_stretch(targets, sources, column, lanes)
-            column += lanes
-        while column < width:
-            for way in range(4):
-                targets[way][column] += sources[way][column]
-            column += 1
-    for row in range(4 * gap, rows):
-        target = own if at[row] == at[0] else base + at[row] * to_pitch
-        _fold_row(mode, target, start_of(x) + row * pitch, width)
+    step, ahead = max(1, _BLOCK_VALUES // width), (_AHEAD_VALUES // width + 1) * pitch
+    row, word, pending, target = 0, 0, changes[0] & ~1, start_of(head)
+    while True:
+        end, word, pending = _end_of_run(ids, changes, rows, word, pending)
+        while row < end:
+            source, count = start_of(x) + row * pitch, min(step, end - row)
+            _fold_block(mode, target, source, count, width, pitch, ahead)
+            row += count
+        if end == rows:
+            return
+        target = start_of(totals) + ids[end] * to_pitch
 
 
 @kernel(*[(int64, reads(x, 2, "A"), reads(int64), writes(t, 2, "A"), int64) for x, t in _PAIRS])

@@ -36,9 +36,9 @@ from tensorwire.cpu.numba.simd import (
 # The float64 lanes of a vector, and `mask_bits` of them all.
 LANES = VECTOR_BYTES // FLOAT64.itemsize
 EVERY_LANE = (1 << LANES) - 1
-_GROUPS_AHEAD = 2
-# In vectors. A larger group takes long enough to hide its loads.
-_MOST_PREFETCHED = 128
+# In vectors: how far past a group prefetching starts. A larger group takes long enough to hide its
+# loads.
+_AHEAD, _MOST_PREFETCHED = 64, 128
 
 
 def _as_float64(job: Job, stack: Array) -> Array:
@@ -73,11 +73,11 @@ def _needs_spare(remaining: int, size: int, lanes: int) -> bool:
 
 
 @inlined
-def _prefetch_ahead(matrices: Pointer, size: int) -> None:
+def prefetch_group(matrices: Pointer, size: int) -> None:
     """A later group. They are read and written in bursts, which the processor does not foresee."""
     lanes = lane_count(matrices)
     for vector in range(min(size, _MOST_PREFETCHED)):
-        prefetch(matrices + (_GROUPS_AHEAD * size + vector) * lanes)
+        prefetch(matrices + (size + _AHEAD + vector) * lanes)
 
 
 @inlined
@@ -87,7 +87,6 @@ def load_group(group: Pointer, source: Pointer, remaining: int, size: int, spare
     `group` and `spare` point at elements, with space for `size` vectors and a square of them more.
     """
     lanes = lane_count(source)
-    _prefetch_ahead(source, size)
     if _needs_spare(remaining, size, lanes):
         for lane in range(lanes):
             member = source + lane % remaining * size
@@ -104,7 +103,6 @@ def load_group(group: Pointer, source: Pointer, remaining: int, size: int, spare
 def store_group(target: Pointer, group: Pointer, remaining: int, size: int, spare: Pointer) -> None:
     """The reverse of `load_group`."""
     lanes = lane_count(target)
-    _prefetch_ahead(target, size)
     through_spare = _needs_spare(remaining, size, lanes)
     place = spare if through_spare else target
     block = 0

@@ -16,6 +16,7 @@ from tensorwire.cpu.kernels.linalg.square.lanes import (
     load_group,
     mark_lanes,
     other_lanes,
+    prefetch_group,
     store_group,
 )
 from tensorwire.cpu.kernels.linalg.square.vector_math import square_root
@@ -151,6 +152,8 @@ def cholesky_in_lanes(
     count, n, _ = matrices.shape
     for first in range(0, count, LANES):
         target, source = start_of(out) + first * n * n, start_of(matrices) + first * n * n
+        prefetch_group(source, n * n)
+        prefetch_group(target, n * n)
         lane_bits = cholesky_group(
             target, source, count - first, n, start_of(scratch), epsilon, tolerance, upper
         )

@@ -24,6 +24,7 @@ from tensorwire.cpu.kernels.linalg.square.lanes import (
     load_group,
     mark_lanes,
     other_lanes,
+    prefetch_group,
     store_group,
     swap_in_pivot,
 )
@@ -212,6 +213,7 @@ def determinants_in_lanes(out: Array, matrices: Array, rejected: Array, scratch:
     count, n, _ = matrices.shape
     for first in range(0, count, LANES):
         target, source = start_of(out) + first, start_of(matrices) + first * n * n
+        prefetch_group(source, n * n)
         lane_bits = determinant_group(target, count, source, count - first, n, start_of(scratch))
         mark_lanes(rejected, first, lane_bits)
 
@@ -311,5 +313,7 @@ def solve_in_lanes(
     for first in range(0, count, LANES):
         a, b = start_of(matrices) + first * n * n, start_of(rhs) + first * n * columns
         x = start_of(out) + first * n * columns
+        for stack, size in (a, n * n), (b, n * columns), (x, n * columns):
+            prefetch_group(stack, size)
         lane_bits = solve_group(x, a, b, count - first, n, columns, start_of(scratch), epsilon)
         mark_lanes(rejected, first, lane_bits)

@@ -33,6 +33,7 @@ from tensorwire.cpu.numba.simd import (
     move_bytes,
     multiply_add,
     on_stack,
+    prefetch,
     select,
     splat,
     start_of,
@@ -41,8 +42,12 @@ from tensorwire.cpu.numba.simd import (
     unit_scale,
 )
 
-LARGEST = 16
+LARGEST = 40
 MOST_LANES = 16
+# So many pivots are eliminated among their own columns, and then from all others in one pass.
+_DEPTH = 4
+# In vectors: how far past the next group prefetching starts.
+_AHEAD = 32
 _GROUP_LENGTH = (LARGEST * LARGEST + 1) * MOST_LANES
 _COLUMNS_LENGTH = 4 * LARGEST * MOST_LANES
 
@@ -76,23 +81,62 @@ def _scale(
 
 
 @inlined
-def _eliminate(a: Pointer, n: int, pivot_rows: Pointer) -> Vector:
+def _eliminate_with(a: Pointer, n: int, k: int, first: int, width: int, later: Pointer) -> Vector:
+    """Eliminate with pivot `k`, in `width` columns from `first` on. Returns the pivot's size.
+
+    Meanwhile it prefetches its share of a `later` group and of its inverses.
+    """
+    zero, one, pivot_row = splat(0, a[0]), splat(1, a[0]), a + k * n
+    size, reciprocal = abs(pivot_row[k]), one / pivot_row[k]
+    pivot_row[k] = one
+    for j in range(width):
+        pivot_row[first + j] = pivot_row[first + j] * reciprocal
+    for i in range(n):
+        for place in later:
+            prefetch(place + (k * n + i))
+        if i != k:
+            row = a + i * n
+            factor = zero - row[k]
+            for j in range(width):
+                row[first + j] = multiply_add(pivot_row[first + j], factor, row[first + j])
+            row[k] = multiply_add(reciprocal, factor, zero)
+    return size
+
+
+@inlined
+def _apply_panel(a: Pointer, n: int, first: int, pivots: Pointer) -> None:
+    """The `_DEPTH` columns from `first` on say what multiples of the pivot rows each row gets.
+
+    `pivots` is scratch for those rows.
+    """
+    for c in range(_DEPTH):
+        row = a + (first + c) * n
+        for other in range(n - _DEPTH):
+            j = other if other < first else other + _DEPTH
+            pivots[other * _DEPTH + c], row[j] = row[j], splat(0, a[0])
+    for i in range(n):
+        row = a + i * n
+        weights = row[first], row[first + 1], row[first + 2], row[first + 3]
+        for other in range(n - _DEPTH):
+            j = other if other < first else other + _DEPTH
+            entry = row[j]
+            for c in range(_DEPTH):
+                entry = multiply_add(pivots[other * _DEPTH + c], weights[c], entry)
+            row[j] = entry
+
+
+@inlined
+def _eliminate(a: Pointer, n: int, pivot_rows: Pointer, scratch: Pointer, later: Pointer) -> Vector:
     """Turn B into Y, with its columns still to be put in order. Returns the largest pivot."""
-    zero, one, largest_pivot = splat(0, a[0]), splat(1, a[0]), splat(USUAL_PIVOT, a[0])
-    for k in range(n):
+    largest_pivot, in_panels = splat(USUAL_PIVOT, a[0]), n - n % _DEPTH if n > _DEPTH else 0
+    for first in range(0, in_panels, _DEPTH):
+        for k in range(first, first + _DEPTH):
+            pivot_rows[k] = swap_in_pivot(a, n, k)
+            largest_pivot = larger(_eliminate_with(a, n, k, first, _DEPTH, later), largest_pivot)
+        _apply_panel(a, n, first, scratch)
+    for k in range(in_panels, n):
         pivot_rows[k] = swap_in_pivot(a, n, k)
-        pivot_row = a + k * n
-        largest_pivot, reciprocal = larger(abs(pivot_row[k]), largest_pivot), one / pivot_row[k]
-        pivot_row[k] = one
-        for j in range(n):
-            pivot_row[j] = pivot_row[j] * reciprocal
-        for i in range(n):
-            if i != k:
-                row = a + i * n
-                factor = zero - row[k]
-                row[k] = zero
-                for j in range(n):
-                    row[j] = multiply_add(pivot_row[j], factor, row[j])
+        largest_pivot = larger(_eliminate_with(a, n, k, 0, n, later), largest_pivot)
     return largest_pivot
 
 
@@ -103,8 +147,9 @@ def _order_columns(a: Pointer, n: int, pivot_rows: Pointer) -> None:
         if mask_bits(pivot_rows[k] != k):
             for j in range(k + 1, n):
                 swap = pivot_rows[k] == j
-                for i in range(n):
-                    swap_lanes(swap, a + (i * n + j), a + (i * n + k))
+                if n <= _DEPTH or mask_bits(swap):
+                    for i in range(n):
+                        swap_lanes(swap, a + (i * n + j), a + (i * n + k))
 
 
 @helper
@@ -171,7 +216,8 @@ def invert_group(
     if mask_bits(badly_scaled):
         move_bytes(scaled, a, size * VECTOR_BYTES)
 
-    largest_pivot = _eliminate(a, n, pivot_rows)
+    later = as_vectors(matrices) + (size + _AHEAD), as_vectors(out) + (size + _AHEAD)
+    largest_pivot = _eliminate(a, n, pivot_rows, as_vectors(on_stack(out, _COLUMNS_LENGTH)), later)
     _order_columns(a, n, pivot_rows)
 
     if mask_bits(badly_scaled):
