@@ -23,7 +23,7 @@ from tensorwire.frontend.python.values.text import as_text, message_of
 
 # A program's call is this many real ones, if it stands within a few blocks and expressions.
 _FRAMES_PER_CALL = 30
-_CACHE_BYTES = 32 << 20
+_NEW_BYTES, _RETURNING_BYTES, _MOST_HASHES = 2 << 20, 30 << 20, 2048
 # Of the tree and the closures, as measured on numeric code.
 _BYTES_PER_CHARACTER = 200
 _LONGEST_MESSAGE = 500
@@ -125,11 +125,16 @@ class Program:
         return self._bodies[watched]
 
 
-_PROGRAMS: LruCache[Program] = LruCache(_CACHE_BYTES)
+# A text is kept for long only if it comes back, so a stream of new ones pushes out none that do.
+_NEW: LruCache[Program] = LruCache(_NEW_BYTES)
+_RETURNING: LruCache[Program] = LruCache(_RETURNING_BYTES)
+_PARSED_HASHES: LruCache[bool] = LruCache(_MOST_HASHES)
 
 
 def parse(text: str, blame: Blame) -> Program:
-    if (program := _PROGRAMS.get(text)) is None:
-        program = Program(Source(text, blame))
-        _PROGRAMS.put(text, program, len(text) * _BYTES_PER_CHARACTER + 4096)
+    if (program := _RETURNING.get(text) or _NEW.get(text)) is None:
+        program, nbytes = Program(Source(text, blame)), len(text) * _BYTES_PER_CHARACTER + 4096
+        is_new = nbytes <= _NEW_BYTES and not _PARSED_HASHES.get(hash(text))
+        (_NEW if is_new else _RETURNING).put(text, program, nbytes)
+        _PARSED_HASHES.put(hash(text), True, 1)
     return program
