@@ -1,14 +1,21 @@
 """An engine reuses plans, and nothing else of an earlier call."""
 
 import gc
+import itertools
 import weakref
 
 import numpy as np
 import pytest
 
 from tensorwire.core.lru import LruCache
+from tensorwire.core.shapes import TensorSpec
+from tensorwire.engine import Engine
 from tensorwire.engine.calls import Pipeline
+from tensorwire.engine.planned import PlannedRun
+from tensorwire.frontend import scan
+from tensorwire.ir.graph import Origin, Step, graph_of, new_node
 from tensorwire.ops import OPS
+from tensorwire.passes import optimize
 from tests.support import assert_same_bits, example_array, refused, results_of
 
 
@@ -82,3 +89,40 @@ def test_the_cache_drops_what_was_least_recently_used():
     cache.put("d", "D", 10)
     cache.put("e", "too large", 31)
     assert ([*map(cache.get, "abcde")], cache.nbytes) == (["A", None, "C", "D", None], 30)
+
+
+def test_a_stream_of_new_texts_pushes_out_none_that_has_come_back():
+    def stream(name):
+        # Together these count for more than all the room for programs.
+        for number in range(40):
+            scan.parse(f"{name} = {number} # {'.' * 5000}")
+
+    scan.parse("returning = 1")
+    stream("first")
+    kept = scan.parse("returning = 1")
+    stream("second")
+    assert scan.parse("returning = 1") is kept
+
+
+def test_while_one_request_makes_a_plan_the_others_run_without(monkeypatch):
+    text, x, trace, meanwhile = "x * 2 + 1", np.arange(3), PlannedRun.trace, []
+
+    def trace_beside_another(planned, most_effort):
+        monkeypatch.delattr(PlannedRun, "trace")
+        meanwhile.append(engine.evaluate(text, {"x": x})["result"].tolist())
+        return trace(planned, most_effort)
+
+    monkeypatch.setattr(PlannedRun, "trace", trace_beside_another)
+    with Engine(threads=2) as engine:
+        for _ in range(4):
+            assert engine.evaluate(text, {"x": x})["result"].tolist() == [1, 3, 5]
+    assert meanwhile == [[1, 3, 5]]
+
+
+def test_each_pass_of_a_long_plan_lets_its_job_give_way():
+    x = new_node(TensorSpec(np.dtype(float), (1000, 1000)), Origin())
+    nodes = [x, *[new_node(x.spec, Origin()) for _ in range(20)]]
+    steps = [Step(OPS["matmul"](), (a, a), (b,), Origin()) for a, b in itertools.pairwise(nodes)]
+    checks = itertools.count()
+    optimize(graph_of(steps, nodes[-1:]), 1, checks.__next__)
+    assert next(checks) >= 2 * len(steps)

@@ -155,7 +155,10 @@ def test_connections_cannot_make_the_queue_grow_without_end():
         runners.close()
 
 
-def test_keys_take_turns_on_the_thread_for_small_jobs():
+@pytest.mark.parametrize("behind_slow_job", [0, 5])
+def test_keys_take_turns_on_the_thread_for_small_jobs(monkeypatch, behind_slow_job):
+    # Each job overruns its batch's time.
+    monkeypatch.setattr("tensorwire.engine.scheduler._BATCH_S", -1)
     order, began, go_on = [], threading.Event(), threading.Event()
 
     def start(tenant, work):
@@ -165,6 +168,7 @@ def test_keys_take_turns_on_the_thread_for_small_jobs():
 
     async def main():
         running = [start(HEAVY, lambda: (began.set(), go_on.wait(60)))]
+        running += [start(HEAVY, lambda: order.append(HEAVY)) for _ in range(behind_slow_job)]
         await asyncio.to_thread(began.wait, 60)
         running += [start(t, lambda t=t: order.append(t)) for t in [HEAVY] * 200 + [OTHER]]
         # The loop hands them over in its next rounds.
@@ -177,4 +181,4 @@ def test_keys_take_turns_on_the_thread_for_small_jobs():
         scheduler = Scheduler(engine, 60)
         asyncio.run(main())
         scheduler.close()
-    assert order == [OTHER] + [HEAVY] * 200
+    assert order == [OTHER] + [HEAVY] * (behind_slow_job + 200)

@@ -42,6 +42,8 @@ class Executor:
         self.limits = limits
         self.plans: LruCache[Any] = LruCache(PLAN_CACHE_BYTES)
         self.steps: LruCache[PreparedStep] = LruCache(STEP_CACHE_BYTES)
+        # Their other requests run eagerly meanwhile, or a crowd would each make the same plan.
+        self.keys_being_planned: set[Hashable] = set()
 
     def prepare(self, job: Job, call: Call) -> "Execution":
         """If the call is to have a plan: find or make it, claim its memory and load its inputs."""
@@ -79,7 +81,7 @@ class Execution:
             if isinstance(found, Plan):
                 self.plan = found
             elif not self._call.recipe.runs_eagerly or self._is_due(found or _Unplanned()):
-                self.plan = planned.trace(self._seen.most_effort)
+                self.plan = self._make_plan()
                 if planned.has_too_many_answers and self._call.recipe.runs_eagerly:
                     self._note(planned.first_key, _Unplanned(is_for_good=True))
         except NotTraceableError:
@@ -91,13 +93,23 @@ class Execution:
         if self.plan:
             planned.load(self.plan)
 
+    def _make_plan(self) -> Plan:
+        key, being_planned = self._planned.key, self._executor.keys_being_planned
+        being_planned.add(key)
+        try:
+            return self._planned.trace(self._seen.most_effort)
+        finally:
+            being_planned.discard(key)
+
     def _is_due(self, seen: _Unplanned) -> bool:
         """Whether to make a plan now. If not, the run is counted."""
         planned, self._seen = self._planned, seen
         if seen.is_for_good:
             return False
-        if seen.runs >= self._executor.limits.runs_before_plan or planned.is_known_search:
+        if planned.is_known_search:
             return True
+        if seen.runs >= self._executor.limits.runs_before_plan:
+            return planned.key not in self._executor.keys_being_planned
         if planned.stage_work > _MOST_WASTED_WORK:
             # Its lengths vary with its data.
             self._note(planned.first_key, _Unplanned(is_for_good=True))

@@ -6,7 +6,6 @@ round robin. The scheduler belongs to no event loop: a test client makes one for
 
 import asyncio
 import contextlib
-import itertools
 import math
 import queue
 import threading
@@ -30,7 +29,7 @@ from tensorwire.engine.tenants import ANYONE, Tenant
 Result = TypeVar("Result")
 
 _LEAST_RUNNERS = 16
-_BATCH_JOBS = 16
+_BATCH_JOBS, _BATCH_S = 16, 0.005
 # The heap's free memory goes back to the system once large jobs have paused for this long.
 _IDLE_HEAP_S = 2
 
@@ -39,23 +38,37 @@ def _ignore_float_warnings() -> None:
     np.seterr(all="ignore")
 
 
-def _round_robin(arrivals: queue.SimpleQueue[list[Task]]) -> Iterator[list[Task]]:
-    """Each batch is one key's. The key that was served last goes to the back. An empty one ends."""
-    lines: dict[bytes, deque[list[Task]]] = {}
-    served = b""
+def _round_robin(arrivals: queue.SimpleQueue[deque[Task]]) -> Iterator[deque[Task]]:
+    """Each batch is one key's, and comes again until it has been emptied.
+
+    The key that was served last goes to the back. A batch that arrives empty is the last.
+    """
+    lines: dict[bytes, deque[deque[Task]]] = {}
+    served, is_open = b"", True
     while True:
-        while not (lines and arrivals.empty()):
-            if not (batch := arrivals.get()):
-                yield from itertools.chain(*lines.values())
-                return
-            lines.setdefault(batch[0][0].tenant.key, deque()).append(batch)
-            del batch
+        while is_open and not (lines and arrivals.empty()):
+            if is_open := bool(batch := arrivals.get()):
+                lines.setdefault(batch[0][0].tenant.key, deque()).append(batch)
+        if not lines:
+            return
         if served in lines:
             lines[served] = lines.pop(served)
-        served = next(iter(lines))
-        yield lines[served].popleft()
-        if not lines[served]:
+        served, line = next(iter(lines.items()))
+        yield line[0]
+        if not line[0]:
+            line.popleft()
+        if not line:
             del lines[served]
+
+
+def _run_some(batch: deque[Task]) -> list[tuple[asyncio.Future[Outcome], Outcome]]:
+    """Jobs that only seemed small take long, so the rest of their batch waits for other keys."""
+    outcomes, until = [], time.monotonic() + _BATCH_S
+    while True:
+        job, work, future = batch.popleft()
+        outcomes.append((future, outcome_of(job, work)))
+        if not batch or time.monotonic() > until:
+            return outcomes
 
 
 async def _until_done(
@@ -85,7 +98,7 @@ class Scheduler:
         self._last_polled: set[ServedJob] = set()
         # Small jobs cross to their thread and back in batches: a crossing costs more than a job.
         self._gathered: dict[tuple[asyncio.AbstractEventLoop, bytes], list[Task]] = {}
-        self._batches: queue.SimpleQueue[list[Task]] = queue.SimpleQueue()
+        self._batches: queue.SimpleQueue[deque[Task]] = queue.SimpleQueue()
         threading.Thread(target=self._serve_small, name="tensorwire-small", daemon=True).start()
 
     @property
@@ -181,17 +194,17 @@ class Scheduler:
     def _send_small(self, line: tuple[asyncio.AbstractEventLoop, bytes]) -> None:
         tasks = self._gathered.pop(line)
         for start in range(0, len(tasks), _BATCH_JOBS):
-            self._batches.put(tasks[start : start + _BATCH_JOBS])
+            self._batches.put(deque(tasks[start : start + _BATCH_JOBS]))
 
     def _serve_small(self) -> None:
         _ignore_float_warnings()
         for batch in _round_robin(self._batches):
-            outcomes = [(future, outcome_of(job, work)) for job, work, future in batch]
+            outcomes = _run_some(batch)
             # The loop may have closed.
             with contextlib.suppress(RuntimeError):
                 outcomes[0][0].get_loop().call_soon_threadsafe(settle, outcomes)
-            del batch, outcomes
+            del outcomes
 
     def close(self) -> None:
-        self._batches.put([])
+        self._batches.put(deque())
         self._runners.close()

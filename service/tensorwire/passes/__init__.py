@@ -1,10 +1,12 @@
 """Each pass takes a graph, and gives one with the same results and the same first error."""
 
+from collections.abc import Callable
+
 from tensorwire.ir.graph import Graph
 from tensorwire.passes.blocks import cut_into_blocks
 from tensorwire.passes.fusion import fuse
 
 
-def optimize(graph: Graph, threads: int) -> Graph:
+def optimize(graph: Graph, threads: int, check_job: Callable[[], None]) -> Graph:
     """The passes that save memory and time. `layout` follows them, whether or not they ran."""
-    return fuse(cut_into_blocks(graph, threads))
+    return fuse(cut_into_blocks(graph, threads, check_job), check_job)

@@ -23,7 +23,9 @@ class Stage(NamedTuple):
 
 def optimized(graph: Graph, limits: Limits) -> Graph:
     limits.check_job()
-    return optimize(find_searches(graph), limits.threads) if limits.fuses else graph
+    if not limits.fuses:
+        return graph
+    return optimize(find_searches(graph), limits.threads, limits.check_job)
 
 
 def after_passes(graph: Graph, limits: Limits, returns: bool) -> Graph:

@@ -66,7 +66,8 @@ def _plan_block(limits: Limits, graph: Graph) -> Plan:
 
 
 def _plan_whole_scan(limits: Limits, graph: Graph) -> Plan:
-    return schedule(lay_out(optimize(graph, limits.threads), returns=True), limits)
+    graph = optimize(graph, limits.threads, limits.check_job)
+    return schedule(lay_out(graph, returns=True), limits)
 
 
 class _Lifetimes:

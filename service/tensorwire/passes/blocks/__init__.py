@@ -4,7 +4,7 @@ A group of such steps becomes one `InBlocks` step, in the place of its last. Err
 as they would step by step, so each member that may fail leaves a `Checkpoint` in its own place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import BOOL
 from tensorwire.core.shapes import TensorSpec
@@ -19,9 +19,9 @@ from tensorwire.passes.fusion import fuse
 _TOKEN = TensorSpec(BOOL, (0,))
 
 
-def cut_into_blocks(graph: Graph, threads: int) -> Graph:
+def cut_into_blocks(graph: Graph, threads: int, check_job: Callable[[], None]) -> Graph:
     replaced: dict[Step, list[Step]] = {}
-    for group in find_groups(graph, threads):
+    for group in find_groups(graph, threads, check_job):
         replaced |= _replacements(group)
     return graph.with_steps(new for step in graph.steps for new in replaced.get(step, [step]))
 

@@ -11,7 +11,7 @@ candidate:
 The candidate that saves the most memory wins, and no step is in two groups.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tensorwire.ir.graph import Graph, Node, Step
@@ -41,11 +41,16 @@ class Group(NamedTuple):
     saved_bytes: float
 
 
-def find_groups(graph: Graph, threads: int) -> Iterator[Group]:
+def find_groups(graph: Graph, threads: int, check_job: Callable[[], None]) -> Iterator[Group]:
     factors = set(_computed_factors(graph))
     seeds = [at for at, step in enumerate(graph.steps) if _is_seed(step) or step in factors]
-    if seeds:
-        yield from filter(None, map(_Finder(graph, threads).claim_from, seeds))
+    if not seeds:
+        return
+    finder = _Finder(graph, threads)
+    for position in seeds:
+        check_job()
+        if group := finder.claim_from(position):
+            yield group
 
 
 def _is_large(step: Step) -> bool:

@@ -6,7 +6,7 @@ one that reads the same tensor as it does, or else starts a region. No step is c
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tensorwire.core.axes import AxisMap, own_axes, result_axes
 from tensorwire.cpu.lowering import may_refuse
@@ -17,11 +17,11 @@ from tensorwire.passes.fusion.regions import Region, source_axes
 from tensorwire.passes.fusion.slices import slice_first
 
 
-def fuse(graph: Graph) -> Graph:
+def fuse(graph: Graph, check_job: Callable[[], None] = lambda: None) -> Graph:
     if len(graph.steps) < 2:
         return graph
     graph = slice_first(graph)
-    return fuse_assignments(graph.with_steps(_Fuser(graph).fused_steps()))
+    return fuse_assignments(graph.with_steps(_Fuser(graph, check_job).fused_steps()))
 
 
 def _reduced_axes(step: Step) -> tuple[int, ...] | None:
@@ -30,7 +30,7 @@ def _reduced_axes(step: Step) -> tuple[int, ...] | None:
 
 
 class _Fuser:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, check_job: Callable[[], None]) -> None:
         self._steps = steps = graph.steps
         self._wanted = set(graph.outputs)
         self._readers = graph.readers()
@@ -48,6 +48,7 @@ class _Fuser:
         # The steps visited so far that may fail, with their positions.
         self._fallible: list[tuple[int, Step]] = []
         for position, step in reversed(list(enumerate(steps))):
+            check_job()
             self._place(position, step)
 
     def _survey(self, step: Step) -> None:
