@@ -74,3 +74,25 @@ def test_only_the_result_must_fit(engine):
 def test_small_deviations_count_beside_a_vast_variable(engine):
     x = np.array([[1, -1, 1e-300, -1e-300, 0, 0], [0, 0, 1e-5, -1e-5, 1e150, -1e150]])
     assert engine.run("cov", x=x)[0, 1] == pytest.approx(4e-306, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_small_deviations_of_two_vast_variables_count(engine, unit):
+    vast, small = 1e153, 1e-150
+    x = unit * np.array([[vast, -vast, 0, 0, small, -small], [0, 0, vast, -vast, small, -small]])
+    expected = np.array([[4e305, 4e-301], [4e-301, 4e305]])
+    np.testing.assert_allclose(engine.run("cov", x=x), expected, 1e-12)
+
+
+@pytest.mark.parametrize("unit", [1, 1 + 1j])
+@pytest.mark.parametrize("powers", [(-1070, 500), (-600, -300), (-45, 0), (505, 506), (0, 506)])
+def test_scaling_by_powers_of_two_changes_no_digit(engine, unit, powers):
+    x = np.random.default_rng(5).integers(-9, 9, (2, 300)) * (1.0 * unit)
+    factors = np.ldexp(1.0, powers)[:, None]
+    expected = np.cov(x) * (factors * factors.T)
+    np.testing.assert_allclose(engine.run("cov", x=x * factors), expected, 1e-12)
+    np.testing.assert_allclose(engine.run("corrcoef", x=x * factors), np.corrcoef(x), 1e-12)
+
+
+def test_a_vast_constant_part_leaves_the_other_its_variance(engine):
+    assert engine.run("cov", x=2.0**1000 + np.array([1e-100j, -1e-100j])) == 2 * 1e-100**2

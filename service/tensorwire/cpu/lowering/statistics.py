@@ -18,7 +18,7 @@ from tensorwire.cpu.kernels.statistics.differences import (
     tile_shape,
 )
 from tensorwire.cpu.lowering.table import lowers
-from tensorwire.ops.statistics.covariance import Correlations, Covariances, Deviations
+from tensorwire.ops.statistics.covariance import Correlations, Covariances, Offsets, Scales
 from tensorwire.ops.statistics.differences import Differences
 from tensorwire.ops.statistics.histograms import (
     BinCounts,
@@ -43,13 +43,18 @@ _DENSITY_BIN_BYTES = 4 * FLOAT64.itemsize
 _POINT_BYTES = 7 * FLOAT64.itemsize
 
 
-@lowers(Deviations)
-def _deviations(op: Deviations, x: TensorSpec) -> Kernel:
-    return tiled_kernel(functools.partial(covariance.fill_deviations, op.axis), x.size)
+@lowers(Offsets)
+def _offsets(op: Offsets, x: TensorSpec) -> Kernel:
+    return tiled_kernel(functools.partial(covariance.fill_offsets, op.axis), x.size)
+
+
+@lowers(Scales)
+def _scales(op: Scales, ends: TensorSpec) -> Kernel:
+    return tiled_kernel(functools.partial(covariance.fill_scales, op.axis, op.count), ends.size)
 
 
 @lowers(Covariances)
-def _covariances(op: Covariances, products: TensorSpec, exponents: TensorSpec) -> Kernel:
+def _covariances(op: Covariances, products: TensorSpec, scales: TensorSpec) -> Kernel:
     fill = functools.partial(covariance.fill_covariances, op.freedom)
     return tiled_kernel(fill, products.size)
 

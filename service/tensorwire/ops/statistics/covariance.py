@@ -3,16 +3,18 @@
 import math
 from typing import ClassVar
 
-from tensorwire.core.dtypes import INT64, wide_dtype
+from tensorwire.core.dtypes import FLOAT64, INT64, UINT64, is_complex, real_dtype, wide_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
-from tensorwire.ops.composing import conjugate, reshaped
+from tensorwire.ops.composing import apply_named, conjugate, reshaped
+from tensorwire.ops.creation.constants import Full
 from tensorwire.ops.products.matmul import Matmul
 from tensorwire.ops.scalars import as_float
 from tensorwire.ops.shape_rules import shape_mismatch
+from tensorwire.ops.shapes.joining import Concat
 from tensorwire.ops.shapes.views import Transpose
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Number
@@ -21,16 +23,58 @@ _OBSERVATIONS = (Input("x", "A matrix of variables and observations, or one vari
 _PRODUCTS = Input("products", "The sums of the products of the deviations.")
 
 
-class Deviations(Primitive):
+class Offsets(Primitive):
+    """Each variable of 64-bit integers, less a whole number near its mean."""
+
     inputs = _OBSERVATIONS
-    outputs = ("deviations", "exponents")
 
     # The axis that counts the observations.
     axis: int
 
-    def infer(self, x: TensorSpec) -> tuple[TensorSpec, ...]:
-        wide = wide_dtype(x.dtype)
-        return TensorSpec(wide, x.shape), TensorSpec(INT64, (x.shape[1 - self.axis],))
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return x._replace(dtype=FLOAT64)
+
+
+class Scales(Primitive):
+    """For each variable, a power of two that keeps its squared deviations in range."""
+
+    inputs = (Input("ends", "For each part of each variable, its greatest and its least value."),)
+
+    axis: int
+    # Of the observations.
+    count: int
+
+    def infer(self, ends: TensorSpec) -> TensorSpec:
+        return ends._replace(shape=(1, ends.shape[1]) if self.axis == 0 else (ends.shape[0], 1))
+
+
+def _ends(tracer: Tracer, x: Value, axis: int) -> Value:
+    parts = (
+        [apply_named(tracer, name, x) for name in ("real", "imag")] if is_complex(x.dtype) else [x]
+    )
+    ends = [
+        apply_named(tracer, end, part, axes=[axis], keepdims=True)
+        for part in parts
+        for end in ("max", "min")
+    ]
+    return tracer.apply(Concat(axis=axis), *ends)
+
+
+def _deviations(tracer: Tracer, x: Value, axis: int) -> tuple[Value, Value]:
+    """Each variable less its mean, in 64 bits, and what it has been scaled by."""
+    wide = wide_dtype(x.dtype).name
+    if real_dtype(x.dtype) == FLOAT64 and x.spec.size:
+        scales = tracer.apply(Scales(axis=axis, count=x.shape[axis]), _ends(tracer, x, axis))
+        x = apply_named(tracer, "multiply", x, apply_named(tracer, "cast", scales, dtype=wide))
+    else:
+        scales = tracer.apply(Full(shape=[x.shape[1 - axis]], fill_value=1.0))
+        x = tracer.apply(Offsets(axis=axis), x) if x.dtype in (INT64, UINT64) else x
+        x = apply_named(tracer, "cast", x, dtype=wide)
+    # The second time takes away what the rounding of the first mean left.
+    for _ in range(2):
+        means = apply_named(tracer, "mean", x, axes=[axis], keepdims=True)
+        x = apply_named(tracer, "subtract", x, means)
+    return x, scales
 
 
 def _squeezed(products: TensorSpec) -> TensorSpec:
@@ -38,11 +82,11 @@ def _squeezed(products: TensorSpec) -> TensorSpec:
 
 
 class Covariances(Primitive):
-    inputs = (_PRODUCTS, Input("exponents", "Of the deviations' units.", own_dtype=True))
+    inputs = (_PRODUCTS, Input("scales", "Of the variables.", own_dtype=True))
 
     freedom: float
 
-    def infer(self, products: TensorSpec, exponents: TensorSpec) -> TensorSpec:
+    def infer(self, products: TensorSpec, scales: TensorSpec) -> TensorSpec:
         return _squeezed(products)
 
 
@@ -61,7 +105,7 @@ class _OfVariables(Composite):
     rowvar: bool = parameter("Each row is a variable. If false, each column is.", default=True)
 
     def _products(self, tracer: Tracer, x: Value) -> tuple[Value, Value, int]:
-        """The sums of the deviations' products, their units' exponents, and the count of terms."""
+        """The sums of the deviations' products, the variables' scales, and the count of terms."""
         if len(x.shape) > 2:
             detail = (
                 f"{self.name} needs a matrix or a vector, but {operand('x')} has shape "
@@ -70,13 +114,13 @@ class _OfVariables(Composite):
             raise shape_mismatch(detail, "/x", got=list(x.shape))
         axis = 1 if self.rowvar or len(x.shape) < 2 else 0
         matrix = x if len(x.shape) == 2 else reshaped(tracer, x, 1, x.spec.size)
-        deviations, exponents = tracer.apply_all(Deviations(axis=axis), matrix)
+        deviations, scales = _deviations(tracer, matrix, axis)
         left, right = deviations, conjugate(tracer, deviations)
         if axis:
             right = tracer.apply(Transpose(perm=None), right)
         else:
             left = tracer.apply(Transpose(perm=None), left)
-        return tracer.apply(Matmul(), left, right), exponents, matrix.shape[axis]
+        return tracer.apply(Matmul(), left, right), scales, matrix.shape[axis]
 
 
 class Cov(_OfVariables):
@@ -96,8 +140,8 @@ class Cov(_OfVariables):
     def trace(self, tracer: Tracer, x: Value) -> Value:
         if not math.isfinite(correction := as_float(self.correction)):
             raise invalid_request("correction must be a finite number.", "/correction")
-        products, exponents, count = self._products(tracer, x)
-        return tracer.apply(Covariances(freedom=max(count - correction, 0.0)), products, exponents)
+        products, scales, count = self._products(tracer, x)
+        return tracer.apply(Covariances(freedom=max(count - correction, 0.0)), products, scales)
 
 
 class Corrcoef(_OfVariables):

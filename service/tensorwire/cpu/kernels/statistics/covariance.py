@@ -1,65 +1,54 @@
 """What comes before and after the matrix product in a covariance."""
 
-import functools
-
 import numpy as np
 
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import FLOAT64, INT64, UINT64, is_complex, real_dtype
+from tensorwire.core.dtypes import FLOAT64, is_complex
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
-from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
+from tensorwire.cpu.kernels.exponents import times_power_of_two
 from tensorwire.cpu.kernels.reduce import limbs
 from tensorwire.cpu.kernels.reduce.groups import TileGroup, each_group
 
-# Of each variable's largest value: as high as it can be with no sum of squares overflowing.
-_SCALED_EXPONENT = 450
-# A variable of about this size or nearer to 1 needs no scaling.
-_ORDINARY_EXPONENT = 40
+# Exponents of two. A variable whose values lie closer together than the first is scaled up. A sum
+# of squares is kept under the square of the second.
+_LEAST_SPREAD, _LONGEST_DEVIATIONS = -40, 511
+# Of a scale, and of what is scaled up: a complex variable's constant part may dwarf its spread.
+_LARGEST_SCALED = 1000
 
 
-def _subtract_mean(group: TileGroup, count: int) -> None:
-    means = group.fold(np.add, np.asarray)
-    as_pairs(means)[...] /= count
-    for tile in group.tiles:
-        group.job.check()
-        group.x[tile] -= means
+def fill_offsets(axis: int, job: Job, out: Array, x: Array) -> None:
+    """float64 would round 64-bit integers, but not their halves, nor distances that are small."""
 
-
-def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array) -> None:
-    """Each variable less its mean, in units of 2 to the power of its exponent."""
-    count = x.shape[axis]
-    exponents[...] = 0
-
-    def task(scales_all: bool, group: TileGroup) -> None:
-        if x.dtype in (INT64, UINT64):
-            # float64 would round these, but not their halves, nor distances that are small.
-            pivots = np.rint(group.fold(np.add, np.asarray, FLOAT64) / count)
-        elif real_dtype(x.dtype) == FLOAT64:
-            largest = np.frexp(group.fold(np.maximum, largest_parts))[1]
-            is_scaled = scales_all | (abs(largest) > _ORDINARY_EXPONENT)
-            shifts = np.where(is_scaled, _SCALED_EXPONENT - largest, 0)
-            np.expand_dims(exponents, axis)[group.box] = -shifts
+    def task(group: TileGroup) -> None:
+        pivots = np.rint(group.fold(np.add, np.asarray, FLOAT64) / x.shape[axis])
         for tile in group.tiles:
             job.check()
-            if x.dtype in (INT64, UINT64):
-                high, low = limbs.split(x[tile])
-                out[tile] = (high * 2.0**32 - pivots) + low
-            elif real_dtype(x.dtype) == FLOAT64 and shifts.any():
-                out[tile] = times_power_of_two(x[tile], shifts)
-            else:
-                out[tile] = x[tile]
-        # The second time takes away what the rounding of the first mean left.
-        for _ in range(2):
-            _subtract_mean(group._replace(x=out), count)
+            high, low = limbs.split(x[tile])
+            out[tile] = (high * 2.0**32 - pivots) + low
 
-    if x.size:
-        each_group(job, x, (axis,), functools.partial(task, False))
-    # Products with a variable that was scaled down could underflow, unless the others go up.
-    if (exponents > 0).any():
-        each_group(job, x, (axis,), functools.partial(task, True))
+    each_group(job, x, (axis,), task)
+
+
+def fill_scales(axis: int, count: int, job: Job, out: Array, ends: Array) -> None:
+    """A variable is scaled down no further than its `count` squares need.
+
+    Any more, and products of its small deviations would underflow where they need not.
+    """
+    widest = _LONGEST_DEVIATIONS - (count.bit_length() + 1) // 2
+
+    def task(box: Box) -> None:
+        own = (ends if axis else ends.T)[box]
+        spreads = (own[:, ::2] - own[:, 1::2]).max(axis=1)
+        # A spread that overflowed is under twice the largest float.
+        exponents = np.where(np.isinf(spreads), 1025, np.frexp(spreads)[1])
+        room = (_LARGEST_SCALED - np.frexp(abs(own).max(axis=1))[1]).clip(0, _LARGEST_SCALED)
+        up, down = np.minimum(-exponents, room), np.minimum(widest - exponents, 0)
+        out.reshape(-1)[box] = np.ldexp(1.0, np.where(exponents < _LEAST_SPREAD, up, down))
+
+    job.split_tiles((out.size,), task)
 
 
 def _mirrored(products: Array, box: Box) -> Array:
@@ -69,10 +58,8 @@ def _mirrored(products: Array, box: Box) -> Array:
     return np.asarray((products[box] + products.T[box].conj()) * 0.5)
 
 
-def fill_covariances(
-    freedom: float, job: Job, out: Array, products: Array, exponents: Array
-) -> None:
-    matrix = out.reshape(products.shape)
+def fill_covariances(freedom: float, job: Job, out: Array, products: Array, scales: Array) -> None:
+    matrix, exponents = out.reshape(products.shape), 1 - np.frexp(scales.reshape(-1))[1]
     fraction, exponent = np.frexp(freedom)
     # Then nothing can overflow.
     is_ordinary = freedom >= 1 and not exponents.any()
