@@ -31,6 +31,10 @@ SIZES = [
     Sizes(2, 1, 4500, 701),
     Sizes(5, 3, 37, 1),
     Sizes(1, 530, 1100, 600),
+    # Threads share the runs of these.
+    Sizes(1, 1, 1_100_003, 1),
+    Sizes(1, 1, 20_011, 7),
+    Sizes(1, 130, 9001, 1),
     # The last strip of columns starts a panel, and reaches back into the one before.
     Sizes(1, 7, 600, 131),
 ]
@@ -72,6 +76,7 @@ def factors(sizes, dtype):
         Sizes(2, 3, 600, 37),
         Sizes(2, 21, 300, 7),
         Sizes(9, 3, 17, 3),
+        Sizes(2, 75, 7, 1),
         Sizes(1, 50, 300, 125),
     ],
     ids=str,

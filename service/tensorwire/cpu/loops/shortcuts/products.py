@@ -10,6 +10,7 @@ from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements, is_finite, where
 from tensorwire.cpu.codegen.vectors import (
     any_lane,
+    first_lanes,
     fold_lanes,
     larger,
     multiply_add,
@@ -62,10 +63,11 @@ def _long_dot(code: Shortcut, a: Strided, b: Strided) -> Elements:
                     partial.value = multiply_add(x, y, partial.value)
                     for each in (a, b) if dense else ():
                         code.prefetch(each.at(k).start, ahead=_PREFETCH_BYTES)
-        run = Variable(fold_lanes(partial.value, operator.add))
         for k in code.range(whole, stop):
-            run.value = multiply_add(a.load(k), b.load(k), run.value)
-        total.value += run.value
+            x, y = (splat(each.load(k), lanes) for each in (a, b))
+            is_its_lane = first_lanes(k + 1 - whole, lanes) & ~first_lanes(k - whole, lanes)
+            partial.value = where(is_its_lane, multiply_add(x, y, partial.value), partial.value)
+        total.value += fold_lanes(partial.value, operator.add)
     return total.value
 
 

@@ -86,8 +86,8 @@ class FloatProduct:
             self.method, self.block = Method.TILES, tile_block(whole)
             if part:
                 self.block = tile_block(part)._replace(depth=self.block.depth)
-        is_shared = self.method is Method.TILES or (whole.members == 1 and not part)
-        self._needs_no_blocks = is_shared and whole.depth <= self.block.depth and dtype.kind == "f"
+        is_shared = whole.depth <= self.block.depth if self.method is Method.TILES else not part
+        self._needs_no_blocks = is_shared and dtype.kind == "f"
 
     @property
     def task_bytes(self) -> int:
@@ -100,14 +100,16 @@ class FloatProduct:
         """Whether it could do without blocks, and every result is finite."""
         if not (self._needs_no_blocks and out.dtype == left.dtype == right.dtype == self.dtype):
             return False
-        if self.method is Method.TILES:
-            stacks = as_stacks(out, left, right)
-            return stacks is not None and tiles.multiply_shared(job, *stacks)
-        if out.ndim != 2 or out.size < vectors.FEWEST_SHARED_ROWS:
+        if not (stacks := as_stacks(out, left, right)):
             return False
+        if self.method is Method.TILES:
+            return tiles.multiply_shared(job, *stacks)
+        return vectors.multiply_shared(job, self.block.depth, *self._as_matrix_and_vector(*stacks))
+
+    def _as_matrix_and_vector(self, out: Array, left: Array, right: Array) -> list[Array]:
         if self._whole.columns > 1:
-            return vectors.multiply_shared(job, out, right.T[None], left)
-        return vectors.multiply_shared(job, out.T, left[None], right.T)
+            return [out[:, 0], right.mT, left[:, 0]]
+        return [out[..., 0], left, right[..., 0]]
 
     def fill_block(self, job: Job, out: Array, left: Array, right: Array) -> bool:
         """False means that every result is finite."""
@@ -115,10 +117,9 @@ class FloatProduct:
 
     def _fill_span(self, out: Array, left: Array, right: Array) -> bool:
         if self.method is Method.VECTORS:
-            if self._whole.columns > 1:
-                out, left, right = out.mT, right.mT, left.mT
+            out, left, right = self._as_matrix_and_vector(out, left, right)
             matrices = left if is_read_as(left.dtype, self.dtype) else converted(left, self.dtype)
-            return vectors.multiply(out[..., 0], matrices, converted(right.mT, self.dtype)[:, 0])
+            return vectors.multiply(out, matrices, converted(right[:, None], self.dtype)[:, 0])
         return tiles.multiply(out, converted(left, self.dtype), converted(right, self.dtype))
 
 

@@ -23,7 +23,7 @@ MEMBER_WORK = 512
 _RESULT_WORK = 8
 # In float32 multiply-adds. A piece takes from some microseconds to about a millisecond.
 _LEAST_WORK, _MOST_WORK = 1 << 20, 1 << 26
-_PIECES_TO_A_THREAD = 2
+_PIECES_TO_A_THREAD = 4
 # Each piece packs its part of the right factor, which fewer rows than this would not repay.
 _LEAST_ROWS = 48
 # A symmetric product has at least so many pieces across, since half of each diagonal one is waste.

@@ -36,6 +36,9 @@ TILE_BYTES = 2 * VECTOR_BYTES
 PACKED_ELEMENTS = 2**15
 # How many rows of `right` ahead packing prefetches, since the processor sees no stream in them.
 _ROWS_AHEAD = 8
+_BYTES_AHEAD = 4096
+# Terms that lie further apart than this are packed even for one strip.
+_FAR_BYTES = 256
 
 
 def padded(width: int) -> int:
@@ -60,17 +63,15 @@ def _has_gaps(x: Buffer, axis: int) -> Elements:
 
 
 def spread_rows(
-    code: Assembler, rows: Elements, height: int, apart: Elements | None = None
+    code: Assembler, rows: Elements, height: int, apart: Elements
 ) -> Iterator[list[Elements]]:
     """A loop over the rows, `height` at a time. Past the end, a group repeats its first.
 
     A group's rows lie far apart, unless `apart` is false. The processor then fetches ahead on each
-    as a stream of its own, which doubles the rate at which one core reads memory.
+    as a stream of its own.
     """
     groups = ceil_divide(rows, height)
-    gap, step = groups, code.integer(1)
-    if apart is not None:
-        gap, step = where(apart, gap, 1), where(apart, step, height)
+    gap, step = where(apart, groups, 1), where(apart, code.integer(1), height)
     for first in code.range(0, groups * step, step):
         numbers = [first + gap * i for i in range(height)]
         yield [where(number < rows, number, first) for number in numbers]
@@ -110,6 +111,30 @@ def multiply_tiny(
         for row, total in enumerate(sums):
             out.store(shuffle(total.value, range(width)), member, row, 0)
         poison_with(poison, [total.value for total in sums])
+    return is_poisoned(poison)
+
+
+def multiply_narrow(
+    code: Assembler, out: Buffer, left: Buffer, right: Buffer, cuts: Buffer, depth: int
+) -> Elements:
+    """Short rows with no gaps between them, times one column. Each lane has a row.
+
+    The rows fill a vector. The last vector of them may overlap the one before.
+    """
+    lanes = VECTOR_BYTES // out.dtype.itemsize
+    out, left, right = own_piece(code, Piece(out, left, right), cuts, (lanes, 1))
+    (count, rows, _), zero = out.shape, code.literal(0, out.dtype, lanes)
+    poison = Variable(zero)
+    for member in code.range(0, count):
+        factors = [splat(right.load(member, k), lanes) for k in range(depth)]
+        for nominal in code.range(0, rows, lanes):
+            row, total = smaller(nominal, rows - lanes), zero
+            code.prefetch(left.at(member, row).start, depth * VECTOR_BYTES, _BYTES_AHEAD)
+            block = left.load(member, row, lanes=lanes * depth)
+            for k, factor in enumerate(factors):
+                total = multiply_add(shuffle(block, range(k, lanes * depth, depth)), factor, total)
+            out.store(total, member, row)
+            poison_with(poison, [total])
     return is_poisoned(poison)
 
 
@@ -196,7 +221,7 @@ class _Tiles:
         return done
 
     def _lines_of(self, a: Buffer, numbers: list[Elements], panel: _Panel) -> list[Buffer]:
-        """Rows of `a`. Those of a column-major one are packed, if they meet several strips.
+        """Rows of `a`. Those of a column-major one are mostly packed.
 
         Their terms lie far apart, and would push one another out of the cache for each strip.
         """
@@ -204,7 +229,8 @@ class _Tiles:
         # A masked load needs a vector, which one row would not make.
         if self.height == 1 or self.width * a.dtype.itemsize < TILE_BYTES:
             return lines
-        packs = ~_has_gaps(a, 0) & (a.strides[1] > VECTOR_BYTES) & (panel.strips > 1)
+        is_reread = (panel.strips > 1) & (a.strides[1] > VECTOR_BYTES)
+        packs = ~_has_gaps(a, 0) & (is_reread | (a.strides[1] > _FAR_BYTES))
         with self._code.if_(packs):
             within = first_lanes(a.shape[0] - first, padded(self.height))
             for k in self._code.range(0, panel.length):

@@ -18,6 +18,7 @@ from tensorwire.cpu.kernels.linalg.products.pieces import Cuts
 from tensorwire.cpu.kernels.linalg.products.tile_loops import (
     PACKED_ELEMENTS,
     TILE_BYTES,
+    multiply_narrow,
     multiply_tiles,
     multiply_tiny,
     padded,
@@ -34,6 +35,7 @@ _WIDEST_TILE_BYTES = 2 * TILE_BYTES if VECTOR_BYTES == 64 else TILE_BYTES
 _MOST_OVERLAP = 10
 _FEW_ROWS = 32
 _TINY = 4
+_DEEPEST_NARROW = 15
 # A tile does this many multiply-adds in the time that `ParallelLoop` counts as one addition.
 _SPEEDUP = 32
 _UNCUT = pieces.as_array(Cuts())
@@ -74,6 +76,10 @@ def _kernel_for(out: Array, left: Array, right: Array, distances: bool) -> Compi
         fixed = rows, depth if depth <= _TINY else 0, columns
         dense = right.strides[2] == right.itemsize or columns == 1
         return once_worthwhile(multiply_tiny, arrays, work, sizes=fixed, dense=dense) or general
+    if columns == 1 and 1 < depth <= _DEEPEST_NARROW and rows >= full and not distances:
+        size = out.itemsize
+        if left.strides[1:] == (depth * size, size) and out.strides[1] == size:
+            return once_worthwhile(multiply_narrow, arrays, work, depth=depth) or general
     if columns < full or rows <= _TINY:
         width = min(columns, full)
         tile = min(padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width

@@ -1,24 +1,35 @@
 """Matrices times vectors, at the speed of memory. The matrix is converted as it is read.
 
 Both layouts sum in one order. Within a run, term `k` goes to partial sum `k % lanes`, and those are
-added in halves. Then come the terms that do not fill a vector, and then the runs are added up.
+added in halves. Then the runs are added up.
 """
 
 import functools
 import math
 import operator
+from collections.abc import Callable
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
+from tensorwire.core.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT64, DType
 from tensorwire.core.job import Job
-from tensorwire.cpu.codegen.assembler import Assembler, Variable
+from tensorwire.core.shapes import Shape
+from tensorwire.cpu.codegen.assembler import CACHE_LINE, Assembler, Variable, stored
 from tensorwire.cpu.codegen.buffers import Buffer, scratch
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
-from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.primitives import quotient, widen_bfloat16
+from tensorwire.cpu.codegen.values import UINT16, Elements, where
 from tensorwire.cpu.codegen.variants import ARGUMENT, PIECE, Writer, at_start, once_worthwhile
-from tensorwire.cpu.codegen.vectors import fold_lanes, multiply_add, round_down, smaller, splat
+from tensorwire.cpu.codegen.vectors import (
+    first_lanes,
+    fold_lanes,
+    multiply_add,
+    round_down,
+    smaller,
+    splat,
+)
+from tensorwire.cpu.kernels.linalg.products.blocks import add_spans
 from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_column_major
 from tensorwire.cpu.kernels.linalg.products.tile_loops import is_poisoned, poison_with, spread_rows
 from tensorwire.cpu.parallel.loop import ParallelLoop
@@ -30,7 +41,16 @@ _STREAMS = 4
 # A column-major matrix's partial sums stay in the first cache, for this many vectors of rows.
 _STRIP_VECTORS = 64
 _LEAST_STRIP_VECTORS = 4
-_PIECE_ELEMENTS = 1 << 17
+_PIECE_ELEMENTS = 1 << 16
+# A stack of larger matrices is cut into blocks.
+_LARGEST_MEMBER = 1 << 20
+# Columns of up to so many vectors keep their partial sums in registers.
+_SHORT_VECTORS = 2
+# In bytes: how far ahead one stream of memory is prefetched, and each of several.
+_AHEAD, _AHEAD_IN_EACH = 4096, 1024
+_LONGEST_ROW_OF_ONE_STREAM = 16 << 10
+# The most sums of single runs that are kept, to be added up afterwards.
+_MOST_RUN_SUMS = 1 << 16
 # Fewer rows than this may not fill a vector.
 FEWEST_SHARED_ROWS = 16
 
@@ -41,14 +61,61 @@ def _sum_in_halves(values: list[Elements]) -> Elements:
     return values[0]
 
 
-def _piece_of(code: Assembler, out: Buffer, matrices: Buffer) -> tuple[Buffer, Buffer]:
-    """The argument is how many rows a piece has. The last piece has the odd ones too."""
-    (count, rows, depth), step = matrices.shape, code.integer(ARGUMENT)
-    first = code.integer(PIECE) * step
-    height = where((step > 0) & (first + step * 2 <= rows), step, rows - first)
-    return out.starting(0, first), matrices.starting(0, first)._replace(
-        shape=(count, height, depth)
-    )
+def _load_some(first: Buffer, mask: Elements, dtype: DType) -> Elements:
+    """As `Buffer.load`, but the lanes that are not masked are 0, and are not read."""
+    if first.dtype == BFLOAT16:
+        return widen_bfloat16(first.code.load_some(first.start, UINT16, mask)).convert(dtype)
+    return first.code.load_some(first.start, stored(first.dtype), mask).convert(dtype)
+
+
+def _share(number: Elements, step: Elements, length: Elements) -> tuple[Elements, Elements]:
+    """Its start and its length. The last has the odd ones too, and a step of 0 gives one all."""
+    first = number * step
+    return first, where((step > 0) & (first + step * 2 <= length), step, length - first)
+
+
+def _piece_of(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer) -> list[Buffer]:
+    """The argument is how many members a piece has, or else how many rows of a lone matrix.
+
+    If `out` has several rows for a lone matrix, a piece has one run, and a row gets its sums.
+    """
+    (count, rows, depth), step, piece = matrices.shape, code.integer(ARGUMENT), code.integer(PIECE)
+    runs = where(count > 1, 1, out.shape[0])
+    number = quotient(piece, runs)
+    run, member_step = piece - number * runs, where(count > 1, step, 0)
+    member, count = _share(number, member_step, count)
+    row, rows = _share(number, step - member_step, rows)
+    depth = where(runs > 1, smaller(depth - run * RUN, RUN), depth)
+    return [
+        out.starting(member + run, row),
+        matrices.starting(member, row, run * RUN)._replace(shape=(count, rows, depth)),
+        vectors.starting(member, run * RUN),
+    ]
+
+
+def _prefetcher(matrices: Buffer, lines: list[Buffer]) -> Callable[[Elements], None]:
+    """For a position in neighbouring rows. Memory is fastest when it is asked for in order.
+
+    So where the rows are short and have no gaps between them, this runs through the next ones.
+    """
+    code, size, pitch = matrices.code, matrices.dtype.itemsize, matrices.strides[1]
+    is_one = pitch.equals(matrices.shape[2] * size) & (pitch <= _LONGEST_ROW_OF_ONE_STREAM)
+    following = code.advance(lines[0].start, pitch * len(lines) + _AHEAD)
+    starts = [
+        where(
+            is_one,
+            code.pointer(code.advance(following, number * CACHE_LINE)),
+            code.pointer(code.advance(line.start, _AHEAD_IN_EACH)),
+        )
+        for number, line in enumerate(lines)
+    ]
+    stride = where(is_one, code.integer(size * len(lines)), size)
+
+    def prefetch(k: Elements) -> None:
+        for start in starts:
+            code.prefetch(start, ahead=k * stride)
+
+    return prefetch
 
 
 def fill_by_rows(
@@ -59,25 +126,31 @@ def fill_by_rows(
     poison = Variable(code.literal(0, dtype, 1))
     for member in code.range(0, count):
         vector = vectors.at(member)
-        for numbers in spread_rows(code, rows, height):
+        for numbers in spread_rows(code, rows, height, apart=code.literal(False, BOOL)):
             lines = [matrices.at(member, number) for number in numbers]
             totals = [Variable(code.literal(0, dtype, 1)) for _ in lines]
+            prefetch = _prefetcher(matrices, lines)
             for start in code.range(0, depth, RUN):
                 stop = smaller(start + RUN, depth)
                 whole = round_down(stop, lanes)
                 sums = [Variable(code.literal(0, dtype, lanes)) for _ in lines]
                 for k in code.range(start, whole, lanes):
                     factor = vector.load(k, lanes=lanes)
+                    prefetch(k)
+                    if height == 1:
+                        code.prefetch(vector.at(k).start, ahead=_AHEAD)
                     for line, partial in zip(lines, sums, strict=True):
                         values = line.load(k, lanes=lanes, dtype=dtype)
                         partial.value = multiply_add(values, factor, partial.value)
-                sums = [Variable(fold_lanes(partial.value, operator.add)) for partial in sums]
-                for k in code.range(whole, stop):
+                with code.if_(whole < stop):
+                    prefetch(whole)
+                    within = first_lanes(stop - whole, lanes)
+                    factor = _load_some(vector.at(whole), within, dtype)
                     for line, partial in zip(lines, sums, strict=True):
-                        value = line.load(k, dtype=dtype)
-                        partial.value = multiply_add(value, vector.load(k), partial.value)
+                        values = _load_some(line.at(whole), within, dtype)
+                        partial.value = multiply_add(values, factor, partial.value)
                 for total, partial in zip(totals, sums, strict=True):
-                    total.value += partial.value
+                    total.value += fold_lanes(partial.value, operator.add)
             for number, total in zip(numbers, totals, strict=True):
                 out.store(total.value, member, number)
             poison_with(poison, [total.value for total in totals])
@@ -120,7 +193,6 @@ def fill_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buf
                 totals.store(zero, 0, i)
             for start in code.range(0, depth, RUN):
                 stop = smaller(start + RUN, depth)
-                whole = round_down(stop, lanes)
                 for i in code.range(0, height, lanes):
                     for lane in range(lanes):
                         sums.store(zero, lane, i)
@@ -128,15 +200,11 @@ def fill_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buf
                 for group in code.range(start, grouped, _STREAMS * lanes):
                     for k in code.range(group, group + lanes):
                         add_columns(member, first, height, [k + j * lanes for j in range(_STREAMS)])
-                for k in code.range(grouped, whole):
+                for k in code.range(grouped, stop):
                     add_columns(member, first, height, [k])
                 for i in code.range(0, height, lanes):
                     partials = [sums.load(lane, i, lanes=lanes) for lane in range(lanes)]
-                    run = Variable(_sum_in_halves(partials))
-                    for k in code.range(whole, stop):
-                        column = values(member, first + i, k)
-                        run.value = multiply_add(column, factor(member, k), run.value)
-                    totals.store(totals.load(0, i, lanes=lanes) + run.value, 0, i)
+                    totals.store(totals.load(0, i, lanes=lanes) + _sum_in_halves(partials), 0, i)
             for i in code.range(0, height, lanes):
                 total = totals.load(0, i, lanes=lanes)
                 out.store(total, member, smaller(first + i, rows - lanes))
@@ -144,26 +212,65 @@ def fill_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buf
     return is_poisoned(poison)
 
 
-def _piece_by_rows(
-    code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer, height: int
+def _fill_by_short_columns(
+    code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer
 ) -> Elements:
-    return fill_by_rows(code, *_piece_of(code, out, matrices), vectors, height)
+    """A vector of rows at a time, which need not be full."""
+    (count, rows, depth), dtype = matrices.shape, out.dtype
+    matrices, lanes = matrices.dense(1), VECTOR_BYTES // dtype.itemsize
+    zero = code.literal(0, dtype, lanes)
+    poison = Variable(zero)
+
+    def add_column(total: Variable, k: Elements) -> None:
+        column, factor = matrices.at(member, first, k).start, splat(vectors.load(member, k), lanes)
+        code.prefetch(column, ahead=_AHEAD)
+        total.value = multiply_add(code.load_some(column, dtype, within), factor, total.value)
+
+    for member in code.range(0, count):
+        for first in code.range(0, rows, lanes):
+            within, total = first_lanes(rows - first, lanes), Variable(zero)
+            for start in code.range(0, depth, RUN):
+                stop = smaller(start + RUN, depth)
+                whole, sums = round_down(stop, lanes), [Variable(zero) for _ in range(lanes)]
+                for k in code.range(start, whole, lanes):
+                    for lane, partial in enumerate(sums):
+                        add_column(partial, k + lane)
+                for lane, partial in enumerate(sums):
+                    with code.if_(whole + lane < stop):
+                        add_column(partial, whole + lane)
+                total.value += _sum_in_halves([partial.value for partial in sums])
+            code.store_some(out.at(member, first).start, total.value, within)
+            poison_with(poison, [total.value])
+    return is_poisoned(poison)
 
 
-def _piece_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buffer) -> Elements:
-    return fill_by_columns(code, *_piece_of(code, out, matrices), vectors)
-
-
-_WAYS: dict[str, tuple[Writer, dict[str, int]]] = {
-    "columns": (_piece_by_columns, {}),
-    "rows": (_piece_by_rows, {"height": _STREAMS}),
-    "one row": (_piece_by_rows, {"height": 1}),
+_WAYS: dict[str, Writer] = {
+    "columns": fill_by_columns,
+    "short columns": _fill_by_short_columns,
+    "rows": fill_by_rows,
+    "one row": functools.partial(fill_by_rows, height=1),
 }
+
+
+def _fill_piece(code: Assembler, *stacks: Buffer, way: str) -> Elements | None:
+    return _WAYS[way](code, *_piece_of(code, *stacks))
+
+
 _UNMIXED = {
-    (dtype, way): at_start(write, (dtype, 2), (dtype, 3), (dtype, 2), **constants)
+    (dtype, way): at_start(_fill_piece, (dtype, 2), (dtype, 3), (dtype, 2), way=way)
     for dtype in (FLOAT32, FLOAT64)
-    for way, (write, constants) in _WAYS.items()
+    for way in _WAYS
 }
+
+
+def _way_for(matrices: Array, dtype: DType) -> str:
+    rows = matrices.shape[1]
+    if rows > 1 and is_column_major(matrices):
+        if matrices.dtype == dtype and rows * dtype.itemsize <= _SHORT_VECTORS * VECTOR_BYTES:
+            return "short columns"
+        if rows * dtype.itemsize >= VECTOR_BYTES:
+            return "columns"
+    return "rows" if rows > 1 else "one row"
 
 
 def multiply(out: Array, matrices: Array, vectors: Array) -> bool:
@@ -171,46 +278,73 @@ def multiply(out: Array, matrices: Array, vectors: Array) -> bool:
 
     False means that every result is finite.
     """
-    fills_a_vector = out.shape[1] * out.itemsize >= VECTOR_BYTES
-    if is_column_major(matrices) and fills_a_vector:
-        way = "columns"
-    else:
-        way = "rows" if out.shape[1] > 1 else "one row"
+    if "row" in (way := _way_for(matrices, out.dtype)):
         matrices, vectors = _with_dense_rows(matrices), _with_dense_rows(vectors)
-    arrays, (write, constants) = (out, matrices, vectors), _WAYS[way]
     if matrices.dtype == out.dtype:
-        return _UNMIXED[out.dtype, way](*arrays)
-    if mixed := once_worthwhile(write, arrays, matrices.size, **constants):
-        return mixed(*arrays)
+        return _UNMIXED[out.dtype, way](out, matrices, vectors)
+    if mixed := once_worthwhile(_fill_piece, (out, matrices, vectors), matrices.size, way=way):
+        return mixed(out, matrices, vectors)
     return multiply(out, converted(matrices, out.dtype), vectors)
 
 
-def multiply_shared(job: Job, out: Array, matrix: Array, vector: Array) -> bool:
-    """As `multiply`, on the job's threads, for stacks of one whose dtypes are the same.
+def multiply_shared(job: Job, span: int, out: Array, matrices: Array, vectors: Array) -> bool:
+    """As `multiply`, on the job's threads, for one dtype. The depth is summed in `span`s.
 
     Returns whether it has done that, and every result is finite.
     """
-    _, rows, depth = matrix.shape
-    _, down, across = matrix.strides
-    size = out.itemsize
-    if out.strides[1] != size or size not in (down, across):
+    way = _way_for(matrices, out.dtype)
+    if "row" in way and matrices.strides[2] != out.itemsize:
         return False
-    vector = _with_dense_rows(vector)
-    loop = _loop_for(out.dtype, across == size, rows, depth, job.threads)
-    return not loop.run(job, np.array([id(out), id(matrix), id(vector)], INT64))
+    if "row" in way and vectors.strides[1] != out.itemsize:
+        if vectors.size > _PIECE_ELEMENTS:
+            return False
+        vectors = _with_dense_rows(vectors)
+    if not (cut := _cut(out.dtype, way, matrices.shape, span, job.threads)):
+        return False
+    loop, runs = cut
+    sums = np.empty((runs, out.shape[1]), out.dtype) if runs > 1 else out
+    if loop.run(job, np.array([id(sums), id(matrices), id(vectors)], INT64)):
+        return False
+    if runs == 1:
+        return True
+    terms = sums.T[None]
+    add_spans(Job(), math.ceil(span / RUN), _add_runs, out, terms, terms.mT)
+    return bool(np.isfinite(out).all())
+
+
+def _add_runs(out: Array, sums: Array, _: Array) -> bool:
+    out[...] = np.add.accumulate(sums, axis=2)[..., -1]
+    return True
 
 
 @functools.lru_cache(256)
-def _loop_for(dtype: DType, by_rows: bool, rows: int, depth: int, threads: int) -> ParallelLoop:
-    if by_rows:
-        step = max(1, _PIECE_ELEMENTS // depth // _STREAMS) * _STREAMS
+def _cut(
+    dtype: DType, way: str, shape: Shape, span: int, threads: int
+) -> tuple[ParallelLoop, int] | None:
+    """The loop, and how many runs it sums apart. None if there would be too many sums."""
+    (count, rows, depth), function = shape, _UNMIXED[dtype, way].address
+    if count > 1:
+        step = max(1, _PIECE_ELEMENTS // (rows * depth))
+        if depth > span or rows * depth > _LARGEST_MEMBER:
+            return None
+        return ParallelLoop(function, step, max(1, count // step), math.prod(shape)), 1
+    lanes, runs = VECTOR_BYTES // dtype.itemsize, math.ceil(depth / RUN)
+    # Columns are read fastest in whole strips, and rows in whole groups.
+    unit = _STREAMS if "row" in way else _STRIP_VECTORS * lanes
+    is_deep = rows * depth > _PIECE_ELEMENTS and rows < unit * threads * 2
+    if not (is_deep or depth > span):
+        runs = 1
+    elif runs * rows > _MOST_RUN_SUMS:
+        return None
+    length = RUN if runs > 1 else depth
+    if "row" in way:
+        step = max(1, _PIECE_ELEMENTS // length // unit) * unit
     else:
-        # Pieces are as long as a strip allows, and each thread gets as many as the others.
-        lanes = VECTOR_BYTES // dtype.itemsize
-        pieces = math.ceil(rows / (_STRIP_VECTORS * lanes * threads)) * threads
-        step = max(rows // pieces, _PIECE_ELEMENTS // depth, _LEAST_STRIP_VECTORS * lanes)
-    function = _UNMIXED[dtype, "rows" if by_rows else "columns"].address
-    return ParallelLoop(function, step, max(1, rows // step), rows * depth)
+        # Each thread gets as many pieces as the others.
+        shares = 1 if runs >= 2 * threads else threads
+        pieces = math.ceil(rows / (unit * shares)) * shares
+        step = max(rows // pieces, _PIECE_ELEMENTS // length, _LEAST_STRIP_VECTORS * lanes)
+    return ParallelLoop(function, step, max(1, rows // step) * runs, rows * depth), runs
 
 
 def _with_dense_rows(array: Array) -> Array:
