@@ -47,7 +47,7 @@ def test_cholesky_factors_are_lapacks_unless_a_pivot_is_not_positive(n):
     matrices[1, -1, -1] = -1
     matrices[2, n // 2] = matrices[2, :, n // 2] = 0
     expected = scipy.linalg.cholesky(matrices[0], lower=True)
-    factors = factor_cholesky(Job(), np.triu(matrices))
+    factors = factor_cholesky(Job(), tiled.padded_copy(Job(), np.triu(matrices)), n)
     assert factors.completed.tolist() == [True, False, False]
     assert abs(np.tril(factors.packed[0]) - expected).max() <= 1e-13 * expected.max()
 

@@ -114,6 +114,37 @@ def test_a_large_result_in_fortran_order_keeps_its_elements(engine):
     np.testing.assert_allclose(got, *in_numpy(text, inputs), atol=1e-9)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "linalg.lu_factor(a[::-1])",
+        "f = linalg.lu_factor(a[::-1])\nlinalg.lu_solve(f, b), linalg.lu_solve(f, b[:, 0])",
+        "linalg.solve_triangular(a, b), linalg.solve_triangular(a.T, b[:, :1], lower=True)",
+        "linalg.solve_triangular(a, b[:, 0], 'T')",
+        "linalg.solve_triangular(a / 99, b, 1, True, True)",
+        "linalg.norm(a), linalg.norm(a.ravel()), linalg.norm(a, axis=-1, keepdims=True)",
+    ],
+)
+def test_large_linear_algebra_is_our_own(engine, text, dtype):
+    random = np.random.default_rng(3)
+    a, b = random.normal(size=(101, 101)) + 40 * np.eye(101), random.normal(size=(101, 70))
+    inputs = {"a": a.astype(dtype), "b": b.astype(dtype)}
+    with mock.patch.object(PooledJob, "start_helper", side_effect=AssertionError):
+        got = engine.evaluate(IMPORTS + text, inputs)
+    tolerance = 50 * np.finfo(dtype).eps
+    for ours, theirs in zip(got.values(), in_numpy(IMPORTS + text, inputs), strict=True):
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
+
+
+@pytest.mark.parametrize("call", ["lu_factor(a)", "norm(a)", "solve_triangular(a, a[0])"])
+def test_scipy_refuses_large_matrices_that_are_not_finite(engine, call):
+    a = np.eye(100)
+    a[99, 0] = np.inf
+    with pytest.raises(TensorwireError, match="infs or NaNs"):
+        engine.evaluate(f"{IMPORTS}linalg.{call}", {"a": a})
+
+
 def test_the_helper_words_the_error_of_a_quick_call(engine):
     with pytest.raises(TensorwireError, match=r"PROGRAM_RAISED.*sosfiltfilt raised ValueError"):
         engine.evaluate(IMPORTS + "signal.sosfiltfilt(sos, x[:3])", INPUTS)

@@ -1,8 +1,7 @@
 """The usual calls of NumPy's and SciPy's filters, in process. The libraries serve all others."""
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from tensorwire.core.shapes import Shape
 from tensorwire.frontend import libraries
 from tensorwire.frontend.numpy.conversions import as_tensor, converted
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.overriding import override, take_if
 from tensorwire.frontend.numpy.library.registry import Family
 from tensorwire.frontend.numpy.promotion import compute, result_type, step
 from tensorwire.frontend.numpy.session import session
@@ -30,25 +30,20 @@ _OF_NDIMAGE = {
 _OF_SIGNAL = {"fill": "constant", "symm": "symmetric", "wrap": "wrap"}
 
 
-def _take_if(condition: Any) -> None:
-    if not condition or session().raises_float_errors:
-        raise NotTakenError
-
-
 def _operand(value: Any) -> Tensor:
-    _take_if(type(value) in (Tensor, list, int, float))
+    take_if(type(value) in (Tensor, list, int, float))
     tensor = as_tensor(value)
-    _take_if(tensor.size and tensor.dtype.kind in "iuf")
+    take_if(tensor.size and tensor.dtype.kind in "iuf")
     return tensor
 
 
 def _number(value: Any) -> float:
-    _take_if(type(value) in (int, float) or (type(value) is Tensor and not value.ndim))
+    take_if(type(value) in (int, float) or (type(value) is Tensor and not value.ndim))
     return float(_operand(value).as_python()) if type(value) is Tensor else float(value)
 
 
 def _choice(given: Any, choices: Mapping[str, str]) -> str:
-    _take_if(type(given) is str and given in choices)
+    take_if(type(given) is str and given in choices)
     return choices[given]
 
 
@@ -87,10 +82,10 @@ def _by_mode(
     """With `leans_right`, a window of even length has its longer side after its middle."""
     x, weights = _operand(x), _operand(weights)
     dtype = result_type([x, weights])
-    _take_if(dtype in (FLOAT32, FLOAT64) and x.ndim == weights.ndim and x.ndim in ranks)
+    take_if(dtype in (FLOAT32, FLOAT64) and x.ndim == weights.ndim and x.ndim in ranks)
     lengths = [*zip(x.shape, weights.shape, strict=True)]
-    _take_if(weights.size <= most and all(n >= k for n, k in lengths))
-    _take_if(type(mode) is str and mode in ("full", "same", "valid"))
+    take_if(weights.size <= most and all(n >= k for n, k in lengths))
+    take_if(type(mode) is str and mode in ("full", "same", "valid"))
     before, shape = zip(*[_extent(mode, n, k, leans_right) for n, k in lengths], strict=True)
     weights = _reversed(weights) if flips else weights
     return _slide(_in_dtype(x, dtype), weights, before, shape, border=border, value=value)
@@ -118,7 +113,7 @@ def correlate(a: Tensor, v: Tensor, mode: Any = "valid") -> Any:
 def _of_signals(
     flips: bool, in1: Any, in2: Any, mode: Any = "full", method: Any = "auto"
 ) -> Tensor:
-    _take_if(type(method) is str and method in ("auto", "direct"))
+    take_if(type(method) is str and method in ("auto", "direct"))
     border = "absent" if _operand(in1).ndim == 1 else "constant"
     return _by_mode(in1, in2, mode, [1, 2], flips, _MOST_BEFORE_FOURIER, border=border)
 
@@ -132,7 +127,7 @@ def _of_matrices(
 
 def _image(given: Any) -> Tensor:
     x = _operand(given)
-    _take_if(x.dtype in (FLOAT32, FLOAT64) and x.ndim in (1, 2))
+    take_if(x.dtype in (FLOAT32, FLOAT64) and x.ndim in (1, 2))
     return _in_dtype(x, x.dtype)
 
 
@@ -140,8 +135,8 @@ def _of_image(
     flips: bool, input: Any, weights: Any, *, mode: Any = "reflect", cval: Any = 0.0
 ) -> Tensor:
     x, weights, border = _image(input), _operand(weights), _choice(mode, _OF_NDIMAGE)
-    _take_if(weights.ndim == x.ndim and weights.size <= _MOST_WEIGHTS)
-    _take_if(all(n >= k for n, k in zip(x.shape, weights.shape, strict=True)))
+    take_if(weights.ndim == x.ndim and weights.size <= _MOST_WEIGHTS)
+    take_if(all(n >= k for n, k in zip(x.shape, weights.shape, strict=True)))
     before = tuple((length - flips) // 2 for length in weights.shape)
     weights = _reversed(weights) if flips else weights
     return _slide(x, weights, before, x.shape, border=border, value=_number(cval), skips_zeros=True)
@@ -151,8 +146,8 @@ def _gaussian_filter(
     input: Any, sigma: Any, *, mode: Any = "reflect", cval: Any = 0.0, truncate: Any = 4.0
 ) -> Tensor:
     x, border, width = _image(input), _choice(mode, _OF_NDIMAGE), _number(sigma)
-    _take_if(getattr(sigma, "dtype", FLOAT64) != FLOAT32 and width > 1e-3)
-    _take_if(0 <= (reach := _number(truncate) * width + 0.5) < _MOST_WEIGHTS // 2)
+    take_if(getattr(sigma, "dtype", FLOAT64) != FLOAT32 and width > 1e-3)
+    take_if(0 <= (reach := _number(truncate) * width + 0.5) < _MOST_WEIGHTS // 2)
     radius = int(reach)
     bell = np.exp(-0.5 / (width * width) * np.arange(-radius, radius + 1) ** 2)
     options = {"border": border, "value": _number(cval), "is_symmetric": True}
@@ -164,37 +159,21 @@ def _gaussian_filter(
 
 def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1) -> Tensor:
     b, a, x = map(_operand, (b, a, x))
-    _take_if(type(axis) is int and axis in (-1, x.ndim - 1) and max(b.ndim, a.ndim) <= 1 <= x.ndim)
-    _take_if(np.result_type(b.dtype, a.dtype, x.dtype) == FLOAT64)
-    _take_if((length := max(b.size, a.size)) <= _MOST_WEIGHTS)
+    take_if(type(axis) is int and axis in (-1, x.ndim - 1) and max(b.ndim, a.ndim) <= 1 <= x.ndim)
+    take_if(np.result_type(b.dtype, a.dtype, x.dtype) == FLOAT64)
+    take_if((length := max(b.size, a.size)) <= _MOST_WEIGHTS)
     b, a = (_reshaped(_in_dtype(each, FLOAT64), (each.size,)) for each in (b, a))
     x = _in_dtype(x, FLOAT64)
     if a.size == 1:
-        _take_if(x.ndim <= 2)
+        take_if(x.ndim <= 2)
         weights = _reshaped(_reversed(compute("divide", b, a)), (1,) * (x.ndim - 1) + b.shape)
         return _slide(x, weights, (0,) * (x.ndim - 1) + (length - 1,), x.shape, border="absent")
     b, a = (compute("pad", each, before=[0], after=[length - each.size]) for each in (b, a))
     return new_array(*step(RecursiveFilter(), x, b, a))
 
 
-def _or_scipys(function: Callable[..., Tensor]) -> Callable[..., Any]:
-    signature = inspect.signature(function)
-
-    def call(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        try:
-            signature.bind(*args, **kwargs)
-        except TypeError:
-            return NotImplemented
-        try:
-            return function(*args, **kwargs)
-        except NotTakenError:
-            return NotImplemented
-
-    return call
-
-
-libraries.override("scipy.signal.lfilter", _or_scipys(_lfilter))
-libraries.override("scipy.ndimage.gaussian_filter", _or_scipys(_gaussian_filter))
+override("scipy.signal.lfilter", _lfilter)
+override("scipy.ndimage.gaussian_filter", _gaussian_filter)
 for _name in ("convolve", "correlate"):
     for _pattern, _function in (
         ("scipy.signal.{}", _of_signals),
@@ -202,4 +181,4 @@ for _name in ("convolve", "correlate"):
         ("scipy.ndimage.{}", _of_image),
     ):
         _bound = functools.partial(_function, _name == "convolve")
-        libraries.override(_pattern.format(_name), _or_scipys(_bound))
+        override(_pattern.format(_name), _bound)

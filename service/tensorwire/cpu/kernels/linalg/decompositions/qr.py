@@ -21,8 +21,6 @@ _PANEL = 64
 _TASK_COLUMNS = 2 * _PANEL
 # A matrix of up to this many elements is one call, and so is a block of a tall one's rows.
 _BLOCK_ELEMENTS = 1 << 16
-# A panel that stays in the cache is quickest a column at a time, and a larger one by halves.
-_CACHED_BYTES = 1 << 19
 # Of the matrix, `Q` and `R`: as scaled, as LAPACK has them, and before they are rounded.
 _COPIES = 3
 
@@ -52,8 +50,7 @@ class _Reflections:
     def _factor(self, start: int) -> None:
         panel, join = self._panel(start)
         rows, width = panel.shape
-        routine = "geqrt2" if panel.nbytes <= _CACHED_BYTES else "geqrt3"
-        blas.call(routine, panel.dtype, rows, width, panel, join, blas.integers(1))
+        blas.call("geqrt3", panel.dtype, rows, width, panel, join, blas.integers(1))
 
     def _apply(self, start: int, flag: bytes, target: Array) -> None:
         panel, join = self._panel(start)

@@ -23,7 +23,11 @@ from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     clearly_regular,
     rounding_error,
 )
-from tensorwire.cpu.kernels.linalg.square.factoring.blocked import factor_cholesky, invert_lower
+from tensorwire.cpu.kernels.linalg.square.factoring.blocked import (
+    factor_cholesky,
+    invert_lower,
+    room_for_cholesky,
+)
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import unit_scales
 from tensorwire.cpu.kernels.linalg.square.factoring.symmetric import (
     scale_and_average,
@@ -95,8 +99,9 @@ def _factor_by_blocks(job: Job, matrices: Array, out: Array, upper: bool) -> Arr
     n, unit = matrices.shape[1], float(float_info(out.dtype).eps)
     diagonals = matrices.diagonal(axis1=1, axis2=2).real.astype(FLOAT64)[:, :, None]
     scales = unit_scales(np.sqrt(diagonals))
-    averages, norms, skews = scale_and_average(job, matrices, scales)
-    factors = factor_cholesky(job, averages)
+    averages = room_for_cholesky(job, len(matrices), n, wide_dtype(matrices.dtype))
+    norms, skews = scale_and_average(job, averages, matrices, scales)
+    factors = factor_cholesky(job, averages, n)
     write_factors(job, out, factors.packed.mT, scales, upper)
     inverse_norms = factors.inverse_norms()
     errors = rounding_error(inverse_norms, lane_cholesky.LARGEST_ENTRY, n)

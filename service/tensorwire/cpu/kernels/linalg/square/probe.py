@@ -13,4 +13,4 @@ PROBE_MEAN_SQUARE = float(np.mean(PROBE**2))
 
 
 def probe_of_length(n: int) -> Array:
-    return np.resize(PROBE, n)
+    return PROBE[np.arange(n) % PROBE_PERIOD]

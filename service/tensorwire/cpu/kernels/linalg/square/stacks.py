@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType, real_dtype
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg import blas
 
@@ -60,6 +60,9 @@ def strip_height(stack: Array) -> int:
 def map_strips(job: Job, stack: Array, task: Callable[[slice], Array]) -> Array:
     """Run `task` on each strip, across the threads. Its results lie along a new first axis."""
     rows, step = stack.shape[1], strip_height(stack)
+    if rows <= step:
+        job.check()
+        return task(slice(0, rows))[None]
     strips = [slice(start, min(rows, start + step)) for start in range(0, rows, step)]
     results: dict[int, Array] = {}
     job.split(len(strips), lambda index: results.setdefault(index, task(strips[index])))
@@ -89,12 +92,6 @@ def identities(count: int, n: int) -> Array:
 
 def all_finite(stack: Array) -> Array:
     return np.asarray(np.isfinite(stack).all(axis=(-2, -1)))
-
-
-def sums_of_squares(stack: Array) -> Array:
-    """Of each matrix of a float or complex stack whose rows are contiguous."""
-    parts = stack.view(real_dtype(stack.dtype))
-    return np.asarray(np.einsum("cij,cij->ci", parts, parts).sum(axis=1))
 
 
 def rounding_remainders(values: Array) -> Array | None:

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT64, real_dtype, wide_dtype
+from tensorwire.core.dtypes import FLOAT64, INT64, DType, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg import blas
 from tensorwire.cpu.kernels.linalg.blas import Each
@@ -20,7 +21,7 @@ from tensorwire.cpu.kernels.linalg.square.factoring import tiled
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import squared_inverse_norm
 from tensorwire.cpu.kernels.linalg.square.factoring.vector_solve import solve_vectors
 from tensorwire.cpu.kernels.linalg.square.probe import probe_of_length
-from tensorwire.cpu.kernels.linalg.square.stacks import sums_of_squares
+from tensorwire.cpu.numba.compiler import kernel, reads, writes
 
 BLOCK_WIDTH = 128
 
@@ -50,13 +51,13 @@ def _factor_by_blocks(
         job.split(len(blocks) - done - 1, functools.partial(task, done))
 
 
-def _solve_triangle(side: bytes, triangle: Triangle, packed: Array, rhs: Array) -> None:
+def solve_triangle(side: bytes, triangle: Triangle, packed: Array, rhs: Array) -> None:
     """In place, on column-major stacks."""
     sizes = rhs.shape[1:]
     blas.call("trsm", packed.dtype, side, *triangle, *sizes, 1.0, Each(packed), Each(rhs))
 
 
-def _solve_vectors(packed: Array, vectors: Array, *triangles: Triangle) -> None:
+def solve_for_vectors(packed: Array, vectors: Array, *triangles: Triangle) -> None:
     n = packed.shape[1]
     for triangle in triangles:
         if packed.dtype.kind == "c":
@@ -71,10 +72,12 @@ def _estimate_inverse_norms(
     packed: Array, forward: tuple[Triangle, ...], adjoint: tuple[Triangle, ...]
 ) -> Array:
     count, n, _ = packed.shape
-    images, squares = np.tile(probe_of_length(n).astype(packed.dtype), (count, 1)), []
+    images, squares = np.empty((count, n), packed.dtype), []
+    images[...] = probe_of_length(n)
     for triangles in (forward, adjoint, forward):
-        _solve_vectors(packed, images, *triangles)
-        squares.append(sums_of_squares(images[:, None].astype(wide_dtype(packed.dtype))))
+        solve_for_vectors(packed, images, *triangles)
+        parts = images.view(real_dtype(packed.dtype))
+        squares.append(np.add.reduce(np.square(parts, dtype=FLOAT64), axis=1))
     return np.asarray(np.sqrt(squared_inverse_norm(*squares)))
 
 
@@ -89,6 +92,8 @@ class LuFactors(NamedTuple):
     # L under the diagonal, and U from it on. Column-major.
     packed: Array
     order: Array
+    # The row that each pivot came from.
+    swaps: Array
     # The determinant of that reordering.
     signs: Array
     largest_entries: Array
@@ -103,12 +108,12 @@ class LuFactors(NamedTuple):
     def solve(self, job: Job, rhs: Array) -> Array:
         """With the row-major matrices. May overwrite `rhs`, a contiguous row-major stack."""
         if rhs.shape[2] == 1:
-            _solve_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
+            solve_for_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
         elif self.padded is not None:
             rhs = tiled.solve(job, self.padded, rhs)
         else:
-            _solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
-            _solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)
+            solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
+            solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)
         solutions = np.empty(rhs.shape, rhs.dtype)
         solutions[np.arange(len(rhs))[:, None], self.order] = rhs
         return solutions
@@ -121,14 +126,14 @@ def invert_lower(job: Job, packed: Array, unit_diagonal: bool = False) -> Array:
     triangle = b"L", b"N", b"U" if unit_diagonal else b"N"
 
     def task(start: int, stop: int) -> None:
-        _solve_triangle(b"L", triangle, packed[:, start:, start:], inverses[:, start:, start:stop])
+        solve_triangle(b"L", triangle, packed[:, start:, start:], inverses[:, start:, start:stop])
 
     job.split_range(n, BLOCK_WIDTH, task)
     return inverses
 
 
 def _lu_by_lapack(job: Job, matrices: Array) -> tuple[Array, Array]:
-    """In place. Returns LAPACK's swaps, and the largest entry of each U."""
+    """In place. Returns the row that each pivot came from, and the largest entry of each U."""
     count, n, _ = matrices.shape
     packed, swaps, largest_in_blocks = matrices.mT, blas.integers(count, n), []
 
@@ -143,7 +148,7 @@ def _lu_by_lapack(job: Job, matrices: Array) -> tuple[Array, Array]:
     def update(block: slice, later: slice) -> None:
         columns, below = packed[:, :, later], slice(block.stop, n)
         _swap_rows(columns, swaps, block.start, block.stop)
-        _solve_triangle(b"L", (b"L", b"N", b"U"), packed[:, block, block], columns[:, block])
+        solve_triangle(b"L", (b"L", b"N", b"U"), packed[:, block, block], columns[:, block])
         blas.multiply(columns[:, below], packed[:, below, block], columns[:, block], -1, keep=1)
 
     _factor_by_blocks(job, n, factor, update)
@@ -152,25 +157,41 @@ def _lu_by_lapack(job: Job, matrices: Array) -> tuple[Array, Array]:
         BLOCK_WIDTH,
         lambda start, stop: _swap_rows(packed[:, :, start:stop], swaps, stop, n),
     )
-    return swaps, np.max(largest_in_blocks, axis=0)
+    return swaps.astype(INT64) - 1, np.max(largest_in_blocks, axis=0)
+
+
+@kernel((writes(int64, 2), writes(int64), reads(int64, 2)))
+def _follow_swaps(orders: Array, signs: Array, swaps: Array) -> None:
+    count, n = swaps.shape
+    for member in range(count):
+        signs[member] = 1
+        for k in range(n):
+            orders[member, k] = k
+        for k in range(n):
+            other = swaps[member, k]
+            orders[member, k], orders[member, other] = orders[member, other], orders[member, k]
+            signs[member] *= 1 if other == k else -1
+
+
+def follow_swaps(swaps: Array) -> tuple[Array, Array]:
+    """The order in which each member's swaps leave its rows, and the determinant of that."""
+    orders, signs = np.empty(swaps.shape, INT64), np.empty(len(swaps), INT64)
+    _follow_swaps(orders, signs, swaps)
+    return orders, signs
 
 
 def factor_lu(job: Job, matrices: Array) -> LuFactors:
     """With partial pivoting."""
-    count, n, _ = matrices.shape
-    if tiled.suits(matrices):
+    n = matrices.shape[1]
+    if tiled.suits(n, matrices.dtype):
         padded = tiled.padded_copy(job, matrices)
-        columns, largest = tiled.factor_lu(job, padded, n)
-        factors, swaps = padded[:, :n, :n], blas.integers(count, n)
-        swaps[...] = columns + 1
+        factors, (swaps, largest) = padded[:, :n, :n], tiled.factor_lu(job, padded, n)
     else:
         padded, factors = None, job.empty(matrices.shape, matrices.dtype)
         job.copy(factors, matrices)
         swaps, largest = _lu_by_lapack(job, factors)
-    order = np.tile(np.arange(n, dtype=FLOAT64), (count, 1))
-    _swap_rows(order[:, :, None], swaps, 0, n)
-    odd = (swaps != np.arange(1, n + 1)).sum(axis=1) % 2
-    return LuFactors(factors.mT, order.astype(np.intp), 1 - 2 * odd, np.maximum(largest, 1), padded)
+    order, signs = follow_swaps(swaps)
+    return LuFactors(factors.mT, order, swaps, signs, np.maximum(largest, 1), padded)
 
 
 class CholeskyFactors(NamedTuple):
@@ -186,22 +207,28 @@ class CholeskyFactors(NamedTuple):
         return _estimate_inverse_norms(self.packed, both, both)
 
 
-def factor_cholesky(job: Job, matrices: Array) -> CholeskyFactors:
-    """May overwrite `matrices`, and uses only their upper triangles."""
-    count, n, _ = matrices.shape
-    if tiled.suits(matrices):
-        padded = tiled.padded_copy(job, matrices)
+def room_for_cholesky(job: Job, count: int, n: int, dtype: DType) -> Array:
+    """The caller writes the upper triangles, and zeros under them, in each member's corner."""
+    shape = count, n, n
+    return (
+        tiled.padded_empty(job, shape, dtype) if tiled.suits(n, dtype) else job.empty(shape, dtype)
+    )
+
+
+def factor_cholesky(job: Job, padded: Array, n: int) -> CholeskyFactors:
+    """In place, in what `room_for_cholesky` gave."""
+    if tiled.suits(n, padded.dtype):
         tiled.factor_cholesky(job, padded, n)
         pivots = padded.diagonal(axis1=1, axis2=2)[:, :n]
         completed = ((pivots > 0) & (pivots < np.inf)).all(axis=1)
         return CholeskyFactors(padded[:, :n, :n].mT, np.asarray(completed))
-    packed, failures = matrices.mT, blas.integers(count, len(_blocks_of(n)))
+    packed, failures = padded.mT, blas.integers(len(padded), len(_blocks_of(n)))
 
     def factor(block: slice) -> None:
         corner, failure = packed[:, block, block], failures[:, block.start // BLOCK_WIDTH]
         blas.call("potrf", packed.dtype, b"L", corner.shape[1], Each(corner), Each(failure))
         if block.stop < n:
-            _solve_triangle(b"R", (b"L", b"C", b"N"), corner, packed[:, block.stop :, block])
+            solve_triangle(b"R", (b"L", b"C", b"N"), corner, packed[:, block.stop :, block])
 
     def update(block: slice, later: slice) -> None:
         below = packed[:, later.start :]

@@ -33,18 +33,19 @@ def _average_rows(
     averages: Array, squares: Array, matrices: Array, scales: Array, start: int, stop: int
 ) -> None:
     """`squares` takes in each column's sum of squares, and the square of its largest skew."""
-    count, n, _ = matrices.shape
+    (count, n, _), (_, height, pitch) = matrices.shape, averages.shape
     for member in range(count):
         given, scale = start_of(matrices) + member * n * n, start_of(scales) + member * n
-        average, totals = start_of(averages) + member * n * n, start_of(squares) + member * 2 * n
+        average = start_of(averages) + member * height * pitch
+        totals = start_of(squares) + member * 2 * n
         skews = totals + n
         for top in range(start, stop, _BAND):
             bottom = min(top + _BAND, stop)
             for j in range(top, n):
                 for i in range(top, bottom):
-                    average[i * n + j] = given[j * n + i].conjugate()
+                    average[i * pitch + j] = given[j * n + i].conjugate()
             for i in range(top, bottom):
-                row, row_scale = average + i * n, scale[i]
+                row, row_scale = average + i * pitch, scale[i]
                 for j in range(i):
                     row[j] = 0
                 for j in range(i, n):
@@ -55,20 +56,21 @@ def _average_rows(
                     skews[j] = max(skews[j], _square(skew * scale[j]))
 
 
-def scale_and_average(job: Job, matrices: Array, scales: Array) -> tuple[Array, Array, Array]:
-    """The upper triangle of B, the Hermitian part of each scaled matrix; a bound on ‖B‖; and the
-    most that B differs from the scaled matrix."""
+def scale_and_average(
+    job: Job, averages: Array, matrices: Array, scales: Array
+) -> tuple[Array, Array]:
+    """Write the upper triangle of B, the Hermitian part of each scaled matrix, in the corners of
+    `averages`. Returns a bound on ‖B‖, and the most that B differs from the scaled matrix."""
     wide = wide_dtype(matrices.dtype)
     given = np.ascontiguousarray(matrices, matrices.dtype if matrices.dtype in _DTYPES else wide)
-    averages = job.empty(matrices.shape, wide)
 
     def task(rows: slice) -> Array:
         squares = np.zeros((len(given), 2, given.shape[2]))
         _average_rows(averages, squares, given, scales, rows.start, rows.stop)
         return np.array([squares[:, 0].sum(axis=1), squares[:, 1].max(axis=1)])
 
-    totals, skews = map_strips(job, averages, task).swapaxes(0, 1)
-    return averages, np.sqrt(2 * sum(totals)), np.sqrt(skews.max(axis=0))
+    totals, skews = map_strips(job, given, task).swapaxes(0, 1)
+    return np.sqrt(2 * sum(totals)), np.sqrt(skews.max(axis=0))
 
 
 @kernel(

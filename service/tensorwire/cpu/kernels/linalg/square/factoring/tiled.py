@@ -14,8 +14,9 @@ import numpy as np
 from numba import boolean, float32, float64, int64
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape
 from tensorwire.cpu.kernels.linalg.square.factoring.tile_steps import (
     TILE_BYTES,
     TILE_ROWS,
@@ -203,19 +204,24 @@ def _substitute(
                 store(x + (i * pitch + j), total if upper else total / padded[i, i])
 
 
-def suits(matrices: Array) -> bool:
-    return matrices.dtype.kind == "f" and matrices.shape[1] >= _LEAST_SIDE
+def suits(n: int, dtype: DType) -> bool:
+    return dtype.kind == "f" and n >= _LEAST_SIDE
 
 
-def padded_copy(job: Job, stack: Array) -> Array:
-    """Zeros fill it up to whole tiles, and at least a vector of them follows each row."""
-    (count, rows, columns), dtype = stack.shape, stack.dtype
+def padded_empty(job: Job, shape: Shape, dtype: DType) -> Array:
+    """Zeros fill a stack up to whole tiles, and at least a vector of them follows each row."""
+    count, rows, columns = shape
     width, lanes = TILE_BYTES // dtype.itemsize, VECTOR_BYTES // dtype.itemsize
     height = math.ceil(rows / width) * width
     pitch = spread_pitch(math.ceil(columns / width) * width + lanes, dtype)
     padded = aligned_scratch(job, count * height * pitch, dtype).reshape(count, height, pitch)
     padded[:, rows:] = padded[:, :rows, columns:] = 0
-    job.copy(padded[:, :rows, :columns], stack)
+    return padded
+
+
+def padded_copy(job: Job, stack: Array) -> Array:
+    padded = padded_empty(job, stack.shape, stack.dtype)
+    job.copy(padded[:, : stack.shape[1], : stack.shape[2]], stack)
     return padded
 
 
