@@ -9,6 +9,7 @@ from tensorwire import __version__
 from tensorwire.cli import store
 from tensorwire.cli.call import call, evaluate, plan
 from tensorwire.cli.process import prepare_process
+from tensorwire.core import garbage
 
 app = typer.Typer(
     help=f"Tensorwire {__version__}: tensor operations over HTTP.",
@@ -55,6 +56,7 @@ def compile_kernels() -> None:
     from tensorwire.cpu.codegen import warm_up
     from tensorwire.cpu.codegen.cache import cache_directory
 
+    garbage.collect_rarely()
     warm_up.fork_compilers()
     warm_up.compile_all()
     typer.echo(f"The kernels are in {cache_directory()}")

@@ -8,4 +8,4 @@ from tensorwire.core import garbage
 def prepare_process() -> None:
     # BLAS runs on one thread. Saying so before it loads keeps it from starting idle ones.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    garbage.collect_rarely()
+    garbage.wait_for_imports()

@@ -5,6 +5,7 @@ helpers in other files, and runs a damaged file unchecked.
 """
 
 import contextlib
+import fnmatch
 import functools
 import hashlib
 import os
@@ -24,7 +25,8 @@ from tensorwire.cpu.codegen.native import LoadedCode, processor
 
 _PACKAGE = Path(__file__).parents[2]
 # Parsing would slow each start. A test checks that this misses no import.
-_OWN_IMPORT = re.compile(r"^ *from (tensorwire[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_OWN_IMPORT = re.compile(r"from (tensorwire[\w.]*) import (\([^)]*\)|.*)")
+_NAME = re.compile(r"\w+")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -40,20 +42,25 @@ class _Source(NamedTuple):
 
 
 def _read_source(path: Path) -> _Source:
-    text = path.read_text("utf-8")
-    imports = set()
-    for origin, names in _OWN_IMPORT.findall(text):
-        imports |= {origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))}
-    return _Source(hashlib.sha256(text.encode()).hexdigest(), imports)
+    content, imports = path.read_bytes(), set()
+    for origin, names in _OWN_IMPORT.findall(content.decode()):
+        imports |= {origin, *(f"{origin}.{name}" for name in _NAME.findall(names))}
+    return _Source(hashlib.sha256(content).hexdigest(), imports)
 
 
-def _module_at(path: Path) -> str:
-    parts = path.relative_to(_PACKAGE.parent).with_suffix("").parts
-    return ".".join(parts).removesuffix(".__init__")
+def _read_sources() -> dict[str, _Source]:
+    """By module."""
+    sources = {}
+    for folder, _, files in os.walk(_PACKAGE):
+        package = os.path.relpath(folder, _PACKAGE.parent).replace(os.sep, ".")
+        for file in fnmatch.filter(files, "[!.]*.py"):
+            module = f"{package}.{file.removesuffix('.py')}".removesuffix(".__init__")
+            sources[module] = _read_source(Path(folder, file))
+    return sources
 
 
 # Read at import: after an upgrade under a running server, the files are no longer what it compiles.
-_SOURCES = {_module_at(path): _read_source(path) for path in _PACKAGE.rglob("[!.]*.py")}
+_SOURCES = _read_sources()
 # Compiled code never raises, so a new wording need not compile every kernel again.
 del _SOURCES["tensorwire.errors"]
 

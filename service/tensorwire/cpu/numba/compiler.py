@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar, cast
 
 import numba
+from llvmlite import binding
 from numba import types
 from numba.core import caching, compiler, serialize
 
@@ -33,7 +34,20 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(saved))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        self.entry(sig, cres.codegen).write(serialize.dumps(cres._reduce()))
+        (name, kind, (object_code, _bitcode)), *rest = cres._reduce()
+        library = name, kind, (object_code, _entry_points(cres.fndesc))
+        self.entry(sig, cres.codegen).write(serialize.dumps((library, *rest)))
+
+
+def _entry_points(function: Any) -> bytes:
+    """Bitcode that only names them. A kernel's own is slow to load, and nothing inlines it."""
+    names = (
+        function.llvm_func_name,
+        function.llvm_cpython_wrapper_name,
+        function.llvm_cfunc_wrapper_name,
+    )
+    text = "\n".join(f'@"{name}" = global i8 0' for name in names)
+    return bytes(binding.parse_assembly(text).as_bitcode())
 
 
 class _Kernel:
