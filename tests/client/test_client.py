@@ -7,10 +7,9 @@ import json
 import pickle
 import subprocess
 import sys
-import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import httpx
 import ml_dtypes
@@ -22,6 +21,7 @@ from tensorwire.client import AsyncClient, Client
 from tensorwire.core.dtypes import ALL_DTYPES
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import safetensors
+from tests.mock_servers import mock_server
 from tests.server import Server
 
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
@@ -319,11 +319,8 @@ class Scripted(BaseHTTPRequestHandler):
 @pytest.fixture
 def mock():
     """A server that gives the replies of its `script` in turn, and then repeats the last."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scripted) as running:
-        running.url, running.seen = f"http://127.0.0.1:{running.server_port}", []
-        threading.Thread(target=running.serve_forever, args=(0.005,), daemon=True).start()
+    with mock_server(Scripted) as running:
         yield running
-        running.shutdown()
 
 
 @pytest.fixture

@@ -5,9 +5,8 @@ import os
 import ssl
 import subprocess
 import sys
-import threading
 import tomllib
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import httpx
@@ -17,6 +16,7 @@ from packaging.requirements import Requirement
 
 from tensorwire.client import AsyncClient, Client, network
 from tensorwire.formats import safetensors
+from tests.mock_servers import mock_server
 from tests.server import free_port, wait_until
 
 # Only ever named to the mock proxy, or to a client that sends nothing.
@@ -39,11 +39,8 @@ class AnswersSeven(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def proxy():
-    with ThreadingHTTPServer(("127.0.0.1", 0), AnswersSeven) as running:
-        running.address, running.seen = f"127.0.0.1:{running.server_port}", []
-        threading.Thread(target=running.serve_forever, args=(0.005,), daemon=True).start()
+    with mock_server(AnswersSeven) as running:
         yield running
-        running.shutdown()
 
 
 @pytest.fixture(autouse=True)
@@ -155,12 +152,8 @@ def secure(tmp_path):
     subprocess.run([*command.split(), *options], check=True, capture_output=True)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(certificate, key)
-    with ThreadingHTTPServer(("127.0.0.1", 0), AnswersSeven) as running:
-        running.socket = context.wrap_socket(running.socket, server_side=True)
-        running.seen = []
-        threading.Thread(target=running.serve_forever, args=(0.005,), daemon=True).start()
-        yield f"https://127.0.0.1:{running.server_port}", certificate
-        running.shutdown()
+    with mock_server(AnswersSeven, context) as running:
+        yield running.url, certificate
 
 
 def test_verify(secure):

@@ -1,13 +1,13 @@
 """Fixtures of the browser tests. Every page is watched for errors and outside requests."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.ecosystem.playground_page import KEY, PATIENCE_MS, Playground, chromium
+from tests.mock_servers import mock_server
 from tests.server import Server
 
 PREFIX = "/behind/proxy"
@@ -85,7 +85,5 @@ def prefixed_url(server):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Forwarder) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.02]).start()
-        yield f"http://127.0.0.1:{proxy.server_port}{PREFIX}"
-        proxy.shutdown()
+    with mock_server(Forwarder) as proxy:
+        yield f"{proxy.url}{PREFIX}"

@@ -2,13 +2,13 @@
 
 import contextlib
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import httpx
 import pytest
 
 from tests.ecosystem.test_nginx import KEY, Proxy
+from tests.mock_servers import mock_server
 from tests.server import free_port, read_reply, request_head
 from tests.store.isolation import writes_of
 from tests.support import assert_problem
@@ -41,13 +41,9 @@ class Replica(BaseHTTPRequestHandler):
 def front(tmp_path_factory):
     seen = []
     with contextlib.ExitStack() as stack:
-        replicas = [
-            stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Replica)) for _ in "ab"
-        ]
+        replicas = [stack.enter_context(mock_server(Replica)) for _ in "ab"]
         for replica in replicas:
             replica.seen = seen
-            threading.Thread(target=replica.serve_forever, args=[0.02]).start()
-            stack.callback(replica.shutdown)
         proxy = stack.enter_context(
             Proxy(tmp_path_factory.mktemp("nginx"), [r.server_port for r in replicas])
         )

@@ -12,12 +12,12 @@
 
 import contextlib
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import NamedTuple
 
 from tensorwire.errors import CODES
+from tests.mock_servers import mock_server
 
 PREFIX = "/behind/proxy"
 AS_ANNOUNCED = "as announced"
@@ -97,9 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def proxy_to(server):
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as proxy:
-        proxy.url = f"http://127.0.0.1:{proxy.server_port}{PREFIX}/"
-        proxy.upstream, proxy.window, proxy.faults, proxy.seen = server.http, AS_ANNOUNCED, [], []
-        threading.Thread(target=proxy.serve_forever, args=[0.02], daemon=True).start()
+    with mock_server(_Handler) as proxy:
+        proxy.url += f"{PREFIX}/"
+        proxy.upstream, proxy.window, proxy.faults = server.http, AS_ANNOUNCED, []
         yield proxy
-        proxy.shutdown()
