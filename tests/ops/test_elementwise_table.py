@@ -141,6 +141,26 @@ def test_complex_numbers(engine, name):
         np.testing.assert_allclose(got, expected, 32 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("name", taking(COMPLEXES))
+def test_complex_infinities_zeros_and_nans_are_numpys(engine, name):
+    parts = [0.0, -0.0, 1.0, -2.0, np.inf, -np.inf, np.nan]
+    given = every_pairing(name, np.array([complex(x, y) for x in parts for y in parts]))
+    with np.errstate(all="ignore"):
+        expected, got = numpys(name)(*given.values()), engine.run(name, **given)
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(part(got), part(expected), rtol=1e-15, atol=1e-15)
+
+
+def test_complex_quotients_of_every_size_are_right_to_rounding(engine):
+    a, b, exponents = 1.25 - 0.5j, -0.75 + 1.5j, np.arange(-1070, 1023, 23)
+    sizes = np.ldexp(1.0, exponents)
+    got = engine.run("divide", a=a * sizes[:, None], b=b * sizes)
+    for part in (np.real, np.imag):
+        with np.errstate(all="ignore"):
+            expected = np.ldexp(part(a / b), exponents[:, None] - exponents)
+        np.testing.assert_allclose(part(got), expected, rtol=1e-15, atol=1e-323)
+
+
 def test_complex_intermediates_neither_overflow_nor_cancel(engine):
     large = np.array([1e308 + 1e308j])
     assert engine.run("divide", a=large, b=large).tolist() == [1]

@@ -56,13 +56,6 @@ class Index(Instruction):
         return _spelled_index(self.parts, arguments)
 
 
-class ComplexPart(Instruction):
-    """The real or the imaginary part of a `complex128` vector's first element."""
-
-    has_effect = False
-    is_imaginary: bool
-
-
 class Store(Instruction):
     """Takes an array, a position for each axis, and the element."""
 
@@ -154,20 +147,6 @@ class Take(Instruction):
 
 class Put(Instruction):
     """`x[picks] = values`."""
-
-
-class ComplexArithmetic(Instruction):
-    """On arrays of one shape and on numbers, of which one at least is complex."""
-
-    operation: str
-    # How many arguments each operand takes: two for a complex number. Any others are ignored.
-    part_counts: tuple[int, ...]
-
-
-class CompareMagnitude(Instruction):
-    """`abs(z) > limit` or `abs(z) < limit`, for a complex array and a number."""
-
-    is_greater: bool
 
 
 class NewList(Instruction):

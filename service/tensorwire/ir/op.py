@@ -132,6 +132,8 @@ class Primitive(Op):
     pattern: ClassVar[Pattern] = Pattern.OPAQUE
     # Whether some values of its inputs are an error. For a `Fusable`, its formula decides.
     may_fail: ClassVar[bool] = True
+    # If it can be in a chain at all, it can be in one with complex tensors.
+    fuses_complex: ClassVar[bool] = True
 
     def infer(self, *specs: Any, **unused: Any) -> TensorSpec | tuple[TensorSpec, ...]:
         """Each output's dtype and shape, from each input's. Raise every shape error here."""
@@ -205,7 +207,7 @@ class Fusable(Primitive):
         return None
 
     def axis_rule(self, result: TensorSpec, *specs: TensorSpec) -> Sequence[AxisMap] | None:
-        if not can_fuse([*specs, result]):
+        if not can_cut([*specs, result]):
             return None
         if (reduced := self.reduced_axes(specs)) is None:
             return [aligned(spec.shape, own_axes(result.shape)) for spec in specs]
@@ -214,6 +216,12 @@ class Fusable(Primitive):
         return [tuple(map(kept.get, range(len(specs[0].shape))))]
 
 
-def can_fuse(specs: Sequence[TensorSpec]) -> bool:
-    """Formulas are for real numbers, and for tensors that are not empty."""
+def can_fuse(op: Primitive, specs: Sequence[TensorSpec]) -> bool:
+    """Formulas are for numbers, and for tensors that are not empty."""
+    left_out = "S" if op.fuses_complex else "cS"
+    return all(0 not in shape and dtype.kind not in left_out for dtype, shape in specs)
+
+
+def can_cut(specs: Sequence[TensorSpec]) -> bool:
+    """Blocks and searches take only the formulas of real numbers."""
     return all(0 not in shape and dtype.kind not in "cS" for dtype, shape in specs)

@@ -1,5 +1,6 @@
-"""The shortcuts for complex arrays give the interpreter's bits, or leave the step to it."""
+"""Complex arithmetic has the same bits fused, step by step and in native code."""
 
+import random
 from unittest import mock
 
 import numpy as np
@@ -7,79 +8,96 @@ import pytest
 
 from tensorwire.frontend.loops.execution import Execution
 from tests.frontend.loops.speeds import assert_as_python, at_both_speeds, native
+from tests.frontend.speeds import eagerly, outcome_of
 
-_PROGRAM = """
-import numpy as np
-for i in range(2):
-    results = z + w, z - w, z * w, z + c, z - c, z * c, z ** 2
-    results += 2.5 * z, z / w, c / z, -z, abs(z), np.exp(z), abs(w) * c - z
-    marks = abs(z) > limit, np.abs(z) >= limit, np.abs(z) < 2, abs(z) <= limit
-(*results, *marks)
-"""
-_TEXT = f"c = complex(0.3, -0.7){_PROGRAM}"
-_HARD = [0.0, -0.0, 2, -2, 1.2, 1.6, 5e-324, 1e-170, 1e154, 1.4e154, 1e308, np.inf, np.nan]
+_HARD = [0.0, -0.0, 2, -1.6, 5e-324, 1e-170, 1e154, 1.4e154, 1e308, np.inf, np.nan, -np.nan]
+_ARRAYS = ["z", "w", "z[::-1]", "m[i]", "m[:, 1]", "m.T[::2][0]", "single"]
+_OTHERS = ["x", "2", "i", "0.5", "-1j", "c", "-c", "w[i]", "x[0]", "total", "np.float32(3)"]
+_FORMS = """{a} + {b}; {b} - {a}; {a} * {b}; {b} * {a}; {b} / ({a} + 9); -{a}; {a} ** 2; {a} ** i
+    np.conj({a}); {a}.conj(); np.exp({a} / 99); np.sqrt({a} * {a}.conj() + 1); np.power({a}, 2)
+    abs({a}) * 1j; {a}.real * {a} - {a}.imag; np.where(abs({a}) > 1, {a}, {b}); {a}.astype(complex)
+    {a} * ({a} != {b})""".replace("\n", ";").split(";")
+_STATEMENTS = """z = {e} + w; z += {e}; w[:] = {e}; z[1:] = {e}[:-1]; z[:-1] -= z[1:] * {s}
+    m[i] = {e}; m[:, 1] = {e}; z[i] = {s}; total += {s} * z[i]; z[x > 0] = {s}; w = z
+    z[x > 0] = w[x > 0] ** 2 + {s}; np.multiply(z, {s}, z); x = abs({e}) - x.copy()
+    total = abs(total) + w[i] / (z[0] + 9); single[:] = {e}""".replace("\n", ";").split(";")
 
 
 def normal(shape, seed):
-    return np.random.default_rng(seed).normal(0, 2, (*shape, 2)).view(complex)[..., 0]
+    return np.random.default_rng(seed).normal(0, 1, (*shape, 2)).view(complex)[..., 0]
 
 
-def both(engine, z, w, limit=2.0, view=""):
-    text = f"{view}\nlimit = float(limit)\n{_TEXT}"
-    outcome = at_both_speeds(engine, text, {"z": z, "w": w, "limit": np.array(limit, float)})
-    assert (outcome.refusals, outcome.restarts) == ((), 0)
-    assert outcome.native_runs
+def program_for(seed):
+    choose = random.Random(seed).choice
+
+    def expression(depth):
+        if not depth:
+            return choose(_ARRAYS)
+        other = choose([choose(_OTHERS), expression(depth - 1)])
+        return "(" + choose(_FORMS).strip().format(a=expression(depth - 1), b=other) + ")"
+
+    statements = [
+        choose(_STATEMENTS).strip().format(e=expression(2), s=choose(_OTHERS[1:])) for _ in range(3)
+    ]
+    body = "".join(f"    {each}\n" for each in statements)
+    head = "import numpy as np\nc, total = 0.3 - 0.7j, 0\nfor i in range(3):\n"
+    return f"{head}{body}z, w, x, m, single, total + 0j"
+
+
+def inputs_for(seed, is_hard=False):
+    side = (3, 13, 21)[seed % 3]
+    z, w, m = normal((side,), seed), normal((side,), seed + 1), normal((side, side), seed)
+    for array in (z, w, m) if is_hard else ():
+        parts = array.reshape(-1).view(float)[::3]
+        parts[:] = np.random.default_rng(seed).choice(_HARD, len(parts))
+    single = normal((side,), seed + 2).astype(np.complex64)
+    return {"z": z, "w": w, "m": m, "x": single.real.astype(float), "single": single}
+
+
+def check_program(engine, seed):
+    text, inputs = program_for(seed), inputs_for(seed, is_hard=seed % 2)
+    outcome = at_both_speeds(engine, text, inputs)
+    if outcome.arrays:
+        with eagerly(engine, defers=True):
+            fused, _ = outcome_of(lambda: engine.evaluate(text, inputs))
+        assert [(x.dtype, x.shape, x.tobytes()) for x in fused.values()] == outcome.seen, text
+    if outcome.arrays and not seed % 2:
+        assert_as_python(outcome, text, inputs)
     return outcome
 
 
-@pytest.mark.parametrize("shape", [(0,), (1,), (2,), (7,), (1, 1), (9, 13), (2**17 + 1,)])
-def test_ordinary_numbers(engine, shape):
-    z, w = normal(shape, 0), normal(shape, 1)
-    arrays = both(engine, z, w).arrays
-    np.testing.assert_allclose(arrays[2], z * w)
-    np.testing.assert_array_equal(arrays[14], abs(z) > 2)
+def test_random_programs(engine):
+    outcomes = [check_program(engine, seed) for seed in range(6)]
+    assert sum(bool(each.native_runs and not each.restarts) for each in outcomes) >= 5
 
 
-def test_sums_and_comparisons_do_not_call_the_interpreter(engine):
-    text = "for i in range(2):\n    far = abs(z) > 2\n    z = z * abs(z) - 1j\nz, far"
-    with mock.patch.object(Execution, "_interpret") as interpret:
-        assert native(engine, text, {"z": normal((5, 7), 0)}).native_runs
-    interpret.assert_not_called()
-
-
-def test_hard_numbers_beside_ordinary_ones(engine):
-    # One run for all: a step is left to the interpreter whole, so each needs an array of its own.
-    rows = normal((len(_HARD) ** 2, 5), 0)
-    hard = [complex(real, imaginary) for real in _HARD for imaginary in _HARD]
-    rows[np.arange(len(rows)), np.arange(len(rows)) % 5] = hard
+def test_arithmetic_does_not_call_the_interpreter(engine):
     text = """
-import numpy as np
-sums, products, squares = rows.copy(), rows.copy(), rows.copy()
-above, below = np.zeros(rows.shape, bool), np.zeros(rows.shape, bool)
-for i in range(len(rows)):
-    z = rows[i]
-    sums[i] = z - rows[i - 5] + complex(-0.0, -0.0)
-    products[i] = z * rows[i - 5]
-    squares[i] = z ** 2
-    above[i] = abs(z) > 2
-    below[i] = abs(z) <= 2
-sums, products, squares, above, below
+for i in range(2):
+    far = z.real ** 2 + z.imag ** 2 > abs(z[0, i])
+    z = z * abs(z) - 1j * z[i, 0] ** 0.5
+    z[far] = 1j
+z, far
 """
-    outcome = at_both_speeds(engine, text, {"rows": rows})
-    assert (outcome.refusals, outcome.restarts) == ((), 0)
+    inputs = {"z": normal((5, 7), 0)}
+    with mock.patch.object(Execution, "_interpret") as interpret:
+        outcome = native(engine, text, inputs)
+    interpret.assert_not_called()
     assert outcome.native_runs
-    assert outcome.arrays
+    assert_as_python(outcome, text, inputs)
 
 
-@pytest.mark.parametrize("limit", [0, -2, 1e-200, 1e200, np.inf, np.nan])
-def test_hard_limits(engine, limit):
-    z = normal((6,), 0) * [1, 1e-190, 1e-210, 1e190, 1e210, 0]
-    assert both(engine, z, z, limit).arrays
-
-
-@pytest.mark.parametrize("view", ["z, w = z.T, w.T", "w = w[::-1]", "w = w[:1]", "w = w[:2]"])
+@pytest.mark.parametrize("view", ["z, w = z.T, w.T", "w = w[:1]", "w = w[:2]", "z = w = z[:0]"])
 def test_other_layouts_and_shapes(engine, view):
-    both(engine, normal((4, 6), 0), normal((4, 6), 1), view=view)
+    text = f"{view}\nfor i in range(2):\n    z = z * w + z\nz"
+    outcome = at_both_speeds(engine, text, {"z": normal((4, 6), 0), "w": normal((4, 6), 1)})
+    assert outcome.native_runs
+
+
+def test_a_part_that_is_kept_is_a_view(engine):
+    text = "for i in range(2):\n    part = z.real\n    z[i] = 7\n    seen = part[i]\nseen"
+    inputs = {"z": normal((4,), 0)}
+    assert_as_python(at_both_speeds(engine, text, inputs), text, inputs)
 
 
 @pytest.mark.parametrize("index", ["abs(z) > 2", "np.arange(len(z))[::2]"])

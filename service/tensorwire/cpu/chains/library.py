@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, DType
+from tensorwire.core.dtypes import BOOL, COMPLEX128, DTYPE_NAMES, DType
 from tensorwire.cpu.chains.chain import FOLDS
 from tensorwire.cpu.codegen import fold_loops, loops, primitives
 from tensorwire.cpu.codegen.assembler import Assembler
@@ -21,6 +21,8 @@ from tensorwire.cpu.codegen.values import NATIVE_DTYPES, OPERATIONS
 # Importing these defines their operations and folds, and ties the cached code to their source.
 from tensorwire.cpu.kernels.elementwise import (
     casts,
+    complex_numbers,
+    complex_parts,
     exponential,
     floats,
     hyperbolic,
@@ -34,6 +36,8 @@ from tensorwire.cpu.kernels.reduce import folds
 DEFINING_MODULES = (
     primitives,
     casts,
+    complex_numbers,
+    complex_parts,
     exponential,
     floats,
     hyperbolic,
@@ -46,7 +50,7 @@ DEFINING_MODULES = (
 
 
 class CopyLoop(NamedTuple):
-    # Of unsigned integers, which stand for every dtype of their width.
+    # It stands for every dtype of its width.
     dtype: DType
 
 
@@ -79,7 +83,8 @@ def emit(name: str, loop: Loop) -> tuple[Assembler, str]:
 @functools.cache
 def _loops_of(dtype: DType) -> dict[Loop, str]:
     """Those whose first operand has this dtype, with their names in the object file."""
-    found: dict[Loop, str] = {CopyLoop(dtype): "move"} if dtype.kind == "u" else {}
+    copy = copy_loop_for(dtype.itemsize)
+    found: dict[Loop, str] = {copy: "move"} if copy.dtype == dtype else {}
     if dtype == BOOL:
         found[Formula((Read(BOOL), Compute(BOOL, "copy", (0,))), (), checked=(1,))] = "check"
     for name, operation in OPERATIONS.items():
@@ -107,11 +112,11 @@ def _resident_loops(dtype: DType) -> ResidentCode:
     )
 
 
-_CODE = {dtype: _resident_loops(dtype) for dtype in NATIVE_DTYPES}
+_CODE = {dtype: _resident_loops(dtype) for dtype in (*NATIVE_DTYPES, *complex_parts.COMPLEX_DTYPES)}
 
 
 def copy_loop_for(itemsize: int) -> CopyLoop:
-    return CopyLoop(np.dtype(f"u{itemsize}"))
+    return CopyLoop(COMPLEX128 if itemsize == COMPLEX128.itemsize else np.dtype(f"u{itemsize}"))
 
 
 def _first_dtype(loop: Loop) -> DType:

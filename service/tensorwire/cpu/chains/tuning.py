@@ -5,11 +5,9 @@ None of this changes a result.
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from tensorwire.cpu.chains.chain import FOLDS
 from tensorwire.cpu.chains.frames import Pattern
-from tensorwire.cpu.chains.library import FoldLoop
+from tensorwire.cpu.chains.library import FoldLoop, copy_loop_for
 from tensorwire.cpu.chains.schedule import LoopCall, Operand
 from tensorwire.cpu.chains.tables import Access, Extent, Source
 from tensorwire.cpu.codegen.folding import CHUNK_TERMS
@@ -91,7 +89,7 @@ def _prefetching_next_tile(call: LoopCall, source: Operand) -> LoopCall:
         return LoopCall(loop._replace(ahead=ahead), call.extent, [*call.operands, source])
     if not isinstance(loop, Formula):
         return call
-    unused = Read(np.dtype(f"u{source.itemsize}"), source.step, ahead)
+    unused = Read(copy_loop_for(source.itemsize).dtype, source.step, ahead)
     reads = len(call.operands) - len(loop.written)
     operands = [*call.operands[:reads], source, *call.operands[reads:]]
     return LoopCall(loop._replace(instructions=(*loop.instructions, unused)), call.extent, operands)

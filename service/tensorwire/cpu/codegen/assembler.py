@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT8, DType
+from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT8, DType
 from tensorwire.cpu.codegen.blocks import Blocks
 from tensorwire.cpu.codegen.blocks import Scalar as Scalar
 from tensorwire.cpu.codegen.values import OPERATIONS, Elements
@@ -24,12 +24,22 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 
 
 def element_type(dtype: DType) -> str:
+    if dtype == COMPLEX128:
+        return vector_type(dtype, 1)
     if dtype.kind == "f":
         return _FLOAT_TYPES[dtype.itemsize]
     return {"b": "i1", POINTER.kind: "ptr"}.get(dtype.kind) or f"i{8 * dtype.itemsize}"
 
 
+def _in_units(order: Sequence[int], dtype: DType) -> Sequence[int]:
+    """Lanes of a dtype, as those of its type in LLVM."""
+    return [2 * lane + part for lane in order for part in (0, 1)] if dtype == COMPLEX128 else order
+
+
 def vector_type(dtype: DType, lanes: int) -> str:
+    """A complex64 is an integer of its size. A complex128 is two floats, since no lane holds it."""
+    if dtype == COMPLEX128:
+        return f"<{2 * lanes} x double>"
     return element_type(dtype) if lanes == 1 else f"<{lanes} x {element_type(dtype)}>"
 
 
@@ -185,7 +195,11 @@ class Assembler(Blocks):
         return Elements(self, dtype, self.let(instruction), lanes or self.lanes)
 
     def literal(self, number: float, dtype: DType, lanes: int = 0) -> Elements:
-        text, lanes = _number_text(number, dtype), lanes or self.lanes
+        lanes = lanes or self.lanes
+        if dtype == COMPLEX128:
+            parts = [f"double {_number_text(x, FLOAT64)}" for x in (number.real, number.imag)]
+            return Elements(self, dtype, f"<{', '.join(parts * lanes)}>", lanes)
+        text = _number_text(number, dtype)
         text = text if lanes == 1 else f"splat ({element_type(dtype)} {text})"
         return Elements(self, dtype, text, lanes)
 
@@ -213,7 +227,7 @@ class Assembler(Blocks):
 
     def spread(self, scalar: Scalar, dtype: DType, lanes: int = 0) -> Elements:
         lanes = lanes or self.lanes
-        copies = self.shuffle(element_type(dtype), str(scalar), [0] * lanes)
+        copies = self.shuffle(element_type(dtype), str(scalar), _in_units([0] * lanes, dtype))
         return Elements(self, dtype, copies, lanes)
 
     def lane_numbers(self, dtype: DType, lanes: int = 0) -> Elements:
@@ -253,12 +267,21 @@ class Assembler(Blocks):
         last = self.advance(pointer, span - width, dtype.itemsize)
         halves = [self.let(f"load {kind}, ptr {start}, align 1") for start in (pointer, last)]
         order = [place if place < width else place + overlap for place in range(0, span, step)]
-        return Elements(self, dtype, self.shuffle(kind, halves[0], order, halves[1]), self.lanes)
+        picked = self.shuffle(kind, halves[0], _in_units(order, dtype), halves[1])
+        return Elements(self, dtype, picked, self.lanes)
+
+    def _mask_for(self, mask: Elements, dtype: DType) -> Elements:
+        if dtype != COMPLEX128:
+            return mask
+        order = [unit // 2 for unit in range(2 * mask.lanes)]
+        doubled = self.shuffle(self.type_of(BOOL, mask.lanes), mask.handle, order)
+        return Elements(self, BOOL, doubled, len(order))
 
     def load_some(self, pointer: Scalar, dtype: DType, mask: Elements) -> Elements:
         """Read only the masked lanes of a vector; the others are 0."""
         zeros = self.literal(0, stored(dtype), mask.lanes)
         kind = self.type_of(zeros.dtype, zeros.lanes)
+        mask = self._mask_for(mask, dtype)
         loaded = self.call("llvm.masked.load", kind, ("ptr", pointer), mask, zeros)
         return Elements(self, zeros.dtype, loaded, zeros.lanes).convert(dtype)
 
@@ -268,7 +291,9 @@ class Assembler(Blocks):
     def store_some(self, pointer: Scalar, value: Elements, mask: Elements) -> None:
         """Write only the masked lanes. Before AVX-512, that can cost a dozen plain stores."""
         held = value.convert(stored(value.dtype))
-        self.call("llvm.masked.store", "void", held, ("ptr", pointer), mask)
+        self.call(
+            "llvm.masked.store", "void", held, ("ptr", pointer), self._mask_for(mask, held.dtype)
+        )
 
     def stream_aligned(self, pointer: Scalar, value: Elements) -> None:
         """Store past the cache, at a multiple of the value's size. A fence must follow."""

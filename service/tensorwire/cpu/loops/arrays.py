@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tensorwire.core.dtypes import FLOAT64
 from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.loops import layout
@@ -73,13 +72,6 @@ def _index(emitter: Emitter, step: Step, array: Strided, *arguments: Elements) -
     assert isinstance(step.op, memory.Index)
     view = _view(emitter, step, array, step.op.parts, arguments)
     return view if view.shape else view.load()
-
-
-@RULES.register(memory.ComplexPart)
-def _complex_part(emitter: Emitter, step: Step, vector: Strided) -> Elements:
-    assert isinstance(step.op, memory.ComplexPart)
-    at = emitter.code.advance(vector.start, int(step.op.is_imaginary), FLOAT64.itemsize)
-    return emitter.code.load(at, FLOAT64)
 
 
 @RULES.register(memory.Store)

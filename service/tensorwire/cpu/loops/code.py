@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, INT64, UINT64, DType
+from tensorwire.core.dtypes import BOOL, COMPLEX64, INT64, UINT64, DType
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Assembler, Scalar
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
@@ -103,8 +103,7 @@ class LoopCode(Assembler):
 
     def constant(self, array: Array) -> Elements:
         held = held_as(array.dtype)
-        if held.kind == "c":
-            # It is only moved about, as an integer of its size.
+        if held == COMPLEX64:
             return self.literal(int.from_bytes(array.tobytes(), "little", signed=True), held, 1)
         return self.literal(array.view(held).item(), held, 1)
 
@@ -140,8 +139,9 @@ class LoopCode(Assembler):
                 words += value.shape if lengths_only else value.words
             else:
                 words.append(value)
-        for index, word in enumerate(words, first):
-            self.set_field(base, index, word)
+        for word in words:
+            self.set_field(base, first, word)
+            first += word_count(TensorSpec(word.dtype, ()))
 
     def ask(self, request: int, first: Scalar = 0, second: Scalar = 0) -> Elements:
         """Call Python, whose answer of 0 ends the function."""

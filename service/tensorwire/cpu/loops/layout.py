@@ -1,7 +1,8 @@
 """How native code and Python hand values to each other, as words of 8 bytes.
 
-A scalar is one word, whose first bytes hold it. A list is the address of its header. An array is
-its owner's header, its first element's address, its lengths and then its strides in bytes.
+A scalar is the first bytes of one word, or two for a complex128. A list is the address of its
+header. An array is its owner's header, its first element's address, its lengths and then its
+strides in bytes.
 """
 
 from tensorwire.core.shapes import TensorSpec
@@ -23,5 +24,5 @@ TOO_MANY_BYTES = 1 << 46
 
 def word_count(spec: TensorSpec, lengths_only: bool = False) -> int:
     if not (rank := len(spec.shape)):
-        return 1
+        return -(-spec.dtype.itemsize // WORD)
     return rank if lengths_only else 2 + 2 * rank

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorwire.core.dtypes import BOOL, COMPLEX128, INT64
+from tensorwire.core.dtypes import BOOL, INT64, real_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.native import VECTOR_BYTES, LoadedCode, compile_functions
@@ -121,7 +121,8 @@ def _fill_row(
 ) -> None:
     (length,) = row.shape
     nodes = [*body.inputs, *body.outputs, *(step.results[0] for step in body.steps)]
-    lanes = VECTOR_BYTES // max(node.spec.dtype.itemsize for node in nodes)
+    # Complex numbers are computed with as vectors of their parts.
+    lanes = VECTOR_BYTES // max(real_dtype(node.spec.dtype).itemsize for node in nodes)
 
     def moves(operand: Operand) -> bool:
         return isinstance(operand, Strided) and operand.strides[0].handle != _NO_STRIDE
@@ -151,14 +152,12 @@ def _fill_row(
     moving = [each for each in (row, *filter(moves, operands)) if isinstance(each, Strided)]
     has_gaps = any_of(~each.strides[0].equals(each.dtype.itemsize) for each in moving)
     in_vectors = where(has_gaps, 0, length & -lanes)
-    # No instruction masks a complex128.
-    is_masked = HAS_MASKS and row.dtype != COMPLEX128
-    if is_masked and len(body.steps) > _MOST_STEPS_UNMASKED:
+    if HAS_MASKS and len(body.steps) > _MOST_STEPS_UNMASKED:
         in_vectors = code.integer(0)
     else:
         for position in code.range(0, in_vectors, lanes):
             fill(position, lanes)
-    if is_masked:
+    if HAS_MASKS:
         in_masked = where(has_gaps | (length < _SHORTEST_MASKED), in_vectors, length)
         for position in code.range(in_vectors, in_masked, lanes):
             fill(position, lanes, code.lanes_for(length - position, lanes))

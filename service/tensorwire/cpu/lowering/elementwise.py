@@ -2,21 +2,19 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import (
-    is_float,
-)
+from tensorwire.core.dtypes import BOOL, DType, is_complex, is_float, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.values import Elements, is_nan, where
-from tensorwire.cpu.kernel import Kernel, tiled_kernel
-from tensorwire.cpu.kernels.elementwise import complex_numbers, floats, integers
+from tensorwire.cpu.kernel import Kernel
+from tensorwire.cpu.kernels.elementwise import floats, integers
 from tensorwire.cpu.kernels.elementwise.casts import cast, round_to, widen
-from tensorwire.cpu.kernels.replacing import replace_non_finite
+from tensorwire.cpu.kernels.elementwise.complex_parts import by_parts, from_parts, truth
 from tensorwire.cpu.lowering.elementwise_table import ROWS
-from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED, record
+from tensorwire.cpu.lowering.formulas import FORMULAS, record
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ir.tracer import NotTraceableError
 from tensorwire.ops.elementwise.across_signs import CompareAcrossSigns
@@ -30,15 +28,13 @@ from tensorwire.ops.elementwise.wrapping import Wrapping
 def _nan_to_num(op: NanToNum, specs: Sequence[TensorSpec], x: Elements) -> Elements:
     if op.changes_nothing(specs[0]):
         return x
+    if is_complex(x.dtype):
+        part = specs[0]._replace(dtype=real_dtype(x.dtype))
+        return by_parts(functools.partial(_nan_to_num, op, [part]))(x)
     nan, posinf, neginf = (each.view(x.dtype).item() for each in op.replacements(specs[0]))
     wide = widen(x, specs[0].dtype)
     finite = where(wide.equals(math.inf), posinf, where(wide.equals(-math.inf), neginf, x))
     return where(is_nan(wide), nan, finite)
-
-
-@UNFUSED.register(NanToNum)
-def _nan_to_num_complex(op: NanToNum, x: TensorSpec) -> Kernel:
-    return tiled_kernel(functools.partial(replace_non_finite, op.replacements(x)), x.size)
 
 
 def _fill_narrowed(job: Job, out: Array, x: Array) -> None:
@@ -51,36 +47,34 @@ def _narrow_number(op: NarrowNumber, x: TensorSpec) -> Kernel:
     return Kernel(_fill_narrowed)
 
 
+def _converted(
+    convert: Callable[[Elements, DType], Elements], x: Elements, dtype: DType
+) -> Elements:
+    """`convert` is for real numbers."""
+    if dtype == BOOL:
+        return truth(x)
+    if is_complex(x.dtype):
+        return by_parts(lambda part: convert(part, real_dtype(dtype)))(x)
+    real = convert(x, real_dtype(dtype))
+    return from_parts(real, real.like(0)) if is_complex(dtype) else real
+
+
 @FORMULAS.register(Cast)
 def _cast(op: Cast, specs: Sequence[TensorSpec], x: Elements) -> Elements:
-    return cast(widen(x, specs[0].dtype), op.infer(*specs).dtype)
-
-
-@UNFUSED.register(Cast)
-def _cast_complex(op: Cast, x: TensorSpec) -> Kernel:
-    return tiled_kernel(complex_numbers.fill_converted, x.size)
+    return _converted(cast, widen(x, specs[0].dtype), op.infer(*specs).dtype)
 
 
 @FORMULAS.register(Narrow)
 def _narrow(op: Narrow, specs: Sequence[TensorSpec], x: Elements) -> Elements:
-    return round_to(widen(x, specs[0].dtype), op.infer(*specs).dtype)
-
-
-@UNFUSED.register(Narrow)
-def _narrow_complex(op: Narrow, x: TensorSpec) -> Kernel:
-    return tiled_kernel(complex_numbers.fill_rounded, x.size)
+    return _converted(round_to, widen(x, specs[0].dtype), op.infer(*specs).dtype)
 
 
 @FORMULAS.register(Where)
 def _where(
     op: Where, specs: Sequence[TensorSpec], condition: Elements, a: Elements, b: Elements
 ) -> Elements:
-    return where(condition, a, b)
-
-
-@UNFUSED.register(Where)
-def _where_complex(op: Where, *specs: TensorSpec) -> Kernel:
-    return tiled_kernel(complex_numbers.fill_chosen, op.infer(*specs).size)
+    choose = functools.partial(where, condition)
+    return by_parts(choose)(a, b) if is_complex(a.dtype) else choose(a, b)
 
 
 @FORMULAS.register(Clip)

@@ -19,7 +19,7 @@ from tensorwire.ir.op import Fusable, Primitive, can_fuse
 
 # Each takes the op, the sequence of its inputs' specs, and what each input holds.
 FORMULAS: Rules[Elements] = Rules("formula")
-# For a result that is not empty, where a tensor is complex or the input is empty.
+# For a result that is not empty, where the op has no formula for its tensors.
 UNFUSED: Rules[Kernel] = Rules("kernel beside its formula")
 
 _CACHED_STEPS = 512
@@ -41,11 +41,11 @@ def record_alone(op: Fusable, specs: Sequence[TensorSpec]) -> tuple[Recorder, El
 
 def may_refuse(op: Primitive, specs: Sequence[TensorSpec]) -> bool:
     """Whether some values of the inputs are an error."""
-    if not (isinstance(op, Fusable) and can_fuse(specs)):
+    if not (isinstance(op, Fusable) and can_fuse(op, specs)):
         return op.may_fail
     key = op, *[spec.dtype for spec in specs]
     if (refuses := _REFUSES.get(key)) is None:
-        refuses = not can_fuse([op.infer(*specs)]) or bool(record_alone(op, specs)[0].checks)
+        refuses = not can_fuse(op, [op.infer(*specs)]) or bool(record_alone(op, specs)[0].checks)
         _REFUSES.put(key, refuses, 1)
     return refuses
 
@@ -56,7 +56,7 @@ def _chain_of_one(op: Fusable, *specs: TensorSpec) -> Kernel:
     result = op.infer(*specs)
     if not result.size:
         return Kernel(_fill_nothing)
-    if not can_fuse([*specs, result]):
+    if not can_fuse(op, [*specs, result]):
         return UNFUSED.find(type(op))(op, *specs)
     reduced = op.reduced_axes(specs)
     shape = result.shape if reduced is None else specs[0].shape

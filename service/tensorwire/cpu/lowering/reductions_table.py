@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.axes import own_axes, result_axes
 from tensorwire.core.dtypes import is_complex, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.chains.builder import ChainBuilder
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels.elementwise.casts import widen
+from tensorwire.cpu.kernels.elementwise.complex_parts import from_parts, parts_of
 from tensorwire.cpu.kernels.elementwise.floats import hypot
 from tensorwire.cpu.kernels.reduce import formulas
 from tensorwire.cpu.kernels.reduce.complex_numbers import (
@@ -68,36 +67,27 @@ def _request(op: Reducing, x: TensorSpec) -> formulas.Request:
 
 @FORMULAS.register(Reducing)
 def _formula(op: Reducing, specs: Sequence[TensorSpec], x: Elements) -> Elements:
-    return ROWS[op.name].reals(widen(x, specs[0].dtype), _request(op, specs[0]))
+    (formula, extend), request = ROWS[op.name], _request(op, specs[0])
+    if not is_complex(x.dtype):
+        return formula(widen(x, specs[0].dtype), request)
+    assert extend
+    first, *rest = extend(formula)(*parts_of(x), request)
+    return from_parts(first, *rest) if rest else first
 
 
 @UNFUSED.register(Reducing)
-def _empty_or_complex(op: Reducing, x: TensorSpec) -> Kernel:
-    if not x.size:
-        return Kernel(functools.partial(_fill_with, op.row.of_nothing))
-    formula, extend = ROWS[op.name]
-    assert extend
-    result, reduced = op.infer(x), op.reduced_axes([x])
-    builder, axes = ChainBuilder(x.shape, reduced), result_axes(x.shape, reduced, result.shape)
-    real, imaginary = (builder.read(real_dtype(x.dtype), own_axes(x.shape)) for _ in range(2))
-    builder.begin_step(result.dtype, axes)
-    parts = extend(formula)(real, imaginary, _request(op, x))
-    kernel = builder.finish([(part, axes) for part in parts])
-    return kernel._replace(fill=functools.partial(_fill_by_parts, kernel.fill))
+def _empty(op: Reducing, x: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(_fill_with, op.row.of_nothing))
 
 
 @UNFUSED.register(REDUCTIONS["prod"])
 def _empty_or_complex_product(op: Reducing, x: TensorSpec) -> Kernel:
     """A complex product cannot be taken part by part."""
     if not x.size:
-        return _empty_or_complex(op, x)
+        return _empty(op, x)
     fill = functools.partial(fill_product, op.reduced_axes([x]))
     return tiled_kernel(fill, 2 * x.size)._replace(scratch_bytes=x.nbytes)
 
 
 def _fill_with(value: float | None, job: Job, out: Array, _x: Array) -> None:
     job.copy(out, np.broadcast_to(np.array(value, out.dtype), out.shape))
-
-
-def _fill_by_parts(fill: Callable[..., None], job: Job, out: Array, x: Array) -> None:
-    fill(job, *((out.real, out.imag) if is_complex(out.dtype) else (out,)), x.real, x.imag)

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, UINT64, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT64, DType, is_float
 from tensorwire.frontend.loops import elementwise, interpreted
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.flow import Flow
@@ -25,13 +23,13 @@ from tensorwire.frontend.loops.values import (
     is_complex_array,
     known,
     options_of,
-    tuple_of,
 )
 from tensorwire.frontend.python.values.items import get_item, set_item
 from tensorwire.ir import memory
 from tensorwire.ir.control import Symbol
 from tensorwire.ir.graph import Node
 from tensorwire.ir.memory import Part, Span
+from tensorwire.ops.elementwise.replacing import Where
 
 _ELLIPSIS = static(...)
 _LONGEST_STEP = 1 << 31
@@ -40,14 +38,6 @@ _LONGEST_STEP = 1 << 31
 def element_type(kind: ArrayType) -> NumberType:
     is_loose = kind.untyped and kind.dtype in (INT64, UINT64, FLOAT64)
     return NumberType(kind.dtype, Flavor.LOOSE if is_loose else Flavor.NUMPY)
-
-
-def _complex_element(t: Flow, vector: Array) -> Tuple:
-    if vector.type.dtype != COMPLEX128 or vector.type.untyped:
-        raise NotCompiledError("it takes an element of this kind of complex array")
-    ops = [memory.ComplexPart(is_imaginary=each) for each in (False, True)]
-    kind = NumberType(FLOAT64, Flavor.NUMPY)
-    return tuple_of([Number(kind, t.make(op, [vector.node], FLOAT64)) for op in ops], np.complex128)
 
 
 def view(
@@ -60,8 +50,6 @@ def view(
         length = 1 if part is None else next(lengths)
         if part is not int:
             shape.append(length if part in (None, Span()) else Symbol())
-    if not shape and is_complex_array(array):
-        return _complex_element(t, view(t, array, [*parts, None], arguments, work))
     if len(shape) > MOST_AXES:
         raise NotCompiledError("an array has too many axes")
     given = [each if each.constant is None else int(each.constant) for each in arguments]
@@ -69,6 +57,10 @@ def view(
         fallback = t.fallback(work, lengths_only=True) if work and int in parts else None
         op = memory.Index(parts=tuple(parts))
         node = t.make(op, [array.node, *arguments], array.type.dtype, shape, fallback)
+    if not shape and is_complex_array(array):
+        if array.type.untyped:
+            raise NotCompiledError("it takes an element of a complex input that came with no dtype")
+        return elementwise.scalar_of(t, node)
     if not shape:
         return Number(element_type(array.type), node)
     kind, t.views[key] = array.type, node
@@ -171,12 +163,20 @@ def get_part(t: Flow, array: Array, index: Value) -> Value:
     return interpreted.call(t, "index", work)
 
 
+def _complex_element(t: Flow, dtype: DType, value: Value, work: Work) -> Node:
+    def of_one_type(one: Value) -> Number:
+        if not isinstance(number := elementwise.as_operand(t, one), Number):
+            raise NotCompiledError("it assigns what is not a number to an element")
+        node = elementwise.cast(t, number.node, dtype, work)
+        return Number(NumberType(dtype, Flavor.NUMPY), node)
+
+    return t.cases(value, of_one_type).node
+
+
 def _element(t: Flow, array: Array, value: Value, work: Work) -> Node:
     dtype = array.type.dtype
     if is_complex_array(array):
-        if known(value) not in (0, 1):
-            raise NotCompiledError("it assigns a number into a complex array")
-        return constant(known(value), dtype)
+        return _complex_element(t, dtype, value, work)
     if None in dtypes_of(value) and not isinstance(value, Either):
         raise NotCompiledError("it assigns what is not a number to an element")
     has_floats = any(each is not None and is_float(each) for each in dtypes_of(value))
@@ -190,8 +190,8 @@ def _element(t: Flow, array: Array, value: Value, work: Work) -> Node:
 
 def _elements(t: Flow, kind: ArrayType, value: Array | Lazy) -> Any:
     """In the dtype of the array that they go into."""
-    if "c" in (kind.dtype.kind, value.type.dtype.kind) and kind.dtype != value.type.dtype:
-        raise NotCompiledError("it converts to or from a complex array")
+    if is_complex_array(value) and kind.dtype.kind != "c":
+        raise NotCompiledError("a complex array goes into a real one")
     if is_float(value.type.dtype) and kind.dtype.kind in "iu":
         raise NotCompiledError("an array of floats goes into integers")
     part = elementwise.cast(t, elementwise.part_of(value), kind.dtype)
@@ -234,10 +234,25 @@ def store_each(t: Flow, target: Array, items: Tuple, work: Work) -> None:
             store_each(t, view(t, target, [int], at, None), item, work)
 
 
+def _choose(t: Flow, array: Array, mask: Array, element: Node) -> None:
+    """`array[mask] = element` as a pass over the array, which has the mask's rank."""
+    lengths = (elementwise.lengths_of(t, each.node) for each in (array, mask))
+    for pair in zip(*lengths, strict=True):
+        t.fail_if(t.negation(t.plain("equal", *pair)), RESTART)
+    elementwise.fill(
+        t, array.node, elementwise.combine(t, Where(), [mask.node, element, array.node])
+    )
+
+
 def _put(t: Flow, array: Array, picks: Value, value: Value) -> None:
     rank = _picked_rank(array, picks)
     # A call's operands are words, and a complex number does not fit one.
-    if None not in dtypes_of(value) and rank and not is_complex_array(array):
+    if is_complex_array(array) and not isinstance(value, Array):
+        if not (isinstance(picks, Array) and picks.type.dtype == BOOL and rank == 1):
+            raise NotCompiledError("it assigns a complex number through this kind of index")
+        _choose(t, array, picks, _element(t, array, value, RESTART))
+        return
+    if None not in dtypes_of(value) and rank:
         element = _element(t, array, value, RESTART)
         value = Number(NumberType(array.type.dtype, Flavor.NUMPY), element)
     elif not isinstance(value, Array) or (value.type.dtype, value.type.rank) != (

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tensorwire.frontend.loops import arrays, complexes
+from tensorwire.frontend.loops import arrays
 from tensorwire.frontend.loops.elementwise import lengths_of
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.slots import Slot
@@ -15,6 +15,7 @@ from tensorwire.frontend.loops.values import (
     NotCompiledError,
     Number,
     Value,
+    is_complex_number,
     literal,
     tuple_of,
 )
@@ -74,7 +75,7 @@ def get(t: Translator, holder: Value, name: str) -> Value:
     found: Any = None
     if isinstance(holder, Array | Lazy):
         found = _of_array(t, holder, name)
-    elif complexes.is_any_complex(holder):
+    elif is_complex_number(holder):
         found = dict(zip(("real", "imag"), holder.items, strict=True)).get(name)
     elif isinstance(holder, Static) and isinstance(holder.value, Function | Module | Namespace):
         if name in holder.value.members:

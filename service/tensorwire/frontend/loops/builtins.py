@@ -10,7 +10,6 @@ from typing import Any
 from tensorwire.core.dtypes import FLOAT64, INT64, INTEGERS, is_float
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import (
-    complex_arrays,
     complexes,
     elementwise,
     functions,
@@ -34,7 +33,6 @@ from tensorwire.frontend.loops.values import (
     Tuple,
     Value,
     constant,
-    is_complex_array,
     literal,
     options_of,
     tuple_of,
@@ -205,8 +203,6 @@ def _of_values(t: Translator, name: str, args: Sequence[Value], work: Work) -> V
             return t.cases(x, functools.partial(_length, t))
         case "abs", [x] if any(map(complexes.is_complex, options_of(x))):
             return t.cases(x, lambda one: _magnitude(t, one, work))
-        case "abs", [x] if is_complex_array(x):
-            return complex_arrays.apply(t, name, work)
         case "abs", [x]:
             return numbers.unary(t, "abs", x, work)
         case "bool", [x]:

@@ -5,7 +5,7 @@ import sys
 from typing import TypeGuard
 
 from tensorwire.core.dtypes import FLOAT64
-from tensorwire.frontend.loops import numbers
+from tensorwire.frontend.loops import elementwise, numbers
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.flow import Flow
 from tensorwire.frontend.loops.types import PYTHON_FLOAT
@@ -29,11 +29,6 @@ def is_complex(value: Value) -> TypeGuard[Tuple]:
     return isinstance(value, Tuple) and value.type.kind is complex
 
 
-def is_any_complex(value: Value) -> TypeGuard[Tuple]:
-    """Python's, or NumPy's `complex128`, with which only arrays compute."""
-    return isinstance(value, Tuple) and issubclass(value.type.kind, complex)
-
-
 def of_parts(real: Node, imaginary: Node) -> Tuple:
     return tuple_of([Number(PYTHON_FLOAT, real), Number(PYTHON_FLOAT, imaginary)], complex)
 
@@ -43,8 +38,8 @@ def _parts(t: Flow, value: Value) -> Parts:
         real, imaginary = (numbers.converted(t, each, FLOAT64) for each in value.items)
         return real, imaginary
     # Later versions do not give a real operand an imaginary part.
-    if sys.version_info >= (3, 14) or not {*union_of(value)} <= {*PYTHON_TYPES.values()}:
-        raise NotCompiledError("it has NumPy's complex numbers")
+    if sys.version_info >= (3, 14):
+        raise NotCompiledError("it mixes Python's real and complex numbers")
     return numbers.converted(t, value, FLOAT64), constant(0, FLOAT64)
 
 
@@ -55,7 +50,10 @@ def _product(t: Flow, a: Parts, b: Parts) -> Parts:
     return t.plain("subtract", times(0, 0), times(1, 1)), t.plain("add", times(0, 1), times(1, 0))
 
 
-def binary(t: Flow, op: type[ast.AST], left: Value, right: Value) -> Tuple:
+def binary(t: Flow, op: type[ast.AST], left: Value, right: Value, work: Work) -> Value:
+    """Neither operand has several types. One of NumPy's brings NumPy's formulas."""
+    if not all(is_complex(x) or {*union_of(x)} <= {*PYTHON_TYPES.values()} for x in (left, right)):
+        return elementwise.apply(t, numbers.NAMES[op], [left, right], work, is_operator=True)
     a, b = _parts(t, left), _parts(t, right)
     if op in (ast.Add, ast.Sub):
         return of_parts(*(t.plain(numbers.NAMES[op], *pair) for pair in zip(a, b, strict=True)))

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.frontend.loops import (
-    complex_arrays,
     numbers,
     rounds,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
-from tensorwire.frontend.loops.expressions import binary, is_tuple
+from tensorwire.frontend.loops.expressions import binary, is_tuple, operands_of
 from tensorwire.frontend.loops.numbers import NAMES, truth
 from tensorwire.frontend.loops.translator import Translator, translates
 from tensorwire.frontend.loops.types import (
@@ -25,7 +24,6 @@ from tensorwire.frontend.loops.values import (
     NotCompiledError,
     Number,
     Value,
-    is_complex_array,
     literal,
     options_of,
 )
@@ -102,9 +100,8 @@ def _comparison(t: Translator, node: ast.Compare) -> Value:
 
         return t.branch(truth(t, result), rest, lambda: result)
 
-    if fused := complex_arrays.compare_magnitude(t, node):
-        return fused
-    return link(0, *t.operands([node.left, node.comparators[0]]))
+    first = node.left, node.comparators[0]
+    return link(0, *(operands_of(t, *first) if len(node.ops) == 1 else t.operands(first)))
 
 
 def _short_circuit(t: Translator, node: ast.BoolOp, evaluate: Callable[[ast.expr], Value]) -> Value:
@@ -148,6 +145,4 @@ def _unary(t: Translator, node: ast.UnaryOp) -> Value:
         return Number(PYTHON_BOOL, condition(t, node))
     op, value = type(node.op), t.translate(node.operand)
     work = Work(functools.partial(operators.unary, op), [value])
-    if is_complex_array(value):
-        return complex_arrays.apply(t, NAMES[op], work)
     return numbers.unary(t, NAMES[op], value, work)

@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, DType, is_float
+from tensorwire.core.dtypes import (
+    BOOL,
+    COMPLEX128,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    DType,
+    is_complex,
+    is_float,
+)
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.lowering import may_refuse
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.builder import RESTART, Work, elementwise_op
 from tensorwire.frontend.loops.flow import Flow
-from tensorwire.frontend.loops.types import NONE, ArrayType, Flavor, NumberType
+from tensorwire.frontend.loops.types import NONE, PYTHON_INT, ArrayType, Flavor, NumberType
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
@@ -21,13 +30,14 @@ from tensorwire.frontend.loops.values import (
     Term,
     Value,
     constant,
-    is_complex_array,
+    is_complex_number,
     known,
     node_of,
+    tuple_of,
 )
 from tensorwire.frontend.numpy.session import session
 from tensorwire.ir import memory
-from tensorwire.ir.control import Fallback, Symbol
+from tensorwire.ir.control import Fallback, Plain, Symbol
 from tensorwire.ir.graph import Graph, Node, Step
 from tensorwire.ir.op import OPS, Fusable
 from tensorwire.ops.elementwise.casts import Cast, Narrow
@@ -50,6 +60,29 @@ def part_of(operand: Operand) -> Part:
     return operand.term if isinstance(operand, Lazy) else operand.node
 
 
+def as_operand(t: Flow, value: Value) -> Any:
+    """A complex number is one scalar while it is computed with, and its two parts otherwise."""
+    if not is_complex_number(value):
+        return value
+    parts = [each.node for each in value.items]  # type: ignore[union-attr]
+    if any(each.constant is None for each in parts):
+        node = t.make(Plain(operation="complex"), parts, COMPLEX128)
+    else:
+        node = constant(complex(*[each.constant for each in parts]), COMPLEX128)
+    flavor = Flavor.PYTHON if value.type.kind is complex else Flavor.NUMPY
+    return Number(NumberType(COMPLEX128, flavor), node)
+
+
+def scalar_of(t: Flow, node: Node) -> Value:
+    """As NumPy's."""
+    if not is_complex(dtype := node.spec.dtype):
+        return Number(NumberType(dtype, Flavor.NUMPY), node)
+    if dtype != COMPLEX128:
+        raise NotCompiledError(f"it has a {dtype.name} scalar")
+    parts = [t.make(Plain(operation=name), [node], FLOAT64) for name in ("real", "imag")]
+    return tuple_of([scalar_of(t, each) for each in parts], np.complex128)
+
+
 def _can_fail(op: Fusable, parts: Sequence[Part]) -> bool:
     if isinstance(op, memory.Lookup):
         return False
@@ -70,6 +103,8 @@ def combine(t: Flow, op: Any, parts: Sequence[Part], work: Work = RESTART) -> Pa
 def cast(t: Flow, part: Any, dtype: DType, work: Work = RESTART) -> Any:
     if dtype_of(part) == dtype:
         return part
+    if is_complex(dtype_of(part)) and dtype.kind not in "bc":
+        raise NotCompiledError("it drops imaginary parts")
     if isinstance(part, Node) and part.constant is not None and dtype.kind in "biuf":
         with np.errstate(all="ignore"):
             folded = part.constant.astype(dtype)
@@ -162,8 +197,6 @@ def _is_weak(operand: Operand) -> bool:
 def operand_types(operands: Sequence[Value]) -> list[OperandType]:
     if not all(isinstance(each, Operand) for each in operands):
         raise NotCompiledError("it computes with what is neither a number nor an array")
-    if any(map(is_complex_array, operands)):
-        raise NotCompiledError("it computes with complex arrays in this way")
     given: Any = operands
     return [Weak(each.type.dtype) if _is_weak(each) else each.type.dtype for each in given]
 
@@ -176,7 +209,7 @@ def in_dtype(t: Flow, operand: Any, dtype: DType, work: Work) -> Part:
         _is_weak(operand)
         and not is_python
         and BOOL not in (own, dtype)
-        and dtype not in (own, FLOAT64)
+        and dtype not in (own, FLOAT64, COMPLEX128)
     ):
         raise NotCompiledError("an input with no dtype meets a narrower dtype")
     part = cast(t, part_of(operand), dtype, work)
@@ -195,7 +228,7 @@ def result_of(t: Flow, part: Part, operands: Sequence[Any], work: Work) -> Value
     arrays = [each.node for each in operands if not isinstance(each, Number)]
     if not arrays:
         assert isinstance(part, Node)
-        return Number(NumberType(part.spec.dtype, Flavor.NUMPY), part)
+        return scalar_of(t, part)
     extent = extent_of(t, arrays, work)
     lazy = Lazy(ArrayType(dtype_of(part), len(extent.spec.shape)), extent, part)
     if not can_fail(part):
@@ -218,6 +251,17 @@ def _power(t: Flow, base: Part, exponent: Any, general: Part, work: Work) -> Par
     return result
 
 
+def _complex_power(t: Flow, parts: Sequence[Part], whole: Number | None) -> Part:
+    """`whole` is the operator's exponent if that is a Python integer, of which 2 is a square."""
+    if whole and known(whole) == 2:
+        return combine(t, elementwise_op("square"), parts[:1])
+    result = combine(t, AnyPower(), parts)
+    if whole and known(whole) is None:
+        square = combine(t, elementwise_op("square"), parts[:1])
+        return combine(t, Where(), [t.plain("equal", whole.node, 2), square, result])
+    return result
+
+
 def without_out(
     op: str, operands: tuple[Value, ...], out: Value
 ) -> tuple[tuple[Value, ...], Value]:
@@ -227,20 +271,26 @@ def without_out(
     return (operands[:count], operands[count]) if is_last else (operands, out)
 
 
-def apply(t: Flow, name: str, operands: Sequence[Value], work: Work) -> Value:
+def apply(
+    t: Flow, name: str, given: Sequence[Value], work: Work, is_operator: bool = False
+) -> Value:
+    operands = [as_operand(t, each) for each in given]
     types = operand_types(operands)
     try:
         op, dtypes, result, _, _ = resolve(name, *types)
     except TensorwireError:
         return t.fail()
     if op is None:
-        return result_of(t, part_of(operands[0]), operands, work)  # type: ignore[arg-type]
-    if result is None or (name == "pow" and BOOL in (each.type.dtype for each in operands)):  # type: ignore[union-attr]
+        return result_of(t, part_of(operands[0]), operands, work)
+    if result is None or (name == "pow" and BOOL in (each.type.dtype for each in operands)):
         raise NotCompiledError(f"{name} does not take these dtypes")
     if name in COMPARISONS and dtypes[0] in INTEGERS and dtypes[0].itemsize < INT64.itemsize:
         dtypes = (INT64, INT64)
     parts = [in_dtype(t, *each, work) for each in zip(operands, dtypes, strict=True)]
-    if name == "pow":
+    if name == "pow" and is_complex(dtypes[0]):
+        is_whole = is_operator and operands[1].type == PYTHON_INT
+        part = _complex_power(t, parts, operands[1] if is_whole else None)
+    elif name == "pow":
         part = _power(t, parts[0], operands[1], parts[1], work)
     else:
         assert isinstance(op, Fusable)
@@ -252,6 +302,7 @@ def apply(t: Flow, name: str, operands: Sequence[Value], work: Work) -> Value:
 
 
 def where(t: Flow, condition: Any, chosen: Any, other: Any, work: Work) -> Value:
+    condition, chosen, other = (as_operand(t, each) for each in (condition, chosen, other))
     operand_types([condition])
     dtype = common_dtype(frozenset(operand_types([chosen, other])))
     parts = [in_dtype(t, each, dtype, work) for each in (chosen, other)]
@@ -261,10 +312,8 @@ def where(t: Flow, condition: Any, chosen: Any, other: Any, work: Work) -> Value
 
 def as_dtype(t: Flow, operand: Any, dtype: DType, work: Work) -> Value:
     """As `astype` does."""
-    operand_types([operand])
+    operand_types([operand := as_operand(t, operand)])
     own = operand.type.dtype
-    if dtype.kind == "c":
-        raise NotCompiledError("it has complex numbers")
     may_wrap = dtype.kind == "u" and own in INTEGERS and own != dtype and not _is_weak(operand)
     if may_wrap and session().wraps_unsigned:
         op = Wrapping(op=Cast(dtype=dtype.name))

@@ -8,8 +8,8 @@ from tensorwire.core.dtypes import INT64
 from tensorwire.frontend.loops import (
     arrays,
     attributes,
-    complex_arrays,
     complexes,
+    elementwise,
     lists,
     matrices,
     numbers,
@@ -25,7 +25,6 @@ from tensorwire.frontend.loops.types import (
 from tensorwire.frontend.loops.values import (
     Array,
     Either,
-    Lazy,
     List,
     NotCompiledError,
     Number,
@@ -33,6 +32,7 @@ from tensorwire.frontend.loops.values import (
     Value,
     constant,
     is_complex_array,
+    is_complex_number,
     known,
     literal,
     options_of,
@@ -85,7 +85,10 @@ def _comprehension(t: Translator, node: ast.ListComp) -> Value:
 
 @translates(ast.Attribute)
 def _attribute(t: Translator, node: ast.Attribute) -> Value:
-    return t.cases(t.translate(node.value), lambda holder: attributes.get(t, holder, node.attr))
+    holder = t.translate(node.value)
+    if is_complex_array(holder) and node.attr in ("real", "imag") and node in t.only_read:
+        return elementwise.apply(t, node.attr, [holder], RESTART)
+    return t.cases(holder, lambda one: attributes.get(t, one, node.attr))
 
 
 def is_tuple(value: Value) -> TypeGuard[Tuple]:
@@ -127,8 +130,9 @@ def _subscript(t: Translator, node: ast.Subscript) -> Value:
 def _on_sequences(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
     if not (isinstance(a, List | Tuple) or isinstance(b, List | Tuple)):
         return binary(t, op, a, b)
-    if complexes.is_complex(a) or complexes.is_complex(b):
-        return complexes.binary(t, op, a, b)
+    if is_complex_number(a) or is_complex_number(b):
+        work = Work(functools.partial(operators.binary, op), [a, b])
+        return complexes.binary(t, op, a, b, work)
     if op is ast.Add and is_tuple(a) and is_tuple(b):
         return tuple_of(a.items + b.items)
     if op is ast.Mult and isinstance(a, Number):
@@ -149,11 +153,6 @@ def _on_sequences(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value
 def binary(t: Translator, op: type[ast.AST], a: Value, b: Value, work: Work | None = None) -> Value:
     if op is ast.MatMult:
         return matrices.product(t, a, b)
-    pair = a, b
-    has_complex_number = any(complexes.is_any_complex(each) for x in pair for each in options_of(x))
-    has_array = any(isinstance(each, Array | Lazy) for each in pair)
-    if is_complex_array(a) or is_complex_array(b) or (has_complex_number and has_array):
-        return complex_arrays.binary(t, op, a, b)
     if any(isinstance(each, List | Tuple) for value in (a, b) for each in options_of(value)):
         return t.all_cases([a, b], lambda x, y: _on_sequences(t, op, x, y))
     return numbers.binary(
@@ -198,11 +197,18 @@ def _is(node: ast.expr, op: type[ast.operator]) -> Any:
     return node if isinstance(node, ast.BinOp) and isinstance(node.op, op) else None
 
 
+def operands_of(t: Translator, left: ast.expr, right: ast.expr) -> list[Value]:
+    """Of an operator. It only reads them, so a complex array's part need not be a view."""
+    may_change_arrays = any(isinstance(each, ast.Call) for each in ast.walk(right))
+    t.only_read.update([right] if may_change_arrays else [left, right])
+    return t.operands([left, right])
+
+
 @translates(ast.BinOp)
 def _binary(t: Translator, node: ast.BinOp) -> Value:
     if isinstance(node.op, ast.Mod | ast.BitAnd):
         plus = _is(node.left, ast.Add)
         if times := _is(plus.left if plus else node.left, ast.Mult):
             return _reduced_product(t, node, times, plus)
-    left, right = t.operands([node.left, node.right])
+    left, right = operands_of(t, node.left, node.right)
     return binary(t, type(node.op), left, right)

@@ -16,7 +16,6 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import (
     arrays,
-    complex_arrays,
     creation,
     elementwise,
     interpreted,
@@ -38,6 +37,7 @@ from tensorwire.frontend.loops.values import (
     Value,
     constant,
     is_complex_array,
+    is_complex_number,
     known,
     literal,
 )
@@ -73,8 +73,6 @@ _METHODS = """
 
 Rule = Callable[..., Value | None]
 _RULES: dict[str, Rule] = creation.RULES | joining.RULES | matrices.RULES | views.RULES
-_COMPLEX_RULES: dict[str, Rule] = complex_arrays.RULES | matrices.RULES | views.RULES
-_COMPLEX_RULES |= {name: creation.RULES[name] for name in ("copy", "empty_like", "zeros_like")}
 _signature = functools.cache(inspect.signature)
 
 
@@ -87,7 +85,9 @@ def _rule(*names: str) -> Callable[[Rule], Rule]:
 
 
 def _are_operands(*values: Value) -> bool:
-    return all(isinstance(each, Number | Array | Lazy) for each in values)
+    return all(
+        isinstance(each, Number | Array | Lazy) or is_complex_number(each) for each in values
+    )
 
 
 def _ufunc(name: str, t: Translator, work: Work, /, *operands: Value, out: Value = NONE) -> Any:
@@ -132,6 +132,8 @@ def _reduce(
 ) -> Value | None:
     keeps = False if keepdims is None else known(keepdims)
     if not isinstance(a, Array | Lazy) or not (axes := _axes(a.type.rank, axis)) or keeps is None:
+        return None
+    if is_complex_array(a):
         return None
     op: Any = OPS[name]()
     if a.type.dtype not in op.inputs[0].dtypes or (
@@ -184,7 +186,7 @@ def _clip(
     bounds = [(op, x) for op, x in (("maximum", a_min), ("minimum", a_max)) if x != NONE]
     if not (
         bounds
-        and _are_operands(a, *(x for _, x in bounds))
+        and all(isinstance(x, Number | Array | Lazy) for x in (a, *(x for _, x in bounds)))
         and a.type.dtype in (INT64, FLOAT32, FLOAT64)
     ):
         return None
@@ -199,7 +201,7 @@ def _clip(
 def _fabs(t: Translator, work: Work, x: Any, /) -> Value | None:
     return (
         elementwise.apply(t, "abs", [x], work)
-        if _are_operands(x) and is_float(x.type.dtype)
+        if isinstance(x, Number | Array | Lazy) and is_float(x.type.dtype)
         else None
     )
 
@@ -265,7 +267,7 @@ def _apply(
     def of_one_type(*values: Value) -> Value:
         work = Work(functools.partial(_invoke, function, tuple(kwargs)), values)
         given, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        rule = (_COMPLEX_RULES if any(map(is_complex_array, values)) else _RULES).get(name)
+        rule = _RULES.get(name)
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
         most = len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else plain_argument_count(name)
@@ -299,6 +301,8 @@ def call(t: Translator, function: Any, args: Sequence[Value], kwargs: Mapping[st
 def call_method(
     t: Translator, holder: Value, name: str, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
-    if name not in _METHODS or (isinstance(holder, Number) and holder.type.flavor is Flavor.PYTHON):
+    # A real array's `conj` is the array itself.
+    is_known = name in _METHODS or (name in ("conj", "conjugate") and is_complex_array(holder))
+    if not is_known or (isinstance(holder, Number) and holder.type.flavor is Flavor.PYTHON):
         raise NotCompiledError(f"it calls the method `{name[:48]}`")
     return _apply(t, f".{name}" if f".{name}" in _RULES else name, name, [holder, *args], kwargs)

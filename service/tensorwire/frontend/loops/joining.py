@@ -15,7 +15,6 @@ from tensorwire.frontend.loops.values import (
     Tuple,
     Value,
     constant,
-    is_complex_array,
     known,
     literal,
 )
@@ -28,7 +27,7 @@ def _is_plain(value: Value) -> bool:
     """Whether a copy of its elements has its very type."""
     if not isinstance(value, Array | Lazy):
         return False
-    return not (value.type.untyped or value.type.widens or is_complex_array(value))
+    return not (value.type.untyped or value.type.widens)
 
 
 def _alike(given: Value) -> Any:

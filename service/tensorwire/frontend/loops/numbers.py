@@ -30,6 +30,7 @@ from tensorwire.frontend.loops.values import (
     constant,
     known,
     options_of,
+    tuple_of,
 )
 from tensorwire.ir.control import CMath
 from tensorwire.ir.graph import Node
@@ -254,7 +255,7 @@ def binary(t: Flow, name: str, a: Value, b: Value, work: Work) -> Value:
     if isinstance(a, Either) or isinstance(b, Either):
         return t.all_cases([a, b], lambda x, y: binary(t, name, x, y, work))
     if not (isinstance(a, Number) and isinstance(b, Number) and {a.type, b.type} <= {*_PYTHONS}):
-        return elementwise.apply(t, name, [a, b], work)
+        return elementwise.apply(t, name, [a, b], work, is_operator=True)
     if PYTHON_BOOL in (a.type, b.type):
         return binary(t, name, _as_whole(t, a), _as_whole(t, b), work)
     return _python_power(t, a, b, work) if name == "pow" else t.fail(work)
@@ -281,6 +282,10 @@ def unary(t: Flow, name: str, value: Value, work: Work) -> Value:
         return t.cases(value, lambda one: unary(t, name, one, work))
     if isinstance(value, Number) and value.type.flavor is Flavor.PYTHON:
         return unary(t, name, _as_whole(t, value), work) if dtypes == {BOOL} else t.fail(work)
+    if isinstance(value, Tuple) and value.type.kind is complex:
+        if name != "negative":
+            raise NotCompiledError("it uses this operator on a complex number")
+        return tuple_of([unary(t, name, part, work) for part in value.items], complex)
     return elementwise.apply(t, name, [value], work)
 
 

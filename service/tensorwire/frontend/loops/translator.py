@@ -64,6 +64,8 @@ class Translator(Flow):
     def __init__(self, facts: Facts, node: python.Node) -> None:
         super().__init__(facts, node)
         self.scope = Scope()
+        # Expressions whose value is read at once, and never kept or changed.
+        self.only_read: set[ast.expr] = set()
         self._depth = 0
 
     def translate(self, node: python.Node) -> Any:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -141,10 +141,12 @@ def known(value: Value) -> Any:
 
 
 def is_complex_array(value: Value) -> bool:
-    """Native code only moves its elements about. The interpreter computes with them."""
-    return any(
-        isinstance(each, Array) and each.type.dtype.kind == "c" for each in options_of(value)
-    )
+    return isinstance(value, Array | Lazy) and value.type.dtype.kind == "c"
+
+
+def is_complex_number(value: Value) -> TypeGuard[Tuple]:
+    """Python's, or NumPy's `complex128`."""
+    return isinstance(value, Tuple) and issubclass(value.type.kind, complex)
 
 
 def parts_of(types: Types, value: Value, path: tuple[int, ...] = ()) -> dict[Key, Node]:

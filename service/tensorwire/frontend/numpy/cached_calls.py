@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import COMPLEX128, FLOAT64, DType
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.chains.builder import Chain
 from tensorwire.cpu.lowering import lower
@@ -56,7 +56,9 @@ FUNCTIONS = _ELEMENTWISE | {
     MODULES["numpy.linalg"]["norm"],
 }
 _OPTIONS = (type(None), bool, int, float)
-_SCALARS = frozenset({np.bool_, np.int32, np.int64, np.uint8, np.float32, np.float64})
+SCALARS = frozenset(
+    {np.bool_, np.int32, np.int64, np.uint8, np.float32, np.float64, np.complex64, np.complex128}
+)
 _MOST_ARGUMENTS = 6
 # Stands for every length but 1 while a call is traced.
 _TRACED_LENGTH = 67
@@ -135,15 +137,16 @@ def _are_axes(value: tuple[Any, ...]) -> bool:
 
 def _as_scalar(function: Any, number: Any, args: Sequence[Any]) -> Array | None:
     """NumPy's scalar, or a Python number beside a tensor whose dtype it simply takes."""
-    if type(number) in _SCALARS:
+    if type(number) in SCALARS:
         return np.array(number)
     is_elementwise = function in _ELEMENTWISE or (type(function) is type and function != ast.Pow)
-    if not (is_elementwise and type(number) in (int, float) and len(args) == 2):
+    if not (is_elementwise and type(number) in (int, float, complex) and len(args) == 2):
         return None
     other = args[args[0] is number]
-    if type(other) is not Tensor or not scalars.goes_straight_into(number, other.dtype):
+    if type(other) is not Tensor and type(other) not in SCALARS:
         return None
-    return np.array(number, other.dtype)
+    dtype = COMPLEX128 if type(number) is complex and other.dtype == FLOAT64 else other.dtype
+    return np.array(number, dtype) if scalars.goes_straight_into(number, dtype) else None
 
 
 def _run(current: Session, lowered: _Lowered, arrays: Sequence[Array]) -> Any:

@@ -33,6 +33,7 @@ from tensorwire.ir.tracer import NotTraceableError
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
 _CALLS_TO_OFFER = 4
+_REPEATED_TYPES = cached_calls.SCALARS | {Tensor}
 _INDEX_TYPES = frozenset({int, np.int64, np.int32, np.uint8, np.uint32, scalars.LooseInt})
 
 
@@ -127,7 +128,8 @@ class NumpyHost(python.Host):
             return hosting.binary(op, left, right)
         if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
             return text.quoted_binary(op, left, right)
-        if Tensor in kinds and (result := self._repeat(op, (left, right))) is not None:
+        may_repeat = not _REPEATED_TYPES.isdisjoint(kinds)
+        if may_repeat and (result := self._repeat(op, (left, right))) is not None:
             return result
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)

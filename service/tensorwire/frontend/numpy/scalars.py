@@ -12,7 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, INTEGERS, UINT64, DType, is_text
+from tensorwire.core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    INTEGERS,
+    UINT64,
+    DType,
+    is_complex,
+    is_text,
+    real_dtype,
+)
 from tensorwire.errors import TensorwireError
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, WEAK_TYPES, Weak, common_dtype
 
@@ -137,6 +147,9 @@ def goes_straight_into(value: Any, dtype: DType) -> bool:
     kind = type(value)
     if kind is dtype.type or kind is bool or kind is np.bool_:
         return not is_text(dtype)
+    if is_complex(dtype):
+        parts = (value.real, value.imag) if isinstance(value, complex) else (value,)
+        return all(goes_straight_into(part, real_dtype(dtype)) for part in parts)
     if dtype in (FLOAT32, FLOAT64):
         return isinstance(value, int | float | np.integer | np.float32) and _is_ordinary(
             value, dtype

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 from tensorwire.core.dtypes import DType
 from tensorwire.core.shapes import Shape, TensorSpec, resolve_axis
 from tensorwire.errors import TensorwireError, operand
-from tensorwire.ir.op import Fusable, can_fuse
+from tensorwire.ir.op import Fusable, can_cut
 from tensorwire.ir.parameters import parameter
 from tensorwire.ops.scalars import as_float
 from tensorwire.ops.shape_rules import axes_or_all, shape_mismatch
@@ -30,6 +30,7 @@ class Row(NamedTuple):
     errors: tuple[str, ...] = ()
     # It adds up integers exactly, which limits their number.
     adds: bool = False
+    fuses_complex: bool = True
 
 
 class Reducing(Fusable):
@@ -58,7 +59,7 @@ class Reducing(Fusable):
 
     def streamed_axes(self, x: TensorSpec) -> Shape:
         result = self.infer(x)
-        return self.reduced_axes([x]) if result.size < x.size and can_fuse([x, result]) else ()
+        return self.reduced_axes([x]) if result.size < x.size and can_cut([x, result]) else ()
 
     def _reduced_shape(self, x: TensorSpec, keepdims: bool) -> Shape:
         axes = self.axes_of(x)

@@ -54,7 +54,7 @@ _TABLE: dict[str, tuple[type[Reducing], Row]] = {
         "Integers and `bool` are multiplied exactly, as `int64` or, if unsigned, `uint64`.\n"
         "Nothing overflows or underflows on the way; a product of finite values that does not\n"
         "fit is refused.",
-        ALL_DTYPES, sum_result, of_nothing=1, errors=_OVERFLOW)),
+        ALL_DTYPES, sum_result, of_nothing=1, errors=_OVERFLOW, fuses_complex=False)),
     "var": (Spread, Row(
         "Take the variance along axes." + _SPREAD,
         ALL_DTYPES, real_result, of_nothing=math.nan, errors=_OVERFLOW)),
@@ -114,6 +114,7 @@ def _declare(name: str, kind: type[Reducing], row: Row) -> type[Reducing]:
         "__doc__": row.manual,
         "name": name,
         "row": row,
+        "fuses_complex": row.fuses_complex,
         "inputs": (Input("x", "The tensor.", row.dtypes, strided=True),),
         "example": {"x": _MATRIX, "axes": [1]} if issubclass(kind, OverAxes) else {"x": _MATRIX},
         "errors": ("INVALID_AXIS", *row.errors),

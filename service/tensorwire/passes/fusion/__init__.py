@@ -52,7 +52,7 @@ class _Fuser:
 
     def _survey(self, step: Step) -> None:
         result = step.results[0]
-        if not can_fuse([node.spec for node in (*step.arguments, result)]):
+        if not can_fuse(step.op, [node.spec for node in (*step.arguments, result)]):
             return
         if isinstance(step.op, View) and step.arguments[0] in self._from_formulas:
             if (axes := source_axes(step)) is None:

@@ -35,7 +35,7 @@ def _box_of(step: Step) -> Box | None:
 
 def _only_feeds(chain: Step, assignment: Step) -> bool:
     specs = [node.spec for node in (*chain.arguments, *chain.results)]
-    is_chain = isinstance(chain.op, Fused | Fusable) and can_fuse(specs)
+    is_chain = isinstance(chain.op, Fused | Fusable) and can_fuse(chain.op, specs)
     return is_chain and chain.results == assignment.arguments[1:]
 
 

@@ -139,5 +139,5 @@ def _is_movable(step: Step) -> bool:
     assert isinstance(step.op, Fusable)
     specs = step.specs
     is_elementwise = step.op.reduced_axes(specs) is None
-    fuses = is_elementwise and can_fuse([*specs, step.results[0].spec])
+    fuses = is_elementwise and can_fuse(step.op, [*specs, step.results[0].spec])
     return fuses and not may_refuse(step.op, specs)

@@ -14,7 +14,6 @@ from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.chains.chain import Fault, refuse
 from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
-from tensorwire.cpu.kernels.elementwise.complex_numbers import scale, split_exponent
 from tensorwire.cpu.kernels.elementwise.floats import is_infinite
 from tensorwire.cpu.kernels.reduce.formulas import Request
 
@@ -54,11 +53,21 @@ def joined(formula: Formula, join: Callable[[Elements, Elements], Elements]) -> 
     return both
 
 
+def _scale(z: Array, exponent: Array) -> Array:
+    parts = np.ldexp(z.real, exponent), np.ldexp(z.imag, exponent)
+    return np.stack(parts, axis=-1).view(complex)[..., 0]
+
+
+def _split_exponent(z: Array) -> tuple[Array, Array]:
+    exponent = np.frexp(np.maximum(np.abs(z.real), np.abs(z.imag)))[1].astype(np.int64)
+    return _scale(z, -exponent), exponent
+
+
 def _multiply_rows(fractions: Array, exponents: Array) -> tuple[Array, Array]:
     """By pairs, taking out the exponents each time so that nothing overflows."""
     exponent = exponents.sum(axis=1)
     while True:
-        fractions, taken = split_exponent(fractions)
+        fractions, taken = _split_exponent(fractions)
         exponent += taken.sum(axis=1)
         half = fractions.shape[1] // 2
         if not half:
@@ -88,7 +97,7 @@ def fill_product(axes: Shape, job: Job, out: Array, x: Array) -> None:
         fraction, exponent = _multiply_rows(
             *(np.stack(part, 1) for part in zip(*pieces, strict=True))
         )
-        results[start:stop] = scale(fraction, exponent)
+        results[start:stop] = _scale(fraction, exponent)
         lost = first_true(np.isinf(results[start:stop]) & np.isfinite(fraction))
         refuse_overflow(None if lost is None else start + lost, out)
 
