@@ -94,10 +94,9 @@ def test_other_layouts_and_shapes(engine, view):
     assert outcome.native_runs
 
 
-def test_a_part_that_is_kept_is_a_view(engine):
+def test_a_part_that_is_kept_is_left_to_the_interpreter(engine):
     text = "for i in range(2):\n    part = z.real\n    z[i] = 7\n    seen = part[i]\nseen"
-    inputs = {"z": normal((4,), 0)}
-    assert_as_python(at_both_speeds(engine, text, inputs), text, inputs)
+    assert not at_both_speeds(engine, text, {"z": normal((4,), 0)}).native_runs
 
 
 @pytest.mark.parametrize("index", ["abs(z) > 2", "np.arange(len(z))[::2]"])

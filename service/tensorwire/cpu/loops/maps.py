@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 from tensorwire.core.dtypes import BOOL, INT64, real_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Variable
+from tensorwire.cpu.codegen.loops import Compute
 from tensorwire.cpu.codegen.native import VECTOR_BYTES, LoadedCode, compile_functions
-from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.values import OPERATIONS, Elements, where
 from tensorwire.cpu.codegen.vectors import splat, with_lane
 from tensorwire.cpu.kernels.elementwise.casts import held_as
 from tensorwire.cpu.loops import layout, tasks
@@ -218,13 +219,23 @@ class SharedMap:
         self.address, self.nbytes = self._code.address_of(tasks.TASK), self._code.nbytes
 
 
+def _cost_of(step: Step) -> int:
+    """In additions."""
+    if isinstance(step.op, Lookup):
+        return _LOOKUP_COST
+    terms = formula_of(step.op, *[spec.dtype for spec in step.specs]).instructions
+    return max(
+        [OPERATIONS[each.name].cost for each in terms if isinstance(each, Compute)], default=1
+    )
+
+
 def _share_if_large(
     emitter: Emitter, step: Step, out: Strided, given: Sequence[Held], failed: Variable
 ) -> Elements:
     """Returns whether threads have filled `out`."""
     assert isinstance(step.op, Map)
     code, is_shared = emitter.code, Variable(emitter.code.literal(False, BOOL))
-    cost = len(step.arguments) + len(step.op.body.steps) + _LOOKUP_COST * len(step.op.tables)
+    cost = len(step.arguments) + sum(map(_cost_of, step.op.body.steps))
     lengths = step.arguments[0].spec.shape
     if all(isinstance(n, int) for n in lengths) and math.prod(lengths) * cost < _WORTH_SHARING:
         return is_shared.value

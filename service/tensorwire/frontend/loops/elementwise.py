@@ -64,7 +64,7 @@ def as_operand(t: Flow, value: Value) -> Any:
     """A complex number is one scalar while it is computed with, and its two parts otherwise."""
     if not is_complex_number(value):
         return value
-    parts = [each.node for each in value.items]  # type: ignore[union-attr]
+    parts: list[Any] = [each.node for each in value.items]  # type: ignore[union-attr]
     if any(each.constant is None for each in parts):
         node = t.make(Plain(operation="complex"), parts, COMPLEX128)
     else:
