@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorwire.core.dtypes import BOOL, COMPLEX128, INT64
+from tensorwire.core.dtypes import BOOL, INT64, real_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Variable
+from tensorwire.cpu.codegen.loops import Compute
 from tensorwire.cpu.codegen.native import VECTOR_BYTES, LoadedCode, compile_functions
-from tensorwire.cpu.codegen.values import Elements, where
+from tensorwire.cpu.codegen.values import OPERATIONS, Elements, where
 from tensorwire.cpu.codegen.vectors import splat, with_lane
 from tensorwire.cpu.kernels.elementwise.casts import held_as
 from tensorwire.cpu.loops import layout, tasks
@@ -121,7 +122,8 @@ def _fill_row(
 ) -> None:
     (length,) = row.shape
     nodes = [*body.inputs, *body.outputs, *(step.results[0] for step in body.steps)]
-    lanes = VECTOR_BYTES // max(node.spec.dtype.itemsize for node in nodes)
+    # Complex numbers are computed with as vectors of their parts.
+    lanes = VECTOR_BYTES // max(real_dtype(node.spec.dtype).itemsize for node in nodes)
 
     def moves(operand: Operand) -> bool:
         return isinstance(operand, Strided) and operand.strides[0].handle != _NO_STRIDE
@@ -151,14 +153,12 @@ def _fill_row(
     moving = [each for each in (row, *filter(moves, operands)) if isinstance(each, Strided)]
     has_gaps = any_of(~each.strides[0].equals(each.dtype.itemsize) for each in moving)
     in_vectors = where(has_gaps, 0, length & -lanes)
-    # No instruction masks a complex128.
-    is_masked = HAS_MASKS and row.dtype != COMPLEX128
-    if is_masked and len(body.steps) > _MOST_STEPS_UNMASKED:
+    if HAS_MASKS and len(body.steps) > _MOST_STEPS_UNMASKED:
         in_vectors = code.integer(0)
     else:
         for position in code.range(0, in_vectors, lanes):
             fill(position, lanes)
-    if is_masked:
+    if HAS_MASKS:
         in_masked = where(has_gaps | (length < _SHORTEST_MASKED), in_vectors, length)
         for position in code.range(in_vectors, in_masked, lanes):
             fill(position, lanes, code.lanes_for(length - position, lanes))
@@ -219,13 +219,23 @@ class SharedMap:
         self.address, self.nbytes = self._code.address_of(tasks.TASK), self._code.nbytes
 
 
+def _cost_of(step: Step) -> int:
+    """In additions."""
+    if isinstance(step.op, Lookup):
+        return _LOOKUP_COST
+    terms = formula_of(step.op, *[spec.dtype for spec in step.specs]).instructions
+    return max(
+        [OPERATIONS[each.name].cost for each in terms if isinstance(each, Compute)], default=1
+    )
+
+
 def _share_if_large(
     emitter: Emitter, step: Step, out: Strided, given: Sequence[Held], failed: Variable
 ) -> Elements:
     """Returns whether threads have filled `out`."""
     assert isinstance(step.op, Map)
     code, is_shared = emitter.code, Variable(emitter.code.literal(False, BOOL))
-    cost = len(step.arguments) + len(step.op.body.steps) + _LOOKUP_COST * len(step.op.tables)
+    cost = len(step.arguments) + sum(map(_cost_of, step.op.body.steps))
     lengths = step.arguments[0].spec.shape
     if all(isinstance(n, int) for n in lengths) and math.prod(lengths) * cost < _WORTH_SHARING:
         return is_shared.value
