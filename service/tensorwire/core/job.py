@@ -44,6 +44,8 @@ class Job:
     """One request's work. This base runs it on the calling thread, with no limits."""
 
     threads = 1
+    # Whether it may wait for other jobs, to share their work.
+    may_wait = True
     # If set, it is told when each of a program's actions began and ended, and of which lines.
     note_lines: Callable[[tuple[int, ...], float, float], None] | None = None
 

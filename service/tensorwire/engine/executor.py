@@ -74,6 +74,11 @@ class Execution:
         """Its plan, if that follows from the recipe, dtypes and shapes alone, and not from data."""
         return None if self._planned.has_answers else self.plan
 
+    def assumed_to_fit(self) -> set[str] | None:
+        """None unless it has a plan that follows from the recipe, dtypes and shapes, and from
+        nothing in the data but that these inputs fit their dtypes."""
+        return self._planned.assumed_to_fit(self.plan) if self.plan else None
+
     def prepare(self) -> None:
         planned = self._planned
         try:

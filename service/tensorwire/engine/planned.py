@@ -50,6 +50,8 @@ class PlannedRun:
         # In the cache, before any answer.
         self.first_key: tuple[Hashable, ...] = ((call.recipe, *specs),)
         self._answers: list[Hashable] = []
+        # What each answer was to.
+        self._asked: list[Stage | _Question] = []
         # How many of the answers the tracer has been given.
         self._told = 0
         self._arrays: Arrays = {}
@@ -75,6 +77,21 @@ class PlannedRun:
     def has_answers(self) -> bool:
         return bool(self._answers)
 
+    def assumed_to_fit(self, plan: Plan) -> set[str] | None:
+        """The inputs of which it was asked whether they fit the dtypes that `plan` loads them in.
+
+        None if any other question was asked, or any answer was no.
+        """
+        names = set()
+        for asked, answer in zip(self._asked, self._answers, strict=True):
+            if not (isinstance(asked, _Question) and answer):
+                return None
+            dtypes = [load.spec.dtype for load in plan.loads if load.input == asked.input]
+            if not (dtypes and all(map(asked.probe.is_settled_by, dtypes))):
+                return None
+            names.add(asked.input)
+        return names
+
     @property
     def has_too_many_answers(self) -> bool:
         """For its plan to be kept."""
@@ -89,7 +106,7 @@ class PlannedRun:
                 break
             if not isinstance(known, Stage | _Question):
                 return known
-            self._answers.append(self._answer(known))
+            self._ask(known)
         return None
 
     @property
@@ -148,6 +165,10 @@ class PlannedRun:
             self.claimed = needed
         plan.load(self._job, sources, arrays)
 
+    def _ask(self, asked: Stage | _Question) -> None:
+        self._answers.append(self._answer(asked))
+        self._asked.append(asked)
+
     def _answer(self, asked: Stage | _Question) -> Hashable:
         if isinstance(asked, _Question):
             self._job.begin_decoding()
@@ -166,7 +187,7 @@ class PlannedRun:
         """The next answer. None is asked where following the cache has given it already."""
         if asked is not None:
             self._remember(asked, asked.plan if isinstance(asked, Stage) else None)
-            self._answers.append(self._answer(asked))
+            self._ask(asked)
             self._job.begin_computing()
         self._told += 1
         return self._answers[self._told - 1]

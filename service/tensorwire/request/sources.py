@@ -14,6 +14,7 @@ from tensorwire.core.dtypes import (
     DTYPE_NAMES,
     FLOAT64,
     INT64,
+    INTEGERS,
     STRING,
     UINT64,
     DType,
@@ -154,6 +155,14 @@ class Probe(NamedTuple):
     # infinite, or text at its whole length. STRING: whether they are in quotes.
     # None: whether float64 is sure to have rounded no 64-bit integer among them.
     dtype: DType | None
+
+    def is_settled_by(self, dtype: DType) -> bool:
+        """Whether the answer is yes for a source that loads in `dtype`, and then has no float 0."""
+        return (
+            self.dtype is not None
+            and self.dtype == dtype
+            and (is_float(dtype) or dtype in INTEGERS)
+        )
 
     def __call__(self, job: Job, source: Source) -> bool:
         if self.dtype is STRING:

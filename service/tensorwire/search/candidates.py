@@ -20,10 +20,14 @@ class Hopefuls(NamedTuple):
 
 
 def _union(rows: Sequence[Array]) -> Array:
-    return np.sort(rows[0]) if len(rows) == 1 else np.unique(np.concatenate(rows))
+    if len(rows) > 1:
+        return np.unique(np.concatenate(rows))
+    ordered = rows[0].copy()
+    ordered.sort()
+    return ordered
 
 
-def most_hopeful(queries: Sequence[Hopefuls], count: int) -> tuple[Array, Array]:
+def most_hopeful(queries: Sequence[Hopefuls], count: int) -> tuple[Array, list[float]]:
     """In order, the best `count` rows of each query, and each query's bound on all its others."""
     chosen, bounds = [], []
     for rows, uppers in queries:
@@ -34,7 +38,7 @@ def most_hopeful(queries: Sequence[Hopefuls], count: int) -> tuple[Array, Array]
         else:
             chosen.append(rows)
             bounds.append(-np.inf)
-    return _union(chosen), np.array(bounds)
+    return _union(chosen), bounds
 
 
 def reaching(queries: Sequence[Hopefuls], bars: Array) -> Array:

@@ -13,8 +13,8 @@ from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.native import Processor
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.vectors import shuffle, splat
-from tensorwire.search.rounding import CODES_TO_A_WORD, GROUP
-from tensorwire.search.sketch import BIAS, TILE_ROWS
+from tensorwire.search.rounding import BIAS, CODES_TO_A_WORD, GROUP
+from tensorwire.search.sketch import TILE_ROWS
 
 _INT16: DType = np.dtype("int16")
 _WORDS_TO_A_GROUP = GROUP // CODES_TO_A_WORD
@@ -104,12 +104,12 @@ def write_dots(
     method: Method,
     tiles: Sequence[Buffer],
     queries: Sequence[tuple[Buffer, Elements]],
-    fetch_next: Elements | None = None,
+    fetch_ahead: Elements | int,
 ) -> list[list[Elements]]:
     """The products for each query and tile. A query comes with its bias.
 
-    All are int32, and a tile has a row for each word of the codes. `fetch_next` is how far ahead of
-    the first tile memory is to be prefetched.
+    All are int32, and a tile has a row for each word of the codes. `fetch_ahead` is how far ahead
+    of each tile memory is to be prefetched.
     """
     code, firsts = tiles[0].code, range(0, TILE_ROWS, method.lanes)
     parts = [(tile, first) for tile in tiles for first in firsts]
@@ -121,8 +121,8 @@ def write_dots(
         return biased if method.is_biased else (biased.view(UINT8) ^ BIAS).view(INT8)
 
     for group in code.range(0, queries[0][0].shape[0], _WORDS_TO_A_GROUP):
-        if fetch_next:
-            code.prefetch(tiles[0].at(group).start, TILE_ROWS * GROUP, fetch_next)
+        for tile in tiles:
+            code.prefetch(tile.at(group).start, TILE_ROWS * GROUP, fetch_ahead)
         words = [group + word for word in range(_WORDS_TO_A_GROUP)]
         for (query, _), own_totals in zip(queries, totals, strict=True):
             factors = [_as_bytes(splat(query.load(word), method.lanes)) for word in words]

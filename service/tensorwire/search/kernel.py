@@ -30,6 +30,8 @@ _QUERIES_AT_ONCE = 4
 # A task reads these side by side. The processor fetches ahead in each, which nearly doubles the
 # rate at which one core reads memory.
 CHUNKS_TO_A_TASK = 4
+# In bytes, for a query that is multiplied by itself.
+_FETCH_AHEAD = 2048
 
 
 class _Findings(NamedTuple):
@@ -137,7 +139,8 @@ def _multiply(
             for query, (product,) in zip(numbers, products, strict=True):
                 dots.store(product, query, place * TILE_ROWS)
     for query in code.range(together, count):
-        (own,) = write_dots(method, tiles, [(query_words.at(query), biases.load(query))])
+        queries = [(query_words.at(query), biases.load(query))]
+        (own,) = write_dots(method, tiles, queries, _FETCH_AHEAD)
         for number, product in enumerate(own):
             dots.store(product, query, number * TILE_ROWS)
 

@@ -15,6 +15,8 @@ from tensorwire.cpu.numba.compiler import helper, kernel, reads, writes
 CODES_TO_A_WORD = 4
 # Rows are padded to whole groups of codes.
 GROUP = 16
+# Added to a row's codes, since x86 multiplies unsigned bytes with signed ones.
+BIAS = 128
 # Within these norms, no float32 that a pass computes overflows, and underflow is negligible.
 LEAST_NORM, MOST_NORM = 2.0**-40, 2.0**40
 
@@ -89,12 +91,13 @@ def _take_out_lean(
 
 @kernel(
     (
-        *(writes(types.int8, 2), writes(types.float32, 2), writes(types.float64, 2)),
-        *(reads(types.float64), types.boolean, types.boolean),
+        *(writes(types.int8, 2), writes(types.int32), writes(types.float32, 2)),
+        *(writes(types.float64, 2), reads(types.float64), types.boolean, types.boolean),
     )
 )
 def round_vectors(
     codes: Array,
+    biases: Array,
     figures: Array,
     vectors: Array,
     direction: Array,
@@ -105,7 +108,7 @@ def round_vectors(
     width = len(direction)
     for row in range(len(vectors)):
         lean, norm = _take_out_lean(vectors, row, direction, are_queries)
-        peak = rest_squares = residual_squares = 0.0
+        peak = rest_squares = residual_squares = total = 0.0
         for column in range(width):
             peak = max(peak, abs(vectors[row, column]))
             rest_squares += vectors[row, column] * vectors[row, column]
@@ -118,11 +121,12 @@ def round_vectors(
         for column in range(width):
             ratio = vectors[row, column] / scale
             codes[row, column] = code = np.rint(ratio)
+            total += code
             residual_squares += (ratio - code) * (ratio - code)
         for column in range(width, codes.shape[1]):
             codes[row, column] = 0
         residual, rest = math.sqrt(residual_squares) * scale, math.sqrt(rest_squares)
-        figures[row, _LEAN], figures[row, _NORM] = lean, norm
+        figures[row, _LEAN], figures[row, _NORM], biases[row] = lean, norm, BIAS * total
         if are_queries:
             figures[row, _PER_RESIDUAL] = (residual + rest) * _MARGIN
             figures[row, _PER_REST] = residual * _MARGIN

@@ -85,13 +85,13 @@ def _run_pass(
     code: Loaded, sketch: Sketch, k: int, job: Job, queries: Sequence[_Query]
 ) -> list[_Found]:
     count, room = len(queries), _room(*sketch.shape)
-    vectors = np.array([query.vector for query in queries])
+    vectors, addresses, _, first_bars = zip(*queries, strict=True)
     codes, biases, figures = encode_queries(vectors, sketch.direction, _SUMS_IN_16_BITS)
-    addresses = np.array([query.addresses for query in queries], INT64)
-    bars, heaps = np.array([query.bar for query in queries]), np.full((count, k), -np.inf)
+    bars, heaps = np.array(first_bars), np.empty((count, k))
+    heaps.fill(-np.inf)
     counters = np.zeros((count, kernel.COUNTER_WORDS), INT64)
     rows, uppers = job.empty((count, room), INT64), job.empty((count, room), FLOAT64)
-    given = sketch.addresses, codes.view(INT32), biases, figures, addresses
+    given = sketch.addresses, codes.view(INT32), biases, figures, np.array(addresses, INT64)
     arrays = *given, bars, heaps, counters, rows, uppers
     products = sketch.length * codes.shape[1] * (count + _QUERIES_OF_A_READ)
     tasks = -(-len(sketch.addresses) // kernel.CHUNKS_TO_A_TASK)
@@ -112,20 +112,26 @@ class Scan:
     ) -> None:
         self._vectors, self._operands, self._room = vectors, operands, _room(*sketch.shape)
         self._run = functools.partial(_run_pass, code, sketch, k)
-        queries = self._queries(0) if len(vectors) <= _QUERIES_OF_A_READ else None
-        self._shared = Request[_Query, _Found]((code, sketch, k), queries) if queries else None
+        self._key = code, sketch, k
+        # Set if they are few enough to gain by a shared pass.
+        self._few = self._queries(0) if len(vectors) <= _QUERIES_OF_A_READ else None
+        self._announced: Request[_Query, _Found] | None = None
 
     def announce(self) -> None:
-        if self._shared:
-            _PASSES.announce(self._shared)
+        if self._few:
+            self._announced = Request(self._key, self._few)
+            _PASSES.announce(self._announced)
 
     def find_candidates(self, job: Job) -> list[Hopefuls] | None:
         """For each query, the rows that may be among its best `k`, or may be an error.
 
         None means that too many are left.
         """
-        if shared := self._shared:
-            return self._completed(job, shared.questions, _PASSES.run(job, shared, self._run))
+        if few := self._few:
+            if not (self._announced or job.may_wait):
+                return self._completed(job, few, self._run(job, few))
+            own = self._announced or Request(self._key, few)
+            return self._completed(job, few, _PASSES.run(job, own, self._run))
         candidates: list[Hopefuls] = []
         for first in range(0, len(self._vectors), kernel.MOST_QUERIES):
             queries = self._queries(first)

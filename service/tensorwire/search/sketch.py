@@ -11,7 +11,7 @@ residual, which the Cauchy-Schwarz inequality bounds by norms.
 """
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +19,12 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
 from tensorwire.cpu.codegen.assembler import CACHE_LINE
-from tensorwire.search.rounding import GROUP, LEAST_NORM, MOST_NORM, RowFigure, round_vectors
+from tensorwire.search.rounding import BIAS, GROUP, LEAST_NORM, MOST_NORM, RowFigure, round_vectors
 
 # A tile holds the codes of these many rows, four of each in turn, and then their `RowFigure`s.
 TILE_ROWS = 16
 # Versions share the chunks in which they do not differ.
 CHUNK_TILES = 16
-# Added to a row's codes, since x86 multiplies unsigned bytes with signed ones.
-BIAS = 128
 # Wider rows could overflow a sum of products of codes.
 MOST_WIDTH = 1 << 15
 
@@ -77,23 +75,28 @@ def _common_direction(matrix: Array) -> Array:
     return np.asarray(total / norm if _in_range(norm := _norms(total)) else 0 * total)
 
 
+class Rounded(NamedTuple):
+    codes: Array
+    # For queries: what the rows' bias adds to their products.
+    biases: Array
+    figures: Array
+
+
 def _rounded(
-    vectors: Array, direction: Array, are_queries: bool, sums_in_16_bits: bool
-) -> tuple[Array, Array]:
-    """Their codes and their figures."""
-    codes = np.empty((len(vectors), padded_width(len(direction))), INT8)
-    figures = np.empty((len(vectors), len(RowFigure)), FLOAT32)
-    round_vectors(
-        codes, figures, vectors.astype(FLOAT64, "C"), direction, are_queries, sums_in_16_bits
-    )
-    return codes, figures
+    vectors: Array | Sequence[Array], direction: Array, are_queries: bool, sums_in_16_bits: bool
+) -> Rounded:
+    count, copies = len(vectors), np.array(vectors, FLOAT64, order="C")
+    codes = np.empty((count, padded_width(len(direction))), INT8)
+    rounded = Rounded(codes, np.empty(count, INT32), np.empty((count, len(RowFigure)), FLOAT32))
+    round_vectors(*rounded, copies, direction, are_queries, sums_in_16_bits)
+    return rounded
 
 
 def _encode_tiles(matrix: Array, direction: Array, tiles: Array) -> Array:
     """The matrix's last tile is moved back to fit, over some of the one before."""
     firsts = np.minimum(tiles * TILE_ROWS, len(matrix) - TILE_ROWS)
     rows = matrix[(firsts[:, None] + np.arange(TILE_ROWS)).ravel()]
-    codes, figures = _rounded(rows, direction, are_queries=False, sums_in_16_bits=False)
+    codes, _, figures = _rounded(rows, direction, are_queries=False, sums_in_16_bits=False)
     words = np.concatenate([(codes.view(UINT8) ^ BIAS).view(INT32), figures.view(INT32)], axis=1)
     by_tile = words.reshape(len(tiles), TILE_ROWS, -1).swapaxes(1, 2)
     return by_tile.reshape(len(tiles), -1).view(UINT8)
@@ -192,19 +195,11 @@ class Sketch:
         return Sketch(len(matrix), self.direction, slots, chunks, addresses)
 
 
-class EncodedQueries(NamedTuple):
-    codes: Array
-    # What the rows' bias adds to each query's products.
-    biases: Array
-    figures: Array
-
-
 def can_encode(queries: Array) -> bool:
     """`queries` are float64 rows."""
     squares = np.vecdot(queries, queries).tolist()
     return all(LEAST_NORM**2 <= each <= MOST_NORM**2 for each in squares)
 
 
-def encode_queries(queries: Array, direction: Array, sums_in_16_bits: bool) -> EncodedQueries:
-    codes, figures = _rounded(queries, direction, True, sums_in_16_bits)
-    return EncodedQueries(codes, BIAS * np.add.reduce(codes, 1, INT32), figures)
+def encode_queries(queries: Sequence[Array], direction: Array, sums_in_16_bits: bool) -> Rounded:
+    return _rounded(queries, direction, True, sums_in_16_bits)

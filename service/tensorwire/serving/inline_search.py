@@ -24,9 +24,11 @@ _MOST_BATCH_S = 0.025
 class InlineSearch(InlineJob):
     """It takes memory and workers that are free, and gives up where it would have to wait.
 
-    Its plan is looked up and not pinned, since a live table has a new length at each version.
+    At a new version of its table, it finds or makes the plan itself, and pins that.
     """
 
+    may_wait = False
+    # Only while there is no pinned plan for it.
     _call: Call | None = None
     _has_company = False
     _claimed = REQUEST_BYTES
@@ -73,24 +75,26 @@ class InlineSearch(InlineJob):
 
     def _note_failure(self) -> None:
         # An entry that had to be opened first says nothing of the next request.
-        if self._call and self.stages.outline:
+        if (self._call or self._prepared) and self.stages.outline:
             self.stages.outline.note_search(was_brief=False)
 
     def _decode(self) -> None:
         body = np.frombuffer(self.body, UINT8)
         if not ((outline := self.stages.recall(body)) and outline.is_brief_search):
             raise NotSmallError
-        self._call = self.stages.bind(self.stages.decode(self, body, is_small=True).call)
-        if self._call is None:
-            raise NotSmallError
+        self._prepared = self.stages.prepare_pinned(self, body)
+        if self._prepared is None:
+            self._call = self.stages.bind(self.stages.decode(self, body, is_small=True).call)
+            if self._call is None:
+                raise NotSmallError
 
     def _prepare(self) -> None:
-        assert self._call
-        self._prepared = execution = self.stages.prepare(self._scheduler.executor, self, self._call)
-        if execution.plan is None:
+        if self._call:
+            self._prepared = self.stages.prepare(self._scheduler.executor, self, self._call)
+        if not (self._prepared and self._prepared.plan):
             raise NotSmallError
         if self._has_company:
-            execution.run_to_search()
+            self._prepared.run_to_search()
 
     def _compute(self) -> None:
         counts = SKETCHES.searches.copy()

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tensorwire.core.dtypes import is_float
+from tensorwire.engine.executor import Execution
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.ir.tracer import Recipe
 from tensorwire.request.sources import Source
@@ -27,6 +29,8 @@ class PinnedPlan(NamedTuple):
     # Its `loads` are only the request's own inputs.
     plan: Plan
     entries: list[PinnedEntry]
+    # The nodes of untyped floats. With a 0 among them, which may be an underflow, it may not serve.
+    narrowed: list[int]
 
 
 @dataclass(slots=True)
@@ -59,9 +63,14 @@ class CachedOutline:
         elif self._score < _MOST_SCORE:
             self._score += 1
 
-    def pin(self, plan: Plan, inputs: Mapping[str, Source], store: StoreSession | None) -> None:
+    def pin(
+        self, execution: Execution, inputs: Mapping[str, Source], store: StoreSession | None
+    ) -> None:
         """Keep a plan that does not depend on data, if its requests are brief."""
-        if not self.is_brief or plan.peak_bytes > _BRIEF_BYTES:
+        plan = execution.plan
+        if not (plan and self.is_brief and (plan.main_search or plan.peak_bytes <= _BRIEF_BYTES)):
+            return
+        if (fitting := execution.assumed_to_fit()) is None:
             return
         entries, own = store.pin_entries() if store else {}, []
         for load in plan.loads:
@@ -69,4 +78,7 @@ class CachedOutline:
                 entries[source.entry].tensors[load.number] = source.name
             else:
                 own.append(load)
-        self.pinned = PinnedPlan(plan._replace(loads=own), [*entries.values()])
+        narrowed = [
+            each.number for each in own if each.input in fitting and is_float(each.spec.dtype)
+        ]
+        self.pinned = PinnedPlan(plan._replace(loads=own), [*entries.values()], narrowed)

@@ -6,6 +6,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.engine.executor import Execution, Executor
@@ -26,10 +28,15 @@ class _PinnedExecution:
     messages: Sequence[str] = ()
 
     def __init__(self, job: Job, plan: Plan, arrays: dict[int, Array]) -> None:
-        self._job, self._plan, self._arrays = job, plan, arrays
+        self._job, self.plan, self._arrays = job, plan, arrays
+
+    def run_to_search(self) -> None:
+        if self.plan.main_search:
+            first, self.plan = self.plan.halves()
+            first.run(self._job, self._arrays)
 
     def finish(self) -> dict[str, Array]:
-        return self._plan.results(self._job, self._arrays)
+        return self.plan.results(self._job, self._arrays)
 
 
 Prepared: TypeAlias = Execution | _PinnedExecution
@@ -96,18 +103,18 @@ class Stages:
         execution = executor.prepare(job, call)
         # The room for text, if the plan itself claimed nothing.
         job.reserve(0)
-        if self.outline and (plan := execution.fixed_plan):
-            self.outline.pin(plan, call.inputs, self.store)
+        if self.outline:
+            self.outline.pin(execution, call.inputs, self.store)
         return execution
 
     def prepare_pinned(self, job: Job, body: Array) -> Prepared | None:
         """A short cut through the three stages above, for a brief outline with a pinned plan."""
-        if (recalled := self._outlines.recall(self._key, body)) is None:
+        if (recalled := self._recalled or self._outlines.recall(self._key, body)) is None:
             return None
         outline = recalled.decoded
         if outline.pinned is None or not outline.is_brief:
             return None
-        plan, entries = outline.pinned
+        plan, entries, narrowed = outline.pinned
         arrays = plan.constants.copy()
         if entries:
             if (stored := self.session().pinned_tensors(entries)) is None:
@@ -116,6 +123,13 @@ class Stages:
         self.outline, self._caller_id = outline, recalled.caller_id
         for number, name, spec, _ in plan.loads:
             arrays[number] = recalled.load(job, name, spec.dtype)
+        for number in narrowed:
+            if np.count_nonzero(arrays[number]) < arrays[number].size:
+                return None
+        if plan.main_search:
+            job.expect_search()
+            job.expect(plan.work, plan.result_bytes)
+            job.reserve(plan.working_bytes)
         return _PinnedExecution(job, plan, arrays)
 
     def compute(self, job: Job, prepared: Prepared) -> Results:

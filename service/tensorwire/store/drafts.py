@@ -40,6 +40,7 @@ class Draft:
 
     # Held here, so that the long work of unmapping it falls to the thread that discards it.
     _contents: Array | None = None
+    _is_moved = False
 
     def __init__(self, path: Path, file: io.FileIO) -> None:
         self.path, self.file = path, io.BufferedRandom(file)
@@ -55,11 +56,16 @@ class Draft:
         self._contents = files.map(self.file, str(self.path)).contents
         return self._contents
 
+    def move_to(self, path: str) -> None:
+        os.replace(self.path, path)  # noqa: PTH105
+        self._is_moved = True
+
     def discard(self) -> None:
         """It never fails, since it may follow a write that stands. A sweep takes what is left."""
         self._contents = None
-        with contextlib.suppress(OSError):
-            self.path.unlink()
+        if not self._is_moved:
+            with contextlib.suppress(OSError):
+                self.path.unlink()
         # Beneath the buffer, which would try again to write what a full disk refused.
         with contextlib.suppress(OSError):
             self.file.raw.close()

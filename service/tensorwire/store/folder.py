@@ -133,7 +133,9 @@ class Folder(Backend):
         return await self.on_disk(self._swap, key, swap)
 
     def _swap(self, key: Key, swap: Swap) -> bool:
-        make_private(self._root / key.space)
+        folder = self._root / key.space
+        if swap.old.stamp is None:
+            make_private(folder)
         # This first look only spares a draft that could not be used.
         if stamp_of(self._prefix + key.path) != swap.old.stamp:
             return False
@@ -154,10 +156,10 @@ class Folder(Backend):
                         is_swapped = True
                         if swap.dropped:
                             # A crash must not bring back a head whose parts are gone.
-                            sync(self._root / key.space)
+                            sync(folder)
                             self._remove(key, *swap.dropped)
                 if not swap.dropped:
-                    sync(self._root / key.space)
+                    sync(folder)
             except OSError as error:
                 if not is_swapped:
                     raise
@@ -182,7 +184,7 @@ class Folder(Backend):
         try:
             for staged in swap.added:
                 assert staged.draft
-                staged.draft.path.replace(self._root / key.path_of(staged.ref.id))
+                staged.draft.move_to(self._prefix + key.path_of(staged.ref.id))
             if swap.added:
                 # A crash must not leave a head whose parts have not arrived.
                 sync(self._root / key.space)
@@ -190,7 +192,7 @@ class Folder(Backend):
             self._remove(key, *[each.ref.id for each in swap.added])
             raise
         if head:
-            head.path.replace(self._root / key.path)
+            head.move_to(self._prefix + key.path)
         else:
             (self._root / key.path).unlink(missing_ok=True)
 

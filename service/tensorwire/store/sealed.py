@@ -82,6 +82,9 @@ class NewFile:
         for slab in self.slabs():
             digest.update(slab)
             take(slab)
+        return self._header_for(digest)
+
+    def _header_for(self, digest: blake3) -> tuple[str, bytes]:
         checksum = _ALGORITHM + digest.hexdigest()
         return checksum, self.header.replace(_BLANK_CHECKSUM.encode(), checksum.encode(), 1)
 
@@ -91,6 +94,15 @@ class NewFile:
 
     def write_to(self, file: BinaryIO) -> str:
         """Gives its checksum."""
+        if self.nbytes <= SLAB_BYTES:
+            # Each call to hash or to write lets go of the GIL, which takes long to get back.
+            whole = bytearray(self.header)
+            for slab in self.slabs():
+                whole += slab
+            checksum, whole[: len(self.header)] = self._header_for(blake3(whole))
+            file.write(whole)
+            file.flush()
+            return checksum
         file.write(self.header)
         checksum, header = self._seal(file.write)
         file.seek(0)

@@ -31,8 +31,8 @@ def first_repeat(keys: Array) -> Any:
 def rows_of(keys: Layered, wanted: Array) -> Array:
     """The row of each key, or -1. Each segment is sorted once, and then searched by halves."""
     rows = np.full(len(wanted), -1)
-    for segment in keys.segments:
-        if not (len(values := segment.values) and len(wanted)):
+    for segment in keys.segments if len(wanted) else ():
+        if not len(values := segment.values):
             continue
         # Text that this cuts short is found out below.
         places = values.searchsorted(wanted.astype(values.dtype), sorter=segment.order)

@@ -22,13 +22,13 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @functools.lru_cache(1)
-def _timestamp(millisecond: int) -> str:
-    moment = datetime.fromtimestamp(millisecond / 1e3, UTC)
-    return moment.isoformat(timespec="milliseconds")
+def _timestamp(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%S")
 
 
 def _now() -> str:
-    return _timestamp(time.time_ns() // 1_000_000)
+    second, millisecond = divmod(time.time_ns() // 1_000_000, 1000)
+    return f"{_timestamp(second)}.{millisecond:03}+00:00"
 
 
 class JsonHandler(logging.Handler):

@@ -4,9 +4,8 @@ A live table has a new length at each version, so nothing is planned until it is
 plans that score candidates serve every length.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,13 +32,13 @@ from tensorwire.search.selecting import bars_of, select, spread
 Planner: TypeAlias = Callable[[Graph], Plan]
 
 # Candidates are padded to a multiple of this, so that a few plans serve any number of them.
-_SCORED_TOGETHER = 64
+_SCORED_TOGETHER = 32
 # How many candidates are scored in a first round: these, which mostly settle a lone query, or so
 # many for each result.
 _SCORED_FIRST, _FIRST_TO_A_RESULT = 128, 3
 # For each score of a candidate: its blocks, their join, a key to sort by, and its place.
 _SCORE_BYTES = 32
-# About a millisecond. So a search never runs on the thread of small requests, where none is shared.
+# About a millisecond. So a search never runs on the thread of small requests, which must not wait.
 _FIXED_WORK = 2e7
 _SCORING_CACHE_BYTES = 4 << 20
 
@@ -53,15 +52,6 @@ class _Scoring(NamedTuple):
 _SCORINGS: LruCache[_Scoring] = LruCache(_SCORING_CACHE_BYTES)
 
 
-@contextlib.contextmanager
-def _holding(job: Job, nbytes: int) -> Iterator[None]:
-    job.reserve(nbytes)
-    try:
-        yield
-    finally:
-        job.release(nbytes)
-
-
 class SearchRunner:
     def __init__(self, op: Search, plan_block: BlockPlanner, plan_whole: Planner) -> None:
         self._op, self._plan_block, self._plan_whole = op, plan_block, plan_whole
@@ -69,6 +59,9 @@ class SearchRunner:
         self._row_axes = {step.results[0]: axis for step, axis in op.scoring.items()}
         self._length, self._width = op.matrix.spec.shape
         self._queries = op.query.node.spec.size // self._width
+        self._scored = op.scored
+        # The usual ones, by their thickness, since their key in the cache is slow to hash.
+        self._scorings: dict[int, _Scoring] = {}
 
     @property
     def costs(self) -> Kernel:
@@ -105,8 +98,11 @@ class SearchRunner:
         job.charge(self._whole.work, "A scan of the whole matrix")
         SKETCHES.searches["whole"] += 1
         given = {node.number: arrays[place] for node, place in self._places.items()}
-        with _holding(job, self._whole.working_bytes):
+        job.reserve(self._whole.working_bytes)
+        try:
             return self._whole.run(job, given)
+        finally:
+            job.release(self._whole.working_bytes)
 
     @functools.cached_property
     def _whole(self) -> Plan:
@@ -136,7 +132,7 @@ class SearchRunner:
         scores, *others = self._scores(rows, job, arrays)
         if any(len(each.rows) > count for each in candidates):
             bars = bars_of(selection, scores, None if mask is None else mask[rows])
-            if not all(best_of_the_rest < bars):
+            if not (bars > best_of_the_rest).all():
                 rows = reaching(candidates, bars)
                 if 2 * len(rows) > self._length:
                     return None
@@ -144,17 +140,20 @@ class SearchRunner:
         picked = None if mask is None else mask[rows]
         return select(job, selection, self._length, rows, scores, picked) + [
             spread(values, rows, self._row_axes[node], self._length)
-            for node, values in zip(op.scored[1:], others, strict=True)
+            for node, values in zip(self._scored[1:], others, strict=True)
         ]
 
     def _scores(self, rows: Array, job: Job, arrays: Sequence[Array]) -> list[Array]:
-        scored, count = self._op.scored, -(-len(rows) // MOST_SCORED_AT_ONCE)
+        scored, count = self._scored, -(-len(rows) // MOST_SCORED_AT_ONCE)
         thickness = -(-len(rows) // (count * _SCORED_TOGETHER)) * _SCORED_TOGETHER
-        scoring = self._scoring(thickness)
+        scoring = self._scorings.get(thickness) or self._scoring(thickness)
         padded = rows.take(np.arange(count * thickness), mode="clip").reshape(count, thickness)
-        kept_bytes = _SCORE_BYTES * padded.size * self._queries * len(scored)
-        with _holding(job, scoring.nbytes + kept_bytes):
+        nbytes = scoring.nbytes + _SCORE_BYTES * padded.size * self._queries * len(scored)
+        job.reserve(nbytes)
+        try:
             blocks = [_score(scoring, BlockJob(job), arrays, some) for some in padded]
+        finally:
+            job.release(nbytes)
         parts = zip(scored, zip(*blocks, strict=True), strict=True)
         return [self._joined(node, each, len(rows)) for node, each in parts]
 
@@ -171,6 +170,8 @@ class SearchRunner:
             inputs = [(read, node.number) for read, node in zip(blocks.inputs, parts, strict=True)]
             scoring = _Scoring(plan, inputs, plan.working_bytes + sum(n.spec.nbytes for n in parts))
             _SCORINGS.put(key, scoring, STEP_BYTES * (2 + len(parts) + plan.step_count))
+        if thickness <= _SCORED_FIRST:
+            self._scorings[thickness] = scoring
         return scoring
 
 

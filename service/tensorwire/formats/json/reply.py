@@ -18,7 +18,7 @@ from tensorwire.formats.reply import Encoding, Piece
 from tensorwire.request.fields import RESULT
 
 _SLICE_BYTES = 3 << 18
-_FEW_ELEMENTS = 1024
+_FEW_ELEMENTS, _FEW_TENSORS = 1024, 4
 # With its comma, as in "-2.2250738585072014e-308,".
 _LONGEST_ELEMENT = 25
 # The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
@@ -117,16 +117,19 @@ def write_tensors(
 ) -> Iterable[Piece]:
     """An object of named tensors, which may itself stand `under` a key, beside any `messages`.
 
-    One short list is ready at once, since generators would double its cost.
+    A few short lists are ready at once, since generators would double their cost.
     """
     opening, closing = b"{", b"}"
     if under:
         opening, closing = b'{"%b":{' % under.encode(), b"}%b}" % write_messages(messages)
-    if len(tensors) == 1 and encoding != "base64":
-        ((name, array),) = tensors.items()
-        if _is_short(array):
-            tensor = _write_short_tensor(array, encoding)
-            return [b"%b%b:%b%b" % (opening, orjson.dumps(name), tensor, closing)]
+    if 0 < len(tensors) <= _FEW_TENSORS and encoding != "base64":
+        members, nbytes = [], 0
+        for name, array in tensors.items():
+            if not _is_short(array) or (nbytes := nbytes + array.nbytes) >= _SLICE_BYTES:
+                break
+            members.append(b"%b:%b" % (orjson.dumps(name), _write_short_tensor(array, encoding)))
+        else:
+            return [b"%b%b%b" % (opening, b",".join(members), closing)]
     return _write_members(tensors, encoding, opening, closing)
 
 
