@@ -65,6 +65,19 @@ def test_look_alikes_get_their_own_answers(server, path, template):
     assert_own_answers(server, path, [template % value for value in VALUES])
 
 
+def test_a_plan_for_numbers_that_fit_serves_no_others(server):
+    template = '{"a": {"dtype": "float32", "data": [1e30, 1e-30]}, "b": %s}'
+    values = [
+        "[0.5, 2.5]",
+        "[1.5, 3.5]",
+        "[1e-60, 0.5]",
+        "[0.0, 0.5]",
+        "[0.5, 1e60]",
+        "[0.5, 1e99]",
+    ]
+    assert_own_answers(server, "/v1/ops/multiply", [template % value for value in values])
+
+
 def assert_own_answers(server, path, texts):
     def answer(body):
         """In one packet, as the express lane needs."""

@@ -1,12 +1,14 @@
 """Searches of a live table on a real server, against NumPy."""
 
+import contextlib
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from tests.server import wait_until
+from tests.server import read_reply, request_head, wait_until
 from tests.support import npz_bytes
 
 ROWS, WIDTH = 33_000, 64
@@ -92,6 +94,38 @@ def test_searches_that_come_together_each_get_their_own_answer(server, table):
     with ThreadPoolExecutor(12) as threads:
         list(threads.map(table.search, queries, ["acme", "globex"] * 24))
     assert searches(server) == {"sketch": before["sketch"] + 48, "whole": before["whole"]}
+
+
+def test_searches_in_one_packet_each_get_their_own_answer_from_the_latest_version(server, table):
+    """Once their outline is known, the event loop answers them, and gives back the refused one."""
+
+    def send(client, q):
+        fields = {"program": "top_k(vectors @ q, 3)[0]", "inputs": {"q": q.tolist()}}
+        body = json.dumps(fields).encode()
+        client.sendall(request_head(f"{PATH}/evaluate", len(body)) + body)
+
+    def check(client, q):
+        reply = read_reply(client).json()
+        if q.max() > 99:
+            assert reply["code"] == "NUMERIC_OVERFLOW"
+        else:
+            best = np.sort(table.vectors @ q.astype("f4"))[:-4:-1]
+            assert reply["outputs"]["result"]["data"] == best.tolist()
+
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(server.connect()) for _ in range(20)]
+        for client in clients:
+            send(client, q := table.query() - 0.5)
+            check(client, q)
+        for number in range(3):
+            queries = [table.query() - 0.5 for _ in clients]
+            queries[7][0] = 1e38
+            table.change(upsert=(f"new-{number}", queries[0] + 0.5))
+            with server.stopped():
+                for client, q in zip(clients, queries, strict=True):
+                    send(client, q)
+            for client, q in zip(clients, queries, strict=True):
+                check(client, q)
 
 
 def test_a_plan_shows_the_search(server, table):

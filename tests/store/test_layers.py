@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tensorwire.core.snapshots import snapshot_of
-from tensorwire.store import images, reader, upkeep
+from tensorwire.store import gathering, images, reader, upkeep
 from tensorwire.store.backend import Key
 from tests.server import wait_until
 from tests.store.model import apply, columns_of, new_rows, random_write, rows_in
@@ -153,6 +153,50 @@ def test_writes_that_arrive_together_are_one_commit(place, monkeypatch):
         rows |= each
     rows |= {key: (7, rows[key][1]) for key in (oldest, *changes[0])}
     assert (read(place.worker()), len(swaps)) == (rows, 1)
+
+
+def test_a_writer_has_its_new_version_at_hand_but_never_one_that_was_outrun(engine, tmp_path):
+    with workers(engine) as start:
+        worker, rival = start(store=tmp_path), start(store=tmp_path)
+        own, seen = worker.store.reader, []
+        run(worker.put("t"))
+        run(worker.increment("t"))
+        assert own.at_hand(KEY).tensors["n"] == 1
+        open_successor = own.open_successor
+
+        def open_and_be_outrun(*given):
+            open_successor(*given)
+            seen.append(run(worker.count("t")))
+            if len(seen) == 1:
+                run(rival.update("t", lambda _: {"n": np.array(10)}))
+                seen.append(run(worker.count("t")))
+
+        own.open_successor = open_and_be_outrun
+        run(worker.increment("t"))
+        assert (seen, own.at_hand(KEY).tensors["n"]) == ([1, 10, 10], 11)
+
+
+def test_writes_to_a_busy_entry_wait_for_one_another(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorwire.store.transaction._LONGEST_BATCH_S", 600)
+    monkeypatch.setattr(gathering, "_LONGEST_WAIT_S", 600)
+
+    async def one_after_another(worker):
+        await worker.put("t")
+        # Nobody reads it, so these do not wait.
+        await worker.increment("t")
+        assert [await worker.count("t") for _ in range(4)] == [1] * 4
+        await worker.increment("t")
+        writer, waiting = worker.store.writer, []
+        for count in (1, 2):
+            waiting.append(asyncio.ensure_future(worker.increment("t")))
+            while KEY not in writer._batches or writer._batches[KEY].writes < count:
+                await asyncio.sleep(0.001)
+            assert (await worker.count("t"), any(each.done() for each in waiting)) == (2, False)
+        await asyncio.gather(*waiting, worker.increment("t"))
+        return await worker.count("t")
+
+    with workers(engine) as start:
+        assert run(one_after_another(start(store=tmp_path))) == 5
 
 
 def test_readers_that_wait_for_a_version_open_it_once_and_none_gets_an_older(place, monkeypatch):

@@ -57,7 +57,10 @@ class Reader:
         version = self._versions.latest(key) if self.backend.has_local_heads else None
         if version and not version.is_intact():
             version = self._versions.advance(version)
-        return version and (version.mapped or _mapped_at_once(version))
+        if version is None:
+            return None
+        version.reads += 1
+        return version.mapped or _mapped_at_once(version)
 
     def open_successor(self, old: Version, new_head: Mapped) -> None:
         """For a writer's thread, so that no request waits to open a version with the same parts."""

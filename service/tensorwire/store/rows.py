@@ -110,6 +110,10 @@ def _place(length: int, found: Array, deleted: Array) -> _Placement:
     is_new = found < 0
     count = np.count_nonzero(is_new)
     new_length = length + int(count) - len(deleted)
+    if not len(deleted):
+        upserted = found.copy()
+        upserted[is_new] = np.arange(length, new_length)
+        return _Placement(new_length, upserted, _NO_ROWS, _NO_ROWS)
     gaps = np.concatenate([np.sort(deleted[deleted < new_length]), np.arange(length, new_length)])
     is_moved_out = np.ones(max(0, length - new_length), bool)
     is_moved_out[deleted[deleted >= new_length] - new_length] = False

@@ -20,6 +20,8 @@ class Version:
 
     entry: Entry | None = None
     mapped: MappedEntry | None = None
+    # How often it has been found at hand.
+    reads = 0
     # While this process is swapping the head: the version that is current if that succeeds.
     successor: "Version | None" = None
 

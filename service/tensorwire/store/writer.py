@@ -17,6 +17,7 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.store.backend import Key
 from tensorwire.store.commits import Committer
 from tensorwire.store.failures import OutageError, outage, uncertain
+from tensorwire.store.gathering import Gathering
 from tensorwire.store.keyed_locks import KeyedLocks
 from tensorwire.store.reader import OutdatedError, Reader
 from tensorwire.store.transaction import Batch, Transaction
@@ -52,6 +53,7 @@ class Writer:
         self.locks = KeyedLocks()
         self._batches: dict[Key, Batch] = {}
         self._streaks: dict[Key, int] = {}
+        self._gathering = Gathering()
 
     async def transact(
         self, job: ServedJob, key: Key, work: Callable[[Transaction], Awaitable[Result]]
@@ -97,7 +99,7 @@ class Writer:
         try:
             async with self.locks.hold(key, patience_s, job.tenant):
                 await self._join(key, attempt, committer)
-            if (batch := attempt.batch) and not batch.outcome.done():
+            if (batch := attempt.batch) and not await self._ends_meanwhile(key, batch):
                 with contextlib.suppress(TimeoutError):
                     async with self.locks.hold(key, None, job.tenant, unless=batch.outcome):
                         await self._commit(key, batch, committer)
@@ -116,6 +118,14 @@ class Writer:
             return False
         outcome = attempt.batch.outcome
         return outcome.result() if outcome.done() else await asyncio.wrap_future(outcome)
+
+    async def _ends_meanwhile(self, key: Key, batch: Batch) -> bool:
+        """Waits for as long as the batch is to stay open for other writes."""
+        if not batch.outcome.done() and (patience_s := self._gathering.patience_s(key, batch)):
+            await asyncio.wait([asyncio.wrap_future(batch.outcome)], timeout=patience_s)
+            if self._batches.get(key) is batch and not self.locks.is_held(key):
+                self._gathering.pause(key)
+        return batch.outcome.done()
 
     def _close(self, key: Key, batch: Batch) -> None:
         if self._batches.get(key) is batch:
@@ -140,8 +150,11 @@ class Writer:
         elif attempt.has_written:
             batch = self._batches[key] = Batch(transaction)
         attempt.batch = batch
-        if batch and (attempt.is_alone or batch.is_full or not self.locks.is_awaited(key)):
+        if batch and (attempt.is_alone or batch.is_full or not self._expects_more(key, batch)):
             await self._commit(key, batch, committer)
+
+    def _expects_more(self, key: Key, batch: Batch) -> bool:
+        return self.locks.is_awaited(key) or self._gathering.patience_s(key, batch) > 0
 
     async def flush(self, key: Key) -> None:
         """For the holder of its lock: commit the entry's open batch."""
@@ -156,7 +169,7 @@ class Writer:
         if not batch.outcome.set_running_or_notify_cancel():
             return
         last = batch.last
-        outcome: bool | TensorwireError = uncertain(key.name)
+        outcome: bool | TensorwireError | None = None
         try:
             outcome = await committer.commit(last.base, await last.entry(), last.receipts)
         except OutdatedError:
@@ -164,11 +177,14 @@ class Writer:
         except TensorwireError as error:
             outcome = error
         finally:
-            batch.outcome.set_result(outcome)
+            batch.outcome.set_result(uncertain(key.name) if outcome is None else outcome)
         if isinstance(outcome, OutageError):
             raise outage()
         if outcome is True:
             self._on_commit(last)
+            self._gathering.note_commit(key, batch)
+        else:
+            self._gathering.pause(key)
         await self._give_way(key, outcome is True, time.monotonic() - batch.began)
 
     async def _give_way(self, key: Key, has_won: bool, attempt_s: float) -> None:
