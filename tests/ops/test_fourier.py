@@ -50,6 +50,8 @@ def test_against_numpy_in_extended_precision(engine, op, dtype, norm, random):
         ("irfftn", (9, 70, 130)),
         ("rfft", (3, 40_009)),
         ("fftn", (5, 128, 256)),
+        ("ifftn", (20, 9000)),
+        ("rfft", (150_000,)),
         ("rfftn", (600, 512)),
     ],
 )
@@ -77,6 +79,24 @@ def test_powers_of_two(engine, op, dtype, length):
     spoilt = engine.run(op, x=x)
     assert np.isnan(spoilt[3]).all()
     assert_same_bits(spoilt[4:], whole[4:])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("length", [9, 18, 45, 77, 254, 1000, 3 * 127, 4200, 8190, 3**9])
+def test_lengths_of_small_factors_along_any_axis(engine, dtype, length):
+    random = np.random.default_rng(length)
+    reals = random.standard_normal((2, length, 18 if length < 2000 else 2), dtype)
+    pairs = reals.view(np.result_type(dtype, "c8"))
+    for op, x in ("fft", reals), ("ifft", pairs), ("rfft", reals), ("irfft", pairs):
+        rows = x.transpose(0, 2, 1).copy()
+        assert_as_numpy(engine, op, x, n=length, axis=1)
+        assert_as_numpy(engine, op, rows, n=length, norm="ortho")
+        whole = engine.run(op, x=rows, n=length)
+        rows[0, 0, 2] = np.nan
+        spoilt = engine.run(op, x=rows, n=length)
+        assert np.isnan(spoilt[0, 0]).all()
+        assert_same_bits(spoilt[1], whole[1])
+        assert_same_bits(engine.run(op, x=rows[1, -1], n=length), whole[1, -1])
 
 
 def test_a_power_of_two_overflows_only_if_its_result_does(engine):

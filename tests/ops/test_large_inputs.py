@@ -1,8 +1,11 @@
 """Kernels that threads share, or that take a shortcut, on inputs large enough for that."""
 
+import math
+
 import numpy as np
 import pytest
 
+from tests.ops.hard_values import extremes, hard_values, stable_order
 from tests.support import assert_same_bits, refused
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -56,6 +59,20 @@ INPUTS = {
         "np.argmax(odd)",
         "vast // 3",
         "vast % -7",
+        "np.linspace(-3.3, 1e9, len(x), dtype=np.float32)",
+        "np.arange(0.1, 9000, 0.7)",
+        "np.arange(len(x), -999, -7, dtype=np.int32)",
+        "np.cumsum(ids)",
+        "np.cumsum(a > 0, axis=1)",
+        "np.cumsum(a[:, :13], axis=1)",
+        "np.delete(a, 7, axis=1)",
+        "np.concatenate([a.T, a[:9].reshape(300, 9)[::-1]], axis=1)",
+        "np.unique(ids, return_inverse=True)[1]",
+        "np.unique(ids * 999 + np.arange(len(x)), return_inverse=True)[1]",
+        "np.bincount(ids + 900, x.astype(np.float32))",
+        "np.histogram(x.astype(np.float32), 50)[0]",
+        "np.partition(a, 7, axis=0)",
+        "np.argpartition(x, -10)",
     ],
 )
 def test_the_bits_are_numpys(engine, text):
@@ -77,6 +94,69 @@ def test_any_and_all_find_a_single_element(engine, place):
     marks = np.arange(COUNT) == place
     assert engine.run("any", x=marks) == (place is not None)
     assert engine.run("all", x=~marks) == (place is None)
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.05, 0.6, 1])
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
+def test_what_a_mask_picks(engine, dtype, share):
+    random = np.random.default_rng(1)
+    shape = 3, 211, 223
+    inputs = {"x": hard_values(random, shape, dtype), "mask": random.random(shape) < share}
+    text = """(
+        x[mask], x.T[mask.T], np.argwhere(mask), mask.argmax(), mask.argmin(),
+        np.packbits(mask), np.packbits(mask[0, :9, :7], bitorder="little"),
+    )"""
+    results = engine.evaluate(text, inputs).values()
+    for got, expected in zip(results, eval(text, {"np": np}, inputs), strict=True):
+        assert_same_bits(got, expected)
+    x, mask = inputs.values()
+    changed = engine.evaluate("y = np.zeros_like(x); y[mask] = x[mask]; y", inputs)["result"]
+    assert_same_bits(changed, np.where(mask, x, x.dtype.type(0)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "u8"])
+def test_a_long_row_is_sorted_and_ranked(engine, dtype, seed):
+    x = hard_values(np.random.default_rng(seed), (140_001,), dtype)
+    for row in x, np.where(x == x, x, -x.dtype.type(0)):
+        assert_same_bits(engine.run("sort", x=row), row[stable_order(row)])
+        # So many are read from the sorted row.
+        fractions = [0, 0.001, 0.5, 0.77, 1] * 2
+        whole = engine.run("quantile", x=row, q=fractions)
+        for first in range(0, 5, 2):
+            few = engine.run("quantile", x=row, q=fractions[first : first + 2])
+            assert_same_bits(few, whole[first : first + 2])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8", "u8", "i1"])
+def test_many_needles_are_found(engine, dtype, seed):
+    random = np.random.default_rng(seed)
+    values = hard_values(random, (random.choice([1, 2, 50, 2000]),), dtype)
+    haystack = np.sort(np.append(values[values == values], 1).astype(dtype))
+    needles = np.concatenate(
+        [hard_values(random, (9000,), dtype), haystack, extremes(values.dtype)]
+    )
+    for side in "left", "right":
+        got = engine.run("searchsorted", a=haystack, b=needles, side=side)
+        assert_same_bits(got, haystack.searchsorted(needles, side))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8"])
+def test_greatest_common_divisors(engine, dtype):
+    random = np.random.default_rng(0)
+    ends = extremes(np.dtype(dtype))[1:]
+    a, b = (np.append(hard_values(random, (60,), dtype) | 2, ends) for _ in "ab")
+    got = engine.evaluate("np.gcd(a[:, None], b[::-1])", {"a": a, "b": b})["result"]
+    assert got.tolist() == [[math.gcd(i, j) for j in b[::-1].tolist()] for i in a.tolist()]
+
+
+@pytest.mark.parametrize("place", [9, COUNT // 3 + 1, COUNT - 1])
+def test_a_shared_running_total_names_its_first_overflow(engine, place):
+    x = np.ones(COUNT, "i8")
+    x[0] = 2**63 - place
+    with refused("NUMERIC_OVERFLOW", index=[place]):
+        engine.run("cumulative_sum", x=x)
 
 
 def test_an_early_hit_hides_no_later_error(engine):

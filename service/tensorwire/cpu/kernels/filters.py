@@ -8,6 +8,7 @@ from numba import boolean, float32, float64, int64
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.cpu.numba.compiler import helper, kernel, reads, writes
+from tensorwire.cpu.numba.simd import lane_count, load, splat, start_of, store
 from tensorwire.errors import TensorwireError
 
 BORDERS = ("absent", "constant", "edge", "reflect", "symmetric", "wrap")
@@ -62,12 +63,22 @@ def _load_row(row: Array, line: Array, first: int, border: int, value: float) ->
 
 
 @helper
-def _add_four(sums: Array, elements: Array, weights: Array) -> None:
-    """In one pass over the sums, and in the order of four passes."""
-    w0, w1, w2, w3 = weights[0], weights[1], weights[2], weights[3]
-    x0, x1, x2, x3 = elements, elements[1:], elements[2:], elements[3:]
-    for at in range(len(sums)):
-        sums[at] = sums[at] + x0[at] * w0 + x1[at] * w1 + x2[at] * w2 + x3[at] * w3
+def _add_all(sums: Array, elements: Array, weights: Array, skips_zeros: bool) -> None:
+    """In one pass over the sums. It may go on past their end, to the end of a whole tile's."""
+    totals, terms = start_of(sums), start_of(elements)
+    lanes = lane_count(totals)
+    for first in range(0, len(sums), 4 * lanes):
+        at = totals + first
+        a, b, c, d = load(at), load(at + lanes), load(at + 2 * lanes), load(at + 3 * lanes)
+        for tap in range(len(weights)):
+            if not skips_zeros or abs(weights[tap]) > _EPSILON:
+                weight, given = splat(weights[tap], totals), terms + (first + tap)
+                a, b = a + load(given) * weight, b + load(given + lanes) * weight
+                c, d = c + load(given + 2 * lanes) * weight, d + load(given + 3 * lanes) * weight
+        store(at, a)
+        store(at + lanes, b)
+        store(at + 2 * lanes, c)
+        store(at + 3 * lanes, d)
 
 
 @helper
@@ -75,15 +86,10 @@ def _add_row(
     sums: Array, elements: Array, weights: Array, first: int, last: int, skips_zeros: bool
 ) -> None:
     """Only the elements from `first` up to `last` count."""
-    done = 0
     if first == 0 and last == len(sums) + len(weights) - 1:
-        for tap in range(len(weights)):
-            if skips_zeros and not abs(weights[tap]) > _EPSILON:
-                break
-            if tap == done + 3:
-                _add_four(sums, elements[done:], weights[done:])
-                done += 4
-    for tap in range(done, len(weights)):
+        _add_all(sums, elements, weights, skips_zeros)
+        return
+    for tap in range(len(weights)):
         low, weight = max(0, first - tap), weights[tap]
         some, given = sums[low : max(0, last - tap)], elements[tap + low :]
         if not skips_zeros or abs(weight) > _EPSILON:
@@ -159,7 +165,7 @@ def tile_count(shape: tuple[int, ...]) -> int:
 
 def correlate(window: Window, job: Job, out: Array, x: Array, weights: Array) -> None:
     def task(start: int, stop: int) -> None:
-        scratch = np.empty(scratch_shape(len(out), weights.shape))
+        scratch = np.zeros(scratch_shape(len(out), weights.shape))
         correlate_tiles(out, x, weights, scratch, start, stop, *window)
 
     products = min(len(out), TILE_ROWS) * TILE_COLUMNS * (weights.size + 8)

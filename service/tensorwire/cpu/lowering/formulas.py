@@ -52,7 +52,7 @@ def may_refuse(op: Primitive, specs: Sequence[TensorSpec]) -> bool:
 
 @lowers(Fusable)
 @functools.lru_cache(_CACHED_STEPS)
-def _chain_of_one(op: Fusable, *specs: TensorSpec) -> Kernel:
+def chain_of_one(op: Fusable, *specs: TensorSpec) -> Kernel:
     result = op.infer(*specs)
     if not result.size:
         return Kernel(_fill_nothing)

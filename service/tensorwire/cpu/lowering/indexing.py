@@ -44,10 +44,9 @@ def _assign(op: Assign, x: TensorSpec, values: TensorSpec) -> Kernel:
 
 @lowers(Scatter)
 def _scatter(op: Scatter, x: TensorSpec, values: TensorSpec, positions: TensorSpec) -> Kernel:
-    part, axes = functools.partial(look_through, op.lenses), op.axes
-    return tiled_kernel(
-        lambda job, out, *inputs: scattering.scatter(job, part(out), axes, *inputs), values.size
-    )
+    part = functools.partial(look_through, op.lenses)
+    scatter = functools.partial(scattering.scatter, op.axes, op.is_distinct)
+    return tiled_kernel(lambda job, out, *inputs: scatter(job, part(out), *inputs), values.size)
 
 
 @lowers(ScatterWith)

@@ -2,11 +2,14 @@
 
 import functools
 
+from tensorwire.core.dtypes import INT64
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels import positions
 from tensorwire.cpu.kernels.ordering import (
+    bisecting,
     masking,
+    partitioning,
     permutations,
     runs,
     searching,
@@ -19,20 +22,25 @@ from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.ordering.searching import (
     COUNTED_BLOCK,
     Members,
+    PackedBits,
+    Picked,
     Positions,
     RunningCounts,
     Searchsorted,
 )
-from tensorwire.ops.ordering.sorting import Argsort, PickedCount, Sort, TopK
+from tensorwire.ops.ordering.sorting import Argsort, Partition, PickedCount, Sort, TopK
 from tensorwire.ops.ordering.uniques import RowOrder, RunLengths, RunMarks, RunNumbers
 
 # Two elements widened from a half, and the masks that compare them.
 _COMPARED_COLUMN_BYTES = 12
 
 
-def _with_native_copy(kernel: Kernel, haystack: TensorSpec) -> Kernel:
+def _with_haystack(kernel: Kernel, haystack: TensorSpec, needles: TensorSpec) -> Kernel:
     dtype = native_dtype(haystack.dtype)
-    return kernel._replace(scratch_bytes=(dtype != haystack.dtype) * dtype.itemsize * haystack.size)
+    copied = (dtype != haystack.dtype) * dtype.itemsize * haystack.size
+    return kernel._replace(
+        scratch_bytes=copied + bisecting.guide_bytes(haystack.size, needles.size)
+    )
 
 
 @lowers(Sort)
@@ -47,6 +55,13 @@ def _argsort(op: Argsort, x: TensorSpec) -> Kernel:
     fill = functools.partial(permutations.argsort, op.descending)
     scratch = permutations.row_bytes(x.dtype, x.shape[op.axis])
     return along_axis(fill, op.axis % len(x.shape), [op.infer(x)], x, scratch)
+
+
+@lowers(Partition)
+def _partition(op: Partition, x: TensorSpec) -> Kernel:
+    fill = functools.partial(partitioning.partition, op.rank, op.gives_positions)
+    scratch = op.gives_positions * INT64.itemsize * x.shape[op.axis]
+    return along_axis(fill, op.axis, [op.infer(x)], x, scratch)
 
 
 @lowers(TopK)
@@ -70,16 +85,26 @@ def _positions(op: Positions, x: TensorSpec, before: TensorSpec) -> Kernel:
     return Kernel(functools.partial(positions.fill_positions, COUNTED_BLOCK), work=8 * x.size)
 
 
+@lowers(Picked)
+def _picked(op: Picked, x: TensorSpec, marks: TensorSpec, before: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(positions.fill_picked, COUNTED_BLOCK), work=4 * x.size)
+
+
+@lowers(PackedBits)
+def _packed_bits(op: PackedBits, x: TensorSpec) -> Kernel:
+    return Kernel(functools.partial(positions.pack_bits, op.highest_first))
+
+
 @lowers(Searchsorted)
 def _searchsorted(op: Searchsorted, a: TensorSpec, b: TensorSpec) -> Kernel:
     kernel = tiled_kernel(functools.partial(searching.search, op.side), a.size + b.size)
-    return _with_native_copy(kernel, a)._replace(check_if_empty=searching.check_haystack)
+    return _with_haystack(kernel, a, b)._replace(check_if_empty=searching.check_haystack)
 
 
 @lowers(Members)
 def _members(op: Members, a: TensorSpec, b: TensorSpec) -> Kernel:
     fill = functools.partial(searching.mark_members, op.invert)
-    kernel = _with_native_copy(tiled_kernel(fill, a.size), b)
+    kernel = _with_haystack(tiled_kernel(fill, a.size), b, a)
     return kernel._replace(scratch_bytes=kernel.scratch_bytes + searching.table_bytes(a.size))
 
 

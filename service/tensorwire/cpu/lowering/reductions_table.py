@@ -9,8 +9,8 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.axes import own_axes, result_axes
-from tensorwire.core.dtypes import is_complex, real_dtype
-from tensorwire.core.job import Job
+from tensorwire.core.dtypes import BOOL, is_complex, real_dtype
+from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.chains.builder import ChainBuilder
 from tensorwire.cpu.codegen.values import Elements
@@ -27,9 +27,12 @@ from tensorwire.cpu.kernels.reduce.complex_numbers import (
     fill_product,
     joined,
 )
-from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED
+from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED, chain_of_one
+from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.reductions.rows import Reducing, Spread
 from tensorwire.ops.reductions.table import REDUCTIONS
+
+_SEARCHED_AT_ONCE = 1 << 23
 
 
 class Formulas(NamedTuple):
@@ -93,6 +96,29 @@ def _empty_or_complex_product(op: Reducing, x: TensorSpec) -> Kernel:
         return _empty_or_complex(op, x)
     fill = functools.partial(fill_product, op.reduced_axes([x]))
     return tiled_kernel(fill, 2 * x.size)._replace(scratch_bytes=x.nbytes)
+
+
+@lowers(REDUCTIONS["argmin"])
+@lowers(REDUCTIONS["argmax"])
+def _position(op: Reducing, x: TensorSpec) -> Kernel:
+    """The search of a long mask ends at its first hit."""
+    kernel = chain_of_one(op, x)
+    if x.dtype != BOOL or not op.term_count(x) == x.size >= TILE_ELEMENTS:
+        return kernel
+    return kernel._replace(fill=functools.partial(_find_first, op.name == "argmax", kernel.fill))
+
+
+def _find_first(wanted: bool, fold: Callable[..., None], job: Job, out: Array, x: Array) -> None:
+    if not x.flags.c_contiguous:
+        fold(job, out, x)
+        return
+    out[...] = 0
+    for start in range(0, x.size, _SEARCHED_AT_ONCE):
+        part = x.reshape(-1)[start : start + _SEARCHED_AT_ONCE]
+        if part[first := part.argmax() if wanted else part.argmin()] == wanted:
+            out[...] = start + first
+            return
+        job.check()
 
 
 def _fill_with(value: float | None, job: Job, out: Array, _x: Array) -> None:

@@ -2,6 +2,8 @@
 
 import functools
 
+from tensorwire.core.arrays import Array
+from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.copy import borders
@@ -15,8 +17,18 @@ from tensorwire.ops.shapes.rolling import RollAxes
 
 @lowers(Concat)
 def _concat(op: Concat, *tensors: TensorSpec) -> Kernel:
-    axis = op.axis % len(tensors[0].shape)
-    return Kernel(lambda job, out, *arrays: join(job, out, arrays, axis))
+    return Kernel(functools.partial(_join_views, op.axis % len(tensors[0].shape)))
+
+
+def _join_views(axis: int, job: Job, out: Array, *arrays: Array) -> None:
+    if all(each.flags.c_contiguous for each in arrays):
+        join(job, out, arrays, axis)
+        return
+    start = 0
+    for each in arrays:
+        job.check()
+        job.copy(out[*[slice(None)] * axis, start : start + each.shape[axis]], each)
+        start += each.shape[axis]
 
 
 @lowers(Stack)

@@ -9,15 +9,18 @@ from tensorwire.core.dtypes import (
     is_float,
 )
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
-from tensorwire.cpu.kernels.statistics import binning, counting, covariance, interpolating
+from tensorwire.cpu.kernels.ordering.bisecting import guide_bytes
+from tensorwire.cpu.kernels.statistics import binning, counting, covariance, interpolating, ranking
 from tensorwire.cpu.kernels.statistics.differences import (
     MOST_CHAINED,
     chained_differences,
     fill_differences,
     tile_shape,
 )
-from tensorwire.cpu.lowering.table import lowers
+from tensorwire.cpu.lowering.table import lower, lowers
+from tensorwire.ops.ordering.sorting import Sort
 from tensorwire.ops.statistics.covariance import Correlations, Covariances, Deviations
 from tensorwire.ops.statistics.differences import Differences
 from tensorwire.ops.statistics.histograms import (
@@ -29,7 +32,7 @@ from tensorwire.ops.statistics.histograms import (
     WeightedCounts,
     WeightsInside,
 )
-from tensorwire.ops.statistics.interpolation import Interp, SortedQuantiles
+from tensorwire.ops.statistics.interpolation import Interp, SelectedQuantiles, SortedQuantiles
 
 # The temporary arrays for each element that a difference reads: NumPy's, or Python's integers.
 _FLOAT_DIFFERENCE_BYTES, _EXACT_DIFFERENCE_BYTES = 96, 192
@@ -41,11 +44,15 @@ _EVEN_EDGE_BYTES = 3 * FLOAT64.itemsize
 _DENSITY_BIN_BYTES = 4 * FLOAT64.itemsize
 # A point's position and value as float64, and the arrays that give the slope from it.
 _POINT_BYTES = 7 * FLOAT64.itemsize
+# For each chunk of a variable's terms: its two means and its largest size, and then their totals.
+_VARIABLE_BYTES = 6 * FLOAT64.itemsize
 
 
 @lowers(Deviations)
 def _deviations(op: Deviations, x: TensorSpec) -> Kernel:
-    return tiled_kernel(functools.partial(covariance.fill_deviations, op.axis), x.size)
+    kernel = tiled_kernel(functools.partial(covariance.fill_deviations, op.axis), x.size)
+    chunks = 1 + x.shape[op.axis] // CHUNK_TERMS
+    return kernel._replace(scratch_bytes=_VARIABLE_BYTES * chunks * x.shape[1 - op.axis])
 
 
 @lowers(Covariances)
@@ -107,9 +114,8 @@ def _even_edges(op: EvenEdges, x: TensorSpec) -> Kernel:
 @lowers(BinIds)
 def _bin_ids(op: BinIds, x: TensorSpec, edges: TensorSpec) -> Kernel:
     kernel = tiled_kernel(binning.find_bins, x.size + edges.size)
-    return kernel._replace(
-        check_if_empty=binning.check_edges, scratch_bytes=FLOAT64.itemsize * edges.size
-    )
+    scratch_bytes = FLOAT64.itemsize * edges.size + guide_bytes(edges.size, x.size)
+    return kernel._replace(check_if_empty=binning.check_edges, scratch_bytes=scratch_bytes)
 
 
 @lowers(WeightsInside)
@@ -131,10 +137,21 @@ def _sorted_quantiles(op: SortedQuantiles, rows: TensorSpec, q: TensorSpec) -> K
     )
 
 
+@lowers(SelectedQuantiles)
+def _selected_quantiles(op: SelectedQuantiles, rows: TensorSpec, q: TensorSpec) -> Kernel:
+    picking, sorting = _sorted_quantiles(op, rows, q), lower(Sort(), [rows])
+    copied = math.ceil((1 + ranking.MOST_SHARE) * rows.nbytes)
+    return sorting._replace(
+        fill=functools.partial(ranking.select_quantiles, op.method),
+        check_if_empty=picking.check_if_empty,
+        scratch_bytes=sorting.scratch_bytes + copied,
+        task_bytes=max(sorting.task_bytes, picking.task_bytes),
+    )
+
+
 @lowers(Interp)
 def _interp(op: Interp, x: TensorSpec, xp: TensorSpec, fp: TensorSpec) -> Kernel:
     fill = functools.partial(interpolating.interpolate, op.ends())
     kernel = tiled_kernel(fill, x.size + xp.size)
-    return kernel._replace(
-        check_if_empty=interpolating.check_points, scratch_bytes=_POINT_BYTES * xp.size
-    )
+    scratch_bytes = _POINT_BYTES * xp.size + guide_bytes(xp.size, x.size)
+    return kernel._replace(check_if_empty=interpolating.check_points, scratch_bytes=scratch_bytes)

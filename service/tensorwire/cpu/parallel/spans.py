@@ -1,7 +1,7 @@
 """Kernels that the assembler writes for a span of items, and that threads share by spans."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.variants import ARGUMENT, FRAME, PIECE, load_now
-from tensorwire.cpu.codegen.vectors import smaller
+from tensorwire.cpu.codegen.vectors import round_down, smaller
 from tensorwire.cpu.parallel.loop import ParallelLoop
 
 # In additions: a task, and the least that is worth waking another thread for.
@@ -24,6 +24,18 @@ ALONE = Job()
 class Span(NamedTuple):
     first: Elements
     stop: Elements
+
+
+def in_vectors(code: Assembler, span: Span, lanes: int) -> Iterator[tuple[Elements, int]]:
+    """Loops in the code, over where a span's vectors start and then over the items that are left.
+
+    With each position comes its number of lanes.
+    """
+    whole = span.first + round_down(span.stop - span.first, lanes)
+    for start in code.range(span.first, whole, lanes):
+        yield start, lanes
+    for start in code.range(whole, span.stop):
+        yield start, 1
 
 
 def shared(write: Callable[..., None]) -> Callable[..., bool]:

@@ -21,6 +21,7 @@ from tensorwire.frontend.numpy.subscripts import Index, flat_positions, read_ind
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ir.tracer import Value
 from tensorwire.ops.indexing.subscripts import Assign, Lens, Scatter, ScatterWith
+from tensorwire.ops.ordering.searching import can_pick, pick
 from tensorwire.ops.promotion.rules import kind_rank
 from tensorwire.ops.shapes.views import Transpose
 
@@ -38,12 +39,20 @@ def _other_axes(index: Index, rank: int) -> list[int]:
     return [axis for axis in range(rank) if axis not in index.picked_axes]
 
 
+def _is_one_mask(index: Index) -> bool:
+    return len(index.pickers) == 1 and index.pickers[0].tensor.dtype == BOOL
+
+
 def get_item(x: Tensor, given: Any) -> Tensor:
     index = read_index(given, x.shape)
     part = x.view(index.view)
     if not index.pickers:
         return new_result(part.value) if index.gives_scalar and not part.ndim else part
     others, place = _other_axes(index, part.ndim), index.place
+    if not others and _is_one_mask(index) and not x.untyped and can_pick(part.value.spec):
+        mask = index.pickers[0].tensor
+        vectors = (_reshaped(each, [part.size]) for each in (part.value, cast(mask, BOOL)))
+        return new_result(pick(session().tracer, *vectors), True)
     lengths = [part.shape[axis] for axis in others]
     lengths.insert(place, math.prod(part.shape[axis] for axis in index.picked_axes))
     turned = _transposed(part.value, [*others[:place], *index.picked_axes, *others[place:]])
@@ -169,7 +178,11 @@ def _scatter(part: Tensor, index: Index, given: Any, ufunc: str | None = None) -
     perm = [*index.picked_axes, *others]
     turn = Lens(Transpose(perm=perm), tuple(part.shape[axis] for axis in perm))
     where: Any = {"lenses": (*part.lenses, turn), "axes": len(index.picked_axes)}
-    op = ScatterWith(ufunc=ufunc, **where) if ufunc else Scatter(**where)
+    op = (
+        ScatterWith(ufunc=ufunc, **where)
+        if ufunc
+        else Scatter(**where, is_distinct=_is_one_mask(index))
+    )
     part.cell.change_part(op, values.spec.size, values, positions)
 
 

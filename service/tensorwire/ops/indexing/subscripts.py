@@ -127,6 +127,8 @@ class Scatter(_Change):
     inputs = (_TARGET, _VALUES, Input("positions", "Checked already.", (INT64,), own_dtype=True))
 
     axes: int
+    # No position comes twice, so their order does not matter.
+    is_distinct: bool = False
 
 
 class ScatterWith(Scatter):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tensorwire.core.dtypes import BOOL, INT64, REALS
+from tensorwire.core.dtypes import BOOL, INT64, REALS, UINT8
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import operand
 from tensorwire.ir.op import Input, Primitive, Untyped, example_tensor
@@ -54,6 +54,39 @@ class Nonzero(Composite):
         x = x if x.dtype == BOOL else tracer.apply(Cast(dtype="bool"), x)
         before, total = tracer.apply_all(RunningCounts(), x)
         return tracer.apply(Positions(count=tracer.length(total, x.spec.size)), x, before)
+
+
+class Picked(Primitive):
+    inputs = (
+        Input("x", "A vector."),
+        Input("marks", "Whether each element is kept.", (BOOL,), own_dtype=True),
+        Input("before", "The running counts.", own_dtype=True),
+    )
+
+    count: int
+
+    def infer(self, x: TensorSpec, marks: TensorSpec, before: TensorSpec) -> TensorSpec:
+        return TensorSpec(x.dtype, (self.count,))
+
+
+def can_pick(x: TensorSpec) -> bool:
+    """Whether `pick` takes such a vector. A short one is as quickly gathered by positions."""
+    return x.size >= COUNTED_BLOCK and x.dtype in REALS
+
+
+def pick(tracer: Tracer, x: Value, marks: Value) -> Value:
+    """`x[marks]` of two vectors, with no positions on the way."""
+    before, total = tracer.apply_all(RunningCounts(), marks)
+    return tracer.apply(Picked(count=tracer.length(total, x.spec.size)), x, marks, before)
+
+
+class PackedBits(Primitive):
+    inputs = _MARKS
+
+    highest_first: bool
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return TensorSpec(UINT8, (-(-x.size // 8),))
 
 
 class Searchsorted(Primitive):

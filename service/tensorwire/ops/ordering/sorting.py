@@ -71,6 +71,21 @@ class Argsort(_Ordering):
         return TensorSpec(INT64, x.shape)
 
 
+class Partition(Primitive):
+    """Puts the element of one rank in its place, with none greater before it or less after it."""
+
+    inputs = (Input("x", "The tensor."),)
+    may_fail = False
+
+    # Both count from the start.
+    rank: int
+    axis: int
+    gives_positions: bool
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return TensorSpec(INT64, x.shape) if self.gives_positions else x
+
+
 class TopK(Primitive):
     """With a mask, there must be `k` elements that it picks."""
 

@@ -3,19 +3,21 @@
 import math
 from typing import ClassVar
 
-from tensorwire.core.dtypes import BOOL, INT64
+from tensorwire.core.dtypes import BOOL, INT64, INTEGERS
 from tensorwire.core.shapes import TensorSpec, resolve_axis
 from tensorwire.ir.op import Input, Primitive, example_tensor
 from tensorwire.ir.parameters import parameter
 from tensorwire.ir.tracer import Composite, Tracer, Value
 from tensorwire.ops.composing import reshaped
 from tensorwire.ops.indexing.picking import Gather
-from tensorwire.ops.ordering.searching import Nonzero
+from tensorwire.ops.ordering.searching import Nonzero, Searchsorted, can_pick, pick
 from tensorwire.ops.ordering.sorting import Argsort, Sort
 from tensorwire.ops.shapes.views import Transpose
 from tensorwire.request.fields import RESULT
 from tensorwire.request.validation import Int
 
+# So few distinct integers stay in the cache, where looking each element up beats ordering them all.
+_MOST_LOOKED_UP = 1 << 17
 _ROWS = (Input("x", "A matrix."),)
 _STARTS = Input("starts", "Where each run starts.", own_dtype=True)
 
@@ -77,14 +79,24 @@ class _Unique(Composite):
         return tuple(found["values" if name == RESULT else name] for name in self.outputs)
 
     def _of_elements(self, tracer: Tracer, x: Value) -> dict[str, Value]:
-        flat, order = reshaped(tracer, x, x.spec.size), None
-        if "inverse_indices" in self.outputs:
-            order = tracer.apply(Argsort(), flat)
-        ordered = tracer.apply(Gather(), flat, order) if order else tracer.apply(Sort(), flat)
-        rows = reshaped(tracer, ordered, x.spec.size, 1)
+        flat = reshaped(tracer, x, x.spec.size)
+        if "inverse_indices" not in self.outputs:
+            return self._in_order(tracer, tracer.apply(Sort(), flat), None)
+        found = {}
+        if "indices" not in self.outputs and x.dtype in INTEGERS and can_pick(flat.spec):
+            found = self._in_order(tracer, tracer.apply(Sort(), flat), None)
+        if found and found["values"].spec.size <= _MOST_LOOKED_UP:
+            return found | {"inverse_indices": tracer.apply(Searchsorted(), found["values"], x)}
+        order = tracer.apply(Argsort(), flat)
+        found = self._in_order(tracer, tracer.apply(Gather(), flat, order), order)
+        return found | {"inverse_indices": reshaped(tracer, found["inverse_indices"], *x.shape)}
+
+    def _in_order(self, tracer: Tracer, ordered: Value, order: Value | None) -> dict[str, Value]:
+        rows = reshaped(tracer, ordered, ordered.spec.size, 1)
+        if "counts" not in self.outputs and not order and can_pick(ordered.spec):
+            marks = tracer.apply(RunMarks(equal_nan=self.equal_nan), rows)
+            return {"values": pick(tracer, ordered, marks)}
         found = _describe_runs(tracer, rows, order, self.equal_nan)
-        if order:
-            found["inverse_indices"] = reshaped(tracer, found["inverse_indices"], *x.shape)
         return found | {"values": tracer.apply(Gather(), ordered, found["starts"])}
 
     def _of_slices(self, tracer: Tracer, x: Value, axis: int) -> dict[str, Value]:

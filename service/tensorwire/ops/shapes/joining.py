@@ -35,7 +35,7 @@ class Concat(Primitive):
     """
 
     name = "concat"
-    inputs = (Input("tensors", "One or more tensors, of rank 1 or more.", WITH_TEXT),)
+    inputs = (Input("tensors", "One or more tensors, of rank 1 or more.", WITH_TEXT, strided=True),)
     example = {
         "tensors": [
             example_tensor("float32", [2, 2], [1, 2, 3, 4]),

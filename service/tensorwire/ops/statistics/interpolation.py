@@ -22,6 +22,8 @@ from tensorwire.request.validation import Ints, Number
 Method = Literal["linear", "lower", "higher", "nearest", "midpoint"]
 
 _PICKING_METHODS = ("lower", "higher", "nearest")
+# Selecting takes two passes and some calls for each quantile, so for more a sort is quicker.
+_MOST_SELECTED, _ELEMENTS_FOR_EACH = 8, 1 << 16
 _X = Input("x", "The tensor.", REALS)
 _Q = Input("q", "The fractions, from 0 to 1, in any shape.", NUMBERS, own_dtype=True)
 _MATRIX = example_tensor("float32", [2, 4], [7, 1, 3, 5, 2, 8, 2, 4])
@@ -41,6 +43,10 @@ class SortedQuantiles(Primitive):
         return TensorSpec(dtype, (q.size, rows.shape[0]))
 
 
+class SelectedQuantiles(SortedQuantiles):
+    """The same, of rows that are not sorted."""
+
+
 class _OrderStatistic(Composite):
     errors: ClassVar[tuple[str, ...]] = ("INVALID_AXIS",)
 
@@ -54,8 +60,13 @@ class _OrderStatistic(Composite):
         kept = [axis for axis in range(len(x.shape)) if axis not in reduced]
         moved = tracer.apply(Transpose(perm=[*kept, *reduced]), x)
         outer, inner = moved.shape[: len(kept)], moved.shape[len(kept) :]
-        rows = tracer.apply(Sort(), reshaped(tracer, moved, math.prod(outer), math.prod(inner)))
-        found = tracer.apply(SortedQuantiles(method=method), rows, reshaped(tracer, q, q.spec.size))
+        rows = reshaped(tracer, moved, math.prod(outer), math.prod(inner))
+        fractions = reshaped(tracer, q, count := q.spec.size)
+        if count <= _MOST_SELECTED and rows.shape[1] >= count * _ELEMENTS_FOR_EACH:
+            found = tracer.apply(SelectedQuantiles(method=method), rows, fractions)
+        else:
+            rows = tracer.apply(Sort(), rows)
+            found = tracer.apply(SortedQuantiles(method=method), rows, fractions)
         if self.keepdims:
             outer = tuple(1 if axis in reduced else n for axis, n in enumerate(x.shape))
         return reshaped(tracer, found, *q.shape, *outer)

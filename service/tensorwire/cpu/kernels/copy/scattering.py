@@ -77,8 +77,10 @@ def assign(job: Job, part: Array, values: Array) -> None:
     job.copy(part, values if values.shape == part.shape else np.broadcast_to(values, part.shape))
 
 
-def scatter(job: Job, part: Array, axes: int, values: Array, positions: Array) -> None:
-    """On one thread and in order, so that of repeated positions the last wins."""
+def scatter(
+    axes: int, is_distinct: bool, job: Job, part: Array, values: Array, positions: Array
+) -> None:
+    """Positions that may repeat are taken on one thread and in order, so that the last wins."""
     row_shape = part.shape[axes:]
     width = math.prod(row_shape)
     for box in itertools.product(*tile_cuts(positions.shape, max(1, TILE_ELEMENTS // width))):
@@ -86,7 +88,7 @@ def scatter(job: Job, part: Array, axes: int, values: Array, positions: Array) -
         flat, rows = window(positions, box).reshape(-1), window(values, box).reshape(-1, *row_shape)
         if part.flags.c_contiguous and rows.dtype == part.dtype and rows[:1].flags.c_contiguous:
             packed, spread = (each.reshape(1, -1, width).view(UINT8) for each in (rows, part))
-            move_picked(ALONE, packed, spread, flat[None], scatters=True)
+            move_picked(job if is_distinct else ALONE, packed, spread, flat[None], scatters=True)
         else:
             part[flat if axes == 1 else np.unravel_index(flat, part.shape[:axes])] = rows
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, INT64, UINT64
 from tensorwire.cpu.chains.chain import Fault, refuse
-from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.primitives import quotient
-from tensorwire.cpu.codegen.values import Elements, operation, uniform, where
+from tensorwire.cpu.codegen.values import UINT32, Elements, operation, uniform, unsigned_twin, where
 from tensorwire.cpu.kernels.elementwise.casts import cast
 
 # Enough for every power that fits, except those of 0, 1 and -1.
@@ -116,6 +116,32 @@ def power(a: Elements, b: Elements) -> Elements:
     exponent = where(exponent > 64, (exponent & 1) + 64, exponent)
     refuse(power_overflows(base, exponent), Fault.OVERFLOW)
     return cast(wrapped_power(base, exponent), a.dtype)
+
+
+def _trailing_zeros(x: Elements) -> Elements:
+    code: Assembler = x.builder
+    return code.intrinsic("cttz", x, code.literal(False, BOOL, 1))
+
+
+@operation(uniform((UINT32, UINT64), 2), cost=64)
+def common_divisor(a: Elements, b: Elements) -> Elements:
+    """The greatest, by Stein's method, which needs no division."""
+    code: Assembler = a.builder
+    first = where(a.equals(0), b, a)
+    odd, rest = Variable(first >> _trailing_zeros(first)), Variable(b)
+    with code.repeat(while_=lambda: code.any_lane(~rest.value.equals(0))):
+        other = where(rest.value.equals(0), odd.value, rest.value >> _trailing_zeros(rest.value))
+        least = odd.value.apply("minimum", other)
+        odd.value, rest.value = least, odd.value.apply("maximum", other) - least
+    return odd.value << _trailing_zeros(a | b)
+
+
+def greatest_common_divisor(a: Elements, b: Elements) -> Elements:
+    """Only that of the least integer with itself or 0 does not fit, and it wraps."""
+    unsigned = unsigned_twin(a.dtype)
+    sizes = [(abs(each) if _is_signed(a) else each).view(unsigned) for each in (a, b)]
+    wide = [each.convert(UINT64 if unsigned == UINT64 else UINT32) for each in sizes]
+    return common_divisor(*wide).convert(unsigned).view(a.dtype)
 
 
 def order_across_signs(a: Elements, b: Elements) -> tuple[Elements, Elements]:

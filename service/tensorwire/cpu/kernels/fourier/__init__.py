@@ -1,6 +1,6 @@
 """Discrete Fourier transforms, an axis at a time, with threads sharing the lines.
 
-pocketfft does all but the commonest: whole rows whose length is a small power of two.
+Vector code takes the commonest, whose lengths have only small factors, and pocketfft the rest.
 """
 
 import itertools
@@ -16,7 +16,7 @@ from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, Shape
 from tensorwire.cpu.kernels import pocketfft
-from tensorwire.cpu.kernels.fourier import lanes
+from tensorwire.cpu.kernels.fourier import factoring
 from tensorwire.cpu.kernels.library_calls import PROCESS_BYTES
 from tensorwire.cpu.kernels.pocketfft import FROM_REAL, TO_REAL
 
@@ -64,6 +64,10 @@ class Pass(NamedTuple):
     def is_long(self) -> bool:
         return self.line_work > _LONG_LINE
 
+    def is_in_lanes(self, shape: Shape) -> bool:
+        is_last_axis = self.axis == len(shape) - 1
+        return factoring.takes(self.function, self.length, is_last_axis) and not self.is_long
+
     @property
     def line_bytes(self) -> int:
         """For a converted line, its result, and pocketfft's tables and buffers."""
@@ -93,13 +97,36 @@ def _fill_lines(job: Job, step: Pass, norm: Norm, out: Array, lines: Array) -> b
     """False means that every result is finite."""
     divides = norm == ("backward" if step.function in _INVERSES else "forward")
     scale = step.length ** (-0.5 if norm == "ortho" else -1 if divides else 0)
-    is_rows = step.axis == lines.ndim - 1 and lines.shape[-1] == step.length
-    if not (is_rows and lanes.takes(step.function, step.length)):
+    if not step.is_in_lanes(lines.shape):
         _fill_with_pocketfft(job, step, scale, out, lines)
         return True
+    if not _is_ready(step, out, lines):
+        lines = _converted(step, complex_dtype(out.dtype), lines)
+    dtype = complex_dtype(out.dtype) if is_complex(out.dtype) else real_dtype(lines.dtype)
+    target = out if out.flags.c_contiguous and out.dtype == dtype else np.empty(out.shape, dtype)
+    outer = math.prod(out.shape[: step.axis])
+    arrays = (each.reshape(outer, each.shape[step.axis], -1) for each in (target, lines))
+    is_doubtful = factoring.transform(step.function, step.length, scale, job, *arrays)
+    if target is not out:
+        out[...] = target
+    return is_doubtful or out.dtype != dtype
+
+
+def _converted(step: Pass, dtype: DType, lines: Array) -> Array:
+    """In the precision of a complex dtype, and with zeros for the terms that they lack."""
+    is_real = step.function != "irfft" and not is_complex(lines.dtype)
+    shape = (*lines.shape[: step.axis], step.terms_read, *lines.shape[step.axis + 1 :])
+    padded = np.zeros(shape, real_dtype(dtype) if is_real else dtype)
+    padded[tuple(map(slice, lines.shape))] = lines
+    return padded
+
+
+def _is_ready(step: Pass, out: Array, lines: Array) -> bool:
+    """Whether vector code can read the lines as they are."""
     dtype = complex_dtype(out.dtype)
-    lines = np.ascontiguousarray(lines, real_dtype(dtype) if step.function == "rfft" else dtype)
-    return lanes.transform(step.function, scale, out, lines)
+    dtypes = (dtype,) if step.function == "irfft" else (dtype, real_dtype(dtype))
+    is_whole = lines.shape[step.axis] == step.terms_read
+    return lines.dtype in dtypes and is_whole and lines.flags.c_contiguous
 
 
 def _line_boxes(shape: Shape, step: Pass) -> list[Box]:
@@ -159,7 +186,7 @@ class Transform(NamedTuple):
                 lines = lines * real_dtype(dtype).type(scale)
             part = target[boxes[number]]
             doubtful = _fill_lines(job, step, self.norm, part, lines)
-            if doubtful and step is self.passes[-1] and not np.isfinite(as_pairs(part)).all():
+            if doubtful and step is self.passes[-1] and not _is_finite(job, part):
                 finite = False
 
         for step in self.passes:
@@ -170,7 +197,11 @@ class Transform(NamedTuple):
                 target = (
                     source if source is not x and shape == source.shape else job.empty(shape, dtype)
                 )
-            boxes = _line_boxes(shape, step)
+            # Vector code shares out the work itself, if it needs no copies.
+            is_whole = scale == 1 and step.is_in_lanes(shape) and _is_ready(step, target, source)
+            is_whole &= real_dtype(target.dtype) == real_dtype(source.dtype)
+            is_whole &= factoring.is_short(step.function, step.length)
+            boxes = [(slice(None),)] if is_whole else _line_boxes(shape, step)
             job.split(len(boxes), task)
             source = target
         return finite
@@ -194,6 +225,12 @@ class Transform(NamedTuple):
             refuse_overflow(first_true(has_finite_input & ~np.isfinite(out[box])), out, box)
 
         job.split_tiles(out.shape, task)
+
+
+def _is_finite(job: Job, x: Array) -> bool:
+    found: list[bool] = []
+    job.split_tiles(x.shape, lambda box: found.append(bool(np.isfinite(as_pairs(x[box])).all())))
+    return all(found)
 
 
 def _largest_finite(job: Job, x: Array) -> float:

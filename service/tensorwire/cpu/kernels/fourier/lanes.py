@@ -1,175 +1,231 @@
-"""Short transforms of a power-of-two length, with a line in each lane of the vectors.
+"""The loop that takes lines through `butterflies`, as many at a time as a vector has lanes.
 
-This is Cooley and Tukey's method, in place, two levels to a pass. A real line is transformed as a
-complex one of half its length, whose even and odd parts are then told apart.
+It sees an array as real numbers, in the shape `[outer, length, lines]` if the lines are its
+columns, and `[1, lines, length]` if they are its rows. The numbers of a line are its parts.
 """
 
-import functools
+import enum
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
-from tensorwire.cpu.codegen.assembler import Assembler, Variable
-from tensorwire.cpu.codegen.buffers import Buffer, scratch
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
+from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.assembler import CACHE_LINE, Assembler, Variable
+from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements
-from tensorwire.cpu.codegen.variants import at_start
-from tensorwire.cpu.codegen.vectors import any_lane, multiply_add, smaller, splat, transposed
+from tensorwire.cpu.codegen.variants import PIECE, at_start
+from tensorwire.cpu.codegen.vectors import (
+    any_lane,
+    ceil_divide,
+    first_lanes,
+    shuffle,
+    smaller,
+    splat,
+    transposed,
+)
+from tensorwire.cpu.kernels.fourier.butterflies import Complex, Lines, root_at
+from tensorwire.cpu.parallel.loop import ParallelLoop
 
-# In complex points. The shortest fills a vector, and the longest stays in the second cache.
-_FEWEST_POINTS, _MOST_POINTS = 8, 2048
-
-
-class _Complex(NamedTuple):
-    real: Elements
-    imaginary: Elements
-
-    def plus(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.real + other.real, self.imaginary + other.imaginary)
-
-    def minus(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.real - other.real, self.imaginary - other.imaginary)
-
-    def times(self, other: "_Complex") -> "_Complex":
-        return _Complex(
-            multiply_add(self.real, other.real, -(self.imaginary * other.imaginary)),
-            multiply_add(self.real, other.imaginary, self.imaginary * other.real),
-        )
-
-    def conjugate(self) -> "_Complex":
-        return _Complex(self.real, -self.imaginary)
+# A turn's number is that of a coarse one, and then this many bits for a fine one.
+FINE_BITS = 11
+# In additions: a task, the least that is worth sharing, and what a point takes for each factor.
+_TASK, _WORTH_SHARING, _FACTOR_WORK = 1 << 15, 1 << 17, 2
 
 
-def _butterfly(even: _Complex, odd: _Complex, root: _Complex) -> tuple[_Complex, _Complex]:
-    rotated = odd.times(root)
-    return even.plus(rotated), even.minus(rotated)
+class Lay(enum.IntEnum):
+    ROWS = 0
+    # These are the number of parts that an element has.
+    REAL_COLUMNS = 1
+    COMPLEX_COLUMNS = 2
 
 
-class _Lines:
-    """Writes the phases for one group of lines. `roots` go half way round in `points` steps."""
+class Real(enum.IntEnum):
+    """A real line is transformed as a complex one of half its length, with a step to tell apart
+    its even and odd parts."""
 
-    def __init__(self, code: Assembler, roots: Buffer) -> None:
-        self._code, self._roots, self._points = code, roots.dense(), roots.shape[0]
-        self.lanes = VECTOR_BYTES // roots.dtype.itemsize
-        # A row for each real or imaginary part. A real line's spectrum has one more point.
-        self._parts = scratch(code, roots.dtype, 2 * _MOST_POINTS + 2, self.lanes)
-        self._zero = code.literal(0, roots.dtype, self.lanes)
-        self.non_finite = Variable(self._zero)
+    NEITHER = 0
+    INPUT = 1
+    OUTPUT = 2
 
-    def _get(self, point: Elements) -> _Complex:
-        return _Complex(*(self._parts.load(point * 2 + i, lanes=self.lanes) for i in (0, 1)))
 
-    def _put(self, point: Elements, value: _Complex) -> None:
-        for i, part in enumerate(value):
-            self._parts.store(part, point * 2 + i)
+class Tables(NamedTuple):
+    """What follows from a transform's kind and length."""
 
-    def _root(self, step: Elements | int) -> _Complex:
-        return _Complex(*(splat(self._roots.load(step, i), self.lanes) for i in (0, 1)))
+    roots: Array
+    factors: Array
+    # The row of `Points.parts` for each part that is read, and for a few beyond the last.
+    slots: Array
+    # For a real output, where each of the input's points goes.
+    places: Array
+    real: Real
+    # Whether some parts are not read, and so must be made 0 first.
+    has_gaps: bool
 
-    def read(self, lines: list[Buffer], places: Buffer) -> None:
-        """Each point goes to the place whose number is its own, with the bits reversed."""
-        for first in self._code.range(0, self._points, self.lanes // 2):
-            parts = transposed([line.load(first * 2, lanes=self.lanes) for line in lines])
-            for i in range(self.lanes // 2):
-                self._put(places.load(first + i), _Complex(*parts[2 * i : 2 * i + 2]))
 
-    def transform(self) -> None:
-        # The length of the transforms that are done so far.
-        done = Variable(self._code.integer(1))
-        is_power_of_four = (self._points & 0x5555_5555) > 0
-        with self._code.if_(~is_power_of_four):
-            for point in self._code.range(0, self._points, 2):
-                even, odd = self._get(point), self._get(point + 1)
-                self._put(point, even.plus(odd))
-                self._put(point + 1, even.minus(odd))
-            done.value *= 2
-        with self._code.repeat(while_=lambda: done.value < self._points):
-            self._join_fours(done.value)
-            done.value *= 4
+class Turns(NamedTuple):
+    """Point `k` of line `j` is multiplied by a root to the power of `j * k`, if these have any."""
 
-    def _join_fours(self, length: Elements) -> None:
-        step = quotient(self._points, length * 2)
-        for first in self._code.range(0, self._points, length * 4):
-            for k in self._code.range(0, length):
-                places = [first + k + length * i for i in range(4)]
-                a, b, c, d = map(self._get, places)
-                root = self._root(k * step * 2)
-                (a, b), (c, d) = _butterfly(a, b, root), _butterfly(c, d, root)
-                a, c = _butterfly(a, c, self._root(k * step))
-                b, d = _butterfly(b, d, self._root((k + length) * step))
-                for place, value in zip(places, (a, b, c, d), strict=True):
-                    self._put(place, value)
+    coarse: Array
+    fine: Array
+    # For the first lines. For each `k` there is a row of real parts, and one of imaginary ones.
+    by_lane: Array
 
-    def split_real(self) -> None:
-        """From the transform of a real line's pairs to twice that of the line."""
-        self._put(self._points, self._get(self._code.integer(0)))
-        for k in self._code.range(0, quotient(self._points, 2) + 1):
-            low, high = self._get(k), self._get(self._points - k).conjugate()
-            gap = low.minus(high)
-            odd = _Complex(gap.imaginary, -gap.real)
-            low, high = _butterfly(low.plus(high), odd, self._root(k))
-            # Subtracting from 0 leaves the last point's imaginary part 0, and not -0.
-            self._put(self._points - k, _Complex(high.real, self._zero - high.imaginary))
-            self._put(k, low)
 
-    def write(self, lines: list[Buffer], scale: Elements) -> None:
-        """The last vector of parts may overlap the one before."""
-        width, scale = lines[0].shape[0], splat(scale, self.lanes)
-        for start in self._code.range(0, width, self.lanes):
-            first = smaller(start, width - self.lanes)
-            parts = [
-                self._parts.load(first + i, lanes=self.lanes) * scale for i in range(self.lanes)
-            ]
-            total = sum(parts[1:], parts[0])
-            self.non_finite.value += total - total
-            for line, values in zip(lines, transposed(parts), strict=True):
-                line.store(values, first)
+class _Setting(enum.IntEnum):
+    """The places in the kernel's vector of settings. It sets the last."""
+
+    SOURCE_LAY, TARGET_LAY, REAL, HAS_GAPS, LINES, GROUPS, GROUPS_PER_TASK, IS_DOUBTFUL = range(8)
+
+
+class _Group:
+    """Some lines that lie side by side. Lanes beyond the last line are 0, or repeat it."""
+
+    def __init__(self, code: Assembler, lanes: int, count: Elements, number: Elements) -> None:
+        self._code, self._lanes, self._count = code, lanes, count
+        per_outer = ceil_divide(count, lanes)
+        self._outer = quotient(number, per_outer)
+        self.first = (number - self._outer * per_outer) * lanes
+
+    def _load(self, place: Buffer, count: Elements) -> Elements:
+        return self._code.load_some(place.start, place.dtype, first_lanes(count, self._lanes))
+
+    def _store(self, places: list[Buffer], vectors: list[Elements], count: Elements) -> None:
+        with self._code.if_(count >= self._lanes):
+            for place, vector in zip(places, vectors, strict=True):
+                place.store(vector)
+        with self._code.else_():
+            for place, vector in zip(places, vectors, strict=True):
+                self._code.store_some(place.start, vector, first_lanes(count, self._lanes))
+
+    def _rows(self, x: Buffer, part: Elements) -> list[Buffer]:
+        rows = (smaller(self.first + lane, self._count - 1) for lane in range(self._lanes))
+        return [x.dense().at(0, self._outer * self._count + row, part) for row in rows]
+
+    def _vectors(self, x: Buffer, row: Elements, ways: int) -> list[tuple[Buffer, Elements]]:
+        """Where the group's elements of one row lie, with the number of parts from there on."""
+        starts = [self.first * ways + way * self._lanes for way in range(ways)]
+        return [(x.dense().at(self._outer, row, at), x.shape[2] - at) for at in starts]
+
+    def read(self, x: Buffer, lay: Lay) -> Iterator[tuple[Elements, Elements]]:
+        """A loop in the code, over each part's number and its vector."""
+        lanes = self._lanes
+        if lay == Lay.ROWS:
+            for part in self._code.range(0, x.shape[2], lanes):
+                rows = [self._load(row, x.shape[2] - part) for row in self._rows(x, part)]
+                yield from ((part + i, each) for i, each in enumerate(transposed(rows)))
+            return
+        for row in self._code.range(0, x.shape[1]):
+            places = self._vectors(x, row, lay)
+            # The next group's. The processor does not see such long steps coming.
+            self._code.prefetch(places[0][0].start, lay * CACHE_LINE, lay * VECTOR_BYTES)
+            first, *second = (self._load(*each) for each in places)
+            for way in range(lay):
+                yield row * int(lay) + way, shuffle(first, range(way, lay * lanes, lay), *second)
+
+    def write(self, out: Buffer, lay: Lay, parts: Buffer, scale: Elements, sums: Variable) -> None:
+        """`sums` becomes NaN if any part is not finite."""
+        lanes = self._lanes
+
+        def scaled(first: Elements, count: int, stop: Elements) -> list[Elements]:
+            numbers = [smaller(first + i, stop - 1) for i in range(count)]
+            vectors = [parts.load(number, lanes=lanes) * scale for number in numbers]
+            total = sum(vectors[1:], vectors[0])
+            sums.value += total - total
+            return vectors
+
+        if lay == Lay.ROWS:
+            for part in self._code.range(0, out.shape[2], lanes):
+                rows = transposed(scaled(part, lanes, out.shape[2]))
+                # Backward, so that the last line overwrites the lanes beyond it.
+                self._store(self._rows(out, part)[::-1], rows[::-1], out.shape[2] - part)
+            return
+        order = [lane + way * lanes for lane in range(lanes) for way in range(lay)]
+        for row in self._code.range(0, out.shape[1]):
+            first, *second = scaled(row * int(lay), lay, out.shape[1] * int(lay))
+            for way, (place, count) in enumerate(self._vectors(out, row, lay)):
+                vector = shuffle(first, order[way * lanes : (way + 1) * lanes], *second)
+                self._store([place], [vector], count)
+
+
+def _turn(
+    code: Assembler, lines: Lines, first: Elements, coarse: Buffer, fine: Buffer, by_lane: Buffer
+) -> None:
+    for k in code.range(0, by_lane.shape[0]):
+        power, lanes = first * k, lines.lanes
+        shared = root_at(coarse, power >> FINE_BITS, lanes)
+        shared = shared.times(root_at(fine, power & (1 << FINE_BITS) - 1, lanes))
+        own = Complex(*(by_lane.load(k, part, lanes=lanes) for part in (0, 1)))
+        lines.points[k] = lines.points[k].times(own.times(shared))
 
 
 def _transform(
-    code: Assembler, out: Buffer, x: Buffer, roots: Buffer, places: Buffer, scale: Buffer
-) -> Elements:
-    """`out` and `x` have a row of parts for each line. `out`'s are longer if the lines are real."""
-    group, count = _Lines(code, roots), x.shape[0]
-    for first in code.range(0, count, group.lanes):
-        numbers = [smaller(first + lane, count - 1) for lane in range(group.lanes)]
-        group.read([x.dense().at(number) for number in numbers], places)
-        group.transform()
-        with code.if_(out.shape[1] > x.shape[1]):
-            group.split_real()
-        group.write([out.dense().at(number) for number in numbers], scale.load(0))
-    return any_lane(~(group.non_finite.value <= 0))
+    code: Assembler, out: Buffer, x: Buffer, scale: Buffer, settings: Buffer, *tables: Buffer
+) -> None:
+    roots, factors, slots, places, *turns = tables
+    lines, given = Lines(code, roots), {each: settings.load(int(each)) for each in _Setting}
+    parts, sums = lines.points.parts, Variable(lines.zero)
+    first = code.integer(PIECE) * given[_Setting.GROUPS_PER_TASK]
+    stop = smaller(first + given[_Setting.GROUPS_PER_TASK], given[_Setting.GROUPS])
+    for number in code.range(first, stop):
+        group = _Group(code, lines.lanes, given[_Setting.LINES], number)
+        for part in code.range(0, (lines.count + 1) * 2 * given[_Setting.HAS_GAPS]):
+            parts.store(lines.zero, part)
+        for lay in code.cases(given[_Setting.SOURCE_LAY], range(len(Lay))):
+            for part, vector in group.read(x, Lay(lay)):
+                parts.store(vector, slots.load(part))
+        with code.if_(given[_Setting.REAL].equals(Real.OUTPUT)):
+            lines.join_real(places)
+        lines.transform(factors)
+        with code.if_(given[_Setting.REAL].equals(Real.INPUT)):
+            lines.split_real()
+        _turn(code, lines, group.first, *turns)
+        for lay in code.cases(given[_Setting.TARGET_LAY], range(len(Lay))):
+            group.write(out, Lay(lay), parts, splat(scale.load(), lines.lanes), sums)
+    with code.if_(any_lane(~(sums.value <= 0))):
+        settings.store(code.integer(1), int(_Setting.IS_DOUBTFUL))
 
 
 _KERNELS = {
-    dtype: at_start(_transform, *[(dtype, 2)] * 3, (INT64, 1), (dtype, 1))
-    for dtype in (FLOAT32, FLOAT64)
+    real: at_start(
+        _transform,
+        *[(real, 3), (real, 3), (real, 0), (INT64, 1)],
+        *[(real, 2), (INT64, 1), (INT64, 1), (INT64, 1)],
+        *[(real, 2), (real, 2), (real, 3)],
+    )
+    for real in (FLOAT32, FLOAT64)
 }
+_NO_TURNS = Turns(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros((0, 2, 0)))
 
 
-@functools.cache
-def _tables(points: int, dtype: DType, inverse: bool) -> tuple[Array, Array]:
-    angles = np.arange(points) * (np.arccos(np.longdouble(-1)) / points)
-    roots = np.column_stack([np.cos(angles), np.sin(angles) * (1 if inverse else -1)])
-    roots[points // 2, 0] = 0
-    # Reversing the axes of a 2 by 2 by ... tensor reverses the bits of each position.
-    places = np.arange(points).reshape([2] * (points.bit_length() - 1)).T.reshape(-1)
-    return roots.astype(dtype), places
+def _as_parts(x: Array) -> tuple[Array, Lay]:
+    """From a C-contiguous array of the shape `[outer, length, inner]`."""
+    parts = x.view(x.real.dtype)
+    if x.shape[2] == 1:
+        return parts.reshape(1, len(x), -1), Lay.ROWS
+    return parts, Lay(x.itemsize // parts.itemsize)
 
 
-def takes(function: str, length: int) -> bool:
-    points = {"fft": length, "ifft": length, "rfft": length // 2}.get(function, 0)
-    return length.bit_count() == 1 and _FEWEST_POINTS <= points <= _MOST_POINTS
+def transform(
+    job: Job, out: Array, x: Array, tables: Tables, scale: float, turns: Turns = _NO_TURNS
+) -> bool:
+    """Along the middle axes of C-contiguous arrays of one precision, which may be the same array.
 
-
-def transform(function: str, scale: float, out: Array, lines: Array) -> bool:
-    """For C-contiguous arrays of one precision, which may be the same one. The transform is along
-    the last axis. False means that every result is finite."""
-    dtype = out.real.dtype
-    target, source = (each.reshape(-1, each.shape[-1]).view(dtype) for each in (out, lines))
-    roots, places = _tables(source.shape[1] // 2, dtype, function == "ifft")
-    factor = np.array([scale / 2 if function == "rfft" else scale], dtype)
-    return _KERNELS[dtype](target, source, roots, places, factor)
+    Columns may be written as rows. False means that every result is finite.
+    """
+    (target, target_lay), (source, source_lay) = _as_parts(out), _as_parts(x)
+    lanes = VECTOR_BYTES // target.itemsize
+    outer, count = (1, len(x)) if source_lay == Lay.ROWS else (len(x), x.shape[2])
+    groups = outer * -(-count // lanes)
+    work = lanes * len(tables.roots) // 2 * _FACTOR_WORK * sum(tables.factors.tolist()) // 4
+    step = groups if groups * work < _WORTH_SHARING else max(1, _TASK // work)
+    given = source_lay, target_lay, tables.real, tables.has_gaps, count, groups, step, False
+    settings = np.array(given, INT64)
+    arrays = target, source, np.array(scale, target.dtype), settings, *tables[:4], *turns
+    loop = ParallelLoop(_KERNELS[target.dtype].address, 0, -(-groups // step), groups * work)
+    loop.run(job, np.array([*map(id, arrays)], INT64))
+    return bool(settings[_Setting.IS_DOUBTFUL])

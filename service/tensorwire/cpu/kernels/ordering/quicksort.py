@@ -16,7 +16,11 @@ def sort_in_place(job: Job, block: Array) -> None:
     if block.shape[1] <= TILE_ELEMENTS:
         block.sort()
         return
-    pieces = list(block)
-    while len(pieces[0]) > (TILE_ELEMENTS if len(pieces) < job.threads else _LONGEST_PIECE):
-        pieces = _halves(job, pieces)
+    sort_pieces(job, list(block))
+
+
+def sort_pieces(job: Job, pieces: list[Array]) -> None:
+    """Sort each of some vectors."""
+    while max(map(len, pieces)) > (TILE_ELEMENTS if len(pieces) < job.threads else _LONGEST_PIECE):
+        pieces = _halves(job, [piece for piece in pieces if len(piece)])
     job.split(len(pieces), lambda index: pieces[index].sort())

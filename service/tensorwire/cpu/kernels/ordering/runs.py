@@ -61,15 +61,18 @@ def order_rows(job: Job, order: Array, x: Array) -> None:
 
 
 def mark_starts(equal_nan: bool, job: Job, marks: Array, x: Array) -> None:
-    """Mark each row that differs from the one before."""
+    """Mark each sorted row that differs from the one before. `equal_nan` is for single columns."""
     earlier, later = x[:-1], x[1:]
 
     def task(rows: slice) -> None:
         before, these = native(earlier[rows]), native(later[rows])
-        differs = before != these
-        if equal_nan and these.dtype.kind in "fc":
-            differs &= (before == before) | (these == these)
-        marks[1:][rows] = differs[:, 0] if x.shape[1] == 1 else differs.any(axis=1)
+        if x.shape[1] != 1:
+            marks[1:][rows] = (before != these).any(axis=1)
+            return
+        differs = np.not_equal(before[:, 0], these[:, 0], out=marks[1:][rows])
+        # NaN is sorted last.
+        if equal_nan and these[-1, 0] != these[-1, 0]:
+            differs &= (before == before)[:, 0] | (these == these)[:, 0]
 
     marks[0] = True
     split_blocks(job, later, task)

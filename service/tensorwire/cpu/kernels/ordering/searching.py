@@ -1,5 +1,7 @@
 """Looks elements up in a sorted list."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
@@ -11,8 +13,8 @@ from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import NATIVE_NUMBERS
 from tensorwire.cpu.codegen.variants import emitted
 from tensorwire.cpu.codegen.vectors import smaller
-from tensorwire.cpu.kernels.ordering.bisecting import Side, look_up
-from tensorwire.cpu.kernels.ordering.keys import native
+from tensorwire.cpu.kernels.ordering.bisecting import Side, guide_for, look_up
+from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
 from tensorwire.cpu.parallel.spans import Span, shared
 from tensorwire.errors import TensorwireError, operand, quote
 
@@ -48,25 +50,28 @@ def check_haystack(job: Job, haystack: Array, _needles: Array) -> None:
 
 
 @emitted
-def _search(code: Assembler, out: Buffer, haystack: Buffer, needles: Buffer, side: Side) -> None:
-    for position, _, count in look_up(code, haystack, needles, side):
+def _search(
+    code: Assembler, out: Buffer, haystack: Buffer, needles: Buffer, *guide: Buffer, side: Side
+) -> None:
+    for position, _, count in look_up(code, haystack, guide, needles, side):
         out.store(count, position)
 
 
-def _find_places(out: Array, haystack: Array, needles: Array, side: Side) -> None:
-    is_plain = haystack.size and haystack.dtype == needles.dtype in NATIVE_NUMBERS
-    if is_plain and not np.isnan(haystack[-1]):
-        _search(out, haystack, needles, side=side)
-    else:
-        out[...] = haystack.searchsorted(needles, side)
+def _finder(haystack: Array, needles: Array, side: Side) -> Callable[[Array, Array], object]:
+    """Gives `find(places, some of the needles)`."""
+    is_plain = haystack.size and haystack.dtype == native_dtype(needles.dtype) in NATIVE_NUMBERS
+    if not is_plain or np.isnan(haystack[-1]):
+        return lambda out, these: np.copyto(out, haystack.searchsorted(these, side))
+    guide = guide_for(haystack, needles.size)
+    return lambda out, these: _search(out, haystack, these, *guide, side=side)
 
 
 def search(side: Side, job: Job, out: Array, haystack: Array, needles: Array) -> None:
     check_haystack(job, haystack, needles)
-    haystack, needles, out = native(haystack), needles.reshape(-1), out.reshape(-1)
+    find, needles, out = _finder(native(haystack), needles, side), needles.ravel(), out.ravel()
 
     def task(start: int, stop: int) -> None:
-        _find_places(out[start:stop], haystack, native(needles[start:stop]), side)
+        find(out[start:stop], native(needles[start:stop]))
 
     job.split_range(out.size, TASK_NEEDLES, task)
 
@@ -93,7 +98,7 @@ def mark_members(invert: bool, job: Job, out: Array, needles: Array, haystack: A
 
     def task(start: int, stop: int) -> None:
         these, places = native(needles[start:stop]), np.empty(stop - start, INT64)
-        _find_places(places, haystack, these, "left")
+        find(places, these)
         nearest = haystack.take(places, mode="clip")
         (np.not_equal if invert else np.equal)(nearest, these, out=out[start:stop])
 
@@ -110,4 +115,5 @@ def mark_members(invert: bool, job: Job, out: Array, needles: Array, haystack: A
         job.split_range(len(haystack), TILE_ELEMENTS, enter)
         _read_table(job, out.size, 2, out, table, haystack, needles)
     else:
+        find = _finder(haystack, needles, "left")
         job.split_range(out.size, TASK_NEEDLES, task)

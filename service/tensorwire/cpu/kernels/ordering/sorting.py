@@ -13,8 +13,9 @@ from tensorwire.core.shapes import Box
 from tensorwire.cpu.kernels.copy.gathering import take_along_axis
 from tensorwire.cpu.kernels.ordering import permutations
 from tensorwire.cpu.kernels.ordering.counting import sort_by_counting
-from tensorwire.cpu.kernels.ordering.quicksort import sort_in_place
+from tensorwire.cpu.kernels.ordering.quicksort import sort_in_place, sort_pieces
 from tensorwire.cpu.kernels.ordering.rows import split_blocks
+from tensorwire.cpu.kernels.ordering.splitting import Split, can_split, sample_of
 
 
 def _working_dtype(dtype: DType) -> DType:
@@ -45,23 +46,43 @@ def _has_negative_zero(values: Array) -> bool:
     return bool(bits.min() == np.iinfo(bits.dtype).min)
 
 
-def _sort_reals(job: Job, out: Array, x: Array, descending: bool) -> None:
-    may_count = len(x) == 1 and x.dtype in INTEGERS and not descending
-    if may_count and sort_by_counting(job, out[0], x[0]):
-        return
-    dtype = _working_dtype(x.dtype)
-    work = out if dtype == x.dtype else np.empty(x.shape, dtype)
+def _sort_by_splitting(job: Job, out: Array, row: Array) -> bool:
+    """The copy to `out` is the first round of the quicksort. Returns whether zeros are in doubt."""
+    sample = sample_of(row)
+    split = Split(job, row, sample[[len(sample) // 2] * 2])
+    split.write(out)
+    sort_pieces(job, [out[: split.middle.start], out[split.middle.stop :]])
+    zero = out.dtype.type(0)
+    has_zeros = is_float(out.dtype) and out.searchsorted(zero, "right") > out.searchsorted(zero) + 1
+    return bool(has_zeros and _has_negative_zero(row))
+
+
+def _sort_copy(job: Job, out: Array, work: Array, x: Array, descending: bool) -> bool:
+    """Returns whether zeros are in doubt."""
     negative_zeros = []
 
     def load(box: Box) -> None:
         _transfer(work[box], x[box], descending)
-        negative_zeros.append(is_float(dtype) and _has_negative_zero(x[box]))
+        negative_zeros.append(is_float(x.dtype) and _has_negative_zero(x[box]))
 
     job.split_tiles(x.shape, load)
     sort_in_place(job, work)
     if descending or work is not out:
         job.split_tiles(x.shape, lambda box: _transfer(out[box], work[box], descending))
-    if any(negative_zeros):
+    return any(negative_zeros)
+
+
+def _sort_reals(job: Job, out: Array, x: Array, descending: bool) -> None:
+    is_one_rising_row = len(x) == 1 and not descending
+    if is_one_rising_row and x.dtype in INTEGERS and sort_by_counting(job, out[0], x[0]):
+        return
+    dtype = _working_dtype(x.dtype)
+    work = out if dtype == x.dtype else np.empty(x.shape, dtype)
+    if is_one_rising_row and can_split(x):
+        doubts_zeros = _sort_by_splitting(job, out[0], x[0])
+    else:
+        doubts_zeros = _sort_copy(job, out, work, x, descending)
+    if doubts_zeros:
         out[work == 0] = x[x == 0]
     if is_float(dtype) and np.isnan(work[:, -1]).any():
         out[np.isnan(work)] = x[np.isnan(x)]

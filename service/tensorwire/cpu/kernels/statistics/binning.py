@@ -10,30 +10,23 @@ from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import where
 from tensorwire.cpu.codegen.variants import emitted
 from tensorwire.cpu.codegen.vectors import smaller
-from tensorwire.cpu.kernels.ordering.bisecting import look_up
+from tensorwire.cpu.kernels.ordering.bisecting import guide_for, look_up
 from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
 from tensorwire.cpu.kernels.ordering.searching import TASK_NEEDLES, check_sorted
+from tensorwire.cpu.kernels.reduce.extents import extent_of
 from tensorwire.errors import TensorwireError, for_ops, operand, quote
 
 
 def _extent(job: Job, x: Array, dtype: DType) -> Array:
     """The least and the greatest element, in the dtype of their edges."""
-    flat = x.reshape(-1)
-    ends: list[Array] = []
-
-    def task(start: int, stop: int) -> None:
-        these = native(flat[start:stop])
-        ends.extend((these.min(), these.max()))
-
-    job.split_range(flat.size, TILE_ELEMENTS, task)
-    extent = np.array([np.min(ends), np.max(ends)] if ends else [0, 1], dtype)
+    extent = np.array(extent_of(job, x.reshape(-1)) if x.size else [0, 1], dtype)
     if not np.isfinite(extent).all():
         detail = (
             f"{operand('x')} holds NaN or infinity, so it has no range to divide; "
             f"give {for_ops('min and max', 'range')}."
         )
         raise TensorwireError("NON_FINITE_INPUT", detail, "/x")
-    # Which of two zeros came first depends on the threads.
+    # Either zero gives the edge 0.0.
     return np.asarray(extent + 0)
 
 
@@ -59,10 +52,10 @@ def check_edges(job: Job, _x: Array, edges: Array) -> None:
 
 
 @emitted
-def _find_bins(code: Assembler, ids: Buffer, x: Buffer, edges: Buffer) -> None:
+def _find_bins(code: Assembler, ids: Buffer, x: Buffer, edges: Buffer, *guide: Buffer) -> None:
     outside = edges.shape[0] - 1
     highest = edges.load(outside)
-    for position, value, count in look_up(code, edges, x, "right"):
+    for position, value, count in look_up(code, edges, guide, x, "right"):
         is_inside = (count > 0) & (value <= highest)
         ids.store(where(is_inside, smaller(count, outside) - 1, outside), position)
 
@@ -72,9 +65,10 @@ def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
     check_edges(job, x, edges)
     dtype = np.promote_types(native_dtype(x.dtype), native_dtype(edges.dtype))
     flat, edges = x.reshape(-1), edges.astype(dtype, copy=False)
+    guide = guide_for(edges, flat.size)
 
     def task(start: int, stop: int) -> None:
-        _find_bins(ids[start:stop], native(flat[start:stop]), edges)
+        _find_bins(ids[start:stop], native(flat[start:stop]), edges, *guide)
 
     job.split_range(flat.size, TASK_NEEDLES, task)
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.casts import first_true
-from tensorwire.core.dtypes import FLOAT64, INT64, UINT64, is_complex, real_dtype
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, is_complex, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
+from tensorwire.cpu.chains.builder import Chain, ChainBuilder
+from tensorwire.cpu.chains.chain import fold, term_count
 from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
 from tensorwire.cpu.kernels.reduce import limbs
 from tensorwire.cpu.kernels.reduce.groups import TileGroup, each_group
@@ -18,6 +20,8 @@ from tensorwire.cpu.kernels.reduce.groups import TileGroup, each_group
 _SCALED_EXPONENT = 450
 # A variable of about this size or nearer to 1 needs no scaling.
 _ORDINARY_EXPONENT = 40
+# Of subtracting the mean. The second takes away what the rounding of the first mean left.
+_ROUNDS = 2
 
 
 def _subtract_mean(group: TileGroup, count: int) -> None:
@@ -28,10 +32,29 @@ def _subtract_mean(group: TileGroup, count: int) -> None:
         group.x[tile] -= means
 
 
+@functools.cache
+def _centring(dtype: DType, axis: int) -> Chain:
+    """Gives the deviations and each variable's largest size."""
+    builder = ChainBuilder(reduced=(axis,))
+    x = builder.read(dtype, (0, 1)).convert(FLOAT64)
+    (largest,), deviations = fold("greatest", abs(x)), x
+    for _ in range(_ROUNDS):
+        deviations -= fold("total", deviations)[0] / term_count(x)
+    return builder.chain([(deviations, (0, 1)), (largest, (1 - axis,))])
+
+
+def _fill_ordinary(axis: int, job: Job, out: Array, x: Array) -> bool:
+    """Returns whether no variable needed scaling."""
+    _centring(x.dtype, axis)(job, out, largest := job.empty((x.shape[1 - axis],), FLOAT64), x)
+    return x.dtype != FLOAT64 or bool(abs(np.frexp(largest)[1]).max() <= _ORDINARY_EXPONENT)
+
+
 def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array) -> None:
     """Each variable less its mean, in units of 2 to the power of its exponent."""
     count = x.shape[axis]
     exponents[...] = 0
+    if x.size and x.dtype in (FLOAT32, FLOAT64) and _fill_ordinary(axis, job, out, x):
+        return
 
     def task(scales_all: bool, group: TileGroup) -> None:
         if x.dtype in (INT64, UINT64):
@@ -51,8 +74,7 @@ def fill_deviations(axis: int, job: Job, out: Array, exponents: Array, x: Array)
                 out[tile] = times_power_of_two(x[tile], shifts)
             else:
                 out[tile] = x[tile]
-        # The second time takes away what the rounding of the first mean left.
-        for _ in range(2):
+        for _ in range(_ROUNDS):
             _subtract_mean(group._replace(x=out), count)
 
     if x.size:

@@ -14,7 +14,7 @@ from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import Elements, is_nan, where
 from tensorwire.cpu.codegen.variants import emitted
 from tensorwire.cpu.codegen.vectors import larger, smaller
-from tensorwire.cpu.kernels.ordering.bisecting import look_up
+from tensorwire.cpu.kernels.ordering.bisecting import guide_for, look_up
 from tensorwire.cpu.kernels.ordering.searching import TASK_NEEDLES, check_sorted
 from tensorwire.errors import TensorwireError, operand, quote
 
@@ -103,10 +103,12 @@ def _mend(out: Array, x: Array, xp: Array, fp: Array, lost: Array) -> None:
 
 
 @emitted
-def _follow_slopes(code: Assembler, out: Buffer, x: Buffer, xp: Buffer, fp: Buffer) -> Elements:
+def _follow_slopes(
+    code: Assembler, out: Buffer, x: Buffer, xp: Buffer, fp: Buffer, *guide: Buffer
+) -> Elements:
     """NumPy's values, level beyond the ends. Returns whether any is NaN, which needs more care."""
     last, saw_nan = xp.shape[0] - 1, Variable(code.literal(False, BOOL))
-    for position, value, count in look_up(code, xp, x, "right"):
+    for position, value, count in look_up(code, xp, guide, x, "right"):
         low, high = larger(count - 1, 0), smaller(count, last)
         start, height = xp.load(low), fp.load(low)
         slope = (fp.load(high) - height) / (xp.load(high) - start)
@@ -122,12 +124,12 @@ def _trace_line(
     job: Job, out: Array, x: Array, xp: Array, fp: Array, ends: tuple[float | None, ...]
 ) -> None:
     fp = np.ascontiguousarray(fp, FLOAT64)
-    lost = _lost_slopes(xp, fp)
+    lost, guide = _lost_slopes(xp, fp), guide_for(xp, len(x))
     any_lost, (left, right) = lost.any(), ends
 
     def task(start: int, stop: int) -> None:
         these, target = x[start:stop].astype(FLOAT64, copy=False), out[start:stop]
-        if _follow_slopes(target, these, xp, fp):
+        if _follow_slopes(target, these, xp, fp, *guide):
             unsure = np.isnan(target) | np.isnan(these)
             target[unsure] = np.interp(these[unsure], xp, fp)
         if left is not None:

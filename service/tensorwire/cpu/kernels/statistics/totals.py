@@ -17,9 +17,18 @@ from tensorwire.core.dtypes import (
 )
 from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.variants import emitted
-from tensorwire.cpu.codegen.vectors import any_lane, larger
+from tensorwire.cpu.codegen.vectors import (
+    any_lane,
+    larger,
+    round_down,
+    shuffle,
+    splat,
+    transposed,
+    with_lane,
+)
 
 # An integer total that wraps from below this size lands above it, so smaller ones are right.
 SAFE_INTEGER = 1 << 62
@@ -82,20 +91,53 @@ def _carry(code: Assembler, length: Elements, strips: list[_Strip], operation: s
         strip.finish()
 
 
+def _carry_rows(
+    code: Assembler, out: Buffer, x: Buffer, totals: Buffer, watch: _Watch, operation: str
+) -> None:
+    """A row in each lane. Squares of terms are transposed, and their results transposed back."""
+    lanes, length, rows = watch.lanes, x.shape[1], range(watch.lanes)
+    total = Variable(totals.load(lanes=lanes))
+    if totals.dtype.kind != "f":
+        watch.see(total.value)
+
+    def advance(terms: Elements) -> Elements:
+        total.value = result = total.value.apply(operation, terms.convert(totals.dtype))
+        watch.see(result)
+        return result.convert(out.dtype)
+
+    whole = round_down(length, lanes)
+    for first in code.range(0, whole, lanes):
+        columns = transposed([x.load(row, first, lanes=lanes) for row in rows])
+        for row, results in enumerate(transposed([*map(advance, columns)])):
+            out.store(results, row, first)
+    for position in code.range(whole, length):
+        terms = splat(x.load(0, position), lanes)
+        for row in rows[1:]:
+            terms = with_lane(terms, row, x.load(row, position))
+        results = advance(terms)
+        for row in rows:
+            out.store(shuffle(results, [row]), row, position)
+    totals.store(total.value)
+
+
 @emitted
 def _run_along_rows(
     code: Assembler, out: Buffer, x: Buffer, totals: Buffer, operation: str
 ) -> Elements:
     """Each step waits for the one before it, so several rows are interleaved."""
     watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
-    out, x = out.dense(1), x.dense(1)
+    out, x, wide = out.dense(1), x.dense(1), _Watch(code, x.dtype, VECTOR_BYTES // 8)
+    for first in code.range(0, x.shape[0] - (wide.lanes - 1), wide.lanes):
+        own = out.starting(first), x.starting(first), totals.starting(first)
+        _carry_rows(code, *own, wide, operation)
+        done.value = first + wide.lanes
     for count in _ROWS_AT_ONCE:
         for first in code.range(done.value, x.shape[0] - (count - 1), count):
             rows = [first + offset for offset in range(count)]
             strips = [_Strip(out.at(row), x.at(row), totals.at(row), 0, watch) for row in rows]
             _carry(code, x.shape[1], strips, operation)
             done.value = first + count
-    return watch.saw_unsafe()
+    return watch.saw_unsafe() | wide.saw_unsafe()
 
 
 @emitted

@@ -22,9 +22,10 @@ from tensorwire.frontend.numpy.library.shapes import (
 )
 from tensorwire.frontend.numpy.library.sorting import flatnonzero
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, in_c_order, result_type
+from tensorwire.frontend.numpy.promotion import compute, in_c_order, result_type, step
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.ops.ordering.searching import PackedBits
 from tensorwire.ops.promotion.rules import promote_types
 
 # A longer polynomial is left to NumPy, since each coefficient takes two steps here.
@@ -140,6 +141,9 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Ints | None = None) -> Any:
 
 @family.add("packbits")
 def packbits(a: Tensor, /, axis: int | None = None, bitorder: str = "big") -> Any:
+    is_one_line = axis is None or (a.ndim == 1 and axis in (0, -1))
+    if a.dtype == BOOL and a.size and is_one_line and bitorder in ("big", "little"):
+        return new_array(step(PackedBits(highest_first=bitorder == "big"), flatten(a))[0], True)
     return call_quickly("packbits", a.size // 8, a, axis, bitorder)
 
 

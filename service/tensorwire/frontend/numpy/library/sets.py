@@ -31,6 +31,8 @@ def unique(
         return compute("unique_values", ar, axis=axis, equal_nan=equal_nan)
     if not (return_index or return_inverse):
         return tuple(compute_all("unique_counts", ar, axis=axis, equal_nan=equal_nan))
+    if not (return_index or return_counts):
+        return tuple(compute_all("unique_inverse", ar, axis=axis, equal_nan=equal_nan))
     results = compute_all("unique_all", ar, axis=axis, equal_nan=equal_nan)
     return tuple(result for result, asked in zip(results, wanted, strict=True) if asked)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, INTEGERS, DType, is_complex, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INTEGERS, DType, is_complex, is_float
 from tensorwire.core.shapes import check_shape
 from tensorwire.frontend.numpy.arithmetic import elementwise, needs_65_bits
 from tensorwire.frontend.numpy.conversions import (
@@ -37,12 +37,16 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.ir.op import OPS
 from tensorwire.ops.indexing.subscripts import FlatIndex
+from tensorwire.ops.ordering.sorting import Partition
 from tensorwire.passes.search import may_be_sketched
 
 family = Family("Sorting, searching and sets")
 _SORT_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 # More are left to NumPy, since each takes three steps here.
 _MOST_KEYS = 16
+_PARTED_DTYPES = (*INTEGERS, FLOAT32, FLOAT64)
+# A row may be one call of NumPy's, which nothing can interrupt.
+_LONGEST_PARTED = 1 << 24
 
 
 def named_results(op: str, *operands: Operand, **parameters: Any) -> NamedResults:
@@ -92,9 +96,21 @@ def lexsort(keys: Tensors, axis: int = -1) -> Tensor:
     return order
 
 
+def _partition(name: str, a: Tensor, kth: Tensor, axis: int | None) -> Any:
+    is_usual = a.dtype in _PARTED_DTYPES and not a.untyped and in_c_order(a)
+    has_one_rank = not kth.shape and kth.dtype in INTEGERS
+    if is_usual and has_one_rank and axis is not None and -a.ndim <= axis < a.ndim:
+        length, rank = a.shape[axis], as_integer(kth, "kth")
+        if -length <= rank < length <= _LONGEST_PARTED:
+            gives_positions = name == "argpartition"
+            op = Partition(rank=rank % length, axis=axis % a.ndim, gives_positions=gives_positions)
+            return new_array(step(op, a)[0], True)
+    return call_quickly(name, a.size * max(kth.size, 1), a, kth, axis)
+
+
 @family.add("partition")
 def partition(a: Tensor, kth: Tensor, axis: int | None = -1) -> Any:
-    return call_quickly("partition", a.size * max(kth.size, 1), a, kth, axis)
+    return _partition("partition", a, kth, axis)
 
 
 @family.add("argpartition")
@@ -107,7 +123,7 @@ def argpartition(a: Tensor, kth: Tensor, axis: int | None = -1) -> Any:
         is_of_a_table = any(table.shape[0] == length for table in tables)
         if is_of_a_table and -length <= as_integer(kth, "kth") < length:
             return argsort(a, axis)
-    return call_quickly("argpartition", a.size * max(kth.size, 1), a, kth, axis)
+    return _partition("argpartition", a, kth, axis)
 
 
 @family.add("top_k")

@@ -17,13 +17,14 @@ from tensorwire.frontend.numpy.refusals import wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 
 
-def _variables(m: Tensor, y: Tensor | None, rowvar: bool) -> Tensor:
-    """One to a row."""
+def _of_variables(op: str, m: Tensor, y: Tensor | None, rowvar: bool, **parameters: Any) -> Tensor:
+    if y is None and m.ndim == 2:
+        return compute(op, bool_as_integer(m), rowvar=bool(rowvar), **parameters)
     given = [x for x in (m, y) if x is not None]
     rows = [
         atleast_2d(x) if rowvar or x.ndim < 2 else transpose(x) for x in map(bool_as_integer, given)
     ]
-    return concatenate(rows) if len(rows) > 1 else rows[0]
+    return compute(op, concatenate(rows) if len(rows) > 1 else rows[0], **parameters)
 
 
 @family.add("cov")
@@ -35,12 +36,12 @@ def cov(
     ddof: int | None = None,
 ) -> Tensor:
     correction = 1 - bias if ddof is None else ddof
-    return new_array(compute("cov", _variables(m, y, rowvar), correction=correction).value, False)
+    return new_array(_of_variables("cov", m, y, rowvar, correction=correction).value, False)
 
 
 @family.add("corrcoef")
 def corrcoef(x: Tensor, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
-    return compute("corrcoef", _variables(x, y, rowvar))
+    return _of_variables("corrcoef", x, y, rowvar)
 
 
 @family.add("bincount")
