@@ -89,10 +89,10 @@ def _tables(function: str, length: int, reads_reals: bool, dtype: DType) -> Tabl
 
 @functools.lru_cache(_CACHED_TURNS)
 def _turns(length: int, height: int, sign: int, dtype: DType) -> Turns:
-    coarse, fine = np.arange(0, length, 1 << FINE_BITS), np.arange(1 << FINE_BITS)
     by_lane = np.outer(np.arange(height), np.arange(VECTOR_BYTES // dtype.itemsize))
-    coarse, fine, by_lane = (_roots(sign * each, length, dtype) for each in (coarse, fine, by_lane))
-    return Turns(coarse, fine, by_lane.transpose(0, 2, 1).copy())
+    powers = np.arange(0, length, 1 << FINE_BITS), np.arange(1 << FINE_BITS), by_lane
+    coarse, fine, own = (_roots(sign * each, length, dtype) for each in powers)
+    return Turns(coarse, fine, own.transpose(0, 2, 1).copy())
 
 
 def _transform_long(function: str, scale: float, job: Job, out: Array, x: Array) -> bool:
