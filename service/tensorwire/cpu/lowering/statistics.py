@@ -9,7 +9,6 @@ from tensorwire.core.dtypes import (
     is_float,
 )
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.codegen.folding import CHUNK_TERMS
 from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels.ordering.bisecting import guide_bytes
 from tensorwire.cpu.kernels.statistics import binning, counting, covariance, interpolating, ranking
@@ -21,7 +20,7 @@ from tensorwire.cpu.kernels.statistics.differences import (
 )
 from tensorwire.cpu.lowering.table import lower, lowers
 from tensorwire.ops.ordering.sorting import Sort
-from tensorwire.ops.statistics.covariance import Correlations, Covariances, Deviations
+from tensorwire.ops.statistics.covariance import Correlations, Covariances, Offsets, Scales
 from tensorwire.ops.statistics.differences import Differences
 from tensorwire.ops.statistics.histograms import (
     BinCounts,
@@ -44,19 +43,20 @@ _EVEN_EDGE_BYTES = 3 * FLOAT64.itemsize
 _DENSITY_BIN_BYTES = 4 * FLOAT64.itemsize
 # A point's position and value as float64, and the arrays that give the slope from it.
 _POINT_BYTES = 7 * FLOAT64.itemsize
-# For each chunk of a variable's terms: its two means and its largest size, and then their totals.
-_VARIABLE_BYTES = 6 * FLOAT64.itemsize
 
 
-@lowers(Deviations)
-def _deviations(op: Deviations, x: TensorSpec) -> Kernel:
-    kernel = tiled_kernel(functools.partial(covariance.fill_deviations, op.axis), x.size)
-    chunks = 1 + x.shape[op.axis] // CHUNK_TERMS
-    return kernel._replace(scratch_bytes=_VARIABLE_BYTES * chunks * x.shape[1 - op.axis])
+@lowers(Offsets)
+def _offsets(op: Offsets, x: TensorSpec) -> Kernel:
+    return tiled_kernel(functools.partial(covariance.fill_offsets, op.axis), x.size)
+
+
+@lowers(Scales)
+def _scales(op: Scales, ends: TensorSpec) -> Kernel:
+    return tiled_kernel(functools.partial(covariance.fill_scales, op.axis, op.count), ends.size)
 
 
 @lowers(Covariances)
-def _covariances(op: Covariances, products: TensorSpec, exponents: TensorSpec) -> Kernel:
+def _covariances(op: Covariances, products: TensorSpec, scales: TensorSpec) -> Kernel:
     fill = functools.partial(covariance.fill_covariances, op.freedom)
     return tiled_kernel(fill, products.size)
 
