@@ -20,6 +20,7 @@ from tensorwire.cpu.parallel.loop import ParallelLoop
 _FEW_ELEMENTS = 4096
 _PIECE_BYTES = 256 << 10
 _TILE_BYTES = 32 << 10
+_FEW_ROWS_TILE_BYTES = 16 << 10
 # A target this large would only push everything else out of the cache, so it is written past it.
 _STREAM_BYTES = 12 << 20
 _LONG_RUN_BYTES = 256
@@ -85,7 +86,8 @@ def _element_method(axes: list[_Axis], width: int) -> _Method | None:
         tile_columns = min(columns.length, per_tile)
         return _Method(loops.FILL, [_SINGLE, *axes], per_tile // tile_columns, tile_columns)
     if transposed and min(rows.length, columns.length) >= 4 and rows.length * columns.length >= 64:
-        capacity = loops.SCRATCH_BYTES // width
+        # The tiles of few rows are small, so that reading one overlaps with writing another.
+        capacity = (_FEW_ROWS_TILE_BYTES if rows.length < 16 else loops.SCRATCH_BYTES) // width
         tile_columns = min(
             columns.length, max(_TILE_COLUMNS[width], capacity // rows.length // 64 * 64)
         )

@@ -40,6 +40,7 @@ _PADDED_SCRATCH_BYTES = SCRATCH_BYTES + (MOST_PADDED_ROWS + 1) * CACHE_LINE
 # How many bytes ahead a source is prefetched. The processor's own prefetching leaves a quarter of
 # the memory's speed unused.
 _AHEAD = 4096
+_AHEAD_ITEMS = 128
 # The bytes of the rows that a join takes at once.
 _JOINED_BLOCK = 16 << 10
 _BYTES = np.zeros(1, np.uint8)
@@ -131,6 +132,8 @@ def _copy_items(
     ahead = step * (_AHEAD // size + 1) if streams and size < 4 * _AHEAD else _AHEAD
     for _ in range(count):
         if size <= CACHE_LINE:
+            prefetch(source + _AHEAD_ITEMS * step)
+            prefetch(target + _AHEAD_ITEMS * to_step)
             _copy_short(target, source, size)
         else:
             if streams and size < to_step:
@@ -244,6 +247,7 @@ def _transpose(
             corner = source + (column * across + row * width)
             place = scratch + (row * pitch + column * width)
             if side == 4:
+                prefetch(corner + _AHEAD)
                 transpose_square(place, pitch, corner, across, width, 4)
             else:
                 transpose_square(place, pitch, corner, across, width, 16)

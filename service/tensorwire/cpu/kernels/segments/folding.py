@@ -3,6 +3,7 @@
 Floats are added in an order that the shapes alone decide, so the thread count never shows.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.shapes import unravel
 from tensorwire.cpu.kernels.segments import loops
 from tensorwire.cpu.kernels.streams import StreamedRows
+from tensorwire.cpu.parallel.loop import ParallelLoop
 
 Rows: TypeAlias = Array | StreamedRows
 
@@ -21,6 +23,9 @@ _FOLDS = {loops.SUM: np.add, loops.MIN: np.minimum, loops.MAX: np.maximum}
 _TASK_ELEMENTS = 1 << 20
 _CONVERTED_ELEMENTS = 1 << 16
 _TILE_COLUMNS = 1 << 10
+_SURVEYED_IDS = 1 << 15
+# Threads share sorted rows in blocks that are so many to a task.
+_BLOCKS_TO_A_TASK = 8
 # `Ids.changes` has a bit for each id, and a block of rows starts with a word of those.
 _IDS_IN_A_WORD = 64
 _TOTAL_BYTES = 8
@@ -55,22 +60,25 @@ def survey(job: Job, ids: Array) -> Ids:
     narrow = ids.itemsize < 8
     values = job.empty(ids.shape, INT64) if narrow else ids.view(INT64)
     changes = job.empty((-(-ids.size // _IDS_IN_A_WORD),), INT64)
-    found: list[tuple[int, int, bool]] = []
-
-    def task(start: int, stop: int) -> None:
-        if narrow:
-            # The loop looks one id back, which another task may not have widened yet.
-            values[max(start - 1, 0) : stop] = ids[max(start - 1, 0) : stop]
-        found.append(loops.survey(values, changes, start, stop))
-
-    job.split_range(ids.size, 1 << 17, task)
-    lows, highs, descents = zip(*found or [(0, -1, False)], strict=True)
+    if not ids.size:
+        return Ids(values, 0, -1, True, changes)
+    if narrow:
+        job.split_tiles(ids.shape, lambda box: np.copyto(values[box], ids[box]))
+    findings = np.empty((math.ceil(ids.size / _SURVEYED_IDS), 3), INT64)
+    frame = loops.Survey(ids.size, *(each.ctypes.data for each in (values, changes, findings)))
+    loop = ParallelLoop(loops.survey.address, _SURVEYED_IDS, len(findings), ids.size)
+    loop.run(job, np.array(frame, INT64))
+    lows, highs, descents = findings.T.tolist()
     return Ids(values, min(lows), max(highs), not any(descents), changes)
+
+
+def _whole_words(rows: int) -> int:
+    return max(1, rows // _IDS_IN_A_WORD) * _IDS_IN_A_WORD
 
 
 def block_rows(width: int, converted: bool) -> int:
     elements = _CONVERTED_ELEMENTS if converted else _TASK_ELEMENTS
-    return max(1, elements // (min(width, _TILE_COLUMNS) * _IDS_IN_A_WORD)) * _IDS_IN_A_WORD
+    return _whole_words(elements // min(width, _TILE_COLUMNS))
 
 
 def _layers(rows: int, segments: int) -> int:
@@ -98,6 +106,16 @@ def _filled(job: Job, shape: tuple[int, ...], dtype: DType, mode: int) -> Array:
     return totals
 
 
+def _fold_sorted(job: Job, mode: int, block: int, *arrays: Array) -> None:
+    """The arrays are those of `SortedRows`."""
+    x, totals = arrays[0], arrays[-1]
+    pitches = (each.strides[0] // each.itemsize for each in (x, totals))
+    addresses = (each.ctypes.data for each in arrays)
+    frame = loops.SortedRows(mode, loops.TERM_DTYPES.index(x.dtype), *x.shape, *pitches, *addresses)
+    loop = ParallelLoop(loops.fold_sorted.address, block, math.ceil(len(x) / block), x.size)
+    loop.run(job, np.array(frame, INT64))
+
+
 def fold(job: Job, mode: int, x: Rows, ids: Ids, segments: int, terms: Terms) -> Array:
     """The totals of the rows of a 2-D `x`, as `[segments, width * parts]`."""
     rows, width = x.shape
@@ -118,23 +136,29 @@ def fold(job: Job, mode: int, x: Rows, ids: Ids, segments: int, terms: Terms) ->
             yield terms.convert(values) if terms.convert else values, columns
 
     if ids.sorted:
-        blocks = -(-rows // step)
-        both = _filled(job, (segments + blocks, width * terms.parts), terms.total_dtype, mode)
+        # Those that are computed or converted on the way are shared by the task.
+        is_at_hand = not (streamed or terms.convert)
+        block = step if terms.convert else _whole_words(step // _BLOCKS_TO_A_TASK)
+        taken = max(rows, 1) if is_at_hand else step // block * block
+        shape = segments + math.ceil(rows / block), width * terms.parts
+        both = _filled(job, shape, terms.total_dtype, mode)
         totals, heads = both[:segments], both[segments:]
 
-        def fold_block(index: int) -> None:
+        def fold_part(index: int) -> None:
             number, share = divmod(index, len(shares))
-            start = number * step
-            for values, columns in tiles_of(start, start + step, share):
-                these, head = ids.values[start:], heads[number, columns]
-                changes = ids.changes[start // _IDS_IN_A_WORD :]
-                if values.shape[1] == 1:
-                    loops.fold_runs(mode, values[:, 0], these, changes, totals[:, 0], head)
-                else:
-                    loops.fold_rows(mode, values, these, changes, totals[:, columns], head)
+            start = number * taken
+            for values, columns in tiles_of(start, start + taken, share):
+                arrays = (
+                    values,
+                    ids.values[start:],
+                    ids.changes[start // _IDS_IN_A_WORD :],
+                    totals[:, columns],
+                    heads[start // block :, columns],
+                )
+                _fold_sorted(job if is_at_hand else Job(), mode, block, *arrays)
 
-        job.split(blocks * len(shares), fold_block)
-        loops.scatter(mode, heads, np.ascontiguousarray(ids.values[::step]), totals, 0)
+        (Job() if is_at_hand else job).split(math.ceil(rows / taken) * len(shares), fold_part)
+        loops.scatter(mode, heads, np.ascontiguousarray(ids.values[::block]), totals, 0)
         return totals
 
     layers = _layers(rows, segments)

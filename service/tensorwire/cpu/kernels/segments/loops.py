@@ -1,9 +1,12 @@
 """The inner loops of the segment ops. Ids reach them only after they have been checked."""
 
+from typing import NamedTuple
+
+import numpy as np
 from numba import float32, float64, int64
 
 from tensorwire.core.arrays import Array
-from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.compiler import c_function, helper, inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import (
     Pointer,
     Vector,
@@ -13,6 +16,7 @@ from tensorwire.cpu.numba.simd import (
     load_as,
     load_first,
     mask_bits,
+    pointer_at,
     prefetch,
     rotate,
     select,
@@ -22,6 +26,7 @@ from tensorwire.cpu.numba.simd import (
     store_first,
     trailing_zeros,
 )
+from tensorwire.cpu.parallel.records import reader_of, record_of, words_at
 
 SUM, MIN, MAX = range(3)
 # How far ahead the loops prefetch.
@@ -29,19 +34,53 @@ _AHEAD_VALUES = 1024
 _AHEAD_IDS = 16
 _AHEAD_COLUMNS, _TOTALS_IN_A_LINE = 64, 8
 # Sorted rows are folded in registers, so many elements of them at a time.
-_BLOCK_VALUES = 512
+_VALUES_TOGETHER = 512
 # More totals than this have mostly left the cache.
 _NEAR_TOTALS = 1 << 16
+# Only their dtypes count.
+_SINGLES, _DOUBLES, _INTEGERS = np.zeros(1, "f4"), np.zeros(1, "f8"), np.zeros(1, "i8")
+# The dtypes of terms. Totals are float64 or int64.
+TERM_DTYPES = _SINGLES.dtype, _DOUBLES.dtype, _INTEGERS.dtype
 
 
-@kernel((reads(int64), writes(int64), int64, int64))
-def survey(ids: Array, changes: Array, start: int, stop: int) -> tuple[int, int, bool]:
-    """The lowest and highest of `ids[start:stop]`, and whether any is below the one before.
+class Survey(NamedTuple):
+    """The frame of `survey`. From `ids` on, the fields are addresses."""
 
-    If none is, sets a bit of `changes` for each id that differs. 64 must divide `start`.
-    """
-    lanes, at = lane_count(ids), start_of(ids)
-    low = high = ids[start]
+    count: int
+    ids: int
+    changes: int
+    # For each piece: its lowest id, its highest, and whether any is below the one before.
+    findings: int
+
+
+class SortedRows(NamedTuple):
+    """The frame of `fold_sorted`. Pitches count elements. From `x` on, the fields are addresses."""
+
+    mode: int
+    # Its position in `TERM_DTYPES`.
+    kind: int
+    rows: int
+    width: int
+    pitch: int
+    to_pitch: int
+    x: int
+    ids: int
+    changes: int
+    totals: int
+    # A row for each block's first run, which the block before may share.
+    heads: int
+
+
+_survey_at, _rows_at = reader_of(record_of(Survey)), reader_of(record_of(SortedRows))
+
+
+@c_function
+def survey(frame_address: int, piece: int, step: int, _scratch: int, _is_first: int) -> int:
+    """Read `step` ids, a multiple of 64. If they are in order, mark each change with a bit."""
+    frame = _survey_at(frame_address, 0)
+    at, changes = words_at(frame.ids), words_at(frame.changes)
+    lanes, start, stop = lane_count(at), piece * step, min(frame.count, (piece + 1) * step)
+    low = high = at[start]
     descends = False
     for first in range(start, stop, 64):
         changed, last = 0, min(first + 64, stop) - 1
@@ -64,7 +103,9 @@ def survey(ids: Array, changes: Array, start: int, stop: int) -> tuple[int, int,
             for row in range(first, last + 1):
                 low, high = min(low, at[row]), max(high, at[row])
         changes[first >> 6] = changed
-    return low, high, descends
+    found = words_at(frame.findings) + 3 * piece
+    found[0], found[1], found[2] = low, high, descends
+    return 0
 
 
 @inlined
@@ -77,48 +118,36 @@ def _combine(mode: int, first: Vector, second: Vector) -> Vector:
 
 @inlined
 def _end_of_run(
-    ids: Array, changes: Array, rows: int, word: int, pending: int
+    ids: Pointer, changes: Pointer, rows: int, word: int, pending: int
 ) -> tuple[int, int, int]:
     """`pending` has the unread bits of `changes[word]`. Returns the end, and those two anew."""
     while not pending and (word + 1) * 64 < rows:
         word += 1
         pending = changes[word]
         ahead = min(word + _AHEAD_IDS, (rows - 1) >> 6)
-        prefetch(start_of(ids) + (ahead * 64 + trailing_zeros(changes[ahead])))
+        prefetch(ids + (ahead * 64 + trailing_zeros(changes[ahead])))
     return min(rows, word * 64 + trailing_zeros(pending)), word, pending & (pending - 1)
 
 
-_PAIRS = ((float32, float64), (float64, float64), (int64, int64))
-
-
-@kernel(*[(int64, reads(x), reads(int64), reads(int64), writes(t), writes(t)) for x, t in _PAIRS])
-def fold_runs(mode: int, x: Array, ids: Array, changes: Array, totals: Array, head: Array) -> None:
-    """Fold single values with sorted ids into `totals`, with the lanes along each run. The first
-    run, which the values before may share, goes into `head`."""
-    lanes, target = lane_count(totals), start_of(head)
-    row, word, pending = 0, 0, changes[0] & ~1
-    while True:
-        end, word, pending = _end_of_run(ids, changes, x.size, word, pending)
-        source, count = start_of(x) + row, end - row
-        rest = splat(0 if mode == SUM else source[0], totals)
-        even, odd = load_first(target, 1, rest), rest
-        while count > 2 * lanes:
-            prefetch(source + _AHEAD_VALUES)
-            prefetch(source + (_AHEAD_VALUES + lanes))
-            even = _combine(mode, even, load_as(source, totals))
-            odd = _combine(mode, odd, load_as(source + lanes, totals))
-            source, count = source + 2 * lanes, count - 2 * lanes
+@inlined
+def _fold_run(mode: int, target: Pointer, source: Pointer, count: int) -> None:
+    """Single values of one segment, with the lanes along them."""
+    lanes, rest = lane_count(target), splat(0 if mode == SUM else source[0], target)
+    even, odd = load_first(target, 1, rest), rest
+    while count > 2 * lanes:
         prefetch(source + _AHEAD_VALUES)
-        even = _combine(mode, even, load_first(source, count, rest))
-        odd = _combine(mode, odd, load_first(source + lanes, count - lanes, rest))
-        even = _combine(mode, even, odd)
-        if lanes == 8:
-            even = _combine(mode, even, rotate(even, 4))
-        even = _combine(mode, even, rotate(even, 2))
-        target[0] = first_lane(_combine(mode, even, rotate(even, 1)))
-        if end == x.size:
-            return
-        row, target = end, start_of(totals) + ids[end]
+        prefetch(source + (_AHEAD_VALUES + lanes))
+        even = _combine(mode, even, load_as(source, target))
+        odd = _combine(mode, odd, load_as(source + lanes, target))
+        source, count = source + 2 * lanes, count - 2 * lanes
+    prefetch(source + _AHEAD_VALUES)
+    even = _combine(mode, even, load_first(source, count, rest))
+    odd = _combine(mode, odd, load_first(source + lanes, count - lanes, rest))
+    even = _combine(mode, even, odd)
+    if lanes == 8:
+        even = _combine(mode, even, rotate(even, 4))
+    even = _combine(mode, even, rotate(even, 2))
+    target[0] = first_lane(_combine(mode, even, rotate(even, 1)))
 
 
 @inlined
@@ -138,7 +167,7 @@ def _fold_row(mode: int, target: Pointer, source: Pointer, width: int) -> None:
 
 
 @inlined
-def _fold_block(
+def _fold_rows(
     mode: int, target: Pointer, source: Pointer, rows: int, width: int, pitch: int, ahead: int
 ) -> None:
     """Rows of one segment, two vectors of columns at a time, and then the columns that are left.
@@ -170,27 +199,43 @@ def _fold_block(
         column += lanes
 
 
-@kernel(
-    *[
-        (int64, reads(x, 2, "A"), reads(int64), reads(int64), writes(t, 2, "A"), writes(t, 1, "A"))
-        for x, t in _PAIRS
-    ]
-)
-def fold_rows(mode: int, x: Array, ids: Array, changes: Array, totals: Array, head: Array) -> None:
-    """Fold rows with sorted ids into `totals`, but the first run into `head`."""
-    rows, width = x.shape
-    pitch, to_pitch = x.strides[0] // x.itemsize, totals.strides[0] // totals.itemsize
-    step, ahead = max(1, _BLOCK_VALUES // width), (_AHEAD_VALUES // width + 1) * pitch
-    row, word, pending, target = 0, 0, changes[0] & ~1, start_of(head)
+@helper
+def _fold_block(frame: SortedRows, block: int, step: int, x_like: Array, like: Array) -> None:
+    mode, width, pitch, first = frame.mode, frame.width, frame.pitch, block * step
+    x, totals = pointer_at(frame.x, x_like) + first * pitch, pointer_at(frame.totals, like)
+    ids, changes = words_at(frame.ids) + first, words_at(frame.changes) + first // 64
+    rows = min(step, frame.rows - first)
+    target = pointer_at(frame.heads, like) + block * frame.to_pitch
+    together, ahead = max(1, _VALUES_TOGETHER // width), (_AHEAD_VALUES // width + 1) * pitch
+    row, word, pending = 0, 0, changes[0] & ~1
     while True:
         end, word, pending = _end_of_run(ids, changes, rows, word, pending)
+        if width == 1:
+            _fold_run(mode, target, x + row, end - row)
+            row = end
         while row < end:
-            source, count = start_of(x) + row * pitch, min(step, end - row)
-            _fold_block(mode, target, source, count, width, pitch, ahead)
+            count = min(together, end - row)
+            _fold_rows(mode, target, x + row * pitch, count, width, pitch, ahead)
             row += count
         if end == rows:
             return
-        target = start_of(totals) + ids[end] * to_pitch
+        target = totals + ids[end] * frame.to_pitch
+
+
+@c_function
+def fold_sorted(frame_address: int, block: int, step: int, _scratch: int, _is_first: int) -> int:
+    """A block is `step` rows, a multiple of 64."""
+    frame = _rows_at(frame_address, 0)
+    if frame.kind == 0:
+        _fold_block(frame, block, step, _SINGLES, _DOUBLES)
+    elif frame.kind == 1:
+        _fold_block(frame, block, step, _DOUBLES, _DOUBLES)
+    else:
+        _fold_block(frame, block, step, _INTEGERS, _INTEGERS)
+    return 0
+
+
+_PAIRS = ((float32, float64), (float64, float64), (int64, int64))
 
 
 @kernel(*[(int64, reads(x, 2, "A"), reads(int64), writes(t, 2, "A"), int64) for x, t in _PAIRS])

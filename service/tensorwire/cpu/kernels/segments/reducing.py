@@ -24,6 +24,8 @@ Fold: TypeAlias = Literal["sum", "mean", "min", "max"]
 
 _MODES = {"sum": SUM, "mean": SUM, "min": MIN, "max": MAX}
 _BLOCK = 1 << 16
+# Fewer results are finished before another thread would be of use.
+_LEAST_SHARED = 4 * _BLOCK
 _SIGN_BIT = np.int64(-(2**63))
 
 
@@ -44,7 +46,8 @@ def _terms(dtype: DType, mode: int) -> Terms:
 
 
 def _each_block(job: Job, out: Array, task: Callable[[slice], object]) -> None:
-    job.split_range(out.size, _BLOCK, lambda start, stop: task(slice(start, stop)))
+    sharer = job if out.size > _LEAST_SHARED else Job()
+    sharer.split_range(out.size, _BLOCK, lambda start, stop: task(slice(start, stop)))
 
 
 def _row_counts(job: Job, out: Array, ids: Ids) -> Callable[[slice], Array]:
