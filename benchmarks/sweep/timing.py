@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import processes
@@ -34,13 +35,21 @@ class Timed(NamedTuple):
         return self.numpy_s / self.ours_s
 
 
+def _is_running(thread: Path) -> bool:
+    try:
+        return (thread / "stat").read_text().rpartition(")")[2].split()[0] == "R"
+    except OSError:
+        return False
+
+
 def _wait_until_idle() -> None:
-    """BLAS's threads spin for a while after a call, and so do ours."""
-    while True:
-        before = time.process_time()
+    """BLAS's threads spin for a while after a call, and so do ours.
+
+    The process's clock would miss them, since it learns of their time only at each tick.
+    """
+    time.sleep(_IDLE_S)
+    while sum(map(_is_running, Path("/proc/self/task").iterdir())) > 1:
         time.sleep(_IDLE_S)
-        if time.process_time() - before < _IDLE_S / 4:
-            return
 
 
 def _warm_up(call: Callable[[], Any]) -> None:
