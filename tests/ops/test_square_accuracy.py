@@ -214,6 +214,27 @@ def test_large_ill_conditioned_systems(engine):
         np.testing.assert_allclose(engine.run("solve", a=a, b=a @ answer), answer, 0, 1e-6)
 
 
+@pytest.mark.parametrize(("n", "columns"), [(24, 9), (33, 17), (47, 256), (128, 40)])
+def test_many_right_hand_sides_of_a_modest_system(engine, n, columns):
+    """Whole numbers times powers of two, so the exact solutions are known."""
+    random = np.random.default_rng(n)
+    a, x = random.integers(-99, 99, (5, n, n)), random.integers(-99, 99, (5, n, columns))
+    # Ill-conditioned, and with a right-hand side of zeros.
+    a[1, 0], x[2, :, -1] = a[1, 1] * 2**30 + a[1, 0], 0
+    rows, scales = np.ones((2, 5, n, 1))
+    rows[3], scales[4] = 2.0 ** random.integers(-300, 300, (2, n, 1))
+    a, b, x = a * rows * scales.mT, a @ x * rows, x / scales
+    got = engine.run("solve", a=a, b=b)
+    errors = abs(got - x).max(axis=1) / np.maximum(abs(x).max(axis=1), 1e-300)
+    assert errors.max() < 1e-6
+    assert errors[[0, 2, 3]].max() < 1e-10
+    assert got[0].tobytes() == engine.run("solve", a=a[0], b=b[0]).tobytes()
+    b[0, -1, -1] = np.nan
+    assert outcome(engine, "solve", a=a[0], b=b[0]) == "NON_FINITE_INPUT"
+    a[2, -1] = a[2, 0]
+    assert outcome(engine, "solve", a=a[2], b=b[2]) == "SINGULAR_MATRIX"
+
+
 def test_refinement_alone_settles_a_large_matrix_at_the_threshold(engine, monkeypatch):
     """Exact residuals would give the same answer, a thousand times slower."""
     monkeypatch.delattr(refinement, "solve_with_exact_residuals")

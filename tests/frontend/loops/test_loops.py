@@ -116,17 +116,19 @@ np.array(out)
     wholly_native(engine, text, {"x": x})
 
 
-def test_inverses_and_solutions_have_the_kernels_bits_at_every_size(engine):
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_inverses_and_solutions_have_the_kernels_bits_at_every_size(engine, unit):
     text = """
 out = []
-for n in (1, 2, 5, 12, 13, 16, 17):
+for n in (1, 2, 5, 12, 13, 17, 24, 65):
     a = x[:n, :n]
     out.append(np.linalg.inv(a.T)[-1, 0] + np.linalg.solve(a, x[0, :n])[0])
-    out.append(np.linalg.solve(a, x[:n, :12])[0, -1] + np.linalg.solve(a, x[:n, :13])[-1, 0])
+    out.append(np.linalg.solve(a, x[:n, :8])[0, -1] + np.linalg.solve(a, x[:n, :13])[-1, 0])
     out.append(np.linalg.solve(a * 1e-9 + 1, x[:n, -1])[0])
 np.array(out)
 """
-    assert wholly_native(engine, text, {"x": np.random.default_rng(0).normal(size=(17, 17))}).arrays
+    real, imag = np.random.default_rng(0).normal(size=(2, 65, 65))
+    assert wholly_native(engine, text, {"x": real + unit * imag}).arrays
 
 
 @pytest.mark.parametrize(

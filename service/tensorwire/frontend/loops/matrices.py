@@ -35,22 +35,22 @@ def _dot(t: Translator, work: Work, a: Value, b: Value, /) -> Value | None:
     return product(t, a, b) if are_small else None
 
 
-def _rank_in_float64(value: Value) -> int:
-    return value.type.rank if isinstance(value, Array | Lazy) and value.type.dtype == FLOAT64 else 0
+def _wide_type(value: Value) -> ArrayType | None:
+    is_wide = isinstance(value, Array | Lazy) and value.type.dtype in (FLOAT64, COMPLEX128)
+    return ArrayType(value.type.dtype, value.type.rank) if is_wide else None  # type: ignore[union-attr]
 
 
 def _inverse(t: Translator, work: Work, a: Value, /) -> Value | None:
-    if _rank_in_float64(a) != 2:
+    if not (kind := _wide_type(a)) or kind.rank != 2:
         return None
-    work = work._replace(operands=[t.settled(a)])
-    return t.call("inv", work, (ArrayType(FLOAT64, 2),), memory.Inverse())
+    return t.call("inv", work._replace(operands=[t.settled(a)]), (kind,), memory.Inverse())
 
 
 def _solve(t: Translator, work: Work, a: Value, b: Value, /) -> Value | None:
-    if _rank_in_float64(a) != 2 or (rank := _rank_in_float64(b)) not in (1, 2):
+    if not (kind := _wide_type(b)) or kind.rank > 2 or _wide_type(a) != ArrayType(kind.dtype, 2):
         return None
     work = work._replace(operands=[t.settled(a), t.settled(b)])
-    return t.call("solve", work, (ArrayType(FLOAT64, rank),), memory.Solve())
+    return t.call("solve", work, (kind,), memory.Solve())
 
 
 RULES: dict[str, Callable[..., Value | None]] = {

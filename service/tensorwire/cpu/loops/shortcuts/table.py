@@ -16,7 +16,7 @@ from tensorwire.cpu.lowering.table import Rules
 from tensorwire.cpu.numba.compiler import CFunction
 from tensorwire.ir.op import Primitive
 
-SITES_PER_CALL = 3
+SITES_PER_CALL = 5
 _NAME = "shortcut"
 _LEFT_TO_PYTHON = 0
 

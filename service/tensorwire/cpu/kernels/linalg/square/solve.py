@@ -16,7 +16,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign
-from tensorwire.core.dtypes import DType, is_complex, wide_dtype
+from tensorwire.core.dtypes import FLOAT64, DType, is_complex, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.kernels.linalg.batches import (
@@ -26,8 +26,8 @@ from tensorwire.cpu.kernels.linalg.batches import (
     batch_cost,
     run_batch,
 )
-from tensorwire.cpu.kernels.linalg.square import retries
-from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu, single_solve
+from tensorwire.cpu.kernels.linalg.square import retries, single
+from tensorwire.cpu.kernels.linalg.square.factoring import bordered, lane_lu, single_solve
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import BLOCK_WIDTH
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked_solve import (
     columns_per_task,
@@ -49,9 +49,6 @@ from tensorwire.cpu.kernels.linalg.square.stacks import (
     real_side,
     rounding_remainders,
 )
-
-# With more vector operations than this, a lone system would be quicker on LAPACK than in one lane.
-_MOST_LANE_OPERATIONS = 800_000
 
 # The most float64 copies that are alive at once, of a matrix or of its right-hand sides. A block is
 # the `columns_per_task` of those that are solved together.
@@ -155,16 +152,22 @@ def _solve_real(job: Job, out: Array, matrices: Array, rhs: Array) -> Array | No
     return faults
 
 
-def _fits_lanes(n: int, columns: int) -> bool:
-    factoring, each_column = n**3 // 3, 2 * (n + 3) ** 2
-    return factoring + columns * each_column <= _MOST_LANE_OPERATIONS
-
-
 def _solve_by_factors(job: Job, out: Array, matrices: Array, rhs: Array) -> Array:
     """Fill `out`. Returns marks on the systems whose solutions may not be accurate."""
+    if not (matrices.dtype == rhs.dtype == FLOAT64 and bordered.suits(*out.shape[1:])):
+        return _solve_and_refine(job, out, matrices, rhs)
+    rejected = single.solve_each_bordered(job, out, *map(np.ascontiguousarray, (matrices, rhs)))
+    for member in np.flatnonzero(rejected):
+        one = slice(member, member + 1)
+        rejected[one] = _solve_and_refine(job, out[one], matrices[one], rhs[one])
+    return rejected
+
+
+def _solve_and_refine(job: Job, out: Array, matrices: Array, rhs: Array) -> Array:
+    """The same, by the methods that can improve a solution with its residual."""
     count, n, columns = out.shape
     epsilon = judging_epsilon(out.dtype)
-    if _fits_lanes(n, columns):
+    if lane_lu.suits(n, columns):
         length = lane_lu.scratch_length(n, columns)
         return run_in_lanes(job, lane_lu.solve_in_lanes, out, (matrices, rhs), length, epsilon)
     if not single_solve.suits(matrices, out):
@@ -214,7 +217,7 @@ def _solve_by_refinement(job: Job, out: Array, matrices: Array, rhs: Array, chos
 def _cost(count: int, side: int, columns: int, dtype: DType) -> Cost:
     """Of each of `count` matrices, with `columns` right-hand sides."""
     n = real_side(side, dtype)
-    width, in_lanes = min(columns, columns_per_task(max(1, n))), _fits_lanes(n, columns)
+    width, in_lanes = min(columns, columns_per_task(max(1, n))), lane_lu.suits(n, columns)
     matrix, rhs, block = float64_bytes(n, n), float64_bytes(n, columns), float64_bytes(n, width)
 
     embedding = _EMBEDDING_COPIES * (matrix + 2 * rhs) if is_complex(dtype) else 0

@@ -11,6 +11,8 @@ from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
 
 # A tenth of the promised 1e-6, and under float32's epsilon.
 ERROR_LIMIT = 1e-7
+# So few right-hand sides cost little to refine beside the factoring, even if they need not be.
+ALWAYS_REFINED = 8
 # With a larger error the factors are not known to be near B's, nor refinement to converge.
 _LARGEST_REFINABLE = 1e-2
 # ‖B⁻¹‖·‖B‖ is above the radius that makes a matrix singular, but its estimate may be too low.

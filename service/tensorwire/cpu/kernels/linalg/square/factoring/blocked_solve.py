@@ -6,6 +6,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
+    ALWAYS_REFINED,
     ERROR_LIMIT,
     SMALLEST_SOLUTION,
     clearly_regular,
@@ -18,8 +19,6 @@ from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
 
 # Each gains two digits or more, or the matrix would not be clearly regular.
 _MOST_REFINEMENTS = 3
-# So few right-hand sides cost little to refine beside the factoring, even if they need not be.
-_ALWAYS_REFINED = 8
 _BLOCK_ELEMENTS = 1 << 15
 _LEAST_COLUMNS = 128
 
@@ -48,7 +47,7 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
         scaled_rhs = np.multiply(given, scaled.row_scales, order="C")
         solutions = factors.solve(job, scaled_rhs.copy())
         sizes = last_steps = _largest(solutions)
-        wanted = epsilon == EPSILON and columns <= _ALWAYS_REFINED
+        wanted = epsilon == EPSILON and columns <= ALWAYS_REFINED
         for refinements in range(_MOST_REFINEMENTS + 1):
             answers = solutions * scaled.column_scales
             accurate = last_steps * unscaled_errors <= _largest(answers) * ERROR_LIMIT

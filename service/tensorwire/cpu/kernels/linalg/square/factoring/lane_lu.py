@@ -1,7 +1,7 @@
 """Solutions and determinants of small matrices by LU factors, one matrix to a SIMD lane."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba import boolean, float64
 
@@ -51,6 +51,8 @@ from tensorwire.cpu.numba.simd import (
     unit_scale,
 )
 
+# With more vector operations than this, a lone system would be quicker on LAPACK than in one lane.
+_MOST_OPERATIONS = 800_000
 # A larger bound on ‖B⁻¹‖ might keep a float32 matrix from being clearly regular.
 _LARGEST_USEFUL_BOUND = 2.0**14
 # Every float64 from here on is whole, so adding it rounds a smaller one.
@@ -77,11 +79,17 @@ class _Workspace(NamedTuple):
     step: Pointer
 
 
-def scratch_length(n: int, columns: int) -> int:
+def suits(n: Any, columns: Any) -> Any:
+    """This and `scratch_length` take integers, or an assembler's."""
+    thrice_the_operations = n * n * n + (n + 3) * (n + 3) * columns * 6
+    return thrice_the_operations <= 3 * _MOST_OPERATIONS
+
+
+def scratch_length(n: Any, columns: Any) -> Any:
     """The float64 elements of a `_Workspace`, a group of right-hand sides, and the spare."""
     # `load_group` may write a square of vectors past a group, or past the spare.
-    factors, rhs, spare = n * n + LANES, n * columns + LANES, n * max(n, columns) + LANES
-    return LANES * (factors + n * n + _COLUMNS * n + rhs + spare)
+    factors, rhs, spare = n * n + LANES, n * columns + LANES, n * (n + columns) + LANES
+    return (factors + n * n + n * _COLUMNS + rhs + spare) * LANES
 
 
 @inlined

@@ -3,7 +3,7 @@
 from numba import boolean, float32, float64
 
 from tensorwire.core.arrays import Array
-from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import (
     Pointer,
     lane_count,
@@ -31,6 +31,24 @@ def _dot(row: Pointer, x: Pointer, length: int, next_row: Pointer) -> float:
     return dot
 
 
+@helper
+def solve_vector(
+    matrix: Pointer, pitch: int, x: Pointer, n: int, upper: bool, transposed: bool, unit: bool
+) -> None:
+    step = 1 if upper == transposed else -1
+    for i in range(0, n, 1) if step > 0 else range(n - 1, -1, -1):
+        first, length = (i + 1, n - i - 1) if upper else (0, i)
+        row, others = matrix + (i * pitch + first), x + first
+        if not transposed:
+            x[i] -= _dot(row, others, length, row + step * pitch)
+        if not unit:
+            x[i] /= matrix[i * pitch + i]
+        if transposed:
+            solved = x[i]
+            for j in range(length):
+                others[j] -= row[j] * solved
+
+
 @kernel(*[(reads(t, 3, "A"), writes(t, 2, "A"), *[boolean] * 3) for t in (float32, float64)])
 def solve_vectors(
     matrices: Array, vectors: Array, upper: bool, transposed: bool, unit: bool
@@ -40,19 +58,8 @@ def solve_vectors(
     The rows of both stacks have no gaps.
     """
     count, n = vectors.shape
-    size, step = matrices.itemsize, 1 if upper == transposed else -1
-    pitch = matrices.strides[1] // size
+    size = matrices.itemsize
     for member in range(count):
         matrix = start_of(matrices) + member * matrices.strides[0] // size
         x = start_of(vectors) + member * vectors.strides[0] // size
-        for i in range(0, n, 1) if step > 0 else range(n - 1, -1, -1):
-            first, length = (i + 1, n - i - 1) if upper else (0, i)
-            row, others = matrix + (i * pitch + first), x + first
-            if not transposed:
-                x[i] -= _dot(row, others, length, row + step * pitch)
-            if not unit:
-                x[i] /= matrix[i * pitch + i]
-            if transposed:
-                solved = x[i]
-                for j in range(length):
-                    others[j] -= row[j] * solved
+        solve_vector(matrix, matrices.strides[1] // size, x, n, upper, transposed, unit)
