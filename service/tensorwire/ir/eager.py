@@ -211,6 +211,13 @@ class EagerTracer(Tracer):
             node.own(op.view(self.runner.copy(array), shape))
         return node
 
+    def view_of(self, source: Value, op: View, array: Array) -> Value:
+        """For a view of a node at hand that the caller has made already, and that is not empty."""
+        self.effort += 1
+        node = self._result(op, [source.node], TensorSpec(array.dtype, array.shape))
+        node.look_at(source.node, array)  # type: ignore[arg-type]
+        return Value(node)
+
     def _defer(
         self, op: Primitive, arguments: tuple[Any, ...], specs: Sequence[TensorSpec]
     ) -> tuple[Node, ...]:

@@ -210,7 +210,7 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
         return x.standing_for(session().apply(WidenText(width=dtype.itemsize), text))
     if is_text(x.dtype):
         raise text_mismatch(dtype)
-    op: Any = make("cast", dtype=dtype.name)
+    op: Any = make("cast", dtype=DTYPE_NAMES[dtype])
     if session().wraps_unsigned and dtype.kind == "u" and x.dtype in INTEGERS and not x.untyped:
         op = Wrapping(op=op)
     (value,) = apply_to_untyped(session().tracer, op, [x.value])

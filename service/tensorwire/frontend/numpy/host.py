@@ -12,11 +12,19 @@ from tensorwire.frontend.libraries import hosting
 from tensorwire.frontend.libraries.link import Link
 from tensorwire.frontend.libraries.modules import OVERRIDES, LibraryModule, module_named
 from tensorwire.frontend.libraries.objects import ClassOf, LibraryObject, as_array, operate
-from tensorwire.frontend.numpy import cached_calls, classes, library, operators, scalars, text
+from tensorwire.frontend.numpy import (
+    cached_calls,
+    classes,
+    library,
+    operators,
+    quick_indexing,
+    scalars,
+    text,
+)
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.conversions import as_dtype
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
-from tensorwire.frontend.numpy.indexing import get_item, set_item
+from tensorwire.frontend.numpy.indexing import get_item, overwrite, set_item
 from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
 from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
@@ -24,6 +32,7 @@ from tensorwire.frontend.numpy.library.datatypes import scalar_of
 from tensorwire.frontend.numpy.library.long_tail import left_out
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
+from tensorwire.frontend.numpy.quick_indexing import INDEX_TYPES
 from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
@@ -33,15 +42,16 @@ from tensorwire.ir.tracer import NotTraceableError
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
 _CALLS_TO_OFFER = 4
+_QUICK_TICKS = 4
+_ABS = MODULES["numpy"]["abs"]
 _REPEATED_TYPES = cached_calls.SCALARS | {Tensor}
-_INDEX_TYPES = frozenset({int, np.int64, np.int32, np.uint8, np.uint32, scalars.LooseInt})
 
 
 def _is_element(x: Tensor, index: Any) -> bool:
     """Whether the index has an integer for each axis."""
     if type(index) is tuple:
-        return len(index) == x.ndim and _INDEX_TYPES.issuperset(map(type, index))
-    return type(index) in _INDEX_TYPES and x.ndim == 1
+        return len(index) == x.ndim and INDEX_TYPES.issuperset(map(type, index))
+    return type(index) in INDEX_TYPES and x.ndim == 1
 
 
 def _crossed(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -82,6 +92,11 @@ class NumpyHost(python.Host):
 
     def _repeat(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
         return self._eager and cached_calls.repeat(self._session, function, args, kwargs)
+
+    def _repeat_in_place(self, op: python.Operator, target: Tensor, value: Any) -> Tensor | None:
+        """`target + value`, if that can take the target's place as it is."""
+        result = None if target.rebinds else self._repeat(op, (target, value))
+        return result if type(result) is Tensor and result.spec == target.spec else None
 
     def poll(self) -> None:
         self._session.poll()
@@ -128,7 +143,7 @@ class NumpyHost(python.Host):
             return hosting.binary(op, left, right)
         if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
             return text.quoted_binary(op, left, right)
-        may_repeat = not _REPEATED_TYPES.isdisjoint(kinds)
+        may_repeat = op is not ast.MatMult and not _REPEATED_TYPES.isdisjoint(kinds)
         if may_repeat and (result := self._repeat(op, (left, right))) is not None:
             return result
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
@@ -142,6 +157,12 @@ class NumpyHost(python.Host):
             # A tensor does not extend a list: NumPy's `+` is asked first.
             extends = type(target) is list and type(value) is not Tensor
             return NotImplemented if extends else self.binary(op, target, value)
+        if (result := self._repeat_in_place(op, target, value)) is not None:
+            if not (target.lenses or target.locked):
+                target.cell.change(result.value)
+            elif not self._set_quickly(target, (), result):
+                self._in_numpy(overwrite, *operands(target), result)
+            return target
         return self._in_numpy(operators.in_place, op, *operands(target, value))
 
     def identical(self, left: Any, right: Any) -> bool:
@@ -155,6 +176,12 @@ class NumpyHost(python.Host):
                 return element_of(holder, index)
             except (IndexError, OverflowError):
                 pass
+        if (
+            self._eager
+            and (part := quick_indexing.get_item(self._eager, holder, index)) is not None
+        ):
+            self._session.spend(_QUICK_TICKS)
+            return part
         if type(holder) is QuotedNumber:
             return python.get_item(str(holder), index)
         if isinstance(holder, LibraryObject):
@@ -177,11 +204,18 @@ class NumpyHost(python.Host):
             return False
         return True
 
+    def _set_quickly(self, holder: Any, index: Any, value: Any) -> bool:
+        if not self._eager or type(holder) is not Tensor:
+            return False
+        if _is_element(holder, index):
+            return self._set_element(holder, index, value)
+        self._session.spend(_QUICK_TICKS)
+        return quick_indexing.set_item(self._eager, holder, index, value)
+
     def set_item(self, holder: Any, index: Any, value: Any) -> None:
-        is_element = type(holder) is Tensor and _is_element(holder, index)
         if isinstance(holder, LibraryObject):
             operate("setitem", holder, index, value)
-        elif not (is_element and self._set_element(holder, index, value)):
+        elif not self._set_quickly(holder, index, value):
             value = as_array(value)
             holder, index = operands(holder, as_array(index))
             if not isinstance(holder, Tensor | Namespace):
@@ -204,7 +238,8 @@ class NumpyHost(python.Host):
         value = operand()
         run.node = node
         if type(holder) is Tensor and type(part) is Tensor:
-            result = self._in_numpy(operators.updated_part, op, *operands(part, value))
+            if (result := self._repeat_in_place(op, part, value)) is None:
+                result = self._in_numpy(operators.updated_part, op, *operands(part, value))
         else:
             result = python.in_place(op, part, value)
         self.set_item(holder, index, result)
@@ -299,6 +334,11 @@ class NumpyHost(python.Host):
             return operate(name, *args) if name in ("abs", "round", "divmod") else NotImplemented
         if builtins.is_as_python_does_it(name, args, kwargs) or any(map(text.holds_text, args)):
             return NotImplemented
+        is_abs = (
+            name == "abs" and len(args) == 1 and not kwargs and type(args[0]) in _REPEATED_TYPES
+        )
+        if is_abs and (result := self._repeat(_ABS, args)) is not None:
+            return result
         return self._in_numpy(builtins.call, name, *_crossed(args, kwargs))
 
     def before_try(self) -> None:

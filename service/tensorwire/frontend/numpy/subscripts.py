@@ -84,7 +84,11 @@ def plain_slice(given: slice, length: int) -> slice:
     step = 1 if given.step is None else as_integer(given.step, "A slice's step")
     if step == 0:
         raise raises(ValueError, "A slice's step cannot be 0.")
-    taken = range(length)[_bound(given.start, length) : _bound(given.stop, length) : step]
+    return in_range(range(length)[_bound(given.start, length) : _bound(given.stop, length) : step])
+
+
+def in_range(taken: range) -> slice:
+    """The slice that takes these positions."""
     if len(taken) <= 1:
         return slice(taken[0], taken[0] + 1) if taken else slice(0)
     return slice(taken.start, taken.stop if taken.stop >= 0 else None, taken.step)

@@ -163,9 +163,12 @@ class Tensor(PythonProtocols):
     def view(self, op: Op, locked: bool = False) -> "Tensor":
         assert isinstance(op, View)
         session().count_step()
-        source = self.value
-        seen = naming_operands(op, (self,), session().apply, op, source)
-        seen.untyped = source.untyped
+        seen = naming_operands(op, (self,), session().apply, op, self.value)
+        return self.seen_through(op, seen, locked)
+
+    def seen_through(self, op: View, seen: Value, locked: bool = False) -> "Tensor":
+        """The view, given what `op` makes of this tensor's value."""
+        seen.untyped = self.untyped
         cell = Cell(self.cell.value, True) if self.scalar else self.cell
         lenses = (*self.lenses, Lens(op, seen.shape))
         if len(lenses) > _MOST_LENSES:

@@ -4,6 +4,8 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
+
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, INTEGERS, DType, is_text
 from tensorwire.core.shapes import check_rank, check_shape
 from tensorwire.frontend import python
@@ -33,6 +35,8 @@ from tensorwire.frontend.numpy.library.shapes import (
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.promotion import compute, make, result_type
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
+from tensorwire.frontend.numpy.scalars import goes_straight_into
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.ops.promotion.rules import kind_rank, promote_types
 
@@ -119,9 +123,12 @@ def full(
 ) -> Tensor:
     if min(shape, default=0) < 0:
         raise wrong_shape("A shape's lengths must be 0 or more.")
-    if dtype is not None and not isinstance(fill_value, int):
-        fill_value = assignable(fill_value, dtype)
-    fill = typed(as_tensor(fill_value, dtype))
+    if dtype is not None and goes_straight_into(fill_value, dtype):
+        fill = new_array(session().tracer.constant(np.array(fill_value, dtype)))
+    elif dtype is not None and not isinstance(fill_value, int):
+        fill = typed(as_tensor(assignable(fill_value, dtype), dtype))
+    else:
+        fill = typed(as_tensor(fill_value, dtype))
     made = new_array(fill.view(make("expand", shape=check_shape(shape))).value)
     return made if order == "C" else in_order(made, checked_order(order, "CF"))
 

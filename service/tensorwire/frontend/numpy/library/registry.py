@@ -8,7 +8,7 @@ process, so none is ever ignored.
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
@@ -31,6 +31,8 @@ Ints: TypeAlias = tuple[int, ...]
 Tensors: TypeAlias = list[Tensor]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
+# In positional arguments and the letters of keywords.
+_LONGEST_REMEMBERED_FORM = 48
 # By the name under which a program imports each.
 MODULES: dict[str, dict[str, Any]] = {
     name: {} for name in ("numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks")
@@ -79,7 +81,39 @@ def _unless_none(convert: _Converter) -> _Converter:
 
 _CONVERTERS = _REQUIRED | {kind | None: _unless_none(each) for kind, each in _REQUIRED.items()}
 _CONVERTERS[Any] = lambda value, _: value
-signature_of = functools.lru_cache(1024)(inspect.signature)
+
+
+class _Argument(NamedTuple):
+    # Its position among the positional ones, or else its name.
+    place: int | str
+    parameter: str
+    convert: _Converter
+
+
+@functools.lru_cache(2048)
+def _arguments_of(
+    implementation: Callable[..., Any], count: int, *names: str
+) -> tuple[_Argument, ...] | None:
+    """For a call of this form, in the order of the parameters. None if they do not take it."""
+    signature, arguments = inspect.signature(implementation), []
+    try:
+        bound = signature.bind(*range(count), **{name: name for name in names})
+    except TypeError:
+        return None
+    for key, given in bound.arguments.items():
+        convert = _CONVERTERS[signature.parameters[key].annotation]
+        places = given if isinstance(given, tuple | dict) else [given]
+        arguments += [_Argument(place, key, convert) for place in places]
+    return tuple(arguments)
+
+
+def _match(
+    implementation: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]
+) -> tuple[_Argument, ...] | None:
+    """Only a short form is remembered, so that no program can make the cache large."""
+    is_short = len(positional) + sum(map(len, named)) <= _LONGEST_REMEMBERED_FORM
+    find = _arguments_of if is_short else _arguments_of.__wrapped__
+    return find(implementation, len(positional), *named)
 
 
 def call_checked(
@@ -88,24 +122,27 @@ def call_checked(
     positional: Sequence[Any],
     named: Mapping[str, Any],
 ) -> Any:
-    return _call_bound(
-        name, implementation, bind(name, signature_of(implementation), positional, named)
-    )
+    if (arguments := _match(implementation, positional, named)) is None:
+        bind(name, inspect.signature(implementation), positional, named)
+    return _call_matched(name, implementation, arguments or (), positional, named)
 
 
-def _call_bound(
-    name: str, implementation: Callable[..., Any], bound: inspect.BoundArguments
+def _call_matched(
+    name: str,
+    implementation: Callable[..., Any],
+    arguments: Sequence[_Argument],
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
 ) -> Any:
-    session().spend(2 + len(bound.args))
-    for key, value in bound.arguments.items():
-        parameter, what = bound.signature.parameters[key], f"{name}'s {key}"
-        convert = _CONVERTERS[parameter.annotation]
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            bound.arguments[key] = tuple(convert(item, what) for item in value)
+    session().spend(2 + len(arguments))
+    args, kwargs = [], {}
+    for place, parameter, convert in arguments:
+        if isinstance(place, int):
+            args.append(convert(positional[place], f"{name}'s {parameter}"))
         else:
-            bound.arguments[key] = convert(value, what)
+            kwargs[place] = convert(named[place], f"{name}'s {parameter}")
     try:
-        return implementation(*bound.args, **bound.kwargs)
+        return implementation(*args, **kwargs)
     except ValidationError as error:
         problem = error.errors(include_url=False)[0]
         rule = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
@@ -122,14 +159,11 @@ def _try_ours(
     positional: Sequence[Any],
     named: Mapping[str, Any],
 ) -> Any:
-    if implementation is None:
+    if implementation is None or (arguments := _match(implementation, positional, named)) is None:
         return NotImplemented
     try:
-        bound = signature_of(implementation).bind(*positional, **named)
-    except TypeError:
-        return NotImplemented
-    try:
-        return _call_bound(full_name.rpartition(".")[2], implementation, bound)
+        name = full_name.rpartition(".")[2]
+        return _call_matched(name, implementation, arguments, positional, named)
     except NotTakenError:
         return NotImplemented
 
