@@ -81,6 +81,18 @@ class IntoBox(Nested):
         yield "", self.body
 
 
+class ProductPair(Nested):
+    """`m @ x` and `y @ m`, from `m`, `x` and `y`. Without `y`, the first result stands for it."""
+
+    body: Graph
+
+    def heading(self) -> str:
+        return "in one pass over the matrix"
+
+    def graphs(self) -> Iterator[tuple[str, Graph]]:
+        yield "", self.body
+
+
 class Cut(NamedTuple):
     """An axis of this length, taken in blocks of this thickness."""
 
