@@ -262,3 +262,16 @@ def test_truth_values_and_mixed_integers():
     large = random.integers(0, 2**50, (300, 9))
     assert_same_bits(product(left, large, "i8")[0], left @ large)
     assert product(np.full((1, 3), 255, "u1"), np.full((3, 1), -128, "i1"), "i2")[1] == (0, 0)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_complex_product_of_few_rows_has_the_same_bits_in_either_layout(dtype):
+    rng = np.random.default_rng(0)
+    for rows, depth, columns in (1, 1, 2), (2, 2, 37), (4, 16, 64):
+        left, right = (
+            rng.normal(size=(2, *shape, 2)).view(complex)[..., 0].astype(dtype)
+            for shape in ((rows, depth), (depth, columns))
+        )
+        got = product(left, right)[0]
+        assert got.tobytes() == product(left, np.asfortranarray(right))[0].tobytes()
+        np.testing.assert_allclose(got, left @ right, atol=100 * np.finfo(dtype).eps)

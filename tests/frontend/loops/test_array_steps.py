@@ -93,3 +93,13 @@ def test_an_error_is_the_interpreters(engine, statement, code):
     text = f"import numpy as np\nt = 0\nfor n in range(2):\n    {statement}\nt, m"
     outcome = at_both_speeds(engine, text, INPUTS)
     assert (outcome.seen[0], outcome.refusals, outcome.restarts) == (code, (), 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
+def test_a_mask_with_long_runs(engine, dtype):
+    text = "for i in range(2):\n    x[keep] = x[keep][::-1].copy()\n    k[keep] = i\nx, k"
+    keep = np.repeat([True, False, True, False, True], [130, 3, 200, 70, 128])
+    inputs = {"x": np.arange(531).astype(dtype), "k": np.arange(531), "keep": keep}
+    outcome = at_both_speeds(engine, text, inputs)
+    assert outcome.native_runs
+    assert_as_python(outcome, text, inputs)

@@ -1,7 +1,7 @@
 """Counts a mask's true elements, and reads or writes the rows that they pick."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -85,27 +85,40 @@ def _unit_of(x: Strided) -> DType:
 
 
 def _each_vector(
-    code: LoopCode, x: Strided, mask: Strided
+    code: LoopCode, x: Strided, mask: Strided, move_whole: Callable[[str, Elements], None]
 ) -> Iterator[tuple[str, Elements, Elements, Elements]]:
     """A loop over dense `x`: a vector's address, its picked lanes, and how many elements are
-    picked before it and in it."""
+    picked before it and in it. Where a whole word is picked, `move_whole` gets each vector."""
     size, used = x.dtype.itemsize, Variable(code.integer(0))
     count, units = VECTOR_BYTES // size, size // _unit_of(x).itemsize
     line = mask._replace(shape=(code.size_of(mask.shape),), strides=(code.integer(1),))
     for first, word in _each_word(code, line):
-        for bit, bits in _each_group(code, word, count):
+        with code.if_(word.equals(-1)):
+            for bit in range(0, _WORD_BITS, count):
+                move_whole(code.advance(x.start, first + bit, size), used.value + bit)
+            used.value += _WORD_BITS
+        for bit, bits in _each_group(code, where(word.equals(-1), 0, word), count):
             lanes = shuffle(code.as_mask(bits, count), [n // units for n in range(count * units)])
             picked = code.intrinsic("ctpop", bits)
             yield code.advance(x.start, first + bit, size), lanes, used.value, picked
             used.value += picked
 
 
+def _load_vector(code: LoopCode, address: Elements | str, unit: DType) -> Elements:
+    with code.with_lanes(VECTOR_BYTES // unit.itemsize):
+        return code.load(address, unit)
+
+
 def take(code: LoopCode, out: Strided, x: Strided, mask: Strided) -> None:
     """`out` is dense, and has a row for each true element."""
     by_vectors, unit, size = _goes_by_vectors(code, x, mask), _unit_of(x), x.dtype.itemsize
+
+    def move_whole(address: str, before: Elements) -> None:
+        code.store(code.advance(out.start, before, size), _load_vector(code, address, unit))
+
     if by_vectors:
         with code.if_(by_vectors):
-            for address, lanes, before, picked in _each_vector(code, x, mask):
+            for address, lanes, before, picked in _each_vector(code, x, mask, move_whole):
                 values = code.load_some(address, unit, lanes)
                 packed = code.intrinsic("experimental.vector.compress", values, lanes, values)
                 room = (code.integer(1) << picked * (size // unit.itemsize)) - 1
@@ -121,9 +134,16 @@ def take(code: LoopCode, out: Strided, x: Strided, mask: Strided) -> None:
 def put(code: LoopCode, x: Strided, mask: Strided, values: Held) -> None:
     """`values` is a scalar, or has a row for each true element."""
     by_vectors = _goes_by_vectors(code, x, mask, values)
+
+    def move_whole(address: str, before: Elements) -> None:
+        if isinstance(values, Strided):
+            code.store(address, _load_vector(code, values.at(before).start, _unit_of(x)))
+        else:
+            code.store(address, splat(values, VECTOR_BYTES // x.dtype.itemsize))
+
     if by_vectors:
         with code.if_(by_vectors):
-            for address, lanes, before, _ in _each_vector(code, x, mask):
+            for address, lanes, before, _ in _each_vector(code, x, mask, move_whole):
                 if isinstance(values, Strided):
                     zeros = code.literal(0, _unit_of(x), lanes.lanes)
                     operands = values.at(before).start, lanes, zeros

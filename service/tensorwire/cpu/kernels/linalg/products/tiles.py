@@ -11,7 +11,7 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.variants import Compiled, at_start, once_worthwhile
-from tensorwire.cpu.kernels.linalg.products import pieces, symmetry
+from tensorwire.cpu.kernels.linalg.products import few_rows, pieces, symmetry
 from tensorwire.cpu.kernels.linalg.products.blocks import sizes_of
 from tensorwire.cpu.kernels.linalg.products.conversion import is_column_major
 from tensorwire.cpu.kernels.linalg.products.pieces import Cuts
@@ -101,6 +101,8 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
     With `distances`, the terms are squared differences in place of products.
     """
     if out.dtype.kind == "c":
+        if few_rows.suits(left, right):
+            return few_rows.multiply(out, left, right)
         out, left, right = _as_real(out, left, right)
     if _is_better_transposed(out, right):
         transpose = np.empty(out.mT.shape, out.dtype)
