@@ -8,7 +8,7 @@ from unittest import mock
 from tensorwire.engine import eager
 from tensorwire.engine.executor import Executor
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy import cached_calls, cells
+from tensorwire.frontend.numpy import cached_calls, cells, quick_arithmetic
 
 
 @functools.cache
@@ -22,7 +22,7 @@ def eagerly(engine, defers=False):
     with contextlib.ExitStack() as stack:
         executor = _eager_executor(engine.limits, defers)
         stack.enter_context(mock.patch.object(engine, "executor", executor))
-        for module in (cached_calls, cells, eager) if defers else ():
+        for module in (cached_calls, cells, eager, quick_arithmetic) if defers else ():
             stack.enter_context(mock.patch.object(module, "LARGE", 2))
         yield
 

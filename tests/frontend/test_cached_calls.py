@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorwire.frontend.numpy import cached_calls
+from tensorwire.frontend.numpy import cached_calls, quick_arithmetic
 from tests.frontend.speeds import eagerly, outcome_of
 
 CALLS = """
@@ -15,6 +15,7 @@ CALLS = """
     a.min(0, keepdims=True) | a.std(ddof=2) | np.var(a, axis=0, ddof=1) | a.argmax(axis=-1)
     a.argmin() | a.any(0) | np.count_nonzero(a) | np.linalg.norm(a) | np.linalg.norm(a, 1, axis=0)
     np.linalg.norm(a, 1) | (np.add(a, 1, b), b) | (np.negative(a, out=b), b) | (a.T + 1).ravel('K')
+    a @ b.T | np.dot(a, b) | abs(a) | s ** n | s * 1j | s / b.ravel()[0] | a * 0 / (b * 0) | a ** 2
 """
 DTYPES = ["bool", "uint8", "int64", "float16", "float32", "float64", "complex64"]
 NUMBERS = [0, 1, 2, -1, 300, 2**24 + 1, 2**63, 0.5, -0.0, 1e-50, 1e39, float("nan"), True]
@@ -48,7 +49,10 @@ def test_a_repeated_call_has_the_same_bits_and_errors(engine, line):
             program = f"s = a.ravel()[0]\n{call.strip()}"
             for inputs in _rounds_of_inputs(rng):
                 _, cached = outcome_of(lambda: engine.evaluate(program, inputs))  # noqa: B023
-                with mock.patch.object(cached_calls, "repeat", return_value=None):
+                with (
+                    mock.patch.object(cached_calls, "repeat", return_value=None),
+                    mock.patch.object(quick_arithmetic, "binary", return_value=None),
+                ):
                     _, usual = outcome_of(lambda: engine.evaluate(program, inputs))  # noqa: B023
                 assert cached == usual, (program, inputs)
     assert run.called

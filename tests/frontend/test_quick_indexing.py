@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from tensorwire.frontend.numpy import cached_calls, quick_indexing
+from tensorwire.frontend.numpy import cached_calls, quick_arithmetic, quick_indexing
 from tests.frontend.loops.speeds import in_python
 from tests.frontend.speeds import eagerly, outcome_of
 
@@ -40,7 +40,8 @@ def check_program(engine, seed):
     text = _program(seed)
     results, quick = outcome_of(lambda: engine.evaluate(text, _inputs()))
     with (
-        mock.patch.object(quick_indexing, "_at_hand", return_value=None),
+        mock.patch.object(quick_indexing, "at_hand", return_value=None),
+        mock.patch.object(quick_arithmetic, "binary", return_value=None),
         mock.patch.object(cached_calls, "repeat", return_value=None),
     ):
         assert outcome_of(lambda: engine.evaluate(text, _inputs()))[1] == quick, text

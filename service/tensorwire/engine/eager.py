@@ -7,6 +7,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
+from tensorwire.engine.buffers import SMALLEST_POOLED
 from tensorwire.engine.planning.deferred import plan_deferred
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.schedule import Lowered, costs_of, lower_step
@@ -120,7 +121,7 @@ class EagerRunner:
 
     def copy(self, array: Array) -> Array:
         self.claim(array.nbytes)
-        if array.size < LARGE:
+        if array.nbytes < SMALLEST_POOLED:
             return array.copy()
         out = self._job.empty(array.shape, array.dtype)
         self._job.copy(out, array)

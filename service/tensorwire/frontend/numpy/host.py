@@ -17,6 +17,7 @@ from tensorwire.frontend.numpy import (
     classes,
     library,
     operators,
+    quick_arithmetic,
     quick_indexing,
     scalars,
     text,
@@ -43,6 +44,7 @@ from tensorwire.ir.tracer import NotTraceableError
 _ROUNDS_BEFORE_OFFER = 0
 _CALLS_TO_OFFER = 4
 _QUICK_TICKS = 4
+_PRODUCTS = MODULES["numpy"]["dot"], MODULES["numpy"]["matmul"]
 _ABS = MODULES["numpy"]["abs"]
 _REPEATED_TYPES = cached_calls.SCALARS | {Tensor}
 
@@ -93,9 +95,18 @@ class NumpyHost(python.Host):
     def _repeat(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
         return self._eager and cached_calls.repeat(self._session, function, args, kwargs)
 
-    def _repeat_in_place(self, op: python.Operator, target: Tensor, value: Any) -> Tensor | None:
+    def _binary_quickly(self, op: python.Operator, left: Any, right: Any) -> Any:
+        """None leaves it to the usual way."""
+        if not self._eager or self._session.error_modes:
+            return None
+        if (result := quick_arithmetic.binary(self._eager, op, left, right)) is not None:
+            self._session.spend(_QUICK_TICKS)
+            return result
+        return None if op is ast.MatMult else self._repeat(op, (left, right))
+
+    def _updated_quickly(self, op: python.Operator, target: Tensor, value: Any) -> Tensor | None:
         """`target + value`, if that can take the target's place as it is."""
-        result = None if target.rebinds else self._repeat(op, (target, value))
+        result = None if target.rebinds else self._binary_quickly(op, target, value)
         return result if type(result) is Tensor and result.spec == target.spec else None
 
     def poll(self) -> None:
@@ -143,8 +154,8 @@ class NumpyHost(python.Host):
             return hosting.binary(op, left, right)
         if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
             return text.quoted_binary(op, left, right)
-        may_repeat = op is not ast.MatMult and not _REPEATED_TYPES.isdisjoint(kinds)
-        if may_repeat and (result := self._repeat(op, (left, right))) is not None:
+        may_repeat = not _REPEATED_TYPES.isdisjoint(kinds)
+        if may_repeat and (result := self._binary_quickly(op, left, right)) is not None:
             return result
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
@@ -157,7 +168,7 @@ class NumpyHost(python.Host):
             # A tensor does not extend a list: NumPy's `+` is asked first.
             extends = type(target) is list and type(value) is not Tensor
             return NotImplemented if extends else self.binary(op, target, value)
-        if (result := self._repeat_in_place(op, target, value)) is not None:
+        if (result := self._updated_quickly(op, target, value)) is not None:
             if not (target.lenses or target.locked):
                 target.cell.change(result.value)
             elif not self._set_quickly(target, (), result):
@@ -238,7 +249,7 @@ class NumpyHost(python.Host):
         value = operand()
         run.node = node
         if type(holder) is Tensor and type(part) is Tensor:
-            if (result := self._repeat_in_place(op, part, value)) is None:
+            if (result := self._updated_quickly(op, part, value)) is None:
                 result = self._in_numpy(operators.updated_part, op, *operands(part, value))
         else:
             result = python.in_place(op, part, value)
@@ -284,6 +295,9 @@ class NumpyHost(python.Host):
         if isinstance(function, Function):
             args = text.arguments_met(function.name, args, kwargs)
             unbound, *first = function.bound or (function,)
+            is_product = unbound in _PRODUCTS and len(args) == 2 and not kwargs
+            if is_product and (result := self._binary_quickly(ast.MatMult, *args)) is not None:
+                return result
             is_cached = unbound in cached_calls.FUNCTIONS
             if is_cached and (result := self._repeat(unbound, [*first, *args], kwargs)) is not None:
                 return result

@@ -22,7 +22,7 @@ _BOUND_TYPES = INDEX_TYPES | {type(None)}
 _WHOLE = slice(None)
 
 
-def _at_hand(x: Any) -> Array | None:
+def at_hand(x: Any) -> Array | None:
     """The elements of an array of numbers with a dtype, if they need no computing."""
     if type(x) is not Tensor or x.scalar or x.cell.stale_since or x.untyped:
         return None
@@ -59,7 +59,7 @@ def _takes_some(span: slice, length: int) -> bool:
 
 def _picks(index: Any, array: Array) -> Array | None:
     """A mask or positions along the first axes, which pick few elements."""
-    if (picks := _at_hand(index)) is None or not (picks.ndim and array.ndim):
+    if (picks := at_hand(index)) is None or not (picks.ndim and array.ndim):
         return None
     if picks.dtype == BOOL:
         return picks if array.size < LARGE else None
@@ -68,7 +68,7 @@ def _picks(index: Any, array: Array) -> Array | None:
 
 
 def get_item(eager: EagerTracer, x: Tensor, index: Any) -> Tensor | None:
-    if (array := _at_hand(x)) is None:
+    if (array := at_hand(x)) is None:
         return None
     if (items := _plain_items(index, array.shape)) is not None:
         op = Subscript(items=items)
@@ -86,7 +86,7 @@ def get_item(eager: EagerTracer, x: Tensor, index: Any) -> Tensor | None:
 
 def _values_for(target: Array, value: Any) -> Any:
     """None unless they need no converting. They share no memory with the target."""
-    if (values := _at_hand(value)) is None:
+    if (values := at_hand(value)) is None:
         return value if scalars.goes_straight_into(value, target.dtype) else None
     if values.dtype != target.dtype or values.size >= LARGE:
         return None
@@ -95,7 +95,7 @@ def _values_for(target: Array, value: Any) -> Any:
 
 def set_item(eager: EagerTracer, x: Tensor, index: Any, value: Any) -> bool:
     """Only for an array that has a buffer of its own already."""
-    if x.locked or not x.cell.owns_buffer or (array := _at_hand(x)) is None:
+    if x.locked or not x.cell.owns_buffer or (array := at_hand(x)) is None:
         return False
     if (items := _plain_items(index, array.shape)) is not None:
         where, is_small = items, array[items].size < LARGE
