@@ -94,8 +94,8 @@ def _each_vector(
     line = mask._replace(shape=(code.size_of(mask.shape),), strides=(code.integer(1),))
     for first, word in _each_word(code, line):
         with code.if_(word.equals(-1)):
-            for bit in range(0, _WORD_BITS, count):
-                move_whole(code.advance(x.start, first + bit, size), used.value + bit)
+            for done in range(0, _WORD_BITS, count):
+                move_whole(code.advance(x.start, first + done, size), used.value + done)
             used.value += _WORD_BITS
         for bit, bits in _each_group(code, where(word.equals(-1), 0, word), count):
             lanes = shuffle(code.as_mask(bits, count), [n // units for n in range(count * units)])
