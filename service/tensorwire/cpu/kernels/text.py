@@ -88,6 +88,10 @@ def add(job: Job, out: Array, a: Array, b: Array) -> None:
     _by_tiles(job, lambda to, *pair: np.copyto(to, np.strings.add(*pair)), out, a, b)
 
 
+def choose(job: Job, out: Array, *inputs: Array) -> None:
+    _by_tiles(job, lambda to, *tiles: np.copyto(to, np.where(*tiles)), out, *inputs)
+
+
 def widen(job: Job, out: Array, x: Array) -> None:
     _by_tiles(job, np.copyto, out, x)
 

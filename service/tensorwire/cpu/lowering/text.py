@@ -6,7 +6,9 @@ from collections.abc import Callable
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels import text
+from tensorwire.cpu.lowering.formulas import UNFUSED
 from tensorwire.cpu.lowering.table import lowers
+from tensorwire.ops.elementwise.replacing import Where
 from tensorwire.ops.text import (
     AddText,
     CompareText,
@@ -39,6 +41,11 @@ def _compare(op: CompareText, a: TensorSpec, b: TensorSpec) -> Kernel:
 @lowers(AddText)
 def _add(op: AddText, a: TensorSpec, b: TensorSpec) -> Kernel:
     return _tiled(text.add, op.infer(a, b))
+
+
+@UNFUSED.register(Where)
+def _where(op: Where, *specs: TensorSpec) -> Kernel:
+    return _tiled(text.choose, op.infer(*specs))
 
 
 @lowers(WidenText)
