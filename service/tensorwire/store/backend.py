@@ -73,8 +73,9 @@ class Swap(NamedTuple):
     dropped: dict[str, int]
     # A delete, or a compaction, is let through even if the space is past its quota.
     needs_room: bool
-    # Where heads are local files, it is shown the new one just before the swap, on its thread.
-    preview: Callable[[Mapped], None] | None = None
+    # Where heads are local files, it is shown the new one and the `added` parts, just before the
+    # swap and on its thread.
+    preview: Callable[[Mapped, Sequence[tuple[PartRef, Mapped]]], None] | None = None
 
     @property
     def growth(self) -> int:

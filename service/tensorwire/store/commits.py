@@ -30,7 +30,7 @@ from tensorwire.store.manifest import Manifest, PartRef, Receipts, new_head
 from tensorwire.store.parts import Part, new_document, new_layer
 from tensorwire.store.reader import Reader
 from tensorwire.store.receipts import kept_receipts
-from tensorwire.store.sealed import NewFile, Stream, new_id
+from tensorwire.store.sealed import SLAB_BYTES, NewFile, Stream, new_id
 from tensorwire.store.versions import Version
 from tensorwire.store.waste import adds_waste, is_tidy, tidy_layers
 
@@ -198,8 +198,8 @@ class Committer:
         dropped = {each: nbytes for each, nbytes in candidates.items() if each not in named}
         is_empty = manifest.version is None and not (manifest.receipts or manifest.receipt_parts)
         head = None if is_empty else new_head(manifest, tensors, download_bytes)
-        has_same_parts = not (added or dropped)
-        preview = functools.partial(self._reader.open_successor, old) if has_same_parts else None
+        is_small = not dropped and sum(each.ref.nbytes for each in added) <= SLAB_BYTES
+        preview = functools.partial(self._reader.open_successor, old) if is_small else None
         try:
             return await self._swap(Swap(old.head, head, added, dropped, needs_room, preview))
         except OutageError as error:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tensorwire.errors import TensorwireError
 from tensorwire.request.store_names import STORE_NAME
 from tensorwire.store.backend import Backend, Key, ListedFile, Result, Staged, Swap, listed_file
 from tensorwire.store.drafts import Draft
@@ -141,10 +142,8 @@ class Folder(Backend):
             return False
         with contextlib.ExitStack() as stack:
             head = stack.enter_context(self.drafts.written(swap.new, True)[0]) if swap.new else None
-            if head and swap.preview:
-                # It only spares readers some work.
-                with contextlib.suppress(OSError):
-                    swap.preview(self.files.map(head.file, self._prefix + key.path))
+            if head:
+                self._preview(key, swap, head)
             is_swapped = False
             try:
                 with self._locked(key.space) as tally:
@@ -170,6 +169,18 @@ class Folder(Backend):
         if swap.old.nbytes or swap.dropped:
             self.drafts.note_removal()
         return True
+
+    def _preview(self, key: Key, swap: Swap, head: Draft) -> None:
+        """It only spares readers some work, so it never fails."""
+
+        def mapped(draft: Draft | None, path: str) -> Mapped:
+            assert draft
+            return self.files.map(draft.file, self._prefix + path)
+
+        if swap.preview:
+            with contextlib.suppress(OSError, TensorwireError):
+                added = [(ref, mapped(draft, key.path_of(ref.id))) for ref, draft in swap.added]
+                swap.preview(mapped(head, key.path), added)
 
     def _check_room(self, space: str, tally: Tally, swap: Swap) -> None:
         if (

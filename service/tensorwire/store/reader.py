@@ -62,11 +62,14 @@ class Reader:
         version.reads += 1
         return version.mapped or _mapped_at_once(version)
 
-    def open_successor(self, old: Version, new_head: Mapped) -> None:
-        """For a writer's thread, so that no request waits to open a version with the same parts."""
+    def open_successor(
+        self, old: Version, new_head: Mapped, added: Sequence[tuple[PartRef, Mapped]]
+    ) -> None:
+        """For a writer's thread, so that no request waits to open what a small write leaves."""
         assert new_head.origin
         head = self._parse_head(old.key, new_head.origin.stamp, new_head)
-        manifest, parts = head.manifest, dict(old.parts)
+        new_parts = {ref.id: self._parse_part(old.key, ref, file) for ref, file in added}
+        manifest, parts = head.manifest, old.parts | new_parts
         is_alike = manifest.version and manifest.lengths.keys() == old.head.manifest.lengths.keys()
         if not (is_alike and all(ref.id in parts for ref in manifest.entry_parts)):
             return
@@ -74,10 +77,8 @@ class Reader:
         layers = [parts[ref.id] for ref in manifest.layers]
         version.origins |= {part.origin for part in layers}
         properties = parts[kept_in.id].document if kept_in else manifest.properties
-        # Whoever opens it in the usual way will meet the same error, and report it.
-        with contextlib.suppress(TensorwireError):
-            version.entry = _assemble(version, layers, properties)
-            old.successor = version
+        version.entry = _assemble(version, layers, properties)
+        version.new_parts, old.successor = new_parts, version
 
     def settle_successor(self, old: Version) -> None:
         """For when the swap has ended, in whatever way."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from tensorwire.core import snapshots
 from tensorwire.store.backend import Key
@@ -22,6 +22,8 @@ class Version:
     mapped: MappedEntry | None = None
     # How often it has been found at hand.
     reads = 0
+    # Of a successor: the parts that it adds, which are known only once it is current.
+    new_parts: Mapping[str, Part] = {}
     # While this process is swapping the head: the version that is current if that succeeds.
     successor: "Version | None" = None
 
@@ -93,6 +95,7 @@ class Versions:
         if not ((successor := old.successor) and successor.is_intact()):
             return None
         if (known := self._entries.get(old.key)) and known.version is old:
+            known.parts.update(successor.new_parts)
             known.version = successor
         # Its writer still holds it, and would keep its images from moving on.
         old.mapped = None

@@ -23,6 +23,7 @@ _FEW_ELEMENTS, _FEW_TENSORS = 1024, 4
 _LONGEST_ELEMENT = 25
 # The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
 _AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT = b"7.038531e-26", b"7.0385307e-26"
+_AMBIGUOUS = np.float32(_UNAMBIGUOUS_TEXT.decode())
 _WRITTEN_AS = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32}
 _NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
 
@@ -43,8 +44,8 @@ def _text(numbers: Array) -> bytes:
         return orjson.dumps(numbers.tolist(), default=bytes.decode)
     numbers = np.ascontiguousarray(numbers, _WRITTEN_AS.get(numbers.dtype))
     text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
-    # One byte is far quicker to search for than several, and most lists have no exponent.
-    if numbers.dtype == FLOAT32 and b"e" in text:
+    # A search of the text for more than one byte would take a sixth as long as writing it.
+    if numbers.dtype == FLOAT32 and b"e" in text and (abs(numbers) == _AMBIGUOUS).any():
         text = text.replace(_AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT)
     # orjson writes null for what is not finite, and nothing else here has an n.
     if b"n" in text:
@@ -78,7 +79,7 @@ def _slices(numbers: Array) -> Iterator[Piece]:
     for start in range(0, len(numbers), step or 1):
         yield b"," if start else b"["
         if step:
-            yield _text(numbers[start : start + step])[1:-1]
+            yield memoryview(_text(numbers[start : start + step]))[1:-1]
         else:
             yield from _slices(numbers[start])
     yield b"]"
