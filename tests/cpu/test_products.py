@@ -77,6 +77,7 @@ def factors(sizes, dtype):
         Sizes(2, 21, 300, 7),
         Sizes(9, 3, 17, 3),
         Sizes(2, 75, 7, 1),
+        Sizes(1, 5, 603, 1030),
         Sizes(1, 50, 300, 125),
     ],
     ids=str,

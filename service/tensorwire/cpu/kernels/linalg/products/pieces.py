@@ -23,7 +23,6 @@ MEMBER_WORK = 512
 _RESULT_WORK = 8
 # In float32 multiply-adds. A piece takes from some microseconds to about a millisecond.
 _LEAST_WORK, _MOST_WORK = 1 << 20, 1 << 26
-_PIECES_TO_A_THREAD = 4
 # Each piece packs its part of the right factor, which fewer rows than this would not repay.
 _LEAST_ROWS = 48
 # A symmetric product has at least so many pieces across, since half of each diagonal one is waste.
@@ -56,10 +55,12 @@ def work_of(sizes: Sizes, itemsize: int) -> int:
 
 
 @functools.lru_cache(256)
-def choose_cuts(sizes: Sizes, itemsize: int, panel: int, threads: int, upper_only: bool) -> Cuts:
-    """`panel` is how many columns of the right factor are packed at a time."""
+def choose_cuts(sizes: Sizes, itemsize: int, panel: int, shares: int, upper_only: bool) -> Cuts:
+    """`panel` is how many columns of the right factor are packed at a time.
+
+    There are at least `shares` pieces, if there is enough work.
+    """
     work = work_of(sizes, itemsize)
-    shares = _PIECES_TO_A_THREAD * threads if threads > 1 else 1
     wanted = max(1, min(shares, work // _LEAST_WORK), math.ceil(work / _MOST_WORK))
     if wanted <= sizes.members and not upper_only:
         return Cuts(members=wanted)

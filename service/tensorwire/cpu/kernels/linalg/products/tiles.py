@@ -11,7 +11,7 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.variants import Compiled, at_start, once_worthwhile
-from tensorwire.cpu.kernels.linalg.products import few_rows, pieces, symmetry
+from tensorwire.cpu.kernels.linalg.products import few_rows, pieces, symmetry, unpacked
 from tensorwire.cpu.kernels.linalg.products.blocks import sizes_of
 from tensorwire.cpu.kernels.linalg.products.conversion import is_column_major
 from tensorwire.cpu.kernels.linalg.products.pieces import Cuts
@@ -34,6 +34,7 @@ _WIDEST_TILE_BYTES = 2 * TILE_BYTES if VECTOR_BYTES == 64 else TILE_BYTES
 # The widest tile is used if its last strip repeats no more than one column in so many.
 _MOST_OVERLAP = 10
 _FEW_ROWS = 32
+_PIECES_TO_A_THREAD = 4
 _TINY = 4
 _DEEPEST_NARROW = 15
 # A tile does this many multiply-adds in the time that `ParallelLoop` counts as one addition.
@@ -80,6 +81,8 @@ def _kernel_for(out: Array, left: Array, right: Array, distances: bool) -> Compi
         size = out.itemsize
         if left.strides[1:] == (depth * size, size) and out.strides[1] == size:
             return once_worthwhile(multiply_narrow, arrays, work, depth=depth) or general
+    if unpacked.suits(rows, right) and not distances:
+        return once_worthwhile(unpacked.multiply_unpacked, arrays, work, rows=rows) or general
     if columns < full or rows <= _TINY:
         width = min(columns, full)
         tile = min(padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
@@ -124,7 +127,10 @@ def multiply_shared(job: Job, out: Array, left: Array, right: Array) -> bool:
         PACKED_ELEMENTS // min(sizes.depth, RUN),
         symmetry.is_worth_mirroring(left, right),
     )
-    cuts = pieces.choose_cuts(sizes, out.itemsize, panel, job.threads, mirrors)
+    # What is read where it lies comes fastest in the longest stretches.
+    is_coarse = job.threads == 1 or unpacked.suits(sizes.rows, right)
+    shares = job.threads * (1 if is_coarse else _PIECES_TO_A_THREAD)
+    cuts = pieces.choose_cuts(sizes, out.itemsize, panel, shares, mirrors)
     arrays = out, left, right, pieces.as_array(cuts)
     if cuts.pieces == 1:
         return not kernel(*arrays)
