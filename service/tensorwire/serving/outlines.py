@@ -1,9 +1,12 @@
 """What is cached for requests that differ only in their tensors' elements."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tensorwire.core.dtypes import is_float
+from tensorwire.engine.executor import Execution
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.ir.tracer import Recipe
 from tensorwire.request.sources import Source
@@ -16,6 +19,8 @@ from tensorwire.store.entry import StoredTensor
 _BRIEF_S = 0.001
 _BRIEF_BYTES = 1 << 20
 _BRIEF_SCORE, _MOST_SCORE, _SLOW_COST = 8, 32, 4
+# A search is brief by its work, since it may share its time. One pass then takes up to about 4 ms.
+BRIEF_SEARCH_WORK = 1e9
 
 
 class PinnedPlan(NamedTuple):
@@ -24,6 +29,8 @@ class PinnedPlan(NamedTuple):
     # Its `loads` are only the request's own inputs.
     plan: Plan
     entries: list[PinnedEntry]
+    # The nodes of untyped floats. With a 0 among them, which may be an underflow, it may not serve.
+    narrowed: list[int]
 
 
 @dataclass(slots=True)
@@ -43,15 +50,27 @@ class CachedOutline:
     def is_brief(self) -> bool:
         return self._score >= _BRIEF_SCORE
 
+    @property
+    def is_brief_search(self) -> bool:
+        return self.is_search and self.is_brief
+
+    def note_search(self, was_brief: bool) -> None:
+        self.note_time(0 if was_brief else math.inf)
+
     def note_time(self, seconds: float) -> None:
         if seconds >= _BRIEF_S:
             self._score = max(0, self._score - _SLOW_COST)
         elif self._score < _MOST_SCORE:
             self._score += 1
 
-    def pin(self, plan: Plan, inputs: Mapping[str, Source], store: StoreSession | None) -> None:
+    def pin(
+        self, execution: Execution, inputs: Mapping[str, Source], store: StoreSession | None
+    ) -> None:
         """Keep a plan that does not depend on data, if its requests are brief."""
-        if not self.is_brief or plan.peak_bytes > _BRIEF_BYTES:
+        plan = execution.plan
+        if not (plan and self.is_brief and (plan.main_search or plan.peak_bytes <= _BRIEF_BYTES)):
+            return
+        if (fitting := execution.assumed_to_fit()) is None:
             return
         entries, own = store.pin_entries() if store else {}, []
         for load in plan.loads:
@@ -59,4 +78,7 @@ class CachedOutline:
                 entries[source.entry].tensors[load.number] = source.name
             else:
                 own.append(load)
-        self.pinned = PinnedPlan(plan._replace(loads=own), [*entries.values()])
+        narrowed = [
+            each.number for each in own if each.input in fitting and is_float(each.spec.dtype)
+        ]
+        self.pinned = PinnedPlan(plan._replace(loads=own), [*entries.values()], narrowed)

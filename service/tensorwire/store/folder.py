@@ -133,12 +133,18 @@ class Folder(Backend):
         return await self.on_disk(self._swap, key, swap)
 
     def _swap(self, key: Key, swap: Swap) -> bool:
-        make_private(self._root / key.space)
+        folder = self._root / key.space
+        if swap.old.stamp is None:
+            make_private(folder)
         # This first look only spares a draft that could not be used.
         if stamp_of(self._prefix + key.path) != swap.old.stamp:
             return False
         with contextlib.ExitStack() as stack:
             head = stack.enter_context(self.drafts.written(swap.new, True)[0]) if swap.new else None
+            if head and swap.preview:
+                # It only spares readers some work.
+                with contextlib.suppress(OSError):
+                    swap.preview(self.files.map(head.file, self._prefix + key.path))
             is_swapped = False
             try:
                 with self._locked(key.space) as tally:
@@ -150,15 +156,17 @@ class Folder(Backend):
                         is_swapped = True
                         if swap.dropped:
                             # A crash must not bring back a head whose parts are gone.
-                            sync(self._root / key.space)
+                            sync(folder)
                             self._remove(key, *swap.dropped)
                 if not swap.dropped:
-                    sync(self._root / key.space)
+                    sync(folder)
             except OSError as error:
                 if not is_swapped:
                     raise
                 logger.error("The store's disk failed: %s", error)
                 raise uncertain(key.name) from None
+        if swap.old.file and not swap.old.is_whole:
+            self.files.hold_a_while(swap.old.file.contents)
         if swap.old.nbytes or swap.dropped:
             self.drafts.note_removal()
         return True
@@ -176,7 +184,7 @@ class Folder(Backend):
         try:
             for staged in swap.added:
                 assert staged.draft
-                staged.draft.path.replace(self._root / key.path_of(staged.ref.id))
+                staged.draft.move_to(self._prefix + key.path_of(staged.ref.id))
             if swap.added:
                 # A crash must not leave a head whose parts have not arrived.
                 sync(self._root / key.space)
@@ -184,7 +192,7 @@ class Folder(Backend):
             self._remove(key, *[each.ref.id for each in swap.added])
             raise
         if head:
-            head.path.replace(self._root / key.path)
+            head.move_to(self._prefix + key.path)
         else:
             (self._root / key.path).unlink(missing_ok=True)
 
