@@ -10,7 +10,7 @@ from tensorwire.engine import Engine
 from tests.support import assert_same_bits, generators, number_dtype, refused
 
 # Each method's sizes, and those on both sides of each change of method.
-SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 48, 65, 100, 193, 384, 385]
+SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 40, 41, 65, 100, 193, 384, 385]
 sizes = st.sampled_from(SIZES)
 quick = settings(max_examples=settings().max_examples // 3)
 wide_float = st.sampled_from([np.dtype("f4"), np.dtype("f8")])

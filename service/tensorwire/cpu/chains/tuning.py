@@ -36,6 +36,12 @@ def tune(untuned: Sequence[LoopCall], pattern: Pattern) -> list[LoopCall]:
     if len(on_tile) > 1 and large and not layout.across:
         costliest = max(on_tile, key=lambda number: calls[number].cost)
         calls[costliest] = _prefetching_next_tile(calls[costliest], large[0])
+        # Unless it goes past the cache, a result that a later loop writes must be fetched too.
+        target = calls[-1].operands[-1]
+        is_fetched = _access(pattern, target).is_large and not _access(pattern, target).is_huge
+        is_earlier = costliest < len(calls) - 1 and isinstance(calls[costliest].loop, Formula)
+        if target.written and is_fetched and is_earlier:
+            calls[costliest] = _prefetching_next_tile(calls[costliest], target)
     return calls
 
 

@@ -46,7 +46,7 @@ TERM_DTYPES = _SINGLES.dtype, _DOUBLES.dtype, _INTEGERS.dtype
 class Survey(NamedTuple):
     """The frame of `survey`. From `ids` on, the fields are addresses."""
 
-    count: int
+    length: int
     ids: int
     changes: int
     # For each piece: its lowest id, its highest, and whether any is below the one before.
@@ -79,7 +79,7 @@ def survey(frame_address: int, piece: int, step: int, _scratch: int, _is_first: 
     """Read `step` ids, a multiple of 64. If they are in order, mark each change with a bit."""
     frame = _survey_at(frame_address, 0)
     at, changes = words_at(frame.ids), words_at(frame.changes)
-    lanes, start, stop = lane_count(at), piece * step, min(frame.count, (piece + 1) * step)
+    lanes, start, stop = lane_count(at), piece * step, min(frame.length, (piece + 1) * step)
     low = high = at[start]
     descends = False
     for first in range(start, stop, 64):

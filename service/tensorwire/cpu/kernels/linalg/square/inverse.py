@@ -33,6 +33,8 @@ from tensorwire.cpu.kernels.linalg.square.stacks import (
 
 # For each matrix: its error, its marks and its position.
 _VERDICT_BYTES = 32
+# The bytes of those marks alone.
+_MARKS = 4
 # For each entry, unless it is float32 or float64: a converted copy, its inverse and a mask.
 _CONVERSION_BYTES = 8 + 8 + 1
 
@@ -49,8 +51,15 @@ def cost_of_each(count: int, side: int, dtype: DType) -> Cost:
     )
 
 
+def _is_tried_whole(n: int, dtype: DType) -> bool:
+    """Threads share the first try of such a batch from native code, and it mostly suffices."""
+    return n <= lanes.LARGEST and dtype in (FLOAT32, FLOAT64)
+
+
 def costs_of(count: int, n: int, dtype: DType) -> BatchCost:
-    return batch_cost(count, cost_of_each(count, n, dtype))
+    cost = batch_cost(count, cost_of_each(count, n, dtype))
+    verdict_bytes = count * (dtype.itemsize + _MARKS) if _is_tried_whole(n, dtype) else 0
+    return cost._replace(scratch_bytes=cost.scratch_bytes + verdict_bytes)
 
 
 def _finish_in_float64(
@@ -103,10 +112,18 @@ def _retry(
 def _invert_real(job: Job, matrices: Array, out: Array) -> Array | None:
     """Into a float32 or float64 `out`. Returns each matrix's fault, or None if none has one."""
     verdicts = methods.invert(job, matrices.astype(out.dtype, copy=False), out)
-    if verdicts.all_accepted:
-        return None
-    limits = FLOAT32_LIMITS if out.dtype == FLOAT32 else FLOAT64_LIMITS
-    rejected = np.flatnonzero(verdicts.unchecked | ~(verdicts.errors <= limits.error))
+    return None if verdicts.all_accepted else _retry_rejected(job, matrices, out, verdicts)
+
+
+def _rejections(verdicts: methods.Verdicts) -> Array:
+    limits = FLOAT32_LIMITS if verdicts.errors.dtype == FLOAT32 else FLOAT64_LIMITS
+    return np.asarray(verdicts.unchecked | ~(verdicts.errors <= limits.error))
+
+
+def _retry_rejected(
+    job: Job, matrices: Array, out: Array, verdicts: methods.Verdicts
+) -> Array | None:
+    rejected = np.flatnonzero(_rejections(verdicts))
     faults = np.zeros(len(matrices), np.int8)
     for chosen in retries.in_groups(job, rejected, matrices.shape[1]):
         faults[chosen] = _retry(job, matrices, out, verdicts, chosen)
@@ -139,9 +156,23 @@ def are_singular(job: Job, matrices: Array) -> Array:
 
 
 def invert(job: Job, out: Array, x: Array, faults_as_nan: bool) -> None:
-    def task(job: Job, out: Array, matrices: Array) -> None:
-        if (faults := _invert_stack(job, matrices, out)) is not None:
+    def task(job: Job, out: Array, matrices: Array, *tried: Array) -> None:
+        if tried:
+            verdicts = methods.Verdicts(tried[0], tried[1], all_accepted=False)
+            faults = _retry_rejected(job, matrices, out, verdicts)
+        else:
+            faults = _invert_stack(job, matrices, out)
+        if faults is not None:
             report_faults(out, faults, faults_as_nan)
 
-    batch = x.shape[:-2]
-    run_batch(job, cost_of_each(math.prod(batch), x.shape[-1], x.dtype), task, batch, "x", out, x)
+    batch, n, tried = x.shape[:-2], x.shape[-1], []
+    cost = cost_of_each(math.prod(batch), n, x.dtype)
+    if _is_tried_whole(n, x.dtype):
+        verdicts = methods.invert(job, x.reshape(-1, n, n), out.reshape(-1, n, n))
+        if verdicts.all_accepted:
+            return
+        tried = [verdicts.errors.reshape(batch), verdicts.unchecked.reshape(batch)]
+        # A few are retried in one task, since a retry is mostly Python.
+        if np.count_nonzero(_rejections(verdicts)) <= retries.group_size(n):
+            cost = cost._replace(lanes=math.prod(batch))
+    run_batch(job, cost, task, batch, "x", out, x, *tried)

@@ -35,7 +35,7 @@ from tensorwire.cpu.kernels.linalg.square.vector_math import (
     square_root,
     subtract_product,
 )
-from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import (
     Pointer,
     Vector,
@@ -59,6 +59,8 @@ _LARGEST_USEFUL_BOUND = 2.0**14
 _ALL_WHOLE = 2.0**52
 # Of a normal float64, in either direction.
 _LARGEST_POWER = 1022
+# A matrix of more rows is factored so many columns at a time, which spares most of its stores.
+_LARGEST_WITHOUT_PANELS, _PANEL = 12, 4
 # Of a `_Workspace`.
 _COLUMNS = 7
 
@@ -130,24 +132,50 @@ def _scale(work: _Workspace) -> tuple[Vector, Vector]:
     return square_root(squares), largest_scale
 
 
+@helper
+def _apply_panel(a: Pointer, n: int, first: int) -> None:
+    """Eliminate with `_PANEL` pivots from `first` on, in the columns after theirs."""
+    stop, pivots, zero = first + _PANEL, a + first * n, splat(0, a[0])
+    for k in range(first, stop):
+        for i in range(k + 1, stop):
+            factor = zero - a[i * n + k]
+            for j in range(stop, n):
+                a[i * n + j] = multiply_add(a[k * n + j], factor, a[i * n + j])
+    for i in range(stop, n):
+        row = a + i * n
+        own = row + first
+        factors = zero - own[0], zero - own[1], zero - own[2], zero - own[3]
+        for j in range(stop, n):
+            entry = row[j]
+            for c in range(_PANEL):
+                entry = multiply_add(pivots[c * n + j], factors[c], entry)
+            row[j] = entry
+
+
 @inlined
 def _factor(work: _Workspace) -> Vector:
     """Turn B into L and U. Returns the largest entry of U."""
     n, a = work.n, work.factors
     zero, one = splat(0, a[0]), splat(1, a[0])
-    largest = one
-    for k in range(n):
-        work.pivot_rows[k] = swap_in_pivot(a, n, k)
-        pivot_row = a + k * n
-        work.reciprocals[k] = reciprocal = one / pivot_row[k]
-        for j in range(k, n):
-            largest = larger(abs(pivot_row[j]), largest)
-        for i in range(k + 1, n):
-            row = a + i * n
-            row[k] = row[k] * reciprocal
-            factor = zero - row[k]
-            for j in range(k + 1, n):
-                row[j] = multiply_add(pivot_row[j], factor, row[j])
+    largest, first = one, 0
+    while first < n:
+        stop = first + _PANEL if n - first > _LARGEST_WITHOUT_PANELS else n
+        for k in range(first, stop):
+            work.pivot_rows[k] = swap_in_pivot(a, n, k)
+            pivot_row = a + k * n
+            work.reciprocals[k] = reciprocal = one / pivot_row[k]
+            for i in range(k + 1, n):
+                row = a + i * n
+                row[k] = row[k] * reciprocal
+                factor = zero - row[k]
+                for j in range(k + 1, stop):
+                    row[j] = multiply_add(pivot_row[j], factor, row[j])
+        if stop < n:
+            _apply_panel(a, n, first)
+        for k in range(first, stop):
+            for j in range(k, n):
+                largest = larger(abs(a[k * n + j]), largest)
+        first = stop
     return largest
 
 

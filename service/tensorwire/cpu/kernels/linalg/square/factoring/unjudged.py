@@ -7,12 +7,21 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg.products import vectors
+from tensorwire.cpu.kernels.linalg.products.blocks import even_step
 from tensorwire.cpu.kernels.linalg.square.factoring import blocked
 
 
-def _check_finite(*arrays: Array) -> None:
-    if not all(np.isfinite(each).all() for each in arrays):
+def _check_finite(array: Array) -> None:
+    if not np.isfinite(array).all():
         raise ValueError("An element is not finite.")
+
+
+def _check_matrix(job: Job, matrix: Array) -> None:
+    """Threads share its product with zeros, which is finite just if the matrix is."""
+    out, zeros = np.zeros((2, 1, len(matrix)), matrix.dtype)
+    if not vectors.multiply_shared(job, len(matrix), out, matrix[None], zeros):
+        _check_finite(matrix)
 
 
 def _check_diagonal(matrix: Array) -> None:
@@ -23,7 +32,7 @@ def _check_diagonal(matrix: Array) -> None:
 def lu_factor(job: Job, matrix: Array) -> tuple[Array, Array]:
     """Both triangles in one matrix, and the row that each pivot came from."""
     factors = blocked.factor_lu(job, matrix.T[None])
-    _check_finite(factors.packed)
+    _check_matrix(job, factors.packed[0].T)
     _check_diagonal(factors.packed[0])
     return factors.packed[0], factors.swaps[0].astype(np.int32)
 
@@ -46,11 +55,11 @@ def _substitute(job: Job, matrix: Array, x: Array, lower: bool, unit: bool) -> N
     if x.size == len(x):
         blocked.solve_for_vectors(packed, x.reshape(1, -1), triangle)
     else:
-        job.split_range(x.shape[1], blocked.BLOCK_WIDTH // 2, task)
+        job.split_range(x.shape[1], even_step(x.shape[1], blocked.BLOCK_WIDTH), task)
 
 
 def solve_triangular(job: Job, matrix: Array, rhs: Array, lower: bool, unit: bool) -> Array:
-    _check_finite(matrix, rhs)
+    _check_matrix(job, matrix)
     x = np.array(rhs, order="F")
     _substitute(job, matrix, x, lower, unit)
     _check_finite(x)

@@ -1,10 +1,13 @@
 """Small matrices, one to a SIMD lane. Each lane picks its own pivots; masks swap its rows."""
 
 import math
+from typing import NamedTuple
 
-from numba import boolean, float32, float64
+import numpy as np
 
 from tensorwire.core.arrays import Array
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
+from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
     ENTRY_SLACK,
     EVEN_SCALES,
@@ -16,31 +19,33 @@ from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
 from tensorwire.cpu.kernels.linalg.square.lanes import (
     find_scales,
     load_group,
-    mark_lanes,
     store_group,
     swap_in_pivot,
 )
 from tensorwire.cpu.kernels.linalg.square.probe import PROBE
-from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
+from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.numba.simd import (
     VECTOR_BYTES,
     Pointer,
     Vector,
     as_vectors,
+    element_bytes,
     lane_count,
     larger,
     mask_bits,
     move_bytes,
     multiply_add,
     on_stack,
+    pointer_at,
     prefetch,
     select,
     splat,
-    start_of,
     store_first,
     swap_lanes,
     unit_scale,
 )
+from tensorwire.cpu.parallel.loop import ParallelLoop
+from tensorwire.cpu.parallel.records import reader_of, record_of
 
 LARGEST = 40
 MOST_LANES = 16
@@ -50,6 +55,27 @@ _DEPTH = 4
 _AHEAD = 32
 _GROUP_LENGTH = (LARGEST * LARGEST + 1) * MOST_LANES
 _COLUMNS_LENGTH = 4 * LARGEST * MOST_LANES
+# A task takes some tens of microseconds. An entry takes as long as so many additions.
+_TASK_ENTRIES, _ENTRY_COST = 1 << 15, 8
+# Only their dtypes count.
+_SINGLES, _DOUBLES, _MARKS = np.zeros(1, FLOAT32), np.zeros(1, FLOAT64), np.zeros(1, np.uint8)
+
+
+class _Frame(NamedTuple):
+    members: int
+    n: int
+    element_bytes: int
+    leeway: int
+    # Addresses.
+    matrices: int
+    out: int
+    errors: int
+    unchecked: int
+    # A mark for each task that did not accept all its inverses.
+    rejections: int
+
+
+_frame_at = reader_of(record_of(_Frame))
 
 
 @inlined
@@ -235,33 +261,55 @@ def invert_group(
 
 
 @inlined
-def _invert_groups(
-    matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float, n: int
-) -> bool:
-    count, all_accepted = len(matrices), True
-    for first in range(0, count, lane_count(out)):
-        target, source = start_of(out) + first * n * n, start_of(matrices) + first * n * n
-        rejected, lane_bits = invert_group(
-            target, start_of(errors) + first, source, count - first, n, leeway
-        )
-        mark_lanes(unchecked, first, lane_bits)
-        all_accepted &= rejected == 0
-    return all_accepted
+def _invert_groups(frame: _Frame, start: int, stop: int, n: int, like: Array) -> bool:
+    """Returns whether any is rejected."""
+    matrices, out = pointer_at(frame.matrices, like), pointer_at(frame.out, like)
+    errors, unchecked = pointer_at(frame.errors, like), pointer_at(frame.unchecked, _MARKS)
+    any_rejected, leeway = False, float(frame.leeway)
+    for first in range(start, stop, lane_count(out)):
+        target, source = out + first * n * n, matrices + first * n * n
+        rejected, lane_bits = invert_group(target, errors + first, source, stop - first, n, leeway)
+        for lane in range(min(lane_count(out), stop - first) if lane_bits else 0):
+            unchecked[first + lane] = lane_bits >> lane & 1
+        any_rejected |= rejected != 0
+    return any_rejected
 
 
-@kernel(
-    *[(reads(t, 3), writes(t, 3), writes(t), writes(boolean), float64) for t in (float32, float64)]
-)
-def invert_in_lanes(
-    matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float
-) -> bool:
-    """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted."""
-    n = matrices.shape[1]
+@helper
+def _invert_span(frame: _Frame, start: int, stop: int, like: Array) -> bool:
     # With a constant size, the loops are unrolled and a group stays in registers.
-    if n == 2:
-        return _invert_groups(matrices, out, errors, unchecked, leeway, 2)
-    if n == 3:
-        return _invert_groups(matrices, out, errors, unchecked, leeway, 3)
-    if n == 4:
-        return _invert_groups(matrices, out, errors, unchecked, leeway, 4)
-    return _invert_groups(matrices, out, errors, unchecked, leeway, n)
+    if frame.n == 2:
+        return _invert_groups(frame, start, stop, 2, like)
+    if frame.n == 3:
+        return _invert_groups(frame, start, stop, 3, like)
+    if frame.n == 4:
+        return _invert_groups(frame, start, stop, 4, like)
+    return _invert_groups(frame, start, stop, frame.n, like)
+
+
+@c_function
+def _task(frame_address: int, task: int, step: int, _scratch: int, _is_first: int) -> int:
+    frame = _frame_at(frame_address, 0)
+    start, stop = task * step, min(frame.members, (task + 1) * step)
+    if frame.element_bytes == element_bytes(_SINGLES):
+        pointer_at(frame.rejections, _MARKS)[task] = _invert_span(frame, start, stop, _SINGLES)
+    else:
+        pointer_at(frame.rejections, _MARKS)[task] = _invert_span(frame, start, stop, _DOUBLES)
+    return 0
+
+
+def invert_in_lanes(
+    job: Job, matrices: Array, out: Array, errors: Array, unchecked: Array, leeway: float
+) -> bool:
+    """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted.
+
+    `leeway` is a whole number.
+    """
+    count, n, _ = matrices.shape
+    step = math.ceil(_TASK_ENTRIES / (n * n * MOST_LANES)) * MOST_LANES
+    rejections = np.empty(math.ceil(count / step), bool)
+    arrays = np.ascontiguousarray(matrices), out, errors, unchecked, rejections
+    frame = _Frame(count, n, out.itemsize, int(leeway), *(each.ctypes.data for each in arrays))
+    loop = ParallelLoop(_task.address, step, len(rejections), _ENTRY_COST * matrices.size)
+    loop.run(job, np.array(frame, INT64))
+    return not np.count_nonzero(rejections)

@@ -72,7 +72,7 @@ def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdic
     count, n, _ = matrices.shape
     probe, errors, unchecked = _PROBES[out.dtype], np.empty(count, out.dtype), np.zeros(count, bool)
     if n <= lanes.LARGEST:
-        accepted = lanes.invert_in_lanes(matrices, out, errors, unchecked, leeway)
+        accepted = lanes.invert_in_lanes(job, matrices, out, errors, unchecked, leeway)
         return Verdicts(errors, unchecked, accepted)
 
     scratch, order = _row_scratch(job, n, out.dtype), np.empty(n, np.int64)
