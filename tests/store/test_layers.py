@@ -159,6 +159,7 @@ def test_a_writer_has_its_new_version_at_hand_but_never_one_that_was_outrun(engi
     with workers(engine) as start:
         worker, rival = start(store=tmp_path), start(store=tmp_path)
         own, seen = worker.store.reader, []
+        own.drop_stale = lambda: None
         run(worker.put("t"))
         run(worker.increment("t"))
         assert own.at_hand(KEY).tensors["n"] == 1
@@ -181,6 +182,7 @@ def test_writes_to_a_busy_entry_wait_for_one_another(engine, tmp_path, monkeypat
     monkeypatch.setattr(gathering, "_LONGEST_WAIT_S", 600)
 
     async def one_after_another(worker):
+        worker.store.reader.drop_stale = lambda: None
         await worker.put("t")
         # Nobody reads it, so these do not wait.
         await worker.increment("t")
