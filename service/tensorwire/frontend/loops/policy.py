@@ -122,7 +122,7 @@ class Loops:
             waits = self.at_once or progress.seconds + to_come > _seconds_to_compile(translation)
             self.compilations += 1
             if (native := compiled(translation, waits)) is None:
-                return self._decline(progress, is_hopeless=waits)
+                return self._decline(progress, is_hopeless=waits, is_compiling=True)
             started = time.perf_counter()
         try:
             execution = Execution(translation, surroundings, self.account)
@@ -164,11 +164,15 @@ class Loops:
         left = None if iterator is None else iterators.rounds_left(iterator)
         return progress.seconds if left is None else each * left
 
-    def _decline(self, progress: _Progress, is_hopeless: bool = False) -> int:
+    def _decline(
+        self, progress: _Progress, is_hopeless: bool = False, is_compiling: bool = False
+    ) -> int:
         """Offers come ever more seldom, so that they cost little."""
         rounds = 1 if progress.offers <= 4 else 2 * max(progress.rounds, 1)
         if is_hopeless:
             rounds = 8 * max(progress.rounds, 1)
+        elif is_compiling:
+            rounds = max(1, int(_OFFER_SECONDS / max(progress.record.round_seconds, 1e-7)))
         elif progress.rounds:
             rounds = max(1, min(rounds, int(_OFFER_SECONDS / max(progress.round_seconds, 1e-7))))
         progress.rounds, progress.offered_at = rounds, time.perf_counter()

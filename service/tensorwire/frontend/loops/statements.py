@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorwire.frontend.loops import arrays, attributes, cold, lists, rounds
+from tensorwire.frontend.loops import arrays, attributes, cold, lists, masked, rounds
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.conditions import condition
 from tensorwire.frontend.loops.expressions import binary, get_part
@@ -81,9 +81,13 @@ def _to_each(t: Translator, target: ast.Tuple | ast.List, value: Value) -> None:
 
 @translates(ast.Assign)
 def _assignment(t: Translator, node: ast.Assign) -> None:
-    value = t.translate(node.value) if len(node.targets) == 1 else t.value(node.value)
-    for target in node.targets:
-        t.assign(target, value)
+    first, *others = node.targets
+    if others:
+        value = t.value(node.value)
+        for target in node.targets:
+            t.assign(target, value)
+    else:
+        masked.assign(t, first, node.value, lambda: t.assign(first, t.translate(node.value)))
 
 
 @translates(ast.AnnAssign)
@@ -125,14 +129,19 @@ def _updated(
         update(old)
 
 
+def _update_part(t: Translator, node: ast.AugAssign, target: ast.Subscript) -> None:
+    holder, index = map(t.settled, t.operands([target.value, target.slice]))
+    part = get_part(t, holder, index)
+    is_view = isinstance(holder, Array) and not arrays.is_fancy(index)
+    _updated(t, node, part, lambda new: _set_part(t, holder, index, new), is_view)
+
+
 @translates(ast.AugAssign)
 def _update(t: Translator, node: ast.AugAssign) -> None:
     target = node.target
     if isinstance(target, ast.Subscript):
-        holder, index = map(t.settled, t.operands([target.value, target.slice]))
-        part = get_part(t, holder, index)
-        is_view = isinstance(holder, Array) and not arrays.is_fancy(index)
-        _updated(t, node, part, lambda new: _set_part(t, holder, index, new), is_view)
+        value = ast.copy_location(ast.BinOp(target, node.op, node.value), node)
+        masked.assign(t, target, value, lambda: _update_part(t, node, target))
         return
     if isinstance(target, ast.Name):
         slot = t.slot_of(target.id)

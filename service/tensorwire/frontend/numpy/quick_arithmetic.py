@@ -37,10 +37,9 @@ _MOST_MULTIPLY_ADDS = 1 << 20
 
 
 def _small_floats(x: Any, most: int) -> Array | None:
-    is_taken = (
-        type(x) is Tensor and x.ndim and x.dtype in (FLOAT32, FLOAT64) and x.size < min(most, LARGE)
-    )
-    return at_hand(x) if is_taken else None
+    is_small = type(x) is Tensor and (shape := x.shape) and math.prod(shape) < min(most, LARGE)
+    array = at_hand(x) if is_small else None
+    return array if array is not None and array.dtype in (FLOAT64, FLOAT32) else None
 
 
 def _beside(array: Array, other: Any) -> Any:

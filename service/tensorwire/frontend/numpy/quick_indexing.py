@@ -24,10 +24,13 @@ _WHOLE = slice(None)
 
 def at_hand(x: Any) -> Array | None:
     """The elements of an array of numbers with a dtype, if they need no computing."""
-    if type(x) is not Tensor or x.scalar or x.cell.stale_since or x.untyped:
+    if type(x) is not Tensor or x.scalar or x.cell.stale_since:
         return None
-    is_usable = x.size and not (x.cell.value.node.step or is_text(x.dtype))
-    return x.array() if is_usable else None
+    if (whole := x.cell.value).untyped or whole.node.step or is_text(whole.node.spec.dtype):
+        return None
+    if (array := x.value.node.array) is None:  # type: ignore[attr-defined]
+        array = x.array()
+    return array if array.size else None
 
 
 def _plain_items(index: Any, shape: Shape) -> tuple[Any, ...] | None:

@@ -4,6 +4,7 @@ A view is a list of lenses on its array's `Cell`.
 """
 
 import ast
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -98,7 +99,7 @@ class Tensor(PythonProtocols):
 
     @property
     def size(self) -> int:
-        return self.spec.size
+        return math.prod(self.shape)
 
     @property
     def untyped(self) -> bool:
