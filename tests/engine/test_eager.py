@@ -35,6 +35,15 @@ def test_only_a_length_that_keeps_coming_gets_a_plan(run):
     assert not any(run("x * 2", x=np.ones(n)).plan for n in range(4, 10))
 
 
+def test_a_computed_length_of_a_new_array_can_be_planned(run, engine):
+    program = "np.ones(ids.max() + 1)"
+    assert [run(program, ids=np.array([0, 2])).plan for _ in range(9)][-1]
+    for last in 2, 5:
+        assert evaluate(engine, program, {"ids": np.array([0, last])})["result"].shape == (
+            last + 1,
+        )
+
+
 @pytest.mark.parametrize("program", ["x if x.sum() > 0 else -x", "print(1)\nx"])
 def test_a_program_that_looks_at_data_or_prints_never_does(run, program):
     assert not any(run(program, x=X).plan for _ in range(5))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.ops.hard_values import extremes, hard_values, stable_order
+from tests.ops.hard_values import assert_same_values, extremes, hard_values, stable_order
 from tests.support import assert_same_bits, refused
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -63,6 +63,9 @@ INPUTS = {
         "np.arange(0.1, 9000, 0.7)",
         "np.arange(len(x), -999, -7, dtype=np.int32)",
         "np.cumsum(ids)",
+        "np.cumsum(x[:20001] > 0)",
+        "np.cumsum((top >> 32).astype(np.uint32))",
+        "np.cumulative_sum(ids.astype(np.int16), include_initial=True)",
         "np.cumsum(a > 0, axis=1)",
         "np.cumsum(a[:, :13], axis=1)",
         "np.delete(a, 7, axis=1)",
@@ -140,6 +143,28 @@ def test_many_needles_are_found(engine, dtype, seed):
     for side in "left", "right":
         got = engine.run("searchsorted", a=haystack, b=needles, side=side)
         assert_same_bits(got, haystack.searchsorted(needles, side))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_many_elements_fall_in_equal_bins(engine, dtype):
+    edges = np.linspace(-1.1, 2.3, 38, dtype=dtype)
+    near = [np.nextafter(edges, edges.dtype.type(end)) for end in (-9, 9)]
+    x = np.concatenate([X[:9001], edges, *near, extremes(edges.dtype)], dtype=dtype)
+    x = np.random.default_rng(0).permutation(x)
+    assert_same_bits(engine.run("histogram", x=x, bins=edges)["counts"], np.histogram(x, edges)[0])
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (40, 33), (2, 9001)])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_extremes_pass_over_nan(engine, dtype, shape):
+    x = hard_values(np.random.default_rng(shape), shape, dtype)
+    # NumPy's own loops let a signalling NaN through.
+    x[np.isnan(x)] = x[0] = x[:, 1] = np.nan
+    x[1, 2:], x[1, 0] = np.nan, -np.inf
+    text = "np.nanmax(x), np.nanmin(x, 0), np.nanmax(x, 1, keepdims=True), np.nanmin(x.T[::-1], 1)"
+    results = engine.evaluate(text, {"x": x}).values()
+    for got, expected in zip(results, eval(text, {"np": np, "x": x}), strict=True):
+        assert_same_values(got, expected)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "i8", "u8"])

@@ -24,8 +24,8 @@ from tensorwire.cpu.parallel.loop import SLICE_WORK
 from tensorwire.cpu.parallel.records import Packer
 from tensorwire.cpu.parallel.team import SCRATCH_BYTES
 
-# In additions, on one thread. Nothing looks at the deadline meanwhile.
-_MOST_WORK = 4 * SLICE_WORK
+# Nothing looks at the deadline meanwhile, so it is no more than a slice for two threads.
+_MOST_WORK = 2 * SLICE_WORK
 # So that a replay takes about as much memory as the steps of its plan.
 _MOST_WORDS = 1024
 _PLAY: Any = launch.play

@@ -29,7 +29,7 @@ from tensorwire.cpu.kernels.reduce.complex_numbers import (
 from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED, chain_of_one
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.reductions.rows import Reducing, Spread
-from tensorwire.ops.reductions.table import REDUCTIONS
+from tensorwire.ops.reductions.table import REDUCTIONS, ExtremeNumber
 
 _SEARCHED_AT_ONCE = 1 << 23
 
@@ -76,6 +76,12 @@ def _formula(op: Reducing, specs: Sequence[TensorSpec], x: Elements) -> Elements
     assert extend
     first, *rest = extend(formula)(*parts_of(x), request)
     return from_parts(first, *rest) if rest else first
+
+
+@FORMULAS.register(ExtremeNumber)
+def _extreme_number(op: ExtremeNumber, specs: Sequence[TensorSpec], x: Elements) -> Elements:
+    formula = formulas.extreme("greatest_number" if op.largest else "least_number")
+    return formula(widen(x, specs[0].dtype), _request(op, specs[0]))
 
 
 @UNFUSED.register(Reducing)

@@ -123,3 +123,12 @@ def _declare(name: str, kind: type[Reducing], row: Row) -> type[Reducing]:
 
 
 REDUCTIONS = {name: _declare(name, *entry) for name, entry in _TABLE.items()}
+
+
+class ExtremeNumber(OverAxes):
+    """As `max` or `min` of floats, passing over NaN. It has no route."""
+
+    row = _TABLE["max"][1]
+    inputs = REDUCTIONS["max"].inputs
+
+    largest: bool

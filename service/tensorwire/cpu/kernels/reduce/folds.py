@@ -139,6 +139,25 @@ def _define_extreme(name: str, dtype: DType, beats: _Beats, worst: float) -> Non
     )
 
 
+def _define_extreme_number(extreme: str, dtype: DType, beats: _Beats) -> None:
+    """NaN is passed over, and is the result only where there is nothing else."""
+    name = f"{extreme}_number"
+
+    def better(best: Elements, other: Elements) -> State:
+        return [where(is_nan(other), best, where(beats(best, other), best, other))]
+
+    _define(
+        Fold(
+            name,
+            dtype,
+            ((dtype, np.nan),),
+            absorb=lambda state, term, _position: better(state[0], term),
+            merge=lambda first, second: better(first[0], second[0]),
+            combine=lambda chunks: fold(name, chunks),
+        )
+    )
+
+
 def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) -> None:
     """NaN beats any number, and the first of equals wins."""
     holds: _Beats = operator.ge if beats is operator.gt else operator.le
@@ -176,6 +195,8 @@ for _dtype in ORDERED_DTYPES:
     ):
         _define_extreme(_name, _dtype, _beats, _worst)
         _define_position(_name, _dtype, _beats, _worst)
+        if _dtype.kind == "f":
+            _define_extreme_number(_name, _dtype, _beats)
 
 
 def split_exponent(x: Elements) -> tuple[Elements, Elements]:

@@ -3,18 +3,22 @@
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DTYPE_NAMES, FLOAT64, DType, is_float
+from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64, DType, is_float
 from tensorwire.core.job import TILE_ELEMENTS, Job
-from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import where
 from tensorwire.cpu.codegen.variants import emitted
-from tensorwire.cpu.codegen.vectors import smaller
+from tensorwire.cpu.codegen.vectors import any_lane, smaller, splat
 from tensorwire.cpu.kernels.ordering.bisecting import guide_for, look_up
 from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
 from tensorwire.cpu.kernels.ordering.searching import TASK_NEEDLES, check_sorted
 from tensorwire.cpu.kernels.reduce.extents import extent_of
 from tensorwire.errors import TensorwireError, for_ops, operand, quote
+
+_LANES = 8
+# Of a bin's width. With edges that are less even, too many elements would be in doubt.
+_MOST_MARGIN = 0.005
 
 
 def _extent(job: Job, x: Array, dtype: DType) -> Array:
@@ -51,13 +55,44 @@ def check_edges(job: Job, _x: Array, edges: Array) -> None:
     check_sorted(job, edges, "bins")
 
 
-@emitted
-def _find_bins(code: Assembler, ids: Buffer, x: Buffer, edges: Buffer, *guide: Buffer) -> None:
+def _look_up_bins(code: Assembler, ids: Buffer, x: Buffer, edges: Buffer, *guide: Buffer) -> None:
     outside = edges.shape[0] - 1
     highest = edges.load(outside)
     for position, value, count in look_up(code, edges, guide, x, "right"):
         is_inside = (count > 0) & (value <= highest)
         ids.store(where(is_inside, smaller(count, outside) - 1, outside), position)
+
+
+_find_bins = emitted(_look_up_bins)
+
+
+@emitted
+def _find_equal_bins(
+    code: Assembler, ids: Buffer, x: Buffer, edges: Buffer, ruler: Buffer, *guide: Buffer
+) -> None:
+    """Only a vector with an element that is near an edge, or not finite, is looked up."""
+    origin, scale, margin = (splat(ruler.load(number), _LANES) for number in range(3))
+    outside = splat((edges.shape[0] - 1).convert(FLOAT64), _LANES)
+    for first in code.range(0, x.shape[0], _LANES):
+        count, is_done = smaller(x.shape[0] - first, _LANES), Variable(code.literal(False, BOOL))
+        with code.if_(count.equals(_LANES)):
+            values = x.dense().load(first, lanes=_LANES, dtype=edges.dtype)
+            places = (values.convert(FLOAT64) - origin) * scale
+            bins = places.apply("floor")
+            is_inside = (bins >= 0) & (bins < outside)
+            ids.dense().store(where(is_inside, bins, outside).convert(INT64), first)
+            is_done.value = ~any_lane(~(abs(places - places.apply("rint")) > margin))
+        with code.if_(~is_done.value):
+            these = x.starting(first)._replace(shape=(count,))
+            _look_up_bins(code, ids.starting(first), these, edges, *guide)
+
+
+def _ruler_for(edges: Array) -> Array | None:
+    """The first edge, the bins to a unit, and how far that puts any edge from a whole number."""
+    places = edges.astype(FLOAT64) - (origin := float(edges[0]))
+    places *= (scale := (len(edges) - 1) / places[-1])
+    margin = abs(places - np.arange(len(edges))).max()
+    return np.array([origin, scale, margin]) if margin < _MOST_MARGIN else None
 
 
 def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
@@ -66,11 +101,17 @@ def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
     dtype = np.promote_types(native_dtype(x.dtype), native_dtype(edges.dtype))
     flat, edges = x.reshape(-1), edges.astype(dtype, copy=False)
     guide = guide_for(edges, flat.size)
+    # Integers often lie on the edges.
+    ruler = _ruler_for(edges) if len(guide.starts) > 1 and is_float(x.dtype) else None
 
     def task(start: int, stop: int) -> None:
-        _find_bins(ids[start:stop], native(flat[start:stop]), edges, *guide)
+        arrays = ids[start:stop], native(flat[start:stop]), edges
+        if ruler is None:
+            _find_bins(*arrays, *guide)
+        else:
+            _find_equal_bins(*arrays, ruler, *guide)
 
-    job.split_range(flat.size, TASK_NEEDLES, task)
+    job.split_range(flat.size, TASK_NEEDLES if ruler is None else TILE_ELEMENTS, task)
 
 
 def drop_outside(outside: int, job: Job, out: Array, weights: Array, ids: Array) -> None:

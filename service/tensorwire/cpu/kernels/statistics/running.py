@@ -6,7 +6,6 @@ long line, but would round in another way than NumPy does. So only a line of int
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box, unravel
 from tensorwire.cpu.kernels.statistics import extremes
-from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER, run_quickly
+from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER, add_up_integers, run_quickly
 
 # Lines side by side: enough for whole cache lines, and few enough for a tile to have many steps.
 _FEWEST_LINES, _MOST_LINES = 256, 4096
@@ -85,6 +84,9 @@ def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> 
     initial = whole.shape[1] - source.shape[1]
     whole[:, :initial] = function.identity
     target = whole[:, initial:]
+    is_one_sum = function is np.add and count == lines == 1
+    if is_one_sum and add_up_integers(job, target[0, :, 0], source[0, :, 0]):
+        return
     outer, along, across = _cuts(job, *source.shape)
     groups = list(itertools.product(outer, across))
 
@@ -93,12 +95,6 @@ def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> 
         index = corner + unravel(position, source[box].shape)
         refuse_overflow(int(np.ravel_multi_index(tuple(index), whole.shape)), out)
 
-    def carry(box: Box, totals: Array) -> None:
-        if not run_quickly(function.__name__, target[box], source[box], totals):
-            lost = _accumulate(function, target[box], source[box], totals, not box[1].start)
-            if lost is not None:
-                refuse(lost, box)
-
     def task(number: int) -> None:
         rows, columns = groups[number]
         # Only -0.0 leaves every float as it is when added to it.
@@ -106,29 +102,11 @@ def run_along(function: np.ufunc, axis: int, job: Job, out: Array, x: Array) -> 
         totals = np.full(source[rows, 0, columns].shape, start, _wide_dtype(out.dtype))
         for part in along:
             job.check()
-            carry((rows, part, columns), totals)
+            box = rows, part, columns
+            if run_quickly(function.__name__, target[box], source[box], totals):
+                continue
+            lost = _accumulate(function, target[box], source[box], totals, not part.start)
+            if lost is not None:
+                refuse(lost, box)
 
-    is_one_long_line = source.size == source.shape[1] > TILE_ELEMENTS
-    if is_one_long_line and function is np.add and out.dtype.kind in "iu" and job.threads > 1:
-        _share_line(job, source, out.dtype, carry)
-    else:
-        job.split(len(groups) if along else 0, task)
-
-
-def _share_line(job: Job, x: Array, dtype: DType, carry: Callable[[Box, Array], None]) -> None:
-    """A piece starts from the sum of those before it. If that wrapped, one of them fails first."""
-    step = min(-(-x.size // job.threads), 4 * TILE_ELEMENTS)
-    whole, starts = slice(0, 1), range(0, x.size, step)
-    before = np.zeros((len(starts), 1, 1), dtype)
-
-    def add_up(number: int) -> None:
-        before[number + 1] = x[:, starts[number] : starts[number + 1]].sum(dtype=dtype)
-
-    def task(number: int) -> None:
-        stop = starts[number] + step
-        for first in range(starts[number], min(stop, x.size), TILE_ELEMENTS):
-            carry((whole, slice(first, min(first + TILE_ELEMENTS, stop)), whole), before[number])
-
-    job.split(len(starts) - 1, add_up)
-    np.cumsum(before, axis=0, out=before)
-    job.split(len(starts), task)
+    job.split(len(groups) if along else 0, task)

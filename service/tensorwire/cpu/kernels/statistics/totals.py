@@ -4,6 +4,8 @@ import functools
 import math
 import operator
 
+import numpy as np
+
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import (
     BOOL,
@@ -15,6 +17,7 @@ from tensorwire.core.dtypes import (
     DType,
     float_info,
 )
+from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
@@ -22,13 +25,16 @@ from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.codegen.variants import emitted
 from tensorwire.cpu.codegen.vectors import (
     any_lane,
+    fold_lanes,
     larger,
     round_down,
     shuffle,
+    smaller,
     splat,
     transposed,
     with_lane,
 )
+from tensorwire.cpu.parallel.spans import Span, in_vectors, shared
 
 # An integer total that wraps from below this size lands above it, so smaller ones are right.
 SAFE_INTEGER = 1 << 62
@@ -37,6 +43,8 @@ _DTYPES = {BOOL, *INTEGERS, *_SAFE_FLOATS} - {UINT64}
 # Lines that lie side by side are carried in one vector: as many as these, the widest first.
 _STRIPS = (16, 4, 1)
 _ROWS_AT_ONCE = (4, 1)
+_LANES = VECTOR_BYTES // INT64.itemsize
+_BLOCK = 1 << 13
 
 
 class _Watch:
@@ -126,7 +134,7 @@ def _run_along_rows(
 ) -> Elements:
     """Each step waits for the one before it, so several rows are interleaved."""
     watch, done = _Watch(code, x.dtype, 1), Variable(code.integer(0))
-    out, x, wide = out.dense(1), x.dense(1), _Watch(code, x.dtype, VECTOR_BYTES // 8)
+    out, x, wide = out.dense(1), x.dense(1), _Watch(code, x.dtype, _LANES)
     for first in code.range(0, x.shape[0] - (wide.lanes - 1), wide.lanes):
         own = out.starting(first), x.starting(first), totals.starting(first)
         _carry_rows(code, *own, wide, operation)
@@ -166,3 +174,47 @@ def run_quickly(operation: str, out: Array, x: Array, totals: Array) -> bool:
         return False
     totals[...] = carried
     return True
+
+
+def _block_of(x: Buffer, block: Elements) -> Span:
+    return Span(block * _BLOCK, smaller((block + 1) * _BLOCK, x.shape[0]))
+
+
+@shared
+def _add_blocks(code: Assembler, span: Span, sums: Buffer, x: Buffer) -> None:
+    for block in code.range(*span):
+        totals = {lanes: Variable(code.literal(0, INT64, lanes)) for lanes in (_LANES, 1)}
+        for first, lanes in in_vectors(code, _block_of(x, block), _LANES):
+            totals[lanes].value += x.dense().load(first, lanes=lanes, dtype=INT64)
+        sums.store(fold_lanes(totals[_LANES].value, operator.add) + totals[1].value, block)
+
+
+def _running_sums(terms: Elements) -> Elements:
+    """Of a vector's lanes. Each step adds the lanes that are twice as far back."""
+    for back in (1 << step for step in range(terms.lanes.bit_length() - 1)):
+        terms += shuffle(terms.like(0), range(terms.lanes - back, 2 * terms.lanes - back), terms)
+    return terms
+
+
+@shared
+def _run_blocks(code: Assembler, span: Span, out: Buffer, x: Buffer, before: Buffer) -> None:
+    """It ends at a total that is not safe."""
+    watches = {lanes: _Watch(code, x.dtype, lanes) for lanes in (_LANES, 1)}
+    for block in code.range(*span):
+        total = Variable(splat(before.load(block), _LANES))
+        for first, lanes in in_vectors(code, _block_of(x, block), _LANES):
+            sums = _running_sums(x.dense().load(first, lanes=lanes, dtype=INT64))
+            watches[lanes].see(results := sums + shuffle(total.value, range(lanes)))
+            out.dense().store(results, first)
+            total.value += shuffle(sums, [lanes - 1] * _LANES)
+    with code.if_(watches[_LANES].saw_unsafe() | watches[1].saw_unsafe()):
+        code.leave(1)
+
+
+def add_up_integers(job: Job, out: Array, x: Array) -> bool:
+    """The running sums of one long vector. Returns False if it is not one, or needs more care."""
+    if x.dtype not in _DTYPES - _SAFE_FLOATS.keys() or len(x) < 2 * _BLOCK:
+        return False
+    sums = np.empty(-(-len(x) // _BLOCK), INT64)
+    _add_blocks(job, len(sums), _BLOCK, sums, x)
+    return not _run_blocks(job, len(sums), _BLOCK, out, x, sums.cumsum() - sums)

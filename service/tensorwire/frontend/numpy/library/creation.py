@@ -23,7 +23,7 @@ from tensorwire.frontend.numpy.deferred import is_plain
 from tensorwire.frontend.numpy.layouts import checked_order, in_order, with_order
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.elementwise import as_inexact, choose
-from tensorwire.frontend.numpy.library.registry import Family, Ints, serve
+from tensorwire.frontend.numpy.library.registry import Family, Ints, Lengths, serve
 from tensorwire.frontend.numpy.library.shapes import (
     atleast_1d,
     broadcast_to,
@@ -119,7 +119,7 @@ def from_dlpack(x: Tensor, /, *, copy: bool | None = None) -> Tensor:
 
 @family.add("full")
 def full(
-    shape: Ints, fill_value: Any, dtype: DType | None = None, order: str | None = "C"
+    shape: Lengths, fill_value: Any, dtype: DType | None = None, order: str | None = "C"
 ) -> Tensor:
     if min(shape, default=0) < 0:
         raise wrong_shape("A shape's lengths must be 0 or more.")
@@ -156,7 +156,7 @@ def _add_filled(names: str, fill_value: int) -> None:
         return str(fill_value or "") if is_text(dtype) else fill_value
 
     @family.add(names)
-    def filled(shape: Ints, dtype: DType | None = None, order: str | None = "C") -> Tensor:
+    def filled(shape: Lengths, dtype: DType | None = None, order: str | None = "C") -> Tensor:
         return full(shape, fill_for(dtype or FLOAT64), dtype or FLOAT64, order)
 
     @family.add(" ".join(f"{name}_like" for name in names.split()))

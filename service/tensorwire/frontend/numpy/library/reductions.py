@@ -37,11 +37,12 @@ from tensorwire.frontend.numpy.library.shapes import (
     reshape,
 )
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, result_type
+from tensorwire.frontend.numpy.promotion import compute, result_type, step
 from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result, python_number
 from tensorwire.ops.promotion.rules import float_result, kind_rank
+from tensorwire.ops.reductions.table import ExtremeNumber
 
 family = Family("Reductions and statistics")
 # So many elements are sorted in about a tenth of a millisecond.
@@ -114,9 +115,11 @@ def without_nan(a: Tensor, filler: Operand) -> Tensor:
 def _extreme(op: str, a: Tensor, axis: Ints | None, keepdims: bool) -> Tensor:
     if not (op.startswith("nan") and is_float(a.dtype)):
         return reduce(op.removeprefix("nan"), a, axis, keepdims)
-    loser = -math.inf if op == "nanmax" else math.inf
-    found = reduce(op.removeprefix("nan"), without_nan(a, loser), axis, keepdims)
-    return choose(reduce("all", elementwise("isnan", a), axis, keepdims), math.nan, found)
+    if axis == () or not a.ndim or not a.size:
+        # No element meets another.
+        return reduce(op.removeprefix("nan"), typed(a), axis, keepdims)
+    numbers = ExtremeNumber(largest=op == "nanmax", axes=axis and [*axis], keepdims=keepdims)
+    return new_result(step(numbers, typed(a))[0], a.in_c_order)
 
 
 def _add_extreme(names: str, combine: str) -> None:

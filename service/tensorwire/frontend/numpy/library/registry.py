@@ -8,11 +8,11 @@ process, so none is ever ignored.
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import INTEGERS, DType
 from tensorwire.frontend import libraries
 from tensorwire.frontend.numpy import conversions
 from tensorwire.frontend.numpy.binding import bind
@@ -28,6 +28,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 
 Ints: TypeAlias = tuple[int, ...]
+Lengths: TypeAlias = Annotated[Ints, "of a new array"]
 Tensors: TypeAlias = list[Tensor]
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
 
@@ -61,12 +62,21 @@ def _as_tensors(value: Any, what: str) -> Tensors:
     return tensors
 
 
+def _as_lengths(value: Any, what: str) -> Ints:
+    """A plan can go on from one length that was computed, as in `np.zeros(ids.max() + 1)`."""
+    is_length = isinstance(value, Tensor) and not value.ndim and value.dtype in INTEGERS
+    if is_length and not (value.is_readable or session().tracer.notes):
+        return (int(session().read(value.value)),)
+    return conversions.as_integers(value, what)
+
+
 _Converter: TypeAlias = Callable[[Any, str], Any]
 _REQUIRED: dict[Any, _Converter] = {
     Tensor: lambda value, _: conversions.as_tensor(value),
     Operand: lambda value, _: conversions.as_operand(value),
     Tensors: _as_tensors,
     Ints: conversions.as_integers,
+    Lengths: _as_lengths,
     DType: conversions.as_dtype,
     int: conversions.as_integer,
     float: conversions.as_real,
