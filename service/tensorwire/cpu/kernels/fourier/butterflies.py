@@ -17,7 +17,7 @@ from tensorwire.cpu.codegen.vectors import multiply_add, splat
 # The longest stays in the second-level cache.
 MOST_POINTS = 4096
 # A factor's pass takes a time that grows with it.
-LARGEST_FACTOR = 127
+LARGEST_FACTOR = 251
 _UNROLLED_FACTORS = (2, 3, 4, 5)
 
 
