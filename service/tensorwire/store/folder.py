@@ -175,7 +175,9 @@ class Folder(Backend):
 
         def mapped(draft: Draft | None, path: str) -> Mapped:
             assert draft
-            return self.files.map(draft.file, self._prefix + path)
+            # A mapping of its own descriptor would keep its lock, and so the drafts of its copies.
+            with draft.path.open("rb", buffering=0) as file:
+                return self.files.map(file, self._prefix + path)
 
         if swap.preview:
             with contextlib.suppress(OSError, TensorwireError):
