@@ -35,8 +35,8 @@ _WORTH_SHARING = 4 * tasks.WORTH_SHARING
 _LOOKUP_COST = 24
 # What is stored through a mask cannot be read back at once, which a shorter row would notice.
 _SHORTEST_MASKED = 5
-# A longer body hides what masks cost, and is too slow to compile both with and without them.
-_MOST_STEPS_UNMASKED = 8
+# A costlier body hides what masks cost, and is too slow to compile both with and without them.
+_MOST_COST_UNMASKED = 8
 
 
 def _stretched(array: Strided, spec: TensorSpec, target: Strided, whole: TensorSpec) -> Strided:
@@ -153,7 +153,7 @@ def _fill_row(
     moving = [each for each in (row, *filter(moves, operands)) if isinstance(each, Strided)]
     has_gaps = any_of(~each.strides[0].equals(each.dtype.itemsize) for each in moving)
     in_vectors = where(has_gaps, 0, length & -lanes)
-    if HAS_MASKS and len(body.steps) > _MOST_STEPS_UNMASKED:
+    if HAS_MASKS and sum(map(_cost_of, body.steps)) > _MOST_COST_UNMASKED:
         in_vectors = code.integer(0)
     else:
         for position in code.range(0, in_vectors, lanes):
