@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorwire.core.dtypes import BOOL, INT64, real_dtype
+from tensorwire.core.dtypes import BOOL, INT64, is_complex, real_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.loops import Compute
@@ -35,8 +35,8 @@ _WORTH_SHARING = 4 * tasks.WORTH_SHARING
 _LOOKUP_COST = 24
 # What is stored through a mask cannot be read back at once, which a shorter row would notice.
 _SHORTEST_MASKED = 5
-# A costlier body hides what masks cost, and is too slow to compile both with and without them.
-_MOST_COST_UNMASKED = 8
+# A longer body hides what masks cost, and is too slow to compile both with and without them.
+_MOST_STEPS_UNMASKED = 8
 
 
 def _stretched(array: Strided, spec: TensorSpec, target: Strided, whole: TensorSpec) -> Strided:
@@ -153,12 +153,14 @@ def _fill_row(
     moving = [each for each in (row, *filter(moves, operands)) if isinstance(each, Strided)]
     has_gaps = any_of(~each.strides[0].equals(each.dtype.itemsize) for each in moving)
     in_vectors = where(has_gaps, 0, length & -lanes)
-    if HAS_MASKS and sum(map(_cost_of, body.steps)) > _MOST_COST_UNMASKED:
+    # Complex numbers are slow to mask, and their formulas are slow to compile.
+    is_masked = HAS_MASKS and not any(is_complex(node.spec.dtype) for node in nodes)
+    if is_masked and len(body.steps) > _MOST_STEPS_UNMASKED:
         in_vectors = code.integer(0)
     else:
         for position in code.range(0, in_vectors, lanes):
             fill(position, lanes)
-    if HAS_MASKS:
+    if is_masked:
         in_masked = where(has_gaps | (length < _SHORTEST_MASKED), in_vectors, length)
         for position in code.range(in_vectors, in_masked, lanes):
             fill(position, lanes, code.lanes_for(length - position, lanes))

@@ -148,7 +148,7 @@ def _exp(z: Parts) -> Parts:
     return _unless(_are_finite(*plain), plain, lambda: _by_numpy("exp", z))
 
 
-multiply = _operation("complex_multiply", 2, 10, _product)
+multiply = _operation("complex_multiply", 2, 6, _product)
 divide = _operation("complex_divide", 2, 32, _quotient)
 exp = _operation("complex_exp", 1, 48, _exp)
 OF_NUMPY = {
