@@ -82,7 +82,7 @@ def test_powers_of_two(engine, op, dtype, length):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("length", [9, 18, 45, 77, 254, 1000, 3 * 127, 4200, 8190, 3**9])
+@pytest.mark.parametrize("length", [9, 18, 45, 77, 254, 1000, 3 * 251, 4200, 8190, 3**9])
 def test_lengths_of_small_factors_along_any_axis(engine, dtype, length):
     random = np.random.default_rng(length)
     reals = random.standard_normal((2, length, 18 if length < 2000 else 2), dtype)

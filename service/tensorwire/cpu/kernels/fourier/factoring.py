@@ -77,9 +77,9 @@ def _tables(function: str, length: int, reads_reals: bool, dtype: DType) -> Tabl
         places = places[-np.arange(points)]
     places, ignored = np.append(places, points), 2 * points + 2
     only_real_parts = reads_reals and real != Real.INPUT
-    slots = 2 * places if only_real_parts else (2 * places[:, None] + [0, 1]).reshape(-1)
+    wanted = 2 * places if only_real_parts else (2 * places[:, None] + [0, 1]).reshape(-1)
     read = length + 2 if real == Real.OUTPUT else length * (1 if reads_reals else 2)
-    slots = np.append(slots[:read], [ignored] * VECTOR_BYTES)
+    slots = np.append(wanted[:read], [ignored] * VECTOR_BYTES)
     if real == Real.OUTPUT:
         slots[[1, read - 1]] = ignored
     roots = _roots(np.arange(2 * points), 2 * points, dtype)
