@@ -33,6 +33,11 @@ def test_as_numpy(engine, dtype):
                 np.testing.assert_array_equal(got, got.conj().T)
 
 
+def test_many_variables(engine):
+    x = np.random.default_rng(6).normal(size=(261, 9))
+    np.testing.assert_allclose(engine.run("cov", x=x), np.cov(x), 0, 1e-14)
+
+
 def test_variables_longer_than_a_tile(engine):
     x = np.random.default_rng(3).normal(5, 2, (3, 140_001))
     np.testing.assert_allclose(engine.run("cov", x=x), np.cov(x), 0, 1e-12)

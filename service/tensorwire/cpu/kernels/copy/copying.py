@@ -156,7 +156,9 @@ def _prepare(
     tiles *= -(-plane[-2].length // tile_rows) * -(-plane[-1].length // tile_columns)
     long_lines = tile_columns * width >= 512 or plane[-2].target == tile_columns * width
     nbytes = math.prod(shape) * itemsize
-    streaming = nbytes >= _STREAM_BYTES and long_lines
+    # A source that is repeated leaves more of the cache to the target.
+    read_bytes = itemsize * math.prod(n for n, step in zip(shape, strides, strict=True) if step)
+    streaming = nbytes + read_bytes >= 2 * _STREAM_BYTES and long_lines
     step = -(-tiles // _piece_count(nbytes))
     tables = np.array(plane, np.int64), table
     return _Prepared(

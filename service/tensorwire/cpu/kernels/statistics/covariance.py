@@ -8,15 +8,21 @@ from tensorwire.core.dtypes import FLOAT64, is_complex
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
+from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.vectors import splat
 from tensorwire.cpu.kernels.exponents import times_power_of_two
 from tensorwire.cpu.kernels.reduce import limbs
 from tensorwire.cpu.kernels.reduce.groups import TileGroup, each_group
+from tensorwire.cpu.parallel.spans import Span, in_vectors, shared
 
 # Exponents of two. A variable whose values lie closer together than the first is scaled up. A sum
 # of squares is kept under the square of the second.
 _LEAST_SPREAD, _LONGEST_DEVIATIONS = -40, 511
 # Of a scale, and of what is scaled up: a complex variable's constant part may dwarf its spread.
 _LARGEST_SCALED = 1000
+# Of the results that threads divide from native code.
+_LANES, _FEWEST_SHARED = 8, 1 << 16
 
 
 def fill_offsets(axis: int, job: Job, out: Array, x: Array) -> None:
@@ -58,11 +64,22 @@ def _mirrored(products: Array, box: Box) -> Array:
     return np.asarray((products[box] + products.T[box].conj()) * 0.5)
 
 
+@shared
+def _divide(code: Assembler, span: Span, out: Buffer, x: Buffer, divisor: Buffer) -> None:
+    by = divisor.load(0)
+    for first, lanes in in_vectors(code, span, _LANES):
+        out.store(x.load(first, lanes=lanes) / splat(by, lanes), first)
+
+
 def fill_covariances(freedom: float, job: Job, out: Array, products: Array, scales: Array) -> None:
     matrix, exponents = out.reshape(products.shape), 1 - np.frexp(scales.reshape(-1))[1]
     fraction, exponent = np.frexp(freedom)
     # Then nothing can overflow.
     is_ordinary = freedom >= 1 and not exponents.any()
+    if is_ordinary and out.dtype == FLOAT64 and out.size >= _FEWEST_SHARED:
+        flat = out.reshape(-1), products.reshape(-1), np.array([freedom])
+        _divide(job, out.size, 1, *flat)
+        return
 
     def task(box: Box) -> None:
         sums = _mirrored(products, box)
