@@ -27,7 +27,7 @@ _SMALL_TILE = 256
 _LONGEST_STEP = 4
 _FEWEST_CHUNK_ROWS = 32
 _MANY_RESULTS = 8
-_LARGE_BYTES, _HUGE_BYTES, _LONG_ROW_BYTES = 512 << 10, 12 << 20, 1 << 10
+_LARGE_BYTES, _HALF_CACHE_BYTES, _LONG_ROW_BYTES = 512 << 10, 12 << 20, 1 << 10
 
 # In the binary interfaces of Python and NumPy, these follow an object's header.
 _HEADER_BYTES, _TUPLE_ITEMS = object.__basicsize__, tuple.__basicsize__
@@ -195,7 +195,7 @@ def _find_access(nest: Any, array: int) -> None:
     if not access.varies_by_term:
         access.result_step = _step(entry.by_result, entry.itemsize)
     if nbytes >= _LARGE_BYTES and stride and stride == access.step * entry.itemsize:
-        access.is_large, access.is_huge = 1, nbytes >= _HUGE_BYTES
+        access.is_large, access.cache_halves = 1, min(nbytes // _HALF_CACHE_BYTES, 2)
         access.has_long_rows = nest.row_length * entry.itemsize >= _LONG_ROW_BYTES
 
 

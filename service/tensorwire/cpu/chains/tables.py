@@ -105,9 +105,10 @@ class Access(NamedTuple):
     # them where they lie. Otherwise 1, as they will be once they are copied to scratch.
     step: int = 1
     result_step: int = 1
-    # Loops take it where it lies, and it is too large for a core's cache, or for the shared one.
+    # Loops take it where it lies, and it is too large for a core's cache.
     is_large: int = 0
-    is_huge: int = 0
+    # How many halves of the shared cache such an array fills, up to 2.
+    cache_halves: int = 0
     has_long_rows: int = 0
 
 

@@ -38,7 +38,7 @@ def tune(untuned: Sequence[LoopCall], pattern: Pattern) -> list[LoopCall]:
         calls[costliest] = _prefetching_next_tile(calls[costliest], large[0])
         # Unless it goes past the cache, a result that a later loop writes must be fetched too.
         target = calls[-1].operands[-1]
-        is_fetched = _access(pattern, target).is_large and not _access(pattern, target).is_huge
+        is_fetched = _access(pattern, target).is_large and not _is_huge(pattern, target)
         is_earlier = costliest < len(calls) - 1 and isinstance(calls[costliest].loop, Formula)
         if target.written and is_fetched and is_earlier:
             calls[costliest] = _prefetching_next_tile(calls[costliest], target)
@@ -53,6 +53,12 @@ def _access(pattern: Pattern, operand: Operand) -> Access:
     return access if access.step == operand.step else Access()
 
 
+def _is_huge(pattern: Pattern, result: Operand) -> bool:
+    """Whether it takes much of the shared cache, and does not fit there beside the other arrays."""
+    in_all = sum(access.cache_halves for access in pattern.accesses)
+    return _access(pattern, result).cache_halves > 0 and in_all >= 2
+
+
 def _streams(pattern: Pattern, call: LoopCall, later: Sequence[LoopCall]) -> bool:
     """A huge result would only push everything else out of the cache."""
     assert isinstance(call.loop, Formula)
@@ -61,7 +67,7 @@ def _streams(pattern: Pattern, call: LoopCall, later: Sequence[LoopCall]) -> boo
     target = call.operands[-len(call.loop.written)]
     access = _access(pattern, target)
     # The ends of a row fill only part of a cache line, which is slow past the cache.
-    suits = access.is_huge and (pattern.layout.flat or access.has_long_rows)
+    suits = _is_huge(pattern, target) and (pattern.layout.flat or access.has_long_rows)
     return bool(suits) and not any(target in each.operands for each in later)
 
 
