@@ -17,6 +17,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorwire.core import memory_files
 from tensorwire.core.arrays import Array
 from tensorwire.cpu.kernels.library_calls import shared_arrays
@@ -28,10 +30,25 @@ _FORK_SERVER = "tensorwire.cpu.kernels.library_calls.fork_server"
 # What decides which libraries load and which of their kernels run. A helper sees no secrets.
 _INHERITED = ("PYTHON", "LD_", "GLIBC_", "OPENBLAS_", "MKL_", "NPY_")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OPENBLAS", "MKL", "OMP")}
+# NumPy's code for these can leave a few thousand float16 with ties out of order (seen in 2.4.6).
+_MISSORTING_FEATURES = {"AVX512_ICL", "AVX512_SPR"}
 _MOST_REPLY_BYTES = 1 << 16
 # How long a killed helper is given to free its memory.
 _EXIT_S = 5.0
 _SEND_BUFFER_BYTES = 256 << 10
+
+
+def _environment() -> dict[str, str]:
+    """A fork server's. Its NumPy uses the same CPU features as ours, less the faulty ones."""
+    inherited = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+    environment = inherited | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    extensions = np.show_config("dicts")["SIMD Extensions"]
+    features = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    if features & _MISSORTING_FEATURES:
+        # NumPy takes only one of the two.
+        environment.pop("NPY_DISABLE_CPU_FEATURES", None)
+        environment["NPY_ENABLE_CPU_FEATURES"] = " ".join(features - _MISSORTING_FEATURES)
+    return environment
 
 
 def helper_failed(problem: str) -> TensorwireError:
@@ -91,15 +108,13 @@ class ForkServer:
                 return False
             self.close()
             self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            inherited = {k: value for k, value in os.environ.items() if k.startswith(_INHERITED)}
-            path = os.pathsep.join(map(str, sys.path))
             with theirs:
                 # This is vfork and exec, so no code of ours runs in a copy of this process.
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", self._module, str(os.getpid())],
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
-                    env=inherited | _ONE_THREAD | {"PYTHONPATH": path},
+                    env=_environment(),
                     start_new_session=True,
                 )
             return True

@@ -187,3 +187,10 @@ def test_text_crosses_both_ways(engine):
     labels_match, counts = engine.evaluate(IMPORTS + text, inputs).values()
     assert labels_match.tolist() == [True, True]
     assert counts.tolist() == [[1, 0], [1, 1]]
+
+
+def test_many_float16_with_ties_are_sorted_in_a_helper(engine):
+    # NumPy's own sort leaves these out of order on some CPUs.
+    x = np.random.default_rng(0).normal(size=3000).round().astype("f2")
+    got = engine.evaluate("np.sort_complex(x).real", {"x": x})["result"]
+    np.testing.assert_array_equal(got, np.sort(x.astype("f4")))
