@@ -47,7 +47,7 @@ class Chain:
     # Inputs that follow the caller's.
     extra: Arrays = ()
     replay: Replay | None = None
-    # Since it was made, or its replay last served.
+    # By the runner, since the chain was made or its replay last served.
     runs: int = 0
 
     def __call__(self, job: Job, *arrays: Array) -> None:

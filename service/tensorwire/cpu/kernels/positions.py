@@ -70,18 +70,27 @@ def _write_picked(
 ) -> None:
     """`read` gives the value for a position or, with a mask, a vector of those from there on."""
     code, lanes = out.code, VECTOR_BYTES // out.dtype.itemsize
-    most_bits = _FEW_BITS if appends_quickly(out.dtype) else _WORD_BITS
+
+    def one_by_one(start: Elements, bits: Elements) -> None:
+        for lowest in _set_bits(code, bits):
+            out.store(read(start + lowest, None), at.value)
+            at.value += 1
+
+    def by_vectors(start: Elements, bits: Elements) -> None:
+        for first in range(0, _WORD_BITS, lanes):
+            own_bits = code.let(f"trunc i64 {bits >> first} to i{lanes}")
+            kind = code.type_of(BOOL, lanes)
+            kept = code.value(f"bitcast i{lanes} {own_bits} to {kind}", BOOL, lanes)
+            append(out, at, read(start + first, kept), kept)
+
     for start, bits in words:
-        with code.if_(code.intrinsic("ctpop", bits) <= most_bits):
-            for lowest in _set_bits(code, bits):
-                out.store(read(start + lowest, None), at.value)
-                at.value += 1
-        with code.else_():
-            for first in range(0, _WORD_BITS if appends_quickly(out.dtype) else 0, lanes):
-                own_bits = code.let(f"trunc i64 {bits >> first} to i{lanes}")
-                kind = code.type_of(BOOL, lanes)
-                kept = code.value(f"bitcast i{lanes} {own_bits} to {kind}", BOOL, lanes)
-                append(out, at, read(start + first, kept), kept)
+        if appends_quickly(out.dtype):
+            with code.if_(code.intrinsic("ctpop", bits) <= _FEW_BITS):
+                one_by_one(start, bits)
+            with code.else_():
+                by_vectors(start, bits)
+        else:
+            one_by_one(start, bits)
 
 
 def _unravel(code: Assembler, out: Buffer, span: Span, shape: tuple[Elements, ...]) -> None:

@@ -115,7 +115,8 @@ def _find_first(wanted: bool, fold: Callable[..., None], job: Job, out: Array, x
     out[...] = 0
     for start in range(0, x.size, _SEARCHED_AT_ONCE):
         part = x.reshape(-1)[start : start + _SEARCHED_AT_ONCE]
-        if part[first := part.argmax() if wanted else part.argmin()] == wanted:
+        first = part.argmax() if wanted else part.argmin()
+        if part[first] == wanted:
             out[...] = start + first
             return
         job.check()

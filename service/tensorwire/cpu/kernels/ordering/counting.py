@@ -25,6 +25,7 @@ def sort_by_counting(job: Job, out: Array, x: Array) -> bool:
     least, greatest = extent_of(job, x).tolist()
     if greatest - least >= most_values:
         return False
-    count(job, counts := np.empty(greatest - least + 1, INT64), x, least)
+    counts = np.empty(greatest - least + 1, INT64)
+    count(job, counts, x, least)
     repeat_positions(job, out, np.cumsum(counts, out=counts), least)
     return True

@@ -19,7 +19,7 @@ from tensorwire.cpu.kernels.ordering.splitting import Split, can_split, sample_o
 
 
 def _working_dtype(dtype: DType) -> DType:
-    """Only sorts of 32 and 64 bits are vectorised on every CPU."""
+    """Only sorts of 32 and 64 bits are vectorised on every CPU, and that of float16 is faulty."""
     return dtype if dtype.itemsize >= 4 else np.dtype("f4" if is_float(dtype) else "i4")
 
 
@@ -49,12 +49,13 @@ def _has_negative_zero(values: Array) -> bool:
 def _sort_by_splitting(job: Job, out: Array, row: Array) -> bool:
     """The copy to `out` is the first round of the quicksort. Returns whether zeros are in doubt."""
     sample = sample_of(row)
-    split = Split(job, row, sample[[len(sample) // 2] * 2])
+    pivot = sample[len(sample) // 2]
+    split = Split(job, row, np.array([pivot, pivot]))
     split.write(out)
     sort_pieces(job, [out[: split.middle.start], out[split.middle.stop :]])
     zero = out.dtype.type(0)
-    has_zeros = is_float(out.dtype) and out.searchsorted(zero, "right") > out.searchsorted(zero) + 1
-    return bool(has_zeros and _has_negative_zero(row))
+    zeros = out.searchsorted(zero, "right") - out.searchsorted(zero)
+    return bool(is_float(out.dtype) and zeros > 1 and _has_negative_zero(row))
 
 
 def _sort_copy(job: Job, out: Array, work: Array, x: Array, descending: bool) -> bool:

@@ -89,8 +89,11 @@ def _find_equal_bins(
 
 def _ruler_for(edges: Array) -> Array | None:
     """The first edge, the bins to a unit, and how far that puts any edge from a whole number."""
-    places = edges.astype(FLOAT64) - (origin := float(edges[0]))
-    places *= (scale := (len(edges) - 1) / places[-1])
+    origin = float(edges[0])
+    places = edges.astype(FLOAT64) - origin
+    scale = (len(edges) - 1) / places[-1]
+    # Rounded just as an element's place is, so one that is past the margin is past the edge too.
+    places *= scale
     margin = abs(places - np.arange(len(edges))).max()
     return np.array([origin, scale, margin]) if margin < _MOST_MARGIN else None
 

@@ -19,14 +19,20 @@ _MOST_TABLES = 16
 _TASK_IDS = 1 << 16
 
 
-def find_largest(job: Job, largest: Array, x: Array) -> None:
-    """Also refuses negative numbers, so that all of `x` can index a table."""
-    least, greatest = extent_of(job, x)
-    for start in range(0, len(x) if least < 0 else 0, TILE_ELEMENTS):
+def _refuse_first_negative(job: Job, x: Array) -> None:
+    for start in range(0, len(x), TILE_ELEMENTS):
+        job.check()
         if (first := first_true(x[start : start + TILE_ELEMENTS] < 0)) is not None:
             at = start + first
             detail = f"{operand('x')}[{at}] is {x[at]}, but only numbers from 0 up can be counted."
             raise TensorwireError("INVALID_TENSOR", detail, "/x", {"index": [at]})
+
+
+def find_largest(job: Job, largest: Array, x: Array) -> None:
+    """Also refuses negative numbers, so that all of `x` can index a table."""
+    least, greatest = extent_of(job, x)
+    if least < 0:
+        _refuse_first_negative(job, x)
     largest[...] = greatest
 
 

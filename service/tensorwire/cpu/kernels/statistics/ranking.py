@@ -16,17 +16,16 @@ MOST_SHARE = 1 / 4
 def _sort_near(job: Job, ordered: Array, row: Array, fractions: list[float]) -> bool:
     """Fill the places that the quantiles read. Returns False if the whole row must be sorted."""
     # The last place is read too, to see whether the row has NaN.
-    sample, ordered[-1] = sample_of(row), 0
+    ordered[-1] = 0
+    sample = sample_of(row)
     for fraction in fractions:
-        split, position = (
-            Split(job, row, bounds_around(sample, fraction)),
-            fraction * (len(row) - 1),
-        )
-        target = ordered[split.middle]
+        split = Split(job, row, bounds_around(sample, fraction))
+        position, target = fraction * (len(row) - 1), ordered[split.middle]
         is_near = split.encloses(math.floor(position), math.ceil(position))
         if split.nans or not is_near or len(target) > MOST_SHARE * len(row):
             return False
-        split.write_middle(middle := job.empty(target.shape, target.dtype))
+        middle = job.empty(target.shape, target.dtype)
+        split.write_middle(middle)
         sort(False, job, target[None], middle[None])
     return True
 
