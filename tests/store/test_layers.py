@@ -1,7 +1,9 @@
 """Format 2, in both back ends: what a change costs, and what readers see meanwhile."""
 
 import asyncio
+import contextlib
 import itertools
+import mmap
 import random
 import time
 from asyncio import run
@@ -10,11 +12,20 @@ import numpy as np
 import pytest
 
 from tensorwire.core.snapshots import snapshot_of
+from tensorwire.engine.scheduler import Scheduler
+from tensorwire.engine.served_job import NotSmallError
+from tensorwire.ir.tracer import Call
+from tensorwire.request.sources import ArraySource
+from tensorwire.serving.store_session import PinnedEntry, StoreSession
 from tensorwire.store import gathering, images, reader, upkeep
 from tensorwire.store.backend import Key
+from tensorwire.store.entry import Entry
+from tensorwire.store.layers import Layered
+from tensorwire.store.recipes import OnEntry
+from tensorwire.store.rows import RowsRequest, change_rows
 from tests.server import wait_until
 from tests.store.model import apply, columns_of, new_rows, random_write, rows_in
-from tests.store.workers import SPACE, workers
+from tests.store.workers import NO_CONDITIONS, SPACE, workers
 from tests.support import refused
 
 KEY = Key(SPACE, "t")
@@ -175,6 +186,54 @@ def test_a_writer_has_its_new_version_at_hand_but_never_one_that_was_outrun(engi
         own.open_successor = open_and_be_outrun
         run(worker.increment("t"))
         assert (seen, own.at_hand(KEY).tensors["n"]) == ([1, 10, 10], 11)
+
+
+def test_a_request_that_gives_up_a_pinned_plan_keeps_its_version(engine, tmp_path):
+    with workers(engine) as start:
+        worker = start(store=tmp_path)
+        worker.store.reader.drop_stale = lambda: None
+        run(worker.put("t"))
+        version = run(worker.read("t")).version
+        session = StoreSession(worker.store, SPACE, NO_CONDITIONS)
+        assert session.pinned_tensors([PinnedEntry(KEY, version, True, {})]) == {}
+        run(worker.increment("t"))
+        assert run(worker.count("t")) == 1
+        count = session.bind(Call(OnEntry("n", entry="t"), {})).inputs["n"].load(None, None)
+        assert (session.version_read, count) == (version, 0)
+
+
+@pytest.mark.parametrize(("pages", "is_at_hand"), [(3, True), (30, False)])
+def test_narrow_rows_on_many_pages_are_not_written_at_once(
+    engine, tmp_path, monkeypatch, pages, is_at_hand
+):
+    monkeypatch.setattr(images, "_NEAR_PAGES", 10)
+    ids = np.arange(40 * mmap.PAGESIZE // 8)
+    with workers(engine) as start:
+        worker = start(store=tmp_path)
+        worker.store.reader.drop_stale = lambda: None
+        run(worker.put_tensors("t", {"ids": ids, "n": 0 * ids}, key="ids"))
+        for changed in (ids[:1], ids[:: mmap.PAGESIZE // 8][:pages]):
+            run(worker.read("t"))
+            run(worker.rows("t", {"ids": changed, "n": changed + 7}))
+        assert (worker.store.reader.at_hand(KEY) is not None) == is_at_hand
+
+
+@pytest.mark.parametrize(
+    ("width", "program"), [(2_000_000, "ids"), (1, "ids" + "\n" * 20_000)], ids=["text", "program"]
+)
+def test_wide_text_or_a_long_program_makes_no_small_change(engine, width, program):
+    def change(keys, program):
+        ids = {"ids": Layered.of(np.array([b"a", b"b"]))}
+        table = Entry.of("t", ids, {"key": "ids", "program": program})
+        with contextlib.closing(Scheduler(engine, 60)) as scheduler:
+            job = scheduler.new_job(lambda: False)
+            job.small = True
+            job.check = lambda: None
+            return change_rows(job, table, RowsRequest({}, ArraySource(keys, "")))
+
+    assert change(np.array([b"a"]), "ids").deleted == 1
+    with pytest.raises(NotSmallError):
+        change(np.array([b"a" * width]), program)
 
 
 def test_writes_to_a_busy_entry_wait_for_one_another(engine, tmp_path, monkeypatch):

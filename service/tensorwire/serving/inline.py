@@ -10,8 +10,10 @@ from typing import Self
 
 import numpy as np
 
+from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
+from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.engine.served_job import NotSmallError
 from tensorwire.serving.stages import Prepared, Stages
 from tensorwire.serving.work import Results
@@ -40,6 +42,21 @@ class InlineJob(Job):
         raise NotSmallError
 
     def charge(self, work: float, purpose: str) -> None:
+        raise NotSmallError
+
+    def split(self, count: int, task: Callable[[int], object]) -> None:
+        for index in range(count):
+            self.check()
+            task(index)
+
+    def call_library(
+        self,
+        function: Callable[..., tuple[Array, ...]],
+        memory_bytes: int,
+        /,
+        *arrays: Array,
+        **options: object,
+    ) -> tuple[Array, ...]:
         raise NotSmallError
 
     def phase_ms(self, total_s: float) -> tuple[float, float, float, float]:
@@ -81,9 +98,18 @@ class InlineJob(Job):
         self._prepared = self._results = None
 
     @classmethod
+    def _run_stages(cls, jobs: Sequence[Self], *stages: Callable[[Self], None]) -> Sequence[Self]:
+        """Gives the jobs that came through them all."""
+        COMPILER.caller.may_build = False
+        try:
+            for stage in stages:
+                jobs = [job for job in jobs if job._attempt(stage)]
+        finally:
+            COMPILER.caller.may_build = True
+        return jobs
+
+    @classmethod
     def run_batch(cls, jobs: Sequence[Self]) -> None:
-        for stage in (cls._prepare, cls._compute, cls._encode):
-            jobs = [job for job in jobs if job._attempt(stage)]
-        for job in jobs:
+        for job in cls._run_stages(jobs, cls._prepare, cls._compute, cls._encode):
             assert job.stages.outline
             job.stages.outline.note_time(sum(job.stage_ms) / 1e3)

@@ -19,12 +19,15 @@ from tensorwire.serving.outlines import BRIEF_SEARCH_WORK
 from tensorwire.serving.stages import Stages
 
 _MOST_BATCH_S = 0.025
+# Nothing interrupts the parsing of a program, and so many characters take about 3 ms.
+_LONGEST_PROGRAM = 4 << 10
 
 
 class InlineSearch(InlineJob):
     """It takes memory and workers that are free, and gives up where it would have to wait.
 
-    At a new version of its table, it finds or makes the plan itself, and pins that.
+    At a new version of its table, it finds or makes the plan itself, and pins that. It does so only
+    for a short program that the usual path has found to be a search.
     """
 
     may_wait = False
@@ -83,10 +86,15 @@ class InlineSearch(InlineJob):
         if not ((outline := self.stages.recall(body)) and outline.is_brief_search):
             raise NotSmallError
         self._prepared = self.stages.prepare_pinned(self, body)
-        if self._prepared is None:
-            self._call = self.stages.bind(self.stages.decode(self, body, is_small=True).call)
-            if self._call is None:
-                raise NotSmallError
+        if self._prepared:
+            return
+        call = self.stages.decode(self, body, is_small=True).call
+        program = self.stages.stored_program(call)
+        if program != outline.stored_program or len(program) > _LONGEST_PROGRAM:
+            raise NotSmallError
+        self._call = self.stages.bind(call)
+        if self._call is None:
+            raise NotSmallError
 
     def _prepare(self) -> None:
         if self._call:
@@ -107,14 +115,15 @@ class InlineSearch(InlineJob):
 
     @classmethod
     def run_batch(cls, jobs: Sequence[Self]) -> None:
-        give_up_at, left = time.perf_counter() + _MOST_BATCH_S, jobs
+        give_up_at = time.perf_counter() + _MOST_BATCH_S
         for job in jobs:
             job._give_up_at, job._has_company = give_up_at, len(jobs) > 1
-        for stage in (cls._decode, cls._prepare, cls._compute, cls._encode):
-            left = [job for job in left if job._attempt(stage)]
+        answered = cls._run_stages(jobs, cls._decode, cls._prepare, cls._compute, cls._encode)
+        # No check follows a plan's last action.
+        was_brief = time.perf_counter() <= give_up_at
         for job in jobs:
             job._call = None
             job._scheduler.budget.close(job._share)
-        for job in left:
+        for job in answered:
             assert job.stages.outline
-            job.stages.outline.note_search(was_brief=True)
+            job.stages.outline.note_search(was_brief)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tensorwire.core.dtypes import is_float
 from tensorwire.engine.executor import Execution
 from tensorwire.engine.planning.plan import Plan
+from tensorwire.engine.served_job import SMALL_WORK
 from tensorwire.ir.tracer import Recipe
 from tensorwire.request.sources import Source
 from tensorwire.serving.store_session import PinnedEntry, StoreSession
@@ -44,6 +45,8 @@ class CachedOutline:
     # Whether its last request had too much work to be small, and whether that was a search.
     is_large: bool = False
     is_search: bool = False
+    # The entry's own program, if that is what it ran. That may change under the same outline.
+    stored_program: str = ""
     _score: int = 0
 
     @property
@@ -67,8 +70,10 @@ class CachedOutline:
         self, execution: Execution, inputs: Mapping[str, Source], store: StoreSession | None
     ) -> None:
         """Keep a plan that does not depend on data, if its requests are brief."""
-        plan = execution.plan
-        if not (plan and self.is_brief and (plan.main_search or plan.peak_bytes <= _BRIEF_BYTES)):
+        if not ((plan := execution.plan) and self.is_brief):
+            return
+        # The outline may have been brief with another program, or with smaller tensors.
+        if not plan.main_search and (plan.peak_bytes > _BRIEF_BYTES or plan.work > SMALL_WORK):
             return
         if (fitting := execution.assumed_to_fit()) is None:
             return

@@ -95,6 +95,10 @@ class Stages:
             self._outlines.remember(key, body, outline, call.inputs, self._caller_id)
         return decoded
 
+    def stored_program(self, call: Call) -> str:
+        """The text that the call runs, if that is the program of an entry at hand."""
+        return self.session().stored_program(call.recipe) if uses_store(call.recipe) else ""
+
     def bind(self, call: Call) -> Call | None:
         """The call with its stored tensors, or None if they must be waited for."""
         return self.session().bind(call) if uses_store(call.recipe) else call

@@ -77,6 +77,12 @@ class StoreSession:
             self.entries[name] = found
         return bool(found)
 
+    def stored_program(self, given: Recipe) -> str:
+        if not (isinstance(given, OnEntry) and given.runs_own and self._has_at_hand(given.entry)):
+            return ""
+        entry = self.entries[given.entry]
+        return (entry and entry.program) or ""
+
     def _recipe_meant_by(self, given: Recipe) -> Recipe:
         return given.recipe_for(self.entries[given.entry]) if isinstance(given, OnEntry) else given
 
@@ -119,6 +125,8 @@ class StoreSession:
             found = self.store.reader.at_hand(key)
             if found is None or found.version != version:
                 return None
+            # If the plan does not serve after all, `bind` must not find a later version.
+            self.entries[key.name] = found
             if is_in_scope:
                 self._read_version(found)
             for number, tensor in tensors.items():

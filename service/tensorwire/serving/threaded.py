@@ -91,6 +91,7 @@ class ThreadedRun:
         if outline := self._stages.outline:
             outline.is_large, outline.is_search = job.has_much_work, job.is_search
             if job.is_search:
+                outline.stored_program = self._stages.stored_program(decoded.call)
                 outline.note_search(job.most_work <= BRIEF_SEARCH_WORK)
             else:
                 outline.note_time(time.thread_time() - began)

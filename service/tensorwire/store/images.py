@@ -31,6 +31,8 @@ _SPARE_S = 5
 _SUSPECT_IMAGES = 8
 # So much is written in less time than a thread takes to wake. A head's patches come to less.
 _NEAR_BYTES = 512 << 10
+# However narrow a row is, the first write to its page copies the whole of that from the file.
+_NEAR_PAGES = 1024
 _WRITABLE = mmap.PROT_READ | mmap.PROT_WRITE
 # Without this, Linux would refuse to map a table that is larger than its memory.
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
@@ -144,7 +146,7 @@ class Images:
 
     def are_near(self, tensors: Mapping[str, Layered]) -> bool:
         """Whether `dense` would now wait for nothing, make no image, and write only a few rows."""
-        nbytes = 0
+        nbytes = pages = 0
         for name, tensor in tensors.items():
             if not tensor.patches:
                 continue
@@ -155,8 +157,10 @@ class Images:
             image = next((each for each in images if each.is_idle), None)
             if not (image and (shows := image.shows) and image.is_written is None):
                 return False
-            nbytes += tensor.row_bytes * sum(map(len, snapshot.unshared_rows(shows)))
-        return nbytes <= _NEAR_BYTES and not self._lock.locked()
+            rows = sum(map(len, snapshot.unshared_rows(shows)))
+            nbytes += rows * tensor.row_bytes
+            pages += min(rows, snapshot.length * tensor.row_bytes // mmap.PAGESIZE)
+        return nbytes <= _NEAR_BYTES and pages <= _NEAR_PAGES and not self._lock.locked()
 
     def scratch(self, name: str, tensor: Layered, layer: Part) -> Scratch:
         with self._lock:

@@ -22,8 +22,8 @@ from tensorwire.store.tables import first_repeat, rows_of, shown_key
 # The values, a patch of them, and that patch merged with the one before it.
 _COPIES_OF_A_ROW = 4
 # In the units of `Kernel.work`, for each segment of the entry, each byte that is copied or sorted,
-# and each row that is named.
-_SEGMENT_WORK, _BYTE_WORK, _ROW_WORK = 1e5, 20, 1e5
+# each row that is named, and each character of the program, which is parsed to describe it.
+_SEGMENT_WORK, _BYTE_WORK, _ROW_WORK, _CHARACTER_WORK = 1e5, 20, 1e5, 2e3
 _NO_ROWS: Array = np.empty(0, INT64)
 
 
@@ -160,10 +160,13 @@ def _work_of(table: Entry, keys: Layered, request: RowsRequest) -> float:
     rows = max(math.prod(each.shape[:1]) for each in sources) * 2
     tensors = table.layered.values()
     nbytes = rows * sum(each.row_bytes for each in tensors if each.length == keys.length)
+    # Text may be far wider than its column, and than the compressed file that it came in.
+    nbytes += sum(each.spec.nbytes for each in sources)
     nbytes += sum(p.values.nbytes for each in tensors for p in each.patches if not p.layer)
     nbytes += sum(each.values.nbytes for each in keys.segments if not each.is_ordered)
     segments = sum(len(each.segments) for each in tensors)
-    return _SEGMENT_WORK * segments + _BYTE_WORK * nbytes + _ROW_WORK * rows
+    parsing = _CHARACTER_WORK * len(table.program or "")
+    return _SEGMENT_WORK * segments + _BYTE_WORK * nbytes + _ROW_WORK * rows + parsing
 
 
 def change_rows(job: Job, table: Entry, request: RowsRequest) -> ChangedRows:

@@ -68,7 +68,9 @@ class Computation(Exchange):
         """A small body may ask much of an entry, and would then only start twice."""
         if self._coding is not None or self._body.size > SMALL_BYTES:
             return False
-        if not (self._stages.store and (outline := self._stages.recall(self._body))):
+        # Until then, the scan of its body might have to be compiled, here on the event loop.
+        may_recall = self._stages.store and self._runtime.ready
+        if not (may_recall and (outline := self._stages.recall(self._body))):
             return True
         self.job.is_search = outline.is_search
         return not outline.is_large

@@ -67,8 +67,8 @@ class ExpressLane:
         # The paths that it is open for, as the router found them.
         self._routes: dict[str, _Route] = {}
         self._tiny: list[_Taken] = []
-        # By key and path, with the line that is to be served next first.
-        self._searches: dict[tuple[bytes, str], list[_Taken]] = {}
+        # By key, with the one that is to be served next first.
+        self._searches: dict[bytes, list[_Taken]] = {}
         self._waiting_searches = 0
         self._is_serving_searches = False
 
@@ -81,7 +81,7 @@ class ExpressLane:
         self._routes[path] = _Route(work_for, is_search)
 
     def take(self, scope: Scope, body: bytes, deliver: Deliver) -> bool:
-        """Whether it joined a batch, in which case `deliver` is called by the next `flush`."""
+        """Whether it joined a batch, in which case `deliver` is called once, and soon."""
         route, runtime = self._routes.get(scope["path"]), self._runtime
         if not route or scope["method"] != "POST" or not self._has_room(route, len(body)):
             return False
@@ -112,11 +112,16 @@ class ExpressLane:
             return body_bytes <= _MOST_SEARCH_BYTES and not is_full
         return body_bytes <= _MOST_BODY_BYTES
 
-    def flush(self) -> None:
-        """Deal with every request that has been taken."""
-        self._serve_tiny()
-        while self._searches:
-            self._serve_next_searches()
+    def settle(self, deliver: Deliver) -> None:
+        """Deal now with the request that was taken with `deliver`.
+
+        A search is given back. To answer it, and those ahead of it, would hold up the loop.
+        """
+        for key, waiting in self._searches.items():
+            if own := [each for each in waiting if each.deliver == deliver]:
+                self._take_out(key, own)
+                return self._deliver(own)
+        return self._serve_tiny()
 
     def _serve_tiny(self) -> None:
         while batch := self._tiny[:_MOST_IN_BATCH]:
@@ -125,7 +130,7 @@ class ExpressLane:
             self._deliver(batch)
 
     def _add_search(self, taken: _Taken) -> None:
-        self._searches.setdefault((taken.request.tenant.key, taken.request.path), []).append(taken)
+        self._searches.setdefault(taken.request.tenant.key, []).append(taken)
         self._waiting_searches += 1
         if not self._is_serving_searches:
             self._is_serving_searches = True
@@ -140,19 +145,26 @@ class ExpressLane:
             self._serve_next_searches()
         else:
             self._is_serving_searches = False
-            self.flush()
+            if self._searches:
+                self._serve_next_searches()
 
     def _serve_next_searches(self) -> None:
-        waiting = self._searches.pop(line := next(iter(self._searches)))
+        key, batch = next(iter(self._searches.items()))
         # Beside large jobs, all are given back, to wait for their turns.
-        is_open = not self._runtime.scheduler.has_large_jobs
-        batch = waiting[:_MOST_IN_BATCH] if is_open else waiting
-        if rest := waiting[len(batch) :]:
-            self._searches[line] = rest
-        self._waiting_searches -= len(batch)
+        if is_open := not self._runtime.scheduler.has_large_jobs:
+            path = batch[0].request.path
+            batch = [each for each in batch if each.request.path == path][:_MOST_IN_BATCH]
+        self._take_out(key, batch)
         if is_open:
             quietly(InlineSearch.run_batch, [each.job for each in batch])
         self._deliver(batch)
+
+    def _take_out(self, key: bytes, searches: list[_Taken]) -> None:
+        """The key's other searches go to the back."""
+        jobs = {each.job for each in searches}
+        if rest := [each for each in self._searches.pop(key) if each.job not in jobs]:
+            self._searches[key] = rest
+        self._waiting_searches -= len(searches)
 
     def _deliver(self, batch: list[_Taken]) -> None:
         for job, request, deliver in batch:

@@ -232,7 +232,7 @@ class Connection(asyncio.BufferedProtocol):
     def _leave_lane(self) -> None:
         """Whatever happens next on this connection comes after its request in the lane."""
         if self._in_lane:
-            self._express.flush()
+            self._express.settle(self._deliver)
 
     def _begin(self, scope: dict[str, Any], cycle: Cycle) -> None:
         self._cycle = cycle

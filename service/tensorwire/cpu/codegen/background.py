@@ -30,12 +30,22 @@ class Compiled(Protocol):
 Built = TypeVar("Built", bound=Compiled)
 
 
+class NotCompiledError(Exception):
+    """The code is not in the cache, and the calling thread may not stop to build it."""
+
+
+class _Caller(threading.local):
+    may_build = True
+
+
 class BackgroundCompiler:
     """All callers share one space of keys, so a key should say whose it is."""
 
     def __init__(self, most_bytes: int = CODE_CACHE_BYTES) -> None:
         self._cache: LruCache[object] = LruCache(most_bytes)
         self._changed = threading.Condition()
+        # An event loop turns its `may_build` off while it runs requests.
+        self.caller = _Caller()
         # In order of arrival. The first is being built.
         self._waiting: dict[Hashable, Callable[[], Compiled]] = {}
 
@@ -76,6 +86,8 @@ class BackgroundCompiler:
         """For a caller with no slower way: what is cached, or else built on the caller's thread."""
         built: Built | None = self.get(key)
         if built is None:
+            if not self.caller.may_build:
+                raise NotCompiledError
             built = build()
             self._cache.put(key, built, built.nbytes)
         return built

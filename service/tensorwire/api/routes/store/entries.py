@@ -79,7 +79,9 @@ class EntryRequest(Exchange):
 
     @property
     def _has_brief_body(self) -> bool:
-        return self._coding is None and self._body.size <= _BRIEF_BODY_BYTES
+        """None is brief while the kernels that read it may still have to be compiled."""
+        is_short = self._coding is None and self._body.size <= _BRIEF_BODY_BYTES
+        return is_short and self._runtime.ready
 
     async def read_json(
         self, decode: Callable[[JsonReader, Fields], Result], may_be_small: bool = False

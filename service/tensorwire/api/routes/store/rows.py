@@ -9,6 +9,7 @@ from tensorwire.formats.json.request import JsonReader
 from tensorwire.request.fields import Fields, invalid_request, unique
 from tensorwire.serving.work import Answer
 from tensorwire.store import writes
+from tensorwire.store.entry import Entry
 from tensorwire.store.rows import RowsRequest, change_rows, rows_request
 from tensorwire.store.tables import DELETE
 from tensorwire.store.transaction import Transaction
@@ -37,15 +38,17 @@ def _in_file(reader: BinaryReader) -> RowsRequest:
 
 
 async def _change(asked: EntryRequest, request: RowsRequest) -> None:
+    def change(before: Entry) -> tuple[Entry, Answer]:
+        entry, inserted, updated, deleted = change_rows(asked.job, before, request)
+        counts = {"inserted": inserted, "updated": updated, "deleted": deleted}
+        return entry, json_answer(entry.description() | counts, etag_of(entry.version))
+
     async def work(transaction: Transaction) -> Answer:
         before = await writes.existing(transaction, asked.session.conditions)
-        entry, inserted, updated, deleted = await asked.compute(
-            lambda: change_rows(asked.job, before, request)
-        )
+        entry, answer = await asked.compute(lambda: change(before))
         if entry is not before:
             transaction.put(entry)
-        counts = {"inserted": inserted, "updated": updated, "deleted": deleted}
-        return json_answer(entry.description() | counts, etag_of(entry.version))
+        return answer
 
     await asked.answer(await asked.transact(work))
 
