@@ -204,6 +204,21 @@ def test_the_thread_count_and_the_batch_do_not_show(engine, shape):
     assert_accurate(got[last], x[last], 2.0**-23)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n", [17, 22, 31, 40])
+def test_a_lone_matrix_has_the_bits_that_it_has_in_lanes(engine, n, dtype):
+    x = np.random.default_rng(n).standard_normal((12, n, n))
+    x[:6] -= 9 * np.eye(n)
+    # Zeros in the inverse, ties among the pivots, uneven scales and a poor condition.
+    x[1], x[2], x[3] = np.triu(x[1]), np.tril(x[2])[::-1], -np.eye(n)
+    x[6] = np.sign(x[6])
+    x[4] *= np.logspace(0, 2, n)
+    x[7, 0] = x[7, 1] + 1e-3 * x[7, 0]
+    x = x.astype(dtype)
+    alone = np.stack([engine.run("inverse", x=each) for each in x])
+    assert alone.tobytes() == engine.run("inverse", x=x).tobytes()
+
+
 @pytest.mark.parametrize("shape", [(0, 0), (3, 0, 0), (0, 500, 500)])
 def test_empty(engine, shape):
     assert_same_bits(engine.run("inverse", x=np.zeros(shape, "i2")), np.zeros(shape))

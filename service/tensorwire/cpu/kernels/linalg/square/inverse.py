@@ -12,10 +12,7 @@ from tensorwire.cpu.kernels.linalg.batches import BatchCost, Cost, batch_cost, r
 from tensorwire.cpu.kernels.linalg.square import retries
 from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, report_faults
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import lanes, methods
-from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
-    FLOAT32_LIMITS,
-    FLOAT64_LIMITS,
-)
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import FLOAT64_LIMITS
 from tensorwire.cpu.kernels.linalg.square.refining.entries import refine_entries
 from tensorwire.cpu.kernels.linalg.square.refining.radius import bound_radius
 from tensorwire.cpu.kernels.linalg.square.refining.refinement import Refiner
@@ -116,8 +113,7 @@ def _invert_real(job: Job, matrices: Array, out: Array) -> Array | None:
 
 
 def _rejections(verdicts: methods.Verdicts) -> Array:
-    limits = FLOAT32_LIMITS if verdicts.errors.dtype == FLOAT32 else FLOAT64_LIMITS
-    return np.asarray(verdicts.unchecked | ~(verdicts.errors <= limits.error))
+    return np.asarray(verdicts.unchecked | ~(verdicts.errors <= verdicts.limit))
 
 
 def _retry_rejected(

@@ -1,4 +1,7 @@
-"""Small matrices, one to a SIMD lane. Each lane picks its own pivots; masks swap its rows."""
+"""Small matrices, one to a SIMD lane. Each lane picks its own pivots; masks swap its rows.
+
+`DEPTH` pivots are eliminated among their own columns, and then from all others in one pass.
+"""
 
 import math
 from typing import NamedTuple
@@ -16,6 +19,7 @@ from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
     USUAL_PIVOT,
     limits_for,
 )
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan.panels import DEPTH
 from tensorwire.cpu.kernels.linalg.square.lanes import (
     find_scales,
     load_group,
@@ -49,8 +53,6 @@ from tensorwire.cpu.parallel.records import reader_of, record_of
 
 LARGEST = 40
 MOST_LANES = 16
-# So many pivots are eliminated among their own columns, and then from all others in one pass.
-_DEPTH = 4
 # In vectors: how far past the next group prefetching starts.
 _AHEAD = 32
 _GROUP_LENGTH = (LARGEST * LARGEST + 1) * MOST_LANES
@@ -131,34 +133,34 @@ def _eliminate_with(a: Pointer, n: int, k: int, first: int, width: int, later: P
 
 @inlined
 def _apply_panel(a: Pointer, n: int, first: int, pivots: Pointer) -> None:
-    """The `_DEPTH` columns from `first` on say what multiples of the pivot rows each row gets.
+    """The `DEPTH` columns from `first` on say what multiples of the pivot rows each row gets.
 
     `pivots` is scratch for those rows.
     """
-    for c in range(_DEPTH):
+    for c in range(DEPTH):
         row = a + (first + c) * n
-        for other in range(n - _DEPTH):
-            j = other if other < first else other + _DEPTH
-            pivots[other * _DEPTH + c], row[j] = row[j], splat(0, a[0])
+        for other in range(n - DEPTH):
+            j = other if other < first else other + DEPTH
+            pivots[other * DEPTH + c], row[j] = row[j], splat(0, a[0])
     for i in range(n):
         row = a + i * n
         weights = row[first], row[first + 1], row[first + 2], row[first + 3]
-        for other in range(n - _DEPTH):
-            j = other if other < first else other + _DEPTH
+        for other in range(n - DEPTH):
+            j = other if other < first else other + DEPTH
             entry = row[j]
-            for c in range(_DEPTH):
-                entry = multiply_add(pivots[other * _DEPTH + c], weights[c], entry)
+            for c in range(DEPTH):
+                entry = multiply_add(pivots[other * DEPTH + c], weights[c], entry)
             row[j] = entry
 
 
 @inlined
 def _eliminate(a: Pointer, n: int, pivot_rows: Pointer, scratch: Pointer, later: Pointer) -> Vector:
     """Turn B into Y, with its columns still to be put in order. Returns the largest pivot."""
-    largest_pivot, in_panels = splat(USUAL_PIVOT, a[0]), n - n % _DEPTH if n > _DEPTH else 0
-    for first in range(0, in_panels, _DEPTH):
-        for k in range(first, first + _DEPTH):
+    largest_pivot, in_panels = splat(USUAL_PIVOT, a[0]), n - n % DEPTH if n > DEPTH else 0
+    for first in range(0, in_panels, DEPTH):
+        for k in range(first, first + DEPTH):
             pivot_rows[k] = swap_in_pivot(a, n, k)
-            largest_pivot = larger(_eliminate_with(a, n, k, first, _DEPTH, later), largest_pivot)
+            largest_pivot = larger(_eliminate_with(a, n, k, first, DEPTH, later), largest_pivot)
         _apply_panel(a, n, first, scratch)
     for k in range(in_panels, n):
         pivot_rows[k] = swap_in_pivot(a, n, k)
@@ -173,7 +175,7 @@ def _order_columns(a: Pointer, n: int, pivot_rows: Pointer) -> None:
         if mask_bits(pivot_rows[k] != k):
             for j in range(k + 1, n):
                 swap = pivot_rows[k] == j
-                if n <= _DEPTH or mask_bits(swap):
+                if n <= DEPTH or mask_bits(swap):
                     for i in range(n):
                         swap_lanes(swap, a + (i * n + j), a + (i * n + k))
 
@@ -209,7 +211,8 @@ def _unscale(
             value = a[i * n + j]
             total = total + abs(value)
             product = multiply_add(value, image[j], product)
-            a[i * n + j] = value = value * column_scales[i] * row_scales[j]
+            # Adding 0 drops the sign of a 0, which is all that `rows` might give differently.
+            a[i * n + j] = value = multiply_add(value * column_scales[i], row_scales[j], zero)
             largest_in_row = larger(abs(value), largest_in_row)
         miss = miss + abs(product - probe[i])
         norm, weighted_norm = larger(total, norm), larger(total * column_scales[i], weighted_norm)

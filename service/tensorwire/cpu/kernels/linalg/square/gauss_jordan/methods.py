@@ -11,10 +11,18 @@ from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.square.factoring import tiled
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import BLOCK_WIDTH, factor_lu
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import lanes, rows
+from tensorwire.cpu.kernels.linalg.square.gauss_jordan.acceptance import (
+    FLOAT32_LIMITS,
+    FLOAT64_LIMITS,
+)
 from tensorwire.cpu.kernels.linalg.square.probe import PROBE
 from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_scratch, spread_pitch
 
 _LARGEST_BY_ROWS = 384
+# So few matrices leave most lanes idle, and from this size on they are quicker by rows.
+_FEW_MATRICES, _SMALLEST_BY_ROWS = 2, 17
+# The two methods' estimates of one error differ by far less than this share of it.
+_ESTIMATES_AGREE = 0.01
 # Up to this size, the rows are too few to crowd a cache set.
 _LARGEST_UNPADDED = 64
 # The elements by which `_row_scratch` may lengthen a row: up to three cache lines of float32.
@@ -31,9 +39,14 @@ class Verdicts(NamedTuple):
     unchecked: Array
     all_accepted: bool
 
+    @property
+    def limit(self) -> float:
+        """The largest error that is accepted."""
+        return (FLOAT32_LIMITS if self.errors.dtype == FLOAT32 else FLOAT64_LIMITS).error
+
 
 def scratch_bytes(n: int) -> int:
-    if n <= lanes.LARGEST:
+    if n < _SMALLEST_BY_ROWS:
         return 0
     height = n + rows.EXTRA_ROWS
     if n > _LARGEST_BY_ROWS:
@@ -70,11 +83,27 @@ def invert(job: Job, matrices: Array, out: Array, leeway: float = 1.0) -> Verdic
     `leeway` is how many times coarser than `out` the dtype is in which the answers will end.
     """
     count, n, _ = matrices.shape
-    probe, errors, unchecked = _PROBES[out.dtype], np.empty(count, out.dtype), np.zeros(count, bool)
-    if n <= lanes.LARGEST:
-        accepted = lanes.invert_in_lanes(job, matrices, out, errors, unchecked, leeway)
-        return Verdicts(errors, unchecked, accepted)
+    if n > lanes.LARGEST:
+        return _invert_by_rows(job, matrices, out, leeway)
+    if count <= _FEW_MATRICES and n >= _SMALLEST_BY_ROWS:
+        verdicts = _invert_by_rows(job, matrices, out, leeway)
+        if _lanes_would_agree(verdicts):
+            return verdicts
+    errors, unchecked = np.empty(count, out.dtype), np.zeros(count, bool)
+    accepted = lanes.invert_in_lanes(job, matrices, out, errors, unchecked, leeway)
+    return Verdicts(errors, unchecked, accepted)
 
+
+def _lanes_would_agree(verdicts: Verdicts) -> bool:
+    """Their inverses have the same bits, but a doubtful verdict must not depend on the batch."""
+    distances = [abs(error / verdicts.limit - 1) for error in verdicts.errors.tolist()]
+    is_clear = all(_ESTIMATES_AGREE < distance < math.inf for distance in distances)
+    return is_clear and not any(verdicts.unchecked.tolist())
+
+
+def _invert_by_rows(job: Job, matrices: Array, out: Array, leeway: float) -> Verdicts:
+    count, n, _ = matrices.shape
+    probe, errors, unchecked = _PROBES[out.dtype], np.empty(count, out.dtype), np.zeros(count, bool)
     scratch, order = _row_scratch(job, n, out.dtype), np.empty(n, np.int64)
 
     def by_rows(part: slice, order: Array, phases: int, growth: float = 0.0) -> bool:

@@ -2,6 +2,8 @@
 
 The four are eliminated among themselves in a transposed copy, the panel. That leaves in it what to
 add to every row, so the matrix is read once for four pivots and not once for each.
+
+`lanes` does the same arithmetic on each entry, so the two give the same bits.
 """
 
 from tensorwire.cpu.numba.compiler import helper, inlined
@@ -65,14 +67,10 @@ def _clear_column(panel: Pointer, pitch: int, own: int, k: int, n: int) -> None:
 
 
 @inlined
-def _take_pivot_rows(vectors: Pointer, step: int, first: int, n: int) -> Vector:
-    """A vector of each, leaving zeros. Past the last row, that is what the panel holds too."""
-    places = (
-        vectors + first * step,
-        vectors + min(first + 1, n - 1) * step,
-        vectors + min(first + 2, n - 1) * step,
-        vectors + min(first + 3, n - 1) * step,
-    )
+def _take_pivot_rows(vectors: Pointer, step: int, first: int) -> Vector:
+    """A vector of each, leaving zeros."""
+    top = vectors + first * step
+    places = top, top + step, top + 2 * step, top + 3 * step
     taken = places[0][0], places[1][0], places[2][0], places[3][0]
     for place in places:
         place[0] = splat(0, taken[0])
@@ -99,8 +97,8 @@ def _apply_panel(
 ) -> None:
     """Add to every row its multiples of the pivot rows, two vectors of columns at a time."""
     for v in range(0, width - 1, 2):
-        left = _take_pivot_rows(vectors + v, step, first, n)
-        right = _take_pivot_rows(vectors + (v + 1), step, first, n)
+        left = _take_pivot_rows(vectors + v, step, first)
+        right = _take_pivot_rows(vectors + (v + 1), step, first)
         for i in range(n):
             row = vectors + (i * step + v)
             row[0], row[1] = (
@@ -108,10 +106,50 @@ def _apply_panel(
                 _updated(row[1], right, panel + i, pitch),
             )
     if width % 2:
-        left = _take_pivot_rows(vectors + (width - 1), step, first, n)
+        left = _take_pivot_rows(vectors + (width - 1), step, first)
         for i in range(n):
             row = vectors + (i * step + width - 1)
             row[0] = _updated(row[0], left, panel + i, pitch)
+
+
+@inlined
+def _apply_column(vectors: Pointer, step: int, width: int, k: int, n: int, column: Pointer) -> None:
+    """Eliminate with entry `k` of a column that has been taken out of the matrix."""
+    pivot_row, reciprocal = vectors + k * step, splat(1, column) / column[k]
+    for v in range(width):
+        pivot_row[v] = pivot_row[v] * reciprocal
+    for i in range(n):
+        if i != k:
+            row, factor = vectors + i * step, -column[i]
+            for v in range(width):
+                row[v] = multiply_add(pivot_row[v], factor, row[v])
+
+
+@inlined
+def _take_columns(a: Pointer, n: int, pitch: int, first: int, depth: int, panel: Pointer) -> None:
+    """Move them into the panel, leaving zeros."""
+    for i in range(n):
+        for c in range(depth):
+            panel[c * 2 * pitch + i] = a[i * pitch + first + c]
+            a[i * pitch + first + c] = 0
+
+
+@inlined
+def _swap_in_pivot(
+    a: Pointer, n: int, pitch: int, k: int, panel: Pointer, own: int, origin: Pointer
+) -> float:
+    """For column `k`, which is the panel's column `own`. Returns the pivot's size."""
+    lanes, column = lane_count(a), panel + own * 2 * pitch
+    chosen = find_pivot(column, k, n)
+    if chosen != k:
+        for c in range(DEPTH):
+            line = panel + c * 2 * pitch
+            line[k], line[chosen] = line[chosen], line[k]
+        _swap_rows(as_vectors(a), pitch // lanes, (n + lanes - 1) // lanes, k, chosen)
+        origin[chosen], origin[k] = origin[k], origin[chosen]
+    # With this 1, applying the panel also brings its column back.
+    a[k * pitch + k] = 1
+    return float(abs(column[k]))
 
 
 @helper
@@ -121,26 +159,19 @@ def eliminate(a: Pointer, n: int, pitch: int, panel: Pointer, origin: Pointer) -
     `origin` follows the rows' swaps, and `panel` is scratch for `DEPTH` rows of twice the pitch.
     """
     lanes, vectors, panel_pitch = lane_count(a), as_vectors(a), 2 * pitch
-    width, step, largest_pivot = (n + lanes - 1) // lanes, pitch // lanes, 0.0
+    width, step, in_panels = (n + lanes - 1) // lanes, pitch // lanes, n - n % DEPTH
+    largest_pivot = 0.0
     for c in range(DEPTH):
         store(panel + (c * panel_pitch + n), splat(0, a))
-    for first in range(0, n, DEPTH):
-        for i in range(n):
-            for c in range(DEPTH):
-                panel[c * panel_pitch + i] = a[i * pitch + first + c]
-                a[i * pitch + first + c] = 0
-        for k in range(first, min(first + DEPTH, n)):
-            column = panel + (k - first) * panel_pitch
-            chosen = find_pivot(column, k, n)
-            largest_pivot = max(largest_pivot, abs(column[chosen]))
-            if chosen != k:
-                for c in range(DEPTH):
-                    line = panel + c * panel_pitch
-                    line[k], line[chosen] = line[chosen], line[k]
-                _swap_rows(vectors, step, width, k, chosen)
-                origin[chosen], origin[k] = origin[k], origin[chosen]
-            # With this 1, applying the panel also brings its column back.
-            a[k * pitch + k] = 1
+    for first in range(0, in_panels, DEPTH):
+        _take_columns(a, n, pitch, first, DEPTH, panel)
+        for k in range(first, first + DEPTH):
+            size = _swap_in_pivot(a, n, pitch, k, panel, k - first, origin)
+            largest_pivot = max(largest_pivot, size)
             _clear_column(panel, panel_pitch, k - first, k, n)
         _apply_panel(vectors, step, width, first, n, panel, panel_pitch)
+    for k in range(in_panels, n):
+        _take_columns(a, n, pitch, k, 1, panel)
+        largest_pivot = max(largest_pivot, _swap_in_pivot(a, n, pitch, k, panel, 0, origin))
+        _apply_column(vectors, step, width, k, n, panel)
     return largest_pivot

@@ -153,7 +153,7 @@ def _unscale(
             row = as_vectors(work.ordered_row)
         largest_in_row = zero
         for v in range(work.width):
-            value = row[v] * scale * as_vectors(work.row_scales)[v]
+            value = multiply_add(row[v] * scale, as_vectors(work.row_scales)[v], zero)
             largest_in_row = larger(abs(value), largest_in_row)
             store_first(target + (i * n + v * lanes), n - v * lanes, value)
         largest = larger(largest_in_row, largest)
