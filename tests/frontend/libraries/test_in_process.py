@@ -49,6 +49,8 @@ NOT_QUICK = [
     "signal.find_peaks(x, prominence=1)[0]",
     "stats.skew(np.where(m > 1, np.nan, m))",
     "signal.savgol_filter(m, 5, 2)",
+    # A pivot may be mere rounding, and only SciPy can say whether its own is 0.
+    "a = np.eye(100)\na[60, 60] = 1e-15\nlinalg.lu_factor(a)",
     # It gives back its argument.
     "c = x + 0\ny = fft.fftn(c, axes=())\ny[0] = 7\nc",
     # With integers, any of these could take any time.

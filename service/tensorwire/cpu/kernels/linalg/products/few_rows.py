@@ -27,6 +27,8 @@ def multiply(code: Assembler, out: Buffer, left: Buffer, right: Buffer) -> Eleme
     dtype, (count, rows, depth) = real_dtype(out.dtype), left.shape
     lanes, columns = VECTOR_BYTES // dtype.itemsize, out.shape[2]
     poison = Variable(code.literal(0, dtype, lanes))
+    # Each real part comes from the negated imaginary one, and each imaginary one from the real.
+    times_i = [lane - 1 if lane % 2 else lanes + lane + 1 for lane in range(lanes)]
 
     def fill(column: Elements, mask: Elements | None) -> None:
         for row in code.range(0, rows):
@@ -35,8 +37,7 @@ def multiply(code: Assembler, out: Buffer, left: Buffer, right: Buffer) -> Eleme
                 factor = left.at(member, row, k)._replace(dtype=dtype).load(lanes=2)
                 line = right.dense().at(member, k, column)._replace(dtype=dtype)
                 z = code.load_some(line.start, dtype, mask) if mask else line.load(lanes=lanes)
-                swapped = [lane ^ 1 if lane % 2 else lanes + lane + 1 for lane in range(lanes)]
-                for part, values in enumerate([z, shuffle(z, swapped, -z)]):
+                for part, values in enumerate([z, shuffle(z, times_i, -z)]):
                     total.value = multiply_add(shuffle(factor, [part] * lanes), values, total.value)
             target = out.dense().at(member, row, column).start
             if mask:

@@ -1,6 +1,7 @@
 """LU factors and triangular solves of one real matrix as LAPACK has them, with no bound on errors.
 
-Each raises `ValueError` for an input that is not finite, or a 0 on the diagonal.
+Each raises `ValueError` for an input that is not finite, or a 0 on the diagonal. So does
+`lu_factor` for a pivot that may be nothing but rounding, since LAPACK's could be 0.
 """
 
 import numpy as np
@@ -24,23 +25,20 @@ def _check_matrix(job: Job, matrix: Array) -> None:
         _check_finite(matrix)
 
 
-def _check_diagonal(matrix: Array) -> None:
-    if not matrix.diagonal().all():
-        raise ValueError("The matrix is singular.")
-
-
 def lu_factor(job: Job, matrix: Array) -> tuple[Array, Array]:
     """Both triangles in one matrix, and the row that each pivot came from."""
     factors = blocked.factor_lu(job, matrix.T[None])
     _check_matrix(job, factors.packed[0].T)
-    _check_diagonal(factors.packed[0])
+    pivots = abs(factors.packed[0].diagonal())
+    if pivots.min() <= pivots.max() * (len(matrix) * np.finfo(matrix.dtype).eps):
+        raise ValueError("The matrix may be singular.")
     return factors.packed[0], factors.swaps[0].astype(np.int32)
 
 
 def _substitute(job: Job, matrix: Array, x: Array, lower: bool, unit: bool) -> None:
     """In place, for a column-major `x`."""
-    if not unit:
-        _check_diagonal(matrix)
+    if not (unit or matrix.diagonal().all()):
+        raise ValueError("The matrix is singular.")
     is_transposed = not matrix.flags.f_contiguous
     packed = np.asfortranarray(matrix.T if is_transposed else matrix)[None]
     triangle = (

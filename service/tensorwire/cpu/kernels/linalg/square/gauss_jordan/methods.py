@@ -20,7 +20,7 @@ from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE, aligned_scra
 
 _LARGEST_BY_ROWS = 384
 # So few matrices leave most lanes idle, and from this size on they are quicker by rows.
-_FEW_MATRICES, _SMALLEST_BY_ROWS = 2, 17
+_FEW_MATRICES, _SMALLEST_BY_ROWS = 6, 17
 # The two methods' estimates of one error differ by far less than this share of it.
 _ESTIMATES_AGREE = 0.01
 # Up to this size, the rows are too few to crowd a cache set.
