@@ -1,3 +1,5 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
@@ -222,3 +224,17 @@ def test_a_lone_matrix_has_the_bits_that_it_has_in_lanes(engine, n, dtype):
 @pytest.mark.parametrize("shape", [(0, 0), (3, 0, 0), (0, 500, 500)])
 def test_empty(engine, shape):
     assert_same_bits(engine.run("inverse", x=np.zeros(shape, "i2")), np.zeros(shape))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_lanes_fit_a_small_stack(engine, dtype):
+    x = np.tile(np.eye(40, dtype=dtype) * 2, (17, 1, 1))
+    # Compiling would need a deeper one.
+    engine.run("inverse", x=x)
+    usual = threading.stack_size(384 << 10)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            inverses = thread.submit(engine.run, "inverse", x=x).result()
+    finally:
+        threading.stack_size(usual)
+    assert_same_bits(inverses, x / 4)

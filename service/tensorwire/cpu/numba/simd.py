@@ -106,6 +106,11 @@ def pointer_at(_code: Assembler, address: Elements, like: Buffer) -> Buffer:
 
 
 @primitive
+def retyped(_code: Assembler, pointer: Buffer, like: Buffer) -> Buffer:
+    return like._replace(start=pointer.start)
+
+
+@primitive
 def address_of(_code: Assembler, pointer: Buffer) -> Elements:
     return pointer.start.convert(INT64)
 

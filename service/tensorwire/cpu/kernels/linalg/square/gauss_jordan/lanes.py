@@ -42,6 +42,7 @@ from tensorwire.cpu.numba.simd import (
     on_stack,
     pointer_at,
     prefetch,
+    retyped,
     select,
     splat,
     store_first,
@@ -55,12 +56,12 @@ LARGEST = 40
 MOST_LANES = 16
 # In vectors: how far past the next group prefetching starts.
 _AHEAD = 32
-_GROUP_LENGTH = (LARGEST * LARGEST + 1) * MOST_LANES
-_COLUMNS_LENGTH = 4 * LARGEST * MOST_LANES
+_GROUP_BYTES = (LARGEST * LARGEST + 1) * VECTOR_BYTES
+_COLUMNS_BYTES = 4 * LARGEST * VECTOR_BYTES
 # A task takes some tens of microseconds. An entry takes as long as so many additions.
 _TASK_ENTRIES, _ENTRY_COST = 1 << 15, 8
 # Only their dtypes count.
-_SINGLES, _DOUBLES, _MARKS = np.zeros(1, FLOAT32), np.zeros(1, FLOAT64), np.zeros(1, np.uint8)
+_SINGLES, _DOUBLES, _BYTES = np.zeros(1, FLOAT32), np.zeros(1, FLOAT64), np.zeros(1, np.uint8)
 
 
 class _Frame(NamedTuple):
@@ -228,9 +229,12 @@ def invert_group(
 ) -> tuple[int, int]:
     """Returns the bits of the rejected lanes, and of those that failed the test of every entry."""
     size, limits = n * n, limits_for(out)
-    spare, group = on_stack(out, _GROUP_LENGTH), on_stack(out, _GROUP_LENGTH)
-    a, scaled = as_vectors(group), as_vectors(on_stack(out, _GROUP_LENGTH))
-    row_scales = as_vectors(on_stack(out, _COLUMNS_LENGTH))
+    group = retyped(on_stack(_BYTES, _GROUP_BYTES), out)
+    spare = retyped(on_stack(_BYTES, _GROUP_BYTES), out)
+    # Only the load and the store need `spare`, and a caller's stack may be small.
+    a, scaled = as_vectors(group), as_vectors(spare)
+    row_scales = as_vectors(retyped(on_stack(_BYTES, _COLUMNS_BYTES), out))
+    panel = as_vectors(retyped(on_stack(_BYTES, _COLUMNS_BYTES), out))
     column_scales, image, pivot_rows = row_scales + n, row_scales + 2 * n, row_scales + 3 * n
     # Converted once, since the inner loops read it.
     probe = on_stack(out, LARGEST)
@@ -246,7 +250,7 @@ def invert_group(
         move_bytes(scaled, a, size * VECTOR_BYTES)
 
     later = as_vectors(matrices) + (size + _AHEAD), as_vectors(out) + (size + _AHEAD)
-    largest_pivot = _eliminate(a, n, pivot_rows, as_vectors(on_stack(out, _COLUMNS_LENGTH)), later)
+    largest_pivot = _eliminate(a, n, pivot_rows, panel, later)
     _order_columns(a, n, pivot_rows)
 
     if mask_bits(badly_scaled):
@@ -267,7 +271,7 @@ def invert_group(
 def _invert_groups(frame: _Frame, start: int, stop: int, n: int, like: Array) -> bool:
     """Returns whether any is rejected."""
     matrices, out = pointer_at(frame.matrices, like), pointer_at(frame.out, like)
-    errors, unchecked = pointer_at(frame.errors, like), pointer_at(frame.unchecked, _MARKS)
+    errors, unchecked = pointer_at(frame.errors, like), pointer_at(frame.unchecked, _BYTES)
     any_rejected, leeway = False, float(frame.leeway)
     for first in range(start, stop, lane_count(out)):
         target, source = out + first * n * n, matrices + first * n * n
@@ -295,9 +299,9 @@ def _task(frame_address: int, task: int, step: int, _scratch: int, _is_first: in
     frame = _frame_at(frame_address, 0)
     start, stop = task * step, min(frame.members, (task + 1) * step)
     if frame.element_bytes == element_bytes(_SINGLES):
-        pointer_at(frame.rejections, _MARKS)[task] = _invert_span(frame, start, stop, _SINGLES)
+        pointer_at(frame.rejections, _BYTES)[task] = _invert_span(frame, start, stop, _SINGLES)
     else:
-        pointer_at(frame.rejections, _MARKS)[task] = _invert_span(frame, start, stop, _DOUBLES)
+        pointer_at(frame.rejections, _BYTES)[task] = _invert_span(frame, start, stop, _DOUBLES)
     return 0
 
 
