@@ -149,6 +149,9 @@ def test_complex_infinities_zeros_and_nans_are_numpys(engine, name):
         expected, got = numpys(name)(*given.values()), engine.run(name, **given)
     for part in (np.real, np.imag):
         np.testing.assert_allclose(part(got), part(expected), rtol=1e-15, atol=1e-15)
+        # The sign of a zero decides the side of a branch cut.
+        zeros = part(expected) == 0
+        assert (np.signbit(part(got)) == np.signbit(part(expected)))[zeros].all()
 
 
 def test_complex_quotients_of_every_size_are_right_to_rounding(engine):

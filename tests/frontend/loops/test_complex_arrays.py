@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tensorwire.frontend.loops.execution import Execution
-from tests.frontend.loops.speeds import assert_as_python, at_both_speeds, native
+from tests.frontend.loops.speeds import assert_as_python, at_both_speeds, in_python, native
 from tests.frontend.speeds import eagerly, outcome_of
 
 _HARD = [0.0, -0.0, 2, -1.6, 5e-324, 1e-170, 1e154, 1.4e154, 1e308, np.inf, np.nan, -np.nan]
@@ -105,3 +105,18 @@ def test_a_number_goes_only_where_an_index_picks(engine, index, length):
     text = f"import numpy as np\nfor i in range(2):\n    z[{index}] = 1\nz"
     inputs = {"z": normal((length,), 0)}
     assert_as_python(at_both_speeds(engine, text, inputs), text, inputs)
+
+
+@pytest.mark.parametrize(
+    "expression", ["z ** -1", "z ** 0.5", "z ** (-1 * i)", "z ** (i / 2)", "np.round(z, 1)"]
+)
+def test_zeros_infinities_and_short_decimals_are_exactly_numpys(engine, expression):
+    parts = [0.0, -0.0, -4.0, np.inf, -np.inf, np.nan]
+    numbers = [complex(x, y) for x in parts for y in parts]
+    inputs = {"z": np.array(numbers + [0.31 - 0.68j] * ("round" in expression))}
+    text = f"import numpy as np\nfor i in range(2):\n    out = {expression}\nout"
+    outcome = at_both_speeds(engine, text, inputs)
+    assert outcome.native_runs
+    (ours,), (theirs,) = outcome.arrays, in_python(text, inputs)
+    # As text, zeros show their signs and NaNs do not.
+    assert [*map(repr, ours)] == [*map(repr, theirs)]

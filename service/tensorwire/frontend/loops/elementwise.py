@@ -21,8 +21,9 @@ from tensorwire.cpu.lowering import may_refuse
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.loops.builder import RESTART, Work, elementwise_op
 from tensorwire.frontend.loops.flow import Flow
-from tensorwire.frontend.loops.types import NONE, PYTHON_INT, ArrayType, Flavor, NumberType
+from tensorwire.frontend.loops.types import NONE, ArrayType, Flavor, NumberType
 from tensorwire.frontend.loops.values import (
+    PYTHON_TYPES,
     Array,
     Lazy,
     NotCompiledError,
@@ -41,7 +42,12 @@ from tensorwire.ir.control import Fallback, Plain, Symbol
 from tensorwire.ir.graph import Graph, Node, Step
 from tensorwire.ir.op import OPS, Fusable
 from tensorwire.ops.elementwise.casts import Cast, Narrow
-from tensorwire.ops.elementwise.power import FIXED_EXPONENTS, AnyPower, power_by
+from tensorwire.ops.elementwise.power import (
+    COMPLEX_ARRAY_POWERS,
+    FIXED_EXPONENTS,
+    AnyPower,
+    power_by,
+)
 from tensorwire.ops.elementwise.replacing import Where
 from tensorwire.ops.elementwise.table import COMPARISONS
 from tensorwire.ops.elementwise.wrapping import WRAPPING, Wrapping
@@ -251,14 +257,18 @@ def _power(t: Flow, base: Part, exponent: Any, general: Part, work: Work) -> Par
     return result
 
 
-def _complex_power(t: Flow, parts: Sequence[Part], whole: Number | None) -> Part:
-    """`whole` is the operator's exponent if that is a Python integer, of which 2 is a square."""
-    if whole and known(whole) == 2:
-        return combine(t, elementwise_op("square"), parts[:1])
+def _complex_power(t: Flow, parts: Sequence[Part], base: Any, exponent: Any) -> Part:
+    """NumPy's `**`, which takes another function for some exponents that are Python numbers."""
+    is_array = isinstance(base, Array | Lazy) and is_complex(base.type.dtype)
+    shortcuts = {(int, 2): "square", **(COMPLEX_ARRAY_POWERS if is_array else {})}
     result = combine(t, AnyPower(), parts)
-    if whole and known(whole) is None:
-        square = combine(t, elementwise_op("square"), parts[:1])
-        return combine(t, Where(), [t.plain("equal", whole.node, 2), square, result])
+    for (kind, number), name in shortcuts.items():
+        if exponent.type != PYTHON_TYPES[kind] or known(exponent) not in (number, None):
+            continue
+        special = combine(t, elementwise_op(name), parts[:1])
+        if known(exponent) == number:
+            return special
+        result = combine(t, Where(), [t.plain("equal", exponent.node, number), special, result])
     return result
 
 
@@ -288,8 +298,7 @@ def apply(
         dtypes = (INT64, INT64)
     parts = [in_dtype(t, *each, work) for each in zip(operands, dtypes, strict=True)]
     if name == "pow" and is_complex(dtypes[0]):
-        is_whole = is_operator and operands[1].type == PYTHON_INT
-        part = _complex_power(t, parts, operands[1] if is_whole else None)
+        part = _complex_power(t, parts, *operands) if is_operator else combine(t, AnyPower(), parts)
     elif name == "pow":
         part = _power(t, parts[0], operands[1], parts[1], work)
     else:

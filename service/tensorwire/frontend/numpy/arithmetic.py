@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_float
+from tensorwire.core.dtypes import BOOL, INTEGERS, UINT64, is_complex, is_float
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.deferred import in_python, may_ask_type, plain_type
@@ -25,7 +25,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, naming_operands, new_result
 from tensorwire.ir.op import Fusable, Untyped
 from tensorwire.ir.tracer import NotTraceableError
-from tensorwire.ops.elementwise.power import AnyPower, has_fixed_power
+from tensorwire.ops.elementwise.power import COMPLEX_ARRAY_POWERS, AnyPower, has_fixed_power
 from tensorwire.ops.elementwise.table import COMPARISONS
 from tensorwire.ops.elementwise.wrapping import WRAPPING, Wrapping
 from tensorwire.ops.products.matmul import MixedMatmul
@@ -56,6 +56,17 @@ def _unless_fixed(exponent: Any) -> Any:
     return exponent
 
 
+def _shortcut_for_power(base: Operand, exponent: Operand) -> str | None:
+    """The function that NumPy's `**` takes in place of `pow`, where the difference shows."""
+    if type(exponent) is int and exponent == 2:
+        # It shows in the dtype that booleans give.
+        return "square"
+    is_complex_array = isinstance(base, Tensor) and base.ndim and is_complex(base.dtype)
+    if is_complex_array and not isinstance(exponent, Tensor):
+        return COMPLEX_ARRAY_POWERS.get((type(exponent), exponent))
+    return None
+
+
 def elementwise(name: str, *operands: Operand, is_operator: bool = False) -> Tensor:
     try:
         return _elementwise(name, operands, is_operator)
@@ -83,9 +94,8 @@ def _elementwise(name: str, operands: tuple[Operand, ...], is_operator: bool) ->
         return new_result(step(make(name), *operands)[0], in_c_order(*operands))
     if name == "pow":
         operands = operands[0], _as_written(operands[1])
-        # NumPy's operator takes this shortcut, which shows in the dtype that booleans give.
-        if is_operator and type(operands[1]) is int and operands[1] == 2:
-            name, operands = "square", operands[:1]
+        if is_operator and (shortcut := _shortcut_for_power(*operands)):
+            name, operands = shortcut, operands[:1]
     if session().error_modes and session().raises_float_errors:
         check_float_errors(name, operands)
     c_order, types = in_c_order(*operands), map(operand_type, operands)

@@ -295,7 +295,7 @@ class NumpyHost(python.Host):
         if isinstance(function, Function):
             args = text.arguments_met(function.name, args, kwargs)
             unbound, *first = function.bound or (function,)
-            is_product = unbound in _PRODUCTS and len(args) == 2 and not kwargs
+            is_product = function in _PRODUCTS and len(args) == 2 and not kwargs
             if is_product and (result := self._binary_quickly(ast.MatMult, *args)) is not None:
                 return result
             is_cached = unbound in cached_calls.FUNCTIONS

@@ -162,9 +162,9 @@ def square(z: Elements) -> Elements:
 
 
 def reciprocal(z: Elements) -> Elements:
-    """That of 0 is NaN, as in NumPy."""
+    """As in NumPy, that of 0 is NaN. Dividing `1 - 0j` gives zeros the signs that NumPy's have."""
     top = where(truth(z), real_part(z).like(1), 0)
-    return divide(from_parts(top, top.like(0)), z)
+    return divide(from_parts(top, top.like(-0.0)), z)
 
 
 def conjugate(z: Elements) -> Elements:

@@ -34,7 +34,7 @@ from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_result
 from tensorwire.ops.elementwise.numpy_ufuncs import NumpyUfunc
 from tensorwire.ops.promotion.rules import float_result
-from tensorwire.ops.shapes.views import ComplexPart
+from tensorwire.ops.shapes.views import ComplexPart, Reinterpret
 
 # An op's name, then NumPy's other names for it.
 _UNARY = """
@@ -223,6 +223,11 @@ def round_to(a: Tensor, decimals: int = 0) -> Tensor:
         return rint(a)
     if abs(decimals) > 308:
         raise invalid_program("round's decimals must be from -308 to 308.")
+    if is_complex(a.dtype):
+        # Complex division rounds twice, and spreads one part's NaN to the other.
+        parts = [round_to(elementwise(name, typed(a)), decimals) for name in ("real", "imag")]
+        (joined,) = step(Reinterpret(dtype=a.dtype.name), compute("stack", *parts, axis=-1))
+        return new_result(compute("reshape", new_result(joined), shape=a.shape).value, a.in_c_order)
     # NumPy's own method, which is not exact: 2.675 has no float, and rounds as its neighbour does.
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
     scaled = elementwise(there, as_inexact(a), 10.0 ** abs(decimals))
