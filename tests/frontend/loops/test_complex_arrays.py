@@ -120,3 +120,9 @@ def test_zeros_infinities_and_short_decimals_are_exactly_numpys(engine, expressi
     (ours,), (theirs,) = outcome.arrays, in_python(text, inputs)
     # As text, zeros show their signs and NaNs do not.
     assert [*map(repr, ours)] == [*map(repr, theirs)]
+
+
+def test_an_element_of_a_list_with_no_dtype_takes_the_other_operands(engine):
+    text = "first = numbers[0]\nfor i in range(2):\n    z = z * first + numbers[i]\nz"
+    inputs = {"numbers": [1j, 2.5], "z": normal((4,), 0).astype(np.complex64)}
+    assert_as_python(at_both_speeds(engine, text, inputs), text, inputs)

@@ -49,7 +49,11 @@ _REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
 NUMBER_TYPES: dict[type, NumberType] = {
     **PYTHON_TYPES,
     **{dtype.type: NumberType(dtype, Flavor.NUMPY) for dtype in _REAL_DTYPES},
-    **{kind: NumberType(np.dtype(kind.__base__), Flavor.LOOSE) for kind in LOOSE_TYPES},
+    **{
+        kind: NumberType(np.dtype(kind.__base__), Flavor.LOOSE)
+        for kind in LOOSE_TYPES
+        if not issubclass(kind, complex)
+    },
 }
 _OF_SCIPY = {"scipy", "scipy.special", *special.SERVED}
 _SHARED = (Module, np.dtype, type, type(None), type(...))

@@ -62,7 +62,7 @@ def _shortcut_for_power(base: Operand, exponent: Operand) -> str | None:
         # It shows in the dtype that booleans give.
         return "square"
     is_complex_array = isinstance(base, Tensor) and base.ndim and is_complex(base.dtype)
-    if is_complex_array and not isinstance(exponent, Tensor):
+    if is_complex_array and isinstance(exponent, int | float):
         return COMPLEX_ARRAY_POWERS.get((type(exponent), exponent))
     return None
 

@@ -39,7 +39,16 @@ class LooseFloat(np.float64):
     pass
 
 
-_LOOSE: dict[type, type] = {np.int64: LooseInt, np.uint64: LooseUnsigned, np.float64: LooseFloat}
+class LooseComplex(np.complex128):
+    pass
+
+
+_LOOSE: dict[type, type] = {
+    np.int64: LooseInt,
+    np.uint64: LooseUnsigned,
+    np.float64: LooseFloat,
+    np.complex128: LooseComplex,
+}
 LOOSE_TYPES = tuple(_LOOSE.values())
 _WEAK = WEAK_TYPES | {loose: Weak(np.dtype(kind)) for kind, loose in _LOOSE.items()}
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {

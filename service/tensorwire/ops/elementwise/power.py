@@ -11,7 +11,7 @@ _POWER = attributes_of(POWER)
 FIXED_EXPONENTS = (-1, 0.5, 2, 3, 4)
 # What NumPy's `**` takes for a complex array, by the exponent's Python type and value. They differ
 # from `pow` at zeros and infinities.
-COMPLEX_ARRAY_POWERS: dict[tuple[type, complex], str] = {
+COMPLEX_ARRAY_POWERS: dict[tuple[type, float], str] = {
     (int, -1): "reciprocal",
     (float, 0.5): "sqrt",
 }
