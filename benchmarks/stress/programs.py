@@ -12,8 +12,8 @@ from tensorwire.client import Client
 
 _PROGRAMS = 10_000
 _WARM_UP = 20
-# What docs/operations.md states: plans, chains' code and schedules, products' code, LLVM.
-_CACHES_MIB = 32 + 20 + 8 + 24 + 12
+# Less than all the caches may take, since no text comes twice or has a loop.
+_CACHES_MIB = 96
 # Each keeps its value between -2 and 2, and passes on an error no more than doubled.
 _LINES = (
     "np.tanh(y * {number})",
