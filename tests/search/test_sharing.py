@@ -124,10 +124,11 @@ def test_searches_with_their_own_filters_share_a_pass_and_wait_without_a_turn(mo
         {"v": v, "q": random.normal(size=20), "scale": scale, "picked": random.random(7000) < 0.5}
         for scale in random.normal(size=7)
     ]
-    all_wait, sleep = threading.Semaphore(0), Request.sleep
+    began, all_wait, sleep = threading.Event(), threading.Semaphore(0), Request.sleep
 
     def slow_pass(*given):
         sizes.append(len(given[-1]))
+        began.set()
         assert len(sizes) > 1 or all(all_wait.acquire(timeout=PATIENCE_S) for _ in asked[1:])
         return run_pass(*given)
 
@@ -136,7 +137,11 @@ def test_searches_with_their_own_filters_share_a_pass_and_wait_without_a_turn(mo
         expected = [engine.evaluate(program + "\n", each | {"v": v.array}) for each in asked]
         monkeypatch.setattr(scan, "_run_pass", slow_pass)
         monkeypatch.setattr(Request, "sleep", lambda *x: all_wait.release() or sleep(*x))
-        replies = list(threads.map(lambda each: engine.evaluate(program, each), asked))
+        futures = [threads.submit(engine.evaluate, program, asked[0])]
+        # Any that came sooner might join the first pass.
+        assert began.wait(PATIENCE_S)
+        futures += [threads.submit(engine.evaluate, program, each) for each in asked[1:]]
+        replies = [future.result() for future in futures]
     assert sizes == [1, 6]
     for reply, right in zip(replies, expected, strict=True):
         for name, array in right.items():
