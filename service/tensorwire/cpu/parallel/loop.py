@@ -41,7 +41,8 @@ class ParallelLoop(NamedTuple):
                 most_threads, lead, function, argument, 0, tasks, frame, scratch
             )
         slice_work = SLICE_WORK * min(job.threads, most_threads, _MOST_SHARES)
-        step = max(job.threads, tasks * slice_work // work)
+        # The slices are alike, and threads end each together if it has as many tasks for each.
+        step = job.threads * -(-tasks // (job.threads * max(1, round(work / slice_work))))
         for first in range(0, tasks, step):
             if step < tasks:
                 job.check()

@@ -14,7 +14,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import DType
 from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.linalg.products import tiles, vectors
+from tensorwire.cpu.kernels.linalg.products import symmetry, tiles, vectors
 from tensorwire.cpu.kernels.linalg.products.blocks import (
     Sizes,
     add_spans,
@@ -88,6 +88,13 @@ class FloatProduct:
                 self.block = tile_block(part)._replace(depth=self.block.depth)
         is_shared = whole.depth <= self.block.depth if self.method is Method.TILES else not part
         self._needs_no_blocks = is_shared and dtype.kind == "f"
+        # Blocks would hide its symmetry, and whole partial results fit where theirs would.
+        partial_bytes = pending_sums(whole, self.block) * whole.result_elements * dtype.itemsize
+        self._may_mirror_spans = (
+            dtype.kind == "f"
+            and self.block.result_elements < whole.result_elements
+            and partial_bytes <= self.task_bytes
+        )
 
     @property
     def task_bytes(self) -> int:
@@ -98,13 +105,28 @@ class FloatProduct:
 
     def fill_at_once(self, job: Job, out: Array, left: Array, right: Array) -> bool:
         """Whether it could do without blocks, and every result is finite."""
-        if not (self._needs_no_blocks and out.dtype == left.dtype == right.dtype == self.dtype):
+        if not (out.dtype == left.dtype == right.dtype == self.dtype):
             return False
         if not (stacks := as_stacks(out, left, right)):
             return False
+        if not self._needs_no_blocks:
+            is_mirrored = self._may_mirror_spans and symmetry.is_worth_mirroring(*stacks[1:])
+            return is_mirrored and self._fill_span_by_span(job, *stacks)
         if self.method is Method.TILES:
             return tiles.multiply_shared(job, *stacks)
         return vectors.multiply_shared(job, self.block.depth, *self._as_matrix_and_vector(*stacks))
+
+    def _fill_span_by_span(self, job: Job, out: Array, left: Array, right: Array) -> bool:
+        """The threads share each span. Returns whether every result is finite."""
+        completed = []
+
+        def fill(*stacks: Array) -> bool:
+            job.check()
+            completed.append(tiles.multiply_shared(job, *stacks))
+            return True
+
+        add_spans(Job(), self.block.depth, fill, out, left, right)
+        return all(completed) and bool(np.isfinite(out).all())
 
     def _as_matrix_and_vector(self, out: Array, left: Array, right: Array) -> list[Array]:
         if self._whole.columns > 1:

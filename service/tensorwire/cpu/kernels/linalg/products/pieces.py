@@ -22,11 +22,10 @@ from tensorwire.cpu.codegen.variants import PIECE
 MEMBER_WORK = 512
 _RESULT_WORK = 8
 # In float32 multiply-adds. A piece takes from some microseconds to about a millisecond.
-_LEAST_WORK, _MOST_WORK = 1 << 20, 1 << 26
-# Each piece packs its part of the right factor, which fewer rows than this would not repay.
-_LEAST_ROWS = 48
-# A symmetric product has at least so many pieces across, since half of each diagonal one is waste.
-_SYMMETRIC_PIECES = 8
+_LEAST_WORK, _MOST_WORK = 1 << 20, 1 << 27
+# Each piece packs its part of the right factor, which fewer rows than this would not repay,
+# unless a thread would otherwise be idle.
+_LEAST_ROWS, _LEAST_SHARED_ROWS = 48, 12
 
 
 class Cuts(NamedTuple):
@@ -55,51 +54,62 @@ def work_of(sizes: Sizes, itemsize: int) -> int:
 
 
 @functools.lru_cache(256)
-def choose_cuts(sizes: Sizes, itemsize: int, panel: int, shares: int, upper_only: bool) -> Cuts:
+def choose_cuts(
+    sizes: Sizes, itemsize: int, panel: int, threads: int, each: int, upper_only: bool
+) -> Cuts:
     """`panel` is how many columns of the right factor are packed at a time.
 
-    There are at least `shares` pieces, if there is enough work.
+    There are about `each` pieces for a thread, or more, if there is enough work.
     """
-    work = work_of(sizes, itemsize)
-    wanted = max(1, min(shares, work // _LEAST_WORK), math.ceil(work / _MOST_WORK))
-    if wanted <= sizes.members and not upper_only:
-        return Cuts(members=wanted)
+    work = work_of(sizes, itemsize) // (2 if upper_only else 1)
+    wanted = max(1, min(threads * each, work // _LEAST_WORK), math.ceil(work / _MOST_WORK))
+    if wanted <= sizes.members:
+        return Cuts(members=wanted, upper_only=upper_only)
     wanted = math.ceil(wanted / sizes.members)
     across = min(wanted, math.ceil(sizes.columns / panel))
-    if upper_only:
-        across = max(across, _SYMMETRIC_PIECES)
-    down = max(1, min(math.ceil(wanted / across), sizes.rows // _LEAST_ROWS))
-    return Cuts(sizes.members, down, max(across, wanted // down), upper_only)
+    down = math.ceil(wanted / across)
+    if sizes.members * down > threads:
+        # Pieces side by side differ in size, so each thread gets whole bands of them.
+        unit = threads // math.gcd(threads, sizes.members)
+        down = max(1, down // unit) * unit
+    most_down = max(1, sizes.rows // _LEAST_ROWS, min(threads, sizes.rows // _LEAST_SHARED_ROWS))
+    if down > most_down:
+        down, across = most_down, max(across, wanted // most_down)
+    return Cuts(sizes.members, down, across, upper_only)
 
 
 class Piece(NamedTuple):
     out: Buffer
     left: Buffer
     right: Buffer
+    # The columns before this one may be left out of the first row, and one more of each next row.
+    diagonal: Elements
 
 
-def own_piece(code: Assembler, whole: Piece, cuts: Buffer, tile: tuple[int, int]) -> Piece:
-    """The part of each stack that this call works on. It may be empty.
+def _share(number: Elements, count: Elements, length: Elements, unit: int) -> list[Elements]:
+    """Its start and its length. Only the last has a part of a unit, and a whole one too."""
+    units = quotient(length, unit)
+    first, stop = (quotient(units * each, count) * unit for each in (number, number + 1))
+    return [first, where(number + 1 < count, stop, length) - first]
 
-    Only the last piece along an axis has a part of a tile, and then it has a whole one too.
-    """
-    number = code.integer(PIECE)
-    firsts: list[Elements] = []
-    lengths: list[Elements] = []
-    for axis, unit in reversed(list(enumerate((1, *tile)))):
-        length, count = whole.out.shape[axis], cuts.load(axis)
-        rest, units = quotient(number, count), quotient(length, unit)
-        index, number = number - rest * count, rest
-        first, stop = (quotient(units * each, count) * unit for each in (index, index + 1))
-        firsts.insert(0, first)
-        lengths.insert(0, where(index + 1 < count, stop, length) - first)
-    (member, row, column), (members, rows, columns) = firsts, lengths
-    above_diagonal: Elements = column + columns - row
-    upper_only = cuts.load(Cuts._fields.index("upper_only")) > 0
-    rows = where(upper_only & (above_diagonal < rows), above_diagonal, rows)
-    members, depth = where((rows > 0) & (columns > 0), members, 0), whole.left.shape[2]
+
+def own_piece(
+    code: Assembler, stacks: tuple[Buffer, Buffer, Buffer], cuts: Buffer, tile: tuple[int, int]
+) -> Piece:
+    """The part of each stack that this call works on. It may be empty."""
+    (out, left, right), (height, width), number = stacks, tile, code.integer(PIECE)
+    deep, down, across, upper_only = (cuts.load(field) for field in range(len(Cuts._fields)))
+    band = quotient(number, across)
+    layer = quotient(band, down)
+    # From the right, where the pieces are largest, so that threads end together on small ones.
+    column, columns = _share((band + 1) * across - 1 - number, across, out.shape[2], width)
+    all_rows = where(upper_only > 0, column + columns, out.shape[1])
+    row, rows = _share(band - layer * down, down, all_rows, height)
+    member, members = _share(layer, deep, out.shape[0], 1)
+    members, depth = where((rows > 0) & (columns > 0), members, 0), left.shape[2]
     return Piece(
-        whole.out.starting(member, row, column)._replace(shape=(members, rows, columns)),
-        whole.left.starting(member, row)._replace(shape=(members, rows, depth)),
-        whole.right.starting(member, 0, column)._replace(shape=(members, depth, columns)),
+        out.starting(member, row, column)._replace(shape=(members, rows, columns)),
+        left.starting(member, row)._replace(shape=(members, rows, depth)),
+        right.starting(member, 0, column)._replace(shape=(members, depth, columns)),
+        where(upper_only > 0, row - column, -rows),
     )

@@ -19,6 +19,7 @@ from tensorwire.cpu.codegen.vectors import (
     any_lane,
     ceil_divide,
     first_lanes,
+    larger,
     multiply_add,
     round_down,
     shuffle,
@@ -27,13 +28,13 @@ from tensorwire.cpu.codegen.vectors import (
     transposed,
     with_lane,
 )
-from tensorwire.cpu.kernels.linalg.products.pieces import Piece, own_piece
+from tensorwire.cpu.kernels.linalg.products.pieces import own_piece
 
 RUN = 256
 # The usual tile is two vectors wide.
 TILE_BYTES = 2 * VECTOR_BYTES
-# The elements of `right` that are packed at a time, to stay in the second cache.
-PACKED_ELEMENTS = 2**15
+# How much of `right` is packed at a time, to stay in the second cache.
+PACKED_BYTES = 256 << 10
 # How many rows of `right` ahead packing prefetches, since the processor sees no stream in them.
 _ROWS_AHEAD = 8
 _BYTES_AHEAD = 4096
@@ -98,7 +99,7 @@ def multiply_tiny(
 ) -> Elements:
     """Each result is one tile. A depth of 0 stands for any that makes one run."""
     rows, depth, width = sizes
-    out, left, right = own_piece(code, Piece(out, left, right), cuts, (rows, width))
+    out, left, right, _ = own_piece(code, (out, left, right), cuts, (rows, width))
     zero = code.literal(0, out.dtype, padded(width))
     poison = Variable(zero)
     for member in code.range(0, out.shape[0]):
@@ -122,7 +123,7 @@ def multiply_narrow(
     The rows fill a vector. The last vector of them may overlap the one before.
     """
     lanes = VECTOR_BYTES // out.dtype.itemsize
-    out, left, right = own_piece(code, Piece(out, left, right), cuts, (lanes, 1))
+    out, left, right, _ = own_piece(code, (out, left, right), cuts, (lanes, 1))
     (count, rows, _), zero = out.shape, code.literal(0, out.dtype, lanes)
     poison = Variable(zero)
     for member in code.range(0, count):
@@ -146,6 +147,8 @@ class _Panel(NamedTuple):
     last_column: Elements
     length: Elements
     adds: Elements
+    # As a `Piece` has it.
+    diagonal: Elements
 
 
 class _Tiles:
@@ -159,19 +162,26 @@ class _Tiles:
     ) -> None:
         self._code, self._distances = code, distances
         self.height, self.width = tile
-        self._lanes = padded(self.width)
+        # A row of a tile is in parts of a vector at most. The last may overlap the one before.
+        self._part = part = min(self.width, VECTOR_BYTES // dtype.itemsize)
+        self._offsets = [min(first, self.width - part) for first in range(0, self.width, part)]
+        self._lanes = padded(part)
         self._zero = code.literal(0, dtype, self._lanes)
         self.poison = Variable(self._zero)
-        self._strips = scratch(code, dtype, PACKED_ELEMENTS // self._lanes, self._lanes)
+        pitch = self._lanes * len(self._offsets)
+        self.packed_terms = PACKED_BYTES // (pitch * dtype.itemsize)
+        self._strips = scratch(code, dtype, self.packed_terms, pitch)
         self._lines = scratch(code, dtype, RUN, padded(self.height))
 
     def add_panel(self, target: Buffer, a: Buffer, b: Buffer, panel: _Panel) -> None:
         self._pack_strips(b, panel)
-        for numbers in spread_rows(
-            self._code, a.shape[0], self.height, a.strides[1] < a.strides[0]
-        ):
+        rows = a.shape[0]
+        # Only rows that are neighbours can leave out the same strips.
+        apart = (a.strides[1] < a.strides[0]) & (panel.diagonal + rows <= self.width)
+        for numbers in spread_rows(self._code, rows, self.height, apart):
             lines = self._lines_of(a, numbers, panel)
-            for strip in self._code.range(0, panel.strips):
+            skipped = quotient(larger(panel.diagonal + numbers[0], 0), self.width)
+            for strip in self._code.range(skipped, panel.strips):
                 column = smaller(strip * self.width, panel.last_column)
                 places = [target.at(number).starting(column) for number in numbers]
                 for place in places:
@@ -179,11 +189,12 @@ class _Tiles:
                 sums = self._sum_run(
                     lines, self._strips.starting(strip * panel.length), panel.length
                 )
+                parts = [place.starting(offset) for place in places for offset in self._offsets]
                 with self._code.if_(panel.adds):
                     done = where(strip > 0, strip * self.width - column, 0)
-                    self._add_earlier_runs(sums, places, done)
-                for total, place in zip(sums, places, strict=True):
-                    place.store(shuffle(total.value, range(self.width)))
+                    self._add_earlier_runs(sums, parts, done)
+                for total, part in zip(sums, parts, strict=True):
+                    part.store(shuffle(total.value, range(self._part)))
                 poison_with(self.poison, [total.value for total in sums])
 
     def _pack_strips(self, b: Buffer, panel: _Panel) -> None:
@@ -191,8 +202,9 @@ class _Tiles:
 
         def pack(strip: Elements, k: Elements, dense: bool) -> None:
             column = smaller(strip * self.width, panel.last_column)
-            values = _load_row(b.at(k), column, self.width, dense)
-            self._strips.store(values, strip * panel.length + k)
+            for number, offset in enumerate(self._offsets):
+                values = _load_row(b.at(k), column + offset, self._part, dense)
+                self._strips.store(values, strip * panel.length + k, number * self._lanes)
             if dense:
                 ahead = b.at(k + _ROWS_AHEAD, column).start
                 self._code.prefetch(ahead, self.width * b.dtype.itemsize)
@@ -209,15 +221,17 @@ class _Tiles:
     def _pack_squares(self, b: Buffer, strip: Elements, panel: _Panel) -> Elements | int:
         """Transpose a column-major `b` a square at a time. Returns how many terms that did."""
         side = VECTOR_BYTES // b.dtype.itemsize
-        if self.width % side:
+        if self.width < side:
             return 0
         done = where(~_has_gaps(b, 0), round_down(panel.length, side), 0)
         column = smaller(strip * self.width, panel.last_column)
-        for k in self._code.range(0, done, side):
-            for first in range(0, self.width, side):
-                columns = [b.load(k, column + first + i, lanes=side) for i in range(side)]
+        for place in self._code.range(0, self.width, side):
+            first = column + smaller(place, self.width - side)
+            for k in self._code.range(0, done, side):
+                columns = [b.load(k, first + i, lanes=side) for i in range(side)]
                 for i, row in enumerate(transposed(columns)):
-                    self._strips.store(row, strip * panel.length + k + i, first)
+                    b.prefetch(k, first + (side + i))
+                    self._strips.store(row, strip * panel.length + k + i, place)
         return done
 
     def _lines_of(self, a: Buffer, numbers: list[Elements], panel: _Panel) -> list[Buffer]:
@@ -245,23 +259,26 @@ class _Tiles:
         return [lines[0]._replace(start=start, strides=(stride,)) for start in starts]
 
     def _sum_run(self, lines: list[Buffer], factors: Buffer, length: Elements) -> list[Variable]:
-        sums = [Variable(self._zero) for _ in lines]
+        """Each part of the first row, then of the second, and so on."""
+        places = range(0, len(self._offsets) * self._lanes, self._lanes)
+        sums = [[Variable(self._zero) for _ in places] for _ in lines]
         for k in self._code.range(0, length):
-            factor = factors.load(k, lanes=self._lanes)
-            for line, total in zip(lines, sums, strict=True):
+            parts = [factors.load(k, place, lanes=self._lanes) for place in places]
+            for line, totals in zip(lines, sums, strict=True):
                 scalar = splat(line.load(k), self._lanes)
-                if self._distances:
-                    difference = scalar - factor
-                    total.value = multiply_add(difference, difference, total.value)
-                else:
-                    total.value = multiply_add(scalar, factor, total.value)
-        return sums
+                for factor, total in zip(parts, totals, strict=True):
+                    if self._distances:
+                        difference = scalar - factor
+                        total.value = multiply_add(difference, difference, total.value)
+                    else:
+                        total.value = multiply_add(scalar, factor, total.value)
+        return [total for totals in sums for total in totals]
 
-    def _add_earlier_runs(self, sums: list[Variable], places: list[Buffer], done: Elements) -> None:
+    def _add_earlier_runs(self, sums: list[Variable], parts: list[Buffer], done: Elements) -> None:
         """The strip before has added this run to the first `done` columns already."""
-        is_done = first_lanes(done, self._lanes)
-        for total, place in zip(sums, places, strict=True):
-            earlier = _load_row(place, 0, self.width, dense=True)
+        masks = [first_lanes(done - offset, self._lanes) for offset in self._offsets]
+        for total, part, is_done in zip(sums, parts, masks * self.height, strict=True):
+            earlier = _load_row(part, 0, self._part, dense=True)
             total.value = where(is_done, earlier, total.value + earlier)
 
 
@@ -274,21 +291,20 @@ def multiply_tiles(
     tile: tuple[int, int],
     distances: bool,
 ) -> Elements:
-    out, left, right = own_piece(code, Piece(out, left, right), cuts, tile)
+    out, left, right, diagonal = own_piece(code, (out, left, right), cuts, tile)
     (count, _, columns), depth = out.shape, left.shape[2]
     tiles = _Tiles(code, out.dtype, tile, distances)
-    most_strips = quotient(
-        code.integer(PACKED_ELEMENTS // padded(tiles.width)), smaller(depth, RUN)
-    )
+    most_strips = quotient(code.integer(tiles.packed_terms), smaller(depth, RUN))
     for member in code.range(0, count):
         for first in code.range(0, columns, most_strips * tiles.width):
             strips = smaller(ceil_divide(columns - first, tiles.width), most_strips)
+            last_column = columns - first - tiles.width
             for start in code.range(0, depth, RUN):
                 length = smaller(depth - start, RUN)
                 tiles.add_panel(
                     out.dense().at(member).starting(0, first),
                     left.at(member).starting(0, start),
                     right.at(member).starting(start, first),
-                    _Panel(strips, columns - first - tiles.width, length, adds=start > 0),
+                    _Panel(strips, last_column, length, start > 0, diagonal - first),
                 )
     return is_poisoned(tiles.poison)

@@ -4,10 +4,13 @@ Every tile gives the same bits. So two that are compiled at the start serve ever
 for its width is ready.
 """
 
+import functools
+import math
+
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.variants import Compiled, at_start, once_worthwhile
@@ -16,7 +19,7 @@ from tensorwire.cpu.kernels.linalg.products.blocks import sizes_of
 from tensorwire.cpu.kernels.linalg.products.conversion import is_column_major
 from tensorwire.cpu.kernels.linalg.products.pieces import Cuts
 from tensorwire.cpu.kernels.linalg.products.tile_loops import (
-    PACKED_ELEMENTS,
+    PACKED_BYTES,
     TILE_BYTES,
     multiply_narrow,
     multiply_tiles,
@@ -29,17 +32,16 @@ from tensorwire.cpu.parallel.loop import ParallelLoop
 # The usual tile's sums, one row of `right` and one factor fill 15 of 16 registers.
 _TILE_ROWS = 6
 _NARROW_TILE_ROWS = 8
-# AVX-512 has twice the registers, and so room for a tile that loads less for each multiply-add.
-_WIDEST_TILE_BYTES = 2 * TILE_BYTES if VECTOR_BYTES == 64 else TILE_BYTES
-# The widest tile is used if its last strip repeats no more than one column in so many.
-_MOST_OVERLAP = 10
+# The time for a strip of so many vectors. AVX-512 has twice the registers, and so room for tiles
+# that load less for each multiply-add.
+_STRIP_COSTS = {2: 2.2, 3: 3.1, 4: 4.0} if VECTOR_BYTES == 64 else {2: 2.0}
 _FEW_ROWS = 32
 _PIECES_TO_A_THREAD = 4
 _TINY = 4
 _DEEPEST_NARROW = 15
 # A tile does this many multiply-adds in the time that `ParallelLoop` counts as one addition.
 _SPEEDUP = 32
-_UNCUT = pieces.as_array(Cuts())
+_UNCUT, _UPPER_ONLY = pieces.as_array(Cuts()), pieces.as_array(Cuts(upper_only=True))
 
 _GENERAL = {
     (dtype, wide, distances): at_start(
@@ -67,11 +69,19 @@ def _as_real(out: Array, left: Array, right: Array) -> tuple[Array, Array, Array
     return out.view(real), np.ascontiguousarray(left).view(real), right.view(real)
 
 
+@functools.lru_cache(256)
+def _strip_width(columns: int, dtype: DType) -> int:
+    """The one that takes least time, given that the last strip repeats some columns."""
+    lanes = VECTOR_BYTES // dtype.itemsize
+    vectors = min(_STRIP_COSTS, key=lambda n: math.ceil(columns / (n * lanes)) * _STRIP_COSTS[n])
+    return min(columns, vectors * lanes)
+
+
 def _kernel_for(out: Array, left: Array, right: Array, distances: bool) -> Compiled:
     """The one that suits these sizes best, of those that have been compiled."""
     _, rows, depth, columns = sizes = sizes_of(out, left)
     arrays, work = (out, left, right, _UNCUT), pieces.work_of(sizes, out.itemsize)
-    full, widest = TILE_BYTES // out.itemsize, _WIDEST_TILE_BYTES // out.itemsize
+    full = TILE_BYTES // out.itemsize
     general = _GENERAL[out.dtype, columns >= full, distances]
     if max(rows, columns) <= _TINY and depth <= RUN and not distances:
         fixed = rows, depth if depth <= _TINY else 0, columns
@@ -86,8 +96,8 @@ def _kernel_for(out: Array, left: Array, right: Array, distances: bool) -> Compi
     if columns < full or rows <= _TINY:
         width = min(columns, full)
         tile = min(padded(rows), _TILE_ROWS if 2 * width > full else _NARROW_TILE_ROWS), width
-    elif full < widest <= columns and -columns % widest <= columns // _MOST_OVERLAP:
-        tile = _TILE_ROWS, widest
+    elif (width := _strip_width(columns, out.dtype)) > full:
+        tile = _TILE_ROWS, width
     else:
         return general
     return once_worthwhile(multiply_tiles, arrays, work, tile=tile, distances=distances) or general
@@ -112,7 +122,12 @@ def multiply(out: Array, left: Array, right: Array, distances: bool = False) -> 
         doubtful = multiply(transpose, right.mT, left.mT, distances)
         out[...] = transpose.mT
         return doubtful
-    return _kernel_for(out, left, right, distances)(out, left, right, _UNCUT)
+    kernel = _kernel_for(out, left, right, distances)
+    if not symmetry.is_worth_mirroring(left, right):
+        return kernel(out, left, right, _UNCUT)
+    doubtful = kernel(out, left, right, _UPPER_ONLY)
+    symmetry.mirror(Job(), out)
+    return doubtful
 
 
 def multiply_shared(job: Job, out: Array, left: Array, right: Array) -> bool:
@@ -123,21 +138,19 @@ def multiply_shared(job: Job, out: Array, left: Array, right: Array) -> bool:
     if _is_better_transposed(out, right):
         return False
     kernel, sizes = _kernel_for(out, left, right, distances=False), sizes_of(out, left)
-    panel, mirrors = (
-        PACKED_ELEMENTS // min(sizes.depth, RUN),
-        symmetry.is_worth_mirroring(left, right),
-    )
+    panel = PACKED_BYTES // out.itemsize // min(sizes.depth, RUN)
+    mirrors = symmetry.is_worth_mirroring(left, right)
     # What is read where it lies comes fastest in the longest stretches.
     is_coarse = job.threads == 1 or unpacked.suits(sizes.rows, right)
-    shares = job.threads * (1 if is_coarse else _PIECES_TO_A_THREAD)
-    cuts = pieces.choose_cuts(sizes, out.itemsize, panel, shares, mirrors)
+    each = 1 if is_coarse else _PIECES_TO_A_THREAD
+    cuts = pieces.choose_cuts(sizes, out.itemsize, panel, job.threads, each, mirrors)
     arrays = out, left, right, pieces.as_array(cuts)
-    if cuts.pieces == 1:
+    if cuts.pieces == 1 and not mirrors:
         return not kernel(*arrays)
     work = pieces.work_of(sizes, out.itemsize) // _SPEEDUP
     loop = ParallelLoop(kernel.address, 0, cuts.pieces, work // 2 if mirrors else work)
     if loop.run(job, np.array([*map(id, arrays)], INT64)):
         return False
     if mirrors:
-        symmetry.mirror(out)
+        symmetry.mirror(job, out)
     return True

@@ -10,7 +10,7 @@ from tensorwire.cpu.codegen.buffers import Buffer, scratch
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.vectors import multiply_add, smaller, splat
-from tensorwire.cpu.kernels.linalg.products.pieces import Piece, own_piece
+from tensorwire.cpu.kernels.linalg.products.pieces import own_piece
 from tensorwire.cpu.kernels.linalg.products.tile_loops import (
     RUN,
     TILE_BYTES,
@@ -55,7 +55,7 @@ def multiply_unpacked(
 ) -> Elements:
     """The rows of `right` have no gaps, and fill a tile. The last may overlap the one before."""
     lanes, stretch = (nbytes // out.dtype.itemsize for nbytes in (TILE_BYTES, _STRETCH_BYTES))
-    out, left, right = own_piece(code, Piece(out.dense(), left, right.dense()), cuts, (rows, lanes))
+    out, left, right, _ = own_piece(code, (out.dense(), left, right.dense()), cuts, (rows, lanes))
     (count, _, columns), depth = out.shape, left.shape[2]
     # The padding keeps the sums of one column out of a single cache set.
     run, whole = (scratch(code, out.dtype, rows, stretch + lanes) for _ in range(2))
