@@ -14,6 +14,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape, unravel
 from tensorwire.cpu.kernels.linalg.products.blocks import even_step
+from tensorwire.cpu.parallel.spans import ALONE
 from tensorwire.errors import TensorwireError, operand
 
 # A task of several matrices stays under these, so that it ends soon and its arrays stay in cache.
@@ -38,6 +39,8 @@ class Cost(NamedTuple):
     fixed_bytes: int = _LAPACK_WORKSPACE_BYTES
     # How many matrices the method takes at once, one to a SIMD lane.
     lanes: int = 1
+    # Whether the method has the threads share a task's matrices, from native code.
+    is_shared: bool = False
 
 
 class BatchCost(NamedTuple):
@@ -114,4 +117,6 @@ def run_batch(
         except MatrixError as error:
             raise error.in_batch(start, batch, field) from None
 
-    job.split_range(count, _matrices_per_task(count, cost), run)
+    # Handing out Python's tasks would take longer than a brief batch does.
+    is_brief = cost.is_shared and count * cost.work <= _MOST_TASK_WORK
+    (ALONE if is_brief else job).split_range(count, _matrices_per_task(count, cost), run)

@@ -10,6 +10,7 @@ from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
 from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.buffers import Buffer
+from tensorwire.cpu.codegen.values import where
 from tensorwire.cpu.codegen.vectors import splat
 from tensorwire.cpu.kernels.exponents import times_power_of_two
 from tensorwire.cpu.kernels.reduce import limbs
@@ -48,6 +49,9 @@ def fill_scales(axis: int, count: int, job: Job, out: Array, ends: Array) -> Non
     def task(box: Box) -> None:
         own = (ends if axis else ends.T)[box]
         spreads = (own[:, ::2] - own[:, 1::2]).max(axis=1)
+        if spreads.min() >= 2.0**_LEAST_SPREAD and spreads.max() < 2.0**widest:
+            out.reshape(-1)[box] = 1
+            return
         # A spread that overflowed is under twice the largest float.
         exponents = np.where(np.isinf(spreads), 1025, np.frexp(spreads)[1])
         room = (_LARGEST_SCALED - np.frexp(abs(own).max(axis=1))[1]).clip(0, _LARGEST_SCALED)
@@ -96,8 +100,21 @@ def fill_covariances(freedom: float, job: Job, out: Array, products: Array, scal
     job.split_tiles(matrix.shape, task)
 
 
+@shared
+def _correlate(code: Assembler, span: Span, out: Buffer, products: Buffer, spreads: Buffer) -> None:
+    """The span is of rows."""
+    for row in code.range(span.first, span.stop):
+        for first, lanes in in_vectors(code, Span(code.integer(0), out.shape[1]), _LANES):
+            divisors = splat(spreads.load(row), lanes) * spreads.load(first, lanes=lanes)
+            ratios = products.load(row, first, lanes=lanes) / divisors
+            out.store(where(ratios > 1, 1, where(ratios < -1, -1, ratios)), row, first)
+
+
 def fill_correlations(job: Job, out: Array, products: Array) -> None:
     matrix, spreads = out.reshape(products.shape), np.sqrt(products.diagonal().real)
+    if out.dtype == FLOAT64 and out.size >= _FEWEST_SHARED:
+        _correlate(job, len(matrix), len(matrix), matrix, products, spreads)
+        return
 
     def task(box: Box) -> None:
         matrix[box] = _mirrored(products, box) / (spreads[box[0], None] * spreads[box[1]])

@@ -9,7 +9,7 @@ from tensorwire.core.dtypes import FLOAT64, INT64, is_complex
 from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.kernels.elementwise.complex_parts import from_parts, parts_of
 from tensorwire.cpu.kernels.linalg.square import single
-from tensorwire.cpu.kernels.linalg.square.factoring import bordered, lane_lu
+from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu, padded, padded_solve
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import lanes
 from tensorwire.cpu.loops.code import Held, Strided
 from tensorwire.cpu.loops.shortcuts.table import KERNELS, SHORTCUTS, Shortcut
@@ -76,11 +76,11 @@ def _solve(code: Shortcut, _: Solve, a: Strided, given: Strided) -> tuple[Held, 
         b = b._replace(shape=(*b.shape, code.integer(1)), strides=(*b.strides, code.integer(0)))
     rows, columns = b.shape
     code.decline_if(~rows.equals(a.shape[0]) | (columns < 1) | (columns > _MOST_LENGTH))
-    is_bordered = bordered.suits(n, columns)
-    code.decline_if(~(is_bordered | lane_lu.suits(n, columns)))
-    lengths = (method.scratch_length(n, columns) for method in (bordered, lane_lu))
-    scratch = code.allocate(FLOAT64, [where(is_bordered, *lengths)])
+    is_padded = padded_solve.suits(n, columns)
+    code.decline_if(~(is_padded | lane_lu.suits(n, columns)))
+    lengths = (method.scratch_length(n, columns) for method in (padded, lane_lu))
+    scratch = code.allocate(FLOAT64, [where(is_padded, *lengths)])
     system = _as_real(code, a, is_matrix=True), _as_real(code, b, is_matrix=False)
-    real = _call_kernel(code, system, n, columns, scratch.start, is_bordered)
+    real = _call_kernel(code, system, n, columns, scratch.start, is_padded)
     solution = _in_dtype(code, real, b, is_matrix=False)
     return solution.permuted(range(rank)), n * n * (n + columns)

@@ -1,4 +1,4 @@
-"""Cholesky factors of a batch. Real, small and plainly positive definite matrices go in lanes."""
+"""Cholesky factors of a batch. Real, modest and plainly positive definite ones need no Python."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ from tensorwire.cpu.kernels.linalg.batches import (
     run_batch,
 )
 from tensorwire.cpu.kernels.linalg.square import inverse
-from tensorwire.cpu.kernels.linalg.square.factoring import lane_cholesky
+from tensorwire.cpu.kernels.linalg.square.factoring import lane_cholesky, padded, padded_cholesky
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     clearly_regular,
     rounding_error,
@@ -34,7 +34,8 @@ from tensorwire.cpu.kernels.linalg.square.factoring.symmetric import (
     write_factors,
 )
 from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault
-from tensorwire.cpu.kernels.linalg.square.lanes import LANES, run_in_lanes
+from tensorwire.cpu.kernels.linalg.square.lanes import LANES
+from tensorwire.cpu.kernels.linalg.square.native_stacks import Method, Options, run_natively
 from tensorwire.cpu.kernels.linalg.square.stacks import (
     ENTRY_WORK,
     all_finite,
@@ -44,7 +45,6 @@ from tensorwire.cpu.kernels.linalg.square.stacks import (
     multiply,
 )
 
-_LARGEST_IN_LANES = 144
 # The copies of a matrix that the blocked method holds at its peak.
 _MATRIX_COPIES = 4
 # How many times epsilon a computed inverse is asymmetric, before its condition magnifies that.
@@ -53,25 +53,29 @@ _INVERSE_ROUNDING = 64
 _MOST_ASYMMETRY = 0.1
 
 
-def _fits_lanes(n: int, dtype: DType) -> bool:
-    return n <= _LARGEST_IN_LANES and dtype.kind != "c"
+@functools.lru_cache
+def _native_method(n: int, dtype: DType) -> Method | None:
+    if dtype.kind == "c" or n > padded.MOST_SIDE:
+        return None
+    if padded.suits(n):
+        return Method(padded_cholesky.cholesky, 1, padded.scratch_length(n, 0))
+    return Method(lane_cholesky.cholesky, LANES, lane_cholesky.scratch_length(n))
 
 
 @functools.lru_cache
 def _cost(count: int, n: int, dtype: DType) -> Cost:
-    parts, in_lanes = wide_dtype(dtype).itemsize // FLOAT64.itemsize, _fits_lanes(n, dtype)
+    parts, method = wide_dtype(dtype).itemsize // FLOAT64.itemsize, _native_method(n, dtype)
     matrix = parts * float64_bytes(n, n)
     # Those that may be singular are picked out and inverted, once their factors are freed.
     inverting, picked = inverse.cost_of_each(count, n, dtype), matrix if count > 1 else 0
     judging = picked + matrix + inverting.nbytes
     nbytes = max(_MATRIX_COPIES * matrix, judging)
-    lane_scratch = FLOAT64.itemsize * lane_cholesky.scratch_length(n) if in_lanes else 0
-    return Cost(
+    cost = Cost(
         nbytes=nbytes,
         work=(n**3 / 3 + ENTRY_WORK * n * n) * parts**2,
-        fixed_bytes=max(lane_scratch, inverting.fixed_bytes + judging - nbytes),
-        lanes=LANES if in_lanes else 1,
+        fixed_bytes=max(0, inverting.fixed_bytes + judging - nbytes),
     )
+    return method.costing(cost) if method else cost
 
 
 def costs_of(count: int, n: int, dtype: DType) -> BatchCost:
@@ -140,10 +144,9 @@ def _error(member: int, fault: int, dtype: DType) -> MatrixError:
 
 def _factor_stack(upper: bool, job: Job, out: Array, matrices: Array) -> None:
     count, n, _ = matrices.shape
-    if _fits_lanes(n, out.dtype):
-        kernel, length = lane_cholesky.cholesky_in_lanes, lane_cholesky.scratch_length(n)
-        limits = judging_epsilon(out.dtype), math.sqrt(float_info(out.dtype).eps)
-        rejected = run_in_lanes(job, kernel, out, (matrices,), length, *limits, upper)
+    if method := _native_method(n, out.dtype):
+        options = Options(judging_epsilon(out.dtype), math.sqrt(float_info(out.dtype).eps), upper)
+        rejected = run_natively(job, method, options, out, matrices)
         if not np.count_nonzero(rejected):
             return
         faults, factors = np.zeros(count, np.int8), out[rejected]

@@ -1,20 +1,12 @@
 """Steps on a group of small matrices, one to a SIMD lane, which every lane kernel shares.
 
 A group is held as vectors in row-major order: `a[i * n + j]` has that entry of every matrix.
-No lane's result depends on another's. A kernel only loops over a function named `*_group`, which
-takes pointers and returns a bit for each lane that it rejects. So native code can call that
-function for one matrix, with `remaining` at 1, and get the bits of the op.
+No lane's result depends on another's. A function named `*_group` takes pointers, and returns a bit
+for each lane that it rejects. Native code can call it for one matrix, with `remaining` at 1, and
+get the bits of the op.
 """
 
-from collections.abc import Callable
-
-import numpy as np
-
-from tensorwire.core.arrays import Array
-from tensorwire.core.casts import assign
 from tensorwire.core.dtypes import FLOAT64
-from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.linalg.square.stacks import aligned_scratch
 from tensorwire.cpu.numba.compiler import inlined
 from tensorwire.cpu.numba.shuffles import transpose_vectors
 from tensorwire.cpu.numba.simd import (
@@ -39,31 +31,6 @@ EVERY_LANE = (1 << LANES) - 1
 # In vectors: how far past a group prefetching starts. A larger group takes long enough to hide its
 # loads.
 _AHEAD, _MOST_PREFETCHED = 64, 128
-
-
-def _as_float64(job: Job, stack: Array) -> Array:
-    if stack.dtype == FLOAT64:
-        return stack
-    wide = job.empty(stack.shape, FLOAT64)
-    wide[...] = stack
-    return wide
-
-
-def run_in_lanes(
-    job: Job,
-    kernel: Callable[..., None],
-    out: Array,
-    inputs: tuple[Array, ...],
-    scratch_length: int,
-    *options: float,
-) -> Array:
-    """Call `kernel(out, *inputs, rejected, scratch, *options)` in float64. Returns `rejected`."""
-    wide = out if out.dtype == FLOAT64 else job.empty(out.shape, FLOAT64)
-    stacks, rejected = [_as_float64(job, each) for each in inputs], np.zeros(len(inputs[0]), bool)
-    kernel(wide, *stacks, rejected, aligned_scratch(job, scratch_length, FLOAT64), *options)
-    if wide is not out:
-        assign(out, wide)
-    return rejected
 
 
 @inlined
@@ -119,14 +86,6 @@ def other_lanes(mask: Vector) -> int:
     """The bits of the float64 lanes in which `mask` is not set."""
     lane_bits: int = mask_bits(mask)
     return EVERY_LANE ^ lane_bits
-
-
-@inlined
-def mark_lanes(marks: Array, first: int, lane_bits: int) -> None:
-    """Set the mark of each matrix whose bit is set, in the group that starts at `first`."""
-    while lane_bits and first < len(marks):
-        marks[first] = lane_bits & 1
-        first, lane_bits = first + 1, lane_bits >> 1
 
 
 @inlined

@@ -1,22 +1,16 @@
 """One modest float64 matrix, for native code that has its address. 1 means it is accepted."""
 
-import ctypes
-
 import numpy as np
 
-from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import FLOAT64
-from tensorwire.core.job import Job
-from tensorwire.cpu.kernels.linalg.square.factoring import bordered
 from tensorwire.cpu.kernels.linalg.square.factoring.lane_lu import solve_group
+from tensorwire.cpu.kernels.linalg.square.factoring.padded_solve import solve_padded
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan.lanes import MOST_LANES, invert_group
-from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON, aligned_scratch
+from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
 from tensorwire.cpu.numba.compiler import c_function
 from tensorwire.cpu.numba.simd import on_stack, pointer_at
 
 # Only its dtype counts.
 _DOUBLES = np.zeros(1)
-_Solve = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 8)
 
 
 @c_function
@@ -29,22 +23,11 @@ def invert_one(out: int, matrix: int, n: int) -> int:
 
 @c_function
 def solve_one(
-    out: int, matrix: int, rhs: int, n: int, columns: int, scratch: int, is_bordered: int
+    out: int, matrix: int, rhs: int, n: int, columns: int, scratch: int, is_padded: int
 ) -> int:
     """The system must suit the method, and the scratch have the length that the method asks for."""
     x, a, b = pointer_at(out, _DOUBLES), pointer_at(matrix, _DOUBLES), pointer_at(rhs, _DOUBLES)
     room = pointer_at(scratch, _DOUBLES)
-    if is_bordered:
-        return 1 if bordered.solve_bordered(x, a, b, n, columns, room) else 0
+    if is_padded:
+        return 1 if solve_padded(x, a, b, n, columns, room, EPSILON) else 0
     return 0 if solve_group(x, a, b, 1, n, columns, room, EPSILON) & 1 else 1
-
-
-def solve_each_bordered(job: Job, out: Array, matrices: Array, rhs: Array) -> Array:
-    """For contiguous float64 stacks. Returns marks on the systems that are rejected."""
-    _, n, columns = out.shape
-    scratch = aligned_scratch(job, bordered.scratch_length(n, columns), FLOAT64)
-    solve, room = _Solve(solve_one.address), scratch.ctypes.data
-    members = zip(out, matrices, rhs, strict=True)
-    return np.array(
-        [not solve(*[x.ctypes.data for x in each], n, columns, room, 1) for each in members]
-    )

@@ -10,13 +10,14 @@ Whatever a step allocates must be counted in `_cost`, or in `costs_of` for step 
 """
 
 import functools
+import itertools
 import math
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign
-from tensorwire.core.dtypes import FLOAT64, DType, is_complex, wide_dtype
+from tensorwire.core.dtypes import DType, is_complex, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.kernels.linalg.batches import (
@@ -26,8 +27,13 @@ from tensorwire.cpu.kernels.linalg.batches import (
     batch_cost,
     run_batch,
 )
-from tensorwire.cpu.kernels.linalg.square import retries, single
-from tensorwire.cpu.kernels.linalg.square.factoring import bordered, lane_lu, single_solve
+from tensorwire.cpu.kernels.linalg.square import retries
+from tensorwire.cpu.kernels.linalg.square.factoring import (
+    lane_lu,
+    padded,
+    padded_solve,
+    single_solve,
+)
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import BLOCK_WIDTH
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked_solve import (
     columns_per_task,
@@ -35,7 +41,8 @@ from tensorwire.cpu.kernels.linalg.square.factoring.blocked_solve import (
 )
 from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault, report_faults
 from tensorwire.cpu.kernels.linalg.square.gauss_jordan import methods
-from tensorwire.cpu.kernels.linalg.square.lanes import LANES, run_in_lanes
+from tensorwire.cpu.kernels.linalg.square.lanes import LANES
+from tensorwire.cpu.kernels.linalg.square.native_stacks import Method, Options, run_natively
 from tensorwire.cpu.kernels.linalg.square.refining.refinement import Refiner
 from tensorwire.cpu.kernels.linalg.square.stacks import (
     ENTRY_WORK,
@@ -152,11 +159,21 @@ def _solve_real(job: Job, out: Array, matrices: Array, rhs: Array) -> Array | No
     return faults
 
 
+@functools.lru_cache
+def _native_methods(n: int, columns: int) -> tuple[Method, ...]:
+    """Those that suit a system, in the order in which they are tried."""
+    one_by_one = Method(padded_solve.solve, 1, padded.scratch_length(n, columns))
+    in_lanes = Method(lane_lu.solve, LANES, lane_lu.scratch_length(n, columns))
+    suit = padded_solve.suits(n, columns), lane_lu.suits(n, columns)
+    return tuple(itertools.compress((one_by_one, in_lanes), suit))
+
+
 def _solve_by_factors(job: Job, out: Array, matrices: Array, rhs: Array) -> Array:
     """Fill `out`. Returns marks on the systems whose solutions may not be accurate."""
-    if not (matrices.dtype == rhs.dtype == FLOAT64 and bordered.suits(*out.shape[1:])):
+    if not padded_solve.suits(*out.shape[1:]):
         return _solve_and_refine(job, out, matrices, rhs)
-    rejected = single.solve_each_bordered(job, out, *map(np.ascontiguousarray, (matrices, rhs)))
+    method, options = _native_methods(*out.shape[1:])[0], Options(judging_epsilon(out.dtype))
+    rejected = run_natively(job, method, options, out, matrices, rhs)
     for member in np.flatnonzero(rejected):
         one = slice(member, member + 1)
         rejected[one] = _solve_and_refine(job, out[one], matrices[one], rhs[one])
@@ -164,12 +181,12 @@ def _solve_by_factors(job: Job, out: Array, matrices: Array, rhs: Array) -> Arra
 
 
 def _solve_and_refine(job: Job, out: Array, matrices: Array, rhs: Array) -> Array:
-    """The same, by the methods that can improve a solution with its residual."""
+    """The same, by the methods that can improve any solution with its residual."""
     count, n, columns = out.shape
     epsilon = judging_epsilon(out.dtype)
     if lane_lu.suits(n, columns):
-        length = lane_lu.scratch_length(n, columns)
-        return run_in_lanes(job, lane_lu.solve_in_lanes, out, (matrices, rhs), length, epsilon)
+        method = _native_methods(n, columns)[-1]
+        return run_natively(job, method, Options(epsilon), out, matrices, rhs)
     if not single_solve.suits(matrices, out):
         return solve_by_blocks(job, out, matrices, rhs, epsilon)
     rejected = np.zeros(count, bool)
@@ -225,18 +242,19 @@ def _cost(count: int, side: int, columns: int, dtype: DType) -> Cost:
     fast = _FACTORING_MATRIX_COPIES * matrix + (
         _LANE_RHS_COPIES * rhs if in_lanes else solving_block
     )
-    lane_scratch = 8 * lane_lu.scratch_length(n, columns) if in_lanes else 0
     refining_blocks = min(count, retries.group_size(n)) * _REFINING_BLOCK_COPIES * block
     slow = retries.retry_bytes(count, n) + methods.scratch_bytes(n) + refining_blocks
     is_shared = not in_lanes and (n > BLOCK_WIDTH or columns > width)
-    return Cost(
+    cost = Cost(
         nbytes=embedding + fast,
         work=2 * n**3 / 3 + ENTRY_WORK * n * n + 2 * n * (n + _RHS_OVERHEAD) * columns,
         thread_bytes=solving_block if is_shared else 0,
         # The fast method has freed its memory when the slow one starts.
-        fixed_bytes=max(lane_scratch, slow - fast),
-        lanes=LANES if in_lanes else 1,
+        fixed_bytes=max(0, slow - fast),
     )
+    for method in reversed(_native_methods(n, columns)):
+        cost = method.costing(cost)
+    return cost
 
 
 def costs_of(a_shape: Shape, b_shape: Shape, out_shape: Shape, dtype: DType) -> BatchCost:

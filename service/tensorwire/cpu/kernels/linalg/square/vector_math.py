@@ -8,9 +8,11 @@ from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.values import INT32, Elements
 from tensorwire.cpu.numba.compiler import inlined
 from tensorwire.cpu.numba.primitive import primitive
-from tensorwire.cpu.numba.simd import Vector
+from tensorwire.cpu.numba.simd import Vector, unit_scale
 
 _FRACTION_BITS, _BIAS = np.finfo(FLOAT64).nmant, np.finfo(FLOAT64).maxexp - 1
+# Of a normal float64, in either direction.
+LARGEST_POWER = 1022
 
 
 @primitive
@@ -31,6 +33,16 @@ def power_of_two(_code: Assembler, exponent: Elements) -> Elements:
     # Beside 2⁵², a small whole number is the low bits of the sum.
     biased = exponent + (2.0**_FRACTION_BITS + _BIAS)
     return (biased.view(UINT64) << _FRACTION_BITS).view(FLOAT64)
+
+
+@inlined
+def times_pivot(
+    fraction: Vector, power: Vector, pivot: Vector, row_scale: Vector, column_scale: Vector
+) -> tuple[Vector, Vector]:
+    """One step of a determinant, `fraction * 2**power`, which also undoes two of the scales."""
+    product = fraction * pivot
+    scales = binary_exponent(row_scale) + binary_exponent(column_scale)
+    return product * unit_scale(abs(product)), power + (binary_exponent(abs(product)) - scales)
 
 
 @primitive

@@ -27,12 +27,10 @@ from tensorwire.cpu.kernels.linalg.square.determinants.estimates import (
     Determinants,
     estimate,
     estimate_again,
-    fits_lanes,
+    native_method,
 )
 from tensorwire.cpu.kernels.linalg.square.determinants.exact import exact_determinants
-from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import ERROR_LIMIT
-from tensorwire.cpu.kernels.linalg.square.lanes import LANES
 from tensorwire.cpu.kernels.linalg.square.stacks import (
     ENTRY_WORK,
     all_finite,
@@ -55,16 +53,15 @@ _SMALLEST_NORMAL = 2.0**-1022
 @functools.lru_cache
 def _cost(count: int, n: int, dtype: DType) -> Cost:
     """Exact arithmetic is left out of the work, and charged when it turns out to be needed."""
-    parts, in_lanes = wide_dtype(dtype).itemsize // FLOAT64.itemsize, fits_lanes(n, dtype)
+    parts, method = wide_dtype(dtype).itemsize // FLOAT64.itemsize, native_method(n, dtype)
     fast, slow = parts * _MATRIX_COPIES * float64_bytes(n, n), parts * retries.retry_bytes(count, n)
-    lane_scratch = FLOAT64.itemsize * lane_lu.scratch_length(n, 0) if in_lanes else 0
-    return Cost(
+    cost = Cost(
         nbytes=fast + _RESULT_BYTES,
         work=(2 * n**3 / 3 + ENTRY_WORK * n * n) * parts**2,
         # The fast method has freed its memory when the slow ones start.
-        fixed_bytes=max(lane_scratch, slow - fast),
-        lanes=LANES if in_lanes else 1,
+        fixed_bytes=max(0, slow - fast),
     )
+    return method.costing(cost) if method else cost
 
 
 def costs_of(count: int, n: int, dtype: DType) -> BatchCost:

@@ -1,5 +1,6 @@
 """Determinants in floating point, each with an estimate of its error."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, DType, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
-from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu
+from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu, padded, padded_lu
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import ERROR_LIMIT, rounding_error
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import (
     LuFactors,
@@ -16,7 +17,8 @@ from tensorwire.cpu.kernels.linalg.square.factoring.blocked import (
     invert_lower,
 )
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import Scaled, equilibrate
-from tensorwire.cpu.kernels.linalg.square.lanes import run_in_lanes
+from tensorwire.cpu.kernels.linalg.square.lanes import LANES
+from tensorwire.cpu.kernels.linalg.square.native_stacks import Method, Options, run_natively
 from tensorwire.cpu.kernels.linalg.square.refining.balancing import balance
 from tensorwire.cpu.kernels.linalg.square.refining.residuals import (
     precise_residuals,
@@ -31,7 +33,6 @@ from tensorwire.cpu.kernels.linalg.square.stacks import (
     rounding_remainders,
 )
 
-_LARGEST_IN_LANES = 128
 # So many fractions can be multiplied without leaving float64's range.
 _FACTORS_AT_ONCE = 512
 
@@ -77,18 +78,23 @@ def _from_factors(scaled: Scaled, factors: LuFactors) -> Determinants:
     return Determinants(fractions, powers, errors)
 
 
-def fits_lanes(n: int, dtype: DType) -> bool:
-    return n <= _LARGEST_IN_LANES and dtype.kind != "c"
+@functools.lru_cache
+def native_method(n: int, dtype: DType) -> Method | None:
+    if dtype.kind == "c" or n > padded.MOST_SIDE:
+        return None
+    if padded.suits(n):
+        return Method(padded_lu.determinant, 1, padded.scratch_length(n, 0))
+    return Method(lane_lu.determinants, LANES, lane_lu.scratch_length(n, 0))
 
 
 def estimate(job: Job, matrices: Array) -> tuple[Determinants, Array | None]:
     """From LU factors, for a stack of any dtype. Also the values, if they are plainly final."""
     count, n, _ = matrices.shape
-    if not fits_lanes(n, matrices.dtype):
+    if not (method := native_method(n, matrices.dtype)):
         scaled = equilibrate(job, matrices)
         return _from_factors(scaled, factor_lu(job, scaled.matrices)), None
-    results, length = np.empty((4, count)), lane_lu.scratch_length(n, 0)
-    rejected = run_in_lanes(job, lane_lu.determinants_in_lanes, results, (matrices,), length)
+    results = np.empty((4, count))
+    rejected = run_natively(job, method, Options(), results, matrices)
     fractions, powers, errors, values = results
     return Determinants(fractions, powers, errors), None if np.count_nonzero(rejected) else values
 

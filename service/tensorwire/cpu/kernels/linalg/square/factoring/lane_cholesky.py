@@ -2,9 +2,6 @@
 
 import math
 
-from numba import boolean, float64
-
-from tensorwire.core.arrays import Array
 from tensorwire.cpu.kernels.linalg.square.factoring.lane_triangles import (
     clearly_regular,
     estimate_inverse_norm,
@@ -14,13 +11,13 @@ from tensorwire.cpu.kernels.linalg.square.lanes import (
     EVERY_LANE,
     LANES,
     load_group,
-    mark_lanes,
     other_lanes,
     prefetch_group,
     store_group,
 )
+from tensorwire.cpu.kernels.linalg.square.native_stacks import doubles_at, frame_at
 from tensorwire.cpu.kernels.linalg.square.vector_math import square_root
-from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.compiler import c_function, inlined
 from tensorwire.cpu.numba.simd import (
     Pointer,
     Vector,
@@ -28,7 +25,6 @@ from tensorwire.cpu.numba.simd import (
     mask_bits,
     multiply_add,
     splat,
-    start_of,
     unit_scale,
 )
 
@@ -99,24 +95,19 @@ def _unscale(a: Pointer, n: int, scales: Pointer, upper: bool) -> None:
         a[i * n + i] = a[i * n + i] * reciprocal
 
 
-@inlined
-def cholesky_group(
-    out: Pointer,
-    matrices: Pointer,
-    remaining: int,
-    n: int,
-    scratch: Pointer,
-    epsilon: float,
-    tolerance: float,
-    upper: bool,
-) -> int:
-    """Rejects each matrix that is not clearly positive definite to precision `epsilon`, or whose
-    scaled triangles differ by more than `tolerance`."""
+@c_function
+def cholesky(address: int, out: int, matrices: int, _rhs: int, remaining: int, room: int) -> int:
+    """A `Method`. Rejects each matrix that is not clearly positive definite, or whose scaled
+    triangles differ by more than the tolerance."""
+    frame, scratch = frame_at(address, 0), doubles_at(room)
+    n, epsilon, source, target = frame.n, frame.epsilon, doubles_at(matrices), doubles_at(out)
+    prefetch_group(source, n * n)
+    prefetch_group(target, n * n)
     size, scales = n * n, as_vectors(scratch)
     reciprocals, column, group = scales + n, scales + 2 * n, scratch + 3 * n * LANES
     a, spare = as_vectors(group), group + (size + LANES) * LANES
-    load_group(group, matrices, remaining, size, spare)
-    symmetric = _scale_and_average(a, n, scales, tolerance)
+    load_group(group, source, remaining, size, spare)
+    symmetric = _scale_and_average(a, n, scales, frame.tolerance)
     determinant = _factor(a, n, reciprocals)
     # With a unit diagonal, all eigenvalues but the smallest have a product under e.
     inverse_norm = splat(math.e * math.sqrt(n), scratch) / determinant
@@ -124,37 +115,6 @@ def cholesky_group(
     if mask_bits(regular) != EVERY_LANE:
         inverse_norm = estimate_inverse_norm(a, n, reciprocals, reciprocals, column)
         regular = regular | _is_clearly_regular(inverse_norm, n, epsilon)
-    _unscale(a, n, scales, upper)
-    store_group(out, group, remaining, size, spare)
+    _unscale(a, n, scales, frame.upper != 0)
+    store_group(target, group, remaining, size, spare)
     return other_lanes(symmetric & regular & (determinant > 0))
-
-
-@kernel(
-    (
-        writes(float64, 3),
-        reads(float64, 3),
-        writes(boolean),
-        writes(float64),
-        float64,
-        float64,
-        boolean,
-    )
-)
-def cholesky_in_lanes(
-    out: Array,
-    matrices: Array,
-    rejected: Array,
-    scratch: Array,
-    epsilon: float,
-    tolerance: float,
-    upper: bool,
-) -> None:
-    count, n, _ = matrices.shape
-    for first in range(0, count, LANES):
-        target, source = start_of(out) + first * n * n, start_of(matrices) + first * n * n
-        prefetch_group(source, n * n)
-        prefetch_group(target, n * n)
-        lane_bits = cholesky_group(
-            target, source, count - first, n, start_of(scratch), epsilon, tolerance, upper
-        )
-        mark_lanes(rejected, first, lane_bits)

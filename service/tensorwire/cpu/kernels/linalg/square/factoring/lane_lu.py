@@ -3,9 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-from numba import boolean, float64
-
-from tensorwire.core.arrays import Array
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     ERROR_LIMIT,
     LARGEST_COLUMN_SCALE,
@@ -22,20 +19,21 @@ from tensorwire.cpu.kernels.linalg.square.lanes import (
     LANES,
     find_scales,
     load_group,
-    mark_lanes,
     other_lanes,
     prefetch_group,
     store_group,
     swap_in_pivot,
 )
+from tensorwire.cpu.kernels.linalg.square.native_stacks import doubles_at, frame_at
 from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
 from tensorwire.cpu.kernels.linalg.square.vector_math import (
-    binary_exponent,
+    LARGEST_POWER,
     power_of_two,
     square_root,
     subtract_product,
+    times_pivot,
 )
-from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
+from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.numba.simd import (
     Pointer,
     Vector,
@@ -45,10 +43,8 @@ from tensorwire.cpu.numba.simd import (
     multiply_add,
     select,
     splat,
-    start_of,
     store_first,
     swap_lanes,
-    unit_scale,
 )
 
 # With more vector operations than this, a lone system would be quicker on LAPACK than in one lane.
@@ -57,8 +53,6 @@ _MOST_OPERATIONS = 800_000
 _LARGEST_USEFUL_BOUND = 2.0**14
 # Every float64 from here on is whole, so adding it rounds a smaller one.
 _ALL_WHOLE = 2.0**52
-# Of a normal float64, in either direction.
-_LARGEST_POWER = 1022
 # A matrix of more rows is factored so many columns at a time, which spares most of its stores.
 _LARGEST_WITHOUT_PANELS, _PANEL = 12, 4
 # Of a `_Workspace`.
@@ -202,11 +196,10 @@ def _determinant(work: _Workspace) -> tuple[Vector, Vector]:
     """Of the matrix as given: a fraction, and a power of two."""
     n, fraction, power = work.n, work.ones[0], splat(0, work.ones[0])
     for k in range(n):
-        fraction = fraction * work.factors[k * n + k]
-        fraction = select(work.pivot_rows[k] == k, fraction, fraction * -1.0)
-        scales = binary_exponent(work.row_scales[k]) + binary_exponent(work.column_scales[k])
-        power = power + (binary_exponent(abs(fraction)) - scales)
-        fraction = fraction * unit_scale(abs(fraction))
+        pivot = work.factors[k * n + k]
+        pivot = select(work.pivot_rows[k] == k, pivot, pivot * -1.0)
+        scales = work.row_scales[k], work.column_scales[k]
+        fraction, power = times_pivot(fraction, power, pivot, *scales)
     return fraction, power
 
 
@@ -222,16 +215,19 @@ def _whole_lanes(a: Pointer, size: int) -> int:
     return whole
 
 
-@inlined
-def determinant_group(
-    out: Pointer, pitch: int, matrices: Pointer, remaining: int, n: int, scratch: Pointer
+@c_function
+def determinants(
+    address: int, out: int, matrices: int, _rhs: int, remaining: int, room: int
 ) -> int:
-    """Four rows of `out`, `pitch` apart, get fractions, powers of two, relative errors and values.
+    """A `Method`. The four rows of `out` get fractions, powers of two, relative errors and values.
 
     Rejects a value that is not accurate or in range, or that must be rounded to a whole number.
     """
+    frame, scratch = frame_at(address, 0), doubles_at(room)
+    n = frame.n
     work, spare = _lay_out(scratch, n)
-    load_group(scratch, matrices, remaining, n * n, spare)
+    prefetch_group(doubles_at(matrices), n * n)
+    load_group(scratch, doubles_at(matrices), remaining, n * n, spare)
     whole = _whole_lanes(work.factors, n * n)
     norm, largest_scale = _scale(work)
     largest_entry = _factor(work)
@@ -240,18 +236,8 @@ def determinant_group(
     fraction, power = _determinant(work)
     results = fraction, power, error, fraction * power_of_two(power)
     for row in range(len(results)):
-        store_first(out + row * pitch, remaining, results[row])
-    return whole | other_lanes((error <= ERROR_LIMIT) & (abs(power) <= _LARGEST_POWER))
-
-
-@kernel((writes(float64, 2), reads(float64, 3), writes(boolean), writes(float64)))
-def determinants_in_lanes(out: Array, matrices: Array, rejected: Array, scratch: Array) -> None:
-    count, n, _ = matrices.shape
-    for first in range(0, count, LANES):
-        target, source = start_of(out) + first, start_of(matrices) + first * n * n
-        prefetch_group(source, n * n)
-        lane_bits = determinant_group(target, count, source, count - first, n, start_of(scratch))
-        mark_lanes(rejected, first, lane_bits)
+        store_first(doubles_at(out) + row * frame.count, remaining, results[row])
+    return whole | other_lanes((error <= ERROR_LIMIT) & (abs(power) <= LARGEST_POWER))
 
 
 @inlined
@@ -341,15 +327,12 @@ def solve_group(
     return other_lanes(accepted)
 
 
-@kernel((writes(float64, 3), *[reads(float64, 3)] * 2, writes(boolean), writes(float64), float64))
-def solve_in_lanes(
-    out: Array, matrices: Array, rhs: Array, rejected: Array, scratch: Array, epsilon: float
-) -> None:
-    count, n, columns = out.shape
-    for first in range(0, count, LANES):
-        a, b = start_of(matrices) + first * n * n, start_of(rhs) + first * n * columns
-        x = start_of(out) + first * n * columns
-        for stack, size in (a, n * n), (b, n * columns), (x, n * columns):
-            prefetch_group(stack, size)
-        lane_bits = solve_group(x, a, b, count - first, n, columns, start_of(scratch), epsilon)
-        mark_lanes(rejected, first, lane_bits)
+@c_function
+def solve(address: int, out: int, matrices: int, rhs: int, remaining: int, scratch: int) -> int:
+    """A `Method`."""
+    frame = frame_at(address, 0)
+    n, columns = frame.n, frame.columns
+    x, a, b = doubles_at(out), doubles_at(matrices), doubles_at(rhs)
+    for stack, size in (a, n * n), (b, n * columns), (x, n * columns):
+        prefetch_group(stack, size)
+    return solve_group(x, a, b, remaining, n, columns, doubles_at(scratch), frame.epsilon)
