@@ -44,14 +44,12 @@ def test_arrays_that_lie_otherwise_go_to_the_runner():
 
 
 def test_a_known_call_still_refuses_its_faults(engine):
-    good = {"i": np.zeros(150_000, "i1"), "mask": np.zeros(150_000, bool)}
-    bad = {name: x.copy() for name, x in good.items()}
-    bad["i"][149_000], bad["mask"].view("u1")[7] = 127, 2
-    for name, code, index in ("i", "NUMERIC_OVERFLOW", 149_000), ("mask", "INVALID_TENSOR", 7):
-        for _ in range(RUNS):
-            engine.evaluate("i + 1, ~mask", good)
-        with refused(code, index=[index]):
-            engine.evaluate("i + 1, ~mask", good | {name: bad[name]})
+    i = np.zeros(150_000, "i1")
+    for _ in range(RUNS):
+        engine.evaluate("i + 1", {"i": i})
+    i[149_000] = 127
+    with refused("NUMERIC_OVERFLOW", index=[149_000]):
+        engine.evaluate("i + 1", {"i": i})
 
 
 def test_a_known_call_tells_layouts_and_dtypes_apart(engine):

@@ -201,3 +201,32 @@ def test_a_complex_result_depends_on_neither_layout_nor_neighbours(engine, name,
     assert_same_bits(engine.run(name, a=a, b=b[0]), whole)
     a[-1] = np.inf
     assert_same_bits(engine.run(name, a=a, b=b)[:-1], whole[:-1])
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i4", "u8", "f4", "f8"])
+def test_the_first_extreme_of_a_long_vector(engine, dtype):
+    random = np.random.default_rng(0)
+    for places in [], [0], [4095, 4096], [70_000, 9], [139_263, 139_264], [139_999, 140_000]:
+        for value in (0, 9, np.nan) if dtype[0] == "f" else (0, 9):
+            x = random.integers(1, 9, 140_001).astype(dtype)
+            x[places] = value
+            assert engine.run("argmax", x=x) == x.argmax()
+            assert engine.run("argmin", x=x) == x.argmin()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
+def test_arrays_that_are_read_backwards(engine, dtype):
+    for length in 6, 66, 300:
+        x = np.random.default_rng(length).integers(0, 99, (3, length)).astype(dtype)
+        program = "x[:, ::2] + x[:, ::-2], x + x[:, ::-1]"
+        results = engine.evaluate(program, {"x": x}).values()
+        for got, expected in zip(results, eval(program, {"x": x}), strict=True):
+            assert_same_bits(got, expected)
+
+
+@pytest.mark.parametrize("place", [0, 63, 64, 191, 192, 200])
+def test_an_overflow_anywhere_in_a_row_of_bytes(engine, place):
+    x = np.ones(201, "u1")
+    x[place] = 128
+    with refused("NUMERIC_OVERFLOW", index=[place]):
+        engine.run("add", a=x, b=x)

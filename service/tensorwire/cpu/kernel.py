@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tensorwire.core.arrays import Array
 from tensorwire.core.job import TILE_ELEMENTS
 
 # What NumPy's temporary arrays may take for each element of a tile.
@@ -24,6 +25,10 @@ class Kernel(NamedTuple):
     tasks: int = 1
     # float32 multiply-adds at full speed, beyond reading and writing each byte once.
     work: float = 0
+    # It takes any byte of a `bool` input that is not 0 as true, and passes no such byte on.
+    reads_truths: bool = False
+    # `make(job, *inputs)` gives the results, where `fill` would only copy them from a library's.
+    make: Callable[..., list[Array]] | None = None
 
 
 def tiled_kernel(fill: Callable[..., None], elements: int) -> Kernel:

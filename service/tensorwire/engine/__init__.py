@@ -50,7 +50,6 @@ class Engine:
         resources.callback(self.pool.close)
         resources.callback(self.buffers.close)
         self._release = weakref.finalize(self, resources.close)
-        self._is_closed = False
 
     def run(self, op: str, /, **fields: Any) -> Any:
         """Run one op. Its result, or a dict of its results, is C-contiguous and the caller's."""
@@ -101,7 +100,7 @@ class Engine:
         return {name: decode_text(x) if is_text(x.dtype) else x for name, x in results.items()}
 
     def _in_a_job(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        if self._is_closed:
+        if not self._release.alive:
             raise RuntimeError("This engine is closed.")
         buffers = self.buffers
         buffers.tidy(self.limits.memory_bytes // 8, IDLE_BUFFER_S)
@@ -114,7 +113,6 @@ class Engine:
                 buffers.release_heap()
 
     def close(self) -> None:
-        self._is_closed = True
         self._release()
 
     def __enter__(self) -> Self:

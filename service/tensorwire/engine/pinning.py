@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, UINT8, is_text
+from tensorwire.core.dtypes import BOOL, is_text
 from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.engine.planned import cached_bytes
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.ir.tracer import Call, NotTraceableError
+from tensorwire.request.booleans import without_stray_bytes
 from tensorwire.request.sources import ArraySource
 
 
@@ -31,15 +32,15 @@ def key_of(program: str, inputs: Mapping[str, Any]) -> Hashable:
 
 class PinnedPlan(NamedTuple):
     plan: Plan
+    # The number and the name of each input, and whether stray bytes in a `bool` one would matter.
+    inputs: list[tuple[int, str, bool]]
 
-    def run(self, job: Job, inputs: Mapping[str, Array]) -> dict[str, Array] | None:
+    def run(self, job: Job, given: Mapping[str, Array]) -> dict[str, Array] | None:
         """None if the call must go the usual way after all."""
-        plan = self.plan
+        plan, inputs = self
         arrays = plan.constants.copy()
-        for number, name, spec, _ in plan.loads:
-            x = arrays[number] = inputs[name]
-            if spec.dtype == BOOL and np.maximum.reduce(x.view(UINT8), None, initial=0) > 1:
-                return None
+        for number, name, is_checked in inputs:
+            arrays[number] = without_stray_bytes(job, given[name]) if is_checked else given[name]
         try:
             return plan.results(job, arrays)
         except NotTraceableError:
@@ -54,4 +55,8 @@ def pin(
     is_direct = all(isinstance(each, ArraySource) and each.in_place for each in sources)
     dtypes = [each.spec.dtype for each in sources] + [each.dtype for each in results.values()]
     if is_direct and not any(map(is_text, dtypes)):
-        cache.put(key, PinnedPlan(plan), cached_bytes(call, plan))
+        inputs = [
+            (number, name, spec.dtype == BOOL and number not in plan.read_as_truths)
+            for number, name, spec, _ in plan.loads
+        ]
+        cache.put(key, PinnedPlan(plan, inputs), cached_bytes(call, plan))

@@ -91,7 +91,8 @@ class Pool:
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
         self._team = team.new_team(threads)
         self._team_words = self._team.data
-        self._team_is_taken = self._can_spin = False
+        self._team_lock = threading.Lock()
+        self._can_spin = False
         self._scratch = np.empty((threads - 1, team.SCRATCH_BYTES), np.uint8)
         self._workers = [
             threading.Thread(
@@ -148,19 +149,17 @@ class Pool:
         self, most_threads: int, lead: Callable[..., bool], arguments: tuple[object, ...]
     ) -> bool:
         """As `Job.parallel_for`. The caller holds its workers' turns; a spinning one has none."""
-        with self._lock:
-            most = min(most_threads - 1, self._idle_workers, len(self._workers))
-            if workers := 0 if self._team_is_taken else self.turns.borrow(most):
-                self._team_is_taken = True
-        if not workers:
-            return lead(NO_TEAM, 1, *arguments)
-        try:
-            if (asleep := workers - self._team_words[team.SPINNING]) > 0:
-                self._wake(asleep)
-            return lead(self._team, 1 + workers, *arguments)
-        finally:
-            self._team_is_taken = False
-            self.turns.give_back(workers)
+        workers = 0
+        if self._workers and self._team_lock.acquire(False):
+            try:
+                if workers := self.turns.borrow(min(most_threads - 1, self._idle_workers)):
+                    if (asleep := workers - self._team_words[team.SPINNING]) > 0:
+                        self._wake(asleep)
+                    return lead(self._team, 1 + workers, *arguments)
+            finally:
+                self._team_lock.release()
+                self.turns.give_back(workers)
+        return lead(NO_TEAM, 1, *arguments)
 
     def _wake(self, workers: int) -> None:
         # A worker that loaded it would hold the compiler's lock after this call has returned.

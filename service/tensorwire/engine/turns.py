@@ -7,7 +7,6 @@ brief request goes ahead of the long ones. The clock moves on, so newcomers cann
 
 import threading
 import time
-from collections import deque
 from operator import attrgetter
 
 from tensorwire.engine.tenants import Tenant
@@ -28,16 +27,16 @@ class _Account:
     def __init__(self, virtual_time: float) -> None:
         self.virtual_time = virtual_time
         self.held = 0
-        self.waiting: deque[threading.Lock] = deque()
+        self.waiting: list[threading.Lock] = []
 
 
 class Turn:
     """One thread's right to compute."""
 
-    __slots__ = ("began", "tenant")
+    __slots__ = ("account", "began", "tenant")
 
-    def __init__(self, tenant: Tenant) -> None:
-        self.tenant = tenant
+    def __init__(self, tenant: Tenant, account: _Account) -> None:
+        self.tenant, self.account = tenant, account
         self.began = time.monotonic()
 
 
@@ -53,16 +52,16 @@ class Turns:
         self._clock = self._last_granted = 0.0
 
     def take(self, tenant: Tenant) -> Turn:
-        turn = Turn(tenant)
         with self._lock:
             account = self._account_of(tenant)
+            turn = Turn(tenant, account)
             if self._free > 0:
                 self._free -= 1
                 account.held += 1
                 self._last_granted = turn.began
                 return turn
             signal = self._enqueue(account)
-        self._wait(turn, account, signal)
+        self._wait(turn, signal)
         return turn
 
     def end(self, turn: Turn) -> None:
@@ -74,8 +73,7 @@ class Turns:
     def give_way(self, turn: Turn) -> None:
         """End a turn, and wait for the tenant's next."""
         with self._lock:
-            account = self._accounts[turn.tenant]
-            signal = self._enqueue(account)
+            signal = self._enqueue(turn.account)
             self._close(turn)
             if self._free < 0 and time.monotonic() - turn.began < self._patience_s:
                 # An extra turn is passed on, until a holder that caused it pays it back.
@@ -83,12 +81,12 @@ class Turns:
             else:
                 self._free += 1
                 self._grant_free()
-        self._wait(turn, account, signal)
+        self._wait(turn, signal)
 
     def borrow(self, most: int) -> int:
         """Take up to `most` turns that nobody wants. Each is given back, or `adopt`ed."""
         with self._lock:
-            count = max(0, min(most, self._free))
+            count = most if most <= self._free else max(0, self._free)
             self._free -= count
             return count
 
@@ -100,8 +98,9 @@ class Turns:
     def adopt(self, tenant: Tenant) -> Turn:
         """Make a borrowed turn the tenant's, as if it had been taken."""
         with self._lock:
-            self._account_of(tenant).held += 1
-        return Turn(tenant)
+            account = self._account_of(tenant)
+            account.held += 1
+        return Turn(tenant, account)
 
     def _account_of(self, tenant: Tenant) -> _Account:
         if (account := self._accounts.get(tenant)) is None:
@@ -115,7 +114,8 @@ class Turns:
         self.waiting += 1
         return signal
 
-    def _wait(self, turn: Turn, account: _Account, signal: threading.Lock) -> None:
+    def _wait(self, turn: Turn, signal: threading.Lock) -> None:
+        account = turn.account
         while not signal.acquire(timeout=self._patience_s):
             with self._lock:
                 # Each extra turn doubles the wait for the next: holders of the GIL gain nothing.
@@ -127,7 +127,7 @@ class Turns:
         turn.began = time.monotonic()
 
     def _close(self, turn: Turn) -> None:
-        account = self._accounts[turn.tenant]
+        account = turn.account
         account.held -= 1
         if self.waiting:
             used = time.monotonic() - turn.began
@@ -155,4 +155,4 @@ class Turns:
         self.waiting -= 1
         account.held += 1
         self._last_granted = time.monotonic()
-        account.waiting.popleft().release()
+        account.waiting.pop(0).release()

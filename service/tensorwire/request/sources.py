@@ -29,6 +29,7 @@ from tensorwire.core.overflow import overflow_advice
 from tensorwire.core.shapes import Shape, TensorSpec, check_rank, unravel
 from tensorwire.core.text import encode_text
 from tensorwire.errors import TensorwireError, quote
+from tensorwire.request.booleans import first_stray_byte, without_stray_bytes
 from tensorwire.request.foreign import as_array
 
 # What Python's numbers are held in until an op gives them a dtype.
@@ -122,15 +123,11 @@ class Source:
             {"index": index, "position": position},
         )
 
-    def check_booleans(self, job: Job, array: Array) -> None:
-        flat = array.reshape(-1).view(np.uint8)
-
-        def task(start: int, stop: int) -> None:
-            if flat[start:stop].max() > 1:
-                position = start + int(np.argmax(flat[start:stop] > 1))
-                raise self.bad_element(position, f"is the byte {flat[position]}; a bool is 0 or 1")
-
-        job.split_range(flat.size, 1 << 23, task)
+    def checked_booleans(self, job: Job, array: Array) -> Array:
+        if (position := first_stray_byte(job, array)) is not None:
+            byte = array.view(np.uint8).flat[position]
+            raise self.bad_element(position, f"is the byte {byte}; a bool is 0 or 1")
+        return array
 
 
 class Unreadable(Source):
@@ -230,9 +227,14 @@ class ArraySource(Source):
                 job.copy(array, self.array)
             else:
                 job.split_tiles(self.shape, lambda at: np.copyto(window(array, at), self.array[at]))
-        if dtype == BOOL:
-            self.check_booleans(job, array)
-        return array
+        return self.checked_booleans(job, array) if dtype == BOOL else array
+
+
+class CallersArray(ArraySource):
+    """One that NumPy holds in this process, and so takes as true wherever a byte is not 0."""
+
+    def checked_booleans(self, job: Job, array: Array) -> Array:
+        return without_stray_bytes(job, array)
 
 
 class LiteralSource(Source):
@@ -312,15 +314,15 @@ def _within(integers: Array, dtype: DType) -> bool:
 def as_source(value: Any, pointer: str) -> Source:
     """Arrays keep their dtype, and strings are text; numbers have none, as in JSON."""
     if type(value) is np.ndarray:
-        return ArraySource(value, pointer)
+        return CallersArray(value, pointer)
     if isinstance(value, Source):
         return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.getmaskarray(value).any():
         detail = f"{label_of(pointer)} has masked elements; fill them first."
         raise TensorwireError("INVALID_TENSOR", detail, pointer)
     if isinstance(value, np.ndarray):
-        return ArraySource(np.asarray(value), pointer)
+        return CallersArray(np.asarray(value), pointer)
     if hasattr(value, "__array__"):
-        return ArraySource(as_array(value, label_of(pointer), pointer), pointer)
+        return CallersArray(as_array(value, label_of(pointer), pointer), pointer)
     values = _literal_array(value, pointer)
     return (ArraySource if is_text(values.dtype) else LiteralSource)(values, pointer)

@@ -28,6 +28,8 @@ PARAMETERS = "ptr %cursors, ptr %slots, i64 %rows, i64 %columns, i64 %first_term
 # Loops work on whole vectors, so one may touch this many elements of a row that has fewer.
 MOST_LANES = 32
 _LONG_FORMULA = 16
+# A copy takes a vector at a time from a source that goes back by so many elements.
+_STEPS_BACK = (1, 2)
 
 
 class Cursor(NamedTuple):
@@ -114,6 +116,15 @@ def _lanes_for(formula: Formula) -> int:
     return min(MOST_LANES, vectors * processor().vector_bytes // widest)
 
 
+def _wide_lanes_for(formula: Formula) -> int:
+    """For bytes, of which `MOST_LANES` are too few: those of a loop over most of the row, or 0."""
+    suits = formula.cost < _LONG_FORMULA and all(
+        each.dtype.itemsize == 1 and not (isinstance(each, Read) and each.step > 1)
+        for each in formula.instructions
+    )
+    return 2 * MOST_LANES if suits else 0
+
+
 def _evaluate(code: Assembler, formula: Formula, read: list[Elements]) -> list[Elements]:
     """The values that are written, then those that are checked."""
     values: list[Elements] = []
@@ -172,24 +183,38 @@ def elementwise_loop(name: str, formula: Formula) -> tuple[Assembler, str]:
     def do_row(row: str, failed: Elements) -> list[Elements]:
         starts = [code.advance(cursor.address, row, cursor.pitch) for cursor in cursors]
         sources, targets = list(zip(reads, starts, cursors, strict=False)), starts[len(reads) :]
-        fixed = {at: code.load(at, read.dtype, 0) for read, at, _ in sources if read.step == 0}
 
-        def do_vector(nominal: str, failed: Elements) -> list[Elements]:
-            column = code.least(
-                code.greatest(nominal, 0) if formula.streams else nominal, last_start
-            )
-            given = [
-                fixed.get(at) or _read_vector(code, read, at, cursor.pitch, column)
-                for read, at, cursor in sources
-            ]
-            results = _evaluate(code, formula, given)
-            for number, (at, size) in enumerate(zip(targets, sizes, strict=True)):
-                write = code.stream if formula.streams and number == 0 else code.store
-                write(code.advance(at, column, size), results[number])
-            return [functools.reduce(Elements.__or__, results[len(sizes) :], failed)]
+        def do_vectors(
+            first: Scalar, stop: str, column_at: Callable[[str], str], failed: Elements
+        ) -> list[Elements]:
+            fixed = {at: code.load(at, read.dtype, 0) for read, at, _ in sources if read.step == 0}
 
-        first = _first_aligned_column(code, targets[0], sizes[0]) if formula.streams else 0
-        return code.loop((first, "%columns", code.lanes), do_vector, [failed])
+            def do_vector(nominal: str, failed: Elements) -> list[Elements]:
+                column = column_at(nominal)
+                given = [
+                    fixed.get(at) or _read_vector(code, read, at, cursor.pitch, column)
+                    for read, at, cursor in sources
+                ]
+                results = _evaluate(code, formula, given)
+                for number, (at, size) in enumerate(zip(targets, sizes, strict=True)):
+                    write = code.stream if formula.streams and number == 0 else code.store
+                    write(code.advance(at, column, size), results[number])
+                return [functools.reduce(Elements.__or__, results[len(sizes) :], failed)]
+
+            return code.loop((first, stop, code.lanes), do_vector, [failed])
+
+        def within_row(nominal: str) -> str:
+            return code.least(code.greatest(nominal, 0) if formula.streams else nominal, last_start)
+
+        first: Scalar = 0
+        if formula.streams:
+            first = _first_aligned_column(code, targets[0], sizes[0])
+        elif wide_lanes := _wide_lanes_for(formula):
+            first = code.scalar("and", "%columns", -wide_lanes)
+            with code.with_lanes(wide_lanes):
+                (found,) = do_vectors(0, first, lambda at: at, code.literal(False, BOOL))
+            failed |= code.spread(code.any_lane(found).handle, BOOL)
+        return do_vectors(first, "%columns", within_row, failed)
 
     (failed,) = code.loop((0, "%rows", 1), do_row, [code.literal(False, BOOL)])
     if not formula.checked:
@@ -228,6 +253,20 @@ def copy_loop(name: str, dtype: DType) -> tuple[Assembler, str]:
             element = code.load(code.advance(start, column, source.stride), dtype)
             code.store(code.advance(to, column, target.stride), element)
 
+    def reverse_row(step: int, row: str) -> None:
+        """Of a source that goes back by `step` elements."""
+        start, to = row_starts(row)
+        last_start = last_vector_start(code, "%columns")
+
+        def reverse(nominal: str) -> None:
+            column = code.least(nominal, last_start)
+            lowest = code.advance(start, code.scalar("add", column, code.lanes - 1), source.stride)
+            rising = code.load(lowest, dtype, step)
+            falling = code.shuffle(code.type_of(dtype), rising.handle, range(code.lanes)[::-1])
+            code.store(code.advance(to, column, dtype.itemsize), Elements(code, dtype, falling))
+
+        code.loop((0, "%columns", code.lanes), reverse)
+
     def both(first: str, second: str) -> str:
         return code.let(f"and i1 {first}, {second}")
 
@@ -255,5 +294,9 @@ def copy_loop(name: str, dtype: DType) -> tuple[Assembler, str]:
     narrow = both(code.scalar("icmp slt", "%columns", 8), code.scalar("icmp sgt", "%rows", 8))
     finish_if(narrow, "%columns", copy_column)
     finish_if(both(dense, source_dense), "%rows", copy_row)
+    fills_vectors = both(dense, code.scalar("icmp sge", "%columns", code.lanes))
+    for step in _STEPS_BACK if dtype.kind == "u" else ():
+        goes_back = code.scalar("icmp eq", source.stride, -step * dtype.itemsize)
+        finish_if(both(fills_vectors, goes_back), "%rows", functools.partial(reverse_row, step))
     code.loop((0, "%rows", 1), copy_strided_row)
     return code, code.finish()

@@ -23,9 +23,12 @@ _PACKED_BLOCK = 1 << 13
 
 
 def _words(
-    code: Assembler, marks: Buffer, block: Elements, length: int
+    code: Assembler, marks: Buffer, block: Elements, length: int, highest_first: bool = False
 ) -> Iterator[tuple[Elements, Elements]]:
-    """A loop in the code, over where each 64 of a block's marks start, and their bits."""
+    """A loop in the code, over where each 64 of a block's marks start, and their bits.
+
+    With `highest_first`, each byte has its first mark in its highest bit.
+    """
     marks, stop = marks.dense(), smaller((block + 1) * length, marks.shape[0])
     for start in code.range(block * length, stop, _WORD_BITS):
         loaded = Variable(code.literal(0, UINT8, _WORD_BITS))
@@ -34,7 +37,12 @@ def _words(
         with code.else_():
             present = first_lanes(stop - start, _WORD_BITS)
             loaded.value = code.load_some(marks.at(start).start, UINT8, present)
-        yield start, code.integer(code.let(f"bitcast {code.typed(loaded.value > 0)} to i64"))
+        these = loaded.value
+        if highest_first:
+            order = [lane ^ 7 for lane in range(_WORD_BITS)]
+            mirrored = code.shuffle(code.type_of(UINT8, _WORD_BITS), these.handle, order)
+            these = Elements(code, UINT8, mirrored, _WORD_BITS)
+        yield start, code.integer(code.let(f"bitcast {code.typed(these > 0)} to i64"))
 
 
 @shared
@@ -146,10 +154,7 @@ def fill_picked(length: int, job: Job, out: Array, x: Array, marks: Array, befor
 def _pack(code: Assembler, span: Span, out: Buffer, marks: Buffer, highest_first: bool) -> None:
     out = out.dense()
     for block in code.range(*span):
-        for start, word in _words(code, marks, block, _PACKED_BLOCK):
-            bits = word
-            if highest_first:
-                bits = code.intrinsic("bswap", code.intrinsic("bitreverse", word))
+        for start, bits in _words(code, marks, block, _PACKED_BLOCK, highest_first):
             with code.if_(start + _WORD_BITS <= marks.shape[0]):
                 out.store(bits, start >> 3)
             with code.else_():

@@ -61,7 +61,10 @@ def _argsort(op: Argsort, x: TensorSpec) -> Kernel:
 def _partition(op: Partition, x: TensorSpec) -> Kernel:
     fill = functools.partial(partitioning.partition, op.rank, op.gives_positions)
     scratch = op.gives_positions * INT64.itemsize * x.shape[op.axis]
-    return along_axis(fill, op.axis, [op.infer(x)], x, scratch)
+    kernel = along_axis(fill, op.axis, [op.infer(x)], x, scratch)
+    if op.gives_positions and x.size == x.shape[op.axis]:
+        return kernel._replace(make=functools.partial(partitioning.argpartition_whole, op.rank))
+    return kernel
 
 
 @lowers(TopK)
@@ -92,7 +95,7 @@ def _picked(op: Picked, x: TensorSpec, marks: TensorSpec, before: TensorSpec) ->
 
 @lowers(PackedBits)
 def _packed_bits(op: PackedBits, x: TensorSpec) -> Kernel:
-    return Kernel(functools.partial(positions.pack_bits, op.highest_first))
+    return Kernel(functools.partial(positions.pack_bits, op.highest_first), reads_truths=True)
 
 
 @lowers(Searchsorted)

@@ -16,7 +16,7 @@ from tensorwire.cpu.kernel import Kernel, tiled_kernel
 from tensorwire.cpu.kernels.elementwise.casts import widen
 from tensorwire.cpu.kernels.elementwise.complex_parts import from_parts, parts_of
 from tensorwire.cpu.kernels.elementwise.floats import hypot
-from tensorwire.cpu.kernels.reduce import formulas
+from tensorwire.cpu.kernels.reduce import formulas, locating
 from tensorwire.cpu.kernels.reduce.complex_numbers import (
     ComplexFormula,
     Formula,
@@ -26,12 +26,11 @@ from tensorwire.cpu.kernels.reduce.complex_numbers import (
     fill_product,
     joined,
 )
+from tensorwire.cpu.kernels.reduce.folds import ORDERED_DTYPES
 from tensorwire.cpu.lowering.formulas import FORMULAS, UNFUSED, chain_of_one
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.reductions.rows import Reducing, Spread
 from tensorwire.ops.reductions.table import REDUCTIONS, ExtremeNumber
-
-_SEARCHED_AT_ONCE = 1 << 23
 
 
 class Formulas(NamedTuple):
@@ -101,25 +100,26 @@ def _empty_or_complex_product(op: Reducing, x: TensorSpec) -> Kernel:
 @lowers(REDUCTIONS["argmin"])
 @lowers(REDUCTIONS["argmax"])
 def _position(op: Reducing, x: TensorSpec) -> Kernel:
-    """The search of a long mask ends at its first hit."""
     kernel = chain_of_one(op, x)
-    if x.dtype != BOOL or not op.term_count(x) == x.size >= TILE_ELEMENTS:
+    if not op.term_count(x) == x.size >= TILE_ELEMENTS:
         return kernel
-    return kernel._replace(fill=functools.partial(_find_first, op.name == "argmax", kernel.fill))
+    find = np.ndarray.argmax if op.name == "argmax" else np.ndarray.argmin
+    if x.dtype == BOOL:
+        search = functools.partial(locating.first_hit, find, op.name == "argmax")
+    elif x.dtype in ORDERED_DTYPES:
+        blocks = TensorSpec(x.dtype, (x.size // locating.BLOCK, locating.BLOCK))
+        extremes = chain_of_one(REDUCTIONS[op.name.removeprefix("arg")](axes=(1,)), blocks)
+        search = functools.partial(locating.first_extreme, find, extremes.fill)
+    else:
+        return kernel
 
+    def fill(job: Job, out: Array, x: Array) -> None:
+        if x.flags.c_contiguous:
+            out[...] = search(job, x.reshape(-1))
+        else:
+            kernel.fill(job, out, x)
 
-def _find_first(wanted: bool, fold: Callable[..., None], job: Job, out: Array, x: Array) -> None:
-    if not x.flags.c_contiguous:
-        fold(job, out, x)
-        return
-    out[...] = 0
-    for start in range(0, x.size, _SEARCHED_AT_ONCE):
-        part = x.reshape(-1)[start : start + _SEARCHED_AT_ONCE]
-        first = part.argmax() if wanted else part.argmin()
-        if part[first] == wanted:
-            out[...] = start + first
-            return
-        job.check()
+    return kernel._replace(fill=fill, reads_truths=True)
 
 
 def _fill_with(value: float | None, job: Job, out: Array, _x: Array) -> None:

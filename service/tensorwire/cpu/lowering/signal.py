@@ -25,7 +25,7 @@ def _fourier(op: FourierAlongAxis | FourierAlongAxes, x: TensorSpec) -> Kernel:
     return Kernel(
         transform.fill,
         scratch_bytes=transform.scratch_bytes(x.shape, x.dtype),
-        task_bytes=transform.task_bytes(x.shape),
+        task_bytes=transform.task_bytes(x.shape, op.infer(x).dtype),
         tasks=max(counts),
         work=sum(count * work for count, work in zip(counts, works, strict=True)),
     )

@@ -24,6 +24,13 @@ def compute(kernel: Kernel, specs: list[TensorSpec], job: Job, *inputs: Array) -
     return results
 
 
+def compute_one(kernel: Kernel, spec: TensorSpec, job: Job, *inputs: Array) -> list[Array]:
+    """As `compute`, and quicker."""
+    out = job.empty(spec.shape, spec.dtype)
+    kernel.fill(job, out, *inputs)
+    return [out]
+
+
 def check_only(kernel: Kernel, specs: list[TensorSpec], job: Job, *inputs: Array) -> list[Array]:
     if kernel.check_if_empty:
         kernel.check_if_empty(job, *inputs)

@@ -75,8 +75,10 @@ class Plan(NamedTuple):
     work: float
     has_search: bool
     main_search: MainSearch | None
+    # The `bool` inputs of which it reads only whether each byte is 0.
+    read_as_truths: frozenset[int]
     # Only for a plan that ends its request.
-    output_names: tuple[str, ...] = ()
+    named_outputs: tuple[tuple[str, int], ...] = ()
     result_bytes: int = 0
     # For one of its `halves`, the actions that this runs.
     half: list[Action] | None = None
@@ -104,22 +106,29 @@ class Plan(NamedTuple):
         return self._replace(half=first, outputs=()), self._replace(half=rest)
 
     def results(self, job: Job, arrays: Arrays) -> dict[str, Array]:
-        return dict(zip(self.output_names, self.run(job, arrays), strict=True))
+        self._act(job, arrays)
+        return {name: arrays[number] for name, number in self.named_outputs}
 
     def run(self, job: Job, arrays: Arrays) -> list[Array]:
+        self._act(job, arrays)
+        return [arrays[number] for number in self.outputs]
+
+    def _act(self, job: Job, arrays: Arrays) -> None:
         """Takes each array out of `arrays` after its last use."""
         own = self.half or self.actions
         actions = own if job.note_lines is None else _timed(own, job.note_lines)
         for run, arguments, results, frees, origin, _, _ in actions:
             job.check()
             try:
-                arrays.update(zip(results, run(job, *map(arrays.get, arguments)), strict=True))
+                made = run(job, *map(arrays.get, arguments))
             except TensorwireError as error:
                 self._raise_earlier_error(job, arrays)
                 raise origin.blame(error) from None
+            # Taken out of the list, so that it keeps none of them alive.
+            for number in reversed(results):
+                arrays[number] = made.pop()
             for number in frees:
                 del arrays[number]
-        return [arrays[number] for number in self.outputs]
 
     def _raise_earlier_error(self, job: Job, arrays: Arrays) -> None:
         """A step that was put off, and is still not done, would have failed first."""

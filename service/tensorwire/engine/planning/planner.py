@@ -49,7 +49,8 @@ def final_graph(outputs: Collection[Node], at_hand: Collection[int], limits: Lim
 def plan_outputs(outputs: Mapping[str, Node], at_hand: Collection[int], limits: Limits) -> Plan:
     result_bytes = limits.check_results(outputs.values())
     plan = schedule(final_graph(outputs.values(), at_hand, limits), limits)
-    return plan._replace(output_names=tuple(outputs), result_bytes=result_bytes)
+    named_outputs = tuple(zip(outputs, plan.outputs, strict=True))
+    return plan._replace(named_outputs=named_outputs, result_bytes=result_bytes)
 
 
 def plan_stage(

@@ -2,9 +2,11 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from tensorwire.core.dtypes import BOOL
+from tensorwire.cpu.chains.builder import Chain
 from tensorwire.cpu.lowering import Kernel, lower
 from tensorwire.engine.planning import actions
 from tensorwire.engine.planning.blocks import lower_checkpoint, lower_in_blocks
@@ -58,6 +60,10 @@ def lower_step(step: Step, limits: Limits) -> Lowered:
         return Lowered(functools.partial(actions.check_only, kernel, specs), kernel)
     if op.overwrites:
         return Lowered(functools.partial(actions.overwrite_copy, kernel), kernel)
+    if kernel.make:
+        return Lowered(kernel.make, kernel)
+    if len(specs) == 1:
+        return Lowered(functools.partial(actions.compute_one, kernel, specs[0]), kernel)
     return Lowered(functools.partial(actions.compute, kernel, specs), kernel)
 
 
@@ -105,8 +111,26 @@ def costs_of(step: Step, kernel: Kernel, threads: int) -> tuple[int, int, float]
     return made, made - reused + scratch, kernel.work + _WORK_PER_BYTE * touched
 
 
+def _read_as_truths(graph: Graph, kernels: Sequence[Kernel]) -> frozenset[int]:
+    """As `Plan.read_as_truths`. `kernels` are those of the steps."""
+    masks = {node for node in graph.inputs if node.spec.dtype == BOOL}
+    if not masks:
+        return frozenset()
+    read_as_bytes = set(graph.outputs)
+    for step, kernel in reversed([*zip(graph.steps, kernels, strict=True)]):
+        if isinstance(step.op, View):
+            (view,) = step.results
+            reads_truths = view.spec.dtype == BOOL and view not in read_as_bytes
+        else:
+            is_chain = isinstance(kernel.fill, Chain) and not step.op.overwrites
+            reads_truths = is_chain or kernel.reads_truths
+        if not reads_truths:
+            read_as_bytes.update(step.arguments)
+    return frozenset(_numbers(masks - read_as_bytes))
+
+
 def schedule(graph: Graph, limits: Limits) -> Plan:
-    lifetimes, planned = _Lifetimes(graph), []
+    lifetimes, planned, kernels = _Lifetimes(graph), [], []
     live_bytes = peak_bytes = step_count = 0
     total_work = 0.0
     searches: dict[MainSearch, float] = {}
@@ -130,6 +154,7 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
         arguments, results = _numbers(step.arguments), _numbers(step.results)
         frees = tuple(lifetimes.dead[position])
         planned.append(Action(run, arguments, results, frees, step.origin, recheck, lines))
+        kernels.append(kernel)
     inputs = graph.inputs
     return Plan(
         loads=[Load(n.number, n.input, n.spec, n.origin) for n in inputs if n.input is not None],
@@ -142,6 +167,7 @@ def schedule(graph: Graph, limits: Limits) -> Plan:
         work=total_work,
         has_search=bool(searches),
         main_search=next((each for each, work in searches.items() if 2 * work > total_work), None),
+        read_as_truths=_read_as_truths(graph, kernels),
     )
 
 

@@ -51,7 +51,7 @@ class Base64(Source):
             self._decode_any(job, flat.data)
         array = flat.view(dtype).reshape(self.shape)
         if dtype == BOOL:
-            self.check_booleans(job, array)
+            self.checked_booleans(job, array)
         return array
 
     def _decode_plain(self, job: Job, out: memoryview) -> None:

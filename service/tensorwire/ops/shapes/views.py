@@ -1,5 +1,6 @@
 """Ops that only look at the same elements in another way."""
 
+import functools
 import math
 from typing import Literal
 
@@ -8,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tensorwire.core.arrays import Array, window
 from tensorwire.core.dtypes import COMPLEXES, WITH_TEXT, parse_dtype, real_dtype
-from tensorwire.core.shapes import Shape, TensorSpec, resolve_axes, resolve_axis
+from tensorwire.core.shapes import Box, Shape, TensorSpec, resolve_axes, resolve_axis
 from tensorwire.errors import TensorwireError, for_ops, operand
 from tensorwire.ir.op import Input, Pattern, View, example_tensor
 from tensorwire.ir.parameters import parameter
@@ -18,6 +19,7 @@ from tensorwire.request.validation import Int, Ints
 
 _ANY_LAYOUT = (Input("x", "The tensor.", WITH_TEXT, strided=True),)
 _MATRIX = example_tensor("float32", [2, 3], [1, 2, 3, 4, 5, 6])
+_CACHED_BOXES = 256
 
 _OR_BOTH_WAYS = for_ops(", or set mode to 'bidirectional'")
 
@@ -186,18 +188,21 @@ class Slice(View):
         parts = zip(x.shape, self._index(len(x.shape)), strict=True)
         return TensorSpec(x.dtype, tuple(len(range(length)[part]) for length, part in parts))
 
-    def _index(self, rank: int) -> list[slice]:
-        count = len(self.starts)
-        axes = resolve_axes(self.axes or range(count), rank, "/axes" if self.axes else "/starts")
-        index = [slice(None)] * rank
-        for axis, *bounds in zip(
-            axes, self.starts, self.stops, self.steps or [1] * count, strict=True
-        ):
-            index[axis] = slice(*bounds)
-        return index
+    def _index(self, rank: int) -> Box:
+        return _box(rank, self.axes, self.starts, self.stops, self.steps)
 
     def view(self, x: Array, shape: Shape) -> Array:
-        return window(x, self._index(x.ndim))
+        return x[self._index(x.ndim)] if shape else x
+
+
+@functools.lru_cache(_CACHED_BOXES)
+def _box(rank: int, axes: Shape | None, starts: Shape, stops: Shape, steps: Shape | None) -> Box:
+    """A plan asks at each run, and making it takes ten times as long as slicing."""
+    count, box = len(starts), [slice(None)] * rank
+    axes = resolve_axes(axes or range(count), rank, "/axes" if axes else "/starts")
+    for axis, *bounds in zip(axes, starts, stops, steps or [1] * count, strict=True):
+        box[axis] = slice(*bounds)
+    return tuple(box)
 
 
 class Flip(View):

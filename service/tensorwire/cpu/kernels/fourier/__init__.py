@@ -29,6 +29,9 @@ _TASK_ELEMENTS = 1 << 17
 # task holds of all its lines.
 _SMOOTH_COPIES, _CONVOLVED_COPIES = 6, 16
 _TASK_COPIES = 4
+# In copies of a line's own precision: vector code may scale it, convert it, and give it a whole
+# transform and a result to convert.
+_VECTOR_COPIES = 4
 # pocketfft takes several short lines at once, one to a SIMD lane.
 _POCKETFFT_LANES, _MOST_LANE_BYTES = 4, 32 << 20
 # A line of more work than this, some 0.4 s, is transformed in a helper process. The copies and the
@@ -78,10 +81,13 @@ class Pass(NamedTuple):
         """The most that a line takes, or its result."""
         return COMPLEX128.itemsize * self.length
 
-    @property
-    def process_bytes(self) -> int:
-        """What transforming a line in a helper process adds."""
-        return self.is_long * (2 * self.copy_bytes + PROCESS_BYTES)
+    def task_bytes(self, shape: Shape, dtype: DType, line_count: int) -> int:
+        """What a task takes for the length of its lines, apart from their number."""
+        if self.is_in_lanes(shape):
+            return _VECTOR_COPIES * complex_dtype(dtype).itemsize * self.length
+        in_process = self.is_long * (2 * self.copy_bytes + PROCESS_BYTES)
+        side_by_side = min(_POCKETFFT_LANES * self.line_bytes, _MOST_LANE_BYTES)
+        return self.line_bytes + in_process + (side_by_side if line_count > 1 else 0)
 
 
 def _fill_with_pocketfft(job: Job, step: Pass, scale: float, out: Array, lines: Array) -> None:
@@ -154,12 +160,11 @@ class Transform(NamedTuple):
         elements = math.prod(shape) // shape[last.axis] * min(shape[last.axis], last.terms_read)
         return min(2, len(self.passes) - 1) * elements * complex_dtype(dtype).itemsize
 
-    def task_bytes(self, shape: Shape) -> int:
-        longest = max(step.line_bytes for step in self.passes)
-        in_process = max(step.process_bytes for step in self.passes)
+    def task_bytes(self, shape: Shape, dtype: DType) -> int:
         elements = min(2 * math.prod(self.result_shape(shape)), _TASK_ELEMENTS)
-        lines = _TASK_COPIES * COMPLEX128.itemsize * elements
-        return longest + in_process + lines + min(_POCKETFFT_LANES * longest, _MOST_LANE_BYTES)
+        counted = zip(self.passes, self.line_counts(shape), strict=True)
+        longest = max(step.task_bytes(shape, dtype, count) for step, count in counted)
+        return longest + _TASK_COPIES * COMPLEX128.itemsize * elements
 
     def line_counts(self, shape: Shape) -> list[int]:
         shape = self.result_shape(shape)

@@ -12,3 +12,8 @@ def partition(rank: int, gives_positions: bool, job: Job, out: Array, x: Array) 
             out[rows].partition(rank)
 
     split_blocks(job, x, task)
+
+
+def argpartition_whole(rank: int, _job: Job, x: Array) -> list[Array]:
+    """Of a tensor that is one row. NumPy has no `out` for this, so its own result is kept."""
+    return [x.reshape(-1).argpartition(rank).reshape(x.shape)]
