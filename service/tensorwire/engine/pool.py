@@ -165,7 +165,8 @@ class Pool:
         # A worker that loaded it would hold the compiler's lock after this call has returned.
         _SPIN.compile()
         self._can_spin = True
-        for _ in range(workers):
+        # Those that were woken before may still be on their way.
+        for _ in range(workers - self._inbox.qsize()):
             self._inbox.put(_Notice.JOIN_THE_TEAM)
 
     def _recall(self, workers: int, message: _Batch | _Notice) -> None:

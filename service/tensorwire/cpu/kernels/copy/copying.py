@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorwire.core.addresses import start_address
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
@@ -164,7 +165,7 @@ def _prepare(
     return _Prepared(
         _parallel_loop(loops.copy_tiles, step, -(-tiles // step), nbytes),
         (code, width, tile_rows, tile_columns, tiles, len(plane), streaming),
-        tuple(each.ctypes.data for each in tables),
+        tuple(start_address(each) for each in tables),
         tables,
     )
 
@@ -174,7 +175,7 @@ def copy(job: Job, target: Array, source: Array) -> None:
     if target.size < _FEW_ELEMENTS:
         target[...] = source
         return
-    to, origin = target.ctypes.data, source.ctypes.data
+    to, origin = start_address(target), start_address(source)
     prepared = _prepare(
         target.shape, source.strides, target.strides, target.itemsize, to % max(WIDTHS)
     )
@@ -189,8 +190,8 @@ def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:
     sources = [source for source in sources if source.size]
     rows = math.prod(target.shape[:axis])
     sizes = [source.nbytes // rows for source in sources]
-    starts = np.array([source.ctypes.data for source in sources], np.int64)
-    addresses = target.ctypes.data, starts.ctypes.data
+    starts = np.array([start_address(source) for source in sources], np.int64)
+    addresses = start_address(target), start_address(starts)
     pitch, pieces = target.nbytes // rows, _piece_count(target.nbytes)
     large = target.nbytes >= _STREAM_BYTES
 
@@ -205,5 +206,5 @@ def join(job: Job, target: Array, sources: Sequence[Array], axis: int) -> None:
     loop = _parallel_loop(
         loops.join_rows, step, -(-rows // step) * -(-pitch // span), target.nbytes
     )
-    frame = [rows, len(sizes), span, streaming, *addresses, edges.ctypes.data]
+    frame = [rows, len(sizes), span, streaming, *addresses, start_address(edges)]
     loop.run(job, np.array(frame, np.int64))

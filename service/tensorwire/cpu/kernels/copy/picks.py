@@ -13,6 +13,8 @@ from tensorwire.cpu.parallel.spans import Span, shared
 # The processor itself looks far enough ahead for shorter rows, and fetches the rest of long ones.
 _LEAST_PREFETCHED, _MOST_PREFETCHED = 32, 512
 _PICKS_AHEAD = 32
+# Stores into less than this find it in the cache, and prefetching only adds to their work.
+_CACHED_BYTES = 8 << 20
 # One thread moves a whole row, and cannot stop within it.
 LONGEST_ROW_BYTES = 1 << 20
 
@@ -65,6 +67,7 @@ def _move(
     piece: int,
     is_whole: bool,
     scatters: bool,
+    prefetches: bool,
 ) -> None:
     count, packed, spread = packed.shape[1], packed.dense(), spread.dense()
     for outer in code.range(quotient(span.first, count), quotient(span.stop - 1, count) + 1):
@@ -73,8 +76,7 @@ def _move(
         own_packed, own_spread = packed.at(outer), spread.at(outer)
         own_picks = picks.at(where(picks.shape[0] > 1, outer, 0))
         for number in code.range(first, stop):
-            # A store that misses the cache holds up all behind it.
-            if scatters or piece >= _LEAST_PREFETCHED:
+            if prefetches:
                 later = own_picks.load(smaller(number + _PICKS_AHEAD, stop - 1), dtype=INT64)
                 _prefetch_row(code, own_spread.at(later), piece)
             place = _checked(code, own_picks.load(number), spread.shape[1])
@@ -90,8 +92,11 @@ def move_picked(job: Job, packed: Array, spread: Array, picks: Array, scatters: 
     """
     outer, count, width = packed.shape
     piece = min(CACHE_LINE, 1 << width.bit_length() - 1)
+    # A store that misses the cache holds up all behind it.
+    prefetches = piece >= _LEAST_PREFETCHED or (scatters and spread.nbytes > _CACHED_BYTES)
     form = {"piece": piece, "is_whole": piece == width, "scatters": scatters}
-    return _move(job, outer * count, 2 + width // 8, packed, spread, picks, **form)
+    count, cost = outer * count, 2 + width // 4
+    return _move(job, count, cost, packed, spread, picks, **form, prefetches=prefetches)
 
 
 @shared

@@ -7,7 +7,6 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType
 from tensorwire.cpu.chains.chain import FOLDS, fold
-from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.folding import Fold, State
 from tensorwire.cpu.codegen.native import processor
 from tensorwire.cpu.codegen.primitives import fma
@@ -74,21 +73,11 @@ def _add_square_by_size(
     small: Elements, middling: Elements, large: Elements, term: Elements
 ) -> State:
     """Three sums of all the squares, in three units, of which one will suit their size."""
-    code: Assembler = term.builder
-    size = abs(term)
     # Squares that would be subnormal are left out where they cannot matter, since they are slow.
-    is_tiny, is_large = size < 2.0**-510, ~(size < 2.0**100)
-    plain = where(is_tiny, 0, term)
-
-    def add_to_outer_sums() -> State:
-        magnified, shrunk = term * SQUARES_UNIT, where(is_large, term, 0) * (1 / SQUARES_UNIT)
-        return fma(magnified, magnified, small), fma(shrunk, shrunk, large)
-
-    # Any other term adds nothing to `large`, and either nothing to `small` or so much to `middling`
-    # that `small` is not used.
-    is_unusual = is_large | ((size < 2.0**-400) & (size > 0))
-    outer = code.when(code.any_lane(is_unusual), add_to_outer_sums, (small, large))
-    return outer[0], fma(plain, plain, middling), outer[1]
+    magnified = term * SQUARES_UNIT
+    plain = where(abs(term) < 2.0**-510, 0, term)
+    shrunk = where(abs(term) < 2.0**100, 0, term) * (1 / SQUARES_UNIT)
+    return fma(magnified, magnified, small), fma(plain, plain, middling), fma(shrunk, shrunk, large)
 
 
 def _add_scaled_square(
