@@ -13,12 +13,13 @@ from tensorwire.engine.calls import program
 from tensorwire.engine.tenants import Tenant
 from tensorwire.request.sources import ArraySource
 from tensorwire.serving import inline
+from tensorwire.serving.history import History
 from tensorwire.serving.inline import InlineJob
 from tensorwire.serving.outlines import CachedOutline
 
 
 def comes_through(stage):
-    return bool(InlineJob._run_stages([InlineJob(SimpleNamespace(outline=None), b"")], stage))
+    return bool(InlineJob._run_stages([InlineJob(SimpleNamespace(history=None), b"", None)], stage))
 
 
 def test_an_inline_job_uses_code_that_is_cached_and_compiles_none():
@@ -48,9 +49,9 @@ def test_an_inline_job_calls_no_library_and_stops_between_chunks(monkeypatch):
 
 @pytest.mark.parametrize(("text", "is_pinned"), [("x + 1", True), ("np.linalg.eigvals(x)", False)])
 def test_a_brief_outline_pins_no_plan_with_much_work(engine, monkeypatch, text, is_pinned):
-    monkeypatch.setattr("tensorwire.serving.outlines._BRIEF_BYTES", 1 << 30)
+    monkeypatch.setattr("tensorwire.serving.outlines.BRIEF_BYTES", 1 << 30)
     call = program({"program": text, "inputs": {"x": ArraySource(np.eye(100), "")}})
-    outline = CachedOutline(call.recipe, None, True, _score=32)
+    outline = CachedOutline(call.recipe, None, True, History(_score=32))
     outline.pin(engine.executor.prepare(Job(), call), call.inputs, None)
     assert (outline.pinned is not None) == is_pinned
 
@@ -73,7 +74,7 @@ class Lane:
             self.given_back.append(name)
 
         request = SimpleNamespace(tenant=Tenant(key), path=path, leave=lambda refunded: None)
-        self.express._add_search(express._Taken(InlineJob(None, name), request, deliver))
+        self.express._add_search(express._Taken(InlineJob(None, name, None), request, deliver))
         return deliver
 
     async def until_idle(self):

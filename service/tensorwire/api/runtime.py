@@ -23,6 +23,7 @@ from tensorwire.engine.scheduler import Scheduler
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.outlines import KnownOutlines
 from tensorwire.search.cache import SKETCHES
+from tensorwire.serving.history import Histories
 from tensorwire.serving.outlines import CachedOutline
 from tensorwire.serving.repeats import Repeatable
 from tensorwire.serving.stages import Stages
@@ -69,6 +70,7 @@ class Runtime:
         self.body_limit = BodyLimit(int(settings.max_body_bytes), self.scheduler.budget.total)
         self.heads = UnfinishedHeads(self.scheduler.budget)
         self.outlines: KnownOutlines[CachedOutline] = KnownOutlines()
+        self.histories = Histories()
         self.metrics = Metrics(self.scheduler, hosting.metrics_folder)
         self.tracing = start_tracing()
         self.ready = self.failed = self._stopping = False
@@ -95,7 +97,8 @@ class Runtime:
 
     def stages(self, request: ServedRequest, work: Work) -> Stages:
         open_store = functools.partial(self.store_session, request)
-        return Stages(self.outlines, work, request.caller, open_store)
+        caller, query = request.caller, request.query
+        return Stages(self.outlines, self.histories, work, query, caller, open_store)
 
     def stop(self) -> None:
         self._stopping = True

@@ -107,6 +107,9 @@ class Job:
     def expect_search(self) -> None:
         """Be told, just before that, if most of the plan's work is a search."""
 
+    def expect_tracing(self, is_eager: bool) -> None:
+        """Be told that a recipe is about to be traced for a plan, or to be run without one."""
+
     def charge(self, work: float, purpose: str) -> None:
         """Take on work that no plan foresaw, or raise if it could not end by the deadline."""
 

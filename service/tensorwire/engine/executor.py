@@ -99,6 +99,7 @@ class Execution:
             planned.load(self.plan)
 
     def _make_plan(self) -> Plan:
+        self._job.expect_tracing(is_eager=False)
         key, being_planned = self._planned.key, self._executor.keys_being_planned
         being_planned.add(key)
         try:
@@ -152,6 +153,7 @@ class Execution:
 
     def _run_eagerly(self) -> dict[str, Array]:
         executor, job, call = self._executor, self._job, self._call
+        job.expect_tracing(is_eager=True)
         job.begin_computing()
         runner = EagerRunner(job, executor.limits, executor.steps, executor.plans)
         tracer, started = EagerTracer(job, call.inputs, runner), time.perf_counter()

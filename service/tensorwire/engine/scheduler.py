@@ -129,14 +129,19 @@ class Scheduler:
         work: Callable[[], Result | Paused],
         refusable: bool = True,
         convoy: Hashable = None,
+        small_stays_here: bool = False,
     ) -> Result:
         """Run `work` on another thread. If the job is `small`, `work` may be started twice.
 
         A search goes with those that name the same `convoy`, and may pause if it `has_company`.
+        A small job that stays here, on the event loop, must `expect` any long work.
         """
         if job.small:
             claimed = job.claimed
-            result, error = await _until_done(job, self._small_jobs, self._gather(job, work))
+            if small_stays_here:
+                result, error = quietly(outcome_of, job, work)
+            else:
+                result, error = await _until_done(job, self._small_jobs, self._gather(job, work))
             if isinstance(error, NotSmallError):
                 job.restart_as_large(claimed)
         if not job.small:
@@ -148,18 +153,6 @@ class Scheduler:
         if error:
             raise error
         return result  # type: ignore[no-any-return]
-
-    async def run_here(self, job: ServedJob, work: Callable[[], Result]) -> Result:
-        """As `run`, but a small job stays on the event loop. It must `expect` any long work."""
-        if job.small:
-            claimed = job.claimed
-            result, error = quietly(outcome_of, job, work)
-            if error is None:
-                return result  # type: ignore[no-any-return]
-            if not isinstance(error, NotSmallError):
-                raise error
-            job.restart_as_large(claimed)
-        return await self.run(job, work)
 
     async def _run_in_convoy(
         self, job: ServedJob, work: Callable[[], Any], name: Hashable

@@ -94,10 +94,10 @@ class ServedJob(PooledJob):
     def has_much_work(self) -> bool:
         return self.most_work > SMALL_WORK
 
-    def start_clock(self, small: bool) -> None:
+    def start_clock(self, small: bool, waited_s: float = 0) -> None:
         now = time.monotonic()
         self.small = small
-        self._deadline, self._watched_from = now + self._deadline_s, now + _SMALL_S
+        self._deadline, self._watched_from = now - waited_s + self._deadline_s, now + _SMALL_S
 
     def stop_clock(self) -> None:
         """A reply that has begun is encoded to its end, among the large jobs."""

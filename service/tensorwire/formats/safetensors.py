@@ -33,7 +33,7 @@ MESSAGES = "messages"
 # Metadata: the tensors, one to a line, whose U8 are text, with a last axis of zero-padded bytes.
 _TEXT = "string"
 _METADATA = "__metadata__"
-LONGEST_HEADER = 4 << 20
+SHORT_HEADER, LONGEST_HEADER = 4 << 10, 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
 _OPENING = re.compile(rb"\0{4}[ \t\r\n]*\{")
@@ -43,6 +43,11 @@ _DTYPES = {info.safetensors: dtype for dtype, info in DTYPES.items() if dtype !=
 def is_safetensors(body: Array) -> bool:
     """There is no magic number: only a header's length, under 4 GiB, and its opening brace."""
     return _OPENING.match(body.data[4 : 8 + LONGEST_HEADER]) is not None
+
+
+def has_short_header(body: Array) -> bool:
+    """Whether it is a safetensors file that is read in about a millisecond at most."""
+    return int.from_bytes(body.data[:8], "little") <= SHORT_HEADER and is_safetensors(body)
 
 
 def _damaged(problem: str) -> TensorwireError:

@@ -76,16 +76,14 @@ class WatchedFile(io.BytesIO):
         return super().write(piece)
 
 
-def _png_chunks(job: Job, content: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """Pillow checks no checksum of the pixels, and sees EXIF behind them only once it decodes."""
+def _png_chunks(job: Job, content: bytes) -> Iterator[tuple[bytes, memoryview, int]]:
+    """Each one's kind, its data and the checksum that follows."""
     at, kind = 8, b""
     while kind != b"IEND":
         job.check()
         length, kind = _PNG_CHUNK.unpack_from(content, at)
-        checked = memoryview(content)[at + 4 : at + 8 + length]
-        if (zlib.crc32(checked),) != struct.unpack_from(">I", content, at + 8 + length):
-            raise ValueError("a wrong checksum")
-        yield kind, checked[4:]
+        (checksum,) = struct.unpack_from(">I", content, at + 8 + length)
+        yield kind, memoryview(content)[at + 8 : at + 8 + length], checksum
         at += 12 + length
 
 
@@ -102,7 +100,7 @@ def _png_pixel_bytes(header: memoryview) -> int:
 def _png_ends_early(job: Job, content: bytes) -> bool:
     """Pillow leaves the rows black that a whole but short stream lacks."""
     inflater, missing = zlib.decompressobj(), 0
-    for kind, data in _png_chunks(job, content):
+    for kind, data, _ in _png_chunks(job, content):
         if kind == b"IHDR":
             missing = _png_pixel_bytes(data)
         elif kind == b"IDAT":
@@ -171,7 +169,10 @@ class ImageFile:
                 raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _MOST_SCANS})
         elif self.format == "PNG":
             image = PngImagePlugin.PngImageFile(file)
-            for kind, data in _png_chunks(self._job, content):
+            # Pillow checks no checksum of the pixels, and sees EXIF behind them only as it decodes.
+            for kind, data, checksum in _png_chunks(self._job, content):
+                if zlib.crc32(data, zlib.crc32(kind)) != checksum:
+                    raise ValueError("a wrong checksum")
                 if kind == b"eXIf":
                     image.info["exif"] = bytes(data)
         else:

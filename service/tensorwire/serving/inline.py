@@ -14,24 +14,38 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.background import COMPILER
-from tensorwire.engine.served_job import NotSmallError
+from tensorwire.engine.executor import Executor
+from tensorwire.engine.served_job import SMALL_BYTES, SMALL_WORK, NotSmallError
+from tensorwire.ir.tracer import Call
+from tensorwire.serving.history import BRIEF_BYTES, History
 from tensorwire.serving.stages import Prepared, Stages
-from tensorwire.serving.work import Results
+from tensorwire.serving.work import Describer, Results, Writer
 
 _MOST_STAGE_S = 0.01
+# Nothing interrupts the parsing of a program, and so many characters take about 3 ms.
+_LONGEST_PROGRAM = 4 << 10
 
 
 class InlineJob(Job):
-    """It gives up on anything that its pinned plan did not show."""
+    """It runs a plan that the usual path has made and found brief, and gives up on anything else.
+
+    The plan is its outline's. Failing that, the body is decoded in the ordinary way, and the plan
+    is the executor's, which asks the inputs all that it depends on.
+    """
 
     # The whole reply, unless it gave up.
     text: bytes | None = None
+    _is_search = False
+    _claimed = 0
+    _most_work = SMALL_WORK
     # These refer to the job, so they are cleared, or their arrays would wait for a collection.
+    _call: Call | None = None
+    _write: Writer | None = None
     _prepared: Prepared | None = None
     _results: Results | None = None
 
-    def __init__(self, stages: Stages, body: bytes) -> None:
-        self.stages, self.body = stages, body
+    def __init__(self, stages: Stages, body: bytes, executor: Executor) -> None:
+        self.stages, self.body, self._executor = stages, body, executor
         self.stage_ms: list[float] = []
 
     def check(self) -> None:
@@ -39,6 +53,18 @@ class InlineJob(Job):
             raise NotSmallError
 
     def reserve(self, nbytes: int) -> None:
+        self._claimed += nbytes
+        if self._claimed > BRIEF_BYTES:
+            raise NotSmallError
+
+    def release(self, nbytes: int) -> None:
+        self._claimed -= nbytes
+
+    def expect(self, work: float, result_bytes: int) -> None:
+        if work > self._most_work or result_bytes > SMALL_BYTES:
+            raise NotSmallError
+
+    def expect_tracing(self, is_eager: bool) -> None:
         raise NotSmallError
 
     def charge(self, work: float, purpose: str) -> None:
@@ -60,9 +86,9 @@ class InlineJob(Job):
         raise NotSmallError
 
     def phase_ms(self, total_s: float) -> tuple[float, float, float, float]:
-        decode_ms, compute_ms, encode_ms = self.stage_ms
+        decode_ms, prepare_ms, compute_ms, encode_ms = self.stage_ms
         # It waited for no memory and no turn.
-        return 0, decode_ms, compute_ms, encode_ms
+        return 0, decode_ms, prepare_ms + compute_ms, encode_ms
 
     def _attempt(self, stage: Callable[[Self], None]) -> bool:
         """Whether it may go on to the next stage."""
@@ -71,31 +97,55 @@ class InlineJob(Job):
             stage(self)
         except Exception:
             # A threaded run will meet the same error, and report it.
-            self._note_failure()
-            self._prepared = self._results = None
+            # An entry that had to be opened first says nothing of the next request.
+            if (self._call or self._prepared) and self.stages.history:
+                self._note_failure(self.stages.history)
+            self._clear()
             return False
         self.stage_ms.append((time.perf_counter() - self._stage_began) * 1e3)
         return True
 
-    def _note_failure(self) -> None:
-        if outline := self.stages.outline:
-            outline.note_time(time.perf_counter() - self._stage_began)
+    def _note_failure(self, history: History) -> None:
+        history.note_time(time.perf_counter() - self._stage_began)
+
+    def _clear(self) -> None:
+        self._call = self._write = self._prepared = self._results = None
+
+    def _check_history(self, history: History | None) -> None:
+        if not (history and history.is_brief and history.is_search == self._is_search):
+            raise NotSmallError
+
+    def _decode(self) -> None:
+        stages, body = self.stages, np.frombuffer(self.body, UINT8)
+        if outline := stages.recall(body):
+            self._check_history(outline.history)
+            self._write, self._prepared = outline.write, stages.prepare_pinned(self)
+            if self._prepared:
+                return
+        elif not (stages.work.is_quick and stages.work.is_quick(body)):
+            raise NotSmallError
+        call, write, *_ = stages.decode(self, body, is_small=True)
+        self._check_history(stages.history)
+        if len(stages.program) > _LONGEST_PROGRAM or isinstance(write, Describer):
+            raise NotSmallError
+        self._write, self._call = write, stages.bind(call)
+        if self._call is None:
+            raise NotSmallError
 
     def _prepare(self) -> None:
-        self._prepared = self.stages.prepare_pinned(self, np.frombuffer(self.body, UINT8))
-        if self._prepared is None:
-            raise NotSmallError
+        if self._call:
+            self._prepared = self.stages.prepare(self._executor, self, self._call)
 
     def _compute(self) -> None:
         assert self._prepared
         self._results = self.stages.compute(self, self._prepared)
 
     def _encode(self) -> None:
-        assert self.stages.outline
+        assert self._write
         assert self._results
-        self.media_type, pieces, self.headers = self.stages.outline.write(self._results)
+        self.media_type, pieces, self.headers = self._write(self._results)
         self.text = b"".join(pieces)
-        self._prepared = self._results = None
+        self._clear()
 
     @classmethod
     def _run_stages(cls, jobs: Sequence[Self], *stages: Callable[[Self], None]) -> Sequence[Self]:
@@ -110,6 +160,6 @@ class InlineJob(Job):
 
     @classmethod
     def run_batch(cls, jobs: Sequence[Self]) -> None:
-        for job in cls._run_stages(jobs, cls._prepare, cls._compute, cls._encode):
-            assert job.stages.outline
-            job.stages.outline.note_time(sum(job.stage_ms) / 1e3)
+        for job in cls._run_stages(jobs, cls._decode, cls._prepare, cls._compute, cls._encode):
+            assert job.stages.history
+            job.stages.history.note_time(sum(job.stage_ms) / 1e3)

@@ -1,6 +1,5 @@
 """What is cached for requests that differ only in their tensors' elements."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,20 +10,13 @@ from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.served_job import SMALL_WORK
 from tensorwire.ir.tracer import Recipe
 from tensorwire.request.sources import Source
+from tensorwire.serving.history import BRIEF_BYTES, History
 from tensorwire.serving.store_session import PinnedEntry, StoreSession
 from tensorwire.serving.work import Writer
 from tensorwire.store.entry import StoredTensor
 
-# An outline is brief while nearly all of its requests take less than this time and memory. A quick
-# one scores 1, and a slow one, which may only have been interrupted, costs `_SLOW_COST`.
-_BRIEF_S = 0.001
-_BRIEF_BYTES = 1 << 20
-_BRIEF_SCORE, _MOST_SCORE, _SLOW_COST = 8, 32, 4
-# A search is brief by its work, since it may share its time. One pass then takes up to about 4 ms.
-BRIEF_SEARCH_WORK = 1e9
 
-
-class PinnedPlan(NamedTuple):
+class OutlinePlan(NamedTuple):
     """A plan that serves a whole outline, while its entries stay as they are."""
 
     # Its `loads` are only the request's own inputs.
@@ -41,39 +33,17 @@ class CachedOutline:
     recipe: Recipe
     write: Writer
     writes_text: bool
-    pinned: PinnedPlan | None = None
-    # Whether its last request had too much work to be small, and whether that was a search.
-    is_large: bool = False
-    is_search: bool = False
-    # The entry's own program, if that is what it ran. That may change under the same outline.
-    stored_program: str = ""
-    _score: int = 0
-
-    @property
-    def is_brief(self) -> bool:
-        return self._score >= _BRIEF_SCORE
-
-    @property
-    def is_brief_search(self) -> bool:
-        return self.is_search and self.is_brief
-
-    def note_search(self, was_brief: bool) -> None:
-        self.note_time(0 if was_brief else math.inf)
-
-    def note_time(self, seconds: float) -> None:
-        if seconds >= _BRIEF_S:
-            self._score = max(0, self._score - _SLOW_COST)
-        elif self._score < _MOST_SCORE:
-            self._score += 1
+    history: History
+    pinned: OutlinePlan | None = None
 
     def pin(
         self, execution: Execution, inputs: Mapping[str, Source], store: StoreSession | None
     ) -> None:
         """Keep a plan that does not depend on data, if its requests are brief."""
-        if not ((plan := execution.plan) and self.is_brief):
+        if not ((plan := execution.plan) and self.history.is_brief):
             return
         # The outline may have been brief with another program, or with smaller tensors.
-        if not plan.main_search and (plan.peak_bytes > _BRIEF_BYTES or plan.work > SMALL_WORK):
+        if not plan.main_search and (plan.peak_bytes > BRIEF_BYTES or plan.work > SMALL_WORK):
             return
         if (fitting := execution.assumed_to_fit()) is None:
             return
@@ -86,4 +56,4 @@ class CachedOutline:
         narrowed = [
             each.number for each in own if each.input in fitting and is_float(each.spec.dtype)
         ]
-        self.pinned = PinnedPlan(plan._replace(loads=own), [*entries.values()], narrowed)
+        self.pinned = OutlinePlan(plan._replace(loads=own), [*entries.values()], narrowed)

@@ -13,12 +13,15 @@ from tensorwire.core.job import Job
 from tensorwire.engine.executor import Execution, Executor
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.formats.json.outlines import KnownOutlines, Recalled
+from tensorwire.frontend.program import Program
 from tensorwire.ir.tracer import Call
 from tensorwire.keys import Caller
+from tensorwire.serving.history import Histories, History
 from tensorwire.serving.outlines import CachedOutline
 from tensorwire.serving.run_only import confined
 from tensorwire.serving.store_session import StoreSession, uses_store
 from tensorwire.serving.work import Decoded, Describer, Results, Work
+from tensorwire.store.recipes import OnEntry
 
 
 class _PinnedExecution:
@@ -48,22 +51,28 @@ class Stages:
     store: StoreSession | None = None
     # Set if the request's outline was in the cache.
     outline: CachedOutline | None = None
-    is_decoded = False
+    # Set once it is decoded, if the event loop may serve its route.
+    history: History | None = None
+    # The text that it runs, if that was sent or is the program of an entry at hand.
+    program = ""
+    is_decoded = has_plan = False
     _caller_id: str | None = None
     _recalled: Recalled[CachedOutline] | None = None
 
     def __init__(
         self,
         outlines: KnownOutlines[CachedOutline],
+        histories: Histories,
         work: Work,
+        query: bytes,
         caller: Caller,
         open_store: Callable[[], StoreSession],
     ) -> None:
-        self.work = work
-        self._outlines = outlines
+        self.work, self._query = work, query
+        self._outlines, self._histories = outlines, histories
         # Spaces share no outlines, so that a quick answer tells one nothing of another's.
         # Nor may a run-only key be served by the plan of a request that it may not make.
-        self._key = work.outline_key and (work.outline_key, caller.space, caller.run_only)
+        self._key = work.outline_key, caller.space, caller.run_only
         self._is_run_only = caller.run_only
         self._open_store = open_store
 
@@ -74,30 +83,38 @@ class Stages:
 
     def recall(self, body: Array) -> CachedOutline | None:
         """What is known of earlier requests with this small body's outline."""
-        self._recalled = self._outlines.recall(self._key, body) if self._key else None
+        self._recalled = self._outlines.recall(self._key, body) if self.work.outline_key else None
         return self._recalled.decoded if self._recalled else None
 
     def decode(self, job: Job, body: Array, is_small: bool) -> Decoded:
-        key, self.outline = is_small and self._key, None
+        key, self.outline = is_small and self.work.outline_key and self._key, None
         if recalled := self._recalled or (self._outlines.recall(key, body) if key else None):
             outline = self.outline = recalled.decoded
             self._caller_id = recalled.caller_id
             call = Call(outline.recipe, recalled.inputs(job))
-            self.is_decoded = True
+            self.is_decoded, self.history = True, self._history_of(call)
             return Decoded(call, outline.write, outline.writes_text)
         decoded = self.work.decode(job, body)
         self.is_decoded = True
         if self._is_run_only:
             decoded = decoded._replace(call=confined(decoded.call))
         call, write, writes_text, self._caller_id = decoded
-        if key and not isinstance(write, Describer):
-            outline = CachedOutline(call.recipe, write, writes_text)
-            self._outlines.remember(key, body, outline, call.inputs, self._caller_id)
+        if self.work.is_quick and not isinstance(write, Describer):
+            self.history = self._history_of(call)
+            if key:
+                outline = CachedOutline(call.recipe, write, writes_text, self.history)
+                self._outlines.remember(key, body, outline, call.inputs, self._caller_id)
         return decoded
 
-    def stored_program(self, call: Call) -> str:
-        """The text that the call runs, if that is the program of an entry at hand."""
-        return self.session().stored_program(call.recipe) if uses_store(call.recipe) else ""
+    def _history_of(self, call: Call) -> History:
+        recipe = call.recipe
+        if isinstance(recipe, OnEntry) and recipe.runs_own:
+            self.program = self.session().stored_program(recipe.entry)
+        elif isinstance(recipe, Program):
+            self.program = recipe.text
+        # With no dtypes, since that of text changes with its length.
+        shapes = [(name, source.shape) for name, source in call.inputs.items()]
+        return self._histories.of(self._key, self._query, recipe, self.program, *shapes)
 
     def bind(self, call: Call) -> Call | None:
         """The call with its stored tensors, or None if they must be waited for."""
@@ -107,16 +124,14 @@ class Stages:
         execution = executor.prepare(job, call)
         # The room for text, if the plan itself claimed nothing.
         job.reserve(0)
+        self.has_plan = execution.plan is not None
         if self.outline:
             self.outline.pin(execution, call.inputs, self.store)
         return execution
 
-    def prepare_pinned(self, job: Job, body: Array) -> Prepared | None:
-        """A short cut through the three stages above, for a brief outline with a pinned plan."""
-        if (recalled := self._recalled or self._outlines.recall(self._key, body)) is None:
-            return None
-        outline = recalled.decoded
-        if outline.pinned is None or not outline.is_brief:
+    def prepare_pinned(self, job: Job) -> Prepared | None:
+        """A short cut through the three stages above, if `recall` found a pinned plan."""
+        if (recalled := self._recalled) is None or (outline := recalled.decoded).pinned is None:
             return None
         plan, entries, narrowed = outline.pinned
         arrays = plan.constants.copy()
@@ -124,7 +139,7 @@ class Stages:
             if (stored := self.session().pinned_tensors(entries)) is None:
                 return None
             arrays |= stored
-        self.outline, self._caller_id = outline, recalled.caller_id
+        self.outline, self.history, self._caller_id = outline, outline.history, recalled.caller_id
         for number, name, spec, _ in plan.loads:
             arrays[number] = recalled.load(job, name, spec.dtype)
         for number in narrowed:

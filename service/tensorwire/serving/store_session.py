@@ -77,10 +77,9 @@ class StoreSession:
             self.entries[name] = found
         return bool(found)
 
-    def stored_program(self, given: Recipe) -> str:
-        if not (isinstance(given, OnEntry) and given.runs_own and self._has_at_hand(given.entry)):
-            return ""
-        entry = self.entries[given.entry]
+    def stored_program(self, name: str) -> str:
+        """Empty unless the entry is at hand, and has one."""
+        entry = self.entries[name] if self._has_at_hand(name) else None
         return (entry and entry.program) or ""
 
     def _recipe_meant_by(self, given: Recipe) -> Recipe:

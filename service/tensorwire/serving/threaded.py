@@ -16,7 +16,7 @@ from tensorwire.engine.phases import COMPUTE, ENCODE
 from tensorwire.engine.scheduler import Scheduler
 from tensorwire.engine.served_job import REQUEST_BYTES, ServedJob
 from tensorwire.formats.reply import Piece, Reply
-from tensorwire.serving.outlines import BRIEF_SEARCH_WORK
+from tensorwire.serving.history import BRIEF_SEARCH_WORK
 from tensorwire.serving.stages import Prepared, Stages
 from tensorwire.serving.work import Answer, Decoded, Describer, Writer
 
@@ -88,14 +88,24 @@ class ThreadedRun:
         decoded = self._stages.decode(job, body, job.small)
         began = time.thread_time()
         answer = self._from_decoded(decoded)
-        if outline := self._stages.outline:
-            outline.is_large, outline.is_search = job.has_much_work, job.is_search
-            if job.is_search:
-                outline.stored_program = self._stages.stored_program(decoded.call)
-                outline.note_search(job.most_work <= BRIEF_SEARCH_WORK)
-            else:
-                outline.note_time(time.thread_time() - began)
+        if not isinstance(answer, Decoded):
+            self._add_to_history(time.thread_time() - began)
         return answer
+
+    def _add_to_history(self, seconds: float) -> None:
+        job, stages = self._job, self._stages
+        if (history := stages.history) is None:
+            return
+        # An entry's program may change under the same outline.
+        if stages.outline:
+            stages.outline.history = history
+        history.is_large, history.is_search = job.has_much_work, job.is_search
+        if not stages.has_plan:
+            history.note(was_brief=False)
+        elif job.is_search:
+            history.note(was_brief=job.most_work <= BRIEF_SEARCH_WORK)
+        else:
+            history.note_time(seconds)
 
     def _from_decoded(self, decoded: Decoded) -> Answer | Decoded | Paused:
         """A call that must wait for the store is given back."""

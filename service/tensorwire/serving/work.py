@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
+from tensorwire.formats.json.outlines import has_short_outline
 from tensorwire.formats.json.reply import write_tensors
 from tensorwire.formats.reply import JSON, Encoding, Piece, Reply
 from tensorwire.ir.tracer import Call
@@ -51,9 +52,15 @@ class Work(NamedTuple):
     decode: Callable[[Job, Array], Decoded]
     # Given if this key and a JSON body decide what `decode` gives, so that can be remembered.
     outline_key: Hashable = None
+    # Given if the event loop may serve the route. It tells which bodies are quick to decode.
+    is_quick: Callable[[Array], bool] | None = None
     reads_query: bool = False
     # The body's byte at which tensors begin, if they do not begin at a multiple of 64.
     align_at: int = 0
+
+
+def json_work(op: str, decode: Callable[[Job, Array], Decoded], outline_key: Hashable) -> Work:
+    return Work(op, decode, outline_key, has_short_outline)
 
 
 def json_writer(encoding: Encoding) -> Writer:

@@ -60,9 +60,9 @@ class Computation(Exchange):
             self.end()
             if any(phase_ms := job.phases.milliseconds()):
                 request.phase_ms = phase_ms
-        if self._channel.accelerator and work.outline_key and self._runtime.ready:
-            is_search = bool(self._stages.outline and self._stages.outline.is_brief_search)
-            self._app.express.open_for(request.path, work_for, is_search)
+        history = self._stages.history
+        if self._channel.accelerator and history and history.is_brief and self._runtime.ready:
+            self._app.express.open_for(request.path, work_for, history.is_search)
 
     def _seems_small(self) -> bool:
         """A small body may ask much of an entry, and would then only start twice."""
@@ -72,8 +72,8 @@ class Computation(Exchange):
         may_recall = self._stages.store and self._runtime.ready
         if not (may_recall and (outline := self._stages.recall(self._body))):
             return True
-        self.job.is_search = outline.is_search
-        return not outline.is_large
+        self.job.is_search = outline.history.is_search
+        return not outline.history.is_large
 
     async def _send_at_clients_pace(self, answer: Answer) -> None:
         job = self.job

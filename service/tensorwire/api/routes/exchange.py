@@ -35,7 +35,8 @@ class Exchange:
         self._body = await read_body(self.request, self._channel, self.job, limit, self._align_at)
 
     def _start_clock(self, small: bool) -> None:
-        self.job.start_clock(small)
+        accelerator = self._channel.accelerator
+        self.job.start_clock(small, accelerator.waited_s if accelerator else 0)
         self._channel.watch_client()
 
     def _unpacked_body(self) -> Array:

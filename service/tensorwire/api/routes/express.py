@@ -1,8 +1,9 @@
-"""Answers tiny requests and brief searches of a cached outline on the event loop, in batches.
+"""Answers tiny requests and brief searches on the event loop, in batches.
 
 For such a request, a task, the layers of ASGI and a crossing to a thread cost twice what all the
-rest does. The lane opens for a path only after the router has served it with no middleware on the
-way. It gives nothing but answers: any other request takes the usual path, from its beginning.
+rest does. The lane opens for a path only after the router has served brief requests to it, with no
+middleware on the way. It gives nothing but answers: any other request takes the usual path, from
+its beginning.
 
 A batch is what the loop has read, so nothing waits for others to arrive. Searches take longer than
 tiny requests, so the loop does its other work between their batches, and keys take turns.
@@ -26,6 +27,7 @@ from tensorwire.serving.inline_search import InlineSearch
 from tensorwire.serving.work import Work
 
 _MOST_BODY_BYTES, _MOST_SEARCH_BYTES = 4 << 10, 32 << 10
+_MOST_QUERY_BYTES = 256
 # Their bodies are outside the budget.
 _MOST_WAITING_SEARCHES = 128
 _MOST_ROUTES = 10_000
@@ -38,7 +40,7 @@ Deliver: TypeAlias = Callable[[tuple[Headers, bytes] | None], None]
 
 class _Route(NamedTuple):
     work_for: Callable[[ServedRequest], Work]
-    # Whether its last request on the usual path was a brief search.
+    # Whether its last brief request on the usual path was a search.
     is_search: bool
 
 
@@ -80,37 +82,40 @@ class ExpressLane:
             self._routes.clear()
         self._routes[path] = _Route(work_for, is_search)
 
-    def take(self, scope: Scope, body: bytes, deliver: Deliver) -> bool:
-        """Whether it joined a batch, in which case `deliver` is called once, and soon."""
+    def may_take(self, scope: Scope, body_bytes: int) -> bool:
         route, runtime = self._routes.get(scope["path"]), self._runtime
-        if not route or scope["method"] != "POST" or not self._has_room(route, len(body)):
+        if not route or scope["method"] != "POST" or len(scope["query_string"]) > _MOST_QUERY_BYTES:
             return False
-        request = ServedRequest(scope)
-        if request.query or b"content-encoding" in request.headers:
+        # Large jobs would take the GIL from the loop at each kernel.
+        if runtime.scheduler.has_large_jobs or body_bytes > runtime.body_limit.nbytes:
             return False
+        if route.is_search:
+            is_full = self._waiting_searches >= _MOST_WAITING_SEARCHES
+            return body_bytes <= _MOST_SEARCH_BYTES and not is_full
+        return body_bytes <= _MOST_BODY_BYTES
+
+    def take(self, scope: Scope, body: bytes, deliver: Deliver) -> bool:
+        """For a request that it `may_take`. If that joins a batch, `deliver` is called soon."""
+        route, runtime, request = self._routes[scope["path"]], self._runtime, ServedRequest(scope)
         try:
             runtime.access.check(request)
-            stages = runtime.stages(request, route.work_for(request))
+            work = route.work_for(request)
         except TensorwireError:
+            work = None
+        is_packed = b"content-encoding" in request.headers
+        if work is None or is_packed or (request.query and not work.reads_query):
             request.leave(refunded=True)
             return False
+        stages = runtime.stages(request, work)
         if route.is_search:
             job = InlineSearch(stages, body, runtime.scheduler, request.tenant)
             self._add_search(_Taken(job, request, deliver))
         else:
             if not self._tiny:
                 asyncio.get_running_loop().call_soon(self._serve_tiny)
-            self._tiny.append(_Taken(InlineJob(stages, body), request, deliver))
+            tiny = InlineJob(stages, body, runtime.scheduler.executor)
+            self._tiny.append(_Taken(tiny, request, deliver))
         return True
-
-    def _has_room(self, route: _Route, body_bytes: int) -> bool:
-        # Large jobs would take the GIL from the loop at each kernel.
-        if self._runtime.scheduler.has_large_jobs or body_bytes > self._runtime.body_limit.nbytes:
-            return False
-        if route.is_search:
-            is_full = self._waiting_searches >= _MOST_WAITING_SEARCHES
-            return body_bytes <= _MOST_SEARCH_BYTES and not is_full
-        return body_bytes <= _MOST_BODY_BYTES
 
     def settle(self, deliver: Deliver) -> None:
         """Deal now with the request that was taken with `deliver`.

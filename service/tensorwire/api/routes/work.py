@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import ServedRequest, request_of
-from tensorwire.api.routes.binary import answered_in_kind, binary_reader
+from tensorwire.api.routes.binary import answered_in_kind, binary_reader, binary_work
 from tensorwire.api.routes.computation import Computation
 from tensorwire.api.routes.inference import check_model, version_in
 from tensorwire.api.routes.store.models import may_be_entry, session_for_model
@@ -25,6 +25,7 @@ from tensorwire.engine.describe import describe
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import compression, inspection, oip
 from tensorwire.formats.binary_request import BinaryReader
+from tensorwire.formats.json.outlines import has_short_outline
 from tensorwire.formats.json.reply import write_results
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.oip.response import ResponseForm
@@ -34,7 +35,7 @@ from tensorwire.ops import OPS, find_op
 from tensorwire.request.fields import Fields, invalid_request
 from tensorwire.request.validation import validate
 from tensorwire.serving.run_only import forbidden
-from tensorwire.serving.work import Decoded, Describer, Results, Work, json_writer
+from tensorwire.serving.work import Decoded, Describer, Results, Work, json_work, json_writer
 from tensorwire.store import recipes
 
 # The parts of the path that a route names.
@@ -57,7 +58,7 @@ def _json_op_named(name: str) -> Work:
         encoding = reader.encoding
         return Decoded(call, lambda done: Reply(JSON, write_results(done.outputs, encoding)))
 
-    return Work(op.name, decode, outline_key=op.name)
+    return json_work(op.name, decode, op.name)
 
 
 def _binary_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
@@ -67,7 +68,7 @@ def _binary_op(runtime: Runtime, request: ServedRequest, names: _Names) -> Work:
         reader = binary_reader(runtime, request, job, body)
         return answered_in_kind(reader, calls.single_op(op, reader.op_fields(op)))
 
-    return Work(op.name, decode, reads_query=True)
+    return binary_work(op.name, decode)
 
 
 def _json_recipe(name: str) -> _WorkFor:
@@ -76,7 +77,7 @@ def _json_recipe(name: str) -> _WorkFor:
         call = _RECIPE_CALLS[name](reader.pipeline_fields(body))
         return Decoded(call, json_writer(reader.encoding))
 
-    work = Work(name, decode, outline_key=f"/v1/{name}")
+    work = json_work(name, decode, f"/v1/{name}")
     return lambda runtime, request, names: work
 
 
@@ -86,7 +87,7 @@ def _binary_recipe(name: str, read: Callable[[BinaryReader], Fields]) -> _WorkFo
             reader = binary_reader(runtime, request, job, body)
             return answered_in_kind(reader, _RECIPE_CALLS[name](read(reader)))
 
-        return Work(name, decode, reads_query=True)
+        return binary_work(name, decode)
 
     return work_for
 
@@ -177,8 +178,12 @@ def _inference(
 
     op = EVALUATE if is_entry else model
     if header_length is None:
-        return Work(op, decode, outline_key=(op, model, coding))
-    return Work(op, decode, align_at=header_length)
+        return json_work(op, decode, (op, model, coding))
+
+    def is_quick(body: Array) -> bool:
+        return has_short_outline(body[:header_length])
+
+    return Work(op, decode, is_quick=is_quick, align_at=header_length)
 
 
 # The router tries them in this order.

@@ -31,6 +31,8 @@ class Accelerator(Protocol):
     body_complete: bool
     # The body's bytes so far, those that no read has returned yet included.
     received: int
+    # How long the request was in the express lane, before that gave it back.
+    waited_s: float
 
     async def receive(self) -> Message: ...
 

@@ -11,7 +11,8 @@ import asyncio
 import logging
 import math
 import re
-from typing import Any, cast
+import time
+from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
 import zttp
@@ -41,6 +42,16 @@ _PARSER_BYTES = 2
 # How long the rest of a refused upload is read, so that its sender gets to see the refusal.
 _LINGER_S = 30.0
 _LINGER_SILENCE_S = 2.0
+# Many clients send a head and its body apart. A body that takes longer goes the usual way.
+_HOLD_S = 0.02
+
+
+class _Held(NamedTuple):
+    """The start of a request that the express lane may take once it is whole."""
+
+    data: bytearray
+    whole_bytes: int
+    timer: asyncio.TimerHandle
 
 
 def _declared_length(request: zttp.Request) -> int | None:
@@ -62,6 +73,8 @@ class Connection(asyncio.BufferedProtocol):
     _linger_until = 0.0
     # A whole request that the express lane has taken, and has yet to answer or give back.
     _in_lane = b""
+    _in_lane_since = 0.0
+    _held: _Held | None = None
 
     def __init__(self, config: Config, server_state: ServerState, **_: object) -> None:
         self._server_state = server_state
@@ -91,6 +104,7 @@ class Connection(asyncio.BufferedProtocol):
         self._wire.note_closed()
         self._server_state.connections.discard(self)
         self._forget_head()
+        self._release()
         self._parser, self._early = None, b""
         if self._cycle:
             self._cycle.wake()
@@ -119,6 +133,10 @@ class Connection(asyncio.BufferedProtocol):
         elif self._linger_until:
             left_s = self._linger_until - self._wire.loop.time()
             self._wire.wait_for_client(min(_LINGER_SILENCE_S, left_s))
+        elif held := self._held:
+            held.data.extend(_SCRATCH[:nbytes])
+            if len(held.data) >= held.whole_bytes:
+                self._receive(self._release())
         else:
             self._receive(bytes(_SCRATCH[:nbytes]))
 
@@ -168,9 +186,9 @@ class Connection(asyncio.BufferedProtocol):
             keep_alive = event.http_version == b"1.1" and not self._parser.should_close()
             if length is not None:
                 self._parser = None
-            is_whole = try_lane and keep_alive and length == len(data) - count
-            if is_whole and self._enter_lane(scope, data, data[count:]):
-                return b""
+                is_plain = try_lane and keep_alive and not event.expect_continue
+                if is_plain and self._enter_lane(scope, data, count, length):
+                    return b""
             self._begin(scope, Cycle(self._wire, event, length, keep_alive))
         else:
             if not self._head_begun:
@@ -209,14 +227,30 @@ class Connection(asyncio.BufferedProtocol):
         scope["headers"] = request.headers.to_list(lowercase_names=True)  # type: ignore[union-attr]
         return scope
 
-    def _enter_lane(self, scope: dict[str, Any], data: bytes, body: bytes) -> bool:
-        """Whether the express lane took the request, which is all of `data`."""
-        if self._wire.unsent or self._server_state.lame_duck:
+    def _enter_lane(self, scope: dict[str, Any], data: bytes, head_bytes: int, length: int) -> bool:
+        """Whether the express lane took the request that `data` begins, or waits for its end."""
+        whole_bytes, wire = head_bytes + length, self._wire
+        if len(data) > whole_bytes or wire.unsent or self._server_state.lame_duck:
             return False
-        if taken := self._express.take(scope, body, self._deliver):
-            self._in_lane = data
-            self._wire.wait_for_client(self._keep_alive_s)
-        return taken
+        if not self._express.may_take(scope, length):
+            return False
+        if len(data) < whole_bytes:
+            timer = wire.loop.call_later(_HOLD_S, self._leave_lane)
+            self._held = _Held(bytearray(data), whole_bytes, timer)
+        elif self._express.take(scope, data[head_bytes:], self._deliver):
+            self._in_lane, self._in_lane_since = data, time.monotonic()
+        else:
+            return False
+        wire.wait_for_client(self._keep_alive_s)
+        return True
+
+    def _release(self) -> bytes:
+        """What was held."""
+        held, self._held = self._held, None
+        if held is None:
+            return b""
+        held.timer.cancel()
+        return bytes(held.data)
 
     def _deliver(self, reply: tuple[Headers, bytes] | None) -> None:
         data, self._in_lane = self._in_lane, b""
@@ -224,6 +258,8 @@ class Connection(asyncio.BufferedProtocol):
             return
         if reply is None:
             self._receive(data, try_lane=False)
+            if self._cycle:
+                self._cycle.waited_s = time.monotonic() - self._in_lane_since
         else:
             headers, text = reply
             head = response_head(200, headers + self._server_state.default_headers)
@@ -233,6 +269,8 @@ class Connection(asyncio.BufferedProtocol):
         """Whatever happens next on this connection comes after its request in the lane."""
         if self._in_lane:
             self._express.settle(self._deliver)
+        elif self._held:
+            self._receive(self._release(), try_lane=False)
 
     def _begin(self, scope: dict[str, Any], cycle: Cycle) -> None:
         self._cycle = cycle

@@ -30,6 +30,7 @@ def response_head(status: int, headers: Headers) -> bytes:
 class Cycle:
     direct = False
     received = 0
+    waited_s = 0.0
     # Where the socket's next bytes go, while a body is read directly.
     target: memoryview | None = None
     failure: TensorwireError | None = None

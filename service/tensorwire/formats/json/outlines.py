@@ -106,6 +106,10 @@ def _scan(route: Hashable, body: Array) -> _Scan | None:
     return _Scan(route, body, envelope[:size].tobytes(), records[:words].tolist())
 
 
+def has_short_outline(body: Array) -> bool:
+    return _scan(None, body) is not None
+
+
 class _ListSlot(NamedTuple):
     """An input, and the number of the part of a scan that holds its elements."""
 

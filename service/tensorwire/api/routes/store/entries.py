@@ -72,7 +72,7 @@ class EntryRequest(Exchange):
 
     async def compute(self, work: Callable[[], Result]) -> Result:
         """Within the deadline that reading began. A small job's work must `expect` what is long."""
-        return await self._runtime.scheduler.run_here(self.job, work)
+        return await self._runtime.scheduler.run(self.job, work, small_stays_here=True)
 
     async def transact(self, write: Callable[[Transaction], Awaitable[Answer]]) -> Answer:
         return await self.session.transact(self.job, self.name, write)

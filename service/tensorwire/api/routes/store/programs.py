@@ -8,7 +8,7 @@ import orjson
 from starlette.types import Receive, Scope, Send
 
 from tensorwire.api.request import ServedRequest, etag_of, request_of
-from tensorwire.api.routes.binary import answered_in_kind, binary_reader
+from tensorwire.api.routes.binary import answered_in_kind, binary_reader, binary_work
 from tensorwire.api.routes.computation import Computation
 from tensorwire.api.runtime import Runtime, runtime_of
 from tensorwire.core.arrays import Array
@@ -19,7 +19,7 @@ from tensorwire.formats.json.reply import write_messages, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.formats.reply import BINARY, JSON, Encoding, Reply
 from tensorwire.request.fields import Fields, names_in, unique
-from tensorwire.serving.work import Decoded, Results, Work, Writer, json_writer
+from tensorwire.serving.work import Decoded, Results, Work, Writer, json_work, json_writer
 from tensorwire.store import recipes
 
 EVALUATE, UPDATE = "store_evaluate", "store_update"
@@ -37,7 +37,7 @@ def _json_evaluate_of(name: str) -> Work:
         call = recipes.evaluation(name, reader.pipeline_fields(body) if body.size else {})
         return Decoded(call, json_writer(reader.encoding))
 
-    return Work(EVALUATE, decode, outline_key=f"/v1/store/{name}/evaluate")
+    return json_work(EVALUATE, decode, f"/v1/store/{name}/evaluate")
 
 
 def _program_fields(reader: BinaryReader, *lists: str) -> tuple[Fields, bool]:
@@ -53,7 +53,7 @@ def _binary_evaluate(runtime: Runtime, request: ServedRequest, name: str) -> Wor
         call = recipes.evaluation(name, *_program_fields(reader, "outputs"))
         return answered_in_kind(reader, call)
 
-    return Work(EVALUATE, decode, reads_query=True)
+    return binary_work(EVALUATE, decode)
 
 
 def _update_writer(revision: recipes.Revision, encoding: Encoding | None) -> Writer:
@@ -106,7 +106,8 @@ class _ProgramEndpoint:
         else:
             await session.entry(name)
         work = self._work_for(runtime, request, name)
-        await Computation(scope, receive, send, work, session).serve(lambda _: work)
+        computation = Computation(scope, receive, send, work, session)
+        await computation.serve(lambda again: self._work_for(runtime, again, name))
 
 
 PROGRAM_ROUTES = {
