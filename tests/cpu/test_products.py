@@ -79,6 +79,7 @@ def factors(sizes, dtype):
         Sizes(2, 75, 7, 1),
         Sizes(1, 5, 603, 1030),
         Sizes(1, 50, 300, 125),
+        Sizes(1, 13, 300, 41),
     ],
     ids=str,
 )
@@ -108,7 +109,7 @@ def test_wide_tiles_and_pieces_write_each_result_and_nothing_else(monkeypatch, d
     for columns in range(2 * VECTOR_BYTES // left.itemsize, 140):
         room, part = np.zeros((3, 20, columns + 8), dtype), right[..., :columns]
         arrays = room[..., 4:-4], left, part, np.array([2, 3, 4, False])
-        kernel = tiles._kernel_for(*arrays[:3], distances=False)
+        kernel = tiles._kernel_for(tiles._form_of(*arrays[:3]), arrays, distances=False)
         ParallelLoop(kernel.address, 0, 24, 0).run(Job(), np.array([*map(id, arrays)]))
         assert (room == np.pad(left @ part, [(0, 0), (0, 0), (4, 4)])).all()
 
@@ -153,7 +154,9 @@ def test_bits_depend_on_neither_layout_nor_threads_nor_cuts(engine, sizes, dtype
         assert_same_bits(part, expected[-1:, rows, columns].copy())
 
 
-@pytest.mark.parametrize("shape", [(96, 64), (2, 131, 300), (333, 70)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(65, 64), (2, 131, 300), (333, 70), (71, 5000), (270, 4500)], ids=str
+)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("layout", [np.asarray, transposed])
 def test_a_matrix_times_its_own_transpose_is_mirrored(engine, shape, dtype, layout):
@@ -163,7 +166,7 @@ def test_a_matrix_times_its_own_transpose_is_mirrored(engine, shape, dtype, layo
         assert_same_bits(product(x, x.mT, job=job)[0], product(x, x.mT.copy())[0])
     # These start at one address, but are no transposes.
     assert not symmetry.is_worth_mirroring(*as_stacks(x[..., :-1, :], x.mT))
-    x[..., 90, 0] = x[..., 7, 0] = np.finfo(dtype).max
+    x[..., 60, 0] = x[..., 7, 0] = np.finfo(dtype).max
     assert product(x, x.mT)[1] == product(x, x.mT.copy())[1] is not None
 
 

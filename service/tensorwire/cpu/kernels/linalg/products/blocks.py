@@ -57,6 +57,8 @@ def _as_stack(matrices: Array) -> Array:
 
 def as_stacks(*arrays: Array) -> list[Array] | None:
     """Views with one batch axis, or None if that would take a copy."""
+    if arrays[0].ndim == 3:
+        return list(arrays)
     try:
         return [each.reshape(-1, *each.shape[-2:], copy=False) for each in arrays]
     except ValueError:

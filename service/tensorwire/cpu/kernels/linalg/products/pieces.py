@@ -3,14 +3,9 @@
 A piece has the whole depth, so the cuts change no bit, and may follow the number of threads.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import INT64
 from tensorwire.core.products import Sizes
 from tensorwire.cpu.codegen.assembler import Assembler
 from tensorwire.cpu.codegen.buffers import Buffer
@@ -42,18 +37,12 @@ class Cuts(NamedTuple):
         return self.members * self.down * self.across
 
 
-@functools.lru_cache(256)
-def as_array(cuts: Cuts) -> Array:
-    return np.array(cuts, INT64)
-
-
 def work_of(sizes: Sizes, itemsize: int) -> int:
     """In float32 multiply-adds."""
     each = sizes.rows * sizes.columns * (sizes.depth + _RESULT_WORK) + MEMBER_WORK
     return sizes.members * each * itemsize // 4
 
 
-@functools.lru_cache(256)
 def choose_cuts(
     sizes: Sizes, itemsize: int, panel: int, threads: int, each: int, upper_only: bool
 ) -> Cuts:

@@ -88,6 +88,11 @@ def is_poisoned(poison: Variable) -> Elements:
     return any_lane(~(poison.value <= 0))
 
 
+def _with_strides(stack: Buffer, known: tuple[int, int]) -> Buffer:
+    pairs = zip((0, *known), stack.strides, strict=True)
+    return stack._replace(strides=tuple(stack.code.integer(n) if n else own for n, own in pairs))
+
+
 def multiply_tiny(
     code: Assembler,
     out: Buffer,
@@ -95,10 +100,14 @@ def multiply_tiny(
     right: Buffer,
     cuts: Buffer,
     sizes: tuple[int, int, int],
-    dense: bool,
+    strides: tuple[tuple[int, int], ...],
 ) -> Elements:
-    """Each result is one tile. A depth of 0 stands for any that makes one run."""
-    rows, depth, width = sizes
+    """Each result is one tile. `strides` are those within a matrix of each stack.
+
+    A depth of 0 stands for any that makes one run, and a stride of 0 for any.
+    """
+    (rows, depth, width), dense = sizes, strides[2][1] == out.dtype.itemsize
+    out, left, right = map(_with_strides, (out, left, right), strides)
     out, left, right, _ = own_piece(code, (out, left, right), cuts, (rows, width))
     zero = code.literal(0, out.dtype, padded(width))
     poison = Variable(zero)

@@ -4,7 +4,7 @@ Packing the matrix would cost more than its products. It is read where it lies, 
 a few rows, and the sums wait in the cache meanwhile.
 """
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.products import Sizes
 from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer, scratch
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
@@ -25,10 +25,10 @@ _LEAST_DEPTH, _LEAST_ROW_BYTES = 32, 1024
 _STRETCH_BYTES, _TERMS_TOGETHER = 4096, 8
 
 
-def suits(rows: int, right: Array) -> bool:
-    _, depth, columns = right.shape
-    is_large = depth >= _LEAST_DEPTH and columns * right.itemsize >= _LEAST_ROW_BYTES
-    return rows <= _MOST_ROWS and is_large and right.strides[2] == right.itemsize
+def suits(sizes: Sizes, itemsize: int, right_stride: int) -> bool:
+    """`right_stride` is from one column to the next."""
+    is_large = sizes.depth >= _LEAST_DEPTH and sizes.columns * itemsize >= _LEAST_ROW_BYTES
+    return sizes.rows <= _MOST_ROWS and is_large and right_stride == itemsize
 
 
 def _add_terms(sums: Buffer, a: Buffer, b: Buffer, rows: int, count: Elements) -> None:
