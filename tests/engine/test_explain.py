@@ -25,7 +25,7 @@ def test_a_fused_step_shows_its_steps_and_its_tiles(engine):
 
 
 def test_blocks_nest(engine):
-    q, v = np.zeros((2, 8), "f4"), np.zeros((2_000_000, 8), "f4")
+    q, v = np.zeros((2, 8), "f4"), np.zeros((2_200_000, 8), "f4")
     text = "\n".join(explain(engine, "top_k(q @ v.T, 10)", q=q, v=v))
     assert "= in blocks of " in text
     assert "= matmul(q, " in text

@@ -20,8 +20,8 @@ from tensorwire.ir.op import Fusable, Pattern, View
 from tensorwire.passes.blocks.consumers import consumer_for, stream_of
 from tensorwire.passes.blocks.paths import Axes, Path, axis_read, choose_cut, cuttable_axes, follow
 
-# A smaller result is as well made whole.
-SMALLEST_CUT_BYTES = 4 << 20
+# A smaller result stays in the last cache, and is made whole in less time than its blocks take.
+SMALLEST_CUT_BYTES = 16 << 20
 # Blocks are not worth it if what is kept of them is more than this share of the whole.
 _MOST_KEPT = 0.5
 # A factor is made in blocks if it is so many times as large as its product.

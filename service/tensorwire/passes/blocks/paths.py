@@ -1,5 +1,6 @@
 """Follows one axis of a large result through the steps that read it, and chooses how to cut it."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -84,5 +85,8 @@ def choose_cut(axes: Axes, block_bytes: int, whole_bytes: int, threads: int) -> 
     if seed.op.pattern is Pattern.CONTRACTION and axis >= len(shape) - 2:
         thickest = length * whole_bytes // block_bytes // blocks
         thickness = max(thickness, min(_LEAST_SIDE, thickest))
+    if block_bytes == whole_bytes and 0 < thickness < length:
+        # Each thread gets as many blocks as the others.
+        thickness = math.ceil(length / (math.ceil(length / (thickness * threads)) * threads))
     is_wide = axis == len(shape) - 1 and thickness >= _LEAST_SIDE
     return Cut(length, even_step(length, thickness, _TILE_COLUMNS if is_wide else 1))
