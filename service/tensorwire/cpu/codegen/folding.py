@@ -38,6 +38,8 @@ class Fold(NamedTuple):
     locates: bool = False
     # The state's last part is an int32 that one chunk cannot overflow, and its result is int64.
     widens: bool = False
+    # A quicker way than `merge` from the state of all the lanes to that of one.
+    merge_lanes: Callable[[State], State] | None = None
 
     @property
     def results(self) -> tuple[DType, ...]:
@@ -121,6 +123,8 @@ def fold_chunk(code: Assembler, fold: Fold, count: Scalar, rows: Sequence[Terms]
 
 
 def _merge_lanes(code: Assembler, fold: Fold, state: State) -> State:
+    if fold.merge_lanes:
+        return fold.merge_lanes([Elements(code, p.dtype, p.handle, FOLD_LANES) for p in state])
     lanes = FOLD_LANES
 
     def pick(order: Sequence[int]) -> State:

@@ -7,10 +7,11 @@ import numpy as np
 
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8, UINT64, DType
 from tensorwire.cpu.chains.chain import FOLDS, fold
-from tensorwire.cpu.codegen.folding import Fold, State
+from tensorwire.cpu.codegen.folding import CHUNK_TERMS, Fold, State
 from tensorwire.cpu.codegen.native import processor
 from tensorwire.cpu.codegen.primitives import fma
 from tensorwire.cpu.codegen.values import INT32, Elements, is_nan, signed_twin, where
+from tensorwire.cpu.codegen.vectors import fold_lanes, smaller, splat
 from tensorwire.cpu.kernels.reduce.limbs import HEADROOM
 
 # Every other dtype fits one of these.
@@ -176,6 +177,16 @@ def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) ->
         wins = outranks(second[0], first[0]) | (earlier & ~outranks(first[0], second[0]))
         return [where(wins, new, old) for old, new in zip(first, second, strict=True)]
 
+    def merge_lanes(state: State) -> State:
+        bests, positions = state
+        best = fold_lanes(bests, lambda one, other: where(beats(one, other), one, other))
+        ranks = where(bests.equals(splat(best, bests.lanes)), positions, CHUNK_TERMS)
+        if dtype.kind != "f":
+            return best, fold_lanes(ranks, smaller)
+        # NaN ranks before any number, whatever it has made of `best`.
+        rank = fold_lanes(where(is_nan(bests), positions - CHUNK_TERMS, ranks), smaller)
+        return where(rank < 0, np.nan, best), rank & (CHUNK_TERMS - 1)
+
     def combine(bests: Elements, positions: Elements) -> State:
         (best,) = fold(extreme, bests)
         tied = bests.equals(best) | is_nan(bests) if dtype.kind == "f" else bests.equals(best)
@@ -183,7 +194,8 @@ def _define_position(extreme: str, dtype: DType, beats: _Beats, worst: float) ->
 
     start = (dtype, worst), (INT32, 0)
     name = f"position_of_{extreme}"
-    _define(Fold(name, dtype, start, absorb, merge, combine, locates=True, widens=True))
+    declared = Fold(name, dtype, start, absorb, merge, combine, locates=True, widens=True)
+    _define(declared._replace(merge_lanes=merge_lanes))
 
 
 for _dtype in ORDERED_DTYPES:
