@@ -56,6 +56,8 @@ LARGEST = 40
 MOST_LANES = 16
 # In vectors: how far past the next group prefetching starts.
 _AHEAD = 32
+# Columns are swapped in so many rows at a time. More could overflow a set of the cache.
+_BAND = 16
 _GROUP_BYTES = (LARGEST * LARGEST + 1) * VECTOR_BYTES
 _COLUMNS_BYTES = 4 * LARGEST * VECTOR_BYTES
 # A task takes some tens of microseconds. An entry takes as long as so many additions.
@@ -172,13 +174,14 @@ def _eliminate(a: Pointer, n: int, pivot_rows: Pointer, scratch: Pointer, later:
 @inlined
 def _order_columns(a: Pointer, n: int, pivot_rows: Pointer) -> None:
     """Each swap of B's rows swapped the same columns of Y. Undo those, last first."""
-    for k in range(n - 2, -1, -1):
-        if mask_bits(pivot_rows[k] != k):
-            for j in range(k + 1, n):
-                swap = pivot_rows[k] == j
-                if n <= DEPTH or mask_bits(swap):
-                    for i in range(n):
-                        swap_lanes(swap, a + (i * n + j), a + (i * n + k))
+    for top in range(0, n, _BAND):
+        for k in range(n - 2, -1, -1):
+            if mask_bits(pivot_rows[k] != k):
+                for j in range(k + 1, n):
+                    swap = pivot_rows[k] == j
+                    if n <= DEPTH or mask_bits(swap):
+                        for i in range(top, min(top + _BAND, n)):
+                            swap_lanes(swap, a + (i * n + j), a + (i * n + k))
 
 
 @helper
