@@ -36,6 +36,11 @@ def test_as_numpy(engine, dtype):
 def test_many_variables(engine):
     x = np.random.default_rng(6).normal(size=(261, 9))
     np.testing.assert_allclose(engine.run("cov", x=x), np.cov(x), 0, 1e-14)
+    x[:100], x[-1] = np.outer(np.arange(-49.5, 50), x[100]), 0.1
+    got = engine.run("corrcoef", x=x)
+    np.testing.assert_allclose(got[:-1, :-1], np.corrcoef(x[:-1]), 0, 1e-14)
+    assert abs(got[:-1, :-1]).max() == 1
+    assert np.isnan([got[-1], got[:, -1]]).all()
 
 
 def test_variables_longer_than_a_tile(engine):

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorwire.core.dtypes import FLOATS, float_info
-from tensorwire.cpu.kernels.linalg.square.factoring import single_solve
+from tensorwire.cpu.kernels.linalg.square import solve
+from tensorwire.cpu.kernels.linalg.square.determinants import estimates
+from tensorwire.cpu.kernels.linalg.square.factoring import padded, single_solve
 from tensorwire.cpu.kernels.linalg.square.refining import refinement
 from tensorwire.errors import TensorwireError
 from tests.square_matrices import (
@@ -73,6 +75,10 @@ def assert_right_or_rightly_refused(got, matrix, inverse, answer, axis):
 @few
 @given(n=st.sampled_from(SIZES), random=generators)
 def test_inverse_solve_and_det(engine, family, dtype, n, random):
+    check_inverse_solve_and_det(engine, family, dtype, n, random)
+
+
+def check_inverse_solve_and_det(engine, family, dtype, n, random):
     a = rounded(FAMILIES[family](random, n, float_info(dtype)), dtype)
     # Answers that are tame however ill conditioned `a` is, and one that is not.
     tame = np.stack([np.arange(1, n + 1), random.standard_normal(n)], axis=1) / 64
@@ -214,8 +220,10 @@ def test_large_ill_conditioned_systems(engine):
         np.testing.assert_allclose(engine.run("solve", a=a, b=a @ answer), answer, 0, 1e-6)
 
 
-@pytest.mark.parametrize(("n", "columns"), [(24, 9), (33, 17), (47, 256), (128, 40)])
-def test_many_right_hand_sides_of_a_modest_system(engine, n, columns):
+@pytest.mark.parametrize(
+    ("n", "columns"), [(24, 9), (33, 17), (47, 256), (128, 40), (64, 2), (81, 8), (143, 3)]
+)
+def test_the_right_hand_sides_of_a_modest_system(engine, n, columns):
     """Whole numbers times powers of two, so the exact solutions are known."""
     random = np.random.default_rng(n)
     a, x = random.integers(-99, 99, (5, n, n)), random.integers(-99, 99, (5, n, columns))
@@ -233,6 +241,44 @@ def test_many_right_hand_sides_of_a_modest_system(engine, n, columns):
     assert outcome(engine, "solve", a=a[0], b=b[0]) == "NON_FINITE_INPUT"
     a[2, -1] = a[2, 0]
     assert outcome(engine, "solve", a=a[2], b=b[2]) == "SINGULAR_MATRIX"
+
+
+@each_family
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.usefixtures("_padded_from_five")
+def test_padded_matrices_keep_every_promise(engine, family, dtype):
+    """The method of modest matrices, at a size at which exact arithmetic is quick."""
+    for n in 5, 9:
+        check_inverse_solve_and_det(engine, family, np.dtype(dtype), n, np.random.default_rng(n))
+
+
+@pytest.fixture
+def _padded_from_five(monkeypatch):
+    monkeypatch.setattr(padded, "LEAST_SIDE", 5)
+    solve._native_methods.cache_clear()
+    estimates.native_method.cache_clear()
+    yield
+    solve._native_methods.cache_clear()
+    estimates.native_method.cache_clear()
+
+
+@pytest.mark.parametrize("n", [64, 65, 79, 137, 320])
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_modest_cholesky_factor_and_its_faults(engine, n, upper):
+    random = np.random.default_rng(n)
+    factor = np.tril(random.integers(-3, 4, (n, n)), -1) + 64 * np.eye(n)
+    factor *= 2.0 ** random.integers(-200, 200, (n, 1))
+    x = factor @ factor.T
+    got = engine.run("cholesky", x=x, upper=upper)
+    assert ((got.T if upper else got) == factor).all()
+    for index, value, code in [
+        ((-1, -1), x[-1, -1] - factor[-1, -1] ** 2, "NOT_POSITIVE_DEFINITE"),
+        ((0, -1), x[0, -1] + np.sqrt(x[0, 0]) * np.sqrt(x[-1, -1]) / 8, "NOT_POSITIVE_DEFINITE"),
+        ((-1, 1), np.nan, "NON_FINITE_INPUT"),
+    ]:
+        faulty = x.copy()
+        faulty[index] = value
+        assert outcome(engine, "cholesky", x=faulty, upper=upper) == code
 
 
 def test_refinement_alone_settles_a_large_matrix_at_the_threshold(engine, monkeypatch):

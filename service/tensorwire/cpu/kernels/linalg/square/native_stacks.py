@@ -129,15 +129,16 @@ def _prepare(
     n: int,
     out_shape: Shape,
     columns: int,
-    singles: tuple[bool, bool],
+    widens: bool,
+    narrows: bool,
 ) -> tuple[ParallelLoop, Array, int]:
     """The loop, a frame that lacks only its arrays, and the bytes of scratch."""
     is_stack = len(out_shape) == 3
     count, out_size = (out_shape[0], n * out_shape[2]) if is_stack else (out_shape[1], 1)
-    size, (widens, _) = n * (n + columns), singles
+    size = n * (n + columns)
     step = max(1, _TASK_ELEMENTS // (size * method.lanes)) * method.lanes
     sizes = method.lanes, method.scratch_length, step, count, n, columns, out_size
-    words = 0, 0, 0, 0, method.function.address, *sizes, *singles, *options
+    words = 0, 0, 0, 0, method.function.address, *sizes, widens, narrows, *options
     room = min(step, count) * (size + out_size) if widens else 0
     return (
         ParallelLoop(_task.address, 0, math.ceil(count / step), count * size * n),
@@ -159,7 +160,7 @@ def run_natively(
     narrows = widens and out.dtype == FLOAT32
     target = out if narrows or out.dtype == FLOAT64 else job.empty(out.shape, FLOAT64)
     given = [np.ascontiguousarray(stack, FLOAT32 if widens else FLOAT64) for stack in stacks]
-    loop, blank, scratch_bytes = _prepare(method, options, n, out.shape, columns, (widens, narrows))
+    loop, blank, scratch_bytes = _prepare(method, options, n, out.shape, columns, widens, narrows)
     frame = blank.copy()
     frame[:4] = id(target), id(given[0]), id(given[-1]), id(rejected)
     loop.run(job, frame, scratch_bytes)
