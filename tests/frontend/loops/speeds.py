@@ -1,6 +1,7 @@
 """Runs a program with its loops interpreted, and with them native."""
 
 import ast
+import contextlib
 import copy
 import traceback
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from unittest import mock
 
 import numpy as np
 
+from tensorwire.cpu.codegen.background import COMPILER
+from tensorwire.cpu.loops import queue
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import Loops, WholeFunctions, execution, records
@@ -68,6 +71,16 @@ def native(engine, text, inputs, after_rounds=0, whole_functions=False):
     assert not failures, failures[0]
     assert FAULT not in refusals, text
     return outcome._replace(native_runs=len(runs), restarts=len(restarts), refusals=(*refusals,))
+
+
+@contextlib.contextmanager
+def queued_at_once():
+    """A map is compiled for the queue as soon as it is offered."""
+    with (
+        mock.patch.object(queue, "COMPILER", wraps=COMPILER, submit=COMPILER.build_now),
+        mock.patch.object(queue, "WORTH_COMPILING", 0),
+    ):
+        yield
 
 
 def in_python(text, inputs):

@@ -54,6 +54,19 @@ for n in (1, 3, 9):
     table = np.concatenate((np.triu(table, 1), np.tril(table * 2, k=-1)), axis=-1)
     out.append(np.hstack((table.sum(axis=0), np.stack([a, b], 1)[0], np.vstack((a, b))[1])))
 """,
+    "rolls and differences": """
+for n in (1, 2, 9):
+    out.append(np.roll(m[0, 1:n], 1))
+    a = np.roll(k[:, :n], (n - 2, -5 * n - 1), axis=(0, -1))
+    out.append(np.roll(m[:n, 0], n + 1) + np.diff(a, axis=0).sum(axis=0) + np.diff(m[0])[:n])
+""",
+    **{
+        f"padding by {mode}": f"""
+for n in (0, 1, 3):
+    out.append(np.pad(m[:4, 9:0:-2] * 2, ((n, 1), (2, n)), {mode}).ravel())
+"""
+        for mode in ("'edge'", "'wrap'", "'reflect'", "'symmetric'", "constant_values=-1.5")
+    },
     "complex elements, products and results in place": """
 for n in (1, 3, 9):
     w = z[:n, :n] @ z[9 : 9 + n] * z[n, -n]
@@ -84,6 +97,8 @@ def test_a_kind_of_step_needs_no_interpreter(engine, name):
         ("t = np.hstack((m[:2], m[: 2 + n]))", "SHAPE_MISMATCH"),
         ("t = m[k[0], k[1] + 140 * n]", "INDEX_OUT_OF_RANGE"),
         ("m[k[0, : 70 - n], k[1]] = 0", "SHAPE_MISMATCH"),
+        ("t = np.pad(m[0], -n)", "INVALID_REQUEST"),
+        ("t = np.diff(np.array([-(2**62), n * 2**62]))", "NUMERIC_OVERFLOW"),
         ("t = z[0] * z[1, 9 * n]", "INDEX_OUT_OF_RANGE"),
         ("t = (k + n * 2**62).sum(axis=0)", "NUMERIC_OVERFLOW"),
         ("t = (m * 1e300) @ (m[0] * (1 + n * 1e9))", "NUMERIC_OVERFLOW"),

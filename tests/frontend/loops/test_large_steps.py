@@ -5,9 +5,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tensorwire.cpu.codegen.background import COMPILER
-from tensorwire.cpu.loops import tasks
-from tests.frontend.loops.speeds import at_both_speeds
+from tensorwire.cpu.loops import queue, tasks
+from tests.frontend.loops.speeds import at_both_speeds, queued_at_once
 
 _RNG, _LENGTH = np.random.default_rng(0), 200_003
 INPUTS = {
@@ -20,14 +19,10 @@ INPUTS = {
 
 @pytest.fixture
 def shared():
-    """A step is compiled for threads as soon as it is found large."""
-
-    def submit(key, build):
-        COMPILER.build_now(key, build)
-
     with (
-        mock.patch("tensorwire.cpu.loops.native.COMPILER", wraps=COMPILER, submit=submit),
-        mock.patch.object(tasks, "share", wraps=tasks.share) as share,
+        queued_at_once(),
+        mock.patch.object(tasks, "ParallelLoop", wraps=tasks.ParallelLoop) as share,
+        mock.patch.object(queue, "ParallelLoop", share),
     ):
         yield share
 
@@ -39,6 +34,7 @@ def shared():
         ("x[:] = x[k]; x = x[k[::-1]] - x; k[:] = k[k]", None),
         ("x = m[k[:30_001] // 5].sum(axis=1) + m.argmax(axis=1)[0]", None),
         ("z = z * z + 1j; x = abs(z) > 2", None),
+        ("m[:, 1] = np.exp(-m[:, 0] ** 2) + x[k[:40_001]]", None),
         ("k = k * 2**14 + 1", "NUMERIC_OVERFLOW"),
         ("x = x[k] * x[k]; k[-70] = i * 70_000", "INDEX_OUT_OF_RANGE"),
         ("x = m[k // 5]; k[99] = i * -70_000", "INDEX_OUT_OF_RANGE"),

@@ -71,13 +71,17 @@ def _view(
 def _index(emitter: Emitter, step: Step, array: Strided, *arguments: Elements) -> Held:
     assert isinstance(step.op, memory.Index)
     view = _view(emitter, step, array, step.op.parts, arguments)
-    return view if view.shape else view.load()
+    if view.shape:
+        return view
+    emitter.finish_queue(array, layout.WRITTEN)
+    return view.load()
 
 
 @RULES.register(memory.Store)
 def _store(emitter: Emitter, step: Step, array: Strided, *arguments: Elements) -> None:
     *positions, element = arguments
     view = _view(emitter, step, array, (int,) * len(positions), tuple(positions))
+    emitter.finish_queue(array)
     view.store(emitter.standard(element))
 
 

@@ -146,9 +146,13 @@ class LoopCode(Assembler):
     def ask(self, request: int, first: Scalar = 0, second: Scalar = 0) -> Elements:
         """Call Python, whose answer of 0 ends the function."""
         given = [("i64", each) for each in (request, first, second)]
-        return self._insist(self.call(self.pointer("%callback"), "i64", *given))
+        return self.insist(self.call(self.pointer("%callback"), "i64", *given))
 
-    def _insist(self, answer: str) -> Elements:
+    def call_at(self, address: int, *arguments: Elements | tuple[str, Scalar]) -> str:
+        """For code that is never saved, since the address holds only in this process."""
+        return self.call(self.pointer(f"inttoptr (i64 {address} to ptr)"), "i64", *arguments)
+
+    def insist(self, answer: str) -> Elements:
         self.decline_if(self.integer(answer).equals(0))
         return self.integer(answer)
 
@@ -162,7 +166,7 @@ class LoopCode(Assembler):
 
     def new_header(self, nbytes: Elements) -> Elements:
         given = ("ptr", self.new_sites(1)), ("ptr", "%callback"), nbytes
-        return self._insist(self.call("allocate", "i64", *given)).convert(LIST)
+        return self.insist(self.call("allocate", "i64", *given)).convert(LIST)
 
     def capped_product(self, a: Elements, b: Elements) -> Elements:
         """Of numbers that are not negative."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.loops.code import Held, Strided, from_words
-from tensorwire.cpu.loops.emitter import RULES, Emitter, fallback_of
+from tensorwire.cpu.loops.emitter import RULES, Emitter, fallback_of, has_maps
 from tensorwire.cpu.loops.layout import word_count
 from tensorwire.cpu.loops.shortcuts import SITES_PER_CALL, shortcut_for
 from tensorwire.ir import control
@@ -37,11 +37,17 @@ def _block(emitter: Emitter, step: Step) -> None:
 @RULES.register(control.Loop)
 def _loop(emitter: Emitter, step: Step) -> None:
     assert isinstance(step.op, control.Loop)
+    outer = emitter.loop, emitter.may_have_queued
+    # A loop over single numbers then has no need to look at the queue.
+    if not (queues := has_maps(step.op.body)):
+        emitter.finish_queue()
+    emitter.loop, emitter.may_have_queued = step, queues
     top, emitter.ends[step.op.name_] = emitter.code.new_label(), emitter.code.new_label()
     emitter.code.jump(top, then_enter=top)
     emitter.emit(step.op.body)
     emitter.poll()
     emitter.code.jump(top, then_enter=emitter.ends[step.op.name_])
+    emitter.loop, emitter.may_have_queued = outer
 
 
 @RULES.register(control.Branch)
@@ -95,6 +101,7 @@ def _call(emitter: Emitter, step: Step, *arguments: Held) -> list[Held]:
     assert fallback
     results = [node.spec for node in step.results]
     emitter.most_words = max(emitter.most_words, sum(map(word_count, results)))
+    emitter.finish_queue()
     emitter.hand_over(fallback)
     slots = code.new_sites(SITES_PER_CALL)
 
@@ -107,11 +114,8 @@ def _call(emitter: Emitter, step: Step, *arguments: Held) -> list[Held]:
     else:
         shortcut = shortcut_for(step.op.shortcut, step.specs)
         emitter.callees.append(shortcut)
-        function, kernel = (
-            f"inttoptr (i64 {at} to ptr)" for at in (shortcut.address, shortcut.kernel)
-        )
-        given = [("ptr", each) for each in ("%words", slots, "%callback", kernel)]
-        work = code.integer(code.call(code.pointer(function), "i64", *given))
+        given = [("ptr", each) for each in ("%words", slots, "%callback")]
+        work = code.integer(code.call_at(shortcut.address, *given, ("i64", shortcut.kernel)))
         with code.rarely(work.equals(0)):
             ask_python()
         emitter.spend(work + _CALL_FUEL)

@@ -8,11 +8,14 @@ from tensorwire.cpu.codegen import assembler
 from tensorwire.cpu.codegen.loops import with_standard_nan
 from tensorwire.cpu.codegen.values import Elements, is_nan
 from tensorwire.cpu.kernels.elementwise.casts import held_as
-from tensorwire.cpu.loops import layout
+from tensorwire.cpu.loops import layout, tiling
 from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided
 from tensorwire.cpu.lowering.table import Rules
+from tensorwire.cpu.numba.compiler import CFunction
 from tensorwire.ir.control import LIST, Fallback, GuardedStep, Variable
 from tensorwire.ir.graph import Graph, Node, Step
+from tensorwire.ir.memory import Map
+from tensorwire.ir.nested import Nested
 
 ENTRY = "run"
 # A round or an element takes one unit, so this is about a millisecond's worth.
@@ -25,15 +28,23 @@ def fallback_of(step: Step) -> Fallback | None:
     return step.fallback if isinstance(step, GuardedStep) else None
 
 
+def has_maps(graph: Graph) -> bool:
+    return any(
+        isinstance(step.op, Map) or any(has_maps(inner) for _, inner in step.op.graphs())
+        for step in graph.steps
+        if isinstance(step.op, Nested)
+    )
+
+
 class Emitter:
     """The function reads the graph's inputs from `%values`, and leaves its outputs there.
 
-    `%nobody` is a header for variables that hold nothing yet.
+    `%nobody` is a header for variables that hold nothing yet, and `%queue` a `tiling.QUEUE`.
     """
 
     def __init__(self) -> None:
         self.code = code = LoopCode(
-            ENTRY, f"{PARAMETERS}, ptr %values, ptr %nobody", layout.ABORTED
+            ENTRY, f"{PARAMETERS}, ptr %values, ptr %nobody, ptr %queue", layout.ABORTED
         )
         self.values: dict[Node, Held] = {}
         # The scalars whose NaN has not been made the standard one yet.
@@ -43,8 +54,11 @@ class Emitter:
         # The loaded code that the function calls, and how many words it hands over at most.
         self.callees: list[Any] = []
         self.most_words = 0
-        # The steps that threads may share, each of which is compiled once it turns out large.
-        self.maps: list[Step] = []
+        # The steps that may be queued. Each has the loop that it is compiled with, or else itself.
+        self.maps: list[tuple[Step, Step]] = []
+        # At this point: the innermost loop, and whether any map can be waiting.
+        self.loop: Step | None = None
+        self.may_have_queued = False
         self._variables: dict[Variable, list[assembler.Variable]] = {}
         self._fuel = assembler.Variable(code.integer(FUEL))
         self._status = assembler.Variable(code.integer(layout.FINISHED))
@@ -55,6 +69,7 @@ class Emitter:
             self._variables[variable] = [*map(assembler.Variable, self._zeros(variable))]
         inputs = code.read_values("%values", [node.spec for node in graph.inputs])
         self.values |= zip(graph.inputs, inputs, strict=True)
+        self.may_have_queued = has_maps(graph)
         self.emit(graph)
         code.write_values("%values", map(self.shown, graph.outputs))
         return code.finish(self._status.value)
@@ -112,6 +127,24 @@ class Emitter:
     def fail_if(self, condition: Elements, step: Step) -> None:
         with self.code.rarely(condition):
             self.fail(step)
+
+    def has_queued(self) -> Elements:
+        return self.code.field("%queue", tiling.QUEUE.names.index("count")) > 0
+
+    def call_queue(self, function: CFunction, *arguments: Elements) -> Elements:
+        code = self.code
+        given = code.pointer("%queue"), code.pointer("%callback"), *arguments
+        return code.insist(code.call_at(function.address, *given))
+
+    def finish_queue(self, array: Strided | None = None, use: int = layout.READ) -> None:
+        """Run the queued maps. Given an array, only if they have this `use` of it, or write it."""
+        if self.may_have_queued:
+            code = self.code
+            is_due = (
+                code.field(array.owner, layout.QUEUE_USE) >= use if array else self.has_queued()
+            )
+            with code.rarely(is_due):
+                self.call_queue(tiling.finish)
 
     def spend(self, units: Elements | int) -> None:
         self._fuel.value -= units

@@ -12,6 +12,7 @@ from tensorwire.core.dtypes import INT64, UINT8, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.loops.layout import (
     CAPACITY,
+    ELEMENTS,
     HEADER_BYTES,
     HOLDERS,
     LIST_CAPACITY,
@@ -58,9 +59,10 @@ class Heap:
         self._displaced_bytes = 0
         self.nobody = self.lend()
 
-    def lend(self) -> int:
-        """A header for memory that is not the heap's."""
+    def lend(self, elements: int = 0) -> int:
+        """A header for memory that is not the heap's, and starts at `elements`."""
         self._lent.append(header := _Header(_FOR_GOOD))
+        header[ELEMENTS] = elements
         return ctypes.addressof(header)
 
     def count(self, nbytes: int) -> None:
@@ -69,7 +71,7 @@ class Heap:
         self._account(self.nbytes + nbytes + _BOOKKEEPING_BYTES)
         self.nbytes += nbytes + _BOOKKEEPING_BYTES
 
-    def _take(self, nbytes: int) -> Array:
+    def take(self, nbytes: int) -> Array:
         self.count(nbytes)
         return self._job.empty((nbytes,), UINT8)
 
@@ -79,11 +81,13 @@ class Heap:
 
     def new_header(self, capacity: int, holders: int = _FOR_GOOD) -> int:
         # The elements start on a cache line.
-        memory = self._take(capacity + 2 * HEADER_BYTES)
-        skipped = -(address := ctypes.addressof(_Header.from_buffer(memory.data))) % HEADER_BYTES
-        _Header.from_address(address + skipped)[: LIST_CAPACITY + 1] = [holders, capacity, 0, 0, 0]
-        self._memory[address + skipped] = memory
-        return address + skipped
+        memory = self.take(capacity + 2 * HEADER_BYTES)
+        address = ctypes.addressof(_Header.from_buffer(memory.data))
+        address += -address % HEADER_BYTES
+        header = _Header.from_address(address)
+        header[:] = [holders, capacity, 0, 0, 0, address + HEADER_BYTES, 0, 0]
+        self._memory[address] = memory
+        return address
 
     def allocate(self, site: int, nbytes: int) -> int:
         """A header that nothing holds, put in one of the site's slots."""
@@ -135,7 +139,7 @@ class Heap:
     def grow(self, header: int, nbytes: int) -> Array:
         """Make room for a list's items. Returns the room."""
         fields, old = _Header.from_address(header), self._items.get(header)
-        items = self._take(max(nbytes, 2 * fields[LIST_CAPACITY], _FEWEST_BYTES))
+        items = self.take(max(nbytes, 2 * fields[LIST_CAPACITY], _FEWEST_BYTES))
         if old is not None:
             items[: len(old)] = old
             self._drop(old)

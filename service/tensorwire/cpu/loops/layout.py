@@ -10,12 +10,16 @@ from tensorwire.core.shapes import TensorSpec
 WORD = 8
 # A header's words. `HOLDERS` counts the variables and lists that refer to what it heads.
 HOLDERS, CAPACITY, LIST_LENGTH, LIST_ITEMS, LIST_CAPACITY = range(5)
-# An array's elements follow its header.
+# An array's header also has its first element's address, and what `tiling` knows of its memory.
+ELEMENTS, QUEUE_USE, QUEUE_OWNER = range(5, 8)
+# What the queued maps do to it.
+UNUSED, READ, WRITTEN = range(3)
+# An array's elements follow its header, unless they are lent.
 HEADER_BYTES = 64
 # Each step that allocates has this many slots, for the headers of the memory that it reuses.
 SLOTS_PER_SITE = 4
 # What native code may ask of Python, besides the fallbacks, which are numbered from 0.
-POLL, ALLOCATE, GROW, SHARE, SHARE_MAP = -1, -2, -3, -4, -5
+POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE = -1, -2, -3, -4, -5, -6
 # What a graph's function returns, unless it is the number of a failed check's fallback.
 FINISHED, ABORTED = -1, -2
 # More than any machine has. Sizes are capped at this, so that their products cannot wrap.

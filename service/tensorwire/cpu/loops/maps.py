@@ -1,18 +1,20 @@
 """Emits elementwise steps on arrays as one nest of loops, whose innermost works on vectors."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorwire.core.dtypes import BOOL, INT64, is_complex, real_dtype
+from tensorwire.core.dtypes import BOOL, INT64, DType, is_complex, real_dtype
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.loops import Compute
 from tensorwire.cpu.codegen.native import VECTOR_BYTES, LoadedCode, compile_functions
+from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import OPERATIONS, Elements, where
-from tensorwire.cpu.codegen.vectors import splat, with_lane
+from tensorwire.cpu.codegen.vectors import larger, shuffle, smaller, splat, with_lane
 from tensorwire.cpu.kernels.elementwise.casts import held_as
-from tensorwire.cpu.loops import layout, tasks
+from tensorwire.cpu.loops import layout, tiling
 from tensorwire.cpu.loops.code import (
     HAS_MASKS,
     Held,
@@ -24,15 +26,18 @@ from tensorwire.cpu.loops.code import (
 )
 from tensorwire.cpu.loops.emitter import RULES, Emitter, fallback_of
 from tensorwire.cpu.loops.formulas import Evaluation, formula_of, standard_if_computed
-from tensorwire.cpu.loops.tasks import Task
-from tensorwire.ir.graph import Graph, Node, Step
+from tensorwire.cpu.loops.queue import CompiledMaps
+from tensorwire.cpu.loops.tasks import RowsCode
+from tensorwire.ir.control import Symbol
+from tensorwire.ir.graph import Graph, Node, Origin, Step, new_node
 from tensorwire.ir.memory import Lookup, Map
 from tensorwire.ir.op import Fusable
 
 _NO_STRIDE = "0"
-# A vector does several additions at once.
-_WORTH_SHARING = 4 * tasks.WORTH_SHARING
-_LOOKUP_COST = 24
+# How many times longer a row takes if it has gaps, and so cannot use vectors.
+_GAPS_COST = 8
+# In additions of vectors.
+_LOOKUP_COST, _GATHER_COST = 24, 4
 # What is stored through a mask cannot be read back at once, which a shorter row would notice.
 _SHORTEST_MASKED = 5
 # A longer body hides what masks cost, and is too slow to compile both with and without them.
@@ -58,26 +63,26 @@ class _Table(NamedTuple):
     vector: Strided
 
     def at(self, given: Elements) -> Elements:
-        code, lanes = given.builder, given.lanes
+        lanes = given.lanes
         positions, is_outside = wrapped(given, _in_lanes(self.vector.shape[0], lanes))
         # They have been checked, but no slip may ever read past an array.
         positions = where(is_outside, 0, positions)
-        with code.with_lanes(1):
-            if lanes == 1:
-                return self.vector.load(positions)
-            first, *rest = (
-                self.vector.load(
-                    code.value(f"extractelement {code.typed(positions)}, i32 {n}", INT64)
-                )
-                for n in range(lanes)
-            )
-        elements = splat(first, lanes)
-        for lane, element in enumerate(rest, 1):
-            elements = with_lane(elements, lane, element)
-        return elements
+        if lanes == 1:
+            return self.vector.load(positions)
+        return _gathered(self.vector, [shuffle(positions, [lane]) for lane in range(lanes)])
 
 
 Operand: TypeAlias = Held | _Table
+
+
+def _gathered(vector: Strided, positions: Sequence[Elements]) -> Elements:
+    """An element in each lane. That is quicker than the processor's own gather."""
+    with vector.start.builder.with_lanes(1):
+        first, *rest = map(vector.load, positions)
+    elements = splat(first, len(positions))
+    for lane, element in enumerate(rest, 1):
+        elements = with_lane(elements, lane, element)
+    return elements
 
 
 def _in_lanes(value: Elements, lanes: int) -> Elements:
@@ -150,11 +155,24 @@ def _fill_row(
         else:
             code.store(address(row), result)
 
+    def fill_with_gaps(positions: Sequence[Elements]) -> None:
+        def read(operand: Operand) -> Elements | _Table:
+            if isinstance(operand, Strided):
+                return _gathered(operand, positions)
+            return operand if isinstance(operand, _Table) else _in_lanes(operand, lanes)
+
+        inputs = [*map(read, operands)]
+        with code.with_lanes(lanes):
+            result = _compute(code, body, inputs, failed, None)
+        for lane, position in enumerate(positions):
+            row.store(shuffle(result, [lane]), position)
+
     moving = [each for each in (row, *filter(moves, operands)) if isinstance(each, Strided)]
     has_gaps = any_of(~each.strides[0].equals(each.dtype.itemsize) for each in moving)
     in_vectors = where(has_gaps, 0, length & -lanes)
     # Complex numbers are slow to mask, and their formulas are slow to compile.
-    is_masked = HAS_MASKS and not any(is_complex(node.spec.dtype) for node in nodes)
+    are_real = not any(is_complex(node.spec.dtype) for node in nodes)
+    is_masked = HAS_MASKS and are_real
     if is_masked and len(body.steps) > _MOST_STEPS_UNMASKED:
         in_vectors = code.integer(0)
     else:
@@ -165,16 +183,45 @@ def _fill_row(
         for position in code.range(in_vectors, in_masked, lanes):
             fill(position, lanes, code.lanes_for(length - position, lanes))
         in_vectors = in_masked
+    # Only code that is compiled in the background can afford the body once more.
+    is_costly = sum(map(_cost_of, body.steps)) >= _GATHER_COST * (1 + len(moving))
+    if isinstance(code, RowsCode) and is_costly and are_real:
+        in_gathered = where(has_gaps, length & -lanes, in_vectors)
+        for position in code.range(in_vectors, in_gathered, lanes):
+            fill_with_gaps([position + lane for lane in range(lanes)])
+        in_vectors = in_gathered
     for position in code.range(in_vectors, length):
         fill(position, 1)
 
 
-def _may_overtake(target: Strided, source: Strided | _Table) -> Elements:
-    """Whether writing an element of the one may change another element of the other."""
-    if isinstance(source, _Table):
-        return target.owner.equals(source.vector.owner)
-    pairs = zip((target.start, *target.strides), (source.start, *source.strides), strict=True)
-    return target.owner.equals(source.owner) & any_of(~a.equals(b) for a, b in pairs)
+def _may_overtake(target: Strided, sources: Sequence[Strided | _Table]) -> Elements:
+    """Whether writing an element of the target may change another element of a source."""
+    code, size = target.start.builder, target.dtype.itemsize
+    arrays = [each.vector if isinstance(each, _Table) else each for each in sources]
+
+    def among_views() -> list[Elements]:
+        *outer, last = (abs(stride) for stride in target.strides)
+        # A view that is moved by less than `near`, as another column is, lies between its elements.
+        near, far = where(last > 0, last, 1), code.integer(size)
+        for stride in outer:
+            near = where((quotient(stride, near) * near).equals(stride), near, 1)
+        for length, stride in zip(target.shape, (*outer, last), strict=True):
+            far += (length - 1) * stride
+        risks = []
+        for source, array in zip(sources, arrays, strict=True):
+            risk = target.owner.equals(array.owner)
+            if isinstance(source, Strided) and source.dtype.itemsize == size:
+                moved = abs(source.start.convert(INT64) - target.start.convert(INT64))
+                is_between = (moved >= size) & (moved <= near - size)
+                is_apart = moved.equals(0) | is_between | (moved >= far)
+                pairs = zip(target.strides, source.strides, strict=True)
+                risk &= any_of([~is_apart, *(~a.equals(b) for a, b in pairs)])
+            risks.append(risk)
+        return [any_of(risks)]
+
+    is_shared = any_of(target.owner.equals(each.owner) for each in arrays)
+    overtakes: Elements = code.when(is_shared, among_views, [is_shared])[0]
+    return overtakes
 
 
 def _detour(code: LoopCode, target: Strided, is_needed: Elements) -> Strided:
@@ -204,21 +251,61 @@ def _fill(
         _fill_row(code, body, out.at(*index), rows, failed)
 
 
-class SharedMap:
-    """The step compiled as a task, which does a range of its first axis."""
+def _filler(name: str, step: Step) -> tuple[LoopCode, str]:
+    assert isinstance(step.op, Map)
+    code = RowsCode(name, "ptr %frame, i64 %first, i64 %stop", 1)
+    code.first, code.stop = code.integer("%first"), code.integer("%stop")
+    out, operands = _read_frame(code, step)
+    own = [code.own_rows(each) if isinstance(each, Strided) else each for each in operands]
+    failed = Variable(code.literal(False, BOOL))
+    _fill(code, step.op.body, code.own_rows(out), own, failed if fallback_of(step) else None)
+    return code, code.finish(failed.value.convert(INT64))
 
-    def __init__(self, step: Step) -> None:
-        assert isinstance(step.op, Map)
-        code = Task(step.specs)
-        out, *given = code.operands
-        assert isinstance(out, Strided)
-        operands = _operands_of(step, out, given)
-        own = [code.own_rows(each) if isinstance(each, Strided) else each for each in operands]
-        failed = Variable(code.literal(False, BOOL))
-        _fill(code, step.op.body, code.own_rows(out), own, failed if fallback_of(step) else None)
-        text = code.finish(failed.value.convert(INT64))
-        self._code = LoadedCode(compile_functions([(code, text)]))
-        self.address, self.nbytes = self._code.address_of(tasks.TASK), self._code.nbytes
+
+def _read_frame(code: LoopCode, step: Step) -> tuple[Strided, list[Operand]]:
+    out, *given = code.read_values("%frame", step.specs)
+    assert isinstance(out, Strided)
+    return out, _operands_of(step, out, given)
+
+
+def _access_of(operand: Strided | _Table) -> list[Elements]:
+    """As `tiling.ACCESS` has it. Each row reads all of a table."""
+    array = operand.vector if isinstance(operand, _Table) else operand
+    axes = [*zip(array.shape, array.strides, strict=True)]
+    stride = array.start.builder.integer(0) if isinstance(operand, _Table) else axes.pop(0)[1]
+    low = array.start.convert(INT64)
+    high = low + (array.dtype.itemsize - 1)
+    for length, step in axes:
+        span = (length - 1) * step
+        low, high = low + smaller(span, 0), high + larger(span, 0)
+    return [array.owner, stride, low, high]
+
+
+def _describer(name: str, step: Step) -> tuple[LoopCode, str]:
+    code = LoopCode(name, "ptr %frame, ptr %accesses", 0)
+    out, operands = _read_frame(code, step)
+    arrays = [each for each in (out, *operands) if isinstance(each, Strided | _Table)]
+    code.write_values("%accesses", [word for each in arrays for word in _access_of(each)])
+    return code, code.finish(out.shape[0])
+
+
+def _frame_words(step: Step) -> int:
+    return sum(map(layout.word_count, step.specs))
+
+
+def compile_maps(steps: Sequence[Step]) -> CompiledMaps:
+    """For the queue."""
+    names = {step: (f"fill{at}", f"describe{at}") for at, step in enumerate(steps)}
+    functions = []
+    for step, (fill, describe) in names.items():
+        functions += [_filler(fill, step), _describer(describe, step)]
+    code = LoadedCode(compile_functions(functions))
+
+    def fields(step: Step) -> tuple[int, ...]:
+        arrays = sum(bool(spec.shape) for spec in step.specs)
+        return *map(code.address_of, names[step]), _frame_words(step), arrays
+
+    return CompiledMaps(code, [*map(fields, steps)])
 
 
 def _cost_of(step: Step) -> int:
@@ -231,26 +318,35 @@ def _cost_of(step: Step) -> int:
     )
 
 
-def _share_if_large(
-    emitter: Emitter, step: Step, out: Strided, given: Sequence[Held], failed: Variable
-) -> Elements:
-    """Returns whether threads have filled `out`."""
+def _offer(emitter: Emitter, step: Step, arguments: Sequence[Held]) -> Elements:
+    """Returns whether the step has been queued. If not, nothing else is."""
     assert isinstance(step.op, Map)
-    code, is_shared = emitter.code, Variable(emitter.code.literal(False, BOOL))
+    code, is_queued = emitter.code, Variable(emitter.code.literal(False, BOOL))
     cost = len(step.arguments) + sum(map(_cost_of, step.op.body.steps))
-    lengths = step.arguments[0].spec.shape
-    if all(isinstance(n, int) for n in lengths) and math.prod(lengths) * cost < _WORTH_SHARING:
-        return is_shared.value
-    work = code.size_of(out.shape) * cost
-    with code.rarely(work >= _WORTH_SHARING):
-        frame = tasks.write_frame(
-            code, code.integer(len(emitter.maps)), out.shape[0], [out, *given]
-        )
-        answer = code.ask(layout.SHARE_MAP, frame.convert(INT64), work)
-        is_shared.value = ~answer.equals(tasks.NOT_COMPILED)
-        failed.value = answer.equals(tasks.DECLINED)
-    emitter.maps.append(step)
-    return is_shared.value
+    lengths, least = step.arguments[0].spec.shape, tiling.LEAST_WORK // (cost * _GAPS_COST)
+    if all(isinstance(n, int) for n in lengths) and math.prod(lengths) < least:
+        emitter.finish_queue()
+        return is_queued.value
+    arrays = [each for each in arguments if isinstance(each, Strided)]
+    size = code.size_of(arrays[0].shape)
+    with code.rarely((size >= least) | emitter.has_queued()):
+        has_gaps = any_of(each.strides[-1] > each.dtype.itemsize for each in arrays)
+        work = size * where(has_gaps, code.integer(cost * _GAPS_COST), cost)
+        with code.if_((work >= tiling.LEAST_WORK) | emitter.has_queued()):
+            frame = code.pointer(code.on_stack(_frame_words(step) * layout.WORD))
+            code.write_values(frame, arguments)
+            answer = emitter.call_queue(tiling.offer, code.integer(len(emitter.maps)), frame, work)
+            is_queued.value = answer.equals(tiling.QUEUED)
+    emitter.maps.append((step, emitter.loop or step))
+    return is_queued.value
+
+
+@functools.cache
+def _copying(dtype: DType, rank: int) -> Step:
+    """One step for all such copies, so that a loop compiles it once."""
+    shape: Any = tuple(Symbol() for _ in range(rank))
+    element, array = (new_node(TensorSpec(dtype, each), Origin()) for each in ((), shape))
+    return Step(Map(body=Graph((element,), (), (element,))), (array, array), (), Origin())
 
 
 @RULES.register(Map)
@@ -263,12 +359,13 @@ def _map(emitter: Emitter, step: Step, target: Strided, *arguments: Held) -> Non
     size, out, overtakes = code.size_of(target.shape), target, None
     with code.if_(size > 0):
         if step.op.may_alias and arrays:
-            overtakes = any_of(_may_overtake(target, each) for each in arrays)
+            overtakes = _may_overtake(target, arrays)
             out = _detour(code, target, overtakes)
-        with code.if_(~_share_if_large(emitter, step, out, given, failed)):
+        with code.if_(~_offer(emitter, step, [out, *given])):
             _fill(code, step.op.body, out, operands, failed if can_fail else None)
         if overtakes is not None:
-            with code.if_(overtakes):
+            copying = _copying(target.dtype, len(target.shape))
+            with code.if_(overtakes), code.if_(~_offer(emitter, copying, [target, out])):
                 code.copy(target, out)
     emitter.spend(size)
     if can_fail:

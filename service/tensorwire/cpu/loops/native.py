@@ -1,24 +1,23 @@
 """Compiles a graph, and runs it without the GIL."""
 
 import ctypes
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tensorwire.core.job import Job
-from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.native import LoadedCode, compile_functions
 from tensorwire.cpu.loops import layout, tasks
 from tensorwire.cpu.loops.code import allocator
 from tensorwire.cpu.loops.control import variables_in
 from tensorwire.cpu.loops.emitter import ENTRY, Emitter
 from tensorwire.cpu.loops.heap import Heap
-from tensorwire.cpu.loops.maps import SharedMap
+from tensorwire.cpu.loops.maps import compile_maps
+from tensorwire.cpu.loops.queue import Queue, QueuedMaps
 from tensorwire.ir.graph import Graph
 
 _Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 _Entry = ctypes.CFUNCTYPE(
-    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, ctypes.c_void_p, ctypes.c_void_p
+    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 3
 )
 # Takes a fallback's number, its operands' words and its site, and gives its results' words.
 Interpret = Callable[[int, Sequence[int], int], Sequence[int]]
@@ -41,7 +40,8 @@ class NativeGraph:
         functions = [(emitter.code, text), *([allocator()] if emitter.code.sites else [])]
         self._code = LoadedCode(compile_functions(functions))
         self._entry = _Entry(self._code.address_of(ENTRY))
-        self._callees, self._maps, self.nbytes = emitter.callees, emitter.maps, self._code.nbytes
+        self._callees, self.nbytes = emitter.callees, self._code.nbytes
+        self._maps = QueuedMaps(emitter.maps, compile_maps)
         value_words = max(
             sum(layout.word_count(node.spec) for node in nodes)
             for nodes in (graph.inputs, graph.outputs)
@@ -49,13 +49,6 @@ class NativeGraph:
         self._values = ctypes.c_int64 * value_words
         self._words = ctypes.c_int64 * emitter.most_words
         self._slots = ctypes.c_int64 * (emitter.code.sites * layout.SLOTS_PER_SITE)
-
-    def _share_map(self, job: Job, frame: int, work: int) -> int:
-        step = self._maps[tasks.function_in(frame)]
-        if (shared := COMPILER.get(step)) is None:
-            COMPILER.submit(step, functools.partial(SharedMap, step))
-            return tasks.NOT_COMPILED
-        return tasks.share(job, shared.address, frame, work)
 
     def run(
         self,
@@ -69,18 +62,23 @@ class NativeGraph:
         values, words, slots = self._values(*inputs), self._words(), self._slots()
         slots[:] = [heap.nobody] * len(slots)
         errors: list[BaseException] = []
+        queue = Queue(self._maps, job, heap)
 
         def serve(request: int, first: int, second: int) -> int:
             poll()
+            if request == layout.COMPILE_MAP:
+                queue.compile(first)
+            if request in (layout.POLL, layout.COMPILE_MAP):
+                return 1
+            # Whatever else Python does may read or free the memory that queued maps use.
+            queue.run()
             if request == layout.ALLOCATE:
                 return heap.allocate(first, second)
             if request == layout.SHARE:
-                return tasks.share(job, tasks.function_in(first), first, second)
-            if request == layout.SHARE_MAP:
-                return self._share_map(job, first, second)
+                return tasks.share(job, first, second)
             if request == layout.GROW:
                 heap.grow(first, second)
-            elif request != layout.POLL:
+            elif request != layout.RUN_QUEUE:
                 results = interpret(request, words[:], first)
                 words[: len(results)] = [*results]
             return 1
@@ -92,7 +90,8 @@ class NativeGraph:
                 errors.append(error)
                 return 0
 
-        status = self._entry(words, slots, _Callback(callback), values, heap.nobody)
+        status = self._entry(words, slots, _Callback(callback), values, heap.nobody, queue.address)
         if errors:
             raise errors.pop()
+        queue.run()
         return Outcome(values[:], None if status == layout.FINISHED else status, words[:])

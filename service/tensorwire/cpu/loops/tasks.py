@@ -22,14 +22,14 @@ TASK = "task"
 # In additions. Less work than this does not repay a call of Python.
 WORTH_SHARING = 1 << 17
 # What Python answers when it is asked to share a step.
-DONE, DECLINED, NOT_COMPILED = 1, 2, 3
-# A frame's words. The first says which function is meant, by its address or its number.
-_FUNCTION, _ROWS, _ROWS_A_TASK, _OPERANDS = range(4)
+DONE, DECLINED = 1, 2
+# A frame's words. The first is the function's address.
+_FUNCTION, _ROWS, _ROWS_A_TASK, _TASK_WORK, _OPERANDS = range(5)
 # Each thread gets as many tasks as the others, which have at least this much work if they can.
-_TASK_WORK = 1 << 16
+TASK_WORK = 1 << 16
 # Where there are many rows, a task has a multiple of so many, which fills vectors and cache lines.
 _ROW_GROUP = 64
-_NO_FRAME = np.zeros(1, INT64)
+NO_FRAME = np.zeros(1, INT64)
 _Header = ctypes.c_int64 * _OPERANDS
 
 
@@ -37,7 +37,18 @@ def _spec_of(value: Held) -> TensorSpec:
     return TensorSpec(value.dtype, (1,) * len(value.shape) if isinstance(value, Strided) else ())
 
 
-class Task(LoopCode):
+class RowsCode(LoopCode):
+    """A function that does a step's rows from `first` to `stop`."""
+
+    first: Elements
+    stop: Elements
+
+    def own_rows(self, array: Strided) -> Strided:
+        shape = self.stop - self.first, *array.shape[1:]
+        return array._replace(start=array.at(self.first).start, shape=shape)
+
+
+class Task(RowsCode):
     """The function that a `ParallelLoop` calls. It returns 1 if it declines."""
 
     def __init__(self, specs: Sequence[TensorSpec]) -> None:
@@ -51,32 +62,28 @@ class Task(LoopCode):
     def taking(cls, operands: Sequence[Held]) -> "Task":
         return cls([*map(_spec_of, operands)])
 
-    def own_rows(self, array: Strided) -> Strided:
-        shape = self.stop - self.first, *array.shape[1:]
-        return array._replace(start=array.at(self.first).start, shape=shape)
-
 
 def write_frame(
-    code: LoopCode, function: Elements, rows: Elements, operands: Sequence[Held]
+    code: LoopCode,
+    function: Elements,
+    rows: Elements,
+    task_work: Elements,
+    operands: Sequence[Held],
 ) -> Elements:
     """Returns its address. As it is written, the first task has all the rows."""
     words = _OPERANDS + sum(word_count(_spec_of(each)) for each in operands)
     frame = code.on_stack(words * WORD)
-    code.write_values(frame, [function, rows, rows, *operands])
+    code.write_values(frame, [function, rows, rows, task_work, *operands])
     return code.pointer(frame)
 
 
-def function_in(frame: int) -> int:
-    return int(_Header.from_address(frame)[_FUNCTION])
-
-
-def share(job: Job, function: int, frame: int, work: int) -> int:
+def share(job: Job, frame: int, work: int) -> int:
     header = _Header.from_address(frame)
     rows = header[_ROWS]
-    count = job.threads * max(1, work // (job.threads * _TASK_WORK))
+    count = job.threads * max(1, work // (job.threads * header[_TASK_WORK]))
     rows_a_task = -(-rows // count)
     if rows_a_task > _ROW_GROUP:
         rows_a_task += -rows_a_task % _ROW_GROUP
     header[_ROWS_A_TASK] = rows_a_task
-    loop = ParallelLoop(function, frame, -(-rows // rows_a_task), work)
-    return DECLINED if loop.run(job, _NO_FRAME) else DONE
+    loop = ParallelLoop(header[_FUNCTION], frame, -(-rows // rows_a_task), work)
+    return DECLINED if loop.run(job, NO_FRAME) else DONE

@@ -22,6 +22,7 @@ from tensorwire.frontend.loops import (
     joining,
     matrices,
     numbers,
+    shifting,
     special,
     views,
 )
@@ -72,7 +73,9 @@ _METHODS = """
 """.split()  # noqa: SIM905
 
 Rule = Callable[..., Value | None]
-_RULES: dict[str, Rule] = creation.RULES | joining.RULES | matrices.RULES | views.RULES
+_RULES: dict[str, Rule] = (
+    creation.RULES | joining.RULES | matrices.RULES | shifting.RULES | views.RULES
+)
 _signature = functools.cache(inspect.signature)
 
 

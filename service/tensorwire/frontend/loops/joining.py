@@ -23,7 +23,7 @@ from tensorwire.ir.memory import Span
 _ZERO = literal(0)
 
 
-def _is_plain(value: Value) -> bool:
+def is_plain(value: Value) -> bool:
     """Whether a copy of its elements has its very type."""
     if not isinstance(value, Array | Lazy):
         return False
@@ -33,7 +33,7 @@ def _is_plain(value: Value) -> bool:
 def _alike(given: Value) -> Any:
     """The arrays of a tuple, if they have one dtype and rank."""
     items = given.items if isinstance(given, Tuple) and given.type.kind is tuple else ()
-    are_alike = all(_is_plain(each) and each.type == items[0].type for each in items)  # type: ignore[union-attr]
+    are_alike = all(is_plain(each) and each.type == items[0].type for each in items)  # type: ignore[union-attr]
     return items if are_alike else ()
 
 
@@ -54,13 +54,13 @@ def _joined(t: Translator, work: Work, parts: Sequence[Array], axis: int) -> Arr
     return whole
 
 
-def _axis_of(axis: Value, rank: int) -> int | None:
+def axis_of(axis: Value, rank: int) -> int | None:
     number = known(axis)
     return number % rank if type(number) is int and -rank <= number < rank else None
 
 
 def _concatenate(t: Translator, work: Work, given: Value, /, axis: Value = _ZERO) -> Value | None:
-    if not (parts := _alike(given)) or (along := _axis_of(axis, parts[0].type.rank)) is None:
+    if not (parts := _alike(given)) or (along := axis_of(axis, parts[0].type.rank)) is None:
         return None
     return _joined(t, work, parts, along)
 
@@ -68,7 +68,7 @@ def _concatenate(t: Translator, work: Work, given: Value, /, axis: Value = _ZERO
 def _stack(t: Translator, work: Work, given: Value, /, axis: Value = _ZERO) -> Value | None:
     if not (parts := _alike(given)) or (rank := parts[0].type.rank + 1) > MOST_AXES:
         return None
-    if (along := _axis_of(axis, rank)) is None:
+    if (along := axis_of(axis, rank)) is None:
         return None
     raised = [arrays.view(t, each, [*[Span()] * along, None], [], None) for each in parts]
     return _joined(t, work, raised, along)
@@ -91,7 +91,7 @@ def _by_rank(
 def _triangle(
     is_upper: bool, t: Translator, work: Work, m: Any, /, k: Value = _ZERO
 ) -> Value | None:
-    if not (_is_plain(m) and m.type.rank == 2 and type(known(k)) is int and abs(known(k)) < 2**31):
+    if not (is_plain(m) and m.type.rank == 2 and type(known(k)) is int and abs(known(k)) < 2**31):
         return None
     copy = elementwise.computed(t, Lazy(ArrayType(m.type.dtype, 2), m.node, elementwise.part_of(m)))
     dropped = Span(has_stop=True) if is_upper else Span(has_start=True)

@@ -69,7 +69,7 @@ class Memory:
             if not whole.flags.c_contiguous:
                 self.heap.count(whole.nbytes)
                 whole = np.ascontiguousarray(whole)
-            self._owners[cell] = self.heap.lend()
+            self._owners[cell] = self.heap.lend(address_of(whole))
             self._cells[self._owners[cell]] = cell, whole
         owner = self._owners[cell]
         whole = self._cells[owner][1]

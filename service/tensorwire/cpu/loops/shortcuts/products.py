@@ -24,12 +24,13 @@ from tensorwire.cpu.kernels.linalg.products import tiles, vectors
 from tensorwire.cpu.kernels.linalg.products.floats import LEAST_VECTOR_DEPTH
 from tensorwire.cpu.loops.code import Held, Strided
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
-from tensorwire.cpu.loops.tasks import Task
+from tensorwire.cpu.loops.tasks import TASK_WORK, Task
 from tensorwire.ir.memory import Product
 
 # In multiply-adds. Past this, the kernels repay a call of Python, and may cut a sum into spans.
 _MOST_WORK = 1 << 18
 _GROUP_ROWS = vectors.FEWEST_SHARED_ROWS
+_LEAST_COLUMN_PIECE = 256
 _PREFETCH_BYTES = 2048
 
 
@@ -142,7 +143,9 @@ def _leave_if_tall(code: Shortcut, matrix: Strided, vector: Strided, work: Eleme
     with code.if_(is_packed & is_one_span & is_tall):
         out, dense = code.allocate(matrix.dtype, (rows,)), code.dense(vector)
         groups = larger(quotient(rows, _GROUP_ROWS), 1)
-        code.in_tasks(groups, work, [out, matrix, dense], _times_vector)
+        # Columns are read fastest in long pieces.
+        task_work = where(_has_gaps(matrix), depth * _LEAST_COLUMN_PIECE, TASK_WORK)
+        code.in_tasks(groups, work, [out, matrix, dense], _times_vector, task_work)
         code.give(out, work)
 
 

@@ -11,7 +11,7 @@ from tensorwire.cpu.codegen.native import compile_functions
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided, allocator, from_words
 from tensorwire.cpu.loops.layout import SHARE
-from tensorwire.cpu.loops.tasks import DECLINED, TASK, WORTH_SHARING, Task, write_frame
+from tensorwire.cpu.loops.tasks import DECLINED, TASK, TASK_WORK, WORTH_SHARING, Task, write_frame
 from tensorwire.cpu.lowering.table import Rules
 from tensorwire.cpu.numba.compiler import CFunction
 from tensorwire.ir.op import Primitive
@@ -30,13 +30,18 @@ class Shortcut(LoopCode):
         self.task: tuple[Task, str] | None = None
 
     def in_tasks(
-        self, rows: Elements, work: Elements, operands: Sequence[Held], write: Callable[..., None]
+        self,
+        rows: Elements,
+        work: Elements,
+        operands: Sequence[Held],
+        write: Callable[..., None],
+        task_work: Elements | int = TASK_WORK,
     ) -> None:
         """`write(task, *operands)` does the task's rows. Threads share them if the work is much."""
         task = Task.taking(operands)
         write(task, *task.operands)
         self.task = task, task.finish()
-        frame = write_frame(self, self.pointer(f"@{TASK}"), rows, operands)
+        frame = write_frame(self, self.pointer(f"@{TASK}"), rows, self.integer(task_work), operands)
         with self.if_(work < WORTH_SHARING):
             given: Any = [("ptr", "null"), ("i64", 0), frame, ("ptr", "null"), ("i64", 1)]
             self.decline_if(self.integer(self.call(TASK, "i64", *given)) > 0)
