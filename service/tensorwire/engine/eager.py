@@ -8,7 +8,7 @@ from tensorwire.core.job import Job
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.engine.buffers import SMALLEST_POOLED
-from tensorwire.engine.planning.deferred import plan_deferred
+from tensorwire.engine.planning.deferred import PlannedGraph, plan_deferred, plan_known
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.schedule import Lowered, costs_of, lower_step
 from tensorwire.ir.eager import LARGE, EagerTracer
@@ -111,7 +111,14 @@ class EagerRunner:
         if (whole := _from_stored_matrices(graph)) is not graph:
             inputs: Sequence[Any] = whole.inputs
             graph, arrays = whole, [node.array for node in inputs]
-        plan, input_numbers = plan_deferred(graph, arrays, self._limits, self._plans)
+        return self._run_plan(plan_deferred(graph, arrays, self._limits, self._plans), arrays)
+
+    def run_known_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+        dense = [array if array.flags.c_contiguous else self.copy(array) for array in arrays]
+        return self._run_plan(plan_known(graph, dense, self._limits, self._plans), dense)
+
+    def _run_plan(self, planned: PlannedGraph, arrays: Sequence[Array]) -> list[Array]:
+        plan, input_numbers = planned
         self._job.expect(plan.work, 0)
         self.claim(plan.working_bytes)
         return plan.run(self._job, dict(zip(input_numbers, arrays, strict=True)))

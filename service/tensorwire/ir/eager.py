@@ -54,6 +54,9 @@ class Runner(Protocol):
 
     def run_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]: ...
 
+    def run_known_graph(self, graph: Graph, arrays: Sequence[Array]) -> list[Array]:
+        """For a small graph that comes again as the same object."""
+
     def searched_nodes(self, graph: Graph) -> set[Node]: ...
 
     def copy(self, array: Array) -> Array: ...
@@ -217,6 +220,13 @@ class EagerTracer(Tracer):
         node = self._result(op, [source.node], TensorSpec(array.dtype, array.shape))
         node.look_at(source.node, array)  # type: ignore[arg-type]
         return Value(node)
+
+    def picked_from(self, source: Value, array: Array) -> Value:
+        """For elements that the caller has gathered from a node at hand."""
+        picked, whole = self.adopt(array), source.node.rearranges or source.node
+        picked.node.rearranges = whole if whole.input is not None else None
+        picked.untyped = source.untyped
+        return picked
 
     def _defer(
         self, op: Primitive, arguments: tuple[Any, ...], specs: Sequence[TensorSpec]

@@ -56,6 +56,16 @@ def plan_deferred(
     return planned
 
 
+def plan_known(
+    graph: Graph, arrays: Sequence[Array], limits: Limits, cache: LruCache[Any]
+) -> PlannedGraph:
+    """For a graph that comes again as the same object, with contiguous arrays."""
+    if (planned := cache.get(key := graph.outputs)) is None:
+        planned = plan_deferred(graph, arrays, limits, cache)
+        cache.put(key, planned, _bytes_of(graph))
+    return planned
+
+
 def _optimize(
     graph: Graph,
     wiring: Hashable,

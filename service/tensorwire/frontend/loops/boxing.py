@@ -12,7 +12,7 @@ from tensorwire.cpu.loops import Heap
 from tensorwire.frontend import python
 from tensorwire.frontend.loops.interpreted import REAL_TYPES
 from tensorwire.frontend.loops.memory import Memory
-from tensorwire.frontend.loops.places import NUMBER_TYPES, Surroundings, items_of
+from tensorwire.frontend.loops.places import Surroundings, forms_in, items_of, type_of_form
 from tensorwire.frontend.loops.types import (
     OPAQUE,
     UNBOUND,
@@ -35,6 +35,7 @@ from tensorwire.frontend.numpy.conversions import PackedNumbers
 from tensorwire.frontend.numpy.objects import NamedResults
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.run import MAX_OBJECT_BYTES, current
+from tensorwire.frontend.python.values.iteration import polled
 from tensorwire.frontend.python.values.objects import ABSENT
 
 _WORD, _FLOAT = struct.Struct("q"), struct.Struct("d")
@@ -63,10 +64,31 @@ def _number(word: int, kind: NumberType) -> Any:
     return make(np.frombuffer(_WORD.pack(word), kind.dtype, 1)[0])
 
 
-def _column(rows: Array, offsets: dict[Key, int], kind: NumberType) -> Array:
-    """The numbers of one type in a list's rows of words."""
+def _column(rows: Array, offsets: dict[Key, int], kind: NumberType, path: Path = ()) -> Array:
+    """The numbers of one type and place in a list's rows of words."""
     per_word = INT64.itemsize // kind.dtype.itemsize
-    return rows.view(kind.dtype)[:, offsets[key_of(kind, ())] * per_word]
+    return rows.view(kind.dtype)[:, offsets[key_of(kind, path)] * per_word]
+
+
+def _fields(types: Types, kind: Type) -> list[tuple[NumberType, Path]]:
+    """The numbers of a plain tuple that holds nothing else, each of one type. Otherwise none."""
+    if not isinstance(kind, TupleType) or kind.kind is not tuple or kind.names:
+        return []
+    tag = types.tag(kind)
+    fields: list[tuple[NumberType, Path]] = [
+        (union[0], (tag, at))
+        for at, union in enumerate(kind.items)
+        if len(union) == 1 and isinstance(union[0], NumberType)
+    ]
+    return fields if len(fields) == len(kind.items) else []
+
+
+def _may_hold_arrays(kind: Any) -> bool:
+    if isinstance(kind, TupleType):
+        return any(_may_hold_arrays(each) for union in kind.items for each in union)
+    if isinstance(kind, ListType):
+        return any(map(_may_hold_arrays, kind.family))  # type: ignore[call-overload]
+    return isinstance(kind, ArrayType)
 
 
 def _numbers(column: Array, kind: NumberType) -> list[Any]:
@@ -91,7 +113,7 @@ class Unboxer:
             within = (*path, self._types.tag(kind))
             for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
                 yield from self.tensors(item, own, holder, (*within, at))
-        elif isinstance(kind, ListType) and not all(isinstance(x, NumberType) for x in kind.family):  # type: ignore[attr-defined]
+        elif isinstance(kind, ListType) and _may_hold_arrays(kind):
             for item in python.iterate(value):
                 yield from self.tensors(item, self._surroundings.type_of(item), kind)
 
@@ -129,12 +151,13 @@ class Unboxer:
 
     def _rows(self, items: list[Any], union: Union) -> Array:
         offsets, width = self._types.offsets(union)
-        rows, real_types = np.zeros((len(items), max(1, width)), INT64), set(map(type, items))
+        rows, forms = np.zeros((len(items), max(1, width)), INT64), forms_in(items)
         try:
-            if len(real_types) == 1 and (kind := NUMBER_TYPES.get(real_types.pop())):
+            if forms and len(forms) == 1:
+                kind = type_of_form(*forms)
                 if len(union) > 1:
                     rows[:, offsets[tag_key(())]] = self._types.tag(kind)
-                _column(rows, offsets, kind)[:] = np.array(items, kind.dtype)
+                self._fill_columns(rows, offsets, kind, items)
             elif width:
                 type_of = self._surroundings.type_of
                 for row, item in zip(rows, python.iterate(items), strict=True):
@@ -146,6 +169,16 @@ class Unboxer:
         except OverflowError:
             raise NotCompiledError("an integer has more than 64 bits") from None
         return rows
+
+    def _fill_columns(
+        self, rows: Array, offsets: dict[Key, int], kind: Type, items: list[Any]
+    ) -> None:
+        """The items are numbers, or tuples of numbers, of one type."""
+        if isinstance(kind, NumberType):
+            _column(rows, offsets, kind)[:] = np.array(items, kind.dtype)
+        for at, (number, path) in enumerate(_fields(self._types, kind)):
+            numbers = [item[at] for item in polled(items)]
+            _column(rows, offsets, number, path)[:] = np.array(numbers, number.dtype)
 
 
 class Boxer:
@@ -219,6 +252,7 @@ class Boxer:
         if only and may_pack and len(rows):
             items[:] = [PackedNumbers(_column(rows, offsets, only).copy())]
             return
+        fields = _fields(self._types, union[0]) if len(union) == 1 else []
         added_bytes = (len(rows) - len(items)) * _BYTES_PER_NUMBER
         for charged in range(0, added_bytes, MAX_OBJECT_BYTES):
             run.charge(min(added_bytes - charged, MAX_OBJECT_BYTES))
@@ -228,5 +262,8 @@ class Boxer:
             some = rows[first : first + _ITEMS_AT_A_TIME]
             if only:
                 items += _numbers(_column(some, offsets, only), only)
+            elif fields:
+                columns = (_numbers(_column(some, offsets, *field), field[0]) for field in fields)
+                items += zip(*columns, strict=True)
             else:
                 items += [self._value(row, union, (), offsets, False) for row in some.tolist()]

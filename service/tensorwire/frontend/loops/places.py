@@ -1,7 +1,7 @@
 """Where a loop's values live in a run, and what types they have there."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,13 +37,17 @@ from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.library.modules import Module
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.instances import Class, Instance
+from tensorwire.frontend.python.values.iteration import polled
 from tensorwire.frontend.python.values.objects import ABSENT, BUILTINS
 
 _LONGEST_TUPLE = 16
 _MOST_NESTED_ITEMS = 128
 _LONGEST_TEXT = 200
 _DEEPEST_NESTING = 8
+_MOST_ITEM_TYPES = 4
 MOST_AXES = 6
+# The real type of a number, or those of a tuple's numbers.
+Form = type | tuple[type, ...]
 
 _REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
 NUMBER_TYPES: dict[type, NumberType] = {
@@ -173,16 +177,43 @@ class Surroundings:
             # Until it is known, for a list that holds itself.
             self._list_types[id(items)] = OPAQUE
             current().spend(len(items) // 64)
-            kinds = set(map(type, items))
-            if kinds <= NUMBER_TYPES.keys():
-                found = {NUMBER_TYPES[kind] for kind in kinds}
+            if (forms := forms_in(items)) is not None:
+                self._list_types[id(items)] = _list_of_forms(forms)
             elif depth < _DEEPEST_NESTING:
-                found = {self.type_of(item, depth + 2) for item in python.iterate(items)}  # type: ignore[misc]
-            else:
-                return OPAQUE
-            is_usable = OPAQUE not in found and len(found) <= 4  # type: ignore[comparison-overlap]
-            self._list_types[id(items)] = ListType(frozenset(found)) if is_usable else OPAQUE
+                types = (self.type_of(item, depth + 2) for item in python.iterate(items))
+                # Most are one object, and a type is slow to hash.
+                self._list_types[id(items)] = _list_of({id(each): each for each in types}.values())
         return self._list_types[id(items)]
+
+
+def forms_in(items: list[Any]) -> frozenset[Form] | None:
+    """None unless all the items are numbers, or all are short tuples of numbers."""
+    if (kinds := frozenset(map(type, items))) <= NUMBER_TYPES.keys():
+        return kinds
+    if kinds != {tuple} or max(map(len, items)) > _LONGEST_TUPLE:
+        return None
+    forms: set[tuple[type, ...]] = set()
+    for row in polled(items):
+        forms.add(tuple(map(type, row)))
+        if len(forms) > _MOST_ITEM_TYPES:
+            return None
+    return frozenset(forms) if all(NUMBER_TYPES.keys() >= {*form} for form in forms) else None
+
+
+def type_of_form(form: Form) -> NumberType | TupleType:
+    if isinstance(form, tuple):
+        return TupleType(tuple((NUMBER_TYPES[kind],) for kind in form))
+    return NUMBER_TYPES[form]
+
+
+@functools.lru_cache(256)
+def _list_of_forms(forms: frozenset[Form]) -> Type:
+    return _list_of(map(type_of_form, forms))
+
+
+def _list_of(item_types: Iterable[Type]) -> Type:
+    family = frozenset(item_types)
+    return OPAQUE if OPAQUE in family or len(family) > _MOST_ITEM_TYPES else ListType(family)
 
 
 def items_of(value: Any) -> tuple[Any, ...]:

@@ -116,7 +116,7 @@ class Loops:
             translation = record.translate(surroundings := Surroundings(frame, iterator))
             self.compilations += 1
         if translation.graph is None:
-            return self._decline(progress, is_hopeless=True)
+            return self._decline(progress, is_hopeless=True, cost=time.perf_counter() - started)
         self.ran = True
         if (native := COMPILER.get(translation)) is None:
             waits = self.at_once or progress.seconds + to_come > _seconds_to_compile(translation)
@@ -127,7 +127,7 @@ class Loops:
         try:
             execution = Execution(translation, surroundings, self.account)
         except NotCompiledError:
-            return self._decline(progress, is_hopeless=True)
+            return self._decline(progress, is_hopeless=True, cost=time.perf_counter() - started)
         try:
             jump = execution.finish_loop(loop, native)
         except UnrepresentableError:
@@ -165,12 +165,18 @@ class Loops:
         return progress.seconds if left is None else each * left
 
     def _decline(
-        self, progress: _Progress, is_hopeless: bool = False, is_compiling: bool = False
+        self,
+        progress: _Progress,
+        is_hopeless: bool = False,
+        is_compiling: bool = False,
+        cost: float = 0,
     ) -> int:
-        """Offers come ever more seldom, so that they cost little."""
+        """Offers come ever more seldom, so that they cost little. `cost` is this one's seconds."""
         rounds = 1 if progress.offers <= 4 else 2 * max(progress.rounds, 1)
         if is_hopeless:
-            rounds = 8 * max(progress.rounds, 1)
+            # Finding the types of long lists can take as long as many rounds.
+            cost_in_rounds = int(cost / max(progress.record.round_seconds, 1e-7))
+            rounds = 8 * max(progress.rounds, cost_in_rounds, 1)
         elif is_compiling:
             rounds = max(1, int(_OFFER_SECONDS / max(progress.record.round_seconds, 1e-7)))
         elif progress.rounds:

@@ -13,51 +13,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import COMPLEX128, FLOAT64, DType
+from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.chains.builder import Chain
 from tensorwire.cpu.lowering import lower
-from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy import operators, scalars
+from tensorwire.frontend.numpy.blind_tracing import BlindTracer
 from tensorwire.frontend.numpy.cells import Cell
 from tensorwire.frontend.numpy.library.elementwise import UFUNCS
 from tensorwire.frontend.numpy.library.registry import MODULES
-from tensorwire.frontend.numpy.session import Session, in_session
+from tensorwire.frontend.numpy.quick_indexing import SURE_DTYPES
+from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ir.eager import LARGE
-from tensorwire.ir.graph import Node, graph_behind
 from tensorwire.ir.nested import Fused
 from tensorwire.ir.op import Fusable
 from tensorwire.ir.parameters import exact
-from tensorwire.ir.tracer import NotTraceableError, Tracer
 from tensorwire.passes.fusion import fuse
 
-# These are also methods of a tensor.
-REDUCTIONS = {
-    name: MODULES["numpy"][name]
-    for name in (
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "max",
-        "mean",
-        "min",
-        "prod",
-        "std",
-        "sum",
-        "var",
-    )
-}
+REDUCTIONS = frozenset(
+    MODULES["numpy"][name]
+    for name in "all any argmax argmin max mean min prod std sum var".split()  # noqa: SIM905
+) | {MODULES["numpy.linalg"]["norm"]}
 # Their steps must follow from no length, apart from which lengths are 1.
 _ELEMENTWISE = frozenset(MODULES["numpy"][name] for name in UFUNCS if UFUNCS[name] != "pow")
-FUNCTIONS = _ELEMENTWISE | {
-    *(MODULES["numpy"][name] for name in (*REDUCTIONS, "clip", "count_nonzero", "power", "where")),
-    MODULES["numpy.linalg"]["norm"],
-}
+_OTHERS = {MODULES["numpy"][name] for name in ("clip", "count_nonzero", "power", "where")}
+FUNCTIONS = _ELEMENTWISE | REDUCTIONS | _OTHERS
 _OPTIONS = (type(None), bool, int, float)
 SCALARS = frozenset(
     {np.bool_, np.int32, np.int64, np.uint8, np.float32, np.float64, np.complex64, np.complex128}
+    | {scalars.LooseInt, scalars.LooseFloat}
 )
 _MOST_ARGUMENTS = 6
 # Stands for every length but 1 while a call is traced.
@@ -105,18 +90,21 @@ def repeat(
         return None
     arrays: list[Array] = []
     described: list[Any] = []
+    has_untyped = False
     for value in (*args, *kwargs.values()) if kwargs else args:
         kind = type(value)
         if kind is Tensor:
             held = value.value
-            if held.untyped or held.node.step or value.scalar:
+            if held.node.step or value.scalar or (held.untyped and held.dtype not in SURE_DTYPES):
                 return None
+            has_untyped |= held.untyped
             if not 0 < math.prod(shape := held.node.spec.shape) < LARGE:
                 return None
             arrays.append(array := eager.read(held))
             axes = tuple([length == 1 for length in shape]) if 1 in shape else len(shape)
             described.append((array.dtype, axes, value.in_c_order))
         elif (scalar := _as_scalar(function, value, args)) is not None:
+            has_untyped |= kind in scalars.LOOSE_TYPES
             arrays.append(scalar)
             described.append((scalar.dtype, 0, True))
         elif kind in _OPTIONS or (kind is tuple and _are_axes(value)):
@@ -128,7 +116,15 @@ def repeat(
         entry.sightings += 1
         if entry.sightings == 2:
             entry.lowered = _lower(current, function, args, kwargs, described)
-    return entry.lowered and _run(current, entry.lowered, arrays)
+    if not entry.lowered or (has_untyped and not _keeps_dtype(arrays, entry.lowered.dtype)):
+        return None
+    return _run(current, entry.lowered, arrays)
+
+
+def _keeps_dtype(arrays: Sequence[Array], result: DType) -> bool:
+    """Whether operands that came with no dtype are read as the one that they suggest."""
+    dtypes = {array.dtype for array in arrays} - {BOOL}
+    return dtypes <= {FLOAT64} or (dtypes == {INT64} and result in (INT64, BOOL))
 
 
 def _are_axes(value: tuple[Any, ...]) -> bool:
@@ -139,6 +135,9 @@ def _as_scalar(function: Any, number: Any, args: Sequence[Any]) -> Array | None:
     """NumPy's scalar, or a Python number beside a tensor whose dtype it simply takes."""
     if type(number) in SCALARS:
         return np.array(number)
+    if function in _ELEMENTWISE and len(args) == 1 and args[0] is number:
+        is_exact = type(number) is int and abs(number) <= scalars.EXACT_IN_FLOAT64
+        return np.array(number) if is_exact or type(number) is float else None
     is_elementwise = function in _ELEMENTWISE or (type(function) is type and function != ast.Pow)
     if not (is_elementwise and type(number) in (int, float, complex) and len(args) == 2):
         return None
@@ -169,18 +168,10 @@ def _run(current: Session, lowered: _Lowered, arrays: Sequence[Array]) -> Any:
     return Tensor(Cell(eager.adopt(out), lowered.in_c_order)) if shape else out[()]
 
 
-class _BlindTracer(Tracer):
-    """It has no data, so a call that looks at any is not traced."""
-
-    def __init__(self, current: Session) -> None:
-        super().__init__(current.tracer.job, {})
-        self.operands: list[Node] = []
-
-    def stand_in(self, operand: _Operand) -> Tensor:
-        units = operand.axes if isinstance(operand.axes, tuple) else (False,) * operand.axes
-        shape = tuple(1 if is_unit else _TRACED_LENGTH for is_unit in units)
-        self.operands.append(node := self._node(TensorSpec(operand.dtype, shape)))
-        return Tensor(Cell(self.handle(node), operand.in_c_order), scalar=not shape)
+def _stand_in(tracer: BlindTracer, operand: _Operand) -> Tensor:
+    units = operand.axes if isinstance(operand.axes, tuple) else (False,) * operand.axes
+    shape = tuple(1 if is_unit else _TRACED_LENGTH for is_unit in units)
+    return tracer.stand_in(TensorSpec(operand.dtype, shape), operand.in_c_order)
 
 
 def _lower(
@@ -190,45 +181,33 @@ def _lower(
     kwargs: Mapping[str, Any],
     described: Sequence[Any],
 ) -> _Lowered | None:
-    tracer = _BlindTracer(current)
-    blind = Session(tracer)
-    blind.run = current.run
+    tracer = BlindTracer(current)
     given = [
-        value if known[0] is None else tracer.stand_in(_Operand(*known))
+        value if known[0] is None else _stand_in(tracer, _Operand(*known))
         for value, known in zip((*args, *kwargs.values()), described, strict=True)
     ]
-    cells = [each.cell for each in given if type(each) is Tensor]
+    if not any(type(each) is Tensor for each in given):
+        return None
     action: Callable[..., Any]
     if isinstance(function, type):
         action = functools.partial(operators.binary if given[1:] else operators.unary, function)
     else:
         named = dict(zip(kwargs, given[len(args) :], strict=True))
         action, given = function.call, [given[: len(args)], named]
-    try:
-        with in_session(blind):
-            result = action(*given)
-    except (TensorwireError, NotTraceableError):
-        return None
-    if type(result) is not Tensor or result.cell in cells or result.lenses or result.untyped:
-        return None
-    if not cells or result.scalar != (not result.shape):
+    result = tracer.trace(action, *given)
+    if not tracer.is_new(result) or result.lenses or result.untyped:
         return None
     return _as_one_chain(tracer, result)
 
 
-def _as_one_chain(tracer: _BlindTracer, result: Tensor) -> _Lowered | None:
-    graph = graph_behind([result.value.node])
-    # A step that only checks something would not be repeated.
-    if len(graph.steps) != len(tracer.steps) or len(steps := fuse(graph).steps) != 1:
+def _as_one_chain(tracer: BlindTracer, result: Tensor) -> _Lowered | None:
+    if (graph := tracer.graph_of(result)) is None or len(steps := fuse(graph).steps) != 1:
         return None
     (step,) = steps
     chain = lower(step.op, step.specs).fill if isinstance(step.op, Fused | Fusable) else None
     if not isinstance(chain, Chain) or chain.extra:
         return None
-    reads = tuple(
-        tracer.operands.index(node) if node.constant is None else node.constant
-        for node in step.arguments
-    )
+    reads = tracer.reads_of(step.arguments)
     written, *maps = chain.runner.phase.maps
     sources = {
         axis: (operand, own)

@@ -17,7 +17,9 @@ from tensorwire.frontend.numpy import (
     classes,
     library,
     operators,
+    planned_calls,
     quick_arithmetic,
+    quick_functions,
     quick_indexing,
     scalars,
     text,
@@ -27,7 +29,11 @@ from tensorwire.frontend.numpy.conversions import as_dtype
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
 from tensorwire.frontend.numpy.indexing import get_item, overwrite, set_item
 from tensorwire.frontend.numpy.library import builtins
-from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
+from tensorwire.frontend.numpy.library.attributes import (
+    FUNCTION_METHODS,
+    attribute_of,
+    set_attribute,
+)
 from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
 from tensorwire.frontend.numpy.library.long_tail import left_out
@@ -38,6 +44,7 @@ from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor, element_of
+from tensorwire.ir.eager import EagerTracer
 from tensorwire.ir.tracer import NotTraceableError
 
 # Over all the times that a loop starts.
@@ -46,7 +53,13 @@ _CALLS_TO_OFFER = 4
 _QUICK_TICKS = 4
 _PRODUCTS = MODULES["numpy"]["dot"], MODULES["numpy"]["matmul"]
 _ABS = MODULES["numpy"]["abs"]
+_METHOD_FUNCTIONS = {name: MODULES["numpy"][name] for name in FUNCTION_METHODS}
+_METHOD_FUNCTIONS["astype"] = planned_calls.ASTYPE
+# A tensor's own properties of these names are NumPy's.
+_DIMENSIONS = frozenset({"ndim", "shape", "size"})
 _REPEATED_TYPES = cached_calls.SCALARS | {Tensor}
+
+scalars.tell_interpreter()
 
 
 def _is_element(x: Tensor, index: Any) -> bool:
@@ -104,9 +117,29 @@ class NumpyHost(python.Host):
             return result
         return None if op is ast.MatMult else self._repeat(op, (left, right))
 
+    def _call_quickly(
+        self, eager: EagerTracer, function: Function, args: list[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        """None leaves it to the usual way."""
+        if function in _PRODUCTS and len(args) == 2 and not kwargs:
+            return self._binary_quickly(ast.MatMult, *args)
+        if function in quick_functions.FUNCTIONS:
+            self._session.spend(_QUICK_TICKS)
+            if (result := quick_functions.call(eager, function, args, kwargs)) is not None:
+                return result
+        if function in planned_calls.FUNCTIONS:
+            return planned_calls.call(self._session, function, args, kwargs)
+        if function in cached_calls.REDUCTIONS and args and type(args[0]) is list:
+            if (tensor := quick_functions.list_as_tensor(eager, args[0])) is None:
+                return None
+            args = [tensor, *args[1:]]
+        return self._repeat(function, args, kwargs) if function in cached_calls.FUNCTIONS else None
+
     def _updated_quickly(self, op: python.Operator, target: Tensor, value: Any) -> Tensor | None:
         """`target + value`, if that can take the target's place as it is."""
-        result = None if target.rebinds else self._binary_quickly(op, target, value)
+        if target.rebinds or target.untyped:
+            return None
+        result = self._binary_quickly(op, target, value)
         return result if type(result) is Tensor and result.spec == target.spec else None
 
     def poll(self) -> None:
@@ -258,6 +291,11 @@ class NumpyHost(python.Host):
     def get_attribute(self, holder: Any, name: str) -> Any:
         if type(holder) is Namespace and name in holder.members:
             return outward(holder.members[name])
+        if self._eager and type(holder) is Tensor:
+            if name in _DIMENSIONS:
+                return getattr(holder, name)
+            if name == "T" and (view := quick_indexing.transposed(self._eager, holder)) is not None:
+                return view
         if type(holder) is LibraryModule:
             return holder.attribute(name)
         if isinstance(holder, LibraryObject):
@@ -265,8 +303,8 @@ class NumpyHost(python.Host):
         if type(holder) is QuotedNumber:
             return python.get_attribute(str(holder) if hasattr(str, name) else holder.number, name)
         member = self._in_numpy(attribute_of, *operands(holder), name)
-        if type(holder) is Tensor and name in cached_calls.REDUCTIONS:
-            member.bound = cached_calls.REDUCTIONS[name], holder
+        if type(holder) is Tensor and name in _METHOD_FUNCTIONS:
+            member.bound = _METHOD_FUNCTIONS[name], holder
         return member
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
@@ -293,14 +331,13 @@ class NumpyHost(python.Host):
         if is_foreign_data and isinstance(function, Function) and (name := _numpy_name(function)):
             return libraries.call(name, args, kwargs)
         if isinstance(function, Function):
-            args = text.arguments_met(function.name, args, kwargs)
             unbound, *first = function.bound or (function,)
-            is_product = function in _PRODUCTS and len(args) == 2 and not kwargs
-            if is_product and (result := self._binary_quickly(ast.MatMult, *args)) is not None:
+            given = [*first, *args]
+            result = self._eager and self._call_quickly(self._eager, unbound, given, kwargs)
+            if result is not None:
                 return result
-            is_cached = unbound in cached_calls.FUNCTIONS
-            if is_cached and (result := self._repeat(unbound, [*first, *args], kwargs)) is not None:
-                return result
+            # A method has its first argument already.
+            args = text.arguments_met(function.name, given, kwargs)[len(first) :]
         positional, named = _crossed(args, kwargs)
         if isinstance(function, Function):
             return self._in_numpy(function.call, positional, named)
@@ -348,6 +385,9 @@ class NumpyHost(python.Host):
             return operate(name, *args) if name in ("abs", "round", "divmod") else NotImplemented
         if builtins.is_as_python_does_it(name, args, kwargs) or any(map(text.holds_text, args)):
             return NotImplemented
+        is_extreme = name in ("max", "min") and len(args) > 1 and not kwargs
+        if is_extreme and (winner := scalars.extreme(name, args)) is not None:
+            return winner
         is_abs = (
             name == "abs" and len(args) == 1 and not kwargs and type(args[0]) in _REPEATED_TYPES
         )

@@ -14,8 +14,8 @@ from tensorwire.core.dtypes import FLOAT32, FLOAT64
 from tensorwire.cpu.kernels.linalg.products.blocks import Sizes
 from tensorwire.cpu.kernels.linalg.products.floats import float_product
 from tensorwire.frontend.numpy import scalars
-from tensorwire.frontend.numpy.quick_indexing import at_hand
-from tensorwire.frontend.numpy.tensors import Tensor, new_array
+from tensorwire.frontend.numpy.quick_indexing import at_hand, new_small_array
+from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ir.eager import LARGE, EagerTracer
 
 # IEEE 754 fixes their results, but for the bits of a NaN.
@@ -44,16 +44,16 @@ def _small_floats(x: Any, most: int) -> Array | None:
 
 def _beside(array: Array, other: Any) -> Any:
     """The other operand, if it has the array's dtype or simply takes it."""
-    if type(other) in (int, float, array.dtype.type):
+    is_wide = type(other) in scalars.WIDE_TYPES and array.dtype == FLOAT64
+    if is_wide or type(other) in (int, float, array.dtype.type):
         return array.dtype.type(other) if scalars.goes_straight_into(other, array.dtype) else None
     elements = _small_floats(other, _MOST_ELEMENTS)
     return elements if elements is not None and elements.dtype == array.dtype else None
 
 
-def _result(eager: EagerTracer, array: Array, c_order: bool) -> Tensor:
-    eager.runner.claim(array.nbytes)
-    eager.effort += 1
-    return new_array(eager.adopt(array), c_order)
+def has_nan(array: Array) -> bool:
+    """`argmax` stops at a NaN, and is called in a fraction of the time of `max`."""
+    return array.dtype.kind == "f" and math.isnan(array.item(array.argmax()))
 
 
 def binary(eager: EagerTracer, op: type, left: Any, right: Any) -> Any:
@@ -73,10 +73,10 @@ def binary(eager: EagerTracer, op: type, left: Any, right: Any) -> Any:
         result = _UFUNCS[op](a, b, order="C")
     except ValueError:
         return None
-    if result.dtype == array.dtype and math.isnan(result.max()):
+    if has_nan(result):
         return None
     c_order = first.in_c_order and (type(second) is not Tensor or second.in_c_order)
-    return _result(eager, result, c_order)
+    return new_small_array(eager, result, c_order)
 
 
 def product(eager: EagerTracer, left: Any, right: Any) -> Any:
@@ -93,4 +93,4 @@ def product(eager: EagerTracer, left: Any, right: Any) -> Any:
     factors = a if a.ndim == 2 else a[None], b if b.ndim == 2 else b[:, None]
     if not float_product(sizes, a.dtype).fill_at_once(eager.job, out, *factors):
         return None
-    return _result(eager, out.reshape(shape), True) if shape else out[0, 0]
+    return new_small_array(eager, out.reshape(shape)) if shape else out[0, 0]

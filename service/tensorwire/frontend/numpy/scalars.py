@@ -6,8 +6,9 @@ gives None, and the operation takes the usual way, which also words every error.
 
 import ast
 import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ from tensorwire.core.dtypes import (
     real_dtype,
 )
 from tensorwire.errors import TensorwireError
+from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.python.exceptions import ask
+from tensorwire.frontend.python.values.objects import COMPARABLES
+from tensorwire.frontend.python.values.operators import HOST_RULES
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, WEAK_TYPES, Weak, common_dtype
 
 
@@ -59,6 +64,11 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_WHOLE_TYPES = (int, np.integer)
+_REAL_TYPES = (*_WHOLE_TYPES, float, np.float32)
+# The commonest. They compare with each other, and with Python's numbers, by no rule of ours.
+WIDE_TYPES = frozenset({np.int64, np.float64, LooseInt, LooseFloat})
+_LIKE_FLOATS = ({np.float32}, {np.float64}, {np.float64, float})
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -74,6 +84,9 @@ _ON_INTEGERS = _ARITHMETIC | {
 }
 # float32 and float64 hold every integer up to this exactly.
 _EXACT_INTEGER = 1 << 24
+EXACT_IN_FLOAT64 = 1 << 53
+# Python compares this many in about a millisecond.
+_MOST_COMPARED = 1 << 15
 _SMALLEST_FLOAT32, _LARGEST_FLOAT32 = 1e-37, 1e38
 
 ShortCut = Callable[[Any, Any], Any]
@@ -98,7 +111,7 @@ def number_array(number: Any) -> Any:
 
 def _is_ordinary(number: Any, dtype: DType) -> bool:
     """Whether a float dtype takes it with no special rule."""
-    if isinstance(number, int | np.integer):
+    if isinstance(number, _WHOLE_TYPES):
         return -_EXACT_INTEGER <= int(number) <= _EXACT_INTEGER
     return dtype == FLOAT64 or not number or _SMALLEST_FLOAT32 < abs(number) < _LARGEST_FLOAT32
 
@@ -110,6 +123,17 @@ def _on_floats(function: ShortCut, dtype: DType) -> ShortCut:
         if not (_is_ordinary(left, dtype) and _is_ordinary(right, dtype)):
             return None
         result = function(make(left), make(right))
+        return result if result == result else nan
+
+    return short_cut
+
+
+def _on_like_floats(function: ShortCut, dtype: DType) -> ShortCut:
+    """For operands that need neither checking nor converting."""
+    nan = dtype.type("nan")
+
+    def short_cut(left: Any, right: Any) -> Any:
+        result = function(left, right)
         return result if result == result else nan
 
     return short_cut
@@ -143,12 +167,44 @@ def short_cut(op: type, left: type, right: type) -> ShortCut | None:
     dtype = common_dtype(frozenset(_WEAK.get(kind) or np.dtype(kind) for kind in (left, right)))
     if dtype in (FLOAT32, FLOAT64):
         function = _ON_FLOATS.get(op) or _COMPARISONS.get(op)
-        return function and _on_floats(function, dtype)
+        on_floats = _on_like_floats if {left, right} in _LIKE_FLOATS else _on_floats
+        return function and on_floats(function, dtype)
     if dtype in INTEGERS and op in _COMPARISONS:
         return _comparing_integers(_COMPARISONS[op])
     if dtype in INTEGERS and op in _ON_INTEGERS:
         return _on_integers(_ON_INTEGERS[op], dtype)
     return _on_floats(operator.truediv, FLOAT64) if dtype == INT64 and op is ast.Div else None
+
+
+def _as_rule(op: type, quick: ShortCut) -> ShortCut:
+    def rule(left: Any, right: Any) -> Any:
+        current = session()
+        result = None if current.error_modes else quick(left, right)
+        return ask(current.run.host.binary, op, left, right) if result is None else result
+
+    return rule
+
+
+def tell_interpreter() -> None:
+    """Let it take the commonest scalars as it does Python's numbers, without asking the host."""
+    COMPARABLES.update(WIDE_TYPES)
+    own = (*WIDE_TYPES, np.float32)
+    for left, right in itertools.product((*own, int, float), repeat=2):
+        for op in _COMPARISONS | _ON_FLOATS | _ON_INTEGERS if left in own or right in own else ():
+            if quick := short_cut(op, left, right):
+                HOST_RULES[op, left, right] = _as_rule(op, quick)
+
+
+def extreme(name: str, items: Sequence[Any]) -> Any:
+    """Python's `max` or `min`, in the promoted dtype that the first pair gives to all the rest."""
+    if not 2 <= len(items) <= _MOST_COMPARED or WIDE_TYPES.isdisjoint(map(type, items[:2])):
+        return None
+    if not (kinds := set(map(type, items))) <= WIDE_TYPES | {int, float}:
+        return None
+    if int in kinds and any(type(x) is int and abs(x) > EXACT_IN_FLOAT64 for x in items):
+        return None
+    has_floats = any(issubclass(kind, float) for kind in kinds)
+    return (np.float64 if has_floats else np.int64)(max(items) if name == "max" else min(items))
 
 
 def goes_straight_into(value: Any, dtype: DType) -> bool:
@@ -160,14 +216,8 @@ def goes_straight_into(value: Any, dtype: DType) -> bool:
         parts = (value.real, value.imag) if isinstance(value, complex) else (value,)
         return all(goes_straight_into(part, real_dtype(dtype)) for part in parts)
     if dtype in (FLOAT32, FLOAT64):
-        return isinstance(value, int | float | np.integer | np.float32) and _is_ordinary(
-            value, dtype
-        )
-    return (
-        isinstance(value, int | np.integer)
-        and dtype in INTEGERS
-        and 0 <= int(value) <= _most(dtype)
-    )
+        return isinstance(value, _REAL_TYPES) and _is_ordinary(value, dtype)
+    return isinstance(value, _WHOLE_TYPES) and dtype in INTEGERS and 0 <= int(value) <= _most(dtype)
 
 
 @functools.cache

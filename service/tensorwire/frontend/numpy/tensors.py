@@ -4,6 +4,7 @@ A view is a list of lenses on its array's `Cell`.
 """
 
 import ast
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ from tensorwire.ops.shapes.views import Identity
 # A view of a view of a view, as a loop can make, becomes one lens after this many.
 _MOST_LENSES = 8
 _WHOLE = slice(None)
+_dense_phantom = functools.lru_cache(256)(phantom)
 
 
 class Tensor(PythonProtocols):
@@ -189,7 +191,12 @@ class Tensor(PythonProtocols):
         self.keeps_order, self._seen, self.rebinds = other.keeps_order, None, False
 
     def row(self, index: int) -> "Tensor":
-        row = self.view(Subscript(items=(index, *[_WHOLE] * (self.ndim - 1))))
+        op = Subscript(items=(index, *[_WHOLE] * (self.ndim - 1)))
+        eager, array = session().eager, getattr(self.value.node, "array", None)
+        if eager and array is not None and array.ndim > 1 and array.size and index < len(array):
+            session().count_step()
+            return self.seen_through(op, eager.view_of(self.value, op, array[index]))
+        row = self.view(op)
         return row if row.ndim else new_result(row.value)
 
     def standing_for(self, value: Value) -> "Tensor":
@@ -209,7 +216,7 @@ class Tensor(PythonProtocols):
         """Test the strides that NumPy's array would have. None if those are not known."""
         if not (self.cell.c_order and self.size):
             return None
-        return test(look_through(self.lenses, phantom(*self.cell.value.spec)))
+        return test(look_through(self.lenses, _dense_phantom(*self.cell.value.spec)))
 
     def view_or_copy(self, value: Value, c_order: bool = False) -> "Tensor":
         """A tensor of `value`, which NumPy may give as a view of this one, or as a copy."""

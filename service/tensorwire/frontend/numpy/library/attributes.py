@@ -55,6 +55,7 @@ _LISTED_BYTES = 40
 _LISTED_AT_ONCE = 1 << 14
 # Text is listed by way of NumPy's strings, which have four bytes to a character.
 _TEXT_COPIES = 9
+_LONGEST_NAME = 64
 PROPERTIES: dict[str, Callable[[Tensor], Any]] = {
     "T": shapes.transpose,
     "mT": shapes.matrix_transpose,
@@ -304,16 +305,29 @@ def attribute_of(holder: Any, name: str) -> Any:
         is_masked = getattr(holder, "name", "") == "numpy.ma"
         path = "ma" if is_masked else f".{name}" if isinstance(holder, Tensor) else name
         advice = left_out(path) or advice
-    advice = advice or advice_for(name) or suggest_function(name, known)
+    advice = advice or advice_for(name) or _suggestion(name[:_LONGEST_NAME], tuple(known))
     detail = f"There is no {quote(name)} in {describe(holder)} here.{advice}"
     # A program may ask whether NumPy has a name, so only a true "no" can be caught.
     raise invalid_program(detail) if _numpy_has(holder, name) else raises(AttributeError, detail)
 
 
+@functools.cache
+def _names_of(kind: type) -> frozenset[str]:
+    return frozenset(dir(kind))
+
+
+# `hasattr` comes this way too, and may do so in every round of a loop.
+@functools.lru_cache(256)
+def _suggestion(name: str, known: tuple[str, ...]) -> str:
+    return suggest_function(name, known)
+
+
 def _numpy_has(holder: Any, name: str) -> bool:
     if isinstance(holder, Tensor):
         real = plain_type(holder) if holder.python_number else np.ndarray
-        return name in dir(holder.dtype.type if holder.scalar and real is np.ndarray else real)
+        return name in _names_of(
+            holder.dtype.type if holder.scalar and real is np.ndarray else real
+        )
     if isinstance(holder, Namespace) and holder.name in MODULES:
         return name in dir(sys.modules[holder.name])
     return not isinstance(holder, NamePrefix)

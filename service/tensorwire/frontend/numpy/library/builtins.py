@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from tensorwire.core.dtypes import BOOL, COMPLEX128, INT64, INTEGERS, DType, is_complex, is_float
-from tensorwire.frontend.numpy import operators
+from tensorwire.frontend import python
+from tensorwire.frontend.numpy import operators, scalars
 from tensorwire.frontend.numpy.arithmetic import elementwise
-from tensorwire.frontend.numpy.conversions import as_integer, converted, items_of
+from tensorwire.frontend.numpy.boundary import inward
+from tensorwire.frontend.numpy.conversions import as_integer, converted
 from tensorwire.frontend.numpy.deferred import (
     in_python,
     is_plain,
@@ -26,7 +28,6 @@ from tensorwire.frontend.numpy.objects import Number, describe
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, python_number, shown_lengths
-from tensorwire.frontend.python import binary as python_binary
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES
 
 # Both Python and NumPy have these.
@@ -50,6 +51,8 @@ def is_as_python_does_it(name: str, args: Sequence[Any], kwargs: Mapping[str, An
     if name in ("max", "min") and len(args) > 1 and not kwargs:
         # The winner's dtype is then the promoted one, which NumPy's own comparison agrees on.
         return len(set(map(type, args))) == 1 and isinstance(args[0], np.floating | np.integer)
+    if name == "round" and len(args) == 1 and not kwargs:
+        return type(args[0]) in scalars.WIDE_TYPES
     if name in ("int", "float", "bool") and len(args) == 1:
         return isinstance(args[0], np.floating | np.integer | np.bool_)
     return False
@@ -145,12 +148,12 @@ def _either(first_wins: bool, first: Any, second: Any) -> Any:
 def _winner(beats: type[ast.cmpop], best: Any, item: Any) -> Any:
     """Of two Python numbers, it keeps its own type. Beside a NumPy scalar, it is promoted."""
     if not (isinstance(item, Tensor) or isinstance(best, Tensor)):
-        return item if python_binary(beats, item, best) else best
+        return item if python.binary(beats, item, best) else best
     better = operators.binary(beats, item, best)
     if not isinstance(better, Tensor) or better.ndim:
         detail = "Python's max and min compare numbers; use np.maximum or np.minimum."
         if not isinstance(better, Tensor) or better.size == 1:
-            return item if python_binary(beats, item, best) else best
+            return item if python.binary(beats, item, best) else best
         raise raises(ValueError, detail)
     if not (is_plain(item) and is_plain(best)):
         return choose(better, item, best)
@@ -170,11 +173,12 @@ def _two_minded(name: str, positional: Sequence[Any], named: Mapping[str, Any]) 
     if not isinstance(first, Tensor) or (len(positional) > 1 and not first.ndim):
         if name not in ("max", "min") or "key" in named or not positional:
             return NotImplemented
-        if not (items := items_of(first) if len(positional) == 1 else positional):
+        if not (items := python.collect(first) if len(positional) == 1 else positional):
             return NotImplemented
-        return functools.reduce(
-            functools.partial(_winner, ast.Gt if name == "max" else ast.Lt), items
-        )
+        if (winner := scalars.extreme(name, items)) is not None:
+            return winner
+        beats = ast.Gt if name == "max" else ast.Lt
+        return functools.reduce(functools.partial(_winner, beats), map(inward, items))
     if not first.ndim:
         return numpys.call(positional, named)
     # A text that imports NumPy is real Python, and means the builtin.

@@ -12,7 +12,7 @@ from tensorwire.frontend.python.exceptions import failure
 from tensorwire.frontend.python.host import Operator
 from tensorwire.frontend.python.run import POINTER_BYTES, SMALL_BYTES, allocate, current
 from tensorwire.frontend.python.values.iteration import ITEMS_PER_TICK, collect, polled
-from tensorwire.frontend.python.values.objects import ABSENT, NUMBERS, call
+from tensorwire.frontend.python.values.objects import ABSENT, COMPARABLES, call
 from tensorwire.frontend.python.values.operators import COMPARISONS, add_rule, binary
 
 REALS = frozenset({bool, int, float})
@@ -27,24 +27,25 @@ def equal(left: Any, right: Any) -> bool:
     """As containers ask it: an object equals itself, even if it is NaN."""
     if left is right:
         return True
-    if type(left) in NUMBERS and type(right) in NUMBERS:
+    if type(left) in COMPARABLES and type(right) in COMPARABLES:
         return left == right  # type: ignore[no-any-return]
     return bool(binary(ast.Eq, left, right))
 
 
 def less(left: Any, right: Any) -> bool:
-    if type(left) in REALS and type(right) in REALS:
+    if type(left) in COMPARABLES and type(right) in COMPARABLES:
         return left < right  # type: ignore[no-any-return]
     if type(left) is tuple and type(right) is tuple and left and right:
         # Most rows of a heap or a sort differ in a leading number.
         first, second = left[0], right[0]
-        if type(first) in REALS and type(second) in REALS and (first < second or second < first):
+        are_numbers = type(first) in COMPARABLES and type(second) in COMPARABLES
+        if are_numbers and (first < second or second < first):
             return first < second  # type: ignore[no-any-return]
     return bool(binary(ast.Lt, left, right))
 
 
-def are_few_numbers(items: Any) -> bool:
-    if len(items) > _NATIVE_SEARCH or not REALS.issuperset(map(type, items)):
+def are_few_numbers(items: Any, kinds: set[type] | frozenset[type] = REALS) -> bool:
+    if len(items) > _NATIVE_SEARCH or not kinds.issuperset(map(type, items)):
         return False
     current().spend(1 + len(items) // ITEMS_PER_TICK)
     return True
@@ -54,7 +55,7 @@ def compare_sequences(op: Operator, left: Any, right: Any) -> Any:
     function = COMPARISONS[op].function
     if op in (ast.Eq, ast.NotEq) and len(left) != len(right):
         return op is ast.NotEq
-    if are_few_numbers(left) and are_few_numbers(right):
+    if are_few_numbers(left, COMPARABLES) and are_few_numbers(right, COMPARABLES):
         return function(left, right)
     for first, second in zip(polled(left), right, strict=False):
         if not equal(first, second):
@@ -77,7 +78,8 @@ def positions_of(item: Any, items: Any) -> Iterator[int]:
 
 
 def search(items: Any, item: Any) -> bool:
-    if type(item) in REALS and type(items) in (list, tuple) and are_few_numbers(items):
+    is_plain = type(item) in COMPARABLES and type(items) in (list, tuple)
+    if is_plain and are_few_numbers(items, COMPARABLES):
         return item in items
     return next(positions_of(item, items), None) is not None
 
@@ -102,7 +104,7 @@ def _is_light(key: Any) -> bool:
     kind = type(key)
     if kind is int:
         return key.bit_length() < SMALL_BYTES  # type: ignore[no-any-return]
-    return kind is float or kind is bool or (kind is str and len(key) < SMALL_BYTES)
+    return kind in COMPARABLES or (kind is str and len(key) < SMALL_BYTES)
 
 
 def _is_light_row(key: Any) -> bool:

@@ -2,13 +2,14 @@
 
 import numbers
 import zlib
+from types import NoneType
 from typing import Any
 
 from tensorwire.frontend.python.exceptions import ask
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.source import too_large
 from tensorwire.frontend.python.values.instances import Instance
-from tensorwire.frontend.python.values.objects import ATOMS, NUMBERS, is_foreign
+from tensorwire.frontend.python.values.objects import ATOMS, COMPARABLES, NUMBERS, is_foreign
 
 _NESTS = (tuple, frozenset)
 _MAX_KEY_DEPTH = 200
@@ -16,7 +17,6 @@ _MAX_KEY_WEIGHT = 1 << 20
 _SHORT_KEY = 8
 # A tick's worth of comparing.
 _BYTES_PER_WEIGHT = 256
-_LIGHT_TYPES = frozenset({int, float, bool, type(None)})
 
 
 def _weight(key: Any, depth: int) -> int:
@@ -37,11 +37,15 @@ def _weight(key: Any, depth: int) -> int:
     return total
 
 
+def _are_light(items: tuple[Any, ...]) -> bool:
+    return set(map(type, items)) - COMPARABLES <= {NoneType}
+
+
 def checked_key(key: Any) -> Any:
     kind = type(key)
-    if kind in ATOMS:
+    if kind in ATOMS or kind in COMPARABLES:
         return key
-    if not (kind is tuple and len(key) <= _SHORT_KEY and _LIGHT_TYPES.issuperset(map(type, key))):
+    if not (kind is tuple and len(key) <= _SHORT_KEY and _are_light(key)):
         _weight(key, 0)
     return key
 
@@ -49,7 +53,7 @@ def checked_key(key: Any) -> Any:
 def has_stable_hash(key: Any) -> bool:
     """Whether a checked key hashes alike in every process."""
     kind = type(key)
-    if kind in NUMBERS:
+    if kind in NUMBERS or kind in COMPARABLES:
         # NaN hashes by its address.
         return bool(key == key)
     if kind in _NESTS:

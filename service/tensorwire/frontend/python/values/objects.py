@@ -23,6 +23,8 @@ NUMBERS = frozenset({bool, int, float, complex})
 TEXTS = frozenset({str, bytes, bytearray})
 ATOMS = NUMBERS | {str, bytes, NoneType, EllipsisType, NotImplementedType}
 
+# Real numbers that Python's own code compares and hashes as a program would. A host may add some.
+COMPARABLES: set[type] = {bool, int, float}
 # The exact types of the values that are not foreign, apart from classes and exceptions.
 OWN_TYPES: set[type] = {*ATOMS, bytearray, tuple, list, dict, set, frozenset, range, slice}
 # Real classes that programs may name, though no value has one as its exact type.

@@ -10,6 +10,7 @@ from tensorwire.frontend.python.host import Operator
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.instances import Class, Instance, unwrap
 from tensorwire.frontend.python.values.objects import (
+    COMPARABLES,
     NUMBERS,
     Alias,
     Method,
@@ -66,6 +67,8 @@ BINARY = ARITHMETIC | COMPARISONS
 # By operator and exact types. A right type of `object` stands for any.
 RULES: dict[tuple[Operator, type, type], Rule] = {}
 IN_PLACE_RULES: dict[tuple[Operator, type, type], Rule] = {}
+# For two values of which one is foreign, where the host need not be asked.
+HOST_RULES: dict[tuple[Operator, type, type], Rule] = {}
 UNARY_RULES: dict[tuple[Operator, type], Callable[[Any], Any]] = {}
 
 
@@ -133,7 +136,8 @@ def _by_others(op: Operator, left: Any, right: Any) -> Any:
 
 def binary(op: Operator, left: Any, right: Any) -> Any:
     """Arithmetic, or a comparison other than `is` and `in`."""
-    if rule := RULES.get((op, type(left), type(right))) or RULES.get((op, type(left), object)):
+    key = op, type(left), type(right)
+    if rule := RULES.get(key) or HOST_RULES.get(key) or RULES.get((op, type(left), object)):
         return rule(left, right)
     result = NotImplemented
     if isinstance(left, Instance) or isinstance(right, Instance):
@@ -156,6 +160,8 @@ def in_place(op: Operator, target: Any, value: Any) -> Any:
     """What the target is bound to after `target += value`."""
     if type(target) in NUMBERS and type(value) in NUMBERS:
         return RULES[op, type(target), type(value)](target, value)
+    if type(target) in COMPARABLES and type(value) in COMPARABLES:
+        return binary(op, target, value)
     result = NotImplemented
     if isinstance(target, Instance):
         result = _by_method(target, in_place_method(op), value)
