@@ -149,6 +149,20 @@ class Put(Instruction):
     """`x[picks] = values`."""
 
 
+class RunningSum(Instruction):
+    """Of a vector."""
+
+
+class TruePositions(Instruction):
+    """In a vector of `bool`."""
+
+
+class Bisect(Instruction):
+    """Takes a sorted vector, and a number or a vector of its dtype to find the places of."""
+
+    from_right: bool
+
+
 class NewList(Instruction):
     """An empty list."""
 

@@ -67,6 +67,19 @@ for n in (0, 1, 3):
 """
         for mode in ("'edge'", "'wrap'", "'reflect'", "'symmetric'", "constant_values=-1.5")
     },
+    "running sums, positions and searches": """
+for n in (2, 9, 70):
+    edges, counts = np.cumsum(abs(m[0, :n])), k[0, :n].cumsum()
+    found = np.searchsorted(edges, edges[1], side="right") + np.searchsorted(counts, k[1]).sum()
+    out.append(np.append(edges, found * 1.0)[np.where(k[2, :n] > 4)[0]])
+    out.append(f[0, :n, 0].cumsum()[np.flatnonzero(k[0, : min(n, 37)] % 2)] * 1.0 + m[0, 0])
+""",
+    "flat copies, rounding and tolerances": """
+for n in (0, 1, 9):
+    near = np.round(m[:9, :n].T, 2).flatten()
+    close = np.isclose(near, m[:9, :n].T.flatten(), atol=2e-3)
+    out.append(near * close + np.allclose(m[n] * (1 + n / 5e5), m[n]) + m[0, n].round())
+""",
     "complex elements, products and results in place": """
 for n in (1, 3, 9):
     w = z[:n, :n] @ z[9 : 9 + n] * z[n, -n]
@@ -99,6 +112,8 @@ def test_a_kind_of_step_needs_no_interpreter(engine, name):
         ("m[k[0, : 70 - n], k[1]] = 0", "SHAPE_MISMATCH"),
         ("t = np.pad(m[0], -n)", "INVALID_REQUEST"),
         ("t = np.diff(np.array([-(2**62), n * 2**62]))", "NUMERIC_OVERFLOW"),
+        ("t = np.cumsum(k[0] + n * 2**61)", "NUMERIC_OVERFLOW"),
+        ("t = np.searchsorted(np.cumsum(k[0] - 9 * n), 5)", "INVALID_TENSOR"),
         ("t = z[0] * z[1, 9 * n]", "INDEX_OUT_OF_RANGE"),
         ("t = (k + n * 2**62).sum(axis=0)", "NUMERIC_OVERFLOW"),
         ("t = (m * 1e300) @ (m[0] * (1 + n * 1e9))", "NUMERIC_OVERFLOW"),

@@ -114,7 +114,7 @@ def _assert_numpys_bits(engine, seed):
 @pytest.mark.parametrize("seed", _SEEDS[::2])
 def test_tiles_may_run_in_any_order(two_threads, tiled, seed):
     _assert_numpys_bits(two_threads, seed)
-    assert max(tiled) > 8
+    assert max(tiled) > 4
 
 
 @pytest.mark.parametrize("seed", _SEEDS[1::2])

@@ -10,6 +10,7 @@ from tensorwire.core.dtypes import FLOAT64, INT64, DType, is_float
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import arrays, elementwise, numbers, rounds
 from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.joining import is_plain
 from tensorwire.frontend.loops.places import MOST_AXES
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import NONE, ArrayType, NumberType, Static
@@ -175,6 +176,22 @@ def _copy(t: Translator, work: Work, a: Value, /) -> Value | None:
     return elementwise.computed(t, Lazy(a.type, a.node, elementwise.part_of(a)))
 
 
+def _flatten(t: Translator, work: Work, a: Any, /) -> Value | None:
+    if not is_plain(a):
+        return None
+    lengths = elementwise.lengths_of(t, a.node)
+    size = functools.reduce(functools.partial(t.plain, "multiply"), lengths)
+    flat = elementwise.allocate(t, ArrayType(a.type.dtype, 1), [size])
+
+    def copy() -> None:
+        reshape, given = memory.Reshape(inferred=None), [flat.node, *lengths]
+        shaped = t.make(reshape, given, a.type.dtype, a.node.spec.shape, t.fallback(RESTART))
+        elementwise.fill(t, shaped, elementwise.part_of(a))
+
+    t.branch(t.plain("less", constant(0), size), copy, lambda: None)
+    return flat
+
+
 def _astype(t: Translator, work: Work, a: Any, dtype: Value, /) -> Value | None:
     return elementwise.as_dtype(t, a, _dtype(dtype, FLOAT64), work)
 
@@ -196,6 +213,7 @@ RULES: dict[str, Callable[..., Value | None]] = {
     ".astype": _astype,
     "copy": _copy,
     "eye": _eye,
+    "flatten": _flatten,
     "full": _full,
     "full_like": _full_like,
     "identity": _eye,

@@ -24,6 +24,8 @@ from tensorwire.frontend.loops import (
     numbers,
     shifting,
     special,
+    tolerances,
+    vectors,
     views,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
@@ -54,14 +56,14 @@ from tensorwire.ops.promotion.rules import common_dtype
 _INTERPRETED = """
     all allclose any append arange argmax argmin argsort around average bincount clip column_stack
     concat concatenate convolve correlate count_nonzero cross cumprod cumsum delete diff digitize
-    dot eye flatnonzero flatten full hstack identity inner insert interp isclose isin kron linspace
+    dot eye flatnonzero flatten full gradient hstack identity inner insert interp isclose isin kron
     logsumexp matmul max mean median min nan_to_num nanmax nanmean nanmin nansum nonzero ones outer
-
     pad percentile prod ptp quantile repeat roll round searchsorted softmax sort stack std sum take
     tensordot tile trace trapezoid tril triu unique var vdot vstack where zeros array
     argpartition block ediff1d fix gcd heaviside lcm nanargmax nanargmin nancumsum nanmedian nanprod
     nanstd nanvar partition polyval select setdiff1d sinc union1d vander
-    angle linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
+    angle linspace
+    linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
     linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
 """.split()  # noqa: SIM905
 # By NumPy's name, the op's.
@@ -73,9 +75,16 @@ _METHODS = """
 """.split()  # noqa: SIM905
 
 Rule = Callable[..., Value | None]
-_RULES: dict[str, Rule] = (
-    creation.RULES | joining.RULES | matrices.RULES | shifting.RULES | views.RULES
-)
+_RULES: dict[str, Rule] = {
+    name: rule
+    for module in (creation, joining, matrices, shifting, vectors, views)
+    for name, rule in module.RULES.items()
+}
+_RULES |= {
+    "isclose": tolerances.isclose,
+    "round": tolerances.round_to,
+    "around": tolerances.round_to,
+}
 _signature = functools.cache(inspect.signature)
 
 
@@ -178,7 +187,11 @@ def _outer(t: Translator, work: Work, a: Any, b: Any, /) -> Value | None:
 
 
 @_rule("where")
-def _where(t: Translator, work: Work, condition: Value, x: Value, y: Value, /) -> Value | None:
+def _where(
+    t: Translator, work: Work, condition: Value, x: Value = NONE, y: Value = NONE, /
+) -> Value | None:
+    if len(work.operands) == 1:
+        return vectors.nonzero(t, work, condition)
     return elementwise.where(t, condition, x, y, work) if _are_operands(condition, x, y) else None
 
 
@@ -224,6 +237,13 @@ def _array_equal(t: Translator, work: Work, a: Any, b: Any, /) -> Value | None:
         return Number(PYTHON_BOOL, numbers.truth(t, reduction(t, "all", matches)))
 
     return t.branch(same, compare, lambda: literal(False))
+
+
+@_rule("allclose")
+def _allclose(t: Translator, work: Work, *given: Value, **named: Value) -> Value | None:
+    is_taken = _takes(tolerances.isclose, given, named)
+    close = tolerances.isclose(t, work, *given, **named) if is_taken else None
+    return close and Number(PYTHON_BOOL, numbers.truth(t, reduction(t, "all", close)))
 
 
 @_rule(".fill")

@@ -12,13 +12,15 @@ from tensorwire.frontend.loops.types import ArrayType
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
+    Number,
     Tuple,
     Value,
     constant,
     known,
     literal,
+    tuple_of,
 )
-from tensorwire.ir.memory import Span
+from tensorwire.ir.memory import Span, Store
 
 _ZERO = literal(0)
 
@@ -74,6 +76,15 @@ def _stack(t: Translator, work: Work, given: Value, /, axis: Value = _ZERO) -> V
     return _joined(t, work, raised, along)
 
 
+def _append(t: Translator, work: Work, arr: Any, values: Value) -> Value | None:
+    if not (is_plain(arr) and arr.type.rank == 1):
+        return None
+    if isinstance(number := values, Number) and number.type.dtype == arr.type.dtype:
+        values = elementwise.allocate(t, arr.type, [constant(1)])
+        t.add(Store(), [values.node, constant(0), number.node])
+    return _concatenate(t, work, tuple_of([t.settled(arr), t.settled(values)]))
+
+
 def _by_rank(
     of_vectors: tuple[Callable[..., Value | None], int],
     axis: int,
@@ -106,6 +117,7 @@ def _triangle(
 
 
 RULES: dict[str, Callable[..., Value | None]] = {
+    "append": _append,
     "column_stack": functools.partial(_by_rank, (_stack, 1), 1),
     "concat": _concatenate,
     "concatenate": _concatenate,

@@ -4,7 +4,13 @@ Each gives the bits of the op's own kernel. Any other case, errors included, it 
 """
 
 # These register their ops.
-from tensorwire.cpu.loops.shortcuts import products, reductions, selections, square  # noqa: F401
+from tensorwire.cpu.loops.shortcuts import (  # noqa: F401
+    products,
+    reductions,
+    selections,
+    square,
+    vectors,
+)
 from tensorwire.cpu.loops.shortcuts.table import SITES_PER_CALL, shortcut_for
 
 __all__ = ["SITES_PER_CALL", "shortcut_for"]

@@ -63,7 +63,7 @@ def count_true(code: LoopCode, mask: Strided) -> Elements:
     return count.value
 
 
-def _each_true(code: LoopCode, mask: Strided) -> Iterator[tuple[Elements, ...]]:
+def each_true(code: LoopCode, mask: Strided) -> Iterator[tuple[Elements, ...]]:
     """A loop over the indices of the true elements."""
     for index in code.each_index(mask.shape[:-1]):
         for first, word in _each_word(code, mask.at(*index)):
@@ -126,7 +126,7 @@ def take(code: LoopCode, out: Strided, x: Strided, mask: Strided) -> None:
                 code.store_some(target, packed, code.as_mask(room, lanes.lanes))
     with code.else_() if by_vectors else contextlib.nullcontext():
         filled = Variable(code.integer(0))
-        for index in _each_true(code, mask):
+        for index in each_true(code, mask):
             code.copy(out.at(filled.value), x.at(*index))
             filled.value += 1
 
@@ -155,7 +155,7 @@ def put(code: LoopCode, x: Strided, mask: Strided, values: Held) -> None:
                 code.store_some(address, new, lanes)
     with code.else_() if by_vectors else contextlib.nullcontext():
         used = Variable(code.integer(0))
-        for index in _each_true(code, mask):
+        for index in each_true(code, mask):
             given = values.at(used.value) if isinstance(values, Strided) else values
             code.copy(x.at(*index), given)
             used.value += 1

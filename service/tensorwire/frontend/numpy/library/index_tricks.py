@@ -80,7 +80,9 @@ def _grid(is_open: bool, index: Any) -> Any:
     if isinstance(index, slice):
         return _spanned(index)
     dtype = result_type(lines := [*map(_spanned, index)])
-    grids = meshgrid(*(converted(x, dtype) for x in lines), sparse=is_open, indexing="ij")
+    grids = meshgrid(
+        *(converted(x, dtype) for x in lines), copy=is_open, sparse=is_open, indexing="ij"
+    )
     return grids if is_open else stack(list(grids))
 
 

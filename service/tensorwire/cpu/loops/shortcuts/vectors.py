@@ -1,0 +1,74 @@
+"""Running sums of a vector, the positions of its true elements, and searches in a sorted one."""
+
+from tensorwire.core.dtypes import FLOAT64, INT64
+from tensorwire.cpu.codegen.assembler import Variable
+from tensorwire.cpu.codegen.native import VECTOR_BYTES
+from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
+from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER
+from tensorwire.cpu.loops.code import Held, Strided
+from tensorwire.cpu.loops.shortcuts import masks
+from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
+from tensorwire.ir.memory import Bisect, RunningSum, TruePositions
+
+# For more, the kernel's threads repay a call of Python.
+_MOST_SOUGHT = 1 << 12
+
+
+@SHORTCUTS.register(RunningSum)
+def _running_sum(code: Shortcut, _: RunningSum, x: Strided) -> tuple[Held, Elements]:
+    is_float = x.dtype.kind == "f"
+    out = code.allocate(x.dtype if is_float else INT64, x.shape)
+    # Only -0.0 leaves every float as it is when added to it.
+    total = Variable(code.literal(-0.0, FLOAT64) if is_float else code.integer(0))
+    for position in code.range(0, x.shape[0]):
+        total.value += x.load(position).convert(FLOAT64 if is_float else INT64)
+        result = total.value.convert(out.dtype)
+        code.decline_if(~is_finite(result) if is_float else result + SAFE_INTEGER < 0)
+        out.store(result, position)
+    return out, x.shape[0]
+
+
+@SHORTCUTS.register(TruePositions)
+def _true_positions(code: Shortcut, _: TruePositions, mask: Strided) -> tuple[Held, Elements]:
+    out, found = code.allocate(INT64, [masks.count_true(code, mask)]), Variable(code.integer(0))
+    for (position,) in masks.each_true(code, mask):
+        out.store(position, found.value)
+        found.value += 1
+    return out, mask.shape[0]
+
+
+def _decline_unless_rising(code: Shortcut, x: Strided) -> None:
+    """So also if it has NaN, or fewer than two elements."""
+    pairs, lanes = x.shape[0] - 1, VECTOR_BYTES // x.dtype.itemsize
+    code.decline_if(pairs < 1)
+    in_vectors = where(code.has_gaps(x), 0, pairs & -lanes)
+    for first, stop, count in ((0, in_vectors, lanes), (in_vectors, pairs, 1)):
+        for position in code.range(first, stop, count):
+            starts = [x.at(position + ahead).start for ahead in (0, 1)]
+            with code.with_lanes(count):
+                earlier, later = (code.load(start, x.dtype) for start in starts)
+            code.decline_if(code.any_lane(~(earlier <= later)))
+
+
+@SHORTCUTS.register(Bisect)
+def _bisect(code: Shortcut, op: Bisect, x: Strided, sought: Held) -> tuple[Held, Elements]:
+    def place_of(value: Elements) -> Elements:
+        if value.dtype.kind == "f":
+            code.decline_if(is_nan(value))
+        low, high = Variable(code.integer(0)), Variable(x.shape[0])
+        with code.repeat(while_=lambda: low.value < high.value):
+            middle = (low.value + high.value) >> 1
+            is_later = x.load(middle) <= value if op.from_right else x.load(middle) < value
+            low.value = where(is_later, middle + 1, low.value)
+            high.value = where(is_later, high.value, middle)
+        return low.value
+
+    if not isinstance(sought, Strided):
+        _decline_unless_rising(code, x)
+        return place_of(sought), x.shape[0]
+    code.decline_if(sought.shape[0] > _MOST_SOUGHT)
+    _decline_unless_rising(code, x)
+    out = code.allocate(INT64, sought.shape)
+    for position in code.range(0, sought.shape[0]):
+        out.store(place_of(sought.load(position)), position)
+    return out, x.shape[0] + sought.shape[0]

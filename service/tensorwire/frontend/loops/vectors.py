@@ -1,0 +1,61 @@
+"""NumPy's functions that work through one vector: running sums, positions and searches."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
+from tensorwire.frontend import python
+from tensorwire.frontend.loops import elementwise, interpreted
+from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.joining import axis_of, is_plain
+from tensorwire.frontend.loops.translator import Translator
+from tensorwire.frontend.loops.types import NONE, static
+from tensorwire.frontend.loops.values import Number, Value, tuple_of
+from tensorwire.frontend.numpy.library.registry import MODULES
+from tensorwire.ir import memory
+from tensorwire.ir.op import Primitive
+
+_LEFT, _RIGHT = static("left"), static("right")
+
+
+def _is_vector(value: Any, *dtypes: Any) -> bool:
+    return is_plain(value) and value.type.rank == 1 and value.type.dtype in dtypes
+
+
+def _call(t: Translator, name: str, shortcut: Primitive, *operands: Value, **options: Any) -> Value:
+    work = Work(lambda *given: python.call(MODULES["numpy"][name], given, options), operands)
+    return interpreted.call(t, name, work, shortcut)
+
+
+def _cumsum(t: Translator, work: Work, a: Value, axis: Value = NONE) -> Value | None:
+    if _is_vector(a, BOOL, INT64, FLOAT32, FLOAT64) and (axis == NONE or axis_of(axis, 1) == 0):
+        return _call(t, "cumsum", memory.RunningSum(), a)
+    return None
+
+
+def _flatnonzero(t: Translator, work: Work, a: Any, /) -> Value | None:
+    if not _is_vector(a, BOOL, INT64, FLOAT32, FLOAT64):
+        return None
+    mask = a if a.type.dtype == BOOL else elementwise.as_dtype(t, a, BOOL, RESTART)
+    return _call(t, "flatnonzero", memory.TruePositions(), mask)
+
+
+def nonzero(t: Translator, work: Work, a: Value, /) -> Value | None:
+    positions = _flatnonzero(t, work, a)
+    return positions and tuple_of([positions])
+
+
+def _searchsorted(t: Translator, work: Work, a: Any, v: Any, side: Any = _LEFT) -> Value | None:
+    if not (_is_vector(a, INT64, FLOAT64) and side in (_LEFT, _RIGHT)):
+        return None
+    if not (v.type.dtype == a.type.dtype if isinstance(v, Number) else _is_vector(v, a.type.dtype)):
+        return None
+    return _call(t, "searchsorted", memory.Bisect(from_right=side == _RIGHT), a, v, side=side.value)
+
+
+RULES: dict[str, Callable[..., Value | None]] = {
+    "cumsum": _cumsum,
+    "flatnonzero": _flatnonzero,
+    "nonzero": nonzero,
+    "searchsorted": _searchsorted,
+}
