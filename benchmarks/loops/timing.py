@@ -18,7 +18,7 @@ from tensorwire.engine import Engine
 
 Program = Callable[[Inputs], Iterable[Any]]
 
-GROUPS = ("scalars", "small_steps", "big_steps", "monte_carlo")
+GROUPS = ("scalars", "small_steps", "big_steps", "monte_carlo", "interpreted")
 _TURN_S = 0.05
 _LENGTHS_A_ROUND = 20
 _SHORTEST = 8

@@ -7,7 +7,7 @@ from benchmarks.loops.timing import Results, Timed
 from benchmarks.options import OURS
 from benchmarks.report.tables import Figures, at_least, ms, times, verdict
 
-# The floor and the aim of each group's speed over Python's.
+# The floor and the aim of each compiled group's speed over Python's.
 _MEAN_TARGETS = {
     "scalars": (40, 100),
     "small_steps": (10, 40),
@@ -49,13 +49,14 @@ def _cells(seconds: dict[str, float]) -> list[str]:
 
 
 def _later_calls(group: str, cases: Sequence[Timed]) -> Iterator[list[str]]:
-    def ratios(among: Sequence[Timed], *target: float) -> list[str]:
+    def ratios(among: Sequence[Timed], *target: float | None) -> list[str]:
         return [times(_speedup(among, "numba")), *at_least(_speedup(among, OURS), *target)]
 
+    each_floor = _EACH_FLOOR if group in _MEAN_TARGETS else None
     for case in cases:
-        yield [case.name, *_cells(case.later), *ratios([case], _EACH_FLOOR)]
+        yield [case.name, *_cells(case.later), *ratios([case], each_floor)]
     heading = f"**`{group}`: geometric mean of {len(cases)}**"
-    yield [heading, "", "", "", *ratios(cases, *_MEAN_TARGETS[group])]
+    yield [heading, "", "", "", *ratios(cases, *_MEAN_TARGETS.get(group, (None,)))]
 
 
 def _at_most(seconds: float, bound: float) -> str:

@@ -21,6 +21,7 @@ _HEADLINES = (
     Headline("Loops over single numbers", "Python with NumPy", "loops", "`scalars`"),
     Headline("Loops over small arrays", "Python with NumPy", "loops", "`small_steps`"),
     Headline("Loops over large arrays", "Python with NumPy", "loops", "`big_steps`"),
+    Headline("Dicts, heaps, recursion, classes", "Python with NumPy", "loops", "`interpreted`"),
     Headline("Nine whole programs", "The best of NumPy, PyTorch and JAX", "programs"),
     Headline("Single NumPy calls, on random shapes", "NumPy", "sweep", "^All", "Geometric mean"),
     Headline("The five core ops", "The best of NumPy, PyTorch and ONNX Runtime", "kernels"),

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import tensorwire.cpu.chains  # noqa: F401  (It defines every operation.)
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from tensorwire.cpu.codegen.assembler import POINTER, Assembler, Variable
 from tensorwire.cpu.codegen.native import LoadedCode, Processor, compile_functions
 from tensorwire.cpu.codegen.primitives import call_c
 from tensorwire.cpu.codegen.values import NATIVE_DTYPES, OPERATIONS, Elements
+from tensorwire.cpu.kernels.elementwise import special
 
 WORD, DOUBLE, ADDRESS = ctypes.c_int64, ctypes.c_double, ctypes.c_void_p
 
@@ -63,6 +64,12 @@ def test_a_c_function_is_called_even_where_llvm_knows_a_shortcut():
 
 
 COUNT = 256
+# In slots that programs do not use.
+SPECIAL_FUNCTIONS = {
+    "special_of_one": (125, "erf", FLOAT64, 1),
+    "special_of_float32": (126, "expit", FLOAT32, 1),
+    "special_of_two": (127, "xlogy", FLOAT64, 2),
+}
 
 
 def hard_operands(random, dtype):
@@ -111,6 +118,9 @@ def test_every_operation_has_the_same_bits_on_one_lane(dtype):
         operands = [hard_operands(random, each) for each in signature.operands]
         if name == "convert" and dtype.kind == "f" and signature.result.kind in "iu":
             operands = [random.uniform(0, 127, COUNT).astype(dtype)]
+        if name in SPECIAL_FUNCTIONS:
+            # The last operand names one function for all the lanes.
+            operands[-1][:] = special.link(*SPECIAL_FUNCTIONS[name])
         results = [np.zeros(COUNT, signature.result) for _ in range(2)]
         for lanes, out in zip((1, 8), results, strict=True):
             arrays = [each.ctypes.data for each in (out, *operands)]

@@ -16,6 +16,7 @@ GROUPS = (
     "numpy",
     "random",
     "monte_carlo",
+    "interpreted",
 )
 CASES = [case for group in GROUPS for case in read_group(group)]
 

@@ -27,6 +27,7 @@ _NEW_BYTES, _RETURNING_BYTES, _MOST_HASHES = 2 << 20, 30 << 20, 2048
 # Of the tree and the closures, as measured on numeric code.
 _BYTES_PER_CHARACTER = 200
 _LONGEST_MESSAGE = 500
+_ROOM_WORDS = 1 << 16
 _CODES: dict[type, str] = {
     ZeroDivisionError: "DIVISION_BY_ZERO",
     IndexError: "INDEX_OUT_OF_RANGE",
@@ -97,11 +98,24 @@ def running(run: Run) -> Iterator[None]:
         CURRENT.reset(token)
 
 
+def _with_room_for_calls(body: Closure, frame: list[Any]) -> None:
+    """CPython keeps frames in 16 KiB chunks, and maps and unmaps one at each call across an edge.
+
+    That halves the speed of recursion. This function's frame is so large that it gets a chunk of
+    twice its size, whose other half holds the program's calls.
+    """
+    body(frame)
+
+
+_with_room_for_calls.__code__ = _with_room_for_calls.__code__.replace(co_stacksize=_ROOM_WORDS)
+
+
 class Program:
     """It holds nothing of any run, so threads share it."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self._has_functions = "def " in source.text
         # By whether the host watches statements.
         self._bodies: dict[bool, tuple[Closure, list[Any]]] = {}
 
@@ -110,7 +124,10 @@ class Program:
         with running(run):
             body, extras = self._body(run.host.watches_statements)
             frame: list[Any] = [run, run.globals, None, *extras]
-            body(frame)
+            if self._has_functions:
+                _with_room_for_calls(body, frame)
+            else:
+                body(frame)
             if run.ended:
                 raise run.ended
             if type(frame[RESULT]) is Missing:
