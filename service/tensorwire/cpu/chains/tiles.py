@@ -100,6 +100,8 @@ def _size_tile(nest: Any, program: Any) -> None:
         # Each lane's state is loaded and stored once a tile, so a tile gives it several terms.
         results = _even_share(nest.results, _MOST_RESULTS_OF_CHUNKS)
         terms = max(round_up(elements // results, FOLD_LANES), (1 if busy else 8) * FOLD_LANES)
+        # A short second tile would cost as much to start as the first.
+        terms = nest.terms if not busy and nest.terms < 2 * terms else terms
         terms = min(terms, nest.terms, CHUNK_TERMS)
     elif across:
         fitting = max(1, elements // min(nest.results, _MOST_RESULTS))

@@ -17,7 +17,7 @@ from tensorwire.cpu.codegen.folding import (
     fold_chunk,
 )
 from tensorwire.cpu.codegen.loops import PARAMETERS, last_vector_start, read_cursors
-from tensorwire.cpu.codegen.values import INT32, Elements
+from tensorwire.cpu.codegen.values import INT32, Elements, where
 
 # The processor's own prefetching leaves a quarter of the memory's speed unused.
 _AHEAD_BYTES = 4096
@@ -171,11 +171,14 @@ def across_loop(name: str, fold: Fold) -> tuple[Assembler, str]:
         column = code.least(nominal, last_start)
         top = code.advance(source.address, column, fold.dtype.itemsize)
         parameters = operands.parameters(column, 1)
+        # To the next lane's term, which for the last lane is in the next tile.
+        is_last = code.integer(lane).equals(FOLD_LANES - 1)
+        rows_ahead = where(is_last, code.integer("%rows") - (FOLD_LANES - 1), 1)
+        ahead = code.scalar("mul", rows_ahead, source.pitch)
 
         def absorb(row: str, *state: Elements) -> Sequence[Elements]:
             at = code.advance(top, row, source.pitch)
-            # The next lane's term.
-            code.prefetch(at, FOLD_LANES * fold.dtype.itemsize, source.pitch)
+            code.prefetch(at, FOLD_LANES * fold.dtype.itemsize, ahead)
             in_chunk = code.scalar("add", operands.terms_before, row)
             position = code.spread(code.let(f"trunc i64 {in_chunk} to i32"), INT32)
             return fold.absorb(state, code.load(at, fold.dtype), position, *parameters)

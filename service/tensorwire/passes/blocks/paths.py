@@ -11,7 +11,7 @@ from tensorwire.ir.nested import Cut
 from tensorwire.ir.op import Pattern
 
 # A block stays in the cache, and takes long enough to hide the Python that runs its steps.
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 # With so many blocks for each thread, all those under way are well short of the whole.
 _BLOCKS_TO_A_THREAD = 2
 # Each block of a product packs the other factor, which this many rows or columns repay.

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import DType
+from tensorwire.core.dtypes import FLOAT32, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.products import symmetry, tiles, vectors
 from tensorwire.cpu.kernels.linalg.products.blocks import (
@@ -26,6 +26,7 @@ from tensorwire.cpu.kernels.linalg.products.blocks import (
     with_members,
 )
 from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_read_as
+from tensorwire.cpu.kernels.linalg.products.pieces import LEAST_SHARED_ROWS
 
 # A task takes some tenths of a millisecond, and what it converts stays in the cache.
 _TASK_WORK = 2**24
@@ -88,12 +89,10 @@ class FloatProduct:
                 self.block = tile_block(part)._replace(depth=self.block.depth)
         is_shared = whole.depth <= self.block.depth if self.method is Method.TILES else not part
         self._needs_no_blocks = is_shared and dtype.kind == "f"
-        # Blocks would hide its symmetry, and whole partial results fit where theirs would.
+        # Whole partial results must fit where those of blocks would.
         partial_bytes = pending_sums(whole, self.block) * whole.result_elements * dtype.itemsize
-        self._may_mirror_spans = (
-            dtype.kind == "f"
-            and self.block.result_elements < whole.result_elements
-            and partial_bytes <= self.task_bytes
+        self._may_share_spans = (
+            dtype.kind == "f" and self.method is Method.TILES and partial_bytes <= self.task_bytes
         )
 
     @property
@@ -110,11 +109,19 @@ class FloatProduct:
         if not (stacks := as_stacks(out, left, right)):
             return False
         if not self._needs_no_blocks:
-            is_mirrored = self._may_mirror_spans and symmetry.is_worth_mirroring(*stacks[1:])
-            return is_mirrored and self._fill_span_by_span(job, *stacks)
+            return self._is_better_by_spans(*stacks) and self._fill_span_by_span(job, *stacks)
         if self.method is Method.TILES:
             return tiles.multiply_shared(job, *stacks)
         return vectors.multiply_shared(job, self.block.depth, *self._as_matrix_and_vector(*stacks))
+
+    def _is_better_by_spans(self, out: Array, left: Array, right: Array) -> bool:
+        """Blocks would hide a product's symmetry, or take longer to hand out than to compute."""
+        if not self._may_share_spans:
+            return False
+        if self.block.result_elements < out.size:
+            return symmetry.is_worth_mirroring(left, right)
+        is_brief = out.nbytes * self._whole.depth <= FLOAT32.itemsize * _TASK_WORK
+        return is_brief and self._whole.rows >= 2 * LEAST_SHARED_ROWS
 
     def _fill_span_by_span(self, job: Job, out: Array, left: Array, right: Array) -> bool:
         """The threads share each span. Returns whether every result is finite."""

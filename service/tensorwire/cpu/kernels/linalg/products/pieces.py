@@ -20,7 +20,7 @@ _RESULT_WORK = 8
 _LEAST_WORK, _MOST_WORK = 1 << 20, 1 << 27
 # Each piece packs its part of the right factor, which fewer rows than this would not repay,
 # unless a thread would otherwise be idle.
-_LEAST_ROWS, _LEAST_SHARED_ROWS = 48, 12
+_LEAST_ROWS, LEAST_SHARED_ROWS = 48, 12
 
 
 class Cuts(NamedTuple):
@@ -61,7 +61,7 @@ def choose_cuts(
         # Pieces side by side differ in size, so each thread gets whole bands of them.
         unit = threads // math.gcd(threads, sizes.members)
         down = max(1, down // unit) * unit
-    most_down = max(1, sizes.rows // _LEAST_ROWS, min(threads, sizes.rows // _LEAST_SHARED_ROWS))
+    most_down = max(1, sizes.rows // _LEAST_ROWS, min(threads, sizes.rows // LEAST_SHARED_ROWS))
     if down > most_down:
         down, across = most_down, max(across, wanted // most_down)
     return Cuts(sizes.members, down, across, upper_only)
