@@ -30,8 +30,9 @@ def tune(untuned: Sequence[LoopCall], pattern: Pattern) -> list[LoopCall]:
     on_tile = [number for number, call in enumerate(calls) if call.extent is Extent.TILE]
     read = [each for call in calls for each in call.operands if not each.written]
     large = [each for each in read if _access(pattern, each).is_large]
-    if len(on_tile) == 1 and layout.many_results and not processor().is_first_zen:
-        calls[on_tile[0]] = _in_pairs(calls[on_tile[0]])
+    if layout.many_results and not processor().is_first_zen:
+        for number in on_tile:
+            calls[number] = _in_pairs(calls[number])
     # With several loops to a tile, memory would be idle during all but the first.
     if len(on_tile) > 1 and large and not layout.across:
         costliest = max(on_tile, key=lambda number: calls[number].cost)
