@@ -40,7 +40,7 @@ def results_of(engine, op, fields):
         ((23, 5, 5), "f8", [1e14, 2, 1e10]),
         ((23, 7, 7), "c16", [1e14, 2, 1e10]),
         ((5, 147, 147), "f8", [1e13, 2, 1e9]),
-        ((2, 397, 397), "f8", [10, 1e3]),
+        ((2, 419, 419), "f8", [10, 1e3]),
     ],
 )
 def test_neither_threads_nor_neighbours_change_a_bit(engine, op, shape, dtype, conditions):
@@ -74,7 +74,8 @@ def prepared(op, fields):
         ((3, 3), "f4", 10, 200_000),
         ((130, 130), "c16", 1e13, 1),
         ((270, 270), "f8", 1e13, 300),
-        ((390, 390), "f4", 1e3, 2),
+        ((100, 100), "f4", 1e3, 2),
+        ((419, 419), "f4", 1e3, 2),
     ],
 )
 def test_the_slow_paths_keep_to_the_planned_memory(op, shape, dtype, condition, columns):

@@ -262,7 +262,7 @@ def _padded_from_five(monkeypatch):
     estimates.native_method.cache_clear()
 
 
-@pytest.mark.parametrize("n", [64, 65, 79, 137, 320])
+@pytest.mark.parametrize("n", [64, 65, 79, 137, 416, 417])
 @pytest.mark.parametrize("upper", [False, True])
 def test_a_modest_cholesky_factor_and_its_faults(engine, n, upper):
     random = np.random.default_rng(n)
@@ -279,6 +279,16 @@ def test_a_modest_cholesky_factor_and_its_faults(engine, n, upper):
         faulty = x.copy()
         faulty[index] = value
         assert outcome(engine, "cholesky", x=faulty, upper=upper) == code
+
+
+@pytest.mark.parametrize("n", [64, 79, 416, 418])
+def test_the_determinant_of_a_modest_or_large_matrix(engine, n):
+    random = np.random.default_rng(n)
+    triangle = np.tril(random.integers(-3, 4, (n, n)), -1) + 64 * np.eye(n)
+    powers = random.integers(-20, 20, (n, 1))
+    got = engine.run("slogdet", x=(triangle @ triangle.T * 2.0**powers)[::-1])
+    assert got["sign"] == (-1) ** (n // 2)
+    assert got["logabsdet"] == pytest.approx((12 * n + powers.sum()) * math.log(2), abs=1e-9)
 
 
 def test_refinement_alone_settles_a_large_matrix_at_the_threshold(engine, monkeypatch):
@@ -298,6 +308,7 @@ def test_singular_gram_matrices_have_no_factor(engine):
 @pytest.fixture
 def _single_factors(monkeypatch):
     monkeypatch.setattr(single_solve, "LEAST_SIDE", 1)
+    monkeypatch.setattr(solve, "_solve_by_factors", solve._solve_and_refine)
 
 
 @pytest.mark.usefixtures("_single_factors")

@@ -16,7 +16,7 @@ from tensorwire.cpu.codegen.buffers import Buffer, of_array
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernels.linalg.batches import Cost
 from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE
-from tensorwire.cpu.numba.compiler import CFunction, c_function, helper, inlined
+from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.numba.primitive import primitive
 from tensorwire.cpu.numba.simd import Pointer, pointer_at
 from tensorwire.cpu.parallel import team
@@ -33,10 +33,11 @@ _SINGLES, _DOUBLES, _MARKS = np.zeros(1, FLOAT32), np.zeros(1, FLOAT64), np.zero
 class Method(NamedTuple):
     """`function(frame, out, matrices, rhs, remaining, scratch)` takes the next `lanes` members.
 
-    All but `remaining` are addresses. It returns a bit for each member that it rejects.
+    It is a `c_function`, and all but `remaining` are addresses. It returns a bit for each member
+    that it rejects.
     """
 
-    function: CFunction
+    function: Any
     lanes: int
     scratch_length: int
 

@@ -16,7 +16,7 @@ from tensorwire.cpu.numba.simd import Pointer
 
 PANEL = TILE_BYTES // 8
 # A batch of smaller matrices is much quicker in lanes, and threads share the work of a larger one.
-LEAST_SIDE, MOST_SIDE = 64, 320
+LEAST_SIDE, MOST_SIDE = 64, 416
 # Of a `Padded`.
 _VECTORS = 5
 
