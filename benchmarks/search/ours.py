@@ -3,12 +3,14 @@
 import itertools
 import json
 import queue
+import re
 import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -19,10 +21,10 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.search import table
 from benchmarks.served import wrk
 from benchmarks.servers import Server
+from tensorwire.client import Client
 
 CHANGES_A_SECOND = 50
-_PATH = "/v1/store/docs"
-_PROGRAM = f"scores, rows = top_k(vectors @ q, {table.BEST})\nfound = ids[rows]\nscores, found"
+_PROGRAM = f"scores, rows = top_k(vectors @ q, {table.BEST}%s)\nfound = ids[rows]\nscores, found"
 _SCRIPT = Path(__file__).with_name("queries.lua")
 # Any two make a query.
 _HALVES = 1024
@@ -32,10 +34,25 @@ _WARM_UP_S = 120
 _WRITERS = 32
 
 
+class _Entry(NamedTuple):
+    name: str
+    program: str
+    further_inputs: dict[str, str]
+
+    @property
+    def path(self) -> str:
+        return f"/v1/store/{self.name}"
+
+
+_PLAIN = _Entry("docs", _PROGRAM % "", {})
+_FILTERED = _Entry("shared", _PROGRAM % ", where=tenants == tenant", {"tenant": table.TENANT})
+
+
 class Ours:
     def __init__(self, server: Server, vectors: np.ndarray, folder: Path) -> None:
         self._server, self._vectors, self._folder = server, vectors, folder
         self._http = httpx.Client(base_url=server.url, trust_env=False, timeout=300)
+        self._client = Client(server.url)
         self._random = np.random.default_rng(2)
         self._halves = self._random.standard_normal((_HALVES, table.WIDTH // 2), np.float32)
         np.savetxt(folder / "halves", self._halves, "%.9g", ",")
@@ -48,39 +65,61 @@ class Ours:
             self._idle_writers.put(HTTPConnection(server.url.removeprefix("http://"), timeout=300))
         self._new_ids = itertools.count(len(vectors))
 
-    def fill(self, file: Path) -> None:
+    def fill(self, file: Path, is_filtered: bool = False) -> None:
         """Stores the table, and waits until it has been sketched."""
-        np.save(ids := self._folder / "ids.npy", np.arange(len(self._vectors)))
-        with file.open("rb") as vectors_file, ids.open("rb") as ids_file:
-            files, fields = (
-                {"vectors": vectors_file, "ids": ids_file},
-                {"key": "ids", "program": _PROGRAM},
-            )
-            self._http.put(f"{_PATH}/binary", files=files, params=fields).raise_for_status()
-        fields_of_a_search = {"inputs": {"q": self._query(0).tolist()}}
-        ends = time.monotonic() + _WARM_UP_S
-        while 'searches_total{way="sketch"} 0.0' in self._http.get("/metrics").text:
+        entry, rows = _FILTERED if is_filtered else _PLAIN, len(self._vectors)
+        columns = {"ids": np.arange(rows)}
+        if is_filtered:
+            columns["tenants"] = table.make_tenants(rows)
+        np.savez(others := self._folder / "columns.npz", allow_pickle=False, **columns)
+        with file.open("rb") as vectors_file, others.open("rb") as others_file:
+            files = {"vectors": vectors_file, "inputs": others_file}
+            fields = {"key": "ids", "program": entry.program}
+            self._http.put(f"{entry.path}/binary", files=files, params=fields).raise_for_status()
+        before, ends = self._searches_by_sketch(), time.monotonic() + _WARM_UP_S
+        while self._searches_by_sketch() == before:
             if time.monotonic() > ends:
                 raise BenchmarkError("The table was never sketched.")
-            self._http.post(f"{_PATH}/evaluate", json=fields_of_a_search).raise_for_status()
+            self._search(entry, self._query(0))
             processes.wait_until_idle(self._server.pid)
+
+    def _searches_by_sketch(self) -> list[str]:
+        return re.findall('searches_total{way="sketch"} .*', self._http.get("/metrics").text)
+
+    def _search(self, entry: _Entry, query: np.ndarray) -> np.ndarray:
+        inputs = {"q": query, **entry.further_inputs}
+        return self._client.store.evaluate(entry.name, inputs)["found"]
 
     def _query(self, number: int) -> np.ndarray:
         return self._halves[[number % _HALVES, number // _HALVES % _HALVES]].ravel()
 
-    def _checked_rate(self, load: wrk.Load) -> float:
+    def _checked_rate(self, load: wrk.Load, is_filtered: bool) -> float:
         if load.errors:
             raise BenchmarkError(f"{load.errors} searches failed.")
         lines = (self._folder / "replies").read_text().splitlines()
         pairs = [line.split(" ", 1) for line in lines[:: len(lines) // _MOST_CHECKED + 1]]
         queries = np.array([self._query(int(number)) for number, _ in pairs])
         found = [json.loads(reply)["outputs"]["found"]["data"] for _, reply in pairs]
-        table.check("Tensorwire", self._vectors, queries, found)
+        table.check("Tensorwire", self._vectors, queries, found, is_filtered)
         return load.requests / load.seconds
 
-    def turn(self, connections: int, is_changing: bool, seconds: int) -> float:
-        url, stop = f"{self._server.url}{_PATH}/evaluate", threading.Event()
-        arguments = [self._folder / "halves", self._sent, self._folder / "replies"]
+    def turn_of_client(self, is_filtered: bool, seconds: int) -> float:
+        entry, first, found = _FILTERED if is_filtered else _PLAIN, self._sent, []
+        began = time.perf_counter()
+        while (elapsed := time.perf_counter() - began) < seconds:
+            found.append(self._search(entry, self._query(self._sent)).tolist())
+            self._sent += 1
+        processes.wait_until_idle(self._server.pid)
+        step = len(found) // _MOST_CHECKED + 1
+        queries = np.array([self._query(number) for number in range(first, self._sent, step)])
+        table.check("Tensorwire", self._vectors, queries, found[::step], is_filtered)
+        return len(found) / elapsed
+
+    def turn(self, connections: int, is_changing: bool, is_filtered: bool, seconds: int) -> float:
+        entry, stop = _FILTERED if is_filtered else _PLAIN, threading.Event()
+        url = f"{self._server.url}{entry.path}/evaluate"
+        further = "".join(f', "{name}": "{text}"' for name, text in entry.further_inputs.items())
+        arguments = [self._folder / "halves", self._sent, self._folder / "replies", further]
         with ThreadPoolExecutor(1) as thread:
             writing = thread.submit(self._keep_changing, stop) if is_changing else None
             try:
@@ -91,7 +130,7 @@ class Ours:
             self.change_rates[connections].append(writing.result())
         self._sent += load.requests + connections + 1
         processes.wait_until_idle(self._server.pid)
-        return self._checked_rate(load)
+        return self._checked_rate(load, is_filtered)
 
     def _change(self, number: int) -> dict[str, object]:
         """Of four writes, one replaces a row, two add one, and one deletes one."""
@@ -106,7 +145,7 @@ class Ours:
 
     def _write(self, change: dict[str, object]) -> None:
         connection = self._idle_writers.get()
-        connection.request("POST", f"{_PATH}/rows", orjson.dumps(change))
+        connection.request("POST", f"{_PLAIN.path}/rows", orjson.dumps(change))
         reply = connection.getresponse()
         text = reply.read()
         self._idle_writers.put(connection)
@@ -126,5 +165,6 @@ class Ours:
 
     def close(self) -> None:
         self._http.close()
+        self._client.close()
         while not self._idle_writers.empty():
             self._idle_writers.get().close()

@@ -1,11 +1,13 @@
 -- wrk's script. Arguments: a file with half of a query on each line, the number of the first query,
--- and a file for some of the replies. Query n joins the halves n % count and n // count % count.
+-- a file for some of the replies, and the JSON of any further inputs. Query n joins the halves
+-- n % count and n // count % count.
 local halves = {}
-local number, replies, answered = 0, nil, 0
+local number, replies, answered, further = 0, nil, 0, ""
 
 function init(args)
    for line in io.lines(args[1]) do table.insert(halves, line) end
    number, replies = tonumber(args[2]), assert(io.open(args[3], "w"))
+   further = args[4]
    replies:setvbuf("line")
 end
 
@@ -13,7 +15,7 @@ function request()
    number = number + 1
    local first = halves[number % #halves + 1]
    local second = halves[math.floor(number / #halves) % #halves + 1]
-   local body = '{"inputs": {"q": [' .. first .. "," .. second .. "]}}"
+   local body = '{"inputs": {"q": [' .. first .. "," .. second .. "]" .. further .. "}}"
    return wrk.format("POST", nil, {["Host"] = "localhost", ["X-Request-ID"] = number}, body)
 end
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,19 @@ class Case(NamedTuple):
     # Of NumPy's rate or, while rows change, of the rate without changes.
     floor: float | None = None
     aim: float | None = None
+    is_filtered: bool = False
+    # Whether the Python client sends it, as a file. Otherwise wrk does, as JSON.
+    by_client: bool = False
+
+    @property
+    def key(self) -> "_Key":
+        way = ", text filter" * self.is_filtered + ", Python client" * self.by_client
+        return OURS + way, self.connections, self.is_changing
+
+    def turn(self, ours: Ours, seconds: int) -> float:
+        if self.by_client:
+            return ours.turn_of_client(self.is_filtered, seconds)
+        return ours.turn(self.connections, self.is_changing, self.is_filtered, seconds)
 
 
 # By the name of the part: the table's rows, and the cases.
@@ -41,6 +55,9 @@ PARTS = {
         100_000,
         [
             Case(1, False, 2, 4),
+            Case(1, False, 2, 4, is_filtered=True),
+            Case(1, False, 2, 4, by_client=True),
+            Case(1, False, 2, 4, is_filtered=True, by_client=True),
             Case(64, False, 6, 15),
             Case(1, True, 0.7, 0.9),
             Case(64, True, 0.7, 0.9),
@@ -93,11 +110,11 @@ def _peers(
 
 
 def _row(rows: int, case: Case, rates: dict[_Key, float], changes: list[float]) -> list[str]:
-    connections, is_changing, floor, aim = case
-    ours = rates[OURS, connections, is_changing]
+    connections, is_changing, floor, aim, *_ = case
+    ours, way = rates[case.key], case.key[0].removeprefix(OURS)
     against = rates.get((OURS, connections, False) if is_changing else ("numpy", 1, False))
     peers = [*((name, 1, is_changing) for name in _IN_PROCESS), ("pgvector", *case[:2])]
-    job = f"{rows:,}×{table.WIDTH}, {connections} connection{'s' * (connections > 1)}"
+    job = f"{rows:,}×{table.WIDTH}, {connections} connection{'s' * (connections > 1)}{way}"
     return [
         f"{job}, {median(changes):.0f} changes a second" if is_changing else job,
         f"{ours:,.0f}",
@@ -115,15 +132,15 @@ def run(part: str, options: Options) -> Figures:
         np.save(file := folder / "vectors.npy", vectors)
         server = stack.enter_context(servers.tensorwire(options.threads))
         ours = stack.enter_context(contextlib.closing(Ours(server, vectors, folder)))
-        ours.fill(file)
+        for is_filtered in sorted({case.is_filtered for case in cases}):
+            ours.fill(file, is_filtered)
         turns = _peers(options, stack, vectors, file)
-        for connections, is_changing, *_ in cases:
-            turns[OURS, connections, is_changing] = functools.partial(
-                ours.turn, connections, is_changing
-            )
+        turns |= {case.key: functools.partial(case.turn, ours) for case in cases}
         rates: dict[_Key, list[float]] = {key: [] for key in turns}
         for key in options.turns([*turns]):
             rates[key].append(turns[key](math.ceil(options.seconds or _TURN_S)))
+            # The check's BLAS threads spin for a while.
+            processes.wait_until_idle(os.getpgrp())
     medians = {key: median(each) for key, each in rates.items()}
     names = [LABELS[name] for name in (OURS, *_IN_PROCESS, "pgvector")]
     header = [f"Top {table.BEST} (queries a second)", *names, "Ratio", "Target"]

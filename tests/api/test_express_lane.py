@@ -146,6 +146,14 @@ def test_a_tiny_request_of_a_client_gets_the_answer_for_its_own_values(served, p
         assert result_in(served.ask(*request(v))) == eval(program, {"x": x, "v": v}).tolist()
 
 
+def test_strings_of_nearly_one_length_share_a_plan(served):
+    served.warm(*binary_search(**USUAL))
+    plans = len(served.app.runtime.scheduler.executor.plans)
+    for tenant in ("a", "acme2", "acmebolt"):
+        assert result_in(served.ask(*binary_search(**USUAL | {"tenant": tenant}))) == []
+    assert len(served.app.runtime.scheduler.executor.plans) == plans
+
+
 def test_the_query_of_a_binary_request_is_its_own(served):
     def request(mode):
         message = messages.run_message("top_k", {"x": np.array([1.0, 5.0]), "k": 1, "mode": mode})

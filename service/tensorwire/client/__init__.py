@@ -16,7 +16,7 @@ from tensorwire.client.messages import (
     pipeline_message,
     run_message,
 )
-from tensorwire.client.network import Verify, headers_for, proxy_for, tls_context_for
+from tensorwire.client.network import Verify, cached_urls, headers_for, proxy_for, tls_context_for
 from tensorwire.client.plans import Recipe, plan_message
 from tensorwire.client.store import AsyncStore, Store
 from tensorwire.client.transfer import LIVENESS, ClientState, Progress, Transfer
@@ -69,6 +69,7 @@ class Client(_Base):
 
     def _open(self, **options: Any) -> None:
         self._http = httpx.Client(**options)
+        self._url_of = cached_urls(self._http)
 
     @property
     def store(self) -> Store:
@@ -121,7 +122,8 @@ class Client(_Base):
         transfer = Transfer(message, self._state)
         while True:
             try:
-                with self._http.stream(**transfer.request(), content=transfer.upload()) as response:
+                request = transfer.request(self._url_of)
+                with self._http.stream(**request, content=transfer.upload()) as response:
                     transfer.begin(response)
                     for piece in response.iter_bytes():
                         transfer.receive(piece)
@@ -144,6 +146,7 @@ class AsyncClient(_Base):
 
     def _open(self, **options: Any) -> None:
         self._http = httpx.AsyncClient(**options)
+        self._url_of = cached_urls(self._http)
 
     @property
     def store(self) -> AsyncStore:
@@ -200,7 +203,8 @@ class AsyncClient(_Base):
 
         while True:
             try:
-                async with self._http.stream(**transfer.request(), content=upload()) as response:
+                request = transfer.request(self._url_of)
+                async with self._http.stream(**request, content=upload()) as response:
                     transfer.begin(response)
                     async for piece in response.aiter_bytes():
                         transfer.receive(piece)

@@ -3,11 +3,12 @@
 httpx would act on all of the environment, and fail on a variable that this address has no use for.
 """
 
+import functools
 import ipaddress
 import os
 import ssl
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeAlias
@@ -16,6 +17,18 @@ import httpx
 
 # Whether to check an https server's certificate, or else against what.
 Verify: TypeAlias = bool | str | os.PathLike[str] | ssl.SSLContext
+# From a path, and the pairs of a query.
+UrlOf: TypeAlias = Callable[..., httpx.URL]
+
+
+def cached_urls(http: httpx.Client | httpx.AsyncClient) -> UrlOf:
+    """httpx would take a third of a small call's time to join and parse each one again."""
+
+    @functools.lru_cache(256)
+    def url_of(path: str, *query: tuple[str, str]) -> httpx.URL:
+        return http.build_request("GET", path, params=query).url
+
+    return url_of
 
 
 def headers_for(api_key: str | None, given: Mapping[str, str]) -> httpx.Headers:

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from tensorwire.client.messages import Message, Result
+from tensorwire.client.network import UrlOf
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import UINT8
 from tensorwire.errors import TensorwireError
@@ -121,14 +122,13 @@ class Transfer(Generic[Result]):
         # Half of the window is left for a repeat to arrive in.
         self._repeatable_until = time.time() + (client.window_s or 0) / 2
 
-    def request(self) -> dict[str, Any]:
+    def request(self, url_of: UrlOf) -> dict[str, Any]:
         """The arguments of httpx's `stream`, but for the content."""
         message = self._message
         self._may_have_arrived = self._length <= _SLICE_BYTES
         return {
             "method": message.method,
-            "url": message.path,
-            "params": message.query,
+            "url": url_of(message.path, *message.query.items()),
             "headers": {**self._headers, **message.headers},
         }
 

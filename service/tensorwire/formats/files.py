@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BFLOAT16, is_text
+from tensorwire.core.dtypes import BFLOAT16, is_text, text_dtype
 from tensorwire.core.job import Job
+from tensorwire.core.text import whole_words
 from tensorwire.errors import TensorwireError
 from tensorwire.formats import npy, npz, safetensors
 from tensorwire.formats.reply import BINARY, Reply
@@ -22,6 +23,14 @@ FileFormat: TypeAlias = Literal["npy", "npz", "safetensors"]
 UNNAMED = ""
 # NumPy's text has four bytes to a character, and is made in slices that are then joined.
 _DECODING_COPIES = 9
+_SHORT_TEXT_BYTES = 256
+
+
+def _in_whole_words(array: Array) -> Array:
+    """One short string is padded as in JSON, or each of its lengths would need a plan."""
+    if array.ndim or not is_text(array.dtype) or array.nbytes > _SHORT_TEXT_BYTES:
+        return array
+    return array.astype(text_dtype(whole_words(array.nbytes)))
 
 
 class TensorFile(NamedTuple):
@@ -36,7 +45,9 @@ class TensorFile(NamedTuple):
         sources: dict[str, Source] = {}
         for name, array in self.arrays.items():
             literal = name in untyped and array.dtype in LITERAL_DTYPES
-            sources[name] = (LiteralSource if literal else ArraySource)(array, pointer_of(name))
+            sources[name] = (LiteralSource if literal else ArraySource)(
+                _in_whole_words(array), pointer_of(name)
+            )
         for name, fault in self.unreadable.items():
             sources[name] = Unreadable(fault, pointer_of(name))
         return sources
