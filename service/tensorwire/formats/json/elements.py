@@ -29,6 +29,8 @@ from tensorwire.request.sources import ArraySource, Probe, Source, label_of, out
 
 _OPENS_WITH_STRING = re.compile(rb'[\s\[]*+"')
 _TOKEN = re.compile(r'"[^"]*"?|[^\s,\]}]*')
+# About a millisecond.
+_MOST_PARTS_TO_A_TASK = 16
 
 
 def _inferred_dtype(span: Span) -> DType | None:
@@ -72,6 +74,17 @@ def _shape_of_pairs(span: Span, pointer: str) -> Shape:
         "Write each element as two numbers, real then imaginary: [[1, 0], [0, 1]] is 1 and i."
     )
     raise TensorwireError("INVALID_TENSOR", detail, pointer)
+
+
+def _cuts(span: Span, threads: int) -> list[list[int]]:
+    """Marks, with the list's two ends, that give each thread equally many long tasks.
+
+    Each task needs the GIL to start, so short ones would stand still while a reply is written.
+    """
+    marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
+    parts = len(marks) - 1
+    tasks = min(parts, threads * math.ceil(parts / (threads * _MOST_PARTS_TO_A_TASK)))
+    return [marks[number * parts // tasks] for number in range(tasks + 1)]
 
 
 class NumberList(Source):
@@ -135,7 +148,7 @@ class NumberList(Source):
             return self.as_text().load(job, dtype).astype(dtype)
         span, part = self.span, real_dtype(dtype)
         raw = job.empty((self.size * dtype.itemsize,), UINT8)
-        marks = [[span.start, 0], *span.marks, [span.stop, span.count]]
+        marks = _cuts(span, job.threads)
         # Real numbers beside a complex tensor.
         widened = is_complex(dtype) and not self._in_pairs
 
