@@ -37,6 +37,9 @@ SHORT_HEADER, LONGEST_HEADER = 4 << 10, 4 << 20
 # What a byte of header may take once it is Python objects.
 _OBJECT_BYTES = 40
 _OPENING = re.compile(rb"\0{4}[ \t\r\n]*\{")
+# `json.loads` and `json.dumps` would make these anew for each file.
+_DECODER = json.JSONDecoder(object_pairs_hook=unique)
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 _DTYPES = {info.safetensors: dtype for dtype, info in DTYPES.items() if dtype != COMPLEX128}
 
 
@@ -67,7 +70,7 @@ def _read_header(job: Job, body: Array) -> tuple[dict[str, Any], Array]:
         raise TensorwireError("LIMIT_EXCEEDED", detail)
     job.reserve(_OBJECT_BYTES * length)
     try:
-        header = json.loads(str(body.data[8 : 8 + length], "utf-8"), object_pairs_hook=unique)
+        header = _DECODER.decode(str(body.data[8 : 8 + length], "utf-8"))
     except (ValueError, RecursionError):
         raise _damaged("has a header that is not valid JSON") from None
     return header, body[8 + length :]
@@ -166,7 +169,7 @@ def lay_out(
         offsets = [offset, offset := offset + spec.nbytes]
         shape, written_as = _written_shape(spec), DTYPES[spec.dtype].safetensors
         header[name] = {"dtype": written_as, "shape": shape, "data_offsets": offsets}
-    text = json.dumps(header, separators=(",", ":")).encode()
+    text = _ENCODER.encode(header).encode()
     text += b" " * (-(8 + len(text)) % 64)
     return len(text).to_bytes(8, "little") + text, order
 
