@@ -17,6 +17,7 @@ class Headline(NamedTuple):
     column: str = "Ratio"
 
 
+_ONE_SEARCH = "1 connection(, text filter)?(, Python client)?$"
 _HEADLINES = (
     Headline("Loops over single numbers", "Python with NumPy", "loops", "`scalars`"),
     Headline("Loops over small arrays", "Python with NumPy", "loops", "`small_steps`"),
@@ -25,7 +26,7 @@ _HEADLINES = (
     Headline("Single NumPy calls, on random shapes", "NumPy", "sweep", "^All", "Geometric mean"),
     Headline("The five core ops", "The best of NumPy, PyTorch and ONNX Runtime", "kernels"),
     Headline("Other ops", "The better of NumPy and PyTorch", "ops"),
-    Headline("Exact search over HTTP, 1 connection", "NumPy in process", "search", "1 connection$"),
+    Headline("Exact search over HTTP, 1 connection", "NumPy in process", "search", _ONE_SEARCH),
     Headline("The same, 64 connections", "NumPy in process", "search", "64 connections$"),
     Headline("Large requests, served", "Triton's Python backend", "served", "binary"),
     Headline("Tiny requests, served", "Triton's Python backend", "served", "inverse 4×4"),

@@ -63,7 +63,7 @@ class Lane:
         self.batches, self.given_back = [], []
         monkeypatch.setattr(express.InlineSearch, "run_batch", self._note)
         self.express = express.ExpressLane(
-            SimpleNamespace(scheduler=SimpleNamespace(has_large_jobs=False))
+            SimpleNamespace(scheduler=SimpleNamespace(has_more_than_brief_searches=False))
         )
 
     def _note(self, jobs):

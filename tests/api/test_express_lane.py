@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import threading
 import time
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -16,8 +17,10 @@ from tensorwire.api.runtime import Hosting
 from tensorwire.api.transport import connection
 from tensorwire.client import messages
 from tensorwire.formats.json import outlines
+from tensorwire.search import scan
 from tensorwire.search.cache import SKETCHES
 from tensorwire.serving import inline_search
+from tensorwire.serving.history import Histories
 from tensorwire.settings import Settings
 from tests.api.lane import Line
 from tests.server import request_head, wait_until
@@ -34,6 +37,7 @@ YEARS = 2020 + np.arange(ROWS) % 7
 PROGRAM = "top_k(vectors @ q, k, where=(tenants == tenant) & (years >= since))[0]"
 TIMERS = (
     "api.transport.connection._HOLD_S",
+    "engine.convoys.PATIENCE_S",
     "serving.history._BRIEF_S",
     "serving.inline._MOST_STAGE_S",
     "serving.inline_search._MOST_BATCH_S",
@@ -199,6 +203,39 @@ def test_a_request_that_has_begun_is_answered_after_a_shutdown(served):
     assert result_in(served.ask(head, then=stop_and_finish)) == best(**USUAL)
 
 
+@pytest.mark.parametrize("is_brief", [True, False])
+def test_only_a_brief_search_on_a_thread_leaves_the_loop_to_others(served, monkeypatch, is_brief):
+    def pause(*arguments):
+        if not begun.is_set():
+            begun.set()
+            assert may_end.wait(60)
+        return run_pass(*arguments)
+
+    async def search_beside_a_pass():
+        slow, quick = Line(served.app), Line(served.app)
+        head, body = binary_search(**USUAL)
+        # A head that comes in pieces goes the usual way.
+        slow.send(head[:9])
+        slow.send(head[9:] + body)
+        assert await asyncio.to_thread(begun.wait, 60)
+        quick.send(head + body)
+        is_taken = bool(quick.connection._in_lane)
+        if not is_taken:
+            may_end.set()
+        replies = [await quick.reply()]
+        may_end.set()
+        return [*replies, await slow.reply()]
+
+    begun, may_end, run_pass = threading.Event(), threading.Event(), scan._run_pass
+    served.warm(*binary_search(**USUAL))
+    if not is_brief:
+        monkeypatch.setattr(served.app.runtime, "histories", Histories())
+    monkeypatch.setattr(scan, "_run_pass", pause)
+    quick, slow = served.run(search_beside_a_pass())
+    assert result_in(quick) == result_in(slow) == best(**USUAL)
+    assert (quick.by_lane, slow.by_lane) == (is_brief, False)
+
+
 def test_the_wait_for_a_batch_counts_against_the_deadline(served, monkeypatch):
     def let_a_day_pass(_):
         later = SimpleNamespace(
@@ -241,14 +278,14 @@ def test_a_new_program_first_runs_on_a_thread(served, search):
 
 
 def test_no_body_is_scanned_on_the_loop_before_the_kernels_are_ready(served, monkeypatch):
-    def scan(*arguments):
+    def scan_body(*arguments):
         with pytest.raises(RuntimeError, match="no running event loop"):
             asyncio.get_running_loop()
         scans.append(arguments)
         return real_scan(*arguments)
 
     scans, real_scan = [], outlines._scan
-    monkeypatch.setattr(outlines, "_scan", scan)
+    monkeypatch.setattr(outlines, "_scan", scan_body)
     monkeypatch.setattr(served.app.runtime, "ready", False)
     monkeypatch.setattr(served.app.express, "_routes", {})
     body = b'{"program": "years[:2] + x", "inputs": {"x": [1, 2]}}'

@@ -95,6 +95,8 @@ class Scheduler:
         self._convoys = Convoys(self._runners)
         self._release_heap_at = math.inf
         self._large_jobs: set[ServedJob] = set()
+        # Those among them that are in a convoy, and are known to be brief.
+        self._brief_searches: set[ServedJob] = set()
         self._small_jobs: set[ServedJob] = set()
         self._last_polled: set[ServedJob] = set()
         # Small jobs cross to their thread and back in batches: a crossing costs more than a job.
@@ -117,6 +119,10 @@ class Scheduler:
     @property
     def has_large_jobs(self) -> bool:
         return bool(self._large_jobs)
+
+    @property
+    def has_more_than_brief_searches(self) -> bool:
+        return len(self._large_jobs) > len(self._brief_searches)
 
     def poll_long_jobs(self) -> bool:
         """Whether a job that was under way at the last poll still is."""
@@ -158,9 +164,12 @@ class Scheduler:
         self, job: ServedJob, work: Callable[[], Any], name: Hashable
     ) -> Outcome:
         job.phases.enter(QUEUE)
+        if job.seems_brief:
+            self._brief_searches.add(job)
         try:
             return await _until_done(job, self._large_jobs, self._convoys.join(name, job, work))
         finally:
+            self._brief_searches.discard(job)
             self._release_heap_at = time.monotonic() + _IDLE_HEAP_S
 
     async def _run_large(self, job: ServedJob, work: Callable[[], Any], refusable: bool) -> Outcome:

@@ -58,6 +58,8 @@ class ServedJob(PooledJob):
     """
 
     small = is_search = False
+    # Whether earlier requests like its own were brief.
+    seems_brief = False
     # The most that any of its plans has had.
     most_work = 0.0
     # Whether other jobs are waiting for it to pause, in its convoy.

@@ -117,10 +117,14 @@ class Scan:
         self._few = self._queries(0) if len(vectors) <= _QUERIES_OF_A_READ else None
         self._announced: Request[_Query, _Found] | None = None
 
-    def announce(self) -> None:
+    def announce(self, job: Job) -> None:
         if self._few:
-            self._announced = Request(self._key, self._few)
+            self._announced = self._request(job, self._few)
             _PASSES.announce(self._announced)
+
+    def _request(self, job: Job, queries: list[_Query]) -> Request[_Query, _Found]:
+        """Jobs that may not wait are on one thread, and share passes only with each other."""
+        return Request((*self._key, job.may_wait), queries)
 
     def find_candidates(self, job: Job) -> list[Hopefuls] | None:
         """For each query, the rows that may be among its best `k`, or may be an error.
@@ -130,7 +134,7 @@ class Scan:
         if few := self._few:
             if not (self._announced or job.may_wait):
                 return self._completed(job, few, self._run(job, few))
-            own = self._announced or Request(self._key, few)
+            own = self._announced or self._request(job, few)
             return self._completed(job, few, _PASSES.run(job, own, self._run))
         candidates: list[Hopefuls] = []
         for first in range(0, len(self._vectors), kernel.MOST_QUERIES):

@@ -52,6 +52,11 @@ class StoreSession:
         self.conditions = conditions
         self.entries: dict[str, MappedEntry | None] = {}
 
+    @property
+    def always_waits(self) -> bool:
+        """Whether no entry is ever at hand, as on S3."""
+        return not self.store.reader.backend.has_local_heads
+
     def key(self, name: str) -> Key:
         return Key(self.space, check_entry_name(name))
 

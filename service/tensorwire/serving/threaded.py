@@ -86,6 +86,7 @@ class ThreadedRun:
         # Until now, that was only a guess.
         job.is_search = False
         decoded = self._stages.decode(job, body, job.small)
+        job.seems_brief = bool(self._stages.history and self._stages.history.is_brief)
         began = time.thread_time()
         answer = self._from_decoded(decoded)
         if not isinstance(answer, Decoded):

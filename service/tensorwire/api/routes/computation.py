@@ -60,9 +60,13 @@ class Computation(Exchange):
             self.end()
             if any(phase_ms := job.phases.milliseconds()):
                 request.phase_ms = phase_ms
-        history = self._stages.history
-        if self._channel.accelerator and history and history.is_brief and self._runtime.ready:
-            self._app.express.open_for(request.path, work_for, history.is_search)
+        if self._channel.accelerator and self._runtime.ready:
+            self._open_lane(work_for)
+
+    def _open_lane(self, work_for: Callable[[ServedRequest], Work]) -> None:
+        history, store = self._stages.history, self._stages.store
+        if history and history.is_brief and not (store and store.always_waits):
+            self._app.express.open_for(self.request.path, work_for, history.is_search)
 
     def _seems_small(self) -> bool:
         """A small body may ask much of an entry, and would then only start twice."""
@@ -72,8 +76,9 @@ class Computation(Exchange):
         may_recall = self._stages.store and self._runtime.ready
         if not (may_recall and (outline := self._stages.recall(self._body))):
             return True
-        self.job.is_search = outline.history.is_search
-        return not outline.history.is_large
+        history = outline.history
+        self.job.is_search, self.job.seems_brief = history.is_search, history.is_brief
+        return not history.is_large
 
     async def _send_at_clients_pace(self, answer: Answer) -> None:
         job = self.job

@@ -86,13 +86,20 @@ class ExpressLane:
         route, runtime = self._routes.get(scope["path"]), self._runtime
         if not route or scope["method"] != "POST" or len(scope["query_string"]) > _MOST_QUERY_BYTES:
             return False
-        # Large jobs would take the GIL from the loop at each kernel.
-        if runtime.scheduler.has_large_jobs or body_bytes > runtime.body_limit.nbytes:
+        if not self._is_open(route.is_search) or body_bytes > runtime.body_limit.nbytes:
             return False
         if route.is_search:
             is_full = self._waiting_searches >= _MOST_WAITING_SEARCHES
             return body_bytes <= _MOST_SEARCH_BYTES and not is_full
         return body_bytes <= _MOST_BODY_BYTES
+
+    def _is_open(self, for_searches: bool) -> bool:
+        """Large jobs would take the GIL from the loop at each kernel. Brief searches on threads
+        keep no search out, or under a steady load none would ever come back from there."""
+        scheduler = self._runtime.scheduler
+        if for_searches:
+            return not scheduler.has_more_than_brief_searches
+        return not scheduler.has_large_jobs
 
     def take(self, scope: Scope, body: bytes, deliver: Deliver) -> bool:
         """For a request that it `may_take`. If that joins a batch, `deliver` is called soon."""
@@ -156,7 +163,7 @@ class ExpressLane:
     def _serve_next_searches(self) -> None:
         key, batch = next(iter(self._searches.items()))
         # Beside large jobs, all are given back, to wait for their turns.
-        if is_open := not self._runtime.scheduler.has_large_jobs:
+        if is_open := self._is_open(for_searches=True):
             path = batch[0].request.path
             batch = [each for each in batch if each.request.path == path][:_MOST_IN_BATCH]
         self._take_out(key, batch)

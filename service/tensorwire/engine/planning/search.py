@@ -80,7 +80,7 @@ class SearchRunner:
         def announce(job: Job, *arrays: Array) -> list[Array]:
             scans.append(own := self._scan(job, arrays))
             if own:
-                own.announce()
+                own.announce(job)
             return []
 
         return announce, lambda job, *arrays: self._finish(scans.pop(), job, arrays)
