@@ -78,7 +78,7 @@ def doubles_at(address: int) -> Pointer:
 
 
 @primitive
-def _start_of(_code: Assembler, array_id: Elements, like: Buffer) -> Buffer:
+def start_of_array(_code: Assembler, array_id: Elements, like: Buffer) -> Buffer:
     return of_array(array_id.convert(POINTER), like.dtype, 0)
 
 
@@ -92,8 +92,8 @@ def _convert(target: Pointer, source: Pointer, count: int) -> None:
 def _read(frame: Any, array_id: int, first: int, count: int, room: Pointer) -> Pointer:
     """Some elements of an input: where they lie, or else widened into `room`."""
     if not frame.widens:
-        return _start_of(array_id, _DOUBLES) + first
-    _convert(room, _start_of(array_id, _SINGLES) + first, count)
+        return start_of_array(array_id, _DOUBLES) + first
+    _convert(room, start_of_array(array_id, _SINGLES) + first, count)
     return room
 
 
@@ -106,7 +106,7 @@ def _task(frame_address: int, task: int, _argument: int, scratch: int, _is_first
     room = doubles_at(scratch) + frame.scratch_length
     a = _read(frame, frame.matrices, first * size, count * size, room)
     b = _read(frame, frame.rhs, first * rhs_size, count * rhs_size, room + count * size)
-    x = _start_of(frame.out, _DOUBLES) + first * out_size
+    x = start_of_array(frame.out, _DOUBLES) + first * out_size
     if frame.narrows:
         x = room + count * (size + rhs_size)
     for at in range(0, count, frame.lanes):
@@ -116,9 +116,9 @@ def _task(frame_address: int, task: int, _argument: int, scratch: int, _is_first
         )
         if lane_bits:
             for lane in range(min(frame.lanes, count - at)):
-                _start_of(frame.rejected, _MARKS)[first + at + lane] = lane_bits >> lane & 1
+                start_of_array(frame.rejected, _MARKS)[first + at + lane] = lane_bits >> lane & 1
     if frame.narrows:
-        _convert(_start_of(frame.out, _SINGLES) + first * out_size, x, count * out_size)
+        _convert(start_of_array(frame.out, _SINGLES) + first * out_size, x, count * out_size)
     return 0
 
 

@@ -26,6 +26,7 @@ from tensorwire.cpu.kernels.linalg.square.lanes import (
     store_group,
     swap_in_pivot,
 )
+from tensorwire.cpu.kernels.linalg.square.native_stacks import start_of_array
 from tensorwire.cpu.kernels.linalg.square.probe import PROBE
 from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.numba.simd import (
@@ -40,7 +41,6 @@ from tensorwire.cpu.numba.simd import (
     move_bytes,
     multiply_add,
     on_stack,
-    pointer_at,
     prefetch,
     retyped,
     select,
@@ -71,7 +71,7 @@ class _Frame(NamedTuple):
     n: int
     element_bytes: int
     leeway: int
-    # Addresses.
+    # The `id`s of arrays, since NumPy is slow to give their addresses.
     matrices: int
     out: int
     errors: int
@@ -273,8 +273,8 @@ def invert_group(
 @inlined
 def _invert_groups(frame: _Frame, start: int, stop: int, n: int, like: Array) -> bool:
     """Returns whether any is rejected."""
-    matrices, out = pointer_at(frame.matrices, like), pointer_at(frame.out, like)
-    errors, unchecked = pointer_at(frame.errors, like), pointer_at(frame.unchecked, _BYTES)
+    matrices, out = start_of_array(frame.matrices, like), start_of_array(frame.out, like)
+    errors, unchecked = start_of_array(frame.errors, like), start_of_array(frame.unchecked, _BYTES)
     any_rejected, leeway = False, float(frame.leeway)
     for first in range(start, stop, lane_count(out)):
         target, source = out + first * n * n, matrices + first * n * n
@@ -301,10 +301,11 @@ def _invert_span(frame: _Frame, start: int, stop: int, like: Array) -> bool:
 def _task(frame_address: int, task: int, step: int, _scratch: int, _is_first: int) -> int:
     frame = _frame_at(frame_address, 0)
     start, stop = task * step, min(frame.members, (task + 1) * step)
+    rejections = start_of_array(frame.rejections, _BYTES)
     if frame.element_bytes == element_bytes(_SINGLES):
-        pointer_at(frame.rejections, _BYTES)[task] = _invert_span(frame, start, stop, _SINGLES)
+        rejections[task] = _invert_span(frame, start, stop, _SINGLES)
     else:
-        pointer_at(frame.rejections, _BYTES)[task] = _invert_span(frame, start, stop, _DOUBLES)
+        rejections[task] = _invert_span(frame, start, stop, _DOUBLES)
     return 0
 
 
@@ -319,7 +320,7 @@ def invert_in_lanes(
     step = math.ceil(_TASK_ENTRIES / (n * n * MOST_LANES)) * MOST_LANES
     rejections = np.empty(math.ceil(count / step), bool)
     arrays = np.ascontiguousarray(matrices), out, errors, unchecked, rejections
-    frame = _Frame(count, n, out.itemsize, int(leeway), *(each.ctypes.data for each in arrays))
+    frame = _Frame(count, n, out.itemsize, int(leeway), *map(id, arrays))
     loop = ParallelLoop(_task.address, step, len(rejections), _ENTRY_COST * matrices.size)
     loop.run(job, np.array(frame, INT64))
     return not np.count_nonzero(rejections)
