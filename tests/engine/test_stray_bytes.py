@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from tensorwire.client import Client
+from tensorwire.client.messages import as_base64
 from tensorwire.core.job import Job
 from tensorwire.request.sources import ArraySource
 from tests.support import assert_same_bits, refused
@@ -42,3 +44,10 @@ def test_a_request_is_refused_at_the_first():
     source = ArraySource(np.uint8([[1, 0], [2, 3]]).view(bool), "/x")
     with refused("INVALID_TENSOR", index=[1, 0]):
         source.load(Job(), source.dtype)
+
+
+def test_the_client_sends_only_zeros_and_ones(server):
+    mask = np.uint8([0, 2, 255, 1]).view(bool)
+    with Client(server.url) as service:
+        assert service.evaluate("mask.sum()", {"mask": mask})["result"] == 3
+    assert as_base64(mask) == as_base64(np.array([False, True, True, True]))

@@ -12,12 +12,13 @@ import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, raw_bytes
-from tensorwire.core.dtypes import FLOAT64, is_dtype, is_text
+from tensorwire.core.dtypes import BOOL, FLOAT64, is_dtype, is_text
 from tensorwire.core.job import Job
 from tensorwire.core.text import decode_text, encode_text
 from tensorwire.errors import pointer_to, quote
 from tensorwire.formats import multipart, safetensors
 from tensorwire.formats.reply import BINARY, Piece
+from tensorwire.request.booleans import without_stray_bytes
 from tensorwire.request.fields import TENSOR_LIST, invalid_request
 from tensorwire.request.sources import ArraySource, LiteralSource, as_source
 
@@ -137,6 +138,8 @@ def as_base64(array: Array) -> dict[str, Any]:
     """A tensor in JSON's full form."""
     plain = encode_text(array) if array.dtype.kind == "U" else array
     native = np.asarray(plain, plain.dtype.newbyteorder("="), order="C")
+    if native.dtype == BOOL:
+        native = without_stray_bytes(Job(), native)
     text = pybase64.b64encode_as_string(raw_bytes(native))
     return {"dtype": dtype_name(array), "shape": array.shape, "base64": text}
 
