@@ -16,7 +16,7 @@ from tensorwire.frontend.numpy import (
 )
 from tests.frontend.oracle import in_numpy
 from tests.frontend.speeds import eagerly, outcome_of
-from tests.support import assert_same_bits
+from tests.support import assert_same_bits, refused
 
 CALLS = """
     np.array([s, t]) | np.array([[s, n], [n, t]]) | np.array((a, b)) | np.asarray([n, 1])
@@ -158,3 +158,29 @@ np.array(sorted(pairs)), np.array(popped), np.array([*{*k, 40}]), k[0] in [*x], 
     results = engine.evaluate(program, inputs).values()
     for ours, pythons in zip(results, in_numpy(program, inputs), strict=True):
         assert_same_bits(ours, np.asarray(pythons))
+
+
+def test_an_element_of_a_list_with_no_dtype_acts_as_numpys_scalar(engine):
+    program = """
+found = (0, k[0]) in {0: k[0]}.items()
+mixed = sorted([(k[0], 2), (1.0, x[0]), (x[0], k[0])])
+found + found, found is True, repr([mixed, big[0], z[0]]), str(k[0])
+"""
+    inputs = {"k": [1, 0], "x": [0.5], "big": [2**63], "z": [1j]}
+    with eagerly(engine):
+        results = engine.evaluate(program, inputs).values()
+    expected = in_numpy(program, {name: np.array(x) for name, x in inputs.items()})
+    assert [repr(x.tolist()) for x in results] == [repr(x.tolist()) for x in expected]
+
+
+@pytest.mark.parametrize(
+    ("items", "code"),
+    [
+        ("k[0], 'a'", "INVALID_PROGRAM"),
+        ("(1, k[0]), (1, 'a')", "INVALID_PROGRAM"),
+        ("('a',), k[0]", "DTYPE_MISMATCH"),
+    ],
+)
+def test_a_sort_of_numpys_scalars_among_text_is_refused(engine, items, code):
+    with eagerly(engine), refused(code):
+        engine.evaluate(f"len(sorted([{items}]))", {"k": np.arange(2)})

@@ -32,12 +32,18 @@ from tensorwire.frontend.python.values.operators import HOST_RULES
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, WEAK_TYPES, Weak, common_dtype
 
 
+def _as_numpys_own(number: Any) -> str:
+    return repr(number.dtype.type(number))
+
+
 class LooseInt(np.int64):
     """An element of a list that came with no dtype. Beside a narrower dtype it takes that."""
 
+    __repr__ = _as_numpys_own
+
 
 class LooseUnsigned(np.uint64):
-    pass
+    __repr__ = _as_numpys_own
 
 
 class LooseFloat(np.float64):

@@ -5,6 +5,7 @@ Python's own code would follow a nest that shares its parts for an exponential t
 
 import ast
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -28,19 +29,19 @@ def equal(left: Any, right: Any) -> bool:
     if left is right:
         return True
     if type(left) in COMPARABLES and type(right) in COMPARABLES:
-        return left == right  # type: ignore[no-any-return]
+        return bool(left == right)
     return bool(binary(ast.Eq, left, right))
 
 
 def less(left: Any, right: Any) -> bool:
     if type(left) in COMPARABLES and type(right) in COMPARABLES:
-        return left < right  # type: ignore[no-any-return]
+        return bool(left < right)
     if type(left) is tuple and type(right) is tuple and left and right:
         # Most rows of a heap or a sort differ in a leading number.
         first, second = left[0], right[0]
         are_numbers = type(first) in COMPARABLES and type(second) in COMPARABLES
         if are_numbers and (first < second or second < first):
-            return first < second  # type: ignore[no-any-return]
+            return bool(first < second)
     return bool(binary(ast.Lt, left, right))
 
 
@@ -113,6 +114,16 @@ def _is_light_row(key: Any) -> bool:
     return _is_light(key)
 
 
+def _suit_a_native_sort(keys: list[Any]) -> bool:
+    if len(keys) > _NATIVE_SORT or not all(map(_is_light_row, polled(keys))):
+        return False
+    # A host's number may meet another type slowly, or with an error that programs do not know.
+    rows = [key for key in keys if type(key) in (tuple, list)]
+    if (COMPARABLES - REALS).isdisjoint(map(type, itertools.chain(keys, *rows))):
+        return True
+    return len({*map(type, keys)}) == 1 and len({(*map(type, row),) for row in rows}) <= 1
+
+
 def _mapped(function: Any, items: Iterable[Any]) -> list[Any]:
     results = []
     for item in polled(items):
@@ -124,7 +135,7 @@ def in_order(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list
     """`sorted`."""
     items = collect(iterable)
     keys = items if key is None else _mapped(lambda item: call(key, [item]), items)
-    if len(keys) > _NATIVE_SORT or not all(map(_is_light_row, polled(keys))):
+    if not _suit_a_native_sort(keys):
         keys = allocate(len(keys) * _KEY_BYTES, _mapped, Ordered, keys)
     # The sort asks for each item's key once, in order.
     items.sort(key=functools.partial(next, iter(keys.copy())), reverse=bool(reverse))
