@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
+from tensorwire.formats.tables import rows
 from tensorwire.formats.tables.table import Table
 from tests.support import as_body, assert_same_bits, damaged, refused
 
@@ -272,3 +273,23 @@ def test_any_text_is_read_or_refused(content):
         elements(opened.matrix("/x"))
     except TensorwireError as error:
         assert error.code == "INVALID_TENSOR"  # noqa: PT017 - some are read
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_rows_are_the_same_wherever_a_block_of_text_ends(monkeypatch, ending):
+    lines = ["name,n", "a,1", "", '"b', '",2', " , ", ",3", *["c,4"] * 60, "d,x,y"]
+    for size in range(1, 12):
+        monkeypatch.setattr(rows, "_BLOCK_CHARACTERS", size)
+        found = columns(ending.join(lines[:-1]))
+        assert found == {"name": ["a", "b", "", *"c" * 60], "n": [1, 2, 3, *[4] * 60]}
+        with pytest.raises(TensorwireError, match="3 cells in row 67"):
+            columns(ending.join(lines))
+
+
+@pytest.mark.parametrize("cell", ["1", '"1\n"'])
+def test_a_row_past_the_limit_is_refused_on_one_line_or_many(monkeypatch, cell):
+    monkeypatch.setattr(rows, "_BLOCK_CHARACTERS", 16)
+    monkeypatch.setattr(rows, "_LONGEST_ROW", 200)
+    assert json.loads(read((",".join([cell] * 30) + "\n") * 9)) == [[1] * 30] * 9
+    with refused("LIMIT_EXCEEDED"):
+        read(",".join([cell] * 150))

@@ -99,7 +99,7 @@ def encode_text(values: Any, label: str = "The text", pointer: str | None = None
     """From a `str`, nested lists of them, or any of NumPy's arrays of strings. It is checked."""
     if not (isinstance(values, np.ndarray) and values.dtype.kind in "SU"):
         strings = np.array(values, object)
-        if not all(isinstance(each, str) for each in strings.flat):
+        if not all(issubclass(kind, str) for kind in set(map(type, strings.flat))):
             raise _refusal("holds other values among its strings", label, pointer)
         encoded = encode_strings(strings.reshape(-1).tolist(), label, pointer)
         return np.array(encoded, dtype_for(encoded)).reshape(strings.shape)

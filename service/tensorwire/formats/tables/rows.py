@@ -3,6 +3,7 @@
 import collections
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,6 +19,7 @@ _DECLARED_DELIMITER = re.compile(r'"?sep=([^"\r\n\0])"?[\r\n]+', re.IGNORECASE)
 _DELIMITERS = ";\t|,"
 _SAMPLE_CHARACTERS = 1 << 16
 _SAMPLE_LINES = 64
+_BLOCK_CHARACTERS = 1 << 14
 _LONGEST_ROW = 4 << 20
 # What a character may take while its cell is a Python object.
 _OBJECT_BYTES = 48
@@ -109,39 +111,52 @@ class RowReader:
         self.is_padded = bool(re.search(rf"[0-9]{re.escape(self.delimiter)}[ \t]+[0-9]", sample))
         self._file.seek(0)
         self._file.read(declared.end() if declared else 0)
-        self._line = ""
-        self._reserved = self._row_characters = 0
-        # The characters whose cells are held as objects. Whoever drops those sets it to 0.
-        self.held = 0
+        lines = itertools.chain.from_iterable(self._blocks())
+        self._reader = csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
+        # The lines that were read last, and how many came before them.
+        self._block: list[str] = []
+        self._lines_before = 0
+        # In characters: those whose cells may be held as objects, and those since a row ended.
+        self.held = self._reserved = self._unfinished = 0
 
-    def _lines(self) -> Iterator[str]:
-        while line := self._file.readline(_LONGEST_ROW + 1):
-            self.held += len(line)
-            self._row_characters += len(line)
+    def _blocks(self) -> Iterator[list[str]]:
+        while text := self._file.read(_BLOCK_CHARACTERS):
+            text += self._file.readline(_LONGEST_ROW + 1)
+            self._job.check()
+            self.held += len(text)
             if self.held > self._reserved:
-                self._job.check()
-                self._job.reserve(_OBJECT_BYTES * (2 * self.held - self._reserved))
-                self._reserved = 2 * self.held
-            if self._row_characters > _LONGEST_ROW:
+                self._job.reserve(_OBJECT_BYTES * (self.held - self._reserved))
+                self._reserved = self.held
+            self._lines_before += len(self._block)
+            self._block = io.StringIO(text, newline="").readlines()
+            if max(self._unfinished, len(self._block[-1])) > _LONGEST_ROW:
                 detail = f"A table's row may have {_LONGEST_ROW:,} characters; send a .npy file."
                 raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _LONGEST_ROW})
-            if "\0" in line:
+            if "\0" in text:
                 raise not_utf8()
-            self._line = line
-            yield line
+            self._unfinished += len(text)
+            yield self._block
 
-    def __iter__(self) -> Iterator[Row]:
-        reader = csv.reader(
-            self._lines(), delimiter=self.delimiter, skipinitialspace=True, strict=True
-        )
+    def _is_skipped(self, cells: list[str]) -> bool:
+        line = self._block[self._reader.line_num - self._lines_before - 1]
+        # In a lone column, pandas writes a missing value as "".
+        if "".join(cells).strip() or (len(cells) == 1 and '"' in line):
+            return False
+        self.held -= len(line)
+        return True
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        """The fields of each `Row`, which would take longer to make than to read."""
         try:
-            for number, cells in enumerate(reader, 1):
-                # In a lone column, pandas writes a missing value as "".
-                if "".join(cells).strip() or (len(cells) == 1 and '"' in self._line):
-                    yield Row(number, cells)
-                else:
-                    self.held -= self._row_characters
-                    self._job.check()
-                self._row_characters = 0
+            for number, cells in enumerate(self._reader, 1):
+                self._unfinished = 0
+                if (cells and cells[0].strip()) or not self._is_skipped(cells):
+                    yield number, cells
         except csv.Error as error:
-            raise refusal(f"cannot be read at line {reader.line_num}: {error}") from None
+            raise refusal(f"cannot be read at line {self._reader.line_num}: {error}") from None
+
+    def release(self) -> None:
+        """The cells that it has given are no longer held."""
+        self.held = sum(map(len, self._block[self._reader.line_num - self._lines_before :]))

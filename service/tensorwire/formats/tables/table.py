@@ -68,7 +68,7 @@ class Table:
         self._job = job
         reader = RowReader(job, content, usual_delimiter)
         self._delimiter, rows = reader.delimiter, iter(reader)
-        sample = [*itertools.islice(rows, _SAMPLE_ROWS)]
+        sample = [Row(*each) for each in itertools.islice(rows, _SAMPLE_ROWS)]
         self._layout = layout = find_layout(sample, self._delimiter, reader.is_padded)
         headings = layout.header.cells if layout.header else []
         width = max(row.filled.stop for row in (layout.header, layout.data[0]) if row)
@@ -98,22 +98,24 @@ class Table:
             f"{quote(self._delimiter)}"
         )
 
-    def _gather(self, reader: RowReader, rows: Iterator[Row]) -> None:
+    def _gather(self, reader: RowReader, rows: Iterator[tuple[int, list[str]]]) -> None:
         width = len(self._columns)
         while True:
-            numbers, batch = [], []
-            for row in rows:
-                numbers.append(row.number)
-                batch.append(row.cells if len(row.cells) == width else self._fitted(row))
-                if reader.held > _CHUNK_CHARACTERS and len(batch) >= _SAMPLE_ROWS:
+            # One list for all the cells, since a list for each row would keep the collector busy.
+            numbers, batch = [], list[str]()
+            for number, cells in rows:
+                numbers.append(number)
+                batch += cells if len(cells) == width else self._fitted(Row(number, cells))
+                if reader.held > _CHUNK_CHARACTERS and len(numbers) >= _SAMPLE_ROWS:
                     break
-            if not batch:
+            if not numbers:
                 return
-            self._job.reserve(_CHUNK_BYTES * width + 16 * len(batch))
-            row_numbers, reader.held = np.array(numbers), 0
-            for column, cells in zip(self._columns, zip(*batch, strict=True), strict=True):
+            self._job.reserve(_CHUNK_BYTES * width + 16 * len(numbers))
+            row_numbers = np.array(numbers)
+            for place, column in enumerate(self._columns):
                 self._job.check()
-                column.chunks.append(Chunk.of(column.place, row_numbers, cells))
+                column.chunks.append(Chunk.of(place, row_numbers, batch[place::width]))
+            reader.release()
 
     def _drop_unused_columns(self) -> bool:
         """Returns whether one of them was the index that pandas adds."""
