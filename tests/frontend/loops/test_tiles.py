@@ -137,3 +137,14 @@ def test_rounds_run_together(two_threads, tiled, body, least_together):
     inputs |= {"v": rng.normal(size=99_001), "w": np.zeros(99_001), "k": np.arange(99_001)[::-1]}
     at_both_speeds(two_threads, f"for n in range(20):\n    {body}\na, b, c, v, w", inputs)
     assert max(tiled) >= least_together
+
+
+def test_functions_keep_their_copies_apart(two_threads, tiled):
+    """A statement whose sides overlap ends in a copy, which is one step for all programs."""
+    for count in (1, 2):
+        text = (
+            "def f(a):\n"
+            + "    a[1:] -= a[:-1]\n" * count
+            + "    for n in range(2):\n        pass\nf(a)\na"
+        )
+        assert at_both_speeds(two_threads, text, _inputs(0), whole_functions=True).native_runs

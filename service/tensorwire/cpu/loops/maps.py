@@ -318,7 +318,7 @@ def _cost_of(step: Step) -> int:
     )
 
 
-def _offer(emitter: Emitter, step: Step, arguments: Sequence[Held]) -> Elements:
+def _offer(emitter: Emitter, step: Step, arguments: Sequence[Held], group: Step) -> Elements:
     """Returns whether the step has been queued. If not, nothing else is."""
     assert isinstance(step.op, Map)
     code, is_queued = emitter.code, Variable(emitter.code.literal(False, BOOL))
@@ -337,7 +337,7 @@ def _offer(emitter: Emitter, step: Step, arguments: Sequence[Held]) -> Elements:
             code.write_values(frame, arguments)
             answer = emitter.call_queue(tiling.offer, code.integer(len(emitter.maps)), frame, work)
             is_queued.value = answer.equals(tiling.QUEUED)
-    emitter.maps.append((step, emitter.loop or step))
+    emitter.maps.append((step, group))
     return is_queued.value
 
 
@@ -357,15 +357,16 @@ def _map(emitter: Emitter, step: Step, target: Strided, *arguments: Held) -> Non
     arrays = [each for each in operands if isinstance(each, Strided | _Table)]
     failed, can_fail = Variable(code.literal(False, BOOL)), bool(fallback_of(step))
     size, out, overtakes = code.size_of(target.shape), target, None
+    group = emitter.loop or step
     with code.if_(size > 0):
         if step.op.may_alias and arrays:
             overtakes = _may_overtake(target, arrays)
             out = _detour(code, target, overtakes)
-        with code.if_(~_offer(emitter, step, [out, *given])):
+        with code.if_(~_offer(emitter, step, [out, *given], group)):
             _fill(code, step.op.body, out, operands, failed if can_fail else None)
         if overtakes is not None:
             copying = _copying(target.dtype, len(target.shape))
-            with code.if_(overtakes), code.if_(~_offer(emitter, copying, [target, out])):
+            with code.if_(overtakes), code.if_(~_offer(emitter, copying, [target, out], group)):
                 code.copy(target, out)
     emitter.spend(size)
     if can_fail:

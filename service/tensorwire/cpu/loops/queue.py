@@ -98,6 +98,8 @@ class Queue:
         """The loop has gone on past a check that fails here, so only a new run finds its error."""
         state = self._state
         if state.count:
+            tiling.run_if_light(self.address)
+        if state.count:
             # A lone map leaves no gaps, whatever it touches.
             width = state.width if state.count > 1 else 0
             state.tile_rows = self._tile_rows(width)
@@ -106,7 +108,6 @@ class Queue:
             if width and tiles > 1:
                 self._share(tiling.run_gaps.address, tiles - 1)
             tiling.clear(self.address)
-            state.unshared = 0
         if state.has_failed:
             raise UnrepresentableError
 

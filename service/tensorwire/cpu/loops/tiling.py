@@ -41,8 +41,8 @@ QUEUED, NOT_QUEUED = 1, 2
 
 # In additions. A lighter map only joins others, and a lighter queue does not repay Python's call.
 LEAST_WORK, _WORTH_SHARING = 1 << 15, 1 << 19
-# Gaps take a second call.
-_WORTH_SHARING_WITH_GAPS = 1 << 21
+# Gaps take a second call, and move rows between cores. Only heavy maps repay that with less.
+_WORTH_SHARING_WITH_GAPS = 1 << 23
 # Once so many maps in a row have been queued in vain, so many offers are turned down.
 _MOST_UNSHARED, _PAUSE = 64, 4096
 # The deadline is looked at only between tiles.
@@ -209,16 +209,28 @@ def clear(address: int) -> None:
 
 
 @helper
+def _run_if_light(queue: Any) -> None:
+    with_gaps = min(queue.count * _WORTH_SHARING, _WORTH_SHARING_WITH_GAPS)
+    if queue.work >= (with_gaps if queue.width else _WORTH_SHARING):
+        queue.unshared = 0
+        return
+    for number in range(queue.count):
+        _run_rows(queue, _entry_at(queue.entries, number), 0, _FAR)
+    queue.unshared += queue.count
+    if queue.unshared > _MOST_UNSHARED:
+        queue.unshared, queue.pause = 0, _PAUSE
+    _clear(queue)
+
+
+@kernel((types.int64,))
+def run_if_light(address: int) -> None:
+    _run_if_light(_queue_at(address, 0))
+
+
+@helper
 def _finish(queue: Any, callback: int) -> bool:
     """Run all that is queued. Returns whether the run may go on."""
-    has_gaps = queue.count > 1 and queue.width > 0
-    if queue.work < (_WORTH_SHARING_WITH_GAPS if has_gaps else _WORTH_SHARING):
-        for number in range(queue.count):
-            _run_rows(queue, _entry_at(queue.entries, number), 0, _FAR)
-        queue.unshared += queue.count
-        if queue.unshared > _MOST_UNSHARED:
-            queue.unshared, queue.pause = 0, _PAUSE
-        _clear(queue)
+    _run_if_light(queue)
     is_done = queue.count == 0 and not queue.has_failed
     return bool(is_done or call_address(callback, layout.RUN_QUEUE, 0, 0))
 
