@@ -75,10 +75,11 @@ def native(engine, text, inputs, after_rounds=0, whole_functions=False):
 
 @contextlib.contextmanager
 def queued_at_once():
-    """A map is compiled for the queue as soon as it is offered."""
+    """A map is compiled for the queue as soon as it is offered, and less work is shared."""
     with (
         mock.patch.object(queue, "COMPILER", wraps=COMPILER, submit=COMPILER.build_now),
         mock.patch.object(queue, "WORTH_COMPILING", 0),
+        mock.patch.object(queue, "WORTH_SHARING", 1 << 16),
     ):
         yield
 

@@ -22,6 +22,8 @@ from tensorwire.ir.graph import Step
 
 # In additions: what a map does before it is compiled for the queue, and between looks for that.
 WORTH_COMPILING, _BETWEEN_LOOKS = 1 << 24, 1 << 21
+# A lighter queue does not repay a call of Python.
+WORTH_SHARING = 1 << 19
 # A tile of many rows has a multiple of so many, which fills a vector's cache lines.
 _ROW_GROUP, _MANY_ROWS = 64, 1024
 
@@ -72,7 +74,8 @@ class Queue:
 
     def __init__(self, maps: QueuedMaps, job: Job, heap: Heap) -> None:
         self._maps, self._job, self._heap = maps, job, heap
-        self._table, self._state = maps.table_type(), _Queue(threads=job.threads)
+        self._table = maps.table_type()
+        self._state = _Queue(threads=job.threads, worth_sharing=WORTH_SHARING)
         self._state.maps, self._state.credits = map(ctypes.addressof, (self._table, maps.credits))
         self.address = ctypes.addressof(self._state)
         # The memory and the code that those point to.

@@ -22,10 +22,20 @@ from tensorwire.cpu.numba.compiler import c_function, helper, kernel
 from tensorwire.cpu.parallel.primitives import call_address
 from tensorwire.cpu.parallel.records import reader_of, record, words_at
 
-# One for each run. `maps` is a table of `MAP`, and `credits` has a word for each map.
+# One for each run.
 QUEUE = record(
-    "count has_failed threads maps credits entries owners frames "
-    "owner_count frame_words rows work row_bytes cached_rows width tile_rows tiles unshared pause"
+    # How many maps wait, and whether a check has failed in one that ran.
+    "count has_failed "
+    # Set by Python. `maps` is a table of `MAP`, and `credits` has a word for each map.
+    "threads worth_sharing maps credits "
+    # Tables of `ENTRY` and `OWNER`, the maps' operands, and how full the last two are.
+    "entries owners frames owner_count frame_words "
+    # Of the waiting maps. `width` is the fewest rows that a tile may have.
+    "rows work row_bytes cached_rows width "
+    # How Python has cut them.
+    "tile_rows tiles "
+    # How many maps in a row have run on one thread, and how many offers are still to be refused.
+    "unshared pause"
 )
 # `fill(frame, first, stop)` gives 1 if a check fails. `describe(frame, accesses)` gives the rows.
 MAP = record("fill describe frame_words arrays")
@@ -39,10 +49,11 @@ MOST_ENTRIES, MOST_OWNERS, MOST_FRAME_WORDS = 512, 128, 1 << 14
 # What `offer` answers, unless it is 0 because Python has ended the run.
 QUEUED, NOT_QUEUED = 1, 2
 
-# In additions. A lighter map only joins others, and a lighter queue does not repay Python's call.
-LEAST_WORK, _WORTH_SHARING = 1 << 15, 1 << 19
-# Gaps take a second call, and move rows between cores. Only heavy maps repay that with less.
-_WORTH_SHARING_WITH_GAPS = 1 << 23
+# In additions. A lighter map only joins others.
+LEAST_WORK = 1 << 15
+# Gaps take a second call, and move rows between cores. So they multiply the work that is worth
+# sharing by the number of maps, up to this.
+_MOST_COST_OF_GAPS = 16
 # Once so many maps in a row have been queued in vain, so many offers are turned down.
 _MOST_UNSHARED, _PAUSE = 64, 4096
 # The deadline is looked at only between tiles.
@@ -210,8 +221,8 @@ def clear(address: int) -> None:
 
 @helper
 def _run_if_light(queue: Any) -> None:
-    with_gaps = min(queue.count * _WORTH_SHARING, _WORTH_SHARING_WITH_GAPS)
-    if queue.work >= (with_gaps if queue.width else _WORTH_SHARING):
+    cost_of_gaps = min(queue.count, _MOST_COST_OF_GAPS) if queue.width else 1
+    if queue.work >= queue.worth_sharing * cost_of_gaps:
         queue.unshared = 0
         return
     for number in range(queue.count):
@@ -244,7 +255,7 @@ def finish(address: int, callback: int) -> int:
 def offer(address: int, callback: int, number: int, frame: int, work: int) -> int:
     """If the map is not queued, the queue is left empty, so that the caller can run it."""
     queue = _queue_at(address, 0)
-    if queue.pause and not queue.count and work < _WORTH_SHARING:
+    if queue.pause and not queue.count and work < queue.worth_sharing:
         queue.pause -= 1
         return NOT_QUEUED
     compiled, credits = _map_at(queue.maps, number), words_at(queue.credits)
