@@ -153,6 +153,12 @@ class RunningSum(Instruction):
     """Of a vector."""
 
 
+class RunningExtreme(Instruction):
+    """Of a vector."""
+
+    is_maximum: bool
+
+
 class TruePositions(Instruction):
     """In a vector of `bool`."""
 

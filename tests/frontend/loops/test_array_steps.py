@@ -72,6 +72,7 @@ for n in (2, 9, 70):
     edges, counts = np.cumsum(abs(m[0, :n])), k[0, :n].cumsum()
     found = np.searchsorted(edges, edges[1], side="right") + np.searchsorted(counts, k[1]).sum()
     out.append(np.append(edges, found * 1.0)[np.where(k[2, :n] > 4)[0]])
+    out.append(np.maximum.accumulate(m[:n, 2]) - np.minimum.accumulate(k[1, :n] - n))
     out.append(f[0, :n, 0].cumsum()[np.flatnonzero(k[0, : min(n, 37)] % 2)] * 1.0 + m[0, 0])
 """,
     "flat copies, rounding and tolerances": """

@@ -264,12 +264,13 @@ def _item(t: Translator, work: Work, a: Value, /) -> Value | None:
 
 @functools.cache
 def _names() -> Mapping[int, str]:
-    outers = {
-        id(function.members["outer"]): f"{name}.outer"
+    methods = {
+        id(members[method]): f"{name}.{method}"
         for name in UFUNCS
-        if (function := MODULES["numpy"][name]).members.get("outer")
+        for method in ("outer", "accumulate")
+        if method in (members := MODULES["numpy"][name].members)
     }
-    return outers | {
+    return methods | {
         id(function): prefix + name
         for module, prefix in (("numpy.linalg", "linalg."), ("numpy", ""))
         for name, function in MODULES[module].items()

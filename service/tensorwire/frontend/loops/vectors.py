@@ -1,5 +1,6 @@
-"""NumPy's functions that work through one vector: running sums, positions and searches."""
+"""NumPy's functions that work through one vector: running totals, positions and searches."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,12 @@ def _cumsum(t: Translator, work: Work, a: Value, axis: Value = NONE) -> Value | 
     return None
 
 
+def _accumulate(name: str, t: Translator, work: Work, a: Value, /) -> Value:
+    shortcut = memory.RunningExtreme(is_maximum=name == "maximum")
+    is_taken = _is_vector(a, INT64, FLOAT64)
+    return interpreted.call(t, "accumulate", work, shortcut if is_taken else None)
+
+
 def _flatnonzero(t: Translator, work: Work, a: Any, /) -> Value | None:
     if not _is_vector(a, BOOL, INT64, FLOAT32, FLOAT64):
         return None
@@ -56,6 +63,8 @@ def _searchsorted(t: Translator, work: Work, a: Any, v: Any, side: Any = _LEFT) 
 RULES: dict[str, Callable[..., Value | None]] = {
     "cumsum": _cumsum,
     "flatnonzero": _flatnonzero,
+    "maximum.accumulate": functools.partial(_accumulate, "maximum"),
+    "minimum.accumulate": functools.partial(_accumulate, "minimum"),
     "nonzero": nonzero,
     "searchsorted": _searchsorted,
 }

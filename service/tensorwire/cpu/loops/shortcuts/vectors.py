@@ -1,17 +1,19 @@
-"""Running sums of a vector, the positions of its true elements, and searches in a sorted one."""
+"""Running totals of a vector, the positions of its true elements, and searches in a sorted one."""
 
 from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
+from tensorwire.cpu.codegen.vectors import larger, smaller
 from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER
 from tensorwire.cpu.loops.code import Held, Strided
 from tensorwire.cpu.loops.shortcuts import masks
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
-from tensorwire.ir.memory import Bisect, RunningSum, TruePositions
+from tensorwire.ir.memory import Bisect, RunningExtreme, RunningSum, TruePositions
 
 # For more, the kernel's threads repay a call of Python.
 _MOST_SOUGHT = 1 << 12
+_MINUS_ZERO_BITS = -(1 << 63)
 
 
 @SHORTCUTS.register(RunningSum)
@@ -25,6 +27,20 @@ def _running_sum(code: Shortcut, _: RunningSum, x: Strided) -> tuple[Held, Eleme
         result = total.value.convert(out.dtype)
         code.decline_if(~is_finite(result) if is_float else result + SAFE_INTEGER < 0)
         out.store(result, position)
+    return out, x.shape[0]
+
+
+@SHORTCUTS.register(RunningExtreme)
+def _running_extreme(code: Shortcut, op: RunningExtreme, x: Strided) -> tuple[Held, Elements]:
+    code.decline_if(x.shape[0] < 1)
+    out, best = code.allocate(x.dtype, x.shape), Variable(x.load(code.integer(0)))
+    for position in code.range(0, x.shape[0]):
+        element = x.load(position)
+        if x.dtype == FLOAT64:
+            # The kernel decides what becomes of NaN, and between the two zeros.
+            code.decline_if(is_nan(element) | element.view(INT64).equals(_MINUS_ZERO_BITS))
+        best.value = (larger if op.is_maximum else smaller)(element, best.value)
+        out.store(best.value, position)
     return out, x.shape[0]
 
 
