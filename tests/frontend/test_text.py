@@ -13,6 +13,7 @@ from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.frontend.numpy.library.registry import MODULES
+from tests.support import refused
 
 IDS = np.array(["b", "a-17", "é", "", "a", "zebra crossing 42", "b", "日本", "007"])
 GRID = np.array([["q", "a"], ["a", "zz"], ["q", "a"]])
@@ -242,3 +243,9 @@ def test_every_function_takes_text_or_refuses_it(engine):
                 statuses[name] = error.status
     assert {name for name, status in statuses.items() if status != 422} == set()
     assert {"sum", "sqrt", "dot", "cumsum"} <= statuses.keys()
+
+
+def test_a_refusal_keeps_its_line_when_the_request_comes_again(engine):
+    for _ in range(4):
+        with refused("DTYPE_MISMATCH", line=2):
+            engine.evaluate('n = 1\na[n:] == "7"', {"a": [1, 7]})

@@ -64,8 +64,8 @@ class _Assumer:
         self._assume = assume
         self.assumed = False
 
-    def probe(self, input_name: str, probe: Probe) -> bool:
-        return self._run.probe(input_name, probe)
+    def probe(self, input_name: str, probe: Probe, origin: Origin) -> bool:
+        return self._run.probe(input_name, probe, origin)
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
         return self._run.read(node, held)

@@ -19,7 +19,8 @@ from tensorwire.core.lru import LruCache
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Arrays, Plan
 from tensorwire.engine.planning.planner import Stage, plan_outputs, plan_stage
-from tensorwire.ir.graph import Node
+from tensorwire.errors import TensorwireError
+from tensorwire.ir.graph import Node, Origin
 from tensorwire.ir.tracer import STEP_BYTES, Call, Tracer
 from tensorwire.request.sources import Probe
 
@@ -39,6 +40,7 @@ def cached_bytes(call: Call, plan: Plan | None) -> int:
 class _Question(NamedTuple):
     input: str
     probe: Probe
+    origin: Origin
 
 
 class PlannedRun:
@@ -172,7 +174,10 @@ class PlannedRun:
     def _answer(self, asked: Stage | _Question) -> Hashable:
         if isinstance(asked, _Question):
             self._job.begin_decoding()
-            return asked.probe(self._job, self._call.inputs[asked.input])
+            try:
+                return asked.probe(self._job, self._call.inputs[asked.input])
+            except TensorwireError as error:
+                raise asked.origin.blame(error) from None
         self.load(asked.plan)
         self.stage_work += asked.plan.work
         self._job.begin_computing()
@@ -196,8 +201,8 @@ class PlannedRun:
     def _answered(self) -> bool:
         return self._told < len(self._answers)
 
-    def probe(self, input_name: str, probe: Probe) -> bool:
-        return bool(self._tell(None if self._answered else _Question(input_name, probe)))
+    def probe(self, input_name: str, probe: Probe, origin: Origin) -> bool:
+        return bool(self._tell(None if self._answered else _Question(input_name, probe, origin)))
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
         answer = self._tell(

@@ -62,7 +62,7 @@ class NotTraceableError(Exception):
 class Oracle(Protocol):
     """Answers what tracing must know about the data. Each answer joins the plan's cache key."""
 
-    def probe(self, input_name: str, probe: Probe) -> bool: ...
+    def probe(self, input_name: str, probe: Probe, origin: Origin) -> bool: ...
 
     def read(self, node: Node, held: Sequence[Node]) -> Array:
         """The elements of a small node. Work that the `held` nodes share with it is kept."""
@@ -211,7 +211,7 @@ class Tracer:
         return value.node.input is not None and self.sources[value.node.input].has_data
 
     def probe(self, input_name: str, probe: Probe) -> bool:
-        return self._oracle.probe(input_name, probe)
+        return self._oracle.probe(input_name, probe, self.origin)
 
     def read(self, value: Value) -> Array:
         """Compute a small value now, because a shape or a branch depends on it."""
