@@ -16,7 +16,7 @@ from tensorwire.cpu.codegen.native import LoadedCode
 from tensorwire.cpu.loops import tiling
 from tensorwire.cpu.loops.heap import Heap, UnrepresentableError, address_of
 from tensorwire.cpu.loops.layout import WORD
-from tensorwire.cpu.loops.tasks import NO_FRAME
+from tensorwire.cpu.loops.tasks import NO_FRAME, ROW_GROUP
 from tensorwire.cpu.parallel.loop import ParallelLoop
 from tensorwire.ir.graph import Step
 
@@ -24,8 +24,8 @@ from tensorwire.ir.graph import Step
 WORTH_COMPILING, _BETWEEN_LOOKS = 1 << 24, 1 << 21
 # A lighter queue does not repay a call of Python.
 WORTH_SHARING = 1 << 19
-# A tile of many rows has a multiple of so many, which fills a vector's cache lines.
-_ROW_GROUP, _MANY_ROWS = 64, 1024
+# A tile of more rows than this has whole groups of them.
+_MANY_ROWS = 1024
 
 _Queue: Any = np.ctypeslib.as_ctypes_type(tiling.QUEUE)
 _Map: Any = np.ctypeslib.as_ctypes_type(tiling.MAP)
@@ -119,7 +119,7 @@ class Queue:
         state = self._state
         rounds = max(state.rows // max(width, state.cached_rows, 1) // state.threads, 1)
         rows: int = -(-state.rows // (rounds * state.threads))
-        return rows + -rows % _ROW_GROUP if rows > _MANY_ROWS else rows
+        return rows + -rows % ROW_GROUP if rows > _MANY_ROWS else rows
 
     def _share(self, function: int, tasks: int) -> None:
         ParallelLoop(function, self.address, tasks, self._state.work).run(self._job, NO_FRAME)

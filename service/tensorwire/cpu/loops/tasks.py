@@ -28,7 +28,7 @@ _FUNCTION, _ROWS, _ROWS_A_TASK, _TASK_WORK, _OPERANDS = range(5)
 # Each thread gets as many tasks as the others, which have at least this much work if they can.
 TASK_WORK = 1 << 16
 # Where there are many rows, a task has a multiple of so many, which fills vectors and cache lines.
-_ROW_GROUP = 64
+ROW_GROUP = 64
 NO_FRAME = np.zeros(1, INT64)
 _Header = ctypes.c_int64 * _OPERANDS
 
@@ -82,8 +82,8 @@ def share(job: Job, frame: int, work: int) -> int:
     rows = header[_ROWS]
     count = job.threads * max(1, work // (job.threads * header[_TASK_WORK]))
     rows_a_task = -(-rows // count)
-    if rows_a_task > _ROW_GROUP:
-        rows_a_task += -rows_a_task % _ROW_GROUP
+    if rows_a_task > ROW_GROUP:
+        rows_a_task += -rows_a_task % ROW_GROUP
     header[_ROWS_A_TASK] = rows_a_task
     loop = ParallelLoop(header[_FUNCTION], frame, -(-rows // rows_a_task), work)
     return DECLINED if loop.run(job, NO_FRAME) else DONE

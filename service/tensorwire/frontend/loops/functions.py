@@ -62,9 +62,8 @@ _INTERPRETED = """
     tensordot tile trace trapezoid tril triu unique var vdot vstack where zeros array
     argpartition block ediff1d fix gcd heaviside lcm nanargmax nanargmin nancumsum nanmedian nanprod
     nanstd nanvar partition polyval select setdiff1d sinc union1d vander
-    angle linspace
-    linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
-    linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
+    angle linspace linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv
+    linalg.matrix_power linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
 """.split()  # noqa: SIM905
 # By NumPy's name, the op's.
 _SAME_NAMES = "sum prod mean min max any all count_nonzero var std argmin argmax"
@@ -77,13 +76,8 @@ _METHODS = """
 Rule = Callable[..., Value | None]
 _RULES: dict[str, Rule] = {
     name: rule
-    for module in (creation, joining, matrices, shifting, vectors, views)
+    for module in (creation, joining, matrices, shifting, tolerances, vectors, views)
     for name, rule in module.RULES.items()
-}
-_RULES |= {
-    "isclose": tolerances.isclose,
-    "round": tolerances.round_to,
-    "around": tolerances.round_to,
 }
 _signature = functools.cache(inspect.signature)
 

@@ -1,6 +1,7 @@
 """NumPy's functions that compare `float64` within a tolerance, or round it to some decimals."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from tensorwire.core.dtypes import FLOAT64
@@ -38,7 +39,7 @@ def isclose(
     return apply("logical_or", near, apply("equal", a, b))
 
 
-def round_to(t: Translator, work: Work, a: Value, decimals: Value = _ZERO) -> Value | None:
+def _round(t: Translator, work: Work, a: Value, decimals: Value = _ZERO) -> Value | None:
     count, apply = known(decimals), functools.partial(_apply, t, work)
     if not (_is_double(a) and type(count) is int and 0 <= count <= _MOST_DECIMALS):
         return None
@@ -46,3 +47,10 @@ def round_to(t: Translator, work: Work, a: Value, decimals: Value = _ZERO) -> Va
         return apply("round", a)
     scale = literal(10.0**count)
     return apply("divide", apply("round", apply("multiply", a, scale)), scale)
+
+
+RULES: dict[str, Callable[..., Value | None]] = {
+    "around": _round,
+    "isclose": isclose,
+    "round": _round,
+}
