@@ -139,6 +139,23 @@ def test_rounds_run_together(two_threads, tiled, body, least_together):
     assert max(tiled) >= least_together
 
 
+@pytest.mark.parametrize("ending", ["if n == 7: break", "assert n < 7", "a[n + 173]"])
+def test_a_loop_that_ends_early_runs_what_it_has_queued(two_threads, tiled, ending):
+    text = f"""
+try:
+    for n in range(20):
+        b[1:] = a[:-1] * 0.5
+        {ending}
+        a -= b
+except (AssertionError, IndexError):
+    pass
+a, b
+"""
+    outcome = at_both_speeds(two_threads, text, _inputs(0))
+    assert (outcome.native_runs, outcome.restarts) == (1, 0)
+    assert max(tiled) > 4
+
+
 def test_functions_keep_their_copies_apart(two_threads, tiled):
     """A statement whose sides overlap ends in a copy, which is one step for all programs."""
     for count in (1, 2):
