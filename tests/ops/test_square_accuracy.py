@@ -1,5 +1,6 @@
 """The promises of docs/accuracy.md for square matrices, against exact arithmetic."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -12,6 +13,7 @@ from tensorwire.core.dtypes import FLOATS, float_info
 from tensorwire.cpu.kernels.linalg.square import solve
 from tensorwire.cpu.kernels.linalg.square.determinants import estimates
 from tensorwire.cpu.kernels.linalg.square.factoring import padded, single_solve
+from tensorwire.cpu.kernels.linalg.square.factoring.vector_solve import solve_vectors
 from tensorwire.cpu.kernels.linalg.square.refining import refinement
 from tensorwire.errors import TensorwireError
 from tests.square_matrices import (
@@ -250,6 +252,22 @@ def test_padded_matrices_keep_every_promise(engine, family, dtype):
     """The method of modest matrices, at a size at which exact arithmetic is quick."""
     for n in 5, 9:
         check_inverse_solve_and_det(engine, family, np.dtype(dtype), n, np.random.default_rng(n))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n", [1, 3, 4, 5, 8, 19, 38])
+def test_a_triangle_is_solved_exactly_and_nothing_beside_it_is_used(dtype, n):
+    random = np.random.default_rng(n)
+    for upper, transposed, unit in itertools.product([False, True], repeat=3):
+        inside = np.tri(n, k=-1, dtype=bool).T if upper else np.tri(n, k=-1, dtype=bool)
+        entries, x = random.integers(-9, 9, (n, n)), random.integers(-9, 9, n)
+        diagonal = np.ones(n) if unit else random.integers(1, 9, n)
+        triangle = entries * inside + np.diag(diagonal)
+        stored = np.where(inside, entries, np.nan).astype(dtype)
+        np.fill_diagonal(stored, np.nan if unit else diagonal)
+        vector = np.array([7, *(triangle.T if transposed else triangle) @ x, 7], dtype)
+        solve_vectors(stored[None], vector[None, 1:-1], upper, transposed, unit)
+        assert vector.tolist() == [7, *x, 7]
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ from tensorwire.cpu.numba.simd import Pointer
 PANEL = TILE_BYTES // 8
 # A batch of smaller matrices is much quicker in lanes, and threads share the work of a larger one.
 LEAST_SIDE, MOST_SIDE = 64, 416
+# In elements: how far ahead a matrix is prefetched while it is loaded.
+AHEAD = 1024
 # Of a `Padded`.
 _VECTORS = 5
 

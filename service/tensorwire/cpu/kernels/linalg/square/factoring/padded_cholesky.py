@@ -4,6 +4,7 @@ import math
 
 from tensorwire.cpu.kernels.linalg.square.factoring.lane_cholesky import LARGEST_ENTRY
 from tensorwire.cpu.kernels.linalg.square.factoring.padded import (
+    AHEAD,
     PANEL,
     Padded,
     clearly_regular,
@@ -24,6 +25,7 @@ from tensorwire.cpu.numba.simd import (
     mask_bits,
     multiply_add,
     on_stack,
+    prefetch,
     splat,
     store,
     store_first,
@@ -44,6 +46,7 @@ def _load_scaled(m: Padded, matrix: Pointer) -> None:
     for i in range(m.border):
         row, scale, length = m.rows + i * m.pitch, scales[i], n if i < n else 0
         for j in range(0, m.border, LANES):
+            prefetch(matrix + (i * n + j + AHEAD))
             values = load_first(matrix + (i * n + j), length - j, zero)
             store(row + j, values * scale * load(scales + j))
 

@@ -12,6 +12,7 @@ from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     LARGEST_COLUMN_SCALE,
 )
 from tensorwire.cpu.kernels.linalg.square.factoring.padded import (
+    AHEAD,
     PANEL,
     Padded,
     inverse_norm_of,
@@ -35,6 +36,7 @@ from tensorwire.cpu.numba.simd import (
     load,
     load_first,
     multiply_add,
+    prefetch,
     splat,
     store,
     sum_lanes,
@@ -55,6 +57,7 @@ def load_scaled(m: Padded, matrix: Pointer, rhs: Pointer, columns: int) -> tuple
     for i in range(n):
         row, largest = m.rows + i * m.pitch, zero
         for j in range(0, border, LANES):
+            prefetch(matrix + (i * n + j + AHEAD))
             values = load_first(matrix + (i * n + j), n - j, zero)
             store(row + j, values)
             largest = larger(abs(values), largest)

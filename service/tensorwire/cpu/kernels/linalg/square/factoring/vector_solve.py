@@ -1,5 +1,7 @@
 """Solves with a real triangle for one vector. A call of BLAS takes longer than most of these."""
 
+from typing import NamedTuple
+
 from numba import boolean, float32, float64
 
 from tensorwire.core.arrays import Array
@@ -10,19 +12,34 @@ from tensorwire.cpu.numba.simd import (
     load,
     load_first,
     multiply_add,
+    on_stack,
     prefetch,
     splat,
     start_of,
+    store_first,
     sum_lanes,
 )
 
+# So many rows are taken together, since each would otherwise wait for the whole of the one before.
+_BAND = 4
+
+
+class _Triangle(NamedTuple):
+    matrix: Pointer
+    pitch: int
+    n: int
+    upper: bool
+    transposed: bool
+    # Whether its diagonal counts as ones.
+    unit: bool
+
 
 @inlined
-def _dot(row: Pointer, x: Pointer, length: int, next_row: Pointer) -> float:
+def _dot(row: Pointer, x: Pointer, length: int, ahead: int) -> float:
     lanes, zero = lane_count(x), splat(0, x)
     total, j = zero, 0
     while j + lanes <= length:
-        prefetch(next_row + j)
+        prefetch(row + (ahead + j))
         total = multiply_add(load(row + j), load(x + j), total)
         j += lanes
     rest = length - j
@@ -31,22 +48,53 @@ def _dot(row: Pointer, x: Pointer, length: int, next_row: Pointer) -> float:
     return dot
 
 
+@inlined
+def _subtract_rows(
+    x: Pointer, length: int, rows: Pointer, pitch: int, weights: Pointer, count: int
+) -> None:
+    """From `x`: each of `count` rows, times its weight."""
+    zero = splat(0, x)
+    for j in range(0, length, lane_count(x)):
+        total = load_first(x + j, length - j, zero)
+        for k in range(count):
+            row = load_first(rows + (k * pitch + j), length - j, zero)
+            total = multiply_add(row, -weights[k], total)
+        store_first(x + j, length - j, total)
+
+
+@inlined
+def _solve_band(triangle: _Triangle, x: Pointer, done: int, count: int) -> None:
+    """Find the next `count` unknowns, after `done` others."""
+    matrix, pitch, n, upper, transposed, unit = triangle
+    start, step = (done, 1) if upper == transposed else (n - 1 - done, -1)
+    top = min(start, start + (count - 1) * step)
+    # The columns that the band's rows have, apart from their square on the diagonal.
+    first, length = (top + count, n - top - count) if upper else (0, top)
+    rows, corner = matrix + (start * pitch + first), matrix + start * (pitch + 1)
+    # In the matrix, from one of the band's equations to the next, and from one unknown to the next.
+    down, across = (step, step * pitch) if transposed else (step * pitch, step)
+    if not transposed:
+        for i in range(count):
+            x[start + i * step] -= _dot(rows + i * down, x + first, length, count * down)
+    solved = on_stack(x, _BAND)
+    for i in range(count):
+        value = x[start + i * step]
+        for k in range(i):
+            value -= corner[i * down + k * across] * solved[k]
+        x[start + i * step] = solved[i] = value if unit else value / corner[i * (down + across)]
+    if transposed:
+        _subtract_rows(x + first, length, rows, across, solved, count)
+
+
 @helper
 def solve_vector(
     matrix: Pointer, pitch: int, x: Pointer, n: int, upper: bool, transposed: bool, unit: bool
 ) -> None:
-    step = 1 if upper == transposed else -1
-    for i in range(0, n, 1) if step > 0 else range(n - 1, -1, -1):
-        first, length = (i + 1, n - i - 1) if upper else (0, i)
-        row, others = matrix + (i * pitch + first), x + first
-        if not transposed:
-            x[i] -= _dot(row, others, length, row + step * pitch)
-        if not unit:
-            x[i] /= matrix[i * pitch + i]
-        if transposed:
-            solved = x[i]
-            for j in range(length):
-                others[j] -= row[j] * solved
+    triangle, in_bands = _Triangle(matrix, pitch, n, upper, transposed, unit), n - n % _BAND
+    for done in range(0, in_bands, _BAND):
+        _solve_band(triangle, x, done, _BAND)
+    for done in range(in_bands, n):
+        _solve_band(triangle, x, done, 1)
 
 
 @kernel(*[(reads(t, 3, "A"), writes(t, 2, "A"), *[boolean] * 3) for t in (float32, float64)])
