@@ -234,7 +234,7 @@ def invert_group(
     size, limits = n * n, limits_for(out)
     group = retyped(on_stack(_BYTES, _GROUP_BYTES), out)
     spare = retyped(on_stack(_BYTES, _GROUP_BYTES), out)
-    # Only the load and the store need `spare`, and a caller's stack may be small.
+    # B's copy shares `spare`, which only the load and the store need, since a stack may be small.
     a, scaled = as_vectors(group), as_vectors(spare)
     row_scales = as_vectors(retyped(on_stack(_BYTES, _COLUMNS_BYTES), out))
     panel = as_vectors(retyped(on_stack(_BYTES, _COLUMNS_BYTES), out))
@@ -314,12 +314,13 @@ def invert_in_lanes(
 ) -> bool:
     """Fill `out` and `errors`, and mark `unchecked`. Returns whether all are accepted.
 
-    `leeway` is a whole number.
+    Native code takes those three to be contiguous, and `errors` to have `out`'s dtype. `leeway` is
+    a whole number.
     """
     count, n, _ = matrices.shape
     step = math.ceil(_TASK_ENTRIES / (n * n * MOST_LANES)) * MOST_LANES
     rejections = np.empty(math.ceil(count / step), bool)
-    arrays = np.ascontiguousarray(matrices), out, errors, unchecked, rejections
+    arrays = np.ascontiguousarray(matrices, out.dtype), out, errors, unchecked, rejections
     frame = _Frame(count, n, out.itemsize, int(leeway), *map(id, arrays))
     loop = ParallelLoop(_task.address, step, len(rejections), _ENTRY_COST * matrices.size)
     loop.run(job, np.array(frame, INT64))
