@@ -16,6 +16,7 @@ from tensorwire.frontend import scan
 from tensorwire.ir.graph import Origin, Step, graph_of, new_node
 from tensorwire.ops import OPS
 from tensorwire.passes import optimize
+from tensorwire.passes.blocks.paths import Capacity
 from tests.support import assert_same_bits, example_array, refused, results_of
 
 
@@ -120,9 +121,9 @@ def test_while_one_request_makes_a_plan_the_others_run_without(monkeypatch):
 
 
 def test_each_pass_of_a_long_plan_lets_its_job_give_way():
-    x = new_node(TensorSpec(np.dtype(float), (1000, 1000)), Origin())
+    x = new_node(TensorSpec(np.dtype(float), (2000, 2000)), Origin())
     nodes = [x, *[new_node(x.spec, Origin()) for _ in range(20)]]
     steps = [Step(OPS["matmul"](), (a, a), (b,), Origin()) for a, b in itertools.pairwise(nodes)]
     checks = itertools.count()
-    optimize(graph_of(steps, nodes[-1:]), 1, checks.__next__)
+    optimize(graph_of(steps, nodes[-1:]), Capacity(1, 2**40), checks.__next__)
     assert next(checks) >= 2 * len(steps)

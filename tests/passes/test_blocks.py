@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tensorwire.core.job import Job
-from tensorwire.engine import calls
+from tensorwire.engine import Engine, calls
 from tensorwire.errors import TensorwireError
 from tensorwire.passes.blocks import groups, paths
 from tests.passes.programs import outcome, plan_of, planning_engine
@@ -238,3 +238,14 @@ def test_no_whole_intermediate_is_planned_or_held(random, program):
         execution.finish()
         held = most()
     assert held < min(plan.peak_bytes, whole_bytes / 8)
+
+
+@pytest.mark.parametrize(("side", "budget_mib"), [(2000, 14), (4000, 18)])
+def test_a_small_budget_gets_small_blocks(random, unfused, side, budget_mib):
+    """The first product would otherwise be whole, and the second in blocks that do not fit."""
+    inputs = {"a": random.standard_normal((side, 8), "f4"), "b": random.random((8, side), "f4")}
+    expected = outcome(unfused, "(a @ b).max(axis=1)", inputs)
+    with Engine(2, memory_budget_bytes=budget_mib << 20) as engine:
+        # It runs eagerly at first, and then by a plan.
+        for _ in range(4):
+            assert outcome(engine, "(a @ b).max(axis=1)", inputs) == expected

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensorwire.core.dtypes import DTYPE_NAMES
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node
+from tensorwire.passes.blocks.paths import Capacity
 
 # Generous for one thread, so that only work which cannot finish in time is refused.
 _WORK_PER_SECOND = 8e10
@@ -45,6 +46,10 @@ class Limits(NamedTuple):
     runs_before_plan: float = 2
     # Called as planning goes on, so that a long plan can give way, or be given up.
     check_job: Callable[[], None] = _go_on
+
+    @property
+    def capacity(self) -> Capacity:
+        return Capacity(self.threads, self.memory_bytes)
 
     def for_block(self) -> "Limits":
         """One thread runs a block, and its work is checked with that of all the others."""

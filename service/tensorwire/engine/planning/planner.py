@@ -25,7 +25,7 @@ def optimized(graph: Graph, limits: Limits) -> Graph:
     limits.check_job()
     if not limits.fuses:
         return graph
-    return optimize(find_searches(graph), limits.threads, limits.check_job)
+    return optimize(find_searches(graph), limits.capacity, limits.check_job)
 
 
 def after_passes(graph: Graph, limits: Limits, returns: bool) -> Graph:

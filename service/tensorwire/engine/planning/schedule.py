@@ -72,7 +72,7 @@ def _plan_block(limits: Limits, graph: Graph) -> Plan:
 
 
 def _plan_whole_scan(limits: Limits, graph: Graph) -> Plan:
-    graph = optimize(graph, limits.threads, limits.check_job)
+    graph = optimize(graph, limits.capacity, limits.check_job)
     return schedule(lay_out(graph, returns=True), limits)
 
 

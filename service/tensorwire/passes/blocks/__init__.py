@@ -14,14 +14,15 @@ from tensorwire.ir.nested import Checkpoint, InBlocks
 from tensorwire.ir.op import Pattern
 from tensorwire.passes.blocks.bodies import blocks_of
 from tensorwire.passes.blocks.groups import Group, find_groups
+from tensorwire.passes.blocks.paths import Capacity
 from tensorwire.passes.fusion import fuse
 
 _TOKEN = TensorSpec(BOOL, (0,))
 
 
-def cut_into_blocks(graph: Graph, threads: int, check_job: Callable[[], None]) -> Graph:
+def cut_into_blocks(graph: Graph, capacity: Capacity, check_job: Callable[[], None]) -> Graph:
     replaced: dict[Step, list[Step]] = {}
-    for group in find_groups(graph, threads, check_job):
+    for group in find_groups(graph, capacity, check_job):
         replaced |= _replacements(group)
     return graph.with_steps(new for step in graph.steps for new in replaced.get(step, [step]))
 

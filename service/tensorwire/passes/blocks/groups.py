@@ -18,7 +18,15 @@ from tensorwire.ir.graph import Graph, Node, Step
 from tensorwire.ir.nested import Consumer, Cut
 from tensorwire.ir.op import Fusable, Pattern, View
 from tensorwire.passes.blocks.consumers import consumer_for, stream_of
-from tensorwire.passes.blocks.paths import Axes, Path, axis_read, choose_cut, cuttable_axes, follow
+from tensorwire.passes.blocks.paths import (
+    Axes,
+    Capacity,
+    Path,
+    axis_read,
+    choose_cut,
+    cuttable_axes,
+    follow,
+)
 
 # A smaller result stays in the last cache, and is made whole in less time than its blocks take.
 SMALLEST_CUT_BYTES = 16 << 20
@@ -41,33 +49,35 @@ class Group(NamedTuple):
     saved_bytes: float
 
 
-def find_groups(graph: Graph, threads: int, check_job: Callable[[], None]) -> Iterator[Group]:
-    factors = set(_computed_factors(graph))
-    seeds = [at for at, step in enumerate(graph.steps) if _is_seed(step) or step in factors]
+def find_groups(graph: Graph, capacity: Capacity, check_job: Callable[[], None]) -> Iterator[Group]:
+    factors = set(_computed_factors(graph, capacity))
+    seeds = [
+        at for at, step in enumerate(graph.steps) if _is_seed(step, capacity) or step in factors
+    ]
     if not seeds:
         return
-    finder = _Finder(graph, threads)
+    finder = _Finder(graph, capacity)
     for position in seeds:
         check_job()
         if group := finder.claim_from(position):
             yield group
 
 
-def _is_large(step: Step) -> bool:
-    return step.results[0].spec.nbytes > SMALLEST_CUT_BYTES
+def _is_large(step: Step, capacity: Capacity) -> bool:
+    return step.results[0].spec.nbytes > capacity.affordable(SMALLEST_CUT_BYTES)
 
 
-def _is_seed(step: Step) -> bool:
-    return step.op.pattern in (Pattern.CONTRACTION, Pattern.GATHER) and _is_large(step)
+def _is_seed(step: Step, capacity: Capacity) -> bool:
+    return step.op.pattern in (Pattern.CONTRACTION, Pattern.GATHER) and _is_large(step, capacity)
 
 
-def _computed_factors(graph: Graph) -> Iterator[Step]:
+def _computed_factors(graph: Graph, capacity: Capacity) -> Iterator[Step]:
     """The first of the steps that make a large factor of a small product: `normalize(v) @ q`."""
     # For each large result of formulas, the first of the steps that lead up to it.
     firsts: dict[Node, Step] = {}
     for step in graph.steps:
         earlier = [firsts[node] for node in step.arguments if node in firsts]
-        if isinstance(step.op, Fusable) and _is_large(step):
+        if isinstance(step.op, Fusable) and _is_large(step, capacity):
             firsts[step.results[0]] = earlier[0] if earlier else step
         elif isinstance(step.op, View) and earlier:
             firsts[step.results[0]] = earlier[0]
@@ -85,8 +95,8 @@ def _total_bytes(nodes: Iterable[Node]) -> int:
 
 
 class _Finder:
-    def __init__(self, graph: Graph, threads: int) -> None:
-        self._steps, self._threads = graph.steps, threads
+    def __init__(self, graph: Graph, capacity: Capacity) -> None:
+        self._steps, self._capacity = graph.steps, capacity
         self._wanted, self._readers = set(graph.outputs), graph.readers()
         self._claimed: set[Step] = set()
 
@@ -122,7 +132,7 @@ class _Finder:
         paths, block_bytes = [], whole_bytes
         for each in every_axis:
             if each.keys() >= set(members):
-                cut = choose_cut(each, block_bytes, whole_bytes, self._threads)
+                cut = choose_cut(each, block_bytes, whole_bytes, self._capacity)
                 block_bytes = block_bytes // cut.length * cut.thickness
                 if cut.thickness < cut.length:
                     paths.append(Path(each, cut))
@@ -139,7 +149,7 @@ class _Finder:
         if self._outputs(members, [reader]):
             return None
         whole_bytes = _largest_bytes(members)
-        length, offered = choose_cut(axes, whole_bytes, whole_bytes, self._threads)
+        length, offered = choose_cut(axes, whole_bytes, whole_bytes, self._capacity)
         consumer = consumer_for(reader, self._sole_reader(reader), axes[streamed.step], offered)
         if consumer is None or not self._claimed.isdisjoint(consumer.graph.steps):
             return None
@@ -163,7 +173,8 @@ class _Finder:
         for step in reversed(later):
             if step in members or step in self._claimed or isinstance(step.op, View):
                 continue
-            if len(step.results) > 1 or not _is_large(step) or self._outputs([step], members):
+            is_large = _is_large(step, self._capacity)
+            if len(step.results) > 1 or not is_large or self._outputs([step], members):
                 continue
             readers = self._readers[step.results[0]]
             found = [axis_read(step, readers, path.axes) for path in group.paths]

@@ -17,9 +17,21 @@ _BLOCKS_TO_A_THREAD = 2
 # Each block of a product packs the other factor, which this many rows or columns repay.
 _LEAST_SIDE = 48
 _TILE_COLUMNS = 16
+# With less memory than this for each thread, sizes that were chosen for speed are quartered.
+_AMPLE_BYTES = 128 << 20
 
 # For each step, in order, the axis of its results that the followed axis has become.
 Axes: TypeAlias = dict[Step, int]
+
+
+class Capacity(NamedTuple):
+    """What there is to run blocks with."""
+
+    threads: int
+    memory_bytes: int
+
+    def affordable(self, nbytes: int) -> int:
+        return nbytes if self.memory_bytes >= self.threads * _AMPLE_BYTES else nbytes // 4
 
 
 class Path(NamedTuple):
@@ -75,12 +87,13 @@ def axis_read(step: Step, readers: Sequence[Step], axes: Axes) -> int | None:
     return axis if not found and axis in cuttable_axes(step) else None
 
 
-def choose_cut(axes: Axes, block_bytes: int, whole_bytes: int, threads: int) -> Cut:
+def choose_cut(axes: Axes, block_bytes: int, whole_bytes: int, capacity: Capacity) -> Cut:
     """Cut further a block that earlier cuts have left at `block_bytes`."""
     seed, axis = next(iter(axes.items()))
-    shape = seed.results[0].spec.shape
+    shape, threads = seed.results[0].spec.shape, capacity.threads
     length, blocks = shape[axis], _BLOCKS_TO_A_THREAD * threads
-    wanted_bytes = min(BLOCK_BYTES, max(BLOCK_BYTES // 8, whole_bytes // blocks))
+    most_bytes = capacity.affordable(BLOCK_BYTES)
+    wanted_bytes = min(most_bytes, max(most_bytes // 8, whole_bytes // blocks))
     thickness = length * wanted_bytes // block_bytes
     if seed.op.pattern is Pattern.CONTRACTION and axis >= len(shape) - 2:
         thickest = length * whole_bytes // block_bytes // blocks
