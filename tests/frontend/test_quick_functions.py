@@ -39,6 +39,7 @@ CALLS = """
     np.cov(a) | np.corrcoef(a, b) | a.cumsum() | np.cumprod(a, 0) | np.diff(a) | np.outer(a, b)
     np.percentile(a, 90) | np.quantile(a, [0.25, 1], 0) | np.einsum("...i,...i", a, b) | a.trace()
     np.interp(s, a, b) | np.convolve(a, b) | np.cross(a, b) | np.tile(a, 1) | np.take(a, k)
+    np.cross(a.T[:2].T, b.T[:2].T) | np.spacing(s) | np.spacing(n)
     np.pad(a, 1) | np.nan_to_num(a) | np.nanmean(a) | np.nanmax(a, 0) | np.polyval(a, t)
     np.triu(a) | a.take(0) | np.kron(a, b) | np.inner(a, b) | np.tensordot(a, b, 1) | np.ptp(a)
     np.linspace(s, 2, 3) | np.deg2rad(a) | np.fft.rfft(a) | np.linalg.inv(a) | np.linalg.solve(a, b)

@@ -69,7 +69,7 @@ LEFT_OUT = {
     "numpy": """
         asmatrix bmat busday_count busday_offset busdaycalendar datetime64 datetime_as_string
         datetime_data empty empty_like flatiter from_dlpack fromfile fromregex genfromtxt
-        get_include getbufsize geterrcall info is_busday isnat load loadtxt matrix memmap ndarray
+        get_include getbufsize geterrcall info is_busday isnat load loadtxt memmap ndarray
         nditer nested_iters object_ recarray record save savetxt savez savez_compressed setbufsize
         seterrcall show_config show_runtime test timedelta64 void
     """,

@@ -97,6 +97,7 @@ REFUSED = {
         "sparse.eye(2).__class__.__init__",
         "stats.norm._random_state",
         "stats.norm.pdf.__globals__",
+        "np.matrix(np.eye(2), copy=False)",
         "sparse.eye(2).todense().ctypes",
         "sparse.eye(2).todense().tofile('a')",
         "type(stats.norm)()",

@@ -31,6 +31,18 @@ for n in (1, 2, 16, 17, 37):
 for n in (1, 15, 16, 63, 65, 140):
     out.append(m[:, 0] @ m[:, :n] + m[:n] @ m[3] + m[n:, 1] @ m[n:, :n] + m[:n, :0] @ m[0, :0])
 """,
+    "vectors that are widened, for a product or through a mask": """
+for n in (1, 5, 17, 37):
+    out.append(np.arange(n) @ m[:n, :n] + m[:n, :n] @ f[0, :n, 0] + np.dot(k[0, :n], m[1, :n]))
+    row, is_less = m[0, :n], f[1, :n, 0] < m[0, :n]
+    row[is_less] = f[1, :n, 0][is_less]
+    row[k[0, :n] % n] = k[0, :n] % n
+""",
+    "cross products, averages and copies of scalars": """
+for n in (0, 1, 9):
+    out.append(np.cross(m[n, :3] - m[1, 3:6], m[:3, n]) * m[n, 0].copy())
+    out.append(np.cross(f[:, n, 0], f[:, 0, n]) + np.average(m[:3, : n + 1], 1) + np.average(k[0]))
+""",
     "masks": """
 for n in (1, 7, 64, 65, 70):
     rows, w, picks = m[:n].copy(), z[:n].copy(), m[:n, :9] > 0
@@ -115,6 +127,9 @@ def test_a_kind_of_step_needs_no_interpreter(engine, name):
         ("t = np.diff(np.array([-(2**62), n * 2**62]))", "NUMERIC_OVERFLOW"),
         ("t = np.cumsum(k[0] + n * 2**61)", "NUMERIC_OVERFLOW"),
         ("t = np.searchsorted(np.cumsum(k[0] - 9 * n), 5)", "INVALID_TENSOR"),
+        ("t = np.cross(m[0, : 3 + n], m[1, :3])", "SHAPE_MISMATCH"),
+        ("t = np.cross(m[0, :3] * 1e300, m[1, :3] * (1 + n * 1e20))", "NUMERIC_OVERFLOW"),
+        ("t = k[0, : 3 + n] @ m[:3]", "SHAPE_MISMATCH"),
         ("t = z[0] * z[1, 9 * n]", "INDEX_OUT_OF_RANGE"),
         ("t = (k + n * 2**62).sum(axis=0)", "NUMERIC_OVERFLOW"),
         ("t = (m * 1e300) @ (m[0] * (1 + n * 1e9))", "NUMERIC_OVERFLOW"),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT64, DType, is_float
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, is_float
 from tensorwire.frontend.loops import elementwise, interpreted
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.flow import Flow
@@ -244,6 +244,14 @@ def _choose(t: Flow, array: Array, mask: Array, element: Node) -> None:
     )
 
 
+def widened(t: Flow, x: Value, dtype: DType) -> Value:
+    """A copy in `dtype`, if that is `float64` and `x` is an array of other reals. Else `x`."""
+    if not (dtype == FLOAT64 and isinstance(x, Array) and x.type.dtype in (INT64, FLOAT32)):
+        return x
+    part = elementwise.cast(t, x.node, dtype)
+    return elementwise.computed(t, Lazy(ArrayType(dtype, x.type.rank), x.node, part))
+
+
 def _put(t: Flow, array: Array, picks: Value, value: Value) -> None:
     rank = _picked_rank(array, picks)
     # A call's operands are words, and a complex number does not fit one.
@@ -255,11 +263,11 @@ def _put(t: Flow, array: Array, picks: Value, value: Value) -> None:
     if None not in dtypes_of(value) and rank:
         element = _element(t, array, value, RESTART)
         value = Number(NumberType(array.type.dtype, Flavor.NUMPY), element)
-    elif not isinstance(value, Array) or (value.type.dtype, value.type.rank) != (
-        array.type.dtype,
-        rank,
-    ):
-        raise NotCompiledError("it assigns through this kind of index")
+    else:
+        value = widened(t, value, array.type.dtype)
+        kind = (value.type.dtype, value.type.rank) if isinstance(value, Array) else None
+        if kind != (array.type.dtype, rank):
+            raise NotCompiledError("it assigns through this kind of index")
     work = Work(set_item, [array, picks, value], changes_first=True)
     t.call("put", work, (NONE,), memory.Put())
 

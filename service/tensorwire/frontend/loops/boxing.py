@@ -242,16 +242,30 @@ class Boxer:
             return Memory.stand_in(kind, words[at : at + kind.rank])
         return self._tensor_of(kind, words[at : at + 2 + 2 * kind.rank])
 
-    def refill(self, items: list[Any], header: int, kind: ListType, may_pack: bool = False) -> None:
+    def _rows(self, header: int, kind: ListType) -> tuple[Array, dict[Key, int], Union]:
+        """A list's words, where its items' parts lie in a row, and the types that they may have."""
         union = self._types.items_of(kind)
         offsets, width = self._types.offsets(union)
-        rows, run = self._heap.list_words(header, max(1, width)), current()
+        rows = self._heap.list_words(header, max(1, width))
         if len(union) > 1 and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1:
             union = (self._types.by_tag[tags[0]],)
+        return rows, offsets, union
+
+    def packed(self, header: int, kind: ListType, memory: Memory) -> PackedNumbers | None:
+        """A list as one array, if its items are numbers of one type, or arrays of one shape."""
+        rows, offsets, union = self._rows(header, kind)
+        only = union[0] if len(union) == 1 and len(rows) else None
+        if isinstance(only, NumberType):
+            return PackedNumbers(_column(rows, offsets, only).copy())
+        if not isinstance(only, ArrayType):
+            return None
+        first = offsets[key_of(only, ())]
+        stack = memory.stacked(only, rows[:, first : first + 2 + 2 * only.rank])
+        return None if stack is None else PackedNumbers(stack)
+
+    def refill(self, items: list[Any], header: int, kind: ListType) -> None:
+        (rows, offsets, union), run = self._rows(header, kind), current()
         only = union[0] if len(union) == 1 and isinstance(union[0], NumberType) else None
-        if only and may_pack and len(rows):
-            items[:] = [PackedNumbers(_column(rows, offsets, only).copy())]
-            return
         fields = _fields(self._types, union[0]) if len(union) == 1 else []
         added_bytes = (len(rows) - len(items)) * _BYTES_PER_NUMBER
         for charged in range(0, added_bytes, MAX_OBJECT_BYTES):

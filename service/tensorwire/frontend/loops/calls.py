@@ -7,8 +7,9 @@ from typing import Any
 
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import attributes, builtins, functions, heaps, lists, numbers, rounds
-from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.draws import methods as draws
+from tensorwire.frontend.loops.expressions import is_tuple
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.translator import Scope, Translator, translates
 from tensorwire.frontend.loops.types import NONE, Object, Static, static
@@ -24,16 +25,55 @@ from tensorwire.frontend.loops.values import (
 from tensorwire.frontend.python.compiler.scopes import Names
 from tensorwire.frontend.python.values.objects import BUILTINS
 
+_FUNCTIONS = (ast.FunctionDef, ast.Lambda)
+
 
 def _arguments(
-    t: Translator, node: ast.Call, lists_as_tuples: bool = False
+    t: Translator, node: ast.Call, lists_as_tuples: bool = False, callee: Object | None = None
 ) -> tuple[list[Value], dict[str, Value]]:
     names = [each.arg for each in node.keywords if each.arg]
     if len(names) < len(node.keywords):
         raise NotCompiledError("it passes keywords with `**`")
-    nodes = [*node.args, *(each.value for each in node.keywords)]
+    nodes = [x.value if isinstance(x, ast.Starred) else x for x in node.args]
+    nodes += [each.value for each in node.keywords]
     values = t.operands([*map(_as_tuple, nodes)] if lists_as_tuples else nodes)
-    return values[: len(node.args)], dict(zip(names, values[len(node.args) :], strict=True))
+    args: list[Value] = []
+    for given, value in zip(node.args, values, strict=False):
+        if not isinstance(given, ast.Starred):
+            args.append(value)
+        elif is_tuple(value):
+            args += value.items
+        elif callee and given is node.args[-1] and not names:
+            args += _remaining_arguments(t, callee, len(args), t.settled(value))
+        else:
+            raise NotCompiledError("it unpacks what is no tuple with `*`")
+    return args, dict(zip(names, values[len(node.args) :], strict=True))
+
+
+def _remaining_arguments(t: Translator, function: Object, first: int, items: Value) -> list[Value]:
+    """For `f(*items)`, whose count only the run knows. Defaults stand for those that it lacks."""
+    if not isinstance(items, Array | List) or not isinstance(function.kind, _FUNCTIONS):
+        raise NotCompiledError("it unpacks what is no tuple, list or array with `*`")
+    signature = function.kind.args
+    names = [each.arg for each in (*signature.posonlyargs, *signature.args)][first:]
+    count, fewest = numbers.length_of(t, items), len(names) - len(signature.defaults)
+    is_too_many = t.plain("less", constant(len(names)), count)
+    t.fail_if(t.either(t.plain("less", count, fewest), is_too_many), RESTART)
+    item_at = rounds.forward(t, items).item
+
+    def argument(at: int, name: str) -> Value:
+        if at < fewest:
+            return item_at(constant(at))
+        is_given = t.plain("less", constant(at), count)
+        return t.branch(
+            is_given, lambda: item_at(constant(at)), lambda: _default(t, function, name)
+        )
+
+    return [argument(*each) for each in enumerate(names)]
+
+
+def _default(t: Translator, function: Object, name: str) -> Value:
+    return t.read(t.slot_at(Place("default", function.number, name)))
 
 
 def _as_tuple(node: ast.expr) -> ast.expr:
@@ -59,7 +99,7 @@ def _bound(
     bound |= kwargs
     for name in (*positional, *(each.arg for each in signature.kwonlyargs)):
         if name not in bound:
-            bound[name] = t.read(t.slot_at(Place("default", function.number, name)))
+            bound[name] = _default(t, function, name)
     return {name: t.settled(value) for name, value in bound.items()}
 
 
@@ -67,7 +107,7 @@ def inline(
     t: Translator, function: Object, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
     node = function.kind
-    if not isinstance(node, ast.FunctionDef | ast.Lambda):
+    if not isinstance(node, _FUNCTIONS):
         raise NotCompiledError("it makes an instance of a class")
     if node in t.scope.path:
         raise NotCompiledError("it calls a function that calls itself")
@@ -130,7 +170,7 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
     if isinstance(function, Object):
         if attributes.is_instance(function):
             return _call_method(t, node, function, "__call__")
-        return inline(t, function, *_arguments(t, node))
+        return inline(t, function, *_arguments(t, node, callee=function))
     if not isinstance(function, Static):
         raise NotCompiledError("it calls what is not a function")
     if name := heaps.name_of(function.value):

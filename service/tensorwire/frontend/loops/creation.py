@@ -13,7 +13,7 @@ from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.joining import is_plain
 from tensorwire.frontend.loops.places import MOST_AXES
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import NONE, ArrayType, NumberType, Static
+from tensorwire.frontend.loops.types import NONE, ArrayType, Flavor, NumberType, Static
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
@@ -176,6 +176,11 @@ def _copy(t: Translator, work: Work, a: Value, /) -> Value | None:
     return elementwise.computed(t, Lazy(a.type, a.node, elementwise.part_of(a)))
 
 
+def _copy_method(t: Translator, work: Work, a: Value, /) -> Value | None:
+    """`np.copy` would make an array of a scalar."""
+    return a if isinstance(a, Number) and a.type.flavor is Flavor.NUMPY else _copy(t, work, a)
+
+
 def _flatten(t: Translator, work: Work, a: Any, /) -> Value | None:
     if not is_plain(a):
         return None
@@ -212,6 +217,7 @@ RULES: dict[str, Callable[..., Value | None]] = {
     "asarray": _asarray,
     ".astype": _astype,
     "copy": _copy,
+    ".copy": _copy_method,
     "eye": _eye,
     "flatten": _flatten,
     "full": _full,

@@ -140,8 +140,12 @@ class Execution:
         boxer = self._boxer(self._memory.tensor, lists)
         values = boxer.values(words, [*translation.outputs.values()])
         for header, (items, kind) in lists.items():
-            if kind in translation.changed_lists:
-                boxer.refill(items, header, kind, may_pack=items is to_pack)
+            if kind not in translation.changed_lists:
+                continue
+            if items is to_pack and (packed := boxer.packed(header, kind, self._memory)):
+                items[:] = [packed]
+            else:
+                boxer.refill(items, header, kind)
         self._memory.finish()
         exits: dict[Any, Any] = {}
         for place, value in zip(translation.outputs, values, strict=True):

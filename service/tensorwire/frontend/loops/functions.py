@@ -62,13 +62,17 @@ _INTERPRETED = """
     tensordot tile trace trapezoid tril triu unique var vdot vstack where zeros array
     argpartition block ediff1d fix gcd heaviside lcm nanargmax nanargmin nancumsum nanmedian nanprod
     nanstd nanvar partition polyval select setdiff1d sinc union1d vander
-    angle linspace
+    angle linspace spacing
     linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.matrix_power
     linalg.norm linalg.pinv linalg.qr linalg.slogdet linalg.solve linalg.svd
 """.split()  # noqa: SIM905
 # By NumPy's name, the op's.
 _SAME_NAMES = "sum prod mean min max any all count_nonzero var std argmin argmax"
-_REDUCTIONS = {name: name for name in _SAME_NAMES.split()} | {"amin": "min", "amax": "max"}
+_REDUCTIONS = {name: name for name in _SAME_NAMES.split()} | {
+    "amin": "min",
+    "amax": "max",
+    "average": "mean",
+}
 _METHODS = """
     all any argmax argmin argsort astype clip copy cumprod cumsum dot fill flatten item max mean min
     nonzero prod ravel repeat reshape round std sum take trace transpose var

@@ -1,5 +1,6 @@
 """Lends the memory of tensors to native code, and makes tensors of the views that come back."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -12,7 +13,11 @@ from tensorwire.frontend.loops.types import ArrayType
 from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.cells import Cell
 from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.python.run import current
 from tensorwire.ops.indexing.subscripts import Lens, Strided, look_through
+
+# Past this, a step that threads share stacks them sooner.
+_MOST_STACKED_BYTES = 32 << 20
 
 
 def _tensor(kind: ArrayType, array: Array) -> Tensor:
@@ -94,6 +99,21 @@ class Memory:
         return np.ndarray(
             shape, kind.dtype, whole.reshape(-1).view(np.uint8), start - address_of(whole), strides
         )
+
+    def stacked(self, kind: ArrayType, rows: Array) -> Array | None:
+        """Each row has an array's words. None if their shapes differ, or all are too large."""
+        shapes = rows[:, 2 : 2 + kind.rank]
+        shape = len(rows), *shapes[0].tolist()
+        nbytes = math.prod(shape) * kind.dtype.itemsize
+        if (shapes != shapes[0]).any() or not 0 < nbytes <= _MOST_STACKED_BYTES:
+            return None
+        run = current()
+        run.charge(nbytes)
+        stack = np.empty(shape, kind.dtype)
+        for place, words in zip(stack, rows, strict=True):
+            run.poll_if_due()
+            place[...] = self.array(kind, words.tolist())
+        return stack
 
     def borrowed(self, kind: ArrayType, words: Sequence[int]) -> Tensor:
         """For the interpreter to read while native code waits. A change would go to a copy."""

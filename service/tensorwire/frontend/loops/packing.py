@@ -1,4 +1,4 @@
-"""Spares `np.array([... for ...])` from making an object of each number, only to undo that."""
+"""Spares `np.array([... for ...])` from making an object of each item, only to undo that."""
 
 import ast
 from typing import Any

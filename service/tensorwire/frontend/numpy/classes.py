@@ -15,16 +15,16 @@ from tensorwire.frontend.numpy.tensors import Tensor
 
 _NAMES = """
     ndarray generic number integer signedinteger unsignedinteger inexact floating complexfloating
-    flexible character ufunc
+    flexible character matrix ufunc
 """
 # A program cannot make their values, but may make sure that it has none.
 _LEFT_OUT = """
-    bytes_ clongdouble complex256 datetime64 flatiter float128 longdouble matrix memmap object_
+    bytes_ clongdouble complex256 datetime64 flatiter float128 longdouble memmap object_
     recarray record timedelta64 void
 """
 CLASSES = {name: Namespace(name, {"__name__": name}) for name in (_NAMES + _LEFT_OUT).split()}
 MASKED_ARRAY = Namespace("ma.MaskedArray", {"__name__": "MaskedArray"})
-NDARRAY = CLASSES["ndarray"]
+NDARRAY, MATRIX = CLASSES["ndarray"], CLASSES["matrix"]
 _FUNCTION = Namespace("function", {"__name__": "function"})
 _MODULE = Namespace("module", {"__name__": "module"})
 _DTYPE = Namespace("dtype", {"__name__": "dtype"})
@@ -52,6 +52,13 @@ def real_class(cls: Any) -> Any:
 
 def is_class(value: Any) -> bool:
     return isinstance(value, np.dtype | Namespace) and real_class(value) is not None
+
+
+def is_generic(value: Any) -> bool:
+    """Whether it takes parameters in a type expression, as in `np.floating[Any]`."""
+    return isinstance(value, Namespace | Function) and hasattr(
+        real_class(value), "__class_getitem__"
+    )
 
 
 def type_of(value: Any) -> Any:

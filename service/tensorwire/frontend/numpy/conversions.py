@@ -1,6 +1,7 @@
 """From a program's values to what a function or a statement needs of them."""
 
 import collections
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ from tensorwire.core.dtypes import (
     text_mismatch,
     unsupported_dtype,
 )
-from tensorwire.core.shapes import check_rank
+from tensorwire.core.shapes import MAX_RANK, check_rank
 from tensorwire.core.text import dtype_for, encode_strings
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
@@ -47,6 +48,8 @@ from tensorwire.ops.text import FormatNumbers, ParseNumbers, WidenText
 SEQUENCES = (list, tuple, range)
 # What a list's item takes as an array's element.
 _ITEM_BYTES = 8
+# Flattening so many takes some milliseconds.
+_MOST_TABLE_ROWS, _WIDEST_TABLE = 1 << 17, 16
 # NumPy's other names for its classes of scalars.
 DTYPE_ALIASES = """
     bool_ int_ intp uint uintp byte ubyte short ushort intc uintc long ulong longlong ulonglong
@@ -146,6 +149,18 @@ def _flat_literal(items: Any, dtype: DType | None) -> Array | None:
     return np.concatenate([first, *rest]) if rest else first
 
 
+def _table_literal(rows: Any, dtype: DType | None) -> Array | None:
+    """The short way, for many short rows of numbers, as a list of points has."""
+    if not (1 < length_of(rows) <= _MOST_TABLE_ROWS and {*map(type, rows)} <= {list, tuple}):
+        return None
+    width, *others = {*map(len, rows)}
+    if others or not 0 < width <= _WIDEST_TABLE:
+        return None
+    session().run.charge(2 * _ITEM_BYTES * width * len(rows))
+    flat = _flat_literal([*itertools.chain.from_iterable(rows)], dtype)
+    return None if flat is None else flat.reshape(len(rows), width)
+
+
 def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     """Nested numbers as an array; None if there is a tensor among them."""
     if isinstance(value, Tensor | ArrayLike) or _defines(value, "__array__"):
@@ -166,6 +181,8 @@ def _literal(value: Any, dtype: DType | None, depth: int) -> Array | None:
     session().run.charge(_ITEM_BYTES * length_of(value))
     if (flat := _flat_literal(value, dtype)) is not None:
         return flat
+    if depth + 2 <= MAX_RANK and (table := _table_literal(value, dtype)) is not None:
+        return table
     rows = []
     for item in python.iterate(value):
         if (row := _literal(item, dtype, depth + 1)) is None:

@@ -36,7 +36,7 @@ from tensorwire.frontend.numpy.library.attributes import (
 )
 from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
-from tensorwire.frontend.numpy.library.long_tail import left_out
+from tensorwire.frontend.numpy.library.long_tail import left_out, new_matrix
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
 from tensorwire.frontend.numpy.quick_indexing import INDEX_TYPES
@@ -172,6 +172,8 @@ class NumpyHost(python.Host):
             return hosting.unary(op, value)
         if type(value) is QuotedNumber:
             return python.unary(op, value.number)
+        if op is ast.USub and type(value) in scalars.FLOAT_TYPES and value == value:
+            return -value
         if (result := self._repeat(op, (value,))) is not None:
             return result
         return self._in_numpy(operators.unary, op, *operands(value))
@@ -230,6 +232,8 @@ class NumpyHost(python.Host):
             return python.get_item(str(holder), index)
         if isinstance(holder, LibraryObject):
             return operate("getitem", holder, index)
+        if classes.is_generic(holder):
+            return python.union_of(holder)
         holder, index = operands(holder, as_array(index))
         if isinstance(holder, Tensor):
             return self._in_numpy(get_item, holder, index, is_subscript=True)
@@ -345,6 +349,8 @@ class NumpyHost(python.Host):
             return self._in_numpy(scalar_of, as_dtype(function, "A dtype"), *positional)
         if function is classes.NDARRAY:
             return self._in_numpy(NEW_ARRAY.call, positional, named)
+        if function is classes.MATRIX:
+            return new_matrix(args, kwargs)
         if classes.is_class(function) and (reason := left_out(getattr(function, "name", ""))):
             raise invalid_program(f"{function.name} cannot be called here.{reason}")
         raise raises(TypeError, f"Cannot call {describe(function)} like this.")
@@ -356,7 +362,9 @@ class NumpyHost(python.Host):
 
     def type_of(self, value: Any) -> Any:
         if isinstance(value, LibraryObject):
-            return type if "class" in value.traits else ClassOf(value)
+            if "class" in value.traits:
+                return type
+            return classes.MATRIX if value.name == classes.MATRIX.name else ClassOf(value)
         return type(value.number) if type(value) is QuotedNumber else classes.type_of(value)
 
     def is_instance(self, value: Any, cls: Any) -> bool:

@@ -1,7 +1,7 @@
 """In an eager run, leaves to NumPy the calls on small arrays that make, join or order elements.
 
-They round nothing, so NumPy's bits are ours. Each takes only its usual arguments. Any other call,
-and any error, is left to the usual way, and nothing has been changed then.
+They round nothing, or just as their steps do, so the bits are ours. Each takes only its usual
+arguments. Any other call, and any error, is left to the usual way, with nothing changed.
 """
 
 import itertools
@@ -200,6 +200,24 @@ def _eye(n: Any, /) -> Array:
 def _arange(*bounds: Any) -> Array:
     span = range(*map(_integer, bounds))
     return np.arange(span.start, span.stop, span.step)
+
+
+@_serves("spacing")
+def _spacing(x: Any, /) -> Any:
+    _require(type(x) in scalars.FLOAT_TYPES or type(x) in (int, float))
+    _require(abs(x) <= scalars.EXACT_IN_FLOAT64 and x)
+    return np.spacing(x)
+
+
+@_serves("cross")
+def _cross(a: Any, b: Any, /) -> Array:
+    u, v = _parts((a, b))
+    _require(u.dtype == FLOAT64 and u.shape == v.shape and u.shape in ((2,), (3,)))
+    x, y = u.tolist(), v.tolist()
+    pairs = ((1, 2), (2, 0), (0, 1)) if len(x) == 3 else ((0, 1),)
+    terms = [x[j] * y[k] - x[k] * y[j] for j, k in pairs]
+    _require(all(map(math.isfinite, terms)))
+    return np.array(terms if len(x) == 3 else terms[0])
 
 
 @_serves("diag")

@@ -49,7 +49,7 @@ def new_small_array(eager: EagerTracer, array: Array, c_order: bool = True) -> T
     """A tensor of what NumPy has just computed."""
     eager.runner.claim(array.nbytes)
     eager.effort += 1
-    return new_array(eager.adopt(np.ascontiguousarray(array)), c_order)
+    return new_array(eager.adopt(np.asarray(array, order="C")), c_order)
 
 
 def _plain_items(index: Any, shape: Shape) -> tuple[Any, ...] | None:

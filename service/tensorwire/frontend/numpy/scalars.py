@@ -74,6 +74,7 @@ _WHOLE_TYPES = (int, np.integer)
 _REAL_TYPES = (*_WHOLE_TYPES, float, np.float32)
 # The commonest. They compare with each other, and with Python's numbers, by no rule of ours.
 WIDE_TYPES = frozenset({np.int64, np.float64, LooseInt, LooseFloat})
+FLOAT_TYPES = frozenset({np.float32, np.float64, LooseFloat})
 _LIKE_FLOATS = ({np.float32}, {np.float64}, {np.float64, float})
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

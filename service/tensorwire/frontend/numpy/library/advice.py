@@ -8,7 +8,7 @@ _ADVICE = {
     "scipy": "Import it first.",
     "torch jax tensorflow": "Write NumPy; softmax, sigmoid and top_k are built in.",
     "topk": "Use top_k(x, k).",
-    "matrix mat asmatrix bmat": "Use np.array and the @ operator.",
+    "mat asmatrix bmat": "Use np.matrix, or np.array and the @ operator.",
     "ma": "Use a boolean mask with where=, or NaN with nanmean and its kin.",
     "frompyfunc": "Use np.vectorize.",
     "longdouble float128": "The widest float here is float64.",

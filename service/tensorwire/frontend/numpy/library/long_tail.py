@@ -12,6 +12,7 @@ from tensorwire.frontend.numpy.library.advice import advice_for
 from tensorwire.frontend.numpy.library.registry import MODULES, serve_as_numpy
 from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.promotion import result_type
+from tensorwire.frontend.numpy.refusals import invalid_program
 from tensorwire.frontend.numpy.tensors import Tensor
 
 # By what they are for. A name that starts with a dot is an array's.
@@ -27,7 +28,7 @@ LEFT_OUT = {
     "records": "rec recarray record void .getfield .setfield",
     "objects": "frompyfunc object_",
     "masked arrays": "ma",
-    "matrices": "asmatrix bmat matrix",
+    "matrices": "asmatrix bmat",
     "other dtypes": "bytes_ char clongdouble complex256 dtypes float128 longdouble strings",
     "NumPy's own workings": """
         core ctypeslib f2py get_include getbufsize geterrcall info nested_iters sctypeDict
@@ -53,6 +54,13 @@ def left_out(name: str) -> str:
     """Sentences that say why, led by a space; empty if it is not."""
     reason = REASONS.get(name) or REASONS.get(name.partition(".")[0])
     return f" Names for {reason} are left out.{advice_for(name)}" if reason else ""
+
+
+def new_matrix(positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    """It stays in the helper, as those from sparse matrices do, so it can be no array's view."""
+    if len(positional) > 2 or named.get("copy", True) is not True:
+        raise invalid_program("A matrix always copies its elements here; remove copy.")
+    return libraries.call("numpy.matrix", positional, named)
 
 
 def _paired(function: Function, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:

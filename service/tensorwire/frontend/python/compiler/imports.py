@@ -7,6 +7,7 @@ from tensorwire.errors import TensorwireError, quote
 from tensorwire.frontend.python.compiler.builder import Builder, Closure, Slots, compiles, refusing
 from tensorwire.frontend.python.compiler.scopes import GLOBALS, RUN
 from tensorwire.frontend.python.exceptions import ask, failure, is_caught_as
+from tensorwire.frontend.python.library.environment import imported_modules
 from tensorwire.frontend.python.library.modules import Module, standard_module
 from tensorwire.frontend.python.run import Run
 from tensorwire.frontend.python.values.attributes import get_attribute
@@ -15,7 +16,13 @@ from tensorwire.frontend.python.values.objects import Missing
 
 def _found(run: Run, name: str) -> Any:
     module = standard_module(name)
-    return ask(run.host.module, name) if module is None else module
+    if module is None and (module := ask(run.host.module, name)) is None:
+        return None
+    imported = imported_modules()
+    imported[name] = module
+    if (package := name.rpartition(".")[0]) and package not in imported:
+        _found(run, package)
+    return module
 
 
 def _module(run: Run, name: str) -> Any:

@@ -8,7 +8,7 @@ from tensorwire.frontend.python.library.modules import Module, define_module
 from tensorwire.frontend.python.run import current
 from tensorwire.frontend.python.values.functions import MAX_CALL_DEPTH
 from tensorwire.frontend.python.values.hashing import checked_key
-from tensorwire.frontend.python.values.objects import BUILTINS, Builtin, Property, call
+from tensorwire.frontend.python.values.objects import BUILTINS, Builtin, Missing, Property, call
 
 _FLOAT_FACTS = "dig epsilon mant_dig max max_10_exp max_exp min min_10_exp min_exp radix"
 
@@ -25,6 +25,15 @@ def _environment() -> dict[Any, Any]:
     return current().state(_empty_environment)
 
 
+def _first_modules() -> dict[Any, Any]:
+    return {"__main__": Missing("The program is no module here; use its names directly.")}
+
+
+def imported_modules() -> dict[Any, Any]:
+    """`sys.modules`, which has only what this run has imported."""
+    return current().state(_first_modules)
+
+
 _FLOAT_INFO = {name: getattr(sys.float_info, name) for name in _FLOAT_FACTS.split()}
 define_module(
     "sys",
@@ -35,6 +44,7 @@ define_module(
     getrecursionlimit=lambda: MAX_CALL_DEPTH,
     implementation=Module("sys.implementation", name=sys.implementation.name),
     maxsize=sys.maxsize,
+    modules=Property(Builtin("modules", imported_modules)),
     platform=sys.platform,
     setrecursionlimit=lambda limit, /: None,
     stderr=STREAM,
