@@ -149,3 +149,11 @@ def test_a_mask_with_long_runs(engine, dtype):
     outcome = at_both_speeds(engine, text, inputs)
     assert outcome.native_runs
     assert_as_python(outcome, text, inputs)
+
+
+def test_a_list_with_no_dtype_takes_the_vectors_in_a_product(engine):
+    inputs = {"x": np.float32([1, 2, 3]), "row": [0.1, 0.2, 0.3], "rows": [[0.1, 0.2, 0.3]] * 3}
+    text = "for n in range(2):\n    products = x @ row, rows @ x, np.dot(x, rows)\nproducts"
+    outcome = at_both_speeds(engine, text, inputs)
+    assert outcome.native_runs == 1
+    assert [each.dtype for each in outcome.arrays] == [np.float32] * 3

@@ -18,7 +18,8 @@ from tensorwire.ir import memory
 def _beside(t: Translator, factor: Value, other: Value) -> Value:
     """Only a vector is widened. The kernels convert a matrix without holding all of it."""
     is_vector = isinstance(factor, Array) and factor.type.rank == 1
-    if is_vector and isinstance(other, Array):
+    # An input with no dtype would take the vector's instead.
+    if is_vector and isinstance(other, Array) and not other.type.untyped:
         return arrays.widened(t, factor, other.type.dtype)
     return factor
 
