@@ -8,6 +8,7 @@ from tensorwire.engine.executor import Executor
 from tensorwire.engine.phases import COMPUTE, DECODE, ENCODE, UNTIMED, Timeline
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.scheduler import Scheduler
+from tensorwire.ir.eager import EagerTracer
 from tensorwire.ir.tracer import Tracer
 
 
@@ -34,21 +35,22 @@ def test_planning_and_its_stages_are_compute_and_reading_inputs_is_decode(engine
         monkeypatch.setattr(owner, method, watched)
 
     executor = Executor(engine.limits._replace(runs_before_plan=0))
-    fields = {"program": "y = x[x > 1]\n(y * z)[y > 2] + 1"}
+    fields = {"program": "y = x[x > 1]\nsoftmax((y * z)[y > 2] + 1)"}
     for traces in (True, False):
         call = calls.program(fields | {"inputs": {"x": [1.5, 2.5], "z": np.ones(2, ">f8")}})
         if traces:
-            watch(Tracer, "apply"), watch(Plan, "run"), watch(type(call.inputs["x"]), "load")
+            watch(Tracer, "apply_all"), watch(Plan, "run"), watch(type(call.inputs["x"]), "load")
         seen.clear()
         job.phases.enter(DECODE)
         executor.prepare(job, call)
         assert seen == {("load", DECODE), ("run", COMPUTE)} | (
-            {("apply", COMPUTE)} if traces else set()
+            {("apply_all", COMPUTE)} if traces else set()
         )
+    watch(EagerTracer, "adopt")
     seen.clear()
     job.phases.enter(DECODE)
     Executor(engine.limits).run(job, call)
-    assert seen == {("load", DECODE), ("apply", COMPUTE)}
+    assert seen == {("load", DECODE), ("adopt", COMPUTE), ("apply_all", COMPUTE)}
 
 
 def test_a_trace_keeps_every_phase_however_often_they_alternate():
