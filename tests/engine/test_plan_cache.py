@@ -81,6 +81,15 @@ def test_lengths_from_data_are_part_of_the_key(engine, monkeypatch):
     check_all()
 
 
+def test_the_cache_keeps_no_long_text_that_a_program_looks_at():
+    with Engine() as engine:
+        for letter in "aaaabbbb":
+            found = engine.evaluate("int(t[-1] == 'a')", {"t": "x" * 100_000 + letter})
+            assert found["result"] == (letter == "a")
+        keys = engine.executor.plans._items
+        assert 0 < max(len(repr(key)) for key in keys) < 2000
+
+
 def test_the_cache_drops_what_was_least_recently_used():
     cache = LruCache(30)
     for key in "abc":
@@ -120,7 +129,7 @@ def test_while_one_request_makes_a_plan_the_others_run_without(monkeypatch):
 
 
 def test_each_pass_of_a_long_plan_lets_its_job_give_way():
-    x = new_node(TensorSpec(np.dtype(float), (1000, 1000)), Origin())
+    x = new_node(TensorSpec(np.dtype(float), (2000, 2000)), Origin())
     nodes = [x, *[new_node(x.spec, Origin()) for _ in range(20)]]
     steps = [Step(OPS["matmul"](), (a, a), (b,), Origin()) for a, b in itertools.pairwise(nodes)]
     checks = itertools.count()

@@ -6,6 +6,7 @@ the recipe, the inputs' dtypes and shapes, and the answers so far. So it holds w
 another question, or the plan that ends the call.
 """
 
+import hashlib
 import math
 from collections.abc import Hashable, Sequence
 from contextlib import closing
@@ -29,12 +30,20 @@ PLAN_CACHE_BYTES = 32 << 20
 PLAN_ITEM_BYTES = 4 << 10
 # A long run of answers seldom comes again, and would push out the plans that do.
 _MOST_CACHED_ANSWERS = 32
+_LONGEST_KEYED_ANSWER = 64
 
 
 def cached_bytes(call: Call, plan: Plan | None) -> int:
     parts = len(call.inputs) + (plan.step_count if plan else 0)
     constants = sum(array.nbytes for array in plan.constants.values()) if plan else 0
     return PLAN_ITEM_BYTES + STEP_BYTES * parts + constants + call.recipe.nbytes
+
+
+def _as_key(answer: Hashable) -> Hashable:
+    """An answer may be a long text, and the cache does not count the bytes of its keys."""
+    if isinstance(answer, bytes) and len(answer) > _LONGEST_KEYED_ANSWER:
+        return hashlib.sha256(answer).digest()
+    return answer
 
 
 class _Question(NamedTuple):
@@ -51,6 +60,8 @@ class PlannedRun:
         specs = [(name, s.dtype, s.shape, s.typed, s.is_quoted) for name, s in call.inputs.items()]
         # In the cache, before any answer.
         self.first_key: tuple[Hashable, ...] = ((call.recipe, *specs),)
+        # And after the answers so far.
+        self.key = self.first_key
         self._answers: list[Hashable] = []
         # What each answer was to.
         self._asked: list[Stage | _Question] = []
@@ -59,10 +70,6 @@ class PlannedRun:
         self._arrays: Arrays = {}
         self.claimed = 0
         self.stage_work = 0.0
-
-    @property
-    def key(self) -> Hashable:
-        return *self.first_key, *self._answers[: _MOST_CACHED_ANSWERS + 1]
 
     @property
     def _key_for_any_table(self) -> Hashable:
@@ -168,7 +175,10 @@ class PlannedRun:
         plan.load(self._job, sources, arrays)
 
     def _ask(self, asked: Stage | _Question) -> None:
-        self._answers.append(self._answer(asked))
+        answer = self._answer(asked)
+        if not self.has_too_many_answers:
+            self.key = *self.key, _as_key(answer)
+        self._answers.append(answer)
         self._asked.append(asked)
 
     def _answer(self, asked: Stage | _Question) -> Hashable:
