@@ -36,6 +36,7 @@ AS_IN_PYTHON = [
     ("x ** n, x ** (n / 2), x[:2] ** np.float32(n)", [3, 1, 1.7]),
     ("np.linspace(0, n, 7), x * n", [0.3, 1.00000005960464477626]),
     ("m = n\nm += 1\nm, n", [1]),
+    ("np.round(x[:2], n), np.arange(4).reshape(n + 1, -1), np.roll(u, n > 0)", [True, False]),
 ]
 
 

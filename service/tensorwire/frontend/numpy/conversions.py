@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import (
+    BOOL,
     DTYPE_NAMES,
     FLOAT64,
     INT64,
@@ -283,7 +284,11 @@ def as_real(value: Any, what: str) -> int | float:
 
 def as_integer(value: Any, what: str) -> int:
     value = inward(value)
-    is_integer = value.dtype in INTEGERS if isinstance(value, Tensor) else isinstance(value, int)
+    if isinstance(value, Tensor):
+        # While a plan is traced, a tensor may stand for Python's own bool, which is an int.
+        is_integer = value.dtype in INTEGERS or (value.python_number and value.dtype == BOOL)
+    else:
+        is_integer = isinstance(value, int)
     if not is_integer or (isinstance(value, Tensor) and value.size != 1):
         fraction = isinstance(value, float | Tensor)
         advice = "; use int(), or // to divide" if fraction else ""
