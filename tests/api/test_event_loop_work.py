@@ -63,7 +63,10 @@ class Lane:
         self.batches, self.given_back = [], []
         monkeypatch.setattr(express.InlineSearch, "run_batch", self._note)
         self.express = express.ExpressLane(
-            SimpleNamespace(scheduler=SimpleNamespace(has_more_than_brief_searches=False))
+            SimpleNamespace(
+                scheduler=SimpleNamespace(has_more_than_brief_searches=False),
+                body_limit=SimpleNamespace(nbytes=0),
+            )
         )
 
     def _note(self, jobs):

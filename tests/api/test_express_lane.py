@@ -12,6 +12,7 @@ import httpx
 import numpy as np
 import pytest
 
+from tensorwire.api.access import Access
 from tensorwire.api.app import Service
 from tensorwire.api.runtime import Hosting
 from tensorwire.api.transport import connection
@@ -19,11 +20,11 @@ from tensorwire.client import messages
 from tensorwire.formats.json import outlines
 from tensorwire.search import scan
 from tensorwire.search.cache import SKETCHES
-from tensorwire.serving import inline_search
+from tensorwire.serving import inline, inline_search
 from tensorwire.serving.history import Histories
 from tensorwire.settings import Settings
 from tests.api.lane import Line
-from tests.server import request_head, wait_until
+from tests.server import bearer, request_head, wait_until
 from tests.support import as_body, npz_bytes
 
 ROWS, WIDTH = 33_000, 64
@@ -246,8 +247,11 @@ def test_the_wait_for_a_batch_counts_against_the_deadline(served, monkeypatch):
         monkeypatch.setattr(inline_search, "time", later)
 
     served.warm(*binary_search(**USUAL))
+    monkeypatch.setattr(served.app.runtime, "record", (recorded := []).append)
     reply = served.ask(*binary_search(**USUAL), then=let_a_day_pass)
     assert reply.json()["code"] == "DEADLINE_EXCEEDED"
+    assert recorded[-1].phase_ms[0] >= 86_400_000
+    assert time.perf_counter() - recorded[-1].began >= 86_400
 
 
 def test_a_search_that_overruns_its_batch_is_given_back_and_soon_not_tried(served, monkeypatch):
@@ -275,6 +279,38 @@ def test_a_new_program_first_runs_on_a_thread(served, search):
     replies = [served.ask(*search(q=Q)) for _ in range(2)]
     served.put("/program", json={"program": PROGRAM})
     assert all(result_in(each) == [(VECTORS @ Q).max()] and not each.by_lane for each in replies)
+
+
+def test_a_long_program_is_not_planned_on_the_loop(served, monkeypatch):
+    served.warm(*json_search(**USUAL))
+    for k, longest in [(8, len(PROGRAM)), (9, len(PROGRAM) - 1)]:
+        monkeypatch.setattr(inline, "_LONGEST_PROGRAM", longest)
+        reply = served.ask(*json_search(**USUAL | {"k": k}))
+        assert (result_in(reply), reply.by_lane) == (best(**USUAL | {"k": k}), k == 8)
+
+
+@pytest.mark.parametrize("search", [binary_search, json_search])
+def test_the_loop_gives_the_headers_that_a_thread_gives(served, search):
+    head, body = search(**USUAL)
+    served.warm(head, body)
+    # A head that comes in pieces goes the usual way.
+    quick, usual = served.ask(head, body), served.ask(head[:9], head[9:] + body)
+    assert (quick.by_lane, usual.by_lane) == (True, False)
+    for reply in (quick, usual):
+        del reply.headers["x-request-id"], reply.headers["server-timing"]
+    assert (quick.headers, quick.content) == (usual.headers, usual.content)
+
+
+@pytest.mark.parametrize(("key", "status"), [("stranger", 401), ("neighbour", 404)])
+def test_no_wait_for_a_body_shows_that_another_space_has_an_entry(
+    served, monkeypatch, tmp_path, key, status
+):
+    head, body = binary_search(**USUAL)
+    served.warm(head, body)
+    (keys := tmp_path / "keys").write_text("neighbour space=other")
+    monkeypatch.setattr(served.app.runtime, "access", Access(Settings(api_keys_file=keys)))
+    head = request_head(f"{PATH}/evaluate/binary", len(body), bearer(key))
+    assert served.ask(head).status_code == status
 
 
 def test_no_body_is_scanned_on_the_loop_before_the_kernels_are_ready(served, monkeypatch):

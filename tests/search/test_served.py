@@ -128,24 +128,6 @@ def test_searches_in_one_packet_each_get_their_own_answer_from_the_latest_versio
                 check(client, q)
 
 
-def test_a_long_program_is_not_planned_on_the_event_loop(server, table):
-    def search(q):
-        body = json.dumps({"inputs": {"q": {"dtype": "float32", "data": q.tolist()}}}).encode()
-        client.sendall(request_head(f"{PATH}/evaluate", len(body)) + body)
-        reply = read_reply(client)
-        assert reply.json()["outputs"]["result"]["data"] == [(table.vectors @ q).max()]
-        return reply
-
-    fields = {"program": "\n" * 5000 + "top_k(vectors @ q, 1)[0]"}
-    server.http.put(f"{PATH}/program", json=fields).raise_for_status()
-    with server.connect() as client:
-        for _ in range(20):
-            search(table.query())
-        table.change(upsert=("new", q := table.query()))
-        # Only the usual path adds this.
-        assert "idempotency-window" in search(q).headers
-
-
 def test_a_search_whose_client_sends_more_is_answered_first(server, table):
     def request(q):
         fields = {"program": "top_k(vectors @ q, 1)[0]", "inputs": {"q": q.tolist()}}

@@ -9,21 +9,16 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tensorwire.api.error_replies import render
-from tensorwire.api.observability.log import log_request
 from tensorwire.api.request import Headers, ServedRequest, request_of
 from tensorwire.api.runtime import runtime_of
 from tensorwire.engine.served_job import ClientGoneError
 from tensorwire.errors import TensorwireError, quote
-from tensorwire.serving.repeats import WINDOW_S
 from tensorwire.serving.run_only import redacted
 
 _logger = logging.getLogger("tensorwire")
 # nginx's status for a client that left. Middleware expects some reply, even to nobody.
 _CLIENT_CLOSED_REQUEST = 499
 _POLICY_VIOLATION = 1008
-# Clients send a doubtful write again only to a server that has announced this.
-_REPEAT_WINDOW = (b"idempotency-window", b"%d" % WINDOW_S)
-_ANNOUNCING_PATHS = ("/v1/store", "/health/")
 
 
 class Gate:
@@ -41,8 +36,6 @@ class Gate:
             return
         runtime, request = runtime_of(scope), ServedRequest(scope)
         request.enter_app(scope, send)
-        if request.path.startswith(_ANNOUNCING_PATHS):
-            request.reply_headers.append(_REPEAT_WINDOW)
         try:
             if preflight := runtime.access.check(request):
                 await _reply(request.send, 204, preflight, b"")
@@ -65,11 +58,7 @@ class Gate:
             await _reply(request.send, *render(refusal, request.path, request.id))
         finally:
             request.leave()
-            runtime.metrics.record(request)
-            if runtime.tracing:
-                runtime.tracing.record(request)
-            if runtime.settings.access_log:
-                log_request(request)
+            runtime.record(request)
 
 
 def _may_connect(scope: Scope) -> bool:

@@ -13,6 +13,7 @@ from tensorwire.api.key_limits import Admission
 from tensorwire.engine.phases import Timeline
 from tensorwire.engine.tenants import Tenant
 from tensorwire.keys import Caller
+from tensorwire.serving.repeats import WINDOW_S
 from tensorwire.serving.store_session import StoreSession
 
 Headers: TypeAlias = list[tuple[bytes, bytes]]
@@ -20,6 +21,9 @@ Headers: TypeAlias = list[tuple[bytes, bytes]]
 _SCOPE_KEY = "tensorwire.request"
 _PLAIN_ID = re.compile(rb"[A-Za-z0-9._:=/+-]{1,128}")
 _TIMING = b"queue;dur=%.3f, decode;dur=%.3f, compute;dur=%.3f, encode;dur=%.3f"
+# Clients send a doubtful write again only to a server that has announced this.
+_REPEAT_WINDOW = (b"idempotency-window", b"%d" % WINDOW_S)
+_ANNOUNCING_PATHS = ("/v1/store", "/health/")
 _COUNTER = itertools.count(1)
 _process_id = ""
 
@@ -102,6 +106,8 @@ class ServedRequest:
             given_id.decode() if given_id and _PLAIN_ID.fullmatch(given_id) else new_request_id()
         )
         self.reply_headers: Headers = [(b"x-request-id", self.id.encode())]
+        if self.path.startswith(_ANNOUNCING_PATHS):
+            self.reply_headers.append(_REPEAT_WINDOW)
 
     def enter_app(self, scope: Scope, send: Send) -> None:
         """From here `request_of` finds it, and its `send` leads to the given one."""

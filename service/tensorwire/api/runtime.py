@@ -11,7 +11,7 @@ from typing import NamedTuple
 from starlette.types import Scope
 
 from tensorwire.api.access import Access
-from tensorwire.api.observability.log import OUTPUT
+from tensorwire.api.observability.log import OUTPUT, log_request
 from tensorwire.api.observability.metrics import Metrics
 from tensorwire.api.observability.tracing import start_tracing
 from tensorwire.api.request import ServedRequest
@@ -99,6 +99,14 @@ class Runtime:
         open_store = functools.partial(self.store_session, request)
         caller, query = request.caller, request.query
         return Stages(self.outlines, self.histories, work, query, caller, open_store)
+
+    def record(self, request: ServedRequest) -> None:
+        """Once it has ended."""
+        self.metrics.record(request)
+        if self.tracing:
+            self.tracing.record(request)
+        if self.settings.access_log:
+            log_request(request)
 
     def stop(self) -> None:
         self._stopping = True

@@ -26,6 +26,10 @@ class Phases:
         self._current, self._since = phase, now
         return ended
 
+    def add(self, phase: int, seconds: float) -> None:
+        """For time that passed before the stopwatch was made."""
+        self._seconds[phase] += seconds
+
     def be_in(self, phase: int) -> None:
         if phase != self._current:
             self.enter(phase)

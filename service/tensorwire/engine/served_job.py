@@ -99,6 +99,7 @@ class ServedJob(PooledJob):
     def start_clock(self, small: bool, waited_s: float = 0) -> None:
         now = time.monotonic()
         self.small = small
+        self.phases.add(QUEUE, waited_s)
         self._deadline, self._watched_from = now - waited_s + self._deadline_s, now + _SMALL_S
 
     def stop_clock(self) -> None:

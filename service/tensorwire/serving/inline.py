@@ -86,9 +86,9 @@ class InlineJob(Job):
         raise NotSmallError
 
     def phase_ms(self, total_s: float) -> tuple[float, float, float, float]:
-        decode_ms, prepare_ms, compute_ms, encode_ms = self.stage_ms
+        decode_ms, compute_ms, encode_ms = self.stage_ms
         # It waited for no memory and no turn.
-        return 0, decode_ms, prepare_ms + compute_ms, encode_ms
+        return 0, decode_ms, compute_ms, encode_ms
 
     def _attempt(self, stage: Callable[[Self], None]) -> bool:
         """Whether it may go on to the next stage."""
@@ -132,13 +132,12 @@ class InlineJob(Job):
         if self._call is None:
             raise NotSmallError
 
-    def _prepare(self) -> None:
-        if self._call:
-            self._prepared = self.stages.prepare(self._executor, self, self._call)
+    def _prepare(self) -> Prepared:
+        assert self._call
+        return self.stages.prepare(self._executor, self, self._call)
 
     def _compute(self) -> None:
-        assert self._prepared
-        self._results = self.stages.compute(self, self._prepared)
+        self._results = self.stages.compute(self, self._prepared or self._prepare())
 
     def _encode(self) -> None:
         assert self._write
@@ -160,6 +159,6 @@ class InlineJob(Job):
 
     @classmethod
     def run_batch(cls, jobs: Sequence[Self]) -> None:
-        for job in cls._run_stages(jobs, cls._decode, cls._prepare, cls._compute, cls._encode):
+        for job in cls._run_stages(jobs, cls._decode, cls._compute, cls._encode):
             assert job.stages.history
             job.stages.history.note_time(sum(job.stage_ms) / 1e3)

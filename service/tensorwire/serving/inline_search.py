@@ -63,7 +63,8 @@ class InlineSearch(InlineJob):
         return super().parallel_for(most_threads, lead, *arguments)
 
     def phase_ms(self, total_s: float) -> tuple[float, float, float, float]:
-        return total_s * 1e3 - sum(self.stage_ms), *super().phase_ms(total_s)[1:]
+        decode_ms, announce_ms, compute_ms, encode_ms = self.stage_ms
+        return total_s * 1e3 - sum(self.stage_ms), decode_ms, announce_ms + compute_ms, encode_ms
 
     def _note_failure(self, history: History) -> None:
         history.note(was_brief=False)
@@ -72,9 +73,9 @@ class InlineSearch(InlineJob):
         self.check()
         super()._decode()
 
-    def _prepare(self) -> None:
-        super()._prepare()
-        if self._has_company and self._prepared:
+    def _announce(self) -> None:
+        self._prepared = self._prepared or self._prepare()
+        if self._has_company:
             self._prepared.run_to_search()
 
     def _compute(self) -> None:
@@ -91,7 +92,7 @@ class InlineSearch(InlineJob):
         give_up_at = time.perf_counter() + _MOST_BATCH_S
         for job in jobs:
             job._give_up_at, job._has_company = min(give_up_at, job._deadline), len(jobs) > 1
-        answered = cls._run_stages(jobs, cls._decode, cls._prepare, cls._compute, cls._encode)
+        answered = cls._run_stages(jobs, cls._decode, cls._announce, cls._compute, cls._encode)
         # No check follows a plan's last action.
         was_brief = time.perf_counter() <= give_up_at
         for job in jobs:

@@ -66,7 +66,7 @@ class Computation(Exchange):
     def _open_lane(self, work_for: Callable[[ServedRequest], Work]) -> None:
         history, store = self._stages.history, self._stages.store
         if history and history.is_brief and not (store and store.always_waits):
-            self._app.express.open_for(self.request.path, work_for, history.is_search)
+            self._app.express.open_for(self.request, work_for, history.is_search)
 
     def _seems_small(self) -> bool:
         """A small body may ask much of an entry, and would then only start twice."""

@@ -36,7 +36,9 @@ class Exchange:
 
     def _start_clock(self, small: bool) -> None:
         accelerator = self._channel.accelerator
-        self.job.start_clock(small, accelerator.waited_s if accelerator else 0)
+        waited_s = accelerator.waited_s if accelerator else 0
+        self.request.began -= waited_s
+        self.job.start_clock(small, waited_s)
         self._channel.watch_client()
 
     def _unpacked_body(self) -> Array:

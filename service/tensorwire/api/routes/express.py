@@ -12,11 +12,11 @@ tiny requests, so the loop does its other work between their batches, and keys t
 import asyncio
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from starlette.types import Scope
 
-from tensorwire.api.observability.log import log_request
 from tensorwire.api.request import Headers, ServedRequest, answer_headers
 from tensorwire.api.runtime import Runtime
 from tensorwire.core.arrays import quietly
@@ -26,7 +26,7 @@ from tensorwire.serving.inline import InlineJob
 from tensorwire.serving.inline_search import InlineSearch
 from tensorwire.serving.work import Work
 
-_MOST_BODY_BYTES, _MOST_SEARCH_BYTES = 4 << 10, 32 << 10
+_MOST_TINY_BYTES, _MOST_SEARCH_BYTES = 4 << 10, 32 << 10
 _MOST_QUERY_BYTES = 256
 # Their bodies are outside the budget.
 _MOST_WAITING_SEARCHES = 128
@@ -44,7 +44,8 @@ class _Route(NamedTuple):
     is_search: bool
 
 
-class _Taken(NamedTuple):
+@dataclass(slots=True)
+class _Taken:
     job: InlineJob
     request: ServedRequest
     deliver: Deliver
@@ -66,8 +67,9 @@ def _reply(request: ServedRequest, job: InlineJob) -> tuple[Headers, bytes] | No
 class ExpressLane:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        # The paths that it is open for, as the router found them.
-        self._routes: dict[str, _Route] = {}
+        self._most_bytes = min(_MOST_SEARCH_BYTES, runtime.body_limit.nbytes)
+        # The spaces and paths that it is open for, as the router found them.
+        self._routes: dict[tuple[str, str], _Route] = {}
         self._tiny: list[_Taken] = []
         # By key, with the one that is to be served next first.
         self._searches: dict[bytes, list[_Taken]] = {}
@@ -75,54 +77,64 @@ class ExpressLane:
         self._is_serving_searches = False
 
     def open_for(
-        self, path: str, work_for: Callable[[ServedRequest], Work], is_search: bool
+        self, request: ServedRequest, work_for: Callable[[ServedRequest], Work], is_search: bool
     ) -> None:
+        """For later requests to the same path, in the same space."""
         # Entries come and go, and each has paths of its own.
         if len(self._routes) >= _MOST_ROUTES:
             self._routes.clear()
-        self._routes[path] = _Route(work_for, is_search)
+        self._routes[request.caller.space, request.path] = _Route(work_for, is_search)
 
-    def may_take(self, scope: Scope, body_bytes: int) -> bool:
-        route, runtime = self._routes.get(scope["path"]), self._runtime
-        if not route or scope["method"] != "POST" or len(scope["query_string"]) > _MOST_QUERY_BYTES:
-            return False
-        if not self._is_open(route.is_search) or body_bytes > runtime.body_limit.nbytes:
-            return False
-        if route.is_search:
-            is_full = self._waiting_searches >= _MOST_WAITING_SEARCHES
-            return body_bytes <= _MOST_SEARCH_BYTES and not is_full
-        return body_bytes <= _MOST_BODY_BYTES
-
-    def _is_open(self, for_searches: bool) -> bool:
-        """Large jobs would take the GIL from the loop at each kernel. Brief searches on threads
-        keep no search out, or under a steady load none would ever come back from there."""
-        scheduler = self._runtime.scheduler
-        if for_searches:
-            return not scheduler.has_more_than_brief_searches
-        return not scheduler.has_large_jobs
+    def would_take(self, scope: Scope, body_bytes: int) -> bool:
+        """For a request whose body is still to come."""
+        if admitted := self._admit(scope, body_bytes):
+            admitted[0].leave(refunded=True)
+        return bool(admitted)
 
     def take(self, scope: Scope, body: bytes, deliver: Deliver) -> bool:
-        """For a request that it `may_take`. If that joins a batch, `deliver` is called soon."""
-        route, runtime, request = self._routes[scope["path"]], self._runtime, ServedRequest(scope)
-        try:
-            runtime.access.check(request)
-            work = route.work_for(request)
-        except TensorwireError:
-            work = None
-        is_packed = b"content-encoding" in request.headers
-        if work is None or is_packed or (request.query and not work.reads_query):
-            request.leave(refunded=True)
+        """If the request joins a batch, `deliver` is called soon."""
+        if not (admitted := self._admit(scope, len(body))):
             return False
-        stages = runtime.stages(request, work)
-        if route.is_search:
-            job = InlineSearch(stages, body, runtime.scheduler, request.tenant)
+        (request, work, is_search), scheduler = admitted, self._runtime.scheduler
+        stages = self._runtime.stages(request, work)
+        if is_search:
+            job = InlineSearch(stages, body, scheduler, request.tenant)
             self._add_search(_Taken(job, request, deliver))
         else:
             if not self._tiny:
                 asyncio.get_running_loop().call_soon(self._serve_tiny)
-            tiny = InlineJob(stages, body, runtime.scheduler.executor)
+            tiny = InlineJob(stages, body, scheduler.executor)
             self._tiny.append(_Taken(tiny, request, deliver))
         return True
+
+    def _admit(self, scope: Scope, body_bytes: int) -> tuple[ServedRequest, Work, bool] | None:
+        """The request, which must `leave`, its work, and whether that is a search."""
+        if scope["method"] != "POST" or body_bytes > self._most_bytes:
+            return None
+        request = ServedRequest(scope)
+        if len(request.query) > _MOST_QUERY_BYTES or b"content-encoding" in request.headers:
+            return None
+        try:
+            # First, so that a wait for its body tells nobody which entries another space has.
+            self._runtime.access.check(request)
+            route = self._routes.get((request.caller.space, request.path))
+            if route and self._has_room(route.is_search, body_bytes):
+                work = route.work_for(request)
+                if work.reads_query or not request.query:
+                    return request, work, route.is_search
+        except TensorwireError:
+            pass
+        request.leave(refunded=True)
+        return None
+
+    def _has_room(self, is_search: bool, body_bytes: int) -> bool:
+        """Large jobs would take the GIL from the loop at each kernel. Brief searches on threads
+        keep no search out, or under a steady load none would ever come back from there."""
+        scheduler = self._runtime.scheduler
+        if is_search:
+            is_full = self._waiting_searches >= _MOST_WAITING_SEARCHES
+            return not (is_full or scheduler.has_more_than_brief_searches)
+        return body_bytes <= _MOST_TINY_BYTES and not scheduler.has_large_jobs
 
     def settle(self, deliver: Deliver) -> None:
         """Deal now with the request that was taken with `deliver`.
@@ -163,7 +175,7 @@ class ExpressLane:
     def _serve_next_searches(self) -> None:
         key, batch = next(iter(self._searches.items()))
         # Beside large jobs, all are given back, to wait for their turns.
-        if is_open := self._is_open(for_searches=True):
+        if is_open := not self._runtime.scheduler.has_more_than_brief_searches:
             path = batch[0].request.path
             batch = [each for each in batch if each.request.path == path][:_MOST_IN_BATCH]
         self._take_out(key, batch)
@@ -179,17 +191,10 @@ class ExpressLane:
         self._waiting_searches -= len(searches)
 
     def _deliver(self, batch: list[_Taken]) -> None:
-        for job, request, deliver in batch:
+        for each in batch:
             # One that is given back is admitted again on the usual path.
-            request.leave(refunded=job.text is None)
-            deliver(_reply(request, job))
-        for job, request, _ in batch:
-            if job.text is not None:
-                self._record(request)
-
-    def _record(self, request: ServedRequest) -> None:
-        self._runtime.metrics.record(request)
-        if self._runtime.tracing:
-            self._runtime.tracing.record(request)
-        if self._runtime.settings.access_log:
-            log_request(request)
+            each.request.leave(refunded=each.job.text is None)
+            each.deliver(_reply(each.request, each.job))
+        for each in batch:
+            if each.job.text is not None:
+                self._runtime.record(each.request)

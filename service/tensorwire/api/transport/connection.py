@@ -232,9 +232,9 @@ class Connection(asyncio.BufferedProtocol):
         whole_bytes, wire = head_bytes + length, self._wire
         if len(data) > whole_bytes or wire.unsent or self._server_state.lame_duck:
             return False
-        if not self._express.may_take(scope, length):
-            return False
         if len(data) < whole_bytes:
+            if not self._express.would_take(scope, length):
+                return False
             timer = wire.loop.call_later(_HOLD_S, self._leave_lane)
             self._held = _Held(bytearray(data), whole_bytes, timer)
         elif self._express.take(scope, data[head_bytes:], self._deliver):

@@ -9,7 +9,7 @@ import math
 import re
 import threading
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,9 @@ _ITEM_BYTES = 32 << 10
 # The scanner leaves short strings in the envelope, from which it has taken all white space.
 _SHORT_BASE64 = re.compile(rb'(?<=[{,]"base64":")([A-Za-z0-9+/=]*)(?=")')
 _LEADING_ID = re.compile(rb'\{"id":"([\w.:/+=-]*)"')
+# numba takes longer to check their arguments' types than they take on a small body.
+_SCAN: Any = scanner.scan
+_READ_NUMBERS: Any = numbers.read_numbers
 
 
 class _ScannerRoom(threading.local):
@@ -99,7 +102,7 @@ class _Scan:
 def _scan(route: Hashable, body: Array) -> _Scan | None:
     if body.size > MOST_BODY_BYTES:
         return None
-    outcome, _, size, words = scanner.scan(body, 0, body.size, False, *_ROOM.arrays)
+    outcome, _, size, words = _SCAN.unchecked(body, 0, body.size, False, *_ROOM.arrays)
     if outcome != scanner.DONE:
         return None
     envelope, records = _ROOM.views
@@ -128,7 +131,7 @@ class _ListSlot(NamedTuple):
         if layout := numbers.LAYOUTS.get(dtype):
             count, start = math.prod(self.shape), scan.starts[self.number]
             raw = np.empty(count * dtype.itemsize, UINT8)
-            if numbers.read_numbers(scan.body, start, raw, 0, count, *layout)[0] == numbers.OK:
+            if _READ_NUMBERS.unchecked(scan.body, start, raw, 0, count, *layout)[0] == numbers.OK:
                 return np.ndarray(self.shape, dtype, raw)
         # Complex numbers, or a bad element to explain.
         return self.source(job, scan).load(job, dtype)

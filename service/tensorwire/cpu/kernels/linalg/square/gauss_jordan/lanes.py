@@ -322,5 +322,5 @@ def invert_in_lanes(
     arrays = np.ascontiguousarray(matrices), out, errors, unchecked, rejections
     frame = _Frame(count, n, out.itemsize, int(leeway), *map(id, arrays))
     loop = ParallelLoop(_task.address, step, len(rejections), _ENTRY_COST * matrices.size)
-    loop.run(job, np.array(frame, INT64))
-    return not np.count_nonzero(rejections)
+    loop.run(job, np.fromiter(frame, INT64, len(frame)))
+    return not any(rejections.tolist())
