@@ -1,6 +1,7 @@
 """What a route wants done with a request's body."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
@@ -11,7 +12,8 @@ from tensorwire.formats.reply import JSON, Encoding, Piece, Reply
 from tensorwire.ir.tracer import Call
 
 
-class Results(NamedTuple):
+@dataclass(slots=True)
+class Results:
     job: Job
     outputs: Mapping[str, Array]
     caller_id: str | None

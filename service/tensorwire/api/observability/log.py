@@ -4,7 +4,7 @@ import functools
 import json
 import logging
 import time
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from tensorwire.api.observability.output import LogStream
 from tensorwire.api.request import ServedRequest
@@ -18,17 +18,17 @@ _REQUEST_LINE = (
     '"duration_ms":%.3f%s}\n'
 )
 _PHASE_FIELDS = "".join(f',"{name}_ms":%.3f' for name in PHASE_NAMES)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @functools.lru_cache(1)
-def _timestamp(second: int) -> str:
-    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+def _timestamp(milliseconds: int) -> str:
+    return (_EPOCH + timedelta(milliseconds=milliseconds)).isoformat(timespec="milliseconds")
 
 
 def _now() -> str:
-    second, millisecond = divmod(time.time_ns() // 1_000_000, 1000)
-    return f"{_timestamp(second)}.{millisecond:03}+00:00"
+    return _timestamp(time.time_ns() // 1_000_000)
 
 
 class JsonHandler(logging.Handler):

@@ -161,12 +161,14 @@ def invert(job: Job, out: Array, x: Array, faults_as_nan: bool) -> None:
         if faults is not None:
             report_faults(out, faults, faults_as_nan)
 
-    batch, n, tried = x.shape[:-2], x.shape[-1], []
-    cost = cost_of_each(math.prod(batch), n, x.dtype)
+    n, verdicts = x.shape[-1], None
     if _is_tried_whole(n, x.dtype):
         verdicts = methods.invert(job, x.reshape(-1, n, n), out.reshape(-1, n, n))
         if verdicts.all_accepted:
             return
+    batch, tried = x.shape[:-2], []
+    cost = cost_of_each(math.prod(batch), n, x.dtype)
+    if verdicts:
         tried = [verdicts.errors.reshape(batch), verdicts.unchecked.reshape(batch)]
         # A few are retried in one task, since a retry is mostly Python.
         if np.count_nonzero(_rejections(verdicts)) <= retries.group_size(n):
