@@ -8,6 +8,7 @@ from tensorwire.engine.executor import Executor
 from tensorwire.engine.phases import COMPUTE, DECODE, ENCODE, UNTIMED, Timeline
 from tensorwire.engine.planning.plan import Plan
 from tensorwire.engine.scheduler import Scheduler
+from tensorwire.frontend.numpy.host import NumpyHost
 from tensorwire.ir.tracer import Tracer
 
 
@@ -47,8 +48,10 @@ def test_planning_and_its_stages_are_compute_and_reading_inputs_is_decode(engine
         )
     seen.clear()
     job.phases.enter(DECODE)
+    # Small eager steps are not traced.
+    watch(NumpyHost, "binary")
     Executor(engine.limits).run(job, call)
-    assert seen == {("load", DECODE), ("apply", COMPUTE)}
+    assert seen == {("load", DECODE), ("binary", COMPUTE)}
 
 
 def test_a_trace_keeps_every_phase_however_often_they_alternate():

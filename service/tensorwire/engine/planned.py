@@ -61,7 +61,7 @@ class PlannedRun:
         # In the cache, before any answer.
         self.first_key: tuple[Hashable, ...] = ((call.recipe, *specs),)
         # And after the answers so far.
-        self.key = self.first_key
+        self.key: tuple[Hashable, ...] = self.first_key
         self._answers: list[Hashable] = []
         # What each answer was to.
         self._asked: list[Stage | _Question] = []
