@@ -40,6 +40,9 @@ CALLS = """
     np.percentile(a, 90) | np.quantile(a, [0.25, 1], 0) | np.einsum("...i,...i", a, b) | a.trace()
     np.interp(s, a, b) | np.convolve(a, b) | np.cross(a, b) | np.tile(a, 1) | np.take(a, k)
     np.cross(a.T[:2].T, b.T[:2].T) | np.spacing(s) | np.spacing(n)
+    max(a) | min(a.ravel()) | sum(a.ravel()) | sum(a > 0) | any(a) | all(a) is True | abs(s)
+    np.roll([s, t], 1) | np.concatenate([[n], a]) | np.cross([s, t], [t, n]) | np.sort([t, n, s])
+    np.isin(a, [n, 2]) | np.zeros_like([s]) | np.searchsorted([0, n], t) | np.array([a, [s, t, n]])
     np.pad(a, 1) | np.nan_to_num(a) | np.nanmean(a) | np.nanmax(a, 0) | np.polyval(a, t)
     np.triu(a) | a.take(0) | np.kron(a, b) | np.inner(a, b) | np.tensordot(a, b, 1) | np.ptp(a)
     np.linspace(s, 2, 3) | np.deg2rad(a) | np.fft.rfft(a) | np.linalg.inv(a) | np.linalg.solve(a, b)
@@ -81,10 +84,11 @@ def _the_usual_way():
         yield
 
 
-def check_call(engine, call, rng, rounds):
+def check_call(engine, call, rng, rounds, modes=""):
     # The last lines show whether a result is a view, has a dtype, and has a known layout.
     program = (
-        f"s, t = (a.ravel()[0], b.ravel()[-1]) if a.size else (1, 2.5)\nr = {call}\n"
+        f"s, t = (a.ravel()[0], b.ravel()[-1]) if a.size else (1, 2.5)\n"
+        f"np.seterr({modes})\nr = {call}\n"
         "a[...] = 1\nr, r * narrow, np.ravel(r, 'K') if n else 0"
     )
     cases = [_inputs(rng) for _ in range(rounds)]
@@ -106,6 +110,25 @@ def test_a_small_call_gives_what_the_usual_way_does(engine, line):
     with eagerly(engine):
         for call in line.split("|"):
             check_call(engine, call.strip(), rng, rounds=8)
+
+
+@pytest.mark.parametrize("modes", ["all='raise'", "over='ignore', divide='ignore'"])
+def test_a_short_way_heeds_the_modes_of_errors(engine, modes):
+    rng = np.random.default_rng(0)
+    with eagerly(engine):
+        for call in ("a / b", "a * a * a", "a - b", "s / t", "s * s * t", "s - t", "np.diff(a)"):
+            check_call(engine, call, rng, rounds=12, modes=modes)
+
+
+@pytest.mark.parametrize("modes", ["all='raise'", "divide='ignore'"])
+def test_modes_of_errors_keep_the_short_ways(engine, modes):
+    program = f"np.seterr({modes})\nx[1:] / x[:-1] - x[0] / x[1]"
+    with (
+        eagerly(engine),
+        mock.patch("tensorwire.engine.eager.EagerRunner.prepare", side_effect=AssertionError),
+    ):
+        (result,) = engine.evaluate(program, {"x": np.array([1.0, 2, 8])}).values()
+    assert result.tolist() == [1.5, 3.5]
 
 
 def test_everyday_calls_on_lists_with_no_dtype_lower_nothing(engine):

@@ -96,7 +96,7 @@ def _elementwise(name: str, operands: tuple[Operand, ...], is_operator: bool) ->
         operands = operands[0], _as_written(operands[1])
         if is_operator and (shortcut := _shortcut_for_power(*operands)):
             name, operands = shortcut, operands[:1]
-    if session().error_modes and session().raises_float_errors:
+    if session().raises_float_errors:
         check_float_errors(name, operands)
     c_order, types = in_c_order(*operands), map(operand_type, operands)
     if name in COMPARISONS:

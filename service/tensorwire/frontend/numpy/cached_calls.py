@@ -86,7 +86,7 @@ def repeat(
 ) -> Any:
     """The result of an operator's class, or of one of `FUNCTIONS`. None leaves the call undone."""
     eager: Any = current.eager
-    if current.error_modes or len(args) + len(kwargs) > _MOST_ARGUMENTS:
+    if current.raises_float_errors or len(args) + len(kwargs) > _MOST_ARGUMENTS:
         return None
     arrays: list[Array] = []
     described: list[Any] = []

@@ -1,7 +1,8 @@
 """The errors that `np.errstate` asks for. Kernels set no flags, so NumPy itself is asked."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,15 @@ from tensorwire.frontend import python
 from tensorwire.frontend.numpy.objects import Operand
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
+
+
+def unless_flagged(short_way: Callable[..., Any], *args: Any) -> Any:
+    """For one that computes by NumPy's own code. None if that meets any floating-point error."""
+    try:
+        with np.errstate(all="raise"):
+            return short_way(*args)
+    except FloatingPointError:
+        return None
 
 
 def check_float_errors(name: str, operands: Sequence[Operand]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import libraries, loops, python
 from tensorwire.frontend.libraries import hosting
@@ -27,6 +28,7 @@ from tensorwire.frontend.numpy import (
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.conversions import as_dtype
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
+from tensorwire.frontend.numpy.float_errors import unless_flagged
 from tensorwire.frontend.numpy.indexing import get_item, overwrite, set_item
 from tensorwire.frontend.numpy.library import builtins
 from tensorwire.frontend.numpy.library.attributes import (
@@ -57,6 +59,7 @@ _METHOD_FUNCTIONS = {name: MODULES["numpy"][name] for name in FUNCTION_METHODS}
 _METHOD_FUNCTIONS["astype"] = planned_calls.ASTYPE
 # A tensor's own properties of these names are NumPy's.
 _DIMENSIONS = frozenset({"ndim", "shape", "size"})
+_SUMMED_AS_IN_PYTHON = (BOOL, INT64, FLOAT32, FLOAT64)
 _REPEATED_TYPES = cached_calls.SCALARS | {Tensor}
 
 scalars.tell_interpreter()
@@ -110,8 +113,11 @@ class NumpyHost(python.Host):
 
     def _binary_quickly(self, op: python.Operator, left: Any, right: Any) -> Any:
         """None leaves it to the usual way."""
-        if not self._eager or self._session.error_modes:
+        if not self._eager:
             return None
+        if self._session.raises_float_errors:
+            self._session.spend(_QUICK_TICKS)
+            return unless_flagged(quick_arithmetic.binary, self._eager, op, left, right)
         if (result := quick_arithmetic.binary(self._eager, op, left, right)) is not None:
             self._session.spend(_QUICK_TICKS)
             return result
@@ -134,6 +140,17 @@ class NumpyHost(python.Host):
                 return None
             args = [tensor, *args[1:]]
         return self._repeat(function, args, kwargs) if function in cached_calls.FUNCTIONS else None
+
+    def _builtin_quickly(self, name: str, x: Any) -> Any:
+        """By NumPy's function, where that surely agrees. None leaves it to the usual way."""
+        if name == "abs":
+            return self._repeat(_ABS, [x])
+        if name not in builtins.TWO_MINDED or x.ndim != 1 or x.dtype not in _SUMMED_AS_IN_PYTHON:
+            return None
+        result = self._repeat(MODULES["numpy"][name], [x])
+        if result is None or result != result:
+            return None
+        return bool(result) if name in ("any", "all") else result
 
     def _updated_quickly(self, op: python.Operator, target: Tensor, value: Any) -> Tensor | None:
         """`target + value`, if that can take the target's place as it is."""
@@ -180,9 +197,9 @@ class NumpyHost(python.Host):
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
         kinds: tuple[Any, ...] = op, type(left), type(right)
-        short_cut = scalars.short_cut(*kinds)
-        if short_cut and not self._session.error_modes:
-            result = short_cut(left, right)
+        if short_cut := scalars.short_cut(*kinds):
+            may_raise = self._session.raises_float_errors
+            result = unless_flagged(short_cut, left, right) if may_raise else short_cut(left, right)
             if result is not None:
                 return result
         if isinstance(left, LibraryObject) or isinstance(right, LibraryObject):
@@ -396,10 +413,8 @@ class NumpyHost(python.Host):
         is_extreme = name in ("max", "min") and len(args) > 1 and not kwargs
         if is_extreme and (winner := scalars.extreme(name, args)) is not None:
             return winner
-        is_abs = (
-            name == "abs" and len(args) == 1 and not kwargs and type(args[0]) in _REPEATED_TYPES
-        )
-        if is_abs and (result := self._repeat(_ABS, args)) is not None:
+        is_of_one = len(args) == 1 and not kwargs and type(args[0]) in _REPEATED_TYPES
+        if is_of_one and (result := self._builtin_quickly(name, args[0])) is not None:
             return result
         return self._in_numpy(builtins.call, name, *_crossed(args, kwargs))
 

@@ -85,7 +85,7 @@ def call(
     current: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """The result of one of `FUNCTIONS`. None leaves the call undone."""
-    if current.error_modes or len(args) + len(kwargs) > _MOST_ARGUMENTS:
+    if current.raises_float_errors or len(args) + len(kwargs) > _MOST_ARGUMENTS:
         return None
     arrays: list[Array] = []
     described: list[Hashable] = []

@@ -98,6 +98,8 @@ def _dtype(value: Any, default: DType) -> DType:
 
 
 def _elements(x: Any) -> Array:
+    if type(x) is list:
+        return _from_numbers([x], x)
     _require(type(x) is Tensor and x.size <= _MOST_ELEMENTS and x.in_c_order)
     if (array := at_hand(x)) is None:
         raise NotTakenError
@@ -108,7 +110,7 @@ def _elements(x: Any) -> Array:
 def _typed_elements(x: Any) -> Array:
     """For a function whose result would have no dtype if its argument had none."""
     array = _elements(x)
-    _require(not (x.untyped or x.cell.widens))
+    _require(type(x) is list or not (x.untyped or x.cell.widens))
     return array
 
 

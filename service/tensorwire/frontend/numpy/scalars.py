@@ -186,7 +186,7 @@ def short_cut(op: type, left: type, right: type) -> ShortCut | None:
 def _as_rule(op: type, quick: ShortCut) -> ShortCut:
     def rule(left: Any, right: Any) -> Any:
         current = session()
-        result = None if current.error_modes else quick(left, right)
+        result = None if current.raises_float_errors else quick(left, right)
         return ask(current.run.host.binary, op, left, right) if result is None else result
 
     return rule

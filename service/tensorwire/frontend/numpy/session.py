@@ -39,6 +39,7 @@ class Session:
         self.rebound: dict[object, Origin] = {}
         # What `np.errstate` has spelt out, such as {"over": "raise"}.
         self.error_modes: Mapping[str, str] = {}
+        self.raises_float_errors = False
         # What `np.set_printoptions` has changed.
         self.print_options: Mapping[str, Any] = {}
         # Whether the text has imported NumPy, and so is real Python.
@@ -52,13 +53,12 @@ class Session:
     def wraps_unsigned(self) -> bool:
         return self.error_modes.get("over") == "ignore"
 
-    @property
-    def raises_float_errors(self) -> bool:
-        return "raise" in self.error_modes.values()
+    def set_error_modes(self, modes: Mapping[str, str]) -> None:
+        self.error_modes, self.raises_float_errors = modes, "raise" in modes.values()
 
     @property
     def errors_can_be_seen(self) -> bool:
-        return self.run.in_try or (bool(self.error_modes) and self.raises_float_errors)
+        return self.run.in_try or self.raises_float_errors
 
     def origin_of(self, node: python.Node) -> Origin:
         if node not in self._origins:

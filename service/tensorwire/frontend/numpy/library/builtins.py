@@ -31,7 +31,7 @@ from tensorwire.frontend.numpy.tensors import Tensor, python_number, shown_lengt
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES
 
 # Both Python and NumPy have these.
-_TWO_MINDED = ("sum", "max", "min", "any", "all")
+TWO_MINDED = ("sum", "max", "min", "any", "all")
 _NUMPY_KEYWORDS = {"axis", "keepdims", "dtype", "out", "where", "initial"}
 # Of `math`, those that a plan can put off. None takes long, or gives an integer past 1,024 bits.
 _DEFERRED_MATH = """
@@ -60,7 +60,7 @@ def is_as_python_does_it(name: str, args: Sequence[Any], kwargs: Mapping[str, An
 
 def call(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
     """`NotImplemented` leaves it to the interpreter."""
-    if name in _TWO_MINDED:
+    if name in TWO_MINDED:
         return _two_minded(name, positional, named)
     if not all(isinstance(each, Tensor | Number | None) for each in (*positional, *named.values())):
         return NotImplemented

@@ -21,7 +21,7 @@ def _modes(everything: str | None, **given: str | None) -> dict[str, str]:
 
 
 def _set_modes(modes: Mapping[str, str]) -> None:
-    session().error_modes = {kind: mode for kind, mode in modes.items() if mode != "warn"}
+    session().set_error_modes({kind: mode for kind, mode in modes.items() if mode != "warn"})
 
 
 class ErrorState(Namespace):

@@ -254,7 +254,7 @@ def _median_of_few(a: Tensor) -> Tensor | None:
     """The op's steps take many times as long as this sort. None leaves the case to them."""
     eager = session().eager
     is_usual = a.dtype in (FLOAT32, FLOAT64, *INTEGERS) and not a.untyped
-    if not (eager and is_usual and 0 < a.size <= _FEW) or session().error_modes:
+    if not (eager and is_usual and 0 < a.size <= _FEW) or session().raises_float_errors:
         return None
     session().count_step()
     ordered = np.sort(a.array(), axis=None)
