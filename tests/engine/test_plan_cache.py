@@ -82,6 +82,15 @@ def test_lengths_from_data_are_part_of_the_key(engine, monkeypatch):
     check_all()
 
 
+def test_the_cache_keeps_no_long_text_that_a_program_looks_at():
+    with Engine() as engine:
+        for letter in "aaaabbbb":
+            found = engine.evaluate("int(t[-1] == 'a')", {"t": "x" * 100_000 + letter})
+            assert found["result"] == (letter == "a")
+        keys = engine.executor.plans._items
+        assert 0 < max(len(repr(key)) for key in keys) < 2000
+
+
 def test_the_cache_drops_what_was_least_recently_used():
     cache = LruCache(30)
     for key in "abc":
