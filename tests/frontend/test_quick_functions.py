@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy import (
     cached_calls,
     planned_calls,
@@ -118,6 +119,11 @@ def test_a_short_way_heeds_the_modes_of_errors(engine, modes):
     with eagerly(engine):
         for call in ("a / b", "a * a * a", "a - b", "s / t", "s * s * t", "s - t", "np.diff(a)"):
             check_call(engine, call, rng, rounds=12, modes=modes)
+
+
+def test_a_quick_function_raises_for_an_underflow(engine):
+    with eagerly(engine), pytest.raises(TensorwireError, match="underflow encountered in spacing"):
+        engine.evaluate("np.seterr(under='raise')\nnp.spacing(1e-320)", {})
 
 
 @pytest.mark.parametrize("modes", ["all='raise'", "divide='ignore'"])

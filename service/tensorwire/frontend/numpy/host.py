@@ -1,6 +1,7 @@
 """Gives NumPy's values their meaning for the interpreter of Python."""
 
 import ast
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -131,7 +132,9 @@ class NumpyHost(python.Host):
             return self._binary_quickly(ast.MatMult, *args)
         if function in quick_functions.FUNCTIONS:
             self._session.spend(_QUICK_TICKS)
-            if (result := quick_functions.call(eager, function, args, kwargs)) is not None:
+            call = functools.partial(quick_functions.call, eager, function, args, kwargs)
+            result = unless_flagged(call) if self._session.raises_float_errors else call()
+            if result is not None:
                 return result
         if function in planned_calls.FUNCTIONS:
             return planned_calls.call(self._session, function, args, kwargs)
@@ -182,6 +185,8 @@ class NumpyHost(python.Host):
         return module
 
     def public_names(self, module: Any) -> Mapping[str, Any]:
+        if not isinstance(module, Namespace):
+            raise invalid_program(f"`import *` takes a module, not {describe(module)}.")
         return {name: each for name, each in module.members.items() if not name.startswith("_")}
 
     def unary(self, op: python.Operator, value: Any) -> Any:
@@ -348,12 +353,12 @@ class NumpyHost(python.Host):
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if isinstance(function, LibraryObject):
             return self._call_library(function, args, kwargs)
-        is_foreign_data = self._session.libraries.is_open and hosting.has_data_among(args)
-        if is_foreign_data and isinstance(function, Function) and (name := _numpy_name(function)):
-            return libraries.call(name, args, kwargs)
         if isinstance(function, Function):
             unbound, *first = function.bound or (function,)
             given = [*first, *args]
+            is_foreign_data = self._session.libraries.is_open and hosting.has_data_among(args)
+            if is_foreign_data and (name := _numpy_name(unbound)):
+                return libraries.call(name, given, kwargs)
             result = self._eager and self._call_quickly(self._eager, unbound, given, kwargs)
             if result is not None:
                 return result
@@ -375,7 +380,7 @@ class NumpyHost(python.Host):
     def is_callable(self, value: Any) -> bool:
         if isinstance(value, LibraryObject):
             return "callable" in value.traits
-        return isinstance(value, Function | np.dtype)
+        return isinstance(value, Function | np.dtype) or classes.is_class(value)
 
     def type_of(self, value: Any) -> Any:
         if isinstance(value, LibraryObject):

@@ -14,13 +14,19 @@ from tensorwire.frontend.python.values.attributes import get_attribute
 from tensorwire.frontend.python.values.objects import Missing
 
 
-def _found(run: Run, name: str) -> Any:
+def _served(run: Run, name: str) -> Any:
     module = standard_module(name)
-    if module is None and (module := ask(run.host.module, name)) is None:
+    return ask(run.host.module, name) if module is None else module
+
+
+def _found(run: Run, name: str) -> Any:
+    """As in Python, `sys.modules` comes first, and None there hides a module."""
+    if name in (imported := imported_modules()):
+        return imported[name]
+    if (module := _served(run, name)) is None:
         return None
-    imported = imported_modules()
     imported[name] = module
-    if (package := name.rpartition(".")[0]) and package not in imported:
+    if package := name.rpartition(".")[0]:
         _found(run, package)
     return module
 
@@ -41,9 +47,12 @@ def _member(run: Run, module: Any, path: str, name: str) -> Any:
         if not (is_absent or is_caught_as(error, AttributeError)):
             raise
         member = Missing(getattr(error, "detail", None) or str(error))
+    full_name = f"{path}.{name}"
     if type(member) is not Missing or type(module) is Missing:
+        if member is not None and member is _served(run, full_name):
+            imported_modules().setdefault(full_name, member)
         return member
-    if (inner := _found(run, f"{path}.{name}")) is not None:
+    if (inner := _found(run, full_name)) is not None:
         return inner
     if any(run.tries):
         raise failure(ImportError, f"cannot import name {quote(name)} from {quote(path)}")
