@@ -45,6 +45,9 @@ class Line(asyncio.Transport):
     def write(self, data):
         self._written.put_nowait(data)
 
+    def write_eof(self):
+        pass
+
     def set_write_buffer_limits(self, *_):
         pass
 
