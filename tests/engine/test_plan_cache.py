@@ -1,5 +1,6 @@
 """An engine reuses plans, and nothing else of an earlier call."""
 
+import contextlib
 import gc
 import itertools
 import weakref
@@ -9,9 +10,11 @@ import pytest
 
 from tensorwire.core.lru import LruCache
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.engine import Engine
+from tensorwire.engine import Engine, planned
 from tensorwire.engine.calls import Pipeline
+from tensorwire.engine.executor import Execution
 from tensorwire.engine.planned import PlannedRun
+from tensorwire.errors import TensorwireError
 from tensorwire.frontend import scan
 from tensorwire.ir.graph import Origin, Step, graph_of, new_node
 from tensorwire.ops import OPS
@@ -136,3 +139,26 @@ def test_each_pass_of_a_long_plan_lets_its_job_give_way():
     checks = itertools.count()
     optimize(graph_of(steps, nodes[-1:]), Capacity(1, 2**40), checks.__next__)
     assert next(checks) >= 2 * len(steps)
+
+
+@pytest.mark.parametrize("is_cut_short", [True, False])
+def test_a_first_trace_that_has_not_ended_is_no_sign_that_lengths_vary(monkeypatch, is_cut_short):
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        if is_cut_short:
+            raise TensorwireError("DEADLINE_EXCEEDED", "Too late.")
+        # Another request comes, and finds the stage that counts the mask, but no plan after it.
+        evaluate()
+        return planned.plan_outputs(*arguments)
+
+    def evaluate():
+        assert engine.evaluate("x[np.exp(x) > 1].sum()", {"x": x})["result"] == len(x) // 2
+
+    x = np.tile([1.0, -1.0], 1 << 19)
+    with Engine(threads=2) as engine:
+        evaluate(), evaluate()
+        monkeypatch.setattr(planned, "plan_outputs", interrupted)
+        with refused("DEADLINE_EXCEEDED") if is_cut_short else contextlib.nullcontext():
+            evaluate()
+        monkeypatch.delattr(Execution, "_run_eagerly")
+        evaluate()

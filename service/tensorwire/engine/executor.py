@@ -114,6 +114,8 @@ class Execution:
             return False
         if planned.is_known_search:
             return True
+        if planned.lacks_first_plan:
+            return self._executor.keys_being_planned.isdisjoint((planned.first_key, planned.key))
         if seen.runs >= self._executor.limits.runs_before_plan:
             return planned.key not in self._executor.keys_being_planned
         if planned.stage_work > _MOST_WASTED_WORK:

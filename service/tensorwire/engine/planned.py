@@ -77,6 +77,10 @@ class PlannedRun:
         return "search", self._call.recipe, *[(name, s.shape[s.is_stored :]) for name, s in inputs]
 
     @property
+    def _key_for_any_answers(self) -> Hashable:
+        return "answered", *self.first_key
+
+    @property
     def is_known_search(self) -> bool:
         """Whether it had a plan with a search while its table had another length."""
         is_stored = any(source.is_stored for source in self._call.inputs.values())
@@ -85,6 +89,11 @@ class PlannedRun:
     @property
     def has_answers(self) -> bool:
         return bool(self._answers)
+
+    @property
+    def lacks_first_plan(self) -> bool:
+        """Whether the trace that left its questions in the cache is under way, or was cut short."""
+        return self.has_answers and self._cache.get(self._key_for_any_answers) is None
 
     def assumed_to_fit(self, plan: Plan) -> set[str] | None:
         """The inputs of which it was asked whether they fit the dtypes that `plan` loads them in.
@@ -130,6 +139,8 @@ class PlannedRun:
         nodes = {name: value.node for name, value in outputs.items()}
         plan = plan_outputs(nodes, self._arrays, self._planning_limits)
         self._remember(plan, plan)
+        if self.has_answers:
+            self._cache.put(self._key_for_any_answers, True, cached_bytes(self._call, None))
         return plan
 
     def run(self, plan: Plan) -> dict[str, Array]:
