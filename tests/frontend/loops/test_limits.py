@@ -1,11 +1,17 @@
+import gc
+import weakref
+
+import numpy as np
 import pytest
 
 from tensorwire.engine import Engine
 from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.loops import execution
+from tensorwire.frontend.loops import Loops, execution
+from tensorwire.ir.eager import EagerNode
 from tests.frontend.loops.random_loops import inputs_for
 from tests.frontend.loops.speeds import at_both_speeds, native
+from tests.frontend.speeds import eagerly
 
 
 @pytest.mark.parametrize(
@@ -56,3 +62,23 @@ def test_temporaries_are_not_allocated_each_round(engine, monkeypatch):
 def test_a_vast_nest_of_tuples_is_not_walked(engine):
     text = "t = 1\nfor _ in range(8):\n    t = (t,) * 16\nfor i in range(3):\n    n = len(t)\nn"
     assert at_both_speeds(engine, text, {}).arrays[0] == 16
+
+
+@pytest.mark.parametrize("item", ["part[0]", "{1: part}[1][0]"], ids=["native", "interpreted"])
+def test_a_translation_keeps_no_array_until_the_next_collection(engine, monkeypatch, item):
+    def watched(self, array):
+        arrays.append(weakref.ref(array))
+        own(self, array)
+
+    arrays, own = [], EagerNode.own
+    monkeypatch.setattr(EagerNode, "own", watched)
+    monkeypatch.setattr(Loops, "at_once", True)
+    text = f"parts = [x + 1, x + 2]\nfloat(sum([{item} for part in parts]))"
+    gc.disable()
+    try:
+        with eagerly(engine):
+            assert engine.evaluate(text, {"x": np.zeros(99)})["result"] == 3
+        assert len(arrays) >= 2
+        assert not [each for each in arrays if getattr(each(), "size", 0) == 99]
+    finally:
+        gc.enable()

@@ -62,6 +62,9 @@ class Translation:
             # Translating has changed nothing, so the request need not fail.
             _LOG.exception("A loop could not be translated, so the interpreter runs it.")
             self.graph, self.refusal = None, FAULT
+        finally:
+            # The translator's cycles would keep the run's arrays until the next collection.
+            del facts.surroundings
         self.types, self.inputs = facts.types, facts.inputs
         # Two places may be one variable, as a function's and its closure's are.
         is_shared = any(place.owner is not None for place in facts.places)
