@@ -8,6 +8,7 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -125,6 +126,16 @@ def test_floats_are_written_in_their_fewest_digits(dtype):
     x = x[np.isfinite(x)]
     written = json.loads(write(x, "flat"), parse_float=Decimal)["data"]
     assert written == [Decimal(str(value)) for value in x]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(1,), (129,), (3, 1), (70, 2, 1, 3), (2,) + (1,) * 31])
+def test_floats_are_laid_out_as_orjson_does(dtype, shape):
+    random = np.random.default_rng(8)
+    x = (random.integers(-999, 999, shape) * 10.0 ** random.integers(-12, 20, shape)).astype(dtype)
+    x.flat[::50] = -0.0
+    expected = orjson.dumps(x, option=orjson.OPT_SERIALIZE_NUMPY)
+    assert write(x, "nested").endswith(b'"data":%b}' % expected)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8"])

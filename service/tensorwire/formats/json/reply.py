@@ -1,19 +1,29 @@
 """Writes tensors as JSON a slice at a time, which holds little text, and the GIL only briefly."""
 
 import functools
-import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import orjson
 import pybase64
 
 from tensorwire.core.arrays import Array, as_pairs, raw_bytes
-from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT16, FLOAT32, DType, is_text
+from tensorwire.core.dtypes import (
+    BFLOAT16,
+    DTYPE_NAMES,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    UINT8,
+    DType,
+    is_text,
+)
 from tensorwire.core.shapes import Shape
 from tensorwire.core.text import trimmed
+from tensorwire.formats.json.kernels import writer
 from tensorwire.formats.reply import Encoding, Piece
 from tensorwire.request.fields import RESULT
 
@@ -21,11 +31,9 @@ _SLICE_BYTES = 3 << 18
 _FEW_ELEMENTS, _FEW_TENSORS = 1024, 4
 # With its comma, as in "-2.2250738585072014e-308,".
 _LONGEST_ELEMENT = 25
-# The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
-_AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT = b"7.038531e-26", b"7.0385307e-26"
-_AMBIGUOUS = np.float32(_UNAMBIGUOUS_TEXT.decode())
 _WRITTEN_AS = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32}
-_NON_FINITE = np.array([b'"NaN"', b'"Infinity"', b'"-Infinity"'], object)
+# For its `unchecked`, since numba's look at the types would take longer than a short list.
+_WRITE_LISTS: Any = writer.write_lists
 
 
 @functools.lru_cache(256)
@@ -39,21 +47,21 @@ def _numbers(array: Array, nested: bool) -> Array:
     return numbers if nested and numbers.ndim and numbers.size else numbers.ravel()
 
 
+@functools.lru_cache(256)
+def _list_sizes(shape: Shape) -> tuple[Array, int]:
+    """How many numbers a list holds at each level, and the room for all their text."""
+    return np.cumprod(shape[::-1]), _most_bytes(FLOAT64, len(shape), shape) + writer.SLACK
+
+
 def _text(numbers: Array) -> bytes:
     if is_text(numbers.dtype):
         return orjson.dumps(numbers.tolist(), default=bytes.decode)
     numbers = np.ascontiguousarray(numbers, _WRITTEN_AS.get(numbers.dtype))
-    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
-    # A search of the text for more than one byte would take a sixth as long as writing it.
-    if numbers.dtype == FLOAT32 and b"e" in text and (abs(numbers) == _AMBIGUOUS).any():
-        text = text.replace(_AMBIGUOUS_TEXT, _UNAMBIGUOUS_TEXT)
-    # orjson writes null for what is not finite, and nothing else here has an n.
-    if b"n" in text:
-        others = numbers[~np.isfinite(numbers)]
-        names = _NON_FINITE[np.select([others > 0, others < 0], [1, 2])]
-        pairs = zip(text.split(b"null"), [*names, b""], strict=True)
-        text = b"".join(itertools.chain.from_iterable(pairs))
-    return text
+    if numbers.dtype.kind != "f" or not numbers.size:
+        return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)
+    sizes, room = _list_sizes(numbers.shape)
+    raw, text = np.frombuffer(numbers, UINT8), np.empty(room, UINT8)
+    return text[: _WRITE_LISTS.unchecked(raw, numbers.itemsize == 4, sizes, text)].tobytes()
 
 
 def write_list(array: Array, nested: bool = False) -> Iterable[Piece]:
@@ -67,14 +75,18 @@ def longest_element(dtype: DType) -> int:
     return 6 * dtype.itemsize + 3 if is_text(dtype) else _LONGEST_ELEMENT
 
 
+def _most_bytes(dtype: DType, depth: int, shape: Shape) -> int:
+    """Of the text of so many elements, each of which may end and begin `depth` lists."""
+    return (longest_element(dtype) + 2 * depth) * math.prod(shape)
+
+
 def _is_short(array: Array) -> bool:
     return array.size < _FEW_ELEMENTS and array.nbytes < _SLICE_BYTES
 
 
 def _slices(numbers: Array) -> Iterator[Piece]:
     """Each holds as many whole rows as fit. A row that is too long is itself sliced."""
-    most_brackets = 2 * numbers.ndim
-    row_bytes = (longest_element(numbers.dtype) + most_brackets) * math.prod(numbers.shape[1:])
+    row_bytes = _most_bytes(numbers.dtype, numbers.ndim, numbers.shape[1:])
     step = max(_SLICE_BYTES // row_bytes, numbers.ndim == 1)
     for start in range(0, len(numbers), step or 1):
         yield b"," if start else b"["
