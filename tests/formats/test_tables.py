@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
-from tensorwire.formats.tables import rows
+from tensorwire.formats.tables import bands, rows
 from tensorwire.formats.tables.table import Table
 from tests.support import as_body, assert_same_bits, damaged, refused
 
@@ -24,7 +24,7 @@ def table(content, usual=None):
 
 def read(content, usual=None):
     """The matrix, as JSON."""
-    return table(content, usual).matrix("/x").span.text.tobytes().decode()
+    return table(content, usual).matrix("/x").as_json().decode()
 
 
 def elements(source):
@@ -293,3 +293,44 @@ def test_a_row_past_the_limit_is_refused_on_one_line_or_many(monkeypatch, cell):
     assert json.loads(read((",".join([cell] * 30) + "\n") * 9)) == [[1] * 30] * 9
     with refused("LIMIT_EXCEEDED"):
         read(",".join([cell] * 150))
+
+
+def outcome(content):
+    """All that is read from it, or said of it."""
+
+    def attempt(reading):
+        try:
+            return str(reading(content))
+        except TensorwireError as error:
+            return error.detail
+
+    return attempt(read), attempt(columns)
+
+
+ODD_CELLS = ["", "NaN", '"1,5"', '"2"', "007", " 3", "1.234", "1.", "[1]", "1],[2", "1" * 21, "x"]
+ODD_CELLS += ['"', '"4\n"', "\n", "\r", "\0", "1;2", "1,2", "1 2", "-", "1e"]
+
+
+@pytest.mark.parametrize("odd", ODD_CELLS)
+def test_plain_rows_give_what_their_cells_would_one_by_one(monkeypatch, odd):
+    monkeypatch.setattr(rows, "_BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr("tensorwire.formats.tables.table._BAND_CHARACTERS", 700)
+    random, contents = np.random.default_rng(ODD_CELLS.index(odd)), []
+    for delimiter, ending, width in [(",", "\n", 1), (", ", "\r\n", 2), (";", "\n", 3)]:
+        cells = (random.integers(0, 99, (130, width)) / 4).astype(str).astype(object)
+        cells[random.integers(50, 130, 2), random.integers(0, width, 2)] = odd
+        contents.append(ending.join(map(delimiter.join, ["abc"[:width], *cells])))
+    found = [*map(outcome, contents)]
+    monkeypatch.setattr(bands, "are_numbers", lambda *_: False)
+    assert found == [*map(outcome, contents)]
+
+
+@pytest.mark.parametrize(("delimiter", "ending"), [(",", "\n"), ("\t", "\r\n"), (" ", "\n")])
+def test_a_plain_matrix_is_not_cut_into_cells(monkeypatch, delimiter, ending):
+    x = np.random.default_rng(1).standard_normal((3000, 3))
+    content = saved(x, delimiter=delimiter, newline=ending)
+    by_column, cuts = bands._by_column, []
+    monkeypatch.setattr(bands, "_by_column", lambda *given: cuts.append(1) or by_column(*given))
+    assert elements(table(content).matrix("/x")) == x.tolist()
+    # Only the first of its two bands, whose first number shows the decimal mark.
+    assert len(cuts) == 1

@@ -25,8 +25,7 @@ def _describe(source: Source, with_data: bool) -> dict[str, Any]:
     if not with_data or source.typed:
         return facts
     if isinstance(source, NumberList) and source.shape:
-        span = source.span
-        facts["data"] = orjson.Fragment(span.text[span.start : span.stop].tobytes())
+        facts["data"] = orjson.Fragment(source.as_json())
     elif isinstance(source, LiteralSource) and not source.shape and source.spec.dtype.kind in "iu":
         facts["data"] = source.array.item()
     return facts

@@ -128,6 +128,10 @@ class NumberList(Source):
         written = self.span.text.data[self.span.start : self.span.stop]
         return not self.typed and bool(not self.size or _OPENS_WITH_STRING.match(written))
 
+    def as_json(self) -> bytes:
+        """Digit for digit."""
+        return self.span.text[self.span.start : self.span.stop].tobytes()
+
     def as_text(self) -> Source:
         if self.typed and not is_text(self.spec.dtype):
             return super().as_text()

@@ -24,6 +24,7 @@ _USUAL_ROOM = (4 << 10, 1 << 9)
 _MOST_ROOM = (4 << 20, 1 << 19)
 # What a byte of envelope may take once it is Python objects.
 _OBJECT_BYTES = 40
+IN_NUMBERS = b"0123456789+-.eE"
 
 
 class Span:
@@ -138,8 +139,12 @@ def spans_of(text: Array, words: list[int], marks: Array) -> list[Span]:
     return spans
 
 
+def _room_for_marks(text_bytes: int) -> Array:
+    return np.empty(2 + text_bytes // scanner.MARK_SPACING, np.int64)
+
+
 def _parse(job: Job, text: Array, start: int, stop: int, open_top: bool) -> Any:
-    marks = np.empty(2 + (stop - start) // scanner.MARK_SPACING, np.int64)
+    marks = _room_for_marks(stop - start)
     envelope, records = _PARSER.room
     found = scanner.scan(text, start, stop, open_top, envelope, records, marks)
     if found[0] == scanner.FULL:
@@ -171,6 +176,16 @@ def parse(job: Job, text: Array) -> Any:
 
 def parse_string(job: Job, text: str) -> Any:
     return parse(job, np.frombuffer(text.encode(errors="replace"), UINT8))
+
+
+def are_numbers(listed: str, count: int) -> bool:
+    """Whether it is so many numbers, with commas and nothing else between them."""
+    raw = listed.encode(errors="replace")
+    if raw.translate(None, IN_NUMBERS + b","):
+        return False
+    text, (envelope, records) = np.frombuffer(b"[%b]" % raw, UINT8), _PARSER.room
+    found = scanner.scan(text, 0, text.size, False, envelope, records, _room_for_marks(text.size))
+    return bool(found[0] == scanner.DONE and records[scanner.COUNT] == count)
 
 
 def items_of(job: Job, value: Any) -> Any:

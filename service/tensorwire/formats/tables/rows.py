@@ -4,9 +4,12 @@ import collections
 import csv
 import io
 import itertools
+import operator
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
@@ -96,6 +99,10 @@ def _delimiter(sample: str, usual: str | None) -> str:
     return " " if _has_spaced_columns(lines) else ","
 
 
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
 class RowReader:
     """Gives the rows that are not empty. `usual` is the delimiter that the file's name suggests."""
 
@@ -115,32 +122,65 @@ class RowReader:
         self._reader = csv.reader(
             lines, delimiter=self.delimiter, skipinitialspace=True, strict=True
         )
-        # The lines that were read last, and how many came before them.
+        # The lines that `csv` was given last, those of them that are left, and the text after them.
         self._block: list[str] = []
-        self._lines_before = 0
+        self._unread = iter(self._block)
+        self._uncut = ""
+        # The last row's number, and how many lines `csv` has not seen.
+        self._number = self._passed = 0
         # In characters: those whose cells may be held as objects, and those since a row ended.
         self.held = self._reserved = self._unfinished = 0
 
-    def _blocks(self) -> Iterator[list[str]]:
-        while text := self._file.read(_BLOCK_CHARACTERS):
-            text += self._file.readline(_LONGEST_ROW + 1)
-            self._job.check()
-            self.held += len(text)
-            if self.held > self._reserved:
-                self._job.reserve(_OBJECT_BYTES * (self.held - self._reserved))
-                self._reserved = self.held
-            self._lines_before += len(self._block)
-            self._block = io.StringIO(text, newline="").readlines()
-            if max(self._unfinished, len(self._block[-1])) > _LONGEST_ROW:
-                detail = f"A table's row may have {_LONGEST_ROW:,} characters; send a .npy file."
-                raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _LONGEST_ROW})
-            if "\0" in text:
-                raise not_utf8()
-            self._unfinished += len(text)
-            yield self._block
+    @property
+    def _position(self) -> int:
+        return len(self._block) - operator.length_hint(self._unread)
+
+    def _read_block(self) -> str:
+        if not (text := self._file.read(_BLOCK_CHARACTERS)):
+            return text
+        text += self._file.readline(_LONGEST_ROW + 1)
+        self._job.check()
+        self.held += len(text)
+        if self.held > self._reserved:
+            self._job.reserve(_OBJECT_BYTES * (self.held - self._reserved))
+            self._reserved = self.held
+        last_line = _lines(text)[-1] if len(text) > _LONGEST_ROW else ""
+        if max(self._unfinished, len(last_line)) > _LONGEST_ROW:
+            detail = f"A table's row may have {_LONGEST_ROW:,} characters; send a .npy file."
+            raise TensorwireError("LIMIT_EXCEEDED", detail, None, {"limit": _LONGEST_ROW})
+        if "\0" in text:
+            raise not_utf8()
+        self._unfinished += len(text)
+        return text
+
+    def next_text(self) -> str:
+        """Whole lines that follow the last row, or nothing at the end. They stay unread."""
+        self._uncut = "".join(self._unread) + self._uncut or self._read_block()
+        return self._uncut
+
+    def pass_over(self, characters: int, lines: int) -> Array:
+        """Take the start of `next_text` as read, a row to a line. Returns the rows' numbers."""
+        self._uncut, self._unfinished = self._uncut[characters:], 0
+        self._number += lines
+        self._passed += lines
+        return np.arange(self._number - lines, self._number) + 1
+
+    def _cut_lines(self) -> int:
+        """Make the next text ready for `csv`. Returns how many lines it has."""
+        self._block, self._uncut = _lines(self.next_text()), ""
+        self._unread = iter(self._block)
+        return len(self._block)
+
+    def _blocks(self) -> Iterator[Iterator[str]]:
+        while operator.length_hint(self._unread) or self._cut_lines():
+            yield self._unread
+
+    def next_rows(self) -> Iterator[tuple[int, list[str]]]:
+        """As many as `next_text` has lines."""
+        return itertools.islice(self, self._cut_lines())
 
     def _is_skipped(self, cells: list[str]) -> bool:
-        line = self._block[self._reader.line_num - self._lines_before - 1]
+        line = self._block[self._position - 1]
         # In a lone column, pandas writes a missing value as "".
         if "".join(cells).strip() or (len(cells) == 1 and '"' in line):
             return False
@@ -150,13 +190,15 @@ class RowReader:
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """The fields of each `Row`, which would take longer to make than to read."""
         try:
-            for number, cells in enumerate(self._reader, 1):
+            for cells in self._reader:
+                self._number += 1
                 self._unfinished = 0
                 if (cells and cells[0].strip()) or not self._is_skipped(cells):
-                    yield number, cells
+                    yield self._number, cells
         except csv.Error as error:
-            raise refusal(f"cannot be read at line {self._reader.line_num}: {error}") from None
+            line = self._reader.line_num + self._passed
+            raise refusal(f"cannot be read at line {line}: {error}") from None
 
     def release(self) -> None:
         """The cells that it has given are no longer held."""
-        self.held = sum(map(len, self._block[self._reader.line_num - self._lines_before :]))
+        self.held = sum(map(len, self._block[self._position :])) + len(self._uncut)

@@ -4,20 +4,22 @@ import collections
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.core.job import Job
+from tensorwire.core.shapes import Shape
 from tensorwire.core.text import encode_text, whole_words
 from tensorwire.errors import TensorwireError, quote
 from tensorwire.formats.json import text as json_text
 from tensorwire.formats.json.elements import NumberList
 from tensorwire.formats.json.text import Span
+from tensorwire.formats.tables.bands import Band, Part, plain_cells
 from tensorwire.formats.tables.cells import Notation, is_number
-from tensorwire.formats.tables.columns import Chunk, Column, find_notation
+from tensorwire.formats.tables.columns import Chunk, Column, as_json, find_notation
 from tensorwire.formats.tables.layout import find_layout
 from tensorwire.formats.tables.rows import (
     Row,
@@ -31,7 +33,7 @@ from tensorwire.request.limits import MAX_TENSORS, check_count
 from tensorwire.request.sources import ArraySource, Source, Unreadable
 
 _SAMPLE_ROWS = 48
-_CHUNK_CHARACTERS = 1 << 17
+_BAND_CHARACTERS = 1 << 17
 _CHUNK_BYTES = 200
 # A copy of the file, its chunks, and its numbers as JSON in pieces, joined and encoded.
 _COPIES = 6
@@ -46,6 +48,27 @@ def _counted(count: int, thing: str) -> str:
 
 def _listed(things: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(things[:-1]), *things[-1:]]))
+
+
+def _parsed(job: Job, bands: Sequence[str]) -> Span:
+    """JSON's reader then rounds each number just once, to the dtype that it meets."""
+    span: Span = json_text.parse_string(job, f"[{','.join(bands)}]")
+    return span
+
+
+class _Matrix(NumberList):
+    """It is read as one flat list, which takes less time than a list for each row."""
+
+    def __init__(self, job: Job, bands: Sequence[str], shape: Shape, pointer: str) -> None:
+        super().__init__(job, _parsed(job, bands), None, shape, pointer)
+        self._bands = bands
+
+    def as_json(self) -> bytes:
+        row, pieces = re.compile(rf"(?:[^,]++,){{{self.shape[1] - 1}}}[^,]++"), []
+        for band in self._bands:
+            self._job.check()
+            pieces.append("],[".join(row.findall(band)).encode())
+        return b"[[%b]]" % b"],[".join(pieces)
 
 
 class _NumberColumn(NumberList):
@@ -67,16 +90,18 @@ class Table:
         job.reserve(_COPIES * content.size)
         self._job = job
         reader = RowReader(job, content, usual_delimiter)
-        self._delimiter, rows = reader.delimiter, iter(reader)
-        sample = [Row(*each) for each in itertools.islice(rows, _SAMPLE_ROWS)]
+        self._delimiter = reader.delimiter
+        sample = [Row(*each) for each in itertools.islice(reader, _SAMPLE_ROWS)]
         self._layout = layout = find_layout(sample, self._delimiter, reader.is_padded)
         headings = layout.header.cells if layout.header else []
         width = max(row.filled.stop for row in (layout.header, layout.data[0]) if row)
         self._columns = [
             Column(place, "".join(headings[place : place + 1]), []) for place in range(width)
         ]
-        self._gather(reader, itertools.chain(layout.data, rows))
-        self._row_numbers = np.concatenate([chunk.rows for chunk in self._columns[0].chunks])
+        self._add_band(reader, layout.data)
+        while self._add_band(reader):
+            pass
+        self._row_numbers = np.concatenate([each.band.rows for each in self._columns[0].chunks])
         self._has_index = self._drop_unused_columns()
         if len(self._columns) == 1 and not self._has_index:
             self._check_lone_column()
@@ -98,24 +123,48 @@ class Table:
             f"{quote(self._delimiter)}"
         )
 
-    def _gather(self, reader: RowReader, rows: Iterator[tuple[int, list[str]]]) -> None:
-        width = len(self._columns)
-        while True:
-            # One list for all the cells, since a list for each row would keep the collector busy.
-            numbers, batch = [], list[str]()
-            for number, cells in rows:
-                numbers.append(number)
-                batch += cells if len(cells) == width else self._fitted(Row(number, cells))
-                if reader.held > _CHUNK_CHARACTERS and len(numbers) >= _SAMPLE_ROWS:
-                    break
-            if not numbers:
-                return
-            self._job.reserve(_CHUNK_BYTES * width + 16 * len(numbers))
-            row_numbers = np.array(numbers)
-            for place, column in enumerate(self._columns):
-                self._job.check()
-                column.chunks.append(Chunk.of(place, row_numbers, batch[place::width]))
-            reader.release()
+    def _cells_of(
+        self, reader: RowReader, rows: Iterable[tuple[int, list[str]]], due: int
+    ) -> tuple[Array, Part]:
+        """The rows' numbers, and their cells. It stops where a band that lacks `due` rows ends."""
+        # One list for all the cells, since a list for each row would keep the collector busy.
+        numbers, batch, width = [], list[str](), len(self._columns)
+        for number, cells in rows:
+            numbers.append(number)
+            batch += cells if len(cells) == width else self._fitted(Row(number, cells))
+            if reader.held > _BAND_CHARACTERS and len(numbers) >= due:
+                break
+        return np.array(numbers), batch
+
+    def _next_part(self, reader: RowReader, due: int) -> tuple[Array, Part]:
+        """As `_cells_of`, for about a block of text. It has no rows at the end."""
+        text = reader.next_text()
+        if reader.held > _BAND_CHARACTERS:
+            *lines, rest = text.split("\n", max(due, 1))
+            text = text.removesuffix(rest) if lines else text
+        if plain := plain_cells(text, self._delimiter, len(self._columns)):
+            return reader.pass_over(len(text), plain[0]), plain[1]
+        return self._cells_of(reader, reader.next_rows(), due)
+
+    def _add_band(self, reader: RowReader, sample: Sequence[Row] = ()) -> bool:
+        """It ends once it has enough rows and enough text. Returns whether any were left."""
+        numbers, parts, due = [], [], _SAMPLE_ROWS
+        rows, part = self._cells_of(reader, sample, due) if sample else self._next_part(reader, due)
+        while rows.size:
+            numbers.append(rows)
+            parts.append(part)
+            if (due := due - rows.size) <= 0 and reader.held > _BAND_CHARACTERS:
+                break
+            rows, part = self._next_part(reader, due)
+        if not parts:
+            return False
+        width, row_numbers = len(self._columns), np.concatenate(numbers)
+        self._job.reserve(_CHUNK_BYTES * width + 16 * row_numbers.size)
+        band = Band(self._job, row_numbers, parts, width)
+        for column in self._columns:
+            column.chunks.append(Chunk(band, column.place))
+        reader.release()
+        return True
 
     def _drop_unused_columns(self) -> bool:
         """Returns whether one of them was the index that pandas adds."""
@@ -186,23 +235,19 @@ class Table:
             problem = ", so its last row may be totals or data. Remove the row, or move it up"
             raise first.error_at(-1, problem)
 
-    def _as_json(self, columns: Sequence[Column], notation: Notation | None) -> Span:
-        """JSON's reader then rounds each number just once, to the dtype that it meets."""
-        opening, between, closing = ("[", ",", "]") if len(columns) == 1 else ("[[", "],[", "]]")
-        pieces = []
-        for chunks in zip(*(column.each_chunk(self._job) for column in columns), strict=True):
-            numbers = [chunk.numbers(notation) for chunk in chunks]
-            pieces.append(between.join(map(",".join, zip(*numbers, strict=True))))
-        span: Span = json_text.parse_string(self._job, opening + between.join(pieces) + closing)
-        return span
+    def _as_json(self, columns: Sequence[Column], notation: Notation | None) -> list[str]:
+        bands = zip(*(column.each_chunk(self._job) for column in columns), strict=True)
+        return [as_json(chunks, notation) for chunks in bands]
 
     def matrix(self, pointer: str) -> Source:
         """Or a vector, if it has one column."""
         notation = find_notation(self._job, self._columns, self._delimiter)
-        span = self._as_json(self._columns, notation)
+        bands = self._as_json(self._columns, notation)
         if self._layout.header:
             self._check_skipped_header(self._layout.header)
-        return NumberList(self._job, span, None, None, pointer)
+        if len(self._columns) == 1:
+            return NumberList(self._job, _parsed(self._job, bands), None, None, pointer)
+        return _Matrix(self._job, bands, (len(self._row_numbers), len(self._columns)), pointer)
 
     def _text(self, column: Column, pointer: str) -> Source:
         pieces, longest, reserved = [], 8, 0
@@ -220,10 +265,11 @@ class Table:
 
     def _numbers(self, column: Column, notation: Notation | None, pointer: str) -> Source:
         as_text = functools.partial(self._text, column, pointer)
-        source = _NumberColumn(self._job, self._as_json([column], notation), pointer, as_text)
-        are_whole = all(chunk.joined.replace("\0", "").isdigit() for chunk in column.chunks)
+        span = _parsed(self._job, self._as_json([column], notation))
+        source = _NumberColumn(self._job, span, pointer, as_text)
+        are_whole = (chunk.joined.replace("\0", "").isdigit() for chunk in column.chunks)
         # Such ids are past 64 bits, and float64 would round them.
-        return as_text() if source.dtype == FLOAT64 and are_whole else source
+        return as_text() if source.dtype == FLOAT64 and all(are_whole) else source
 
     def columns(self, pointer_of: Callable[[str], str]) -> dict[str, Source] | None:
         """By heading; None if it has no header. A column that cannot be read is `Unreadable`."""
