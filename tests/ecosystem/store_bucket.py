@@ -71,11 +71,11 @@ class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
     fault = None
-    writes = 0
 
     def __init__(self, target_port):
         super().__init__(("127.0.0.1", 0), None)
         self.port, self._target_port = self.server_address[1], target_port
+        self._written = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def finish_request(self, client, _):
@@ -99,7 +99,7 @@ class Relay(socketserver.ThreadingTCPServer):
             threading.Thread(target=answer, daemon=True).start()
             while (piece := client.recv(1 << 16)) and self.fault != "down":
                 if piece.startswith((b"PUT /", b"DELETE /", b"POST /")):
-                    self.writes += 1
+                    self._written.append(piece.split()[1].decode())
                     writing.set()
                 elif piece.startswith((b"GET /", b"HEAD /")):
                     writing.clear()
@@ -109,11 +109,15 @@ class Relay(socketserver.ThreadingTCPServer):
 
     @contextlib.contextmanager
     def failing(self, fault):
-        self.fault, self.writes = fault, 0
+        self.fault, self._written = fault, []
         try:
             yield
         finally:
             self.fault = None
+
+    def writes_to(self, entry):
+        """Since the last fault began. The quota and upkeep write other objects now and then."""
+        return sum(path.startswith(f"/{BUCKET}/{PREFIX}/{entry}.") for path in self._written)
 
     def __exit__(self, *_):
         self.shutdown()

@@ -70,11 +70,11 @@ def test_a_write_whose_reply_is_lost_is_found_and_not_repeated(replicas, reply):
     store.put("once", {"n": 0})
     with relay.failing(reply):
         version = store.update("once", "n += 1")["version"]
-    assert (relay.writes, store.get("once")) == (1, {"n": 1})
+    assert (relay.writes_to("main/once"), store.get("once")) == (1, {"n": 1})
     assert store.describe("once")["version"] == version
     with relay.failing(reply):
         store.delete("once")
-    assert relay.writes == 1
+    assert relay.writes_to("main/once") == 1
     with refused("NOT_FOUND"):
         store.get("once")
 
