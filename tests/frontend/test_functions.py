@@ -39,6 +39,12 @@ def test_a_function_gives_what_numpys_does(engine, program, dtype):
     assert_as_numpy(engine, program, inputs_of(dtype), roundings=256)
 
 
+@pytest.mark.parametrize("decimals", [22, 23, 30, 308, -23, -300])
+def test_round_has_numpys_bits_where_the_power_of_ten_is_no_float(engine, decimals):
+    x = np.random.default_rng(0).uniform(3, 900, 50) * 10.0**-decimals
+    assert_as_numpy(engine, f"np.round(x, {decimals})", {"x": x}, roundings=0)
+
+
 def test_the_functions_that_numpy_lacks(engine):
     pairs = {
         "softmax(m)": "exp(m) / exp(m).sum(1)[:, None]",

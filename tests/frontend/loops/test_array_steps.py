@@ -92,6 +92,7 @@ for n in (0, 1, 9):
     near = np.round(m[:9, :n].T, 2).flatten()
     close = np.isclose(near, m[:9, :n].T.flatten(), atol=2e-3)
     out.append(near * close + np.allclose(m[n] * (1 + n / 5e5), m[n]) + m[0, n].round())
+    out.append(np.round(m[n] * 1e-28, 30) * 1e28)
 """,
     "complex elements, products and results in place": """
 for n in (1, 3, 9):

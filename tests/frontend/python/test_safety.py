@@ -118,6 +118,11 @@ def test_endless_work_ends(text):
     assert error.code in ENDS or "nested" in error.detail
 
 
+def test_the_largest_binomial_coefficients_heed_the_deadline():
+    error = refusal(MODULES + "math.comb(130_000, 65_000) > 0", FakeHost(polls=3))
+    assert error.code == "DEADLINE_EXCEEDED"
+
+
 @pytest.mark.parametrize(
     "wrap",
     [

@@ -11,9 +11,9 @@ from tensorwire.frontend.loops.joining import is_plain
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import Flavor
 from tensorwire.frontend.loops.values import Number, Value, known, literal
+from tensorwire.frontend.numpy.library.elementwise import MOST_DECIMALS, decimal_scale
 
 _RTOL, _ATOL, _ZERO = literal(1e-5), literal(1e-8), literal(0)
-_MOST_DECIMALS = 308
 
 
 def _is_double(value: Any) -> bool:
@@ -41,11 +41,11 @@ def isclose(
 
 def _round(t: Translator, work: Work, a: Value, decimals: Value = _ZERO) -> Value | None:
     count, apply = known(decimals), functools.partial(_apply, t, work)
-    if not (_is_double(a) and type(count) is int and 0 <= count <= _MOST_DECIMALS):
+    if not (_is_double(a) and type(count) is int and 0 <= count <= MOST_DECIMALS):
         return None
     if not count:
         return apply("round", a)
-    scale = literal(10.0**count)
+    scale = literal(decimal_scale(count))
     return apply("divide", apply("round", apply("multiply", a, scale)), scale)
 
 

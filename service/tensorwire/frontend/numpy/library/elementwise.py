@@ -215,14 +215,22 @@ def sinc(x: Tensor) -> Tensor:
     return elementwise("divide", ratios, angles)
 
 
+MOST_DECIMALS = 308
+
+
+def decimal_scale(decimals: int) -> float:
+    """NumPy multiplies out its power of ten, which past 1e22 may not be the nearest float."""
+    return math.prod([10.0] * abs(decimals))
+
+
 @family.add("round around")
 def round_to(a: Tensor, decimals: int = 0) -> Tensor:
     if a.dtype in INTEGERS and decimals >= 0:
         return a.view_or_copy(typed(a).value) if a.ndim else typed(a)
     if not decimals:
         return rint(a)
-    if abs(decimals) > 308:
-        raise invalid_program("round's decimals must be from -308 to 308.")
+    if abs(decimals) > MOST_DECIMALS:
+        raise invalid_program(f"round's decimals must be from -{MOST_DECIMALS} to {MOST_DECIMALS}.")
     if is_complex(a.dtype):
         # Complex division rounds twice, and spreads one part's NaN to the other.
         parts = [round_to(elementwise(name, typed(a)), decimals) for name in ("real", "imag")]
@@ -230,8 +238,9 @@ def round_to(a: Tensor, decimals: int = 0) -> Tensor:
         return new_result(compute("reshape", new_result(joined), shape=a.shape).value, a.in_c_order)
     # NumPy's own method, which is not exact: 2.675 has no float, and rounds as its neighbour does.
     there, back = ("multiply", "divide") if decimals > 0 else ("divide", "multiply")
-    scaled = elementwise(there, as_inexact(a), 10.0 ** abs(decimals))
-    rounded = elementwise(back, elementwise("round", scaled), 10.0 ** abs(decimals))
+    scale = decimal_scale(decimals)
+    scaled = elementwise(there, as_inexact(a), scale)
+    rounded = elementwise(back, elementwise("round", scaled), scale)
     return converted(rounded, a.dtype) if a.dtype in INTEGERS else rounded
 
 

@@ -23,6 +23,8 @@ _BOTH = (
 _REAL = """atan2 cbrt copysign degrees erf erfc exp2 expm1 fabs fma fmod frexp gamma hypot ldexp
     lgamma log1p log2 modf nextafter pow radians remainder ulp"""
 _KEYWORDS = ("rel_tol", "abs_tol", "steps", "start")
+# `math.comb` cannot be interrupted, so a long product is taken this many factors at a time.
+_FACTORS_AT_ONCE = 256
 
 
 def _quick(name: str, native: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,7 +59,13 @@ def _combinations(n: Any, k: Any, /) -> int:
         check_bits(fewer)
         # No fewer than (n / k) ** k, and no more than (e * n / k) ** k.
         check_bits(fewer * (math.log2(n) - math.log2(fewer) + 1))
-    return bounded(math.comb(n, k))  # type: ignore[no-any-return]
+    if fewer <= _FACTORS_AT_ONCE:
+        return bounded(math.comb(n, k))  # type: ignore[no-any-return]
+    count = 1
+    for done in range(0, fewer, _FACTORS_AT_ONCE):
+        more = min(_FACTORS_AT_ONCE, fewer - done)
+        count = bounded(count * math.perm(n - done, more) // math.perm(done + more, more))
+    return count
 
 
 def _on_integers(native: Callable[..., int], *numbers: Any) -> int:
