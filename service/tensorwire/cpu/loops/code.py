@@ -162,7 +162,7 @@ class LoopCode(Assembler):
     def new_sites(self, count: int) -> str:
         """The address of their slots."""
         self.sites += count
-        return self.word_at("%slots", (self.sites - count) * layout.SLOTS_PER_SITE)
+        return self.word_at("%slots", (self.sites - count) * layout.SITE_WORDS)
 
     def new_header(self, nbytes: Elements) -> Elements:
         given = ("ptr", self.new_sites(1)), ("ptr", "%callback"), nbytes
@@ -232,18 +232,3 @@ class LoopCode(Assembler):
             wrong.append(~stride.equals(wanted) & (length > 1))
             wanted *= length
         return any_of(wrong)
-
-
-def allocator() -> tuple[Assembler, str]:
-    """The function that gives a site's first free header with enough room, or else asks for one."""
-    code = LoopCode("allocate", "ptr %slots, ptr %callback, i64 %nbytes", 0)
-    nbytes = code.integer("%nbytes")
-    for slot in code.range(0, layout.SLOTS_PER_SITE):
-        header = code.integer(code.word("%slots", slot))
-        holders, capacity = (
-            code.field(header.convert(LIST), each) for each in (layout.HOLDERS, layout.CAPACITY)
-        )
-        with code.if_(holders.equals(0) & (capacity >= nbytes)):
-            code.leave(header)
-    slots = code.pointer("%slots").convert(INT64)
-    return code, code.finish(code.ask(layout.ALLOCATE, slots, nbytes))

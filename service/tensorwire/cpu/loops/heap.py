@@ -1,8 +1,13 @@
-"""The memory of one native run. Python allocates it, and native code reuses it."""
+"""The memory of one native run. Python allocates it, and native code reuses it.
 
+Where a program keeps what a step makes, that step's site gets a slab, from which native code
+carves its own headers. A slab is freed when nothing holds any of them.
+"""
+
+import bisect
 import ctypes
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +23,10 @@ from tensorwire.cpu.loops.layout import (
     LIST_CAPACITY,
     LIST_ITEMS,
     LIST_LENGTH,
+    NEW_SLAB,
+    SITE_WORDS,
+    SLAB_END,
+    SLAB_NEXT,
     SLOTS_PER_SITE,
     TOO_MANY_BYTES,
     WORD,
@@ -25,6 +34,7 @@ from tensorwire.cpu.loops.layout import (
 
 _Header = ctypes.c_int64 * (HEADER_BYTES // WORD)
 _Slots = ctypes.c_int64 * SLOTS_PER_SITE
+_Site = ctypes.c_int64 * SITE_WORDS
 # So many holders that no count of them reaches 0.
 _FOR_GOOD = 1 << 62
 # What Python's own objects take for each piece of memory.
@@ -34,6 +44,9 @@ _FEWEST_BYTES = 128
 _SMALL_BYTES = 1 << 16
 # Lists never let go of what they have held, so past this much the interpreter does better.
 _MOST_DISPLACED_BYTES = 1 << 28
+# A site's first slab has room for a few, and each is twice as large as the one before.
+_FEWEST_CARVED, _MOST_SLAB_BYTES = 8, 1 << 18
+_MOST_CARVED_BYTES = _MOST_SLAB_BYTES // (2 * _FEWEST_CARVED)
 
 
 class UnrepresentableError(Exception):
@@ -42,6 +55,10 @@ class UnrepresentableError(Exception):
 
 def address_of(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
+
+
+def _is_held(header: int) -> bool:
+    return bool(_Header.from_address(header)[HOLDERS])
 
 
 class Heap:
@@ -53,7 +70,12 @@ class Heap:
         # By the address of a header: the memory that it starts, and a list's items.
         self._memory: dict[int, Array] = {}
         self._items: dict[int, Array] = {}
-        self._lent: list[Any] = []
+        self._lent: dict[int, Any] = {}
+        # A slab starts with a header too. These are all of them in order, each site's latest, and
+        # how far the earlier ones were used.
+        self._slabs: list[int] = []
+        self._open_slabs: dict[int, int] = {}
+        self._slab_ends: dict[int, int] = {}
         # By a site's slots: the headers that were in use when their slots were needed.
         self._displaced: defaultdict[int, list[int]] = defaultdict(list)
         self._displaced_bytes = 0
@@ -61,8 +83,9 @@ class Heap:
 
     def lend(self, elements: int = 0) -> int:
         """A header for memory that is not the heap's, and starts at `elements`."""
-        self._lent.append(header := _Header(_FOR_GOOD))
+        header = _Header(_FOR_GOOD)
         header[ELEMENTS] = elements
+        self._lent[ctypes.addressof(header)] = header
         return ctypes.addressof(header)
 
     def count(self, nbytes: int) -> None:
@@ -90,7 +113,34 @@ class Heap:
         return address
 
     def allocate(self, site: int, nbytes: int) -> int:
-        """A header that nothing holds, put in one of the site's slots."""
+        """What native code gets when it has no memory to reuse: a header, or `NEW_SLAB`."""
+        slots = _Slots.from_address(site)
+        are_kept = self.nobody not in slots and all(map(_is_held, slots))
+        if not (are_kept or site in self._open_slabs) or nbytes > _MOST_CARVED_BYTES:
+            return self._lone_header(site, nbytes)
+        room = _FEWEST_CARVED * (nbytes + 2 * HEADER_BYTES)
+        if latest := self._open_slabs.get(site):
+            room = max(room, min(2 * _Header.from_address(latest)[CAPACITY], _MOST_SLAB_BYTES))
+        self._vacate(site)
+        slab = self._open_slabs[site] = self.new_header(room, holders=0)
+        bisect.insort(self._slabs, slab)
+        words = _Site.from_address(site)
+        words[SLAB_NEXT], words[SLAB_END] = slab + HEADER_BYTES, slab + HEADER_BYTES + room
+        return NEW_SLAB
+
+    def _vacate(self, site: int) -> None:
+        """Displace the site's slab, or else the headers in its slots."""
+        words = _Site.from_address(site)
+        if slab := self._open_slabs.pop(site, None):
+            self._slab_ends[slab] = words[SLAB_NEXT]
+        for header in [slab] if slab else words[:SLOTS_PER_SITE]:
+            self._displace(self._displaced[site], header)
+        words[:] = [self.nobody] * SITE_WORDS
+
+    def _lone_header(self, site: int, nbytes: int) -> int:
+        """One that nothing holds, with memory of its own, put in one of the site's slots."""
+        if site in self._open_slabs:
+            self._vacate(site)
         slots = _Slots.from_address(site)
         if slots[0] == self.nobody:
             slots[0] = self.new_header(nbytes, holders=0)
@@ -100,7 +150,7 @@ class Heap:
             header = _Header.from_address(address)
             if not header[HOLDERS] and header[CAPACITY] >= nbytes:
                 return int(address)
-        free = [at for at, each in enumerate(slots) if not _Header.from_address(each)[HOLDERS]]
+        free = [at for at, each in enumerate(slots) if not _is_held(each)]
         if free:
             at, nbytes = free[0], nbytes + (nbytes if nbytes < _SMALL_BYTES else nbytes // 8)
             self._free(slots[at])
@@ -113,7 +163,20 @@ class Heap:
         slots[at] = self.new_header(nbytes, holders=0)
         return int(slots[at])
 
+    def _carved_from(self, header: int) -> Iterator[int]:
+        """There are none unless it starts a displaced slab."""
+        carved = header + HEADER_BYTES
+        while carved < self._slab_ends.get(header, 0):
+            yield carved
+            carved += HEADER_BYTES + _Header.from_address(carved)[CAPACITY]
+
     def _free(self, header: int) -> None:
+        if header in self._slab_ends:
+            for carved in self._items.keys() & self._carved_from(header):
+                self._displaced_bytes -= self._items[carved].nbytes
+                self._drop(self._items.pop(carved))
+            del self._slab_ends[header]
+            self._slabs.remove(header)
         self._drop(self._memory.pop(header))
         self._drop(self._items.pop(header, None))
 
@@ -125,14 +188,17 @@ class Heap:
         if len(displaced).bit_count() == 1:
             held = []
             for each in displaced:
-                if _Header.from_address(each)[HOLDERS]:
+                if _is_held(each) or any(map(_is_held, self._carved_from(each))):
                     held.append(each)
                 else:
                     self._displaced_bytes -= self._size_of(each)
                     self._free(each)
             displaced[:] = held
         displaced.append(header)
-        self._displaced_bytes += self._size_of(header) + _BOOKKEEPING_BYTES
+        self._count_displaced(self._size_of(header) + _BOOKKEEPING_BYTES)
+
+    def _count_displaced(self, nbytes: int) -> None:
+        self._displaced_bytes += nbytes
         if self._displaced_bytes > _MOST_DISPLACED_BYTES:
             raise UnrepresentableError
 
@@ -140,9 +206,10 @@ class Heap:
         """Make room for a list's items. Returns the room."""
         fields, old = _Header.from_address(header), self._items.get(header)
         items = self.take(max(nbytes, 2 * fields[LIST_CAPACITY], _FEWEST_BYTES))
-        if old is not None:
-            items[: len(old)] = old
-            self._drop(old)
+        ctypes.memmove(address_of(items), fields[LIST_ITEMS], fields[LIST_CAPACITY])
+        self._drop(old)
+        if self.is_carved(header):
+            self._count_displaced(items.nbytes - (0 if old is None else old.nbytes))
         self._items[header] = items
         fields[LIST_ITEMS], fields[LIST_CAPACITY] = address_of(items), len(items)
         return items
@@ -155,28 +222,38 @@ class Heap:
     def list_words(self, header: int, width: int) -> Array:
         if not (length := _Header.from_address(header)[LIST_LENGTH]):
             return np.empty((0, width), INT64)
-        return self._items[header][: length * width * WORD].view(INT64).reshape(length, width)
+        room = self._items[header] if header in self._items else self.elements(header, UINT8)
+        return room[: length * width * WORD].view(INT64).reshape(length, width)
 
     def owns(self, header: int) -> bool:
-        return header in self._memory
+        return header not in self._lent
+
+    def is_carved(self, header: int) -> bool:
+        """Whether one of the heap's headers shares its memory with others."""
+        return header not in self._memory
+
+    def _memory_of(self, header: int) -> Array:
+        if self.is_carved(header):
+            header = self._slabs[bisect.bisect(self._slabs, header) - 1]
+        return self._memory[header]
 
     def elements(self, header: int, dtype: DType) -> Array:
         """All that the memory has room for."""
-        memory = self._memory[header]
+        memory = self._memory_of(header)
         count = _Header.from_address(header)[CAPACITY] // dtype.itemsize
         return np.ndarray((count,), dtype, memory, header + HEADER_BYTES - address_of(memory))
 
     def view(self, dtype: DType, words: Sequence[int]) -> Array:
         """The array that some words stand for. Its memory is the heap's."""
         owner, start, *layout = words
-        rank, memory = len(layout) // 2, self._memory[owner]
+        rank, memory = len(layout) // 2, self._memory_of(owner)
         if 0 in layout[:rank]:
             return np.empty(layout[:rank], dtype)
         return np.ndarray(layout[:rank], dtype, memory, start - address_of(memory), layout[rank:])
 
     def hold_copy(self, site: int, array: Array) -> list[int]:
         """The words of a copy in the site's memory."""
-        header = self.allocate(site, array.nbytes)
+        header = self._lone_header(site, array.nbytes)
         copy = self.elements(header, array.dtype)[: array.size].reshape(array.shape)
         copy[...] = array
         return [header, header + HEADER_BYTES, *copy.shape, *copy.strides]

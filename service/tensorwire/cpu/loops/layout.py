@@ -18,6 +18,10 @@ UNUSED, READ, WRITTEN = range(3)
 HEADER_BYTES = 64
 # Each step that allocates has this many slots, for the headers of the memory that it reuses.
 SLOTS_PER_SITE = 4
+# After them comes what is left of its slab, if the program keeps what the step makes.
+SLAB_NEXT, SLAB_END, SITE_WORDS = range(SLOTS_PER_SITE, SLOTS_PER_SITE + 3)
+# Python's answer to `ALLOCATE`, unless that is a header.
+NEW_SLAB = 1
 # What native code may ask of Python, besides the fallbacks, which are numbered from 0.
 POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE = -1, -2, -3, -4, -5, -6
 # What a graph's function returns, unless it is the number of a failed check's fallback.

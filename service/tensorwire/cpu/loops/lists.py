@@ -9,6 +9,9 @@ from tensorwire.ir import memory
 from tensorwire.ir.control import LIST
 from tensorwire.ir.graph import Step
 
+# A short list's items follow its header.
+_FIRST_BYTES = 128
+
 
 def _item_bytes(step: Step) -> int:
     assert isinstance(step.op, memory.OnItems)
@@ -23,7 +26,10 @@ def _item(emitter: Emitter, step: Step, header: Elements, position: Elements) ->
 @RULES.register(memory.NewList)
 def _new_list(emitter: Emitter, _: Step) -> Elements:
     code = emitter.code
-    header = code.new_header(code.integer(0))
+    header = code.new_header(code.integer(_FIRST_BYTES))
+    with code.if_(code.field(header, layout.LIST_CAPACITY).equals(0)):
+        code.set_field(header, layout.LIST_ITEMS, header.convert(INT64) + layout.HEADER_BYTES)
+        code.set_field(header, layout.LIST_CAPACITY, code.integer(_FIRST_BYTES))
     code.set_field(header, layout.LIST_LENGTH, code.integer(0))
     return header
 

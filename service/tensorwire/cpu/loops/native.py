@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.native import LoadedCode, compile_functions
 from tensorwire.cpu.loops import layout, tasks
-from tensorwire.cpu.loops.code import allocator
+from tensorwire.cpu.loops.allocator import allocator
 from tensorwire.cpu.loops.control import variables_in
 from tensorwire.cpu.loops.emitter import ENTRY, Emitter
 from tensorwire.cpu.loops.heap import Heap
@@ -48,7 +48,7 @@ class NativeGraph:
         )
         self._values = ctypes.c_int64 * value_words
         self._words = ctypes.c_int64 * emitter.most_words
-        self._slots = ctypes.c_int64 * (emitter.code.sites * layout.SLOTS_PER_SITE)
+        self._slots = ctypes.c_int64 * (emitter.code.sites * layout.SITE_WORDS)
 
     def run(
         self,

@@ -1,5 +1,6 @@
 """Turns a run's values into the words of native code, and words into values."""
 
+import itertools
 import struct
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
-from tensorwire.cpu.loops import Heap
+from tensorwire.cpu.loops.gathering import joined_lists
 from tensorwire.frontend import python
 from tensorwire.frontend.loops.interpreted import REAL_TYPES
 from tensorwire.frontend.loops.memory import Memory
@@ -68,6 +69,11 @@ def _column(rows: Array, offsets: dict[Key, int], kind: NumberType, path: Path =
     """The numbers of one type and place in a list's rows of words."""
     per_word = INT64.itemsize // kind.dtype.itemsize
     return rows.view(kind.dtype)[:, offsets[key_of(kind, path)] * per_word]
+
+
+def _array_words(rows: Array, offsets: dict[Key, int], kind: ArrayType, path: Path = ()) -> Array:
+    first = offsets[key_of(kind, path)]
+    return rows[:, first : first + 2 + 2 * kind.rank]
 
 
 def _fields(types: Types, kind: Type) -> list[tuple[NumberType, Path]]:
@@ -182,18 +188,18 @@ class Unboxer:
 
 
 class Boxer:
-    """With no `originals`, the lists that it gives are copies."""
+    """With no `originals`, native code is only waiting, so it gives copies and borrowed arrays."""
 
     def __init__(
         self,
         types: Types,
         surroundings: Surroundings,
-        heap: Heap,
-        tensor_of: Any,
+        memory: Memory,
         originals: dict[int, tuple[list[Any], ListType]] | None = None,
     ) -> None:
-        self._types, self._objects, self._heap = types, surroundings.objects, heap
-        self._tensor_of = tensor_of
+        self._types, self._objects, self._memory = types, surroundings.objects, memory
+        self._tensor_of = memory.borrowed if originals is None else memory.tensor
+        self._tensors_of = memory.borrowed_rows if originals is None else memory.tensors
         self._lists = {header: items for header, (items, _) in (originals or {}).items()}
 
     def values(
@@ -242,42 +248,83 @@ class Boxer:
             return Memory.stand_in(kind, words[at : at + kind.rank])
         return self._tensor_of(kind, words[at : at + 2 + 2 * kind.rank])
 
-    def _rows(self, header: int, kind: ListType) -> tuple[Array, dict[Key, int], Union]:
-        """A list's words, where its items' parts lie in a row, and the types that they may have."""
+    def _layout(self, kind: ListType) -> tuple[Union, dict[Key, int], int]:
+        """The types that its items may have, where their parts lie in a row, and a row's width."""
         union = self._types.items_of(kind)
         offsets, width = self._types.offsets(union)
-        rows = self._heap.list_words(header, max(1, width))
-        if len(union) > 1 and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1:
-            union = (self._types.by_tag[tags[0]],)
-        return rows, offsets, union
+        return union, offsets, max(1, width)
 
-    def packed(self, header: int, kind: ListType, memory: Memory) -> PackedNumbers | None:
+    def _types_in(
+        self, rows: Array, union: Union, path: Path, offsets: dict[Key, int]
+    ) -> Sequence[Type]:
+        """Those that a place has in some row."""
+        if len(union) == 1:
+            return union
+        return [self._types.by_tag[tag] for tag in np.unique(rows[:, offsets[tag_key(path)]])]
+
+    def packed(self, header: int, kind: ListType) -> PackedNumbers | None:
         """A list as one array, if its items are numbers of one type, or arrays of one shape."""
-        rows, offsets, union = self._rows(header, kind)
-        only = union[0] if len(union) == 1 and len(rows) else None
+        union, offsets, width = self._layout(kind)
+        rows = self._memory.heap.list_words(header, width)
+        kinds = self._types_in(rows, union, (), offsets) if len(rows) else ()
+        only = kinds[0] if len(kinds) == 1 else None
         if isinstance(only, NumberType):
             return PackedNumbers(_column(rows, offsets, only).copy())
         if not isinstance(only, ArrayType):
             return None
-        first = offsets[key_of(only, ())]
-        stack = memory.stacked(only, rows[:, first : first + 2 + 2 * only.rank])
+        stack = self._memory.stacked(only, _array_words(rows, offsets, only))
         return None if stack is None else PackedNumbers(stack)
 
     def refill(self, items: list[Any], header: int, kind: ListType) -> None:
-        (rows, offsets, union), run = self._rows(header, kind), current()
-        only = union[0] if len(union) == 1 and isinstance(union[0], NumberType) else None
-        fields = _fields(self._types, union[0]) if len(union) == 1 else []
+        self._fill(items, self._memory.heap.list_words(header, self._layout(kind)[2]), kind)
+
+    def _fill(self, items: list[Any], rows: Array, kind: ListType) -> None:
+        (union, offsets, _), run = self._layout(kind), current()
         added_bytes = (len(rows) - len(items)) * _BYTES_PER_NUMBER
         for charged in range(0, added_bytes, MAX_OBJECT_BYTES):
             run.charge(min(added_bytes - charged, MAX_OBJECT_BYTES))
         items.clear()
         for first in range(0, len(rows), _ITEMS_AT_A_TIME):
             run.refuel()
-            some = rows[first : first + _ITEMS_AT_A_TIME]
-            if only:
-                items += _numbers(_column(some, offsets, only), only)
-            elif fields:
-                columns = (_numbers(_column(some, offsets, *field), field[0]) for field in fields)
-                items += zip(*columns, strict=True)
-            else:
-                items += [self._value(row, union, (), offsets, False) for row in some.tolist()]
+            items += self._values_at(rows[first : first + _ITEMS_AT_A_TIME], union, (), offsets)
+
+    def _values_at(
+        self, rows: Array, union: Union, path: Path, offsets: dict[Key, int]
+    ) -> list[Any]:
+        """What one place holds in each row."""
+        if len(kinds := self._types_in(rows, union, path, offsets)) == 1:
+            return self._values_of(kinds[0], rows, path, offsets)
+        tags = rows[:, offsets[tag_key(path)]]
+        by_tag = {
+            tag: iter(self._values_of(kind, rows[tags == tag], path, offsets))
+            for tag, kind in zip(map(self._types.tag, kinds), kinds, strict=True)
+        }
+        return [next(by_tag[tag]) for tag in tags.tolist()]
+
+    def _values_of(self, kind: Type, rows: Array, path: Path, offsets: dict[Key, int]) -> list[Any]:
+        if isinstance(kind, NumberType):
+            return _numbers(_column(rows, offsets, kind, path), kind)
+        if isinstance(kind, ArrayType):
+            return self._tensors_of(kind, _array_words(rows, offsets, kind, path))
+        if isinstance(kind, ListType):
+            return self._lists_at(rows[:, offsets[key_of(kind, path)]].tolist(), kind)
+        if isinstance(kind, TupleType) and kind.kind is tuple and kind.items and not kind.names:
+            within = (*path, self._types.tag(kind))
+            columns = [
+                self._values_at(rows, each, (*within, at), offsets)
+                for at, each in enumerate(kind.items)
+            ]
+            return [*zip(*columns, strict=True)]
+        return [self._value(row, (kind,), path, offsets, False) for row in rows.tolist()]
+
+    def _lists_at(self, headers: list[int], kind: ListType) -> list[list[Any]]:
+        # They are known before they are filled, since one may hold another.
+        new: dict[int, list[Any]] = {each: [] for each in headers if each not in self._lists}
+        self._lists |= new
+        lengths, rows = joined_lists(np.array([*new], INT64), self._layout(kind)[2])
+        joined: list[Any] = []
+        self._fill(joined, rows, kind)
+        bounds = itertools.pairwise([0, *lengths.cumsum().tolist()])
+        for items, (start, stop) in zip(new.values(), bounds, strict=True):
+            items += joined[start:stop]
+        return [self._lists[each] for each in headers]

@@ -39,6 +39,8 @@ class Work(NamedTuple):
     needs_surroundings: bool = False
     # It changes its first operand, an array.
     changes_first: bool = False
+    # It only makes an array of its one operand, a list.
+    packs: bool = False
 
 
 # For a check whose failure only a new run can deal with.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorwire.cpu.loops import Heap, NativeGraph, UnrepresentableError
-from tensorwire.cpu.loops.layout import SLOTS_PER_SITE, WORD
+from tensorwire.cpu.loops.layout import SITE_WORDS, WORD
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators, packing
 from tensorwire.frontend.loops.boxing import Boxer, Unboxer, number_word
@@ -69,12 +69,14 @@ class Execution:
         self._do(site, operands)
         raise UnrepresentableError
 
-    def _boxer(self, tensor_of: Any, originals: Any = None) -> Boxer:
-        types, heap = self._translation.types, self._memory.heap
-        return Boxer(types, self._surroundings, heap, tensor_of, originals)
+    def _boxer(self, originals: Any = None) -> Boxer:
+        return Boxer(self._translation.types, self._surroundings, self._memory, originals)
 
     def _operands(self, site: Site, words: Sequence[int]) -> list[Any]:
-        return self._boxer(self._memory.borrowed).values(words, site.operands, site.lengths_only)
+        boxer = self._boxer()
+        if site.work.packs and (packed := boxer.packed(words[0], site.operands[0][0])):  # type: ignore[arg-type]
+            return [[packed]]
+        return boxer.values(words, site.operands, site.lengths_only)
 
     def _do(self, site: Site, operands: list[Any]) -> Any:
         """What the interpreter would, with its errors."""
@@ -121,9 +123,7 @@ class Execution:
                 self._memory.has_c_order &= part.in_c_order
                 if self._translation.reshapes_matrices and not part.in_c_order:
                     raise UnrepresentableError
-                results += self._memory.heap.hold_copy(
-                    slots + at * SLOTS_PER_SITE * WORD, part.array()
-                )
+                results += self._memory.heap.hold_copy(slots + at * SITE_WORDS * WORD, part.array())
             elif isinstance(own, NumberType):
                 results.append(number_word(part, own.dtype))
         return results
@@ -137,12 +137,12 @@ class Execution:
     def _write_back(self, words: Sequence[int], to_pack: Any = None) -> dict[Any, Any]:
         """Returns the values of the places that only the loop's end has."""
         translation, lists = self._translation, self._unboxer.lists
-        boxer = self._boxer(self._memory.tensor, lists)
+        boxer = self._boxer(lists)
         values = boxer.values(words, [*translation.outputs.values()])
         for header, (items, kind) in lists.items():
             if kind not in translation.changed_lists:
                 continue
-            if items is to_pack and (packed := boxer.packed(header, kind, self._memory)):
+            if items is to_pack and (packed := boxer.packed(header, kind)):
                 items[:] = [packed]
             else:
                 boxer.refill(items, header, kind)

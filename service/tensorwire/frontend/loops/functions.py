@@ -34,6 +34,7 @@ from tensorwire.frontend.loops.types import NONE, PYTHON_BOOL, ArrayType, Flavor
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
+    List,
     NotCompiledError,
     Number,
     Tuple,
@@ -293,6 +294,8 @@ def _apply(
         rule = _RULES.get(name)
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
+        if name in ("array", "asarray") and not named and [*map(type, given)] == [List]:
+            return interpreted.call(t, name, work._replace(packs=True))
         most = len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else plain_argument_count(name)
         may_write = len(args) > most or kwargs.keys() & {"out", "copy", "order"}
         if may_write or not (name in _INTERPRETED or name in UFUNCS):

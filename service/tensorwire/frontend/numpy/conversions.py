@@ -37,6 +37,7 @@ from tensorwire.frontend.numpy.quoted import QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.scalars import number_array
 from tensorwire.frontend.numpy.session import session
+from tensorwire.frontend.numpy.stacking import stacked
 from tensorwire.frontend.numpy.tensors import Tensor, new_array, new_result
 from tensorwire.frontend.numpy.text import beside_text, holds_text, names_text, spelled
 from tensorwire.frontend.python.values.iteration import PIECE
@@ -209,9 +210,11 @@ def as_tensor(value: Any, dtype: DType | None = None, depth: int = 0) -> Tensor:
         tensor = value
     elif (literal := _literal(value, dtype, depth)) is not None:
         tensor = new_array(session().tracer.constant(literal))
+    elif (stack := stacked(value, dtype)) is not None:
+        tensor = Tensor.of(stack)
     else:
         rows = [typed(as_tensor(item, dtype, depth + 1)) for item in items_of(value)]
-        tensor = new_array(compute("stack", *rows).value, all(row.ndim <= 1 for row in rows))
+        tensor = new_array(compute("stack", *rows).value, all(row.in_c_order for row in rows))
     if dtype is not None and is_text(dtype) and is_text(tensor.dtype):
         return tensor
     if dtype is not None and (tensor.dtype != dtype or tensor.untyped):

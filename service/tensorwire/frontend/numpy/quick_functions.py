@@ -19,7 +19,9 @@ from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.quick_arithmetic import has_nan
 from tensorwire.frontend.numpy.quick_indexing import INDEX_TYPES, at_hand, new_small_array
+from tensorwire.frontend.numpy.stacking import stacked
 from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.python.values.iteration import polled
 from tensorwire.ir.eager import EagerTracer
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES
 
@@ -29,7 +31,8 @@ Quick = TypeVar("Quick", bound=Callable[..., Any])
 _MOST_ELEMENTS = 1 << 12
 _MOST_SORTED = 1 << 10
 _MOST_AXES = 4
-_MOST_PARTS = 64
+# Joining so many takes NumPy some tens of milliseconds.
+_MOST_PARTS, _MOST_JOINED = 1 << 16, 1 << 21
 _DTYPES = frozenset({BOOL, UINT8, INT32, INT64, FLOAT32, FLOAT64})
 _NUMBER_DTYPES: dict[type, DType] = {
     **{kind: PYTHON_DTYPES[kind] for kind in (bool, int, float)},
@@ -133,8 +136,15 @@ def _number_beside(array: Array, number: Any) -> Any:
 
 def _parts(tensors: Any) -> list[Array]:
     _require(type(tensors) in (list, tuple) and 0 < len(tensors) <= _MOST_PARTS)
-    parts = [*map(_elements, tensors)]
-    _require(len({part.dtype for part in parts}) == 1)
+    parts = [_elements(tensors[0])]
+    _require(len(tensors) * parts[0].size <= _MOST_JOINED)
+    if (stack := stacked(tensors)) is not None:
+        return [*stack]
+    size = parts[0].size
+    for tensor in polled(tensors[1:]):
+        parts.append(part := _elements(tensor))
+        size += part.size
+        _require(part.dtype == parts[0].dtype and size <= _MOST_JOINED)
     return parts
 
 
@@ -164,9 +174,8 @@ def _array(items: Any, /, dtype: Any = None) -> Array:
 def _from_list(items: Any) -> Array:
     _require(type(items) in (list, tuple) and 0 < len(items) <= _MOST_ELEMENTS)
     if type(items[0]) is Tensor:
-        rows = _parts(items)
-        _require(rows[0].ndim == 1)
-        return np.array(rows)
+        stack = stacked(items)
+        return np.array(_parts(items)) if stack is None else stack
     return _from_numbers(items if type(items[0]) in (list, tuple) else [items], items)
 
 

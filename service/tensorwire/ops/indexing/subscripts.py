@@ -61,8 +61,22 @@ class Strided(View):
         return TensorSpec(x.dtype, self.shape)
 
     def view(self, x: Array, shape: Shape) -> Array:
-        first = x.reshape(-1)[self.offset :].view(f"V{x.itemsize}")
-        return as_strided(first, shape, [x.itemsize * n for n in self.strides]).view(x.dtype)
+        if 0 in shape:
+            return np.empty(shape, x.dtype)
+        strides = [x.itemsize * n for n in self.strides]
+        return np.ndarray(shape, x.dtype, x.reshape(-1), x.itemsize * self.offset, strides)
+
+    def moved_to(self, offset: int) -> "Strided":
+        """A loop can make thousands, so this skips the checks of parameters."""
+        moved = object.__new__(Strided)
+        moved.__dict__.update(offset=offset, shape=self.shape, strides=self.strides)
+        return moved
+
+    def at_offsets(self, x: Array, offsets: Array) -> Array:
+        """A stack of what it would show at each of them."""
+        first, shape = int(offsets.min()), (int(np.ptp(offsets)) + 1, *self.shape)
+        every = Strided(offset=first, shape=shape, strides=(1, *self.strides))
+        return every.view(x, shape)[offsets - first]  # type: ignore[no-any-return]
 
 
 def merged_lenses(lenses: Sequence[Lens], whole: TensorSpec) -> tuple[Lens, ...]:

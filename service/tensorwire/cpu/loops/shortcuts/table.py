@@ -9,7 +9,8 @@ from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.cache import CacheEntry
 from tensorwire.cpu.codegen.native import compile_functions
 from tensorwire.cpu.codegen.values import Elements
-from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided, allocator, from_words
+from tensorwire.cpu.loops.allocator import allocator
+from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided, from_words
 from tensorwire.cpu.loops.layout import SHARE
 from tensorwire.cpu.loops.tasks import DECLINED, TASK, TASK_WORK, WORTH_SHARING, Task, write_frame
 from tensorwire.cpu.lowering.table import Rules
