@@ -15,6 +15,7 @@ from tensorwire.frontend.numpy import (
     quick_indexing,
     scalars,
 )
+from tensorwire.ir.eager import EagerTracer
 from tests.frontend.oracle import in_numpy
 from tests.frontend.speeds import eagerly, outcome_of
 from tests.support import assert_same_bits, refused
@@ -40,7 +41,8 @@ CALLS = """
     np.cov(a) | np.corrcoef(a, b) | a.cumsum() | np.cumprod(a, 0) | np.diff(a) | np.outer(a, b)
     np.percentile(a, 90) | np.quantile(a, [0.25, 1], 0) | np.einsum("...i,...i", a, b) | a.trace()
     np.interp(s, a, b) | np.convolve(a, b) | np.cross(a, b) | np.tile(a, 1) | np.take(a, k)
-    np.cross(a.T[:2].T, b.T[:2].T) | np.spacing(s) | np.spacing(n)
+    np.cross(a.T[:2].T, b.T[:2].T) | np.spacing(s) | np.spacing(n) | a.reshape(n, 3) | a.T
+    a.T.reshape(-1) | a.reshape(-2) | a.reshape(-1, *[1] * 40) | a[1:].flatten() | a[:0].T
     max(a) | min(a.ravel()) | sum(a.ravel()) | sum(a > 0) | any(a) | all(a) is True | abs(s)
     np.roll([s, t], 1) | np.concatenate([[n], a]) | np.cross([s, t], [t, n]) | np.sort([t, n, s])
     np.isin(a, [n, 2]) | np.zeros_like([s]) | np.searchsorted([0, n], t) | np.array([a, [s, t, n]])
@@ -76,6 +78,7 @@ def _the_usual_way():
         mock.patch.object(quick_functions, "call", return_value=None),
         mock.patch.object(planned_calls, "call", return_value=None),
         mock.patch.object(quick_indexing, "at_hand", return_value=None),
+        mock.patch.object(EagerTracer, "view_of", return_value=None),
         mock.patch.object(quick_arithmetic, "binary", return_value=None),
         mock.patch.object(cached_calls, "repeat", return_value=None),
         mock.patch.object(scalars, "extreme", return_value=None),
@@ -97,8 +100,8 @@ def check_call(engine, call, rng, rounds, modes=""):
     def outcomes():
         return [outcome_of(lambda: engine.evaluate(program, each))[1] for each in cases]  # noqa: B023
 
-    planned_calls._entry_for.cache_clear()
-    with mock.patch.object(planned_calls, "CALLS_BEFORE_PLAN", 1):
+    planned_calls.TRACES.clear()
+    with mock.patch.object(planned_calls.TRACES, "due", 1):
         got = outcomes()
     with _the_usual_way():
         for inputs, quick, usual in zip(cases, got, outcomes(), strict=True):
@@ -158,7 +161,7 @@ def test_a_function_that_keeps_meeting_the_same_shapes_lowers_nothing_more(engin
     program = "np.percentile(x, [25, 75]), np.allclose(x, x.round(9)), np.cumsum(x.astype(int))"
     rng = np.random.default_rng(0)
     with eagerly(engine):
-        for _ in range(planned_calls.CALLS_BEFORE_PLAN):
+        for _ in range(planned_calls.TRACES.due):
             engine.evaluate(program, {"x": rng.normal(0, 9, 21)})
         inputs = {"x": rng.normal(0, 9, 21)}
         with mock.patch("tensorwire.engine.eager.EagerRunner.prepare", side_effect=AssertionError):

@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 
 from tensorwire.frontend.numpy import cached_calls, quick_arithmetic, quick_indexing
+from tensorwire.ir.eager import EagerTracer
 from tests.frontend.loops.speeds import in_python
 from tests.frontend.speeds import eagerly, outcome_of
 
@@ -41,6 +42,7 @@ def check_program(engine, seed):
     results, quick = outcome_of(lambda: engine.evaluate(text, _inputs()))
     with (
         mock.patch.object(quick_indexing, "at_hand", return_value=None),
+        mock.patch.object(EagerTracer, "view_of", return_value=None),
         mock.patch.object(quick_arithmetic, "binary", return_value=None),
         mock.patch.object(cached_calls, "repeat", return_value=None),
     ):

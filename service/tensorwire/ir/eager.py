@@ -13,7 +13,7 @@ import numpy as np
 from tensorwire.core.arrays import Array, can_reshape
 from tensorwire.core.job import Job
 from tensorwire.core.messages import Messages
-from tensorwire.core.shapes import TensorSpec, check_shape
+from tensorwire.core.shapes import MAX_RANK, TensorSpec, check_shape
 from tensorwire.ir.graph import Graph, Node, Origin, Step, graph_behind
 from tensorwire.ir.op import Pattern, Primitive, View
 from tensorwire.ir.tracer import Tracer, Value, check_dtypes, infer_all, rearranged_by
@@ -196,9 +196,7 @@ class EagerTracer(Tracer):
         return made
 
     def _result(self, op: Primitive, arguments: Sequence[Node], spec: TensorSpec) -> EagerNode:
-        node, whole = self._node(spec), rearranged_by(op, arguments)
-        # Only an input is ever asked about, and any other would be kept for nothing.
-        node.rearranges = whole if whole and whole.input is not None else None
+        note_rearranged(node := self._node(spec), op, arguments)
         return node
 
     def _view(self, op: View, source: Any, node: EagerNode) -> EagerNode:
@@ -214,19 +212,16 @@ class EagerTracer(Tracer):
             node.own(op.view(self.runner.copy(array), shape))
         return node
 
-    def view_of(self, source: Value, op: View, array: Array) -> Value:
-        """For a view of a node at hand that the caller has made already, and that is not empty."""
+    def view_of(self, source: Any, op: View) -> Value | None:
+        """A short way for a node at hand. None leaves it to `apply`."""
+        if source.array is None or (seen := op.quick_view(source.array)) is None:
+            return None
+        if not seen.size or seen.ndim > MAX_RANK:
+            return None
         self.effort += 1
-        node = self._result(op, [source.node], TensorSpec(array.dtype, array.shape))
-        node.look_at(source.node, array)  # type: ignore[arg-type]
+        node = self._result(op, (source,), TensorSpec(seen.dtype, seen.shape))
+        node.look_at(source, seen)
         return Value(node)
-
-    def picked_from(self, source: Value, array: Array) -> Value:
-        """For elements that the caller has gathered from a node at hand."""
-        picked, whole = self.adopt(array), source.node.rearranges or source.node
-        picked.node.rearranges = whole if whole.input is not None else None
-        picked.untyped = source.untyped
-        return picked
 
     def _defer(
         self, op: Primitive, arguments: tuple[Any, ...], specs: Sequence[TensorSpec]
@@ -316,6 +311,12 @@ class EagerTracer(Tracer):
         self._settle(())
         self._known.clear()
         super().close()
+
+
+def note_rearranged(result: Node, op: Primitive, arguments: Sequence[Node]) -> None:
+    whole = rearranged_by(op, arguments)
+    # Only an input is ever asked about, and any other would be kept for nothing.
+    result.rearranges = whole if whole and whole.input is not None else None
 
 
 def _owner(node: Node) -> Node:

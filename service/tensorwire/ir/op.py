@@ -176,6 +176,10 @@ class View(Primitive):
         """`x` seen as the result, whose shape is given and is not empty. Never reads `x`."""
         raise NotImplementedError
 
+    def quick_view(self, x: Array) -> Array | None:
+        """The same without `infer`, for `x` in any layout. None if that takes a check or a copy."""
+        return None
+
     def axis_rule(self, result: TensorSpec, x: TensorSpec) -> Sequence[AxisMap] | None:
         """Read from the strides. Only a view that moves, adds or broadcasts axes can be cut."""
         if result.dtype != x.dtype:

@@ -5,20 +5,27 @@ Whatever is unusual, an error included, is left to the usual way.
 """
 
 import ast
-import functools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
-from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.chains.builder import Chain
 from tensorwire.cpu.lowering import lower
 from tensorwire.frontend.numpy import operators, scalars
-from tensorwire.frontend.numpy.blind_tracing import BlindTracer
+from tensorwire.frontend.numpy.blind_tracing import (
+    MOST_ARGUMENTS,
+    SCALARS,
+    BlindTracer,
+    DescribedCall,
+    Description,
+    TraceCache,
+    describe_operand,
+    describe_option,
+)
 from tensorwire.frontend.numpy.cells import Cell
 from tensorwire.frontend.numpy.library.elementwise import UFUNCS
 from tensorwire.frontend.numpy.library.registry import MODULES
@@ -28,7 +35,6 @@ from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ir.eager import LARGE
 from tensorwire.ir.nested import Fused
 from tensorwire.ir.op import Fusable
-from tensorwire.ir.parameters import exact
 from tensorwire.passes.fusion import fuse
 
 REDUCTIONS = frozenset(
@@ -40,23 +46,9 @@ _ELEMENTWISE = frozenset(MODULES["numpy"][name] for name in UFUNCS if UFUNCS[nam
 _OTHERS = {MODULES["numpy"][name] for name in ("clip", "count_nonzero", "power", "where")}
 FUNCTIONS = _ELEMENTWISE | REDUCTIONS | _OTHERS
 _OPTIONS = (type(None), bool, int, float)
-SCALARS = frozenset(
-    {np.bool_, np.int32, np.int64, np.uint8, np.float32, np.float64, np.complex64, np.complex128}
-    | {scalars.LooseInt, scalars.LooseFloat}
-)
-_MOST_ARGUMENTS = 6
 # Stands for every length but 1 while a call is traced.
 _TRACED_LENGTH = 67
 _TICKS = 4
-
-
-class _Operand(NamedTuple):
-    """What a trace may know of a tensor."""
-
-    dtype: DType
-    # Its rank, or which of its axes have length 1 if any has.
-    axes: int | tuple[bool, ...]
-    in_c_order: bool
 
 
 class _Lowered(NamedTuple):
@@ -70,65 +62,51 @@ class _Lowered(NamedTuple):
     steps: int
 
 
-class _Entry:
-    # A call is lowered when it comes again, since its options may be numbers that never do.
-    sightings = 0
-    lowered: _Lowered | None = None
-
-
-@functools.lru_cache(1024)
-def _entry_for(_key: Hashable) -> _Entry:
-    return _Entry()
-
-
 def repeat(
     current: Session, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}
 ) -> Any:
     """The result of an operator's class, or of one of `FUNCTIONS`. None leaves the call undone."""
     eager: Any = current.eager
-    if current.raises_float_errors or len(args) + len(kwargs) > _MOST_ARGUMENTS:
+    if current.raises_float_errors or len(args) + len(kwargs) > MOST_ARGUMENTS:
         return None
     arrays: list[Array] = []
-    described: list[Any] = []
-    has_untyped = False
+    described: list[Description] = []
     for value in (*args, *kwargs.values()) if kwargs else args:
         kind = type(value)
         if kind is Tensor:
             held = value.value
             if held.node.step or value.scalar or (held.untyped and held.dtype not in SURE_DTYPES):
                 return None
-            has_untyped |= held.untyped
             if not 0 < math.prod(shape := held.node.spec.shape) < LARGE:
                 return None
             arrays.append(array := eager.read(held))
-            axes = tuple([length == 1 for length in shape]) if 1 in shape else len(shape)
-            described.append((array.dtype, axes, value.in_c_order))
+            if 1 in shape:
+                traced = tuple([1 if length == 1 else _TRACED_LENGTH for length in shape])
+            else:
+                traced = (_TRACED_LENGTH,) * len(shape)
+            described.append(describe_operand(value, array.dtype, traced))
         elif (scalar := _as_scalar(function, value, args)) is not None:
-            has_untyped |= kind in scalars.LOOSE_TYPES
             arrays.append(scalar)
-            described.append((scalar.dtype, 0, True))
+            described.append(describe_operand(value, scalar.dtype, ()))
         elif kind in _OPTIONS or (kind is tuple and _are_axes(value)):
-            described.append((None, exact(value)))
+            described.append(describe_option(value))
         else:
             return None
-    entry = _entry_for((function, *kwargs, *described))
-    if entry.sightings < 2:
-        entry.sightings += 1
-        if entry.sightings == 2:
-            entry.lowered = _lower(current, function, args, kwargs, described)
-    if not entry.lowered or (has_untyped and not _keeps_dtype(arrays, entry.lowered.dtype)):
-        return None
-    return _run(current, entry.lowered, arrays)
+    lowered = TRACES.find(current, function, args, kwargs, described)
+    return lowered and _run(current, lowered, arrays)
 
 
-def _keeps_dtype(arrays: Sequence[Array], result: DType) -> bool:
+def _keeps_dtype(call: DescribedCall, result: DType) -> bool:
     """Whether operands that came with no dtype are read as the one that they suggest."""
-    dtypes = {array.dtype for array in arrays} - {BOOL}
+    operands = [*filter(None, call.operands)]
+    if not any(each.untyped for each in operands):
+        return True
+    dtypes = {each.dtype for each in operands} - {BOOL}
     return dtypes <= {FLOAT64} or (dtypes == {INT64} and result in (INT64, BOOL))
 
 
 def _are_axes(value: tuple[Any, ...]) -> bool:
-    return len(value) <= _MOST_ARGUMENTS and all(type(each) is int for each in value)
+    return len(value) <= MOST_ARGUMENTS and all(type(each) is int for each in value)
 
 
 def _as_scalar(function: Any, number: Any, args: Sequence[Any]) -> Array | None:
@@ -168,36 +146,20 @@ def _run(current: Session, lowered: _Lowered, arrays: Sequence[Array]) -> Any:
     return Tensor(Cell(eager.adopt(out), lowered.in_c_order)) if shape else out[()]
 
 
-def _stand_in(tracer: BlindTracer, operand: _Operand) -> Tensor:
-    units = operand.axes if isinstance(operand.axes, tuple) else (False,) * operand.axes
-    shape = tuple(1 if is_unit else _TRACED_LENGTH for is_unit in units)
-    return tracer.stand_in(TensorSpec(operand.dtype, shape), operand.in_c_order)
-
-
-def _lower(
-    current: Session,
-    function: Any,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    described: Sequence[Any],
-) -> _Lowered | None:
-    tracer = BlindTracer(current)
-    given = [
-        value if known[0] is None else _stand_in(tracer, _Operand(*known))
-        for value, known in zip((*args, *kwargs.values()), described, strict=True)
-    ]
-    if not any(type(each) is Tensor for each in given):
+def _lower(current: Session, call: DescribedCall) -> _Lowered | None:
+    if not any(call.operands):
         return None
-    action: Callable[..., Any]
-    if isinstance(function, type):
-        action = functools.partial(operators.binary if given[1:] else operators.unary, function)
+    tracer = BlindTracer(current)
+    typed = [each and each._replace(untyped=False) for each in call.operands]
+    args, kwargs = tracer.arguments_of(call._replace(operands=typed))
+    if isinstance(call.function, type):
+        operate = operators.binary if args[1:] else operators.unary
+        result = tracer.trace(operate, call.function, *args)
     else:
-        named = dict(zip(kwargs, given[len(args) :], strict=True))
-        action, given = function.call, [given[: len(args)], named]
-    result = tracer.trace(action, *given)
+        result = tracer.trace(call.function.call, args, kwargs)
     if not tracer.is_new(result) or result.lenses or result.untyped:
         return None
-    return _as_one_chain(tracer, result)
+    return _as_one_chain(tracer, result) if _keeps_dtype(call, result.dtype) else None
 
 
 def _as_one_chain(tracer: BlindTracer, result: Tensor) -> _Lowered | None:
@@ -219,3 +181,7 @@ def _as_one_chain(tracer: BlindTracer, result: Tensor) -> _Lowered | None:
         return None
     lengths = tuple(None if axis is None else sources[axis] for axis in written)
     return _Lowered(chain, reads, result.dtype, lengths, result.cell.c_order, len(graph.steps))
+
+
+# A call is lowered when it comes again, since its options may be numbers that never do.
+TRACES = TraceCache(_lower, due=2, most=1024)

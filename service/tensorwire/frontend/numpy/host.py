@@ -1,76 +1,52 @@
 """Gives NumPy's values their meaning for the interpreter of Python."""
 
 import ast
-import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import libraries, loops, python
 from tensorwire.frontend.libraries import hosting
 from tensorwire.frontend.libraries.link import Link
 from tensorwire.frontend.libraries.modules import OVERRIDES, LibraryModule, module_named
 from tensorwire.frontend.libraries.objects import ClassOf, LibraryObject, as_array, operate
-from tensorwire.frontend.numpy import (
-    cached_calls,
-    classes,
-    library,
-    operators,
-    planned_calls,
-    quick_arithmetic,
-    quick_functions,
-    quick_indexing,
-    scalars,
-    text,
-)
+from tensorwire.frontend.numpy import classes, library, operators, scalars, text
 from tensorwire.frontend.numpy.boundary import inward, operands, outward
 from tensorwire.frontend.numpy.conversions import as_dtype
 from tensorwire.frontend.numpy.exceptions import as_numpy_raises
-from tensorwire.frontend.numpy.float_errors import unless_flagged
 from tensorwire.frontend.numpy.indexing import get_item, overwrite, set_item
 from tensorwire.frontend.numpy.library import builtins
-from tensorwire.frontend.numpy.library.attributes import (
-    FUNCTION_METHODS,
-    attribute_of,
-    set_attribute,
-)
+from tensorwire.frontend.numpy.library.attributes import attribute_of, set_attribute
 from tensorwire.frontend.numpy.library.creation import NEW_ARRAY
 from tensorwire.frontend.numpy.library.datatypes import scalar_of
 from tensorwire.frontend.numpy.library.long_tail import left_out, new_matrix
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, NamedResults, Namespace, describe
-from tensorwire.frontend.numpy.quick_indexing import INDEX_TYPES
 from tensorwire.frontend.numpy.quoted import QUOTED_TYPES, QuotedNumber
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
-from tensorwire.frontend.numpy.session import Session
-from tensorwire.frontend.numpy.tensors import Tensor, element_of
-from tensorwire.ir.eager import EagerTracer
+from tensorwire.frontend.numpy.session import Session, session
+from tensorwire.frontend.numpy.short_ways import METHOD_FUNCTIONS, ShortWays, on_scalars
+from tensorwire.frontend.numpy.tensors import Tensor
+from tensorwire.frontend.python.exceptions import ask
 from tensorwire.ir.tracer import NotTraceableError
 
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
 _CALLS_TO_OFFER = 4
-_QUICK_TICKS = 4
-_PRODUCTS = MODULES["numpy"]["dot"], MODULES["numpy"]["matmul"]
-_ABS = MODULES["numpy"]["abs"]
-_METHOD_FUNCTIONS = {name: MODULES["numpy"][name] for name in FUNCTION_METHODS}
-_METHOD_FUNCTIONS["astype"] = planned_calls.ASTYPE
-# A tensor's own properties of these names are NumPy's.
-_DIMENSIONS = frozenset({"ndim", "shape", "size"})
-_SUMMED_AS_IN_PYTHON = (BOOL, INT64, FLOAT32, FLOAT64)
-_REPEATED_TYPES = cached_calls.SCALARS | {Tensor}
-
-scalars.tell_interpreter()
 
 
-def _is_element(x: Tensor, index: Any) -> bool:
-    """Whether the index has an integer for each axis."""
-    if type(index) is tuple:
-        return len(index) == x.ndim and INDEX_TYPES.issuperset(map(type, index))
-    return type(index) in INDEX_TYPES and x.ndim == 1
+def _as_rule(op: python.Operator, short_cut: scalars.ShortCut) -> scalars.ShortCut:
+    def rule(left: Any, right: Any) -> Any:
+        current: Any = session()
+        result = on_scalars(current, short_cut, left, right)
+        return ask(current.run.host.binary_of_any, op, left, right) if result is None else result
+
+    return rule
+
+
+scalars.tell_interpreter(_as_rule)
 
 
 def _crossed(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -89,6 +65,7 @@ def _numpy_name(function: Function) -> str | None:
 class NumpyHost(python.Host):
     def __init__(self, current: Session) -> None:
         self._session, self._eager = current, current.eager
+        self._short = ShortWays(current, current.eager) if current.eager else None
         self.loops = loops.Loops(self)
         self._functions = loops.WholeFunctions(self.loops)
         current.libraries = Link(current, _numpy_name)
@@ -108,59 +85,6 @@ class NumpyHost(python.Host):
             return outward(action(*args))
         except TensorwireError as error:
             raise as_numpy_raises(error, is_subscript) from None
-
-    def _repeat(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] = {}) -> Any:
-        return self._eager and cached_calls.repeat(self._session, function, args, kwargs)
-
-    def _binary_quickly(self, op: python.Operator, left: Any, right: Any) -> Any:
-        """None leaves it to the usual way."""
-        if not self._eager:
-            return None
-        if self._session.raises_float_errors:
-            self._session.spend(_QUICK_TICKS)
-            return unless_flagged(quick_arithmetic.binary, self._eager, op, left, right)
-        if (result := quick_arithmetic.binary(self._eager, op, left, right)) is not None:
-            self._session.spend(_QUICK_TICKS)
-            return result
-        return None if op is ast.MatMult else self._repeat(op, (left, right))
-
-    def _call_quickly(
-        self, eager: EagerTracer, function: Function, args: list[Any], kwargs: Mapping[str, Any]
-    ) -> Any:
-        """None leaves it to the usual way."""
-        if function in _PRODUCTS and len(args) == 2 and not kwargs:
-            return self._binary_quickly(ast.MatMult, *args)
-        if function in quick_functions.FUNCTIONS:
-            self._session.spend(_QUICK_TICKS)
-            call = functools.partial(quick_functions.call, eager, function, args, kwargs)
-            result = unless_flagged(call) if self._session.raises_float_errors else call()
-            if result is not None:
-                return result
-        if function in planned_calls.FUNCTIONS:
-            return planned_calls.call(self._session, function, args, kwargs)
-        if function in cached_calls.REDUCTIONS and args and type(args[0]) is list:
-            if (tensor := quick_functions.list_as_tensor(eager, args[0])) is None:
-                return None
-            args = [tensor, *args[1:]]
-        return self._repeat(function, args, kwargs) if function in cached_calls.FUNCTIONS else None
-
-    def _builtin_quickly(self, name: str, x: Any) -> Any:
-        """By NumPy's function, where that surely agrees. None leaves it to the usual way."""
-        if name == "abs":
-            return self._repeat(_ABS, [x])
-        if name not in builtins.TWO_MINDED or x.ndim != 1 or x.dtype not in _SUMMED_AS_IN_PYTHON:
-            return None
-        result = self._repeat(MODULES["numpy"][name], [x])
-        if result is None or result != result:
-            return None
-        return bool(result) if name in ("any", "all") else result
-
-    def _updated_quickly(self, op: python.Operator, target: Tensor, value: Any) -> Tensor | None:
-        """`target + value`, if that can take the target's place as it is."""
-        if target.rebinds or target.untyped:
-            return None
-        result = self._binary_quickly(op, target, value)
-        return result if type(result) is Tensor and result.spec == target.spec else None
 
     def poll(self) -> None:
         self._session.poll()
@@ -196,23 +120,23 @@ class NumpyHost(python.Host):
             return python.unary(op, value.number)
         if op is ast.USub and type(value) in scalars.FLOAT_TYPES and value == value:
             return -value
-        if (result := self._repeat(op, (value,))) is not None:
+        if self._short and (result := self._short.unary(op, value)) is not None:
             return result
         return self._in_numpy(operators.unary, op, *operands(value))
 
     def binary(self, op: python.Operator, left: Any, right: Any) -> Any:
         kinds: tuple[Any, ...] = op, type(left), type(right)
-        if short_cut := scalars.short_cut(*kinds):
-            may_raise = self._session.raises_float_errors
-            result = unless_flagged(short_cut, left, right) if may_raise else short_cut(left, right)
-            if result is not None:
-                return result
+        short_cut = scalars.short_cut(*kinds)
+        result = short_cut and on_scalars(self._session, short_cut, left, right)
+        return self.binary_of_any(op, left, right) if result is None else result
+
+    def binary_of_any(self, op: python.Operator, left: Any, right: Any) -> Any:
+        """`binary`, past the short cuts for scalars."""
         if isinstance(left, LibraryObject) or isinstance(right, LibraryObject):
             return hosting.binary(op, left, right)
         if type(left) in QUOTED_TYPES or type(right) in QUOTED_TYPES:
             return text.quoted_binary(op, left, right)
-        may_repeat = not _REPEATED_TYPES.isdisjoint(kinds)
-        if may_repeat and (result := self._binary_quickly(op, left, right)) is not None:
+        if self._short and (result := self._short.binary(op, left, right)) is not None:
             return result
         if op is ast.BitOr and (classes.is_class(left) or classes.is_class(right)):
             return python.union_of(left, right)
@@ -225,10 +149,10 @@ class NumpyHost(python.Host):
             # A tensor does not extend a list: NumPy's `+` is asked first.
             extends = type(target) is list and type(value) is not Tensor
             return NotImplemented if extends else self.binary(op, target, value)
-        if (result := self._updated_quickly(op, target, value)) is not None:
+        if self._short and (result := self._short.updated(op, target, value)) is not None:
             if not (target.lenses or target.locked):
                 target.cell.change(result.value)
-            elif not self._set_quickly(target, (), result):
+            elif not self._short.set_item(target, (), result):
                 self._in_numpy(overwrite, *operands(target), result)
             return target
         return self._in_numpy(operators.in_place, op, *operands(target, value))
@@ -239,16 +163,8 @@ class NumpyHost(python.Host):
         return operators.are_identical(left, right)
 
     def get_item(self, holder: Any, index: Any) -> Any:
-        if self._eager and type(holder) is Tensor and _is_element(holder, index):
-            try:
-                return element_of(holder, index)
-            except (IndexError, OverflowError):
-                pass
-        if (
-            self._eager
-            and (part := quick_indexing.get_item(self._eager, holder, index)) is not None
-        ):
-            self._session.spend(_QUICK_TICKS)
+        short = self._short if type(holder) is Tensor else None
+        if short and (part := short.get_item(holder, index)) is not None:
             return part
         if type(holder) is QuotedNumber:
             return python.get_item(str(holder), index)
@@ -265,27 +181,12 @@ class NumpyHost(python.Host):
             return self._in_numpy(holder.item, index)
         raise raises(TypeError, f"Cannot index {describe(holder)}.")
 
-    def _set_element(self, x: Tensor, index: Any, value: Any) -> bool:
-        if x.locked or not x.cell.owns_buffer or not scalars.goes_straight_into(value, x.dtype):
-            return False
-        try:
-            x.writable()[index] = value  # type: ignore[index]
-        except (IndexError, OverflowError):
-            return False
-        return True
-
-    def _set_quickly(self, holder: Any, index: Any, value: Any) -> bool:
-        if not self._eager or type(holder) is not Tensor:
-            return False
-        if _is_element(holder, index):
-            return self._set_element(holder, index, value)
-        self._session.spend(_QUICK_TICKS)
-        return quick_indexing.set_item(self._eager, holder, index, value)
-
     def set_item(self, holder: Any, index: Any, value: Any) -> None:
+        if self._short and type(holder) is Tensor and self._short.set_item(holder, index, value):
+            return
         if isinstance(holder, LibraryObject):
             operate("setitem", holder, index, value)
-        elif not self._set_quickly(holder, index, value):
+        else:
             value = as_array(value)
             holder, index = operands(holder, as_array(index))
             if not isinstance(holder, Tensor | Namespace):
@@ -308,7 +209,8 @@ class NumpyHost(python.Host):
         value = operand()
         run.node = node
         if type(holder) is Tensor and type(part) is Tensor:
-            if (result := self._updated_quickly(op, part, value)) is None:
+            result = self._short and self._short.updated(op, part, value)
+            if result is None:
                 result = self._in_numpy(operators.updated_part, op, *operands(part, value))
         else:
             result = python.in_place(op, part, value)
@@ -317,11 +219,9 @@ class NumpyHost(python.Host):
     def get_attribute(self, holder: Any, name: str) -> Any:
         if type(holder) is Namespace and name in holder.members:
             return outward(holder.members[name])
-        if self._eager and type(holder) is Tensor:
-            if name in _DIMENSIONS:
-                return getattr(holder, name)
-            if name == "T" and (view := quick_indexing.transposed(self._eager, holder)) is not None:
-                return view
+        short = self._short if type(holder) is Tensor else None
+        if short and (member := short.attribute(holder, name)) is not None:
+            return member
         if type(holder) is LibraryModule:
             return holder.attribute(name)
         if isinstance(holder, LibraryObject):
@@ -329,8 +229,8 @@ class NumpyHost(python.Host):
         if type(holder) is QuotedNumber:
             return python.get_attribute(str(holder) if hasattr(str, name) else holder.number, name)
         member = self._in_numpy(attribute_of, *operands(holder), name)
-        if type(holder) is Tensor and name in _METHOD_FUNCTIONS:
-            member.bound = _METHOD_FUNCTIONS[name], holder
+        if type(holder) is Tensor and name in METHOD_FUNCTIONS:
+            member.bound = METHOD_FUNCTIONS[name], holder
         return member
 
     def set_attribute(self, holder: Any, name: str, value: Any) -> None:
@@ -359,8 +259,7 @@ class NumpyHost(python.Host):
             is_foreign_data = self._session.libraries.is_open and hosting.has_data_among(args)
             if is_foreign_data and (name := _numpy_name(unbound)):
                 return libraries.call(name, given, kwargs)
-            result = self._eager and self._call_quickly(self._eager, unbound, given, kwargs)
-            if result is not None:
+            if self._short and (result := self._short.call(unbound, given, kwargs)) is not None:
                 return result
             # A method has its first argument already.
             args = text.arguments_met(function.name, given, kwargs)[len(first) :]
@@ -418,8 +317,7 @@ class NumpyHost(python.Host):
         is_extreme = name in ("max", "min") and len(args) > 1 and not kwargs
         if is_extreme and (winner := scalars.extreme(name, args)) is not None:
             return winner
-        is_of_one = len(args) == 1 and not kwargs and type(args[0]) in _REPEATED_TYPES
-        if is_of_one and (result := self._builtin_quickly(name, args[0])) is not None:
+        if self._short and not kwargs and (result := self._short.builtin(name, args)) is not None:
             return result
         return self._in_numpy(builtins.call, name, *_crossed(args, kwargs))
 

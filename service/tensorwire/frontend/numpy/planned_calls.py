@@ -3,8 +3,7 @@
 Whatever is unusual, an error included, is left to the usual way.
 """
 
-import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -12,11 +11,18 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, FLOAT64, is_text
-from tensorwire.core.shapes import TensorSpec
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy import scalars
-from tensorwire.frontend.numpy.blind_tracing import BlindTracer
-from tensorwire.frontend.numpy.cached_calls import SCALARS
+from tensorwire.frontend.numpy.blind_tracing import (
+    MOST_ARGUMENTS,
+    SCALARS,
+    BlindTracer,
+    DescribedCall,
+    Description,
+    TraceCache,
+    describe_operand,
+    describe_option,
+)
 from tensorwire.frontend.numpy.library.datatypes import astype_method
 from tensorwire.frontend.numpy.library.registry import MODULES, serve
 from tensorwire.frontend.numpy.objects import Function, NamedResults
@@ -25,7 +31,6 @@ from tensorwire.frontend.numpy.session import Session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.ir.eager import LARGE, EagerTracer
 from tensorwire.ir.graph import Graph
-from tensorwire.ir.parameters import exact
 from tensorwire.ir.tracer import NotTraceableError
 
 ASTYPE = serve("astype", astype_method)
@@ -43,18 +48,9 @@ _NAMES = {
 FUNCTIONS = frozenset(
     MODULES[module][name] for module, names in _NAMES.items() for name in names.split()
 ) | {ASTYPE}
-# Making a plan takes about as long as this many calls.
-CALLS_BEFORE_PLAN = 8
-_MOST_ARGUMENTS = 6
 _MOST_STEPS = 48
 _LONGEST_TEXT = 32
 _TICKS_PER_STEP = 4
-
-
-class _Operand(NamedTuple):
-    spec: TensorSpec
-    in_c_order: bool
-    untyped: bool
 
 
 class _Result(NamedTuple):
@@ -71,43 +67,30 @@ class _Traced(NamedTuple):
     names: tuple[str, ...] | None
 
 
-class _Entry:
-    calls = 0
-    traced: _Traced | None = None
-
-
-@functools.lru_cache(128)
-def _entry_for(_key: Hashable) -> _Entry:
-    return _Entry()
-
-
 def call(
     current: Session, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
     """The result of one of `FUNCTIONS`. None leaves the call undone."""
-    if current.raises_float_errors or len(args) + len(kwargs) > _MOST_ARGUMENTS:
+    if current.raises_float_errors or len(args) + len(kwargs) > MOST_ARGUMENTS:
         return None
     arrays: list[Array] = []
-    described: list[Hashable] = []
+    described: list[Description] = []
     for value in (*args, *kwargs.values()):
         if _is_option(value):
-            described.append((list, *map(exact, value)) if type(value) is list else exact(value))
+            described.append(describe_option(value))
         elif (array := _elements(value)) is not None:
             arrays.append(array)
-            described.append(_describe(value, array))
+            described.append(describe_operand(value, array.dtype, array.shape))
         else:
             return None
-    entry = _entry_for((function, tuple(kwargs), *described))
-    entry.calls += 1
-    if entry.calls == CALLS_BEFORE_PLAN:
-        entry.traced = _trace(current, function, args, kwargs, described)
-    return entry.traced and _run(current, entry.traced, arrays)
+    traced = TRACES.find(current, function, args, kwargs, described)
+    return traced and _run(current, traced, arrays)
 
 
 def _is_option(value: Any) -> bool:
     kind = type(value)
     if kind in (tuple, list):
-        are_numbers = len(value) <= _MOST_ARGUMENTS and {*map(type, value)} <= {int, float}
+        are_numbers = len(value) <= MOST_ARGUMENTS and {*map(type, value)} <= {int, float}
         return are_numbers and all(map(_is_option, value))
     if kind is int:
         return abs(value) <= scalars.EXACT_IN_FLOAT64  # type: ignore[no-any-return]
@@ -127,33 +110,15 @@ def _elements(value: Any) -> Array | None:
     return at_hand(value) if is_small and not value.cell.widens else None
 
 
-def _describe(value: Any, array: Array) -> _Operand:
-    spec = TensorSpec(array.dtype, array.shape)
-    if type(value) is Tensor:
-        return _Operand(spec, value.in_c_order, value.untyped)
-    return _Operand(spec, True, type(value) in scalars.LOOSE_TYPES)
-
-
-def _trace(
-    current: Session,
-    function: Function,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    described: Sequence[Hashable],
-) -> _Traced | None:
-    tracer, values = BlindTracer(current), (*args, *kwargs.values())
-    operands = [each for each in described if isinstance(each, _Operand)]
+def _trace(current: Session, call: DescribedCall) -> _Traced | None:
+    operands, values = [*filter(None, call.operands)], (*call.args, *call.kwargs.values())
     # An input with no dtype is read straight into any other, and a stand-in cannot be.
-    may_convert = any(each.spec.dtype not in (BOOL, FLOAT64) for each in operands)
-    may_convert |= function is ASTYPE or "dtype" in kwargs or any(map(_is_dtype, values))
+    may_convert = any(each.dtype not in (BOOL, FLOAT64) for each in operands)
+    may_convert |= call.function is ASTYPE or "dtype" in call.kwargs or any(map(_is_dtype, values))
     if may_convert and any(each.untyped for each in operands):
         return None
-    given = [
-        tracer.stand_in(*known) if isinstance(known, _Operand) else value
-        for value, known in zip(values, described, strict=True)
-    ]
-    named = dict(zip(kwargs, given[len(args) :], strict=True))
-    made = tracer.trace(function.call, given[: len(args)], named)
+    tracer = BlindTracer(current)
+    made = tracer.trace(call.function.call, *tracer.arguments_of(call))
     results = made if isinstance(made, tuple) else (made,)
     if not all(tracer.is_new(each) and _is_plain(each) for each in results):
         return None
@@ -203,3 +168,7 @@ def _run(current: Session, traced: _Traced, arrays: Sequence[Array]) -> Any:
     if traced.names is None:
         return results[0]
     return NamedResults(traced.names, results) if traced.names else tuple(results)
+
+
+# Making a plan takes about as long as eight calls.
+TRACES = TraceCache(_trace, due=8, most=128)

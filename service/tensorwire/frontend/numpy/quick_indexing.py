@@ -15,9 +15,9 @@ from tensorwire.core.shapes import MAX_RANK, Shape
 from tensorwire.frontend.numpy import scalars
 from tensorwire.frontend.numpy.subscripts import in_range
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
-from tensorwire.ir.eager import LARGE, EagerTracer
+from tensorwire.ir.eager import LARGE, EagerTracer, note_rearranged
+from tensorwire.ops.indexing.picking import Gather
 from tensorwire.ops.indexing.subscripts import Subscript
-from tensorwire.ops.shapes.views import Transpose
 
 INDEX_TYPES = frozenset({int, np.int64, np.int32, np.uint8, np.uint32, scalars.LooseInt})
 # Numbers that came with no dtype, and suggest one of these, can surely be read as that.
@@ -25,7 +25,7 @@ SURE_DTYPES = frozenset({BOOL, INT64, FLOAT64})
 _BOUND_TYPES = INDEX_TYPES | {type(None)}
 _MOST_LISTED = 256
 _WHOLE = slice(None)
-_TRANSPOSE = Transpose(perm=None)
+_GATHER = Gather()
 
 
 def at_hand(x: Any) -> Array | None:
@@ -129,28 +129,19 @@ def get_item(eager: EagerTracer, x: Tensor, index: Any) -> Tensor | None:
     if (array := at_hand(x)) is None:
         return None
     if (items := _plain_items(index, array.shape)) is not None:
-        op, part = Subscript(items=items), array[items]
-        if x.untyped and part.shape == array.shape:
-            # All of an input stays that input, which is read straight into the dtype that it meets.
-            return None
-        return x.seen_through(op, eager.view_of(x.value, op, part))
+        return x.view(Subscript(items=items))
     if (positions := _positions(index, array)) is None:
         return None
     try:
-        picked = np.ascontiguousarray(array[positions])
+        elements = array[positions]
     except IndexError:
         return None
-    eager.runner.claim(picked.nbytes)
-    eager.effort += 1
     picker = index[0] if type(index) is tuple else index
     c_order = x.in_c_order and (type(picker) is not Tensor or picker.in_c_order)
-    return new_array(eager.picked_from(x.value, picked), c_order)
-
-
-def transposed(eager: EagerTracer, x: Tensor) -> Tensor | None:
-    if x.ndim != 2 or (array := at_hand(x)) is None:
-        return None
-    return x.seen_through(_TRANSPOSE, eager.view_of(x.value, _TRANSPOSE, array.T))
+    picked = new_small_array(eager, elements, c_order)
+    picked.value.untyped = x.untyped
+    note_rearranged(picked.value.node, _GATHER, (x.value.node,))
+    return picked
 
 
 def _values_for(target: Array, value: Any) -> Any:

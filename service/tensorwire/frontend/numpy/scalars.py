@@ -25,8 +25,6 @@ from tensorwire.core.dtypes import (
     real_dtype,
 )
 from tensorwire.errors import TensorwireError
-from tensorwire.frontend.numpy.session import session
-from tensorwire.frontend.python.exceptions import ask
 from tensorwire.frontend.python.values.objects import COMPARABLES
 from tensorwire.frontend.python.values.operators import HOST_RULES
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, WEAK_TYPES, Weak, common_dtype
@@ -183,23 +181,14 @@ def short_cut(op: type, left: type, right: type) -> ShortCut | None:
     return _on_floats(operator.truediv, FLOAT64) if dtype == INT64 and op is ast.Div else None
 
 
-def _as_rule(op: type, quick: ShortCut) -> ShortCut:
-    def rule(left: Any, right: Any) -> Any:
-        current = session()
-        result = None if current.raises_float_errors else quick(left, right)
-        return ask(current.run.host.binary, op, left, right) if result is None else result
-
-    return rule
-
-
-def tell_interpreter() -> None:
+def tell_interpreter(as_rule: Callable[[type, ShortCut], ShortCut]) -> None:
     """Let it take the commonest scalars as it does Python's numbers, without asking the host."""
     COMPARABLES.update(WIDE_TYPES)
     own = (*WIDE_TYPES, np.float32)
     for left, right in itertools.product((*own, int, float), repeat=2):
         for op in _COMPARISONS | _ON_FLOATS | _ON_INTEGERS if left in own or right in own else ():
             if quick := short_cut(op, left, right):
-                HOST_RULES[op, left, right] = _as_rule(op, quick)
+                HOST_RULES[op, left, right] = as_rule(op, quick)
 
 
 def extreme(name: str, items: Sequence[Any]) -> Any:

@@ -165,12 +165,11 @@ class Tensor(PythonProtocols):
 
     def view(self, op: Op, locked: bool = False) -> "Tensor":
         assert isinstance(op, View)
-        session().count_step()
-        seen = naming_operands(op, (self,), session().apply, op, self.value)
-        return self.seen_through(op, seen, locked)
-
-    def seen_through(self, op: View, seen: Value, locked: bool = False) -> "Tensor":
-        """The view, given what `op` makes of this tensor's value."""
+        current, value = session(), self.value
+        current.count_step()
+        seen = current.eager.view_of(value.node, op) if current.eager else None
+        if seen is None:
+            seen = naming_operands(op, (self,), current.apply, op, value)
         seen.untyped = self.untyped
         cell = Cell(self.cell.value, True) if self.scalar else self.cell
         lenses = (*self.lenses, Lens(op, seen.shape))
@@ -191,12 +190,7 @@ class Tensor(PythonProtocols):
         self.keeps_order, self._seen, self.rebinds = other.keeps_order, None, False
 
     def row(self, index: int) -> "Tensor":
-        op = Subscript(items=(index, *[_WHOLE] * (self.ndim - 1)))
-        eager, array = session().eager, getattr(self.value.node, "array", None)
-        if eager and array is not None and array.ndim > 1 and array.size and index < len(array):
-            session().count_step()
-            return self.seen_through(op, eager.view_of(self.value, op, array[index]))
-        row = self.view(op)
+        row = self.view(Subscript(items=(index, *[_WHOLE] * (self.ndim - 1))))
         return row if row.ndim else new_result(row.value)
 
     def standing_for(self, value: Value) -> "Tensor":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensorwire.core.arrays import Array, phantom, window
+from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.dtypes import INT64, INTEGERS, WITH_TEXT
 from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.errors import TensorwireError, operand
@@ -45,7 +45,12 @@ class Subscript(View):
         return TensorSpec(x.dtype, tuple(shape))
 
     def view(self, x: Array, shape: Shape) -> Array:
-        return window(x, self.items)
+        return self.quick_view(x)
+
+    def quick_view(self, x: Array) -> Array:
+        # With `...`, even one element is a view.
+        part: Array = x[*self.items, ...]
+        return part
 
 
 class Strided(View):

@@ -67,6 +67,9 @@ class Transpose(View):
     def view(self, x: Array, shape: Shape) -> Array:
         return x.transpose(self.perm or None)
 
+    def quick_view(self, x: Array) -> Array | None:
+        return None if self.perm else x.T
+
 
 def _cannot_take(op: "Expand | Reshape", x: TensorSpec) -> str:
     return f"{op.name} cannot take {operand('x')} of shape {list(x.shape)} to {list(op.shape)}"
@@ -152,6 +155,13 @@ class Reshape(View):
 
     def view(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
+
+    def quick_view(self, x: Array) -> Array | None:
+        try:
+            # NumPy would take any negative length as -1.
+            return x.reshape(self.shape, copy=False) if min(self.shape) >= -1 else None
+        except (OverflowError, ValueError):
+            return None
 
 
 class Slice(View):
