@@ -64,7 +64,8 @@ np.array([sum(each) for each in rows]), rows[2] is rows[3], np.array([each[1] fo
 xs, total = [], np.zeros(3)
 for i in range(40):
     xs.append(z[i] * 2)
-    total += np.array(xs)[i // 2] + np.vstack(xs)[-1] + np.asarray([z[j, 0] for j in range(i + 1)])[i]
+    total += np.array(xs)[i // 2] + np.vstack(xs)[-1]
+    total += np.asarray([z[j, 0] for j in range(i + 1)])[i]
 total""",
 }
 
@@ -73,7 +74,8 @@ total""",
 def test_what_a_loop_keeps_is_as_in_python(engine, name):
     text = f"import numpy as np\n{_PROGRAMS[name]}"
     outcome = at_both_speeds(engine, text, INPUTS, after_rounds=2)
-    assert outcome.native_runs and not outcome.restarts
+    assert outcome.native_runs
+    assert not outcome.restarts
     assert_as_python(outcome, text, INPUTS)
 
 
