@@ -107,27 +107,39 @@ def substitute(m: Padded, i: int, first: int, stop: int, start: int, divisor: fl
 
 
 @inlined
-def _take_pivot(m: Padded, k: int, panel: int) -> None:
-    """Swap it onto the diagonal, and eliminate with it within the panel that starts there."""
-    n, pitch, rows, tail = m.n, m.pitch, m.rows, m.spare
-    pivot_row, best, largest = rows + k * pitch, k, 0.0
-    for i in range(k, n):
-        if abs(rows[i * pitch + k]) > largest:
-            best, largest = i, abs(rows[i * pitch + k])
-    m.swaps[k] = best
+def _swap_rows(m: Padded, first: int, second: int) -> None:
+    a, b = m.rows + first * m.pitch, m.rows + second * m.pitch
     for j in range(0, m.end, LANES):
-        chosen = load(rows + (best * pitch + j))
-        store(rows + (best * pitch + j), load(pivot_row + j))
-        store(pivot_row + j, chosen)
-    for j in range(PANEL):
-        tail[j] = pivot_row[panel + j] if panel + j > k else 0
-    reciprocal = 1 / pivot_row[k]
-    for i in range(k + 1, n):
-        row = rows + i * pitch
-        factor = row[k] * reciprocal
-        for j in range(0, PANEL, LANES):
-            store(row + (panel + j), multiply_add(load(tail + j), -factor, load(row + (panel + j))))
-        row[k] = factor
+        chosen = load(b + j)
+        store(b + j, load(a + j))
+        store(a + j, chosen)
+
+
+@inlined
+def _factor_panel(m: Padded, panel: int, bottom: int) -> None:
+    """Eliminate within its columns. Each pivot is sought while the one before is applied."""
+    n, pitch, rows, zero = m.n, m.pitch, m.rows, splat(0, m.rows)
+    best, largest = panel, 0.0
+    for i in range(panel, n):
+        if abs(rows[i * pitch + panel]) > largest:
+            best, largest = i, abs(rows[i * pitch + panel])
+    for k in range(panel, bottom):
+        m.swaps[k] = best
+        _swap_rows(m, k, best)
+        row, done = rows + (k * pitch + panel), k - panel
+        # The pivot's row, negated, with zeros up to the pivot.
+        low = load_first(row, done + 1, zero) - load(row)
+        high = load_first(row + LANES, done + 1 - LANES, zero) - load(row + LANES)
+        reciprocal, best, largest = 1 / row[done], k + 1, 0.0
+        for i in range(k + 1, n):
+            row = row + pitch
+            factor = row[done] * reciprocal
+            if done < LANES:
+                store(row, multiply_add(low, factor, load(row)))
+            store(row + LANES, multiply_add(high, factor, load(row + LANES)))
+            if abs(row[done + 1]) > largest:
+                best, largest = i, abs(row[done + 1])
+            row[done] = factor
 
 
 @helper
@@ -138,8 +150,7 @@ def factor(m: Padded) -> float:
         bottom = min(panel + PANEL, n)
         for top in range(panel, n, TILE_ROWS):
             subtract_rows(m, top, panel, 0, panel)
-        for k in range(panel, bottom):
-            _take_pivot(m, k, panel)
+        _factor_panel(m, panel, bottom)
         for top in range(panel, bottom, TILE_ROWS):
             for column in range(panel + PANEL, m.end, PANEL):
                 subtract_rows(m, top, column, 0, top)

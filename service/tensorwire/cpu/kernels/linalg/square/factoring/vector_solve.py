@@ -9,7 +9,6 @@ from tensorwire.cpu.numba.compiler import helper, inlined, kernel, reads, writes
 from tensorwire.cpu.numba.simd import (
     Pointer,
     lane_count,
-    load,
     load_first,
     multiply_add,
     on_stack,
@@ -35,17 +34,22 @@ class _Triangle(NamedTuple):
 
 
 @inlined
-def _dot(row: Pointer, x: Pointer, length: int, ahead: int) -> float:
+def _dots(rows: Pointer, pitch: int, count: int, x: Pointer, length: int) -> tuple[float, ...]:
+    """Of `x` and each of `_BAND` rows. Past `count`, the last is repeated."""
     lanes, zero = lane_count(x), splat(0, x)
-    total, j = zero, 0
-    while j + lanes <= length:
-        prefetch(row + (ahead + j))
-        total = multiply_add(load(row + j), load(x + j), total)
-        j += lanes
-    rest = length - j
-    total = multiply_add(load_first(row + j, rest, zero), load_first(x + j, rest, zero), total)
-    dot: float = sum_lanes(total)
-    return dot
+    last = count - 1
+    starts = rows, rows + min(1, last) * pitch, rows + min(2, last) * pitch, rows + last * pitch
+    a = b = c = d = zero
+    for j in range(0, length, lanes):
+        rest = length - j
+        factor = load_first(x + j, rest, zero)
+        for i in range(count):
+            prefetch(rows + ((count + i) * pitch + j))
+        a = multiply_add(load_first(starts[0] + j, rest, zero), factor, a)
+        b = multiply_add(load_first(starts[1] + j, rest, zero), factor, b)
+        c = multiply_add(load_first(starts[2] + j, rest, zero), factor, c)
+        d = multiply_add(load_first(starts[3] + j, rest, zero), factor, d)
+    return sum_lanes(a), sum_lanes(b), sum_lanes(c), sum_lanes(d)
 
 
 @inlined
@@ -74,8 +78,9 @@ def _solve_band(triangle: _Triangle, x: Pointer, done: int, count: int) -> None:
     # In the matrix, from one of the band's equations to the next, and from one unknown to the next.
     down, across = (step, step * pitch) if transposed else (step * pitch, step)
     if not transposed:
+        dots = _dots(rows, down, count, x + first, length)
         for i in range(count):
-            x[start + i * step] -= _dot(rows + i * down, x + first, length, count * down)
+            x[start + i * step] -= dots[i]
     solved = on_stack(x, _BAND)
     for i in range(count):
         value = x[start + i * step]
