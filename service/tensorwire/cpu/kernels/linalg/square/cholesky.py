@@ -18,7 +18,7 @@ from tensorwire.cpu.kernels.linalg.batches import (
     run_batch,
 )
 from tensorwire.cpu.kernels.linalg.square import inverse
-from tensorwire.cpu.kernels.linalg.square.factoring import lane_cholesky, padded, padded_cholesky
+from tensorwire.cpu.kernels.linalg.square.factoring import lane_cholesky, padded_cholesky
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     clearly_regular,
     rounding_error,
@@ -34,8 +34,12 @@ from tensorwire.cpu.kernels.linalg.square.factoring.symmetric import (
     write_factors,
 )
 from tensorwire.cpu.kernels.linalg.square.faults import MatrixFault
-from tensorwire.cpu.kernels.linalg.square.lanes import LANES
-from tensorwire.cpu.kernels.linalg.square.native_stacks import Method, Options, run_natively
+from tensorwire.cpu.kernels.linalg.square.native_stacks import (
+    Method,
+    Options,
+    method_for,
+    run_natively,
+)
 from tensorwire.cpu.kernels.linalg.square.stacks import (
     ENTRY_WORK,
     all_finite,
@@ -55,11 +59,8 @@ _MOST_ASYMMETRY = 0.1
 
 @functools.lru_cache
 def _native_method(n: int, dtype: DType) -> Method | None:
-    if dtype.kind == "c" or n > padded.MOST_SIDE:
-        return None
-    if padded.suits(n):
-        return Method(padded_cholesky.cholesky, 1, padded.scratch_length(n, 0))
-    return Method(lane_cholesky.cholesky, LANES, lane_cholesky.scratch_length(n))
+    functions = padded_cholesky.cholesky, lane_cholesky.cholesky
+    return method_for(n, dtype, *functions, lane_cholesky.scratch_length(n))
 
 
 @functools.lru_cache

@@ -129,10 +129,10 @@ def _retry_rejected(
 def _invert_stack(job: Job, matrices: Array, out: Array) -> Array | None:
     """As `_invert_real`, for every dtype."""
     if out.dtype.kind == "c":
-        embedded = real_matrices(matrices)
+        embedded = real_matrices(job, matrices)
         inverses = np.empty_like(embedded)
         faults = _invert_real(job, embedded, inverses)
-        assign_complex(out, inverses[..., ::2])
+        assign_complex(job, out, inverses[..., ::2])
         return faults
     if out.itemsize > 2:
         return _invert_real(job, matrices, out)
@@ -146,7 +146,7 @@ def _invert_stack(job: Job, matrices: Array, out: Array) -> Array | None:
 
 def are_singular(job: Job, matrices: Array) -> Array:
     """Which matrices of a stack `invert` would call singular."""
-    matrices = real_matrices(matrices) if matrices.dtype.kind == "c" else matrices
+    matrices = real_matrices(job, matrices) if matrices.dtype.kind == "c" else matrices
     faults = _invert_real(job, matrices, np.empty(matrices.shape, judging_dtype(matrices.dtype)))
     return np.zeros(len(matrices), bool) if faults is None else faults == MatrixFault.SINGULAR
 

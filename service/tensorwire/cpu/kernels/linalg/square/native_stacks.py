@@ -8,13 +8,15 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign
-from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64
+from tensorwire.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
 from tensorwire.cpu.codegen.assembler import POINTER, Assembler
 from tensorwire.cpu.codegen.buffers import Buffer, of_array
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.kernels.linalg.batches import Cost
+from tensorwire.cpu.kernels.linalg.square.factoring import padded
+from tensorwire.cpu.kernels.linalg.square.lanes import LANES
 from tensorwire.cpu.kernels.linalg.square.stacks import CACHE_LINE
 from tensorwire.cpu.numba.compiler import c_function, helper, inlined
 from tensorwire.cpu.numba.primitive import primitive
@@ -50,6 +52,17 @@ class Method(NamedTuple):
             # A worker's scratch must also hold what is widened.
             is_shared=2 * nbytes <= team.SCRATCH_BYTES,
         )
+
+
+def method_for(
+    n: int, dtype: DType, one_by_one: Any, in_lanes: Any, lane_scratch_length: int
+) -> Method | None:
+    """Of the functions for a padded matrix and for lanes, the one that suits. None if neither."""
+    if dtype.kind == "c" or n > padded.MOST_SIDE:
+        return None
+    if padded.suits(n):
+        return Method(one_by_one, 1, padded.scratch_length(n, 0))
+    return Method(in_lanes, LANES, lane_scratch_length)
 
 
 class Options(NamedTuple):

@@ -133,10 +133,10 @@ def _solve_batch(job: Job, out: Array, a: Array, rhs: Array, faults_as_nan: bool
 
 
 def _solve_complex(job: Job, out: Array, matrices: Array, rhs: Array) -> Array | None:
-    real_rhs = real_columns(rhs)
-    parts = np.empty(real_rhs.shape, out.real.dtype)
-    faults = _solve_real(job, parts, real_matrices(matrices), real_rhs)
-    assign_complex(out, parts)
+    real_rhs = real_columns(job, rhs)
+    parts = job.empty(real_rhs.shape, out.real.dtype)
+    faults = _solve_real(job, parts, real_matrices(job, matrices), real_rhs)
+    assign_complex(job, out, parts)
     return faults
 
 

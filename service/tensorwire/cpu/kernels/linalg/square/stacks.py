@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorwire.core.arrays import Array
+from tensorwire.core.arrays import Array, as_pairs
 from tensorwire.core.dtypes import FLOAT32, FLOAT64, DType
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg import blas
@@ -103,21 +103,24 @@ def rounding_remainders(values: Array) -> Array | None:
     return np.asarray(remainders) if remainders.any() else None
 
 
-def real_matrices(matrices: Array) -> Array:
+def real_matrices(job: Job, matrices: Array) -> Array:
     """Complex matrices as real ones of twice the size, which act on `real_columns` as they do."""
     count, rows, columns = matrices.shape
-    blocks = np.empty((count, rows, 2, columns, 2), matrices.real.dtype)
-    blocks[:, :, 0, :, 0] = blocks[:, :, 1, :, 1] = matrices.real
-    blocks[:, :, 1, :, 0], blocks[:, :, 0, :, 1] = matrices.imag, -matrices.imag
-    return blocks.reshape(count, 2 * rows, 2 * columns)
+    pairs = job.empty((count, rows, 2, columns), matrices.dtype)
+    np.conjugate(matrices, out=pairs[:, :, 0])
+    pairs.real[:, :, 1], pairs.imag[:, :, 1] = matrices.imag, matrices.real
+    return pairs.view(matrices.real.dtype).reshape(count, 2 * rows, 2 * columns)
 
 
-def real_columns(stack: Array) -> Array:
+def real_columns(job: Job, stack: Array) -> Array:
     """Each complex row as two: its real part, then its imaginary part."""
     count, rows, columns = stack.shape
-    return np.stack([stack.real, stack.imag], axis=2).reshape(count, 2 * rows, columns)
+    parts = job.empty((count, rows, 2, columns), stack.real.dtype)
+    job.copy(parts, as_pairs(stack).mT)
+    return parts.reshape(count, 2 * rows, columns)
 
 
-def assign_complex(out: Array, columns: Array) -> None:
+def assign_complex(job: Job, out: Array, parts: Array) -> None:
     """The reverse of `real_columns`."""
-    out.real, out.imag = columns[:, ::2], columns[:, 1::2]
+    count, rows, columns = out.shape
+    job.copy(as_pairs(out), parts.reshape(count, rows, 2, columns).mT)

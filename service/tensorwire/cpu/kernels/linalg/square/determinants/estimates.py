@@ -9,7 +9,7 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, DType, wide_dtype
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.exponents import largest_parts, times_power_of_two
-from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu, padded, padded_lu
+from tensorwire.cpu.kernels.linalg.square.factoring import lane_lu, padded_lu
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import ERROR_LIMIT, rounding_error
 from tensorwire.cpu.kernels.linalg.square.factoring.blocked import (
     LuFactors,
@@ -17,8 +17,12 @@ from tensorwire.cpu.kernels.linalg.square.factoring.blocked import (
     invert_lower,
 )
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import Scaled, equilibrate
-from tensorwire.cpu.kernels.linalg.square.lanes import LANES
-from tensorwire.cpu.kernels.linalg.square.native_stacks import Method, Options, run_natively
+from tensorwire.cpu.kernels.linalg.square.native_stacks import (
+    Method,
+    Options,
+    method_for,
+    run_natively,
+)
 from tensorwire.cpu.kernels.linalg.square.refining.balancing import balance
 from tensorwire.cpu.kernels.linalg.square.refining.residuals import (
     precise_residuals,
@@ -80,11 +84,8 @@ def _from_factors(scaled: Scaled, factors: LuFactors) -> Determinants:
 
 @functools.lru_cache
 def native_method(n: int, dtype: DType) -> Method | None:
-    if dtype.kind == "c" or n > padded.MOST_SIDE:
-        return None
-    if padded.suits(n):
-        return Method(padded_lu.determinant, 1, padded.scratch_length(n, 0))
-    return Method(lane_lu.determinants, LANES, lane_lu.scratch_length(n, 0))
+    functions = padded_lu.determinant, lane_lu.determinants
+    return method_for(n, dtype, *functions, lane_lu.scratch_length(n, 0))
 
 
 def estimate(job: Job, matrices: Array) -> tuple[Determinants, Array | None]:
@@ -103,7 +104,8 @@ def _precise_products(job: Job, left: Array, right: Array) -> Array:
     if left.dtype.kind != "c":
         return precise_residuals(job, np.broadcast_to(0.0, right.shape), -left, right)
     products = np.empty(right.shape, right.dtype)
-    assign_complex(products, _precise_products(job, real_matrices(-left), real_columns(-right)))
+    factors = real_matrices(job, -left), real_columns(job, -right)
+    assign_complex(job, products, _precise_products(job, *factors))
     return products
 
 

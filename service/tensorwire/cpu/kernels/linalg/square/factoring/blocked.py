@@ -106,16 +106,18 @@ class LuFactors(NamedTuple):
         return _estimate_inverse_norms(self.packed, forward, adjoint)
 
     def solve(self, job: Job, rhs: Array) -> Array:
-        """With the row-major matrices. May overwrite `rhs`, a contiguous row-major stack."""
+        """With the row-major matrices. The result is contiguous."""
         if rhs.shape[2] == 1:
-            solve_for_vectors(self.packed, rhs[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
+            found = rhs.copy()
+            solve_for_vectors(self.packed, found[..., 0], (b"U", b"T", b"N"), (b"L", b"T", b"U"))
         elif self.padded is not None:
-            rhs = tiled.solve(job, self.padded, rhs)
+            found = tiled.solve(job, self.padded, rhs)
         else:
-            solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, rhs.mT)
-            solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, rhs.mT)
+            found = rhs.copy()
+            solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, found.mT)
+            solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, found.mT)
         solutions = np.empty(rhs.shape, rhs.dtype)
-        solutions[np.arange(len(rhs))[:, None], self.order] = rhs
+        solutions[np.arange(len(rhs))[:, None], self.order] = found
         return solutions
 
 

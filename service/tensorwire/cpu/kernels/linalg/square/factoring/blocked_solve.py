@@ -1,10 +1,12 @@
 """Solves by LU factors: for large matrices, or for very many right-hand sides."""
 
 import numpy as np
+from numba import float64
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign
 from tensorwire.core.job import Job
+from tensorwire.cpu.kernels.linalg.products.blocks import even_step
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
     ALWAYS_REFINED,
     ERROR_LIMIT,
@@ -16,19 +18,33 @@ from tensorwire.cpu.kernels.linalg.square.factoring.blocked import factor_lu
 from tensorwire.cpu.kernels.linalg.square.factoring.scaling import equilibrate
 from tensorwire.cpu.kernels.linalg.square.refining.residuals import precise_residuals
 from tensorwire.cpu.kernels.linalg.square.stacks import EPSILON
+from tensorwire.cpu.numba.compiler import kernel, reads, writes
 
 # Each gains two digits or more, or the matrix would not be clearly regular.
 _MOST_REFINEMENTS = 3
 _BLOCK_ELEMENTS = 1 << 15
 _LEAST_COLUMNS = 128
+_WHOLE_TILES = 16
 
 
 def columns_per_task(n: int) -> int:
     return max(_LEAST_COLUMNS, _BLOCK_ELEMENTS // n)
 
 
-def _largest(columns: Array) -> Array:
-    return np.asarray(np.abs(columns).max(axis=1, keepdims=True))
+@kernel((writes(float64, 3), reads(float64, 3)))
+def _raise_to_sizes(sizes: Array, stack: Array) -> None:
+    count, rows, columns = stack.shape
+    for member in range(count):
+        for i in range(rows):
+            for j in range(columns):
+                sizes[member, 0, j] = np.maximum(sizes[member, 0, j], abs(stack[member, i, j]))
+
+
+def _largest(stack: Array) -> Array:
+    """The size of each column's largest entry, or NaN if it has one."""
+    sizes = np.zeros((len(stack), 1, stack.shape[2]))
+    _raise_to_sizes(sizes, stack)
+    return sizes
 
 
 def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: float) -> Array:
@@ -45,12 +61,13 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
     def solve_columns(start: int, stop: int) -> None:
         given = rhs[..., start:stop]
         scaled_rhs = np.multiply(given, scaled.row_scales, order="C")
-        solutions = factors.solve(job, scaled_rhs.copy())
+        solutions = factors.solve(job, scaled_rhs)
         sizes = last_steps = _largest(solutions)
         wanted = epsilon == EPSILON and columns <= ALWAYS_REFINED
         for refinements in range(_MOST_REFINEMENTS + 1):
             answers = solutions * scaled.column_scales
-            accurate = last_steps * unscaled_errors <= _largest(answers) * ERROR_LIMIT
+            largest = _largest(answers)
+            accurate = last_steps * unscaled_errors <= largest * ERROR_LIMIT
             chosen = (~accurate | (wanted and not refinements)) & regular[:, None, None]
             if refinements == _MOST_REFINEMENTS or not chosen.any():
                 break
@@ -61,9 +78,10 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
             last_steps = np.where(chosen, _largest(steps) + sizes * EPSILON, last_steps)
         if (tiny := sizes < SMALLEST_SOLUTION).any():
             accurate &= ~(tiny & given.any(axis=1, keepdims=True))
-        rejected[~(accurate.all(axis=(1, 2)) & np.isfinite(answers).all(axis=(1, 2)))] = True
+        rejected[~(accurate & np.isfinite(largest)).all(axis=(1, 2))] = True
         assign(out[..., start:stop], answers)
 
     if regular.any():
-        job.split_range(columns, columns_per_task(n), solve_columns)
+        width = min(columns_per_task(n), even_step(columns, columns_per_task(n), _WHOLE_TILES))
+        job.split_range(columns, width, solve_columns)
     return np.asarray(rejected)
