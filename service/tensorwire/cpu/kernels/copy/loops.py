@@ -41,6 +41,8 @@ _PADDED_SCRATCH_BYTES = SCRATCH_BYTES + (MOST_PADDED_ROWS + 1) * CACHE_LINE
 # the memory's speed unused.
 _AHEAD = 4096
 _AHEAD_ITEMS = 128
+# A tile this narrow is copied a column at a time, since a row would not repay its call.
+_FEW_COLUMNS = 4
 # The bytes of the rows that a join takes at once.
 _JOINED_BLOCK = 16 << 10
 _BYTES = np.zeros(1, np.uint8)
@@ -127,6 +129,9 @@ def _copy_items(
         return
     if size == 8:
         _copy_words(target, to_step, source, step, count, 8)
+        return
+    if size == 16:
+        _copy_words(target, to_step, source, step, count, 16)
         return
     # What follows a short item in memory may never be read.
     ahead = step * (_AHEAD // size + 1) if streams and size < 4 * _AHEAD else _AHEAD
@@ -287,10 +292,14 @@ def copy_tiles(frame: int, piece: int, step: int, _shared_scratch: int, _is_firs
         elif method == TABLE:
             for row in range(rows):
                 gather(place + row * pitch, source + row * down, table, columns, width)
+        elif columns <= _FEW_COLUMNS and size <= CACHE_LINE:
+            for column in range(columns):
+                line, to_line = source + column * across, place + column * to_across
+                _copy_items(to_line, pitch, line, down, rows, width, False)
         else:
             for row in range(rows):
                 line, to_line = source + row * down, place + row * pitch
-                if across == 0 and to_across == width and columns > 32:
+                if across == 0 and to_across == width != 16 and columns > 32:
                     _repeat(to_line, line, width, size)
                 else:
                     _copy_items(to_line, to_across, line, across, columns, width, False)
