@@ -272,7 +272,7 @@ def test_truth_values_and_mixed_integers():
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_a_complex_product_of_few_rows_has_the_same_bits_in_either_layout(dtype):
     rng = np.random.default_rng(0)
-    for rows, depth, columns in (1, 1, 2), (2, 2, 37), (4, 16, 64):
+    for rows, depth, columns in (1, 1, 2), (2, 2, 37), (4, 16, 64), (3, 2, 147):
         left, right = (
             rng.normal(size=(2, *shape, 2)).view(complex)[..., 0].astype(dtype)
             for shape in ((rows, depth), (depth, columns))

@@ -164,26 +164,24 @@ def fill_by_columns(code: Assembler, out: Buffer, matrices: Buffer, vectors: Buf
     zero, strip = code.literal(0, dtype, lanes), _STRIP_VECTORS * lanes
     # The padding keeps the partial sums of one row out of a single cache set.
     sums, totals = scratch(code, dtype, lanes, strip + 2 * lanes), scratch(code, dtype, 1, strip)
-    poison = Variable(zero)
-
-    def values(member: Elements, row: Elements, k: Elements) -> Elements:
-        return matrices.load(member, smaller(row, rows - lanes), k, lanes=lanes, dtype=dtype)
-
-    def factor(member: Elements, k: Elements) -> Elements:
-        return splat(vectors.load(member, k), lanes)
+    poison, size = Variable(zero), matrices.dtype.itemsize
 
     def add_columns(
         member: Elements, first: Elements, height: Elements, columns: list[Elements]
     ) -> None:
         """All belong to one partial sum."""
         partials = sums.at(columns[0] & (lanes - 1))
-        factors = [factor(member, k) for k in columns]
+        factors = [splat(vectors.load(member, k), lanes) for k in columns]
+        # No pass would move these out of the loop. The next column is read next, and the processor
+        # sees no stream in short strips.
+        starts = [[matrices.at(member, first, k + step).start for step in (0, 1)] for k in columns]
+        last = rows - lanes - first
         for i in code.range(0, height, lanes):
-            total = partials.load(i, lanes=lanes)
-            for k, each in zip(columns, factors, strict=True):
-                total = multiply_add(values(member, first + i, k), each, total)
-                # The next column is read next, and the processor sees no stream in short strips.
-                matrices.prefetch(member, first + i, k + 1)
+            total, offset = partials.load(i, lanes=lanes), smaller(i, last) * size
+            for (start, following), factor in zip(starts, factors, strict=True):
+                part = Buffer(code.pointer(code.advance(start, offset)), matrices.dtype, (), ())
+                total = multiply_add(part.load(lanes=lanes, dtype=dtype), factor, total)
+                code.prefetch(following, ahead=offset)
             partials.store(total, i)
 
     for member in code.range(0, count):
