@@ -8,7 +8,7 @@ from tensorwire.core.dtypes import FLOAT64, is_complex
 from tensorwire.core.job import Job
 from tensorwire.core.overflow import refuse_overflow
 from tensorwire.core.shapes import Box
-from tensorwire.cpu.codegen.assembler import Assembler
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import where
 from tensorwire.cpu.codegen.vectors import splat
@@ -39,24 +39,38 @@ def fill_offsets(axis: int, job: Job, out: Array, x: Array) -> None:
     each_group(job, x, (axis,), task)
 
 
+@shared
+def _fill_ones(code: Assembler, span: Span, out: Buffer, ends: Buffer, limit: Buffer) -> None:
+    """Leaves with 1 if a variable's spread is tiny, or not under the limit."""
+    for variable in code.range(span.first, span.stop):
+        spread = Variable(code.literal(0, FLOAT64))
+        for part in code.range(0, ends.shape[1], 2):
+            own = ends.load(variable, part) - ends.load(variable, part + 1)
+            spread.value = spread.value.apply("maximum", own)
+        is_tiny = (spread.value > 0) & (spread.value < 2.0**_LEAST_SPREAD)
+        with code.if_(is_tiny | ~(spread.value < limit.load())):
+            code.leave(1)
+        out.store(code.literal(1, FLOAT64), variable)
+
+
 def fill_scales(axis: int, count: int, job: Job, out: Array, ends: Array) -> None:
     """A variable is scaled down no further than its `count` squares need.
 
     Any more, and products of its small deviations would underflow where they need not.
     """
     widest = _LONGEST_DEVIATIONS - (count.bit_length() + 1) // 2
+    scales, ends = out.reshape(-1), ends if axis else ends.T
+    if not _fill_ones(job, len(scales), ends.shape[1], scales, ends, np.array(2.0**widest)):
+        return
 
     def task(box: Box) -> None:
-        own = (ends if axis else ends.T)[box]
+        own = ends[box]
         spreads = (own[:, ::2] - own[:, 1::2]).max(axis=1)
-        if spreads.min() >= 2.0**_LEAST_SPREAD and spreads.max() < 2.0**widest:
-            out.reshape(-1)[box] = 1
-            return
         # A spread that overflowed is under twice the largest float.
         exponents = np.where(np.isinf(spreads), 1025, np.frexp(spreads)[1])
         room = (_LARGEST_SCALED - np.frexp(abs(own).max(axis=1))[1]).clip(0, _LARGEST_SCALED)
         up, down = np.minimum(-exponents, room), np.minimum(widest - exponents, 0)
-        out.reshape(-1)[box] = np.ldexp(1.0, np.where(exponents < _LEAST_SPREAD, up, down))
+        scales[box] = np.ldexp(1.0, np.where(exponents < _LEAST_SPREAD, up, down))
 
     job.split_tiles((out.size,), task)
 
