@@ -2,6 +2,8 @@
 
 import functools
 
+import numpy as np
+
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
@@ -10,7 +12,7 @@ from tensorwire.cpu.kernels.copy import borders
 from tensorwire.cpu.kernels.copy.copying import join
 from tensorwire.cpu.lowering.table import lowers
 from tensorwire.ops.scalars import exact_scalar
-from tensorwire.ops.shapes.joining import Concat, Stack
+from tensorwire.ops.shapes.joining import Concat, Grid, Stack
 from tensorwire.ops.shapes.padding import Pad, Tile
 from tensorwire.ops.shapes.rolling import RollAxes
 
@@ -29,6 +31,17 @@ def _join_views(axis: int, job: Job, out: Array, *arrays: Array) -> None:
         job.check()
         job.copy(out[*[slice(None)] * axis, start : start + each.shape[axis]], each)
         start += each.shape[axis]
+
+
+@lowers(Grid)
+def _grid(op: Grid, *tensors: TensorSpec) -> Kernel:
+    return Kernel(_spread_lines)
+
+
+def _spread_lines(job: Job, out: Array, *lines: Array) -> None:
+    for axis, (part, line) in enumerate(zip(out, lines, strict=True)):
+        strides = [line.itemsize if each == axis else 0 for each in range(part.ndim)]
+        job.copy(part, np.ndarray(part.shape, line.dtype, line, strides=strides))
 
 
 @lowers(Stack)

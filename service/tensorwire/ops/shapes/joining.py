@@ -62,6 +62,15 @@ class Concat(Primitive):
         return TensorSpec(first.dtype, shape)
 
 
+class Grid(Primitive):
+    """For each line, a tensor with an axis for each line, which has that line along its own."""
+
+    inputs = (Input("tensors", "Vectors of one dtype."),)
+
+    def infer(self, *tensors: TensorSpec) -> TensorSpec:
+        return TensorSpec(tensors[0].dtype, (len(tensors), *[line.size for line in tensors]))
+
+
 class Stack(Primitive):
     """Join tensors of one shape and dtype along a new axis."""
 

@@ -33,12 +33,13 @@ from tensorwire.frontend.numpy.library.shapes import (
     reshape,
 )
 from tensorwire.frontend.numpy.objects import Operand
-from tensorwire.frontend.numpy.promotion import compute, make, result_type
+from tensorwire.frontend.numpy.promotion import compute, make, result_type, step
 from tensorwire.frontend.numpy.refusals import invalid_program, raises, wrong_shape
 from tensorwire.frontend.numpy.scalars import goes_straight_into
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
 from tensorwire.ops.promotion.rules import kind_rank, promote_types
+from tensorwire.ops.shapes.joining import Grid
 
 family = Family("Creation")
 
@@ -312,13 +313,18 @@ def meshgrid(
     return tuple(grids)
 
 
+def dense_grid(lines: list[Tensor]) -> Tensor:
+    """`stack(meshgrid(*lines, indexing="ij"))`, in one step."""
+    (grid,) = step(Grid(), *lines)
+    return new_array(grid)
+
+
 @family.add("indices")
 def indices(dimensions: Ints, dtype: DType | None = None, sparse: bool = False) -> Any:
     lines = [converted(arange(length), dtype or INT64) for length in check_shape(dimensions)]
-    grids = meshgrid(*lines, sparse=sparse, indexing="ij")
     if sparse:
-        return grids
-    return compute("stack", *grids) if grids else full((0,), 0, dtype or INT64)
+        return meshgrid(*lines, sparse=True, indexing="ij")
+    return dense_grid(lines) if lines else full((0,), 0, dtype or INT64)
 
 
 def _add_window(name: str, level: float) -> None:

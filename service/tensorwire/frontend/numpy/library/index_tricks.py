@@ -13,8 +13,8 @@ from tensorwire.frontend.numpy.conversions import (
     converted,
     typed,
 )
-from tensorwire.frontend.numpy.library.creation import arange, linspace, meshgrid
-from tensorwire.frontend.numpy.library.joining import concatenate, stack
+from tensorwire.frontend.numpy.library.creation import arange, dense_grid, linspace, meshgrid
+from tensorwire.frontend.numpy.library.joining import concatenate
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.library.shapes import atleast_1d, expand_dims
 from tensorwire.frontend.numpy.objects import Namespace, Operand
@@ -79,11 +79,11 @@ def _grid(is_open: bool, index: Any) -> Any:
         raise raises(TypeError, "A grid is indexed with slices.")
     if isinstance(index, slice):
         return _spanned(index)
-    dtype = result_type(lines := [*map(_spanned, index)])
-    grids = meshgrid(
-        *(converted(x, dtype) for x in lines), copy=is_open, sparse=is_open, indexing="ij"
-    )
-    return grids if is_open else stack(list(grids))
+    lines = [*map(_spanned, index)]
+    if not is_open:
+        return dense_grid(lines)
+    dtype = result_type(lines)
+    return meshgrid(*(converted(x, dtype) for x in lines), sparse=True, indexing="ij")
 
 
 _MAKERS: dict[str, Callable[[Any], Any]] = {
