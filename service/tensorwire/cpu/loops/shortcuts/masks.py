@@ -17,6 +17,8 @@ _WORD_BITS = 64
 # A mask has often just been written by another thread.
 _PREFETCH_BYTES = 2048
 
+_Vector = tuple[str, Elements, Elements, Elements]
+
 
 def _flattened(code: LoopCode, array: Strided, is_dense: Elements) -> Strided:
     """If it is dense, its last axis has all its elements."""
@@ -86,22 +88,31 @@ def _unit_of(x: Strided) -> DType:
 
 def _each_vector(
     code: LoopCode, x: Strided, mask: Strided, move_whole: Callable[[str, Elements], None]
-) -> Iterator[tuple[str, Elements, Elements, Elements]]:
+) -> Iterator[_Vector]:
     """A loop over dense `x`: a vector's address, its picked lanes, and how many elements are
     picked before it and in it. Where a whole word is picked, `move_whole` gets each vector."""
     size, used = x.dtype.itemsize, Variable(code.integer(0))
     count, units = VECTOR_BYTES // size, size // _unit_of(x).itemsize
     line = mask._replace(shape=(code.size_of(mask.shape),), strides=(code.integer(1),))
+
+    def vector_at(position: Elements, bits: Elements) -> Iterator[_Vector]:
+        lanes = shuffle(code.as_mask(bits, count), [n // units for n in range(count * units)])
+        picked = code.intrinsic("ctpop", bits)
+        yield code.advance(x.start, position, size), lanes, used.value, picked
+        used.value += picked
+
     for first, word in _each_word(code, line):
         with code.if_(word.equals(-1)):
             for done in range(0, _WORD_BITS, count):
                 move_whole(code.advance(x.start, first + done, size), used.value + done)
             used.value += _WORD_BITS
-        for bit, bits in _each_group(code, where(word.equals(-1), 0, word), count):
-            lanes = shuffle(code.as_mask(bits, count), [n // units for n in range(count * units)])
-            picked = code.intrinsic("ctpop", bits)
-            yield code.advance(x.start, first + bit, size), lanes, used.value, picked
-            used.value += picked
+        # Where most vectors have a pick, looking for them costs more than taking them all.
+        with code.else_(), code.if_(code.intrinsic("ctpop", word) >= _WORD_BITS // 2):
+            for bit in code.range(0, _WORD_BITS, count):
+                yield from vector_at(first + bit, (word >> bit) & (2**count - 1))
+        few = where(code.intrinsic("ctpop", word) < _WORD_BITS // 2, word, 0)
+        for bit, bits in _each_group(code, few, count):
+            yield from vector_at(first + bit, bits)
 
 
 def _load_vector(code: LoopCode, address: Elements | str, unit: DType) -> Elements:
