@@ -60,6 +60,13 @@ class Job:
         """`lead(team, seats, *arguments)`, a brief kernel that `seats` threads may share."""
         return lead(NO_TEAM, 1, *arguments)
 
+    def borrow_team(self) -> tuple[Array, int]:
+        """A team and its seats, for many brief kernels. `return_team` must precede all else."""
+        return NO_TEAM, 1
+
+    def return_team(self, seats: int) -> None:
+        pass
+
     def empty(self, shape: Shape, dtype: DType) -> Array:
         """An array with stale contents, of which the caller must write every element."""
         return np.empty(shape, dtype)

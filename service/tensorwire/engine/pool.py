@@ -89,8 +89,8 @@ class Pool:
         self._held = _Held()
         self._idle_workers = threads - 1
         self._inbox: queue.SimpleQueue[_Batch | _Notice] = queue.SimpleQueue()
-        self._team = team.new_team(threads)
-        self._team_words = self._team.data
+        self.team = team.new_team(threads)
+        self._team_words = self.team.data
         self._team_lock = threading.Lock()
         self._can_spin = False
         self._scratch = np.empty((threads - 1, team.SCRATCH_BYTES), np.uint8)
@@ -148,18 +148,28 @@ class Pool:
     def parallel_for(
         self, most_threads: int, lead: Callable[..., bool], arguments: tuple[object, ...]
     ) -> bool:
-        """As `Job.parallel_for`. The caller holds its workers' turns; a spinning one has none."""
-        workers = 0
-        if self._workers and self._team_lock.acquire(False):
-            try:
-                if workers := self.turns.borrow(min(most_threads - 1, self._idle_workers)):
-                    if (asleep := workers - self._team_words[team.SPINNING]) > 0:
-                        self._wake(asleep)
-                    return lead(self._team, 1 + workers, *arguments)
-            finally:
-                self._team_lock.release()
-                self.turns.give_back(workers)
-        return lead(NO_TEAM, 1, *arguments)
+        """As `Job.parallel_for`."""
+        if not (workers := self.borrow_workers(most_threads - 1)):
+            return lead(NO_TEAM, 1, *arguments)
+        try:
+            if (asleep := workers - self._team_words[team.SPINNING]) > 0:
+                self._wake(asleep)
+            return lead(self.team, 1 + workers, *arguments)
+        finally:
+            self.return_workers(workers)
+
+    def borrow_workers(self, most: int) -> int:
+        """If it gets any, the caller leads the team and holds their turns; a spinner has none."""
+        if not (self._workers and self._team_lock.acquire(False)):
+            return 0
+        if not (workers := self.turns.borrow(min(most, self._idle_workers))):
+            self._team_lock.release()
+        return workers
+
+    def return_workers(self, workers: int) -> None:
+        if workers:
+            self._team_lock.release()
+            self.turns.give_back(workers)
 
     def _wake(self, workers: int) -> None:
         # A worker that loaded it would hold the compiler's lock after this call has returned.
@@ -191,7 +201,7 @@ class Pool:
                 self.end_turn()
             # After a split too, since a kernel's steps follow one another closely.
             if self._can_spin:
-                _SPIN(self._team, number, self._scratch[number - 1])
+                _SPIN(self.team, number, self._scratch[number - 1])
 
     def close(self) -> None:
         self.processes.close()

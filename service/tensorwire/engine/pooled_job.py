@@ -79,6 +79,13 @@ class PooledJob(Job):
             return self._pool.parallel_for(most_threads, lead, arguments)
         return lead(NO_TEAM, 1, *arguments)
 
+    def borrow_team(self) -> tuple[Array, int]:
+        workers = self._pool.borrow_workers(self.threads - 1) if self._has_turn else 0
+        return self._pool.team, 1 + workers
+
+    def return_team(self, seats: int) -> None:
+        self._pool.return_workers(seats - 1)
+
     def call_library(
         self,
         function: Callable[..., tuple[Array, ...]],

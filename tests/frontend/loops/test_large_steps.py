@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from tensorwire.cpu.loops import queue, tasks
+from tensorwire.engine import Engine
 from tests.frontend.loops.speeds import at_both_speeds, queued_at_once
+from tests.frontend.speeds import eagerly
 
 _RNG, _LENGTH = np.random.default_rng(0), 200_003
 INPUTS = {
@@ -44,3 +46,27 @@ def test_a_large_step_is_shared(engine, shared, statement, code):
     outcome = at_both_speeds(engine, f"for i in range(5):\n    {statement}\nx, m, k, z", INPUTS)
     assert (outcome.native_runs > 0, outcome.refusals, shared.called) == (True, (), True)
     assert outcome.seen[0] == code if code else outcome.arrays
+
+
+_PRODUCTS = "for i in range(40):\n    v = v[k] @ a / 400\n    k[0] = (i > 30) * last\nv"
+
+
+def _product_inputs(last):
+    a = np.random.default_rng(1).random((400, 400))
+    return {"a": a, "v": a[0].copy(), "k": np.arange(400), "last": np.array(last)}
+
+
+def test_steps_between_two_polls_need_no_python(shared):
+    """With one thread, since it depends on timing whether a worker is still awake."""
+    with Engine(threads=1) as engine, eagerly(engine):
+        assert at_both_speeds(engine, _PRODUCTS, _product_inputs(0)).native_runs == 1
+    assert 0 < shared.call_count < 10
+
+
+@pytest.mark.parametrize("last", [0, 400])
+def test_the_team_is_given_back_however_a_loop_ends(engine, last):
+    outcome = at_both_speeds(engine, _PRODUCTS, _product_inputs(last))
+    assert outcome.seen[0] == "INDEX_OUT_OF_RANGE" if last else outcome.arrays
+    workers = engine.pool.borrow_workers(engine.pool.threads)
+    engine.pool.return_workers(workers)
+    assert workers > 0

@@ -114,7 +114,7 @@ def _call(emitter: Emitter, step: Step, *arguments: Held) -> list[Held]:
     else:
         shortcut = shortcut_for(step.op.shortcut, step.specs)
         emitter.callees.append(shortcut)
-        given = [("ptr", each) for each in ("%words", slots, "%callback")]
+        given = [("ptr", each) for each in ("%words", slots, "%callback", "%loan")]
         work = code.integer(code.call_at(shortcut.address, *given, ("i64", shortcut.kernel)))
         with code.rarely(work.equals(0)):
             ask_python()

@@ -40,11 +40,12 @@ class Emitter:
     """The function reads the graph's inputs from `%values`, and leaves its outputs there.
 
     `%nobody` is a header for variables that hold nothing yet, and `%queue` a `tiling.QUEUE`.
+    `%loan` is the address of a `tasks.TeamLoan`.
     """
 
     def __init__(self) -> None:
         self.code = code = LoopCode(
-            ENTRY, f"{PARAMETERS}, ptr %values, ptr %nobody, ptr %queue", layout.ABORTED
+            ENTRY, f"{PARAMETERS}, ptr %loan, ptr %values, ptr %nobody, ptr %queue", layout.ABORTED
         )
         self.values: dict[Node, Held] = {}
         # The scalars whose NaN has not been made the standard one yet.

@@ -17,7 +17,7 @@ from tensorwire.ir.graph import Graph
 
 _Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 _Entry = ctypes.CFUNCTYPE(
-    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 3
+    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 4
 )
 # Takes a fallback's number, its operands' words and its site, and gives its results' words.
 Interpret = Callable[[int, Sequence[int], int], Sequence[int]]
@@ -62,9 +62,10 @@ class NativeGraph:
         values, words, slots = self._values(*inputs), self._words(), self._slots()
         slots[:] = [heap.nobody] * len(slots)
         errors: list[BaseException] = []
-        queue = Queue(self._maps, job, heap)
+        queue, loan = Queue(self._maps, job, heap), tasks.TeamLoan(job)
 
         def serve(request: int, first: int, second: int) -> int:
+            loan.end()
             poll()
             if request == layout.COMPILE_MAP:
                 queue.compile(first)
@@ -75,7 +76,7 @@ class NativeGraph:
             if request == layout.ALLOCATE:
                 return heap.allocate(first, second)
             if request == layout.SHARE:
-                return tasks.share(job, first, second)
+                return loan.share(first, second)
             if request == layout.GROW:
                 heap.grow(first, second)
             elif request != layout.RUN_QUEUE:
@@ -90,7 +91,11 @@ class NativeGraph:
                 errors.append(error)
                 return 0
 
-        status = self._entry(words, slots, _Callback(callback), values, heap.nobody, queue.address)
+        addresses = loan.address, values, heap.nobody, queue.address
+        try:
+            status = self._entry(words, slots, _Callback(callback), *addresses)
+        finally:
+            loan.end()
         if errors:
             raise errors.pop()
         queue.run()

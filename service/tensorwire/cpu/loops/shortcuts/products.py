@@ -32,6 +32,8 @@ _MOST_WORK = 1 << 18
 _GROUP_ROWS = vectors.FEWEST_SHARED_ROWS
 _LEAST_COLUMN_PIECE = 256
 _PREFETCH_BYTES = 2048
+# Those kernels take so many terms in about the time of a round of a loop.
+_TERMS_A_ROUND = 16
 
 
 def _load_lanes(
@@ -146,7 +148,7 @@ def _leave_if_tall(code: Shortcut, matrix: Strided, vector: Strided, work: Eleme
         # Columns are read fastest in long pieces.
         task_work = where(_has_gaps(matrix), depth * _LEAST_COLUMN_PIECE, TASK_WORK)
         code.in_tasks(groups, work, [out, matrix, dense], _times_vector, task_work)
-        code.give(out, work)
+        code.give(out, quotient(work, _TERMS_A_ROUND))
 
 
 @SHORTCUTS.register(Product)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorwire.core.dtypes import INT64
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.cache import CacheEntry
@@ -11,8 +10,15 @@ from tensorwire.cpu.codegen.native import compile_functions
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.loops.allocator import allocator
 from tensorwire.cpu.loops.code import PARAMETERS, Held, LoopCode, Strided, from_words
-from tensorwire.cpu.loops.layout import SHARE
-from tensorwire.cpu.loops.tasks import DECLINED, TASK, TASK_WORK, WORTH_SHARING, Task, write_frame
+from tensorwire.cpu.loops.tasks import (
+    DECLINED,
+    TASK,
+    TASK_WORK,
+    WORTH_SHARING,
+    Task,
+    share,
+    write_frame,
+)
 from tensorwire.cpu.lowering.table import Rules
 from tensorwire.cpu.numba.compiler import CFunction
 from tensorwire.ir.op import Primitive
@@ -26,7 +32,7 @@ class Shortcut(LoopCode):
     """It finds its operands in `%words` and leaves its result there. It returns its work."""
 
     def __init__(self) -> None:
-        super().__init__(_NAME, f"{PARAMETERS}, ptr %kernel", _LEFT_TO_PYTHON)
+        super().__init__(_NAME, f"{PARAMETERS}, ptr %loan, ptr %kernel", _LEFT_TO_PYTHON)
         # The function that `in_tasks` has written, with its text.
         self.task: tuple[Task, str] | None = None
 
@@ -47,7 +53,7 @@ class Shortcut(LoopCode):
             given: Any = [("ptr", "null"), ("i64", 0), frame, ("ptr", "null"), ("i64", 1)]
             self.decline_if(self.integer(self.call(TASK, "i64", *given)) > 0)
         with self.else_():
-            self.decline_if(self.ask(SHARE, frame.convert(INT64), work).equals(DECLINED))
+            self.decline_if(share(self, frame, work).equals(DECLINED))
 
     def give(self, result: Held | None, work: Elements) -> None:
         """End here."""
