@@ -52,3 +52,39 @@ def test_a_view_is_writable_beside_a_read_only_one_of_the_same_array(engine):
     outcome = at_both_speeds(engine, text, INPUTS)
     assert outcome.native_runs
     assert_as_python(outcome, text, INPUTS)
+
+
+def _called(body):
+    return f"import numpy as np\ndef f(m, n):\n    {body}\nf(m, 3)"
+
+
+@pytest.mark.parametrize(
+    ("body", "is_native"),
+    [
+        ("i, j = np.mgrid[:n, 1:5]; y = m * 2; i.shape = y.shape = -1; return i, j.T, y", True),
+        ("return np.mgrid[-1:n, n:1, :2], np.mgrid[n:7], np.mgrid[:n,]", True),
+        ("y = m * 2; v = y[1]; y.shape = 2, 6; y[0] = 7; return y, v", True),
+        ("return np.mgrid[:n:2, :2]", False),
+        ("y = z = m * 2; y.shape = -1; return z", False),
+        ("y = m * 2; kept = [(y, 1)]; y.shape = -1; return kept[0][0]", False),
+        ("y = m * 2; z = np.add(y, 1, y) if n else m; y.shape = -1; return z", False),
+        ("y = np.asarray(m); y.shape = -1; return m", False),
+        ("y = m * 2\n    for _ in range(2): y.shape = y.shape[::-1]; z = y\n    return z", False),
+    ],
+)
+def test_only_an_array_with_one_name_has_its_shape_set_natively(engine, body, is_native):
+    outcome = at_both_speeds(engine, text := _called(body), INPUTS, whole_functions=True)
+    assert_as_python(outcome, text, INPUTS)
+    assert (outcome.native_runs, outcome.restarts) == (is_native, 0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = m * 2; y.shape = 5; return y",
+        "y = m.T * 2; y.reshape(-1)[1] = 99; return y",
+        "y = m * 2\n    for _ in range(2): y.reshape(-1)[1] += 9; y = y.T * 2\n    return y",
+    ],
+)
+def test_a_whole_function_is_refused_what_the_interpreter_refuses(engine, body):
+    assert at_both_speeds(engine, _called(body), INPUTS, whole_functions=True).arrays is None

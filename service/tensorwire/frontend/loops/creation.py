@@ -13,7 +13,7 @@ from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.joining import is_plain
 from tensorwire.frontend.loops.places import MOST_AXES
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import NONE, ArrayType, Flavor, NumberType, Static
+from tensorwire.frontend.loops.types import NONE, PYTHON_INT, ArrayType, Flavor, NumberType, Static
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
@@ -27,6 +27,7 @@ from tensorwire.frontend.loops.values import (
     tuple_of,
 )
 from tensorwire.frontend.numpy.conversions import as_dtype
+from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.ir import memory
 from tensorwire.ir.graph import Node
 from tensorwire.ops.promotion.rules import PYTHON_DTYPES, promote_types
@@ -111,6 +112,31 @@ def _arange(t: Translator, work: Work, first: Value, stop: Value = NONE, /) -> V
         return None
     span = tuple_of([*bounds, literal(1)], range)
     return _filled_from(t, span, t.plain("maximum", rounds.range_length(t, span), 0), INT64)
+
+
+def is_mgrid(value: Value) -> bool:
+    return isinstance(value, Static) and value.value is MODULES["numpy"]["mgrid"]
+
+
+def _grid_line(t: Translator, span: Value) -> Any:
+    if isinstance(span, Tuple) and span.type.kind is slice:
+        start, stop, step = span.items
+        first = literal(0) if start == NONE else start
+        if stop != NONE and step == NONE and (line := _arange(t, RESTART, first, stop)):
+            return line
+    raise NotCompiledError("it makes a grid of what is no plain slice of integers")
+
+
+def mgrid(t: Translator, index: Value) -> Value:
+    if not (isinstance(index, Tuple) and index.type.kind is tuple and index.items):
+        return _grid_line(t, index)  # type: ignore[no-any-return]
+    lines = [_grid_line(t, span) for span in index.items]
+    lengths = [Number(PYTHON_INT, numbers.length_of(t, line)) for line in lines]
+    grid = _new(t, tuple_of([literal(len(lines)), *lengths]), INT64)
+    for axis, line in enumerate(lines):
+        along = arrays.view(t, line, [memory.Span(), *[None] * (len(lines) - 1 - axis)], [], None)
+        arrays.assign(t, arrays.view(t, grid, [int], [constant(axis)], None), along, RESTART)
+    return grid
 
 
 def _nested_shape(value: Value) -> tuple[int, ...] | None:

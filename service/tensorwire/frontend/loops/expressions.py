@@ -9,6 +9,7 @@ from tensorwire.frontend.loops import (
     arrays,
     attributes,
     complexes,
+    creation,
     elementwise,
     lists,
     matrices,
@@ -103,6 +104,8 @@ def get_part(t: Translator, holder: Value, index: Value) -> Value:
         return arrays.get_part(t, holder, index)
     if isinstance(holder, List):
         return lists.get(t, holder, index)
+    if creation.is_mgrid(holder):
+        return creation.mgrid(t, index)
     if not is_tuple(holder):
         raise NotCompiledError("it indexes what is no array, list or tuple")
     count, work = len(holder.items), Work(get_item, [holder, index])

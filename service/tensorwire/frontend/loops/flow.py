@@ -149,6 +149,7 @@ class Flow(Builder):
                 self.cases(option, lambda each: put_parts(each, path), traps=False)
             else:
                 if isinstance(option, Array):
+                    option.times_stored += 1
                     self.sources[holder, key_of(option.type, path)].add(option.source)
                 for key, node in parts_of(self.types, option, path).items():
                     if len(key[0]) <= len(path) + 1:

@@ -30,6 +30,7 @@ from tensorwire.frontend.loops.types import (
 from tensorwire.frontend.loops.values import PYTHON_TYPES
 from tensorwire.frontend.numpy.classes import NDARRAY
 from tensorwire.frontend.numpy.library import special
+from tensorwire.frontend.numpy.library.index_tricks import Indexed
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, Namespace
 from tensorwire.frontend.numpy.scalars import LOOSE_TYPES
@@ -60,7 +61,7 @@ NUMBER_TYPES: dict[type, NumberType] = {
     },
 }
 _OF_SCIPY = {"scipy", "scipy.special", *special.SERVED}
-_SHARED = (Module, np.dtype, type, type(None), type(...))
+_SHARED = (Indexed, Module, np.dtype, type, type(None), type(...))
 
 
 @functools.cache

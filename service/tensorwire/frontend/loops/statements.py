@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorwire.frontend.loops import arrays, attributes, cold, lists, masked, rounds
+from tensorwire.frontend.loops import arrays, attributes, cold, lists, masked, rounds, views
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.conditions import condition
 from tensorwire.frontend.loops.expressions import binary, get_part
@@ -35,8 +35,11 @@ def _to_name(t: Translator, target: ast.Name, value: Value) -> None:
 
 @assigns(ast.Attribute)
 def _to_attribute(t: Translator, target: ast.Attribute, value: Value) -> None:
-    value = t.settled(value)
-    t.bind(attributes.field_to_write(t, t.value(target.value), target.attr), value)
+    value, holder = t.settled(value), t.value(target.value)
+    if isinstance(holder, Array) and target.attr == "shape":
+        views.set_shape(t, target.value, holder, value)
+    else:
+        t.bind(attributes.field_to_write(t, holder, target.attr), value)
 
 
 def _set_part(t: Translator, holder: Value, index: Value, value: Value) -> None:

@@ -119,7 +119,7 @@ class Translation:
         graph = control.without_unused(Graph(tuple(inputs), tuple(t.steps), tuple(outputs)))
         self.transposes = layouts.transposes(graph)
         self.reshapes_matrices = bool(t.reshaped)
-        if self.transposes and None in _with_origins(t, t.reshaped):
+        if None in _with_origins(t, t.reshaped) and layouts.may_reshape_after_transposing(graph):
             raise NotCompiledError("it has a transposed matrix, and reshapes one that it made")
         self.graph = graph
         self.sites, self.changed_lists, self.step_count = t.sites, t.changed_lists, t.step_count

@@ -54,6 +54,8 @@ class Array:
     # The variable or family of lists that it was read from, with its key there.
     # None if it is new.
     source: Hashable = None
+    # How many variables, lists and the like have been given it so far.
+    times_stored: int = 0
 
 
 class Term(NamedTuple):

@@ -1,5 +1,6 @@
 """NumPy's functions that give views."""
 
+import ast
 from collections.abc import Callable
 
 from tensorwire.frontend.loops import arrays, numbers
@@ -7,7 +8,15 @@ from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.places import MOST_AXES
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import ArrayType
-from tensorwire.frontend.loops.values import Array, Tuple, Value, known, literal, tuple_of
+from tensorwire.frontend.loops.values import (
+    Array,
+    NotCompiledError,
+    Tuple,
+    Value,
+    known,
+    literal,
+    tuple_of,
+)
 from tensorwire.ir import memory
 from tensorwire.ir.control import Symbol
 
@@ -40,6 +49,18 @@ def _reshape(t: Translator, work: Work, a: Value, shape: Value, /) -> Value | No
     symbols = [1 if known(each) == 1 else Symbol() for each in items]
     node = t.make(op, [a.node, *lengths], a.type.dtype, symbols, t.fallback(RESTART))
     return Array(ArrayType(a.type.dtype, len(items), a.type.untyped, a.type.widens), node, a.source)
+
+
+def set_shape(t: Translator, holder: ast.expr, array: Array, shape: Value) -> None:
+    """Python changes the array under all its names, so it must be new, and have only this one."""
+    if isinstance(holder, ast.Name) and array.source is None and array.times_stored == 1:
+        slot = t.slot_of(holder.id)
+        # A caller may be in the middle of an expression that has read a shared variable.
+        is_private = slot.place is None or not t.scope.path
+        if is_private and (reshaped := _reshape(t, RESTART, array, shape)):
+            t.bind(slot, reshaped)
+            return
+    raise NotCompiledError("it sets the shape of an array that may have another name")
 
 
 def _reshape_method(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorwire.core.addresses import start_address
 from tensorwire.core.arrays import Array, phantom
 from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.tensors import Tensor
@@ -24,7 +25,7 @@ def layout_of(x: Tensor) -> Layout:
     if not x.size:
         return Layout(np.empty(x.shape, x.dtype), 0)
     seen = look_through(x.lenses, whole := phantom(*x.cell.value.spec))
-    return Layout(seen, seen.ctypes.data - whole.ctypes.data)
+    return Layout(seen, start_address(seen) - start_address(whole))
 
 
 def overlaps_itself(x: Tensor) -> bool:

@@ -38,7 +38,7 @@ def _part(item: Any) -> Operand:
     return _spanned(item) if isinstance(item, slice) else as_operand(item)
 
 
-class _Indexed(Namespace):
+class Indexed(Namespace):
     def __init__(self, name: str, make: Callable[[Any], Any]) -> None:
         super().__init__(name, {})
         self._make = make
@@ -94,4 +94,4 @@ _MAKERS: dict[str, Callable[[Any], Any]] = {
     "s_": lambda index: index,
     "index_exp": _as_tuple,
 }
-MODULES["numpy"] |= {name: _Indexed(name, make) for name, make in _MAKERS.items()}
+MODULES["numpy"] |= {name: Indexed(name, make) for name, make in _MAKERS.items()}
