@@ -9,6 +9,7 @@ import pytest
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy import (
     cached_calls,
+    conversions,
     planned_calls,
     quick_arithmetic,
     quick_functions,
@@ -50,6 +51,10 @@ CALLS = """
     np.triu(a) | a.take(0) | np.kron(a, b) | np.inner(a, b) | np.tensordot(a, b, 1) | np.ptp(a)
     np.linspace(s, 2, 3) | np.deg2rad(a) | np.fft.rfft(a) | np.linalg.inv(a) | np.linalg.solve(a, b)
     np.linalg.svd(a).S | np.linalg.slogdet(a)[0] | np.linalg.eigh(a)[1] | np.nan_to_num(a, False)
+    np.histogram(a, 3)[0] | np.gradient(a) | np.trapezoid(a, b) | np.digitize(a, np.sort(b))
+    np.linalg.eig(a)[0] | np.linalg.eigvalsh(a) | np.linalg.pinv(a) | np.linalg.qr(a).R
+    np.linalg.matrix_power(a, 2) | np.array([a, b] * 9) | np.vstack([a[0]] * 20)
+    np.hstack([a, b] * 40) | np.array([a] * 16, np.float32) | np.stack([a.T] * 16, n)
 """
 DTYPES = ["bool", "uint8", "int32", "int64", "int64", "float32", "float64", "float64"]
 NUMBERS = [0, 1, 1, 2, -1, 300, 2**53 + 1, 2**63, 0.5, -0.0, 1e-50, float("nan"), True]
@@ -80,6 +85,7 @@ def _the_usual_way():
         mock.patch.object(quick_indexing, "at_hand", return_value=None),
         mock.patch.object(EagerTracer, "view_of", return_value=None),
         mock.patch.object(quick_arithmetic, "binary", return_value=None),
+        mock.patch.object(conversions, "stacked", return_value=None),
         mock.patch.object(cached_calls, "repeat", return_value=None),
         mock.patch.object(scalars, "extreme", return_value=None),
         mock.patch.dict(scalars.HOST_RULES, clear=True),
@@ -168,6 +174,15 @@ def test_a_function_that_keeps_meeting_the_same_shapes_lowers_nothing_more(engin
             results = engine.evaluate(program, inputs).values()
     for ours, numpys in zip(results, in_numpy(program, inputs), strict=True):
         assert_same_bits(ours, np.asarray(numpys))
+
+
+def test_a_call_within_a_try_gets_its_plan_too(engine):
+    program = "try:\n    r = np.percentile(x, 33)\nexcept ValueError:\n    r = 0\nr"
+    with eagerly(engine):
+        for _ in range(planned_calls.TRACES.due):
+            engine.evaluate(program, {"x": np.zeros(101)})
+        with mock.patch("tensorwire.engine.eager.EagerRunner.prepare", side_effect=AssertionError):
+            assert engine.evaluate(program, {"x": np.arange(101.0)}) == {"result": 33}
 
 
 def test_the_side_of_the_method_searchsorted_is_not_taken_for_text(engine):

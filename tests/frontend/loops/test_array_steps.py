@@ -62,7 +62,7 @@ for n in (0, 1, 5):
     "joins and triangles": """
 for n in (1, 3, 9):
     a, b = m[0, :n], m[:n, 1]
-    table = np.hstack([np.column_stack((a, b)), np.vstack([m[: n - 1, :n], b[None]])])
+    table = np.hstack([np.column_stack((a, b)), np.vstack([m[: n - 1, :n], b])])
     table = np.concatenate((np.triu(table, 1), np.tril(table * 2, k=-1)), axis=-1)
     out.append(np.hstack((table.sum(axis=0), np.stack([a, b], 1)[0], np.vstack((a, b))[1])))
 """,

@@ -22,6 +22,7 @@ from tensorwire.frontend.loops import (
     joining,
     matrices,
     numbers,
+    ordering,
     shifting,
     special,
     tolerances,
@@ -82,7 +83,7 @@ _METHODS = """
 Rule = Callable[..., Value | None]
 _RULES: dict[str, Rule] = {
     name: rule
-    for module in (creation, joining, matrices, shifting, tolerances, vectors, views)
+    for module in (creation, joining, matrices, ordering, shifting, tolerances, vectors, views)
     for name, rule in module.RULES.items()
 }
 _signature = functools.cache(inspect.signature)

@@ -32,9 +32,13 @@ def is_plain(value: Value) -> bool:
     return not (value.type.untyped or value.type.widens)
 
 
+def _items_of(given: Value) -> Sequence[Value]:
+    return given.items if isinstance(given, Tuple) and given.type.kind is tuple else ()
+
+
 def _alike(given: Value) -> Any:
     """The arrays of a tuple, if they have one dtype and rank."""
-    items = given.items if isinstance(given, Tuple) and given.type.kind is tuple else ()
+    items = _items_of(given)
     are_alike = all(is_plain(each) and each.type == items[0].type for each in items)  # type: ignore[union-attr]
     return items if are_alike else ()
 
@@ -99,6 +103,15 @@ def _by_rank(
     return _concatenate(t, work, given, literal(axis))
 
 
+def _vstack(t: Translator, work: Work, given: Value, /) -> Value | None:
+    """A vector is one row."""
+    parts: Any = _items_of(given)
+    if not all(map(is_plain, parts)):
+        return None
+    rows = [arrays.view(t, x, [None], [], None) if x.type.rank == 1 else x for x in parts]
+    return _concatenate(t, work, tuple_of(rows))
+
+
 def _triangle(
     is_upper: bool, t: Translator, work: Work, m: Any, /, k: Value = _ZERO
 ) -> Value | None:
@@ -125,5 +138,5 @@ RULES: dict[str, Callable[..., Value | None]] = {
     "stack": _stack,
     "tril": functools.partial(_triangle, False),
     "triu": functools.partial(_triangle, True),
-    "vstack": functools.partial(_by_rank, (_stack, 0), 0),
+    "vstack": _vstack,
 }

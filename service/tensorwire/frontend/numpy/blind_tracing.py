@@ -100,6 +100,12 @@ class _NoLibraries:
         raise NotTraceableError("it calls a library")
 
 
+class _BlindSession(Session):
+    """A trace serves within a `try` too, since a call that fails is made again in the usual way."""
+
+    errors_can_be_seen = False
+
+
 class BlindTracer(Tracer):
     """It has no data, so a call that looks at any is not traced."""
 
@@ -123,7 +129,7 @@ class BlindTracer(Tracer):
 
     def trace(self, action: Callable[..., Any], *args: Any) -> Any:
         """What it gives. None if it is refused, needs data, or changes a stand-in."""
-        blind = Session(self)
+        blind = _BlindSession(self)
         blind.run, blind.libraries = self._run, _NoLibraries()
         try:
             with in_session(blind):

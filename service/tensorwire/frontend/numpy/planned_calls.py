@@ -38,11 +38,11 @@ ASTYPE = serve("astype", astype_method)
 _NAMES = {
     "numpy": """
         allclose around average convolve corrcoef correlate cov cross cumprod cumsum deg2rad
-        degrees diff einsum inner interp isclose kron linspace nan_to_num nanmax nanmean nanmin
-        nanstd nansum outer pad percentile polyval ptp quantile rad2deg radians round take
-        tensordot tile trace tril triu
+        degrees diff digitize einsum gradient histogram inner interp isclose kron linspace
+        nan_to_num nanmax nanmean nanmin nanstd nansum outer pad percentile polyval ptp quantile
+        rad2deg radians round take tensordot tile trace trapezoid tril triu
     """,
-    "numpy.linalg": "cholesky det eigh inv slogdet solve svd",
+    "numpy.linalg": "cholesky det eig eigh eigvalsh inv matrix_power pinv qr slogdet solve svd",
     "numpy.fft": "fft ifft irfft rfft",
 }
 FUNCTIONS = frozenset(

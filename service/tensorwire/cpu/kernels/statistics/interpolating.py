@@ -1,6 +1,6 @@
 """Values between known ones: on a polyline, and among sorted elements."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -102,19 +102,25 @@ def _mend(out: Array, x: Array, xp: Array, fp: Array, lost: Array) -> None:
     out[chosen] = _blend(fp[stretch], fp[stretch + 1], share)
 
 
+def on_line(
+    xp: Any, fp: Any, point: Elements, count: Elements
+) -> tuple[Elements, Elements, Elements]:
+    """NumPy's value at a point, with its stretch's slope and rise. `count` of `xp` are no later."""
+    low, high = larger(count - 1, 0), smaller(count, xp.shape[0] - 1)
+    start, height = xp.load(low), fp.load(low)
+    rise = fp.load(high) - height
+    slope, is_level = rise / (xp.load(high) - start), low.equals(high) | point.equals(start)
+    return where(is_level, height, slope * (point - start) + height), slope, rise
+
+
 @emitted
 def _follow_slopes(
     code: Assembler, out: Buffer, x: Buffer, xp: Buffer, fp: Buffer, *guide: Buffer
 ) -> Elements:
     """NumPy's values, level beyond the ends. Returns whether any is NaN, which needs more care."""
-    last, saw_nan = xp.shape[0] - 1, Variable(code.literal(False, BOOL))
+    saw_nan = Variable(code.literal(False, BOOL))
     for position, value, count in look_up(code, xp, guide, x, "right"):
-        low, high = larger(count - 1, 0), smaller(count, last)
-        start, height = xp.load(low), fp.load(low)
-        slope = (fp.load(high) - height) / (xp.load(high) - start)
-        result = where(
-            low.equals(high) | value.equals(start), height, slope * (value - start) + height
-        )
+        result, _, _ = on_line(xp, fp, value, count)
         out.store(result, position)
         saw_nan.value |= is_nan(result) | is_nan(value)
     return saw_nan.value

@@ -5,6 +5,7 @@ Each gives the bits of the op's own kernel. Any other case, errors included, it 
 
 # These register their ops.
 from tensorwire.cpu.loops.shortcuts import (  # noqa: F401
+    ordering,
     products,
     reductions,
     selections,

@@ -1,6 +1,8 @@
 """Running totals of a vector, the positions of its true elements, and searches in a sorted one."""
 
-from tensorwire.core.dtypes import FLOAT64, INT64
+from collections.abc import Callable
+
+from tensorwire.core.dtypes import FLOAT64, INT64, DType
 from tensorwire.cpu.codegen.assembler import Variable
 from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
@@ -66,25 +68,33 @@ def _decline_unless_rising(code: Shortcut, x: Strided) -> None:
             code.decline_if(code.any_lane(~(earlier <= later)))
 
 
-@SHORTCUTS.register(Bisect)
-def _bisect(code: Shortcut, op: Bisect, x: Strided, sought: Held) -> tuple[Held, Elements]:
-    def place_of(value: Elements) -> Elements:
-        if value.dtype.kind == "f":
-            code.decline_if(is_nan(value))
-        low, high = Variable(code.integer(0)), Variable(x.shape[0])
-        with code.repeat(while_=lambda: low.value < high.value):
-            middle = (low.value + high.value) >> 1
-            is_later = x.load(middle) <= value if op.from_right else x.load(middle) < value
-            low.value = where(is_later, middle + 1, low.value)
-            high.value = where(is_later, high.value, middle)
-        return low.value
+def place_among(code: Shortcut, x: Strided, value: Elements, from_right: bool) -> Elements:
+    if value.dtype.kind == "f":
+        code.decline_if(is_nan(value))
+    low, high = Variable(code.integer(0)), Variable(x.shape[0])
+    with code.repeat(while_=lambda: low.value < high.value):
+        middle = (low.value + high.value) >> 1
+        is_later = x.load(middle) <= value if from_right else x.load(middle) < value
+        low.value = where(is_later, middle + 1, low.value)
+        high.value = where(is_later, high.value, middle)
+    return low.value
 
+
+def each_sought(
+    code: Shortcut, x: Strided, sought: Held, dtype: DType, find: Callable[[Elements], Elements]
+) -> tuple[Held, Elements]:
+    """What `find` gives for a number or for each of a vector's, if `x` is sorted. And the work."""
     if not isinstance(sought, Strided):
         _decline_unless_rising(code, x)
-        return place_of(sought), x.shape[0]
+        return find(sought), x.shape[0]
     code.decline_if(sought.shape[0] > _MOST_SOUGHT)
     _decline_unless_rising(code, x)
-    out = code.allocate(INT64, sought.shape)
+    out = code.allocate(dtype, sought.shape)
     for position in code.range(0, sought.shape[0]):
-        out.store(place_of(sought.load(position)), position)
+        out.store(find(sought.load(position)), position)
     return out, x.shape[0] + sought.shape[0]
+
+
+@SHORTCUTS.register(Bisect)
+def _bisect(code: Shortcut, op: Bisect, x: Strided, sought: Held) -> tuple[Held, Elements]:
+    return each_sought(code, x, sought, INT64, lambda one: place_among(code, x, one, op.from_right))
