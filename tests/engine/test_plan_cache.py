@@ -13,6 +13,7 @@ from tensorwire.core.shapes import TensorSpec
 from tensorwire.engine import Engine, planned
 from tensorwire.engine.calls import Pipeline
 from tensorwire.engine.executor import Execution
+from tensorwire.engine.pinning import PinnedPlan
 from tensorwire.engine.planned import PlannedRun
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import scan
@@ -83,6 +84,29 @@ def test_lengths_from_data_are_part_of_the_key(engine, monkeypatch):
     check_all()
     monkeypatch.delattr(Pipeline, "trace")
     check_all()
+
+
+def test_a_plan_with_stages_is_pinned_until_an_answer_differs(monkeypatch):
+    text = "b = a * 2; rows = b[b[:, 0] > 0]; np.concatenate([rows.ravel(), b[a > 3]])"
+
+    def check(*first_column):
+        a = np.column_stack([first_column, np.arange(2.0, 6)])
+        b = a * 2
+        expected = np.concatenate([b[b[:, 0] > 0].ravel(), b[a > 3]])
+        assert_same_bits(engine.evaluate(text, {"a": a})["result"], expected)
+
+    with Engine(threads=2) as engine:
+        for _ in range(3):
+            check(1, -1, 2, -2)
+        with monkeypatch.context() as patched:
+            patched.delattr(Execution, "prepare")
+            check(-1, 3, -3, 0.5)
+        # Only the second stage's answer differs.
+        check(9, -1, 2, -2)
+        monkeypatch.delattr(PinnedPlan, "run")
+        for _ in range(3):
+            check(1, -1, 2, -2)
+            check(1, 1, 1, -2)
 
 
 def test_the_cache_keeps_no_long_text_that_a_program_looks_at():

@@ -68,8 +68,10 @@ class Engine:
         if outputs is None and seed is None and type(inputs) is dict and type(program) is str:
             key = pinning.key_of(program, inputs)
             pinned: pinning.PinnedPlan | None = self.executor.plans.get(key)
-            if pinned and (results := self._in_a_job(pinned.run, inputs)) is not None:
-                return results
+            if pinned:
+                if (results := self._in_a_job(pinned.run, inputs)) is not None:
+                    return results
+                pinning.unpin(self.executor.plans, key, program)
             if {str, *map(type, inputs)} == {str}:
                 recipe = calls.checked_program(program, *inputs)
                 return self._execute(Call(recipe, calls.sources_of(inputs)), key)
@@ -95,8 +97,8 @@ class Engine:
             raise reference.origin.blame(TensorwireError("STORE_UNAVAILABLE", detail))
         execution = self.executor.prepare(job, call)
         results = execution.finish()
-        if key and (plan := execution.fixed_plan):
-            pinning.pin(self.executor.plans, key, plan, call, results)
+        if key:
+            pinning.pin(self.executor.plans, key, execution, call, results)
         return {name: decode_text(x) if is_text(x.dtype) else x for name, x in results.items()}
 
     def _in_a_job(self, work: Callable[..., Result], *arguments: Any) -> Result:

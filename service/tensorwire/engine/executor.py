@@ -16,6 +16,7 @@ from tensorwire.engine.eager import STEP_CACHE_BYTES, EagerRunner, PreparedStep
 from tensorwire.engine.planned import PLAN_CACHE_BYTES, PLAN_ITEM_BYTES, PlannedRun
 from tensorwire.engine.planning.limits import Limits
 from tensorwire.engine.planning.plan import Plan
+from tensorwire.engine.planning.planner import Stage
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.eager import EagerTracer
 from tensorwire.ir.tracer import Call, NotTraceableError
@@ -69,10 +70,10 @@ class Execution:
         self._planned = PlannedRun(executor.plans, executor.limits, job, call)
         self._may_be_traceable = True
 
-    @property
-    def fixed_plan(self) -> Plan | None:
-        """Its plan, if that follows from the recipe, dtypes and shapes alone, and not from data."""
-        return None if self._planned.has_answers else self.plan
+    def answered_stages(self) -> list[tuple[Stage, Hashable]] | None:
+        """None unless it has a plan that follows from the recipe, dtypes and shapes, and from
+        nothing in the data but what these stages answered."""
+        return self._planned.answered_stages() if self.plan else None
 
     def assumed_to_fit(self) -> set[str] | None:
         """None unless it has a plan that follows from the recipe, dtypes and shapes, and from

@@ -95,6 +95,12 @@ class PlannedRun:
         """Whether the trace that left its questions in the cache is under way, or was cut short."""
         return self.has_answers and self._cache.get(self._key_for_any_answers) is None
 
+    def answered_stages(self) -> list[tuple[Stage, Hashable]] | None:
+        """Each with its answer. None if anything else was asked, or too much."""
+        pairs = zip(self._asked, self._answers, strict=True)
+        stages = [(asked, answer) for asked, answer in pairs if isinstance(asked, Stage)]
+        return stages if len(stages) == len(self._asked) and not self.has_too_many_answers else None
+
     def assumed_to_fit(self, plan: Plan) -> set[str] | None:
         """The inputs of which it was asked whether they fit the dtypes that `plan` loads them in.
 

@@ -68,7 +68,8 @@ class Turns:
         with self._lock:
             self._close(turn)
             self._free += 1
-            self._grant_free()
+            if self.waiting:
+                self._grant_free()
 
     def give_way(self, turn: Turn) -> None:
         """End a turn, and wait for the tenant's next."""
@@ -93,7 +94,8 @@ class Turns:
     def give_back(self, count: int) -> None:
         with self._lock:
             self._free += count
-            self._grant_free()
+            if self.waiting:
+                self._grant_free()
 
     def adopt(self, tenant: Tenant) -> Turn:
         """Make a borrowed turn the tenant's, as if it had been taken."""
