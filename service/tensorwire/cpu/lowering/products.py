@@ -63,12 +63,14 @@ def _matrix_product(op: MatrixProduct, a: TensorSpec, b: TensorSpec, *wholes: Te
     whole = _product_sizes(*wholes) if wholes else None
     product = Product(_product_sizes(a, b), op.result_dtype(a), whole)
     left, right = as_matrices(a.shape, b.shape)
+    shape = (*left[:-1], right[-1])
 
     def fill(job: Job, out: Array, a: Array, b: Array) -> None:
-        results = out.reshape(*left[:-1], right[-1])
+        results = out.reshape(shape)
         a, b = a if a.ndim > 1 else a[None], b if b.ndim > 1 else b[:, None]
-        factors = _broadcast(a, left), _broadcast(b, right)
-        if lost := product.fill(job, results, *factors):
+        if len(shape) > 2:
+            a, b = _broadcast(a, left), _broadcast(b, right)
+        if lost := product.fill(job, results, a, b):
             index = unravel(int(np.ravel_multi_index(lost, results.shape)), out.shape)
             if wholes:
                 raise overflow_at(index, out.dtype)

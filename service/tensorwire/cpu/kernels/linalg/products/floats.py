@@ -106,6 +106,11 @@ class FloatProduct:
         """Whether it could do without blocks, and every result is finite."""
         if not (out.dtype == left.dtype == right.dtype == self.dtype):
             return False
+        if self.method is Method.VECTORS and self._needs_no_blocks and out.ndim == 2:
+            # A vector is a stack of one already.
+            is_row = self._whole.columns > 1
+            lone = (out, right.T[None], left) if is_row else (out.T, left[None], right.T)
+            return vectors.multiply_shared(job, self.block.depth, *lone)
         if not (stacks := as_stacks(out, left, right)):
             return False
         if not self._needs_no_blocks:

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable
 
 import numpy as np
+from numba import float32, float64
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, INT64, DType
@@ -32,7 +33,9 @@ from tensorwire.cpu.codegen.vectors import (
 from tensorwire.cpu.kernels.linalg.products.blocks import add_spans
 from tensorwire.cpu.kernels.linalg.products.conversion import converted, is_column_major
 from tensorwire.cpu.kernels.linalg.products.tile_loops import is_poisoned, poison_with, spread_rows
+from tensorwire.cpu.numba.compiler import kernel, reads, writes
 from tensorwire.cpu.parallel.loop import ParallelLoop
+from tensorwire.cpu.parallel.spans import ALONE
 
 # With 4 lanes or more, no partial sum has over 512 terms.
 RUN = 2048
@@ -42,13 +45,16 @@ _STREAMS = 4
 _STRIP_VECTORS = 64
 _LEAST_STRIP_VECTORS = 4
 _PIECE_ELEMENTS = 1 << 16
+# Rows cost nothing to cut, and with smaller pieces the threads end together.
+_ROW_PIECE_ELEMENTS = 1 << 14
 # A stack of larger matrices is cut into blocks.
 _LARGEST_MEMBER = 1 << 20
 # Columns of up to so many vectors keep their partial sums in registers.
 _SHORT_VECTORS = 2
 # In bytes: how far ahead one stream of memory is prefetched, and each of several.
-_AHEAD, _AHEAD_IN_EACH = 4096, 1024
-_LONGEST_ROW_OF_ONE_STREAM = 16 << 10
+_AHEAD, _AHEAD_IN_EACH = 4096, 512
+# One stream runs several rows ahead, and longer rows would leave the first cache before their turn.
+_LONGEST_ROW_OF_ONE_STREAM = 3 << 10
 # The most sums of single runs that are kept, to be added up afterwards.
 _MOST_RUN_SUMS = 1 << 16
 # Fewer rows than this may not fill a vector.
@@ -306,13 +312,21 @@ def multiply_shared(job: Job, span: int, out: Array, matrices: Array, vectors: A
     if runs == 1:
         return True
     terms = sums.T[None]
-    add_spans(Job(), math.ceil(span / RUN), _add_runs, out, terms, terms.mT)
-    return bool(np.isfinite(out).all())
+    may_overflow = add_spans(ALONE, math.ceil(span / RUN), _add_runs, out, terms, terms.mT)
+    return not may_overflow or bool(np.isfinite(out).all())
 
 
+@kernel(*[(writes(x, 2, "A"), reads(x, 3, "A"), reads(x, 3, "A")) for x in (float32, float64)])
 def _add_runs(out: Array, sums: Array, _: Array) -> bool:
-    out[...] = np.add.accumulate(sums, axis=2)[..., -1]
-    return True
+    """In order. False means that every result is finite."""
+    are_finite = True
+    for row in range(sums.shape[1]):
+        total = sums[0, row, 0]
+        for run in range(1, sums.shape[2]):
+            total += sums[0, row, run]
+        out[0, row] = total
+        are_finite &= math.isfinite(total)
+    return not are_finite
 
 
 @functools.lru_cache(256)
@@ -336,7 +350,8 @@ def _cut(
         return None
     length = RUN if runs > 1 else depth
     if "row" in way:
-        step = max(1, _PIECE_ELEMENTS // length // unit) * unit
+        elements = _ROW_PIECE_ELEMENTS if rows * depth > _PIECE_ELEMENTS else _PIECE_ELEMENTS
+        step = max(1, elements // length // unit) * unit
     else:
         # Each thread gets as many pieces as the others.
         shares = 1 if runs >= 2 * threads else threads
