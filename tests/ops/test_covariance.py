@@ -43,6 +43,15 @@ def test_many_variables(engine):
     assert np.isnan([got[-1], got[:, -1]]).all()
 
 
+@pytest.mark.parametrize("variables", [2, 3])
+def test_a_few_long_variables_are_symmetric_in_any_layout(engine, variables):
+    x = np.random.default_rng(4).normal(1e6, 2, (variables, 20_011))
+    got = engine.run("cov", x=x)
+    np.testing.assert_allclose(got, np.cov(x - 1e6), 0, 1e-13)
+    np.testing.assert_array_equal(got, got.T)
+    np.testing.assert_array_equal(got, engine.run("cov", x=x.T.copy(), rowvar=False))
+
+
 def test_variables_longer_than_a_tile(engine):
     x = np.random.default_rng(3).normal(5, 2, (3, 140_001))
     np.testing.assert_allclose(engine.run("cov", x=x), np.cov(x), 0, 1e-12)

@@ -15,12 +15,13 @@ from tensorwire.ops.products.matmul import Matmul
 from tensorwire.ops.scalars import as_float
 from tensorwire.ops.shape_rules import shape_mismatch
 from tensorwire.ops.shapes.joining import Concat
-from tensorwire.ops.shapes.views import Transpose
+from tensorwire.ops.shapes.views import Slice, Transpose
 from tensorwire.request.fields import invalid_request
 from tensorwire.request.validation import Number
 
 _OBSERVATIONS = (Input("x", "A matrix of variables and observations, or one variable's vector."),)
 _PRODUCTS = Input("products", "The sums of the products of the deviations.")
+_FEW_VARIABLES, _MANY_OBSERVATIONS = 3, 1 << 13
 
 
 class Offsets(Primitive):
@@ -77,6 +78,16 @@ def _deviations(tracer: Tracer, x: Value, axis: int) -> tuple[Value, Value]:
     return x, scales
 
 
+def _product(tracer: Tracer, left: Value, right: Value) -> Value:
+    """A product's tile would be nearly empty for a few variables, so each is taken as a vector."""
+    variables, count = left.shape
+    if not 1 < variables <= _FEW_VARIABLES or count < _MANY_OBSERVATIONS or is_complex(left.dtype):
+        return tracer.apply(Matmul(), left, right)
+    columns = [Slice(starts=[at], stops=[at + 1], axes=[1]) for at in range(variables)]
+    products = [tracer.apply(Matmul(), left, tracer.apply(each, right)) for each in columns]
+    return tracer.apply(Concat(axis=1), *products)
+
+
 def _squeezed(products: TensorSpec) -> TensorSpec:
     return products._replace(shape=()) if products.size == 1 else products
 
@@ -120,7 +131,7 @@ class _OfVariables(Composite):
             right = tracer.apply(Transpose(perm=None), right)
         else:
             left = tracer.apply(Transpose(perm=None), left)
-        return tracer.apply(Matmul(), left, right), scales, matrix.shape[axis]
+        return _product(tracer, left, right), scales, matrix.shape[axis]
 
 
 class Cov(_OfVariables):
