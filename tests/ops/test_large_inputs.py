@@ -54,6 +54,9 @@ INPUTS = {
         "np.cumprod(a, axis=1)",
         "np.maximum.accumulate(odd)",
         "a[ids[:70000], ids[-70000:].astype(np.int16) // 3]",
+        "a[ids[:70003], ids[:140006:2] // 3]",
+        "np.histogram(x.astype(np.float16), edges)[0]",
+        "np.histogram(x, edges)[0]",
         "(z.real**2 + z.imag)[::-3]",
         "z[::2].imag",
         "np.argmax(odd)",
@@ -90,6 +93,26 @@ def test_the_first_index_out_of_range_is_named(engine):
     indices[[200_000, 290_000]] = -COUNT - 1, COUNT
     with refused("INDEX_OUT_OF_RANGE", position=200_000):
         engine.run("gather", x=X, indices=indices)
+
+
+@pytest.mark.parametrize("values", ["x", "x[::-1]", "2.5"])
+@pytest.mark.parametrize("dtype", ["f2", "f8"])
+def test_the_last_write_to_a_position_wins(engine, dtype, values):
+    at = np.random.default_rng(0).integers(-COUNT, COUNT, COUNT)
+    at[-4:] = 0, COUNT // 2, COUNT // 2 + 1, -1
+    text, inputs = f"y = -x; y[at] = {values}", {"x": X.astype(dtype), "at": at}
+    got = engine.evaluate(text, inputs, ["y"])["y"]
+    exec(text, {}, inputs)
+    assert_same_bits(got, inputs["y"])
+
+
+@pytest.mark.parametrize("place", [0, 200_003, COUNT - 1])
+@pytest.mark.parametrize("bad", [1000, -1001, -(2**63)])
+def test_each_of_several_indices_is_checked(engine, place, bad):
+    rows = IDS.copy()
+    rows[place] = bad
+    with refused("INDEX_OUT_OF_RANGE", got=bad):
+        engine.evaluate("a[rows, ids]", {"a": np.ones((1000, 901), "u1"), "rows": rows, "ids": IDS})
 
 
 @pytest.mark.parametrize("place", [None, 0, COUNT // 2, COUNT - 1])

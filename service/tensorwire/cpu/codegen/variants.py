@@ -71,6 +71,10 @@ class Compiled(abc.ABC):
     def __call__(self, *arrays: Array) -> bool:
         return bool(self._function(struct.pack(f"{len(arrays)}q", *map(id, arrays)), 0, 0))
 
+    def run_only_piece(self, frame: Sequence[int], argument: int) -> bool:
+        """As threads that share it would, if there is one piece."""
+        return bool(self._function(struct.pack(f"{len(frame)}q", *frame), 0, argument))
+
 
 class _Resident(Compiled):
     def __init__(self, variant: Variant) -> None:

@@ -22,6 +22,13 @@ def smaller(x: Elements, other: Operand) -> Elements:
     return where(x < other, x, other)
 
 
+def unpredictably(condition: Elements, chosen: Elements, other: Elements) -> Elements:
+    """As `where` for single values, and the compiler makes no branch of it."""
+    code: Assembler = condition.builder
+    choices = ", ".join(map(code.typed, (condition, chosen, other)))
+    return code.value(f"select {choices}, !unpredictable !{{}}", chosen.dtype, 1)
+
+
 def multiply_add(x: Elements, factor: Elements, addend: Elements) -> Elements:
     """Rounded once on processors that have an instruction for it, and twice on others."""
     code: Assembler = x.builder

@@ -20,6 +20,8 @@ _WORD_BITS = 64
 # With no more set bits than this, a word is quicker taken a bit at a time than in vectors.
 _FEW_BITS = 2
 _PACKED_BLOCK = 1 << 13
+# Under this many, NumPy has found the positions before our loop has begun.
+_FEW_MARKS = 1 << 12
 
 
 def _words(
@@ -55,6 +57,9 @@ def _count(code: Assembler, span: Span, counts: Buffer, marks: Buffer, length: i
 
 
 def count_by_block(length: int, job: Job, before: Array, total: Array, marks: Array) -> None:
+    if len(before) == 1:
+        before[0], total[...] = 0, np.count_nonzero(marks)
+        return
     counts = np.empty_like(before)
     _count(job, len(counts), length // 16, counts, marks.reshape(-1), length=length)
     ends = np.add.accumulate(counts)
@@ -128,6 +133,9 @@ def _write_positions(
 
 
 def fill_positions(length: int, job: Job, out: Array, marks: Array, before: Array) -> None:
+    if marks.ndim == 1 and len(marks) < _FEW_MARKS:
+        out[0] = marks.nonzero()[0]
+        return
     cost = length * marks.ndim
     _write_positions(job, len(before), cost, out, marks, marks.reshape(-1), before, length=length)
 

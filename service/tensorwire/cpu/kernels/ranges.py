@@ -51,6 +51,8 @@ def fill_range(start: float, step: float, job: Job, out: Array) -> None:
         # NumPy steps by the distance between its first two values, as they were rounded.
         distance = float(start + step) - float(start) if out.size > 1 else 0.0
         _fill_line(job, out, np.array([float(start), distance]))
+    elif out.size < _WORTH_COMPILING and (start, step) == (0, 1):
+        out[...] = np.arange(out.size)
     else:
         # Wrapping at 64 bits serves both signs, and the right value is what is left.
         _fill_line(job, out, np.array([int(number) % 2**64 for number in (start, step)], UINT64))

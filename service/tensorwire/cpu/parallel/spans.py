@@ -53,8 +53,11 @@ def shared(write: Callable[..., None]) -> Callable[..., bool]:
 
     def run(job: Job, count: int, cost: int, *arrays: Array, **constants: Hashable) -> bool:
         loaded, work = load_now(write_piece, arrays, constants), count * cost
-        step = max(1, count if work < _WORTH_SHARING else _TASK // cost)
+        frame = [*map(id, arrays), count]
+        if work < _WORTH_SHARING:
+            return count > 0 and loaded.run_only_piece(frame, count)
+        step = max(1, _TASK // cost)
         loop = ParallelLoop(loaded.address, step, -(-count // step), work)
-        return loop.run(job, np.array([*map(id, arrays), count], np.int64))
+        return loop.run(job, np.array(frame, np.int64))
 
     return run

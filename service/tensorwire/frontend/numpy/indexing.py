@@ -45,7 +45,11 @@ def _is_one_mask(index: Index) -> bool:
 
 def get_item(x: Tensor, given: Any) -> Tensor:
     index = read_index(given, x.shape)
-    part = x.view(index.view)
+    if index.pickers and all(item == slice(None) for item in index.view.items):
+        session().count_step()
+        part = x
+    else:
+        part = x.view(index.view)
     if not index.pickers:
         return new_result(part.value) if index.gives_scalar and not part.ndim else part
     others, place = _other_axes(index, part.ndim), index.place

@@ -24,6 +24,11 @@ def pad(before: Sequence[int], value: Array, job: Job, out: Array, x: Array) -> 
     job.copy(out, x)
 
 
+def _flipped(x: Array, axis: int) -> Array:
+    """`np.flip` takes ten times as long."""
+    return x[*[slice(None)] * axis, ::-1]
+
+
 def extend(before: Sequence[int], mode: str, job: Job, out: Array, x: Array) -> None:
     """Pad with the tensor's own elements, an axis at a time."""
     inner = [slice(start, start + length) for start, length in zip(before, x.shape, strict=True)]
@@ -31,7 +36,8 @@ def extend(before: Sequence[int], mode: str, job: Job, out: Array, x: Array) -> 
     for axis in reversed(range(x.ndim)):
         lines, start, length = window(out, inner[:axis]), before[axis], x.shape[axis]
         _extend_end(job, mode, lines, axis, start, length)
-        _extend_end(job, mode, np.flip(lines, axis), axis, out.shape[axis] - start - length, length)
+        after = out.shape[axis] - start - length
+        _extend_end(job, mode, _flipped(lines, axis), axis, after, length)
 
 
 def _extend_end(job: Job, mode: str, out: Array, axis: int, start: int, length: int) -> None:
@@ -50,7 +56,7 @@ def _extend_end(job: Job, mode: str, out: Array, axis: int, start: int, length: 
         skipped = int(mode == "reflect")
         period = 2 * (length - skipped)
         count = min(period - length, end - filled)
-        job.copy(part(filled, count), np.flip(part(filled - skipped - count, count), axis))
+        job.copy(part(filled, count), _flipped(part(filled - skipped - count, count), axis))
         filled += count
     # One period is in place. Each copy doubles what there is.
     while filled < end:

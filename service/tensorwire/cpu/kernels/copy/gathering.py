@@ -13,6 +13,9 @@ from tensorwire.core.shapes import Box, unravel
 from tensorwire.cpu.kernels.copy.picks import LONGEST_ROW_BYTES, move_picked
 from tensorwire.errors import TensorwireError, for_ops
 
+# Under this many, NumPy's gather is over before ours has begun.
+_FEW_ELEMENTS = 2048
+
 
 def _counts_from_start(indices: Array, length: int) -> bool:
     """Whether all are from 0 to `length - 1`, in one pass: as unsigned, a negative one is vast."""
@@ -39,6 +42,12 @@ def check_indices(axis: int, job: Job, x: Array, indices: Array) -> None:
 
 
 def gather(axis: int, job: Job, out: Array, x: Array, indices: Array) -> None:
+    if out.size < _FEW_ELEMENTS and indices.dtype.kind == "i":
+        try:
+            x.take(indices, axis, out)
+        except IndexError:
+            check_indices(axis, job, x, indices)
+        return
     length = x.shape[axis]
     if not length:
         check_indices(axis, job, x, indices)

@@ -1,25 +1,37 @@
 """The loops that check given positions, and that move rows from them or to them."""
 
+import numpy as np
+
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import INT64, UINT64
+from tensorwire.core.dtypes import INT64, UINT8, UINT64
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.assembler import CACHE_LINE, Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.primitives import quotient
 from tensorwire.cpu.codegen.values import Elements, where
-from tensorwire.cpu.codegen.vectors import larger, smaller
-from tensorwire.cpu.parallel.spans import Span, shared
+from tensorwire.cpu.codegen.vectors import (
+    any_lane,
+    ceil_divide,
+    larger,
+    smaller,
+    splat,
+    unpredictably,
+)
+from tensorwire.cpu.parallel.spans import Span, in_vectors, shared
 
 # The processor itself looks far enough ahead for shorter rows, and fetches the rest of long ones.
 _LEAST_PREFETCHED, _MOST_PREFETCHED = 32, 512
 _PICKS_AHEAD = 32
+_LANES = 8
+# Two threads write into a vector, each into its own half.
+_HALVES = 2
 # Stores into less than this find it in the cache, and prefetching only adds to their work.
 _CACHED_BYTES = 8 << 20
 # One thread moves a whole row, and cannot stop within it.
 LONGEST_ROW_BYTES = 1 << 20
 
 
-def _checked(code: Assembler, pick: Elements, length: Elements, from_end: bool = True) -> Elements:
+def _checked(code: Assembler, pick: Elements, length: Elements) -> Elements:
     """Counted from the start. The span ends if it is out of range."""
     place = Variable(pick.convert(INT64))
 
@@ -27,7 +39,7 @@ def _checked(code: Assembler, pick: Elements, length: Elements, from_end: bool =
         return place.value.view(UINT64) >= length.view(UINT64)
 
     with code.if_(is_outside()):
-        if from_end and pick.dtype.kind == "i":
+        if pick.dtype.kind == "i":
             place.value += length
         with code.if_(is_outside()):
             code.leave(1)
@@ -100,13 +112,54 @@ def move_picked(job: Job, packed: Array, spread: Array, picks: Array, scatters: 
 
 
 @shared
-def flatten_picks(
-    code: Assembler, span: Span, out: Buffer, lengths: Buffer, *picks: Buffer, from_end: bool
+def _scatter_by_halves(
+    code: Assembler, span: Span, target: Buffer, values: Buffer, picks: Buffer, sinks: Buffer
 ) -> None:
-    """Row-major positions, from a vector of picks for each axis. It ends at one out of range."""
+    """What is for the other half goes to a sink, since a branch would go at random."""
+    target, half = target.dense(), ceil_divide(target.shape[0], _HALVES)
+    for own in code.range(*span):
+        first, sink = own * half, sinks.at(own).start
+        for number in code.range(0, picks.shape[0]):
+            pick = picks.dense().load(number)
+            is_own = (pick - first).view(UINT64) < half.view(UINT64)
+            code.store(unpredictably(is_own, target.at(pick).start, sink), values.load(number))
+
+
+def scatter_by_halves(job: Job, target: Array, values: Array, picks: Array) -> None:
+    """`target[picks] = values` for vectors, with picks in range. The last of several wins.
+
+    Each thread reads all the picks. It gains since only its half need be in its cache.
+    """
+    arrays = [each.view(f"u{each.itemsize}") for each in (target, values)]
+    sinks = np.empty((_HALVES, 4 * CACHE_LINE), UINT8)
+    _scatter_by_halves(job, _HALVES, 2 * len(picks), *arrays, picks, sinks)
+
+
+@shared
+def _flatten(
+    code: Assembler,
+    span: Span,
+    out: Buffer,
+    lengths: Buffer,
+    *picks: Buffer,
+    from_end: bool,
+    most_lanes: int,
+) -> None:
     limits = [lengths.load(axis) for axis in range(len(picks))]
-    for number in code.range(*span):
-        flat = code.integer(0)
-        for own, length in zip(picks, limits, strict=True):
-            flat = flat * length + _checked(code, own.load(number), length, from_end)
-        out.store(flat, number)
+    for first, lanes in in_vectors(code, span, most_lanes):
+        flat = code.literal(0, INT64, lanes)
+        for own, limit in zip(picks, limits, strict=True):
+            places, length = own.load(first, lanes=lanes, dtype=INT64), splat(limit, lanes)
+            if from_end and own.dtype.kind == "i":
+                places = where(places < 0, places + length, places)
+            with code.if_(any_lane(places.view(UINT64) >= length.view(UINT64))):
+                code.leave(1)
+            flat = flat * length + places
+        out.store(flat, first)
+
+
+def flatten_picks(job: Job, out: Array, lengths: Array, picks: list[Array], from_end: bool) -> bool:
+    """Row-major positions, from a vector of picks for each axis. It ends at one out of range."""
+    lanes = _LANES if all(each.flags.c_contiguous for each in picks) else 1
+    cost = len(picks) + 1
+    return _flatten(job, len(out), cost, out, lengths, *picks, from_end=from_end, most_lanes=lanes)

@@ -13,12 +13,15 @@ from tensorwire.core.job import TILE_ELEMENTS, Job, tile_cuts
 from tensorwire.core.overflow import overflow_at
 from tensorwire.core.shapes import Box
 from tensorwire.cpu.kernels.copy import adding, extremes
-from tensorwire.cpu.kernels.copy.picks import flatten_picks, move_picked
+from tensorwire.cpu.kernels.copy.picks import flatten_picks, move_picked, scatter_by_halves
 from tensorwire.cpu.parallel.spans import ALONE
 from tensorwire.errors import TensorwireError
 
 # Each mix of dtypes has code of its own.
 _MOST_COMPILED_AXES = 3
+# Fewer picks, or a target that one thread's cache holds, would not repay a second thread.
+_FEWEST_HALVED, _LEAST_HALVED_BYTES = 1 << 16, 1 << 19
+_HALVED_AT_ONCE = 1 << 20
 _KEEPS_LARGEST: dict[np.ufunc, bool] = {
     np.maximum: True,
     np.fmax: True,
@@ -53,8 +56,7 @@ def flatten_indices(
 ) -> None:
     if len(indices) <= _MOST_COMPILED_AXES and all(each.size == out.size for each in indices):
         target, *picks = [each.reshape(-1) for each in (out, *indices)]
-        arrays = target, np.array(lengths, INT64), *picks
-        if not flatten_picks(job, out.size, 2 * len(picks) + 1, *arrays, from_end=from_end):
+        if not flatten_picks(job, target, np.array(lengths, INT64), picks, from_end):
             return
     whole = [np.broadcast_to(index, out.shape) for index in indices]
 
@@ -77,12 +79,26 @@ def assign(job: Job, part: Array, values: Array) -> None:
     job.copy(part, values if values.shape == part.shape else np.broadcast_to(values, part.shape))
 
 
+def _gains_by_halves(job: Job, part: Array, values: Array, positions: Array) -> bool:
+    is_large = positions.size >= _FEWEST_HALVED and part.nbytes >= _LEAST_HALVED_BYTES
+    are_words = values.dtype == part.dtype and part.itemsize in (1, 2, 4, 8)
+    are_flat = part.flags.c_contiguous and can_reshape(values, (values.size,))
+    return job.threads > 1 and is_large and are_words and are_flat
+
+
 def scatter(
     axes: int, is_distinct: bool, job: Job, part: Array, values: Array, positions: Array
 ) -> None:
-    """Positions that may repeat are taken on one thread and in order, so that the last wins."""
+    """Positions that may repeat are taken in order, so that the last wins."""
     row_shape = part.shape[axes:]
     width = math.prod(row_shape)
+    if width == 1 and not is_distinct and _gains_by_halves(job, part, values, positions):
+        flat, elements = positions.reshape(-1), values.reshape(-1)
+        for start in range(0, len(flat), _HALVED_AT_ONCE):
+            job.check()
+            some = slice(start, start + _HALVED_AT_ONCE)
+            scatter_by_halves(job, part.reshape(-1), elements[some], flat[some])
+        return
     for box in itertools.product(*tile_cuts(positions.shape, max(1, TILE_ELEMENTS // width))):
         job.check()
         flat, rows = window(positions, box).reshape(-1), window(values, box).reshape(-1, *row_shape)

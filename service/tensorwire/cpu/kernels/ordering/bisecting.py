@@ -12,10 +12,10 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import FLOAT64, INT64
-from tensorwire.cpu.codegen.assembler import POINTER, Assembler, Variable
+from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
 from tensorwire.cpu.codegen.values import Elements
-from tensorwire.cpu.codegen.vectors import larger, smaller
+from tensorwire.cpu.codegen.vectors import larger, smaller, unpredictably
 
 Side: TypeAlias = Literal["left", "right"]
 
@@ -78,8 +78,7 @@ def count_before(
         half = length.value >> 1
         for needle, place in zip(needles, places, strict=True):
             middle = code.pointer(code.advance(place.value, half, size))
-            choices = ", ".join(map(code.typed, (passes(needle, middle), middle, place.value)))
-            place.value = code.value(f"select {choices}, !unpredictable !{{}}", POINTER)
+            place.value = unpredictably(passes(needle, middle), middle, place.value)
         length.value -= half
     start, shift = haystack.start.convert(INT64), size.bit_length() - 1
     return [

@@ -7,7 +7,8 @@ from tensorwire.cpu.kernels.ordering.rows import split_blocks
 
 def partition(rank: int, gives_positions: bool, job: Job, out: Array, x: Array) -> None:
     def task(rows: slice) -> None:
-        job.copy(out[rows], x[rows].argpartition(rank) if gives_positions else x[rows])
+        # On this thread, whose cache then has the rows.
+        out[rows] = x[rows].argpartition(rank) if gives_positions else x[rows]
         if not gives_positions:
             out[rows].partition(rank)
 

@@ -7,16 +7,18 @@ from tensorwire.core.dtypes import BOOL, DTYPE_NAMES, FLOAT64, INT64, DType, is_
 from tensorwire.core.job import TILE_ELEMENTS, Job
 from tensorwire.cpu.codegen.assembler import Assembler, Variable
 from tensorwire.cpu.codegen.buffers import Buffer
-from tensorwire.cpu.codegen.values import where
-from tensorwire.cpu.codegen.variants import emitted
+from tensorwire.cpu.codegen.values import Elements, where
 from tensorwire.cpu.codegen.vectors import any_lane, smaller, splat
 from tensorwire.cpu.kernels.ordering.bisecting import guide_for, look_up
 from tensorwire.cpu.kernels.ordering.keys import native, native_dtype
 from tensorwire.cpu.kernels.ordering.searching import TASK_NEEDLES, check_sorted
 from tensorwire.cpu.kernels.reduce.extents import extent_of
+from tensorwire.cpu.parallel.spans import ALONE, Span, shared
 from tensorwire.errors import TensorwireError, for_ops, operand, quote
 
 _LANES = 8
+# In additions, for each element.
+_LOOK_UP_COST, _RULER_COST = 16, 4
 # Of a bin's width. With edges that are less even, too many elements would be in doubt.
 _MOST_MARGIN = 0.005
 
@@ -63,18 +65,31 @@ def _look_up_bins(code: Assembler, ids: Buffer, x: Buffer, edges: Buffer, *guide
         ids.store(where(is_inside, smaller(count, outside) - 1, outside), position)
 
 
-_find_bins = emitted(_look_up_bins)
+def _part(vector: Buffer, first: Elements, count: Elements) -> Buffer:
+    return vector.dense().starting(first)._replace(shape=(count,))
 
 
-@emitted
+@shared
+def _find_bins(code: Assembler, span: Span, ids: Buffer, x: Buffer, *searched: Buffer) -> None:
+    count = span.stop - span.first
+    _look_up_bins(code, _part(ids, span.first, count), _part(x, span.first, count), *searched)
+
+
+@shared
 def _find_equal_bins(
-    code: Assembler, ids: Buffer, x: Buffer, edges: Buffer, ruler: Buffer, *guide: Buffer
+    code: Assembler,
+    span: Span,
+    ids: Buffer,
+    x: Buffer,
+    edges: Buffer,
+    ruler: Buffer,
+    *guide: Buffer,
 ) -> None:
     """Only a vector with an element that is near an edge, or not finite, is looked up."""
     origin, scale, margin = (splat(ruler.load(number), _LANES) for number in range(3))
     outside = splat((edges.shape[0] - 1).convert(FLOAT64), _LANES)
-    for first in code.range(0, x.shape[0], _LANES):
-        count, is_done = smaller(x.shape[0] - first, _LANES), Variable(code.literal(False, BOOL))
+    for first in code.range(*span, _LANES):
+        count, is_done = smaller(span.stop - first, _LANES), Variable(code.literal(False, BOOL))
         with code.if_(count.equals(_LANES)):
             values = x.dense().load(first, lanes=_LANES, dtype=edges.dtype)
             places = (values.convert(FLOAT64) - origin) * scale
@@ -83,8 +98,7 @@ def _find_equal_bins(
             ids.dense().store(where(is_inside, bins, outside).convert(INT64), first)
             is_done.value = ~any_lane(~(abs(places - places.apply("rint")) > margin))
         with code.if_(~is_done.value):
-            these = x.starting(first)._replace(shape=(count,))
-            _look_up_bins(code, ids.starting(first), these, edges, *guide)
+            _look_up_bins(code, _part(ids, first, count), _part(x, first, count), edges, *guide)
 
 
 def _ruler_for(edges: Array) -> Array | None:
@@ -107,14 +121,17 @@ def find_bins(job: Job, ids: Array, x: Array, edges: Array) -> None:
     # Integers often lie on the edges.
     ruler = _ruler_for(edges) if len(guide.starts) > 1 and is_float(x.dtype) else None
 
-    def task(start: int, stop: int) -> None:
-        arrays = ids[start:stop], native(flat[start:stop]), edges
+    def fill(team: Job, part: slice) -> None:
+        arrays = ids[part], (values := native(flat[part])), edges
         if ruler is None:
-            _find_bins(*arrays, *guide)
+            _find_bins(team, len(values), _LOOK_UP_COST, *arrays, *guide)
         else:
-            _find_equal_bins(*arrays, ruler, *guide)
+            _find_equal_bins(team, len(values), _RULER_COST, *arrays, ruler, *guide)
 
-    job.split_range(flat.size, TASK_NEEDLES if ruler is None else TILE_ELEMENTS, task)
+    if x.dtype == native_dtype(x.dtype):
+        fill(job, slice(None))
+    else:
+        job.split_range(flat.size, TASK_NEEDLES, lambda *ends: fill(ALONE, slice(*ends)))
 
 
 def drop_outside(outside: int, job: Job, out: Array, weights: Array, ids: Array) -> None:
