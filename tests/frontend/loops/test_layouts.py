@@ -62,7 +62,7 @@ def _called(body):
     ("body", "is_native"),
     [
         ("i, j = np.mgrid[:n, 1:5]; y = m * 2; i.shape = y.shape = -1; return i, j.T, y", True),
-        ("return np.mgrid[-1:n, n:1, :2], np.mgrid[n:7], np.mgrid[:n,]", True),
+        ("return np.mgrid[-1:n, n:3, :2], np.mgrid[n:7], np.mgrid[:n,]", True),
         ("y = m * 2; v = y[1]; y.shape = 2, 6; y[0] = 7; return y, v", True),
         ("return np.mgrid[:n:2, :2]", False),
         ("y = z = m * 2; y.shape = -1; return z", False),

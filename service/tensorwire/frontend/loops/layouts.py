@@ -1,8 +1,8 @@
 """Native code lays every new array out in C order, where NumPy follows the operands' order.
 
 A program can tell the two apart, as by whether `reshape` gives a view. So once a loop has met an
-array that may be in another order, the matrices that it makes have no known layout, and from then on it
-may not reshape them.
+array that may be in another order, the matrices that it makes have no known layout, and from then
+on it may not reshape them.
 """
 
 from collections.abc import Iterator
