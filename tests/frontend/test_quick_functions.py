@@ -9,12 +9,14 @@ import pytest
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.numpy import (
     cached_calls,
+    conversions,
     planned_calls,
     quick_arithmetic,
     quick_functions,
     quick_indexing,
     scalars,
 )
+from tensorwire.ir.eager import EagerTracer
 from tests.frontend.oracle import in_numpy
 from tests.frontend.speeds import eagerly, outcome_of
 from tests.support import assert_same_bits, refused
@@ -40,7 +42,8 @@ CALLS = """
     np.cov(a) | np.corrcoef(a, b) | a.cumsum() | np.cumprod(a, 0) | np.diff(a) | np.outer(a, b)
     np.percentile(a, 90) | np.quantile(a, [0.25, 1], 0) | np.einsum("...i,...i", a, b) | a.trace()
     np.interp(s, a, b) | np.convolve(a, b) | np.cross(a, b) | np.tile(a, 1) | np.take(a, k)
-    np.cross(a.T[:2].T, b.T[:2].T) | np.spacing(s) | np.spacing(n)
+    np.cross(a.T[:2].T, b.T[:2].T) | np.spacing(s) | np.spacing(n) | a.reshape(n, 3) | a.T
+    a.T.reshape(-1) | a.reshape(-2) | a.reshape(-1, *[1] * 40) | a[1:].flatten() | a[:0].T
     max(a) | min(a.ravel()) | sum(a.ravel()) | sum(a > 0) | any(a) | all(a) is True | abs(s)
     np.roll([s, t], 1) | np.concatenate([[n], a]) | np.cross([s, t], [t, n]) | np.sort([t, n, s])
     np.isin(a, [n, 2]) | np.zeros_like([s]) | np.searchsorted([0, n], t) | np.array([a, [s, t, n]])
@@ -48,6 +51,10 @@ CALLS = """
     np.triu(a) | a.take(0) | np.kron(a, b) | np.inner(a, b) | np.tensordot(a, b, 1) | np.ptp(a)
     np.linspace(s, 2, 3) | np.deg2rad(a) | np.fft.rfft(a) | np.linalg.inv(a) | np.linalg.solve(a, b)
     np.linalg.svd(a).S | np.linalg.slogdet(a)[0] | np.linalg.eigh(a)[1] | np.nan_to_num(a, False)
+    np.histogram(a, 3)[0] | np.gradient(a) | np.trapezoid(a, b) | np.digitize(a, np.sort(b))
+    np.linalg.eig(a)[0] | np.linalg.eigvalsh(a) | np.linalg.pinv(a) | np.linalg.qr(a).R
+    np.linalg.matrix_power(a, 2) | np.array([a, b] * 9) | np.vstack([a[0]] * 20)
+    np.hstack([a, b] * 40) | np.array([a] * 16, np.float32) | np.stack([a.T] * 16, n)
 """
 DTYPES = ["bool", "uint8", "int32", "int64", "int64", "float32", "float64", "float64"]
 NUMBERS = [0, 1, 1, 2, -1, 300, 2**53 + 1, 2**63, 0.5, -0.0, 1e-50, float("nan"), True]
@@ -76,7 +83,9 @@ def _the_usual_way():
         mock.patch.object(quick_functions, "call", return_value=None),
         mock.patch.object(planned_calls, "call", return_value=None),
         mock.patch.object(quick_indexing, "at_hand", return_value=None),
+        mock.patch.object(EagerTracer, "view_of", return_value=None),
         mock.patch.object(quick_arithmetic, "binary", return_value=None),
+        mock.patch.object(conversions, "stacked", return_value=None),
         mock.patch.object(cached_calls, "repeat", return_value=None),
         mock.patch.object(scalars, "extreme", return_value=None),
         mock.patch.dict(scalars.HOST_RULES, clear=True),
@@ -97,8 +106,8 @@ def check_call(engine, call, rng, rounds, modes=""):
     def outcomes():
         return [outcome_of(lambda: engine.evaluate(program, each))[1] for each in cases]  # noqa: B023
 
-    planned_calls._entry_for.cache_clear()
-    with mock.patch.object(planned_calls, "CALLS_BEFORE_PLAN", 1):
+    planned_calls.TRACES.clear()
+    with mock.patch.object(planned_calls.TRACES, "due", 1):
         got = outcomes()
     with _the_usual_way():
         for inputs, quick, usual in zip(cases, got, outcomes(), strict=True):
@@ -158,13 +167,22 @@ def test_a_function_that_keeps_meeting_the_same_shapes_lowers_nothing_more(engin
     program = "np.percentile(x, [25, 75]), np.allclose(x, x.round(9)), np.cumsum(x.astype(int))"
     rng = np.random.default_rng(0)
     with eagerly(engine):
-        for _ in range(planned_calls.CALLS_BEFORE_PLAN):
+        for _ in range(planned_calls.TRACES.due):
             engine.evaluate(program, {"x": rng.normal(0, 9, 21)})
         inputs = {"x": rng.normal(0, 9, 21)}
         with mock.patch("tensorwire.engine.eager.EagerRunner.prepare", side_effect=AssertionError):
             results = engine.evaluate(program, inputs).values()
     for ours, numpys in zip(results, in_numpy(program, inputs), strict=True):
         assert_same_bits(ours, np.asarray(numpys))
+
+
+def test_a_call_within_a_try_gets_its_plan_too(engine):
+    program = "try:\n    r = np.percentile(x, 33)\nexcept ValueError:\n    r = 0\nr"
+    with eagerly(engine):
+        for _ in range(planned_calls.TRACES.due):
+            engine.evaluate(program, {"x": np.zeros(101)})
+        with mock.patch("tensorwire.engine.eager.EagerRunner.prepare", side_effect=AssertionError):
+            assert engine.evaluate(program, {"x": np.arange(101.0)}) == {"result": 33}
 
 
 def test_the_side_of_the_method_searchsorted_is_not_taken_for_text(engine):

@@ -13,8 +13,8 @@ from tensorwire.frontend.numpy.conversions import (
     converted,
     typed,
 )
-from tensorwire.frontend.numpy.library.creation import arange, linspace, meshgrid
-from tensorwire.frontend.numpy.library.joining import concatenate, stack
+from tensorwire.frontend.numpy.library.creation import arange, dense_grid, linspace, meshgrid
+from tensorwire.frontend.numpy.library.joining import concatenate
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.library.shapes import atleast_1d, expand_dims
 from tensorwire.frontend.numpy.objects import Namespace, Operand
@@ -38,7 +38,7 @@ def _part(item: Any) -> Operand:
     return _spanned(item) if isinstance(item, slice) else as_operand(item)
 
 
-class _Indexed(Namespace):
+class Indexed(Namespace):
     def __init__(self, name: str, make: Callable[[Any], Any]) -> None:
         super().__init__(name, {})
         self._make = make
@@ -79,11 +79,11 @@ def _grid(is_open: bool, index: Any) -> Any:
         raise raises(TypeError, "A grid is indexed with slices.")
     if isinstance(index, slice):
         return _spanned(index)
-    dtype = result_type(lines := [*map(_spanned, index)])
-    grids = meshgrid(
-        *(converted(x, dtype) for x in lines), copy=is_open, sparse=is_open, indexing="ij"
-    )
-    return grids if is_open else stack(list(grids))
+    lines = [*map(_spanned, index)]
+    if not is_open:
+        return dense_grid(lines)
+    dtype = result_type(lines)
+    return meshgrid(*(converted(x, dtype) for x in lines), sparse=True, indexing="ij")
 
 
 _MAKERS: dict[str, Callable[[Any], Any]] = {
@@ -94,4 +94,4 @@ _MAKERS: dict[str, Callable[[Any], Any]] = {
     "s_": lambda index: index,
     "index_exp": _as_tuple,
 }
-MODULES["numpy"] |= {name: _Indexed(name, make) for name, make in _MAKERS.items()}
+MODULES["numpy"] |= {name: Indexed(name, make) for name, make in _MAKERS.items()}
