@@ -32,14 +32,15 @@ class Line(asyncio.Transport):
         self.connection.get_buffer(-1)[: len(data)] = data
         self.connection.buffer_updated(len(data))
 
-    async def reply(self):
+    async def reply(self, closes=True):
         """Its `by_lane` says whether the app was never called."""
         written = io.BytesIO(await asyncio.wait_for(self._written.get(), 60))
         read = http.client.HTTPResponse(SimpleNamespace(makefile=lambda _: written))
         read.begin()
         reply = httpx.Response(read.status, headers=read.getheaders(), content=read.read())
         reply.by_lane = not self._calls
-        self.close()
+        if closes:
+            self.close()
         return reply
 
     def write(self, data):

@@ -328,3 +328,42 @@ def test_no_body_is_scanned_on_the_loop_before_the_kernels_are_ready(served, mon
     replies = [served.ask(request_head(f"{PATH}/evaluate", len(body)), body) for _ in range(14)]
     assert all(result_in(each) == [2021, 2023] and not each.by_lane for each in replies)
     assert scans
+
+
+def negation(numbers, more=b""):
+    body = json.dumps({"x": numbers}).encode()
+    head = b"POST /v1/ops/negative HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
+    return head % len(body) + more + b"\r\n" + body
+
+
+@pytest.mark.parametrize(
+    ("second", "status", "parses"),
+    [
+        (negation([3, 4]), 200, 1),
+        (negation([3, 4]).replace(b"13", b"14") + b" ", 200, 1),
+        (negation([3, 4], b"Origin: https://other.example\r\n"), 403, 2),
+        (negation([3, 4], b"Content-Length: 2\r\n"), 400, 2),
+        (negation([3, 4]).replace(b"13", b"+13"), 400, 2),
+        (negation([3, 4]).replace(b"13", b"13, 2"), 400, 2),
+    ],
+)
+def test_only_a_head_that_repeats_but_for_its_length_goes_unparsed(
+    served, monkeypatch, second, status, parses
+):
+    served.warm(negation([1, 2]))
+    made, new_parser = [], connection.zttp.Connection
+    monkeypatch.setattr(
+        connection.zttp, "Connection", lambda role: made.append(1) or new_parser(role)
+    )
+
+    async def exchange():
+        line = Line(served.app)
+        line.send(negation([1, 2]))
+        assert (await line.reply(closes=False)).by_lane
+        line.send(second)
+        return await line.reply()
+
+    reply = served.run(exchange())
+    assert (reply.status_code, len(made)) == (status, parses)
+    if status == 200:
+        assert reply.json()["result"]["data"] == [-3, -4]

@@ -24,6 +24,7 @@ _TIMING = b"queue;dur=%.3f, decode;dur=%.3f, compute;dur=%.3f, encode;dur=%.3f"
 # Clients send a doubtful write again only to a server that has announced this.
 _REPEAT_WINDOW = (b"idempotency-window", b"%d" % WINDOW_S)
 _ANNOUNCING_PATHS = ("/v1/store", "/health/")
+_ANONYMOUS = Caller()
 _COUNTER = itertools.count(1)
 _process_id = ""
 
@@ -67,28 +68,6 @@ def _below_prefix(path: str, prefix: str) -> str:
 
 
 class ServedRequest:
-    # For the log and the metrics.
-    op = ""
-    code = "OK"
-    status = bytes_in = bytes_out = 0
-    phase_ms: tuple[float, float, float, float] | None = None
-    # Set if its line is written some time after its end.
-    ended = 0.0
-    # A probe's failure is its answer, and no request that was turned away.
-    is_probe = False
-    # The space and name of the entry that it ran on, if that exists.
-    entry: tuple[str, str] | None = None
-    # Only while traces are on.
-    timeline: Timeline | None = None
-    trace_id = ""
-    # Whom its key stands for.
-    caller = Caller()
-    has_key = False
-    # Its place among the requests of a key that has limits.
-    admission: Admission | None = None
-    # Whether its errors may come from a stored program, and no longer only from its own body.
-    is_decoded = False
-
     def __init__(self, scope: Scope) -> None:
         self.began = time.perf_counter()
         self.method: str = scope["method"]
@@ -108,6 +87,27 @@ class ServedRequest:
         self.reply_headers: Headers = [(b"x-request-id", self.id.encode())]
         if self.path.startswith(_ANNOUNCING_PATHS):
             self.reply_headers.append(_REPEAT_WINDOW)
+        # For the log and the metrics.
+        self.op = ""
+        self.code = "OK"
+        self.status = self.bytes_in = self.bytes_out = 0
+        self.phase_ms: tuple[float, float, float, float] | None = None
+        # Set if its line is written some time after its end.
+        self.ended = 0.0
+        # A probe's failure is its answer, and no request that was turned away.
+        self.is_probe = False
+        # The space and name of the entry that it ran on, if that exists.
+        self.entry: tuple[str, str] | None = None
+        # Only while traces are on.
+        self.timeline: Timeline | None = None
+        self.trace_id = ""
+        # Whom its key stands for.
+        self.caller = _ANONYMOUS
+        self.has_key = False
+        # Its place among the requests of a key that has limits.
+        self.admission: Admission | None = None
+        # Whether its errors may come from a stored program, and no longer only from its own body.
+        self.is_decoded = False
 
     def enter_app(self, scope: Scope, send: Send) -> None:
         """From here `request_of` finds it, and its `send` leads to the given one."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from starlette.types import Scope
 
 from tensorwire.api.access import Access
-from tensorwire.api.observability.log import OUTPUT, log_request
+from tensorwire.api.observability.log import OUTPUT, log_requests
 from tensorwire.api.observability.metrics import Metrics
 from tensorwire.api.observability.tracing import start_tracing
 from tensorwire.api.request import ServedRequest
@@ -100,13 +100,14 @@ class Runtime:
         caller, query = request.caller, request.query
         return Stages(self.outlines, self.histories, work, query, caller, open_store)
 
-    def record(self, request: ServedRequest) -> None:
-        """Once it has ended."""
-        self.metrics.record(request)
-        if self.tracing:
-            self.tracing.record(request)
-        if self.settings.access_log:
-            log_request(request)
+    def record(self, *requests: ServedRequest) -> None:
+        """Once they have ended."""
+        for request in requests:
+            self.metrics.record(request)
+            if self.tracing:
+                self.tracing.record(request)
+        if requests and self.settings.access_log:
+            log_requests(requests)
 
     def stop(self) -> None:
         self._stopping = True

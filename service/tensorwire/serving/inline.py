@@ -33,20 +33,19 @@ class InlineJob(Job):
     is the executor's, which asks the inputs all that it depends on.
     """
 
-    # The whole reply, unless it gave up.
-    text: bytes | None = None
-    _is_search = False
-    _claimed = 0
-    _most_work = SMALL_WORK
-    # These refer to the job, so they are cleared, or their arrays would wait for a collection.
-    _call: Call | None = None
-    _write: Writer | None = None
-    _prepared: Prepared | None = None
-    _results: Results | None = None
-
     def __init__(self, stages: Stages, body: bytes, executor: Executor) -> None:
         self.stages, self.body, self._executor = stages, body, executor
         self.stage_ms: list[float] = []
+        # The whole reply, unless it gave up.
+        self.text: bytes | None = None
+        self._is_search = False
+        self._claimed = 0
+        self._most_work = SMALL_WORK
+        # These refer to the job, so they are cleared, or their arrays would wait for a collection.
+        self._call: Call | None = None
+        self._write: Writer | None = None
+        self._prepared: Prepared | None = None
+        self._results: Results | None = None
 
     def check(self) -> None:
         if time.perf_counter() > self._stage_began + _MOST_STAGE_S:

@@ -25,13 +25,11 @@ class InlineSearch(InlineJob):
     """
 
     may_wait = False
-    _is_search = True
-    _has_company = False
-    _claimed = REQUEST_BYTES
-    _give_up_at = 0.0
 
     def __init__(self, stages: Stages, body: bytes, scheduler: Scheduler, tenant: Tenant) -> None:
         super().__init__(stages, body, scheduler.executor)
+        self._is_search, self._has_company = True, False
+        self._claimed, self._give_up_at = REQUEST_BYTES, 0.0
         self._scheduler, self._share = scheduler, Share(tenant)
         self.threads = scheduler.engine.pool.threads
         self._deadline = time.perf_counter() + scheduler.limits.deadline_s

@@ -48,17 +48,6 @@ Prepared: TypeAlias = Execution | _PinnedExecution
 class Stages:
     """One request's. To encode is to give the results to its route's `Writer`."""
 
-    store: StoreSession | None = None
-    # Set if the request's outline was in the cache.
-    outline: CachedOutline | None = None
-    # Set once it is decoded, if the event loop may serve its route.
-    history: History | None = None
-    # The text that it runs, if that was sent or is the program of an entry at hand.
-    program = ""
-    is_decoded = has_plan = False
-    _caller_id: str | None = None
-    _recalled: Recalled[CachedOutline] | None = None
-
     def __init__(
         self,
         outlines: KnownOutlines[CachedOutline],
@@ -75,6 +64,16 @@ class Stages:
         self._key = work.outline_key, caller.space, caller.run_only
         self._is_run_only = caller.run_only
         self._open_store = open_store
+        self.store: StoreSession | None = None
+        # Set if the request's outline was in the cache.
+        self.outline: CachedOutline | None = None
+        # Set once it is decoded, if the event loop may serve its route.
+        self.history: History | None = None
+        # The text that it runs, if that was sent or is the program of an entry at hand.
+        self.program = ""
+        self.is_decoded = self.has_plan = False
+        self._caller_id: str | None = None
+        self._recalled: Recalled[CachedOutline] | None = None
 
     def session(self) -> StoreSession:
         """Raises if the request may not use the store."""

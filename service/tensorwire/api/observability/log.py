@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from tensorwire.api.observability.output import LogStream
@@ -62,7 +63,7 @@ def _recurring_fields(
     return _to_json(fields)[1:-1]
 
 
-def log_request(request: ServedRequest) -> None:
+def _line_of(request: ServedRequest, now: str) -> str:
     recurring = _recurring_fields(
         request.client[0] if request.client else None,
         request.method[:16],
@@ -77,4 +78,9 @@ def log_request(request: ServedRequest) -> None:
     if request.trace_id:
         optional += f',"trace_id":"{request.trace_id}"'
     sizes = request.bytes_in, request.bytes_out
-    OUTPUT.put(_REQUEST_LINE % (_now(), request.id, recurring, *sizes, duration_ms, optional))
+    return _REQUEST_LINE % (now, request.id, recurring, *sizes, duration_ms, optional)
+
+
+def log_requests(requests: Iterable[ServedRequest]) -> None:
+    now = _now()
+    OUTPUT.put("".join([_line_of(each, now) for each in requests]))

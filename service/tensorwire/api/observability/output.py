@@ -32,14 +32,14 @@ class LogStream:
         self._queued_bytes = 0
         self._writer: threading.Thread | None = None
 
-    def put(self, line: str) -> None:
-        """`line` is ASCII, with its line break."""
+    def put(self, lines: str) -> None:
+        """They are ASCII, each with its line break."""
         with self._lock:
-            if self._queued_bytes + len(line) > _MOST_QUEUED_BYTES:
-                self.dropped_lines += 1
+            if self._queued_bytes + len(lines) > _MOST_QUEUED_BYTES:
+                self.dropped_lines += lines.count("\n")
                 return
-            self._queued_bytes += len(line)
-            self._lines.append(line)
+            self._queued_bytes += len(lines)
+            self._lines.append(lines)
             if len(self._lines) == 1:
                 self._wake_writer()
 

@@ -195,6 +195,4 @@ class ExpressLane:
             # One that is given back is admitted again on the usual path.
             each.request.leave(refunded=each.job.text is None)
             each.deliver(_reply(each.request, each.job))
-        for each in batch:
-            if each.job.text is not None:
-                self._runtime.record(each.request)
+        self._runtime.record(*[each.request for each in batch if each.job.text is not None])

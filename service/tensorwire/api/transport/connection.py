@@ -4,7 +4,7 @@ uvicorn's own connections copy a body several times on its way in and out, and w
 client that stalls. This one reads a body straight into the application's buffer, and keeps a
 deadline in every state in which it waits for the client.
 
-Each request has a parser of its own, which is never given a byte of the next request.
+A request has a parser of its own, which is never given a byte of the next request.
 """
 
 import asyncio
@@ -25,6 +25,7 @@ from tensorwire.api.routes.express import ExpressLane
 from tensorwire.api.runtime import Runtime
 from tensorwire.api.transport.channel import ACCELERATOR
 from tensorwire.api.transport.cycle import Cycle, response_head
+from tensorwire.api.transport.repeated_head import RepeatedHead
 from tensorwire.api.transport.wire import Wire
 from tensorwire.engine.budget import overloaded
 from tensorwire.engine.served_job import ClientGoneError
@@ -63,25 +64,26 @@ def _declared_length(request: zttp.Request) -> int | None:
 
 
 class Connection(asyncio.BufferedProtocol):
-    _cycle: Cycle | None = None
-    # While a head, or a body in chunks, is on its way; and the last bytes that it was given.
-    _parser: zttp.H1Connection | None = None
-    _tail = b""
-    _head_begun = False
-    # Bytes of later requests, sent before this one was answered.
-    _early = b""
-    _linger_until = 0.0
-    # A whole request that the express lane has taken, and has yet to answer or give back.
-    _in_lane = b""
-    _in_lane_since = 0.0
-    _held: _Held | None = None
-
     def __init__(self, config: Config, server_state: ServerState, **_: object) -> None:
         self._server_state = server_state
         self._app = config.loaded_app
         self._runtime: Runtime = config.loaded_app.runtime
         self._express: ExpressLane = config.loaded_app.express
         self._keep_alive_s = config.timeout_keep_alive
+        self._cycle: Cycle | None = None
+        # While a head, or a body in chunks, is on its way; and the last bytes that it was given.
+        self._parser: zttp.H1Connection | None = None
+        self._tail = b""
+        self._head_begun = False
+        # Bytes of later requests, sent before this one was answered.
+        self._early = b""
+        self._linger_until = 0.0
+        # A whole request that the express lane has taken, and has yet to answer or give back.
+        self._in_lane = b""
+        self._in_lane_since = 0.0
+        self._held: _Held | None = None
+        # Of the last request that the parser gave to the lane.
+        self._last_head: RepeatedHead | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._wire = Wire(
@@ -175,8 +177,8 @@ class Connection(asyncio.BufferedProtocol):
     def _read_head(self, data: bytes, try_lane: bool) -> bytes:
         """Returns what is left of `data`."""
         if self._parser is None:
-            if not (data := data.lstrip(b"\r\n")):
-                return data
+            if not (data := data.lstrip(b"\r\n")) or (try_lane and self._repeats_in_lane(data)):
+                return b""
             self._parser, self._tail = zttp.Connection(zttp.SERVER), b""
         count = self._through_blank_line(data)
         event = self._parser.receive_event(data[:count])
@@ -188,6 +190,7 @@ class Connection(asyncio.BufferedProtocol):
                 self._parser = None
                 is_plain = try_lane and keep_alive and not event.expect_continue
                 if is_plain and self._enter_lane(scope, data, count, length):
+                    self._last_head = RepeatedHead.of(data[:count], scope)
                     return b""
             self._begin(scope, Cycle(self._wire, event, length, keep_alive))
         else:
@@ -243,6 +246,12 @@ class Connection(asyncio.BufferedProtocol):
             return False
         wire.wait_for_client(self._keep_alive_s)
         return True
+
+    def _repeats_in_lane(self, data: bytes) -> bool:
+        """As `_enter_lane`, for a head that needs no parsing."""
+        if (last := self._last_head) is None or (lengths := last.match(data)) is None:
+            return False
+        return self._enter_lane(last.scope, data, *lengths)
 
     def _release(self) -> bytes:
         """What was held."""

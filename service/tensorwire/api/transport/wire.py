@@ -14,15 +14,6 @@ from tensorwire.api.transport.pace import LEAST_BYTES_PER_S
 
 
 class Wire:
-    closed = False
-    # It has stopped sending, and has most likely left.
-    hung_up = False
-    # Of the reply, while the client has to read before more can be written.
-    unsent = 0
-    _deadline = _write_deadline = math.inf
-    _paused = False
-    _drained: asyncio.Future[None] | None = None
-
     def __init__(
         self,
         transport: asyncio.Transport,
@@ -35,6 +26,14 @@ class Wire:
         self.server_state = server_state
         self.patience_s = patience_s
         self._on_silence = on_silence
+        self.closed = False
+        # It has stopped sending, and has most likely left.
+        self.hung_up = False
+        # Of the reply, while the client has to read before more can be written.
+        self.unsent = 0
+        self._deadline = self._write_deadline = math.inf
+        self._paused = False
+        self._drained: asyncio.Future[None] | None = None
         transport.set_write_buffer_limits(0)
         self.wait_for_client(patience_s)
         self._watch()

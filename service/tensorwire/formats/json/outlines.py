@@ -56,10 +56,9 @@ _ROOM = _ScannerRoom()
 class _Scan:
     """A request, taken apart. It is for the thread that made it, until that makes another."""
 
-    caller_id: str | None = None
-    short_base64: Sequence[bytes] = ()
-
     def __init__(self, route: Hashable, body: Array, envelope: bytes, words: list[int]) -> None:
+        self.caller_id: str | None = None
+        self.short_base64: Sequence[bytes] = ()
         if leading := _LEADING_ID.match(envelope):
             envelope, self.caller_id = envelope[leading.end() :], leading[1].decode()
         if b'"base64":"' in envelope:
