@@ -10,11 +10,17 @@ from tensorwire.frontend.numpy.library.joining import concatenate, stack
 from tensorwire.frontend.numpy.library.reductions import bool_as_integer, family, reduce
 from tensorwire.frontend.numpy.library.shapes import (
     atleast_2d,
+    flatten,
+    reshape,
     transpose,
 )
 from tensorwire.frontend.numpy.promotion import compute, compute_all
 from tensorwire.frontend.numpy.refusals import wrong_shape
 from tensorwire.frontend.numpy.tensors import Tensor, new_array
+
+# A copy transposes faster than the steps that follow. Fewer values would not repay its own step,
+# nor more its memory.
+_TRANSPOSED_FIRST = range(1 << 17, 1 << 21)
 
 
 def _variables(m: Tensor, y: Tensor | None, rowvar: bool) -> Tensor:
@@ -23,7 +29,12 @@ def _variables(m: Tensor, y: Tensor | None, rowvar: bool) -> Tensor:
     rows = [
         atleast_2d(x) if rowvar or x.ndim < 2 else transpose(x) for x in map(bool_as_integer, given)
     ]
-    return concatenate(rows) if len(rows) > 1 else rows[0]
+    if len(rows) > 1:
+        return concatenate(rows)
+    (variables,) = rows
+    if not variables.keeps_order and variables.size in _TRANSPOSED_FIRST:
+        return reshape(flatten(variables), variables.shape)
+    return variables
 
 
 @family.add("cov")

@@ -116,7 +116,7 @@ class LuFactors(NamedTuple):
             found = rhs.copy()
             solve_triangle(b"R", (b"U", b"N", b"N"), self.packed, found.mT)
             solve_triangle(b"R", (b"L", b"N", b"U"), self.packed, found.mT)
-        solutions = np.empty(rhs.shape, rhs.dtype)
+        solutions = job.empty(rhs.shape, rhs.dtype)
         solutions[np.arange(len(rhs))[:, None], self.order] = found
         return solutions
 

@@ -5,6 +5,7 @@ from numba import float64
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.casts import assign
+from tensorwire.core.dtypes import FLOAT64
 from tensorwire.core.job import Job
 from tensorwire.cpu.kernels.linalg.products.blocks import even_step
 from tensorwire.cpu.kernels.linalg.square.factoring.acceptance import (
@@ -31,20 +32,26 @@ def columns_per_task(n: int) -> int:
     return max(_LEAST_COLUMNS, _BLOCK_ELEMENTS // n)
 
 
-@kernel((writes(float64, 3), reads(float64, 3)))
-def _raise_to_sizes(sizes: Array, stack: Array) -> None:
-    count, rows, columns = stack.shape
+@kernel((writes(float64, 3), writes(float64, 3), reads(float64, 3), reads(float64, 3)))
+def _unscale(answers: Array, sizes: Array, solutions: Array, scales: Array) -> None:
+    """Raises two rows of `sizes` to each column's largest entry, before and after. NaN stays."""
+    count, rows, columns = solutions.shape
     for member in range(count):
         for i in range(rows):
+            scale = scales[member, i, 0]
             for j in range(columns):
-                sizes[member, 0, j] = np.maximum(sizes[member, 0, j], abs(stack[member, i, j]))
+                value = solutions[member, i, j]
+                answers[member, i, j] = value * scale
+                sizes[member, 0, j] = np.maximum(sizes[member, 0, j], abs(value))
+                sizes[member, 1, j] = np.maximum(sizes[member, 1, j], abs(value * scale))
 
 
-def _largest(stack: Array) -> Array:
-    """The size of each column's largest entry, or NaN if it has one."""
-    sizes = np.zeros((len(stack), 1, stack.shape[2]))
-    _raise_to_sizes(sizes, stack)
-    return sizes
+def _unscaled(job: Job, solutions: Array, scales: Array) -> tuple[Array, Array, Array]:
+    """The answers, and the size of each column of the solutions and of the answers."""
+    count, _, columns = solutions.shape
+    answers, sizes = job.empty(solutions.shape, FLOAT64), np.zeros((count, 2, columns))
+    _unscale(answers, sizes, solutions, scales)
+    return answers, sizes[:, :1], sizes[:, 1:]
 
 
 def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: float) -> Array:
@@ -60,13 +67,12 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
 
     def solve_columns(start: int, stop: int) -> None:
         given = rhs[..., start:stop]
-        scaled_rhs = np.multiply(given, scaled.row_scales, order="C")
+        scaled_rhs = np.multiply(given, scaled.row_scales, out=job.empty(given.shape, FLOAT64))
         solutions = factors.solve(job, scaled_rhs)
-        sizes = last_steps = _largest(solutions)
+        answers, sizes, largest = _unscaled(job, solutions, scaled.column_scales)
+        last_steps = sizes
         wanted = epsilon == EPSILON and columns <= ALWAYS_REFINED
         for refinements in range(_MOST_REFINEMENTS + 1):
-            answers = solutions * scaled.column_scales
-            largest = _largest(answers)
             accurate = last_steps * unscaled_errors <= largest * ERROR_LIMIT
             chosen = (~accurate | (wanted and not refinements)) & regular[:, None, None]
             if refinements == _MOST_REFINEMENTS or not chosen.any():
@@ -75,7 +81,9 @@ def solve_by_blocks(job: Job, out: Array, matrices: Array, rhs: Array, epsilon: 
                 job, precise_residuals(job, scaled_rhs, scaled.matrices, solutions)
             )
             np.add(solutions, steps, out=solutions, where=chosen)
-            last_steps = np.where(chosen, _largest(steps) + sizes * EPSILON, last_steps)
+            answers, _, largest = _unscaled(job, solutions, scaled.column_scales)
+            step_sizes = np.abs(steps).max(axis=1, keepdims=True)
+            last_steps = np.where(chosen, step_sizes + sizes * EPSILON, last_steps)
         if (tiny := sizes < SMALLEST_SOLUTION).any():
             accurate &= ~(tiny & given.any(axis=1, keepdims=True))
         rejected[~(accurate & np.isfinite(largest)).all(axis=(1, 2))] = True
