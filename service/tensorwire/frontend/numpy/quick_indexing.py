@@ -139,8 +139,9 @@ def get_item(eager: EagerTracer, x: Tensor, index: Any) -> Tensor | None:
     picker = index[0] if type(index) is tuple else index
     c_order = x.in_c_order and (type(picker) is not Tensor or picker.in_c_order)
     picked = new_small_array(eager, elements, c_order)
-    picked.value.untyped = x.untyped
-    note_rearranged(picked.value.node, _GATHER, (x.value.node,))
+    source, value = x.value, picked.cell.value
+    value.untyped = source.untyped
+    note_rearranged(value.node, _GATHER, (source.node,))
     return picked
 
 
