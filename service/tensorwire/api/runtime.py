@@ -106,7 +106,7 @@ class Runtime:
             self.metrics.record(request)
             if self.tracing:
                 self.tracing.record(request)
-        if requests and self.settings.access_log:
+        if self.settings.access_log:
             log_requests(requests)
 
     def stop(self) -> None:

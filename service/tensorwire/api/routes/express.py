@@ -195,4 +195,5 @@ class ExpressLane:
             # One that is given back is admitted again on the usual path.
             each.request.leave(refunded=each.job.text is None)
             each.deliver(_reply(each.request, each.job))
-        self._runtime.record(*[each.request for each in batch if each.job.text is not None])
+        if answered := [each.request for each in batch if each.job.text is not None]:
+            self._runtime.record(*answered)

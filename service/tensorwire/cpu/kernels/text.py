@@ -11,8 +11,8 @@ from tensorwire.core.casts import convert
 from tensorwire.core.dtypes import BFLOAT16, DTYPE_NAMES, FLOAT32, text_dtype, widest_of_kind
 from tensorwire.core.job import Job, tile_cuts
 from tensorwire.core.text import WORD_BYTES, text_bytes
-from tensorwire.cpu.numba.compiler import kernel, reads, writes
-from tensorwire.cpu.numba.simd import load_bytes, start_of
+from tensorwire.cpu.numba.compiler import inlined, kernel, reads, writes
+from tensorwire.cpu.numba.simd import Pointer, load_bytes, start_of
 from tensorwire.errors import TensorwireError, quote
 
 TILE_BYTES = 1 << 20
@@ -31,6 +31,12 @@ def _by_tiles(
     job.split(len(boxes), lambda index: task(*(window(each, boxes[index]) for each in whole)))
 
 
+@inlined
+def _differs(row: Pointer, key: Pointer, at: int) -> int:
+    """Not 0 if the words at that byte do."""
+    return int(load_bytes(row + at, 8) ^ load_bytes(key + at, 8))
+
+
 @kernel((writes(boolean), reads(uint8, 2), reads(uint8)))
 def _mark_rows(marks: Array, rows: Array, key: Array) -> None:
     """Which rows equal the key, which has a word or more. NumPy goes a byte at a time."""
@@ -38,9 +44,11 @@ def _mark_rows(marks: Array, rows: Array, key: Array) -> None:
     last = width - WORD_BYTES
     for number in range(len(marks)):
         row = start_of(rows) + number * width
-        differs = load_bytes(row + last, 8) ^ load_bytes(wanted + last, 8)
-        for at in range(0, last, WORD_BYTES):
-            differs |= load_bytes(row + at, 8) ^ load_bytes(wanted + at, 8)
+        # A loop of unknown length takes longer to start than most rows take to compare.
+        differs = _differs(row, wanted, 0) | _differs(row, wanted, last)
+        differs |= _differs(row, wanted, min(WORD_BYTES, last))
+        for at in range(2 * WORD_BYTES, last, WORD_BYTES):
+            differs |= _differs(row, wanted, at)
         marks[number] = differs == 0
 
 
