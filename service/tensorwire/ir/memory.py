@@ -183,6 +183,10 @@ class Resize(OnItems):
     """Takes the new length."""
 
 
+class DropFirst(OnItems):
+    """Takes a list that is not empty. Its other items stay where they are."""
+
+
 class MoveItems(OnItems):
     """Takes a list and a position to copy to, a list and a position to copy from, and a count."""
 

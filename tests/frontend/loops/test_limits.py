@@ -64,7 +64,7 @@ def test_a_vast_nest_of_tuples_is_not_walked(engine):
     assert at_both_speeds(engine, text, {}).arrays[0] == 16
 
 
-@pytest.mark.parametrize("item", ["part[0]", "{1: part}[1][0]"], ids=["native", "interpreted"])
+@pytest.mark.parametrize("item", ["part[0]", "{'a': part}['a'][0]"], ids=["native", "interpreted"])
 def test_a_translation_keeps_no_array_until_the_next_collection(engine, monkeypatch, item):
     def watched(self, array):
         arrays.append(weakref.ref(array))

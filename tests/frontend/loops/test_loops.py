@@ -73,9 +73,9 @@ def test_what_native_code_cannot_represent_is_run_again(engine, text):
 
 
 def test_a_loop_that_is_not_compiled_says_why_and_its_inner_loop_is(engine):
-    text = "t = 0\nfor i in range(3):\n    for j in range(3):\n        t += j\n    d = {i: t}\nt"
+    text = "t = 0\nfor i in range(3):\n    for j in range(3):\n        t += j\n    d = f'{t}'\nt"
     outcome = at_both_speeds(engine, text, {})
-    assert outcome.refusals == ("at line 5, it has syntax of the kind `Dict`",)
+    assert outcome.refusals == ("at line 5, it has syntax of the kind `JoinedStr`",)
     assert outcome.native_runs == 3
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tensorwire.core.arrays import Array
@@ -84,6 +84,8 @@ class LoopCode(Assembler):
         super().__init__(name, parameters)
         self.sites = 0
         self._aborted = aborted
+        # By name, the functions that it calls, each with its text.
+        self.helpers: dict[str, tuple[Assembler, str]] = {}
 
     def new_label(self) -> str:
         return self._labels(1)[0]
@@ -151,6 +153,22 @@ class LoopCode(Assembler):
     def call_at(self, address: int, *arguments: Elements | tuple[str, Scalar]) -> str:
         """For code that is never saved, since the address holds only in this process."""
         return self.call(self.pointer(f"inttoptr (i64 {address} to ptr)"), "i64", *arguments)
+
+    def call_helper(
+        self, write: Callable[..., Elements], arguments: Sequence[Elements], *options: int
+    ) -> Elements:
+        """`write(code, *options)` writes the function, once. Its result is never 0."""
+        name = "_".join(map(str, (write.__name__, *options)))
+        if name not in self.helpers:
+            code = LoopCode(name, "ptr %arena, ptr %callback", 0)
+            code.helpers = self.helpers
+            self.helpers[name] = code, code.finish(write(code, *options))
+        return self.insist(
+            self.call(name, "i64", ("ptr", "%arena"), ("ptr", "%callback"), *arguments)
+        )
+
+    def take_parameters(self, pointers: int, integers: int) -> list[Elements]:
+        return [*map(self.parameter, [LIST] * pointers + [INT64] * integers)]
 
     def insist(self, answer: str) -> Elements:
         self.decline_if(self.integer(answer).equals(0))

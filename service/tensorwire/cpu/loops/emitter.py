@@ -43,9 +43,8 @@ class Emitter:
     """
 
     def __init__(self) -> None:
-        self.code = code = LoopCode(
-            ENTRY, f"{PARAMETERS}, ptr %values, ptr %nobody, ptr %queue", layout.ABORTED
-        )
+        parameters = f"{PARAMETERS}, ptr %values, ptr %nobody, ptr %queue, ptr %arena"
+        self.code = code = LoopCode(ENTRY, parameters, layout.ABORTED)
         self.values: dict[Node, Held] = {}
         # The scalars whose NaN has not been made the standard one yet.
         self.computed: set[str] = set()

@@ -18,6 +18,7 @@ from tensorwire.cpu.loops.layout import (
     LIST_CAPACITY,
     LIST_ITEMS,
     LIST_LENGTH,
+    MOST_FROM_ARENA,
     SLOTS_PER_SITE,
     TOO_MANY_BYTES,
     WORD,
@@ -25,11 +26,13 @@ from tensorwire.cpu.loops.layout import (
 
 _Header = ctypes.c_int64 * (HEADER_BYTES // WORD)
 _Slots = ctypes.c_int64 * SLOTS_PER_SITE
+# A view of all memory from some address on. Only the words that are asked for are touched.
+_Words: Any = ctypes.c_int64 * (1 << 54)
 # So many holders that no count of them reaches 0.
 _FOR_GOOD = 1 << 62
 # What Python's own objects take for each piece of memory.
 _BOOKKEEPING_BYTES = 320
-_FEWEST_BYTES = 128
+_MOST_ARENA_BYTES = 1 << 18
 # Below this, memory that was too small is replaced by twice what is needed.
 _SMALL_BYTES = 1 << 16
 # Lists never let go of what they have held, so past this much the interpreter does better.
@@ -42,6 +45,17 @@ class UnrepresentableError(Exception):
 
 def address_of(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
+
+
+def _words_from(address: int, count: int) -> Array:
+    return np.frombuffer(_Words.from_address(address), np.int64, count)
+
+
+def _words_at(addresses: Array) -> tuple[Array, Array]:
+    """A view that spans some scattered words, and their positions in it."""
+    lowest = int(addresses.min())
+    positions = (addresses - lowest) // WORD
+    return _words_from(lowest, int(positions.max()) + 1), positions
 
 
 class Heap:
@@ -58,6 +72,10 @@ class Heap:
         self._displaced: defaultdict[int, list[int]] = defaultdict(list)
         self._displaced_bytes = 0
         self.nobody = self.lend()
+        self.arena = (ctypes.c_int64 * 2)()
+        # The arena's pieces, and the lists that came in. They last as long as the heap.
+        self._lasting: list[Array] = []
+        self._arena_bytes = 2 * MOST_FROM_ARENA
 
     def lend(self, elements: int = 0) -> int:
         """A header for memory that is not the heap's, and starts at `elements`."""
@@ -114,10 +132,13 @@ class Heap:
         return int(slots[at])
 
     def _free(self, header: int) -> None:
-        self._drop(self._memory.pop(header))
+        self._drop(self._memory.pop(header, None))
         self._drop(self._items.pop(header, None))
 
     def _size_of(self, header: int) -> int:
+        """One from the arena is counted as it grows."""
+        if header not in self._memory:
+            return 0
         return self._memory[header].nbytes + int(_Header.from_address(header)[LIST_CAPACITY])
 
     def _displace(self, displaced: list[int], header: int) -> None:
@@ -132,30 +153,73 @@ class Heap:
                     self._free(each)
             displaced[:] = held
         displaced.append(header)
-        self._displaced_bytes += self._size_of(header) + _BOOKKEEPING_BYTES
+        self._count_displaced(self._size_of(header) + _BOOKKEEPING_BYTES)
+
+    def _count_displaced(self, nbytes: int) -> None:
+        self._displaced_bytes += nbytes
         if self._displaced_bytes > _MOST_DISPLACED_BYTES:
             raise UnrepresentableError
 
-    def grow(self, header: int, nbytes: int) -> Array:
-        """Make room for a list's items. Returns the room."""
-        fields, old = _Header.from_address(header), self._items.get(header)
-        items = self.take(max(nbytes, 2 * fields[LIST_CAPACITY], _FEWEST_BYTES))
-        if old is not None:
-            items[: len(old)] = old
-            self._drop(old)
+    def renew_arena(self) -> None:
+        self._arena_bytes = min(2 * self._arena_bytes, _MOST_ARENA_BYTES)
+        self._count_displaced(self._arena_bytes)
+        self._lasting.append(piece := self.take(self._arena_bytes))
+        self.arena[:] = [address_of(piece), address_of(piece) + len(piece)]
+
+    def grow(self, header: int, nbytes: int) -> None:
+        """Move a list's items to where they have so much room."""
+        fields, items = _Header.from_address(header), self.take(nbytes)
+        if header not in self._memory:
+            self._count_displaced(nbytes - fields[LIST_CAPACITY])
+        ctypes.memmove(address_of(items), fields[LIST_ITEMS], fields[LIST_CAPACITY])
+        self._drop(self._items.get(header))
         self._items[header] = items
-        fields[LIST_ITEMS], fields[LIST_CAPACITY] = address_of(items), len(items)
-        return items
+        fields[LIST_ITEMS], fields[LIST_CAPACITY] = address_of(items), nbytes
 
-    def fill_list(self, header: int, words: Array) -> None:
-        """`words` has a row for each item."""
-        self.grow(header, words.nbytes)[: words.nbytes] = words.reshape(-1).view(UINT8)
-        _Header.from_address(header)[LIST_LENGTH] = len(words)
+    def new_lists(self, rows: Array, lengths: Array) -> Array:
+        """The headers of lists that share out these rows of words."""
+        items = self.take(rows.nbytes)
+        items.view(INT64)[:] = rows.reshape(-1)
+        if len(lengths) == 1:
+            header = self.new_header(0)
+            self._items[header] = items
+            fields: Any = [0, len(rows), address_of(items), rows.nbytes, 0]
+            _Header.from_address(header)[CAPACITY : ELEMENTS + 1] = fields
+            return np.array([header])
+        memory, sizes = self.take(len(lengths) * HEADER_BYTES), lengths * rows.shape[1] * WORD
+        self._lasting += [items, memory]
+        headers = memory.view(INT64).reshape(len(lengths), -1)
+        headers[:] = 0
+        headers[:, HOLDERS], headers[:, LIST_LENGTH] = _FOR_GOOD, lengths
+        headers[:, LIST_ITEMS] = address_of(items) + sizes.cumsum() - sizes
+        headers[:, LIST_CAPACITY] = sizes
+        return address_of(memory) + np.arange(len(lengths)) * HEADER_BYTES
 
-    def list_words(self, header: int, width: int) -> Array:
-        if not (length := _Header.from_address(header)[LIST_LENGTH]):
-            return np.empty((0, width), INT64)
-        return self._items[header][: length * width * WORD].view(INT64).reshape(length, width)
+    @staticmethod
+    def fields(headers: Array, field: int) -> list[int]:
+        """One word of each header."""
+        if len(headers) == 1:
+            return [_Header.from_address(int(headers[0]))[field]]
+        words, positions = _words_at(headers + field * WORD)
+        return words[positions].tolist()  # type: ignore[no-any-return]
+
+    @staticmethod
+    def set_fields(headers: Array, field: int, values: Array | int) -> None:
+        words, positions = _words_at(headers + field * WORD)
+        words[positions] = values
+
+    def list_words(self, headers: Array, width: int) -> tuple[Array, list[int]]:
+        """A row for each item of some lists, and their lengths. Those of one list are a view."""
+        lengths, starts = self.fields(headers, LIST_LENGTH), self.fields(headers, LIST_ITEMS)
+        if not (count := sum(lengths) * width):
+            return np.empty((0, width), INT64), lengths
+        if len(headers) == 1:
+            return _words_from(starts[0], count).reshape(-1, width), lengths
+        self._account(self.nbytes + 3 * count * WORD)
+        sizes = np.array(lengths) * width
+        shifts = np.repeat(starts - (sizes.cumsum() - sizes) * WORD, sizes)
+        words, positions = _words_at(shifts + np.arange(count) * WORD)
+        return words[positions].reshape(-1, width), lengths
 
     def owns(self, header: int) -> bool:
         return header in self._memory

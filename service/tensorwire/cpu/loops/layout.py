@@ -12,14 +12,25 @@ WORD = 8
 HOLDERS, CAPACITY, LIST_LENGTH, LIST_ITEMS, LIST_CAPACITY = range(5)
 # An array's header also has its first element's address, and what `tiling` knows of its memory.
 ELEMENTS, QUEUE_USE, QUEUE_OWNER = range(5, 8)
-# What the queued maps do to it.
+# A list has no use for those or for `CAPACITY`. It counts the bytes that are free before its items.
+LIST_DROPPED = CAPACITY
+# The entries of a table also count those that are removed, all changes to them, and those at the
+# start that Python's own dict or set has had. The last is `CLEARED` if that must start afresh.
+REMOVED, CHANGES, KNOWN = range(5, 8)
+CLEARED = -1
+# The `HOLDERS` of a list that another has held. Nothing counts its leaving, so it is never reused.
+KEPT = -(1 << 62)
+# The words of the arena, from which native code takes small lists: its free bytes' two ends.
+ARENA_START, ARENA_STOP = range(2)
+MOST_FROM_ARENA = 1 << 10
+# What the queued maps do to an array.
 UNUSED, READ, WRITTEN = range(3)
 # An array's elements follow its header, unless they are lent.
 HEADER_BYTES = 64
 # Each step that allocates has this many slots, for the headers of the memory that it reuses.
 SLOTS_PER_SITE = 4
 # What native code may ask of Python, besides the fallbacks, which are numbered from 0.
-POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE = -1, -2, -3, -4, -5, -6
+POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE, RENEW_ARENA = range(-1, -8, -1)
 # What a graph's function returns, unless it is the number of a failed check's fallback.
 FINISHED, ABORTED = -1, -2
 # More than any machine has. Sizes are capped at this, so that their products cannot wrap.

@@ -17,7 +17,7 @@ from tensorwire.ir.graph import Graph
 
 _Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 _Entry = ctypes.CFUNCTYPE(
-    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 3
+    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 4
 )
 # Takes a fallback's number, its operands' words and its site, and gives its results' words.
 Interpret = Callable[[int, Sequence[int], int], Sequence[int]]
@@ -38,7 +38,7 @@ class NativeGraph:
         emitter = Emitter()
         text = emitter.function_of(graph, [*dict.fromkeys(variables_in(graph))])
         functions = [(emitter.code, text), *([allocator()] if emitter.code.sites else [])]
-        self._code = LoadedCode(compile_functions(functions))
+        self._code = LoadedCode(compile_functions([*functions, *emitter.code.helpers.values()]))
         self._entry = _Entry(self._code.address_of(ENTRY))
         self._callees, self.nbytes = emitter.callees, self._code.nbytes
         self._maps = QueuedMaps(emitter.maps, compile_maps)
@@ -78,6 +78,8 @@ class NativeGraph:
                 return tasks.share(job, first, second)
             if request == layout.GROW:
                 heap.grow(first, second)
+            elif request == layout.RENEW_ARENA:
+                heap.renew_arena()
             elif request != layout.RUN_QUEUE:
                 results = interpret(request, words[:], first)
                 words[: len(results)] = [*results]
@@ -90,7 +92,8 @@ class NativeGraph:
                 errors.append(error)
                 return 0
 
-        status = self._entry(words, slots, _Callback(callback), values, heap.nobody, queue.address)
+        addresses = heap.nobody, queue.address, heap.arena
+        status = self._entry(words, slots, _Callback(callback), values, *addresses)
         if errors:
             raise errors.pop()
         queue.run()

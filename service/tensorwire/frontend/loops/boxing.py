@@ -1,18 +1,22 @@
-"""Turns a run's values into the words of native code, and words into values."""
+"""Turns the words of native code into a run's values.
 
-import struct
-from collections.abc import Hashable, Iterator, Sequence
+A list or a container is made empty, and filled later along with others of its type.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorwire.core.arrays import Array
-from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
-from tensorwire.cpu.loops import Heap
-from tensorwire.frontend import python
+from tensorwire.core.dtypes import BOOL, FLOAT64, INT64
+from tensorwire.cpu.loops import Heap, UnrepresentableError, layout
+from tensorwire.frontend.loops import journals
+from tensorwire.frontend.loops.containers import ENTRIES, FACTORY, INDEX, KEYS, VALUES, entry_width
 from tensorwire.frontend.loops.interpreted import REAL_TYPES
 from tensorwire.frontend.loops.memory import Memory
-from tensorwire.frontend.loops.places import Surroundings, forms_in, items_of, type_of_form
+from tensorwire.frontend.loops.places import Surroundings
 from tensorwire.frontend.loops.types import (
     OPAQUE,
     UNBOUND,
@@ -24,165 +28,57 @@ from tensorwire.frontend.loops.types import (
     Object,
     Static,
     TupleType,
-    Type,
     Types,
     Union,
     key_of,
     tag_key,
 )
-from tensorwire.frontend.loops.values import NotCompiledError
+from tensorwire.frontend.loops.unboxing import (
+    FLOAT,
+    WORD,
+    Batch,
+    Path,
+    column,
+    has_headers,
+    header_places,
+    lists_in,
+)
 from tensorwire.frontend.numpy.conversions import PackedNumbers
 from tensorwire.frontend.numpy.objects import NamedResults
-from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.run import MAX_OBJECT_BYTES, current
-from tensorwire.frontend.python.values.iteration import polled
+from tensorwire.frontend.python.values.containers import DefaultDict, Deque
 from tensorwire.frontend.python.values.objects import ABSENT
 
-_WORD, _FLOAT = struct.Struct("q"), struct.Struct("d")
-# A pointer and an object.
-_BYTES_PER_NUMBER = 40
+# A pointer and an object, and for a table's entry a key, a value and their place in it.
+_BYTES_PER_ITEM, _BYTES_PER_ENTRY = 40, 120
 _ITEMS_AT_A_TIME = 1 << 14
-Path = tuple[int, ...]
-
-
-def number_word(value: Any, dtype: DType) -> int:
-    if type(value) is Tensor:
-        value = value.array()[()]
-    if dtype == FLOAT64:
-        return _WORD.unpack(_FLOAT.pack(value))[0]  # type: ignore[no-any-return]
-    if dtype in (INT64, BOOL):
-        return int(value)
-    return _WORD.unpack(np.array(value, dtype).tobytes().ljust(_WORD.size, b"\0"))[0]  # type: ignore[no-any-return]
 
 
 def _number(word: int, kind: NumberType) -> Any:
     make = REAL_TYPES[kind]
     if kind.dtype == FLOAT64:
-        return make(_FLOAT.unpack(_WORD.pack(word))[0])
+        return make(FLOAT.unpack(WORD.pack(word))[0])
     if kind.dtype in (INT64, BOOL):
         return make(word & 1 if kind.dtype == BOOL else word)
-    return make(np.frombuffer(_WORD.pack(word), kind.dtype, 1)[0])
+    return make(np.frombuffer(WORD.pack(word), kind.dtype, 1)[0])
 
 
-def _column(rows: Array, offsets: dict[Key, int], kind: NumberType, path: Path = ()) -> Array:
-    """The numbers of one type and place in a list's rows of words."""
-    per_word = INT64.itemsize // kind.dtype.itemsize
-    return rows.view(kind.dtype)[:, offsets[key_of(kind, path)] * per_word]
-
-
-def _fields(types: Types, kind: Type) -> list[tuple[NumberType, Path]]:
-    """The numbers of a plain tuple that holds nothing else, each of one type. Otherwise none."""
-    if not isinstance(kind, TupleType) or kind.kind is not tuple or kind.names:
-        return []
-    tag = types.tag(kind)
-    fields: list[tuple[NumberType, Path]] = [
-        (union[0], (tag, at))
-        for at, union in enumerate(kind.items)
-        if len(union) == 1 and isinstance(union[0], NumberType)
-    ]
-    return fields if len(fields) == len(kind.items) else []
-
-
-def _may_hold_arrays(kind: Any) -> bool:
-    if isinstance(kind, TupleType):
-        return any(_may_hold_arrays(each) for union in kind.items for each in union)
-    if isinstance(kind, ListType):
-        return any(map(_may_hold_arrays, kind.family))  # type: ignore[call-overload]
-    return isinstance(kind, ArrayType)
-
-
-def _numbers(column: Array, kind: NumberType) -> list[Any]:
+def _numbers(numbers: Array, kind: NumberType) -> list[Any]:
     if kind.flavor is Flavor.NUMPY:
-        return [*column]
-    plain: list[Any] = column.tolist()
+        return [*numbers]
+    plain: list[Any] = numbers.tolist()
     return plain if kind.flavor is Flavor.PYTHON else [*map(REAL_TYPES[kind], plain)]
 
 
-class Unboxer:
-    def __init__(self, types: Types, surroundings: Surroundings, memory: Memory) -> None:
-        self._types, self._surroundings, self._memory = types, surroundings, memory
-        self._headers: dict[int, int] = {}
-        # By their headers.
-        self.lists: dict[int, tuple[list[Any], ListType]] = {}
-
-    def tensors(self, value: Any, kind: Type, holder: Hashable, path: Path = ()) -> Iterator[Any]:
-        """Each array within a value, with its holder and its key there."""
-        if isinstance(kind, ArrayType):
-            yield value, (holder, key_of(kind, path))
-        elif isinstance(kind, TupleType):
-            within = (*path, self._types.tag(kind))
-            for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
-                yield from self.tensors(item, own, holder, (*within, at))
-        elif isinstance(kind, ListType) and _may_hold_arrays(kind):
-            for item in python.iterate(value):
-                yield from self.tensors(item, self._surroundings.type_of(item), kind)
-
-    def words(self, value: Any, kind: Type, union: Union) -> list[int]:
-        offsets, width = self._types.offsets(union)
-        words = [0] * width
-        self._put(value, kind, (), offsets, words)
-        return words
-
-    def _put(
-        self, value: Any, kind: Type, path: Path, offsets: dict[Key, int], words: list[int]
-    ) -> None:
-        if (at := offsets.get(tag_key(path))) is not None:
-            words[at] = self._types.tag(kind)
-        if isinstance(kind, TupleType):
-            within = (*path, self._types.tag(kind))
-            for at, (item, (own,)) in enumerate(zip(items_of(value), kind.items, strict=True)):
-                self._put(item, own, (*within, at), offsets, words)
-        elif isinstance(kind, NumberType):
-            words[offsets[key_of(kind, path)]] = number_word(value, kind.dtype)
-        elif isinstance(kind, ListType):
-            words[offsets[key_of(kind, path)]] = self._header(value, kind)
-        elif isinstance(kind, ArrayType):
-            first, lent = offsets[key_of(kind, path)], self._memory.lend(value)
-            words[first : first + len(lent)] = lent
-
-    def _header(self, items: list[Any], kind: ListType) -> int:
-        if id(items) not in self._headers:
-            heap = self._memory.heap
-            header = self._headers[id(items)] = heap.new_header(0)
-            self.lists[header] = items, kind
-            if items:
-                heap.fill_list(header, self._rows(items, self._types.items_of(kind)))
-        return self._headers[id(items)]
-
-    def _rows(self, items: list[Any], union: Union) -> Array:
-        offsets, width = self._types.offsets(union)
-        rows, forms = np.zeros((len(items), max(1, width)), INT64), forms_in(items)
-        try:
-            if forms and len(forms) == 1:
-                kind = type_of_form(*forms)
-                if len(union) > 1:
-                    rows[:, offsets[tag_key(())]] = self._types.tag(kind)
-                self._fill_columns(rows, offsets, kind, items)
-            elif width:
-                type_of = self._surroundings.type_of
-                for row, item in zip(rows, python.iterate(items), strict=True):
-                    if (own := type_of(item)) == OPAQUE:
-                        raise OverflowError
-                    words = [0] * width
-                    self._put(item, own, (), offsets, words)
-                    row[:] = words
-        except OverflowError:
-            raise NotCompiledError("an integer has more than 64 bits") from None
-        return rows
-
-    def _fill_columns(
-        self, rows: Array, offsets: dict[Key, int], kind: Type, items: list[Any]
-    ) -> None:
-        """The items are numbers, or tuples of numbers, of one type."""
-        if isinstance(kind, NumberType):
-            _column(rows, offsets, kind)[:] = np.array(items, kind.dtype)
-        for at, (number, path) in enumerate(_fields(self._types, kind)):
-            numbers = [item[at] for item in polled(items)]
-            _column(rows, offsets, number, path)[:] = np.array(numbers, number.dtype)
+def _charge_growth(objects: list[Any], count: int, item_bytes: int) -> None:
+    """For objects that are about to hold `count` items in all."""
+    added_bytes = (count + len(objects) - sum(map(len, objects))) * item_bytes
+    for charged in range(0, added_bytes, MAX_OBJECT_BYTES):
+        current().charge(min(added_bytes - charged, MAX_OBJECT_BYTES))
 
 
 class Boxer:
-    """With no `originals`, the lists that it gives are copies."""
+    """`originals` came in. Without them, the lists and containers that it gives are copies."""
 
     def __init__(
         self,
@@ -190,11 +86,17 @@ class Boxer:
         surroundings: Surroundings,
         heap: Heap,
         tensor_of: Any,
-        originals: dict[int, tuple[list[Any], ListType]] | None = None,
+        originals: list[Batch] | None = None,
     ) -> None:
         self._types, self._objects, self._heap = types, surroundings.objects, heap
-        self._tensor_of = tensor_of
-        self._lists = {header: items for header, (items, _) in (originals or {}).items()}
+        self._tensor_of, self._gives_copies = tensor_of, originals is None
+        # By their first headers.
+        self._made: dict[int, Any] = {}
+        for _, objects, headers in originals or ():
+            self._made.update(zip(headers[:, 0].tolist(), objects, strict=True))
+        # The tables that the loop has made and `compact` has seen, by their type and first header.
+        self._compacted: dict[tuple[TupleType, int], Any] = {}
+        self._unfilled: list[Batch] = []
 
     def values(
         self, words: Sequence[int], unions: Sequence[Union], lengths_only: bool = False
@@ -207,6 +109,7 @@ class Boxer:
                 offsets[key], rank = first, key[2]
                 first += 1 if not rank else rank if lengths_only else 2 + 2 * rank
             values.append(self._value(words, union, (), offsets, lengths_only))
+        self.refill()
         return values
 
     def _value(
@@ -215,13 +118,16 @@ class Boxer:
         union: Union,
         path: Path,
         offsets: dict[Key, int],
-        lengths_only: bool,
+        lengths_only: bool = False,
     ) -> Any:
         kind = union[0] if len(union) == 1 else self._types.by_tag[words[offsets[tag_key(path)]]]
         if isinstance(kind, Static):
             return ABSENT if kind in (UNBOUND, OPAQUE) else kind.value
         if isinstance(kind, Object):
             return self._objects[kind.number]
+        if has_headers(kind):
+            headers = [words[at] for at in header_places(self._types, kind, path, offsets)]
+            return self._with_headers(np.array([headers]), kind)[0]
         if isinstance(kind, TupleType):
             within = (*path, self._types.tag(kind))
             items = [
@@ -234,50 +140,140 @@ class Boxer:
         at = offsets[key_of(kind, path)]
         if isinstance(kind, NumberType):
             return _number(words[at], kind)
-        if isinstance(kind, ListType):
-            if words[at] not in self._lists:
-                self.refill(self._lists.setdefault(words[at], []), words[at], kind)
-            return self._lists[words[at]]
+        assert isinstance(kind, ArrayType)
         if lengths_only:
             return Memory.stand_in(kind, words[at : at + kind.rank])
         return self._tensor_of(kind, words[at : at + 2 + 2 * kind.rank])
 
-    def _rows(self, header: int, kind: ListType) -> tuple[Array, dict[Key, int], Union]:
-        """A list's words, where its items' parts lie in a row, and the types that they may have."""
+    def _column(self, rows: Array, union: Union, path: Path, offsets: dict[Key, int]) -> list[Any]:
+        """As `_value`, for many rows at once."""
+        if len(union) > 1:
+            tags, by_tag = rows[:, offsets[tag_key(path)]], self._types.by_tag
+            groups = {
+                tag: iter(self._column(rows[tags == tag], (by_tag[tag],), path, offsets))
+                for tag in {*tags.tolist()}
+            }
+            return [*map(next, map(groups.__getitem__, tags.tolist()))]
+        (kind,) = union
+        if isinstance(kind, NumberType):
+            return _numbers(column(rows, offsets, kind, path), kind)
+        if has_headers(kind):
+            places = header_places(self._types, kind, path, offsets)
+            return self._with_headers(rows[:, places], kind)
+        if isinstance(kind, TupleType) and kind.kind is tuple and kind.items and not kind.names:
+            within, items = (*path, self._types.tag(kind)), enumerate(kind.items)
+            parts = [self._column(rows, each, (*within, at), offsets) for at, each in items]
+            return [*zip(*parts, strict=True)]
+        return [self._value(row, union, path, offsets) for row in rows.tolist()]
+
+    def _empty(self, kind: Any) -> Any:
+        if self._gives_copies and kind.kind in (set, DefaultDict):
+            # The copy of a set would have another order, and a look at the other may change it.
+            raise UnrepresentableError
+        made = kind.kind()
+        if kind.kind is DefaultDict:
+            made.default_factory = self._value((), kind.items[FACTORY], (), {})
+        return made
+
+    def _with_headers(self, headers: Array, kind: Any) -> list[Any]:
+        made, firsts = self._made, headers[:, 0].tolist()
+        if fresh := {first: at for at, first in enumerate(firsts) if first not in made}:
+            if isinstance(kind, ListType):
+                objects: list[Any] = [[] for _ in fresh]
+            else:
+                objects = [self._empty(kind) for _ in fresh]
+            if self._compacted:
+                keys = ((kind, first) for first in fresh)
+                objects = [*map(self._compacted.get, keys, objects)]
+            made.update(zip(fresh, objects, strict=True))
+            self._unfilled.append(Batch(kind, objects, headers[[*fresh.values()]]))
+        return [*map(made.__getitem__, firsts)]
+
+    def _rows(self, headers: Array, kind: ListType) -> tuple[Array, list[int]]:
+        """The words of the items of some lists, and their lengths."""
+        width = self._types.offsets(self._types.items_of(kind))[1]
+        return self._heap.list_words(headers, max(1, width))
+
+    def _items(self, rows: Array, kind: ListType) -> Iterator[Any]:
         union = self._types.items_of(kind)
-        offsets, width = self._types.offsets(union)
-        rows = self._heap.list_words(header, max(1, width))
+        offsets, _ = self._types.offsets(union)
+
+        def piece(first: int) -> list[Any]:
+            current().refuel()
+            return self._column(rows[first : first + _ITEMS_AT_A_TIME], union, (), offsets)
+
+        return itertools.chain.from_iterable(map(piece, range(0, len(rows), _ITEMS_AT_A_TIME)))
+
+    def packed(self, batch: Batch, memory: Memory) -> PackedNumbers | None:
+        """One list as an array, if its items are numbers of one type, or arrays of one shape."""
+        rows, _ = self._rows(batch.headers[:, 0], batch.kind)
+        union = self._types.items_of(batch.kind)
+        offsets, _ = self._types.offsets(union)
         if len(union) > 1 and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1:
             union = (self._types.by_tag[tags[0]],)
-        return rows, offsets, union
-
-    def packed(self, header: int, kind: ListType, memory: Memory) -> PackedNumbers | None:
-        """A list as one array, if its items are numbers of one type, or arrays of one shape."""
-        rows, offsets, union = self._rows(header, kind)
         only = union[0] if len(union) == 1 and len(rows) else None
         if isinstance(only, NumberType):
-            return PackedNumbers(_column(rows, offsets, only).copy())
+            return PackedNumbers(column(rows, offsets, only).copy())
         if not isinstance(only, ArrayType):
             return None
         first = offsets[key_of(only, ())]
         stack = memory.stacked(only, rows[:, first : first + 2 + 2 * only.rank])
         return None if stack is None else PackedNumbers(stack)
 
-    def refill(self, items: list[Any], header: int, kind: ListType) -> None:
-        (rows, offsets, union), run = self._rows(header, kind), current()
-        only = union[0] if len(union) == 1 and isinstance(union[0], NumberType) else None
-        fields = _fields(self._types, union[0]) if len(union) == 1 else []
-        added_bytes = (len(rows) - len(items)) * _BYTES_PER_NUMBER
-        for charged in range(0, added_bytes, MAX_OBJECT_BYTES):
-            run.charge(min(added_bytes - charged, MAX_OBJECT_BYTES))
-        items.clear()
-        for first in range(0, len(rows), _ITEMS_AT_A_TIME):
-            run.refuel()
-            some = rows[first : first + _ITEMS_AT_A_TIME]
-            if only:
-                items += _numbers(_column(some, offsets, only), only)
-            elif fields:
-                columns = (_numbers(_column(some, offsets, *field), field[0]) for field in fields)
-                items += zip(*columns, strict=True)
+    def refill(self, *batches: Batch) -> None:
+        """These, and whatever new lists and containers they hold."""
+        self._unfilled += batches
+        while self._unfilled:
+            batch = self._unfilled.pop()
+            is_sequence = isinstance(batch.kind, ListType) or batch.kind.kind is Deque
+            (self._refill_sequences if is_sequence else self._refill_tables)(batch)
+
+    def _refill_sequences(self, batch: Batch) -> None:
+        (kind,), headers = lists_in(batch.kind), batch.headers[:, 0]
+        rows, lengths = self._rows(headers, kind)
+        _charge_growth(batch.objects, len(rows), _BYTES_PER_ITEM)
+        items, changes = self._items(rows, kind), self._heap.fields(headers, layout.CHANGES)
+        for sequence, length, is_changed in zip(batch.objects, lengths, changes, strict=True):
+            # Any change to a deque ends the iterators that are open on it.
+            if type(sequence) is Deque and not is_changed and len(sequence) == length:
+                next(itertools.islice(items, length, length), None)
             else:
-                items += [self._value(row, union, (), offsets, False) for row in some.tolist()]
+                sequence.clear()
+                sequence.extend(itertools.islice(items, length))
+
+    def _refill_tables(self, batch: Batch, has_values: bool = True) -> None:
+        heap, kinds, headers = self._heap, lists_in(batch.kind), batch.headers.T
+        entries, lengths = heap.list_words(headers[ENTRIES], entry_width(self._types, kinds[KEYS]))
+        marks, values = entries[:, 0], itertools.repeat(None)
+        _charge_growth(batch.objects, len(marks), _BYTES_PER_ENTRY)
+        keys = self._items(self._rows(headers[KEYS], kinds[KEYS])[0], kinds[KEYS])
+        if has_values and len(kinds) > VALUES:
+            rows, _ = self._rows(headers[VALUES], kinds[VALUES])
+            values = self._items(rows[marks == 0], kinds[VALUES])  # type: ignore[assignment]
+        counts = (heap.fields(headers[ENTRIES], each) for each in (layout.KNOWN, layout.REMOVED))
+        stop = 0
+        for table, length, known, removed in zip(batch.objects, lengths, *counts, strict=True):
+            own, stop = itertools.islice(keys, length), stop + length
+            if known == layout.CLEARED or self._gives_copies:
+                table.clear()
+                known = 0
+            if removed:
+                own = journals.replay(table, [*own], marks[stop - length : stop], known)  # type: ignore[assignment]
+            journals.add_all(table, own, values)
+
+    def compact(self, kind: TupleType, words: Sequence[int]) -> None:
+        """Take the removed entries out of a table, once its real one has seen them go."""
+        heap, kinds, headers = self._heap, lists_in(kind), np.array([words[: len(lists_in(kind))]])
+        if (table := self._made.get(words[ENTRIES])) is None:
+            table = self._compacted.setdefault((kind, words[ENTRIES]), self._empty(kind))
+        self._refill_tables(Batch(kind, [table], headers), has_values=False)
+        entries, _ = heap.list_words(headers[:, ENTRIES], entry_width(self._types, kinds[KEYS]))
+        stays = entries[:, 0] == 0
+        entries[: len(table)] = entries[stays]
+        for at in range(KEYS, len(kinds)):
+            rows, _ = self._rows(headers[:, at], kinds[at])
+            rows[: len(table)] = rows[stays]
+        heap.set_fields(headers[0], layout.LIST_LENGTH, len(table))
+        heap.set_fields(headers[:, INDEX], layout.LIST_LENGTH, 0)
+        heap.set_fields(headers[:, ENTRIES], layout.KNOWN, len(table))
+        heap.set_fields(headers[:, ENTRIES], layout.REMOVED, 0)

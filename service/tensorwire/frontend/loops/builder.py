@@ -39,6 +39,8 @@ class Work(NamedTuple):
     needs_surroundings: bool = False
     # It changes its first operand, an array.
     changes_first: bool = False
+    # There is no action, and the one operand is a table that has many removed entries.
+    compacts: bool = False
 
 
 # For a check whose failure only a new run can deal with.

@@ -11,6 +11,7 @@ from tensorwire.core.dtypes import FLOAT64, INT64, INTEGERS, is_float
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import (
     complexes,
+    containers,
     elementwise,
     functions,
     interpreted,
@@ -22,7 +23,7 @@ from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.expressions import binary
 from tensorwire.frontend.loops.numbers import as_integer, converted, dtypes_of, truth
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import NONE, PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT
+from tensorwire.frontend.loops.types import NONE, PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Static
 from tensorwire.frontend.loops.values import (
     Array,
     Either,
@@ -101,6 +102,8 @@ def _of_math(t: Translator, name: str, args: Sequence[Value], work: Work) -> Val
 def _length(t: Translator, value: Value) -> Value:
     if isinstance(value, Array | Lazy | List):
         return Number(PYTHON_INT, numbers.length_of(t, value))
+    if container := containers.behind(value):
+        return Number(PYTHON_INT, numbers.size_of(t, container))
     if isinstance(value, Tuple) and value.type.kind is range:
         return Number(PYTHON_INT, t.plain("maximum", rounds.range_length(t, value), 0))
     if isinstance(value, Tuple) and value.type.kind is tuple:
@@ -213,6 +216,10 @@ def _of_values(t: Translator, name: str, args: Sequence[Value], work: Work) -> V
             return tuple_of(t.settled(binary(t, op, x, y, work)) for op in (ast.FloorDiv, ast.Mod))
         case "list", []:
             return lists.new_list(t, t.key(t.node))
+        case "int" | "float" | "bool", []:
+            return literal(BUILTINS[name]())
+        case "float", [Static(value="inf" | "-inf" | "+inf" | "Inf" | "-Inf" | "infinity" as text)]:
+            return literal(float(text))
     if all(None not in dtypes_of(each) for each in args):
         return _of_numbers(t, name, args, work)
     if any(isinstance(each, Either) for each in args):
@@ -233,11 +240,7 @@ def _call(function: Any, *args: Any) -> Any:
 def call(t: Translator, name: str, function: Any, node: ast.Call, arguments: Arguments) -> Value:
     if name in _CONSUMERS and len(node.args) == 1 and not node.keywords:
         (source,) = node.args
-        if isinstance(source, ast.GeneratorExp) or rounds.builtin_called(t, source) in (
-            "zip",
-            "enumerate",
-            "reversed",
-        ):
+        if rounds.is_iterator(t, source):
             return _consume(
                 t, name, lambda use: rounds.visit_expression(t, source, use), literal(0)
             )

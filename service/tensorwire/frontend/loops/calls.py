@@ -6,7 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import attributes, builtins, functions, heaps, lists, numbers, rounds
+from tensorwire.frontend.loops import (
+    attributes,
+    builtins,
+    container_calls,
+    containers,
+    functions,
+    heaps,
+    lists,
+    numbers,
+    rounds,
+)
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.draws import methods as draws
 from tensorwire.frontend.loops.expressions import is_tuple
@@ -19,6 +29,7 @@ from tensorwire.frontend.loops.values import (
     List,
     NotCompiledError,
     Number,
+    Tuple,
     Value,
     constant,
 )
@@ -175,6 +186,8 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
         raise NotCompiledError("it calls what is not a function")
     if name := heaps.name_of(function.value):
         return _on_heap(t, name, node, function.value)
+    if any(function.value is each for each in containers.CONTAINERS):
+        return container_calls.construct(t, function.value, node)
     if name := builtins.name_of(function.value):
         return builtins.call(t, name, function.value, node, lambda: _arguments(t, node))
     return functions.call(t, function.value, *_arguments(t, node, lists_as_tuples=True))
@@ -186,12 +199,17 @@ def _call_method(t: Translator, node: ast.Call, holder: Value, name: str) -> Val
     if isinstance(holder, Object) and (method := attributes.method_of(t, holder, name)):
         args, kwargs = _arguments(t, node)
         return inline(t, method, [holder, *args], kwargs)
-    if not isinstance(holder, Array | Lazy | Number | List):
+    is_container = containers.is_a(holder, *containers.CONTAINERS)
+    if not (is_container or isinstance(holder, Array | Lazy | Number | List)):
         function = attributes.get(t, holder, name)
         return t.cases(function, lambda one: _call_value(t, node, one))
     holder = t.kept(node.func, holder)
     with t.noting_stores(node.func, holder):
-        args, kwargs = _arguments(t, node, lists_as_tuples=not isinstance(holder, List))
+        args, kwargs = _arguments(t, node, lists_as_tuples=not isinstance(holder, List | Tuple))
+    if isinstance(holder, Tuple):
+        if kwargs:
+            raise NotCompiledError("it gives keywords to a method of a dict, a set or a deque")
+        return container_calls.call_method(t, holder, name, args)
     if not isinstance(holder, List):
         return functions.call_method(t, holder, name, args, kwargs)
     return t.fail() if kwargs else _of_list(t, holder, name, args)

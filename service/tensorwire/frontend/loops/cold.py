@@ -10,8 +10,9 @@ from tensorwire.frontend import python
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.places import Surroundings
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import LOGGER, OPAQUE, Object, Static
+from tensorwire.frontend.loops.types import LOGGER, OPAQUE, Object, Static, TupleType
 from tensorwire.frontend.loops.values import NotCompiledError
+from tensorwire.frontend.python.values.containers import DefaultDict
 from tensorwire.frontend.python.values.instances import Class
 from tensorwire.frontend.python.values.objects import BUILTINS
 
@@ -68,6 +69,8 @@ def work_of(t: Translator, node: ast.stmt) -> Work:
                 isinstance(node, ast.Raise) and getattr(node.exc, "func", node.exc) is part
             )
             for kind in binding.types:
+                if isinstance(kind, TupleType) and kind.kind in (set, DefaultDict):
+                    raise NotCompiledError("a message uses a set or a `defaultdict`")
                 if kind == OPAQUE or (
                     isinstance(kind, Object) and not (calls_class and kind.kind is Class)
                 ):

@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.frontend.loops import (
+    containers,
     numbers,
     rounds,
+    tables,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.expressions import binary, is_tuple, operands_of
@@ -20,6 +22,7 @@ from tensorwire.frontend.loops.types import (
 )
 from tensorwire.frontend.loops.values import (
     Array,
+    Either,
     Lazy,
     NotCompiledError,
     Number,
@@ -32,6 +35,11 @@ from tensorwire.ir.graph import Node
 
 
 def _contains(t: Translator, items: Value, wanted: Value) -> Node:
+    searchable = (*containers.TABLES, containers.VIEWS["keys"])
+    if any(containers.is_a(each, *searchable) for each in options_of(items)):
+        if isinstance(items, Either):
+            return t.cases(items, lambda one: Number(PYTHON_BOOL, _contains(t, one, wanted))).node
+        return tables.has(t, containers.behind(items), wanted)
     if None in numbers.dtypes_of(wanted) and not isinstance(wanted, Static):
         raise NotCompiledError("it looks for what is not a number")
     if isinstance(items, Array | Lazy):

@@ -9,13 +9,14 @@ from tensorwire.cpu.loops import Heap, NativeGraph, UnrepresentableError
 from tensorwire.cpu.loops.layout import SLOTS_PER_SITE, WORD
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators, packing
-from tensorwire.frontend.loops.boxing import Boxer, Unboxer, number_word
+from tensorwire.frontend.loops.boxing import Boxer
 from tensorwire.frontend.loops.builder import Site
 from tensorwire.frontend.loops.interpreted import type_of_result
 from tensorwire.frontend.loops.memory import Memory
 from tensorwire.frontend.loops.places import Place, Surroundings, items_of
 from tensorwire.frontend.loops.translation import ENDING, ENDINGS, RESULT, ROUNDS, Translation
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType
+from tensorwire.frontend.loops.unboxing import Unboxer, lists_in, number_word
 from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.compiler.comprehensions import MADE
@@ -30,6 +31,8 @@ class Execution:
     def __init__(
         self, translation: Translation, surroundings: Surroundings, account: Callable[[int], None]
     ) -> None:
+        if not iterators.is_in_step(surroundings.iterator):
+            raise NotCompiledError("it loops over a dict or a set that has changed")
         self._translation, self._surroundings = translation, surroundings
         self._memory = Memory(Heap(session().tracer.job, account))
         self._unboxer = unboxer = Unboxer(translation.types, surroundings, self._memory)
@@ -48,6 +51,7 @@ class Execution:
         if translation.reshapes_matrices and not self._memory.has_c_order:
             raise NotCompiledError("it reshapes matrices, and one may not be in C order")
         self._memory.has_c_order &= not translation.transposes
+        self._results = self._boxer(self._memory.tensor, unboxer.batches)
         self.rounds, self.native_seconds = 0, 0.0
 
     @property
@@ -97,6 +101,10 @@ class Execution:
         site = self._translation.sites[number]
         assert site.result
         current().spend()
+        if site.work.compacts:
+            table: Any = site.operands[0][0]
+            self._results.compact(table, words)
+            return []
         try:
             operands = self._operands(site, words)
             result, (kind,) = self._do(site, operands), site.result
@@ -136,16 +144,15 @@ class Execution:
 
     def _write_back(self, words: Sequence[int], to_pack: Any = None) -> dict[Any, Any]:
         """Returns the values of the places that only the loop's end has."""
-        translation, lists = self._translation, self._unboxer.lists
-        boxer = self._boxer(self._memory.tensor, lists)
+        translation, boxer = self._translation, self._results
         values = boxer.values(words, [*translation.outputs.values()])
-        for header, (items, kind) in lists.items():
-            if kind not in translation.changed_lists:
+        for batch in self._unboxer.batches:
+            if translation.changed_lists.isdisjoint(lists_in(batch.kind)):
                 continue
-            if items is to_pack and (packed := boxer.packed(header, kind, self._memory)):
-                items[:] = [packed]
+            if batch.objects[0] is to_pack and (packed := boxer.packed(batch, self._memory)):
+                to_pack[:] = [packed]
             else:
-                boxer.refill(items, header, kind)
+                boxer.refill(batch)
         self._memory.finish()
         exits: dict[Any, Any] = {}
         for place, value in zip(translation.outputs, values, strict=True):

@@ -9,11 +9,13 @@ from tensorwire.frontend.loops import (
     arrays,
     attributes,
     complexes,
+    containers,
     elementwise,
     lists,
     matrices,
     numbers,
     rounds,
+    tables,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.numbers import NAMES
@@ -40,6 +42,7 @@ from tensorwire.frontend.loops.values import (
     union_of,
 )
 from tensorwire.frontend.python.values import operators
+from tensorwire.frontend.python.values.containers import Deque
 from tensorwire.frontend.python.values.items import get_item
 from tensorwire.ir.control import WideRemainder
 
@@ -103,8 +106,12 @@ def get_part(t: Translator, holder: Value, index: Value) -> Value:
         return arrays.get_part(t, holder, index)
     if isinstance(holder, List):
         return lists.get(t, holder, index)
+    if containers.is_a(holder, *containers.DICTS):
+        return tables.get(t, holder, index)
+    if containers.is_a(holder, Deque) and None not in numbers.dtypes_of(index):
+        return lists.get(t, holder.items[0], index, holder)  # type: ignore[arg-type]
     if not is_tuple(holder):
-        raise NotCompiledError("it indexes what is no array, list or tuple")
+        raise NotCompiledError("it indexes what is no array, list, tuple or dict")
     count, work = len(holder.items), Work(get_item, [holder, index])
     bounds = index.items if isinstance(index, Tuple) and index.type.kind is slice else ()
     if bounds and all(each == NONE or type(known(each)) is int for each in bounds):

@@ -67,6 +67,8 @@ class Flow(Builder):
         # The sources of the matrices that are reshaped.
         self.reshaped: set[Hashable] = set()
         self.changed_lists: set[Type] = set()
+        # Those of the sets that are looped over. Only an unchanged set has a known order.
+        self.ordered_sets: set[Type] = set()
         self._ends: dict[str, list[State]] = {}
         self._labels = itertools.count()
 

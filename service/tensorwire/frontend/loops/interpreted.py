@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.containers import CONTAINERS
 from tensorwire.frontend.loops.flow import Flow
-from tensorwire.frontend.loops.places import NUMBER_TYPES, Surroundings
+from tensorwire.frontend.loops.forms import NUMBER_TYPES
+from tensorwire.frontend.loops.places import Surroundings
 from tensorwire.frontend.loops.types import ArrayType, NumberType, Static, TupleType, Type
 from tensorwire.frontend.loops.values import (
     NotCompiledError,
@@ -37,7 +39,7 @@ def _sample_of(t: Flow, kind: Type) -> Any:
         tensor = Tensor.of(array)
         tensor.cell.value.untyped, tensor.cell.widens = kind.untyped, kind.widens
         return tensor
-    if isinstance(kind, TupleType):
+    if isinstance(kind, TupleType) and kind.kind not in CONTAINERS:
         items = [_sample_of(t, union[-1]) for union in kind.items]
         return tuple(items) if kind.kind is tuple else kind.kind(*items)
     if isinstance(kind, Static):

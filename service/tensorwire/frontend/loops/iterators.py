@@ -1,6 +1,9 @@
 """The iterator of a loop that is under way: as a value for native code, and moved on after it."""
 
 import ast
+import contextlib
+import gc
+import itertools
 import operator
 import sys
 from collections.abc import Iterator
@@ -9,6 +12,14 @@ from typing import Any
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.tensors import Rows
 from tensorwire.frontend.python.values.iteration import Stream
+
+# By the type of an iterator over a container, its cursor's kind.
+_OVER_CONTAINERS: dict[type, str] = {
+    type(iter({}.keys())): "keys",
+    type(iter({}.values())): "values",
+    type(iter({}.items())): "items",
+    type(iter(set())): "sequence",
+}
 
 
 def as_value(iterator: Iterator[Any]) -> Any:
@@ -20,6 +31,10 @@ def _as_value(cursor: python.Cursor) -> Any:
     kind, source, position = cursor
     if type(source) is Rows:
         return "sequence", source.tensor, source.position
+    if type(source) in _OVER_CONTAINERS and (left := operator.length_hint(source)):
+        # An iterator has no other way to tell what it draws on.
+        container = next(each for each in gc.get_referents(source) if type(each) is not tuple)
+        return _OVER_CONTAINERS[type(source)], container, len(container) - left
     if kind == "enumerate":
         return kind, _as_value(source), position
     if kind in ("zip", "strict zip"):
@@ -28,12 +43,26 @@ def _as_value(cursor: python.Cursor) -> Any:
     return kind, list(source) if type(source) is tuple else source, position
 
 
+def is_in_step(iterator: Iterator[Any] | None) -> bool:
+    """False if it draws on a container that has lost some items and gained as many."""
+    try:
+        return all(
+            len(each.__reduce__()[1][0]) == operator.length_hint(each)
+            for each in _sources(iterator)
+            if type(each) in _OVER_CONTAINERS
+        )
+    except RuntimeError:
+        return False
+
+
 def finish(loop: ast.For, iterator: Iterator[Any], rounds: int, is_exhausted: bool) -> None:
     """The program may hold the iterator, or one that it draws on, and go on with it."""
-    if is_exhausted or not _keeps_count(iterator) or _is_made_in_place(loop.iter):
-        _skip(iterator, rounds)
-    else:
-        python.advance(iterator, rounds)
+    # The last round may have changed a dict that it draws on. Only going on is then an error.
+    with contextlib.suppress(RuntimeError):
+        if is_exhausted or not _keeps_count(iterator) or _is_made_in_place(loop.iter):
+            _skip(iterator, rounds)
+        else:
+            python.advance(iterator, rounds)
     if is_exhausted:
         next(iterator, None)
 
@@ -63,6 +92,8 @@ def _skip(iterator: Any, rounds: int) -> None:
     for source in _sources(iterator):
         if type(source) is Rows:
             source.position += rounds
+        elif type(source) in _OVER_CONTAINERS:
+            next(itertools.islice(source, rounds, rounds), None)
         elif type(source) not in (enumerate, zip) and rounds:
             cursor = python.see_through(source)
             source.__setstate__(

@@ -17,6 +17,7 @@ from tensorwire.frontend.loops.values import (
     Value,
     assemble,
     constant,
+    known,
     union_of,
     unknown_shape,
 )
@@ -33,7 +34,7 @@ def _width(t: Flow, items: List) -> int:
     return max(1, t.types.offsets(t.types.items_of(items.type))[1])
 
 
-def _admit(t: Flow, items: List, types: Any) -> None:
+def admit(t: Flow, items: List, types: Any) -> None:
     t.has_learnt |= t.types.admit(items.type, types)
     t.changed_lists.add(items.type)
     if len(t.types.items_of(items.type)) > _MOST_TYPES:
@@ -69,7 +70,7 @@ def load(t: Flow, items: List, position: Node) -> Value:
 
 def store(t: Flow, items: List, position: Node, value: Value) -> None:
     value = t.settled(value)
-    _admit(t, items, union_of(value))
+    admit(t, items, union_of(value))
     offsets, width = t.types.offsets(t.types.items_of(items.type))
 
     def put(key: Key, node: Node) -> None:
@@ -118,10 +119,11 @@ def copy_of(t: Flow, items: List, start: Value = NONE, stop: Value = NONE) -> Li
     return copy
 
 
-def get(t: Flow, items: List, index: Value) -> Value:
+def get(t: Flow, items: List, index: Value, deque: Value | None = None) -> Value:
+    """The items may be those of a deque, which an error then speaks of."""
     if isinstance(index, Tuple) and index.type.kind is slice and index.items[2] == NONE:
         return copy_of(t, items, *index.items[:2])
-    return load(t, items, _position(t, items, index, Work(get_item, [items, index]))[0])
+    return load(t, items, _position(t, items, index, Work(get_item, [deque or items, index]))[0])
 
 
 def put(t: Flow, items: List, index: Value, value: Value) -> None:
@@ -136,6 +138,10 @@ def pop(t: Flow, items: List, index: Value | None = None) -> Value:
     work = Work(_pop, [items] if index is None else [items, index])
     position, length = _position(t, items, index or Number(PYTHON_INT, constant(-1)), work)
     item, shorter = load(t, items, position), t.plain("subtract", length, 1)
+    if index is not None and known(index) == 0:
+        t.changed_lists.add(items.type)
+        t.add(memory.DropFirst(width=_width(t, items)), [items.node])
+        return item
     if index is not None:
         following = t.plain("add", position, 1)
         _move(t, items, position, items, following, t.plain("subtract", shorter, position))

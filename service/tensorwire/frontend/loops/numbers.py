@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
-from tensorwire.frontend.loops import elementwise
+from tensorwire.frontend.loops import containers, elementwise
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.flow import Flow
 from tensorwire.frontend.loops.types import (
@@ -35,6 +35,7 @@ from tensorwire.frontend.loops.values import (
 from tensorwire.ir.control import CMath
 from tensorwire.ir.graph import Node
 from tensorwire.ir.memory import Length
+from tensorwire.ir.tables import CountRemoved
 from tensorwire.ops.elementwise.power import AnyPower
 from tensorwire.ops.elementwise.table import COMPARISONS
 
@@ -129,6 +130,14 @@ def length_of(t: Flow, holder: Array | Lazy | List, axis: int = 0) -> Node:
     return t.make(Length(axis=axis), [holder.node], INT64)
 
 
+def size_of(t: Flow, container: Any) -> Node:
+    """Of a dict, a set or a deque."""
+    first = container.items[0]
+    if container.type.kind not in containers.TABLES:
+        return length_of(t, first)
+    return t.plain("subtract", length_of(t, first), t.make(CountRemoved(), [first.node], INT64))
+
+
 def truth(t: Flow, value: Value) -> Node:
     if None not in dtypes_of(value):
         return converted(t, value, BOOL)
@@ -136,6 +145,8 @@ def truth(t: Flow, value: Value) -> Node:
         return t.cases(value, lambda one: Number(PYTHON_BOOL, truth(t, one)), traps=False).node
     if isinstance(value, List):
         return t.convert(length_of(t, value), BOOL)
+    if container := containers.behind(value):
+        return t.convert(size_of(t, container), BOOL)
     if isinstance(value, Tuple) and value.type.kind is tuple:
         return constant(bool(value.items), BOOL)
     if isinstance(value, Static) and (value == NONE or isinstance(value.value, str)):

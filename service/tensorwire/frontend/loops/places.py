@@ -1,18 +1,30 @@
 """Where a loop's values live in a run, and what types they have there."""
 
 import functools
-from collections.abc import Iterable, Iterator
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tensorwire.core.dtypes import DTYPES, is_text
+from tensorwire.core.dtypes import is_text
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.libraries.modules import LibraryModule
 from tensorwire.frontend.libraries.objects import LibraryObject
-from tensorwire.frontend.loops import iterators
+from tensorwire.frontend.loops import containers, iterators
 from tensorwire.frontend.loops.draws import owners
+from tensorwire.frontend.loops.forms import (
+    LONGEST_TUPLE,
+    MOST_ITEM_TYPES,
+    NUMBER_TYPES,
+    columns_of,
+    forms_in,
+    not_in,
+    type_of_form,
+)
 from tensorwire.frontend.loops.types import (
     LOGGER,
     OPAQUE,
@@ -27,38 +39,26 @@ from tensorwire.frontend.loops.types import (
     Type,
     static,
 )
-from tensorwire.frontend.loops.values import PYTHON_TYPES
+from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.classes import NDARRAY
 from tensorwire.frontend.numpy.library import special
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, Namespace
-from tensorwire.frontend.numpy.scalars import LOOSE_TYPES
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.library.modules import Module
 from tensorwire.frontend.python.run import current
+from tensorwire.frontend.python.values.containers import DefaultDict, Deque
 from tensorwire.frontend.python.values.instances import Class, Instance
 from tensorwire.frontend.python.values.iteration import polled
 from tensorwire.frontend.python.values.objects import ABSENT, BUILTINS
 
-_LONGEST_TUPLE = 16
 _MOST_NESTED_ITEMS = 128
 _LONGEST_TEXT = 200
 _DEEPEST_NESTING = 8
-_MOST_ITEM_TYPES = 4
 MOST_AXES = 6
-# The real type of a number, or those of a tuple's numbers.
-Form = type | tuple[type, ...]
-
-_REAL_DTYPES = [dtype for dtype in DTYPES if dtype.kind != "c"]
-NUMBER_TYPES: dict[type, NumberType] = {
-    **PYTHON_TYPES,
-    **{dtype.type: NumberType(dtype, Flavor.NUMPY) for dtype in _REAL_DTYPES},
-    **{
-        kind: NumberType(np.dtype(kind.__base__), Flavor.LOOSE)
-        for kind in LOOSE_TYPES
-        if not issubclass(kind, complex)
-    },
-}
+_HOLDERS = frozenset({list, *containers.CONTAINERS})
+# To take an item of a dict, a set or a deque into native code and back.
+_SECONDS_PER_ENTRY = 3e-7
 _OF_SCIPY = {"scipy", "scipy.special", *special.SERVED}
 _SHARED = (Module, np.dtype, type, type(None), type(...))
 
@@ -71,6 +71,10 @@ def _shared_functions() -> set[int]:
     found = [each for table in tables for each in table.values()]
     found += [x for each in found if isinstance(each, Function) for x in each.members.values()]
     return {id(each) for each in found if isinstance(each, Function | python.Builtin)}
+
+
+class NotWorthCopyingError(Exception):
+    """The loop's containers would take longer to copy than it is likely to save."""
 
 
 class Place(NamedTuple):
@@ -92,11 +96,16 @@ class Surroundings:
         frame: python.Frame,
         iterator: Iterator[Any] | None = None,
         call: tuple[Any, ...] | None = None,
+        most_seconds: float = math.inf,
     ) -> None:
         self.iterator = iterator
         self.objects: list[Any] = []
         self._frames: dict[int | None, Any] = {None: frame}
-        self._list_types: dict[int, Type] = {}
+        # The types of lists and containers, by their ids.
+        self._holders: dict[int, Type] = {}
+        self._numbers = itertools.count()
+        # About how long the containers that have been met would take to copy.
+        self.copy_seconds, self._most_seconds = 0.0, most_seconds
         self._items = call if iterator is None else iterators.as_value(iterator)
 
     def frame_of(self, owner: int | None) -> Any:
@@ -139,8 +148,8 @@ class Surroundings:
             return _tensor_type(value)
         if kind in (tuple, range, slice, complex, np.complex128):
             return self._tuple_type(items_of(value), kind, depth)
-        if kind is list:
-            return self._list_type(value, depth)
+        if kind in _HOLDERS:
+            return self._holders.get(id(value)) or next(iter(self._holder_types([value], depth)))
         is_shared = isinstance(value, _SHARED) or id(value) in _shared_functions()
         if is_shared or (kind is str and len(value) <= _LONGEST_TEXT):
             return static(value)
@@ -167,53 +176,78 @@ class Surroundings:
         return Object(number, value.node if isinstance(value, python.Function) else Class)
 
     def _tuple_type(self, items: tuple[Any, ...], kind: type, depth: int) -> Type:
-        if len(items) > _LONGEST_TUPLE or depth > _DEEPEST_NESTING or _is_vast(items):
+        if len(items) > LONGEST_TUPLE or depth > _DEEPEST_NESTING or _is_vast(items):
             return OPAQUE
         types = [self.type_of(item, depth + 1) for item in items]
         return OPAQUE if OPAQUE in types else TupleType(tuple((each,) for each in types), kind)
 
-    def _list_type(self, items: list[Any], depth: int) -> Type:
-        if id(items) not in self._list_types:
+    def _holder_types(self, holders: list[Any], depth: int) -> Iterable[Type]:
+        """Of lists or containers that are alike. Those that have no type yet get the same one."""
+        known = self._holders
+        if fresh := not_in(known, holders):
             # Until it is known, for a list that holds itself.
-            self._list_types[id(items)] = OPAQUE
-            current().spend(len(items) // 64)
-            if (forms := forms_in(items)) is not None:
-                self._list_types[id(items)] = _list_of_forms(forms)
-            elif depth < _DEEPEST_NESTING:
-                types = (self.type_of(item, depth + 2) for item in python.iterate(items))
-                # Most are one object, and a type is slow to hash.
-                self._list_types[id(items)] = _list_of({id(each): each for each in types}.values())
-        return self._list_types[id(items)]
+            known |= dict.fromkeys(fresh, OPAQUE)
+            if depth < _DEEPEST_NESTING:
+                known |= dict.fromkeys(fresh, self._shared_type([*fresh.values()], depth))
+        return self.known_types(holders)
+
+    def known_types(self, holders: list[Any]) -> Collection[Any]:
+        """The different ones, with None for whatever is no list or container that has been met."""
+        kinds = [*map(self._holders.get, map(id, holders))]
+        # Most are one object, and a type is slow to hash.
+        return dict(zip(map(id, kinds), kinds, strict=True)).values()
+
+    def _shared_type(self, holders: list[Any], depth: int) -> Type:
+        if (kind := type(holders[0])) is list:
+            return _list_of(self._item_types(columns_of(holders)[0], depth))
+        if kind is Deque and any(each.maxlen is not None for each in holders):
+            return OPAQUE
+        if kind is set and not current().set_orders.keys().isdisjoint(map(id, holders)):
+            return OPAQUE
+        self.copy_seconds += (len(holders) + sum(map(len, holders))) * _SECONDS_PER_ENTRY
+        if self.copy_seconds > self._most_seconds:
+            raise NotWorthCopyingError
+        columns = [self._item_types(items, depth) for items in columns_of(holders)]
+        try:
+            if kind is not Deque:
+                containers.key_shape(columns[0])
+                columns = [set(), set(), *columns]
+        except NotCompiledError:
+            return OPAQUE
+        number = next(self._numbers)
+        parts = [_list_of(types, (number, at)) for at, types in enumerate(columns)]
+        if kind is DefaultDict:
+            parts.append(self.type_of(holders[0].default_factory))
+        return OPAQUE if OPAQUE in parts else TupleType(tuple((each,) for each in parts), kind)
+
+    def _item_types(self, items: list[Any], depth: int) -> set[Type]:
+        """It stops once they are too many."""
+        current().spend(len(items) // 64)
+        if (forms := forms_in(items)) is not None:
+            return {*map(type_of_form, forms)}
+        if {*map(type, items)} == {list}:
+            return {*self._holder_types(items, depth + 2)}
+        types: set[Type] = set()
+        alike = defaultdict(list)
+        for item in polled(items):
+            if type(item) in _HOLDERS:
+                alike[_likeness(item)].append(item)
+            else:
+                types.add(self.type_of(item, depth + 2))
+            if len(types) + len(alike) > MOST_ITEM_TYPES:
+                return {OPAQUE}
+        return types.union(*(self._holder_types(each, depth + 2) for each in alike.values()))
 
 
-def forms_in(items: list[Any]) -> frozenset[Form] | None:
-    """None unless all the items are numbers, or all are short tuples of numbers."""
-    if (kinds := frozenset(map(type, items))) <= NUMBER_TYPES.keys():
-        return kinds
-    if kinds != {tuple} or max(map(len, items)) > _LONGEST_TUPLE:
-        return None
-    forms: set[tuple[type, ...]] = set()
-    for row in polled(items):
-        forms.add(tuple(map(type, row)))
-        if len(forms) > _MOST_ITEM_TYPES:
-            return None
-    return frozenset(forms) if all(NUMBER_TYPES.keys() >= {*form} for form in forms) else None
+def _list_of(item_types: set[Type], role: tuple[int, int] | None = None) -> Type:
+    if OPAQUE in item_types or len(item_types) > MOST_ITEM_TYPES:
+        return OPAQUE
+    return ListType(frozenset(item_types), role)
 
 
-def type_of_form(form: Form) -> NumberType | TupleType:
-    if isinstance(form, tuple):
-        return TupleType(tuple((NUMBER_TYPES[kind],) for kind in form))
-    return NUMBER_TYPES[form]
-
-
-@functools.lru_cache(256)
-def _list_of_forms(forms: frozenset[Form]) -> Type:
-    return _list_of(map(type_of_form, forms))
-
-
-def _list_of(item_types: Iterable[Type]) -> Type:
-    family = frozenset(item_types)
-    return OPAQUE if OPAQUE in family or len(family) > _MOST_ITEM_TYPES else ListType(family)
+def _likeness(holder: Any) -> tuple[type, int]:
+    """Lists and containers that agree in this can share a type."""
+    return type(holder), id(holder.default_factory) if type(holder) is DefaultDict else 0
 
 
 def items_of(value: Any) -> tuple[Any, ...]:
@@ -229,7 +263,7 @@ def _is_vast(items: tuple[Any, ...]) -> bool:
     pending, count = [items], 0
     while pending and count <= _MOST_NESTED_ITEMS:
         count += len(inner := pending.pop())
-        pending += [each for each in inner[:_LONGEST_TUPLE] if type(each) is tuple]
+        pending += [each for each in inner[:LONGEST_TUPLE] if type(each) is tuple]
     return count > _MOST_NESTED_ITEMS
 
 

@@ -13,7 +13,7 @@ from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators
 from tensorwire.frontend.loops.execution import Execution
-from tensorwire.frontend.loops.places import Surroundings
+from tensorwire.frontend.loops.places import NotWorthCopyingError, Surroundings
 from tensorwire.frontend.loops.records import (
     WORTH_COMPILING,
     Record,
@@ -36,6 +36,8 @@ _FUNCTION_SECONDS_PER_STEP = 0.003
 _OFFER_SECONDS = 0.002
 # What a run may lose by going in and out of one short loop.
 _MOST_LOST_SECONDS = 0.005
+# Dicts and sets that take longer to copy wait until the loop looks like saving as much.
+_FREE_SECONDS = 0.0002
 
 
 @dataclass
@@ -105,9 +107,13 @@ class Loops:
         to_come = self._take_time(progress, iterator, started)
         if session().raises_float_errors:
             return self._decline(progress, is_hopeless=True)
-        for translation in record.translations:
-            if translation.suits(surroundings := Surroundings(frame, iterator)):
-                break
+        worth = math.inf if self.at_once else _FREE_SECONDS + max(to_come, record.saved_seconds)
+        try:
+            found = record.suiting(lambda: Surroundings(frame, iterator, most_seconds=worth))
+        except NotWorthCopyingError:
+            return self._decline(progress)
+        if found:
+            translation, surroundings = found
         else:
             # Types often settle in the first rounds, and may then suit what there is.
             is_early = progress.offers <= (4 if record.translations else 1)
@@ -117,6 +123,8 @@ class Loops:
             self.compilations += 1
         if translation.graph is None:
             return self._decline(progress, is_hopeless=True, cost=time.perf_counter() - started)
+        if surroundings.copy_seconds > worth:
+            return self._decline(progress)
         self.ran = True
         if (native := COMPILER.get(translation)) is None:
             waits = self.at_once or progress.seconds + to_come > _seconds_to_compile(translation)
@@ -138,10 +146,9 @@ class Loops:
                 self.lost_layouts.add(record)
         self.native_seconds += execution.native_seconds
         overhead = time.perf_counter() - started - execution.native_seconds
+        record.saved_seconds = (execution.rounds + 1) * min(record.round_seconds, 1)
         if not self.at_once:
-            progress.lost_seconds += overhead - (execution.rounds + 1) * min(
-                record.round_seconds, 1
-            )
+            progress.lost_seconds += overhead - record.saved_seconds
         progress.rounds = 0
         return jump
 

@@ -3,6 +3,7 @@
 import ast
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tensorwire.core.lru import LruCache
@@ -44,6 +45,8 @@ class Record:
     # Spent in the interpreter since it was last translated.
     seconds: float = 0
     round_seconds: float = math.inf
+    # What the interpreter would have taken for the rounds that were last native.
+    saved_seconds: float = 0
     paused_until: float = 0
     # For a function, by how many bits it takes to count its arguments' elements.
     timings: dict[int, Timings] = field(default_factory=dict)
@@ -57,6 +60,14 @@ class Record:
     def pause(self) -> None:
         self.paused_until = time.perf_counter() + _PAUSE_SECONDS
         self.keep()
+
+    def suiting(
+        self, surrounded: Callable[[], Surroundings]
+    ) -> tuple[Translation, Surroundings] | None:
+        for translation in self.translations:
+            if translation.suits(surroundings := surrounded()):
+                return translation, surroundings
+        return None
 
     def translate(self, surroundings: Surroundings) -> Translation:
         translation = Translation(self.text, surroundings)

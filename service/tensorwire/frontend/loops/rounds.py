@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from tensorwire.core.dtypes import BOOL
-from tensorwire.frontend.loops import arrays, lists
+from tensorwire.frontend.loops import arrays, containers, lists
 from tensorwire.frontend.loops.builder import RESTART
+from tensorwire.frontend.loops.cursors import Cursor
 from tensorwire.frontend.loops.numbers import as_integer, length_of, truth
 from tensorwire.frontend.loops.slots import Slot
 from tensorwire.frontend.loops.translator import Scope, Translator
@@ -21,10 +22,14 @@ from tensorwire.frontend.loops.values import (
     Value,
     constant,
     literal,
+    options_of,
     tuple_of,
 )
+from tensorwire.frontend.python.compiler.scopes import Comprehension
 from tensorwire.frontend.python.values.objects import BUILTINS
 from tensorwire.ir.graph import Node
+
+_ITERATORS = ("enumerate", "zip", "reversed")
 
 
 class Rounds(NamedTuple):
@@ -102,6 +107,9 @@ def _sequence(t: Translator, source: Value) -> tuple[Callable[[], Node], Callabl
 
 
 def forward(t: Translator, source: Value, first: Node | None = None) -> Rounds:
+    if any(map(containers.behind, options_of(source))):
+        cursor = Cursor(t, source, first or constant(0))
+        return Rounds(cursor.has_more, cursor.take)
     length, item = _sequence(t, source)
 
     def position(k: Node) -> Node:
@@ -148,6 +156,8 @@ def of_cursor(t: Translator, cursor: Any) -> Rounds:
         return numbered(t, of_cursor(t, source), position.node)
     if kind.value.endswith("zip"):
         return zipped(t, [of_cursor(t, each) for each in source.items], kind.value != "zip")
+    if kind.value in containers.VIEWS:
+        source = tuple_of([source], containers.VIEWS[kind.value])
     return (backward if kind.value == "reversed" else forward)(t, source, position.node)
 
 
@@ -160,9 +170,14 @@ def builtin_called(t: Translator, node: ast.expr) -> str | None:
     return None
 
 
+def is_iterator(t: Translator, node: ast.expr) -> bool:
+    """Whether the node gives items, but no value that native code could hold."""
+    return isinstance(node, ast.GeneratorExp) or builtin_called(t, node) in _ITERATORS
+
+
 def of_expression(t: Translator, node: Any) -> Rounds:
     name = builtin_called(t, node)
-    if name not in ("enumerate", "zip", "reversed"):
+    if name not in _ITERATORS:
         return forward(t, t.value(node))
     given, keywords = node.args, {each.arg: each.value for each in node.keywords}
     if name == "reversed" and len(given) == 1 and not keywords:
@@ -228,9 +243,8 @@ def search(
     return result
 
 
-def comprehend(
-    t: Translator, node: ast.ListComp | ast.GeneratorExp, use: Callable[[Value], Any]
-) -> None:
+def comprehend(t: Translator, node: Comprehension, use: Callable[[Value], Any]) -> None:
+    """A dict's gives pairs."""
     targets = (each for clause in node.generators for each in ast.walk(clause.target))
     names = [*dict.fromkeys(each.id for each in targets if isinstance(each, ast.Name))]
 
@@ -242,6 +256,8 @@ def comprehend(
                 t.branch(truth(t, t.translate(tests[0])), lambda: passing(tests[1:]), lambda: None)
             elif at + 1 < len(node.generators):
                 clause_at(at + 1, of_expression(t, node.generators[at + 1].iter))
+            elif isinstance(node, ast.DictComp):
+                use(tuple_of(map(t.settled, t.operands([node.key, node.value]))))
             else:
                 use(t.translate(node.elt))
 

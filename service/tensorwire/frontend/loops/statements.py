@@ -6,7 +6,16 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorwire.frontend.loops import arrays, attributes, cold, lists, masked, rounds
+from tensorwire.frontend.loops import (
+    arrays,
+    attributes,
+    cold,
+    containers,
+    lists,
+    masked,
+    rounds,
+    tables,
+)
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.conditions import condition
 from tensorwire.frontend.loops.expressions import binary, get_part
@@ -46,8 +55,10 @@ def _set_part(t: Translator, holder: Value, index: Value, value: Value) -> None:
         arrays.set_part(t, holder, index, value)
     elif isinstance(holder, List):
         lists.put(t, holder, index, value)
+    elif containers.is_a(holder, *containers.DICTS):
+        tables.put(t, holder, index, value)
     else:
-        raise NotCompiledError("it assigns to an item of what is no array or list")
+        raise NotCompiledError("it assigns to an item of what is no array, list or dict")
 
 
 @assigns(ast.Subscript)

@@ -101,6 +101,8 @@ class Translation:
         raise NotCompiledError("the types of its values do not settle")
 
     def _finish(self, t: Translator, body: list[Any]) -> None:
+        if t.ordered_sets & t.changed_lists:
+            raise NotCompiledError("it loops over a set that it makes or changes")
         inputs: list[Node] = []
         outputs: list[Node] = []
         for slot, kind in t.facts.inputs.items():

@@ -33,7 +33,7 @@ class ArrayType:
 
 @dataclass(frozen=True, slots=True)
 class TupleType:
-    """A range, a slice or a complex number is a tuple of its parts."""
+    """A range, a slice or a complex number is a tuple of its parts. See also `containers`."""
 
     items: tuple["Union", ...]
     kind: type = tuple
@@ -46,6 +46,8 @@ class ListType:
     """The lists that one place in the text makes, or that come in with items of the same types."""
 
     family: Hashable
+    # For the lists of containers that come in: the containers' number, and the list's position.
+    role: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, slots=True)

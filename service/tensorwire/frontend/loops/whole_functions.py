@@ -5,6 +5,7 @@ waits for the compiler, and the code is used only where it has been the quicker:
 better fused by the interpreter's plans.
 """
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -13,7 +14,7 @@ from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.loops import UnrepresentableError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops.execution import Execution
-from tensorwire.frontend.loops.places import Surroundings
+from tensorwire.frontend.loops.places import NotWorthCopyingError, Surroundings
 from tensorwire.frontend.loops.policy import Loops
 from tensorwire.frontend.loops.records import (
     WORTH_COMPILING,
@@ -94,12 +95,16 @@ class WholeFunctions:
     def _run_natively(
         self, record: Record, function: python.Function, args: Sequence[Any]
     ) -> python.Jump | None:
-        def surrounded() -> Surroundings:
-            return Surroundings(function.new_frame(), call=(function, *args))
+        def surrounded(most_seconds: float = math.inf) -> Surroundings:
+            return Surroundings(function.new_frame(), None, (function, *args), most_seconds)
 
-        for translation in record.translations:
-            if translation.suits(surroundings := surrounded()):
-                break
+        worth = record.timings.get(_size_of(args), Timings()).interpreted
+        try:
+            found = record.suiting(lambda: surrounded(math.inf if self.at_once else worth))
+        except NotWorthCopyingError:
+            return None
+        if found:
+            translation, surroundings = found
         else:
             if not self.at_once and record.seconds < WORTH_COMPILING:
                 return None
