@@ -15,6 +15,7 @@ from tensorwire.cpu.loops.layout import (
     ELEMENTS,
     HEADER_BYTES,
     HOLDERS,
+    IS_FIXED,
     LIST_CAPACITY,
     LIST_ITEMS,
     LIST_LENGTH,
@@ -77,10 +78,10 @@ class Heap:
         self._lasting: list[Array] = []
         self._arena_bytes = 2 * MOST_FROM_ARENA
 
-    def lend(self, elements: int = 0) -> int:
+    def lend(self, elements: int = 0, is_fixed: bool = False) -> int:
         """A header for memory that is not the heap's, and starts at `elements`."""
         self._lent.append(header := _Header(_FOR_GOOD))
-        header[ELEMENTS] = elements
+        header[ELEMENTS], header[IS_FIXED] = elements, is_fixed
         return ctypes.addressof(header)
 
     def count(self, nbytes: int) -> None:

@@ -12,7 +12,9 @@ WORD = 8
 HOLDERS, CAPACITY, LIST_LENGTH, LIST_ITEMS, LIST_CAPACITY = range(5)
 # An array's header also has its first element's address, and what `tiling` knows of its memory.
 ELEMENTS, QUEUE_USE, QUEUE_OWNER = range(5, 8)
-# A list has no use for those or for `CAPACITY`. It counts the bytes that are free before its items.
+# Lent elements that nothing will change say so, and where a run of them has been found to rise.
+IS_FIXED, RISING_START, RISING_LENGTH = range(2, 5)
+# In place of a `CAPACITY`, a list counts the bytes that are free before its items.
 LIST_DROPPED = CAPACITY
 # The entries of a table also count those that are removed, all changes to them, and those at the
 # start that Python's own dict or set has had. The last is `CLEARED` if that must start afresh.

@@ -4,11 +4,14 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, DType, is_complex, is_float, real_dtype
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import TensorSpec
-from tensorwire.cpu.codegen.values import Elements, is_nan, where
+from tensorwire.cpu.chains.chain import Fault, refuse
+from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
 from tensorwire.cpu.kernel import Kernel
 from tensorwire.cpu.kernels.elementwise import floats, integers
 from tensorwire.cpu.kernels.elementwise.casts import cast, round_to, widen
@@ -21,6 +24,7 @@ from tensorwire.ops.elementwise.across_signs import CompareAcrossSigns
 from tensorwire.ops.elementwise.casts import Cast, Narrow, NarrowNumber, fill_intact
 from tensorwire.ops.elementwise.power import FixedPower
 from tensorwire.ops.elementwise.replacing import Clip, NanToNum, Where
+from tensorwire.ops.elementwise.watching import Watch
 from tensorwire.ops.elementwise.wrapping import Wrapping
 
 
@@ -102,6 +106,17 @@ def _compare_across_signs(
     compare = ROWS[op.comparison].integers
     assert compare
     return compare(a, b) if a.dtype == b.dtype else compare(*integers.order_across_signs(a, b))
+
+
+@FORMULAS.register(Watch)
+def _watch(op: Watch, _: Sequence[TensorSpec], result: Elements, *operands: Elements) -> Elements:
+    is_beyond, is_tiny = ~is_finite(result), abs(result) <= float(np.finfo(result.dtype).tiny)
+    for operand in operands:
+        if op.passes_infinity:
+            is_beyond &= is_finite(operand) | is_nan(result)
+        is_tiny &= ~operand.equals(0)
+    refuse(is_beyond | is_tiny if op.underflows else is_beyond, Fault.OVERFLOW)
+    return result
 
 
 @FORMULAS.register(Wrapping)

@@ -3,6 +3,7 @@
 A list or a container is made empty, and filled later along with others of its type.
 """
 
+import ast
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from tensorwire.frontend.loops.types import (
     OPAQUE,
     UNBOUND,
     ArrayType,
+    Closure,
     Flavor,
     Key,
     ListType,
@@ -97,6 +99,8 @@ class Boxer:
         # The tables that the loop has made and `compact` has seen, by their type and first header.
         self._compacted: dict[tuple[TupleType, int], Any] = {}
         self._unfilled: list[Batch] = []
+        self._frame = surroundings.frame_of(None)
+        self._functions: dict[ast.AST, Any] = {}
 
     def values(
         self, words: Sequence[int], unions: Sequence[Union], lengths_only: bool = False
@@ -121,6 +125,8 @@ class Boxer:
         lengths_only: bool = False,
     ) -> Any:
         kind = union[0] if len(union) == 1 else self._types.by_tag[words[offsets[tag_key(path)]]]
+        if isinstance(kind, Static) and isinstance(kind.value, Closure):
+            return self._function(kind.value.node)
         if isinstance(kind, Static):
             return ABSENT if kind in (UNBOUND, OPAQUE) else kind.value
         if isinstance(kind, Object):
@@ -165,6 +171,17 @@ class Boxer:
             parts = [self._column(rows, each, (*within, at), offsets) for at, each in items]
             return [*zip(*parts, strict=True)]
         return [self._value(row, union, path, offsets) for row in rows.tolist()]
+
+    def _function(self, node: ast.FunctionDef | ast.Lambda) -> Any:
+        """One that the loop's own statements define. It needs only their frame."""
+        if self._gives_copies:
+            raise UnrepresentableError
+        if node not in self._functions and isinstance(node, ast.Lambda):
+            self._functions[node] = self._frame.evaluate(node)
+        elif node not in self._functions and isinstance(node, ast.FunctionDef):
+            self._frame.execute(node)
+            self._functions[node] = self._frame[node.name]
+        return self._functions[node]
 
     def _empty(self, kind: Any) -> Any:
         if self._gives_copies and kind.kind in (set, DefaultDict):

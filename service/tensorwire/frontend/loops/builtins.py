@@ -15,6 +15,7 @@ from tensorwire.frontend.loops import (
     elementwise,
     functions,
     interpreted,
+    keyed,
     lists,
     numbers,
     rounds,
@@ -244,6 +245,8 @@ def call(t: Translator, name: str, function: Any, node: ast.Call, arguments: Arg
             return _consume(
                 t, name, lambda use: rounds.visit_expression(t, source, use), literal(0)
             )
+    if name in _BEATS and node.keywords:
+        return keyed.extreme(t, name, node)
     args, kwargs = arguments()
     result = (
         None

@@ -22,7 +22,7 @@ from tensorwire.frontend.loops.draws import methods as draws
 from tensorwire.frontend.loops.expressions import is_tuple
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.translator import Scope, Translator, translates
-from tensorwire.frontend.loops.types import NONE, Object, Static, static
+from tensorwire.frontend.loops.types import NONE, Closure, Object, Static, static
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
@@ -31,12 +31,15 @@ from tensorwire.frontend.loops.values import (
     Number,
     Tuple,
     Value,
+    closures_in,
     constant,
 )
 from tensorwire.frontend.python.compiler.scopes import Names
 from tensorwire.frontend.python.values.objects import BUILTINS
 
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
+# The number of a function that the run does not have.
+_NO_OBJECT = -1
 
 
 def _arguments(
@@ -84,6 +87,8 @@ def _remaining_arguments(t: Translator, function: Object, first: int, items: Val
 
 
 def _default(t: Translator, function: Object, name: str) -> Value:
+    if function.number == _NO_OBJECT:
+        t.fail()
     return t.read(t.slot_at(Place("default", function.number, name)))
 
 
@@ -115,8 +120,13 @@ def _bound(
 
 
 def inline(
-    t: Translator, function: Object, args: Sequence[Value], kwargs: dict[str, Value]
+    t: Translator,
+    function: Object,
+    args: Sequence[Value],
+    kwargs: dict[str, Value],
+    outer: Scope | None = None,
 ) -> Value:
+    """`outer` is the scope that has defined it, if native code has."""
     node = function.kind
     if not isinstance(node, _FUNCTIONS):
         raise NotCompiledError("it makes an instance of a class")
@@ -130,10 +140,13 @@ def inline(
     with t.block() as label:
 
         def leave(value: Value) -> None:
+            if any(each.scope.path[: len(path)] == path for each in closures_in(value)):
+                raise NotCompiledError("a function outlives the call that defines it")
             t.write(result, value)
             t.leave(label)
 
-        with t.within(Scope(path, function.number, [*names.bound], on_return=leave)):
+        owner = outer.owner if outer else function.number
+        with t.within(Scope(path, owner, [*names.bound], outer, leave)):
             for name, value in bound.items():
                 t.write(t.slot_of(name), value)
             if isinstance(node, ast.Lambda):
@@ -171,7 +184,7 @@ def _on_heap(t: Translator, name: str, node: ast.Call, function: Any) -> Value:
         is_empty = t.negation(numbers.truth(t, args[0]))
         t.fail_if(is_empty, Work(lambda heap: python.call(function, [heap]), args[:1]))
     # It has no names but its own, so it needs no frame.
-    written_out = Object(-1, heaps.definition(name, node))
+    written_out = Object(_NO_OBJECT, heaps.definition(name, node))
     return inline(t, written_out, [static(BUILTINS["len"]), *args], {})
 
 
@@ -184,6 +197,9 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
         return inline(t, function, *_arguments(t, node, callee=function))
     if not isinstance(function, Static):
         raise NotCompiledError("it calls what is not a function")
+    if isinstance(closure := function.value, Closure):
+        callee = Object(_NO_OBJECT, closure.node)
+        return inline(t, callee, *_arguments(t, node, callee=callee), closure.scope)
     if name := heaps.name_of(function.value):
         return _on_heap(t, name, node, function.value)
     if any(function.value is each for each in containers.CONTAINERS):

@@ -58,6 +58,8 @@ def _execute(
 
 def work_of(t: Translator, node: ast.stmt) -> Work:
     """The statement gets copies of its variables, so it must change nothing."""
+    if t.scope.outer:
+        raise NotCompiledError("a function that it defines writes a message")
     names: dict[str, None] = {}
     for part in ast.walk(node):
         is_method = isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute)

@@ -46,10 +46,10 @@ def _contains(t: Translator, items: Value, wanted: Value) -> Node:
         raise NotCompiledError("it searches an array with `in`")
 
     def matches(item: Value) -> Node:
-        found = truth(t, _compare(t, ast.Eq, item, wanted))
+        found = truth(t, compare(t, ast.Eq, item, wanted))
         if FLOAT64 in numbers.dtypes_of(wanted):
             # Python finds a NaN if it is the very object.
-            t.fail_if(truth(t, _compare(t, ast.NotEq, wanted, wanted)), RESTART)
+            t.fail_if(truth(t, compare(t, ast.NotEq, wanted, wanted)), RESTART)
         return found
 
     return rounds.search(t, lambda use: rounds.each_item(t, items, use), matches)
@@ -60,7 +60,7 @@ def _compare_tuples(
 ) -> Value:
     """The first items that differ decide."""
     if not (left and right):
-        return _compare(t, op, literal(len(left)), literal(len(right)))
+        return compare(t, op, literal(len(left)), literal(len(right)))
     a, b = left[0], right[0]
     if any(isinstance(each, Array) for item in (a, b) for each in options_of(item)):
         raise NotCompiledError("it compares tuples that hold arrays")
@@ -68,14 +68,14 @@ def _compare_tuples(
     def decide() -> Value:
         if FLOAT64 in numbers.dtypes_of(a):
             # Within tuples, a NaN equals itself if it is the very object.
-            t.fail_if(truth(t, _compare(t, ast.NotEq, a, a)), RESTART)
-        return literal(op is ast.NotEq) if op in (ast.Eq, ast.NotEq) else _compare(t, op, a, b)
+            t.fail_if(truth(t, compare(t, ast.NotEq, a, a)), RESTART)
+        return literal(op is ast.NotEq) if op in (ast.Eq, ast.NotEq) else compare(t, op, a, b)
 
-    are_equal = truth(t, _compare(t, ast.Eq, a, b))
+    are_equal = truth(t, compare(t, ast.Eq, a, b))
     return t.branch(are_equal, lambda: _compare_tuples(t, op, left[1:], right[1:]), decide)
 
 
-def _compare(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
+def compare(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
     if op in (ast.In, ast.NotIn):
         found = _contains(t, b, a)
         return Number(PYTHON_BOOL, found if op is ast.In else t.negation(found))
@@ -100,8 +100,8 @@ def _compare(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
 def _comparison(t: Translator, node: ast.Compare) -> Value:
     def link(at: int, left: Value, right: Value) -> Value:
         if at + 1 == len(node.ops):
-            return _compare(t, type(node.ops[at]), left, right)
-        result = _compare(t, type(node.ops[at]), left, right := t.settled(right))
+            return compare(t, type(node.ops[at]), left, right)
+        result = compare(t, type(node.ops[at]), left, right := t.settled(right))
 
         def rest() -> Value:
             return link(at + 1, right, t.translate(node.comparators[at + 1]))

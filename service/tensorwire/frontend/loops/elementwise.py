@@ -19,6 +19,7 @@ from tensorwire.core.dtypes import (
 from tensorwire.core.shapes import TensorSpec
 from tensorwire.cpu.lowering import may_refuse
 from tensorwire.errors import TensorwireError
+from tensorwire.frontend.loops import float_errors
 from tensorwire.frontend.loops.builder import RESTART, Work, elementwise_op
 from tensorwire.frontend.loops.flow import Flow
 from tensorwire.frontend.loops.types import NONE, ArrayType, Flavor, NumberType
@@ -272,6 +273,15 @@ def _complex_power(t: Flow, parts: Sequence[Part], base: Any, exponent: Any) -> 
     return result
 
 
+def watched(t: Flow, name: str, result: Any, operands: Sequence[Part], work: Work) -> Any:
+    """The result of one of NumPy's functions, with the check that `np.errstate` calls for."""
+    if (watch := float_errors.watch_for(name, dtype_of(result))) is None:
+        return result
+    if any(dtype_of(each) != dtype_of(result) for each in operands):
+        raise float_errors.NotWatchedError(f"`{name}` changes dtype while errors are raised")
+    return combine(t, watch, [result, *operands], work)
+
+
 def without_out(
     op: str, operands: tuple[Value, ...], out: Value
 ) -> tuple[tuple[Value, ...], Value]:
@@ -307,6 +317,9 @@ def apply(
         part = combine(t, Wrapping(op=op) if wraps else op, parts, work)
     if dtype_of(part) != result:
         part = combine(t, Narrow(dtype=result.name), [part])
+    if name == "pow" and is_operator:
+        name = float_errors.POWERS.get(known(operands[1]), name)
+    part = watched(t, name, part, parts, work)
     return result_of(t, part, operands, work)
 
 

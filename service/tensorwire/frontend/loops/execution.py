@@ -44,7 +44,7 @@ class Execution:
         for value, kind, slot in given if translation.written else ():
             for tensor, source in unboxer.tensors(value, kind, slot):
                 if source in translation.written:
-                    Memory.make_writable(tensor)
+                    self._memory.make_writable(tensor)
         self._inputs = [
             word for value, kind, _ in given for word in unboxer.words(value, kind, (kind,))
         ]

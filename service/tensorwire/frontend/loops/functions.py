@@ -29,11 +29,13 @@ from tensorwire.frontend.loops import (
     views,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.float_errors import NotWatchedError
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import NONE, PYTHON_BOOL, ArrayType, Flavor, NumberType
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
+    List,
     NotCompiledError,
     Number,
     Tuple,
@@ -105,7 +107,10 @@ def _ufunc(name: str, t: Translator, work: Work, /, *operands: Value, out: Value
     operands, out = elementwise.without_out(name, operands, out)
     if not _are_operands(*operands) or len(operands) != len(OPS[name].inputs):
         return None
-    result = elementwise.apply(t, name, operands, work)
+    try:
+        result = elementwise.apply(t, name, operands, work)
+    except NotWatchedError:
+        return None
     if out == NONE:
         return result
     if not isinstance(out, Array) or not isinstance(result, Array | Lazy):
@@ -138,9 +143,17 @@ def _axes(rank: int, axis: Value) -> tuple[int, ...] | None:
     return axes if len(axes) == len(given) else None
 
 
+def _holds_scalars(t: Translator, items: List) -> bool:
+    """NumPy's own, whose array is sure to have their dtype."""
+    kinds = t.types.items_of(items.type)
+    return all(isinstance(kind, NumberType) and kind.flavor is Flavor.NUMPY for kind in kinds)
+
+
 def _reduce(
     name: str, t: Translator, work: Work, a: Value, axis: Value = NONE, *, keepdims: Any = None
 ) -> Value | None:
+    if isinstance(a, List) and _holds_scalars(t, a):
+        a = creation.RULES["array"](t, work, a) or a
     keeps = False if keepdims is None else known(keepdims)
     if not isinstance(a, Array | Lazy) or not (axes := _axes(a.type.rank, axis)) or keeps is None:
         return None

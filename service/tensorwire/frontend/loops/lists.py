@@ -16,6 +16,7 @@ from tensorwire.frontend.loops.values import (
     Tuple,
     Value,
     assemble,
+    closures_in,
     constant,
     known,
     union_of,
@@ -70,6 +71,8 @@ def load(t: Flow, items: List, position: Node) -> Value:
 
 def store(t: Flow, items: List, position: Node, value: Value) -> None:
     value = t.settled(value)
+    if closures_in(value):
+        raise NotCompiledError("it keeps a function in a list or a dict")
     admit(t, items, union_of(value))
     offsets, width = t.types.offsets(t.types.items_of(items.type))
 
@@ -110,10 +113,8 @@ def copy_of(t: Flow, items: List, start: Value = NONE, stop: Value = NONE) -> Li
     length = length_of(t, items)
     first = constant(0) if start == NONE else _clamped(t, start, length)
     last = length if stop == NONE else _clamped(t, stop, length)
-    count, copy = (
-        t.plain("maximum", t.plain("subtract", last, first), 0),
-        new_list(t, items.type.family),
-    )
+    count = t.plain("maximum", t.plain("subtract", last, first), 0)
+    copy = List(items.type, t.make(memory.NewList(), [], LIST))
     resize(t, copy, count)
     _move(t, copy, constant(0), items, first, count)
     return copy

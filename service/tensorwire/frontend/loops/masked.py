@@ -7,6 +7,7 @@ from typing import Any
 from tensorwire.core.dtypes import BOOL, COMPLEX128, FLOAT32, FLOAT64
 from tensorwire.frontend.loops import arrays, elementwise, functions
 from tensorwire.frontend.loops.builder import RESTART
+from tensorwire.frontend.loops.float_errors import raised_kinds
 from tensorwire.frontend.loops.numbers import as_integer
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.values import (
@@ -52,7 +53,8 @@ def assign(
 ) -> None:
     """`by_picking` translates the statement as it stands."""
     match target:
-        case ast.Subscript(ast.Name() as name, ast.Name() as index):
+        # An element that is not picked must raise no error.
+        case ast.Subscript(ast.Name() as name, ast.Name() as index) if not raised_kinds():
             unpicked = _Unpicked(value, index.id)
         case _:
             return by_picking()

@@ -8,6 +8,7 @@ from typing import Any
 from tensorwire.core.dtypes import COMPLEX128, FLOAT32, FLOAT64
 from tensorwire.frontend.loops import arrays, elementwise, interpreted, numbers, rounds
 from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.float_errors import raised_kinds
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import ArrayType, Flavor, NumberType
 from tensorwire.frontend.loops.values import Array, Lazy, Value, constant
@@ -49,7 +50,7 @@ def _dot(t: Translator, work: Work, a: Value, b: Value, /) -> Value | None:
 def _cross(t: Translator, work: Work, a: Any, b: Any, /) -> Value | None:
     """Of two vectors of length 3. The interpreter takes others, and results that are not finite."""
     kinds = {(x.type.dtype, x.type.rank) if isinstance(x, Array | Lazy) else None for x in (a, b)}
-    if kinds not in ({(FLOAT32, 1)}, {(FLOAT64, 1)}):
+    if kinds not in ({(FLOAT32, 1)}, {(FLOAT64, 1)}) or raised_kinds():
         return None
     factors: list[Any] = [t.settled(a), t.settled(b)]
     dtype = a.type.dtype

@@ -51,6 +51,7 @@ class Memory:
         # By owner: a cell, and its elements in C order.
         self._cells: dict[int, tuple[Cell, Array]] = {}
         self._locked: set[int] = set()
+        self._written: set[Cell] = set()
         # By their words.
         self._tensors: dict[tuple[int, ...], Tensor] = {}
         # By owner, those of the heap's memory. They get their cells when all are known.
@@ -58,13 +59,13 @@ class Memory:
             list
         )
 
-    @staticmethod
-    def make_writable(tensor: Tensor) -> None:
+    def make_writable(self, tensor: Tensor) -> None:
         """It may move, so this comes before any is lent."""
         if not tensor.cell.is_worth_copying:
             raise NotCompiledError("it has changed only a few rows of a large stored tensor")
         if len(tensor.cell.aliases or ()) > 1 or tensor.writable() is None:
             raise NotCompiledError("an array that it changes is read-only, or may share its memory")
+        self._written.add(tensor.cell)
 
     def lend(self, tensor: Tensor) -> list[int]:
         cell = tensor.cell
@@ -74,7 +75,7 @@ class Memory:
             if not whole.flags.c_contiguous:
                 self.heap.count(whole.nbytes)
                 whole = np.ascontiguousarray(whole)
-            self._owners[cell] = self.heap.lend(address_of(whole))
+            self._owners[cell] = self.heap.lend(address_of(whole), cell not in self._written)
             self._cells[self._owners[cell]] = cell, whole
         owner = self._owners[cell]
         whole = self._cells[owner][1]

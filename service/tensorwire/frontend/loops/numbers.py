@@ -218,7 +218,8 @@ def _on_floats(t: Flow, name: str, a: Value, b: Value, python: Node, work: Work)
             t.fail_if(t.both(python, t.plain("equal", y, 0)), work)
     if python.constant and name in _UNCHECKED:
         return t.plain(name, x, y)
-    return t.apply(name, [x, y])
+    result = t.apply(name, [x, y])
+    return result if python.constant else elementwise.watched(t, name, result, [x, y], work)
 
 
 def _python_power(t: Flow, a: Number, b: Number, work: Work) -> Value:

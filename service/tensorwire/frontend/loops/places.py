@@ -149,7 +149,9 @@ class Surroundings:
         if kind in (tuple, range, slice, complex, np.complex128):
             return self._tuple_type(items_of(value), kind, depth)
         if kind in _HOLDERS:
-            return self._holders.get(id(value)) or next(iter(self._holder_types([value], depth)))
+            return self._holders.get(id(value)) or next(
+                iter(self._holder_types([value], depth, False))
+            )
         is_shared = isinstance(value, _SHARED) or id(value) in _shared_functions()
         if is_shared or (kind is str and len(value) <= _LONGEST_TEXT):
             return static(value)
@@ -181,14 +183,18 @@ class Surroundings:
         types = [self.type_of(item, depth + 1) for item in items]
         return OPAQUE if OPAQUE in types else TupleType(tuple((each,) for each in types), kind)
 
-    def _holder_types(self, holders: list[Any], depth: int) -> Iterable[Type]:
+    def _holder_types(
+        self, holders: list[Any], depth: int, are_items: bool = True
+    ) -> Iterable[Type]:
         """Of lists or containers that are alike. Those that have no type yet get the same one."""
         known = self._holders
         if fresh := not_in(known, holders):
             # Until it is known, for a list that holds itself.
             known |= dict.fromkeys(fresh, OPAQUE)
             if depth < _DEEPEST_NESTING:
-                known |= dict.fromkeys(fresh, self._shared_type([*fresh.values()], depth))
+                known |= dict.fromkeys(
+                    fresh, self._shared_type([*fresh.values()], depth, are_items)
+                )
         return self.known_types(holders)
 
     def known_types(self, holders: list[Any]) -> Collection[Any]:
@@ -197,9 +203,11 @@ class Surroundings:
         # Most are one object, and a type is slow to hash.
         return dict(zip(map(id, kinds), kinds, strict=True)).values()
 
-    def _shared_type(self, holders: list[Any], depth: int) -> Type:
+    def _shared_type(self, holders: list[Any], depth: int, are_items: bool) -> Type:
         if (kind := type(holders[0])) is list:
-            return _list_of(self._item_types(columns_of(holders)[0], depth))
+            # Lists within lists have their own type, so no change to others copies them back.
+            role = (next(self._numbers), 0) if are_items else None
+            return _list_of(self._item_types(columns_of(holders)[0], depth), role)
         if kind is Deque and any(each.maxlen is not None for each in holders):
             return OPAQUE
         if kind is set and not current().set_orders.keys().isdisjoint(map(id, holders)):

@@ -23,7 +23,6 @@ from tensorwire.frontend.loops.records import (
 )
 from tensorwire.frontend.loops.translation import Translation
 from tensorwire.frontend.loops.values import NotCompiledError
-from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.run import current
 from tensorwire.ir.printer import print_graph
 
@@ -36,7 +35,7 @@ _FUNCTION_SECONDS_PER_STEP = 0.003
 _OFFER_SECONDS = 0.002
 # What a run may lose by going in and out of one short loop.
 _MOST_LOST_SECONDS = 0.005
-# Dicts and sets that take longer to copy wait until the loop looks like saving as much.
+# What a loop may always spend on going in. For more, it must look like saving as much.
 _FREE_SECONDS = 0.0002
 
 
@@ -105,8 +104,10 @@ class Loops:
             return python.NEVER
         record = progress.record
         to_come = self._take_time(progress, iterator, started)
-        if session().raises_float_errors:
-            return self._decline(progress, is_hopeless=True)
+        # The first round often changes types, so a look at long lists before it is wasted.
+        is_dear = record.suiting_seconds > max(record.round_seconds, _FREE_SECONDS)
+        if progress.offers == 1 and is_dear and not self.at_once:
+            return self._decline(progress)
         worth = math.inf if self.at_once else _FREE_SECONDS + max(to_come, record.saved_seconds)
         try:
             found = record.suiting(lambda: Surroundings(frame, iterator, most_seconds=worth))

@@ -47,6 +47,8 @@ class Record:
     round_seconds: float = math.inf
     # What the interpreter would have taken for the rounds that were last native.
     saved_seconds: float = 0
+    # How long it last took to find a translation that suits, or that none does.
+    suiting_seconds: float = 0
     paused_until: float = 0
     # For a function, by how many bits it takes to count its arguments' elements.
     timings: dict[int, Timings] = field(default_factory=dict)
@@ -64,10 +66,11 @@ class Record:
     def suiting(
         self, surrounded: Callable[[], Surroundings]
     ) -> tuple[Translation, Surroundings] | None:
-        for translation in self.translations:
-            if translation.suits(surroundings := surrounded()):
-                return translation, surroundings
-        return None
+        started = time.perf_counter()
+        tries = ((each, surrounded()) for each in self.translations)
+        found = next((pair for pair in tries if pair[0].suits(pair[1])), None)
+        self.suiting_seconds = time.perf_counter() - started
+        return found
 
     def translate(self, surroundings: Surroundings) -> Translation:
         translation = Translation(self.text, surroundings)

@@ -8,7 +8,15 @@ from typing import Any
 from tensorwire.errors import TensorwireError
 
 # These register their rules.
-from tensorwire.frontend.loops import calls, layouts, packing, rounds, statements
+from tensorwire.frontend.loops import (  # noqa: F401
+    calls,
+    closures,
+    float_errors,
+    layouts,
+    packing,
+    rounds,
+    statements,
+)
 from tensorwire.frontend.loops.builder import Site
 from tensorwire.frontend.loops.flow import RetranslateError
 from tensorwire.frontend.loops.places import ITERATOR, Place, Surroundings
@@ -31,8 +39,8 @@ ENDING, ROUNDS, RESULT = (Place("exit", None, name) for name in ("ending", "roun
 ENDINGS = ("exhausted", "break", "return")
 
 
-def _modes() -> tuple[bool, bool]:
-    return current().in_try, session().wraps_unsigned
+def _modes() -> Hashable:
+    return current().in_try, session().wraps_unsigned, float_errors.raised_kinds()
 
 
 class Translation:

@@ -12,7 +12,15 @@ from tensorwire.frontend.loops.flow import Flow
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.slots import Facts, Slot
 from tensorwire.frontend.loops.types import UNBOUND
-from tensorwire.frontend.loops.values import Array, Lazy, List, NotCompiledError, Value, leaves_of
+from tensorwire.frontend.loops.values import (
+    Array,
+    Lazy,
+    List,
+    NotCompiledError,
+    Value,
+    closures_in,
+    leaves_of,
+)
 from tensorwire.frontend.python.run import current
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -54,7 +62,7 @@ class Scope:
     # The number of the function whose frame has the names that are not local.
     owner: int | None = None
     names: Sequence[str] = ()
-    # For a comprehension, the scope around it.
+    # For a comprehension or a closure, the scope around it.
     outer: "Scope | None" = None
     on_return: Callable[[Value], Any] | None = None
     jumps: Jumps | None = None
@@ -146,8 +154,13 @@ class Translator(Flow):
             return self.own_slot(scope.path, name)
         return self.slot_at(Place("variable", scope.owner, name))
 
+    def _own_slots(self) -> list[Slot]:
+        return [*map(self.slot_of, self.scope.names)]
+
     def bind(self, slot: Slot, value: Value) -> None:
         value = self.settled(value)
+        if any(each.scope.path for each in closures_in(value)) and slot not in self._own_slots():
+            raise NotCompiledError("a function may outlive the call that defines it")
         # Whoever waits for this call or comprehension may hold the variable's last array.
         self.stores += slot.place is not None and isinstance(value, Array | List)
         self.write(slot, value)
@@ -155,7 +168,7 @@ class Translator(Flow):
     @contextlib.contextmanager
     def within(self, scope: Scope) -> Iterator[None]:
         outer, self.scope = self.scope, scope
-        slots = [*map(self.slot_of, scope.names)]
+        slots = self._own_slots()
         try:
             for slot in slots:
                 self.write(slot, UNBOUND)

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
 from tensorwire.ir.control import LIST
@@ -46,7 +46,7 @@ class ListType:
     """The lists that one place in the text makes, or that come in with items of the same types."""
 
     family: Hashable
-    # For the lists of containers that come in: the containers' number, and the list's position.
+    # For lists that come in within others or in containers: a number for those, and a position.
     role: tuple[int, int] | None = None
 
 
@@ -56,6 +56,14 @@ class Static:
 
     key: Any
     value: Any = field(compare=False)
+
+
+class Closure(NamedTuple):
+    """The value of the `Static` for a function that native code defines."""
+
+    node: Any
+    # The `Scope` that defines it.
+    scope: Any
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from tensorwire.frontend.loops.types import (
     PYTHON_FLOAT,
     PYTHON_INT,
     ArrayType,
+    Closure,
     Key,
     ListType,
     NumberType,
@@ -185,6 +186,11 @@ def assemble(
         return options[0] if len(options) == 1 else Either(parts[tag_key(path)], options)
 
     return some(union, ())
+
+
+def closures_in(value: Value) -> list[Closure]:
+    held = (each.value for each in leaves_of(value) if isinstance(each, Static))
+    return [each for each in held if isinstance(each, Closure)]
 
 
 def leaves_of(value: Value) -> list[Any]:

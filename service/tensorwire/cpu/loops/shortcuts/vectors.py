@@ -6,6 +6,7 @@ from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
 from tensorwire.cpu.codegen.vectors import larger, smaller
 from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER
+from tensorwire.cpu.loops import layout
 from tensorwire.cpu.loops.code import Held, Strided
 from tensorwire.cpu.loops.shortcuts import masks
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
@@ -66,6 +67,24 @@ def _decline_unless_rising(code: Shortcut, x: Strided) -> None:
             code.decline_if(code.any_lane(~(earlier <= later)))
 
 
+def _check_order(code: Shortcut, x: Strided) -> Elements:
+    """Once, for elements that do not change. Returns the work."""
+    start, length = x.start.convert(INT64), x.shape[0]
+    is_dense = x.strides[0].equals(x.dtype.itemsize)
+    may_keep = is_dense & (code.field(x.owner, layout.IS_FIXED) > 0)
+    is_known = (
+        may_keep
+        & code.field(x.owner, layout.RISING_START).equals(start)
+        & code.field(x.owner, layout.RISING_LENGTH).equals(length)
+    )
+    with code.if_(~is_known):
+        _decline_unless_rising(code, x)
+        with code.if_(may_keep):
+            code.set_field(x.owner, layout.RISING_START, start)
+            code.set_field(x.owner, layout.RISING_LENGTH, length)
+    return where(is_known, 1, length)
+
+
 @SHORTCUTS.register(Bisect)
 def _bisect(code: Shortcut, op: Bisect, x: Strided, sought: Held) -> tuple[Held, Elements]:
     def place_of(value: Elements) -> Elements:
@@ -80,11 +99,11 @@ def _bisect(code: Shortcut, op: Bisect, x: Strided, sought: Held) -> tuple[Held,
         return low.value
 
     if not isinstance(sought, Strided):
-        _decline_unless_rising(code, x)
-        return place_of(sought), x.shape[0]
+        work = _check_order(code, x)
+        return place_of(sought), work
     code.decline_if(sought.shape[0] > _MOST_SOUGHT)
-    _decline_unless_rising(code, x)
+    work = _check_order(code, x)
     out = code.allocate(INT64, sought.shape)
     for position in code.range(0, sought.shape[0]):
         out.store(place_of(sought.load(position)), position)
-    return out, x.shape[0] + sought.shape[0]
+    return out, work + sought.shape[0]
