@@ -1,5 +1,7 @@
 """Dicts, sets and deques in native loops, held to the very text that Python gives for them."""
 
+import os
+import random
 from pathlib import Path
 
 import numpy as np
@@ -52,3 +54,36 @@ def test_an_error_is_the_interpreters(engine, statement):
 def test_a_change_during_a_loop_over_a_container_ends_as_in_the_interpreter(engine, loop):
     text = f"d, s, q = {{0: 1, 1: 2}}, {{0}}, deque([0, 1])\n{loop}\nnp.array([*d])"
     assert "RuntimeError" in at_both_speeds(engine, _IMPORTS + text, {}).seen[1]
+
+
+_KEYS = ["{}", "np.int64({})", "{} % 2 == 0", "edges[{} % 60, 0]"]
+_STEPS = """d[K] = V | d[K] = d.get(K, 0) + V | t = d.setdefault(K, V) | t = d.pop(K, None)
+| c[K] += V | t = c[K] | g[K].append(V) | t = len(g[K]) | s.add(K) | s.discard(K) | q.append(K)
+| t = (K in s, K not in d, len(s), len(d)) | if q: s.discard(q.popleft()) | if q: d[q.pop()] = V
+| if i % 701 == 0: s.clear() | if i % 901 == 0: d = {K: V} | if i % 99 == 0: t = sum(d.values())
+| if i % 499 == 0: kept.append(s); s = set() | if i % 199 == 0: kept.append(list(d.items()))
+| if i % 97 == 0: t = g.pop(K, None) | if i % 300 == 0: kept.append(d)"""
+
+
+def random_program(seed):
+    """Many rounds of a few random steps, so that tables grow, shrink and are compacted."""
+    draw = random.Random(seed)
+    span, shape = draw.choice([5, 60, 900]), draw.choice(["{}", "({}, i % 2)"])
+    forms = draw.sample(_KEYS, 2)
+
+    def step(text):
+        while "K" in text:
+            number = f"(i * {draw.randrange(1, 99)} % {span} * 8)"
+            text = text.replace("K", f"({shape.format(draw.choice(forms).format(number))})", 1)
+        return "\n    " + text.replace("V", draw.choice(["i", "0.5", "edges[0, 1]"])).strip()
+
+    steps = "".join(map(step, draw.sample(_STEPS.split("|"), 9)))
+    return (
+        "d, c, g, s, q, kept, t = {}, Counter(), defaultdict(list), set(), deque(), [], 0\n"
+        f"for i in range(2500):{steps}\nd, c, g, s, q, kept, t"
+    )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CONTAINERS_TEST_ROUNDS", "2"))))
+def test_random_steps_on_containers_give_what_python_does(engine, seed):
+    assert as_python_has_it(engine, random_program(seed), after_rounds=seed % 3 * 20).native_runs
