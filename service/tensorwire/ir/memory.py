@@ -184,7 +184,7 @@ class Resize(OnItems):
 
 
 class DropFirst(OnItems):
-    """Takes a list that is not empty. Its other items stay where they are."""
+    """Takes a list that is not empty. On average, the time does not grow with its length."""
 
 
 class MoveItems(OnItems):

@@ -14,25 +14,24 @@ HOLDERS, CAPACITY, LIST_LENGTH, LIST_ITEMS, LIST_CAPACITY = range(5)
 ELEMENTS, QUEUE_USE, QUEUE_OWNER = range(5, 8)
 # Lent elements that nothing will change say so, and where a run of them has been found to rise.
 IS_FIXED, RISING_START, RISING_LENGTH = range(2, 5)
-# In place of a `CAPACITY`, a list counts the bytes that are free before its items.
-LIST_DROPPED = CAPACITY
-# The entries of a table also count those that are removed, all changes to them, and those at the
-# start that Python's own dict or set has had. The last is `CLEARED` if that must start afresh.
-REMOVED, CHANGES, KNOWN = range(5, 8)
+# A list also counts the bytes that are free before its items, and a deque or a table its changes.
+LIST_DROPPED, CHANGES = range(6, 8)
+# A table's entries count those that are removed. Its index counts the first entries, which Python's
+# own dict or set has had, or says that this is to be `CLEARED`.
+REMOVED = KNOWN = 5
 CLEARED = -1
-# The `HOLDERS` of a list that another has held. Nothing counts its leaving, so it is never reused.
-KEPT = -(1 << 62)
-# The words of the arena, from which native code takes small lists: its free bytes' two ends.
-ARENA_START, ARENA_STOP = range(2)
-MOST_FROM_ARENA = 1 << 10
 # What the queued maps do to an array.
 UNUSED, READ, WRITTEN = range(3)
 # An array's elements follow its header, unless they are lent.
 HEADER_BYTES = 64
 # Each step that allocates has this many slots, for the headers of the memory that it reuses.
 SLOTS_PER_SITE = 4
+# After them comes what is left of its slab, if the program keeps what the step makes.
+SLAB_NEXT, SLAB_END, SITE_WORDS = range(SLOTS_PER_SITE, SLOTS_PER_SITE + 3)
+# Python's answer to `ALLOCATE`, unless that is a header.
+NEW_SLAB = 1
 # What native code may ask of Python, besides the fallbacks, which are numbered from 0.
-POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE, RENEW_ARENA = range(-1, -8, -1)
+POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE = -1, -2, -3, -4, -5, -6
 # What a graph's function returns, unless it is the number of a failed check's fallback.
 FINISHED, ABORTED = -1, -2
 # More than any machine has. Sizes are capped at this, so that their products cannot wrap.

@@ -133,7 +133,7 @@ def _clear_table(emitter: Emitter, _: Step, entries: Elements, index: Elements) 
     code, zero = emitter.code, emitter.code.integer(0)
     for header, field in ((entries, LIST_LENGTH), (index, LIST_LENGTH), (entries, layout.REMOVED)):
         code.set_field(header, field, zero)
-    code.set_field(entries, layout.KNOWN, code.integer(layout.CLEARED))
+    code.set_field(index, layout.KNOWN, code.integer(layout.CLEARED))
     _count(code, entries, layout.CHANGES)
 
 

@@ -12,9 +12,17 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64
-from tensorwire.cpu.loops import Heap, UnrepresentableError, layout
+from tensorwire.cpu.loops import UnrepresentableError, layout
 from tensorwire.frontend.loops import journals
-from tensorwire.frontend.loops.containers import ENTRIES, FACTORY, INDEX, KEYS, VALUES, entry_width
+from tensorwire.frontend.loops.containers import (
+    ENTRIES,
+    FACTORY,
+    INDEX,
+    KEYS,
+    VALUES,
+    OpenTuple,
+    entry_width,
+)
 from tensorwire.frontend.loops.interpreted import REAL_TYPES
 from tensorwire.frontend.loops.memory import Memory
 from tensorwire.frontend.loops.places import Surroundings
@@ -72,6 +80,11 @@ def _numbers(numbers: Array, kind: NumberType) -> list[Any]:
     return plain if kind.flavor is Flavor.PYTHON else [*map(REAL_TYPES[kind], plain)]
 
 
+def _array_words(rows: Array, offsets: dict[Key, int], kind: ArrayType, path: Path = ()) -> Array:
+    first = offsets[key_of(kind, path)]
+    return rows[:, first : first + 2 + 2 * kind.rank]
+
+
 def _charge_growth(objects: list[Any], count: int, item_bytes: int) -> None:
     """For objects that are about to hold `count` items in all."""
     added_bytes = (count + len(objects) - sum(map(len, objects))) * item_bytes
@@ -80,18 +93,19 @@ def _charge_growth(objects: list[Any], count: int, item_bytes: int) -> None:
 
 
 class Boxer:
-    """`originals` came in. Without them, the lists and containers that it gives are copies."""
+    """With no `originals`, native code is only waiting, so it gives copies and borrowed arrays."""
 
     def __init__(
         self,
         types: Types,
         surroundings: Surroundings,
-        heap: Heap,
-        tensor_of: Any,
+        memory: Memory,
         originals: list[Batch] | None = None,
     ) -> None:
-        self._types, self._objects, self._heap = types, surroundings.objects, heap
-        self._tensor_of, self._gives_copies = tensor_of, originals is None
+        self._types, self._objects, self._heap = types, surroundings.objects, memory.heap
+        self._memory, self._gives_copies = memory, originals is None
+        self._tensor_of = memory.borrowed if originals is None else memory.tensor
+        self._tensors_of = memory.borrowed_rows if originals is None else memory.tensors
         # By their first headers.
         self._made: dict[int, Any] = {}
         for _, objects, headers in originals or ():
@@ -134,6 +148,9 @@ class Boxer:
         if has_headers(kind):
             headers = [words[at] for at in header_places(self._types, kind, path, offsets)]
             return self._with_headers(np.array([headers]), kind)[0]
+        if isinstance(kind, TupleType) and kind.kind is OpenTuple:
+            (own,), places = lists_in(kind), header_places(self._types, kind, path, offsets)
+            return tuple(self._items(self._rows(np.array([words[places[0]]]), own)[0], own))
         if isinstance(kind, TupleType):
             within = (*path, self._types.tag(kind))
             items = [
@@ -163,6 +180,8 @@ class Boxer:
         (kind,) = union
         if isinstance(kind, NumberType):
             return _numbers(column(rows, offsets, kind, path), kind)
+        if isinstance(kind, ArrayType):
+            return self._tensors_of(kind, _array_words(rows, offsets, kind, path))
         if has_headers(kind):
             places = header_places(self._types, kind, path, offsets)
             return self._with_headers(rows[:, places], kind)
@@ -221,10 +240,10 @@ class Boxer:
 
         return itertools.chain.from_iterable(map(piece, range(0, len(rows), _ITEMS_AT_A_TIME)))
 
-    def packed(self, batch: Batch, memory: Memory) -> PackedNumbers | None:
+    def packed(self, header: int, kind: ListType) -> PackedNumbers | None:
         """One list as an array, if its items are numbers of one type, or arrays of one shape."""
-        rows, _ = self._rows(batch.headers[:, 0], batch.kind)
-        union = self._types.items_of(batch.kind)
+        rows, _ = self._rows(np.array([header]), kind)
+        union = self._types.items_of(kind)
         offsets, _ = self._types.offsets(union)
         if len(union) > 1 and len(tags := np.unique(rows[:, offsets[tag_key(())]])) == 1:
             union = (self._types.by_tag[tags[0]],)
@@ -233,8 +252,7 @@ class Boxer:
             return PackedNumbers(column(rows, offsets, only).copy())
         if not isinstance(only, ArrayType):
             return None
-        first = offsets[key_of(only, ())]
-        stack = memory.stacked(only, rows[:, first : first + 2 + 2 * only.rank])
+        stack = self._memory.stacked(only, _array_words(rows, offsets, only))
         return None if stack is None else PackedNumbers(stack)
 
     def refill(self, *batches: Batch) -> None:
@@ -267,7 +285,10 @@ class Boxer:
         if has_values and len(kinds) > VALUES:
             rows, _ = self._rows(headers[VALUES], kinds[VALUES])
             values = self._items(rows[marks == 0], kinds[VALUES])  # type: ignore[assignment]
-        counts = (heap.fields(headers[ENTRIES], each) for each in (layout.KNOWN, layout.REMOVED))
+        counts = (
+            heap.fields(headers[INDEX], layout.KNOWN),
+            heap.fields(headers[ENTRIES], layout.REMOVED),
+        )
         stop = 0
         for table, length, known, removed in zip(batch.objects, lengths, *counts, strict=True):
             own, stop = itertools.islice(keys, length), stop + length
@@ -290,7 +311,7 @@ class Boxer:
         for at in range(KEYS, len(kinds)):
             rows, _ = self._rows(headers[:, at], kinds[at])
             rows[: len(table)] = rows[stays]
-        heap.set_fields(headers[0], layout.LIST_LENGTH, len(table))
-        heap.set_fields(headers[:, INDEX], layout.LIST_LENGTH, 0)
-        heap.set_fields(headers[:, ENTRIES], layout.KNOWN, len(table))
-        heap.set_fields(headers[:, ENTRIES], layout.REMOVED, 0)
+        for at, header in enumerate(words[: len(kinds)]):
+            heap.set_field(header, layout.LIST_LENGTH, 0 if at == INDEX else len(table))
+        heap.set_field(words[INDEX], layout.KNOWN, len(table))
+        heap.set_field(words[ENTRIES], layout.REMOVED, 0)

@@ -41,6 +41,8 @@ class Work(NamedTuple):
     changes_first: bool = False
     # There is no action, and the one operand is a table that has many removed entries.
     compacts: bool = False
+    # It only makes an array of its one operand, a list.
+    packs: bool = False
 
 
 # For a check whose failure only a new run can deal with.

@@ -21,10 +21,17 @@ from tensorwire.frontend.loops import (
     rounds,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
-from tensorwire.frontend.loops.expressions import binary
+from tensorwire.frontend.loops.expressions import binary, is_tuple
 from tensorwire.frontend.loops.numbers import as_integer, converted, dtypes_of, truth
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import NONE, PYTHON_BOOL, PYTHON_FLOAT, PYTHON_INT, Static
+from tensorwire.frontend.loops.types import (
+    NONE,
+    PYTHON_BOOL,
+    PYTHON_FLOAT,
+    PYTHON_INT,
+    NumberType,
+    Static,
+)
 from tensorwire.frontend.loops.values import (
     Array,
     Either,
@@ -42,7 +49,7 @@ from tensorwire.frontend.loops.values import (
 )
 from tensorwire.frontend.python.values.objects import BUILTINS
 
-_OWN = "abs all any bool complex divmod float int len list max min pow range round sum"
+_OWN = "abs all any bool complex divmod float int len list max min pow range round sum tuple"
 _OF_ONE = """acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log log10 log1p
     log2 sin sinh sqrt tan tanh"""
 # Those that Python takes straight from C, by how many numbers they take.
@@ -51,7 +58,7 @@ _FACTORS = {"degrees": 180 / math.pi, "radians": math.pi / 180}
 # Their results have one type, whatever their arguments' values.
 _INTERPRETED = "ceil comb floor gamma gcd hypot isclose isqrt ldexp lgamma remainder trunc"
 _BEATS = {"max": "greater", "min": "less"}
-_CONSUMERS = ("all", "any", "list", "max", "min", "sum")
+_CONSUMERS = ("all", "any", "list", "max", "min", "sum", "tuple")
 Arguments = Callable[[], tuple[list[Value], dict[str, Value]]]
 
 
@@ -133,6 +140,12 @@ def _of_vector(t: Translator, name: str, vector: Any, work: Work) -> Value:
     return result  # type: ignore[no-any-return]
 
 
+def _open_tuple(t: Translator, items: List) -> Value:
+    if not all(isinstance(kind, NumberType) for kind in t.types.items_of(items.type)):
+        raise NotCompiledError("it calls `tuple` on what are not numbers")
+    return tuple_of([items], containers.OpenTuple)
+
+
 def _consume(
     t: Translator, name: str, visit: Callable[[Callable[[Value], Any]], None], start: Value
 ) -> Value:
@@ -140,10 +153,10 @@ def _consume(
     if name in ("any", "all"):
         flip = (lambda x: x) if name == "any" else t.negation
         return Number(PYTHON_BOOL, flip(rounds.search(t, visit, lambda item: flip(truth(t, item)))))
-    if name == "list":
+    if name in ("list", "tuple"):
         made = lists.new_list(t, t.key(node))
         visit(lambda item: lists.append(t, made, item))
-        return made
+        return made if name == "list" else _open_tuple(t, made)
     so_far = t.own_slot(t.key(node), name)
     t.write(so_far, start if name == "sum" else NONE)
 
@@ -215,6 +228,8 @@ def _of_values(t: Translator, name: str, args: Sequence[Value], work: Work) -> V
             return binary(t, ast.Pow, x, y, work)
         case "divmod", [x, y]:
             return tuple_of(t.settled(binary(t, op, x, y, work)) for op in (ast.FloorDiv, ast.Mod))
+        case "tuple", [x] if is_tuple(x):
+            return x
         case "list", []:
             return lists.new_list(t, t.key(t.node))
         case "int" | "float" | "bool", []:
@@ -228,7 +243,7 @@ def _of_values(t: Translator, name: str, args: Sequence[Value], work: Work) -> V
     if name not in _CONSUMERS or not 1 <= len(args) <= 1 + (name == "sum"):
         return None
     items, *starts = map(t.settled, args)
-    if isinstance(items, Array) and name != "list":
+    if isinstance(items, Array) and name not in ("list", "tuple"):
         is_vector = items.type.rank == 1 and not starts
         return _of_vector(t, name, items, work._replace(operands=[items])) if is_vector else None
     return _consume(t, name, lambda use: rounds.each_item(t, items, use), *starts or [literal(0)])

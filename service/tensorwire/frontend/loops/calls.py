@@ -12,12 +12,13 @@ from tensorwire.frontend.loops import (
     container_calls,
     containers,
     functions,
-    heaps,
     lists,
     numbers,
     rounds,
+    written_out,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.conditions import compare
 from tensorwire.frontend.loops.draws import methods as draws
 from tensorwire.frontend.loops.expressions import is_tuple
 from tensorwire.frontend.loops.places import Place
@@ -157,7 +158,21 @@ def inline(
     return value
 
 
-def _of_list(t: Translator, items: List, name: str, args: Sequence[Value]) -> Value:
+def _write_out(t: Translator, name: str, node: ast.Call, args: Sequence[Value]) -> Value:
+    # It has no names but its own, so it needs no frame.
+    function = Object(_NO_OBJECT, written_out.definition(name, node))
+    return inline(t, function, [static(BUILTINS["len"]), *args], {})
+
+
+def _sort(t: Translator, node: ast.Call, items: List) -> None:
+    def check(item: Value) -> None:
+        t.fail_if(numbers.truth(t, compare(t, ast.NotEq, item, item)), RESTART)
+
+    rounds.each_item(t, items, check)
+    _write_out(t, "sort", node, [items])
+
+
+def _of_list(t: Translator, node: ast.Call, items: List, name: str, args: Sequence[Value]) -> Value:
     match name, args:
         case "append", [item]:
             lists.append(t, items, item)
@@ -167,6 +182,8 @@ def _of_list(t: Translator, items: List, name: str, args: Sequence[Value]) -> Va
             lists.insert(t, items, index, item)
         case "clear", []:
             lists.resize(t, items, constant(0))
+        case "sort", []:
+            _sort(t, node, items)
         case "copy", []:
             return lists.copy_of(t, items)
         case "pop", [] | [_]:
@@ -183,9 +200,16 @@ def _on_heap(t: Translator, name: str, node: ast.Call, function: Any) -> Value:
     if name == "heappop":
         is_empty = t.negation(numbers.truth(t, args[0]))
         t.fail_if(is_empty, Work(lambda heap: python.call(function, [heap]), args[:1]))
-    # It has no names but its own, so it needs no frame.
-    written_out = Object(_NO_OBJECT, heaps.definition(name, node))
-    return inline(t, written_out, [static(BUILTINS["len"]), *args], {})
+    return _write_out(t, name, node, args)
+
+
+def _sorted(t: Translator, node: ast.Call) -> Value:
+    if node.keywords or len(node.args) != 1:
+        raise NotCompiledError("it calls `sorted` in this way")
+    items = lists.new_list(t, t.key(node))
+    rounds.visit_expression(t, node.args[0], functools.partial(lists.append, t, items))
+    _sort(t, node, items)
+    return items
 
 
 def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
@@ -200,10 +224,12 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
     if isinstance(closure := function.value, Closure):
         callee = Object(_NO_OBJECT, closure.node)
         return inline(t, callee, *_arguments(t, node, callee=callee), closure.scope)
-    if name := heaps.name_of(function.value):
+    if name := written_out.heap_function(function.value):
         return _on_heap(t, name, node, function.value)
     if any(function.value is each for each in containers.CONTAINERS):
         return container_calls.construct(t, function.value, node)
+    if function.value is BUILTINS["sorted"]:
+        return _sorted(t, node)
     if name := builtins.name_of(function.value):
         return builtins.call(t, name, function.value, node, lambda: _arguments(t, node))
     return functions.call(t, function.value, *_arguments(t, node, lists_as_tuples=True))
@@ -222,13 +248,13 @@ def _call_method(t: Translator, node: ast.Call, holder: Value, name: str) -> Val
     holder = t.kept(node.func, holder)
     with t.noting_stores(node.func, holder):
         args, kwargs = _arguments(t, node, lists_as_tuples=not isinstance(holder, List | Tuple))
+    if kwargs and isinstance(holder, List | Tuple):
+        raise NotCompiledError(f"it gives keywords to `{name[:48]}`")
     if isinstance(holder, Tuple):
-        if kwargs:
-            raise NotCompiledError("it gives keywords to a method of a dict, a set or a deque")
         return container_calls.call_method(t, holder, name, args)
     if not isinstance(holder, List):
         return functions.call_method(t, holder, name, args, kwargs)
-    return t.fail() if kwargs else _of_list(t, holder, name, args)
+    return _of_list(t, node, holder, name, args)
 
 
 @translates(ast.Call)

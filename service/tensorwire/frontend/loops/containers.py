@@ -29,8 +29,12 @@ def _view_class(name: str) -> type:
 VIEWS = {name: _view_class(name) for name in ("keys", "values", "items")}
 
 
+class OpenTuple:
+    """The kind of a tuple of numbers whose count only the run knows. It has them in one list."""
+
+
 def list_count(kind: type) -> int:
-    return 1 if kind is Deque else KEYS + 1 if kind is set else VALUES + 1
+    return VALUES + 1 if kind in DICTS else KEYS + 1 if kind is set else 1
 
 
 def is_a(value: Value, *kinds: type) -> TypeGuard[Tuple]:

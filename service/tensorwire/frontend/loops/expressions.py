@@ -10,6 +10,7 @@ from tensorwire.frontend.loops import (
     attributes,
     complexes,
     containers,
+    creation,
     elementwise,
     lists,
     matrices,
@@ -110,6 +111,8 @@ def get_part(t: Translator, holder: Value, index: Value) -> Value:
         return tables.get(t, holder, index)
     if containers.is_a(holder, Deque) and None not in numbers.dtypes_of(index):
         return lists.get(t, holder.items[0], index, holder)  # type: ignore[arg-type]
+    if creation.is_mgrid(holder):
+        return creation.mgrid(t, index)
     if not is_tuple(holder):
         raise NotCompiledError("it indexes what is no array, list, tuple or dict")
     count, work = len(holder.items), Work(get_item, [holder, index])

@@ -22,6 +22,7 @@ from tensorwire.frontend.loops import (
     joining,
     matrices,
     numbers,
+    ordering,
     shifting,
     special,
     tolerances,
@@ -83,7 +84,7 @@ _METHODS = """
 Rule = Callable[..., Value | None]
 _RULES: dict[str, Rule] = {
     name: rule
-    for module in (creation, joining, matrices, shifting, tolerances, vectors, views)
+    for module in (creation, joining, matrices, ordering, shifting, tolerances, vectors, views)
     for name, rule in module.RULES.items()
 }
 _signature = functools.cache(inspect.signature)
@@ -306,6 +307,8 @@ def _apply(
         rule = _RULES.get(name)
         if rule and _takes(rule, given, named) and (result := rule(t, work, *given, **named)):
             return result
+        if name in ("array", "asarray") and not named and [*map(type, given)] == [List]:
+            return interpreted.call(t, name, work._replace(packs=True))
         most = len(OPS[UFUNCS[name]].inputs) if name in UFUNCS else plain_argument_count(name)
         may_write = len(args) > most or kwargs.keys() & {"out", "copy", "order"}
         if may_write or not (name in _INTERPRETED or name in UFUNCS):

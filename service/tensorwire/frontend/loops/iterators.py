@@ -43,6 +43,12 @@ def _as_value(cursor: python.Cursor) -> Any:
     return kind, list(source) if type(source) is tuple else source, position
 
 
+def has_run_out(iterator: Iterator[Any] | None) -> bool:
+    """Whether it draws on a container that has no more to give, or whose size has changed."""
+    sources = (each for each in _sources(iterator) if type(each) in _OVER_CONTAINERS)
+    return not all(map(operator.length_hint, sources))
+
+
 def is_in_step(iterator: Iterator[Any] | None) -> bool:
     """False if it draws on a container that has lost some items and gained as many."""
     try:

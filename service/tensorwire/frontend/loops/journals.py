@@ -4,7 +4,9 @@ It gets the very additions and removals that the program made, in their order. A
 order that it would have had, and an iterator that is open on a dict goes on as it would have.
 """
 
+import collections
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,13 +25,12 @@ def add_all(table: Any, keys: Iterable[Any], values: Iterator[Any]) -> None:
 
 
 def replay(table: Any, keys: list[Any], marks: Array, known: int) -> Iterator[Any]:
-    """Up to the last removal. The table has had the first `known` keys. Returns those that stay."""
-    removed = np.flatnonzero(marks)
-    removed = removed[np.argsort(marks[removed])]
-    remove, nothing = table.pop if isinstance(table, dict) else table.remove, itertools.repeat(None)
-    for position, count in zip(polled(removed.tolist()), marks[removed].tolist(), strict=True):
-        if count > known:
-            add_all(table, keys[known:count], nothing)
-            known = count
-        remove(keys[position])
+    """The table has had the first `known` keys. Returns the keys that stay."""
+    added, removed = np.arange(known, len(keys)), np.flatnonzero(marks)
+    # A mark counts the keys that were added before the removal.
+    order = np.argsort(np.concatenate([2 * added + 1, 2 * marks[removed]]))
+    actions = (table.add, table.remove) if type(table) is set else (table.setdefault, table.pop)
+    events = map(actions.__getitem__, (order >= len(added)).tolist())
+    positions = np.concatenate([added, removed])[order].tolist()
+    collections.deque(polled(map(operator.call, events, map(keys.__getitem__, positions))), 0)
     return itertools.compress(polled(keys), (marks == 0).tolist())

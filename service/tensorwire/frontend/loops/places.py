@@ -42,6 +42,7 @@ from tensorwire.frontend.loops.types import (
 from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.classes import NDARRAY
 from tensorwire.frontend.numpy.library import special
+from tensorwire.frontend.numpy.library.index_tricks import Indexed
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function, Namespace
 from tensorwire.frontend.numpy.tensors import Tensor
@@ -60,7 +61,7 @@ _HOLDERS = frozenset({list, *containers.CONTAINERS})
 # To take an item of a dict, a set or a deque into native code and back.
 _SECONDS_PER_ENTRY = 3e-7
 _OF_SCIPY = {"scipy", "scipy.special", *special.SERVED}
-_SHARED = (Module, np.dtype, type, type(None), type(...))
+_SHARED = (Indexed, Module, np.dtype, type, type(None), type(...))
 
 
 @functools.cache

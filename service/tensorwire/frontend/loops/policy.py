@@ -106,7 +106,8 @@ class Loops:
         to_come = self._take_time(progress, iterator, started)
         # The first round often changes types, so a look at long lists before it is wasted.
         is_dear = record.suiting_seconds > max(record.round_seconds, _FREE_SECONDS)
-        if progress.offers == 1 and is_dear and not self.at_once:
+        is_too_soon = progress.offers == 1 and is_dear and not self.at_once
+        if is_too_soon or iterators.has_run_out(iterator):
             return self._decline(progress)
         worth = math.inf if self.at_once else _FREE_SECONDS + max(to_come, record.saved_seconds)
         try:

@@ -15,7 +15,9 @@ from tensorwire.frontend.loops.containers import (
     INDEX,
     KEYS,
     VALUES,
+    OpenTuple,
     entry_width,
+    is_a,
     key_shape,
     key_words,
     list_count,
@@ -23,6 +25,7 @@ from tensorwire.frontend.loops.containers import (
 from tensorwire.frontend.loops.translator import Translator, translates
 from tensorwire.frontend.loops.types import NONE, PYTHON_INT
 from tensorwire.frontend.loops.values import (
+    NotCompiledError,
     Number,
     Tuple,
     Value,
@@ -38,7 +41,7 @@ from tensorwire.ir.control import Plain
 from tensorwire.ir.graph import Node
 
 # Python takes the removed entries out once they outnumber the others by this many.
-_MOST_REMOVED = 512
+_MOST_REMOVED = 1024
 
 
 class _Known(ast.expr):
@@ -93,8 +96,20 @@ def _word(t: Translator, number: Value, dtype: Any) -> Number:
     return Number(PYTHON_INT, node)
 
 
+def _as_key(t: Translator, table: Any, key: Value) -> Value:
+    """An `OpenTuple` is taken to be as long as the table's keys."""
+    if not is_a(key, OpenTuple):
+        return key
+    if not isinstance(shape := key_shape(t.types.items_of(table.items[KEYS].type)), tuple):
+        raise NotCompiledError("the length of a key is not known beforehand")
+    items: Any = key.items[0]
+    t.fail_if(t.negation(t.plain("equal", numbers.length_of(t, items), len(shape))), RESTART)
+    return tuple_of(lists.load(t, items, constant(at)) for at in range(len(shape)))
+
+
 def _words_of(t: Translator, table: Any, key: Value) -> list[Node]:
     """Equal keys have the same words, whatever their types."""
+    key = _as_key(t, table, key)
     own = [kind for kind in union_of(key) if kind != NONE] or [NONE]
     shape: Any = key_shape([*own, *t.types.items_of(table.items[KEYS].type)])
 
@@ -139,7 +154,7 @@ def value_at(t: Translator, table: Any, position: Node) -> Value:
 
 def put(t: Translator, table: Any, key: Value, value: Value | None = None) -> None:
     """A set takes no value. A key that is there already keeps its type."""
-    value = value and t.settled(value)
+    key, value = _as_key(t, table, key), value and t.settled(value)
     lists.admit(t, table.items[KEYS], union_of(key))
     words = _words_of(t, table, key)
 

@@ -46,6 +46,12 @@ def assigns(*kinds: type[ast.AST]) -> Callable[[Rule], Rule]:
     return register
 
 
+def _is_in_a_class(name: str) -> bool:
+    """Whether any class mentions it, and so may mean another variable by it."""
+    classes = (each for each in ast.walk(current().source.tree) if isinstance(each, ast.ClassDef))
+    return any(getattr(node, "id", None) == name for each in classes for node in ast.walk(each))
+
+
 class Jumps(NamedTuple):
     """What the statements that leave a loop do."""
 
@@ -145,7 +151,7 @@ class Translator(Flow):
         return self.scope.path, node
 
     def slot_of(self, name: str) -> Slot:
-        if name.startswith("__"):
+        if name.startswith("__") and _is_in_a_class(name):
             raise NotCompiledError("it uses a private name")
         scope = self.scope
         while name not in scope.names and scope.outer:

@@ -12,7 +12,6 @@ import numpy as np
 
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
-from tensorwire.cpu.loops import layout
 from tensorwire.frontend import python
 from tensorwire.frontend.loops.containers import (
     CONTAINERS,
@@ -188,10 +187,9 @@ class Unboxer:
         if isinstance(kind, ListType) or kind.kind is Deque:
             return headers
         rows = _entries_of(columns[0], self._types.items_of(kinds[KEYS]))
-        entries = heap.new_lists(rows, lengths)
-        heap.set_fields(entries, layout.KNOWN, lengths)
         # Native code builds an index when it first needs one.
-        return [entries, heap.new_lists(rows[:0], 0 * lengths), *headers]
+        index = heap.new_lists(rows[:0], np.zeros_like(lengths), known=lengths)
+        return [heap.new_lists(rows, lengths), index, *headers]
 
     def _rows(self, items: list[Any], union: Union) -> Array:
         offsets, width = self._types.offsets(union)

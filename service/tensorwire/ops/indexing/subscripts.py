@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tensorwire.core.arrays import Array, phantom, window
+from tensorwire.core.arrays import Array, phantom
 from tensorwire.core.dtypes import INT64, INTEGERS, WITH_TEXT
 from tensorwire.core.shapes import Box, Shape, TensorSpec
 from tensorwire.errors import TensorwireError, operand
@@ -45,7 +45,12 @@ class Subscript(View):
         return TensorSpec(x.dtype, tuple(shape))
 
     def view(self, x: Array, shape: Shape) -> Array:
-        return window(x, self.items)
+        return self.quick_view(x)
+
+    def quick_view(self, x: Array) -> Array:
+        # With `...`, even one element is a view.
+        part: Array = x[*self.items, ...]
+        return part
 
 
 class Strided(View):
@@ -61,8 +66,22 @@ class Strided(View):
         return TensorSpec(x.dtype, self.shape)
 
     def view(self, x: Array, shape: Shape) -> Array:
-        first = x.reshape(-1)[self.offset :].view(f"V{x.itemsize}")
-        return as_strided(first, shape, [x.itemsize * n for n in self.strides]).view(x.dtype)
+        if 0 in shape:
+            return np.empty(shape, x.dtype)
+        strides = [x.itemsize * n for n in self.strides]
+        return np.ndarray(shape, x.dtype, x.reshape(-1), x.itemsize * self.offset, strides)
+
+    def moved_to(self, offset: int) -> "Strided":
+        """A loop can make thousands, so this skips the checks of parameters."""
+        moved = object.__new__(Strided)
+        moved.__dict__.update(offset=offset, shape=self.shape, strides=self.strides)
+        return moved
+
+    def at_offsets(self, x: Array, offsets: Array) -> Array:
+        """A stack of what it would show at each of them."""
+        first, shape = int(offsets.min()), (int(np.ptp(offsets)) + 1, *self.shape)
+        every = Strided(offset=first, shape=shape, strides=(1, *self.strides))
+        return every.view(x, shape)[offsets - first]  # type: ignore[no-any-return]
 
 
 def merged_lenses(lenses: Sequence[Lens], whole: TensorSpec) -> tuple[Lens, ...]:
