@@ -76,3 +76,27 @@ def test_it_is_compiled_once_it_keeps_coming_and_kept_only_if_it_is_quicker(engi
     assert ran[:2] == ["For", "For"]
     assert "FunctionDef" in ran
     assert ran[-1] == ("FunctionDef" if is_quicker else "For")
+
+
+def test_one_that_lost_its_first_trials_is_kept_once_it_is_quicker(engine):
+    text, ran, ticks = f"{_SMOOTH}smooth(a) # late", [], itertools.count()
+    finish = execution.Execution.finish_loop
+
+    def timed(self, node, native):
+        ran.append(type(node).__name__)
+        is_early = ran.count("FunctionDef") <= whole_functions._TRIALS
+        for _ in range(2 if ran[-1] == "For" else 9 * is_early):
+            next(ticks)
+        return finish(self, node, native)
+
+    with (
+        mock.patch.object(Loops, "at_once", True),
+        mock.patch.object(execution.Execution, "finish_loop", timed),
+        mock.patch.object(whole_functions, "time", perf_counter=lambda: next(ticks)),
+    ):
+        for _ in range(16):
+            engine.evaluate(text, inputs_for(0))
+            COMPILER.wait_until_idle()
+    trials = ["FunctionDef"] * whole_functions._TRIALS
+    assert " ".join([*trials, "For", "For", "For", "FunctionDef", "FunctionDef"]) in " ".join(ran)
+    assert ran[-1] == "FunctionDef"

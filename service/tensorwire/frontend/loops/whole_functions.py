@@ -33,6 +33,7 @@ from tensorwire.frontend.python.run import current
 _MOST_BYTES = 64 << 20
 # So many native calls are timed before the quicker way is chosen.
 _TRIALS = 5
+_FIRST_RETRIAL = 4
 
 
 class _Start(NamedTuple):
@@ -89,7 +90,11 @@ class WholeFunctions:
             return False
         if (timings := record.timings.get(size)) is None:
             return self.at_once
-        return timings.native_calls < _TRIALS or timings.native < timings.interpreted
+        if timings.native_calls < _TRIALS or timings.native < timings.interpreted:
+            return True
+        # The trials may have run before its maps were compiled, so it gets more, ever more seldom.
+        timings.calls_declined += 1
+        return timings.calls_declined >= _FIRST_RETRIAL and timings.calls_declined.bit_count() == 1
 
     def _run_natively(
         self, record: Record, function: python.Function, args: Sequence[Any]
