@@ -1,4 +1,4 @@
-"""The quick calls of SciPy need no helper, and give the very bits that one would."""
+"""The quick calls of NumPy and SciPy need no helper, and give the very bits that one would."""
 
 import inspect
 import warnings
@@ -39,9 +39,13 @@ QUICK = [
     "optimize.curve_fit(lambda t, a, b: a * np.exp(-t / 2) + b, x, np.abs(x), maxfev=99)",
     "def f(t, k):\n u = math.sin(k * t); return 1 / 3 - u**2\noptimize.brentq(f, 0, 1, (1.5,))",
     "integrate.quad(lambda t: np.exp(-abs(t)), -np.inf, 1)",
+    "np.geomspace(1, 9, 5), np.kaiser(9, 5), np.blackman(8)",
+    "np.polyfit(range(50), x, 2), np.roots([1, 0, 2]), np.bartlett(5)",
 ]
 NOT_QUICK = [
     "fft.fft(x, 64)",
+    "np.polyfit(np.arange(9000), np.resize(x, 9000), 1).round(6)",
+    "np.geomspace(1, x[:3] ** 2, 4)",
     "ndimage.gaussian_filter(x, 1e5)",
     "ndimage.binary_dilation(m > 1, iterations=0)",
     "ndimage.uniform_filter(x, 3, x)",
