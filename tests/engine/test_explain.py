@@ -39,7 +39,7 @@ for v in x:
     if v > level:
         level = v
 for v in x:
-    seen[v] = 1
+    seen[str(v)] = 1
 level"""
     text = "\n".join(explain(engine, program, x=np.zeros(50)))
     assert "The loop at line 2 is native" in text

@@ -15,12 +15,16 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT8, DType
 from tensorwire.core.job import Job
+from tensorwire.cpu.loops.gathering import headers_at, joined_lists
 from tensorwire.cpu.loops.layout import (
     CAPACITY,
     ELEMENTS,
     HEADER_BYTES,
     HOLDERS,
+    IS_FIXED,
+    KNOWN,
     LIST_CAPACITY,
+    LIST_DROPPED,
     LIST_ITEMS,
     LIST_LENGTH,
     NEW_SLAB,
@@ -35,6 +39,8 @@ from tensorwire.cpu.loops.layout import (
 _Header = ctypes.c_int64 * (HEADER_BYTES // WORD)
 _Slots = ctypes.c_int64 * SLOTS_PER_SITE
 _Site = ctypes.c_int64 * SITE_WORDS
+# It gives a view of any length at an address, with no new class for each length.
+_Words: Any = ctypes.c_int64 * (TOO_MANY_BYTES // WORD)
 # So many holders that no count of them reaches 0.
 _FOR_GOOD = 1 << 62
 # What Python's own objects take for each piece of memory.
@@ -55,6 +61,10 @@ class UnrepresentableError(Exception):
 
 def address_of(array: Array) -> int:
     return int(array.__array_interface__["data"][0])
+
+
+def _words_at(address: int, count: int) -> Array:
+    return np.frombuffer(_Words.from_address(address), np.int64, count)
 
 
 def _is_held(header: int) -> bool:
@@ -79,12 +89,14 @@ class Heap:
         # By a site's slots: the headers that were in use when their slots were needed.
         self._displaced: defaultdict[int, list[int]] = defaultdict(list)
         self._displaced_bytes = 0
+        # That of the lists which came in.
+        self._lasting: list[Array] = []
         self.nobody = self.lend()
 
-    def lend(self, elements: int = 0) -> int:
+    def lend(self, elements: int = 0, is_fixed: bool = False) -> int:
         """A header for memory that is not the heap's, and starts at `elements`."""
         header = _Header(_FOR_GOOD)
-        header[ELEMENTS] = elements
+        header[ELEMENTS], header[IS_FIXED] = elements, is_fixed
         self._lent[ctypes.addressof(header)] = header
         return ctypes.addressof(header)
 
@@ -202,28 +214,53 @@ class Heap:
         if self._displaced_bytes > _MOST_DISPLACED_BYTES:
             raise UnrepresentableError
 
-    def grow(self, header: int, nbytes: int) -> Array:
-        """Make room for a list's items. Returns the room."""
+    def grow(self, header: int, nbytes: int) -> None:
+        """Make room for a list's items."""
         fields, old = _Header.from_address(header), self._items.get(header)
-        items = self.take(max(nbytes, 2 * fields[LIST_CAPACITY], _FEWEST_BYTES))
+        room, fields[LIST_DROPPED] = fields[LIST_CAPACITY] + fields[LIST_DROPPED], 0
+        items = self.take(max(nbytes, 2 * room, _FEWEST_BYTES))
         ctypes.memmove(address_of(items), fields[LIST_ITEMS], fields[LIST_CAPACITY])
         self._drop(old)
-        if self.is_carved(header):
+        came_in = fields[HOLDERS] >= _FOR_GOOD
+        if self.is_carved(header) and not came_in:
             self._count_displaced(items.nbytes - (0 if old is None else old.nbytes))
         self._items[header] = items
         fields[LIST_ITEMS], fields[LIST_CAPACITY] = address_of(items), len(items)
-        return items
 
-    def fill_list(self, header: int, words: Array) -> None:
-        """`words` has a row for each item."""
-        self.grow(header, words.nbytes)[: words.nbytes] = words.reshape(-1).view(UINT8)
-        _Header.from_address(header)[LIST_LENGTH] = len(words)
+    def new_lists(self, rows: Array, lengths: Array, known: Array | int = 0) -> Array:
+        """The headers of lists that share out these rows of words. An index also takes `known`."""
+        header_bytes = len(lengths) * HEADER_BYTES
+        self._lasting.append(memory := self.take(header_bytes + rows.nbytes))
+        memory[header_bytes:].view(INT64)[:] = rows.reshape(-1)
+        headers = memory[:header_bytes].view(INT64).reshape(len(lengths), -1)
+        first, sizes = address_of(memory), lengths * (rows.shape[1] * WORD)
+        headers[:] = 0
+        headers[:, HOLDERS], headers[:, KNOWN] = _FOR_GOOD, known
+        headers[:, LIST_LENGTH], headers[:, LIST_CAPACITY] = lengths, sizes
+        headers[:, LIST_ITEMS] = sizes.cumsum() - sizes + (first + header_bytes)
+        return np.arange(first, first + header_bytes, HEADER_BYTES)
 
-    def list_words(self, header: int, width: int) -> Array:
-        if not (length := _Header.from_address(header)[LIST_LENGTH]):
-            return np.empty((0, width), INT64)
-        room = self._items[header] if header in self._items else self.elements(header, UINT8)
-        return room[: length * width * WORD].view(INT64).reshape(length, width)
+    @staticmethod
+    def fields(headers: Array, field: int) -> list[int]:
+        """One word of each header."""
+        if len(headers) == 1:
+            return [_Header.from_address(int(headers[0]))[field]]
+        return headers_at(headers)[:, field].tolist()  # type: ignore[no-any-return]
+
+    @staticmethod
+    def set_field(header: int, field: int, value: int) -> None:
+        _Header.from_address(header)[field] = value
+
+    @staticmethod
+    def list_words(headers: Array, width: int) -> tuple[Array, list[int]]:
+        """A row for each item of some lists, and their lengths. Those of one list are a view."""
+        if len(headers) > 1:
+            lengths, rows = joined_lists(headers, width)
+            return rows, lengths.tolist()
+        fields = _Header.from_address(int(headers[0]))
+        if not (length := fields[LIST_LENGTH]):
+            return np.empty((0, width), INT64), [0]
+        return _words_at(fields[LIST_ITEMS], length * width).reshape(length, width), [length]
 
     def owns(self, header: int) -> bool:
         return header not in self._lent

@@ -12,7 +12,15 @@ WORD = 8
 HOLDERS, CAPACITY, LIST_LENGTH, LIST_ITEMS, LIST_CAPACITY = range(5)
 # An array's header also has its first element's address, and what `tiling` knows of its memory.
 ELEMENTS, QUEUE_USE, QUEUE_OWNER = range(5, 8)
-# What the queued maps do to it.
+# Lent elements that nothing will change say so, and where a run of them has been found to rise.
+IS_FIXED, RISING_START, RISING_LENGTH = range(2, 5)
+# A list also counts the bytes that are free before its items, and a deque or a table its changes.
+LIST_DROPPED, CHANGES = range(6, 8)
+# A table's entries count those that are removed. Its index counts the first entries, which Python's
+# own dict or set has had, or says that this is to be `CLEARED`.
+REMOVED = KNOWN = 5
+CLEARED = -1
+# What the queued maps do to an array.
 UNUSED, READ, WRITTEN = range(3)
 # An array's elements follow its header, unless they are lent.
 HEADER_BYTES = 64

@@ -3,7 +3,7 @@
 from tensorwire.core.dtypes import INT64
 from tensorwire.cpu.codegen.values import Elements
 from tensorwire.cpu.loops import layout
-from tensorwire.cpu.loops.code import Held, Strided
+from tensorwire.cpu.loops.code import Held, LoopCode, Strided
 from tensorwire.cpu.loops.emitter import RULES, Emitter
 from tensorwire.ir import memory
 from tensorwire.ir.control import LIST
@@ -13,14 +13,24 @@ from tensorwire.ir.graph import Step
 _FIRST_BYTES = 128
 
 
-def _item_bytes(step: Step) -> int:
+def width_of(step: Step) -> int:
     assert isinstance(step.op, memory.OnItems)
-    return step.op.width * layout.WORD
+    return step.op.width
+
+
+def item_at(code: LoopCode, header: Elements, position: Elements, width: int) -> str:
+    return code.advance(code.field(header, layout.LIST_ITEMS, LIST), position, width * layout.WORD)
 
 
 def _item(emitter: Emitter, step: Step, header: Elements, position: Elements) -> str:
-    items = emitter.code.field(header, layout.LIST_ITEMS, LIST)
-    return emitter.code.advance(items, position, _item_bytes(step))
+    return item_at(emitter.code, header, position, width_of(step))
+
+
+def resize(code: LoopCode, header: Elements, length: Elements, width: int) -> None:
+    nbytes = code.integer(code.least(length, layout.TOO_MANY_BYTES)) * (width * layout.WORD)
+    with code.rarely(nbytes > code.field(header, layout.LIST_CAPACITY)):
+        code.ask(layout.GROW, header.convert(INT64), nbytes)
+    code.set_field(header, layout.LIST_LENGTH, length)
 
 
 @RULES.register(memory.NewList)
@@ -36,20 +46,37 @@ def _new_list(emitter: Emitter, _: Step) -> Elements:
 
 @RULES.register(memory.Resize)
 def _resize(emitter: Emitter, step: Step, header: Elements, length: Elements) -> None:
-    code = emitter.code
-    nbytes = code.integer(code.least(length, layout.TOO_MANY_BYTES)) * _item_bytes(step)
-    with code.rarely(nbytes > code.field(header, layout.LIST_CAPACITY)):
-        code.ask(layout.GROW, header.convert(INT64), nbytes)
+    resize(emitter.code, header, length, width_of(step))
+
+
+@RULES.register(memory.DropFirst)
+def _drop_first(emitter: Emitter, step: Step, header: Elements) -> None:
+    """The items move back only once they would fit in the room that they have left behind."""
+    code, item_bytes = emitter.code, width_of(step) * layout.WORD
+
+    def shift_start(nbytes: Elements) -> None:
+        for field in (layout.LIST_ITEMS, layout.LIST_DROPPED):
+            code.set_field(header, field, code.field(header, field) + nbytes)
+        capacity = code.field(header, layout.LIST_CAPACITY)
+        code.set_field(header, layout.LIST_CAPACITY, capacity - nbytes)
+
+    length = code.field(header, layout.LIST_LENGTH) - 1
     code.set_field(header, layout.LIST_LENGTH, length)
+    shift_start(code.integer(item_bytes))
+    dropped, used = code.field(header, layout.LIST_DROPPED), length * item_bytes
+    with code.if_(used <= dropped):
+        source = code.field(header, layout.LIST_ITEMS, LIST)
+        shift_start(-dropped)
+        target = code.field(header, layout.LIST_ITEMS, LIST)
+        code.call("llvm.memmove", "void", target, source, used, ("i1", "false"))
 
 
 @RULES.register(memory.MoveItems)
 def _move_items(emitter: Emitter, step: Step, *arguments: Elements) -> None:
     target, source = (("ptr", _item(emitter, step, *arguments[at : at + 2])) for at in (0, 2))
     count, is_volatile = arguments[4], ("i1", "false")
-    emitter.code.call(
-        "llvm.memmove", "void", target, source, count * _item_bytes(step), is_volatile
-    )
+    nbytes = count * (width_of(step) * layout.WORD)
+    emitter.code.call("llvm.memmove", "void", target, source, nbytes, is_volatile)
     emitter.spend(count)
 
 

@@ -38,7 +38,7 @@ class NativeGraph:
         emitter = Emitter()
         text = emitter.function_of(graph, [*dict.fromkeys(variables_in(graph))])
         functions = [(emitter.code, text), *([allocator()] if emitter.code.sites else [])]
-        self._code = LoadedCode(compile_functions(functions))
+        self._code = LoadedCode(compile_functions([*functions, *emitter.code.helpers.values()]))
         self._entry = _Entry(self._code.address_of(ENTRY))
         self._callees, self.nbytes = emitter.callees, self._code.nbytes
         self._maps = QueuedMaps(emitter.maps, compile_maps)

@@ -6,26 +6,41 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorwire.frontend import python
-from tensorwire.frontend.loops import attributes, builtins, functions, heaps, lists, numbers, rounds
+from tensorwire.frontend.loops import (
+    attributes,
+    builtins,
+    container_calls,
+    containers,
+    functions,
+    lists,
+    numbers,
+    rounds,
+    written_out,
+)
 from tensorwire.frontend.loops.builder import RESTART, Work
+from tensorwire.frontend.loops.conditions import compare
 from tensorwire.frontend.loops.draws import methods as draws
 from tensorwire.frontend.loops.expressions import is_tuple
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.translator import Scope, Translator, translates
-from tensorwire.frontend.loops.types import NONE, Object, Static, static
+from tensorwire.frontend.loops.types import NONE, Closure, Object, Static, static
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
     List,
     NotCompiledError,
     Number,
+    Tuple,
     Value,
+    closures_in,
     constant,
 )
 from tensorwire.frontend.python.compiler.scopes import Names
 from tensorwire.frontend.python.values.objects import BUILTINS
 
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
+# The number of a function that the run does not have.
+_NO_OBJECT = -1
 
 
 def _arguments(
@@ -73,6 +88,8 @@ def _remaining_arguments(t: Translator, function: Object, first: int, items: Val
 
 
 def _default(t: Translator, function: Object, name: str) -> Value:
+    if function.number == _NO_OBJECT:
+        t.fail()
     return t.read(t.slot_at(Place("default", function.number, name)))
 
 
@@ -104,8 +121,13 @@ def _bound(
 
 
 def inline(
-    t: Translator, function: Object, args: Sequence[Value], kwargs: dict[str, Value]
+    t: Translator,
+    function: Object,
+    args: Sequence[Value],
+    kwargs: dict[str, Value],
+    outer: Scope | None = None,
 ) -> Value:
+    """`outer` is the scope that has defined it, if native code has."""
     node = function.kind
     if not isinstance(node, _FUNCTIONS):
         raise NotCompiledError("it makes an instance of a class")
@@ -119,10 +141,13 @@ def inline(
     with t.block() as label:
 
         def leave(value: Value) -> None:
+            if any(each.scope.path[: len(path)] == path for each in closures_in(value)):
+                raise NotCompiledError("a function outlives the call that defines it")
             t.write(result, value)
             t.leave(label)
 
-        with t.within(Scope(path, function.number, [*names.bound], on_return=leave)):
+        owner = outer.owner if outer else function.number
+        with t.within(Scope(path, owner, [*names.bound], outer, leave)):
             for name, value in bound.items():
                 t.write(t.slot_of(name), value)
             if isinstance(node, ast.Lambda):
@@ -133,7 +158,21 @@ def inline(
     return value
 
 
-def _of_list(t: Translator, items: List, name: str, args: Sequence[Value]) -> Value:
+def _write_out(t: Translator, name: str, node: ast.Call, args: Sequence[Value]) -> Value:
+    # It has no names but its own, so it needs no frame.
+    function = Object(_NO_OBJECT, written_out.definition(name, node))
+    return inline(t, function, [static(BUILTINS["len"]), *args], {})
+
+
+def _sort(t: Translator, node: ast.Call, items: List) -> None:
+    def check(item: Value) -> None:
+        t.fail_if(numbers.truth(t, compare(t, ast.NotEq, item, item)), RESTART)
+
+    rounds.each_item(t, items, check)
+    _write_out(t, "sort", node, [items])
+
+
+def _of_list(t: Translator, node: ast.Call, items: List, name: str, args: Sequence[Value]) -> Value:
     match name, args:
         case "append", [item]:
             lists.append(t, items, item)
@@ -143,6 +182,8 @@ def _of_list(t: Translator, items: List, name: str, args: Sequence[Value]) -> Va
             lists.insert(t, items, index, item)
         case "clear", []:
             lists.resize(t, items, constant(0))
+        case "sort", []:
+            _sort(t, node, items)
         case "copy", []:
             return lists.copy_of(t, items)
         case "pop", [] | [_]:
@@ -159,9 +200,16 @@ def _on_heap(t: Translator, name: str, node: ast.Call, function: Any) -> Value:
     if name == "heappop":
         is_empty = t.negation(numbers.truth(t, args[0]))
         t.fail_if(is_empty, Work(lambda heap: python.call(function, [heap]), args[:1]))
-    # It has no names but its own, so it needs no frame.
-    written_out = Object(-1, heaps.definition(name, node))
-    return inline(t, written_out, [static(BUILTINS["len"]), *args], {})
+    return _write_out(t, name, node, args)
+
+
+def _sorted(t: Translator, node: ast.Call) -> Value:
+    if node.keywords or len(node.args) != 1:
+        raise NotCompiledError("it calls `sorted` in this way")
+    items = lists.new_list(t, t.key(node))
+    rounds.visit_expression(t, node.args[0], functools.partial(lists.append, t, items))
+    _sort(t, node, items)
+    return items
 
 
 def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
@@ -173,8 +221,15 @@ def _call_value(t: Translator, node: ast.Call, function: Value) -> Value:
         return inline(t, function, *_arguments(t, node, callee=function))
     if not isinstance(function, Static):
         raise NotCompiledError("it calls what is not a function")
-    if name := heaps.name_of(function.value):
+    if isinstance(closure := function.value, Closure):
+        callee = Object(_NO_OBJECT, closure.node)
+        return inline(t, callee, *_arguments(t, node, callee=callee), closure.scope)
+    if name := written_out.heap_function(function.value):
         return _on_heap(t, name, node, function.value)
+    if any(function.value is each for each in containers.CONTAINERS):
+        return container_calls.construct(t, function.value, node)
+    if function.value is BUILTINS["sorted"]:
+        return _sorted(t, node)
     if name := builtins.name_of(function.value):
         return builtins.call(t, name, function.value, node, lambda: _arguments(t, node))
     return functions.call(t, function.value, *_arguments(t, node, lists_as_tuples=True))
@@ -186,15 +241,20 @@ def _call_method(t: Translator, node: ast.Call, holder: Value, name: str) -> Val
     if isinstance(holder, Object) and (method := attributes.method_of(t, holder, name)):
         args, kwargs = _arguments(t, node)
         return inline(t, method, [holder, *args], kwargs)
-    if not isinstance(holder, Array | Lazy | Number | List):
+    is_container = containers.is_a(holder, *containers.CONTAINERS)
+    if not (is_container or isinstance(holder, Array | Lazy | Number | List)):
         function = attributes.get(t, holder, name)
         return t.cases(function, lambda one: _call_value(t, node, one))
     holder = t.kept(node.func, holder)
     with t.noting_stores(node.func, holder):
-        args, kwargs = _arguments(t, node, lists_as_tuples=not isinstance(holder, List))
+        args, kwargs = _arguments(t, node, lists_as_tuples=not isinstance(holder, List | Tuple))
+    if kwargs and isinstance(holder, List | Tuple):
+        raise NotCompiledError(f"it gives keywords to `{name[:48]}`")
+    if isinstance(holder, Tuple):
+        return container_calls.call_method(t, holder, name, args)
     if not isinstance(holder, List):
         return functions.call_method(t, holder, name, args, kwargs)
-    return t.fail() if kwargs else _of_list(t, holder, name, args)
+    return _of_list(t, node, holder, name, args)
 
 
 @translates(ast.Call)

@@ -10,8 +10,9 @@ from tensorwire.frontend import python
 from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.places import Surroundings
 from tensorwire.frontend.loops.translator import Translator
-from tensorwire.frontend.loops.types import LOGGER, OPAQUE, Object, Static
+from tensorwire.frontend.loops.types import LOGGER, OPAQUE, Object, Static, TupleType
 from tensorwire.frontend.loops.values import NotCompiledError
+from tensorwire.frontend.python.values.containers import DefaultDict
 from tensorwire.frontend.python.values.instances import Class
 from tensorwire.frontend.python.values.objects import BUILTINS
 
@@ -57,6 +58,8 @@ def _execute(
 
 def work_of(t: Translator, node: ast.stmt) -> Work:
     """The statement gets copies of its variables, so it must change nothing."""
+    if t.scope.outer:
+        raise NotCompiledError("a function that it defines writes a message")
     names: dict[str, None] = {}
     for part in ast.walk(node):
         is_method = isinstance(part, ast.Call) and isinstance(part.func, ast.Attribute)
@@ -68,6 +71,8 @@ def work_of(t: Translator, node: ast.stmt) -> Work:
                 isinstance(node, ast.Raise) and getattr(node.exc, "func", node.exc) is part
             )
             for kind in binding.types:
+                if isinstance(kind, TupleType) and kind.kind in (set, DefaultDict):
+                    raise NotCompiledError("a message uses a set or a `defaultdict`")
                 if kind == OPAQUE or (
                     isinstance(kind, Object) and not (calls_class and kind.kind is Class)
                 ):

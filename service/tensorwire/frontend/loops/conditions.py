@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 
 from tensorwire.core.dtypes import FLOAT64
 from tensorwire.frontend.loops import (
+    containers,
     numbers,
     rounds,
+    tables,
 )
 from tensorwire.frontend.loops.builder import RESTART, Work
 from tensorwire.frontend.loops.expressions import binary, is_tuple, operands_of
@@ -20,6 +22,7 @@ from tensorwire.frontend.loops.types import (
 )
 from tensorwire.frontend.loops.values import (
     Array,
+    Either,
     Lazy,
     NotCompiledError,
     Number,
@@ -32,16 +35,21 @@ from tensorwire.ir.graph import Node
 
 
 def _contains(t: Translator, items: Value, wanted: Value) -> Node:
+    searchable = (*containers.TABLES, containers.VIEWS["keys"])
+    if any(containers.is_a(each, *searchable) for each in options_of(items)):
+        if isinstance(items, Either):
+            return t.cases(items, lambda one: Number(PYTHON_BOOL, _contains(t, one, wanted))).node
+        return tables.has(t, containers.behind(items), wanted)
     if None in numbers.dtypes_of(wanted) and not isinstance(wanted, Static):
         raise NotCompiledError("it looks for what is not a number")
     if isinstance(items, Array | Lazy):
         raise NotCompiledError("it searches an array with `in`")
 
     def matches(item: Value) -> Node:
-        found = truth(t, _compare(t, ast.Eq, item, wanted))
+        found = truth(t, compare(t, ast.Eq, item, wanted))
         if FLOAT64 in numbers.dtypes_of(wanted):
             # Python finds a NaN if it is the very object.
-            t.fail_if(truth(t, _compare(t, ast.NotEq, wanted, wanted)), RESTART)
+            t.fail_if(truth(t, compare(t, ast.NotEq, wanted, wanted)), RESTART)
         return found
 
     return rounds.search(t, lambda use: rounds.each_item(t, items, use), matches)
@@ -52,7 +60,7 @@ def _compare_tuples(
 ) -> Value:
     """The first items that differ decide."""
     if not (left and right):
-        return _compare(t, op, literal(len(left)), literal(len(right)))
+        return compare(t, op, literal(len(left)), literal(len(right)))
     a, b = left[0], right[0]
     if any(isinstance(each, Array) for item in (a, b) for each in options_of(item)):
         raise NotCompiledError("it compares tuples that hold arrays")
@@ -60,14 +68,14 @@ def _compare_tuples(
     def decide() -> Value:
         if FLOAT64 in numbers.dtypes_of(a):
             # Within tuples, a NaN equals itself if it is the very object.
-            t.fail_if(truth(t, _compare(t, ast.NotEq, a, a)), RESTART)
-        return literal(op is ast.NotEq) if op in (ast.Eq, ast.NotEq) else _compare(t, op, a, b)
+            t.fail_if(truth(t, compare(t, ast.NotEq, a, a)), RESTART)
+        return literal(op is ast.NotEq) if op in (ast.Eq, ast.NotEq) else compare(t, op, a, b)
 
-    are_equal = truth(t, _compare(t, ast.Eq, a, b))
+    are_equal = truth(t, compare(t, ast.Eq, a, b))
     return t.branch(are_equal, lambda: _compare_tuples(t, op, left[1:], right[1:]), decide)
 
 
-def _compare(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
+def compare(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
     if op in (ast.In, ast.NotIn):
         found = _contains(t, b, a)
         return Number(PYTHON_BOOL, found if op is ast.In else t.negation(found))
@@ -92,8 +100,8 @@ def _compare(t: Translator, op: type[ast.AST], a: Value, b: Value) -> Value:
 def _comparison(t: Translator, node: ast.Compare) -> Value:
     def link(at: int, left: Value, right: Value) -> Value:
         if at + 1 == len(node.ops):
-            return _compare(t, type(node.ops[at]), left, right)
-        result = _compare(t, type(node.ops[at]), left, right := t.settled(right))
+            return compare(t, type(node.ops[at]), left, right)
+        result = compare(t, type(node.ops[at]), left, right := t.settled(right))
 
         def rest() -> Value:
             return link(at + 1, right, t.translate(node.comparators[at + 1]))

@@ -69,18 +69,19 @@ class Memory:
         # By owner: a cell, its elements in C order, and their address.
         self._cells: dict[int, tuple[Cell, Array, int]] = {}
         self._locked: set[int] = set()
+        self._written: set[Cell] = set()
         # By their words.
         self._tensors: dict[tuple[int, ...], Tensor] = {}
         # By owner, those of the heap's memory. They get their cells when all are known.
         self._unfinished: defaultdict[int, list[_View]] = defaultdict(list)
 
-    @staticmethod
-    def make_writable(tensor: Tensor) -> None:
+    def make_writable(self, tensor: Tensor) -> None:
         """It may move, so this comes before any is lent."""
         if not tensor.cell.is_worth_copying:
             raise NotCompiledError("it has changed only a few rows of a large stored tensor")
         if len(tensor.cell.aliases or ()) > 1 or tensor.writable() is None:
             raise NotCompiledError("an array that it changes is read-only, or may share its memory")
+        self._written.add(tensor.cell)
 
     def lend(self, tensor: Tensor) -> list[int]:
         cell = tensor.cell
@@ -90,7 +91,8 @@ class Memory:
             if not whole.flags.c_contiguous:
                 self.heap.count(whole.nbytes)
                 whole = np.ascontiguousarray(whole)
-            self._owners[cell] = self.heap.lend(first := address_of(whole))
+            first = address_of(whole)
+            self._owners[cell] = self.heap.lend(first, is_fixed=cell not in self._written)
             self._cells[self._owners[cell]] = cell, whole, first
         owner = self._owners[cell]
         whole = self._cells[owner][1]

@@ -13,7 +13,7 @@ from tensorwire.errors import TensorwireError
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import iterators
 from tensorwire.frontend.loops.execution import Execution
-from tensorwire.frontend.loops.places import Surroundings
+from tensorwire.frontend.loops.places import NotWorthCopyingError, Surroundings
 from tensorwire.frontend.loops.records import (
     WORTH_COMPILING,
     Record,
@@ -23,7 +23,6 @@ from tensorwire.frontend.loops.records import (
 )
 from tensorwire.frontend.loops.translation import Translation
 from tensorwire.frontend.loops.values import NotCompiledError
-from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.python.run import current
 from tensorwire.ir.printer import print_graph
 
@@ -36,6 +35,8 @@ _FUNCTION_SECONDS_PER_STEP = 0.003
 _OFFER_SECONDS = 0.002
 # What a run may lose by going in and out of one short loop.
 _MOST_LOST_SECONDS = 0.005
+# What a loop may always spend on going in. For more, it must look like saving as much.
+_FREE_SECONDS = 0.0002
 
 
 @dataclass
@@ -103,11 +104,18 @@ class Loops:
             return python.NEVER
         record = progress.record
         to_come = self._take_time(progress, iterator, started)
-        if session().raises_float_errors:
-            return self._decline(progress, is_hopeless=True)
-        for translation in record.translations:
-            if translation.suits(surroundings := Surroundings(frame, iterator)):
-                break
+        # The first round often changes types, so a look at long lists before it is wasted.
+        is_dear = record.suiting_seconds > max(record.round_seconds, _FREE_SECONDS)
+        is_too_soon = progress.offers == 1 and is_dear and not self.at_once
+        if is_too_soon or iterators.has_run_out(iterator):
+            return self._decline(progress)
+        worth = math.inf if self.at_once else _FREE_SECONDS + max(to_come, record.saved_seconds)
+        try:
+            found = record.suiting(lambda: Surroundings(frame, iterator, most_seconds=worth))
+        except NotWorthCopyingError:
+            return self._decline(progress)
+        if found:
+            translation, surroundings = found
         else:
             # Types often settle in the first rounds, and may then suit what there is.
             is_early = progress.offers <= (4 if record.translations else 1)
@@ -117,6 +125,8 @@ class Loops:
             self.compilations += 1
         if translation.graph is None:
             return self._decline(progress, is_hopeless=True, cost=time.perf_counter() - started)
+        if surroundings.copy_seconds > worth:
+            return self._decline(progress)
         self.ran = True
         if (native := COMPILER.get(translation)) is None:
             waits = self.at_once or progress.seconds + to_come > _seconds_to_compile(translation)
@@ -138,10 +148,9 @@ class Loops:
                 self.lost_layouts.add(record)
         self.native_seconds += execution.native_seconds
         overhead = time.perf_counter() - started - execution.native_seconds
+        record.saved_seconds = (execution.rounds + 1) * min(record.round_seconds, 1)
         if not self.at_once:
-            progress.lost_seconds += overhead - (execution.rounds + 1) * min(
-                record.round_seconds, 1
-            )
+            progress.lost_seconds += overhead - record.saved_seconds
         progress.rounds = 0
         return jump
 

@@ -3,6 +3,7 @@
 import ast
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tensorwire.core.lru import LruCache
@@ -34,6 +35,7 @@ class Timings:
     interpreted: float = math.inf
     native: float = math.inf
     native_calls: int = 0
+    calls_declined: int = 0
 
 
 @dataclass(eq=False)
@@ -44,6 +46,10 @@ class Record:
     # Spent in the interpreter since it was last translated.
     seconds: float = 0
     round_seconds: float = math.inf
+    # What the interpreter would have taken for the rounds that were last native.
+    saved_seconds: float = 0
+    # How long it last took to find a translation that suits, or that none does.
+    suiting_seconds: float = 0
     paused_until: float = 0
     # For a function, by how many bits it takes to count its arguments' elements.
     timings: dict[int, Timings] = field(default_factory=dict)
@@ -57,6 +63,15 @@ class Record:
     def pause(self) -> None:
         self.paused_until = time.perf_counter() + _PAUSE_SECONDS
         self.keep()
+
+    def suiting(
+        self, surrounded: Callable[[], Surroundings]
+    ) -> tuple[Translation, Surroundings] | None:
+        started = time.perf_counter()
+        tries = ((each, surrounded()) for each in self.translations)
+        found = next((pair for pair in tries if pair[0].suits(pair[1])), None)
+        self.suiting_seconds = time.perf_counter() - started
+        return found
 
     def translate(self, surroundings: Surroundings) -> Translation:
         translation = Translation(self.text, surroundings)

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorwire.core.dtypes import BOOL, FLOAT64, INT64, DType
 from tensorwire.ir.control import LIST
@@ -33,7 +33,7 @@ class ArrayType:
 
 @dataclass(frozen=True, slots=True)
 class TupleType:
-    """A range, a slice or a complex number is a tuple of its parts."""
+    """A range, a slice or a complex number is a tuple of its parts. See also `containers`."""
 
     items: tuple["Union", ...]
     kind: type = tuple
@@ -46,6 +46,8 @@ class ListType:
     """The lists that one place in the text makes, or that come in with items of the same types."""
 
     family: Hashable
+    # For lists that come in within others or in containers: a number for those, and a position.
+    role: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,14 @@ class Static:
 
     key: Any
     value: Any = field(compare=False)
+
+
+class Closure(NamedTuple):
+    """The value of the `Static` for a function that native code defines."""
+
+    node: Any
+    # The `Scope` that defines it.
+    scope: Any
 
 
 @dataclass(frozen=True, slots=True)

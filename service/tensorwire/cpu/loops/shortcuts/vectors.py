@@ -8,6 +8,7 @@ from tensorwire.cpu.codegen.native import VECTOR_BYTES
 from tensorwire.cpu.codegen.values import Elements, is_finite, is_nan, where
 from tensorwire.cpu.codegen.vectors import larger, smaller
 from tensorwire.cpu.kernels.statistics.totals import SAFE_INTEGER
+from tensorwire.cpu.loops import layout
 from tensorwire.cpu.loops.code import Held, Strided
 from tensorwire.cpu.loops.shortcuts import masks
 from tensorwire.cpu.loops.shortcuts.table import SHORTCUTS, Shortcut
@@ -68,6 +69,24 @@ def _decline_unless_rising(code: Shortcut, x: Strided) -> None:
             code.decline_if(code.any_lane(~(earlier <= later)))
 
 
+def _check_order(code: Shortcut, x: Strided) -> Elements:
+    """Once, for elements that do not change. Returns the work."""
+    start, length = x.start.convert(INT64), x.shape[0]
+    is_dense = x.strides[0].equals(x.dtype.itemsize)
+    may_keep = is_dense & (code.field(x.owner, layout.IS_FIXED) > 0)
+    is_known = (
+        may_keep
+        & code.field(x.owner, layout.RISING_START).equals(start)
+        & code.field(x.owner, layout.RISING_LENGTH).equals(length)
+    )
+    with code.if_(~is_known):
+        _decline_unless_rising(code, x)
+        with code.if_(may_keep):
+            code.set_field(x.owner, layout.RISING_START, start)
+            code.set_field(x.owner, layout.RISING_LENGTH, length)
+    return where(is_known, 1, length)
+
+
 def place_among(code: Shortcut, x: Strided, value: Elements, from_right: bool) -> Elements:
     if value.dtype.kind == "f":
         code.decline_if(is_nan(value))
@@ -85,14 +104,14 @@ def each_sought(
 ) -> tuple[Held, Elements]:
     """What `find` gives for a number or for each of a vector's, if `x` is sorted. And the work."""
     if not isinstance(sought, Strided):
-        _decline_unless_rising(code, x)
-        return find(sought), x.shape[0]
+        work = _check_order(code, x)
+        return find(sought), work
     code.decline_if(sought.shape[0] > _MOST_SOUGHT)
-    _decline_unless_rising(code, x)
+    work = _check_order(code, x)
     out = code.allocate(dtype, sought.shape)
     for position in code.range(0, sought.shape[0]):
         out.store(find(sought.load(position)), position)
-    return out, x.shape[0] + sought.shape[0]
+    return out, work + sought.shape[0]
 
 
 @SHORTCUTS.register(Bisect)

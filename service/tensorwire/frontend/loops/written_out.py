@@ -1,4 +1,4 @@
-"""`heapq`'s push and pop, as Python that is written out in place like a program's own functions."""
+"""Heaps and sorting, as Python that is written out in place like a program's own functions."""
 
 import ast
 import functools
@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorwire.frontend import python
 
-# Each leaves the items just where `heapq` does. `len` is given, since a program may rebind it.
+# Each leaves the items just where Python does. `len` is given, since a program may rebind it.
 _RISE = """
     while place > 0:
         above = (place - 1) >> 1
@@ -36,12 +36,31 @@ def heappop(len, heap):
         place, child = child, 2 * child + 1
 {_RISE}
     return least""",
+    # It merges ever longer runs. Any stable sort gives Python's order, unless there is a NaN.
+    "sort": """
+def sort(len, items):
+    size, width = len(items), 1
+    while width < size:
+        runs, place = items.copy(), 0
+        while place + width < size:
+            left, right, middle = place, place + width, place + width
+            stop = middle + width if middle + width < size else size
+            while left < middle:
+                if right < stop and runs[right] < runs[left]:
+                    items[place], right = runs[right], right + 1
+                else:
+                    items[place], left = runs[left], left + 1
+                place += 1
+            place = stop
+        width *= 2""",
 }
 
 
-def name_of(function: Any) -> str | None:
+def heap_function(function: Any) -> str | None:
     module: Any = python.standard_module("heapq")
-    return next((name for name in _TEXTS if module.members[name] is function), None)
+    return next(
+        (name for name in ("heappush", "heappop") if module.members[name] is function), None
+    )
 
 
 @functools.lru_cache(256)
