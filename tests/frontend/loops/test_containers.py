@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tensorwire.frontend.loops import places, policy
 from tests.frontend.loops.speeds import at_both_speeds, in_python, native
 
 _IMPORTS = "from collections import Counter, defaultdict, deque\nimport numpy as np\n"
@@ -54,6 +55,23 @@ def test_an_error_is_the_interpreters(engine, statement):
 def test_a_change_during_a_loop_over_a_container_ends_as_in_the_interpreter(engine, loop):
     text = f"d, s, q = {{0: 1, 1: 2}}, {{0}}, deque([0, 1])\n{loop}\nnp.array([*d])"
     assert "RuntimeError" in at_both_speeds(engine, _IMPORTS + text, {}).seen[1]
+
+
+def test_a_dict_is_not_looked_at_unless_the_loop_needs_it_and_can_repay_that(engine, monkeypatch):
+    sizes, columns_of = [], places.columns_of
+    monkeypatch.setattr(places, "columns_of", lambda x: sizes.append(len(x[0])) or columns_of(x))
+    text = (
+        "big, small = dict.fromkeys(range(9999), 1), {0: 0}\nfor i in range(3):\n    small[0] += "
+    )
+    assert native(engine, f"{text}1\nsmall[0]", {}).native_runs
+    # Whatever the loop saves, this is too dear.
+    monkeypatch.setattr(places, "_SECONDS_PER_ENTRY", 1e6)
+    monkeypatch.setattr(policy, "WORTH_COMPILING", 0)
+    assert {*sizes} == {1}
+    for _ in range(2):
+        sizes.clear()
+        assert engine.evaluate(f"{text}big[i]\nsmall[0]", {})["result"] == 3
+    assert not sizes
 
 
 _KEYS = ["{}", "np.int64({})", "{} % 2 == 0", "edges[{} % 60, 0]"]

@@ -21,6 +21,7 @@ from tests.frontend.speeds import eagerly
         "while True:\n    a = m @ a / 9",
         "def spin():\n    while a[0]:\n        continue\nfor i in range(2):\n    spin()",
         "for i in range(2):\n    n = sum(j & 1 for j in range(10**18))",
+        "d = {0: 1}\nwhile True:\n    d[d[0]] = d.pop(1, 1)",
     ],
 )
 def test_an_endless_native_loop_ends_at_the_deadline(engine, monkeypatch, text):
@@ -41,11 +42,19 @@ def test_an_endless_native_loop_ends_at_the_deadline(engine, monkeypatch, text):
 
 
 @pytest.mark.parametrize(
-    "statement", ["items.append(1.5)", "items.append(np.ones(9999))", "a = np.ones(2 * len(a))"]
+    "statement",
+    [
+        "items.append(1.5)",
+        "d[len(d)] = 0",
+        "items.append(np.ones(9999))",
+        "a = np.ones(2 * len(a))",
+    ],
 )
 def test_what_grows_ends_at_the_budget(statement):
     with Engine(threads=1, memory_budget_bytes=32 << 20) as small:
-        outcome = native(small, f"items = []\nwhile True:\n    {statement}\na", inputs_for(0))
+        outcome = native(
+            small, f"items, d = [], {{}}\nwhile True:\n    {statement}\na", inputs_for(0)
+        )
     assert (outcome.seen[0], outcome.native_runs, outcome.restarts) == ("LIMIT_EXCEEDED", 1, 0)
 
 
