@@ -162,6 +162,7 @@ def test_a_list_with_no_dtype_takes_the_vectors_in_a_product(engine):
 
 @pytest.mark.parametrize("step", ["same[i] = 9 * i", "x = y[:3 + i]", "x = y[i:3 + i]"])
 def test_a_search_trusts_no_order_that_it_has_found_in_other_elements(engine, step):
-    text = "y = np.array([0, 1, 2, 3, 1])\nx, same = y[:4], y[:]\nfor i in range(3):\n"
+    text = "import numpy as np\ny = np.array([0, 1, 2, 3, 1])\nx, same = y[:4], y[:]\n"
+    text += "for i in range(3):\n"
     outcome = at_both_speeds(engine, f"{text}    {step}\n    t = np.searchsorted(x, 2)\nt", {})
     assert (outcome.seen[0], outcome.native_runs) == ("INVALID_TENSOR", 1)

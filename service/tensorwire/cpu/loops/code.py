@@ -160,10 +160,11 @@ class LoopCode(Assembler):
         """`write(code, *options)` writes the function, once. Its result is never 0."""
         name = "_".join(map(str, (write.__name__, *options)))
         if name not in self.helpers:
-            code = LoopCode(name, "ptr %callback", 0)
+            code = LoopCode(name, "ptr %arena, ptr %callback", 0)
             code.helpers = self.helpers
             self.helpers[name] = code, code.finish(write(code, *options))
-        return self.insist(self.call(name, "i64", ("ptr", "%callback"), *arguments))
+        shared = ("ptr", "%arena"), ("ptr", "%callback")
+        return self.insist(self.call(name, "i64", *shared, *arguments))
 
     def take_parameters(self, pointers: int, integers: int) -> list[Elements]:
         return [*map(self.parameter, [LIST] * pointers + [INT64] * integers)]

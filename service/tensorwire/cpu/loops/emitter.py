@@ -40,13 +40,12 @@ class Emitter:
     """The function reads the graph's inputs from `%values`, and leaves its outputs there.
 
     `%nobody` is a header for variables that hold nothing yet, and `%queue` a `tiling.QUEUE`.
-    `%loan` is the address of a `tasks.TeamLoan`.
+    `%loan` is the address of a `tasks.TeamLoan`, and `%arena` that of the heap's arena.
     """
 
     def __init__(self) -> None:
-        self.code = code = LoopCode(
-            ENTRY, f"{PARAMETERS}, ptr %loan, ptr %values, ptr %nobody, ptr %queue", layout.ABORTED
-        )
+        addresses = "ptr %loan, ptr %values, ptr %nobody, ptr %queue, ptr %arena"
+        self.code = code = LoopCode(ENTRY, f"{PARAMETERS}, {addresses}", layout.ABORTED)
         self.values: dict[Node, Held] = {}
         # The scalars whose NaN has not been made the standard one yet.
         self.computed: set[str] = set()

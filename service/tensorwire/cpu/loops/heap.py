@@ -24,9 +24,9 @@ from tensorwire.cpu.loops.layout import (
     IS_FIXED,
     KNOWN,
     LIST_CAPACITY,
-    LIST_DROPPED,
     LIST_ITEMS,
     LIST_LENGTH,
+    MOST_FROM_ARENA,
     NEW_SLAB,
     SITE_WORDS,
     SLAB_END,
@@ -45,7 +45,6 @@ _Words: Any = ctypes.c_int64 * (TOO_MANY_BYTES // WORD)
 _FOR_GOOD = 1 << 62
 # What Python's own objects take for each piece of memory.
 _BOOKKEEPING_BYTES = 320
-_FEWEST_BYTES = 128
 # Below this, memory that was too small is replaced by twice what is needed.
 _SMALL_BYTES = 1 << 16
 # Lists never let go of what they have held, so past this much the interpreter does better.
@@ -89,8 +88,9 @@ class Heap:
         # By a site's slots: the headers that were in use when their slots were needed.
         self._displaced: defaultdict[int, list[int]] = defaultdict(list)
         self._displaced_bytes = 0
-        # That of the lists which came in.
+        # That of the lists which came in, and the pieces of the arena.
         self._lasting: list[Array] = []
+        self.arena, self._arena_bytes = (ctypes.c_int64 * 2)(), 4 * MOST_FROM_ARENA
         self.nobody = self.lend()
 
     def lend(self, elements: int = 0, is_fixed: bool = False) -> int:
@@ -214,11 +214,16 @@ class Heap:
         if self._displaced_bytes > _MOST_DISPLACED_BYTES:
             raise UnrepresentableError
 
+    def renew_arena(self) -> None:
+        self._arena_bytes = min(2 * self._arena_bytes, _MOST_SLAB_BYTES)
+        self._count_displaced(self._arena_bytes)
+        self._lasting.append(piece := self.take(self._arena_bytes))
+        self.arena[:] = [address_of(piece), address_of(piece) + len(piece)]
+
     def grow(self, header: int, nbytes: int) -> None:
-        """Make room for a list's items."""
+        """Move a list's items to where they have so much room."""
         fields, old = _Header.from_address(header), self._items.get(header)
-        room, fields[LIST_DROPPED] = fields[LIST_CAPACITY] + fields[LIST_DROPPED], 0
-        items = self.take(max(nbytes, 2 * room, _FEWEST_BYTES))
+        items = self.take(nbytes)
         ctypes.memmove(address_of(items), fields[LIST_ITEMS], fields[LIST_CAPACITY])
         self._drop(old)
         came_in = fields[HOLDERS] >= _FOR_GOOD

@@ -30,8 +30,11 @@ SLOTS_PER_SITE = 4
 SLAB_NEXT, SLAB_END, SITE_WORDS = range(SLOTS_PER_SITE, SLOTS_PER_SITE + 3)
 # Python's answer to `ALLOCATE`, unless that is a header.
 NEW_SLAB = 1
+# Short lists grow into an arena. Its words are the two ends of its free bytes.
+ARENA_START, ARENA_STOP = range(2)
+MOST_FROM_ARENA = 1 << 10
 # What native code may ask of Python, besides the fallbacks, which are numbered from 0.
-POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE = -1, -2, -3, -4, -5, -6
+POLL, ALLOCATE, GROW, SHARE, COMPILE_MAP, RUN_QUEUE, RENEW_ARENA = range(-1, -8, -1)
 # What a graph's function returns, unless it is the number of a failed check's fallback.
 FINISHED, ABORTED = -1, -2
 # More than any machine has. Sizes are capped at this, so that their products cannot wrap.

@@ -1,4 +1,4 @@
-"""Emits the work on lists. Python moves a list's items when they need more room."""
+"""Emits the work on lists. Python moves a long list's items when they need more room."""
 
 from tensorwire.core.dtypes import INT64
 from tensorwire.cpu.codegen.values import Elements
@@ -26,10 +26,35 @@ def _item(emitter: Emitter, step: Step, header: Elements, position: Elements) ->
     return item_at(emitter.code, header, position, width_of(step))
 
 
+def _from_arena(code: LoopCode, nbytes: Elements) -> Elements:
+    left = code.field("%arena", layout.ARENA_STOP) - code.field("%arena", layout.ARENA_START)
+    with code.rarely(left < nbytes):
+        code.ask(layout.RENEW_ARENA)
+    start = code.field("%arena", layout.ARENA_START)
+    code.set_field("%arena", layout.ARENA_START, start + nbytes)
+    return start.convert(LIST)
+
+
+def _grow(code: LoopCode) -> Elements:
+    """Move a list's items to where they have room for at least so many bytes."""
+    header, nbytes = code.take_parameters(1, 1)
+    capacity = code.field(header, layout.LIST_CAPACITY)
+    whole = capacity + code.field(header, layout.LIST_DROPPED)
+    room = code.integer(code.greatest(nbytes, whole * 2))
+    code.set_field(header, layout.LIST_DROPPED, code.integer(0))
+    with code.if_(room > layout.MOST_FROM_ARENA):
+        code.leave(code.ask(layout.GROW, header.convert(INT64), room))
+    target, source = _from_arena(code, room), code.field(header, layout.LIST_ITEMS, LIST)
+    code.call("llvm.memmove", "void", target, source, capacity, ("i1", "false"))
+    code.set_field(header, layout.LIST_ITEMS, target)
+    code.set_field(header, layout.LIST_CAPACITY, room)
+    return code.integer(1)
+
+
 def resize(code: LoopCode, header: Elements, length: Elements, width: int) -> None:
     nbytes = code.integer(code.least(length, layout.TOO_MANY_BYTES)) * (width * layout.WORD)
     with code.rarely(nbytes > code.field(header, layout.LIST_CAPACITY)):
-        code.ask(layout.GROW, header.convert(INT64), nbytes)
+        code.call_helper(_grow, [header, nbytes])
     code.set_field(header, layout.LIST_LENGTH, length)
 
 

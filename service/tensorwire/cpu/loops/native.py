@@ -17,7 +17,7 @@ from tensorwire.ir.graph import Graph
 
 _Callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)
 _Entry = ctypes.CFUNCTYPE(
-    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 4
+    ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _Callback, *[ctypes.c_void_p] * 5
 )
 # Takes a fallback's number, its operands' words and its site, and gives its results' words.
 Interpret = Callable[[int, Sequence[int], int], Sequence[int]]
@@ -79,6 +79,8 @@ class NativeGraph:
                 return loan.share(first, second)
             if request == layout.GROW:
                 heap.grow(first, second)
+            elif request == layout.RENEW_ARENA:
+                heap.renew_arena()
             elif request != layout.RUN_QUEUE:
                 results = interpret(request, words[:], first)
                 words[: len(results)] = [*results]
@@ -91,7 +93,7 @@ class NativeGraph:
                 errors.append(error)
                 return 0
 
-        addresses = loan.address, values, heap.nobody, queue.address
+        addresses = loan.address, values, heap.nobody, queue.address, heap.arena
         try:
             status = self._entry(words, slots, _Callback(callback), *addresses)
         finally:

@@ -23,8 +23,8 @@ def _is_vector(value: Any, *dtypes: Any) -> bool:
     return is_plain(value) and value.type.rank == 1 and value.type.dtype in dtypes
 
 
-def _call(t: Translator, name: str, shortcut: Primitive, *operands: Value, **options: Any) -> Value:
-    work = Work(lambda *given: python.call(MODULES["numpy"][name], given, options), operands)
+def _call(t: Translator, name: str, shortcut: Primitive, *operands: Value) -> Value:
+    work = Work(lambda *given: python.call(MODULES["numpy"][name], given), operands)
     return interpreted.call(t, name, work, shortcut)
 
 
@@ -57,7 +57,9 @@ def _searchsorted(t: Translator, work: Work, a: Any, v: Any, side: Any = _LEFT) 
         return None
     if not (v.type.dtype == a.type.dtype if isinstance(v, Number) else _is_vector(v, a.type.dtype)):
         return None
-    return _call(t, "searchsorted", memory.Bisect(from_right=side == _RIGHT), a, v, side=side.value)
+    if work.operands[0] is not a:
+        return None
+    return interpreted.call(t, "searchsorted", work, memory.Bisect(from_right=side == _RIGHT))
 
 
 RULES: dict[str, Callable[..., Value | None]] = {
