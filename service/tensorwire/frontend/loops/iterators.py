@@ -11,6 +11,7 @@ from typing import Any
 
 from tensorwire.frontend import python
 from tensorwire.frontend.numpy.tensors import Rows
+from tensorwire.frontend.python.values.grids import Grid, Pairs
 from tensorwire.frontend.python.values.iteration import Stream
 
 # By the type of an iterator over a container, its cursor's kind.
@@ -31,6 +32,10 @@ def _as_value(cursor: python.Cursor) -> Any:
     kind, source, position = cursor
     if type(source) is Rows:
         return "sequence", source.tensor, source.position
+    if type(source) is Pairs:
+        return "pairs", (_as_sequence(source.pools[0]), *source.places(source.position)), 0
+    if type(source) is Grid:
+        return "grid", tuple(map(_as_sequence, source.pools)), source.position
     if type(source) in _OVER_CONTAINERS and (left := operator.length_hint(source)):
         # An iterator has no other way to tell what it draws on.
         container = next(each for each in gc.get_referents(source) if type(each) is not tuple)
@@ -39,8 +44,12 @@ def _as_value(cursor: python.Cursor) -> Any:
         return kind, _as_value(source), position
     if kind in ("zip", "strict zip"):
         return kind, tuple(map(_as_value, source)), 0
-    # Its items then share one type, however many there are.
-    return kind, list(source) if type(source) is tuple else source, position
+    return kind, _as_sequence(source), position
+
+
+def _as_sequence(source: Any) -> Any:
+    """In a list, a tuple's items share one type, however many there are."""
+    return list(source) if type(source) is tuple else source
 
 
 def has_run_out(iterator: Iterator[Any] | None) -> bool:
@@ -96,7 +105,7 @@ def _keeps_count(iterator: Any) -> bool:
 def _skip(iterator: Any, rounds: int) -> None:
     """At once, but an `enumerate` is left with its old count."""
     for source in _sources(iterator):
-        if type(source) is Rows:
+        if isinstance(source, Rows | Grid):
             source.position += rounds
         elif type(source) in _OVER_CONTAINERS:
             next(itertools.islice(source, rounds, rounds), None)

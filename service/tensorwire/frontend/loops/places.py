@@ -67,7 +67,7 @@ _SHARED = (Indexed, Module, np.dtype, type, type(None), type(...))
 @functools.cache
 def _shared_functions() -> set[int]:
     """Others, such as bound methods, hold a run's values, which nothing may keep."""
-    modules: list[Any] = [*map(python.standard_module, ("math", "heapq"))]
+    modules: list[Any] = [*map(python.standard_module, ("math", "heapq", "itertools"))]
     tables = [BUILTINS, *MODULES.values(), *(each.members for each in modules)]
     found = [each for table in tables for each in table.values()]
     found += [x for each in found if isinstance(each, Function) for x in each.members.values()]

@@ -11,7 +11,7 @@ from tensorwire.frontend.loops.cursors import Cursor
 from tensorwire.frontend.loops.numbers import as_integer, length_of, truth
 from tensorwire.frontend.loops.slots import Slot
 from tensorwire.frontend.loops.translator import Scope, Translator
-from tensorwire.frontend.loops.types import PYTHON_INT, Static
+from tensorwire.frontend.loops.types import NONE, PYTHON_INT, Static
 from tensorwire.frontend.loops.values import (
     Array,
     Either,
@@ -44,6 +44,19 @@ class Rounds(NamedTuple):
 
 
 ENDLESS = Rounds(lambda _: constant(True, BOOL), lambda k: Number(PYTHON_INT, k))
+Start = Callable[[Translator, ast.Call], Rounds]
+Resume = Callable[[Translator, Sequence[Value], Node], Rounds]
+# For the iterators of libraries: by the function that makes one, and by a cursor's kind.
+_STARTS: dict[Any, Start] = {}
+_RESUMES: dict[str, Resume] = {}
+
+
+def starts(function: Any) -> Callable[[Start], Start]:
+    return lambda rule: _STARTS.setdefault(function, rule)
+
+
+def resumes(kind: str) -> Callable[[Resume], Resume]:
+    return lambda rule: _RESUMES.setdefault(kind, rule)
 
 
 def _checked(t: Translator, name: str, a: Node, b: Node) -> Node:
@@ -75,15 +88,15 @@ def item_at(t: Translator, items: Sequence[Value], position: Node, first: int = 
     )
 
 
-def _sequence(t: Translator, source: Value) -> tuple[Callable[[], Node], Callable[[Node], Value]]:
+def sequence(t: Translator, source: Value) -> tuple[Callable[[], Node], Callable[[Node], Value]]:
     """Its present length, and its item at a position."""
     t.pin(source)
     if isinstance(source, Either):
 
         def length() -> Node:
-            return t.cases(source, lambda one: Number(PYTHON_INT, _sequence(t, one)[0]())).node
+            return t.cases(source, lambda one: Number(PYTHON_INT, sequence(t, one)[0]())).node
 
-        return length, lambda at: t.cases(source, lambda one: _sequence(t, one)[1](at))
+        return length, lambda at: t.cases(source, lambda one: sequence(t, one)[1](at))
     if isinstance(source, List):
         return lambda: length_of(t, source), lambda at: lists.load(t, source, at)
     if isinstance(source, Array):
@@ -110,7 +123,7 @@ def forward(t: Translator, source: Value, first: Node | None = None) -> Rounds:
     if any(map(containers.behind, options_of(source))):
         cursor = Cursor(t, source, first or constant(0))
         return Rounds(cursor.has_more, cursor.take)
-    length, item = _sequence(t, source)
+    length, item = sequence(t, source)
 
     def position(k: Node) -> Node:
         return k if first is None else t.plain("add", first, k)
@@ -119,7 +132,7 @@ def forward(t: Translator, source: Value, first: Node | None = None) -> Rounds:
 
 
 def backward(t: Translator, source: Value, first: Node | None = None) -> Rounds:
-    length, item = _sequence(t, source)
+    length, item = sequence(t, source)
     last = first or t.plain("subtract", t.plain("maximum", length(), 0), 1)
 
     def has(k: Node) -> Node:
@@ -152,6 +165,8 @@ def zipped(t: Translator, parts: Sequence[Rounds], is_strict: bool) -> Rounds:
 def of_cursor(t: Translator, cursor: Any) -> Rounds:
     """For what `iterators.as_value` gives."""
     kind, source, position = cursor.items
+    if kind.value in _RESUMES:
+        return _RESUMES[kind.value](t, source.items, position.node)
     if kind.value == "enumerate":
         return numbered(t, of_cursor(t, source), position.node)
     if kind.value.endswith("zip"):
@@ -170,12 +185,30 @@ def builtin_called(t: Translator, node: ast.expr) -> str | None:
     return None
 
 
+def _start_for(t: Translator, node: ast.expr) -> Start | None:
+    """The rule, if the node calls a library's function that has one, by a name or its module's."""
+    match node:
+        case ast.Call(func=ast.Name() as name):
+            function = t.translate(name)
+        case ast.Call(func=ast.Attribute(ast.Name() as module, member) as attribute) if any(
+            each.name.endswith(member) for each in _STARTS
+        ):
+            function = t.translate(attribute) if isinstance(t.translate(module), Static) else NONE
+        case _:
+            return None
+    value = function.value if isinstance(function, Static) else None
+    return next((rule for each, rule in _STARTS.items() if each is value), None)
+
+
 def is_iterator(t: Translator, node: ast.expr) -> bool:
     """Whether the node gives items, but no value that native code could hold."""
-    return isinstance(node, ast.GeneratorExp) or builtin_called(t, node) in _ITERATORS
+    is_builtin = isinstance(node, ast.GeneratorExp) or builtin_called(t, node) in _ITERATORS
+    return is_builtin or _start_for(t, node) is not None
 
 
 def of_expression(t: Translator, node: Any) -> Rounds:
+    if start := _start_for(t, node):
+        return start(t, node)
     name = builtin_called(t, node)
     if name not in _ITERATORS:
         return forward(t, t.value(node))

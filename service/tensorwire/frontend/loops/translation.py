@@ -12,6 +12,7 @@ from tensorwire.frontend.loops import (  # noqa: F401
     calls,
     closures,
     float_errors,
+    grids,
     layouts,
     packing,
     rounds,

@@ -27,6 +27,7 @@ from tensorwire.frontend.numpy.refusals import raises, wrong_shape
 from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.generated import function_of
+from tensorwire.frontend.python.values.grids import Grid
 from tensorwire.frontend.python.values.objects import BUILTINS
 from tensorwire.ir.tracer import NotTraceableError
 
@@ -48,13 +49,8 @@ def call_back(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def positions_in(shape: Shape) -> Iterator[tuple[int, ...]]:
-    """In row-major order, and lazily: `itertools.product` would first list each range."""
-    for flat in range(math.prod(shape)):
-        position, rest = [], flat
-        for length in reversed(shape):
-            rest, index = divmod(rest, length)
-            position.append(index)
-        yield tuple(reversed(position))
+    """In row-major order."""
+    return Grid(tuple(map(range, shape)))
 
 
 def _takes_an_axis(function: Any) -> bool:

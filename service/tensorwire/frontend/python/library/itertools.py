@@ -3,7 +3,7 @@
 import ast
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tensorwire.frontend.python.exceptions import failure
@@ -11,6 +11,7 @@ from tensorwire.frontend.python.library.builtins import iterators_of
 from tensorwire.frontend.python.library.modules import define_module
 from tensorwire.frontend.python.run import POINTER_BYTES, current
 from tensorwire.frontend.python.values.comparison import equal
+from tensorwire.frontend.python.values.grids import MOST_POOLS, Grid, Pairs
 from tensorwire.frontend.python.values.iteration import (
     Stream,
     as_tuple,
@@ -53,8 +54,16 @@ def _filtering(native: Callable[..., Iterator[Any]]) -> Callable[[Any, Any], Str
     return start
 
 
+def _as_pool(iterable: Any) -> Sequence[Any]:
+    if type(iterable) is range and max(abs(iterable.start), abs(iterable.stop)) < 2**62:
+        return iterable
+    return as_tuple(iterable)
+
+
 def _choosing(native: Callable[..., Iterator[Any]]) -> Callable[..., Stream]:
     def start(iterable: Any, r: Any = None) -> Stream:
+        if native is itertools.combinations and type(r) is int and r == 2:
+            return Stream(Pairs(_as_pool(iterable)))
         pool = as_tuple(iterable)
         size = len(pool) if r is None and native is itertools.permutations else operator.index(r)
         current().charge((max(size, 0) * 2 + len(pool)) * POINTER_BYTES)
@@ -64,7 +73,9 @@ def _choosing(native: Callable[..., Iterator[Any]]) -> Callable[..., Stream]:
 
 
 def _product(*iterables: Any, repeat: Any = 1) -> Stream:
-    pools, repeat = collect(map(as_tuple, polled(iterables))), operator.index(repeat)
+    if 0 < len(iterables) * (repeat := operator.index(repeat)) <= MOST_POOLS:
+        return Stream(Grid(tuple(map(_as_pool, iterables)) * repeat))
+    pools = collect(map(as_tuple, polled(iterables)))
     nbytes = len(pools) * max(repeat, 0) * POINTER_BYTES
     current().charge(3 * nbytes)
     return Stream(itertools.product(*pools, repeat=repeat), nbytes)
