@@ -11,7 +11,7 @@ from tensorwire.engine.pooled_job import PooledJob
 from tensorwire.errors import TensorwireError
 from tensorwire.frontend.libraries import formulas
 from tests.frontend.oracle import in_numpy
-from tests.support import assert_same_bits
+from tests.support import assert_same_bits, refused
 
 IMPORTS = "from scipy import fft, integrate, linalg, ndimage, optimize, signal, stats\n"
 IMPORTS += "from scipy import spatial, special\nimport math\n"
@@ -154,3 +154,12 @@ def test_scipy_refuses_large_matrices_that_are_not_finite(engine, call):
 def test_the_helper_words_the_error_of_a_quick_call(engine):
     with pytest.raises(TensorwireError, match=r"PROGRAM_RAISED.*sosfiltfilt raised ValueError"):
         engine.evaluate(IMPORTS + "signal.sosfiltfilt(sos, x[:3])", INPUTS)
+
+
+@pytest.mark.parametrize("points", ["x * 1e-100, x", "x * 1e100, x", "x * 0, x", "x, x / 0"])
+def test_a_fit_on_which_lapack_may_never_return_is_left_to_a_helper(engine, monkeypatch, points):
+    monkeypatch.setattr(np, "polyfit", lambda *_: pytest.fail("Nothing could interrupt it."))
+    too_late = TensorwireError("DEADLINE_EXCEEDED", "Too late.")
+    monkeypatch.setattr(PooledJob, "start_helper", mock.Mock(side_effect=too_late))
+    with refused("DEADLINE_EXCEEDED"):
+        engine.evaluate(f"np.polyfit({points}, 2)", {"x": np.arange(1.0, 4)})

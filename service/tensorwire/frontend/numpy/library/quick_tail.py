@@ -3,9 +3,13 @@
 Each cost is in the elements that `call_quickly` counts.
 """
 
+import math
 from typing import Any
 
+import numpy as np
+
 from tensorwire.core.dtypes import FLOAT64, INT64
+from tensorwire.frontend.libraries.quick_calls import eager_tracer
 from tensorwire.frontend.numpy.library.arguments import NotTakenError
 from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.registry import Family
@@ -16,6 +20,8 @@ family = Family("Spaced values, windows and polynomials")
 # BLAS and LAPACK keep a matrix of so many elements on one thread, so its bits do not vary.
 _MOST_FACTORED = 1 << 12
 _MOST_COEFFICIENTS = 32
+# Within this many bits of 1, a sum of squares neither overflows nor vanishes.
+_MOST_EXPONENT = 480
 
 
 def _require(condition: object) -> None:
@@ -48,10 +54,19 @@ for _name in ("bartlett", "blackman", "kaiser"):
     _add_window(_name)
 
 
+def _has_finite_system(x: Tensor, y: Tensor, deg: int) -> bool:
+    """NumPy divides each power of `x` by its norm. On infinity, LAPACK may never return."""
+    eager_tracer("polyfit")
+    largest = np.abs(x.array(), dtype=FLOAT64).max()
+    has_norms = 0 < largest < math.inf and deg * abs(math.log2(largest)) <= _MOST_EXPONENT
+    return bool(has_norms and np.isfinite(y.array()).all())
+
+
 @family.add("polyfit")
 def polyfit(x: Tensor, y: Tensor, deg: Any) -> Any:
-    _require(_is_vector(x) and _is_vector(y) and type(deg) is int)
-    _require(0 <= deg < _MOST_COEFFICIENTS and x.size * (deg + 1) <= _MOST_FACTORED)
+    _require(_is_vector(x) and _is_vector(y) and x.size == y.size and type(deg) is int)
+    _require(0 <= deg < _MOST_COEFFICIENTS and 0 < x.size * (deg + 1) <= _MOST_FACTORED)
+    _require(_has_finite_system(x, y, deg))
     return call_quickly("polyfit", y.size + _MOST_FACTORED * (deg + 1), x, y, deg)
 
 
