@@ -5,6 +5,9 @@ import pytest
 
 from tensorwire.cpu.loops import heap
 from tensorwire.engine import Engine
+from tensorwire.errors import TensorwireError
+from tensorwire.frontend.loops.memory import Memory
+from tensorwire.frontend.python.run import current
 from tests.frontend.loops.speeds import assert_as_python, at_both_speeds, native
 
 INPUTS = {"z": np.random.default_rng(0).standard_normal((600, 3))}
@@ -106,3 +109,36 @@ for n in range(8, 12):
     head = x[:2]
 np.lib.stride_tricks.as_strided(head, (12,), (8,))"""
     assert at_both_speeds(engine, text, {}).seen[0] == "INVALID_PROGRAM"
+
+
+_RAGGED = "kept = [z[0, : 1 + i % 3] * 2 for i in range({})]\nlen(kept)"
+
+
+def test_the_tensors_of_kept_arrays_count_against_the_budget():
+    with Engine(threads=1, memory_budget_bytes=8 << 20) as small:
+        outcome = native(small, _RAGGED.format(12_000), INPUTS)
+    assert (outcome.seen[0], outcome.native_runs) == ("LIMIT_EXCEEDED", 1)
+
+
+def test_the_deadline_stops_the_making_of_their_tensors(engine, monkeypatch):
+    finish, finished = Memory.finish, []
+
+    def finish_too_late(self):
+        current().ended = TensorwireError("DEADLINE_EXCEEDED", "Too late.")
+        finished.append(finish(self))
+
+    monkeypatch.setattr(Memory, "finish", finish_too_late)
+    assert native(engine, _RAGGED.format(99), INPUTS).seen[0] == "DEADLINE_EXCEEDED"
+    assert not finished
+
+
+def test_a_change_to_one_kept_array_spoils_no_view_of_another(engine):
+    text = """
+kept = [row * 1j for row in z]
+print("With this it has no plan.")
+parts = kept[300].imag
+kept[301] += 1
+parts"""
+    outcome = at_both_speeds(engine, text, INPUTS)
+    assert outcome.native_runs
+    assert_as_python(outcome, text, INPUTS)

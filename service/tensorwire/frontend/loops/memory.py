@@ -19,12 +19,15 @@ from tensorwire.frontend.loops.pooling import are_dense, pooled, shape_to_pool
 from tensorwire.frontend.loops.types import ArrayType
 from tensorwire.frontend.loops.values import NotCompiledError
 from tensorwire.frontend.numpy.cells import Cell
+from tensorwire.frontend.numpy.session import session
 from tensorwire.frontend.numpy.tensors import Tensor
 from tensorwire.frontend.python.run import current
 from tensorwire.ops.indexing.subscripts import Lens, Strided, look_through
 
 # Past this, a step that threads share stacks them sooner.
 _MOST_STACKED_BYTES = 32 << 20
+# What it takes to remember by its words an array that is given back.
+_BYTES_PER_KEY = 384
 
 
 class _View(NamedTuple):
@@ -63,7 +66,7 @@ class Memory:
         self.heap = heap
         # Whether NumPy would surely lay out the new arrays as native code does. See `layouts`.
         self.has_c_order = True
-        # Whether it has given back an array without knowing its order, or if it is read-only.
+        # Whether it has given back an array without its order, its lock or a cell of its own.
         self.lost_a_layout = False
         self._owners: dict[Cell, int] = {}
         # By owner: a cell, its elements in C order, and their address.
@@ -166,11 +169,14 @@ class Memory:
 
     def tensors(self, kind: ArrayType, rows: Array) -> list[Tensor]:
         """A `tensor` for each row of words."""
+        self.heap.count(len(rows) * _BYTES_PER_KEY)
         known, keys = self._tensors, [*zip(*rows.T.tolist(), strict=True)]
         if shape := shape_to_pool(kind, rows):
             # With one holder, an array's memory has no other view.
             picks = (headers_at(rows[:, 0])[:, HOLDERS] == 1) & are_dense(kind, rows, shape)
             if picks.any():
+                # A change to one of them makes stale what may alias any other of its cell.
+                self.lost_a_layout = True
                 copies = pooled(kind, rows[picks], shape, self._note_order(kind))
                 for key, copy in zip(itertools.compress(keys, picks.tolist()), copies, strict=True):
                     known.setdefault(key, copy)
@@ -195,7 +201,12 @@ class Memory:
         return self.heap.elements(owner, kind.dtype)[: (end - first) // kind.dtype.itemsize]
 
     def finish(self) -> None:
+        eager = session().eager
+        assert eager
         for owner, views in self._unfinished.items():
+            current().poll_if_due()
+            # The cells that have been made count as live.
+            eager.runner.claim(0)
             elements = self._elements_behind(owner, views)
             # It would otherwise keep its whole slab, outside the budget.
             elements = elements.copy() if self.heap.is_carved(owner) else elements
