@@ -186,3 +186,12 @@ def test_a_first_trace_that_has_not_ended_is_no_sign_that_lengths_vary(monkeypat
             evaluate()
         monkeypatch.delattr(Execution, "_run_eagerly")
         evaluate()
+
+
+def test_a_program_that_has_no_plan_after_its_stage_is_not_traced_at_each_length(monkeypatch):
+    text, x = "kept = x[x < n]\nkept.tolist()[-1]", np.arange(99.0)
+    with Engine(threads=1) as engine:
+        for n in range(50, 60):
+            assert engine.evaluate(text, {"x": x, "n": np.array(n)})["result"] == n - 1
+            if n == 52:
+                monkeypatch.delattr(PlannedRun, "trace")

@@ -22,7 +22,7 @@ from tensorwire.engine.planning.plan import Arrays, Plan
 from tensorwire.engine.planning.planner import Stage, plan_outputs, plan_stage
 from tensorwire.errors import TensorwireError
 from tensorwire.ir.graph import Node, Origin
-from tensorwire.ir.tracer import STEP_BYTES, Call, Tracer
+from tensorwire.ir.tracer import STEP_BYTES, Call, NotTraceableError, Tracer
 from tensorwire.request.sources import Probe
 
 PLAN_CACHE_BYTES = 32 << 20
@@ -141,13 +141,20 @@ class PlannedRun:
         self._job.begin_computing()
         with closing(Tracer(self._job, self._call.inputs, self)) as tracer:
             tracer.most_effort = most_effort
-            outputs = self._call.recipe.trace(tracer)
+            try:
+                outputs = self._call.recipe.trace(tracer)
+            except NotTraceableError:
+                self._note_ended_trace()
+                raise
         nodes = {name: value.node for name, value in outputs.items()}
         plan = plan_outputs(nodes, self._arrays, self._planning_limits)
         self._remember(plan, plan)
+        self._note_ended_trace()
+        return plan
+
+    def _note_ended_trace(self) -> None:
         if self.has_answers:
             self._cache.put(self._key_for_any_answers, True, cached_bytes(self._call, None))
-        return plan
 
     def run(self, plan: Plan) -> dict[str, Array]:
         self._job.begin_computing()
