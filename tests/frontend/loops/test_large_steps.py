@@ -7,7 +7,7 @@ import pytest
 
 from tensorwire.cpu.loops import queue, tasks
 from tensorwire.engine import Engine
-from tests.frontend.loops.speeds import at_both_speeds, queued_at_once
+from tests.frontend.loops.speeds import at_both_speeds, native, queued_at_once
 from tests.frontend.speeds import eagerly
 
 _RNG, _LENGTH = np.random.default_rng(0), 200_003
@@ -63,10 +63,25 @@ def test_steps_between_two_polls_need_no_python(shared):
     assert 0 < shared.call_count < 10
 
 
+def test_a_long_round_of_shared_steps_looks_at_the_deadline(shared):
+    """Its products come to more than a slice of work, with no poll between them."""
+    text = "for i in range({}):\n    v = a @ (a @ (a @ (a @ (a @ (a @ v))))) / 1e19\nv"
+    inputs = {"a": np.ones((2000, 2000), np.float32), "v": np.ones(2000, np.float32)}
+    calls = []
+    with Engine(threads=1) as engine, eagerly(engine):
+        for rounds in 4, 6:
+            shared.reset_mock()
+            assert native(engine, text.format(rounds), inputs).native_runs == 1
+            calls.append(shared.call_count)
+    # More than the one call that follows each round's poll.
+    assert calls[1] - calls[0] > 2
+
+
 @pytest.mark.parametrize("last", [0, 400])
 def test_the_team_is_given_back_however_a_loop_ends(engine, last):
-    outcome = at_both_speeds(engine, _PRODUCTS, _product_inputs(last))
+    pool = engine.pool
+    with mock.patch.object(pool, "borrow_workers", wraps=pool.borrow_workers) as borrow:
+        outcome = at_both_speeds(engine, _PRODUCTS, _product_inputs(last))
     assert outcome.seen[0] == "INDEX_OUT_OF_RANGE" if last else outcome.arrays
-    workers = engine.pool.borrow_workers(engine.pool.threads)
-    engine.pool.return_workers(workers)
-    assert workers > 0
+    assert borrow.called
+    assert not pool._team_lock.locked()

@@ -38,7 +38,8 @@ TASK_WORK = 1 << 16
 ROW_GROUP = 64
 NO_FRAME = np.zeros(1, INT64)
 # `share` is `_share_natively`, whose address no file can hold. With no `seats`, nothing is lent.
-_LOAN = record("share team seats")
+# `work` is what has been shared since Python last looked at the deadline.
+_LOAN = record("share team seats work")
 _Loan: Any = np.ctypeslib.as_ctypes_type(_LOAN)
 _loan_at = reader_of(_LOAN)
 
@@ -110,7 +111,8 @@ def _share_natively(address: int, frame: int, work: int) -> int:
     """Gives 0 if it needs Python: for the team, to wake a worker, or to look at the deadline."""
     loan = _loan_at(address, 0)
     words, seats = words_at(loan.team), loan.seats
-    if not seats or work > SLICE_WORK:
+    loan.work += work
+    if not seats or loan.work > SLICE_WORK:
         return 0
     if seats > 1 and load_atomically(words + team.SPINNING) < seats - 1:
         return 0
@@ -131,7 +133,7 @@ def share(code: LoopCode, frame: Elements, work: Elements) -> Elements:
 class TeamLoan:
     """For one run. Native code keeps the team from a shared step until it next calls Python.
 
-    It does that at least every millisecond or so, and shares the steps in between by itself.
+    It does that every few milliseconds at least, and shares the steps in between by itself.
     """
 
     def __init__(self, job: Job) -> None:
@@ -143,7 +145,7 @@ class TeamLoan:
         loop = ParallelLoop(function, frame, _cut_for_python(frame, job.threads, work), work)
         is_declined = loop.run(job, NO_FRAME)
         words, self._state.seats = job.borrow_team()
-        self._state.team = start_address(words)
+        self._state.team, self._state.work = start_address(words), 0
         return DECLINED if is_declined else DONE
 
     def end(self) -> None:
