@@ -299,7 +299,8 @@ def copy_tiles(frame: int, piece: int, step: int, _shared_scratch: int, _is_firs
         else:
             for row in range(rows):
                 line, to_line = source + row * down, place + row * pitch
-                if across == 0 and to_across == width != 16 and columns > 32:
+                # Items of 16 bytes are stored faster one by one than by doubling.
+                if across == 0 and to_across == width and width != 16 and columns > 32:
                     _repeat(to_line, line, width, size)
                 else:
                     _copy_items(to_line, to_across, line, across, columns, width, False)

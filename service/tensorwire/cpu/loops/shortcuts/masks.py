@@ -106,13 +106,14 @@ def _each_vector(
             for done in range(0, _WORD_BITS, count):
                 move_whole(code.advance(x.start, first + done, size), used.value + done)
             used.value += _WORD_BITS
-        # Where most vectors have a pick, looking for them costs more than taking them all.
-        with code.else_(), code.if_(code.intrinsic("ctpop", word) >= _WORD_BITS // 2):
-            for bit in code.range(0, _WORD_BITS, count):
-                yield from vector_at(first + bit, (word >> bit) & (2**count - 1))
-        few = where(code.intrinsic("ctpop", word) < _WORD_BITS // 2, word, 0)
-        for bit, bits in _each_group(code, few, count):
-            yield from vector_at(first + bit, bits)
+        with code.else_():
+            # Where most vectors have a pick, looking for them costs more than taking them all.
+            with code.if_(code.intrinsic("ctpop", word) >= _WORD_BITS // 2):
+                for bit in code.range(0, _WORD_BITS, count):
+                    yield from vector_at(first + bit, (word >> bit) & (2**count - 1))
+            with code.else_():
+                for bit, bits in _each_group(code, word, count):
+                    yield from vector_at(first + bit, bits)
 
 
 def _load_vector(code: LoopCode, address: Elements | str, unit: DType) -> Elements:
