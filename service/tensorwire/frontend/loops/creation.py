@@ -106,35 +106,40 @@ def _filled_from(t: Translator, source: Value, count: Node, dtype: DType) -> Arr
     return array
 
 
+def _array_of_range(t: Translator, span: Tuple) -> Array:
+    return _filled_from(t, span, t.plain("maximum", rounds.range_length(t, span), 0), INT64)
+
+
 def _arange(t: Translator, work: Work, first: Value, stop: Value = NONE, /) -> Value | None:
     bounds = [literal(0), first] if stop == NONE else [first, stop]
     if any(numbers.dtypes_of(each) != {INT64} for each in bounds):
         return None
-    span = tuple_of([*bounds, literal(1)], range)
-    return _filled_from(t, span, t.plain("maximum", rounds.range_length(t, span), 0), INT64)
+    return _array_of_range(t, tuple_of([*bounds, literal(1)], range))
 
 
 def is_mgrid(value: Value) -> bool:
     return isinstance(value, Static) and value.value is MODULES["numpy"]["mgrid"]
 
 
-def _grid_line(t: Translator, span: Value) -> Any:
+def _grid_range(span: Value) -> Tuple:
     if isinstance(span, Tuple) and span.type.kind is slice:
         start, stop, step = span.items
-        first = literal(0) if start == NONE else start
-        if stop != NONE and step == NONE and (line := _arange(t, RESTART, first, stop)):
-            return line
+        bounds = [literal(0) if start == NONE else start, stop]
+        if step == NONE and all(numbers.dtypes_of(each) == {INT64} for each in bounds):
+            return tuple_of([*bounds, literal(1)], range)
     raise NotCompiledError("it makes a grid of what is no plain slice of integers")
 
 
 def mgrid(t: Translator, index: Value) -> Value:
     if not (isinstance(index, Tuple) and index.type.kind is tuple and index.items):
-        return _grid_line(t, index)  # type: ignore[no-any-return]
-    lines = [_grid_line(t, span) for span in index.items]
-    lengths = [Number(PYTHON_INT, numbers.length_of(t, line)) for line in lines]
-    grid = _new(t, tuple_of([literal(len(lines)), *lengths]), INT64)
-    for axis, line in enumerate(lines):
-        along = arrays.view(t, line, [memory.Span(), *[None] * (len(lines) - 1 - axis)], [], None)
+        return _array_of_range(t, _grid_range(index))
+    spans = [*map(_grid_range, index.items)]
+    # As in NumPy, a negative length is an error.
+    lengths = [Number(PYTHON_INT, rounds.range_length(t, span)) for span in spans]
+    grid = _new(t, tuple_of([literal(len(spans)), *lengths]), INT64)
+    for axis, span in enumerate(spans):
+        parts = [memory.Span(), *[None] * (len(spans) - 1 - axis)]
+        along = arrays.view(t, _array_of_range(t, span), parts, [], None)
         arrays.assign(t, arrays.view(t, grid, [int], [constant(axis)], None), along, RESTART)
     return grid
 

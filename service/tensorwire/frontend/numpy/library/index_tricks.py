@@ -1,16 +1,18 @@
 """The objects that are indexed in place of being called: `r_`, `c_`, `mgrid`, `ogrid` and `s_`."""
 
 import functools
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorwire.core.dtypes import DType, is_float, real_dtype
+from tensorwire.frontend.numpy.arithmetic import elementwise
 from tensorwire.frontend.numpy.conversions import (
     as_number,
     as_operand,
     as_real,
     as_tensor,
-    converted,
     typed,
 )
 from tensorwire.frontend.numpy.library.creation import arange, dense_grid, linspace, meshgrid
@@ -23,11 +25,15 @@ from tensorwire.frontend.numpy.refusals import invalid_program, raises
 from tensorwire.frontend.numpy.tensors import Tensor
 
 
-def _spanned(span: slice) -> Tensor:
+def _bounds(span: slice) -> tuple[float, float, Any]:
     """An imaginary step is a number of points, which include the end."""
     start = 0 if span.start is None else as_real(span.start, "A slice's start")
-    stop = as_real(span.stop, "A slice's end")
     step = 1 if span.step is None else as_number(span.step, "A slice's step")
+    return start, as_real(span.stop, "A slice's end"), step
+
+
+def _spanned(span: slice) -> Tensor:
+    start, stop, step = _bounds(span)
     if isinstance(step, complex):
         points: Tensor = linspace(start, stop, int(abs(step)))
         return points
@@ -73,17 +79,39 @@ def _joined(directive: tuple[int, int, int], index: Any) -> Tensor:
     return concatenate(raised, axis)
 
 
+def _grid_dtype(spans: Sequence[slice]) -> DType:
+    given = [x for span in spans for x in (span.start, span.stop, span.step) if x is not None]
+    return real_dtype(result_type([0, *map(as_operand, given)]))
+
+
+def _grid_line(span: slice, dtype: DType, may_run_backwards: bool) -> Tensor:
+    """NumPy scales a count, which rounds otherwise than `arange` and `linspace` do."""
+    start, stop, step = _bounds(span)
+    if isinstance(step, complex):
+        count = int(abs(step))
+        step = (stop - start) / (count - 1) if count > 1 else 1
+    else:
+        if not step:
+            raise raises(ZeroDivisionError, "A slice's step cannot be 0.")
+        if not math.isfinite(steps := (stop - start) / step):
+            raise invalid_program("A slice of a grid must have a finite length.")
+        if (count := math.ceil(steps)) < 0 and not may_run_backwards:
+            raise raises(ValueError, "A slice of a grid steps away from its end.")
+    if not is_float(dtype):
+        return arange(start, stop, step, dtype)
+    return elementwise("add", elementwise("multiply", arange(count, dtype=dtype), step), start)
+
+
 def _grid(is_open: bool, index: Any) -> Any:
-    index = tuple(index) if isinstance(index, list) else index
-    if not all(isinstance(each, slice) for each in _as_tuple(index)) or index == ():
+    spans = tuple(index) if isinstance(index, list) else _as_tuple(index)
+    if not (spans and all(isinstance(each, slice) for each in spans)):
         raise raises(TypeError, "A grid is indexed with slices.")
+    dtype = _grid_dtype(spans)
     if isinstance(index, slice):
-        return _spanned(index)
-    lines = [*map(_spanned, index)]
-    if not is_open:
-        return dense_grid(lines)
-    dtype = result_type(lines)
-    return meshgrid(*(converted(x, dtype) for x in lines), sparse=True, indexing="ij")
+        is_counted = isinstance(_bounds(index)[2], complex)
+        return _grid_line(index, dtype, True) if is_counted else _spanned(index)
+    lines = [_grid_line(span, dtype, may_run_backwards=is_open) for span in spans]
+    return meshgrid(*lines, sparse=True, indexing="ij") if is_open else dense_grid(lines)
 
 
 _MAKERS: dict[str, Callable[[Any], Any]] = {
