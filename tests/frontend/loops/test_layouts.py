@@ -68,6 +68,13 @@ def _called(body):
         ("y = z = m * 2; y.shape = -1; return z", False),
         ("y = m * 2; kept = [(y, 1)]; y.shape = -1; return kept[0][0]", False),
         ("y = m * 2; z = np.add(y, 1, y) if n else m; y.shape = -1; return z", False),
+        ("y = m * 2; y.shape, z = -1, y; return z", False),
+        (
+            "y = m * 2\n    for i in range(n):\n        if i: y.shape = -1; break\n"
+            "        z = y\n    return z",
+            False,
+        ),
+        ("y = m * 2; z = y.squeeze(); y.shape = -1; return z", False),
         ("y = np.asarray(m); y.shape = -1; return m", False),
         ("y = m * 2\n    for _ in range(2): y.shape = y.shape[::-1]; z = y\n    return z", False),
     ],
@@ -82,9 +89,16 @@ def test_only_an_array_with_one_name_has_its_shape_set_natively(engine, body, is
     "body",
     [
         "y = m * 2; y.shape = 5; return y",
+        "return np.mgrid[n:1, :2]",
         "y = m.T * 2; y.reshape(-1)[1] = 99; return y",
         "y = m * 2\n    for _ in range(2): y.reshape(-1)[1] += 9; y = y.T * 2\n    return y",
     ],
 )
 def test_a_whole_function_is_refused_what_the_interpreter_refuses(engine, body):
     assert at_both_speeds(engine, _called(body), INPUTS, whole_functions=True).arrays is None
+
+
+@pytest.mark.parametrize("call", ["np.diff(y, n - 3)", "np.linalg.matrix_power(y, n - 2)"])
+def test_a_function_that_gives_its_operand_back_gives_no_copy(engine, call):
+    text = _called(f"y = m[:, :3] * 2; z = {call}; z[0] = 7; return y")
+    assert_as_python(at_both_speeds(engine, text, INPUTS, whole_functions=True), text, INPUTS)

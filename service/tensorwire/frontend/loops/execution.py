@@ -128,6 +128,9 @@ class Execution:
         results: list[int] = []
         for at, (part, (own,)) in enumerate(parts):
             if isinstance(own, ArrayType):
+                # As from `matrix_power(a, 1)`. A copy would not follow the operand's changes.
+                if any(part is each for each in operands):
+                    raise UnrepresentableError
                 self._memory.has_c_order &= part.in_c_order
                 if self._translation.reshapes_matrices and not part.in_c_order:
                     raise UnrepresentableError

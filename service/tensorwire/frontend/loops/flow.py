@@ -151,6 +151,8 @@ class Flow(Builder):
                 self.cases(option, lambda each: put_parts(each, path), traps=False)
             else:
                 if isinstance(option, Array):
+                    if option.is_outdated:
+                        raise NotCompiledError("it sets the shape of an array that has two names")
                     option.times_stored += 1
                     self.sources[holder, key_of(option.type, path)].add(option.source)
                 for key, node in parts_of(self.types, option, path).items():

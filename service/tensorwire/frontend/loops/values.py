@@ -57,6 +57,8 @@ class Array:
     source: Hashable = None
     # How many variables, lists and the like have been given it so far.
     times_stored: int = 0
+    # Whether a new `Array` stands for it, since its shape has been set.
+    is_outdated: bool = False
 
 
 class Term(NamedTuple):

@@ -58,6 +58,8 @@ def set_shape(t: Translator, holder: ast.expr, array: Array, shape: Value) -> No
         # A caller may be in the middle of an expression that has read a shared variable.
         is_private = slot.place is None or not t.scope.path
         if is_private and (reshaped := _reshape(t, RESTART, array, shape)):
+            # What follows in the text may have run first, in an earlier round of a loop.
+            array.is_outdated = True
             t.bind(slot, reshaped)
             return
     raise NotCompiledError("it sets the shape of an array that may have another name")

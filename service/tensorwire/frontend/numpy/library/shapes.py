@@ -141,7 +141,7 @@ def squeeze(a: Tensor, axis: Ints | None = None) -> Tensor:
     if not set(dropped) <= set(ones):
         raise wrong_shape(f"squeeze drops only axes of length 1, and the shape is {list(a.shape)}.")
     items = tuple(0 if i in dropped else _WHOLE for i in range(a.ndim))
-    return a.view(Subscript(items=items)) if items else a
+    return a.view(Subscript(items=items)) if dropped else a
 
 
 def atleast_1d(a: Tensor, /) -> Tensor:
