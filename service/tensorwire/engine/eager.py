@@ -72,6 +72,7 @@ class EagerRunner:
     ) -> None:
         self._job, self._limits, self._steps, self._plans = job, limits, steps, plans
         self.live_bytes = self.claimed = 0
+        self.budget_bytes = limits.memory_bytes
 
     def claim(self, nbytes: int) -> None:
         """Make sure of room for this much beside what is live."""

@@ -43,6 +43,7 @@ class Runner(Protocol):
     """Computes for an `EagerTracer`, and keeps the accounts of its memory."""
 
     live_bytes: int
+    budget_bytes: int
 
     def claim(self, nbytes: int) -> None: ...
 

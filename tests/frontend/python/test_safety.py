@@ -7,6 +7,7 @@ import sys
 import tracemalloc
 import weakref
 from random import Random
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -182,6 +183,14 @@ def test_growth_ends_at_the_budget(text):
 def test_what_is_dropped_is_not_held_against_the_budget(text):
     host = FakeHost(budget=4 << 20)
     assert host.execute(text + "\nn") > 2_000
+
+
+def test_memory_that_a_host_can_spare_is_reserved_but_not_counted():
+    host = FakeHost()
+    host.spare_bytes = 1 << 30
+    with mock.patch("tensorwire.frontend.python.run.live_bytes", side_effect=AssertionError):
+        host.execute("a = [(n, n + 0.5) for n in range(100_000)]\nb = [0] * 999\nlen(a)")
+    assert host.reserved > 4 << 20
 
 
 def test_large_objects_in_dead_cycles_do_not_pile_up():

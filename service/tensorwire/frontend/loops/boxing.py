@@ -61,6 +61,8 @@ from tensorwire.frontend.python.values.objects import ABSENT
 
 # A pointer and an object, and for a table's entry a key, a value and their place in it.
 _BYTES_PER_ITEM, _BYTES_PER_ENTRY = 40, 120
+# What it takes to remember a list or a container by its header.
+_BYTES_PER_HOLDER = 192
 _ITEMS_AT_A_TIME = 1 << 14
 
 
@@ -212,6 +214,8 @@ class Boxer:
         return made
 
     def _with_headers(self, headers: Array, kind: Any) -> list[Any]:
+        if not self._gives_copies:
+            self._heap.count(len(headers) * _BYTES_PER_HOLDER)
         made, firsts = self._made, headers[:, 0].tolist()
         if fresh := {first: at for at, first in enumerate(firsts) if first not in made}:
             if isinstance(kind, ListType):

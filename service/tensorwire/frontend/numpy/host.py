@@ -35,6 +35,7 @@ from tensorwire.ir.tracer import NotTraceableError
 # Over all the times that a loop starts.
 _ROUNDS_BEFORE_OFFER = 0
 _CALLS_TO_OFFER = 4
+_SPARE_SHARE, _MOST_SPARE = 256, 16 << 20
 
 
 def _as_rule(op: python.Operator, short_cut: scalars.ShortCut) -> scalars.ShortCut:
@@ -70,6 +71,7 @@ class NumpyHost(python.Host):
         self._functions = loops.WholeFunctions(self.loops)
         current.libraries = Link(current, _numpy_name)
         if self._eager:
+            self.spare_bytes = min(self._eager.runner.budget_bytes // _SPARE_SHARE, _MOST_SPARE)
             self.rounds_before_offer = _ROUNDS_BEFORE_OFFER
             self.calls_to_offer = 0 if self.watches_statements else _CALLS_TO_OFFER
 

@@ -63,6 +63,8 @@ class Host(ABC):
     rounds_before_offer = NEVER
     # How many calls of each function `run_call` may decline before it is no longer asked.
     calls_to_offer = 0
+    # How much it can spare for memory that is only guessed at, which saves counting it.
+    spare_bytes = 0
 
     @abstractmethod
     def poll(self) -> None:

@@ -148,7 +148,8 @@ class Run:
 
     def _settle(self, coming: int) -> None:
         # A census is as slow as what is live is large, so it waits until that may have doubled.
-        if self._charged + self._guessed > self._live + _FREE_BYTES:
+        spare = self.host.spare_bytes
+        if self._charged + self._guessed > self._live + max(spare, _FREE_BYTES):
             self._recent.clear()
             roots = [self.globals, self.set_orders, self._state]
             self._live = live_bytes(roots, self.poll_if_due)
@@ -159,7 +160,8 @@ class Run:
             self._charged = self._guessed = 0
             self._blocks = sys.getallocatedblocks()
         # Half as much again stands for the small objects that come before the next census.
-        needed = self._live + max(self._live // 2, self._charged + coming)
+        uncounted = self._charged + coming + min(self._guessed, spare)
+        needed = self._live + max(self._live // 2, uncounted)
         if needed > self._reserved:
             more = max(needed - self._reserved, _FREE_BYTES)
             self._insist(self.host.reserve, more)
