@@ -28,8 +28,12 @@ from tensorwire.frontend.numpy.tensors import Tensor
 def _bounds(span: slice) -> tuple[float, float, Any]:
     """An imaginary step is a number of points, which include the end."""
     start = 0 if span.start is None else as_real(span.start, "A slice's start")
+    stop = as_real(span.stop, "A slice's end")
     step = 1 if span.step is None else as_number(span.step, "A slice's step")
-    return start, as_real(span.stop, "A slice's end"), step
+    step_size = math.hypot(as_real(step.real, "A slice's step"), step.imag)
+    if not (math.isfinite(float(stop) - start) and math.isfinite(step_size)):
+        raise invalid_program("A slice's step, and the distance between its ends, must be finite.")
+    return start, stop, step
 
 
 def _spanned(span: slice) -> Tensor:
