@@ -189,8 +189,16 @@ def test_a_result_in_any_format_is_the_next_input(call):
 
 
 @pytest.mark.parametrize("encoding", ["nested", "flat", "base64"])
-def test_json_output_is_the_servers_reply(call, server, encoding):
-    body = {"x": [[1.5, "NaN"], [-0.0, 1e300]], "encoding": encoding}
+@pytest.mark.parametrize(
+    "x",
+    [
+        [[1.5, "NaN"], [-0.0, 1e300]],
+        [[1.5, 1e-5], [-0.0, 1e16]],
+        {"dtype": "float32", "data": [1e13, -7.0385307e-26]},
+    ],
+)
+def test_json_output_is_the_servers_reply(call, server, x, encoding):
+    body = {"x": x, "encoding": encoding}
     reply = server.http.post("/v1/ops/transpose", json=body)
     assert call(f"transpose '{json.dumps(body)}' -o -") == reply.text + "\n"
 
@@ -460,9 +468,10 @@ def test_progress_shows_for_long_transfers_on_a_terminal_only(server, process):
 def test_each_command_imports_only_what_it_needs(process):
     report = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
     command = [sys.executable, "-c", report + "from tensorwire.cli import app; app()"]
-    calling = set(process("call sum x=1,2", command).stdout.decode().split())
-    assert {"result:", "httpx"} <= calling
-    assert not {"numba", "fastapi", "scipy"} & calling
+    for line in ("call sum x=1,2", "call sum x=1.5,2 -o out.json"):
+        calling = set(process(line, command).stdout.decode().split())
+        assert {"result:", "httpx"} <= calling
+        assert not {"numba", "fastapi", "scipy"} & calling
     serving = set(process("serve --port wrong", command).stdout.decode().split())
     assert "tensorwire.settings" in serving
     assert not {"numpy", "httpx", "rich"} & serving

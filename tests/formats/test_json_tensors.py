@@ -17,7 +17,8 @@ from tensorwire.core.arrays import as_pairs
 from tensorwire.core.dtypes import FLOATS, is_float
 from tensorwire.core.job import Job
 from tensorwire.errors import TensorwireError
-from tensorwire.formats.json.reply import write_tensors
+from tensorwire.formats.json.kernels.writer import write_lists
+from tensorwire.formats.json.reply import _list_sizes, write_tensors
 from tensorwire.formats.json.request import JsonReader
 from tensorwire.ir.op import Input
 from tests.support import (
@@ -136,6 +137,22 @@ def test_floats_are_laid_out_as_orjson_does(dtype, shape):
     x.flat[::50] = -0.0
     expected = orjson.dumps(x, option=orjson.OPT_SERIALIZE_NUMPY)
     assert write(x, "nested").endswith(b'"data":%b}' % expected)
+
+
+def test_the_float32_that_float64_would_misread_gets_another_digit():
+    x = np.float32(["7.0385307e-26", "-7.0385307e-26"])
+    assert np.float32(float("7.038531e-26")) != x[0]
+    assert write(x, "flat").endswith(b"[7.0385307e-26,-7.0385307e-26]}")
+
+
+@pytest.mark.parametrize("longest", [-2.2250738585072014e-308, -1.2345678901234568e-5, -1e15])
+@pytest.mark.parametrize("shape", [(1,), (129,), (1,) * 33, (129,) + (1,) * 32])
+def test_the_longest_floats_are_written_within_their_room(longest, shape):
+    x, (sizes, room) = np.full(shape, longest), _list_sizes(shape)
+    text = np.full(2 * room, 0xFF, np.uint8)
+    length = write_lists(np.frombuffer(x, np.uint8), False, sizes, text)
+    assert json.loads(text[:length].tobytes()) == x.tolist()
+    assert (text[room:] == 0xFF).all()
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8"])

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
 from tensorwire.cli.failure import CallError
 from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.core.text import encode_text
 from tensorwire.errors import quote
 from tensorwire.formats import npy, npz, png, safetensors
+from tensorwire.formats.json.tensor_writer import AMBIGUOUS_FLOAT32, TensorWriter, write_by_orjson
 from tensorwire.formats.reply import Encoding, Piece
 
 STDOUT = "-"
@@ -33,6 +36,15 @@ def _replace(path: Path, pieces: Iterable[Piece]) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _write_floats(numbers: Array) -> bytes:
+    """The service's kernel brings in numba, so it gets only what orjson cannot write."""
+    if np.isfinite(numbers).all() and AMBIGUOUS_FLOAT32 not in abs(numbers):
+        return write_by_orjson(numbers)
+    from tensorwire.formats.json.reply import write_floats
+
+    return write_floats(numbers)
 
 
 class Output:
@@ -74,10 +86,8 @@ class Output:
         """JSON has the form of the service's reply, with the tensors `under` a key or none."""
         tensors = {n: encode_text(x) if x.dtype.kind == "U" else x for n, x in tensors.items()}
         if self._suffix == ".json":
-            # Only here, since it brings in numba.
-            from tensorwire.formats.json.reply import write_tensors
-
-            self.write(chain(write_tensors(tensors, encoding, under), [b"\n"]))
+            pieces = TensorWriter(_write_floats).write_tensors(tensors, encoding, under)
+            self.write(chain(pieces, [b"\n"]))
         elif self._suffix == ".safetensors":
             self.write(safetensors.write(tensors))
         elif self._suffix == ".png":

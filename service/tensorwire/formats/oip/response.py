@@ -10,7 +10,8 @@ from tensorwire.core.arrays import Array, as_pairs, raw_bytes
 from tensorwire.core.dtypes import DTYPES, DType, is_complex, is_text
 from tensorwire.core.job import Job
 from tensorwire.core.shapes import Shape
-from tensorwire.formats.json.reply import longest_element, write_list
+from tensorwire.formats.json.reply import write_list
+from tensorwire.formats.json.tensor_writer import longest_element
 from tensorwire.formats.oip import strings
 from tensorwire.formats.oip.envelope import HEADER_LENGTH, VERSION
 from tensorwire.formats.reply import BINARY, JSON, Piece, Reply

@@ -15,8 +15,9 @@ from tensorwire.core.arrays import Array
 from tensorwire.core.job import Job
 from tensorwire.formats import safetensors
 from tensorwire.formats.binary_request import BinaryReader
-from tensorwire.formats.json.reply import write_messages, write_tensors
+from tensorwire.formats.json.reply import write_tensors
 from tensorwire.formats.json.request import JsonReader
+from tensorwire.formats.json.tensor_writer import write_messages
 from tensorwire.formats.reply import BINARY, JSON, Encoding, Reply
 from tensorwire.request.fields import Fields, names_in, unique
 from tensorwire.serving.work import Decoded, Results, Work, Writer, json_work, json_writer

@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorwire.cpu.numba.compiler import inlined
 from tensorwire.cpu.numba.simd import is_below, shift_down, start_of
+from tensorwire.formats.json.tensor_writer import AMBIGUOUS_FLOAT32
 
 _LOWEST_POWER, _HIGHEST_POWER = -292, 324
 # As fractions of 2^22.
@@ -17,8 +18,7 @@ _LOG10_OF_2, _LOG10_OF_4_THIRDS, _LOG2_OF_10 = 1262611, 524031, 13933176
 _LOW_HALF = 0xFFFFFFFF
 # As a fraction of 2^64, rounded up.
 _ONE_FORTIETH = 2**64 // 40 + 1
-# The one float32 whose shortest digits, read as float64 and then narrowed, give its neighbour.
-_AMBIGUOUS = int(np.float32("7.0385307e-26").view(np.uint32))
+_AMBIGUOUS = int(AMBIGUOUS_FLOAT32.view(np.uint32))
 
 
 def _leading_words(power: int) -> tuple[int, int]:
