@@ -13,12 +13,21 @@ from numba.core.errors import NumbaError
 
 from benchmarks.loops.cases import Case, Inputs, check, in_python, read_group
 from benchmarks.options import LABELS, OURS, Options
+from tensorwire.core import garbage
 from tensorwire.cpu.codegen.warm_up import compile_all
 from tensorwire.engine import Engine
 
 Program = Callable[[Inputs], Iterable[Any]]
 
-GROUPS = ("scalars", "small_steps", "big_steps", "monte_carlo", "containers", "interpreted")
+GROUPS = (
+    "scalars",
+    "small_steps",
+    "big_steps",
+    "monte_carlo",
+    "windows",
+    "containers",
+    "interpreted",
+)
 _TURN_S = 0.05
 _LENGTHS_A_ROUND = 20
 _SHORTEST = 8
@@ -102,6 +111,8 @@ def time_case(engine: Engine, case: Case, options: Options, turn_s: float) -> Ti
         except NumbaError:
             if name != "numba":
                 raise
+    # A collection that walked numba's objects would take longer than a whole turn.
+    garbage.settle()
     turns = defaultdict(list)
     for name in options.turns([*first]):
         turns[name].append(_time_turn(calls[name], turn_s))
