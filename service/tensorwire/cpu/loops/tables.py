@@ -34,9 +34,12 @@ def _key_in(code: LoopCode, row: str, width: int) -> list[Elements]:
 def _each_slot(code: LoopCode, index: Elements, key: Sequence[Elements]) -> Iterator[str]:
     """An endless loop over the addresses of the slots where the key may be."""
     mixed = code.literal(_SEED, UINT64)
-    for word in (*key, code.integer(0)):
-        mixed = (mixed ^ word.view(UINT64)) * _MULTIPLIER
-        mixed ^= mixed >> 32
+    for word in key:
+        mixed ^= word.view(UINT64)
+        # After one round, the next word could undo a change of the top bit, whatever the seed.
+        for _ in range(2):
+            mixed *= _MULTIPLIER
+            mixed ^= mixed >> 32
     place, mask = Variable(mixed.view(INT64)), code.field(index, LIST_LENGTH) - 1
     with code.repeat():
         yield item_at(code, index, place.value & mask, 1)
