@@ -58,6 +58,14 @@ def test_what_grows_ends_at_the_budget(statement):
     assert (outcome.seen[0], outcome.native_runs, outcome.restarts) == ("LIMIT_EXCEEDED", 1, 0)
 
 
+@pytest.mark.parametrize("rounds", [300, 999], ids=["after the loop", "within it"])
+def test_what_a_dict_has_let_go_of_does_not_use_up_the_budget(rounds):
+    text = f"d = {{}}\nfor i in range({rounds}):\n    d[i % 2] = np.ones(9999) * i\n"
+    with Engine(threads=1, memory_budget_bytes=32 << 20) as small:
+        outcome = native(small, f"{text}np.arange(1.5e6) + d[0][0]", {})
+    assert (outcome.native_runs, outcome.arrays[0][0]) == (1, 2 * ((rounds - 1) // 2))
+
+
 def test_temporaries_are_not_allocated_each_round(engine, monkeypatch):
     allocate, sizes = execution.Heap.allocate, []
     monkeypatch.setattr(

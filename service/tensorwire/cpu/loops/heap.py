@@ -87,7 +87,7 @@ class Heap:
         self._slab_ends: dict[int, int] = {}
         # By a site's slots: the headers that were in use when their slots were needed.
         self._displaced: defaultdict[int, list[int]] = defaultdict(list)
-        self._displaced_bytes = 0
+        self.displaced_bytes = 0
         # That of the lists which came in, and the pieces of the arena.
         self._lasting: list[Array] = []
         self.arena, self._arena_bytes = (ctypes.c_int64 * 2)(), 4 * MOST_FROM_ARENA
@@ -185,7 +185,7 @@ class Heap:
     def _free(self, header: int) -> None:
         if header in self._slab_ends:
             for carved in self._items.keys() & self._carved_from(header):
-                self._displaced_bytes -= self._items[carved].nbytes
+                self.displaced_bytes -= self._items[carved].nbytes
                 self._drop(self._items.pop(carved))
             del self._slab_ends[header]
             self._slabs.remove(header)
@@ -203,15 +203,15 @@ class Heap:
                 if _is_held(each) or any(map(_is_held, self._carved_from(each))):
                     held.append(each)
                 else:
-                    self._displaced_bytes -= self._size_of(each)
+                    self.displaced_bytes -= self._size_of(each)
                     self._free(each)
             displaced[:] = held
         displaced.append(header)
         self._count_displaced(self._size_of(header) + _BOOKKEEPING_BYTES)
 
     def _count_displaced(self, nbytes: int) -> None:
-        self._displaced_bytes += nbytes
-        if self._displaced_bytes > _MOST_DISPLACED_BYTES:
+        self.displaced_bytes += nbytes
+        if self.displaced_bytes > _MOST_DISPLACED_BYTES:
             raise UnrepresentableError
 
     def renew_arena(self) -> None:

@@ -58,6 +58,10 @@ class Execution:
     def lost_a_layout(self) -> bool:
         return self._memory.lost_a_layout
 
+    @property
+    def displaced_bytes(self) -> int:
+        return self._memory.heap.displaced_bytes
+
     def finish_loop(self, loop: ast.stmt, native: NativeGraph) -> python.Jump:
         """It raises `UnrepresentableError` if only a new run can go on."""
         run, started = current(), time.perf_counter()

@@ -37,6 +37,8 @@ _OFFER_SECONDS = 0.002
 _MOST_LOST_SECONDS = 0.005
 # What a loop may always spend on going in. For more, it must look like saving as much.
 _FREE_SECONDS = 0.0002
+# A loop that has kept less than this is not blamed for a want of memory.
+_HOARD_BYTES = 1 << 20
 
 
 @dataclass
@@ -75,16 +77,22 @@ class Loops:
         self._reserved = 0
         # Those whose native code has given back an array without knowing its layout.
         self.lost_layouts: set[Record] = set()
+        # Those that may have kept much that the program had dropped from its lists and dicts.
+        self._hoarders: set[Record] = set()
         # The time in native loops so far, and how often a loop's code was not at hand.
         self.native_seconds, self.compilations = 0.0, 0
 
     def reconsider(self, refusal: TensorwireError) -> None:
-        """The run may have been refused for want of a layout that the interpreter would know."""
+        """Native code may have lacked a layout or some memory that the interpreter would have."""
         # A write to a read-only array stands for a ValueError.
         may_be_about_layout = python.exception_of(refusal) in (None, ValueError)
-        if self.lost_layouts and refusal.code == "INVALID_PROGRAM" and may_be_about_layout:
-            for record in self.lost_layouts:
-                record.pause()
+        if refusal.code == "INVALID_PROGRAM" and may_be_about_layout:
+            suspects = self.lost_layouts
+        else:
+            suspects = self._hoarders if refusal.code == "LIMIT_EXCEEDED" else set()
+        for record in suspects:
+            record.pause()
+        if suspects:
             raise RestartError
 
     def explain(self, loop: Loop, frame: python.Frame, iterator: Iterator[Any] | None) -> str:
@@ -146,6 +154,8 @@ class Loops:
         finally:
             if execution.lost_a_layout:
                 self.lost_layouts.add(record)
+            if execution.displaced_bytes > _HOARD_BYTES:
+                self._hoarders.add(record)
         self.native_seconds += execution.native_seconds
         overhead = time.perf_counter() - started - execution.native_seconds
         record.saved_seconds = (execution.rounds + 1) * min(record.round_seconds, 1)

@@ -67,6 +67,7 @@ class NumpyHost(python.Host):
     def __init__(self, current: Session) -> None:
         self._session, self._eager = current, current.eager
         self._short = ShortWays(current, current.eager) if current.eager else None
+        self._reserved = 0
         self.loops = loops.Loops(self)
         self._functions = loops.WholeFunctions(self.loops)
         current.libraries = Link(current, _numpy_name)
@@ -81,6 +82,9 @@ class NumpyHost(python.Host):
         self._session.run.close()
         if self._eager and self.loops.ran:
             self._eager.ran_native_loops = True
+        if self._eager and not is_finished:
+            # The program may start again, and then needs the room that this run has taken.
+            self._eager.runner.live_bytes -= self._reserved
 
     def _in_numpy(self, action: Callable[..., Any], *args: Any, is_subscript: bool = False) -> Any:
         try:
@@ -93,6 +97,7 @@ class NumpyHost(python.Host):
 
     def reserve(self, nbytes: int) -> None:
         self._session.tracer.reserve(nbytes)
+        self._reserved += nbytes
 
     def write(self, text: str) -> None:
         self._session.tracer.write(text)
