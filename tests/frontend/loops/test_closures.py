@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.frontend.loops.speeds import assert_as_python, at_both_speeds
@@ -48,3 +49,29 @@ total
 """
     outcome = at_both_speeds(engine, text, {})
     assert (outcome.native_runs, outcome.arrays[0]) == (0, 3)
+
+
+def test_an_array_that_waits_for_a_call_outlasts_the_rebinding_of_its_name(engine):
+    text = """
+def total_of(a):
+    def double():
+        nonlocal a
+        for _ in range(4):
+            a = a * 2
+        return 1
+    total = a * 0
+    for _ in range(3):
+        total += a + double()
+    return total
+for i in range(2):
+    y = total_of(x + i)
+y
+"""
+    outcome = at_both_speeds(engine, text, inputs := {"x": np.arange(3.0)})
+    assert (outcome.native_runs, outcome.restarts) == (1, 0)
+    assert_as_python(outcome, text, inputs)
+
+
+def test_a_lambda_in_a_class_body_does_not_see_its_names(engine):
+    text = "x = 5\nclass A:\n    x = 1\n    for i in range(3):\n        y = (lambda: x)()\nA.y"
+    assert at_both_speeds(engine, text, {}).arrays[0] == 5

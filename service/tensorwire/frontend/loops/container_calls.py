@@ -128,7 +128,7 @@ def _delete(t: Translator, node: ast.Delete) -> None:
     def from_one(table: Value, key: Value) -> None:
         if not is_a(table, *DICTS):
             raise NotCompiledError("it deletes an item of what is no dict")
-        _remove(t, table, key, delete_item)
+        _remove(t, table, key, None if is_a(table, Counter) else delete_item)
 
     for target in node.targets:
         if not isinstance(target, ast.Subscript):

@@ -234,6 +234,9 @@ def repeat(
     counter: Slot | None = None,
 ) -> None:
     """The body takes an item, and the label of the loop."""
+    # One node may make a loop within another, as `sum` does when it joins lists.
+    while t.own_slot(key, "round") in t.state:
+        key = key, "inner"
     counter = counter or t.own_slot(key, "round")
     t.write(counter, literal(0))
     with t.loop(key) as label:

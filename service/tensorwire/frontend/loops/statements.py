@@ -33,6 +33,7 @@ from tensorwire.frontend.loops.values import (
     Value,
     constant,
     options_of,
+    tuple_of,
 )
 from tensorwire.frontend.python.values import operators
 from tensorwire.frontend.python.values.iteration import unpack
@@ -117,10 +118,11 @@ def _updated(
     old: Value,
     store: Callable[[Value], Any],
     is_view: bool = False,
+    place: Value = NONE,
 ) -> None:
-    """`store` takes the new value. A view that has been changed in place need not be stored."""
-    old, op = t.kept(node, old), type(node.op)
-    with t.noting_stores(node, old):
+    """`store` puts the new value in its `place`. A view is changed where it is, and not stored."""
+    old, place, op = t.kept(node, old), t.kept(node.target, place), type(node.op)
+    with t.noting_stores(node, old), t.noting_stores(node.target, place):
         value = t.translate(node.value)
 
     def update(old: Value) -> None:
@@ -148,7 +150,8 @@ def _update_part(t: Translator, node: ast.AugAssign, target: ast.Subscript) -> N
     holder, index = map(t.settled, t.operands([target.value, target.slice]))
     part = get_part(t, holder, index)
     is_view = isinstance(holder, Array) and not arrays.is_fancy(index)
-    _updated(t, node, part, lambda new: _set_part(t, holder, index, new), is_view)
+    store = functools.partial(_set_part, t, holder, index)
+    _updated(t, node, part, store, is_view, tuple_of([holder, index]))
 
 
 @translates(ast.AugAssign)

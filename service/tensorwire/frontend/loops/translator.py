@@ -11,7 +11,7 @@ from tensorwire.frontend.loops import elementwise
 from tensorwire.frontend.loops.flow import Flow
 from tensorwire.frontend.loops.places import Place
 from tensorwire.frontend.loops.slots import Facts, Slot
-from tensorwire.frontend.loops.types import UNBOUND
+from tensorwire.frontend.loops.types import UNBOUND, ArrayType, ListType, TupleType
 from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
@@ -165,10 +165,12 @@ class Translator(Flow):
 
     def bind(self, slot: Slot, value: Value) -> None:
         value = self.settled(value)
-        if any(each.scope.path for each in closures_in(value)) and slot not in self._own_slots():
-            raise NotCompiledError("a function may outlive the call that defines it")
-        # Whoever waits for this call or comprehension may hold the variable's last array.
-        self.stores += slot.place is not None and isinstance(value, Array | List)
+        if slot not in self._own_slots():
+            if any(each.scope.path for each in closures_in(value)):
+                raise NotCompiledError("a function may outlive the call that defines it")
+            # Whoever waits for this call or comprehension may need what the variable lets go of.
+            old = self.state[slot].types if slot in self.state else ()
+            self.stores += any(isinstance(kind, ArrayType | ListType | TupleType) for kind in old)
         self.write(slot, value)
 
     @contextlib.contextmanager

@@ -21,7 +21,7 @@ from tensorwire.frontend.python.compiler.comprehensions import MADE, appended_by
 from tensorwire.frontend.python.compiler.frames import FrameView
 from tensorwire.frontend.python.compiler.scopes import RESULT, RUN, Scope
 from tensorwire.frontend.python.exceptions import Report, ask, with_report
-from tensorwire.frontend.python.host import Jump
+from tensorwire.frontend.python.host import NEVER, Jump
 from tensorwire.frontend.python.library.modules import standard_module
 from tensorwire.frontend.python.run import Run
 from tensorwire.frontend.python.values.iteration import Stream, iterate
@@ -151,7 +151,10 @@ class _Rounds:
         run.spend(self.batch)
         self.until_offer -= self.batch
         answer = None
-        if self.until_offer <= 0:
+        if scope.is_class:
+            # A lambda or a comprehension skips a class's names, which a `Frame` does not show.
+            self.until_offer = NEVER
+        elif self.until_offer <= 0:
             answer = ask(run.host.run_loop, node, FrameView(scope, frame), items)
             # A loop that the host has finished is offered again as soon as it starts again.
             self.until_offer = 0 if isinstance(answer, Jump) else max(1, answer)

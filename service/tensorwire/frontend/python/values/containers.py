@@ -34,6 +34,9 @@ class Counter(dict[Any, Any], Counted):
     def __missing__(self, key: Any) -> int:
         return 0
 
+    def __delitem__(self, key: Any) -> None:
+        self.pop(key, None)
+
 
 OrderedDict = collections.OrderedDict
 DICTS: frozenset[Any] = frozenset({dict, DefaultDict, Counter, OrderedDict})
