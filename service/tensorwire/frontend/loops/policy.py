@@ -37,6 +37,8 @@ _OFFER_SECONDS = 0.002
 _MOST_LOST_SECONDS = 0.005
 # What a loop may always spend on going in. For more, it must look like saving as much.
 _FREE_SECONDS = 0.0002
+# Before a dear look at a loop's values, the interpreter is timed on up to this many rounds.
+_MOST_ROUNDS_TIMED = 16
 # A loop that has kept less than this is not blamed for a want of memory.
 _HOARD_BYTES = 1 << 20
 
@@ -114,8 +116,11 @@ class Loops:
         to_come = self._take_time(progress, iterator, started)
         # The first round often changes types, so a look at long lists before it is wasted.
         is_dear = record.suiting_seconds > max(record.round_seconds, _FREE_SECONDS)
-        is_too_soon = progress.offers == 1 and is_dear and not self.at_once
-        if is_too_soon or iterators.has_run_out(iterator):
+        if progress.offers == 1 and is_dear and not self.at_once:
+            # One round alone seems far slower than it is, and so worth any copy.
+            rounds = math.ceil(record.suiting_seconds / max(record.round_seconds, 1e-7))
+            return self._interpret(progress, min(rounds, _MOST_ROUNDS_TIMED))
+        if iterators.has_run_out(iterator):
             return self._decline(progress)
         worth = math.inf if self.at_once else _FREE_SECONDS + max(to_come, record.saved_seconds)
         try:
@@ -200,6 +205,10 @@ class Loops:
             rounds = max(1, int(_OFFER_SECONDS / max(progress.record.round_seconds, 1e-7)))
         elif progress.rounds:
             rounds = max(1, min(rounds, int(_OFFER_SECONDS / max(progress.round_seconds, 1e-7))))
+        return self._interpret(progress, rounds)
+
+    @staticmethod
+    def _interpret(progress: _Progress, rounds: int) -> int:
         progress.rounds, progress.offered_at = rounds, time.perf_counter()
         return rounds
 
