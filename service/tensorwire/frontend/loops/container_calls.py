@@ -8,7 +8,7 @@ from typing import Any
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import lists, numbers, rounds, tables
 from tensorwire.frontend.loops.builder import Work
-from tensorwire.frontend.loops.containers import DICTS, VIEWS, is_a
+from tensorwire.frontend.loops.containers import DICTS, ENTRIES, FACTORY, VIEWS, is_a
 from tensorwire.frontend.loops.expressions import binary, is_tuple
 from tensorwire.frontend.loops.translator import Translator, translates
 from tensorwire.frontend.loops.types import NONE, Object, Static
@@ -65,6 +65,22 @@ def _take_all(t: Translator, container: Tuple, source: Value) -> None:
     t.cases(source, from_one)
 
 
+def _copy_of(t: Translator, table: Any) -> Tuple:
+    """A plain dict. It takes the lists whole, with no hashing, unless entries have been removed."""
+    parts = table.items[:FACTORY]
+    copy: Any = tuple_of([lists.new_like(t, each) for each in parts], dict)
+    tables.clear(t, copy)
+
+    def take_lists() -> None:
+        for at, (target, source) in enumerate(zip(copy.items, parts, strict=True)):
+            width = tables.width_of(t, table) if at == ENTRIES else 0
+            lists.fill(t, target, source, constant(0), numbers.length_of(t, source), width)
+
+    is_whole = t.plain("equal", numbers.size_of(t, table), numbers.length_of(t, parts[ENTRIES]))
+    t.branch(is_whole, take_lists, lambda: _take_all(t, copy, table))
+    return copy  # type: ignore[no-any-return]
+
+
 def construct(t: Translator, kind: type, node: ast.Call) -> Value:
     if node.keywords or len(node.args) > 1:
         raise NotCompiledError("it makes a dict, a set or a deque in this way")
@@ -76,11 +92,14 @@ def construct(t: Translator, kind: type, node: ast.Call) -> Value:
         if not (is_class or is_function or factory == NONE):
             raise NotCompiledError("it makes a `defaultdict` with this factory")
         return tables.new(t, kind, t.key(node), factory)
+    items = t.value(source) if source and not rounds.is_iterator(t, source) else None
+    if kind is dict and items and is_a(items, *DICTS):
+        return _copy_of(t, items)
     made = tables.new(t, kind, t.key(node))
-    if source and rounds.is_iterator(t, source):
-        rounds.visit_expression(t, source, functools.partial(_take_in, t, made))
+    if items:
+        _take_all(t, made, items)
     elif source:
-        _take_all(t, made, t.value(source))
+        rounds.visit_expression(t, source, functools.partial(_take_in, t, made))
     return made
 
 
@@ -164,8 +183,7 @@ def _of_dict(t: Translator, table: Tuple, name: str, args: Sequence[Value]) -> A
             work = tables.on_missing(_method(name), table, key)
             return tables.look_up(t, table, key, take, lambda: t.fail(work))
         case "copy", [] if table.type.kind is dict:
-            _take_all(t, copy := tables.new(t, dict, t.key(t.node)), table)
-            return copy
+            return _copy_of(t, table)
     return None
 
 

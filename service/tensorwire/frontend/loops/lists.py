@@ -108,15 +108,25 @@ def _clamped(t: Flow, bound: Value, length: Node) -> Node:
     return t.select(t.plain("less", given, 0), from_end, t.plain("minimum", given, length))
 
 
+def new_like(t: Flow, items: List) -> List:
+    """An empty one of the same family, so that its items lie in the same way."""
+    return List(items.type, t.make(memory.NewList(), [], LIST))
+
+
+def fill(t: Flow, target: List, source: List, first: Node, count: Node, width: int = 0) -> None:
+    """With some of another's items. A table's entries have no types, so they need a `width`."""
+    width = width or _width(t, target)
+    t.changed_lists.add(target.type)
+    t.add(memory.Resize(width=width), [target.node, count])
+    t.add(memory.MoveItems(width=width), [target.node, constant(0), source.node, first, count])
+
+
 def copy_of(t: Flow, items: List, start: Value = NONE, stop: Value = NONE) -> List:
-    """It is of the same family, so that its items lie in the same way."""
     length = length_of(t, items)
     first = constant(0) if start == NONE else _clamped(t, start, length)
     last = length if stop == NONE else _clamped(t, stop, length)
     count = t.plain("maximum", t.plain("subtract", last, first), 0)
-    copy = List(items.type, t.make(memory.NewList(), [], LIST))
-    resize(t, copy, count)
-    _move(t, copy, constant(0), items, first, count)
+    fill(t, copy := new_like(t, items), items, first, count)
     return copy
 
 
