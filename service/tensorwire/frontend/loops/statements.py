@@ -91,6 +91,9 @@ def _to_each(t: Translator, target: ast.Tuple | ast.List, value: Value) -> None:
         items = value.items if len(value.items) == count else t.fail(work)
     else:
         raise NotCompiledError("it unpacks what is no tuple, list or array")
+    if any(isinstance(each, ast.Call) for each in ast.walk(target)):
+        # The call may rebind the last name of an item that is yet to be assigned.
+        t.pin(value)
     for part, item in zip(target.elts, items, strict=True):
         t.assign(part, item)
 
@@ -133,6 +136,7 @@ def _updated(
             ):
                 raise NotCompiledError("it updates a list in this way")
             rounds.extend(t, old, value)
+            store(old)
         elif isinstance(old, Array):
             arrays.update(t, old, binary(t, op, old, value, work), work)
             if not is_view:
@@ -165,8 +169,15 @@ def _update(t: Translator, node: ast.AugAssign) -> None:
         slot = t.slot_of(target.id)
     else:
         slot = attributes.field_to_write(t, t.value(target.value), target.attr)
-    old = t.read(slot)
-    _updated(t, node, old, lambda new: t.bind(slot, new), isinstance(old, Array))
+    old, version = t.read(slot), t.binding(slot).version
+
+    def store(new: Value) -> None:
+        """What is changed in place is still there, unless a call has rebound the name."""
+        is_in_place = new is old and isinstance(new, Array | List)
+        if not is_in_place or t.binding(slot).version is not version:
+            t.bind(slot, new)
+
+    _updated(t, node, old, store)
 
 
 @translates(ast.Expr)
