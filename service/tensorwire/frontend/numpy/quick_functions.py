@@ -14,7 +14,7 @@ import numpy as np
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT8, DType
 from tensorwire.frontend.numpy import scalars
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.arguments import NotTakenError, take_only_if
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.frontend.numpy.objects import Function
 from tensorwire.frontend.numpy.quick_arithmetic import has_nan
@@ -70,13 +70,8 @@ def _serves(names: str) -> Callable[[Quick], Quick]:
     return register
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise NotTakenError
-
-
 def _integer(value: Any) -> int:
-    _require(type(value) in INDEX_TYPES and abs(int(value)) <= _MOST_ELEMENTS)
+    take_only_if(type(value) in INDEX_TYPES and abs(int(value)) <= _MOST_ELEMENTS)
     return int(value)
 
 
@@ -86,9 +81,9 @@ def _axis(value: Any) -> int | None:
 
 def _shape(value: Any) -> tuple[int, ...]:
     lengths = value if type(value) is tuple else (value,)
-    _require(0 < len(lengths) <= _MOST_AXES)
+    take_only_if(0 < len(lengths) <= _MOST_AXES)
     shape = tuple(map(_integer, lengths))
-    _require(0 < math.prod(shape) <= _MOST_ELEMENTS)
+    take_only_if(0 < math.prod(shape) <= _MOST_ELEMENTS)
     return shape
 
 
@@ -96,68 +91,68 @@ def _dtype(value: Any, default: DType) -> DType:
     if value is None:
         return default
     kind = value.type if isinstance(value, np.dtype) else value
-    _require(type(kind) is type and kind in _NUMBER_DTYPES)
+    take_only_if(type(kind) is type and kind in _NUMBER_DTYPES)
     return _NUMBER_DTYPES[kind]
 
 
 def _elements(x: Any) -> Array:
     if type(x) is list:
         return _from_numbers([x], x)
-    _require(type(x) is Tensor and x.size <= _MOST_ELEMENTS and x.in_c_order)
+    take_only_if(type(x) is Tensor and x.size <= _MOST_ELEMENTS and x.in_c_order)
     if (array := at_hand(x)) is None:
         raise NotTakenError
-    _require(array.dtype in _DTYPES and 0 < array.ndim <= _MOST_AXES)
+    take_only_if(array.dtype in _DTYPES and 0 < array.ndim <= _MOST_AXES)
     return array
 
 
 def _typed_elements(x: Any) -> Array:
     """For a function whose result would have no dtype if its argument had none."""
     array = _elements(x)
-    _require(type(x) is list or not (x.untyped or x.cell.widens))
+    take_only_if(type(x) is list or not (x.untyped or x.cell.widens))
     return array
 
 
 def _ordered_elements(x: Any) -> Array:
     """The ops have rules of their own for the bits of a NaN."""
-    _require(not has_nan(array := _elements(x)))
+    take_only_if(not has_nan(array := _elements(x)))
     return array
 
 
 def _elements_to_sort(x: Any) -> Array:
-    _require((array := _ordered_elements(x)).size <= _MOST_SORTED)
+    take_only_if((array := _ordered_elements(x)).size <= _MOST_SORTED)
     return array
 
 
 def _number_beside(array: Array, number: Any) -> Any:
     """One that has the array's dtype, or would give it to a list."""
-    _require(type(number) in _NUMBER_DTYPES and _NUMBER_DTYPES[type(number)] == array.dtype)
+    take_only_if(type(number) in _NUMBER_DTYPES and _NUMBER_DTYPES[type(number)] == array.dtype)
     return array.dtype.type(number)
 
 
 def _parts(tensors: Any) -> list[Array]:
-    _require(type(tensors) in (list, tuple) and 0 < len(tensors) <= _MOST_PARTS)
+    take_only_if(type(tensors) in (list, tuple) and 0 < len(tensors) <= _MOST_PARTS)
     parts = [_elements(tensors[0])]
-    _require(len(tensors) * parts[0].size <= _MOST_JOINED)
+    take_only_if(len(tensors) * parts[0].size <= _MOST_JOINED)
     if (stack := stacked(tensors)) is not None:
         return [*stack]
     size = parts[0].size
     for tensor in polled(tensors[1:]):
         parts.append(part := _elements(tensor))
         size += part.size
-        _require(part.dtype == parts[0].dtype and size <= _MOST_JOINED)
+        take_only_if(part.dtype == parts[0].dtype and size <= _MOST_JOINED)
     return parts
 
 
 def _from_numbers(rows: Sequence[Any], nest: Any) -> Array:
     """The numbers must have one dtype, or be integers among floats."""
-    _require(all(type(row) in (list, tuple) for row in rows))
-    _require(0 < sum(map(len, rows)) <= _MOST_ELEMENTS)
+    take_only_if(all(type(row) in (list, tuple) for row in rows))
+    take_only_if(0 < sum(map(len, rows)) <= _MOST_ELEMENTS)
     kinds = set(map(type, itertools.chain.from_iterable(rows)))
-    _require(kinds <= _NUMBER_DTYPES.keys())
+    take_only_if(kinds <= _NUMBER_DTYPES.keys())
     dtypes = {_NUMBER_DTYPES[kind] for kind in kinds}
     if dtypes == {INT64, FLOAT64}:
         return np.array(nest, FLOAT64)
-    _require(len(dtypes) == 1)
+    take_only_if(len(dtypes) == 1)
     return np.array(nest, dtypes.pop())
 
 
@@ -167,12 +162,12 @@ def _array(items: Any, /, dtype: Any = None) -> Array:
     dtype = _dtype(dtype, made.dtype)
     # An input with no dtype would be read straight into the floats.
     is_widened = (made.dtype, dtype) == (INT64, FLOAT64) and type(items[0]) is not Tensor
-    _require(dtype == made.dtype or is_widened)
+    take_only_if(dtype == made.dtype or is_widened)
     return made.astype(dtype, copy=False)
 
 
 def _from_list(items: Any) -> Array:
-    _require(type(items) in (list, tuple) and 0 < len(items) <= _MOST_ELEMENTS)
+    take_only_if(type(items) in (list, tuple) and 0 < len(items) <= _MOST_ELEMENTS)
     if type(items[0]) is Tensor:
         stack = stacked(items)
         return np.array(_parts(items)) if stack is None else stack
@@ -196,9 +191,9 @@ _add_filled("ones", 1)
 
 @_serves("full")
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
-    _require(type(fill_value) in _NUMBER_DTYPES)
+    take_only_if(type(fill_value) in _NUMBER_DTYPES)
     dtype = _dtype(dtype, _NUMBER_DTYPES[type(fill_value)])
-    _require(scalars.goes_straight_into(fill_value, dtype))
+    take_only_if(scalars.goes_straight_into(fill_value, dtype))
     return np.full(_shape(shape), fill_value, dtype)
 
 
@@ -215,26 +210,26 @@ def _arange(*bounds: Any) -> Array:
 
 @_serves("spacing")
 def _spacing(x: Any, /) -> Any:
-    _require(type(x) in scalars.FLOAT_TYPES or type(x) in (int, float))
-    _require(abs(x) <= scalars.EXACT_IN_FLOAT64 and x)
+    take_only_if(type(x) in scalars.FLOAT_TYPES or type(x) in (int, float))
+    take_only_if(abs(x) <= scalars.EXACT_IN_FLOAT64 and x)
     return np.spacing(x)
 
 
 @_serves("cross")
 def _cross(a: Any, b: Any, /) -> Array:
     u, v = _parts((a, b))
-    _require(u.dtype == FLOAT64 and u.shape == v.shape and u.shape in ((2,), (3,)))
+    take_only_if(u.dtype == FLOAT64 and u.shape == v.shape and u.shape in ((2,), (3,)))
     x, y = u.tolist(), v.tolist()
     pairs = ((1, 2), (2, 0), (0, 1)) if len(x) == 3 else ((0, 1),)
     terms = [x[j] * y[k] - x[k] * y[j] for j, k in pairs]
-    _require(all(map(math.isfinite, terms)))
+    take_only_if(all(map(math.isfinite, terms)))
     return np.array(terms if len(x) == 3 else terms[0])
 
 
 @_serves("diag")
 def _diag(v: Any, /) -> Array:
     array = _elements(v)
-    _require(array.ndim == 1 and array.size**2 <= _MOST_ELEMENTS)
+    take_only_if(array.ndim == 1 and array.size**2 <= _MOST_ELEMENTS)
     return np.diag(array)
 
 
@@ -281,7 +276,7 @@ def _sort(a: Any, axis: Any = -1) -> Array:
 
 @_serves("argsort")
 def _argsort(a: Any, axis: Any = -1, kind: Any = None) -> Array:
-    _require(kind is None or (type(kind) is str and kind == "stable"))
+    take_only_if(kind is None or (type(kind) is str and kind == "stable"))
     return np.argsort(_elements_to_sort(a), _axis(axis), stable=True)
 
 
@@ -298,26 +293,26 @@ def _argmin(a: Any, axis: Any = None) -> Any:
 @_serves("searchsorted")
 def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     array = _ordered_elements(a)
-    _require(type(side) is str and side in ("left", "right"))
-    _require(array.ndim == 1 and not (array[1:] < array[:-1]).any())
+    take_only_if(type(side) is str and side in ("left", "right"))
+    take_only_if(array.ndim == 1 and not (array[1:] < array[:-1]).any())
     sought = _ordered_elements(v) if type(v) is Tensor else _number_beside(array, v)
-    _require(sought.dtype == array.dtype and not has_nan(sought))
+    take_only_if(sought.dtype == array.dtype and not has_nan(sought))
     return array.searchsorted(sought, side)
 
 
 @_serves("unique")
 def _unique(ar: Any, *, return_inverse: Any = False, return_counts: Any = False) -> Any:
     array = _elements_to_sort(ar)
-    _require(array.ndim == 1 and type(return_inverse) is type(return_counts) is bool)
+    take_only_if(array.ndim == 1 and type(return_inverse) is type(return_counts) is bool)
     # Of 0 and -0, NumPy may keep either.
-    _require(array.dtype.kind != "f" or not np.signbit(array[array == 0]).any())
+    take_only_if(array.dtype.kind != "f" or not np.signbit(array[array == 0]).any())
     return np.unique(array, return_inverse=return_inverse, return_counts=return_counts)
 
 
 @_serves("bincount")
 def _bincount(x: Any, /, *, minlength: Any = 0) -> Array:
     array = _elements(x)
-    _require(array.dtype.kind in "iu" and array.item(array.argmax()) < _MOST_ELEMENTS)
+    take_only_if(array.dtype.kind in "iu" and array.item(array.argmax()) < _MOST_ELEMENTS)
     return np.bincount(array, minlength=_integer(minlength))
 
 
@@ -334,7 +329,7 @@ def _flatnonzero(a: Any, /) -> Array:
 @_serves("isin")
 def _isin(element: Any, test_elements: Any, /) -> Array:
     array, members = _parts((element, test_elements))
-    _require(array.ndim == 1)
+    take_only_if(array.ndim == 1)
     # The other method takes memory by the integers' range.
     return np.isin(array, members, kind="sort")
 

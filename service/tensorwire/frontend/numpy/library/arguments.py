@@ -27,6 +27,11 @@ class NotTakenError(Exception):
     """One of our functions leaves this case to NumPy's own. It has changed nothing."""
 
 
+def take_only_if(condition: object) -> None:
+    if not condition:
+        raise NotTakenError
+
+
 @functools.cache
 def numpys_parameters(name: str) -> Parameters:
     """Of a function such as `linalg.inv`. There are none if NumPy lacks it, or does not tell."""

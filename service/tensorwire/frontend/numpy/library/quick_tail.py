@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorwire.core.dtypes import FLOAT64, INT64
 from tensorwire.frontend.libraries.quick_calls import eager_tracer
-from tensorwire.frontend.numpy.library.arguments import NotTakenError
+from tensorwire.frontend.numpy.library.arguments import take_only_if
 from tensorwire.frontend.numpy.library.in_process import call_quickly
 from tensorwire.frontend.numpy.library.registry import Family
 from tensorwire.frontend.numpy.tensors import Tensor
@@ -24,11 +24,6 @@ _MOST_COEFFICIENTS = 32
 _MOST_EXPONENT = 480
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise NotTakenError
-
-
 def _are_doubles(*values: Any) -> bool:
     return all(type(each) is float or (type(each) is int and abs(each) < 2**53) for each in values)
 
@@ -39,14 +34,14 @@ def _is_vector(x: Tensor) -> bool:
 
 @family.add("geomspace")
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    _require(_are_doubles(start, stop))
+    take_only_if(_are_doubles(start, stop))
     return call_quickly("geomspace", 4 * abs(num), start, stop, num, endpoint)
 
 
 def _add_window(name: str) -> None:
     @family.add(name)
     def window(M: Any, *beta: Any) -> Any:  # noqa: N803
-        _require(type(M) is int and _are_doubles(M, *beta))
+        take_only_if(type(M) is int and _are_doubles(M, *beta))
         return call_quickly(name, 16 * abs(M), M, *beta)
 
 
@@ -64,13 +59,13 @@ def _has_finite_system(x: Tensor, y: Tensor, deg: int) -> bool:
 
 @family.add("polyfit")
 def polyfit(x: Tensor, y: Tensor, deg: Any) -> Any:
-    _require(_is_vector(x) and _is_vector(y) and x.size == y.size and type(deg) is int)
-    _require(0 <= deg < _MOST_COEFFICIENTS and 0 < x.size * (deg + 1) <= _MOST_FACTORED)
-    _require(_has_finite_system(x, y, deg))
+    take_only_if(_is_vector(x) and _is_vector(y) and x.size == y.size and type(deg) is int)
+    take_only_if(0 <= deg < _MOST_COEFFICIENTS and 0 < x.size * (deg + 1) <= _MOST_FACTORED)
+    take_only_if(_has_finite_system(x, y, deg))
     return call_quickly("polyfit", y.size + _MOST_FACTORED * (deg + 1), x, y, deg)
 
 
 @family.add("roots")
 def roots(p: Tensor) -> Any:
-    _require(_is_vector(p) and p.size <= _MOST_COEFFICIENTS)
+    take_only_if(_is_vector(p) and p.size <= _MOST_COEFFICIENTS)
     return call_quickly("roots", 4 * p.size**3, p)
