@@ -34,6 +34,7 @@ class Timings:
 
     interpreted: float = math.inf
     native: float = math.inf
+    # Since its latest trials began.
     native_calls: int = 0
     calls_declined: int = 0
 

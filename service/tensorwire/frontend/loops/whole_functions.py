@@ -95,7 +95,9 @@ class WholeFunctions:
             return True
         # The trials may have run before its maps were compiled, so it gets more, ever more seldom.
         timings.calls_declined += 1
-        return timings.calls_declined >= _FIRST_RETRIAL and timings.calls_declined.bit_count() == 1
+        if timings.calls_declined >= _FIRST_RETRIAL and timings.calls_declined.bit_count() == 1:
+            timings.native_calls = 0
+        return not timings.native_calls
 
     def _run_natively(
         self, record: Record, function: python.Function, args: Sequence[Any]
