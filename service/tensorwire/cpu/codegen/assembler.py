@@ -295,6 +295,11 @@ class Assembler(Blocks):
             "llvm.masked.store", "void", held, ("ptr", pointer), self._mask_for(mask, held.dtype)
         )
 
+    def move_bytes(self, target: Scalar, source: Scalar, nbytes: Elements) -> None:
+        """The two places may overlap."""
+        is_volatile = ("i1", "false")
+        self.call("llvm.memmove", "void", ("ptr", target), ("ptr", source), nbytes, is_volatile)
+
     def stream_aligned(self, pointer: Scalar, value: Elements) -> None:
         """Store past the cache, at a multiple of the value's size. A fence must follow."""
         held, alignment = value.convert(stored(value.dtype)), self._alignment(value)

@@ -226,8 +226,7 @@ class LoopCode(Assembler):
         for index in self.each_index(target.shape[:-1]):
             to, row = target.at(*index), source.at(*index)
             with self.if_(is_moved):
-                is_volatile = self.literal(False, BOOL, 1)
-                self.call("llvm.memmove", "void", to.start, row.start, length * size, is_volatile)
+                self.move_bytes(to.start, row.start, length * size)
             with self.else_():
                 for position in self.range(0, length):
                     to.store(row.load(position), position)

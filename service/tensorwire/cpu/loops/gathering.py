@@ -12,10 +12,10 @@ from tensorwire.ir.control import LIST
 
 
 def _copy_pieces(code: Assembler, out: Buffer, starts: Buffer, sizes: Buffer) -> None:
-    filled, is_volatile = Variable(code.integer(0)), ("i1", "false")
+    filled = Variable(code.integer(0))
     for piece in code.range(0, starts.shape[0]):
         source, nbytes = starts.load(piece).convert(LIST), sizes.load(piece)
-        code.call("llvm.memmove", "void", out.at(filled.value).start, source, nbytes, is_volatile)
+        code.move_bytes(out.at(filled.value).start, source, nbytes)
         filled.value += nbytes
 
 

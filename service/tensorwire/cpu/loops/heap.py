@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorwire.core.addresses import start_address
 from tensorwire.core.arrays import Array
 from tensorwire.core.dtypes import INT64, UINT8, DType
 from tensorwire.core.job import Job
@@ -56,10 +57,6 @@ _MOST_CARVED_BYTES = _MOST_SLAB_BYTES // (2 * _FEWEST_CARVED)
 
 class UnrepresentableError(Exception):
     """Native code cannot go on, though the interpreter might."""
-
-
-def address_of(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
 
 
 def _words_at(address: int, count: int) -> Array:
@@ -117,7 +114,7 @@ class Heap:
     def new_header(self, capacity: int, holders: int = _FOR_GOOD) -> int:
         # The elements start on a cache line.
         memory = self.take(capacity + 2 * HEADER_BYTES)
-        address = ctypes.addressof(_Header.from_buffer(memory.data))
+        address = start_address(memory)
         address += -address % HEADER_BYTES
         header = _Header.from_address(address)
         header[:] = [holders, capacity, 0, 0, 0, address + HEADER_BYTES, 0, 0]
@@ -218,19 +215,19 @@ class Heap:
         self._arena_bytes = min(2 * self._arena_bytes, _MOST_SLAB_BYTES)
         self._count_displaced(self._arena_bytes)
         self._lasting.append(piece := self.take(self._arena_bytes))
-        self.arena[:] = [address_of(piece), address_of(piece) + len(piece)]
+        self.arena[:] = [start_address(piece), start_address(piece) + len(piece)]
 
     def grow(self, header: int, nbytes: int) -> None:
         """Move a list's items to where they have so much room."""
         fields, old = _Header.from_address(header), self._items.get(header)
         items = self.take(nbytes)
-        ctypes.memmove(address_of(items), fields[LIST_ITEMS], fields[LIST_CAPACITY])
+        ctypes.memmove(start_address(items), fields[LIST_ITEMS], fields[LIST_CAPACITY])
         self._drop(old)
         came_in = fields[HOLDERS] >= _FOR_GOOD
         if self.is_carved(header) and not came_in:
             self._count_displaced(items.nbytes - (0 if old is None else old.nbytes))
         self._items[header] = items
-        fields[LIST_ITEMS], fields[LIST_CAPACITY] = address_of(items), len(items)
+        fields[LIST_ITEMS], fields[LIST_CAPACITY] = start_address(items), len(items)
 
     def new_lists(self, rows: Array, lengths: Array, known: Array | int = 0) -> Array:
         """The headers of lists that share out these rows of words. An index also takes `known`."""
@@ -238,7 +235,7 @@ class Heap:
         self._lasting.append(memory := self.take(header_bytes + rows.nbytes))
         memory[header_bytes:].view(INT64)[:] = rows.reshape(-1)
         headers = memory[:header_bytes].view(INT64).reshape(len(lengths), -1)
-        first, sizes = address_of(memory), lengths * (rows.shape[1] * WORD)
+        first, sizes = start_address(memory), lengths * (rows.shape[1] * WORD)
         headers[:] = 0
         headers[:, HOLDERS], headers[:, KNOWN] = _FOR_GOOD, known
         headers[:, LIST_LENGTH], headers[:, LIST_CAPACITY] = lengths, sizes
@@ -283,7 +280,7 @@ class Heap:
         """All that the memory has room for."""
         memory = self._memory_of(header)
         count = _Header.from_address(header)[CAPACITY] // dtype.itemsize
-        return np.ndarray((count,), dtype, memory, header + HEADER_BYTES - address_of(memory))
+        return np.ndarray((count,), dtype, memory, header + HEADER_BYTES - start_address(memory))
 
     def view(self, dtype: DType, words: Sequence[int]) -> Array:
         """The array that some words stand for. Its memory is the heap's."""
@@ -291,7 +288,9 @@ class Heap:
         rank, memory = len(layout) // 2, self._memory_of(owner)
         if 0 in layout[:rank]:
             return np.empty(layout[:rank], dtype)
-        return np.ndarray(layout[:rank], dtype, memory, start - address_of(memory), layout[rank:])
+        return np.ndarray(
+            layout[:rank], dtype, memory, start - start_address(memory), layout[rank:]
+        )
 
     def hold_copy(self, site: int, array: Array) -> list[int]:
         """The words of a copy in the site's memory."""

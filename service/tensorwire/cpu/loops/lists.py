@@ -45,7 +45,7 @@ def _grow(code: LoopCode) -> Elements:
     with code.if_(room > layout.MOST_FROM_ARENA):
         code.leave(code.ask(layout.GROW, header.convert(INT64), room))
     target, source = _from_arena(code, room), code.field(header, layout.LIST_ITEMS, LIST)
-    code.call("llvm.memmove", "void", target, source, capacity, ("i1", "false"))
+    code.move_bytes(target, source, capacity)
     code.set_field(header, layout.LIST_ITEMS, target)
     code.set_field(header, layout.LIST_CAPACITY, room)
     return code.integer(1)
@@ -93,15 +93,14 @@ def _drop_first(emitter: Emitter, step: Step, header: Elements) -> None:
         source = code.field(header, layout.LIST_ITEMS, LIST)
         shift_start(-dropped)
         target = code.field(header, layout.LIST_ITEMS, LIST)
-        code.call("llvm.memmove", "void", target, source, used, ("i1", "false"))
+        code.move_bytes(target, source, used)
 
 
 @RULES.register(memory.MoveItems)
 def _move_items(emitter: Emitter, step: Step, *arguments: Elements) -> None:
-    target, source = (("ptr", _item(emitter, step, *arguments[at : at + 2])) for at in (0, 2))
-    count, is_volatile = arguments[4], ("i1", "false")
-    nbytes = count * (width_of(step) * layout.WORD)
-    emitter.code.call("llvm.memmove", "void", target, source, nbytes, is_volatile)
+    target, source = (_item(emitter, step, *arguments[at : at + 2]) for at in (0, 2))
+    count = arguments[4]
+    emitter.code.move_bytes(target, source, count * (width_of(step) * layout.WORD))
     emitter.spend(count)
 
 

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorwire.core.addresses import start_address
 from tensorwire.core.job import Job
 from tensorwire.cpu.codegen.background import COMPILER
 from tensorwire.cpu.codegen.native import LoadedCode
 from tensorwire.cpu.loops import tiling
-from tensorwire.cpu.loops.heap import Heap, UnrepresentableError, address_of
+from tensorwire.cpu.loops.heap import Heap, UnrepresentableError
 from tensorwire.cpu.loops.layout import WORD
 from tensorwire.cpu.loops.tasks import NO_FRAME, ROW_GROUP
 from tensorwire.cpu.parallel.loop import ParallelLoop
@@ -87,7 +88,7 @@ class Queue:
         if compiled := COMPILER.get(loop):
             if not (state := self._state).entries:
                 self._held.append(room := self._heap.take(_ROOM_BYTES))
-                state.entries = address_of(room)
+                state.entries = start_address(room)
                 state.owners = state.entries + _ENTRIES_BYTES
                 state.frames = state.owners + _OWNERS_BYTES
             self._held.append(compiled)

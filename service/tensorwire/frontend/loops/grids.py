@@ -8,6 +8,7 @@ from tensorwire.core.dtypes import INT64
 from tensorwire.frontend import python
 from tensorwire.frontend.loops import lists, rounds
 from tensorwire.frontend.loops.builder import RESTART
+from tensorwire.frontend.loops.containers import is_a
 from tensorwire.frontend.loops.expressions import is_tuple
 from tensorwire.frontend.loops.numbers import as_integer
 from tensorwire.frontend.loops.rounds import Rounds
@@ -16,7 +17,6 @@ from tensorwire.frontend.loops.types import PYTHON_INT
 from tensorwire.frontend.loops.values import (
     NotCompiledError,
     Number,
-    Tuple,
     Value,
     constant,
     known,
@@ -77,7 +77,7 @@ def _paired(t: Translator, given: Sequence[Any], _: Node) -> Rounds:
 
 def _pool(t: Translator, node: ast.expr, value: Value) -> Value:
     """Its items as they are now."""
-    if isinstance(value, Tuple) and value.type.kind in (range, tuple):
+    if is_a(value, range, tuple):
         return value
     pool = lists.new_list(t, t.key(node))
     rounds.each_item(t, value, lambda item: lists.append(t, pool, item))

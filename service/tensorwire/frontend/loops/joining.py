@@ -6,6 +6,7 @@ from typing import Any
 
 from tensorwire.frontend.loops import arrays, elementwise, numbers, rounds
 from tensorwire.frontend.loops.builder import Work
+from tensorwire.frontend.loops.containers import is_a
 from tensorwire.frontend.loops.places import MOST_AXES
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import ArrayType
@@ -13,7 +14,6 @@ from tensorwire.frontend.loops.values import (
     Array,
     Lazy,
     Number,
-    Tuple,
     Value,
     constant,
     known,
@@ -33,7 +33,7 @@ def is_plain(value: Value) -> bool:
 
 
 def _items_of(given: Value) -> Sequence[Value]:
-    return given.items if isinstance(given, Tuple) and given.type.kind is tuple else ()
+    return given.items if is_a(given, tuple) else ()
 
 
 def _alike(given: Value) -> Any:
@@ -90,17 +90,17 @@ def _append(t: Translator, work: Work, arr: Any, values: Value) -> Value | None:
 
 
 def _by_rank(
-    of_vectors: tuple[Callable[..., Value | None], int],
-    axis: int,
+    join_vectors: Callable[..., Value | None],
+    vector_axis: int,
     t: Translator,
     work: Work,
     given: Value,
     /,
 ) -> Value | None:
-    """Vectors are joined in a way of their own, and other arrays along an axis."""
+    """Vectors are joined in a way of their own, and other arrays along their second axis."""
     if (parts := _alike(given)) and parts[0].type.rank == 1:
-        return of_vectors[0](t, work, given, literal(of_vectors[1]))
-    return _concatenate(t, work, given, literal(axis))
+        return join_vectors(t, work, given, literal(vector_axis))
+    return _concatenate(t, work, given, literal(1))
 
 
 def _vstack(t: Translator, work: Work, given: Value, /) -> Value | None:
@@ -131,10 +131,10 @@ def _triangle(
 
 RULES: dict[str, Callable[..., Value | None]] = {
     "append": _append,
-    "column_stack": functools.partial(_by_rank, (_stack, 1), 1),
+    "column_stack": functools.partial(_by_rank, _stack, 1),
     "concat": _concatenate,
     "concatenate": _concatenate,
-    "hstack": functools.partial(_by_rank, (_concatenate, 0), 1),
+    "hstack": functools.partial(_by_rank, _concatenate, 0),
     "stack": _stack,
     "tril": functools.partial(_triangle, False),
     "triu": functools.partial(_triangle, True),

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from tensorwire.core.addresses import start_address
 from tensorwire.core.arrays import Array
 from tensorwire.cpu.loops import Heap
 from tensorwire.cpu.loops.gathering import bytes_at, headers_at
-from tensorwire.cpu.loops.heap import address_of
 from tensorwire.cpu.loops.layout import HEADER_BYTES, HOLDERS
 from tensorwire.frontend.loops.pooling import are_dense, pooled, shape_to_pool
 from tensorwire.frontend.loops.types import ArrayType
@@ -94,7 +94,7 @@ class Memory:
             if not whole.flags.c_contiguous:
                 self.heap.count(whole.nbytes)
                 whole = np.ascontiguousarray(whole)
-            first = address_of(whole)
+            first = start_address(whole)
             self._owners[cell] = self.heap.lend(first, is_fixed=cell not in self._written)
             self._cells[self._owners[cell]] = cell, whole, first
         owner = self._owners[cell]
@@ -106,7 +106,7 @@ class Memory:
         )
         if tensor.locked:
             self._locked.add(owner)
-        words = [owner, address_of(view), *view.shape, *view.strides]
+        words = [owner, start_address(view), *view.shape, *view.strides]
         self._tensors.setdefault(tuple(words), tensor)
         return words
 

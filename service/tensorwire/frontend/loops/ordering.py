@@ -11,6 +11,7 @@ from tensorwire.frontend.loops.builder import Work
 from tensorwire.frontend.loops.translator import Translator
 from tensorwire.frontend.loops.types import PYTHON_FLOAT
 from tensorwire.frontend.loops.values import Array, Lazy, Number, Value, constant, literal
+from tensorwire.frontend.loops.vectors import call_numpy
 from tensorwire.frontend.numpy.library.registry import MODULES
 from tensorwire.ir.op import Primitive
 from tensorwire.ops.ordering.sorting import Argsort, Sort
@@ -39,12 +40,8 @@ def _quantile(whole: int, t: Translator, work: Work, a: Value, q: Any, /) -> Val
     fraction = t.plain("divide", numbers.converted(t, q, FLOAT64), whole)
     from_zero = t.plain("less_equal", constant(0, FLOAT64), fraction)
     t.fail_if(t.negation(t.both(from_zero, t.plain("less_equal", fraction, 1))), work)
-    same = Work(_call_quantile, (a, Number(PYTHON_FLOAT, fraction)))
-    return interpreted.call(t, "quantile", same, SelectedQuantiles(method="linear"))
-
-
-def _call_quantile(a: Any, fraction: float) -> Any:
-    return python.call(MODULES["numpy"]["quantile"], (a, fraction))
+    shortcut = SelectedQuantiles(method="linear")
+    return call_numpy(t, "quantile", shortcut, a, Number(PYTHON_FLOAT, fraction))
 
 
 def _median(t: Translator, work: Work, a: Value, /) -> Value | None:

@@ -23,14 +23,14 @@ def _is_vector(value: Any, *dtypes: Any) -> bool:
     return is_plain(value) and value.type.rank == 1 and value.type.dtype in dtypes
 
 
-def _call(t: Translator, name: str, shortcut: Primitive, *operands: Value) -> Value:
+def call_numpy(t: Translator, name: str, shortcut: Primitive, *operands: Value) -> Value:
     work = Work(lambda *given: python.call(MODULES["numpy"][name], given), operands)
     return interpreted.call(t, name, work, shortcut)
 
 
 def _cumsum(t: Translator, work: Work, a: Value, axis: Value = NONE) -> Value | None:
     if _is_vector(a, BOOL, INT64, FLOAT32, FLOAT64) and (axis == NONE or axis_of(axis, 1) == 0):
-        return _call(t, "cumsum", memory.RunningSum(), a)
+        return call_numpy(t, "cumsum", memory.RunningSum(), a)
     return None
 
 
@@ -44,7 +44,7 @@ def _flatnonzero(t: Translator, work: Work, a: Any, /) -> Value | None:
     if not _is_vector(a, BOOL, INT64, FLOAT32, FLOAT64):
         return None
     mask = a if a.type.dtype == BOOL else elementwise.as_dtype(t, a, BOOL, RESTART)
-    return _call(t, "flatnonzero", memory.TruePositions(), mask)
+    return call_numpy(t, "flatnonzero", memory.TruePositions(), mask)
 
 
 def nonzero(t: Translator, work: Work, a: Value, /) -> Value | None:
